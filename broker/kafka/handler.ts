@@ -1,0 +1,43 @@
+import type { Address } from "../../host/mod.ts";
+import type { Api, RequestOf, ResponseInput } from "../../protocol/api.ts";
+import type { Services } from "../services.ts";
+
+/** One client connection, as handlers see it. */
+export interface Session {
+  /** The name of the listener that accepted it. */
+  readonly listener: string;
+  readonly localAddress: Address;
+  readonly remoteAddress: Address;
+  /** Aborted once the client can send no more, so that a parked request need not wait on. */
+  readonly ended: AbortSignal;
+}
+
+export interface Call {
+  readonly version: number;
+  readonly clientId: string | null;
+  readonly session: Session;
+}
+
+/** What a handler may return in place of a response. */
+export const NO_REPLY = Symbol("no reply");
+export const HANG_UP = Symbol("hang up");
+
+export type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof HANG_UP;
+
+export interface Handler<A extends Api = Api> {
+  readonly api: A;
+  /**
+   * Set where the request has taken effect by the time that `handle` returns its promise. The connection's next such
+   * request may then start while this one's reply is pending. All other requests run alone.
+   */
+  readonly pipelined: boolean;
+  handle(request: RequestOf<A>, services: Services, call: Call): Reply<A> | Promise<Reply<A>>;
+}
+
+export function handler<A extends Api>(
+  api: A,
+  handle: Handler<A>["handle"],
+  { pipelined } = { pipelined: false },
+): Handler<A> {
+  return { api, handle, pipelined };
+}

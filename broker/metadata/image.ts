@@ -1,0 +1,74 @@
+import type { MetadataRecord, NodeState, Overrides, PartitionState, TopicState } from "./records.ts";
+
+/** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
+const REMEMBERED_DELETIONS = 10_000;
+
+/** The committed metadata records, replayed. The states in it are replaced, never changed, so `===` detects a change. */
+export class Image {
+  readonly nodes = new Map<number, NodeState>();
+  /** By name. */
+  readonly topics = new Map<string, TopicState>();
+  readonly topicsById = new Map<string, TopicState>();
+  /** Proof that a directory may be deleted, as opposed to being merely unknown. */
+  readonly deletedTopicIds = new Set<string>();
+  readonly brokerOverrides = new Map<number | null, Overrides>();
+  nextProducerId = 0;
+
+  apply(record: MetadataRecord): void {
+    switch (record.kind) {
+      case "node":
+        this.nodes.set(record.node.id, record.node);
+        return;
+      case "topic":
+        return this.#setTopic(record.topic);
+      case "topicDeleted":
+        return this.#deleteTopic(record.topicId);
+      case "topicOverrides":
+        return this.#setTopic({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
+      case "partition": {
+        const topic = this.topicsById.get(record.topicId)!;
+        const partitions: PartitionState[] = [...topic.partitions];
+        partitions[record.index] = record.state;
+        return this.#setTopic({ ...topic, partitions });
+      }
+      case "brokerOverrides":
+        this.brokerOverrides.set(record.nodeId, record.overrides);
+        return;
+      case "producerIds":
+        this.nextProducerId = record.nextId;
+        return;
+      default:
+        throw new Error(`Unknown metadata record ${JSON.stringify(record satisfies never)}`);
+    }
+  }
+
+  /** The fewest records that replay to this image. */
+  snapshot(): MetadataRecord[] {
+    return [
+      ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),
+      ...this.deletedTopicIds.values().map((topicId) => ({ kind: "topicDeleted" as const, topicId })),
+      ...this.topics.values().map((topic) => ({ kind: "topic" as const, topic })),
+      ...this.brokerOverrides.entries().map(([nodeId, overrides]) => ({
+        kind: "brokerOverrides" as const,
+        nodeId,
+        overrides,
+      })),
+      { kind: "producerIds", nextId: this.nextProducerId },
+    ];
+  }
+
+  #setTopic(topic: TopicState): void {
+    this.topics.set(topic.name, topic);
+    this.topicsById.set(topic.id, topic);
+  }
+
+  #deleteTopic(id: string): void {
+    const topic = this.topicsById.get(id);
+    if (topic) this.topics.delete(topic.name);
+    this.topicsById.delete(id);
+    this.deletedTopicIds.add(id);
+    if (this.deletedTopicIds.size > REMEMBERED_DELETIONS) {
+      this.deletedTopicIds.delete(this.deletedTopicIds.values().next().value!);
+    }
+  }
+}

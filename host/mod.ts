@@ -1,0 +1,120 @@
+/**
+ * The outside world. `broker`, `storage` and `protocol` reach files, sockets, time and randomness only through these
+ * interfaces, so the same code runs on Deno (`deno/`) and in the simulator.
+ */
+export interface Host {
+  readonly disk: Disk;
+  readonly network: Network;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly logger: Logger;
+}
+
+export interface Clock {
+  /** For deadlines. Never stored. */
+  monotonicMs(): number;
+  /** For record timestamps. May jump either way. */
+  wallMs(): number;
+  /** Calls back once, unless disposed of first. Any delay is allowed, however long. */
+  after(delayMs: number, callback: () => void): Disposable;
+}
+
+export interface Random {
+  /** Fit for secrets on a real host. */
+  bytes(length: number): Uint8Array;
+  /** At least 0 and below 1. */
+  fraction(): number;
+}
+
+/** One line per call. Quote text that a client chose with `JSON.stringify`. */
+export interface Logger {
+  debug(message: string): void;
+  info(message: string): void;
+  warn(message: string): void;
+  error(message: string): void;
+}
+
+/** Nothing here is durable until synced: a file's bytes by `DiskFile.sync`, its name by `syncDirectory`. */
+export interface Disk {
+  /** Opens a file that exists. Handles are cheap: the host bounds how many descriptors stand behind them. */
+  open(path: string): DiskFile;
+  /** Makes an empty file, emptying any that is there. */
+  create(path: string): DiskFile;
+  exists(path: string): boolean;
+  /** The names in a directory, sorted. */
+  list(directory: string): string[];
+  /** Also makes missing parents. */
+  makeDirectory(path: string): void;
+  /** Close the files concerned first. */
+  rename(from: string, to: string): void;
+  /** Removes a file or a whole directory, if it exists. Close the files concerned first. */
+  remove(path: string): Promise<void>;
+  syncDirectory(path: string): Promise<void>;
+  /** Takes an exclusive lock that ends with the process, or returns undefined if another holds it. */
+  lock(path: string): Disposable | undefined;
+  space(path: string): { totalBytes: number; freeBytes: number };
+}
+
+export interface DiskFile extends Disposable {
+  readonly size: number;
+  /** Writes all of `bytes`, or throws having written any part of them. */
+  write(bytes: Uint8Array, position: number): void;
+  /** Fills `into`, short only at the end of the file, and returns the count. Never blocks the event loop. */
+  read(into: Uint8Array, position: number): Promise<number>;
+  truncate(size: number): void;
+  /** Vouches only for what was written before the call. After a failure, nothing in the file can be trusted. */
+  sync(): Promise<void>;
+  /** A range to send later. It stays readable until disposed of, even if the file is closed and removed. */
+  slice(position: number, length: number): FileSlice;
+}
+
+export interface FileSlice extends Disposable {
+  readonly length: number;
+  /** Fills `into` from `skip` bytes into the slice, or throws if the file has become too short. */
+  read(into: Uint8Array, skip: number): Promise<void>;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Network {
+  listen(address: Address, onConnection: (connection: Connection) => void): Listener;
+  serveHttp(address: Address, respond: (request: Request) => Response | Promise<Response>): Listener;
+  connect(address: Address, timeoutMs: number): Promise<Connection>;
+}
+
+export interface Listener extends AsyncDisposable {
+  /** As bound, so with the real port where 0 was asked for. */
+  readonly address: Address;
+}
+
+export interface Connection {
+  readonly localAddress: Address;
+  readonly remoteAddress: Address;
+  /** Returns the count read, or 0 once the connection has ended for any reason. One call at a time. */
+  read(into: Uint8Array): Promise<number>;
+  /** Sends all parts, or rejects. One call at a time. The caller still owns the slices. */
+  send(parts: readonly (Uint8Array | FileSlice)[]): Promise<void>;
+  /** May be called more than once. */
+  close(): void;
+}
+
+/** A problem for the operator to mend. The message is one line with action, cause and remedy, shown without a stack. */
+export class StartupError extends Error {
+  override name = "StartupError";
+}
+
+/** The `errno` name of a failed host call, such as `ENOSPC`. */
+export function errnoOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function formatAddress({ host, port }: Address): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}

@@ -1,0 +1,94 @@
+/** Kafka's error codes, as far as Rivulet uses them. */
+export enum ErrorCode {
+  UnknownServerError = -1,
+  None = 0,
+  OffsetOutOfRange = 1,
+  CorruptMessage = 2,
+  UnknownTopicOrPartition = 3,
+  LeaderNotAvailable = 5,
+  NotLeaderOrFollower = 6,
+  RequestTimedOut = 7,
+  BrokerNotAvailable = 8,
+  ReplicaNotAvailable = 9,
+  MessageTooLarge = 10,
+  OffsetMetadataTooLarge = 12,
+  CoordinatorLoadInProgress = 14,
+  CoordinatorNotAvailable = 15,
+  NotCoordinator = 16,
+  InvalidTopicException = 17,
+  RecordListTooLarge = 18,
+  NotEnoughReplicas = 19,
+  NotEnoughReplicasAfterAppend = 20,
+  InvalidRequiredAcks = 21,
+  IllegalGeneration = 22,
+  InconsistentGroupProtocol = 23,
+  InvalidGroupId = 24,
+  UnknownMemberId = 25,
+  InvalidSessionTimeout = 26,
+  RebalanceInProgress = 27,
+  InvalidCommitOffsetSize = 28,
+  InvalidTimestamp = 32,
+  UnsupportedVersion = 35,
+  TopicAlreadyExists = 36,
+  InvalidPartitions = 37,
+  InvalidReplicationFactor = 38,
+  InvalidReplicaAssignment = 39,
+  InvalidConfig = 40,
+  NotController = 41,
+  InvalidRequest = 42,
+  UnsupportedForMessageFormat = 43,
+  PolicyViolation = 44,
+  OutOfOrderSequenceNumber = 45,
+  InvalidProducerEpoch = 47,
+  TransactionalIdAuthorizationFailed = 53,
+  KafkaStorageError = 56,
+  UnknownProducerId = 59,
+  ReassignmentInProgress = 60,
+  NonEmptyGroup = 68,
+  GroupIdNotFound = 69,
+  FetchSessionIdNotFound = 70,
+  InvalidFetchSessionEpoch = 71,
+  TopicDeletionDisabled = 73,
+  FencedLeaderEpoch = 74,
+  UnknownLeaderEpoch = 75,
+  UnsupportedCompressionType = 76,
+  StaleBrokerEpoch = 77,
+  OffsetNotAvailable = 78,
+  MemberIdRequired = 79,
+  PreferredLeaderNotAvailable = 80,
+  GroupMaxSizeReached = 81,
+  FencedInstanceId = 82,
+  EligibleLeadersNotAvailable = 83,
+  ElectionNotNeeded = 84,
+  NoReassignmentInProgress = 85,
+  GroupSubscribedToTopic = 86,
+  InvalidRecord = 87,
+  InvalidUpdateVersion = 95,
+  UnknownTopicId = 100,
+  BrokerIdNotRegistered = 102,
+  InconsistentTopicId = 103,
+  IneligibleReplica = 107,
+  MismatchedEndpointType = 114,
+  UnsupportedEndpointType = 115,
+  RebootstrapRequired = 129,
+}
+
+/** A refusal on its way to a client. Handlers turn it into the code and message of the item that it concerns. */
+export class KafkaError extends Error {
+  override name = "KafkaError";
+
+  constructor(readonly code: ErrorCode, message: string) {
+    super(message);
+  }
+}
+
+/** The fields by which a response reports `error`. Anything but a `KafkaError` is our own bug, and is thrown on. */
+export function errorFields(error: unknown): { errorCode: ErrorCode; errorMessage: string } {
+  if (!(error instanceof KafkaError)) throw error;
+  return { errorCode: error.code, errorMessage: error.message };
+}
+
+/** Quotes a client's text for a message or a log line, which it can then neither break nor overflow. */
+export function quote(text: string): string {
+  return JSON.stringify(text.length > 300 ? `${text.slice(0, 300)}…` : text);
+}

@@ -1,0 +1,113 @@
+import type { FileSlice } from "../host/mod.ts";
+
+/** What goes to a socket: bytes in memory, or a range of a file that need never be copied. */
+export type Part = Uint8Array | FileSlice;
+
+/** Record batches at least this long are sent from where they lie rather than copied. */
+const COPY_LIMIT = 4096;
+
+/** Builds a big-endian message. */
+export class Writer {
+  #buffer = new Uint8Array(64); // V8 keeps arrays up to this size on its heap, which is far cheaper.
+  #length = 0;
+  #attachments: { position: number; part: Part }[] = [];
+
+  constructor(public version = 0, public flexible = false) {}
+
+  int8(value: number): void {
+    const at = this.#reserve(1);
+    this.#buffer[at] = value;
+  }
+
+  int16(value: number): void {
+    const at = this.#reserve(2);
+    this.#buffer[at] = value >> 8;
+    this.#buffer[at + 1] = value;
+  }
+
+  int32(value: number): void {
+    const at = this.#reserve(4);
+    setInt32(this.#buffer, at, value);
+  }
+
+  int64(value: number): void {
+    const at = this.#reserve(8);
+    setInt64(this.#buffer, at, value);
+  }
+
+  unsignedVarint(value: number): void {
+    for (; value > 0x7f; value >>>= 7) this.int8(value | 0x80);
+    this.int8(value);
+  }
+
+  bytes(value: Uint8Array): void {
+    const at = this.#reserve(value.length);
+    this.#buffer.set(value, at);
+  }
+
+  /** Adds a part that must stay unchanged until the message is sent. */
+  attach(part: Part): void {
+    if (part instanceof Uint8Array && part.length < COPY_LIMIT) this.bytes(part);
+    else this.#attachments.push({ position: this.#length, part });
+  }
+
+  /** The message as one array. It must hold no file slices. */
+  toBytes(): Uint8Array {
+    return concat(this.#parts() as Uint8Array[]);
+  }
+
+  /** The message as parts, with its first four bytes set to the length of the rest. */
+  toFrame(): Part[] {
+    const attachedBytes = this.#attachments.reduce((sum, { part }) => sum + part.length, 0);
+    setInt32(this.#buffer, 0, this.#length + attachedBytes - 4);
+    return this.#parts();
+  }
+
+  #parts(): Part[] {
+    const parts: Part[] = [];
+    let start = 0;
+    for (const { position, part } of this.#attachments) {
+      parts.push(this.#buffer.subarray(start, position), part);
+      start = position;
+    }
+    if (start < this.#length) parts.push(this.#buffer.subarray(start, this.#length));
+    return parts;
+  }
+
+  #reserve(length: number): number {
+    const at = this.#length;
+    this.#length += length;
+    if (this.#length > this.#buffer.length) {
+      const grown = new Uint8Array(Math.max(this.#length, this.#buffer.length * 4));
+      grown.set(this.#buffer);
+      this.#buffer = grown;
+    }
+    return at;
+  }
+}
+
+export function setInt32(bytes: Uint8Array, at: number, value: number): void {
+  bytes[at] = value >> 24;
+  bytes[at + 1] = value >> 16;
+  bytes[at + 2] = value >> 8;
+  bytes[at + 3] = value;
+}
+
+/** Saturates, so that 2^63 is written as `Long.MAX_VALUE`. */
+export function setInt64(bytes: Uint8Array, at: number, value: number): void {
+  const saturated = value >= 2 ** 63;
+  setInt32(bytes, at, saturated ? 0x7fffffff : Math.floor(value / 2 ** 32));
+  setInt32(bytes, at + 4, saturated ? -1 : value);
+}
+
+/** Joins arrays. A lone one is returned as it is. */
+export function concat(chunks: readonly Uint8Array[]): Uint8Array {
+  if (chunks.length === 1) return chunks[0];
+  const joined = new Uint8Array(chunks.reduce((sum, chunk) => sum + chunk.length, 0));
+  let position = 0;
+  for (const chunk of chunks) {
+    joined.set(chunk, position);
+    position += chunk.length;
+  }
+  return joined;
+}
