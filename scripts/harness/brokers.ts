@@ -1,0 +1,128 @@
+import { join } from "node:path";
+import { PROJECT_ROOT } from "./cache.ts";
+import { type CommandResult, Process, run } from "./command.ts";
+import { kafkaClasspath, logLevel } from "./maven.ts";
+import { freePort } from "./ports.ts";
+
+/** A running broker. Disposing of it kills it, and removes its data directory unless the caller supplied that. */
+export interface BrokerProcess extends AsyncDisposable {
+  pid: number;
+  /** `host:port`. */
+  bootstrapServers: string;
+  dataDir: string;
+  /** Everything that it has printed so far. */
+  output(): string;
+  /** Sends SIGTERM and waits for the exit. */
+  stop(): Promise<CommandResult>;
+  /** Sends SIGKILL and waits for the exit. */
+  kill(): Promise<CommandResult>;
+}
+
+export interface RivuletProcess extends BrokerProcess {
+  httpUrl: string;
+}
+
+export interface BrokerOptions {
+  /** A temporary directory by default. */
+  dataDir?: string;
+  /** The Kafka port, for a broker that must come back at the same address. A free one by default. */
+  port?: number;
+  /** Settings under Kafka's names. */
+  properties?: Record<string, string | number | boolean>;
+  env?: Record<string, string>;
+}
+
+export interface RivuletOptions extends BrokerOptions {
+  /** What stands for `rivulet`: the source tree by default, or a compiled executable. */
+  command?: string[];
+  /** Further arguments of `rivulet serve`. */
+  args?: string[];
+}
+
+export interface KafkaOptions extends BrokerOptions {
+  /** The JVM's heap size, such as `1g`. */
+  heap?: string;
+}
+
+export const RIVULET_FROM_SOURCE: string[] = [Deno.execPath(), "run", "-A", join(PROJECT_ROOT, "main.ts")];
+
+const RIVULET_READY = /is ready: Kafka on (\S+), HTTP on (\S+), data in /;
+const KAFKA_READY = /Kafka Server started/;
+const KAFKA_CLUSTER_ID = "cml2dWxldC1oYXJuZXNzIQ";
+
+/** Starts one Rivulet broker on loopback and waits until it serves. */
+export async function startRivulet(options: RivuletOptions = {}): Promise<RivuletProcess> {
+  const { command = RIVULET_FROM_SOURCE, port = 0, properties = {}, args = [], env } = options;
+  await using cleanup = new AsyncDisposableStack();
+  const dataDir = options.dataDir ?? await temporaryDirectory(cleanup);
+
+  const places = ["--data-dir", dataDir, "--port", `${port}`, "--http-port", "0"];
+  const settings = assignments(properties).flatMap((setting) => ["--set", setting]);
+  const process = cleanup.use(new Process([...command, "serve", ...places, ...settings, ...args], { env }));
+  const [, bootstrapServers, httpUrl] = await process.until("its ready line", () => RIVULET_READY.exec(process.stderr));
+  return { ...controls(process, cleanup.move()), bootstrapServers, httpUrl, dataDir };
+}
+
+/** Starts Apache Kafka on loopback, as one KRaft node that is both broker and controller, and waits until it serves. */
+export async function startKafka(options: KafkaOptions = {}): Promise<BrokerProcess> {
+  const { port = freePort(), properties = {}, heap = "512m", env } = options;
+  await using cleanup = new AsyncDisposableStack();
+  const dataDir = options.dataDir ?? await temporaryDirectory(cleanup);
+
+  const bootstrapServers = `127.0.0.1:${port}`;
+  const file = join(await temporaryDirectory(cleanup), "server.properties");
+  await Deno.writeTextFile(file, assignments({ ...singleNode(bootstrapServers, dataDir), ...properties }).join("\n"));
+
+  const java = ["java", `-Xmx${heap}`, logLevel("warn"), "-cp", await kafkaClasspath()];
+  const format = ["format", "--ignore-formatted", "--cluster-id", KAFKA_CLUSTER_ID, "--config", file];
+  await run([...java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", ...format]);
+
+  const logReadiness = logLevel("info", "kafka.server.KafkaRaftServer");
+  const process = cleanup.use(new Process([...java, logReadiness, "kafka.Kafka", file], { env }));
+  await process.until("its ready line", () => KAFKA_READY.test(process.stderr), 120_000);
+  return { ...controls(process, cleanup.move()), bootstrapServers, dataDir };
+}
+
+function singleNode(bootstrapServers: string, dataDir: string): BrokerOptions["properties"] {
+  const controller = `127.0.0.1:${freePort()}`;
+  return {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "listeners": `PLAINTEXT://${bootstrapServers},CONTROLLER://${controller}`,
+    "controller.listener.names": "CONTROLLER",
+    "controller.quorum.voters": `1@${controller}`,
+    "log.dirs": dataDir,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "offsets.topic.replication.factor": 1,
+    // Rivulet's defaults, so that groups form as quickly on both.
+    "offsets.topic.num.partitions": 3,
+    "group.initial.rebalance.delay.ms": 0,
+  };
+}
+
+function controls(
+  process: Process,
+  cleanup: AsyncDisposableStack,
+): Omit<BrokerProcess, "bootstrapServers" | "dataDir"> {
+  const endWith = (signal: Deno.Signal): Promise<CommandResult> => {
+    process.signal(signal);
+    return process.wait();
+  };
+  return {
+    pid: process.pid,
+    output: () => process.stdout + process.stderr,
+    stop: () => endWith("SIGTERM"),
+    kill: () => endWith("SIGKILL"),
+    [Symbol.asyncDispose]: () => cleanup.disposeAsync(),
+  };
+}
+
+function assignments(properties: object): string[] {
+  return Object.entries(properties).map(([key, value]) => `${key}=${value}`);
+}
+
+async function temporaryDirectory(cleanup: AsyncDisposableStack): Promise<string> {
+  const directory = await Deno.makeTempDir({ prefix: "rivulet-harness-" });
+  return cleanup.adopt(directory, () => Deno.remove(directory, { recursive: true }));
+}
