@@ -1,0 +1,37 @@
+/** The checksum of record batches. crc32c.wat explains the method; this file feeds it. */
+import { binary } from "./crc32c_wasm.ts";
+
+type Kernel = {
+  memory: WebAssembly.Memory;
+  window: WebAssembly.Global;
+  reach: WebAssembly.Global;
+  short(length: number): number;
+  begin(): void;
+  update(length: number): void;
+  finish(length: number): number;
+};
+
+const kernel = new WebAssembly.Instance(new WebAssembly.Module(binary)).exports as Kernel;
+const { short, begin, update, finish } = kernel;
+const window = new Uint8Array(kernel.memory.buffer, kernel.window.value);
+const REACH_BYTES: number = kernel.reach.value;
+
+/** Below this length, folding saves less than it costs. */
+const FOLD_MIN_BYTES = 1200;
+/** A chunk is folded straight after it is copied, so it should fit the first-level cache. */
+const CHUNK_BYTES = 16 * 1024;
+
+export function crc32c(bytes: Uint8Array): number {
+  if (bytes.length < FOLD_MIN_BYTES) {
+    window.set(bytes);
+    return short(bytes.length) >>> 0;
+  }
+  begin();
+  let position = 0;
+  for (; bytes.length - position >= CHUNK_BYTES + REACH_BYTES; position += CHUNK_BYTES) {
+    window.set(bytes.subarray(position, position + CHUNK_BYTES));
+    update(CHUNK_BYTES);
+  }
+  window.set(bytes.subarray(position));
+  return finish(bytes.length - position) >>> 0;
+}

@@ -1,0 +1,132 @@
+/** Records as objects, for those who need them one by one: coordinators, HTTP and the CLI. */
+import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, readBatchHeader, stampCrc } from "./batch.ts";
+import { Codec, compress, decompress } from "./compression/mod.ts";
+import { MalformedError } from "./reader.ts";
+import { RecordCursor, type RecordHeader } from "./record_cursor.ts";
+import { concat, Writer } from "./writer.ts";
+
+export type { RecordHeader };
+
+export interface NewRecord {
+  readonly key: Uint8Array | null;
+  readonly value: Uint8Array | null;
+  readonly headers?: readonly RecordHeader[];
+  readonly timestamp: number;
+}
+
+export interface StoredRecord extends NewRecord {
+  readonly offset: number;
+  readonly headers: readonly RecordHeader[];
+}
+
+export interface BatchOptions {
+  readonly codec?: Codec;
+  readonly producerId?: number;
+  readonly producerEpoch?: number;
+  readonly baseSequence?: number;
+}
+
+/** The highest that a limit on batches can be set, so every batch that was once accepted stays readable. */
+const MAX_BATCH_BYTES = 0x7fffffff;
+
+/** A batch as a producer sends it, with base offset 0. */
+export function encodeBatch(records: readonly NewRecord[], options: BatchOptions = {}): Uint8Array {
+  const { codec = Codec.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
+  if (records.length === 0) throw new RangeError("Cannot encode a batch without records");
+  const baseTimestamp = records[0].timestamp;
+  const plain = new Writer();
+  records.forEach((record, index) => writeRecord(plain, record, index, baseTimestamp));
+  const body = compress(codec, plain.toBytes());
+
+  const header = new Writer();
+  header.int64(0); // Base offset.
+  header.int32(BATCH_HEADER_BYTES - At.leaderEpoch + body.length);
+  header.int32(-1); // Leader epoch.
+  header.int8(BATCH_MAGIC);
+  header.int32(0); // CRC.
+  header.int16(codec);
+  header.int32(records.length - 1);
+  header.int64(baseTimestamp);
+  header.int64(records.reduce((max, { timestamp }) => Math.max(max, timestamp), -1));
+  header.int64(producerId);
+  header.int16(producerEpoch);
+  header.int32(baseSequence);
+  header.int32(records.length);
+  const batch = concat([header.toBytes(), body]);
+  stampCrc(batch);
+  return batch;
+}
+
+/**
+ * Keys and values may be views of `batch`. Throws `MalformedError`, but leaves the CRC to `hasValidCrc`.
+ * Pass `maxExpandedBytes` for a batch that has not been through `validateProducedBatch`.
+ */
+export function* recordsIn(batch: Uint8Array, maxExpandedBytes = MAX_BATCH_BYTES): Generator<StoredRecord> {
+  const header = readBatchHeader(batch);
+  const { size, recordCount } = header;
+  if (header.magic !== BATCH_MAGIC || size < BATCH_HEADER_BYTES || size > batch.length || recordCount < 0) {
+    throw new MalformedError("the bytes are not a whole record batch of format 2");
+  }
+  if (recordCount === 0) return; // Compaction leaves such batches, with nothing to decompress.
+  const body = decompress(header.codec, batch.subarray(BATCH_HEADER_BYTES, size), maxExpandedBytes);
+  const cursor = new RecordCursor(batch, body);
+  for (let i = 0; i < recordCount; i++) {
+    cursor.advance();
+    const { key, value, headers } = cursor.contents();
+    const timestamp = header.logAppendTime ? header.maxTimestamp : cursor.timestamp;
+    yield { offset: header.baseOffset + cursor.offsetDelta, timestamp, key, value, headers };
+  }
+  cursor.expectEnd();
+}
+
+function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, baseTimestamp: number): void {
+  const { key, value, headers = [] } = record;
+  const timestampDelta = encodeTimestampDelta(record.timestamp, baseTimestamp);
+  let length = 1 + timestampDelta.length + varintSize(offsetDelta) + fieldSize(key) + fieldSize(value);
+  length += varintSize(headers.length);
+  for (const header of headers) length += fieldSize(header.key) + fieldSize(header.value);
+
+  writer.unsignedVarint(zigzag(length));
+  writer.int8(0); // Attributes, of which none is defined.
+  for (const byte of timestampDelta) writer.int8(byte);
+  writer.unsignedVarint(zigzag(offsetDelta));
+  writeField(writer, key);
+  writeField(writer, value);
+  writer.unsignedVarint(zigzag(headers.length));
+  for (const header of headers) {
+    writeField(writer, header.key);
+    writeField(writer, header.value);
+  }
+}
+
+/** The one 64-bit varint in a record. Even the difference of two safe integers may need all of a `bigint`. */
+function encodeTimestampDelta(timestamp: number, baseTimestamp: number): number[] {
+  if (timestamp === baseTimestamp) return [0];
+  const delta = BigInt.asIntN(64, toLong(timestamp) - toLong(baseTimestamp));
+  const bytes = [];
+  let rest = (delta << 1n) ^ (delta >> 63n);
+  for (; rest > 0x7fn; rest >>= 7n) bytes.push(Number(rest & 0x7fn) | 0x80);
+  return [...bytes, Number(rest)];
+}
+
+/** Saturates as `setInt64` does. */
+function toLong(value: number): bigint {
+  return value >= 2 ** 63 ? 2n ** 63n - 1n : BigInt(value);
+}
+
+function writeField(writer: Writer, field: Uint8Array | null): void {
+  writer.unsignedVarint(zigzag(field?.length ?? -1));
+  if (field) writer.attach(field);
+}
+
+function fieldSize(field: Uint8Array | null): number {
+  return field ? varintSize(field.length) + field.length : 1;
+}
+
+function varintSize(value: number): number {
+  return Math.ceil((32 - Math.clz32(zigzag(value) | 1)) / 7);
+}
+
+function zigzag(value: number): number {
+  return ((value << 1) ^ (value >> 31)) >>> 0;
+}

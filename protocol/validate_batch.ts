@@ -1,0 +1,120 @@
+/** Decides whether a producer's batch may be stored. What passes here, every consumer must be able to read. */
+import {
+  At,
+  BATCH_HEADER_BYTES,
+  BATCH_MAGIC,
+  type BatchHeader,
+  hasValidCrc,
+  readBatchHeader,
+  stampCrc,
+} from "./batch.ts";
+import { Codec, decompressBriefly, ExpansionError } from "./compression/mod.ts";
+import { ErrorCode, KafkaError } from "./errors.ts";
+import { MalformedError } from "./reader.ts";
+import { RecordCursor } from "./record_cursor.ts";
+
+export interface BatchRules {
+  /** The limit on the batch as sent. */
+  readonly maxBytes: number;
+  /** False for Produce before version 7. */
+  readonly allowZstd: boolean;
+  /** True for a compacted topic. */
+  readonly requireKeys: boolean;
+}
+
+/** A compressed batch may expand to this, or to `maxBytes` if that is more. */
+export const EXPANSION_LIMIT_BYTES = 64 * 1024 * 1024;
+
+const NO_TIMESTAMP = -1;
+
+/**
+ * Throws `KafkaError`. Corrects the max timestamp in place, because time lookups and retention rely on it and some
+ * clients leave it unset. Whether the batch may be transactional is for the caller to decide.
+ */
+export function validateProducedBatch(batch: Uint8Array, rules: BatchRules): void {
+  const header = readBatchHeader(batch);
+  checkFraming(batch, header, rules);
+  checkHeader(header, rules);
+  let maxTimestamp;
+  try {
+    maxTimestamp = checkRecords(batch, header, rules);
+  } catch (error) {
+    if (!(error instanceof MalformedError)) throw error;
+    const code = error instanceof ExpansionError ? ErrorCode.MessageTooLarge : ErrorCode.InvalidRecord;
+    throw new KafkaError(code, `Cannot read the batch's records: ${error.message}`);
+  }
+  if (maxTimestamp !== header.maxTimestamp) correctMaxTimestamp(batch, BigInt(maxTimestamp));
+}
+
+function checkFraming(batch: Uint8Array, { magic, size }: BatchHeader, { maxBytes }: BatchRules): void {
+  if (batch.length <= At.magic) throw invalid(`Expected one record batch, but got ${batch.length} bytes`);
+  if (magic < BATCH_MAGIC) {
+    throw invalid(`Message format ${magic} is not supported; use a client for Kafka 0.11 or later`);
+  }
+  if (magic > BATCH_MAGIC) throw corrupt(`Message format ${magic} is unknown`);
+  if (size < BATCH_HEADER_BYTES) throw corrupt(`The batch declares ${size} bytes, which is less than its header`);
+  if (size > batch.length) throw invalid(`The batch declares ${size} bytes, but only ${batch.length} were sent`);
+  if (size < batch.length) throw invalid(`Expected one record batch, but ${batch.length - size} bytes follow it`);
+  if (size > maxBytes) {
+    throw new KafkaError(
+      ErrorCode.MessageTooLarge,
+      `The batch has ${size} bytes, but max.message.bytes is ${maxBytes}`,
+    );
+  }
+  if (!hasValidCrc(batch)) throw corrupt("The batch does not match its CRC");
+}
+
+function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
+  const { baseOffset, nextOffset, recordCount, codec, producerId, baseSequence } = header;
+  if (codec > Codec.Zstd) {
+    throw new KafkaError(ErrorCode.UnsupportedCompressionType, `Compression codec ${codec} is unknown`);
+  }
+  if (codec === Codec.Zstd && !allowZstd) {
+    throw new KafkaError(ErrorCode.UnsupportedCompressionType, "zstd needs Produce version 7 or later");
+  }
+  if (baseOffset !== 0) throw invalid(`The batch's base offset is ${baseOffset}, but must be 0`);
+  if (recordCount <= 0) throw invalid(`The batch declares ${recordCount} records, but needs at least one`);
+  if (recordCount !== nextOffset) throw invalid(`The batch declares ${recordCount} records for ${nextOffset} offsets`);
+  if (header.control) throw invalid("Only the broker may write control batches");
+  if (producerId >= 0 && baseSequence < 0) {
+    throw invalid(`The batch from producer ${producerId} has the negative sequence ${baseSequence}`);
+  }
+  if (header.logAppendTime) {
+    throw new KafkaError(ErrorCode.InvalidTimestamp, "Only the broker may mark a batch as LogAppendTime");
+  }
+}
+
+/** Returns the greatest timestamp, as a `bigint` if a number would round it. */
+function checkRecords(batch: Uint8Array, { codec, recordCount }: BatchHeader, rules: BatchRules): number | bigint {
+  const maxExpandedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
+  const body = decompressBriefly(codec, batch.subarray(BATCH_HEADER_BYTES), maxExpandedBytes);
+  const cursor = new RecordCursor(batch, body);
+  let maxTimestamp = NO_TIMESTAMP;
+  let maxHugeTimestamp: bigint | undefined;
+  for (let index = 0; index < recordCount; index++) {
+    cursor.advance();
+    if (cursor.offsetDelta !== index) throw invalid(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
+    if (rules.requireKeys && !cursor.hasKey) throw invalid(`Record ${index} has no key, which a compacted topic needs`);
+    if (cursor.timestamp > maxTimestamp) maxTimestamp = cursor.timestamp;
+    if (cursor.timestamp > Number.MAX_SAFE_INTEGER) {
+      const exact = cursor.exactTimestamp();
+      if (exact > (maxHugeTimestamp ?? 0n)) maxHugeTimestamp = exact;
+    }
+  }
+  cursor.expectEnd();
+  return maxHugeTimestamp ?? maxTimestamp;
+}
+
+function correctMaxTimestamp(batch: Uint8Array, maxTimestamp: bigint): void {
+  new DataView(batch.buffer, batch.byteOffset).setBigInt64(At.maxTimestamp, maxTimestamp);
+  stampCrc(batch);
+}
+
+function invalid(message: string): KafkaError {
+  return new KafkaError(ErrorCode.InvalidRecord, message);
+}
+
+/** Clients retry on this code, so it is for damage that may have happened on the way. */
+function corrupt(message: string): KafkaError {
+  return new KafkaError(ErrorCode.CorruptMessage, message);
+}
