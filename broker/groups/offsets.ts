@@ -1,0 +1,65 @@
+/** The offsets of one shard's groups: what may be read, and which records a change takes. No I/O. */
+import { ZERO_UUID } from "../../protocol/schema.ts";
+import type { Image } from "../metadata/image.ts";
+import { type OffsetEntry, OffsetTable, slotOf } from "./offset_table.ts";
+import type { CommittedOffset, OffsetKey, OffsetRecord } from "./records.ts";
+
+export class Offsets {
+  /** Replays the log up to its end. Writes are planned against this, since they land behind all that is in flight. */
+  readonly appended = new OffsetTable();
+  /** Replays the log up to the high watermark. Clients see only this. */
+  readonly committed = new OffsetTable();
+  readonly #metadata: { readonly image: Image };
+
+  constructor(metadata: { readonly image: Image }) {
+    this.#metadata = metadata;
+  }
+
+  read(key: OffsetKey): CommittedOffset | undefined {
+    const value = this.committed.get(key);
+    return value && this.#hasTopic({ key, value }) ? value : undefined;
+  }
+
+  readAll(groupId: string): OffsetEntry[] {
+    return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry));
+  }
+
+  /** Leaves out what the log says already. Idle consumers commit the same offsets every few seconds, and flash wears. */
+  planCommit(entries: readonly OffsetEntry[]): OffsetRecord[] {
+    return lastOfEachKey(entries)
+      .filter(({ key, value }) => !isSamePosition(this.appended.get(key), value))
+      .map((entry) => ({ kind: "offset", ...entry }));
+  }
+
+  planDeletion(keys: readonly OffsetKey[]): OffsetRecord[] {
+    return lastOfEachKey(keys.map((key) => ({ key }))).filter(({ key }) => this.appended.get(key)).map(tombstone);
+  }
+
+  planGroupDeletion(groupId: string): OffsetRecord[] {
+    return this.appended.entriesOf(groupId).map(tombstone);
+  }
+
+  /** Deletes the group's offsets in topics that are gone. Reads hide those even before this is committed. */
+  planOrphanDeletion(groupId: string): OffsetRecord[] {
+    return this.appended.entriesOf(groupId).filter((entry) => !this.#hasTopic(entry)).map(tombstone);
+  }
+
+  /** The id tells a topic from a deleted one of the same name. Values before version 4 have none. */
+  #hasTopic({ key, value }: OffsetEntry): boolean {
+    const topic = this.#metadata.image.topics.get(key.topic);
+    return topic !== undefined && (value.topicId === topic.id || value.topicId === ZERO_UUID);
+  }
+}
+
+function tombstone({ key }: { key: OffsetKey }): OffsetRecord {
+  return { kind: "offset", key, value: null };
+}
+
+function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): Item[] {
+  return [...new Map(items.map((item) => [slotOf(item.key), item])).values()];
+}
+
+function isSamePosition(a: CommittedOffset | undefined, b: CommittedOffset): boolean {
+  return a?.offset === b.offset && a.leaderEpoch === b.leaderEpoch && a.metadata === b.metadata &&
+    a.topicId === b.topicId;
+}
