@@ -62,7 +62,7 @@ export interface DiskFile extends Disposable {
   /** Fills `into`, short only at the end of the file, and returns the count. Never blocks the event loop. */
   read(into: Uint8Array, position: number): Promise<number>;
   truncate(size: number): void;
-  /** Vouches only for what was written before the call. After a failure, nothing in the file can be trusted. */
+  /** Vouches only for what was written before the call. Rejects with a `SyncError`. Let it end before closing. */
   sync(): Promise<void>;
   /** A range to send later. It stays readable until disposed of, even if the file is closed and removed. */
   slice(position: number, length: number): FileSlice;
@@ -104,6 +104,15 @@ export interface Connection {
 /** A problem for the operator to mend. The message is one line with action, cause and remedy, shown without a stack. */
 export class StartupError extends Error {
   override name = "StartupError";
+}
+
+/** Has no `errno` name of its own: whatever the cause, the kernel may have dropped the data, and a retry would lie. */
+export class SyncError extends Error {
+  override name = "SyncError";
+
+  constructor(path: string, cause: unknown) {
+    super(`syncing ${path} failed: ${messageOf(cause)}`, { cause });
+  }
 }
 
 /** The `errno` name of a failed host call, such as `ENOSPC`. */

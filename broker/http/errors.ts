@@ -1,0 +1,53 @@
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+
+/** `code` has five digits, as in Confluent's and Redpanda's proxies, and its first three are the HTTP status. */
+export class HttpError extends Error {
+  override name = "HttpError";
+
+  constructor(readonly code: number, message: string) {
+    super(message);
+  }
+
+  get status(): ContentfulStatusCode {
+    return Math.floor(this.code / 100) as ContentfulStatusCode;
+  }
+
+  toJSON(): { error_code: number; message: string } {
+    return { error_code: this.code, message: this.message };
+  }
+}
+
+export enum HttpCode {
+  BadRequest = 40001,
+  Forbidden = 40301,
+  NoSuchRoute = 40400,
+  NoSuchTopic = 40401,
+  NoSuchPartition = 40402,
+  NotAcceptable = 40601,
+  TooLarge = 41301,
+  UnsupportedMediaType = 41501,
+  OffsetOutOfRange = 41601,
+  InvalidBody = 42201,
+  Internal = 50001,
+  /** Worth another try. */
+  Unavailable = 50301,
+}
+
+const CODES: Partial<Record<ErrorCode, HttpCode>> = {
+  [ErrorCode.UnknownTopicOrPartition]: HttpCode.NoSuchTopic,
+  [ErrorCode.UnknownTopicId]: HttpCode.NoSuchTopic,
+  [ErrorCode.InvalidTopicException]: HttpCode.BadRequest,
+  [ErrorCode.InvalidReplicationFactor]: HttpCode.BadRequest,
+  [ErrorCode.PolicyViolation]: HttpCode.BadRequest,
+  [ErrorCode.MessageTooLarge]: HttpCode.TooLarge,
+  [ErrorCode.OffsetOutOfRange]: HttpCode.OffsetOutOfRange,
+  [ErrorCode.CorruptMessage]: HttpCode.Internal,
+};
+
+/** Anything but a refusal is our own bug, and is thrown on. */
+export function toHttpError(error: unknown): HttpError {
+  if (error instanceof HttpError) return error;
+  if (error instanceof KafkaError) return new HttpError(CODES[error.code] ?? HttpCode.Unavailable, error.message);
+  throw error;
+}

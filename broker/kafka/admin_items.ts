@@ -1,0 +1,25 @@
+import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+
+export interface ItemOutcome<Item, Result> {
+  readonly item: Item;
+  readonly result?: Result;
+  readonly error: { errorCode: ErrorCode; errorMessage: string | null };
+}
+
+/** Carries out an admin request's items in turn, each succeeding or failing alone. One that is named twice is refused. */
+export async function forEachItem<Item, Result>(
+  items: readonly Item[],
+  keyOf: (item: Item) => string,
+  perform: (item: Item) => Result | Promise<Result>,
+): Promise<ItemOutcome<Item, Result>[]> {
+  const outcomes: ItemOutcome<Item, Result>[] = [];
+  for (const [item, ...twins] of Map.groupBy(items, keyOf).values()) {
+    try {
+      if (twins.length > 0) throw new KafkaError(ErrorCode.InvalidRequest, "The request names this more than once");
+      outcomes.push({ item, result: await perform(item), error: { errorCode: ErrorCode.None, errorMessage: null } });
+    } catch (error) {
+      outcomes.push({ item, error: errorFields(error) });
+    }
+  }
+  return outcomes;
+}

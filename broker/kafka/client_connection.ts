@@ -1,0 +1,157 @@
+import { Alarm } from "../../host/async.ts";
+import { type Address, type Connection, formatAddress } from "../../host/mod.ts";
+import { FrameReader, FrameSizeError } from "../../protocol/frames.ts";
+import { MalformedError } from "../../protocol/reader.ts";
+import type { Part } from "../../protocol/writer.ts";
+import type { Services } from "../services.ts";
+import { dispatch, type Outcome } from "./dispatch.ts";
+import { HANG_UP, type Session } from "./handler.ts";
+import type { RequestMemory } from "./request_memory.ts";
+
+/** With this many replies owed, the socket is not read: that is how a slow disk slows a producer down. */
+const MAX_PENDING_REPLIES = 256;
+
+/** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
+export class ClientConnection implements Session {
+  readonly localAddress: Address;
+  readonly remoteAddress: Address;
+  readonly #ended = new AbortController();
+  readonly #replies: { outcome?: Outcome }[] = [];
+  #isSending = false;
+  #isClosed = false;
+  #onReplySent?: () => void;
+  #lastActiveMs: number;
+  readonly #idleAlarm: Alarm;
+
+  constructor(
+    private readonly connection: Connection,
+    readonly listener: string,
+    private readonly services: Services,
+    private readonly memory: RequestMemory,
+    private readonly warn: (message: string) => void,
+  ) {
+    this.localAddress = connection.localAddress;
+    this.remoteAddress = connection.remoteAddress;
+    this.#lastActiveMs = services.host.clock.monotonicMs();
+    this.#idleAlarm = new Alarm(services.host.clock, () => this.#closeIfIdle());
+  }
+
+  get ended(): AbortSignal {
+    return this.#ended.signal;
+  }
+
+  /** Resolves once the connection is closed and none of its requests is running. */
+  async serve(): Promise<void> {
+    this.#closeIfIdle();
+    try {
+      await this.#readRequests();
+    } catch (error) {
+      this.#report(error);
+    }
+    this.#ended.abort();
+    await this.#repliesBelow(1);
+    this.close();
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#idleAlarm[Symbol.dispose]();
+    this.#ended.abort();
+    this.connection.close();
+  }
+
+  async #readRequests(): Promise<void> {
+    const borrower = {
+      ended: this.ended,
+      evict: () => this.#closeBecause("its request stalled while memory was short"),
+    };
+    const maxBytes = this.services.config.settings["socket.request.max.bytes"];
+    using frames = new FrameReader(this.connection, maxBytes, (bytes) => this.memory.lend(bytes, borrower));
+    let wasPipelined = false;
+    // Reading on while a request runs is what notices a client that has left.
+    for (let frame; (frame = frames.buffered() ?? await frames.read());) {
+      const request = dispatch(frame, this.services, this);
+      const limit = request.pipelined && wasPipelined ? MAX_PENDING_REPLIES : 1;
+      if (this.#replies.length >= limit) await this.#repliesBelow(limit);
+      if (this.#isClosed) return;
+      wasPipelined = request.pipelined;
+      this.#lastActiveMs = this.services.host.clock.monotonicMs();
+      this.#replyWith(request.run());
+    }
+  }
+
+  #replyWith(running: Promise<Outcome>): void {
+    const reply: { outcome?: Outcome } = {};
+    const settle = (outcome: Outcome) => {
+      reply.outcome = outcome;
+      if (!this.#isSending) this.#sendReplies();
+    };
+    this.#replies.push(reply);
+    running.then(settle, (error) => {
+      this.#report(error);
+      settle(HANG_UP);
+    });
+  }
+
+  async #sendReplies(): Promise<void> {
+    this.#isSending = true;
+    await undefined; // Lets the other replies that the same sync released share the write.
+    while (this.#replies[0]?.outcome) {
+      const parts: Part[] = [];
+      let count = 0;
+      let hangUp = false;
+      for (let outcome; !hangUp && (outcome = this.#replies[count]?.outcome); count++) {
+        if (outcome === HANG_UP) hangUp = true;
+        else for (const part of outcome) parts.push(part);
+      }
+      try {
+        if (parts.length > 0 && !this.#isClosed) await this.connection.send(parts);
+      } catch {
+        hangUp = true;
+      }
+      for (const part of parts) if (!(part instanceof Uint8Array)) part[Symbol.dispose]();
+      if (hangUp) this.close();
+      this.#lastActiveMs = this.services.host.clock.monotonicMs();
+      this.#replies.splice(0, count);
+      this.#onReplySent?.();
+    }
+    this.#isSending = false;
+  }
+
+  async #repliesBelow(count: number): Promise<void> {
+    while (this.#replies.length >= count) await new Promise<void>((resolve) => this.#onReplySent = resolve);
+  }
+
+  #closeIfIdle(): void {
+    const maxIdleMs = this.services.config.settings["connections.max.idle.ms"];
+    if (maxIdleMs <= 0) return;
+    const isWaitingForUs = this.#replies.length > 0 && !this.#isSending;
+    const idleMs = isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
+    if (idleMs >= maxIdleMs) this.close();
+    else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);
+  }
+
+  #closeBecause(reason: string): void {
+    if (!this.#isClosed) this.#warnOfClosing(reason);
+    this.close();
+  }
+
+  #warnOfClosing(reason: string): void {
+    this.warn(`Closing the connection from ${formatAddress(this.remoteAddress)}: ${reason}`);
+  }
+
+  /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */
+  #report(error: unknown): void {
+    if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error));
+    else if (error instanceof MalformedError) this.#warnOfClosing(error.message);
+    else this.services.host.logger.error(`A request failed: ${error instanceof Error ? error.stack : error}`);
+  }
+}
+
+/** The first four bytes of another protocol read as an absurd length. */
+function explainFrameSize({ length, message }: FrameSizeError): string {
+  if (length >>> 16 === 0x1603) return "it speaks TLS, and this listener is plain";
+  const start = String.fromCharCode(length >>> 24, length >>> 16 & 0xff, length >>> 8 & 0xff, length & 0xff);
+  if (["GET ", "POST", "PUT ", "HEAD"].includes(start)) return "it speaks HTTP, and this is the Kafka port";
+  return `${message} (socket.request.max.bytes)`;
+}

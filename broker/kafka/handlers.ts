@@ -1,0 +1,57 @@
+import type { Handler } from "./handler.ts";
+import { alterConfigs } from "./handlers/alter_configs.ts";
+import { apiVersions } from "./handlers/api_versions.ts";
+import { createPartitions } from "./handlers/create_partitions.ts";
+import { createTopics } from "./handlers/create_topics.ts";
+import { deleteGroups } from "./handlers/delete_groups.ts";
+import { deleteTopics } from "./handlers/delete_topics.ts";
+import { describeCluster } from "./handlers/describe_cluster.ts";
+import { describeConfigs } from "./handlers/describe_configs.ts";
+import { describeGroups } from "./handlers/describe_groups.ts";
+import { describeTopicPartitions } from "./handlers/describe_topic_partitions.ts";
+import { fetch } from "./handlers/fetch.ts";
+import { findCoordinator } from "./handlers/find_coordinator.ts";
+import { heartbeat } from "./handlers/heartbeat.ts";
+import { incrementalAlterConfigs } from "./handlers/incremental_alter_configs.ts";
+import { initProducerId } from "./handlers/init_producer_id.ts";
+import { joinGroup } from "./handlers/join_group.ts";
+import { leaveGroup } from "./handlers/leave_group.ts";
+import { listGroups } from "./handlers/list_groups.ts";
+import { listOffsets } from "./handlers/list_offsets.ts";
+import { metadata } from "./handlers/metadata.ts";
+import { offsetCommit } from "./handlers/offset_commit.ts";
+import { offsetDelete } from "./handlers/offset_delete.ts";
+import { offsetFetch } from "./handlers/offset_fetch.ts";
+import { offsetForLeaderEpoch } from "./handlers/offset_for_leader_epoch.ts";
+import { produce } from "./handlers/produce.ts";
+import { syncGroup } from "./handlers/sync_group.ts";
+
+/** Every API that the broker serves. ApiVersions advertises exactly this list. */
+export const handlers: readonly Handler[] = [
+  apiVersions(() => handlers),
+  produce,
+  fetch,
+  listOffsets,
+  offsetForLeaderEpoch,
+  initProducerId,
+  metadata,
+  describeCluster,
+  describeTopicPartitions,
+  createTopics,
+  createPartitions,
+  deleteTopics,
+  describeConfigs,
+  alterConfigs,
+  incrementalAlterConfigs,
+  findCoordinator,
+  joinGroup,
+  syncGroup,
+  heartbeat,
+  leaveGroup,
+  offsetCommit,
+  offsetFetch,
+  offsetDelete,
+  describeGroups,
+  listGroups,
+  deleteGroups,
+];

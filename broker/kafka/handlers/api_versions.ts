@@ -1,0 +1,23 @@
+import type { Api } from "../../../protocol/api.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
+import { type Handler, handler } from "../handler.ts";
+
+export function apiVersions(served: () => readonly Handler[]): Handler<typeof apiVersionsApi> {
+  return handler(apiVersionsApi, ({ clusterId, nodeId }, services) => {
+    // From version 5 a client may say whom it meant to reach, in case the address has passed to another node.
+    const isNamed = clusterId !== null;
+    if (isNamed !== (nodeId !== -1)) return { errorCode: ErrorCode.InvalidRequest, apiKeys: [] };
+    if (isNamed && (clusterId !== services.metadata.clusterId || nodeId !== services.nodeId)) {
+      return { errorCode: ErrorCode.RebootstrapRequired, apiKeys: [] };
+    }
+    const apiKeys = served().map(({ api }) => versionRange(api)).sort((a, b) => a.apiKey - b.apiKey);
+    return { errorCode: ErrorCode.None, apiKeys };
+  });
+}
+
+export function versionRange(
+  { key, minVersion, maxVersion }: Api,
+): { apiKey: number; minVersion: number; maxVersion: number } {
+  return { apiKey: key, minVersion, maxVersion };
+}

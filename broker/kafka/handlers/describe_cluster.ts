@@ -1,0 +1,28 @@
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { describeClusterApi } from "../../../protocol/messages/describe_cluster.ts";
+import { reachableBrokers } from "../addresses.ts";
+import { handler } from "../handler.ts";
+import { ALL_CLUSTER_OPERATIONS } from "../operations.ts";
+
+const BROKERS = 1;
+const CONTROLLERS = 2;
+
+export const describeCluster = handler(describeClusterApi, (request, services, { session }) => {
+  if (request.endpointType !== BROKERS) {
+    return {
+      errorCode: request.endpointType === CONTROLLERS
+        ? ErrorCode.MismatchedEndpointType
+        : ErrorCode.UnsupportedEndpointType,
+      errorMessage: "Rivulet has only broker endpoints, and each takes every admin request",
+      clusterId: "",
+      brokers: [],
+    };
+  }
+  return {
+    errorCode: ErrorCode.None,
+    clusterId: services.metadata.clusterId,
+    controllerId: services.nodeId,
+    brokers: reachableBrokers(services, session).map(({ nodeId, ...address }) => ({ brokerId: nodeId, ...address })),
+    clusterAuthorizedOperations: request.includeClusterAuthorizedOperations ? ALL_CLUSTER_OPERATIONS : undefined,
+  };
+});

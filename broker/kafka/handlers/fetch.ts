@@ -1,0 +1,52 @@
+/** Fetch sessions are declined, so every request names all its partitions. Replicas fetch over the peer port. */
+import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
+import { fetchApi } from "../../../protocol/messages/fetch.ts";
+import { NO_BYTES } from "../../../protocol/schema.ts";
+import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
+import { handler } from "../handler.ts";
+
+type Request = RequestOf<typeof fetchApi>;
+type PartitionData = ResponseInput<typeof fetchApi>["responses"][number]["partitions"][number];
+
+const READ_COMMITTED = 1;
+
+export const fetch = handler(fetchApi, async (request, services, { version, session }) => {
+  // Epoch 0 asks for a new session and -1 for none; any other continues a session that we never opened.
+  if (request.sessionEpoch !== 0 && request.sessionEpoch !== -1) {
+    return { errorCode: ErrorCode.FetchSessionIdNotFound, responses: [] };
+  }
+  const targets = request.topics.flatMap(({ topic: name, topicId: id, partitions }) =>
+    partitions.map(({ partition, currentLeaderEpoch, fetchOffset, partitionMaxBytes }) => ({
+      locate: () => services.replicas.leader(version >= 13 ? { id } : { name }, partition, currentLeaderEpoch),
+      offset: fetchOffset,
+      maxBytes: partitionMaxBytes,
+    }))
+  );
+  const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
+  return {
+    responses: request.topics.map(({ topic, topicId, partitions }) => ({
+      topic,
+      topicId,
+      partitions: partitions.map(({ partition }) => describe(partition, results.next().value!, request, version)),
+    })),
+  };
+});
+
+function describe(partitionIndex: number, result: Fetched, request: Request, version: number): PartitionData {
+  if (result instanceof KafkaError) {
+    const isTooNew = result.code === ErrorCode.KafkaStorageError && version <= 5;
+    const errorCode = isTooNew ? ErrorCode.NotLeaderOrFollower : result.code;
+    return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions: null, records: NO_BYTES };
+  }
+  const { highWatermark, log } = result.partition;
+  return {
+    partitionIndex,
+    errorCode: ErrorCode.None,
+    highWatermark,
+    lastStableOffset: highWatermark,
+    logStartOffset: log.startOffset,
+    abortedTransactions: request.isolationLevel === READ_COMMITTED ? [] : null,
+    records: result.batches?.slice ?? NO_BYTES,
+  };
+}

@@ -1,0 +1,65 @@
+import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
+import type { TimedOffset } from "../../../storage/log_reader.ts";
+import type { Partition } from "../../replication/partition.ts";
+import { handler } from "../handler.ts";
+
+enum Query {
+  Latest = -1,
+  Earliest = -2,
+  MaxTimestamp = -3,
+  EarliestLocal = -4,
+  LatestTiered = -5,
+  EarliestPendingUpload = -6,
+}
+
+const FIRST_VERSION: Record<number, number | undefined> = {
+  [Query.Latest]: 0,
+  [Query.Earliest]: 0,
+  [Query.MaxTimestamp]: 7,
+  [Query.EarliestLocal]: 8,
+  [Query.LatestTiered]: 9,
+  [Query.EarliestPendingUpload]: 11,
+};
+
+export const listOffsets = handler(listOffsetsApi, async (request, { replicas }, { version }) => {
+  const topics = [];
+  for (const { name, partitions: queries } of request.topics) {
+    const partitions = [];
+    for (const { partitionIndex, currentLeaderEpoch, timestamp } of queries) {
+      try {
+        const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
+        const found = await lookUp(partition, timestamp, version);
+        partitions.push({
+          partitionIndex,
+          errorCode: ErrorCode.None,
+          offset: found?.offset,
+          timestamp: found?.timestamp,
+          leaderEpoch: found && partition.epochAt(found.offset),
+        });
+      } catch (error) {
+        partitions.push({ partitionIndex, errorCode: errorFields(error).errorCode });
+      }
+    }
+    topics.push({ name, partitions });
+  }
+  return { topics };
+});
+
+async function lookUp(partition: Partition, query: number, version: number): Promise<TimedOffset | undefined> {
+  if (query >= 0) return await partition.findRecord(query);
+  if (version < (FIRST_VERSION[query] ?? Infinity)) {
+    throw new KafkaError(ErrorCode.UnsupportedVersion, `Timestamp ${query} means nothing in version ${version}`);
+  }
+  switch (query) {
+    case Query.Latest:
+      return { offset: partition.highWatermark, timestamp: -1 };
+    case Query.Earliest:
+    case Query.EarliestLocal:
+      return { offset: partition.log.startOffset, timestamp: -1 };
+    case Query.MaxTimestamp:
+      return await partition.findRecord("greatest");
+    default:
+      return undefined; // There is no tiered storage.
+  }
+}

@@ -1,0 +1,71 @@
+/** Versions 0 to 2 are refused. They are advertised only because librdkafka otherwise turns compression off. */
+import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
+import { readBatchHeader } from "../../../protocol/batch.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { produceApi } from "../../../protocol/messages/produce.ts";
+import { NO_BYTES } from "../../../protocol/schema.ts";
+import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
+import { refuseIfInternal } from "../../metadata/topic_names.ts";
+import type { Services } from "../../services.ts";
+import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
+
+type Request = RequestOf<typeof produceApi>;
+type TopicData = Request["topicData"][number];
+type PartitionResponse = ResponseInput<typeof produceApi>["responses"][number]["partitionResponses"][number];
+
+/** A client's timeout is meant for replication. Even one of 0 must leave the disk time to sync. */
+const MIN_TIMEOUT_MS = 1000;
+
+export const produce = handler(produceApi, (request, services, { version }) => {
+  const waits: Promise<void>[] = [];
+  const responses = request.topicData.map((topic) => ({
+    name: topic.name,
+    topicId: topic.topicId,
+    partitionResponses: topic.partitionData.map((data) => append(request, version, topic, data, services, waits)),
+  }));
+  if (request.acks !== 0) return Promise.all(waits).then(() => ({ responses }));
+  // Such a client reads no replies, so closing is the only way to make it look up the leader again.
+  if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
+  return Promise.all(waits).then(() => NO_REPLY);
+}, { pipelined: true });
+
+/** The response is final once the promise that this adds to `waits` has resolved. */
+function append(
+  { acks, timeoutMs }: Request,
+  version: number,
+  topic: TopicData,
+  { index, records }: TopicData["partitionData"][number],
+  { replicas }: Services,
+  waits: Promise<void>[],
+): PartitionResponse {
+  try {
+    if (version < 3) {
+      throw new KafkaError(ErrorCode.UnsupportedVersion, "Message formats before Kafka 0.11 are not stored");
+    }
+    if (acks !== -1 && acks !== 0 && acks !== 1) {
+      throw new KafkaError(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not 0, 1 or -1`);
+    }
+    const partition = replicas.leader(version >= 13 ? { id: topic.topicId } : topic, index);
+    refuseIfInternal(partition.id.topicName);
+    const batch = records ?? NO_BYTES;
+    const maxBytes = partition.config["max.message.bytes"];
+    validateProducedBatch(batch, { maxBytes, allowZstd: version >= 7, requireKeys: false });
+    if (readBatchHeader(batch).transactional) {
+      throw new KafkaError(ErrorCode.InvalidRecord, "Transactions are not supported");
+    }
+
+    const { baseOffset, logAppendTimeMs, acknowledged } = partition.append(batch, acks === -1 ? -1 : 1);
+    const { startOffset: logStartOffset } = partition.log;
+    const response = { index, errorCode: ErrorCode.None, baseOffset, logAppendTimeMs, logStartOffset };
+    waits.push(
+      acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
+        if (errorCode) Object.assign(response, { errorCode, baseOffset: -1, logAppendTimeMs: -1 });
+      }),
+    );
+    return response;
+  } catch (error) {
+    const { errorCode, errorMessage } = errorFields(error);
+    const isTooNew = errorCode === ErrorCode.KafkaStorageError && version < 4;
+    return { index, baseOffset: -1, errorCode: isTooNew ? ErrorCode.NotLeaderOrFollower : errorCode, errorMessage };
+  }
+}

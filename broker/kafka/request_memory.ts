@@ -1,0 +1,141 @@
+import { Alarm } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import type { Loan } from "../../protocol/frames.ts";
+
+const MIB = 1024 * 1024;
+/** Requests up to this size use recycled buffers, in powers of two. Larger ones get a buffer of their own. */
+const MAX_POOLED_BYTES = 2 * MIB;
+/** Room for several pipelined requests of the usual 16 KB, so that one read fetches them all. */
+const MIN_POOLED_BYTES = 128 * 1024;
+const POOLED_BUDGET_BYTES = 32 * MIB;
+const MAX_SPARE_BYTES = 8 * MIB;
+/** While others wait for memory, a borrower that has received nothing for this long is closed. */
+const STALL_MS = 2_000;
+/** And so is one that trickles for this long. */
+const TRICKLE_MS = 30_000;
+
+export interface Borrower {
+  readonly ended: AbortSignal;
+  /** Ends the connection, which returns its loan. */
+  evict(): void;
+}
+
+/**
+ * The node-wide bound on the bytes of requests that are being received. Pooled and larger requests have separate
+ * budgets, so that neither holds up the other, and one request of the largest allowed size always fits.
+ */
+export class RequestMemory implements Disposable {
+  readonly #pooled: Budget;
+  readonly #large: Budget;
+  #spares: Uint8Array[] = [];
+
+  constructor(clock: Clock, maxRequestBytes: number) {
+    this.#pooled = new Budget(clock, POOLED_BUDGET_BYTES);
+    this.#large = new Budget(clock, maxRequestBytes);
+  }
+
+  lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
+    if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), () => {});
+    const size = Math.max(MIN_POOLED_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
+    return this.#pooled.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
+  }
+
+  [Symbol.dispose](): void {
+    this.#pooled[Symbol.dispose]();
+    this.#large[Symbol.dispose]();
+  }
+
+  #takeSpare(size: number): Uint8Array {
+    const index = this.#spares.findLastIndex(({ length }) => length === size);
+    return index < 0 ? new Uint8Array(size) : this.#spares.splice(index, 1)[0];
+  }
+
+  #keepSpare(buffer: Uint8Array): void {
+    this.#spares.push(buffer);
+    while (this.#spares.reduce((sum, { length }) => sum + length, 0) > MAX_SPARE_BYTES) this.#spares.shift();
+  }
+}
+
+interface Holder {
+  readonly borrower: Borrower;
+  readonly sinceMs: number;
+  progressMs: number;
+}
+
+class Budget implements Disposable {
+  #usedBytes = 0;
+  readonly #holders = new Set<Holder>();
+  readonly #waiting = new Set<{ bytes: number; grant(): void }>();
+  readonly #alarm: Alarm;
+
+  constructor(private readonly clock: Clock, private readonly limitBytes: number) {
+    this.#alarm = new Alarm(clock, () => this.#evictStalled());
+  }
+
+  lend(
+    bytes: number,
+    borrower: Borrower,
+    allocate: () => Uint8Array,
+    recycle: (buffer: Uint8Array) => void,
+  ): Loan | Promise<Loan | undefined> {
+    const take = (): Loan => {
+      const nowMs = this.clock.monotonicMs();
+      const holder = { borrower, sinceMs: nowMs, progressMs: nowMs };
+      const buffer = allocate();
+      this.#holders.add(holder);
+      this.#usedBytes += bytes;
+      return {
+        buffer,
+        progressed: () => holder.progressMs = this.clock.monotonicMs(),
+        [Symbol.dispose]: () => {
+          this.#holders.delete(holder);
+          this.#usedBytes -= bytes;
+          recycle(buffer);
+          this.#grantWaiting();
+        },
+      };
+    };
+    if (this.#waiting.size === 0 && this.#fits(bytes)) return take();
+
+    return new Promise((resolve) => {
+      const leave = (loan?: Loan) => {
+        this.#waiting.delete(waiter);
+        borrower.ended.removeEventListener("abort", giveUp);
+        resolve(loan);
+      };
+      const giveUp = () => {
+        leave();
+        this.#grantWaiting();
+      };
+      const waiter = { bytes, grant: () => leave(take()) };
+      this.#waiting.add(waiter);
+      borrower.ended.addEventListener("abort", giveUp);
+      if (borrower.ended.aborted) giveUp();
+      this.#alarm.ringWithin(0);
+    });
+  }
+
+  [Symbol.dispose](): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  #fits(bytes: number): boolean {
+    return this.#usedBytes === 0 || this.#usedBytes + bytes <= this.limitBytes;
+  }
+
+  #grantWaiting(): void {
+    for (const waiter of this.#waiting) {
+      if (!this.#fits(waiter.bytes)) return;
+      waiter.grant();
+    }
+  }
+
+  #evictStalled(): void {
+    if (this.#waiting.size === 0) return;
+    const nowMs = this.clock.monotonicMs();
+    for (const { borrower, sinceMs, progressMs } of this.#holders) {
+      if (nowMs - progressMs >= STALL_MS || nowMs - sinceMs >= TRICKLE_MS) borrower.evict();
+    }
+    this.#alarm.ringWithin(STALL_MS / 4);
+  }
+}

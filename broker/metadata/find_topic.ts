@@ -1,0 +1,31 @@
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { Services } from "../services.ts";
+import type { TopicState } from "./records.ts";
+import { checkTopicName, isInternalTopic, unknownTopic } from "./topic_names.ts";
+
+/** Finds a topic, or creates it with the defaults if `auto.create.topics.enable` allows. */
+export async function findOrCreateTopic({ config, metadata, replicas }: Services, name: string): Promise<TopicState> {
+  const { settings } = config;
+  if (!metadata.image.topics.has(name) && settings["auto.create.topics.enable"] && !isInternalTopic(name)) {
+    try {
+      await metadata.submit({
+        kind: "createTopic",
+        name,
+        partitionCount: settings["num.partitions"],
+        replicationFactor: settings["default.replication.factor"],
+        overrides: {},
+      });
+    } catch (error) {
+      if (!(error instanceof KafkaError && error.code === ErrorCode.TopicAlreadyExists)) throw error;
+    }
+    await replicas.settled();
+  }
+  return findTopic({ metadata }, name);
+}
+
+export function findTopic({ metadata }: Pick<Services, "metadata">, name: string): TopicState {
+  const topic = metadata.image.topics.get(name);
+  if (topic) return topic;
+  checkTopicName(name);
+  throw unknownTopic(name);
+}

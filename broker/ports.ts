@@ -1,0 +1,60 @@
+import {
+  type Address,
+  type Connection,
+  errnoOf,
+  formatAddress,
+  type Listener,
+  messageOf,
+  type Network,
+  StartupError,
+} from "../host/mod.ts";
+import type { BrokerConfig } from "./config/mod.ts";
+import type { Endpoint } from "./metadata/records.ts";
+
+/** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
+export interface Doors {
+  kafka(connection: Connection, listener: string): void;
+  http(request: Request): Response | Promise<Response>;
+}
+
+export interface Ports extends AsyncDisposable {
+  readonly kafka: readonly Address[];
+  readonly http: Address;
+  /** The Kafka listeners as clients are to hear of them. */
+  readonly endpoints: readonly Endpoint[];
+}
+
+export async function bindPorts(network: Network, config: BrokerConfig, doors: Doors): Promise<Ports> {
+  await using bound = new AsyncDisposableStack();
+  const bind = (address: Address, option: string, listen: () => Listener): Address => {
+    try {
+      return bound.use(listen()).address;
+    } catch (cause) {
+      throw new StartupError(`Cannot listen on ${formatAddress(address)}: ${explain(cause, option)}`, { cause });
+    }
+  };
+  const kafka = config.listeners.map(({ name, bind: address }) =>
+    bind(address, "--port", () => network.listen(address, (connection) => doors.kafka(connection, name)))
+  );
+  const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http));
+  const endpoints = config.listeners.map(({ name, advertised }, i) => ({
+    listener: name,
+    host: advertised?.host ?? null,
+    port: advertised?.port || kafka[i].port,
+  }));
+  const listeners = bound.move();
+  return { kafka, http, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
+}
+
+function explain(error: unknown, option: string): string {
+  switch (errnoOf(error)) {
+    case "EADDRINUSE":
+      return `another process is using that port; stop it or pass a different ${option}`;
+    case "EACCES":
+      return `this user may not use that port; pass a ${option} of 1024 or more`;
+    case "EADDRNOTAVAIL":
+      return "this machine has no such address; give one of its own, or 0.0.0.0, in --host or listeners";
+    default:
+      return `${messageOf(error)}; check --host and listeners`;
+  }
+}

@@ -1,0 +1,66 @@
+/** How consumers read, whether over Kafka or HTTP. */
+import { KafkaError } from "../../protocol/errors.ts";
+import type { Batches } from "../../storage/log_reader.ts";
+import type { Services } from "../services.ts";
+import { longPoll } from "./long_poll.ts";
+import type { Partition } from "./partition.ts";
+
+export interface FetchTarget {
+  /** Throws a `KafkaError` if the partition cannot be read here. */
+  locate(): Partition;
+  readonly offset: number;
+  readonly maxBytes: number;
+}
+
+export interface FetchLimits {
+  readonly minBytes: number;
+  readonly maxBytes: number;
+  readonly maxWaitMs: number;
+  readonly signal: AbortSignal;
+}
+
+/** The caller owns the slices. */
+export type Fetched = { partition: Partition; batches?: Batches } | KafkaError;
+
+/** Reads committed batches, one result per target. Waits for `minBytes` unless there is an error to report. */
+export function fetchCommitted(
+  { host, config }: Pick<Services, "host" | "config">,
+  targets: readonly FetchTarget[],
+  { minBytes, maxBytes, maxWaitMs, signal }: FetchLimits,
+): Promise<Fetched[]> {
+  return longPoll(host.clock, {
+    maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
+    signal,
+    watch: (wake) =>
+      targets.flatMap((target) => {
+        try {
+          return [target.locate().watch(wake)];
+        } catch {
+          return []; // The first attempt reports it.
+        }
+      }),
+    async attempt(isLast) {
+      const budget = Math.min(maxBytes, config.settings["fetch.max.bytes"]);
+      const results: Fetched[] = [];
+      let bytes = 0;
+      let isUrgent = isLast;
+      for (const target of targets) {
+        try {
+          const partition = target.locate();
+          const { highWatermark } = partition;
+          const batches = await partition.read(target.offset, Math.min(target.maxBytes, budget - bytes), bytes === 0);
+          results.push({ partition, batches });
+          bytes += batches?.slice.length ?? 0;
+          // A read that a limit or a segment's end cut short would gain nothing by waiting.
+          isUrgent ||= (batches?.nextOffset ?? target.offset) < highWatermark;
+        } catch (error) {
+          if (!(error instanceof KafkaError)) throw error;
+          results.push(error);
+          isUrgent = true;
+        }
+      }
+      if (isUrgent || bytes >= minBytes) return results;
+      for (const result of results) if ("partition" in result) result.batches?.slice[Symbol.dispose]();
+    },
+  });
+}

@@ -1,0 +1,157 @@
+import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { notLeader, Partition, type PartitionId } from "./partition.ts";
+
+const RETRY_MS = 1000;
+
+/** Keeps this node's partitions, and their directories, in step with the metadata. */
+export class Replicas {
+  /** By topic id, then index. */
+  readonly #partitions = new Map<string, Map<number, Partition>>();
+  readonly #listeners = new Listeners();
+  readonly #diskWork = new Serial();
+  readonly #retry: Alarm;
+  #subscription?: Disposable;
+
+  constructor(
+    private readonly directory: DataDirectory,
+    private readonly logs: LogStore,
+    private readonly config: BrokerConfig,
+    private readonly metadata: Metadata,
+    private readonly nodeId: number,
+  ) {
+    this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
+  }
+
+  /** Call once the image is current: an old one would make good directories look unknown. */
+  start(): void {
+    this.#subscription = this.metadata.onChange(() => this.#reconcile());
+    this.#reconcile();
+  }
+
+  /** Resolves once the partitions of the current image are open, or have failed to open. */
+  settled(): Promise<void> {
+    return this.#diskWork.idle();
+  }
+
+  /** Calls back after partitions have opened or closed, or their state has changed. */
+  onChange(listener: () => void): Disposable {
+    return this.#listeners.add(listener);
+  }
+
+  all(): Partition[] {
+    return [...this.#partitions.values()].flatMap((partitions) => [...partitions.values()]);
+  }
+
+  partition(topicName: string, index: number): Partition | undefined {
+    const topic = this.metadata.image.topics.get(topicName);
+    return topic && this.#partitions.get(topic.id)?.get(index);
+  }
+
+  /** The partition that a client names, which this node must lead. Throws what the client needs to hear otherwise. */
+  leader(topicRef: { name: string } | { id: string }, index: number, clientEpoch?: number): Partition {
+    const { image } = this.metadata;
+    const topic = "id" in topicRef ? image.topicsById.get(topicRef.id) : image.topics.get(topicRef.name);
+    if (!topic) throw "id" in topicRef ? unknownTopicId(topicRef.id) : unknownTopic(topicRef.name);
+    if (!topic.partitions[index]) {
+      throw new KafkaError(
+        ErrorCode.UnknownTopicOrPartition,
+        `Topic ${topic.name} has no partition ${index}; its last is ${topic.partitions.length - 1}`,
+      );
+    }
+    const partition = this.#partitions.get(topic.id)?.get(index);
+    if (!partition) throw notLeader(`${topic.name}-${index}`);
+    partition.checkLeader(clientEpoch);
+    return partition;
+  }
+
+  /** Answers all that waits on a partition. The logs stay open for their store to close. */
+  async close(): Promise<void> {
+    this.#subscription?.[Symbol.dispose]();
+    this.#subscription = undefined;
+    this.#retry[Symbol.dispose]();
+    await this.settled();
+    for (const partition of this.all()) partition.retire();
+  }
+
+  #reconcile(): void {
+    this.#updatePartitions();
+    this.#diskWork.run(async () => {
+      try {
+        await this.#removeUnwanted();
+        await this.#openWanted();
+      } catch (error) {
+        this.directory.reportFault(error);
+        this.#retry.ringWithin(RETRY_MS);
+      }
+    });
+  }
+
+  /** Synchronous with the image, so that no request is served under a state that has been superseded. */
+  #updatePartitions(): void {
+    for (const [topicId, partitions] of this.#partitions) {
+      const topic = this.metadata.image.topicsById.get(topicId);
+      const config = topic && topicConfig(this.config, this.metadata.image, this.nodeId, topic);
+      for (const [index, partition] of partitions) {
+        if (config && this.#holds(topic, index)) {
+          partition.update(topic.partitions[index], config);
+        } else {
+          partitions.delete(index);
+          partition.retire();
+        }
+      }
+      if (partitions.size === 0) this.#partitions.delete(topicId);
+    }
+    this.#listeners.notify();
+  }
+
+  async #removeUnwanted(): Promise<void> {
+    const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
+    await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
+      const isDeleted = stored.topicId !== undefined && this.metadata.image.deletedTopicIds.has(stored.topicId);
+      if (isDeleted) return await this.logs.delete(stored);
+      const path = await this.logs.setAside(stored);
+      this.directory.host.logger.warn(`${stored.log.directory} belongs to no known partition; it is now ${path}`);
+    });
+  }
+
+  async #openWanted(): Promise<void> {
+    const wanted = this.metadata.image.topics.values().flatMap((topic) =>
+      [...topic.partitions.keys()]
+        .filter((index) => this.#holds(topic, index) && !this.#partitions.get(topic.id)?.has(index))
+        .map((index) => ({ topicName: topic.name, topicId: topic.id, index }))
+    ).toArray();
+    if (wanted.length === 0) return;
+    try {
+      await forEachConcurrently(wanted, CONCURRENT_LOG_OPERATIONS, (id) => this.#open(id));
+    } finally {
+      this.#listeners.notify();
+    }
+  }
+
+  async #open(id: PartitionId): Promise<void> {
+    if (!this.#subscription) return;
+    const log = await this.logs.ensure(id.topicName, id.index, id.topicId);
+    // If the image has changed meanwhile, another round is already queued.
+    const topic = this.metadata.image.topicsById.get(id.topicId);
+    if (!log || !topic || !this.#holds(topic, id.index)) return;
+    const partition = new Partition(this.directory, this.nodeId, id, log);
+    partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
+    this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
+  }
+
+  #holds(topic: TopicState | undefined, index: number): boolean {
+    return topic?.partitions[index]?.replicas.includes(this.nodeId) ?? false;
+  }
+
+  #topicOf({ topicId, topicName }: StoredLog): TopicState | undefined {
+    const { image } = this.metadata;
+    return topicId === undefined ? image.topics.get(topicName) : image.topicsById.get(topicId);
+  }
+}

@@ -1,0 +1,17 @@
+import type { Host } from "../host/mod.ts";
+import type { BrokerConfig } from "./config/mod.ts";
+import type { GroupCoordinator } from "./groups/coordinator.ts";
+import type { Metadata } from "./metadata/metadata.ts";
+import type { ProducerIds } from "./metadata/producer_ids.ts";
+import type { Replicas } from "./replication/replicas.ts";
+
+/** The parts of a running broker that Kafka handlers and HTTP routes work with. */
+export interface Services {
+  readonly host: Host;
+  readonly config: BrokerConfig;
+  readonly nodeId: number;
+  readonly metadata: Metadata;
+  readonly replicas: Replicas;
+  readonly producerIds: ProducerIds;
+  readonly groups: GroupCoordinator;
+}

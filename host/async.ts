@@ -1,0 +1,89 @@
+/** Small tools for asynchronous code that must also run on a simulated clock. */
+import type { Clock } from "./mod.ts";
+
+/** Resolves after the delay, or as soon as `signal` aborts. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const timer = clock.after(delayMs, wake);
+    signal?.addEventListener("abort", wake);
+
+    function wake(): void {
+      timer[Symbol.dispose]();
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    }
+  });
+}
+
+/** Runs tasks one at a time, in order. */
+export class Serial {
+  #last: Promise<unknown> = Promise.resolve();
+
+  run<T>(task: () => T | Promise<T>): Promise<T> {
+    const result = this.#last.then(task);
+    this.#last = result.catch(() => {});
+    return result;
+  }
+
+  /** Resolves once the tasks given so far have ended, well or badly. */
+  async idle(): Promise<void> {
+    await this.#last;
+  }
+}
+
+export class Listeners {
+  readonly #listeners = new Set<() => void>();
+
+  add(listener: () => void): Disposable {
+    this.#listeners.add(listener);
+    return { [Symbol.dispose]: () => this.#listeners.delete(listener) };
+  }
+
+  notify(): void {
+    if (this.#listeners.size > 0) [...this.#listeners].forEach((listener) => listener());
+  }
+}
+
+/** A timer that is set at most once at a time, to the earliest moment asked for. */
+export class Alarm implements Disposable {
+  #timer?: Disposable;
+  #dueMs = Infinity;
+
+  constructor(private readonly clock: Clock, private readonly ring: () => void) {}
+
+  ringWithin(delayMs: number): void {
+    const dueMs = this.clock.monotonicMs() + delayMs;
+    if (dueMs >= this.#dueMs) return;
+    this.cancel();
+    this.#dueMs = dueMs;
+    this.#timer = this.clock.after(delayMs, () => {
+      this.#dueMs = Infinity;
+      this.ring();
+    });
+  }
+
+  cancel(): void {
+    this.#timer?.[Symbol.dispose]();
+    this.#dueMs = Infinity;
+  }
+
+  /** Cancels, and ignores all later requests. */
+  [Symbol.dispose](): void {
+    this.cancel();
+    this.#dueMs = -Infinity;
+  }
+}
+
+/** Works through `items`, at most `limit` at a time. If one fails, the others still end before this rejects. */
+export async function forEachConcurrently<T>(
+  items: Iterable<T>,
+  limit: number,
+  task: (item: T) => Promise<void>,
+): Promise<void> {
+  const queue = [...items].values();
+  const outcomes = await Promise.allSettled(Array.from({ length: limit }, async () => {
+    for (const item of queue) await task(item);
+  }));
+  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+}

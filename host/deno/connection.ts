@@ -1,0 +1,90 @@
+import type { Address, Connection, FileSlice } from "../mod.ts";
+import { DenoSlice } from "./file.ts";
+import type { Libc } from "./libc.ts";
+
+/** Smaller parts are gathered in a buffer of this size, which costs less than a trip to the thread pool for each. */
+const CHUNK_BYTES = 64 * 1024;
+const MAX_SPARE_CHUNKS = 16;
+
+const spareChunks: Uint8Array[] = [];
+
+export class DenoConnection implements Connection {
+  readonly localAddress: Address;
+  readonly remoteAddress: Address;
+  readonly #descriptor: number | undefined;
+  #closed = false;
+
+  constructor(private readonly socket: Deno.TcpConn, private readonly libc: Libc | undefined) {
+    this.localAddress = toAddress(socket.localAddr);
+    this.remoteAddress = toAddress(socket.remoteAddr);
+    this.#descriptor = descriptorOf(socket);
+    socket.setNoDelay(true);
+    socket.setKeepAlive(true);
+  }
+
+  read(into: Uint8Array): Promise<number> {
+    return this.socket.read(into).then((count) => count ?? 0, () => 0);
+  }
+
+  send(parts: readonly (Uint8Array | FileSlice)[]): Promise<void> {
+    return parts.length === 1 && parts[0] instanceof Uint8Array ? this.#write(parts[0]) : this.#gather(parts);
+  }
+
+  close(): void {
+    if (!this.#closed) this.socket.close();
+    this.#closed = true;
+  }
+
+  async #gather(parts: readonly (Uint8Array | FileSlice)[]): Promise<void> {
+    const chunk = spareChunks.pop() ?? new Uint8Array(CHUNK_BYTES);
+    let filled = 0;
+    const flush = async () => {
+      await this.#write(chunk.subarray(0, filled));
+      filled = 0;
+    };
+
+    for (const part of parts) {
+      for (let sent = 0; sent < part.length;) {
+        if (part.length - sent >= CHUNK_BYTES) {
+          await flush();
+          sent += await this.#sendInPlace(part, sent);
+        }
+        // After a `sendfile` that filled the socket, this chunk does the waiting, where it holds up no thread.
+        const room = chunk.subarray(filled, filled + part.length - sent);
+        if (part instanceof Uint8Array) room.set(part.subarray(sent, sent + room.length));
+        else await part.read(room, sent);
+        sent += room.length;
+        filled += room.length;
+        if (filled === CHUNK_BYTES) await flush();
+      }
+    }
+    await flush();
+    if (spareChunks.length < MAX_SPARE_CHUNKS) spareChunks.push(chunk);
+  }
+
+  /** Sends as much of the part as can go without copying, and returns the count. */
+  async #sendInPlace(part: Uint8Array | FileSlice, skip: number): Promise<number> {
+    if (part instanceof Uint8Array) {
+      await this.#write(part.subarray(skip));
+      return part.length - skip;
+    }
+    const { libc } = this;
+    const socket = this.#descriptor;
+    if (!libc || socket === undefined || this.#closed || !(part instanceof DenoSlice)) return 0;
+    return await part.file.withReader((file) => libc.sendfile(socket, file, part.position + skip, part.length - skip));
+  }
+
+  async #write(bytes: Uint8Array): Promise<void> {
+    for (let sent = 0; sent < bytes.length;) sent += await this.socket.write(sent ? bytes.subarray(sent) : bytes);
+  }
+}
+
+export function toAddress({ hostname, port }: Deno.NetAddr): Address {
+  return { host: hostname.replace(/^::ffff:(?=\d+\.)/, ""), port };
+}
+
+/** Deno keeps the descriptor of an accepted connection under a private symbol. */
+function descriptorOf(socket: Deno.TcpConn): number | undefined {
+  const key = Object.getOwnPropertySymbols(socket).find((symbol) => symbol.description === "Deno.internal.fd");
+  return (key && Reflect.get(socket, key)) ?? undefined;
+}

@@ -1,0 +1,171 @@
+import fs from "node:fs";
+import type { DiskFile, FileSlice } from "../mod.ts";
+import type { Libc } from "./libc.ts";
+import type { SyncQueue } from "./sync_queue.ts";
+
+/** Each holds up to three descriptors, which leaves most of a limit of 1,024 to connections. */
+const MAX_OPEN_FILES = 128;
+
+/** Takes the descriptors of the files that were used longest ago. They reopen when needed. */
+export class DescriptorCache {
+  readonly #files = new Set<DenoFile>();
+  #newest?: DenoFile;
+
+  touch(file: DenoFile): void {
+    if (file === this.#newest) return;
+    this.#newest = file;
+    this.#files.delete(file);
+    this.#files.add(file);
+    if (this.#files.size > MAX_OPEN_FILES) this.evict(this.#files.values().next().value!);
+  }
+
+  evict(file: DenoFile): void {
+    if (file === this.#newest) this.#newest = undefined;
+    this.#files.delete(file);
+    file.releaseDescriptors();
+  }
+}
+
+export class DenoFile implements DiskFile {
+  #writer?: Deno.FsFile;
+  #writerPosition = 0;
+  /** Apart from the writer, because Deno lends a handle to its pending operation. */
+  #syncer?: Deno.FsFile;
+  /** A bare descriptor, because `FsFile` can neither read at a position nor serve `sendfile`. */
+  #reader?: number;
+  #readsInProgress = 0;
+  #liveSlices = 0;
+  #cached = false;
+  #closed = false;
+
+  constructor(
+    private readonly path: string,
+    public size: number,
+    private readonly cache: DescriptorCache,
+    private readonly syncs: SyncQueue,
+    private readonly libc: Libc | undefined,
+  ) {}
+
+  write(bytes: Uint8Array, position: number): void {
+    const writer = this.#openWriter();
+    if (position !== this.#writerPosition) this.#writerPosition = writer.seekSync(position, Deno.SeekMode.Start);
+    for (let rest = bytes;; rest = bytes.subarray(this.#writerPosition - position)) {
+      this.#writerPosition += writer.writeSync(rest);
+      this.size = Math.max(this.size, this.#writerPosition);
+      if (this.#writerPosition === position + bytes.length) return;
+    }
+  }
+
+  async read(into: Uint8Array, position: number): Promise<number> {
+    const wanted = into.subarray(0, Math.max(0, this.size - position));
+    if (wanted.length === 0) return 0;
+    let filled = this.libc?.readCached(this.#openReader(), wanted, position) ?? 0;
+    while (filled < wanted.length) {
+      const count = await this.withReader((reader) => readInPool(reader, wanted.subarray(filled), position + filled));
+      if (count === 0) break;
+      filled += count;
+    }
+    return filled;
+  }
+
+  truncate(size: number): void {
+    this.#openWriter().truncateSync(size);
+    this.size = size;
+  }
+
+  sync(): Promise<void> {
+    return this.syncs.run(this.path, () => {
+      this.#use();
+      return (this.#syncer ??= Deno.openSync(this.path)).syncData();
+    });
+  }
+
+  slice(position: number, length: number): FileSlice {
+    if (this.#closed) throw new Error(`${this.path} is closed`);
+    this.#liveSlices++;
+    return new DenoSlice(this, position, length, () => {
+      this.#liveSlices--;
+      this.#releaseReader();
+    });
+  }
+
+  /** Keeps the descriptor open, and so not reused, until `task` ends. */
+  async withReader<T>(task: (reader: number) => Promise<T>): Promise<T> {
+    const reader = this.#openReader();
+    this.#readsInProgress++;
+    try {
+      return await task(reader);
+    } finally {
+      this.#readsInProgress--;
+      this.#releaseReader();
+    }
+  }
+
+  releaseDescriptors(): void {
+    this.#writer?.close();
+    this.#syncer?.close();
+    this.#writer = this.#syncer = undefined;
+    this.#cached = false;
+    this.#releaseReader();
+  }
+
+  [Symbol.dispose](): void {
+    if (this.#closed) return;
+    try {
+      if (this.#liveSlices > 0) this.#openReader(); // The path may be gone by the time they are sent.
+    } catch {
+      // Sending them fails instead, and their clients ask again.
+    }
+    this.#closed = true;
+    this.cache.evict(this);
+  }
+
+  #use(): void {
+    if (this.#closed) throw new Error(`${this.path} is closed`);
+    this.#cached = true;
+    this.cache.touch(this);
+  }
+
+  #openWriter(): Deno.FsFile {
+    this.#use();
+    if (!this.#writer) this.#writerPosition = 0;
+    return this.#writer ??= Deno.openSync(this.path, { write: true });
+  }
+
+  #openReader(): number {
+    if (this.#closed && this.#reader !== undefined) return this.#reader;
+    this.#use();
+    return this.#reader ??= fs.openSync(this.path, "r");
+  }
+
+  #releaseReader(): void {
+    const needed = this.#cached || this.#readsInProgress > 0 || (this.#closed && this.#liveSlices > 0);
+    if (needed || this.#reader === undefined) return;
+    fs.closeSync(this.#reader);
+    this.#reader = undefined;
+  }
+}
+
+export class DenoSlice implements FileSlice {
+  constructor(
+    readonly file: DenoFile,
+    readonly position: number,
+    readonly length: number,
+    private release: (() => void) | undefined,
+  ) {}
+
+  async read(into: Uint8Array, skip: number): Promise<void> {
+    if (await this.file.read(into, this.position + skip) < into.length) throw new Error("The file was truncated");
+  }
+
+  [Symbol.dispose](): void {
+    this.release?.();
+    this.release = undefined;
+  }
+}
+
+function readInPool(descriptor: number, into: Uint8Array, position: number): Promise<number> {
+  return new Promise((resolve, reject) =>
+    fs.read(descriptor, into, 0, into.length, position, (error, count) => error ? reject(error) : resolve(count))
+  );
+}

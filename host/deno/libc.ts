@@ -1,0 +1,46 @@
+/** The two Linux calls that Deno lacks and the read path needs. */
+export interface Libc {
+  /** Reads only what the page cache holds, so it never blocks. Returns the count, which may be 0. */
+  readCached(file: number, into: Uint8Array, position: number): number;
+  /** Sends what the socket has room for, from the thread pool. Returns the count: 0 if it is full or broken. */
+  sendfile(socket: number, file: number, position: number, length: number): Promise<number>;
+}
+
+const RWF_NOWAIT = 8;
+
+let loaded: Libc | undefined;
+
+export function loadLibc(): Libc | undefined {
+  if (Deno.build.os !== "linux" || Deno.permissions.querySync({ name: "ffi" }).state !== "granted") return undefined;
+  return loaded ??= open();
+}
+
+function open(): Libc {
+  // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
+  const { preadv2, sendfile, dup, close } = Deno.dlopen("libc.so.6", {
+    preadv2: { parameters: ["i32", "buffer", "i32", "i64", "i32"], result: "i32" },
+    sendfile: { parameters: ["i32", "i32", "buffer", "usize"], result: "i32", nonblocking: true },
+    dup: { parameters: ["i32"], result: "i32" },
+    close: { parameters: ["i32"], result: "i32" },
+  }).symbols;
+  const iovec = new BigUint64Array(2);
+
+  return {
+    readCached(file, into, position) {
+      iovec[0] = Deno.UnsafePointer.value(Deno.UnsafePointer.of(into as Uint8Array<ArrayBuffer>));
+      iovec[1] = BigInt(into.length);
+      return Math.max(0, preadv2(file, iovec, 1, BigInt(position), RWF_NOWAIT));
+    },
+
+    async sendfile(socket, file, position, length) {
+      // If the connection closed while this call queued, its descriptor could pass to another client.
+      const ownSocket = dup(socket);
+      if (ownSocket < 0) return 0;
+      try {
+        return Math.max(0, await sendfile(ownSocket, file, BigInt64Array.of(BigInt(position)), BigInt(length)));
+      } finally {
+        close(ownSocket);
+      }
+    },
+  };
+}

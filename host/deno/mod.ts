@@ -1,0 +1,33 @@
+import type { Clock, Host, Logger, Random } from "../mod.ts";
+import { DenoDisk } from "./disk.ts";
+import { loadLibc } from "./libc.ts";
+import { DenoNetwork } from "./network.ts";
+
+/** `setTimeout` fires at once if asked to wait longer than this. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+
+const clock: Clock = {
+  monotonicMs: () => performance.now(),
+  wallMs: () => Date.now(),
+  after(delayMs, callback) {
+    let timer: ReturnType<typeof setTimeout>;
+    const wait = (leftMs: number) => {
+      timer = leftMs > MAX_TIMEOUT_MS
+        ? setTimeout(wait, MAX_TIMEOUT_MS, leftMs - MAX_TIMEOUT_MS)
+        : setTimeout(callback, Math.max(0, Math.ceil(leftMs)));
+    };
+    wait(delayMs);
+    return { [Symbol.dispose]: () => clearTimeout(timer) };
+  },
+};
+
+const random: Random = {
+  bytes: (length) => crypto.getRandomValues(new Uint8Array(length)),
+  fraction: () => Math.random(),
+};
+
+/** The real machine. Without FFI, files are read in the thread pool and sent through buffers. */
+export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host {
+  const libc = ffi ? loadLibc() : undefined;
+  return { disk: new DenoDisk(libc), network: new DenoNetwork(libc, logger), clock, random, logger };
+}

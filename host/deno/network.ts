@@ -1,0 +1,89 @@
+import { type Address, type Connection, errnoOf, type Listener, type Logger, messageOf, type Network } from "../mod.ts";
+import { DenoConnection, toAddress } from "./connection.ts";
+import type { Libc } from "./libc.ts";
+
+const BACKLOG = 4096;
+const RETRY_MS = 100;
+const WARNING_INTERVAL_MS = 60_000;
+
+export class DenoNetwork implements Network {
+  #lastWarningMs = -Infinity;
+
+  constructor(private readonly libc: Libc | undefined, private readonly logger: Logger) {}
+
+  listen({ host, port }: Address, onConnection: (connection: Connection) => void): Listener {
+    const listener = Deno.listen({ hostname: host, port, tcpBacklog: BACKLOG });
+    let closed = false;
+    const accepting = (async () => {
+      while (!closed) {
+        const connection = await listener.accept().then((socket) => this.#wrap(socket)).catch(async (error) => {
+          // A client that resets before it is accepted makes `accept` throw too, and is of no concern.
+          if (errnoOf(error) === "EMFILE" || errnoOf(error) === "ENFILE") await this.#backOff(error);
+        });
+        if (closed) connection?.close();
+        else if (connection) onConnection(connection);
+      }
+    })();
+    return {
+      address: toAddress(listener.addr),
+      async [Symbol.asyncDispose]() {
+        closed = true;
+        listener.close();
+        await accepting;
+      },
+    };
+  }
+
+  serveHttp({ host, port }: Address, respond: (request: Request) => Response | Promise<Response>): Listener {
+    const closing = new AbortController();
+    const serve = (port: number) =>
+      Deno.serve({ hostname: host, port, signal: closing.signal, onListen() {} }, (request) => respond(request));
+    let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(port);
+    const address = toAddress(server.addr);
+    const serving = (async () => {
+      // Deno's server gives up when `accept` runs out of descriptors.
+      while (!closing.signal.aborted) {
+        try {
+          await (server ??= serve(address.port)).finished;
+        } catch (error) {
+          server = undefined;
+          await this.#backOff(error);
+        }
+      }
+    })();
+    return {
+      address,
+      async [Symbol.asyncDispose]() {
+        closing.abort();
+        await serving;
+      },
+    };
+  }
+
+  async connect({ host, port }: Address, timeoutMs: number): Promise<Connection> {
+    const timeout = new AbortController();
+    const timer = setTimeout(() => timeout.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
+    try {
+      return this.#wrap(await Deno.connect({ hostname: host, port, signal: timeout.signal }));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  #wrap(socket: Deno.TcpConn): Connection {
+    try {
+      return new DenoConnection(socket, this.libc);
+    } catch (error) {
+      socket.close();
+      throw error;
+    }
+  }
+
+  async #backOff(error: unknown): Promise<void> {
+    if (performance.now() - this.#lastWarningMs > WARNING_INTERVAL_MS) {
+      this.#lastWarningMs = performance.now();
+      this.logger.warn(`Cannot accept connections: ${messageOf(error)}; raise the open-file limit (ulimit -n)`);
+    }
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+}

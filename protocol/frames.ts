@@ -1,0 +1,101 @@
+import type { Connection } from "../host/mod.ts";
+import { int32At, MalformedError } from "./reader.ts";
+
+/** Each connection keeps this much. Most requests fit, and so need nothing from anyone else's memory. */
+const OWN_BUFFER_BYTES = 4096;
+const PREFIX_BYTES = 4;
+
+/** A buffer on loan for a frame that does not fit the connection's own. */
+export interface Loan extends Disposable {
+  readonly buffer: Uint8Array;
+  /** Tells the lender that bytes are still arriving. */
+  progressed(): void;
+}
+
+/** Gives a buffer of at least that size when memory allows, or undefined if the connection has ended first. */
+export type Lender = (bytes: number) => Loan | Promise<Loan | undefined>;
+
+export const lendFreshBuffer: Lender = (bytes) => ({
+  buffer: new Uint8Array(bytes),
+  progressed() {},
+  [Symbol.dispose]() {},
+});
+
+/** Cuts a stream into frames that each start with an int32 length. */
+export class FrameReader implements Disposable {
+  readonly #own = new Uint8Array(OWN_BUFFER_BYTES);
+  #loan?: Loan;
+  #buffer: Uint8Array = this.#own;
+  #start = 0;
+  #end = 0;
+
+  constructor(private readonly connection: Connection, public maxFrameBytes: number, private readonly lend: Lender) {}
+
+  /** The next frame without its prefix, or undefined at the end. It is valid until the next call of any method. */
+  async read(): Promise<Uint8Array | undefined> {
+    while (true) {
+      const frame = this.buffered();
+      if (frame) return frame;
+      if (!await this.#makeRoom()) return undefined;
+      const count = await this.connection.read(this.#buffer.subarray(this.#end));
+      if (count === 0) return undefined;
+      this.#end += count;
+      this.#loan?.progressed();
+    }
+  }
+
+  /** As `read`, but only if the frame has already arrived. */
+  buffered(): Uint8Array | undefined {
+    const frameEnd = this.#start + this.#neededBytes();
+    if (frameEnd > this.#end) return undefined;
+    const frame = this.#buffer.subarray(this.#start + PREFIX_BYTES, frameEnd);
+    this.#start = frameEnd;
+    return frame;
+  }
+
+  [Symbol.dispose](): void {
+    this.#loan?.[Symbol.dispose]();
+    this.#loan = undefined;
+  }
+
+  #neededBytes(): number {
+    if (this.#end - this.#start < PREFIX_BYTES) return PREFIX_BYTES;
+    const length = int32At(this.#buffer, this.#start);
+    if (length < 0 || length > this.maxFrameBytes) throw new FrameSizeError(length, this.maxFrameBytes);
+    return PREFIX_BYTES + length;
+  }
+
+  /** Moves what there is of the next frame to where all of it will fit. */
+  async #makeRoom(): Promise<boolean> {
+    const needed = this.#neededBytes();
+    const hasRoom = this.#start + needed <= this.#buffer.length;
+    if (needed <= OWN_BUFFER_BYTES) this.#moveTo(this.#own);
+    else if (hasRoom) return true;
+    else if (needed <= this.#buffer.length) this.#moveTo(this.#buffer, this.#loan);
+    else {
+      // Holding one loan while waiting for another could deadlock.
+      if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
+      const loan = await this.lend(needed);
+      if (!loan) return false;
+      this.#moveTo(loan.buffer, loan);
+    }
+    return true;
+  }
+
+  #moveTo(buffer: Uint8Array, loan?: Loan): void {
+    if (this.#end > this.#start && (buffer !== this.#buffer || this.#start > 0)) {
+      buffer.set(this.#buffer.subarray(this.#start, this.#end));
+    }
+    if (loan !== this.#loan) this.#loan?.[Symbol.dispose]();
+    this.#loan = loan;
+    this.#buffer = buffer;
+    this.#end -= this.#start;
+    this.#start = 0;
+  }
+}
+
+export class FrameSizeError extends MalformedError {
+  constructor(readonly length: number, limit: number) {
+    super(`a frame of ${length} bytes is outside the limit of ${limit}`);
+  }
+}

@@ -1,0 +1,42 @@
+/** Small files that are replaced whole: a line with the CRC-32C, in hex, of the JSON that follows it. */
+import type { Disk } from "../host/mod.ts";
+import { crc32c } from "../protocol/crc32c.ts";
+
+const HEADER_LENGTH = 9;
+
+export async function readText(disk: Disk, path: string): Promise<string> {
+  using file = disk.open(path);
+  const bytes = new Uint8Array(file.size);
+  await file.read(bytes, 0);
+  return new TextDecoder().decode(bytes);
+}
+
+/** A power cut leaves the old content or the new, and the new once this resolves. */
+export async function replaceText(disk: Disk, directory: string, name: string, text: string): Promise<void> {
+  const draft = `${directory}/${name}.tmp`;
+  {
+    using file = disk.create(draft);
+    file.write(new TextEncoder().encode(text), 0);
+    await file.sync();
+  }
+  disk.rename(draft, `${directory}/${name}`);
+  await disk.syncDirectory(directory);
+}
+
+/** Returns undefined if the file is missing or damaged. */
+export async function readChecked<T>(disk: Disk, directory: string, name: string): Promise<T | undefined> {
+  const path = `${directory}/${name}`;
+  if (!disk.exists(path)) return undefined;
+  const text = await readText(disk, path);
+  const json = text.slice(HEADER_LENGTH);
+  return text.startsWith(headerFor(json)) && json !== "" ? JSON.parse(json) : undefined;
+}
+
+export function writeChecked<T>(disk: Disk, directory: string, name: string, value: T): Promise<void> {
+  const json = `${JSON.stringify(value)}\n`;
+  return replaceText(disk, directory, name, headerFor(json) + json);
+}
+
+function headerFor(json: string): string {
+  return `${crc32c(new TextEncoder().encode(json)).toString(16).padStart(HEADER_LENGTH - 1, "0")}\n`;
+}

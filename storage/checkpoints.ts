@@ -1,0 +1,60 @@
+import type { Disk } from "../host/mod.ts";
+import { readChecked, writeChecked } from "./checked_file.ts";
+import { fileName, offsetsIn } from "./file_names.ts";
+import type { EpochStart } from "./leader_epochs.ts";
+import type { ProducerState } from "./producers.ts";
+
+/** What the batches before `offset` add up to. Its file is written only once they are synced. */
+export interface Checkpoint {
+  readonly offset: number;
+  readonly highWatermark: number;
+  readonly epochs: readonly EpochStart[];
+  readonly producers: readonly ProducerState[];
+}
+
+const ORIGIN: Checkpoint = { offset: 0, highWatermark: 0, epochs: [], producers: [] };
+
+/**
+ * A log's checkpoint files. The newest one's name is the recovery point, and stays good even if its content does not.
+ * One at or below the high watermark is kept too, for a truncation to replay from.
+ */
+export class Checkpoints {
+  #offsets: number[];
+
+  constructor(private readonly disk: Disk, private readonly directory: string) {
+    this.#offsets = offsetsIn(disk.list(directory), "checkpoint");
+  }
+
+  get recoveryPoint(): number {
+    return this.#offsets.at(-1) ?? 0;
+  }
+
+  /** The newest that is intact. */
+  async load(): Promise<Checkpoint> {
+    for (const offset of this.#offsets.toReversed()) {
+      const checkpoint = await readChecked<Checkpoint>(this.disk, this.directory, fileName(offset, "checkpoint"));
+      if (checkpoint) return checkpoint;
+    }
+    return ORIGIN;
+  }
+
+  async save(checkpoint: Checkpoint, highWatermark: number): Promise<void> {
+    await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), checkpoint);
+    if (this.#offsets.at(-1) !== checkpoint.offset) this.#offsets.push(checkpoint.offset);
+    const committed = this.#offsets.findLast((offset) => offset <= highWatermark);
+    await this.#keep((offset) => offset === checkpoint.offset || offset === committed);
+  }
+
+  /** Durably lowers the recovery point to `limit` or below. */
+  async dropAbove(limit: number): Promise<void> {
+    await this.#keep((offset) => offset <= limit);
+    await this.disk.syncDirectory(this.directory);
+  }
+
+  async #keep(isKept: (offset: number) => boolean): Promise<void> {
+    for (const offset of this.#offsets) {
+      if (!isKept(offset)) await this.disk.remove(`${this.directory}/${fileName(offset, "checkpoint")}`);
+    }
+    this.#offsets = this.#offsets.filter(isKept);
+  }
+}

@@ -1,0 +1,15 @@
+import { errnoOf, type Host } from "../host/mod.ts";
+
+/** What every log in a data directory shares. */
+export interface StorageContext {
+  readonly host: Host;
+  /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
+  runningMs(): number;
+  /** Reports a failed disk operation. Unless `isPassing` holds for it, this takes the directory offline. */
+  reportFault(error: unknown): void;
+}
+
+/** Whether a disk operation failed for want of something that may come back, having harmed nothing. */
+export function isPassing(error: unknown): boolean {
+  return ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"].includes(errnoOf(error) ?? "");
+}

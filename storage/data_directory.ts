@@ -1,0 +1,130 @@
+import { Serial } from "../host/async.ts";
+import { type Host, messageOf, StartupError } from "../host/mod.ts";
+import { formatUuid } from "../protocol/schema.ts";
+import { readChecked, writeChecked } from "./checked_file.ts";
+import { isPassing, type StorageContext } from "./context.ts";
+
+export const FORMAT_VERSION = 1;
+
+const IDENTITY_FILE = "identity";
+const RUNNING_TIME_FILE = "running-time";
+const WARNING_INTERVAL_MS = 60_000;
+
+export interface Identity {
+  readonly formatVersion: number;
+  readonly directoryId: string;
+  /** Null until the node has founded or joined a cluster. */
+  readonly clusterId: string | null;
+}
+
+/** Kafka's tools take an id that starts with a dash for an option. */
+export function randomId({ random }: Pick<Host, "random">): string {
+  const id = formatUuid(random.bytes(16));
+  return id.startsWith("-") ? randomId({ random }) : id;
+}
+
+/** The locked directory that holds all of a node's state. */
+export class DataDirectory implements StorageContext, Disposable {
+  readonly #failure = Promise.withResolvers<Error>();
+  readonly #writes = new Serial();
+  readonly #monotonicAtZeroMs: number;
+  #lastWarningMs = -Infinity;
+
+  private constructor(
+    readonly host: Host,
+    readonly path: string,
+    public identity: Identity,
+    runningMs: number,
+    private readonly lock: Disposable,
+  ) {
+    this.#monotonicAtZeroMs = host.clock.monotonicMs() - runningMs;
+  }
+
+  static async open(host: Host, path: string): Promise<DataDirectory> {
+    const { disk } = host;
+    const refuse = (cause: string) => new StartupError(`Cannot use the data directory ${path}: ${cause}`);
+    using cleanup = new DisposableStack();
+    try {
+      await makeDirectoryDurably(host, path);
+      if (disk.exists(`${path}/meta.properties`)) {
+        throw refuse("it holds Apache Kafka's data, which is left untouched; pass an empty one with --data-dir");
+      }
+      const lock = cleanup.use(disk.lock(`${path}/lock`));
+      if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
+
+      let identity = await readChecked<Identity>(disk, path, IDENTITY_FILE);
+      if (!identity) {
+        if (disk.exists(`${path}/${IDENTITY_FILE}`) || disk.exists(`${path}/metadata`)) {
+          throw refuse(`its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup`);
+        }
+        const stranger = disk.list(path).find((name) => /-\d+$/.test(name));
+        if (stranger) {
+          throw refuse(`it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
+        }
+        identity = { formatVersion: FORMAT_VERSION, directoryId: randomId(host), clusterId: null };
+        await writeChecked(disk, path, IDENTITY_FILE, identity);
+      }
+      if (identity.formatVersion !== FORMAT_VERSION) {
+        throw refuse(`it has format ${identity.formatVersion}, not ${FORMAT_VERSION}; run the release that wrote it`);
+      }
+      // After kill -9, a rename that the last process made may not be durable yet.
+      await disk.syncDirectory(path);
+      const runningMs = await readChecked<number>(disk, path, RUNNING_TIME_FILE) ?? 0;
+      return new DataDirectory(host, path, identity, runningMs, cleanup.move());
+    } catch (error) {
+      throw error instanceof StartupError
+        ? error
+        : refuse(`${messageOf(error)}; mend that or pass a different --data-dir`);
+    }
+  }
+
+  /** Resolves with the reason if the directory goes offline. It comes back only through the next start's recovery. */
+  get failure(): Promise<Error> {
+    return this.#failure.promise;
+  }
+
+  runningMs(): number {
+    return this.host.clock.monotonicMs() - this.#monotonicAtZeroMs;
+  }
+
+  /** Time that ran since the last save is lost in a crash, which only makes records live longer. */
+  saveRunningTime(): Promise<void> {
+    return this.#save(RUNNING_TIME_FILE, Math.ceil(this.runningMs())).catch(this.reportFault);
+  }
+
+  async updateIdentity(changes: Partial<Identity>): Promise<void> {
+    const identity = { ...this.identity, ...changes };
+    await this.#save(IDENTITY_FILE, identity);
+    this.identity = identity;
+  }
+
+  readonly reportFault = (error: unknown): void => {
+    const nowMs = this.host.clock.monotonicMs();
+    if (!isPassing(error)) {
+      const remedy = "nothing acknowledged is lost unless the disk is; check it and start again";
+      this.#failure.resolve(
+        new Error(`The data directory ${this.path} failed: ${messageOf(error)}; ${remedy}`, { cause: error }),
+      );
+    } else if (nowMs - this.#lastWarningMs >= WARNING_INTERVAL_MS) {
+      this.#lastWarningMs = nowMs;
+      this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
+    }
+  };
+
+  [Symbol.dispose](): void {
+    this.lock[Symbol.dispose]();
+  }
+
+  #save<T>(name: string, value: T): Promise<void> {
+    return this.#writes.run(() => writeChecked(this.host.disk, this.path, name, value));
+  }
+}
+
+/** Makes a directory and any missing parents, each of which a power cut could otherwise take away with all below it. */
+export async function makeDirectoryDurably({ disk }: Pick<Host, "disk">, path: string): Promise<void> {
+  if (disk.exists(path)) return;
+  const parent = path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
+  await makeDirectoryDurably({ disk }, parent);
+  disk.makeDirectory(path);
+  await disk.syncDirectory(parent);
+}

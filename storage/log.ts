@@ -1,0 +1,286 @@
+import { Alarm, Serial } from "../host/async.ts";
+import { messageOf } from "../host/mod.ts";
+import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
+import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import type { Checkpoints } from "./checkpoints.ts";
+import type { StorageContext } from "./context.ts";
+import { History } from "./history.ts";
+import type { LeaderEpochs } from "./leader_epochs.ts";
+import * as reader from "./log_reader.ts";
+import type { Producers } from "./producers.ts";
+import { recover, type Recovered } from "./recovery.ts";
+import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
+import { Segment } from "./segment.ts";
+
+/** These two bound what a restart has to check and rewrite. */
+const CHECKPOINT_DELAY_MS = 5_000;
+const CHECKPOINT_BYTES = 64 * 1024 * 1024;
+
+export interface LogSettings {
+  readonly segmentBytes: number;
+  /** Once this many records are unsynced, they count as durable only after a sync. 1 keeps the promise in full. */
+  readonly flushMessages: number;
+  /** The longest that a record stays unsynced where `flushMessages` lets it. */
+  readonly flushMs: number;
+}
+
+/** One partition's records on disk. Appends are synchronous, and one sync covers all that came before it. */
+export class Log {
+  settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0 };
+  /** Called when `durableOffset` has risen after a sync. */
+  onDurable: () => void = () => {};
+  /** Everything below is committed. The log's owner moves it; the log saves it with each checkpoint. */
+  highWatermark: number;
+  /** Everything below may be acknowledged. */
+  durableOffset: number;
+  readonly condition: Recovered["condition"];
+
+  readonly #segments: Segment[];
+  readonly #checkpoints: Checkpoints;
+  #history: History;
+  #syncedOffset: number;
+  /** While this is above the synced offset, nothing unsynced counts as durable. */
+  #requiredOffset = 0;
+  #syncing?: Promise<void>;
+  #isDirectorySynced = true;
+  #bytesSinceCheckpoint = 0;
+  /** Checkpoints, truncations and removals, which must not overlap. */
+  readonly #maintenance = new Serial();
+  readonly #checkpointAlarm: Alarm;
+  #state: "open" | "closed" | "failed" = "open";
+
+  private constructor(private readonly context: StorageContext, readonly directory: string, recovered: Recovered) {
+    this.#segments = recovered.segments;
+    this.#checkpoints = recovered.checkpoints;
+    this.#history = recovered.history;
+    this.condition = recovered.condition;
+    this.durableOffset = this.#syncedOffset = this.endOffset;
+    this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
+    this.#checkpointAlarm = new Alarm(context.host.clock, () => this.checkpoint().catch(context.reportFault));
+    if (this.endOffset > this.recoveryPoint) this.#checkpointAlarm.ringWithin(CHECKPOINT_DELAY_MS);
+  }
+
+  static async open(context: StorageContext, directory: string): Promise<Log> {
+    return new Log(context, directory, await recover(context, directory));
+  }
+
+  get startOffset(): number {
+    return this.#segments[0].baseOffset;
+  }
+
+  get endOffset(): number {
+    return this.#active.end.offset;
+  }
+
+  get recoveryPoint(): number {
+    return this.#checkpoints.recoveryPoint;
+  }
+
+  get size(): number {
+    return this.#segments.reduce((sum, segment) => sum + segment.size, 0);
+  }
+
+  get segments(): readonly Segment[] {
+    return this.#segments;
+  }
+
+  get epochs(): LeaderEpochs {
+    return this.#history.epochs;
+  }
+
+  get producers(): Producers {
+    return this.#history.producers;
+  }
+
+  get #active(): Segment {
+    return this.#segments[this.#segments.length - 1];
+  }
+
+  /** Stores a batch that is stamped with the end offset and its epoch, whole or not at all. Keeps no reference to it. */
+  append(batch: Uint8Array, header: BatchHeader = readBatchHeader(batch)): void {
+    this.#checkOpen();
+    if (header.baseOffset !== this.endOffset) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
+    const runningMs = this.context.runningMs();
+    try {
+      if (this.#active.size + batch.length > this.settings.segmentBytes) this.roll();
+      this.#active.append(batch, header, runningMs);
+    } catch (error) {
+      this.context.reportFault(error);
+      throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`);
+    }
+    this.#history.apply(header, runningMs);
+
+    let checkpointDelayMs = CHECKPOINT_DELAY_MS;
+    if (this.endOffset - this.#syncedOffset >= this.settings.flushMessages) {
+      this.#requiredOffset = this.endOffset;
+      this.#startSync();
+    } else {
+      this.#updateDurableOffset();
+      checkpointDelayMs = this.settings.flushMs;
+    }
+    this.#bytesSinceCheckpoint += batch.length;
+    this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? checkpointDelayMs : 0);
+  }
+
+  /** Starts a new segment, unless the last is empty. */
+  roll(): void {
+    if (this.#active.size === 0) return;
+    this.#active.flushIndex();
+    this.#segments.push(Segment.create(this.context.host.disk, this.directory, this.endOffset));
+    this.#isDirectorySynced = false;
+  }
+
+  read(offset: number, limits: reader.ReadLimits): Promise<reader.Batches | undefined> {
+    return reader.readBatches(this.#segments, offset, limits);
+  }
+
+  batches(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
+    return reader.scanBatches(this.#segments, offset, endOffset);
+  }
+
+  /** Syncs all that was appended so far, and makes that the recovery point. */
+  checkpoint(): Promise<void> {
+    this.#bytesSinceCheckpoint = 0;
+    return this.#maintain(() => this.#checkpoint());
+  }
+
+  /** Removes the segments that end at or below `offset`, as far as they are committed and checkpointed. */
+  removeBefore(offset: number): Promise<void> {
+    return this.#maintain(() => this.#removeBefore(offset));
+  }
+
+  enforceRetention(policy: RetentionPolicy): Promise<void> {
+    return this.#maintain(async () => {
+      const active = this.#active;
+      const isDue = isDueToRoll(policy, this.context.runningMs() - await active.firstWrittenMs());
+      if (isDue && active === this.#active) this.roll();
+      await this.#removeBefore(firstOffsetToKeep(policy, this.#segments, this.context.runningMs()));
+    });
+  }
+
+  /** Durably removes the batch that holds `offset` and all after it. Nothing may be appended meanwhile. */
+  truncateTo(offset: number): Promise<void> {
+    if (offset < this.startOffset) return this.restartAt(offset);
+    return this.#rewrite(async () => {
+      const segment = this.#segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
+      const boundary = await segment.seek((boundary) => boundary.offset <= offset);
+      await this.#checkpoints.dropAbove(boundary.offset);
+      while (this.#active !== segment) await this.#segments.pop()!.remove();
+      await segment.truncate(boundary);
+      this.#history = await History.replay(await this.#checkpoints.load(), this.#segments, this.context.runningMs());
+    });
+  }
+
+  /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
+  restartAt(offset: number, history = new History()): Promise<void> {
+    return this.#rewrite(async () => {
+      const { disk } = this.context.host;
+      await this.#checkpoints.dropAbove(-1);
+      while (this.#segments.length > 1) await this.#segments.pop()!.remove();
+      await this.#active.remove();
+      this.#segments[0] = Segment.create(disk, this.directory, offset);
+      await disk.syncDirectory(this.directory);
+      this.#history = history;
+      this.highWatermark = offset;
+    });
+  }
+
+  /** With `checkpoint` off, what is unsynced is left to the next recovery, or to nobody if the log is to be deleted. */
+  async close({ checkpoint } = { checkpoint: true }): Promise<void> {
+    this.#checkpointAlarm[Symbol.dispose]();
+    if (checkpoint) await this.checkpoint().catch(this.context.reportFault);
+    if (this.#state === "open") this.#state = "closed";
+    await this.#maintenance.idle();
+    await this.#syncing;
+    for (const segment of this.#segments) segment[Symbol.dispose]();
+  }
+
+  #checkOpen(): void {
+    if (this.#state !== "open") throw new KafkaError(ErrorCode.KafkaStorageError, `${this.directory} is offline`);
+  }
+
+  /** Upkeep is needless once the log has closed. */
+  #maintain(task: () => Promise<void>): Promise<void> {
+    return this.#maintenance.run(() => this.#state === "open" ? task() : undefined);
+  }
+
+  /** Runs a change that shortens the log. No sync is in flight meanwhile, to vouch later for what has been replaced. */
+  #rewrite(change: () => Promise<void>): Promise<void> {
+    return this.#maintenance.run(async () => {
+      await this.#syncTo(this.endOffset);
+      this.#checkOpen();
+      try {
+        await change();
+      } catch (error) {
+        // Half done, memory no longer describes the files, so no cause counts as passing.
+        this.#fail(new Error(`truncating ${this.directory} failed: ${messageOf(error)}`, { cause: error }));
+        throw error;
+      }
+      this.durableOffset = this.#requiredOffset = this.#syncedOffset = this.endOffset;
+      this.highWatermark = Math.min(this.highWatermark, this.endOffset);
+      this.#checkpointAlarm.ringWithin(0);
+    });
+  }
+
+  async #removeBefore(offset: number): Promise<void> {
+    if (offset <= this.startOffset) return;
+    if (offset > this.recoveryPoint) await this.#checkpoint();
+    const limit = Math.min(offset, this.highWatermark, this.recoveryPoint);
+    // The segment that becomes the first must not vanish in a power cut.
+    await this.context.host.disk.syncDirectory(this.directory);
+    while (this.#segments.length > 1 && this.#segments[1].baseOffset <= limit) await this.#segments.shift()!.remove();
+    this.epochs.forgetBefore(this.startOffset);
+  }
+
+  async #checkpoint(): Promise<void> {
+    if (this.endOffset === this.recoveryPoint) return;
+    const checkpoint = this.#history.checkpoint(this.endOffset, this.highWatermark);
+    const syncing = this.#syncTo(checkpoint.offset);
+    try {
+      for (const segment of this.#segmentsAfter(this.recoveryPoint)) segment.flushIndex();
+    } finally {
+      await syncing;
+    }
+    await this.#checkpoints.save(checkpoint, this.highWatermark);
+  }
+
+  async #syncTo(offset: number): Promise<void> {
+    while (this.#syncedOffset < offset) {
+      if (this.#state === "failed") this.#checkOpen();
+      await this.#startSync();
+    }
+  }
+
+  #startSync(): Promise<void> {
+    return this.#syncing ??= this.#sync();
+  }
+
+  async #sync(): Promise<void> {
+    await undefined; // Lets the other requests of the same socket read join this sync.
+    const { endOffset } = this;
+    const syncs = this.#segmentsAfter(this.#syncedOffset).map((segment) => segment.file.sync());
+    if (!this.#isDirectorySynced) syncs.push(this.context.host.disk.syncDirectory(this.directory));
+    this.#isDirectorySynced = true;
+    const failure = (await Promise.allSettled(syncs)).find((outcome) => outcome.status === "rejected");
+    this.#syncing = undefined;
+    if (failure) return this.#fail(failure.reason);
+    this.#syncedOffset = endOffset;
+    if (this.#requiredOffset > endOffset && this.#state === "open") this.#startSync();
+    this.#updateDurableOffset();
+    this.onDurable();
+  }
+
+  #segmentsAfter(offset: number): Segment[] {
+    return this.#segments.slice(this.#segments.findLastIndex(({ end }) => end.offset <= offset) + 1);
+  }
+
+  #updateDurableOffset(): void {
+    const offset = this.#syncedOffset >= this.#requiredOffset ? this.endOffset : this.#syncedOffset;
+    this.durableOffset = Math.max(this.durableOffset, offset);
+  }
+
+  #fail(error: unknown): void {
+    this.#state = "failed";
+    this.context.reportFault(error);
+  }
+}

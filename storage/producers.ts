@@ -1,0 +1,78 @@
+import type { BatchHeader } from "../protocol/batch.ts";
+import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+
+/** As many as a producer may have in flight, and so may retry. */
+const REMEMBERED_BATCHES = 5;
+const SEQUENCE_MODULUS = 2 ** 31;
+
+export interface StoredBatch {
+  readonly baseSequence: number;
+  readonly baseOffset: number;
+  readonly nextOffset: number;
+  readonly maxTimestamp: number;
+}
+
+export interface ProducerState {
+  readonly id: number;
+  readonly epoch: number;
+  /** In running time, since a record's timestamp is whatever its client says. */
+  readonly lastSeenMs: number;
+  readonly batches: readonly StoredBatch[];
+}
+
+/** The idempotent producers of one partition. */
+export class Producers {
+  readonly #states: Map<number, ProducerState>;
+
+  constructor(states: readonly ProducerState[] = []) {
+    this.#states = new Map(states.map((state) => [state.id, state]));
+  }
+
+  /** Returns the original if this batch is a retry, and undefined if it may be appended. Throws if it is out of turn. */
+  check(header: BatchHeader, logEndOffset: number): StoredBatch | undefined {
+    const { producerId, producerEpoch, baseSequence } = header;
+    if (producerId < 0) return undefined;
+    const state = this.#states.get(producerId);
+    // With no state the producer may have expired, unless nothing was ever written: then its first batch is missing.
+    if (!state) return logEndOffset === 0 ? expectSequence(header, 0) : undefined;
+    if (producerEpoch > state.epoch) return expectSequence(header, 0);
+    if (producerEpoch < state.epoch) {
+      throw new KafkaError(
+        ErrorCode.InvalidProducerEpoch,
+        `Producer ${producerId} sent epoch ${producerEpoch}, but has already used epoch ${state.epoch}`,
+      );
+    }
+    const last = state.batches.at(-1)!;
+    return state.batches.find((batch) => batch.baseSequence === baseSequence && span(batch) === span(header)) ??
+      expectSequence(header, (last.baseSequence + span(last)) % SEQUENCE_MODULUS);
+  }
+
+  apply(header: BatchHeader, runningMs: number): void {
+    const { producerId: id, producerEpoch: epoch, baseSequence, baseOffset, nextOffset, maxTimestamp } = header;
+    if (id < 0) return;
+    const state = this.#states.get(id);
+    const batches = state?.epoch === epoch ? state.batches.slice(1 - REMEMBERED_BATCHES) : [];
+    batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp });
+    this.#states.set(id, { id, epoch, lastSeenMs: runningMs, batches });
+  }
+
+  forgetIdleSince(runningMs: number): void {
+    for (const state of this.#states.values()) if (state.lastSeenMs < runningMs) this.#states.delete(state.id);
+  }
+
+  snapshot(): ProducerState[] {
+    return [...this.#states.values()];
+  }
+}
+
+function span({ baseOffset, nextOffset }: StoredBatch): number {
+  return nextOffset - baseOffset;
+}
+
+function expectSequence({ producerId, baseSequence }: BatchHeader, expected: number): undefined {
+  if (baseSequence === expected) return undefined;
+  throw new KafkaError(
+    ErrorCode.OutOfOrderSequenceNumber,
+    `Producer ${producerId} sent sequence ${baseSequence}, but ${expected} is next`,
+  );
+}

@@ -1,0 +1,27 @@
+/** Age here is running time since the write: neither a wrong clock nor a record's own timestamp can shorten it. */
+import type { Segment } from "./segment.ts";
+
+/** A negative limit means none. */
+export interface RetentionPolicy {
+  readonly retentionMs: number;
+  readonly retentionBytes: number;
+  readonly segmentMs: number;
+}
+
+/** Only whole segments go, so one that fills slowly must not stay the last for ever. */
+export function isDueToRoll(policy: RetentionPolicy, firstBatchAgeMs: number): boolean {
+  return firstBatchAgeMs >= Math.min(policy.segmentMs, limit(policy.retentionMs));
+}
+
+export function firstOffsetToKeep(policy: RetentionPolicy, segments: readonly Segment[], runningMs: number): number {
+  let bytesAfter = segments.reduce((sum, segment) => sum + segment.size, 0);
+  const first = segments.find(({ size, end }) => {
+    bytesAfter -= size;
+    return bytesAfter < limit(policy.retentionBytes) && runningMs - end.writtenMs < limit(policy.retentionMs);
+  });
+  return (first ?? segments.at(-1)!).baseOffset;
+}
+
+function limit(value: number): number {
+  return value < 0 ? Infinity : value;
+}

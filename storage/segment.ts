@@ -1,0 +1,134 @@
+import type { Disk, DiskFile } from "../host/mod.ts";
+import { BATCH_HEADER_BYTES, type BatchHeader } from "../protocol/batch.ts";
+import { BatchCursor } from "./batch_cursor.ts";
+import { fileName } from "./file_names.ts";
+import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
+
+const INDEX_INTERVAL_BYTES = 8192;
+const SEEK_READ_AHEAD_BYTES = INDEX_INTERVAL_BYTES + BATCH_HEADER_BYTES;
+const SCAN_READ_AHEAD_BYTES = 256 * 1024;
+
+/** One `.log` file of record batches, exactly as Kafka stores them, with its index. */
+export class Segment implements Disposable {
+  /** Where the batches known to be good end. Until recovery is through, the file may be longer. */
+  end: IndexEntry;
+  readonly #start: IndexEntry;
+
+  private constructor(
+    private readonly disk: Disk,
+    private readonly directory: string,
+    readonly baseOffset: number,
+    readonly file: DiskFile,
+    private readonly index: SegmentIndex,
+  ) {
+    this.end = this.#start = { offset: baseOffset, position: 0, maxTimestamp: -1, writtenMs: 0 };
+  }
+
+  static create(disk: Disk, directory: string, baseOffset: number): Segment {
+    // The index comes first: if the disk is full, an index without a log is harmless.
+    const index = new SegmentIndex(disk.create(`${directory}/${fileName(baseOffset, "idx")}`));
+    return new Segment(disk, directory, baseOffset, disk.create(`${directory}/${fileName(baseOffset, "log")}`), index);
+  }
+
+  /** Opens a segment that ends at its last index entry up to `trustedOffset`. Recovery takes it from there. */
+  static async open(disk: Disk, directory: string, baseOffset: number, trustedOffset: number): Promise<Segment> {
+    const indexPath = `${directory}/${fileName(baseOffset, "idx")}`;
+    const index = new SegmentIndex(disk.exists(indexPath) ? disk.open(indexPath) : disk.create(indexPath));
+    const file = disk.open(`${directory}/${fileName(baseOffset, "log")}`);
+    const segment = new Segment(disk, directory, baseOffset, file, index);
+    segment.end = await index.keepWhile(({ offset, position }) => offset <= trustedOffset && position <= file.size) ??
+      segment.end;
+    return segment;
+  }
+
+  get path(): string {
+    return `${this.directory}/${fileName(this.baseOffset, "log")}`;
+  }
+
+  get size(): number {
+    return this.end.position;
+  }
+
+  /** Stores the batch whole or not at all. */
+  append(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
+    if (this.index.needsFlush) this.index.flush();
+    try {
+      this.file.write(batch, this.size);
+    } catch (error) {
+      this.file.truncate(this.size);
+      throw error;
+    }
+    this.extendOver(header, runningMs);
+  }
+
+  /** Takes in the batch that lies in the file at the segment's end. */
+  extendOver(header: BatchHeader, writtenMs: number): void {
+    const isFirst = this.size === 0; // Its entry tells the segment's age.
+    this.end = {
+      offset: header.nextOffset,
+      position: this.size + header.size,
+      maxTimestamp: Math.max(this.end.maxTimestamp, header.maxTimestamp),
+      writtenMs: Math.max(this.end.writtenMs, writtenMs),
+    };
+    if (isFirst || this.size - this.index.lastPosition >= INDEX_INTERVAL_BYTES) this.index.add(this.end);
+  }
+
+  /** Writes out the index up to the very end, so that opening the segment needs no scan. */
+  flushIndex(): void {
+    if (this.size > this.index.lastPosition) this.index.add(this.end);
+    this.index.flush();
+  }
+
+  /** The running time at which the first batch was written. */
+  async firstWrittenMs(): Promise<number> {
+    return (await this.index.first() ?? this.end).writtenMs;
+  }
+
+  /**
+   * The last boundary that `holds` for, or else the start, given that it holds up to some boundary and for none after.
+   * Damage stops the search early.
+   */
+  async seek(holds: (boundary: Boundary) => boolean): Promise<Boundary> {
+    const { end } = this;
+    if (holds(end)) return end;
+    let found: Boundary = await this.index.findLast(holds) ?? this.#start;
+    const cursor = new BatchCursor(this.file, found.position, end.position, SEEK_READ_AHEAD_BYTES);
+    for (let header; (header = await cursor.header());) {
+      cursor.skip(header);
+      const maxTimestamp = Math.max(found.maxTimestamp, header.maxTimestamp);
+      const next = { offset: header.nextOffset, position: cursor.position, maxTimestamp };
+      if (!holds(next)) break;
+      found = next;
+    }
+    return found;
+  }
+
+  headerAt(position: number): Promise<BatchHeader | undefined> {
+    return new BatchCursor(this.file, position, this.size, 0).header();
+  }
+
+  scan(position: number, endPosition = this.size): BatchCursor {
+    return new BatchCursor(this.file, position, endPosition, SCAN_READ_AHEAD_BYTES);
+  }
+
+  /** Durably cuts the segment at a boundary. */
+  async truncate(boundary: Boundary): Promise<void> {
+    this.end = { ...boundary, writtenMs: this.end.writtenMs };
+    await this.index.keepWhile(({ position }) => position <= boundary.position);
+    this.file.truncate(boundary.position);
+    await this.file.sync();
+  }
+
+  /** Removes the files, durably so that segments cannot come back in another order than they went. */
+  async remove(): Promise<void> {
+    this[Symbol.dispose]();
+    await this.disk.remove(`${this.directory}/${fileName(this.baseOffset, "idx")}`);
+    await this.disk.remove(this.path);
+    await this.disk.syncDirectory(this.directory);
+  }
+
+  [Symbol.dispose](): void {
+    this.file[Symbol.dispose]();
+    this.index[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,118 @@
+import type { DiskFile } from "../host/mod.ts";
+import { crc32c } from "../protocol/crc32c.ts";
+import { int32At, int64At } from "../protocol/reader.ts";
+import { setInt32, setInt64 } from "../protocol/writer.ts";
+
+/** A place between two batches, or at either end of a segment. */
+export interface Boundary {
+  /** Every record before this place has a lower offset, and none after it has. */
+  readonly offset: number;
+  readonly position: number;
+  /** The greatest record timestamp before this place in the segment, or -1. */
+  readonly maxTimestamp: number;
+}
+
+export interface IndexEntry extends Boundary {
+  /** The running time by which everything before this place had been written. */
+  readonly writtenMs: number;
+}
+
+/** Offset (8), position (4), timestamp (8), running time (8), and the CRC-32C of those (4). */
+const ENTRY_BYTES = 32;
+const CHECKED_BYTES = ENTRY_BYTES - 4;
+const MAX_UNWRITTEN_ENTRIES = 128;
+
+/**
+ * A sparse list of one segment's boundaries. All their fields rise together, so it is both the offset index and the
+ * time index. It is searched on disk, and need not be synced: a lost or damaged entry only lengthens a scan.
+ */
+export class SegmentIndex implements Disposable {
+  #writtenCount: number;
+  #unwritten: IndexEntry[] = [];
+  #last?: IndexEntry;
+
+  constructor(private readonly file: DiskFile) {
+    this.#writtenCount = Math.floor(file.size / ENTRY_BYTES);
+  }
+
+  get lastPosition(): number {
+    return this.#last?.position ?? 0;
+  }
+
+  add(entry: IndexEntry): void {
+    this.#unwritten.push(this.#last = entry);
+  }
+
+  get needsFlush(): boolean {
+    return this.#unwritten.length >= MAX_UNWRITTEN_ENTRIES;
+  }
+
+  flush(): void {
+    if (this.#unwritten.length === 0) return;
+    const bytes = new Uint8Array(this.#unwritten.length * ENTRY_BYTES);
+    this.#unwritten.forEach((entry, i) => encodeEntry(entry, bytes.subarray(i * ENTRY_BYTES)));
+    this.file.write(bytes, this.#writtenCount * ENTRY_BYTES);
+    this.#writtenCount += this.#unwritten.length;
+    this.#unwritten = [];
+  }
+
+  /** The last entry that `holds` for, given that it holds up to some entry and for none after. */
+  async findLast(holds: (entry: IndexEntry) => boolean): Promise<IndexEntry | undefined> {
+    if (this.#last && holds(this.#last)) return this.#last;
+    return this.#unwritten.findLast(holds) ?? (await this.#search(holds)).entry;
+  }
+
+  async first(): Promise<IndexEntry | undefined> {
+    return this.#writtenCount > 0 ? await this.#read(0) : this.#unwritten[0];
+  }
+
+  /** Durably drops the entries after the last that `holds` for, and returns that one. */
+  async keepWhile(holds: (entry: IndexEntry) => boolean): Promise<IndexEntry | undefined> {
+    this.#unwritten = this.#unwritten.filter(holds);
+    const { entry, count } = await this.#search(holds);
+    this.#writtenCount = count;
+    this.#last = this.#unwritten.at(-1) ?? entry;
+    if (this.file.size > count * ENTRY_BYTES) {
+      this.file.truncate(count * ENTRY_BYTES);
+      await this.file.sync();
+    }
+    return this.#last;
+  }
+
+  [Symbol.dispose](): void {
+    this.file[Symbol.dispose]();
+  }
+
+  async #search(holds: (entry: IndexEntry) => boolean): Promise<{ entry?: IndexEntry; count: number }> {
+    let found: IndexEntry | undefined;
+    let low = 0;
+    let high = this.#writtenCount;
+    // The first probe is the last entry, which is the answer when a segment is opened.
+    for (let probe = high - 1; low < high; probe = (low + high) >>> 1) {
+      const entry = await this.#read(probe);
+      if (entry && holds(entry)) [found, low] = [entry, probe + 1];
+      else high = probe;
+    }
+    return { entry: found, count: low };
+  }
+
+  async #read(index: number): Promise<IndexEntry | undefined> {
+    const bytes = new Uint8Array(ENTRY_BYTES);
+    await this.file.read(bytes, index * ENTRY_BYTES);
+    if (int32At(bytes, CHECKED_BYTES) >>> 0 !== crc32c(bytes.subarray(0, CHECKED_BYTES))) return undefined;
+    return {
+      offset: int64At(bytes, 0),
+      position: int32At(bytes, 8),
+      maxTimestamp: int64At(bytes, 12),
+      writtenMs: int64At(bytes, 20),
+    };
+  }
+}
+
+function encodeEntry(entry: IndexEntry, bytes: Uint8Array): void {
+  setInt64(bytes, 0, entry.offset);
+  setInt32(bytes, 8, entry.position);
+  setInt64(bytes, 12, entry.maxTimestamp);
+  setInt64(bytes, 20, Math.ceil(entry.writtenMs));
+  setInt32(bytes, CHECKED_BYTES, crc32c(bytes.subarray(0, CHECKED_BYTES)));
+}

@@ -1,0 +1,203 @@
+/**
+ * A drive behind a page cache, as unkind as POSIX allows. In a power cut each unsynced write, truncation and change of
+ * a name is kept, dropped or torn on its own. A failed sync drops the data from the drive but not from the cache.
+ */
+const SECTOR_BYTES = 512;
+
+export function errnoError(code, what) {
+  return Object.assign(new Error(`${code}: ${what}`), { code });
+}
+
+class Content {
+  bytes = new Uint8Array(0);
+  size = 0;
+
+  apply({ position, data, size }) {
+    if (data) {
+      this.#resize(Math.max(this.size, position + data.length));
+      this.bytes.set(data, position);
+    } else this.#resize(size);
+  }
+
+  view() {
+    return this.bytes.subarray(0, this.size);
+  }
+
+  #resize(size) {
+    if (size > this.bytes.length) {
+      const grown = new Uint8Array(Math.max(size, this.bytes.length * 2));
+      grown.set(this.view());
+      this.bytes = grown;
+    }
+    this.bytes.fill(0, size, this.size);
+    this.size = size;
+  }
+}
+
+export class FileNode {
+  cached = new Content();
+  durable = new Content();
+  unsynced = [];
+
+  change(change) {
+    this.cached.apply(change);
+    this.unsynced.push(change);
+  }
+
+  /** Returns the step that completes a sync which begins now. */
+  beginSync() {
+    const covered = new Set(this.unsynced);
+    return ({ failed }) => {
+      for (const change of this.unsynced) {
+        if (covered.has(change) && !(failed && change.data)) this.durable.apply(change);
+      }
+      this.unsynced = this.unsynced.filter((change) => !covered.has(change));
+    };
+  }
+
+  losePower(random) {
+    const keepShare = random.pick([0, 0.5, 0.9]);
+    for (const change of this.unsynced) {
+      if (random.chance(keepShare)) {
+        this.durable.apply(change.data && random.chance(0.3) ? tear(change, random) : change);
+      }
+    }
+    this.unsynced = [];
+    this.cached = new Content();
+    this.cached.apply({ position: 0, data: this.durable.view() });
+  }
+}
+
+/** Cuts a write short, or leaves out a sector, which then holds what it held before or, in new space, anything. */
+function tear({ position, data }, before, random) {
+  const at = random.integer(0, data.length - 1);
+  if (random.chance(0.5)) return { position, data: data.subarray(0, at) };
+  const torn = data.slice().fill(random.pick([0, 0xa5]), at, at + SECTOR_BYTES);
+  torn.set(before.subarray(position + at, position + Math.min(at + SECTOR_BYTES, data.length)), at);
+  return { position, data: torn };
+}
+
+export class DirectoryNode {
+  cached = new Map();
+  durable = new Map();
+}
+
+export class Drive {
+  root = new DirectoryNode();
+  capacityBytes = Infinity;
+  /** Set to make the next sync fail. */
+  failNextSync = false;
+  /** The least and the most that a sync takes. */
+  syncMs = [0.2, 3];
+  writtenBytes = 0;
+  syncCount = 0;
+  locks = new Map();
+  /** Each is a list of `{ directory, name, node }` that happen together; without `node` the name goes. */
+  #unsyncedRenames = [];
+
+  find(path) {
+    return path.split("/").filter(Boolean).reduce((node, name) => node?.cached.get?.(name), this.root);
+  }
+
+  require(path) {
+    const node = this.find(path);
+    if (!node) throw errnoError("ENOENT", path);
+    return node;
+  }
+
+  locate(path) {
+    const cut = path.lastIndexOf("/");
+    return { directory: this.require(path.slice(0, cut)), name: path.slice(cut + 1) };
+  }
+
+  changeNames(...changes) {
+    applyNames(changes, "cached");
+    this.#unsyncedRenames.push(changes);
+  }
+
+  beginDirectorySync(directory) {
+    // A move between directories brings along what came before it in both.
+    const involved = new Set([directory]);
+    const covered = new Set(
+      this.#unsyncedRenames.toReversed().filter((changes) => {
+        if (!changes.some((change) => involved.has(change.directory))) return false;
+        for (const change of changes) involved.add(change.directory);
+        return true;
+      }),
+    );
+    return ({ failed }) => {
+      if (failed) return;
+      for (const changes of this.#unsyncedRenames) if (covered.has(changes)) applyNames(changes, "durable");
+      this.#unsyncedRenames = this.#unsyncedRenames.filter((changes) => !covered.has(changes));
+    };
+  }
+
+  losePower(random) {
+    for (const changes of this.#unsyncedRenames) if (random.chance(0.5)) applyNames(changes, "durable");
+    this.#unsyncedRenames = [];
+    const restore = (node) => {
+      if (node instanceof FileNode) return node.losePower(random);
+      node.cached = new Map(node.durable);
+      node.cached.forEach(restore);
+    };
+    restore(this.root);
+  }
+
+  get usedBytes() {
+    const sizeOf = (node) =>
+      node instanceof FileNode ? node.cached.size : node.cached.values().reduce((sum, child) => sum + sizeOf(child), 0);
+    return sizeOf(this.root);
+  }
+
+  /** A copy of a file's bytes. */
+  read(path) {
+    return this.require(path).cached.view().slice();
+  }
+
+  /** Replaces a file's bytes behind the back of whoever uses it, as rot or an operator would. */
+  overwrite(path, data) {
+    const file = this.require(path);
+    file.change({ size: 0 });
+    file.change({ position: 0, data });
+    file.beginSync()({ failed: false });
+  }
+
+  flipBit(path, position) {
+    const data = this.read(path);
+    data[position < 0 ? data.length + position : position] ^= 1;
+    this.overwrite(path, data);
+  }
+
+  delete(path) {
+    const place = this.locate(path);
+    this.changeNames(place);
+    this.beginDirectorySync(place.directory)({ failed: false });
+  }
+
+  list(path) {
+    return [...this.require(path).cached.keys()].sort();
+  }
+
+  /** Another drive with what this one's cache shows, as an image of it would be. */
+  clone() {
+    const copy = (node) => {
+      const twin = new node.constructor();
+      if (node instanceof FileNode) {
+        twin.change({ position: 0, data: node.cached.view().slice() });
+        twin.beginSync()({ failed: false });
+      } else {
+        twin.cached = new Map(node.cached.entries().map(([name, child]) => [name, copy(child)]));
+        twin.durable = new Map(twin.cached);
+      }
+      return twin;
+    };
+    return Object.assign(new Drive(), { root: copy(this.root) });
+  }
+}
+
+function applyNames(changes, layer) {
+  for (const { directory, name, node } of changes) {
+    if (node) directory[layer].set(name, node);
+    else directory[layer].delete(name);
+  }
+}

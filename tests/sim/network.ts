@@ -1,0 +1,168 @@
+/** TCP between simulated machines: ordered and lossless, but it can be slow, cut in one direction, or reset. */
+import { errnoError } from "./drive.ts";
+
+const RETRANSMIT_MS = 200;
+
+export class Lan {
+  /** The least and the most that a packet takes. */
+  latencyMs = [0.05, 0.5];
+  #blocked = new Set();
+  #nextPort = 40000;
+
+  constructor(world) {
+    this.world = world;
+  }
+
+  /** Drops what `from` sends to `to`, until `heal`. */
+  block(from, to) {
+    this.#blocked.add(`${from.name}>${to.name}`);
+  }
+
+  isolate(machine, others = this.world.machines) {
+    for (const other of others.filter((other) => other !== machine)) {
+      this.block(machine, other);
+      this.block(other, machine);
+    }
+  }
+
+  heal() {
+    this.#blocked.clear();
+  }
+
+  carries(from, to) {
+    return from.hasPower && to.hasPower && !this.#blocked.has(`${from.name}>${to.name}`);
+  }
+
+  delayMs() {
+    return this.world.random.between(...this.latencyMs);
+  }
+
+  freePort() {
+    return this.#nextPort++;
+  }
+}
+
+/** One process's view of the LAN, behind the host's `Network` interface. */
+export class SimulatedNetwork {
+  sockets = new Set();
+
+  constructor(process, lan) {
+    this.process = process;
+    this.lan = lan;
+  }
+
+  listen(address, accept) {
+    return this.#bind(address, { accept });
+  }
+
+  serveHttp(address, respond) {
+    return this.#bind(address, { respond });
+  }
+
+  async connect({ host, port }, timeoutMs) {
+    const { lan, process } = this;
+    const from = process.machine;
+    for (const deadlineMs = lan.world.nowMs + timeoutMs; lan.world.nowMs < deadlineMs;) {
+      await process.sleep(2 * lan.delayMs());
+      const to = host === "127.0.0.1" ? from : lan.world.machines.find(({ ip }) => ip === host);
+      if (!to || !lan.carries(from, to) || !lan.carries(to, from)) {
+        await process.sleep(Math.min(5 * RETRANSMIT_MS, deadlineMs - lan.world.nowMs));
+        continue;
+      }
+      const listener = to.listeners.get(port);
+      if (!listener?.accept || ![host, "0.0.0.0"].includes(listener.host)) {
+        throw errnoError("ECONNREFUSED", `${host}:${port}`);
+      }
+      const address = { host: host === "127.0.0.1" ? host : from.ip, port: lan.freePort() };
+      const near = new Socket(process, address, { host, port });
+      const far = new Socket(listener.process, { host, port }, address);
+      [near.peer, far.peer] = [far, near];
+      listener.process.after(0, () => listener.accept(far));
+      return near;
+    }
+    throw errnoError("ETIMEDOUT", `${host}:${port}`);
+  }
+
+  #bind({ host, port }, service) {
+    const { listeners } = this.process.machine;
+    port ||= this.lan.freePort();
+    if (listeners.has(port)) throw errnoError("EADDRINUSE", `port ${port}`);
+    listeners.set(port, { ...service, host, process: this.process });
+    return { address: { host, port }, [Symbol.asyncDispose]: () => Promise.resolve(void listeners.delete(port)) };
+  }
+}
+
+const END = Symbol("end");
+
+class Socket {
+  peer;
+  #outgoing = [];
+  #incoming = [];
+  #isClosed = false;
+  #wakeReader;
+
+  constructor(process, localAddress, remoteAddress) {
+    this.process = process;
+    this.localAddress = localAddress;
+    this.remoteAddress = remoteAddress;
+    process.host.network.sockets.add(this);
+  }
+
+  async read(into) {
+    while (!this.#isClosed && this.#incoming.length === 0) await new Promise((resolve) => this.#wakeReader = resolve);
+    if (this.#isClosed || this.#incoming[0] === END) return 0;
+    const { random } = this.process.machine.world;
+    const bytes = this.#incoming[0].subarray(0, random.chance(0.02) ? random.integer(1, into.length) : into.length);
+    into.set(bytes);
+    if (bytes.length === this.#incoming[0].length) this.#incoming.shift();
+    else this.#incoming[0] = this.#incoming[0].subarray(bytes.length);
+    return bytes.length;
+  }
+
+  async send(parts) {
+    const packet = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+    let position = 0;
+    for (const part of parts) {
+      if (part instanceof Uint8Array) packet.set(part, position);
+      else await part.read(packet.subarray(position, position + part.length), 0);
+      position += part.length;
+    }
+    if (this.#isClosed || this.#incoming.includes(END)) throw errnoError("EPIPE", "the connection has ended");
+    if (packet.length > 0) this.#transmit(packet);
+  }
+
+  close({ silently } = {}) {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.process.host.network.sockets.delete(this);
+    if (silently) this.#outgoing = [];
+    else this.#transmit(END);
+    this.#wake();
+  }
+
+  #transmit(packet) {
+    const { world } = this.process.machine;
+    if (this.#outgoing.push(packet) === 1) world.scheduler.after(world.lan.delayMs(), () => this.#deliver());
+  }
+
+  #deliver() {
+    const { peer, process: { machine } } = this;
+    const { lan, scheduler } = machine.world;
+    const isAddressed = (socket) => [socket.process.machine.ip, "127.0.0.1"].includes(socket.localAddress.host);
+    if (this.#outgoing.length === 0 || (this.#isClosed && peer.#isClosed)) return;
+    if (!lan.carries(machine, peer.process.machine) || !isAddressed(this) || !isAddressed(peer)) {
+      return scheduler.after(RETRANSMIT_MS, () => this.#deliver());
+    }
+    const packets = this.#outgoing.splice(0);
+    // A machine that does not know the connection answers with a reset.
+    if (peer.#isClosed) return peer.#transmit(END);
+    peer.#incoming.push(...packets);
+    peer.#wake();
+  }
+
+  #wake() {
+    const wake = this.#wakeReader;
+    this.#wakeReader = undefined;
+    if (wake) this.process.soon(wake);
+  }
+}

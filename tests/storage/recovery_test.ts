@@ -1,0 +1,145 @@
+import assert from "node:assert/strict";
+import { batchOf } from "../support/records.ts";
+import { LogRig } from "./support.ts";
+
+Deno.test("whatever stops the process, and whenever, all that was durable comes back and nothing else appears", async () => {
+  const conditions = new Set();
+  for (let seed = 1; seed <= 150; seed++) {
+    using rig = await LogRig.open({ seed, segmentBytes: 3000 });
+    const { random } = rig.world;
+    let written = [];
+    let promised = 0;
+    let epoch = 0;
+
+    const work = async ({ log }) => {
+      log.onDurable = () => promised = log.durableOffset;
+      while (true) {
+        await rig.process.sleep(random.between(0, 2));
+        if (random.chance(0.1)) log.checkpoint().catch(() => {});
+        if (random.chance(0.03) && written.length > 0) {
+          const offset = written[random.integer(0, written.length - 1)].batchOffset;
+          promised = Math.min(promised, offset);
+          log.onDurable = () => {};
+          await log.truncateTo(offset);
+          log.onDurable = () => promised = log.durableOffset;
+          written = written.slice(0, offset);
+          epoch++;
+        }
+        const batchOffset = log.endOffset;
+        const values = Array.from(
+          { length: random.integer(1, 3) },
+          () => `${random.fraction()}`.repeat(random.integer(1, 30)),
+        );
+        rig.append(values, { epoch });
+        written.push(...values.map((value) => ({ value, batchOffset })));
+      }
+    };
+
+    for (let round = 0; round < 8; round++) {
+      work(rig).catch((error) => assert.match(error.message, /offline|EIO/));
+      await rig.world.sleep(random.between(0, 40));
+      if (random.chance(0.2)) {
+        rig.drive.failNextSync = true;
+        await rig.world.sleep(10);
+        rig.drive.failNextSync = false;
+      }
+      // Some restarts are themselves cut short.
+      for (let isInterrupted = true; isInterrupted;) {
+        if (random.chance(0.6)) rig.machine.cutPower();
+        else rig.process.kill();
+        const opening = rig.reopen();
+        isInterrupted = random.chance(0.3);
+        await (isInterrupted ? rig.world.sleep(random.between(0, 6)) : opening);
+      }
+
+      const values = await rig.values();
+      assert(values.length >= promised, `Seed ${seed}: ${promised} records were durable, ${values.length} came back`);
+      assert.deepEqual(values, written.slice(0, values.length).map(({ value }) => value), `Seed ${seed}`);
+      assert.notEqual(rig.log.condition, "damaged", `Seed ${seed}`);
+      conditions.add(rig.log.condition);
+      written = written.slice(0, values.length);
+      promised = values.length;
+    }
+  }
+  assert.deepEqual(conditions, new Set(["whole", "cut"]));
+});
+
+Deno.test("what a failed sync left only in the page cache is on the drive once recovery shows it", async () => {
+  using rig = await LogRig.open();
+  rig.drive.failNextSync = true;
+  rig.append(["a"]);
+  await rig.world.sleep(100);
+  rig.process.kill();
+  await rig.reopen();
+  assert.deepEqual(await rig.values(), ["a"]);
+  rig.machine.cutPower();
+  await rig.reopen();
+  assert.deepEqual(await rig.values(), ["a"]);
+});
+
+for (const [what, position] of [["its records", 65], ["its offset", 7], ["its length", 11]]) {
+  Deno.test(`a tail batch with a bad bit in ${what} is cut, and its bytes are kept`, async () => {
+    using rig = await LogRig.open();
+    for (const value of "abc") rig.append([value]);
+    await rig.durable();
+    rig.process.kill();
+    const size = batchOf(["a"]).length;
+    rig.drive.flipBit(rig.files(".log")[0], size + position);
+    await rig.reopen();
+    assert.deepEqual(await rig.values(), ["a"]);
+    assert.equal(rig.log.condition, "cut");
+    assert.equal(rig.drive.read(rig.files(".torn")[0]).length, 2 * size);
+  });
+}
+
+Deno.test("offsets below the recovery point are not reused when their records are gone", async () => {
+  using rig = await LogRig.open();
+  for (const value of "abc") rig.append([value]);
+  await rig.log.close();
+  const [path] = rig.files(".log");
+  rig.drive.overwrite(path, rig.drive.read(path).subarray(0, 100));
+  await rig.reopen();
+  assert.equal(rig.log.condition, "damaged");
+  assert.match(rig.world.lines.join("\n"), /Offsets 1 to 2 of \/orders-0 .* damaged or missing/);
+  rig.append(["d"]);
+  assert.deepEqual((await rig.read(1)).map(({ offset, value }) => [offset, value]), [[3, "d"]]);
+});
+
+Deno.test("a missing segment is reported, and the segments after it are served", async () => {
+  using rig = await LogRig.open({ segmentBytes: 1 });
+  for (const value of "abc") rig.append([value]);
+  await rig.log.close();
+  rig.drive.delete(rig.files(".log")[1]);
+  await rig.reopen();
+  assert.equal(rig.log.condition, "damaged");
+  assert.deepEqual(await rig.values(), ["a", "c"]);
+});
+
+for (const extension of [".checkpoint", ".idx"]) {
+  Deno.test(`a damaged ${extension} file costs no record, epoch or producer`, async () => {
+    using rig = await LogRig.open();
+    for (let i = 0; i < 20; i++) {
+      rig.append(["x".repeat(5000)], { epoch: i, producerId: 1, producerEpoch: 0, baseSequence: i });
+    }
+    await rig.log.close();
+    const [path] = rig.files(extension);
+    for (const position of [20, 170, -3]) rig.drive.flipBit(path, position);
+    await rig.reopen();
+    assert.equal(rig.log.condition, "whole");
+    for (let i = 0; i < 20; i++) assert.equal((await rig.read(i))[0].offset, i);
+    assert.equal(rig.log.epochs.at(13), 13);
+    assert.equal(rig.log.producers.snapshot()[0].batches.at(-1).baseSequence, 19);
+  });
+}
+
+Deno.test("a restart rewrites only what lies past the recovery point, which follows a write within seconds", async () => {
+  using rig = await LogRig.open();
+  rig.append(["x".repeat(100_000)]);
+  await rig.world.sleep(6000);
+  rig.append(["y"]);
+  await rig.durable();
+  rig.process.kill();
+  const before = rig.drive.writtenBytes;
+  await rig.reopen();
+  assert.equal(rig.drive.writtenBytes - before, batchOf(["y"]).length);
+});
