@@ -17,7 +17,7 @@ const window = new Uint8Array(kernel.memory.buffer, kernel.window.value);
 const REACH_BYTES: number = kernel.reach.value;
 
 /** Below this length, folding saves less than it costs. */
-const FOLD_MIN_BYTES = 1200;
+const FOLD_MIN_BYTES = 640;
 /** A chunk is folded straight after it is copied, so it should fit the first-level cache. */
 const CHUNK_BYTES = 16 * 1024;
 

@@ -107,7 +107,22 @@ export class RecordCursor {
     return this.#baseTimestamp + (first & 1 ? -magnitude - 1 : magnitude);
   }
 
+  /** Nearly every varint has one or two bytes, and this much is small enough for V8 to inline everywhere. */
   #varint(): number {
+    const at = this.#position;
+    let zigzag = this.#bytes[at];
+    if (zigzag < 0x80) {
+      this.#position = at + 1;
+    } else {
+      const high = this.#bytes[at + 1];
+      if (!(high < 0x80)) return this.#longVarint();
+      zigzag = (zigzag & 0x7f) | (high << 7);
+      this.#position = at + 2;
+    }
+    return (zigzag >> 1) ^ -(zigzag & 1);
+  }
+
+  #longVarint(): number {
     let byte = this.#byte();
     let zigzag = byte & 0x7f;
     for (let shift = 7; byte >= 0x80; shift += 7) {

@@ -8,7 +8,7 @@ import {
   readBatchHeader,
   stampCrc,
 } from "./batch.ts";
-import { Codec, decompressBriefly, ExpansionError } from "./compression/mod.ts";
+import { Codec, ExpansionError, withDecompressed } from "./compression/mod.ts";
 import { ErrorCode, KafkaError } from "./errors.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor } from "./record_cursor.ts";
@@ -35,9 +35,12 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules): voi
   const header = readBatchHeader(batch);
   checkFraming(batch, header, rules);
   checkHeader(header, rules);
+  const body = batch.subarray(BATCH_HEADER_BYTES);
+  const maxExpandedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
+  const check = (records: Uint8Array) => checkRecords(new RecordCursor(batch, records), header.recordCount, rules);
   let maxTimestamp;
   try {
-    maxTimestamp = checkRecords(batch, header, rules);
+    maxTimestamp = withDecompressed(header.codec, body, maxExpandedBytes, check);
   } catch (error) {
     if (!(error instanceof MalformedError)) throw error;
     const code = error instanceof ExpansionError ? ErrorCode.MessageTooLarge : ErrorCode.InvalidRecord;
@@ -85,10 +88,7 @@ function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
 }
 
 /** Returns the greatest timestamp, as a `bigint` if a number would round it. */
-function checkRecords(batch: Uint8Array, { codec, recordCount }: BatchHeader, rules: BatchRules): number | bigint {
-  const maxExpandedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
-  const body = decompressBriefly(codec, batch.subarray(BATCH_HEADER_BYTES), maxExpandedBytes);
-  const cursor = new RecordCursor(batch, body);
+function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRules): number | bigint {
   let maxTimestamp = NO_TIMESTAMP;
   let maxHugeTimestamp: bigint | undefined;
   for (let index = 0; index < recordCount; index++) {

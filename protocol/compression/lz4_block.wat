@@ -6,7 +6,8 @@
 ;;
 ;; Copies move 16 bytes at a time and overshoot, so the caller leaves 32 spare bytes after the input and the output.
 (module
-  (memory (export "memory") 3)
+  ;; Room for the largest block (4 MiB) and its output. Only what is used becomes resident; most blocks are 64 KiB.
+  (memory (export "memory") 129 129)
 
   ;; Adds to $length the bytes from $in up to the first that is not 255. Returns the sum and the position after them.
   ;; Blocks are at most 4 MiB, so the sum cannot overflow; the caller notices a position past $inEnd.

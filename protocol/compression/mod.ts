@@ -1,8 +1,8 @@
 /** Kafka's compression codecs, all synchronous. */
 import { MalformedError } from "../reader.ts";
-import { ExpansionError } from "./limits.ts";
 import { decodeLz4 } from "./lz4_decode.ts";
 import { encodeLz4 } from "./lz4_encode.ts";
+import { ExpansionError, Output } from "./output.ts";
 import { decodeSnappy, encodeSnappy } from "./snappy.ts";
 import { decodeGzip, decodeZstd, encodeGzip, encodeZstd } from "./zlib.ts";
 
@@ -33,30 +33,39 @@ export function compress(codec: Codec, bytes: Uint8Array): Uint8Array {
   }
 }
 
+const DECODERS: Partial<Record<Codec, (bytes: Uint8Array, output: Output) => void>> = {
+  [Codec.Gzip]: decodeGzip,
+  [Codec.Snappy]: decodeSnappy,
+  [Codec.Lz4]: decodeLz4,
+  [Codec.Zstd]: decodeZstd,
+};
+
 /**
  * Throws `MalformedError`; its subclass `ExpansionError` if the result would exceed `maxBytes`.
  * `Codec.None` returns `bytes` itself.
  */
 export function decompress(codec: Codec, bytes: Uint8Array, maxBytes: number): Uint8Array {
-  const output = decompressBriefly(codec, bytes, maxBytes);
-  return codec === Codec.Lz4 ? output.slice() : output;
+  return withDecompressed(codec, bytes, maxBytes, (plain) => codec === Codec.None ? plain : plain.slice());
 }
 
-/** Like `decompress`, but the result may lie in scratch memory that the next call of either overwrites. */
-export function decompressBriefly(codec: Codec, bytes: Uint8Array, maxBytes: number): Uint8Array {
-  switch (codec) {
-    case Codec.None:
-      if (bytes.length > maxBytes) throw new ExpansionError(maxBytes);
-      return bytes;
-    case Codec.Gzip:
-      return decodeGzip(bytes, maxBytes);
-    case Codec.Snappy:
-      return decodeSnappy(bytes, maxBytes);
-    case Codec.Lz4:
-      return decodeLz4(bytes, maxBytes);
-    case Codec.Zstd:
-      return decodeZstd(bytes, maxBytes);
-    default:
-      throw new MalformedError(`compression codec ${codec} is unknown`);
+/** Like `decompress`, but lends `use` the result in scratch memory. `use` must not keep it, nor decompress more. */
+export function withDecompressed<T>(
+  codec: Codec,
+  bytes: Uint8Array,
+  maxBytes: number,
+  use: (plain: Uint8Array) => T,
+): T {
+  if (codec === Codec.None) {
+    if (bytes.length > maxBytes) throw new ExpansionError(maxBytes);
+    return use(bytes);
+  }
+  const decode = DECODERS[codec];
+  if (!decode) throw new MalformedError(`compression codec ${codec} is unknown`);
+  const output = new Output(maxBytes);
+  try {
+    decode(bytes, output);
+    return use(output.bytes.subarray(0, output.length));
+  } finally {
+    output.release();
   }
 }

@@ -1,8 +1,8 @@
 /** Snappy comes in two forms: one raw block (librdkafka), or xerial's stream of such blocks (Java). */
 import { snappyCompressor, snappyUncompressor } from "hysnappy";
 import { MalformedError, Reader } from "../reader.ts";
-import { concat, Writer } from "../writer.ts";
-import { ExpansionError, KEPT_SCRATCH_BYTES } from "./limits.ts";
+import { Writer } from "../writer.ts";
+import { KEPT_SCRATCH_BYTES, type Output } from "./output.ts";
 
 /** Eight bytes of magic, then the format's version and the oldest version that can read it. */
 const XERIAL_HEADER = Uint8Array.fromHex("82534e41505059000000000100000001");
@@ -11,8 +11,11 @@ const XERIAL_BLOCK_BYTES = 32 * 1024;
 /** Snappy's densest element makes 64 bytes out of three. */
 const MAX_RATIO = 64 / 3;
 
+type Uncompressor = ReturnType<typeof snappyUncompressor>;
+
 let compressor: ReturnType<typeof snappyCompressor> | undefined;
-let uncompressor: ReturnType<typeof snappyUncompressor> | undefined;
+let uncompressor: Uncompressor | undefined;
+let weakUncompressor: WeakRef<Uncompressor> | undefined;
 
 export function encodeSnappy(bytes: Uint8Array): Uint8Array {
   compressor ??= snappyCompressor();
@@ -26,35 +29,39 @@ export function encodeSnappy(bytes: Uint8Array): Uint8Array {
   return writer.toBytes();
 }
 
-export function decodeSnappy(bytes: Uint8Array, maxBytes: number): Uint8Array {
-  let total = 0;
-  for (const block of blocksIn(bytes)) total += declaredLength(block);
-  if (total > maxBytes) throw new ExpansionError(maxBytes);
-  return concat(Array.from(blocksIn(bytes), decodeBlock));
-}
-
-function* blocksIn(bytes: Uint8Array): Generator<Uint8Array> {
-  if (!XERIAL_MAGIC.every((byte, i) => bytes[i] === byte)) return yield bytes;
+export function decodeSnappy(bytes: Uint8Array, output: Output): void {
+  if (!XERIAL_MAGIC.every((byte, i) => bytes[i] === byte)) return decodeBlock(bytes, output);
   const reader = new Reader(bytes);
-  reader.skip(XERIAL_HEADER.length);
-  while (reader.remaining > 0) yield reader.view(reader.int32());
+  reader.skip(XERIAL_MAGIC.length);
+  if (reader.int32() < 1) throw new MalformedError("the xerial snappy header has an invalid version");
+  reader.skip(4);
+  while (reader.remaining > 0) decodeBlock(reader.view(reader.int32()), output);
 }
 
-function declaredLength(block: Uint8Array): number {
+function decodeBlock(block: Uint8Array, output: Output): void {
   const length = new Reader(block).unsignedVarint();
   if (length > block.length * MAX_RATIO) {
     throw new MalformedError(`a snappy block of ${block.length} bytes cannot hold the ${length} that it declares`);
   }
-  return length;
-}
-
-function decodeBlock(block: Uint8Array): Uint8Array {
-  const length = declaredLength(block);
-  const uncompress = uncompressor ?? snappyUncompressor();
-  uncompressor = block.length + length <= KEPT_SCRATCH_BYTES ? uncompress : undefined;
+  output.expect(length);
+  const isLarge = block.length + length > KEPT_SCRATCH_BYTES;
+  const uncompress = isLarge ? largeUncompressor() : uncompressor ??= snappyUncompressor();
+  let decoded;
   try {
-    return uncompress(block, length);
+    decoded = uncompress(block, length) as Uint8Array<ArrayBuffer>;
   } catch (cause) {
     throw new MalformedError("a snappy block does not decode", { cause });
   }
+  output.append(decoded);
+  if (isLarge) decoded.buffer.transfer(0);
+}
+
+/**
+ * An uncompressor's WebAssembly memory grows to fit a block, and only the garbage collector can free it. So large
+ * blocks get their own, which is held weakly: it goes at the next full collection, and until then none pile up.
+ */
+function largeUncompressor(): Uncompressor {
+  const uncompress = weakUncompressor?.deref() ?? snappyUncompressor();
+  weakUncompressor = new WeakRef(uncompress);
+  return uncompress;
 }

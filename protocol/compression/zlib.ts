@@ -1,71 +1,71 @@
 /** gzip and zstd, by way of `node:zlib`. */
-import { MalformedError, Reader } from "../reader.ts";
-import { concat } from "../writer.ts";
-import { ExpansionError } from "./limits.ts";
-
-const ZSTD_MAGIC = 0x28b52ffd;
-/** Clients write one frame. Each costs a fresh decoder, so thousands of empty ones would stall the broker. */
-const MAX_ZSTD_FRAMES = 64;
+import type { Zlib } from "node:zlib";
+import { MalformedError } from "../reader.ts";
+import type { Output } from "./output.ts";
+import { expectWholeZstdFrames } from "./zstd_frames.ts";
 
 /** Loaded on first use, because it adds to idle memory. */
 const zlib = () => globalThis.process.getBuiltinModule("node:zlib");
 
+/** The stream's own output buffer goes unused, so it gets the least size that is allowed. */
+const DECODER_OPTIONS = { chunkSize: 64 };
+
 export function encodeGzip(bytes: Uint8Array): Uint8Array {
-  return plain(zlib().gzipSync(bytes));
+  return new Uint8Array(zlib().gzipSync(bytes));
 }
 
 export function encodeZstd(bytes: Uint8Array): Uint8Array {
-  return plain(zlib().zstdCompressSync(bytes));
+  return new Uint8Array(zlib().zstdCompressSync(bytes));
 }
 
-export function decodeGzip(bytes: Uint8Array, maxBytes: number): Uint8Array {
-  return bounded("gzip", maxBytes, () => zlib().gunzipSync(bytes, { maxOutputLength: maxBytes + 1 }));
+export function decodeGzip(bytes: Uint8Array, output: Output): void {
+  drain("gzip", zlib().createGunzip(DECODER_OPTIONS), bytes, output);
 }
 
-export function decodeZstd(bytes: Uint8Array, maxBytes: number): Uint8Array {
-  const reader = new Reader(bytes);
-  const outputs: Uint8Array[] = [];
-  let total = 0;
-  do {
-    if (outputs.length === MAX_ZSTD_FRAMES) throw new MalformedError(`more than ${MAX_ZSTD_FRAMES} zstd frames`);
-    const frame = readZstdFrame(reader);
-    const maxOutputLength = maxBytes - total + 1;
-    const output = bounded("zstd", maxBytes, () => zlib().zstdDecompressSync(frame, { maxOutputLength }));
-    if ((total += output.length) > maxBytes) throw new ExpansionError(maxBytes);
-    outputs.push(output);
-  } while (reader.remaining > 0);
-  return concat(outputs);
+export function decodeZstd(bytes: Uint8Array, output: Output): void {
+  expectWholeZstdFrames(bytes); // The decoder does not report a cut frame.
+  drain("zstd", zlib().createZstdDecompress(DECODER_OPTIONS), bytes, output);
 }
 
-function readZstdFrame(reader: Reader): Uint8Array {
-  const start = reader.position;
-  if (reader.int32() !== ZSTD_MAGIC) throw new MalformedError("the data is not a zstd frame");
-  const descriptor = reader.int8() & 0xff;
-  const singleSegment = descriptor >> 5 & 1;
-  reader.skip(1 - singleSegment + [0, 1, 2, 4][descriptor & 3] + [singleSegment, 2, 4, 8][descriptor >> 6]);
-  for (let last = 0; !last;) {
-    const [low, middle, high] = reader.view(3);
-    last = low & 1;
-    reader.skip((low >> 1 & 3) === 1 ? 1 : low >> 3 | middle << 5 | high << 13);
-  }
-  if (descriptor & 4) reader.skip(4);
-  return reader.source.subarray(start, reader.position);
+/** What lies under a zlib stream. It is undocumented, but Deno keeps it as Node has it because npm packages use it. */
+interface StreamInternals {
+  _finishFlushFlag: number;
+  _writeState: [outputLeft: number, inputLeft: number];
+  _handle: {
+    onerror(message: string): void;
+    writeSync(flush: number, ...ranges: [Uint8Array, number, number, Uint8Array, number, number]): void;
+  };
 }
 
-function bounded(name: string, maxBytes: number, decode: () => Uint8Array): Uint8Array {
-  let output;
+/**
+ * Drives the native decoder straight into `output`. `gunzipSync` and `zstdDecompressSync` will not do: they gather
+ * small chunks, whose memory the process never gives back, and the latter stops after one frame and leaves its
+ * decoder open after an error.
+ */
+function drain(name: string, stream: Zlib & { close(): void }, input: Uint8Array, output: Output): void {
+  const { _handle: handle, _writeState: state, _finishFlushFlag: flush } = stream as unknown as StreamInternals;
+  let failure: string | undefined;
+  handle.onerror = (message) => failure = message; // gzip reports errors here, and zstd throws them.
   try {
-    output = decode();
-  } catch (cause) {
-    const { code, message } = cause as Error & { code?: string };
-    if (code === "ERR_BUFFER_TOO_LARGE") throw new ExpansionError(maxBytes);
-    throw new MalformedError(`the ${name} data does not decode: ${message}`, { cause });
-  }
-  if (output.length > maxBytes) throw new ExpansionError(maxBytes);
-  return plain(output);
-}
+    for (let position = 0;;) {
+      output.reserve(1);
+      const room = output.bytes.length - output.length;
+      try {
+        handle.writeSync(flush, input, position, input.length - position, output.bytes, output.length, room);
+      } catch (error) {
+        failure = (error as Error).message;
+      }
+      if (failure) throw new MalformedError(`the ${name} data does not decode: ${failure}`);
 
-/** A `Buffer` is a `Uint8Array` whose `slice` does not copy, which would surprise whoever gets it. */
-function plain(buffer: Uint8Array): Uint8Array {
-  return new Uint8Array(buffer.buffer, buffer.byteOffset, buffer.length);
+      const written = room - state[0];
+      const read = input.length - position - state[1];
+      output.expect(written);
+      output.length += written;
+      position += read;
+      if (position === input.length && written < room) return;
+      if (read === 0 && written === 0) throw new MalformedError(`bytes follow the ${name} data`);
+    }
+  } finally {
+    stream.close();
+  }
 }

@@ -1,0 +1,52 @@
+import { MalformedError } from "../reader.ts";
+
+/** Compressed data that would expand to more than the caller allows. */
+export class ExpansionError extends MalformedError {
+  override name = "ExpansionError";
+
+  constructor(maxBytes: number) {
+    super(`the data expands to more than ${maxBytes} bytes`);
+  }
+}
+
+/** Scratch memory of this size is reused from batch to batch. */
+export const KEPT_SCRATCH_BYTES = 2 * 1024 * 1024;
+/** malloc maps so large a block on its own: it is resident only where written, and freeing it returns it to the OS. */
+const LARGE_SCRATCH_BYTES = 128 * 1024 * 1024;
+
+let keptScratch: Uint8Array<ArrayBuffer> | undefined;
+
+/** Where a decoder puts what it decodes, up to a limit. Outputs share memory, so only one may be in use at a time. */
+export class Output {
+  bytes: Uint8Array<ArrayBuffer> = keptScratch ??= new Uint8Array(KEPT_SCRATCH_BYTES);
+  length = 0;
+
+  constructor(readonly maxBytes: number) {}
+
+  append(chunk: Uint8Array): void {
+    this.expect(chunk.length);
+    this.reserve(chunk.length);
+    this.bytes.set(chunk, this.length);
+    this.length += chunk.length;
+  }
+
+  /** Throws if `count` more bytes would pass the limit. */
+  expect(count: number): void {
+    if (this.length + count > this.maxBytes) throw new ExpansionError(this.maxBytes);
+  }
+
+  /** Makes room for `count` more bytes. One byte past the limit is allowed, for a decoder to find out that it is. */
+  reserve(count: number): void {
+    const needed = this.length + count;
+    if (needed <= this.bytes.length) return;
+    const grown = new Uint8Array(Math.min(Math.max(2 * needed, LARGE_SCRATCH_BYTES), this.maxBytes + 1));
+    grown.set(this.bytes.subarray(0, this.length));
+    this.release();
+    this.bytes = grown;
+  }
+
+  /** Frees large memory now, because an idle process collects no garbage. Views of it become empty. */
+  release(): void {
+    if (this.bytes !== keptScratch) this.bytes.buffer.transfer(0);
+  }
+}
