@@ -1,0 +1,154 @@
+/** Works out where to listen and what to advertise, from Rivulet's settings and both generations of Kafka's. */
+import type { Address } from "../../host/mod.ts";
+import type { Given } from "./given.ts";
+import { WITHOUT_SECURITY } from "./refusals.ts";
+import { type ListenerUrl, SECURITY_PROTOCOLS } from "./value_types.ts";
+
+export interface ListenerConfig {
+  readonly name: string;
+  readonly bind: Address;
+  /** Without it, or with a null host, the broker advertises the address that the client reached. */
+  readonly advertised?: { readonly host: string | null; readonly port: number };
+}
+
+const LOOPBACK = "127.0.0.1";
+const EVERY_ADDRESS = "0.0.0.0";
+const DEFAULT_HTTP_PORT = 8082;
+const HTTP_PORT_DISTANCE = 9092 - DEFAULT_HTTP_PORT;
+const FIRST_UNPRIVILEGED_PORT = 1024;
+
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|::1)$/.test(host);
+}
+
+/** `controllers` names the KRaft listeners, which Rivulet has no use for. */
+export function resolveAddresses(
+  given: Given,
+  controllers: readonly string[],
+): { listeners: ListenerConfig[]; http: Address } {
+  if (!isLoopback(given.value("host")) && !given.value("allow.anonymous")) {
+    given.refuse(
+      "host",
+      "anyone who can reach it could read and delete everything; add --allow-anonymous to accept that",
+    );
+  }
+  const declared = declaredListeners(given, controllers);
+  const advertised = advertisedListeners(given, declared, controllers);
+  const hostName = given.stronger("host", "host.name");
+  const movesHost = given.stronger("listeners", hostName) === hostName;
+  const movesPort = given.stronger("listeners", "port") === "port";
+
+  const listeners = declared.map(({ name, ...address }, index): ListenerConfig => {
+    const host = movesHost ? given.value(hostName)! : address.host;
+    const port = movesPort && index === 0 ? given.value("port") : address.port;
+    const bind = { host: bindable(host), port };
+    const told = advertised.find((url) => url.name === name);
+    if (!told) return { name, bind };
+    // Left behind by --port, the advertised port would send clients to some other broker.
+    const follows = told.port === address.port && given.rank("port") > given.rank("advertised.listeners") &&
+      given.rank("port") > given.rank("advertised.port");
+    return { name, bind, advertised: { host: told.host || null, port: follows || told.port === 0 ? port : told.port } };
+  });
+  const http = {
+    host: bindable(given.value("host")),
+    port: given.value("http.port") ?? httpPortFor(listeners[0].bind),
+  };
+  refuseSharedPorts(given, listeners, http);
+  given.notices.push(...listeners.flatMap((listener) => exposureNotices(listener, given.value("allow.anonymous"))));
+  return { listeners, http };
+}
+
+function declaredListeners(given: Given, controllers: readonly string[]): ListenerUrl[] {
+  const all = given.value("listeners");
+  if (!all) return [{ name: "PLAINTEXT", host: LOOPBACK, port: 9092 }];
+  const listeners = all.filter(({ name }) => !controllers.includes(name));
+  if (listeners.length === 0) given.refuse("listeners", "none is for clients; add PLAINTEXT://127.0.0.1:9092");
+  for (const { name } of all) {
+    if (controllers.includes(name)) given.notices.push(`Ignoring the ${name} listener, which Rivulet does not need`);
+    else checkProtocol(given, name);
+    if (all.filter((other) => other.name === name).length > 1) {
+      given.refuse("listeners", `two are named ${name}; rename one, and add it to listener.security.protocol.map`);
+    }
+  }
+  return listeners;
+}
+
+function checkProtocol(given: Given, name: string): void {
+  const mapping = given.value("listener.security.protocol.map")?.findLast((entry) => entry.startsWith(`${name}:`));
+  const protocol = mapping?.slice(name.length + 1) ?? name;
+  if (!SECURITY_PROTOCOLS.includes(protocol)) {
+    given.refuse("listeners", `${name} has no protocol; add ${name}:PLAINTEXT to listener.security.protocol.map`);
+  }
+  if (protocol !== "PLAINTEXT") {
+    given.refuse("listeners", `${protocol} is not supported yet; use only PLAINTEXT listeners and ${WITHOUT_SECURITY}`);
+  }
+}
+
+function advertisedListeners(given: Given, declared: readonly ListenerUrl[], controllers: readonly string[]) {
+  const urls = given.value("advertised.listeners")?.filter(({ name }) => !controllers.includes(name)) ?? [];
+  for (const { name, host } of urls) {
+    if (!declared.some((listener) => listener.name === name)) {
+      given.refuse("advertised.listeners", `no listener is named ${name}; use the names in listeners`);
+    }
+    refuseWildcard(given, "advertised.listeners", host);
+  }
+  const olderHost = given.stronger("advertised.listeners", "advertised.host.name") !== "advertised.listeners";
+  const olderPort = given.stronger("advertised.listeners", "advertised.port") !== "advertised.listeners";
+  if (!olderHost && !olderPort) return urls;
+  const { name } = declared[0];
+  const first = urls.find((url) => url.name === name);
+  const host = olderHost ? given.value("advertised.host.name")! : first?.host ?? "";
+  refuseWildcard(given, "advertised.host.name", host);
+  return [{ name, host, port: olderPort ? given.value("advertised.port")! : first?.port ?? 0 }, ...urls];
+}
+
+function refuseWildcard(given: Given, name: "advertised.listeners" | "advertised.host.name", host: string): void {
+  if (isWildcard(host)) {
+    given.refuse(name, `clients cannot connect to ${host}; give an address that they can, or remove it`);
+  }
+}
+
+function isWildcard(host: string): boolean {
+  return host === EVERY_ADDRESS || host === "::";
+}
+
+function bindable(host: string): string {
+  if (host === "") return EVERY_ADDRESS;
+  // The resolver may prefer ::1, which clients that try only 127.0.0.1 would miss.
+  return host === "localhost" ? LOOPBACK : host;
+}
+
+function httpPortFor({ port }: Address): number {
+  if (port === 0) return 0;
+  return port - HTTP_PORT_DISTANCE >= FIRST_UNPRIVILEGED_PORT ? port - HTTP_PORT_DISTANCE : DEFAULT_HTTP_PORT;
+}
+
+/** Found only when binding, this would look like another process's fault. */
+function refuseSharedPorts(given: Given, listeners: readonly ListenerConfig[], http: Address): void {
+  const clash = (a: Address, b: Address) =>
+    a.port !== 0 && a.port === b.port && (a.host === b.host || isWildcard(a.host) || isWildcard(b.host));
+  for (const [index, { bind }] of listeners.entries()) {
+    if (listeners.slice(0, index).some((other) => clash(bind, other.bind))) {
+      given.refuse("listeners", `two listeners would share port ${bind.port}; give each its own`);
+    }
+    if (clash(bind, http)) {
+      const culprit = given.choice("http.port") ? "http.port" : "listeners";
+      given.refuse(culprit, `Kafka and HTTP would share port ${bind.port}; pass a different --http-port`);
+    }
+  }
+}
+
+function exposureNotices({ name, bind, advertised }: ListenerConfig, acknowledged: boolean): string[] {
+  if (isLoopback(bind.host)) return [];
+  const notices = [];
+  if (!acknowledged) {
+    notices.push(`The ${name} listener on ${bind.host} lets anyone who can reach it read and delete everything`);
+  }
+  if (advertised?.host && isLoopback(advertised.host)) {
+    notices.push(
+      `The ${name} listener advertises ${advertised.host}, which clients on other machines cannot use; ` +
+        "to serve them, change or remove the advertised address",
+    );
+  }
+  return notices;
+}

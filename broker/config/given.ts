@@ -1,0 +1,61 @@
+import { BROKER_SETTINGS, namesOf, type Setting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
+import { type Assignment, Rank, refusal } from "./sources.ts";
+import { parseValue } from "./values.ts";
+
+export type Choice = Assignment & { readonly value: unknown };
+
+/** What the operator gave at start-up: for each setting, the assignment that prevails. */
+export class Given {
+  readonly notices: string[] = [];
+  readonly #choices = new Map<SettingName, Choice>();
+
+  /** Assignments must come weakest first. */
+  add(setting: Setting, assignment: Assignment): void {
+    // Kafka's way of writing that a host is not set.
+    if (assignment.text === "" && assignment.key.endsWith("host.name")) return;
+    const parsed = parseValue(setting, assignment.key, assignment.text);
+    if (parsed.problem !== undefined) throw refusal(assignment, parsed.problem);
+    const choice = { ...assignment, value: parsed.value };
+    const earlier = this.#choices.get(setting.name);
+    const names = namesOf(setting);
+    if (earlier?.rank === choice.rank && names.indexOf(earlier.key) < names.indexOf(choice.key)) {
+      return this.#noteOverruled(choice, earlier);
+    }
+    if (earlier) this.#noteOverruled(earlier, choice);
+    this.#choices.set(setting.name, choice);
+  }
+
+  choice(name: SettingName): Choice | undefined {
+    return this.#choices.get(name);
+  }
+
+  rank(name: SettingName): Rank {
+    return this.choice(name)?.rank ?? Rank.Default;
+  }
+
+  value<Name extends SettingName>(name: Name): Settings[Name] {
+    return (this.choice(name)?.value ?? BROKER_SETTINGS.get(name)!.default) as Settings[Name];
+  }
+
+  values(): Settings {
+    return Object.fromEntries(SETTINGS.map(({ name }) => [name, this.value(name)])) as Settings;
+  }
+
+  /** Of two settings that say the same thing, the one from the higher source. `preferred` wins a tie. */
+  stronger<Name extends SettingName>(preferred: Name, other: Name): Name {
+    if (this.rank(other) > this.rank(preferred)) return other;
+    if (this.choice(other)) this.#noteOverruled(this.choice(other)!, this.choice(preferred)!);
+    return preferred;
+  }
+
+  /** Refuses a setting that was given. */
+  refuse(name: SettingName, problem: string): never {
+    throw refusal(this.choice(name)!, problem);
+  }
+
+  /** That a flag beats a file is what the operator meant. A source that contradicts itself may be a mistake. */
+  #noteOverruled(loser: Choice, winner: Choice): void {
+    if (loser.rank !== winner.rank || JSON.stringify(loser.value) === JSON.stringify(winner.value)) return;
+    this.notices.push(`${loser.origin}: Ignoring ${loser.key}, because ${winner.key} (${winner.origin}) overrides it`);
+  }
+}

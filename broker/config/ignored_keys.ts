@@ -1,0 +1,59 @@
+/** Accounts for every key that is not one of Rivulet's settings. */
+import { StartupError } from "../../host/mod.ts";
+import { quote } from "../../protocol/errors.ts";
+import { BROKER_SETTINGS, TOPIC_SETTINGS } from "./settings.ts";
+import { type Assignment, Rank, variableFor } from "./sources.ts";
+import { didYouMean } from "./suggest.ts";
+
+/** Kafka's keys that would change what clients see. In these patterns, `*` stands for any text. */
+const NOT_SUPPORTED = patterns(`
+  max.connection* listener.name.* *quota* max.decompressed.message.bytes offsets.retention.* config.providers*
+  log.message.timestamp.*.max.ms log.cleaner.* remote.* log.remote.* log.local.* group.consumer.* group.share.*
+  group.streams.* share.* errors.deadletterqueue.* transaction.max.* transaction.two.* transactional.id.* broker.rack
+`);
+
+/** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */
+const NOT_NEEDED = patterns(`
+  zookeeper.* process.roles controller.* controlled.shutdown.* metadata.* internal.* early.start.listeners
+  broker.id.generation.enable reserved.broker.max.id broker.heartbeat.* broker.session.* initial.broker.* server.max.*
+  inter.broker.* security.* replica.* follower.* leader.imbalance.* auto.leader.* unclean.leader.* cordoned.*
+  *.threads num.recovery.* num.replica.* queued.* socket.*.buffer.bytes socket.listen.* socket.connection.*
+  *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.* connections.max.reauth.ms
+  log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*
+  log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
+  offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
+  transaction.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
+  auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.* authorizer.*
+`);
+
+function patterns(list: string): RegExp {
+  const alternatives = list.trim().replaceAll(".", "\\.").replaceAll("*", "[\\w.-]*").split(/\s+/);
+  return new RegExp(`^(${alternatives.join("|")})$`);
+}
+
+export function noticesOfIgnored(assignments: readonly Assignment[]): string[] {
+  const { notNeeded, notSupported, unknown = [] } = Object.groupBy(
+    assignments,
+    ({ key }) => NOT_SUPPORTED.test(key) ? "notSupported" : NOT_NEEDED.test(key) ? "notNeeded" : "unknown",
+  );
+  return [
+    ...notNeeded ? [`Ignoring settings that Rivulet does not need: ${listKeys(notNeeded)}`] : [],
+    ...notSupported ? [`Ignoring settings that Rivulet does not support yet: ${listKeys(notSupported)}`] : [],
+    ...unknown.map(noticeOfUnknown),
+  ];
+}
+
+function listKeys(assignments: readonly Assignment[]): string {
+  return [...new Set(assignments.map(({ key }) => key))].join(", ");
+}
+
+function noticeOfUnknown({ key, text, rank, origin }: Assignment): string {
+  const meant = TOPIC_SETTINGS.get(key)?.name ?? key;
+  const hint = didYouMean(meant, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
+  // Typed for this very run, so unlike a file's it cannot be meant for some other program or release.
+  if (rank === Rank.Set) throw new StartupError(`${origin}: There is no setting ${quote(key)}${hint}`);
+  if (rank === Rank.Variable) return `${origin}: Ignoring this unknown variable${hint}`;
+  // A word alone on its line may be a password that was pasted or wrapped there.
+  if (text === "" && !hint) return `${origin}: Ignoring this line, which sets nothing`;
+  return `${origin}: Ignoring the unknown setting ${quote(key)}${hint}`;
+}

@@ -1,0 +1,85 @@
+import type { Address } from "../../host/mod.ts";
+import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
+import { Given } from "./given.ts";
+import { noticesOfIgnored } from "./ignored_keys.ts";
+import { refuseCluster, refuseSecurity } from "./refusals.ts";
+import { BROKER_SETTINGS, type SettingName, SETTINGS, type Settings } from "./settings.ts";
+import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
+import { INT_MAX, splitList } from "./value_types.ts";
+
+/** What a produce request may need around its largest batch. */
+const REQUEST_HEADROOM_BYTES = 2 ** 20;
+
+export interface BrokerConfig {
+  /** Undefined where the broker is to be assigned one. */
+  readonly nodeId: number | undefined;
+  readonly dataDir: string;
+  readonly listeners: readonly ListenerConfig[];
+  readonly http: Address;
+  /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
+  readonly settings: Settings;
+  /** The settings that were given, each with the name or alias by which it was. */
+  readonly givenAs: ReadonlyMap<SettingName, string>;
+}
+
+/** Throws `StartupError`. The notices tell the operator what was ignored or looks like a mistake. */
+export function loadConfig(sources: Sources): { config: BrokerConfig; notices: string[] } {
+  const assignments = assignmentsIn(sources);
+  const given = new Given();
+  const ignored: Assignment[] = [];
+  for (const assignment of assignments) {
+    const setting = BROKER_SETTINGS.get(assignment.key);
+    if (setting) given.add(setting, assignment);
+    else ignored.push(assignment);
+  }
+  const id = given.value("node.id") ?? -1;
+  const nodeId = id >= 0 ? id : undefined;
+  ignored.forEach(refuseSecurity);
+  const prevailing = new Map(assignments.map((assignment) => [assignment.key, assignment]));
+  for (const assignment of prevailing.values()) refuseCluster(assignment, nodeId);
+  checkSessionTimeouts(given);
+
+  const controllers = splitList(prevailing.get("controller.listener.names")?.text.toUpperCase() ?? "CONTROLLER");
+  const { listeners, http } = resolveAddresses(given, controllers);
+  const dataDir = chooseDataDir(given);
+  const settings: Settings = {
+    ...given.values(),
+    "data.dir": dataDir,
+    "log.dirs": [dataDir],
+    "listeners": listeners.map(({ name, bind }) => ({ name, ...bind })),
+    "port": listeners[0].bind.port,
+    "http.port": http.port,
+    "socket.request.max.bytes": chooseRequestLimit(given),
+  };
+  const givenAs = new Map(SETTINGS.flatMap(({ name }) => given.choice(name) ? [[name, given.choice(name)!.key]] : []));
+  return {
+    config: { nodeId, dataDir, listeners, http, settings, givenAs },
+    notices: [...noticesOfIgnored(ignored), ...given.notices],
+  };
+}
+
+function chooseDataDir(given: Given): string {
+  if (given.stronger("data.dir", "log.dirs") === "data.dir") return given.value("data.dir");
+  const [first, ...others] = given.value("log.dirs")!;
+  if (others.length > 0) given.refuse("log.dirs", "several directories are not supported yet; give one");
+  return first;
+}
+
+function chooseRequestLimit(given: Given): number {
+  const limit = given.value("socket.request.max.bytes");
+  const largestBatch = given.value("message.max.bytes");
+  const choice = given.choice("socket.request.max.bytes");
+  if (!choice) return Math.min(Math.max(limit, largestBatch + REQUEST_HEADROOM_BYTES), INT_MAX);
+  if (limit <= largestBatch) {
+    given.notices.push(
+      `${choice.origin}: A batch of message.max.bytes does not fit in socket.request.max.bytes; raise or remove the latter`,
+    );
+  }
+  return limit;
+}
+
+function checkSessionTimeouts(given: Given): void {
+  const [min, max] = ["group.min.session.timeout.ms", "group.max.session.timeout.ms"] as const;
+  if (given.value(min) <= given.value(max)) return;
+  given.refuse(given.rank(min) > given.rank(max) ? min : max, `no consumer could join; keep ${min} at or below ${max}`);
+}

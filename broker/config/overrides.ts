@@ -1,0 +1,48 @@
+/** Checks the values that admin clients send, and gives the text in which they are stored. */
+import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import type { Overrides } from "../metadata/records.ts";
+import { FIXED_TOPIC_CONFIGS } from "./fixed_topic_configs.ts";
+import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
+import { didYouMean } from "./suggest.ts";
+import { formatValue, parseValue, showAssignment } from "./values.ts";
+
+/** For a new topic. As in Kafka, the last of two entries with one name prevails. */
+export function checkTopicOverrides(entries: readonly { name: string; value: string | null }[]): Overrides {
+  return Object.fromEntries(entries.map(({ name, value }) => {
+    if (value === null) throw new KafkaError(ErrorCode.InvalidConfig, `${quote(name)} needs a value, not null`);
+    return [name, checkTopicOverride(name, value)];
+  }));
+}
+
+export function checkTopicOverride(name: string, text: string): string {
+  const setting = TOPIC_SETTINGS.get(name);
+  if (setting) return checkValue(setting, name, text, ErrorCode.InvalidConfig);
+  const fixed = FIXED_TOPIC_CONFIGS.get(name);
+  if (!fixed) {
+    const hint = didYouMean(BROKER_SETTINGS.get(name)?.topic ?? name, TOPIC_SETTINGS.keys());
+    throw new KafkaError(ErrorCode.InvalidConfig, `There is no topic config ${quote(name)}${hint}`);
+  }
+  if (fixed.value === text.trim().toLowerCase()) return fixed.value;
+  const remedy = fixed.value === null ? "leave it out" : `leave it out or give ${quote(fixed.value)}`;
+  throw new KafkaError(ErrorCode.InvalidConfig, `Rivulet does not support changing ${name}; ${remedy}`);
+}
+
+/** Kafka reports these faults as INVALID_REQUEST, where a topic's are INVALID_CONFIG. */
+export function checkBrokerOverride(name: string, text: string): string {
+  const setting = BROKER_SETTINGS.get(name);
+  if (!setting) {
+    const hint = didYouMean(TOPIC_SETTINGS.get(name)?.name ?? name, BROKER_SETTINGS.keys());
+    throw new KafkaError(ErrorCode.InvalidRequest, `Rivulet has no broker config ${quote(name)}${hint}`);
+  }
+  if (!setting.topic || name !== setting.name) {
+    const remedy = setting.topic ? `alter ${setting.name}` : "set it at start-up";
+    throw new KafkaError(ErrorCode.InvalidRequest, `Cannot alter ${name} while the broker runs; ${remedy} instead`);
+  }
+  return checkValue(setting, name, text, ErrorCode.InvalidRequest);
+}
+
+function checkValue(setting: Setting, name: string, text: string, code: ErrorCode): string {
+  const parsed = parseValue(setting, name, text);
+  if (parsed.problem === undefined) return formatValue(setting, name, parsed.value)!;
+  throw new KafkaError(code, `Cannot use ${showAssignment(name, text)}: ${parsed.problem}`);
+}

@@ -1,0 +1,302 @@
+/** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
+import { LONG_MAX } from "../../protocol/schema.ts";
+import {
+  boolean,
+  host,
+  int,
+  listenerUrl,
+  listOf,
+  long,
+  oneOf,
+  path,
+  port,
+  protocolMapping,
+  type ValueType,
+} from "./value_types.ts";
+
+const MIB = 2 ** 20;
+const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
+const DAY_MS = 24 * HOUR_MS;
+
+export interface Definition {
+  readonly type: ValueType;
+  /** Null where the description says what happens instead. */
+  readonly default: unknown;
+  readonly description: string;
+  /** Its name on a topic. Only settings that have one can be altered while the broker runs. */
+  readonly topic?: string;
+  /** Other names, strongest first, each with the factor that turns its unit into this setting's. */
+  readonly aliases?: Readonly<Record<string, number>>;
+}
+
+const segmentBytes = int(1024);
+
+const TABLE = {
+  "node.id": {
+    type: int(-1),
+    default: null,
+    aliases: { "broker.id": 1 },
+    description: "This broker's id. Unset or -1, it is assigned at the first start and kept in the data directory.",
+  },
+  "data.dir": {
+    type: path,
+    default: "./data",
+    description: "The directory that holds all data. A relative path starts from the working directory.",
+  },
+  "log.dirs": {
+    type: listOf(path),
+    default: null,
+    aliases: { "log.dir": 1 },
+    description: "Kafka's form of data.dir. Only one directory is supported.",
+  },
+  "log.level": {
+    type: oneOf(["debug", "info", "warn", "error"]),
+    default: "info",
+    description: "The least severe events that are logged.",
+  },
+
+  "host": {
+    type: host,
+    default: "127.0.0.1",
+    description: "The address on which Kafka and HTTP listen. Beyond loopback it needs allow.anonymous.",
+  },
+  "allow.anonymous": {
+    type: boolean,
+    default: false,
+    description: "Confirms that anyone who can reach host may read, write and delete everything.",
+  },
+  "port": {
+    type: port,
+    default: 9092,
+    description: "The Kafka port. 0 means any free port.",
+  },
+  "http.port": {
+    type: port,
+    default: null,
+    description: "The HTTP port. Unset, it is 1010 below the Kafka port, or 8082 if that would be under 1024. " +
+      "It follows a Kafka port of 0 as 0.",
+  },
+  "listeners": {
+    type: listOf(listenerUrl),
+    default: null,
+    description: "Where Kafka clients connect, in place of host and port. An empty host means every IPv4 address.",
+  },
+  "advertised.listeners": {
+    type: listOf(listenerUrl),
+    default: null,
+    description: "The address that clients are told to use for each listener. Unset, it is the one that they reached.",
+  },
+  "listener.security.protocol.map": {
+    type: listOf(protocolMapping),
+    default: null,
+    description: "The protocol of each listener that is not named after its protocol. Only PLAINTEXT is supported.",
+  },
+  "host.name": {
+    type: host,
+    default: null,
+    description: "The older form of the host in listeners.",
+  },
+  "advertised.host.name": {
+    type: host,
+    default: null,
+    description: "The older form of the host in advertised.listeners.",
+  },
+  "advertised.port": {
+    type: port,
+    default: null,
+    description: "The older form of the port in advertised.listeners.",
+  },
+  "socket.request.max.bytes": {
+    type: int(1),
+    default: 100 * MIB,
+    description: "The largest request. Unset, it grows to 1 MiB above the message.max.bytes given at start-up.",
+  },
+  "fetch.max.bytes": {
+    type: int(1024),
+    default: 55 * MIB,
+    description: "The most that one fetch returns, except that its first batch is always whole.",
+  },
+  "connections.max.idle.ms": {
+    type: long(-1),
+    default: 10 * MINUTE_MS,
+    description: "How long a connection may stay silent before it is closed. -1 means for ever.",
+  },
+
+  "auto.create.topics.enable": {
+    type: boolean,
+    default: true,
+    description: "Whether a topic is created when a client first uses it.",
+  },
+  "delete.topic.enable": {
+    type: boolean,
+    default: true,
+    description: "Whether topics can be deleted.",
+  },
+  "num.partitions": {
+    type: int(1),
+    default: 1,
+    description: "The partitions of a topic that is created without a count.",
+  },
+  "default.replication.factor": {
+    type: int(1, 32767),
+    default: null,
+    description: "The replicas of a topic that is created without a count. Unset, one on each broker, up to three.",
+  },
+  "log.retention.check.interval.ms": {
+    type: long(1),
+    default: 5 * MINUTE_MS,
+    description: "How often expired segments are looked for.",
+  },
+  "producer.id.expiration.ms": {
+    type: int(1),
+    default: DAY_MS,
+    description: "How long a partition remembers an idempotent producer that has stopped writing to it.",
+  },
+
+  "offsets.topic.num.partitions": {
+    type: int(1),
+    default: 3,
+    description: "The partitions with which the topic of committed offsets is created.",
+  },
+  "offsets.topic.segment.bytes": {
+    type: segmentBytes,
+    default: 4 * MIB,
+    description: "The segment size with which the topic of committed offsets is created.",
+  },
+  "offset.metadata.max.bytes": {
+    type: int(0),
+    default: 4096,
+    description: "The longest note that may be committed with an offset.",
+  },
+  "group.min.session.timeout.ms": {
+    type: int(0),
+    default: 6000,
+    description: "The shortest session timeout that a consumer may ask for.",
+  },
+  "group.max.session.timeout.ms": {
+    type: int(0),
+    default: 30 * MINUTE_MS,
+    description: "The longest session timeout that a consumer may ask for.",
+  },
+  "group.initial.rebalance.delay.ms": {
+    type: int(0),
+    default: 0,
+    description: "How long an empty group waits for more members before its first rebalance.",
+  },
+  "group.max.size": {
+    type: int(1),
+    default: 1000,
+    description: "The most members that a group may have.",
+  },
+
+  "message.max.bytes": {
+    topic: "max.message.bytes",
+    type: int(0),
+    default: MIB + 12,
+    description: "The largest record batch, after compression. It must also fit in socket.request.max.bytes.",
+  },
+  "log.message.timestamp.type": {
+    topic: "message.timestamp.type",
+    type: oneOf(["CreateTime", "LogAppendTime"]),
+    default: "CreateTime",
+    description: "Whether records keep the producer's timestamp or get the broker's.",
+  },
+  "log.segment.bytes": {
+    topic: "segment.bytes",
+    type: segmentBytes,
+    default: 64 * MIB,
+    description: "The size at which a new segment file is started. Retention deletes whole segments.",
+  },
+  "log.roll.ms": {
+    topic: "segment.ms",
+    type: long(1),
+    default: 7 * DAY_MS,
+    aliases: { "log.roll.hours": HOUR_MS },
+    description: "The age at which a new segment file is started, even if the last is not full.",
+  },
+  "log.retention.ms": {
+    topic: "retention.ms",
+    type: long(-1),
+    default: 7 * DAY_MS,
+    aliases: { "log.retention.minutes": MINUTE_MS, "log.retention.hours": HOUR_MS },
+    description: "How long records are kept. -1 means for ever.",
+  },
+  "log.retention.bytes": {
+    topic: "retention.bytes",
+    type: long(-1),
+    default: -1,
+    description: "The size of a partition beyond which its oldest segments are deleted. -1 means no limit.",
+  },
+  "log.cleanup.policy": {
+    topic: "cleanup.policy",
+    type: listOf(oneOf(["delete"], ["compact"])),
+    default: ["delete"],
+    description: "What happens to old records. Compaction is not supported yet.",
+  },
+  "compression.type": {
+    topic: "compression.type",
+    type: oneOf(["producer"], ["uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+    default: "producer",
+    description: "Batches are stored as the producer compressed them, so choose the codec there.",
+  },
+  "min.insync.replicas": {
+    topic: "min.insync.replicas",
+    type: int(1),
+    default: null,
+    description: "The in-sync replicas that acks=all needs. Unset, 2 for a partition with three or more, else 1.",
+  },
+  "write.caching": {
+    topic: "write.caching",
+    type: boolean,
+    default: false,
+    description: "Acknowledges records before they are on disk, so that a power cut can lose them.",
+  },
+  "log.flush.interval.ms": {
+    topic: "flush.ms",
+    type: long(0),
+    default: 5000,
+    description: "Under write.caching, the longest that a record waits to be synced to disk.",
+  },
+  "log.flush.interval.messages": {
+    topic: "flush.messages",
+    type: long(1),
+    default: LONG_MAX,
+    description: "Under write.caching, the count of unsynced records at which a partition is synced to disk.",
+  },
+} as const satisfies Record<string, Definition>;
+
+type Table = typeof TABLE;
+type ValueOf<D extends Definition> =
+  | (D["type"] extends ValueType<infer Value> ? Value : never)
+  | Extract<D["default"], null>;
+
+export type SettingName = keyof Table;
+
+/** Values by broker-level name. */
+export type Settings = { readonly [Name in SettingName]: ValueOf<Table[Name]> };
+
+/** Values by topic-level name. */
+export type TopicConfig = {
+  readonly [Name in SettingName as Table[Name] extends { topic: infer T extends string } ? T : never]: Settings[Name];
+};
+
+export type Setting = Definition & { readonly name: SettingName };
+
+export const SETTINGS: readonly Setting[] = Object.entries(TABLE)
+  .map(([name, definition]) => ({ name: name as SettingName, ...definition }));
+
+/** By topic-level name. */
+export const TOPIC_SETTINGS: ReadonlyMap<string, Setting> = new Map(
+  SETTINGS.flatMap((setting) => setting.topic ? [[setting.topic, setting]] : []),
+);
+
+/** By broker-level name and by alias. */
+export const BROKER_SETTINGS: ReadonlyMap<string, Setting> = new Map(
+  SETTINGS.flatMap((setting) => namesOf(setting).map((name) => [name, setting])),
+);
+
+/** Strongest first. */
+export function namesOf({ name, aliases }: Setting): string[] {
+  return [name, ...Object.keys(aliases ?? {})];
+}

@@ -1,0 +1,124 @@
+/** The types that a setting can have. Each parses text, and its messages complete the phrase "Cannot use x=y: ". */
+import * as z from "zod";
+import { LONG_MAX } from "../../protocol/schema.ts";
+
+export const INT_MAX = 2 ** 31 - 1;
+
+/** The type as DescribeConfigs reports it. */
+export enum ConfigType {
+  Boolean = 1,
+  String = 2,
+  Int = 3,
+  Long = 5,
+  Double = 6,
+  List = 7,
+}
+
+export interface ValueType<Value = unknown> {
+  readonly code: ConfigType;
+  /** What it accepts, in words. */
+  readonly accepts: string;
+  readonly schema: z.ZodType<Value, string>;
+}
+
+function wholeNumber(code: ConfigType, accepts: string, min: number, max: number): ValueType<number> {
+  const error = `give ${accepts}`;
+  const digits = z.string().regex(/^[+-]?\d+$/, error);
+  return { code, accepts, schema: digits.transform(Number).pipe(z.number(error).min(min, error).max(max, error)) };
+}
+
+export function int(min: number, max = INT_MAX): ValueType<number> {
+  return wholeNumber(ConfigType.Int, `a whole number from ${min} to ${max}`, min, max);
+}
+
+export function long(min: number): ValueType<number> {
+  return wholeNumber(ConfigType.Long, `a 64-bit whole number from ${min} up`, min, LONG_MAX);
+}
+
+export const port = int(0, 65535);
+
+export const boolean: ValueType<boolean> = {
+  code: ConfigType.Boolean,
+  accepts: "true or false",
+  schema: z.stringbool({ truthy: ["true"], falsy: ["false"], error: "give true or false" }),
+};
+
+/** One of `words`, in any letter case. `unsupported` are the words that only Kafka accepts. */
+export function oneOf<const Word extends string>(words: Word[], unsupported: string[] = []): ValueType<Word> {
+  const accepts = words.join(" or ");
+  const schema = z.string().transform((text, context) => {
+    const isGiven = (word: string) => word.toLowerCase() === text.toLowerCase();
+    const known = unsupported.find(isGiven);
+    return words.find(isGiven) ?? fail(context, `${known ? `${known} is not supported yet; ` : ""}give ${accepts}`);
+  });
+  return { code: ConfigType.String, accepts, schema };
+}
+
+export function splitList(text: string): string[] {
+  return [...new Set(text.split(",").map((item) => item.trim()).filter((item) => item !== ""))];
+}
+
+export function listOf<Item>(item: ValueType<Item>): ValueType<readonly Item[]> {
+  const schema = z.string().transform(splitList).pipe(z.array(item.schema).min(1, `give ${item.accepts}`));
+  return { code: ConfigType.List, accepts: `a list of: ${item.accepts}`, schema };
+}
+
+export const path: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "a path",
+  schema: z.string()
+    .min(1, "give a path")
+    .regex(/^[^\p{Cc}\uFFFD]*$/u, "it has an unreadable character; write the path in UTF-8, with forward slashes")
+    .refine((text) => !/^["'~]|\$\{/.test(text), "quotes, ~ and ${} are not expanded; give the plain path"),
+};
+
+const HOST = /^([\w.-]+|[\da-f:.]*:[\da-f.]*:[\da-f:.]*(%[\w.-]+)?)$/;
+
+/** Empty where none is given, as in Kafka. */
+export const host: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "a host name or an IP address",
+  schema: z.string().toLowerCase().transform(unbracket)
+    .refine((text) => text === "" || HOST.test(text), "give a host name or an IP address, without a port"),
+};
+
+export interface ListenerUrl {
+  readonly name: string;
+  /** Empty where the URL has none. */
+  readonly host: string;
+  readonly port: number;
+}
+
+export const listenerUrl: ValueType<ListenerUrl> = {
+  code: ConfigType.String,
+  accepts: "NAME://host:port",
+  schema: z.string().transform((text, context) => {
+    const [, name, hostText, portText] = /^([\w-]+):\/\/(.*):(\d+)$/.exec(text) ?? [];
+    const parts = { host: host.schema.safeParse(hostText), port: port.schema.safeParse(portText) };
+    if (!parts.host.success || !parts.port.success) {
+      return fail(context, "give NAME://host:port, such as PLAINTEXT://127.0.0.1:9092, with commas between several");
+    }
+    return { name: name.toUpperCase(), host: parts.host.data, port: parts.port.data };
+  }),
+};
+
+export const SECURITY_PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+
+/** Kept as text, in upper case. */
+export const protocolMapping: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "NAME:PROTOCOL",
+  schema: z.string().toUpperCase().overwrite((text) => text.replace(/\s/g, "")).regex(
+    new RegExp(`^[\\w-]+:(${SECURITY_PROTOCOLS.join("|")})$`),
+    "give NAME:PROTOCOL, such as INTERNAL:PLAINTEXT, with commas between several",
+  ),
+};
+
+function unbracket(text: string): string {
+  return text.replace(/^\[(.*)\]$/, "$1");
+}
+
+function fail(context: z.RefinementCtx, message: string): never {
+  context.addIssue(message);
+  return z.NEVER;
+}

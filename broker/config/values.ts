@@ -1,0 +1,37 @@
+/** Settings' values, from text and back. */
+import { formatAddress } from "../../host/mod.ts";
+import { quote } from "../../protocol/errors.ts";
+import { LONG_MAX } from "../../protocol/schema.ts";
+import type { Setting } from "./settings.ts";
+import type { ListenerUrl } from "./value_types.ts";
+
+export const LONG_MAX_TEXT = "9223372036854775807";
+
+export type Parsed = { readonly value: unknown; readonly problem?: never } | { readonly problem: string };
+
+/** Parses `text`, which is in the unit of `name`, to a value in the unit of the setting itself. */
+export function parseValue(setting: Setting, name: string, text: string): Parsed {
+  const { data, error } = setting.type.schema.safeParse(text.trim());
+  if (error) return { problem: error.issues[0].message };
+  const factor = setting.aliases?.[name] ?? 1;
+  return { value: typeof data === "number" && data > 0 ? Math.min(data * factor, LONG_MAX) : data };
+}
+
+/** The text of `value` in the unit of `name`, or null if it is not a whole number of those. */
+export function formatValue(setting: Setting, name: string, value: unknown): string | null {
+  if (value === null) return null;
+  if (Array.isArray(value)) return value.map(formatItem).join(",");
+  if (typeof value !== "number" || value < 0) return String(value);
+  const count = value / (setting.aliases?.[name] ?? 1);
+  if (count === LONG_MAX) return LONG_MAX_TEXT;
+  return Number.isInteger(count) ? String(count) : null;
+}
+
+function formatItem(item: string | ListenerUrl): string {
+  return typeof item === "string" ? item : `${item.name}://${formatAddress(item)}`;
+}
+
+/** For messages. A value that has swallowed the next line, or a URL with a password, may hold a secret. */
+export function showAssignment(name: string, text: string): string {
+  return /[=@]|password|secret/i.test(text) ? `the value of ${name}` : `${name}=${quote(text)}`;
+}
