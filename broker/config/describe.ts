@@ -24,14 +24,14 @@ export function describeTopicConfigs(
   config: BrokerConfig,
   image: Image,
   nodeId: number,
-  { overrides, partitions }: Pick<TopicState, "overrides" | "partitions">,
+  topic: Pick<TopicState, "name" | "overrides" | "partitions">,
 ): ConfigEntry[] {
-  const automatic = { "min.insync.replicas": defaultMinIsr(partitions[0].replicas.length) };
+  const automatic = { "min.insync.replicas": defaultMinIsr(topic.partitions[0].replicas.length) };
   const entries = [...TOPIC_SETTINGS].map(([name, setting]) =>
-    entry(setting, name, topicLayers(setting, config, image, nodeId, overrides), automatic)
+    entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic)
   );
   for (const [name, { type, value }] of FIXED_TOPIC_CONFIGS) {
-    if (!Object.hasOwn(overrides, name)) continue;
+    if (!Object.hasOwn(topic.overrides, name)) continue;
     entries.push({
       name,
       value,

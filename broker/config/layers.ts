@@ -1,9 +1,13 @@
 /** A setting can be given at five levels. The most specific one prevails. */
 import type { Image } from "../metadata/image.ts";
 import type { Overrides, TopicState } from "../metadata/records.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { BrokerConfig } from "./load.ts";
 import { type Setting, TOPIC_SETTINGS, type TopicConfig } from "./settings.ts";
 import { parseValue } from "./values.ts";
+
+/** No broker-wide default may make committed offsets expire with their segment, or go unsynced. */
+const INTERNAL_OVERRIDES: Overrides = { "retention.ms": "-1", "retention.bytes": "-1", "write.caching": "false" };
 
 /** With Kafka's numbers. */
 export enum ConfigSource {
@@ -28,7 +32,7 @@ export function topicConfig(
   topic: Pick<TopicState, "name" | "overrides">,
 ): TopicConfig {
   const values = TOPIC_SETTINGS.entries()
-    .map(([name, setting]) => [name, topicLayers(setting, config, image, nodeId, topic.overrides)[0].value]);
+    .map(([name, setting]) => [name, topicLayers(setting, config, image, nodeId, topic)[0].value]);
   return Object.fromEntries(values) as TopicConfig;
 }
 
@@ -38,8 +42,9 @@ export function topicLayers(
   config: BrokerConfig,
   image: Image,
   nodeId: number,
-  overrides: Overrides,
+  topic: Pick<TopicState, "name" | "overrides">,
 ): Layer[] {
+  const overrides = isInternalTopic(topic.name) ? { ...topic.overrides, ...INTERNAL_OVERRIDES } : topic.overrides;
   return [
     ...storedLayer(setting, ConfigSource.Topic, setting.topic!, overrides),
     ...brokerLayers(setting, config, image, nodeId),

@@ -1,10 +1,11 @@
 /** Settings: read at start-up, overridden by admin clients, and described to them. `settings.ts` lists them all. */
 export { isLoopback, type ListenerConfig } from "./addresses.ts";
+export { alterResources, Operation } from "./alter.ts";
 export { type ConfigEntry, defaultMinIsr, describeTopicConfigs } from "./describe.ts";
 export { ConfigSource, topicConfig } from "./layers.ts";
 export { type BrokerConfig, loadConfig } from "./load.ts";
 export { checkTopicOverrides } from "./overrides.ts";
 export { parseProperties } from "./properties.ts";
-export { findResource, type ResourceId, ResourceType } from "./resource.ts";
+export { findResource, ResourceType } from "./resource.ts";
 export type { Settings, TopicConfig } from "./settings.ts";
 export type { Flags, Sources } from "./sources.ts";

@@ -1,10 +1,11 @@
 /** What the three config APIs are about: a topic, this broker, or the defaults of the whole cluster. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import type { Image } from "../metadata/image.ts";
-import { checkTopicName } from "../metadata/topic_names.ts";
+import { checkTopicName, unknownTopic } from "../metadata/topic_names.ts";
 import { type ConfigEntry, describeBrokerConfigs, describeClusterConfigs, describeTopicConfigs } from "./describe.ts";
 import type { BrokerConfig } from "./load.ts";
 import { checkBrokerOverride, checkTopicOverride } from "./overrides.ts";
+import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
 
 export enum ResourceType {
   Topic = 2,
@@ -18,44 +19,38 @@ export interface ResourceId {
 
 export interface Resource {
   readonly target: { topic: string } | { nodeId: number | null };
+  /** By the names that they have on this kind of resource. */
+  readonly settings: ReadonlyMap<string, Setting>;
   describe(): ConfigEntry[];
   /** Returns the text to store, or throws `KafkaError`. */
   check(name: string, text: string): string;
 }
 
-export function findResource(
-  { resourceType, resourceName }: ResourceId,
-  config: BrokerConfig,
-  image: Image,
-  nodeId: number,
-): Resource {
-  if (resourceType === ResourceType.Topic) {
-    checkTopicName(resourceName);
-    const topic = image.topics.get(resourceName);
-    if (!topic) throw new KafkaError(ErrorCode.UnknownTopicOrPartition, `There is no topic ${quote(resourceName)}`);
-    const describe = () => describeTopicConfigs(config, image, nodeId, topic);
-    return { target: { topic: topic.name }, describe, check: checkTopicOverride };
+const TOPIC = { settings: TOPIC_SETTINGS, check: checkTopicOverride };
+const BROKER = { settings: BROKER_SETTINGS, check: checkBrokerOverride };
+
+export function findResource(id: ResourceId, config: BrokerConfig, image: Image, nodeId: number): Resource {
+  const name = id.resourceName;
+  switch (id.resourceType) {
+    case ResourceType.Topic: {
+      checkTopicName(name);
+      const topic = image.topics.get(name);
+      if (!topic) throw unknownTopic(name);
+      return { ...TOPIC, target: { topic: name }, describe: () => describeTopicConfigs(config, image, nodeId, topic) };
+    }
+    case ResourceType.Broker:
+      if (name === "") return { ...BROKER, target: { nodeId: null }, describe: () => describeClusterConfigs(image) };
+      if (name === String(nodeId)) {
+        return { ...BROKER, target: { nodeId }, describe: () => describeBrokerConfigs(config, image, nodeId) };
+      }
+      throw new KafkaError(
+        ErrorCode.InvalidRequest,
+        `This is broker ${nodeId}, not ${quote(name)}; ask that broker, or give no name for the cluster's defaults`,
+      );
+    default:
+      throw new KafkaError(
+        ErrorCode.InvalidRequest,
+        `Rivulet has configs only for topics and brokers, not for resource type ${id.resourceType}`,
+      );
   }
-  if (resourceType !== ResourceType.Broker) {
-    throw new KafkaError(
-      ErrorCode.InvalidRequest,
-      `Only topics and brokers have configs, not resource type ${resourceType}`,
-    );
-  }
-  if (resourceName === "") {
-    return { target: { nodeId: null }, describe: () => describeClusterConfigs(image), check: checkBrokerOverride };
-  }
-  if (resourceName !== String(nodeId)) {
-    throw new KafkaError(
-      ErrorCode.InvalidRequest,
-      `This is broker ${nodeId}, not ${
-        quote(resourceName)
-      }; ask that broker, or give no name for the cluster's defaults`,
-    );
-  }
-  return {
-    target: { nodeId },
-    describe: () => describeBrokerConfigs(config, image, nodeId),
-    check: checkBrokerOverride,
-  };
 }

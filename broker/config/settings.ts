@@ -120,7 +120,7 @@ const TABLE = {
   "connections.max.idle.ms": {
     type: long(-1),
     default: 10 * MINUTE_MS,
-    description: "How long a connection may stay silent before it is closed. -1 means for ever.",
+    description: "How long a connection may stay silent before it is closed. 0 or -1 means for ever.",
   },
 
   "auto.create.topics.enable": {

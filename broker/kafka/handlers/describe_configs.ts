@@ -1,0 +1,35 @@
+/** Topics and brokers only: Rivulet has no configs for loggers, groups or client metrics. */
+import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
+import { ConfigSource, findResource, ResourceType } from "../../config/mod.ts";
+import { handler } from "../handler.ts";
+
+/** Enough for every topic that a cluster can hold. Without it, a small request could repeat one name for gigabytes. */
+export const MAX_ENTRIES_PER_REQUEST = 250_000;
+
+export const describeConfigs = handler(describeConfigsApi, (request, { config, metadata, nodeId }) => {
+  let entryCount = 0;
+  const results = request.resources.map(({ configurationKeys, ...id }) => {
+    try {
+      if (entryCount >= MAX_ENTRIES_PER_REQUEST) {
+        throw new KafkaError(ErrorCode.InvalidRequest, "The response would be too large; ask for fewer resources");
+      }
+      const entries = findResource(id, config, metadata.image, nodeId).describe();
+      entryCount += entries.length;
+      const wanted = new Set(configurationKeys);
+      const configs = entries.filter(({ name }) => wanted.size === 0 || wanted.has(name)).map((entry) => ({
+        ...entry,
+        // Version 0 has no sources. To it, whatever a topic does not set for itself is a default.
+        isDefault: id.resourceType === ResourceType.Topic
+          ? entry.configSource !== ConfigSource.Topic
+          : entry.configSource === ConfigSource.Default,
+        synonyms: request.includeSynonyms ? entry.synonyms : [],
+        documentation: request.includeDocumentation ? entry.documentation : null,
+      }));
+      return { ...id, errorCode: ErrorCode.None, errorMessage: null, configs };
+    } catch (error) {
+      return { ...id, ...errorFields(error), configs: [] };
+    }
+  });
+  return { results };
+});

@@ -1,0 +1,7 @@
+import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
+import { alterResources } from "../../config/mod.ts";
+import { handler } from "../handler.ts";
+
+export const incrementalAlterConfigs = handler(incrementalAlterConfigsApi, async (request, services) => ({
+  responses: await alterResources(request, services, { replace: false }),
+}));

@@ -1,0 +1,22 @@
+import { Command } from "commander";
+import { StartupError } from "../host/mod.ts";
+import { oneLine } from "./logging.ts";
+import { serveCommand } from "./serve.ts";
+
+export const VERSION = "0.1.0";
+
+/** Returns the exit code. Only a bug of ours is thrown on, to be shown with its stack. */
+export async function run(args: readonly string[]): Promise<number> {
+  const program = new Command("rivulet")
+    .description("A Kafka-compatible broker for places with no operator")
+    .version(VERSION)
+    .addCommand(serveCommand());
+  try {
+    await program.parseAsync(args, { from: "user" });
+    return 0;
+  } catch (error) {
+    if (!(error instanceof StartupError)) throw error;
+    console.error(oneLine(error.message));
+    return 1;
+  }
+}
