@@ -1,0 +1,276 @@
+/**
+ * Drives the groups that belong to one partition of `__consumer_offsets`, for one leader epoch: feeds their state
+ * machines with requests and time, and performs their effects. A new epoch gets a new shard, loaded from the log.
+ */
+import { Alarm } from "../../host/async.ts";
+import { ErrorCode, quote } from "../../protocol/errors.ts";
+import { formatUuid } from "../../protocol/schema.ts";
+import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
+import type { Partition } from "../replication/partition.ts";
+import type { Services } from "../services.ts";
+import { ClassicGroup, type GroupRules } from "./classic_group.ts";
+import {
+  type Claim,
+  joinRefusal,
+  type JoinRequest,
+  type JoinResponse,
+  type StoreEffect,
+  syncRefusal,
+  type SyncRequest,
+  type SyncResponse,
+} from "./events.ts";
+import { GroupLog } from "./group_log.ts";
+import type { OffsetEntry } from "./offset_table.ts";
+import { Offsets } from "./offsets.ts";
+import { Parking } from "./parking.ts";
+import type { GroupRecord, OffsetKey, StoredGroup } from "./records.ts";
+import type { Identity, Ticket } from "./roster.ts";
+
+/** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
+export const UNUSED_GROUP_LIFETIME_MS = 600_000;
+export const MAX_GROUPS_PER_SHARD = 10_000;
+
+interface Entry {
+  readonly id: string;
+  readonly group: ClassicGroup;
+  readonly alarm: Alarm;
+  /** Set while the group is unused. */
+  expiresAtMs?: number;
+}
+
+export type ShardServices = Pick<Services, "host" | "config" | "metadata">;
+
+export class Shard {
+  readonly offsets: Offsets;
+  readonly #services: ShardServices;
+  readonly #log: GroupLog;
+  readonly #rules: GroupRules;
+  readonly #entries = new Map<string, Entry>();
+  readonly #joins = new Parking<JoinResponse>();
+  readonly #syncs = new Parking<SyncResponse>();
+
+  constructor(partition: Partition, services: ShardServices) {
+    const { host, config, metadata } = services;
+    this.#services = services;
+    this.offsets = new Offsets(metadata);
+    this.#log = new GroupLog(partition, host, {
+      onAppended: (record) => record.kind === "offset" && this.offsets.appended.apply(record),
+      onCommitted: (record) => record.kind === "offset" && this.offsets.committed.apply(record),
+    });
+    this.#rules = {
+      maxSize: config.settings["group.max.size"],
+      initialDelayMs: config.settings["group.initial.rebalance.delay.ms"],
+      uniqueSuffix: () => formatUuid(host.random.bytes(16)),
+    };
+  }
+
+  get isLeading(): boolean {
+    return this.#log.isLeading;
+  }
+
+  /** Call first. Nothing else but `close` may be called until this resolves. */
+  async load(): Promise<void> {
+    const stored = new Map<string, StoredGroup>();
+    for await (const record of this.#log.load()) {
+      if (record.kind === "offset") {
+        this.offsets.appended.apply(record);
+        this.offsets.committed.apply(record);
+      } else if (record.value) stored.set(record.key.group, record.value);
+      else stored.delete(record.key.group);
+    }
+    if (!this.isLeading) return;
+    for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
+    for (const [id, group] of stored) {
+      this.#entries.set(id, this.#newEntry(id, ClassicGroup.restore(group, this.#rules, this.#nowMs())));
+    }
+    for (const entry of this.#entries.values()) this.#drive(entry);
+    this.dropOrphanedOffsets();
+  }
+
+  close(): void {
+    this.#log.close();
+    for (const { alarm } of this.#entries.values()) alarm[Symbol.dispose]();
+    this.#entries.clear();
+    this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
+    this.#syncs.answerAll(syncRefusal(ErrorCode.NotCoordinator));
+  }
+
+  describe(groupId: string) {
+    return this.#entries.get(groupId)?.group.describe();
+  }
+
+  list() {
+    return [...this.#entries.values()].map(({ id, group }) => ({
+      groupId: id,
+      protocolType: group.protocolType,
+      groupState: group.state,
+      groupType: "classic",
+    }));
+  }
+
+  async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
+    const entry = this.#entryOrBlank(request.groupId);
+    if (!entry) return joinRefusal(ErrorCode.PolicyViolation, request.memberId);
+    const { ticket, answered } = this.#joins.park();
+    entry.group.join(request, ticket, this.#nowMs());
+    if (!entry.group.isVacant) this.#entries.set(entry.id, entry);
+    this.#drive(entry);
+    using _ = whenAborted(hungUp, () => this.#abandonJoin(entry, ticket));
+    return await answered;
+  }
+
+  async sync(request: SyncRequest, hungUp: AbortSignal): Promise<SyncResponse> {
+    const entry = this.#entries.get(request.groupId);
+    if (!entry) return syncRefusal(ErrorCode.UnknownMemberId);
+    const { ticket, answered } = this.#syncs.park();
+    entry.group.sync(request, ticket, this.#nowMs());
+    this.#drive(entry);
+    using _ = whenAborted(hungUp, () => this.#syncs.answer(ticket, syncRefusal(ErrorCode.NotCoordinator)));
+    return await answered;
+  }
+
+  heartbeat(groupId: string, claim: Claim): ErrorCode {
+    return this.#entries.get(groupId)?.group.heartbeat(claim, this.#nowMs()) ?? ErrorCode.UnknownMemberId;
+  }
+
+  async leave(groupId: string, leavers: readonly Identity[]): Promise<ErrorCode[]> {
+    const entry = this.#entries.get(groupId);
+    if (!entry) return leavers.map(() => ErrorCode.UnknownMemberId);
+    const codes = entry.group.leave(leavers, this.#nowMs());
+    this.#drive(entry);
+    // So that a restart does not bring back the last member. It has left whether or not the write succeeds.
+    if (entry.group.state === "Empty") await this.#log.committed();
+    return codes;
+  }
+
+  async commitOffsets(groupId: string, claim: Claim, offsets: readonly OffsetEntry[]): Promise<ErrorCode> {
+    if (claim.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
+    const entry = this.#entryOrBlank(groupId);
+    if (!entry) return ErrorCode.PolicyViolation;
+    const refusal = entry.group.admitCommit(claim, this.#nowMs()) || this.#log.append(this.offsets.planCommit(offsets));
+    if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
+    if (entry.group.isVacant && this.offsets.appended.hasGroup(groupId)) {
+      this.#entries.set(groupId, entry);
+      this.#drive(entry);
+    }
+    // Even with nothing to write: the same offsets may still be on their way to the disk.
+    return await this.#log.committed();
+  }
+
+  /** Spares the offsets of the topics that `isSubscribed` in the result is true of. */
+  async deleteOffsets(groupId: string, keys: readonly OffsetKey[]) {
+    const entry = this.#entries.get(groupId);
+    const isSubscribed = entry?.group.subscription();
+    if (!entry) return { errorCode: await this.#notFound() };
+    if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
+    const refusal = this.#log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
+    this.#drive(entry);
+    return { errorCode: refusal || await this.#log.committed(), isSubscribed };
+  }
+
+  async deleteGroup(groupId: string): Promise<ErrorCode> {
+    const entry = this.#entries.get(groupId);
+    if (!entry) return await this.#notFound();
+    if (entry.group.state !== "Empty") return ErrorCode.NonEmptyGroup;
+    return this.#erase(entry) || await this.#log.committed();
+  }
+
+  /** What the log refuses now stays hidden from clients, and is tried again at the next call. */
+  dropOrphanedOffsets(): void {
+    for (const entry of this.#entries.values()) {
+      const tombstones = this.offsets.planOrphanDeletion(entry.id);
+      if (tombstones.length === 0) continue;
+      this.#log.appendInParts(tombstones);
+      this.#drive(entry);
+    }
+  }
+
+  /** A group may be missing because of a deletion that a power cut could still take back. */
+  async #notFound(): Promise<ErrorCode> {
+    return await this.#log.committed() || ErrorCode.GroupIdNotFound;
+  }
+
+  /** A blank entry is kept only if the request leaves something in it. Undefined if there is no room for one. */
+  #entryOrBlank(id: string): Entry | undefined {
+    const entry = this.#entries.get(id);
+    if (entry || this.#entries.size < MAX_GROUPS_PER_SHARD) return entry ?? this.#newEntry(id);
+    this.#services.host.logger.warn(
+      `Cannot create group ${quote(id)}: its coordinator partition has ${MAX_GROUPS_PER_SHARD} groups; delete some`,
+    );
+  }
+
+  #newEntry(id: string, group = new ClassicGroup(this.#rules)): Entry {
+    const entry: Entry = { id, group, alarm: new Alarm(this.#services.host.clock, () => this.#wake(entry)) };
+    return entry;
+  }
+
+  #abandonJoin(entry: Entry, ticket: Ticket): void {
+    entry.group.abandon(ticket, this.#nowMs());
+    this.#drive(entry);
+    this.#joins.answer(ticket, joinRefusal(ErrorCode.NotCoordinator, ""));
+  }
+
+  #erase({ id, group, alarm }: Entry): ErrorCode {
+    const tombstones: GroupRecord[] = this.offsets.planGroupDeletion(id);
+    if (group.mayBeInLog) tombstones.push({ kind: "group", key: { group: id }, value: null });
+    const refusal = this.#log.appendInParts(tombstones);
+    if (refusal) return refusal;
+    alarm[Symbol.dispose]();
+    this.#entries.delete(id);
+    return ErrorCode.None;
+  }
+
+  /** Follows every event: performs the group's effects and sets its alarm. */
+  #drive(entry: Entry): void {
+    for (const effect of entry.group.takeEffects()) {
+      if (effect.kind === "answerJoin") this.#joins.answer(effect.ticket, effect.response);
+      else if (effect.kind === "answerSync") this.#syncs.answer(effect.ticket, effect.response);
+      else if (effect.kind === "store") this.#store(entry, effect);
+      else this.#services.host.logger.info(`Group ${quote(entry.id)} ${effect.message}`);
+    }
+    if (this.#entries.get(entry.id) === entry) this.#schedule(entry);
+  }
+
+  async #store(entry: Entry, { group, onAppended, onStored }: StoreEffect): Promise<void> {
+    const { clock, logger } = this.#services.host;
+    const value = { ...group, currentStateTimestamp: clock.wallMs() };
+    let refusal = this.#log.append([{ kind: "group", key: { group: entry.id }, value }]);
+    if (!refusal) onAppended();
+    if (refusal === ErrorCode.MessageTooLarge) {
+      logger.error(
+        `Cannot store group ${quote(entry.id)}: it is too large; raise max.message.bytes of ${OFFSETS_TOPIC}`,
+      );
+      refusal = ErrorCode.UnknownServerError;
+    }
+    onStored(await (refusal || this.#log.committed()), this.#nowMs());
+    this.#drive(entry);
+  }
+
+  /** Heartbeats leave the alarm alone. It rings early, finds nothing due, and is set again. */
+  #schedule(entry: Entry): void {
+    const nowMs = this.#nowMs();
+    const isUnused = entry.group.isVacant && !this.offsets.appended.hasGroup(entry.id);
+    entry.expiresAtMs = isUnused ? entry.expiresAtMs ?? nowMs + UNUSED_GROUP_LIFETIME_MS : undefined;
+    entry.alarm.ringWithin(Math.max(0, (entry.expiresAtMs ?? entry.group.nextDeadlineMs) - nowMs));
+  }
+
+  #wake(entry: Entry): void {
+    const nowMs = this.#nowMs();
+    entry.group.tick(nowMs);
+    if (nowMs >= (entry.expiresAtMs ?? Infinity)) {
+      entry.expiresAtMs = undefined; // Should the log refuse, the group gets another lifetime.
+      this.#erase(entry);
+    }
+    this.#drive(entry);
+  }
+
+  #nowMs(): number {
+    return this.#services.host.clock.monotonicMs();
+  }
+}
+
+function whenAborted(signal: AbortSignal, listener: () => void): Disposable {
+  if (signal.aborted) listener();
+  else signal.addEventListener("abort", listener);
+  return { [Symbol.dispose]: () => signal.removeEventListener("abort", listener) };
+}

@@ -1,0 +1,10 @@
+import { deleteGroupsApi } from "../../../protocol/messages/delete_groups.ts";
+import { handler } from "../handler.ts";
+
+export const deleteGroups = handler(deleteGroupsApi, async ({ groupsNames }, { groups }) => {
+  const results = [...new Set(groupsNames)].map(async (groupId) => ({
+    groupId,
+    errorCode: await groups.withShard(groupId, (shard) => shard.deleteGroup(groupId), (errorCode) => errorCode),
+  }));
+  return { results: await Promise.all(results) };
+});

@@ -1,0 +1,13 @@
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { heartbeatApi } from "../../../protocol/messages/heartbeat.ts";
+import { handler } from "../handler.ts";
+
+export const heartbeat = handler(heartbeatApi, (request, { groups }) => {
+  if (request.groupId === "") return { errorCode: ErrorCode.InvalidGroupId };
+  return groups.withShard(
+    request.groupId,
+    (shard) => ({ errorCode: shard.heartbeat(request.groupId, request) }),
+    // Java takes a load in progress for fatal here. Sessions start afresh once it is over, so nothing is lost.
+    (errorCode) => ({ errorCode: errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.None : errorCode }),
+  );
+});

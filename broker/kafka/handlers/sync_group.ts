@@ -1,0 +1,18 @@
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
+import { syncRefusal } from "../../groups/events.ts";
+import { handler } from "../handler.ts";
+
+export const syncGroup = handler(syncGroupApi, (request, { groups }, { version, session }) => {
+  if (version >= 5 && (request.protocolType === null || request.protocolName === null)) {
+    return syncRefusal(ErrorCode.InconsistentGroupProtocol);
+  }
+  if (request.groupId === "") return syncRefusal(ErrorCode.InvalidGroupId);
+  return groups.withShard(
+    request.groupId,
+    (shard) => shard.sync(request, session.ended),
+    // Java takes a load in progress for fatal here. The generation being synced was lost with the old coordinator.
+    (errorCode) =>
+      syncRefusal(errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.RebalanceInProgress : errorCode),
+  );
+});
