@@ -3,7 +3,7 @@ import { delimiter, join } from "node:path";
 
 export { mavenJars } from "../../scripts/harness/maven.ts";
 
-export function isInstalled(program) {
+function isInstalled(program) {
   return Deno.env.get("PATH").split(delimiter).some((directory) => existsSync(join(directory, program)));
 }
 

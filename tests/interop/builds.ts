@@ -1,0 +1,55 @@
+/** Builds the drivers under `.cache/`. Each function returns the command that starts one. */
+import { delimiter, join } from "node:path";
+import { cachedDirectory } from "../../scripts/harness/cache.ts";
+import { logLevel, mavenJars, SIMPLE_LOGGER } from "../../scripts/harness/maven.ts";
+import { run } from "../../scripts/harness/processes.ts";
+
+const DRIVERS = join(import.meta.dirname, "drivers");
+const BUILD = { timeoutMs: 600_000 };
+
+/** A JVM that starts quickly, at the expense of the peak speed that no test needs. */
+export const JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", logLevel("warn")];
+
+export async function javaDriver(mainClass, release) {
+  const jars = await mavenJars(
+    `org.apache.kafka:kafka-clients:${release}`,
+    "com.google.code.gson:gson:2.11.0",
+    SIMPLE_LOGGER,
+  );
+  const sources = ["Driver", mainClass].map((name) => join(DRIVERS, "java", `${name}.java`));
+  const classes = await cachedDirectory(
+    "java",
+    [release, ...await readAll(sources)],
+    (directory) => run(["javac", "-d", directory, "-cp", jars.join(delimiter), ...sources], BUILD),
+  );
+  return [...JAVA, "-cp", [classes, ...jars].join(delimiter), mainClass];
+}
+
+export async function pythonDriver(script, ...requirements) {
+  const { stdout: version } = await run(["python3", "--version"]);
+  const python = (venv) => join(venv, "bin", "python");
+  const venv = await cachedDirectory("python", [version, ...requirements], async (directory) => {
+    await run(["python3", "-m", "venv", directory], BUILD);
+    await run([python(directory), "-m", "pip", "install", ...requirements], BUILD);
+  });
+  const noBytecodeInTheSourceTree = "-B";
+  return [python(venv), noBytecodeInTheSourceTree, join(DRIVERS, "python", script)];
+}
+
+export async function goDriver(name, ...flags) {
+  const cwd = join(DRIVERS, "go");
+  const files = ["driver", name, "."].flatMap((directory) =>
+    [...Deno.readDirSync(join(cwd, directory))].filter((entry) => entry.isFile)
+      .map((entry) => join(cwd, directory, entry.name))
+  );
+  const built = await cachedDirectory(
+    "go",
+    [...flags, ...await readAll(files.sort())],
+    (directory) => run(["go", "build", ...flags, "-o", directory, `./${name}`], { ...BUILD, cwd }),
+  );
+  return [join(built, name)];
+}
+
+function readAll(paths) {
+  return Promise.all(paths.map((path) => Deno.readTextFile(path)));
+}
