@@ -34,7 +34,10 @@ export class ScratchDisk implements AsyncDisposable {
     return disk;
   }
 
-  /** Whatever was not synced is lost, and all I/O fails from now on. */
+  /**
+   * Whatever was not synced is lost, and all later I/O fails. A sync that is under way may still report success for
+   * bytes that it lost, so believe nothing that a process says after this call.
+   */
   cutPower(): void {
     using cleanup = new DisposableStack();
     const descriptor = cleanup.adopt(openSync(this.path, "r"), closeSync);
