@@ -75,15 +75,19 @@ export class Alarm implements Disposable {
   }
 }
 
-/** Works through `items`, at most `limit` at a time. If one fails, the others still end before this rejects. */
-export async function forEachConcurrently<T>(
+/** As `Promise.all`, but even after a failure it leaves nothing running. */
+export async function allEnded(tasks: readonly Promise<unknown>[]): Promise<void> {
+  for (const outcome of await Promise.allSettled(tasks)) if (outcome.status === "rejected") throw outcome.reason;
+}
+
+/** Works through `items`, at most `limit` at a time. */
+export function forEachConcurrently<T>(
   items: Iterable<T>,
   limit: number,
   task: (item: T) => Promise<void>,
 ): Promise<void> {
   const queue = [...items].values();
-  const outcomes = await Promise.allSettled(Array.from({ length: limit }, async () => {
+  return allEnded(Array.from({ length: limit }, async () => {
     for (const item of queue) await task(item);
   }));
-  for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
 }

@@ -13,7 +13,8 @@ export async function readText(disk: Disk, path: string): Promise<string> {
 
 /** A power cut leaves the old content or the new, and the new once this resolves. */
 export async function replaceText(disk: Disk, directory: string, name: string, text: string): Promise<void> {
-  const draft = `${directory}/${name}.tmp`;
+  // Named for the kind of file alone, so that a draft that a crash leaves is reused rather than joined by more.
+  const draft = `${directory}/${name.split(".").at(-1)}.tmp`;
   {
     using file = disk.create(draft);
     file.write(new TextEncoder().encode(text), 0);

@@ -52,7 +52,8 @@ export class Checkpoints {
   }
 
   async #keep(isKept: (offset: number) => boolean): Promise<void> {
-    for (const offset of this.#offsets) {
+    // The directory is asked, since a save that failed half way may have left its file.
+    for (const offset of offsetsIn(this.disk.list(this.directory), "checkpoint")) {
       if (!isKept(offset)) await this.disk.remove(`${this.directory}/${fileName(offset, "checkpoint")}`);
     }
     this.#offsets = this.#offsets.filter(isKept);

@@ -1,4 +1,4 @@
-import { Alarm, Serial } from "../host/async.ts";
+import { Alarm, allEnded, Serial } from "../host/async.ts";
 import { messageOf } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
@@ -235,12 +235,8 @@ export class Log {
   async #checkpoint(): Promise<void> {
     if (this.endOffset === this.recoveryPoint) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.highWatermark);
-    const syncing = this.#syncTo(checkpoint.offset);
-    try {
-      for (const segment of this.#segmentsAfter(this.recoveryPoint)) segment.flushIndex();
-    } finally {
-      await syncing;
-    }
+    const indexSyncs = this.#segmentsAfter(this.recoveryPoint).map((segment) => segment.syncIndex());
+    await allEnded([this.#syncTo(checkpoint.offset), ...indexSyncs]);
     await this.#checkpoints.save(checkpoint, this.highWatermark);
   }
 
@@ -261,9 +257,13 @@ export class Log {
     const syncs = this.#segmentsAfter(this.#syncedOffset).map((segment) => segment.file.sync());
     if (!this.#isDirectorySynced) syncs.push(this.context.host.disk.syncDirectory(this.directory));
     this.#isDirectorySynced = true;
-    const failure = (await Promise.allSettled(syncs)).find((outcome) => outcome.status === "rejected");
-    this.#syncing = undefined;
-    if (failure) return this.#fail(failure.reason);
+    try {
+      await allEnded(syncs);
+    } catch (error) {
+      return this.#fail(error);
+    } finally {
+      this.#syncing = undefined;
+    }
     this.#syncedOffset = endOffset;
     if (this.#requiredOffset > endOffset && this.#state === "open") this.#startSync();
     this.#updateDurableOffset();

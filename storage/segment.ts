@@ -79,6 +79,12 @@ export class Segment implements Disposable {
     this.index.flush();
   }
 
+  /** Entries up to the recovery point are trusted, so no older ones may be left on the disk where they belong. */
+  async syncIndex(): Promise<void> {
+    this.flushIndex();
+    await this.index.sync();
+  }
+
   /** The running time at which the first batch was written. */
   async firstWrittenMs(): Promise<number> {
     return (await this.index.first() ?? this.end).writtenMs;

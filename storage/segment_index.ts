@@ -24,7 +24,7 @@ const MAX_UNWRITTEN_ENTRIES = 128;
 
 /**
  * A sparse list of one segment's boundaries. All their fields rise together, so it is both the offset index and the
- * time index. It is searched on disk, and need not be synced: a lost or damaged entry only lengthens a scan.
+ * time index. It is searched on disk. A lost or damaged entry only lengthens a scan.
  */
 export class SegmentIndex implements Disposable {
   #writtenCount: number;
@@ -56,6 +56,10 @@ export class SegmentIndex implements Disposable {
     this.#unwritten = [];
   }
 
+  sync(): Promise<void> {
+    return this.file.sync();
+  }
+
   /** The last entry that `holds` for, given that it holds up to some entry and for none after. */
   async findLast(holds: (entry: IndexEntry) => boolean): Promise<IndexEntry | undefined> {
     if (this.#last && holds(this.#last)) return this.#last;
@@ -66,16 +70,13 @@ export class SegmentIndex implements Disposable {
     return this.#writtenCount > 0 ? await this.#read(0) : this.#unwritten[0];
   }
 
-  /** Durably drops the entries after the last that `holds` for, and returns that one. */
+  /** Drops the entries after the last that `holds` for, and returns that one. */
   async keepWhile(holds: (entry: IndexEntry) => boolean): Promise<IndexEntry | undefined> {
     this.#unwritten = this.#unwritten.filter(holds);
     const { entry, count } = await this.#search(holds);
     this.#writtenCount = count;
     this.#last = this.#unwritten.at(-1) ?? entry;
-    if (this.file.size > count * ENTRY_BYTES) {
-      this.file.truncate(count * ENTRY_BYTES);
-      await this.file.sync();
-    }
+    if (this.file.size > count * ENTRY_BYTES) this.file.truncate(count * ENTRY_BYTES);
     return this.#last;
   }
 

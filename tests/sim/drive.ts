@@ -58,9 +58,8 @@ export class FileNode {
   losePower(random) {
     const keepShare = random.pick([0, 0.5, 0.9]);
     for (const change of this.unsynced) {
-      if (random.chance(keepShare)) {
-        this.durable.apply(change.data && random.chance(0.3) ? tear(change, random) : change);
-      }
+      if (!random.chance(keepShare)) continue;
+      this.durable.apply(change.data && random.chance(0.3) ? tear(change, this.durable.view(), random) : change);
     }
     this.unsynced = [];
     this.cached = new Content();

@@ -15,7 +15,7 @@ const batchShapes = fc.array(
 
 Deno.test("reads by offset and by time agree with a plain list, with and without the index files", () =>
   fc.assert(
-    fc.asyncProperty(batchShapes, fc.boolean(), async (shapes, losesIndexes) => {
+    fc.property(batchShapes, fc.boolean(), async (shapes, losesIndexes) => {
       using rig = await LogRig.open({ segmentBytes: 50_000 });
       const records = [];
       for (const shape of shapes) {

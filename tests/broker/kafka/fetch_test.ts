@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { fetchApi } from "../../../protocol/messages/fetch.ts";
+import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
+import { offsetForLeaderEpochApi } from "../../../protocol/messages/offset_for_leader_epoch.ts";
+import { LONG_MAX } from "../../../protocol/schema.ts";
+import { recordsOf } from "../../support/records.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+
+Deno.test("every version of Fetch returns the whole batch that holds the offset", async () => {
+  using sim = await simulateBroker();
+  const { topicId } = await sim.client.createTopic("orders");
+  for (const values of [["a"], ["b", "c"], ["d"]]) await sim.client.produce("orders", values);
+  for (let version = fetchApi.minVersion; version <= fetchApi.maxVersion; version++) {
+    const { values, highWatermark, lastStableOffset } = await sim.client.fetch("orders", 2, { version, topicId });
+    assert.deepEqual([values, highWatermark, lastStableOffset], [["b", "c", "d"], 4, 4]);
+  }
+});
+
+Deno.test("a long poll is woken by the commit, waits for min bytes, and otherwise ends on time", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const consumer = await sim.connect();
+  const timed = async (offset, options) => {
+    const startMs = sim.world.nowMs;
+    const { values } = await consumer.fetch("orders", offset, { maxWaitMs: 5000, ...options });
+    return [values, Math.round((sim.world.nowMs - startMs) / 1000)];
+  };
+  sim.sleep(1000).then(() => sim.client.produce("orders", ["a"]));
+  assert.deepEqual(await timed(0), [["a"], 1]);
+  assert.deepEqual(await timed(1), [[], 5]);
+  assert.deepEqual(await timed(0, { minBytes: 1000 }), [["a"], 5]);
+  assert.deepEqual(await timed(2), [[], 0]);
+});
+
+Deno.test("an unsynced record is neither shown nor out of range", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const consumer = await sim.connect();
+  sim.drive.syncMs = [1000, 1000];
+  sim.client.produce("orders", ["a"]);
+  await sim.sleep(10);
+  for (const offset of [0, 1]) {
+    const { errorCode, values, highWatermark } = await consumer.fetch("orders", offset);
+    assert.deepEqual([errorCode, values, highWatermark], [0, [], 0]);
+  }
+  assert.equal((await consumer.listOffset("orders", 0)).offset, -1);
+  assert.equal((await consumer.listOffset("orders", -3)).offset, -1);
+  for (const offset of [-1, 2, LONG_MAX]) {
+    assert.equal((await consumer.fetch("orders", offset)).errorCode, ErrorCode.OffsetOutOfRange);
+  }
+});
+
+Deno.test("only the first partition with data may exceed the byte limits, and idle ones are listed", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders", { partitions: 3 });
+  for (const partition of [1, 1, 2]) await sim.client.produce("orders", ["x".repeat(500)], { partition });
+  const counts = async (maxBytes, partitionMaxBytes) => {
+    const partitions = [0, 1, 2].map((partition) => ({ partition, partitionMaxBytes }));
+    const { responses } = await sim.client.call(fetchApi, { maxBytes, topics: [{ topic: "orders", partitions }] }, 12);
+    return responses[0].partitions.map(({ records }) => recordsOf(records).length);
+  };
+  assert.deepEqual(await counts(1, 10_000), [0, 1, 0]);
+  assert.deepEqual(await counts(10_000, 1), [0, 1, 0]);
+  assert.deepEqual(await counts(10_000, 600), [0, 1, 1]);
+  assert.deepEqual(await counts(1200, 10_000), [0, 2, 0]);
+});
+
+Deno.test("fetch sessions are declined", async () => {
+  using sim = await simulateBroker();
+  assert.equal((await sim.client.call(fetchApi, { sessionEpoch: 0, maxWaitMs: 1e9 })).sessionId, 0);
+  assert.equal(
+    (await sim.client.call(fetchApi, { sessionId: 9, sessionEpoch: 1 })).errorCode,
+    ErrorCode.FetchSessionIdNotFound,
+  );
+});
+
+Deno.test("deleting a topic answers the fetch that waits on it", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const fetched = (await sim.connect()).fetch("orders", 0, { maxWaitMs: 2 ** 31 - 1 });
+  await sim.sleep(100);
+  await sim.client.deleteTopic("orders");
+  assert.equal((await fetched).errorCode, ErrorCode.UnknownTopicOrPartition);
+  assert(sim.world.nowMs < 1000);
+});
+
+Deno.test("offsets are found by time, each with its own epoch, and every start is a new epoch", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", [{ value: "a", timestamp: 10 }, { value: "b", timestamp: 50 }]);
+  await sim.restart();
+  await sim.restart();
+  await sim.client.produce("orders", [{ value: "c", timestamp: 20 }, { value: "d", timestamp: 90 }, {
+    value: "e",
+    timestamp: 90,
+  }]);
+  const lookUp = async (time, version?) => {
+    const { errorCode, offset, timestamp, leaderEpoch } = await sim.client.listOffset("orders", time, { version });
+    return errorCode || [offset, timestamp, leaderEpoch];
+  };
+  assert.deepEqual(await lookUp(-2), [0, -1, 0]);
+  assert.deepEqual(await lookUp(-1), [5, -1, 2]);
+  assert.deepEqual(await lookUp(-3), [3, 90, 2]);
+  assert.deepEqual(await lookUp(51), [3, 90, 2]);
+  assert.deepEqual(await lookUp(LONG_MAX), [-1, -1, -1]);
+  assert.equal(await lookUp(-3, 6), ErrorCode.UnsupportedVersion);
+  for (let version = 1; version <= listOffsetsApi.maxVersion; version++) {
+    assert.deepEqual(await lookUp(20, version), [1, 50, version >= 4 ? 0 : -1]);
+  }
+
+  const endOf = async (leaderEpoch) => {
+    const topics = [{ topic: "orders", partitions: [{ leaderEpoch }] }];
+    const [result] = (await sim.client.call(offsetForLeaderEpochApi, { topics })).topics[0].partitions;
+    return [result.leaderEpoch, result.endOffset];
+  };
+  assert.deepEqual([await endOf(0), await endOf(1), await endOf(2), await endOf(3)], [[0, 2], [0, 2], [2, 5], [
+    -1,
+    -1,
+  ]]);
+  assert.equal((await sim.client.fetch("orders", 0, { currentLeaderEpoch: 1 })).errorCode, ErrorCode.FencedLeaderEpoch);
+  assert.equal(
+    (await sim.client.fetch("orders", 0, { currentLeaderEpoch: 3 })).errorCode,
+    ErrorCode.UnknownLeaderEpoch,
+  );
+});

@@ -1,0 +1,65 @@
+import assert from "node:assert/strict";
+import { writeChecked } from "../../storage/checked_file.ts";
+import { simulateBroker } from "../support/simulated_broker.ts";
+
+async function stoppedBroker() {
+  const sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["a"]);
+  await sim.broker.stop();
+  return sim;
+}
+
+Deno.test("metadata survives snapshots and power cuts, and its log stays small", async () => {
+  using sim = await simulateBroker();
+  for (let i = 0; i < 500; i++) {
+    await sim.client.createTopic(`t${i}`);
+    if (i >= 3) await sim.client.deleteTopic(`t${i - 3}`);
+    if (i % 97 === 0) await sim.cutPowerAndRestart();
+  }
+  await sim.cutPowerAndRestart();
+  assert.deepEqual(sim.drive.list("/data").filter((name) => /-0$/.test(name)), ["t497-0", "t498-0", "t499-0"]);
+  assert(sim.drive.usedBytes < 150_000, `${sim.drive.usedBytes} bytes`);
+});
+
+for (
+  const [what, spoil, message] of [
+    [
+      "a damaged metadata log",
+      (sim) => sim.drive.flipBit("/data/metadata/00000000000000000000.log", 100),
+      /the log in .* is damaged/,
+    ],
+    ["a damaged identity", (sim) => sim.drive.flipBit("/data/identity", 30), /identity file is damaged/],
+    ["another node id", (sim) => sim.settings["node.id"] = 2, /belongs to node 1/],
+    ["Apache Kafka's data", (sim) => sim.process.host.disk.create("/data/meta.properties"), /Apache Kafka's data/],
+    [
+      "a newer format",
+      (sim) => writeChecked(sim.process.host.disk, "/data", "identity", { formatVersion: 99 }),
+      /format 99/,
+    ],
+  ]
+) {
+  Deno.test(`${what} is refused, with the records untouched`, async () => {
+    using sim = await stoppedBroker();
+    await spoil(sim);
+    const before = sim.drive.read("/data/orders-0/00000000000000000000.log");
+    await assert.rejects(sim.start(), { name: "StartupError", message });
+    assert.deepEqual(sim.drive.read("/data/orders-0/00000000000000000000.log"), before);
+  });
+}
+
+Deno.test("a directory that the metadata does not know is set aside, not deleted", async () => {
+  using sim = await stoppedBroker();
+  sim.process.host.disk.rename("/data/orders-0", "/data/orders-7");
+  await sim.start();
+  const [name] = sim.drive.list("/data/set-aside");
+  assert(sim.drive.read(`/data/set-aside/${name}/00000000000000000000.log`).length > 0);
+  assert.equal(sim.logged(/orders-7 belongs to no known partition/).length, 1);
+});
+
+Deno.test("a partition that has lost the file with its topic id keeps its records", async () => {
+  using sim = await stoppedBroker();
+  sim.drive.delete("/data/orders-0/partition.metadata");
+  await sim.start();
+  assert.deepEqual(await sim.client.readAll("orders"), ["a"]);
+});
