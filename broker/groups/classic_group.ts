@@ -288,7 +288,7 @@ export class ClassicGroup {
     this.#saveStaticId(member, () => {
       const response = this.#generationFor(member);
       if (member.memberId !== this.#leaderId) return response;
-      // Any assignment that it made now would be ignored. An older client is kept from trying by not being told it leads.
+      // Any assignment that it made now would be ignored. An older client is just not told that it leads.
       return request.canSkipAssignment
         ? { ...response, skipAssignment: true }
         : { ...response, leader: formerLeaderId!, members: [] };

@@ -1,4 +1,5 @@
 /** One partition of `__consumer_offsets`, for as long as this broker leads it in one epoch. */
+import { sleep } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, errorFields } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
@@ -9,6 +10,8 @@ import { decodeRecord, encodeRecord, type GroupRecord } from "./records.ts";
 
 /** Kafka's default for `offsets.commit.timeout.ms`. */
 const COMMIT_TIMEOUT_MS = 5000;
+/** One read from the disk can bring thousands of records. Other clients get a turn after this much replaying. */
+const LOAD_SLICE_MS = 20;
 
 /** Both are told of every record, in log order. */
 export interface RecordListener {
@@ -25,7 +28,7 @@ export class GroupLog {
   readonly #waiters = new Parking<ErrorCode>();
   /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
   readonly #uncommitted: { nextOffset: number; onCommitted(): void }[] = [];
-  #isClosed = false;
+  readonly #closing = new AbortController();
 
   constructor(partition: Partition, host: Host, listener: RecordListener) {
     this.#partition = partition;
@@ -36,20 +39,27 @@ export class GroupLog {
   }
 
   get isLeading(): boolean {
-    return !this.#isClosed && this.#partition.isLeader && this.#partition.leaderEpoch === this.#leaderEpoch;
+    return !this.#closing.signal.aborted && this.#partition.isLeader &&
+      this.#partition.leaderEpoch === this.#leaderEpoch;
   }
 
   /**
-   * Yields all that earlier leaders wrote, and ends only once that is committed, or the log is closed. A new leader's
+   * Replays all that earlier leaders wrote, and ends only once that is committed, or the log is closed. A new leader's
    * high watermark may lag behind commits that were acknowledged.
    */
-  async *load(): AsyncGenerator<GroupRecord> {
+  async load(replay: (record: GroupRecord) => void): Promise<void> {
+    const { clock } = this.#host;
     const { startOffset, endOffset } = this.#partition.log;
+    let sliceStartMs = clock.monotonicMs();
     for await (const batch of this.#partition.log.batches(startOffset, endOffset)) {
-      if (this.#isClosed) return;
-      yield* this.#decode(batch);
+      for (const record of this.#decode(batch)) replay(record);
+      if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
+        await sleep(clock, 0, this.#closing.signal);
+        sliceStartMs = clock.monotonicMs();
+      }
+      if (!this.isLeading) return;
     }
-    if (this.#isClosed) return;
+    if (!this.isLeading) return;
     const { ticket, answered } = this.#waiters.park();
     this.#enqueue(endOffset, () => this.#waiters.answer(ticket, ErrorCode.None));
     await answered;
@@ -94,7 +104,7 @@ export class GroupLog {
   }
 
   close(): void {
-    this.#isClosed = true;
+    this.#closing.abort();
     this.#watch[Symbol.dispose]();
     this.#waiters.answerAll(ErrorCode.NotCoordinator);
   }

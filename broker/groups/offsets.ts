@@ -24,7 +24,7 @@ export class Offsets {
     return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry));
   }
 
-  /** Leaves out what the log says already. Idle consumers commit the same offsets every few seconds, and flash wears. */
+  /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
   planCommit(entries: readonly OffsetEntry[]): OffsetRecord[] {
     return lastOfEachKey(entries)
       .filter(({ key, value }) => !isSamePosition(this.appended.get(key), value))

@@ -71,13 +71,13 @@ export class Shard {
   /** Call first. Nothing else but `close` may be called until this resolves. */
   async load(): Promise<void> {
     const stored = new Map<string, StoredGroup>();
-    for await (const record of this.#log.load()) {
+    await this.#log.load((record) => {
       if (record.kind === "offset") {
         this.offsets.appended.apply(record);
         this.offsets.committed.apply(record);
       } else if (record.value) stored.set(record.key.group, record.value);
       else stored.delete(record.key.group);
-    }
+    });
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
     for (const [id, group] of stored) {
@@ -160,8 +160,8 @@ export class Shard {
   /** Spares the offsets of the topics that `isSubscribed` in the result is true of. */
   async deleteOffsets(groupId: string, keys: readonly OffsetKey[]) {
     const entry = this.#entries.get(groupId);
-    const isSubscribed = entry?.group.subscription();
     if (!entry) return { errorCode: await this.#notFound() };
+    const isSubscribed = entry.group.subscription();
     if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
     const refusal = this.#log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
     this.#drive(entry);

@@ -125,7 +125,7 @@ Deno.test("a silent member expires, while heartbeats and commits each keep one a
   assert.equal(stage.log.length, 1);
 });
 
-Deno.test("a member that beats but never rejoins is dropped at the rebalance timeout, which a parked one outlasts", () => {
+Deno.test("a member that beats but never rejoins is dropped at the rebalance timeout", () => {
   const stage = new Stage();
   const [busy] = stage.settle({});
   const join = stage.join();

@@ -204,7 +204,7 @@ Deno.test("offsets of a topic that was deleted, or replaced, under another coord
   }
 });
 
-Deno.test("with too few replicas commits are refused, and a deleted topic's offsets are hidden until they can go", async () => {
+Deno.test("with too few replicas commits are refused, and orphaned offsets are hidden until they can go", async () => {
   using cluster = new Cluster();
   await cluster.commitAndReplicate(1);
   cluster.partition.hasEnoughReplicas = false;
