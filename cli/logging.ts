@@ -1,6 +1,7 @@
 import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
 import type { Settings } from "../broker/config/mod.ts";
 import type { Logger } from "../host/mod.ts";
+import { oneLine } from "./one_line.ts";
 
 /** Writes one line to stderr for each event of `level` or worse. Call it once in a process. */
 export function stderrLogger(level: Settings["log.level"]): Logger {
@@ -24,12 +25,4 @@ export function stderrLogger(level: Settings["log.level"]): Logger {
 function format({ timestamp, level, message }: LogRecord): string {
   const label = level === "warning" ? "WARN" : level.toUpperCase();
   return `${new Date(timestamp).toISOString()} ${label.padEnd(5)} ${oneLine(message.join(""))}`;
-}
-
-/** Escapes whatever could start a forged line, command a terminal or reorder the text around it. */
-export function oneLine(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
-    (character) => character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
 }

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import { StartupError } from "../host/mod.ts";
-import { oneLine } from "./logging.ts";
+import { oneLine } from "./one_line.ts";
 import { serveCommand } from "./serve.ts";
 
 export const VERSION = "0.1.0";

@@ -44,10 +44,8 @@ export function resolveAddresses(
     const bind = { host: bindable(host), port };
     const told = advertised.find((url) => url.name === name);
     if (!told) return { name, bind };
-    // Left behind by --port, the advertised port would send clients to some other broker.
-    const follows = told.port === address.port && given.rank("port") > given.rank("advertised.listeners") &&
-      given.rank("port") > given.rank("advertised.port");
-    return { name, bind, advertised: { host: told.host || null, port: follows || told.port === 0 ? port : told.port } };
+    const follows = told.port === 0 || told.port === portBesideAdvertised(given, name);
+    return { name, bind, advertised: { host: told.host || null, port: follows ? port : told.port } };
   });
   const http = {
     host: bindable(given.value("host")),
@@ -100,6 +98,15 @@ function advertisedListeners(given: Given, declared: readonly ListenerUrl[], con
   const host = olderHost ? given.value("advertised.host.name")! : first?.host ?? "";
   refuseWildcard(given, "advertised.host.name", host);
   return [{ name, host, port: olderPort ? given.value("advertised.port")! : first?.port ?? 0 }, ...urls];
+}
+
+/**
+ * The port that a listener has in the source that advertises it. Where the two are equal, no port mapping is meant, and
+ * an advertised port that --port left behind would send clients to some other broker.
+ */
+function portBesideAdvertised(given: Given, name: string): number | undefined {
+  const rank = Math.max(given.rank("advertised.listeners"), given.rank("advertised.port"));
+  return given.valueFrom(rank, "listeners")?.find((url) => url.name === name)?.port ?? given.valueFrom(rank, "port");
 }
 
 function refuseWildcard(given: Given, name: "advertised.listeners" | "advertised.host.name", host: string): void {

@@ -2,7 +2,7 @@
 import { ErrorCode, errorFields, KafkaError, quote } from "../../protocol/errors.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
-import { findResource, type Resource, type ResourceId } from "./resource.ts";
+import { findResource, type Resource, type ResourceId, ResourceType } from "./resource.ts";
 import { ConfigType, splitList } from "./value_types.ts";
 import { formatValue } from "./values.ts";
 
@@ -39,8 +39,8 @@ export async function alterResources(
   for (const { configs, ...id } of resources) {
     try {
       if (namesakes.get(keyOf(id))!.length > 1) throw invalidRequest("The request names this resource more than once");
+      if (id.resourceType === ResourceType.Topic) refuseIfInternal(id.resourceName);
       const resource = findResource(id, config, metadata.image, nodeId);
-      if ("topic" in resource.target) refuseIfInternal(resource.target.topic);
       const changes = changesFor(resource, configs);
       if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
       results.push({ ...id, errorCode: ErrorCode.None, errorMessage: null });

@@ -1,3 +1,4 @@
+import { TOPIC_SETTINGS } from "./settings.ts";
 import { ConfigType } from "./value_types.ts";
 import { LONG_MAX_TEXT } from "./values.ts";
 
@@ -9,36 +10,38 @@ export interface FixedConfig {
 
 /**
  * Kafka's topic configs that cannot be changed in Rivulet. Tools often spell out every default, so each is accepted with
- * the one value that says what Rivulet does anyway.
+ * the one value that says what Rivulet does anyway. An entry in the table of settings takes the place of one here.
  */
-export const FIXED_TOPIC_CONFIGS: ReadonlyMap<string, FixedConfig> = new Map(Object.entries({
-  "compression.gzip.level": { type: ConfigType.Int, value: "-1" },
-  "compression.lz4.level": { type: ConfigType.Int, value: "9" },
-  "compression.zstd.level": { type: ConfigType.Int, value: "3" },
-  "delete.retention.ms": { type: ConfigType.Long, value: "86400000" },
-  "errors.deadletterqueue.group.enable": { type: ConfigType.Boolean, value: "false" },
-  "file.delete.delay.ms": { type: ConfigType.Long, value: "0" },
-  "follower.replication.throttled.replicas": { type: ConfigType.List, value: "" },
-  "index.interval.bytes": { type: ConfigType.Int, value: null },
-  "leader.replication.throttled.replicas": { type: ConfigType.List, value: "" },
-  "local.retention.bytes": { type: ConfigType.Long, value: "-2" },
-  "local.retention.ms": { type: ConfigType.Long, value: "-2" },
-  "max.compaction.lag.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
-  "max.decompressed.message.bytes": { type: ConfigType.Int, value: null },
-  "message.downconversion.enable": { type: ConfigType.Boolean, value: "false" },
-  "message.format.version": { type: ConfigType.String, value: null },
-  "message.timestamp.after.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
-  "message.timestamp.before.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
-  "message.timestamp.difference.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
-  "min.cleanable.dirty.ratio": { type: ConfigType.Double, value: "0.5" },
-  "min.compaction.lag.ms": { type: ConfigType.Long, value: "0" },
-  "preallocate": { type: ConfigType.Boolean, value: "false" },
-  "remote.copy.lag.bytes": { type: ConfigType.Long, value: "-1" },
-  "remote.copy.lag.ms": { type: ConfigType.Long, value: "0" },
-  "remote.log.copy.disable": { type: ConfigType.Boolean, value: "false" },
-  "remote.log.delete.on.disable": { type: ConfigType.Boolean, value: "false" },
-  "remote.storage.enable": { type: ConfigType.Boolean, value: "false" },
-  "segment.index.bytes": { type: ConfigType.Int, value: null },
-  "segment.jitter.ms": { type: ConfigType.Long, value: "0" },
-  "unclean.leader.election.enable": { type: ConfigType.Boolean, value: "false" },
-}));
+export const FIXED_TOPIC_CONFIGS: ReadonlyMap<string, FixedConfig> = new Map(
+  Object.entries({
+    "compression.gzip.level": { type: ConfigType.Int, value: "-1" },
+    "compression.lz4.level": { type: ConfigType.Int, value: "9" },
+    "compression.zstd.level": { type: ConfigType.Int, value: "3" },
+    "delete.retention.ms": { type: ConfigType.Long, value: "86400000" },
+    "errors.deadletterqueue.group.enable": { type: ConfigType.Boolean, value: "false" },
+    "file.delete.delay.ms": { type: ConfigType.Long, value: "0" },
+    "follower.replication.throttled.replicas": { type: ConfigType.List, value: "" },
+    "index.interval.bytes": { type: ConfigType.Int, value: null },
+    "leader.replication.throttled.replicas": { type: ConfigType.List, value: "" },
+    "local.retention.bytes": { type: ConfigType.Long, value: "-2" },
+    "local.retention.ms": { type: ConfigType.Long, value: "-2" },
+    "max.compaction.lag.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
+    "max.decompressed.message.bytes": { type: ConfigType.Int, value: null },
+    "message.downconversion.enable": { type: ConfigType.Boolean, value: "false" },
+    "message.format.version": { type: ConfigType.String, value: null },
+    "message.timestamp.after.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
+    "message.timestamp.before.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
+    "message.timestamp.difference.max.ms": { type: ConfigType.Long, value: LONG_MAX_TEXT },
+    "min.cleanable.dirty.ratio": { type: ConfigType.Double, value: "0.5" },
+    "min.compaction.lag.ms": { type: ConfigType.Long, value: "0" },
+    "preallocate": { type: ConfigType.Boolean, value: "false" },
+    "remote.copy.lag.bytes": { type: ConfigType.Long, value: "-1" },
+    "remote.copy.lag.ms": { type: ConfigType.Long, value: "0" },
+    "remote.log.copy.disable": { type: ConfigType.Boolean, value: "false" },
+    "remote.log.delete.on.disable": { type: ConfigType.Boolean, value: "false" },
+    "remote.storage.enable": { type: ConfigType.Boolean, value: "false" },
+    "segment.index.bytes": { type: ConfigType.Int, value: null },
+    "segment.jitter.ms": { type: ConfigType.Long, value: "0" },
+    "unclean.leader.election.enable": { type: ConfigType.Boolean, value: "false" },
+  }).filter(([name]) => !TOPIC_SETTINGS.has(name)),
+);

@@ -4,29 +4,32 @@ import { parseValue } from "./values.ts";
 
 export type Choice = Assignment & { readonly value: unknown };
 
-/** What the operator gave at start-up: for each setting, the assignment that prevails. */
+/** What the operator gave at start-up: for each setting, its assignments and which of them prevails. */
 export class Given {
   readonly notices: string[] = [];
-  readonly #choices = new Map<SettingName, Choice>();
+  /** Weakest first. */
+  readonly #choices = new Map<SettingName, Choice[]>();
 
   /** Assignments must come weakest first. */
   add(setting: Setting, assignment: Assignment): void {
     // Kafka's way of writing that a host is not set.
     if (assignment.text === "" && assignment.key.endsWith("host.name")) return;
     const parsed = parseValue(setting, assignment.key, assignment.text);
-    if (parsed.problem !== undefined) throw refusal(assignment, parsed.problem);
+    if (parsed.problem !== undefined) {
+      throw refusal(assignment, /^["']/.test(assignment.text) ? "write it without quotes" : parsed.problem);
+    }
     const choice = { ...assignment, value: parsed.value };
-    const earlier = this.#choices.get(setting.name);
+    const earlier = this.choice(setting.name);
     const names = namesOf(setting);
     if (earlier?.rank === choice.rank && names.indexOf(earlier.key) < names.indexOf(choice.key)) {
       return this.#noteOverruled(choice, earlier);
     }
     if (earlier) this.#noteOverruled(earlier, choice);
-    this.#choices.set(setting.name, choice);
+    this.#choices.set(setting.name, [...this.#choices.get(setting.name) ?? [], choice]);
   }
 
   choice(name: SettingName): Choice | undefined {
-    return this.#choices.get(name);
+    return this.#choices.get(name)?.at(-1);
   }
 
   rank(name: SettingName): Rank {
@@ -35,6 +38,11 @@ export class Given {
 
   value<Name extends SettingName>(name: Name): Settings[Name] {
     return (this.choice(name)?.value ?? BROKER_SETTINGS.get(name)!.default) as Settings[Name];
+  }
+
+  /** What one source gave, whether or not it prevails. */
+  valueFrom<Name extends SettingName>(rank: Rank, name: Name): Settings[Name] | undefined {
+    return this.#choices.get(name)?.findLast((choice) => choice.rank === rank)?.value as Settings[Name] | undefined;
   }
 
   values(): Settings {

@@ -24,6 +24,7 @@ const NOT_NEEDED = patterns(`
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
   transaction.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
   auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.* authorizer.*
+  super.users
 `);
 
 function patterns(list: string): RegExp {

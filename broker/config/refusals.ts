@@ -1,6 +1,5 @@
 /** What must stop a start, because ignoring it would leave data less safe than the operator believes. */
 import { StartupError } from "../../host/mod.ts";
-import { quote } from "../../protocol/errors.ts";
 import { BROKER_SETTINGS } from "./settings.ts";
 import { type Assignment, Rank, refusal } from "./sources.ts";
 import { splitList } from "./value_types.ts";
@@ -17,14 +16,16 @@ const PROTECTIONS: readonly [keys: RegExp, feature: string][] = [
 /** The value is never shown, since it may be a password. */
 export function refuseSecurity(assignment: Assignment): void {
   const { key, text, origin } = assignment;
-  if (text === "" || key.startsWith("zookeeper.")) return;
+  // After a mistyped separator, the value is part of the key.
+  const name = /[\w.-]+/.exec(key)?.[0] ?? "";
+  if ((name === key && text === "") || name.startsWith("zookeeper.")) return;
   if (/^security\.(inter\.broker\.)?protocol$/.test(key) && text.toUpperCase() !== "PLAINTEXT") {
-    throw refusal(assignment, `only PLAINTEXT is supported yet; remove it and ${WITHOUT_SECURITY}`);
+    throw refusal(assignment, `only PLAINTEXT is supported; remove it and ${WITHOUT_SECURITY}`);
   }
-  const [, feature] = PROTECTIONS.find(([keys]) => keys.test(key.replace(/[^a-z\d]/g, "."))) ?? [];
+  const [, feature] = PROTECTIONS.find(([keys]) => keys.test(name.replace(/[_-]/g, "."))) ?? [];
   if (!feature) return;
   throw new StartupError(
-    `${origin}: Cannot honour ${quote(key)}: ${feature} is not supported yet; remove it and ${WITHOUT_SECURITY}`,
+    `${origin}: Cannot honour ${name}: ${feature} is not supported yet; remove it and ${WITHOUT_SECURITY}`,
   );
 }
 

@@ -1,5 +1,6 @@
 /** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
 import { LONG_MAX } from "../../protocol/schema.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../metadata/topics.ts";
 import {
   boolean,
   host,
@@ -30,6 +31,7 @@ export interface Definition {
   readonly aliases?: Readonly<Record<string, number>>;
 }
 
+const partitionCount = int(1, MAX_PARTITIONS_IN_CLUSTER);
 const segmentBytes = int(1024);
 
 const TABLE = {
@@ -134,7 +136,7 @@ const TABLE = {
     description: "Whether topics can be deleted.",
   },
   "num.partitions": {
-    type: int(1),
+    type: partitionCount,
     default: 1,
     description: "The partitions of a topic that is created without a count.",
   },
@@ -155,7 +157,7 @@ const TABLE = {
   },
 
   "offsets.topic.num.partitions": {
-    type: int(1),
+    type: partitionCount,
     default: 3,
     description: "The partitions with which the topic of committed offsets is created.",
   },

@@ -45,7 +45,7 @@ export const boolean: ValueType<boolean> = {
 
 /** One of `words`, in any letter case. `unsupported` are the words that only Kafka accepts. */
 export function oneOf<const Word extends string>(words: Word[], unsupported: string[] = []): ValueType<Word> {
-  const accepts = words.join(" or ");
+  const accepts = words.join(", ").replace(/, (\w+)$/, " or $1");
   const schema = z.string().transform((text, context) => {
     const isGiven = (word: string) => word.toLowerCase() === text.toLowerCase();
     const known = unsupported.find(isGiven);
@@ -55,12 +55,13 @@ export function oneOf<const Word extends string>(words: Word[], unsupported: str
 }
 
 export function splitList(text: string): string[] {
-  return [...new Set(text.split(",").map((item) => item.trim()).filter((item) => item !== ""))];
+  return text.split(",").map((item) => item.trim()).filter((item) => item !== "");
 }
 
 export function listOf<Item>(item: ValueType<Item>): ValueType<readonly Item[]> {
-  const schema = z.string().transform(splitList).pipe(z.array(item.schema).min(1, `give ${item.accepts}`));
-  return { code: ConfigType.List, accepts: `a list of: ${item.accepts}`, schema };
+  const items = z.array(item.schema).min(1, `give ${item.accepts}`);
+  const schema = z.string().transform(splitList).pipe(items).transform((values) => [...new Set(values)]);
+  return { code: ConfigType.List, accepts: `${item.accepts} (a list)`, schema };
 }
 
 export const path: ValueType<string> = {

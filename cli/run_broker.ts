@@ -1,0 +1,60 @@
+import { resolve } from "node:path";
+import { Broker } from "../broker/broker.ts";
+import { type BrokerConfig, type Flags, loadConfig, parseProperties, type Sources } from "../broker/config/mod.ts";
+import { denoHost } from "../host/deno/mod.ts";
+import { errnoOf, formatAddress, messageOf, StartupError } from "../host/mod.ts";
+import { stderrLogger } from "./logging.ts";
+
+export type ServeOptions = Flags & { readonly set?: readonly string[] };
+
+/** Resolves once the broker has stopped on a signal. A start is never cut short: the broker stops right after it. */
+export async function runBroker(
+  path: string | undefined,
+  { set = [], ...flags }: ServeOptions,
+  signalled: Promise<Deno.Signal>,
+): Promise<void> {
+  const file = path === undefined ? undefined : await readProperties(path);
+  const { config, notices } = loadConfig({ file, env: Deno.env.toObject(), set: parsePairs(set), flags });
+  const logger = stderrLogger(config.settings["log.level"]);
+  for (const notice of notices) logger.warn(notice);
+
+  const broker = await Broker.start(config, denoHost(logger));
+  try {
+    let signal = await Promise.race([signalled, broker.stopped, broker.ready]);
+    if (!signal) {
+      logger.info(readyLine(broker, config));
+      signal = await Promise.race([signalled, broker.stopped]);
+    }
+    logger.info(`Stopping on ${signal}`);
+    await broker.stop();
+    await broker.stopped;
+  } catch (cause) {
+    throw new StartupError(messageOf(cause), { cause });
+  }
+  logger.info("Stopped");
+}
+
+async function readProperties(path: string): Promise<Sources["file"]> {
+  const text = await Deno.readTextFile(path).catch((cause) => {
+    const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
+    throw new StartupError(`Cannot read ${path}: ${reason}; give the path of a server.properties file, or none`, {
+      cause,
+    });
+  });
+  return parseProperties(path, text);
+}
+
+function parsePairs(pairs: readonly string[]): Record<string, string> {
+  return Object.fromEntries(pairs.map((pair) => {
+    const at = pair.indexOf("=");
+    if (at < 1) throw new StartupError("--set: Cannot tell the key from the value; write --set num.partitions=3");
+    return [pair.slice(0, at).trim(), pair.slice(at + 1)];
+  }));
+}
+
+/** Scripts wait for this line and read the ports from it. */
+function readyLine({ nodeId, kafkaAddresses, httpAddress }: Broker, { dataDir }: BrokerConfig): string {
+  const kafka = kafkaAddresses.map(formatAddress).join(" and ");
+  const http = `http://${formatAddress(httpAddress)}`;
+  return `Broker ${nodeId} is ready: Kafka on ${kafka}, HTTP on ${http}, data in ${resolve(dataDir)}`;
+}

@@ -1,0 +1,49 @@
+/** `deno run -A scripts/settings_page.ts` rewrites the tables in docs/configuration.md from the table of settings. */
+import { FIXED_TOPIC_CONFIGS } from "../broker/config/fixed_topic_configs.ts";
+import { namesOf, type Setting, SETTINGS, TOPIC_SETTINGS } from "../broker/config/settings.ts";
+import { formatValue } from "../broker/config/values.ts";
+
+export const PAGE = new URL("../docs/configuration.md", import.meta.url);
+
+const code = (text: string) => `\`${text}\``;
+
+function details(setting: Setting): string[] {
+  const fallback = formatValue(setting, setting.name, setting.default);
+  return [
+    namesOf(setting).map(code).join("<br>"),
+    fallback === null ? "unset" : code(fallback),
+    setting.type.accepts,
+    setting.description,
+  ];
+}
+
+const TABLES: Record<string, string[][]> = {
+  "broker settings": [
+    ["Setting", "Default", "Accepts", "Meaning"],
+    ...SETTINGS.filter(({ topic }) => !topic).map(details),
+  ],
+  "topic settings": [
+    ["On a topic", "On the broker", "Default", "Accepts", "Meaning"],
+    ...TOPIC_SETTINGS.entries().map(([name, setting]) => [code(name), ...details(setting)]),
+  ],
+  "fixed topic configs": [
+    ["Topic config", "Accepted value"],
+    ...FIXED_TOPIC_CONFIGS.entries().map(([name, { value }]) => [
+      code(name),
+      value === null ? "none" : value === "" ? "empty" : code(value),
+    ]),
+  ],
+};
+
+/** `page` with each table put between its two marks. */
+export function withCurrentTables(page: string): string {
+  for (const [title, [heading, ...rows]] of Object.entries(TABLES)) {
+    const [before, rest] = page.split(`<!-- generated: ${title} -->\n`);
+    const after = rest.slice(rest.indexOf("<!-- end -->"));
+    const lines = [heading, heading.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |\n`);
+    page = `${before}<!-- generated: ${title} -->\n<!-- deno-fmt-ignore -->\n${lines.join("")}\n${after}`;
+  }
+  return page;
+}
+
+if (import.meta.main) await Deno.writeTextFile(PAGE, withCurrentTables(await Deno.readTextFile(PAGE)));
