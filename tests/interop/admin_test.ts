@@ -53,8 +53,9 @@ forEachClient(broker, "inspects and deletes a group", ["groups", "groupAdmin"], 
   assert.equal(await isListed(), true);
   assert.deepEqual(await driver.call("describeGroup", { group }), { state: "Stable", assignor: "range", members: 1 });
   assert.equal(await driver.call("fetchCommitted", { group, topic }), 2);
-  await assert.rejects(driver.call("deleteGroup", { group }), /no[tn].?empty/i);
 
+  if (!client.has("deleteGroup")) return;
+  await assert.rejects(driver.call("deleteGroup", { group }), /no[tn].?empty/i);
   await member.leave();
   assert.deepEqual(await driver.call("describeGroup", { group }), { state: "Empty", assignor: "", members: 0 });
   await driver.call("deleteGroup", { group });

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startKafka, startRivulet } from "../../scripts/harness/processes.ts";
@@ -10,11 +11,20 @@ export const startBroker = AGAINST_KAFKA ? startKafka : startRivulet;
 /** In the order of their numbers in a batch's attributes. */
 export const CODECS = ["none", "gzip", "snappy", "lz4", "zstd"];
 
-/** One broker for all the tests of a file, which therefore use distinct topics and groups. */
+/**
+ * One broker for all the tests of a file, which therefore use distinct topics and groups. Clients retry past many
+ * faults, so Rivulet must also end the file having logged no complaint.
+ */
 export function sharedBroker(properties) {
   const broker = {};
   Deno.test.beforeAll(async () => void Object.assign(broker, await startBroker({ properties })));
-  Deno.test.afterAll(() => broker[Symbol.asyncDispose]?.());
+  Deno.test.afterAll(async () => {
+    await using started = broker.pid && broker;
+    if (!started || AGAINST_KAFKA) return;
+    const { code, stderr } = await started.stop();
+    assert.equal(code, 0, stderr);
+    assert.deepEqual(stderr.match(/^\S+ (WARN|ERROR|FATAL).*/gm), null);
+  });
   return broker;
 }
 

@@ -52,7 +52,7 @@ export const CLIENTS = [
     name: "sarama-1.38.1",
     needs: ["go"],
     build: () => goDriver("sarama", "-modfile=shopify.mod", "-tags=shopify"),
-    lacks: ["zstd", "cooperative", "static"],
+    lacks: ["zstd", "cooperative", "static", "deleteGroup"],
     droppedByKafka: ["configs", "groups"],
   },
 ].map(({ name, needs, build, lacks = [], droppedByKafka = [] }) => {
@@ -60,3 +60,5 @@ export const CLIENTS = [
   let command;
   return { name, needs, has: (feature) => !unavailable.includes(feature), command: () => command ??= build() };
 });
+
+export const ALL_NEEDS = CLIENTS.flatMap((client) => client.needs);

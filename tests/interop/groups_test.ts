@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { eventually, sharedBroker } from "./broker.ts";
-import { CLIENTS } from "./clients.ts";
+import { ALL_NEEDS, CLIENTS } from "./clients.ts";
 import { Driver, Member } from "./driver.ts";
 import { record } from "./records.ts";
 import { createTopic, forEachClient, produce } from "./scenario.ts";
@@ -90,7 +90,7 @@ forEachClient(broker, "restarts a static member without a rebalance", ["static"]
   assert.deepEqual(leader.revoked, revokedBefore);
 });
 
-interopTest("one group holds a member from every client", CLIENTS.flatMap((client) => client.needs), async () => {
+interopTest("one group holds a member from every client", ALL_NEEDS, async () => {
   const topic = "mixed";
   const clients = CLIENTS.filter((client) => client.has("groups"));
   const partitions = [...clients.keys()];

@@ -38,29 +38,25 @@ async function startLossyProxy(brokerPort, loseRepliesAfterBytes) {
   });
 }
 
-interopTest(
-  "an idempotent producer neither loses nor repeats a record when the broker is killed",
-  java.needs,
-  async () => {
-    const topic = "payments";
-    // About 1.1 MB in batches of 16 kB, so the connection that replaces the lossy one carries too little to lose replies.
-    const records = Array.from({ length: 10_000 }, (_, index) => record({ value: `${index}`.padStart(100) }));
-    const port = freePort();
-    using proxy = await startLossyProxy(port, 800_000);
-    await using cleanup = new AsyncDisposableStack();
-    const dataDir = cleanup.adopt(await Deno.makeTempDir(), (path) => Deno.remove(path, { recursive: true }));
-    const options = { port, dataDir, properties: { "advertised.listeners": `PLAINTEXT://${proxy.bootstrapServers}` } };
+interopTest("an idempotent producer loses and repeats nothing across kill -9", java.needs, async () => {
+  const topic = "payments";
+  // About 1.1 MB in batches of 16 kB, so the connection that replaces the lossy one carries too little to lose replies.
+  const records = Array.from({ length: 10_000 }, (_, index) => record({ value: `${index}`.padStart(100) }));
+  const port = freePort();
+  using proxy = await startLossyProxy(port, 800_000);
+  await using cleanup = new AsyncDisposableStack();
+  const dataDir = cleanup.adopt(await Deno.makeTempDir(), (path) => Deno.remove(path, { recursive: true }));
+  const options = { port, dataDir, properties: { "advertised.listeners": `PLAINTEXT://${proxy.bootstrapServers}` } };
 
-    await using killed = await startBroker(options);
-    await using driver = await Driver.start(java, proxy);
-    await createTopic(driver, topic);
-    const offsets = driver.call("produce", { topic, codec: "none", acks: -1, records, maxInFlight: MAX_IN_FLIGHT });
-    await eventually(() => assert.ok(proxy.hasLostReply));
-    await killed.kill();
-    await using _restarted = await startBroker(options);
+  await using killed = await startBroker(options);
+  await using driver = await Driver.start(java, proxy);
+  await createTopic(driver, topic);
+  const offsets = driver.call("produce", { topic, codec: "none", acks: -1, records, maxInFlight: MAX_IN_FLIGHT });
+  await eventually(() => assert.ok(proxy.hasLostReply));
+  await killed.kill();
+  await using _restarted = await startBroker(options);
 
-    assert.deepEqual(await offsets, [...records.keys()]);
-    assert.equal(await driver.call("findOffset", { topic, timestamp: -1 }), records.length);
-    assert.deepEqual(await driver.call("read", { topic, offset: 0, count: records.length }), withOffsets(records));
-  },
-);
+  assert.deepEqual(await offsets, [...records.keys()]);
+  assert.equal(await driver.call("findOffset", { topic, timestamp: -1 }), records.length);
+  assert.deepEqual(await driver.call("read", { topic, offset: 0, count: records.length }), withOffsets(records));
+});
