@@ -10,6 +10,7 @@ import { ProducerIds } from "./metadata/producer_ids.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { keepHouse } from "./replication/housekeeping.ts";
 import { Replicas } from "./replication/replicas.ts";
+import { RequestMemory } from "./request_memory.ts";
 import type { Services } from "./services.ts";
 
 /** Puts a broker's parts together, and takes them apart in the reverse order. */
@@ -19,6 +20,7 @@ export class Broker {
   readonly #parts = new AsyncDisposableStack();
   readonly #stopped = Promise.withResolvers<void>();
   #stopping?: Promise<void>;
+  #failure?: Error;
   #ports!: Ports;
   #services?: Services;
 
@@ -56,12 +58,8 @@ export class Broker {
   }
 
   stop(): Promise<void> {
-    return this.#stop();
-  }
-
-  #stop(failure?: Error): Promise<void> {
     return this.#stopping ??= this.#parts.disposeAsync().then(
-      () => failure ? this.#stopped.reject(failure) : this.#stopped.resolve(),
+      () => this.#failure ? this.#stopped.reject(this.#failure) : this.#stopped.resolve(),
       this.#stopped.reject,
     );
   }
@@ -89,7 +87,17 @@ export class Broker {
 
     const replicas = new Replicas(directory, logs, config, metadata, nodeId);
     const groups = new GroupCoordinator({ host, config, nodeId, metadata, replicas });
-    const services = { host, config, nodeId, metadata, replicas, groups, producerIds: new ProducerIds(metadata) };
+    const requestMemory = parts.use(new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]));
+    const services = {
+      requestMemory,
+      host,
+      config,
+      nodeId,
+      metadata,
+      replicas,
+      groups,
+      producerIds: new ProducerIds(metadata),
+    };
     const kafka = new KafkaServer(services);
     const stopping = new AbortController();
     const housekeeping = keepHouse(directory, config, replicas, stopping.signal);
@@ -97,14 +105,17 @@ export class Broker {
       stopping.abort();
       const requestsEnded = kafka.close();
       groups.close();
-      await Promise.all([replicas.close(), requestsEnded, housekeeping]);
+      await Promise.all([replicas.close(), metadata.close(), requestsEnded, housekeeping]);
     });
 
     replicas.start();
     await replicas.settled();
     this.#services = services;
     kafkaServer.resolve(kafka);
-    directory.failure.then((failure) => this.#stop(failure));
+    directory.failure.then((failure) => {
+      this.#failure = failure;
+      this.stop();
+    });
   }
 }
 

@@ -4,6 +4,7 @@ import type { GroupCoordinator } from "./groups/coordinator.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import type { ProducerIds } from "./metadata/producer_ids.ts";
 import type { Replicas } from "./replication/replicas.ts";
+import type { RequestMemory } from "./request_memory.ts";
 
 /** The parts of a running broker that Kafka handlers and HTTP routes work with. */
 export interface Services {
@@ -13,5 +14,6 @@ export interface Services {
   readonly metadata: Metadata;
   readonly replicas: Replicas;
   readonly producerIds: ProducerIds;
+  readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;
 }

@@ -10,16 +10,19 @@ export interface Loan extends Disposable {
   readonly buffer: Uint8Array;
   /** Tells the lender that bytes are still arriving. */
   progressed(): void;
+  /** Asks to keep the buffer for another frame. False if others are waiting for it. */
+  renew(): boolean;
 }
 
 /** Gives a buffer of at least that size when memory allows, or undefined if the connection has ended first. */
 export type Lender = (bytes: number) => Loan | Promise<Loan | undefined>;
 
-export const lendFreshBuffer: Lender = (bytes) => ({
-  buffer: new Uint8Array(bytes),
-  progressed() {},
-  [Symbol.dispose]() {},
-});
+/** A loan that nobody waits to have back. */
+export function freeLoan(buffer: Uint8Array): Loan {
+  return { buffer, progressed() {}, renew: () => true, [Symbol.dispose]() {} };
+}
+
+export const lendFreshBuffer: Lender = (bytes) => freeLoan(new Uint8Array(bytes));
 
 /** Cuts a stream into frames that each start with an int32 length. */
 export class FrameReader implements Disposable {
@@ -28,6 +31,7 @@ export class FrameReader implements Disposable {
   #buffer: Uint8Array = this.#own;
   #start = 0;
   #end = 0;
+  #hasCutFrame = false;
 
   constructor(private readonly connection: Connection, public maxFrameBytes: number, private readonly lend: Lender) {}
 
@@ -50,6 +54,7 @@ export class FrameReader implements Disposable {
     if (frameEnd > this.#end) return undefined;
     const frame = this.#buffer.subarray(this.#start + PREFIX_BYTES, frameEnd);
     this.#start = frameEnd;
+    this.#hasCutFrame = true;
     return frame;
   }
 
@@ -68,10 +73,11 @@ export class FrameReader implements Disposable {
   /** Moves what there is of the next frame to where all of it will fit. */
   async #makeRoom(): Promise<boolean> {
     const needed = this.#neededBytes();
-    const hasRoom = this.#start + needed <= this.#buffer.length;
+    const mayKeep = !this.#hasCutFrame || this.#loan?.renew();
+    this.#hasCutFrame = false;
     if (needed <= OWN_BUFFER_BYTES) this.#moveTo(this.#own);
-    else if (hasRoom) return true;
-    else if (needed <= this.#buffer.length) this.#moveTo(this.#buffer, this.#loan);
+    else if (mayKeep && this.#start + needed <= this.#buffer.length) return true;
+    else if (mayKeep && needed <= this.#buffer.length) this.#moveTo(this.#buffer, this.#loan);
     else {
       // Holding one loan while waiting for another could deadlock.
       if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));

@@ -16,6 +16,7 @@ export class RecordCursor {
   timestamp = 0;
   offsetDelta = 0;
   hasKey = false;
+  headerCount = 0;
 
   readonly #batch: Uint8Array;
   readonly #bytes: Uint8Array;
@@ -44,7 +45,7 @@ export class RecordCursor {
     this.#keyAt = this.#position;
     this.hasKey = this.#skipField(end, "key") >= 0;
     this.#skipField(end, "value");
-    const headerCount = this.#varint();
+    const headerCount = this.headerCount = this.#varint();
     if (headerCount < 0) throw new MalformedError(`a record has ${headerCount} headers`);
     for (let i = 0; i < headerCount; i++) {
       if (this.#skipField(end, "header key") < 0) throw new MalformedError("a header's key is null");

@@ -62,6 +62,16 @@ export function encodeBatch(records: readonly NewRecord[], options: BatchOptions
  * Pass `maxExpandedBytes` for a batch that has not been through `validateProducedBatch`.
  */
 export function* recordsIn(batch: Uint8Array, maxExpandedBytes = MAX_BATCH_BYTES): Generator<StoredRecord> {
+  for (const { offset, timestamp, cursor } of walkRecords(batch, maxExpandedBytes)) {
+    yield { offset, timestamp, ...cursor.contents() };
+  }
+}
+
+/** As `recordsIn`, for a reader that may not want the contents. The cursor moves on with the walk. */
+export function* walkRecords(
+  batch: Uint8Array,
+  maxExpandedBytes = MAX_BATCH_BYTES,
+): Generator<{ offset: number; timestamp: number; cursor: RecordCursor }> {
   const header = readBatchHeader(batch);
   const { size, recordCount } = header;
   if (header.magic !== BATCH_MAGIC || size < BATCH_HEADER_BYTES || size > batch.length || recordCount < 0) {
@@ -72,11 +82,17 @@ export function* recordsIn(batch: Uint8Array, maxExpandedBytes = MAX_BATCH_BYTES
   const cursor = new RecordCursor(batch, body);
   for (let i = 0; i < recordCount; i++) {
     cursor.advance();
-    const { key, value, headers } = cursor.contents();
     const timestamp = header.logAppendTime ? header.maxTimestamp : cursor.timestamp;
-    yield { offset: header.baseOffset + cursor.offsetDelta, timestamp, key, value, headers };
+    yield { offset: header.baseOffset + cursor.offsetDelta, timestamp, cursor };
   }
   cursor.expectEnd();
+}
+
+/** The most that a record can take in a batch. */
+export function recordSizeBound(record: Pick<NewRecord, "key" | "value" | "headers">): number {
+  const framingBytes = 36;
+  return [record, ...record.headers ?? []]
+    .reduce((sum, { key, value }) => sum + (key?.length ?? 0) + (value?.length ?? 0) + framingBytes, 0);
 }
 
 function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, baseTimestamp: number): void {

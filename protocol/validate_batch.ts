@@ -13,6 +13,9 @@ import { ErrorCode, KafkaError } from "./errors.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor } from "./record_cursor.ts";
 
+/** A header takes two bytes before compression, and a hundred once it is read. */
+export const MAX_HEADERS = 10_000;
+
 export interface BatchRules {
   /** The limit on the batch as sent. */
   readonly maxBytes: number;
@@ -95,6 +98,7 @@ function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRul
     cursor.advance();
     if (cursor.offsetDelta !== index) throw invalid(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
     if (rules.requireKeys && !cursor.hasKey) throw invalid(`Record ${index} has no key, which a compacted topic needs`);
+    if (cursor.headerCount > MAX_HEADERS) throw invalid(`Record ${index} has more than ${MAX_HEADERS} headers`);
     if (cursor.timestamp > maxTimestamp) maxTimestamp = cursor.timestamp;
     if (cursor.timestamp > Number.MAX_SAFE_INTEGER) {
       const exact = cursor.exactTimestamp();

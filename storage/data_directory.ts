@@ -8,6 +8,9 @@ export const FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
 const RUNNING_TIME_FILE = "running-time";
+/** What a broker would take for its own, and overwrite, move or delete. */
+const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time)$/;
+const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup`;
 const WARNING_INTERVAL_MS = 60_000;
 
 export interface Identity {
@@ -27,7 +30,7 @@ export function randomId({ random }: Pick<Host, "random">): string {
 export class DataDirectory implements StorageContext, Disposable {
   readonly #failure = Promise.withResolvers<Error>();
   readonly #writes = new Serial();
-  readonly #monotonicAtZeroMs: number;
+  #monotonicAtZeroMs: number;
   #lastWarningMs = -Infinity;
 
   private constructor(
@@ -49,18 +52,19 @@ export class DataDirectory implements StorageContext, Disposable {
       if (disk.exists(`${path}/meta.properties`)) {
         throw refuse("it holds Apache Kafka's data, which is left untouched; pass an empty one with --data-dir");
       }
+      if (!disk.exists(`${path}/${IDENTITY_FILE}`)) {
+        if (disk.exists(`${path}/metadata`) && disk.exists(`${path}/lock`)) throw refuse(LOST_IDENTITY);
+        const stranger = disk.list(path).find((name) => OWN_NAMES.test(name));
+        if (stranger) {
+          throw refuse(`it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
+        }
+      }
       const lock = cleanup.use(disk.lock(`${path}/lock`));
       if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
 
       let identity = await readChecked<Identity>(disk, path, IDENTITY_FILE);
       if (!identity) {
-        if (disk.exists(`${path}/${IDENTITY_FILE}`) || disk.exists(`${path}/metadata`)) {
-          throw refuse(`its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup`);
-        }
-        const stranger = disk.list(path).find((name) => /-\d+$/.test(name));
-        if (stranger) {
-          throw refuse(`it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
-        }
+        if (disk.exists(`${path}/${IDENTITY_FILE}`)) throw refuse(LOST_IDENTITY);
         identity = { formatVersion: FORMAT_VERSION, directoryId: randomId(host), clusterId: null };
         await writeChecked(disk, path, IDENTITY_FILE, identity);
       }
@@ -85,6 +89,11 @@ export class DataDirectory implements StorageContext, Disposable {
 
   runningMs(): number {
     return this.host.clock.monotonicMs() - this.#monotonicAtZeroMs;
+  }
+
+  /** Takes evidence from the logs, without which a box that never runs for a whole hour would never age. */
+  hasRunFor(runningMs: number): void {
+    this.#monotonicAtZeroMs -= Math.max(0, runningMs - this.runningMs());
   }
 
   /** Time that ran since the last save is lost in a crash, which only makes records live longer. */

@@ -1,5 +1,5 @@
 import { Alarm, allEnded, Serial } from "../host/async.ts";
-import { messageOf } from "../host/mod.ts";
+import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { Checkpoints } from "./checkpoints.ts";
@@ -20,7 +20,7 @@ export interface LogSettings {
   readonly segmentBytes: number;
   /** Once this many records are unsynced, they count as durable only after a sync. 1 keeps the promise in full. */
   readonly flushMessages: number;
-  /** The longest that a record stays unsynced where `flushMessages` lets it. */
+  /** The longest that a record stays unsynced where `flushMessages` lets it, unless a checkpoint comes first. */
   readonly flushMs: number;
 }
 
@@ -46,7 +46,9 @@ export class Log {
   #bytesSinceCheckpoint = 0;
   /** Checkpoints, truncations and removals, which must not overlap. */
   readonly #maintenance = new Serial();
+  #queuedCheckpoint?: Promise<void>;
   readonly #checkpointAlarm: Alarm;
+  readonly #flushAlarm: Alarm;
   #state: "open" | "closed" | "failed" = "open";
 
   private constructor(private readonly context: StorageContext, readonly directory: string, recovered: Recovered) {
@@ -57,6 +59,7 @@ export class Log {
     this.durableOffset = this.#syncedOffset = this.endOffset;
     this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
     this.#checkpointAlarm = new Alarm(context.host.clock, () => this.checkpoint().catch(context.reportFault));
+    this.#flushAlarm = new Alarm(context.host.clock, () => this.sync().catch(context.reportFault));
     if (this.endOffset > this.recoveryPoint) this.#checkpointAlarm.ringWithin(CHECKPOINT_DELAY_MS);
   }
 
@@ -110,16 +113,15 @@ export class Log {
     }
     this.#history.apply(header, runningMs);
 
-    let checkpointDelayMs = CHECKPOINT_DELAY_MS;
     if (this.endOffset - this.#syncedOffset >= this.settings.flushMessages) {
       this.#requiredOffset = this.endOffset;
       this.#startSync();
     } else {
       this.#updateDurableOffset();
-      checkpointDelayMs = this.settings.flushMs;
+      this.#flushAlarm.ringWithin(this.settings.flushMs);
     }
     this.#bytesSinceCheckpoint += batch.length;
-    this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? checkpointDelayMs : 0);
+    this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
   }
 
   /** Starts a new segment, unless the last is empty. */
@@ -138,10 +140,18 @@ export class Log {
     return reader.scanBatches(this.#segments, offset, endOffset);
   }
 
+  /** Resolves once all that was appended so far is on disk. */
+  sync(): Promise<void> {
+    return this.#syncTo(this.endOffset);
+  }
+
   /** Syncs all that was appended so far, and makes that the recovery point. */
   checkpoint(): Promise<void> {
     this.#bytesSinceCheckpoint = 0;
-    return this.#maintain(() => this.#checkpoint());
+    return this.#queuedCheckpoint ??= this.#maintain(() => {
+      this.#queuedCheckpoint = undefined;
+      return this.#checkpoint();
+    });
   }
 
   /** Removes the segments that end at or below `offset`, as far as they are committed and checkpointed. */
@@ -151,10 +161,13 @@ export class Log {
 
   enforceRetention(policy: RetentionPolicy): Promise<void> {
     return this.#maintain(async () => {
+      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.context.runningMs());
+      // First what can go without a write, since the disk may be full.
+      await this.#removeBefore(Math.min(keepFrom(), this.recoveryPoint));
       const active = this.#active;
       const isDue = isDueToRoll(policy, this.context.runningMs() - await active.firstWrittenMs());
       if (isDue && active === this.#active) this.roll();
-      await this.#removeBefore(firstOffsetToKeep(policy, this.#segments, this.context.runningMs()));
+      await this.#removeBefore(keepFrom());
     });
   }
 
@@ -188,6 +201,7 @@ export class Log {
   /** With `checkpoint` off, what is unsynced is left to the next recovery, or to nobody if the log is to be deleted. */
   async close({ checkpoint } = { checkpoint: true }): Promise<void> {
     this.#checkpointAlarm[Symbol.dispose]();
+    this.#flushAlarm[Symbol.dispose]();
     if (checkpoint) await this.checkpoint().catch(this.context.reportFault);
     if (this.#state === "open") this.#state = "closed";
     await this.#maintenance.idle();
@@ -201,7 +215,14 @@ export class Log {
 
   /** Upkeep is needless once the log has closed. */
   #maintain(task: () => Promise<void>): Promise<void> {
-    return this.#maintenance.run(() => this.#state === "open" ? task() : undefined);
+    return this.#maintenance.run(async () => {
+      try {
+        if (this.#state === "open") await task();
+      } catch (error) {
+        if (error instanceof SyncError) this.#fail(error);
+        throw error;
+      }
+    });
   }
 
   /** Runs a change that shortens the log. No sync is in flight meanwhile, to vouch later for what has been replaced. */
@@ -223,7 +244,7 @@ export class Log {
   }
 
   async #removeBefore(offset: number): Promise<void> {
-    if (offset <= this.startOffset) return;
+    if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
     const limit = Math.min(offset, this.highWatermark, this.recoveryPoint);
     // The segment that becomes the first must not vanish in a power cut.
@@ -241,7 +262,7 @@ export class Log {
   }
 
   async #syncTo(offset: number): Promise<void> {
-    while (this.#syncedOffset < offset) {
+    while (this.#syncedOffset < Math.min(offset, this.endOffset)) {
       if (this.#state === "failed") this.#checkOpen();
       await this.#startSync();
     }

@@ -2,7 +2,7 @@
 import type { FileSlice } from "../host/mod.ts";
 import { hasValidCrc } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
-import { recordsIn } from "../protocol/records.ts";
+import { walkRecords } from "../protocol/records.ts";
 import type { Segment } from "./segment.ts";
 
 export interface ReadLimits {
@@ -73,7 +73,7 @@ export async function findByTime(
   if (!segment) return undefined;
   const start = await segment.seek(({ maxTimestamp }) => maxTimestamp < timestamp);
   for await (const batch of scanBatches(segments, start.offset, endOffset)) {
-    for (const record of recordsIn(batch)) if (record.timestamp >= timestamp) return record;
+    for (const record of walkRecords(batch)) if (record.timestamp >= timestamp) return record;
   }
   return undefined;
 }

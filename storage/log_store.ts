@@ -41,7 +41,12 @@ export class LogStore {
       await store.close({ checkpoint: false });
       throw error;
     }
+    for (const { log } of store.all()) for (const { end } of log.segments) directory.hasRunFor(end.writtenMs);
     return store;
+  }
+
+  has(topicName: string, index: number): boolean {
+    return this.#logs.has(`${topicName}-${index}`);
   }
 
   all(): StoredLog[] {

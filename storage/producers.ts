@@ -3,6 +3,7 @@ import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 
 /** As many as a producer may have in flight, and so may retry. */
 const REMEMBERED_BATCHES = 5;
+const MAX_AWAITED = 1000;
 const SEQUENCE_MODULUS = 2 ** 31;
 
 export interface StoredBatch {
@@ -23,6 +24,8 @@ export interface ProducerState {
 /** The idempotent producers of one partition. */
 export class Producers {
   readonly #states: Map<number, ProducerState>;
+  /** The first batches of new producers, from `expect` until they are stored. */
+  readonly #awaited = new Map<number, BatchHeader>();
 
   constructor(states: readonly ProducerState[] = []) {
     this.#states = new Map(states.map((state) => [state.id, state]));
@@ -34,7 +37,11 @@ export class Producers {
     if (producerId < 0) return undefined;
     const state = this.#states.get(producerId);
     // With no state the producer may have expired, unless nothing was ever written: then its first batch is missing.
-    if (!state) return logEndOffset === 0 ? expectSequence(header, 0) : undefined;
+    if (!state) {
+      const awaited = this.#awaited.get(producerId);
+      if (awaited?.producerEpoch === producerEpoch) return expectSequence(header, awaited.baseSequence);
+      return logEndOffset === 0 ? expectSequence(header, 0) : undefined;
+    }
     if (producerEpoch > state.epoch) return expectSequence(header, 0);
     if (producerEpoch < state.epoch) {
       throw new KafkaError(
@@ -47,16 +54,23 @@ export class Producers {
       expectSequence(header, (last.baseSequence + span(last)) % SEQUENCE_MODULUS);
   }
 
+  /** Call for a batch that has passed `check`, so that if it is then refused, the ones behind it cannot overtake it. */
+  expect(header: BatchHeader): void {
+    if (header.producerId >= 0 && !this.#states.has(header.producerId)) this.#awaited.set(header.producerId, header);
+  }
+
   apply(header: BatchHeader, runningMs: number): void {
     const { producerId: id, producerEpoch: epoch, baseSequence, baseOffset, nextOffset, maxTimestamp } = header;
     if (id < 0) return;
     const state = this.#states.get(id);
+    if (!state) this.#awaited.delete(id);
     const batches = state?.epoch === epoch ? state.batches.slice(1 - REMEMBERED_BATCHES) : [];
     batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp });
     this.#states.set(id, { id, epoch, lastSeenMs: runningMs, batches });
   }
 
   forgetIdleSince(runningMs: number): void {
+    if (this.#awaited.size > MAX_AWAITED) this.#awaited.clear();
     for (const state of this.#states.values()) if (state.lastSeenMs < runningMs) this.#states.delete(state.id);
   }
 

@@ -49,7 +49,7 @@ export async function recover(context: StorageContext, directory: string): Promi
       reportGapUpTo(segment.baseOffset);
       endOffset = segment.baseOffset;
     }
-    if (segment.baseOffset > recoveryPoint && (isTorn || segment.baseOffset !== endOffset)) {
+    if (segment.baseOffset > recoveryPoint && segment.baseOffset !== endOffset) {
       isTorn = true;
       await setTailAside(context, segment);
       await segment.remove();

@@ -1,9 +1,10 @@
 import { Hono } from "hono";
 import { KafkaError, quote } from "../../protocol/errors.ts";
-import type { BrokerConfig } from "../config/mod.ts";
+import { type BrokerConfig, isLoopback } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
+import { jsonReply } from "./formats.ts";
 import { produce } from "./produce.ts";
 import { read } from "./read.ts";
 
@@ -18,13 +19,13 @@ export function httpApp(config: BrokerConfig, current: () => Services | undefine
   };
   const app = new Hono({ strict: false });
 
-  app.get("/healthz", (c) => c.json({ status: "alive" }));
-  app.get("/readyz", (c) => services() && c.json({ status: "ready" }));
+  app.get("/healthz", () => jsonReply({ status: "alive" }));
+  app.get("/readyz", () => services() && jsonReply({ status: "ready" }));
 
   if (isLoopback(config.http.host)) app.use((c, next) => refuseForeignName(new URL(c.req.url).hostname) ?? next());
   app.get(
     "/topics",
-    (c) => c.json([...services().metadata.image.topics.keys()].filter((name) => !isInternalTopic(name)).sort()),
+    () => jsonReply([...services().metadata.image.topics.keys()].filter((name) => !isInternalTopic(name)).sort()),
   );
   app.post("/topics/:topic", (c) => produce(services(), c.req.param("topic"), c.req.raw));
   app.get(
@@ -43,23 +44,19 @@ export function httpApp(config: BrokerConfig, current: () => Services | undefine
       HttpCode.NoSuchRoute,
       `There is no ${c.req.method} ${quote(c.req.path)}; there are ${ROUTES}`,
     );
-    return c.json(error.toJSON(), error.status);
+    return jsonReply(error, error.status);
   });
-  app.onError((cause, c) => {
+  app.onError((cause) => {
     const isRefusal = cause instanceof HttpError || cause instanceof KafkaError;
     if (!isRefusal) current()?.host.logger.error(`An HTTP request failed: ${cause.stack}`);
     const error = isRefusal ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
-    return c.json(error.toJSON(), error.status);
+    return jsonReply(error, error.status);
   });
   return app;
 }
 
-function isLoopback(host: string): boolean {
-  return /^(127(\.\d+){3}|\[?::1\]?|(.+\.)?localhost)$/.test(host);
-}
-
 /** A web page can point a name of its own at 127.0.0.1, and the browser would then let it read the replies. */
 function refuseForeignName(hostname: string): undefined {
-  if (isLoopback(hostname)) return;
+  if (isLoopback(hostname) || hostname === "[::1]" || hostname.endsWith(".localhost")) return;
   throw new HttpError(HttpCode.Forbidden, `Host is ${quote(hostname)}; a broker on loopback answers only as localhost`);
 }

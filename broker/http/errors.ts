@@ -1,4 +1,3 @@
-import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 
 /** `code` has five digits, as in Confluent's and Redpanda's proxies, and its first three are the HTTP status. */
@@ -9,8 +8,8 @@ export class HttpError extends Error {
     super(message);
   }
 
-  get status(): ContentfulStatusCode {
-    return Math.floor(this.code / 100) as ContentfulStatusCode;
+  get status(): number {
+    return Math.floor(this.code / 100);
   }
 
   toJSON(): { error_code: number; message: string } {

@@ -16,12 +16,6 @@ const ANY_JSON = ["", "*/*", "application/*", "application/vnd.kafka.v2+json"];
 const encoder = new TextEncoder();
 const strictDecoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
-/** Part of JavaScript since 2025, but not yet of TypeScript's library. */
-const exactJson = JSON as unknown as {
-  rawJSON(text: string): unknown;
-  parse(text: string, reviver: (key: string, value: unknown, context: { source?: string }) => unknown): unknown;
-};
-
 export function formatToWrite(contentType = ""): Format {
   const format = formatOf(contentType);
   if (format) return format;
@@ -38,20 +32,10 @@ export function formatToRead(accept = ""): Format {
   throw new HttpError(HttpCode.NotAcceptable, `Accept is ${quote(accept)}; ask for one of ${MEDIA_TYPES}`);
 }
 
-/** Parses JSON so that writing it out again alters no number, however large or precise. */
-export function parseExactly(text: string): unknown {
-  return exactJson.parse(
-    text,
-    (_key, value, { source }) =>
-      typeof value === "number" && String(value) !== source ? exactJson.rawJSON(source!) : value,
-  );
-}
-
-/** `field` must have passed the format's schema. */
-export function toBytes(format: Format, field: unknown): Uint8Array | null {
-  if (field === null || field === undefined) return null;
-  if (format === "binary") return Uint8Array.fromBase64(field as string);
-  return encoder.encode(format === "text" ? field as string : JSON.stringify(field));
+/** Takes JSON source, a string or base64, as the format has it. */
+export function toBytes(format: Format, field: string | null | undefined): Uint8Array | null {
+  if (field === null || field === undefined || (format === "json" && field === "null")) return null;
+  return format === "binary" ? Uint8Array.fromBase64(field) : encoder.encode(field);
 }
 
 /** The JSON for a stored field. Bytes that are not in the format asked for come as text or base64, and say so. */
@@ -77,4 +61,9 @@ function attempt<T>(task: () => T): T | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** With a final newline, so that a terminal's prompt does not follow on the same line. */
+export function jsonReply(body: unknown, status = 200): Response {
+  return new Response(`${JSON.stringify(body)}\n`, { status, headers: { "content-type": "application/json" } });
 }

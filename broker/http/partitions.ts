@@ -1,7 +1,7 @@
 /** What the routes need of partitions, on top of the code that serves Kafka clients. */
-import { batchesIn } from "../../protocol/batch.ts";
+import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { recordsIn, type StoredRecord } from "../../protocol/records.ts";
+import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { fetchCommitted } from "../replication/fetch.ts";
 import type { Services } from "../services.ts";
@@ -15,11 +15,11 @@ export interface ReadOptions {
   readonly maxWaitMs: number;
 }
 
-export function checkPartition({ name, partitions }: TopicState, index: number): void {
-  if (index < partitions.length) return;
+export function checkPartition(name: string, partitionCount: number, index: number): void {
+  if (index < partitionCount) return;
   throw new HttpError(
     HttpCode.NoSuchPartition,
-    `Topic ${name} has no partition ${index}; its last is ${partitions.length - 1}`,
+    `Topic ${name} has no partition ${index}; its last is ${partitionCount - 1}`,
   );
 }
 
@@ -30,6 +30,7 @@ export async function writeBatch(
   index: number,
   batch: Uint8Array,
 ): Promise<number> {
+  if (!replicas.partition(topic.name, index)) await replicas.settled(); // Another request may be creating it.
   const { baseOffset, acknowledged } = replicas.leader({ id: topic.id }, index).append(batch, -1);
   const code = await acknowledged(ACK_TIMEOUT_MS);
   if (code === ErrorCode.None) return baseOffset;
@@ -55,13 +56,17 @@ export async function readRecords(
 
 /** Counts decompressed bytes, since a small batch can hold a great deal. */
 function* takeRecords(bytes: Uint8Array, offset: number, maxBytes: number): Generator<StoredRecord> {
-  const overheadBytes = 64;
   let takenBytes = 0;
   for (const batch of batchesIn(bytes)) {
+    // Unlike a Kafka client, an HTTP client has no CRC of its own to check.
+    if (!hasValidCrc(batch)) {
+      if (takenBytes > 0) return;
+      const { baseOffset, nextOffset } = readBatchHeader(batch);
+      throw new KafkaError(ErrorCode.CorruptMessage, `Offsets ${baseOffset} to ${nextOffset - 1} are damaged on disk`);
+    }
     for (const record of recordsIn(batch)) {
       if (record.offset < offset) continue;
-      const size = [record, ...record.headers]
-        .reduce((sum, { key, value }) => sum + (key?.length ?? 0) + (value?.length ?? 0) + overheadBytes, 0);
+      const size = recordSizeBound(record);
       if (takenBytes > 0 && takenBytes + size > maxBytes) return;
       takenBytes += size;
       yield record;

@@ -1,38 +1,50 @@
 import * as z from "zod";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
-import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
+import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
+import { MAX_HEADERS } from "../../protocol/validate_batch.ts";
 import { topicConfig } from "../config/mod.ts";
 import { findOrCreateTopic } from "../metadata/find_topic.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
-import { type Format, formatToWrite, toBytes } from "./formats.ts";
+import { formatToWrite, jsonReply, toBytes } from "./formats.ts";
 import { readJson, validate } from "./input.ts";
+import { fieldSources } from "./json_source.ts";
 import { checkPartition, writeBatch } from "./partitions.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
 const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;
-/** The most that a record or a header adds to its key and value. */
-const FRAMING_BYTES = 36;
+const SHAPE_HINT = 'send {"records":[{"key":…,"value":…}]}';
 
-const FIELDS = { json: z.unknown(), text: z.string().nullable(), binary: z.base64().nullable() };
-const bodyOf = (format: Format) =>
-  z.object({
-    records: z.array(z.strictObject({
-      key: FIELDS[format].optional(),
-      value: FIELDS[format],
-      partition: z.int().nonnegative().nullish(),
-      headers: z.array(z.strictObject({ key: z.string(), value: z.base64().nullable() })).optional(),
-      timestamp: z.int().nonnegative().optional(),
-    })).min(1),
+/** Records are checked one by one, because zod would describe every fault of every one. */
+const BODY = z.strictObject({ records: z.array(z.unknown()).min(1) });
+const TEXT = z.string().refine((text) => text.isWellFormed(), "has half of a surrogate pair, which UTF-8 cannot hold");
+const recordOf = (field: z.ZodType<string | null>) =>
+  z.strictObject({
+    key: field.optional(),
+    value: field,
+    partition: z.int().nonnegative().nullish(),
+    headers: z.array(z.unknown()).max(MAX_HEADERS)
+      .pipe(z.array(z.strictObject({ key: TEXT, value: z.base64().nullable() }))).nullish(),
+    timestamp: z.int().nonnegative().nullish(),
   });
-const BODIES = { json: bodyOf("json"), text: bodyOf("text"), binary: bodyOf("binary") };
+/** In the JSON format, the key and the value have been replaced by their source. */
+const RECORDS = {
+  json: recordOf(z.string()),
+  text: recordOf(TEXT.nullable()),
+  binary: recordOf(z.base64().nullable()),
+};
 
-interface Placed extends NewRecord {
-  readonly partition: number;
+interface Given extends NewRecord {
+  readonly partition?: number | null;
   /** Where it stood in the request. */
   readonly index: number;
+}
+
+interface Batch {
+  readonly records: readonly Given[];
+  readonly bytes: Uint8Array;
 }
 
 interface Outcome {
@@ -42,27 +54,65 @@ interface Outcome {
   readonly error: string | null;
 }
 
-/** `POST /topics/{topic}`. All records are checked before any is stored, and a 2xx means that all were. */
-export async function produce(services: Services, topicName: string, request: Request): Promise<Response> {
+/** `POST /topics/{topic}`. All records are checked before anything is created or stored, and a 2xx means that all were. */
+export async function produce(services: Services, name: string, request: Request): Promise<Response> {
   const { config, metadata, nodeId, host } = services;
-  const format = formatToWrite(request.headers.get("content-type") ?? undefined);
-  const known = metadata.image.topics.get(topicName) ?? { name: topicName, overrides: {} };
-  const maxBatchBytes = topicConfig(config, metadata.image, nodeId, known)["max.message.bytes"];
-  const json = await readJson(request, Math.max(MIN_BODY_LIMIT_BYTES, 2 * maxBatchBytes));
-  const body = validate(BODIES[format], json, HttpCode.InvalidBody, 'send {"records":[{"key":…,"value":…}]}');
-  refuseIfInternal(topicName);
-  const topic = await findOrCreateTopic(services, topicName);
+  const known = metadata.image.topics.get(name);
+  const maxBatchBytes =
+    topicConfig(config, metadata.image, nodeId, known ?? { name, overrides: {} })["max.message.bytes"];
+  const records = await readRecordsOf(request, Math.max(MIN_BODY_LIMIT_BYTES, 2 * maxBatchBytes), services);
+  refuseIfInternal(name);
 
-  // Keyless records of one request stay together, and so in order.
-  const anyPartition = Math.floor(host.random.fraction() * topic.partitions.length);
-  const records = body.records.map((record, index): Placed => {
-    const key = toBytes(format, record.key);
-    const partition = record.partition ?? (key ? partitionForKey(key, topic.partitions.length) : anyPartition);
-    checkPartition(topic, partition);
+  const plan = (partitionCount: number): [number, Batch[]][] => {
+    // Keyless records of one request stay together, and so in order.
+    const anyPartition = Math.floor(host.random.fraction() * partitionCount);
+    const groups = Map.groupBy(
+      records,
+      ({ partition, key }) => partition ?? (key ? partitionForKey(key, partitionCount) : anyPartition),
+    );
+    return Array.from(groups, ([partition, group]) => {
+      checkPartition(name, partitionCount, partition);
+      return [partition, splitToFit(group, maxBatchBytes).map((records) => encode(records, maxBatchBytes))];
+    });
+  };
+  if (!known && config.settings["auto.create.topics.enable"]) plan(config.settings["num.partitions"]);
+  const topic = await findOrCreateTopic(services, name);
+
+  const offsets: Outcome[] = [];
+  let failure: HttpError | undefined;
+  await Promise.all(
+    plan(topic.partitions.length).map(async ([partition, batches]) => {
+      // One after another, so that what is stored of a partition has no hole in it.
+      let error: HttpError | undefined;
+      for (const { records, bytes } of batches) {
+        const baseOffset = error ? -1 : await writeBatch(services, topic, partition, bytes).catch((cause) => {
+          failure = error = toHttpError(cause);
+          return -1;
+        });
+        records.forEach(({ index }, i) => {
+          const offset = error ? null : baseOffset + i;
+          offsets[index] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
+        });
+      }
+    }),
+  );
+  return jsonReply({ ...failure?.toJSON(), offsets }, failure?.status);
+}
+
+async function readRecordsOf(request: Request, maxBytes: number, { host, requestMemory }: Services): Promise<Given[]> {
+  const format = formatToWrite(request.headers.get("content-type") ?? undefined);
+  const { text, json } = await readJson(request, maxBytes, requestMemory);
+  const { records } = validate(BODY, json, HttpCode.InvalidBody, SHAPE_HINT);
+  const sources = format === "json" ? fieldSources(text) : undefined;
+  return records.map((given, index) => {
+    const isObject = typeof given === "object" && given !== null && !Array.isArray(given);
+    const source = isObject && sources?.[index];
+    const input = source ? { ...given, key: source.get("key"), value: source.get("value") } : given;
+    const record = validate(RECORDS[format], input, HttpCode.InvalidBody, SHAPE_HINT, `records[${index}]`);
     return {
       index,
-      partition,
-      key,
+      partition: record.partition,
+      key: toBytes(format, record.key),
       value: toBytes(format, record.value),
       headers: record.headers?.map(({ key, value }) => ({
         key: toBytes("text", key)!,
@@ -71,37 +121,13 @@ export async function produce(services: Services, topicName: string, request: Re
       timestamp: record.timestamp ?? host.clock.wallMs(),
     };
   });
-  const batches = [...Map.groupBy(records, ({ partition }) => partition).values()]
-    .map((group) =>
-      splitToFit(group, maxBatchBytes).map((records) => ({ records, bytes: encode(records, maxBatchBytes) }))
-    );
-
-  const offsets: Outcome[] = [];
-  let failure: HttpError | undefined;
-  await Promise.all(batches.map(async (batchesOfPartition) => {
-    // One after another, so that what is stored of a partition has no hole in it.
-    let error: HttpError | undefined;
-    for (const { records, bytes } of batchesOfPartition) {
-      const [{ partition }] = records;
-      const baseOffset = error ? -1 : await writeBatch(services, topic, partition, bytes).catch((cause) => {
-        failure = error = toHttpError(cause);
-        return -1;
-      });
-      records.forEach(({ index }, i) => {
-        const offset = error ? null : baseOffset + i;
-        offsets[index] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
-      });
-    }
-  }));
-  return Response.json({ ...failure?.toJSON(), offsets }, { status: failure?.status ?? 200 });
 }
 
-function splitToFit(records: readonly Placed[], maxBatchBytes: number): Placed[][] {
-  const batches: Placed[][] = [];
+function splitToFit(records: readonly Given[], maxBatchBytes: number): Given[][] {
+  const batches: Given[][] = [];
   let roomBytes = 0;
   for (const record of records) {
-    const size = [record, ...record.headers ?? []]
-      .reduce((sum, { key, value }) => sum + (key?.length ?? 0) + (value?.length ?? 0) + FRAMING_BYTES, 0);
+    const size = recordSizeBound(record);
     if (size > roomBytes) {
       batches.push([]);
       roomBytes = maxBatchBytes - BATCH_HEADER_BYTES;
@@ -112,9 +138,9 @@ function splitToFit(records: readonly Placed[], maxBatchBytes: number): Placed[]
   return batches;
 }
 
-function encode(records: readonly Placed[], maxBatchBytes: number): Uint8Array {
+function encode(records: readonly Given[], maxBatchBytes: number): Batch {
   const bytes = encodeBatch(records);
-  if (bytes.length <= maxBatchBytes) return bytes;
+  if (bytes.length <= maxBatchBytes) return { records, bytes };
   throw new HttpError(
     HttpCode.TooLarge,
     `records[${records[0].index}] takes ${bytes.length} bytes, over the topic's max.message.bytes of ${maxBatchBytes}`,

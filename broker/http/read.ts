@@ -31,10 +31,10 @@ export async function read(
     PARAMETERS,
     parameters,
     HttpCode.BadRequest,
-    "the parameters are offset, timeout (in ms) and max_bytes",
+    "ask for /topics/{topic}/partitions/{n}/records?offset=&timeout=&max_bytes=",
   );
   const topic = findTopic(services, topicName);
-  checkPartition(topic, partition);
+  checkPartition(topic.name, topic.partitions.length, partition);
   const records = await readRecords(services, topic, partition, {
     offset: offset ?? services.replicas.leader({ id: topic.id }, partition).log.startOffset,
     maxBytes: Math.min(max_bytes, MAX_BYTES),

@@ -6,10 +6,11 @@ import type { Part } from "../../protocol/writer.ts";
 import type { Services } from "../services.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
 import { HANG_UP, type Session } from "./handler.ts";
-import type { RequestMemory } from "./request_memory.ts";
 
 /** With this many replies owed, the socket is not read: that is how a slow disk slows a producer down. */
 const MAX_PENDING_REPLIES = 256;
+/** Nor is it read while this much waits for a client that does not read. */
+const MAX_UNSENT_BYTES = 1024 * 1024;
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
 export class ClientConnection implements Session {
@@ -17,6 +18,7 @@ export class ClientConnection implements Session {
   readonly remoteAddress: Address;
   readonly #ended = new AbortController();
   readonly #replies: { outcome?: Outcome }[] = [];
+  #unsentBytes = 0;
   #isSending = false;
   #isClosed = false;
   #onReplySent?: () => void;
@@ -27,7 +29,6 @@ export class ClientConnection implements Session {
     private readonly connection: Connection,
     readonly listener: string,
     private readonly services: Services,
-    private readonly memory: RequestMemory,
     private readonly warn: (message: string) => void,
   ) {
     this.localAddress = connection.localAddress;
@@ -63,15 +64,20 @@ export class ClientConnection implements Session {
   async #readRequests(): Promise<void> {
     const borrower = {
       ended: this.ended,
+      isReceiving: () => !this.#onReplySent,
       evict: () => this.#closeBecause("its request stalled while memory was short"),
     };
     const maxBytes = this.services.config.settings["socket.request.max.bytes"];
-    using frames = new FrameReader(this.connection, maxBytes, (bytes) => this.memory.lend(bytes, borrower));
+    using frames = new FrameReader(
+      this.connection,
+      maxBytes,
+      (bytes) => this.services.requestMemory.lend(bytes, borrower),
+    );
     let wasPipelined = false;
     // Reading on while a request runs is what notices a client that has left.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
-      const limit = request.pipelined && wasPipelined ? MAX_PENDING_REPLIES : 1;
+      const limit = request.pipelined && wasPipelined && this.#unsentBytes < MAX_UNSENT_BYTES ? MAX_PENDING_REPLIES : 1;
       if (this.#replies.length >= limit) await this.#repliesBelow(limit);
       if (this.#isClosed) return;
       wasPipelined = request.pipelined;
@@ -84,6 +90,7 @@ export class ClientConnection implements Session {
     const reply: { outcome?: Outcome } = {};
     const settle = (outcome: Outcome) => {
       reply.outcome = outcome;
+      if (outcome !== HANG_UP) this.#unsentBytes += sizeOf(outcome);
       if (!this.#isSending) this.#sendReplies();
     };
     this.#replies.push(reply);
@@ -113,6 +120,7 @@ export class ClientConnection implements Session {
       if (hangUp) this.close();
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.splice(0, count);
+      this.#unsentBytes -= sizeOf(parts);
       this.#onReplySent?.();
     }
     this.#isSending = false;
@@ -120,6 +128,7 @@ export class ClientConnection implements Session {
 
   async #repliesBelow(count: number): Promise<void> {
     while (this.#replies.length >= count) await new Promise<void>((resolve) => this.#onReplySent = resolve);
+    this.#onReplySent = undefined;
   }
 
   #closeIfIdle(): void {
@@ -146,6 +155,10 @@ export class ClientConnection implements Session {
     else if (error instanceof MalformedError) this.#warnOfClosing(error.message);
     else this.services.host.logger.error(`A request failed: ${error instanceof Error ? error.stack : error}`);
   }
+}
+
+function sizeOf(parts: readonly Part[]): number {
+  return parts.reduce((sum, part) => sum + part.length, 0);
 }
 
 /** The first four bytes of another protocol read as an absurd length. */

@@ -17,6 +17,7 @@ export class Metadata {
   readonly #listeners = new Listeners();
   /** One command at a time, so that each is decided on the outcome of all before it. */
   readonly #commands = new Serial();
+  #isClosed = false;
 
   private constructor(private readonly directory: DataDirectory, private readonly store: MetadataLog) {}
 
@@ -43,6 +44,7 @@ export class Metadata {
   /** Resolves with the command's records once they are committed and in the image. Refusals are `KafkaError`s. */
   submit(command: Command): Promise<MetadataRecord[]> {
     return this.#commands.run(async () => {
+      if (this.#isClosed) throw new KafkaError(ErrorCode.RequestTimedOut, "The broker is stopping");
       const { log } = this.store;
       const records = this.preview(command);
       this.store.append({ term: TERM, records });
@@ -60,6 +62,7 @@ export class Metadata {
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
     await this.#commands.run(() => this.store.log.close());
   }
 

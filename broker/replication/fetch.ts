@@ -42,17 +42,21 @@ export function fetchCommitted(
     async attempt(isLast) {
       const budget = Math.min(maxBytes, config.settings["fetch.max.bytes"]);
       const results: Fetched[] = [];
+      const read = new Set<Partition>();
       let bytes = 0;
       let isUrgent = isLast;
       for (const target of targets) {
         try {
           const partition = target.locate();
           const { highWatermark } = partition;
-          const batches = await partition.read(target.offset, Math.min(target.maxBytes, budget - bytes), bytes === 0);
+          // A request that names a partition over and over must not cost a read each time.
+          const roomBytes = read.has(partition) ? 0 : Math.min(target.maxBytes, budget - bytes);
+          const batches = await partition.read(target.offset, roomBytes, bytes === 0 && !read.has(partition));
+          read.add(partition);
           results.push({ partition, batches });
           bytes += batches?.slice.length ?? 0;
           // A read that a limit or a segment's end cut short would gain nothing by waiting.
-          isUrgent ||= (batches?.nextOffset ?? target.offset) < highWatermark;
+          isUrgent ||= batches !== undefined && batches.nextOffset < highWatermark;
         } catch (error) {
           if (!(error instanceof KafkaError)) throw error;
           results.push(error);

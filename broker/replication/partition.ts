@@ -8,7 +8,6 @@ import type { Log } from "../../storage/log.ts";
 import { type Batches, findByTime, findMaxTimestamp, type TimedOffset } from "../../storage/log_reader.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
-import { isInternalTopic } from "../metadata/topic_names.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 
 export interface PartitionId {
@@ -70,10 +69,9 @@ export class Partition {
     const old: PartitionState | undefined = this.#state;
     this.#state = state;
     this.config = config;
-    const caching = config["write.caching"] && !isInternalTopic(this.id.topicName);
     this.log.settings = {
       segmentBytes: config["segment.bytes"],
-      flushMessages: caching ? config["flush.messages"] : 1,
+      flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
     };
     if (state.leaderEpoch !== old?.leaderEpoch || state.leader !== old.leader) {
@@ -117,6 +115,7 @@ export class Partition {
     const header = readBatchHeader(batch);
     const original = log.producers.check(header, log.endOffset);
     if (!original) {
+      log.producers.expect(header);
       log.append(batch, header);
       this.#advance();
     }
@@ -140,10 +139,10 @@ export class Partition {
     if (offset < log.startOffset || offset > log.endOffset) {
       throw new KafkaError(
         ErrorCode.OffsetOutOfRange,
-        `Offset ${offset} is out of range: ${this.name} runs from ${log.startOffset} to ${this.highWatermark}`,
+        `Offset ${offset} is out of range: ${this.name} starts at ${log.startOffset}, and ${this.highWatermark} is next`,
       );
     }
-    if (offset >= this.highWatermark) return undefined;
+    if (offset >= this.highWatermark || (maxBytes <= 0 && !atLeastOne)) return undefined;
     const limits = { endOffset: this.highWatermark, maxBytes, atLeastOne };
     return await this.#readAsLeader(() => log.read(offset, limits), (batches) => batches?.slice[Symbol.dispose]());
   }

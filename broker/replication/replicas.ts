@@ -31,6 +31,13 @@ export class Replicas {
 
   /** Call once the image is current: an old one would make good directories look unknown. */
   start(): void {
+    for (const { name, partitions } of this.metadata.image.topics.values()) {
+      const missing = [...partitions.keys()].filter((index) => !this.logs.has(name, index));
+      if (missing.length === 0) continue;
+      this.directory.host.logger.warn(
+        `The directories of ${name}'s partitions ${missing} are missing, so those start again empty`,
+      );
+    }
     this.#subscription = this.metadata.onChange(() => this.#reconcile());
     this.#reconcile();
   }

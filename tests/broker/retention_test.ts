@@ -47,3 +47,28 @@ Deno.test("an idle broker writes nothing but an hourly note", async () => {
   await sim.sleep(HOUR_MS);
   assert(sim.drive.writtenBytes - before < 50);
 });
+
+Deno.test("retention frees a disk that is too full to write to", async () => {
+  using sim = await simulateBroker({ settings: { "connections.max.idle.ms": -1 } });
+  await sim.client.createTopic("orders", { configs: { "segment.bytes": 2000, "retention.ms": 600_000 } });
+  for (let i = 0; i < 6; i++) {
+    await sim.client.produce("orders", ["x".repeat(1500)]);
+    if (i === 4) await sim.sleep(10_000);
+  }
+  sim.drive.capacityBytes = sim.drive.usedBytes;
+  await sim.sleep(HOUR_MS);
+  assert.equal((await sim.client.produce("orders", ["next"])).baseOffset, 6);
+});
+
+Deno.test("records age on a box that always loses power within the hour", async () => {
+  using sim = await simulateBroker({ settings: { "log.retention.hours": 2, "connections.max.idle.ms": -1 } });
+  await sim.client.createTopic("trips");
+  for (let trip = 0; trip < 12; trip++) {
+    await sim.sleep(0.8 * HOUR_MS);
+    await sim.client.produce("trips", [`${trip}`]);
+    await sim.sleep(10_000);
+    await sim.cutPowerAndRestart();
+  }
+  const kept = await sim.client.readAll("trips");
+  assert(kept.length >= 3 && kept.length <= 6, kept.join());
+});

@@ -63,3 +63,14 @@ Deno.test("a partition that has lost the file with its topic id keeps its record
   await sim.start();
   assert.deepEqual(await sim.client.readAll("orders"), ["a"]);
 });
+
+Deno.test("a first start refuses a directory in which it would harm somebody's files", async () => {
+  using sim = await simulateBroker();
+  await sim.broker.stop();
+  for (const name of ["trash", "photos-2024", "metadata"]) {
+    sim.drive.delete("/data");
+    sim.process.host.disk.makeDirectory(`/data/${name}`);
+    await assert.rejects(sim.start(), { message: new RegExp(`holds ${name}, which Rivulet did not make`) });
+    assert.deepEqual(sim.drive.list("/data"), [name]);
+  }
+});

@@ -143,3 +143,19 @@ Deno.test("a restart rewrites only what lies past the recovery point, which foll
   await rig.reopen();
   assert.equal(rig.drive.writtenBytes - before, batchOf(["y"]).length);
 });
+
+Deno.test("the remains of a write that found the disk full cannot cost the next segment", async () => {
+  for (let seed = 1; seed <= 60; seed++) {
+    using rig = await LogRig.open({ seed, segmentBytes: 1000 });
+    rig.append(["a"]);
+    await rig.durable();
+    rig.drive.capacityBytes = rig.drive.usedBytes + 30;
+    assert.throws(() => rig.append(["refused"]));
+    rig.drive.capacityBytes = Infinity;
+    rig.append(["b".repeat(1000)]);
+    await rig.durable();
+    rig.machine.cutPower();
+    await rig.reopen();
+    assert.equal((await rig.values()).length, 2, `Seed ${seed}`);
+  }
+});

@@ -26,7 +26,13 @@ export const describeTopicPartitions = handler(describeTopicPartitionsApi, (requ
       }
       room -= partitions.length;
     } catch (error) {
-      topics.push({ errorCode: errorFields(error).errorCode, name, topicId: ZERO_UUID, isInternal: false, partitions: [] });
+      topics.push({
+        errorCode: errorFields(error).errorCode,
+        name,
+        topicId: ZERO_UUID,
+        isInternal: false,
+        partitions: [],
+      });
     }
   }
   return { topics };

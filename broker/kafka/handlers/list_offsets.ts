@@ -24,11 +24,14 @@ const FIRST_VERSION: Record<number, number | undefined> = {
 
 export const listOffsets = handler(listOffsetsApi, async (request, { replicas }, { version }) => {
   const topics = [];
+  const asked = new Set<Partition>();
   for (const { name, partitions: queries } of request.topics) {
     const partitions = [];
     for (const { partitionIndex, currentLeaderEpoch, timestamp } of queries) {
       try {
         const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
+        if (asked.has(partition)) throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
+        asked.add(partition);
         const found = await lookUp(partition, timestamp, version);
         partitions.push({
           partitionIndex,

@@ -3,9 +3,11 @@ import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
 import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
+import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
 import type { Services } from "../../services.ts";
 import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
 
@@ -17,6 +19,9 @@ type PartitionResponse = ResponseInput<typeof produceApi>["responses"][number]["
 const MIN_TIMEOUT_MS = 1000;
 
 export const produce = handler(produceApi, (request, services, { version }) => {
+  if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
+    throw new MalformedError("a Produce names more partitions than a cluster can have");
+  }
   const waits: Promise<void>[] = [];
   const responses = request.topicData.map((topic) => ({
     name: topic.name,

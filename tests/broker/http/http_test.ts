@@ -43,10 +43,13 @@ Deno.test("records that are posted are read back, over HTTP and over Kafka", asy
   assert.deepEqual(await (await broker.connect()).readAll("orders"), ['{"n":1}', null]);
 });
 
-Deno.test("no number is altered, and a BOM or CRLF changes nothing", async () => {
+Deno.test("no number or order of keys is altered, and a BOM or CRLF changes nothing", async () => {
   await using broker = await realBroker();
-  const value = '{"id":12345678901234567890,"price":1.10,"tiny":1e-400,"__proto__":-0}';
-  assert.equal((await post(broker, "orders", `\uFEFF{"records":\r\n[{"value":${value}}]}\r\n`)).status, 200);
+  const value = '{"id":12345678901234567890,"price":1.10,"2":[{}," a\\" ,"],"1":1e-400,"__proto__":-0}';
+  assert.equal(
+    (await post(broker, "orders", `\uFEFF{"records":\r\n[ {"partition":0.0, "value" : ${value} }]}\r\n`)).status,
+    200,
+  );
   assert((await read(broker, "orders")).text.includes(`"value":${value},`));
 });
 
@@ -99,15 +102,19 @@ Deno.test("a bad request names its cause and stores none of its records", async 
       [41501, /Content-Type: application\/json/, post(broker, "orders", [good], "application/x-www-form-urlencoded")],
       [40001, /not JSON/, post(broker, "orders", "{")],
       [42201, /records/, post(broker, "orders", "{}")],
-      [42201, /records\[1\]/, post(broker, "orders", [good, { vaule: 1 }])],
+      [42201, /records\[1\].*vaule/, post(broker, "orders", [good, { vaule: 1 }])],
       [42201, /records\[0\]\.value/, post(broker, "orders", [{ value: "%" }], mediaType("binary"))],
+      [42201, /value_schema_id/, post(broker, "orders", '{"records":[{"value":1}],"value_schema_id":3}')],
+      [42201, /value: missing/, post(broker, "orders", [{ key: 1 }])],
+      [42201, /records\[0\]/, post(broker, "orders", [[1, { value: 2 }], good])],
+      [40402, /no partition 5/, post(broker, "unmade", [{ ...good, partition: 5 }])],
       [40402, /no partition 1/, post(broker, "orders", [good, { ...good, partition: 1 }])],
       [41301, /records\[1\].*max.message.bytes/, post(broker, "orders", [good, { value: "x".repeat(2 << 20) }])],
       [40001, /not allowed/, post(broker, "..%2Fx", [good])],
       [40001, /internal/, post(broker, "__consumer_offsets", [good])],
       [40401, /does not exist/, read(broker, "nowhere")],
       [40001, /offset: expected a whole number/, read(broker, "orders", "offset=-1")],
-      [41601, /runs from 0 to 0/, read(broker, "orders", "offset=5")],
+      [41601, /starts at 0, and 0 is next/, read(broker, "orders", "offset=5")],
       [40601, /Accept/, read(broker, "orders", "offset=0", "text/csv")],
       [40400, /GET \/topics/, call(broker, "/nothing")],
     ]
@@ -117,6 +124,7 @@ Deno.test("a bad request names its cause and stores none of its records", async 
     assert.match(body.message, message);
   }
   assert.deepEqual((await read(broker, "orders")).body, []);
+  assert.deepEqual((await call(broker, "/topics")).body, ["orders"]);
 });
 
 Deno.test("a broker on loopback does not answer to a web page's own name for it", async () => {
@@ -129,4 +137,31 @@ Deno.test("a broker on loopback does not answer to a web page's own name for it"
     ).end()
   );
   assert.equal(status, 403);
+});
+
+Deno.test("first posts to a new topic all succeed, however they overlap", async () => {
+  await using broker = await realBroker({ "num.partitions": 20 });
+  const responses = [];
+  for (let i = 0; i < 20; i++) {
+    responses.push(post(broker, "orders", [{ value: i }]));
+    await call(broker, "/healthz");
+  }
+  assert.deepEqual(new Set((await Promise.all(responses)).map(({ status }) => status)), new Set([200]));
+});
+
+Deno.test("a record that has rotted on disk is reported, not served", async () => {
+  await using broker = await realBroker();
+  for (const amount of [100, 200]) await post(broker, "orders", [{ value: amount }]);
+  const path = `${broker.dataDir}/orders-0/00000000000000000000.log`;
+  const bytes = Deno.readFileSync(path);
+  bytes[bytes.length - 2] ^= 1;
+  Deno.writeFileSync(path, bytes);
+  assert.deepEqual((await read(broker, "orders")).body.map(({ value }) => value), [100]);
+  assert.match((await read(broker, "orders", "offset=1")).body.message, /Offsets 1 to 1 are damaged/);
+});
+
+Deno.test("a body with a flood of values is refused before it is parsed, and commas in strings do not count", async () => {
+  await using broker = await realBroker();
+  assert.match((await post(broker, "orders", Array(300_000).fill(0))).body.message, /250000 JSON values/);
+  assert.equal((await post(broker, "orders", [{ value: '",'.repeat(300_000) }])).status, 200);
 });

@@ -4,6 +4,7 @@ import { frameRequest } from "../../../protocol/api.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
+import { produceApi } from "../../../protocol/messages/produce.ts";
 import { decode, encode, int32 } from "../../../protocol/schema.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { utf8 } from "../../support/records.ts";
@@ -104,4 +105,24 @@ Deno.test("an idle connection is closed, and one whose request we are holding is
   const idle = await sim.connect();
   assert.equal((await sim.client.fetch("orders", 0, { maxWaitMs: 5000 })).errorCode, 0);
   assert(await idle.isClosedByBroker());
+});
+
+Deno.test("producers that are always in the middle of a request neither starve another nor are evicted", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const topicData = [{ name: "nowhere", partitionData: [{ records: new Uint8Array(600_000) }] }];
+  const frame = concat(
+    frameRequest(produceApi, { version: 9, correlationId: 1, clientId: null }, { acks: 1, topicData }),
+  );
+  const producers = await Promise.all(Array.from({ length: 32 }, () => sim.connect()));
+  const endAndStartOfNext = concat([frame.subarray(1000), frame.subarray(0, 1000)]);
+  for (const producer of producers) producer.sendBytes(frame.subarray(0, 1000));
+  await sim.sleep(100);
+  const answeredMs = sim.client.produce("orders", ["x".repeat(5000)]).then(() => sim.world.nowMs);
+  for (let round = 0; round < 3; round++) {
+    await sim.sleep(1500);
+    for (const producer of producers) producer.sendBytes(endAndStartOfNext);
+  }
+  assert(await answeredMs < 2500);
+  assert.deepEqual(sim.logged(/Closing the connection/), []);
 });

@@ -124,3 +124,14 @@ Deno.test("offsets are found by time, each with its own epoch, and every start i
     ErrorCode.UnknownLeaderEpoch,
   );
 });
+
+Deno.test("a partition that a request names twice is read once", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["a"]);
+  const partitions = Array(2).fill({ partitionMaxBytes: 1000 });
+  const fetched = await sim.client.call(fetchApi, { topics: [{ topic: "orders", partitions }] }, 12);
+  assert.deepEqual(fetched.responses[0].partitions.map(({ records }) => recordsOf(records).length), [1, 0]);
+  const listed = await sim.client.call(listOffsetsApi, { topics: [{ name: "orders", partitions }] });
+  assert.deepEqual(listed.topics[0].partitions.map(({ errorCode }) => errorCode), [0, ErrorCode.InvalidRequest]);
+});

@@ -3,6 +3,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { Codec } from "../../../protocol/batch.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
+import { encodeBatch } from "../../../protocol/records.ts";
 import { ConnectionClosed } from "../../support/raw_client.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
@@ -181,4 +182,35 @@ Deno.test("a full disk gives a retriable error while reads go on, and writes res
   assert.equal(sim.logged(/No space left/).length, 1);
   sim.drive.capacityBytes = Infinity;
   assert.equal((await sim.client.produce("orders", ["c"])).baseOffset, 1);
+});
+
+Deno.test("a new producer's batch that found the disk full is not overtaken by its next", async () => {
+  using sim = await brokerWithOrders();
+  await sim.client.produce("orders", ["someone else"]);
+  sim.drive.capacityBytes = sim.drive.usedBytes + 200;
+  assert.equal(
+    (await sim.client.produce("orders", idempotent(["x".repeat(500)], 0))).errorCode,
+    ErrorCode.KafkaStorageError,
+  );
+  assert.equal(
+    (await sim.client.produce("orders", idempotent(["y"], 1))).errorCode,
+    ErrorCode.OutOfOrderSequenceNumber,
+  );
+  sim.drive.capacityBytes = Infinity;
+  assert.equal((await sim.client.produce("orders", idempotent(["x".repeat(500)], 0))).baseOffset, 1);
+});
+
+Deno.test("a sync that fails during a stop is reported", async () => {
+  using sim = await brokerWithOrders({ "write.caching": true });
+  await sim.client.produce("orders", ["a"]);
+  sim.drive.failNextSync = true;
+  await sim.broker.stop();
+  await assert.rejects(sim.broker.stopped, /EIO/);
+});
+
+Deno.test("a record with a flood of headers is refused", async () => {
+  using sim = await brokerWithOrders();
+  const headers = Array(10_001).fill({ key: new Uint8Array(0), value: null });
+  const batch = encodeBatch([{ key: null, value: null, timestamp: 1, headers }]);
+  assert.equal((await sim.client.produce("orders", batch)).errorCode, ErrorCode.InvalidRecord);
 });

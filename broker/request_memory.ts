@@ -1,6 +1,6 @@
-import { Alarm } from "../../host/async.ts";
-import type { Clock } from "../../host/mod.ts";
-import type { Loan } from "../../protocol/frames.ts";
+import { Alarm } from "../host/async.ts";
+import type { Clock } from "../host/mod.ts";
+import type { Loan } from "../protocol/frames.ts";
 
 const MIB = 1024 * 1024;
 /** Requests up to this size use recycled buffers, in powers of two. Larger ones get a buffer of their own. */
@@ -11,11 +11,13 @@ const POOLED_BUDGET_BYTES = 32 * MIB;
 const MAX_SPARE_BYTES = 8 * MIB;
 /** While others wait for memory, a borrower that has received nothing for this long is closed. */
 const STALL_MS = 2_000;
-/** And so is one that trickles for this long. */
+/** And so is one that takes this long over a single request. */
 const TRICKLE_MS = 30_000;
 
 export interface Borrower {
   readonly ended: AbortSignal;
+  /** False while it is the broker that keeps the request waiting. */
+  isReceiving(): boolean;
   /** Ends the connection, which returns its loan. */
   evict(): void;
 }
@@ -58,7 +60,7 @@ export class RequestMemory implements Disposable {
 
 interface Holder {
   readonly borrower: Borrower;
-  readonly sinceMs: number;
+  sinceMs: number;
   progressMs: number;
 }
 
@@ -87,6 +89,10 @@ class Budget implements Disposable {
       return {
         buffer,
         progressed: () => holder.progressMs = this.clock.monotonicMs(),
+        renew: () => {
+          holder.sinceMs = holder.progressMs = this.clock.monotonicMs();
+          return this.#waiting.size === 0;
+        },
         [Symbol.dispose]: () => {
           this.#holders.delete(holder);
           this.#usedBytes -= bytes;
@@ -134,7 +140,8 @@ class Budget implements Disposable {
     if (this.#waiting.size === 0) return;
     const nowMs = this.clock.monotonicMs();
     for (const { borrower, sinceMs, progressMs } of this.#holders) {
-      if (nowMs - progressMs >= STALL_MS || nowMs - sinceMs >= TRICKLE_MS) borrower.evict();
+      const isStalled = borrower.isReceiving() && nowMs - progressMs >= STALL_MS;
+      if (isStalled || nowMs - sinceMs >= TRICKLE_MS) borrower.evict();
     }
     this.#alarm.ringWithin(STALL_MS / 4);
   }
