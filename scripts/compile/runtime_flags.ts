@@ -1,0 +1,14 @@
+/** docs/building.md has the measurements behind these. The `start` task in deno.json repeats them. */
+export const V8_FLAGS = ["--max-semi-space-size=4"];
+
+/** What both forms of the executable give to Deno. */
+export const RUNTIME_FLAGS = [
+  // `sendfile` needs FFI, and a program that may call libc gains nothing from a narrower list.
+  "--allow-all",
+  `--v8-flags=${V8_FLAGS.join(",")}`,
+  // The bundle is the whole program: no deno.json, package or URL has a say in it.
+  "--no-config",
+  "--no-lock",
+  "--no-npm",
+  "--no-remote",
+];

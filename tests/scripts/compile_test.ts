@@ -1,0 +1,127 @@
+import assert from "node:assert/strict";
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import kafkajs from "kafkajs";
+import config from "../../deno.json" with { type: "json" };
+import { bundleProgram, packageBundle } from "../../scripts/compile/build.ts";
+import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
+import { startRivulet } from "../../scripts/harness/brokers.ts";
+import { run, tryRun } from "../../scripts/harness/command.ts";
+
+/** All that the self-extracting form may expect of a machine. */
+const SYSTEM_TOOLS = ["chmod", "gzip", "head", "id", "mkdir", "mktemp", "mv", "rm", "sync", "tail"];
+
+Deno.test("deno task start gives V8 the same flags as the executable", () => {
+  assert.equal(/--v8-flags=(\S+)/.exec(config.tasks.start)?.[1], V8_FLAGS.join(","));
+});
+
+Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => {
+  await using cleanup = new AsyncDisposableStack();
+  const root = cleanup.adopt(await Deno.makeTempDir(), (path) => Deno.remove(path, { recursive: true }));
+  const newFolder = () => Deno.makeTempDirSync({ dir: root, prefix: "a folder " });
+  const bundle = await bundleProgram(newFolder());
+  const executable = join(newFolder(), "rivulet");
+
+  const tools = newFolder();
+  for (const tool of SYSTEM_TOOLS) {
+    symlinkSync((await run(["sh", "-c", `command -v ${tool}`])).stdout.trim(), join(tools, tool));
+  }
+  const home = newFolder();
+  const cache = join(home, ".cache", "rivulet");
+  const rivulet = ({ file = executable, cwd = newFolder(), variables = [`HOME=${home}`] } = {}) => {
+    return ["env", "-i", "-C", cwd, `PATH=${tools}`, ...variables, file];
+  };
+
+  await t.step("deno compile accepts the bundle", async () => {
+    // Deno stands in for the base runtime. The result cannot run, but every check and the embedding take place.
+    const output = join(newFolder(), "rivulet");
+    assert.deepEqual(await packageBundle(bundle, output, { DENORT_BIN: Deno.execPath() }), { form: "compiled" });
+    assert.ok(readFileSync(output).includes(readFileSync(bundle)));
+  });
+
+  await t.step("is not written when deno compile fails for any reason but the download", async () => {
+    const [broken, output] = [join(newFolder(), "broken.mjs"), join(newFolder(), "rivulet")];
+    writeFileSync(broken, `import "./missing.mjs";`);
+    await assert.rejects(packageBundle(broken, output, { DENORT_BIN: Deno.execPath() }), /Module not found/);
+    await assert.rejects(packageBundle(bundle, output, { DENORT_BIN: join(root, "missing") }), /Could not find denort/);
+    assert.equal(existsSync(output), false);
+  });
+
+  await t.step("is self-extracting when the base runtime cannot be downloaded", async () => {
+    await using proxy = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, () => {
+      return new Response(null, { status: 403 });
+    });
+    const offline = { DENO_DIR: newFolder(), HTTPS_PROXY: `http://127.0.0.1:${proxy.addr.port}`, NO_PROXY: "" };
+    const packaging = await packageBundle(bundle, executable, offline);
+    assert.equal(packaging.form, "self-extracting");
+    assert.match(packaging.downloadFailure, /denort/);
+  });
+
+  await t.step("unpacks into one private directory when first started three times at once", async () => {
+    const results = await Promise.all([1, 2, 3].map(() => run([...rivulet(), "--help"])));
+    for (const { stdout } of results) assert.match(stdout, /serve/);
+    const [unpacked, ...leftovers] = readdirSync(cache);
+    assert.deepEqual(leftovers, []);
+    assert.deepEqual(readdirSync(join(cache, unpacked)).sort(), ["code-cache", "rivulet", "rivulet.mjs"]);
+    assert.equal(statSync(cache).mode & 0o777, 0o700);
+  });
+
+  await t.step("serves Kafka and HTTP from an empty folder without Deno, and stops on SIGTERM", async () => {
+    const cwd = newFolder();
+    await using broker = await startRivulet({ command: rivulet({ cwd }) });
+    assert.equal(await sendAndReceiveInGzip(broker.bootstrapServers, "21.5 °C"), "21.5 °C");
+    assert.match(await (await fetch(`${broker.httpUrl}/topics`)).text(), /readings/);
+    assert.equal((await broker.stop()).code, 0);
+    assert.deepEqual(readdirSync(cwd), []);
+  });
+
+  await t.step("ignores the Deno and npm settings around it", async () => {
+    const cwd = newFolder();
+    for (const folder of [cwd, home]) {
+      for (const name of ["deno.json", "deno.lock", "package.json"]) writeFileSync(join(folder, name), "not JSON");
+    }
+    const command = rivulet({ cwd, variables: [`HOME=${home}`, "DENO_V8_FLAGS=--no-such-flag"] });
+    const { stdout, stderr } = await run([...command, "--help"]);
+    assert.match(stdout, /serve/);
+    assert.equal(stderr, "");
+  });
+
+  await t.step("passes on arguments and the exit code unchanged", async () => {
+    const { code, stderr } = await tryRun([...rivulet(), "two  words *"]);
+    assert.notEqual(code, 0);
+    assert.match(stderr, /two {2}words \*/);
+  });
+
+  await t.step("refuses a directory that somebody else could have planted", async () => {
+    const temporary = newFolder();
+    symlinkSync(cache, join(temporary, `rivulet-${Deno.uid()}`));
+    const { code, stderr } = await tryRun([...rivulet({ variables: [`TMPDIR=${temporary}`] }), "--help"]);
+    assert.equal(code, 1);
+    assert.match(stderr, /^Cannot unpack Rivulet into .*: it is a link or another user's/);
+  });
+
+  await t.step("unpacks nothing from an incomplete copy", async () => {
+    const [file, cacheHome] = [join(newFolder(), "rivulet"), newFolder()];
+    writeFileSync(file, readFileSync(executable).subarray(0, -1000), { mode: 0o755 });
+    const { code, stderr } = await tryRun([...rivulet({ file, variables: [`XDG_CACHE_HOME=${cacheHome}`] }), "--help"]);
+    assert.equal(code, 1);
+    assert.match(stderr, /this file was copied whole/);
+    assert.deepEqual(readdirSync(join(cacheHome, "rivulet")), []);
+  });
+});
+
+async function sendAndReceiveInGzip(bootstrapServers, value) {
+  const kafka = new kafkajs.Kafka({ brokers: [bootstrapServers], logLevel: kafkajs.logLevel.NOTHING });
+  await using connections = new AsyncDisposableStack();
+  const producer = connections.adopt(kafka.producer(), (client) => client.disconnect());
+  await producer.connect();
+  await producer.send({ topic: "readings", compression: kafkajs.CompressionTypes.GZIP, messages: [{ value }] });
+
+  const reader = kafka.consumer({ groupId: "reader", maxWaitTimeInMs: 50 });
+  const consumer = connections.adopt(reader, (client) => client.disconnect());
+  const received = Promise.withResolvers();
+  consumer.on(consumer.events.CRASH, ({ payload }) => received.reject(payload.error));
+  await consumer.subscribe({ topic: "readings", fromBeginning: true });
+  await consumer.run({ eachMessage: ({ message }) => received.resolve(message.value.toString()) });
+  return await received.promise;
+}
