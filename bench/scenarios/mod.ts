@@ -1,0 +1,17 @@
+import { latency } from "./latency.ts";
+import type { Scenario } from "./scenario.ts";
+import { startup } from "./startup.ts";
+import { throughput } from "./throughput.ts";
+
+export const SCENARIOS: Scenario[] = [
+  startup,
+  throughput("small-records", { records: 10_000_000, recordBytes: 100, partitions: 6 }),
+  throughput("large-records", { records: 2_000_000, recordBytes: 1000, partitions: 6 }),
+  throughput("both-syncing", {
+    records: 2_000_000,
+    recordBytes: 100,
+    partitions: 6,
+    topicConfig: { "flush.messages": "1" },
+  }),
+  latency,
+];

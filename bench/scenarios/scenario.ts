@@ -1,0 +1,17 @@
+import type { Contender } from "../contenders.ts";
+
+export interface Measurement {
+  /** Ends with the unit. */
+  label: string;
+  value: number;
+  better: "higher" | "lower";
+}
+
+export interface Scenario {
+  /** Selects it on the command line. */
+  name: string;
+  /** The workload, in one line. */
+  about: string;
+  /** Starts and stops its own brokers. Returns the same labels, in the same order, for each contender. */
+  measure(contender: Contender, options: { quick: boolean }): Promise<Measurement[]>;
+}
