@@ -44,7 +44,8 @@ export interface KafkaOptions extends BrokerOptions {
   heap?: string;
 }
 
-export const RIVULET_FROM_SOURCE: string[] = [Deno.execPath(), "run", "-A", join(PROJECT_ROOT, "main.ts")];
+/** Quiet, because Deno reports what it downloads on stderr, among the lines that tests examine. */
+export const RIVULET_FROM_SOURCE: string[] = [Deno.execPath(), "run", "-A", "--quiet", join(PROJECT_ROOT, "main.ts")];
 
 const RIVULET_READY = /is ready: Kafka on (\S+), HTTP on (\S+), data in /;
 const KAFKA_READY = /Kafka Server started/;
