@@ -11,7 +11,7 @@ Deno.test("an embedded broker is silent, ignores variables and lets its program 
     await using broker = await startBroker({ dataDir: Deno.args[0], port: 0, settings: { "num.io.threads": 8 } });
     console.log(broker.bootstrapServers, String((await fetch(broker.httpUrl + "/readyz")).status));`;
   const options = { cwd: PROJECT_ROOT, input: program, env: { RIVULET_NUM_PARTITIONS: "none" } };
-  const { stdout, stderr } = await run([Deno.execPath(), "run", "-A", "-", directory.path], options);
+  const { stdout, stderr } = await run([Deno.execPath(), "run", "--quiet", "-A", "-", directory.path], options);
   assert.match(stdout, /^127.0.0.1:\d+ 200\n$/);
   assert.equal(stderr, "");
 });
