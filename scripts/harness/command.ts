@@ -94,7 +94,12 @@ export class Process implements AsyncDisposable {
 
   /** Does nothing once the process has ended. */
   signal(signal: Deno.Signal): void {
-    if (this.#running) this.#child.kill(signal);
+    try {
+      if (this.#running) this.#child.kill(signal);
+    } catch (error) {
+      // It may have ended a moment ago, without our having heard yet.
+      if (!(error instanceof TypeError || error instanceof Deno.errors.NotFound)) throw error;
+    }
   }
 
   /** An error that names the command and shows the end of its output. */
