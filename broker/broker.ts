@@ -1,33 +1,35 @@
-import { type Address, type Host, messageOf, StartupError } from "../host/mod.ts";
-import { DataDirectory, randomId } from "../storage/data_directory.ts";
+import { sleep } from "../host/async.ts";
+import { type Address, type Connection, type Host, messageOf, StartupError } from "../host/mod.ts";
+import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
+import { Membership } from "./cluster/membership.ts";
 import type { BrokerConfig } from "./config/mod.ts";
-import { GroupCoordinator } from "./groups/coordinator.ts";
 import { httpApp } from "./http/app.ts";
-import { KafkaServer } from "./kafka/server.ts";
-import { Metadata } from "./metadata/metadata.ts";
-import { ProducerIds } from "./metadata/producer_ids.ts";
 import { bindPorts, type Ports } from "./ports.ts";
-import { keepHouse } from "./replication/housekeeping.ts";
-import { Replicas } from "./replication/replicas.ts";
-import { RequestMemory } from "./request_memory.ts";
 import type { Services } from "./services.ts";
+import { Serving } from "./serving.ts";
+
+/** A client that connects during the start is held for this long, and then left to try another node. */
+const DOORSTEP_MS = 1000;
 
 /** Puts a broker's parts together, and takes them apart in the reverse order. */
 export class Broker {
-  /** Resolves once the broker can take writes. */
-  readonly ready: Promise<void> = Promise.resolve();
   readonly #parts = new AsyncDisposableStack();
+  readonly #ready = Promise.withResolvers<void>();
   readonly #stopped = Promise.withResolvers<void>();
+  /** Aborted once the broker serves, or never will. */
+  readonly #starting = new AbortController();
   #stopping?: Promise<void>;
   #failure?: Error;
   #ports!: Ports;
-  #services?: Services;
+  #membership?: Membership;
+  #serving?: Serving;
 
   private constructor(private readonly config: BrokerConfig, private readonly host: Host) {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
   }
 
+  /** Resolves once the ports are open and the logs recovered. A node of a cluster may then wait long to be `ready`. */
   static async start(config: BrokerConfig, host: Host): Promise<Broker> {
     const broker = new Broker(config, host);
     try {
@@ -35,13 +37,27 @@ export class Broker {
       return broker;
     } catch (error) {
       await broker.stop();
-      if (error instanceof StartupError) throw error;
-      throw new StartupError(`Cannot start from ${config.dataDir}: ${messageOf(error)}`, { cause: error });
+      throw broker.#explain(error);
     }
   }
 
+  /** Resolves once the broker can take writes, which is never if it stops first. */
+  get ready(): Promise<void> {
+    return this.#ready.promise;
+  }
+
+  /** Resolves after `stop`. Rejects if the broker stopped itself: its disk failed, or its cluster will not have it. */
+  get stopped(): Promise<void> {
+    return this.#stopped.promise;
+  }
+
+  /** Undefined until ready. */
+  get services(): Services | undefined {
+    return this.#starting.signal.aborted ? this.#serving?.services : undefined;
+  }
+
   get nodeId(): number {
-    return this.#services!.nodeId;
+    return this.#serving!.services.nodeId;
   }
 
   get kafkaAddresses(): readonly Address[] {
@@ -52,79 +68,60 @@ export class Broker {
     return this.#ports.http;
   }
 
-  /** Resolves after `stop`, and rejects if the broker stopped itself because its disk failed. */
-  get stopped(): Promise<void> {
-    return this.#stopped.promise;
-  }
-
   stop(): Promise<void> {
-    return this.#stopping ??= this.#parts.disposeAsync().then(
-      () => this.#failure ? this.#stopped.reject(this.#failure) : this.#stopped.resolve(),
-      this.#stopped.reject,
-    );
+    return this.#stopping ??= (async () => {
+      if (!this.#failure) await this.#membership?.takeLeave();
+      await this.#parts.disposeAsync();
+      if (this.#failure) throw this.#failure;
+    })().then(this.#stopped.resolve, this.#stopped.reject);
   }
 
   async #start(): Promise<void> {
     const { config, host } = this;
     const parts = this.#parts;
-    const kafkaServer = Promise.withResolvers<KafkaServer | undefined>();
-    parts.defer(() => kafkaServer.resolve(undefined));
+    parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
       await bindPorts(host.network, config, {
-        kafka: (connection, listener) =>
-          kafkaServer.promise.then((server) => server ? server.accept(connection, listener) : connection.close()),
-        http: httpApp(config, () => this.#stopping ? undefined : this.#services).fetch,
+        kafka: (connection, listener) => this.#acceptClient(connection, listener),
+        peer: (connection) => this.#membership ? this.#membership.peers.accept(connection) : connection.close(),
+        http: httpApp(config, host.logger, {
+          membership: () => this.#membership,
+          services: () => parts.disposed ? undefined : this.services,
+        }).fetch,
       }),
     );
-
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
-    if (directory.identity.clusterId === null) await directory.updateIdentity({ clusterId: randomId(host) });
-    const metadata = parts.adopt(await Metadata.open(directory), (metadata) => metadata.close());
-    const nodeId = chooseNodeId(config, metadata);
     const logs = parts.adopt(await LogStore.open(directory), (logs) => logs.close({ checkpoint: true }));
-    const { directoryId } = directory.identity;
-    await metadata.submit({ kind: "register", nodeId, directoryId, endpoints: this.#ports.endpoints });
-
-    const replicas = new Replicas(directory, logs, config, metadata, nodeId);
-    const groups = new GroupCoordinator({ host, config, nodeId, metadata, replicas });
-    const requestMemory = parts.use(new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]));
-    const services = {
-      requestMemory,
-      host,
-      config,
-      nodeId,
-      metadata,
-      replicas,
-      groups,
-      producerIds: new ProducerIds(metadata),
-    };
-    const kafka = new KafkaServer(services);
-    const stopping = new AbortController();
-    const housekeeping = keepHouse(directory, config, replicas, stopping.signal);
+    const membership = this.#membership = await Membership.open(directory, logs, config);
     parts.defer(async () => {
-      stopping.abort();
-      const requestsEnded = kafka.close();
-      groups.close();
-      await Promise.all([replicas.close(), metadata.close(), requestsEnded, housekeeping]);
+      const serving = this.#serving;
+      this.#serving = undefined;
+      await Promise.all([serving?.close(), membership.close()]);
     });
 
-    replicas.start();
-    await replicas.settled();
-    this.#services = services;
-    kafkaServer.resolve(kafka);
-    directory.failure.then((failure) => {
-      this.#failure = failure;
+    const fail = (error: unknown) => {
+      this.#failure ??= this.#explain(error);
       this.stop();
-    });
+    };
+    directory.failure.then(fail);
+    membership.expulsion.then(fail);
+    membership.join(this.#ports.endpoints, this.#ports.peer).then(async (node) => {
+      if (!node || parts.disposed) return;
+      this.#serving = new Serving(directory, logs, config, membership.peers, membership.metadata!, node.id);
+      await this.#serving.services.replicas.settled();
+      this.#starting.abort();
+      if (!this.#stopping) this.#ready.resolve();
+    }).catch(fail);
   }
-}
 
-function chooseNodeId({ nodeId, dataDir }: BrokerConfig, { image }: Metadata): number {
-  const [storedId] = image.nodes.keys();
-  if (storedId !== undefined && nodeId !== undefined && nodeId !== storedId) {
-    throw new StartupError(
-      `Cannot start as node ${nodeId}: ${dataDir} belongs to node ${storedId}; remove node.id or pass a different --data-dir`,
-    );
+  async #acceptClient(connection: Connection, listener: string): Promise<void> {
+    await sleep(this.host.clock, DOORSTEP_MS, this.#starting.signal);
+    if (this.services) this.#serving!.kafka.accept(connection, listener);
+    else connection.close();
   }
-  return storedId ?? nodeId ?? 1;
+
+  #explain(error: unknown): Error {
+    if (error instanceof StartupError) return error;
+    return new StartupError(`Cannot run from ${this.config.dataDir}: ${messageOf(error)}`, { cause: error });
+  }
 }

@@ -8,18 +8,21 @@ import {
   type Network,
   StartupError,
 } from "../host/mod.ts";
-import type { BrokerConfig } from "./config/mod.ts";
+import { type BrokerConfig, isWildcard } from "./config/mod.ts";
 import type { Endpoint } from "./metadata/records.ts";
 
 /** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
 export interface Doors {
   kafka(connection: Connection, listener: string): void;
+  peer(connection: Connection): void;
   http(request: Request): Response | Promise<Response>;
 }
 
 export interface Ports extends AsyncDisposable {
   readonly kafka: readonly Address[];
   readonly http: Address;
+  /** Only a node of a cluster has one. */
+  readonly peer?: Address;
   /** The Kafka listeners as clients are to hear of them. */
   readonly endpoints: readonly Endpoint[];
 }
@@ -37,13 +40,15 @@ export async function bindPorts(network: Network, config: BrokerConfig, doors: D
     bind(address, "--port", () => network.listen(address, (connection) => doors.kafka(connection, name)))
   );
   const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http));
-  const endpoints = config.listeners.map(({ name, advertised }, i) => ({
+  const { cluster } = config;
+  const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, doors.peer));
+  const endpoints = config.listeners.map(({ name, bind, advertised }, i) => ({
     listener: name,
-    host: advertised?.host ?? null,
+    host: advertised?.host ?? (isWildcard(bind.host) ? null : kafka[i].host),
     port: advertised?.port || kafka[i].port,
   }));
   const listeners = bound.move();
-  return { kafka, http, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
+  return { kafka, http, peer, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
 }
 
 function explain(error: unknown, option: string): string {

@@ -1,9 +1,11 @@
 import type { Host } from "../host/mod.ts";
+import type { Peers } from "./cluster/peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./groups/coordinator.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import type { ProducerIds } from "./metadata/producer_ids.ts";
 import type { Replicas } from "./replication/replicas.ts";
+import type { Router } from "./replication/router.ts";
 import type { RequestMemory } from "./request_memory.ts";
 
 /** The parts of a running broker that Kafka handlers and HTTP routes work with. */
@@ -11,8 +13,10 @@ export interface Services {
   readonly host: Host;
   readonly config: BrokerConfig;
   readonly nodeId: number;
+  readonly peers: Peers;
   readonly metadata: Metadata;
   readonly replicas: Replicas;
+  readonly router: Router;
   readonly producerIds: ProducerIds;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;

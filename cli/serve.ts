@@ -11,7 +11,8 @@ Examples:
   rivulet serve
   rivulet serve config/server.properties
   rivulet serve --data-dir /var/lib/rivulet --set log.retention.hours=24
-  rivulet serve --host 0.0.0.0 --allow-anonymous`;
+  rivulet serve --host 0.0.0.0 --allow-anonymous
+  rivulet serve --host 0.0.0.0 --allow-anonymous --cluster shop-12 --expect 3`;
 
 export function serveCommand(): Command {
   return new Command("serve")
@@ -22,6 +23,11 @@ export function serveCommand(): Command {
     .option("--allow-anonymous", "let anyone who can reach --host read, write and delete everything")
     .option("--port <n>", "the Kafka port, or 0 for any free one (default: 9092)")
     .option("--http-port <n>", "the HTTP port (default: 1010 below the Kafka port)")
+    .option("--cluster <name>", "be a node of this cluster; needs RIVULET_CLUSTER_SECRET")
+    .option("--expect <n>", "found the cluster once this many new nodes have met: more than half of the boxes")
+    .option("--peers <host:port,...>", "the peer ports of other nodes, in place of mDNS")
+    .option("--peer-port <n>", "the port for the other nodes (default: 100 above the Kafka port)")
+    .option("--witness", "keep the metadata and vote, but hold no partitions")
     .option("--set <key=value>", "any setting; may be repeated", (pair, pairs: string[] = []) => [...pairs, pair])
     .addHelpText("after", EXAMPLES)
     .action(serve);

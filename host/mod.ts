@@ -83,6 +83,8 @@ export interface Network {
   listen(address: Address, onConnection: (connection: Connection) => void): Listener;
   serveHttp(address: Address, respond: (request: Request) => Response | Promise<Response>): Listener;
   connect(address: Address, timeoutMs: number): Promise<Connection>;
+  /** Announces `own` on the LAN under a cluster's name, and reports the addresses that others announce, again and again. */
+  discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable;
 }
 
 export interface Listener extends AsyncDisposable {

@@ -27,6 +27,7 @@ export enum ErrorCode {
   InvalidSessionTimeout = 26,
   RebalanceInProgress = 27,
   InvalidCommitOffsetSize = 28,
+  ClusterAuthorizationFailed = 31,
   InvalidTimestamp = 32,
   UnsupportedVersion = 35,
   TopicAlreadyExists = 36,

@@ -29,6 +29,11 @@ export class Checkpoints {
     return this.#offsets.at(-1) ?? 0;
   }
 
+  /** The offset of the newest checkpoint that no truncation will take, since it is at or below the high watermark. */
+  committedPoint(highWatermark: number): number {
+    return this.#offsets.findLast((offset) => offset <= highWatermark) ?? 0;
+  }
+
   /** The newest that is intact. */
   async load(): Promise<Checkpoint> {
     for (const offset of this.#offsets.toReversed()) {
@@ -41,7 +46,7 @@ export class Checkpoints {
   async save(checkpoint: Checkpoint, highWatermark: number): Promise<void> {
     await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), checkpoint);
     if (this.#offsets.at(-1) !== checkpoint.offset) this.#offsets.push(checkpoint.offset);
-    const committed = this.#offsets.findLast((offset) => offset <= highWatermark);
+    const committed = this.committedPoint(highWatermark);
     await this.#keep((offset) => offset === checkpoint.offset || offset === committed);
   }
 

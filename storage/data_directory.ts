@@ -18,6 +18,10 @@ export interface Identity {
   readonly directoryId: string;
   /** Null until the node has founded or joined a cluster. */
   readonly clusterId: string | null;
+  /** Absent while the node has only ever run alone. */
+  readonly clusterName?: string;
+  /** Before there is a cluster: the one node, and its attempt, with which this one may found it. */
+  readonly promise?: { readonly to: string; readonly attempt: string };
 }
 
 /** Kafka's tools take an id that starts with a dash for an option. */
@@ -112,7 +116,7 @@ export class DataDirectory implements StorageContext, Disposable {
     if (!isPassing(error)) {
       const remedy = "nothing acknowledged is lost unless the disk is; check it and start again";
       this.#failure.resolve(
-        new Error(`The data directory ${this.path} failed: ${messageOf(error)}; ${remedy}`, { cause: error }),
+        new StartupError(`The data directory ${this.path} failed: ${messageOf(error)}; ${remedy}`, { cause: error }),
       );
     } else if (nowMs - this.#lastWarningMs >= WARNING_INTERVAL_MS) {
       this.#lastWarningMs = nowMs;

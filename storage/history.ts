@@ -9,9 +9,9 @@ export class History {
   readonly epochs: LeaderEpochs;
   readonly producers: Producers;
 
-  constructor(checkpoint?: Checkpoint) {
-    this.epochs = new LeaderEpochs(checkpoint?.epochs);
-    this.producers = new Producers(checkpoint?.producers);
+  constructor(checkpoint: Pick<Checkpoint, "epochs" | "producers">) {
+    this.epochs = new LeaderEpochs(checkpoint.epochs);
+    this.producers = new Producers(checkpoint.producers);
   }
 
   /** Starts from a checkpoint, and applies the batches that follow it in `segments`. */

@@ -7,7 +7,7 @@ import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
-import type { Producers } from "./producers.ts";
+import type { Producers, ProducerState } from "./producers.ts";
 import { recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { Segment } from "./segment.ts";
@@ -33,7 +33,7 @@ export class Log {
   highWatermark: number;
   /** Everything below may be acknowledged. */
   durableOffset: number;
-  readonly condition: Recovered["condition"];
+  condition: Recovered["condition"];
 
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
@@ -185,7 +185,7 @@ export class Log {
   }
 
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
-  restartAt(offset: number, history = new History()): Promise<void> {
+  restartAt(offset: number, producers: readonly ProducerState[] = []): Promise<void> {
     return this.#rewrite(async () => {
       const { disk } = this.context.host;
       await this.#checkpoints.dropAbove(-1);
@@ -193,8 +193,21 @@ export class Log {
       await this.#active.remove();
       this.#segments[0] = Segment.create(disk, this.directory, offset);
       await disk.syncDirectory(this.directory);
-      this.#history = history;
+      const lastSeenMs = this.context.runningMs();
+      this.#history = new History({ epochs: [], producers: producers.map((state) => ({ ...state, lastSeenMs })) });
+      this.condition = "whole";
       this.highWatermark = offset;
+    });
+  }
+
+  /** Leaves out the offsets up to `offset`, which the leader's log lacks too. Nothing may be appended meanwhile. */
+  skipTo(offset: number): Promise<void> {
+    return this.#rewrite(async () => {
+      await this.#checkpoint();
+      this.#segments.push(Segment.create(this.context.host.disk, this.directory, offset));
+      await this.context.host.disk.syncDirectory(this.directory);
+      // Past the recovery point, the gap would pass for a torn tail.
+      await this.#checkpoints.save(this.#history.checkpoint(offset, this.highWatermark), this.highWatermark);
     });
   }
 
@@ -225,7 +238,7 @@ export class Log {
     });
   }
 
-  /** Runs a change that shortens the log. No sync is in flight meanwhile, to vouch later for what has been replaced. */
+  /** Runs a change other than an append. No sync is in flight meanwhile, to vouch later for what has been replaced. */
   #rewrite(change: () => Promise<void>): Promise<void> {
     return this.#maintenance.run(async () => {
       await this.#syncTo(this.endOffset);
@@ -246,7 +259,8 @@ export class Log {
   async #removeBefore(offset: number): Promise<void> {
     if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
-    const limit = Math.min(offset, this.highWatermark, this.recoveryPoint);
+    // A truncation replays from there, and must find every batch after it.
+    const limit = Math.min(offset, this.#checkpoints.committedPoint(this.highWatermark));
     // The segment that becomes the first must not vanish in a power cut.
     await this.context.host.disk.syncDirectory(this.directory);
     while (this.#segments.length > 1 && this.#segments[1].baseOffset <= limit) await this.#segments.shift()!.remove();

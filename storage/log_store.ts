@@ -45,10 +45,6 @@ export class LogStore {
     return store;
   }
 
-  has(topicName: string, index: number): boolean {
-    return this.#logs.has(`${topicName}-${index}`);
-  }
-
   all(): StoredLog[] {
     return [...this.#logs.values()];
   }

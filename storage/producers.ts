@@ -77,6 +77,13 @@ export class Producers {
   snapshot(): ProducerState[] {
     return [...this.#states.values()];
   }
+
+  /** As far as the remembered batches tell, the states as they were at `offset`. */
+  snapshotBefore(offset: number): ProducerState[] {
+    return this.snapshot()
+      .map((state) => ({ ...state, batches: state.batches.filter(({ nextOffset }) => nextOffset <= offset) }))
+      .filter(({ batches }) => batches.length > 0);
+  }
 }
 
 function span({ baseOffset, nextOffset }: StoredBatch): number {

@@ -115,7 +115,7 @@ function refuseWildcard(given: Given, name: "advertised.listeners" | "advertised
   }
 }
 
-function isWildcard(host: string): boolean {
+export function isWildcard(host: string): boolean {
   return host === EVERY_ADDRESS || host === "::";
 }
 
@@ -125,7 +125,7 @@ function bindable(host: string): string {
   return host === "localhost" ? LOOPBACK : host;
 }
 
-function httpPortFor({ port }: Address): number {
+export function httpPortFor({ port }: Address): number {
   if (port === 0) return 0;
   return port - HTTP_PORT_DISTANCE >= FIRST_UNPRIVILEGED_PORT ? port - HTTP_PORT_DISTANCE : DEFAULT_HTTP_PORT;
 }

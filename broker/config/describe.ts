@@ -1,5 +1,7 @@
 /** Settings as DescribeConfigs and CreateTopics report them. */
 import type { Image } from "../metadata/image.ts";
+import { defaultMinIsr } from "../metadata/min_isr.ts";
+import { defaultReplicationFactor } from "../metadata/placement.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { FIXED_TOPIC_CONFIGS } from "./fixed_topic_configs.ts";
 import { brokerLayers, clusterLayers, ConfigSource, type Layer, startupLayers, topicLayers } from "./layers.ts";
@@ -48,7 +50,7 @@ export function describeTopicConfigs(
 
 /** Aliases are listed too, since tools ask for them. As in Kafka, they show only what held at start-up. */
 export function describeBrokerConfigs(config: BrokerConfig, image: Image, nodeId: number): ConfigEntry[] {
-  const replicationFactor = config.settings["default.replication.factor"] ?? Math.min(3, image.nodes.size);
+  const replicationFactor = config.settings["default.replication.factor"] ?? defaultReplicationFactor(image);
   const automatic = {
     "node.id": nodeId,
     "default.replication.factor": replicationFactor,
@@ -70,20 +72,16 @@ export function describeClusterConfigs(image: Image): ConfigEntry[] {
   });
 }
 
-/** What a null `min.insync.replicas` stands for. */
-export function defaultMinIsr(replicaCount: number): number {
-  return replicaCount >= 3 ? 2 : 1;
-}
-
 /** `automatic` holds what null defaults come to at present, because tools expect a number there. */
 function entry(setting: Setting, name: string, layers: readonly Layer[], automatic: Partial<Settings>): ConfigEntry {
-  const text = (name: string, { value }: Layer) => formatValue(setting, name, value ?? automatic[setting.name] ?? null);
+  const text = (name: string, { value }: Layer) =>
+    setting.isSecret ? null : formatValue(setting, name, value ?? automatic[setting.name] ?? null);
   return {
     name,
     value: text(name, layers[0]),
     readOnly: !setting.topic || setting.aliases?.[name] !== undefined,
     configSource: layers[0].source,
-    isSensitive: false,
+    isSensitive: setting.isSecret ?? false,
     synonyms: layers
       .map((layer) => ({ name: layer.name, value: text(layer.name, layer), source: layer.source }))
       .filter(({ value }) => value !== null),

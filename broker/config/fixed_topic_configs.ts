@@ -42,6 +42,5 @@ export const FIXED_TOPIC_CONFIGS: ReadonlyMap<string, FixedConfig> = new Map(
     "remote.storage.enable": { type: ConfigType.Boolean, value: "false" },
     "segment.index.bytes": { type: ConfigType.Int, value: null },
     "segment.jitter.ms": { type: ConfigType.Long, value: "0" },
-    "unclean.leader.election.enable": { type: ConfigType.Boolean, value: "false" },
   }).filter(([name]) => !TOPIC_SETTINGS.has(name)),
 );

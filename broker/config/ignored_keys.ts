@@ -15,8 +15,9 @@ const NOT_SUPPORTED = patterns(`
 /** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */
 const NOT_NEEDED = patterns(`
   zookeeper.* process.roles controller.* controlled.shutdown.* metadata.* internal.* early.start.listeners
-  broker.id.generation.enable reserved.broker.max.id broker.heartbeat.* broker.session.* initial.broker.* server.max.*
-  inter.broker.* security.* replica.* follower.* leader.imbalance.* auto.leader.* unclean.leader.* cordoned.*
+  broker.id.generation.enable reserved.broker.max.id broker.heartbeat.* initial.broker.* server.max.*
+  inter.broker.* security.* replica.fetch.* replica.socket.* replica.high.* replica.selector.* replica.alter.* follower.*
+  leader.imbalance.per.* unclean.leader.election.interval.* cordoned.*
   *.threads num.recovery.* num.replica.* queued.* socket.*.buffer.bytes socket.listen.* socket.connection.*
   *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.* connections.max.reauth.ms
   log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*

@@ -6,8 +6,13 @@ import type { BrokerConfig } from "./load.ts";
 import { type Setting, TOPIC_SETTINGS, type TopicConfig } from "./settings.ts";
 import { parseValue } from "./values.ts";
 
-/** No broker-wide default may make committed offsets expire with their segment, or go unsynced. */
-const INTERNAL_OVERRIDES: Overrides = { "retention.ms": "-1", "retention.bytes": "-1", "write.caching": "false" };
+/** No broker-wide default may make committed offsets expire with their segment, go unsynced, or go back. */
+const INTERNAL_OVERRIDES: Overrides = {
+  "retention.ms": "-1",
+  "retention.bytes": "-1",
+  "write.caching": "false",
+  "unclean.leader.election.enable": "false",
+};
 
 /** With Kafka's numbers. */
 export enum ConfigSource {

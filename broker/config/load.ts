@@ -1,5 +1,6 @@
 import type { Address } from "../../host/mod.ts";
 import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
+import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseSecurity } from "./refusals.ts";
@@ -16,6 +17,8 @@ export interface BrokerConfig {
   readonly dataDir: string;
   readonly listeners: readonly ListenerConfig[];
   readonly http: Address;
+  /** Undefined for a broker that runs alone. */
+  readonly cluster: ClusterConfig | undefined;
   /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
   readonly settings: Settings;
   /** The settings that were given, each with the name or alias by which it was. */
@@ -36,11 +39,12 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   const nodeId = id >= 0 ? id : undefined;
   ignored.forEach(refuseSecurity);
   const prevailing = new Map(assignments.map((assignment) => [assignment.key, assignment]));
-  for (const assignment of prevailing.values()) refuseCluster(assignment, nodeId);
+  for (const assignment of prevailing.values()) refuseCluster(assignment, nodeId, given.value("cluster") !== null);
   checkSessionTimeouts(given);
 
   const controllers = splitList(prevailing.get("controller.listener.names")?.text.toUpperCase() ?? "CONTROLLER");
   const { listeners, http } = resolveAddresses(given, controllers);
+  const cluster = resolveCluster(given, listeners, http);
   const dataDir = chooseDataDir(given);
   const settings: Settings = {
     ...given.values(),
@@ -49,11 +53,12 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
     "listeners": listeners.map(({ name, bind }) => ({ name, ...bind })),
     "port": listeners[0].bind.port,
     "http.port": http.port,
+    "peer.port": cluster?.bind.port ?? null,
     "socket.request.max.bytes": chooseRequestLimit(given),
   };
   const givenAs = new Map(SETTINGS.flatMap(({ name }) => given.choice(name) ? [[name, given.choice(name)!.key]] : []));
   return {
-    config: { nodeId, dataDir, listeners, http, settings, givenAs },
+    config: { nodeId, dataDir, listeners, http, cluster, settings, givenAs },
     notices: [...noticesOfIgnored(ignored), ...given.notices],
   };
 }

@@ -30,10 +30,14 @@ export function refuseSecurity(assignment: Assignment): void {
 }
 
 /** Started alone from such a file, each box would become a separate cluster with one copy of its data. */
-export function refuseCluster(assignment: Assignment, nodeId: number | undefined): void {
-  const remedy = singleBrokerRemedy(assignment, nodeId);
+export function refuseCluster(assignment: Assignment, nodeId: number | undefined, isClustered: boolean): void {
+  if (isClustered && assignment.key === "process.roles" && assignment.text.toLowerCase() === "controller") {
+    throw refusal(assignment, "a node that only keeps the metadata is a witness; remove it and pass --witness");
+  }
+  const remedy = isClustered ? undefined : singleBrokerRemedy(assignment, nodeId);
   if (remedy === undefined) return;
-  throw refusal(assignment, `it describes several nodes, and clusters are not supported yet; to run alone, ${remedy}`);
+  const flags = "pass --cluster NAME --expect N and set RIVULET_CLUSTER_SECRET";
+  throw refusal(assignment, `it describes several nodes; for a cluster, ${flags}; to run alone, ${remedy}`);
 }
 
 function singleBrokerRemedy({ key, text, rank }: Assignment, nodeId: number | undefined): string | undefined {

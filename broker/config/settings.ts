@@ -1,8 +1,11 @@
 /** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
 import { LONG_MAX } from "../../protocol/schema.ts";
+import { MAX_NODES } from "../metadata/nodes.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../metadata/topics.ts";
 import {
+  address,
   boolean,
+  clusterName,
   host,
   int,
   listenerUrl,
@@ -12,6 +15,7 @@ import {
   path,
   port,
   protocolMapping,
+  secret,
   type ValueType,
 } from "./value_types.ts";
 
@@ -27,6 +31,8 @@ export interface Definition {
   readonly description: string;
   /** Its name on a topic. Only settings that have one can be altered while the broker runs. */
   readonly topic?: string;
+  /** Its value is never shown. */
+  readonly isSecret?: boolean;
   /** Other names, strongest first, each with the factor that turns its unit into this setting's. */
   readonly aliases?: Readonly<Record<string, number>>;
 }
@@ -123,6 +129,64 @@ const TABLE = {
     type: long(-1),
     default: 10 * MINUTE_MS,
     description: "How long a connection may stay silent before it is closed. 0 or -1 means for ever.",
+  },
+
+  "cluster": {
+    type: clusterName,
+    default: null,
+    description: "The name of the cluster that this node belongs to. Unset, it runs alone.",
+  },
+  "cluster.secret": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    description: "What the nodes of a cluster prove to each other. Give it as RIVULET_CLUSTER_SECRET.",
+  },
+  "expect": {
+    type: int(1, MAX_NODES),
+    default: null,
+    description: "How many new nodes must meet to found the cluster: more than half of the boxes. " +
+      "Unset, a new node only joins.",
+  },
+  "peers": {
+    type: listOf(address),
+    default: null,
+    description: "The peer ports of some of the other nodes, in place of mDNS. It may include this node.",
+  },
+  "peer.port": {
+    type: port,
+    default: null,
+    description: "The port for the other nodes. Unset, it is 100 above the Kafka port, and follows one of 0 as 0.",
+  },
+  "witness": {
+    type: boolean,
+    default: false,
+    description: "Makes this node keep the metadata and vote, but hold no partitions.",
+  },
+  "broker.session.timeout.ms": {
+    type: int(1500),
+    default: 2500,
+    description: "How long a node may be silent before its partitions, or the controller's role, move to another.",
+  },
+  "replica.lag.time.max.ms": {
+    type: long(1000),
+    default: 30_000,
+    description: "How far a running replica may fall behind before it is out of sync.",
+  },
+  "auto.leader.rebalance.enable": {
+    type: boolean,
+    default: true,
+    description: "Whether a node that is back in sync is given the partitions that prefer it as their leader.",
+  },
+  "leader.imbalance.check.interval.seconds": {
+    type: long(1),
+    default: 10,
+    description: "How long a node must have been back before that happens.",
+  },
+  "node.replacement.delay.ms": {
+    type: long(0),
+    default: 10 * MINUTE_MS,
+    description: "How long a node may be down before its vote and its replicas go to a spare.",
   },
 
   "auto.create.topics.enable": {
@@ -246,7 +310,14 @@ const TABLE = {
     topic: "min.insync.replicas",
     type: int(1),
     default: null,
-    description: "The in-sync replicas that acks=all needs. Unset, 2 for a partition with three or more, else 1.",
+    description: "The in-sync replicas that acks=all needs. Unset, 2 for a partition with three or more, else 1. " +
+      "As in Kafka 4, it counts as no more than the partition has.",
+  },
+  "unclean.leader.election.enable": {
+    topic: "unclean.leader.election.enable",
+    type: boolean,
+    default: false,
+    description: "Lets a replica that is out of sync lead when no other runs, which loses the records that it lacks.",
   },
   "write.caching": {
     topic: "write.caching",

@@ -9,6 +9,11 @@ export interface Flags {
   readonly allowAnonymous?: boolean;
   readonly port?: number | string;
   readonly httpPort?: number | string;
+  readonly peerPort?: number | string;
+  readonly cluster?: string;
+  readonly expect?: number | string;
+  readonly peers?: string;
+  readonly witness?: boolean;
 }
 
 export interface Sources {
@@ -44,6 +49,11 @@ const FLAG_KEYS: Record<keyof Flags, string> = {
   allowAnonymous: "allow.anonymous",
   port: "port",
   httpPort: "http.port",
+  peerPort: "peer.port",
+  cluster: "cluster",
+  expect: "expect",
+  peers: "peers",
+  witness: "witness",
 };
 
 /** Weakest first, and a file's in the order of its lines. */

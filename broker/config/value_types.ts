@@ -1,5 +1,6 @@
 /** The types that a setting can have. Each parses text, and its messages complete the phrase "Cannot use x=y: ". */
 import * as z from "zod";
+import type { Address } from "../../host/mod.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 
 export const INT_MAX = 2 ** 31 - 1;
@@ -12,6 +13,7 @@ export enum ConfigType {
   Long = 5,
   Double = 6,
   List = 7,
+  Password = 9,
 }
 
 export interface ValueType<Value = unknown> {
@@ -101,6 +103,29 @@ export const listenerUrl: ValueType<ListenerUrl> = {
     }
     return { name: name.toUpperCase(), host: parts.host.data, port: parts.port.data };
   }),
+};
+
+export const address: ValueType<Address> = {
+  code: ConfigType.String,
+  accepts: "host:port",
+  schema: z.string().transform((text, context) => {
+    const [, hostText, portText] = /^(.+):(\d+)$/.exec(text) ?? [];
+    const parts = { host: host.schema.safeParse(hostText), port: int(1, 65535).schema.safeParse(portText) };
+    if (parts.host.success && parts.port.success) return { host: parts.host.data, port: parts.port.data };
+    return fail(context, "give host:port, such as 192.168.1.20:9192, with commas between several");
+  }),
+};
+
+export const clusterName: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "a name",
+  schema: z.string().regex(/^[\w.-]{1,63}$/, "give 1 to 63 ASCII letters, digits, '.', '_' and '-'"),
+};
+
+export const secret: ValueType<string> = {
+  code: ConfigType.Password,
+  accepts: "any text",
+  schema: z.string().min(1, "give a secret"),
 };
 
 export const SECURITY_PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];

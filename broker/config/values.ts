@@ -1,5 +1,5 @@
 /** Settings' values, from text and back. */
-import { formatAddress } from "../../host/mod.ts";
+import { type Address, formatAddress } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 import type { Setting } from "./settings.ts";
@@ -27,8 +27,9 @@ export function formatValue(setting: Setting, name: string, value: unknown): str
   return Number.isInteger(count) ? String(count) : null;
 }
 
-function formatItem(item: string | ListenerUrl): string {
-  return typeof item === "string" ? item : `${item.name}://${formatAddress(item)}`;
+function formatItem(item: string | Address | ListenerUrl): string {
+  if (typeof item === "string") return item;
+  return "name" in item ? `${item.name}://${formatAddress(item)}` : formatAddress(item);
 }
 
 /** For messages. A value that has swallowed the next line, or a URL with a password, may hold a secret. */

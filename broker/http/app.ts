@@ -1,5 +1,8 @@
 import { Hono } from "hono";
+import type { Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
+import type { Membership } from "../cluster/membership.ts";
+import { clusterStatus } from "../cluster/status.ts";
 import { type BrokerConfig, isLoopback } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
@@ -8,19 +11,29 @@ import { jsonReply } from "./formats.ts";
 import { produce } from "./produce.ts";
 import { read } from "./read.ts";
 
-const ROUTES = "GET /topics, POST /topics/{topic}, GET /topics/{topic}/partitions/{n}/records, /healthz and /readyz";
+const ROUTES = "GET /topics, POST /topics/{topic}, GET /topics/{topic}/partitions/{n}/records, " +
+  "GET /cluster, DELETE /cluster/nodes/{id}, /healthz and /readyz";
 
-/** The HTTP routes. `current` gives the broker's services while it can serve. */
-export function httpApp(config: BrokerConfig, current: () => Services | undefined): Hono {
-  const services = (): Services => {
-    const running = current();
-    if (running) return running;
-    throw new HttpError(HttpCode.Unavailable, "The broker is starting or stopping; try again shortly");
+/** The port answers from the first moment to the last, and each of these exists only for part of that time. */
+export interface BrokerParts {
+  membership(): Membership | undefined;
+  services(): Services | undefined;
+}
+
+export function httpApp(config: BrokerConfig, logger: Logger, parts: BrokerParts): Hono {
+  const unavailable = (): never => {
+    const waitingFor = parts.membership()?.waitingFor;
+    const state = waitingFor ? `waiting for ${waitingFor}` : "starting or stopping; try again shortly";
+    throw new HttpError(HttpCode.Unavailable, `The broker is ${state}`);
   };
+  const services = () => parts.services() ?? unavailable();
   const app = new Hono({ strict: false });
 
   app.get("/healthz", () => jsonReply({ status: "alive" }));
-  app.get("/readyz", () => services() && jsonReply({ status: "ready" }));
+  app.get(
+    "/readyz",
+    () => services() && parts.membership()?.waitingFor ? unavailable() : jsonReply({ status: "ready" }),
+  );
 
   if (isLoopback(config.http.host)) app.use((c, next) => refuseForeignName(new URL(c.req.url).hostname) ?? next());
   app.get(
@@ -39,6 +52,12 @@ export function httpApp(config: BrokerConfig, current: () => Services | undefine
       ),
   );
 
+  app.get("/cluster", () => jsonReply(clusterStatus(parts.membership() ?? unavailable(), config)));
+  app.delete("/cluster/nodes/:id{[0-9]+}", async (c) => {
+    await services().metadata.submit({ kind: "decommission", nodeId: Number(c.req.param("id")) });
+    return jsonReply({ status: "decommissioning" }, 202);
+  });
+
   app.notFound((c) => {
     const error = new HttpError(
       HttpCode.NoSuchRoute,
@@ -48,7 +67,7 @@ export function httpApp(config: BrokerConfig, current: () => Services | undefine
   });
   app.onError((cause) => {
     const isRefusal = cause instanceof HttpError || cause instanceof KafkaError;
-    if (!isRefusal) current()?.host.logger.error(`An HTTP request failed: ${cause.stack}`);
+    if (!isRefusal) logger.error(`An HTTP request failed: ${cause.stack}`);
     const error = isRefusal ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
     return jsonReply(error, error.status);
   });

@@ -3,17 +3,9 @@ import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicState } from "../metadata/records.ts";
-import { fetchCommitted } from "../replication/fetch.ts";
+import type { Read } from "../replication/router.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
-
-const ACK_TIMEOUT_MS = 30_000;
-
-export interface ReadOptions {
-  readonly offset: number;
-  readonly maxBytes: number;
-  readonly maxWaitMs: number;
-}
 
 export function checkPartition(name: string, partitionCount: number, index: number): void {
   if (index < partitionCount) return;
@@ -23,35 +15,25 @@ export function checkPartition(name: string, partitionCount: number, index: numb
   );
 }
 
-/** Stores a batch as `acks=all` does, and returns its base offset. Batches are stored in the order of the calls. */
+/** Stores a batch as `acks=all` does, and returns its base offset. */
 export async function writeBatch(
-  { replicas }: Services,
+  { router }: Services,
   topic: TopicState,
   index: number,
-  batch: Uint8Array,
+  bytes: Uint8Array,
 ): Promise<number> {
-  if (!replicas.partition(topic.name, index)) await replicas.settled(); // Another request may be creating it.
-  const { baseOffset, acknowledged } = replicas.leader({ id: topic.id }, index).append(batch, -1);
-  const code = await acknowledged(ACK_TIMEOUT_MS);
-  if (code === ErrorCode.None) return baseOffset;
-  throw new KafkaError(code, `The write was not confirmed (${ErrorCode[code]}), so it may or may not be stored`);
+  try {
+    return (await router.write({ topicId: topic.id, index, bytes })).baseOffset;
+  } catch (error) {
+    if (!(error instanceof KafkaError && error.code === ErrorCode.RequestTimedOut)) throw error;
+    throw new KafkaError(error.code, `${error.message}, so the record may or may not be stored`);
+  }
 }
 
-/** Committed records from `offset` on: about `maxBytes` of them, but at least one if there is any. */
-export async function readRecords(
-  services: Services,
-  topic: TopicState,
-  index: number,
-  { offset, maxBytes, maxWaitMs }: ReadOptions,
-): Promise<StoredRecord[]> {
-  const locate = () => services.replicas.leader({ id: topic.id }, index);
-  const limits = { minBytes: 1, maxBytes, maxWaitMs, signal: new AbortController().signal };
-  const [result] = await fetchCommitted(services, [{ locate, offset, maxBytes }], limits);
-  if (result instanceof KafkaError) throw result;
-  using slice = result.batches?.slice;
-  const bytes = new Uint8Array(slice?.length ?? 0);
-  await slice?.read(bytes, 0);
-  return [...takeRecords(bytes, offset, maxBytes)];
+/** Committed records: about `maxBytes` of them, but at least one if there is any. */
+export async function readRecords({ router }: Services, read: Read): Promise<StoredRecord[]> {
+  const { offset, bytes } = await router.read(read);
+  return [...takeRecords(bytes, offset, read.maxBytes)];
 }
 
 /** Counts decompressed bytes, since a small batch can hold a great deal. */

@@ -35,8 +35,10 @@ export async function read(
   );
   const topic = findTopic(services, topicName);
   checkPartition(topic.name, topic.partitions.length, partition);
-  const records = await readRecords(services, topic, partition, {
-    offset: offset ?? services.replicas.leader({ id: topic.id }, partition).log.startOffset,
+  const records = await readRecords(services, {
+    topicId: topic.id,
+    index: partition,
+    offset,
     maxBytes: Math.min(max_bytes, MAX_BYTES),
     maxWaitMs: Math.min(timeout, MAX_WAIT_MS),
   });

@@ -1,13 +1,54 @@
-import type { Endpoint, Overrides } from "./records.ts";
+import type { Endpoint, LogEnd, Overrides } from "./records.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
 export type Assignments = readonly (readonly number[])[];
 
+export interface PartitionRef {
+  readonly topicId: string;
+  readonly index: number;
+}
+
+/** What a node found of a partition when it started. */
+export interface LogReport {
+  readonly topicName: string;
+  readonly topicId: string | undefined;
+  readonly index: number;
+  readonly condition: "whole" | "cut" | "damaged";
+  readonly end: LogEnd;
+}
+
 export interface Register {
   kind: "register";
-  nodeId: number;
+  /** Left out, the directory keeps the id that it has, or is given one. */
+  nodeId: number | undefined;
   directoryId: string;
+  incarnation: string;
+  protocolVersion: number;
+  isWitness: boolean;
   endpoints: readonly Endpoint[];
+  logs: readonly LogReport[];
+}
+
+/** A leader's wish. It lapses when the partition's epoch moves on, and the controller sees to it that it does. */
+export interface IsrChange {
+  readonly partitionEpoch: number;
+  /** Each with the node epoch in which it caught up. */
+  readonly add: readonly { readonly nodeId: number; readonly nodeEpoch: number }[];
+  readonly remove: readonly number[];
+}
+
+export interface Reassign extends PartitionRef {
+  kind: "reassign";
+  /** Null cancels the reassignment that is under way. */
+  replicas: readonly number[] | null;
+  mayChangeFactor: boolean;
+}
+
+/** Partitions for which the election is not needed, or not possible, are passed over. */
+export interface ElectLeaders {
+  kind: "electLeaders";
+  election: "preferred" | "unclean";
+  partitions: readonly PartitionRef[];
 }
 
 export interface CreateTopic {
@@ -40,6 +81,13 @@ export interface AlterOverrides {
 /** What a broker may ask of the controller. */
 export type Command =
   | Register
+  | { kind: "stop"; nodeId: number; incarnation: string }
+  | { kind: "decommission"; nodeId: number }
+  | { kind: "alterIsr"; changes: readonly (PartitionRef & IsrChange)[] }
+  | Reassign
+  | ElectLeaders
+  /** Acts on what the controller knows of the nodes. It gives itself this command whenever that changes. */
+  | { kind: "upkeep" }
   | CreateTopic
   | GrowTopic
   | AlterOverrides

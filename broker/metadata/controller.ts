@@ -1,43 +1,67 @@
-/** The controller decides. It reads the image and returns the records that would carry out a command, or refuses. */
-import type { Random } from "../../host/mod.ts";
-import type { AlterOverrides, Command, Register } from "./commands.ts";
+/** The controller decides. It reads the image and drafts the records that would carry out a command, or refuses. */
+import type { AlterOverrides, Command } from "./commands.ts";
+import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import type { MetadataRecord, Overrides } from "./records.ts";
+import { alterIsr, electLeaders, electPreferred, settle } from "./leadership.ts";
+import { decommission, fenceAndUnfence, register, removeDeparted, replaceOverdue, stop } from "./nodes.ts";
+import { finishReassignment, reassign, repair } from "./reassignment.ts";
+import type { Overrides } from "./records.ts";
 import { unknownTopic } from "./topic_names.ts";
 import { createTopic, deleteTopic, growTopic } from "./topics.ts";
+import { adjustVoters, finishFormation } from "./voters.ts";
 
-export function decide(image: Image, command: Command, random: Random): MetadataRecord[] {
+export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
+  const draft = new Draft(image, circumstances);
+  carryOut(draft, command);
+  draft.changePartitions((state, context) => settle(draft, finishReassignment(draft, state, context), context));
+  return draft;
+}
+
+function carryOut(draft: Draft, command: Command): void {
   switch (command.kind) {
     case "register":
-      return register(image, command);
+      return register(draft, command);
+    case "stop":
+      return stop(draft, command.nodeId, command.incarnation);
+    case "decommission":
+      return decommission(draft, command.nodeId);
+    case "alterIsr":
+      return alterIsr(draft, command.changes);
+    case "reassign":
+      return reassign(draft, command);
+    case "electLeaders":
+      return electLeaders(draft, command);
+    case "upkeep":
+      return upkeep(draft);
     case "createTopic":
-      return createTopic(image, command, random);
+      return createTopic(draft, command);
     case "growTopic":
-      return growTopic(image, command);
+      return growTopic(draft, command);
     case "deleteTopic":
-      return deleteTopic(image, command.topicId);
+      return deleteTopic(draft, command.topicId);
     case "alterOverrides":
-      return [alterOverrides(image, command)];
+      return alterOverrides(draft, command);
     case "allocateProducerIds":
-      return [{ kind: "producerIds", nextId: image.nextProducerId + command.count }];
+      return draft.add({ kind: "producerIds", nextId: draft.image.nextProducerId + command.count });
   }
 }
 
-/** Every start gets a new node epoch, and a new leader epoch for each partition that the node leads. */
-function register(image: Image, { nodeId: id, directoryId, endpoints }: Register): MetadataRecord[] {
-  const epoch = (image.nodes.get(id)?.epoch ?? 0) + 1;
-  const records: MetadataRecord[] = [{ kind: "node", node: { id, directoryId, epoch, endpoints } }];
-  for (const topic of image.topics.values()) {
-    topic.partitions.forEach((old, index) => {
-      if (old.leader !== id) return;
-      const state = { ...old, leaderEpoch: old.leaderEpoch + 1, partitionEpoch: old.partitionEpoch + 1 };
-      records.push({ kind: "partition", topicId: topic.id, index, state });
-    });
+function upkeep(draft: Draft): void {
+  fenceAndUnfence(draft);
+  replaceOverdue(draft);
+  // Judged by the committed voters, so that a node is still sent the entry that takes its vote.
+  removeDeparted(draft);
+  finishFormation(draft);
+  adjustVoters(draft);
+  repair(draft);
+  if (draft.circumstances.rebalancesLeaders) {
+    draft.changePartitions((state) =>
+      draft.presence(state.replicas[0]).isSteady ? electPreferred(draft, state) : state
+    );
   }
-  return records;
 }
 
-function alterOverrides(image: Image, { target, changes, replace }: AlterOverrides): MetadataRecord {
+function alterOverrides(draft: Draft, { target, changes, replace }: AlterOverrides): void {
   const change = (old: Overrides | undefined): Overrides =>
     Object.fromEntries(
       Object.entries({ ...(replace ? {} : old), ...changes }).filter((entry): entry is [string, string] =>
@@ -45,9 +69,10 @@ function alterOverrides(image: Image, { target, changes, replace }: AlterOverrid
       ),
     );
   if ("nodeId" in target) {
-    return { kind: "brokerOverrides", ...target, overrides: change(image.brokerOverrides.get(target.nodeId)) };
+    const overrides = change(draft.image.brokerOverrides.get(target.nodeId));
+    return draft.add({ kind: "brokerOverrides", ...target, overrides });
   }
-  const topic = image.topics.get(target.topic);
+  const topic = draft.image.topics.get(target.topic);
   if (!topic) throw unknownTopic(target.topic);
-  return { kind: "topicOverrides", topicId: topic.id, overrides: change(topic.overrides) };
+  draft.add({ kind: "topicOverrides", topicId: topic.id, overrides: change(topic.overrides) });
 }

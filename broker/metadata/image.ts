@@ -5,6 +5,11 @@ const REMEMBERED_DELETIONS = 10_000;
 
 /** The committed metadata records, replayed. The states in it are replaced, never changed, so `===` detects a change. */
 export class Image {
+  voters: readonly string[] = [];
+  awaitedNodes = 0;
+  lastNodeId = 0;
+  lastNodeEpoch = 0;
+  readonly retiredDirectories = new Set<string>();
   readonly nodes = new Map<number, NodeState>();
   /** By name. */
   readonly topics = new Map<string, TopicState>();
@@ -14,21 +19,55 @@ export class Image {
   readonly brokerOverrides = new Map<number | null, Overrides>();
   nextProducerId = 0;
 
+  static of(records: Iterable<MetadataRecord>): Image {
+    const image = new Image();
+    for (const record of records) image.apply(record);
+    return image;
+  }
+
+  /** The nodes that hold partitions and are not on their way out. */
+  get brokers(): NodeState[] {
+    return [...this.nodes.values()].filter((node) => !node.isWitness && !node.leaving);
+  }
+
+  nodeOfDirectory(directoryId: string): NodeState | undefined {
+    return this.nodes.values().find((node) => node.directoryId === directoryId);
+  }
+
+  *partitions(): Generator<PartitionState> {
+    for (const topic of this.topics.values()) yield* topic.partitions;
+  }
+
   apply(record: MetadataRecord): void {
     switch (record.kind) {
+      case "voters":
+        this.voters = record.voters;
+        return;
+      case "formation":
+        this.awaitedNodes = record.awaitedNodes;
+        return;
       case "node":
         this.nodes.set(record.node.id, record.node);
+        return this.#raiseCounters(record.node.id, record.node.epoch);
+      case "nodeRemoved":
+        this.nodes.delete(record.id);
+        this.brokerOverrides.delete(record.id);
         return;
+      case "directoryRetired":
+        this.retiredDirectories.add(record.directoryId);
+        return;
+      case "nodeCounters":
+        return this.#raiseCounters(record.lastId, record.lastEpoch);
       case "topic":
         return this.#setTopic(record.topic);
       case "topicDeleted":
         return this.#deleteTopic(record.topicId);
       case "topicOverrides":
         return this.#setTopic({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
-      case "partition": {
+      case "partitions": {
         const topic = this.topicsById.get(record.topicId)!;
         const partitions: PartitionState[] = [...topic.partitions];
-        partitions[record.index] = record.state;
+        for (const [index, state] of record.changes) partitions[index] = state;
         return this.#setTopic({ ...topic, partitions });
       }
       case "brokerOverrides":
@@ -45,6 +84,10 @@ export class Image {
   /** The fewest records that replay to this image. */
   snapshot(): MetadataRecord[] {
     return [
+      { kind: "voters", voters: this.voters },
+      { kind: "formation", awaitedNodes: this.awaitedNodes },
+      { kind: "nodeCounters", lastId: this.lastNodeId, lastEpoch: this.lastNodeEpoch },
+      ...this.retiredDirectories.values().map((directoryId) => ({ kind: "directoryRetired" as const, directoryId })),
       ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),
       ...this.deletedTopicIds.values().map((topicId) => ({ kind: "topicDeleted" as const, topicId })),
       ...this.topics.values().map((topic) => ({ kind: "topic" as const, topic })),
@@ -55,6 +98,11 @@ export class Image {
       })),
       { kind: "producerIds", nextId: this.nextProducerId },
     ];
+  }
+
+  #raiseCounters(id: number, epoch: number): void {
+    this.lastNodeId = Math.max(this.lastNodeId, id);
+    this.lastNodeEpoch = Math.max(this.lastNodeEpoch, epoch);
   }
 
   #setTopic(topic: TopicState): void {

@@ -1,73 +1,125 @@
-import { Listeners, Serial } from "../../host/async.ts";
+import type { Host } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { DataDirectory } from "../../storage/data_directory.ts";
+import { type Method, method } from "../cluster/peers/link.ts";
+import type { Peers } from "../cluster/peers/peers.ts";
+import type { Quorum } from "../cluster/raft/quorum.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import { ActiveController, type Decision } from "./active_controller.ts";
 import type { Command } from "./commands.ts";
 import { decide } from "./controller.ts";
-import { Image } from "./image.ts";
-import { MetadataLog } from "./metadata_log.ts";
-import type { MetadataRecord } from "./records.ts";
+import type { Image } from "./image.ts";
+import type { MetadataRecord, NodeState } from "./records.ts";
 
-const ENTRIES_PER_SNAPSHOT = 200;
-/** A quorum of one never holds an election. */
-const TERM = 1;
+const SUBMIT_TIMEOUT_MS = 15_000;
+const RETRY_MS = 100;
 
-/** The cluster's metadata as this node knows it, and the way to change it. */
+/** The metadata log as its leader sees it. */
+export interface QuorumReport {
+  readonly leader: string;
+  readonly term: number;
+  readonly commitOffset: number;
+  readonly members: readonly { directoryId: string; isVoter: boolean; endOffset: number; silenceMs: number }[];
+}
+
+const commandMethod = method<Command, Decision>("command");
+const quorumMethod = method<void, QuorumReport>("describeQuorum");
+
+/** The cluster's metadata as this node knows it, and the way to change it from any node. */
 export class Metadata {
-  readonly image = new Image();
-  readonly #listeners = new Listeners();
-  /** One command at a time, so that each is decided on the outcome of all before it. */
-  readonly #commands = new Serial();
-  #isClosed = false;
+  readonly #controller: ActiveController;
 
-  private constructor(private readonly directory: DataDirectory, private readonly store: MetadataLog) {}
-
-  static async open(directory: DataDirectory): Promise<Metadata> {
-    const { store, snapshot, entries } = await MetadataLog.open(directory);
-    const metadata = new Metadata(directory, store);
-    for (const { records } of [snapshot, ...entries]) metadata.#apply(records);
-    return metadata;
+  constructor(
+    private readonly host: Host,
+    config: BrokerConfig,
+    readonly clusterId: string,
+    private readonly quorum: Quorum,
+    private readonly peers: Peers,
+  ) {
+    this.#controller = new ActiveController(host, config, quorum, peers);
+    peers.handle(commandMethod, (command) => this.#controller.execute(command));
+    peers.handle(quorumMethod, () => this.#reportQuorum());
   }
 
-  get clusterId(): string {
-    return this.directory.identity.clusterId!;
+  /** Ask again after an `await`: a snapshot replaces it. */
+  get image(): Image {
+    return this.quorum.image;
+  }
+
+  get controller(): NodeState | undefined {
+    const { leader } = this.quorum.raft;
+    return leader === undefined ? undefined : this.image.nodeOfDirectory(leader);
   }
 
   onChange(listener: () => void): Disposable {
-    return this.#listeners.add(listener);
+    return this.quorum.onImageChange(listener);
   }
 
-  /** Returns what `submit` would commit, or throws what it would throw, as far as this node's image can tell. */
-  preview(command: Command): MetadataRecord[] {
-    return decide(this.image, command, this.directory.host.random);
+  /** Returns what `submit` would commit, or throws what it would throw, as far as this node can tell. */
+  preview(command: Command): readonly MetadataRecord[] {
+    return decide(this.image, command, this.#controller.circumstances).records;
   }
 
-  /** Resolves with the command's records once they are committed and in the image. Refusals are `KafkaError`s. */
-  submit(command: Command): Promise<MetadataRecord[]> {
-    return this.#commands.run(async () => {
-      if (this.#isClosed) throw new KafkaError(ErrorCode.RequestTimedOut, "The broker is stopping");
-      const { log } = this.store;
-      const records = this.preview(command);
-      this.store.append({ term: TERM, records });
-      const synced = new Promise<void>((resolve) => log.onDurable = resolve);
-      const failure = await Promise.race([synced, this.directory.failure]);
-      if (failure) throw new KafkaError(ErrorCode.KafkaStorageError, failure.message);
-      log.highWatermark = log.endOffset;
-      this.#apply(records);
-      if (log.endOffset - log.startOffset >= ENTRIES_PER_SNAPSHOT) {
-        const snapshot = { offset: log.endOffset, term: TERM, records: this.image.snapshot() };
-        await this.store.compact(snapshot).catch(this.directory.reportFault);
+  /**
+   * Resolves with the command's records once they are committed and in this node's image. Refusals are `KafkaError`s;
+   * after RequestTimedOut the command may or may not have been carried out.
+   */
+  async submit(command: Command, timeoutMs = SUBMIT_TIMEOUT_MS): Promise<readonly MetadataRecord[]> {
+    const { records, offset } = await this.#askController(
+      commandMethod,
+      command,
+      timeoutMs,
+      () => this.#controller.execute(command),
+    );
+    if (await this.quorum.until(() => this.quorum.appliedOffset >= offset, timeoutMs)) return records;
+    throw new KafkaError(ErrorCode.RequestTimedOut, "The change was made, but has not reached this node");
+  }
+
+  describeQuorum(): Promise<QuorumReport> {
+    return this.#askController(quorumMethod, undefined, SUBMIT_TIMEOUT_MS, () => this.#reportQuorum());
+  }
+
+  /** Tries again only where it is certain that nothing was done. */
+  async #askController<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    timeoutMs: number,
+    answerHere: () => Response | Promise<Response>,
+  ): Promise<Response> {
+    const { quorum, peers, host: { clock } } = this;
+    const timedOut = () =>
+      new KafkaError(ErrorCode.RequestTimedOut, "No controller answered; most of the cluster's voters must be running");
+    const deadline = Promise.withResolvers<never>();
+    let isLate = false;
+    deadline.promise.catch(() => isLate = true);
+    using _timer = clock.after(timeoutMs, () => deadline.reject(timedOut()));
+
+    while (!isLate && !quorum.isClosed) {
+      const { leader, self } = quorum.raft;
+      // A node that has not registered yet is sent no Raft messages, and goes by what its peers say.
+      const controller = leader
+        ? peers.get(leader)
+        : peers.all().find(({ standing }) => standing.roll && standing.clusterId === this.clusterId);
+      try {
+        if (leader === self) return await Promise.race([answerHere(), deadline.promise]);
+        if (controller) return await Promise.race([controller.link.call(method, request), deadline.promise]);
+      } catch (error) {
+        const code = error instanceof KafkaError && error.code;
+        if (code !== ErrorCode.NotController && code !== ErrorCode.BrokerNotAvailable) throw error;
       }
-      return records;
-    });
+      await quorum.until(() => quorum.raft.leader !== leader, RETRY_MS);
+    }
+    throw timedOut();
   }
 
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    await this.#commands.run(() => this.store.log.close());
-  }
-
-  #apply(records: readonly MetadataRecord[]): void {
-    for (const record of records) this.image.apply(record);
-    this.#listeners.notify();
+  #reportQuorum(): QuorumReport {
+    const { role, self, term, commitOffset, progress, log } = this.quorum.raft;
+    if (role !== "leader") throw new KafkaError(ErrorCode.NotController, "This node is not the controller");
+    const members = Array.from(progress, ([directoryId, { matchOffset, heardMs }]) => ({
+      directoryId,
+      isVoter: log.voters.includes(directoryId),
+      endOffset: matchOffset,
+      silenceMs: directoryId === self ? 0 : this.peers.awakeMs - heardMs,
+    }));
+    return { leader: self, term, commitOffset, members };
   }
 }

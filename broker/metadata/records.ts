@@ -7,7 +7,7 @@ export type Overrides = Readonly<Record<string, string>>;
 
 export interface Endpoint {
   readonly listener: string;
-  /** Null where the node advertises whichever of its addresses the client reached. */
+  /** Null where the node listens on all its addresses, and so has whichever one it can be reached at. */
   readonly host: string | null;
   readonly port: number;
 }
@@ -16,36 +16,70 @@ export interface NodeState {
   readonly id: number;
   /** The node's identity. An id may pass to another directory, but nothing that was entrusted to the old one does. */
   readonly directoryId: string;
-  /** Higher at every start. */
+  /** Random for each process. */
+  readonly incarnation: string;
+  /** From one counter for the whole cluster, which every start of a node raises. */
   readonly epoch: number;
+  /** The epochs of the nodes that were away when this one first joined: it may have come to replace them. */
+  readonly standsInFor: readonly number[];
+  /** The newest peer protocol that its release speaks. Records of a newer one may be written only once all nodes do. */
+  readonly protocolVersion: number;
+  /** A witness holds the metadata, and may vote, but holds no partitions. */
+  readonly isWitness: boolean;
   readonly endpoints: readonly Endpoint[];
+  /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
+  readonly status: "active" | "stopping" | "fenced";
+  /** Set while its replicas and its vote move elsewhere, after which the node is removed. */
+  readonly leaving?: "decommissioned" | "replaced";
+}
+
+/** How far a log reaches. */
+export interface LogEnd {
+  readonly epoch: number;
+  readonly offset: number;
 }
 
 export interface PartitionState {
   /** The first is the preferred leader. */
   readonly replicas: readonly number[];
+  /** Every member holds all that was committed, whether it is live or not. */
   readonly isr: readonly number[];
   readonly leader: number;
   readonly leaderEpoch: number;
   /** Higher after every change, so that a request based on an older state can be refused. */
   readonly partitionEpoch: number;
+  /** Null where it was left unset, and so follows the size of the cluster. */
+  readonly replicationFactor: number | null;
+  /** While this is set, `replicas` is the union of its two lists. */
+  readonly reassignment?: { readonly from: readonly number[]; readonly to: readonly number[] };
+  /** Replicas that came back with nothing, and have not been in sync since. */
+  readonly blank?: readonly number[];
+  /** By node id: ISR members whose last stop may have cost them records, and how far their logs then reached. */
+  readonly doubted?: Readonly<Record<number, LogEnd | undefined>>;
 }
 
 export interface TopicState {
   readonly id: string;
   readonly name: string;
-  /** Null where it was left unset, and so follows the size of the cluster. */
-  readonly replicationFactor: number | null;
   readonly overrides: Overrides;
   readonly partitions: readonly PartitionState[];
 }
 
 export type MetadataRecord =
+  /** Directory ids. Unlike all other records, this takes effect in Raft as soon as it is in the log. */
+  | { kind: "voters"; voters: readonly string[] }
+  /** A new cluster serves nobody until it has this many nodes. 0 once it has had them. */
+  | { kind: "formation"; awaitedNodes: number }
   | { kind: "node"; node: NodeState }
+  | { kind: "nodeRemoved"; id: number }
+  /** The directory was decommissioned, and may not join again. */
+  | { kind: "directoryRetired"; directoryId: string }
+  /** For snapshots, in which the nodes that raised these may be gone. */
+  | { kind: "nodeCounters"; lastId: number; lastEpoch: number }
   | { kind: "topic"; topic: TopicState }
   | { kind: "topicDeleted"; topicId: string }
   | { kind: "topicOverrides"; topicId: string; overrides: Overrides }
-  | { kind: "partition"; topicId: string; index: number; state: PartitionState }
+  | { kind: "partitions"; topicId: string; changes: readonly (readonly [index: number, state: PartitionState])[] }
   /** A null node stands for the defaults of the whole cluster. */
   | { kind: "brokerOverrides"; nodeId: number | null; overrides: Overrides }
   | { kind: "producerIds"; nextId: number };

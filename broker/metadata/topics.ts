@@ -1,16 +1,17 @@
 /** The controller's decisions about topics. */
-import type { Random } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
 import type { Assignments, CreateTopic, GrowTopic } from "./commands.ts";
+import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import { defaultReplicationFactor, place } from "./placement.ts";
-import type { MetadataRecord, PartitionState } from "./records.ts";
+import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
+import { NO_LEADER, type PartitionState } from "./records.ts";
 import { checkTopicName, unknownTopic, unknownTopicId } from "./topic_names.ts";
 
 export const MAX_PARTITIONS_IN_CLUSTER = 20_000;
 
-export function createTopic(image: Image, command: CreateTopic, random: Random): MetadataRecord[] {
+export function createTopic(draft: Draft, command: CreateTopic): void {
+  const { image } = draft;
   const { name, partitionCount, replicationFactor, overrides, assignments } = command;
   checkTopicName(name);
   if (image.topics.has(name)) throw new KafkaError(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
@@ -21,13 +22,12 @@ export function createTopic(image: Image, command: CreateTopic, random: Random):
   if (partitionCount < 1) {
     throw new KafkaError(ErrorCode.InvalidPartitions, `A topic needs at least one partition, not ${partitionCount}`);
   }
-  const factor = replicationFactor ?? defaultReplicationFactor(image);
-  const partitions = newPartitions(image, partitionCount, factor, assignments);
-  return [{ kind: "topic", topic: { id: randomId({ random }), name, replicationFactor, overrides, partitions } }];
+  const partitions = newPartitions(draft, name, partitionCount, replicationFactor, assignments);
+  draft.add({ kind: "topic", topic: { id: randomId(draft.circumstances), name, overrides, partitions } });
 }
 
-export function growTopic(image: Image, { name, partitionCount, assignments }: GrowTopic): MetadataRecord[] {
-  const topic = image.topics.get(name);
+export function growTopic(draft: Draft, { name, partitionCount, assignments }: GrowTopic): void {
+  const topic = draft.image.topics.get(name);
   if (!topic) throw unknownTopic(name);
   const oldCount = topic.partitions.length;
   if (partitionCount <= oldCount) {
@@ -36,17 +36,28 @@ export function growTopic(image: Image, { name, partitionCount, assignments }: G
       `Topic ${name} already has ${oldCount} partition(s); it can only grow, so ask for more than that`,
     );
   }
-  const factor = topic.replicationFactor ?? defaultReplicationFactor(image);
-  const added = newPartitions(image, partitionCount - oldCount, factor, assignments);
-  return [{ kind: "topic", topic: { ...topic, partitions: [...topic.partitions, ...added] } }];
+  const added = newPartitions(
+    draft,
+    name,
+    partitionCount - oldCount,
+    topic.partitions[0].replicationFactor,
+    assignments,
+  );
+  draft.add({ kind: "partitions", topicId: topic.id, changes: added.map((state, i) => [oldCount + i, state]) });
 }
 
-export function deleteTopic(image: Image, topicId: string): MetadataRecord[] {
-  if (!image.topicsById.has(topicId)) throw unknownTopicId(topicId);
-  return [{ kind: "topicDeleted", topicId }];
+export function deleteTopic(draft: Draft, topicId: string): void {
+  if (!draft.image.topicsById.has(topicId)) throw unknownTopicId(topicId);
+  draft.add({ kind: "topicDeleted", topicId });
 }
 
-function newPartitions(image: Image, count: number, factor: number, assignments?: Assignments): PartitionState[] {
+function newPartitions(
+  { image, isAble }: Draft,
+  name: string,
+  count: number,
+  replicationFactor: number | null,
+  assignments?: Assignments,
+): PartitionState[] {
   const total = image.topics.values().reduce((sum, topic) => sum + topic.partitions.length, count);
   if (total > MAX_PARTITIONS_IN_CLUSTER) {
     throw new KafkaError(
@@ -54,24 +65,21 @@ function newPartitions(image: Image, count: number, factor: number, assignments?
       `That would make ${total} partitions, and a cluster holds at most ${MAX_PARTITIONS_IN_CLUSTER}`,
     );
   }
+  const factor = replicationFactor ?? defaultReplicationFactor(image);
   if (assignments) checkAssignments(image, assignments, count, factor);
-  return (assignments ?? place(image, count, factor)).map((replicas) => ({
-    replicas,
-    isr: replicas,
-    leader: replicas[0],
-    leaderEpoch: 0,
-    partitionEpoch: 0,
-  }));
+  const placement = new Placement(image, isAble);
+  return Array.from({ length: count }, (_, i) => {
+    const replicas = assignments?.[i] ?? placement.place(name, factor);
+    const leader = replicas.find(isAble) ?? NO_LEADER;
+    return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor };
+  });
 }
 
 function checkAssignments(image: Image, assignments: Assignments, count: number, factor: number): void {
   const refuse = (message: string) => new KafkaError(ErrorCode.InvalidReplicaAssignment, message);
   if (assignments.length !== count) throw refuse(`${assignments.length} assignment(s) for ${count} new partition(s)`);
   for (const replicas of assignments) {
-    if (replicas.length === 0) throw refuse("A partition is assigned no brokers");
+    checkReplicas(image, replicas);
     if (replicas.length !== factor) throw refuse(`Every partition needs ${factor} replica(s), not ${replicas.length}`);
-    if (new Set(replicas).size < replicas.length) throw refuse("A partition is assigned the same broker twice");
-    const stranger = replicas.find((id) => !image.nodes.has(id));
-    if (stranger !== undefined) throw refuse(`The cluster has no broker ${stranger}`);
   }
 }

@@ -2,8 +2,9 @@
 import { KafkaError } from "../../protocol/errors.ts";
 import type { Batches } from "../../storage/log_reader.ts";
 import type { Services } from "../services.ts";
+import { mayBeDeposed } from "./deposition.ts";
 import { longPoll } from "./long_poll.ts";
-import type { Partition } from "./partition.ts";
+import { notLeader, type Partition } from "./partition.ts";
 
 export interface FetchTarget {
   /** Throws a `KafkaError` if the partition cannot be read here. */
@@ -24,11 +25,11 @@ export type Fetched = { partition: Partition; batches?: Batches } | KafkaError;
 
 /** Reads committed batches, one result per target. Waits for `minBytes` unless there is an error to report. */
 export function fetchCommitted(
-  { host, config }: Pick<Services, "host" | "config">,
+  services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId">,
   targets: readonly FetchTarget[],
   { minBytes, maxBytes, maxWaitMs, signal }: FetchLimits,
 ): Promise<Fetched[]> {
-  return longPoll(host.clock, {
+  return longPoll(services.host.clock, {
     maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
     signal,
     watch: (wake) =>
@@ -40,7 +41,7 @@ export function fetchCommitted(
         }
       }),
     async attempt(isLast) {
-      const budget = Math.min(maxBytes, config.settings["fetch.max.bytes"]);
+      const budget = Math.min(maxBytes, services.config.settings["fetch.max.bytes"]);
       const results: Fetched[] = [];
       const read = new Set<Partition>();
       let bytes = 0;
@@ -48,11 +49,14 @@ export function fetchCommitted(
       for (const target of targets) {
         try {
           const partition = target.locate();
-          const { highWatermark } = partition;
           // A request that names a partition over and over must not cost a read each time.
-          const roomBytes = read.has(partition) ? 0 : Math.min(target.maxBytes, budget - bytes);
-          const batches = await partition.read(target.offset, roomBytes, bytes === 0 && !read.has(partition));
+          const isRepeat = read.has(partition);
           read.add(partition);
+          const isPastEnd = target.offset > partition.log.endOffset;
+          if (isPastEnd && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
+          const { highWatermark } = partition;
+          const roomBytes = isRepeat ? 0 : Math.min(target.maxBytes, budget - bytes);
+          const batches = await partition.read(target.offset, roomBytes, bytes === 0 && !isRepeat);
           results.push({ partition, batches });
           bytes += batches?.slice.length ?? 0;
           // A read that a limit or a segment's end cut short would gain nothing by waiting.

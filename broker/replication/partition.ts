@@ -1,13 +1,22 @@
 import { Listeners } from "../../host/async.ts";
-import { messageOf } from "../../host/mod.ts";
-import { readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
+import { type Clock, messageOf } from "../../host/mod.ts";
+import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { StorageContext } from "../../storage/context.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import { type Batches, findByTime, findMaxTimestamp, type TimedOffset } from "../../storage/log_reader.ts";
+import {
+  type Batches,
+  findByTime,
+  findMaxTimestamp,
+  type ReadLimits,
+  type TimedOffset,
+} from "../../storage/log_reader.ts";
 import type { TopicConfig } from "../config/mod.ts";
-import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import type { IsrChange } from "../metadata/commands.ts";
+import { minIsrOf } from "../metadata/min_isr.ts";
+import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
+import { IsrTracker } from "./isr_tracker.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 
 export interface PartitionId {
@@ -25,23 +34,38 @@ export interface Appended {
   acknowledged(timeoutMs: number): Promise<ErrorCode>;
 }
 
+/** What the partitions of one node share. */
+export interface PartitionHome {
+  readonly storage: StorageContext;
+  readonly nodeId: number;
+  readonly maxLagMs: number;
+  node(nodeId: number): NodeState | undefined;
+  onIsrProposal(): void;
+  /** Asks for the `update` that could not take full effect when it came. */
+  onLeadershipDeferred(): void;
+}
+
 /** This node's replica of a partition: its log, with the leadership and high watermark that govern it. */
 export class Partition {
   config!: TopicConfig;
-  #state!: PartitionState;
+  state!: PartitionState;
+  /** Set exactly while this node acts as the leader. */
+  #tracker?: IsrTracker;
+  #isRewriting = false;
+  readonly #clock: Clock;
   readonly #watchers = new Listeners();
+  readonly #logWatchers = new Listeners();
   readonly #awaitingCommit: OffsetWaiters;
   readonly #awaitingDisk: OffsetWaiters;
 
-  constructor(
-    private readonly context: StorageContext,
-    private readonly nodeId: number,
-    readonly id: PartitionId,
-    readonly log: Log,
-  ) {
-    this.#awaitingCommit = new OffsetWaiters(context.host.clock);
-    this.#awaitingDisk = new OffsetWaiters(context.host.clock);
-    log.onDurable = () => this.#advance();
+  constructor(private readonly home: PartitionHome, readonly id: PartitionId, readonly log: Log) {
+    this.#clock = home.storage.host.clock;
+    this.#awaitingCommit = new OffsetWaiters(this.#clock);
+    this.#awaitingDisk = new OffsetWaiters(this.#clock);
+    log.onDurable = () => {
+      this.#logWatchers.notify();
+      this.#advance();
+    };
   }
 
   get name(): string {
@@ -49,15 +73,23 @@ export class Partition {
   }
 
   get isLeader(): boolean {
-    return this.#state.leader === this.nodeId;
+    return this.#tracker !== undefined;
+  }
+
+  get isFollowing(): boolean {
+    return this.state.leader !== this.home.nodeId && this.state.leader !== NO_LEADER;
   }
 
   get leaderEpoch(): number {
-    return this.#state.leaderEpoch;
+    return this.state.leaderEpoch;
   }
 
   get highWatermark(): number {
     return this.log.highWatermark;
+  }
+
+  get isrProposal(): IsrChange | undefined {
+    return this.#tracker?.proposal;
   }
 
   /** Calls back whenever the high watermark or the leadership moves. */
@@ -65,26 +97,40 @@ export class Partition {
     return this.#watchers.add(listener);
   }
 
+  /** Calls back whenever the log has grown or more of it is durable. */
+  watchLog(listener: () => void): Disposable {
+    return this.#logWatchers.add(listener);
+  }
+
   update(state: PartitionState, config: TopicConfig): void {
-    const old: PartitionState | undefined = this.#state;
-    this.#state = state;
+    const { home, log } = this;
+    const leads = state.leader === home.nodeId && !this.#isRewriting;
+    const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
+    this.state = state;
     this.config = config;
-    this.log.settings = {
+    log.settings = {
       segmentBytes: config["segment.bytes"],
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
     };
-    if (state.leaderEpoch !== old?.leaderEpoch || state.leader !== old.leader) {
+    if (isNewRole) {
+      this.#tracker = leads ? new IsrTracker(home.nodeId, log.endOffset) : undefined;
       this.#awaitingCommit.abandon(ErrorCode.NotLeaderOrFollower);
       this.#awaitingDisk.abandon(ErrorCode.NotLeaderOrFollower);
-      this.#watchers.notify();
     }
-    this.#advance();
+    this.#tracker?.update(state, {
+      minIsr: minIsrOf(state, config["min.insync.replicas"]),
+      maxLagMs: home.maxLagMs,
+      activeEpoch: (id) => home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined,
+      isFenced: (id) => home.node(id)?.status === "fenced",
+    }, this.#clock.monotonicMs());
+    if (isNewRole) this.#watchers.notify();
+    this.reviewIsr();
   }
 
   /** Stops serving for good, ahead of the log's closing. */
   retire(): void {
-    this.update({ ...this.#state, leader: NO_LEADER }, this.config);
+    this.update({ ...this.state, leader: NO_LEADER }, this.config);
   }
 
   /** Throws unless this node leads, in the epoch that the client believes in, if it names one. */
@@ -98,7 +144,7 @@ export class Partition {
 
   /** Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. */
   append(batch: Uint8Array, acks: -1 | 1): Appended {
-    const { log, config } = this;
+    const { log, config, leaderEpoch } = this;
     this.checkLeader();
     if (batch.length > config["max.message.bytes"]) {
       throw new KafkaError(
@@ -106,21 +152,27 @@ export class Partition {
         `A batch of ${batch.length} bytes is over the max.message.bytes of ${config["max.message.bytes"]}`,
       );
     }
-    if (acks === -1 && this.#state.isr.length < this.#minIsr) {
-      throw new KafkaError(ErrorCode.NotEnoughReplicas, `${this.name} has fewer than ${this.#minIsr} replicas in sync`);
-    }
     const stampsTime = config["message.timestamp.type"] === "LogAppendTime";
-    if (stampsTime) stampLogAppendTime(batch, this.context.host.clock.wallMs());
-    stampBatch(batch, log.endOffset, this.leaderEpoch);
+    if (stampsTime) stampLogAppendTime(batch, this.#clock.wallMs());
+    stampBatch(batch, log.endOffset, leaderEpoch);
     const header = readBatchHeader(batch);
     const original = log.producers.check(header, log.endOffset);
     if (!original) {
+      const nowMs = this.#clock.monotonicMs();
       log.producers.expect(header);
+      if (acks === -1 && !this.#tracker!.canCommit(nowMs)) {
+        const minIsr = minIsrOf(this.state, config["min.insync.replicas"]);
+        throw new KafkaError(
+          ErrorCode.NotEnoughReplicas,
+          `Fewer than ${minIsr} replicas of ${this.name} are running and in sync`,
+        );
+      }
       log.append(batch, header);
-      this.#advance();
+      this.#tracker!.appended(log.endOffset, nowMs);
+      this.#logWatchers.notify();
+      if (log.durableOffset === log.endOffset) this.#advance();
     }
     const { baseOffset, nextOffset, maxTimestamp } = original ?? header;
-    const { leaderEpoch } = this;
     return {
       baseOffset,
       nextOffset,
@@ -134,17 +186,18 @@ export class Partition {
   }
 
   /** Committed batches from `offset`, or undefined if there are none or the first does not fit. */
-  async read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    const { log } = this;
-    if (offset < log.startOffset || offset > log.endOffset) {
-      throw new KafkaError(
-        ErrorCode.OffsetOutOfRange,
-        `Offset ${offset} is out of range: ${this.name} starts at ${log.startOffset}, and ${this.highWatermark} is next`,
-      );
-    }
-    if (offset >= this.highWatermark || (maxBytes <= 0 && !atLeastOne)) return undefined;
-    const limits = { endOffset: this.highWatermark, maxBytes, atLeastOne };
-    return await this.#readAsLeader(() => log.read(offset, limits), (batches) => batches?.slice[Symbol.dispose]());
+  read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
+    return this.#read(offset, { endOffset: this.highWatermark, maxBytes, atLeastOne });
+  }
+
+  /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
+  readUncommitted(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
+    return this.#read(offset, { endOffset: this.log.endOffset, maxBytes, atLeastOne });
+  }
+
+  /** Whether the high watermark is known to be no lower than any that an earlier leader reported. */
+  get isWatermarkCurrent(): boolean {
+    return this.highWatermark >= (this.#tracker?.epochStartOffset ?? Infinity);
   }
 
   /** The first committed record at or after a time, or with the greatest timestamp. */
@@ -168,9 +221,41 @@ export class Partition {
     return epoch === this.leaderEpoch ? { epoch, endOffset } : epochs.endOf(epoch, endOffset);
   }
 
-  get #minIsr(): number {
-    const { length } = this.#state.replicas;
-    return Math.min(length, this.config["min.insync.replicas"] ?? (length >= 3 ? 2 : 1));
+  isFollowedBy(nodeId: number, leaderEpoch: number): boolean {
+    return this.isLeader && leaderEpoch === this.leaderEpoch && this.state.replicas.includes(nodeId);
+  }
+
+  followerStored(nodeId: number, nodeEpoch: number, durableOffset: number): void {
+    this.#tracker?.stored(nodeId, nodeEpoch, durableOffset, this.#clock.monotonicMs());
+    if (this.state.isr.includes(nodeId)) this.#advance();
+    else this.reviewIsr();
+  }
+
+  /** Call now and then, since a follower falls out of sync by doing nothing. */
+  reviewIsr(): void {
+    const tracker = this.#tracker;
+    if (!tracker) return;
+    this.#advance();
+    const nowMs = this.#clock.monotonicMs();
+    if (tracker.review(this.highWatermark, nowMs)) this.home.onIsrProposal();
+    if (!tracker.canCommit(nowMs)) this.#awaitingCommit.abandon(ErrorCode.NotEnoughReplicasAfterAppend);
+  }
+
+  /** Stores a batch of the leader's as it is. */
+  appendCopy(batch: Uint8Array, header: BatchHeader): void {
+    this.log.append(batch, header);
+    this.#logWatchers.notify();
+  }
+
+  /** Runs a follower's change to the log. Should this node be elected meanwhile, it leads only once that is done. */
+  async rewrite(change: (log: Log) => Promise<void>): Promise<void> {
+    this.#isRewriting = true;
+    try {
+      await change(this.log);
+    } finally {
+      this.#isRewriting = false;
+      if (this.state.leader === this.home.nodeId) this.home.onLeadershipDeferred();
+    }
   }
 
   #whenReached(offset: number, acks: -1 | 1, leaderEpoch: number, timeoutMs: number): Promise<ErrorCode> {
@@ -181,12 +266,25 @@ export class Partition {
 
   #advance(): void {
     const { log } = this;
-    if (!this.isLeader) return;
+    if (!this.#tracker) return;
     this.#awaitingDisk.reached(log.durableOffset);
-    if (log.durableOffset <= log.highWatermark) return;
-    log.highWatermark = log.durableOffset;
-    this.#awaitingCommit.reached(log.highWatermark);
+    const offset = this.#tracker.committable(log.durableOffset, this.#clock.monotonicMs());
+    if (offset <= log.highWatermark) return;
+    log.highWatermark = offset;
+    this.#awaitingCommit.reached(offset);
     this.#watchers.notify();
+  }
+
+  async #read(offset: number, limits: ReadLimits): Promise<Batches | undefined> {
+    const { log } = this;
+    if (offset < log.startOffset || offset > log.endOffset) {
+      throw new KafkaError(
+        ErrorCode.OffsetOutOfRange,
+        `Offset ${offset} is out of range: ${this.name} starts at ${log.startOffset}, and ${this.highWatermark} is next`,
+      );
+    }
+    if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
+    return await this.#readAsLeader(() => log.read(offset, limits), (batches) => batches?.slice[Symbol.dispose]());
   }
 
   /** While a read waits for the disk, leadership may move and retention may take its segment. */
@@ -200,7 +298,7 @@ export class Partition {
     } catch (error) {
       if (isStillLeader() && this.log.startOffset === startOffset) {
         if (error instanceof KafkaError) throw error;
-        this.context.reportFault(error);
+        this.home.storage.reportFault(error);
         throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot read ${this.name}: ${messageOf(error)}`);
       }
     }

@@ -1,12 +1,15 @@
 import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { Log } from "../../storage/log.ts";
 import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
-import { notLeader, Partition, type PartitionId } from "./partition.ts";
+import { IsrReporter } from "./isr_reporter.ts";
+import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
 
 const RETRY_MS = 1000;
 
@@ -17,6 +20,10 @@ export class Replicas {
   readonly #listeners = new Listeners();
   readonly #diskWork = new Serial();
   readonly #retry: Alarm;
+  readonly #isrReporter: IsrReporter;
+  readonly #home: PartitionHome;
+  /** The logs that have served in this process. */
+  readonly #served = new WeakSet<Log>();
   #subscription?: Disposable;
 
   constructor(
@@ -27,17 +34,19 @@ export class Replicas {
     private readonly nodeId: number,
   ) {
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
+    this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
+    this.#home = {
+      storage: directory,
+      nodeId,
+      maxLagMs: config.settings["replica.lag.time.max.ms"],
+      node: (id) => metadata.image.nodes.get(id),
+      onIsrProposal: this.#isrReporter.wake,
+      onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
+    };
   }
 
   /** Call once the image is current: an old one would make good directories look unknown. */
   start(): void {
-    for (const { name, partitions } of this.metadata.image.topics.values()) {
-      const missing = [...partitions.keys()].filter((index) => !this.logs.has(name, index));
-      if (missing.length === 0) continue;
-      this.directory.host.logger.warn(
-        `The directories of ${name}'s partitions ${missing} are missing, so those start again empty`,
-      );
-    }
     this.#subscription = this.metadata.onChange(() => this.#reconcile());
     this.#reconcile();
   }
@@ -54,6 +63,10 @@ export class Replicas {
 
   all(): Partition[] {
     return [...this.#partitions.values()].flatMap((partitions) => [...partitions.values()]);
+  }
+
+  find({ topicId, index }: PartitionRef): Partition | undefined {
+    return this.#partitions.get(topicId)?.get(index);
   }
 
   partition(topicName: string, index: number): Partition | undefined {
@@ -83,6 +96,7 @@ export class Replicas {
     this.#subscription?.[Symbol.dispose]();
     this.#subscription = undefined;
     this.#retry[Symbol.dispose]();
+    this.#isrReporter[Symbol.dispose]();
     await this.settled();
     for (const partition of this.all()) partition.retire();
   }
@@ -121,11 +135,21 @@ export class Replicas {
   async #removeUnwanted(): Promise<void> {
     const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
     await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
-      const isDeleted = stored.topicId !== undefined && this.metadata.image.deletedTopicIds.has(stored.topicId);
-      if (isDeleted) return await this.logs.delete(stored);
+      if (this.#isDisposable(stored)) return await this.logs.delete(stored);
       const path = await this.logs.setAside(stored);
-      this.directory.host.logger.warn(`${stored.log.directory} belongs to no known partition; it is now ${path}`);
+      this.directory.host.logger.warn(
+        `${stored.log.directory} belongs to no partition of this node; it is now ${path}`,
+      );
     });
+  }
+
+  /** Only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
+  #isDisposable({ topicId, index, log }: StoredLog): boolean {
+    const { image } = this.metadata;
+    if (topicId === undefined) return false;
+    const state = image.topicsById.get(topicId)?.partitions[index];
+    if (!state) return image.deletedTopicIds.has(topicId);
+    return this.#served.has(log) || state.isr.length > 1;
   }
 
   async #openWanted(): Promise<void> {
@@ -148,13 +172,16 @@ export class Replicas {
     // If the image has changed meanwhile, another round is already queued.
     const topic = this.metadata.image.topicsById.get(id.topicId);
     if (!log || !topic || !this.#holds(topic, id.index)) return;
-    const partition = new Partition(this.directory, this.nodeId, id, log);
+    const partition = new Partition(this.#home, id, log);
+    this.#served.add(log);
     partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
   }
 
   #holds(topic: TopicState | undefined, index: number): boolean {
-    return topic?.partitions[index]?.replicas.includes(this.nodeId) ?? false;
+    // The id is no longer this node's if another directory has taken it over.
+    const isOwnId = this.metadata.image.nodes.get(this.nodeId)?.directoryId === this.directory.identity.directoryId;
+    return isOwnId && (topic?.partitions[index]?.replicas.includes(this.nodeId) ?? false);
   }
 
   #topicOf({ topicId, topicName }: StoredLog): TopicState | undefined {

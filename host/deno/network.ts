@@ -1,6 +1,7 @@
 import { type Address, type Connection, errnoOf, type Listener, type Logger, messageOf, type Network } from "../mod.ts";
 import { DenoConnection, toAddress } from "./connection.ts";
 import type { Libc } from "./libc.ts";
+import { discoverByMdns } from "./mdns.ts";
 
 const BACKLOG = 4096;
 const RETRY_MS = 100;
@@ -68,6 +69,10 @@ export class DenoNetwork implements Network {
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable {
+    return discoverByMdns(cluster, own, onFound, this.logger);
   }
 
   #wrap(socket: Deno.TcpConn): Connection {

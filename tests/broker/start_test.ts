@@ -26,7 +26,7 @@ for (
   const [what, spoil, message] of [
     [
       "a damaged metadata log",
-      (sim) => sim.drive.flipBit("/data/metadata/00000000000000000000.log", 100),
+      (sim) => sim.drive.flipBit("/data/metadata/00000000000000000001.log", 100),
       /the log in .* is damaged/,
     ],
     ["a damaged identity", (sim) => sim.drive.flipBit("/data/identity", 30), /identity file is damaged/],
@@ -54,7 +54,7 @@ Deno.test("a directory that the metadata does not know is set aside, not deleted
   await sim.start();
   const [name] = sim.drive.list("/data/set-aside");
   assert(sim.drive.read(`/data/set-aside/${name}/00000000000000000000.log`).length > 0);
-  assert.equal(sim.logged(/orders-7 belongs to no known partition/).length, 1);
+  assert.equal(sim.logged(/orders-7 belongs to no partition/).length, 1);
 });
 
 Deno.test("a partition that has lost the file with its topic id keeps its records", async () => {

@@ -7,6 +7,7 @@ export class Lan {
   /** The least and the most that a packet takes. */
   latencyMs = [0.05, 0.5];
   #blocked = new Set();
+  #extraMs = new Map();
   #nextPort = 40000;
 
   constructor(world) {
@@ -27,14 +28,21 @@ export class Lan {
 
   heal() {
     this.#blocked.clear();
+    this.#extraMs.clear();
   }
 
   carries(from, to) {
     return from.hasPower && to.hasPower && !this.#blocked.has(`${from.name}>${to.name}`);
   }
 
-  delayMs() {
-    return this.world.random.between(...this.latencyMs);
+  /** Adds up to this much to every packet from one machine to another, until `heal`. */
+  slow(from, to, extraMs) {
+    this.#extraMs.set(`${from.name}>${to.name}`, extraMs);
+  }
+
+  delayMs(from?, to?) {
+    const [least, most] = this.latencyMs;
+    return this.world.random.between(least, most + (this.#extraMs.get(`${from?.name}>${to?.name}`) ?? 0));
   }
 
   freePort() {
@@ -81,6 +89,28 @@ export class SimulatedNetwork {
       return near;
     }
     throw errnoError("ETIMEDOUT", `${host}:${port}`);
+  }
+
+  /** Stands in for mDNS: whoever announces the same name, and can be heard, is found within a second or two. */
+  discover(cluster, { port }, onFound) {
+    const { lan, process } = this;
+    const { machine } = process;
+    const listen = () => {
+      for (const other of lan.world.machines.filter((other) => lan.carries(other, machine))) {
+        for (const { announcement } of other.processes) {
+          if (announcement?.cluster === cluster) onFound({ host: other.ip, port: announcement.port });
+        }
+      }
+      timer = process.after(lan.world.random.between(500, 2000), listen);
+    };
+    let timer = process.after(lan.delayMs(), listen);
+    process.announcement = { cluster, port };
+    return {
+      [Symbol.dispose]() {
+        process.announcement = undefined;
+        timer[Symbol.dispose]();
+      },
+    };
   }
 
   #bind({ host, port }, service) {
@@ -142,7 +172,9 @@ class Socket {
 
   #transmit(packet) {
     const { world } = this.process.machine;
-    if (this.#outgoing.push(packet) === 1) world.scheduler.after(world.lan.delayMs(), () => this.#deliver());
+    if (this.#outgoing.push(packet) === 1) {
+      world.scheduler.after(world.lan.delayMs(this.process.machine, this.peer.process.machine), () => this.#deliver());
+    }
   }
 
   #deliver() {

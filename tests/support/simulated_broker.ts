@@ -36,7 +36,7 @@ class SimulatedBroker {
     const { config } = loadConfig({ set, flags: { dataDir: "/data", host: "0.0.0.0", allowAnonymous: true } });
     this.process = this.machine.spawn();
     this.broker = await Broker.start(config, this.process.host);
-    await this.broker.ready;
+    await Promise.race([this.broker.ready, this.broker.stopped]);
     this.client = await this.connect();
   }
 

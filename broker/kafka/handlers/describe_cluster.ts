@@ -1,6 +1,6 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeClusterApi } from "../../../protocol/messages/describe_cluster.ts";
-import { reachableBrokers } from "../addresses.ts";
+import { adminBrokerId, reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
 import { ALL_CLUSTER_OPERATIONS } from "../operations.ts";
 
@@ -21,8 +21,8 @@ export const describeCluster = handler(describeClusterApi, (request, services, {
   return {
     errorCode: ErrorCode.None,
     clusterId: services.metadata.clusterId,
-    controllerId: services.nodeId,
-    brokers: reachableBrokers(services, session).map(({ nodeId, ...address }) => ({ brokerId: nodeId, ...address })),
+    controllerId: adminBrokerId(services, session),
+    brokers: reachableBrokers(services, session, request).map(({ nodeId, ...rest }) => ({ brokerId: nodeId, ...rest })),
     clusterAuthorizedOperations: request.includeClusterAuthorizedOperations ? ALL_CLUSTER_OPERATIONS : undefined,
   };
 });

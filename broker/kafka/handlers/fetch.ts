@@ -7,11 +7,16 @@ import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
 import { handler } from "../handler.ts";
 
 type Request = RequestOf<typeof fetchApi>;
-type PartitionData = ResponseInput<typeof fetchApi>["responses"][number]["partitions"][number];
+type Response = ResponseInput<typeof fetchApi>;
+type PartitionData = Response["responses"][number]["partitions"][number];
 
 const READ_COMMITTED = 1;
 
 export const fetch = handler(fetchApi, async (request, services, { version, session }) => {
+  if (request.replicaId >= 0 || request.replicaState.replicaId >= 0) {
+    const refusal = new KafkaError(ErrorCode.ClusterAuthorizationFailed, "Replicas fetch over the peer port");
+    return { errorCode: refusal.code, responses: respond(request, version, () => refusal) };
+  }
   // Epoch 0 asks for a new session and -1 for none; any other continues a session that we never opened.
   if (request.sessionEpoch !== 0 && request.sessionEpoch !== -1) {
     return { errorCode: ErrorCode.FetchSessionIdNotFound, responses: [] };
@@ -24,14 +29,16 @@ export const fetch = handler(fetchApi, async (request, services, { version, sess
     }))
   );
   const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
-  return {
-    responses: request.topics.map(({ topic, topicId, partitions }) => ({
-      topic,
-      topicId,
-      partitions: partitions.map(({ partition }) => describe(partition, results.next().value!, request, version)),
-    })),
-  };
+  return { responses: respond(request, version, () => results.next().value!) };
 });
+
+function respond(request: Request, version: number, nextResult: () => Fetched): Response["responses"] {
+  return request.topics.map(({ topic, topicId, partitions }) => ({
+    topic,
+    topicId,
+    partitions: partitions.map(({ partition }) => describe(partition, nextResult(), request, version)),
+  }));
+}
 
 function describe(partitionIndex: number, result: Fetched, request: Request, version: number): PartitionData {
   if (result instanceof KafkaError) {

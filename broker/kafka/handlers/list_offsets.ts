@@ -50,6 +50,13 @@ export const listOffsets = handler(listOffsetsApi, async (request, { replicas },
 });
 
 async function lookUp(partition: Partition, query: number, version: number): Promise<TimedOffset | undefined> {
+  // Until a new leader's followers have reported, its high watermark may be lower than one that a client has seen.
+  if (!partition.isWatermarkCurrent && query !== Query.Earliest && query !== Query.EarliestLocal) {
+    throw new KafkaError(
+      version >= 5 ? ErrorCode.OffsetNotAvailable : ErrorCode.LeaderNotAvailable,
+      "The leader is new",
+    );
+  }
   if (query >= 0) return await partition.findRecord(query);
   if (version < (FIRST_VERSION[query] ?? Infinity)) {
     throw new KafkaError(ErrorCode.UnsupportedVersion, `Timestamp ${query} means nothing in version ${version}`);

@@ -6,7 +6,7 @@ import { findOrCreateTopic, findTopic } from "../../metadata/find_topic.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { unknownTopicId } from "../../metadata/topic_names.ts";
 import type { Services } from "../../services.ts";
-import { reachableBrokers } from "../addresses.ts";
+import { adminBrokerId, reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
 import { ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS } from "../operations.ts";
 import { describeTopic } from "../topic_description.ts";
@@ -33,8 +33,7 @@ export const metadata = handler(metadataApi, async (request, services, { version
   return {
     brokers: reachableBrokers(services, session),
     clusterId: services.metadata.clusterId,
-    // Any broker takes admin requests, and this is the one that the client is known to reach.
-    controllerId: services.nodeId,
+    controllerId: adminBrokerId(services, session),
     topics,
     clusterAuthorizedOperations: request.includeClusterAuthorizedOperations ? ALL_CLUSTER_OPERATIONS : undefined,
   };

@@ -8,6 +8,8 @@ import { NO_BYTES } from "../../../protocol/schema.ts";
 import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
+import { mayBeDeposed } from "../../replication/deposition.ts";
+import { notLeader, type Partition } from "../../replication/partition.ts";
 import type { Services } from "../../services.ts";
 import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
 
@@ -40,9 +42,10 @@ function append(
   version: number,
   topic: TopicData,
   { index, records }: TopicData["partitionData"][number],
-  { replicas }: Services,
+  services: Services,
   waits: Promise<void>[],
 ): PartitionResponse {
+  let partition: Partition | undefined;
   try {
     if (version < 3) {
       throw new KafkaError(ErrorCode.UnsupportedVersion, "Message formats before Kafka 0.11 are not stored");
@@ -50,7 +53,7 @@ function append(
     if (acks !== -1 && acks !== 0 && acks !== 1) {
       throw new KafkaError(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not 0, 1 or -1`);
     }
-    const partition = replicas.leader(version >= 13 ? { id: topic.topicId } : topic, index);
+    partition = services.replicas.leader(version >= 13 ? { id: topic.topicId } : topic, index);
     refuseIfInternal(partition.id.topicName);
     const batch = records ?? NO_BYTES;
     const maxBytes = partition.config["max.message.bytes"];
@@ -71,6 +74,16 @@ function append(
   } catch (error) {
     const { errorCode, errorMessage } = errorFields(error);
     const isTooNew = errorCode === ErrorCode.KafkaStorageError && version < 4;
-    return { index, baseOffset: -1, errorCode: isTooNew ? ErrorCode.NotLeaderOrFollower : errorCode, errorMessage };
+    const response = {
+      index,
+      baseOffset: -1,
+      errorCode: isTooNew ? ErrorCode.NotLeaderOrFollower : errorCode,
+      errorMessage,
+    };
+    if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber) {
+      const moved = errorFields(notLeader(partition.name));
+      waits.push(mayBeDeposed(services, partition).then((may) => void (may && Object.assign(response, moved))));
+    }
+    return response;
   }
 }

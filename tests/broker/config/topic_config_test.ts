@@ -64,7 +64,6 @@ Deno.test("an override that would not work is refused with its cause", () => {
       ["segment.bytes", "2147483648", /to 2147483647/],
       ["retention.m", "1", /did you mean retention.ms\?/],
       ["log.retention.hours", "1", /did you mean retention.ms\?/],
-      ["unclean.leader.election.enable", "true", /does not support changing .* give "false"/],
       ["segment.index.bytes", "4096", /does not support changing .* leave it out$/],
       ["__proto__", "1", /no topic config/],
       ["x".repeat(32_000), "1", /^.{1,400}$/],

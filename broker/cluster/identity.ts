@@ -1,0 +1,56 @@
+/** What a start, and the offline commands, do to the data directory's membership of a cluster. */
+import { StartupError } from "../../host/mod.ts";
+import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
+import type { LogStore } from "../../storage/log_store.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import { Image } from "../metadata/image.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
+import { found } from "./formation.ts";
+import type { Snapshot } from "./raft/messages.ts";
+import { RaftStore } from "./raft/store.ts";
+
+/** All that the metadata log holds, whether it was committed or not, and where it ends. */
+export async function readWholeLog(directory: DataDirectory): Promise<{ image: Image } & Omit<Snapshot, "records">> {
+  const { store, entries, ballot } = await RaftStore.open(directory);
+  await store.log.close({ checkpoint: false });
+  const all = [entries.snapshot, ...entries.slice(entries.snapshot.offset)];
+  return { image: Image.of(all.flatMap(({ records }) => records)), offset: entries.endOffset, term: ballot.term };
+}
+
+/** Squares the directory with `--cluster`. It is left without a cluster id only if the node is to look for one. */
+export async function prepareIdentity(
+  directory: DataDirectory,
+  logs: LogStore,
+  { cluster }: BrokerConfig,
+): Promise<void> {
+  const { clusterId, clusterName, directoryId, promise } = directory.identity;
+  if (clusterId === null) {
+    if (cluster) return;
+    // The promise is to a cluster that this directory now gives up, so it must not come back under the same id.
+    if (promise) await directory.updateIdentity({ directoryId: randomId(directory.host), promise: undefined });
+    return await found(directory, undefined, 0);
+  }
+  if (cluster?.name === clusterName) return;
+  const { image } = await readWholeLog(directory);
+  if (!cluster) {
+    if (image.nodes.size <= 1 && image.voters.includes(directoryId) && image.awaitedNodes === 0) return;
+    throw new StartupError(
+      `Cannot run alone: ${directory.path} belongs to cluster ${clusterName}; pass --cluster ${clusterName} and its ` +
+        "secret or, if its other nodes are gone for good, run rivulet cluster recover",
+    );
+  }
+  const hasNothingToKeep = clusterName === undefined && image.topics.keys().every(isInternalTopic);
+  if (hasNothingToKeep) await resetIdentity(directory, logs);
+  else await directory.updateIdentity({ clusterName: cluster.name });
+}
+
+/** Makes the directory a stranger to every cluster, and deletes its partitions, which mean nothing without one. */
+export async function resetIdentity(directory: DataDirectory, logs: LogStore): Promise<void> {
+  await directory.updateIdentity({
+    directoryId: randomId(directory.host),
+    clusterId: null,
+    clusterName: undefined,
+    promise: undefined,
+  });
+  for (const stored of logs.all()) await logs.delete(stored);
+}

@@ -1,0 +1,230 @@
+import { sleep } from "../../host/async.ts";
+import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { LogStore } from "../../storage/log_store.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import type { Register } from "../metadata/commands.ts";
+import { Metadata } from "../metadata/metadata.ts";
+import type { Endpoint, NodeState } from "../metadata/records.ts";
+import { Formation } from "./formation.ts";
+import { prepareIdentity } from "./identity.ts";
+import { AddressBook } from "./peers/address_book.ts";
+import { PROTOCOL } from "./peers/handshake.ts";
+import { Peers } from "./peers/peers.ts";
+import { Quorum } from "./raft/quorum.ts";
+import { RaftStore } from "./raft/store.ts";
+import { Watchman } from "./watchman.ts";
+
+const RETRY_MS = 200;
+/** A stop waits this long for the controller to move the node's partitions, and then as long for a new controller. */
+const HAND_OVER_MS = 3000;
+
+/** This node's life in its cluster: finding it, registering, staying registered, and taking leave. */
+export class Membership {
+  metadata?: Metadata;
+  #quorum?: Quorum;
+  #formation?: Formation;
+  #discovery?: Disposable;
+  #joining?: Promise<unknown>;
+  #hasJoined = false;
+  readonly #closing = new AbortController();
+  readonly #expulsion = Promise.withResolvers<Error>();
+  readonly #watchman: Watchman;
+
+  private constructor(
+    private readonly directory: DataDirectory,
+    private readonly logs: LogStore,
+    private readonly config: BrokerConfig,
+    readonly peers: Peers,
+  ) {
+    this.#watchman = new Watchman(
+      directory.host,
+      () => [this.waitingFor && `Waiting for ${this.waitingFor}`, ...this.faults],
+    );
+    peers.twinFound.then(this.#expulsion.resolve);
+    peers.onTick(() => this.#watchman.look());
+    peers.standing = () => {
+      const { clusterId } = directory.identity;
+      if (clusterId === null) return { clusterId, expect: config.cluster?.expect };
+      if (!this.#quorum?.raft.isLeaderInCommand) return { clusterId };
+      const { appliedOffset: offset, image } = this.#quorum;
+      return { clusterId, roll: { offset, members: Array.from(image.nodes.values(), (node) => node.directoryId) } };
+    };
+  }
+
+  static async open(directory: DataDirectory, logs: LogStore, config: BrokerConfig): Promise<Membership> {
+    await prepareIdentity(directory, logs, config);
+    const peers = new Peers(directory, await AddressBook.open(directory), config.settings["broker.session.timeout.ms"]);
+    const membership = new Membership(directory, logs, config, peers);
+    if (directory.identity.clusterId !== null) await membership.#openQuorum();
+    return membership;
+  }
+
+  /** Resolves with the reason if the cluster will not have this node. */
+  get expulsion(): Promise<Error> {
+    return this.#expulsion.promise;
+  }
+
+  /** This node as the cluster knows it, once this process has registered. */
+  get node(): NodeState | undefined {
+    const node = this.metadata?.image.nodeOfDirectory(this.directory.identity.directoryId);
+    return node?.incarnation === this.peers.incarnation ? node : undefined;
+  }
+
+  /** What keeps this node from taking writes, if anything. */
+  get waitingFor(): string | undefined {
+    if (!this.#quorum) return this.#formation?.waitingFor ?? "the other nodes";
+    const { raft, image } = this.#quorum;
+    if (raft.leader === undefined) {
+      const absent = raft.log.voters.filter((id) => id !== raft.self && !this.peers.get(id)).map((id) =>
+        this.#nameOf(id)
+      );
+      const count = raft.log.voters.length;
+      if (absent.length === 0) return "a controller";
+      return `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${
+        absent.join(" or ")
+      }`;
+    }
+    if (this.node?.status !== "active") {
+      return this.node?.status === "stopping"
+        ? undefined
+        : "the controller to take this node in, for which it must be able to reach this node's peer port";
+    }
+    const missing = image.awaitedNodes - image.nodes.size;
+    return image.awaitedNodes > 0
+      ? `${Math.max(missing, 0)} more of the ${image.awaitedNodes} nodes of the new cluster`
+      : undefined;
+  }
+
+  /** What only an operator can mend. */
+  get faults(): string[] {
+    const { clusterId, clusterName } = this.directory.identity;
+    const rivals = this.peers.all().filter(({ standing }) =>
+      clusterId && standing.clusterId && standing.clusterId !== clusterId
+    );
+    return rivals.map(({ address }) =>
+      `Two separate clusters are named ${clusterName}: the node at ${
+        formatAddress(address)
+      } is in the other, and they will ` +
+      "not merge; rename one with --cluster, or run rivulet cluster reset-identity on the nodes whose data can go"
+    );
+  }
+
+  /** Resolves once this process is registered in a cluster that serves, or with undefined if it was closed first. */
+  join(endpoints: readonly Endpoint[], peerAddress: Address | undefined): Promise<NodeState | undefined> {
+    return this.#joining = this.#join(endpoints, peerAddress);
+  }
+
+  /** Has the partitions that this node leads, and the controller's role, moved elsewhere if that can be done soon. */
+  async takeLeave(): Promise<void> {
+    const { node, metadata, peers } = this;
+    if (!node || !metadata || !this.#hasJoined || peers.all().length === 0) return;
+    const quorum = this.#quorum!;
+    const { raft } = quorum;
+    const hasMajority = () =>
+      raft.log.voters.filter((id) => id === raft.self || peers.get(id)).length > raft.log.voters.length / 2;
+    const stopping = metadata.submit({ kind: "stop", nodeId: node.id, incarnation: node.incarnation }, HAND_OVER_MS);
+    stopping.catch(() => {});
+    await quorum.until(() => this.node?.status !== "active" || !hasMajority(), HAND_OVER_MS);
+    const hasSuccessor = () =>
+      raft.log.voters.some((id) => quorum.image.nodeOfDirectory(id)?.status === "active" && peers.get(id));
+    for (
+      let ms = 0;
+      ms < HAND_OVER_MS && raft.role === "leader" && hasSuccessor() && !quorum.isClosed;
+      ms += RETRY_MS
+    ) {
+      quorum.handOver();
+      // Its vote may be needed, so it stays until the election is over.
+      await quorum.until(() => raft.leader !== raft.self && raft.leader !== undefined, RETRY_MS);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#discovery?.[Symbol.dispose]();
+    await Promise.all([this.peers.close(), this.#quorum?.close()]);
+    await this.#joining?.catch(() => {});
+  }
+
+  async #join(endpoints: readonly Endpoint[], peerAddress: Address | undefined): Promise<NodeState | undefined> {
+    const { directory, peers, config: { cluster } } = this;
+    const { signal } = this.#closing;
+    if (cluster && peerAddress) {
+      this.#formation = new Formation(directory, cluster, peers);
+      peers.open(cluster, peerAddress);
+      if (!cluster.peers) {
+        this.#discovery = directory.host.network.discover(cluster.name, peerAddress, (address) => peers.learn(address));
+      }
+      await this.#formation.run(signal);
+      if (signal.aborted) return undefined;
+      if (!this.#quorum) await this.#openQuorum();
+      if (signal.aborted) return void await this.#quorum!.close();
+    }
+    await this.#register(endpoints, this.config.nodeId);
+    const quorum = this.#quorum!;
+    if (!await quorum.until(() => this.node !== undefined && quorum.image.awaitedNodes === 0, Infinity)) {
+      return undefined;
+    }
+    this.#hasJoined = true;
+    this.#stayRegistered(endpoints, this.node!.id);
+    return this.node;
+  }
+
+  async #openQuorum(): Promise<void> {
+    const { directory, config, peers } = this;
+    this.#quorum = new Quorum(directory, peers, await RaftStore.open(directory));
+    this.metadata = new Metadata(directory.host, config, directory.identity.clusterId!, this.#quorum, peers);
+  }
+
+  /** Tries until it is done. Throws a `StartupError` if the controller refuses. */
+  async #register(endpoints: readonly Endpoint[], nodeId: number | undefined): Promise<void> {
+    const { directory: { host, identity }, config } = this;
+    const command: Register = {
+      kind: "register",
+      nodeId,
+      directoryId: identity.directoryId,
+      incarnation: this.peers.incarnation,
+      protocolVersion: PROTOCOL.version,
+      isWitness: config.cluster?.isWitness ?? false,
+      endpoints,
+      logs: this.logs.all().map(({ log, ...name }) => ({
+        ...name,
+        condition: log.condition,
+        end: { epoch: log.epochs.latest, offset: log.endOffset },
+      })),
+    };
+    while (!this.#quorum!.isClosed) {
+      try {
+        return void await this.metadata!.submit(command);
+      } catch (error) {
+        if (!(error instanceof KafkaError)) throw error;
+        if (error.code === ErrorCode.InvalidRequest) {
+          throw new StartupError(`Cannot run from ${this.directory.path}: ${error.message}`);
+        }
+        await sleep(host.clock, RETRY_MS, this.#closing.signal);
+      }
+    }
+  }
+
+  /** A node that was removed is sent no more of the log, and learns of it only from the controller's roll. */
+  #stayRegistered(endpoints: readonly Endpoint[], nodeId: number): void {
+    const { clusterId, directoryId } = this.directory.identity;
+    let isRegistering = false;
+    this.peers.onTick(() => {
+      const isStruckOff = this.peers.all().some(({ standing: { roll, ...standing } }) =>
+        standing.clusterId === clusterId && roll && roll.offset >= this.#quorum!.appliedOffset &&
+        !roll.members.includes(directoryId)
+      );
+      if (!isStruckOff || isRegistering) return;
+      isRegistering = true;
+      this.#register(endpoints, nodeId).then(() => isRegistering = false, this.#expulsion.resolve);
+    });
+  }
+
+  #nameOf(directoryId: string): string {
+    const id = this.#quorum?.image.nodeOfDirectory(directoryId)?.id;
+    const address = this.peers.book.addressOf(directoryId);
+    return `${id === undefined ? "the node" : `node ${id}`}${address ? ` last at ${formatAddress(address)}` : ""}`;
+  }
+}

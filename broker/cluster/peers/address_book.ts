@@ -1,0 +1,54 @@
+import { Serial } from "../../../host/async.ts";
+import { type Address, formatAddress } from "../../../host/mod.ts";
+import { readChecked, writeChecked } from "../../../storage/checked_file.ts";
+import type { DataDirectory } from "../../../storage/data_directory.ts";
+
+const FILE = "peers";
+const MAX_ENTRIES = 64;
+
+/** Where each node was last reached, kept on disk so that a site finds itself again when its seed is the box that died. */
+export class AddressBook {
+  /** By directory id, oldest first. */
+  readonly #addresses: Map<string, Address>;
+  /** Nodes at whose last address a box that was never seen before has answered. */
+  readonly #displaced = new Set<string>();
+  readonly #writes = new Serial();
+
+  private constructor(private readonly directory: DataDirectory, entries: [string, Address][]) {
+    this.#addresses = new Map(entries);
+  }
+
+  static async open(directory: DataDirectory): Promise<AddressBook> {
+    return new AddressBook(directory, await readChecked(directory.host.disk, directory.path, FILE) ?? []);
+  }
+
+  get addresses(): Address[] {
+    return [...this.#addresses.values()];
+  }
+
+  addressOf(directoryId: string): Address | undefined {
+    return this.#addresses.get(directoryId);
+  }
+
+  isDisplaced(directoryId: string): boolean {
+    return this.#displaced.has(directoryId);
+  }
+
+  note(directoryId: string, address: Address): void {
+    const isHere = (other?: Address) => other !== undefined && formatAddress(other) === formatAddress(address);
+    this.#displaced.delete(directoryId);
+    if (isHere(this.#addresses.get(directoryId))) return;
+    if (!this.#addresses.delete(directoryId)) {
+      for (const [other, last] of this.#addresses) if (isHere(last)) this.#displaced.add(other);
+    }
+    this.#addresses.set(directoryId, address);
+    if (this.#addresses.size > MAX_ENTRIES) this.#addresses.delete(this.#addresses.keys().next().value!);
+    const { host: { disk }, path, reportFault } = this.directory;
+    this.#writes.run(() => writeChecked(disk, path, FILE, [...this.#addresses])).catch(reportFault);
+  }
+
+  /** Resolves once all that was noted is on disk. */
+  saved(): Promise<void> {
+    return this.#writes.idle();
+  }
+}

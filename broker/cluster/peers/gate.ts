@@ -1,0 +1,106 @@
+import { type Address, type Connection, formatAddress } from "../../../host/mod.ts";
+import { MalformedError } from "../../../protocol/reader.ts";
+import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
+import { type ClusterConfig, isWildcard } from "../../config/mod.ts";
+import { type Hello, PROTOCOL, Refusal, shakeHands } from "./handshake.ts";
+import { Wire } from "./wire.ts";
+
+const HANDSHAKE_TIMEOUT_MS = 5000;
+const MAX_HANDSHAKES = 128;
+const REPEAT_WARNING_MS = 600_000;
+/** A refusal that has not recurred for this long is taken to be mended. */
+const REFUSAL_MEMORY_MS = 30_000;
+const MAX_REFUSALS = 32;
+
+export interface Greeted {
+  readonly wire: Wire;
+  readonly hello: Hello;
+  /** Of two processes, exactly one finds itself the younger. */
+  readonly isOwnProcessYounger: boolean;
+}
+
+/** Lets through only connections whose other end proves the cluster's name and secret, and says why it refuses others. */
+export class Gate {
+  readonly #startMs: number;
+  readonly #pending = new Set<Connection>();
+  readonly #refusals = new Map<string, { warnedMs: number; lastMs: number }>();
+  #isClosed = false;
+
+  constructor(
+    private readonly directory: DataDirectory,
+    private readonly cluster: ClusterConfig,
+    private readonly ownAddress: Address,
+    private readonly incarnation: string,
+  ) {
+    this.#startMs = directory.host.clock.monotonicMs();
+  }
+
+  /** What has been refused lately, in words for the operator. */
+  get refusals(): string[] {
+    const nowMs = this.directory.host.clock.monotonicMs();
+    return [...this.#refusals].filter(([, { lastMs }]) => nowMs - lastMs < REFUSAL_MEMORY_MS).map(([text]) => text);
+  }
+
+  /** Closes the connection unless it returns a greeting. */
+  async greet(connection: Connection, side: "dialler" | "listener"): Promise<Greeted | "refused" | undefined> {
+    const { host, identity } = this.directory;
+    // The oldest gives way, so that connections which say nothing cannot keep a peer out.
+    if (this.#pending.size >= MAX_HANDSHAKES) this.#abandon(this.#pending.values().next().value!);
+    this.#pending.add(connection);
+    if (this.#isClosed) this.#abandon(connection);
+    using _timer = host.clock.after(HANDSHAKE_TIMEOUT_MS, () => this.#abandon(connection));
+    const wire = new Wire(connection);
+    const own: Hello = {
+      protocol: PROTOCOL,
+      cluster: this.cluster.name,
+      directoryId: identity.directoryId,
+      incarnation: this.incarnation,
+      uptimeMs: host.clock.monotonicMs() - this.#startMs,
+      host: isWildcard(this.ownAddress.host) ? null : this.ownAddress.host,
+      port: this.ownAddress.port,
+      nonce: randomId(host),
+    };
+    try {
+      const hello = await shakeHands(wire, side, own, this.cluster.secret);
+      if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
+      const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs
+        ? own.nonce < hello.nonce
+        : own.uptimeMs < hello.uptimeMs;
+      return { wire, hello, isOwnProcessYounger };
+    } catch (error) {
+      if (!(error instanceof Refusal || error instanceof MalformedError)) throw error;
+      const { remoteAddress } = connection;
+      const reason = error instanceof Refusal
+        ? error.message
+        : `it does not speak Rivulet's peer protocol (${error.message})`;
+      this.refuse(side === "dialler" ? formatAddress(remoteAddress) : remoteAddress.host, reason);
+      this.#abandon(connection);
+      return "refused";
+    }
+  }
+
+  /** Logs each distinct refusal once in a while, though the other end may try every few seconds. */
+  refuse(who: string, reason: string): void {
+    const { clock, logger } = this.directory.host;
+    const text = `Refusing the node at ${who}: ${reason}`;
+    const nowMs = clock.monotonicMs();
+    for (const [old, { warnedMs }] of this.#refusals) {
+      if (nowMs - warnedMs >= REPEAT_WARNING_MS) this.#refusals.delete(old);
+    }
+    const known = this.#refusals.get(text);
+    if (known) known.lastMs = nowMs;
+    if (known || this.#refusals.size >= MAX_REFUSALS) return;
+    this.#refusals.set(text, { warnedMs: nowMs, lastMs: nowMs });
+    logger.warn(text);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    for (const connection of this.#pending) this.#abandon(connection);
+  }
+
+  #abandon(connection: Connection): void {
+    this.#pending.delete(connection);
+    connection.close();
+  }
+}

@@ -1,0 +1,73 @@
+/**
+ * Both ends say hello, and then each proves the secret with an HMAC over both hellos, whose nonces make it fresh. The
+ * dialler proves first, so that a stranger who dials gets nothing to test guesses against.
+ */
+import process from "node:process";
+import * as z from "zod";
+import { quote } from "../../../protocol/errors.ts";
+import { MalformedError } from "../../../protocol/reader.ts";
+import type { Wire } from "./wire.ts";
+
+/** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
+export const PROTOCOL = { version: 1, oldest: 1 };
+
+const id = z.string().regex(/^[\w-]{22}$/);
+const HELLO = z.looseObject({
+  protocol: z.object({ version: z.int(), oldest: z.int() }),
+  cluster: z.string(),
+  directoryId: id,
+  incarnation: id,
+  uptimeMs: z.number(),
+  /** Where the sender takes peer connections. The host is null where any of its addresses will do. */
+  host: z.string().regex(/^[\w.:%-]+$/).nullable(),
+  port: z.int().min(1).max(65535),
+  nonce: id,
+});
+const PROOF = z.object({ proof: z.string() });
+
+export type Hello = z.infer<typeof HELLO>;
+
+/** The other end is a Rivulet node, but not one to talk to. */
+export class Refusal extends Error {
+  override name = "Refusal";
+}
+
+/** Returns the other end's hello, or undefined if the connection ended. Throws a `Refusal` or a `MalformedError`. */
+export async function shakeHands(
+  wire: Wire,
+  side: "dialler" | "listener",
+  own: Hello,
+  secret: string,
+): Promise<Hello | undefined> {
+  await wire.send(own);
+  const json = (await wire.receive())?.json;
+  if (json === undefined) return undefined;
+  const other = parse(HELLO, json);
+  if (other.cluster !== own.cluster) {
+    throw new Refusal(`it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`);
+  }
+  if (other.protocol.version < PROTOCOL.oldest || other.protocol.oldest > PROTOCOL.version) {
+    throw new Refusal("its release is too far from this one; upgrade one release at a time");
+  }
+
+  const { createHmac, timingSafeEqual } = process.getBuiltinModule("node:crypto");
+  const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
+  const proofOf = (prover: string) => createHmac("sha256", secret).update(`${prover}${hellos}`).digest("hex");
+  if (side === "dialler") await wire.send({ proof: proofOf(side) });
+  const answer = await wire.receive();
+  if (!answer) return undefined;
+  const [given, expected] = [parse(PROOF, answer.json).proof, proofOf(side === "dialler" ? "listener" : "dialler")]
+    .map((proof) => new TextEncoder().encode(proof));
+  const isProved = given.length === expected.length && timingSafeEqual(given, expected);
+  // An empty proof tells the dialler why, so that both ends can log it.
+  if (side === "listener") await wire.send({ proof: isProved ? proofOf(side) : "" });
+  if (!isProved) throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET");
+  wire.trust();
+  return other;
+}
+
+function parse<T>(schema: z.ZodType<T>, json: unknown): T {
+  const { data } = schema.safeParse(json);
+  if (!data) throw new MalformedError("it did not shake hands");
+  return data;
+}

@@ -1,0 +1,70 @@
+import type { Connection } from "../../../host/mod.ts";
+import { FrameReader, freeLoan, type Loan } from "../../../protocol/frames.ts";
+import { MalformedError, Reader } from "../../../protocol/reader.ts";
+import { NO_BYTES } from "../../../protocol/schema.ts";
+import { type Part, setInt32 } from "../../../protocol/writer.ts";
+
+/** Until the other end has proved the secret. */
+const MAX_STRANGER_FRAME_BYTES = 2048;
+const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
+
+export interface Frame {
+  readonly json: unknown;
+  /** Valid until the next frame is read. */
+  readonly bytes: Uint8Array;
+}
+
+const LENGTHS_PADDING = " ".repeat(8);
+const encoder = new TextEncoder();
+
+/** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, and any record batches. */
+export class Wire {
+  readonly #frames: FrameReader;
+  #buffer = NO_BYTES;
+  #queued: Part[] = [];
+  #nextFlush?: Promise<void>;
+  #lastFlush = Promise.resolve();
+
+  constructor(readonly connection: Connection) {
+    this.#frames = new FrameReader(connection, MAX_STRANGER_FRAME_BYTES, (bytes) => this.#lend(bytes));
+  }
+
+  trust(): void {
+    this.#frames.maxFrameBytes = 2 ** 31 - 5;
+  }
+
+  /** Undefined at the end. */
+  async receive(): Promise<Frame | undefined> {
+    const frame = await this.#frames.read();
+    if (!frame) return undefined;
+    const reader = new Reader(frame);
+    const text = reader.text(reader.int32());
+    try {
+      return { json: JSON.parse(text), bytes: reader.view(reader.remaining) };
+    } catch {
+      throw new MalformedError("a frame does not start with JSON");
+    }
+  }
+
+  /** Resolves once `bytes` may be reused. A failure closes the connection, which the reader then finds. */
+  send(json: unknown, bytes = NO_BYTES): Promise<void> {
+    // The padding makes room for the two lengths, and spares a copy.
+    const head = encoder.encode(LENGTHS_PADDING + JSON.stringify(json));
+    setInt32(head, 0, head.length + bytes.length - 4);
+    setInt32(head, 4, head.length - LENGTHS_PADDING.length);
+    this.#queued.push(head);
+    if (bytes.length > 0) this.#queued.push(bytes);
+    // All that gathers while one write runs goes out in the next.
+    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
+      this.#nextFlush = undefined;
+      return this.connection.send(this.#queued.splice(0)).catch(() => this.connection.close());
+    });
+  }
+
+  #lend(bytes: number): Loan {
+    let buffer = this.#buffer;
+    if (bytes > MAX_KEPT_BUFFER_BYTES) buffer = new Uint8Array(bytes);
+    else if (bytes > buffer.length) buffer = this.#buffer = new Uint8Array(2 ** Math.ceil(Math.log2(bytes)));
+    return freeLoan(buffer);
+  }
+}

@@ -1,0 +1,166 @@
+import { Listeners, Serial, sleep } from "../../../host/async.ts";
+import { isPassing } from "../../../storage/context.ts";
+import type { DataDirectory } from "../../../storage/data_directory.ts";
+import { Image } from "../../metadata/image.ts";
+import type { MetadataRecord } from "../../metadata/records.ts";
+import { method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import type { Effect, Message, Write } from "./messages.ts";
+import { Raft } from "./raft.ts";
+import type { RaftStore, Stored } from "./store.ts";
+
+const ENTRIES_PER_SNAPSHOT = 200;
+/** Entries can be large, and those since the snapshot are kept in memory. */
+const PARTITION_STATES_PER_SNAPSHOT = 10_000;
+const FULL_DISK_RETRY_MS = 1000;
+
+const raftMessage = method<Message>("raft");
+
+/** Drives Raft with the disk, the peers and the time, and replays what it commits into the image. */
+export class Quorum {
+  readonly raft: Raft;
+  image: Image;
+  /** The image holds the entries before this. */
+  appliedOffset: number;
+  readonly #store: RaftStore;
+  readonly #diskQueue = new Serial();
+  readonly #imageListeners = new Listeners();
+  readonly #stepListeners = new Listeners();
+  readonly #closing = new AbortController();
+  #statesSinceSnapshot = 0;
+
+  constructor(private readonly directory: DataDirectory, private readonly peers: Peers, stored: Stored) {
+    const { host, identity } = directory;
+    this.#store = stored.store;
+    this.raft = new Raft(identity.directoryId, stored.ballot, stored.entries, peers.timeoutMs, host.random);
+    this.image = Image.of(stored.entries.snapshot.records);
+    this.appliedOffset = stored.entries.snapshot.offset;
+    this.#updateObservers();
+    peers.handle(raftMessage, (message, link) => this.#step(() => this.raft.receive(link.peer.directoryId, message)));
+    peers.onTick(() => this.#step(() => this.raft.tick(peers.awakeMs)));
+    peers.onChange(() =>
+      this.#step(() => {
+        if (this.raft.leader && peers.hasEnded(this.raft.leader)) this.raft.leaderHasEnded();
+      })
+    );
+    this.#step(() => this.raft.tick(peers.awakeMs));
+  }
+
+  onImageChange(listener: () => void): Disposable {
+    return this.#imageListeners.add(listener);
+  }
+
+  /** Calls back after anything has happened in Raft, heartbeats included, or to the peers. */
+  onStep(listener: () => void): Disposable {
+    return this.#stepListeners.add(listener);
+  }
+
+  /** Resolves with true as soon as `condition` holds, or with false at the timeout or on closing. */
+  until(condition: () => boolean, timeoutMs: number): Promise<boolean> {
+    if (condition()) return Promise.resolve(true);
+    return new Promise((resolve) => {
+      const end = (isMet: boolean) => {
+        timer[Symbol.dispose]();
+        subscription[Symbol.dispose]();
+        resolve(isMet);
+      };
+      const timer = this.directory.host.clock.after(timeoutMs, () => end(false));
+      const subscription = this.onStep(() => condition() ? end(true) : this.isClosed && end(false));
+      if (this.isClosed) end(false);
+    });
+  }
+
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  propose(records: readonly MetadataRecord[]): void {
+    this.#step(() => this.raft.propose(records));
+  }
+
+  handOver(): void {
+    this.#step(() => this.raft.handOver((id) => this.image.nodeOfDirectory(id)?.status === "active"));
+  }
+
+  /** Stops taking part at once, and resolves when the disk is done with. */
+  async close(): Promise<void> {
+    this.#closing.abort();
+    this.#stepListeners.notify();
+    await this.#diskQueue.idle();
+    await this.#store.log.close();
+  }
+
+  #step(act: () => void): void {
+    if (this.isClosed) return;
+    act();
+    const hasChanged = this.#applyCommitted();
+    const waiting: Effect[] = [];
+    for (const effect of this.raft.takeEffects()) {
+      if (effect.kind === "send") this.#deliver(effect.to, effect.message);
+      else waiting.push(effect);
+    }
+    if (waiting.length > 0) this.#diskQueue.run(() => this.#writeThenReply(waiting));
+    if (hasChanged) this.#imageListeners.notify();
+    this.#stepListeners.notify();
+  }
+
+  async #writeThenReply(effects: readonly Effect[]): Promise<void> {
+    try {
+      for (const effect of effects) if (!("to" in effect)) await this.#writeWhenThereIsRoom(effect);
+      await this.#store.log.sync();
+    } catch (error) {
+      // What is queued behind this must not be answered either.
+      if (!this.isClosed) this.directory.reportFault(error);
+      this.#closing.abort();
+      return this.#stepListeners.notify();
+    }
+    for (const effect of effects) if ("to" in effect) this.#deliver(effect.to, effect.message);
+  }
+
+  /** Raft's memory already has the write, so it cannot be skipped. Meanwhile the other voters carry on. */
+  async #writeWhenThereIsRoom(write: Write): Promise<void> {
+    while (true) {
+      this.#closing.signal.throwIfAborted();
+      try {
+        return await this.#store.write(write);
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+        this.directory.reportFault(error);
+        await sleep(this.directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
+      }
+    }
+  }
+
+  #deliver(to: string, message: Message): void {
+    if (this.isClosed) return;
+    if (to === this.raft.self) this.#step(() => this.raft.receive(to, message));
+    else this.peers.get(to)?.link.notify(raftMessage, message);
+  }
+
+  #applyCommitted(): boolean {
+    const { log, commitOffset } = this.raft;
+    if (this.appliedOffset === commitOffset) return false;
+    if (this.appliedOffset < log.snapshot.offset) {
+      this.image = Image.of(log.snapshot.records);
+      this.appliedOffset = log.snapshot.offset;
+    }
+    for (const record of log.slice(this.appliedOffset, commitOffset).flatMap(({ records }) => records)) {
+      this.image.apply(record);
+      this.#statesSinceSnapshot += record.kind === "partitions" ? record.changes.length : 1;
+    }
+    this.appliedOffset = commitOffset;
+    this.#updateObservers();
+
+    const isDue = commitOffset - log.snapshot.offset >= ENTRIES_PER_SNAPSHOT ||
+      this.#statesSinceSnapshot >= PARTITION_STATES_PER_SNAPSHOT;
+    if (isDue) {
+      this.#statesSinceSnapshot = 0;
+      this.raft.compact({ offset: commitOffset, term: log.termBefore(commitOffset)!, records: this.image.snapshot() });
+    }
+    return true;
+  }
+
+  #updateObservers(): void {
+    this.raft.setObservers(Array.from(this.image.nodes.values(), ({ directoryId }) => directoryId));
+  }
+}

@@ -1,0 +1,134 @@
+/** The cluster as one node sees it, for an operator. */
+import { formatAddress } from "../../host/mod.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { Image } from "../metadata/image.ts";
+import { minIsrOf } from "../metadata/min_isr.ts";
+import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
+import type { Membership } from "./membership.ts";
+
+export interface NodeStatus {
+  readonly id: number;
+  readonly role: "broker" | "witness";
+  readonly isVoter: boolean;
+  readonly isController: boolean;
+  readonly state: "up" | "stopping" | "down";
+  readonly leaving: NodeState["leaving"] | null;
+  /** Its first Kafka listener. Null where that is not known here, as for a node's own if it listens on every address. */
+  readonly host: string | null;
+  readonly port: number;
+  readonly leaders: number;
+  readonly replicas: number;
+}
+
+export interface PartitionStatus {
+  readonly topic: string;
+  readonly partition: number;
+  readonly leader: number | null;
+  readonly replicas: readonly number[];
+  /** Those of the ISR that are not down. */
+  readonly inSync: readonly number[];
+  readonly state: "offline" | "read-only" | "under-replicated" | "moving";
+}
+
+export interface ClusterStatus {
+  /** Null for a broker that runs alone. */
+  readonly name: string | null;
+  readonly clusterId: string | null;
+  /** The node that answered. */
+  readonly nodeId: number | null;
+  readonly nodes: readonly NodeStatus[];
+  readonly partitionCount: number;
+  /** Only those that are not fully replicated and at rest. */
+  readonly partitions: readonly PartitionStatus[];
+  /** What is wrong now. */
+  readonly problems: readonly string[];
+  /** What would stop the site if it happened. */
+  readonly risks: readonly string[];
+}
+
+export function clusterStatus(membership: Membership, config: BrokerConfig): ClusterStatus {
+  const { metadata, peers, waitingFor, node: self } = membership;
+  const image = metadata?.image;
+  const nodes = [...image?.nodes.values() ?? []].sort((a, b) => a.id - b.id).map((node): NodeStatus => {
+    const partitions = [...image!.partitions()];
+    const { host, port }: Endpoint = node.endpoints[0];
+    // Without a controller nobody is fenced, so this node's own ears count too.
+    const isDown = node.status === "fenced" || (node !== self && !peers.get(node.directoryId));
+    return {
+      id: node.id,
+      role: node.isWitness ? "witness" : "broker",
+      isVoter: image!.voters.includes(node.directoryId),
+      isController: node === metadata!.controller,
+      state: isDown ? "down" : node.status === "stopping" ? "stopping" : "up",
+      leaving: node.leaving ?? null,
+      host: host ?? (node === self ? null : peers.book.addressOf(node.directoryId)?.host ?? null),
+      port,
+      leaders: partitions.filter(({ leader }) => leader === node.id).length,
+      replicas: partitions.filter(({ replicas }) => replicas.includes(node.id)).length,
+    };
+  });
+  const partitions = image ? [...troubledPartitions(image, nodes, config, self?.id ?? -1)] : [];
+  return {
+    name: config.cluster?.name ?? null,
+    clusterId: metadata?.clusterId ?? null,
+    nodeId: self?.id ?? null,
+    nodes,
+    partitionCount: image?.partitions().reduce((count) => count + 1, 0) ?? 0,
+    partitions,
+    problems: [
+      ...waitingFor ? [`Waiting for ${waitingFor}`] : [],
+      ...membership.faults,
+      ...peers.refusals,
+      ...nodes.filter(({ state }) => state === "down").map((node) => `${nameOf(node)} is down`),
+      ...partitionProblems(partitions),
+    ],
+    risks: nodes.length > 1 ? risksOf(nodes) : [],
+  };
+}
+
+function* troubledPartitions(
+  image: Image,
+  nodes: readonly NodeStatus[],
+  config: BrokerConfig,
+  nodeId: number,
+): Generator<PartitionStatus> {
+  const isUp = (id: number) => nodes.some((node) => node.id === id && node.state !== "down");
+  for (const topic of image.topics.values()) {
+    const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
+    for (const [partition, state] of topic.partitions.entries()) {
+      const { leader, replicas, reassignment } = state;
+      const inSync = state.isr.filter(isUp);
+      const report = { topic: topic.name, partition, leader: leader === NO_LEADER ? null : leader, replicas, inSync };
+      if (!isUp(leader)) yield { ...report, state: "offline" };
+      else if (inSync.length < minIsrOf(state, configuredMinIsr)) yield { ...report, state: "read-only" };
+      else if (reassignment) yield { ...report, state: "moving" };
+      else if (inSync.length < replicas.length) yield { ...report, state: "under-replicated" };
+    }
+  }
+}
+
+function partitionProblems(partitions: readonly PartitionStatus[]): string[] {
+  const meanings = {
+    "offline": "offline until a node that holds all their records returns",
+    "read-only": "refusing acks=all, with fewer replicas in sync than min.insync.replicas",
+    "under-replicated": "under-replicated",
+  };
+  return Object.entries(meanings).flatMap(([state, meaning]) => {
+    const count = partitions.filter((partition) => partition.state === state).length;
+    return count > 0 ? [`${count} partition(s) ${meaning}`] : [];
+  });
+}
+
+function risksOf(nodes: readonly NodeStatus[]): string[] {
+  const voters = nodes.filter(({ isVoter }) => isVoter);
+  const running = voters.filter(({ state }) => state !== "down");
+  if (running.length !== (voters.length >> 1) + 1) return [];
+  const remedy = voters.length === 1
+    ? "add a third node or a --witness"
+    : "bring back or replace the voters that are down";
+  return [`Losing ${running.map(nameOf).join(" or ").replaceAll("Node", "node")} would stop the site; ${remedy}`];
+}
+
+function nameOf({ id, host, port }: NodeStatus): string {
+  return host === null ? `Node ${id}` : `Node ${id} (${formatAddress({ host, port })})`;
+}

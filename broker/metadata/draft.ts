@@ -1,0 +1,87 @@
+import type { Random } from "../../host/mod.ts";
+import type { TopicConfig } from "../config/mod.ts";
+import { Image } from "./image.ts";
+import { type MetadataRecord, NO_LEADER, type NodeState, type PartitionState, type TopicState } from "./records.ts";
+
+/** What the controller knows of the process that a node registered. For a while it may be neither heard nor lost. */
+export interface Presence {
+  readonly isHeard: boolean;
+  /** Known to have ended, or silent for too long. */
+  readonly isLost: boolean;
+  /** Heard for long enough that boxes which booted with it should have appeared. */
+  readonly isSettled: boolean;
+  /** Heard for long enough to be given back the partitions that prefer it. */
+  readonly isSteady: boolean;
+  /** Lost for so long that others should take its place. */
+  readonly isOverdue: boolean;
+  /** Has the whole metadata log. */
+  readonly isCaughtUp: boolean;
+}
+
+/** All that a decision depends on besides the image. */
+export interface Circumstances {
+  readonly random: Random;
+  /** The controller's directory id. */
+  readonly self: string;
+  readonly rebalancesLeaders: boolean;
+  presence(node: NodeState): Presence;
+  configOf(image: Image, topic: TopicState): TopicConfig;
+}
+
+export interface PartitionContext {
+  readonly topic: TopicState;
+  readonly index: number;
+  readonly config: TopicConfig;
+}
+
+/** A decision in the making: its records so far, and a private image that already shows them. */
+export class Draft {
+  readonly image: Image;
+  readonly records: MetadataRecord[] = [];
+  /** For the log, once the records are committed. */
+  readonly notes: string[] = [];
+  readonly warnings: string[] = [];
+
+  constructor(committed: Image, readonly circumstances: Circumstances) {
+    this.image = Image.of(committed.snapshot());
+  }
+
+  add(record: MetadataRecord): void {
+    this.image.apply(record);
+    this.records.push(record);
+  }
+
+  changeNode(node: NodeState, changes: Partial<NodeState>, note: string): void {
+    this.add({ kind: "node", node: { ...node, ...changes } });
+    this.notes.push(`Node ${node.id} ${note}`);
+  }
+
+  /** Passes every partition through `change`. Each that comes back as another object gets new epochs. */
+  changePartitions(change: (state: PartitionState, context: PartitionContext) => PartitionState): void {
+    for (const topic of [...this.image.topics.values()]) {
+      const configOf = () => this.circumstances.configOf(this.image, topic);
+      let config: TopicConfig | undefined;
+      const changes = topic.partitions.flatMap((old, index) => {
+        const state = change(old, {
+          topic,
+          index,
+          get config() {
+            return config ??= configOf();
+          },
+        });
+        if (state === old) return [];
+        const leaderEpoch = old.leaderEpoch + (state.leader === old.leader || state.leader === NO_LEADER ? 0 : 1);
+        return [[index, { ...state, leaderEpoch, partitionEpoch: old.partitionEpoch + 1 }] as const];
+      });
+      if (changes.length > 0) this.add({ kind: "partitions", topicId: topic.id, changes });
+    }
+  }
+
+  presence(nodeId: number): Presence {
+    return this.circumstances.presence(this.image.nodes.get(nodeId)!);
+  }
+
+  /** Whether the node can be relied on right now. */
+  readonly isAble = (nodeId: number): boolean =>
+    this.image.nodes.get(nodeId)?.status === "active" && this.presence(nodeId).isHeard;
+}

@@ -1,0 +1,126 @@
+/** The controller's decisions about who is in a partition's ISR, and who leads it. */
+import type { ElectLeaders, IsrChange, LogReport, PartitionRef } from "./commands.ts";
+import type { Draft, PartitionContext } from "./draft.ts";
+import { minIsrOf } from "./min_isr.ts";
+import { type LogEnd, NO_LEADER, type PartitionState } from "./records.ts";
+
+/** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
+export function settle(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
+  const statusOf = (id: number) => draft.image.nodes.get(id)?.status;
+  // The absent leave the ISR only while enough remain: otherwise they stay, as those who can bring the partition back.
+  const isr = state.isr.filter((id) => statusOf(id) === "active");
+  if (isr.length < state.isr.length && areEnough(draft, state, context, isr)) state = { ...state, isr };
+  if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") {
+    // A member that has followed a running leader for a while has made up what it lacked.
+    const hasMadeUp = (id: number) => !state.doubted?.[id] || draft.presence(id).isSettled;
+    return state.doubted && draft.isAble(state.leader) && state.isr.every(hasMadeUp)
+      ? { ...state, doubted: undefined }
+      : state;
+  }
+
+  const leader = chooseFromIsr(draft, state);
+  if (leader !== undefined) return { ...state, leader, doubted: undefined };
+  if (state.isr.includes(state.leader) && statusOf(state.leader) === "stopping") return state;
+  const isNothingLeftToLose = state.isr.length === 0 && state.replicas.every((id) => state.blank?.includes(id));
+  const mayLose = context.config["unclean.leader.election.enable"] &&
+    state.isr.every((id) => statusOf(id) === "fenced");
+  const revived = isNothingLeftToLose || mayLose ? electUnclean(draft, state, context) : state;
+  if (revived !== state) return revived;
+  return state.leader === NO_LEADER ? state : { ...state, leader: NO_LEADER };
+}
+
+/** Whether these members can carry the partition by themselves. One in doubt counts only with a leader to copy from. */
+function areEnough(
+  draft: Draft,
+  state: PartitionState,
+  { config }: PartitionContext,
+  members: readonly number[],
+): boolean {
+  const sound = members.filter((id) => draft.isAble(id) && (draft.isAble(state.leader) || !state.doubted?.[id]));
+  return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
+}
+
+/** A member whose log is in doubt leads only if no other can, and after the others have had time to appear. */
+function chooseFromIsr(draft: Draft, { replicas, isr, doubted = {} }: PartitionState): number | undefined {
+  const able = replicas.filter((id) => isr.includes(id) && draft.isAble(id));
+  const sound = able.find((id) => !doubted[id]);
+  if (sound !== undefined) return sound;
+  if (able.length < isr.length && !able.some((id) => draft.presence(id).isSettled)) return undefined;
+  return able.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
+}
+
+function compareEnds(a: LogEnd, b: LogEnd): number {
+  return a.epoch - b.epoch || a.offset - b.offset;
+}
+
+/** Elects from outside the ISR, which gives up whatever the new leader lacks. */
+function electUnclean(draft: Draft, state: PartitionState, { topic, index }: PartitionContext): PartitionState {
+  const able = state.replicas.filter(draft.isAble);
+  const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
+  if (leader === undefined) return state;
+  draft.warnings.push(
+    `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
+  );
+  return { ...state, leader, isr: [leader], doubted: undefined, blank: without(state.blank, leader) };
+}
+
+/** What a start of `nodeId` means for a partition that it holds. `report` is missing if the node has no such log. */
+export function afterRestart(
+  draft: Draft,
+  state: PartitionState,
+  context: PartitionContext,
+  nodeId: number,
+  report: LogReport | undefined,
+): PartitionState {
+  // Even if it is elected again, that is then a new epoch.
+  if (state.leader === nodeId) state = { ...state, leader: NO_LEADER };
+  const others = state.isr.filter((id) => id !== nodeId);
+  if (!report) return { ...state, isr: others, blank: [...without(state.blank, nodeId) ?? [], nodeId] };
+  if (!state.isr.includes(nodeId)) return state;
+  const isDispensable = areEnough(draft, state, context, others);
+  if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
+  const isDoubted = report.condition === "cut" || context.config["write.caching"] || state.doubted?.[nodeId];
+  return isDoubted ? { ...state, doubted: { ...state.doubted, [nodeId]: report.end } } : state;
+}
+
+/** A change that is based on the current state always raises its epoch, granted or not, and so can never apply later. */
+export function alterIsr(draft: Draft, changes: readonly (PartitionRef & IsrChange)[]): void {
+  const byPartition = new Map(changes.map((change) => [keyOf(change), change]));
+  draft.changePartitions((state, context) => {
+    const change = byPartition.get(keyOf({ topicId: context.topic.id, index: context.index }));
+    if (change?.partitionEpoch !== state.partitionEpoch) return state;
+    const added = change.add.filter(({ nodeId, nodeEpoch }) => {
+      const node = draft.image.nodes.get(nodeId);
+      return node?.epoch === nodeEpoch && node.status === "active";
+    }).map(({ nodeId }) => nodeId);
+    const grown = { ...state, isr: state.replicas.filter((id) => state.isr.includes(id) || added.includes(id)) };
+    const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
+    const isr = shrunk.length >= minIsrOf(grown, context.config["min.insync.replicas"]) ? shrunk : grown.isr;
+    return { ...state, isr, blank: without(state.blank, ...added) };
+  });
+}
+
+export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {
+  const keys = new Set(partitions.map(keyOf));
+  draft.changePartitions((state, context) => {
+    if (!keys.has(keyOf({ topicId: context.topic.id, index: context.index }))) return state;
+    if (election === "preferred") return electPreferred(draft, state);
+    return state.leader === NO_LEADER && !state.isr.some(draft.isAble) ? electUnclean(draft, state, context) : state;
+  });
+}
+
+export function electPreferred(draft: Draft, state: PartitionState): PartitionState {
+  const [leader] = state.replicas;
+  const isEligible = state.isr.includes(leader) && draft.isAble(leader) && !state.doubted?.[leader];
+  return isEligible && leader !== state.leader ? { ...state, leader } : state;
+}
+
+function keyOf({ topicId, index }: PartitionRef): string {
+  return `${topicId}-${index}`;
+}
+
+/** Undefined if none is left, which keeps the field out of the record. */
+export function without(ids: readonly number[] | undefined, ...unwanted: number[]): number[] | undefined {
+  const rest = ids?.filter((id) => !unwanted.includes(id));
+  return rest?.length ? rest : undefined;
+}

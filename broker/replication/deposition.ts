@@ -1,0 +1,30 @@
+/**
+ * A leader that was paused or cut off may not know that it has been replaced. Its log then ends too early, and it would
+ * tell a consumer to reset its position or a producer that its sequence is wrong. So it asks before it says either: a
+ * successor can only have come from its ISR.
+ */
+import { method } from "../cluster/peers/link.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import type { Services } from "../services.ts";
+import type { Partition } from "./partition.ts";
+
+type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;
+
+const askEpoch = method<PartitionRef, { leaderEpoch: number }>("askEpoch");
+
+export function answerAboutEpochs({ metadata, peers }: Cluster): void {
+  peers.handle(askEpoch, ({ topicId, index }) => ({
+    leaderEpoch: metadata.image.topicsById.get(topicId)?.partitions[index]?.leaderEpoch ?? -1,
+  }));
+}
+
+export async function mayBeDeposed({ metadata, peers, nodeId }: Cluster, partition: Partition): Promise<boolean> {
+  const { id: { topicId, index }, leaderEpoch, state, isrProposal } = partition;
+  const ids = [...state.isr, ...isrProposal?.add.map((added) => added.nodeId) ?? []];
+  const rivals = ids.flatMap((id) => metadata.image.nodes.get(id) ?? []).filter(({ id }) => id !== nodeId);
+  const doubts = await Promise.all(rivals.map(async ({ directoryId, status }) => {
+    const answer = await peers.get(directoryId)?.link.call(askEpoch, { topicId, index }).catch(() => undefined);
+    return answer ? answer.leaderEpoch > leaderEpoch : status !== "fenced";
+  }));
+  return doubts.includes(true) || partition.leaderEpoch !== leaderEpoch;
+}

@@ -1,0 +1,193 @@
+import { Alarm } from "../../host/async.ts";
+import { type Host, messageOf } from "../../host/mod.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
+import type { Log } from "../../storage/log.ts";
+import type { Link } from "../cluster/peers/link.ts";
+import type { Peers } from "../cluster/peers/peers.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import { throttled } from "../throttled.ts";
+import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
+import type { Partition } from "./partition.ts";
+import type { Replicas } from "./replicas.ts";
+
+/** A larger batch goes in a message of its own, so no setting can keep one from replicating. */
+const MESSAGE_BYTES = 1024 * 1024;
+/** A follower has no urgent use for the high watermark, so that rides with the next batch if one comes soon. */
+const WATERMARK_DELAY_MS = 250;
+
+/** Serves the followers of the partitions that this node leads. */
+export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, replicas: Replicas): void {
+  const feeds = new WeakMap<Link, Feed>();
+  const warn = throttled(host.clock, 2, (message) => host.logger.error(message));
+  peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
+    const feed = feeds.get(link) ?? feeds.set(link, new Feed(host, link, warn)).get(link)!;
+    const node = metadata.image.nodes.get(nodeId);
+    const isCurrent = node?.epoch === nodeEpoch && node.directoryId === link.peer.directoryId;
+    for (const subscription of subscriptions) {
+      feed.open(subscription, isCurrent ? replicas.find(subscription) : undefined, nodeId, nodeEpoch);
+    }
+  });
+  peers.handle(confirm, ({ offsets }, link) => {
+    for (const [token, offset] of offsets) feeds.get(link)?.confirm(token, offset);
+  });
+}
+
+interface Cursor {
+  readonly token: number;
+  readonly partition: Partition;
+  readonly nodeId: number;
+  readonly nodeEpoch: number;
+  readonly leaderEpoch: number;
+  readonly watch: DisposableStack;
+  nextOffset: number;
+  sentWatermark: number;
+}
+
+/** All that one follower is sent. One message is in flight at a time, so a slow follower slows only its own feed. */
+class Feed {
+  readonly #byToken = new Map<number, Cursor>();
+  readonly #byPartition = new Map<Partition, Cursor>();
+  /** In the order in which they are served, so that a busy partition cannot starve the others. */
+  readonly #due = new Set<Cursor>();
+  readonly #watermarkDue = new Set<Cursor>();
+  readonly #watermarkAlarm: Alarm;
+  #corrections: Delivery[] = [];
+  #buffer = NO_BYTES;
+  #isPumping = false;
+
+  constructor(host: Host, private readonly link: Link, private readonly warn: (message: string) => void) {
+    this.#watermarkAlarm = new Alarm(host.clock, () => {
+      for (const cursor of this.#watermarkDue) {
+        if (cursor.sentWatermark < cursor.partition.highWatermark) this.#serve(cursor);
+      }
+      this.#watermarkDue.clear();
+    });
+    link.closed.then(() => {
+      this.#watermarkAlarm[Symbol.dispose]();
+      for (const cursor of this.#byToken.values()) this.#drop(cursor);
+    });
+  }
+
+  open(subscription: Subscription, partition: Partition | undefined, nodeId: number, nodeEpoch: number): void {
+    const { token, leaderEpoch, endOffset } = subscription;
+    const old = partition && this.#byPartition.get(partition);
+    if (old) this.#drop(old);
+    if (!partition?.isFollowedBy(nodeId, leaderEpoch)) return this.#correct(token, { kind: "wait" });
+    const correction = correctionFor(partition.log, subscription);
+    if (correction) return this.#correct(token, correction);
+
+    const watch = new DisposableStack();
+    const cursor = {
+      token,
+      partition,
+      nodeId,
+      nodeEpoch,
+      leaderEpoch,
+      watch,
+      nextOffset: endOffset,
+      sentWatermark: -1,
+    };
+    this.#byToken.set(token, cursor);
+    this.#byPartition.set(partition, cursor);
+    watch.use(partition.watchLog(() => cursor.nextOffset < partition.log.endOffset && this.#serve(cursor)));
+    watch.use(partition.watch(() => {
+      if (!isValid(cursor)) return this.#end(cursor);
+      this.#watermarkDue.add(cursor);
+      this.#watermarkAlarm.ringWithin(WATERMARK_DELAY_MS);
+    }));
+    this.confirm(token, subscription.durableOffset);
+    this.#serve(cursor);
+  }
+
+  confirm(token: number, durableOffset: number): void {
+    const cursor = this.#byToken.get(token);
+    if (cursor && isValid(cursor)) cursor.partition.followerStored(cursor.nodeId, cursor.nodeEpoch, durableOffset);
+  }
+
+  #serve(cursor: Cursor): void {
+    if (this.#byToken.has(cursor.token)) this.#due.add(cursor);
+    this.#pump();
+  }
+
+  #correct(token: number, correction: Correction): void {
+    this.#corrections.push({ token, correction });
+    this.#pump();
+  }
+
+  #end(cursor: Cursor): void {
+    if (!this.#byToken.has(cursor.token)) return;
+    this.#drop(cursor);
+    this.#correct(cursor.token, { kind: "wait" });
+  }
+
+  #drop(cursor: Cursor): void {
+    cursor.watch.dispose();
+    this.#byToken.delete(cursor.token);
+    this.#byPartition.delete(cursor.partition);
+    this.#due.delete(cursor);
+    this.#watermarkDue.delete(cursor);
+  }
+
+  async #pump(): Promise<void> {
+    if (this.#isPumping) return;
+    this.#isPumping = true;
+    await undefined; // Lets the other appends of the same socket read share the message.
+    while ((this.#due.size > 0 || this.#corrections.length > 0) && !this.link.isClosed) {
+      const deliveries = this.#corrections.splice(0);
+      const bytes = await this.#fill(deliveries);
+      await this.link.notify(deliver, { deliveries, bytes });
+    }
+    this.#isPumping = false;
+  }
+
+  /** Copies rather than use `sendfile`: above the high watermark, a truncation could change bytes that are queued. */
+  async #fill(deliveries: Delivery[]): Promise<Uint8Array> {
+    let buffer = this.#buffer;
+    let filled = 0;
+    for (const cursor of [...this.#due]) {
+      const { token, partition } = cursor;
+      try {
+        if (!this.#due.delete(cursor)) continue;
+        const batches = await partition.readUncommitted(cursor.nextOffset, MESSAGE_BYTES - filled, filled === 0);
+        using slice = batches?.slice;
+        const length = slice?.length ?? 0;
+        if (filled === 0 && length > 0 && this.#buffer.length === 0) {
+          buffer = this.#buffer = new Uint8Array(MESSAGE_BYTES);
+        }
+        if (length > buffer.length) buffer = new Uint8Array(length);
+        await slice?.read(buffer.subarray(filled, filled + length), 0);
+        if (!isValid(cursor)) {
+          this.#end(cursor);
+          continue;
+        }
+        filled += length;
+        cursor.nextOffset = batches?.nextOffset ?? cursor.nextOffset;
+        cursor.sentWatermark = partition.highWatermark;
+        deliveries.push({ token, length, highWatermark: cursor.sentWatermark });
+        if (cursor.nextOffset < partition.log.endOffset && (batches || filled > 0)) this.#serve(cursor);
+        if (filled >= MESSAGE_BYTES / 2) break;
+      } catch (error) {
+        const isRoutine = error instanceof KafkaError &&
+          [ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange].includes(error.code);
+        if (!isRoutine && isValid(cursor)) this.warn(`Cannot replicate ${partition.name}: ${messageOf(error)}`);
+        this.#end(cursor);
+      }
+    }
+    return buffer.subarray(0, filled);
+  }
+}
+
+function isValid({ partition, nodeId, leaderEpoch }: Cursor): boolean {
+  return partition.isFollowedBy(nodeId, leaderEpoch);
+}
+
+/** Two logs that hold the same epoch at an offset are the same up to there, so comparing epochs is enough. */
+function correctionFor(log: Log, { lastEpoch, endOffset }: Subscription): Correction | undefined {
+  const end = lastEpoch < 0
+    ? { epoch: lastEpoch, endOffset: log.endOffset }
+    : log.epochs.endOf(lastEpoch, log.endOffset);
+  if (end.epoch < lastEpoch || end.endOffset < endOffset) return { kind: "truncate", ...end };
+  if (endOffset >= log.startOffset) return undefined;
+  return { kind: "restart", offset: log.startOffset, producers: log.producers.snapshotBefore(log.startOffset) };
+}

@@ -1,0 +1,37 @@
+import { Alarm } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import { KafkaError } from "../../protocol/errors.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import type { Partition } from "./partition.ts";
+
+const RETRY_MS = 200;
+
+/** Takes the leaders' ISR proposals to the controller, many to a command, and again until each has lapsed. */
+export class IsrReporter implements Disposable {
+  readonly #alarm: Alarm;
+  #isSending = false;
+
+  constructor(clock: Clock, private readonly metadata: Metadata, private readonly partitions: () => Partition[]) {
+    this.#alarm = new Alarm(clock, () => this.#send());
+  }
+
+  readonly wake = (): void => this.#alarm.ringWithin(0);
+
+  [Symbol.dispose](): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  async #send(): Promise<void> {
+    if (this.#isSending) return;
+    const changes = this.partitions().flatMap(({ id: { topicId, index }, isrProposal }) =>
+      isrProposal ? [{ topicId, index, ...isrProposal }] : []
+    );
+    if (changes.length === 0) return;
+    this.#isSending = true;
+    const isDone = await this.metadata.submit({ kind: "alterIsr", changes }).then(() => true, (error) => {
+      if (!(error instanceof KafkaError)) throw error;
+    });
+    this.#isSending = false;
+    this.#alarm.ringWithin(isDone ? 0 : RETRY_MS);
+  }
+}

@@ -1,0 +1,62 @@
+import type { DataDirectory } from "../storage/data_directory.ts";
+import type { LogStore } from "../storage/log_store.ts";
+import type { Peers } from "./cluster/peers/peers.ts";
+import type { BrokerConfig } from "./config/mod.ts";
+import { GroupCoordinator } from "./groups/coordinator.ts";
+import { KafkaServer } from "./kafka/server.ts";
+import type { Metadata } from "./metadata/metadata.ts";
+import { ProducerIds } from "./metadata/producer_ids.ts";
+import { answerAboutEpochs } from "./replication/deposition.ts";
+import { serveFollowers } from "./replication/feed.ts";
+import { Following } from "./replication/following.ts";
+import { keepHouse } from "./replication/housekeeping.ts";
+import { Replicas } from "./replication/replicas.ts";
+import { Router } from "./replication/router.ts";
+import { RequestMemory } from "./request_memory.ts";
+import type { Services } from "./services.ts";
+
+/** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
+export class Serving {
+  readonly services: Services;
+  readonly kafka: KafkaServer;
+  readonly #following: Following;
+  readonly #stopping = new AbortController();
+  readonly #housekeeping: Promise<void>;
+
+  constructor(
+    directory: DataDirectory,
+    logs: LogStore,
+    config: BrokerConfig,
+    peers: Peers,
+    metadata: Metadata,
+    nodeId: number,
+  ) {
+    const { host } = directory;
+    const replicas = new Replicas(directory, logs, config, metadata, nodeId);
+    const core = { host, config, nodeId, peers, metadata, replicas };
+    this.services = {
+      ...core,
+      router: new Router(core),
+      groups: new GroupCoordinator(core),
+      producerIds: new ProducerIds(metadata),
+      requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
+    };
+    this.kafka = new KafkaServer(this.services);
+    this.#following = new Following(host, peers, metadata, replicas, nodeId);
+    this.#housekeeping = keepHouse(directory, config, replicas, this.#stopping.signal);
+    answerAboutEpochs(core);
+    serveFollowers(host, peers, metadata, replicas);
+    peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
+    replicas.start();
+  }
+
+  async close(): Promise<void> {
+    const { groups, replicas, router, requestMemory } = this.services;
+    const requestsEnded = this.kafka.close();
+    this.#stopping.abort();
+    router.close();
+    groups.close();
+    await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);
+    requestMemory[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,168 @@
+import assert from "node:assert/strict";
+import { resetIdentity } from "../../../broker/cluster/identity.ts";
+import { metadataApi } from "../../../protocol/messages/metadata.ts";
+import { DataDirectory } from "../../../storage/data_directory.ts";
+import { LogStore } from "../../../storage/log_store.ts";
+import { Site } from "../../sim/cluster/site.ts";
+import { RawClient } from "../../support/raw_client.ts";
+import { utf8 } from "../../support/records.ts";
+
+const ALONE = { cluster: undefined, expect: undefined };
+const clusterIds = (site) => new Set(site.boxes.map((box) => box.services?.metadata.clusterId));
+
+async function reset(box) {
+  using directory = await DataDirectory.open(box.machine.spawn().host, "/data");
+  await resetIdentity(directory, await LogStore.open(directory));
+}
+
+Deno.test("a node that waits says for what, takes no writes, and joins when the others come", async () => {
+  using site = new Site({ settings: { expect: 3 } });
+  const [a, b, c] = [site.addBox(), site.addBox(), site.addBox()];
+  a.start();
+  b.start();
+  await site.sleep(10_000);
+  assert.match(site.logged(/ a warn /).at(-1), /Waiting for 1 more of the 3 nodes .* so far there is 10.0.0.3:9192/);
+  const { status, body } = await a.http("/readyz");
+  assert.equal(status, 503);
+  assert.match(body.message, /waiting for 1 more/);
+  assert(await (await a.connect()).isClosedByBroker());
+  await c.start();
+  await site.untilHealthy();
+  assert.equal((await a.http("/readyz")).status, 200);
+  assert.deepEqual([...site.image.nodes.keys()].sort(), [1, 2, 3]);
+});
+
+Deno.test("without --expect a node only ever joins", async () => {
+  using site = new Site();
+  for (let i = 0; i < 3; i++) site.addBox().start();
+  await site.sleep(60_000);
+  assert.deepEqual(clusterIds(site), new Set([undefined]));
+  assert.match(site.logged(/ a warn /)[0], /start its first nodes with --expect/);
+  site.addBox({ expect: 3 }).start();
+  await site.untilHealthy();
+});
+
+Deno.test("boxes found one cluster, however they are cut off and switched off while they do", async () => {
+  for (let seed = 1; seed <= 40; seed++) {
+    using site = new Site({ seed, settings: { expect: 3 } });
+    const { random } = site.world;
+    for (let i = 0; i < 5; i++) site.addBox().machine.drive.syncMs = [1, 100];
+    for (let step = 0; step < 25; step++) {
+      await site.sleep(random.between(0, 300));
+      const box = random.pick(site.boxes);
+      if (!box.broker) box.start();
+      else if (random.chance(0.3)) box.cutPower();
+      else if (random.chance(0.7)) site.lan.isolate(box.machine, [random.pick(site.boxes).machine]);
+      else site.lan.heal();
+    }
+    site.lan.heal();
+    for (const box of site.boxes) if (!box.broker) box.start();
+    await site.untilHealthy();
+    assert.equal(clusterIds(site).size, 1, `Seed ${seed}`);
+  }
+});
+
+Deno.test("two clusters on one LAN stay apart, also when told of each other's ports", async () => {
+  using site = new Site({ settings: { expect: 2, peers: [2, 3, 4, 5].map((i) => `10.0.0.${i}:9192`).join() } });
+  await Promise.all(["shop", "shop", "cafe", "cafe"].map((cluster) => site.addBox({ cluster }).start()));
+  assert.equal(clusterIds(site).size, 2);
+  assert(site.boxes.every((box) => box.services.metadata.image.nodes.size === 2));
+  assert.match(site.logged(/ a warn /)[0], /it is in cluster "cafe", and this node in "shop"/);
+});
+
+Deno.test("a wrong secret is refused, and both sides log why without flooding", async () => {
+  using site = await Site.form(3);
+  site.addBox({ "cluster.secret": "the secret of another shop" }).start();
+  await site.sleep(120_000);
+  assert.equal(site.image.nodes.size, 3);
+  for (const name of "ad") assert(site.logged(new RegExp(` ${name} warn Refusing .* cluster secret`)).length > 0);
+  assert(site.logged(/ a warn /).length <= 2);
+  assert.deepEqual(site.logged(/secret of/), []);
+});
+
+Deno.test("the peer port answers a stranger nothing, and the Kafka port serves no peer", async () => {
+  using site = await Site.form(3);
+  const [{ machine: { ip: host } }] = site.boxes;
+  const command = utf8(JSON.stringify({ method: "command", id: 1, body: { kind: "decommission", nodeId: 1 } }));
+  const lengths = Uint8Array.of(0, 0, 0, command.length + 4, 0, 0, 0, command.length);
+  for (const port of [9192, 9092]) {
+    const stranger = await RawClient.connect(site.clientHost, { host, port });
+    stranger.sendBytes(lengths, command);
+    if (port === 9192) await stranger.frames.read(); // Its hello.
+    assert(await stranger.isClosedByBroker());
+  }
+  await site.createTopic("orders");
+  const fetched = await site.atLeader("orders", 0, (client) => client.fetch("orders", 0, { replicaId: 2 }));
+  assert.equal(fetched.errorCode, 31);
+  assert.equal(site.ailment, undefined);
+});
+
+Deno.test("a node whose address changes rejoins, and clients are told the new one", async () => {
+  using site = await Site.form(3, { settings: { peers: "10.0.0.2:9192" } });
+  const [a, , c] = site.boxes;
+  c.machine.ip = "10.0.0.77";
+  await site.sleep(10_000);
+  await site.untilHealthy();
+  const { brokers } = await (await a.connect()).call(metadataApi, { topics: [] });
+  assert.deepEqual(brokers.map(({ host }) => host).sort(), ["10.0.0.2", "10.0.0.3", "10.0.0.77"]);
+});
+
+Deno.test("after a power cut the others find each other although their only seed is the box that died", async () => {
+  using site = await Site.form(3, { settings: { peers: "10.0.0.2:9192" } });
+  await site.sleep(5000);
+  for (const box of site.boxes) box.cutPower();
+  await Promise.all(site.boxes.slice(1).map((box) => box.start()));
+  await site.createTopic("orders");
+  assert.equal((await site.produce("orders", ["a"])).errorCode, 0);
+});
+
+Deno.test("a copy of a running node's disk is refused, and joins once its identity is reset", async () => {
+  using site = await Site.form(3);
+  await site.createTopic("orders");
+  await site.produce("orders", ["a"]);
+  await site.sleep(1000);
+  const clone = site.addBox();
+  clone.machine.drive = site.boxes[0].machine.drive.clone();
+  assert.match((await clone.start()).message, /has this node's directory id.*reset-identity/);
+  assert.equal(site.ailment, undefined);
+  await reset(clone);
+  await clone.start();
+  await site.untilHealthy();
+  assert.equal(clone.nodeId, 4);
+  assert.deepEqual(await site.readAll("orders"), ["a"]);
+});
+
+Deno.test("copies of a disk that was booted alone, and holds no topics, form a cluster", async () => {
+  using site = new Site({ settings: { expect: 3 } });
+  const master = site.addBox();
+  await master.start(ALONE);
+  await master.stop();
+  for (let i = 0; i < 2; i++) site.addBox().machine.drive = master.machine.drive.clone();
+  await Promise.all(site.boxes.map((box) => box.start({ cluster: "shop", expect: 3 })));
+  await site.untilHealthy();
+});
+
+Deno.test("two clusters with one name and secret never merge, and are reported as a fault", async () => {
+  using site = new Site({ settings: { expect: 1 } });
+  const [a, b, c] = [site.addBox(), site.addBox(), site.addBox({ expect: undefined })];
+  site.lan.isolate(a.machine, [b.machine]);
+  await Promise.all([a.start(), b.start()]);
+  site.lan.heal();
+  await site.sleep(10_000);
+  c.start();
+  await site.sleep(10_000);
+  for (const name of "ab") {
+    assert.equal(site.logged(new RegExp(` ${name} warn Two separate clusters are named shop`)).length, 1);
+  }
+  assert.match((await a.http("/cluster")).body.problems.join(), /Two separate clusters/);
+  assert.match(site.logged(/ c warn /).at(-1), /2 separate clusters are named shop/);
+  assert.equal(clusterIds(site).size, 3);
+});
+
+Deno.test("a node.id that a running node has is refused, and so is a member started alone", async () => {
+  using site = await Site.form(3);
+  assert.match((await site.addBox({ "node.id": 2 }).start()).message, /node.id is 2, which another running node has/);
+  const [a] = site.boxes;
+  await a.stop();
+  assert.match((await a.start(ALONE)).message, /belongs to cluster shop; pass --cluster shop/);
+});
