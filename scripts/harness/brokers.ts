@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PROJECT_ROOT } from "./cache.ts";
 import { type CommandResult, Process, run } from "./command.ts";
 import { kafkaClasspath, logLevel } from "./maven.ts";
 import { freePort } from "./ports.ts";
+import { temporaryDirectory } from "./temporary.ts";
 
 /** A running broker. Disposing of it kills it, and removes its data directory unless the caller supplied that. */
 export interface BrokerProcess extends AsyncDisposable {
@@ -12,6 +14,8 @@ export interface BrokerProcess extends AsyncDisposable {
   dataDir: string;
   /** Everything that it has printed so far. */
   output(): string;
+  /** For SIGSTOP and SIGCONT. */
+  signal(signal: Deno.Signal): void;
   /** Sends SIGTERM and waits for the exit. */
   stop(): Promise<CommandResult>;
   /** Sends SIGKILL and waits for the exit. */
@@ -35,6 +39,8 @@ export interface BrokerOptions {
 export interface RivuletOptions extends BrokerOptions {
   /** What stands for `rivulet`: the source tree by default, or a compiled executable. */
   command?: string[];
+  /** A free one by default. */
+  httpPort?: number;
   /** Further arguments of `rivulet serve`. */
   args?: string[];
 }
@@ -53,11 +59,11 @@ const KAFKA_CLUSTER_ID = "cml2dWxldC1oYXJuZXNzIQ";
 
 /** Starts one Rivulet broker on loopback and waits until it serves. */
 export async function startRivulet(options: RivuletOptions = {}): Promise<RivuletProcess> {
-  const { command = RIVULET_FROM_SOURCE, port = 0, properties = {}, args = [], env } = options;
+  const { command = RIVULET_FROM_SOURCE, port = 0, httpPort = 0, properties = {}, args = [], env } = options;
   await using cleanup = new AsyncDisposableStack();
   const dataDir = options.dataDir ?? await temporaryDirectory(cleanup);
 
-  const places = ["--data-dir", dataDir, "--port", `${port}`, "--http-port", "0"];
+  const places = ["--data-dir", dataDir, "--port", `${port}`, "--http-port", `${httpPort}`];
   const settings = assignments(properties).flatMap((setting) => ["--set", setting]);
   const process = cleanup.use(new Process([...command, "serve", ...places, ...settings, ...args], { env }));
   const [, bootstrapServers, httpUrl] = await process.until("its ready line", () => RIVULET_READY.exec(process.stderr));
@@ -75,8 +81,9 @@ export async function startKafka(options: KafkaOptions = {}): Promise<BrokerProc
   await Deno.writeTextFile(file, assignments({ ...singleNode(bootstrapServers, dataDir), ...properties }).join("\n"));
 
   const java = ["java", `-Xmx${heap}`, logLevel("warn"), "-cp", await kafkaClasspath()];
-  const format = ["format", "--ignore-formatted", "--cluster-id", KAFKA_CLUSTER_ID, "--config", file];
-  await run([...java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", ...format]);
+  const format = ["format", "--cluster-id", KAFKA_CLUSTER_ID, "--config", file];
+  const isFormatted = existsSync(join(dataDir, "meta.properties"));
+  if (!isFormatted) await run([...java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", ...format]);
 
   const logReadiness = logLevel("info", "kafka.server.KafkaRaftServer");
   const process = cleanup.use(new Process([...java, logReadiness, "kafka.Kafka", file], { env }));
@@ -113,6 +120,7 @@ function controls(
   return {
     pid: process.pid,
     output: () => process.stdout + process.stderr,
+    signal: (signal) => process.signal(signal),
     stop: () => endWith("SIGTERM"),
     kill: () => endWith("SIGKILL"),
     [Symbol.asyncDispose]: () => cleanup.disposeAsync(),
@@ -121,9 +129,4 @@ function controls(
 
 function assignments(properties: object): string[] {
   return Object.entries(properties).map(([key, value]) => `${key}=${value}`);
-}
-
-async function temporaryDirectory(cleanup: AsyncDisposableStack): Promise<string> {
-  const directory = await Deno.makeTempDir({ prefix: "rivulet-harness-" });
-  return cleanup.adopt(directory, () => Deno.remove(directory, { recursive: true }));
 }

@@ -1,4 +1,5 @@
-/** Child processes for tests and benchmarks: commands, free ports, and brokers of either kind. */
+/** Child processes for tests and benchmarks: commands, free ports, and brokers and clusters of either kind. */
 export * from "./brokers.ts";
+export * from "./clusters.ts";
 export * from "./command.ts";
 export * from "./ports.ts";
