@@ -3,6 +3,7 @@ import { ErrorCode, errorFields, KafkaError, quote } from "../../protocol/errors
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { findResource, type Resource, type ResourceId, ResourceType } from "./resource.ts";
+import { isThrottle } from "./throttles.ts";
 import { ConfigType, splitList } from "./value_types.ts";
 import { formatValue } from "./values.ts";
 
@@ -39,7 +40,7 @@ export async function alterResources(
   for (const { configs, ...id } of resources) {
     try {
       if (namesakes.get(keyOf(id))!.length > 1) throw invalidRequest("The request names this resource more than once");
-      if (id.resourceType === ResourceType.Topic) refuseIfInternal(id.resourceName);
+      if (id.resourceType === ResourceType.Topic && !onlyClearsThrottles(configs)) refuseIfInternal(id.resourceName);
       const resource = findResource(id, config, metadata.image, nodeId);
       const changes = changesFor(resource, configs);
       if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
@@ -49,6 +50,11 @@ export async function alterResources(
     }
   }
   return results;
+}
+
+/** Allowed even on an internal topic, whose partitions may be reassigned like any others. */
+function onlyClearsThrottles(edits: readonly Edit[]): boolean {
+  return edits.length > 0 && edits.every((edit) => edit.configOperation === Operation.Delete && isThrottle(edit.name));
 }
 
 function changesFor(resource: Resource, edits: readonly Edit[]): Record<string, string | null> {

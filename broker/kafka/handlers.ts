@@ -1,5 +1,6 @@
 import type { Handler } from "./handler.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
+import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
 import { createPartitions } from "./handlers/create_partitions.ts";
 import { createTopics } from "./handlers/create_topics.ts";
@@ -8,7 +9,10 @@ import { deleteTopics } from "./handlers/delete_topics.ts";
 import { describeCluster } from "./handlers/describe_cluster.ts";
 import { describeConfigs } from "./handlers/describe_configs.ts";
 import { describeGroups } from "./handlers/describe_groups.ts";
+import { describeLogDirs } from "./handlers/describe_log_dirs.ts";
+import { describeQuorum } from "./handlers/describe_quorum.ts";
 import { describeTopicPartitions } from "./handlers/describe_topic_partitions.ts";
+import { electLeaders } from "./handlers/elect_leaders.ts";
 import { fetch } from "./handlers/fetch.ts";
 import { findCoordinator } from "./handlers/find_coordinator.ts";
 import { heartbeat } from "./handlers/heartbeat.ts";
@@ -18,6 +22,7 @@ import { joinGroup } from "./handlers/join_group.ts";
 import { leaveGroup } from "./handlers/leave_group.ts";
 import { listGroups } from "./handlers/list_groups.ts";
 import { listOffsets } from "./handlers/list_offsets.ts";
+import { listPartitionReassignments } from "./handlers/list_partition_reassignments.ts";
 import { metadata } from "./handlers/metadata.ts";
 import { offsetCommit } from "./handlers/offset_commit.ts";
 import { offsetDelete } from "./handlers/offset_delete.ts";
@@ -43,6 +48,11 @@ export const handlers: readonly Handler[] = [
   describeConfigs,
   alterConfigs,
   incrementalAlterConfigs,
+  alterPartitionReassignments,
+  listPartitionReassignments,
+  electLeaders,
+  describeQuorum,
+  describeLogDirs,
   findCoordinator,
   joinGroup,
   syncGroup,

@@ -5,6 +5,7 @@ import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
 import { handler } from "../handler.ts";
+import { LeaderHints } from "../leader_hints.ts";
 
 type Request = RequestOf<typeof fetchApi>;
 type Response = ResponseInput<typeof fetchApi>;
@@ -29,8 +30,17 @@ export const fetch = handler(fetchApi, async (request, services, { version, sess
     }))
   );
   const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
-  return { responses: respond(request, version, () => results.next().value!) };
+  const responses = respond(request, version, () => results.next().value!);
+  // Before version 16, a response can name a leader but not say where it is.
+  return version >= 16 ? withHints(responses, new LeaderHints(services, session)) : { responses };
 });
+
+function withHints(responses: Response["responses"], hints: LeaderHints): Response {
+  for (const { topicId: id = "", partitions } of responses) {
+    for (const data of partitions) if (data.errorCode) hints.addTo(data, { id }, data.partitionIndex);
+  }
+  return { responses, nodeEndpoints: hints.nodeEndpoints };
+}
 
 function respond(request: Request, version: number, nextResult: () => Fetched): Response["responses"] {
   return request.topics.map(({ topic, topicId, partitions }) => ({

@@ -12,15 +12,17 @@ import { mayBeDeposed } from "../../replication/deposition.ts";
 import { notLeader, type Partition } from "../../replication/partition.ts";
 import type { Services } from "../../services.ts";
 import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
+import { LeaderHints } from "../leader_hints.ts";
 
 type Request = RequestOf<typeof produceApi>;
 type TopicData = Request["topicData"][number];
-type PartitionResponse = ResponseInput<typeof produceApi>["responses"][number]["partitionResponses"][number];
+type Response = ResponseInput<typeof produceApi>;
+type PartitionResponse = Response["responses"][number]["partitionResponses"][number];
 
 /** A client's timeout is meant for replication. Even one of 0 must leave the disk time to sync. */
 const MIN_TIMEOUT_MS = 1000;
 
-export const produce = handler(produceApi, (request, services, { version }) => {
+export const produce = handler(produceApi, (request, services, { version, session }) => {
   if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
     throw new MalformedError("a Produce names more partitions than a cluster can have");
   }
@@ -30,11 +32,23 @@ export const produce = handler(produceApi, (request, services, { version }) => {
     topicId: topic.topicId,
     partitionResponses: topic.partitionData.map((data) => append(request, version, topic, data, services, waits)),
   }));
-  if (request.acks !== 0) return Promise.all(waits).then(() => ({ responses }));
+  if (request.acks !== 0) {
+    return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
+  }
   // Such a client reads no replies, so closing is the only way to make it look up the leader again.
   if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
   return Promise.all(waits).then(() => NO_REPLY);
 }, { pipelined: true });
+
+/** Comes last, since leadership may move while a batch waits for its replicas. */
+function withHints(responses: Response["responses"], version: number, hints: LeaderHints): Response {
+  for (const { name = "", topicId: id = "", partitionResponses } of responses) {
+    for (const response of partitionResponses) {
+      if (response.errorCode) hints.addTo(response, version >= 13 ? { id } : { name }, response.index);
+    }
+  }
+  return { responses, nodeEndpoints: hints.nodeEndpoints };
+}
 
 /** The response is final once the promise that this adds to `waits` has resolved. */
 function append(

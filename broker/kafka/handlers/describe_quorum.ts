@@ -1,0 +1,65 @@
+/** There are no controller listeners, so a voter's endpoint is the one by which this client reaches it as a broker. */
+import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
+import { describeQuorumApi } from "../../../protocol/messages/describe_quorum.ts";
+import type { QuorumReport } from "../../metadata/metadata.ts";
+import type { Services } from "../../services.ts";
+import { reachableBrokers } from "../addresses.ts";
+import { handler } from "../handler.ts";
+
+const METADATA_TOPIC = "__cluster_metadata";
+
+const NO_SUCH_QUORUM = {
+  errorCode: ErrorCode.UnknownTopicOrPartition,
+  errorMessage: `The only quorum is that of partition 0 of ${METADATA_TOPIC}`,
+  leaderId: -1,
+  leaderEpoch: -1,
+  highWatermark: -1,
+  currentVoters: [],
+  observers: [],
+};
+
+export const describeQuorum = handler(describeQuorumApi, async (request, services, { session }) => {
+  const [{ topicName, partitions } = { topicName: "", partitions: [] }] = request.topics;
+  if (request.topics.length !== 1 || partitions.length !== 1) {
+    return { errorCode: ErrorCode.InvalidRequest, errorMessage: "The request must name one partition", topics: [] };
+  }
+  const [{ partitionIndex }] = partitions;
+  try {
+    const quorum = topicName === METADATA_TOPIC && partitionIndex === 0
+      ? describe(await services.metadata.describeQuorum(), services)
+      : NO_SUCH_QUORUM;
+    const nodes = reachableBrokers(services, session, { includeFencedBrokers: true })
+      .filter(({ nodeId }) => quorum.currentVoters.some(({ replicaId }) => replicaId === nodeId))
+      .map(({ nodeId, host, port }) => ({ nodeId, listeners: [{ name: session.listener, host, port }] }));
+    const topics = [{ topicName, partitions: [{ partitionIndex, ...quorum }] }];
+    return { errorCode: ErrorCode.None, errorMessage: null, topics, nodes };
+  } catch (error) {
+    return { ...errorFields(error), topics: [] };
+  }
+});
+
+function describe({ leader, term, commitOffset, members }: QuorumReport, { metadata, host }: Services) {
+  const idOf = (directoryId: string) => metadata.image.nodeOfDirectory(directoryId)?.id ?? -1;
+  const nowMs = host.clock.wallMs();
+  const statesOf = (group: QuorumReport["members"]) =>
+    group.map(({ directoryId, endOffset, silenceMs }) => {
+      const heardMs = Math.round(nowMs - silenceMs);
+      return {
+        replicaId: idOf(directoryId),
+        replicaDirectoryId: directoryId,
+        logEndOffset: endOffset,
+        lastFetchTimestamp: heardMs,
+        // The leader does not remember when a member that is behind was last level with it.
+        lastCaughtUpTimestamp: endOffset >= commitOffset ? heardMs : -1,
+      };
+    }).sort((a, b) => a.replicaId - b.replicaId);
+  return {
+    errorCode: ErrorCode.None,
+    errorMessage: null,
+    leaderId: idOf(leader),
+    leaderEpoch: term,
+    highWatermark: commitOffset,
+    currentVoters: statesOf(members.filter(({ isVoter }) => isVoter)),
+    observers: statesOf(members.filter(({ isVoter }) => !isVoter)),
+  };
+}
