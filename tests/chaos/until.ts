@@ -2,10 +2,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 
 const TIMEOUT_MS = 60_000;
 
-export async function until(goal: string, reached: () => unknown): Promise<void> {
+export async function until(goal: string, reached: () => unknown, intervalMs = 5): Promise<void> {
   const deadlineMs = performance.now() + TIMEOUT_MS;
-  while (!reached()) {
+  while (!await reached()) {
     if (performance.now() > deadlineMs) throw new Error(`Waited ${TIMEOUT_MS} ms for ${goal}`);
-    await sleep(5);
+    await sleep(intervalMs);
   }
 }

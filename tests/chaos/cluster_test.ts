@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { SeededRandom } from "../sim/random.ts";
+import { FAULTS } from "./faults.ts";
+import { NumberedLoad } from "./numbered_load.ts";
+import { ScratchDisk } from "./scratch_disk.ts";
+import { SHOP_12, siteTest, untilWhole } from "./site.ts";
+import { until } from "./until.ts";
+
+const SEED = Number(Deno.env.get("CHAOS_SEED") ?? 1);
+const SECONDS = Number(Deno.env.get("CHAOS_SECONDS") ?? 600);
+const NEEDS = ["java", "mvn"];
+
+siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEED})`, NEEDS, async (site) => {
+  const { nodes, disks, load } = await openShop(site, SHOP_12);
+  const random = new SeededRandom(SEED);
+  const linger = () => sleep(random.fraction() * 3000);
+  const pausesMs = new Map();
+
+  const endMs = performance.now() + SECONDS * 1000;
+  for (const name of dealt(Object.keys(FAULTS), random)) {
+    if (performance.now() > endMs) break;
+    const order = shuffled(nodes, random);
+    const writesResume = async () => {
+      const startMs = performance.now();
+      await load.untilNewRecordsAre("acknowledged");
+      pausesMs.getOrInsert(name, []).push(Math.round(performance.now() - startMs));
+    };
+    await linger();
+    console.log(`${new Date().toISOString()} ${name}, starting with ${order[0].box.address}`);
+    await FAULTS[name]({ nodes: order, disks, linger, writesResume });
+    await untilWhole(nodes);
+    await load.untilNewRecordsAre("committed");
+  }
+
+  const records = await load.finish();
+  await until("the replicas to agree", () => logNames(nodes[0]).every((name) => replicasAgree(nodes, name)), 1000);
+  assert.equal(logNames(nodes[0]).length, 6 + 3);
+  for (const node of nodes) assert.doesNotMatch(node.log, /Dropping committed|damaged/);
+
+  console.log(`${records} records were acknowledged and read back. Milliseconds until writes resumed:`);
+  console.table(Object.fromEntries(Array.from(pausesMs, ([name, times]) => [name, summary(times)])));
+});
+
+siteTest("the same load finds a loss after a power cut with write.caching=true", NEEDS, async (site) => {
+  const { nodes, disks, load } = await openShop(site, [...SHOP_12, "--set", "write.caching=true"]);
+  const writesResume = () => load.untilNewRecordsAre("committed");
+
+  await assert.rejects(async () => {
+    for (let cut = 0; cut < 5; cut++) await FAULTS["power cut"]({ nodes, disks, writesResume });
+  }, /Broken promise/);
+});
+
+/** Three boxes with a disk each, under load. */
+async function openShop(site, args) {
+  const disks = [];
+  for (const box of await site.addBoxes(3)) {
+    disks.push(site.cleanup.use(await ScratchDisk.make(4096)));
+    await site.start(box, { args, home: disks.at(-1).path });
+  }
+  const { nodes } = site;
+  await untilWhole(nodes);
+  const load = site.cleanup.use(
+    await NumberedLoad.start(site.till, nodes.map(({ box }) => `${box.address}:9092`).join()),
+  );
+  await load.untilNewRecordsAre("committed");
+  return { nodes, disks, load };
+}
+
+function logNames({ dataDir }) {
+  return readdirSync(dataDir).filter((name) => /^(readings|__consumer_offsets)-\d+$/.test(name));
+}
+
+/** Byte for byte, wherever each has rolled its segments. Only the log of the groups ever drops its oldest. */
+function replicasAgree(nodes, name) {
+  const logs = nodes.map(({ dataDir }) => {
+    const segments = readdirSync(join(dataDir, name)).filter((file) => file.endsWith(".log")).sort();
+    return Buffer.concat(segments.map((file) => readFileSync(join(dataDir, name, file))));
+  });
+  const shortest = logs.reduce((a, b) => a.length <= b.length ? a : b);
+  return logs.every((log) => shortest.equals(name.startsWith("__") ? log.subarray(-shortest.length) : log));
+}
+
+/** Like cards from a pack: none comes again before all have come. */
+function* dealt(items, random) {
+  while (true) yield* shuffled(items, random);
+}
+
+function shuffled(items, random) {
+  return items.map((item) => [random.fraction(), item]).sort(([a], [b]) => a - b).map(([, item]) => item);
+}
+
+function summary(times) {
+  const sorted = times.toSorted((a, b) => a - b);
+  return { count: sorted.length, median: sorted[sorted.length >> 1], longest: sorted.at(-1) };
+}

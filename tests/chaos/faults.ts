@@ -1,0 +1,89 @@
+/** What can befall a site of three boxes. Each fault is over by the time that its function returns. */
+import type { ScratchDisk } from "./scratch_disk.ts";
+import { type Node, untilWhole } from "./site.ts";
+
+export interface Scene {
+  /** The victim first. */
+  readonly nodes: Node[];
+  readonly disks: ScratchDisk[];
+  /** Lets a seeded stretch of time pass. */
+  linger(): Promise<void>;
+  /** Waits until every partition takes writes, and notes how long that took. */
+  writesResume(): Promise<void>;
+}
+
+export const FAULTS: Record<string, (scene: Scene) => Promise<void>> = {
+  async "kill -9"({ nodes: [victim], writesResume, linger }) {
+    await victim.kill();
+    await writesResume();
+    await linger();
+    victim.start();
+  },
+
+  async "kill -9 of two"({ nodes, writesResume, linger }) {
+    const victims = nodes.slice(0, 2);
+    await Promise.all(victims.map((victim) => victim.kill()));
+    await linger();
+    for (const victim of victims) victim.start();
+    await writesResume();
+  },
+
+  async "SIGSTOP"({ nodes: [victim], writesResume, linger }) {
+    victim.signal("SIGSTOP");
+    await writesResume();
+    await linger();
+    victim.signal("SIGCONT");
+  },
+
+  "cut off from everything": partition(async ([{ box }]) => {
+    await box.drop("input", "iifname eth0");
+    await box.drop("output", "oifname eth0");
+  }),
+
+  // Clients still reach the victim, which must promise them nothing.
+  "cut off from its peers": partition(async ([victim, ...others]) => {
+    await victim.box.drop("input", from(others));
+    for (const { box } of others) await box.drop("input", from([victim]));
+  }),
+
+  "deaf to its peers": partition(([victim, ...others]) => victim.box.drop("input", from(others))),
+
+  "unheard by one peer": partition(([victim, other]) => other.box.drop("input", from([victim]))),
+
+  async "changed address"({ nodes: [victim], writesResume }) {
+    await victim.box.takeNewAddress();
+    await writesResume();
+  },
+
+  async "power cut"({ nodes, disks, writesResume }) {
+    // Frozen first, because a sync that the cut interrupts may report success, and a box without power tells nobody.
+    for (const node of nodes) node.signal("SIGSTOP");
+    for (const disk of disks) disk.cutPower();
+    await Promise.all(nodes.map((node) => node.kill()));
+    await Promise.all(disks.map((disk) => disk.restorePower()));
+    for (const node of nodes) node.start();
+    await writesResume();
+  },
+
+  async "rolling restart"({ nodes, writesResume }) {
+    for (const node of nodes) {
+      await node.stop();
+      await writesResume();
+      node.start();
+      await untilWhole(nodes);
+    }
+  },
+};
+
+function partition(cut: (nodes: Node[]) => Promise<void>): (scene: Scene) => Promise<void> {
+  return async ({ nodes, writesResume, linger }) => {
+    await cut(nodes);
+    await writesResume();
+    await linger();
+    for (const { box } of nodes) await box.heal();
+  };
+}
+
+function from(nodes: Node[]): string {
+  return `ip saddr { ${nodes.map(({ box }) => box.address).join()} }`;
+}
