@@ -21,6 +21,9 @@ export function adjustVoters(draft: Draft): void {
     .filter(({ rank }) => rank < Infinity).sort((a, b) => a.rank - b.rank).map(({ directoryId }) => directoryId);
   const wanted = ranked.slice(0, voterCountFor(ranked.length));
   if (wanted.length === 0) return;
+  // Each step leaves a slow node one entry behind. Undoing a step for lack of that node would never let it catch up.
+  const catchingUp = staying.filter(({ id, directoryId }) => draft.isAble(id) && !ranked.includes(directoryId));
+  const kept = ranked.slice(0, voterCountFor(ranked.length + catchingUp.length));
 
   const isHeard = (directoryId: string) => {
     const node = image.nodeOfDirectory(directoryId);
@@ -28,7 +31,7 @@ export function adjustVoters(draft: Draft): void {
   };
   const steps = [
     ...wanted.filter((id) => !image.voters.includes(id)).map((id) => [...image.voters, id]),
-    ...image.voters.filter((id) => !wanted.includes(id) && id !== self).map((id) =>
+    ...image.voters.filter((id) => !kept.includes(id) && id !== self).map((id) =>
       image.voters.filter((other) => other !== id)
     ),
   ];
