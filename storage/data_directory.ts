@@ -8,9 +8,15 @@ export const FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
 const RUNNING_TIME_FILE = "running-time";
+const LOCK_FILE = "lock";
+/** Exists while the directory is being erased, so that no broker runs on the half that a crash leaves. */
+const ERASING_FILE = "rivulet-reset-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
 const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time)$/;
-const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup`;
+const DRAFTS = /^(identity|peers|running-time)\.tmp$/;
+const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
+  "or give up its data with rivulet cluster reset-identity";
+const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";
 const WARNING_INTERVAL_MS = 60_000;
 
 export interface Identity {
@@ -47,30 +53,41 @@ export class DataDirectory implements StorageContext, Disposable {
     this.#monotonicAtZeroMs = host.clock.monotonicMs() - runningMs;
   }
 
-  static async open(host: Host, path: string): Promise<DataDirectory> {
+  /** Only to serve is a directory made, or given an identity. Only to be erased may it have lost the one that it had. */
+  static async open(
+    host: Host,
+    path: string,
+    purpose: "serve" | "recover" | "erase" = "serve",
+  ): Promise<DataDirectory> {
     const { disk } = host;
     const refuse = (cause: string) => new StartupError(`Cannot use the data directory ${path}: ${cause}`);
+    const has = (name: string) => disk.exists(`${path}/${name}`);
     using cleanup = new DisposableStack();
     try {
-      await makeDirectoryDurably(host, path);
-      if (disk.exists(`${path}/meta.properties`)) {
+      if (purpose === "serve") await makeDirectoryDurably(host, path);
+      else if (!has(LOCK_FILE) && !has(ERASING_FILE) && !await readChecked(disk, path, IDENTITY_FILE)) {
+        const cause = disk.exists(path) ? "it is not Rivulet's" : "it does not exist";
+        throw refuse(`${cause}; pass the node's --data-dir or its server.properties`);
+      }
+      if (has("meta.properties")) {
         throw refuse("it holds Apache Kafka's data, which is left untouched; pass an empty one with --data-dir");
       }
-      if (!disk.exists(`${path}/${IDENTITY_FILE}`)) {
-        if (disk.exists(`${path}/metadata`) && disk.exists(`${path}/lock`)) throw refuse(LOST_IDENTITY);
+      const hadIdentity = has(IDENTITY_FILE) || has(ERASING_FILE) || (has(LOCK_FILE) && has("metadata"));
+      if (!hadIdentity) {
         const stranger = disk.list(path).find((name) => OWN_NAMES.test(name));
         if (stranger) {
           throw refuse(`it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
         }
       }
-      const lock = cleanup.use(disk.lock(`${path}/lock`));
+      const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
       if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
+      if (purpose !== "erase" && has(ERASING_FILE)) throw refuse(HALF_ERASED);
 
       let identity = await readChecked<Identity>(disk, path, IDENTITY_FILE);
       if (!identity) {
-        if (disk.exists(`${path}/${IDENTITY_FILE}`)) throw refuse(LOST_IDENTITY);
+        if (purpose !== "erase" && (hadIdentity || has(IDENTITY_FILE))) throw refuse(LOST_IDENTITY);
         identity = { formatVersion: FORMAT_VERSION, directoryId: randomId(host), clusterId: null };
-        await writeChecked(disk, path, IDENTITY_FILE, identity);
+        if (purpose === "serve") await writeChecked(disk, path, IDENTITY_FILE, identity);
       }
       if (identity.formatVersion !== FORMAT_VERSION) {
         throw refuse(`it has format ${identity.formatVersion}, not ${FORMAT_VERSION}; run the release that wrote it`);
@@ -109,6 +126,24 @@ export class DataDirectory implements StorageContext, Disposable {
     const identity = { ...this.identity, ...changes };
     await this.#save(IDENTITY_FILE, identity);
     this.identity = identity;
+  }
+
+  /** The names of all that `erase` would delete. */
+  contents(): string[] {
+    return this.host.disk.list(this.path).filter((name) =>
+      name === IDENTITY_FILE || DRAFTS.test(name) || OWN_NAMES.test(name)
+    );
+  }
+
+  /** Leaves only the lock, so that the next start draws a new identity, as does that of every copy. */
+  async erase(): Promise<void> {
+    const { host: { disk }, path } = this;
+    disk.create(`${path}/${ERASING_FILE}`)[Symbol.dispose]();
+    await disk.syncDirectory(path);
+    for (const name of this.contents()) await disk.remove(`${path}/${name}`);
+    await disk.syncDirectory(path);
+    await disk.remove(`${path}/${ERASING_FILE}`);
+    await disk.syncDirectory(path);
   }
 
   readonly reportFault = (error: unknown): void => {

@@ -44,7 +44,32 @@ export async function prepareIdentity(
   else await directory.updateIdentity({ clusterName: cluster.name });
 }
 
-/** Makes the directory a stranger to every cluster, and deletes its partitions, which mean nothing without one. */
+/** What erasing a stopped node's directory would cost. */
+export interface ResetPlan {
+  /** The names of the partition directories. */
+  readonly partitions: readonly string[];
+  readonly hasSetAside: boolean;
+  /** Those that the metadata log names, whether or not this node holds them. Undefined if it cannot be read. */
+  readonly topics: readonly string[] | undefined;
+  /** Whether that may be more than a start makes by itself. */
+  readonly losesData: boolean;
+}
+
+/** Opens no partition's log, and so works however damaged the directory is. */
+export async function planReset(directory: DataDirectory): Promise<ResetPlan> {
+  const contents = directory.contents();
+  const partitions = contents.filter((name) => /-\d+$/.test(name));
+  const hasSetAside = contents.includes("set-aside");
+  const topics = contents.includes("metadata")
+    ? await readWholeLog(directory).then(({ image }) => [...image.topics.keys()], () => undefined)
+    : [];
+  return { partitions, hasSetAside, topics, losesData: partitions.length > 0 || hasSetAside || topics?.length !== 0 };
+}
+
+/**
+ * Makes the directory a stranger to every cluster, and deletes its partitions, which mean nothing without one. It has a
+ * new id at once, as a node that is starting needs. For a disk image, erase the directory instead.
+ */
 export async function resetIdentity(directory: DataDirectory, logs: LogStore): Promise<void> {
   await directory.updateIdentity({
     directoryId: randomId(directory.host),
