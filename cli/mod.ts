@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { StartupError } from "../host/mod.ts";
+import { clusterCommand } from "./cluster/mod.ts";
 import { oneLine } from "./one_line.ts";
 import { serveCommand } from "./serve.ts";
 
@@ -10,7 +11,8 @@ export async function run(args: readonly string[]): Promise<number> {
   const program = new Command("rivulet")
     .description("A Kafka-compatible broker for places with no operator")
     .version(VERSION)
-    .addCommand(serveCommand());
+    .addCommand(serveCommand())
+    .addCommand(clusterCommand());
   try {
     await program.parseAsync(args, { from: "user" });
     return 0;

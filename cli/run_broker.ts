@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
 import { Broker } from "../broker/broker.ts";
-import { type BrokerConfig, type Flags, loadConfig, parseProperties, type Sources } from "../broker/config/mod.ts";
+import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
 import { denoHost } from "../host/deno/mod.ts";
-import { errnoOf, formatAddress, messageOf, StartupError } from "../host/mod.ts";
+import { formatAddress, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
+import { readProperties } from "./properties_file.ts";
 
 export type ServeOptions = Flags & { readonly set?: readonly string[] };
 
@@ -32,16 +33,6 @@ export async function runBroker(
     throw new StartupError(messageOf(cause), { cause });
   }
   logger.info("Stopped");
-}
-
-async function readProperties(path: string): Promise<Sources["file"]> {
-  const text = await Deno.readTextFile(path).catch((cause) => {
-    const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
-    throw new StartupError(`Cannot read ${path}: ${reason}; give the path of a server.properties file, or none`, {
-      cause,
-    });
-  });
-  return parseProperties(path, text);
 }
 
 function parsePairs(pairs: readonly string[]): Record<string, string> {

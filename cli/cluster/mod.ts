@@ -1,0 +1,81 @@
+/** Each command's code is loaded only when it runs, so that `serve` carries none of it. */
+import { Command, Option } from "commander";
+
+const STATUS_HELP = `
+Asks the broker on this machine unless told otherwise. Exits with 0 whenever a
+node answers, whatever it reports; in --json, "problems" is empty if all is well.
+
+Examples:
+  rivulet cluster status
+  rivulet cluster status --bootstrap-server 192.168.1.20:9092
+  rivulet cluster status --url http://192.168.1.20:8082 --json`;
+
+const DECOMMISSION_HELP = `
+The node's partitions are copied elsewhere before it gives them up, and it then
+stops for good. The cluster carries on with this if the command is interrupted.
+
+Examples:
+  rivulet cluster decommission 4
+  rivulet cluster decommission 4 --bootstrap-server 192.168.1.20:9092`;
+
+const RESET_IDENTITY_HELP = `
+Use it before taking a disk image, on a copy that was refused, or on a node whose
+metadata is damaged. It asks first, unless the directory has no topics.
+
+Examples:
+  rivulet cluster reset-identity --data-dir /var/lib/rivulet
+  rivulet cluster reset-identity config/server.properties --yes`;
+
+const RECOVER_HELP = `
+Only for when most of the voters are gone for good. Run it on one survivor: the
+one with the most data. It says what may be lost, and asks first.
+
+Examples:
+  rivulet cluster recover --data-dir /var/lib/rivulet
+  rivulet cluster recover config/server.properties --yes`;
+
+export function clusterCommand(): Command {
+  return new Command("cluster")
+    .description("Look at a cluster, remove a node, or mend a stopped one")
+    .addCommand(
+      online("status")
+        .description("Show what is wrong, the nodes and their roles, and under-replicated partitions")
+        .option("--json", "print it as JSON")
+        .addHelpText("after", STATUS_HELP)
+        .action(async (options) => (await import("./status.ts")).status(options)),
+    )
+    .addCommand(
+      online("decommission")
+        .description("Move everything off a node, and remove it from the cluster")
+        .argument("<node-id>", "as rivulet cluster status shows it")
+        .addHelpText("after", DECOMMISSION_HELP)
+        .action(async (nodeId, options) => (await import("./decommission.ts")).decommission(nodeId, options)),
+    )
+    .addCommand(
+      offline("reset-identity")
+        .description("Delete a stopped node's identity and all its data, so that it starts as a new node")
+        .addHelpText("after", RESET_IDENTITY_HELP)
+        .action(async (path, options) => (await import("./reset_identity.ts")).resetIdentity(path, options)),
+    )
+    .addCommand(
+      offline("recover")
+        .description("Rebuild a cluster from one stopped node")
+        .addHelpText("after", RECOVER_HELP)
+        .action(async (path, options) => (await import("./recover.ts")).recover(path, options)),
+    );
+}
+
+function online(name: string): Command {
+  return new Command(name)
+    .addOption(
+      new Option("--url <url>", "a node's HTTP port (default: http://127.0.0.1:8082)").conflicts("bootstrapServer"),
+    )
+    .option("--bootstrap-server <host:port,...>", "or its Kafka port, if the HTTP port is the usual 1010 below");
+}
+
+function offline(name: string): Command {
+  return new Command(name)
+    .argument("[server.properties]", "the file that the node is started with")
+    .option("--data-dir <dir>", "the node's data (default: RIVULET_DATA_DIR, the file's, or ./data)")
+    .option("--yes", "do not ask");
+}

@@ -1,0 +1,43 @@
+import { planRecovery, type RecoveryPlan } from "../../broker/cluster/recovery.ts";
+import { StartupError } from "../../host/mod.ts";
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import { requireConsent } from "../consent.ts";
+import { print } from "../print.ts";
+import { byTopic, count } from "../wording.ts";
+import { type DirectoryOptions, withDirectory } from "./stopped_node.ts";
+
+export function recover(propertiesPath: string | undefined, options: DirectoryOptions): Promise<void> {
+  return withDirectory(propertiesPath, options, "recover", async (directory) => {
+    await refuseOtherUser(directory);
+    const plan = await planRecovery(directory);
+    print(...describePlan(directory.identity.clusterName!, plan));
+    requireConsent("Rebuild the cluster from this node?", options);
+    await plan.carryOut();
+    print(`Node ${plan.nodeId} is now a cluster of one. Start it as before, and then add blank nodes.`);
+  });
+}
+
+/** Files are private to whoever writes them, so the broker could not read what root had left. */
+async function refuseOtherUser({ path }: DataDirectory): Promise<void> {
+  const { uid } = await Deno.stat(`${path}/lock`);
+  if (uid === Deno.uid()) return;
+  throw new StartupError(
+    `Cannot recover from ${path}: its files belong to user ${uid}; run this with sudo -u '#${uid}'`,
+  );
+}
+
+function describePlan(clusterName: string, { nodeId, droppedNodeIds, whole, behind, lost }: RecoveryPlan): string[] {
+  const group = (partitions: readonly string[], fate: string) =>
+    partitions.length > 0 ? [`  - ${count(partitions.length, "partition")} ${fate}:`, ...byTopic(partitions)] : [];
+  const dropped = `node${droppedNodeIds.length === 1 ? "" : "s"} ${
+    droppedNodeIds.toSorted((a, b) => a - b).join(", ")
+  }`;
+  return [
+    `This makes node ${nodeId} the only node of cluster ${clusterName}, under a new cluster id.`,
+    ...droppedNodeIds.length > 0 ? [`It drops ${dropped}, which can come back only blank, after reset-identity.`] : [],
+    ...group(lost, "will lose every record, having no replica here"),
+    ...group(behind, "may lose acknowledged records, since the replica here was behind"),
+    ...group(whole, "had a replica in sync here, as far as this node knows"),
+    "If the cluster ran on without this node, the records, topics and group offsets of that time are lost as well.",
+  ];
+}

@@ -1,0 +1,70 @@
+import type { ClusterStatus, NodeStatus, PartitionStatus } from "../../broker/cluster/status.ts";
+import { formatAddress } from "../../host/mod.ts";
+import { print } from "../print.ts";
+import { type Cell, table } from "../table.ts";
+import { count } from "../wording.ts";
+import { firstStatus, type NodeOptions, originsOf } from "./running_node.ts";
+
+/** With a node down, every partition may be listed, and the problems would scroll out of sight. */
+const MAX_PARTITION_ROWS = 50;
+const WORST_FIRST: readonly PartitionStatus["state"][] = ["offline", "read-only", "under-replicated", "moving"];
+
+export async function status(options: NodeOptions & { json?: boolean }): Promise<void> {
+  const { origin, status } = await firstStatus(originsOf(options));
+  if (options.json) console.log("%s", JSON.stringify(status, null, 2));
+  else print(...describeStatus(status, new URL(origin).hostname));
+}
+
+/** `askedHost` is where the node that answered was reached, which it may not know itself. */
+export function describeStatus(status: ClusterStatus, askedHost: string): string[] {
+  const { name, nodeId, nodes, partitions, partitionCount, problems, risks } = status;
+  const subject = name === null ? "This broker runs alone, and" : `Cluster ${name}`;
+  const verdict = problems.length === 0 ? "is healthy." : `has ${count(problems.length, "problem")}:`;
+  const addressOf = ({ id, host, port }: NodeStatus) =>
+    host !== null ? formatAddress({ host, port }) : id === nodeId ? `${askedHost}:${port}` : "unknown";
+
+  const sections = [
+    [`${subject} ${verdict}`, ...bullets(problems)],
+    nodes.length === 0 ? [] : table([
+      ["NODE", "ADDRESS", "STATE", "ROLES", "LEADERS", "REPLICAS"],
+      ...nodes.map((node) => [node.id, addressOf(node), stateOf(node), rolesOf(node), node.leaders, node.replicas]),
+    ]),
+    partitions.length > 0
+      ? partitionTable(partitions)
+      : partitionCount > 0
+      ? [`${count(partitionCount, "partition")}, with every replica in sync.`]
+      : [],
+    risks.length > 0 ? ["Risks:", ...bullets(risks)] : [],
+  ];
+  return sections.filter((lines) => lines.length > 0).flatMap((lines) => ["", ...lines]).slice(1);
+}
+
+function stateOf({ state, leaving }: NodeStatus): string {
+  return leaving ? `${state}, being ${leaving}` : state;
+}
+
+function rolesOf({ role, isVoter, isController }: NodeStatus): string {
+  return [role, isVoter && "voter", isController && "controller"].filter(Boolean).join(", ");
+}
+
+function partitionTable(partitions: readonly PartitionStatus[]): string[] {
+  const rows = partitions.toSorted((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state))
+    .slice(0, MAX_PARTITION_ROWS)
+    .map(({ topic, partition, state, leader, replicas, inSync }): Cell[] => [
+      topic,
+      partition,
+      state,
+      leader ?? "none",
+      replicas.join(),
+      inSync.join() || "none",
+    ]);
+  const rest = partitions.length - rows.length;
+  return [
+    ...table([["TOPIC", "PARTITION", "STATE", "LEADER", "REPLICAS", "IN SYNC"], ...rows]),
+    ...rest > 0 ? [`and ${rest} more, which --json lists`] : [],
+  ];
+}
+
+function bullets(sentences: readonly string[]): string[] {
+  return sentences.map((sentence) => `  - ${sentence}`);
+}
