@@ -14,7 +14,7 @@ const LOAD_WAIT_MS = 1000;
 const LOAD_RETRY_MS = 5000;
 const LOG_LINES_PER_MINUTE = 120;
 
-type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "metadata" | "replicas">;
+type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata" | "replicas">;
 
 interface Slot {
   readonly partition: Partition;

@@ -6,6 +6,7 @@ import { Alarm } from "../../host/async.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
 import { formatUuid } from "../../protocol/schema.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
+import { mayBeDeposed } from "../replication/deposition.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
 import { ClassicGroup, type GroupRules } from "./classic_group.ts";
@@ -38,11 +39,12 @@ interface Entry {
   expiresAtMs?: number;
 }
 
-export type ShardServices = Pick<Services, "host" | "config" | "metadata">;
+export type ShardServices = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata">;
 
 export class Shard {
   readonly offsets: Offsets;
   readonly #services: ShardServices;
+  readonly #partition: Partition;
   readonly #log: GroupLog;
   readonly #rules: GroupRules;
   readonly #entries = new Map<string, Entry>();
@@ -52,6 +54,7 @@ export class Shard {
   constructor(partition: Partition, services: ShardServices) {
     const { host, config, metadata } = services;
     this.#services = services;
+    this.#partition = partition;
     this.offsets = new Offsets(metadata);
     this.#log = new GroupLog(partition, host, {
       onAppended: (record) => record.kind === "offset" && this.offsets.appended.apply(record),
@@ -66,6 +69,12 @@ export class Shard {
 
   get isLeading(): boolean {
     return this.#log.isLeading;
+  }
+
+  /** Gives None if no successor can have changed the groups. An answer that takes no write has no other way to know. */
+  async confirmLeadership(): Promise<ErrorCode> {
+    const isSure = this.isLeading && !await mayBeDeposed(this.#services, this.#partition);
+    return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
   }
 
   /** Call first. Nothing else but `close` may be called until this resolves. */
@@ -147,14 +156,15 @@ export class Shard {
     if (claim.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
     const entry = this.#entryOrBlank(groupId);
     if (!entry) return ErrorCode.PolicyViolation;
-    const refusal = entry.group.admitCommit(claim, this.#nowMs()) || this.#log.append(this.offsets.planCommit(offsets));
+    const changes = this.offsets.planCommit(offsets);
+    const refusal = entry.group.admitCommit(claim, this.#nowMs()) || this.#log.append(changes);
     if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
     if (entry.group.isVacant && this.offsets.appended.hasGroup(groupId)) {
       this.#entries.set(groupId, entry);
       this.#drive(entry);
     }
     // Even with nothing to write: the same offsets may still be on their way to the disk.
-    return await this.#log.committed();
+    return await this.#log.committed() || (changes.length > 0 ? ErrorCode.None : await this.confirmLeadership());
   }
 
   /** Spares the offsets of the topics that `isSubscribed` in the result is true of. */
@@ -165,14 +175,14 @@ export class Shard {
     if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
     const refusal = this.#log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
     this.#drive(entry);
-    return { errorCode: refusal || await this.#log.committed(), isSubscribed };
+    return { errorCode: refusal || await this.#log.committed() || await this.confirmLeadership(), isSubscribed };
   }
 
   async deleteGroup(groupId: string): Promise<ErrorCode> {
     const entry = this.#entries.get(groupId);
     if (!entry) return await this.#notFound();
     if (entry.group.state !== "Empty") return ErrorCode.NonEmptyGroup;
-    return this.#erase(entry) || await this.#log.committed();
+    return this.#erase(entry) || await this.#log.committed() || await this.confirmLeadership();
   }
 
   /** What the log refuses now stays hidden from clients, and is tried again at the next call. */
@@ -187,7 +197,7 @@ export class Shard {
 
   /** A group may be missing because of a deletion that a power cut could still take back. */
   async #notFound(): Promise<ErrorCode> {
-    return await this.#log.committed() || ErrorCode.GroupIdNotFound;
+    return await this.#log.committed() || await this.confirmLeadership() || ErrorCode.GroupIdNotFound;
   }
 
   /** A blank entry is kept only if the request leaves something in it. Undefined if there is no room for one. */

@@ -38,11 +38,7 @@ function fetchGroup({ groupId, topics }: Wanted, { groups, metadata }: Services,
     );
     return { name, topicId, partitions };
   };
-  return groups.withShard(groupId, ({ offsets }) => ({
-    groupId,
-    errorCode: ErrorCode.None,
-    topics: wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId),
-  }), (errorCode) => ({
+  const refuse = (errorCode: ErrorCode) => ({
     groupId,
     errorCode,
     // Version 1 has no code for the group, and -1 without an error would make the consumer reset its position.
@@ -51,7 +47,13 @@ function fetchGroup({ groupId, topics }: Wanted, { groups, metadata }: Services,
       topicId,
       partitions: partitionIndexes.map((partition) => position(partition, undefined, errorCode)),
     })),
-  }));
+  });
+  return groups.withShard(groupId, async (shard) => {
+    const { offsets } = shard;
+    const found = wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId);
+    const errorCode = await shard.confirmLeadership();
+    return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
+  }, refuse);
 }
 
 function readAll(offsets: Offsets, groupId: string) {

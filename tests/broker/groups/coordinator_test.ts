@@ -16,6 +16,8 @@ const KEY = { group: "billing", topic: "orders", partition: 0 };
 /** A replicated partition as its leader sees it, with one offset to a batch. The test moves the high watermark. */
 class ScriptedPartition {
   name = "__consumer_offsets-0";
+  id = { topicId: "offsets", index: 0 };
+  state = { isr: [1] };
   isLeader = true;
   leaderEpoch = 0;
   highWatermark = 0;
