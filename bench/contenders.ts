@@ -1,9 +1,33 @@
-import { type BrokerProcess, startKafka, startRivulet } from "../scripts/harness/brokers.ts";
+import { join } from "node:path";
+import {
+  type BrokerOptions,
+  type BrokerProcess,
+  type Cluster,
+  type ClusterNode,
+  type ClusterOptions,
+  startKafka,
+  startKafkaCluster,
+  startRivulet,
+  startRivuletCluster,
+} from "../scripts/harness/processes.ts";
+
+/** A broker or a cluster, as its clients know it. */
+export interface Target {
+  bootstrapServers: string;
+}
+
+export interface ControlledCluster extends Cluster {
+  /** To be asked while every node is up. */
+  controllerId(): Promise<number | undefined>;
+}
 
 /** One of the brokers under comparison. */
 export interface Contender {
+  name: string;
   /** Starts one node on loopback, with an empty data directory and default settings. */
   start(): Promise<BrokerProcess>;
+  /** Starts three such nodes, on which a topic has three replicas and needs two in sync. */
+  startCluster(options?: ClusterOptions<BrokerOptions>): Promise<ControlledCluster>;
 }
 
 /** What `kafka-server-start.sh` gives the JVM, apart from logging and JMX. */
@@ -16,10 +40,33 @@ const KAFKA_JVM_OPTIONS = [
   "-XX:MaxInlineLevel=15",
 ];
 
-export function kafka(env: Record<string, string>): Contender {
-  return { start: () => startKafka({ heap: "1g", env: { ...env, JDK_JAVA_OPTIONS: KAFKA_JVM_OPTIONS.join(" ") } }) };
+export function kafka(baseEnv: Record<string, string>): Contender {
+  const heap = "1g";
+  const env = { ...baseEnv, JDK_JAVA_OPTIONS: KAFKA_JVM_OPTIONS.join(" ") };
+  return {
+    name: "Apache Kafka",
+    start: () => startKafka({ heap, env }),
+    async startCluster(options) {
+      const cluster = await startKafkaCluster({ ...options, heap, env: { ...env, ...options?.env } });
+      return { ...cluster, controllerId: () => quorumLeaderKnownTo(cluster.nodes[0]) };
+    },
+  };
 }
 
 export function rivulet(executable: string, env: Record<string, string>): Contender {
-  return { start: () => startRivulet({ command: [executable], env }) };
+  const command = [executable];
+  return {
+    name: "Rivulet",
+    start: () => startRivulet({ command, env }),
+    async startCluster(options) {
+      const cluster = await startRivuletCluster({ ...options, command, env: { ...env, ...options?.env } });
+      const controllerId = async () => (await cluster.nodes[0].status()).nodes.find((node) => node.isController)?.id;
+      return { ...cluster, controllerId };
+    },
+  };
+}
+
+/** From its file, because Kafka's Metadata response names a random broker as the controller. */
+async function quorumLeaderKnownTo({ dataDir }: ClusterNode): Promise<number> {
+  return JSON.parse(await Deno.readTextFile(join(dataDir, "__cluster_metadata-0", "quorum-state"))).leaderId;
 }

@@ -1,13 +1,14 @@
 /** Small jobs go through kafkajs in this process, where no JVM's start-up gets into the figures. */
 import process from "node:process";
 import kafkajs from "kafkajs";
-import type { BrokerProcess } from "../scripts/harness/brokers.ts";
+import type { Cluster } from "../scripts/harness/clusters.ts";
+import type { Target } from "./contenders.ts";
 
 // kafkajs sets a timer with a negative delay, and the warning would land in the report.
 process.removeAllListeners("warning");
 
 export async function createTopic(
-  broker: BrokerProcess,
+  target: Target,
   topic: string,
   numPartitions: number,
   config: Record<string, string> = {},
@@ -15,23 +16,40 @@ export async function createTopic(
   const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
   // kafkajs would wait for the leaders in steps of 50 ms and more. A producer's retries do that better.
   const request = { topics: [{ topic, numPartitions, configEntries }], waitForLeaders: false };
-  await connected(client(broker).admin(), (admin) => admin.createTopics(request));
+  await connected(client(target).admin(), (admin) => admin.createTopics(request));
 }
 
-export async function sendOneRecord(broker: BrokerProcess, topic: string): Promise<void> {
-  const producer = client(broker).producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
+/** Creates a topic of which every node leads one partition and follows the others. */
+export async function createTopicLedByAll(cluster: Cluster, topic: string): Promise<void> {
+  const ids = cluster.nodes.map(({ nodeId }) => nodeId);
+  const replicaAssignment = ids.map((_, partition) => ({
+    partition,
+    replicas: [...ids.slice(partition), ...ids.slice(0, partition)],
+  }));
+  const request = { topics: [{ topic, replicaAssignment }], waitForLeaders: false };
+  await connected(client(cluster).admin(), (admin) => admin.createTopics(request));
+}
+
+export async function commitOffset(target: Target, groupId: string, topic: string, offset: number): Promise<void> {
+  const partitions = [{ partition: 0, offset: `${offset}` }];
+  await connected(client(target).admin(), (admin) => admin.setOffsets({ groupId, topic, partitions }));
+}
+
+export async function sendOneRecord(target: Target, topic: string): Promise<void> {
+  const producer = client(target).producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });
   await connected(producer, () => producer.send({ topic, acks: -1, messages: [{ value: "first" }] }));
 }
 
-export async function countStoredRecords(broker: BrokerProcess, topic: string): Promise<number> {
-  const partitions = await connected(client(broker).admin(), (admin) => admin.fetchTopicOffsets(topic));
-  return partitions.reduce((sum, { low, high }) => sum + Number(high) - Number(low), 0);
+/** Counts the records that retention has deleted too. */
+export async function countWrittenRecords(target: Target, topic: string): Promise<number> {
+  const partitions = await connected(client(target).admin(), (admin) => admin.fetchTopicOffsets(topic));
+  return partitions.reduce((sum, { high }) => sum + Number(high), 0);
 }
 
-function client({ bootstrapServers }: BrokerProcess): kafkajs.Kafka {
+function client({ bootstrapServers }: Target): kafkajs.Kafka {
   // Even, short pauses between retries: a growing back-off would be counted as the broker's start time.
   const retry = { retries: 1000, initialRetryTime: 5, maxRetryTime: 5 };
-  return new kafkajs.Kafka({ brokers: [bootstrapServers], retry, logLevel: kafkajs.logLevel.NOTHING });
+  return new kafkajs.Kafka({ brokers: bootstrapServers.split(","), retry, logLevel: kafkajs.logLevel.NOTHING });
 }
 
 async function connected<Client extends kafkajs.Admin | kafkajs.Producer, Result>(

@@ -3,6 +3,7 @@ import os from "node:os";
 import { join } from "node:path";
 import { run } from "../scripts/harness/command.ts";
 import { KAFKA_VERSION } from "../scripts/harness/maven.ts";
+import { sum } from "./statistics.ts";
 
 /** The hardware and software behind the figures. `dir` is on the disk that the brokers used. */
 export async function describeMachine(dir: string): Promise<string> {
@@ -16,6 +17,15 @@ export async function describeMachine(dir: string): Promise<string> {
     `Software: Linux ${os.release()}, Deno ${Deno.version.deno}, Apache Kafka ${KAFKA_VERSION} with a 1 GB heap on ` +
     await firstLine("java", "--version"),
   ].join("\n");
+}
+
+/** Summed over all cores, since boot. */
+export function machineCpuMs(): { busy: number; idle: number } {
+  const times = os.cpus().map(({ times }) => times);
+  return {
+    busy: sum(times.map(({ user, nice, sys, irq }) => user + nice + sys + irq)),
+    idle: sum(times.map(({ idle }) => idle)),
+  };
 }
 
 function medianSyncMs(dir: string): number {

@@ -2,10 +2,11 @@
 import { resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { buildExecutable, DEFAULT_EXECUTABLE } from "../scripts/compile/build.ts";
-import { kafka, rivulet } from "./contenders.ts";
+import { type Contender, kafka, rivulet } from "./contenders.ts";
 import { describeMachine } from "./machine.ts";
-import { type Comparison, formatTable } from "./report.ts";
+import { brokenLimits, type Comparison, formatTable } from "./report.ts";
 import { SCENARIOS } from "./scenarios/mod.ts";
+import type { Measurement, Scenario } from "./scenarios/scenario.ts";
 import { slowSyncEnvironment } from "./slow_sync.ts";
 
 interface Options {
@@ -15,7 +16,9 @@ interface Options {
 }
 
 await new Command("deno task bench")
-  .addArgument(new Argument("[scenarios...]", "all by default").choices(SCENARIOS.map(({ name }) => name)))
+  .addArgument(
+    new Argument("[scenarios...]", "all but the long ones by default").choices(SCENARIOS.map(({ name }) => name)),
+  )
   .option("--quick", "use small counts, to check the benchmark itself")
   .option("--slow-sync <ms>", "add this delay to every fsync of both brokers, as slow flash would", milliseconds)
   .option("--executable <file>", "measure this build of Rivulet instead of building one")
@@ -24,7 +27,7 @@ await new Command("deno task bench")
   .parseAsync();
 
 async function bench(names: string[], { quick = false, slowSync, executable }: Options): Promise<void> {
-  const scenarios = SCENARIOS.filter(({ name }) => names.length === 0 || names.includes(name));
+  const scenarios = SCENARIOS.filter(({ name, isLong }) => names.length === 0 ? !isLong : names.includes(name));
   if (!executable) await buildExecutable(DEFAULT_EXECUTABLE);
 
   await using cleanup = new AsyncDisposableStack();
@@ -35,10 +38,8 @@ async function bench(names: string[], { quick = false, slowSync, executable }: O
 
   const comparisons: Comparison[] = [];
   for (const scenario of scenarios) {
-    console.error(`${scenario.name}: Apache Kafka`);
-    const kafka = await scenario.measure(contenders.kafka, { quick });
-    console.error(`${scenario.name}: Rivulet`);
-    const rivulet = await scenario.measure(contenders.rivulet, { quick });
+    const kafka = scenario.isRivuletAlone ? undefined : await measure(scenario, contenders.kafka, quick);
+    const rivulet = await measure(scenario, contenders.rivulet, quick);
     comparisons.push({ scenario: scenario.name, kafka, rivulet });
   }
 
@@ -47,6 +48,18 @@ async function bench(names: string[], { quick = false, slowSync, executable }: O
   console.log(`\n${await describeMachine(scratch)}`);
   if (slowSync) console.log(`Every sync was delayed by ${slowSync} ms.`);
   if (quick) console.log("A quick run: the counts are too small for the figures to mean anything.");
+  for (const line of brokenLimits(comparisons)) {
+    console.error(line);
+    Deno.exitCode = 1;
+  }
+}
+
+async function measure(scenario: Scenario, contender: Contender, quick: boolean): Promise<Measurement[]> {
+  console.error(`${scenario.name}: ${contender.name}`);
+  const startMs = performance.now();
+  const measurements = await scenario.measure(contender, { quick });
+  console.error(`  took ${Math.round((performance.now() - startMs) / 1000)} s`);
+  return measurements;
 }
 
 function milliseconds(text: string): number {

@@ -21,6 +21,11 @@ export function residentMegabytes(pid: number): { now: number; peak: number } {
   return { now: megabytes("VmRSS"), peak: megabytes("VmHWM") };
 }
 
+/** What it has sent towards a disk, or left in the page cache to go there. Sockets and pipes do not count. */
+export function diskBytesWritten(pid: number): number {
+  return Number(/^write_bytes: (\d+)/m.exec(Deno.readTextFileSync(`/proc/${pid}/io`))![1]);
+}
+
 function statSeconds(pid: number, field: number): number {
   const stat = Deno.readTextFileSync(`/proc/${pid}/stat`);
   const fieldsAfterName = stat.slice(stat.lastIndexOf(")") + 2).split(" ");

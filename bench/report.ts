@@ -2,7 +2,8 @@ import type { Measurement } from "./scenarios/scenario.ts";
 
 export interface Comparison {
   scenario: string;
-  kafka: Measurement[];
+  /** Absent where Rivulet ran alone. */
+  kafka?: Measurement[];
   rivulet: Measurement[];
 }
 
@@ -14,9 +15,14 @@ const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).form
 /** A Markdown table that also reads well in a terminal. */
 export function formatTable(comparisons: Comparison[]): string {
   const rows = comparisons.flatMap(({ scenario, kafka, rivulet }) =>
-    kafka.map(({ label, better, value: theirs }, index) => {
-      const ours = rivulet[index].value;
-      return [index === 0 ? scenario : "", label, better, figure(theirs), figure(ours), (ours / theirs).toFixed(2)];
+    rivulet.map(({ label, better, value: ours }, index) => {
+      const theirs = kafka?.[index].value;
+      const figures = [
+        theirs === undefined ? "" : figure(theirs),
+        figure(ours),
+        theirs ? (ours / theirs).toFixed(2) : "",
+      ];
+      return [index === 0 ? scenario : "", label, better, ...figures];
     })
   );
   const widths = HEADINGS.map((heading, column) => Math.max(heading.length, ...rows.map((row) => row[column].length)));
@@ -24,4 +30,13 @@ export function formatTable(comparisons: Comparison[]): string {
   const align = (cell: string, column: number): string =>
     column < FIRST_NUMERIC_COLUMN ? cell.padEnd(widths[column]) : cell.padStart(widths[column]);
   return [HEADINGS, rule, ...rows].map((row) => `| ${row.map(align).join(" | ")} |`).join("\n");
+}
+
+/** One line for each of Rivulet's figures that is above its limit. */
+export function brokenLimits(comparisons: Comparison[]): string[] {
+  return comparisons.flatMap(({ scenario, rivulet }) =>
+    rivulet
+      .filter(({ value, limit = Infinity }) => value > limit)
+      .map(({ label, value, limit }) => `${scenario}: "${label}" is ${figure(value)}, and may be at most ${limit}`)
+  );
 }

@@ -1,4 +1,8 @@
+import { failover } from "./failover.ts";
+import { fullLoad } from "./full_load.ts";
+import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
+import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
 import { startup } from "./startup.ts";
 import { throughput } from "./throughput.ts";
@@ -14,4 +18,9 @@ export const SCENARIOS: Scenario[] = [
     topicConfig: { "flush.messages": "1" },
   }),
   latency,
+  throughput("replicated", { records: 3_000_000, recordBytes: 100, partitions: 6, isReplicated: true }),
+  failover,
+  rollingRestart,
+  idleCluster,
+  fullLoad,
 ];

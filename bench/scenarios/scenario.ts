@@ -5,6 +5,8 @@ export interface Measurement {
   label: string;
   value: number;
   better: "higher" | "lower";
+  /** The benchmark fails if Rivulet's value is above this. */
+  limit?: number;
 }
 
 export interface Scenario {
@@ -12,6 +14,10 @@ export interface Scenario {
   name: string;
   /** The workload, in one line. */
   about: string;
+  /** Apache Kafka sits it out. */
+  isRivuletAlone?: boolean;
+  /** It runs only when named. */
+  isLong?: boolean;
   /** Starts and stops its own brokers. Returns the same labels, in the same order, for each contender. */
   measure(contender: Contender, options: { quick: boolean }): Promise<Measurement[]>;
 }

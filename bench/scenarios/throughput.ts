@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
-import type { BrokerProcess } from "../../scripts/harness/brokers.ts";
+import type { Target } from "../contenders.ts";
 import { consume, produce } from "../java_clients.ts";
-import { countStoredRecords, createTopic } from "../light_client.ts";
+import { countWrittenRecords, createTopic } from "../light_client.ts";
 import { cpuSeconds, residentMegabytes } from "../process_stats.ts";
+import { sum } from "../statistics.ts";
 import type { Measurement, Scenario } from "./scenario.ts";
 
 interface Workload {
@@ -10,39 +11,43 @@ interface Workload {
   recordBytes: number;
   partitions: number;
   topicConfig?: Record<string, string>;
+  /** On three nodes, each with a replica of every partition. */
+  isReplicated?: boolean;
 }
 
 /** Kafka's producer perf test fills a topic as fast as it can, and then its consumer perf test reads it all. */
 export function throughput(name: string, workload: Workload): Scenario {
-  const { records, recordBytes, partitions, topicConfig = {} } = workload;
+  const { records, recordBytes, partitions, topicConfig = {}, isReplicated } = workload;
   return {
     name,
     about: [
       `${records.toLocaleString("en")} records of ${recordBytes} bytes`,
       `${partitions} partitions`,
+      ...isReplicated ? ["3 replicas on 3 nodes, whose CPU and memory are added up"] : [],
       "acks=all",
       ...Object.entries(topicConfig).map(([key, value]) => `${key}=${value}`),
     ].join(", "),
 
     async measure(contender, { quick }) {
       const scaled = (share: number): Workload => ({ ...workload, records: records * share / (quick ? 100 : 1) });
-      await using broker = await contender.start();
-      await fillAndDrain(broker, "warm-up", scaled(0.5));
-      return await fillAndDrain(broker, "measured", scaled(1));
+      await using target = await (isReplicated ? contender.startCluster() : contender.start());
+      const pids = "nodes" in target ? target.nodes.map(({ pid }) => pid) : [target.pid];
+      await fillAndDrain(target, pids, "warm-up", scaled(0.5));
+      return await fillAndDrain(target, pids, "measured", scaled(1));
     },
   };
 }
 
-async function fillAndDrain(broker: BrokerProcess, topic: string, workload: Workload): Promise<Measurement[]> {
+async function fillAndDrain(target: Target, pids: number[], topic: string, workload: Workload): Promise<Measurement[]> {
   const { records, recordBytes, partitions, topicConfig } = workload;
-  await createTopic(broker, topic, partitions, topicConfig);
+  await createTopic(target, topic, partitions, topicConfig);
 
-  const cpuAtStart = cpuSeconds(broker.pid);
-  const producedPerSecond = await produce(broker, topic, records, recordBytes);
-  const cpuWhenFull = cpuSeconds(broker.pid);
-  const consumedPerSecond = await consume(broker, topic, records);
-  const cpuAtEnd = cpuSeconds(broker.pid);
-  assert.equal(await countStoredRecords(broker, topic), records, "The broker holds more records than were sent");
+  const cpuAtStart = sum(pids.map(cpuSeconds));
+  const producedPerSecond = await produce(target, topic, records, recordBytes);
+  const cpuWhenFull = sum(pids.map(cpuSeconds));
+  const consumedPerSecond = await consume(target, topic, records);
+  const cpuAtEnd = sum(pids.map(cpuSeconds));
+  assert.equal(await countWrittenRecords(target, topic), records, "The broker holds more records than were sent");
 
   const gigabytes = records * recordBytes / 1e9;
   return [
@@ -50,6 +55,6 @@ async function fillAndDrain(broker: BrokerProcess, topic: string, workload: Work
     { label: "Consume, records/s", value: consumedPerSecond, better: "higher" },
     { label: "Broker CPU to produce, s/GB", value: (cpuWhenFull - cpuAtStart) / gigabytes, better: "lower" },
     { label: "Broker CPU to consume, s/GB", value: (cpuAtEnd - cpuWhenFull) / gigabytes, better: "lower" },
-    { label: "Peak resident memory, MB", value: residentMegabytes(broker.pid).peak, better: "lower" },
+    { label: "Peak resident memory, MB", value: sum(pids.map((pid) => residentMegabytes(pid).peak)), better: "lower" },
   ];
 }
