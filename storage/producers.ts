@@ -2,7 +2,12 @@ import type { BatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 
 /** As many as a producer may have in flight, and so may retry. */
-const REMEMBERED_BATCHES = 5;
+const BATCHES_PER_LEADER = 5;
+/**
+ * That limit is for each connection. While batches wait for a leader that has fallen silent, the Java client sends any
+ * number to its successor, and only then retries them. So the last batches of earlier leaders are kept as well.
+ */
+const REMEMBERED_BATCHES = 3 * BATCHES_PER_LEADER;
 const MAX_AWAITED = 1000;
 const SEQUENCE_MODULUS = 2 ** 31;
 
@@ -11,6 +16,7 @@ export interface StoredBatch {
   readonly baseOffset: number;
   readonly nextOffset: number;
   readonly maxTimestamp: number;
+  readonly leaderEpoch: number;
 }
 
 export interface ProducerState {
@@ -60,12 +66,15 @@ export class Producers {
   }
 
   apply(header: BatchHeader, runningMs: number): void {
-    const { producerId: id, producerEpoch: epoch, baseSequence, baseOffset, nextOffset, maxTimestamp } = header;
+    const { producerId: id, producerEpoch: epoch } = header;
+    const { baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch } = header;
     if (id < 0) return;
     const state = this.#states.get(id);
     if (!state) this.#awaited.delete(id);
-    const batches = state?.epoch === epoch ? state.batches.slice(1 - REMEMBERED_BATCHES) : [];
-    batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp });
+    const batches = state?.epoch === epoch ? state.batches.slice() : [];
+    if (batches.at(-BATCHES_PER_LEADER)?.leaderEpoch === leaderEpoch) batches.splice(-BATCHES_PER_LEADER, 1);
+    else if (batches.length === REMEMBERED_BATCHES) batches.shift();
+    batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch });
     this.#states.set(id, { id, epoch, lastSeenMs: runningMs, batches });
   }
 

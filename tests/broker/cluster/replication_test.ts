@@ -145,6 +145,27 @@ Deno.test("a deposed leader drops what only it had, and tells nobody to reset or
   assert.equal((await site.produce("orders", sequenced(9))).errorCode, ErrorCode.OutOfOrderSequenceNumber);
 });
 
+Deno.test("a batch that an old leader never answered is known as a retry, however many have followed", async () => {
+  using site = await siteWithOrders();
+  const send = (baseSequence) =>
+    site.produce("orders", batchOf([`${baseSequence}`], { producerId: 1, producerEpoch: 0, baseSequence }));
+  for (let sequence = 0; sequence < 30; sequence++) {
+    assert.equal((await send(sequence)).errorCode, ErrorCode.None);
+    if (sequence % 10 !== 9) continue;
+    const old = site.leader("orders");
+    old.kill();
+    await site.sleep(5000);
+    await old.start();
+    await site.untilHealthy();
+  }
+
+  for (const sequence of [5, 9, 15, 19, 25, 29]) assert.equal((await send(sequence)).baseOffset, sequence);
+  for (const sequence of [4, 14, 24]) {
+    assert.equal((await send(sequence)).errorCode, ErrorCode.OutOfOrderSequenceNumber);
+  }
+  assert.equal((await site.readAll("orders")).length, 30);
+});
+
 Deno.test("a new leader gives no latest offset until its high watermark has caught up", async () => {
   using site = await siteWithOrders();
   await site.produce("orders", ["a"]);
