@@ -10,7 +10,6 @@
  *
  * @module
  */
-import { resolve } from "node:path";
 import { Broker } from "./broker/broker.ts";
 import { loadConfig } from "./broker/config/mod.ts";
 import { denoHost } from "./host/deno/mod.ts";
@@ -55,8 +54,7 @@ export async function startBroker(options: BrokerOptions): Promise<RunningBroker
   const { config, notices } = loadConfig({ set, flags: { dataDir, port, httpPort } });
   for (const notice of notices) logger.warn(notice);
 
-  // Made absolute, because the program around the broker may change its working directory.
-  const broker = await Broker.start({ ...config, dataDir: resolve(config.dataDir) }, denoHost(logger));
+  const broker = await Broker.start(config, denoHost(logger));
   await Promise.race([broker.ready, broker.stopped]);
   const stop = () => broker.stop().then(() => broker.stopped);
   return {

@@ -91,7 +91,10 @@ export class Broker {
       }),
     );
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
-    const logs = parts.adopt(await LogStore.open(directory), (logs) => logs.close({ checkpoint: true }));
+    const logs = parts.adopt(
+      await LogStore.open(directory, config.logDirs),
+      (logs) => logs.close({ checkpoint: true }),
+    );
     const membership = this.#membership = await Membership.open(directory, logs, config);
     parts.defer(async () => {
       const serving = this.#serving;
@@ -103,10 +106,12 @@ export class Broker {
       this.#failure ??= this.#explain(error);
       this.stop();
     };
-    directory.failure.then(fail);
+    directory.failure.then(({ message }) => fail(new StartupError(`${message}; check its disk, and start again`)));
     membership.expulsion.then(fail);
     membership.join(this.#ports.endpoints, this.#ports.peer).then(async (node) => {
       if (!node || parts.disposed) return;
+      await logs.forgetOtherDirectories();
+      if (parts.disposed) return;
       this.#serving = new Serving(directory, logs, config, membership.peers, membership.metadata!, node.id);
       await this.#serving.services.replicas.settled();
       this.#starting.abort();

@@ -1,4 +1,6 @@
 import type { Host } from "../host/mod.ts";
+import type { DiskSpace } from "../storage/disk_space.ts";
+import type { LogStore } from "../storage/log_store.ts";
 import type { Peers } from "./cluster/peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./groups/coordinator.ts";
@@ -15,6 +17,10 @@ export interface Services {
   readonly nodeId: number;
   readonly peers: Peers;
   readonly metadata: Metadata;
+  readonly logs: LogStore;
+  readonly space: DiskSpace;
+  /** Records that damage has taken for good since the start, in words. */
+  readonly losses: string[];
   readonly replicas: Replicas;
   readonly router: Router;
   readonly producerIds: ProducerIds;

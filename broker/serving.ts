@@ -1,4 +1,5 @@
 import type { DataDirectory } from "../storage/data_directory.ts";
+import { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
 import type { Peers } from "./cluster/peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
@@ -9,7 +10,7 @@ import { ProducerIds } from "./metadata/producer_ids.ts";
 import { answerAboutEpochs } from "./replication/deposition.ts";
 import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
-import { keepHouse } from "./replication/housekeeping.ts";
+import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./replication/replicas.ts";
 import { Router } from "./replication/router.ts";
 import { RequestMemory } from "./request_memory.ts";
@@ -32,10 +33,15 @@ export class Serving {
     nodeId: number,
   ) {
     const { host } = directory;
-    const replicas = new Replicas(directory, logs, config, metadata, nodeId);
+    const maxBytes = config.settings["disk.max.bytes"];
+    const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
+    const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
     const core = { host, config, nodeId, peers, metadata, replicas };
     this.services = {
       ...core,
+      logs,
+      space,
+      losses: [],
       router: new Router(core),
       groups: new GroupCoordinator(core),
       producerIds: new ProducerIds(metadata),
@@ -43,7 +49,7 @@ export class Serving {
     };
     this.kafka = new KafkaServer(this.services);
     this.#following = new Following(host, peers, metadata, replicas, nodeId);
-    this.#housekeeping = keepHouse(directory, config, replicas, this.#stopping.signal);
+    this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     answerAboutEpochs(core);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));

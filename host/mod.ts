@@ -52,6 +52,8 @@ export interface Disk {
   syncDirectory(path: string): Promise<void>;
   /** Takes an exclusive lock that ends with the process, or returns undefined if another holds it. */
   lock(path: string): Disposable | undefined;
+  /** Gives a file, which is made if need be, that size and the disk space for it. Its content is of no use. */
+  allocate(path: string, bytes: number): void;
   space(path: string): { totalBytes: number; freeBytes: number };
 }
 
@@ -106,6 +108,11 @@ export interface Connection {
 /** A problem for the operator to mend. The message is one line with action, cause and remedy, shown without a stack. */
 export class StartupError extends Error {
   override name = "StartupError";
+}
+
+/** A file was used after its owner had closed it, as a reader does from under which a segment is removed. */
+export class ClosedError extends Error {
+  override name = "ClosedError";
 }
 
 /** Has no `errno` name of its own: whatever the cause, the kernel may have dropped the data, and a retry would lie. */

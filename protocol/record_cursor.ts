@@ -16,12 +16,14 @@ export class RecordCursor {
   timestamp = 0;
   offsetDelta = 0;
   hasKey = false;
+  hasValue = false;
   headerCount = 0;
 
   readonly #batch: Uint8Array;
   readonly #bytes: Uint8Array;
   readonly #baseTimestamp: number;
   #position = 0;
+  #recordAt = 0;
   #timestampAt = 0;
   #keyAt = 0;
 
@@ -35,6 +37,7 @@ export class RecordCursor {
   /** Moves to the next record and checks it. */
   advance(): void {
     if (this.#position === this.#bytes.length) throw new MalformedError("there are fewer records than declared");
+    this.#recordAt = this.#position;
     const length = this.#varint();
     const end = this.#position + length;
     if (length < 0 || end > this.#bytes.length) throw new MalformedError(`a record's length of ${length} does not fit`);
@@ -44,7 +47,7 @@ export class RecordCursor {
     this.offsetDelta = this.#varint();
     this.#keyAt = this.#position;
     this.hasKey = this.#skipField(end, "key") >= 0;
-    this.#skipField(end, "value");
+    this.hasValue = this.#skipField(end, "value") >= 0;
     const headerCount = this.headerCount = this.#varint();
     if (headerCount < 0) throw new MalformedError(`a record has ${headerCount} headers`);
     for (let i = 0; i < headerCount; i++) {
@@ -69,6 +72,19 @@ export class RecordCursor {
     }
     const base = new DataView(this.#batch.buffer, this.#batch.byteOffset).getBigInt64(At.baseTimestamp);
     return BigInt.asIntN(64, base + ((zigzag >> 1n) ^ -(zigzag & 1n)));
+  }
+
+  /** A view of the current record as it is stored. */
+  encoded(): Uint8Array {
+    return this.#bytes.subarray(this.#recordAt, this.#position);
+  }
+
+  key(): Uint8Array | null {
+    const end = this.#position;
+    this.#position = this.#keyAt;
+    const key = this.#field();
+    this.#position = end;
+    return key;
   }
 
   /** Views of the current record's key, value and headers. */

@@ -1,6 +1,7 @@
 /** Small files that are replaced whole: a line with the CRC-32C, in hex, of the JSON that follows it. */
 import type { Disk } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
+import { isPassing } from "./context.ts";
 
 const HEADER_LENGTH = 9;
 
@@ -14,7 +15,7 @@ export async function readText(disk: Disk, path: string): Promise<string> {
 /** A power cut leaves the old content or the new, and the new once this resolves. */
 export async function replaceText(disk: Disk, directory: string, name: string, text: string): Promise<void> {
   // Named for the kind of file alone, so that a draft that a crash leaves is reused rather than joined by more.
-  const draft = `${directory}/${name.split(".").at(-1)}.tmp`;
+  const draft = `${directory}/${name.replace(/^\d+\./, "")}.tmp`;
   {
     using file = disk.create(draft);
     file.write(new TextEncoder().encode(text), 0);
@@ -40,4 +41,29 @@ export function writeChecked<T>(disk: Disk, directory: string, name: string, val
 
 function headerFor(json: string): string {
   return `${crc32c(new TextEncoder().encode(json)).toString(16).padStart(HEADER_LENGTH - 1, "0")}\n`;
+}
+
+/** For what cannot be rebuilt. The copy is written first, so it is never the older of the two. */
+export async function writeDuplicated<T>(disk: Disk, directory: string, name: string, value: T): Promise<void> {
+  await writeChecked(disk, directory, `${name}.copy`, value);
+  await writeChecked(disk, directory, name, value);
+}
+
+/** Returns undefined if both copies are missing or damaged. Otherwise it restores one that is, as far as it can. */
+export async function readDuplicated<T>(disk: Disk, directory: string, name: string): Promise<T | undefined> {
+  const [first, copy] = [
+    await readChecked<T>(disk, directory, name),
+    await readChecked<T>(disk, directory, `${name}.copy`),
+  ];
+  const value = first ?? copy;
+  if (value !== undefined && JSON.stringify(first) !== JSON.stringify(copy)) {
+    await writeChecked(disk, directory, first === undefined ? name : `${name}.copy`, value).catch((error) => {
+      if (!isPassing(error)) throw error;
+    });
+  }
+  return value;
+}
+
+export function hasDuplicated(disk: Disk, directory: string, name: string): boolean {
+  return disk.exists(`${directory}/${name}`) || disk.exists(`${directory}/${name}.copy`);
 }

@@ -1,6 +1,6 @@
 import { errnoOf, type Host } from "../host/mod.ts";
 
-/** What every log in a data directory shares. */
+/** What the logs in one directory share. */
 export interface StorageContext {
   readonly host: Host;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */

@@ -1,23 +1,24 @@
 import { Serial } from "../host/async.ts";
-import { type Host, messageOf, StartupError } from "../host/mod.ts";
+import { type Disk, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { formatUuid } from "../protocol/schema.ts";
-import { readChecked, writeChecked } from "./checked_file.ts";
-import { isPassing, type StorageContext } from "./context.ts";
+import { hasDuplicated, readChecked, readDuplicated, writeChecked, writeDuplicated } from "./checked_file.ts";
+import { Volume } from "./volume.ts";
 
 export const FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
 const RUNNING_TIME_FILE = "running-time";
-const LOCK_FILE = "lock";
+export const LOCK_FILE = "lock";
+/** What a further directory of `log.dirs` has in place of an identity. */
+export const LABEL_FILE = "volume";
 /** Exists while the directory is being erased, so that no broker runs on the half that a crash leaves. */
 const ERASING_FILE = "rivulet-reset-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
-const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time)$/;
-const DRAFTS = /^(identity|peers|running-time)\.tmp$/;
+const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time|reserve)$/;
+const DRAFTS_AND_COPIES = /^(identity|identity\.copy|peers|running-time)\.tmp$|^identity\.copy$/;
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";
-const WARNING_INTERVAL_MS = 60_000;
 
 export interface Identity {
   readonly formatVersion: number;
@@ -28,6 +29,8 @@ export interface Identity {
   readonly clusterName?: string;
   /** Before there is a cluster: the one node, and its attempt, with which this one may found it. */
   readonly promise?: { readonly to: string; readonly attempt: string };
+  /** By path: the id of each further directory of `log.dirs`. */
+  readonly volumes?: Readonly<Record<string, string>>;
 }
 
 /** Kafka's tools take an id that starts with a dash for an option. */
@@ -36,20 +39,19 @@ export function randomId({ random }: Pick<Host, "random">): string {
   return id.startsWith("-") ? randomId({ random }) : id;
 }
 
-/** The locked directory that holds all of a node's state. */
-export class DataDirectory implements StorageContext, Disposable {
-  readonly #failure = Promise.withResolvers<Error>();
+/** The directory that holds a node's identity and metadata, and by default its partitions too. */
+export class DataDirectory extends Volume {
   readonly #writes = new Serial();
   #monotonicAtZeroMs: number;
-  #lastWarningMs = -Infinity;
 
   private constructor(
-    readonly host: Host,
-    readonly path: string,
+    host: Host,
+    path: string,
     public identity: Identity,
     runningMs: number,
-    private readonly lock: Disposable,
+    lock: Disposable,
   ) {
+    super(host, path, lock);
     this.#monotonicAtZeroMs = host.clock.monotonicMs() - runningMs;
   }
 
@@ -60,7 +62,7 @@ export class DataDirectory implements StorageContext, Disposable {
     purpose: "serve" | "recover" | "erase" = "serve",
   ): Promise<DataDirectory> {
     const { disk } = host;
-    const refuse = (cause: string) => new StartupError(`Cannot use the data directory ${path}: ${cause}`);
+    const refuse = (cause: string) => refusal(path, cause);
     const has = (name: string) => disk.exists(`${path}/${name}`);
     using cleanup = new DisposableStack();
     try {
@@ -69,29 +71,24 @@ export class DataDirectory implements StorageContext, Disposable {
         const cause = disk.exists(path) ? "it is not Rivulet's" : "it does not exist";
         throw refuse(`${cause}; pass the node's --data-dir or its server.properties`);
       }
-      if (has("meta.properties")) {
-        throw refuse("it holds Apache Kafka's data, which is left untouched; pass an empty one with --data-dir");
-      }
-      const hadIdentity = has(IDENTITY_FILE) || has(ERASING_FILE) || (has(LOCK_FILE) && has("metadata"));
-      if (!hadIdentity) {
-        const stranger = disk.list(path).find((name) => OWN_NAMES.test(name));
-        if (stranger) {
-          throw refuse(`it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
-        }
-      }
+      const hadIdentity = hasDuplicated(disk, path, IDENTITY_FILE) || has(ERASING_FILE) ||
+        (has(LOCK_FILE) && has("metadata"));
+      if (!hadIdentity) refuseStrangers(disk, path);
+      // Before the lock file is made or a copy restored, so that another release's directory stays untouched.
+      checkFormat(await readChecked<Identity>(disk, path, IDENTITY_FILE) ?? { formatVersion: FORMAT_VERSION }, path);
       const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
       if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
       if (purpose !== "erase" && has(ERASING_FILE)) throw refuse(HALF_ERASED);
 
-      let identity = await readChecked<Identity>(disk, path, IDENTITY_FILE);
+      let identity = await readDuplicated<Identity>(disk, path, IDENTITY_FILE);
       if (!identity) {
-        if (purpose !== "erase" && (hadIdentity || has(IDENTITY_FILE))) throw refuse(LOST_IDENTITY);
+        if (purpose !== "erase" && (hadIdentity || hasDuplicated(disk, path, IDENTITY_FILE))) {
+          throw refuse(LOST_IDENTITY);
+        }
         identity = { formatVersion: FORMAT_VERSION, directoryId: randomId(host), clusterId: null };
-        if (purpose === "serve") await writeChecked(disk, path, IDENTITY_FILE, identity);
+        if (purpose === "serve") await writeDuplicated(disk, path, IDENTITY_FILE, identity);
       }
-      if (identity.formatVersion !== FORMAT_VERSION) {
-        throw refuse(`it has format ${identity.formatVersion}, not ${FORMAT_VERSION}; run the release that wrote it`);
-      }
+      checkFormat(identity, path);
       // After kill -9, a rename that the last process made may not be durable yet.
       await disk.syncDirectory(path);
       const runningMs = await readChecked<number>(disk, path, RUNNING_TIME_FILE) ?? 0;
@@ -101,11 +98,6 @@ export class DataDirectory implements StorageContext, Disposable {
         ? error
         : refuse(`${messageOf(error)}; mend that or pass a different --data-dir`);
     }
-  }
-
-  /** Resolves with the reason if the directory goes offline. It comes back only through the next start's recovery. */
-  get failure(): Promise<Error> {
-    return this.#failure.promise;
   }
 
   runningMs(): number {
@@ -119,19 +111,23 @@ export class DataDirectory implements StorageContext, Disposable {
 
   /** Time that ran since the last save is lost in a crash, which only makes records live longer. */
   saveRunningTime(): Promise<void> {
-    return this.#save(RUNNING_TIME_FILE, Math.ceil(this.runningMs())).catch(this.reportFault);
+    return this.#writes.run(() =>
+      writeChecked(this.host.disk, this.path, RUNNING_TIME_FILE, Math.ceil(this.runningMs()))
+    ).catch(this.reportFault);
   }
 
-  async updateIdentity(changes: Partial<Identity>): Promise<void> {
-    const identity = { ...this.identity, ...changes };
-    await this.#save(IDENTITY_FILE, identity);
-    this.identity = identity;
+  updateIdentity(changes: Partial<Identity>): Promise<void> {
+    return this.#writes.run(async () => {
+      const identity = { ...this.identity, ...changes };
+      await writeDuplicated(this.host.disk, this.path, IDENTITY_FILE, identity);
+      this.identity = identity;
+    });
   }
 
   /** The names of all that `erase` would delete. */
   contents(): string[] {
     return this.host.disk.list(this.path).filter((name) =>
-      name === IDENTITY_FILE || DRAFTS.test(name) || OWN_NAMES.test(name)
+      name === IDENTITY_FILE || DRAFTS_AND_COPIES.test(name) || OWN_NAMES.test(name)
     );
   }
 
@@ -145,27 +141,33 @@ export class DataDirectory implements StorageContext, Disposable {
     await disk.remove(`${path}/${ERASING_FILE}`);
     await disk.syncDirectory(path);
   }
+}
 
-  readonly reportFault = (error: unknown): void => {
-    const nowMs = this.host.clock.monotonicMs();
-    if (!isPassing(error)) {
-      const remedy = "nothing acknowledged is lost unless the disk is; check it and start again";
-      this.#failure.resolve(
-        new StartupError(`The data directory ${this.path} failed: ${messageOf(error)}; ${remedy}`, { cause: error }),
-      );
-    } else if (nowMs - this.#lastWarningMs >= WARNING_INTERVAL_MS) {
-      this.#lastWarningMs = nowMs;
-      this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
-    }
-  };
+export function checkFormat({ formatVersion }: { formatVersion: number }, path: string): void {
+  if (formatVersion === FORMAT_VERSION) return;
+  throw refusal(path, `it has format ${formatVersion}, not ${FORMAT_VERSION}; run the release that wrote it`);
+}
 
-  [Symbol.dispose](): void {
-    this.lock[Symbol.dispose]();
+/** For a directory that is to be used for the first time. */
+export function refuseStrangers(disk: Disk, path: string): void {
+  const names = disk.list(path);
+  if (names.includes("meta.properties")) {
+    throw refusal(path, "it holds Apache Kafka's data, which is left untouched; pass an empty one with --data-dir");
   }
-
-  #save<T>(name: string, value: T): Promise<void> {
-    return this.#writes.run(() => writeChecked(this.host.disk, this.path, name, value));
+  if (names.includes(LABEL_FILE) && names.includes(LOCK_FILE)) {
+    throw refusal(
+      path,
+      "it was one of the further log.dirs; keep the first of them first, or name that in metadata.log.dir",
+    );
   }
+  const stranger = names.find((name) => OWN_NAMES.test(name));
+  if (stranger) {
+    throw refusal(path, `it holds ${stranger}, which Rivulet did not make; pass an empty one with --data-dir`);
+  }
+}
+
+function refusal(path: string, cause: string): StartupError {
+  return new StartupError(`Cannot use the data directory ${path}: ${cause}`);
 }
 
 /** Makes a directory and any missing parents, each of which a power cut could otherwise take away with all below it. */

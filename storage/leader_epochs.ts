@@ -20,6 +20,10 @@ export class LeaderEpochs {
     this.#starts = [...starts];
   }
 
+  get earliest(): number {
+    return this.#starts[0]?.epoch ?? Infinity;
+  }
+
   get latest(): number {
     return this.#starts.at(-1)?.epoch ?? NO_EPOCH;
   }

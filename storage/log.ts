@@ -1,8 +1,9 @@
 import { Alarm, allEnded, Serial } from "../host/async.ts";
 import { messageOf, SyncError } from "../host/mod.ts";
-import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
+import { batchesIn, type BatchHeader, hasValidCrc, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { Checkpoints } from "./checkpoints.ts";
+import { follows, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
@@ -11,6 +12,8 @@ import type { Producers, ProducerState } from "./producers.ts";
 import { recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { Segment } from "./segment.ts";
+import type { SegmentDraft } from "./segment_draft.ts";
+import { setAside } from "./set_aside.ts";
 
 /** These two bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
@@ -24,6 +27,9 @@ export interface LogSettings {
   readonly flushMs: number;
 }
 
+/** The segments that a draft was to replace have been removed or truncated meanwhile. */
+export class Superseded extends Error {}
+
 /** One partition's records on disk. Appends are synchronous, and one sync covers all that came before it. */
 export class Log {
   settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0 };
@@ -34,6 +40,7 @@ export class Log {
   /** Everything below may be acknowledged. */
   durableOffset: number;
   condition: Recovered["condition"];
+  marks: Marks;
 
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
@@ -42,29 +49,32 @@ export class Log {
   /** While this is above the synced offset, nothing unsynced counts as durable. */
   #requiredOffset = 0;
   #syncing?: Promise<void>;
+  #syncStartedMs = 0;
   #isDirectorySynced = true;
   #bytesSinceCheckpoint = 0;
   /** Checkpoints, truncations and removals, which must not overlap. */
   readonly #maintenance = new Serial();
+  readonly #drafting = new Serial();
   #queuedCheckpoint?: Promise<void>;
   readonly #checkpointAlarm: Alarm;
   readonly #flushAlarm: Alarm;
   #state: "open" | "closed" | "failed" = "open";
 
-  private constructor(private readonly context: StorageContext, readonly directory: string, recovered: Recovered) {
+  private constructor(readonly storage: StorageContext, readonly directory: string, recovered: Recovered) {
     this.#segments = recovered.segments;
     this.#checkpoints = recovered.checkpoints;
     this.#history = recovered.history;
     this.condition = recovered.condition;
+    this.marks = recovered.marks;
     this.durableOffset = this.#syncedOffset = this.endOffset;
     this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
-    this.#checkpointAlarm = new Alarm(context.host.clock, () => this.checkpoint().catch(context.reportFault));
-    this.#flushAlarm = new Alarm(context.host.clock, () => this.sync().catch(context.reportFault));
+    this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
+    this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
     if (this.endOffset > this.recoveryPoint) this.#checkpointAlarm.ringWithin(CHECKPOINT_DELAY_MS);
   }
 
-  static async open(context: StorageContext, directory: string): Promise<Log> {
-    return new Log(context, directory, await recover(context, directory));
+  static async open(storage: StorageContext, directory: string): Promise<Log> {
+    return new Log(storage, directory, await recover(storage, directory));
   }
 
   get startOffset(): number {
@@ -81,6 +91,19 @@ export class Log {
 
   get size(): number {
     return this.#segments.reduce((sum, segment) => sum + segment.size, 0);
+  }
+
+  get diskBytes(): number {
+    return this.#segments.reduce((sum, segment) => sum + segment.diskBytes, 0);
+  }
+
+  /** How long the sync that is running has taken so far. */
+  get syncWaitMs(): number {
+    return this.#syncing ? this.storage.runningMs() - this.#syncStartedMs : 0;
+  }
+
+  get isOpen(): boolean {
+    return this.#state === "open";
   }
 
   get segments(): readonly Segment[] {
@@ -102,13 +125,13 @@ export class Log {
   /** Stores a batch that is stamped with the end offset and its epoch, whole or not at all. Keeps no reference to it. */
   append(batch: Uint8Array, header: BatchHeader = readBatchHeader(batch)): void {
     this.#checkOpen();
-    if (header.baseOffset !== this.endOffset) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
-    const runningMs = this.context.runningMs();
+    if (!this.follows(header, this.endOffset)) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
+    const runningMs = this.storage.runningMs();
     try {
       if (this.#active.size + batch.length > this.settings.segmentBytes) this.roll();
       this.#active.append(batch, header, runningMs);
     } catch (error) {
-      this.context.reportFault(error);
+      this.storage.reportFault(error);
       throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`);
     }
     this.#history.apply(header, runningMs);
@@ -124,11 +147,15 @@ export class Log {
     this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
   }
 
+  follows(header: BatchHeader, endOffset: number): boolean {
+    return follows(header, endOffset, this.marks);
+  }
+
   /** Starts a new segment, unless the last is empty. */
   roll(): void {
     if (this.#active.size === 0) return;
     this.#active.flushIndex();
-    this.#segments.push(Segment.create(this.context.host.disk, this.directory, this.endOffset));
+    this.#segments.push(Segment.create(this.storage.host.disk, this.directory, this.endOffset));
     this.#isDirectorySynced = false;
   }
 
@@ -138,6 +165,24 @@ export class Log {
 
   batches(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
     return reader.scanBatches(this.#segments, offset, endOffset);
+  }
+
+  /** The leading good batches of what a `read` from `offset` gave. Throws a `DamageError` if the first is bad. */
+  undamagedPart(bytes: Uint8Array, offset: number): Uint8Array {
+    let length = 0;
+    for (const batch of batchesIn(bytes)) {
+      const header = readBatchHeader(batch);
+      if (!hasValidCrc(batch) || (length > 0 && !this.follows(header, offset))) break;
+      length += batch.length;
+      offset = header.nextOffset;
+    }
+    if (length === bytes.length) return bytes;
+    const error = new reader.DamageError(
+      reader.segmentFrom(this.#segments, offset) ?? this.#active,
+      `offset ${offset}`,
+    );
+    if (length === 0) throw error;
+    return bytes.subarray(0, length);
   }
 
   /** Resolves once all that was appended so far is on disk. */
@@ -159,63 +204,122 @@ export class Log {
     return this.#maintain(() => this.#removeBefore(offset));
   }
 
+  /** Also if that is the only one. It stays if it holds anything that is not committed. */
+  removeFirstSegment(): Promise<void> {
+    return this.#maintain(() => {
+      if (this.#segments.length === 1) this.roll();
+      return this.#removeBefore(this.#segments[1]?.baseOffset ?? 0);
+    });
+  }
+
   enforceRetention(policy: RetentionPolicy): Promise<void> {
     return this.#maintain(async () => {
-      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.context.runningMs());
-      // First what can go without a write, since the disk may be full.
-      await this.#removeBefore(Math.min(keepFrom(), this.recoveryPoint));
+      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.storage.runningMs());
+      await this.#removeBefore(keepFrom());
       const active = this.#active;
-      const isDue = isDueToRoll(policy, this.context.runningMs() - await active.firstWrittenMs());
+      const isDue = isDueToRoll(policy, active, this.storage.runningMs() - await active.firstWrittenMs());
       if (isDue && active === this.#active) this.roll();
       await this.#removeBefore(keepFrom());
     });
   }
 
   /** Durably removes the batch that holds `offset` and all after it. Nothing may be appended meanwhile. */
-  truncateTo(offset: number): Promise<void> {
+  truncateTo(offset: number, { keepsCopy } = { keepsCopy: false }): Promise<void> {
     if (offset < this.startOffset) return this.restartAt(offset);
     return this.#rewrite(async () => {
       const segment = this.#segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
       const boundary = await segment.seek((boundary) => boundary.offset <= offset);
+      // They were never acknowledged, unless the leader has lost records. Then this is all that is left of them.
+      for (const cut of keepsCopy ? this.#segments.slice(this.#segments.indexOf(segment)) : []) {
+        await setAside(this.storage, cut, cut === segment ? boundary.position : 0, cut.size, "cut");
+      }
+      if (boundary.offset < this.marks.sparseBelow) {
+        // Only an unclean election goes this far back. A new list of tombstones also voids a pass that is running.
+        const cleanOffset = Math.min(this.marks.cleanOffset, boundary.offset);
+        const tombstones = this.marks.tombstones.map(({ offset, ms }) => ({
+          offset: Math.min(offset, cleanOffset),
+          ms,
+        }));
+        await this.#saveMarks({ ...this.marks, cleanOffset, tombstones });
+      }
       await this.#checkpoints.dropAbove(boundary.offset);
       while (this.#active !== segment) await this.#segments.pop()!.remove();
       await segment.truncate(boundary);
-      this.#history = await History.replay(await this.#checkpoints.load(), this.#segments, this.context.runningMs());
+      this.#history = await History.replay(await this.#checkpoints.load(), this.#segments, this.storage.runningMs());
     });
   }
 
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
   restartAt(offset: number, producers: readonly ProducerState[] = []): Promise<void> {
     return this.#rewrite(async () => {
-      const { disk } = this.context.host;
+      const { disk } = this.storage.host;
       await this.#checkpoints.dropAbove(-1);
       while (this.#segments.length > 1) await this.#segments.pop()!.remove();
       await this.#active.remove();
       this.#segments[0] = Segment.create(disk, this.directory, offset);
       await disk.syncDirectory(this.directory);
-      const lastSeenMs = this.context.runningMs();
+      await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
+      const lastSeenMs = this.storage.runningMs();
       this.#history = new History({ epochs: [], producers: producers.map((state) => ({ ...state, lastSeenMs })) });
       this.condition = "whole";
       this.highWatermark = offset;
     });
   }
 
-  /** Leaves out the offsets up to `offset`, which the leader's log lacks too. Nothing may be appended meanwhile. */
-  skipTo(offset: number): Promise<void> {
-    return this.#rewrite(async () => {
-      await this.#checkpoint();
-      this.#segments.push(Segment.create(this.context.host.disk, this.directory, offset));
-      await this.context.host.disk.syncDirectory(this.directory);
-      // Past the recovery point, the gap would pass for a torn tail.
-      await this.#checkpoints.save(this.#history.checkpoint(offset, this.highWatermark), this.highWatermark);
+  updateMarks(changes: (current: Marks) => Partial<Marks>): Promise<void> {
+    return this.#maintenance.run(() => this.#saveMarks({ ...this.marks, ...changes(this.marks) }));
+  }
+
+  /** The segments that nothing but `replace` and removal will change any more. */
+  sealedSegments(): Segment[] {
+    const limit = this.#checkpoints.committedPoint(this.highWatermark);
+    return this.#segments.slice(0, -1).filter(({ end }) => end.offset <= limit);
+  }
+
+  /** Makes a segment one that `replace` takes. */
+  async seal(segment: Segment): Promise<void> {
+    if (segment === this.#active) this.roll();
+    await this.checkpoint();
+  }
+
+  /** Runs a task that writes a draft, of which there can be only one at a time. */
+  rewriteAlone<T>(task: () => Promise<T>): Promise<T> {
+    return this.#drafting.run(task);
+  }
+
+  /** Puts a draft in the place of consecutive segments below the recovery point. A power cut leaves one or the other. */
+  async replace(group: readonly Segment[], draft: SegmentDraft): Promise<void> {
+    await draft.finish();
+    await this.#maintenance.run(async () => {
+      const { disk } = this.storage.host;
+      const [first, ...merged] = group;
+      const at = this.#segments.indexOf(first);
+      const isUnchanged = at >= 0 && group.every((segment, i) => segment === this.#segments[at + i]) &&
+        this.#segments[at + group.length]?.baseOffset === draft.end.offset && draft.end.offset <= this.recoveryPoint;
+      this.#checkOpen();
+      if (!isUnchanged) throw new Superseded();
+      await this.#orFail(async () => {
+        await first.dropIndex();
+        for (const segment of group) segment[Symbol.dispose]();
+        disk.rename(draft.path, first.path);
+        this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, draft.entries));
+        await disk.syncDirectory(this.directory);
+        for (const segment of merged) await segment.remove();
+      });
+      await this.#segments[at].syncIndex();
     });
+  }
+
+  /** The running time by which the record at `offset` had been written, and the offset up to which that holds. */
+  writtenBy(offset: number): Promise<{ offset: number; writtenMs: number }> {
+    return (this.#segments.findLast(({ baseOffset }) => baseOffset <= offset) ?? this.#segments[0]).entryAfter(offset);
   }
 
   /** With `checkpoint` off, what is unsynced is left to the next recovery, or to nobody if the log is to be deleted. */
   async close({ checkpoint } = { checkpoint: true }): Promise<void> {
     this.#checkpointAlarm[Symbol.dispose]();
     this.#flushAlarm[Symbol.dispose]();
-    if (checkpoint) await this.checkpoint().catch(this.context.reportFault);
+    if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
     await this.#maintenance.idle();
     await this.#syncing;
@@ -243,26 +347,40 @@ export class Log {
     return this.#maintenance.run(async () => {
       await this.#syncTo(this.endOffset);
       this.#checkOpen();
-      try {
-        await change();
-      } catch (error) {
-        // Half done, memory no longer describes the files, so no cause counts as passing.
-        this.#fail(new Error(`truncating ${this.directory} failed: ${messageOf(error)}`, { cause: error }));
-        throw error;
-      }
+      await this.#orFail(change);
       this.durableOffset = this.#requiredOffset = this.#syncedOffset = this.endOffset;
       this.highWatermark = Math.min(this.highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);
     });
   }
 
+  /** Half done, memory no longer describes the files, so no cause counts as passing. */
+  async #orFail(change: () => Promise<void>): Promise<void> {
+    try {
+      await change();
+    } catch (error) {
+      this.#fail(new Error(`rewriting ${this.directory} failed: ${messageOf(error)}`, { cause: error }));
+      throw error;
+    }
+  }
+
+  async #saveMarks(marks: Marks): Promise<void> {
+    this.#checkOpen();
+    if (JSON.stringify(marks) !== JSON.stringify(this.marks)) {
+      await saveMarks(this.storage.host.disk, this.directory, marks);
+    }
+    this.marks = marks;
+  }
+
   async #removeBefore(offset: number): Promise<void> {
+    // First what can go without a write, since the disk may be full.
+    if (offset > this.recoveryPoint) await this.#removeBefore(this.recoveryPoint);
     if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
     // A truncation replays from there, and must find every batch after it.
     const limit = Math.min(offset, this.#checkpoints.committedPoint(this.highWatermark));
     // The segment that becomes the first must not vanish in a power cut.
-    await this.context.host.disk.syncDirectory(this.directory);
+    await this.storage.host.disk.syncDirectory(this.directory);
     while (this.#segments.length > 1 && this.#segments[1].baseOffset <= limit) await this.#segments.shift()!.remove();
     this.epochs.forgetBefore(this.startOffset);
   }
@@ -283,6 +401,7 @@ export class Log {
   }
 
   #startSync(): Promise<void> {
+    if (!this.#syncing) this.#syncStartedMs = this.storage.runningMs();
     return this.#syncing ??= this.#sync();
   }
 
@@ -290,7 +409,7 @@ export class Log {
     await undefined; // Lets the other requests of the same socket read join this sync.
     const { endOffset } = this;
     const syncs = this.#segmentsAfter(this.#syncedOffset).map((segment) => segment.file.sync());
-    if (!this.#isDirectorySynced) syncs.push(this.context.host.disk.syncDirectory(this.directory));
+    if (!this.#isDirectorySynced) syncs.push(this.storage.host.disk.syncDirectory(this.directory));
     this.#isDirectorySynced = true;
     try {
       await allEnded(syncs);
@@ -316,6 +435,6 @@ export class Log {
 
   #fail(error: unknown): void {
     this.#state = "failed";
-    this.context.reportFault(error);
+    this.storage.reportFault(error);
   }
 }

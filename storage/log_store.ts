@@ -1,7 +1,10 @@
-import { forEachConcurrently } from "../host/async.ts";
+import { forEachConcurrently, Listeners } from "../host/async.ts";
+import { messageOf, StartupError } from "../host/mod.ts";
 import { readText, replaceText } from "./checked_file.ts";
 import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_directory.ts";
+import { ExtraDirectory } from "./extra_directory.ts";
 import { Log } from "./log.ts";
+import type { Volume } from "./volume.ts";
 
 /** As in Kafka. It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
@@ -15,77 +18,221 @@ export interface StoredLog {
   readonly index: number;
   /** Undefined where the file that names it is missing or damaged. */
   readonly topicId: string | undefined;
+  readonly volume: Volume;
   readonly log: Log;
 }
 
-/** The partition directories of a data directory, each with its open log. */
+/** The partition directories of a node, over all its disks, each with its open log. */
 export class LogStore {
+  /** By path: why each directory that is offline is. */
+  readonly offline = new Map<string, string>();
+  /** The logs of directories that have failed. None is made anew while it is here; whoever deals with them removes them. */
+  readonly lost = new Set<StoredLog>();
+  readonly #volumes = new Map<string, Volume>();
   readonly #logs = new Map<string, StoredLog>();
+  /** Logs that are being made count too, or those of one topic would all go to the same disk. */
+  readonly #placed = new Map<string, Volume>();
+  readonly #failureListeners = new Listeners();
+  /** By path: the closing of what was open on a directory that has failed. */
+  readonly #closing = new Map<string, Promise<void>>();
 
-  private constructor(private readonly directory: DataDirectory) {}
+  private constructor(private readonly home: DataDirectory, private readonly paths: readonly string[]) {}
 
-  /** Opens, and so recovers, every log that is there. */
-  static async open(directory: DataDirectory): Promise<LogStore> {
-    const { disk } = directory.host;
-    const store = new LogStore(directory);
-    await disk.remove(`${directory.path}/${TRASH}`);
-    const names = disk.list(directory.path).flatMap((name) => [...name.matchAll(/^([\w.-]+)-(0|[1-9]\d*)$/g)]);
+  /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
+  static async open(home: DataDirectory, paths: readonly string[] = [home.path]): Promise<LogStore> {
+    const store = new LogStore(home, paths);
     try {
-      await forEachConcurrently(names, CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
-        const path = `${directory.path}/${name}`;
-        const text = disk.exists(`${path}/${TOPIC_ID_FILE}`) ? await readText(disk, `${path}/${TOPIC_ID_FILE}`) : "";
-        const topicId = /^topic_id: ([\w-]{22})$/m.exec(text)?.[1];
-        store.#logs.set(name, { topicName, index: Number(index), topicId, log: await Log.open(directory, path) });
-      });
+      await store.#openLogsIn(home, true);
+      for (const path of paths) if (path !== home.path) await store.bringOnline(path, { isStart: true });
+      if (paths.every((path) => store.offline.has(path))) {
+        throw new StartupError(
+          `Cannot use any of log.dirs: ${[...store.offline].map((entry) => entry.join(": ")).join("; ")}`,
+        );
+      }
     } catch (error) {
       await store.close({ checkpoint: false });
       throw error;
     }
-    for (const { log } of store.all()) for (const { end } of log.segments) directory.hasRunFor(end.writtenMs);
     return store;
+  }
+
+  get volumes(): Volume[] {
+    return [...this.#volumes.values()];
   }
 
   all(): StoredLog[] {
     return [...this.#logs.values()];
   }
 
+  /** Forgets the directories that `log.dirs` no longer names, so that their logs are stale if they come back. */
+  async forgetOtherDirectories(): Promise<void> {
+    const known = Object.entries(this.home.identity.volumes ?? {});
+    const kept = known.filter(([path]) => this.paths.includes(path));
+    if (kept.length < known.length) await this.home.updateIdentity({ volumes: Object.fromEntries(kept) });
+  }
+
+  /** Calls back when a directory has failed. Its logs are closing by then. */
+  onFailure(listener: () => void): Disposable {
+    return this.#failureListeners.add(listener);
+  }
+
+  /** Tries to open a directory, through recovery. Returns whether it is online. */
+  async bringOnline(path: string, { isStart } = { isStart: false }): Promise<boolean> {
+    await this.#closing.get(path);
+    let volume: Volume | undefined;
+    try {
+      volume = await ExtraDirectory.open(this.home, path, (stranger) => this.#setAsideAllIn(stranger));
+      await this.#openLogsIn(volume, isStart);
+    } catch (error) {
+      // What is refused outright is a mistake in the settings, which no retry mends.
+      if (isStart && error instanceof StartupError) throw error;
+      if (this.offline.get(path) !== messageOf(error)) {
+        this.home.host.logger.error(`Cannot use ${path}: ${messageOf(error)}`);
+      }
+      this.offline.set(path, messageOf(error));
+      volume?.[Symbol.dispose]();
+      return false;
+    }
+    this.offline.delete(path);
+    volume.failure.then((failure) => this.#takeOffline(volume, failure));
+    return true;
+  }
+
   /** Returns the log of that name, making it if need be. Returns undefined while another topic's log has the name. */
-  async ensure(topicName: string, index: number, topicId: string): Promise<Log | undefined> {
+  async ensure(topicName: string, index: number, topicId: string): Promise<StoredLog | undefined> {
     const name = `${topicName}-${index}`;
     const stored = this.#logs.get(name);
-    if (stored?.topicId) return stored.topicId === topicId ? stored.log : undefined;
-    const { host, path: parent } = this.directory;
-    await makeDirectoryDurably(host, `${parent}/${name}`);
-    await replaceText(host.disk, `${parent}/${name}`, TOPIC_ID_FILE, `version: 0\ntopic_id: ${topicId}\n`);
-    const log = stored?.log ?? await Log.open(this.directory, `${parent}/${name}`);
-    this.#logs.set(name, { topicName, index, topicId, log });
-    return log;
+    if (stored?.topicId) return stored.topicId === topicId ? stored : undefined;
+    if (this.lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
+    const volume = stored?.volume ?? this.#place(name);
+    if (!volume) return undefined;
+    const { host } = volume;
+    const path = `${volume.path}/${name}`;
+    return await this.#on(volume, async () => {
+      await makeDirectoryDurably(host, path);
+      await replaceText(host.disk, path, TOPIC_ID_FILE, `version: 0\ntopic_id: ${topicId}\n`);
+      const log = stored?.log ?? await Log.open(volume, path);
+      if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
+      return this.#logs.set(name, { topicName, index, topicId, volume, log }).get(name);
+    });
   }
 
   /** Moves the directory away first, so that a power cut cannot leave half of it under its name. */
-  async delete(stored: StoredLog): Promise<void> {
-    await this.directory.host.disk.remove(await this.#moveInto(TRASH, stored));
+  delete(stored: StoredLog): Promise<void> {
+    return this.#on(stored.volume, async () => await stored.volume.host.disk.remove(await this.#retire(stored, TRASH)));
   }
 
   /** Takes the log out of service but keeps its files, and returns where. */
   setAside(stored: StoredLog): Promise<string> {
-    return this.#moveInto(SET_ASIDE, stored);
+    return this.#on(stored.volume, () => this.#retire(stored, SET_ASIDE));
   }
 
   async close(options: { checkpoint: boolean }): Promise<void> {
+    const { volumes } = this;
+    this.#volumes.clear();
     await forEachConcurrently(this.#logs.values(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
+    await Promise.all(this.#closing.values());
+    for (const volume of volumes) if (volume !== this.home) volume[Symbol.dispose]();
   }
 
-  async #moveInto(folder: string, { topicName, index, log }: StoredLog): Promise<string> {
-    const { host, path } = this.directory;
+  async #openLogsIn(volume: Volume, isStart: boolean): Promise<void> {
+    const { disk, logger } = volume.host;
+    await disk.remove(`${volume.path}/${TRASH}`);
+    const opened: [string, StoredLog][] = [];
+    try {
+      await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
+        const path = `${volume.path}/${name}`;
+        // A creation that a failing disk interrupted leaves an empty directory, which must not win over the real one.
+        const twin = this.#logs.get(name);
+        if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
+        else if (twin) {
+          return logger.warn(
+            `${path} is also on another disk; this one is now ${await moveInto(volume, SET_ASIDE, name)}`,
+          );
+        }
+        const text = disk.exists(`${path}/${TOPIC_ID_FILE}`) ? await readText(disk, `${path}/${TOPIC_ID_FILE}`) : "";
+        const topicId = /^topic_id: ([\w-]{22})$/m.exec(text)?.[1];
+        opened.push([name, { topicName, index: Number(index), topicId, volume, log: await Log.open(volume, path) }]);
+      });
+    } catch (error) {
+      await Promise.all(opened.map(([, { log }]) => log.close({ checkpoint: false })));
+      throw error;
+    }
+    this.#volumes.set(volume.path, volume);
+    for (const [name, stored] of opened) {
+      this.#logs.set(name, stored);
+      this.#placed.set(name, volume);
+      for (const { end } of stored.log.segments) this.home.hasRunFor(end.writtenMs);
+    }
+  }
+
+  async #setAsideAllIn(volume: Volume): Promise<void> {
+    for (const [name] of partitionsIn(volume)) {
+      volume.host.logger.warn(
+        `${volume.path}/${name} is not this node's; it is now ${await moveInto(volume, SET_ASIDE, name)}`,
+      );
+    }
+  }
+
+  #takeOffline(volume: Volume, failure: Error): void {
+    if (this.#volumes.get(volume.path) !== volume) return;
+    volume.host.logger.error(`${failure.message}; its partitions are offline, and it will be tried again`);
+    this.#volumes.delete(volume.path);
+    this.offline.set(volume.path, messageOf(failure.cause));
+    const lost = this.all().filter((stored) => stored.volume === volume);
+    for (const [name, placed] of this.#placed) {
+      if (placed !== volume) continue;
+      this.#placed.delete(name);
+      this.#logs.delete(name);
+    }
+    for (const stored of lost) this.lost.add(stored);
+    const closed = Promise.all(lost.map(({ log }) => log.close({ checkpoint: false })));
+    this.#closing.set(volume.path, closed.then(() => volume[Symbol.dispose]()));
+    this.#failureListeners.notify();
+    if (this.paths.every((path) => this.offline.has(path))) {
+      this.home.reportFault(new Error("none of log.dirs is left"));
+    }
+  }
+
+  /** The disk with the fewest logs, of those that are not full. */
+  #place(name: string): Volume | undefined {
+    const load = (volume: Volume) =>
+      (volume.reservedBytes > 0 ? 0 : this.#placed.size + 1) +
+      this.#placed.values().reduce((count, other) => count + Number(other === volume), 0);
+    const candidates = this.volumes.filter(({ path }) => this.paths.includes(path));
+    const volume = this.#placed.get(name) ??
+      (candidates.length > 1 ? candidates.sort((a, b) => load(a) - load(b)) : candidates)[0];
+    if (volume) this.#placed.set(name, volume);
+    return volume;
+  }
+
+  async #retire({ topicName, index, volume, log }: StoredLog, folder: string): Promise<string> {
     const name = `${topicName}-${index}`;
-    const target = `${path}/${folder}/${name.slice(-200)}.${randomId(host)}`;
     await log.close({ checkpoint: false });
-    await makeDirectoryDurably(host, `${path}/${folder}`);
-    host.disk.rename(log.directory, target);
+    const target = await moveInto(volume, folder, name);
     this.#logs.delete(name);
-    await host.disk.syncDirectory(`${path}/${folder}`);
-    await host.disk.syncDirectory(path);
+    this.#placed.delete(name);
     return target;
   }
+
+  /** A fault is that disk's alone. */
+  #on<T>(volume: Volume, task: () => Promise<T>): Promise<T> {
+    return task().catch((error) => {
+      volume.reportFault(error);
+      throw error;
+    });
+  }
+}
+
+function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[] {
+  return disk.list(path).flatMap((name) => [...name.matchAll(/^([\w.-]+)-(0|[1-9]\d*)$/g)]);
+}
+
+async function moveInto({ host, path }: Volume, folder: string, name: string): Promise<string> {
+  const target = `${path}/${folder}/${name.slice(-200)}.${randomId(host)}`;
+  await makeDirectoryDurably(host, `${path}/${folder}`);
+  host.disk.rename(`${path}/${name}`, target);
+  await host.disk.syncDirectory(`${path}/${folder}`);
+  await host.disk.syncDirectory(path);
+  return target;
 }

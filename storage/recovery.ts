@@ -1,134 +1,158 @@
 /** Brings a log's files into a state that can be served, whatever stopped the last process. */
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
 import { Checkpoints } from "./checkpoints.ts";
-import { isPassing, type StorageContext } from "./context.ts";
+import { follows, loadMarks, type Marks } from "./compaction/marks.ts";
+import type { StorageContext } from "./context.ts";
 import { offsetsIn } from "./file_names.ts";
 import { History } from "./history.ts";
+import { findNextBatch } from "./resync.ts";
 import { Segment } from "./segment.ts";
-
-const COPY_CHUNK_BYTES = 1024 * 1024;
-const MAX_TORN_FILES = 5;
+import { DRAFT_FILE } from "./segment_draft.ts";
+import { chunksOf, setAside } from "./set_aside.ts";
 
 export interface Recovered {
   /** At least one, all synced. */
   readonly segments: Segment[];
   readonly checkpoints: Checkpoints;
   readonly history: History;
+  readonly marks: Marks;
   readonly highWatermark: number;
   /** `cut`: a torn tail was removed. `damaged`: records that had been synced are missing. */
   readonly condition: "whole" | "cut" | "damaged";
 }
 
 export async function recover(context: StorageContext, directory: string): Promise<Recovered> {
-  const { disk, logger } = context.host;
-  const checkpoints = new Checkpoints(disk, directory);
-  const { recoveryPoint } = checkpoints;
-  const baseOffsets = offsetsIn(disk.list(directory), "log");
-  const segments: Segment[] = [];
-  let condition: Recovered["condition"] = "whole";
-
-  // Below the recovery point the batches are trusted, and only what the indexes lack is scanned.
-  for (const baseOffset of baseOffsets) {
-    const segment = await Segment.open(disk, directory, baseOffset, recoveryPoint);
-    await extend(context, segment, (header) => header.nextOffset <= recoveryPoint);
-    segments.push(segment);
-  }
-  const checkpoint = await checkpoints.load();
-  const history = await History.replay(checkpoint, segments, context.runningMs());
-
-  // Past it, the log is good up to the first batch that is torn or out of sequence.
-  const kept: Segment[] = [];
-  let endOffset = baseOffsets[0] ?? 0;
-  let isTorn = false;
-  const reportGapUpTo = (offset: number) => {
-    condition = "damaged";
-    logger.error(`Offsets ${endOffset} to ${offset - 1} of ${directory} were on disk but are damaged or missing`);
-  };
-  for (const segment of segments) {
-    if (segment.baseOffset > endOffset && endOffset < recoveryPoint) {
-      reportGapUpTo(segment.baseOffset);
-      endOffset = segment.baseOffset;
-    }
-    if (segment.baseOffset > recoveryPoint && segment.baseOffset !== endOffset) {
-      isTorn = true;
-      await setTailAside(context, segment);
-      await segment.remove();
-      continue;
-    }
-    if (segment.end.offset >= recoveryPoint) await verify(context, segment, history);
-    if (segment.size < segment.file.size) {
-      isTorn ||= segment.end.offset >= recoveryPoint;
-      await setTailAside(context, segment);
-      await segment.truncate(segment.end);
-    }
-    kept.push(segment);
-    endOffset = segment.end.offset;
-  }
-
-  // Offsets that were given out are never given out again.
-  if (endOffset < recoveryPoint) reportGapUpTo(recoveryPoint);
-  if (endOffset < recoveryPoint || kept.length === 0) kept.push(Segment.create(disk, directory, recoveryPoint));
-  if (isTorn && condition === "whole") condition = "cut";
-  if (isTorn) await pruneTornFiles(context, directory);
+  const { disk } = context.host;
+  // After kill -9, what is read here may not be durable yet, and what is removed below relies on it.
   await disk.syncDirectory(directory);
-  return { segments: kept, checkpoints, history, highWatermark: checkpoint.highWatermark, condition };
-}
-
-/** Extends a segment over the batches that follow in sequence, for as long as `accepts` them. */
-async function extend(
-  context: StorageContext,
-  segment: Segment,
-  accepts: (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => boolean | Promise<boolean>,
-): Promise<void> {
-  const cursor = segment.scan(segment.size, segment.file.size);
-  for (let header: BatchHeader | undefined; (header = await cursor.header()); cursor.skip(header)) {
-    // The CRC covers neither the offset nor the epoch.
-    if (header.baseOffset !== segment.end.offset || !await accepts(header, cursor.batch.bind(cursor, header))) return;
-    segment.extendOver(header, context.runningMs());
-  }
-}
-
-/** After kill -9 or a failed sync, what reads back may be in the page cache only, so it is written and synced again. */
-async function verify(context: StorageContext, segment: Segment, history: History): Promise<void> {
-  const start = segment.size;
-  await extend(context, segment, async (header, readBatch) => {
-    if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(await readBatch())) return false;
-    history.apply(header, context.runningMs());
-    return true;
-  });
-  for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);
-  await segment.file.sync();
-}
-
-/** Keeps a copy of the bytes that are about to be cut, for whoever wants to know what they were. */
-async function setTailAside({ host: { disk, logger } }: StorageContext, segment: Segment): Promise<void> {
-  const length = segment.file.size - segment.size;
-  if (length === 0) return;
-  const path = `${segment.path}.${segment.size}.torn`;
-  const what =
-    `Cut ${length} bytes that are torn or out of sequence from ${segment.path} at offset ${segment.end.offset}`;
+  await disk.remove(`${directory}/${DRAFT_FILE}`);
+  const checkpoints = new Checkpoints(disk, directory);
+  const marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
+  const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks);
   try {
-    using copy = disk.create(path);
-    for await (const [chunk] of chunksOf(segment, segment.size, segment.file.size)) copy.write(chunk, copy.size);
-    await copy.sync();
-    logger.warn(`${what}; they are kept in ${path}`);
+    await recovery.openTrusted();
+    const checkpoint = await checkpoints.load();
+    const history = await History.replay(checkpoint, recovery.segments, context.runningMs());
+    await recovery.verifyTail(history);
+    const { segments, condition } = recovery;
+    segments.slice(0, -1).forEach((segment, i) =>
+      segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
+    );
+    return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, condition };
   } catch (error) {
-    if (!isPassing(error)) throw error;
-    await disk.remove(path);
-    logger.warn(`${what}; there is no room to keep a copy`);
+    for (const segment of recovery.segments) segment[Symbol.dispose]();
+    throw error;
   }
 }
 
-async function pruneTornFiles({ host: { disk } }: StorageContext, directory: string): Promise<void> {
-  const names = disk.list(directory).filter((name) => name.endsWith(".torn"));
-  for (const name of names.slice(0, -MAX_TORN_FILES)) await disk.remove(`${directory}/${name}`);
-}
+class Recovery {
+  segments: Segment[] = [];
+  condition: Recovered["condition"] = "whole";
 
-async function* chunksOf(segment: Segment, start: number, end: number): AsyncGenerator<[Uint8Array, number]> {
-  const buffer = new Uint8Array(Math.min(COPY_CHUNK_BYTES, end - start));
-  for (let position = start; position < end; position += buffer.length) {
-    const chunk = buffer.subarray(0, end - position);
-    await segment.file.read(chunk, position);
-    yield [chunk, position];
+  constructor(
+    private readonly context: StorageContext,
+    private readonly directory: string,
+    private readonly recoveryPoint: number,
+    private readonly marks: Marks,
+  ) {}
+
+  /** Below the recovery point the batches are trusted, and only what the indexes lack is scanned. */
+  async openTrusted(): Promise<void> {
+    const { context, directory, recoveryPoint } = this;
+    for (const baseOffset of offsetsIn(context.host.disk.list(directory), "log")) {
+      const segment = await Segment.open(context.host.disk, directory, baseOffset, recoveryPoint);
+      // Compaction has merged it into the one before, and was stopped before it could remove it.
+      if (baseOffset < (this.segments.at(-1)?.end.offset ?? 0)) {
+        await segment.remove();
+        continue;
+      }
+      this.segments.push(segment);
+      do await this.#extend(segment, (header) => header.nextOffset <= recoveryPoint); while (
+        await this.#skipDamage(segment)
+      );
+    }
+  }
+
+  /** Past it, the log is good up to the first batch that is torn or out of sequence. */
+  async verifyTail(history: History): Promise<void> {
+    const { context, directory, recoveryPoint } = this;
+    let endOffset = this.segments[0]?.baseOffset ?? 0;
+    for (const segment of [...this.segments]) {
+      if (segment.baseOffset > endOffset && endOffset < recoveryPoint) {
+        this.#reportGap(endOffset, endOffset = segment.baseOffset);
+      }
+      if (segment.baseOffset > recoveryPoint && segment.baseOffset !== endOffset) {
+        await this.#cut(segment);
+        await segment.remove();
+        this.segments = this.segments.filter((other) => other !== segment);
+        continue;
+      }
+      if (segment.end.offset >= recoveryPoint) await this.#verify(segment, history);
+      if (segment.size < segment.file.size) await this.#cut(segment);
+      endOffset = segment.end.offset;
+    }
+
+    // Offsets that were given out are never given out again.
+    if (endOffset < recoveryPoint) this.#reportGap(endOffset, recoveryPoint);
+    if (endOffset < recoveryPoint || this.segments.length === 0) {
+      this.segments.push(Segment.create(context.host.disk, directory, recoveryPoint));
+      await context.host.disk.syncDirectory(directory);
+    }
+  }
+
+  /** Extends a segment over the batches that follow in sequence, for as long as `accepts` them. */
+  async #extend(
+    segment: Segment,
+    accepts: (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => boolean | Promise<boolean>,
+  ): Promise<void> {
+    const cursor = segment.scan(segment.size, segment.file.size);
+    for (let header: BatchHeader | undefined; (header = await cursor.header()); cursor.skip(header)) {
+      // The CRC covers neither the offset nor the epoch.
+      if (
+        !follows(header, segment.end.offset, this.marks) || !await accepts(header, cursor.batch.bind(cursor, header))
+      ) return;
+      segment.extendOver(header, this.context.runningMs());
+    }
+  }
+
+  /** Leaves the bad bytes in place for a repair, so that the batches after them can be read meanwhile. */
+  async #skipDamage(segment: Segment): Promise<boolean> {
+    const from = segment.end.offset;
+    if (from >= this.recoveryPoint) return false;
+    const next = await findNextBatch(segment, segment.size, segment.file.size, { from, to: this.recoveryPoint });
+    if (next) this.#reportGap(from, next.offset);
+    if (next) segment.skipTo(next.offset, next.position);
+    return next !== undefined;
+  }
+
+  /** After kill -9 or a failed sync, what reads back may be in the page cache only, so it is written and synced again. */
+  async #verify(segment: Segment, history: History): Promise<void> {
+    const start = segment.size;
+    await this.#extend(segment, async (header, readBatch) => {
+      if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(await readBatch())) return false;
+      history.apply(header, this.context.runningMs());
+      return true;
+    });
+    for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);
+    await segment.file.sync();
+  }
+
+  async #cut(segment: Segment): Promise<void> {
+    if (this.condition === "whole" && segment.end.offset >= this.recoveryPoint) this.condition = "cut";
+    const length = segment.file.size - segment.size;
+    if (length === 0) return;
+    const copy = await setAside(this.context, segment, segment.size, segment.file.size, "torn");
+    this.context.host.logger.warn(
+      `Cut ${length} bytes that are torn or out of sequence from ${segment.path} at offset ${segment.end.offset}; ` +
+        (copy ? `they are kept in ${copy}` : "there is no room to keep a copy"),
+    );
+    await segment.truncate(segment.end);
+  }
+
+  #reportGap(offset: number, endOffset: number): void {
+    this.condition = "damaged";
+    this.context.host.logger.error(
+      `Offsets ${offset} to ${endOffset - 1} of ${this.directory} were on disk but are damaged or missing`,
+    );
   }
 }

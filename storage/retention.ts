@@ -5,19 +5,24 @@ import type { Segment } from "./segment.ts";
 export interface RetentionPolicy {
   readonly retentionMs: number;
   readonly retentionBytes: number;
+  /** The age of its first record at which a segment is closed. */
   readonly segmentMs: number;
+  /** The records below this have been deleted by request. */
+  readonly startOffset: number;
 }
 
 /** Only whole segments go, so one that fills slowly must not stay the last for ever. */
-export function isDueToRoll(policy: RetentionPolicy, firstBatchAgeMs: number): boolean {
-  return firstBatchAgeMs >= Math.min(policy.segmentMs, limit(policy.retentionMs));
+export function isDueToRoll(policy: RetentionPolicy, active: Segment, firstBatchAgeMs: number): boolean {
+  return active.end.offset <= policy.startOffset ||
+    firstBatchAgeMs >= Math.min(policy.segmentMs, limit(policy.retentionMs));
 }
 
 export function firstOffsetToKeep(policy: RetentionPolicy, segments: readonly Segment[], runningMs: number): number {
   let bytesAfter = segments.reduce((sum, segment) => sum + segment.size, 0);
   const first = segments.find(({ size, end }) => {
     bytesAfter -= size;
-    return bytesAfter < limit(policy.retentionBytes) && runningMs - end.writtenMs < limit(policy.retentionMs);
+    return end.offset > policy.startOffset && bytesAfter < limit(policy.retentionBytes) &&
+      runningMs - end.writtenMs < limit(policy.retentionMs);
   });
   return (first ?? segments.at(-1)!).baseOffset;
 }

@@ -4,7 +4,7 @@ import { BatchCursor } from "./batch_cursor.ts";
 import { fileName } from "./file_names.ts";
 import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
 
-const INDEX_INTERVAL_BYTES = 8192;
+export const INDEX_INTERVAL_BYTES = 8192;
 const SEEK_READ_AHEAD_BYTES = INDEX_INTERVAL_BYTES + BATCH_HEADER_BYTES;
 const SCAN_READ_AHEAD_BYTES = 256 * 1024;
 
@@ -12,16 +12,20 @@ const SCAN_READ_AHEAD_BYTES = 256 * 1024;
 export class Segment implements Disposable {
   /** Where the batches known to be good end. Until recovery is through, the file may be longer. */
   end: IndexEntry;
+  /** Set once it has been removed or replaced. A read that fails then should start again. */
+  isClosed = false;
+  /** Set by whoever meets damage in it, for the scrub to look into. */
+  isSuspect = false;
   readonly #start: IndexEntry;
 
   private constructor(
     private readonly disk: Disk,
-    private readonly directory: string,
+    readonly directory: string,
     readonly baseOffset: number,
     readonly file: DiskFile,
     private readonly index: SegmentIndex,
   ) {
-    this.end = this.#start = { offset: baseOffset, position: 0, maxTimestamp: -1, writtenMs: 0 };
+    this.end = this.#start = startOf(baseOffset);
   }
 
   static create(disk: Disk, directory: string, baseOffset: number): Segment {
@@ -39,6 +43,24 @@ export class Segment implements Disposable {
     segment.end = await index.keepWhile(({ offset, position }) => offset <= trustedOffset && position <= file.size) ??
       segment.end;
     return segment;
+  }
+
+  /** Opens a file that has just been put in place. Its index is empty on disk until `syncIndex`. */
+  static adopt(disk: Disk, directory: string, baseOffset: number, entries: readonly IndexEntry[]): Segment {
+    const index = new SegmentIndex(disk.open(`${directory}/${fileName(baseOffset, "idx")}`));
+    const segment = new Segment(
+      disk,
+      directory,
+      baseOffset,
+      disk.open(`${directory}/${fileName(baseOffset, "log")}`),
+      index,
+    );
+    for (const entry of entries) index.add(segment.end = entry);
+    return segment;
+  }
+
+  get diskBytes(): number {
+    return this.file.size + this.index.size;
   }
 
   get path(): string {
@@ -64,13 +86,15 @@ export class Segment implements Disposable {
   /** Takes in the batch that lies in the file at the segment's end. */
   extendOver(header: BatchHeader, writtenMs: number): void {
     const isFirst = this.size === 0; // Its entry tells the segment's age.
-    this.end = {
-      offset: header.nextOffset,
-      position: this.size + header.size,
-      maxTimestamp: Math.max(this.end.maxTimestamp, header.maxTimestamp),
-      writtenMs: Math.max(this.end.writtenMs, writtenMs),
-    };
+    this.end = extended(this.end, header, writtenMs);
     if (isFirst || this.size - this.index.lastPosition >= INDEX_INTERVAL_BYTES) this.index.add(this.end);
+  }
+
+  /** Takes in damaged bytes up to a good batch, which the index then leads to. */
+  skipTo(offset: number, position: number): void {
+    this.isSuspect = true;
+    if (this.size > this.index.lastPosition) this.index.add(this.end);
+    this.index.add(this.end = { ...this.end, offset, position });
   }
 
   /** Writes out the index up to the very end, so that opening the segment needs no scan. */
@@ -83,6 +107,21 @@ export class Segment implements Disposable {
   async syncIndex(): Promise<void> {
     this.flushIndex();
     await this.index.sync();
+  }
+
+  /** Durably empties the index, ahead of the file being replaced. */
+  async dropIndex(): Promise<void> {
+    await this.index.keepWhile(() => false);
+    await this.index.sync();
+  }
+
+  hasIntactIndex(): Promise<boolean> {
+    return this.index.isIntact();
+  }
+
+  /** The first index entry after the record at `offset`, which tells by when that was written. */
+  async entryAfter(offset: number): Promise<IndexEntry> {
+    return await this.index.findFirstAfter((entry) => entry.offset <= offset) ?? this.end;
   }
 
   /** The running time at which the first batch was written. */
@@ -134,7 +173,22 @@ export class Segment implements Disposable {
   }
 
   [Symbol.dispose](): void {
+    this.isClosed = true;
     this.file[Symbol.dispose]();
     this.index[Symbol.dispose]();
   }
+}
+
+export function startOf(baseOffset: number): IndexEntry {
+  return { offset: baseOffset, position: 0, maxTimestamp: -1, writtenMs: 0 };
+}
+
+/** The boundary after a batch that starts at `end`. */
+export function extended(end: IndexEntry, header: BatchHeader, writtenMs: number): IndexEntry {
+  return {
+    offset: header.nextOffset,
+    position: end.position + header.size,
+    maxTimestamp: Math.max(end.maxTimestamp, header.maxTimestamp),
+    writtenMs: Math.max(end.writtenMs, writtenMs),
+  };
 }

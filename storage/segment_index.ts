@@ -66,6 +66,23 @@ export class SegmentIndex implements Disposable {
     return this.#unwritten.findLast(holds) ?? (await this.#search(holds)).entry;
   }
 
+  /** The entry after the last that `holds` for. */
+  async findFirstAfter(holds: (entry: IndexEntry) => boolean): Promise<IndexEntry | undefined> {
+    const { count } = await this.#search(holds);
+    return count < this.#writtenCount ? await this.#read(count) : this.#unwritten.find((entry) => !holds(entry));
+  }
+
+  async isIntact(): Promise<boolean> {
+    const bytes = new Uint8Array(this.#writtenCount * ENTRY_BYTES);
+    await this.file.read(bytes, 0);
+    for (let at = 0; at < bytes.length; at += ENTRY_BYTES) if (!hasValidCrc(bytes.subarray(at))) return false;
+    return true;
+  }
+
+  get size(): number {
+    return this.file.size;
+  }
+
   async first(): Promise<IndexEntry | undefined> {
     return this.#writtenCount > 0 ? await this.#read(0) : this.#unwritten[0];
   }
@@ -100,7 +117,7 @@ export class SegmentIndex implements Disposable {
   async #read(index: number): Promise<IndexEntry | undefined> {
     const bytes = new Uint8Array(ENTRY_BYTES);
     await this.file.read(bytes, index * ENTRY_BYTES);
-    if (int32At(bytes, CHECKED_BYTES) >>> 0 !== crc32c(bytes.subarray(0, CHECKED_BYTES))) return undefined;
+    if (!hasValidCrc(bytes)) return undefined;
     return {
       offset: int64At(bytes, 0),
       position: int32At(bytes, 8),
@@ -108,6 +125,10 @@ export class SegmentIndex implements Disposable {
       writtenMs: int64At(bytes, 20),
     };
   }
+}
+
+function hasValidCrc(entry: Uint8Array): boolean {
+  return int32At(entry, CHECKED_BYTES) >>> 0 === crc32c(entry.subarray(0, CHECKED_BYTES));
 }
 
 function encodeEntry(entry: IndexEntry, bytes: Uint8Array): void {

@@ -7,6 +7,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 import type { Register } from "../metadata/commands.ts";
 import { Metadata } from "../metadata/metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
+import { reportLogs } from "../replication/log_reports.ts";
 import { Formation } from "./formation.ts";
 import { prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
@@ -28,6 +29,8 @@ export class Membership {
   #discovery?: Disposable;
   #joining?: Promise<unknown>;
   #hasJoined = false;
+  /** Why the last attempt to register failed. */
+  #obstacle?: string;
   readonly #closing = new AbortController();
   readonly #expulsion = Promise.withResolvers<Error>();
   readonly #watchman: Watchman;
@@ -76,7 +79,9 @@ export class Membership {
   get waitingFor(): string | undefined {
     if (!this.#quorum) return this.#formation?.waitingFor ?? "the other nodes";
     const { raft, image } = this.#quorum;
-    if (raft.leader === undefined) {
+    const hasController = raft.leader !== undefined ||
+      (!this.node && this.peers.all().some(({ standing }) => standing.roll));
+    if (!hasController) {
       const absent = raft.log.voters.filter((id) => id !== raft.self && !this.peers.get(id)).map((id) =>
         this.#nameOf(id)
       );
@@ -89,7 +94,7 @@ export class Membership {
     if (this.node?.status !== "active") {
       return this.node?.status === "stopping"
         ? undefined
-        : "the controller to take this node in, for which it must be able to reach this node's peer port";
+        : `the controller to take this node in${this.#obstacle ? `: ${this.#obstacle}` : ""}`;
     }
     const missing = image.awaitedNodes - image.nodes.size;
     return image.awaitedNodes > 0
@@ -188,20 +193,18 @@ export class Membership {
       protocolVersion: PROTOCOL.version,
       isWitness: config.cluster?.isWitness ?? false,
       endpoints,
-      logs: this.logs.all().map(({ log, ...name }) => ({
-        ...name,
-        condition: log.condition,
-        end: { epoch: log.epochs.latest, offset: log.endOffset },
-      })),
+      ...reportLogs(this.logs),
     };
     while (!this.#quorum!.isClosed) {
       try {
-        return void await this.metadata!.submit(command);
+        await this.metadata!.submit(command);
+        return this.#obstacle = undefined;
       } catch (error) {
         if (!(error instanceof KafkaError)) throw error;
         if (error.code === ErrorCode.InvalidRequest) {
           throw new StartupError(`Cannot run from ${this.directory.path}: ${error.message}`);
         }
+        this.#obstacle = error.message;
         await sleep(host.clock, RETRY_MS, this.#closing.signal);
       }
     }

@@ -4,6 +4,7 @@ import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import type { Image } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
+import type { Services } from "../services.ts";
 import type { Membership } from "./membership.ts";
 
 export interface NodeStatus {
@@ -46,7 +47,11 @@ export interface ClusterStatus {
   readonly risks: readonly string[];
 }
 
-export function clusterStatus(membership: Membership, config: BrokerConfig): ClusterStatus {
+export function clusterStatus(
+  membership: Membership,
+  config: BrokerConfig,
+  services: Services | undefined,
+): ClusterStatus {
   const { metadata, peers, waitingFor, node: self } = membership;
   const image = metadata?.image;
   const nodes = [...image?.nodes.values() ?? []].sort((a, b) => a.id - b.id).map((node): NodeStatus => {
@@ -79,6 +84,7 @@ export function clusterStatus(membership: Membership, config: BrokerConfig): Clu
       ...waitingFor ? [`Waiting for ${waitingFor}`] : [],
       ...membership.faults,
       ...peers.refusals,
+      ...services ? diskProblems(services) : [],
       ...nodes.filter(({ state }) => state === "down").map((node) => `${nameOf(node)} is down`),
       ...partitionProblems(partitions),
     ],
@@ -97,7 +103,7 @@ function* troubledPartitions(
     const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
     for (const [partition, state] of topic.partitions.entries()) {
       const { leader, replicas, reassignment } = state;
-      const inSync = state.isr.filter(isUp);
+      const inSync = state.isr.filter((id) => isUp(id) && !state.offline?.includes(id));
       const report = { topic: topic.name, partition, leader: leader === NO_LEADER ? null : leader, replicas, inSync };
       if (!isUp(leader)) yield { ...report, state: "offline" };
       else if (inSync.length < minIsrOf(state, configuredMinIsr)) yield { ...report, state: "read-only" };
@@ -105,6 +111,19 @@ function* troubledPartitions(
       else if (inSync.length < replicas.length) yield { ...report, state: "under-replicated" };
     }
   }
+}
+
+/** Those of the node that answers. */
+function diskProblems({ logs, space, losses }: Services): string[] {
+  const { records, bytes } = space.dropped;
+  return [
+    ...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`),
+    ...space.refusals.map((reason) => `${reason}, so records are refused`),
+    ...records > 0
+      ? [`To make room, the oldest ${records} records (${bytes} bytes) have been dropped since the start`]
+      : [],
+    ...losses,
+  ];
 }
 
 function partitionProblems(partitions: readonly PartitionStatus[]): string[] {

@@ -7,21 +7,21 @@ import { didYouMean } from "./suggest.ts";
 
 /** Kafka's keys that would change what clients see. In these patterns, `*` stands for any text. */
 const NOT_SUPPORTED = patterns(`
-  max.connection* listener.name.* *quota* max.decompressed.message.bytes offsets.retention.* config.providers*
-  log.message.timestamp.*.max.ms log.cleaner.* remote.* log.remote.* log.local.* group.consumer.* group.share.*
+  max.connection* listener.name.* *quota* max.decompressed.message.bytes config.providers*
+  log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.consumer.* group.share.*
   group.streams.* share.* errors.deadletterqueue.* transaction.max.* transaction.two.* transactional.id.* broker.rack
 `);
 
 /** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */
 const NOT_NEEDED = patterns(`
-  zookeeper.* process.roles controller.* controlled.shutdown.* metadata.* internal.* early.start.listeners
+  zookeeper.* process.roles controller.* controlled.shutdown.* metadata.log.max.* metadata.log.segment.* metadata.max.* internal.* early.start.listeners
   broker.id.generation.enable reserved.broker.max.id broker.heartbeat.* initial.broker.* server.max.*
   inter.broker.* security.* replica.fetch.* replica.socket.* replica.high.* replica.selector.* replica.alter.* follower.*
   leader.imbalance.per.* unclean.leader.election.interval.* cordoned.*
   *.threads num.recovery.* num.replica.* queued.* socket.*.buffer.bytes socket.listen.* socket.connection.*
   *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.* connections.max.reauth.ms
   log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*
-  log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
+  log.cleaner.io.buffer.* offsets.retention.check.* log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
   transaction.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
   auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.* authorizer.*

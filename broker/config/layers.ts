@@ -8,6 +8,7 @@ import { parseValue } from "./values.ts";
 
 /** No broker-wide default may make committed offsets expire with their segment, go unsynced, or go back. */
 const INTERNAL_OVERRIDES: Overrides = {
+  "cleanup.policy": "compact",
   "retention.ms": "-1",
   "retention.bytes": "-1",
   "write.caching": "false",

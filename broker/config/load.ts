@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Address } from "../../host/mod.ts";
 import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
@@ -14,7 +15,10 @@ const REQUEST_HEADROOM_BYTES = 2 ** 20;
 export interface BrokerConfig {
   /** Undefined where the broker is to be assigned one. */
   readonly nodeId: number | undefined;
+  /** Holds the node's identity and metadata. */
   readonly dataDir: string;
+  /** Where partitions go, which by default is `dataDir` alone. */
+  readonly logDirs: readonly string[];
   readonly listeners: readonly ListenerConfig[];
   readonly http: Address;
   /** Undefined for a broker that runs alone. */
@@ -45,11 +49,12 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   const controllers = splitList(prevailing.get("controller.listener.names")?.text.toUpperCase() ?? "CONTROLLER");
   const { listeners, http } = resolveAddresses(given, controllers);
   const cluster = resolveCluster(given, listeners, http);
-  const dataDir = chooseDataDir(given);
+  const logDirs = chooseLogDirs(given);
+  const dataDir = resolve(given.value("metadata.log.dir") ?? logDirs[0]);
   const settings: Settings = {
     ...given.values(),
     "data.dir": dataDir,
-    "log.dirs": [dataDir],
+    "log.dirs": logDirs,
     "listeners": listeners.map(({ name, bind }) => ({ name, ...bind })),
     "port": listeners[0].bind.port,
     "http.port": http.port,
@@ -58,16 +63,17 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   };
   const givenAs = new Map(SETTINGS.flatMap(({ name }) => given.choice(name) ? [[name, given.choice(name)!.key]] : []));
   return {
-    config: { nodeId, dataDir, listeners, http, cluster, settings, givenAs },
+    config: { nodeId, dataDir, logDirs, listeners, http, cluster, settings, givenAs },
     notices: [...noticesOfIgnored(ignored), ...given.notices],
   };
 }
 
-function chooseDataDir(given: Given): string {
-  if (given.stronger("data.dir", "log.dirs") === "data.dir") return given.value("data.dir");
-  const [first, ...others] = given.value("log.dirs")!;
-  if (others.length > 0) given.refuse("log.dirs", "several directories are not supported yet; give one");
-  return first;
+function chooseLogDirs(given: Given): string[] {
+  if (given.stronger("data.dir", "log.dirs") === "data.dir") return [resolve(given.value("data.dir"))];
+  const paths = [...new Set(given.value("log.dirs")!.map((path) => resolve(path)))];
+  const inner = paths.find((path) => paths.some((outer) => path.startsWith(`${outer}/`)));
+  if (inner) given.refuse("log.dirs", `${inner} is inside another of them; give separate directories`);
+  return paths;
 }
 
 function chooseRequestLimit(given: Given): number {

@@ -15,6 +15,7 @@ import {
   path,
   port,
   protocolMapping,
+  ratio,
   secret,
   type ValueType,
 } from "./value_types.ts";
@@ -56,7 +57,24 @@ const TABLE = {
     type: listOf(path),
     default: null,
     aliases: { "log.dir": 1 },
-    description: "Kafka's form of data.dir. Only one directory is supported.",
+    description: "In place of data.dir, the directories over which partitions are spread, one for each disk.",
+  },
+  "metadata.log.dir": {
+    type: path,
+    default: null,
+    description:
+      "The directory for the node's identity and metadata, without which it cannot run. Unset, the first of log.dirs.",
+  },
+  "disk.max.bytes": {
+    type: long(-1),
+    default: -1,
+    description: "The most that this node stores over all its directories. -1 means as much as the disks hold.",
+  },
+  "disk.full.policy": {
+    type: oneOf(["refuse", "delete-oldest"]),
+    default: "refuse",
+    description:
+      "Whether a full disk refuses new records, or drops the oldest of the topics whose cleanup.policy has delete.",
   },
   "log.level": {
     type: oneOf(["debug", "info", "warn", "error"]),
@@ -214,6 +232,31 @@ const TABLE = {
     default: 5 * MINUTE_MS,
     description: "How often expired segments are looked for.",
   },
+  "log.cleaner.enable": {
+    type: boolean,
+    default: true,
+    description: "Whether topics are compacted as their cleanup.policy asks. Internal topics always are.",
+  },
+  "log.cleaner.backoff.ms": {
+    type: long(1),
+    default: 15_000,
+    description: "How often partitions that need compacting are looked for.",
+  },
+  "log.cleaner.dedupe.buffer.size": {
+    type: long(64 * 1024),
+    default: 24 * MIB,
+    description: "The memory for the keys of one pass of compaction. More keys take more passes.",
+  },
+  "log.scrub.interval.ms": {
+    type: long(1),
+    default: DAY_MS,
+    description: "How often a search of all stored records for damage starts.",
+  },
+  "log.scrub.bytes.per.second": {
+    type: long(1),
+    default: 2 * MIB,
+    description: "How fast that search reads.",
+  },
   "producer.id.expiration.ms": {
     type: int(1),
     default: DAY_MS,
@@ -229,6 +272,11 @@ const TABLE = {
     type: segmentBytes,
     default: 4 * MIB,
     description: "The segment size with which the topic of committed offsets is created.",
+  },
+  "offsets.retention.minutes": {
+    type: int(1),
+    default: 7 * 24 * 60,
+    description: "How long a group that has no members and commits nothing keeps its offsets.",
   },
   "offset.metadata.max.bytes": {
     type: int(0),
@@ -296,9 +344,33 @@ const TABLE = {
   },
   "log.cleanup.policy": {
     topic: "cleanup.policy",
-    type: listOf(oneOf(["delete"], ["compact"])),
+    type: listOf(oneOf(["delete", "compact"])),
     default: ["delete"],
-    description: "What happens to old records. Compaction is not supported yet.",
+    description: "Whether old segments are deleted, or only the latest record of each key is kept, or both.",
+  },
+  "log.cleaner.delete.retention.ms": {
+    topic: "delete.retention.ms",
+    type: long(0),
+    default: DAY_MS,
+    description: "How long a tombstone stays after it was first compacted.",
+  },
+  "log.cleaner.min.compaction.lag.ms": {
+    topic: "min.compaction.lag.ms",
+    type: long(0),
+    default: 0,
+    description: "How long a record is safe from compaction.",
+  },
+  "log.cleaner.max.compaction.lag.ms": {
+    topic: "max.compaction.lag.ms",
+    type: long(1),
+    default: LONG_MAX,
+    description: "The age at which a record is compacted, however few others are waiting for that.",
+  },
+  "log.cleaner.min.cleanable.ratio": {
+    topic: "min.cleanable.dirty.ratio",
+    type: ratio,
+    default: 0.5,
+    description: "The share of a partition that must be new before it is compacted again.",
   },
   "compression.type": {
     topic: "compression.type",

@@ -37,6 +37,14 @@ export function long(min: number): ValueType<number> {
   return wholeNumber(ConfigType.Long, `a 64-bit whole number from ${min} up`, min, LONG_MAX);
 }
 
+export const ratio: ValueType<number> = {
+  code: ConfigType.Double,
+  accepts: "a number from 0 to 1",
+  schema: z.string().regex(/^(0|0?\.\d+|[01]\.0*|1|\d(\.\d+)?[eE]-\d+)$/, "give a number from 0 to 1").transform(
+    Number,
+  ),
+};
+
 export const port = int(0, 65535);
 
 export const boolean: ValueType<boolean> = {

@@ -3,7 +3,7 @@ import { type Address, formatAddress } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 import type { Setting } from "./settings.ts";
-import type { ListenerUrl } from "./value_types.ts";
+import { ConfigType, type ListenerUrl } from "./value_types.ts";
 
 export const LONG_MAX_TEXT = "9223372036854775807";
 
@@ -21,7 +21,7 @@ export function parseValue(setting: Setting, name: string, text: string): Parsed
 export function formatValue(setting: Setting, name: string, value: unknown): string | null {
   if (value === null) return null;
   if (Array.isArray(value)) return value.map(formatItem).join(",");
-  if (typeof value !== "number" || value < 0) return String(value);
+  if (typeof value !== "number" || value < 0 || setting.type.code === ConfigType.Double) return String(value);
   const count = value / (setting.aliases?.[name] ?? 1);
   if (count === LONG_MAX) return LONG_MAX_TEXT;
   return Number.isInteger(count) ? String(count) : null;

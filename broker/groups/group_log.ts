@@ -47,12 +47,12 @@ export class GroupLog {
    * Replays all that earlier leaders wrote, and ends only once that is committed, or the log is closed. A new leader's
    * high watermark may lag behind commits that were acknowledged.
    */
-  async load(replay: (record: GroupRecord) => void): Promise<void> {
+  async load(replay: (record: GroupRecord, offset: number) => void): Promise<void> {
     const { clock } = this.#host;
     const { startOffset, endOffset } = this.#partition.log;
     let sliceStartMs = clock.monotonicMs();
     for await (const batch of this.#partition.log.batches(startOffset, endOffset)) {
-      for (const record of this.#decode(batch)) replay(record);
+      for (const [record, offset] of this.#decode(batch)) replay(record, offset);
       if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
         await sleep(clock, 0, this.#closing.signal);
         sliceStartMs = clock.monotonicMs();
@@ -63,6 +63,12 @@ export class GroupLog {
     const { ticket, answered } = this.#waiters.park();
     this.#enqueue(endOffset, () => this.#waiters.answer(ticket, ErrorCode.None));
     await answered;
+  }
+
+  /** For at least how long this node has run since it stored the record at `offset`. */
+  async ageMs(offset: number): Promise<number> {
+    const { log } = this.#partition;
+    return Math.max(0, log.storage.runningMs() - (await log.writtenBy(offset)).writtenMs);
   }
 
   /** Appends all of the records or none. They are durable only after `committed`. */
@@ -122,11 +128,11 @@ export class GroupLog {
     }
   }
 
-  *#decode(batch: Uint8Array): Generator<GroupRecord> {
+  *#decode(batch: Uint8Array): Generator<[GroupRecord, offset: number]> {
     for (const { offset, key, value } of recordsIn(batch)) {
       try {
         const record = decodeRecord(key, value);
-        if (record) yield record;
+        if (record) yield [record, offset];
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;
         this.#host.logger.warn(

@@ -25,9 +25,9 @@ export class Offsets {
   }
 
   /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
-  planCommit(entries: readonly OffsetEntry[]): OffsetRecord[] {
+  planCommit(entries: readonly OffsetEntry[], { evenIfSame } = { evenIfSame: false }): OffsetRecord[] {
     return lastOfEachKey(entries)
-      .filter(({ key, value }) => !isSamePosition(this.appended.get(key), value))
+      .filter(({ key, value }) => evenIfSame || !isSamePosition(this.appended.get(key), value))
       .map((entry) => ({ kind: "offset", ...entry }));
   }
 

@@ -29,14 +29,21 @@ import type { Identity, Ticket } from "./roster.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
 export const UNUSED_GROUP_LIFETIME_MS = 600_000;
+/**
+ * After a restart only the log tells when a group was last in use. So a commit that changes nothing is written after all
+ * once the last is this share of the retention old, and a group is loaded as that much younger.
+ */
+const REFRESH_SHARE = 1 / 8;
 export const MAX_GROUPS_PER_SHARD = 10_000;
 
 interface Entry {
   readonly id: string;
   readonly group: ClassicGroup;
   readonly alarm: Alarm;
-  /** Set while the group is unused. */
-  expiresAtMs?: number;
+  /** Set while the group has no members: since when it has had neither those nor a commit. */
+  idleSinceMs?: number;
+  /** When a commit last reached the log. */
+  writtenMs: number;
 }
 
 export type ShardServices = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata">;
@@ -80,19 +87,27 @@ export class Shard {
   /** Call first. Nothing else but `close` may be called until this resolves. */
   async load(): Promise<void> {
     const stored = new Map<string, StoredGroup>();
-    await this.#log.load((record) => {
+    const lastOffsets = new Map<string, number>();
+    await this.#log.load((record, offset) => {
+      if (record.value) lastOffsets.set(record.key.group, offset);
       if (record.kind === "offset") {
         this.offsets.appended.apply(record);
         this.offsets.committed.apply(record);
       } else if (record.value) stored.set(record.key.group, record.value);
       else stored.delete(record.key.group);
     });
+    const agesMs = new Map<string, number>();
+    for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.#log.ageMs(lastOffsets.get(id)!));
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
     for (const [id, group] of stored) {
       this.#entries.set(id, this.#newEntry(id, ClassicGroup.restore(group, this.#rules, this.#nowMs())));
     }
-    for (const entry of this.#entries.values()) this.#drive(entry);
+    for (const entry of this.#entries.values()) {
+      entry.writtenMs = this.#nowMs() - (agesMs.get(entry.id) ?? 0);
+      if (agesMs.has(entry.id)) entry.idleSinceMs = entry.writtenMs + REFRESH_SHARE * this.#retentionMs;
+      this.#drive(entry);
+    }
     this.dropOrphanedOffsets();
   }
 
@@ -156,10 +171,14 @@ export class Shard {
     if (claim.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
     const entry = this.#entryOrBlank(groupId);
     if (!entry) return ErrorCode.PolicyViolation;
-    const changes = this.offsets.planCommit(offsets);
-    const refusal = entry.group.admitCommit(claim, this.#nowMs()) || this.#log.append(changes);
+    const nowMs = this.#nowMs();
+    const evenIfSame = entry.group.isVacant && nowMs - entry.writtenMs >= REFRESH_SHARE * this.#retentionMs;
+    const changes = this.offsets.planCommit(offsets, { evenIfSame });
+    const refusal = entry.group.admitCommit(claim, nowMs) || this.#log.append(changes);
     if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
+    if (changes.length > 0) entry.writtenMs = nowMs;
     if (entry.group.isVacant && this.offsets.appended.hasGroup(groupId)) {
+      entry.idleSinceMs = nowMs;
       this.#entries.set(groupId, entry);
       this.#drive(entry);
     }
@@ -210,7 +229,12 @@ export class Shard {
   }
 
   #newEntry(id: string, group = new ClassicGroup(this.#rules)): Entry {
-    const entry: Entry = { id, group, alarm: new Alarm(this.#services.host.clock, () => this.#wake(entry)) };
+    const entry: Entry = {
+      id,
+      group,
+      writtenMs: this.#nowMs(),
+      alarm: new Alarm(this.#services.host.clock, () => this.#wake(entry)),
+    };
     return entry;
   }
 
@@ -259,16 +283,28 @@ export class Shard {
   /** Heartbeats leave the alarm alone. It rings early, finds nothing due, and is set again. */
   #schedule(entry: Entry): void {
     const nowMs = this.#nowMs();
-    const isUnused = entry.group.isVacant && !this.offsets.appended.hasGroup(entry.id);
-    entry.expiresAtMs = isUnused ? entry.expiresAtMs ?? nowMs + UNUSED_GROUP_LIFETIME_MS : undefined;
-    entry.alarm.ringWithin(Math.max(0, (entry.expiresAtMs ?? entry.group.nextDeadlineMs) - nowMs));
+    entry.idleSinceMs = entry.group.isVacant ? entry.idleSinceMs ?? nowMs : undefined;
+    entry.alarm.ringWithin(Math.max(0, Math.min(this.#expiryMs(entry), entry.group.nextDeadlineMs) - nowMs));
+  }
+
+  #expiryMs({ id, idleSinceMs = Infinity }: Entry): number {
+    return idleSinceMs + (this.offsets.appended.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
+  }
+
+  get #retentionMs(): number {
+    return this.#services.config.settings["offsets.retention.minutes"] * 60_000;
   }
 
   #wake(entry: Entry): void {
     const nowMs = this.#nowMs();
     entry.group.tick(nowMs);
-    if (nowMs >= (entry.expiresAtMs ?? Infinity)) {
-      entry.expiresAtMs = undefined; // Should the log refuse, the group gets another lifetime.
+    if (nowMs >= this.#expiryMs(entry)) {
+      entry.idleSinceMs = undefined; // Should the log refuse, the group gets another lifetime.
+      if (this.offsets.appended.hasGroup(entry.id)) {
+        this.#services.host.logger.info(
+          `Group ${quote(entry.id)} has been idle for offsets.retention.minutes, and expires`,
+        );
+      }
       this.#erase(entry);
     }
     this.#drive(entry);

@@ -52,7 +52,7 @@ export function httpApp(config: BrokerConfig, logger: Logger, parts: BrokerParts
       ),
   );
 
-  app.get("/cluster", () => jsonReply(clusterStatus(parts.membership() ?? unavailable(), config)));
+  app.get("/cluster", () => jsonReply(clusterStatus(parts.membership() ?? unavailable(), config, parts.services())));
   app.delete("/cluster/nodes/:id{[0-9]+}", async (c) => {
     await services().metadata.submit({ kind: "decommission", nodeId: Number(c.req.param("id")) });
     return jsonReply({ status: "decommissioning" }, 202);

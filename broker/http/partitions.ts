@@ -1,5 +1,5 @@
 /** What the routes need of partitions, on top of the code that serves Kafka clients. */
-import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
+import { batchesIn } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicState } from "../metadata/records.ts";
@@ -40,12 +40,6 @@ export async function readRecords({ router }: Services, read: Read): Promise<Sto
 function* takeRecords(bytes: Uint8Array, offset: number, maxBytes: number): Generator<StoredRecord> {
   let takenBytes = 0;
   for (const batch of batchesIn(bytes)) {
-    // Unlike a Kafka client, an HTTP client has no CRC of its own to check.
-    if (!hasValidCrc(batch)) {
-      if (takenBytes > 0) return;
-      const { baseOffset, nextOffset } = readBatchHeader(batch);
-      throw new KafkaError(ErrorCode.CorruptMessage, `Offsets ${baseOffset} to ${nextOffset - 1} are damaged on disk`);
-    }
     for (const record of recordsIn(batch)) {
       if (record.offset < offset) continue;
       const size = recordSizeBound(record);

@@ -58,10 +58,14 @@ interface Outcome {
 export async function produce(services: Services, name: string, request: Request): Promise<Response> {
   const { config, metadata, nodeId, host } = services;
   const known = metadata.image.topics.get(name);
-  const maxBatchBytes =
-    topicConfig(config, metadata.image, nodeId, known ?? { name, overrides: {} })["max.message.bytes"];
+  const settings = topicConfig(config, metadata.image, nodeId, known ?? { name, overrides: {} });
+  const maxBatchBytes = settings["max.message.bytes"];
   const records = await readRecordsOf(request, Math.max(MIN_BODY_LIMIT_BYTES, 2 * maxBatchBytes), services);
   refuseIfInternal(name);
+  const keyless = settings["cleanup.policy"].includes("compact") && records.find(({ key }) => key === null);
+  if (keyless) {
+    throw new HttpError(HttpCode.InvalidBody, `records[${keyless.index}] has no key, which a compacted topic needs`);
+  }
 
   const plan = (partitionCount: number): [number, Batch[]][] => {
     // Keyless records of one request stay together, and so in order.

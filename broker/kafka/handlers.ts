@@ -5,6 +5,7 @@ import { apiVersions } from "./handlers/api_versions.ts";
 import { createPartitions } from "./handlers/create_partitions.ts";
 import { createTopics } from "./handlers/create_topics.ts";
 import { deleteGroups } from "./handlers/delete_groups.ts";
+import { deleteRecords } from "./handlers/delete_records.ts";
 import { deleteTopics } from "./handlers/delete_topics.ts";
 import { describeCluster } from "./handlers/describe_cluster.ts";
 import { describeConfigs } from "./handlers/describe_configs.ts";
@@ -45,6 +46,7 @@ export const handlers: readonly Handler[] = [
   createTopics,
   createPartitions,
   deleteTopics,
+  deleteRecords,
   describeConfigs,
   alterConfigs,
   incrementalAlterConfigs,

@@ -29,14 +29,14 @@ export function describeTopic(services: Services, session: Session, topic: Topic
     name: topic.name,
     topicId: topic.id,
     isInternal: isInternalTopic(topic.name),
-    partitions: topic.partitions.map(({ leader, leaderEpoch, replicas, isr }, partitionIndex) => ({
+    partitions: topic.partitions.map(({ leader, leaderEpoch, replicas, isr, offline }, partitionIndex) => ({
       errorCode: reachable.includes(leader) ? ErrorCode.None : ErrorCode.LeaderNotAvailable,
       partitionIndex,
       leaderId: reachable.includes(leader) ? leader : NO_LEADER,
       leaderEpoch,
       replicaNodes: replicas,
       isrNodes: isr,
-      offlineReplicas: replicas.filter((id) => !reachable.includes(id)),
+      offlineReplicas: replicas.filter((id) => !reachable.includes(id) || offline?.includes(id)),
     })),
   };
 }

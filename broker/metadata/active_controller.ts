@@ -14,6 +14,7 @@ const COMMIT_TIMEOUT_MS = 10_000;
 const DIAL_BACK_MS = 2000;
 /** Boxes on one power feed finish booting within about this much of each other. */
 const SETTLING_MS = 5000;
+const LONG_SETTLING_MS = 90_000;
 
 export interface Decision {
   readonly records: readonly MetadataRecord[];
@@ -54,7 +55,7 @@ export class ActiveController {
       command.kind === "register" &&
       !await this.quorum.until(() => this.#processOf(command.directoryId) === command.incarnation, DIAL_BACK_MS)
     ) {
-      throw new KafkaError(ErrorCode.RequestTimedOut, "The controller cannot reach this node's peer port");
+      throw new KafkaError(ErrorCode.RequestTimedOut, "the controller cannot reach this node's peer port");
     }
     return await this.#commands.run(async () => {
       const { quorum, quorum: { raft } } = this;
@@ -129,6 +130,7 @@ export class ActiveController {
       isHeard,
       isLost,
       isSettled: isHeard && heardMs >= SETTLING_MS,
+      isLongSettled: isHeard && heardMs >= LONG_SETTLING_MS,
       isSteady: isHeard && heardMs >= settings["leader.imbalance.check.interval.seconds"] * 1000,
       isOverdue: isLost && (isDisplaced || silenceMs >= settings["node.replacement.delay.ms"]),
       isCaughtUp: (raft.progress.get(directoryId)?.matchOffset ?? 0) >= raft.commitOffset,

@@ -17,7 +17,19 @@ export interface LogReport {
   readonly end: LogEnd;
 }
 
-export interface Register {
+export interface LogReports {
+  readonly logs: readonly LogReport[];
+  /** False while a directory is offline, which may hold the logs that are not here. */
+  readonly isComplete: boolean;
+}
+
+/** Names a process, so that a command from a node's last one is void. */
+export interface Sender {
+  readonly nodeId: number;
+  readonly incarnation: string;
+}
+
+export interface Register extends LogReports {
   kind: "register";
   /** Left out, the directory keeps the id that it has, or is given one. */
   nodeId: number | undefined;
@@ -26,7 +38,6 @@ export interface Register {
   protocolVersion: number;
   isWitness: boolean;
   endpoints: readonly Endpoint[];
-  logs: readonly LogReport[];
 }
 
 /** A leader's wish. It lapses when the partition's epoch moves on, and the controller sees to it that it does. */
@@ -81,7 +92,11 @@ export interface AlterOverrides {
 /** What a broker may ask of the controller. */
 export type Command =
   | Register
-  | { kind: "stop"; nodeId: number; incarnation: string }
+  | (Sender & { kind: "stop" })
+  | (Sender & { kind: "standDown"; partitions: readonly PartitionRef[] })
+  | (Sender & { kind: "logsOffline"; partitions: readonly PartitionRef[] })
+  | (Sender & LogReports & { kind: "logsOnline" })
+  | (PartitionRef & { kind: "deleteRecords"; leaderEpoch: number; offset: number })
   | { kind: "decommission"; nodeId: number }
   | { kind: "alterIsr"; changes: readonly (PartitionRef & IsrChange)[] }
   | Reassign

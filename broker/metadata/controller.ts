@@ -2,12 +2,21 @@
 import type { AlterOverrides, Command } from "./commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import { alterIsr, electLeaders, electPreferred, settle } from "./leadership.ts";
-import { decommission, fenceAndUnfence, register, removeDeparted, replaceOverdue, stop } from "./nodes.ts";
+import { alterIsr, electLeaders, electPreferred, settle, standDown } from "./leadership.ts";
+import {
+  decommission,
+  fenceAndUnfence,
+  logsOffline,
+  logsOnline,
+  register,
+  removeDeparted,
+  replaceOverdue,
+  stop,
+} from "./nodes.ts";
 import { finishReassignment, reassign, repair } from "./reassignment.ts";
 import type { Overrides } from "./records.ts";
 import { unknownTopic } from "./topic_names.ts";
-import { createTopic, deleteTopic, growTopic } from "./topics.ts";
+import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
 import { adjustVoters, finishFormation } from "./voters.ts";
 
 export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
@@ -23,6 +32,14 @@ function carryOut(draft: Draft, command: Command): void {
       return register(draft, command);
     case "stop":
       return stop(draft, command.nodeId, command.incarnation);
+    case "standDown":
+      return standDown(draft, command);
+    case "logsOffline":
+      return logsOffline(draft, command);
+    case "logsOnline":
+      return logsOnline(draft, command);
+    case "deleteRecords":
+      return deleteRecords(draft, command);
     case "decommission":
       return decommission(draft, command.nodeId);
     case "alterIsr":

@@ -10,6 +10,8 @@ export interface Presence {
   readonly isLost: boolean;
   /** Heard for long enough that boxes which booted with it should have appeared. */
   readonly isSettled: boolean;
+  /** Heard for so long that even a box which boots slowly should have appeared. */
+  readonly isLongSettled: boolean;
   /** Heard for long enough to be given back the partitions that prefer it. */
   readonly isSteady: boolean;
   /** Lost for so long that others should take its place. */
@@ -79,6 +81,11 @@ export class Draft {
 
   presence(nodeId: number): Presence {
     return this.circumstances.presence(this.image.nodes.get(nodeId)!);
+  }
+
+  /** Tells of each node whether it can be relied on for this partition right now. */
+  isAbleFor({ offline }: PartitionState): (nodeId: number) => boolean {
+    return offline ? (nodeId) => this.isAble(nodeId) && !offline.includes(nodeId) : this.isAble;
   }
 
   /** Whether the node can be relied on right now. */

@@ -1,19 +1,19 @@
 /** The controller's decisions about who is in a partition's ISR, and who leads it. */
-import type { ElectLeaders, IsrChange, LogReport, PartitionRef } from "./commands.ts";
+import type { ElectLeaders, IsrChange, LogReport, PartitionRef, Sender } from "./commands.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { minIsrOf } from "./min_isr.ts";
 import { type LogEnd, NO_LEADER, type PartitionState } from "./records.ts";
 
 /** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
 export function settle(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
-  const statusOf = (id: number) => draft.image.nodes.get(id)?.status;
+  const statusOf = (id: number) => state.offline?.includes(id) ? "fenced" : draft.image.nodes.get(id)?.status;
   // The absent leave the ISR only while enough remain: otherwise they stay, as those who can bring the partition back.
   const isr = state.isr.filter((id) => statusOf(id) === "active");
   if (isr.length < state.isr.length && areEnough(draft, state, context, isr)) state = { ...state, isr };
   if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") {
     // A member that has followed a running leader for a while has made up what it lacked.
     const hasMadeUp = (id: number) => !state.doubted?.[id] || draft.presence(id).isSettled;
-    return state.doubted && draft.isAble(state.leader) && state.isr.every(hasMadeUp)
+    return state.doubted && draft.isAbleFor(state)(state.leader) && state.isr.every(hasMadeUp)
       ? { ...state, doubted: undefined }
       : state;
   }
@@ -36,16 +36,27 @@ function areEnough(
   { config }: PartitionContext,
   members: readonly number[],
 ): boolean {
-  const sound = members.filter((id) => draft.isAble(id) && (draft.isAble(state.leader) || !state.doubted?.[id]));
+  const sound = members.filter((id) =>
+    draft.isAbleFor(state)(id) && (draft.isAbleFor(state)(state.leader) || !state.doubted?.[id])
+  );
   return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
 }
 
-/** A member whose log is in doubt leads only if no other can, and after the others have had time to appear. */
-function chooseFromIsr(draft: Draft, { replicas, isr, doubted = {} }: PartitionState): number | undefined {
-  const able = replicas.filter((id) => isr.includes(id) && draft.isAble(id));
+/**
+ * A member that has restarted may have lost records: to write caching, to a flipped bit that passed for a torn tail, or
+ * to an older copy of its disk. So it leads only if no running member can, and only with the longest log, after the
+ * others have had time to appear.
+ */
+function chooseFromIsr(draft: Draft, state: PartitionState): number | undefined {
+  const { replicas, isr, doubted = {} } = state;
+  const able = replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));
   const sound = able.find((id) => !doubted[id]);
   if (sound !== undefined) return sound;
-  if (able.length < isr.length && !able.some((id) => draft.presence(id).isSettled)) return undefined;
+  const isUnwitnessedCut = able.length === 1 && doubted[able[0]]!.isCut;
+  const hasWaited = able.some((id) =>
+    isUnwitnessedCut ? draft.presence(id).isLongSettled : draft.presence(id).isSettled
+  );
+  if (able.length < isr.length && !hasWaited) return undefined;
   return able.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
 }
 
@@ -55,13 +66,21 @@ function compareEnds(a: LogEnd, b: LogEnd): number {
 
 /** Elects from outside the ISR, which gives up whatever the new leader lacks. */
 function electUnclean(draft: Draft, state: PartitionState, { topic, index }: PartitionContext): PartitionState {
-  const able = state.replicas.filter(draft.isAble);
+  const able = state.replicas.filter(draft.isAbleFor(state));
   const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
   if (leader === undefined) return state;
   draft.warnings.push(
     `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
   );
-  return { ...state, leader, isr: [leader], doubted: undefined, blank: without(state.blank, leader) };
+  // The new leader's log may end below the records that were deleted, and what it writes next must not count as such.
+  return {
+    ...state,
+    leader,
+    isr: [leader],
+    doubted: undefined,
+    startOffset: undefined,
+    blank: without(state.blank, leader),
+  };
 }
 
 /** What a start of `nodeId` means for a partition that it holds. `report` is missing if the node has no such log. */
@@ -79,8 +98,7 @@ export function afterRestart(
   if (!state.isr.includes(nodeId)) return state;
   const isDispensable = areEnough(draft, state, context, others);
   if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
-  const isDoubted = report.condition === "cut" || context.config["write.caching"] || state.doubted?.[nodeId];
-  return isDoubted ? { ...state, doubted: { ...state.doubted, [nodeId]: report.end } } : state;
+  return { ...state, doubted: { ...state.doubted, [nodeId]: report.end } };
 }
 
 /** A change that is based on the current state always raises its epoch, granted or not, and so can never apply later. */
@@ -91,7 +109,7 @@ export function alterIsr(draft: Draft, changes: readonly (PartitionRef & IsrChan
     if (change?.partitionEpoch !== state.partitionEpoch) return state;
     const added = change.add.filter(({ nodeId, nodeEpoch }) => {
       const node = draft.image.nodes.get(nodeId);
-      return node?.epoch === nodeEpoch && node.status === "active";
+      return node?.epoch === nodeEpoch && node.status === "active" && !state.offline?.includes(nodeId);
     }).map(({ nodeId }) => nodeId);
     const grown = { ...state, isr: state.replicas.filter((id) => state.isr.includes(id) || added.includes(id)) };
     const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
@@ -100,18 +118,36 @@ export function alterIsr(draft: Draft, changes: readonly (PartitionRef & IsrChan
   });
 }
 
+/** A replica that cannot store records leaves the ISR, and the leadership, wherever others can carry on without it. */
+export function standDown(
+  draft: Draft,
+  { nodeId, incarnation, partitions }: Sender & { partitions: readonly PartitionRef[] },
+): void {
+  if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
+  const keys = new Set(partitions.map(keyOf));
+  draft.changePartitions((state, context) => {
+    if (!keys.has(keyOf({ topicId: context.topic.id, index: context.index })) || !state.isr.includes(nodeId)) {
+      return state;
+    }
+    const isr = state.isr.filter((id) => id !== nodeId);
+    return areEnough(draft, state, context, isr) ? { ...state, isr } : state;
+  });
+}
+
 export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {
   const keys = new Set(partitions.map(keyOf));
   draft.changePartitions((state, context) => {
     if (!keys.has(keyOf({ topicId: context.topic.id, index: context.index }))) return state;
     if (election === "preferred") return electPreferred(draft, state);
-    return state.leader === NO_LEADER && !state.isr.some(draft.isAble) ? electUnclean(draft, state, context) : state;
+    return state.leader === NO_LEADER && !state.isr.some(draft.isAbleFor(state))
+      ? electUnclean(draft, state, context)
+      : state;
   });
 }
 
 export function electPreferred(draft: Draft, state: PartitionState): PartitionState {
   const [leader] = state.replicas;
-  const isEligible = state.isr.includes(leader) && draft.isAble(leader) && !state.doubted?.[leader];
+  const isEligible = state.isr.includes(leader) && draft.isAbleFor(state)(leader) && !state.doubted?.[leader];
   return isEligible && leader !== state.leader ? { ...state, leader } : state;
 }
 

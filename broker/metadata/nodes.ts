@@ -1,10 +1,10 @@
 /** The controller's decisions about nodes: their arrival, their absence and their going for good. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { Register } from "./commands.ts";
+import type { LogReports, PartitionRef, Register, Sender } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import { afterRestart } from "./leadership.ts";
-import { NO_LEADER, type NodeState } from "./records.ts";
+import { afterRestart, without } from "./leadership.ts";
+import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 export const MAX_NODES = 16;
 
@@ -39,15 +39,54 @@ export function register(draft: Draft, command: Register): void {
   }
 
   // A new directory inherits nothing, whatever it holds.
-  const reports = new Map(
-    (old ? command.logs : []).map((log) => [`${log.topicId ?? log.topicName}-${log.index}`, log]),
+  takeReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
+}
+
+export function logsOffline(
+  draft: Draft,
+  { nodeId, incarnation, partitions }: Sender & { partitions: readonly PartitionRef[] },
+): void {
+  if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
+  const keys = new Set(partitions.map(({ topicId, index }) => `${topicId}-${index}`));
+  draft.changePartitions((state, { topic, index }) =>
+    keys.has(`${topic.id}-${index}`) ? withOffline(state, nodeId) : state
   );
+}
+
+/** For the partitions concerned this is a start, so it gets a new node epoch, which voids what leaders knew of them. */
+export function logsOnline(draft: Draft, command: Sender & LogReports): void {
+  const node = draft.image.nodes.get(command.nodeId);
+  if (node?.incarnation !== command.incarnation) return;
+  draft.changeNode(node, { epoch: draft.image.lastNodeEpoch + 1 }, "has a data directory back");
+  takeReports(draft, node.id, command, ({ offline }) => offline?.includes(node.id) ?? false);
+}
+
+function takeReports(
+  draft: Draft,
+  nodeId: number,
+  { logs, isComplete }: LogReports,
+  concerns: (state: PartitionState) => boolean,
+): void {
+  const reports = new Map(logs.map((log) => [`${log.topicId ?? log.topicName}-${log.index}`, log]));
   draft.changePartitions((state, context) => {
-    if (!state.replicas.includes(id)) return state;
+    if (!concerns(state)) return state;
     const { topic, index } = context;
     const report = reports.get(`${topic.id}-${index}`) ?? reports.get(`${topic.name}-${index}`);
-    return afterRestart(draft, state, context, id, report);
+    if (!report && !isComplete) return withOffline(state, nodeId);
+    const wasOffline = state.offline?.includes(nodeId);
+    return afterRestart(
+      draft,
+      wasOffline ? { ...state, offline: without(state.offline, nodeId) } : state,
+      context,
+      nodeId,
+      report,
+    );
   });
+}
+
+function withOffline(state: PartitionState, nodeId: number): PartitionState {
+  const isNews = state.replicas.includes(nodeId) && !state.offline?.includes(nodeId);
+  return isNews ? { ...state, offline: [...state.offline ?? [], nodeId] } : state;
 }
 
 /** Returns the node's id, or throws a refusal that the node will show to its operator before it stops. */
@@ -67,8 +106,12 @@ function admit(draft: Draft, { nodeId, directoryId, isWitness }: Register, old: 
   if (holder && draft.presence(id).isHeard) {
     throw refuse(`node.id is ${id}, which another running node has; give each its own, or remove node.id`);
   }
-  if (holder && !draft.presence(id).isLost) {
-    throw new KafkaError(ErrorCode.RequestTimedOut, `Node ${id} may still be running`);
+  // Otherwise a box that was given the same id by mistake would take it over at the other's first pause.
+  if (holder && !draft.presence(id).isOverdue) {
+    throw new KafkaError(
+      ErrorCode.BrokerIdNotRegistered,
+      `node.id ${id} passes to this box only once its last has been down for node.replacement.delay.ms`,
+    );
   }
   if (isWitness && holdsReplicas(image, id)) {
     throw refuse(`node ${id} holds partitions, so it cannot be a witness; decommission it first, or remove --witness`);

@@ -41,9 +41,10 @@ export function finishReassignment(draft: Draft, state: PartitionState, context:
   const isr = state.isr.filter((id) => replicas.includes(id));
   const isCopied = replicas.every((id) => from.includes(id) || isr.includes(id));
   const minIsr = minIsrOf({ replicas, isr }, context.config["min.insync.replicas"]);
-  if (!isCopied || (isr.length < state.isr.length && isr.filter(draft.isAble).length < minIsr)) return state;
-  const blank = without(state.blank, ...state.replicas.filter((id) => !replicas.includes(id)));
-  return { ...state, replicas, isr, blank, reassignment: undefined };
+  if (!isCopied || (isr.length < state.isr.length && isr.filter(draft.isAbleFor(state)).length < minIsr)) return state;
+  const gone = state.replicas.filter((id) => !replicas.includes(id));
+  const [blank, offline] = [without(state.blank, ...gone), without(state.offline, ...gone)];
+  return { ...state, replicas, isr, blank, offline, reassignment: undefined };
 }
 
 /** Moves replicas off the nodes that are leaving, and gives each partition as many as it should have. */

@@ -37,6 +37,8 @@ export interface NodeState {
 export interface LogEnd {
   readonly epoch: number;
   readonly offset: number;
+  /** Whether a torn tail was cut there, which is also how damage to the last few records looks. */
+  readonly isCut: boolean;
 }
 
 export interface PartitionState {
@@ -52,9 +54,13 @@ export interface PartitionState {
   readonly replicationFactor: number | null;
   /** While this is set, `replicas` is the union of its two lists. */
   readonly reassignment?: { readonly from: readonly number[]; readonly to: readonly number[] };
+  /** Records below this have been deleted by request. */
+  readonly startOffset?: number;
+  /** Replicas whose node runs, but whose disk has failed. */
+  readonly offline?: readonly number[];
   /** Replicas that came back with nothing, and have not been in sync since. */
   readonly blank?: readonly number[];
-  /** By node id: ISR members whose last stop may have cost them records, and how far their logs then reached. */
+  /** By node id: ISR members that have restarted, which may have cost them records, and how far their logs then reached. */
   readonly doubted?: Readonly<Record<number, LogEnd | undefined>>;
 }
 

@@ -1,7 +1,7 @@
 /** The controller's decisions about topics. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
-import type { Assignments, CreateTopic, GrowTopic } from "./commands.ts";
+import type { Assignments, CreateTopic, GrowTopic, PartitionRef } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
 import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
@@ -49,6 +49,17 @@ export function growTopic(draft: Draft, { name, partitionCount, assignments }: G
 export function deleteTopic(draft: Draft, topicId: string): void {
   if (!draft.image.topicsById.has(topicId)) throw unknownTopicId(topicId);
   draft.add({ kind: "topicDeleted", topicId });
+}
+
+export function deleteRecords(draft: Draft, command: PartitionRef & { leaderEpoch: number; offset: number }): void {
+  const { topicId, index, leaderEpoch, offset } = command;
+  const target = draft.image.topicsById.get(topicId)?.partitions[index];
+  if (target?.leaderEpoch !== leaderEpoch) {
+    throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
+  }
+  draft.changePartitions((state) =>
+    state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset } : state
+  );
 }
 
 function newPartitions(

@@ -2,6 +2,7 @@ import { Alarm } from "../../host/async.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
+import type { Marks } from "../../storage/compaction/marks.ts";
 import type { Log } from "../../storage/log.ts";
 import type { Link } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
@@ -28,7 +29,8 @@ export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, rep
       feed.open(subscription, isCurrent ? replicas.find(subscription) : undefined, nodeId, nodeEpoch);
     }
   });
-  peers.handle(confirm, ({ offsets }, link) => {
+  peers.handle(confirm, ({ offsets, ended }, link) => {
+    for (const token of ended) feeds.get(link)?.close(token);
     for (const [token, offset] of offsets) feeds.get(link)?.confirm(token, offset);
   });
 }
@@ -39,6 +41,8 @@ interface Cursor {
   readonly nodeId: number;
   readonly nodeEpoch: number;
   readonly leaderEpoch: number;
+  /** The leader's marks when the follower was last known to agree with them. */
+  readonly marks: Marks;
   readonly watch: DisposableStack;
   nextOffset: number;
   sentWatermark: number;
@@ -84,6 +88,7 @@ class Feed {
       nodeId,
       nodeEpoch,
       leaderEpoch,
+      marks: partition.log.marks,
       watch,
       nextOffset: endOffset,
       sentWatermark: -1,
@@ -103,6 +108,11 @@ class Feed {
   confirm(token: number, durableOffset: number): void {
     const cursor = this.#byToken.get(token);
     if (cursor && isValid(cursor)) cursor.partition.followerStored(cursor.nodeId, cursor.nodeEpoch, durableOffset);
+  }
+
+  close(token: number): void {
+    const cursor = this.#byToken.get(token);
+    if (cursor) this.#drop(cursor);
   }
 
   #serve(cursor: Cursor): void {
@@ -161,6 +171,13 @@ class Feed {
           this.#end(cursor);
           continue;
         }
+        // What has just been validated on its way in needs no second look.
+        const isOld = cursor.nextOffset < partition.log.recoveryPoint;
+        const bytes = buffer.subarray(filled, filled + length);
+        if (isOld && partition.log.undamagedPart(bytes, cursor.nextOffset).length < length) {
+          this.#end(cursor);
+          continue;
+        }
         filled += length;
         cursor.nextOffset = batches?.nextOffset ?? cursor.nextOffset;
         cursor.sentWatermark = partition.highWatermark;
@@ -178,16 +195,30 @@ class Feed {
   }
 }
 
-function isValid({ partition, nodeId, leaderEpoch }: Cursor): boolean {
-  return partition.isFollowedBy(nodeId, leaderEpoch);
+function isValid({ partition, nodeId, leaderEpoch, marks, nextOffset }: Cursor): boolean {
+  const { sparseBelow, purgedBelow, purgeId } = partition.log.marks;
+  const isOvertaken = (sparseBelow !== marks.sparseBelow && nextOffset < sparseBelow) ||
+    (purgeId !== marks.purgeId && nextOffset < purgedBelow);
+  return partition.isFollowedBy(nodeId, leaderEpoch) && !isOvertaken;
 }
 
 /** Two logs that hold the same epoch at an offset are the same up to there, so comparing epochs is enough. */
-function correctionFor(log: Log, { lastEpoch, endOffset }: Subscription): Correction | undefined {
+function correctionFor(log: Log, { lastEpoch, endOffset, isEmpty, marks }: Subscription): Correction | undefined {
+  const restart = (): Correction => ({
+    kind: "restart",
+    offset: log.startOffset,
+    producers: log.producers.snapshotBefore(log.startOffset),
+  });
+  // What came before this log's start cannot be compared, and may never have been committed.
+  if (!isEmpty && log.startOffset > 0 && lastEpoch < log.epochs.earliest) return restart();
   const end = lastEpoch < 0
     ? { epoch: lastEpoch, endOffset: log.endOffset }
     : log.epochs.endOf(lastEpoch, log.endOffset);
   if (end.epoch < lastEpoch || end.endOffset < endOffset) return { kind: "truncate", ...end };
-  if (endOffset >= log.startOffset) return undefined;
-  return { kind: "restart", offset: log.startOffset, producers: log.producers.snapshotBefore(log.startOffset) };
+  const { sparseBelow, purgedBelow, purgeId } = log.marks;
+  // Keys that it holds may have been deleted by tombstones that it will now never see.
+  const missesPurge = endOffset < purgedBelow && marks.purgeId !== purgeId;
+  if (endOffset < log.startOffset || (missesPurge && !isEmpty)) return restart();
+  if (missesPurge) return { kind: "adopt", marks: { sparseBelow, purgedBelow, purgeId } };
+  return Math.max(endOffset, marks.sparseBelow) < sparseBelow ? { kind: "adopt", marks: { sparseBelow } } : undefined;
 }

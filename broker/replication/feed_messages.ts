@@ -3,6 +3,7 @@
  * batches as they are appended, while the follower reports what it has synced. Nothing waits for a round trip, and an
  * idle partition costs no traffic.
  */
+import type { Marks } from "../../storage/compaction/marks.ts";
 import type { EpochEnd } from "../../storage/leader_epochs.ts";
 import type { ProducerState } from "../../storage/producers.ts";
 import { method } from "../cluster/peers/link.ts";
@@ -16,6 +17,8 @@ export interface Subscription extends PartitionRef {
   /** The epoch of the follower's last batch. */
   readonly lastEpoch: number;
   readonly durableOffset: number;
+  readonly isEmpty: boolean;
+  readonly marks: Pick<Marks, "sparseBelow" | "purgeId">;
 }
 
 /** Ends a subscription, and says what the follower should do before its next. */
@@ -23,7 +26,9 @@ export type Correction =
   | { kind: "wait" }
   /** The logs agree at most up to the end of this epoch in each. */
   | ({ kind: "truncate" } & EpochEnd)
-  /** The leader's log starts after the follower's ends. The producers are those that no batch of it will tell of. */
+  /** The follower is about to copy what the leader has compacted. */
+  | { kind: "adopt"; marks: Pick<Marks, "sparseBelow"> & Partial<Pick<Marks, "purgedBelow" | "purgeId">> }
+  /** The follower lacks what the leader no longer has: records, or tombstones. The producers are those that no batch of it will tell of. */
   | { kind: "restart"; offset: number; producers: readonly ProducerState[] };
 
 export type Delivery =
@@ -33,4 +38,5 @@ export type Delivery =
 
 export const subscribe = method<{ nodeId: number; nodeEpoch: number; subscriptions: Subscription[] }>("subscribe");
 export const deliver = method<{ deliveries: Delivery[]; bytes: Uint8Array }>("deliver");
-export const confirm = method<{ offsets: [token: number, durableOffset: number][] }>("confirm");
+/** `ended` names the subscriptions that the follower has given up. */
+export const confirm = method<{ offsets: [token: number, durableOffset: number][]; ended: number[] }>("confirm");

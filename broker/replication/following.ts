@@ -13,13 +13,16 @@ import type { Replicas } from "./replicas.ts";
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
 
-/** What ends a subscription: the leader's word, or a gap in its log that this one must have too. */
-type Outcome = Correction | { kind: "skip"; offset: number };
+interface Outbox {
+  readonly subscriptions: Subscription[];
+  readonly offsets: Map<number, number>;
+  readonly ended: number[];
+}
 
 interface Open {
   readonly partition: Partition;
   readonly link: Link;
-  readonly end: (outcome: Outcome) => void;
+  readonly end: (correction: Correction) => void;
   hasBeenFed: boolean;
 }
 
@@ -29,11 +32,12 @@ export class Following {
   readonly #tasks = new Map<Partition, { leaderEpoch: number; stop: AbortController; ended: Promise<void> }>();
   /** By token. */
   readonly #open = new Map<number, Open>();
-  readonly #outboxes = new Map<Link, { subscriptions: Subscription[]; offsets: Map<number, number> }>();
+  readonly #outboxes = new Map<Link, Outbox>();
   readonly #knownLinks = new WeakSet<Link>();
   readonly #subscription: Disposable;
   readonly #warn: (message: string) => void;
   #lastToken = 0;
+  #nodeEpoch = -1;
 
   constructor(
     private readonly host: Host,
@@ -60,9 +64,13 @@ export class Following {
   }
 
   #followLeaders(): void {
+    const nodeEpoch = this.metadata.image.nodes.get(this.nodeId)?.epoch ?? -1;
     for (const [partition, { leaderEpoch, stop }] of this.#tasks) {
-      if (!partition.isFollowing || partition.leaderEpoch !== leaderEpoch) stop.abort();
+      if (!partition.isFollowing || partition.leaderEpoch !== leaderEpoch || nodeEpoch !== this.#nodeEpoch) {
+        stop.abort();
+      }
     }
+    this.#nodeEpoch = nodeEpoch;
     for (const partition of this.replicas.all()) {
       const previous = this.#tasks.get(partition);
       if (!partition.isFollowing || (previous && !previous.stop.signal.aborted)) continue;
@@ -77,54 +85,67 @@ export class Following {
 
   async #follow(partition: Partition, signal: AbortSignal): Promise<void> {
     for (let retryMs = FIRST_RETRY_MS; !signal.aborted;) {
-      let outcome: Outcome = { kind: "wait" };
+      let correction: Correction = { kind: "wait" };
       try {
-        if (partition.log.condition === "damaged" && !partition.state.isr.includes(this.nodeId)) {
-          this.host.logger.warn(`Copying ${partition.name} again from its leader, because this replica is damaged`);
-          await partition.rewrite((log) => log.restartAt(0));
+        // It must not be back in the ISR before the scrub has mended it, or while it could store nothing.
+        if (
+          (partition.log.condition === "damaged" || partition.isOutOfRoom) && !partition.state.isr.includes(this.nodeId)
+        ) {
+          await sleep(this.host.clock, MAX_RETRY_MS, signal);
           continue;
         }
         const leader = this.metadata.image.nodes.get(partition.state.leader)!;
         const link = await this.peers.bulkLink(leader.directoryId);
         if (signal.aborted) return;
         const { ended, open } = this.#subscribe(partition, link, signal);
-        outcome = await ended;
+        correction = await ended;
         if (open.hasBeenFed) retryMs = FIRST_RETRY_MS;
-        if (!signal.aborted) await this.#obey(partition, outcome);
+        if (!signal.aborted) await this.#obey(partition, correction);
       } catch (error) {
         if (!(error instanceof KafkaError && error.code === ErrorCode.BrokerNotAvailable) && !signal.aborted) {
           this.#warn(`Cannot copy ${partition.name} from its leader: ${messageOf(error)}`);
         }
-        outcome = { kind: "wait" };
+        correction = { kind: "wait" };
       }
-      if (outcome.kind !== "wait") continue;
+      if (correction.kind !== "wait") continue;
       await sleep(this.host.clock, retryMs, signal);
       retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
     }
   }
 
-  #subscribe(partition: Partition, link: Link, signal: AbortSignal): { open: Open; ended: Promise<Outcome> } {
+  #subscribe(partition: Partition, link: Link, signal: AbortSignal): { open: Open; ended: Promise<Correction> } {
     const { log, id: { topicId, index }, leaderEpoch } = partition;
     const token = ++this.#lastToken;
-    const { promise: ended, resolve } = Promise.withResolvers<Outcome>();
+    const { promise: ended, resolve } = Promise.withResolvers<Correction>();
     let { durableOffset } = log;
     const watch = partition.watchLog(() => {
       if (log.durableOffset > durableOffset) this.#outbox(link).offsets.set(token, durableOffset = log.durableOffset);
     });
     const interrupt = () => end({ kind: "wait" });
-    const end = (outcome: Outcome) => {
+    const end = (correction: Correction) => {
       this.#open.delete(token);
+      this.#outbox(link).ended.push(token);
       watch[Symbol.dispose]();
       signal.removeEventListener("abort", interrupt);
-      resolve(outcome);
+      resolve(correction);
     };
     const open = { partition, link, end, hasBeenFed: false };
     this.#open.set(token, open);
     signal.addEventListener("abort", interrupt);
     if (!this.#knownLinks.has(link)) link.closed.then(() => this.#interruptAll(link));
     this.#knownLinks.add(link);
-    const { endOffset, epochs: { latest: lastEpoch } } = log;
-    this.#outbox(link).subscriptions.push({ token, topicId, index, leaderEpoch, endOffset, lastEpoch, durableOffset });
+    const { endOffset, epochs: { latest: lastEpoch }, marks: { sparseBelow, purgeId } } = log;
+    this.#outbox(link).subscriptions.push({
+      token,
+      topicId,
+      index,
+      leaderEpoch,
+      endOffset,
+      lastEpoch,
+      durableOffset,
+      isEmpty: log.size === 0,
+      marks: { sparseBelow, purgeId },
+    });
     return { open, ended };
   }
 
@@ -140,56 +161,62 @@ export class Following {
     try {
       for (const batch of batchesIn(bytes)) {
         const header = readBatchHeader(batch);
-        if (!hasValidCrc(batch) || header.baseOffset < log.endOffset || header.leaderEpoch > partition.leaderEpoch) {
+        if (!hasValidCrc(batch) || !log.follows(header, log.endOffset) || header.leaderEpoch > partition.leaderEpoch) {
           throw new KafkaError(ErrorCode.CorruptMessage, `its batch for offset ${log.endOffset} is damaged`);
         }
-        if (header.baseOffset > log.endOffset) return open.end({ kind: "skip", offset: header.baseOffset });
         partition.appendCopy(batch, header);
       }
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
-      this.#warn(`Cannot copy ${partition.name} from its leader: ${error.message}`);
+      if (!partition.isOutOfRoom) this.#warn(`Cannot copy ${partition.name} from its leader: ${error.message}`);
       return open.end({ kind: "wait" });
     }
     open.hasBeenFed = true;
     log.highWatermark = Math.max(log.highWatermark, Math.min(delivery.highWatermark, log.durableOffset));
   }
 
-  async #obey(partition: Partition, outcome: Outcome): Promise<void> {
+  async #obey(partition: Partition, correction: Correction): Promise<void> {
     const { log, name } = partition;
-    switch (outcome.kind) {
+    switch (correction.kind) {
       case "truncate": {
-        const ownEnd = outcome.epoch < 0 ? log.endOffset : log.epochs.endOf(outcome.epoch, log.endOffset).endOffset;
-        const offset = Math.min(outcome.endOffset, ownEnd);
+        const ownEnd = correction.epoch < 0
+          ? log.endOffset
+          : log.epochs.endOf(correction.epoch, log.endOffset).endOffset;
+        const offset = Math.min(correction.endOffset, ownEnd);
         if (offset < log.highWatermark) {
-          this.#warn(`Dropping committed records of ${name} from offset ${offset}: its leader lacks them`);
+          this.#warn(
+            `Dropping committed records of ${name} from offset ${offset}: its leader lacks them; a copy is kept in ${log.directory}`,
+          );
         } else this.host.logger.debug(`Truncating ${name} from offset ${log.endOffset} to ${offset}`);
-        return await partition.rewrite((log) => log.truncateTo(offset));
+        return await partition.rewrite((log) => log.truncateTo(offset, { keepsCopy: true }));
       }
       case "restart":
-        return await partition.rewrite((log) => log.restartAt(outcome.offset, outcome.producers));
-      case "skip":
-        return await partition.rewrite((log) => log.skipTo(outcome.offset));
+        return await partition.rewrite((log) => log.restartAt(correction.offset, correction.producers));
+      case "adopt":
+        return await log.updateMarks(({ sparseBelow, purgedBelow }) => ({
+          ...correction.marks,
+          sparseBelow: Math.max(sparseBelow, correction.marks.sparseBelow),
+          purgedBelow: Math.max(purgedBelow, correction.marks.purgedBelow ?? 0),
+        }));
     }
   }
 
   /** What one turn of the event loop has to say to a leader goes in one message. */
-  #outbox(link: Link): { subscriptions: Subscription[]; offsets: Map<number, number> } {
+  #outbox(link: Link): Outbox {
     const known = this.#outboxes.get(link);
     if (known) return known;
-    const outbox = { subscriptions: [], offsets: new Map<number, number>() };
+    const outbox: Outbox = { subscriptions: [], offsets: new Map(), ended: [] };
     this.#outboxes.set(link, outbox);
     queueMicrotask(() => {
       this.#outboxes.delete(link);
-      const { subscriptions, offsets } = outbox;
-      const nodeEpoch = this.metadata.image.nodes.get(this.nodeId)?.epoch ?? -1;
+      const { subscriptions, offsets, ended } = outbox;
       if (subscriptions.length > 0) {
         // The leader refuses the whole message while it is still starting.
-        link.call(subscribe, { nodeId: this.nodeId, nodeEpoch, subscriptions }).catch(() => {
+        link.call(subscribe, { nodeId: this.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
           for (const { token } of subscriptions) this.#open.get(token)?.end({ kind: "wait" });
         });
       }
-      if (offsets.size > 0) link.notify(confirm, { offsets: [...offsets] });
+      if (offsets.size + ended.length > 0) link.notify(confirm, { offsets: [...offsets], ended });
     });
     return outbox;
   }

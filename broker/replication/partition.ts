@@ -1,8 +1,8 @@
 import { Listeners } from "../../host/async.ts";
-import { type Clock, messageOf } from "../../host/mod.ts";
+import { type Clock, ClosedError, messageOf } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { StorageContext } from "../../storage/context.ts";
+import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import {
@@ -12,12 +12,17 @@ import {
   type ReadLimits,
   type TimedOffset,
 } from "../../storage/log_reader.ts";
+import type { Volume } from "../../storage/volume.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { IsrChange } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
+
+/** A ring buffer drops whole segments, so none may be a large part of it. */
+const MIN_RING_SEGMENTS = 32;
 
 export interface PartitionId {
   readonly topicName: string;
@@ -36,10 +41,15 @@ export interface Appended {
 
 /** What the partitions of one node share. */
 export interface PartitionHome {
-  readonly storage: StorageContext;
+  readonly clock: Clock;
+  readonly space: DiskSpace;
+  /** Whether old records give way to new ones when a disk is full. */
+  readonly isRing: boolean;
   readonly nodeId: number;
   readonly maxLagMs: number;
   node(nodeId: number): NodeState | undefined;
+  /** Whether another node is refusing records for want of room. */
+  isFull(nodeId: number): boolean;
   onIsrProposal(): void;
   /** Asks for the `update` that could not take full effect when it came. */
   onLeadershipDeferred(): void;
@@ -52,14 +62,21 @@ export class Partition {
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
+  #lastOldOffset = -1;
+  #repeats = 0;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #logWatchers = new Listeners();
   readonly #awaitingCommit: OffsetWaiters;
   readonly #awaitingDisk: OffsetWaiters;
 
-  constructor(private readonly home: PartitionHome, readonly id: PartitionId, readonly log: Log) {
-    this.#clock = home.storage.host.clock;
+  constructor(
+    private readonly home: PartitionHome,
+    readonly id: PartitionId,
+    readonly log: Log,
+    private readonly volume: Volume,
+  ) {
+    this.#clock = home.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable = () => {
@@ -88,6 +105,16 @@ export class Partition {
     return this.log.highWatermark;
   }
 
+  /** Of the first record that clients may read. */
+  get startOffset(): number {
+    return Math.max(this.log.startOffset, Math.min(this.state.startOffset ?? 0, this.log.endOffset));
+  }
+
+  /** Internal topics never are: committed offsets are what the reserve is kept for. */
+  get isOutOfRoom(): boolean {
+    return this.home.space.isRefusing(this.volume) && !isInternalTopic(this.id.topicName);
+  }
+
   get isrProposal(): IsrChange | undefined {
     return this.#tracker?.proposal;
   }
@@ -109,7 +136,10 @@ export class Partition {
     this.state = state;
     this.config = config;
     log.settings = {
-      segmentBytes: config["segment.bytes"],
+      segmentBytes: Math.min(
+        config["segment.bytes"],
+        home.isRing ? home.space.capacityOf(this.volume) / MIN_RING_SEGMENTS : Infinity,
+      ),
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
     };
@@ -121,8 +151,11 @@ export class Partition {
     this.#tracker?.update(state, {
       minIsr: minIsrOf(state, config["min.insync.replicas"]),
       maxLagMs: home.maxLagMs,
-      activeEpoch: (id) => home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined,
-      isFenced: (id) => home.node(id)?.status === "fenced",
+      activeEpoch: (id) => {
+        const canStore = !state.offline?.includes(id) && (isInternalTopic(this.id.topicName) || !home.isFull(id));
+        return canStore && home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined;
+      },
+      isFenced: (id) => home.node(id)?.status === "fenced" || (state.offline?.includes(id) ?? false),
     }, this.#clock.monotonicMs());
     if (isNewRole) this.#watchers.notify();
     this.reviewIsr();
@@ -167,7 +200,7 @@ export class Partition {
           `Fewer than ${minIsr} replicas of ${this.name} are running and in sync`,
         );
       }
-      log.append(batch, header);
+      this.#store(batch, header);
       this.#tracker!.appended(log.endOffset, nowMs);
       this.#logWatchers.notify();
       if (log.durableOffset === log.endOffset) this.#advance();
@@ -187,12 +220,13 @@ export class Partition {
 
   /** Committed batches from `offset`, or undefined if there are none or the first does not fit. */
   read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    return this.#read(offset, { endOffset: this.highWatermark, maxBytes, atLeastOne });
+    this.#checkIfStuck(offset);
+    return this.#read(offset, this.startOffset, { endOffset: this.highWatermark, maxBytes, atLeastOne });
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
   readUncommitted(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    return this.#read(offset, { endOffset: this.log.endOffset, maxBytes, atLeastOne });
+    return this.#read(offset, this.log.startOffset, { endOffset: this.log.endOffset, maxBytes, atLeastOne });
   }
 
   /** Whether the high watermark is known to be no lower than any that an earlier leader reported. */
@@ -202,11 +236,11 @@ export class Partition {
 
   /** The first committed record at or after a time, or with the greatest timestamp. */
   findRecord(timestamp: number | "greatest"): Promise<TimedOffset | undefined> {
-    const { segments, highWatermark } = this.log;
+    const { startOffset, log: { segments, highWatermark } } = this;
     return this.#readAsLeader(() =>
       timestamp === "greatest"
-        ? findMaxTimestamp(segments, highWatermark)
-        : findByTime(segments, timestamp, highWatermark)
+        ? findMaxTimestamp(segments, startOffset, highWatermark)
+        : findByTime(segments, timestamp, startOffset, highWatermark)
     );
   }
 
@@ -243,7 +277,7 @@ export class Partition {
 
   /** Stores a batch of the leader's as it is. */
   appendCopy(batch: Uint8Array, header: BatchHeader): void {
-    this.log.append(batch, header);
+    this.#store(batch, header);
     this.#logWatchers.notify();
   }
 
@@ -256,6 +290,11 @@ export class Partition {
       this.#isRewriting = false;
       if (this.state.leader === this.home.nodeId) this.home.onLeadershipDeferred();
     }
+  }
+
+  #store(batch: Uint8Array, header: BatchHeader): void {
+    if (!isInternalTopic(this.id.topicName)) this.home.space.admit(this.volume, batch.length);
+    this.log.append(batch, header);
   }
 
   #whenReached(offset: number, acks: -1 | 1, leaderEpoch: number, timeoutMs: number): Promise<ErrorCode> {
@@ -275,30 +314,39 @@ export class Partition {
     this.#watchers.notify();
   }
 
-  async #read(offset: number, limits: ReadLimits): Promise<Batches | undefined> {
+  async #read(offset: number, startOffset: number, limits: ReadLimits): Promise<Batches | undefined> {
     const { log } = this;
-    if (offset < log.startOffset || offset > log.endOffset) {
+    if (offset < startOffset || offset > log.endOffset) {
       throw new KafkaError(
         ErrorCode.OffsetOutOfRange,
-        `Offset ${offset} is out of range: ${this.name} starts at ${log.startOffset}, and ${this.highWatermark} is next`,
+        `Offset ${offset} is out of range: ${this.name} starts at ${startOffset}, and ${this.highWatermark} is next`,
       );
     }
     if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
     return await this.#readAsLeader(() => log.read(offset, limits), (batches) => batches?.slice[Symbol.dispose]());
   }
 
+  /** Batches go to consumers unchecked. One who asks for the same old offset again may have met a bad CRC. */
+  #checkIfStuck(offset: number): void {
+    if (offset >= this.log.recoveryPoint) return;
+    this.#repeats = offset === this.#lastOldOffset ? this.#repeats + 1 : 0;
+    this.#lastOldOffset = offset;
+    // Meeting damage marks the segment for repair, and any other fault will meet the read itself.
+    if (this.#repeats === 1) this.log.batches(offset, this.log.recoveryPoint).next().catch(() => {});
+  }
+
   /** While a read waits for the disk, leadership may move and retention may take its segment. */
   async #readAsLeader<T>(read: () => Promise<T>, discard?: (result: T) => void): Promise<T> {
-    const { leaderEpoch, log: { startOffset } } = this;
+    const { leaderEpoch } = this;
     const isStillLeader = () => this.isLeader && this.leaderEpoch === leaderEpoch;
     try {
       const result = await read();
       if (isStillLeader()) return result;
       discard?.(result);
     } catch (error) {
-      if (isStillLeader() && this.log.startOffset === startOffset) {
+      if (isStillLeader() && !(error instanceof ClosedError)) {
         if (error instanceof KafkaError) throw error;
-        this.home.storage.reportFault(error);
+        this.volume.reportFault(error);
         throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot read ${this.name}: ${messageOf(error)}`);
       }
     }

@@ -1,4 +1,5 @@
 import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
+import { messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { Log } from "../../storage/log.ts";
@@ -8,6 +9,7 @@ import type { PartitionRef } from "../metadata/commands.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import type { Services } from "../services.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
 
@@ -32,14 +34,18 @@ export class Replicas {
     private readonly config: BrokerConfig,
     private readonly metadata: Metadata,
     private readonly nodeId: number,
+    { space, peers }: Pick<Services, "space" | "peers">,
   ) {
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
     this.#home = {
-      storage: directory,
+      clock: directory.host.clock,
+      space,
+      isRing: config.settings["disk.full.policy"] === "delete-oldest",
       nodeId,
       maxLagMs: config.settings["replica.lag.time.max.ms"],
       node: (id) => metadata.image.nodes.get(id),
+      isFull: (id) => peers.get(metadata.image.nodes.get(id)?.directoryId ?? "")?.standing.isFull ?? false,
       onIsrProposal: this.#isrReporter.wake,
       onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
     };
@@ -48,6 +54,7 @@ export class Replicas {
   /** Call once the image is current: an old one would make good directories look unknown. */
   start(): void {
     this.#subscription = this.metadata.onChange(() => this.#reconcile());
+    this.logs.onFailure(() => this.#dropFailed());
     this.#reconcile();
   }
 
@@ -101,6 +108,15 @@ export class Replicas {
     for (const partition of this.all()) partition.retire();
   }
 
+  #dropFailed(): void {
+    const open = new Set(this.logs.all().map(({ log }) => log));
+    for (const partition of this.all().filter(({ log }) => !open.has(log))) {
+      this.#partitions.get(partition.id.topicId)!.delete(partition.id.index);
+      partition.retire();
+    }
+    this.#listeners.notify();
+  }
+
   #reconcile(): void {
     this.#updatePartitions();
     this.#diskWork.run(async () => {
@@ -108,7 +124,8 @@ export class Replicas {
         await this.#removeUnwanted();
         await this.#openWanted();
       } catch (error) {
-        this.directory.reportFault(error);
+        // The store has told the directory concerned.
+        this.directory.host.logger.debug(`Cannot open or remove a partition for now: ${messageOf(error)}`);
         this.#retry.ringWithin(RETRY_MS);
       }
     });
@@ -168,12 +185,14 @@ export class Replicas {
 
   async #open(id: PartitionId): Promise<void> {
     if (!this.#subscription) return;
-    const log = await this.logs.ensure(id.topicName, id.index, id.topicId);
+    // Its log may be on a disk that will come back, so it must not be made anew on another.
+    if (this.metadata.image.topicsById.get(id.topicId)?.partitions[id.index]?.offline?.includes(this.nodeId)) return;
+    const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
     // If the image has changed meanwhile, another round is already queued.
     const topic = this.metadata.image.topicsById.get(id.topicId);
-    if (!log || !topic || !this.#holds(topic, id.index)) return;
-    const partition = new Partition(this.#home, id, log);
-    this.#served.add(log);
+    if (!stored?.log.isOpen || !topic || !this.#holds(topic, id.index)) return;
+    const partition = new Partition(this.#home, id, stored.log, stored.volume);
+    this.#served.add(stored.log);
     partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
   }

@@ -1,10 +1,12 @@
 import { sleep } from "../../host/async.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { walkRecords } from "../../protocol/records.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
-import { fetchCommitted } from "./fetch.ts";
+import { fetchCommitted, type Fetched } from "./fetch.ts";
 
 const ACK_TIMEOUT_MS = 30_000;
 /** Long enough for a leader to be replaced. */
@@ -99,13 +101,22 @@ export class Router {
 
   async #readHere({ topicId, index, offset, maxBytes, maxWaitMs }: Read): Promise<ReadResult> {
     const locate = () => this.services.replicas.leader({ id: topicId }, index);
-    offset ??= locate().log.startOffset;
+    offset ??= locate().startOffset;
     const limits = { minBytes: 1, maxBytes, maxWaitMs, signal: new AbortController().signal };
-    const [result] = await fetchCommitted(this.services, [{ locate, offset, maxBytes }], limits);
-    if (result instanceof KafkaError) throw result;
-    using slice = result.batches?.slice;
-    const bytes = new Uint8Array(slice?.length ?? 0);
-    await slice?.read(bytes, 0);
-    return { offset, bytes };
+    while (true) {
+      const [result]: Fetched[] = await fetchCommitted(this.services, [{ locate, offset, maxBytes }], limits);
+      if (result instanceof KafkaError) throw result;
+      using slice = result.batches?.slice;
+      const read = new Uint8Array(slice?.length ?? 0);
+      await slice?.read(read, 0);
+      // Unlike a Kafka client, the caller has no CRC of its own to check, and cannot tell where a read without records ended.
+      const bytes = result.partition.log.undamagedPart(read, offset);
+      const headers = Array.from(batchesIn(bytes), (batch) => readBatchHeader(batch));
+      const holdsRecords = batchesIn(bytes).some((batch) =>
+        walkRecords(batch).some((record) => record.offset >= offset!)
+      );
+      if (headers.length === 0 || holdsRecords) return { offset, bytes };
+      offset = headers.at(-1)!.nextOffset;
+    }
   }
 }

@@ -1,4 +1,4 @@
-import { statfsSync } from "node:fs";
+import fs from "node:fs";
 import type { Disk, DiskFile } from "../mod.ts";
 import { DenoFile, DescriptorCache } from "./file.ts";
 import type { Libc } from "./libc.ts";
@@ -59,8 +59,24 @@ export class DenoDisk implements Disk {
     return undefined;
   }
 
+  allocate(path: string, bytes: number): void {
+    const file = fs.openSync(path, "a", 0o600);
+    try {
+      const { size, blocks } = fs.fstatSync(file);
+      if (size === bytes && 512 * blocks >= bytes) return;
+      fs.ftruncateSync(file, 0);
+      // Writing takes the space on a file system that cannot reserve it, and otherwise gives the reason for the failure.
+      if (bytes > 0 && !this.libc?.fallocate(file, bytes)) {
+        fs.ftruncateSync(file, 0);
+        fs.writeFileSync(file, new Uint8Array(bytes));
+      }
+    } finally {
+      fs.closeSync(file);
+    }
+  }
+
   space(path: string): { totalBytes: number; freeBytes: number } {
-    const { bsize, blocks, bavail } = statfsSync(path);
+    const { bsize, blocks, bavail } = fs.statfsSync(path);
     return { totalBytes: blocks * bsize, freeBytes: bavail * bsize };
   }
 }

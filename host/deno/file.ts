@@ -1,5 +1,5 @@
 import fs from "node:fs";
-import type { DiskFile, FileSlice } from "../mod.ts";
+import { ClosedError, type DiskFile, type FileSlice } from "../mod.ts";
 import type { Libc } from "./libc.ts";
 import type { SyncQueue } from "./sync_queue.ts";
 
@@ -81,7 +81,7 @@ export class DenoFile implements DiskFile {
   }
 
   slice(position: number, length: number): FileSlice {
-    if (this.#closed) throw new Error(`${this.path} is closed`);
+    if (this.#closed) throw new ClosedError(`${this.path} is closed`);
     this.#liveSlices++;
     return new DenoSlice(this, position, length, () => {
       this.#liveSlices--;
@@ -121,7 +121,7 @@ export class DenoFile implements DiskFile {
   }
 
   #use(): void {
-    if (this.#closed) throw new Error(`${this.path} is closed`);
+    if (this.#closed) throw new ClosedError(`${this.path} is closed`);
     this.#cached = true;
     this.cache.touch(this);
   }

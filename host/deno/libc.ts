@@ -1,9 +1,11 @@
-/** The two Linux calls that Deno lacks and the read path needs. */
+/** The Linux calls that Deno lacks. */
 export interface Libc {
   /** Reads only what the page cache holds, so it never blocks. Returns the count, which may be 0. */
   readCached(file: number, into: Uint8Array, position: number): number;
   /** Sends what the socket has room for, from the thread pool. Returns the count: 0 if it is full or broken. */
   sendfile(socket: number, file: number, position: number, length: number): Promise<number>;
+  /** Reserves a file's blocks without writing them. Returns false if it could not. */
+  fallocate(file: number, bytes: number): boolean;
 }
 
 const RWF_NOWAIT = 8;
@@ -17,15 +19,18 @@ export function loadLibc(): Libc | undefined {
 
 function open(): Libc {
   // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
-  const { preadv2, sendfile, dup, close } = Deno.dlopen("libc.so.6", {
+  const { preadv2, sendfile, fallocate, dup, close } = Deno.dlopen("libc.so.6", {
     preadv2: { parameters: ["i32", "buffer", "i32", "i64", "i32"], result: "i32" },
     sendfile: { parameters: ["i32", "i32", "buffer", "usize"], result: "i32", nonblocking: true },
+    fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   }).symbols;
   const iovec = new BigUint64Array(2);
 
   return {
+    fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
+
     readCached(file, into, position) {
       iovec[0] = Deno.UnsafePointer.value(Deno.UnsafePointer.of(into as Uint8Array<ArrayBuffer>));
       iovec[1] = BigInt(into.length);

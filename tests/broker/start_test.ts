@@ -19,7 +19,7 @@ Deno.test("metadata survives snapshots and power cuts, and its log stays small",
   }
   await sim.cutPowerAndRestart();
   assert.deepEqual(sim.drive.list("/data").filter((name) => /-0$/.test(name)), ["t497-0", "t498-0", "t499-0"]);
-  assert(sim.drive.usedBytes < 150_000, `${sim.drive.usedBytes} bytes`);
+  assert(sim.drive.contentBytes < 150_000, `${sim.drive.contentBytes} bytes`);
 });
 
 for (
@@ -29,9 +29,12 @@ for (
       (sim) => sim.drive.flipBit("/data/metadata/00000000000000000001.log", 100),
       /the log in .* is damaged/,
     ],
-    ["a damaged identity", (sim) => sim.drive.flipBit("/data/identity", 30), /identity file is damaged/],
+    [
+      "a damaged identity",
+      (sim) => ["", ".copy"].forEach((copy) => sim.drive.flipBit(`/data/identity${copy}`, 30)),
+      /identity file is damaged/,
+    ],
     ["another node id", (sim) => sim.settings["node.id"] = 2, /belongs to node 1/],
-    ["Apache Kafka's data", (sim) => sim.process.host.disk.create("/data/meta.properties"), /Apache Kafka's data/],
     [
       "a newer format",
       (sim) => writeChecked(sim.process.host.disk, "/data", "identity", { formatVersion: 99 }),
@@ -67,10 +70,12 @@ Deno.test("a partition that has lost the file with its topic id keeps its record
 Deno.test("a first start refuses a directory in which it would harm somebody's files", async () => {
   using sim = await simulateBroker();
   await sim.broker.stop();
-  for (const name of ["trash", "photos-2024", "metadata"]) {
+  for (const name of ["trash", "photos-2024", "metadata", "meta.properties"]) {
     sim.drive.delete("/data");
     sim.process.host.disk.makeDirectory(`/data/${name}`);
-    await assert.rejects(sim.start(), { message: new RegExp(`holds ${name}, which Rivulet did not make`) });
+    await assert.rejects(sim.start(), {
+      message: new RegExp(`holds (${name}, which Rivulet did not make|Apache Kafka's data)`),
+    });
     assert.deepEqual(sim.drive.list("/data"), [name]);
   }
 });

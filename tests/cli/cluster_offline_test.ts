@@ -41,10 +41,12 @@ Deno.test("a reset names the records that it would delete, and needs --yes where
   assert.deepEqual(await boot(directory.path), []);
 });
 
+const identityFiles = (path) => ["identity", "identity.copy"].map((name) => join(path, name));
+
 for (
   const [what, damage] of Object.entries({
-    "a damaged identity": (path) => Deno.writeTextFile(join(path, "identity"), "noise"),
-    "a missing identity": (path) => Deno.remove(join(path, "identity")),
+    "a damaged identity": (path) => Promise.all(identityFiles(path).map((file) => Deno.writeTextFile(file, "noise"))),
+    "a missing identity": (path) => Promise.all(identityFiles(path).map((file) => Deno.remove(file))),
     "a damaged metadata log": (path) => Deno.writeTextFile(join(path, "metadata/snapshot"), "noise"),
     "a missing metadata log": (path) => Deno.remove(join(path, "metadata"), { recursive: true }),
   })

@@ -1,66 +1,83 @@
-import { SyncError } from "../../host/mod.ts";
+import { ClosedError, SyncError } from "../../host/mod.ts";
 import { DirectoryNode, errnoError, FileNode } from "./drive.ts";
 
-/** One process's view of a drive, behind the host's `Disk` interface. */
+/** One process's view of its machine's drives, behind the host's `Disk` interface. */
 export class SimulatedDisk {
-  constructor(process, drive, random) {
+  constructor(process, random) {
     this.process = process;
-    this.drive = drive;
     this.random = random;
   }
 
+  driveOf(path) {
+    const drive = this.process.machine.driveOf(path);
+    if (drive.isBroken) throw errnoError("EIO", path);
+    return drive;
+  }
+
   open(path) {
-    return new SimulatedFile(this, path, this.drive.require(path));
+    return new SimulatedFile(this, path, this.driveOf(path).require(path));
   }
 
   create(path) {
-    const existing = this.drive.find(path);
+    const existing = this.driveOf(path).find(path);
     if (existing) existing.change({ size: 0 });
-    else this.drive.changeNames({ ...this.drive.locate(path), node: new FileNode() });
+    else this.driveOf(path).changeNames({ ...this.driveOf(path).locate(path), node: new FileNode() });
     return this.open(path);
   }
 
   exists(path) {
-    return this.drive.find(path) !== undefined;
+    return this.driveOf(path).find(path) !== undefined;
   }
 
   list(path) {
-    return this.drive.list(path);
+    return this.driveOf(path).list(path);
   }
 
   makeDirectory(path) {
     if (this.exists(path)) return;
-    this.makeDirectory(path.slice(0, path.lastIndexOf("/")));
-    this.drive.changeNames({ ...this.drive.locate(path), node: new DirectoryNode() });
+    if (path.lastIndexOf("/") > 0) this.makeDirectory(path.slice(0, path.lastIndexOf("/")));
+    this.driveOf(path).changeNames({ ...this.driveOf(path).locate(path), node: new DirectoryNode() });
   }
 
   rename(from, to) {
-    this.drive.changeNames(this.drive.locate(from), { ...this.drive.locate(to), node: this.drive.require(from) });
+    const drive = this.driveOf(from);
+    drive.changeNames(drive.locate(from), { ...drive.locate(to), node: drive.require(from) });
   }
 
   async remove(path) {
     await this.process.sleep(this.random.between(0, 0.3));
-    if (this.exists(path)) this.drive.changeNames(this.drive.locate(path));
+    if (this.exists(path)) this.driveOf(path).changeNames(this.driveOf(path).locate(path));
   }
 
   syncDirectory(path) {
-    return this.sync(path, this.drive.beginDirectorySync(this.drive.require(path)));
+    return this.sync(path, this.driveOf(path).beginDirectorySync(this.driveOf(path).require(path)));
   }
 
   lock(path) {
-    if (this.drive.locks.get(path)?.isAlive) return undefined;
-    this.drive.locks.set(path, this.process);
-    return { [Symbol.dispose]: () => this.drive.locks.delete(path) };
+    const { locks } = this.driveOf(path);
+    if (locks.get(path)?.isAlive) return undefined;
+    if (!this.exists(path)) this.create(path);
+    locks.set(path, this.process);
+    return { [Symbol.dispose]: () => locks.delete(path) };
   }
 
-  space() {
-    const totalBytes = Math.min(this.drive.capacityBytes, 2 ** 40);
-    return { totalBytes, freeBytes: totalBytes - this.drive.usedBytes };
+  allocate(path, bytes) {
+    const drive = this.driveOf(path);
+    if (!this.exists(path)) this.create(path);
+    const node = drive.require(path);
+    node.allocatedBytes = 0;
+    if (bytes > drive.capacityBytes - drive.usedBytes) throw errnoError("ENOSPC", "No space left on device");
+    node.allocatedBytes = bytes;
+  }
+
+  space(path) {
+    const totalBytes = Math.min(this.driveOf(path).capacityBytes, 2 ** 40);
+    return { totalBytes, freeBytes: Math.max(0, totalBytes - this.driveOf(path).usedBytes) };
   }
 
   async sync(path, complete) {
-    const { drive } = this;
-    const failed = drive.failNextSync;
+    const drive = this.process.machine.driveOf(path);
+    const failed = drive.failNextSync || drive.isBroken;
     drive.failNextSync = false;
     drive.syncCount++;
     await this.process.sleep(this.random.between(...drive.syncMs));
@@ -83,7 +100,7 @@ class SimulatedFile {
   }
 
   write(bytes, position) {
-    const { drive } = this.#open().disk;
+    const drive = this.#open().disk.driveOf(this.path);
     const roomBytes = drive.capacityBytes === Infinity ? Infinity : Math.max(0, drive.capacityBytes - drive.usedBytes);
     const data = bytes.slice(0, Math.max(0, this.size + roomBytes - position));
     if (data.length > 0) this.node.change({ position, data });
@@ -127,7 +144,7 @@ class SimulatedFile {
   }
 
   #open() {
-    if (this.#isClosed) throw new Error(`${this.path} is closed`);
+    if (this.#isClosed) throw new ClosedError(`${this.path} is closed`);
     return this;
   }
 }

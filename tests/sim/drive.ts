@@ -38,6 +38,8 @@ export class FileNode {
   cached = new Content();
   durable = new Content();
   unsynced = [];
+  /** Space that the file holds without content. */
+  allocatedBytes = 0;
 
   change(change) {
     this.cached.apply(change);
@@ -86,6 +88,8 @@ export class Drive {
   capacityBytes = Infinity;
   /** Set to make the next sync fail. */
   failNextSync = false;
+  /** While set, everything fails. */
+  isBroken = false;
   /** The least and the most that a sync takes. */
   syncMs = [0.2, 3];
   writtenBytes = 0;
@@ -93,6 +97,7 @@ export class Drive {
   locks = new Map();
   /** Each is a list of `{ directory, name, node }` that happen together; without `node` the name goes. */
   #unsyncedRenames = [];
+  #foreignBytes = 0;
 
   find(path) {
     return path.split("/").filter(Boolean).reduce((node, name) => node?.cached.get?.(name), this.root);
@@ -143,9 +148,22 @@ export class Drive {
   }
 
   get usedBytes() {
-    const sizeOf = (node) =>
-      node instanceof FileNode ? node.cached.size : node.cached.values().reduce((sum, child) => sum + sizeOf(child), 0);
-    return sizeOf(this.root);
+    return this.#foreignBytes + total(this.root, (file) => file.cached.size + file.allocatedBytes);
+  }
+
+  /** Without space that is only allocated. */
+  get contentBytes() {
+    return total(this.root, (file) => file.cached.size);
+  }
+
+  /** Another program takes all the free space but `roomBytes`, until `free`. */
+  fill(roomBytes = 0) {
+    this.capacityBytes = Math.min(this.capacityBytes, 2 ** 40);
+    this.#foreignBytes += Math.max(0, this.capacityBytes - this.usedBytes - roomBytes);
+  }
+
+  free() {
+    this.#foreignBytes = 0;
   }
 
   /** A copy of a file's bytes. */
@@ -192,6 +210,13 @@ export class Drive {
     };
     return Object.assign(new Drive(), { root: copy(this.root) });
   }
+}
+
+function total(node, sizeOf) {
+  if (node instanceof FileNode) return sizeOf(node);
+  let sum = 0;
+  for (const child of node.cached.values()) sum += total(child, sizeOf);
+  return sum;
 }
 
 function applyNames(changes, layer) {

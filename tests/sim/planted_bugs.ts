@@ -19,7 +19,7 @@ const BUGS = {
   },
   "electing outside the ISR": {
     file: "broker/metadata/leadership.ts",
-    good: "replicas.filter((id) => isr.includes(id) && draft.isAble(id));",
+    good: "replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));",
     bad: "replicas.filter((id) => draft.isAble(id));",
   },
   "an unsynced vote": {

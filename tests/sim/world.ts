@@ -1,5 +1,5 @@
 import { SimulatedDisk } from "./disk.ts";
-import { Drive } from "./drive.ts";
+import { DirectoryNode, Drive } from "./drive.ts";
 import { Lan, SimulatedNetwork } from "./network.ts";
 import { SeededRandom } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
@@ -56,6 +56,8 @@ export class World {
 
 class Machine {
   drive = new Drive();
+  /** Further drives, by the top-level directory at which each is mounted. */
+  mounts = new Map();
   listeners = new Map();
   processes = new Set();
   hasPower = true;
@@ -68,6 +70,19 @@ class Machine {
     this.ip = ip;
   }
 
+  /** Mounts a new, empty drive. */
+  mount(path) {
+    const drive = new Drive();
+    drive.changeNames({ ...drive.locate(path), node: new DirectoryNode() });
+    drive.beginDirectorySync(drive.root)({ failed: false });
+    this.mounts.set(path, drive);
+    return drive;
+  }
+
+  driveOf(path) {
+    return this.mounts.size > 0 && this.mounts.get(`/${path.split("/")[1]}`) || this.drive;
+  }
+
   /** Switches the machine on if need be, and starts a process. Its `host` is what a broker runs on. */
   spawn() {
     this.hasPower = true;
@@ -77,7 +92,7 @@ class Machine {
   cutPower() {
     this.hasPower = false;
     for (const process of this.processes) process.kill();
-    this.drive.losePower(this.world.random);
+    for (const drive of [this.drive, ...this.mounts.values()]) drive.losePower(this.world.random);
   }
 }
 
@@ -92,7 +107,7 @@ class Process {
     this.machine = machine;
     machine.processes.add(this);
     this.host = {
-      disk: new SimulatedDisk(this, machine.drive, world.random),
+      disk: new SimulatedDisk(this, world.random),
       network: new SimulatedNetwork(this, world.lan),
       random: world.random,
       logger: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },

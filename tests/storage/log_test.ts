@@ -37,11 +37,11 @@ Deno.test("reads by offset and by time agree with a plain list, with and without
         assert(read.at(-1).offset >= offset);
       }
       for (let time = 0; time <= 520; time += 40) {
-        const found = await findByTime(segments, time, endOffset);
+        const found = await findByTime(segments, time, 0, endOffset);
         assert.equal(found?.offset, records.find(({ timestamp }) => timestamp >= time)?.offset);
       }
       const greatest = records.reduce((best, record) => record.timestamp > best.timestamp ? record : best);
-      assert.equal((await findMaxTimestamp(segments, endOffset)).offset, greatest.offset);
+      assert.equal((await findMaxTimestamp(segments, 0, endOffset)).offset, greatest.offset);
     }),
     { seed: 1, numRuns: 40 },
   ));
@@ -89,10 +89,10 @@ Deno.test("with write caching, records are durable at once until flushMessages o
 Deno.test("a full disk refuses the batch, leaves none of it, and takes the next once there is room", async () => {
   using rig = await LogRig.open();
   rig.append(["a"]);
-  rig.drive.capacityBytes = rig.drive.usedBytes + 30;
+  rig.drive.fill(30);
   assert.throws(() => rig.append(["b"]), { code: ErrorCode.KafkaStorageError });
   assert.equal(rig.drive.read(rig.files(".log")[0]).length, rig.log.size);
-  rig.drive.capacityBytes = Infinity;
+  rig.drive.free();
   rig.append(["c"]);
   assert.deepEqual(await rig.values(), ["a", "c"]);
 });

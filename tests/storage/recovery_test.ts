@@ -149,9 +149,9 @@ Deno.test("the remains of a write that found the disk full cannot cost the next 
     using rig = await LogRig.open({ seed, segmentBytes: 1000 });
     rig.append(["a"]);
     await rig.durable();
-    rig.drive.capacityBytes = rig.drive.usedBytes + 30;
+    rig.drive.fill(30);
     assert.throws(() => rig.append(["refused"]));
-    rig.drive.capacityBytes = Infinity;
+    rig.drive.free();
     rig.append(["b".repeat(1000)]);
     await rig.durable();
     rig.machine.cutPower();

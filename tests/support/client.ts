@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { deleteTopicsApi } from "../../protocol/messages/delete_topics.ts";
@@ -60,7 +61,13 @@ export class Client extends RawClient {
     );
     const data = response.responses[0].partitions[0];
     const records = recordsOf(data.records);
-    return { ...data, records, values: records.map(({ value }) => value) };
+    const last = [...batchesIn(data.records)].at(-1);
+    return {
+      ...data,
+      nextOffset: last && readBatchHeader(last).nextOffset,
+      records,
+      values: records.map(({ value }) => value),
+    };
   }
 
   async listOffset(name, timestamp, { partition = 0, version, currentLeaderEpoch } = {}) {
@@ -70,13 +77,17 @@ export class Client extends RawClient {
 
   /** Every value that the partition holds. */
   async readAll(topic, partition = 0) {
-    const values = [];
+    return (await this.readRecords(topic, partition)).map(({ value }) => value);
+  }
+
+  async readRecords(topic, partition = 0) {
+    const records = [];
     for (let { offset } = await this.listOffset(topic, -2, { partition });;) {
       const fetched = await this.fetch(topic, offset, { partition });
       assert.equal(fetched.errorCode, ErrorCode.None);
-      if (fetched.records.length === 0) return values;
-      values.push(...fetched.values);
-      offset = fetched.records.at(-1).offset + 1;
+      if (fetched.nextOffset === undefined) return records;
+      for (const record of fetched.records) if (record.offset >= offset) records.push(record);
+      offset = fetched.nextOffset;
     }
   }
 }

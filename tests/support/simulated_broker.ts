@@ -11,8 +11,9 @@ import { Client } from "./client.ts";
  *     await sim.cutPowerAndRestart();
  *     await sim.sleep(60_000); // Virtual time.
  */
-export async function simulateBroker({ seed = 1, settings = {} } = {}) {
+export async function simulateBroker({ seed = 1, settings = {}, prepare = (_machine) => {} } = {}) {
   const sim = new SimulatedBroker(new World({ seed }), settings);
+  prepare(sim.machine);
   await sim.start();
   return sim;
 }
@@ -33,7 +34,10 @@ class SimulatedBroker {
   async start(changedSettings = {}) {
     Object.assign(this.settings, changedSettings);
     const set = Object.fromEntries(Object.entries(this.settings).map(([key, value]) => [key, String(value)]));
-    const { config } = loadConfig({ set, flags: { dataDir: "/data", host: "0.0.0.0", allowAnonymous: true } });
+    const { config } = loadConfig({
+      set,
+      flags: { dataDir: set["log.dirs"] ? undefined : "/data", host: "0.0.0.0", allowAnonymous: true },
+    });
     this.process = this.machine.spawn();
     this.broker = await Broker.start(config, this.process.host);
     await Promise.race([this.broker.ready, this.broker.stopped]);

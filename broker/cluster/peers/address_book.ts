@@ -6,20 +6,29 @@ import type { DataDirectory } from "../../../storage/data_directory.ts";
 const FILE = "peers";
 const MAX_ENTRIES = 64;
 
+interface Saved {
+  readonly addresses: [string, Address][];
+  readonly displaced: string[];
+}
+
 /** Where each node was last reached, kept on disk so that a site finds itself again when its seed is the box that died. */
 export class AddressBook {
   /** By directory id, oldest first. */
   readonly #addresses: Map<string, Address>;
   /** Nodes at whose last address a box that was never seen before has answered. */
-  readonly #displaced = new Set<string>();
+  readonly #displaced: Set<string>;
   readonly #writes = new Serial();
 
-  private constructor(private readonly directory: DataDirectory, entries: [string, Address][]) {
-    this.#addresses = new Map(entries);
+  private constructor(private readonly directory: DataDirectory, { addresses, displaced }: Saved) {
+    this.#addresses = new Map(addresses);
+    this.#displaced = new Set(displaced);
   }
 
   static async open(directory: DataDirectory): Promise<AddressBook> {
-    return new AddressBook(directory, await readChecked(directory.host.disk, directory.path, FILE) ?? []);
+    return new AddressBook(
+      directory,
+      await readChecked<Saved>(directory.host.disk, directory.path, FILE) ?? { addresses: [], displaced: [] },
+    );
   }
 
   get addresses(): Address[] {
@@ -36,15 +45,18 @@ export class AddressBook {
 
   note(directoryId: string, address: Address): void {
     const isHere = (other?: Address) => other !== undefined && formatAddress(other) === formatAddress(address);
-    this.#displaced.delete(directoryId);
-    if (isHere(this.#addresses.get(directoryId))) return;
+    if (!this.#displaced.delete(directoryId) && isHere(this.#addresses.get(directoryId))) return;
     if (!this.#addresses.delete(directoryId)) {
       for (const [other, last] of this.#addresses) if (isHere(last)) this.#displaced.add(other);
     }
     this.#addresses.set(directoryId, address);
     if (this.#addresses.size > MAX_ENTRIES) this.#addresses.delete(this.#addresses.keys().next().value!);
     const { host: { disk }, path, reportFault } = this.directory;
-    this.#writes.run(() => writeChecked(disk, path, FILE, [...this.#addresses])).catch(reportFault);
+    const saved = {
+      addresses: [...this.#addresses],
+      displaced: [...this.#displaced].filter((id) => this.#addresses.has(id)),
+    };
+    this.#writes.run(() => writeChecked<Saved>(disk, path, FILE, saved)).catch(reportFault);
   }
 
   /** Resolves once all that was noted is on disk. */

@@ -2,10 +2,10 @@
  * Both ends say hello, and then each proves the secret with an HMAC over both hellos, whose nonces make it fresh. The
  * dialler proves first, so that a stranger who dials gets nothing to test guesses against.
  */
-import process from "node:process";
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
+import { hmac, isSameTag, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
@@ -23,7 +23,7 @@ const HELLO = z.looseObject({
   port: z.int().min(1).max(65535),
   nonce: id,
 });
-const PROOF = z.object({ proof: z.string() });
+const PROOF = z.object({ proof: z.string().regex(/^([\da-f]{2})*$/) });
 
 export type Hello = z.infer<typeof HELLO>;
 
@@ -50,19 +50,20 @@ export async function shakeHands(
     throw new Refusal("its release is too far from this one; upgrade one release at a time");
   }
 
-  const { createHmac, timingSafeEqual } = process.getBuiltinModule("node:crypto");
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
-  const proofOf = (prover: string) => createHmac("sha256", secret).update(`${prover}${hellos}`).digest("hex");
-  if (side === "dialler") await wire.send({ proof: proofOf(side) });
+  const otherSide = side === "dialler" ? "listener" : "dialler";
+  const ownProof = hmac(secret, `proof of the ${side}`, hellos).toHex();
+  if (side === "dialler") await wire.send({ proof: ownProof });
   const answer = await wire.receive();
   if (!answer) return undefined;
-  const [given, expected] = [parse(PROOF, answer.json).proof, proofOf(side === "dialler" ? "listener" : "dialler")]
-    .map((proof) => new TextEncoder().encode(proof));
-  const isProved = given.length === expected.length && timingSafeEqual(given, expected);
+  const isProved = isSameTag(
+    Uint8Array.fromHex(parse(PROOF, answer.json).proof),
+    hmac(secret, `proof of the ${otherSide}`, hellos),
+  );
   // An empty proof tells the dialler why, so that both ends can log it.
-  if (side === "listener") await wire.send({ proof: isProved ? proofOf(side) : "" });
+  if (side === "listener") await wire.send({ proof: isProved ? ownProof : "" });
   if (!isProved) throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET");
-  wire.trust();
+  wire.trust(new Seal(hmac(secret, `key of the ${side}`, hellos), hmac(secret, `key of the ${otherSide}`, hellos)));
   return other;
 }
 

@@ -1,4 +1,4 @@
-import { Alarm, Listeners } from "../../../host/async.ts";
+import { Alarm, Listeners, sleep } from "../../../host/async.ts";
 import { type Address, type Connection, errnoOf, formatAddress, StartupError } from "../../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
@@ -9,6 +9,8 @@ import { Link, type Method, method, type MethodHandler, type Switchboard } from 
 
 const TICK_MS = 250;
 const PING_INTERVAL_MS = 500;
+const BULK_PING_INTERVAL_MS = 5000;
+const BULK_TIMEOUT_MS = 20_000;
 const MAX_REDIAL_MS = 1000;
 const REFUSED_REDIAL_MS = 10_000;
 /** An address that was only heard of is dropped once nothing has vouched for it for this long. */
@@ -20,6 +22,8 @@ export interface Standing {
   readonly clusterId: string | null;
   /** For a node without a cluster: its `--expect`. */
   readonly expect?: number | null;
+  /** Whether it is refusing records for want of room. */
+  readonly isFull?: boolean;
   /** From the controller alone: the directory ids of the cluster's nodes, as of this offset in the metadata log. */
   readonly roll?: { readonly offset: number; readonly members: readonly string[] };
 }
@@ -59,6 +63,7 @@ export class Peers {
   /** Time, less the stretches in which this process did not run: those say nothing of the others. */
   awakeMs = 0;
   standing: () => Standing = () => ({ clusterId: this.directory.identity.clusterId });
+  isFull = false;
   readonly #contacts = new Map<string, Contact>();
   readonly #inbound = new Set<Link>();
   /** By directory id. */
@@ -79,7 +84,10 @@ export class Peers {
     this.#ticker = new Alarm(directory.host.clock, () => this.#tick());
     this.handle(ping, () => {
       const vouched = [...this.#contacts.values()].filter((contact) => this.#wasHeardLately(contact));
-      return { standing: this.standing(), addresses: vouched.map(({ address }) => address) };
+      return {
+        standing: { ...this.standing(), isFull: this.isFull },
+        addresses: vouched.map(({ address }) => address),
+      };
     });
   }
 
@@ -150,8 +158,20 @@ export class Peers {
       link?.close();
       throw unreachable();
     });
-    opening.then((link) => link.closed.then(forget), forget);
+    opening.then((link) => this.#watchBulk(link).then(forget), forget);
     return opening;
+  }
+
+  /** A firewall can drop one connection in silence. The wait is long, because pings queue behind records here. */
+  async #watchBulk(link: Link): Promise<void> {
+    const { clock } = this.directory.host;
+    const closed = new AbortController();
+    link.closed.then(() => closed.abort());
+    while (!link.isClosed) {
+      await sleep(clock, BULK_PING_INTERVAL_MS, closed.signal);
+      using _timer = clock.after(BULK_TIMEOUT_MS, () => link.close());
+      await link.call(ping, undefined).catch(() => {});
+    }
   }
 
   /** Tries an address at once, and for a while. */

@@ -56,13 +56,13 @@ function describe(partitionIndex: number, result: Fetched, request: Request, ver
     const errorCode = isTooNew ? ErrorCode.NotLeaderOrFollower : result.code;
     return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions: null, records: NO_BYTES };
   }
-  const { highWatermark, log } = result.partition;
+  const { highWatermark, startOffset } = result.partition;
   return {
     partitionIndex,
     errorCode: ErrorCode.None,
     highWatermark,
     lastStableOffset: highWatermark,
-    logStartOffset: log.startOffset,
+    logStartOffset: startOffset,
     abortedTransactions: request.isolationLevel === READ_COMMITTED ? [] : null,
     records: result.batches?.slice ?? NO_BYTES,
   };

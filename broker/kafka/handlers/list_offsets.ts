@@ -66,7 +66,7 @@ async function lookUp(partition: Partition, query: number, version: number): Pro
       return { offset: partition.highWatermark, timestamp: -1 };
     case Query.Earliest:
     case Query.EarliestLocal:
-      return { offset: partition.log.startOffset, timestamp: -1 };
+      return { offset: partition.startOffset, timestamp: -1 };
     case Query.MaxTimestamp:
       return await partition.findRecord("greatest");
     default:

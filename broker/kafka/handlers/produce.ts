@@ -71,13 +71,17 @@ function append(
     refuseIfInternal(partition.id.topicName);
     const batch = records ?? NO_BYTES;
     const maxBytes = partition.config["max.message.bytes"];
-    validateProducedBatch(batch, { maxBytes, allowZstd: version >= 7, requireKeys: false });
+    validateProducedBatch(batch, {
+      maxBytes,
+      allowZstd: version >= 7,
+      requireKeys: partition.config["cleanup.policy"].includes("compact"),
+    });
     if (readBatchHeader(batch).transactional) {
       throw new KafkaError(ErrorCode.InvalidRecord, "Transactions are not supported");
     }
 
     const { baseOffset, logAppendTimeMs, acknowledged } = partition.append(batch, acks === -1 ? -1 : 1);
-    const { startOffset: logStartOffset } = partition.log;
+    const { startOffset: logStartOffset } = partition;
     const response = { index, errorCode: ErrorCode.None, baseOffset, logAppendTimeMs, logStartOffset };
     waits.push(
       acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {

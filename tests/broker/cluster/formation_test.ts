@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { resetIdentity } from "../../../broker/cluster/identity.ts";
+import { Wire } from "../../../broker/cluster/peers/wire.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { LogStore } from "../../../storage/log_store.ts";
@@ -165,4 +166,39 @@ Deno.test("a node.id that a running node has is refused, and so is a member star
   const [a] = site.boxes;
   await a.stop();
   assert.match((await a.start(ALONE)).message, /belongs to cluster shop; pass --cluster shop/);
+});
+
+Deno.test("a box with a node.id that is taken does not get it when the other pauses", async () => {
+  using site = await Site.form(3);
+  const paused = site.boxes.find((box) => box !== site.controller);
+  paused.process.pause();
+  await site.sleep(5000);
+  const impostor = site.addBox({ "node.id": paused.nodeId });
+  const outcome = impostor.start();
+  await site.sleep(10_000);
+  assert.match((await impostor.http("/readyz")).body.message, /passes to this box only once/);
+  paused.process.resume();
+  assert.match((await outcome).message, /another running node has/);
+});
+
+Deno.test("a stranger who relays a node's handshake to the controller can send nothing after it", async () => {
+  using site = await Site.form(3);
+  const stranger = site.world.addMachine("stranger").spawn();
+  const controller = { host: site.controller.machine.ip, port: 9192 };
+  const verdict = Promise.withResolvers();
+  stranger.host.network.listen({ host: "0.0.0.0", port: 9192 }, async (connection) => {
+    const [victim, target] = [new Wire(connection), new Wire(await stranger.host.network.connect(controller, 1000))];
+    const [victimHello, targetHello] = [await victim.receive(), await target.receive()];
+    await Promise.all([victim.send(targetHello.json), target.send(victimHello.json)]);
+    await target.send((await victim.receive()).json);
+    const { proof } = (await target.receive()).json;
+    const body = { kind: "createTopic", name: "planted", partitionCount: 1, replicationFactor: null, overrides: {} };
+    await target.send({ method: "command", cluster: site.controller.services.metadata.clusterId, id: 1, body });
+    verdict.resolve({ proof, answer: await target.receive() });
+  });
+  site.boxes.find((box) => box !== site.controller).services.peers.learn({ host: stranger.machine.ip, port: 9192 });
+  const { proof, answer } = await verdict.promise;
+  assert.notEqual(proof, "");
+  assert.equal(answer, undefined);
+  assert(!site.image.topics.has("planted"));
 });

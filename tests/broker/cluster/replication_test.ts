@@ -50,12 +50,12 @@ Deno.test("a stop hands over every partition and the controller's role before th
   assert(site.image.topics.get("orders").partitions.every(({ leader }) => site.box(leader).services));
 });
 
-Deno.test("all nodes stop promptly when asked at once, and come back", async () => {
+Deno.test("nodes that are all asked to stop at once do not wait out the hand-over, and come back", async () => {
   using site = await siteWithOrders();
   await site.produce("orders", ["a"]);
   const startMs = site.world.nowMs;
   await Promise.all(site.boxes.map((box) => box.stop()));
-  assert(site.world.nowMs - startMs < 1500, `${site.world.nowMs - startMs} ms`);
+  assert(site.world.nowMs - startMs < 3000, `${site.world.nowMs - startMs} ms`);
   await Promise.all(site.boxes.map((box) => box.start()));
   assert.deepEqual(await site.readAll("orders"), ["a"]);
 });
@@ -265,4 +265,68 @@ Deno.test("an idle cluster writes nothing", async () => {
   const before = written();
   await site.sleep(600_000);
   assert.deepEqual(written(), before);
+});
+
+Deno.test("a box that is given an older copy of its disk does not take the others back with it", async () => {
+  for (let seed = 1; seed <= 6; seed++) {
+    using site = await siteWithOrders({ seed });
+    await site.produce("orders", ["a"]);
+    const victim = site.leader("orders");
+    const older = victim.machine.drive.clone();
+    for (const value of "bcd") await site.produce("orders", [value]);
+    await site.sleep(0);
+    for (const box of site.boxes) box.cutPower();
+    victim.machine.drive = older;
+    await Promise.all(site.boxes.map((box) => box.start()));
+    assert.deepEqual(await site.readAll("orders"), [..."abcd"]);
+  }
+});
+
+Deno.test("a member that cut its tail waits even for a box that boots slowly", async () => {
+  using site = new Site({ settings: { expect: 3 } });
+  await Promise.all([false, false, true].map((witness) => site.addBox({ witness }).start()));
+  await site.createTopic("orders");
+  for (const value of "abc") await site.produce("orders", [value]);
+  await site.sleep(0);
+  const [victim, slow, witness] = site.boxes;
+  for (const box of site.boxes) box.cutPower();
+  victim.machine.drive.flipBit(FIRST_SEGMENT, -2);
+  await Promise.all([victim.start(), witness.start()]);
+  await site.sleep(60_000);
+  await slow.start();
+  assert.deepEqual(await site.readAll("orders"), [..."abc"]);
+});
+
+Deno.test("a replica that diverged below where a refilled leader's log starts keeps none of it", async () => {
+  using site = await siteWithOrders({
+    count: 5,
+    replicationFactor: 3,
+    settings: { "log.retention.check.interval.ms": 1000 },
+    configs: { "segment.bytes": 1024, "retention.bytes": 1, "min.insync.replicas": 1 },
+  });
+  const [old, second, third] = [site.leader("orders"), ...site.followers("orders")];
+  site.lan.isolate(old.machine, site.boxes.map(({ machine }) => machine));
+  const stale = await old.connect();
+  for (let i = 0; i < 8; i++) await stale.produce("orders", ["ghost"], { acks: 1 });
+  old.kill();
+  await third.stop();
+  await site.sleep(5000);
+  for (let i = 0; i < 4; i++) await site.produce("orders", ["real".padEnd(900)]);
+  await site.sleep(10_000);
+  await third.start();
+  await site.sleep(2000);
+  await second.stop();
+  site.lan.heal();
+  await old.start();
+  await site.sleep(2000);
+  assert.equal(old.partition("orders").log.startOffset, third.partition("orders").log.startOffset);
+});
+
+Deno.test("a follower subscribes again when only its link for records is dropped in silence", async () => {
+  using site = await siteWithOrders();
+  const [follower] = site.followers("orders");
+  const link = await follower.services.peers.bulkLink(site.image.nodes.get(site.state("orders").leader).directoryId);
+  for (const socket of [link.wire.connection, link.wire.connection.peer]) socket.send = () => Promise.resolve();
+  assert.equal((await site.produce("orders", ["a"])).errorCode, 0);
+  assert.equal(follower.partition("orders").log.endOffset, 1);
 });

@@ -246,5 +246,5 @@ Deno.test("a node that was away catches up from a snapshot, and the metadata log
   await away.start();
   await site.untilHealthy();
   assert.deepEqual(away.machine.drive.list("/data").filter((name) => /-\d$/.test(name)), ["orders-0"]);
-  for (const { machine: { drive } } of site.boxes) assert(drive.usedBytes < 50_000, `${drive.usedBytes} bytes`);
+  for (const { machine: { drive } } of site.boxes) assert(drive.contentBytes < 50_000, `${drive.contentBytes} bytes`);
 });

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { resolve } from "node:path";
 import * as fc from "fast-check";
 import { loadConfig } from "../../../broker/config/mod.ts";
 import { BROKER_SETTINGS, SETTINGS } from "../../../broker/config/settings.ts";
@@ -11,7 +12,11 @@ Deno.test("with no settings, it stays on loopback and syncs before it acknowledg
   const { config, notices } = loadConfig({});
   assert.deepEqual(config.listeners, [{ name: "PLAINTEXT", bind: { host: "127.0.0.1", port: 9092 } }]);
   assert.deepEqual(config.http, { host: "127.0.0.1", port: 8082 });
-  assert.deepEqual([config.nodeId, config.dataDir, config.settings["write.caching"]], [undefined, "./data", false]);
+  assert.deepEqual([config.nodeId, config.dataDir, config.settings["write.caching"]], [
+    undefined,
+    resolve("data"),
+    false,
+  ]);
   assert.deepEqual(notices, []);
 });
 
@@ -34,7 +39,7 @@ for (
 ) {
   Deno.test(`a tutorial's file ${form}`, async () => {
     const { config: { nodeId, dataDir, listeners, http, settings }, notices } = await load(text);
-    assert.deepEqual([nodeId, dataDir, http.port], [12, "./shop-logs", 8085]);
+    assert.deepEqual([nodeId, dataDir, http.port], [12, resolve("shop-logs"), 8085]);
     assert.deepEqual(listeners, [{ name: "PLAINTEXT", bind: { host: "127.0.0.1", port: 9095 } }]);
     assert.equal(settings["num.partitions"], 4);
     assert.equal(settings["log.retention.ms"], 48 * 3_600_000);
@@ -107,9 +112,9 @@ Deno.test("a bad value is refused with its line, cause and remedy", async () => 
       "log.segment.bytes=2147483648": /to 2147483647/,
       [`log.retention.ms=${"9".repeat(400)}`]: /64-bit whole number/,
       "delete.topic.enable=yes": /give true or false/,
-      "log.cleanup.policy=delete, Compact": /compact is not supported yet; give delete/,
+      "log.cleanup.policy=delete, Shred": /give delete or compact/,
       "compression.type=gzip": /gzip is not supported yet; give producer/,
-      "log.dirs=/a,/b": /several directories/,
+      "log.dirs=/a,/a/b": /inside another of them/,
       "log.dirs=C:\\kafka\\tmp": /forward slashes/,
       "log.dirs=~/kafka": /not expanded/,
       "host.name=127.0.0.1:9092": /without a port/,

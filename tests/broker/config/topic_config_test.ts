@@ -56,7 +56,7 @@ Deno.test("overrides are stored in one spelling", () => {
 Deno.test("an override that would not work is refused with its cause", () => {
   for (
     const [name, value, message] of [
-      ["cleanup.policy", "compact", /compact is not supported yet/],
+      ["min.cleanable.dirty.ratio", "1.5", /a number from 0 to 1/],
       ["cleanup.policy", "", /give delete/],
       ["compression.type", "zstd", /zstd is not supported yet; give producer/],
       ["retention.ms", "-2", /from -1 up/],

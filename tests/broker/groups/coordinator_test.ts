@@ -27,7 +27,13 @@ class ScriptedPartition {
   changes = new Listeners();
 
   get log() {
-    return { startOffset: 0, endOffset: this.batches.length, batches: (from, to) => this.#read(from, to) };
+    return {
+      startOffset: 0,
+      endOffset: this.batches.length,
+      batches: (from, to) => this.#read(from, to),
+      storage: { runningMs: () => 0 },
+      writtenBy: () => Promise.resolve({ writtenMs: 0 }),
+    };
   }
 
   watch(listener) {

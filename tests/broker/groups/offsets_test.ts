@@ -70,10 +70,10 @@ Deno.test("a commit to a full disk fails with an error that clients retry, and c
   using sim = await simulateGroups();
   const client = new GroupClient(sim);
   await client.commit(1);
-  sim.drive.capacityBytes = sim.drive.usedBytes;
+  sim.drive.fill();
   assert.equal(await client.commit(2), ErrorCode.NotCoordinator);
   assert.deepEqual(await client.offsets(), { "orders-0": 1 });
-  sim.drive.capacityBytes = Infinity;
+  sim.drive.free();
   assert.equal(await client.commit(2), None);
   await sim.cutPowerAndRestart();
   assert.deepEqual(await client.offsets(), { "orders-0": 2 });

@@ -157,7 +157,7 @@ Deno.test("a record that has rotted on disk is reported, not served", async () =
   bytes[bytes.length - 2] ^= 1;
   Deno.writeFileSync(path, bytes);
   assert.deepEqual((await read(broker, "orders")).body.map(({ value }) => value), [100]);
-  assert.match((await read(broker, "orders", "offset=1")).body.message, /Offsets 1 to 1 are damaged/);
+  assert.match((await read(broker, "orders", "offset=1")).body.message, /at offset 1 of .* is damaged/);
 });
 
 Deno.test("a body with a flood of values is refused before it is parsed, and commas in strings do not count", async () => {

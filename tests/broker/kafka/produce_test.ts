@@ -175,19 +175,19 @@ Deno.test("a failed sync acknowledges nothing and stops the broker, saying why",
 Deno.test("a full disk gives a retriable error while reads go on, and writes resume with room", async () => {
   using sim = await brokerWithOrders();
   await sim.client.produce("orders", ["a"]);
-  sim.drive.capacityBytes = sim.drive.usedBytes;
+  sim.drive.fill();
   assert.equal((await sim.client.produce("orders", ["b"])).errorCode, ErrorCode.KafkaStorageError);
   await sim.sleep(60_000);
   assert.deepEqual(await sim.client.readAll("orders"), ["a"]);
   assert.equal(sim.logged(/No space left/).length, 1);
-  sim.drive.capacityBytes = Infinity;
+  sim.drive.free();
   assert.equal((await sim.client.produce("orders", ["c"])).baseOffset, 1);
 });
 
 Deno.test("a new producer's batch that found the disk full is not overtaken by its next", async () => {
   using sim = await brokerWithOrders();
   await sim.client.produce("orders", ["someone else"]);
-  sim.drive.capacityBytes = sim.drive.usedBytes + 200;
+  sim.drive.fill(200);
   assert.equal(
     (await sim.client.produce("orders", idempotent(["x".repeat(500)], 0))).errorCode,
     ErrorCode.KafkaStorageError,
@@ -196,7 +196,7 @@ Deno.test("a new producer's batch that found the disk full is not overtaken by i
     (await sim.client.produce("orders", idempotent(["y"], 1))).errorCode,
     ErrorCode.OutOfOrderSequenceNumber,
   );
-  sim.drive.capacityBytes = Infinity;
+  sim.drive.free();
   assert.equal((await sim.client.produce("orders", idempotent(["x".repeat(500)], 0))).baseOffset, 1);
 });
 

@@ -114,7 +114,7 @@ Deno.test("deletion frees the disk, works by id, and obeys delete.topic.enable",
   await sim.client.produce("a", ["x".repeat(100_000)]);
   const [response] = (await sim.client.call(deleteTopicsApi, { topics: [{ topicId }] })).responses;
   assert.deepEqual([response.errorCode, response.name], [0, "a"]);
-  await sim.world.until("the directory to go", () => sim.drive.usedBytes < 50_000);
+  await sim.world.until("the directory to go", () => sim.drive.contentBytes < 50_000);
   assert.equal((await sim.client.deleteTopic("a")).errorCode, ErrorCode.UnknownTopicOrPartition);
   await sim.restart({ "delete.topic.enable": false });
   assert.equal((await sim.client.deleteTopic("b")).errorCode, ErrorCode.TopicDeletionDisabled);

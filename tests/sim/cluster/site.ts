@@ -168,7 +168,10 @@ class Box {
     const set = Object.fromEntries(
       settings.filter(([, value]) => value !== undefined).map(([key, value]) => [key, String(value)]),
     );
-    const { config } = loadConfig({ set, flags: { dataDir: "/data", host: "0.0.0.0", allowAnonymous: true } });
+    const { config } = loadConfig({
+      set,
+      flags: { dataDir: set["log.dirs"] ? undefined : "/data", host: "0.0.0.0", allowAnonymous: true },
+    });
     const process = this.process = this.machine.spawn();
     this.failure = undefined;
     this.broker = {};

@@ -1,0 +1,55 @@
+import { sleep } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import type { Pace } from "../../storage/compaction/cleaner.ts";
+import { Superseded } from "../../storage/log.ts";
+import { DamageError } from "../../storage/log_reader.ts";
+import type { Partition } from "../replication/partition.ts";
+
+/** About a millisecond or two of work. Reads from the page cache never yield by themselves. */
+const SLICE_BYTES = 256 * 1024;
+
+/** Gives clients a turn between slices of a chore, and keeps it under a rate. Ends it by throwing once `signal` aborts. */
+export function pacer(clock: Clock, bytesPerSecond: number, signal: AbortSignal): Pace {
+  let sliceBytes = 0;
+  return (bytes) => {
+    signal.throwIfAborted();
+    if ((sliceBytes += bytes) < SLICE_BYTES) return undefined;
+    const delayMs = 1000 * sliceBytes / bytesPerSecond;
+    sliceBytes = 0;
+    return sleep(clock, delayMs, signal);
+  };
+}
+
+/** Runs a chore on a partition that may be deleted, truncated or found damaged meanwhile. Undefined if it did not end. */
+export async function attempt<T>(
+  { log }: Partition,
+  signal: AbortSignal,
+  chore: () => Promise<T>,
+): Promise<T | undefined> {
+  try {
+    return signal.aborted || !log.isOpen ? undefined : await chore();
+  } catch (error) {
+    // Damage has marked its segment for the scrub.
+    const isExpected = error instanceof Superseded || error instanceof DamageError || error === signal.reason;
+    if (!isExpected && log.isOpen) log.storage.reportFault(error);
+    return undefined;
+  }
+}
+
+/** A sleep that an event can cut short, also one that came just before. */
+export class Nap {
+  #waker = new AbortController();
+
+  constructor(private readonly clock: Clock, private readonly signal: AbortSignal) {
+    signal.addEventListener("abort", this.end);
+  }
+
+  readonly end = (): void => this.#waker.abort();
+
+  /** Returns whether the chore should go on. */
+  async take(delayMs: number): Promise<boolean> {
+    if (!this.signal.aborted) await sleep(this.clock, delayMs, this.#waker.signal);
+    if (this.#waker.signal.aborted) this.#waker = new AbortController();
+    return !this.signal.aborted;
+  }
+}

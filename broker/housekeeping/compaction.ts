@@ -1,0 +1,43 @@
+import { compactIfDue, type CompactionPolicy } from "../../storage/compaction/cleaner.ts";
+import type { Settings } from "../config/mod.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
+import type { Partition } from "../replication/partition.ts";
+import type { Services } from "../services.ts";
+import { attempt, Nap, pacer } from "./chores.ts";
+
+/** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
+export async function compactLogs(
+  { host, config: { settings }, replicas }: Services,
+  signal: AbortSignal,
+): Promise<void> {
+  const nap = new Nap(host.clock, signal);
+  const pace = pacer(host.clock, Infinity, signal);
+  const isCompacted = ({ config, id, log }: Partition) =>
+    config["cleanup.policy"].includes("compact") && (settings["log.cleaner.enable"] || isInternalTopic(id.topicName)) &&
+    !log.segments.some(({ isSuspect }) => isSuspect);
+
+  for (let wasBusy = false; await nap.take(wasBusy ? 0 : settings["log.cleaner.backoff.ms"]);) {
+    wasBusy = false;
+    for (const partition of replicas.all().filter(isCompacted)) {
+      const pass = await attempt(
+        partition,
+        signal,
+        () => partition.log.rewriteAlone(() => compactIfDue(partition.log, policyOf(partition, settings), pace)),
+      );
+      if (pass) host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
+      wasBusy ||= pass !== undefined;
+    }
+  }
+}
+
+function policyOf({ config }: Partition, settings: Settings): CompactionPolicy {
+  const expires = config["cleanup.policy"].includes("delete") && config["retention.ms"] >= 0;
+  return {
+    minDirtyRatio: config["min.cleanable.dirty.ratio"],
+    minLagMs: config["min.compaction.lag.ms"],
+    maxLagMs: config["max.compaction.lag.ms"],
+    deleteRetentionMs: config["delete.retention.ms"],
+    maxAgeSpanMs: expires ? Math.min(config["retention.ms"], config["segment.ms"]) : Infinity,
+    keyMapBytes: settings["log.cleaner.dedupe.buffer.size"],
+  };
+}

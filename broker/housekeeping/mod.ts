@@ -1,0 +1,20 @@
+/** What a node does by itself to last: each chore is a loop that runs until the signal aborts. */
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { Services } from "../services.ts";
+import { compactLogs } from "./compaction.ts";
+import { watchDirectories } from "./directories.ts";
+import { expireRecords } from "./retention.ts";
+import { scrubLogs } from "./scrub.ts";
+import { watchSpace } from "./space.ts";
+import { standDownWhenUnfit } from "./stand_down.ts";
+
+export async function keepHouse(directory: DataDirectory, services: Services, signal: AbortSignal): Promise<void> {
+  await Promise.all([
+    expireRecords(directory, services, signal),
+    compactLogs(services, signal),
+    scrubLogs(services, signal),
+    watchSpace(services, signal),
+    watchDirectories(services, signal),
+    standDownWhenUnfit(services, signal),
+  ]);
+}

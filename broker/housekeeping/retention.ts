@@ -1,0 +1,52 @@
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { RetentionPolicy } from "../../storage/retention.ts";
+import type { Partition } from "../replication/partition.ts";
+import type { Services } from "../services.ts";
+import { attempt, Nap } from "./chores.ts";
+
+const RUNNING_TIME_SAVE_INTERVAL_MS = 3_600_000;
+
+/** Expires records and producers, and notes the running time by which they age. */
+export async function expireRecords(
+  directory: DataDirectory,
+  { host, config: { settings }, replicas }: Services,
+  signal: AbortSignal,
+): Promise<void> {
+  const nap = new Nap(host.clock, signal);
+  const intervalMs = Math.min(settings["log.retention.check.interval.ms"], RUNNING_TIME_SAVE_INTERVAL_MS);
+  // Whoever deletes records by request may be waiting for the room.
+  const served = new WeakMap<Partition, number>();
+  using _ = replicas.onChange(() => {
+    if (replicas.all().some((partition) => (partition.state.startOffset ?? 0) > (served.get(partition) ?? 0))) {
+      nap.end();
+    }
+  });
+
+  let savedMs = directory.runningMs();
+  for (let goesOn = true; goesOn;) {
+    goesOn = await nap.take(intervalMs);
+    const partitions = replicas.all();
+    for (const partition of partitions) {
+      const { log, state } = partition;
+      served.set(partition, state.startOffset ?? 0);
+      log.producers.forgetIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
+      await attempt(partition, signal, () => log.enforceRetention(policyOf(partition)));
+    }
+    const isDue = !goesOn || directory.runningMs() - savedMs >= RUNNING_TIME_SAVE_INTERVAL_MS;
+    if (isDue && partitions.some(({ log }) => log.endOffset > 0)) {
+      savedMs = directory.runningMs();
+      await directory.saveRunningTime();
+    }
+  }
+}
+
+function policyOf({ config, state }: Partition): RetentionPolicy {
+  const deletes = config["cleanup.policy"].includes("delete");
+  const compacts = config["cleanup.policy"].includes("compact");
+  return {
+    retentionMs: deletes ? config["retention.ms"] : -1,
+    retentionBytes: deletes ? config["retention.bytes"] : -1,
+    segmentMs: Math.min(config["segment.ms"], compacts ? config["max.compaction.lag.ms"] : Infinity),
+    startOffset: state.startOffset ?? 0,
+  };
+}

@@ -1,0 +1,94 @@
+import { sleep } from "../../host/async.ts";
+import { isIntact, mend, type OffsetRange } from "../../storage/repair.ts";
+import type { Segment } from "../../storage/segment.ts";
+import type { Partition } from "../replication/partition.ts";
+import type { Services } from "../services.ts";
+import { attempt, Nap, pacer } from "./chores.ts";
+import { donorFor, lendBatches } from "./donors.ts";
+
+const FIRST_SCRUB_DELAY_MS = 60_000;
+const REPAIR_INTERVAL_MS = 1000;
+const REPAIR_RETRY_MS = 15_000;
+
+/** Slowly reads all that is stored, to find damage before a reader needs those bytes, and mends what anyone has found. */
+export async function scrubLogs(services: Services, signal: AbortSignal): Promise<void> {
+  lendBatches(services);
+  await Promise.all([search(services, signal), repair(services, signal)]);
+}
+
+async function search(
+  { host: { clock, random }, config: { settings }, replicas }: Services,
+  signal: AbortSignal,
+): Promise<void> {
+  const intervalMs = settings["log.scrub.interval.ms"];
+  const pace = pacer(clock, settings["log.scrub.bytes.per.second"], signal);
+  await sleep(clock, Math.min(FIRST_SCRUB_DELAY_MS, intervalMs), signal);
+  while (!signal.aborted) {
+    const dueMs = clock.monotonicMs() + intervalMs;
+    // In a new order each time, so that a box that never runs for a whole round still covers everything.
+    const segments = replicas.all()
+      .flatMap((partition) =>
+        partition.log.segments.map((segment) => ({ partition, segment, turn: random.fraction() }))
+      )
+      .sort((a, b) => a.turn - b.turn);
+    for (const { partition, segment } of segments) {
+      if (segment.isClosed || segment.size === 0) continue;
+      if (await attempt(partition, signal, () => isIntact(partition.log, segment, pace)) === false) {
+        segment.isSuspect = true;
+      }
+    }
+    await sleep(clock, dueMs - clock.monotonicMs(), signal);
+  }
+}
+
+async function repair(services: Services, signal: AbortSignal): Promise<void> {
+  const { host: { clock }, config: { settings }, replicas } = services;
+  const nap = new Nap(clock, signal);
+  const cases = new WeakMap<Segment, { sinceMs: number; retryMs: number }>();
+  while (await nap.take(REPAIR_INTERVAL_MS)) {
+    for (const partition of replicas.all()) {
+      for (const segment of partition.log.segments.filter(({ isSuspect }) => isSuspect)) {
+        const nowMs = clock.monotonicMs();
+        const { sinceMs, retryMs } = cases.get(segment) ?? { sinceMs: nowMs, retryMs: nowMs };
+        if (nowMs < retryMs) continue;
+        cases.set(segment, { sinceMs, retryMs: nowMs + Math.min(nowMs - sinceMs, REPAIR_RETRY_MS) });
+        const isPatient = nowMs - sinceMs < settings["node.replacement.delay.ms"];
+        await attempt(
+          partition,
+          signal,
+          () => partition.log.rewriteAlone(() => repairSegment(services, partition, segment, isPatient, signal)),
+        );
+      }
+    }
+  }
+}
+
+async function repairSegment(
+  services: Services,
+  partition: Partition,
+  segment: Segment,
+  isPatient: boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  const { clock, logger } = services.host;
+  const { log, name } = partition;
+  const pace = pacer(clock, Infinity, signal);
+  // A search can be misled by a truncation under it.
+  if (!segment.isClosed && await isIntact(log, segment, pace)) segment.isSuspect = false;
+  if (segment.isSuspect && !segment.isClosed) {
+    await log.seal(segment);
+    const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace);
+    const list = (ranges: OffsetRange[]) =>
+      ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
+    if (restored.length > 0) {
+      logger.warn(`Offsets ${list(restored)} of ${name} were damaged, and have been restored from a replica`);
+    }
+    if (lost.length > 0) {
+      services.losses.push(`Offsets ${list(lost)} of ${name} were damaged on disk, and no replica has them`);
+      logger.error(
+        `${services.losses.at(-1)}; readers skip them, and what was left of them is kept in ${log.directory}`,
+      );
+    }
+  }
+  if (log.condition === "damaged" && !log.segments.some(({ isSuspect }) => isSuspect)) log.condition = "whole";
+}

@@ -1,0 +1,49 @@
+/** The new start is a metadata record, so it is as durable as an acknowledged write, and every replica has it. */
+import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
+import { refuseIfInternal } from "../../metadata/topic_names.ts";
+import { notLeader } from "../../replication/partition.ts";
+import type { Services } from "../../services.ts";
+import { handler } from "../handler.ts";
+
+const HIGH_WATERMARK = -1;
+
+export const deleteRecords = handler(deleteRecordsApi, async (request, services) => {
+  const topics = [];
+  for (const { name, partitions: wanted } of request.topics) {
+    const partitions = [];
+    for (const { partitionIndex, offset } of wanted) {
+      try {
+        const lowWatermark = await deleteBefore(services, name, partitionIndex, offset);
+        partitions.push({ partitionIndex, lowWatermark, errorCode: ErrorCode.None });
+      } catch (error) {
+        partitions.push({ partitionIndex, lowWatermark: -1, errorCode: errorFields(error).errorCode });
+      }
+    }
+    topics.push({ name, partitions });
+  }
+  return { topics };
+});
+
+async function deleteBefore(
+  { metadata, replicas }: Services,
+  name: string,
+  index: number,
+  wanted: number,
+): Promise<number> {
+  const partition = replicas.leader({ name }, index);
+  refuseIfInternal(name);
+  if (!partition.config["cleanup.policy"].includes("delete")) {
+    throw new KafkaError(ErrorCode.PolicyViolation, "The topic's cleanup.policy does not allow deletion");
+  }
+  if (!partition.isWatermarkCurrent) throw notLeader(partition.name);
+  const { id: { topicId }, leaderEpoch, highWatermark } = partition;
+  const offset = wanted === HIGH_WATERMARK ? highWatermark : wanted;
+  if (offset < 0 || offset > highWatermark) {
+    throw new KafkaError(ErrorCode.OffsetOutOfRange, `Offset ${offset} is not in the log`);
+  }
+  if (offset > partition.startOffset) {
+    await metadata.submit({ kind: "deleteRecords", topicId, index, leaderEpoch, offset });
+  }
+  return partition.startOffset;
+}

@@ -1,0 +1,51 @@
+import { At, BATCH_HEADER_BYTES, readBatchHeader, stampCrc } from "./batch.ts";
+import { Codec, compress } from "./compression/mod.ts";
+import { encodeBatch, walkRecords } from "./records.ts";
+import { concat, setInt32, setInt64 } from "./writer.ts";
+
+const CODEC_BITS = 0b111;
+
+export interface KeyedRecord {
+  readonly offset: number;
+  readonly key: Uint8Array | null;
+  readonly isTombstone: boolean;
+}
+
+/**
+ * The batch with only the records to `keep`, byte for byte and in the same codec, or the batch itself if that is all of
+ * them. Its range of offsets and its producer stay, also if no record does.
+ */
+export function filterBatch(batch: Uint8Array, keep: (record: KeyedRecord) => boolean): Uint8Array {
+  const header = readBatchHeader(batch);
+  const kept: Uint8Array[] = [];
+  let maxTimestamp = -1n;
+  for (const { offset, cursor } of walkRecords(batch)) {
+    if (!keep({ offset, key: cursor.key(), isTombstone: !cursor.hasValue })) continue;
+    kept.push(cursor.encoded());
+    if (cursor.timestamp >= maxTimestamp) maxTimestamp = maxOf(maxTimestamp, cursor.exactTimestamp());
+  }
+  if (kept.length === header.recordCount) return batch;
+
+  const codec = kept.length > 0 ? header.codec : Codec.None;
+  const filtered = concat([batch.subarray(0, BATCH_HEADER_BYTES), compress(codec, concat(kept))]);
+  filtered[At.attributes + 1] = filtered[At.attributes + 1] & ~CODEC_BITS | codec;
+  setInt32(filtered, At.length, filtered.length - At.leaderEpoch);
+  setInt32(filtered, At.recordCount, kept.length);
+  if (!header.logAppendTime || kept.length === 0) {
+    new DataView(filtered.buffer).setBigInt64(At.maxTimestamp, maxTimestamp);
+  }
+  stampCrc(filtered);
+  return filtered;
+}
+
+/** A batch without records at one offset. It lets a reader, or a segment, reach past offsets that hold nothing. */
+export function emptyBatch(offset: number, leaderEpoch: number): Uint8Array {
+  const batch = filterBatch(encodeBatch([{ key: null, value: null, timestamp: -1 }]), () => false);
+  setInt64(batch, At.baseOffset, offset);
+  setInt32(batch, At.leaderEpoch, leaderEpoch);
+  return batch;
+}
+
+function maxOf(a: bigint, b: bigint): bigint {
+  return a > b ? a : b;
+}

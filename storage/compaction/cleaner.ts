@@ -1,0 +1,158 @@
+/**
+ * One pass of compaction. It maps the keys of the oldest dirty records, as many as its memory holds, and rewrites the
+ * segments up to there without the records that those replace. What is left dirty waits for the next pass.
+ */
+import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
+import { filterBatch, type KeyedRecord } from "../../protocol/filter_batch.ts";
+import { walkRecords } from "../../protocol/records.ts";
+import { randomId } from "../data_directory.ts";
+import type { Log } from "../log.ts";
+import type { Segment } from "../segment.ts";
+import { SegmentDraft } from "../segment_draft.ts";
+import { KeyMap } from "./key_map.ts";
+import type { Marks } from "./marks.ts";
+
+/** Past this, the newest entry takes in the next, which only keeps some tombstones for longer. */
+const MAX_TOMBSTONE_ENTRIES = 64;
+
+export interface CompactionPolicy {
+  readonly minDirtyRatio: number;
+  readonly minLagMs: number;
+  readonly maxLagMs: number;
+  readonly deleteRetentionMs: number;
+  /** Segments are merged only within this span of ages, since retention deletes them whole. */
+  readonly maxAgeSpanMs: number;
+  readonly keyMapBytes: number;
+}
+
+/** Called with the bytes read since the last call. It lets other work run, and throws to end the pass. */
+export type Pace = (bytes: number) => Promise<void> | undefined;
+
+export interface Compacted {
+  readonly bytesBefore: number;
+  readonly bytesAfter: number;
+}
+
+/** Returns undefined if no pass is due. */
+export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pace): Promise<Compacted | undefined> {
+  const { storage, marks } = log;
+  const nowMs = storage.runningMs();
+  const cleanable = log.sealedSegments().filter(({ end }) => nowMs - end.writtenMs >= policy.minLagMs);
+  const dirty = cleanable.filter(({ end }) => end.offset > marks.cleanOffset);
+  // A replica that is still copying the purged part must keep the name of its leader's purge.
+  const mayPurge = log.endOffset >= marks.purgedBelow;
+  const purge = marks.tombstones.findLast(({ ms }) => mayPurge && nowMs - ms >= policy.deleteRetentionMs);
+  const isDirty = dirty.length > 0 && (
+    sizeOf(dirty) >= policy.minDirtyRatio * sizeOf(cleanable) || dirty[0].baseOffset < marks.cleanOffset ||
+    nowMs - await dirty[0].firstWrittenMs() >= policy.maxLagMs
+  );
+  if (!isDirty && !purge) return undefined;
+
+  const keys = new KeyMap(Math.floor(storage.host.random.fraction() * 2 ** 31));
+  const { cleanOffset, tombstonesBelow } = await mapKeys(log, keys, dirty.at(-1)?.end.offset ?? 0, policy, pace);
+  const segments = log.sealedSegments().filter(({ baseOffset }) => baseOffset < cleanOffset);
+  await log.updateMarks(({ sparseBelow, purgedBelow }) => ({
+    sparseBelow: Math.max(sparseBelow, segments.at(-1)?.end.offset ?? 0),
+    ...purge && { purgedBelow: Math.max(purgedBelow, purge.offset), purgeId: randomId(storage.host) },
+  }));
+
+  // A tombstone goes in a later pass than the records that it deletes, so no crash can leave those without it.
+  const keep = ({ offset, key, isTombstone }: KeyedRecord) =>
+    key === null || (offset >= (keys.get(key) ?? 0) && !(isTombstone && offset < (purge?.offset ?? 0)));
+  const bytesBefore = sizeOf(segments);
+  let bytesAfter = 0;
+  const isKeptEmpty = neededHeaders(log);
+  for (const group of await groupsOf(segments, log.settings.segmentBytes, policy.maxAgeSpanMs)) {
+    bytesAfter += await rewrite(log, group, keep, isKeptEmpty, pace);
+  }
+
+  const pending = marks.tombstones.filter(({ offset }) => offset > (purge?.offset ?? 0));
+  const tombstones: Marks["tombstones"] = tombstonesBelow === 0
+    ? pending
+    : [...pending.slice(0, MAX_TOMBSTONE_ENTRIES - 1), { offset: tombstonesBelow, ms: storage.runningMs() }];
+  // A truncation meanwhile has put other records at these offsets.
+  await log.updateMarks((current) => current.tombstones === marks.tombstones ? { cleanOffset, tombstones } : {});
+  return { bytesBefore, bytesAfter };
+}
+
+async function mapKeys(
+  log: Log,
+  keys: KeyMap,
+  endOffset: number,
+  { keyMapBytes }: CompactionPolicy,
+  pace: Pace,
+): Promise<{ cleanOffset: number; tombstonesBelow: number }> {
+  let { cleanOffset } = log.marks;
+  let tombstonesBelow = 0;
+  for await (const batch of log.batches(cleanOffset, endOffset)) {
+    for (const { offset, cursor } of walkRecords(batch)) {
+      if (!cursor.hasKey) continue;
+      keys.set(cursor.key()!, offset);
+      if (!cursor.hasValue) tombstonesBelow = offset + 1;
+    }
+    cleanOffset = readBatchHeader(batch).nextOffset;
+    if (keys.peakBytes > keyMapBytes) break;
+    await pace(workOf(batch));
+  }
+  return { cleanOffset, tombstonesBelow };
+}
+
+/** A replica rebuilds epochs and producers from headers alone, so each epoch's first and each producer's last stay. */
+function neededHeaders({ epochs, producers }: Log): (header: BatchHeader) => boolean {
+  const offsets = new Set([
+    ...epochs.snapshot().map(({ startOffset }) => startOffset),
+    ...producers.snapshot().flatMap(({ batches }) => batches.map(({ baseOffset }) => baseOffset)),
+  ]);
+  return ({ baseOffset }) => offsets.has(baseOffset);
+}
+
+async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSpanMs: number): Promise<Segment[][]> {
+  const groups: Segment[][] = [];
+  let startMs = 0;
+  for (const segment of segments) {
+    const group = groups.at(-1);
+    const fits = group && sizeOf(group) + segment.size <= maxBytes && segment.end.writtenMs - startMs <= maxAgeSpanMs;
+    // Merging across lost offsets would hide the damage.
+    if (fits && group.at(-1)!.end.offset === segment.baseOffset) group.push(segment);
+    else {
+      groups.push([segment]);
+      startMs = await segment.firstWrittenMs();
+    }
+  }
+  return groups;
+}
+
+/** Returns the size that the group has afterwards. */
+async function rewrite(
+  log: Log,
+  group: readonly Segment[],
+  keep: (record: KeyedRecord) => boolean,
+  isKeptEmpty: (header: BatchHeader) => boolean,
+  pace: Pace,
+): Promise<number> {
+  const endOffset = group.at(-1)!.end.offset;
+  await using draft = new SegmentDraft(log.storage.host.disk, log.directory, group[0].baseOffset);
+  let hasChanged = group.length > 1;
+  let age = { offset: -1, writtenMs: 0 };
+  for await (const batch of log.batches(group[0].baseOffset, endOffset)) {
+    const filtered = filterBatch(batch, keep);
+    const header = readBatchHeader(filtered);
+    // The last batch stays so that segments still meet, and a reader can reach the end of this one.
+    const isKept = header.recordCount > 0 || header.nextOffset === endOffset || isKeptEmpty(header);
+    hasChanged ||= filtered !== batch || !isKept;
+    if (isKept && header.nextOffset > age.offset) age = await log.writtenBy(header.baseOffset);
+    if (isKept) draft.append(filtered, age.writtenMs);
+    await pace(workOf(batch));
+  }
+  if (hasChanged) await log.replace(group, draft);
+  return draft.end.position;
+}
+
+/** A compressed batch can hold far more work than its size shows. */
+function workOf(batch: Uint8Array): number {
+  return batch.length + 64 * readBatchHeader(batch).recordCount;
+}
+
+function sizeOf(segments: readonly Segment[]): number {
+  return segments.reduce((sum, { size }) => sum + size, 0);
+}

@@ -1,0 +1,36 @@
+import type { Disk } from "../../host/mod.ts";
+import { hasDuplicated, readDuplicated, writeDuplicated } from "../checked_file.ts";
+
+const FILE = "compaction";
+
+/** What compaction has done to a log. A mark is always saved before the change that needs it. */
+export interface Marks {
+  /** Batches that start at or below this may have gaps before them. Elsewhere a gap is damage. */
+  readonly sparseBelow: number;
+  /** Below this, no key occurs twice. */
+  readonly cleanOffset: number;
+  /** Tombstones below each offset were first compacted at that running time. Oldest first. */
+  readonly tombstones: readonly { readonly offset: number; readonly ms: number }[];
+  /** Tombstones below this may be gone, so a replica that ends before it may hold keys that were deleted. */
+  readonly purgedBelow: number;
+  /** Names the latest removal of tombstones. A replica that began its copy after that has the same name. */
+  readonly purgeId: string;
+}
+
+export const NEVER_COMPACTED: Marks = { sparseBelow: 0, cleanOffset: 0, tombstones: [], purgedBelow: 0, purgeId: "" };
+
+export async function loadMarks(disk: Disk, directory: string, recoveryPoint: number): Promise<Marks> {
+  if (!hasDuplicated(disk, directory, FILE)) return NEVER_COMPACTED;
+  // With both copies damaged, assume the most that could have happened.
+  const assumed = { ...NEVER_COMPACTED, sparseBelow: recoveryPoint, purgedBelow: recoveryPoint, purgeId: "unknown" };
+  return await readDuplicated<Marks>(disk, directory, FILE) ?? assumed;
+}
+
+export function saveMarks(disk: Disk, directory: string, marks: Marks): Promise<void> {
+  return writeDuplicated(disk, directory, FILE, marks);
+}
+
+/** Whether a batch may come straight after `endOffset`. */
+export function follows({ baseOffset }: { baseOffset: number }, endOffset: number, { sparseBelow }: Marks): boolean {
+  return baseOffset === endOffset || (baseOffset > endOffset && baseOffset <= sparseBelow);
+}

@@ -1,0 +1,125 @@
+import { Listeners } from "../host/async.ts";
+import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import type { LogStore } from "./log_store.ts";
+import type { Volume } from "./volume.ts";
+
+const MIB = 1024 * 1024;
+const MAX_RESERVE_BYTES = 32 * MIB;
+const RESERVE_SHARE = 0.05;
+/** Below this much room, a ring buffer starts to drop. */
+const MAX_SLACK_BYTES = 128 * MIB;
+const SLACK_SHARE = 0.1;
+/** The disk is asked again after this many bytes, and at most this often while it is full. */
+const ALLOWANCE_BYTES = MIB;
+const FULL_RECHECK_MS = 100;
+/** A partition's directory and side files, in blocks of 4 KiB. */
+const PARTITION_OVERHEAD_BYTES = 5 * 4096;
+
+interface Gauge {
+  readonly capacityBytes: number;
+  allowanceBytes: number;
+  /** Set while records are refused. */
+  refusal?: { readonly reason: string; readonly ms: number };
+}
+
+/** Stops records short of a full disk and of `disk.max.bytes`, so that all else still has room. */
+export class DiskSpace {
+  /** What a ring buffer has dropped since the start. */
+  readonly dropped = { records: 0, bytes: 0 };
+  readonly #gauges = new WeakMap<Volume, Gauge>();
+  readonly #lowListeners = new Listeners();
+
+  constructor(private readonly logs: LogStore, private readonly maxBytes: number) {}
+
+  /** Calls back when a measurement has found a `shortage`. */
+  onLow(listener: () => void): Disposable {
+    return this.#lowListeners.add(listener);
+  }
+
+  /** Why records are being refused, for each directory where they are. */
+  get refusals(): string[] {
+    return this.logs.volumes.flatMap((volume) => this.#gauges.get(volume)?.refusal?.reason ?? []);
+  }
+
+  isRefusing(volume: Volume): boolean {
+    return this.#gauges.get(volume)?.refusal !== undefined;
+  }
+
+  /** Throws a retriable `KafkaError` unless that many bytes of records may be written. */
+  admit(volume: Volume, bytes: number): void {
+    const gauge = this.#gaugeOf(volume);
+    if (gauge.allowanceBytes < bytes || volume.reservedBytes === 0) {
+      const isFresh = gauge.refusal && volume.host.clock.monotonicMs() - gauge.refusal.ms < FULL_RECHECK_MS;
+      if (!isFresh) this.review(volume, bytes);
+      if (gauge.refusal) throw new KafkaError(ErrorCode.KafkaStorageError, gauge.refusal.reason);
+    }
+    gauge.allowanceBytes -= bytes;
+  }
+
+  /** Measures a volume, and takes or releases its reserve to match. */
+  review(volume: Volume, wantedBytes = 1): void {
+    const gauge = this.#gaugeOf(volume);
+    const { roomBytes, reserveBytes, slackBytes, reason } = this.#measure(volume);
+    // Some room must come back before writes resume, or they would stop again at once.
+    const fits = roomBytes >= wantedBytes + (gauge.refusal ? reserveBytes / 4 : 0);
+    if (fits && volume.reservedBytes !== reserveBytes) volume.holdReserve(reserveBytes);
+    const { clock, logger } = volume.host;
+    if (fits && volume.reservedBytes > 0) {
+      if (gauge.refusal) logger.info(`There is room in ${volume.path} again, and writes resume`);
+      gauge.refusal = undefined;
+      gauge.allowanceBytes = Math.min(roomBytes, Math.max(wantedBytes, Math.min(ALLOWANCE_BYTES, slackBytes / 8)));
+    } else {
+      if (!gauge.refusal) {
+        logger.error(`${reason}; records are refused until retention or a deletion makes room`);
+        volume.releaseReserve();
+      }
+      gauge.refusal = { reason, ms: clock.monotonicMs() };
+      gauge.allowanceBytes = 0;
+    }
+    if (roomBytes < slackBytes) this.#lowListeners.notify();
+  }
+
+  /** Which limit is near, if any: that of the whole node, or this volume's disk. */
+  shortage(volume: Volume): "node" | "disk" | undefined {
+    const { roomBytes, slackBytes, limit } = this.#measure(volume);
+    return roomBytes < slackBytes ? limit : undefined;
+  }
+
+  capacityOf(volume: Volume): number {
+    return this.#gaugeOf(volume).capacityBytes;
+  }
+
+  #gaugeOf(volume: Volume): Gauge {
+    const known = this.#gauges.get(volume);
+    if (known) return known;
+    const gauge = {
+      capacityBytes: Math.min(volume.host.disk.space(volume.path).totalBytes, this.maxBytes),
+      allowanceBytes: 0,
+    };
+    this.#gauges.set(volume, gauge);
+    return gauge;
+  }
+
+  #measure(volume: Volume) {
+    const { totalBytes, freeBytes } = volume.host.disk.space(volume.path);
+    const volumeCount = this.logs.volumes.length;
+    const reserveBytes = Math.ceil(
+      Math.min(MAX_RESERVE_BYTES, RESERVE_SHARE * Math.min(totalBytes, this.maxBytes / volumeCount)),
+    );
+    const slackBytes = Math.min(MAX_SLACK_BYTES, SLACK_SHARE * Math.min(totalBytes, this.maxBytes));
+    // The margin is for what is written between two measurements, and for the file system's own needs.
+    const diskRoom = freeBytes + volume.reservedBytes - reserveBytes - reserveBytes / 4;
+    const nodeRoom = this.maxBytes === Infinity
+      ? Infinity
+      : this.maxBytes - volumeCount * reserveBytes - this.#usedBytes();
+    const limit = nodeRoom < diskRoom ? "node" as const : "disk" as const;
+    const reason = limit === "node"
+      ? `This node has reached its disk.max.bytes of ${this.maxBytes}`
+      : `The disk of ${volume.path} is full`;
+    return { roomBytes: Math.min(diskRoom, nodeRoom), reserveBytes, slackBytes, limit, reason };
+  }
+
+  #usedBytes(): number {
+    return this.logs.all().reduce((sum, { log }) => sum + log.diskBytes + PARTITION_OVERHEAD_BYTES, 0);
+  }
+}

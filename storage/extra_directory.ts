@@ -1,0 +1,67 @@
+import { hasDuplicated, readDuplicated, writeDuplicated } from "./checked_file.ts";
+import {
+  checkFormat,
+  type DataDirectory,
+  FORMAT_VERSION,
+  LABEL_FILE,
+  LOCK_FILE,
+  makeDirectoryDurably,
+  randomId,
+  refuseStrangers,
+} from "./data_directory.ts";
+import { Volume } from "./volume.ts";
+
+/** An empty directory is more often a disk that is not mounted yet than a new one, so a new one has to say so. */
+const NEW_DISK_FILE = "new-disk";
+
+interface Label {
+  readonly formatVersion: number;
+  readonly volumeId: string;
+}
+
+/** One of the further `log.dirs`. It holds partitions only, so the node runs on without it. */
+export class ExtraDirectory extends Volume {
+  private constructor(private readonly home: DataDirectory, path: string, lock: Disposable) {
+    super(home.host, path, lock);
+  }
+
+  /** `disown` is called for logs that are there but are not this node's, before the directory is entered as its own. */
+  static async open(
+    home: DataDirectory,
+    path: string,
+    disown: (volume: Volume) => Promise<void>,
+  ): Promise<ExtraDirectory> {
+    const { host, host: { disk } } = home;
+    const known = home.identity.volumes ?? {};
+    const label = await readDuplicated<Label>(disk, path, LABEL_FILE);
+    if (label) checkFormat(label, path);
+    else if (path in known && !disk.exists(`${path}/${NEW_DISK_FILE}`)) {
+      throw new Error(`its data is not there; mount its disk or, for a new disk, run: touch ${path}/${NEW_DISK_FILE}`);
+    } else {
+      await makeDirectoryDurably(host, path);
+      if (!hasDuplicated(disk, path, LABEL_FILE)) refuseStrangers(disk, path);
+    }
+
+    using cleanup = new DisposableStack();
+    const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
+    if (!lock) throw new Error("another Rivulet is using it");
+    const volume = new ExtraDirectory(home, path, lock);
+    const volumeId = label?.volumeId ?? randomId(host);
+    if (!label) await writeDuplicated<Label>(disk, path, LABEL_FILE, { formatVersion: FORMAT_VERSION, volumeId });
+    if (!Object.values(known).includes(volumeId)) await disown(volume);
+    if (known[path] !== volumeId) {
+      // Two disks may have swapped mount points, and both are still ours.
+      const swapped = Object.keys(known).find((other) => known[other] === volumeId);
+      const volumes = { ...home.identity.volumes, [path]: volumeId, ...swapped && { [swapped]: known[path] } };
+      await home.updateIdentity({ volumes });
+    }
+    await disk.remove(`${path}/${NEW_DISK_FILE}`);
+    await disk.syncDirectory(path);
+    cleanup.move();
+    return volume;
+  }
+
+  runningMs(): number {
+    return this.home.runningMs();
+  }
+}

@@ -1,0 +1,61 @@
+import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
+import { isPassing, type StorageContext } from "./context.ts";
+
+const RESERVE_FILE = "reserve";
+const WARNING_INTERVAL_MS = 60_000;
+
+/** A locked directory that holds logs, for as long as its disk behaves. */
+export abstract class Volume implements StorageContext, Disposable {
+  /** The size of the reserve file, or 0 while it is released. */
+  reservedBytes = 0;
+  readonly #failure = Promise.withResolvers<Error>();
+  #lastWarningMs = -Infinity;
+
+  constructor(readonly host: Host, readonly path: string, private readonly lock: Disposable) {}
+
+  abstract runningMs(): number;
+
+  /** Resolves with the reason if the directory goes offline. It comes back only through recovery. */
+  get failure(): Promise<Error> {
+    return this.#failure.promise;
+  }
+
+  readonly reportFault = (error: unknown): void => {
+    if (error instanceof ClosedError) return;
+    if (!isPassing(error)) {
+      return this.#failure.resolve(
+        new StartupError(`The data directory ${this.path} failed: ${messageOf(error)}`, { cause: error }),
+      );
+    }
+    if (errnoOf(error) === "ENOSPC" || errnoOf(error) === "EDQUOT") this.releaseReserve();
+    const nowMs = this.host.clock.monotonicMs();
+    if (nowMs - this.#lastWarningMs < WARNING_INTERVAL_MS) return;
+    this.#lastWarningMs = nowMs;
+    this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
+  };
+
+  /** Takes up space that neither records nor other programs can then have. */
+  holdReserve(bytes: number): void {
+    try {
+      this.host.disk.allocate(`${this.path}/${RESERVE_FILE}`, bytes);
+      this.reservedBytes = bytes;
+    } catch (error) {
+      this.reportFault(error);
+    }
+  }
+
+  /** Frees that space for metadata, committed offsets and compaction. */
+  releaseReserve(): void {
+    this.reservedBytes = 0;
+    try {
+      const path = `${this.path}/${RESERVE_FILE}`;
+      if (this.host.disk.exists(path)) this.host.disk.allocate(path, 0);
+    } catch (error) {
+      if (!isPassing(error)) this.reportFault(error);
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.lock[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,152 @@
+import assert from "node:assert/strict";
+import { Site } from "../../sim/cluster/site.ts";
+import { batchOf } from "../../support/records.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+
+const DIRECTORY = "/data/orders-0";
+const SEGMENT = `${DIRECTORY}/00000000000000000000.log`;
+const VALUES = [..."abcde"];
+const BATCH_BYTES = batchOf(["a"]).length;
+const SCRUB_MS = 70_000;
+
+/** Where in a batch a bit may flip. */
+const PLACES = { "its records": 65, "its offset": 7, "its length": 11, "its epoch": 15, "its format": 16 };
+
+async function brokerWithRecords(settings = {}) {
+  const sim = await simulateBroker({ settings });
+  await sim.client.createTopic("orders");
+  for (const value of VALUES) await sim.client.produce("orders", [value]);
+  await sim.sleep(6000);
+  return sim;
+}
+
+async function siteWithRecords() {
+  const site = await Site.form(3);
+  await site.createTopic("orders");
+  for (const value of VALUES) await site.produce("orders", [value]);
+  await site.sleep(6000);
+  return site;
+}
+
+for (const [place, position] of Object.entries(PLACES)) {
+  Deno.test(`the scrub finds a flipped bit in ${place}, sets that batch aside, and reuses no offset`, async () => {
+    for (const victim of [0, 2, 4]) {
+      using sim = await brokerWithRecords();
+      sim.drive.flipBit(SEGMENT, victim * BATCH_BYTES + position);
+      await sim.sleep(SCRUB_MS);
+      assert.match(
+        sim.logged(/ error /).join(),
+        new RegExp(`Offsets ${victim} to ${victim} of orders-0 were damaged on disk`),
+      );
+      await sim.cutPowerAndRestart();
+      assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, 5);
+      assert.deepEqual(await sim.client.readAll("orders"), [...VALUES.toSpliced(victim, 1), "f"]);
+      const aside = sim.drive.list(DIRECTORY).find((name) => name.endsWith(".damaged"));
+      assert.equal(sim.drive.read(`${DIRECTORY}/${aside}`).length, BATCH_BYTES);
+      await sim.sleep(SCRUB_MS);
+      assert.equal(sim.logged(/ error /).length, 1);
+    }
+  });
+}
+
+Deno.test("replicas that are damaged in different places mend each other, without a change of leader", async () => {
+  using site = await siteWithRecords();
+  const original = site.boxes[0].machine.drive.read(SEGMENT);
+  site.boxes.forEach(({ machine }, i) => machine.drive.flipBit(SEGMENT, (i + 1) * BATCH_BYTES + [65, 11, 7][i]));
+  await site.sleep(SCRUB_MS);
+  for (const { machine } of site.boxes) assert.deepEqual(machine.drive.read(SEGMENT), original);
+  assert.equal(site.logged(/restored from a replica/).length, 3);
+  assert.equal(site.state("orders").leaderEpoch, 0);
+});
+
+Deno.test("a repair waits for a replica that is away", async () => {
+  using site = await siteWithRecords();
+  const [away, ...others] = site.boxes;
+  await away.stop();
+  for (const { machine } of others) machine.drive.flipBit(SEGMENT, BATCH_BYTES + 65);
+  await site.sleep(300_000);
+  await away.start();
+  await site.sleep(60_000);
+  assert.deepEqual(await site.readAll("orders"), VALUES);
+  assert.equal(site.logged(/restored from a replica/).length, 2);
+});
+
+Deno.test("a new replica that meets the leader's damage has it mended, and is not held up for long", async () => {
+  using site = await Site.form(4, { settings: { "log.scrub.interval.ms": 1e9 } });
+  await site.sleep(SCRUB_MS);
+  await site.createTopic("orders");
+  for (const value of VALUES) await site.produce("orders", [value]);
+  await site.sleep(6000);
+  site.leader("orders").machine.drive.flipBit(SEGMENT, BATCH_BYTES + 65);
+  const topicId = site.image.topics.get("orders").id;
+  const replicas = [...new Set([...site.state("orders").replicas, 1, 2, 3, 4])];
+  await site.controller.services.metadata.submit({
+    kind: "reassign",
+    topicId,
+    index: 0,
+    replicas,
+    mayChangeFactor: true,
+  });
+  await site.untilHealthy(10_000);
+  assert.deepEqual(await site.readAll("orders"), VALUES);
+});
+
+Deno.test("a consumer that keeps asking for a damaged batch has it dealt with before the next scrub", async () => {
+  using sim = await brokerWithRecords();
+  sim.drive.flipBit(SEGMENT, BATCH_BYTES + 63);
+  for (let i = 0; i < 2; i++) await sim.client.fetch("orders", 1).catch(() => {});
+  await sim.sleep(2000);
+  assert.deepEqual((await sim.client.fetch("orders", 1)).values, [..."cde"]);
+});
+
+Deno.test("replicas that have each lost a different tail keep all that any of them has", async () => {
+  using site = await siteWithRecords();
+  for (const box of site.boxes) box.cutPower();
+  site.boxes.forEach(({ machine: { drive } }, i) =>
+    drive.overwrite(SEGMENT, drive.read(SEGMENT).subarray(0, [4, 4, 1][i] * BATCH_BYTES))
+  );
+  await Promise.all(site.boxes.map((box) => box.start()));
+  await site.untilHealthy();
+  assert.equal((await site.produce("orders", ["f"])).baseOffset, 5);
+  assert.deepEqual(await site.readAll("orders"), [..."abcdf"]);
+  for (const box of site.boxes) box.cutPower();
+  await Promise.all(site.boxes.slice(1).map((box) => box.start()));
+  assert.deepEqual(await site.readAll("orders"), [..."abcdf"]);
+});
+
+Deno.test("with the index lost too, the records after a damaged header are still read", async () => {
+  using sim = await brokerWithRecords();
+  await sim.broker.stop();
+  sim.drive.flipBit(SEGMENT, BATCH_BYTES + 16);
+  sim.drive.delete(SEGMENT.replace(".log", ".idx"));
+  await sim.start();
+  assert.deepEqual((await sim.client.fetch("orders", 2)).values, [..."cde"]);
+  await sim.sleep(2000);
+  assert.deepEqual(await sim.client.readAll("orders"), [..."acde"]);
+});
+
+Deno.test("any one side file may be missing or corrupt, at no cost", async () => {
+  const prepare = async () => {
+    const sim = await simulateBroker({ settings: { "log.retention.check.interval.ms": 1000 } });
+    await sim.client.createTopic("orders", { configs: { "cleanup.policy": "compact", "segment.ms": 1000 } });
+    for (const key of "abbc") await sim.client.produce("orders", batchOf([{ key, value: key }]));
+    await sim.sleep(30_000);
+    await sim.broker.stop();
+    return sim;
+  };
+  using sample = await prepare();
+  const paths = ["/data", DIRECTORY].flatMap((path) => sample.drive.list(path).map((name) => `${path}/${name}`))
+    .filter((path) => !/(\.log|metadata|-0)$/.test(path) || path.endsWith("partition.metadata"));
+  assert(paths.length >= 10, paths.join());
+  for (const path of paths) {
+    for (const isMissing of [true, false]) {
+      using sim = await prepare();
+      if (isMissing) sim.drive.delete(path);
+      else sim.drive.overwrite(path, new Uint8Array(40).fill(0xa5));
+      await sim.start();
+      await sim.sleep(SCRUB_MS);
+      assert.deepEqual((await sim.client.readRecords("orders")).map(({ offset }) => offset), [0, 2, 3], path);
+      assert.deepEqual(sim.logged(/ (warn|error) /), [], path);
+    }
+  }
+});

@@ -1,0 +1,124 @@
+import assert from "node:assert/strict";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
+import { Site } from "../../sim/cluster/site.ts";
+import { batchOf } from "../../support/records.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+
+const LIMIT_BYTES = 8_000_000;
+const RECORD = "x".repeat(50_000);
+
+const LIMITS = {
+  "a full disk": {
+    prepare: (machine) => machine.drive.capacityBytes = LIMIT_BYTES,
+    cause: /The disk of \/data is full/,
+  },
+  "disk.max.bytes": { settings: { "disk.max.bytes": LIMIT_BYTES }, cause: /reached its disk.max.bytes/ },
+};
+
+async function fill(produce) {
+  for (let count = 0;; count++) {
+    const response = await produce([RECORD]);
+    if (response.errorCode) return { count, ...response };
+  }
+}
+
+for (const [limit, { settings = {}, prepare, cause }] of Object.entries(LIMITS)) {
+  Deno.test(`at ${limit} only records are refused, and they resume by themselves`, async () => {
+    using sim = await simulateBroker({ settings, prepare });
+    for (const name of ["orders", "bulk"]) await sim.client.createTopic(name);
+    const { count, errorCode, errorMessage } = await fill((values) => sim.client.produce("bulk", values));
+    assert.equal(errorCode, ErrorCode.KafkaStorageError);
+    assert.match(errorMessage, cause);
+    assert(count * RECORD.length > 0.9 * LIMIT_BYTES && sim.drive.usedBytes < LIMIT_BYTES);
+    await sim.sleep(60_000);
+    assert.equal(sim.logged(cause).length, 1);
+
+    await sim.cutPowerAndRestart();
+    assert.equal((await sim.client.readAll("bulk")).length, count);
+    await sim.client.call(findCoordinatorApi, { key: "billing" }, 3);
+    const topics = [{ name: "orders", partitions: [{ committedOffset: 1 }] }];
+    assert.equal(
+      (await sim.client.call(offsetCommitApi, { groupId: "billing", topics }, 8)).topics[0].partitions[0].errorCode,
+      0,
+    );
+    assert.equal((await sim.client.produce("orders", [RECORD])).errorCode, ErrorCode.KafkaStorageError);
+    assert.equal((await sim.client.deleteTopic("bulk")).errorCode, 0);
+    await sim.sleep(200);
+    assert.equal((await sim.client.produce("orders", [RECORD])).baseOffset, 0);
+  });
+
+  Deno.test(`at ${limit}, delete-oldest drops the oldest records, counts them, and spares compacted topics`, async () => {
+    using sim = await simulateBroker({ settings: { ...settings, "disk.full.policy": "delete-oldest" }, prepare });
+    await sim.client.createTopic("stock", { configs: { "cleanup.policy": "compact" } });
+    for (const name of ["early", "late"]) await sim.client.createTopic(name);
+    await sim.client.produce("stock", batchOf([{ key: "a", value: RECORD }]));
+    for (let i = 0; i < 40; i++) await sim.client.produce("early", [RECORD]);
+    for (let i = 0; i < 400; i++) {
+      assert.equal((await sim.client.produce("late", [RECORD])).errorCode, 0, `Record ${i}`);
+      assert(sim.drive.usedBytes <= LIMIT_BYTES);
+      await sim.sleep(20);
+    }
+    await sim.sleep(65_000);
+    const [stock, early, late] = [
+      await sim.client.readAll("stock"),
+      await sim.client.readAll("early"),
+      await sim.client.readRecords("late"),
+    ];
+    assert.deepEqual([stock.length, early.length, late.at(-1).offset], [1, 0, 399]);
+    assert(late.length * RECORD.length > 0.75 * LIMIT_BYTES);
+    assert.match(sim.logged(/dropped/).at(-1), new RegExp(`oldest ${440 - late.length} records`));
+  });
+}
+
+Deno.test("when another program fills the disk, the reserve lets metadata and compaction go on", async () => {
+  using sim = await simulateBroker({
+    settings: { "log.retention.check.interval.ms": 1000 },
+    prepare: LIMITS["a full disk"].prepare,
+  });
+  await sim.client.createTopic("stock", { configs: { "cleanup.policy": "compact", "segment.ms": 5000 } });
+  const put = () => sim.client.produce("stock", batchOf([{ key: "a", value: RECORD }]));
+  for (let i = 0; i < 40; i++) await put();
+  sim.drive.fill(100);
+  assert.equal((await put()).errorCode, ErrorCode.KafkaStorageError);
+  await sim.client.createTopic("orders");
+  await sim.sleep(60_000);
+  assert.equal((await put()).baseOffset, 40);
+  assert.deepEqual((await sim.client.readRecords("stock")).map(({ offset }) => offset), [39, 40]);
+});
+
+for (const role of ["leader", "follower"]) {
+  Deno.test(`a ${role} whose disk is full stands down, is sent nothing meanwhile, and returns with room`, async () => {
+    using site = await Site.form(3);
+    await site.createTopic("orders");
+    const full = role === "leader" ? site.leader("orders") : site.followers("orders")[0];
+    const { drive } = full.machine;
+    drive.fill();
+    await site.sleep(5000);
+    const startMs = site.world.nowMs;
+    for (let i = 0; i < 20; i++) assert.equal((await site.produce("orders", [RECORD])).errorCode, 0);
+    assert(site.world.nowMs - startMs < 1000);
+    assert.match((await full.http("/cluster")).body.problems.join(), /is full, so records are refused/);
+    drive.free();
+    await site.untilHealthy(10_000);
+  });
+}
+
+Deno.test("where all disks are full, every replica stays in sync", async () => {
+  using site = await Site.form(3, { settings: { "disk.max.bytes": LIMIT_BYTES / 4 } });
+  await site.createTopic("orders");
+  await fill((values) => site.produce("orders", values));
+  await site.sleep(60_000);
+  assert.equal(site.state("orders").isr.length, 3);
+});
+
+Deno.test("a leader whose disk hangs stands down after the lag time", async () => {
+  using site = await Site.form(3, { settings: { "replica.lag.time.max.ms": 5000 } });
+  await site.createTopic("orders");
+  site.leader("orders").machine.drive.syncMs = [600_000, 600_000];
+  assert.equal((await site.produce("orders", ["a"])).errorCode, ErrorCode.NotLeaderOrFollower);
+  await site.sleep(100);
+  assert.equal((await site.produce("orders", ["b"])).errorCode, 0);
+  assert(site.world.nowMs < 10_000);
+});
