@@ -1,0 +1,32 @@
+import assert from "node:assert/strict";
+import { decide } from "../../../broker/metadata/controller.ts";
+import { Image } from "../../../broker/metadata/image.ts";
+
+const NODE_EPOCH = 7;
+const STATE = { replicas: [1, 2, 3], isr: [1, 2], leader: 1, leaderEpoch: 1, partitionEpoch: 5, replicationFactor: 3 };
+const CIRCUMSTANCES = { presence: () => ({ isHeard: true }), configOf: () => ({ "min.insync.replicas": 2 }) };
+
+/** The ISR and the partition epoch after a request to admit node 3. */
+function admit({ partitionEpoch = 5, nodeEpoch = NODE_EPOCH, status = "active" }) {
+  const image = Image.of([
+    ...[1, 2, 3].map((id) => ({ kind: "node", node: { id, epoch: NODE_EPOCH, status: id === 3 ? status : "active" } })),
+    { kind: "topic", topic: { id: "id", name: "orders", overrides: {}, partitions: [STATE] } },
+  ]);
+  const changes = [{ topicId: "id", index: 0, partitionEpoch, add: [{ nodeId: 3, nodeEpoch }], remove: [] }];
+  const [state] = decide(image, { kind: "alterIsr", changes }, CIRCUMSTANCES).image.partitions();
+  return [state.isr, state.partitionEpoch];
+}
+
+Deno.test("the controller admits a follower to the ISR", () => {
+  assert.deepEqual(admit({}), [[1, 2, 3], 6]);
+});
+
+Deno.test("a follower that has restarted or is not active is refused, and the request can never apply later", () => {
+  for (const change of [{ nodeEpoch: NODE_EPOCH - 1 }, { status: "fenced" }, { status: "stopping" }]) {
+    assert.deepEqual(admit(change), [[1, 2], 6]);
+  }
+});
+
+Deno.test("a request that is based on an older state changes nothing", () => {
+  assert.deepEqual(admit({ partitionEpoch: 4 }), [[1, 2], 5]);
+});
