@@ -2,9 +2,12 @@ import { failover } from "./failover.ts";
 import { fullLoad } from "./full_load.ts";
 import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
+import { manyPartitions } from "./many_partitions.ts";
 import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
+import { soak } from "./soak.ts";
 import { startup } from "./startup.ts";
+import { storedData } from "./stored_data.ts";
 import { throughput } from "./throughput.ts";
 
 export const SCENARIOS: Scenario[] = [
@@ -23,4 +26,7 @@ export const SCENARIOS: Scenario[] = [
   rollingRestart,
   idleCluster,
   fullLoad,
+  storedData,
+  manyPartitions,
+  soak,
 ];
