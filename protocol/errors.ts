@@ -78,8 +78,8 @@ export enum ErrorCode {
 export class KafkaError extends Error {
   override name = "KafkaError";
 
-  constructor(readonly code: ErrorCode, message: string) {
-    super(message);
+  constructor(readonly code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
   }
 }
 

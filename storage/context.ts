@@ -1,4 +1,5 @@
 import { errnoOf, type Host } from "../host/mod.ts";
+import { KafkaError } from "../protocol/errors.ts";
 
 /** What the logs in one directory share. */
 export interface StorageContext {
@@ -11,5 +12,7 @@ export interface StorageContext {
 
 /** Whether a disk operation failed for want of something that may come back, having harmed nothing. */
 export function isPassing(error: unknown): boolean {
+  // An append words its failure for a client, and keeps the disk's own as the cause.
+  if (error instanceof KafkaError) return isPassing(error.cause);
   return ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"].includes(errnoOf(error) ?? "");
 }

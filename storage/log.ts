@@ -132,7 +132,9 @@ export class Log {
       this.#active.append(batch, header, runningMs);
     } catch (error) {
       this.storage.reportFault(error);
-      throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`);
+      throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`, {
+        cause: error,
+      });
     }
     this.#history.apply(header, runningMs);
 

@@ -122,3 +122,17 @@ Deno.test("a leader whose disk hangs stands down after the lag time", async () =
   assert.equal((await site.produce("orders", ["b"])).errorCode, 0);
   assert(site.world.nowMs < 10_000);
 });
+
+Deno.test("a node with no room for a metadata entry keeps running, and stores it once there is", async () => {
+  using site = await Site.form(3);
+  const full = site.boxes.find((box) => box !== site.controller);
+  for (let i = 0; i < 2; i++) {
+    full.machine.drive.fill();
+    await site.sleep(3000);
+  }
+  await site.createTopic("orders");
+  await site.sleep(3000);
+  assert.equal(full.failure, undefined);
+  full.machine.drive.free();
+  await site.untilHealthy(10_000);
+});
