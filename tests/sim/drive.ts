@@ -46,6 +46,11 @@ export class FileNode {
     this.unsynced.push(change);
   }
 
+  /** Flips a bit that is on the drive, and syncs nothing else. */
+  rot(position, bit) {
+    for (const { bytes } of [this.cached, this.durable]) bytes[position] ^= 1 << bit;
+  }
+
   /** Returns the step that completes a sync which begins now. */
   beginSync() {
     const covered = new Set(this.unsynced);

@@ -6,47 +6,51 @@ const RETRANSMIT_MS = 200;
 export class Lan {
   /** The least and the most that a packet takes. */
   latencyMs = [0.05, 0.5];
-  #blocked = new Set();
-  #extraMs = new Map();
+  /** Each is `{ from, to, extraMs }`, or without `extraMs` if it drops packets. */
+  #troubles = [];
   #nextPort = 40000;
 
   constructor(world) {
     this.world = world;
   }
 
-  /** Drops what `from` sends to `to`, until `heal`. */
+  /** Drops what `from` sends to `to`. Like `isolate` and `slow`, it returns a function that ends this trouble alone. */
   block(from, to) {
-    this.#blocked.add(`${from.name}>${to.name}`);
+    return this.#add([{ from, to }]);
   }
 
   isolate(machine, others = this.world.machines) {
-    for (const other of others.filter((other) => other !== machine)) {
-      this.block(machine, other);
-      this.block(other, machine);
-    }
+    const strangers = others.filter((other) => other !== machine);
+    return this.#add(strangers.flatMap((other) => [{ from: machine, to: other }, { from: other, to: machine }]));
+  }
+
+  /** Adds up to this much to every packet from one machine to another. */
+  slow(from, to, extraMs) {
+    return this.#add([{ from, to, extraMs }]);
   }
 
   heal() {
-    this.#blocked.clear();
-    this.#extraMs.clear();
+    this.#troubles = [];
   }
 
   carries(from, to) {
-    return from.hasPower && to.hasPower && !this.#blocked.has(`${from.name}>${to.name}`);
-  }
-
-  /** Adds up to this much to every packet from one machine to another, until `heal`. */
-  slow(from, to, extraMs) {
-    this.#extraMs.set(`${from.name}>${to.name}`, extraMs);
+    return from.hasPower && to.hasPower &&
+      !this.#troubles.some((trouble) => trouble.from === from && trouble.to === to && trouble.extraMs === undefined);
   }
 
   delayMs(from?, to?) {
-    const [least, most] = this.latencyMs;
-    return this.world.random.between(least, most + (this.#extraMs.get(`${from?.name}>${to?.name}`) ?? 0));
+    let [least, most] = this.latencyMs;
+    for (const trouble of this.#troubles) if (trouble.from === from && trouble.to === to) most += trouble.extraMs ?? 0;
+    return this.world.random.between(least, most);
   }
 
   freePort() {
     return this.#nextPort++;
+  }
+
+  #add(troubles) {
+    this.#troubles.push(...troubles);
+    return () => void (this.#troubles = this.#troubles.filter((trouble) => !troubles.includes(trouble)));
   }
 }
 
@@ -130,6 +134,7 @@ class Socket {
   #incoming = [];
   #isClosed = false;
   #wakeReader;
+  #stalledUntilMs = 0;
 
   constructor(process, localAddress, remoteAddress) {
     this.process = process;
@@ -161,6 +166,11 @@ class Socket {
     if (packet.length > 0) this.#transmit(packet);
   }
 
+  /** Holds up what this end sends, as a run of lost packets does to one connection and not to its neighbours. */
+  stall(delayMs) {
+    this.#stalledUntilMs = this.process.machine.world.nowMs + delayMs;
+  }
+
   close({ silently } = {}) {
     if (this.#isClosed) return;
     this.#isClosed = true;
@@ -182,7 +192,8 @@ class Socket {
     const { lan, scheduler } = machine.world;
     const isAddressed = (socket) => [socket.process.machine.ip, "127.0.0.1"].includes(socket.localAddress.host);
     if (this.#outgoing.length === 0 || (this.#isClosed && peer.#isClosed)) return;
-    if (!lan.carries(machine, peer.process.machine) || !isAddressed(this) || !isAddressed(peer)) {
+    const isStalled = scheduler.nowMs < this.#stalledUntilMs;
+    if (isStalled || !lan.carries(machine, peer.process.machine) || !isAddressed(this) || !isAddressed(peer)) {
       return scheduler.after(RETRANSMIT_MS, () => this.#deliver());
     }
     const packets = this.#outgoing.splice(0);

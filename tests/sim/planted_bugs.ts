@@ -60,7 +60,7 @@ for (const [name, { file, good, bad }] of bugs) {
     ];
     const { stderr } = await tryRun(command, {
       cwd: copy,
-      env: { SIM_STOP_AT_FIRST_FAILURE: "1" },
+      env: { SIM_STOP_AT_FIRST_FAILURE: "1", DENO_JOBS: "1" },
       timeoutMs: 1_800_000,
     });
     const violation = /^Seed \d+ at .*/m.exec(stderr)?.[0];

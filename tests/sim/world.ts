@@ -79,6 +79,10 @@ class Machine {
     return drive;
   }
 
+  get drives() {
+    return [this.drive, ...this.mounts.values()];
+  }
+
   driveOf(path) {
     return this.mounts.size > 0 && this.mounts.get(`/${path.split("/")[1]}`) || this.drive;
   }
@@ -92,7 +96,7 @@ class Machine {
   cutPower() {
     this.hasPower = false;
     for (const process of this.processes) process.kill();
-    for (const drive of [this.drive, ...this.mounts.values()]) drive.losePower(this.world.random);
+    for (const drive of this.drives) drive.losePower(this.world.random);
   }
 }
 

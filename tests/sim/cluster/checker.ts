@@ -4,6 +4,10 @@ import { Buffer } from "node:buffer";
 import { Link } from "../../../broker/cluster/peers/link.ts";
 import { RaftStore } from "../../../broker/cluster/raft/store.ts";
 import { concat } from "../../../protocol/writer.ts";
+import { recordsOf } from "../../support/records.ts";
+
+/** What the checker remembers of a record. */
+export const contentOf = ({ key, value }) => key ? `${key}=${value ?? ""}` : value;
 
 export class Checker {
   /** By partition: the value at each offset that was acknowledged or shown to a consumer. */
@@ -13,6 +17,10 @@ export class Checker {
   #committed = new Map();
   /** By directory id: the latest vote that the node has sent. */
   #votes = new Map();
+  /** By offset: the committed entries of the metadata log. */
+  #entries = new Map();
+  /** By Raft instance: how far its entries have been compared. */
+  #compared = new WeakMap();
   #taps = new DisposableStack();
 
   constructor(site, fail) {
@@ -29,6 +37,7 @@ export class Checker {
 
   /** Looks inside the brokers. */
   inspect() {
+    for (const { services } of this.site.boxes) if (services) this.#compareEntries(services.metadata.quorum.raft);
     const replicas = this.site.boxes.flatMap(({ services, nodeId }) =>
       services?.replicas.all().map((partition) => ({
         partition,
@@ -72,20 +81,43 @@ export class Checker {
     }
   }
 
+  /** Every record is at its offset, no key is lost and no deleted key is back. `stored` may lack what has been replaced. */
+  checkCompacted(partition, stored, where) {
+    const written = this.#values.get(partition);
+    for (const record of stored) {
+      assert.equal(
+        contentOf(record),
+        written.get(record.offset),
+        `Offset ${record.offset} of ${partition} ${where} is wrong`,
+      );
+    }
+    const model = [...written].sort(([a], [b]) => a - b).map(([offset, content]) => {
+      const [key, value] = content.split("=");
+      return { offset, key, value: value || null };
+    });
+    assert.deepEqual(tableOf(stored), tableOf(model), `The keys of ${partition} ${where} are wrong`);
+  }
+
+  /** Reading a log checks its CRCs, so this also finds damage that has not been mended. */
   async checkReplicasAgree() {
     for (const { name, partitions } of this.site.image.topics.values()) {
       for (const [index, { replicas }] of partitions.entries()) {
-        const logs = replicas.map((id) => this.site.box(id).partition(name, index).log);
-        await this.site.world.until(
-          `${name}-${index} to settle`,
-          () => logs.every((log) => log.endOffset === logs[0].endOffset),
-        );
-        const start = Math.max(...logs.map((log) => log.startOffset));
-        const [first, ...others] = await Promise.all(
-          logs.map((log) => Array.fromAsync(log.batches(start, log.endOffset))),
-        );
-        for (const other of others) {
-          assert(Buffer.compare(concat(first), concat(other)) === 0, `Replicas of ${name}-${index} differ`);
+        const key = `${name}-${index}`;
+        const copies = replicas.map((id) => this.site.box(id).partition(name, index));
+        const logs = copies.map(({ log }) => log);
+        await this.site.world.until(`${key} to settle`, () => logs.every((log) => log.endOffset === logs[0].endOffset));
+        if (!copies[0].config["cleanup.policy"].includes("compact")) {
+          for (const [a, b] of logs.flatMap((a, i) => logs.slice(i + 1).map((b) => [a, b]))) {
+            const start = Math.max(a.startOffset, b.startOffset);
+            const [ours, theirs] = await Promise.all([bytesOf(a, start), bytesOf(b, start)]);
+            assert(Buffer.compare(ours, theirs) === 0, `Replicas of ${key} differ`);
+          }
+          continue;
+        }
+        const stored = await Promise.all(logs.map(async (log) => recordsOf(await bytesOf(log, log.startOffset))));
+        for (const [i, records] of stored.entries()) {
+          if (this.#values.has(key)) this.checkCompacted(key, records, `on node ${replicas[i]}`);
+          assert.deepEqual(tableOf(records), tableOf(stored[0]), `Replicas of ${key} differ`);
         }
       }
     }
@@ -93,6 +125,17 @@ export class Checker {
 
   [Symbol.dispose]() {
     this.#taps.dispose();
+  }
+
+  #compareEntries(raft) {
+    const { log, commitOffset } = raft;
+    const start = Math.max(this.#compared.get(raft) ?? 0, log.snapshot.offset);
+    for (const [i, entry] of log.slice(start, commitOffset).entries()) {
+      const text = JSON.stringify(entry);
+      assert.equal(text, this.#entries.get(start + i) ?? text, `Two metadata entries were committed at ${start + i}`);
+      this.#entries.set(start + i, text);
+    }
+    this.#compared.set(raft, commitOffset);
   }
 
   #claim(office, holder) {
@@ -141,4 +184,14 @@ export class Checker {
       return stored;
     };
   }
+}
+
+async function bytesOf(log, offset) {
+  return concat(await Array.fromAsync(log.batches(offset, log.endOffset)));
+}
+
+/** The offset of each live key's last record. */
+function tableOf(records) {
+  const last = new Map(records.map((record) => [record.key, record]));
+  return new Map(last.values().filter(({ value }) => value !== null).map(({ key, offset }) => [key, offset]));
 }

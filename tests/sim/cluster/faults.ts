@@ -1,5 +1,10 @@
-/** What goes wrong at a site. Each fault ends by itself, and several may overlap. */
+/** What goes wrong at a site. Each fault but a death ends by itself, and several may overlap. */
+import assert from "node:assert/strict";
+import { Link } from "../../../broker/cluster/peers/link.ts";
+import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
+
+export const SECOND_LOG_DIR = "/second";
 
 const YEAR_MS = 365 * 86_400_000;
 
@@ -8,30 +13,53 @@ export class Faults {
   #active = new Set();
   /** Boxes that a fault has taken down, and will bring back. */
   #held = new Set();
+  /** The faults of `#meanwhile` that are under way, by their descriptions. */
+  #current = new Set();
   #lastHost = 100;
+  /** The file in which a bit was last flipped. */
+  #rotten;
+  #endAmbush;
+  /** The box that stays down until whoever runs the site starts it. */
+  dead;
 
-  constructor(site, { usesMdns }) {
+  /** `unfit` names the kinds that this site's setup rules out. */
+  constructor(site, unfit) {
     this.site = site;
     this.world = site.world;
     this.random = site.world.random;
     // Each seed has its own mix, since a fault that is always there can hide another.
-    const kinds = Object.keys(this.#kinds).filter((kind) => kind !== "newAddress" || usesMdns);
+    const kinds = Object.keys(this.#kinds).filter((kind) => !unfit.includes(kind));
     this.enabled = [this.random.pick(kinds), ...kinds.filter(() => this.random.chance(0.6))];
+  }
+
+  /** Mending replaces the file. */
+  get hasRot() {
+    return this.#rotten !== undefined && this.#rotten.drive.find(this.#rotten.path) === this.#rotten.file;
+  }
+
+  /** A copy may be lost only while every other is good. */
+  get #isAllWell() {
+    return this.#held.size === 0 && !this.hasRot && !this.site.ailment;
   }
 
   async injectFor(durationMs) {
     const meanGapMs = this.random.pick([700, 2000, 5000]);
     for (const endMs = this.world.nowMs + durationMs; this.world.nowMs < endMs;) {
       await this.world.sleep(this.random.between(0, 2 * meanGapMs));
-      const kind = this.random.pick(this.enabled);
-      const box = this.random.chance(0.3) && this.site.controller || this.random.pick(this.site.boxes);
-      const fault = this.#kinds[kind](box);
-      if (!fault) continue;
-      this.counts[kind] = (this.counts[kind] ?? 0) + 1;
-      this.#active.add(fault);
-      fault.then(() => this.#active.delete(fault));
+      // Its moment is rare, so it is offered every one.
+      if (this.enabled.includes("flippedBit")) this.#inject("flippedBit");
+      this.#inject(this.random.pick(this.enabled));
     }
     await Promise.all(this.#active);
+  }
+
+  #inject(kind) {
+    const box = this.random.chance(0.3) && this.site.controller || this.random.pick(this.site.boxes);
+    const fault = this.#kinds[kind](box);
+    if (!fault) return;
+    this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    this.#active.add(fault);
+    fault.then(() => this.#active.delete(fault));
   }
 
   #kinds = {
@@ -44,45 +72,132 @@ export class Faults {
         box.cutPower();
         box.machine.ip = `10.0.0.${++this.#lastHost}`;
       }),
-    // A disk may be lost only while every other copy is good.
     wipedDisk: (box) =>
-      this.#active.size === 0 && !this.site.ailment && this.#takeDown(box, () => {
+      this.#active.size === 0 && this.#isAllWell && this.#takeDown(box, () => {
+        const { machine } = box;
         box.cutPower();
-        box.machine.drive = new Drive();
+        machine.drive = new Drive();
+        for (const path of machine.mounts.keys()) machine.mount(path);
+        for (const drive of machine.drives) drive.syncMs = box.syncMs;
       }),
-    failedSync: (box) =>
+    death: (box) => {
+      if (!this.#isAllWell || this.site.image.topics.size === 0) return undefined;
+      this.#held.add(this.dead = box);
+      box.cutPower();
+      return Promise.resolve();
+    },
+    flippedBit: (box) => this.#isAllWell && this.#flipBit(box),
+    fullDisk: ({ name, machine }) => {
+      const drive = this.random.pick(machine.drives);
+      return this.#meanwhile(`a disk of ${name} is full`, () => {
+        const fill = () => drive.fill(this.random.pick([0, 100, 5000]));
+        fill();
+        // The other program may go on to take the reserve as well.
+        const again = this.world.scheduler.after(this.random.between(0, 8000), fill);
+        return () => {
+          again[Symbol.dispose]();
+          drive.free();
+          drive.capacityBytes = Infinity;
+        };
+      });
+    },
+    failedDirectory: ({ name, machine }) =>
       this.#meanwhile(
-        `${box.name}'s next sync fails`,
-        () => box.machine.drive.failNextSync = true,
-        () => box.machine.drive.failNextSync = false,
+        `${name}'s second disk is broken`,
+        () => change(machine.mounts.get(SECOND_LOG_DIR), "isBroken", true),
       ),
-    slowDisk: ({ name, machine: { drive } }) =>
+    failedSync: ({ name, machine }) =>
       this.#meanwhile(
-        `${name}'s disk is slow`,
-        () => drive.syncMs = [5, this.random.pick([50, 1500])],
-        () => drive.syncMs = [0.2, 3],
+        `${name}'s next sync fails`,
+        () => change(this.random.pick(machine.drives), "failNextSync", true),
       ),
-    pause: ({ name, process }) => this.#meanwhile(`${name} is paused`, () => process.pause(), () => process.resume()),
+    slowDisk: ({ name, machine }) =>
+      this.#meanwhile(
+        `a disk of ${name} is slow`,
+        () => change(this.random.pick(machine.drives), "syncMs", [5, this.random.pick([100, 1500])]),
+      ),
+    pause: ({ name, process }) =>
+      this.#meanwhile(`${name} is paused`, () => {
+        process.pause();
+        return () => process.resume();
+      }),
     isolation: ({ name, machine }) => {
       const others = this.random.chance(0.5) ? this.world.machines : this.site.boxes.map((box) => box.machine);
-      return this.#disturbLan(`${name} is cut off`, (lan) => lan.isolate(machine, others));
+      return this.#meanwhile(`${name} is cut off`, () => this.world.lan.isolate(machine, others));
     },
     oneWayPartition: ({ name, machine }) => {
       const other = this.random.pick(this.site.boxes).machine;
       return other !== machine &&
-        this.#disturbLan(`${name} cannot reach ${other.name}`, (lan) => lan.block(machine, other));
+        this.#meanwhile(`${name} cannot reach ${other.name}`, () => this.world.lan.block(machine, other));
     },
     delays: ({ name, machine }) =>
-      this.#disturbLan(`${name}'s packets are delayed`, (lan) => {
-        for (const other of this.world.machines) lan.slow(machine, other, this.random.pick([0, 50, 2000]));
+      this.#meanwhile(`${name}'s packets are delayed`, () => {
+        const { lan, machines } = this.world;
+        const ends = machines.map((other) => lan.slow(machine, other, this.random.pick([0, 50, 2000])));
+        return () => ends.forEach((end) => end());
       }),
-    clockJump: ({ name, machine }) =>
-      this.#meanwhile(
-        `${name}'s clock jumps`,
-        () => machine.wallOriginMs += this.random.between(-5, 5) * YEAR_MS,
-        () => {},
+    lateIsrChange: (box) =>
+      this.#takeDown(box, () => box.kill())?.then(() =>
+        this.#meanwhile("a request to grow an ISR may be late", () => this.#ambushIsrChanges())
       ),
+    clockJump: ({ name, machine }) => {
+      this.world.note(`${name}'s clock jumps`);
+      machine.wallOriginMs += this.random.between(-5, 5) * YEAR_MS;
+      return Promise.resolve();
+    },
   };
+
+  /** Anywhere in a committed batch below the recovery point, of a topic that deletes nothing by age or request. */
+  #flipBit(box) {
+    const partition = box.partition(...this.random.pick([["orders", 0], ["orders", 1], ["stock", 0]]));
+    if (!partition) return undefined;
+    const { log } = partition;
+    const limit = Math.min(log.recoveryPoint, log.highWatermark);
+    const segment = this.random.pick(log.segments.filter(({ size, end }) => size > 0 && end.offset <= limit));
+    if (!segment) return undefined;
+    const { path, size } = segment;
+    const drive = box.machine.driveOf(path);
+    const position = this.random.integer(0, size - 1);
+    this.world.note(`a bit flips at byte ${position} of ${path} on ${box.name}`);
+    this.#rotten = { drive, path, file: drive.require(path) };
+    this.#rotten.file.rot(position, this.random.integer(0, 7));
+    return Promise.resolve();
+  }
+
+  /**
+   * Three things that chance seldom brings together: a leader's request to admit a follower is held up for less than the
+   * session timeout, that follower's records stall, and an operator gives the partition to another leader.
+   */
+  #ambushIsrChanges() {
+    const { site, random } = this;
+    const { call } = Link.prototype;
+    const spring = (link, { topicId, index, add: [{ nodeId }] }) => {
+      const delayMs = random.between(500, 2000);
+      link.wire.connection.stall(delayMs);
+      const { peers } = site.box(nodeId)?.services ?? {};
+      for (const { link: { peer } } of peers?.all() ?? []) {
+        peers.bulkLink(peer.directoryId).then(({ wire }) => wire.connection.peer.stall(delayMs + 500), () => {});
+      }
+      const { metadata } = site.controller?.services ?? {};
+      const { replicas, isr, leader, reassignment } = metadata?.image.topicsById.get(topicId)?.partitions[index] ?? {};
+      const next = isr?.find((id) => id !== leader);
+      if (next === undefined || reassignment) return;
+      const order = [...new Set([next, ...replicas])];
+      metadata.submit({ kind: "reassign", topicId, index, replicas: order, mayChangeFactor: false })
+        .then(() => metadata.submit({ kind: "electLeaders", election: "preferred", partitions: [{ topicId, index }] }))
+        .catch((error) => assert(error instanceof KafkaError, error));
+    };
+    Link.prototype.call = function (method, request) {
+      const change = request?.kind === "alterIsr" && request.changes.find(({ add }) => add.length > 0);
+      if (change) spring(this, change);
+      return call.call(this, method, request);
+    };
+    return this.#endAmbush = () => Link.prototype.call = call;
+  }
+
+  [Symbol.dispose]() {
+    this.#endAmbush?.();
+  }
 
   #takeDown(box, end) {
     if (this.#held.has(box) || !box.broker) return undefined;
@@ -95,19 +210,27 @@ export class Faults {
     })();
   }
 
-  #disturbLan(what, begin) {
-    return this.#meanwhile(what, () => begin(this.world.lan), () => this.world.lan.heal());
-  }
-
-  async #meanwhile(what, begin, end) {
+  /** `begin` returns what ends the fault. */
+  #meanwhile(what, begin) {
+    if (this.#current.has(what)) return undefined;
+    this.#current.add(what);
     this.world.note(what);
-    begin();
-    await this.#outage();
-    this.world.note(`no longer: ${what}`);
-    end();
+    const end = begin();
+    return this.#outage().then(() => {
+      this.world.note(`no longer: ${what}`);
+      this.#current.delete(what);
+      end();
+    });
   }
 
   #outage() {
     return this.world.sleep(this.random.between(0, this.random.pick([200, 3000, 10_000])));
   }
+}
+
+/** Sets a field, and returns what sets it back. */
+function change(object, field, value) {
+  const before = object[field];
+  object[field] = value;
+  return () => object[field] = before;
 }

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { crc32c } from "../../../protocol/crc32c.ts";
 import { utf8 } from "../../support/records.ts";
 import { Checker } from "./checker.ts";
-import { Faults } from "./faults.ts";
+import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { Site } from "./site.ts";
 import { Workload } from "./workload.ts";
 
@@ -10,15 +10,31 @@ const FAULTS_MS = 30_000;
 const LIMIT_MS = 600_000;
 const INSPECTION_INTERVAL_MS = 50;
 
-const TOPICS = [
-  { name: "orders", partitions: 2, configs: { "segment.bytes": 8000 } },
-  {
-    name: "readings",
-    partitions: 1,
-    configs: { "segment.bytes": 1024, "retention.bytes": 2000 },
-    mayLoseOldRecords: true,
-  },
-];
+/** The least and the most that a sync takes, on disks from NVMe to an SD card. */
+const DISK_SPEEDS = [[0.05, 0.3], [0.2, 3], [0.2, 3], [2, 15], [10, 60]];
+
+function topicsFor(random) {
+  return [
+    { name: "orders", partitions: 2, configs: { "segment.bytes": 4000 } },
+    {
+      name: "readings",
+      partitions: 1,
+      configs: { "segment.bytes": 1024, "retention.bytes": random.pick([2000, -1]) },
+      mayLoseOldRecords: true,
+    },
+    {
+      name: "stock",
+      partitions: 1,
+      configs: {
+        "cleanup.policy": "compact",
+        "segment.bytes": 2000,
+        "delete.retention.ms": random.pick([100, 3000]),
+        "min.cleanable.dirty.ratio": random.pick([0, 0.5]),
+      },
+      isCompacted: true,
+    },
+  ];
+}
 
 /**
  * One life of a site of three to five boxes: they meet, serve clients under faults, and must then recover with every
@@ -32,9 +48,10 @@ export async function runSeed(seed) {
   };
   using site = new Site({ seed, limitMs: LIMIT_MS, onError: failure.reject });
   using checker = new Checker(site, failure.reject);
+  using faults = new Faults(site, build(site, failure.reject));
   addEventListener("unhandledrejection", onRejection);
   try {
-    return await Promise.race([failure.promise, live(site, checker, failure.reject)]);
+    return await Promise.race([failure.promise, live(site, checker, faults)]);
   } catch (cause) {
     throw new Error(`Seed ${seed} at ${Math.round(site.world.nowMs)} ms: ${cause.message}`, { cause });
   } finally {
@@ -44,10 +61,8 @@ export async function runSeed(seed) {
   }
 }
 
-async function live(site, checker, fail) {
+async function live(site, checker, faults) {
   const { world } = site;
-  const layout = build(site, fail);
-  const faults = new Faults(site, layout);
   const inspect = () => {
     checker.inspect();
     world.scheduler.after(INSPECTION_INTERVAL_MS, inspect);
@@ -56,64 +71,107 @@ async function live(site, checker, fail) {
 
   if (world.random.chance(0.3)) await faults.injectFor(3000);
   await site.untilHealthy();
-  for (const { name, ...options } of TOPICS) await site.createTopic(name, options);
+  const topics = topicsFor(world.random);
+  for (const { name, ...options } of topics) await site.createTopic(name, options);
 
-  const workload = new Workload(site, checker);
-  const partitions = TOPICS.flatMap((topic) =>
+  const workload = new Workload(site, checker, faults);
+  const partitions = topics.flatMap((topic) =>
     Array.from({ length: topic.partitions }, (_, index) => ({ ...topic, index }))
   );
   const clients = Promise.all([
     ...partitions.flatMap((
       { name, index, ...options },
-    ) => [workload.produce(name, index), workload.consume(name, index, options)]),
+    ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
     workload.produce("orders", 0),
-    workload.commitOffsets("orders"),
-    workload.administer("orders"),
+    workload.deleteRecords("readings", 0),
+    workload.commitOffsets("billing", "orders"),
+    workload.commitOffsets("shipping", "orders"),
+    workload.administer(world.random.pick(topics).name),
   ]);
   await Promise.race([clients, faults.injectFor(FAULTS_MS)]);
 
   world.note("the faults have stopped");
-  await site.untilHealthy();
-  const before = workload.acknowledged;
-  await world.until("writes to resume", () => workload.acknowledged > before);
+  const calmMs = world.nowMs;
+  const stalled = () => [...workload.writtenMs].filter(([, ms]) => ms <= calmMs).map(([name]) => name);
+  await Promise.race([
+    clients,
+    world.until("writes to resume", () => stalled().length === 0, 120_000).catch((error) => {
+      throw new Error(`${error.message} to ${stalled()}; ${site.ailment}`);
+    }),
+  ]);
   workload.isRunning = false;
   await clients;
+  if (faults.dead) {
+    await checkServed(checker, workload, partitions);
+    faults.dead.start(); // Only so that its replicas can be compared too.
+  }
+  await site.untilHealthy();
+  await world.until("the damage to be mended", () => !faults.hasRot);
   await world.sleep(16_000); // Commands that are under way end, and leaders move back.
   await site.untilHealthy();
 
-  for (const { name, index } of partitions) {
-    const { startOffset } = site.leader(name, index).partition(name, index).log;
-    checker.checkRecords(`${name}-${index}`, startOffset, await site.readAll(name, index));
-  }
-  await workload.checkCommits();
+  await checkServed(checker, workload, partitions);
   await checker.checkReplicasAgree();
-  assert.deepEqual(site.logged(/ (warn|error) .*(A request failed|Dropping committed|are lost|damaged)/), []);
+  assert.deepEqual(site.logged(/ (warn|error) .*(A request failed|Dropping committed|are lost|no replica has)/), []);
+  if (!faults.counts.flippedBit) assert.deepEqual(site.logged(/ (warn|error) .*damaged/), []);
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, faults: faults.counts };
 }
 
-/** Starts the boxes in one of the ways in which sites are set up. */
+async function checkServed(checker, workload, partitions) {
+  for (const { name, index, configs, isCompacted } of partitions) {
+    const key = `${name}-${index}`;
+    const stored = await workload.readAll(name, index);
+    if (isCompacted) {
+      checker.checkCompacted(key, stored.records, "as served");
+      continue;
+    }
+    const { asked = 0, confirmed = 0 } = workload.deletions.get(key) ?? {};
+    assert(stored.startOffset >= confirmed, `Deleted records of ${key} are back`);
+    assert(stored.startOffset <= asked || configs["retention.bytes"] > 0, `The first records of ${key} are lost`);
+    checker.checkRecords(key, stored.startOffset, stored.records.map(({ value }) => value));
+  }
+  await workload.checkCommits();
+}
+
+/** Starts the boxes in one of the ways in which sites are set up. Returns the kinds of fault that this rules out. */
 function build(site, fail) {
   const { random } = site.world;
   const count = random.pick([3, 3, 3, 4, 5]);
   const usesMdns = random.chance(0.5);
   const hasIds = random.chance(0.3);
   const hasWitness = random.chance(0.2);
+  const hasSecondDisk = random.chance(0.3);
+  const replacementDelayMs = random.pick([5000, 60_000, 60_000]);
   Object.assign(site.settings, {
     "expect": random.integer((count >> 1) + 1, count),
     "peers": usesMdns ? undefined : Array.from({ length: count }, (_, i) => `10.0.0.${i + 2}:9192`).join(),
     "replica.lag.time.max.ms": random.pick([1000, 4000, 30_000]),
-    "node.replacement.delay.ms": random.pick([5000, 60_000]),
+    "node.replacement.delay.ms": replacementDelayMs,
     "log.retention.check.interval.ms": 2000,
+    "log.cleaner.backoff.ms": 1000,
+    "log.scrub.interval.ms": random.pick([5000, 20_000]),
+    "offsets.topic.segment.bytes": 1024,
+    ...hasSecondDisk && { "metadata.log.dir": "/data", "log.dirs": `/data,${SECOND_LOG_DIR}` },
   });
   for (let i = 0; i < count; i++) {
     const box = site.addBox({ "node.id": hasIds ? 10 + i : undefined, "witness": hasWitness && i === 0 });
-    // As a service manager would. Only a failed disk is a reason to exit.
+    if (hasSecondDisk) box.machine.mount(SECOND_LOG_DIR);
+    box.syncMs = random.pick(DISK_SPEEDS);
+    for (const drive of box.machine.drives) drive.syncMs = box.syncMs;
+    // As a service manager would. The only reasons to exit are a failed disk, and no room for a first start.
     box.onFailure = (error) => {
-      if (!/EIO/.test(error.message)) return fail(error);
+      const isBlank = !box.machine.drive.find("/data/metadata/snapshot");
+      if (!(isBlank ? /EIO|ENOSPC/ : /EIO/).test(error.message)) return fail(error);
       site.world.scheduler.after(random.between(0, 2000), () => box.broker || box.start());
     };
     box.start();
   }
-  return { usesMdns };
+  return [
+    !usesMdns && "newAddress",
+    !hasSecondDisk && "failedDirectory",
+    // A repair waits for absent replicas only this long, and outages here last longer.
+    replacementDelayMs < FAULTS_MS && "flippedBit",
+    random.chance(0.5) && "death",
+  ];
 }

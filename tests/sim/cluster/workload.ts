@@ -1,6 +1,9 @@
 /** Clients that behave as real ones do: they find leaders through metadata, time out, and retry. */
 import assert from "node:assert/strict";
+import { batchesIn, Codec, hasValidCrc, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
+import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
@@ -8,10 +11,12 @@ import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
 import { Client } from "../../support/client.ts";
 import { ConnectionClosed } from "../../support/raw_client.ts";
-import { batchOf } from "../../support/records.ts";
+import { batchOf, recordsOf } from "../../support/records.ts";
+import { contentOf } from "./checker.ts";
 import { KAFKA_PORT } from "./site.ts";
 
 const REQUEST_TIMEOUT_MS = 3000;
+const CODECS = [Codec.Gzip, Codec.Snappy, Codec.Lz4, Codec.Zstd];
 const RETRIABLE = [
   "UnknownTopicOrPartition",
   "LeaderNotAvailable",
@@ -36,10 +41,15 @@ function expectSuccess({ errorCode, errorMessage }) {
 export class Workload {
   isRunning = true;
   acknowledged = 0;
+  /** By partition or group: when a write to it was last acknowledged. */
+  writtenMs = new Map();
+  /** By partition: the offsets below which deletion has been asked for, and has been confirmed. */
+  deletions = new Map();
   #producerIds = new Set();
-  #commits = [];
+  #groups = [];
 
-  constructor(site, checker) {
+  constructor(site, checker, faults) {
+    this.faults = faults;
     this.site = site;
     this.world = site.world;
     this.random = site.world.random;
@@ -47,7 +57,9 @@ export class Workload {
   }
 
   /** Sends up to three batches at a time, each again until it is acknowledged. */
-  async produce(topic, partition) {
+  async produce(topic, partition, { isCompacted } = {}) {
+    const name = `${topic}-${partition}`;
+    this.writtenMs.set(name, 0);
     const { producerId } = await this.#persist(() => this.#anyBox(), async (client) => {
       const response = await client.call(initProducerIdApi, { transactionalId: null });
       expectSuccess(response);
@@ -67,73 +79,126 @@ export class Workload {
         while (this.isRunning && pending.length < window) {
           const baseSequence = sequence;
           const size = this.random.chance(0.02) ? 3000 : 20;
-          const values = Array.from(
-            { length: this.random.integer(1, 3) },
-            () => `${producerId}:${sequence++}:`.padEnd(size, "x"),
-          );
-          pending.push({
-            values,
-            baseSequence,
-            batch: batchOf(values, { producerId, producerEpoch: 0, baseSequence }),
+          const records = Array.from({ length: this.random.integer(1, 3) }, () => {
+            const value = `${producerId}:${sequence++}:`.padEnd(size, "x");
+            if (!isCompacted) return { value };
+            // The keys in use drift, so that each has a last record which nothing later covers up.
+            const key = `key-${(sequence >> 3) + this.random.integer(0, 5)}`;
+            return { key, value: this.random.chance(0.3) ? null : value };
           });
+          const codec = isCompacted && this.random.chance(0.2) ? this.random.pick(CODECS) : Codec.None;
+          const batch = batchOf(records, { producerId, producerEpoch: 0, baseSequence, codec });
+          pending.push({ records, baseSequence, batch });
         }
         const responses = await Promise.all(
           pending.map(({ batch }) => client.produce(topic, batch, { partition, timeoutMs: 2000 })),
         );
         for (const response of responses) {
           expectSuccess(response);
-          pending.shift().values.forEach((value, i) =>
-            this.checker.saw(`${topic}-${partition}`, response.baseOffset + i, value)
+          pending.shift().records.forEach((record, i) =>
+            this.checker.saw(name, response.baseOffset + i, contentOf(record))
           );
+          this.writtenMs.set(name, this.world.nowMs);
           this.acknowledged++;
         }
       },
     );
   }
 
-  async consume(topic, partition, { mayLoseOldRecords }) {
+  /** Follows the tail, and now and then goes back to read old records again. */
+  async consume(topic, partition, { mayLoseOldRecords, isCompacted }) {
+    const name = `${topic}-${partition}`;
     let next = 0;
     await this.#keepCalling(() => this.#leaderOf(topic, partition), () => this.isRunning, async (client) => {
-      const fetched = await client.fetch(topic, next, { partition, maxWaitMs: 500 });
+      if (this.random.chance(0.03)) next = this.random.integer(0, next);
+      const partitions = [{ partition, fetchOffset: next, partitionMaxBytes: 1 << 20 }];
+      const { responses } = await client.call(fetchApi, {
+        minBytes: 1,
+        maxWaitMs: 500,
+        topics: [{ topic, partitions }],
+      }, 12);
+      const [fetched] = responses[0].partitions;
       if (fetched.errorCode === ErrorCode.OffsetOutOfRange && mayLoseOldRecords) {
         const earliest = await client.listOffset(topic, -2, { partition });
         expectSuccess(earliest);
-        assert(earliest.offset > next, `Offset ${next} of ${topic}-${partition} was called out of range`);
+        assert(earliest.offset > next, `Offset ${next} of ${name} was called out of range`);
         return void (next = earliest.offset);
       }
+      if (fetched.errorCode === ErrorCode.CorruptMessage) this.#meetDamage(name);
       expectSuccess(fetched);
-      for (const { offset, value } of fetched.records) {
-        assert(offset <= next, `A fetch of ${topic}-${partition} skipped from ${next} to ${offset}`);
-        this.checker.saw(`${topic}-${partition}`, offset, value);
-        next = Math.max(next, offset + 1);
+      for (const batch of batchesIn(fetched.records)) {
+        if (!hasValidCrc(batch)) this.#meetDamage(name);
+        for (const record of recordsOf(batch)) {
+          assert(isCompacted || record.offset <= next, `A fetch of ${name} skipped from ${next} to ${record.offset}`);
+          this.checker.saw(name, record.offset, contentOf(record));
+          next = Math.max(next, record.offset + 1);
+        }
+        next = Math.max(next, readBatchHeader(batch).nextOffset);
       }
     });
   }
 
-  /** Each commit is to a group of its own, so that one which arrives late cannot replace a later one. */
-  async commitOffsets(topic) {
+  readAll(topic, partition) {
+    return this.#persist(() => this.#leaderOf(topic, partition), async (client) => {
+      const [earliest, latest] = await Promise.all(
+        [-2, -1].map((time) => client.listOffset(topic, time, { partition })),
+      );
+      [earliest, latest].forEach(expectSuccess);
+      const records = [];
+      for (let offset = earliest.offset; offset < latest.offset;) {
+        const fetched = await client.fetch(topic, offset, { partition });
+        if (fetched.errorCode === ErrorCode.OffsetOutOfRange) throw new Retry(); // Retention has just run.
+        expectSuccess(fetched);
+        records.push(...fetched.records.filter((record) => record.offset >= offset));
+        offset = fetched.nextOffset;
+      }
+      return { startOffset: earliest.offset, records };
+    });
+  }
+
+  async deleteRecords(topic, partitionIndex) {
+    const deletion = { asked: 0, confirmed: 0 };
+    this.deletions.set(`${topic}-${partitionIndex}`, deletion);
     while (this.isRunning) {
-      const commit = { groupId: `group-${this.#commits.length}`, offset: this.random.integer(1, 1e6) };
-      const topics = [{ name: topic, partitions: [{ partitionIndex: 0, committedOffset: commit.offset }] }];
-      await this.#persist(() => this.#coordinatorOf(commit.groupId), async (client) => {
-        expectSuccess(
-          (await client.call(offsetCommitApi, { groupId: commit.groupId, topics }, 8)).topics[0].partitions[0],
-        );
+      await this.world.sleep(this.random.between(0, 8000));
+      await this.#persist(() => this.#leaderOf(topic, partitionIndex), async (client) => {
+        const latest = await client.listOffset(topic, -1, { partition: partitionIndex });
+        expectSuccess(latest);
+        const offset = Math.max(0, latest.offset - this.random.pick([0, 5, 50]));
+        deletion.asked = Math.max(deletion.asked, offset);
+        const { topics } = await client.call(deleteRecordsApi, {
+          topics: [{ name: topic, partitions: [{ partitionIndex, offset }] }],
+        });
+        expectSuccess(topics[0].partitions[0]);
+        deletion.confirmed = Math.max(deletion.confirmed, offset);
       });
-      this.#commits.push(commit);
-      await this.world.sleep(this.random.between(0, 3000));
+    }
+  }
+
+  /** Commits ever higher offsets, and reads them back. */
+  async commitOffsets(groupId, topic) {
+    const group = { groupId, offset: 0, abandoned: new Set() };
+    this.#groups.push(group);
+    this.writtenMs.set(groupId, 0);
+    while (this.isRunning) {
+      const committedOffset = group.offset + 1;
+      const topics = [{ name: topic, partitions: [{ partitionIndex: 0, committedOffset }] }];
+      await this.#persist(() => this.#coordinatorOf(groupId), async (client) => {
+        const response = await client.call(offsetCommitApi, { groupId, topics }, 8).catch((error) => {
+          group.abandoned.add(committedOffset);
+          throw error;
+        });
+        expectSuccess(response.topics[0].partitions[0]);
+      });
+      group.offset = committedOffset;
+      this.writtenMs.set(groupId, this.world.nowMs);
+      await this.world.sleep(this.random.between(0, 2000));
+      if (this.random.chance(0.5)) await this.#checkCommit(group);
     }
   }
 
   async checkCommits() {
-    for (const { groupId, offset } of this.#commits) {
-      const found = await this.#persist(() => this.#coordinatorOf(groupId), async (client) => {
-        const response = await client.call(offsetFetchApi, { groupId, topics: null }, 7);
-        expectSuccess(response);
-        return response.topics[0]?.partitions[0].committedOffset;
-      });
-      assert.equal(found, offset, `The offset that ${groupId} committed is lost`);
-    }
+    for (const group of this.#groups) await this.#checkCommit(group);
   }
 
   /** Moves partitions, and makes enough other changes that the metadata log needs snapshots. */
@@ -156,6 +221,21 @@ export class Workload {
         metadata.submit(command).catch((error) => assert(error instanceof KafkaError, error));
       }
     }
+  }
+
+  async #checkCommit({ groupId, offset, abandoned }) {
+    const found = await this.#persist(() => this.#coordinatorOf(groupId), async (client) => {
+      const response = await client.call(offsetFetchApi, { groupId, topics: null }, 7);
+      expectSuccess(response);
+      return response.topics[0]?.partitions[0].committedOffset;
+    });
+    // A request that was never answered may still be on its way, and replace a later one, as in Kafka.
+    assert(found === offset || abandoned.has(found), `${groupId} has gone back from offset ${offset} to ${found}`);
+  }
+
+  #meetDamage(partition) {
+    assert(this.faults.counts.flippedBit, `A consumer met damage in ${partition}, although no bit has flipped`);
+    throw new Retry();
   }
 
   #anyBox() {
@@ -188,7 +268,7 @@ export class Workload {
       while (goesOn()) {
         await call(client);
         renewTimeout();
-        await this.world.sleep(this.random.chance(0.3) ? this.random.between(0, 1000) : this.random.between(0, 20));
+        await this.world.sleep(this.random.chance(0.45) ? this.random.between(0, 1000) : this.random.between(0, 20));
       }
     });
   }

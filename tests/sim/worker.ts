@@ -1,0 +1,5 @@
+/** Runs the seeds that `main.ts` sends, on a core of its own. */
+import { runSeed } from "./cluster/run.ts";
+
+self.onmessage = async ({ data: seed }) =>
+  self.postMessage(await runSeed(seed).then((result) => ({ result }), ({ message }) => ({ message })));
