@@ -89,6 +89,11 @@ export class DiskSpace {
     return this.#gaugeOf(volume).capacityBytes;
   }
 
+  reserveFor(volume: Volume): number {
+    const totalBytes = Math.min(this.capacityOf(volume), this.maxBytes / this.logs.volumes.length);
+    return Math.ceil(Math.min(MAX_RESERVE_BYTES, RESERVE_SHARE * totalBytes));
+  }
+
   #gaugeOf(volume: Volume): Gauge {
     const known = this.#gauges.get(volume);
     if (known) return known;
@@ -103,9 +108,7 @@ export class DiskSpace {
   #measure(volume: Volume) {
     const { totalBytes, freeBytes } = volume.host.disk.space(volume.path);
     const volumeCount = this.logs.volumes.length;
-    const reserveBytes = Math.ceil(
-      Math.min(MAX_RESERVE_BYTES, RESERVE_SHARE * Math.min(totalBytes, this.maxBytes / volumeCount)),
-    );
+    const reserveBytes = this.reserveFor(volume);
     const slackBytes = Math.min(MAX_SLACK_BYTES, SLACK_SHARE * Math.min(totalBytes, this.maxBytes));
     // The margin is for what is written between two measurements, and for the file system's own needs.
     const diskRoom = freeBytes + volume.reservedBytes - reserveBytes - reserveBytes / 4;

@@ -1,9 +1,9 @@
 import { Alarm, allEnded, Serial } from "../host/async.ts";
 import { messageOf, SyncError } from "../host/mod.ts";
-import { batchesIn, type BatchHeader, hasValidCrc, readBatchHeader } from "../protocol/batch.ts";
+import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import { follows, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
+import { dirtyFrom, follows, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
@@ -13,7 +13,9 @@ import { recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { Segment } from "./segment.ts";
 import type { SegmentDraft } from "./segment_draft.ts";
+import type { IndexEntry } from "./segment_index.ts";
 import { setAside } from "./set_aside.ts";
+import { moveStart } from "./start_marker.ts";
 
 /** These two bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
@@ -166,25 +168,7 @@ export class Log {
   }
 
   batches(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
-    return reader.scanBatches(this.#segments, offset, endOffset);
-  }
-
-  /** The leading good batches of what a `read` from `offset` gave. Throws a `DamageError` if the first is bad. */
-  undamagedPart(bytes: Uint8Array, offset: number): Uint8Array {
-    let length = 0;
-    for (const batch of batchesIn(bytes)) {
-      const header = readBatchHeader(batch);
-      if (!hasValidCrc(batch) || (length > 0 && !this.follows(header, offset))) break;
-      length += batch.length;
-      offset = header.nextOffset;
-    }
-    if (length === bytes.length) return bytes;
-    const error = new reader.DamageError(
-      reader.segmentFrom(this.#segments, offset) ?? this.#active,
-      `offset ${offset}`,
-    );
-    if (length === 0) throw error;
-    return bytes.subarray(0, length);
+    return reader.scanBatches(this, offset, endOffset);
   }
 
   /** Resolves once all that was appended so far is on disk. */
@@ -237,12 +221,7 @@ export class Log {
       }
       if (boundary.offset < this.marks.sparseBelow) {
         // Only an unclean election goes this far back. A new list of tombstones also voids a pass that is running.
-        const cleanOffset = Math.min(this.marks.cleanOffset, boundary.offset);
-        const tombstones = this.marks.tombstones.map(({ offset, ms }) => ({
-          offset: Math.min(offset, cleanOffset),
-          ms,
-        }));
-        await this.#saveMarks({ ...this.marks, cleanOffset, tombstones });
+        await this.#saveMarks({ ...this.marks, ...dirtyFrom(this.marks, boundary.offset) });
       }
       await this.#checkpoints.dropAbove(boundary.offset);
       while (this.#active !== segment) await this.#segments.pop()!.remove();
@@ -258,6 +237,7 @@ export class Log {
       await this.#checkpoints.dropAbove(-1);
       while (this.#segments.length > 1) await this.#segments.pop()!.remove();
       await this.#active.remove();
+      await moveStart(disk, this.directory, offset);
       this.#segments[0] = Segment.create(disk, this.directory, offset);
       await disk.syncDirectory(this.directory);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
@@ -291,7 +271,7 @@ export class Log {
 
   /** Puts a draft in the place of consecutive segments below the recovery point. A power cut leaves one or the other. */
   async replace(group: readonly Segment[], draft: SegmentDraft): Promise<void> {
-    await draft.finish();
+    const entries = await draft.finish();
     await this.#maintenance.run(async () => {
       const { disk } = this.storage.host;
       const [first, ...merged] = group;
@@ -304,11 +284,22 @@ export class Log {
         await first.dropIndex();
         for (const segment of group) segment[Symbol.dispose]();
         disk.rename(draft.path, first.path);
-        this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, draft.entries));
+        this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, entries));
         await disk.syncDirectory(this.directory);
         for (const segment of merged) await segment.remove();
       });
       await this.#segments[at].syncIndex();
+    });
+  }
+
+  replaceIndex(segment: Segment, entries: readonly IndexEntry[]): Promise<void> {
+    return this.#maintain(async () => {
+      if (segment.isClosed || segment === this.#active || segment.size !== entries.at(-1)?.position) {
+        throw new Superseded();
+      }
+      await segment.dropIndex();
+      segment.fillIndex(entries);
+      await segment.syncIndex();
     });
   }
 
@@ -381,9 +372,11 @@ export class Log {
     if (offset > this.recoveryPoint) await this.#checkpoint();
     // A truncation replays from there, and must find every batch after it.
     const limit = Math.min(offset, this.#checkpoints.committedPoint(this.highWatermark));
-    // The segment that becomes the first must not vanish in a power cut.
-    await this.storage.host.disk.syncDirectory(this.directory);
-    while (this.#segments.length > 1 && this.#segments[1].baseOffset <= limit) await this.#segments.shift()!.remove();
+    const first = this.#segments.findLast(({ baseOffset }) => baseOffset <= limit) ?? this.#segments[0];
+    if (first === this.#segments[0]) return;
+    // This also makes sure that the segment which becomes the first cannot vanish in a power cut.
+    await moveStart(this.storage.host.disk, this.directory, first.baseOffset);
+    while (this.#segments[0] !== first) await this.#segments.shift()!.remove();
     this.epochs.forgetBefore(this.startOffset);
   }
 

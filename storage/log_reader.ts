@@ -1,8 +1,10 @@
 /** The ways to read a run of segments. None changes anything, and each stops below a limit such as the high watermark. */
 import type { FileSlice } from "../host/mod.ts";
-import { hasValidCrc, readBatchHeader } from "../protocol/batch.ts";
+import { readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import { walkRecords } from "../protocol/records.ts";
+import { concat } from "../protocol/writer.ts";
+import { type Contents, walkSegment } from "./batch_walk.ts";
 import type { Segment } from "./segment.ts";
 
 export interface ReadLimits {
@@ -52,30 +54,46 @@ async function readSegment(
   return { slice: segment.file.slice(start.position, end.position - start.position), nextOffset: end.offset };
 }
 
-/** Each batch from the one that holds `offset`, with its CRC checked. */
-export async function* scanBatches(
-  segments: readonly Segment[],
-  offset: number,
-  endOffset: number,
-): AsyncGenerator<Uint8Array> {
-  for (let segment; offset < endOffset && (segment = segmentFrom(segments, offset));) {
+/** Each batch from the one that holds `offset`, checked. The caller may keep them. */
+export async function* scanBatches(contents: Contents, offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
+  for (let segment; offset < endOffset && (segment = segmentFrom(contents.segments, offset));) {
     try {
-      const cursor = segment.scan((await segment.seek((boundary) => boundary.offset <= offset)).position);
-      const segmentEnd = Math.min(segment.end.offset, endOffset);
-      do {
-        const header = await cursor.header();
-        if (!header || header.nextOffset <= offset) throw new DamageError(segment, `byte ${cursor.position}`);
-        if (header.nextOffset > endOffset) return;
-        const batch = await cursor.batch(header);
-        if (!hasValidCrc(batch)) throw new DamageError(segment, `byte ${cursor.position}`);
-        cursor.skip(header);
-        offset = header.nextOffset;
-        yield batch;
-      } while (offset < segmentEnd);
+      for await (const piece of walkSegment(contents, segment, offset)) {
+        if (piece.kind === "damage") {
+          if (piece.offset >= endOffset) return;
+          if (piece.endOffset > offset) throw new DamageError(segment, `offset ${piece.offset}`);
+        } else if (piece.header.nextOffset > offset) {
+          if (piece.header.nextOffset > endOffset) return;
+          offset = piece.header.nextOffset;
+          yield piece.batch;
+          if (offset === endOffset) return;
+        }
+      }
     } catch (error) {
-      if (!isSuperseded(segments, segment)) throw error;
+      if (!isSuperseded(contents.segments, segment)) throw error;
     }
   }
+}
+
+/** A copy of about `maxBytes` of checked batches. Damage ends it early, or is thrown if it comes first. */
+export async function copyBatches(
+  contents: Contents,
+  offset: number,
+  endOffset: number,
+  maxBytes: number,
+): Promise<{ bytes: Uint8Array; nextOffset: number }> {
+  const batches: Uint8Array[] = [];
+  let length = 0;
+  try {
+    for await (const batch of scanBatches(contents, offset, endOffset)) {
+      if (length > 0 && length + batch.length > maxBytes) break;
+      batches.push(batch);
+      length += batch.length;
+    }
+  } catch (error) {
+    if (!(error instanceof DamageError) || length === 0) throw error;
+  }
+  return { bytes: concat(batches), nextOffset: length > 0 ? readBatchHeader(batches.at(-1)!).nextOffset : offset };
 }
 
 /** Retention and compaction take segments from under their readers. */
@@ -85,15 +103,17 @@ function isSuperseded(segments: readonly Segment[], segment: Segment): boolean {
 
 /** The first record whose timestamp is `timestamp` or later. */
 export async function findByTime(
-  segments: readonly Segment[],
+  contents: Contents,
   timestamp: number,
   startOffset: number,
   endOffset: number,
 ): Promise<TimedOffset | undefined> {
-  for (const segment of segments.filter(({ end }) => end.maxTimestamp >= timestamp && end.offset > startOffset)) {
+  for (
+    const segment of contents.segments.filter(({ end }) => end.maxTimestamp >= timestamp && end.offset > startOffset)
+  ) {
     const { offset } = await segment.seek(({ maxTimestamp }) => maxTimestamp < timestamp);
     for await (
-      const batch of scanBatches(segments, Math.max(offset, startOffset), Math.min(segment.end.offset, endOffset))
+      const batch of scanBatches(contents, Math.max(offset, startOffset), Math.min(segment.end.offset, endOffset))
     ) {
       for (const record of walkRecords(batch)) {
         if (record.timestamp >= timestamp && record.offset >= startOffset) return record;
@@ -105,18 +125,18 @@ export async function findByTime(
 
 /** The first record that has the greatest timestamp. */
 export async function findMaxTimestamp(
-  segments: readonly Segment[],
+  contents: Contents,
   startOffset: number,
   endOffset: number,
 ): Promise<TimedOffset | undefined> {
   let greatest = -1;
-  for (const segment of segments.filter(({ end }) => end.offset > startOffset)) {
+  for (const segment of contents.segments.filter(({ end }) => end.offset > startOffset)) {
     if (segment.baseOffset >= startOffset) {
       greatest = Math.max(greatest, (await segment.seek(({ offset }) => offset <= endOffset)).maxTimestamp);
       continue;
     }
     // The index of a segment that is partly deleted still counts the deleted records.
-    for await (const batch of scanBatches(segments, startOffset, Math.min(segment.end.offset, endOffset))) {
+    for await (const batch of scanBatches(contents, startOffset, Math.min(segment.end.offset, endOffset))) {
       const header = readBatchHeader(batch);
       const records = header.baseOffset < startOffset
         ? walkRecords(batch)
@@ -124,11 +144,11 @@ export async function findMaxTimestamp(
       for (const { offset, timestamp } of records) if (offset >= startOffset) greatest = Math.max(greatest, timestamp);
     }
   }
-  return greatest < 0 ? undefined : await findByTime(segments, greatest, startOffset, endOffset);
+  return greatest < 0 ? undefined : await findByTime(contents, greatest, startOffset, endOffset);
 }
 
 /** The first segment with a record at or after `offset`. Readers mostly follow the tail, so the search starts there. */
-export function segmentFrom(segments: readonly Segment[], offset: number): Segment | undefined {
+function segmentFrom(segments: readonly Segment[], offset: number): Segment | undefined {
   for (
     let i = Math.max(0, segments.findLastIndex(({ baseOffset }) => baseOffset <= offset));
     i < segments.length;

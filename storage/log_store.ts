@@ -29,7 +29,8 @@ export class LogStore {
   /** The logs of directories that have failed. None is made anew while it is here; whoever deals with them removes them. */
   readonly lost = new Set<StoredLog>();
   readonly #volumes = new Map<string, Volume>();
-  readonly #logs = new Map<string, StoredLog>();
+  /** By directory name. There are several only until those of deleted topics have been removed. */
+  readonly #logs = new Map<string, StoredLog[]>();
   /** Logs that are being made count too, or those of one topic would all go to the same disk. */
   readonly #placed = new Map<string, Volume>();
   readonly #failureListeners = new Listeners();
@@ -61,7 +62,7 @@ export class LogStore {
   }
 
   all(): StoredLog[] {
-    return [...this.#logs.values()];
+    return [...this.#logs.values()].flat();
   }
 
   /** Forgets the directories that `log.dirs` no longer names, so that their logs are stale if they come back. */
@@ -101,8 +102,9 @@ export class LogStore {
   /** Returns the log of that name, making it if need be. Returns undefined while another topic's log has the name. */
   async ensure(topicName: string, index: number, topicId: string): Promise<StoredLog | undefined> {
     const name = `${topicName}-${index}`;
-    const stored = this.#logs.get(name);
-    if (stored?.topicId) return stored.topicId === topicId ? stored : undefined;
+    const namesakes = this.#logs.get(name) ?? [];
+    if (namesakes.some((other) => other.topicId)) return namesakes.find((other) => other.topicId === topicId);
+    const [stored]: (StoredLog | undefined)[] = namesakes;
     if (this.lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
     const volume = stored?.volume ?? this.#place(name);
     if (!volume) return undefined;
@@ -113,7 +115,7 @@ export class LogStore {
       await replaceText(host.disk, path, TOPIC_ID_FILE, `version: 0\ntopic_id: ${topicId}\n`);
       const log = stored?.log ?? await Log.open(volume, path);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
-      return this.#logs.set(name, { topicName, index, topicId, volume, log }).get(name);
+      return this.#logs.set(name, [{ topicName, index, topicId, volume, log }]).get(name)![0];
     });
   }
 
@@ -130,7 +132,7 @@ export class LogStore {
   async close(options: { checkpoint: boolean }): Promise<void> {
     const { volumes } = this;
     this.#volumes.clear();
-    await forEachConcurrently(this.#logs.values(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
+    await forEachConcurrently(this.all(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
     await Promise.all(this.#closing.values());
     for (const volume of volumes) if (volume !== this.home) volume[Symbol.dispose]();
   }
@@ -142,16 +144,17 @@ export class LogStore {
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
-        // A creation that a failing disk interrupted leaves an empty directory, which must not win over the real one.
-        const twin = this.#logs.get(name);
+        const text = disk.exists(`${path}/${TOPIC_ID_FILE}`) ? await readText(disk, `${path}/${TOPIC_ID_FILE}`) : "";
+        const topicId = /^topic_id: ([\w-]{22})$/m.exec(text)?.[1];
+        // Of two topics with one name, the metadata will tell which is deleted. Of one topic, an empty twin is what a
+        // failing disk left of its creation.
+        const twin = this.#logs.get(name)?.find((other) => !topicId || !other.topicId || other.topicId === topicId);
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
         else if (twin) {
           return logger.warn(
             `${path} is also on another disk; this one is now ${await moveInto(volume, SET_ASIDE, name)}`,
           );
         }
-        const text = disk.exists(`${path}/${TOPIC_ID_FILE}`) ? await readText(disk, `${path}/${TOPIC_ID_FILE}`) : "";
-        const topicId = /^topic_id: ([\w-]{22})$/m.exec(text)?.[1];
         opened.push([name, { topicName, index: Number(index), topicId, volume, log: await Log.open(volume, path) }]);
       });
     } catch (error) {
@@ -160,7 +163,7 @@ export class LogStore {
     }
     this.#volumes.set(volume.path, volume);
     for (const [name, stored] of opened) {
-      this.#logs.set(name, stored);
+      this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
       this.#placed.set(name, volume);
       for (const { end } of stored.log.segments) this.home.hasRunFor(end.writtenMs);
     }
@@ -180,12 +183,11 @@ export class LogStore {
     this.#volumes.delete(volume.path);
     this.offline.set(volume.path, messageOf(failure.cause));
     const lost = this.all().filter((stored) => stored.volume === volume);
-    for (const [name, placed] of this.#placed) {
-      if (placed !== volume) continue;
-      this.#placed.delete(name);
-      this.#logs.delete(name);
+    for (const [name, placed] of this.#placed) if (placed === volume) this.#placed.delete(name);
+    for (const stored of lost) {
+      this.#forget(stored);
+      this.lost.add(stored);
     }
-    for (const stored of lost) this.lost.add(stored);
     const closed = Promise.all(lost.map(({ log }) => log.close({ checkpoint: false })));
     this.#closing.set(volume.path, closed.then(() => volume[Symbol.dispose]()));
     this.#failureListeners.notify();
@@ -206,13 +208,23 @@ export class LogStore {
     return volume;
   }
 
-  async #retire({ topicName, index, volume, log }: StoredLog, folder: string): Promise<string> {
-    const name = `${topicName}-${index}`;
-    await log.close({ checkpoint: false });
-    const target = await moveInto(volume, folder, name);
-    this.#logs.delete(name);
-    this.#placed.delete(name);
+  async #retire(stored: StoredLog, folder: string): Promise<string> {
+    await stored.log.close({ checkpoint: false });
+    const target = await moveInto(stored.volume, folder, `${stored.topicName}-${stored.index}`);
+    this.#forget(stored);
     return target;
+  }
+
+  #forget(stored: StoredLog): void {
+    const name = `${stored.topicName}-${stored.index}`;
+    const rest = this.#logs.get(name)?.filter((other) => other !== stored) ?? [];
+    if (rest.length > 0) {
+      this.#logs.set(name, rest);
+      this.#placed.set(name, rest[0].volume);
+    } else {
+      this.#logs.delete(name);
+      this.#placed.delete(name);
+    }
   }
 
   /** A fault is that disk's alone. */

@@ -9,6 +9,7 @@ import { findNextBatch } from "./resync.ts";
 import { Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
 import { chunksOf, setAside } from "./set_aside.ts";
+import { moveStart, readStart } from "./start_marker.ts";
 
 export interface Recovered {
   /** At least one, all synced. */
@@ -59,10 +60,21 @@ class Recovery {
   /** Below the recovery point the batches are trusted, and only what the indexes lack is scanned. */
   async openTrusted(): Promise<void> {
     const { context, directory, recoveryPoint } = this;
-    for (const baseOffset of offsetsIn(context.host.disk.list(directory), "log")) {
-      const segment = await Segment.open(context.host.disk, directory, baseOffset, recoveryPoint);
-      // Compaction has merged it into the one before, and was stopped before it could remove it.
-      if (baseOffset < (this.segments.at(-1)?.end.offset ?? 0)) {
+    const { disk } = context.host;
+    const baseOffsets = offsetsIn(disk.list(directory), "log");
+    const marked = readStart(disk, directory);
+    const startOffset = marked ?? baseOffsets[0] ?? recoveryPoint;
+    // An empty segment stands in for a first one that is missing, or has not been made yet.
+    if (!baseOffsets.includes(startOffset)) {
+      Segment.create(disk, directory, startOffset)[Symbol.dispose]();
+      baseOffsets.splice(baseOffsets.findLastIndex((offset) => offset < startOffset) + 1, 0, startOffset);
+      await moveStart(disk, directory, startOffset);
+    } else if (marked === undefined) await moveStart(disk, directory, startOffset);
+
+    for (const baseOffset of baseOffsets) {
+      const segment = await Segment.open(disk, directory, baseOffset, recoveryPoint);
+      // Retention, or a compaction that merged it into the one before, was stopped before it could remove it.
+      if (baseOffset < (this.segments.at(-1)?.end.offset ?? startOffset)) {
         await segment.remove();
         continue;
       }
@@ -76,7 +88,7 @@ class Recovery {
   /** Past it, the log is good up to the first batch that is torn or out of sequence. */
   async verifyTail(history: History): Promise<void> {
     const { context, directory, recoveryPoint } = this;
-    let endOffset = this.segments[0]?.baseOffset ?? 0;
+    let endOffset = this.segments[0].baseOffset;
     for (const segment of [...this.segments]) {
       if (segment.baseOffset > endOffset && endOffset < recoveryPoint) {
         this.#reportGap(endOffset, endOffset = segment.baseOffset);
@@ -93,8 +105,8 @@ class Recovery {
     }
 
     // Offsets that were given out are never given out again.
-    if (endOffset < recoveryPoint) this.#reportGap(endOffset, recoveryPoint);
-    if (endOffset < recoveryPoint || this.segments.length === 0) {
+    if (endOffset < recoveryPoint) {
+      this.#reportGap(endOffset, recoveryPoint);
       this.segments.push(Segment.create(context.host.disk, directory, recoveryPoint));
       await context.host.disk.syncDirectory(directory);
     }

@@ -19,8 +19,10 @@ export function isDueToRoll(policy: RetentionPolicy, active: Segment, firstBatch
 
 export function firstOffsetToKeep(policy: RetentionPolicy, segments: readonly Segment[], runningMs: number): number {
   let bytesAfter = segments.reduce((sum, segment) => sum + segment.size, 0);
-  const first = segments.find(({ size, end }) => {
+  const first = segments.find(({ size, end, isSuspect }) => {
     bytesAfter -= size;
+    // One that stands in for a missing segment has no age until it is mended.
+    if (isSuspect && size === 0) return true;
     return end.offset > policy.startOffset && bytesAfter < limit(policy.retentionBytes) &&
       runningMs - end.writtenMs < limit(policy.retentionMs);
   });

@@ -4,7 +4,7 @@ import { BatchCursor } from "./batch_cursor.ts";
 import { fileName } from "./file_names.ts";
 import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
 
-export const INDEX_INTERVAL_BYTES = 8192;
+const INDEX_INTERVAL_BYTES = 8192;
 const SEEK_READ_AHEAD_BYTES = INDEX_INTERVAL_BYTES + BATCH_HEADER_BYTES;
 const SCAN_READ_AHEAD_BYTES = 256 * 1024;
 
@@ -55,7 +55,7 @@ export class Segment implements Disposable {
       disk.open(`${directory}/${fileName(baseOffset, "log")}`),
       index,
     );
-    for (const entry of entries) index.add(segment.end = entry);
+    segment.fillIndex(entries);
     return segment;
   }
 
@@ -85,9 +85,9 @@ export class Segment implements Disposable {
 
   /** Takes in the batch that lies in the file at the segment's end. */
   extendOver(header: BatchHeader, writtenMs: number): void {
-    const isFirst = this.size === 0; // Its entry tells the segment's age.
+    const isIndexed = needsEntry(this.end, header, this.index.lastPosition);
     this.end = extended(this.end, header, writtenMs);
-    if (isFirst || this.size - this.index.lastPosition >= INDEX_INTERVAL_BYTES) this.index.add(this.end);
+    if (isIndexed) this.index.add(this.end);
   }
 
   /** Takes in damaged bytes up to a good batch, which the index then leads to. */
@@ -113,6 +113,19 @@ export class Segment implements Disposable {
   async dropIndex(): Promise<void> {
     await this.index.keepWhile(() => false);
     await this.index.sync();
+  }
+
+  /** Takes these entries in place of none. They are on disk after `syncIndex`. */
+  fillIndex(entries: readonly IndexEntry[]): void {
+    for (const entry of entries) this.index.add(this.end = entry);
+  }
+
+  async indexedBefore(offset: number): Promise<Boundary> {
+    return offset > this.baseOffset && await this.index.findLast((entry) => entry.offset <= offset) || this.#start;
+  }
+
+  indexReader(position: number): ReturnType<SegmentIndex["reader"]> {
+    return this.index.reader(position);
   }
 
   hasIntactIndex(): Promise<boolean> {
@@ -181,6 +194,12 @@ export class Segment implements Disposable {
 
 export function startOf(baseOffset: number): IndexEntry {
   return { offset: baseOffset, position: 0, maxTimestamp: -1, writtenMs: 0 };
+}
+
+/** The first batch's entry tells the segment's age, and that of a batch after a gap vouches for its offset. */
+export function needsEntry(before: Boundary, header: BatchHeader, indexedPosition: number): boolean {
+  return before.position === 0 || header.baseOffset > before.offset ||
+    before.position + header.size - indexedPosition >= INDEX_INTERVAL_BYTES;
 }
 
 /** The boundary after a batch that starts at `end`. */

@@ -1,6 +1,7 @@
 import type { DiskFile } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
 import { int32At, int64At } from "../protocol/reader.ts";
+import { NO_BYTES } from "../protocol/schema.ts";
 import { setInt32, setInt64 } from "../protocol/writer.ts";
 
 /** A place between two batches, or at either end of a segment. */
@@ -20,6 +21,7 @@ export interface IndexEntry extends Boundary {
 /** Offset (8), position (4), timestamp (8), running time (8), and the CRC-32C of those (4). */
 const ENTRY_BYTES = 32;
 const CHECKED_BYTES = ENTRY_BYTES - 4;
+const CHUNK_ENTRIES = 256;
 const MAX_UNWRITTEN_ENTRIES = 128;
 
 /**
@@ -72,6 +74,39 @@ export class SegmentIndex implements Disposable {
     return count < this.#writtenCount ? await this.#read(count) : this.#unwritten.find((entry) => !holds(entry));
   }
 
+  /**
+   * Returns a function that gives the offset recorded for each of a rising series of positions after `start`: "none" where
+   * there is no entry, and "unknown" where there may have been one.
+   */
+  reader(start: number): (position: number) => Promise<number | "none" | "unknown"> {
+    let next: number | undefined;
+    let chunk = { first: 0, bytes: NO_BYTES };
+    const entryAt = async (index: number) => {
+      if (index >= this.#writtenCount) return this.#unwritten[index - this.#writtenCount];
+      if ((index - chunk.first + 1) * ENTRY_BYTES > chunk.bytes.length) {
+        chunk = {
+          first: index,
+          bytes: new Uint8Array(Math.min(CHUNK_ENTRIES, this.#writtenCount - index) * ENTRY_BYTES),
+        };
+        await this.file.read(chunk.bytes, index * ENTRY_BYTES);
+      }
+      return decodeEntry(chunk.bytes.subarray((index - chunk.first) * ENTRY_BYTES));
+    };
+    let followsBadEntry = false;
+    return async (position) => {
+      next ??= (await this.#search((entry) => entry.position <= start)).count;
+      for (; next < this.#writtenCount + this.#unwritten.length; next++) {
+        const entry = await entryAt(next);
+        if (entry && entry.position >= position) {
+          return entry.position === position ? entry.offset : followsBadEntry ? "unknown" : "none";
+        }
+        followsBadEntry = !entry;
+      }
+      // An index that has been dropped for a rewrite says nothing.
+      return followsBadEntry || !this.#last ? "unknown" : "none";
+    };
+  }
+
   async isIntact(): Promise<boolean> {
     const bytes = new Uint8Array(this.#writtenCount * ENTRY_BYTES);
     await this.file.read(bytes, 0);
@@ -117,14 +152,18 @@ export class SegmentIndex implements Disposable {
   async #read(index: number): Promise<IndexEntry | undefined> {
     const bytes = new Uint8Array(ENTRY_BYTES);
     await this.file.read(bytes, index * ENTRY_BYTES);
-    if (!hasValidCrc(bytes)) return undefined;
-    return {
-      offset: int64At(bytes, 0),
-      position: int32At(bytes, 8),
-      maxTimestamp: int64At(bytes, 12),
-      writtenMs: int64At(bytes, 20),
-    };
+    return decodeEntry(bytes);
   }
+}
+
+function decodeEntry(bytes: Uint8Array): IndexEntry | undefined {
+  if (!hasValidCrc(bytes)) return undefined;
+  return {
+    offset: int64At(bytes, 0),
+    position: int32At(bytes, 8),
+    maxTimestamp: int64At(bytes, 12),
+    writtenMs: int64At(bytes, 20),
+  };
 }
 
 function hasValidCrc(entry: Uint8Array): boolean {

@@ -3,7 +3,7 @@ import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { attempt, Nap, pacer } from "./chores.ts";
+import { Nap, pacer, Rewriter } from "./chores.ts";
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
@@ -11,6 +11,7 @@ export async function compactLogs(
   signal: AbortSignal,
 ): Promise<void> {
   const nap = new Nap(host.clock, signal);
+  const rewriter = new Rewriter(host, signal);
   const pace = pacer(host.clock, Infinity, signal);
   const isCompacted = ({ config, id, log }: Partition) =>
     config["cleanup.policy"].includes("compact") && (settings["log.cleaner.enable"] || isInternalTopic(id.topicName)) &&
@@ -19,11 +20,16 @@ export async function compactLogs(
   for (let wasBusy = false; await nap.take(wasBusy ? 0 : settings["log.cleaner.backoff.ms"]);) {
     wasBusy = false;
     for (const partition of replicas.all().filter(isCompacted)) {
-      const pass = await attempt(
-        partition,
-        signal,
-        () => partition.log.rewriteAlone(() => compactIfDue(partition.log, policyOf(partition, settings), pace)),
-      );
+      const pass = await rewriter.attempt(partition, async () => {
+        const { log, isOutOfRoom } = partition;
+        // On a full disk nothing more can arrive to close the last segment, or to raise the dirty ratio.
+        if (isOutOfRoom) await log.seal(log.segments.at(-1)!);
+        return await compactIfDue(
+          log,
+          { ...policyOf(partition, settings), ...isOutOfRoom && { minDirtyRatio: 0 } },
+          pace,
+        );
+      });
       if (pass) host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
       wasBusy ||= pass !== undefined;
     }

@@ -1,9 +1,10 @@
 import { sleep } from "../../host/async.ts";
-import { isIntact, mend, type OffsetRange } from "../../storage/repair.ts";
+import type { OffsetRange } from "../../storage/batch_walk.ts";
+import { examine, mend, rebuildIndex } from "../../storage/repair.ts";
 import type { Segment } from "../../storage/segment.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { attempt, Nap, pacer } from "./chores.ts";
+import { attempt, Nap, pacer, Rewriter } from "./chores.ts";
 import { donorFor, lendBatches } from "./donors.ts";
 
 const FIRST_SCRUB_DELAY_MS = 60_000;
@@ -33,9 +34,8 @@ async function search(
       .sort((a, b) => a.turn - b.turn);
     for (const { partition, segment } of segments) {
       if (segment.isClosed || segment.size === 0) continue;
-      if (await attempt(partition, signal, () => isIntact(partition.log, segment, pace)) === false) {
-        segment.isSuspect = true;
-      }
+      const verdict = await attempt(partition, signal, () => examine(partition.log, segment, pace));
+      if (verdict && verdict !== "intact") segment.isSuspect = true;
     }
     await sleep(clock, dueMs - clock.monotonicMs(), signal);
   }
@@ -44,6 +44,7 @@ async function search(
 async function repair(services: Services, signal: AbortSignal): Promise<void> {
   const { host: { clock }, config: { settings }, replicas } = services;
   const nap = new Nap(clock, signal);
+  const rewriter = new Rewriter(services.host, signal);
   const cases = new WeakMap<Segment, { sinceMs: number; retryMs: number }>();
   while (await nap.take(REPAIR_INTERVAL_MS)) {
     for (const partition of replicas.all()) {
@@ -53,11 +54,7 @@ async function repair(services: Services, signal: AbortSignal): Promise<void> {
         if (nowMs < retryMs) continue;
         cases.set(segment, { sinceMs, retryMs: nowMs + Math.min(nowMs - sinceMs, REPAIR_RETRY_MS) });
         const isPatient = nowMs - sinceMs < settings["node.replacement.delay.ms"];
-        await attempt(
-          partition,
-          signal,
-          () => partition.log.rewriteAlone(() => repairSegment(services, partition, segment, isPatient, signal)),
-        );
+        await rewriter.attempt(partition, () => repairSegment(services, partition, segment, isPatient, signal));
       }
     }
   }
@@ -74,9 +71,10 @@ async function repairSegment(
   const { log, name } = partition;
   const pace = pacer(clock, Infinity, signal);
   // A search can be misled by a truncation under it.
-  if (!segment.isClosed && await isIntact(log, segment, pace)) segment.isSuspect = false;
-  if (segment.isSuspect && !segment.isClosed) {
-    await log.seal(segment);
+  const verdict = segment.isClosed ? "intact" : await examine(log, segment, pace);
+  if (verdict !== "intact") await log.seal(segment);
+  if (verdict === "badIndex") await rebuildIndex(log, segment, pace);
+  if (verdict === "damaged") {
     const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace);
     const list = (ranges: OffsetRange[]) =>
       ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
@@ -90,5 +88,6 @@ async function repairSegment(
       );
     }
   }
+  segment.isSuspect = false;
   if (log.condition === "damaged" && !log.segments.some(({ isSuspect }) => isSuspect)) log.condition = "whole";
 }

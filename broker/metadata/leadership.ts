@@ -151,7 +151,7 @@ export function electPreferred(draft: Draft, state: PartitionState): PartitionSt
   return isEligible && leader !== state.leader ? { ...state, leader } : state;
 }
 
-function keyOf({ topicId, index }: PartitionRef): string {
+export function keyOf({ topicId, index }: PartitionRef): string {
   return `${topicId}-${index}`;
 }
 

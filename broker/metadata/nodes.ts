@@ -3,7 +3,7 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { LogReports, PartitionRef, Register, Sender } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import { afterRestart, without } from "./leadership.ts";
+import { afterRestart, keyOf, without } from "./leadership.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 export const MAX_NODES = 16;
@@ -47,9 +47,9 @@ export function logsOffline(
   { nodeId, incarnation, partitions }: Sender & { partitions: readonly PartitionRef[] },
 ): void {
   if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
-  const keys = new Set(partitions.map(({ topicId, index }) => `${topicId}-${index}`));
+  const keys = new Set(partitions.map(keyOf));
   draft.changePartitions((state, { topic, index }) =>
-    keys.has(`${topic.id}-${index}`) ? withOffline(state, nodeId) : state
+    keys.has(keyOf({ topicId: topic.id, index })) ? withOffline(state, nodeId) : state
   );
 }
 

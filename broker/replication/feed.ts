@@ -166,15 +166,17 @@ class Feed {
           buffer = this.#buffer = new Uint8Array(MESSAGE_BYTES);
         }
         if (length > buffer.length) buffer = new Uint8Array(length);
-        await slice?.read(buffer.subarray(filled, filled + length), 0);
+        const room = buffer.subarray(filled, filled + length);
+        // What was checked on its way in a moment ago needs no second look.
+        if (batches && cursor.nextOffset < partition.log.recoveryPoint) {
+          const { bytes, nextOffset } = await partition.copy(cursor.nextOffset, batches.nextOffset, length);
+          if (nextOffset !== batches.nextOffset || bytes.length !== length) {
+            this.#end(cursor); // The segment is damaged, or has just been rewritten.
+            continue;
+          }
+          room.set(bytes);
+        } else await slice?.read(room, 0);
         if (!isValid(cursor)) {
-          this.#end(cursor);
-          continue;
-        }
-        // What has just been validated on its way in needs no second look.
-        const isOld = cursor.nextOffset < partition.log.recoveryPoint;
-        const bytes = buffer.subarray(filled, filled + length);
-        if (isOld && partition.log.undamagedPart(bytes, cursor.nextOffset).length < length) {
           this.#end(cursor);
           continue;
         }

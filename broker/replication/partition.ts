@@ -7,6 +7,7 @@ import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import {
   type Batches,
+  copyBatches,
   findByTime,
   findMaxTimestamp,
   type ReadLimits,
@@ -74,7 +75,7 @@ export class Partition {
     private readonly home: PartitionHome,
     readonly id: PartitionId,
     readonly log: Log,
-    private readonly volume: Volume,
+    readonly volume: Volume,
   ) {
     this.#clock = home.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
@@ -139,6 +140,8 @@ export class Partition {
       segmentBytes: Math.min(
         config["segment.bytes"],
         home.isRing ? home.space.capacityOf(this.volume) / MIN_RING_SEGMENTS : Infinity,
+        // On a full disk, the reserve is all the room that there is for rewriting a segment.
+        config["cleanup.policy"].includes("compact") ? home.space.reserveFor(this.volume) / 2 : Infinity,
       ),
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
@@ -229,6 +232,11 @@ export class Partition {
     return this.#read(offset, this.log.startOffset, { endOffset: this.log.endOffset, maxBytes, atLeastOne });
   }
 
+  /** As `read`, but a copy that has been checked for damage. A follower may ask past the high watermark. */
+  copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
+    return this.#readAsLeader(() => copyBatches(this.log, offset, endOffset, maxBytes));
+  }
+
   /** Whether the high watermark is known to be no lower than any that an earlier leader reported. */
   get isWatermarkCurrent(): boolean {
     return this.highWatermark >= (this.#tracker?.epochStartOffset ?? Infinity);
@@ -236,11 +244,11 @@ export class Partition {
 
   /** The first committed record at or after a time, or with the greatest timestamp. */
   findRecord(timestamp: number | "greatest"): Promise<TimedOffset | undefined> {
-    const { startOffset, log: { segments, highWatermark } } = this;
+    const { startOffset, log, highWatermark } = this;
     return this.#readAsLeader(() =>
       timestamp === "greatest"
-        ? findMaxTimestamp(segments, startOffset, highWatermark)
-        : findByTime(segments, timestamp, startOffset, highWatermark)
+        ? findMaxTimestamp(log, startOffset, highWatermark)
+        : findByTime(log, timestamp, startOffset, highWatermark)
     );
   }
 

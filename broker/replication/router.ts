@@ -1,7 +1,8 @@
 import { sleep } from "../../host/async.ts";
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { batchesIn } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { walkRecords } from "../../protocol/records.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
@@ -106,17 +107,15 @@ export class Router {
     while (true) {
       const [result]: Fetched[] = await fetchCommitted(this.services, [{ locate, offset, maxBytes }], limits);
       if (result instanceof KafkaError) throw result;
-      using slice = result.batches?.slice;
-      const read = new Uint8Array(slice?.length ?? 0);
-      await slice?.read(read, 0);
+      if (!result.batches) return { offset, bytes: NO_BYTES };
+      result.batches.slice[Symbol.dispose]();
       // Unlike a Kafka client, the caller has no CRC of its own to check, and cannot tell where a read without records ended.
-      const bytes = result.partition.log.undamagedPart(read, offset);
-      const headers = Array.from(batchesIn(bytes), (batch) => readBatchHeader(batch));
+      const { bytes, nextOffset } = await result.partition.copy(offset, result.batches.nextOffset, maxBytes);
       const holdsRecords = batchesIn(bytes).some((batch) =>
         walkRecords(batch).some((record) => record.offset >= offset!)
       );
-      if (headers.length === 0 || holdsRecords) return { offset, bytes };
-      offset = headers.at(-1)!.nextOffset;
+      if (holdsRecords || nextOffset === offset) return { offset, bytes };
+      offset = nextOffset;
     }
   }
 }

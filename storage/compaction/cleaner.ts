@@ -7,6 +7,8 @@ import { filterBatch, type KeyedRecord } from "../../protocol/filter_batch.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { randomId } from "../data_directory.ts";
 import type { Log } from "../log.ts";
+import type { Pace } from "../pace.ts";
+import { agesIn } from "../repair.ts";
 import type { Segment } from "../segment.ts";
 import { SegmentDraft } from "../segment_draft.ts";
 import { KeyMap } from "./key_map.ts";
@@ -25,15 +27,12 @@ export interface CompactionPolicy {
   readonly keyMapBytes: number;
 }
 
-/** Called with the bytes read since the last call. It lets other work run, and throws to end the pass. */
-export type Pace = (bytes: number) => Promise<void> | undefined;
-
 export interface Compacted {
   readonly bytesBefore: number;
   readonly bytesAfter: number;
 }
 
-/** Returns undefined if no pass is due. */
+/** Returns undefined if no pass is due, or it got nowhere. */
 export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pace): Promise<Compacted | undefined> {
   const { storage, marks } = log;
   const nowMs = storage.runningMs();
@@ -72,7 +71,7 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
     : [...pending.slice(0, MAX_TOMBSTONE_ENTRIES - 1), { offset: tombstonesBelow, ms: storage.runningMs() }];
   // A truncation meanwhile has put other records at these offsets.
   await log.updateMarks((current) => current.tombstones === marks.tombstones ? { cleanOffset, tombstones } : {});
-  return { bytesBefore, bytesAfter };
+  return purge || cleanOffset > marks.cleanOffset ? { bytesBefore, bytesAfter } : undefined;
 }
 
 async function mapKeys(
@@ -130,21 +129,29 @@ async function rewrite(
   isKeptEmpty: (header: BatchHeader) => boolean,
   pace: Pace,
 ): Promise<number> {
+  const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
-  await using draft = new SegmentDraft(log.storage.host.disk, log.directory, group[0].baseOffset);
-  let hasChanged = group.length > 1;
-  let age = { offset: -1, writtenMs: 0 };
-  for await (const batch of log.batches(group[0].baseOffset, endOffset)) {
-    const filtered = filterBatch(batch, keep);
-    const header = readBatchHeader(filtered);
-    // The last batch stays so that segments still meet, and a reader can reach the end of this one.
-    const isKept = header.recordCount > 0 || header.nextOffset === endOffset || isKeptEmpty(header);
-    hasChanged ||= filtered !== batch || !isKept;
-    if (isKept && header.nextOffset > age.offset) age = await log.writtenBy(header.baseOffset);
-    if (isKept) draft.append(filtered, age.writtenMs);
-    await pace(workOf(batch));
+  /** Each batch as it is to be: the same, another, or none. */
+  async function* outcomes() {
+    for await (const batch of log.batches(baseOffset, endOffset)) {
+      const filtered = filterBatch(batch, keep);
+      const header = readBatchHeader(filtered);
+      // The last batch stays so that segments still meet, and a reader can reach the end of this one.
+      const isKept = header.recordCount > 0 || header.nextOffset === endOffset || isKeptEmpty(header);
+      yield { offset: header.baseOffset, kept: isKept ? filtered : undefined, isSame: isKept && filtered === batch };
+      await pace(workOf(batch));
+    }
   }
-  if (hasChanged) await log.replace(group, draft);
+
+  // Reading twice is cheaper than wearing the flash for nothing.
+  let hasChanges = group.length > 1;
+  if (!hasChanges) { for await (const { isSame } of outcomes()) if ((hasChanges = !isSame)) break; }
+  if (!hasChanges) return sizeOf(group);
+
+  await using draft = new SegmentDraft(log.storage.host.disk, log.directory, baseOffset);
+  const writtenMs = agesIn(log);
+  for await (const { offset, kept } of outcomes()) if (kept) draft.append(kept, await writtenMs(offset));
+  await log.replace(group, draft);
   return draft.end.position;
 }
 

@@ -34,3 +34,12 @@ export function saveMarks(disk: Disk, directory: string, marks: Marks): Promise<
 export function follows({ baseOffset }: { baseOffset: number }, endOffset: number, { sparseBelow }: Marks): boolean {
   return baseOffset === endOffset || (baseOffset > endOffset && baseOffset <= sparseBelow);
 }
+
+/** The changes that make the cleaner look at everything from `offset` again, before it removes any tombstone there. */
+export function dirtyFrom(marks: Marks, offset: number): Pick<Marks, "cleanOffset" | "tombstones"> {
+  const cleanOffset = Math.min(marks.cleanOffset, offset);
+  return {
+    cleanOffset,
+    tombstones: marks.tombstones.map(({ offset, ms }) => ({ offset: Math.min(offset, cleanOffset), ms })),
+  };
+}

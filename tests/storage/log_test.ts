@@ -29,7 +29,7 @@ Deno.test("reads by offset and by time agree with a plain list, with and without
         rig.files(".idx").forEach((path) => rig.drive.delete(path));
         await rig.reopen();
       }
-      const { segments, endOffset } = rig.log;
+      const { log, log: { endOffset } } = rig;
 
       for (const { offset, batchOffset } of records) {
         const read = await rig.read(offset, { maxBytes: 9000 });
@@ -37,11 +37,11 @@ Deno.test("reads by offset and by time agree with a plain list, with and without
         assert(read.at(-1).offset >= offset);
       }
       for (let time = 0; time <= 520; time += 40) {
-        const found = await findByTime(segments, time, 0, endOffset);
+        const found = await findByTime(log, time, 0, endOffset);
         assert.equal(found?.offset, records.find(({ timestamp }) => timestamp >= time)?.offset);
       }
       const greatest = records.reduce((best, record) => record.timestamp > best.timestamp ? record : best);
-      assert.equal((await findMaxTimestamp(segments, 0, endOffset)).offset, greatest.offset);
+      assert.equal((await findMaxTimestamp(log, 0, endOffset)).offset, greatest.offset);
     }),
     { seed: 1, numRuns: 40 },
   ));

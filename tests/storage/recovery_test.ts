@@ -112,7 +112,9 @@ Deno.test("a missing segment is reported, and the segments after it are served",
   rig.drive.delete(rig.files(".log")[1]);
   await rig.reopen();
   assert.equal(rig.log.condition, "damaged");
-  assert.deepEqual(await rig.values(), ["a", "c"]);
+  assert.deepEqual((await rig.read(0)).map(({ value }) => value), ["a"]);
+  assert.deepEqual((await rig.read(1)).map(({ offset, value }) => [offset, value]), [[2, "c"]]);
+  await assert.rejects(rig.values(), /is damaged/, "a walk must not pass the gap in silence");
 });
 
 for (const extension of [".checkpoint", ".idx"]) {

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { Site } from "../../sim/cluster/site.ts";
-import { batchOf } from "../../support/records.ts";
+import { batchOf, recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
 const DIRECTORY = "/data/orders-0";
@@ -149,4 +150,83 @@ Deno.test("any one side file may be missing or corrupt, at no cost", async () =>
       assert.deepEqual(sim.logged(/ (warn|error) /), [], path);
     }
   }
+});
+
+const COMPACTING = { "log.retention.check.interval.ms": 1000, "log.cleaner.backoff.ms": 1000 };
+
+Deno.test("in a compacted log too, a flipped offset bit costs that one batch, and is reported", async () => {
+  // Every third key is written twice, so that there are gaps for a wrong offset to land in.
+  const keys = Array.from({ length: 20 }, (_, i) => Array(i % 3 ? 1 : 4).fill(`k${i}`)).flat();
+  for (const [victim, byte, bit] of [[1, 7, 0], [1, 7, 4], [3, 7, 0], [3, 7, 1], [4, 7, 3], [6, 7, 0], [6, 2, 0]]) {
+    for (const isCleanerFirst of [false, true]) {
+      using sim = await simulateBroker({ settings: COMPACTING });
+      await sim.client.createTopic("orders", {
+        configs: { "cleanup.policy": "compact", "segment.ms": 2000, "min.cleanable.dirty.ratio": 0 },
+      });
+      for (const key of keys) await sim.client.produce("orders", batchOf([{ key, value: "v" }]));
+      await sim.sleep(20_000);
+      const before = await sim.client.readRecords("orders");
+      const bytes = sim.drive.read(SEGMENT);
+      const batch = [...batchesIn(bytes)].filter((batch) => readBatchHeader(batch).recordCount > 0)[victim];
+      batch[byte] ^= 1 << bit;
+      sim.drive.overwrite(SEGMENT, bytes);
+      if (isCleanerFirst) await sim.client.produce("orders", batchOf([{ key: "new", value: "v" }]));
+      await sim.sleep(SCRUB_MS);
+      assert.deepEqual(
+        (await sim.client.readRecords("orders")).filter(({ key }) => key !== "new"),
+        before.toSpliced(victim, 1),
+      );
+      assert.equal(sim.logged(/ error .*were damaged on disk/).length, 1);
+    }
+  }
+});
+
+for (const segmentBytes of [1024, 1 << 20]) {
+  Deno.test(`a replica that has lost its ${segmentBytes > 1024 ? "only" : "first"} segment gets it back before it rejoins`, async () => {
+    using site = await Site.form(3);
+    await site.createTopic("orders", { configs: { "segment.bytes": segmentBytes } });
+    for (const value of VALUES) await site.produce("orders", [value.repeat(400)]);
+    const [victim] = site.followers("orders");
+    await victim.stop();
+    const original = victim.machine.drive.read(SEGMENT);
+    victim.machine.drive.delete(SEGMENT);
+    await victim.start();
+    await site.untilHealthy();
+    assert.deepEqual(victim.machine.drive.read(SEGMENT), original);
+  });
+}
+
+Deno.test("a repair from a replica that has compacted less brings no deleted key back", async () => {
+  using site = new Site({ settings: { ...COMPACTING, expect: 2 } });
+  const [cleaning] = [site.addBox(), site.addBox({ "log.cleaner.enable": false })];
+  await Promise.all(site.boxes.map((box) => box.start()));
+  const configs = {
+    "cleanup.policy": "compact",
+    "segment.ms": 2000,
+    "delete.retention.ms": 200_000,
+    "min.cleanable.dirty.ratio": 0,
+  };
+  await site.createTopic("orders", { configs });
+  for (const [key, value] of [["a", "1"], ["deleted", "1"], ["b", "1"], ["deleted", null], ["c", "1"]]) {
+    await site.produce("orders", batchOf([{ key, value }]));
+  }
+  await site.sleep(20_000);
+  cleaning.machine.drive.flipBit(SEGMENT, 65);
+  await site.sleep(600_000);
+  const { log } = cleaning.partition("orders");
+  assert.deepEqual((await Array.fromAsync(log.batches(0, 5))).flatMap(recordsOf).map(({ key }) => key), [..."abc"]);
+  assert.equal(site.logged(/restored from a replica/).length, 1);
+});
+
+Deno.test("a damaged index is rebuilt without rewriting its segment", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  for (let i = 0; i < 50; i++) await sim.client.produce("orders", ["x".repeat(10_000)]);
+  await sim.sleep(6000);
+  const index = SEGMENT.replace(".log", ".idx");
+  sim.drive.flipBit(index, 100);
+  const before = sim.drive.writtenBytes;
+  await sim.sleep(SCRUB_MS);
+  assert(await sim.broker.services.replicas.all()[0].log.segments[0].hasIntactIndex());
+  assert(sim.drive.writtenBytes - before < 10_000);
 });

@@ -127,3 +127,24 @@ for (const isReplaced of [false, true]) {
     assert.equal(box.partition("orders").log.endOffset, isReplaced ? 1 : 2);
   });
 }
+
+Deno.test("a deleted topic on a disk that returns does not displace its namesake on another", async () => {
+  const drives = [];
+  const settings = { "metadata.log.dir": "/data", "log.dirs": "/one,/two" };
+  using sim = await simulateBroker({
+    settings,
+    prepare: (machine) => drives.push(machine.mount("/one"), machine.mount("/two")),
+  });
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["old"]);
+  drives[0].isBroken = true;
+  await sim.sleep(5000);
+  await sim.client.deleteTopic("orders");
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["new"]);
+  await sim.broker.stop();
+  drives[0].isBroken = false;
+  await sim.start();
+  assert.deepEqual(await sim.client.readAll("orders"), ["new"]);
+  assert(!drives[0].list("/one").includes("orders-0"));
+});

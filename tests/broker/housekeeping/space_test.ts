@@ -123,6 +123,32 @@ Deno.test("a leader whose disk hangs stands down after the lag time", async () =
   assert(site.world.nowMs < 10_000);
 });
 
+Deno.test("compaction frees a full disk whatever the dirty ratio, and writes only the segments that change", async () => {
+  using sim = await simulateBroker({ prepare: LIMITS["a full disk"].prepare });
+  await sim.client.createTopic("stock", { configs: { "cleanup.policy": "compact" } });
+  const put = (key) => sim.client.produce("stock", batchOf([{ key, value: RECORD }]));
+  for (let i = 0; i < 95; i++) await put(`live-${i}`);
+  await sim.sleep(60_000);
+  await fill(() => put("busy"));
+  const before = sim.drive.writtenBytes;
+  await sim.sleep(60_000);
+  assert.equal((await put("busy")).errorCode, 0);
+  assert.equal((await sim.client.readAll("stock")).length, 97);
+  assert(sim.drive.writtenBytes - before < 500_000, `${sim.drive.writtenBytes - before} bytes`);
+});
+
+Deno.test("a repair that does not fit is not tried again until there is more room", async () => {
+  using sim = await simulateBroker({ prepare: LIMITS["a full disk"].prepare });
+  await sim.client.createTopic("orders");
+  await fill((values) => sim.client.produce("orders", values));
+  await sim.sleep(10_000);
+  sim.drive.flipBit("/data/orders-0/00000000000000000000.log", 100);
+  const before = sim.drive.writtenBytes;
+  await sim.sleep(1_800_000);
+  assert(sim.drive.writtenBytes - before < 1_000_000);
+  assert.equal(sim.logged(/no room to compact or repair/).length, 1);
+});
+
 Deno.test("a node with no room for a metadata entry keeps running, and stores it once there is", async () => {
   using site = await Site.form(3);
   const full = site.boxes.find((box) => box !== site.controller);

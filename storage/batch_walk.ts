@@ -1,0 +1,58 @@
+/** The one place that decides whether stored batches are as they were written. */
+import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
+import { follows, type Marks } from "./compaction/marks.ts";
+import type { LeaderEpochs } from "./leader_epochs.ts";
+import { findNextBatch } from "./resync.ts";
+import type { Segment } from "./segment.ts";
+
+/** What a walk needs of a log. */
+export interface Contents {
+  readonly segments: readonly Segment[];
+  readonly marks: Marks;
+  readonly epochs: LeaderEpochs;
+}
+
+/** Offsets from `offset` up to, but not including, `endOffset`. */
+export interface OffsetRange {
+  readonly offset: number;
+  readonly endOffset: number;
+}
+
+export type Piece =
+  | { readonly kind: "batch"; readonly header: BatchHeader; readonly batch: Uint8Array }
+  | { readonly kind: "damage"; readonly position: number; readonly endPosition: number } & OffsetRange;
+
+/**
+ * Each good batch of a segment and each stretch of damage, from the last index entry at or before `fromOffset` up to where
+ * the next segment starts. The CRC covers neither a batch's offset nor its epoch. So those must follow on from the batch
+ * before or, after a gap that compaction has left, be confirmed by the index.
+ */
+export async function* walkSegment(contents: Contents, segment: Segment, fromOffset = 0): AsyncGenerator<Piece> {
+  const { size, end } = segment;
+  const endOffset = contents.segments[contents.segments.indexOf(segment) + 1]?.baseOffset ?? end.offset;
+  let { offset, position } = await segment.indexedBefore(fromOffset);
+  const cursor = segment.scan(position, size);
+  const indexedOffsetAt = offset < contents.marks.sparseBelow ? segment.indexReader(position) : undefined;
+
+  while ((position = cursor.position) < size) {
+    const header = await cursor.header();
+    const fits = header && follows(header, offset, contents.marks) && header.nextOffset <= endOffset &&
+      header.leaderEpoch === contents.epochs.at(header.baseOffset);
+    const indexed = fits && indexedOffsetAt ? await indexedOffsetAt(position + header.size) : "unknown";
+    const isConfirmed = indexed === "unknown" ||
+      (indexed === "none" ? header!.baseOffset === offset : indexed === header!.nextOffset);
+    const batch = fits && isConfirmed && await cursor.batch(header);
+    if (batch && hasValidCrc(batch)) {
+      cursor.skip(header);
+      offset = header.nextOffset;
+      yield { kind: "batch", header, batch };
+      continue;
+    }
+    const next = await findNextBatch(segment, position, size, { from: offset, to: endOffset }) ??
+      { position: size, offset: endOffset };
+    yield { kind: "damage", offset, endOffset: next.offset, position, endPosition: next.position };
+    cursor.position = next.position;
+    offset = next.offset;
+  }
+  if (offset < endOffset) yield { kind: "damage", offset, endOffset, position: size, endPosition: size };
+}
