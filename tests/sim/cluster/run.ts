@@ -6,7 +6,7 @@ import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { Site } from "./site.ts";
 import { Workload } from "./workload.ts";
 
-const FAULTS_MS = 30_000;
+const FAULTS_MS = 20_000;
 const LIMIT_MS = 600_000;
 const INSPECTION_INTERVAL_MS = 50;
 
@@ -161,7 +161,7 @@ function build(site, fail) {
     for (const drive of box.machine.drives) drive.syncMs = box.syncMs;
     // As a service manager would. The only reasons to exit are a failed disk, and no room for a first start.
     box.onFailure = (error) => {
-      const isBlank = !box.machine.drive.find("/data/metadata/snapshot");
+      const isBlank = box.servedFrom !== box.machine.drive;
       if (!(isBlank ? /EIO|ENOSPC/ : /EIO/).test(error.message)) return fail(error);
       site.world.scheduler.after(random.between(0, 2000), () => box.broker || box.start());
     };

@@ -142,6 +142,8 @@ export class Site {
 class Box {
   /** Set from the start of a process to its end. */
   broker;
+  /** The drive on which a broker last became ready. */
+  servedFrom;
   /** Why the last process stopped by itself. */
   failure;
   /** Called when that happens. */
@@ -178,7 +180,11 @@ class Box {
     this.#note("starts");
     const ended = (async () => {
       this.broker = await Broker.start(config, process.host);
-      this.broker.ready.then(() => ready.resolve(void (this.nodeId = this.broker.nodeId)));
+      this.broker.ready.then(() => {
+        this.nodeId = this.broker.nodeId;
+        this.servedFrom = this.machine.drive;
+        ready.resolve();
+      });
       await this.broker.stopped;
     })().catch((error) => this.failure = error);
     const ready = Promise.withResolvers();
