@@ -47,8 +47,9 @@ export class DenoDisk implements Disk {
 
   syncDirectory(path: string): Promise<void> {
     return this.#syncs.run(path, async () => {
-      using directory = Deno.openSync(path);
-      await directory.sync();
+      // Not `using`: the minifier would inline it, and the executable would never close the directory.
+      const directory = Deno.openSync(path);
+      await directory.sync().finally(() => directory.close());
     });
   }
 

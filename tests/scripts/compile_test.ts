@@ -6,6 +6,7 @@ import config from "../../deno.json" with { type: "json" };
 import { bundleProgram, packageBundle } from "../../scripts/compile/build.ts";
 import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
 import { startRivulet } from "../../scripts/harness/brokers.ts";
+import { PROJECT_ROOT } from "../../scripts/harness/cache.ts";
 import { run, tryRun } from "../../scripts/harness/command.ts";
 
 /** All that the self-extracting form may expect of a machine. */
@@ -31,6 +32,16 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
   const rivulet = ({ file = executable, cwd = newFolder(), variables = [`HOME=${home}`] } = {}) => {
     return ["env", "-i", "-C", cwd, `PATH=${tools}`, ...variables, file];
   };
+
+  await t.step(
+    "keeps every `using`, though the minifier inlines one that is used once and never disposes of it",
+    async () => {
+      const plain = join(newFolder(), "plain.mjs");
+      await run([Deno.execPath(), "bundle", "--output", plain, "main.ts"], { cwd: PROJECT_ROOT });
+      const declarations = (path) => readFileSync(path, "utf8").match(/\busing [\w$]+ ?=/g).length;
+      assert.equal(declarations(bundle), declarations(plain));
+    },
+  );
 
   await t.step("deno compile accepts the bundle", async () => {
     // Deno stands in for the base runtime. The result cannot run, but every check and the embedding take place.
