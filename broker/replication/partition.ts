@@ -10,6 +10,7 @@ import {
   copyBatches,
   findByTime,
   findMaxTimestamp,
+  readIntactBatches,
   type ReadLimits,
   type TimedOffset,
 } from "../../storage/log_reader.ts";
@@ -22,8 +23,11 @@ import { isInternalTopic } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 
-/** A ring buffer drops whole segments, so none may be a large part of it. */
-const MIN_RING_SEGMENTS = 32;
+/** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
+const MIN_SEGMENTS_PER_DISK = 32;
+
+/** A batch's CRC was checked when it arrived. For this long it goes to consumers without another check. */
+const FRESH_MS = 300_000;
 
 export interface PartitionId {
   readonly topicName: string;
@@ -44,8 +48,6 @@ export interface Appended {
 export interface PartitionHome {
   readonly clock: Clock;
   readonly space: DiskSpace;
-  /** Whether old records give way to new ones when a disk is full. */
-  readonly isRing: boolean;
   readonly nodeId: number;
   readonly maxLagMs: number;
   node(nodeId: number): NodeState | undefined;
@@ -63,8 +65,8 @@ export class Partition {
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
-  #lastOldOffset = -1;
-  #repeats = 0;
+  /** The records below this were there before the log was opened. */
+  readonly #inheritedBelow: number;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #logWatchers = new Listeners();
@@ -78,6 +80,7 @@ export class Partition {
     readonly volume: Volume,
   ) {
     this.#clock = home.clock;
+    this.#inheritedBelow = log.endOffset;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable = () => {
@@ -139,7 +142,7 @@ export class Partition {
     log.settings = {
       segmentBytes: Math.min(
         config["segment.bytes"],
-        home.isRing ? home.space.capacityOf(this.volume) / MIN_RING_SEGMENTS : Infinity,
+        home.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
         // On a full disk, the reserve is all the room that there is for rewriting a segment.
         config["cleanup.policy"].includes("compact") ? home.space.reserveFor(this.volume) / 2 : Infinity,
       ),
@@ -223,13 +226,20 @@ export class Partition {
 
   /** Committed batches from `offset`, or undefined if there are none or the first does not fit. */
   read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    this.#checkIfStuck(offset);
-    return this.#read(offset, this.startOffset, { endOffset: this.highWatermark, maxBytes, atLeastOne });
+    const limits = { endOffset: this.highWatermark, maxBytes, atLeastOne };
+    return this.#read(offset, this.startOffset, limits, async () => {
+      const { log } = this;
+      // Some clients, librdkafka among them, check no CRC.
+      return await (await this.#mayHaveRotted(offset)
+        ? readIntactBatches(log, offset, limits)
+        : log.read(offset, limits));
+    });
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
   readUncommitted(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    return this.#read(offset, this.log.startOffset, { endOffset: this.log.endOffset, maxBytes, atLeastOne });
+    const limits = { endOffset: this.log.endOffset, maxBytes, atLeastOne };
+    return this.#read(offset, this.log.startOffset, limits, () => this.log.read(offset, limits));
   }
 
   /** As `read`, but a copy that has been checked for damage. A follower may ask past the high watermark. */
@@ -322,25 +332,28 @@ export class Partition {
     this.#watchers.notify();
   }
 
-  async #read(offset: number, startOffset: number, limits: ReadLimits): Promise<Batches | undefined> {
-    const { log } = this;
-    if (offset < startOffset || offset > log.endOffset) {
+  async #read(
+    offset: number,
+    startOffset: number,
+    limits: ReadLimits,
+    read: () => Promise<Batches | undefined>,
+  ): Promise<Batches | undefined> {
+    if (offset < startOffset || offset > this.log.endOffset) {
       throw new KafkaError(
         ErrorCode.OffsetOutOfRange,
         `Offset ${offset} is out of range: ${this.name} starts at ${startOffset}, and ${this.highWatermark} is next`,
       );
     }
     if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
-    return await this.#readAsLeader(() => log.read(offset, limits), (batches) => batches?.slice[Symbol.dispose]());
+    return await this.#readAsLeader(read, (batches) => batches?.slice[Symbol.dispose]());
   }
 
-  /** Batches go to consumers unchecked. One who asks for the same old offset again may have met a bad CRC. */
-  #checkIfStuck(offset: number): void {
-    if (offset >= this.log.recoveryPoint) return;
-    this.#repeats = offset === this.#lastOldOffset ? this.#repeats + 1 : 0;
-    this.#lastOldOffset = offset;
-    // Meeting damage marks the segment for repair, and any other fault will meet the read itself.
-    if (this.#repeats === 1) this.log.batches(offset, this.log.recoveryPoint).next().catch(() => {});
+  /** Whether the batch at `offset` is likely to come from the disk, and not from the memory that it was written to. */
+  async #mayHaveRotted(offset: number): Promise<boolean> {
+    const { log } = this;
+    if (offset >= log.recoveryPoint) return false;
+    return offset < this.#inheritedBelow ||
+      this.volume.runningMs() - (await log.writtenBy(offset)).writtenMs > FRESH_MS;
   }
 
   /** While a read waits for the disk, leadership may move and retention may take its segment. */

@@ -41,7 +41,6 @@ export class Replicas {
     this.#home = {
       clock: directory.host.clock,
       space,
-      isRing: config.settings["disk.full.policy"] === "delete-oldest",
       nodeId,
       maxLagMs: config.settings["replica.lag.time.max.ms"],
       node: (id) => metadata.image.nodes.get(id),
