@@ -9,6 +9,8 @@ const RESERVE_SHARE = 0.05;
 /** Below this much room, a ring buffer starts to drop. */
 const MAX_SLACK_BYTES = 128 * MIB;
 const SLACK_SHARE = 0.1;
+/** A refused batch holds up smaller ones until it fits, but for no more than this share, since it may never fit. */
+const MAX_AWAITED_SHARE = 0.25;
 /** The disk is asked again after this many bytes, and at most this often while it is full. */
 const ALLOWANCE_BYTES = MIB;
 const FULL_RECHECK_MS = 100;
@@ -18,6 +20,8 @@ const PARTITION_OVERHEAD_BYTES = 5 * 4096;
 interface Gauge {
   readonly capacityBytes: number;
   allowanceBytes: number;
+  /** The last batch, or the largest that is being refused. Without room for it a follower is full, like its leader. */
+  batchBytes: number;
   /** Set while records are refused. */
   refusal?: { readonly reason: string; readonly ms: number };
 }
@@ -31,24 +35,31 @@ export class DiskSpace {
 
   constructor(private readonly logs: LogStore, private readonly maxBytes: number) {}
 
-  /** Calls back when a measurement has found a `shortage`. */
+  /** Calls back when a measurement has found a `shortage`, or records are refused. */
   onLow(listener: () => void): Disposable {
     return this.#lowListeners.add(listener);
   }
 
   /** Why records are being refused, for each directory where they are. */
   get refusals(): string[] {
-    return this.logs.volumes.flatMap((volume) => this.#gauges.get(volume)?.refusal?.reason ?? []);
+    return this.logs.volumes.flatMap((volume) => this.refusalAt(volume) ?? []);
+  }
+
+  refusalAt(volume: Volume): string | undefined {
+    return this.#gauges.get(volume)?.refusal?.reason;
   }
 
   isRefusing(volume: Volume): boolean {
-    return this.#gauges.get(volume)?.refusal !== undefined;
+    return this.refusalAt(volume) !== undefined;
   }
 
   /** Throws a retriable `KafkaError` unless that many bytes of records may be written. */
   admit(volume: Volume, bytes: number): void {
     const gauge = this.#gaugeOf(volume);
-    if (gauge.allowanceBytes < bytes || volume.reservedBytes === 0) {
+    const awaitedBytes = Math.min(bytes, MAX_AWAITED_SHARE * gauge.capacityBytes);
+    gauge.batchBytes = Math.max(awaitedBytes, gauge.refusal ? gauge.batchBytes : 0);
+    // One batch early, so that the listeners hear of the last that fits.
+    if (gauge.allowanceBytes < 2 * bytes || volume.reservedBytes === 0) {
       const isFresh = gauge.refusal && volume.host.clock.monotonicMs() - gauge.refusal.ms < FULL_RECHECK_MS;
       if (!isFresh) this.review(volume, bytes);
       if (gauge.refusal) throw new KafkaError(ErrorCode.KafkaStorageError, gauge.refusal.reason);
@@ -60,29 +71,28 @@ export class DiskSpace {
   review(volume: Volume, wantedBytes = 1): void {
     const gauge = this.#gaugeOf(volume);
     const { roomBytes, reserveBytes, slackBytes, reason } = this.#measure(volume);
-    // Some room must come back before writes resume, or they would stop again at once.
-    const fits = roomBytes >= wantedBytes + (gauge.refusal ? reserveBytes / 4 : 0);
+    const fits = roomBytes >= Math.max(wantedBytes, gauge.refusal ? this.#roomToResume(volume) : gauge.batchBytes);
     if (fits && volume.reservedBytes !== reserveBytes) volume.holdReserve(reserveBytes);
-    const { clock, logger } = volume.host;
     if (fits && volume.reservedBytes > 0) {
-      if (gauge.refusal) logger.info(`There is room in ${volume.path} again, and writes resume`);
       gauge.refusal = undefined;
       gauge.allowanceBytes = Math.min(roomBytes, Math.max(wantedBytes, Math.min(ALLOWANCE_BYTES, slackBytes / 8)));
     } else {
-      if (!gauge.refusal) {
-        logger.error(`${reason}; records are refused until retention or a deletion makes room`);
-        volume.releaseReserve();
-      }
-      gauge.refusal = { reason, ms: clock.monotonicMs() };
+      if (!gauge.refusal) volume.releaseReserve();
+      gauge.refusal = { reason, ms: volume.host.clock.monotonicMs() };
       gauge.allowanceBytes = 0;
     }
-    if (roomBytes < slackBytes) this.#lowListeners.notify();
+    if (gauge.refusal || roomBytes < slackBytes) this.#lowListeners.notify();
   }
 
   /** Which limit is near, if any: that of the whole node, or this volume's disk. */
   shortage(volume: Volume): "node" | "disk" | undefined {
     const { roomBytes, slackBytes, limit } = this.#measure(volume);
-    return roomBytes < slackBytes ? limit : undefined;
+    return roomBytes < Math.max(slackBytes, this.#roomToResume(volume)) ? limit : undefined;
+  }
+
+  /** What a ring buffer keeps however full its disk is. Less than the slack, so that it can be written within that. */
+  ringFloorFor(volume: Volume): number {
+    return this.#slackFor(volume) / 2;
   }
 
   capacityOf(volume: Volume): number {
@@ -94,22 +104,32 @@ export class DiskSpace {
     return Math.ceil(Math.min(MAX_RESERVE_BYTES, RESERVE_SHARE * totalBytes));
   }
 
+  /** With any less, writes would stop again at once. */
+  #roomToResume(volume: Volume): number {
+    return this.#gaugeOf(volume).batchBytes + this.reserveFor(volume) / 4;
+  }
+
+  #slackFor(volume: Volume): number {
+    return Math.min(MAX_SLACK_BYTES, SLACK_SHARE * this.capacityOf(volume));
+  }
+
   #gaugeOf(volume: Volume): Gauge {
     const known = this.#gauges.get(volume);
     if (known) return known;
     const gauge = {
       capacityBytes: Math.min(volume.host.disk.space(volume.path).totalBytes, this.maxBytes),
       allowanceBytes: 0,
+      batchBytes: 0,
     };
     this.#gauges.set(volume, gauge);
     return gauge;
   }
 
   #measure(volume: Volume) {
-    const { totalBytes, freeBytes } = volume.host.disk.space(volume.path);
+    const { freeBytes } = volume.host.disk.space(volume.path);
     const volumeCount = this.logs.volumes.length;
     const reserveBytes = this.reserveFor(volume);
-    const slackBytes = Math.min(MAX_SLACK_BYTES, SLACK_SHARE * Math.min(totalBytes, this.maxBytes));
+    const slackBytes = this.#slackFor(volume);
     // The margin is for what is written between two measurements, and for the file system's own needs.
     const diskRoom = freeBytes + volume.reservedBytes - reserveBytes - reserveBytes / 4;
     const nodeRoom = this.maxBytes === Infinity

@@ -11,6 +11,11 @@ export interface RetentionPolicy {
   readonly startOffset: number;
 }
 
+/** Deletes nothing, and closes the last segment once its first record is that old. */
+export function rollingAt(segmentMs: number): RetentionPolicy {
+  return { retentionMs: -1, retentionBytes: -1, segmentMs, startOffset: 0 };
+}
+
 /** Only whole segments go, so one that fills slowly must not stay the last for ever. */
 export function isDueToRoll(policy: RetentionPolicy, active: Segment, firstBatchAgeMs: number): boolean {
   return active.end.offset <= policy.startOffset ||

@@ -1,3 +1,5 @@
+import { sleep } from "../../host/async.ts";
+import { rollingAt } from "../../storage/retention.ts";
 import type { Volume } from "../../storage/volume.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
@@ -12,8 +14,18 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
   const nap = new Nap(clock, signal);
   const isRing = config.settings["disk.full.policy"] === "delete-oldest";
   let isMakingRoom = false;
-  using _ = space.onLow(() => isRing && !isMakingRoom && nap.end());
+  using _ = space.onLow(() => !isMakingRoom && nap.end());
   let reported = { records: 0, ms: -Infinity };
+  const reportedFull = new Set<Volume>();
+  const reportIfChanged = (volume: Volume) => {
+    const refusal = space.refusalAt(volume);
+    if (refusal && !reportedFull.has(volume)) {
+      reportedFull.add(volume);
+      logger.error(`${refusal}; records are refused until retention or a deletion makes room`);
+    } else if (!refusal && reportedFull.delete(volume)) {
+      logger.info(`There is room in ${volume.path} again, and writes resume`);
+    }
+  };
 
   do {
     isMakingRoom = true;
@@ -21,6 +33,8 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
       try {
         while (isRing && await dropOldest(services, volume, signal));
         space.review(volume);
+        // Only now, since a ring that was merely behind has caught up.
+        reportIfChanged(volume);
       } catch (error) {
         volume.reportFault(error);
       }
@@ -30,9 +44,9 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
       logger.warn(`To make room, the oldest ${records} records (${bytes} bytes) have been dropped since the start`);
       reported = { records, ms: clock.monotonicMs() };
     }
-    // A shortage that nothing can be dropped for must not keep this loop turning.
-    await nap.take(10);
     isMakingRoom = false;
+    // Every write to a disk that is nearly full ends the nap, and must not keep this loop turning.
+    await sleep(clock, 10, signal);
   } while (await nap.take(REVIEW_INTERVAL_MS));
 }
 
@@ -43,8 +57,9 @@ async function dropOldest({ replicas, space }: Services, volume: Volume, signal:
   // Internal topics have no `delete` in their policy.
   const mayDrop = ({ config, log }: Partition) =>
     config["cleanup.policy"].includes("delete") && (shortage === "node" || log.storage === volume) && log.size > 0;
+  const candidates = replicas.all().filter(mayDrop);
   const aged = await Promise.all(
-    replicas.all().filter(mayDrop).map(async (partition) => ({
+    candidates.map(async (partition) => ({
       partition,
       writtenMs: await attempt(partition, signal, () => partition.log.segments[0].firstWrittenMs()) ?? Infinity,
     })),
@@ -52,6 +67,13 @@ async function dropOldest({ replicas, space }: Services, volume: Volume, signal:
 
   for (const { partition, partition: { log } } of aged.sort((a, b) => a.writtenMs - b.writtenMs)) {
     const [oldest] = log.segments;
+    const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
+    // With so little left, something else has the disk, and would take this room as well.
+    if (shortage === "disk" && keptBytes < space.ringFloorFor(volume)) {
+      // Closed, it can go as soon as enough has been written after it.
+      if (log.segments.length === 1) await attempt(partition, signal, () => log.enforceRetention(rollingAt(0)));
+      return false;
+    }
     await attempt(partition, signal, () => log.removeFirstSegment());
     if (!oldest.isClosed || !log.isOpen) continue;
     space.dropped.records += oldest.end.offset - oldest.baseOffset;

@@ -8,6 +8,9 @@ import { simulateBroker } from "../../support/simulated_broker.ts";
 
 const LIMIT_BYTES = 8_000_000;
 const RECORD = "x".repeat(50_000);
+/** More than the room that a ring keeps free. */
+const LARGE_BATCH = Array(20).fill(RECORD);
+const RING = { "disk.full.policy": "delete-oldest" };
 
 const LIMITS = {
   "a full disk": {
@@ -50,7 +53,7 @@ for (const [limit, { settings = {}, prepare, cause }] of Object.entries(LIMITS))
   });
 
   Deno.test(`at ${limit}, delete-oldest drops the oldest records, counts them, and spares compacted topics`, async () => {
-    using sim = await simulateBroker({ settings: { ...settings, "disk.full.policy": "delete-oldest" }, prepare });
+    using sim = await simulateBroker({ settings: { ...settings, ...RING }, prepare });
     await sim.client.createTopic("stock", { configs: { "cleanup.policy": "compact" } });
     for (const name of ["early", "late"]) await sim.client.createTopic(name);
     await sim.client.produce("stock", batchOf([{ key: "a", value: RECORD }]));
@@ -70,7 +73,59 @@ for (const [limit, { settings = {}, prepare, cause }] of Object.entries(LIMITS))
     assert(late.length * RECORD.length > 0.75 * LIMIT_BYTES);
     assert.match(sim.logged(/dropped/).at(-1), new RegExp(`oldest ${440 - late.length} records`));
   });
+
+  Deno.test(`at ${limit}, a switch to delete-oldest drops only the oldest records`, async () => {
+    using sim = await simulateBroker({ settings: { ...settings }, prepare });
+    await sim.client.createTopic("orders");
+    const { count } = await fill((values) => sim.client.produce("orders", values));
+    await sim.restart(RING);
+    await sim.sleep(10_000);
+    assert.equal((await sim.client.produce("orders", [RECORD])).baseOffset, count);
+    assert((await sim.client.readAll("orders")).length > 0.8 * count);
+  });
+
+  Deno.test(`at ${limit}, a node stays full until the refused batch fits`, async () => {
+    using sim = await simulateBroker({ settings, prepare });
+    await sim.client.createTopic("orders");
+    for (let i = 0; i < 140; i++) await sim.client.produce("orders", [RECORD]);
+    for (let i = 0; i < 10; i++) {
+      assert.equal((await sim.client.produce("orders", LARGE_BATCH)).errorCode, ErrorCode.KafkaStorageError);
+      await sim.sleep(3000);
+    }
+    assert.deepEqual([sim.logged(cause).length, sim.logged(/writes resume/).length], [1, 0]);
+    await sim.client.deleteTopic("orders");
+    await sim.sleep(3000);
+    assert.equal(sim.logged(/writes resume/).length, 1);
+  });
+
+  Deno.test(`at ${limit}, a ring that is behind makes room for the refused batch and logs no error`, async () => {
+    using sim = await simulateBroker({ settings: { ...settings, ...RING }, prepare });
+    await sim.client.createTopic("orders");
+    for (let i = 0; i < 140; i++) await sim.client.produce("orders", [RECORD]);
+    await sim.sleep(3000);
+    assert.equal((await sim.client.produce("orders", LARGE_BATCH)).errorCode, ErrorCode.KafkaStorageError);
+    await sim.sleep(1000);
+    assert.equal((await sim.client.produce("orders", LARGE_BATCH)).errorCode, 0);
+    assert.deepEqual(sim.logged(cause), []);
+  });
 }
+
+Deno.test("a ring keeps its newest records from a program that takes all the room it frees", async () => {
+  using sim = await simulateBroker({ settings: RING, prepare: LIMITS["a full disk"].prepare });
+  await sim.client.createTopic("orders");
+  for (let i = 0; i < 40; i++) await sim.client.produce("orders", [RECORD]);
+  for (let i = 0; i < 20; i++) {
+    sim.drive.fill();
+    await sim.sleep(3000);
+  }
+  const kept = await sim.client.readRecords("orders");
+  assert(kept.length * RECORD.length >= LIMIT_BYTES / 20, `${kept.length} records`);
+  assert.equal(kept.at(-1).offset, 39);
+  assert.match(sim.logged(/is full|writes resume/).at(-1), /is full/);
+  sim.drive.free();
+  await sim.sleep(3000);
+  assert.equal((await sim.client.produce("orders", [RECORD])).baseOffset, 40);
+});
 
 Deno.test("when another program fills the disk, the reserve lets metadata and compaction go on", async () => {
   using sim = await simulateBroker({
@@ -142,6 +197,7 @@ Deno.test("a repair that does not fit is not tried again until there is more roo
   await sim.client.createTopic("orders");
   await fill((values) => sim.client.produce("orders", values));
   await sim.sleep(10_000);
+  sim.drive.fill(2 * RECORD.length);
   sim.drive.flipBit("/data/orders-0/00000000000000000000.log", 100);
   const before = sim.drive.writtenBytes;
   await sim.sleep(1_800_000);
