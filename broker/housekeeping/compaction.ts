@@ -1,4 +1,5 @@
 import { compactIfDue, type CompactionPolicy } from "../../storage/compaction/cleaner.ts";
+import { rollingAt } from "../../storage/retention.ts";
 import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
@@ -21,7 +22,8 @@ export async function compactLogs(
     wasBusy = false;
     for (const partition of replicas.all().filter(isCompacted)) {
       const pass = await rewriter.attempt(partition, async () => {
-        const { log, isOutOfRoom } = partition;
+        const { config, log, isOutOfRoom } = partition;
+        await log.enforceRetention(rollingAt(Math.min(config["segment.ms"], config["max.compaction.lag.ms"])));
         // On a full disk nothing more can arrive to close the last segment, or to raise the dirty ratio.
         if (isOutOfRoom) await log.seal(log.segments.at(-1)!);
         return await compactIfDue(

@@ -42,11 +42,10 @@ export async function expireRecords(
 
 function policyOf({ config, state }: Partition): RetentionPolicy {
   const deletes = config["cleanup.policy"].includes("delete");
-  const compacts = config["cleanup.policy"].includes("compact");
   return {
     retentionMs: deletes ? config["retention.ms"] : -1,
     retentionBytes: deletes ? config["retention.bytes"] : -1,
-    segmentMs: Math.min(config["segment.ms"], compacts ? config["max.compaction.lag.ms"] : Infinity),
+    segmentMs: config["segment.ms"],
     startOffset: state.startOffset ?? 0,
   };
 }

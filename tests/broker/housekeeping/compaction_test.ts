@@ -66,6 +66,18 @@ Deno.test("a tombstone stays for delete.retention.ms and then goes, also from a 
   assert.equal(sim.drive.writtenBytes, before);
 });
 
+for (const setting of ["segment.ms", "max.compaction.lag.ms"]) {
+  Deno.test(`a quiet topic is compacted soon after ${setting}, without waiting for a retention check`, async () => {
+    using sim = await brokerWithStock({
+      configs: { "segment.ms": 60 * MINUTE_MS, [setting]: 2000 },
+      settings: { "log.retention.check.interval.ms": 5 * MINUTE_MS },
+    });
+    await sim.put([["a", "1"], ["a", "2"]]);
+    await sim.sleep(10_000);
+    assert.deepEqual(await sim.contents(), ["1:a=2"]);
+  });
+}
+
 Deno.test("the lag and dirty-ratio settings decide when", async () => {
   const fill = async (configs, settings?) => {
     const sim = await brokerWithStock({ configs, settings });
