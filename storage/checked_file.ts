@@ -13,7 +13,7 @@ export async function readText(disk: Disk, path: string): Promise<string> {
 }
 
 /** A power cut leaves the old content or the new, and the new once this resolves. */
-export async function replaceText(disk: Disk, directory: string, name: string, text: string): Promise<void> {
+async function replaceText(disk: Disk, directory: string, name: string, text: string): Promise<void> {
   // Named for the kind of file alone, so that a draft that a crash leaves is reused rather than joined by more.
   const draft = `${directory}/${name.replace(/^\d+\./, "")}.tmp`;
   {

@@ -3,6 +3,7 @@ import { readChecked, writeChecked } from "./checked_file.ts";
 import { fileName, offsetsIn } from "./file_names.ts";
 import type { EpochStart } from "./leader_epochs.ts";
 import type { ProducerState } from "./producers.ts";
+import { salvageEnd } from "./salvage.ts";
 
 /** What the batches before `offset` add up to. Its file is written only once they are synced. */
 export interface Checkpoint {
@@ -16,13 +17,24 @@ const ORIGIN: Checkpoint = { offset: 0, highWatermark: 0, epochs: [], producers:
 
 /**
  * A log's checkpoint files. The newest one's name is the recovery point, and stays good even if its content does not.
- * One at or below the high watermark is kept too, for a truncation to replay from.
+ * One at or below the high watermark is kept too, for a truncation to replay from. So is an empty one for offset 0, by
+ * which a log that has lost them all is told from one that has had none yet.
  */
 export class Checkpoints {
   #offsets: number[];
 
-  constructor(private readonly disk: Disk, private readonly directory: string) {
+  private constructor(private readonly disk: Disk, private readonly directory: string) {
     this.#offsets = offsetsIn(disk.list(directory), "checkpoint");
+  }
+
+  /** The caller syncs the directory. */
+  static async open(disk: Disk, directory: string): Promise<Checkpoints> {
+    if (offsetsIn(disk.list(directory), "checkpoint").length === 0) {
+      for (const offset of new Set([await salvageEnd(disk, directory), ORIGIN.offset])) {
+        disk.create(`${directory}/${fileName(offset, "checkpoint")}`)[Symbol.dispose]();
+      }
+    }
+    return new Checkpoints(disk, directory);
   }
 
   get recoveryPoint(): number {
@@ -59,7 +71,9 @@ export class Checkpoints {
   async #keep(isKept: (offset: number) => boolean): Promise<void> {
     // The directory is asked, since a save that failed half way may have left its file.
     for (const offset of offsetsIn(this.disk.list(this.directory), "checkpoint")) {
-      if (!isKept(offset)) await this.disk.remove(`${this.directory}/${fileName(offset, "checkpoint")}`);
+      if (offset !== ORIGIN.offset && !isKept(offset)) {
+        await this.disk.remove(`${this.directory}/${fileName(offset, "checkpoint")}`);
+      }
     }
     this.#offsets = this.#offsets.filter(isKept);
   }

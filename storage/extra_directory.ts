@@ -1,3 +1,4 @@
+import { StartupError } from "../host/mod.ts";
 import { hasDuplicated, readDuplicated, writeDuplicated } from "./checked_file.ts";
 import {
   checkFormat,
@@ -17,6 +18,8 @@ const NEW_DISK_FILE = "new-disk";
 interface Label {
   readonly formatVersion: number;
   readonly volumeId: string;
+  /** That of the node's first directory. */
+  readonly directoryId: string;
 }
 
 /** One of the further `log.dirs`. It holds partitions only, so the node runs on without it. */
@@ -34,9 +37,19 @@ export class ExtraDirectory extends Volume {
     const { host, host: { disk } } = home;
     const known = home.identity.volumes ?? {};
     const label = await readDuplicated<Label>(disk, path, LABEL_FILE);
-    if (label) checkFormat(label, path);
-    else if (path in known && !disk.exists(`${path}/${NEW_DISK_FILE}`)) {
-      throw new Error(`its data is not there; mount its disk or, for a new disk, run: touch ${path}/${NEW_DISK_FILE}`);
+    const { directoryId } = home.identity;
+    const isNew = disk.exists(`${path}/${NEW_DISK_FILE}`);
+    const declareNew = `run: touch ${path}/${NEW_DISK_FILE}`;
+    if (label) {
+      checkFormat(label, path);
+      if (label.directoryId !== directoryId && !isNew) {
+        throw new StartupError(
+          `${path} belongs to a node whose first directory is not at ${home.path}; mount that disk or, ` +
+            `to set aside what ${path} holds and go on without it, ${declareNew}`,
+        );
+      }
+    } else if (path in known && !isNew) {
+      throw new Error(`its data is not there; mount its disk or, for a new disk, ${declareNew}`);
     } else {
       await makeDirectoryDurably(host, path);
       if (!hasDuplicated(disk, path, LABEL_FILE)) refuseStrangers(disk, path);
@@ -47,7 +60,9 @@ export class ExtraDirectory extends Volume {
     if (!lock) throw new Error("another Rivulet is using it");
     const volume = new ExtraDirectory(home, path, lock);
     const volumeId = label?.volumeId ?? randomId(host);
-    if (!label) await writeDuplicated<Label>(disk, path, LABEL_FILE, { formatVersion: FORMAT_VERSION, volumeId });
+    if (label?.directoryId !== directoryId) {
+      await writeDuplicated<Label>(disk, path, LABEL_FILE, { formatVersion: FORMAT_VERSION, volumeId, directoryId });
+    }
     if (!Object.values(known).includes(volumeId)) await disown(volume);
     if (known[path] !== volumeId) {
       // Two disks may have swapped mount points, and both are still ours.

@@ -75,25 +75,42 @@ export async function* scanBatches(contents: Contents, offset: number, endOffset
   }
 }
 
-/** A copy of about `maxBytes` of checked batches. Damage ends it early, or is thrown if it comes first. */
+/** About `maxBytes` of checked batches. Damage ends them early, or is thrown if it comes first. */
+async function* intactBatches(contents: Contents, offset: number, endOffset: number, maxBytes: number) {
+  let length = 0;
+  try {
+    for await (const batch of scanBatches(contents, offset, endOffset)) {
+      if (length > 0 && length + batch.length > maxBytes) return;
+      yield batch;
+      length += batch.length;
+    }
+  } catch (error) {
+    if (!(error instanceof DamageError) || length === 0) throw error;
+  }
+}
+
 export async function copyBatches(
   contents: Contents,
   offset: number,
   endOffset: number,
   maxBytes: number,
 ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-  const batches: Uint8Array[] = [];
-  let length = 0;
-  try {
-    for await (const batch of scanBatches(contents, offset, endOffset)) {
-      if (length > 0 && length + batch.length > maxBytes) break;
-      batches.push(batch);
-      length += batch.length;
-    }
-  } catch (error) {
-    if (!(error instanceof DamageError) || length === 0) throw error;
+  const batches = await Array.fromAsync(intactBatches(contents, offset, endOffset, maxBytes));
+  const last = batches.at(-1);
+  return { bytes: concat(batches), nextOffset: last ? readBatchHeader(last).nextOffset : offset };
+}
+
+/** As `readBatches`, but only as far as the batches prove intact. */
+export async function readIntactBatches(
+  contents: Contents,
+  offset: number,
+  limits: ReadLimits,
+): Promise<Batches | undefined> {
+  let endOffset = offset;
+  for await (const batch of intactBatches(contents, offset, limits.endOffset, limits.maxBytes)) {
+    endOffset = readBatchHeader(batch).nextOffset;
   }
-  return { bytes: concat(batches), nextOffset: length > 0 ? readBatchHeader(batches.at(-1)!).nextOffset : offset };
+  return await readBatches(contents.segments, offset, { ...limits, endOffset });
 }
 
 /** Retention and compaction take segments from under their readers. */
@@ -159,10 +176,10 @@ function segmentFrom(segments: readonly Segment[], offset: number): Segment | un
   return undefined;
 }
 
-/** What a reader is told of a batch that cannot be as it was written. */
+/** What a reader is told of a batch that cannot be as it was written. Its code is one that clients retry. */
 export class DamageError extends KafkaError {
   constructor(segment: Segment, where: string) {
-    super(ErrorCode.CorruptMessage, `The batch at ${where} of ${segment.path} is damaged, and is being repaired`);
+    super(ErrorCode.KafkaStorageError, `The batch at ${where} of ${segment.path} is damaged, and is being repaired`);
     segment.isSuspect = true;
   }
 }

@@ -1,12 +1,12 @@
 import { forEachConcurrently, Listeners } from "../host/async.ts";
 import { messageOf, StartupError } from "../host/mod.ts";
-import { readText, replaceText } from "./checked_file.ts";
+import { readChecked, writeChecked } from "./checked_file.ts";
 import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
 import { Log } from "./log.ts";
 import type { Volume } from "./volume.ts";
 
-/** As in Kafka. It tells a topic's directory from that of an earlier topic with the same name. */
+/** It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
@@ -112,7 +112,7 @@ export class LogStore {
     const path = `${volume.path}/${name}`;
     return await this.#on(volume, async () => {
       await makeDirectoryDurably(host, path);
-      await replaceText(host.disk, path, TOPIC_ID_FILE, `version: 0\ntopic_id: ${topicId}\n`);
+      await writeChecked(host.disk, path, TOPIC_ID_FILE, { topicId });
       const log = stored?.log ?? await Log.open(volume, path);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
       return this.#logs.set(name, [{ topicName, index, topicId, volume, log }]).get(name)![0];
@@ -144,8 +144,7 @@ export class LogStore {
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
-        const text = disk.exists(`${path}/${TOPIC_ID_FILE}`) ? await readText(disk, `${path}/${TOPIC_ID_FILE}`) : "";
-        const topicId = /^topic_id: ([\w-]{22})$/m.exec(text)?.[1];
+        const topicId = (await readChecked<{ topicId: string }>(disk, path, TOPIC_ID_FILE))?.topicId;
         // Of two topics with one name, the metadata will tell which is deleted. Of one topic, an empty twin is what a
         // failing disk left of its creation.
         const twin = this.#logs.get(name)?.find((other) => !topicId || !other.topicId || other.topicId === topicId);

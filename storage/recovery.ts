@@ -27,7 +27,7 @@ export async function recover(context: StorageContext, directory: string): Promi
   // After kill -9, what is read here may not be durable yet, and what is removed below relies on it.
   await disk.syncDirectory(directory);
   await disk.remove(`${directory}/${DRAFT_FILE}`);
-  const checkpoints = new Checkpoints(disk, directory);
+  const checkpoints = await Checkpoints.open(disk, directory);
   const marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
   const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks);
   try {

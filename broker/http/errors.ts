@@ -45,7 +45,6 @@ const CODES: Partial<Record<ErrorCode, HttpCode>> = {
   [ErrorCode.InvalidRequest]: HttpCode.Conflict,
   [ErrorCode.MessageTooLarge]: HttpCode.TooLarge,
   [ErrorCode.OffsetOutOfRange]: HttpCode.OffsetOutOfRange,
-  [ErrorCode.CorruptMessage]: HttpCode.Internal,
 };
 
 /** Anything but a refusal is our own bug, and is thrown on. */

@@ -1,5 +1,5 @@
 import type { Disk } from "../../host/mod.ts";
-import { hasDuplicated, readDuplicated, writeDuplicated } from "../checked_file.ts";
+import { hasDuplicated, readDuplicated, readText, writeDuplicated } from "../checked_file.ts";
 
 const FILE = "compaction";
 
@@ -19,9 +19,12 @@ export interface Marks {
 
 export const NEVER_COMPACTED: Marks = { sparseBelow: 0, cleanOffset: 0, tombstones: [], purgedBelow: 0, purgeId: "" };
 
+/** A log that was never compacted has an empty file and no copy. The caller syncs the directory. */
 export async function loadMarks(disk: Disk, directory: string, recoveryPoint: number): Promise<Marks> {
-  if (!hasDuplicated(disk, directory, FILE)) return NEVER_COMPACTED;
-  // With both copies damaged, assume the most that could have happened.
+  const path = `${directory}/${FILE}`;
+  if (recoveryPoint === 0 && !hasDuplicated(disk, directory, FILE)) disk.create(path)[Symbol.dispose]();
+  if (disk.exists(path) && !disk.exists(`${path}.copy`) && await readText(disk, path) === "") return NEVER_COMPACTED;
+  // With both copies lost, assume the most that could have happened.
   const assumed = { ...NEVER_COMPACTED, sparseBelow: recoveryPoint, purgedBelow: recoveryPoint, purgeId: "unknown" };
   return await readDuplicated<Marks>(disk, directory, FILE) ?? assumed;
 }

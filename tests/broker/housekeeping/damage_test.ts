@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf, recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
@@ -92,12 +93,45 @@ Deno.test("a new replica that meets the leader's damage has it mended, and is no
   assert.deepEqual(await site.readAll("orders"), VALUES);
 });
 
-Deno.test("a consumer that keeps asking for a damaged batch has it dealt with before the next scrub", async () => {
+for (
+  const [when, wait] of Object.entries({
+    "a restart": (sim) => sim.restart(),
+    "a while": (sim) => sim.sleep(300_000),
+  })
+) {
+  Deno.test(`after ${when}, a consumer is never sent a damaged batch, and has it dealt with at once`, async () => {
+    using sim = await brokerWithRecords();
+    await wait(sim);
+    sim.drive.flipBit(SEGMENT, BATCH_BYTES + 67);
+    assert.deepEqual((await sim.client.fetch("orders", 0)).values, ["a"]);
+    assert.equal((await sim.client.fetch("orders", 1)).errorCode, ErrorCode.KafkaStorageError);
+    await sim.sleep(2000);
+    assert.deepEqual((await sim.client.fetch("orders", 1)).values, [..."cde"]);
+  });
+}
+
+Deno.test("damage is not taken for a torn tail when the checkpoints are lost too", async () => {
   using sim = await brokerWithRecords();
-  sim.drive.flipBit(SEGMENT, BATCH_BYTES + 63);
-  for (let i = 0; i < 2; i++) await sim.client.fetch("orders", 1).catch(() => {});
-  await sim.sleep(2000);
-  assert.deepEqual((await sim.client.fetch("orders", 1)).values, [..."cde"]);
+  await sim.broker.stop();
+  sim.drive.flipBit(SEGMENT, BATCH_BYTES + 67);
+  for (const name of sim.drive.list(DIRECTORY)) {
+    if (/\.(checkpoint|idx)$/.test(name)) sim.drive.delete(`${DIRECTORY}/${name}`);
+  }
+  await sim.start();
+  await sim.sleep(SCRUB_MS);
+  assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, 5);
+  assert.deepEqual(await sim.client.readAll("orders"), [..."acdef"]);
+});
+
+Deno.test("a flipped bit anywhere in the file with the topic id costs no record", async () => {
+  using sim = await brokerWithRecords();
+  const path = `${DIRECTORY}/partition.metadata`;
+  for (let position = 0; position < sim.drive.read(path).length; position++) {
+    await sim.broker.stop();
+    sim.drive.flipBit(path, position);
+    await sim.start();
+    assert.deepEqual(await sim.client.readAll("orders"), VALUES, `byte ${position}`);
+  }
 });
 
 Deno.test("replicas that have each lost a different tail keep all that any of them has", async () => {
@@ -126,22 +160,40 @@ Deno.test("with the index lost too, the records after a damaged header are still
   assert.deepEqual(await sim.client.readAll("orders"), [..."acde"]);
 });
 
+/** Holds offsets 0, 2 and 3. */
+async function stoppedBrokerWithGap() {
+  const sim = await simulateBroker({ settings: { "log.retention.check.interval.ms": 1000 } });
+  await sim.client.createTopic("orders", { configs: { "cleanup.policy": "compact", "segment.ms": 1000 } });
+  for (const key of "abbc") await sim.client.produce("orders", batchOf([{ key, value: key }]));
+  await sim.sleep(30_000);
+  await sim.broker.stop();
+  return sim;
+}
+
+Deno.test("any kinds of a compacted log's side files may be missing together, at no cost", async () => {
+  const kinds = [".idx", ".checkpoint", ".start", "compaction", "partition.metadata"];
+  for (let choice = 1; choice < 2 ** kinds.length; choice++) {
+    const missing = kinds.filter((_, i) => choice & 1 << i);
+    using sim = await stoppedBrokerWithGap();
+    for (const name of sim.drive.list(DIRECTORY)) {
+      if (missing.some((kind) => name.includes(kind))) sim.drive.delete(`${DIRECTORY}/${name}`);
+    }
+    await sim.start();
+    await sim.sleep(SCRUB_MS);
+    await sim.client.produce("orders", batchOf([{ key: "d", value: "d" }]));
+    assert.deepEqual((await sim.client.readRecords("orders")).map(({ offset }) => offset), [0, 2, 3, 4], `${missing}`);
+    assert.deepEqual(sim.logged(/ (warn|error) /), [], `${missing}`);
+  }
+});
+
 Deno.test("any one side file may be missing or corrupt, at no cost", async () => {
-  const prepare = async () => {
-    const sim = await simulateBroker({ settings: { "log.retention.check.interval.ms": 1000 } });
-    await sim.client.createTopic("orders", { configs: { "cleanup.policy": "compact", "segment.ms": 1000 } });
-    for (const key of "abbc") await sim.client.produce("orders", batchOf([{ key, value: key }]));
-    await sim.sleep(30_000);
-    await sim.broker.stop();
-    return sim;
-  };
-  using sample = await prepare();
+  using sample = await stoppedBrokerWithGap();
   const paths = ["/data", DIRECTORY].flatMap((path) => sample.drive.list(path).map((name) => `${path}/${name}`))
     .filter((path) => !/(\.log|metadata|-0)$/.test(path) || path.endsWith("partition.metadata"));
   assert(paths.length >= 10, paths.join());
   for (const path of paths) {
     for (const isMissing of [true, false]) {
-      using sim = await prepare();
+      using sim = await stoppedBrokerWithGap();
       if (isMissing) sim.drive.delete(path);
       else sim.drive.overwrite(path, new Uint8Array(40).fill(0xa5));
       await sim.start();

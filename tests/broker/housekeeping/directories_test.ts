@@ -69,6 +69,32 @@ Deno.test("a disk that is mounted late is waited for, and a new one is taken onl
   assert.equal(sim.logged(/other records of it are lost/).length, 2);
 });
 
+Deno.test("while the first disk is not mounted, the second is left alone unless it is declared new", async () => {
+  using sim = await simulateBroker({
+    settings: { "log.dirs": "/first,/second" },
+    prepare: (machine) => ["/first", "/second"].forEach((path) => machine.mount(path)),
+  });
+  await sim.client.createTopic("orders", { partitions: 2 });
+  for (const partition of [0, 1]) await sim.client.produce("orders", ["a"], { partition });
+  const { mounts } = sim.machine;
+  const first = mounts.get("/first");
+  const startWithoutFirst = async () => {
+    await sim.broker.stop();
+    sim.machine.mount("/first");
+    await assert.rejects(sim.start(), /\/second belongs to a node whose first directory is not at \/first/);
+  };
+  await startWithoutFirst();
+  mounts.set("/first", first);
+  await sim.start();
+  for (const partition of [0, 1]) assert.deepEqual(await sim.client.readAll("orders", partition), ["a"]);
+
+  await startWithoutFirst();
+  sim.machine.spawn().host.disk.create("/second/new-disk");
+  await sim.start();
+  assert.equal(mounts.get("/second").list("/second/set-aside").length, 1);
+  await sim.restart();
+});
+
 Deno.test("a directory that was dropped from log.dirs cannot bring its old records back", async () => {
   using sim = await brokerWithTwoDisks();
   await sim.restart({ "log.dirs": "/data" });
