@@ -47,6 +47,7 @@ export class Checker {
     );
     for (const { partition, nodeId, key } of replicas.filter(({ partition }) => partition.isLeader)) {
       this.#claim(`epoch ${partition.leaderEpoch} of ${key}`, nodeId);
+      assert(partition.state.isr.includes(nodeId), `Node ${nodeId} leads ${key} from outside the ISR`);
       if (partition.highWatermark < (this.#committed.get(key)?.offset ?? 0)) continue;
       this.#committed.set(key, { offset: partition.highWatermark, partitionEpoch: partition.state.partitionEpoch });
     }
