@@ -15,7 +15,7 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(clusterCommand());
   try {
     await program.parseAsync(args, { from: "user" });
-    return 0;
+    return Deno.exitCode;
   } catch (error) {
     if (!(error instanceof StartupError)) throw error;
     console.error(oneLine(error.message));

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { Broker } from "../broker/broker.ts";
+import { Decommissioned } from "../broker/cluster/membership.ts";
 import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
 import { denoHost } from "../host/deno/mod.ts";
 import { formatAddress, messageOf, StartupError } from "../host/mod.ts";
@@ -8,7 +9,7 @@ import { readProperties } from "./properties_file.ts";
 
 export type ServeOptions = Flags & { readonly set?: readonly string[] };
 
-/** Resolves once the broker has stopped on a signal. A start is never cut short: the broker stops right after it. */
+/** Resolves once the broker has stopped as it was asked to. A signal never cuts a start short, but waits for it. */
 export async function runBroker(
   path: string | undefined,
   { set = [], ...flags }: ServeOptions,
@@ -30,6 +31,7 @@ export async function runBroker(
     await broker.stop();
     await broker.stopped;
   } catch (cause) {
+    if (cause instanceof Decommissioned) return logger.info(cause.message);
     throw new StartupError(messageOf(cause), { cause });
   }
   logger.info("Stopped");

@@ -30,7 +30,7 @@ export async function prepareIdentity(
     if (promise) await directory.updateIdentity({ directoryId: randomId(directory.host), promise: undefined });
     return await found(directory, undefined, 0);
   }
-  if (cluster?.name === clusterName) return;
+  if (cluster ? clusterName !== undefined : clusterName === undefined) return;
   const { image } = await readWholeLog(directory);
   if (!cluster) {
     if (image.nodes.size <= 1 && image.voters.includes(directoryId) && image.awaitedNodes === 0) return;
@@ -39,9 +39,17 @@ export async function prepareIdentity(
         "secret or, if its other nodes are gone for good, run rivulet cluster recover",
     );
   }
-  const hasNothingToKeep = clusterName === undefined && image.topics.keys().every(isInternalTopic);
+  const hasNothingToKeep = image.topics.keys().every(isInternalTopic);
   if (hasNothingToKeep) await resetIdentity(directory, logs);
   else await directory.updateIdentity({ clusterName: cluster.name });
+}
+
+/** For a node that a controller has taken in under `name`. Until then a new name may be a slip, so the old is kept. */
+export async function adoptName(directory: DataDirectory, name: string): Promise<void> {
+  const { clusterName } = directory.identity;
+  if (name === clusterName) return;
+  await directory.updateIdentity({ clusterName: name });
+  directory.host.logger.warn(`Cluster ${clusterName} is now named ${name}; every node needs --cluster ${name}`);
 }
 
 /** What erasing a stopped node's directory would cost. */

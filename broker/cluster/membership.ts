@@ -1,5 +1,5 @@
 import { sleep } from "../../host/async.ts";
-import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
+import { type Address, errnoOf, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
@@ -9,7 +9,7 @@ import { Metadata } from "../metadata/metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "../replication/log_reports.ts";
 import { Formation } from "./formation.ts";
-import { prepareIdentity } from "./identity.ts";
+import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
 import { PROTOCOL } from "./peers/handshake.ts";
 import { Peers } from "./peers/peers.ts";
@@ -20,6 +20,11 @@ import { Watchman } from "./watchman.ts";
 const RETRY_MS = 200;
 /** A stop waits this long for the controller to move the node's partitions, and then as long for a new controller. */
 const HAND_OVER_MS = 3000;
+
+/** Ends a node that was decommissioned while it ran. That was asked for, and so is no failure of the process. */
+export class Decommissioned extends StartupError {
+  override name = "Decommissioned";
+}
 
 /** This node's life in its cluster: finding it, registering, staying registered, and taking leave. */
 export class Membership {
@@ -47,6 +52,7 @@ export class Membership {
     );
     peers.twinFound.then(this.#expulsion.resolve);
     peers.onTick(() => this.#watchman.look());
+    peers.nameOf = (directoryId) => this.#nameOf(directoryId);
     peers.standing = () => {
       const { clusterId } = directory.identity;
       if (clusterId === null) return { clusterId, expect: config.cluster?.expect };
@@ -75,22 +81,53 @@ export class Membership {
     return node?.incarnation === this.peers.incarnation ? node : undefined;
   }
 
+  /** A controller that has lost its majority keeps the title for a moment, but can do nothing with it. */
+  get hasController(): boolean {
+    const raft = this.#quorum?.raft;
+    if (raft?.leader === undefined) return !this.node && this.peers.all().some(({ standing }) => standing.roll);
+    return raft.leader !== raft.self || this.#hearsMajority;
+  }
+
   /** What keeps this node from taking writes, if anything. */
   get waitingFor(): string | undefined {
     if (!this.#quorum) return this.#formation?.waitingFor ?? "the other nodes";
-    const { raft, image } = this.#quorum;
-    const hasController = raft.leader !== undefined ||
-      (!this.node && this.peers.all().some(({ standing }) => standing.roll));
-    if (!hasController) {
-      const absent = raft.log.voters.filter((id) => id !== raft.self && !this.peers.get(id)).map((id) =>
-        this.#nameOf(id)
-      );
-      const count = raft.log.voters.length;
-      if (absent.length === 0) return "a controller";
-      return `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${
-        absent.join(" or ")
-      }`;
+    const { stalledBy } = this.#quorum;
+    const awaited = this.hasController ? this.#awaitedAdmission : this.#awaitedController;
+    if (!awaited || !stalledBy) return awaited;
+    return ["ENOSPC", "EDQUOT"].includes(errnoOf(stalledBy) ?? "")
+      ? `room on the disk of ${this.directory.path}, which is full; free some, and the node carries on by itself`
+      : `a write to ${this.directory.path} to succeed: ${messageOf(stalledBy)}`;
+  }
+
+  get #absentVoters(): string[] {
+    const { log, self } = this.#quorum!.raft;
+    return log.voters.filter((id) => id !== self && !this.peers.get(id));
+  }
+
+  get #hearsMajority(): boolean {
+    return this.#absentVoters.length < this.#quorum!.raft.log.voters.length / 2;
+  }
+
+  get #awaitedController(): string {
+    const { identity: { clusterName }, path } = this.directory;
+    const givenName = this.config.cluster?.name;
+    if (givenName !== undefined && givenName !== clusterName) {
+      return `a controller of cluster ${givenName}, but ${path} belongs to cluster ${clusterName}; ` +
+        `pass --cluster ${clusterName} or, to rename the cluster, give every node the new name`;
     }
+    const count = this.#quorum!.raft.log.voters.length;
+    const remedy = "gone for good or wiped, run rivulet cluster recover on the survivor with the most data";
+    // A blank node learns who votes only from a controller.
+    if (count === 0) return `a controller, which no node that answers has; if most voters are ${remedy}`;
+    const absent = this.#absentVoters.map((id) => this.#nameOf(id)).join(" or ");
+    if (!absent) return "a controller";
+    if (count === 1) return `a controller; nothing is heard from the only voter, ${absent}; if it is ${remedy}`;
+    const need = `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${absent}`;
+    return this.#hearsMajority ? need : `${need}; if they are ${remedy}`;
+  }
+
+  get #awaitedAdmission(): string | undefined {
+    const { image } = this.#quorum!;
     if (this.node?.status !== "active") {
       return this.node?.status === "stopping"
         ? undefined
@@ -104,12 +141,12 @@ export class Membership {
 
   /** What only an operator can mend. */
   get faults(): string[] {
-    const { clusterId, clusterName } = this.directory.identity;
+    const { clusterId } = this.directory.identity;
     const rivals = this.peers.all().filter(({ standing }) =>
       clusterId && standing.clusterId && standing.clusterId !== clusterId
     );
     return rivals.map(({ address }) =>
-      `Two separate clusters are named ${clusterName}: the node at ${
+      `Two separate clusters are named ${this.config.cluster?.name}: the node at ${
         formatAddress(address)
       } is in the other, and they will ` +
       "not merge; rename one with --cluster, or run rivulet cluster reset-identity on the nodes whose data can go"
@@ -127,11 +164,9 @@ export class Membership {
     if (!node || !metadata || !this.#hasJoined || peers.all().length === 0) return;
     const quorum = this.#quorum!;
     const { raft } = quorum;
-    const hasMajority = () =>
-      raft.log.voters.filter((id) => id === raft.self || peers.get(id)).length > raft.log.voters.length / 2;
     const stopping = metadata.submit({ kind: "stop", nodeId: node.id, incarnation: node.incarnation }, HAND_OVER_MS);
     stopping.catch(() => {});
-    await quorum.until(() => this.node?.status !== "active" || !hasMajority(), HAND_OVER_MS);
+    await quorum.until(() => this.node?.status !== "active" || !this.#hearsMajority, HAND_OVER_MS);
     const hasSuccessor = () =>
       raft.log.voters.some((id) => quorum.image.nodeOfDirectory(id)?.status === "active" && peers.get(id));
     for (
@@ -167,6 +202,7 @@ export class Membership {
       if (signal.aborted) return void await this.#quorum!.close();
     }
     await this.#register(endpoints, this.config.nodeId);
+    if (cluster && !this.#quorum!.isClosed) await adoptName(directory, cluster.name);
     const quorum = this.#quorum!;
     if (!await quorum.until(() => this.node !== undefined && quorum.image.awaitedNodes === 0, Infinity)) {
       return undefined;
@@ -202,6 +238,9 @@ export class Membership {
       } catch (error) {
         if (!(error instanceof KafkaError)) throw error;
         if (error.code === ErrorCode.InvalidRequest) {
+          if (this.#hasJoined && error.message.includes("decommissioned")) {
+            throw new Decommissioned(`Stopped, as ${error.message}`);
+          }
           throw new StartupError(`Cannot run from ${this.directory.path}: ${error.message}`);
         }
         this.#obstacle = error.message;

@@ -52,7 +52,7 @@ export function clusterStatus(
   config: BrokerConfig,
   services: Services | undefined,
 ): ClusterStatus {
-  const { metadata, peers, waitingFor, node: self } = membership;
+  const { metadata, peers, waitingFor, hasController, node: self } = membership;
   const image = metadata?.image;
   const nodes = [...image?.nodes.values() ?? []].sort((a, b) => a.id - b.id).map((node): NodeStatus => {
     const partitions = [...image!.partitions()];
@@ -63,7 +63,7 @@ export function clusterStatus(
       id: node.id,
       role: node.isWitness ? "witness" : "broker",
       isVoter: image!.voters.includes(node.directoryId),
-      isController: node === metadata!.controller,
+      isController: hasController && node === metadata!.controller,
       state: isDown ? "down" : node.status === "stopping" ? "stopping" : "up",
       leaving: node.leaving ?? null,
       host: host ?? (node === self ? null : peers.book.addressOf(node.directoryId)?.host ?? null),
@@ -86,7 +86,7 @@ export function clusterStatus(
       ...peers.refusals,
       ...services ? diskProblems(services) : [],
       ...nodes.filter(({ state }) => state === "down").map((node) => `${nameOf(node)} is down`),
-      ...partitionProblems(partitions),
+      ...partitionProblems(partitions, hasController),
     ],
     risks: nodes.length > 1 ? risksOf(nodes) : [],
   };
@@ -126,16 +126,19 @@ function diskProblems({ logs, space, losses }: Services): string[] {
   ];
 }
 
-function partitionProblems(partitions: readonly PartitionStatus[]): string[] {
-  const meanings = {
-    "offline": "offline until a node that holds all their records returns",
-    "read-only": "refusing acks=all, with fewer replicas in sync than min.insync.replicas",
-    "under-replicated": "under-replicated",
+function partitionProblems(partitions: readonly PartitionStatus[], hasController: boolean): string[] {
+  const meaningOf = ({ state, inSync }: PartitionStatus) => {
+    if (state === "read-only") return "refusing acks=all, with fewer replicas in sync than min.insync.replicas";
+    if (state !== "offline") return state;
+    if (inSync.length === 0) return "offline until a node that holds all their records returns";
+    return hasController
+      ? "offline until a new leader is chosen"
+      : "offline, as no new leader can be chosen without a majority of the voters";
   };
-  return Object.entries(meanings).flatMap(([state, meaning]) => {
-    const count = partitions.filter((partition) => partition.state === state).length;
-    return count > 0 ? [`${count} partition(s) ${meaning}`] : [];
-  });
+  const worstFirst = ["offline", "read-only", "under-replicated"].flatMap((state) =>
+    partitions.filter((partition) => partition.state === state)
+  );
+  return Array.from(Map.groupBy(worstFirst, meaningOf), ([meaning, { length }]) => `${length} partition(s) ${meaning}`);
 }
 
 function risksOf(nodes: readonly NodeStatus[]): string[] {

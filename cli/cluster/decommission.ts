@@ -24,7 +24,7 @@ export async function decommission(idText: string, options: NodeOptions): Promis
 
   // The node that was asked may be the one that goes, and then only the others can tell that it has.
   const origins = new Set([origin, ...given, ...originsOfOthers(before, id)]);
-  for (let shown = "";; await sleep(POLL_INTERVAL_MS)) {
+  for (const shown = new Set<string>();; await sleep(POLL_INTERVAL_MS)) {
     const status = await statusOfCluster(before.clusterId, origins);
     if (!status) {
       const cause = before.nodeId === id ? "it has stopped answering, as it does when it is done" : "no node answers";
@@ -34,8 +34,11 @@ export async function decommission(idText: string, options: NodeOptions): Promis
     }
     const node = status.nodes.find((node) => node.id === id);
     if (!node) break;
-    const progress = [progressOf(node), ...status.problems].join(". ");
-    if (progress !== shown) print(shown = progress);
+    // A problem may be what holds the move up.
+    for (const line of [progressOf(node), ...status.problems.map((problem) => `  Problem: ${problem}`)]) {
+      if (!shown.has(line)) print(line);
+      shown.add(line);
+    }
   }
   print(`Node ${id} has left the cluster. To use its box again, run rivulet cluster reset-identity there.`);
 }

@@ -2,8 +2,8 @@
 import { Command, Option } from "commander";
 
 const STATUS_HELP = `
-Asks the broker on this machine unless told otherwise. Exits with 0 whenever a
-node answers, whatever it reports; in --json, "problems" is empty if all is well.
+Asks the broker on this machine unless told otherwise. Exits with 0 if all is
+well, with 2 if there are problems, and with 1 if no status could be had.
 
 Examples:
   rivulet cluster status

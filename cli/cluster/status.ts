@@ -7,12 +7,15 @@ import { firstStatus, type NodeOptions, originsOf } from "./running_node.ts";
 
 /** With a node down, every partition may be listed, and the problems would scroll out of sight. */
 const MAX_PARTITION_ROWS = 50;
+/** 1 is taken: it means that no status could be had. */
+const EXIT_CODE_FOR_PROBLEMS = 2;
 const WORST_FIRST: readonly PartitionStatus["state"][] = ["offline", "read-only", "under-replicated", "moving"];
 
 export async function status(options: NodeOptions & { json?: boolean }): Promise<void> {
   const { origin, status } = await firstStatus(originsOf(options));
   if (options.json) console.log("%s", JSON.stringify(status, null, 2));
   else print(...describeStatus(status, new URL(origin).hostname));
+  if (status.problems.length > 0) Deno.exitCode = EXIT_CODE_FOR_PROBLEMS;
 }
 
 /** `askedHost` is where the node that answered was reached, which it may not know itself. */

@@ -3,7 +3,7 @@ import { describeStatus } from "../../cli/cluster/status.ts";
 import { freePort, Process, RIVULET_FROM_SOURCE } from "../../scripts/harness/processes.ts";
 import { DevCluster, freeClusterPorts } from "../support/dev_cluster.ts";
 import { realBroker, temporaryDirectory } from "../support/real.ts";
-import { cluster, fails, getJson, produce, succeeds, untilStatus } from "./support.ts";
+import { cluster, fails, findsProblems, getJson, produce, succeeds, untilStatus } from "./support.ts";
 
 Deno.test("status shows a healthy cluster, and then what the loss of a node means", async () => {
   using directory = temporaryDirectory();
@@ -27,7 +27,7 @@ Deno.test("status shows a healthy cluster, and then what the loss of a node mean
     second,
     ({ problems, partitions }) => problems.length === 2 && partitions[0].state === "under-replicated",
   );
-  const ailing = await succeeds(cluster(["status", "--bootstrap-server", `${first.kafka},${second.kafka}`]));
+  const ailing = await findsProblems(cluster(["status", "--bootstrap-server", `${first.kafka},${second.kafka}`]));
   assert.match(
     ailing,
     /^Cluster dev has 2 problems:\n {2}- Node 1 \(\S+\) is down\n {2}- 1 partition.* under-replicated\n\nNODE/,
@@ -45,9 +45,10 @@ Deno.test("status says what a node is waiting for", async () => {
   const httpUrl = `http://127.0.0.1:${httpPort}`;
   await untilStatus({ httpUrl }, ({ problems }) => /2 more/.test(problems[0]));
   assert.match(
-    await succeeds(cluster(["status", "--url", httpUrl])),
+    await findsProblems(cluster(["status", "--url", httpUrl])),
     /^Cluster shop has 1 problem:\n {2}- Waiting for 2 more of the 3 nodes.*\n$/,
   );
+  await findsProblems(cluster(["status", "--url", httpUrl, "--json"]));
   await fails(cluster(["decommission", "1", "--url", httpUrl]), /^Cannot decommission node 1: The broker is waiting/);
 });
 
@@ -71,8 +72,14 @@ Deno.test("a node is decommissioned through its own port, and followed through t
   const [first, , third] = await dev.ready();
   await produce(first, "orders", "a");
   const output = await succeeds(cluster(["decommission", "3", "--bootstrap-server", third.kafka]));
-  assert.match(output, /^Decommissioning node 3\..*\n(Node 3 .*\n)*Node 3 has left the cluster\..*\n$/);
+  assert.match(
+    output,
+    /^Decommissioning node 3\..*\n(Node 3 [^.]*\n| {2}Problem: .*\n)*Node 3 has left the cluster\..*\n$/,
+  );
   await untilStatus(first, ({ nodes, problems }) => nodes.length === 2 && problems.length === 0);
+  await dev.until("the end of node 3", () => dev.stdout.includes("Node 3 has ended"));
+  assert.match(dev.stdout, /\[node 3\] \S+ INFO +Stopped, as this node has been decommissioned/);
+  assert.match(dev.stdout, /Node 3 has ended \(exit code 0\)/);
 });
 
 Deno.test("a refusal or a wrong address is one line", async () => {

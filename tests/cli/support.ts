@@ -13,6 +13,13 @@ export async function succeeds(result) {
   return stdout;
 }
 
+/** Returns what `cluster status` printed. */
+export async function findsProblems(result) {
+  const { code, stdout, stderr } = await result;
+  assert.deepEqual([code, stderr], [2, ""], stdout + stderr);
+  return stdout;
+}
+
 /** Returns what the command printed before its one line of failure. */
 export async function fails(result, line) {
   const { code, stdout, stderr } = await result;

@@ -73,7 +73,9 @@ export class Gate {
       const reason = error instanceof Refusal
         ? error.message
         : `it does not speak Rivulet's peer protocol (${error.message})`;
-      this.refuse(side === "dialler" ? formatAddress(remoteAddress) : remoteAddress.host, reason);
+      // A node goes by its peer port whichever end dialled, so that it counts once.
+      const port = side === "dialler" ? remoteAddress.port : error instanceof Refusal ? error.port : undefined;
+      this.refuse(port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host, reason);
       this.#abandon(connection);
       return "refused";
     }

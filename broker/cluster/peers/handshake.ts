@@ -30,6 +30,11 @@ export type Hello = z.infer<typeof HELLO>;
 /** The other end is a Rivulet node, but not one to talk to. */
 export class Refusal extends Error {
   override name = "Refusal";
+
+  /** `port` is where the other end says that it listens. */
+  constructor(message: string, readonly port: number) {
+    super(message);
+  }
 }
 
 /** Returns the other end's hello, or undefined if the connection ended. Throws a `Refusal` or a `MalformedError`. */
@@ -44,10 +49,10 @@ export async function shakeHands(
   if (json === undefined) return undefined;
   const other = parse(HELLO, json);
   if (other.cluster !== own.cluster) {
-    throw new Refusal(`it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`);
+    throw new Refusal(`it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`, other.port);
   }
   if (other.protocol.version < PROTOCOL.oldest || other.protocol.oldest > PROTOCOL.version) {
-    throw new Refusal("its release is too far from this one; upgrade one release at a time");
+    throw new Refusal("its release is too far from this one; upgrade one release at a time", other.port);
   }
 
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
@@ -62,7 +67,9 @@ export async function shakeHands(
   );
   // An empty proof tells the dialler why, so that both ends can log it.
   if (side === "listener") await wire.send({ proof: isProved ? ownProof : "" });
-  if (!isProved) throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET");
+  if (!isProved) {
+    throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET", other.port);
+  }
   wire.trust(new Seal(hmac(secret, `key of the ${side}`, hellos), hmac(secret, `key of the ${otherSide}`, hellos)));
   return other;
 }

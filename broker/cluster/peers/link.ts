@@ -23,6 +23,7 @@ export type MethodHandler<Request, Response> = (request: Request, link: Link) =>
 
 export interface Switchboard {
   clusterId(): string | null;
+  unreachable(directoryId: string): KafkaError;
   readonly handlers: ReadonlyMap<string, { isOpen: boolean; handle: MethodHandler<never, unknown> }>;
 }
 
@@ -52,9 +53,7 @@ export class Link {
 
   /** Rejects with the handler's `KafkaError`, BrokerNotAvailable if nothing was sent, or RequestTimedOut if unsure. */
   call<Request, Response>({ name }: Method<Request, Response>, request: Request): Promise<Response> {
-    if (this.isClosed) {
-      return Promise.reject(new KafkaError(ErrorCode.BrokerNotAvailable, "The node cannot be reached"));
-    }
+    if (this.isClosed) return Promise.reject(this.switchboard.unreachable(this.peer.directoryId));
     const call = Promise.withResolvers<unknown>();
     this.#calls.set(++this.#lastId, call);
     this.#send({ method: name, cluster: this.switchboard.clusterId(), id: this.#lastId }, request);

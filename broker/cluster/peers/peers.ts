@@ -63,6 +63,8 @@ export class Peers {
   /** Time, less the stretches in which this process did not run: those say nothing of the others. */
   awakeMs = 0;
   standing: () => Standing = () => ({ clusterId: this.directory.identity.clusterId });
+  /** What to call a node in a message. */
+  nameOf: (directoryId: string) => string = () => "the node";
   isFull = false;
   readonly #contacts = new Map<string, Contact>();
   readonly #inbound = new Set<Link>();
@@ -70,7 +72,12 @@ export class Peers {
   readonly #lastHeardMs = new Map<string, number>();
   readonly #ended = new Set<string>();
   readonly #handlers = new Map<string, { isOpen: boolean; handle: MethodHandler<never, unknown> }>();
-  readonly #switchboard: Switchboard = { clusterId: () => this.directory.identity.clusterId, handlers: this.#handlers };
+  readonly #switchboard: Switchboard = {
+    clusterId: () => this.directory.identity.clusterId,
+    unreachable: (directoryId) =>
+      new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach ${this.nameOf(directoryId)}`),
+    handlers: this.#handlers,
+  };
   readonly #tickListeners = new Listeners();
   readonly #changeListeners = new Listeners();
   readonly #twin = Promise.withResolvers<Error>();
@@ -147,7 +154,7 @@ export class Peers {
   /** The link for records. It lasts as long as the node answers pings. */
   bulkLink(directoryId: string): Promise<Link> {
     const contact = this.#contactOf(directoryId);
-    const unreachable = () => new KafkaError(ErrorCode.BrokerNotAvailable, "The node cannot be reached");
+    const unreachable = () => this.#switchboard.unreachable(directoryId);
     if (!contact) return Promise.reject(unreachable());
     const { link: control } = contact.peer!;
     const forget = () => void (contact.bulkLink === opening && (contact.bulkLink = undefined));

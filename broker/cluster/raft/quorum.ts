@@ -1,4 +1,5 @@
 import { Listeners, Serial, sleep } from "../../../host/async.ts";
+import { KafkaError } from "../../../protocol/errors.ts";
 import { isPassing } from "../../../storage/context.ts";
 import type { DataDirectory } from "../../../storage/data_directory.ts";
 import { Image } from "../../metadata/image.ts";
@@ -22,6 +23,8 @@ export class Quorum {
   image: Image;
   /** The image holds the entries before this. */
   appliedOffset: number;
+  /** The disk's error, for as long as a write waits to be tried again. */
+  stalledBy?: unknown;
   readonly #store: RaftStore;
   readonly #diskQueue = new Serial();
   readonly #imageListeners = new Listeners();
@@ -122,9 +125,11 @@ export class Quorum {
     while (true) {
       this.#closing.signal.throwIfAborted();
       try {
-        return await this.#store.write(write);
+        await this.#store.write(write);
+        return this.stalledBy = undefined;
       } catch (error) {
         if (!isPassing(error)) throw error;
+        this.stalledBy = error instanceof KafkaError ? error.cause : error;
         this.directory.reportFault(error);
         await sleep(this.directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
       }

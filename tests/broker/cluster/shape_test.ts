@@ -93,7 +93,7 @@ for (const count of [3, 4]) {
     const other = site.boxes.find((box) => box !== leaving);
     assert.equal((await other.http(`/cluster/nodes/${leaving.nodeId}`, { method: "DELETE" })).status, 202);
     await leaving.exited;
-    assert.match(leaving.failure.message, /has been decommissioned/);
+    assert.equal(leaving.failure.name, "Decommissioned");
     await site.untilHealthy();
     await stop();
     assert.equal(site.image.nodes.size, count - 1);
@@ -101,7 +101,7 @@ for (const count of [3, 4]) {
     for (let partition = 0; partition < 4; partition++) {
       assert.deepEqual(await site.readAll("scratch", partition), ["a"]);
     }
-    assert.match((await leaving.start()).message, /has been decommissioned/);
+    assert.match((await leaving.start()).message, /^Cannot run from .* has been decommissioned/);
   });
 }
 
