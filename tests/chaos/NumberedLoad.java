@@ -14,8 +14,8 @@ import org.apache.kafka.common.serialization.*;
  * An idempotent producer, and a group of two that commits. The n-th record sent to a partition says n, so it belongs at
  * offset n, and any loss, duplicate or reordering puts some record at the wrong offset.
  *
- * Prints its progress as lines of JSON. When its input ends, it reads everything back and exits. A broken promise
- * ends it at once, with code 1.
+ * Prints its progress as lines of JSON. When its input ends, it reads everything back from the brokers that the input
+ * names, since they may have moved, and exits. A broken promise ends it at once, with code 1.
  */
 public class NumberedLoad {
   static final String TOPIC = "readings";
@@ -33,9 +33,12 @@ public class NumberedLoad {
   static String bootstrapServers;
   static volatile boolean producing = true, consuming = true;
 
-  public static void main(String[] args) throws Exception {
+  public static void main(String[] args) throws InterruptedException {
     bootstrapServers = args[0];
-    Thread.setDefaultUncaughtExceptionHandler((thread, error) -> fail(error));
+    start(NumberedLoad::run).join();
+  }
+
+  static void run() throws Exception {
     try (var admin = Admin.create(config(Map.of()))) {
       var topic = new NewTopic(TOPIC, Optional.of(PARTITIONS), Optional.empty());
       admin.createTopics(List.of(topic.configs(Map.of("segment.bytes", "1048576")))).all().get();
@@ -44,7 +47,7 @@ public class NumberedLoad {
     var members = List.of(start(NumberedLoad::consume), start(NumberedLoad::consume));
     start(NumberedLoad::report);
 
-    System.in.readAllBytes();
+    bootstrapServers = new String(System.in.readAllBytes());
     producing = false;
     producer.join();
     while (!committed.toString().equals(sent.toString())) Thread.sleep(10);
@@ -169,14 +172,14 @@ public class NumberedLoad {
   }
 
   interface Work {
-    void run() throws InterruptedException;
+    void run() throws Exception;
   }
 
   static Thread start(Work work) {
     var thread = new Thread(() -> {
       try {
         work.run();
-      } catch (InterruptedException error) {
+      } catch (Throwable error) {
         fail(error);
       }
     });

@@ -35,7 +35,7 @@ siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEE
     await load.untilNewRecordsAre("committed");
   }
 
-  const records = await load.finish();
+  const records = await load.finish(addressesOf(nodes));
   await until("the replicas to agree", () => logNames(nodes[0]).every((name) => replicasAgree(nodes, name)), 1000);
   assert.equal(logNames(nodes[0]).length, 6 + 3);
   for (const node of nodes) assert.doesNotMatch(node.log, /Dropping committed|damaged/);
@@ -62,11 +62,13 @@ async function openShop(site, args) {
   }
   const { nodes } = site;
   await untilWhole(nodes);
-  const load = site.cleanup.use(
-    await NumberedLoad.start(site.till, nodes.map(({ box }) => `${box.address}:9092`).join()),
-  );
+  const load = site.cleanup.use(await NumberedLoad.start(site.till, addressesOf(nodes)));
   await load.untilNewRecordsAre("committed");
   return { nodes, disks, load };
+}
+
+function addressesOf(nodes) {
+  return nodes.map(({ box }) => `${box.address}:9092`).join();
 }
 
 function logNames({ dataDir }) {

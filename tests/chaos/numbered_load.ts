@@ -29,7 +29,8 @@ export class NumberedLoad implements AsyncDisposable {
   }
 
   /** Has everything read back, and returns the count of records. */
-  async finish(): Promise<number> {
+  async finish(bootstrapServers: string): Promise<number> {
+    this.process.write(bootstrapServers);
     this.process.closeInput();
     await this.process.succeed(120_000);
     return this.#progress.acknowledged.reduce((sum, count) => sum + count);
