@@ -3,6 +3,7 @@ import { batchesIn, readBatchHeader } from "../protocol/batch.ts";
 import { emptyBatch } from "../protocol/filter_batch.ts";
 import { type OffsetRange, walkSegment } from "./batch_walk.ts";
 import { dirtyFrom } from "./compaction/marks.ts";
+import { randomId } from "./data_directory.ts";
 import type { Log } from "./log.ts";
 import type { Pace } from "./pace.ts";
 import type { Segment } from "./segment.ts";
@@ -39,44 +40,93 @@ export async function rebuildIndex(log: Log, segment: Segment, pace: Pace): Prom
 
 /** The segment must be sealed. No offset changes, and what cannot be restored is kept in a file beside it. */
 export async function mend(log: Log, segment: Segment, donor: Donor, pace: Pace): Promise<Mended> {
-  await using draft = new SegmentDraft(log.storage.host.disk, log.directory, segment.baseOffset);
-  const writtenMs = agesIn(log);
-  const append = async (batch: Uint8Array) => {
-    const { baseOffset } = readBatchHeader(batch);
-    // The age of what is missing from the end went with it.
-    draft.append(batch, baseOffset < segment.end.offset ? await writtenMs(baseOffset) : log.storage.runningMs());
-    await pace(batch.length);
-  };
+  await using patch = new Patch(log, segment, pace);
   const mended: Mended = { restored: [], lost: [] };
-
   for await (const piece of walkSegment(log, segment)) {
     if (piece.kind === "batch") {
-      await append(piece.batch);
+      await patch.keep(piece.batch);
       continue;
     }
-    let { offset } = piece;
-    for (let gift; offset < piece.endOffset && (gift = await donor({ offset, endOffset: piece.endOffset }));) {
-      for (const batch of batchesIn(gift.bytes)) await append(batch);
-      offset = gift.nextOffset;
-    }
+    const offset = await patch.borrow(piece, donor);
     if (offset > piece.offset) mended.restored.push({ offset: piece.offset, endOffset: offset });
     if (offset < piece.endOffset) mended.lost.push({ offset, endOffset: piece.endOffset });
     if (offset < piece.endOffset || offset === piece.offset) {
       await setAside(log.storage, segment, piece.position, piece.endPosition, "damaged");
     }
-    // Readers and replicas need a batch to get past the gap, and a segment needs one to meet the next.
-    if (draft.end.offset < piece.endOffset) {
-      await append(emptyBatch(piece.endOffset - 1, log.epochs.at(piece.endOffset - 1)));
-    }
+  }
+  await patch.apply();
+  return mended;
+}
+
+/**
+ * Damage may have taken tombstones that the donor has since removed, so the records that they deleted must go too. This
+ * takes the donor's version of every segment up to the damaged one, oldest first. The donor must give all, or throw.
+ */
+export async function copyAgain(
+  log: Log,
+  damaged: Segment,
+  donor: Donor,
+  purgedBelow: number,
+  pace: Pace,
+): Promise<Mended> {
+  const segments = log.segments.slice(0, log.segments.indexOf(damaged) + 2);
+  const whole = { offset: log.startOffset, endOffset: segments.at(-1)!.baseOffset };
+  await log.updateMarks((marks) => ({
+    purgedBelow: Math.max(marks.purgedBelow, Math.min(purgedBelow, whole.endOffset)),
+    purgeId: randomId(log.storage.host),
+  }));
+  for (const [i, segment] of segments.slice(0, -1).entries()) {
+    await using patch = new Patch(log, segment, pace);
+    await patch.borrow({ offset: segment.baseOffset, endOffset: segments[i + 1].baseOffset }, donor);
+    await patch.apply();
+  }
+  return { restored: [whole], lost: [] };
+}
+
+/** A segment's replacement, made of its own batches and borrowed ones. */
+class Patch implements AsyncDisposable {
+  readonly #draft: SegmentDraft;
+  readonly #writtenMs: (offset: number) => Promise<number>;
+  #firstBorrowed?: number;
+
+  constructor(private readonly log: Log, private readonly segment: Segment, private readonly pace: Pace) {
+    this.#draft = new SegmentDraft(log.storage.host.disk, log.directory, segment.baseOffset);
+    this.#writtenMs = agesIn(log);
   }
 
-  await log.updateMarks((marks) => ({
-    sparseBelow: Math.max(marks.sparseBelow, draft.lastGapEnd),
-    // A donor that has compacted less brings back records that later ones replace.
-    ...mended.restored.length > 0 && dirtyFrom(marks, mended.restored[0].offset),
-  }));
-  await log.replace([segment], draft);
-  return mended;
+  async keep(batch: Uint8Array): Promise<void> {
+    const { baseOffset } = readBatchHeader(batch);
+    // The age of what is missing from the end went with it.
+    const isKnown = baseOffset < this.segment.end.offset;
+    this.#draft.append(batch, isKnown ? await this.#writtenMs(baseOffset) : this.log.storage.runningMs());
+    await this.pace(batch.length);
+  }
+
+  /** Returns the offset up to which the donor had the range. */
+  async borrow({ offset, endOffset }: OffsetRange, donor: Donor): Promise<number> {
+    for (let gift; offset < endOffset && (gift = await donor({ offset, endOffset })); offset = gift.nextOffset) {
+      this.#firstBorrowed ??= offset;
+      for (const batch of batchesIn(gift.bytes)) await this.keep(batch);
+    }
+    // Readers and replicas need a batch to get past the gap, and a segment needs one to meet the next.
+    if (this.#draft.end.offset < endOffset) {
+      await this.keep(emptyBatch(endOffset - 1, this.log.epochs.at(endOffset - 1)));
+    }
+    return offset;
+  }
+
+  async apply(): Promise<void> {
+    await this.log.updateMarks((marks) => ({
+      sparseBelow: Math.max(marks.sparseBelow, this.#draft.lastGapEnd),
+      // A donor that has compacted less brings back records that later ones replace.
+      ...this.#firstBorrowed !== undefined && dirtyFrom(marks, this.#firstBorrowed),
+    }));
+    await this.log.replace([this.segment], this.#draft);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#draft[Symbol.asyncDispose]();
+  }
 }
 
 /** Tells by when each of a rising series of offsets had been written, with one search for each index entry. */

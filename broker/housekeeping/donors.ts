@@ -12,24 +12,44 @@ import { PutOff } from "./chores.ts";
 
 const GIFT_BYTES = 1024 * 1024;
 
-type Answer = { kind: "lacking" } | { kind: "later" } | { kind: "gift"; bytes: Uint8Array; nextOffset: number };
+type Purge = Pick<Marks, "purgedBelow" | "purgeId">;
 
-const askForBatches = method<PartitionRef & OffsetRange & Pick<Marks, "purgedBelow" | "cleanOffset">, Answer>(
-  "askForBatches",
-);
+interface Request extends PartitionRef, OffsetRange, Pick<Marks, "purgedBelow" | "cleanOffset"> {
+  /** Set by a borrower that is taking all the earlier records too, as they are since that purge of the donor's. */
+  readonly sincePurge?: string;
+}
+
+type Answer =
+  | { kind: "lacking" | "later" }
+  | { kind: "purged" } & Purge
+  | { kind: "gift"; bytes: Uint8Array; nextOffset: number };
+
+const askForBatches = method<Request, Answer>("askForBatches");
+
+/** The only replica with the range may have removed tombstones from it. `donor` gives its version of the whole log. */
+export class TombstonesGone extends Error {
+  constructor(readonly donor: Donor, readonly purgedBelow: number) {
+    super();
+  }
+}
 
 export function lendBatches({ peers, replicas }: Services): void {
-  peers.handle(askForBatches, async ({ offset, endOffset, purgedBelow, cleanOffset, ...ref }): Promise<Answer> => {
-    const log = replicas.find(ref)?.log;
+  peers.handle(askForBatches, async (request): Promise<Answer> => {
+    const { offset, endOffset } = request;
+    const log = replicas.find(request)?.log;
     // Records whose tombstones the borrower has already removed would bring deleted keys back.
-    if (!log || (offset < purgedBelow && log.marks.cleanOffset < purgedBelow)) return { kind: "later" };
-    // And so would passing off as complete a range that has lost tombstones which the borrower has yet to apply.
-    const mayLackTombstones = offset < log.marks.purgedBelow && cleanOffset < endOffset;
-    if (log.startOffset > offset || log.endOffset < endOffset || mayLackTombstones) return { kind: "lacking" };
+    if (!log || (offset < request.purgedBelow && log.marks.cleanOffset < request.purgedBelow)) return { kind: "later" };
+    if (log.startOffset > offset || log.endOffset < endOffset) return { kind: "lacking" };
     try {
       const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, GIFT_BYTES);
+      // And so would passing off as complete a range that has lost tombstones which the borrower has yet to apply.
+      const { purgedBelow, purgeId, sparseBelow } = log.marks;
+      const mayLackTombstones = request.sincePurge === undefined
+        ? offset < purgedBelow && request.cleanOffset < endOffset
+        : request.sincePurge !== purgeId;
+      if (mayLackTombstones) return { kind: "purged", purgedBelow, purgeId };
       if (bytes.length > 0) return { kind: "gift", bytes, nextOffset };
-      const isCompactedAway = endOffset <= log.marks.sparseBelow && log.condition !== "damaged";
+      const isCompactedAway = endOffset <= sparseBelow && log.condition !== "damaged";
       return isCompactedAway ? { kind: "gift", bytes, nextOffset: endOffset } : { kind: "lacking" };
     } catch (error) {
       return { kind: error instanceof DamageError ? "lacking" : "later" };
@@ -38,32 +58,47 @@ export function lendBatches({ peers, replicas }: Services): void {
 }
 
 /** While `isPatient`, a replica that might yet help but cannot now puts the repair off. */
-export function donorFor({ metadata, peers, nodeId }: Services, partition: Partition, isPatient: boolean): Donor {
-  const { id: { topicId, index }, log } = partition;
+export function donorFor(services: Services, partition: Partition, isPatient: boolean): Donor {
   return async (range) => {
-    let mayHelpLater = false;
-    for (const id of partition.state.replicas.filter((id) => id !== nodeId)) {
-      const request = {
-        topicId,
-        index,
-        ...range,
-        purgedBelow: log.marks.purgedBelow,
-        cleanOffset: log.marks.cleanOffset,
-      };
-      const answer = await peers.bulkLink(metadata.image.nodes.get(id)?.directoryId ?? "")
-        .then((link) => link.call(askForBatches, request)).catch((): Answer => ({ kind: "later" }));
-      let next = range.offset;
-      // With the same epoch at an offset, two replicas have the same batch there.
-      const isOurs = (batch: Uint8Array) => {
-        const { baseOffset, nextOffset, leaderEpoch } = readBatchHeader(batch);
-        const isPlaced = baseOffset >= next && nextOffset <= range.endOffset;
-        next = nextOffset;
-        return isPlaced && leaderEpoch === log.epochs.at(baseOffset) && hasValidCrc(batch);
-      };
-      if (answer.kind === "gift" && batchesIn(answer.bytes).every(isOurs)) return answer;
-      mayHelpLater ||= answer.kind === "later";
+    let obstacle: Error | undefined;
+    for (const id of partition.state.replicas.filter((id) => id !== services.nodeId)) {
+      const answer = await ask(services, partition, id, range);
+      if (answer.kind === "gift") return answer;
+      if (answer.kind === "later") obstacle ??= new PutOff();
+      if (answer.kind === "purged") {
+        obstacle = new TombstonesGone(soleDonor(services, partition, id, answer.purgeId), answer.purgedBelow);
+      }
     }
-    if (mayHelpLater && isPatient) throw new PutOff();
+    if (obstacle && isPatient) throw obstacle;
     return undefined;
   };
+}
+
+function soleDonor(services: Services, partition: Partition, nodeId: number, sincePurge: string): Donor {
+  return async (range) => {
+    const answer = await ask(services, partition, nodeId, { ...range, sincePurge });
+    if (answer.kind !== "gift") throw new PutOff();
+    return answer;
+  };
+}
+
+async function ask(
+  { metadata, peers }: Services,
+  { id: { topicId, index }, log }: Partition,
+  nodeId: number,
+  range: OffsetRange & Pick<Request, "sincePurge">,
+): Promise<Answer> {
+  const { purgedBelow, cleanOffset } = log.marks;
+  const answer = await peers.bulkLink(metadata.image.nodes.get(nodeId)?.directoryId ?? "")
+    .then((link) => link.call(askForBatches, { topicId, index, ...range, purgedBelow, cleanOffset }))
+    .catch((): Answer => ({ kind: "later" }));
+  let next = range.offset;
+  // With the same epoch at an offset, two replicas have the same batch there.
+  const isOurs = (batch: Uint8Array) => {
+    const { baseOffset, nextOffset, leaderEpoch } = readBatchHeader(batch);
+    const isPlaced = baseOffset >= next && nextOffset <= range.endOffset;
+    next = nextOffset;
+    return isPlaced && leaderEpoch === log.epochs.at(baseOffset) && hasValidCrc(batch);
+  };
+  return answer.kind !== "gift" || batchesIn(answer.bytes).every(isOurs) ? answer : { kind: "lacking" };
 }

@@ -1,11 +1,11 @@
 import { sleep } from "../../host/async.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
-import { examine, mend, rebuildIndex } from "../../storage/repair.ts";
+import { copyAgain, examine, mend, rebuildIndex } from "../../storage/repair.ts";
 import type { Segment } from "../../storage/segment.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
 import { attempt, Nap, pacer, Rewriter } from "./chores.ts";
-import { donorFor, lendBatches } from "./donors.ts";
+import { donorFor, lendBatches, TombstonesGone } from "./donors.ts";
 
 const FIRST_SCRUB_DELAY_MS = 60_000;
 const REPAIR_INTERVAL_MS = 1000;
@@ -75,7 +75,12 @@ async function repairSegment(
   if (verdict !== "intact") await log.seal(segment);
   if (verdict === "badIndex") await rebuildIndex(log, segment, pace);
   if (verdict === "damaged") {
-    const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace);
+    const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace).catch(
+      (error) => {
+        if (!(error instanceof TombstonesGone)) throw error;
+        return copyAgain(log, segment, error.donor, error.purgedBelow, pace);
+      },
+    );
     const list = (ranges: OffsetRange[]) =>
       ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
     if (restored.length > 0) {

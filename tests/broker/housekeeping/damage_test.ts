@@ -270,6 +270,28 @@ Deno.test("a repair from a replica that has compacted less brings no deleted key
   assert.equal(site.logged(/restored from a replica/).length, 1);
 });
 
+Deno.test("damage that takes a tombstone which the other replica has removed costs no record, and brings no key back", async () => {
+  using site = new Site({ settings: { ...COMPACTING, expect: 2 } });
+  const [, lagging] = [site.addBox(), site.addBox({ "log.cleaner.enable": false })];
+  await Promise.all(site.boxes.map((box) => box.start()));
+  const configs = {
+    "cleanup.policy": "compact",
+    "segment.ms": 1000,
+    "delete.retention.ms": 1000,
+    "min.cleanable.dirty.ratio": 0,
+  };
+  await site.createTopic("orders", { configs });
+  await site.produce("orders", batchOf([{ key: "a", value: "1" }, { key: "deleted", value: "1" }]));
+  await site.sleep(5000);
+  await site.produce("orders", batchOf([{ key: "deleted", value: null }, { key: "b", value: "1" }]));
+  await site.sleep(20_000);
+  lagging.machine.drive.flipBit(`${DIRECTORY}/00000000000000000002.log`, 65);
+  await site.sleep(SCRUB_MS);
+  const { log } = lagging.partition("orders");
+  assert.deepEqual((await Array.fromAsync(log.batches(0, 4))).flatMap(recordsOf).map(({ key }) => key), [..."ab"]);
+  assert.deepEqual(site.logged(/ error /), []);
+});
+
 Deno.test("a damaged index is rebuilt without rewriting its segment", async () => {
   using sim = await simulateBroker();
   await sim.client.createTopic("orders");
