@@ -45,6 +45,8 @@ export interface ClusterStatus {
   readonly problems: readonly string[];
   /** What would stop the site if it happened. */
   readonly risks: readonly string[];
+  /** What `disk.full.policy=delete-oldest` has taken from the node that answered, since it started. */
+  readonly dropped: { readonly records: number; readonly bytes: number };
 }
 
 export function clusterStatus(
@@ -89,6 +91,7 @@ export function clusterStatus(
       ...partitionProblems(partitions, hasController),
     ],
     risks: nodes.length > 1 ? risksOf(nodes) : [],
+    dropped: services?.space.dropped ?? { records: 0, bytes: 0 },
   };
 }
 
@@ -115,13 +118,9 @@ function* troubledPartitions(
 
 /** Those of the node that answers. */
 function diskProblems({ logs, space, losses }: Services): string[] {
-  const { records, bytes } = space.dropped;
   return [
     ...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`),
     ...space.refusals.map((reason) => `${reason}, so records are refused`),
-    ...records > 0
-      ? [`To make room, the oldest ${records} records (${bytes} bytes) have been dropped since the start`]
-      : [],
     ...losses,
   ];
 }

@@ -19,6 +19,7 @@ const statusShape = z.object({
   partitions: z.array(z.object({ replicas: z.array(z.number()), inSync: z.array(z.number()) })),
   problems: z.array(z.string()),
   risks: z.array(z.string()),
+  dropped: z.object({ records: z.number(), bytes: z.number() }),
 });
 const refusalShape = z.object({ error_code: z.number(), message: z.string() });
 

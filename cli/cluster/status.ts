@@ -20,7 +20,7 @@ export async function status(options: NodeOptions & { json?: boolean }): Promise
 
 /** `askedHost` is where the node that answered was reached, which it may not know itself. */
 export function describeStatus(status: ClusterStatus, askedHost: string): string[] {
-  const { name, nodeId, nodes, partitions, partitionCount, problems, risks } = status;
+  const { name, nodeId, nodes, partitions, partitionCount, problems, risks, dropped } = status;
   const subject = name === null ? "This broker runs alone, and" : `Cluster ${name}`;
   const verdict = problems.length === 0 ? "is healthy." : `has ${count(problems.length, "problem")}:`;
   const addressOf = ({ id, host, port }: NodeStatus) =>
@@ -38,6 +38,13 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
       ? [`${count(partitionCount, "partition")}, with every replica in sync.`]
       : [],
     risks.length > 0 ? ["Risks:", ...bullets(risks)] : [],
+    dropped.records > 0
+      ? [
+        `To make room, node ${nodeId} has dropped its oldest ${
+          count(dropped.records, "record")
+        } (${dropped.bytes} bytes) since it started.`,
+      ]
+      : [],
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines) => ["", ...lines]).slice(1);
 }

@@ -58,7 +58,14 @@ Deno.test("status lists the worst partitions first, and only a screenful", () =>
     ...Array.from({ length: 60 }, (_, index) => partition(index, "moving")),
     partition(60, "offline"),
   ];
-  const lines = describeStatus({ name: "shop", nodes: [], partitions, problems: [], risks: [] }, "box");
+  const lines = describeStatus({
+    name: "shop",
+    nodes: [],
+    partitions,
+    problems: [],
+    risks: [],
+    dropped: { records: 0 },
+  }, "box");
   assert.deepEqual(lines.slice(2, 4), [
     "TOPIC  PARTITION  STATE    LEADER  REPLICAS  IN SYNC",
     "t      60         offline  none    1         none",

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
-import { Site } from "../../sim/cluster/site.ts";
+import { HTTP_PORT, Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
@@ -72,6 +72,9 @@ for (const [limit, { settings = {}, prepare, cause }] of Object.entries(LIMITS))
     assert.deepEqual([stock.length, early.length, late.at(-1).offset], [1, 0, 399]);
     assert(late.length * RECORD.length > 0.75 * LIMIT_BYTES);
     assert.match(sim.logged(/dropped/).at(-1), new RegExp(`oldest ${440 - late.length} records`));
+    const reply = await sim.machine.listeners.get(HTTP_PORT).respond(new Request("http://box/cluster"));
+    const { problems, dropped } = await reply.json();
+    assert.deepEqual([problems, dropped.records], [[], 440 - late.length]);
   });
 
   Deno.test(`at ${limit}, a switch to delete-oldest drops only the oldest records`, async () => {

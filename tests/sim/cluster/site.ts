@@ -4,7 +4,7 @@ import { Client } from "../../support/client.ts";
 import { World } from "../world.ts";
 
 export const KAFKA_PORT = 9092;
-const HTTP_PORT = 8082;
+export const HTTP_PORT = 8082;
 
 /** Boxes on a simulated LAN, each running the real broker with the same command. */
 export class Site {

@@ -124,7 +124,6 @@ export class Workload {
         assert(earliest.offset > next, `Offset ${next} of ${name} was called out of range`);
         return void (next = earliest.offset);
       }
-      if (fetched.errorCode === ErrorCode.CorruptMessage) this.#meetDamage(name);
       expectSuccess(fetched);
       for (const batch of batchesIn(fetched.records)) {
         if (!hasValidCrc(batch)) this.#meetDamage(name);
