@@ -75,14 +75,14 @@ export async function* scanBatches(contents: Contents, offset: number, endOffset
   }
 }
 
-/** About `maxBytes` of checked batches. Damage ends them early, or is thrown if it comes first. */
+/** About `maxBytes` of checked batches, counted from the first that has a record. Damage ends them early, or is thrown if it comes first. */
 async function* intactBatches(contents: Contents, offset: number, endOffset: number, maxBytes: number) {
   let length = 0;
   try {
     for await (const batch of scanBatches(contents, offset, endOffset)) {
       if (length > 0 && length + batch.length > maxBytes) return;
       yield batch;
-      length += batch.length;
+      if (length > 0 || readBatchHeader(batch).recordCount > 0) length += batch.length;
     }
   } catch (error) {
     if (!(error instanceof DamageError) || length === 0) throw error;
@@ -100,15 +100,22 @@ export async function copyBatches(
   return { bytes: concat(batches), nextOffset: last ? readBatchHeader(last).nextOffset : offset };
 }
 
-/** As `readBatches`, but only as far as the batches prove intact. */
+/**
+ * As `readBatches`, but only as far as the batches prove intact. It starts after those that compaction has emptied, since
+ * a fetch of nothing else stops some older clients for good.
+ */
 export async function readIntactBatches(
   contents: Contents,
   offset: number,
   limits: ReadLimits,
 ): Promise<Batches | undefined> {
   let endOffset = offset;
+  let hasRecords = false;
   for await (const batch of intactBatches(contents, offset, limits.endOffset, limits.maxBytes)) {
-    endOffset = readBatchHeader(batch).nextOffset;
+    const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
+    if (!hasRecords) offset = Math.max(offset, baseOffset);
+    hasRecords ||= recordCount > 0;
+    endOffset = nextOffset;
   }
   return await readBatches(contents.segments, offset, { ...limits, endOffset });
 }

@@ -21,8 +21,14 @@ export interface IndexEntry extends Boundary {
 /** Offset (8), position (4), timestamp (8), running time (8), and the CRC-32C of those (4). */
 const ENTRY_BYTES = 32;
 const CHECKED_BYTES = ENTRY_BYTES - 4;
-const CHUNK_ENTRIES = 256;
-const MAX_UNWRITTEN_ENTRIES = 128;
+const PAGE_ENTRIES = 4096 / ENTRY_BYTES;
+const MAX_UNWRITTEN_ENTRIES = PAGE_ENTRIES;
+
+/** Consecutive entries as they are on disk. */
+interface Chunk {
+  readonly first: number;
+  readonly bytes: Uint8Array;
+}
 
 /**
  * A sparse list of one segment's boundaries. All their fields rise together, so it is both the offset index and the
@@ -80,17 +86,13 @@ export class SegmentIndex implements Disposable {
    */
   reader(start: number): (position: number) => Promise<number | "none" | "unknown"> {
     let next: number | undefined;
-    let chunk = { first: 0, bytes: NO_BYTES };
+    let chunk: Chunk = { first: 0, bytes: NO_BYTES };
     const entryAt = async (index: number) => {
       if (index >= this.#writtenCount) return this.#unwritten[index - this.#writtenCount];
       if ((index - chunk.first + 1) * ENTRY_BYTES > chunk.bytes.length) {
-        chunk = {
-          first: index,
-          bytes: new Uint8Array(Math.min(CHUNK_ENTRIES, this.#writtenCount - index) * ENTRY_BYTES),
-        };
-        await this.file.read(chunk.bytes, index * ENTRY_BYTES);
+        chunk = await this.#readChunk(index, Math.min(PAGE_ENTRIES, this.#writtenCount - index));
       }
-      return decodeEntry(chunk.bytes.subarray((index - chunk.first) * ENTRY_BYTES));
+      return entryIn(chunk, index);
     };
     let followsBadEntry = false;
     return async (position) => {
@@ -108,8 +110,7 @@ export class SegmentIndex implements Disposable {
   }
 
   async isIntact(): Promise<boolean> {
-    const bytes = new Uint8Array(this.#writtenCount * ENTRY_BYTES);
-    await this.file.read(bytes, 0);
+    const { bytes } = await this.#readChunk(0, this.#writtenCount);
     for (let at = 0; at < bytes.length; at += ENTRY_BYTES) if (!hasValidCrc(bytes.subarray(at))) return false;
     return true;
   }
@@ -140,9 +141,11 @@ export class SegmentIndex implements Disposable {
     let found: IndexEntry | undefined;
     let low = 0;
     let high = this.#writtenCount;
+    let page: Chunk | undefined;
     // The first probe is the last entry, which is the answer when a segment is opened.
     for (let probe = high - 1; low < high; probe = (low + high) >>> 1) {
-      const entry = await this.#read(probe);
+      if (high - low <= PAGE_ENTRIES) page ??= await this.#readChunk(low, high - low);
+      const entry = page ? entryIn(page, probe) : await this.#read(probe);
       if (entry && holds(entry)) [found, low] = [entry, probe + 1];
       else high = probe;
     }
@@ -150,10 +153,18 @@ export class SegmentIndex implements Disposable {
   }
 
   async #read(index: number): Promise<IndexEntry | undefined> {
-    const bytes = new Uint8Array(ENTRY_BYTES);
-    await this.file.read(bytes, index * ENTRY_BYTES);
-    return decodeEntry(bytes);
+    return entryIn(await this.#readChunk(index, 1), index);
   }
+
+  async #readChunk(first: number, count: number): Promise<Chunk> {
+    const bytes = new Uint8Array(count * ENTRY_BYTES);
+    await this.file.read(bytes, first * ENTRY_BYTES);
+    return { first, bytes };
+  }
+}
+
+function entryIn({ first, bytes }: Chunk, index: number): IndexEntry | undefined {
+  return decodeEntry(bytes.subarray((index - first) * ENTRY_BYTES));
 }
 
 function decodeEntry(bytes: Uint8Array): IndexEntry | undefined {

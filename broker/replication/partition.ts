@@ -348,11 +348,11 @@ export class Partition {
     return await this.#readAsLeader(read, (batches) => batches?.slice[Symbol.dispose]());
   }
 
-  /** Whether the batch at `offset` is likely to come from the disk, and not from the memory that it was written to. */
+  /** Whether the batch at `offset` may have been to the disk and back since it arrived. */
   async #mayHaveRotted(offset: number): Promise<boolean> {
     const { log } = this;
     if (offset >= log.recoveryPoint) return false;
-    return offset < this.#inheritedBelow ||
+    return offset < Math.max(this.#inheritedBelow, log.marks.sparseBelow) ||
       this.volume.runningMs() - (await log.writtenBy(offset)).writtenMs > FRESH_MS;
   }
 

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { denoHost } from "../../host/deno/mod.ts";
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
-import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { initProducerIdApi } from "../../protocol/messages/init_producer_id.ts";
 import { kafkaClasspath } from "../../scripts/harness/maven.ts";
 import { run } from "../../scripts/harness/processes.ts";
@@ -41,17 +40,13 @@ const BATCHES = [
 ].map((batch, index, all) => ({ ...batch, baseOffset: all.slice(0, index).flatMap(({ keys }) => keys).length }));
 
 const END_OFFSET = BATCHES.flatMap(({ keys }) => keys).length;
-const ONLY_EMPTIES_OFFSET = BATCHES.find(({ isIdempotent }) => isIdempotent).baseOffset;
 const SURVIVORS = BATCHES
   .flatMap(({ keys, value = "small", baseOffset }) => keys.map((key, at) => ({ key, value, offset: baseOffset + at })))
   .filter(({ key }) => key.startsWith("kept"));
 
-/** On a fetch that holds batches but no record, the first raises IndexError and the second gets no further. */
-const STOPPED_BY_ONLY_EMPTIES = ["kafka-python-2.0.2", "sarama-1.38.1"];
-
 const asDriversSee = ({ key, value, offset }) => ({ ...record({ key, value }), offset });
 
-rivuletTest("clients read a compacted log in each codec, all but two old ones to its end", ALL_NEEDS, async () => {
+rivuletTest("clients read a compacted log in each codec to its end", ALL_NEEDS, async () => {
   await using cleanup = new AsyncDisposableStack();
   const drivers = new Map();
   for (const client of CLIENTS) drivers.set(client, cleanup.use(await Driver.start(client, broker)));
@@ -60,9 +55,7 @@ rivuletTest("clients read a compacted log in each codec, all but two old ones to
   const allRead = (codec, from, records) =>
     Promise.all(
       CLIENTS.filter((client) => client.has(codec)).map(async (client) => {
-        const end = STOPPED_BY_ONLY_EMPTIES.includes(client.name) ? ONLY_EMPTIES_OFFSET : Infinity;
-        const expected = records.filter(({ offset }) => offset < end).map(asDriversSee);
-        if (expected.length === 0) return;
+        const expected = records.map(asDriversSee);
         const request = { topic: `read-${codec}`, offset: from, count: expected.length };
         const actual = await drivers.get(client).call("read", request)
           .catch((cause) => Promise.reject(new Error(`${client.name} cannot read ${codec} from ${from}`, { cause })));
@@ -83,9 +76,7 @@ rivuletTest("clients read a compacted log in each codec, all but two old ones to
 
 rivuletTest("kafka-dump-log verifies compacted segments, in each codec", ["java", "mvn"], async () => {
   await Promise.all(CODECS.map((codec) => compactedTopic(`dump-${codec}`, codec)));
-  const files = CODECS.map((codec) => join(broker.dataDir, `dump-${codec}-0`)).flatMap((directory) =>
-    readdirSync(directory).filter((name) => name.endsWith(".log")).sort().map((name) => join(directory, name))
-  );
+  const files = CODECS.flatMap((codec) => segmentsOf(`dump-${codec}`));
 
   const dump = await kafkaTool("DumpLogSegments", "--print-data-log", "--files", files.join());
   const all = (pattern) => Array.from(dump.matchAll(pattern), ([, ...values]) => values.join(" "));
@@ -127,20 +118,18 @@ async function compactedTopic(topic, codec) {
     assert.equal(errorCode, 0);
   }
 
-  const fetchHeaders = async (fetchOffset) => {
-    const topics = [{ topic, partitions: [{ partition: 0, fetchOffset, partitionMaxBytes: 1 << 20 }] }];
-    const [{ records }] = (await client.call(fetchApi, { minBytes: 1, topics }, 12)).responses[0].partitions;
-    return Array.from(batchesIn(records), (batch) => readBatchHeader(batch));
-  };
-  await eventually(async () => {
-    for (const { baseOffset, left } of BATCHES.filter((batch) => "left" in batch)) {
-      const [first] = await fetchHeaders(baseOffset);
-      assert.deepEqual([first.baseOffset, first.recordCount], [baseOffset, left]);
-    }
+  const expected = BATCHES.filter((batch) => "left" in batch).map(({ baseOffset, left }) => [baseOffset, left]);
+  await eventually(() => {
+    const stored = segmentsOf(topic).flatMap((path) =>
+      Array.from(batchesIn(readFileSync(path)), (batch) => readBatchHeader(batch))
+    );
+    assert.deepEqual(stored.map(({ baseOffset, recordCount }) => [baseOffset, recordCount]), expected);
   });
-  const gap = BATCHES.find((batch) => !("left" in batch)).baseOffset;
-  assert.ok((await fetchHeaders(gap))[0].baseOffset > gap);
-  assert.deepEqual((await fetchHeaders(ONLY_EMPTIES_OFFSET)).map(({ recordCount }) => recordCount), [0, 0]);
+}
+
+function segmentsOf(topic) {
+  const directory = join(broker.dataDir, `${topic}-0`);
+  return readdirSync(directory).filter((name) => name.endsWith(".log")).sort().map((name) => join(directory, name));
 }
 
 function connect() {
