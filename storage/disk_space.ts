@@ -117,7 +117,7 @@ export class DiskSpace {
     const known = this.#gauges.get(volume);
     if (known) return known;
     const gauge = {
-      capacityBytes: Math.min(volume.host.disk.space(volume.path).totalBytes, this.maxBytes),
+      capacityBytes: Math.min(volume.space().totalBytes, this.maxBytes),
       allowanceBytes: 0,
       batchBytes: 0,
     };
@@ -126,7 +126,7 @@ export class DiskSpace {
   }
 
   #measure(volume: Volume) {
-    const { freeBytes } = volume.host.disk.space(volume.path);
+    const { freeBytes } = volume.space();
     const volumeCount = this.logs.volumes.length;
     const reserveBytes = this.reserveFor(volume);
     const slackBytes = this.#slackFor(volume);

@@ -34,6 +34,16 @@ export abstract class Volume implements StorageContext, Disposable {
     this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
   };
 
+  /** A disk that cannot tell has failed, and has no room. */
+  space(): { totalBytes: number; freeBytes: number } {
+    try {
+      return this.host.disk.space(this.path);
+    } catch (error) {
+      this.reportFault(error);
+      return { totalBytes: 0, freeBytes: 0 };
+    }
+  }
+
   /** Takes up space that neither records nor other programs can then have. */
   holdReserve(bytes: number): void {
     try {
