@@ -111,13 +111,22 @@ export async function readIntactBatches(
 ): Promise<Batches | undefined> {
   let endOffset = offset;
   let hasRecords = false;
+  let checked: ArrayBuffer | undefined;
   for await (const batch of intactBatches(contents, offset, limits.endOffset, limits.maxBytes)) {
     const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
     if (!hasRecords) offset = Math.max(offset, baseOffset);
     hasRecords ||= recordCount > 0;
     endOffset = nextOffset;
+    if (batch.buffer !== checked) free(checked);
+    checked = batch.buffer as ArrayBuffer;
   }
+  free(checked);
   return await readBatches(contents.segments, offset, { ...limits, endOffset });
+}
+
+/** Left to the garbage collector, what a fast consumer has had checked piles up to tens of megabytes. */
+function free(buffer: ArrayBuffer | undefined): void {
+  buffer?.transfer(0);
 }
 
 /** Retention and compaction take segments from under their readers. */
