@@ -22,15 +22,12 @@ export async function compactLogs(
     wasBusy = false;
     for (const partition of replicas.all().filter(isCompacted)) {
       const pass = await rewriter.attempt(partition, async () => {
-        const { config, log, isOutOfRoom } = partition;
+        const { config, log, isOutOfRoom, awaitedCleanOffset } = partition;
         await log.enforceRetention(rollingAt(Math.min(config["segment.ms"], config["max.compaction.lag.ms"])));
-        // On a full disk nothing more can arrive to close the last segment, or to raise the dirty ratio.
-        if (isOutOfRoom) await log.seal(log.segments.at(-1)!);
-        return await compactIfDue(
-          log,
-          { ...policyOf(partition, settings), ...isOutOfRoom && { minDirtyRatio: 0 } },
-          pace,
-        );
+        // Nothing more may arrive to close the last segment, or to raise the dirty ratio.
+        const isUrgent = isOutOfRoom || log.marks.cleanOffset < awaitedCleanOffset;
+        if (isUrgent) await log.seal(log.segments.at(-1)!);
+        return await compactIfDue(log, { ...policyOf(partition, settings), ...isUrgent && { minDirtyRatio: 0 } }, pace);
       });
       if (pass) host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
       wasBusy ||= pass !== undefined;

@@ -36,9 +36,14 @@ export class TombstonesGone extends Error {
 export function lendBatches({ peers, replicas }: Services): void {
   peers.handle(askForBatches, async (request): Promise<Answer> => {
     const { offset, endOffset } = request;
-    const log = replicas.find(request)?.log;
+    const partition = replicas.find(request);
+    if (!partition) return { kind: "later" };
+    const { log } = partition;
     // Records whose tombstones the borrower has already removed would bring deleted keys back.
-    if (!log || (offset < request.purgedBelow && log.marks.cleanOffset < request.purgedBelow)) return { kind: "later" };
+    if (offset < request.purgedBelow && log.marks.cleanOffset < request.purgedBelow) {
+      partition.awaitedCleanOffset = Math.min(request.purgedBelow, log.endOffset);
+      return { kind: "later" };
+    }
     if (log.startOffset > offset || log.endOffset < endOffset) return { kind: "lacking" };
     try {
       const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, GIFT_BYTES);

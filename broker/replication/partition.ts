@@ -62,6 +62,8 @@ export interface PartitionHome {
 export class Partition {
   config!: TopicConfig;
   state!: PartitionState;
+  /** Another replica's repair waits until this one is compacted that far. */
+  awaitedCleanOffset = 0;
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;

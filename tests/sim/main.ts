@@ -7,6 +7,7 @@ import { runSeed } from "./cluster/run.ts";
 const MIN_SEEDS_PER_WORKER = 25;
 
 const [first = 1, last = Deno.args.length === 0 ? 2000 : first] = Deno.args.map(Number);
+if (!(Number.isInteger(first) && first <= last)) throw new Error("Usage: deno task sim [FIRST [LAST]]");
 const cores = Number(Deno.env.get("DENO_JOBS") ?? navigator.hardwareConcurrency);
 const workerCount = Math.min(cores, Math.floor((last - first + 1) / MIN_SEEDS_PER_WORKER));
 const faults = {};

@@ -270,6 +270,21 @@ Deno.test("a repair from a replica that has compacted less brings no deleted key
   assert.equal(site.logged(/restored from a replica/).length, 1);
 });
 
+Deno.test("a replica that must compact before it can help a repair does so, whatever its dirty ratio", async () => {
+  using site = new Site({ settings: { ...COMPACTING, expect: 2 } });
+  const [eager] = [site.addBox({ "log.roll.ms": 1000 }), site.addBox()];
+  await Promise.all(site.boxes.map((box) => box.start()));
+  await site.createTopic("orders", { configs: { "cleanup.policy": "compact", "delete.retention.ms": 1000 } });
+  for (const [key, value] of [["a", "1"], ["deleted", "1"], ["deleted", null], ["b", "1"]]) {
+    await site.produce("orders", batchOf([{ key, value }]));
+  }
+  await site.sleep(20_000);
+  eager.machine.drive.flipBit(SEGMENT, 65);
+  await site.sleep(SCRUB_MS);
+  const { log } = eager.partition("orders");
+  assert.deepEqual((await Array.fromAsync(log.batches(0, 4))).flatMap(recordsOf).map(({ key }) => key), [..."ab"]);
+});
+
 Deno.test("damage that takes a tombstone which the other replica has removed costs no record, and brings no key back", async () => {
   using site = new Site({ settings: { ...COMPACTING, expect: 2 } });
   const [, lagging] = [site.addBox(), site.addBox({ "log.cleaner.enable": false })];
