@@ -245,8 +245,10 @@ export class Partition {
   }
 
   /** As `read`, but a copy that has been checked for damage. A follower may ask past the high watermark. */
-  copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-    return this.#readAsLeader(() => copyBatches(this.log, offset, endOffset, maxBytes));
+  async copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
+    const copied = await this.#readAsLeader(() => copyBatches(this.log, offset, endOffset, maxBytes));
+    if (offset < this.log.startOffset) throw this.#outOfRange(offset);
+    return copied;
   }
 
   /** Whether the high watermark is known to be no lower than any that an earlier leader reported. */
@@ -340,14 +342,21 @@ export class Partition {
     limits: ReadLimits,
     read: () => Promise<Batches | undefined>,
   ): Promise<Batches | undefined> {
-    if (offset < startOffset || offset > this.log.endOffset) {
-      throw new KafkaError(
-        ErrorCode.OffsetOutOfRange,
-        `Offset ${offset} is out of range: ${this.name} starts at ${startOffset}, and ${this.highWatermark} is next`,
-      );
-    }
+    if (offset < startOffset || offset > this.log.endOffset) throw this.#outOfRange(offset);
     if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
-    return await this.#readAsLeader(read, (batches) => batches?.slice[Symbol.dispose]());
+    const discard = (batches?: Batches) => batches?.slice[Symbol.dispose]();
+    const batches = await this.#readAsLeader(read, discard);
+    if (offset >= this.log.startOffset) return batches;
+    // Retention has overtaken the read, which then went on from the new start. The reader must hear of the gap.
+    discard(batches);
+    throw this.#outOfRange(offset);
+  }
+
+  #outOfRange(offset: number): KafkaError {
+    return new KafkaError(
+      ErrorCode.OffsetOutOfRange,
+      `Offset ${offset} is out of range: ${this.name} starts at ${this.startOffset}, and ${this.highWatermark} is next`,
+    );
   }
 
   /** Whether the batch at `offset` may have been to the disk and back since it arrived. */

@@ -4,6 +4,7 @@ import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
+import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
@@ -38,6 +39,17 @@ Deno.test("retention.bytes keeps at least that much, and a producer outlives its
   await sim.cutPowerAndRestart();
   assert.equal((await sim.client.listOffset("orders", -2)).offset, 4);
   assert.equal((await sim.client.produce("orders", first())).baseOffset, 0);
+});
+
+Deno.test("a fetch that retention overtakes is told of the gap, and not moved past it", async () => {
+  using site = await Site.form(1);
+  await site.createTopic("orders", { configs: { "segment.bytes": 1024 } });
+  for (const value of "ab") await site.produce("orders", [value.repeat(800)]);
+  const partition = site.boxes[0].partition("orders");
+  const { file } = partition.log.segments[0];
+  const read = file.read.bind(file);
+  file.read = (...args) => partition.log.removeBefore(1).then(() => read(...args));
+  await assert.rejects(partition.read(0, 1 << 20, true), { code: ErrorCode.OffsetOutOfRange });
 });
 
 Deno.test("an idle broker writes nothing but an hourly note", async () => {
