@@ -18,8 +18,16 @@ export interface OffsetRange {
   readonly endOffset: number;
 }
 
+export interface GoodBatch {
+  readonly kind: "batch";
+  readonly segment: Segment;
+  readonly position: number;
+  readonly header: BatchHeader;
+  readonly batch: Uint8Array;
+}
+
 export type Piece =
-  | { readonly kind: "batch"; readonly header: BatchHeader; readonly batch: Uint8Array }
+  | GoodBatch
   | { readonly kind: "damage"; readonly position: number; readonly endPosition: number } & OffsetRange;
 
 /**
@@ -45,7 +53,7 @@ export async function* walkSegment(contents: Contents, segment: Segment, fromOff
     if (batch && hasValidCrc(batch)) {
       cursor.skip(header);
       offset = header.nextOffset;
-      yield { kind: "batch", header, batch };
+      yield { kind: "batch", segment, position, header, batch };
       continue;
     }
     const next = await findNextBatch(segment, position, size, { from: offset, to: endOffset }) ??

@@ -249,7 +249,10 @@ export class Log {
   }
 
   updateMarks(changes: (current: Marks) => Partial<Marks>): Promise<void> {
-    return this.#maintenance.run(() => this.#saveMarks({ ...this.marks, ...changes(this.marks) }));
+    return this.#maintenance.run(() => {
+      this.#checkOpen();
+      return this.#saveMarks({ ...this.marks, ...changes(this.marks) });
+    });
   }
 
   /** The segments that nothing but `replace` and removal will change any more. */
@@ -358,7 +361,6 @@ export class Log {
   }
 
   async #saveMarks(marks: Marks): Promise<void> {
-    this.#checkOpen();
     if (JSON.stringify(marks) !== JSON.stringify(this.marks)) {
       await saveMarks(this.storage.host.disk, this.directory, marks);
     }

@@ -4,7 +4,7 @@ import { readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import { walkRecords } from "../protocol/records.ts";
 import { concat } from "../protocol/writer.ts";
-import { type Contents, walkSegment } from "./batch_walk.ts";
+import { type Contents, type GoodBatch, walkSegment } from "./batch_walk.ts";
 import type { Segment } from "./segment.ts";
 
 export interface ReadLimits {
@@ -56,48 +56,25 @@ async function readSegment(
 
 /** Each batch from the one that holds `offset`, checked. The caller may keep them. */
 export async function* scanBatches(contents: Contents, offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
-  for (let segment; offset < endOffset && (segment = segmentFrom(contents.segments, offset));) {
-    try {
-      for await (const piece of walkSegment(contents, segment, offset)) {
-        if (piece.kind === "damage") {
-          if (piece.offset >= endOffset) return;
-          if (piece.endOffset > offset) throw new DamageError(segment, `offset ${piece.offset}`);
-        } else if (piece.header.nextOffset > offset) {
-          if (piece.header.nextOffset > endOffset) return;
-          offset = piece.header.nextOffset;
-          yield piece.batch;
-          if (offset === endOffset) return;
-        }
-      }
-    } catch (error) {
-      if (!isSuperseded(contents.segments, segment)) throw error;
-    }
-  }
+  for await (const { batch } of scan(contents, offset, endOffset)) yield batch;
 }
 
-/** About `maxBytes` of checked batches, counted from the first that has a record. Damage ends them early, or is thrown if it comes first. */
-async function* intactBatches(contents: Contents, offset: number, endOffset: number, maxBytes: number) {
-  let length = 0;
-  try {
-    for await (const batch of scanBatches(contents, offset, endOffset)) {
-      if (length > 0 && length + batch.length > maxBytes) return;
-      yield batch;
-      if (length > 0 || readBatchHeader(batch).recordCount > 0) length += batch.length;
-    }
-  } catch (error) {
-    if (!(error instanceof DamageError) || length === 0) throw error;
-  }
-}
-
+/** A copy of about `maxBytes` of checked batches. */
 export async function copyBatches(
   contents: Contents,
   offset: number,
   endOffset: number,
   maxBytes: number,
 ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-  const batches = await Array.fromAsync(intactBatches(contents, offset, endOffset, maxBytes));
-  const last = batches.at(-1);
-  return { bytes: concat(batches), nextOffset: last ? readBatchHeader(last).nextOffset : offset };
+  const batches: Uint8Array[] = [];
+  let length = 0;
+  for await (const { batch, header } of scan(contents, offset, endOffset, () => length > 0)) {
+    if (length > 0 && length + batch.length > maxBytes) break;
+    batches.push(batch);
+    length += batch.length;
+    offset = header.nextOffset;
+  }
+  return { bytes: concat(batches), nextOffset: offset };
 }
 
 /**
@@ -109,24 +86,56 @@ export async function readIntactBatches(
   offset: number,
   limits: ReadLimits,
 ): Promise<Batches | undefined> {
-  let endOffset = offset;
-  let hasRecords = false;
-  let checked: ArrayBuffer | undefined;
-  for await (const batch of intactBatches(contents, offset, limits.endOffset, limits.maxBytes)) {
-    const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
-    if (!hasRecords) offset = Math.max(offset, baseOffset);
-    hasRecords ||= recordCount > 0;
-    endOffset = nextOffset;
-    if (batch.buffer !== checked) free(checked);
-    checked = batch.buffer as ArrayBuffer;
+  let first: GoodBatch | undefined;
+  let last: GoodBatch | undefined;
+  const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
+  for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined)) {
+    if (next.batch.buffer !== last?.batch.buffer) free(last);
+    if (!first || first.header.recordCount === 0) first = next;
+    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes) {
+      free(next);
+      break;
+    }
+    last = next;
   }
-  free(checked);
-  return await readBatches(contents.segments, offset, { ...limits, endOffset });
+  free(last);
+  if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
+  if (isSuperseded(contents.segments, first.segment)) return await readIntactBatches(contents, offset, limits);
+  return { slice: first.segment.file.slice(first.position, lengthTo(last)), nextOffset: last.header.nextOffset };
+}
+
+/** Damage is thrown, unless the caller `hasEnough` to be going on with. */
+async function* scan(
+  contents: Contents,
+  offset: number,
+  endOffset: number,
+  hasEnough = () => false,
+): AsyncGenerator<GoodBatch> {
+  for (let segment; offset < endOffset && (segment = segmentFrom(contents.segments, offset));) {
+    try {
+      for await (const piece of walkSegment(contents, segment, offset)) {
+        if (piece.kind === "damage") {
+          if (piece.offset >= endOffset) return;
+          if (piece.endOffset > offset) throw new DamageError(segment, `offset ${piece.offset}`);
+        } else if (piece.header.nextOffset > offset) {
+          if (piece.header.nextOffset > endOffset) return;
+          offset = piece.header.nextOffset;
+          yield piece;
+          if (offset === endOffset) return;
+        }
+      }
+    } catch (error) {
+      if (isSuperseded(contents.segments, segment)) continue;
+      if (error instanceof DamageError && hasEnough()) return;
+      throw error;
+    }
+  }
 }
 
 /** Left to the garbage collector, what a fast consumer has had checked piles up to tens of megabytes. */
-function free(buffer: ArrayBuffer | undefined): void {
-  buffer?.transfer(0);
+function free(checked: GoodBatch | undefined): void {
+  const buffer = checked?.batch.buffer as ArrayBuffer | undefined;
+  if (buffer && !buffer.detached) buffer.transfer(0);
 }
 
 /** Retention and compaction take segments from under their readers. */

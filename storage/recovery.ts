@@ -1,4 +1,5 @@
 /** Brings a log's files into a state that can be served, whatever stopped the last process. */
+import { forEachConcurrently } from "../host/async.ts";
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { follows, loadMarks, type Marks } from "./compaction/marks.ts";
@@ -10,6 +11,8 @@ import { Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
 import { chunksOf, setAside } from "./set_aside.ts";
 import { moveStart, readStart } from "./start_marker.ts";
+
+const CONCURRENT_OPENS = 16;
 
 export interface Recovered {
   /** At least one, all synced. */
@@ -41,12 +44,13 @@ export async function recover(context: StorageContext, directory: string): Promi
     );
     return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, condition };
   } catch (error) {
-    for (const segment of recovery.segments) segment[Symbol.dispose]();
+    for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();
     throw error;
   }
 }
 
 class Recovery {
+  readonly opened: Segment[] = [];
   segments: Segment[] = [];
   condition: Recovered["condition"] = "whole";
 
@@ -71,10 +75,13 @@ class Recovery {
       await moveStart(disk, directory, startOffset);
     } else if (marked === undefined) await moveStart(disk, directory, startOffset);
 
-    for (const baseOffset of baseOffsets) {
-      const segment = await Segment.open(disk, directory, baseOffset, recoveryPoint);
+    // Each costs a read of its index, and a large log has hundreds.
+    await forEachConcurrently(baseOffsets.entries(), CONCURRENT_OPENS, async ([i, baseOffset]) => {
+      this.opened[i] = await Segment.open(disk, directory, baseOffset, recoveryPoint);
+    });
+    for (const segment of this.opened) {
       // Retention, or a compaction that merged it into the one before, was stopped before it could remove it.
-      if (baseOffset < (this.segments.at(-1)?.end.offset ?? startOffset)) {
+      if (segment.baseOffset < (this.segments.at(-1)?.end.offset ?? startOffset)) {
         await segment.remove();
         continue;
       }

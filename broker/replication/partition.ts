@@ -26,9 +26,6 @@ import { OffsetWaiters } from "./offset_waiters.ts";
 /** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
 const MIN_SEGMENTS_PER_DISK = 32;
 
-/** A batch's CRC was checked when it arrived. For this long it goes to consumers without another check. */
-const FRESH_MS = 300_000;
-
 export interface PartitionId {
   readonly topicName: string;
   readonly topicId: string;
@@ -67,8 +64,6 @@ export class Partition {
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
-  /** The records below this were there before the log was opened. */
-  readonly #inheritedBelow: number;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #logWatchers = new Listeners();
@@ -82,7 +77,6 @@ export class Partition {
     readonly volume: Volume,
   ) {
     this.#clock = home.clock;
-    this.#inheritedBelow = log.endOffset;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable = () => {
@@ -229,13 +223,10 @@ export class Partition {
   /** Committed batches from `offset`, or undefined if there are none or the first does not fit. */
   read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
     const limits = { endOffset: this.highWatermark, maxBytes, atLeastOne };
-    return this.#read(offset, this.startOffset, limits, async () => {
-      const { log } = this;
-      // Some clients, librdkafka among them, check no CRC.
-      return await (await this.#mayHaveRotted(offset)
-        ? readIntactBatches(log, offset, limits)
-        : log.read(offset, limits));
-    });
+    const { log } = this;
+    // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
+    const read = () => offset < log.recoveryPoint ? readIntactBatches(log, offset, limits) : log.read(offset, limits);
+    return this.#read(offset, this.startOffset, limits, read);
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
@@ -357,14 +348,6 @@ export class Partition {
       ErrorCode.OffsetOutOfRange,
       `Offset ${offset} is out of range: ${this.name} starts at ${this.startOffset}, and ${this.highWatermark} is next`,
     );
-  }
-
-  /** Whether the batch at `offset` may have been to the disk and back since it arrived. */
-  async #mayHaveRotted(offset: number): Promise<boolean> {
-    const { log } = this;
-    if (offset >= log.recoveryPoint) return false;
-    return offset < Math.max(this.#inheritedBelow, log.marks.sparseBelow) ||
-      this.volume.runningMs() - (await log.writtenBy(offset)).writtenMs > FRESH_MS;
   }
 
   /** While a read waits for the disk, leadership may move and retention may take its segment. */

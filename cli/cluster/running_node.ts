@@ -1,5 +1,5 @@
 /** How the commands for a running cluster reach a node: by its HTTP port, which answers even while the node waits. */
-import { z } from "zod";
+import * as z from "zod";
 import type { ClusterStatus } from "../../broker/cluster/status.ts";
 import { httpPortFor } from "../../broker/config/addresses.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";

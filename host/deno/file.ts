@@ -1,5 +1,5 @@
 import fs from "node:fs";
-import { ClosedError, type DiskFile, type FileSlice } from "../mod.ts";
+import { ClosedError, type DiskFile, errnoOf, type FileSlice } from "../mod.ts";
 import type { Libc } from "./libc.ts";
 import type { SyncQueue } from "./sync_queue.ts";
 
@@ -135,7 +135,7 @@ export class DenoFile implements DiskFile {
   #openReader(): number {
     if (this.#closed && this.#reader !== undefined) return this.#reader;
     this.#use();
-    return this.#reader ??= fs.openSync(this.path, "r");
+    return this.#reader ??= openForReading(this.path);
   }
 
   #releaseReader(): void {
@@ -161,6 +161,16 @@ export class DenoSlice implements FileSlice {
   [Symbol.dispose](): void {
     this.release?.();
     this.release = undefined;
+  }
+}
+
+/** Access times would make an idle node's scrub write to the disk. Only a file's owner may leave them alone. */
+function openForReading(path: string): number {
+  try {
+    return fs.openSync(path, fs.constants.O_NOATIME ?? "r");
+  } catch (error) {
+    if (errnoOf(error) !== "EPERM") throw error;
+    return fs.openSync(path, "r");
   }
 }
 

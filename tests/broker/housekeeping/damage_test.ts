@@ -93,16 +93,10 @@ Deno.test("a new replica that meets the leader's damage has it mended, and is no
   assert.deepEqual(await site.readAll("orders"), VALUES);
 });
 
-for (
-  const [when, wait] of Object.entries({
-    "a restart": (sim) => sim.restart(),
-    "a while": (sim) => sim.sleep(300_000),
-  })
-) {
-  Deno.test(`after ${when}, a consumer is never sent a damaged batch, and has it dealt with at once`, async () => {
+for (const [place, position] of Object.entries(PLACES)) {
+  Deno.test(`a consumer is not sent a batch with a flipped bit in ${place}, and has it dealt with at once`, async () => {
     using sim = await brokerWithRecords();
-    await wait(sim);
-    sim.drive.flipBit(SEGMENT, BATCH_BYTES + 67);
+    sim.drive.flipBit(SEGMENT, BATCH_BYTES + position);
     assert.deepEqual((await sim.client.fetch("orders", 0)).values, ["a"]);
     assert.equal((await sim.client.fetch("orders", 1)).errorCode, ErrorCode.KafkaStorageError);
     await sim.sleep(2000);

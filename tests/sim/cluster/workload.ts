@@ -126,7 +126,7 @@ export class Workload {
       }
       expectSuccess(fetched);
       for (const batch of batchesIn(fetched.records)) {
-        if (!hasValidCrc(batch)) this.#meetDamage(name);
+        assert(hasValidCrc(batch), `A consumer was sent a damaged batch of ${name}`);
         for (const record of recordsOf(batch)) {
           assert(isCompacted || record.offset <= next, `A fetch of ${name} skipped from ${next} to ${record.offset}`);
           this.checker.saw(name, record.offset, contentOf(record));
@@ -230,11 +230,6 @@ export class Workload {
     });
     // A request that was never answered may still be on its way, and replace a later one, as in Kafka.
     assert(found === offset || abandoned.has(found), `${groupId} has gone back from offset ${offset} to ${found}`);
-  }
-
-  #meetDamage(partition) {
-    assert(this.faults.counts.flippedBit, `A consumer met damage in ${partition}, although no bit has flipped`);
-    throw new Retry();
   }
 
   #anyBox() {
