@@ -35,6 +35,9 @@ export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, rep
   });
 }
 
+/** A follower's tokens rise, and only its newest counts: a link that it has given up may still deliver, and late. */
+const newestTokens = new WeakMap<Partition, Map<number, Pick<Cursor, "nodeEpoch" | "token">>>();
+
 interface Cursor {
   readonly token: number;
   readonly partition: Partition;
@@ -78,6 +81,10 @@ class Feed {
     const old = partition && this.#byPartition.get(partition);
     if (old) this.#drop(old);
     if (!partition?.isFollowedBy(nodeId, leaderEpoch)) return this.#correct(token, { kind: "wait" });
+    const tokens = newestTokens.get(partition) ?? new Map();
+    const newest = tokens.get(nodeId);
+    if (newest?.nodeEpoch === nodeEpoch && newest.token > token) return this.#correct(token, { kind: "wait" });
+    newestTokens.set(partition, tokens.set(nodeId, { nodeEpoch, token }));
     const correction = correctionFor(partition.log, subscription);
     if (correction) return this.#correct(token, correction);
 
@@ -197,7 +204,9 @@ class Feed {
   }
 }
 
-function isValid({ partition, nodeId, leaderEpoch, marks, nextOffset }: Cursor): boolean {
+function isValid({ token, partition, nodeId, nodeEpoch, leaderEpoch, marks, nextOffset }: Cursor): boolean {
+  const newest = newestTokens.get(partition)!.get(nodeId)!;
+  if (newest.nodeEpoch !== nodeEpoch || newest.token !== token) return false;
   const { sparseBelow, purgedBelow, purgeId } = partition.log.marks;
   const isOvertaken = (sparseBelow !== marks.sparseBelow && nextOffset < sparseBelow) ||
     (purgeId !== marks.purgeId && nextOffset < purgedBelow);

@@ -330,3 +330,21 @@ Deno.test("a follower subscribes again when only its link for records is dropped
   assert.equal((await site.produce("orders", ["a"])).errorCode, 0);
   assert.equal(follower.partition("orders").log.endOffset, 1);
 });
+
+Deno.test("a late word on a link that a follower has given up does not set it back", async () => {
+  using site = await siteWithOrders();
+  const [follower] = site.followers("orders");
+  const link = await follower.services.peers.bulkLink(site.image.nodes.get(site.state("orders").leader).directoryId);
+  const leaderEnd = link.wire.connection.peer;
+  // The leader keeps its end open, and has the follower's confirmation of "a" only after that of "b" on a new link.
+  link.wire.connection.stall(1000);
+  const first = site.produce("orders", ["a"]);
+  await site.world.until("a to be stored", () => follower.partition("orders").log.durableOffset === 1);
+  await site.sleep(1);
+  leaderEnd.send = () => Promise.resolve();
+  link.close();
+  await first;
+  await site.produce("orders", ["b"]);
+  await site.sleep(60_000);
+  assert.equal(site.state("orders").isr.length, 3);
+});
