@@ -20,6 +20,8 @@ import { moveStart } from "./start_marker.ts";
 /** These two bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
 const CHECKPOINT_BYTES = 64 * 1024 * 1024;
+/** Such a tail is checkpointed as soon as it is recovered, or each crash of a series would leave more than the last. */
+const LARGE_TAIL_BYTES = 1024 * 1024;
 
 export interface LogSettings {
   readonly segmentBytes: number;
@@ -72,7 +74,9 @@ export class Log {
     this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
     this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
     this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
-    if (this.endOffset > this.recoveryPoint) this.#checkpointAlarm.ringWithin(CHECKPOINT_DELAY_MS);
+    if (this.endOffset > this.recoveryPoint) {
+      this.#checkpointAlarm.ringWithin(recovered.tailBytes < LARGE_TAIL_BYTES ? CHECKPOINT_DELAY_MS : 0);
+    }
   }
 
   static async open(storage: StorageContext, directory: string): Promise<Log> {

@@ -21,6 +21,8 @@ export interface Recovered {
   readonly history: History;
   readonly marks: Marks;
   readonly highWatermark: number;
+  /** How much lay past the recovery point. */
+  readonly tailBytes: number;
   /** `cut`: a torn tail was removed. `damaged`: records that had been synced are missing. */
   readonly condition: "whole" | "cut" | "damaged";
 }
@@ -38,11 +40,11 @@ export async function recover(context: StorageContext, directory: string): Promi
     const checkpoint = await checkpoints.load();
     const history = await History.replay(checkpoint, recovery.segments, context.runningMs());
     await recovery.verifyTail(history);
-    const { segments, condition } = recovery;
+    const { segments, tailBytes, condition } = recovery;
     segments.slice(0, -1).forEach((segment, i) =>
       segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
     );
-    return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, condition };
+    return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, tailBytes, condition };
   } catch (error) {
     for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();
     throw error;
@@ -52,6 +54,7 @@ export async function recover(context: StorageContext, directory: string): Promi
 class Recovery {
   readonly opened: Segment[] = [];
   segments: Segment[] = [];
+  tailBytes = 0;
   condition: Recovered["condition"] = "whole";
 
   constructor(
@@ -154,6 +157,7 @@ class Recovery {
     });
     for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);
     await segment.file.sync();
+    this.tailBytes += segment.size - start;
   }
 
   async #cut(segment: Segment): Promise<void> {

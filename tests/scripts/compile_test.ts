@@ -43,6 +43,10 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     },
   );
 
+  await t.step("leaves out zod's translations, which `import { z }` brings in at 3 MB of memory", () => {
+    assert.equal(readFileSync(bundle, "utf8").includes("Entrada inv"), false);
+  });
+
   await t.step("deno compile accepts the bundle", async () => {
     // Deno stands in for the base runtime. The result cannot run, but every check and the embedding take place.
     const output = join(newFolder(), "rivulet");

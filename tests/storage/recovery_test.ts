@@ -146,6 +146,15 @@ Deno.test("a restart rewrites only what lies past the recovery point, which foll
   assert.equal(rig.drive.writtenBytes - before, batchOf(["y"]).length);
 });
 
+Deno.test("a large tail is not left for the next crash to recover again", async () => {
+  using rig = await LogRig.open();
+  for (let i = 0; i < 3; i++) rig.append(["x".repeat(500_000)]);
+  await rig.durable();
+  rig.process.kill();
+  await rig.reopen();
+  await rig.world.until("the checkpoint", () => rig.log.recoveryPoint === 3, 1000);
+});
+
 Deno.test("the remains of a write that found the disk full cannot cost the next segment", async () => {
   for (let seed = 1; seed <= 60; seed++) {
     using rig = await LogRig.open({ seed, segmentBytes: 1000 });
