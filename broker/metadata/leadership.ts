@@ -10,16 +10,14 @@ export function settle(draft: Draft, state: PartitionState, context: PartitionCo
   // The absent leave the ISR only while enough remain: otherwise they stay, as those who can bring the partition back.
   const isr = state.isr.filter((id) => statusOf(id) === "active");
   if (isr.length < state.isr.length && areEnough(draft, state, context, isr)) state = { ...state, isr };
-  if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") {
-    // A member that has followed a running leader for a while has made up what it lacked.
-    const hasMadeUp = (id: number) => !state.doubted?.[id] || draft.presence(id).isSettled;
-    return state.doubted && draft.isAbleFor(state)(state.leader) && state.isr.every(hasMadeUp)
-      ? { ...state, doubted: undefined }
-      : state;
-  }
+  state = stillDoubting(state, (id) => state.isr.includes(id));
+  if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") return state;
 
   const leader = chooseFromIsr(draft, state);
-  if (leader !== undefined) return { ...state, leader, doubted: undefined };
+  if (leader !== undefined) {
+    const longest = state.doubted?.[leader];
+    return stillDoubting({ ...state, leader }, (_, end) => !longest || compareEnds(end, longest) < 0);
+  }
   if (state.isr.includes(state.leader) && statusOf(state.leader) === "stopping") return state;
   const isNothingLeftToLose = state.isr.length === 0 && state.replicas.every((id) => state.blank?.includes(id));
   const mayLose = context.config["unclean.leader.election.enable"] &&
@@ -36,9 +34,8 @@ function areEnough(
   { config }: PartitionContext,
   members: readonly number[],
 ): boolean {
-  const sound = members.filter((id) =>
-    draft.isAbleFor(state)(id) && (draft.isAbleFor(state)(state.leader) || !state.doubted?.[id])
-  );
+  const able = members.filter(draft.isAbleFor(state));
+  const sound = able.filter((id) => able.includes(state.leader) || !state.doubted?.[id]);
   return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
 }
 
@@ -58,6 +55,16 @@ function chooseFromIsr(draft: Draft, state: PartitionState): number | undefined 
   );
   if (able.length < isr.length && !hasWaited) return undefined;
   return able.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
+}
+
+/** A member that may lack records stays in doubt until its leader vouches for it. */
+function stillDoubting(state: PartitionState, isInDoubt: (nodeId: number, end: LogEnd) => boolean): PartitionState {
+  if (!state.doubted) return state;
+  const all = Object.entries(state.doubted);
+  const kept = all.filter(([id, end]) => end && isInDoubt(Number(id), end));
+  return kept.length === all.length
+    ? state
+    : { ...state, doubted: kept.length > 0 ? Object.fromEntries(kept) : undefined };
 }
 
 function compareEnds(a: LogEnd, b: LogEnd): number {
@@ -114,7 +121,7 @@ export function alterIsr(draft: Draft, changes: readonly (PartitionRef & IsrChan
     const grown = { ...state, isr: state.replicas.filter((id) => state.isr.includes(id) || added.includes(id)) };
     const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
     const isr = shrunk.length >= minIsrOf(grown, context.config["min.insync.replicas"]) ? shrunk : grown.isr;
-    return { ...state, isr, blank: without(state.blank, ...added) };
+    return stillDoubting({ ...state, isr, blank: without(state.blank, ...added) }, (id) => !added.includes(id));
   });
 }
 

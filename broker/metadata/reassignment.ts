@@ -41,7 +41,8 @@ export function finishReassignment(draft: Draft, state: PartitionState, context:
   const isr = state.isr.filter((id) => replicas.includes(id));
   const isCopied = replicas.every((id) => from.includes(id) || isr.includes(id));
   const minIsr = minIsrOf({ replicas, isr }, context.config["min.insync.replicas"]);
-  if (!isCopied || (isr.length < state.isr.length && isr.filter(draft.isAbleFor(state)).length < minIsr)) return state;
+  const sound = isr.filter((id) => draft.isAbleFor(state)(id) && !state.doubted?.[id]);
+  if (!isCopied || (isr.length < state.isr.length && sound.length < minIsr)) return state;
   const gone = state.replicas.filter((id) => !replicas.includes(id));
   const [blank, offline] = [without(state.blank, ...gone), without(state.offline, ...gone)];
   return { ...state, replicas, isr, blank, offline, reassignment: undefined };

@@ -60,7 +60,7 @@ export interface PartitionState {
   readonly offline?: readonly number[];
   /** Replicas that came back with nothing, and have not been in sync since. */
   readonly blank?: readonly number[];
-  /** By node id: ISR members that have restarted, which may have cost them records, and how far their logs then reached. */
+  /** By node id: ISR members whose restart may have cost them records, and how far their logs then reached. */
   readonly doubted?: Readonly<Record<number, LogEnd | undefined>>;
 }
 

@@ -24,6 +24,7 @@ interface Open {
   readonly link: Link;
   readonly end: (correction: Correction) => void;
   hasBeenFed: boolean;
+  leaderWatermark: number;
 }
 
 /** Keeps each partition that another node leads a copy of that node's. */
@@ -120,6 +121,7 @@ export class Following {
     let { durableOffset } = log;
     const watch = partition.watchLog(() => {
       if (log.durableOffset > durableOffset) this.#outbox(link).offsets.set(token, durableOffset = log.durableOffset);
+      raiseWatermark(open);
     });
     const interrupt = () => end({ kind: "wait" });
     const end = (correction: Correction) => {
@@ -129,7 +131,7 @@ export class Following {
       signal.removeEventListener("abort", interrupt);
       resolve(correction);
     };
-    const open = { partition, link, end, hasBeenFed: false };
+    const open = { partition, link, end, hasBeenFed: false, leaderWatermark: -1 };
     this.#open.set(token, open);
     signal.addEventListener("abort", interrupt);
     if (!this.#knownLinks.has(link)) link.closed.then(() => this.#interruptAll(link));
@@ -172,7 +174,8 @@ export class Following {
       return open.end({ kind: "wait" });
     }
     open.hasBeenFed = true;
-    log.highWatermark = Math.max(log.highWatermark, Math.min(delivery.highWatermark, log.durableOffset));
+    open.leaderWatermark = delivery.highWatermark;
+    raiseWatermark(open);
   }
 
   async #obey(partition: Partition, correction: Correction): Promise<void> {
@@ -220,4 +223,8 @@ export class Following {
     });
     return outbox;
   }
+}
+
+function raiseWatermark({ partition: { log }, leaderWatermark }: Open): void {
+  log.highWatermark = Math.max(log.highWatermark, Math.min(leaderWatermark, log.durableOffset));
 }

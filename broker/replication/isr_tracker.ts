@@ -97,18 +97,20 @@ export class IsrTracker {
   /** Makes a proposal if the ISR should change and none is pending. Returns whether it made one. */
   review(highWatermark: number, nowMs: number): boolean {
     if (this.proposal || this.#followers.size === 0) return false;
-    const { isr, partitionEpoch } = this.#state;
+    const { isr, doubted, partitionEpoch } = this.#state;
     const add = [];
     let remove = [];
     for (const [nodeId, follower] of this.#followers) {
       const hasAllCommitted = follower.durableOffset >= Math.max(highWatermark, this.epochStartOffset);
-      if (isr.includes(nodeId)) {
-        if (this.#lagMs(follower, nowMs) > this.#rules.maxLagMs) remove.push(nodeId);
-      } else if (hasAllCommitted && this.#isEligible(nodeId, follower) && this.#keepsUp(nodeId, follower, nowMs)) {
+      const isMember = isr.includes(nodeId);
+      if (isMember && this.#lagMs(follower, nowMs) > this.#rules.maxLagMs) remove.push(nodeId);
+      // Adding a member again ends the controller's doubt that it kept its records through a restart.
+      if (isMember && !doubted?.[nodeId]) continue;
+      if (hasAllCommitted && this.#isEligible(nodeId, follower) && this.#keepsUp(nodeId, follower, nowMs)) {
         add.push({ nodeId, nodeEpoch: follower.nodeEpoch });
       }
     }
-    if (isr.length + add.length - remove.length < this.#rules.minIsr) remove = [];
+    if (new Set([...isr, ...add.map(({ nodeId }) => nodeId)]).size - remove.length < this.#rules.minIsr) remove = [];
     if (add.length + remove.length > 0) this.proposal = { partitionEpoch, add, remove };
     return this.proposal !== undefined;
   }
