@@ -30,3 +30,27 @@ Deno.test("a follower that has restarted or is not active is refused, and the re
 Deno.test("a request that is based on an older state changes nothing", () => {
   assert.deepEqual(admit({ partitionEpoch: 4 }), [[1, 2], 5]);
 });
+
+Deno.test("a member that came back with a shorter log is not preferred until its leader has vouched for it", () => {
+  const doubted = { 1: { epoch: 1, offset: 2 }, 2: { epoch: 1, offset: 3 } };
+  let image = Image.of([
+    ...[1, 2].map((id) => ({ kind: "node", node: { id, epoch: NODE_EPOCH, status: "active" } })),
+    {
+      kind: "topic",
+      topic: { id: "id", name: "orders", overrides: {}, partitions: [{ ...STATE, leader: -1, doubted }] },
+    },
+  ]);
+  const circumstances = { ...CIRCUMSTANCES, presence: () => ({ isHeard: true, isSettled: true }) };
+  const after = (command) => [...(image = decide(image, command, circumstances).image).partitions()][0];
+  const partition = { topicId: "id", index: 0 };
+  const prefer = { kind: "electLeaders", election: "preferred", partitions: [partition] };
+
+  assert.equal(after(prefer).leader, 2);
+  const { leader, partitionEpoch } = after(prefer);
+  assert.equal(leader, 2);
+  after({
+    kind: "alterIsr",
+    changes: [{ ...partition, partitionEpoch, add: [{ nodeId: 1, nodeEpoch: NODE_EPOCH }], remove: [] }],
+  });
+  assert.equal(after(prefer).leader, 1);
+});
