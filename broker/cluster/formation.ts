@@ -113,8 +113,10 @@ export class Formation {
     const isBound = promise ? promise.to !== to : this.#attempt !== undefined && directoryId < to;
     if (clusterId !== null || isBound) return { isPromised: false };
     this.#attempt = undefined;
-    if (promise?.attempt !== attempt) await this.directory.updateIdentity({ promise: { to, attempt } });
-    return { isPromised: true };
+    if (promise?.attempt !== attempt) {
+      await this.directory.updateIdentity({ promise: { to, attempt } }).catch(this.directory.reportFault);
+    }
+    return { isPromised: this.directory.identity.promise?.attempt === attempt };
   }
 
   /** Only the node that holds a promise can release it. */

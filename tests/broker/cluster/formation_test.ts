@@ -202,3 +202,22 @@ Deno.test("a stranger who relays a node's handshake to the controller can send n
   assert.equal(answer, undefined);
   assert(!site.image.topics.has("planted"));
 });
+
+Deno.test("a node with no room to store its promise gives none, and joins once there is room", async () => {
+  for (let full = 0; full < 3; full++) {
+    using site = new Site({ settings: { expect: 3 } });
+    const boxes = [site.addBox(), site.addBox(), site.addBox()];
+    site.world.lan.isolate(boxes[full].machine);
+    for (const box of boxes) box.start();
+    await site.sleep(1000);
+    for (let i = 0; i < 2; i++) {
+      boxes[full].machine.drive.fill();
+      site.world.lan.heal();
+      await site.sleep(5000);
+    }
+    boxes[full].machine.drive.free();
+    if (!boxes[full].broker) boxes[full].start();
+    await site.untilHealthy();
+    assert.equal(site.image.nodes.size, 3);
+  }
+});
