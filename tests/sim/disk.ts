@@ -50,7 +50,11 @@ export class SimulatedDisk {
   }
 
   syncDirectory(path) {
-    return this.sync(path, this.driveOf(path).beginDirectorySync(this.driveOf(path).require(path)));
+    try {
+      return this.sync(path, this.driveOf(path).beginDirectorySync(this.driveOf(path).require(path)));
+    } catch (error) {
+      return Promise.reject(error); // The real one never throws at once.
+    }
   }
 
   lock(path) {
