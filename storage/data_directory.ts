@@ -1,5 +1,5 @@
 import { Serial } from "../host/async.ts";
-import { type Disk, type Host, messageOf, StartupError } from "../host/mod.ts";
+import { type Disk, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { formatUuid } from "../protocol/schema.ts";
 import { hasDuplicated, readChecked, readDuplicated, writeChecked, writeDuplicated } from "./checked_file.ts";
 import { Volume } from "./volume.ts";
@@ -172,9 +172,15 @@ function refusal(path: string, cause: string): StartupError {
 
 /** Makes a directory and any missing parents, each of which a power cut could otherwise take away with all below it. */
 export async function makeDirectoryDurably({ disk }: Pick<Host, "disk">, path: string): Promise<void> {
-  if (disk.exists(path)) return;
   const parent = path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
-  await makeDirectoryDurably({ disk }, parent);
-  disk.makeDirectory(path);
-  await disk.syncDirectory(parent);
+  if (!disk.exists(path)) {
+    await makeDirectoryDurably({ disk }, parent);
+    disk.makeDirectory(path);
+    await disk.syncDirectory(parent);
+  } else if (disk.list(path).length === 0) {
+    // The last process may have been killed between making it and syncing, unless the parent is closed to us.
+    await disk.syncDirectory(parent).catch((error) => {
+      if (!["EACCES", "EROFS", "EINVAL"].includes(errnoOf(error.cause) ?? "")) throw error;
+    });
+  }
 }

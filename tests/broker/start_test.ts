@@ -79,3 +79,21 @@ Deno.test("a first start refuses a directory in which it would harm somebody's f
     assert.deepEqual(sim.drive.list("/data"), [name]);
   }
 });
+
+for (const made of ["/data", "/data/rivulet"]) {
+  Deno.test(`records survive a power cut where a killed start had made ${made} without syncing it`, async () => {
+    using sim = await simulateBroker({
+      settings: { "log.dirs": "/data/rivulet" },
+      prepare: async (machine) => {
+        const { disk } = machine.spawn().host;
+        disk.makeDirectory("/data");
+        if (made !== "/data") await disk.syncDirectory("/").then(() => disk.makeDirectory(made));
+      },
+    });
+    await sim.client.createTopic("orders");
+    await sim.client.produce("orders", ["a"]);
+    assert(sim.drive.root.durable.has("data") && sim.drive.find("/data").durable.has("rivulet"));
+    await sim.cutPowerAndRestart();
+    assert.deepEqual(await sim.client.readAll("orders"), ["a"]);
+  });
+}

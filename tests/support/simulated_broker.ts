@@ -13,7 +13,7 @@ import { Client } from "./client.ts";
  */
 export async function simulateBroker({ seed = 1, settings = {}, prepare = (_machine) => {} } = {}) {
   const sim = new SimulatedBroker(new World({ seed }), settings);
-  prepare(sim.machine);
+  await prepare(sim.machine);
   await sim.start();
   return sim;
 }
