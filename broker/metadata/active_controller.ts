@@ -128,6 +128,7 @@ export class ActiveController {
     const isLost = !isHeard && (running !== undefined || peers.hasEnded(directoryId) || silenceMs > peers.timeoutMs);
     return {
       isHeard,
+      isSurvivor: isHeard && (isSelf || peer!.isSurvivor),
       isLost,
       isSettled: isHeard && heardMs >= SETTLING_MS,
       isLongSettled: isHeard && heardMs >= LONG_SETTLING_MS,

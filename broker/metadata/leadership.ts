@@ -34,7 +34,7 @@ function areEnough(
   { config }: PartitionContext,
   members: readonly number[],
 ): boolean {
-  const able = members.filter(draft.isAbleFor(state));
+  const able = members.filter(draft.isAbleFor(state)).filter((id) => draft.presence(id).isSurvivor);
   const sound = able.filter((id) => able.includes(state.leader) || !state.doubted?.[id]);
   return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
 }

@@ -34,6 +34,8 @@ export interface Peer {
   readonly address: Address;
   readonly sinceMs: number;
   standing: Standing;
+  /** Whether it has answered a ping that was sent after another node was last lost, and so did not go with that one. */
+  isSurvivor: boolean;
 }
 
 /** An address at which there may be a node. */
@@ -83,6 +85,7 @@ export class Peers {
   readonly #twin = Promise.withResolvers<Error>();
   readonly #ticker: Alarm;
   #lastTickMs = 0;
+  #lossCount = 0;
   #gate?: Gate;
   #seeds: readonly Address[] = [];
 
@@ -119,6 +122,13 @@ export class Peers {
     handle: MethodHandler<Request, Response>,
   ): void {
     this.#handlers.set(name, { isOpen, handle });
+  }
+
+  /** Answers as a peer would be answered. For handlers that do not look at the link. */
+  callSelf<Request, Response>({ name }: Method<Request, Response>, request: Request): Promise<Response> {
+    return Promise.try(() => this.#handlers.get(name)!.handle(request as never, undefined as never)) as Promise<
+      Response
+    >;
   }
 
   /** The cluster's pulse, four times a second. */
@@ -266,8 +276,17 @@ export class Peers {
     contact.link = contact.peer = contact.bulkLink = undefined;
     contact.isBusy = false;
     if (!wasUp || !this.#gate) return;
+    this.#callRoll();
     this.#changeListeners.notify();
     this.#connect(contact); // A refusal now tells a process that has ended from a box that is cut off.
+  }
+
+  #callRoll(): void {
+    this.#lossCount++;
+    for (const contact of this.#contacts.values()) {
+      if (contact.peer) contact.peer.isSurvivor = false;
+      if (contact.link && !contact.isBusy) this.#ping(contact, contact.link);
+    }
   }
 
   async #dial(contact: Contact): Promise<Greeted | undefined> {
@@ -316,19 +335,24 @@ export class Peers {
   async #ping(contact: Contact, link: Link): Promise<void> {
     contact.isBusy = true;
     contact.dueMs = this.awakeMs + PING_INTERVAL_MS - TICK_MS / 2;
+    const lossCount = this.#lossCount;
     const reply = await link.call(ping, undefined).catch(() => link.close());
     if (!reply || link.isClosed) return;
     const { directoryId } = link.peer;
     const { standing, addresses } = reply;
-    const hasChanged = JSON.stringify(contact.peer?.standing) !== JSON.stringify(standing);
+    const isSurvivor = lossCount === this.#lossCount;
+    const hasChanged = isSurvivor !== contact.peer?.isSurvivor ||
+      JSON.stringify(contact.peer.standing) !== JSON.stringify(standing);
     contact.isBusy = false;
     contact.heardMs = contact.vouchedMs = this.awakeMs;
-    (contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, standing }).standing = standing;
+    const news = { standing, isSurvivor };
+    Object.assign(contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, ...news }, news);
     this.#lastHeardMs.set(directoryId, this.awakeMs);
     this.#ended.delete(directoryId);
     this.book.note(directoryId, this.get(directoryId)!.address);
     // To the node that tells of it, a loopback address means its own machine.
     for (const { host, port } of addresses) this.learn({ host: isLoopback(host) ? contact.address.host : host, port });
+    if (!isSurvivor) this.#ping(contact, link);
     if (hasChanged) this.#changeListeners.notify();
   }
 

@@ -15,6 +15,8 @@ export class Checker {
   #leaders = new Map();
   /** By partition: the highest high watermark that any leader has reached. */
   #committed = new Map();
+  /** By partition name: how many lines had been logged when it was first seen to have committed anything. */
+  #firstCommitLine = new Map();
   /** By directory id: the latest vote that the node has sent. */
   #votes = new Map();
   /** By offset: the committed entries of the metadata log. */
@@ -48,6 +50,9 @@ export class Checker {
     for (const { partition, nodeId, key } of replicas.filter(({ partition }) => partition.isLeader)) {
       this.#claim(`epoch ${partition.leaderEpoch} of ${key}`, nodeId);
       assert(partition.state.isr.includes(nodeId), `Node ${nodeId} leads ${key} from outside the ISR`);
+      if (partition.highWatermark > 0 && !this.#firstCommitLine.has(partition.name)) {
+        this.#firstCommitLine.set(partition.name, this.site.world.lines.length);
+      }
       if (partition.highWatermark < (this.#committed.get(key)?.offset ?? 0)) continue;
       this.#committed.set(key, { offset: partition.highWatermark, partitionEpoch: partition.state.partitionEpoch });
     }
@@ -59,6 +64,14 @@ export class Checker {
         log.endOffset >= committed.offset,
         `Node ${nodeId} is in the ISR of ${key} without all that was committed`,
       );
+    }
+  }
+
+  /** A power cut during a topic's creation can leave no replica with a log, and then there is nothing to give up. */
+  checkNothingGivenUp() {
+    for (const [i, line] of this.site.world.lines.entries()) {
+      const name = / warn (\S+) goes on from/.exec(line)?.[1];
+      assert(!(i >= this.#firstCommitLine.get(name)), line);
     }
   }
 

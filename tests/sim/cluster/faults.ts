@@ -81,7 +81,7 @@ export class Faults {
         for (const drive of machine.drives) drive.syncMs = box.syncMs;
       }),
     death: (box) => {
-      if (!this.#isAllWell || this.site.image.topics.size === 0) return undefined;
+      if (!box.broker || !this.#isAllWell || this.site.image.topics.size === 0) return undefined;
       this.#held.add(this.dead = box);
       box.cutPower();
       return Promise.resolve();

@@ -112,7 +112,8 @@ async function live(site, checker, faults) {
 
   await checkServed(checker, workload, partitions);
   await checker.checkReplicasAgree();
-  assert.deepEqual(site.logged(/ (warn|error) .*(A request failed|Dropping committed|are lost|no replica has)/), []);
+  assert.deepEqual(site.logged(/ (warn|error) .*(A request failed|Dropping committed|no replica has)/), []);
+  checker.checkNothingGivenUp();
   if (!faults.counts.flippedBit) assert.deepEqual(site.logged(/ (warn|error) .*damaged/), []);
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, faults: faults.counts };
