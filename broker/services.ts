@@ -9,6 +9,8 @@ import type { ProducerIds } from "./metadata/producer_ids.ts";
 import type { Replicas } from "./replication/replicas.ts";
 import type { Router } from "./replication/router.ts";
 import type { RequestMemory } from "./request_memory.ts";
+import type { TransactionCoordinator } from "./transactions/coordinator.ts";
+import type { Participant } from "./transactions/participant.ts";
 
 /** The parts of a running broker that Kafka handlers and HTTP routes work with. */
 export interface Services {
@@ -26,4 +28,6 @@ export interface Services {
   readonly producerIds: ProducerIds;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;
+  readonly transactions: TransactionCoordinator;
+  readonly participant: Participant;
 }

@@ -15,6 +15,8 @@ import { Replicas } from "./replication/replicas.ts";
 import { Router } from "./replication/router.ts";
 import { RequestMemory } from "./request_memory.ts";
 import type { Services } from "./services.ts";
+import { TransactionCoordinator } from "./transactions/coordinator.ts";
+import { Participant } from "./transactions/participant.ts";
 
 /** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
 export class Serving {
@@ -37,14 +39,19 @@ export class Serving {
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
     const core = { host, config, nodeId, peers, metadata, replicas };
+    const producerIds = new ProducerIds(metadata);
+    const groups = new GroupCoordinator(core);
+    const transactions = new TransactionCoordinator(core, producerIds);
     this.services = {
       ...core,
       logs,
       space,
       losses: [],
       router: new Router(core),
-      groups: new GroupCoordinator(core),
-      producerIds: new ProducerIds(metadata),
+      groups,
+      transactions,
+      participant: new Participant({ ...core, groups, transactions }),
+      producerIds,
       requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
     };
     this.kafka = new KafkaServer(this.services);
@@ -57,11 +64,12 @@ export class Serving {
   }
 
   async close(): Promise<void> {
-    const { groups, replicas, router, requestMemory } = this.services;
+    const { groups, transactions, replicas, router, requestMemory } = this.services;
     const requestsEnded = this.kafka.close();
     this.#stopping.abort();
     router.close();
     groups.close();
+    transactions.close();
     await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);
     requestMemory[Symbol.dispose]();
   }

@@ -30,8 +30,8 @@ export const At = {
 const FLAGS_AT = At.attributes + 1;
 const CODEC_MASK = 0x07;
 const LOG_APPEND_TIME = 0x08;
-const TRANSACTIONAL = 0x10;
-const CONTROL = 0x20;
+export const TRANSACTIONAL = 0x10;
+export const CONTROL = 0x20;
 
 export interface BatchHeader {
   readonly baseOffset: number;

@@ -1,5 +1,5 @@
 /** Records as objects, for those who need them one by one: coordinators, HTTP and the CLI. */
-import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, readBatchHeader, stampCrc } from "./batch.ts";
+import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, CONTROL, readBatchHeader, stampCrc, TRANSACTIONAL } from "./batch.ts";
 import { Codec, compress, decompress } from "./compression/mod.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor, type RecordHeader } from "./record_cursor.ts";
@@ -24,6 +24,8 @@ export interface BatchOptions {
   readonly producerId?: number;
   readonly producerEpoch?: number;
   readonly baseSequence?: number;
+  readonly transactional?: boolean;
+  readonly control?: boolean;
 }
 
 /** The highest that a limit on batches can be set, so every batch that was once accepted stays readable. */
@@ -44,7 +46,7 @@ export function encodeBatch(records: readonly NewRecord[], options: BatchOptions
   header.int32(-1); // Leader epoch.
   header.int8(BATCH_MAGIC);
   header.int32(0); // CRC.
-  header.int16(codec);
+  header.int16(codec | (options.transactional ? TRANSACTIONAL : 0) | (options.control ? CONTROL : 0));
   header.int32(records.length - 1);
   header.int64(baseTimestamp);
   header.int64(records.reduce((max, { timestamp }) => Math.max(max, timestamp), -1));

@@ -4,6 +4,7 @@ import { fileName, offsetsIn } from "./file_names.ts";
 import type { EpochStart } from "./leader_epochs.ts";
 import type { ProducerState } from "./producers.ts";
 import { salvageEnd } from "./salvage.ts";
+import type { TransactionsSnapshot } from "./transactions.ts";
 
 /** What the batches before `offset` add up to. Its file is written only once they are synced. */
 export interface Checkpoint {
@@ -11,6 +12,7 @@ export interface Checkpoint {
   readonly highWatermark: number;
   readonly epochs: readonly EpochStart[];
   readonly producers: readonly ProducerState[];
+  readonly transactions?: TransactionsSnapshot;
 }
 
 const ORIGIN: Checkpoint = { offset: 0, highWatermark: 0, epochs: [], producers: [] };

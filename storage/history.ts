@@ -1,17 +1,21 @@
-import type { BatchHeader } from "../protocol/batch.ts";
+import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
+import { readMarker } from "../protocol/marker.ts";
 import type { Checkpoint } from "./checkpoints.ts";
 import { LeaderEpochs } from "./leader_epochs.ts";
 import { Producers } from "./producers.ts";
 import type { Segment } from "./segment.ts";
+import { Transactions } from "./transactions.ts";
 
 /** All that a log remembers of its batches. It changes only by `apply`, whether in an append, a restart or a truncation. */
 export class History {
   readonly epochs: LeaderEpochs;
   readonly producers: Producers;
+  transactions: Transactions;
 
-  constructor(checkpoint: Pick<Checkpoint, "epochs" | "producers">) {
+  constructor(checkpoint: Omit<Checkpoint, "offset" | "highWatermark">) {
     this.epochs = new LeaderEpochs(checkpoint.epochs);
     this.producers = new Producers(checkpoint.producers);
+    this.transactions = new Transactions(checkpoint.transactions);
   }
 
   /** Starts from a checkpoint, and applies the batches that follow it in `segments`. */
@@ -19,17 +23,38 @@ export class History {
     const history = new History(checkpoint);
     for (const segment of segments.filter(({ end }) => end.offset > checkpoint.offset)) {
       const cursor = segment.scan((await segment.seek(({ offset }) => offset <= checkpoint.offset)).position);
-      for (let header; (header = await cursor.header()); cursor.skip(header)) history.apply(header, runningMs);
+      let isWhole = true;
+      for (let header; (header = await cursor.header()); cursor.skip(header)) {
+        const batch = await cursor.batch(header);
+        if (hasValidCrc(batch)) history.apply(batch, header, runningMs);
+        else {
+          history.epochs.apply(header);
+          isWhole = false;
+        }
+      }
+      if (!isWhole || cursor.position < segment.size) segment.isSuspect = history.transactions.isPartial = true;
     }
     return history;
   }
 
-  apply(header: BatchHeader, runningMs: number): void {
+  apply(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
+    const marker = readMarker(batch, header);
     this.epochs.apply(header);
-    this.producers.apply(header, runningMs);
+    this.producers.apply(header, marker, runningMs);
+    this.transactions.apply(header, marker);
+  }
+
+  forgetProducersIdleSince(runningMs: number): void {
+    this.producers.forgetIdleSince(runningMs, (id) => this.transactions.open.has(id));
   }
 
   checkpoint(offset: number, highWatermark: number): Checkpoint {
-    return { offset, highWatermark, epochs: this.epochs.snapshot(), producers: this.producers.snapshot() };
+    return {
+      offset,
+      highWatermark,
+      epochs: this.epochs.snapshot(),
+      producers: this.producers.snapshot(),
+      transactions: this.transactions.snapshot(highWatermark),
+    };
   }
 }

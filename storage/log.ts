@@ -16,6 +16,7 @@ import type { SegmentDraft } from "./segment_draft.ts";
 import type { IndexEntry } from "./segment_index.ts";
 import { setAside } from "./set_aside.ts";
 import { moveStart } from "./start_marker.ts";
+import type { Transactions } from "./transactions.ts";
 
 /** These two bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
@@ -45,6 +46,8 @@ export class Log {
   durableOffset: number;
   condition: Recovered["condition"];
   marks: Marks;
+  /** Rises whenever a segment is replaced or removed from under readers. */
+  revision = 0;
 
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
@@ -124,6 +127,20 @@ export class Log {
     return this.#history.producers;
   }
 
+  get transactions(): Transactions {
+    return this.#history.transactions;
+  }
+
+  /** Replaced by a truncation. */
+  get history(): History {
+    return this.#history;
+  }
+
+  /** Neither retention nor compaction goes past this, so that no transaction is cut before it is decided. */
+  get stableOffset(): number {
+    return this.transactions.stableOffset(this.highWatermark);
+  }
+
   get #active(): Segment {
     return this.#segments[this.#segments.length - 1];
   }
@@ -142,9 +159,10 @@ export class Log {
         cause: error,
       });
     }
-    this.#history.apply(header, runningMs);
+    this.#history.apply(batch, header, runningMs);
 
-    if (this.endOffset - this.#syncedOffset >= this.settings.flushMessages) {
+    // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
+    if (header.transactional || this.endOffset - this.#syncedOffset >= this.settings.flushMessages) {
       this.#requiredOffset = this.endOffset;
       this.#startSync();
     } else {
@@ -239,10 +257,12 @@ export class Log {
     return this.#rewrite(async () => {
       const { disk } = this.storage.host;
       await this.#checkpoints.dropAbove(-1);
-      while (this.#segments.length > 1) await this.#segments.pop()!.remove();
-      await this.#active.remove();
+      while (this.#segments.length > 1 && this.#active.baseOffset >= offset) await this.#segments.pop()!.remove();
+      if (this.#active.baseOffset >= offset) await this.#active.remove();
+      // What lies before the offset goes last, or a crash could leave a log that ends there and gives its offsets out again.
       await moveStart(disk, this.directory, offset);
-      this.#segments[0] = Segment.create(disk, this.directory, offset);
+      const old = this.#segments.splice(0, Infinity, Segment.create(disk, this.directory, offset));
+      for (const segment of old) if (segment.baseOffset < offset) await segment.remove();
       await disk.syncDirectory(this.directory);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
@@ -292,6 +312,7 @@ export class Log {
         for (const segment of group) segment[Symbol.dispose]();
         disk.rename(draft.path, first.path);
         this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, entries));
+        this.revision++;
         await disk.syncDirectory(this.directory);
         for (const segment of merged) await segment.remove();
       });
@@ -377,12 +398,15 @@ export class Log {
     if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
     // A truncation replays from there, and must find every batch after it.
-    const limit = Math.min(offset, this.#checkpoints.committedPoint(this.highWatermark));
+    const limit = Math.min(offset, this.stableOffset, this.#checkpoints.committedPoint(this.highWatermark));
     const first = this.#segments.findLast(({ baseOffset }) => baseOffset <= limit) ?? this.#segments[0];
     if (first === this.#segments[0]) return;
     // This also makes sure that the segment which becomes the first cannot vanish in a power cut.
     await moveStart(this.storage.host.disk, this.directory, first.baseOffset);
-    while (this.#segments[0] !== first) await this.#segments.shift()!.remove();
+    while (this.#segments[0] !== first) {
+      this.revision++;
+      await this.#segments.shift()!.remove();
+    }
     this.epochs.forgetBefore(this.startOffset);
   }
 

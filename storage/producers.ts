@@ -1,5 +1,6 @@
 import type { BatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import type { Marker } from "../protocol/marker.ts";
 
 /** As many as a producer may have in flight, and so may retry. */
 const BATCHES_PER_LEADER = 5;
@@ -24,7 +25,9 @@ export interface ProducerState {
   readonly epoch: number;
   /** In running time, since a record's timestamp is whatever its client says. */
   readonly lastSeenMs: number;
+  /** Those of this epoch, of which there are none yet if a marker began it. */
   readonly batches: readonly StoredBatch[];
+  readonly lastMarker?: { readonly offset: number; readonly timestamp: number; readonly coordinatorEpoch: number };
 }
 
 /** The idempotent producers of one partition. */
@@ -37,16 +40,23 @@ export class Producers {
     this.#states = new Map(states.map((state) => [state.id, state]));
   }
 
+  get size(): number {
+    return this.#states.size;
+  }
+
+  get(id: number): ProducerState | undefined {
+    return this.#states.get(id);
+  }
+
   /** Returns the original if this batch is a retry, and undefined if it may be appended. Throws if it is out of turn. */
-  check(header: BatchHeader, logEndOffset: number): StoredBatch | undefined {
+  check(header: BatchHeader, isStrangerNew: boolean): StoredBatch | undefined {
     const { producerId, producerEpoch, baseSequence } = header;
     if (producerId < 0) return undefined;
     const state = this.#states.get(producerId);
-    // With no state the producer may have expired, unless nothing was ever written: then its first batch is missing.
     if (!state) {
       const awaited = this.#awaited.get(producerId);
       if (awaited?.producerEpoch === producerEpoch) return expectSequence(header, awaited.baseSequence);
-      return logEndOffset === 0 ? expectSequence(header, 0) : undefined;
+      return isStrangerNew ? expectSequence(header, 0) : undefined;
     }
     if (producerEpoch > state.epoch) return expectSequence(header, 0);
     if (producerEpoch < state.epoch) {
@@ -55,32 +65,41 @@ export class Producers {
         `Producer ${producerId} sent epoch ${producerEpoch}, but has already used epoch ${state.epoch}`,
       );
     }
-    const last = state.batches.at(-1)!;
+    const last = state.batches.at(-1);
     return state.batches.find((batch) => batch.baseSequence === baseSequence && span(batch) === span(header)) ??
-      expectSequence(header, (last.baseSequence + span(last)) % SEQUENCE_MODULUS);
+      expectSequence(header, last ? (lastSequenceOf(last) + 1) % SEQUENCE_MODULUS : 0);
   }
 
   /** Call for a batch that has passed `check`, so that if it is then refused, the ones behind it cannot overtake it. */
   expect(header: BatchHeader): void {
-    if (header.producerId >= 0 && !this.#states.has(header.producerId)) this.#awaited.set(header.producerId, header);
+    if (header.baseSequence >= 0 && header.producerId >= 0 && !this.#states.has(header.producerId)) {
+      this.#awaited.set(header.producerId, header);
+    }
   }
 
-  apply(header: BatchHeader, runningMs: number): void {
+  apply(header: BatchHeader, marker: Marker | undefined, runningMs: number): void {
     const { producerId: id, producerEpoch: epoch } = header;
     const { baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch } = header;
     if (id < 0) return;
     const state = this.#states.get(id);
     if (!state) this.#awaited.delete(id);
     const batches = state?.epoch === epoch ? state.batches.slice() : [];
-    if (batches.at(-BATCHES_PER_LEADER)?.leaderEpoch === leaderEpoch) batches.splice(-BATCHES_PER_LEADER, 1);
-    else if (batches.length === REMEMBERED_BATCHES) batches.shift();
-    batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch });
-    this.#states.set(id, { id, epoch, lastSeenMs: runningMs, batches });
+    if (baseSequence >= 0) {
+      if (batches.at(-BATCHES_PER_LEADER)?.leaderEpoch === leaderEpoch) batches.splice(-BATCHES_PER_LEADER, 1);
+      else if (batches.length === REMEMBERED_BATCHES) batches.shift();
+      batches.push({ baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch });
+    }
+    const lastMarker = marker
+      ? { offset: baseOffset, timestamp: maxTimestamp, coordinatorEpoch: marker.coordinatorEpoch }
+      : state?.lastMarker;
+    this.#states.set(id, { id, epoch, lastSeenMs: runningMs, batches, lastMarker });
   }
 
-  forgetIdleSince(runningMs: number): void {
+  forgetIdleSince(runningMs: number, isNeeded: (id: number) => boolean): void {
     if (this.#awaited.size > MAX_AWAITED) this.#awaited.clear();
-    for (const state of this.#states.values()) if (state.lastSeenMs < runningMs) this.#states.delete(state.id);
+    for (const { id, lastSeenMs } of this.#states.values()) {
+      if (lastSeenMs < runningMs && !isNeeded(id)) this.#states.delete(id);
+    }
   }
 
   snapshot(): ProducerState[] {
@@ -91,16 +110,21 @@ export class Producers {
   snapshotBefore(offset: number): ProducerState[] {
     return this.snapshot()
       .map((state) => ({ ...state, batches: state.batches.filter(({ nextOffset }) => nextOffset <= offset) }))
-      .filter(({ batches }) => batches.length > 0);
+      .filter(({ batches, lastMarker }) => batches.length > 0 || (lastMarker && lastMarker.offset < offset));
   }
+}
+
+export function lastSequenceOf(batch: StoredBatch): number {
+  return (batch.baseSequence + span(batch) - 1) % SEQUENCE_MODULUS;
 }
 
 function span({ baseOffset, nextOffset }: StoredBatch): number {
   return nextOffset - baseOffset;
 }
 
+/** What a coordinator writes in a producer's name has no sequence. */
 function expectSequence({ producerId, baseSequence }: BatchHeader, expected: number): undefined {
-  if (baseSequence === expected) return undefined;
+  if (baseSequence === expected || baseSequence < 0) return undefined;
   throw new KafkaError(
     ErrorCode.OutOfOrderSequenceNumber,
     `Producer ${producerId} sent sequence ${baseSequence}, but ${expected} is next`,

@@ -151,8 +151,9 @@ class Recovery {
   async #verify(segment: Segment, history: History): Promise<void> {
     const start = segment.size;
     await this.#extend(segment, async (header, readBatch) => {
-      if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(await readBatch())) return false;
-      history.apply(header, this.context.runningMs());
+      const batch = await readBatch();
+      if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(batch)) return false;
+      history.apply(batch, header, this.context.runningMs());
       return true;
     });
     for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);

@@ -1,6 +1,7 @@
 /** Finds damage in synced segments, and rewrites them with the lost batches from elsewhere, or without. */
 import { batchesIn, readBatchHeader } from "../protocol/batch.ts";
 import { emptyBatch } from "../protocol/filter_batch.ts";
+import { readMarker } from "../protocol/marker.ts";
 import { type OffsetRange, walkSegment } from "./batch_walk.ts";
 import { dirtyFrom } from "./compaction/marks.ts";
 import { randomId } from "./data_directory.ts";
@@ -9,6 +10,7 @@ import type { Pace } from "./pace.ts";
 import type { Segment } from "./segment.ts";
 import { IndexDraft, SegmentDraft } from "./segment_draft.ts";
 import { setAside } from "./set_aside.ts";
+import { Transactions } from "./transactions.ts";
 
 /** Batches that lie within the range, and the offset up to which they are all that there is. Undefined if they are gone. */
 export type Donor = (range: OffsetRange) => Promise<{ bytes: Uint8Array; nextOffset: number } | undefined>;
@@ -81,6 +83,20 @@ export async function copyAgain(
     await patch.apply();
   }
   return { restored: [whole], lost: [] };
+}
+
+/** For a log whose transactions were replayed across damage, once that is mended. */
+export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
+  const { history } = log;
+  const transactions = new Transactions();
+  for (let offset = log.startOffset; offset < log.endOffset;) {
+    for await (const batch of log.batches(offset, offset = log.endOffset)) {
+      transactions.apply(readBatchHeader(batch), readMarker(batch));
+      transactions.stableOffset(log.highWatermark);
+      await pace(batch.length);
+    }
+  }
+  history.transactions = transactions;
 }
 
 /** A segment's replacement, made of its own batches and borrowed ones. */

@@ -9,7 +9,7 @@ import { didYouMean } from "./suggest.ts";
 const NOT_SUPPORTED = patterns(`
   max.connection* listener.name.* *quota* max.decompressed.message.bytes config.providers*
   log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.consumer.* group.share.*
-  group.streams.* share.* errors.deadletterqueue.* transaction.max.* transaction.two.* transactional.id.* broker.rack
+  group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack
 `);
 
 /** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */
@@ -23,7 +23,8 @@ const NOT_NEEDED = patterns(`
   log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*
   log.cleaner.io.buffer.* offsets.retention.check.* log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
-  transaction.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
+  transaction.state.log.replication.factor transaction.state.log.min.isr transaction.state.log.load.* transaction.abort.*
+  transaction.remove.* transaction.partition.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
   auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.* authorizer.*
   super.users
 `);

@@ -304,6 +304,27 @@ const TABLE = {
     description: "The most members that a group may have.",
   },
 
+  "transaction.max.timeout.ms": {
+    type: int(1),
+    default: 15 * MINUTE_MS,
+    description: "The longest transaction timeout that a producer may ask for.",
+  },
+  "transactional.id.expiration.ms": {
+    type: int(1),
+    default: 7 * DAY_MS,
+    description: "How long a transactional id that is not used is remembered.",
+  },
+  "transaction.state.log.num.partitions": {
+    type: partitionCount,
+    default: 3,
+    description: "The partitions with which the topic of transaction states is created.",
+  },
+  "transaction.state.log.segment.bytes": {
+    type: segmentBytes,
+    default: 4 * MIB,
+    description: "The segment size with which the topic of transaction states is created.",
+  },
+
   "message.max.bytes": {
     topic: "max.message.bytes",
     type: int(0),

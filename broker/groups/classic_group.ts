@@ -203,11 +203,14 @@ export class ClassicGroup {
   }
 
   /** Members may still commit while a rebalance is prepared: that is when they hand over their partitions. */
-  admitCommit(claim: Claim, nowMs: number): ErrorCode {
-    if (claim.generationId < 0 && this.#state === "Empty") return ErrorCode.None;
+  admitCommit(claim: Claim, nowMs: number, isTransactional = false): ErrorCode {
+    // A producer that is given only the group's id cannot name a member.
+    if (claim.generationId < 0 && (this.#state === "Empty" || (isTransactional && !claim.memberId))) {
+      return ErrorCode.None;
+    }
     const member = this.#hearFrom(claim, nowMs);
     if (typeof member === "number") return member;
-    return this.#state === "CompletingRebalance" ? ErrorCode.RebalanceInProgress : ErrorCode.None;
+    return this.#state === "CompletingRebalance" && !isTransactional ? ErrorCode.RebalanceInProgress : ErrorCode.None;
   }
 
   tick(nowMs: number): void {

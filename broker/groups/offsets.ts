@@ -20,6 +20,17 @@ export class Offsets {
     return value && this.#hasTopic({ key, value }) ? value : undefined;
   }
 
+  /** Whether a transaction may yet change the offset. A write that is still on its way to the replicas counts. */
+  isUnstable(key: OffsetKey): boolean {
+    return this.appended.isPending(key) || this.committed.isPending(key);
+  }
+
+  /** The keys that are unstable, and have no committed offset. */
+  readUnborn(groupId: string): OffsetEntry[] {
+    const pending = lastOfEachKey([...this.committed.pendingOf(groupId), ...this.appended.pendingOf(groupId)]);
+    return pending.filter((entry) => this.#hasTopic(entry) && !this.read(entry.key));
+  }
+
   readAll(groupId: string): OffsetEntry[] {
     return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry));
   }
@@ -27,21 +38,27 @@ export class Offsets {
   /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
   planCommit(entries: readonly OffsetEntry[], { evenIfSame } = { evenIfSame: false }): OffsetRecord[] {
     return lastOfEachKey(entries)
-      .filter(({ key, value }) => evenIfSame || !isSamePosition(this.appended.get(key), value))
+      .filter(({ key, value }) =>
+        evenIfSame || this.appended.isPending(key) || !isSamePosition(this.appended.get(key), value)
+      )
       .map((entry) => ({ kind: "offset", ...entry }));
   }
 
   planDeletion(keys: readonly OffsetKey[]): OffsetRecord[] {
-    return lastOfEachKey(keys.map((key) => ({ key }))).filter(({ key }) => this.appended.get(key)).map(tombstone);
+    return lastOfEachKey(keys.map((key) => ({ key }))).filter(({ key }) =>
+      this.appended.get(key) || this.appended.isPending(key)
+    ).map(tombstone);
   }
 
   planGroupDeletion(groupId: string): OffsetRecord[] {
-    return this.appended.entriesOf(groupId).map(tombstone);
+    return lastOfEachKey([...this.appended.entriesOf(groupId), ...this.appended.pendingOf(groupId)]).map(tombstone);
   }
 
   /** Deletes the group's offsets in topics that are gone. Reads hide those even before this is committed. */
   planOrphanDeletion(groupId: string): OffsetRecord[] {
-    return this.appended.entriesOf(groupId).filter((entry) => !this.#hasTopic(entry)).map(tombstone);
+    return this.appended.entriesOf(groupId).filter((entry) =>
+      !this.#hasTopic(entry) && !this.appended.isPending(entry.key)
+    ).map(tombstone);
   }
 
   /** The id tells a topic from a deleted one of the same name. Values before version 4 have none. */

@@ -1,7 +1,4 @@
-/**
- * The records of `__consumer_offsets`, in Kafka's layouts. A key starts with its type and a value with its version,
- * each an int16. A null value deletes what the key names.
- */
+/** The records of `__consumer_offsets`, in Kafka's layouts. */
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import {
   array,
@@ -15,19 +12,15 @@ import {
   string,
   struct,
   tagged,
-  type Type,
   uuid,
 } from "../../protocol/schema.ts";
-import { Writer } from "../../protocol/writer.ts";
+import { readValue, writeKey, writeValue } from "../coordination/layouts.ts";
 
 const OFFSET_KEY_TYPE = 1;
 const GROUP_KEY_TYPE = 2;
 
-/** The first version with the topic id. */
-const OFFSET_VALUE_VERSION = 4;
+const VERSIONS = { newest: 4, flexibleSince: 4 };
 const GROUP_VALUE_VERSION = 3;
-const NEWEST_VALUE_VERSION = 4;
-const FLEXIBLE_SINCE = 4;
 
 const offsetKey = struct({ group: string, topic: string, partition: int32 });
 
@@ -81,8 +74,11 @@ export type GroupRecord = OffsetRecord | MembershipRecord;
 
 export function encodeRecord({ kind, key, value }: GroupRecord): { key: Uint8Array; value: Uint8Array | null } {
   return kind === "offset"
-    ? { key: writeKey(OFFSET_KEY_TYPE, offsetKey, key), value: writeValue(OFFSET_VALUE_VERSION, offsetValue, value) }
-    : { key: writeKey(GROUP_KEY_TYPE, groupKey, key), value: writeValue(GROUP_VALUE_VERSION, groupValue, value) };
+    ? { key: writeKey(OFFSET_KEY_TYPE, offsetKey, key), value: writeValue(offsetValue, VERSIONS, value) }
+    : {
+      key: writeKey(GROUP_KEY_TYPE, groupKey, key),
+      value: writeValue(groupValue, VERSIONS, value, GROUP_VALUE_VERSION),
+    };
 }
 
 /** Returns undefined for a type of key that only a later release knows. Throws `MalformedError`. */
@@ -91,41 +87,8 @@ export function decodeRecord(key: Uint8Array | null, value: Uint8Array | null): 
   const reader = new Reader(key);
   switch (reader.int16()) {
     case OFFSET_KEY_TYPE:
-      return { kind: "offset", key: offsetKey.read(reader), value: readValue(offsetValue, value) };
+      return { kind: "offset", key: offsetKey.read(reader), value: readValue(offsetValue, VERSIONS, value) };
     case GROUP_KEY_TYPE:
-      return { kind: "group", key: groupKey.read(reader), value: readValue(groupValue, value) };
+      return { kind: "group", key: groupKey.read(reader), value: readValue(groupValue, VERSIONS, value) };
   }
-}
-
-/** Which partition holds a group's records: Java's `String.hashCode`, as in Kafka. */
-export function partitionOfGroup(groupId: string, partitionCount: number): number {
-  let hash = 0;
-  for (let at = 0; at < groupId.length; at++) hash = (Math.imul(hash, 31) + groupId.charCodeAt(at)) | 0;
-  // The lowest int32 has no positive counterpart, and Kafka takes it as 0.
-  return (Math.abs(hash) & 0x7fffffff) % partitionCount;
-}
-
-function writeKey<Given>(keyType: number, layout: Type<unknown, Given>, key: NoInfer<Given>): Uint8Array {
-  const writer = new Writer();
-  writer.int16(keyType);
-  layout.write(writer, key);
-  return writer.toBytes();
-}
-
-function writeValue<Given>(version: number, layout: Type<unknown, Given>, value: NoInfer<Given> | null) {
-  if (value === null) return null;
-  const writer = new Writer(version, version >= FLEXIBLE_SINCE);
-  writer.int16(version);
-  layout.write(writer, value);
-  return writer.toBytes();
-}
-
-function readValue<Value>(layout: Type<Value, never>, value: Uint8Array | null): Value | null {
-  if (value === null) return null;
-  const reader = new Reader(value);
-  const version = reader.int16();
-  if (version < 0 || version > NEWEST_VALUE_VERSION) throw new MalformedError(`value version ${version} is unknown`);
-  reader.version = version;
-  reader.flexible = version >= FLEXIBLE_SINCE;
-  return layout.read(reader);
 }

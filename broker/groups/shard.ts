@@ -4,11 +4,13 @@
  */
 import { Alarm } from "../../host/async.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
+import type { Marker } from "../../protocol/marker.ts";
 import { formatUuid } from "../../protocol/schema.ts";
+import type { Dependencies } from "../coordination/coordinator.ts";
+import { Parking } from "../coordination/parking.ts";
+import { ShardLog } from "../coordination/shard_log.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
-import { mayBeDeposed } from "../replication/deposition.ts";
 import type { Partition } from "../replication/partition.ts";
-import type { Services } from "../services.ts";
 import { ClassicGroup, type GroupRules } from "./classic_group.ts";
 import {
   type Claim,
@@ -20,11 +22,9 @@ import {
   type SyncRequest,
   type SyncResponse,
 } from "./events.ts";
-import { GroupLog } from "./group_log.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
-import { Parking } from "./parking.ts";
-import type { GroupRecord, OffsetKey, StoredGroup } from "./records.ts";
+import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey, type StoredGroup } from "./records.ts";
 import type { Identity, Ticket } from "./roster.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
@@ -46,26 +46,22 @@ interface Entry {
   writtenMs: number;
 }
 
-export type ShardServices = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata">;
-
 export class Shard {
   readonly offsets: Offsets;
-  readonly #services: ShardServices;
-  readonly #partition: Partition;
-  readonly #log: GroupLog;
+  readonly log: ShardLog<GroupRecord>;
+  readonly #services: Dependencies;
   readonly #rules: GroupRules;
   readonly #entries = new Map<string, Entry>();
   readonly #joins = new Parking<JoinResponse>();
   readonly #syncs = new Parking<SyncResponse>();
 
-  constructor(partition: Partition, services: ShardServices) {
+  constructor(partition: Partition, services: Dependencies) {
     const { host, config, metadata } = services;
     this.#services = services;
-    this.#partition = partition;
     this.offsets = new Offsets(metadata);
-    this.#log = new GroupLog(partition, host, {
-      onAppended: (record) => record.kind === "offset" && this.offsets.appended.apply(record),
-      onCommitted: (record) => record.kind === "offset" && this.offsets.committed.apply(record),
+    this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
+      onAppended: (change) => this.offsets.appended.apply(change),
+      onCommitted: (change) => this.offsets.committed.apply(change),
     });
     this.#rules = {
       maxSize: config.settings["group.max.size"],
@@ -75,29 +71,25 @@ export class Shard {
   }
 
   get isLeading(): boolean {
-    return this.#log.isLeading;
-  }
-
-  /** Gives None if no successor can have changed the groups. An answer that takes no write has no other way to know. */
-  async confirmLeadership(): Promise<ErrorCode> {
-    const isSure = this.isLeading && !await mayBeDeposed(this.#services, this.#partition);
-    return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
+    return this.log.isLeading;
   }
 
   /** Call first. Nothing else but `close` may be called until this resolves. */
   async load(): Promise<void> {
     const stored = new Map<string, StoredGroup>();
     const lastOffsets = new Map<string, number>();
-    await this.#log.load((record, offset) => {
+    await this.log.load((change) => {
+      this.offsets.appended.apply(change);
+      this.offsets.committed.apply(change);
+      if ("marker" in change) return;
+      const { record, offset } = change;
       if (record.value) lastOffsets.set(record.key.group, offset);
-      if (record.kind === "offset") {
-        this.offsets.appended.apply(record);
-        this.offsets.committed.apply(record);
-      } else if (record.value) stored.set(record.key.group, record.value);
+      if (record.kind !== "group") return;
+      if (record.value) stored.set(record.key.group, record.value);
       else stored.delete(record.key.group);
     });
     const agesMs = new Map<string, number>();
-    for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.#log.ageMs(lastOffsets.get(id)!));
+    for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
     for (const [id, group] of stored) {
@@ -112,7 +104,7 @@ export class Shard {
   }
 
   close(): void {
-    this.#log.close();
+    this.log.close();
     for (const { alarm } of this.#entries.values()) alarm[Symbol.dispose]();
     this.#entries.clear();
     this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
@@ -163,18 +155,24 @@ export class Shard {
     const codes = entry.group.leave(leavers, this.#nowMs());
     this.#drive(entry);
     // So that a restart does not bring back the last member. It has left whether or not the write succeeds.
-    if (entry.group.state === "Empty") await this.#log.committed();
+    if (entry.group.state === "Empty") await this.log.committed();
     return codes;
   }
 
-  async commitOffsets(groupId: string, claim: Claim, offsets: readonly OffsetEntry[]): Promise<ErrorCode> {
+  /** With a `producer`, the offsets are part of its transaction, which must have been let into this partition just now. */
+  async commitOffsets(
+    groupId: string,
+    claim: Claim,
+    offsets: readonly OffsetEntry[],
+    producer?: Pick<Marker, "producerId" | "producerEpoch">,
+  ): Promise<ErrorCode> {
     if (claim.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
     const entry = this.#entryOrBlank(groupId);
     if (!entry) return ErrorCode.PolicyViolation;
     const nowMs = this.#nowMs();
-    const evenIfSame = entry.group.isVacant && nowMs - entry.writtenMs >= REFRESH_SHARE * this.#retentionMs;
-    const changes = this.offsets.planCommit(offsets, { evenIfSame });
-    const refusal = entry.group.admitCommit(claim, nowMs) || this.#log.append(changes);
+    const isDue = entry.group.isVacant && nowMs - entry.writtenMs >= REFRESH_SHARE * this.#retentionMs;
+    const changes = this.offsets.planCommit(offsets, { evenIfSame: isDue || producer !== undefined });
+    const refusal = entry.group.admitCommit(claim, nowMs, producer !== undefined) || this.log.append(changes, producer);
     if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
     if (changes.length > 0) entry.writtenMs = nowMs;
     if (entry.group.isVacant && this.offsets.appended.hasGroup(groupId)) {
@@ -183,7 +181,7 @@ export class Shard {
       this.#drive(entry);
     }
     // Even with nothing to write: the same offsets may still be on their way to the disk.
-    return await this.#log.committed() || (changes.length > 0 ? ErrorCode.None : await this.confirmLeadership());
+    return await this.log.committed() || (changes.length > 0 ? ErrorCode.None : await this.log.confirmLeadership());
   }
 
   /** Spares the offsets of the topics that `isSubscribed` in the result is true of. */
@@ -192,16 +190,16 @@ export class Shard {
     if (!entry) return { errorCode: await this.#notFound() };
     const isSubscribed = entry.group.subscription();
     if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
-    const refusal = this.#log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
+    const refusal = this.log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
     this.#drive(entry);
-    return { errorCode: refusal || await this.#log.committed() || await this.confirmLeadership(), isSubscribed };
+    return { errorCode: refusal || await this.log.committed() || await this.log.confirmLeadership(), isSubscribed };
   }
 
   async deleteGroup(groupId: string): Promise<ErrorCode> {
     const entry = this.#entries.get(groupId);
     if (!entry) return await this.#notFound();
     if (entry.group.state !== "Empty") return ErrorCode.NonEmptyGroup;
-    return this.#erase(entry) || await this.#log.committed() || await this.confirmLeadership();
+    return this.#erase(entry) || await this.log.committed() || await this.log.confirmLeadership();
   }
 
   /** What the log refuses now stays hidden from clients, and is tried again at the next call. */
@@ -209,14 +207,14 @@ export class Shard {
     for (const entry of this.#entries.values()) {
       const tombstones = this.offsets.planOrphanDeletion(entry.id);
       if (tombstones.length === 0) continue;
-      this.#log.appendInParts(tombstones);
+      this.log.appendInParts(tombstones);
       this.#drive(entry);
     }
   }
 
   /** A group may be missing because of a deletion that a power cut could still take back. */
   async #notFound(): Promise<ErrorCode> {
-    return await this.#log.committed() || await this.confirmLeadership() || ErrorCode.GroupIdNotFound;
+    return await this.log.committed() || await this.log.confirmLeadership() || ErrorCode.GroupIdNotFound;
   }
 
   /** A blank entry is kept only if the request leaves something in it. Undefined if there is no room for one. */
@@ -247,7 +245,7 @@ export class Shard {
   #erase({ id, group, alarm }: Entry): ErrorCode {
     const tombstones: GroupRecord[] = this.offsets.planGroupDeletion(id);
     if (group.mayBeInLog) tombstones.push({ kind: "group", key: { group: id }, value: null });
-    const refusal = this.#log.appendInParts(tombstones);
+    const refusal = this.log.appendInParts(tombstones);
     if (refusal) return refusal;
     alarm[Symbol.dispose]();
     this.#entries.delete(id);
@@ -268,7 +266,7 @@ export class Shard {
   async #store(entry: Entry, { group, onAppended, onStored }: StoreEffect): Promise<void> {
     const { clock, logger } = this.#services.host;
     const value = { ...group, currentStateTimestamp: clock.wallMs() };
-    let refusal = this.#log.append([{ kind: "group", key: { group: entry.id }, value }]);
+    let refusal = this.log.append([{ kind: "group", key: { group: entry.id }, value }]);
     if (!refusal) onAppended();
     if (refusal === ErrorCode.MessageTooLarge) {
       logger.error(
@@ -276,7 +274,7 @@ export class Shard {
       );
       refusal = ErrorCode.UnknownServerError;
     }
-    onStored(await (refusal || this.#log.committed()), this.#nowMs());
+    onStored(await (refusal || this.log.committed()), this.#nowMs());
     this.#drive(entry);
   }
 

@@ -39,9 +39,10 @@ export function lendBatches({ peers, replicas }: Services): void {
     const partition = replicas.find(request);
     if (!partition) return { kind: "later" };
     const { log } = partition;
-    // Records whose tombstones the borrower has already removed would bring deleted keys back.
-    if (offset < request.purgedBelow && log.marks.cleanOffset < request.purgedBelow) {
-      partition.awaitedCleanOffset = Math.min(request.purgedBelow, log.endOffset);
+    // The borrower must not get back records whose tombstones or markers it has already removed.
+    const neededCleanOffset = Math.max(request.purgedBelow, request.cleanOffset);
+    if (offset < request.purgedBelow && log.marks.cleanOffset < neededCleanOffset) {
+      partition.awaitedCleanOffset = Math.min(neededCleanOffset, log.endOffset);
       return { kind: "later" };
     }
     if (log.startOffset > offset || log.endOffset < endOffset) return { kind: "lacking" };

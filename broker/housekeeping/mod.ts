@@ -3,6 +3,7 @@ import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { Services } from "../services.ts";
 import { compactLogs } from "./compaction.ts";
 import { watchDirectories } from "./directories.ts";
+import { abortOrphans } from "./orphans.ts";
 import { expireRecords } from "./retention.ts";
 import { scrubLogs } from "./scrub.ts";
 import { watchSpace } from "./space.ts";
@@ -13,6 +14,7 @@ export async function keepHouse(directory: DataDirectory, services: Services, si
     expireRecords(directory, services, signal),
     compactLogs(services, signal),
     scrubLogs(services, signal),
+    abortOrphans(services, signal),
     watchSpace(services, signal),
     watchDirectories(services, signal),
     standDownWhenUnfit(services, signal),

@@ -29,7 +29,7 @@ export async function expireRecords(
     for (const partition of partitions) {
       const { log, state } = partition;
       served.set(partition, state.startOffset ?? 0);
-      log.producers.forgetIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
+      log.history.forgetProducersIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
       await attempt(partition, signal, () => log.enforceRetention(policyOf(partition)));
     }
     const isDue = !goesOn || directory.runningMs() - savedMs >= RUNNING_TIME_SAVE_INTERVAL_MS;

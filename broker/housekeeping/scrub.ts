@@ -1,6 +1,6 @@
 import { sleep } from "../../host/async.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
-import { copyAgain, examine, mend, rebuildIndex } from "../../storage/repair.ts";
+import { copyAgain, examine, mend, rebuildIndex, relearnTransactions } from "../../storage/repair.ts";
 import type { Segment } from "../../storage/segment.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
@@ -55,6 +55,10 @@ async function repair(services: Services, signal: AbortSignal): Promise<void> {
         cases.set(segment, { sinceMs, retryMs: nowMs + Math.min(nowMs - sinceMs, REPAIR_RETRY_MS) });
         const isPatient = nowMs - sinceMs < settings["node.replacement.delay.ms"];
         await rewriter.attempt(partition, () => repairSegment(services, partition, segment, isPatient, signal));
+      }
+      const { log } = partition;
+      if (log.transactions.isPartial && !log.segments.some(({ isSuspect }) => isSuspect)) {
+        await rewriter.attempt(partition, () => relearnTransactions(log, pacer(clock, Infinity, signal)));
       }
     }
   }

@@ -32,7 +32,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   }
   const request = readRequest(reader, api, version);
   return {
-    pipelined: handler.pipelined,
+    pipelined: handler.isPipelined(request, services),
     async run() {
       const reply = await handler.handle(request, services, { version, clientId, session });
       return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply);

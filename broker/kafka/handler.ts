@@ -27,17 +27,17 @@ export type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof H
 export interface Handler<A extends Api = Api> {
   readonly api: A;
   /**
-   * Set where the request has taken effect by the time that `handle` returns its promise. The connection's next such
+   * True where the request has taken effect by the time that `handle` returns its promise. The connection's next such
    * request may then start while this one's reply is pending. All other requests run alone.
    */
-  readonly pipelined: boolean;
+  isPipelined(request: RequestOf<A>, services: Services): boolean;
   handle(request: RequestOf<A>, services: Services, call: Call): Reply<A> | Promise<Reply<A>>;
 }
 
 export function handler<A extends Api>(
   api: A,
   handle: Handler<A>["handle"],
-  { pipelined } = { pipelined: false },
+  { isPipelined }: Pick<Handler<A>, "isPipelined"> = { isPipelined: () => false },
 ): Handler<A> {
-  return { api, handle, pipelined };
+  return { api, handle, isPipelined };
 }

@@ -1,4 +1,6 @@
 import type { Handler } from "./handler.ts";
+import { addOffsetsToTxn } from "./handlers/add_offsets_to_txn.ts";
+import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
@@ -11,9 +13,12 @@ import { describeCluster } from "./handlers/describe_cluster.ts";
 import { describeConfigs } from "./handlers/describe_configs.ts";
 import { describeGroups } from "./handlers/describe_groups.ts";
 import { describeLogDirs } from "./handlers/describe_log_dirs.ts";
+import { describeProducers } from "./handlers/describe_producers.ts";
 import { describeQuorum } from "./handlers/describe_quorum.ts";
 import { describeTopicPartitions } from "./handlers/describe_topic_partitions.ts";
+import { describeTransactions } from "./handlers/describe_transactions.ts";
 import { electLeaders } from "./handlers/elect_leaders.ts";
+import { endTxn } from "./handlers/end_txn.ts";
 import { fetch } from "./handlers/fetch.ts";
 import { findCoordinator } from "./handlers/find_coordinator.ts";
 import { heartbeat } from "./handlers/heartbeat.ts";
@@ -24,6 +29,7 @@ import { leaveGroup } from "./handlers/leave_group.ts";
 import { listGroups } from "./handlers/list_groups.ts";
 import { listOffsets } from "./handlers/list_offsets.ts";
 import { listPartitionReassignments } from "./handlers/list_partition_reassignments.ts";
+import { listTransactions } from "./handlers/list_transactions.ts";
 import { metadata } from "./handlers/metadata.ts";
 import { offsetCommit } from "./handlers/offset_commit.ts";
 import { offsetDelete } from "./handlers/offset_delete.ts";
@@ -31,6 +37,7 @@ import { offsetFetch } from "./handlers/offset_fetch.ts";
 import { offsetForLeaderEpoch } from "./handlers/offset_for_leader_epoch.ts";
 import { produce } from "./handlers/produce.ts";
 import { syncGroup } from "./handlers/sync_group.ts";
+import { txnOffsetCommit } from "./handlers/txn_offset_commit.ts";
 
 /** Every API that the broker serves. ApiVersions advertises exactly this list. */
 export const handlers: readonly Handler[] = [
@@ -66,4 +73,11 @@ export const handlers: readonly Handler[] = [
   describeGroups,
   listGroups,
   deleteGroups,
+  addPartitionsToTxn,
+  addOffsetsToTxn,
+  txnOffsetCommit,
+  endTxn,
+  describeTransactions,
+  listTransactions,
+  describeProducers,
 ];

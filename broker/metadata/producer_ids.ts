@@ -1,4 +1,5 @@
 import { Serial } from "../../host/async.ts";
+import { KafkaError } from "../../protocol/errors.ts";
 import type { Metadata } from "./metadata.ts";
 
 const BLOCK_SIZE = 1000;
@@ -11,7 +12,8 @@ export class ProducerIds {
 
   constructor(private readonly metadata: Metadata) {}
 
-  next(): Promise<number> {
+  /** -1 if the controller cannot give any now. */
+  nextOrNone(): Promise<number> {
     return this.#requests.run(async () => {
       if (this.#next === this.#blockEnd) {
         const records = await this.metadata.submit({ kind: "allocateProducerIds", count: BLOCK_SIZE });
@@ -19,6 +21,6 @@ export class ProducerIds {
         this.#next = this.#blockEnd - BLOCK_SIZE;
       }
       return this.#next++;
-    });
+    }).catch((error) => error instanceof KafkaError ? -1 : Promise.reject(error));
   }
 }

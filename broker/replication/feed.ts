@@ -166,7 +166,11 @@ class Feed {
       const { token, partition } = cursor;
       try {
         if (!this.#due.delete(cursor)) continue;
-        const batches = await partition.readUncommitted(cursor.nextOffset, MESSAGE_BYTES - filled, filled === 0);
+        const batches = await partition.reader.readUnreplicated(
+          cursor.nextOffset,
+          MESSAGE_BYTES - filled,
+          filled === 0,
+        );
         using slice = batches?.slice;
         const length = slice?.length ?? 0;
         if (filled === 0 && length > 0 && this.#buffer.length === 0) {
@@ -176,7 +180,7 @@ class Feed {
         const room = buffer.subarray(filled, filled + length);
         // What was checked on its way in a moment ago needs no second look.
         if (batches && cursor.nextOffset < partition.log.recoveryPoint) {
-          const { bytes, nextOffset } = await partition.copy(cursor.nextOffset, batches.nextOffset, length);
+          const { bytes, nextOffset } = await partition.reader.copy(cursor.nextOffset, batches.nextOffset, length);
           if (nextOffset !== batches.nextOffset || bytes.length !== length) {
             this.#end(cursor); // The segment is damaged, or has just been rewritten.
             continue;

@@ -1,10 +1,10 @@
 /** How consumers read, whether over Kafka or HTTP. */
 import { KafkaError } from "../../protocol/errors.ts";
-import type { Batches } from "../../storage/log_reader.ts";
 import type { Services } from "../services.ts";
 import { mayBeDeposed } from "./deposition.ts";
 import { longPoll } from "./long_poll.ts";
 import { notLeader, type Partition } from "./partition.ts";
+import type { Isolation, Visible } from "./partition_reader.ts";
 
 export interface FetchTarget {
   /** Throws a `KafkaError` if the partition cannot be read here. */
@@ -17,17 +17,18 @@ export interface FetchLimits {
   readonly minBytes: number;
   readonly maxBytes: number;
   readonly maxWaitMs: number;
+  readonly isolationLevel: Isolation;
   readonly signal: AbortSignal;
 }
 
 /** The caller owns the slices. */
-export type Fetched = { partition: Partition; batches?: Batches } | KafkaError;
+export type Fetched = { partition: Partition; batches?: Visible } | KafkaError;
 
 /** Reads committed batches, one result per target. Waits for `minBytes` unless there is an error to report. */
 export function fetchCommitted(
   services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId">,
   targets: readonly FetchTarget[],
-  { minBytes, maxBytes, maxWaitMs, signal }: FetchLimits,
+  { minBytes, maxBytes, maxWaitMs, isolationLevel, signal }: FetchLimits,
 ): Promise<Fetched[]> {
   return longPoll(services.host.clock, {
     maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
@@ -54,13 +55,18 @@ export function fetchCommitted(
           read.add(partition);
           const isPastEnd = target.offset > partition.log.endOffset;
           if (isPastEnd && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
-          const { highWatermark } = partition;
+          const endOffset = partition.reader.endOffsetFor(isolationLevel);
           const roomBytes = isRepeat ? 0 : Math.min(target.maxBytes, budget - bytes);
-          const batches = await partition.read(target.offset, roomBytes, bytes === 0 && !isRepeat);
+          const batches = await partition.reader.read(
+            target.offset,
+            roomBytes,
+            bytes === 0 && !isRepeat,
+            isolationLevel,
+          );
           results.push({ partition, batches });
           bytes += batches?.slice.length ?? 0;
           // A read that a limit or a segment's end cut short would gain nothing by waiting.
-          isUrgent ||= batches !== undefined && batches.nextOffset < highWatermark;
+          isUrgent ||= batches !== undefined && batches.nextOffset < endOffset;
         } catch (error) {
           if (!(error instanceof KafkaError)) throw error;
           results.push(error);

@@ -1,19 +1,11 @@
 import { Listeners } from "../../host/async.ts";
-import { type Clock, ClosedError, messageOf } from "../../host/mod.ts";
+import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import {
-  type Batches,
-  copyBatches,
-  findByTime,
-  findMaxTimestamp,
-  readIntactBatches,
-  type ReadLimits,
-  type TimedOffset,
-} from "../../storage/log_reader.ts";
+import type { StoredBatch } from "../../storage/producers.ts";
 import type { Volume } from "../../storage/volume.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { IsrChange } from "../metadata/commands.ts";
@@ -22,6 +14,7 @@ import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/reco
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
+import { PartitionReader } from "./partition_reader.ts";
 
 /** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
 const MIN_SEGMENTS_PER_DISK = 32;
@@ -61,6 +54,7 @@ export class Partition {
   state!: PartitionState;
   /** Another replica's repair waits until this one is compacted that far. */
   awaitedCleanOffset = 0;
+  readonly reader: PartitionReader = new PartitionReader(this);
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
@@ -103,6 +97,11 @@ export class Partition {
 
   get highWatermark(): number {
     return this.log.highWatermark;
+  }
+
+  /** Below this, every transaction is decided. */
+  get stableOffset(): number {
+    return Math.max(this.log.stableOffset, Math.min(this.startOffset, this.highWatermark));
   }
 
   /** Of the first record that clients may read. */
@@ -177,11 +176,23 @@ export class Partition {
     if (!this.isLeader) throw notLeader(this.name);
   }
 
+  /** Returns the original if the batch is a retry. Throws if its producer may not write it now. */
+  checkTurn(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
+    const { producers, transactions, endOffset } = this.log;
+    // With no state the producer may have expired, unless nothing was ever written.
+    const original = producers.check(header, isFirstOfProducer || endOffset === 0);
+    if (original) return original;
+    if (!header.transactional && transactions.open.has(header.producerId)) {
+      throw new KafkaError(ErrorCode.InvalidTxnState, `Producer ${header.producerId} has a transaction open`);
+    }
+    producers.expect(header);
+  }
+
   /** Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. */
   append(batch: Uint8Array, acks: -1 | 1): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
-    if (batch.length > config["max.message.bytes"]) {
+    if (batch.length > config["max.message.bytes"] && !readBatchHeader(batch).control) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
         `A batch of ${batch.length} bytes is over the max.message.bytes of ${config["max.message.bytes"]}`,
@@ -191,10 +202,9 @@ export class Partition {
     if (stampsTime) stampLogAppendTime(batch, this.#clock.wallMs());
     stampBatch(batch, log.endOffset, leaderEpoch);
     const header = readBatchHeader(batch);
-    const original = log.producers.check(header, log.endOffset);
+    const original = this.checkTurn(header);
     if (!original) {
       const nowMs = this.#clock.monotonicMs();
-      log.producers.expect(header);
       if (acks === -1 && !this.#tracker!.canCommit(nowMs)) {
         const minIsr = minIsrOf(this.state, config["min.insync.replicas"]);
         throw new KafkaError(
@@ -220,41 +230,9 @@ export class Partition {
     return this.#whenReached(offset, -1, this.leaderEpoch, timeoutMs);
   }
 
-  /** Committed batches from `offset`, or undefined if there are none or the first does not fit. */
-  read(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    const limits = { endOffset: this.highWatermark, maxBytes, atLeastOne };
-    const { log } = this;
-    // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
-    const read = () => offset < log.recoveryPoint ? readIntactBatches(log, offset, limits) : log.read(offset, limits);
-    return this.#read(offset, this.startOffset, limits, read);
-  }
-
-  /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
-  readUncommitted(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
-    const limits = { endOffset: this.log.endOffset, maxBytes, atLeastOne };
-    return this.#read(offset, this.log.startOffset, limits, () => this.log.read(offset, limits));
-  }
-
-  /** As `read`, but a copy that has been checked for damage. A follower may ask past the high watermark. */
-  async copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-    const copied = await this.#readAsLeader(() => copyBatches(this.log, offset, endOffset, maxBytes));
-    if (offset < this.log.startOffset) throw this.#outOfRange(offset);
-    return copied;
-  }
-
   /** Whether the high watermark is known to be no lower than any that an earlier leader reported. */
   get isWatermarkCurrent(): boolean {
     return this.highWatermark >= (this.#tracker?.epochStartOffset ?? Infinity);
-  }
-
-  /** The first committed record at or after a time, or with the greatest timestamp. */
-  findRecord(timestamp: number | "greatest"): Promise<TimedOffset | undefined> {
-    const { startOffset, log, highWatermark } = this;
-    return this.#readAsLeader(() =>
-      timestamp === "greatest"
-        ? findMaxTimestamp(log, startOffset, highWatermark)
-        : findByTime(log, timestamp, startOffset, highWatermark)
-    );
   }
 
   /** The leader epoch in which `offset` was written, or will be. */
@@ -306,7 +284,8 @@ export class Partition {
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {
-    if (!isInternalTopic(this.id.topicName)) this.home.space.admit(this.volume, batch.length);
+    // A transaction that could not end would hold back retention, which is what makes room.
+    if (!isInternalTopic(this.id.topicName) && !header.control) this.home.space.admit(this.volume, batch.length);
     this.log.append(batch, header);
   }
 
@@ -325,47 +304,6 @@ export class Partition {
     log.highWatermark = offset;
     this.#awaitingCommit.reached(offset);
     this.#watchers.notify();
-  }
-
-  async #read(
-    offset: number,
-    startOffset: number,
-    limits: ReadLimits,
-    read: () => Promise<Batches | undefined>,
-  ): Promise<Batches | undefined> {
-    if (offset < startOffset || offset > this.log.endOffset) throw this.#outOfRange(offset);
-    if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
-    const discard = (batches?: Batches) => batches?.slice[Symbol.dispose]();
-    const batches = await this.#readAsLeader(read, discard);
-    if (offset >= this.log.startOffset) return batches;
-    // Retention has overtaken the read, which then went on from the new start. The reader must hear of the gap.
-    discard(batches);
-    throw this.#outOfRange(offset);
-  }
-
-  #outOfRange(offset: number): KafkaError {
-    return new KafkaError(
-      ErrorCode.OffsetOutOfRange,
-      `Offset ${offset} is out of range: ${this.name} starts at ${this.startOffset}, and ${this.highWatermark} is next`,
-    );
-  }
-
-  /** While a read waits for the disk, leadership may move and retention may take its segment. */
-  async #readAsLeader<T>(read: () => Promise<T>, discard?: (result: T) => void): Promise<T> {
-    const { leaderEpoch } = this;
-    const isStillLeader = () => this.isLeader && this.leaderEpoch === leaderEpoch;
-    try {
-      const result = await read();
-      if (isStillLeader()) return result;
-      discard?.(result);
-    } catch (error) {
-      if (isStillLeader() && !(error instanceof ClosedError)) {
-        if (error instanceof KafkaError) throw error;
-        this.volume.reportFault(error);
-        throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot read ${this.name}: ${messageOf(error)}`);
-      }
-    }
-    throw notLeader(this.name); // Every client answers this by asking again.
   }
 }
 

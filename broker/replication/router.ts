@@ -1,13 +1,16 @@
 import { sleep } from "../../host/async.ts";
-import { batchesIn } from "../../protocol/batch.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
+import { concat } from "../../protocol/writer.ts";
+import { abortedBy } from "../../storage/aborted.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { fetchCommitted, type Fetched } from "./fetch.ts";
+import { Isolation } from "./partition_reader.ts";
 
 const ACK_TIMEOUT_MS = 30_000;
 /** Long enough for a leader to be replaced. */
@@ -35,7 +38,7 @@ export interface Read extends PartitionRef {
   readonly maxWaitMs: number;
 }
 
-/** Whole batches, the first of which may start before `offset`. */
+/** Whole batches, the first of which may start before `offset`. Markers, and what is aborted or undecided, are left out. */
 export interface ReadResult {
   readonly offset: number;
   readonly bytes: Uint8Array;
@@ -103,18 +106,27 @@ export class Router {
   async #readHere({ topicId, index, offset, maxBytes, maxWaitMs }: Read): Promise<ReadResult> {
     const locate = () => this.services.replicas.leader({ id: topicId }, index);
     offset ??= locate().startOffset;
-    const limits = { minBytes: 1, maxBytes, maxWaitMs, signal: new AbortController().signal };
+    const limits = {
+      minBytes: 1,
+      maxBytes,
+      maxWaitMs,
+      isolationLevel: Isolation.ReadCommitted,
+      signal: new AbortController().signal,
+    };
     while (true) {
       const [result]: Fetched[] = await fetchCommitted(this.services, [{ locate, offset, maxBytes }], limits);
       if (result instanceof KafkaError) throw result;
       if (!result.batches) return { offset, bytes: NO_BYTES };
       result.batches.slice[Symbol.dispose]();
       // Unlike a Kafka client, the caller has no CRC of its own to check, and cannot tell where a read without records ended.
-      const { bytes, nextOffset } = await result.partition.copy(offset, result.batches.nextOffset, maxBytes);
-      const holdsRecords = batchesIn(bytes).some((batch) =>
-        walkRecords(batch).some((record) => record.offset >= offset!)
-      );
-      if (holdsRecords || nextOffset === offset) return { offset, bytes };
+      const { bytes, nextOffset } = await result.partition.reader.copy(offset, result.batches.nextOffset, maxBytes);
+      const isAborted = abortedBy(result.batches.aborted!);
+      const batches = [...batchesIn(bytes)].filter((batch) => {
+        const header = readBatchHeader(batch);
+        return !header.control && !isAborted(header);
+      });
+      const holdsRecords = batches.some((batch) => walkRecords(batch).some((record) => record.offset >= offset!));
+      if (holdsRecords || nextOffset === offset) return { offset, bytes: concat(batches) };
       offset = nextOffset;
     }
   }

@@ -2,9 +2,9 @@
  * One pass of compaction. It maps the keys of the oldest dirty records, as many as its memory holds, and rewrites the
  * segments up to there without the records that those replace. What is left dirty waits for the next pass.
  */
-import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
-import { filterBatch, type KeyedRecord } from "../../protocol/filter_batch.ts";
+import { readBatchHeader } from "../../protocol/batch.ts";
 import { walkRecords } from "../../protocol/records.ts";
+import { judgeBatches } from "../aborted.ts";
 import { randomId } from "../data_directory.ts";
 import type { Log } from "../log.ts";
 import type { Pace } from "../pace.ts";
@@ -13,6 +13,7 @@ import type { Segment } from "../segment.ts";
 import { SegmentDraft } from "../segment_draft.ts";
 import { KeyMap } from "./key_map.ts";
 import type { Marks } from "./marks.ts";
+import { Sieve } from "./sieve.ts";
 
 /** Past this, the newest entry takes in the next, which only keeps some tombstones for longer. */
 const MAX_TOMBSTONE_ENTRIES = 64;
@@ -36,7 +37,8 @@ export interface Compacted {
 export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pace): Promise<Compacted | undefined> {
   const { storage, marks } = log;
   const nowMs = storage.runningMs();
-  const cleanable = log.sealedSegments().filter(({ end }) => nowMs - end.writtenMs >= policy.minLagMs);
+  const stable = log.sealedSegments().filter(({ end }) => end.offset <= log.stableOffset);
+  const cleanable = stable.filter(({ end }) => nowMs - end.writtenMs >= policy.minLagMs);
   const dirty = cleanable.filter(({ end }) => end.offset > marks.cleanOffset);
   // A replica that is still copying the purged part must keep the name of its leader's purge.
   const mayPurge = log.endOffset >= marks.purgedBelow;
@@ -49,20 +51,19 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
 
   const keys = new KeyMap(Math.floor(storage.host.random.fraction() * 2 ** 31));
   const { cleanOffset, tombstonesBelow } = await mapKeys(log, keys, dirty.at(-1)?.end.offset ?? 0, policy, pace);
-  const segments = log.sealedSegments().filter(({ baseOffset }) => baseOffset < cleanOffset);
+  const segments = log.sealedSegments().filter(({ baseOffset, end }) =>
+    baseOffset < cleanOffset && end.offset <= log.stableOffset
+  );
   await log.updateMarks(({ sparseBelow, purgedBelow }) => ({
     sparseBelow: Math.max(sparseBelow, segments.at(-1)?.end.offset ?? 0),
     ...purge && { purgedBelow: Math.max(purgedBelow, purge.offset), purgeId: randomId(storage.host) },
   }));
 
-  // A tombstone goes in a later pass than the records that it deletes, so no crash can leave those without it.
-  const keep = ({ offset, key, isTombstone }: KeyedRecord) =>
-    key === null || (offset >= (keys.get(key) ?? 0) && !(isTombstone && offset < (purge?.offset ?? 0)));
   const bytesBefore = sizeOf(segments);
   let bytesAfter = 0;
-  const isKeptEmpty = neededHeaders(log);
+  const sieve = new Sieve(log, keys, purge?.offset ?? 0);
   for (const group of await groupsOf(segments, log.settings.segmentBytes, policy.maxAgeSpanMs)) {
-    bytesAfter += await rewrite(log, group, keep, isKeptEmpty, pace);
+    bytesAfter += await rewrite(log, group, sieve, pace);
   }
 
   const pending = marks.tombstones.filter(({ offset }) => offset > (purge?.offset ?? 0));
@@ -83,26 +84,19 @@ async function mapKeys(
 ): Promise<{ cleanOffset: number; tombstonesBelow: number }> {
   let { cleanOffset } = log.marks;
   let tombstonesBelow = 0;
-  for await (const batch of log.batches(cleanOffset, endOffset)) {
-    for (const { offset, cursor } of walkRecords(batch)) {
+  for await (const { batch, header, isAborted } of judgeBatches(log, cleanOffset, endOffset)) {
+    // A marker is to its transaction what a tombstone is to its key, and goes the same way.
+    if (header.control) tombstonesBelow = header.nextOffset;
+    for (const { offset, cursor } of header.control || isAborted ? [] : walkRecords(batch)) {
       if (!cursor.hasKey) continue;
       keys.set(cursor.key()!, offset);
       if (!cursor.hasValue) tombstonesBelow = offset + 1;
     }
-    cleanOffset = readBatchHeader(batch).nextOffset;
+    cleanOffset = header.nextOffset;
     if (keys.peakBytes > keyMapBytes) break;
     await pace(workOf(batch));
   }
   return { cleanOffset, tombstonesBelow };
-}
-
-/** A replica rebuilds epochs and producers from headers alone, so each epoch's first and each producer's last stay. */
-function neededHeaders({ epochs, producers }: Log): (header: BatchHeader) => boolean {
-  const offsets = new Set([
-    ...epochs.snapshot().map(({ startOffset }) => startOffset),
-    ...producers.snapshot().flatMap(({ batches }) => batches.map(({ baseOffset }) => baseOffset)),
-  ]);
-  return ({ baseOffset }) => offsets.has(baseOffset);
 }
 
 async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSpanMs: number): Promise<Segment[][]> {
@@ -122,23 +116,17 @@ async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSp
 }
 
 /** Returns the size that the group has afterwards. */
-async function rewrite(
-  log: Log,
-  group: readonly Segment[],
-  keep: (record: KeyedRecord) => boolean,
-  isKeptEmpty: (header: BatchHeader) => boolean,
-  pace: Pace,
-): Promise<number> {
+async function rewrite(log: Log, group: readonly Segment[], sieve: Sieve, pace: Pace): Promise<number> {
   const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
+  const rewind = sieve.mark();
   /** Each batch as it is to be: the same, another, or none. */
   async function* outcomes() {
-    for await (const batch of log.batches(baseOffset, endOffset)) {
-      const filtered = filterBatch(batch, keep);
-      const header = readBatchHeader(filtered);
+    rewind();
+    for await (const { batch, header, isAborted } of judgeBatches(log, baseOffset, endOffset)) {
       // The last batch stays so that segments still meet, and a reader can reach the end of this one.
-      const isKept = header.recordCount > 0 || header.nextOffset === endOffset || isKeptEmpty(header);
-      yield { offset: header.baseOffset, kept: isKept ? filtered : undefined, isSame: isKept && filtered === batch };
+      const kept = sieve.sift(batch, { isAborted, keepsHeader: header.nextOffset === endOffset });
+      yield { offset: header.baseOffset, kept, isSame: kept === batch };
       await pace(workOf(batch));
     }
   }

@@ -170,3 +170,17 @@ Deno.test("the remains of a write that found the disk full cannot cost the next 
     assert.equal((await rig.values()).length, 2, `Seed ${seed}`);
   }
 });
+
+Deno.test("a log that loses power while it starts over further on never ends earlier than it did", async () => {
+  for (let seed = 1; seed <= 60; seed++) {
+    using rig = await LogRig.open({ seed, segmentBytes: 100 });
+    for (const value of "abcde") rig.append([value]);
+    await rig.durable();
+    rig.log.restartAt(5);
+    await rig.world.sleep(seed / 2);
+    assert.equal(rig.log.endOffset, 5);
+    rig.machine.cutPower();
+    await rig.reopen();
+    assert.equal(rig.log.endOffset, 5, `seed ${seed}`);
+  }
+});

@@ -3,6 +3,9 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { type Handler, handler } from "../handler.ts";
 
+/** By this, clients know to use the transaction protocol that gives each transaction an epoch of its own. */
+const FEATURES = [{ name: "transaction.version", level: 2 }];
+
 export function apiVersions(served: () => readonly Handler[]): Handler<typeof apiVersionsApi> {
   return handler(apiVersionsApi, ({ clusterId, nodeId }, services) => {
     // From version 5 a client may say whom it meant to reach, in case the address has passed to another node.
@@ -12,7 +15,13 @@ export function apiVersions(served: () => readonly Handler[]): Handler<typeof ap
       return { errorCode: ErrorCode.RebootstrapRequired, apiKeys: [] };
     }
     const apiKeys = served().map(({ api }) => versionRange(api)).sort((a, b) => a.apiKey - b.apiKey);
-    return { errorCode: ErrorCode.None, apiKeys };
+    return {
+      errorCode: ErrorCode.None,
+      apiKeys,
+      supportedFeatures: FEATURES.map(({ name, level }) => ({ name, minVersion: level, maxVersion: level })),
+      finalizedFeaturesEpoch: 0,
+      finalizedFeatures: FEATURES.map(({ name, level }) => ({ name, minVersionLevel: level, maxVersionLevel: level })),
+    };
   });
 }
 

@@ -4,14 +4,13 @@ import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
+import { Isolation } from "../../replication/partition_reader.ts";
 import { handler } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 
 type Request = RequestOf<typeof fetchApi>;
 type Response = ResponseInput<typeof fetchApi>;
 type PartitionData = Response["responses"][number]["partitions"][number];
-
-const READ_COMMITTED = 1;
 
 export const fetch = handler(fetchApi, async (request, services, { version, session }) => {
   if (request.replicaId >= 0 || request.replicaState.replicaId >= 0) {
@@ -56,14 +55,14 @@ function describe(partitionIndex: number, result: Fetched, request: Request, ver
     const errorCode = isTooNew ? ErrorCode.NotLeaderOrFollower : result.code;
     return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions: null, records: NO_BYTES };
   }
-  const { highWatermark, startOffset } = result.partition;
+  const { highWatermark, stableOffset, startOffset } = result.partition;
   return {
     partitionIndex,
     errorCode: ErrorCode.None,
     highWatermark,
-    lastStableOffset: highWatermark,
+    lastStableOffset: stableOffset,
     logStartOffset: startOffset,
-    abortedTransactions: request.isolationLevel === READ_COMMITTED ? [] : null,
+    abortedTransactions: request.isolationLevel === Isolation.ReadCommitted ? result.batches?.aborted ?? [] : null,
     records: result.batches?.slice ?? NO_BYTES,
   };
 }

@@ -1,5 +1,5 @@
-/** Only groups have coordinators. Other kinds of key get an error on which clients stop trying. */
-import { ErrorCode, errorFields, KafkaError, quote } from "../../../protocol/errors.ts";
+/** Groups and transactions have coordinators. Share groups get an error on which clients stop trying. */
+import { ErrorCode, errorFields, quote } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import type { Services } from "../../services.ts";
 import { reachableAddress } from "../addresses.ts";
@@ -10,32 +10,22 @@ const TRANSACTION_KEY = 1;
 const NOWHERE = { nodeId: -1, host: "", port: -1 };
 
 export const findCoordinator = handler(findCoordinatorApi, async (request, services, { version, session }) => {
+  const { keyType } = request;
   const keys = version >= 4 ? request.coordinatorKeys : [request.key];
-  const refusal = await prepare(request.keyType, services).catch(errorFields);
+  const coordinator = keyType === TRANSACTION_KEY ? services.transactions : services.groups;
+  const refusal = keyType === GROUP_KEY || keyType === TRANSACTION_KEY
+    ? await coordinator.ensureTopic().then(() => undefined, errorFields)
+    : { errorCode: ErrorCode.InvalidRequest, errorMessage: `Keys of type ${keyType} have no coordinator here` };
   const coordinators = keys.map((key) => ({
     key,
-    ...refusal ? { ...NOWHERE, ...refusal } : locate(key, services, session),
+    ...refusal ? { ...NOWHERE, ...refusal } : locate(key, coordinator.nodeOf(key), services, session),
   }));
   return version >= 4 ? { coordinators } : coordinators[0];
 });
 
-async function prepare(keyType: number, { groups }: Services): Promise<undefined> {
-  if (keyType === TRANSACTION_KEY) {
-    // librdkafka retries every other code for ever. Java shows its own text for this one, hence the log line.
-    const message = "This broker does not support transactions; unset transactional.id";
-    groups.logger.warn(`Refused a transactional producer. ${message}`);
-    throw new KafkaError(ErrorCode.TransactionalIdAuthorizationFailed, message);
-  }
-  if (keyType !== GROUP_KEY) {
-    throw new KafkaError(ErrorCode.InvalidRequest, `This broker coordinates only groups, not keys of type ${keyType}`);
-  }
-  await groups.ensureTopic();
-}
-
-function locate(groupId: string, services: Services, session: Session) {
-  const nodeId = services.groups.nodeOf(groupId);
+function locate(key: string, nodeId: number, services: Services, session: Session) {
   const address = reachableAddress(services, session, nodeId);
   if (address) return { nodeId, ...address, errorCode: ErrorCode.None, errorMessage: null };
-  const errorMessage = `No live broker coordinates group ${quote(groupId)}`;
+  const errorMessage = `No live broker coordinates ${quote(key)}`;
   return { ...NOWHERE, errorCode: ErrorCode.CoordinatorNotAvailable, errorMessage };
 }

@@ -1,15 +1,22 @@
-/** For idempotent producers only: a transactional id is refused, with a code that makes clients give up. */
-import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
+import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 
-export const initProducerId = handler(initProducerIdApi, async ({ transactionalId }, { producerIds }) => {
-  if (transactionalId !== null) return { errorCode: ErrorCode.InvalidRequest, producerEpoch: -1 };
-  try {
-    return { errorCode: ErrorCode.None, producerId: await producerIds.next(), producerEpoch: 0 };
-  } catch (error) {
-    if (!(error instanceof KafkaError)) throw error;
+export const initProducerId = handler(initProducerIdApi, async (request, services, { version }) => {
+  const { transactionalId, transactionTimeoutMs: timeoutMs, producerId, producerEpoch } = request;
+  const refuse = (errorCode: ErrorCode) => ({ errorCode: fencingCode(errorCode, version, 4), producerEpoch: -1 });
+  if (transactionalId === "" || (producerId === -1) !== (producerEpoch === -1)) return refuse(ErrorCode.InvalidRequest);
+  if (transactionalId === null) {
+    const producerId = await services.producerIds.nextOrNone();
     // Whatever kept the controller from answering, this is the code that clients retry.
-    return { errorCode: ErrorCode.CoordinatorLoadInProgress, producerEpoch: -1 };
+    if (producerId < 0) return refuse(ErrorCode.CoordinatorLoadInProgress);
+    return { errorCode: ErrorCode.None, producerId, producerEpoch: 0 };
   }
+  if (timeoutMs <= 0 || timeoutMs > services.config.settings["transaction.max.timeout.ms"]) {
+    return refuse(ErrorCode.InvalidTransactionTimeout);
+  }
+  const holder = producerId === -1 ? undefined : { producerId, producerEpoch };
+  const { errorCode, state } = await services.transactions.initialize(transactionalId, holder, timeoutMs);
+  return state ? { errorCode, producerId: state.producerId, producerEpoch: state.producerEpoch } : refuse(errorCode);
 });

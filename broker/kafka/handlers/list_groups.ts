@@ -2,7 +2,7 @@ import { listGroupsApi } from "../../../protocol/messages/list_groups.ts";
 import { handler } from "../handler.ts";
 
 export const listGroups = handler(listGroupsApi, async ({ statesFilter, typesFilter }, services) => {
-  const { errorCode, groups } = await services.groups.list();
+  const { errorCode, items: groups } = await services.groups.gather((shard) => shard.list());
   const [isWantedState, isWantedType] = [matcherOf(statesFilter), matcherOf(typesFilter)];
   return {
     errorCode,

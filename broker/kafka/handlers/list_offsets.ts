@@ -2,6 +2,7 @@ import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts"
 import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import type { TimedOffset } from "../../../storage/log_reader.ts";
 import type { Partition } from "../../replication/partition.ts";
+import type { Isolation } from "../../replication/partition_reader.ts";
 import { handler } from "../handler.ts";
 
 enum Query {
@@ -32,7 +33,7 @@ export const listOffsets = handler(listOffsetsApi, async (request, { replicas },
         const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
         if (asked.has(partition)) throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
         asked.add(partition);
-        const found = await lookUp(partition, timestamp, version);
+        const found = await lookUp(partition, timestamp, request.isolationLevel, version);
         partitions.push({
           partitionIndex,
           errorCode: ErrorCode.None,
@@ -49,7 +50,12 @@ export const listOffsets = handler(listOffsetsApi, async (request, { replicas },
   return { topics };
 });
 
-async function lookUp(partition: Partition, query: number, version: number): Promise<TimedOffset | undefined> {
+async function lookUp(
+  partition: Partition,
+  query: number,
+  isolation: Isolation,
+  version: number,
+): Promise<TimedOffset | undefined> {
   // Until a new leader's followers have reported, its high watermark may be lower than one that a client has seen.
   if (!partition.isWatermarkCurrent && query !== Query.Earliest && query !== Query.EarliestLocal) {
     throw new KafkaError(
@@ -57,18 +63,18 @@ async function lookUp(partition: Partition, query: number, version: number): Pro
       "The leader is new",
     );
   }
-  if (query >= 0) return await partition.findRecord(query);
+  if (query >= 0) return await partition.reader.findRecord(query, isolation);
   if (version < (FIRST_VERSION[query] ?? Infinity)) {
     throw new KafkaError(ErrorCode.UnsupportedVersion, `Timestamp ${query} means nothing in version ${version}`);
   }
   switch (query) {
     case Query.Latest:
-      return { offset: partition.highWatermark, timestamp: -1 };
+      return { offset: partition.reader.endOffsetFor(isolation), timestamp: -1 };
     case Query.Earliest:
     case Query.EarliestLocal:
       return { offset: partition.startOffset, timestamp: -1 };
     case Query.MaxTimestamp:
-      return await partition.findRecord("greatest");
+      return await partition.reader.findRecord("greatest", isolation);
     default:
       return undefined; // There is no tiered storage.
   }

@@ -1,8 +1,7 @@
-/** Without transactions every committed offset is stable, so `requireStable` changes nothing. */
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
 import type { Offsets } from "../../groups/offsets.ts";
-import type { CommittedOffset } from "../../groups/records.ts";
+import type { CommittedOffset, OffsetKey } from "../../groups/records.ts";
 import type { Services } from "../../services.ts";
 import { handler } from "../handler.ts";
 
@@ -19,22 +18,29 @@ interface Wanted {
 }
 
 export const offsetFetch = handler(offsetFetchApi, async (request, services, { version }) => {
-  if (version < 8) return await fetchGroup(request, services, version);
+  if (version < 8) return await fetchGroup(request, request.requireStable, services, version);
   // Here and below, what is asked for twice is answered once, or a small request could demand a huge response.
   const distinct = new Map(request.groups.map((group) => [group.groupId, group]));
   return {
-    groups: await Promise.all(distinct.values().map(async (group) => await fetchGroup(group, services, version))),
+    groups: await Promise.all(
+      distinct.values().map(async (group) => await fetchGroup(group, request.requireStable, services, version)),
+    ),
   };
 });
 
-function fetchGroup({ groupId, topics }: Wanted, { groups, metadata }: Services, version: number) {
+function fetchGroup(
+  { groupId, topics }: Wanted,
+  requireStable: boolean,
+  { groups, metadata }: Services,
+  version: number,
+) {
   const wanted = topics && mergeRepeats(topics);
   const readTopic = (offsets: Offsets, { name, topicId, partitionIndexes }: WantedTopic) => {
     const topic = version >= 10 ? metadata.image.topicsById.get(topicId!)?.name : name;
     const partitions = partitionIndexes.map((partition) =>
       topic === undefined
         ? position(partition, undefined, ErrorCode.UnknownTopicId)
-        : position(partition, offsets.read({ group: groupId, topic, partition }))
+        : read(offsets, { group: groupId, topic, partition }, requireStable)
     );
     return { name, topicId, partitions };
   };
@@ -50,17 +56,24 @@ function fetchGroup({ groupId, topics }: Wanted, { groups, metadata }: Services,
   });
   return groups.withShard(groupId, async (shard) => {
     const { offsets } = shard;
-    const found = wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId);
-    const errorCode = await shard.confirmLeadership();
+    const found = wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId, requireStable);
+    const errorCode = await shard.log.confirmLeadership();
     return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
   }, refuse);
 }
 
-function readAll(offsets: Offsets, groupId: string) {
-  return [...Map.groupBy(offsets.readAll(groupId), ({ key }) => key.topic)].map(([name, entries]) => ({
+function read(offsets: Offsets, key: OffsetKey, requireStable: boolean) {
+  return requireStable && offsets.isUnstable(key)
+    ? position(key.partition, undefined, ErrorCode.UnstableOffsetCommit)
+    : position(key.partition, offsets.read(key));
+}
+
+function readAll(offsets: Offsets, groupId: string, requireStable: boolean) {
+  const all = [...offsets.readAll(groupId), ...requireStable ? offsets.readUnborn(groupId) : []];
+  return [...Map.groupBy(all, ({ key }) => key.topic)].map(([name, entries]) => ({
     name,
     topicId: entries.at(0)?.value.topicId,
-    partitions: entries.map(({ key, value }) => position(key.partition, value)),
+    partitions: entries.map(({ key }) => read(offsets, key, requireStable)),
   }));
 }
 

@@ -11,6 +11,7 @@ import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
 import { mayBeDeposed } from "../../replication/deposition.ts";
 import { notLeader, type Partition } from "../../replication/partition.ts";
 import type { Services } from "../../services.ts";
+import { type Admission, isInTransaction } from "../../transactions/participant.ts";
 import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 
@@ -38,7 +39,21 @@ export const produce = handler(produceApi, (request, services, { version, sessio
   // Such a client reads no replies, so closing is the only way to make it look up the leader again.
   if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
   return Promise.all(waits).then(() => NO_REPLY);
-}, { pipelined: true });
+}, { isPipelined: (request, services) => !opensTransaction(request, services) });
+
+/** Such a request waits for the coordinator before it takes effect, and none may overtake it. */
+function opensTransaction(
+  { transactionalId, topicData }: Request,
+  { metadata: { image }, replicas }: Services,
+): boolean {
+  return transactionalId !== null &&
+    topicData.some(({ name, topicId, partitionData }) =>
+      partitionData.some(({ index, records }) => {
+        const partition = replicas.find({ topicId: image.topics.get(name)?.id ?? topicId, index });
+        return partition && records && !isInTransaction(partition, readBatchHeader(records));
+      })
+    );
+}
 
 /** Comes last, since leadership may move while a batch waits for its replicas. */
 function withHints(responses: Response["responses"], version: number, hints: LeaderHints): Response {
@@ -52,14 +67,31 @@ function withHints(responses: Response["responses"], version: number, hints: Lea
 
 /** The response is final once the promise that this adds to `waits` has resolved. */
 function append(
-  { acks, timeoutMs }: Request,
+  request: Request,
   version: number,
   topic: TopicData,
   { index, records }: TopicData["partitionData"][number],
   services: Services,
   waits: Promise<void>[],
 ): PartitionResponse {
+  const { acks, timeoutMs } = request;
+  const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
   let partition: Partition | undefined;
+  const store = (batch: Uint8Array): Promise<void> => {
+    const { baseOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
+    response.logStartOffset = partition!.startOffset;
+    return acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
+      Object.assign(response, errorCode ? { errorCode } : { baseOffset, logAppendTimeMs });
+    });
+  };
+  const refuse = async (error: unknown): Promise<void> => {
+    const { errorCode, errorMessage } = errorFields(error);
+    Object.assign(response, { errorCode: codeFor(errorCode, version), errorMessage });
+    if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber && await mayBeDeposed(services, partition)) {
+      Object.assign(response, errorFields(notLeader(partition.name)));
+    }
+  };
+
   try {
     if (version < 3) {
       throw new KafkaError(ErrorCode.UnsupportedVersion, "Message formats before Kafka 0.11 are not stored");
@@ -70,38 +102,47 @@ function append(
     partition = services.replicas.leader(version >= 13 ? { id: topic.topicId } : topic, index);
     refuseIfInternal(partition.id.topicName);
     const batch = records ?? NO_BYTES;
-    const maxBytes = partition.config["max.message.bytes"];
     validateProducedBatch(batch, {
-      maxBytes,
+      maxBytes: partition.config["max.message.bytes"],
       allowZstd: version >= 7,
       requireKeys: partition.config["cleanup.policy"].includes("compact"),
     });
-    if (readBatchHeader(batch).transactional) {
-      throw new KafkaError(ErrorCode.InvalidRecord, "Transactions are not supported");
-    }
-
-    const { baseOffset, logAppendTimeMs, acknowledged } = partition.append(batch, acks === -1 ? -1 : 1);
-    const { startOffset: logStartOffset } = partition;
-    const response = { index, errorCode: ErrorCode.None, baseOffset, logAppendTimeMs, logStartOffset };
-    waits.push(
-      acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
-        if (errorCode) Object.assign(response, { errorCode, baseOffset: -1, logAppendTimeMs: -1 });
-      }),
-    );
-    return response;
+    const admission = admissionFor(request, version, partition, batch);
+    if (admission) {
+      const copy = batch.slice(); // The socket's buffer is reused meanwhile.
+      waits.push(services.participant.admit(partition, admission, () => store(copy)).catch(refuse));
+    } else waits.push(store(batch));
   } catch (error) {
-    const { errorCode, errorMessage } = errorFields(error);
-    const isTooNew = errorCode === ErrorCode.KafkaStorageError && version < 4;
-    const response = {
-      index,
-      baseOffset: -1,
-      errorCode: isTooNew ? ErrorCode.NotLeaderOrFollower : errorCode,
-      errorMessage,
-    };
-    if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber) {
-      const moved = errorFields(notLeader(partition.name));
-      waits.push(mayBeDeposed(services, partition).then((may) => void (may && Object.assign(response, moved))));
-    }
-    return response;
+    waits.push(refuse(error));
   }
+  return response;
+}
+
+/** What to ask the coordinator, if this batch would open a transaction in the partition. */
+function admissionFor(
+  { transactionalId }: Request,
+  version: number,
+  partition: Partition,
+  batch: Uint8Array,
+): Admission | undefined {
+  const header = readBatchHeader(batch);
+  if (!header.transactional || isInTransaction(partition, header)) return undefined;
+  if (transactionalId === null) {
+    throw new KafkaError(
+      ErrorCode.InvalidRecord,
+      "The batch is transactional, but the request has no transactional id",
+    );
+  }
+  // From version 12 a producer does not announce its partitions, and starts each transaction's sequences at 0.
+  const joins = version >= 12;
+  const isRetry = partition.checkTurn(header, { isFirstOfProducer: joins }) !== undefined;
+  const { producerId, producerEpoch } = header;
+  return isRetry ? undefined : { transactionalId, producerId, producerEpoch, joins };
+}
+
+function codeFor(errorCode: ErrorCode, version: number): ErrorCode {
+  if (errorCode === ErrorCode.KafkaStorageError && version < 4) return ErrorCode.NotLeaderOrFollower;
+  if (errorCode === ErrorCode.TransactionAbortable && version < 11) return ErrorCode.InvalidTxnState;
+  // Producers retry on this code, and know nothing of coordinators here.
+  return errorCode === ErrorCode.CoordinatorNotAvailable ? ErrorCode.NotEnoughReplicas : errorCode;
 }

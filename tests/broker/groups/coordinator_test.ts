@@ -151,7 +151,7 @@ Deno.test("a new leader serves nothing until all that it inherited is committed"
   await cluster.commitAndReplicate(2);
   cluster.elect({ highWatermark: 1 });
   assert.equal(await cluster.read(), ErrorCode.CoordinatorLoadInProgress);
-  assert.equal((await cluster.groups.list()).errorCode, ErrorCode.CoordinatorLoadInProgress);
+  assert.equal((await cluster.groups.gather((shard) => shard.list())).errorCode, ErrorCode.CoordinatorLoadInProgress);
   const waiting = cluster.read();
   await cluster.world.sleep(100);
   cluster.partition.replicate();
@@ -229,7 +229,7 @@ Deno.test("a log that cannot be read is never served as empty, and is tried agai
   await cluster.commitAndReplicate(1);
   cluster.elect({ isReadable: false });
   assert.equal(await cluster.read(), ErrorCode.CoordinatorNotAvailable);
-  assert.match(cluster.world.lines.at(-1), /Cannot load the groups in __consumer_offsets-0.*EIO/);
+  assert.match(cluster.world.lines.at(-1), /Cannot load __consumer_offsets-0.*EIO/);
   cluster.partition.isReadable = true;
   await cluster.world.until("another load", async () => (await cluster.read()).offset === 1);
 });
@@ -240,5 +240,5 @@ Deno.test("a record that does not parse is reported, and does not hide the other
   await cluster.commitAndReplicate(1);
   cluster.elect();
   assert.deepEqual(await cluster.read(), { offset: 1 });
-  assert.match(cluster.world.lines.at(-1), /Skipping the group record at offset 0/);
+  assert.match(cluster.world.lines.at(-1), /Skipping the record at offset 0/);
 });

@@ -29,11 +29,8 @@ Deno.test("the first lookups create the offsets topic, and are themselves answer
   assert.equal((await sim.client.describeTopic("__consumer_offsets")).partitions.length, 5);
 });
 
-Deno.test("lookups for transactions and share groups are refused for good, and create nothing", async () => {
+Deno.test("lookups for share groups are refused for good, and create nothing", async () => {
   using sim = await simulateBroker();
-  const transaction = await sim.client.call(findCoordinatorApi, { key: "t", keyType: 1 }, 3);
-  assert.deepEqual([transaction.errorCode, transaction.nodeId], [ErrorCode.TransactionalIdAuthorizationFailed, -1]);
-  assert.match(transaction.errorMessage, /does not support transactions/);
   const { coordinators } = await sim.client.call(findCoordinatorApi, { coordinatorKeys: ["s"], keyType: 2 });
   assert.equal(coordinators[0].errorCode, ErrorCode.InvalidRequest);
   assert.equal((await sim.client.describeTopic("__consumer_offsets")).errorCode, ErrorCode.UnknownTopicOrPartition);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { decodeRecord, encodeRecord, partitionOfGroup } from "../../../broker/groups/records.ts";
+import { partitionOfKey } from "../../../broker/coordination/coordinator.ts";
+import { decodeRecord, encodeRecord } from "../../../broker/groups/records.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 
@@ -73,5 +74,5 @@ Deno.test("an unknown type of key is passed over, but a known one must parse", (
 Deno.test("a group belongs to the same partition as in Kafka", () => {
   // "polygenelubricants" hashes to the lowest int32.
   const groupIds = ["", "billing", "console-consumer-12345", "polygenelubricants", "grüppe-😀"];
-  assert.deepEqual(groupIds.map((groupId) => partitionOfGroup(groupId, 50)), [0, 9, 6, 0, 14]);
+  assert.deepEqual(groupIds.map((groupId) => partitionOfKey(groupId, 50)), [0, 9, 6, 0, 14]);
 });

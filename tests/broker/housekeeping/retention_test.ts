@@ -49,7 +49,7 @@ Deno.test("a fetch that retention overtakes is told of the gap, and not moved pa
   const { file } = partition.log.segments[0];
   const read = file.read.bind(file);
   file.read = (...args) => partition.log.removeBefore(1).then(() => read(...args));
-  await assert.rejects(partition.read(0, 1 << 20, true), { code: ErrorCode.OffsetOutOfRange });
+  await assert.rejects(partition.reader.read(0, 1 << 20, true), { code: ErrorCode.OffsetOutOfRange });
 });
 
 Deno.test("an idle broker writes nothing but an hourly note", async () => {

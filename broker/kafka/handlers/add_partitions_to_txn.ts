@@ -1,0 +1,36 @@
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { addPartitionsToTxnApi } from "../../../protocol/messages/add_partitions_to_txn.ts";
+import { isInternalTopic } from "../../metadata/topic_names.ts";
+import { fencingCode } from "../fencing.ts";
+import { handler } from "../handler.ts";
+
+export const addPartitionsToTxn = handler(addPartitionsToTxnApi, async (request, services, { version }) => {
+  const { v3AndBelowTopics: topics } = request;
+  const claim = {
+    transactionalId: request.v3AndBelowTransactionalId,
+    producerId: request.v3AndBelowProducerId,
+    producerEpoch: request.v3AndBelowProducerEpoch,
+  };
+  const { image } = services.metadata;
+  const faultOf = (topic: string, index: number) => {
+    if (isInternalTopic(topic)) return ErrorCode.InvalidTopicException;
+    return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
+  };
+  const added = topics.flatMap(({ name, partitions }) =>
+    partitions.map((index) => ({ topic: name, index, fault: faultOf(name, index) }))
+  );
+  const outcome = added.some(({ fault }) => fault)
+    ? ErrorCode.OperationNotAttempted
+    : fencingCode((await services.transactions.add(claim, added)).errorCode, version, 2);
+
+  const results = added.values();
+  return {
+    resultsByTopicV3AndBelow: topics.map(({ name, partitions }) => ({
+      name,
+      resultsByPartition: partitions.map((partitionIndex) => ({
+        partitionIndex,
+        partitionErrorCode: results.next().value!.fault || outcome,
+      })),
+    })),
+  };
+});

@@ -1,0 +1,49 @@
+import { ErrorCode } from "../../protocol/errors.ts";
+import type { OffsetEntry } from "../groups/offset_table.ts";
+import type { Services } from "../services.ts";
+
+interface TopicCommits {
+  readonly name: string;
+  readonly topicId: string;
+  readonly partitions: readonly {
+    partitionIndex: number;
+    committedOffset: number;
+    committedLeaderEpoch: number;
+    committedMetadata: string | null;
+  }[];
+}
+
+/** Gives the valid offsets of a request to `commit`, and answers for each partition. */
+export async function commitEach(
+  { metadata: { image }, config, host }: Services,
+  request: { readonly groupId: string; readonly topics: readonly TopicCommits[] },
+  hasTopicIds: boolean,
+  commit: (offsets: readonly OffsetEntry[]) => ErrorCode | Promise<ErrorCode>,
+) {
+  const commitTimestamp = host.clock.wallMs();
+  const offsets: OffsetEntry[] = [];
+  const topics = request.topics.map(({ name, topicId, partitions }) => {
+    const topic = hasTopicIds ? image.topicsById.get(topicId) : image.topics.get(name);
+    const accept = (given: typeof partitions[number]): ErrorCode => {
+      const { partitionIndex: partition, committedOffset: offset, committedLeaderEpoch: leaderEpoch } = given;
+      const metadata = given.committedMetadata ?? "";
+      if (!topic && hasTopicIds) return ErrorCode.UnknownTopicId;
+      if (!topic?.partitions[partition]) return ErrorCode.UnknownTopicOrPartition;
+      // Kafka counts characters too, whatever the setting is called.
+      if (metadata.length > config.settings["offset.metadata.max.bytes"]) return ErrorCode.OffsetMetadataTooLarge;
+      offsets.push({
+        key: { group: request.groupId, topic: topic.name, partition },
+        value: { offset, leaderEpoch, metadata, commitTimestamp, topicId: topic.id },
+      });
+      return ErrorCode.None;
+    };
+    return {
+      name,
+      topicId,
+      partitions: partitions.map((given) => ({ partitionIndex: given.partitionIndex, errorCode: accept(given) })),
+    };
+  });
+  const outcome = offsets.length > 0 ? await commit(offsets) : ErrorCode.None;
+  for (const { partitions } of topics) for (const partition of partitions) partition.errorCode ||= outcome;
+  return { topics };
+}

@@ -1,0 +1,129 @@
+import { ClosedError, messageOf } from "../../host/mod.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { findAborted } from "../../storage/aborted.ts";
+import {
+  type Batches,
+  copyBatches,
+  findByTime,
+  findMaxTimestamp,
+  readIntactBatches,
+  type ReadLimits,
+  type TimedOffset,
+} from "../../storage/log_reader.ts";
+import type { Span } from "../../storage/transactions.ts";
+import { notLeader, type Partition } from "./partition.ts";
+
+/** Kafka's isolation levels. Either way a reader sees only what is replicated; these are about transactions. */
+export enum Isolation {
+  ReadUncommitted = 0,
+  ReadCommitted = 1,
+}
+
+export interface Visible extends Batches {
+  /** Under `ReadCommitted`: the transactions whose records the reader must drop. */
+  readonly aborted?: readonly Span[];
+}
+
+/** The ways to read a partition at its leader. While a read waits for the disk, leadership and segments may go. */
+export class PartitionReader {
+  constructor(private readonly partition: Partition) {}
+
+  endOffsetFor(isolation: Isolation): number {
+    return isolation === Isolation.ReadCommitted ? this.partition.stableOffset : this.partition.highWatermark;
+  }
+
+  /** What a consumer may see from `offset`, or undefined if there is nothing or the first batch does not fit. */
+  async read(
+    offset: number,
+    maxBytes: number,
+    atLeastOne: boolean,
+    isolation: Isolation,
+  ): Promise<Visible | undefined> {
+    const { log, log: { revision }, startOffset } = this.partition;
+    const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
+    // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
+    const read = () => offset < log.recoveryPoint ? readIntactBatches(log, offset, limits) : log.read(offset, limits);
+    const batches = await this.#read(offset, startOffset, limits, read);
+    if (!batches || isolation !== Isolation.ReadCommitted) return batches;
+
+    const aborted = await this.#asLeader(() => findAborted(log, offset, batches.nextOffset)).catch((error) => {
+      discard(batches);
+      throw error;
+    });
+    if (log.revision === revision) return { ...batches, aborted };
+    // The slice may hold aborted records that were gone from the log by the time that it was searched.
+    discard(batches);
+    return await this.read(offset, maxBytes, atLeastOne, isolation);
+  }
+
+  /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
+  readUnreplicated(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
+    const { log } = this.partition;
+    const limits = { endOffset: log.endOffset, maxBytes, atLeastOne };
+    return this.#read(offset, log.startOffset, limits, () => log.read(offset, limits));
+  }
+
+  /** A copy that has been checked for damage. A follower may ask past the high watermark. */
+  async copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
+    const { log } = this.partition;
+    const copied = await this.#asLeader(() => copyBatches(log, offset, endOffset, maxBytes));
+    if (offset < log.startOffset) throw this.#outOfRange(offset);
+    return copied;
+  }
+
+  /** The first visible record at or after a time, or with the greatest timestamp. */
+  findRecord(timestamp: number | "greatest", isolation: Isolation): Promise<TimedOffset | undefined> {
+    const { startOffset, log } = this.partition;
+    const endOffset = this.endOffsetFor(isolation);
+    return this.#asLeader(() =>
+      timestamp === "greatest"
+        ? findMaxTimestamp(log, startOffset, endOffset)
+        : findByTime(log, timestamp, startOffset, endOffset)
+    );
+  }
+
+  async #read(
+    offset: number,
+    startOffset: number,
+    limits: ReadLimits,
+    read: () => Promise<Batches | undefined>,
+  ): Promise<Batches | undefined> {
+    const { log } = this.partition;
+    if (offset < startOffset || offset > log.endOffset) throw this.#outOfRange(offset);
+    if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
+    const batches = await this.#asLeader(read, discard);
+    if (offset >= log.startOffset) return batches;
+    // Retention has overtaken the read, which then went on from the new start. The reader must hear of the gap.
+    discard(batches);
+    throw this.#outOfRange(offset);
+  }
+
+  #outOfRange(offset: number): KafkaError {
+    const { name, startOffset, highWatermark } = this.partition;
+    return new KafkaError(
+      ErrorCode.OffsetOutOfRange,
+      `Offset ${offset} is out of range: ${name} starts at ${startOffset}, and ${highWatermark} is next`,
+    );
+  }
+
+  async #asLeader<T>(read: () => Promise<T>, discard?: (result: T) => void): Promise<T> {
+    const { partition, partition: { leaderEpoch } } = this;
+    const isStillLeader = () => partition.isLeader && partition.leaderEpoch === leaderEpoch;
+    try {
+      const result = await read();
+      if (isStillLeader()) return result;
+      discard?.(result);
+    } catch (error) {
+      if (isStillLeader() && !(error instanceof ClosedError)) {
+        if (error instanceof KafkaError) throw error;
+        partition.volume.reportFault(error);
+        throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot read ${partition.name}: ${messageOf(error)}`);
+      }
+    }
+    throw notLeader(partition.name); // Every client answers this by asking again.
+  }
+}
+
+function discard(batches: Batches | undefined): void {
+  batches?.slice[Symbol.dispose]();
+}
