@@ -12,6 +12,7 @@ const cores = Number(Deno.env.get("DENO_JOBS") ?? navigator.hardwareConcurrency)
 const workerCount = Math.min(cores, Math.floor((last - first + 1) / MIN_SEEDS_PER_WORKER));
 const faults = {};
 let acknowledged = 0;
+let committed = 0;
 let failed = 0;
 let nextSeed = first;
 
@@ -20,6 +21,7 @@ async function runSeeds(run) {
     try {
       const result = await run(seed);
       acknowledged += result.acknowledged;
+      committed += result.committed;
       for (const [kind, count] of Object.entries(result.faults)) faults[kind] = (faults[kind] ?? 0) + count;
     } catch (error) {
       failed++;
@@ -41,7 +43,7 @@ function startWorker() {
 
 await Promise.all((workerCount > 1 ? Array.from({ length: workerCount }, startWorker) : [runSeed]).map(runSeeds));
 console.log(
-  `${acknowledged} batches acknowledged under ${
+  `${acknowledged} batches acknowledged and ${committed} transactions committed under ${
     Object.entries(faults).map((entry) => entry.toReversed().join(" ")).join(", ")
   }`,
 );

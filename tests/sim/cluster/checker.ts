@@ -4,7 +4,9 @@ import { Buffer } from "node:buffer";
 import { Link } from "../../../broker/cluster/peers/link.ts";
 import { RaftStore } from "../../../broker/cluster/raft/store.ts";
 import { concat } from "../../../protocol/writer.ts";
+import { judgeBatches } from "../../../storage/aborted.ts";
 import { recordsOf } from "../../support/records.ts";
+import { committedRecordsOf } from "../../support/transactions.ts";
 
 /** What the checker remembers of a record. */
 export const contentOf = ({ key, value }) => key ? `${key}=${value ?? ""}` : value;
@@ -120,6 +122,11 @@ export class Checker {
         const copies = replicas.map((id) => this.site.box(id).partition(name, index));
         const logs = copies.map(({ log }) => log);
         await this.site.world.until(`${key} to settle`, () => logs.every((log) => log.endOffset === logs[0].endOffset));
+        await this.site.world.until(
+          `${key} to be stable`,
+          () => logs.every((log) => log.stableOffset === log.endOffset),
+        );
+        for (const log of logs) await checkAbortsAreKnown(key, log);
         if (!copies[0].config["cleanup.policy"].includes("compact")) {
           for (const [a, b] of logs.flatMap((a, i) => logs.slice(i + 1).map((b) => [a, b]))) {
             const start = Math.max(a.startOffset, b.startOffset);
@@ -128,7 +135,9 @@ export class Checker {
           }
           continue;
         }
-        const stored = await Promise.all(logs.map(async (log) => recordsOf(await bytesOf(log, log.startOffset))));
+        const stored = await Promise.all(
+          logs.map(async (log) => committedRecordsOf(await bytesOf(log, log.startOffset))),
+        );
         for (const [i, records] of stored.entries()) {
           if (this.#values.has(key)) this.checkCompacted(key, records, `on node ${replicas[i]}`);
           assert.deepEqual(tableOf(records), tableOf(stored[0]), `Replicas of ${key} differ`);
@@ -200,12 +209,23 @@ export class Checker {
   }
 }
 
+/** Any replica may lead next, and must then hide the same records. */
+async function checkAbortsAreKnown(partition, log) {
+  const judged = await Array.fromAsync(judgeBatches(log, log.startOffset, log.endOffset));
+  if (!judged.some(({ header }) => header.transactional)) return;
+  const shown = judged.filter(({ header, isAborted }) => !header.control && !isAborted).flatMap(({ batch }) =>
+    recordsOf(batch)
+  );
+  const committed = committedRecordsOf(concat(judged.map(({ batch }) => batch)));
+  assert.deepEqual(shown, committed, `A replica of ${partition} is wrong about what was aborted`);
+}
+
 async function bytesOf(log, offset) {
   return concat(await Array.fromAsync(log.batches(offset, log.endOffset)));
 }
 
 /** The offset of each live key's last record. */
-function tableOf(records) {
+export function tableOf(records) {
   const last = new Map(records.map((record) => [record.key, record]));
   return new Map(last.values().filter(({ value }) => value !== null).map(({ key, offset }) => [key, offset]));
 }

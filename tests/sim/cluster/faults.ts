@@ -149,7 +149,9 @@ export class Faults {
 
   /** Anywhere in a committed batch below the recovery point, of a topic that deletes nothing by age or request. */
   #flipBit(box) {
-    const partition = box.partition(...this.random.pick([["orders", 0], ["orders", 1], ["stock", 0]]));
+    const partition = box.partition(
+      ...this.random.pick([["orders", 0], ["orders", 1], ["stock", 0], ["payments", 0], ["balances", 0]]),
+    );
     if (!partition) return undefined;
     const { log } = partition;
     const limit = Math.min(log.recoveryPoint, log.highWatermark);

@@ -4,6 +4,7 @@ import { utf8 } from "../../support/records.ts";
 import { Checker } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { Site } from "./site.ts";
+import { Transactions } from "./transactions.ts";
 import { Workload } from "./workload.ts";
 
 const FAULTS_MS = 20_000;
@@ -32,6 +33,14 @@ function topicsFor(random) {
         "min.cleanable.dirty.ratio": random.pick([0, 0.5]),
       },
       isCompacted: true,
+    },
+    { name: "payments", partitions: 1, configs: { "segment.bytes": 2000 }, isTransactional: true },
+    {
+      name: "balances",
+      partitions: 1,
+      configs: { "cleanup.policy": "compact", "segment.bytes": 1024, "delete.retention.ms": random.pick([100, 3000]) },
+      isCompacted: true,
+      isTransactional: true,
     },
   ];
 }
@@ -75,14 +84,17 @@ async function live(site, checker, faults) {
   for (const { name, ...options } of topics) await site.createTopic(name, options);
 
   const workload = new Workload(site, checker, faults);
-  const partitions = topics.flatMap((topic) =>
-    Array.from({ length: topic.partitions }, (_, index) => ({ ...topic, index }))
+  const { plain: partitions, transactional } = Object.groupBy(
+    topics.flatMap((topic) => Array.from({ length: topic.partitions }, (_, index) => ({ ...topic, index }))),
+    ({ isTransactional }) => isTransactional ? "transactional" : "plain",
   );
+  const transactions = new Transactions(site, workload, transactional);
   const clients = Promise.all([
     ...partitions.flatMap((
       { name, index, ...options },
     ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
     workload.produce("orders", 0),
+    transactions.run(),
     workload.deleteRecords("readings", 0),
     workload.commitOffsets("billing", "orders"),
     workload.commitOffsets("shipping", "orders"),
@@ -103,6 +115,7 @@ async function live(site, checker, faults) {
   await clients;
   if (faults.dead) {
     await checkServed(checker, workload, partitions);
+    await transactions.check();
     faults.dead.start(); // Only so that its replicas can be compared too.
   }
   await site.untilHealthy();
@@ -111,12 +124,16 @@ async function live(site, checker, faults) {
   await site.untilHealthy();
 
   await checkServed(checker, workload, partitions);
+  await transactions.check();
   await checker.checkReplicasAgree();
-  assert.deepEqual(site.logged(/ (warn|error) .*(A request failed|Dropping committed|no replica has)/), []);
+  assert.deepEqual(
+    site.logged(/ (warn|error) .*(A request failed|Dropping committed|no replica has|no coordinator knows)/),
+    [],
+  );
   checker.checkNothingGivenUp();
   if (!faults.counts.flippedBit) assert.deepEqual(site.logged(/ (warn|error) .*damaged/), []);
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
-  return { fingerprint, acknowledged: workload.acknowledged, faults: faults.counts };
+  return { fingerprint, acknowledged: workload.acknowledged, committed: transactions.committed, faults: faults.counts };
 }
 
 async function checkServed(checker, workload, partitions) {
@@ -153,6 +170,9 @@ function build(site, fail) {
     "log.cleaner.backoff.ms": 1000,
     "log.scrub.interval.ms": random.pick([5000, 20_000]),
     "offsets.topic.segment.bytes": 1024,
+    "transaction.state.log.segment.bytes": 2000,
+    "transaction.state.log.num.partitions": 2,
+    "transaction.max.timeout.ms": 15_000,
     ...hasSecondDisk && { "metadata.log.dir": "/data", "log.dirs": `/data,${SECOND_LOG_DIR}` },
   });
   for (let i = 0; i < count; i++) {

@@ -1,44 +1,19 @@
-/** Clients that behave as real ones do: they find leaders through metadata, time out, and retry. */
+/** Idempotent producers, consumers, groups and an operator. */
 import assert from "node:assert/strict";
 import { batchesIn, Codec, hasValidCrc, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
-import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
-import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
-import { Client } from "../../support/client.ts";
-import { ConnectionClosed } from "../../support/raw_client.ts";
 import { batchOf, recordsOf } from "../../support/records.ts";
+import { Caller, expectSuccess, Retry } from "./caller.ts";
 import { contentOf } from "./checker.ts";
-import { KAFKA_PORT } from "./site.ts";
 
-const REQUEST_TIMEOUT_MS = 3000;
 const CODECS = [Codec.Gzip, Codec.Snappy, Codec.Lz4, Codec.Zstd];
-const RETRIABLE = [
-  "UnknownTopicOrPartition",
-  "LeaderNotAvailable",
-  "NotLeaderOrFollower",
-  "RequestTimedOut",
-  "NotEnoughReplicas",
-  "NotEnoughReplicasAfterAppend",
-  "KafkaStorageError",
-  "OffsetNotAvailable",
-  "CoordinatorLoadInProgress",
-  "CoordinatorNotAvailable",
-  "NotCoordinator",
-].map((name) => ErrorCode[name]);
 
-class Retry extends Error {}
-
-function expectSuccess({ errorCode, errorMessage }) {
-  if (RETRIABLE.includes(errorCode)) throw new Retry();
-  assert.equal(ErrorCode[errorCode], "None", `A client was told ${ErrorCode[errorCode]}: ${errorMessage}`);
-}
-
-export class Workload {
+export class Workload extends Caller {
   isRunning = true;
   acknowledged = 0;
   /** By partition or group: when a write to it was last acknowledged. */
@@ -49,10 +24,8 @@ export class Workload {
   #groups = [];
 
   constructor(site, checker, faults) {
+    super(site);
     this.faults = faults;
-    this.site = site;
-    this.world = site.world;
-    this.random = site.world.random;
     this.checker = checker;
   }
 
@@ -60,7 +33,7 @@ export class Workload {
   async produce(topic, partition, { isCompacted } = {}) {
     const name = `${topic}-${partition}`;
     this.writtenMs.set(name, 0);
-    const { producerId } = await this.#persist(() => this.#anyBox(), async (client) => {
+    const { producerId } = await this.persist(() => this.anyBox(), async (client) => {
       const response = await client.call(initProducerIdApi, { transactionalId: null });
       expectSuccess(response);
       return response;
@@ -70,8 +43,8 @@ export class Workload {
 
     const pending = [];
     let sequence = 0;
-    await this.#keepCalling(
-      () => this.#leaderOf(topic, partition),
+    await this.keepCalling(
+      () => this.leaderOf(topic, partition),
       () => this.isRunning || pending.length > 0,
       async (client) => {
         // Like Kafka, a partition takes any sequence from a producer that it does not know, so the first goes alone.
@@ -109,7 +82,7 @@ export class Workload {
   async consume(topic, partition, { mayLoseOldRecords, isCompacted }) {
     const name = `${topic}-${partition}`;
     let next = 0;
-    await this.#keepCalling(() => this.#leaderOf(topic, partition), () => this.isRunning, async (client) => {
+    await this.keepCalling(() => this.leaderOf(topic, partition), () => this.isRunning, async (client) => {
       if (this.random.chance(0.03)) next = this.random.integer(0, next);
       const partitions = [{ partition, fetchOffset: next, partitionMaxBytes: 1 << 20 }];
       const { responses } = await client.call(fetchApi, {
@@ -138,7 +111,7 @@ export class Workload {
   }
 
   readAll(topic, partition) {
-    return this.#persist(() => this.#leaderOf(topic, partition), async (client) => {
+    return this.persist(() => this.leaderOf(topic, partition), async (client) => {
       const [earliest, latest] = await Promise.all(
         [-2, -1].map((time) => client.listOffset(topic, time, { partition })),
       );
@@ -160,7 +133,7 @@ export class Workload {
     this.deletions.set(`${topic}-${partitionIndex}`, deletion);
     while (this.isRunning) {
       await this.world.sleep(this.random.between(0, 8000));
-      await this.#persist(() => this.#leaderOf(topic, partitionIndex), async (client) => {
+      await this.persist(() => this.leaderOf(topic, partitionIndex), async (client) => {
         const latest = await client.listOffset(topic, -1, { partition: partitionIndex });
         expectSuccess(latest);
         const offset = Math.max(0, latest.offset - this.random.pick([0, 5, 50]));
@@ -182,7 +155,7 @@ export class Workload {
     while (this.isRunning) {
       const committedOffset = group.offset + 1;
       const topics = [{ name: topic, partitions: [{ partitionIndex: 0, committedOffset }] }];
-      await this.#persist(() => this.#coordinatorOf(groupId), async (client) => {
+      await this.persist(() => this.coordinatorOf(groupId), async (client) => {
         const response = await client.call(offsetCommitApi, { groupId, topics }, 8).catch((error) => {
           group.abandoned.add(committedOffset);
           throw error;
@@ -223,73 +196,12 @@ export class Workload {
   }
 
   async #checkCommit({ groupId, offset, abandoned }) {
-    const found = await this.#persist(() => this.#coordinatorOf(groupId), async (client) => {
+    const found = await this.persist(() => this.coordinatorOf(groupId), async (client) => {
       const response = await client.call(offsetFetchApi, { groupId, topics: null }, 7);
       expectSuccess(response);
       return response.topics[0]?.partitions[0].committedOffset;
     });
     // A request that was never answered may still be on its way, and replace a later one, as in Kafka.
     assert(found === offset || abandoned.has(found), `${groupId} has gone back from offset ${offset} to ${found}`);
-  }
-
-  #anyBox() {
-    return { host: this.random.pick(this.site.boxes).machine.ip, port: KAFKA_PORT };
-  }
-
-  #leaderOf(name, partition) {
-    return this.#attempt(this.#anyBox(), async (client) => {
-      const { brokers, topics: [topic] } = await client.call(metadataApi, {
-        topics: [{ name }],
-        allowAutoTopicCreation: false,
-      });
-      expectSuccess(topic);
-      expectSuccess(topic.partitions[partition]);
-      return brokers.find(({ nodeId }) => nodeId === topic.partitions[partition].leaderId);
-    });
-  }
-
-  #coordinatorOf(key) {
-    return this.#attempt(this.#anyBox(), async (client) => {
-      const response = await client.call(findCoordinatorApi, { key }, 3);
-      expectSuccess(response);
-      return response;
-    });
-  }
-
-  /** Makes one call after another on one connection, and finds the broker anew after each failure. */
-  #keepCalling(locate, goesOn, call) {
-    return this.#persist(locate, async (client, renewTimeout) => {
-      while (goesOn()) {
-        await call(client);
-        renewTimeout();
-        await this.world.sleep(this.random.chance(0.45) ? this.random.between(0, 1000) : this.random.between(0, 20));
-      }
-    });
-  }
-
-  async #persist(locate, call) {
-    while (true) {
-      try {
-        return await this.#attempt(await locate(), call);
-      } catch (error) {
-        if (!(error instanceof Retry || error instanceof ConnectionClosed || /^E[A-Z]+$/.test(error.code))) throw error;
-        await this.world.sleep(this.random.between(20, 400));
-      }
-    }
-  }
-
-  async #attempt({ host, port }, call) {
-    using client = await Client.connect(this.site.clientHost, { host, port });
-    let timer;
-    const renewTimeout = () => {
-      timer?.[Symbol.dispose]();
-      timer = this.world.scheduler.after(REQUEST_TIMEOUT_MS, () => client.close());
-    };
-    renewTimeout();
-    try {
-      return await call(client, renewTimeout);
-    } finally {
-      timer[Symbol.dispose]();
-    }
   }
 }
