@@ -32,6 +32,16 @@ const BUGS = {
     good: "if (change?.partitionEpoch !== state.partitionEpoch) return state;",
     bad: "if (!change) return state;",
   },
+  "an abort that is forgotten": {
+    file: "storage/transactions.ts",
+    good: "this.#aborted = [...snapshot?.aborted ?? []];",
+    bad: "this.#aborted = [];",
+  },
+  "a decision that the next coordinator does not finish": {
+    file: "broker/transactions/shard.ts",
+    good: "for (const [id, { offset }] of this.#entries) this.#carryOut(id, offset);",
+    bad: "for (const [id, { offset, ending }] of this.#entries) if (!ending) this.#carryOut(id, offset);",
+  },
 };
 
 let missed = 0;
