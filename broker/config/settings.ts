@@ -301,7 +301,27 @@ const TABLE = {
   "group.max.size": {
     type: int(1),
     default: 1000,
-    description: "The most members that a group may have.",
+    description: "The most members that a classic group may have.",
+  },
+  "group.consumer.session.timeout.ms": {
+    type: int(1),
+    default: 45_000,
+    description: "How long a member with `group.protocol=consumer` may be silent before it loses its partitions.",
+  },
+  "group.consumer.heartbeat.interval.ms": {
+    type: int(1),
+    default: 1000,
+    description: "How often such a member sends a heartbeat. A third of the session timeout, if that is less.",
+  },
+  "group.consumer.max.size": {
+    type: int(1),
+    default: 1000,
+    description: "The most members that a group with `group.protocol=consumer` may have.",
+  },
+  "group.consumer.assignors": {
+    type: listOf(oneOf(["uniform", "range"])),
+    default: ["uniform", "range"],
+    description: "The assignors that such a group may use. The first is the default.",
   },
 
   "transaction.max.timeout.ms": {

@@ -15,7 +15,7 @@ export class GroupCoordinator extends Coordinator<Shard> {
       openShard: (partition, services) => new Shard(partition, services),
     });
     this.#subscription = services.metadata.onChange(() => {
-      for (const shard of this.serving()) shard.dropOrphanedOffsets();
+      for (const shard of this.serving()) shard.followTopics();
     });
   }
 

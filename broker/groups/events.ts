@@ -22,7 +22,10 @@ export type SyncResponse = ResponseInput<typeof syncGroupApi>;
 
 /** A request's claim to come from a member of the current generation. */
 export interface Claim extends Identity {
+  /** Under the consumer protocol, the member's epoch. */
   readonly generationId: number;
+  /** The request is too old to be told that an epoch is stale. */
+  readonly predatesMemberEpochs?: boolean;
 }
 
 export interface StoreEffect {

@@ -15,6 +15,7 @@ import {
   uuid,
 } from "../../protocol/schema.ts";
 import { readValue, writeKey, writeValue } from "../coordination/layouts.ts";
+import { type ConsumerRecord, decodeConsumerRecord, encodeConsumerRecord } from "./consumer/records.ts";
 
 const OFFSET_KEY_TYPE = 1;
 const GROUP_KEY_TYPE = 2;
@@ -70,9 +71,11 @@ export interface MembershipRecord {
   readonly value: Infer<typeof groupValue> | null;
 }
 
-export type GroupRecord = OffsetRecord | MembershipRecord;
+export type GroupRecord = OffsetRecord | MembershipRecord | ConsumerRecord;
 
-export function encodeRecord({ kind, key, value }: GroupRecord): { key: Uint8Array; value: Uint8Array | null } {
+export function encodeRecord(record: GroupRecord): { key: Uint8Array; value: Uint8Array | null } {
+  if (record.kind !== "offset" && record.kind !== "group") return encodeConsumerRecord(record);
+  const { kind, key, value } = record;
   return kind === "offset"
     ? { key: writeKey(OFFSET_KEY_TYPE, offsetKey, key), value: writeValue(offsetValue, VERSIONS, value) }
     : {
@@ -85,10 +88,13 @@ export function encodeRecord({ kind, key, value }: GroupRecord): { key: Uint8Arr
 export function decodeRecord(key: Uint8Array | null, value: Uint8Array | null): GroupRecord | undefined {
   if (key === null) throw new MalformedError("the record has no key");
   const reader = new Reader(key);
-  switch (reader.int16()) {
+  const type = reader.int16();
+  switch (type) {
     case OFFSET_KEY_TYPE:
       return { kind: "offset", key: offsetKey.read(reader), value: readValue(offsetValue, VERSIONS, value) };
     case GROUP_KEY_TYPE:
       return { kind: "group", key: groupKey.read(reader), value: readValue(groupValue, VERSIONS, value) };
+    default:
+      return decodeConsumerRecord(type, reader, value);
   }
 }

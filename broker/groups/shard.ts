@@ -3,7 +3,7 @@
  * machines with requests and time, and performs their effects. A new epoch gets a new shard, loaded from the log.
  */
 import { Alarm } from "../../host/async.ts";
-import { ErrorCode, quote } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, quote } from "../../protocol/errors.ts";
 import type { Marker } from "../../protocol/marker.ts";
 import { formatUuid } from "../../protocol/schema.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
@@ -12,6 +12,10 @@ import { ShardLog } from "../coordination/shard_log.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import { ClassicGroup, type GroupRules } from "./classic_group.ts";
+import { ConsumerGroup, type ConsumerRules, type Steps } from "./consumer/consumer_group.ts";
+import type { Heartbeat, HeartbeatResponse } from "./consumer/heartbeat.ts";
+import { JOIN_EPOCH } from "./consumer/holding.ts";
+import { Ledger } from "./consumer/ledger.ts";
 import {
   type Claim,
   joinRefusal,
@@ -24,7 +28,8 @@ import {
 } from "./events.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
-import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey, type StoredGroup } from "./records.ts";
+import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey } from "./records.ts";
+import { type Group, Restorer, tombstonesOf } from "./restore.ts";
 import type { Identity, Ticket } from "./roster.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
@@ -38,7 +43,8 @@ export const MAX_GROUPS_PER_SHARD = 10_000;
 
 interface Entry {
   readonly id: string;
-  readonly group: ClassicGroup;
+  /** Replaced when a group without members changes protocol. */
+  group: Group;
   readonly alarm: Alarm;
   /** Set while the group has no members: since when it has had neither those nor a commit. */
   idleSinceMs?: number;
@@ -51,6 +57,7 @@ export class Shard {
   readonly log: ShardLog<GroupRecord>;
   readonly #services: Dependencies;
   readonly #rules: GroupRules;
+  readonly #consumerRules: ConsumerRules;
   readonly #entries = new Map<string, Entry>();
   readonly #joins = new Parking<JoinResponse>();
   readonly #syncs = new Parking<SyncResponse>();
@@ -68,6 +75,18 @@ export class Shard {
       initialDelayMs: config.settings["group.initial.rebalance.delay.ms"],
       uniqueSuffix: () => formatUuid(host.random.bytes(16)),
     };
+    this.#consumerRules = {
+      maxSize: config.settings["group.consumer.max.size"],
+      sessionTimeoutMs: config.settings["group.consumer.session.timeout.ms"],
+      // However the two are set, a member may miss a heartbeat and stay.
+      heartbeatIntervalMs: Math.min(
+        config.settings["group.consumer.heartbeat.interval.ms"],
+        Math.ceil(config.settings["group.consumer.session.timeout.ms"] / 3),
+      ),
+      assignors: config.settings["group.consumer.assignors"],
+      topics: () => metadata.image.topics,
+      report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
+    };
   }
 
   get isLeading(): boolean {
@@ -76,7 +95,7 @@ export class Shard {
 
   /** Call first. Nothing else but `close` may be called until this resolves. */
   async load(): Promise<void> {
-    const stored = new Map<string, StoredGroup>();
+    const restorer = new Restorer();
     const lastOffsets = new Map<string, number>();
     await this.log.load((change) => {
       this.offsets.appended.apply(change);
@@ -84,23 +103,20 @@ export class Shard {
       if ("marker" in change) return;
       const { record, offset } = change;
       if (record.value) lastOffsets.set(record.key.group, offset);
-      if (record.kind !== "group") return;
-      if (record.value) stored.set(record.key.group, record.value);
-      else stored.delete(record.key.group);
+      restorer.apply(record);
     });
     const agesMs = new Map<string, number>();
     for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
+    const groups = await restorer.groups(this.#rules, this.#consumerRules, this.#nowMs());
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
-    for (const [id, group] of stored) {
-      this.#entries.set(id, this.#newEntry(id, ClassicGroup.restore(group, this.#rules, this.#nowMs())));
-    }
+    for (const [id, group] of groups) this.#entries.set(id, this.#newEntry(id, group));
     for (const entry of this.#entries.values()) {
       entry.writtenMs = this.#nowMs() - (agesMs.get(entry.id) ?? 0);
       if (agesMs.has(entry.id)) entry.idleSinceMs = entry.writtenMs + REFRESH_SHARE * this.#retentionMs;
       this.#drive(entry);
     }
-    this.dropOrphanedOffsets();
+    this.followTopics();
   }
 
   close(): void {
@@ -111,8 +127,8 @@ export class Shard {
     this.#syncs.answerAll(syncRefusal(ErrorCode.NotCoordinator));
   }
 
-  describe(groupId: string) {
-    return this.#entries.get(groupId)?.group.describe();
+  group(groupId: string): Group | undefined {
+    return this.#entries.get(groupId)?.group;
   }
 
   list() {
@@ -120,24 +136,27 @@ export class Shard {
       groupId: id,
       protocolType: group.protocolType,
       groupState: group.state,
-      groupType: "classic",
+      groupType: group instanceof ClassicGroup ? "classic" : "consumer",
     }));
   }
 
   async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
     const entry = this.#entryOrBlank(request.groupId);
     if (!entry) return joinRefusal(ErrorCode.PolicyViolation, request.memberId);
+    const group = entry.group instanceof ClassicGroup ? entry.group : new ClassicGroup(this.#rules);
+    const refusal = this.#adopt(entry, group);
+    if (refusal) return joinRefusal(refusal, request.memberId);
     const { ticket, answered } = this.#joins.park();
-    entry.group.join(request, ticket, this.#nowMs());
+    group.join(request, ticket, this.#nowMs());
     if (!entry.group.isVacant) this.#entries.set(entry.id, entry);
     this.#drive(entry);
-    using _ = whenAborted(hungUp, () => this.#abandonJoin(entry, ticket));
+    using _ = whenAborted(hungUp, () => this.#abandonJoin(entry, group, ticket));
     return await answered;
   }
 
   async sync(request: SyncRequest, hungUp: AbortSignal): Promise<SyncResponse> {
     const entry = this.#entries.get(request.groupId);
-    if (!entry) return syncRefusal(ErrorCode.UnknownMemberId);
+    if (!(entry?.group instanceof ClassicGroup)) return syncRefusal(ErrorCode.UnknownMemberId);
     const { ticket, answered } = this.#syncs.park();
     entry.group.sync(request, ticket, this.#nowMs());
     this.#drive(entry);
@@ -146,12 +165,23 @@ export class Shard {
   }
 
   heartbeat(groupId: string, claim: Claim): ErrorCode {
-    return this.#entries.get(groupId)?.group.heartbeat(claim, this.#nowMs()) ?? ErrorCode.UnknownMemberId;
+    const group = this.group(groupId);
+    return group instanceof ClassicGroup ? group.heartbeat(claim, this.#nowMs()) : ErrorCode.UnknownMemberId;
+  }
+
+  /** Even an answer that takes no write may rest on one in flight, or come from a coordinator that has been replaced. */
+  async consumerHeartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
+    const { log } = this.log.partition;
+    const { endOffset } = log;
+    const response = this.#hear(heartbeat);
+    const hasWritten = log.endOffset > endOffset;
+    const errorCode = await this.log.committed() || (hasWritten ? ErrorCode.None : await this.log.confirmLeadership());
+    return errorCode ? { errorCode } : response;
   }
 
   async leave(groupId: string, leavers: readonly Identity[]): Promise<ErrorCode[]> {
     const entry = this.#entries.get(groupId);
-    if (!entry) return leavers.map(() => ErrorCode.UnknownMemberId);
+    if (!(entry?.group instanceof ClassicGroup)) return leavers.map(() => ErrorCode.UnknownMemberId);
     const codes = entry.group.leave(leavers, this.#nowMs());
     this.#drive(entry);
     // So that a restart does not bring back the last member. It has left whether or not the write succeeds.
@@ -172,7 +202,10 @@ export class Shard {
     const nowMs = this.#nowMs();
     const isDue = entry.group.isVacant && nowMs - entry.writtenMs >= REFRESH_SHARE * this.#retentionMs;
     const changes = this.offsets.planCommit(offsets, { evenIfSame: isDue || producer !== undefined });
-    const refusal = entry.group.admitCommit(claim, nowMs, producer !== undefined) || this.log.append(changes, producer);
+    const objection = entry.group instanceof ClassicGroup
+      ? entry.group.admitCommit(claim, nowMs, producer !== undefined)
+      : entry.group.admitCommit(claim, offsets, producer !== undefined);
+    const refusal = objection || this.log.append(changes, producer);
     if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
     if (changes.length > 0) entry.writtenMs = nowMs;
     if (entry.group.isVacant && this.offsets.appended.hasGroup(groupId)) {
@@ -202,9 +235,10 @@ export class Shard {
     return this.#erase(entry) || await this.log.committed() || await this.log.confirmLeadership();
   }
 
-  /** What the log refuses now stays hidden from clients, and is tried again at the next call. */
-  dropOrphanedOffsets(): void {
+  /** Call when topics may have come or gone. An orphaned offset that the log will not delete now stays hidden until next time. */
+  followTopics(): void {
     for (const entry of this.#entries.values()) {
+      if (entry.group instanceof ConsumerGroup) entry.group.subscriptions.topicsChanged();
       const tombstones = this.offsets.planOrphanDeletion(entry.id);
       if (tombstones.length === 0) continue;
       this.log.appendInParts(tombstones);
@@ -226,7 +260,7 @@ export class Shard {
     );
   }
 
-  #newEntry(id: string, group = new ClassicGroup(this.#rules)): Entry {
+  #newEntry(id: string, group: Group = new ClassicGroup(this.#rules)): Entry {
     const entry: Entry = {
       id,
       group,
@@ -236,16 +270,66 @@ export class Shard {
     return entry;
   }
 
-  #abandonJoin(entry: Entry, ticket: Ticket): void {
-    entry.group.abandon(ticket, this.#nowMs());
+  /** Puts `group` in the place of one of the other protocol, if that has no members. The offsets stay. */
+  #adopt(entry: Entry, group: Group): ErrorCode {
+    if (entry.group === group) return ErrorCode.None;
+    if (entry.group.state !== "Empty") {
+      this.#services.host.logger.warn(
+        `Group ${quote(entry.id)} refuses a member with another group.protocol; stop all its members to change that`,
+      );
+      return ErrorCode.InconsistentGroupProtocol;
+    }
+    const refusal = this.log.append(tombstonesOf(entry.id, entry.group));
+    if (!refusal) entry.group = group;
+    return refusal;
+  }
+
+  #hear(heartbeat: Heartbeat): HeartbeatResponse {
+    const { groupId, memberEpoch } = heartbeat;
+    const known = this.group(groupId);
+    // Kafka says that the group is not found, which is fatal to a member that was merely cut off for long.
+    if (!(known instanceof ConsumerGroup) && memberEpoch !== JOIN_EPOCH) {
+      return { errorCode: ErrorCode.UnknownMemberId };
+    }
+    const entry = this.#entryOrBlank(groupId);
+    if (!entry) return { errorCode: ErrorCode.PolicyViolation, errorMessage: "There are too many groups; delete some" };
+    const group = known instanceof ConsumerGroup
+      ? known
+      : new ConsumerGroup(groupId, new Ledger(), this.#consumerRules, this.#nowMs());
+    const refusal = this.#adopt(entry, group);
+    if (refusal === ErrorCode.InconsistentGroupProtocol) {
+      const errorMessage = `Group ${
+        quote(groupId)
+      } has members that use the classic protocol; stop them all to change it`;
+      return { errorCode: ErrorCode.GroupIdNotFound, errorMessage };
+    }
+    if (refusal) return { errorCode: refusal };
+    const response = this.#perform(group.heartbeat(heartbeat, this.#nowMs()));
+    if (!group.isVacant) this.#entries.set(groupId, entry);
+    this.#drive(entry);
+    return response;
+  }
+
+  #perform<Result>(steps: Steps<Result>): Result | { errorCode: ErrorCode; errorMessage?: string } {
+    try {
+      for (let step = steps.next();; step = steps.next()) {
+        if (step.done) return step.value;
+        const errorCode = this.log.append(step.value);
+        if (errorCode) return { errorCode };
+      }
+    } catch (error) {
+      return errorFields(error);
+    }
+  }
+
+  #abandonJoin(entry: Entry, group: ClassicGroup, ticket: Ticket): void {
+    group.abandon(ticket, this.#nowMs());
     this.#drive(entry);
     this.#joins.answer(ticket, joinRefusal(ErrorCode.NotCoordinator, ""));
   }
 
   #erase({ id, group, alarm }: Entry): ErrorCode {
-    const tombstones: GroupRecord[] = this.offsets.planGroupDeletion(id);
-    if (group.mayBeInLog) tombstones.push({ kind: "group", key: { group: id }, value: null });
-    const refusal = this.log.appendInParts(tombstones);
+    const refusal = this.log.appendInParts([...this.offsets.planGroupDeletion(id), ...tombstonesOf(id, group)]);
     if (refusal) return refusal;
     alarm[Symbol.dispose]();
     this.#entries.delete(id);
@@ -254,7 +338,7 @@ export class Shard {
 
   /** Follows every event: performs the group's effects and sets its alarm. */
   #drive(entry: Entry): void {
-    for (const effect of entry.group.takeEffects()) {
+    for (const effect of entry.group instanceof ClassicGroup ? entry.group.takeEffects() : []) {
       if (effect.kind === "answerJoin") this.#joins.answer(effect.ticket, effect.response);
       else if (effect.kind === "answerSync") this.#syncs.answer(effect.ticket, effect.response);
       else if (effect.kind === "store") this.#store(entry, effect);
@@ -278,7 +362,7 @@ export class Shard {
     this.#drive(entry);
   }
 
-  /** Heartbeats leave the alarm alone. It rings early, finds nothing due, and is set again. */
+  /** Heartbeats do not put the alarm off. It rings early, finds nothing due, and is set again. */
   #schedule(entry: Entry): void {
     const nowMs = this.#nowMs();
     entry.idleSinceMs = entry.group.isVacant ? entry.idleSinceMs ?? nowMs : undefined;
@@ -295,7 +379,8 @@ export class Shard {
 
   #wake(entry: Entry): void {
     const nowMs = this.#nowMs();
-    entry.group.tick(nowMs);
+    if (entry.group instanceof ClassicGroup) entry.group.tick(nowMs);
+    else this.#perform(entry.group.tick(nowMs));
     if (nowMs >= this.#expiryMs(entry)) {
       entry.idleSinceMs = undefined; // Should the log refuse, the group gets another lifetime.
       if (this.offsets.appended.hasGroup(entry.id)) {

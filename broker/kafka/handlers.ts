@@ -4,6 +4,8 @@ import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
+import { consumerGroupDescribe } from "./handlers/consumer_group_describe.ts";
+import { consumerGroupHeartbeat } from "./handlers/consumer_group_heartbeat.ts";
 import { createPartitions } from "./handlers/create_partitions.ts";
 import { createTopics } from "./handlers/create_topics.ts";
 import { deleteGroups } from "./handlers/delete_groups.ts";
@@ -67,6 +69,8 @@ export const handlers: readonly Handler[] = [
   syncGroup,
   heartbeat,
   leaveGroup,
+  consumerGroupHeartbeat,
+  consumerGroupDescribe,
   offsetCommit,
   offsetFetch,
   offsetDelete,

@@ -3,8 +3,12 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { type Handler, handler } from "../handler.ts";
 
-/** By this, clients know to use the transaction protocol that gives each transaction an epoch of its own. */
-const FEATURES = [{ name: "transaction.version", level: 2 }];
+const FEATURES = [
+  // By this, clients know to use the transaction protocol that gives each transaction an epoch of its own.
+  { name: "transaction.version", level: 2 },
+  // Groups may use the consumer protocol.
+  { name: "group.version", level: 1 },
+];
 
 export function apiVersions(served: () => readonly Handler[]): Handler<typeof apiVersionsApi> {
   return handler(apiVersionsApi, ({ clusterId, nodeId }, services) => {

@@ -1,6 +1,7 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { describeGroupsApi } from "../../../protocol/messages/describe_groups.ts";
+import { ClassicGroup } from "../../groups/classic_group.ts";
 import type { Shard } from "../../groups/shard.ts";
 import { handler } from "../handler.ts";
 import { ALL_GROUP_OPERATIONS } from "../operations.ts";
@@ -13,9 +14,10 @@ export const describeGroups = handler(describeGroupsApi, async (request, { group
   const authorizedOperations = request.includeAuthorizedOperations ? ALL_GROUP_OPERATIONS : undefined;
 
   function describe(shard: Shard, groupId: string): Described {
-    const group = shard.describe(groupId);
+    const found = shard.group(groupId);
+    const group = found instanceof ClassicGroup ? found.describe() : undefined;
     if (!group && version >= 6) {
-      const errorMessage = `Group ${quote(groupId)} does not exist`;
+      const errorMessage = `Group ${quote(groupId)} ${found ? "is not a classic group" : "does not exist"}`;
       return { ...NOTHING, groupId, groupState: "Dead", errorCode: ErrorCode.GroupIdNotFound, errorMessage };
     }
     return { ...group ?? { ...NOTHING, groupState: "Dead" }, groupId, errorCode: ErrorCode.None, authorizedOperations };

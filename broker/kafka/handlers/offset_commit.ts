@@ -6,10 +6,11 @@ import { commitEach } from "../offset_commits.ts";
 
 export const offsetCommit = handler(offsetCommitApi, (request, services, { version }) => {
   const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
+  const claim = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
   return commitEach(services, request, version >= 10, async (offsets) => {
     const outcome = await services.groups.withShard(
       groupId,
-      (shard) => shard.commitOffsets(groupId, { memberId, groupInstanceId, generationId }, offsets),
+      (shard) => shard.commitOffsets(groupId, claim, offsets),
       (errorCode) => errorCode,
     );
     return outcome === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : outcome;

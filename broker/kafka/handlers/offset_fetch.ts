@@ -1,5 +1,6 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
+import { ConsumerGroup } from "../../groups/consumer/consumer_group.ts";
 import type { Offsets } from "../../groups/offsets.ts";
 import type { CommittedOffset, OffsetKey } from "../../groups/records.ts";
 import type { Services } from "../../services.ts";
@@ -13,6 +14,8 @@ interface WantedTopic {
 
 interface Wanted {
   readonly groupId: string;
+  readonly memberId?: string | null;
+  readonly memberEpoch?: number;
   /** Null asks for all that the group has committed. */
   readonly topics: readonly WantedTopic[] | null;
 }
@@ -29,7 +32,7 @@ export const offsetFetch = handler(offsetFetchApi, async (request, services, { v
 });
 
 function fetchGroup(
-  { groupId, topics }: Wanted,
+  { groupId, memberId = null, memberEpoch = -1, topics }: Wanted,
   requireStable: boolean,
   { groups, metadata }: Services,
   version: number,
@@ -56,8 +59,10 @@ function fetchGroup(
   });
   return groups.withShard(groupId, async (shard) => {
     const { offsets } = shard;
+    const group = shard.group(groupId);
+    const objection = group instanceof ConsumerGroup ? group.admitFetch(memberId, memberEpoch) : ErrorCode.None;
     const found = wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId, requireStable);
-    const errorCode = await shard.log.confirmLeadership();
+    const errorCode = await shard.log.confirmLeadership() || objection;
     return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
   }, refuse);
 }

@@ -1,0 +1,60 @@
+import type { ResponseInput } from "../../../protocol/api.ts";
+import { ErrorCode, quote } from "../../../protocol/errors.ts";
+import { consumerGroupDescribeApi } from "../../../protocol/messages/consumer_group_describe.ts";
+import { ConsumerGroup } from "../../groups/consumer/consumer_group.ts";
+import { byTopic, type Slot } from "../../groups/consumer/slots.ts";
+import type { Shard } from "../../groups/shard.ts";
+import type { Image } from "../../metadata/image.ts";
+import { handler } from "../handler.ts";
+import { ALL_GROUP_OPERATIONS } from "../operations.ts";
+
+type Described = ResponseInput<typeof consumerGroupDescribeApi>["groups"][number];
+
+const CONSUMER_MEMBER_TYPE = 1;
+
+export const consumerGroupDescribe = handler(consumerGroupDescribeApi, async (request, { groups, metadata }) => {
+  const authorizedOperations = request.includeAuthorizedOperations ? ALL_GROUP_OPERATIONS : undefined;
+
+  async function describe(shard: Shard, groupId: string): Promise<Described> {
+    const group = shard.group(groupId);
+    if (!(group instanceof ConsumerGroup)) {
+      // Admin clients go on to DescribeGroups.
+      const errorMessage = `Group ${quote(groupId)} ${group ? "uses the classic protocol" : "does not exist"}`;
+      return { groupId, errorCode: ErrorCode.GroupIdNotFound, errorMessage };
+    }
+    const description = descriptionOf(group, metadata.image);
+    const errorCode = await shard.log.committed();
+    return errorCode ? { groupId, errorCode } : { groupId, errorCode, ...description, authorizedOperations };
+  }
+
+  // A group that is named twice is described once, or a small request could demand a huge response.
+  const described = [...new Set(request.groupIds)].map((groupId) =>
+    groupId === ""
+      ? { groupId, errorCode: ErrorCode.InvalidGroupId }
+      : groups.withShard(groupId, (shard) => describe(shard, groupId), (errorCode) => ({ groupId, errorCode }))
+  );
+  return { groups: await Promise.all(described) };
+});
+
+function descriptionOf({ ledger, state, assignor }: ConsumerGroup, image: Image) {
+  const named = (slots: Iterable<Slot>) => ({
+    topicPartitions: byTopic(slots).flatMap((share) => {
+      const topic = image.topicsById.get(share.topicId);
+      return topic ? [{ ...share, topicName: topic.name }] : [];
+    }),
+  });
+  return {
+    groupState: state,
+    groupEpoch: ledger.epoch,
+    assignmentEpoch: ledger.targetEpoch,
+    assignorName: assignor,
+    members: Array.from(ledger.members, ([memberId, member]) => ({
+      ...member,
+      memberId,
+      memberEpoch: ledger.holdingOf(memberId).epoch,
+      assignment: named(ledger.holdingOf(memberId).assigned.keys()),
+      targetAssignment: named(ledger.targetOf(memberId)),
+      memberType: CONSUMER_MEMBER_TYPE,
+    })),
+  };
+}

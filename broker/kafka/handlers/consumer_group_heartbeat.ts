@@ -1,0 +1,32 @@
+import { errorFields } from "../../../protocol/errors.ts";
+import { consumerGroupHeartbeatApi } from "../../../protocol/messages/consumer_group_heartbeat.ts";
+import { formatUuid } from "../../../protocol/schema.ts";
+import { checkHeartbeat, type Heartbeat } from "../../groups/consumer/heartbeat.ts";
+import { JOIN_EPOCH } from "../../groups/consumer/holding.ts";
+import { compilePattern } from "../../patterns.ts";
+import { handler } from "../handler.ts";
+
+export const consumerGroupHeartbeat = handler(consumerGroupHeartbeatApi, async (request, services, call) => {
+  const { groups, config, host } = services;
+  const { groupId, memberEpoch, subscribedTopicRegex: pattern } = request;
+  // From version 1 a member makes up its own id.
+  const needsId = call.version === 0 && memberEpoch === JOIN_EPOCH && request.memberId === "";
+  const memberId = needsId ? formatUuid(host.random.bytes(16)) : request.memberId;
+  try {
+    checkHeartbeat({ ...request, memberId }, config.settings["group.consumer.assignors"]);
+    const heartbeat: Heartbeat = {
+      ...request,
+      memberId,
+      clientId: call.clientId ?? "",
+      clientHost: `/${call.session.remoteAddress.host}`,
+      matcher: pattern ? await compilePattern(pattern) : undefined,
+    };
+    return await groups.withShard(
+      groupId,
+      (shard) => shard.consumerHeartbeat(heartbeat),
+      (errorCode) => ({ errorCode }),
+    );
+  } catch (error) {
+    return errorFields(error);
+  }
+});
