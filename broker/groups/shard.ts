@@ -3,7 +3,7 @@
  * machines with requests and time, and performs their effects. A new epoch gets a new shard, loaded from the log.
  */
 import { Alarm } from "../../host/async.ts";
-import { ErrorCode, errorFields, quote } from "../../protocol/errors.ts";
+import { ErrorCode, quote } from "../../protocol/errors.ts";
 import type { Marker } from "../../protocol/marker.ts";
 import { formatUuid } from "../../protocol/schema.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
@@ -12,7 +12,8 @@ import { ShardLog } from "../coordination/shard_log.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import { ClassicGroup, type GroupRules } from "./classic_group.ts";
-import { ConsumerGroup, type ConsumerRules, type Steps } from "./consumer/consumer_group.ts";
+import { ConsumerGroup } from "./consumer/consumer_group.ts";
+import { ConsumerDriver } from "./consumer/driver.ts";
 import type { Heartbeat, HeartbeatResponse } from "./consumer/heartbeat.ts";
 import { JOIN_EPOCH } from "./consumer/holding.ts";
 import { Ledger } from "./consumer/ledger.ts";
@@ -57,7 +58,7 @@ export class Shard {
   readonly log: ShardLog<GroupRecord>;
   readonly #services: Dependencies;
   readonly #rules: GroupRules;
-  readonly #consumerRules: ConsumerRules;
+  readonly #consumers: ConsumerDriver;
   readonly #entries = new Map<string, Entry>();
   readonly #joins = new Parking<JoinResponse>();
   readonly #syncs = new Parking<SyncResponse>();
@@ -75,18 +76,7 @@ export class Shard {
       initialDelayMs: config.settings["group.initial.rebalance.delay.ms"],
       uniqueSuffix: () => formatUuid(host.random.bytes(16)),
     };
-    this.#consumerRules = {
-      maxSize: config.settings["group.consumer.max.size"],
-      sessionTimeoutMs: config.settings["group.consumer.session.timeout.ms"],
-      // However the two are set, a member may miss a heartbeat and stay.
-      heartbeatIntervalMs: Math.min(
-        config.settings["group.consumer.heartbeat.interval.ms"],
-        Math.ceil(config.settings["group.consumer.session.timeout.ms"] / 3),
-      ),
-      assignors: config.settings["group.consumer.assignors"],
-      topics: () => metadata.image.topics,
-      report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
-    };
+    this.#consumers = new ConsumerDriver(this.log, services);
   }
 
   get isLeading(): boolean {
@@ -107,7 +97,7 @@ export class Shard {
     });
     const agesMs = new Map<string, number>();
     for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
-    const groups = await restorer.groups(this.#rules, this.#consumerRules, this.#nowMs());
+    const groups = await restorer.groups(this.#rules, this.#consumers.rules, this.#nowMs());
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
     for (const [id, group] of groups) this.#entries.set(id, this.#newEntry(id, group));
@@ -169,23 +159,24 @@ export class Shard {
     return group instanceof ClassicGroup ? group.heartbeat(claim, this.#nowMs()) : ErrorCode.UnknownMemberId;
   }
 
-  /** Even an answer that takes no write may rest on one in flight, or come from a coordinator that has been replaced. */
-  async consumerHeartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
-    const { log } = this.log.partition;
-    const { endOffset } = log;
-    const response = this.#hear(heartbeat);
-    const hasWritten = log.endOffset > endOffset;
-    const errorCode = await this.log.committed() || (hasWritten ? ErrorCode.None : await this.log.confirmLeadership());
-    return errorCode ? { errorCode } : response;
+  consumerHeartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
+    return this.#consumers.answerOnceSafe(() => this.#hear(heartbeat));
   }
 
   async leave(groupId: string, leavers: readonly Identity[]): Promise<ErrorCode[]> {
     const entry = this.#entries.get(groupId);
-    if (!(entry?.group instanceof ClassicGroup)) return leavers.map(() => ErrorCode.UnknownMemberId);
-    const codes = entry.group.leave(leavers, this.#nowMs());
+    if (!entry) return leavers.map(() => ErrorCode.UnknownMemberId);
+    const { group } = entry;
+    if (group instanceof ConsumerGroup) {
+      const codes = leavers.map((leaver) => this.#consumers.perform(group.dismiss(leaver)).errorCode);
+      this.#drive(entry);
+      const errorCode = await this.log.committed();
+      return codes.map((code) => errorCode || code);
+    }
+    const codes = group.leave(leavers, this.#nowMs());
     this.#drive(entry);
     // So that a restart does not bring back the last member. It has left whether or not the write succeeds.
-    if (entry.group.state === "Empty") await this.log.committed();
+    if (group.state === "Empty") await this.log.committed();
     return codes;
   }
 
@@ -295,7 +286,7 @@ export class Shard {
     if (!entry) return { errorCode: ErrorCode.PolicyViolation, errorMessage: "There are too many groups; delete some" };
     const group = known instanceof ConsumerGroup
       ? known
-      : new ConsumerGroup(groupId, new Ledger(), this.#consumerRules, this.#nowMs());
+      : new ConsumerGroup(groupId, new Ledger(), this.#consumers.rules, this.#nowMs());
     const refusal = this.#adopt(entry, group);
     if (refusal === ErrorCode.InconsistentGroupProtocol) {
       const errorMessage = `Group ${
@@ -304,22 +295,10 @@ export class Shard {
       return { errorCode: ErrorCode.GroupIdNotFound, errorMessage };
     }
     if (refusal) return { errorCode: refusal };
-    const response = this.#perform(group.heartbeat(heartbeat, this.#nowMs()));
+    const response = this.#consumers.perform(group.heartbeat(heartbeat, this.#nowMs()));
     if (!group.isVacant) this.#entries.set(groupId, entry);
     this.#drive(entry);
     return response;
-  }
-
-  #perform<Result>(steps: Steps<Result>): Result | { errorCode: ErrorCode; errorMessage?: string } {
-    try {
-      for (let step = steps.next();; step = steps.next()) {
-        if (step.done) return step.value;
-        const errorCode = this.log.append(step.value);
-        if (errorCode) return { errorCode };
-      }
-    } catch (error) {
-      return errorFields(error);
-    }
   }
 
   #abandonJoin(entry: Entry, group: ClassicGroup, ticket: Ticket): void {
@@ -380,7 +359,7 @@ export class Shard {
   #wake(entry: Entry): void {
     const nowMs = this.#nowMs();
     if (entry.group instanceof ClassicGroup) entry.group.tick(nowMs);
-    else this.#perform(entry.group.tick(nowMs));
+    else this.#consumers.perform(entry.group.tick(nowMs));
     if (nowMs >= this.#expiryMs(entry)) {
       entry.idleSinceMs = undefined; // Should the log refuse, the group gets another lifetime.
       if (this.offsets.appended.hasGroup(entry.id)) {

@@ -9,6 +9,7 @@ import { ErrorCode, KafkaError, quote } from "../../../protocol/errors.ts";
 import type { Claim } from "../events.ts";
 import type { OffsetEntry } from "../offset_table.ts";
 import { CONSUMER_PROTOCOL_TYPE } from "../protocols.ts";
+import type { Identity } from "../roster.ts";
 import { type AssignorName, ASSIGNORS } from "./assignors.ts";
 import {
   describedMember,
@@ -125,6 +126,15 @@ export class ConsumerGroup {
         : heartbeatIntervalMs,
       assignment: mayBeUnaware ? { topicPartitions: byTopic(after.assigned.keys()) } : null,
     };
+  }
+
+  /** For an admin client, which names a static member by its instance id alone. */
+  *dismiss({ memberId, groupInstanceId }: Identity): Steps<{ errorCode: ErrorCode }> {
+    const id = groupInstanceId === null ? memberId : this.ledger.idOfInstance(groupInstanceId);
+    if (id === undefined || !this.ledger.members.has(id)) return { errorCode: ErrorCode.UnknownMemberId };
+    if (memberId !== "" && memberId !== id) return { errorCode: ErrorCode.FencedInstanceId };
+    yield* this.#expel(id, "was removed");
+    return { errorCode: ErrorCode.None };
   }
 
   *tick(nowMs: number): Steps {

@@ -65,7 +65,7 @@ Deno.test("an older value reads with defaults for what it lacks", () => {
 });
 
 Deno.test("an unknown type of key is passed over, but a known one must parse", () => {
-  assert.equal(decodeRecord(Uint8Array.of(0, 3, 9), Uint8Array.of(9)), undefined);
+  assert.equal(decodeRecord(Uint8Array.of(0, 99, 9), Uint8Array.of(9)), undefined);
   assert.throws(() => decodeRecord(null, OFFSET_V4), MalformedError);
   assert.throws(() => decodeRecord(OFFSET_KEY, OFFSET_V4.subarray(0, 9)), MalformedError);
   assert.throws(() => decodeRecord(OFFSET_KEY, OFFSET_V4.with(1, 5)), /version 5 is unknown/);

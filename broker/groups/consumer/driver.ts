@@ -1,0 +1,47 @@
+import { type ErrorCode, errorFields, quote } from "../../../protocol/errors.ts";
+import type { Dependencies } from "../../coordination/coordinator.ts";
+import type { ShardLog } from "../../coordination/shard_log.ts";
+import type { GroupRecord } from "../records.ts";
+import type { ConsumerRules, Steps } from "./consumer_group.ts";
+import type { HeartbeatResponse } from "./heartbeat.ts";
+
+/** Connects the consumer groups of one shard to its log, and to the broker's settings and topics. */
+export class ConsumerDriver {
+  readonly rules: ConsumerRules;
+
+  constructor(private readonly log: ShardLog<GroupRecord>, { config: { settings }, metadata, host }: Dependencies) {
+    const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
+    this.rules = {
+      maxSize: settings["group.consumer.max.size"],
+      sessionTimeoutMs,
+      // However the two are set, a member may miss a heartbeat and stay.
+      heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
+      assignors: settings["group.consumer.assignors"],
+      topics: () => metadata.image.topics,
+      report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
+    };
+  }
+
+  /** Takes an event as far as the log lets it. Its records are appended, but not yet committed. */
+  perform<Result>(steps: Steps<Result>): Result | { errorCode: ErrorCode; errorMessage?: string } {
+    try {
+      for (let step = steps.next();; step = steps.next()) {
+        if (step.done) return step.value;
+        const errorCode = this.log.append(step.value);
+        if (errorCode) return { errorCode };
+      }
+    } catch (error) {
+      return errorFields(error);
+    }
+  }
+
+  /** Even a response that takes no write may rest on one in flight, or come from a coordinator that has been replaced. */
+  async answerOnceSafe(respond: () => HeartbeatResponse): Promise<HeartbeatResponse> {
+    const { log } = this.log.partition;
+    const { endOffset } = log;
+    const response = respond();
+    const hasWritten = log.endOffset > endOffset;
+    const errorCode = await this.log.committed() || (!hasWritten && await this.log.confirmLeadership());
+    return errorCode ? { errorCode } : response;
+  }
+}
