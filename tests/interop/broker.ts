@@ -1,21 +1,22 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startKafka, startRivulet } from "../../scripts/harness/processes.ts";
+import { startKafka, startKafkaCluster, startRivulet, startRivuletCluster } from "../../scripts/harness/processes.ts";
 
 /** `INTEROP_BROKER=kafka` runs the suite against Apache Kafka, which shows that it expects nothing but Kafka's ways. */
 export const AGAINST_KAFKA = Deno.env.get("INTEROP_BROKER") === "kafka";
 
 export const startBroker = AGAINST_KAFKA ? startKafka : startRivulet;
+export const startCluster = AGAINST_KAFKA ? startKafkaCluster : startRivuletCluster;
 
 /** In the order of their numbers in a batch's attributes. */
 export const CODECS = ["none", "gzip", "snappy", "lz4", "zstd"];
 
 /**
  * One broker for all the tests of a file, which therefore use distinct topics and groups. Clients retry past many
- * faults, so Rivulet must also end the file having logged no complaint.
+ * faults, so Rivulet must also end the file having logged no complaint but the one that its tests provoke.
  */
-export function sharedBroker(properties) {
+export function sharedBroker(properties?, provoked?) {
   const broker = {};
   Deno.test.beforeAll(async () => void Object.assign(broker, await startBroker({ properties })));
   Deno.test.afterAll(async () => {
@@ -23,9 +24,16 @@ export function sharedBroker(properties) {
     if (!started || AGAINST_KAFKA) return;
     const { code, stderr } = await started.stop();
     assert.equal(code, 0, stderr);
-    assert.deepEqual(stderr.match(/^\S+ (WARN|ERROR|FATAL).*/gm), null);
+    const complaints = stderr.match(/^\S+ (WARN|ERROR|FATAL).*/gm) ?? [];
+    assert.deepEqual(complaints.filter((line) => !provoked?.test(line)), []);
   });
   return broker;
+}
+
+/** A node's death earns warnings from the others, but nothing worse. */
+export function assertNoErrorLogged(cluster) {
+  if (AGAINST_KAFKA) return;
+  for (const node of cluster.nodes) assert.deepEqual(node.output().match(/^\S+ (ERROR|FATAL).*/gm), null);
 }
 
 export function firstSegment(broker, topic) {
@@ -44,8 +52,8 @@ export async function storedCodecs(broker, topic) {
 }
 
 /** Repeats `check` until it stops throwing, for what a client or broker does in the background. */
-export async function eventually(check) {
-  const deadlineMs = performance.now() + 30_000;
+export async function eventually(check, timeoutMs = 30_000) {
+  const deadlineMs = performance.now() + timeoutMs;
   while (true) {
     try {
       return await check();

@@ -8,18 +8,26 @@ const DRIVERS = join(import.meta.dirname, "drivers");
 const BUILD = { timeoutMs: 600_000 };
 
 /** A JVM that starts quickly, at the expense of the peak speed that no test needs. */
-export const JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", logLevel("warn")];
+export const JAVA = [
+  "java",
+  "-Xmx256m",
+  "-XX:TieredStopAtLevel=1",
+  "-XX:+UseSerialGC",
+  "-XX:-UsePerfData",
+  logLevel("warn"),
+];
 
-export async function javaDriver(mainClass, release) {
-  const jars = await mavenJars(
-    `org.apache.kafka:kafka-clients:${release}`,
-    "com.google.code.gson:gson:2.11.0",
-    SIMPLE_LOGGER,
-  );
-  const sources = ["Driver", mainClass].map((name) => join(DRIVERS, "java", `${name}.java`));
+export function javaDriver(mainClass, release) {
+  const libraries = [`org.apache.kafka:kafka-clients:${release}`, "com.google.code.gson:gson:2.11.0"];
+  return javaProgram(libraries, mainClass, "Driver");
+}
+
+export async function javaProgram(libraries, mainClass, ...otherClasses) {
+  const jars = await mavenJars(...libraries, SIMPLE_LOGGER);
+  const sources = [...otherClasses, mainClass].map((name) => join(DRIVERS, "java", `${name}.java`));
   const classes = await cachedDirectory(
     "java",
-    [release, ...await readAll(sources)],
+    [...libraries, ...await readAll(sources)],
     (directory) => run(["javac", "-d", directory, "-cp", jars.join(delimiter), ...sources], BUILD),
   );
   return [...JAVA, "-cp", [classes, ...jars].join(delimiter), mainClass];
@@ -48,6 +56,10 @@ export async function goDriver(name, ...flags) {
     (directory) => run(["go", "build", ...flags, "-o", directory, `./${name}`], { ...BUILD, cwd }),
   );
   return [join(built, name)];
+}
+
+export function denoDriver(script) {
+  return [Deno.execPath(), "run", "-A", "--quiet", join(DRIVERS, "deno", script)];
 }
 
 function readAll(paths) {

@@ -1,6 +1,6 @@
 import { KAFKA_VERSION } from "../../scripts/harness/maven.ts";
 import { AGAINST_KAFKA } from "./broker.ts";
-import { goDriver, javaDriver, pythonDriver } from "./builds.ts";
+import { denoDriver, goDriver, javaDriver, pythonDriver } from "./builds.ts";
 
 const JDK = ["java", "javac", "mvn"];
 const PYTHON_CODECS = ["python-snappy==0.7.3", "cramjam==2.15.1", "lz4==4.4.5", "zstandard==0.26.0"];
@@ -55,10 +55,20 @@ export const CLIENTS = [
     lacks: ["zstd", "cooperative", "static", "deleteGroup"],
     droppedByKafka: ["configs", "groups"],
   },
-].map(({ name, needs, build, lacks = [], droppedByKafka = [] }) => {
+].map(client);
+
+const [java, oldestJava, librdkafka, , , franz] = CLIENTS;
+
+/** Its driver has only the calls that transactions need. */
+const kafkajs = client({ name: "kafkajs", needs: [], build: () => denoDriver("kafkajs.ts") });
+
+export const TRANSACTIONAL_CLIENTS = [java, oldestJava, librdkafka, franz, kafkajs];
+export const CONSUMER_PROTOCOL_CLIENTS = [java, librdkafka];
+
+function client({ name, needs, build, lacks = [], droppedByKafka = [] }) {
   const unavailable = AGAINST_KAFKA ? [...lacks, ...droppedByKafka] : lacks;
   let command;
   return { name, needs, has: (feature) => !unavailable.includes(feature), command: () => command ??= build() };
-});
+}
 
 export const ALL_NEEDS = CLIENTS.flatMap((client) => client.needs);

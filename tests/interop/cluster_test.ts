@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { denoHost } from "../../host/deno/mod.ts";
 import { alterPartitionReassignmentsApi } from "../../protocol/messages/alter_partition_reassignments.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
-import { kafkaClasspath } from "../../scripts/harness/maven.ts";
 import { Process, RIVULET_FROM_SOURCE, run, startRivuletCluster, tryRun } from "../../scripts/harness/processes.ts";
 import { fixture } from "../broker/config/support.ts";
 import { produce as produceOverHttp } from "../cli/support.ts";
@@ -11,23 +10,14 @@ import { freeClusterPorts } from "../support/dev_cluster.ts";
 import { RawClient } from "../support/raw_client.ts";
 import { silentLogger, temporaryDirectory } from "../support/real.ts";
 import { eventually } from "./broker.ts";
-import { JAVA } from "./builds.ts";
 import { CLIENTS } from "./clients.ts";
 import { Driver, Member } from "./driver.ts";
 import { record } from "./records.ts";
 import { produce } from "./scenario.ts";
 import { interopTest } from "./toolchains.ts";
+import { runTool, toolCommand, toolTest } from "./tools.ts";
 
 const [java] = CLIENTS;
-
-/** The main classes behind the scripts in Kafka's `bin/`. */
-const TOOLS = {
-  "leader-election": "org.apache.kafka.tools.LeaderElectionCommand",
-  "log-dirs": "org.apache.kafka.tools.LogDirsCommand",
-  "metadata-quorum": "org.apache.kafka.tools.MetadataQuorumCommand",
-  "reassign-partitions": "org.apache.kafka.tools.reassign.ReassignPartitionsCommand",
-  "topics": "org.apache.kafka.tools.TopicCommand",
-};
 
 /** One for all tests, each of which leaves it whole. Leaders move only when a test has them move. */
 let cluster;
@@ -39,18 +29,7 @@ Deno.test.afterAll(async () => {
   for (const node of ending?.nodes ?? []) assert.deepEqual(node.output().match(/^\S+ (ERROR|FATAL).*/gm), null);
 });
 
-async function command(line, { bootstrapServers }) {
-  const [tool, ...args] = line.split(" ");
-  return [...JAVA, "-cp", await kafkaClasspath(), TOOLS[tool], "--bootstrap-server", bootstrapServers, ...args];
-}
-
-/** Runs `kafka-<line>` and returns its output, with the padding of its tables reduced to single spaces. */
-async function kafka(line, node = cluster) {
-  const { stdout, stderr } = await run(await command(line, node));
-  // Several tools report a failure and still exit with zero.
-  assert.doesNotMatch(stdout + stderr, /Exception|^Error|\] ERROR /m);
-  return stdout.replace(/[ \t]+/g, " ").replace(/^ | $/gm, "").trim();
-}
+const kafka = (line, node = cluster) => runTool(line, node);
 
 /** Sets the scene through the first node, which spares a JVM's start. */
 async function call(api, request) {
@@ -83,8 +62,6 @@ function untilWhole() {
   });
 }
 
-const toolTest = (name, fn) => interopTest(name, ["java", "mvn"], fn);
-
 toolTest("kafka-reassign-partitions moves a topic, and kafka-log-dirs shows where it went", async () => {
   using directory = temporaryDirectory();
   await createTopic("moved", [1]);
@@ -95,7 +72,7 @@ toolTest("kafka-reassign-partitions moves a topic, and kafka-log-dirs shows wher
   assert.deepEqual(plan.partitions.map(({ replicas }) => replicas), [[3]]);
 
   const reassign = `reassign-partitions --reassignment-json-file ${jsonFile(directory, plan)}`;
-  const throttled = await tryRun(await command(`${reassign} --execute --throttle 1000`, cluster));
+  const throttled = await tryRun(await toolCommand(`${reassign} --execute --throttle 1000`, cluster));
   assert.notEqual(throttled.code, 0);
   assert.match(throttled.stdout + throttled.stderr, /Rivulet does not throttle replication/);
   assert.match(await kafka(`${reassign} --execute`), /Successfully started partition reassignment for moved-0/);

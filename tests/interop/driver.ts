@@ -54,15 +54,29 @@ export class Member {
     this.#driver = driver;
   }
 
-  async join({ topic, group = topic, cooperative = false, instanceId = null }) {
-    await this.#driver.call("join", { topic, group, cooperative, instanceId });
-    this.#polling = true;
-    this.#poll().catch((error) => this.#failure = error);
+  join({ topic, group = topic, cooperative = false, instanceId = null, isolation = null }) {
+    return this.#pollAfter("join", { topic, group, cooperative, instanceId, isolation });
+  }
+
+  /** Joins with `group.protocol=consumer`. Its partitions are then told by the `listCallbacks` call. */
+  subscribe({ topic, group = topic, pattern = null, assignor = null, instanceId = null }) {
+    return this.#pollAfter("subscribe", { topic, group, pattern, assignor, instanceId, isolation: null });
+  }
+
+  /** Makes a call between two polls. */
+  call(call, args) {
+    if (this.#failure) throw this.#failure;
+    return this.#driver.call(call, args);
   }
 
   /** What it has received since it started, sorted by partition but otherwise in order of arrival. */
   get records() {
     return this.#records.toSorted((a, b) => a.partition - b.partition);
+  }
+
+  /** The values of `records`, as text. */
+  get values() {
+    return this.records.map(({ value }) => atob(value));
   }
 
   commit() {
@@ -78,6 +92,12 @@ export class Member {
     const failure = this.#failure;
     await this.#driver[Symbol.asyncDispose]();
     if (failure) throw failure;
+  }
+
+  async #pollAfter(call, args) {
+    await this.#driver.call(call, args);
+    this.#polling = true;
+    this.#poll().catch((error) => this.#failure = error);
   }
 
   async #poll() {

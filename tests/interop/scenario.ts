@@ -5,7 +5,12 @@ import { interopTest } from "./toolchains.ts";
 
 /** Registers one test for each client that has the features. Its `topic` is a name that no other test uses. */
 export function forEachClient(broker, behaviour, features, scenario) {
-  for (const client of CLIENTS.filter((client) => features.every(client.has))) {
+  forEachOf(CLIENTS.filter((client) => features.every(client.has)), broker, behaviour, scenario);
+}
+
+/** Like `forEachClient`, for the given clients. */
+export function forEachOf(clients, broker, behaviour, scenario) {
+  for (const client of clients) {
     interopTest(`${client.name} ${behaviour}`, client.needs, async () => {
       await using driver = await Driver.start(client, broker);
       await scenario({ client, driver, topic: `${client.name}-${behaviour}`.replace(/[^a-z\d]+/g, "-") });

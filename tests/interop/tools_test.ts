@@ -1,40 +1,10 @@
 import assert from "node:assert/strict";
-import { kafkaClasspath } from "../../scripts/harness/maven.ts";
-import { Process, run } from "../../scripts/harness/processes.ts";
+import { Process } from "../../scripts/harness/processes.ts";
 import { CODECS, firstSegment, sharedBroker } from "./broker.ts";
-import { JAVA } from "./builds.ts";
-import { interopTest } from "./toolchains.ts";
+import { runTool, toolCommand, toolTest } from "./tools.ts";
 
 const broker = sharedBroker();
-
-/** The main classes behind the scripts in Kafka's `bin/`. */
-const TOOLS = {
-  "configs": "org.apache.kafka.tools.ConfigCommand",
-  "console-consumer": "org.apache.kafka.tools.consumer.ConsoleConsumer",
-  "console-producer": "org.apache.kafka.tools.ConsoleProducer",
-  "consumer-groups": "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",
-  "consumer-perf-test": "org.apache.kafka.tools.ConsumerPerformance",
-  "dump-log": "org.apache.kafka.tools.DumpLogSegments",
-  "get-offsets": "org.apache.kafka.tools.GetOffsetShell",
-  "producer-perf-test": "org.apache.kafka.tools.ProducerPerformance",
-  "topics": "org.apache.kafka.tools.TopicCommand",
-};
-
-async function command(line) {
-  const [tool, ...args] = line.split(" ");
-  if (tool !== "dump-log") args.push("--bootstrap-server", broker.bootstrapServers);
-  return [...JAVA, "-cp", await kafkaClasspath(), TOOLS[tool], ...args];
-}
-
-/** Runs `kafka-<line>` and returns its output, with the padding of its tables reduced to single spaces. */
-async function kafka(line, input) {
-  const { stdout, stderr } = await run(await command(line), { input });
-  // Several tools report a failure and still exit with zero.
-  assert.doesNotMatch(stdout + stderr, /Exception|^Error|\] ERROR /m);
-  return stdout.replace(/[ \t]+/g, " ").replace(/^ | $/gm, "").trim();
-}
-
-const toolTest = (name, fn) => interopTest(name, ["java", "mvn"], fn);
+const kafka = (line, input?) => runTool(line, broker, input);
 
 toolTest("kafka-topics creates, lists, alters, describes and deletes a topic", async () => {
   const topics = (args) => kafka(`topics ${args} --topic orders`);
@@ -93,7 +63,7 @@ toolTest("kafka-consumer-groups lists, describes, rewinds and deletes a group", 
   const consumer = "console-consumer --topic invoices --group billing --from-beginning";
   await kafka("console-producer --topic invoices", "a\nb\nc\n");
   {
-    await using member = new Process(await command(consumer));
+    await using member = new Process(await toolCommand(consumer, broker));
     await member.until("three records", () => member.stdout === "a\nb\nc\n");
     assert.match(
       await groups("--describe --members"),

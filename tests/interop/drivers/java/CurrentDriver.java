@@ -1,11 +1,18 @@
 import java.time.Duration;
 import java.util.*;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.*;
 import org.apache.kafka.common.TopicPartition;
 
 /** Drives the current release of the Java client. */
 public class CurrentDriver extends Driver {
+    record Callback(String kind, long timeMs, List<String> partitions) {}
+
+    private static final Duration REVOCATION_TIME = Duration.ofMillis(700);
+
+    private final List<Callback> callbacks = new ArrayList<>();
+
     public static void main(String[] args) throws Exception {
         new CurrentDriver(args[0]).serve();
     }
@@ -20,6 +27,46 @@ public class CurrentDriver extends Driver {
 
     TopicDescription describe(String topic) throws Exception {
         return admin().describeTopics(List.of(topic)).allTopicNames().get().get(topic);
+    }
+
+    void sendOffsets(Map<TopicPartition, OffsetAndMetadata> offsets, String group) {
+        transactor.sendOffsetsToTransaction(offsets, member.groupMetadata());
+    }
+
+    public void subscribe(Request request) {
+        var config = memberConfig(request);
+        config.put("group.protocol", "consumer");
+        if (request.assignor != null) config.put("group.remote.assignor", request.assignor);
+        var listener = new ConsumerRebalanceListener() {
+            public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
+                note("assigned", partitions);
+            }
+
+            public void onPartitionsRevoked(Collection<TopicPartition> partitions) {
+                LockSupport.parkNanos(REVOCATION_TIME.toNanos());
+                note("revoked", partitions);
+            }
+
+            public void onPartitionsLost(Collection<TopicPartition> partitions) {
+                note("lost", partitions);
+            }
+        };
+        member = consumer(config);
+        if (request.pattern == null) member.subscribe(List.of(request.topic), listener);
+        else member.subscribe(new SubscriptionPattern(request.pattern), listener);
+    }
+
+    private void note(String kind, Collection<TopicPartition> partitions) {
+        var names = partitions.stream().map(TopicPartition::toString).toList();
+        callbacks.add(new Callback(kind, System.nanoTime() / 1_000_000, names));
+    }
+
+    public List<Callback> listCallbacks(Request request) {
+        return callbacks;
+    }
+
+    public void createTopic(Request request) throws Exception {
+        admin().createTopics(List.of(new NewTopic(request.topic, Optional.of(request.count), Optional.empty()))).all().get();
     }
 
     public void setConfig(Request request) throws Exception {

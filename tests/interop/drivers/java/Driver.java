@@ -15,8 +15,8 @@ import org.apache.kafka.common.serialization.*;
 /** The calls that compile against every release of the Java client. Each public method is one call. */
 public abstract class Driver {
     static class Request {
-        String call, topic, codec, group, instanceId, name, value;
-        int acks, count, maxInFlight;
+        String call, topic, codec, group, instanceId, name, value, isolation, assignor, pattern, transactionalId;
+        int acks, count, maxInFlight, timeoutMs;
         long offset, timestamp;
         boolean cooperative;
         List<Message> records;
@@ -26,10 +26,11 @@ public abstract class Driver {
 
     record Message(int partition, long offset, long timestamp, String key, String value, List<Header> headers) {}
 
+    KafkaConsumer<byte[], byte[]> member;
+    KafkaProducer<byte[], byte[]> transactor;
     private final String bootstrapServers;
     private final Set<Integer> assigned = new TreeSet<>();
     private final List<Integer> revoked = new ArrayList<>();
-    private KafkaConsumer<byte[], byte[]> member;
     private AdminClient admin;
 
     Driver(String bootstrapServers) {
@@ -39,6 +40,8 @@ public abstract class Driver {
     abstract ConsumerRecords<byte[], byte[]> pollBriefly(KafkaConsumer<byte[], byte[]> consumer);
 
     abstract TopicDescription describe(String topic) throws Exception;
+
+    abstract void sendOffsets(Map<TopicPartition, OffsetAndMetadata> offsets, String group);
 
     void serve() throws Exception {
         var json = new GsonBuilder().serializeNulls().create();
@@ -50,7 +53,9 @@ public abstract class Driver {
             try {
                 reply.put("result", getClass().getMethod(request.call, Request.class).invoke(this, request));
             } catch (InvocationTargetException failure) {
-                reply.put("error", failure.getCause().toString());
+                var trace = new StringWriter();
+                failure.getCause().printStackTrace(new PrintWriter(trace));
+                reply.put("error", trace.toString());
             }
             output.println(json.toJson(reply));
         }
@@ -62,13 +67,39 @@ public abstract class Driver {
         config.put("enable.idempotence", request.acks == -1);
         config.put("compression.type", request.codec);
         if (request.maxInFlight > 0) config.put("max.in.flight.requests.per.connection", request.maxInFlight);
-        try (var producer = new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer())) {
-            var sends = new ArrayList<Future<RecordMetadata>>();
-            for (var message : request.records) sends.add(producer.send(toRecord(request.topic, message)));
-            var offsets = new ArrayList<Long>();
-            for (var send : sends) offsets.add(send.get().offset());
-            return offsets;
+        try (var producer = producer(config)) {
+            return sendAll(producer, request);
         }
+    }
+
+    public void initTransactions(Request request) {
+        var config = config();
+        config.put("transactional.id", request.transactionalId);
+        config.put("transaction.timeout.ms", request.timeoutMs);
+        transactor = producer(config);
+        transactor.initTransactions();
+    }
+
+    public void beginTransaction(Request request) {
+        transactor.beginTransaction();
+    }
+
+    public void send(Request request) throws Exception {
+        sendAll(transactor, request);
+    }
+
+    public void sendOffsets(Request request) {
+        var offsets = new HashMap<TopicPartition, OffsetAndMetadata>();
+        member.assignment().forEach(each -> offsets.put(each, new OffsetAndMetadata(member.position(each))));
+        sendOffsets(offsets, request.group);
+    }
+
+    public void commitTransaction(Request request) {
+        transactor.commitTransaction();
+    }
+
+    public void abortTransaction(Request request) {
+        transactor.abortTransaction();
     }
 
     public List<Message> read(Request request) {
@@ -93,9 +124,8 @@ public abstract class Driver {
     }
 
     public void join(Request request) {
-        var config = config();
-        config.put("group.id", request.group);
-        if (request.instanceId != null) config.put("group.instance.id", request.instanceId);
+        var config = memberConfig(request);
+        config.put("heartbeat.interval.ms", 100);
         if (request.cooperative) {
             config.put("partition.assignment.strategy", "org.apache.kafka.clients.consumer.CooperativeStickyAssignor");
         }
@@ -128,10 +158,6 @@ public abstract class Driver {
         return admin().describeCluster().nodes().get().stream().map(node -> node.host() + ":" + node.port()).toList();
     }
 
-    public void createTopic(Request request) throws Exception {
-        admin().createTopics(List.of(new NewTopic(request.topic, request.count, (short) 1))).all().get();
-    }
-
     public Collection<String> listTopics(Request request) throws Exception {
         return admin().listTopics().names().get();
     }
@@ -162,10 +188,29 @@ public abstract class Driver {
         return new HashMap<>(Map.of("bootstrap.servers", bootstrapServers));
     }
 
-    private static KafkaConsumer<byte[], byte[]> consumer(Map<String, Object> config) {
+    Map<String, Object> memberConfig(Request request) {
+        var config = config();
+        config.put("group.id", request.group);
+        if (request.instanceId != null) config.put("group.instance.id", request.instanceId);
+        if (request.isolation != null) config.put("isolation.level", request.isolation);
+        return config;
+    }
+
+    private static KafkaProducer<byte[], byte[]> producer(Map<String, Object> config) {
+        return new KafkaProducer<>(config, new ByteArraySerializer(), new ByteArraySerializer());
+    }
+
+    private static List<Long> sendAll(KafkaProducer<byte[], byte[]> producer, Request request) throws Exception {
+        var sends = new ArrayList<Future<RecordMetadata>>();
+        for (var message : request.records) sends.add(producer.send(toRecord(request.topic, message)));
+        var offsets = new ArrayList<Long>();
+        for (var send : sends) offsets.add(send.get().offset());
+        return offsets;
+    }
+
+    static KafkaConsumer<byte[], byte[]> consumer(Map<String, Object> config) {
         config.put("enable.auto.commit", false);
         config.put("auto.offset.reset", "earliest");
-        config.put("heartbeat.interval.ms", 100);
         config.put("fetch.max.wait.ms", 100);
         return new KafkaConsumer<>(config, new ByteArrayDeserializer(), new ByteArrayDeserializer());
     }

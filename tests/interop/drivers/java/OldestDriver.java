@@ -1,6 +1,7 @@
 import java.util.*;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.*;
+import org.apache.kafka.common.TopicPartition;
 
 /** Drives release 0.11, the first to write record batches. It can neither add partitions nor administer groups. */
 public class OldestDriver extends Driver {
@@ -18,6 +19,14 @@ public class OldestDriver extends Driver {
 
     TopicDescription describe(String topic) throws Exception {
         return admin().describeTopics(List.of(topic)).all().get().get(topic);
+    }
+
+    void sendOffsets(Map<TopicPartition, OffsetAndMetadata> offsets, String group) {
+        transactor.sendOffsetsToTransaction(offsets, group);
+    }
+
+    public void createTopic(Request request) throws Exception {
+        admin().createTopics(List.of(new NewTopic(request.topic, request.count, (short) 1))).all().get();
     }
 
     public void setConfig(Request request) throws Exception {

@@ -1,5 +1,6 @@
 """Drives confluent-kafka, and through it the current librdkafka."""
 
+import time
 from functools import cached_property
 
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, KafkaException, Producer, TopicPartition
@@ -7,8 +8,14 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from driver import Driver, contents, to_json
 
+REVOCATION_SECONDS = 0.7
+
 
 class Confluent(Driver):
+    def __init__(self):
+        super().__init__()
+        self.callbacks = []
+
     def produce(self, request):
         producer = Producer({
             "bootstrap.servers": self.bootstrap_servers,
@@ -16,16 +23,31 @@ class Confluent(Driver):
             "enable.idempotence": request.acks == -1,
             "compression.type": request.codec,
         })
-        deliveries = []
-        for record in request.records:
-            producer.produce(
-                request.topic,
-                timestamp=record.timestamp,
-                on_delivery=lambda _error, message: deliveries.append(message),
-                **contents(record),
-            )
-        producer.flush()
-        return [checked(message).offset() for message in deliveries]
+        return send_all(producer, request)
+
+    def init_transactions(self, request):
+        self.transactor = Producer({
+            "bootstrap.servers": self.bootstrap_servers,
+            "transactional.id": request.transactionalId,
+            "transaction.timeout.ms": request.timeoutMs,
+        })
+        self.transactor.init_transactions(30)
+
+    def begin_transaction(self, _request):
+        self.transactor.begin_transaction()
+
+    def send(self, request):
+        send_all(self.transactor, request)
+
+    def send_offsets(self, _request):
+        positions = self.member.position(self.member.assignment())
+        self.transactor.send_offsets_to_transaction(positions, self.member.consumer_group_metadata())
+
+    def commit_transaction(self, _request):
+        self.transactor.commit_transaction()
+
+    def abort_transaction(self, _request):
+        self.transactor.abort_transaction()
 
     def read(self, request):
         consumer = self.consumer()
@@ -39,9 +61,7 @@ class Confluent(Driver):
         return found.offset
 
     def join(self, request):
-        config = {"group.id": request.group}
-        if request.instanceId:
-            config["group.instance.id"] = request.instanceId
+        config = {**member_config(request), "heartbeat.interval.ms": 100}
         if request.cooperative:
             config["partition.assignment.strategy"] = "cooperative-sticky"
         self.member = self.consumer(config)
@@ -50,6 +70,29 @@ class Confluent(Driver):
             on_assign=lambda _consumer, partitions: self.on_partitions_assigned(partitions),
             on_revoke=lambda _consumer, partitions: self.on_partitions_revoked(partitions),
         )
+
+    def subscribe(self, request):
+        def note(kind, seconds=0):
+            def callback(_consumer, partitions):
+                time.sleep(seconds)
+                names = [f"{each.topic}-{each.partition}" for each in partitions]
+                self.callbacks.append({"kind": kind, "timeMs": time.monotonic_ns() // 1_000_000, "partitions": names})
+
+            return callback
+
+        config = {**member_config(request), "group.protocol": "consumer"}
+        if request.assignor:
+            config["group.remote.assignor"] = request.assignor
+        self.member = self.consumer(config)
+        self.member.subscribe(
+            [f"^{request.pattern}" if request.pattern else request.topic],
+            on_assign=note("assigned"),
+            on_revoke=note("revoked", REVOCATION_SECONDS),
+            on_lost=note("lost"),
+        )
+
+    def list_callbacks(self, _request):
+        return self.callbacks
 
     def commit(self, _request):
         self.member.commit(asynchronous=False)
@@ -104,7 +147,6 @@ class Confluent(Driver):
             "group.id": "required-but-never-joined",
             "enable.auto.commit": False,
             "auto.offset.reset": "earliest",
-            "heartbeat.interval.ms": 100,
             "fetch.wait.max.ms": 100,
             "check.crcs": True,
             **(config or {}),
@@ -115,6 +157,24 @@ class Confluent(Driver):
             to_json(each.partition(), each.offset(), each.timestamp()[1], each.key(), each.value(), each.headers())
             for each in map(checked, consumer.consume(1000, timeout=0.05))
         ]
+
+
+def member_config(request):
+    config = {"group.id": request.group, "group.instance.id": request.instanceId, "isolation.level": request.isolation}
+    return {name: value for name, value in config.items() if value}
+
+
+def send_all(producer, request):
+    deliveries = []
+    for record in request.records:
+        producer.produce(
+            request.topic,
+            timestamp=record.timestamp,
+            on_delivery=lambda _error, message: deliveries.append(message),
+            **contents(record),
+        )
+    producer.flush()
+    return [checked(message).offset() for message in deliveries]
 
 
 def checked(message):

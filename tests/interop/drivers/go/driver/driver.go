@@ -17,6 +17,8 @@ const Beat = 100 * time.Millisecond
 
 type Request struct {
 	Call, Topic, Codec, Group, InstanceID, Name, Value string
+	Isolation, TransactionalID                         string
+	TimeoutMs                                          int
 	Acks                                               int16
 	Count                                              int
 	Offset, Timestamp                                  int64

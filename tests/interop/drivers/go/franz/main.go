@@ -30,15 +30,22 @@ type Franz struct {
 	admin     *kadm.Client
 	member    *kgo.Client
 	ownership Ownership
+
+	transactor    *kgo.Client
+	transactional []kgo.Opt
+	// The library sends offsets only in a session, where one client is both member and transactor.
+	session *kgo.GroupTransactSession
 }
 
 func main() {
 	Serve(&Franz{admin: kadm.NewClient(connect(kgo.MetadataMinAge(10 * time.Millisecond)))})
 }
 
-func connect(options ...kgo.Opt) *kgo.Client {
+func connect(options ...kgo.Opt) *kgo.Client { return Must(kgo.NewClient(withDefaults(options)...)) }
+
+func withDefaults(options []kgo.Opt) []kgo.Opt {
 	log := kgo.WithLogger(kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil))
-	return Must(kgo.NewClient(append(options, kgo.SeedBrokers(os.Args[1]), kgo.FetchMaxWait(Beat), log)...))
+	return append(options, kgo.SeedBrokers(os.Args[1]), kgo.FetchMaxWait(Beat), log)
 }
 
 func (*Franz) Produce(r Request) []int64 {
@@ -56,6 +63,48 @@ func (*Franz) Produce(r Request) []int64 {
 	records := Map(r.Records, toFranz)
 	Check(client.ProduceSync(ctx, records...).FirstErr())
 	return Map(records, func(record *kgo.Record) int64 { return record.Offset })
+}
+
+func (f *Franz) InitTransactions(r Request) {
+	f.transactional = []kgo.Opt{
+		kgo.TransactionalID(r.TransactionalID),
+		kgo.TransactionTimeout(time.Duration(r.TimeoutMs) * time.Millisecond),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+	}
+	f.transactor = connect(f.transactional...)
+	_, _, err := f.transactor.ProducerID(ctx)
+	Check(err)
+}
+
+func (f *Franz) BeginTransaction(Request) {
+	if f.session != nil {
+		Check(f.session.Begin())
+	} else {
+		Check(f.transactor.BeginTransaction())
+	}
+}
+
+func (f *Franz) Send(r Request) {
+	records := Map(r.Records, toFranz)
+	for _, record := range records {
+		record.Topic = r.Topic
+	}
+	Check(f.transactor.ProduceSync(ctx, records...).FirstErr())
+}
+
+// SendOffsets leaves it to the session, which sends them as it commits.
+func (*Franz) SendOffsets(Request) {}
+
+func (f *Franz) CommitTransaction(Request) { f.end(kgo.TryCommit) }
+
+func (f *Franz) AbortTransaction(Request) { f.end(kgo.TryAbort) }
+
+func (f *Franz) end(outcome kgo.TransactionEndTry) {
+	if f.session == nil {
+		Check(f.transactor.EndTransaction(ctx, outcome))
+	} else if Must(f.session.End(ctx, outcome)) != bool(outcome) {
+		panic("the session aborted instead of committing")
+	}
 }
 
 func (*Franz) Read(r Request) (records []Record) {
@@ -98,7 +147,16 @@ func (f *Franz) Join(r Request) {
 	if r.InstanceID != "" {
 		options = append(options, kgo.InstanceID(r.InstanceID))
 	}
-	f.member = connect(options...)
+	if r.Isolation == "read_committed" {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	if f.transactor == nil {
+		f.member = connect(options...)
+		return
+	}
+	f.transactor.Close()
+	f.session = Must(kgo.NewGroupTransactSession(withDefaults(append(options, f.transactional...))...))
+	f.member, f.transactor = f.session.Client(), f.session.Client()
 }
 
 func (f *Franz) Poll(Request) any { return f.ownership.PollResult(nextRecords(f.member)) }
