@@ -6,48 +6,66 @@ import type { Span, Transactions } from "./transactions.ts";
 
 const MAX_FAR_ENDS = 64;
 
+type Ended = Span & { readonly isCommit: boolean };
+
 /** Transactions that ended beyond a range, kept so that reading through a long one does not search for its end each time. */
-const farEnds = new WeakMap<Transactions, (Span & { isCommit: boolean })[]>();
+const farEnds = new WeakMap<Transactions, Ended[]>();
 
-/** The aborted transactions that may have records in a range below the last stable offset, in the order of their markers. */
+/**
+ * The aborted transactions of a range below the last stable offset. Where there are several, each starts at its first
+ * batch in the range and they are in that order, which is the only way that kafkajs reads the list right.
+ */
 export async function findAborted(log: Log, offset: number, endOffset: number): Promise<Span[]> {
-  const { transactions } = log;
-  const remembered = transactions.abortedIn(offset, endOffset, log.marks.sparseBelow);
-  if (remembered) return remembered;
+  let aborted = log.transactions.abortedIn(offset, endOffset, log.marks.sparseBelow);
+  if (!aborted || (aborted.length > 1 && aborted.some(({ firstOffset }) => firstOffset < offset))) {
+    const { ended, open } = await readTransactions(log, offset, endOffset);
+    aborted = [...ended, ...await findEnds(log, open, endOffset)].filter(({ isCommit }) => !isCommit);
+  }
+  return aborted.sort((a, b) => a.firstOffset - b.firstOffset);
+}
 
-  const known = farEnds.get(transactions) ?? farEnds.set(transactions, []).get(transactions)!;
-  const undecided = new Map<number, number>();
-  const aborted: Span[] = [];
-  const decide = (producerId: number, markerOffset: number, isCommit: boolean) => {
-    const span = { producerId, firstOffset: undecided.get(producerId)!, markerOffset };
-    undecided.delete(producerId);
-    if (!isCommit) aborted.push(span);
-    return span;
+/** `open` has the first offset, by producer id, of each that goes on past the range. */
+async function readTransactions(log: Log, offset: number, endOffset: number) {
+  const ended: Ended[] = [];
+  const open = new Map<number, number>();
+  for await (const batch of log.batches(offset, endOffset)) {
+    const header = readBatchHeader(batch);
+    const { producerId, baseOffset } = header;
+    if (!header.transactional || header.recordCount === 0) continue;
+    const marker = readMarker(batch, header);
+    const firstOffset = open.get(producerId);
+    if (!marker) open.set(producerId, firstOffset ?? baseOffset);
+    else if (open.delete(producerId)) ended.push({ ...marker, firstOffset: firstOffset!, markerOffset: baseOffset });
+  }
+  return { ended, open };
+}
+
+/** Takes each transaction out of `open` as it finds its marker. */
+async function findEnds(log: Log, open: Map<number, number>, fromOffset: number): Promise<Ended[]> {
+  const known = farEnds.get(log.transactions) ?? [];
+  const ended: Ended[] = [];
+  const close = (producerId: number, markerOffset: number, isCommit: boolean): void => {
+    ended.push({ producerId, firstOffset: open.get(producerId)!, markerOffset, isCommit });
+    open.delete(producerId);
   };
 
-  for await (const batch of log.batches(offset, endOffset)) {
-    const { producerId, baseOffset, transactional, recordCount } = readBatchHeader(batch);
-    if (!transactional || recordCount === 0) continue;
-    const marker = readMarker(batch);
-    if (!marker) undecided.set(producerId, undecided.get(producerId) ?? baseOffset);
-    else if (undecided.has(producerId)) decide(producerId, baseOffset, marker.isCommit);
-  }
   for (const { producerId, firstOffset, markerOffset, isCommit } of known) {
-    const seenOffset = undecided.get(producerId) ?? -1;
-    if (firstOffset <= seenOffset && seenOffset < markerOffset) decide(producerId, markerOffset, isCommit);
+    const seenOffset = open.get(producerId) ?? -1;
+    if (firstOffset <= seenOffset && seenOffset < markerOffset) close(producerId, markerOffset, isCommit);
   }
-  for await (const batch of undecided.size > 0 ? log.batches(endOffset, log.highWatermark) : []) {
+  if (open.size === 0) return ended;
+  const knownCount = ended.length;
+  for await (const batch of log.batches(fromOffset, log.highWatermark)) {
     const marker = readMarker(batch);
-    if (!marker || !undecided.has(marker.producerId)) continue;
-    const { producerId, isCommit } = marker;
-    if (known.push({ ...decide(producerId, readBatchHeader(batch).baseOffset, isCommit), isCommit }) > MAX_FAR_ENDS) {
-      known.shift();
+    if (marker && open.has(marker.producerId)) {
+      close(marker.producerId, readBatchHeader(batch).baseOffset, marker.isCommit);
     }
-    if (undecided.size === 0) break;
+    if (open.size === 0) break;
   }
+  farEnds.set(log.transactions, [...known, ...ended.slice(knownCount)].slice(-MAX_FAR_ENDS));
   // Damage has taken their markers, and nothing may be shown that is not known to be committed.
-  for (const producerId of undecided.keys()) decide(producerId, log.highWatermark, false);
-  return aborted;
+  for (const producerId of open.keys()) close(producerId, log.highWatermark, false);
+  return ended;
 }
 
 /** Returns a test of whether a batch holds aborted records. Give it batches in the order of the log. */

@@ -48,9 +48,9 @@ export class Checkpoints {
     return this.#offsets.findLast((offset) => offset <= highWatermark) ?? 0;
   }
 
-  /** The newest that is intact. */
-  async load(): Promise<Checkpoint> {
-    for (const offset of this.#offsets.toReversed()) {
+  /** The newest up to `limit` that is intact. */
+  async load(limit = Infinity): Promise<Checkpoint> {
+    for (const offset of this.#offsets.filter((offset) => offset <= limit).reverse()) {
       const checkpoint = await readChecked<Checkpoint>(this.disk, this.directory, fileName(offset, "checkpoint"));
       if (checkpoint) return checkpoint;
     }
@@ -59,9 +59,9 @@ export class Checkpoints {
 
   async save(checkpoint: Checkpoint, highWatermark: number): Promise<void> {
     await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), checkpoint);
-    if (this.#offsets.at(-1) !== checkpoint.offset) this.#offsets.push(checkpoint.offset);
+    this.#offsets = [...new Set([...this.#offsets, checkpoint.offset])].sort((a, b) => a - b);
     const committed = this.committedPoint(highWatermark);
-    await this.#keep((offset) => offset === checkpoint.offset || offset === committed);
+    await this.#keep((offset) => offset === this.recoveryPoint || offset === committed);
   }
 
   /** Durably lowers the recovery point to `limit` or below. */

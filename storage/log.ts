@@ -30,6 +30,8 @@ export interface LogSettings {
   readonly flushMessages: number;
   /** The longest that a record stays unsynced where `flushMessages` lets it, unless a checkpoint comes first. */
   readonly flushMs: number;
+  /** The longest that an open transaction keeps its records from being removed. */
+  readonly maxTransactionMs: number;
 }
 
 /** The segments that a draft was to replace have been removed or truncated meanwhile. */
@@ -37,7 +39,7 @@ export class Superseded extends Error {}
 
 /** One partition's records on disk. Appends are synchronous, and one sync covers all that came before it. */
 export class Log {
-  settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0 };
+  settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0, maxTransactionMs: 0 };
   /** Called when `durableOffset` has risen after a sync. */
   onDurable: () => void = () => {};
   /** Everything below is committed. The log's owner moves it; the log saves it with each checkpoint. */
@@ -136,7 +138,6 @@ export class Log {
     return this.#history;
   }
 
-  /** Neither retention nor compaction goes past this, so that no transaction is cut before it is decided. */
   get stableOffset(): number {
     return this.transactions.stableOffset(this.highWatermark);
   }
@@ -397,8 +398,10 @@ export class Log {
     if (offset > this.recoveryPoint) await this.#removeBefore(this.recoveryPoint);
     if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
+    const wanted = Math.min(offset, this.#heldOffset(), this.highWatermark);
+    if (this.endOffset === this.recoveryPoint) await this.#checkpointEarlier(wanted);
     // A truncation replays from there, and must find every batch after it.
-    const limit = Math.min(offset, this.stableOffset, this.#checkpoints.committedPoint(this.highWatermark));
+    const limit = Math.min(wanted, this.#checkpoints.committedPoint(this.highWatermark));
     const first = this.#segments.findLast(({ baseOffset }) => baseOffset <= limit) ?? this.#segments[0];
     if (first === this.#segments[0]) return;
     // This also makes sure that the segment which becomes the first cannot vanish in a power cut.
@@ -408,6 +411,22 @@ export class Log {
       await this.#segments.shift()!.remove();
     }
     this.epochs.forgetBefore(this.startOffset);
+  }
+
+  /** From here on, open transactions keep the records. Not for ever, since a marker may be waiting for the room. */
+  #heldOffset(): number {
+    const oldMs = this.storage.runningMs() - this.settings.maxTransactionMs;
+    return Math.max(this.stableOffset, this.#segments.findLast(({ end }) => end.writtenMs <= oldMs)?.end.offset ?? 0);
+  }
+
+  /** A log that is stuck with an uncommitted tail, as behind full followers, would get no committed checkpoint otherwise. */
+  async #checkpointEarlier(limit: number): Promise<void> {
+    const committed = this.#checkpoints.committedPoint(this.highWatermark);
+    const segments = this.#segments.slice(0, -1).filter(({ end }) => committed < end.offset && end.offset <= limit);
+    if (segments.length === 0) return;
+    const { offset } = segments.at(-1)!.end;
+    const history = await History.replay(await this.#checkpoints.load(committed), segments, this.storage.runningMs());
+    await this.#checkpoints.save(history.checkpoint(offset, offset), this.highWatermark);
   }
 
   async #checkpoint(): Promise<void> {

@@ -1,7 +1,7 @@
 /** Finds damage in synced segments, and rewrites them with the lost batches from elsewhere, or without. */
-import { batchesIn, readBatchHeader } from "../protocol/batch.ts";
+import { batchesIn, readBatchHeader, stampBatch } from "../protocol/batch.ts";
 import { emptyBatch } from "../protocol/filter_batch.ts";
-import { readMarker } from "../protocol/marker.ts";
+import { encodeMarker, readMarker } from "../protocol/marker.ts";
 import { type OffsetRange, walkSegment } from "./batch_walk.ts";
 import { dirtyFrom } from "./compaction/marks.ts";
 import { randomId } from "./data_directory.ts";
@@ -89,8 +89,9 @@ export async function copyAgain(
 export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
   const { history } = log;
   const transactions = new Transactions();
-  for (let offset = log.startOffset; offset < log.endOffset;) {
-    for await (const batch of log.batches(offset, offset = log.endOffset)) {
+  // Appends go on meanwhile.
+  for (let offset = log.startOffset, endOffset; offset < (endOffset = log.endOffset); offset = endOffset) {
+    for await (const batch of log.batches(offset, endOffset)) {
       transactions.apply(readBatchHeader(batch), readMarker(batch));
       transactions.stableOffset(log.highWatermark);
       await pace(batch.length);
@@ -123,6 +124,12 @@ class Patch implements AsyncDisposable {
     for (let gift; offset < endOffset && (gift = await donor({ offset, endOffset })); offset = gift.nextOffset) {
       this.#firstBorrowed ??= offset;
       for (const batch of batchesIn(gift.bytes)) await this.keep(batch);
+    }
+    // Without its marker, an aborted transaction would run on into its producer's next.
+    for (const abort of this.log.transactions.abortMarkersIn(offset, endOffset)) {
+      const marker = encodeMarker(abort, this.log.storage.host.clock.wallMs());
+      stampBatch(marker, abort.markerOffset, this.log.epochs.at(abort.markerOffset));
+      await this.keep(marker);
     }
     // Readers and replicas need a batch to get past the gap, and a segment needs one to meet the next.
     if (this.#draft.end.offset < endOffset) {

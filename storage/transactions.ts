@@ -11,10 +11,12 @@ export interface Span {
   readonly markerOffset: number;
 }
 
+type Abort = Span & Marker;
+
 export interface TransactionsSnapshot {
   readonly open: readonly (readonly [producerId: number, firstOffset: number])[];
   readonly ending: readonly Span[];
-  readonly aborted: readonly Span[];
+  readonly aborted: readonly Abort[];
   readonly forgottenBelow: number;
   readonly hasMarkers: boolean;
   readonly isPartial: boolean;
@@ -28,7 +30,7 @@ export class Transactions {
   readonly #open: Map<number, number>;
   /** Those whose marker was not committed when last seen, and so could still be truncated. */
   #ending: Span[];
-  readonly #aborted: Span[];
+  readonly #aborted: Abort[];
   /** `#aborted` lacks those with a marker below this. */
   #forgottenBelow: number;
   #hasMarkers: boolean;
@@ -55,7 +57,7 @@ export class Transactions {
     const span = { producerId, firstOffset, markerOffset: baseOffset };
     this.#open.delete(producerId);
     this.#ending.push(span);
-    if (!marker.isCommit) this.#aborted.push(span);
+    if (!marker.isCommit) this.#aborted.push({ ...marker, ...span });
     if (this.#aborted.length > REMEMBERED_ABORTS) this.#forgottenBelow = this.#aborted.shift()!.markerOffset + 1;
   }
 
@@ -72,6 +74,11 @@ export class Transactions {
   abortedIn(offset: number, endOffset: number, rewrittenBelow: number): Span[] | undefined {
     if (this.isPartial || (this.#hasMarkers && offset < Math.max(this.#forgottenBelow, rewrittenBelow))) return;
     return this.#aborted.filter(({ firstOffset, markerOffset }) => firstOffset < endOffset && markerOffset >= offset);
+  }
+
+  /** The abort markers in a range, as far as they are remembered. */
+  abortMarkersIn(offset: number, endOffset: number): Abort[] {
+    return this.#aborted.filter(({ markerOffset }) => offset <= markerOffset && markerOffset < endOffset);
   }
 
   snapshot(highWatermark: number): TransactionsSnapshot {

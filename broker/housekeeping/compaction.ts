@@ -16,7 +16,7 @@ export async function compactLogs(
   const pace = pacer(host.clock, Infinity, signal);
   const isCompacted = ({ config, id, log }: Partition) =>
     config["cleanup.policy"].includes("compact") && (settings["log.cleaner.enable"] || isInternalTopic(id.topicName)) &&
-    !log.segments.some(({ isSuspect }) => isSuspect);
+    !log.segments.some(({ isSuspect }) => isSuspect) && !log.transactions.isPartial;
 
   for (let wasBusy = false; await nap.take(wasBusy ? 0 : settings["log.cleaner.backoff.ms"]);) {
     wasBusy = false;

@@ -11,7 +11,7 @@ import type { TopicConfig } from "../config/mod.ts";
 import type { IsrChange } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
-import { isInternalTopic } from "../metadata/topic_names.ts";
+import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
@@ -40,6 +40,7 @@ export interface PartitionHome {
   readonly space: DiskSpace;
   readonly nodeId: number;
   readonly maxLagMs: number;
+  readonly maxTransactionMs: number;
   node(nodeId: number): NodeState | undefined;
   /** Whether another node is refusing records for want of room. */
   isFull(nodeId: number): boolean;
@@ -143,6 +144,7 @@ export class Partition {
       ),
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
+      maxTransactionMs: home.maxTransactionMs,
     };
     if (isNewRole) {
       this.#tracker = leads ? new IsrTracker(home.nodeId, log.endOffset) : undefined;
@@ -192,7 +194,9 @@ export class Partition {
   append(batch: Uint8Array, acks: -1 | 1): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
-    if (batch.length > config["max.message.bytes"] && !readBatchHeader(batch).control) {
+    // No setting may keep a transaction from ending.
+    const isUnlimited = () => this.id.topicName === TRANSACTIONS_TOPIC || readBatchHeader(batch).control;
+    if (batch.length > config["max.message.bytes"] && !isUnlimited()) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
         `A batch of ${batch.length} bytes is over the max.message.bytes of ${config["max.message.bytes"]}`,

@@ -40,6 +40,9 @@ export class PartitionReader {
     isolation: Isolation,
   ): Promise<Visible | undefined> {
     const { log, log: { revision }, startOffset } = this.partition;
+    if (isolation === Isolation.ReadCommitted && log.transactions.isPartial) {
+      throw new KafkaError(ErrorCode.KafkaStorageError, `${this.partition.name} is being mended`);
+    }
     const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
     // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
     const read = () => offset < log.recoveryPoint ? readIntactBatches(log, offset, limits) : log.read(offset, limits);

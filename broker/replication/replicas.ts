@@ -43,6 +43,7 @@ export class Replicas {
       space,
       nodeId,
       maxLagMs: config.settings["replica.lag.time.max.ms"],
+      maxTransactionMs: config.settings["transaction.max.timeout.ms"],
       node: (id) => metadata.image.nodes.get(id),
       isFull: (id) => peers.get(metadata.image.nodes.get(id)?.directoryId ?? "")?.standing.isFull ?? false,
       onIsrProposal: this.#isrReporter.wake,

@@ -4,13 +4,13 @@ import type { PartitionRef } from "../metadata/commands.ts";
 import type { ProducerIds } from "../metadata/producer_ids.ts";
 import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import { askAdmission, askIfOwed } from "./messages.ts";
-import { type Decided, TransactionShard } from "./shard.ts";
+import { type Decided, refusal, TransactionShard, type Transition } from "./shard.ts";
 import {
   addPartitions,
   end,
+  endAndMoveOn,
   initialize,
   isEnding,
-  partitionsOf,
   type Producer,
   type TopicPartition,
   verifyPartition,
@@ -34,42 +34,45 @@ export class TransactionCoordinator extends Coordinator<TransactionShard> {
 
     peers.handle(askAdmission, async (admission) => {
       const partition = this.#named(admission);
-      const decided = await (admission.joins
-        ? this.add(admission, [partition])
-        : this.#decide(admission.transactionalId, (state) =>
-          verifyPartition(state, admission, partition)));
+      const transition: Transition = (state, given) =>
+        admission.joins
+          ? addPartitions(state, admission, [partition], given)
+          : verifyPartition(state, admission, partition);
+      const decided = await this.#decide(admission.transactionalId, transition, { checksStamp: true });
       return decided.state ? decided.stamp : refuse(decided.errorCode);
     });
-    peers.handle(askIfOwed, (question) =>
-      this.withShard(question.shard, async (shard) => {
-        const { topic, index } = this.#named(question);
-        const isOwed = shard.all().some(({ state }) =>
-          state.producerId === question.producerId &&
-          partitionsOf(state).some((partition) => partition.topic === topic && partition.index === index)
-        );
-        const errorCode = await shard.log.committed() || await shard.log.confirmLeadership();
-        return errorCode ? refuse(errorCode) : { isOwed };
-      }, refuse));
+    peers.handle(askIfOwed, async (question) => {
+      const partition = this.#named(question);
+      const isOwed = await this.withShard(
+        question.shard,
+        (shard) => shard.owes(question.producerId, partition),
+        refuse,
+      );
+      return typeof isOwed === "boolean" ? { isOwed } : refuse(isOwed);
+    });
   }
 
   async initialize(transactionalId: string, holder: Producer | undefined, timeoutMs: number): Promise<Decided> {
     const attempt = () =>
       this.#decide(transactionalId, (state, given) => initialize(state, holder, timeoutMs, given), { mayCreate: true });
-    const first = await attempt();
-    const last = first.state && isEnding(first.state) ? await attempt() : first;
-    return last.state && isEnding(last.state) ? { errorCode: ErrorCode.ConcurrentTransactions } : last;
+    const hasOnlyAborted = ({ state }: Decided) => state && isEnding(state);
+    // Trying again here spares the client its back-off.
+    let decided = await attempt();
+    if (hasOnlyAborted(decided)) decided = await attempt();
+    return hasOnlyAborted(decided) ? refusal(ErrorCode.ConcurrentTransactions) : decided;
   }
 
   async add(claim: Claim, partitions: readonly TopicPartition[]): Promise<Decided> {
     return await this.#decide(claim.transactionalId, (state, given) => addPartitions(state, claim, partitions, given));
   }
 
-  async end(claim: Claim, how: { isCommit: boolean; movesOn: boolean }): Promise<Decided> {
-    return await this.#decide(claim.transactionalId, (state, given) => end(state, claim, how, given));
+  async end(claim: Claim, { isCommit, movesOn }: { isCommit: boolean; movesOn: boolean }): Promise<Decided> {
+    const transition = movesOn ? endAndMoveOn : end;
+    return await this.#decide(claim.transactionalId, (state, given) => transition(state, claim, isCommit, given));
   }
 
   #decide(...[id, ...rest]: Parameters<TransactionShard["decide"]>): Decided | Promise<Decided> {
-    return this.withShard(id, (shard) => shard.decide(id, ...rest), (errorCode) => ({ errorCode }) as Decided);
+    return this.withShard(id, (shard) => shard.decide(id, ...rest), refusal);
   }
 
   /** Markers go by this node's image, so a partition that it does not show yet must wait. */

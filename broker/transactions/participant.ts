@@ -43,14 +43,32 @@ export class Participant {
     const stamp = await callNode(this.services, coordinator, askAdmission, { ...admission, topicId, index })
       .catch((error) => Promise.reject(forProducer(errorFields(error), partition)));
     if (partition.leaderEpoch !== leaderEpoch) throw notLeader(partition.name);
-    if (!this.#isLatest(partition, admission.producerId, stamp)) {
+    const { producers, transactions } = partition.log;
+    const hasOrphan = transactions.open.has(admission.producerId) &&
+      (producers.get(admission.producerId)?.epoch ?? 0) < admission.producerEpoch;
+    const isLatest = this.#advance(partition, admission.producerId, stamp);
+    // The coordinator has moved on from it without a marker, and the next would commit it too.
+    if (isLatest && hasOrphan) await this.abortOrphan(partition, admission.producerId).catch(errorFields);
+    if (!isLatest || hasOrphan) {
       throw new KafkaError(ErrorCode.CoordinatorNotAvailable, "The transaction changed while this write was checked");
     }
     return await write();
   }
 
-  /** Appends before it returns, and resolves once the marker is committed. Throws a `KafkaError`. */
-  async mark(partition: Partition, marker: Marker): Promise<void> {
+  /** For an open transaction that no coordinator will end. Throws a `KafkaError`. */
+  async abortOrphan(partition: Partition, producerId: number): Promise<void> {
+    const { producers, transactions } = partition.log;
+    const firstOffset = transactions.open.get(producerId);
+    const { epoch: producerEpoch = 0, lastMarker } = producers.get(producerId) ?? {};
+    const coordinatorEpoch = lastMarker?.coordinatorEpoch ?? 0;
+    await this.#mark(partition, { producerId, producerEpoch, isCommit: false, coordinatorEpoch });
+    this.services.host.logger.warn(
+      `Aborted the transaction at offset ${firstOffset} of ${partition.name}: no coordinator knows of it`,
+    );
+  }
+
+  /** Appends before it returns, and resolves once the marker is committed. */
+  async #mark(partition: Partition, marker: Marker): Promise<void> {
     const { groups, host: { clock } } = this.services;
     let errorCode: ErrorCode;
     if (partition.id.topicName === OFFSETS_TOPIC) {
@@ -65,11 +83,11 @@ export class Participant {
     const partition = this.services.replicas.leader({ id: order.topicId }, order.index, order.leaderEpoch);
     const isOutdated = order.producerEpoch < (partition.log.producers.get(order.producerId)?.epoch ?? 0);
     // What has overtaken it came after its transaction was ended here, or from the coordinator that will end it.
-    if (!isOutdated && this.#isLatest(partition, order.producerId, order)) await this.mark(partition, order);
+    if (!isOutdated && this.#advance(partition, order.producerId, order)) await this.#mark(partition, order);
   }
 
-  /** Remembers the stamp if it is. */
-  #isLatest(partition: Partition, producerId: number, { coordinatorEpoch, offset }: Stamp): boolean {
+  /** Makes the stamp the producer's latest, or returns false if it has been overtaken. */
+  #advance(partition: Partition, producerId: number, { coordinatorEpoch, offset }: Stamp): boolean {
     const { producers } = partition.log;
     const stamps = this.#stamps.get(partition) ?? new Map<number, Stamp>();
     const latest = stamps.get(producerId);

@@ -42,6 +42,12 @@ export type Decided = { readonly errorCode: ErrorCode.None; readonly state: Tran
   readonly state?: undefined;
 };
 
+export type Transition = (state: Transaction | undefined, circumstances: Circumstances) => Outcome;
+
+export function refusal(errorCode: ErrorCode): Decided {
+  return { errorCode } as Decided;
+}
+
 export class TransactionShard {
   readonly log: ShardLog<TransactionRecord>;
   readonly #entries = new Map<string, Entry>();
@@ -86,36 +92,45 @@ export class TransactionShard {
     return Array.from(this.#entries, ([transactionalId, { state }]) => ({ transactionalId, state }));
   }
 
-  /** Applies a transition, and resolves once its outcome is committed. */
-  async decide(
-    id: string,
-    transition: (state: Transaction | undefined, circumstances: Circumstances) => Outcome,
-    { mayCreate } = { mayCreate: false },
-  ): Promise<Decided> {
+  /**
+   * Applies a transition, and resolves once its outcome is committed. An answer that takes no write could come from a
+   * coordinator that has been replaced, so it is confirmed, unless the asker `checksStamp` itself.
+   */
+  async decide(id: string, transition: Transition, { mayCreate = false, checksStamp = false } = {}): Promise<Decided> {
     const { clock } = this.services.host;
-    const deadlineMs = clock.monotonicMs() + ENDING_WAIT_MS;
-    for (let spareId = -1;;) {
-      const before = this.#entries.get(id);
-      if (spareId < 0 && (before || mayCreate) && needsProducerId(before?.state)) {
-        spareId = await this.producerIds.nextOrNone();
-        if (spareId < 0) return { errorCode: ErrorCode.CoordinatorLoadInProgress };
-        continue;
-      }
-      const outcome = transition(before?.state, { timestamp: clock.wallMs(), spareId });
-      if (outcome === ErrorCode.ConcurrentTransactions && this.isLeading && clock.monotonicMs() < deadlineMs) {
-        await sleep(clock, deadlineMs - clock.monotonicMs(), before!.ending!.signal);
-        continue;
-      }
-      // Most refusals are fatal to a client, so they must not come from a state that is uncommitted or superseded.
-      if (typeof outcome === "number") {
-        return { errorCode: await this.log.committed() || await this.log.confirmLeadership() || outcome } as Decided;
-      }
-      const refusal = outcome === before?.state ? ErrorCode.None : this.#write(id, outcome);
-      if (refusal) return { errorCode: refusal };
-      const stamp = { coordinatorEpoch: this.log.leaderEpoch, offset: this.#entries.get(id)!.offset };
-      const errorCode = await this.log.committed();
-      return errorCode ? { errorCode } : { errorCode, state: outcome, stamp };
+    const spareId = (mayCreate || this.#entries.has(id)) && needsProducerId(this.get(id))
+      ? await this.producerIds.nextOrNone()
+      : -1;
+    const attempt = (): Outcome => {
+      const state = this.get(id);
+      const lacksId = spareId < 0 && (mayCreate || state) && needsProducerId(state);
+      return lacksId ? ErrorCode.CoordinatorLoadInProgress : transition(state, { timestamp: clock.wallMs(), spareId });
+    };
+    let outcome = attempt();
+    if (outcome === ErrorCode.ConcurrentTransactions) {
+      await sleep(clock, ENDING_WAIT_MS, this.#entries.get(id)!.ending!.signal);
+      outcome = attempt();
     }
+    if (typeof outcome === "number") return refusal(await this.#confirm() || outcome);
+
+    const isChange = outcome !== this.get(id);
+    const refused = isChange ? this.#write(id, outcome) : ErrorCode.None;
+    if (refused) return refusal(refused);
+    const stamp = { coordinatorEpoch: this.log.leaderEpoch, offset: this.#entries.get(id)!.offset };
+    const errorCode = await (isChange || checksStamp ? this.log.committed() : this.#confirm());
+    return errorCode ? { errorCode } : { errorCode, state: outcome, stamp };
+  }
+
+  /** Whether a producer's transaction is yet to write its marker to a partition. */
+  async owes(producerId: number, { topic, index }: TopicPartition): Promise<boolean | ErrorCode> {
+    const isOwed = this.#entries.values().some(({ state }) =>
+      state.producerId === producerId && partitionsOf(state).some((it) => it.topic === topic && it.index === index)
+    );
+    return await this.#confirm() || isOwed;
+  }
+
+  async #confirm(): Promise<ErrorCode> {
+    return await this.log.committed() || await this.log.confirmLeadership();
   }
 
   #write(transactionalId: string, value: Transaction | null): ErrorCode {
@@ -137,11 +152,9 @@ export class TransactionShard {
     before?.ending?.abort();
     if (!state) return void this.#entries.delete(id);
     const { host: { clock }, config: { settings } } = this.services;
-    const dueMs = state.status !== Status.Ongoing
-      ? clock.monotonicMs() + settings["transactional.id.expiration.ms"]
-      : before?.state.status === Status.Ongoing
-      ? before.dueMs
-      : clock.monotonicMs() + state.timeoutMs;
+    const isOpen = state.status === Status.Ongoing;
+    const lifetimeMs = isOpen ? state.timeoutMs : settings["transactional.id.expiration.ms"];
+    const dueMs = isOpen && before?.state.status === Status.Ongoing ? before.dueMs : clock.monotonicMs() + lifetimeMs;
     this.#entries.set(id, { state, offset, dueMs, ending: isEnding(state) ? new AbortController() : undefined });
   }
 
@@ -188,9 +201,9 @@ export class TransactionShard {
       if (isEnding(state)) continue;
       if (dueMs <= nowMs) {
         const isOpen = state.status === Status.Ongoing;
-        const refusal = this.#write(id, isOpen ? timeOut(state, clock.wallMs()) : null);
-        if (!refusal && isOpen) logger.warn(`Aborting the transaction of ${quote(id)}: it has outlasted its timeout`);
-        if (!refusal) continue;
+        const refused = this.#write(id, isOpen ? timeOut(state, clock.wallMs()) : null);
+        if (!refused && isOpen) logger.warn(`Aborting the transaction of ${quote(id)}: it has outlasted its timeout`);
+        if (!refused) continue;
       }
       nextMs = Math.min(nextMs, dueMs);
     }

@@ -61,13 +61,13 @@ export function initialize(
   timeoutMs: number,
   { timestamp, spareId }: Circumstances,
 ): Outcome {
-  const lastProducerEpoch = state && holder ? holder.producerEpoch : NONE;
+  const lastProducerEpoch = holder?.producerEpoch ?? NONE;
   if (state && isEnding(state)) return ErrorCode.ConcurrentTransactions;
   if (state && holder && !isCurrent(state, holder)) return wasMovedOn(state, holder) ? state : ErrorCode.ProducerFenced;
   if (state?.status === Status.Ongoing) return abort(state, timestamp, lastProducerEpoch);
   const producer = state && !needsProducerId(state)
     ? { producerId: state.producerId, producerEpoch: state.producerEpoch + 1, previousProducerId: NONE }
-    : { producerId: spareId, producerEpoch: 0, previousProducerId: state?.producerId ?? NONE };
+    : { producerId: spareId, producerEpoch: 0, previousProducerId: (state ?? holder)?.producerId ?? NONE };
   return {
     ...producer,
     nextProducerId: NONE,
@@ -110,38 +110,40 @@ export function verifyPartition(
   return includes(state, partition) ? state : ErrorCode.TransactionAbortable;
 }
 
-/** With `movesOn` the producer gets a new epoch, so that nothing late from this transaction can reach the next. */
+/** The old protocol, in which the producer keeps its epoch. */
 export function end(
   state: Transaction | undefined,
   producer: Producer,
-  { isCommit, movesOn }: { isCommit: boolean; movesOn: boolean },
+  isCommit: boolean,
+  { timestamp }: Circumstances,
+): Outcome {
+  if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
+  if (state.status === Status.Ongoing) return prepare(state, isCommit, timestamp);
+  return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
+}
+
+/** The new protocol: the producer gets a new epoch, so that nothing late from this transaction can reach the next. */
+export function endAndMoveOn(
+  state: Transaction | undefined,
+  producer: Producer,
+  isCommit: boolean,
   { timestamp, spareId }: Circumstances,
 ): Outcome {
-  if (!state) return refusalOf(state, producer);
-  const agrees =
-    (isCommit ? [Status.PrepareCommit, Status.CompleteCommit] : [Status.PrepareAbort, Status.CompleteAbort])
-      .includes(state.status);
-  if (!isCurrent(state, producer)) {
-    if (!movesOn || !wasMovedOn(state, producer)) return refusalOf(state, producer);
+  if (state && wasMovedOn(state, producer)) {
+    if (isDecidedAs(state, isCommit)) return state;
     // A commit that a timeout has overtaken is told what every client can deal with.
-    return agrees ? state : isCommit ? ErrorCode.ProducerFenced : ErrorCode.InvalidTxnState;
+    return isCommit ? ErrorCode.ProducerFenced : ErrorCode.InvalidTxnState;
   }
-  if (state.status !== Status.Ongoing) {
-    if (!movesOn) return agrees ? state : ErrorCode.InvalidTxnState;
-    if (isEnding(state)) return ErrorCode.ConcurrentTransactions;
-    // An abort goes ahead, because the write that would have begun the transaction may still be on its way.
-    if (isCommit) return ErrorCode.InvalidTxnState;
-  }
+  if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
+  if (isEnding(state)) return ErrorCode.ConcurrentTransactions;
+  // An abort goes ahead all the same, because the write that would have begun the transaction may still be on its way.
+  if (isCommit && state.status !== Status.Ongoing) return ErrorCode.InvalidTxnState;
   return {
-    ...state,
-    ...movesOn && {
-      producerEpoch: state.producerEpoch + 1,
-      lastProducerEpoch: state.producerEpoch,
-      previousProducerId: NONE,
-      nextProducerId: needsProducerId(state) ? spareId : NONE,
-    },
-    status: isCommit ? Status.PrepareCommit : Status.PrepareAbort,
-    updatedTimestamp: timestamp,
+    ...prepare(state, isCommit, timestamp),
+    producerEpoch: state.producerEpoch + 1,
+    lastProducerEpoch: state.producerEpoch,
+    previousProducerId: NONE,
+    nextProducerId: needsProducerId(state) ? spareId : NONE,
   };
 }
 
@@ -162,14 +164,22 @@ export function complete(state: Transaction, timestamp: number): Transaction {
   };
 }
 
+function prepare(state: Transaction, isCommit: boolean, timestamp: number): Transaction {
+  return { ...state, status: isCommit ? Status.PrepareCommit : Status.PrepareAbort, updatedTimestamp: timestamp };
+}
+
+function isDecidedAs({ status }: Transaction, isCommit: boolean): boolean {
+  return isCommit
+    ? status === Status.PrepareCommit || status === Status.CompleteCommit
+    : status === Status.PrepareAbort || status === Status.CompleteAbort;
+}
+
 function abort(state: Transaction, timestamp: number, lastProducerEpoch: number): Transaction {
   return {
-    ...state,
+    ...prepare(state, false, timestamp),
     producerEpoch: state.producerEpoch + 1,
     lastProducerEpoch: needsProducerId(state) ? NONE : lastProducerEpoch,
     previousProducerId: NONE,
-    status: Status.PrepareAbort,
-    updatedTimestamp: timestamp,
   };
 }
 

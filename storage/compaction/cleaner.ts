@@ -119,7 +119,7 @@ async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSp
 async function rewrite(log: Log, group: readonly Segment[], sieve: Sieve, pace: Pace): Promise<number> {
   const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
-  const rewind = sieve.mark();
+  const rewind = sieve.bookmark();
   /** Each batch as it is to be: the same, another, or none. */
   async function* outcomes() {
     rewind();

@@ -24,7 +24,7 @@ export class Sieve {
   }
 
   /** Returns what brings the sieve back to this point, for another look at the batches that follow. */
-  mark(): () => void {
+  bookmark(): () => void {
     const writers = [...this.#writers];
     return () => this.#writers = new Set(writers);
   }
@@ -40,6 +40,7 @@ export class Sieve {
       batch,
       (record) => header.control ? this.#keepsMarker(header) : !isAborted && this.#keepsRecord(record),
     );
+    if (header.control) this.#writers.delete(header.producerId);
     const isKept = keepsHeader || readBatchHeader(filtered).recordCount > 0 ||
       this.#neededOffsets.has(header.baseOffset);
     return isKept ? filtered : undefined;
@@ -50,6 +51,6 @@ export class Sieve {
   }
 
   #keepsMarker({ producerId, baseOffset }: BatchHeader): boolean {
-    return this.#writers.delete(producerId) || baseOffset >= this.purgedBelow || this.#neededOffsets.has(baseOffset);
+    return this.#writers.has(producerId) || baseOffset >= this.purgedBelow || this.#neededOffsets.has(baseOffset);
   }
 }

@@ -16,20 +16,17 @@ export const addPartitionsToTxn = handler(addPartitionsToTxnApi, async (request,
     if (isInternalTopic(topic)) return ErrorCode.InvalidTopicException;
     return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
   };
-  const added = topics.flatMap(({ name, partitions }) =>
-    partitions.map((index) => ({ topic: name, index, fault: faultOf(name, index) }))
-  );
-  const outcome = added.some(({ fault }) => fault)
+  const added = topics.flatMap(({ name, partitions }) => partitions.map((index) => ({ topic: name, index })));
+  const outcome = added.some(({ topic, index }) => faultOf(topic, index))
     ? ErrorCode.OperationNotAttempted
     : fencingCode((await services.transactions.add(claim, added)).errorCode, version, 2);
 
-  const results = added.values();
   return {
     resultsByTopicV3AndBelow: topics.map(({ name, partitions }) => ({
       name,
       resultsByPartition: partitions.map((partitionIndex) => ({
         partitionIndex,
-        partitionErrorCode: results.next().value!.fault || outcome,
+        partitionErrorCode: faultOf(name, partitionIndex) || outcome,
       })),
     })),
   };

@@ -26,9 +26,9 @@ Deno.test("committed offsets never expire with a segment or go unsynced", () => 
   assert.partialDeepStrictEqual(values, { "retention.ms": -1, "retention.bytes": -1, "write.caching": false });
 });
 
-Deno.test("whatever is stored, every value has its setting's type", () => {
+Deno.test("whatever is stored, every value has its setting's type", async () => {
   const stored = fc.dictionary(fc.oneof(fc.constantFrom(...TOPIC_SETTINGS.keys()), fc.string()), fc.string());
-  fc.assert(
+  await fc.assert(
     fc.property(stored, (overrides) => {
       const values = topicConfig(config, new Image(), 1, { name: "orders", overrides });
       for (const [name, setting] of TOPIC_SETTINGS) {

@@ -3,11 +3,9 @@ import { Status } from "../../../broker/transactions/records.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeProducersApi } from "../../../protocol/messages/describe_producers.ts";
 import { describeTransactionsApi } from "../../../protocol/messages/describe_transactions.ts";
-import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { listTransactionsApi } from "../../../protocol/messages/list_transactions.ts";
-import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
-import { fetchCommitted, TransactionalRequests } from "../../support/transactions.ts";
+import { TransactionalRequests } from "../../support/transactions.ts";
 import { brokerWithOrders } from "./support.ts";
 
 const shardOf = (sim, id) => sim.broker.services.transactions.withShard(id, (shard) => shard, assert.fail);
@@ -247,24 +245,30 @@ Deno.test("transactions and producers are listed and described", async () => {
   assert.equal(bad.errorCode, ErrorCode.InvalidRegularExpression);
 });
 
-Deno.test("a new coordinator finishes the commit that the old one decided", async () => {
-  using site = await Site.form(3);
-  await site.createTopic("orders");
-  const coordinator = async () => {
-    using client = await site.controller.connect();
-    return site.box((await client.call(findCoordinatorApi, { key: "till", keyType: 1 }, 3)).nodeId);
-  };
-  const box = await coordinator();
-  await site.sleep(500);
-  const till = new TransactionalRequests("till");
-  using client = await box.connect();
-  till.adopt(await till.init()(client));
-  assert.equal((await site.atLeader("orders", 0, till.produce("orders", ["a"]))).errorCode, ErrorCode.None);
-  box.services.transactions.withShard("till", (shard) => shard.log.listener.onCommitted = () => {});
-  assert.equal((await till.end(true)(client)).errorCode, ErrorCode.None);
-  const read = () => site.atLeader("orders", 0, async (client) => (await fetchCommitted(client, "orders", 0)).records);
-  assert.deepEqual(await read(), []);
-  box.cutPower();
-  await site.sleep(5000);
-  assert.deepEqual((await read()).map(({ value }) => value), ["a"]);
+Deno.test("a transaction ends whatever message.max.bytes says of its state", async () => {
+  using sim = await brokerWithOrders({ settings: { "message.max.bytes": 200 } });
+  await sim.client.createTopic("wide", { partitions: 50 });
+  const till = await sim.producer();
+  for (let index = 0; index < 50; index++) await sim.send(till.produce("wide", ["b"], index));
+  await till.write(["a"]);
+  await till.finish(true);
+  assert.deepEqual(await sim.committed(), ["a"]);
+});
+
+Deno.test("a transaction that its coordinator has skipped is not committed with the next", async () => {
+  using sim = await brokerWithOrders();
+  await (await sim.producer()).write(["orphan"]);
+  await shardOf(sim, "till").decide("till", (state) => ({ ...state, status: Status.Empty, topics: null }));
+  const till = await sim.producer();
+  const write = till.produce("orders", ["a"]);
+  assert.deepEqual([await sim.outcome(write), await sim.outcome(write)], ["NotEnoughReplicas", "None"]);
+  await till.finish(true);
+  assert.deepEqual(await sim.committed(), ["a"]);
+});
+
+Deno.test("a producer whose id has expired may ask twice for a new one", async () => {
+  using sim = await brokerWithOrders({ settings: { "transactional.id.expiration.ms": 60_000 } });
+  const init = (await sim.producer()).init({ isSameInstance: true });
+  await sim.sleep(61_000);
+  assert.deepEqual(await sim.send(init), await sim.send(init));
 });

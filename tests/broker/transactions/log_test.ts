@@ -135,3 +135,29 @@ Deno.test("open and aborted transactions are rebuilt from the log when its check
   await till.finish(true);
   assert.deepEqual(await sim.committed(), ["a"]);
 });
+
+Deno.test("interleaved aborts are listed from their first batch in the fetch, in that order", async () => {
+  using sim = await brokerWithOrders();
+  const [a, b] = [await sim.producer("a"), await sim.producer("b")];
+  for (const producer of [a, b, b, a]) await producer.write(["aborted"]);
+  for (const producer of [b, a]) await producer.finish(false);
+  const listFrom = async (offset) =>
+    (await fetchCommitted(sim.client, "orders", offset)).abortedTransactions
+      .map(({ producerId, firstOffset }) => `${producerId === a.producer.producerId ? "a" : "b"}${firstOffset}`);
+  assert.deepEqual([await listFrom(0), await listFrom(2), await listFrom(3)], [["a0", "b1"], ["b2", "a3"], ["a3"]]);
+});
+
+Deno.test("an abort marker that rots on the only copy is written again", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer();
+  await till.write(["aborted"]);
+  const markerPosition = logOf(sim).size;
+  await till.finish(false);
+  await till.write(["a"]);
+  await till.finish(true);
+  await sim.sleep(10_000);
+  sim.drive.flipBit(logOf(sim).segments[0].path, markerPosition + 70);
+  await sim.sleep(2 * MINUTE_MS);
+  assert.equal(sim.logged(/Offsets 1 to 1 of orders-0 were damaged/).length, 1);
+  assert.deepEqual(await sim.committed(), ["a"]);
+});

@@ -32,6 +32,8 @@ export function expectSuccess({ errorCode, errorMessage }) {
 
 /** Calls as real clients do: it finds brokers through metadata, times out, and retries. */
 export class Caller {
+  #coordinators = new Map();
+
   constructor(site) {
     this.site = site;
     this.world = site.world;
@@ -55,9 +57,14 @@ export class Caller {
   }
 
   coordinatorOf(key, keyType = 0) {
+    // Clients come back to where they were, although that node may have been replaced without knowing.
+    if (this.#coordinators.has(`${keyType} ${key}`) && this.random.chance(0.2)) {
+      return this.#coordinators.get(`${keyType} ${key}`);
+    }
     return this.#attempt(this.anyBox(), async (client) => {
       const response = await client.call(findCoordinatorApi, { key, keyType }, 3);
       expectSuccess(response);
+      if (this.random.chance(0.1)) this.#coordinators.set(`${keyType} ${key}`, response);
       return response;
     });
   }
