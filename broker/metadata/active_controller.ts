@@ -12,6 +12,7 @@ import type { MetadataRecord, NodeState } from "./records.ts";
 
 const COMMIT_TIMEOUT_MS = 10_000;
 const DIAL_BACK_MS = 2000;
+const ROLL_CALL_MS = 1000;
 /** Boxes on one power feed finish booting within about this much of each other. */
 const SETTLING_MS = 5000;
 const LONG_SETTLING_MS = 90_000;
@@ -56,6 +57,11 @@ export class ActiveController {
       !await this.quorum.until(() => this.#processOf(command.directoryId) === command.incarnation, DIAL_BACK_MS)
     ) {
       throw new KafkaError(ErrorCode.RequestTimedOut, "the controller cannot reach this node's peer port");
+    }
+    // Each of these may hand a node's partitions to others, which must not be dead without having been missed yet.
+    if (["register", "stop", "standDown"].includes(command.kind) && this.quorum.raft.role === "leader") {
+      this.peers.callRoll();
+      await this.quorum.until(() => this.peers.all().every(({ isSurvivor }) => isSurvivor), ROLL_CALL_MS);
     }
     return await this.#commands.run(async () => {
       const { quorum, quorum: { raft } } = this;

@@ -6,7 +6,7 @@ import { type MetadataRecord, NO_LEADER, type NodeState, type PartitionState, ty
 /** What the controller knows of the process that a node registered. For a while it may be neither heard nor lost. */
 export interface Presence {
   readonly isHeard: boolean;
-  /** It has answered since another node was last lost. Boxes often go together, and are missed one by one. */
+  /** It has answered since another node was last lost or asked to leave. Boxes often go together, and are missed one by one. */
   readonly isSurvivor: boolean;
   /** Known to have ended, or silent for too long. */
   readonly isLost: boolean;

@@ -34,7 +34,7 @@ export interface Peer {
   readonly address: Address;
   readonly sinceMs: number;
   standing: Standing;
-  /** Whether it has answered a ping that was sent after another node was last lost, and so did not go with that one. */
+  /** Whether it has answered since the roll was last called, as it is whenever another node is lost. */
   isSurvivor: boolean;
 }
 
@@ -85,7 +85,7 @@ export class Peers {
   readonly #twin = Promise.withResolvers<Error>();
   readonly #ticker: Alarm;
   #lastTickMs = 0;
-  #lossCount = 0;
+  #rollCount = 0;
   #gate?: Gate;
   #seeds: readonly Address[] = [];
 
@@ -276,13 +276,14 @@ export class Peers {
     contact.link = contact.peer = contact.bulkLink = undefined;
     contact.isBusy = false;
     if (!wasUp || !this.#gate) return;
-    this.#callRoll();
+    this.callRoll();
     this.#changeListeners.notify();
     this.#connect(contact); // A refusal now tells a process that has ended from a box that is cut off.
   }
 
-  #callRoll(): void {
-    this.#lossCount++;
+  /** No peer counts as a survivor until it has answered again. */
+  callRoll(): void {
+    this.#rollCount++;
     for (const contact of this.#contacts.values()) {
       if (contact.peer) contact.peer.isSurvivor = false;
       if (contact.link && !contact.isBusy) this.#ping(contact, contact.link);
@@ -335,12 +336,12 @@ export class Peers {
   async #ping(contact: Contact, link: Link): Promise<void> {
     contact.isBusy = true;
     contact.dueMs = this.awakeMs + PING_INTERVAL_MS - TICK_MS / 2;
-    const lossCount = this.#lossCount;
+    const rollCount = this.#rollCount;
     const reply = await link.call(ping, undefined).catch(() => link.close());
     if (!reply || link.isClosed) return;
     const { directoryId } = link.peer;
     const { standing, addresses } = reply;
-    const isSurvivor = lossCount === this.#lossCount;
+    const isSurvivor = rollCount === this.#rollCount;
     const hasChanged = isSurvivor !== contact.peer?.isSurvivor ||
       JSON.stringify(contact.peer.standing) !== JSON.stringify(standing);
     contact.isBusy = false;

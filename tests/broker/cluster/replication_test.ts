@@ -349,21 +349,23 @@ Deno.test("a late word on a link that a follower has given up does not set it ba
   assert.equal(site.state("orders").isr.length, 3);
 });
 
-Deno.test("a replica keeps its place in the ISR if the only other has died too, and is yet to be missed", async () => {
-  using site = new Site({ settings: { expect: 3 } });
-  await Promise.all(
-    [{}, {}, { witness: true }, { witness: true }, { witness: true }].map((it) => site.addBox(it).start()),
-  );
-  await site.untilHealthy();
-  const [crashing, dying] = site.boxes;
-  if (site.boxes.indexOf(site.controller) < 2) await site.controller.stop().then(() => site.sleep(0));
-  await Promise.all(site.boxes.filter(({ broker }) => !broker).map((box) => box.start()));
-  await site.createTopic("orders");
-  await site.produce("orders", ["a"]);
-  await site.sleep(1000);
-  dying.cutPower();
-  crashing.kill();
-  await site.sleep(5000);
-  await crashing.start();
-  assert.deepEqual(await site.readAll("orders"), ["a"]);
-});
+for (const end of ["kill", "stop"]) {
+  Deno.test(`after ${end}, a replica keeps its place in the ISR if the only other is dead and yet to be missed`, async () => {
+    using site = new Site({ settings: { expect: 3 } });
+    await Promise.all(
+      [{}, {}, { witness: true }, { witness: true }, { witness: true }].map((it) => site.addBox(it).start()),
+    );
+    await site.untilHealthy();
+    const [crashing, dying] = site.boxes;
+    if (site.boxes.indexOf(site.controller) < 2) await site.controller.stop().then(() => site.sleep(0));
+    await Promise.all(site.boxes.filter(({ broker }) => !broker).map((box) => box.start()));
+    await site.createTopic("orders");
+    await site.produce("orders", ["a"]);
+    await site.sleep(1000);
+    dying.cutPower();
+    await crashing[end]();
+    await site.sleep(5000);
+    await crashing.start();
+    assert.deepEqual(await site.readAll("orders"), ["a"]);
+  });
+}
