@@ -3,9 +3,10 @@ import { type Address, type Connection, type Host, messageOf, StartupError } fro
 import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
-import type { BrokerConfig } from "./config/mod.ts";
+import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { httpApp } from "./http/app.ts";
 import { bindPorts, type Ports } from "./ports.ts";
+import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
 
@@ -79,15 +80,17 @@ export class Broker {
   async #start(): Promise<void> {
     const { config, host } = this;
     const parts = this.#parts;
+    const guard = new Guard(host, config, () => this.#membership?.metadata);
+    const http = httpApp(config, host.logger, guard, {
+      membership: () => this.#membership,
+      services: () => parts.disposed ? undefined : this.services,
+    });
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
       await bindPorts(host.network, config, {
         kafka: (connection, listener) => this.#acceptClient(connection, listener),
         peer: (connection) => this.#membership ? this.#membership.peers.accept(connection) : connection.close(),
-        http: httpApp(config, host.logger, {
-          membership: () => this.#membership,
-          services: () => parts.disposed ? undefined : this.services,
-        }).fetch,
+        http: (request, remoteAddress) => http.fetch(request, { remoteAddress }),
       }),
     );
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
@@ -112,14 +115,14 @@ export class Broker {
       if (!node || parts.disposed) return;
       await logs.forgetOtherDirectories();
       if (parts.disposed) return;
-      this.#serving = new Serving(directory, logs, config, membership.peers, membership.metadata!, node.id);
+      this.#serving = new Serving(directory, logs, config, membership.peers, membership.metadata!, guard, node.id);
       await this.#serving.services.replicas.settled();
       this.#starting.abort();
       if (!this.#stopping) this.#ready.resolve();
     }).catch(fail);
   }
 
-  async #acceptClient(connection: Connection, listener: string): Promise<void> {
+  async #acceptClient(connection: Connection, listener: ListenerConfig): Promise<void> {
     await sleep(this.host.clock, DOORSTEP_MS, this.#starting.signal);
     if (this.services) this.#serving!.kafka.accept(connection, listener);
     else connection.close();

@@ -8,14 +8,14 @@ import {
   type Network,
   StartupError,
 } from "../host/mod.ts";
-import { type BrokerConfig, isWildcard } from "./config/mod.ts";
+import { type BrokerConfig, isWildcard, type ListenerConfig } from "./config/mod.ts";
 import type { Endpoint } from "./metadata/records.ts";
 
 /** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
 export interface Doors {
-  kafka(connection: Connection, listener: string): void;
+  kafka(connection: Connection, listener: ListenerConfig): void;
   peer(connection: Connection): void;
-  http(request: Request): Response | Promise<Response>;
+  http(request: Request, remoteAddress: Address): Response | Promise<Response>;
 }
 
 export interface Ports extends AsyncDisposable {
@@ -36,8 +36,12 @@ export async function bindPorts(network: Network, config: BrokerConfig, doors: D
       throw new StartupError(`Cannot listen on ${formatAddress(address)}: ${explain(cause, option)}`, { cause });
     }
   };
-  const kafka = config.listeners.map(({ name, bind: address }) =>
-    bind(address, "--port", () => network.listen(address, (connection) => doors.kafka(connection, name)))
+  const kafka = config.listeners.map((listener) =>
+    bind(
+      listener.bind,
+      "--port",
+      () => network.listen(listener.bind, (connection) => doors.kafka(connection, listener)),
+    )
   );
   const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http));
   const { cluster } = config;

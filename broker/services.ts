@@ -9,6 +9,7 @@ import type { ProducerIds } from "./metadata/producer_ids.ts";
 import type { Replicas } from "./replication/replicas.ts";
 import type { Router } from "./replication/router.ts";
 import type { RequestMemory } from "./request_memory.ts";
+import type { Guard } from "./security/guard.ts";
 import type { TransactionCoordinator } from "./transactions/coordinator.ts";
 import type { Participant } from "./transactions/participant.ts";
 
@@ -19,6 +20,7 @@ export interface Services {
   readonly nodeId: number;
   readonly peers: Peers;
   readonly metadata: Metadata;
+  readonly guard: Guard;
   readonly logs: LogStore;
   readonly space: DiskSpace;
   /** Records that damage has taken for good since the start, in words. */

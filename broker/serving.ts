@@ -14,6 +14,7 @@ import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./replication/replicas.ts";
 import { Router } from "./replication/router.ts";
 import { RequestMemory } from "./request_memory.ts";
+import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { TransactionCoordinator } from "./transactions/coordinator.ts";
 import { Participant } from "./transactions/participant.ts";
@@ -32,13 +33,14 @@ export class Serving {
     config: BrokerConfig,
     peers: Peers,
     metadata: Metadata,
+    guard: Guard,
     nodeId: number,
   ) {
     const { host } = directory;
     const maxBytes = config.settings["disk.max.bytes"];
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
-    const core = { host, config, nodeId, peers, metadata, replicas };
+    const core = { host, config, nodeId, peers, metadata, guard, replicas };
     const producerIds = new ProducerIds(metadata);
     const groups = new GroupCoordinator(core);
     const transactions = new TransactionCoordinator(core, producerIds);

@@ -2,9 +2,12 @@ import { resolve } from "node:path";
 import { Broker } from "../broker/broker.ts";
 import { Decommissioned } from "../broker/cluster/membership.ts";
 import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
+import { BROKER_SETTINGS } from "../broker/config/settings.ts";
+import { variableFor } from "../broker/config/sources.ts";
 import { denoHost } from "../host/deno/mod.ts";
 import { formatAddress, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
+import { readEnvironment } from "./environment.ts";
 import { readProperties } from "./properties_file.ts";
 
 export type ServeOptions = Flags & { readonly set?: readonly string[] };
@@ -16,7 +19,7 @@ export async function runBroker(
   signalled: Promise<Deno.Signal>,
 ): Promise<void> {
   const file = path === undefined ? undefined : await readProperties(path);
-  const { config, notices } = loadConfig({ file, env: Deno.env.toObject(), set: parsePairs(set), flags });
+  const { config, notices } = loadConfig({ file, env: await readEnvironment(), set: parsePairs(set), flags });
   const logger = stderrLogger(config.settings["log.level"]);
   for (const notice of notices) logger.warn(notice);
 
@@ -41,7 +44,13 @@ function parsePairs(pairs: readonly string[]): Record<string, string> {
   return Object.fromEntries(pairs.map((pair) => {
     const at = pair.indexOf("=");
     if (at < 1) throw new StartupError("--set: Cannot tell the key from the value; write --set num.partitions=3");
-    return [pair.slice(0, at).trim(), pair.slice(at + 1)];
+    const key = pair.slice(0, at).trim();
+    if (BROKER_SETTINGS.get(key.toLowerCase())?.isSecret) {
+      throw new StartupError(
+        `--set: Every user of this machine could read ${key} there; give it as ${variableFor(key)}`,
+      );
+    }
+    return [key, pair.slice(at + 1)];
   }));
 }
 

@@ -11,7 +11,7 @@ Examples:
   rivulet serve
   rivulet serve config/server.properties
   rivulet serve --data-dir /var/lib/rivulet --set log.retention.hours=24
-  rivulet serve --host 0.0.0.0 --allow-anonymous
+  RIVULET_ADMIN_PASSWORD=... rivulet serve --host 0.0.0.0
   rivulet serve --host 0.0.0.0 --allow-anonymous --cluster shop-12 --expect 3`;
 
 export function serveCommand(): Command {

@@ -83,7 +83,10 @@ export interface Address {
 
 export interface Network {
   listen(address: Address, onConnection: (connection: Connection) => void): Listener;
-  serveHttp(address: Address, respond: (request: Request) => Response | Promise<Response>): Listener;
+  serveHttp(
+    address: Address,
+    respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
+  ): Listener;
   connect(address: Address, timeoutMs: number): Promise<Connection>;
   /** Announces `own` on the LAN under a cluster's name, and reports the addresses that others announce, again and again. */
   discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable;

@@ -8,14 +8,16 @@ export const FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
 const RUNNING_TIME_FILE = "running-time";
+/** A new password for the super user, which the next start hands to the cluster. */
+export const ADMIN_RESET_FILE = "admin-reset";
 export const LOCK_FILE = "lock";
 /** What a further directory of `log.dirs` has in place of an identity. */
 export const LABEL_FILE = "volume";
 /** Exists while the directory is being erased, so that no broker runs on the half that a crash leaves. */
 const ERASING_FILE = "rivulet-reset-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
-const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time|reserve)$/;
-const DRAFTS_AND_COPIES = /^(identity|identity\.copy|peers|running-time)\.tmp$|^identity\.copy$/;
+const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time|reserve|admin-reset)$/;
+const DRAFTS_AND_COPIES = /^(identity|identity\.copy|peers|running-time|admin-reset)\.tmp$|^identity\.copy$/;
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";

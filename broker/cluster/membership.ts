@@ -4,10 +4,11 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import type { Register } from "../metadata/commands.ts";
+import type { Command, Register } from "../metadata/commands.ts";
 import { Metadata } from "../metadata/metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "../replication/log_reports.ts";
+import { establishAdmin } from "../security/admin.ts";
 import { Formation } from "./formation.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
@@ -207,6 +208,8 @@ export class Membership {
     if (!await quorum.until(() => this.node !== undefined && quorum.image.awaitedNodes === 0, Infinity)) {
       return undefined;
     }
+    await establishAdmin(directory, this.config, this.metadata!, (command) => this.#insist(command));
+    if (quorum.isClosed) return undefined;
     this.#hasJoined = true;
     this.#stayRegistered(endpoints, this.node!.id);
     return this.node;
@@ -247,6 +250,19 @@ export class Membership {
         await sleep(host.clock, RETRY_MS, this.#closing.signal);
       }
     }
+  }
+
+  /** Returns false if the node stops first. */
+  async #insist(command: Command): Promise<boolean> {
+    for (; !this.#quorum!.isClosed; await sleep(this.directory.host.clock, RETRY_MS, this.#closing.signal)) {
+      if (
+        await this.metadata!.submit(command).then(
+          () => true,
+          (error) => error instanceof KafkaError ? false : Promise.reject(error),
+        )
+      ) return true;
+    }
+    return false;
   }
 
   /** A node that was removed is sent no more of the log, and learns of it only from the controller's roll. */

@@ -1,12 +1,16 @@
 /** Works out where to listen and what to advertise, from Rivulet's settings and both generations of Kafka's. */
 import type { Address } from "../../host/mod.ts";
 import type { Given } from "./given.ts";
-import { WITHOUT_SECURITY } from "./refusals.ts";
-import { type ListenerUrl, SECURITY_PROTOCOLS } from "./value_types.ts";
+import type { Settings } from "./settings.ts";
+import { type ListenerUrl, SECURITY_PROTOCOLS, type SecurityProtocol } from "./value_types.ts";
 
 export interface ListenerConfig {
   readonly name: string;
   readonly bind: Address;
+  readonly protocol: SecurityProtocol;
+  /** True where `listeners` is unset, so that the protocol follows from the other settings. */
+  readonly isProtocolImplied: boolean;
+  readonly mechanisms: Settings["sasl.enabled.mechanisms"];
   /** Without it, or with a null host, the broker advertises the address that the client reached. */
   readonly advertised?: { readonly host: string | null; readonly port: number };
 }
@@ -26,10 +30,10 @@ export function resolveAddresses(
   given: Given,
   controllers: readonly string[],
 ): { listeners: ListenerConfig[]; http: Address } {
-  if (!isLoopback(given.value("host")) && !given.value("allow.anonymous")) {
+  if (!isLoopback(given.value("host")) && !given.value("allow.anonymous") && given.value("admin.password") === null) {
     given.refuse(
       "host",
-      "anyone who can reach it could read and delete everything; add --allow-anonymous to accept that",
+      "anyone who can reach it could read and delete everything; set RIVULET_ADMIN_PASSWORD, or add --allow-anonymous to accept that",
     );
   }
   const declared = declaredListeners(given, controllers);
@@ -43,16 +47,30 @@ export function resolveAddresses(
     const port = movesPort && index === 0 ? given.value("port") : address.port;
     const bind = { host: bindable(host), port };
     const told = advertised.find((url) => url.name === name);
-    if (!told) return { name, bind };
+    const isProtocolImplied = given.value("listeners") === null;
+    const protocol = isProtocolImplied ? impliedProtocol(given) : protocolOf(given, name);
+    const listener = { name, bind, protocol, isProtocolImplied, mechanisms: given.value("sasl.enabled.mechanisms") };
+    if (!told) return listener;
     const follows = told.port === 0 || told.port === portBesideAdvertised(given, name);
-    return { name, bind, advertised: { host: told.host || null, port: follows ? port : told.port } };
+    return { ...listener, advertised: { host: told.host || null, port: follows ? port : told.port } };
   });
   const http = {
     host: bindable(given.value("host")),
     port: given.value("http.port") ?? httpPortFor(listeners[0].bind),
   };
   refuseSharedPorts(given, listeners, http);
-  given.notices.push(...listeners.flatMap((listener) => exposureNotices(listener, given.value("allow.anonymous"))));
+  const isClosed = demandsAuthentication(given, listeners);
+  for (const { name } of listeners.filter(({ protocol }) => isClosed && protocol === "PLAINTEXT")) {
+    given.notices.push(
+      `The ${name} listener asks for no login, so its clients may do only what User:ANONYMOUS is granted`,
+    );
+  }
+  if (isClosed && given.value("allow.anonymous")) {
+    given.notices.push("Ignoring --allow-anonymous, because authentication is on");
+  }
+  given.notices.push(
+    ...listeners.flatMap((listener) => exposureNotices(listener, isClosed || given.value("allow.anonymous"))),
+  );
   return { listeners, http };
 }
 
@@ -63,7 +81,6 @@ function declaredListeners(given: Given, controllers: readonly string[]): Listen
   if (listeners.length === 0) given.refuse("listeners", "none is for clients; add PLAINTEXT://127.0.0.1:9092");
   for (const { name } of all) {
     if (controllers.includes(name)) given.notices.push(`Ignoring the ${name} listener, which Rivulet does not need`);
-    else checkProtocol(given, name);
     if (all.filter((other) => other.name === name).length > 1) {
       given.refuse("listeners", `two are named ${name}; rename one, and add it to listener.security.protocol.map`);
     }
@@ -71,15 +88,22 @@ function declaredListeners(given: Given, controllers: readonly string[]): Listen
   return listeners;
 }
 
-function checkProtocol(given: Given, name: string): void {
+function impliedProtocol(given: Given): SecurityProtocol {
+  return given.value("admin.password") === null ? "PLAINTEXT" : "SASL_PLAINTEXT";
+}
+
+function protocolOf(given: Given, name: string): SecurityProtocol {
   const mapping = given.value("listener.security.protocol.map")?.findLast((entry) => entry.startsWith(`${name}:`));
-  const protocol = mapping?.slice(name.length + 1) ?? name;
-  if (!SECURITY_PROTOCOLS.includes(protocol)) {
+  const protocol = SECURITY_PROTOCOLS.find((protocol) => protocol === (mapping?.slice(name.length + 1) ?? name));
+  if (protocol?.endsWith("SSL")) given.refuse("listeners", `${protocol} is not supported yet`);
+  return protocol ??
     given.refuse("listeners", `${name} has no protocol; add ${name}:PLAINTEXT to listener.security.protocol.map`);
-  }
-  if (protocol !== "PLAINTEXT") {
-    given.refuse("listeners", `${protocol} is not supported yet; use only PLAINTEXT listeners and ${WITHOUT_SECURITY}`);
-  }
+}
+
+/** Whether the settings alone turn ACLs on, and make HTTP demand a login. */
+export function demandsAuthentication(given: Given, listeners: readonly ListenerConfig[]): boolean {
+  return given.value("admin.password") !== null || Boolean(given.value("authorizer.class.name")) ||
+    listeners.some(({ protocol }) => protocol.startsWith("SASL_"));
 }
 
 function advertisedListeners(given: Given, declared: readonly ListenerUrl[], controllers: readonly string[]) {

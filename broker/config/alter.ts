@@ -1,8 +1,9 @@
 /** What AlterConfigs and IncrementalAlterConfigs have in common. */
 import { ErrorCode, errorFields, KafkaError, quote } from "../../protocol/errors.ts";
+import type { Permit } from "../kafka/needs.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
-import { findResource, type Resource, type ResourceId, ResourceType } from "./resource.ts";
+import { findResource, requirePermit, type Resource, type ResourceId, ResourceType } from "./resource.ts";
 import { isThrottle } from "./throttles.ts";
 import { ConfigType, splitList } from "./value_types.ts";
 import { formatValue } from "./values.ts";
@@ -32,13 +33,14 @@ type AlterResult = ResourceId & { readonly errorCode: ErrorCode; readonly errorM
 export async function alterResources(
   { resources, validateOnly }: AlterRequest,
   { config, metadata, nodeId }: Services,
-  { replace }: { replace: boolean },
+  { replace, permit }: { replace: boolean; permit: Permit },
 ): Promise<AlterResult[]> {
   const keyOf = (id: ResourceId) => `${id.resourceType} ${id.resourceName}`;
   const namesakes = Map.groupBy(resources, keyOf);
   const results: AlterResult[] = [];
   for (const { configs, ...id } of resources) {
     try {
+      requirePermit(permit, id);
       if (namesakes.get(keyOf(id))!.length > 1) throw invalidRequest("The request names this resource more than once");
       if (id.resourceType === ResourceType.Topic && !onlyClearsThrottles(configs)) refuseIfInternal(id.resourceName);
       const resource = findResource(id, config, metadata.image, nodeId);

@@ -53,7 +53,7 @@ export function resolveCluster(
   if (isLoopback(host) && remote) {
     given.refuse(
       "peers",
-      `${remote.host} cannot reach a node that listens on loopback; add --host 0.0.0.0 --allow-anonymous`,
+      `${remote.host} cannot reach a node that listens on loopback; add --host 0.0.0.0`,
     );
   }
   if (isLoopback(host) && !peers) {

@@ -26,8 +26,7 @@ const NOT_NEEDED = patterns(`
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
   transaction.state.log.replication.factor transaction.state.log.min.isr transaction.state.log.load.* transaction.abort.*
   transaction.remove.* transaction.partition.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
-  auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.* authorizer.*
-  super.users group.consumer.regex.* group.consumer.assignment.* group.consumer.assignor.*
+  auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.*  group.consumer.regex.* group.consumer.assignment.* group.consumer.assignor.*
 `);
 
 function patterns(list: string): RegExp {

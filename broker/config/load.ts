@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { Address } from "../../host/mod.ts";
-import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
+import { demandsAuthentication, type ListenerConfig, resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
@@ -21,6 +21,7 @@ export interface BrokerConfig {
   readonly logDirs: readonly string[];
   readonly listeners: readonly ListenerConfig[];
   readonly http: Address;
+  readonly demandsAuthentication: boolean;
   /** Undefined for a broker that runs alone. */
   readonly cluster: ClusterConfig | undefined;
   /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
@@ -63,7 +64,17 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   };
   const givenAs = new Map(SETTINGS.flatMap(({ name }) => given.choice(name) ? [[name, given.choice(name)!.key]] : []));
   return {
-    config: { nodeId, dataDir, logDirs, listeners, http, cluster, settings, givenAs },
+    config: {
+      nodeId,
+      dataDir,
+      logDirs,
+      listeners,
+      http,
+      demandsAuthentication: demandsAuthentication(given, listeners),
+      cluster,
+      settings,
+      givenAs,
+    },
     notices: [...noticesOfIgnored(ignored), ...given.notices],
   };
 }

@@ -7,6 +7,6 @@ export { ConfigSource, topicConfig } from "./layers.ts";
 export { type BrokerConfig, loadConfig } from "./load.ts";
 export { checkTopicOverrides } from "./overrides.ts";
 export { parseProperties } from "./properties.ts";
-export { findResource, ResourceType } from "./resource.ts";
+export { findResource, requirePermit, ResourceType } from "./resource.ts";
 export type { Settings, TopicConfig } from "./settings.ts";
 export type { Flags, Sources } from "./sources.ts";

@@ -4,29 +4,32 @@ import { BROKER_SETTINGS } from "./settings.ts";
 import { type Assignment, Rank, refusal } from "./sources.ts";
 import { splitList } from "./value_types.ts";
 
-export const WITHOUT_SECURITY = "keep the broker on loopback or a trusted network";
-
-/** The first match applies. */
-const PROTECTIONS: readonly [keys: RegExp, feature: string][] = [
-  [/(^|\.)(sasl|jaas)\.|^admin\.password|^delegation\.token\.(secret|master)|^principal\.builder/, "authentication"],
-  [/(^|\.)(ssl|tls)\./, "TLS"],
-  [/authorizer|^super\.users|^allow\.everyone|\.policy\.class\.name$/, "access control"],
+/** Keys about security that Rivulet does not act on, each with what to do instead. The first match applies. */
+const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [
+  [/jaas\./, "users are kept in the cluster; set RIVULET_ADMIN_PASSWORD, and add the others with rivulet users"],
+  [
+    /(^|\.)sasl\.|^delegation\.token\.(secret|master)|^principal\.builder/,
+    "clients log in with PLAIN or SCRAM, as sasl.enabled.mechanisms says",
+  ],
+  [/admin\.password/, "the password of admin goes in RIVULET_ADMIN_PASSWORD"],
+  [/(^|\.)(ssl|tls)\./, "TLS is not supported yet"],
+  [/authorizer|super\.users|allow\.everyone|\.policy\.class\.name$/, "access is controlled by ACLs and super.users"],
 ];
 
-/** The value is never shown, since it may be a password. */
-export function refuseSecurity(assignment: Assignment): void {
-  const { key, text, origin } = assignment;
+/** Nodes prove the cluster secret to each other, whatever these say. */
+const BETWEEN_NODES = /^zookeeper\.|^sasl\.mechanism\.(inter\.broker|controller)\.protocol$/;
+
+/** For a key that is not one of the settings. The value is never shown, since it may be a password. */
+export function refuseSecurity({ key, text, origin }: Assignment): void {
   // After a mistyped separator, the value is part of the key.
   const name = /[\w.-]+/.exec(key)?.[0] ?? "";
-  if ((name === key && text === "") || name.startsWith("zookeeper.")) return;
-  if (/^security\.(inter\.broker\.)?protocol$/.test(key) && text.toUpperCase() !== "PLAINTEXT") {
-    throw refusal(assignment, `only PLAINTEXT is supported; remove it and ${WITHOUT_SECURITY}`);
+  if ((name === key && text === "") || BETWEEN_NODES.test(name)) return;
+  const refuse = (remedy: string) => new StartupError(`${origin}: Cannot honour ${name}: ${remedy}; remove it`);
+  if (key === "security.protocol" && text.toUpperCase() !== "PLAINTEXT") {
+    throw refuse("that is a client's setting, and a broker has the protocol in listeners");
   }
-  const [, feature] = PROTECTIONS.find(([keys]) => keys.test(name.replace(/[_-]/g, "."))) ?? [];
-  if (!feature) return;
-  throw new StartupError(
-    `${origin}: Cannot honour ${name}: ${feature} is not supported yet; remove it and ${WITHOUT_SECURITY}`,
-  );
+  const [, remedy] = PROTECTIONS.find(([keys]) => keys.test(name.replace(/[_-]/g, "."))) ?? [];
+  if (remedy) throw refuse(remedy);
 }
 
 /** Started alone from such a file, each box would become a separate cluster with one copy of its data. */

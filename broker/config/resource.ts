@@ -1,5 +1,6 @@
 /** What the three config APIs are about: a topic, this broker, or the defaults of the whole cluster. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import type { Permit } from "../kafka/needs.ts";
 import type { Image } from "../metadata/image.ts";
 import { checkTopicName, unknownTopic } from "../metadata/topic_names.ts";
 import { type ConfigEntry, describeBrokerConfigs, describeClusterConfigs, describeTopicConfigs } from "./describe.ts";
@@ -28,6 +29,11 @@ export interface Resource {
 
 const TOPIC = { settings: TOPIC_SETTINGS, check: checkTopicOverride };
 const BROKER = { settings: BROKER_SETTINGS, check: checkBrokerOverride };
+
+export function requirePermit(permit: Permit, { resourceType, resourceName }: ResourceId): void {
+  if (resourceType === ResourceType.Topic) permit.require("topic", resourceName);
+  else permit.require("cluster");
+}
 
 export function findResource(id: ResourceId, config: BrokerConfig, image: Image, nodeId: number): Resource {
   const name = id.resourceName;

@@ -4,6 +4,7 @@ import { MAX_NODES } from "../metadata/nodes.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../metadata/topics.ts";
 import {
   address,
+  authorizer,
   boolean,
   clusterName,
   host,
@@ -14,6 +15,7 @@ import {
   oneOf,
   path,
   port,
+  principals,
   protocolMapping,
   ratio,
   secret,
@@ -85,7 +87,8 @@ const TABLE = {
   "host": {
     type: host,
     default: "127.0.0.1",
-    description: "The address on which Kafka and HTTP listen. Beyond loopback it needs allow.anonymous.",
+    description:
+      "The address on which Kafka and HTTP listen. Beyond loopback it needs admin.password or allow.anonymous.",
   },
   "allow.anonymous": {
     type: boolean,
@@ -116,7 +119,7 @@ const TABLE = {
   "listener.security.protocol.map": {
     type: listOf(protocolMapping),
     default: null,
-    description: "The protocol of each listener that is not named after its protocol. Only PLAINTEXT is supported.",
+    description: "The protocol of each listener that is not named after its protocol.",
   },
   "host.name": {
     type: host,
@@ -147,6 +150,34 @@ const TABLE = {
     type: long(-1),
     default: 10 * MINUTE_MS,
     description: "How long a connection may stay silent before it is closed. 0 or -1 means for ever.",
+  },
+
+  "admin.password": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    description: "Creates the super user admin at the first start, and makes every listener that does not name its " +
+      "protocol demand a login. Give it as RIVULET_ADMIN_PASSWORD.",
+  },
+  "sasl.enabled.mechanisms": {
+    type: listOf(oneOf(["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"], ["GSSAPI", "OAUTHBEARER"])),
+    default: ["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"],
+    description: "How clients may log in. Without TLS, PLAIN shows the password to the network.",
+  },
+  "super.users": {
+    type: principals,
+    default: null,
+    description: "Who else, besides User:admin, may do everything.",
+  },
+  "allow.everyone.if.no.acl.found": {
+    type: boolean,
+    default: false,
+    description: "Whether a resource that no ACL covers is open to everyone who gets in.",
+  },
+  "authorizer.class.name": {
+    type: authorizer,
+    default: null,
+    description: "Enforces ACLs even where no listener authenticates. Where one does, they always are.",
   },
 
   "cluster": {

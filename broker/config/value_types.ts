@@ -55,7 +55,7 @@ export const boolean: ValueType<boolean> = {
 
 /** One of `words`, in any letter case. `unsupported` are the words that only Kafka accepts. */
 export function oneOf<const Word extends string>(words: Word[], unsupported: string[] = []): ValueType<Word> {
-  const accepts = words.join(", ").replace(/, (\w+)$/, " or $1");
+  const accepts = words.join(", ").replace(/, ([\w-]+)$/, " or $1");
   const schema = z.string().transform((text, context) => {
     const isGiven = (word: string) => word.toLowerCase() === text.toLowerCase();
     const known = unsupported.find(isGiven);
@@ -136,7 +136,29 @@ export const secret: ValueType<string> = {
   schema: z.string().min(1, "give a secret"),
 };
 
-export const SECURITY_PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+/** Semicolons part them, since the name in a certificate has commas. */
+export const principals: ValueType<readonly string[]> = {
+  code: ConfigType.String,
+  accepts: "User:name, with semicolons between several",
+  schema: z.string().transform((text) => text.split(";").map((item) => item.trim()).filter(Boolean))
+    .refine(
+      (items) => items.every((item) => /^User:(?!.*,\s*User:)./.test(item)),
+      "give User:name, with semicolons between several",
+    ),
+};
+
+export const authorizer: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "one of Kafka's own authorizers",
+  schema: z.string().regex(
+    /^((org\.apache\.)?kafka\.[a-z.]+\.(Standard|Acl|SimpleAcl)Authorizer)?$/,
+    "Rivulet cannot load a class; remove it, and use Kafka's standard ACLs",
+  ),
+};
+
+export const SECURITY_PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] as const;
+
+export type SecurityProtocol = typeof SECURITY_PROTOCOLS[number];
 
 /** Kept as text, in upper case. */
 export const protocolMapping: ValueType<string> = {

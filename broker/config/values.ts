@@ -20,7 +20,7 @@ export function parseValue(setting: Setting, name: string, text: string): Parsed
 /** The text of `value` in the unit of `name`, or null if it is not a whole number of those. */
 export function formatValue(setting: Setting, name: string, value: unknown): string | null {
   if (value === null) return null;
-  if (Array.isArray(value)) return value.map(formatItem).join(",");
+  if (Array.isArray(value)) return value.map(formatItem).join(setting.type.code === ConfigType.List ? "," : ";");
   if (typeof value !== "number" || value < 0 || setting.type.code === ConfigType.Double) return String(value);
   const count = value / (setting.aliases?.[name] ?? 1);
   if (count === LONG_MAX) return LONG_MAX_TEXT;

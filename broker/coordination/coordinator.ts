@@ -10,7 +10,7 @@ const LOAD_WAIT_MS = 1000;
 const LOAD_RETRY_MS = 5000;
 const LOG_LINES_PER_MINUTE = 120;
 
-export type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata" | "replicas">;
+export type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata" | "guard" | "replicas">;
 
 /** The state that one partition holds, for one leader epoch. */
 interface AnyShard {

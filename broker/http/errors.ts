@@ -19,6 +19,7 @@ export class HttpError extends Error {
 
 export enum HttpCode {
   BadRequest = 40001,
+  Unauthenticated = 40101,
   Forbidden = 40301,
   NoSuchRoute = 40400,
   NoSuchTopic = 40401,
@@ -37,6 +38,10 @@ export enum HttpCode {
 
 const CODES: Partial<Record<ErrorCode, HttpCode>> = {
   [ErrorCode.UnknownTopicOrPartition]: HttpCode.NoSuchTopic,
+  [ErrorCode.SaslAuthenticationFailed]: HttpCode.Unauthenticated,
+  [ErrorCode.TopicAuthorizationFailed]: HttpCode.Forbidden,
+  [ErrorCode.GroupAuthorizationFailed]: HttpCode.Forbidden,
+  [ErrorCode.ClusterAuthorizationFailed]: HttpCode.Forbidden,
   [ErrorCode.UnknownTopicId]: HttpCode.NoSuchTopic,
   [ErrorCode.InvalidTopicException]: HttpCode.BadRequest,
   [ErrorCode.InvalidReplicationFactor]: HttpCode.BadRequest,

@@ -6,6 +6,7 @@ import { MAX_HEADERS } from "../../protocol/validate_batch.ts";
 import { topicConfig } from "../config/mod.ts";
 import { findOrCreateTopic } from "../metadata/find_topic.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
+import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
 import { formatToWrite, jsonReply, toBytes } from "./formats.ts";
@@ -55,7 +56,8 @@ interface Outcome {
 }
 
 /** `POST /topics/{topic}`. All records are checked before anything is created or stored, and a 2xx means that all were. */
-export async function produce(services: Services, name: string, request: Request): Promise<Response> {
+export async function produce(services: Services, access: Access, name: string, request: Request): Promise<Response> {
+  access.require("Write", "topic", name);
   const { config, metadata, nodeId, host } = services;
   const known = metadata.image.topics.get(name);
   const settings = topicConfig(config, metadata.image, nodeId, known ?? { name, overrides: {} });
@@ -80,7 +82,7 @@ export async function produce(services: Services, name: string, request: Request
     });
   };
   if (!known && config.settings["auto.create.topics.enable"]) plan(config.settings["num.partitions"]);
-  const topic = await findOrCreateTopic(services, name);
+  const topic = await findOrCreateTopic(services, name, access);
 
   const offsets: Outcome[] = [];
   let failure: HttpError | undefined;

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { findTopic } from "../metadata/find_topic.ts";
+import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import { HttpCode } from "./errors.ts";
 import { type Format, formatToRead, fromBytes } from "./formats.ts";
@@ -22,10 +23,12 @@ const PARAMETERS = z.strictObject({
 /** `GET /topics/{topic}/partitions/{partition}/records` */
 export async function read(
   services: Services,
+  access: Access,
   topicName: string,
   parameters: Record<string, string>,
   accept?: string,
 ): Promise<Response> {
+  access.require("Read", "topic", topicName);
   const format = formatToRead(accept);
   const { partition, offset, timeout, max_bytes } = validate(
     PARAMETERS,
@@ -42,6 +45,7 @@ export async function read(
     maxBytes: Math.min(max_bytes, MAX_BYTES),
     maxWaitMs: Math.min(timeout, MAX_WAIT_MS),
   });
+  access.require("Read", "topic", topicName); // The wait may have outlasted the permission.
   const body = records.map((record) => render(topic.name, partition, record, format)).join(",");
   return new Response(`[${body}]\n`, { headers: { "content-type": "application/json" } });
 }

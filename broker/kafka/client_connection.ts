@@ -3,6 +3,7 @@ import { type Address, type Connection, formatAddress } from "../../host/mod.ts"
 import { FrameReader, FrameSizeError } from "../../protocol/frames.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import type { Part } from "../../protocol/writer.ts";
+import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
 import { HANG_UP, type Session } from "./handler.ts";
@@ -11,6 +12,9 @@ import { HANG_UP, type Session } from "./handler.ts";
 const MAX_PENDING_REPLIES = 256;
 /** Nor is it read while this much waits for a client that does not read. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
+/** Until the login. Such a request fits the connection's own buffer, so a stranger borrows nothing. */
+const MAX_STRANGER_BYTES = 4092;
+const LOGIN_TIMEOUT_MS = 15_000;
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
 export class ClientConnection implements Session {
@@ -28,6 +32,7 @@ export class ClientConnection implements Session {
   constructor(
     private readonly connection: Connection,
     readonly listener: string,
+    readonly login: Login,
     private readonly services: Services,
     private readonly warn: (message: string) => void,
   ) {
@@ -44,6 +49,10 @@ export class ClientConnection implements Session {
   /** Resolves once the connection is closed and none of its requests is running. */
   async serve(): Promise<void> {
     this.#closeIfIdle();
+    using _timer = this.login.access ? undefined : this.services.host.clock.after(
+      LOGIN_TIMEOUT_MS,
+      () => this.login.access || this.closeBecause("it did not log in in time"),
+    );
     try {
       await this.#readRequests();
     } catch (error) {
@@ -65,12 +74,13 @@ export class ClientConnection implements Session {
     const borrower = {
       ended: this.ended,
       isReceiving: () => !this.#onReplySent,
-      evict: () => this.#closeBecause("its request stalled while memory was short"),
+      evict: () => this.closeBecause("its request stalled while memory was short"),
     };
-    const maxBytes = this.services.config.settings["socket.request.max.bytes"];
+    const maxBytes = () =>
+      this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_STRANGER_BYTES;
     using frames = new FrameReader(
       this.connection,
-      maxBytes,
+      maxBytes(),
       (bytes) => this.services.requestMemory.lend(bytes, borrower),
     );
     let wasPipelined = false;
@@ -83,6 +93,9 @@ export class ClientConnection implements Session {
       wasPipelined = request.pipelined;
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replyWith(request.run());
+      // A login has taken effect by now, whatever became of its reply.
+      if (this.login.hasFailed) return;
+      frames.maxFrameBytes = maxBytes();
     }
   }
 
@@ -140,7 +153,7 @@ export class ClientConnection implements Session {
     else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);
   }
 
-  #closeBecause(reason: string): void {
+  closeBecause(reason: string): void {
     if (!this.#isClosed) this.#warnOfClosing(reason);
     this.close();
   }
@@ -151,7 +164,7 @@ export class ClientConnection implements Session {
 
   /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */
   #report(error: unknown): void {
-    if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error));
+    if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error, this.login));
     else if (error instanceof MalformedError) this.#warnOfClosing(error.message);
     else this.services.host.logger.error(`A request failed: ${error instanceof Error ? error.stack : error}`);
   }
@@ -162,9 +175,9 @@ function sizeOf(parts: readonly Part[]): number {
 }
 
 /** The first four bytes of another protocol read as an absurd length. */
-function explainFrameSize({ length, message }: FrameSizeError): string {
+function explainFrameSize({ length, message }: FrameSizeError, { access }: Login): string {
   if (length >>> 16 === 0x1603) return "it speaks TLS, and this listener is plain";
   const start = String.fromCharCode(length >>> 24, length >>> 16 & 0xff, length >>> 8 & 0xff, length & 0xff);
   if (["GET ", "POST", "PUT ", "HEAD"].includes(start)) return "it speaks HTTP, and this is the Kafka port";
-  return `${message} (socket.request.max.bytes)`;
+  return `${message} (${access ? "socket.request.max.bytes" : "before a login"})`;
 }

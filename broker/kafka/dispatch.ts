@@ -1,12 +1,14 @@
 import { frameResponse, readRequest, readRequestHeader, type RequestHeader } from "../../protocol/api.ts";
-import { ErrorCode } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
+import { bytes, encode } from "../../protocol/schema.ts";
 import type { Part } from "../../protocol/writer.ts";
 import type { Services } from "../services.ts";
 import { type Handler, HANG_UP, NO_REPLY, type Session } from "./handler.ts";
 import { handlers } from "./handlers.ts";
 import { versionRange } from "./handlers/api_versions.ts";
+import { Permit } from "./needs.ts";
 
 /** What to send, which may be nothing, or else the order to close the connection. */
 export type Outcome = readonly Part[] | typeof HANG_UP;
@@ -20,24 +22,50 @@ const handlersByKey = new Map(handlers.map((handler) => [handler.api.key, handle
 
 /** Decodes a frame, or throws a `MalformedError`. Only a pipelined request may go on referring to the frame's bytes. */
 export function dispatch(frame: Uint8Array, services: Services, session: Session): PendingRequest {
+  if (session.login.expectsBareToken) {
+    return {
+      pipelined: false,
+      run: () => Promise.resolve(answerToken(frame, session)),
+    };
+  }
   const reader = new Reader(frame);
   const header = readRequestHeader(reader);
   const { apiKey, version, clientId } = header;
   const handler: Handler | undefined = handlersByKey.get(apiKey);
   if (!handler) throw new MalformedError(`API ${apiKey} is not supported`);
-  const { api } = handler;
+  const { api, needs } = handler;
   if (version < api.minVersion || version > api.maxVersion) {
     if (api === apiVersionsApi) return { pipelined: false, run: () => Promise.resolve(offerOlderVersions(header)) };
     throw new MalformedError(`${api.name} version ${version} is outside ${api.minVersion} to ${api.maxVersion}`);
+  }
+  const { access } = session.login;
+  if (!access && needs !== "nothing") {
+    throw new MalformedError(
+      `it sent ${api.name} without logging in; the client needs SASL, as in security.protocol=SASL_PLAINTEXT`,
+    );
   }
   const request = readRequest(reader, api, version);
   return {
     pipelined: handler.isPipelined(request, services),
     async run() {
-      const reply = await handler.handle(request, services, { version, clientId, session });
+      const { whole, each } = typeof needs === "object" ? needs : {};
+      const denial = whole?.(request).values().map((permission) => access!.denial(...permission)).find(Boolean);
+      const reply = denial
+        ? { ...api.response.zero as object, ...errorFields(denial) } as never
+        : await handler.handle(request, services, { version, clientId, session, permit: new Permit(access!, each) });
       return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply);
     },
   };
+}
+
+/** This framing has no place for an error, so a client learns of one from the closing. */
+function answerToken(token: Uint8Array, { login }: Session): Outcome {
+  try {
+    return [encode(bytes, login.answer(token))];
+  } catch (error) {
+    if (error instanceof KafkaError) return HANG_UP;
+    throw error;
+  }
 }
 
 /** A client that is newer than we are can read only version 0, and tries again with what that tells it. */

@@ -1,6 +1,8 @@
 import type { Address } from "../../host/mod.ts";
 import type { Api, RequestOf, ResponseInput } from "../../protocol/api.ts";
+import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
+import type { Needs, Permit } from "./needs.ts";
 
 /** One client connection, as handlers see it. */
 export interface Session {
@@ -8,6 +10,7 @@ export interface Session {
   readonly listener: string;
   readonly localAddress: Address;
   readonly remoteAddress: Address;
+  readonly login: Login;
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
 }
@@ -16,6 +19,8 @@ export interface Call {
   readonly version: number;
   readonly clientId: string | null;
   readonly session: Session;
+  /** Not there for a handler that needs "nothing". */
+  readonly permit: Permit;
 }
 
 /** What a handler may return in place of a response. */
@@ -26,6 +31,7 @@ export type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof H
 
 export interface Handler<A extends Api = Api> {
   readonly api: A;
+  readonly needs: Needs<RequestOf<A>>;
   /**
    * True where the request has taken effect by the time that `handle` returns its promise. The connection's next such
    * request may then start while this one's reply is pending. All other requests run alone.
@@ -36,8 +42,9 @@ export interface Handler<A extends Api = Api> {
 
 export function handler<A extends Api>(
   api: A,
+  needs: Needs<RequestOf<A>>,
   handle: Handler<A>["handle"],
   { isPipelined }: Pick<Handler<A>, "isPipelined"> = { isPipelined: () => false },
 ): Handler<A> {
-  return { api, handle, isPipelined };
+  return { api, needs, handle, isPipelined };
 }

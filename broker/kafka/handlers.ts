@@ -3,14 +3,18 @@ import { addOffsetsToTxn } from "./handlers/add_offsets_to_txn.ts";
 import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
+import { alterUserScramCredentials } from "./handlers/alter_user_scram_credentials.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
 import { consumerGroupDescribe } from "./handlers/consumer_group_describe.ts";
 import { consumerGroupHeartbeat } from "./handlers/consumer_group_heartbeat.ts";
+import { createAcls } from "./handlers/create_acls.ts";
 import { createPartitions } from "./handlers/create_partitions.ts";
 import { createTopics } from "./handlers/create_topics.ts";
+import { deleteAcls } from "./handlers/delete_acls.ts";
 import { deleteGroups } from "./handlers/delete_groups.ts";
 import { deleteRecords } from "./handlers/delete_records.ts";
 import { deleteTopics } from "./handlers/delete_topics.ts";
+import { describeAcls } from "./handlers/describe_acls.ts";
 import { describeCluster } from "./handlers/describe_cluster.ts";
 import { describeConfigs } from "./handlers/describe_configs.ts";
 import { describeGroups } from "./handlers/describe_groups.ts";
@@ -19,6 +23,7 @@ import { describeProducers } from "./handlers/describe_producers.ts";
 import { describeQuorum } from "./handlers/describe_quorum.ts";
 import { describeTopicPartitions } from "./handlers/describe_topic_partitions.ts";
 import { describeTransactions } from "./handlers/describe_transactions.ts";
+import { describeUserScramCredentials } from "./handlers/describe_user_scram_credentials.ts";
 import { electLeaders } from "./handlers/elect_leaders.ts";
 import { endTxn } from "./handlers/end_txn.ts";
 import { fetch } from "./handlers/fetch.ts";
@@ -38,6 +43,8 @@ import { offsetDelete } from "./handlers/offset_delete.ts";
 import { offsetFetch } from "./handlers/offset_fetch.ts";
 import { offsetForLeaderEpoch } from "./handlers/offset_for_leader_epoch.ts";
 import { produce } from "./handlers/produce.ts";
+import { saslAuthenticate } from "./handlers/sasl_authenticate.ts";
+import { saslHandshake } from "./handlers/sasl_handshake.ts";
 import { syncGroup } from "./handlers/sync_group.ts";
 import { txnOffsetCommit } from "./handlers/txn_offset_commit.ts";
 
@@ -84,4 +91,11 @@ export const handlers: readonly Handler[] = [
   describeTransactions,
   listTransactions,
   describeProducers,
+  saslHandshake,
+  saslAuthenticate,
+  describeAcls,
+  createAcls,
+  deleteAcls,
+  describeUserScramCredentials,
+  alterUserScramCredentials,
 ];

@@ -1,6 +1,7 @@
 import { ErrorCode } from "../../protocol/errors.ts";
 import type { OffsetEntry } from "../groups/offset_table.ts";
 import type { Services } from "../services.ts";
+import type { Permit } from "./needs.ts";
 
 interface TopicCommits {
   readonly name: string;
@@ -16,18 +17,23 @@ interface TopicCommits {
 /** Gives the valid offsets of a request to `commit`, and answers for each partition. */
 export async function commitEach(
   { metadata: { image }, config, host }: Services,
-  request: { readonly groupId: string; readonly topics: readonly TopicCommits[] },
-  hasTopicIds: boolean,
+  request: { readonly groupId: string; readonly transactionalId?: string; readonly topics: readonly TopicCommits[] },
+  { hasTopicIds, permit }: { hasTopicIds: boolean; permit: Permit },
   commit: (offsets: readonly OffsetEntry[]) => ErrorCode | Promise<ErrorCode>,
 ) {
   const commitTimestamp = host.clock.wallMs();
+  const denial =
+    (request.transactionalId !== undefined && permit.errorCode("transactionalId", request.transactionalId)) ||
+    permit.errorCode("group", request.groupId);
   const offsets: OffsetEntry[] = [];
   const topics = request.topics.map(({ name, topicId, partitions }) => {
     const topic = hasTopicIds ? image.topicsById.get(topicId) : image.topics.get(name);
+    const objection = denial ||
+      (!topic && hasTopicIds ? ErrorCode.UnknownTopicId : permit.errorCode("topic", topic?.name ?? name));
     const accept = (given: typeof partitions[number]): ErrorCode => {
       const { partitionIndex: partition, committedOffset: offset, committedLeaderEpoch: leaderEpoch } = given;
       const metadata = given.committedMetadata ?? "";
-      if (!topic && hasTopicIds) return ErrorCode.UnknownTopicId;
+      if (objection) return objection;
       if (!topic?.partitions[partition]) return ErrorCode.UnknownTopicOrPartition;
       // Kafka counts characters too, whatever the setting is called.
       if (metadata.length > config.settings["offset.metadata.max.bytes"]) return ErrorCode.OffsetMetadataTooLarge;

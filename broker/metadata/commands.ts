@@ -1,4 +1,7 @@
-import type { Endpoint, LogEnd, Overrides } from "./records.ts";
+import type { Acl } from "../../protocol/acl.ts";
+import type { ScramMechanism } from "../../protocol/scram.ts";
+import type { AclFilter } from "../security/acl_filter.ts";
+import type { Endpoint, LogEnd, Overrides, Verifiers } from "./records.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
 export type Assignments = readonly (readonly number[])[];
@@ -89,6 +92,20 @@ export interface AlterOverrides {
   replace: boolean;
 }
 
+export interface AlterUser {
+  kind: "alterUser";
+  name: string;
+  set: Verifiers;
+  remove: readonly ScramMechanism[];
+}
+
+export interface SetAdmin {
+  kind: "setAdmin";
+  verifiers: Verifiers;
+  /** Without this, only the first counts. */
+  isReset: boolean;
+}
+
 /** What a broker may ask of the controller. */
 export type Command =
   | Register
@@ -106,5 +123,9 @@ export type Command =
   | CreateTopic
   | GrowTopic
   | AlterOverrides
+  | AlterUser
+  | SetAdmin
+  | { kind: "createAcls"; acls: readonly Acl[] }
+  | { kind: "deleteAcls"; filters: readonly AclFilter[] }
   | { kind: "deleteTopic"; topicId: string }
   | { kind: "allocateProducerIds"; count: number };

@@ -17,6 +17,7 @@ import { finishReassignment, reassign, repair } from "./reassignment.ts";
 import type { Overrides } from "./records.ts";
 import { unknownTopic } from "./topic_names.ts";
 import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
+import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
 import { adjustVoters, finishFormation } from "./voters.ts";
 
 export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
@@ -58,6 +59,14 @@ function carryOut(draft: Draft, command: Command): void {
       return deleteTopic(draft, command.topicId);
     case "alterOverrides":
       return alterOverrides(draft, command);
+    case "alterUser":
+      return alterUser(draft, command);
+    case "setAdmin":
+      return setAdmin(draft, command);
+    case "createAcls":
+      return createAcls(draft, command.acls);
+    case "deleteAcls":
+      return deleteAcls(draft, command.filters);
     case "allocateProducerIds":
       return draft.add({ kind: "producerIds", nextId: draft.image.nextProducerId + command.count });
   }

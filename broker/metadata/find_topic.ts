@@ -1,12 +1,18 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import type { TopicState } from "./records.ts";
 import { checkTopicName, isInternalTopic, unknownTopic } from "./topic_names.ts";
 
 /** Finds a topic, or creates it with the defaults if `auto.create.topics.enable` allows. */
-export async function findOrCreateTopic({ config, metadata, replicas }: Services, name: string): Promise<TopicState> {
+export async function findOrCreateTopic(
+  { config, metadata, replicas }: Services,
+  name: string,
+  access: Access,
+): Promise<TopicState> {
   const { settings } = config;
   if (!metadata.image.topics.has(name) && settings["auto.create.topics.enable"] && !isInternalTopic(name)) {
+    access.requireCreating(name);
     try {
       await metadata.submit({
         kind: "createTopic",

@@ -1,4 +1,13 @@
-import type { MetadataRecord, NodeState, Overrides, PartitionState, TopicState } from "./records.ts";
+import type { Acl } from "../../protocol/acl.ts";
+import {
+  keyOfAcl,
+  type MetadataRecord,
+  type NodeState,
+  type Overrides,
+  type PartitionState,
+  type TopicState,
+  type UserState,
+} from "./records.ts";
 
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
@@ -18,6 +27,9 @@ export class Image {
   readonly deletedTopicIds = new Set<string>();
   readonly brokerOverrides = new Map<number | null, Overrides>();
   nextProducerId = 0;
+  readonly users = new Map<string, UserState>();
+  hasAdmin = false;
+  acls: readonly Acl[] = [];
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -76,6 +88,23 @@ export class Image {
       case "producerIds":
         this.nextProducerId = record.nextId;
         return;
+      case "user":
+        this.users.set(record.user.name, record.user);
+        return;
+      case "userRemoved":
+        this.users.delete(record.name);
+        return;
+      case "admin":
+        this.hasAdmin = true;
+        return;
+      case "acls": {
+        const removed = new Set(record.removed.map(keyOfAcl));
+        this.acls = [
+          ...removed.size > 0 ? this.acls.filter((acl) => !removed.has(keyOfAcl(acl))) : this.acls,
+          ...record.added,
+        ];
+        return;
+      }
       default:
         throw new Error(`Unknown metadata record ${JSON.stringify(record satisfies never)}`);
     }
@@ -97,6 +126,9 @@ export class Image {
         overrides,
       })),
       { kind: "producerIds", nextId: this.nextProducerId },
+      ...this.users.values().map((user) => ({ kind: "user" as const, user })),
+      ...this.hasAdmin ? [{ kind: "admin" as const }] : [],
+      { kind: "acls", added: this.acls, removed: [] },
     ];
   }
 

@@ -1,4 +1,6 @@
 /** Cluster metadata changes only by these records. They are stored as JSON, so a field may be added but never renamed. */
+import type { Acl } from "../../protocol/acl.ts";
+import type { ScramMechanism } from "../../protocol/scram.ts";
 
 export const NO_LEADER = -1;
 
@@ -71,6 +73,29 @@ export interface TopicState {
   readonly partitions: readonly PartitionState[];
 }
 
+/** The bytes are in base64. */
+export interface Verifier {
+  readonly salt: string;
+  readonly iterations: number;
+  readonly storedKey: string;
+  readonly serverKey: string;
+}
+
+export type Verifiers = Readonly<Partial<Record<ScramMechanism, Verifier>>>;
+
+export interface UserState {
+  readonly name: string;
+  /** Tells it from a removed user of the same name. */
+  readonly id: string;
+  readonly verifiers: Verifiers;
+}
+
+export function keyOfAcl(
+  { resourceType, resourceName, patternType, principal, host, operation, permission }: Acl,
+): string {
+  return JSON.stringify([resourceType, resourceName, patternType, principal, host, operation, permission]);
+}
+
 export type MetadataRecord =
   /** Directory ids. Unlike all other records, this takes effect in Raft as soon as it is in the log. */
   | { kind: "voters"; voters: readonly string[] }
@@ -88,4 +113,9 @@ export type MetadataRecord =
   | { kind: "partitions"; topicId: string; changes: readonly (readonly [index: number, state: PartitionState])[] }
   /** A null node stands for the defaults of the whole cluster. */
   | { kind: "brokerOverrides"; nodeId: number | null; overrides: Overrides }
-  | { kind: "producerIds"; nextId: number };
+  | { kind: "producerIds"; nextId: number }
+  | { kind: "user"; user: UserState }
+  | { kind: "userRemoved"; name: string }
+  /** The super user has been given its password by an operator, and not by whoever could reach an open broker. */
+  | { kind: "admin" }
+  | { kind: "acls"; added: readonly Acl[]; removed: readonly Acl[] };

@@ -35,10 +35,16 @@ export class DenoNetwork implements Network {
     };
   }
 
-  serveHttp({ host, port }: Address, respond: (request: Request) => Response | Promise<Response>): Listener {
+  serveHttp(
+    { host, port }: Address,
+    respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
+  ): Listener {
     const closing = new AbortController();
     const serve = (port: number) =>
-      Deno.serve({ hostname: host, port, signal: closing.signal, onListen() {} }, (request) => respond(request));
+      Deno.serve(
+        { hostname: host, port, signal: closing.signal, onListen() {} },
+        (request, info) => respond(request, toAddress(info.remoteAddr)),
+      );
     let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(port);
     const address = toAddress(server.addr);
     const serving = (async () => {

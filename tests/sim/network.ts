@@ -68,7 +68,7 @@ export class SimulatedNetwork {
   }
 
   serveHttp(address, respond) {
-    return this.#bind(address, { respond });
+    return this.#bind(address, { respond: (request, from = { host: "10.0.0.1", port: 1 }) => respond(request, from) });
   }
 
   async connect({ host, port }, timeoutMs) {

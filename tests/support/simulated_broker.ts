@@ -45,10 +45,10 @@ class SimulatedBroker {
   }
 
   /** Another connection, as each member of a group needs. */
-  connect(clientId?) {
+  connect(clientId?, listenerIndex = 0) {
     return Client.connect(
       this.clientHost,
-      { host: this.machine.ip, port: this.broker.kafkaAddresses[0].port },
+      { host: this.machine.ip, port: this.broker.kafkaAddresses[listenerIndex].port },
       clientId,
     );
   }

@@ -34,7 +34,7 @@ import {
 import type { Ledger } from "./ledger.ts";
 import type { ConsumerRecord, Member } from "./records.ts";
 import { byTopic, isSameSet, type Slot, slotAt, slotsOf } from "./slots.ts";
-import { Subscriptions, type Topics } from "./subscriptions.ts";
+import { type Catalogue, Subscriptions } from "./subscriptions.ts";
 
 /** How soon a member that waits for another's partitions asks again. */
 export const EAGER_INTERVAL_MS = 100;
@@ -44,13 +44,12 @@ const EXPULSION_RETRY_MS = 1000;
 /** The driver appends each list of records as one batch and resumes, or abandons the event if the log refuses. */
 export type Steps<Result = void> = Generator<readonly ConsumerRecord[], Result, void>;
 
-export interface ConsumerRules {
+export interface ConsumerRules extends Catalogue {
   readonly maxSize: number;
   readonly sessionTimeoutMs: number;
   readonly heartbeatIntervalMs: number;
   /** The first serves groups whose members name none. */
   readonly assignors: readonly AssignorName[];
-  topics(): Topics;
   /** For the operator's log. `message` continues a sentence that starts with the group's name. */
   report(groupId: string, message: string): void;
 }
@@ -63,7 +62,7 @@ export class ConsumerGroup {
 
   /** Members that are in the `ledger` already start a fresh session. */
   constructor(readonly id: string, readonly ledger: Ledger, private readonly rules: ConsumerRules, nowMs: number) {
-    this.subscriptions = new Subscriptions(ledger.members, rules.topics);
+    this.subscriptions = new Subscriptions(ledger.members, rules);
     for (const memberId of ledger.members.keys()) this.#restartDeadlines(memberId, nowMs);
   }
 

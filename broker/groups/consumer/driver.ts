@@ -1,6 +1,7 @@
 import { type ErrorCode, errorFields, quote } from "../../../protocol/errors.ts";
 import type { Dependencies } from "../../coordination/coordinator.ts";
 import type { ShardLog } from "../../coordination/shard_log.ts";
+import { Access } from "../../security/access.ts";
 import type { GroupRecord } from "../records.ts";
 import type { ConsumerRules, Steps } from "./consumer_group.ts";
 import type { HeartbeatResponse } from "./heartbeat.ts";
@@ -9,7 +10,10 @@ import type { HeartbeatResponse } from "./heartbeat.ts";
 export class ConsumerDriver {
   readonly rules: ConsumerRules;
 
-  constructor(private readonly log: ShardLog<GroupRecord>, { config: { settings }, metadata, host }: Dependencies) {
+  constructor(
+    private readonly log: ShardLog<GroupRecord>,
+    { config: { settings }, metadata, guard, host }: Dependencies,
+  ) {
     const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
     this.rules = {
       maxSize: settings["group.consumer.max.size"],
@@ -18,6 +22,10 @@ export class ConsumerDriver {
       heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
       assignors: settings["group.consumer.assignors"],
       topics: () => metadata.image.topics,
+      sightOf({ principal, clientHost }) {
+        const access = new Access(guard, principal, clientHost.slice("/".length));
+        return (topic) => access.may("Describe", "topic", topic);
+      },
       report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
     };
   }

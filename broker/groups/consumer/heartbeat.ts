@@ -15,6 +15,7 @@ type Request = RequestOf<typeof consumerGroupHeartbeatApi>;
 export interface Heartbeat extends Request {
   readonly clientId: string;
   readonly clientHost: string;
+  readonly principal: string;
   /** `subscribedTopicRegex`, compiled. */
   readonly matcher?: Matcher;
 }
@@ -60,6 +61,7 @@ export function describedMember(heartbeat: Heartbeat, known: Member | undefined)
     rackId: heartbeat.rackId ?? last?.rackId ?? null,
     clientId: heartbeat.clientId,
     clientHost: heartbeat.clientHost,
+    principal: heartbeat.principal,
     subscribedTopicNames: names ? [...new Set(names)].sort() : last?.subscribedTopicNames ?? [],
     subscribedTopicRegex: (heartbeat.subscribedTopicRegex ?? last?.subscribedTopicRegex) || null,
     rebalanceTimeoutMs: rebalanceTimeoutMs === -1 ? last!.rebalanceTimeoutMs : rebalanceTimeoutMs,
@@ -75,5 +77,5 @@ export function isSameSubscription(a: Member, b: Member): boolean {
 
 export function isSameMember(a: Member, b: Member): boolean {
   return isSameSubscription(a, b) && a.rackId === b.rackId && a.clientId === b.clientId &&
-    a.clientHost === b.clientHost && a.rebalanceTimeoutMs === b.rebalanceTimeoutMs;
+    a.clientHost === b.clientHost && a.principal === b.principal && a.rebalanceTimeoutMs === b.rebalanceTimeoutMs;
 }

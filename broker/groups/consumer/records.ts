@@ -41,6 +41,8 @@ const LAYOUTS = {
       subscribedTopicRegex: nullable(string),
       rebalanceTimeoutMs: int32,
       serverAssignor: nullable(string),
+      /** Ours, and skipped by Kafka's tools. A pattern matches only the topics that this principal may describe. */
+      principal: tagged(1000, optional(string)),
     }),
   },
   targetEpoch: { type: 6, key: groupKey, value: struct({ assignmentEpoch: int32 }) },

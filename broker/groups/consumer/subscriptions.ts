@@ -10,13 +10,19 @@ export type Matcher = (topic: string) => boolean;
 /** The cluster's topics, by name. */
 export type Topics = ReadonlyMap<string, { readonly id: string; readonly partitions: { readonly length: number } }>;
 
+export interface Catalogue {
+  topics(): Topics;
+  /** Tells which of them a member may know of. */
+  sightOf(member: Member): Matcher;
+}
+
 /** Turns the names and patterns that a group's members subscribe to into the topics that exist. */
 export class Subscriptions {
   readonly #matchers = new Map<string, Matcher>();
   readonly #matches = new Map<string, string[]>();
   #hash: number | undefined;
 
-  constructor(private readonly members: ReadonlyMap<string, Member>, private readonly topics: () => Topics) {}
+  constructor(private readonly members: ReadonlyMap<string, Member>, private readonly catalogue: Catalogue) {}
 
   patterns(): Set<string> {
     return new Set(this.members.values().flatMap(({ subscribedTopicRegex: pattern }) => pattern ? [pattern] : []));
@@ -57,17 +63,18 @@ export class Subscriptions {
 
   /** The partition count of each topic that the member reads, by topic id. */
   resolve(member: Member): Map<string, number> {
-    const topics = this.topics();
+    const topics = this.catalogue.topics();
     const found = this.namesOf(member).flatMap((name) => topics.get(name) ?? []);
     return new Map(found.map(({ id, partitions }) => [id, partitions.length]));
   }
 
-  namesOf({ subscribedTopicNames: names, subscribedTopicRegex: pattern }: Member): readonly string[] {
+  namesOf(member: Member): readonly string[] {
+    const { subscribedTopicNames: names, subscribedTopicRegex: pattern } = member;
     if (!pattern) return names;
     if (!this.#matches.has(pattern)) {
       const matches = this.#matchers.get(pattern)!;
-      this.#matches.set(pattern, [...this.topics().keys().filter((name) => matches(name))]);
+      this.#matches.set(pattern, [...this.catalogue.topics().keys().filter((name) => matches(name))]);
     }
-    return [...names, ...this.#matches.get(pattern)!];
+    return [...names, ...this.#matches.get(pattern)!.filter(this.catalogue.sightOf(member))];
   }
 }

@@ -4,7 +4,9 @@ import { OFFSETS_TOPIC } from "../../metadata/topic_names.ts";
 import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 
-export const addOffsetsToTxn = handler(addOffsetsToTxnApi, async (request, { groups, transactions }, { version }) => {
+export const addOffsetsToTxn = handler(addOffsetsToTxnApi, {
+  whole: ({ transactionalId, groupId }) => [["Write", "transactionalId", transactionalId], ["Read", "group", groupId]],
+}, async (request, { groups, transactions }, { version }) => {
   const { errorCode } = await groups.ensureTopic().then(
     () => transactions.add(request, [{ topic: OFFSETS_TOPIC, index: groups.indexOf(request.groupId) }]),
     errorFields,

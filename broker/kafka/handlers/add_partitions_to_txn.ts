@@ -4,30 +4,36 @@ import { isInternalTopic } from "../../metadata/topic_names.ts";
 import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 
-export const addPartitionsToTxn = handler(addPartitionsToTxnApi, async (request, services, { version }) => {
-  const { v3AndBelowTopics: topics } = request;
-  const claim = {
-    transactionalId: request.v3AndBelowTransactionalId,
-    producerId: request.v3AndBelowProducerId,
-    producerEpoch: request.v3AndBelowProducerEpoch,
-  };
-  const { image } = services.metadata;
-  const faultOf = (topic: string, index: number) => {
-    if (isInternalTopic(topic)) return ErrorCode.InvalidTopicException;
-    return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
-  };
-  const added = topics.flatMap(({ name, partitions }) => partitions.map((index) => ({ topic: name, index })));
-  const outcome = added.some(({ topic, index }) => faultOf(topic, index))
-    ? ErrorCode.OperationNotAttempted
-    : fencingCode((await services.transactions.add(claim, added)).errorCode, version, 2);
+export const addPartitionsToTxn = handler(
+  addPartitionsToTxnApi,
+  { each: { transactionalId: "Write", topic: "Write" } },
+  async (request, services, { version, permit }) => {
+    const { v3AndBelowTopics: topics } = request;
+    const claim = {
+      transactionalId: request.v3AndBelowTransactionalId,
+      producerId: request.v3AndBelowProducerId,
+      producerEpoch: request.v3AndBelowProducerEpoch,
+    };
+    const { image } = services.metadata;
+    const faultOf = (topic: string, index: number) => {
+      const denial = permit.errorCode("transactionalId", claim.transactionalId) || permit.errorCode("topic", topic);
+      if (denial) return denial;
+      if (isInternalTopic(topic)) return ErrorCode.InvalidTopicException;
+      return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
+    };
+    const added = topics.flatMap(({ name, partitions }) => partitions.map((index) => ({ topic: name, index })));
+    const outcome = added.length === 0 || added.some(({ topic, index }) => faultOf(topic, index))
+      ? ErrorCode.OperationNotAttempted
+      : fencingCode((await services.transactions.add(claim, added)).errorCode, version, 2);
 
-  return {
-    resultsByTopicV3AndBelow: topics.map(({ name, partitions }) => ({
-      name,
-      resultsByPartition: partitions.map((partitionIndex) => ({
-        partitionIndex,
-        partitionErrorCode: faultOf(name, partitionIndex) || outcome,
+    return {
+      resultsByTopicV3AndBelow: topics.map(({ name, partitions }) => ({
+        name,
+        resultsByPartition: partitions.map((partitionIndex) => ({
+          partitionIndex,
+          partitionErrorCode: faultOf(name, partitionIndex) || outcome,
+        })),
       })),
-    })),
-  };
-});
+    };
+  },
+);

@@ -3,31 +3,36 @@ import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter
 import { unknownTopic } from "../../metadata/topic_names.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
+import { onCluster } from "../needs.ts";
 
-export const alterPartitionReassignments = handler(alterPartitionReassignmentsApi, async (request, { metadata }) => {
-  const { allowReplicationFactorChange: mayChangeFactor } = request;
-  const moves = request.topics.flatMap(({ name, partitions }) => partitions.map((move) => ({ name, ...move })));
-  let timeout: KafkaError | undefined;
-  const outcomes = await forEachItem(moves, (move) => `${move.partitionIndex} ${move.name}`, async (move) => {
-    // Without a controller, each of the rest would wait as long again.
-    if (timeout) throw timeout;
-    const topic = metadata.image.topics.get(move.name);
-    if (!topic) throw unknownTopic(move.name);
-    const { partitionIndex: index, replicas } = move;
-    try {
-      await metadata.submit({ kind: "reassign", topicId: topic.id, index, replicas, mayChangeFactor });
-    } catch (error) {
-      if (error instanceof KafkaError && error.code === ErrorCode.RequestTimedOut) timeout = error;
-      throw error;
-    }
-  });
-  return {
-    allowReplicationFactorChange: mayChangeFactor,
-    errorCode: ErrorCode.None,
-    errorMessage: null,
-    responses: Array.from(Map.groupBy(outcomes, ({ item }) => item.name), ([name, outcomes]) => ({
-      name,
-      partitions: outcomes.map(({ item, error }) => ({ partitionIndex: item.partitionIndex, ...error })),
-    })),
-  };
-});
+export const alterPartitionReassignments = handler(
+  alterPartitionReassignmentsApi,
+  onCluster("Alter"),
+  async (request, { metadata }) => {
+    const { allowReplicationFactorChange: mayChangeFactor } = request;
+    const moves = request.topics.flatMap(({ name, partitions }) => partitions.map((move) => ({ name, ...move })));
+    let timeout: KafkaError | undefined;
+    const outcomes = await forEachItem(moves, (move) => `${move.partitionIndex} ${move.name}`, async (move) => {
+      // Without a controller, each of the rest would wait as long again.
+      if (timeout) throw timeout;
+      const topic = metadata.image.topics.get(move.name);
+      if (!topic) throw unknownTopic(move.name);
+      const { partitionIndex: index, replicas } = move;
+      try {
+        await metadata.submit({ kind: "reassign", topicId: topic.id, index, replicas, mayChangeFactor });
+      } catch (error) {
+        if (error instanceof KafkaError && error.code === ErrorCode.RequestTimedOut) timeout = error;
+        throw error;
+      }
+    });
+    return {
+      allowReplicationFactorChange: mayChangeFactor,
+      errorCode: ErrorCode.None,
+      errorMessage: null,
+      responses: Array.from(Map.groupBy(outcomes, ({ item }) => item.name), ([name, outcomes]) => ({
+        name,
+        partitions: outcomes.map(({ item, error }) => ({ partitionIndex: item.partitionIndex, ...error })),
+      })),
+    };
+  },
+);

@@ -11,7 +11,7 @@ const FEATURES = [
 ];
 
 export function apiVersions(served: () => readonly Handler[]): Handler<typeof apiVersionsApi> {
-  return handler(apiVersionsApi, ({ clusterId, nodeId }, services) => {
+  return handler(apiVersionsApi, "nothing", ({ clusterId, nodeId }, services) => {
     // From version 5 a client may say whom it meant to reach, in case the address has passed to another node.
     const isNamed = clusterId !== null;
     if (isNamed !== (nodeId !== -1)) return { errorCode: ErrorCode.InvalidRequest, apiKeys: [] };

@@ -6,15 +6,14 @@ import { byTopic, type Slot } from "../../groups/consumer/slots.ts";
 import type { Shard } from "../../groups/shard.ts";
 import type { Image } from "../../metadata/image.ts";
 import { handler } from "../handler.ts";
-import { ALL_GROUP_OPERATIONS } from "../operations.ts";
 
 type Described = ResponseInput<typeof consumerGroupDescribeApi>["groups"][number];
 
 const CONSUMER_MEMBER_TYPE = 1;
 
-export const consumerGroupDescribe = handler(consumerGroupDescribeApi, async (request, { groups, metadata }) => {
-  const authorizedOperations = request.includeAuthorizedOperations ? ALL_GROUP_OPERATIONS : undefined;
-
+export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
+  each: { group: "Describe", topic: "Describe" },
+}, async (request, { groups, metadata }, { permit }) => {
   async function describe(shard: Shard, groupId: string): Promise<Described> {
     const group = shard.group(groupId);
     if (!(group instanceof ConsumerGroup)) {
@@ -23,16 +22,29 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, async (re
       return { groupId, errorCode: ErrorCode.GroupIdNotFound, errorMessage };
     }
     const description = descriptionOf(group, metadata.image);
+    const authorizedOperations = request.includeAuthorizedOperations
+      ? permit.access.operationsOn("group", groupId)
+      : undefined;
+    const shares = description.members.flatMap((
+      member,
+    ) => [...member.assignment.topicPartitions, ...member.targetAssignment.topicPartitions]);
+    if (!shares.every(({ topicName }) => permit.covers("topic", topicName))) {
+      return {
+        groupId,
+        errorCode: ErrorCode.TopicAuthorizationFailed,
+        errorMessage: "The group reads topics that you may not describe",
+      };
+    }
     const errorCode = await shard.log.committed();
     return errorCode ? { groupId, errorCode } : { groupId, errorCode, ...description, authorizedOperations };
   }
 
   // A group that is named twice is described once, or a small request could demand a huge response.
-  const described = [...new Set(request.groupIds)].map((groupId) =>
-    groupId === ""
-      ? { groupId, errorCode: ErrorCode.InvalidGroupId }
-      : groups.withShard(groupId, (shard) => describe(shard, groupId), (errorCode) => ({ groupId, errorCode }))
-  );
+  const described = [...new Set(request.groupIds)].map((groupId) => {
+    const refuse = (errorCode: ErrorCode) => ({ groupId, errorCode });
+    const objection = groupId === "" ? ErrorCode.InvalidGroupId : permit.errorCode("group", groupId);
+    return objection ? refuse(objection) : groups.withShard(groupId, (shard) => describe(shard, groupId), refuse);
+  });
   return { groups: await Promise.all(described) };
 });
 

@@ -11,21 +11,28 @@ type CreatableTopic = RequestOf<typeof createTopicsApi>["topics"][number];
 
 const UNSET = -1;
 
-export const createTopics = handler(createTopicsApi, async (request, { config, metadata, nodeId, replicas }) => {
-  const outcomes = await forEachItem(request.topics, ({ name }) => name, async (wanted) => {
-    const command = toCommand(wanted, config);
-    const records = request.validateOnly ? metadata.preview(command) : await metadata.submit(command);
-    const { topic } = records.find((record) => record.kind === "topic")!;
-    return {
-      topicId: request.validateOnly ? undefined : topic.id,
-      numPartitions: topic.partitions.length,
-      replicationFactor: topic.partitions[0].replicas.length,
-      configs: describeTopicConfigs(config, metadata.image, nodeId, topic),
-    };
-  });
-  await replicas.settled();
-  return { topics: outcomes.map(({ item, result, error }) => ({ name: item.name, ...result, ...error })) };
-});
+export const createTopics = handler(
+  createTopicsApi,
+  { each: { topic: "Create" } },
+  async (request, { config, metadata, nodeId, replicas }, { permit }) => {
+    const outcomes = await forEachItem(request.topics, ({ name }) => name, async (wanted) => {
+      permit.access.requireCreating(wanted.name);
+      const command = toCommand(wanted, config);
+      const records = request.validateOnly ? metadata.preview(command) : await metadata.submit(command);
+      const { topic } = records.find((record) => record.kind === "topic")!;
+      return {
+        topicId: request.validateOnly ? undefined : topic.id,
+        numPartitions: topic.partitions.length,
+        replicationFactor: topic.partitions[0].replicas.length,
+        ...permit.access.may("DescribeConfigs", "topic", topic.name)
+          ? { configs: describeTopicConfigs(config, metadata.image, nodeId, topic) }
+          : { topicConfigErrorCode: ErrorCode.TopicAuthorizationFailed },
+      };
+    });
+    await replicas.settled();
+    return { topics: outcomes.map(({ item, result, error }) => ({ name: item.name, ...result, ...error })) };
+  },
+);
 
 function toCommand(wanted: CreatableTopic, { settings }: BrokerConfig): CreateTopic {
   const { name, numPartitions, replicationFactor } = wanted;

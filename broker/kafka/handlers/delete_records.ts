@@ -8,22 +8,27 @@ import { handler } from "../handler.ts";
 
 const HIGH_WATERMARK = -1;
 
-export const deleteRecords = handler(deleteRecordsApi, async (request, services) => {
-  const topics = [];
-  for (const { name, partitions: wanted } of request.topics) {
-    const partitions = [];
-    for (const { partitionIndex, offset } of wanted) {
-      try {
-        const lowWatermark = await deleteBefore(services, name, partitionIndex, offset);
-        partitions.push({ partitionIndex, lowWatermark, errorCode: ErrorCode.None });
-      } catch (error) {
-        partitions.push({ partitionIndex, lowWatermark: -1, errorCode: errorFields(error).errorCode });
+export const deleteRecords = handler(
+  deleteRecordsApi,
+  { each: { topic: "Delete" } },
+  async (request, services, { permit }) => {
+    const topics = [];
+    for (const { name, partitions: wanted } of request.topics) {
+      const partitions = [];
+      for (const { partitionIndex, offset } of wanted) {
+        try {
+          permit.require("topic", name);
+          const lowWatermark = await deleteBefore(services, name, partitionIndex, offset);
+          partitions.push({ partitionIndex, lowWatermark, errorCode: ErrorCode.None });
+        } catch (error) {
+          partitions.push({ partitionIndex, lowWatermark: -1, errorCode: errorFields(error).errorCode });
+        }
       }
+      topics.push({ name, partitions });
     }
-    topics.push({ name, partitions });
-  }
-  return { topics };
-});
+    return { topics };
+  },
+);
 
 async function deleteBefore(
   { metadata, replicas }: Services,

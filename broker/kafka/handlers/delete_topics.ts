@@ -5,21 +5,26 @@ import { refuseIfInternal, unknownTopic, unknownTopicId } from "../../metadata/t
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
 
-export const deleteTopics = handler(deleteTopicsApi, async (request, { config, metadata }, { version }) => {
-  const refs = [...request.topics, ...request.topicNames.map((name) => ({ name, topicId: ZERO_UUID }))];
-  const outcomes = await forEachItem(refs, ({ name, topicId }) => `${topicId}${name}`, async ({ name, topicId }) => {
-    if (!config.settings["delete.topic.enable"]) {
-      const code = version >= 3 ? ErrorCode.TopicDeletionDisabled : ErrorCode.InvalidRequest;
-      throw new KafkaError(code, "Topic deletion is turned off by delete.topic.enable");
-    }
-    if ((name === null) === (topicId === ZERO_UUID)) {
-      throw new KafkaError(ErrorCode.InvalidRequest, "Give either a topic's name or its id");
-    }
-    const topic = name === null ? metadata.image.topicsById.get(topicId) : metadata.image.topics.get(name);
-    if (!topic) throw name === null ? unknownTopicId(topicId) : unknownTopic(name);
-    refuseIfInternal(topic.name);
-    await metadata.submit({ kind: "deleteTopic", topicId: topic.id });
-    return { name: topic.name, topicId: topic.id };
-  });
-  return { responses: outcomes.map(({ item, result, error }) => ({ ...item, ...result, ...error })) };
-});
+export const deleteTopics = handler(
+  deleteTopicsApi,
+  { each: { topic: "Delete" } },
+  async (request, { config, metadata }, { version, permit }) => {
+    const refs = [...request.topics, ...request.topicNames.map((name) => ({ name, topicId: ZERO_UUID }))];
+    const outcomes = await forEachItem(refs, ({ name, topicId }) => `${topicId}${name}`, async ({ name, topicId }) => {
+      if (!config.settings["delete.topic.enable"]) {
+        const code = version >= 3 ? ErrorCode.TopicDeletionDisabled : ErrorCode.InvalidRequest;
+        throw new KafkaError(code, "Topic deletion is turned off by delete.topic.enable");
+      }
+      if ((name === null) === (topicId === ZERO_UUID)) {
+        throw new KafkaError(ErrorCode.InvalidRequest, "Give either a topic's name or its id");
+      }
+      permit.requireTopic(metadata.image, name === null ? { id: topicId } : { name });
+      const topic = name === null ? metadata.image.topicsById.get(topicId) : metadata.image.topics.get(name);
+      if (!topic) throw name === null ? unknownTopicId(topicId) : unknownTopic(name);
+      refuseIfInternal(topic.name);
+      await metadata.submit({ kind: "deleteTopic", topicId: topic.id });
+      return { name: topic.name, topicId: topic.id };
+    });
+    return { responses: outcomes.map(({ item, result, error }) => ({ ...item, ...result, ...error })) };
+  },
+);

@@ -2,12 +2,11 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeClusterApi } from "../../../protocol/messages/describe_cluster.ts";
 import { adminBrokerId, reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
-import { ALL_CLUSTER_OPERATIONS } from "../operations.ts";
 
 const BROKERS = 1;
 const CONTROLLERS = 2;
 
-export const describeCluster = handler(describeClusterApi, (request, services, { session }) => {
+export const describeCluster = handler(describeClusterApi, "a login", (request, services, { session, permit }) => {
   if (request.endpointType !== BROKERS) {
     return {
       errorCode: request.endpointType === CONTROLLERS
@@ -23,6 +22,8 @@ export const describeCluster = handler(describeClusterApi, (request, services, {
     clusterId: services.metadata.clusterId,
     controllerId: adminBrokerId(services, session),
     brokers: reachableBrokers(services, session, request).map(({ nodeId, ...rest }) => ({ brokerId: nodeId, ...rest })),
-    clusterAuthorizedOperations: request.includeClusterAuthorizedOperations ? ALL_CLUSTER_OPERATIONS : undefined,
+    clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
+      ? permit.access.operationsOn("cluster")
+      : undefined,
   };
 });

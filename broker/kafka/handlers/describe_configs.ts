@@ -1,16 +1,19 @@
 /** Topics and brokers only: Rivulet has no configs for loggers, groups or client metrics. */
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
-import { ConfigSource, findResource, ResourceType } from "../../config/mod.ts";
+import { ConfigSource, findResource, requirePermit, ResourceType } from "../../config/mod.ts";
 import { handler } from "../handler.ts";
 
 /** Enough for every topic that a cluster can hold. Without it, a small request could repeat one name for gigabytes. */
 export const MAX_ENTRIES_PER_REQUEST = 250_000;
 
-export const describeConfigs = handler(describeConfigsApi, (request, { config, metadata, nodeId }) => {
+export const describeConfigs = handler(describeConfigsApi, {
+  each: { topic: "DescribeConfigs", cluster: "DescribeConfigs" },
+}, (request, { config, metadata, nodeId }, { permit }) => {
   let entryCount = 0;
   const results = request.resources.map(({ configurationKeys, ...id }) => {
     try {
+      requirePermit(permit, id);
       if (entryCount >= MAX_ENTRIES_PER_REQUEST) {
         throw new KafkaError(ErrorCode.InvalidRequest, "The response would be too large; ask for fewer resources");
       }

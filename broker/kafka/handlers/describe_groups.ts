@@ -4,28 +4,39 @@ import { describeGroupsApi } from "../../../protocol/messages/describe_groups.ts
 import { ClassicGroup } from "../../groups/classic_group.ts";
 import type { Shard } from "../../groups/shard.ts";
 import { handler } from "../handler.ts";
-import { ALL_GROUP_OPERATIONS } from "../operations.ts";
 
 type Described = ResponseInput<typeof describeGroupsApi>["groups"][number];
 
 const NOTHING = { groupState: "", protocolType: "", protocolData: "", members: [] };
 
-export const describeGroups = handler(describeGroupsApi, async (request, { groups }, { version }) => {
-  const authorizedOperations = request.includeAuthorizedOperations ? ALL_GROUP_OPERATIONS : undefined;
-
-  function describe(shard: Shard, groupId: string): Described {
-    const found = shard.group(groupId);
-    const group = found instanceof ClassicGroup ? found.describe() : undefined;
-    if (!group && version >= 6) {
-      const errorMessage = `Group ${quote(groupId)} ${found ? "is not a classic group" : "does not exist"}`;
-      return { ...NOTHING, groupId, groupState: "Dead", errorCode: ErrorCode.GroupIdNotFound, errorMessage };
+export const describeGroups = handler(
+  describeGroupsApi,
+  { each: { group: "Describe" } },
+  async (request, { groups }, { version, permit }) => {
+    function describe(shard: Shard, groupId: string): Described {
+      const found = shard.group(groupId);
+      const group = found instanceof ClassicGroup ? found.describe() : undefined;
+      if (!group && version >= 6) {
+        const errorMessage = `Group ${quote(groupId)} ${found ? "is not a classic group" : "does not exist"}`;
+        return { ...NOTHING, groupId, groupState: "Dead", errorCode: ErrorCode.GroupIdNotFound, errorMessage };
+      }
+      const authorizedOperations = request.includeAuthorizedOperations
+        ? permit.access.operationsOn("group", groupId)
+        : undefined;
+      return {
+        ...group ?? { ...NOTHING, groupState: "Dead" },
+        groupId,
+        errorCode: ErrorCode.None,
+        authorizedOperations,
+      };
     }
-    return { ...group ?? { ...NOTHING, groupState: "Dead" }, groupId, errorCode: ErrorCode.None, authorizedOperations };
-  }
 
-  // A group that is named twice is described once, or a small request could demand a huge response.
-  const described = [...new Set(request.groups)].map((groupId) =>
-    groups.withShard(groupId, (shard) => describe(shard, groupId), (errorCode) => ({ ...NOTHING, groupId, errorCode }))
-  );
-  return { groups: await Promise.all(described) };
-});
+    // A group that is named twice is described once, or a small request could demand a huge response.
+    const described = [...new Set(request.groups)].map((groupId) => {
+      const refuse = (errorCode: ErrorCode) => ({ ...NOTHING, groupId, errorCode });
+      const denial = permit.errorCode("group", groupId);
+      return denial ? refuse(denial) : groups.withShard(groupId, (shard) => describe(shard, groupId), refuse);
+    });
+    return { groups: await Promise.all(described) };
+  },
+);

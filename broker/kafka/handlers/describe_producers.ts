@@ -5,22 +5,29 @@ import { lastSequenceOf } from "../../../storage/producers.ts";
 import { handler } from "../handler.ts";
 import { selectPartitions } from "../partition_selection.ts";
 
-export const describeProducers = handler(describeProducersApi, (request, { metadata, replicas }) => {
-  const selected = selectPartitions(
-    metadata.image,
-    request.topics.map((topic) => [topic.name, topic.partitionIndexes]),
-  );
-  const describe = (name: string, partitionIndex: number) => {
-    try {
-      // As in Kafka, any replica answers: comparing them is how a hanging transaction is looked into.
-      const { log } = replicas.partition(name, partitionIndex) ?? replicas.leader({ name }, partitionIndex);
-      return { partitionIndex, errorCode: ErrorCode.None, activeProducers: producersOf(log) };
-    } catch (error) {
-      return { partitionIndex, ...errorFields(error) };
-    }
-  };
-  return { topics: selected.map(({ name, indexes }) => ({ name, partitions: indexes.map((i) => describe(name, i)) })) };
-});
+export const describeProducers = handler(
+  describeProducersApi,
+  { each: { topic: "Read" } },
+  (request, { metadata, replicas }, { permit }) => {
+    const selected = selectPartitions(
+      metadata.image,
+      request.topics.map((topic) => [topic.name, topic.partitionIndexes]),
+    );
+    const describe = (name: string, partitionIndex: number) => {
+      try {
+        permit.require("topic", name);
+        // As in Kafka, any replica answers: comparing them is how a hanging transaction is looked into.
+        const { log } = replicas.partition(name, partitionIndex) ?? replicas.leader({ name }, partitionIndex);
+        return { partitionIndex, errorCode: ErrorCode.None, activeProducers: producersOf(log) };
+      } catch (error) {
+        return { partitionIndex, ...errorFields(error) };
+      }
+    };
+    return {
+      topics: selected.map(({ name, indexes }) => ({ name, partitions: indexes.map((i) => describe(name, i)) })),
+    };
+  },
+);
 
 function producersOf({ producers, transactions }: Log) {
   return producers.snapshot().map(({ id, epoch, batches, lastMarker }) => {

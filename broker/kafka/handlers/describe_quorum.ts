@@ -5,6 +5,7 @@ import type { QuorumReport } from "../../metadata/metadata.ts";
 import type { Services } from "../../services.ts";
 import { reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
+import { onCluster } from "../needs.ts";
 
 const METADATA_TOPIC = "__cluster_metadata";
 
@@ -18,25 +19,29 @@ const NO_SUCH_QUORUM = {
   observers: [],
 };
 
-export const describeQuorum = handler(describeQuorumApi, async (request, services, { session }) => {
-  const [{ topicName, partitions } = { topicName: "", partitions: [] }] = request.topics;
-  if (request.topics.length !== 1 || partitions.length !== 1) {
-    return { errorCode: ErrorCode.InvalidRequest, errorMessage: "The request must name one partition", topics: [] };
-  }
-  const [{ partitionIndex }] = partitions;
-  try {
-    const quorum = topicName === METADATA_TOPIC && partitionIndex === 0
-      ? describe(await services.metadata.describeQuorum(), services)
-      : NO_SUCH_QUORUM;
-    const nodes = reachableBrokers(services, session, { includeFencedBrokers: true })
-      .filter(({ nodeId }) => quorum.currentVoters.some(({ replicaId }) => replicaId === nodeId))
-      .map(({ nodeId, host, port }) => ({ nodeId, listeners: [{ name: session.listener, host, port }] }));
-    const topics = [{ topicName, partitions: [{ partitionIndex, ...quorum }] }];
-    return { errorCode: ErrorCode.None, errorMessage: null, topics, nodes };
-  } catch (error) {
-    return { ...errorFields(error), topics: [] };
-  }
-});
+export const describeQuorum = handler(
+  describeQuorumApi,
+  onCluster("Describe"),
+  async (request, services, { session }) => {
+    const [{ topicName, partitions } = { topicName: "", partitions: [] }] = request.topics;
+    if (request.topics.length !== 1 || partitions.length !== 1) {
+      return { errorCode: ErrorCode.InvalidRequest, errorMessage: "The request must name one partition", topics: [] };
+    }
+    const [{ partitionIndex }] = partitions;
+    try {
+      const quorum = topicName === METADATA_TOPIC && partitionIndex === 0
+        ? describe(await services.metadata.describeQuorum(), services)
+        : NO_SUCH_QUORUM;
+      const nodes = reachableBrokers(services, session, { includeFencedBrokers: true })
+        .filter(({ nodeId }) => quorum.currentVoters.some(({ replicaId }) => replicaId === nodeId))
+        .map(({ nodeId, host, port }) => ({ nodeId, listeners: [{ name: session.listener, host, port }] }));
+      const topics = [{ topicName, partitions: [{ partitionIndex, ...quorum }] }];
+      return { errorCode: ErrorCode.None, errorMessage: null, topics, nodes };
+    } catch (error) {
+      return { ...errorFields(error), topics: [] };
+    }
+  },
+);
 
 function describe({ leader, term, commitOffset, members }: QuorumReport, { metadata, host }: Services) {
   const idOf = (directoryId: string) => metadata.image.nodeOfDirectory(directoryId)?.id ?? -1;

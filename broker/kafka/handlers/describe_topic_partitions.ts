@@ -3,37 +3,45 @@ import { describeTopicPartitionsApi } from "../../../protocol/messages/describe_
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { findTopic } from "../../metadata/find_topic.ts";
 import { handler } from "../handler.ts";
-import { ALL_TOPIC_OPERATIONS } from "../operations.ts";
 import { describeTopic } from "../topic_description.ts";
 
-export const describeTopicPartitions = handler(describeTopicPartitionsApi, (request, services, { session }) => {
-  const { cursor } = request;
-  const asked = request.topics.map(({ name }) => name);
-  const names = [...new Set(asked.length > 0 ? asked : services.metadata.image.topics.keys())].sort();
-  const topics = [];
-  let room = Math.max(1, request.responsePartitionLimit);
+export const describeTopicPartitions = handler(
+  describeTopicPartitionsApi,
+  { each: { topic: "Describe" } },
+  (request, services, { session, permit }) => {
+    const { cursor } = request;
+    const asked = request.topics.map(({ name }) => name);
+    const names = [
+      ...new Set(
+        asked.length > 0 ? asked : services.metadata.image.topics.keys().filter((name) => permit.covers("topic", name)),
+      ),
+    ].sort();
+    const topics = [];
+    let room = Math.max(1, request.responsePartitionLimit);
 
-  for (const name of names.filter((name) => name >= (cursor?.topicName ?? ""))) {
-    if (room === 0) return { topics, nextCursor: { topicName: name, partitionIndex: 0 } };
-    try {
-      const topic = describeTopic(services, session, findTopic(services, name));
-      const first = name === cursor?.topicName ? Math.max(0, cursor.partitionIndex) : 0;
-      const partitions = topic.partitions.slice(first, first + room)
-        .map((partition) => ({ ...partition, eligibleLeaderReplicas: [], lastKnownElr: [] }));
-      topics.push({ ...topic, partitions, topicAuthorizedOperations: ALL_TOPIC_OPERATIONS });
-      if (first + room < topic.partitions.length) {
-        return { topics, nextCursor: { topicName: name, partitionIndex: first + room } };
+    for (const name of names.filter((name) => name >= (cursor?.topicName ?? ""))) {
+      if (room === 0) return { topics, nextCursor: { topicName: name, partitionIndex: 0 } };
+      try {
+        permit.require("topic", name);
+        const topic = describeTopic(services, session, findTopic(services, name));
+        const first = name === cursor?.topicName ? Math.max(0, cursor.partitionIndex) : 0;
+        const partitions = topic.partitions.slice(first, first + room)
+          .map((partition) => ({ ...partition, eligibleLeaderReplicas: [], lastKnownElr: [] }));
+        topics.push({ ...topic, partitions, topicAuthorizedOperations: permit.access.operationsOn("topic", name) });
+        if (first + room < topic.partitions.length) {
+          return { topics, nextCursor: { topicName: name, partitionIndex: first + room } };
+        }
+        room -= partitions.length;
+      } catch (error) {
+        topics.push({
+          errorCode: errorFields(error).errorCode,
+          name,
+          topicId: ZERO_UUID,
+          isInternal: false,
+          partitions: [],
+        });
       }
-      room -= partitions.length;
-    } catch (error) {
-      topics.push({
-        errorCode: errorFields(error).errorCode,
-        name,
-        topicId: ZERO_UUID,
-        isInternal: false,
-        partitions: [],
-      });
     }
-  }
-  return { topics };
-});
+    return { topics };
+  },
+);

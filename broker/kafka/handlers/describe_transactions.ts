@@ -4,21 +4,24 @@ import { describeTransactionsApi } from "../../../protocol/messages/describe_tra
 import { Status } from "../../transactions/records.ts";
 import type { TransactionShard } from "../../transactions/shard.ts";
 import { handler } from "../handler.ts";
+import { type Permit } from "../needs.ts";
 
 type Described = ResponseInput<typeof describeTransactionsApi>["transactionStates"][number];
 
-export const describeTransactions = handler(describeTransactionsApi, async (request, { transactions }) => {
-  const described = [...new Set(request.transactionalIds)].map((transactionalId) =>
-    transactions.withShard(
-      transactionalId,
-      (shard) => describe(shard, transactionalId),
-      (errorCode) => ({ transactionalId, errorCode }),
-    )
-  );
+export const describeTransactions = handler(describeTransactionsApi, {
+  each: { transactionalId: "Describe", topic: "Describe" },
+}, async (request, { transactions }, { permit }) => {
+  const described = [...new Set(request.transactionalIds)].map((transactionalId) => {
+    const refuse = (errorCode: ErrorCode) => ({ transactionalId, errorCode });
+    const denial = permit.errorCode("transactionalId", transactionalId);
+    return denial
+      ? refuse(denial)
+      : transactions.withShard(transactionalId, (shard) => describe(shard, transactionalId, permit), refuse);
+  });
   return { transactionStates: await Promise.all(described) };
 });
 
-function describe(shard: TransactionShard, transactionalId: string): Described {
+function describe(shard: TransactionShard, transactionalId: string, permit: Permit): Described {
   const state = shard.get(transactionalId);
   if (!state) return { transactionalId, errorCode: ErrorCode.TransactionalIdNotFound };
   return {
@@ -29,6 +32,6 @@ function describe(shard: TransactionShard, transactionalId: string): Described {
     transactionStartTimeMs: state.startedTimestamp,
     producerId: state.producerId,
     producerEpoch: state.producerEpoch,
-    topics: state.topics ?? [],
+    topics: state.topics?.filter(({ topic }) => permit.covers("topic", topic)),
   };
 }

@@ -28,36 +28,41 @@ const ELECTIONS: readonly Election[] = [{
   defeat: { errorCode: ErrorCode.EligibleLeadersNotAvailable, errorMessage: "No replica is able to lead" },
 }];
 
-export const electLeaders = handler(electLeadersApi, async ({ electionType, topicPartitions }, { metadata }) => {
-  const named = topicPartitions && topicPartitions.map(({ topic, partitions }) => [topic, partitions] as const);
-  const selected = selectPartitions(metadata.image, named);
-  const report = (resultOf: (topic: SelectedPartitions, index: number) => Result) =>
-    selected.map((topic) => ({
-      topic: topic.name,
-      partitionResult: topic.indexes.map((partitionId) => ({ partitionId, ...resultOf(topic, partitionId) }))
-        // As in Kafka, a request for all partitions hears only of those that needed an election.
-        .filter(({ errorCode }) => named || errorCode !== ErrorCode.ElectionNotNeeded),
-    }));
-  try {
-    const election = ELECTIONS[electionType];
-    if (!election) throw new KafkaError(ErrorCode.InvalidRequest, `There is no election type ${electionType}`);
-    const changed = await hold(election, selected, metadata);
-    const replicaElectionResults = report(({ name, topic }, index) => {
-      const elected = changed.get(`${topic?.id}-${index}`);
-      if (elected && election.isWon(elected)) return { errorCode: ErrorCode.None, errorMessage: null };
-      const state = topic && metadata.image.topicsById.get(topic.id)?.partitions[index];
-      if (!state) {
-        const errorMessage = `There is no partition ${index} of topic ${quote(name)}`;
-        return { errorCode: ErrorCode.UnknownTopicOrPartition, errorMessage };
-      }
-      return election.isWon(state) ? { errorCode: ErrorCode.ElectionNotNeeded, errorMessage: null } : election.defeat;
-    });
-    return { replicaElectionResults };
-  } catch (error) {
-    const failure = errorFields(error);
-    return { errorCode: failure.errorCode, replicaElectionResults: report(() => failure) };
-  }
-});
+export const electLeaders = handler(
+  electLeadersApi,
+  { each: { cluster: "Alter" } },
+  async ({ electionType, topicPartitions }, { metadata }, { permit }) => {
+    const named = topicPartitions && topicPartitions.map(({ topic, partitions }) => [topic, partitions] as const);
+    const selected = selectPartitions(metadata.image, permit.covers("cluster") ? named : named ?? []);
+    const report = (resultOf: (topic: SelectedPartitions, index: number) => Result) =>
+      selected.map((topic) => ({
+        topic: topic.name,
+        partitionResult: topic.indexes.map((partitionId) => ({ partitionId, ...resultOf(topic, partitionId) }))
+          // As in Kafka, a request for all partitions hears only of those that needed an election.
+          .filter(({ errorCode }) => named || errorCode !== ErrorCode.ElectionNotNeeded),
+      }));
+    try {
+      permit.require("cluster");
+      const election = ELECTIONS[electionType];
+      if (!election) throw new KafkaError(ErrorCode.InvalidRequest, `There is no election type ${electionType}`);
+      const changed = await hold(election, selected, metadata);
+      const replicaElectionResults = report(({ name, topic }, index) => {
+        const elected = changed.get(`${topic?.id}-${index}`);
+        if (elected && election.isWon(elected)) return { errorCode: ErrorCode.None, errorMessage: null };
+        const state = topic && metadata.image.topicsById.get(topic.id)?.partitions[index];
+        if (!state) {
+          const errorMessage = `There is no partition ${index} of topic ${quote(name)}`;
+          return { errorCode: ErrorCode.UnknownTopicOrPartition, errorMessage };
+        }
+        return election.isWon(state) ? { errorCode: ErrorCode.ElectionNotNeeded, errorMessage: null } : election.defeat;
+      });
+      return { replicaElectionResults };
+    } catch (error) {
+      const failure = errorFields(error);
+      return { errorCode: failure.errorCode, replicaElectionResults: report(() => failure) };
+    }
+  },
+);
 
 /** One command for all partitions. Returns the states that it changed, by topic id and index. */
 async function hold(

@@ -4,7 +4,9 @@ import { successorOf } from "../../transactions/transitions.ts";
 import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 
-export const endTxn = handler(endTxnApi, async (request, { transactions }, { version }) => {
+export const endTxn = handler(endTxnApi, {
+  whole: ({ transactionalId }) => [["Write", "transactionalId", transactionalId]],
+}, async (request, { transactions }, { version }) => {
   const { errorCode, state } = await transactions.end(request, { isCommit: request.committed, movesOn: version >= 5 });
   return { errorCode: fencingCode(errorCode, version, 2), ...state && successorOf(state) };
 });

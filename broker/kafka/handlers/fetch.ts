@@ -12,27 +12,35 @@ type Request = RequestOf<typeof fetchApi>;
 type Response = ResponseInput<typeof fetchApi>;
 type PartitionData = Response["responses"][number]["partitions"][number];
 
-export const fetch = handler(fetchApi, async (request, services, { version, session }) => {
-  if (request.replicaId >= 0 || request.replicaState.replicaId >= 0) {
-    const refusal = new KafkaError(ErrorCode.ClusterAuthorizationFailed, "Replicas fetch over the peer port");
-    return { errorCode: refusal.code, responses: respond(request, version, () => refusal) };
-  }
-  // Epoch 0 asks for a new session and -1 for none; any other continues a session that we never opened.
-  if (request.sessionEpoch !== 0 && request.sessionEpoch !== -1) {
-    return { errorCode: ErrorCode.FetchSessionIdNotFound, responses: [] };
-  }
-  const targets = request.topics.flatMap(({ topic: name, topicId: id, partitions }) =>
-    partitions.map(({ partition, currentLeaderEpoch, fetchOffset, partitionMaxBytes }) => ({
-      locate: () => services.replicas.leader(version >= 13 ? { id } : { name }, partition, currentLeaderEpoch),
-      offset: fetchOffset,
-      maxBytes: partitionMaxBytes,
-    }))
-  );
-  const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
-  const responses = respond(request, version, () => results.next().value!);
-  // Before version 16, a response can name a leader but not say where it is.
-  return version >= 16 ? withHints(responses, new LeaderHints(services, session)) : { responses };
-});
+export const fetch = handler(
+  fetchApi,
+  { each: { topic: "Read" } },
+  async (request, services, { version, session, permit }) => {
+    if (request.replicaId >= 0 || request.replicaState.replicaId >= 0) {
+      const refusal = new KafkaError(ErrorCode.ClusterAuthorizationFailed, "Replicas fetch over the peer port");
+      return { errorCode: refusal.code, responses: respond(request, version, () => refusal) };
+    }
+    // Epoch 0 asks for a new session and -1 for none; any other continues a session that we never opened.
+    if (request.sessionEpoch !== 0 && request.sessionEpoch !== -1) {
+      return { errorCode: ErrorCode.FetchSessionIdNotFound, responses: [] };
+    }
+    const targets = request.topics.flatMap(({ topic: name, topicId: id, partitions }) =>
+      partitions.map(({ partition, currentLeaderEpoch, fetchOffset, partitionMaxBytes }) => ({
+        locate() {
+          const topic = version >= 13 ? { id } : { name };
+          permit.requireTopic(services.metadata.image, topic);
+          return services.replicas.leader(topic, partition, currentLeaderEpoch);
+        },
+        offset: fetchOffset,
+        maxBytes: partitionMaxBytes,
+      }))
+    );
+    const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
+    const responses = respond(request, version, () => results.next().value!);
+    // Before version 16, a response can name a leader but not say where it is.
+    return version >= 16 ? withHints(responses, new LeaderHints(services, session)) : { responses };
+  },
+);
 
 function withHints(responses: Response["responses"], hints: LeaderHints): Response {
   for (const { topicId: id = "", partitions } of responses) {

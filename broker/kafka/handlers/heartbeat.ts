@@ -1,8 +1,9 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { heartbeatApi } from "../../../protocol/messages/heartbeat.ts";
 import { handler } from "../handler.ts";
+import { onGroup } from "../needs.ts";
 
-export const heartbeat = handler(heartbeatApi, (request, { groups }) => {
+export const heartbeat = handler(heartbeatApi, onGroup("Read"), (request, { groups }) => {
   if (request.groupId === "") return { errorCode: ErrorCode.InvalidGroupId };
   return groups.withShard(
     request.groupId,

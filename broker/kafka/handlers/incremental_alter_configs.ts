@@ -2,6 +2,8 @@ import { incrementalAlterConfigsApi } from "../../../protocol/messages/increment
 import { alterResources } from "../../config/mod.ts";
 import { handler } from "../handler.ts";
 
-export const incrementalAlterConfigs = handler(incrementalAlterConfigsApi, async (request, services) => ({
-  responses: await alterResources(request, services, { replace: false }),
+export const incrementalAlterConfigs = handler(incrementalAlterConfigsApi, {
+  each: { topic: "AlterConfigs", cluster: "AlterConfigs" },
+}, async (request, services, { permit }) => ({
+  responses: await alterResources(request, services, { replace: false, permit }),
 }));

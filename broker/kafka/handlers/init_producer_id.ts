@@ -3,10 +3,16 @@ import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.t
 import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 
-export const initProducerId = handler(initProducerIdApi, async (request, services, { version }) => {
+export const initProducerId = handler(initProducerIdApi, {
+  each: { transactionalId: "Write", cluster: "IdempotentWrite" },
+}, async (request, services, { version, permit }) => {
   const { transactionalId, transactionTimeoutMs: timeoutMs, producerId, producerEpoch } = request;
   const refuse = (errorCode: ErrorCode) => ({ errorCode: fencingCode(errorCode, version, 4), producerEpoch: -1 });
   if (transactionalId === "" || (producerId === -1) !== (producerEpoch === -1)) return refuse(ErrorCode.InvalidRequest);
+  const denial = transactionalId !== null
+    ? permit.errorCode("transactionalId", transactionalId)
+    : !permit.access.mayOnSome("Write", "topic") && permit.errorCode("cluster");
+  if (denial) return refuse(denial);
   if (transactionalId === null) {
     const producerId = await services.producerIds.nextOrNone();
     // Whatever kept the controller from answering, this is the code that clients retry.

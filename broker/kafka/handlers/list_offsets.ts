@@ -23,32 +23,37 @@ const FIRST_VERSION: Record<number, number | undefined> = {
   [Query.EarliestPendingUpload]: 11,
 };
 
-export const listOffsets = handler(listOffsetsApi, async (request, { replicas }, { version }) => {
-  const topics = [];
-  const asked = new Set<Partition>();
-  for (const { name, partitions: queries } of request.topics) {
-    const partitions = [];
-    for (const { partitionIndex, currentLeaderEpoch, timestamp } of queries) {
-      try {
-        const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
-        if (asked.has(partition)) throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
-        asked.add(partition);
-        const found = await lookUp(partition, timestamp, request.isolationLevel, version);
-        partitions.push({
-          partitionIndex,
-          errorCode: ErrorCode.None,
-          offset: found?.offset,
-          timestamp: found?.timestamp,
-          leaderEpoch: found && partition.epochAt(found.offset),
-        });
-      } catch (error) {
-        partitions.push({ partitionIndex, errorCode: errorFields(error).errorCode });
+export const listOffsets = handler(
+  listOffsetsApi,
+  { each: { topic: "Describe" } },
+  async (request, { replicas }, { version, permit }) => {
+    const topics = [];
+    const asked = new Set<Partition>();
+    for (const { name, partitions: queries } of request.topics) {
+      const partitions = [];
+      for (const { partitionIndex, currentLeaderEpoch, timestamp } of queries) {
+        try {
+          permit.require("topic", name);
+          const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
+          if (asked.has(partition)) throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
+          asked.add(partition);
+          const found = await lookUp(partition, timestamp, request.isolationLevel, version);
+          partitions.push({
+            partitionIndex,
+            errorCode: ErrorCode.None,
+            offset: found?.offset,
+            timestamp: found?.timestamp,
+            leaderEpoch: found && partition.epochAt(found.offset),
+          });
+        } catch (error) {
+          partitions.push({ partitionIndex, errorCode: errorFields(error).errorCode });
+        }
       }
+      topics.push({ name, partitions });
     }
-    topics.push({ name, partitions });
-  }
-  return { topics };
-});
+    return { topics };
+  },
+);
 
 async function lookUp(
   partition: Partition,

@@ -7,25 +7,29 @@ import { handler } from "../handler.ts";
 /** The last two are Kafka's, and never last long enough to be seen. */
 const KNOWN_STATES: readonly unknown[] = [...Object.values(Status), "Dead", "PrepareEpochFence"];
 
-export const listTransactions = handler(listTransactionsApi, async (request, { transactions, host }) => {
-  const { stateFilters, durationFilter, transactionalIdPattern: pattern } = request;
-  const matches = pattern ? await compilePattern(pattern).catch(errorFields) : () => true;
-  if (typeof matches !== "function") return matches;
-  const { errorCode, items } = await transactions.gather((shard) => shard.all());
-  const [states, producerIds] = [new Set(stateFilters), new Set(request.producerIdFilters)];
-  const wanted = items.filter(({ transactionalId, state }) =>
-    (states.size === 0 || states.has(Status[state.status])) &&
-    (producerIds.size === 0 || producerIds.has(state.producerId)) &&
-    (durationFilter < 0 || host.clock.wallMs() - state.startedTimestamp > durationFilter) &&
-    matches(transactionalId)
-  );
-  return errorCode ? { errorCode } : {
-    errorCode,
-    unknownStateFilters: [...states].filter((name) => !KNOWN_STATES.includes(name)),
-    transactionStates: wanted.map(({ transactionalId, state: { producerId, status } }) => ({
-      transactionalId,
-      producerId,
-      transactionState: Status[status],
-    })),
-  };
-});
+export const listTransactions = handler(
+  listTransactionsApi,
+  { each: { transactionalId: "Describe" } },
+  async (request, { transactions, host }, { permit }) => {
+    const { stateFilters, durationFilter, transactionalIdPattern: pattern } = request;
+    const matches = pattern ? await compilePattern(pattern).catch(errorFields) : () => true;
+    if (typeof matches !== "function") return matches;
+    const { errorCode, items } = await transactions.gather((shard) => shard.all());
+    const [states, producerIds] = [new Set(stateFilters), new Set(request.producerIdFilters)];
+    const wanted = items.filter(({ transactionalId, state }) =>
+      (states.size === 0 || states.has(Status[state.status])) &&
+      (producerIds.size === 0 || producerIds.has(state.producerId)) &&
+      (durationFilter < 0 || host.clock.wallMs() - state.startedTimestamp > durationFilter) &&
+      permit.covers("transactionalId", transactionalId) && matches(transactionalId)
+    );
+    return errorCode ? { errorCode } : {
+      errorCode,
+      unknownStateFilters: [...states].filter((name) => !KNOWN_STATES.includes(name)),
+      transactionStates: wanted.map(({ transactionalId, state: { producerId, status } }) => ({
+        transactionalId,
+        producerId,
+        transactionState: Status[status],
+      })),
+    };
+  },
+);

@@ -8,43 +8,66 @@ import { unknownTopicId } from "../../metadata/topic_names.ts";
 import type { Services } from "../../services.ts";
 import { adminBrokerId, reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
-import { ALL_CLUSTER_OPERATIONS, ALL_TOPIC_OPERATIONS } from "../operations.ts";
+import { type Permit } from "../needs.ts";
 import { describeTopic } from "../topic_description.ts";
 
 type Request = RequestOf<typeof metadataApi>;
 type TopicRef = NonNullable<Request["topics"]>[number];
 
-export const metadata = handler(metadataApi, async (request, services, { version, session }) => {
-  const topicAuthorizedOperations = request.includeTopicAuthorizedOperations ? ALL_TOPIC_OPERATIONS : undefined;
-  const describe = (topic: TopicState) => ({ ...describeTopic(services, session, topic), topicAuthorizedOperations });
-  const topics: ResponseInput<typeof metadataApi>["topics"][number][] = [];
+export const metadata = handler(
+  metadataApi,
+  { each: { topic: "Describe" } },
+  async (request, services, { version, session, permit }) => {
+    const describe = (topic: TopicState) => ({
+      ...describeTopic(services, session, topic),
+      topicAuthorizedOperations: request.includeTopicAuthorizedOperations
+        ? permit.access.operationsOn("topic", topic.name)
+        : undefined,
+    });
+    const topics: ResponseInput<typeof metadataApi>["topics"][number][] = [];
 
-  if (request.topics === null || (version === 0 && request.topics.length === 0)) {
-    for (const topic of services.metadata.image.topics.values()) topics.push(describe(topic));
-  } else {
-    for (const ref of new Map(request.topics.map((ref) => [`${ref.topicId}${ref.name}`, ref])).values()) {
-      try {
-        topics.push(describe(await find(ref, request, services)));
-      } catch (error) {
-        topics.push({ ...ref, errorCode: asMetadataError(errorFields(error).errorCode), partitions: [] });
+    if (request.topics === null || (version === 0 && request.topics.length === 0)) {
+      for (const topic of services.metadata.image.topics.values()) {
+        if (permit.covers("topic", topic.name)) {
+          topics.push(describe(topic));
+        }
+      }
+    } else {
+      for (const ref of new Map(request.topics.map((ref) => [`${ref.topicId}${ref.name}`, ref])).values()) {
+        try {
+          topics.push(describe(await find(ref, request, services, permit)));
+        } catch (error) {
+          topics.push({ ...ref, errorCode: asMetadataError(errorFields(error).errorCode), partitions: [] });
+        }
       }
     }
-  }
-  return {
-    brokers: reachableBrokers(services, session),
-    clusterId: services.metadata.clusterId,
-    controllerId: adminBrokerId(services, session),
-    topics,
-    clusterAuthorizedOperations: request.includeClusterAuthorizedOperations ? ALL_CLUSTER_OPERATIONS : undefined,
-  };
-});
+    return {
+      brokers: reachableBrokers(services, session),
+      clusterId: services.metadata.clusterId,
+      controllerId: adminBrokerId(services, session),
+      topics,
+      clusterAuthorizedOperations: request.includeClusterAuthorizedOperations
+        ? permit.access.operationsOn("cluster")
+        : undefined,
+    };
+  },
+);
 
-function find({ topicId, name }: TopicRef, request: Request, services: Services): TopicState | Promise<TopicState> {
+function find(
+  { topicId, name }: TopicRef,
+  request: Request,
+  services: Services,
+  permit: Permit,
+): TopicState | Promise<TopicState> {
   if (topicId === ZERO_UUID && name !== null) {
-    return request.allowAutoTopicCreation ? findOrCreateTopic(services, name) : findTopic(services, name);
+    permit.require("topic", name);
+    return request.allowAutoTopicCreation
+      ? findOrCreateTopic(services, name, permit.access)
+      : findTopic(services, name);
   }
   const topic = services.metadata.image.topicsById.get(topicId);
   if (!topic) throw unknownTopicId(topicId);
+  permit.require("topic", topic.name);
   return topic;
 }
 

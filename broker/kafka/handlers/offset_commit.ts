@@ -4,15 +4,19 @@ import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { handler } from "../handler.ts";
 import { commitEach } from "../offset_commits.ts";
 
-export const offsetCommit = handler(offsetCommitApi, (request, services, { version }) => {
-  const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
-  const claim = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
-  return commitEach(services, request, version >= 10, async (offsets) => {
-    const outcome = await services.groups.withShard(
-      groupId,
-      (shard) => shard.commitOffsets(groupId, claim, offsets),
-      (errorCode) => errorCode,
-    );
-    return outcome === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : outcome;
-  });
-});
+export const offsetCommit = handler(
+  offsetCommitApi,
+  { each: { group: "Read", topic: "Read" } },
+  (request, services, { version, permit }) => {
+    const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
+    const claim = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
+    return commitEach(services, request, { hasTopicIds: version >= 10, permit }, async (offsets) => {
+      const outcome = await services.groups.withShard(
+        groupId,
+        (shard) => shard.commitOffsets(groupId, claim, offsets),
+        (errorCode) => errorCode,
+      );
+      return outcome === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : outcome;
+    });
+  },
+);

@@ -4,7 +4,7 @@ import { ConsumerGroup } from "../../groups/consumer/consumer_group.ts";
 import type { Offsets } from "../../groups/offsets.ts";
 import type { CommittedOffset, OffsetKey } from "../../groups/records.ts";
 import type { Services } from "../../services.ts";
-import { handler } from "../handler.ts";
+import { type Call, handler } from "../handler.ts";
 
 interface WantedTopic {
   readonly name: string;
@@ -20,30 +20,35 @@ interface Wanted {
   readonly topics: readonly WantedTopic[] | null;
 }
 
-export const offsetFetch = handler(offsetFetchApi, async (request, services, { version }) => {
-  if (version < 8) return await fetchGroup(request, request.requireStable, services, version);
-  // Here and below, what is asked for twice is answered once, or a small request could demand a huge response.
-  const distinct = new Map(request.groups.map((group) => [group.groupId, group]));
-  return {
-    groups: await Promise.all(
-      distinct.values().map(async (group) => await fetchGroup(group, request.requireStable, services, version)),
-    ),
-  };
-});
+export const offsetFetch = handler(
+  offsetFetchApi,
+  { each: { group: "Describe", topic: "Describe" } },
+  async (request, services, call) => {
+    if (call.version < 8) return await fetchGroup(request, request.requireStable, services, call);
+    // Here and below, what is asked for twice is answered once, or a small request could demand a huge response.
+    const distinct = new Map(request.groups.map((group) => [group.groupId, group]));
+    return {
+      groups: await Promise.all(
+        distinct.values().map(async (group) => await fetchGroup(group, request.requireStable, services, call)),
+      ),
+    };
+  },
+);
 
 function fetchGroup(
   { groupId, memberId = null, memberEpoch = -1, topics }: Wanted,
   requireStable: boolean,
   { groups, metadata }: Services,
-  version: number,
+  { version, permit }: Call,
 ) {
   const wanted = topics && mergeRepeats(topics);
   const readTopic = (offsets: Offsets, { name, topicId, partitionIndexes }: WantedTopic) => {
     const topic = version >= 10 ? metadata.image.topicsById.get(topicId!)?.name : name;
+    const objection = topic === undefined ? ErrorCode.UnknownTopicId : permit.errorCode("topic", topic);
     const partitions = partitionIndexes.map((partition) =>
-      topic === undefined
-        ? position(partition, undefined, ErrorCode.UnknownTopicId)
-        : read(offsets, { group: groupId, topic, partition }, requireStable)
+      objection
+        ? position(partition, undefined, objection)
+        : read(offsets, { group: groupId, topic: topic!, partition }, requireStable)
     );
     return { name, topicId, partitions };
   };
@@ -57,11 +62,15 @@ function fetchGroup(
       partitions: partitionIndexes.map((partition) => position(partition, undefined, errorCode)),
     })),
   });
+  const denial = permit.errorCode("group", groupId);
+  if (denial) return refuse(denial);
   return groups.withShard(groupId, async (shard) => {
     const { offsets } = shard;
     const group = shard.group(groupId);
     const objection = group instanceof ConsumerGroup ? group.admitFetch(memberId, memberEpoch) : ErrorCode.None;
-    const found = wanted ? wanted.map((topic) => readTopic(offsets, topic)) : readAll(offsets, groupId, requireStable);
+    const found = wanted
+      ? wanted.map((topic) => readTopic(offsets, topic))
+      : readAll(offsets, groupId, requireStable).filter(({ name }) => permit.covers("topic", name));
     const errorCode = await shard.log.confirmLeadership() || objection;
     return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
   }, refuse);

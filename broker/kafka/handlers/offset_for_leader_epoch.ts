@@ -2,18 +2,23 @@ import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { offsetForLeaderEpochApi } from "../../../protocol/messages/offset_for_leader_epoch.ts";
 import { handler } from "../handler.ts";
 
-export const offsetForLeaderEpoch = handler(offsetForLeaderEpochApi, (request, { replicas }) => ({
-  topics: request.topics.map(({ topic, partitions }) => ({
-    topic,
-    partitions: partitions.map(({ partition, currentLeaderEpoch, leaderEpoch }) => {
-      try {
-        const { epoch, endOffset } = replicas.leader({ name: topic }, partition, currentLeaderEpoch).endOfEpoch(
-          leaderEpoch,
-        );
-        return { partition, errorCode: ErrorCode.None, leaderEpoch: epoch, endOffset };
-      } catch (error) {
-        return { partition, errorCode: errorFields(error).errorCode };
-      }
-    }),
-  })),
-}));
+export const offsetForLeaderEpoch = handler(
+  offsetForLeaderEpochApi,
+  { each: { topic: "Describe" } },
+  (request, { replicas }, { permit }) => ({
+    topics: request.topics.map(({ topic, partitions }) => ({
+      topic,
+      partitions: partitions.map(({ partition, currentLeaderEpoch, leaderEpoch }) => {
+        try {
+          permit.require("topic", topic);
+          const { epoch, endOffset } = replicas.leader({ name: topic }, partition, currentLeaderEpoch).endOfEpoch(
+            leaderEpoch,
+          );
+          return { partition, errorCode: ErrorCode.None, leaderEpoch: epoch, endOffset };
+        } catch (error) {
+          return { partition, errorCode: errorFields(error).errorCode };
+        }
+      }),
+    })),
+  }),
+);

@@ -12,7 +12,7 @@ import { mayBeDeposed } from "../../replication/deposition.ts";
 import { notLeader, type Partition } from "../../replication/partition.ts";
 import type { Services } from "../../services.ts";
 import { type Admission, isInTransaction } from "../../transactions/participant.ts";
-import { handler, HANG_UP, NO_REPLY } from "../handler.ts";
+import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 
 type Request = RequestOf<typeof produceApi>;
@@ -23,23 +23,29 @@ type PartitionResponse = Response["responses"][number]["partitionResponses"][num
 /** A client's timeout is meant for replication. Even one of 0 must leave the disk time to sync. */
 const MIN_TIMEOUT_MS = 1000;
 
-export const produce = handler(produceApi, (request, services, { version, session }) => {
-  if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
-    throw new MalformedError("a Produce names more partitions than a cluster can have");
-  }
-  const waits: Promise<void>[] = [];
-  const responses = request.topicData.map((topic) => ({
-    name: topic.name,
-    topicId: topic.topicId,
-    partitionResponses: topic.partitionData.map((data) => append(request, version, topic, data, services, waits)),
-  }));
-  if (request.acks !== 0) {
-    return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
-  }
-  // Such a client reads no replies, so closing is the only way to make it look up the leader again.
-  if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
-  return Promise.all(waits).then(() => NO_REPLY);
-}, { isPipelined: (request, services) => !opensTransaction(request, services) });
+export const produce = handler(
+  produceApi,
+  { each: { topic: "Write", transactionalId: "Write" } },
+  (request, services, call) => {
+    const { version, session } = call;
+    if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
+      throw new MalformedError("a Produce names more partitions than a cluster can have");
+    }
+    const waits: Promise<void>[] = [];
+    const responses = request.topicData.map((topic) => ({
+      name: topic.name,
+      topicId: topic.topicId,
+      partitionResponses: topic.partitionData.map((data) => append(request, call, topic, data, services, waits)),
+    }));
+    if (request.acks !== 0) {
+      return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
+    }
+    // Such a client reads no replies, so closing is the only way to make it look up the leader again.
+    if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
+    return Promise.all(waits).then(() => NO_REPLY);
+  },
+  { isPipelined: (request, services) => !opensTransaction(request, services) },
+);
 
 /** Such a request waits for the coordinator before it takes effect, and none may overtake it. */
 function opensTransaction(
@@ -68,7 +74,7 @@ function withHints(responses: Response["responses"], version: number, hints: Lea
 /** The response is final once the promise that this adds to `waits` has resolved. */
 function append(
   request: Request,
-  version: number,
+  { version, permit }: Call,
   topic: TopicData,
   { index, records }: TopicData["partitionData"][number],
   services: Services,
@@ -99,7 +105,10 @@ function append(
     if (acks !== -1 && acks !== 0 && acks !== 1) {
       throw new KafkaError(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not 0, 1 or -1`);
     }
-    partition = services.replicas.leader(version >= 13 ? { id: topic.topicId } : topic, index);
+    const ref = version >= 13 ? { id: topic.topicId } : topic;
+    if (request.transactionalId !== null) permit.require("transactionalId", request.transactionalId);
+    permit.requireTopic(services.metadata.image, ref);
+    partition = services.replicas.leader(ref, index);
     refuseIfInternal(partition.id.topicName);
     const batch = records ?? NO_BYTES;
     validateProducedBatch(batch, {
@@ -126,13 +135,14 @@ function admissionFor(
   batch: Uint8Array,
 ): Admission | undefined {
   const header = readBatchHeader(batch);
-  if (!header.transactional || isInTransaction(partition, header)) return undefined;
+  if (!header.transactional) return undefined;
   if (transactionalId === null) {
     throw new KafkaError(
       ErrorCode.InvalidRecord,
       "The batch is transactional, but the request has no transactional id",
     );
   }
+  if (isInTransaction(partition, header)) return undefined;
   // From version 12 a producer does not announce its partitions, and starts each transaction's sequences at 0.
   const joins = version >= 12;
   const isRetry = partition.checkTurn(header, { isFirstOfProducer: joins }) !== undefined;

@@ -2,8 +2,9 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
 import { syncRefusal } from "../../groups/events.ts";
 import { handler } from "../handler.ts";
+import { onGroup } from "../needs.ts";
 
-export const syncGroup = handler(syncGroupApi, (request, { groups }, { version, session }) => {
+export const syncGroup = handler(syncGroupApi, onGroup("Read"), (request, { groups }, { version, session }) => {
   if (version >= 5 && (request.protocolType === null || request.protocolName === null)) {
     return syncRefusal(ErrorCode.InconsistentGroupProtocol);
   }

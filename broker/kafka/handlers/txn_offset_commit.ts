@@ -3,12 +3,14 @@ import { txnOffsetCommitApi } from "../../../protocol/messages/txn_offset_commit
 import { handler } from "../handler.ts";
 import { commitEach } from "../offset_commits.ts";
 
-export const txnOffsetCommit = handler(txnOffsetCommitApi, (request, services, { version }) => {
+export const txnOffsetCommit = handler(txnOffsetCommitApi, {
+  each: { transactionalId: "Write", group: "Read", topic: "Read" },
+}, (request, services, { version, permit }) => {
   const { transactionalId, producerId, producerEpoch } = request;
   const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
   // From version 5 a producer sends no AddOffsetsToTxn first.
   const admission = { transactionalId, producerId, producerEpoch, joins: version >= 5 };
-  return commitEach(services, request, version >= 6, async (offsets) => {
+  return commitEach(services, request, { hasTopicIds: version >= 6, permit }, async (offsets) => {
     const outcome = await services.groups.withShard(groupId, (shard) => {
       const commit = () =>
         shard.commitOffsets(groupId, { memberId, groupInstanceId, generationId }, offsets, admission);

@@ -10,7 +10,10 @@ const MIB = 2 ** 20;
 
 Deno.test("with no settings, it stays on loopback and syncs before it acknowledges", () => {
   const { config, notices } = loadConfig({});
-  assert.deepEqual(config.listeners, [{ name: "PLAINTEXT", bind: { host: "127.0.0.1", port: 9092 } }]);
+  assert.deepEqual(config.listeners.map(({ name, bind }) => ({ name, bind })), [{
+    name: "PLAINTEXT",
+    bind: { host: "127.0.0.1", port: 9092 },
+  }]);
   assert.deepEqual(config.http, { host: "127.0.0.1", port: 8082 });
   assert.deepEqual([config.nodeId, config.dataDir, config.settings["write.caching"]], [
     undefined,
@@ -40,7 +43,10 @@ for (
   Deno.test(`a tutorial's file ${form}`, async () => {
     const { config: { nodeId, dataDir, listeners, http, settings }, notices } = await load(text);
     assert.deepEqual([nodeId, dataDir, http.port], [12, resolve("shop-logs"), 8085]);
-    assert.deepEqual(listeners, [{ name: "PLAINTEXT", bind: { host: "127.0.0.1", port: 9095 } }]);
+    assert.deepEqual(listeners.map(({ name, bind }) => ({ name, bind })), [{
+      name: "PLAINTEXT",
+      bind: { host: "127.0.0.1", port: 9095 },
+    }]);
     assert.equal(settings["num.partitions"], 4);
     assert.equal(settings["log.retention.ms"], 48 * 3_600_000);
     assert.equal(settings["auto.create.topics.enable"], false);
@@ -143,7 +149,8 @@ Deno.test("no slip of one letter is taken for a key that is not needed", async (
     for (let at = 0; at < name.length; at++) {
       const typed = name.slice(0, at) + name.slice(at + 1);
       if (BROKER_SETTINGS.has(typed) || typed.length < 4) continue;
-      assert.match((await load(`${typed}=1`)).notices[0], /did you mean/, typed);
+      const outcome = await load(`${typed}=1`).then(({ notices }) => notices[0], ({ message }) => message);
+      assert.match(outcome, /did you mean|Cannot honour/, typed);
     }
   }
 });

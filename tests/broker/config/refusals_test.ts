@@ -1,36 +1,34 @@
 import assert from "node:assert/strict";
 import { load, refusal } from "./support.ts";
 
-Deno.test("a security setting is refused with a remedy, and without its value", async () => {
+Deno.test("a security setting that would do nothing is refused with a remedy, and without its value", async () => {
   for (
     const line of [
-      "ssl.keystore.password=hunter2",
-      "SSL.Key.Password = hunter2",
       "ssl.key.password＝hunter2",
+      "admin.password＝hunter2",
       "KAFKA_SSL_KEY_PASSWORD=hunter2",
-      "sasl.enabled.mechanisms=hunter2",
+      "sasl.kerberos.service.name=hunter2",
       'listener.name.internal.plain.sasl.jaas.config=Login required \\\n  password="hunter2";',
-      "listener.name.internal.ssl.truststore.location=/hunter2",
-      "authorizer.class.name=hunter2",
-      "super.users=User:hunter2",
-      "allow.everyone.if.no.acl.found=false",
       "create.topic.policy.class.name=hunter2",
-      "security.inter.broker.protocol=SASL_SSL",
-      "listeners=PLAINTEXT://:9092,SASL_SSL://:9094",
-      "listeners=OUTSIDE://:9092\nlistener.security.protocol.map=outside:ssl",
-      "listeners=PLAINTEXT://:9092\nlistener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT",
+      "security.protocol=SASL_SSL",
+      "authorizer.class.name=com.example.Authorizer",
     ]
   ) {
     const message = await refusal(line);
-    assert.match(message, /^server.properties:1: .*supported.*keep the broker on loopback/);
+    assert.match(message, /^server.properties:1: .*remove it/);
     assert.doesNotMatch(message, /hunter2/i);
   }
+  assert.match(await refusal("sasl.enabled.mechanisms=GSSAPI"), /GSSAPI is not supported/);
+  assert.match(await refusal("super.users=User:a,User:b"), /semicolons/);
 });
 
-Deno.test("RIVULET_ADMIN_PASSWORD is refused rather than leave the broker open", async () => {
-  const message = await refusal("", { env: { RIVULET_ADMIN_PASSWORD: "hunter2" }, flags: { host: "0.0.0.0" } });
-  assert.match(message, /^RIVULET_ADMIN_PASSWORD: .*authentication is not supported yet/);
-  assert.doesNotMatch(message, /hunter2/);
+Deno.test("the admin password closes the listeners that name no protocol, and says what becomes of the others", async () => {
+  const env = { RIVULET_ADMIN_PASSWORD: "hunter2" };
+  const implied = await load("", { env, flags: { host: "0.0.0.0" } });
+  assert.deepEqual([implied.config.listeners[0].protocol, implied.notices], ["SASL_PLAINTEXT", []]);
+  const { config, notices } = await load("listeners=PLAINTEXT://:9092,SASL_PLAINTEXT://:9094", { env });
+  assert.deepEqual(config.listeners.map(({ protocol }) => protocol), ["PLAINTEXT", "SASL_PLAINTEXT"]);
+  assert.match(notices.join(), /^The PLAINTEXT listener asks for no login.*User:ANONYMOUS is granted$/);
 });
 
 Deno.test("a secret that strays into another value is not shown", async () => {
@@ -43,9 +41,9 @@ Deno.test("a secret that strays into another value is not shown", async () => {
 });
 
 Deno.test("security settings that ask for nothing are only named", async () => {
-  const { notices } = await load("authorizer.class.name=\nsecurity.inter.broker.protocol=plaintext");
+  const { notices } = await load("authorizer.class.name=\nsasl.jaas.config=\nsecurity.inter.broker.protocol=plaintext");
   assert.deepEqual(notices, [
-    "Ignoring settings that Rivulet does not need: authorizer.class.name, security.inter.broker.protocol",
+    "Ignoring settings that Rivulet does not need: sasl.jaas.config, security.inter.broker.protocol",
   ]);
 });
 

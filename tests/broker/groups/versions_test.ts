@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { ALL_GROUP_OPERATIONS } from "../../../broker/kafka/operations.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { deleteGroupsApi } from "../../../protocol/messages/delete_groups.ts";
 import { describeGroupsApi } from "../../../protocol/messages/describe_groups.ts";
@@ -14,6 +13,8 @@ import { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
 import { utf8 } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { GroupClient, simulateGroups, subscription, versionsOf } from "./wire.ts";
+
+const ALL_GROUP_OPERATIONS = 0b1101_0100_1000;
 
 const { None, UnknownMemberId } = ErrorCode;
 

@@ -29,6 +29,7 @@ class Scene {
       heartbeatIntervalMs: 1000,
       assignors: [assignor],
       topics,
+      sightOf: () => () => true,
       report() {},
     };
     this.failOver(false);
@@ -67,6 +68,7 @@ class Scene {
       rackId: null,
       clientId: "",
       clientHost: "",
+      principal: "",
       rebalanceTimeoutMs: REBALANCE_MS,
       subscribedTopicNames: names,
       subscribedTopicRegex: null,

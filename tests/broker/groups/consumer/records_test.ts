@@ -20,6 +20,7 @@ const SAMPLES = [
       rackId: null,
       clientId: "c",
       clientHost: "/h",
+      principal: "",
       subscribedTopicNames: ["t"],
       subscribedTopicRegex: "t.*",
       rebalanceTimeoutMs: 9,

@@ -1,0 +1,47 @@
+/** Who is asking over HTTP, and whether a browser is being made to ask for somebody else. */
+import { isIP } from "node:net";
+import type { Address } from "../../host/mod.ts";
+import { quote } from "../../protocol/errors.ts";
+import { type BrokerConfig, isLoopback } from "../config/mod.ts";
+import type { Access } from "../security/access.ts";
+import { ANONYMOUS, type Guard } from "../security/guard.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+
+const BASIC = /^Basic +((?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}=)?)$/i;
+
+/** Throws an `HttpError` or a `KafkaError`. */
+export function admit(
+  request: Request,
+  { host }: Address,
+  { config, guard, isReady }: { config: BrokerConfig; guard: Guard; isReady: boolean },
+): Access {
+  refuseOtherSites(request);
+  if (!guard.isOn) {
+    if (isLoopback(host)) refuseForeignName(new URL(request.url).hostname, config);
+    return guard.accessOf(ANONYMOUS, host);
+  }
+  const [, encoded = ""] = BASIC.exec(request.headers.get("authorization") ?? "") ?? [];
+  const [, name, password] = /^([^:]+):(.+)$/s.exec(new TextDecoder().decode(Uint8Array.fromBase64(encoded))) ?? [];
+  if (!name) {
+    throw new HttpError(HttpCode.Unauthenticated, "This broker needs a login; with curl, add -u NAME:PASSWORD");
+  }
+  if (isReady) return guard.accessOf(guard.logInWithPassword(name, password, host), host);
+  guard.logInAsConfiguredAdmin(name, password, host);
+  return guard.accessOf(name, host);
+}
+
+/** A browser sends what any page asks it to, with the passwords that it remembers. */
+function refuseOtherSites({ headers, url }: Request): void {
+  const origin = headers.get("origin");
+  const isForeign = origin === null
+    ? ["cross-site", "same-site"].includes(headers.get("sec-fetch-site") ?? "")
+    : URL.parse(origin)?.host !== new URL(url).host;
+  if (isForeign) throw new HttpError(HttpCode.Forbidden, "Pages of other sites may not use this broker");
+}
+
+/** A page can point a name of its own at 127.0.0.1, and is then the same site. No page has one of these. */
+function refuseForeignName(hostname: string, { listeners }: BrokerConfig): void {
+  const isLocal = isIP(hostname) || !hostname.includes(".") || /\.(localhost|local)$/.test(hostname);
+  if (isLocal || listeners.some(({ bind, advertised }) => [bind.host, advertised?.host].includes(hostname))) return;
+  throw new HttpError(HttpCode.Forbidden, `Host is ${quote(hostname)}; from this machine, ask for localhost`);
+}

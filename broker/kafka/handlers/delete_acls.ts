@@ -1,0 +1,37 @@
+import { toWire } from "../../../protocol/acl.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
+import { matches, requireEnforcement } from "../../security/acl_filter.ts";
+import { handler } from "../handler.ts";
+
+/** Each is tried against every ACL. */
+const MAX_FILTERS = 1000;
+const DONE = { errorCode: ErrorCode.None, errorMessage: null };
+
+export const deleteAcls = handler(
+  deleteAclsApi,
+  { each: { cluster: "Alter" } },
+  async ({ filters }, services, { permit }) => {
+    try {
+      permit.require("cluster");
+      requireEnforcement(services.guard);
+      if (filters.length > MAX_FILTERS) {
+        throw new KafkaError(
+          ErrorCode.InvalidRequest,
+          `Send at most ${MAX_FILTERS} filters`,
+        );
+      }
+      const records = await services.metadata.submit({ kind: "deleteAcls", filters });
+      const removed = records.flatMap((record) => record.kind === "acls" ? record.removed : []);
+      const byFilter = Map.groupBy(removed, (acl) => filters.find((filter) => matches(filter, acl)));
+      return {
+        filterResults: filters.map((filter) => ({
+          ...DONE,
+          matchingAcls: byFilter.get(filter)?.map((acl) => ({ ...DONE, ...toWire(acl) })) ?? [],
+        })),
+      };
+    } catch (error) {
+      return { filterResults: filters.map(() => ({ ...errorFields(error), matchingAcls: [] })) };
+    }
+  },
+);

@@ -1,0 +1,21 @@
+import { toWire } from "../../../protocol/acl.ts";
+import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
+import { describeAclsApi } from "../../../protocol/messages/describe_acls.ts";
+import { matches, requireEnforcement } from "../../security/acl_filter.ts";
+import { handler } from "../handler.ts";
+import { onCluster } from "../needs.ts";
+
+export const describeAcls = handler(describeAclsApi, onCluster("Describe"), (filter, { guard }) => {
+  try {
+    requireEnforcement(guard);
+  } catch (error) {
+    return { ...errorFields(error), resources: [] };
+  }
+  const found = guard.acls.filter((acl) => matches(filter, acl)).map(toWire);
+  const byResource = Map.groupBy(found, (acl) => `${acl.resourceType} ${acl.patternType} ${acl.resourceName}`);
+  return {
+    errorCode: ErrorCode.None,
+    errorMessage: null,
+    resources: Array.from(byResource.values(), (acls) => ({ ...acls[0], acls })),
+  };
+});

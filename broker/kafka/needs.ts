@@ -1,0 +1,54 @@
+/** What a handler declares that its caller must have. No handler can be made without saying. */
+import type { Operation, ResourceType } from "../../protocol/acl.ts";
+import { ErrorCode } from "../../protocol/errors.ts";
+import type { Image } from "../metadata/image.ts";
+import type { Access } from "../security/access.ts";
+
+export type Permission = readonly [operation: Operation, type: ResourceType, name?: string];
+
+export type Needs<Request> =
+  /** It is answered even before a login. */
+  | "nothing"
+  | "a login"
+  | {
+    /** Checked before the handler runs, and refused with the response's own error code. */
+    whole?(request: Request): readonly Permission[];
+    /** For APIs in which each item succeeds or fails alone. The handler asks its `Permit` about every one. */
+    readonly each?: Partial<Record<ResourceType, Operation>>;
+  };
+
+export const onCluster = (operation: Operation) => ({ whole: (): Permission[] => [[operation, "cluster"]] });
+
+export const onGroup = (operation: Operation) => ({
+  whole: ({ groupId }: { groupId: string }): Permission[] => [[operation, "group", groupId]],
+});
+
+/** Checks items against what their handler has declared. Ask before looking a name up, so as not to give away that it exists. */
+export class Permit {
+  constructor(readonly access: Access, private readonly declared: Partial<Record<ResourceType, Operation>> = {}) {}
+
+  /** For leaving out of a list what was not asked for by name. */
+  covers(type: ResourceType, name?: string): boolean {
+    return this.access.may(this.#operationOn(type), type, name);
+  }
+
+  require(type: ResourceType, name?: string): void {
+    this.access.require(this.#operationOn(type), type, name);
+  }
+
+  errorCode(type: ResourceType, name?: string): ErrorCode {
+    return this.access.denial(this.#operationOn(type), type, name)?.code ?? ErrorCode.None;
+  }
+
+  /** An id that no topic has is left for the lookup to report. */
+  requireTopic(image: Image, ref: { name: string } | { id: string }): void {
+    const name = "id" in ref ? image.topicsById.get(ref.id)?.name : ref.name;
+    if (name !== undefined) this.require("topic", name);
+  }
+
+  #operationOn(type: ResourceType): Operation {
+    const operation = this.declared[type];
+    if (!operation) throw new Error(`The handler has not declared what it needs of a ${type}`);
+    return operation;
+  }
+}

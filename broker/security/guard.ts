@@ -1,0 +1,139 @@
+import type { Host } from "../../host/mod.ts";
+import type { Acl } from "../../protocol/acl.ts";
+import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import { isSameSecret, MIN_ITERATIONS, type ScramMechanism, scramMechanisms, sign } from "../../protocol/scram.ts";
+import type { BrokerConfig, ListenerConfig } from "../config/mod.ts";
+import { Image } from "../metadata/image.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import type { UserState, Verifier } from "../metadata/records.ts";
+import { ADMIN } from "../metadata/users.ts";
+import { throttled } from "../throttled.ts";
+import { Access, type Policy } from "./access.ts";
+import { LoginLimits } from "./login_limits.ts";
+import { isPasswordOf, SALT_BYTES } from "./verifiers.ts";
+
+export const ANONYMOUS = "ANONYMOUS";
+const LOG_LINES_PER_MINUTE = 20;
+
+/** Who may come in, by whichever port, and under which rules. */
+export class Guard implements Policy {
+  readonly onDenial: (message: string) => void;
+  readonly #warn: (message: string) => void;
+  readonly #limits: LoginLimits;
+  readonly #superUsers: ReadonlySet<string>;
+  /** HTTP sends the password with every request, which cannot each cost a key derivation. */
+  readonly #provenPasswords = new WeakMap<UserState, Uint8Array>();
+  readonly #pepper: Uint8Array;
+
+  constructor(
+    private readonly host: Host,
+    private readonly config: BrokerConfig,
+    /** Undefined until the node has a cluster. */
+    private readonly metadata: () => Pick<Metadata, "image" | "clusterId"> | undefined,
+  ) {
+    this.onDenial = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.info(line));
+    this.#warn = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
+    this.#limits = new LoginLimits(host.clock);
+    this.#superUsers = new Set([`User:${ADMIN}`, ...config.settings["super.users"] ?? []]);
+    this.#pepper = host.random.bytes(32);
+  }
+
+  /** A cluster that has had an admin password stays closed when the variable is forgotten. */
+  demandsLogin({ protocol, isProtocolImplied }: ListenerConfig): boolean {
+    return protocol.startsWith("SASL_") ||
+      (isProtocolImplied && this.#image.hasAdmin && !this.config.settings["allow.anonymous"]);
+  }
+
+  /** Whether ACLs are enforced, and HTTP demands a login. */
+  get isOn(): boolean {
+    return this.config.demandsAuthentication || this.config.listeners.some((listener) => this.demandsLogin(listener));
+  }
+
+  get acls(): readonly Acl[] {
+    return this.#image.acls;
+  }
+
+  get allowsUncovered(): boolean {
+    return this.config.settings["allow.everyone.if.no.acl.found"];
+  }
+
+  isUnrestricted(principal: string): boolean {
+    return !this.isOn || this.#superUsers.has(principal);
+  }
+
+  /** A name alone is for whoever is not one of the cluster's users. */
+  accessOf(who: UserState | string, host: string): Access {
+    if (typeof who === "string") return new Access(this, `User:${who}`, host);
+    return new Access(this, `User:${who.name}`, host, () => this.isCurrent(who));
+  }
+
+  /** False once the user has been removed, even if another has taken the name. */
+  isCurrent({ name, id }: UserState): boolean {
+    return this.#image.users.get(name)?.id === id;
+  }
+
+  /** An unknown user gets one that no password fits, so that a stranger cannot tell which names exist. */
+  verifierOf(name: string, mechanism: ScramMechanism): Verifier {
+    return this.#image.users.get(name)?.verifiers[mechanism] ?? {
+      salt: sign(mechanism, this.metadata()!.clusterId, name).subarray(0, SALT_BYTES).toBase64(),
+      iterations: MIN_ITERATIONS,
+      storedKey: "",
+      serverKey: "",
+    };
+  }
+
+  /** Decides a login by `isProved`, which is called only if the address may still try. Throws a `KafkaError`. */
+  logIn(name: string, host: string, isProved: (user: UserState | undefined) => boolean): UserState {
+    if (this.#limits.isBlocked(host, name)) {
+      throw new KafkaError(
+        ErrorCode.SaslAuthenticationFailed,
+        "Too many logins from this address have failed; try again in a minute",
+      );
+    }
+    const user = this.#image.users.get(name);
+    if (isProved(user) && user) {
+      this.#limits.succeeded(host, name);
+      return user;
+    }
+    this.#limits.failed(host, name);
+    // A name that nobody has may be a password that was typed in the wrong place.
+    this.#warn(
+      `A login from ${host} failed: ${user ? `wrong password or mechanism for ${quote(name)}` : "no such user"}`,
+    );
+    throw new KafkaError(ErrorCode.SaslAuthenticationFailed, "The user name or the password is wrong");
+  }
+
+  logInWithPassword(name: string, password: string, host: string): UserState {
+    return this.logIn(name, host, (user) => {
+      const token = sign("SCRAM-SHA-256", this.#pepper, password);
+      const proven = user && this.#provenPasswords.get(user);
+      if (proven && isSameSecret(proven, token)) return true;
+      const held = scramMechanisms().filter((mechanism) => user?.verifiers[mechanism]);
+      const isRight = (held.length > 0 ? held : scramMechanisms())
+        .some((mechanism) => isPasswordOf(mechanism, this.verifierOf(name, mechanism), password));
+      if (isRight) this.#provenPasswords.set(user!, token);
+      return isRight;
+    });
+  }
+
+  /** For a node that does not know its users yet, and has only its own state to show. */
+  logInAsConfiguredAdmin(name: string, password: string, host: string): void {
+    const configured = this.config.settings["admin.password"];
+    const tokenOf = (password: string) => sign("SCRAM-SHA-256", this.#pepper, password);
+    const isRight = configured !== null && name === ADMIN && isSameSecret(tokenOf(password), tokenOf(configured));
+    if (isRight && !this.#limits.isBlocked(host, name)) return;
+    this.#limits.failed(host, name);
+    throw new KafkaError(
+      ErrorCode.BrokerNotAvailable,
+      `The broker does not know its users yet; until it is ready, only ${ADMIN} with its RIVULET_ADMIN_PASSWORD gets in`,
+    );
+  }
+
+  nonce(): string {
+    return this.host.random.bytes(18).toHex();
+  }
+
+  get #image(): Image {
+    return this.metadata()?.image ?? new Image();
+  }
+}
