@@ -87,9 +87,19 @@ export interface Network {
     address: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
   ): Listener;
-  connect(address: Address, timeoutMs: number): Promise<Connection>;
+  /** With `tls`, the timeout covers the handshake too. */
+  connect(address: Address, timeoutMs: number, tls?: ClientTls): Promise<Connection>;
   /** Announces `own` on the LAN under a cluster's name, and reports the addresses that others announce, again and again. */
   discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable;
+}
+
+/** All in PEM. */
+export interface ClientTls {
+  /** Trusted besides the public authorities, which Deno has no way to leave out for one connection. */
+  readonly caCertificates?: string;
+  readonly certificateChain?: string;
+  /** Not encrypted. */
+  readonly key?: string;
 }
 
 export interface Listener extends AsyncDisposable {

@@ -14,9 +14,10 @@ export class DenoConnection implements Connection {
   readonly #descriptor: number | undefined;
   #closed = false;
 
-  constructor(private readonly socket: Deno.TcpConn, private readonly libc: Libc | undefined) {
+  constructor(private readonly socket: Deno.TcpConn | Deno.TlsConn, private readonly libc: Libc | undefined) {
     this.localAddress = toAddress(socket.localAddr);
     this.remoteAddress = toAddress(socket.remoteAddr);
+    if (!("setNoDelay" in socket)) return;
     this.#descriptor = descriptorOf(socket);
     socket.setNoDelay(true);
     socket.setKeepAlive(true);

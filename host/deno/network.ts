@@ -1,7 +1,17 @@
-import { type Address, type Connection, errnoOf, type Listener, type Logger, messageOf, type Network } from "../mod.ts";
+import {
+  type Address,
+  type ClientTls,
+  type Connection,
+  errnoOf,
+  type Listener,
+  type Logger,
+  messageOf,
+  type Network,
+} from "../mod.ts";
 import { DenoConnection, toAddress } from "./connection.ts";
 import type { Libc } from "./libc.ts";
 import { discoverByMdns } from "./mdns.ts";
+import { connectTls } from "./tls_client.ts";
 
 const BACKLOG = 4096;
 const RETRY_MS = 100;
@@ -67,11 +77,12 @@ export class DenoNetwork implements Network {
     };
   }
 
-  async connect({ host, port }: Address, timeoutMs: number): Promise<Connection> {
+  async connect({ host, port }: Address, timeoutMs: number, tls?: ClientTls): Promise<Connection> {
     const timeout = new AbortController();
     const timer = setTimeout(() => timeout.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
     try {
-      return this.#wrap(await Deno.connect({ hostname: host, port, signal: timeout.signal }));
+      const options = { hostname: host, port, signal: timeout.signal };
+      return this.#wrap(await (tls ? connectTls(options, tls) : Deno.connect(options)));
     } finally {
       clearTimeout(timer);
     }
@@ -81,7 +92,7 @@ export class DenoNetwork implements Network {
     return discoverByMdns(cluster, own, onFound, this.logger);
   }
 
-  #wrap(socket: Deno.TcpConn): Connection {
+  #wrap(socket: Deno.TcpConn | Deno.TlsConn): Connection {
     try {
       return new DenoConnection(socket, this.libc);
     } catch (error) {
