@@ -136,7 +136,8 @@ interopTest("TransactionalMessageCopier copies exactly while it and the brokers 
     await produce(driver, "originals", values.map((value) => record({ value })));
     originals.push(...values);
     {
-      await using killed = new Process(command);
+      // Its successor asks for stable offsets before it fences, so waits for any left pending to time out.
+      await using killed = new Process([...command, "--transaction-timeout", "10000"]);
       await untilCopying(killed);
     }
     await using copier = new Process(command);
