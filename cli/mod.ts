@@ -1,8 +1,10 @@
 import { Command } from "commander";
 import { StartupError } from "../host/mod.ts";
+import { aclsCommand } from "./acls/mod.ts";
 import { clusterCommand } from "./cluster/mod.ts";
 import { oneLine } from "./one_line.ts";
 import { serveCommand } from "./serve.ts";
+import { usersCommand } from "./users/mod.ts";
 
 export const VERSION = "0.1.0";
 
@@ -12,7 +14,9 @@ export async function run(args: readonly string[]): Promise<number> {
     .description("A Kafka-compatible broker for places with no operator")
     .version(VERSION)
     .addCommand(serveCommand())
-    .addCommand(clusterCommand());
+    .addCommand(clusterCommand())
+    .addCommand(usersCommand())
+    .addCommand(aclsCommand());
   try {
     await program.parseAsync(args, { from: "user" });
     return Deno.exitCode;

@@ -4,7 +4,7 @@ import { errnoOf, messageOf, StartupError } from "../host/mod.ts";
 export async function readProperties(path: string): Promise<Sources["file"]> {
   const text = await Deno.readTextFile(path).catch((cause) => {
     const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
-    throw new StartupError(`Cannot read ${path}: ${reason}; give the path of a server.properties file, or none`, {
+    throw new StartupError(`Cannot read ${path}: ${reason}; give the path of a properties file, or none`, {
       cause,
     });
   });

@@ -12,6 +12,7 @@ export enum ErrorCode {
   ReplicaNotAvailable = 9,
   MessageTooLarge = 10,
   OffsetMetadataTooLarge = 12,
+  NetworkException = 13,
   CoordinatorLoadInProgress = 14,
   CoordinatorNotAvailable = 15,
   NotCoordinator = 16,

@@ -5,6 +5,7 @@ import type { LogStore } from "../../storage/log_store.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
+import { ADMIN } from "../metadata/users.ts";
 import { found } from "./formation.ts";
 import type { Snapshot } from "./raft/messages.ts";
 import { RaftStore } from "./raft/store.ts";
@@ -39,7 +40,8 @@ export async function prepareIdentity(
         "secret or, if its other nodes are gone for good, run rivulet cluster recover",
     );
   }
-  const hasNothingToKeep = image.topics.keys().every(isInternalTopic);
+  const hasNothingToKeep = image.topics.keys().every(isInternalTopic) && image.acls.length === 0 &&
+    image.users.keys().every((name) => name === ADMIN);
   if (hasNothingToKeep) await resetIdentity(directory, logs);
   else await directory.updateIdentity({ clusterName: cluster.name });
 }

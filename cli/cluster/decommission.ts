@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ClusterStatus, NodeStatus } from "../../broker/cluster/status.ts";
-import { StartupError } from "../../host/mod.ts";
+import { type Address, StartupError } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { print } from "../print.ts";
 import { count } from "../wording.ts";
-import { ask, firstStatus, type NodeOptions, originBeside, originsOf, statusAt } from "./running_node.ts";
+import { type NodeOptions, Nodes } from "./running_node.ts";
 
 const POLL_INTERVAL_MS = 250;
 /** Longer than a node waits for the controller, so that its own explanation comes first. */
@@ -17,15 +17,19 @@ export async function decommission(idText: string, options: NodeOptions): Promis
     );
   }
   const id = Number(idText);
-  const given = originsOf(options);
-  const { origin, status: before } = await firstStatus(given);
-  await ask(origin, "DELETE", `/cluster/nodes/${id}`, `decommission node ${id}`, REQUEST_TIMEOUT_MS);
+  const nodes = await Nodes.of(options);
+  const { origin, status: before } = await nodes.firstStatus();
+  await nodes.ask(origin, "DELETE", `/cluster/nodes/${id}`, `decommission node ${id}`, REQUEST_TIMEOUT_MS);
   print(`Decommissioning node ${id}. The cluster carries on with this if you press Ctrl-C.`);
 
   // The node that was asked may be the one that goes, and then only the others can tell that it has.
-  const origins = new Set([origin, ...given, ...originsOfOthers(before, id)]);
+  const origins = new Set([
+    origin,
+    ...nodes.origins,
+    ...addressesOfOthers(before, id).map((address) => nodes.originBeside(address)),
+  ]);
   for (const shown = new Set<string>();; await sleep(POLL_INTERVAL_MS)) {
-    const status = await statusOfCluster(before.clusterId, origins);
+    const status = await statusOfCluster(nodes, before.clusterId, origins);
     if (!status) {
       const cause = before.nodeId === id ? "it has stopped answering, as it does when it is done" : "no node answers";
       throw new StartupError(
@@ -43,17 +47,18 @@ export async function decommission(idText: string, options: NodeOptions): Promis
   print(`Node ${id} has left the cluster. To use its box again, run rivulet cluster reset-identity there.`);
 }
 
-function originsOfOthers({ nodes }: ClusterStatus, leavingId: number): string[] {
-  return nodes.flatMap(({ id, host, port }) => id === leavingId || host === null ? [] : [originBeside({ host, port })]);
+function addressesOfOthers({ nodes }: ClusterStatus, leavingId: number): Address[] {
+  return nodes.flatMap(({ id, host, port }) => id === leavingId || host === null ? [] : [{ host, port }]);
 }
 
 /** From the first node that answers for this cluster and has caught up with it far enough to know its own id. */
 async function statusOfCluster(
+  nodes: Nodes,
   clusterId: string | null,
   origins: Iterable<string>,
 ): Promise<ClusterStatus | undefined> {
   for (const origin of origins) {
-    const status = await statusAt(origin).catch(() => undefined);
+    const status = await nodes.statusAt(origin).catch(() => undefined);
     if (status?.clusterId === clusterId && status.nodeId !== null) return status;
   }
   return undefined;

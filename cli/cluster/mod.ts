@@ -1,5 +1,6 @@
 /** Each command's code is loaded only when it runs, so that `serve` carries none of it. */
 import { Command, Option } from "commander";
+import { offline, online } from "../options.ts";
 
 const STATUS_HELP = `
 Asks the broker on this machine unless told otherwise. Exits with 0 if all is
@@ -38,14 +39,14 @@ export function clusterCommand(): Command {
   return new Command("cluster")
     .description("Look at a cluster, remove a node, or mend a stopped one")
     .addCommand(
-      online("status")
+      overHttp("status")
         .description("Show what is wrong, the nodes and their roles, and under-replicated partitions")
         .option("--json", "print it as JSON")
         .addHelpText("after", STATUS_HELP)
         .action(async (options) => (await import("./status.ts")).status(options)),
     )
     .addCommand(
-      online("decommission")
+      overHttp("decommission")
         .description("Move everything off a node, and remove it from the cluster")
         .argument("<node-id>", "as rivulet cluster status shows it")
         .addHelpText("after", DECOMMISSION_HELP)
@@ -53,29 +54,25 @@ export function clusterCommand(): Command {
     )
     .addCommand(
       offline("reset-identity")
+        .option("--yes", "do not ask")
         .description("Delete a stopped node's identity and all its data, so that it starts as a new node")
         .addHelpText("after", RESET_IDENTITY_HELP)
         .action(async (path, options) => (await import("./reset_identity.ts")).resetIdentity(path, options)),
     )
     .addCommand(
       offline("recover")
+        .option("--yes", "do not ask")
         .description("Rebuild a cluster from one stopped node")
         .addHelpText("after", RECOVER_HELP)
         .action(async (path, options) => (await import("./recover.ts")).recover(path, options)),
     );
 }
 
-function online(name: string): Command {
-  return new Command(name)
-    .addOption(
-      new Option("--url <url>", "a node's HTTP port (default: http://127.0.0.1:8082)").conflicts("bootstrapServer"),
-    )
-    .option("--bootstrap-server <host:port,...>", "or its Kafka port, if the HTTP port is the usual 1010 below");
-}
-
-function offline(name: string): Command {
-  return new Command(name)
-    .argument("[server.properties]", "the file that the node is started with")
-    .option("--data-dir <dir>", "the node's data (default: RIVULET_DATA_DIR, the file's, or ./data)")
-    .option("--yes", "do not ask");
+/** Kafka has no counterpart of these, so they use a node's HTTP port. */
+function overHttp(name: string): Command {
+  return online(name).addOption(
+    new Option("--url <url>", "a node's HTTP port, if it is not 1010 below the Kafka port").conflicts(
+      "bootstrapServer",
+    ),
+  );
 }

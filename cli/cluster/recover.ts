@@ -1,10 +1,8 @@
 import { planRecovery, type RecoveryPlan } from "../../broker/cluster/recovery.ts";
-import { StartupError } from "../../host/mod.ts";
-import type { DataDirectory } from "../../storage/data_directory.ts";
 import { requireConsent } from "../consent.ts";
 import { print } from "../print.ts";
 import { byTopic, count } from "../wording.ts";
-import { type DirectoryOptions, withDirectory } from "./stopped_node.ts";
+import { type DirectoryOptions, refuseOtherUser, withDirectory } from "../stopped_node.ts";
 
 export function recover(propertiesPath: string | undefined, options: DirectoryOptions): Promise<void> {
   return withDirectory(propertiesPath, options, "recover", async (directory) => {
@@ -15,15 +13,6 @@ export function recover(propertiesPath: string | undefined, options: DirectoryOp
     await plan.carryOut();
     print(`Node ${plan.nodeId} is now a cluster of one. Start it as before, and then add blank nodes.`);
   });
-}
-
-/** Files are private to whoever writes them, so the broker could not read what root had left. */
-async function refuseOtherUser({ path }: DataDirectory): Promise<void> {
-  const { uid } = await Deno.stat(`${path}/lock`);
-  if (uid === Deno.uid()) return;
-  throw new StartupError(
-    `Cannot recover from ${path}: its files belong to user ${uid}; run this with sudo -u '#${uid}'`,
-  );
 }
 
 function describePlan(clusterName: string, { nodeId, droppedNodeIds, whole, behind, lost }: RecoveryPlan): string[] {

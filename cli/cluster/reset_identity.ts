@@ -3,7 +3,7 @@ import type { DataDirectory } from "../../storage/data_directory.ts";
 import { requireConsent } from "../consent.ts";
 import { print } from "../print.ts";
 import { byTopic, count } from "../wording.ts";
-import { type DirectoryOptions, withDirectory } from "./stopped_node.ts";
+import { type DirectoryOptions, withDirectory } from "../stopped_node.ts";
 
 export function resetIdentity(propertiesPath: string | undefined, options: DirectoryOptions): Promise<void> {
   return withDirectory(propertiesPath, options, "erase", async (directory) => {

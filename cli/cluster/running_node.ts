@@ -3,14 +3,15 @@ import * as z from "zod";
 import type { ClusterStatus } from "../../broker/cluster/status.ts";
 import { httpPortFor } from "../../broker/config/addresses.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
+import type { ClientOptions } from "../../protocol/client/options.ts";
 import { quote } from "../../protocol/errors.ts";
+import { clientOptionsOf } from "../connect.ts";
+import type { ConnectionOptions } from "../options.ts";
 
-export interface NodeOptions {
+export interface NodeOptions extends ConnectionOptions {
   readonly url?: string;
-  readonly bootstrapServer?: string;
 }
 
-const LOCAL_BROKER = "127.0.0.1:9092";
 const STATUS_TIMEOUT_MS = 5000;
 
 /** Enough to tell Rivulet from whatever else may have the port. */
@@ -23,64 +24,83 @@ const statusShape = z.object({
 });
 const refusalShape = z.object({ error_code: z.number(), message: z.string() });
 
-/** The HTTP origins to try, in order. */
-export function originsOf({ url, bootstrapServer = LOCAL_BROKER }: NodeOptions): string[] {
-  if (url !== undefined) {
-    const parsed = URL.parse(url.includes("://") ? url : `http://${url}`);
-    if (parsed && /^https?:$/.test(parsed.protocol)) return [parsed.origin];
-    throw new StartupError(
-      `--url: Cannot use ${quote(url)}: it is no HTTP address; write one like http://127.0.0.1:8082`,
-    );
+/** Asks nodes over HTTP, with the login and the certificates that a Kafka connection would use. */
+export class Nodes {
+  /** The HTTP origins that were named, in order. */
+  readonly origins: readonly string[];
+  readonly #client?: Deno.HttpClient;
+
+  private constructor(private readonly options: ClientOptions, url: string | undefined) {
+    this.origins = url === undefined ? options.bootstrap.map((address) => this.originBeside(address)) : [originOf(url)];
+    const { caCertificates } = options.tls ?? {};
+    if (caCertificates) this.#client = Deno.createHttpClient({ caCerts: [caCertificates] });
   }
-  return bootstrapServer.split(",").map((server) => {
-    const parsed = URL.parse(`kafka://${server.trim()}`);
-    if (parsed?.port) return originBeside({ host: parsed.hostname.replace(/^\[|\]$/g, ""), port: Number(parsed.port) });
-    throw new StartupError(`--bootstrap-server: Cannot use ${quote(server)}: write host:port, like ${LOCAL_BROKER}`);
-  });
-}
 
-/** Where a broker with this Kafka address has its HTTP port, unless it was given another. */
-export function originBeside(kafka: Address): string {
-  return `http://${formatAddress({ host: kafka.host, port: httpPortFor(kafka) })}`;
-}
+  static async of(options: NodeOptions): Promise<Nodes> {
+    return new Nodes(await clientOptionsOf(options), options.url);
+  }
 
-/** Asks each in turn until one answers, or throws why the first did not. */
-export async function firstStatus(origins: readonly string[]): Promise<{ origin: string; status: ClusterStatus }> {
-  let failure: unknown;
-  for (const origin of origins) {
-    try {
-      return { origin, status: await statusAt(origin) };
-    } catch (error) {
-      failure ??= error;
+  /** Where a broker with this Kafka address has its HTTP port, unless it was given another. */
+  originBeside(kafka: Address): string {
+    return `${this.options.tls ? "https" : "http"}://${formatAddress({ host: kafka.host, port: httpPortFor(kafka) })}`;
+  }
+
+  /** Asks each in turn until one answers, or throws why the first did not. */
+  async firstStatus(): Promise<{ origin: string; status: ClusterStatus }> {
+    let failure: unknown;
+    for (const origin of this.origins) {
+      try {
+        return { origin, status: await this.statusAt(origin) };
+      } catch (error) {
+        failure ??= error;
+      }
     }
+    throw failure;
   }
-  throw failure;
+
+  async statusAt(origin: string): Promise<ClusterStatus> {
+    const body = await this.ask(origin, "GET", "/cluster", "get the cluster's status", STATUS_TIMEOUT_MS);
+    if (statusShape.safeParse(body).success) return body as ClusterStatus;
+    throw notRivulet(origin);
+  }
+
+  /** Returns the reply's JSON. `action` completes "Cannot ..." if the node refuses. */
+  async ask(origin: string, method: string, path: string, action: string, timeoutMs: number): Promise<unknown> {
+    const signal = AbortSignal.timeout(timeoutMs);
+    const { credentials } = this.options;
+    const send = (headers: Record<string, string>) =>
+      fetch(origin + path, { method, signal, headers, redirect: "manual", client: this.#client }).catch((error) => {
+        const cause = signal.aborted ? `no answer came in ${timeoutMs / 1000} s` : rootCauseOf(error);
+        const remedy =
+          "check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port";
+        throw new StartupError(`Cannot reach ${origin}: ${cause}; ${remedy}`, { cause: error });
+      });
+    // The password goes only to a port that asks for it.
+    let response = await send({});
+    if (response.status === 401) {
+      if (!credentials) {
+        throw new StartupError(
+          `Cannot ${action}: ${origin} wants a login; pass --user and set RIVULET_PASSWORD, or set RIVULET_ADMIN_PASSWORD`,
+        );
+      }
+      await response.body?.cancel();
+      response = await send({
+        authorization: `Basic ${new TextEncoder().encode(`${credentials.name}:${credentials.password}`).toBase64()}`,
+      });
+    }
+    const body: unknown = await response.json().catch(() => undefined);
+    if (response.ok) return body;
+    const refusal = refusalShape.safeParse(body).data;
+    throw refusal ? new StartupError(`Cannot ${action}: ${refusal.message}`) : notRivulet(origin);
+  }
 }
 
-export async function statusAt(origin: string): Promise<ClusterStatus> {
-  const body = await ask(origin, "GET", "/cluster", "get the cluster's status", STATUS_TIMEOUT_MS);
-  if (statusShape.safeParse(body).success) return body as ClusterStatus;
-  throw notRivulet(origin);
-}
-
-/** Returns the reply's JSON. `action` completes "Cannot ..." if the node refuses. */
-export async function ask(
-  origin: string,
-  method: string,
-  path: string,
-  action: string,
-  timeoutMs: number,
-): Promise<unknown> {
-  const signal = AbortSignal.timeout(timeoutMs);
-  const response = await fetch(origin + path, { method, signal, redirect: "manual" }).catch((error) => {
-    const cause = signal.aborted ? `no answer came in ${timeoutMs / 1000} s` : rootCauseOf(error);
-    const remedy = "check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port";
-    throw new StartupError(`Cannot reach ${origin}: ${cause}; ${remedy}`, { cause: error });
-  });
-  const body: unknown = await response.json().catch(() => undefined);
-  if (response.ok) return body;
-  const refusal = refusalShape.safeParse(body).data;
-  throw refusal ? new StartupError(`Cannot ${action}: ${refusal.message}`) : notRivulet(origin);
+function originOf(url: string): string {
+  const parsed = URL.parse(url.includes("://") ? url : `http://${url}`);
+  if (parsed && /^https?:$/.test(parsed.protocol)) return parsed.origin;
+  throw new StartupError(
+    `--url: Cannot use ${quote(url)}: it is no HTTP address; write one like http://127.0.0.1:8082`,
+  );
 }
 
 function notRivulet(origin: string): StartupError {

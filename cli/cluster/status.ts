@@ -1,9 +1,9 @@
 import type { ClusterStatus, NodeStatus, PartitionStatus } from "../../broker/cluster/status.ts";
 import { formatAddress } from "../../host/mod.ts";
-import { print } from "../print.ts";
+import { print, printJson } from "../print.ts";
 import { type Cell, table } from "../table.ts";
 import { count } from "../wording.ts";
-import { firstStatus, type NodeOptions, originsOf } from "./running_node.ts";
+import { type NodeOptions, Nodes } from "./running_node.ts";
 
 /** With a node down, every partition may be listed, and the problems would scroll out of sight. */
 const MAX_PARTITION_ROWS = 50;
@@ -12,8 +12,8 @@ const EXIT_CODE_FOR_PROBLEMS = 2;
 const WORST_FIRST: readonly PartitionStatus["state"][] = ["offline", "read-only", "under-replicated", "moving"];
 
 export async function status(options: NodeOptions & { json?: boolean }): Promise<void> {
-  const { origin, status } = await firstStatus(originsOf(options));
-  if (options.json) console.log("%s", JSON.stringify(status, null, 2));
+  const { origin, status } = await (await Nodes.of(options)).firstStatus();
+  if (options.json) printJson(status);
   else print(...describeStatus(status, new URL(origin).hostname));
   if (status.problems.length > 0) Deno.exitCode = EXIT_CODE_FOR_PROBLEMS;
 }

@@ -106,7 +106,7 @@ Deno.test("a refusal or a wrong address is one line", async () => {
       [["status", "--url", broker.bootstrapServers], /^Cannot reach .* --url names its HTTP port/],
       [["status", "--url", `127.0.0.1:${stranger.addr.port}`], /is not Rivulet/],
       [["status", "--url", "file:///status"], /^--url: .* no HTTP address/],
-      [["status", "--bootstrap-server", "localhost"], /^--bootstrap-server: .* write host:port/],
+      [["status", "--bootstrap-server", "localhost"], /^Cannot use "localhost" as a broker's address: write host:port/],
       [["status", ...url, "--bootstrap-server", broker.bootstrapServers], /cannot be used with/],
     ]
   ) assert.equal(await fails(cluster(args), line), "");

@@ -1,11 +1,11 @@
 /** How the commands for a stopped node find and open its data directory. */
 import { resolve } from "node:path";
-import { loadConfig } from "../../broker/config/mod.ts";
-import { denoHost } from "../../host/deno/mod.ts";
-import { messageOf, StartupError } from "../../host/mod.ts";
-import { DataDirectory } from "../../storage/data_directory.ts";
-import { stderrLogger } from "../logging.ts";
-import { readProperties } from "../properties_file.ts";
+import { loadConfig } from "../broker/config/mod.ts";
+import { denoHost } from "../host/deno/mod.ts";
+import { messageOf, StartupError } from "../host/mod.ts";
+import { DataDirectory } from "../storage/data_directory.ts";
+import { stderrLogger } from "./logging.ts";
+import { readProperties } from "./properties_file.ts";
 
 export interface DirectoryOptions {
   readonly dataDir?: string;
@@ -29,6 +29,15 @@ export async function withDirectory(
     if (cause instanceof StartupError) throw cause;
     throw new StartupError(`Cannot ${purpose} ${path}: ${messageOf(cause)}; mend that and run this again`, { cause });
   }
+}
+
+/** Files are private to whoever writes them, so the broker could not read what root had left. */
+export async function refuseOtherUser({ path }: DataDirectory): Promise<void> {
+  const { uid } = await Deno.stat(`${path}/lock`);
+  if (uid === Deno.uid()) return;
+  throw new StartupError(
+    `Cannot change ${path}: its files belong to user ${uid}; run this with sudo -u '#${uid}'`,
+  );
 }
 
 /** As `serve` chooses it. Other settings are left out: a cluster's file is refused without its flags and its secret. */

@@ -1,0 +1,76 @@
+/** The ACLs that the flags of `rivulet acls` stand for. A field that the flags leave open is undefined. */
+import { StartupError } from "../../host/mod.ts";
+import { type Acl, CLUSTER_NAME, type Operation, OPERATIONS, type ResourceType } from "../../protocol/acl.ts";
+import { quote } from "../../protocol/errors.ts";
+
+export interface EntryOptions {
+  readonly topic?: readonly string[];
+  readonly group?: readonly string[];
+  readonly transactionalId?: readonly string[];
+  readonly cluster?: boolean;
+  readonly resourcePatternType?: string;
+  readonly allowPrincipal?: readonly string[];
+  readonly denyPrincipal?: readonly string[];
+  readonly allowHost?: readonly string[];
+  readonly denyHost?: readonly string[];
+  readonly operation?: readonly string[];
+  readonly producer?: boolean;
+  readonly consumer?: boolean;
+}
+
+/** As Kafka's tool has them. */
+const ROLES: Record<"producer" | "consumer", Partial<Record<ResourceType, Operation[]>>> = {
+  producer: { topic: ["Write", "Describe", "Create"], transactionalId: ["Write", "Describe"] },
+  consumer: { topic: ["Read", "Describe"], group: ["Read"] },
+};
+
+export function principalOf(name: string): string {
+  return name.startsWith("User:") ? name : `User:${name}`;
+}
+
+export function resourcesOf(options: EntryOptions): Pick<Acl, "resourceType" | "resourceName">[] {
+  const named = (["topic", "group", "transactionalId"] as const)
+    .flatMap((resourceType) => options[resourceType]?.map((resourceName) => ({ resourceType, resourceName })) ?? []);
+  return options.cluster ? [...named, { resourceType: "cluster", resourceName: CLUSTER_NAME }] : named;
+}
+
+export function entriesOf(options: EntryOptions): Partial<Acl>[] {
+  const orAny = <Item>(items: readonly Item[]) => items.length > 0 ? items : [undefined];
+  const patternType = options.resourcePatternType?.toLowerCase() === "prefixed" ? "prefixed" : "literal";
+  const subjects = (["allow", "deny"] as const).flatMap((permission) => {
+    const [names = [], hosts = []] = [options[`${permission}Principal`], options[`${permission}Host`]];
+    if (hosts.length > 0 && names.length === 0) {
+      throw new StartupError(`--${permission}-host needs --${permission}-principal`);
+    }
+    return names.flatMap((name) => orAny(hosts).map((host) => ({ permission, principal: principalOf(name), host })));
+  });
+  return orAny(resourcesOf(options)).flatMap((resource) =>
+    orAny(operationsOn(resource?.resourceType, options)).flatMap((operation) =>
+      orAny(subjects).map((subject): Partial<Acl> => ({
+        ...resource && { ...resource, patternType: resource.resourceType === "cluster" ? "literal" : patternType },
+        ...subject,
+        operation,
+      }))
+    )
+  );
+}
+
+function operationsOn(type: ResourceType | undefined, options: EntryOptions): Operation[] {
+  const roles = (["producer", "consumer"] as const).filter((role) => options[role]);
+  const named = options.operation?.map((text) => {
+    const operation = Object.keys(OPERATIONS).find((name) =>
+      name.toLowerCase() === text.toLowerCase().replace(/[_-]/g, "")
+    );
+    if (!operation) {
+      throw new StartupError(
+        `--operation: There is no ${quote(text)}; give one of ${Object.keys(OPERATIONS).join(", ")}`,
+      );
+    }
+    return operation as Operation;
+  }) ?? [];
+  const operations = [...new Set([...named, ...roles.flatMap((role) => type && ROLES[role][type] || [])])];
+  if (operations.length > 0 || roles.length === 0) return operations;
+  throw new StartupError(
+    "--producer goes with --topic and --transactional-id, and --consumer with --topic and --group",
+  );
+}

@@ -1,0 +1,90 @@
+import { denoHost } from "../host/deno/mod.ts";
+import { messageOf, StartupError } from "../host/mod.ts";
+import { Client } from "../protocol/client/client.ts";
+import { type ClientOptions, parseServers, securityOf } from "../protocol/client/options.ts";
+import { KafkaError } from "../protocol/errors.ts";
+import { readSecret } from "./environment.ts";
+import { stderrLogger } from "./logging.ts";
+import type { ConnectionOptions } from "./options.ts";
+import { readProperties } from "./properties_file.ts";
+
+const LOCAL_BROKER = "127.0.0.1:9092";
+const KNOBS = {
+  address: "--bootstrap-server",
+  tls: "--tls",
+  ca: "--ca-file",
+  login: "--user with RIVULET_PASSWORD, or RIVULET_ADMIN_PASSWORD",
+};
+
+/** Runs a command's work with a client. `action` completes "Cannot ..." if a broker refuses. */
+export async function withClient<Result>(
+  options: ConnectionOptions,
+  action: string,
+  work: (client: Client) => Promise<Result>,
+): Promise<Result> {
+  using client = new Client(denoHost(stderrLogger("error")), await clientOptionsOf(options));
+  try {
+    // A first request without retries, so that a wrong address or login fails at once.
+    await client.metadata([]);
+    return await work(client);
+  } catch (cause) {
+    if (!(cause instanceof KafkaError)) throw cause;
+    const message = cause.message.startsWith("Cannot ") ? cause.message : `Cannot ${action}: ${cause.message}`;
+    throw new StartupError(message, { cause });
+  }
+}
+
+/** The file's, and over them those of the command line. */
+export async function propertiesOf(
+  { commandConfig, commandProperty = [] }: ConnectionOptions,
+): Promise<Map<string, string>> {
+  const entries = commandConfig === undefined ? [] : (await readProperties(commandConfig))!.entries;
+  const pairs = commandProperty.map((pair) => {
+    const [, key, text] = /^\s*([^=]+?)\s*=(.*)$/s.exec(pair) ?? [];
+    if (!key) throw new StartupError("Cannot tell a property's key from its value; write key=value");
+    return { key, text };
+  });
+  return new Map([...entries, ...pairs].map(({ key, text }) => [key, text.trim()]));
+}
+
+export async function clientOptionsOf(options: ConnectionOptions): Promise<ClientOptions> {
+  const properties = await propertiesOf(options);
+  const protocol = properties.get("security.protocol")?.toUpperCase() ?? "PLAINTEXT";
+  const usesTls = options.tls || options.caFile !== undefined || protocol.endsWith("SSL");
+  if (options.caFile !== undefined) properties.set("ssl.truststore.location", options.caFile);
+
+  const login = await loginOf(options, properties.has("security.protocol"));
+  if (login) properties.set("sasl.username", login.name).set("sasl.password", login.password);
+  if (login || usesTls) {
+    const usesSasl = login || protocol.startsWith("SASL_");
+    properties.set("security.protocol", `${usesSasl ? "SASL_" : ""}${usesTls ? "SSL" : "PLAINTEXT"}`);
+  }
+  const { tls, credentials } = await securityOf((key) => properties.get(key), readPem);
+  return {
+    bootstrap: parseServers(
+      options.bootstrapServer ?? options.brokerList ?? properties.get("bootstrap.servers") ?? LOCAL_BROKER,
+    ),
+    clientId: properties.get("client.id") ?? "rivulet-cli",
+    knobs: KNOBS,
+    tls,
+    credentials: credentials && { ...credentials, isOptional: login && options.user === undefined },
+  };
+}
+
+async function loginOf(
+  { user }: ConnectionOptions,
+  isConfigured: boolean,
+): Promise<{ name: string; password: string } | undefined> {
+  if (user === undefined && isConfigured) return undefined;
+  const name = user ?? "admin";
+  const password = (user !== undefined && await readSecret("RIVULET_PASSWORD")) ||
+    (name === "admin" && await readSecret("RIVULET_ADMIN_PASSWORD"));
+  if (password) return { name, password };
+  if (user !== undefined) throw new StartupError("--user: Cannot log in without a password; set RIVULET_PASSWORD");
+}
+
+function readPem(path: string): Promise<string> {
+  return Deno.readTextFile(path).catch((error) => {
+    throw new StartupError(`Cannot read a certificate or key: ${messageOf(error)}`);
+  });
+}

@@ -1,0 +1,27 @@
+import { Writable } from "node:stream";
+import process from "node:process";
+import { createInterface } from "node:readline/promises";
+import { text } from "node:stream/consumers";
+import { StartupError } from "../host/mod.ts";
+
+/** From standard input, since a command line is no place for one. A terminal is asked twice, and shows nothing. */
+export async function readNewPassword(): Promise<string> {
+  const password = Deno.stdin.isTerminal() ? await askTwice() : (await text(process.stdin)).trim();
+  if (/^\P{Cc}{1,1000}$/u.test(password)) return password;
+  throw new StartupError("Cannot use that password: give one line of at most 1000 characters on standard input");
+}
+
+async function askTwice(): Promise<string> {
+  const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
+  const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true });
+  terminal.on("SIGINT", () => Deno.exit(130));
+  const answers: string[] = [];
+  for (const question of ["New password: ", "Again: "]) {
+    process.stderr.write(question);
+    answers.push((await terminal.question("")).trim());
+    process.stderr.write("\n");
+  }
+  terminal.close();
+  if (answers[0] !== answers[1]) throw new StartupError("Nothing was changed: the two passwords differ");
+  return answers[0];
+}

@@ -1,0 +1,56 @@
+/** The options that many commands share. This loads with every start, so it imports nothing of the broker. */
+import { Command, Option } from "commander";
+import { StartupError } from "../host/mod.ts";
+
+export interface ConnectionOptions {
+  readonly bootstrapServer?: string;
+  readonly brokerList?: string;
+  readonly commandConfig?: string;
+  /** `key=value`, each of which beats the file. */
+  readonly commandProperty?: readonly string[];
+  readonly user?: string;
+  readonly tls?: boolean;
+  readonly caFile?: string;
+}
+
+export interface OutputOptions {
+  readonly json?: boolean;
+}
+
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** A command that talks to a running broker. */
+export function online(name: string): Command {
+  const connection = (flags: string, description: string) => new Option(flags, description).helpGroup("Connection:");
+  return new Command(name)
+    .addOption(connection("--bootstrap-server <host:port,...>", "some brokers (default: 127.0.0.1:9092)"))
+    .addOption(new Option("--broker-list <host:port,...>").hideHelp())
+    .addOption(
+      connection(
+        "--user <name>",
+        "log in, with the password in RIVULET_PASSWORD (default: admin, if RIVULET_ADMIN_PASSWORD is set)",
+      ),
+    )
+    .addOption(connection("--tls", "encrypt the connection"))
+    .addOption(connection("--ca-file <pem>", "encrypt, and trust this certificate"))
+    .addOption(connection("--command-config <file>", "a Kafka client's properties, for TLS and SASL"))
+    .addOption(connection("--command-property <key=value>", "one such property; may be repeated").argParser(repeated))
+    .addOption(
+      new Option("--zookeeper <hosts>").hideHelp().argParser(() => {
+        throw new StartupError("--zookeeper: There is no ZooKeeper; name a broker with --bootstrap-server");
+      }),
+    );
+}
+
+/** A command for the data directory of a node that is stopped. */
+export function offline(name: string): Command {
+  return new Command(name)
+    .argument("[server.properties]", "the file that the node is started with")
+    .option("--data-dir <dir>", "the node's data (default: RIVULET_DATA_DIR, the file's, or ./data)");
+}
+
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
+}

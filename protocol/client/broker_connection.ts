@@ -1,0 +1,185 @@
+import { Serial } from "../../host/async.ts";
+import { type Address, type Connection, errnoOf, formatAddress, type Host, messageOf } from "../../host/mod.ts";
+import { type Api, frameRequest, readResponse, type RequestInput, type ResponseOf } from "../api.ts";
+import { ErrorCode, KafkaError, quote } from "../errors.ts";
+import { FrameReader, lendFreshBuffer } from "../frames.ts";
+import { apiVersionsApi } from "../messages/api_versions.ts";
+import { saslAuthenticateApi } from "../messages/sasl_authenticate.ts";
+import { saslHandshakeApi } from "../messages/sasl_handshake.ts";
+import { MalformedError } from "../reader.ts";
+import type { ClientOptions } from "./options.ts";
+import { accepted } from "./refusals.ts";
+import { authenticate, type Credentials } from "./sasl.ts";
+
+export type ClientHost = Pick<Host, "network" | "clock" | "random">;
+
+const CONNECT_TIMEOUT_MS = 5000;
+const REQUEST_TIMEOUT_MS = 35_000;
+const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
+/** The first with feature levels. Every broker since Kafka 2.4 has it. */
+const API_VERSIONS_VERSION = 3;
+
+export interface CallOptions {
+  /** For a request that means something else, or lacks a field, in later versions. */
+  readonly maxVersion?: number;
+  readonly timeoutMs?: number;
+}
+
+/** One socket to one broker. Calls may overlap. Whatever goes wrong with the socket is a NetworkException. */
+export class BrokerConnection implements Disposable {
+  isClosed = false;
+  #offer?: ResponseOf<typeof apiVersionsApi>;
+  #answerCount = 0;
+  #lastId = 0;
+  readonly #frames: FrameReader;
+  readonly #sends = new Serial();
+  readonly #reads = new Serial();
+
+  private constructor(
+    private readonly host: ClientHost,
+    private readonly socket: Connection,
+    readonly address: Address,
+    private readonly options: ClientOptions,
+  ) {
+    this.#frames = new FrameReader(socket, MAX_RESPONSE_BYTES, lendFreshBuffer);
+  }
+
+  /** Connects, agrees on versions and logs in. Throws a `KafkaError`. */
+  static async open(host: ClientHost, address: Address, options: ClientOptions): Promise<BrokerConnection> {
+    const socket = await host.network.connect(address, CONNECT_TIMEOUT_MS, options.tls).catch((error) => {
+      throw new KafkaError(
+        ErrorCode.NetworkException,
+        `Cannot reach ${formatAddress(address)}: ${explain(error, options)}`,
+      );
+    });
+    const connection = new BrokerConnection(host, socket, address, options);
+    try {
+      const software = { clientSoftwareName: "rivulet", clientSoftwareVersion: "1" };
+      connection.#offer = accepted(
+        await connection.#call(apiVersionsApi, software, API_VERSIONS_VERSION, CONNECT_TIMEOUT_MS),
+      );
+      if (options.credentials) await connection.#logIn(options.credentials);
+      return connection;
+    } catch (error) {
+      connection[Symbol.dispose]();
+      throw error;
+    }
+  }
+
+  /** The newest that both sides speak, if there is one. */
+  versionOf(api: Api, limit = api.maxVersion): number | undefined {
+    const theirs = this.#offer!.apiKeys.find(({ apiKey }) => apiKey === api.key);
+    const version = Math.min(limit, api.maxVersion, theirs?.maxVersion ?? -1);
+    return theirs && version >= Math.max(api.minVersion, theirs.minVersion) ? version : undefined;
+  }
+
+  featureLevel(name: string): number {
+    return this.#offer!.finalizedFeatures.find((feature) => feature.name === name)?.maxVersionLevel ?? 0;
+  }
+
+  /** Requests leave in the order of the calls. */
+  async call<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<ResponseOf<A>> {
+    return await this.#call(api, request, this.#require(api, options), options.timeoutMs ?? REQUEST_TIMEOUT_MS);
+  }
+
+  /** For a request that gets no response. */
+  async send<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<void> {
+    await this.#send(api, request, this.#require(api, options)).sent;
+    if (this.isClosed) throw this.#lost("it closed the connection");
+  }
+
+  [Symbol.dispose](): void {
+    this.isClosed = true;
+    this.socket.close();
+  }
+
+  #require(api: Api, { maxVersion }: CallOptions): number {
+    const version = this.versionOf(api, maxVersion);
+    if (version !== undefined) return version;
+    throw new KafkaError(
+      ErrorCode.UnsupportedVersion,
+      `The broker at ${formatAddress(this.address)} does not support ${api.name}`,
+    );
+  }
+
+  #send<A extends Api>(api: A, request: RequestInput<A>, version: number) {
+    const header = { version, correlationId: ++this.#lastId, clientId: this.options.clientId };
+    const parts = frameRequest(api, header, request);
+    return { header, sent: this.#sends.run(() => this.socket.send(parts)).catch(() => this[Symbol.dispose]()) };
+  }
+
+  #call<A extends Api>(api: A, request: RequestInput<A>, version: number, timeoutMs: number): Promise<ResponseOf<A>> {
+    const { header } = this.#send(api, request, version);
+    return this.#reads.run(async () => {
+      let cause = `it closed the connection${this.#guessWhy()}`;
+      using _timer = this.host.clock.after(timeoutMs, () => {
+        cause = `no answer came in ${timeoutMs / 1000} s`;
+        this[Symbol.dispose]();
+      });
+      try {
+        const frame = this.isClosed ? undefined : await this.#frames.read();
+        if (frame) {
+          this.#answerCount++;
+          return readResponse(frame.slice(), api, header); // The next read reuses the buffer.
+        }
+      } catch (error) {
+        if (!(error instanceof MalformedError)) throw error;
+        cause = `its answer is not Kafka's${this.#guessWhy()}`;
+      }
+      this[Symbol.dispose]();
+      throw this.#lost(cause);
+    });
+  }
+
+  /** A broker tells a client that has the wrong protocol nothing, but when it hangs up says a good deal. */
+  #guessWhy(): string {
+    const { tls, credentials, knobs } = this.options;
+    if (this.#answerCount === 0) {
+      return tls
+        ? "; it may want a client certificate"
+        : `; it may speak TLS (${knobs.tls}), be still starting, or not be a Kafka port`;
+    }
+    return this.#answerCount === 1 && !credentials ? `; it probably wants a login (${knobs.login})` : "";
+  }
+
+  #lost(cause: string): KafkaError {
+    return new KafkaError(
+      ErrorCode.NetworkException,
+      `Cannot use the broker at ${formatAddress(this.address)}: ${cause}`,
+    );
+  }
+
+  async #logIn(credentials: Credentials): Promise<void> {
+    const { mechanism, name, isOptional } = credentials;
+    const refuse = (cause: string) =>
+      new KafkaError(
+        ErrorCode.SaslAuthenticationFailed,
+        `Cannot log in at ${formatAddress(this.address)} as ${quote(name)}: ${cause}`,
+      );
+    const { errorCode, mechanisms } = await this.call(saslHandshakeApi, { mechanism });
+    if (errorCode === ErrorCode.IllegalSaslState && isOptional) return;
+    if (errorCode === ErrorCode.IllegalSaslState) throw refuse("that listener takes no login; connect without one");
+    if (errorCode) {
+      throw refuse(`it does not offer ${mechanism}; set sasl.mechanism to one of ${mechanisms.join(", ")}`);
+    }
+    await authenticate(credentials, this.host.random, async (token) => {
+      const response = await this.call(saslAuthenticateApi, { authBytes: new TextEncoder().encode(token) });
+      if (response.errorCode) throw refuse(response.errorMessage ?? "the user name or the password is wrong");
+      return new TextDecoder().decode(response.authBytes);
+    });
+  }
+}
+
+function explain(error: unknown, { tls, knobs }: ClientOptions): string {
+  if (errnoOf(error) === "ECONNREFUSED") {
+    return `nothing listens there; check that the broker runs, and ${knobs.address}`;
+  }
+  const message = messageOf(error).replace(/ \(os error \d+\)$/, "");
+  if (/certificate/i.test(message)) {
+    return `${message}; check the CA certificate (${knobs.ca}), and the name by which the broker is reached`;
+  }
+  const isHandshake = tls && /handshake|corrupt message|eof|reset/i.test(message);
+  return isHandshake
+    ? `the TLS handshake failed (${message}); that port may be plain, so try without ${knobs.tls}`
+    : `${message}; check ${knobs.address} and the network`;
+}

@@ -1,0 +1,136 @@
+import { sleep } from "../../host/async.ts";
+import { type Address, formatAddress } from "../../host/mod.ts";
+import type { ResponseOf } from "../api.ts";
+import { ErrorCode, KafkaError, quote } from "../errors.ts";
+import { findCoordinatorApi } from "../messages/find_coordinator.ts";
+import { metadataApi } from "../messages/metadata.ts";
+import { BrokerConnection, type ClientHost } from "./broker_connection.ts";
+import type { ClientOptions } from "./options.ts";
+import { accepted, isPassing } from "./refusals.ts";
+
+/** Long enough for a leader to be replaced. */
+const PATIENCE_MS = 15_000;
+const FIRST_RETRY_MS = 20;
+const MAX_RETRY_MS = 1000;
+
+export type ClusterMetadata = ResponseOf<typeof metadataApi>;
+export type TopicMetadata = ClusterMetadata["topics"][number];
+
+export enum KeyType {
+  Group = 0,
+  Transaction = 1,
+}
+
+/** The one small Kafka client, for Rivulet and Apache Kafka alike: it finds brokers, and keeps a connection to each. */
+export class Client implements Disposable {
+  /** By address. */
+  readonly #connections = new Map<string, Promise<BrokerConnection>>();
+  readonly #brokers = new Map<number, Address>();
+  readonly #closing = new AbortController();
+  #any?: BrokerConnection;
+
+  constructor(readonly host: ClientHost, readonly options: ClientOptions) {}
+
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** Whichever broker answers. If none does, throws why the first did not. */
+  async any(): Promise<BrokerConnection> {
+    if (this.#any?.isClosed === false) return this.#any;
+    let failure: unknown;
+    for (const address of [...this.options.bootstrap, ...this.#brokers.values()]) {
+      try {
+        return this.#any = await this.#connect(address);
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+        failure ??= error;
+      }
+    }
+    throw failure;
+  }
+
+  async broker(nodeId: number): Promise<BrokerConnection> {
+    if (!this.#brokers.has(nodeId)) await this.metadata([]);
+    const address = this.#brokers.get(nodeId);
+    if (!address) throw new KafkaError(ErrorCode.BrokerNotAvailable, `Broker ${nodeId} is not running`);
+    return await this.#connect(address).catch((error) => {
+      if (
+        !isPassing(error) || this.options.bootstrap.some((given) => formatAddress(given) === formatAddress(address))
+      ) throw error;
+      const hint = `broker ${nodeId} gives that as its address, so if it is wrong, correct its advertised.listeners`;
+      throw new KafkaError(error.code, `${error.message.split("; ")[0]}; ${hint}`);
+    });
+  }
+
+  /** Null asks for all topics. Each may have an error of its own. */
+  async metadata(names: readonly string[] | null, { mayCreate } = { mayCreate: false }): Promise<ClusterMetadata> {
+    const topics = names && names.map((name) => ({ name }));
+    const response = await (await this.any()).call(metadataApi, { topics, allowAutoTopicCreation: mayCreate });
+    this.#brokers.clear();
+    for (const { nodeId, host, port } of response.brokers) this.#brokers.set(nodeId, { host, port });
+    return response;
+  }
+
+  /** With its partitions in order. */
+  async topic(name: string, options?: { mayCreate: boolean }): Promise<TopicMetadata> {
+    const [topic] = (await this.metadata([name], options)).topics;
+    if (topic.errorCode === ErrorCode.UnknownTopicOrPartition) {
+      throw new KafkaError(topic.errorCode, `Topic ${quote(name)} does not exist`);
+    }
+    return { ...accepted(topic), partitions: topic.partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex) };
+  }
+
+  async leaderOf({ name, partitions }: TopicMetadata, index: number): Promise<BrokerConnection> {
+    if (!partitions[index]) {
+      throw new KafkaError(
+        ErrorCode.UnknownTopicOrPartition,
+        `Topic ${name} has no partition ${index}; its last is ${partitions.length - 1}`,
+      );
+    }
+    if (partitions[index].leaderId >= 0) return await this.broker(partitions[index].leaderId);
+    throw new KafkaError(ErrorCode.LeaderNotAvailable, `${name}-${index} has no leader now`);
+  }
+
+  async coordinatorOf(key: string, keyType = KeyType.Group): Promise<BrokerConnection> {
+    const found = await (await this.any()).call(findCoordinatorApi, { key, keyType }, { maxVersion: 3 });
+    const { nodeId, host, port } = accepted(found);
+    this.#brokers.set(nodeId, { host, port });
+    return await this.broker(nodeId);
+  }
+
+  /** Repeats `attempt` for as long as its errors are passing ones. It should look its broker up anew each time. */
+  async persist<Result>(attempt: () => Promise<Result>, patienceMs = PATIENCE_MS): Promise<Result> {
+    const { clock } = this.host;
+    const deadlineMs = clock.monotonicMs() + patienceMs;
+    for (let retryMs = FIRST_RETRY_MS;; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
+      try {
+        return await attempt();
+      } catch (error) {
+        if (!isPassing(error) || this.closed.aborted || clock.monotonicMs() + retryMs > deadlineMs) throw error;
+        await sleep(clock, retryMs, this.closed);
+      }
+    }
+  }
+
+  /** Calls that are under way fail. */
+  [Symbol.dispose](): void {
+    this.#closing.abort();
+    for (const opening of this.#connections.values()) {
+      opening.then((connection) => connection[Symbol.dispose](), () => {});
+    }
+  }
+
+  async #connect(address: Address): Promise<BrokerConnection> {
+    if (this.closed.aborted) throw new KafkaError(ErrorCode.NetworkException, "The client is closed");
+    const key = formatAddress(address);
+    const opening = this.#connections.get(key) ?? BrokerConnection.open(this.host, address, this.options);
+    const forget = () => this.#connections.get(key) === opening && this.#connections.delete(key);
+    this.#connections.set(key, opening);
+    opening.catch(forget);
+    const connection = await opening;
+    if (!connection.isClosed) return connection;
+    forget();
+    return await this.#connect(address);
+  }
+}

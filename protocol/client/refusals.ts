@@ -1,0 +1,34 @@
+import { ErrorCode, KafkaError } from "../errors.ts";
+
+/** What a moment, or another broker, may mend. */
+const PASSING = new Set([
+  ErrorCode.NetworkException,
+  ErrorCode.LeaderNotAvailable,
+  ErrorCode.NotLeaderOrFollower,
+  ErrorCode.RequestTimedOut,
+  ErrorCode.BrokerNotAvailable,
+  ErrorCode.ReplicaNotAvailable,
+  ErrorCode.CoordinatorLoadInProgress,
+  ErrorCode.CoordinatorNotAvailable,
+  ErrorCode.NotCoordinator,
+  ErrorCode.NotEnoughReplicas,
+  ErrorCode.NotEnoughReplicasAfterAppend,
+  ErrorCode.NotController,
+  ErrorCode.ConcurrentTransactions,
+  ErrorCode.KafkaStorageError,
+  ErrorCode.FencedLeaderEpoch,
+  ErrorCode.UnknownLeaderEpoch,
+  ErrorCode.OffsetNotAvailable,
+  ErrorCode.UnstableOffsetCommit,
+]);
+
+export function isPassing(error: unknown): error is KafkaError {
+  return error instanceof KafkaError && PASSING.has(error.code);
+}
+
+/** Returns a response, or a part of one, unless it has an error. Many have no message, so the code is put into words. */
+export function accepted<Part extends { errorCode: number; errorMessage?: string | null }>(part: Part): Part {
+  if (part.errorCode === ErrorCode.None) return part;
+  const words = ErrorCode[part.errorCode]?.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  throw new KafkaError(part.errorCode, part.errorMessage || words || `Error code ${part.errorCode}`);
+}
