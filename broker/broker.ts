@@ -5,10 +5,12 @@ import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { httpApp } from "./http/app.ts";
+import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
+import { throttled } from "./throttled.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
 const DOORSTEP_MS = 1000;
@@ -20,6 +22,7 @@ export class Broker {
   readonly #stopped = Promise.withResolvers<void>();
   /** Aborted once the broker serves, or never will. */
   readonly #starting = new AbortController();
+  readonly #connections: ConnectionLimits;
   #stopping?: Promise<void>;
   #failure?: Error;
   #ports!: Ports;
@@ -28,6 +31,8 @@ export class Broker {
 
   private constructor(private readonly config: BrokerConfig, private readonly host: Host) {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
+    const warn = throttled(host.clock, 20, (message) => host.logger.warn(message));
+    this.#connections = new ConnectionLimits(config.settings, warn);
   }
 
   /** Resolves once the ports are open and the logs recovered. A node of a cluster may then wait long to be `ready`. */
@@ -69,6 +74,10 @@ export class Broker {
     return this.#ports.http;
   }
 
+  get httpUrl(): string {
+    return this.#ports.httpUrl;
+  }
+
   stop(): Promise<void> {
     return this.#stopping ??= (async () => {
       if (!this.#failure) await this.#membership?.takeLeave();
@@ -87,7 +96,7 @@ export class Broker {
     });
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
-      await bindPorts(host.network, config, {
+      await bindPorts(host, config, {
         kafka: (connection, listener) => this.#acceptClient(connection, listener),
         peer: (connection) => this.#membership ? this.#membership.peers.accept(connection) : connection.close(),
         http: (request, remoteAddress) => http.fetch(request, { remoteAddress }),
@@ -123,8 +132,10 @@ export class Broker {
   }
 
   async #acceptClient(connection: Connection, listener: ListenerConfig): Promise<void> {
+    using seat = this.#connections.admit(connection);
+    if (!seat) return;
     await sleep(this.host.clock, DOORSTEP_MS, this.#starting.signal);
-    if (this.services) this.#serving!.kafka.accept(connection, listener);
+    if (this.services) await this.#serving!.kafka.serve(connection, listener, seat);
     else connection.close();
   }
 

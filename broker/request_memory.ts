@@ -13,6 +13,9 @@ const MAX_SPARE_BYTES = 8 * MIB;
 const STALL_MS = 2_000;
 /** And so is one that takes this long over a single request. */
 const TRICKLE_MS = 30_000;
+/** Deno's HTTP server has no limits of its own on how many bodies are under way, or for how long. */
+const MAX_HTTP_BODIES = 1000;
+const HTTP_BODY_TIMEOUT_MS = 120_000;
 
 export interface Borrower {
   readonly ended: AbortSignal;
@@ -30,16 +33,35 @@ export class RequestMemory implements Disposable {
   readonly #pooled: Budget;
   readonly #large: Budget;
   #spares: Uint8Array[] = [];
+  /** Oldest first. */
+  readonly #httpBodies = new Set<Borrower>();
 
-  constructor(clock: Clock, maxRequestBytes: number) {
+  constructor(private readonly clock: Clock, maxRequestBytes: number) {
     this.#pooled = new Budget(clock, POOLED_BUDGET_BYTES);
     this.#large = new Budget(clock, maxRequestBytes);
   }
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
-    if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), () => {});
+    if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
     const size = Math.max(MIN_POOLED_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
     return this.#pooled.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
+  }
+
+  /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
+  watchHttpBody(borrower: Borrower): Disposable {
+    if (this.#httpBodies.size >= MAX_HTTP_BODIES) {
+      const [oldest] = this.#httpBodies;
+      this.#httpBodies.delete(oldest);
+      oldest.evict();
+    }
+    this.#httpBodies.add(borrower);
+    const timer = this.clock.after(HTTP_BODY_TIMEOUT_MS, () => borrower.evict());
+    return {
+      [Symbol.dispose]: () => {
+        this.#httpBodies.delete(borrower);
+        timer[Symbol.dispose]();
+      },
+    };
   }
 
   [Symbol.dispose](): void {
@@ -56,6 +78,11 @@ export class RequestMemory implements Disposable {
     this.#spares.push(buffer);
     while (this.#spares.reduce((sum, { length }) => sum + length, 0) > MAX_SPARE_BYTES) this.#spares.shift();
   }
+}
+
+/** Left to the garbage collector, one large buffer would still be resident when the next fills. */
+function free({ buffer }: Uint8Array): void {
+  (buffer as ArrayBuffer).transfer(0);
 }
 
 interface Holder {

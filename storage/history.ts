@@ -42,6 +42,7 @@ export class History {
     this.epochs.apply(header);
     this.producers.apply(header, marker, runningMs);
     this.transactions.apply(header, marker);
+    this.producers.forgetExcess(this.transactions.open);
   }
 
   forgetProducersIdleSince(runningMs: number): void {

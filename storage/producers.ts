@@ -10,6 +10,9 @@ const BATCHES_PER_LEADER = 5;
  */
 const REMEMBERED_BATCHES = 3 * BATCHES_PER_LEADER;
 const MAX_AWAITED = 1000;
+export const MAX_PRODUCERS = 10_000;
+/** Forgetting many at once spares a search for each newcomer. */
+const FORGOTTEN_AT_ONCE = 1000;
 const SEQUENCE_MODULUS = 2 ** 31;
 
 export interface StoredBatch {
@@ -74,6 +77,7 @@ export class Producers {
   expect(header: BatchHeader): void {
     if (header.baseSequence >= 0 && header.producerId >= 0 && !this.#states.has(header.producerId)) {
       this.#awaited.set(header.producerId, header);
+      if (this.#awaited.size > MAX_PRODUCERS) this.#awaited.delete(this.#awaited.keys().next().value!);
     }
   }
 
@@ -102,6 +106,13 @@ export class Producers {
     }
   }
 
+  /** Forgets those that wrote longest ago. It goes by offsets, which are the same on every replica. */
+  forgetExcess(needed: ReadonlyMap<number, unknown>): void {
+    if (this.#states.size - needed.size <= MAX_PRODUCERS) return;
+    const spare = this.snapshot().filter(({ id }) => !needed.has(id)).sort((a, b) => lastOffsetOf(a) - lastOffsetOf(b));
+    for (const { id } of spare.slice(0, FORGOTTEN_AT_ONCE - MAX_PRODUCERS)) this.#states.delete(id);
+  }
+
   snapshot(): ProducerState[] {
     return [...this.#states.values()];
   }
@@ -116,6 +127,10 @@ export class Producers {
 
 export function lastSequenceOf(batch: StoredBatch): number {
   return (batch.baseSequence + span(batch) - 1) % SEQUENCE_MODULUS;
+}
+
+function lastOffsetOf({ batches, lastMarker }: ProducerState): number {
+  return Math.max(batches.at(-1)?.baseOffset ?? -1, lastMarker?.offset ?? -1);
 }
 
 function span({ baseOffset, nextOffset }: StoredBatch): number {

@@ -7,7 +7,7 @@ import { didYouMean } from "./suggest.ts";
 
 /** Kafka's keys that would change what clients see. In these patterns, `*` stands for any text. */
 const NOT_SUPPORTED = patterns(`
-  max.connection* listener.name.* *quota* max.decompressed.message.bytes config.providers*
+  max.connection.creation.* listener.name.* *quota* max.decompressed.message.bytes config.providers*
   log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.share.*
   group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack
   group.consumer.min.* group.consumer.max.*.ms group.consumer.migration.policy

@@ -4,6 +4,7 @@ import { MAX_NODES } from "../metadata/nodes.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../metadata/topics.ts";
 import {
   address,
+  addressCount,
   authorizer,
   boolean,
   clusterName,
@@ -14,6 +15,7 @@ import {
   long,
   oneOf,
   path,
+  pem,
   port,
   principals,
   protocolMapping,
@@ -36,11 +38,14 @@ export interface Definition {
   readonly topic?: string;
   /** Its value is never shown. */
   readonly isSecret?: boolean;
+  /** One listener can have its own, as `listener.name.NAME.` and this name. */
+  readonly isPerListener?: boolean;
   /** Other names, strongest first, each with the factor that turns its unit into this setting's. */
   readonly aliases?: Readonly<Record<string, number>>;
 }
 
 const partitionCount = int(1, MAX_PARTITIONS_IN_CLUSTER);
+const storeType = oneOf(["PEM", "JKS", "PKCS12"]);
 const segmentBytes = int(1024);
 
 const TABLE = {
@@ -146,6 +151,21 @@ const TABLE = {
     default: 55 * MIB,
     description: "The most that one fetch returns, except that its first batch is always whole.",
   },
+  "max.connections": {
+    type: int(1),
+    default: 12_000,
+    description: "The most Kafka connections, over all listeners.",
+  },
+  "max.connections.per.ip": {
+    type: int(0),
+    default: 6000,
+    description: "The most Kafka connections from one address.",
+  },
+  "max.connections.per.ip.overrides": {
+    type: listOf(addressCount),
+    default: null,
+    description: "Addresses that have a limit of their own, as in `10.0.0.7:100,[::1]:9000`.",
+  },
   "connections.max.idle.ms": {
     type: long(-1),
     default: 10 * MINUTE_MS,
@@ -162,6 +182,7 @@ const TABLE = {
   "sasl.enabled.mechanisms": {
     type: listOf(oneOf(["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"], ["GSSAPI", "OAUTHBEARER"])),
     default: ["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"],
+    isPerListener: true,
     description: "How clients may log in. Without TLS, PLAIN shows the password to the network.",
   },
   "super.users": {
@@ -178,6 +199,63 @@ const TABLE = {
     type: authorizer,
     default: null,
     description: "Enforces ACLs even where no listener authenticates. Where one does, they always are.",
+  },
+
+  "ssl.keystore.location": {
+    type: path,
+    default: null,
+    isPerListener: true,
+    description: "A PEM file with the broker's key and certificate chain. It is read again when it changes.",
+  },
+  "ssl.keystore.type": {
+    type: storeType,
+    default: "PEM",
+    isPerListener: true,
+    description: "Only PEM is read. The others are refused with the command that converts them.",
+  },
+  "ssl.keystore.key": {
+    type: pem,
+    default: null,
+    isSecret: true,
+    isPerListener: true,
+    description: "The broker's key, in place of ssl.keystore.location.",
+  },
+  "ssl.keystore.certificate.chain": {
+    type: pem,
+    default: null,
+    isPerListener: true,
+    description: "The certificates that go with ssl.keystore.key.",
+  },
+  "ssl.key.password": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    isPerListener: true,
+    description: "Opens an encrypted key. Give it as RIVULET_SSL_KEY_PASSWORD.",
+  },
+  "ssl.client.auth": {
+    type: oneOf(["none", "requested", "required"]),
+    default: "none",
+    isPerListener: true,
+    description: "Whether TLS clients are asked for a certificate, whose subject is then their name in ACLs.",
+  },
+  "ssl.truststore.location": {
+    type: path,
+    default: null,
+    isPerListener: true,
+    description: "A PEM file with the authorities that issue clients' certificates. It is read again when it changes.",
+  },
+  "ssl.truststore.type": {
+    type: storeType,
+    default: "PEM",
+    isPerListener: true,
+    description: "As ssl.keystore.type.",
+  },
+  "ssl.truststore.certificates": {
+    type: pem,
+    default: null,
+    isPerListener: true,
+    description: "Those authorities, in place of ssl.truststore.location.",
   },
 
   "cluster": {
@@ -512,6 +590,14 @@ export const TOPIC_SETTINGS: ReadonlyMap<string, Setting> = new Map(
 export const BROKER_SETTINGS: ReadonlyMap<string, Setting> = new Map(
   SETTINGS.flatMap((setting) => namesOf(setting).map((name) => [name, setting])),
 );
+
+/** What a key sets, and for which listener if only for one. */
+export function findSetting(key: string): { setting: Setting; listener?: string } | undefined {
+  if (BROKER_SETTINGS.has(key)) return { setting: BROKER_SETTINGS.get(key)! };
+  const [, listener, name] = /^listener\.name\.([\w.-]+)\.((?:ssl|sasl)\..+)$/.exec(key) ?? [];
+  const setting = BROKER_SETTINGS.get(name);
+  return setting?.isPerListener ? { setting, listener } : undefined;
+}
 
 /** Strongest first. */
 export function namesOf({ name, aliases }: Setting): string[] {

@@ -93,6 +93,24 @@ export const host: ValueType<string> = {
     .refine((text) => text === "" || HOST.test(text), "give a host name or an IP address, without a port"),
 };
 
+export interface AddressCount {
+  readonly host: string;
+  readonly count: number;
+}
+
+export const addressCount: ValueType<AddressCount> = {
+  code: ConfigType.String,
+  accepts: "address:count",
+  schema: z.string().transform((text, context) => {
+    const [, address = "", count] = /^(.*):(\d+)$/.exec(text.toLowerCase()) ?? [];
+    const host = unbracket(address);
+    const isAddress = z.union([z.ipv4(), z.ipv6()]).safeParse(host).success;
+    return isAddress
+      ? { host, count: Number(count) }
+      : fail(context, "give an IP address and a count, as in 10.0.0.7:100");
+  }),
+};
+
 export interface ListenerUrl {
   readonly name: string;
   /** Empty where the URL has none. */
@@ -134,6 +152,15 @@ export const secret: ValueType<string> = {
   code: ConfigType.Password,
   accepts: "any text",
   schema: z.string().min(1, "give a secret"),
+};
+
+export const pem: ValueType<string> = {
+  code: ConfigType.Password,
+  accepts: "PEM text",
+  schema: z.string().regex(
+    /-----BEGIN .*-----END /s,
+    "give PEM text from BEGIN to END; in a properties file, end each of its lines but the last with a backslash",
+  ),
 };
 
 /** Semicolons part them, since the name in a certificate has commas. */

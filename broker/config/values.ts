@@ -3,7 +3,7 @@ import { type Address, formatAddress } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 import type { Setting } from "./settings.ts";
-import { ConfigType, type ListenerUrl } from "./value_types.ts";
+import { type AddressCount, ConfigType, type ListenerUrl } from "./value_types.ts";
 
 export const LONG_MAX_TEXT = "9223372036854775807";
 
@@ -27,12 +27,14 @@ export function formatValue(setting: Setting, name: string, value: unknown): str
   return Number.isInteger(count) ? String(count) : null;
 }
 
-function formatItem(item: string | Address | ListenerUrl): string {
+function formatItem(item: string | Address | AddressCount | ListenerUrl): string {
   if (typeof item === "string") return item;
+  if ("count" in item) return formatAddress({ host: item.host, port: item.count });
   return "name" in item ? `${item.name}://${formatAddress(item)}` : formatAddress(item);
 }
 
 /** For messages. A value that has swallowed the next line, or a URL with a password, may hold a secret. */
 export function showAssignment(name: string, text: string): string {
-  return /[=@]|password|secret/i.test(text) ? `the value of ${name}` : `${name}=${quote(text)}`;
+  const mayBeSecret = /[=@]|password|secret|-----/i.test(text) || /\.(password|secret|key)$/.test(name);
+  return mayBeSecret ? `the value of ${name}` : `${name}=${quote(text)}`;
 }

@@ -38,6 +38,7 @@ import {
   sessionDeadlineMs,
   storeMember,
   type Ticket,
+  weightOf,
 } from "./roster.ts";
 
 export type GroupState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable";
@@ -100,6 +101,20 @@ export class ClassicGroup {
   /** Has no members and expects none. */
   get isVacant(): boolean {
     return this.#roster.size === 0 && this.#roster.pending.size === 0;
+  }
+
+  get heldBytes(): number {
+    return this.#roster.heldBytes;
+  }
+
+  /** What the member that a request names weighs already. */
+  weightOf({ memberId, groupInstanceId }: Identity): number {
+    const member = this.#roster.instance(groupInstanceId) ?? this.#roster.get(memberId);
+    return member ? weightOf(member) : 0;
+  }
+
+  get assignedBytes(): number {
+    return this.#roster.all().reduce((sum, { assignment }) => sum + assignment.length, 0);
   }
 
   get mayBeInLog(): boolean {

@@ -41,6 +41,17 @@ export function sessionDeadlineMs(member: Member): number {
   return isParked ? Infinity : member.lastSeenMs + member.sessionTimeoutMs;
 }
 
+/** Roughly what a member, a protocol or a promise costs, apart from the text and bytes that its client chose. */
+const OVERHEAD_BYTES = 256;
+
+export function weightOf(
+  { clientId, groupInstanceId, offer }: Pick<Member, "clientId" | "groupInstanceId" | "offer">,
+): number {
+  let bytes = OVERHEAD_BYTES + clientId.length + (groupInstanceId?.length ?? 0);
+  for (const [name, metadata] of offer) bytes += OVERHEAD_BYTES + name.length + metadata.length;
+  return bytes;
+}
+
 export function storeMember(member: Member, protocol: string): StoredMember {
   return {
     memberId: member.memberId,
@@ -85,6 +96,13 @@ export class Roster {
 
   get size(): number {
     return this.#members.size;
+  }
+
+  get heldBytes(): number {
+    return this.#members.values().reduce(
+      (sum, member) => sum + weightOf(member) + member.assignment.length,
+      this.pending.size * OVERHEAD_BYTES,
+    );
   }
 
   /** Oldest first. */

@@ -11,6 +11,7 @@ import { Parking } from "../coordination/parking.ts";
 import { ShardLog } from "../coordination/shard_log.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
+import { throttled } from "../throttled.ts";
 import { ClassicGroup, type GroupRules } from "./classic_group.ts";
 import { ConsumerGroup } from "./consumer/consumer_group.ts";
 import { ConsumerDriver } from "./consumer/driver.ts";
@@ -29,9 +30,10 @@ import {
 } from "./events.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
+import { offerOf } from "./protocols.ts";
 import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey } from "./records.ts";
 import { type Group, Restorer, tombstonesOf } from "./restore.ts";
-import type { Identity, Ticket } from "./roster.ts";
+import { type Identity, type Ticket, weightOf } from "./roster.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
 export const UNUSED_GROUP_LIFETIME_MS = 600_000;
@@ -41,6 +43,9 @@ export const UNUSED_GROUP_LIFETIME_MS = 600_000;
  */
 const REFRESH_SHARE = 1 / 8;
 export const MAX_GROUPS_PER_SHARD = 10_000;
+/** What the members of classic groups may have us keep: each as it joins, and all of a shard with their assignments. */
+export const MAX_MEMBER_BYTES = 1024 * 1024;
+export const MAX_SHARD_BYTES = 32 * 1024 * 1024;
 
 interface Entry {
   readonly id: string;
@@ -51,12 +56,15 @@ interface Entry {
   idleSinceMs?: number;
   /** When a commit last reached the log. */
   writtenMs: number;
+  /** For the members of a classic group, as of its last event. */
+  heldBytes?: number;
 }
 
 export class Shard {
   readonly offsets: Offsets;
   readonly log: ShardLog<GroupRecord>;
   readonly #services: Dependencies;
+  readonly #warn: (message: string) => void;
   readonly #rules: GroupRules;
   readonly #consumers: ConsumerDriver;
   readonly #entries = new Map<string, Entry>();
@@ -66,6 +74,7 @@ export class Shard {
   constructor(partition: Partition, services: Dependencies) {
     const { host, config, metadata } = services;
     this.#services = services;
+    this.#warn = throttled(host.clock, 20, (message) => host.logger.warn(message));
     this.offsets = new Offsets(metadata);
     this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
       onAppended: (change) => this.offsets.appended.apply(change),
@@ -134,7 +143,12 @@ export class Shard {
     const entry = this.#entryOrBlank(request.groupId);
     if (!entry) return joinRefusal(ErrorCode.PolicyViolation, request.memberId);
     const group = entry.group instanceof ClassicGroup ? entry.group : new ClassicGroup(this.#rules);
-    const refusal = this.#adopt(entry, group);
+    const bytes = weightOf({ ...request, offer: offerOf(request.protocols) });
+    if (bytes > MAX_MEMBER_BYTES) {
+      this.#warn(`Cannot let a member into group ${quote(entry.id)}: its metadata is over ${MAX_MEMBER_BYTES} bytes`);
+      return joinRefusal(ErrorCode.PolicyViolation, request.memberId);
+    }
+    const refusal = this.#refuseGrowth(entry, bytes - group.weightOf(request)) || this.#adopt(entry, group);
     if (refusal) return joinRefusal(refusal, request.memberId);
     const { ticket, answered } = this.#joins.park();
     group.join(request, ticket, this.#nowMs());
@@ -147,6 +161,9 @@ export class Shard {
   async sync(request: SyncRequest, hungUp: AbortSignal): Promise<SyncResponse> {
     const entry = this.#entries.get(request.groupId);
     if (!(entry?.group instanceof ClassicGroup)) return syncRefusal(ErrorCode.UnknownMemberId);
+    const bytes = request.assignments.reduce((sum, { assignment }) => sum + assignment.length, 0);
+    const refusal = bytes > 0 && this.#refuseGrowth(entry, bytes - entry.group.assignedBytes);
+    if (refusal) return syncRefusal(refusal);
     const { ticket, answered } = this.#syncs.park();
     entry.group.sync(request, ticket, this.#nowMs());
     this.#drive(entry);
@@ -246,9 +263,19 @@ export class Shard {
   #entryOrBlank(id: string): Entry | undefined {
     const entry = this.#entries.get(id);
     if (entry || this.#entries.size < MAX_GROUPS_PER_SHARD) return entry ?? this.#newEntry(id);
-    this.#services.host.logger.warn(
+    this.#warn(
       `Cannot create group ${quote(id)}: its coordinator partition has ${MAX_GROUPS_PER_SHARD} groups; delete some`,
     );
+  }
+
+  #refuseGrowth({ id }: Entry, bytes: number): ErrorCode {
+    if (bytes <= 0) return ErrorCode.None;
+    const total = this.#entries.values().reduce((sum, { heldBytes = 0 }) => sum + heldBytes, bytes);
+    if (total <= MAX_SHARD_BYTES) return ErrorCode.None;
+    this.#warn(
+      `Group ${quote(id)} cannot grow: its coordinator partition would hold over ${MAX_SHARD_BYTES} bytes for members`,
+    );
+    return ErrorCode.PolicyViolation;
   }
 
   #newEntry(id: string, group: Group = new ClassicGroup(this.#rules)): Entry {
@@ -323,6 +350,7 @@ export class Shard {
       else if (effect.kind === "store") this.#store(entry, effect);
       else this.#services.host.logger.info(`Group ${quote(entry.id)} ${effect.message}`);
     }
+    entry.heldBytes = entry.group instanceof ClassicGroup ? entry.group.heldBytes : 0;
     if (this.#entries.get(entry.id) === entry) this.#schedule(entry);
   }
 

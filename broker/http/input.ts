@@ -31,6 +31,7 @@ export async function readJson(
     reader?.cancel().catch(() => {});
   };
   const borrower = { ended: evicted.signal, isReceiving: () => true, evict };
+  using _watch = memory.watchHttpBody(borrower);
   using loan = await (size <= SMALL_BODY_BYTES ? lendFreshBuffer(size) : memory.lend(size, borrower));
 
   try {
@@ -41,7 +42,7 @@ export async function readJson(
       loan.progressed();
     }
     if (!loan || evicted.signal.aborted) {
-      throw new HttpError(HttpCode.Unavailable, "The body stalled while memory was short");
+      throw new HttpError(HttpCode.Unavailable, "The body took too long to arrive");
     }
     const body = loan.buffer.subarray(0, length);
     if (length > MAX_JSON_VALUES && countValues(body) > MAX_JSON_VALUES) {

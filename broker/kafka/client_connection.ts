@@ -5,8 +5,11 @@ import { MalformedError } from "../../protocol/reader.ts";
 import type { Part } from "../../protocol/writer.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
+import type { Seat } from "./connection_limits.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
 import { HANG_UP, type Session } from "./handler.ts";
+import type { SlowLane } from "./slow_lane.ts";
+import type { UnreadReplies } from "./unread_replies.ts";
 
 /** With this many replies owed, the socket is not read: that is how a slow disk slows a producer down. */
 const MAX_PENDING_REPLIES = 256;
@@ -15,6 +18,13 @@ const MAX_UNSENT_BYTES = 1024 * 1024;
 /** Until the login. Such a request fits the connection's own buffer, so a stranger borrows nothing. */
 const MAX_STRANGER_BYTES = 4092;
 const LOGIN_TIMEOUT_MS = 15_000;
+
+/** What all connections of a broker share. */
+export interface Commons {
+  warn(message: string): void;
+  readonly unread: UnreadReplies;
+  readonly slowLane: SlowLane;
+}
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
 export class ClientConnection implements Session {
@@ -25,6 +35,7 @@ export class ClientConnection implements Session {
   #unsentBytes = 0;
   #isSending = false;
   #isClosed = false;
+  #isInSlowLane = false;
   #onReplySent?: () => void;
   #lastActiveMs: number;
   readonly #idleAlarm: Alarm;
@@ -33,8 +44,9 @@ export class ClientConnection implements Session {
     private readonly connection: Connection,
     readonly listener: string,
     readonly login: Login,
+    private readonly seat: Seat,
     private readonly services: Services,
-    private readonly warn: (message: string) => void,
+    private readonly commons: Commons,
   ) {
     this.localAddress = connection.localAddress;
     this.remoteAddress = connection.remoteAddress;
@@ -73,7 +85,7 @@ export class ClientConnection implements Session {
   async #readRequests(): Promise<void> {
     const borrower = {
       ended: this.ended,
-      isReceiving: () => !this.#onReplySent,
+      isReceiving: () => !this.#onReplySent && !this.#isInSlowLane,
       evict: () => this.closeBecause("its request stalled while memory was short"),
     };
     const maxBytes = () =>
@@ -83,20 +95,33 @@ export class ClientConnection implements Session {
       maxBytes(),
       (bytes) => this.services.requestMemory.lend(bytes, borrower),
     );
+    const { slowLane } = this.commons;
     let wasPipelined = false;
+    let wasQuick = false;
+    let isStranger = true;
     // Reading on while a request runs is what notices a client that has left.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
       const limit = request.pipelined && wasPipelined && this.#unsentBytes < MAX_UNSENT_BYTES ? MAX_PENDING_REPLIES : 1;
       if (this.#replies.length >= limit) await this.#repliesBelow(limit);
+      if (request.mayDecompress && !wasQuick && slowLane.isBusy && !this.#isClosed) await this.#awaitTurn();
       if (this.#isClosed) return;
       wasPipelined = request.pipelined;
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replyWith(request.run());
+      if (request.mayDecompress) wasQuick = slowLane.account(this.#lastActiveMs);
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.maxFrameBytes = maxBytes();
+      if (isStranger && this.login.access) this.seat.confirm();
+      isStranger = !this.login.access;
     }
+  }
+
+  async #awaitTurn(): Promise<void> {
+    this.#isInSlowLane = true;
+    await this.commons.slowLane.turn();
+    this.#isInSlowLane = false;
   }
 
   #replyWith(running: Promise<Outcome>): void {
@@ -124,11 +149,13 @@ export class ClientConnection implements Session {
         if (outcome === HANG_UP) hangUp = true;
         else for (const part of outcome) parts.push(part);
       }
+      this.commons.unread.add(this, parts);
       try {
         if (parts.length > 0 && !this.#isClosed) await this.connection.send(parts);
       } catch {
         hangUp = true;
       }
+      this.commons.unread.remove(this);
       for (const part of parts) if (!(part instanceof Uint8Array)) part[Symbol.dispose]();
       if (hangUp) this.close();
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
@@ -159,7 +186,7 @@ export class ClientConnection implements Session {
   }
 
   #warnOfClosing(reason: string): void {
-    this.warn(`Closing the connection from ${formatAddress(this.remoteAddress)}: ${reason}`);
+    this.commons.warn(`Closing the connection from ${formatAddress(this.remoteAddress)}: ${reason}`);
   }
 
   /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */

@@ -1,6 +1,7 @@
 import { frameResponse, readRequest, readRequestHeader, type RequestHeader } from "../../protocol/api.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
+import { produceApi } from "../../protocol/messages/produce.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { bytes, encode } from "../../protocol/schema.ts";
 import type { Part } from "../../protocol/writer.ts";
@@ -15,6 +16,7 @@ export type Outcome = readonly Part[] | typeof HANG_UP;
 
 export interface PendingRequest {
   readonly pipelined: boolean;
+  readonly mayDecompress?: boolean;
   run(): Promise<Outcome>;
 }
 
@@ -47,6 +49,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   const request = readRequest(reader, api, version);
   return {
     pipelined: handler.isPipelined(request, services),
+    mayDecompress: api === produceApi,
     async run() {
       const { whole, each } = typeof needs === "object" ? needs : {};
       const denial = whole?.(request).values().map((permission) => access!.denial(...permission)).find(Boolean);

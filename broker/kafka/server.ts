@@ -3,18 +3,25 @@ import type { ListenerConfig } from "../config/mod.ts";
 import { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import { throttled } from "../throttled.ts";
-import { ClientConnection } from "./client_connection.ts";
+import { ClientConnection, type Commons } from "./client_connection.ts";
+import type { Seat } from "./connection_limits.ts";
+import { SlowLane } from "./slow_lane.ts";
+import { UnreadReplies } from "./unread_replies.ts";
 
 /** All Kafka client connections of a broker, whichever listener they came in by. */
 export class KafkaServer {
   readonly #clients = new Map<ClientConnection, Promise<void>>();
-  readonly #warn: (message: string) => void;
+  readonly #commons: Commons;
   readonly #subscription: Disposable;
   #isClosed = false;
 
   constructor(private readonly services: Services) {
     const { clock, logger } = services.host;
-    this.#warn = throttled(clock, 20, (message) => logger.warn(message));
+    this.#commons = {
+      warn: throttled(clock, 20, (message) => logger.warn(message)),
+      unread: new UnreadReplies(clock),
+      slowLane: new SlowLane(clock),
+    };
     this.#subscription = services.metadata.onChange(() => {
       for (const client of this.#clients.keys()) {
         if (client.login.isRevoked) client.closeBecause("its user has been removed");
@@ -22,11 +29,14 @@ export class KafkaServer {
     });
   }
 
-  accept(connection: Connection, listener: ListenerConfig): void {
+  /** Resolves once the connection is closed and none of its requests is running. */
+  async serve(connection: Connection, listener: ListenerConfig, seat: Seat): Promise<void> {
     if (this.#isClosed) return connection.close();
-    const login = new Login(this.services.guard, listener, connection.remoteAddress.host);
-    const client = new ClientConnection(connection, listener.name, login, this.services, this.#warn);
-    this.#clients.set(client, client.serve().finally(() => this.#clients.delete(client)));
+    const login = new Login(this.services.guard, listener, connection.remoteAddress.host, connection.clientSubject);
+    const client = new ClientConnection(connection, listener.name, login, seat, this.services, this.#commons);
+    const served = client.serve().finally(() => this.#clients.delete(client));
+    this.#clients.set(client, served);
+    await served;
   }
 
   /** Closes the sockets at once, and resolves when the requests that were running have ended. */
@@ -34,6 +44,8 @@ export class KafkaServer {
     this.#isClosed = true;
     this.#subscription[Symbol.dispose]();
     for (const client of this.#clients.keys()) client.close();
+    this.#commons.unread[Symbol.dispose]();
+    this.#commons.slowLane[Symbol.dispose]();
     await Promise.all(this.#clients.values());
   }
 }

@@ -1,6 +1,6 @@
 /** Versions 0 to 2 are refused. They are advertised only because librdkafka otherwise turns compression off. */
 import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
-import { readBatchHeader } from "../../../protocol/batch.ts";
+import { Codec, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
@@ -22,6 +22,8 @@ type PartitionResponse = Response["responses"][number]["partitionResponses"][num
 
 /** A client's timeout is meant for replication. Even one of 0 must leave the disk time to sync. */
 const MIN_TIMEOUT_MS = 1000;
+/** Each batch's expansion is bounded, but a request may hold thousands of batches, and nothing else runs meanwhile. */
+const MAX_DECOMPRESSING_MS = 250;
 
 export const produce = handler(
   produceApi,
@@ -32,10 +34,13 @@ export const produce = handler(
       throw new MalformedError("a Produce names more partitions than a cluster can have");
     }
     const waits: Promise<void>[] = [];
+    const deadlineMs = services.host.clock.monotonicMs() + MAX_DECOMPRESSING_MS;
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
       topicId: topic.topicId,
-      partitionResponses: topic.partitionData.map((data) => append(request, call, topic, data, services, waits)),
+      partitionResponses: topic.partitionData.map((data) =>
+        append(request, call, topic, data, services, waits, deadlineMs)
+      ),
     }));
     if (request.acks !== 0) {
       return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
@@ -79,6 +84,7 @@ function append(
   { index, records }: TopicData["partitionData"][number],
   services: Services,
   waits: Promise<void>[],
+  deadlineMs: number,
 ): PartitionResponse {
   const { acks, timeoutMs } = request;
   const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
@@ -111,6 +117,9 @@ function append(
     partition = services.replicas.leader(ref, index);
     refuseIfInternal(partition.id.topicName);
     const batch = records ?? NO_BYTES;
+    if (services.host.clock.monotonicMs() > deadlineMs && readBatchHeader(batch).codec !== Codec.None) {
+      throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
+    }
     validateProducedBatch(batch, {
       maxBytes: partition.config["max.message.bytes"],
       allowZstd: version >= 7,

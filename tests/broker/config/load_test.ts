@@ -156,10 +156,10 @@ Deno.test("no slip of one letter is taken for a key that is not needed", async (
 });
 
 Deno.test("other keys are named for what they are", async () => {
-  const text = "max.connections=9\nretention.ms=5\nconstructor=1\nhunter2";
+  const text = "max.connection.creation.rate=9\nretention.ms=5\nconstructor=1\nhunter2";
   const { notices } = await load(text, { env: { RIVULET_NUM_PARTITION: "2", HOME: "/" } });
   assert.deepEqual(notices, [
-    "Ignoring settings that Rivulet does not support yet: max.connections",
+    "Ignoring settings that Rivulet does not support yet: max.connection.creation.rate",
     'server.properties:2: Ignoring the unknown setting "retention.ms"; did you mean log.retention.ms?',
     'server.properties:3: Ignoring the unknown setting "constructor"',
     "server.properties:4: Ignoring this line, which sets nothing",

@@ -1,0 +1,75 @@
+import { Alarm } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import type { Part } from "../../protocol/writer.ts";
+
+const MIB = 1024 * 1024;
+/** A reply this small, with no records, costs no more than its connection does. */
+const SMALL_REPLY_BYTES = 4096;
+/** Records stay in their files, but for a buffer of this size on the way to the socket. */
+const SEND_BUFFER_BYTES = 64 * 1024;
+const REVIEW_MS = 500;
+
+/** While replies hold more than `max` of something in all, the oldest that have waited `patienceMs` are given up. */
+const LIMITS = [
+  { of: "encodedBytes", max: 48 * MIB, patienceMs: 0 },
+  { of: "bytes", max: 32 * MIB, patienceMs: 2000 },
+  // A slice keeps a descriptor open once its segment is removed.
+  { of: "slices", max: 256, patienceMs: 30_000 },
+] as const;
+
+type Holding = Record<typeof LIMITS[number]["of"], number>;
+
+export interface Recipient {
+  closeBecause(reason: string): void;
+}
+
+/** The node-wide bound on what is held for clients that are slow to read their replies, or never do. */
+export class UnreadReplies implements Disposable {
+  /** Oldest first. */
+  readonly #sends = new Map<Recipient, Holding & { sinceMs: number }>();
+  readonly #total: Holding = { encodedBytes: 0, bytes: 0, slices: 0 };
+  readonly #alarm: Alarm;
+
+  constructor(private readonly clock: Clock) {
+    this.#alarm = new Alarm(clock, () => this.#review());
+  }
+
+  add(recipient: Recipient, parts: readonly Part[]): void {
+    let encodedBytes = 0;
+    let slices = 0;
+    for (const part of parts) {
+      if (part instanceof Uint8Array) encodedBytes += part.length;
+      else slices++;
+    }
+    if (slices === 0 && encodedBytes <= SMALL_REPLY_BYTES) return;
+    const send = { encodedBytes, bytes: encodedBytes + SEND_BUFFER_BYTES, slices, sinceMs: this.clock.monotonicMs() };
+    this.#sends.set(recipient, send);
+    for (const { of } of LIMITS) this.#total[of] += send[of];
+    this.#review();
+  }
+
+  remove(recipient: Recipient): void {
+    const send = this.#sends.get(recipient);
+    if (!send) return;
+    this.#sends.delete(recipient);
+    for (const { of } of LIMITS) this.#total[of] -= send[of];
+  }
+
+  [Symbol.dispose](): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  #review(): void {
+    for (const { of, max, patienceMs } of LIMITS) {
+      if (this.#total[of] <= max) continue;
+      this.#alarm.ringWithin(REVIEW_MS);
+      for (const [recipient, send] of this.#sends) {
+        if (this.#total[of] <= max || this.clock.monotonicMs() - send.sinceMs < patienceMs) break;
+        // One reply of any size may always begin.
+        if (send[of] === 0 || (patienceMs === 0 && this.#sends.size === 1)) continue;
+        this.remove(recipient);
+        recipient.closeBecause("it does not read its replies, and too much is held for such clients");
+      }
+    }
+  }
+}

@@ -1,0 +1,139 @@
+import assert from "node:assert/strict";
+import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/groups/shard.ts";
+import { readJson } from "../../../broker/http/input.ts";
+import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
+import { SlowLane } from "../../../broker/kafka/slow_lane.ts";
+import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
+import { RequestMemory } from "../../../broker/request_memory.ts";
+import { readBatchHeader } from "../../../protocol/batch.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
+import { History } from "../../../storage/history.ts";
+import { MAX_PRODUCERS } from "../../../storage/producers.ts";
+import { World } from "../../sim/world.ts";
+import { batchOf } from "../../support/records.ts";
+import { logIn } from "../../support/sasl.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+import { GroupClient, simulateGroups } from "../groups/wire.ts";
+import { ADMIN_PASSWORD, securedBroker } from "../security/support.ts";
+
+const MIB = 1024 * 1024;
+const clockOf = (world) => world.addMachine("broker").spawn().host.clock;
+
+for (
+  const [settings, named] of [
+    [{ "max.connections": 2 }, /\(max.connections\)/],
+    [{ "max.connections.per.ip": 2 }, /\(max.connections.per.ip\)/],
+    [{ "max.connections.per.ip": 0, "max.connections.per.ip.overrides": "[::1]:9, 10.0.0.2:2" }, /per.ip\)/],
+  ]
+) {
+  Deno.test(`with ${JSON.stringify(settings)} a third connection is refused until one ends`, async () => {
+    using sim = await simulateBroker({ settings });
+    const second = await sim.connect();
+    for (const client of [sim.client, second]) await client.call(apiVersionsApi, {});
+    assert(await (await sim.connect()).isClosedByBroker());
+    assert.equal(sim.logged(named).length, 1);
+    second.close();
+    await sim.sleep(10);
+    for (const client of [sim.client, await sim.connect()]) await client.call(apiVersionsApi, {});
+  });
+}
+
+Deno.test("connections that never log in give way to one that does", async () => {
+  using sim = await securedBroker({ "max.connections": 5 });
+  for (let i = 0; i < 20; i++) await (await sim.connect()).call(apiVersionsApi, {});
+  const user = await logIn(await sim.connect(), "admin", ADMIN_PASSWORD);
+  for (let i = 0; i < 20; i++) await (await sim.connect()).call(apiVersionsApi, {});
+  for (const client of [sim.client, user]) assert.equal((await client.produce("orders", ["a"])).errorCode, 0);
+});
+
+Deno.test("a flood from one address does not displace another's connection that is about to log in", () => {
+  const limits = new ConnectionLimits({ "max.connections": 3, "max.connections.per.ip": 3 }, () => {});
+  const closed = [];
+  for (const host of ["till", ...Array(10).fill("guest")]) {
+    assert(limits.admit({ remoteAddress: { host, port: 1 }, close: () => closed.push(host) }));
+  }
+  assert.deepEqual(closed, Array(8).fill("guest"));
+});
+
+Deno.test("the clients that have left replies unread the longest are closed, once too much is held", async () => {
+  using world = new World();
+  const clock = clockOf(world);
+  const closedAfter = async (waitMs, count, parts) => {
+    using unread = new UnreadReplies(clock);
+    const closed = [];
+    for (let i = 0; i < count; i++) unread.add({ closeBecause: () => closed.push(i) }, parts);
+    await world.sleep(waitMs);
+    return closed;
+  };
+  const slices = (count) => Array(count).fill({ length: MIB });
+  assert.deepEqual(await closedAfter(0, 1, [new Uint8Array(60 * MIB)]), []);
+  assert.deepEqual(await closedAfter(0, 6, [new Uint8Array(10 * MIB)]), [0, 1]);
+  assert.deepEqual(await closedAfter(1000, 514, slices(1)), []);
+  assert.deepEqual(await closedAfter(3000, 514, slices(1)), [0, 1]);
+  assert.deepEqual(await closedAfter(29_000, 3, slices(100)), []);
+  assert.deepEqual(await closedAfter(31_000, 3, slices(100)), [0]);
+  assert.deepEqual(await closedAfter(60_000, 2, slices(100)), []);
+});
+
+Deno.test("slow requests go one at a time, with a rest after each", async () => {
+  using world = new World();
+  const clock = clockOf(world);
+  using lane = new SlowLane(clock);
+  assert(lane.account(clock.monotonicMs() - 10) && !lane.isBusy);
+  assert(!lane.account(clock.monotonicMs() - 400) && lane.isBusy);
+  const turnsMs = await Promise.all([1, 2, 3].map(async () => {
+    await lane.turn();
+    lane.account(clock.monotonicMs() - 400);
+    return Math.round(world.nowMs);
+  }));
+  assert.deepEqual(turnsMs, [100, 200, 300]);
+});
+
+Deno.test("an HTTP body that never ends is given up, at once if it is the oldest of too many", async () => {
+  using world = new World();
+  using memory = new RequestMemory(clockOf(world), MIB);
+  const refusedAtMs = await Promise.all(Array.from({ length: 1001 }, async () => {
+    const init = { method: "POST", headers: { "content-length": "10" }, body: new ReadableStream() };
+    await assert.rejects(readJson(new Request("http://localhost/", init), MIB, memory), /took too long/);
+    return Math.round(world.nowMs);
+  }));
+  assert.deepEqual(refusedAtMs, [0, ...Array(1000).fill(120_000)]);
+});
+
+Deno.test("a partition forgets the producers that wrote longest ago, but none with a transaction open", () => {
+  const history = new History({ epochs: [], producers: [] });
+  let offset = 0;
+  const write = (producerId, transactional = false) => {
+    const batch = batchOf(["a"], { producerId, producerEpoch: 0, baseSequence: 0, transactional });
+    history.apply(batch, { ...readBatchHeader(batch), baseOffset: offset, nextOffset: ++offset }, 0);
+  };
+  write(0, true);
+  for (let id = 2; id < 2.5 * MAX_PRODUCERS; id++) {
+    if (id % 5000 === 2) write(1);
+    write(id);
+    assert(history.producers.size <= MAX_PRODUCERS + 1);
+  }
+  const isKnown = (id) => history.producers.get(id) !== undefined;
+  assert.deepEqual([0, 1, 2, 2 * MAX_PRODUCERS].map(isKnown), [true, true, false, true]);
+});
+
+Deno.test("members' metadata is bounded, for each and in all, and those that are in carry on", async () => {
+  using sim = await simulateGroups({ settings: { "offsets.topic.num.partitions": 1 } });
+  const offering = (bytes) => ({ protocols: [{ name: "range", metadata: new Uint8Array(bytes) }] });
+  const tryJoin = async (member, bytes) => (await member.join(offering(bytes))).errorCode;
+  assert.equal(await tryJoin(new GroupClient(sim), MAX_MEMBER_BYTES), ErrorCode.PolicyViolation);
+
+  const bytes = MAX_MEMBER_BYTES - 1000;
+  const members = Array.from(
+    { length: MAX_SHARD_BYTES / MAX_MEMBER_BYTES + 1 },
+    (_, i) => new GroupClient(sim, { groupId: `g${i}` }),
+  );
+  const late = members.pop();
+  for (const member of members) assert.equal(await tryJoin(member, bytes), ErrorCode.None);
+  assert.equal(await tryJoin(late, bytes), ErrorCode.PolicyViolation);
+  assert.equal(await tryJoin(members[0], bytes), ErrorCode.None);
+  assert.equal(await members[0].sync([[members[0], "x".repeat(100_000)]]), ErrorCode.PolicyViolation);
+  await sim.sleep(120_000);
+  assert.equal(await tryJoin(late, bytes), ErrorCode.None);
+});
