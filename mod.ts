@@ -59,7 +59,7 @@ export async function startBroker(options: BrokerOptions): Promise<RunningBroker
   const stop = () => broker.stop().then(() => broker.stopped);
   return {
     bootstrapServers: formatAddress(broker.kafkaAddresses[0]),
-    httpUrl: `http://${formatAddress(broker.httpAddress)}`,
+    httpUrl: broker.httpUrl,
     stop,
     [Symbol.asyncDispose]: stop,
   };

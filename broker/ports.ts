@@ -3,13 +3,15 @@ import {
   type Connection,
   errnoOf,
   formatAddress,
+  type Host,
   type Listener,
   messageOf,
-  type Network,
   StartupError,
 } from "../host/mod.ts";
-import { type BrokerConfig, isWildcard, type ListenerConfig } from "./config/mod.ts";
+import { type BrokerConfig, isLoopback, isWildcard, type ListenerConfig } from "./config/mod.ts";
 import type { Endpoint } from "./metadata/records.ts";
+import { Keystore } from "./security/keystore.ts";
+import { TlsHandshakes } from "./security/tls_handshakes.ts";
 
 /** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
 export interface Doors {
@@ -21,13 +23,15 @@ export interface Doors {
 export interface Ports extends AsyncDisposable {
   readonly kafka: readonly Address[];
   readonly http: Address;
+  readonly httpUrl: string;
   /** Only a node of a cluster has one. */
   readonly peer?: Address;
   /** The Kafka listeners as clients are to hear of them. */
   readonly endpoints: readonly Endpoint[];
 }
 
-export async function bindPorts(network: Network, config: BrokerConfig, doors: Doors): Promise<Ports> {
+export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors): Promise<Ports> {
+  const { network } = host;
   await using bound = new AsyncDisposableStack();
   const bind = (address: Address, option: string, listen: () => Listener): Address => {
     try {
@@ -36,14 +40,22 @@ export async function bindPorts(network: Network, config: BrokerConfig, doors: D
       throw new StartupError(`Cannot listen on ${formatAddress(address)}: ${explain(cause, option)}`, { cause });
     }
   };
+  const keystores = new Map<string, Keystore>();
+  for (const { name, tls } of config.listeners) {
+    if (tls) keystores.set(name, bound.use(await Keystore.open(host, name, tls)));
+  }
+  const handshakes = bound.use(new TlsHandshakes(host));
+  const admit = async (plain: Connection, listener: ListenerConfig) => {
+    const { name, tls } = listener;
+    const connection = tls ? await handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth) : plain;
+    if (connection) doors.kafka(connection, listener);
+  };
   const kafka = config.listeners.map((listener) =>
-    bind(
-      listener.bind,
-      "--port",
-      () => network.listen(listener.bind, (connection) => doors.kafka(connection, listener)),
-    )
+    bind(listener.bind, "--port", () => network.listen(listener.bind, (plain) => admit(plain, listener)))
   );
-  const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http));
+  const https = isLoopback(config.http.host) ? undefined : keystores.values().next().value?.server;
+  const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http, https));
+  const httpUrl = `${https ? "https" : "http"}://${formatAddress(http)}`;
   const { cluster } = config;
   const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, doors.peer));
   const endpoints = config.listeners.map(({ name, bind, advertised }, i) => ({
@@ -52,7 +64,7 @@ export async function bindPorts(network: Network, config: BrokerConfig, doors: D
     port: advertised?.port || kafka[i].port,
   }));
   const listeners = bound.move();
-  return { kafka, http, peer, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
+  return { kafka, http, httpUrl, peer, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
 }
 
 function explain(error: unknown, option: string): string {

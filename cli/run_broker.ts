@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { Broker } from "../broker/broker.ts";
 import { Decommissioned } from "../broker/cluster/membership.ts";
 import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
-import { BROKER_SETTINGS } from "../broker/config/settings.ts";
+import { findSetting } from "../broker/config/settings.ts";
 import { variableFor } from "../broker/config/sources.ts";
 import { denoHost } from "../host/deno/mod.ts";
 import { formatAddress, messageOf, StartupError } from "../host/mod.ts";
@@ -45,7 +45,7 @@ function parsePairs(pairs: readonly string[]): Record<string, string> {
     const at = pair.indexOf("=");
     if (at < 1) throw new StartupError("--set: Cannot tell the key from the value; write --set num.partitions=3");
     const key = pair.slice(0, at).trim();
-    if (BROKER_SETTINGS.get(key.toLowerCase())?.isSecret) {
+    if (findSetting(key.toLowerCase())?.setting.isSecret) {
       throw new StartupError(
         `--set: Every user of this machine could read ${key} there; give it as ${variableFor(key)}`,
       );
@@ -55,8 +55,7 @@ function parsePairs(pairs: readonly string[]): Record<string, string> {
 }
 
 /** Scripts wait for this line and read the ports from it. */
-function readyLine({ nodeId, kafkaAddresses, httpAddress }: Broker, { dataDir }: BrokerConfig): string {
+function readyLine({ nodeId, kafkaAddresses, httpUrl }: Broker, { dataDir }: BrokerConfig): string {
   const kafka = kafkaAddresses.map(formatAddress).join(" and ");
-  const http = `http://${formatAddress(httpAddress)}`;
-  return `Broker ${nodeId} is ready: Kafka on ${kafka}, HTTP on ${http}, data in ${resolve(dataDir)}`;
+  return `Broker ${nodeId} is ready: Kafka on ${kafka}, HTTP on ${httpUrl}, data in ${resolve(dataDir)}`;
 }

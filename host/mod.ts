@@ -41,6 +41,8 @@ export interface Disk {
   /** Makes an empty file, emptying any that is there. */
   create(path: string): DiskFile;
   exists(path: string): boolean;
+  /** For a small file of the operator's, which may be read-only. */
+  readFile(path: string): Promise<Uint8Array>;
   /** The names in a directory, sorted. */
   list(directory: string): string[];
   /** Also makes missing parents. */
@@ -86,7 +88,10 @@ export interface Network {
   serveHttp(
     address: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
+    tls?: TlsServer,
   ): Listener;
+  /** Throws an error that says why `tls` is of no use. */
+  tlsServer(tls: ServerTls): TlsServer;
   /** With `tls`, the timeout covers the handshake too. */
   connect(address: Address, timeoutMs: number, tls?: ClientTls): Promise<Connection>;
   /** Announces `own` on the LAN under a cluster's name, and reports the addresses that others announce, again and again. */
@@ -102,6 +107,29 @@ export interface ClientTls {
   readonly key?: string;
 }
 
+/** All in PEM. Blocks of other kinds are passed over, so one text may serve as both chain and key. */
+export interface ServerTls {
+  readonly certificateChain: string;
+  readonly key: string;
+  readonly keyPassword?: string;
+  /** The only ones that may vouch for a client. */
+  readonly caCertificates?: string;
+}
+
+export type ClientAuth = "none" | "requested" | "required";
+
+export interface TlsServer {
+  /** Of its own certificate. */
+  readonly expiresMs: number;
+  /** Applies to later connections. Throws, and changes nothing, if `tls` is of no use. */
+  renew(tls: ServerTls): void;
+  /**
+   * Shakes hands for as long as `plain` stays open. Resolves with nothing if the client leaves without a word, and
+   * rejects with the reason if it is refused. Either closes `plain`.
+   */
+  accept(plain: Connection, clientAuth: ClientAuth): Promise<Connection | undefined>;
+}
+
 export interface Listener extends AsyncDisposable {
   /** As bound, so with the real port where 0 was asked for. */
   readonly address: Address;
@@ -110,6 +138,8 @@ export interface Listener extends AsyncDisposable {
 export interface Connection {
   readonly localAddress: Address;
   readonly remoteAddress: Address;
+  /** Of the certificate that a TLS client has proved, in the form of RFC 2253. */
+  readonly clientSubject?: string;
   /** Returns the count read, or 0 once the connection has ended for any reason. One call at a time. */
   read(into: Uint8Array): Promise<number>;
   /** Sends all parts, or rejects. One call at a time. The caller still owns the slices. */

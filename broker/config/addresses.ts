@@ -2,6 +2,7 @@
 import type { Address } from "../../host/mod.ts";
 import type { Given } from "./given.ts";
 import type { Settings } from "./settings.ts";
+import { askingForTls, resolveTls, type TlsConfig } from "./tls.ts";
 import { type ListenerUrl, SECURITY_PROTOCOLS, type SecurityProtocol } from "./value_types.ts";
 
 export interface ListenerConfig {
@@ -11,6 +12,8 @@ export interface ListenerConfig {
   /** True where `listeners` is unset, so that the protocol follows from the other settings. */
   readonly isProtocolImplied: boolean;
   readonly mechanisms: Settings["sasl.enabled.mechanisms"];
+  /** Set for SSL and SASL_SSL. */
+  readonly tls?: TlsConfig;
   /** Without it, or with a null host, the broker advertises the address that the client reached. */
   readonly advertised?: { readonly host: string | null; readonly port: number };
 }
@@ -30,13 +33,8 @@ export function resolveAddresses(
   given: Given,
   controllers: readonly string[],
 ): { listeners: ListenerConfig[]; http: Address } {
-  if (!isLoopback(given.value("host")) && !given.value("allow.anonymous") && given.value("admin.password") === null) {
-    given.refuse(
-      "host",
-      "anyone who can reach it could read and delete everything; set RIVULET_ADMIN_PASSWORD, or add --allow-anonymous to accept that",
-    );
-  }
   const declared = declaredListeners(given, controllers);
+  given.refuseOtherListeners([...declared.map(({ name }) => name), ...controllers]);
   const advertised = advertisedListeners(given, declared, controllers);
   const hostName = given.stronger("host", "host.name");
   const movesHost = given.stronger("listeners", hostName) === hostName;
@@ -48,19 +46,23 @@ export function resolveAddresses(
     const bind = { host: bindable(host), port };
     const told = advertised.find((url) => url.name === name);
     const isProtocolImplied = given.value("listeners") === null;
-    const protocol = isProtocolImplied ? impliedProtocol(given) : protocolOf(given, name);
-    const listener = { name, bind, protocol, isProtocolImplied, mechanisms: given.value("sasl.enabled.mechanisms") };
+    const own = given.forListener(name);
+    const protocol = isProtocolImplied ? impliedProtocol(own) : protocolOf(given, name);
+    const tls = protocol.endsWith("SSL") ? resolveTls(own, name, protocol) : undefined;
+    const listener = { name, bind, protocol, isProtocolImplied, mechanisms: own.value("sasl.enabled.mechanisms"), tls };
     if (!told) return listener;
     const follows = told.port === 0 || told.port === portBesideAdvertised(given, name);
     return { ...listener, advertised: { host: told.host || null, port: follows ? port : told.port } };
   });
+  refuseOpenHost(given, listeners);
+  refuseUnusedTls(given, listeners);
   const http = {
     host: bindable(given.value("host")),
     port: given.value("http.port") ?? httpPortFor(listeners[0].bind),
   };
   refuseSharedPorts(given, listeners, http);
   const isClosed = demandsAuthentication(given, listeners);
-  for (const { name } of listeners.filter(({ protocol }) => isClosed && protocol === "PLAINTEXT")) {
+  for (const { name } of listeners.filter((listener) => isClosed && !authenticates(listener))) {
     given.notices.push(
       `The ${name} listener asks for no login, so its clients may do only what User:ANONYMOUS is granted`,
     );
@@ -72,6 +74,26 @@ export function resolveAddresses(
     ...listeners.flatMap((listener) => exposureNotices(listener, isClosed || given.value("allow.anonymous"))),
   );
   return { listeners, http };
+}
+
+function refuseOpenHost(given: Given, listeners: readonly ListenerConfig[]): void {
+  if (isLoopback(given.value("host")) || given.value("allow.anonymous")) return;
+  if (given.value("admin.password") !== null || listeners.some(asksForCertificate)) return;
+  given.refuse(
+    "host",
+    "anyone who can reach it could read and delete everything; set RIVULET_ADMIN_PASSWORD, or add --allow-anonymous to accept that",
+  );
+}
+
+function refuseUnusedTls(given: Given, listeners: readonly ListenerConfig[]): void {
+  for (const { name } of listeners.filter(({ tls }) => !tls)) {
+    const own = given.forListener(name);
+    const setting = askingForTls(own);
+    const isForAnother = setting && own.choice(setting) === given.choice(setting) && listeners.some(({ tls }) => tls);
+    if (setting && !isForAnother) {
+      own.refuse(setting, `the ${name} listener does not use TLS; make its protocol SSL or SASL_SSL, or remove this`);
+    }
+  }
 }
 
 function declaredListeners(given: Given, controllers: readonly string[]): ListenerUrl[] {
@@ -89,13 +111,13 @@ function declaredListeners(given: Given, controllers: readonly string[]): Listen
 }
 
 function impliedProtocol(given: Given): SecurityProtocol {
-  return given.value("admin.password") === null ? "PLAINTEXT" : "SASL_PLAINTEXT";
+  const transport = askingForTls(given) ? "SSL" : "PLAINTEXT";
+  return given.value("admin.password") === null ? transport : `SASL_${transport}`;
 }
 
 function protocolOf(given: Given, name: string): SecurityProtocol {
   const mapping = given.value("listener.security.protocol.map")?.findLast((entry) => entry.startsWith(`${name}:`));
   const protocol = SECURITY_PROTOCOLS.find((protocol) => protocol === (mapping?.slice(name.length + 1) ?? name));
-  if (protocol?.endsWith("SSL")) given.refuse("listeners", `${protocol} is not supported yet`);
   return protocol ??
     given.refuse("listeners", `${name} has no protocol; add ${name}:PLAINTEXT to listener.security.protocol.map`);
 }
@@ -103,7 +125,15 @@ function protocolOf(given: Given, name: string): SecurityProtocol {
 /** Whether the settings alone turn ACLs on, and make HTTP demand a login. */
 export function demandsAuthentication(given: Given, listeners: readonly ListenerConfig[]): boolean {
   return given.value("admin.password") !== null || Boolean(given.value("authorizer.class.name")) ||
-    listeners.some(({ protocol }) => protocol.startsWith("SASL_"));
+    listeners.some(authenticates);
+}
+
+function authenticates(listener: ListenerConfig): boolean {
+  return listener.protocol.startsWith("SASL_") || asksForCertificate(listener);
+}
+
+function asksForCertificate({ tls }: ListenerConfig): boolean {
+  return tls !== undefined && tls.clientAuth !== "none";
 }
 
 function advertisedListeners(given: Given, declared: readonly ListenerUrl[], controllers: readonly string[]) {

@@ -6,9 +6,35 @@ export type Choice = Assignment & { readonly value: unknown };
 
 /** What the operator gave at start-up: for each setting, its assignments and which of them prevails. */
 export class Given {
-  readonly notices: string[] = [];
   /** Weakest first. */
   readonly #choices = new Map<SettingName, Choice[]>();
+  /** What was given under `listener.name.NAME.`, by name. */
+  readonly #listeners = new Map<string, Given>();
+
+  constructor(readonly notices: string[] = []) {}
+
+  addForListener(listener: string, setting: Setting, assignment: Assignment): void {
+    const own = this.#listeners.get(listenerKey(listener)) ?? new Given(this.notices);
+    this.#listeners.set(listenerKey(listener), own);
+    own.add(setting, assignment);
+  }
+
+  /** The settings as one listener sees them: its own beat the general ones, whatever their source. */
+  forListener(listener: string): Given {
+    const own = this.#listeners.get(listenerKey(listener));
+    if (!own) return this;
+    const view = new Given(this.notices);
+    for (const [name, choices] of [...this.#choices, ...own.#choices]) view.#choices.set(name, choices);
+    return view;
+  }
+
+  /** A mistyped name would leave the listener that was meant without its protection. */
+  refuseOtherListeners(names: readonly string[]): void {
+    for (const [key, own] of this.#listeners) {
+      if (names.some((name) => listenerKey(name) === key)) continue;
+      own.refuse(own.#choices.keys().next().value!, `no listener is named ${key}; use the names in listeners`);
+    }
+  }
 
   /** Assignments must come weakest first. */
   add(setting: Setting, assignment: Assignment): void {
@@ -66,4 +92,9 @@ export class Given {
     if (loser.rank !== winner.rank || JSON.stringify(loser.value) === JSON.stringify(winner.value)) return;
     this.notices.push(`${loser.origin}: Ignoring ${loser.key}, because ${winner.key} (${winner.origin}) overrides it`);
   }
+}
+
+/** The name of a variable cannot tell these characters apart. */
+function listenerKey(name: string): string {
+  return name.toUpperCase().replace(/[.-]/g, "_");
 }

@@ -5,7 +5,7 @@ import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseSecurity } from "./refusals.ts";
-import { BROKER_SETTINGS, type SettingName, SETTINGS, type Settings } from "./settings.ts";
+import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
 import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
 import { INT_MAX, splitList } from "./value_types.ts";
 
@@ -36,9 +36,12 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   const given = new Given();
   const ignored: Assignment[] = [];
   for (const assignment of assignments) {
-    const setting = BROKER_SETTINGS.get(assignment.key);
-    if (setting) given.add(setting, assignment);
-    else ignored.push(assignment);
+    // An empty value is Kafka's way of writing that one of these is not set.
+    const isUnset = assignment.text === "" && /(^|\.)ssl\.(key|trust)/.test(assignment.key);
+    const found = findSetting(assignment.key);
+    if (!found || isUnset) ignored.push(assignment);
+    else if (found.listener) given.addForListener(found.listener, found.setting, assignment);
+    else given.add(found.setting, assignment);
   }
   const id = given.value("node.id") ?? -1;
   const nodeId = id >= 0 ? id : undefined;

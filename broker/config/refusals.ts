@@ -12,18 +12,26 @@ const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [
     "clients log in with PLAIN or SCRAM, as sasl.enabled.mechanisms says",
   ],
   [/admin\.password/, "the password of admin goes in RIVULET_ADMIN_PASSWORD"],
-  [/(^|\.)(ssl|tls)\./, "TLS is not supported yet"],
+  [/ssl\.key\.password/, "the password of the key goes in RIVULET_SSL_KEY_PASSWORD"],
+  [/ssl\.principal\.mapping/, "a client's name is the whole subject of its certificate, as in User:CN=till,O=Shop"],
+  [/(^|\.)(ssl|tls)\./, "TLS is 1.2 or 1.3 with fixed ciphers, set up by ssl.keystore.location and ssl.client.auth"],
   [/authorizer|super\.users|allow\.everyone|\.policy\.class\.name$/, "access is controlled by ACLs and super.users"],
 ];
 
 /** Nodes prove the cluster secret to each other, whatever these say. */
-const BETWEEN_NODES = /^zookeeper\.|^sasl\.mechanism\.(inter\.broker|controller)\.protocol$/;
+const BETWEEN_NODES =
+  /^zookeeper\.|^ssl\.endpoint\.identification\.algorithm$|^sasl\.mechanism\.(inter\.broker|controller)\.protocol$/;
+
+/** A PEM store has none. Refusing these would hide the advice on converting a store that has. */
+const STORE_PASSWORD = /(^|\.)ssl\.(key|trust)store\.password$/;
 
 /** For a key that is not one of the settings. The value is never shown, since it may be a password. */
 export function refuseSecurity({ key, text, origin }: Assignment): void {
   // After a mistyped separator, the value is part of the key.
   const name = /[\w.-]+/.exec(key)?.[0] ?? "";
   if ((name === key && text === "") || BETWEEN_NODES.test(name)) return;
+  if (name === key && STORE_PASSWORD.test(key)) return;
+  if (key === "ssl.principal.mapping.rules" && text === "DEFAULT") return;
   const refuse = (remedy: string) => new StartupError(`${origin}: Cannot honour ${name}: ${remedy}; remove it`);
   if (key === "security.protocol" && text.toUpperCase() !== "PLAINTEXT") {
     throw refuse("that is a client's setting, and a broker has the protocol in listeners");

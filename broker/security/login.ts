@@ -17,8 +17,14 @@ export class Login {
   #mechanism?: Mechanism;
   #exchange?: Exchange;
 
-  constructor(private readonly guard: Guard, private readonly listener: ListenerConfig, private readonly host: string) {
-    if (!guard.demandsLogin(listener)) this.access = guard.accessOf(ANONYMOUS, host);
+  constructor(
+    private readonly guard: Guard,
+    private readonly listener: ListenerConfig,
+    private readonly host: string,
+    /** Of the client's certificate. Where a login is demanded too, that names the client. */
+    subject = ANONYMOUS,
+  ) {
+    if (!guard.demandsLogin(listener)) this.access = guard.accessOf(subject, host);
   }
 
   get mechanisms(): readonly Mechanism[] {

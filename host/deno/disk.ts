@@ -29,6 +29,10 @@ export class DenoDisk implements Disk {
     }
   }
 
+  readFile(path: string): Promise<Uint8Array> {
+    return Deno.readFile(path);
+  }
+
   list(directory: string): string[] {
     return Array.from(Deno.readDirSync(directory), (entry) => entry.name).sort();
   }

@@ -7,11 +7,13 @@ import {
   type Logger,
   messageOf,
   type Network,
+  type ServerTls,
 } from "../mod.ts";
 import { DenoConnection, toAddress } from "./connection.ts";
 import type { Libc } from "./libc.ts";
 import { discoverByMdns } from "./mdns.ts";
 import { connectTls } from "./tls_client.ts";
+import { DenoTlsServer } from "./tls_server.ts";
 
 const BACKLOG = 4096;
 const RETRY_MS = 100;
@@ -48,33 +50,41 @@ export class DenoNetwork implements Network {
   serveHttp(
     { host, port }: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
+    tls?: DenoTlsServer,
   ): Listener {
-    const closing = new AbortController();
+    let closed = false;
+    let closing: AbortController;
     const serve = (port: number) =>
       Deno.serve(
-        { hostname: host, port, signal: closing.signal, onListen() {} },
+        { hostname: host, port, signal: (closing = new AbortController()).signal, onListen() {}, ...tls?.identity },
         (request, info) => respond(request, toAddress(info.remoteAddr)),
       );
     let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(port);
     const address = toAddress(server.addr);
     const serving = (async () => {
-      // Deno's server gives up when `accept` runs out of descriptors.
-      while (!closing.signal.aborted) {
+      // Deno's server cannot change its certificate, and gives up when `accept` runs out of descriptors.
+      using _subscription = tls?.renewals.add(() => closing.abort());
+      while (!closed) {
         try {
-          await (server ??= serve(address.port)).finished;
+          await (server ?? serve(address.port)).finished;
         } catch (error) {
-          server = undefined;
           await this.#backOff(error);
         }
+        server = undefined;
       }
     })();
     return {
       address,
       async [Symbol.asyncDispose]() {
+        closed = true;
         closing.abort();
         await serving;
       },
     };
+  }
+
+  tlsServer(tls: ServerTls): DenoTlsServer {
+    return new DenoTlsServer(tls);
   }
 
   async connect({ host, port }: Address, timeoutMs: number, tls?: ClientTls): Promise<Connection> {

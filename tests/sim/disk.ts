@@ -29,6 +29,13 @@ export class SimulatedDisk {
     return this.driveOf(path).find(path) !== undefined;
   }
 
+  async readFile(path) {
+    using file = this.open(path);
+    const bytes = new Uint8Array(file.size);
+    await file.read(bytes, 0);
+    return bytes;
+  }
+
   list(path) {
     return this.driveOf(path).list(path);
   }

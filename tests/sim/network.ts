@@ -6,6 +6,8 @@ const RETRANSMIT_MS = 200;
 export class Lan {
   /** The least and the most that a packet takes. */
   latencyMs = [0.05, 0.5];
+  /** If set, is shown every packet, as somebody who watches the LAN is. */
+  tap;
   /** Each is `{ from, to, extraMs }`, or without `extraMs` if it drops packets. */
   #troubles = [];
   #nextPort = 40000;
@@ -69,6 +71,11 @@ export class SimulatedNetwork {
 
   serveHttp(address, respond) {
     return this.#bind(address, { respond: (request, from = { host: "10.0.0.1", port: 1 }) => respond(request, from) });
+  }
+
+  /** TLS is not simulated: clients of an encrypted listener speak plainly. */
+  tlsServer() {
+    return { expiresMs: Infinity, renew() {}, accept: (plain) => Promise.resolve(plain) };
   }
 
   async connect({ host, port }, timeoutMs) {
@@ -163,6 +170,7 @@ class Socket {
       position += part.length;
     }
     if (this.#isClosed || this.#incoming.includes(END)) throw errnoError("EPIPE", "the connection has ended");
+    this.process.machine.world.lan.tap?.(packet, this);
     if (packet.length > 0) this.#transmit(packet);
   }
 

@@ -59,9 +59,10 @@ export class Gate {
       host: isWildcard(this.ownAddress.host) ? null : this.ownAddress.host,
       port: this.ownAddress.port,
       nonce: randomId(host),
+      wantsEncryption: this.cluster.wantsEncryption || undefined,
     };
     try {
-      const hello = await shakeHands(wire, side, own, this.cluster.secret);
+      const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random);
       if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
       const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs
         ? own.nonce < hello.nonce

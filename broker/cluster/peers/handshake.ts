@@ -1,10 +1,13 @@
 /**
  * Both ends say hello, and then each proves the secret with an HMAC over both hellos, whose nonces make it fresh. The
- * dialler proves first, so that a stranger who dials gets nothing to test guesses against.
+ * dialler proves first, so that a stranger who dials gets nothing to test guesses against. If either hello asks for
+ * encryption, each proof also brings and covers a key for an exchange.
  */
 import * as z from "zod";
+import type { Random } from "../../../host/mod.ts";
 import { quote } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
+import { CipherSeal, keyExchange } from "./cipher.ts";
 import { hmac, isSameTag, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
@@ -22,8 +25,9 @@ const HELLO = z.looseObject({
   host: z.string().regex(/^[\w.:%-]+$/).nullable(),
   port: z.int().min(1).max(65535),
   nonce: id,
+  wantsEncryption: z.literal(true).optional(),
 });
-const PROOF = z.object({ proof: z.string().regex(/^([\da-f]{2})*$/) });
+const PROOF = z.object({ proof: z.string().regex(/^([\da-f]{2})*$/), key: z.string().regex(/^[\w-]{43}$/).optional() });
 
 export type Hello = z.infer<typeof HELLO>;
 
@@ -43,6 +47,7 @@ export async function shakeHands(
   side: "dialler" | "listener",
   own: Hello,
   secret: string,
+  random: Random,
 ): Promise<Hello | undefined> {
   await wire.send(own);
   const json = (await wire.receive())?.json;
@@ -57,20 +62,23 @@ export async function shakeHands(
 
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
   const otherSide = side === "dialler" ? "listener" : "dialler";
-  const ownProof = hmac(secret, `proof of the ${side}`, hellos).toHex();
-  if (side === "dialler") await wire.send({ proof: ownProof });
+  const exchange = own.wantsEncryption || other.wantsEncryption ? keyExchange(random) : undefined;
+  const proofOf = (side: string, key = "") => hmac(secret, `proof of the ${side}`, hellos, key);
+  const ownProof = { proof: proofOf(side, exchange?.publicKey).toHex(), key: exchange?.publicKey };
+  if (side === "dialler") await wire.send(ownProof);
   const answer = await wire.receive();
   if (!answer) return undefined;
-  const isProved = isSameTag(
-    Uint8Array.fromHex(parse(PROOF, answer.json).proof),
-    hmac(secret, `proof of the ${otherSide}`, hellos),
-  );
+  const { proof, key } = parse(PROOF, answer.json);
+  const isProved = isSameTag(Uint8Array.fromHex(proof), proofOf(otherSide, key));
   // An empty proof tells the dialler why, so that both ends can log it.
-  if (side === "listener") await wire.send({ proof: isProved ? ownProof : "" });
+  if (side === "listener") await wire.send(isProved ? ownProof : { proof: "" });
   if (!isProved) {
     throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET", other.port);
   }
-  wire.trust(new Seal(hmac(secret, `key of the ${side}`, hellos), hmac(secret, `key of the ${otherSide}`, hellos)));
+  if (exchange && !key) throw new Refusal("its release cannot encrypt the link; upgrade it", other.port);
+  const agreed = exchange?.agree(key!) ?? "";
+  const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
+  wire.trust(new (exchange ? CipherSeal : Seal)(keyOf(side), keyOf(otherSide)));
   return other;
 }
 

@@ -1,7 +1,5 @@
 import process from "node:process";
 
-export const TAG_BYTES = 32;
-
 /** Loaded on first use, since a broker that runs alone never needs it. */
 export function hmac(key: string | Uint8Array, ...parts: (string | Uint8Array)[]): Uint8Array {
   const mac = process.getBuiltinModule("node:crypto").createHmac("sha256", key);
@@ -13,18 +11,28 @@ export function isSameTag(a: Uint8Array, b: Uint8Array): boolean {
   return a.length === b.length && process.getBuiltinModule("node:crypto").timingSafeEqual(a, b);
 }
 
-/** Tags the frames of one connection. Each direction has its own key and count, so no frame can be replayed or reflected. */
-export class Seal {
+/** Guards the frames of one connection. Each direction has its own key and count, so no frame can be replayed or reflected. */
+export interface FrameSeal {
+  readonly tagBytes: number;
+  /** What to send for a frame's content, with the tag at the end. */
+  close(parts: readonly Uint8Array[]): Uint8Array[];
+  /** Undefined if the frame is forged. May overwrite `content`. */
+  open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined;
+}
+
+/** Leaves the frames readable. */
+export class Seal implements FrameSeal {
+  readonly tagBytes = 32;
   #sent = 0;
   #received = 0;
 
   constructor(private readonly sendKey: Uint8Array, private readonly receiveKey: Uint8Array) {}
 
-  tag(...parts: Uint8Array[]): Uint8Array {
-    return hmac(this.sendKey, `${this.#sent++}:`, ...parts);
+  close(parts: readonly Uint8Array[]): Uint8Array[] {
+    return [...parts, hmac(this.sendKey, `${this.#sent++}:`, ...parts)];
   }
 
-  accepts(content: Uint8Array, tag: Uint8Array): boolean {
-    return isSameTag(tag, hmac(this.receiveKey, `${this.#received++}:`, content));
+  open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined {
+    return isSameTag(tag, hmac(this.receiveKey, `${this.#received++}:`, content)) ? content : undefined;
   }
 }

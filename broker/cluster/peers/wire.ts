@@ -3,7 +3,7 @@ import { FrameReader, freeLoan, type Loan } from "../../../protocol/frames.ts";
 import { MalformedError, Reader } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { type Part, setInt32 } from "../../../protocol/writer.ts";
-import { type Seal, TAG_BYTES } from "./seal.ts";
+import type { FrameSeal } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
 const MAX_STRANGER_FRAME_BYTES = 2048;
@@ -21,7 +21,7 @@ const encoder = new TextEncoder();
 /** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, any record batches, and a tag. */
 export class Wire {
   readonly #frames: FrameReader;
-  #seal?: Seal;
+  #seal?: FrameSeal;
   #buffer = NO_BYTES;
   #queued: Part[] = [];
   #nextFlush?: Promise<void>;
@@ -32,7 +32,7 @@ export class Wire {
   }
 
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
-  trust(seal: Seal): void {
+  trust(seal: FrameSeal): void {
     this.#seal = seal;
     this.#frames.maxFrameBytes = 2 ** 31 - 5;
   }
@@ -41,10 +41,9 @@ export class Wire {
   async receive(): Promise<Frame | undefined> {
     const frame = await this.#frames.read();
     if (!frame) return undefined;
-    const content = this.#seal ? frame.subarray(0, Math.max(0, frame.length - TAG_BYTES)) : frame;
-    if (this.#seal?.accepts(content, frame.subarray(content.length)) === false) {
-      throw new MalformedError("a frame is forged");
-    }
+    const tagStart = Math.max(0, frame.length - (this.#seal?.tagBytes ?? 0));
+    const content = this.#seal ? this.#seal.open(frame.subarray(0, tagStart), frame.subarray(tagStart)) : frame;
+    if (!content) throw new MalformedError("a frame is forged");
     const reader = new Reader(content);
     const text = reader.text(reader.int32());
     try {
@@ -58,11 +57,10 @@ export class Wire {
   send(json: unknown, bytes = NO_BYTES): Promise<void> {
     // The padding makes room for the two lengths, and spares a copy.
     const head = encoder.encode(LENGTHS_PADDING + JSON.stringify(json));
-    setInt32(head, 0, head.length + bytes.length + (this.#seal ? TAG_BYTES : 0) - 4);
+    setInt32(head, 0, head.length + bytes.length + (this.#seal?.tagBytes ?? 0) - 4);
     setInt32(head, 4, head.length - LENGTHS_PADDING.length);
-    this.#queued.push(head);
-    if (bytes.length > 0) this.#queued.push(bytes);
-    if (this.#seal) this.#queued.push(this.#seal.tag(head.subarray(4), bytes));
+    const content = bytes.length > 0 ? [head.subarray(4), bytes] : [head.subarray(4)];
+    this.#queued.push(head.subarray(0, 4), ...this.#seal?.close(content) ?? content);
     // All that gathers while one write runs goes out in the next.
     return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
       this.#nextFlush = undefined;

@@ -1,0 +1,51 @@
+import {
+  type ClientAuth,
+  type Connection,
+  formatAddress,
+  type Host,
+  messageOf,
+  type TlsServer,
+} from "../../host/mod.ts";
+import { throttled } from "../throttled.ts";
+
+const TIMEOUT_MS = 10_000;
+const MAX_HANDSHAKES = 512;
+const LOG_LINES_PER_MINUTE = 20;
+
+/** The TLS handshakes that are under way on all Kafka listeners, bounded in time and number. */
+export class TlsHandshakes implements Disposable {
+  readonly #pending = new Set<Connection>();
+  readonly #warn: (message: string) => void;
+
+  constructor(private readonly host: Host) {
+    this.#warn = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
+  }
+
+  /** Closes the connection unless it returns the encrypted one. */
+  async secure(plain: Connection, server: TlsServer, clientAuth: ClientAuth): Promise<Connection | undefined> {
+    // The oldest gives way, so that connections which say nothing cannot keep a client out.
+    if (this.#pending.size >= MAX_HANDSHAKES) {
+      this.#abandon(this.#pending.values().next().value!, `${MAX_HANDSHAKES} TLS handshakes are under way`);
+    }
+    this.#pending.add(plain);
+    using _timer = this.host.clock.after(TIMEOUT_MS, () => this.#abandon(plain, "its TLS handshake took too long"));
+    try {
+      const connection = await server.accept(plain, clientAuth);
+      if (this.#pending.delete(plain)) return connection;
+      connection?.close();
+    } catch (error) {
+      this.#abandon(plain, messageOf(error));
+    }
+  }
+
+  [Symbol.dispose](): void {
+    for (const plain of this.#pending) plain.close();
+    this.#pending.clear();
+  }
+
+  #abandon(plain: Connection, reason: string): void {
+    if (!this.#pending.delete(plain)) return;
+    this.#warn(`Closing the connection from ${formatAddress(plain.remoteAddress)}: ${reason}`);
+    plain.close();
+  }
+}
