@@ -93,7 +93,8 @@ export class Link {
   }
 
   #dispatch({ json, bytes }: Frame): void {
-    const { method, cluster, id, body, error } = json as Envelope;
+    const { method, cluster, id, body, error } = (json ?? {}) as Envelope;
+    if ([method, error?.errorMessage].some((text) => text instanceof Object)) throw new MalformedError("not text");
     if (body?.bytes) body.bytes = method ? bytes : bytes.slice();
     if (method === undefined) {
       const call = this.#calls.get(id!);
