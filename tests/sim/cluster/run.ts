@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { crc32c } from "../../../protocol/crc32c.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
 import { utf8 } from "../../support/records.ts";
 import { Checker } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
@@ -81,7 +82,7 @@ async function live(site, checker, faults) {
   if (world.random.chance(0.3)) await faults.injectFor(3000);
   await site.untilHealthy();
   const topics = topicsFor(world.random);
-  for (const { name, ...options } of topics) await site.createTopic(name, options);
+  for (const { name, ...options } of topics) await createTopic(site, name, options);
 
   const workload = new Workload(site, checker, faults);
   const { plain: partitions, transactional } = Object.groupBy(
@@ -134,6 +135,17 @@ async function live(site, checker, faults) {
   if (!faults.counts.flippedBit) assert.deepEqual(site.logged(/ (warn|error) .*damaged/), []);
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, committed: transactions.committed, faults: faults.counts };
+}
+
+/** An election that the last fault set off can still come after the cluster looks healthy. */
+async function createTopic(site, name, options) {
+  while (!site.image?.topics.has(name)) {
+    if (!site.controller) await site.untilHealthy();
+    await site.createTopic(name, options).catch(async (error) => {
+      if (![ErrorCode.RequestTimedOut, ErrorCode.TopicAlreadyExists].includes(error.actual)) throw error;
+      await site.untilHealthy();
+    });
+  }
 }
 
 async function checkServed(checker, workload, partitions) {
