@@ -3,6 +3,8 @@ import { int32At, MalformedError } from "./reader.ts";
 
 /** Each connection keeps this much. Most requests fit, and so need nothing from anyone else's memory. */
 const OWN_BUFFER_BYTES = 4096;
+/** And only this much until a read has filled it, since many connections say little or nothing. */
+const FIRST_BUFFER_BYTES = 256;
 const PREFIX_BYTES = 4;
 
 /** A buffer on loan for a frame that does not fit the connection's own. */
@@ -26,7 +28,7 @@ export const lendFreshBuffer: Lender = (bytes) => freeLoan(new Uint8Array(bytes)
 
 /** Cuts a stream into frames that each start with an int32 length. */
 export class FrameReader implements Disposable {
-  readonly #own = new Uint8Array(OWN_BUFFER_BYTES);
+  #own = new Uint8Array(FIRST_BUFFER_BYTES);
   #loan?: Loan;
   #buffer: Uint8Array = this.#own;
   #start = 0;
@@ -75,6 +77,9 @@ export class FrameReader implements Disposable {
     const needed = this.#neededBytes();
     const mayKeep = !this.#hasCutFrame || this.#loan?.renew();
     this.#hasCutFrame = false;
+    if (this.#own.length < OWN_BUFFER_BYTES && Math.max(needed, this.#end) >= FIRST_BUFFER_BYTES) {
+      this.#own = new Uint8Array(OWN_BUFFER_BYTES);
+    }
     if (needed <= OWN_BUFFER_BYTES) this.#moveTo(this.#own);
     else if (mayKeep && this.#start + needed <= this.#buffer.length) return true;
     else if (mayKeep && needed <= this.#buffer.length) this.#moveTo(this.#buffer, this.#loan);

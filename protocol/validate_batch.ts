@@ -26,7 +26,7 @@ export interface BatchRules {
 }
 
 /** A compressed batch may expand to this, or to `maxBytes` if that is more. */
-export const EXPANSION_LIMIT_BYTES = 64 * 1024 * 1024;
+export const EXPANSION_LIMIT_BYTES = 32 * 1024 * 1024;
 
 const NO_TIMESTAMP = -1;
 

@@ -21,7 +21,7 @@ export class Output {
   bytes: Uint8Array<ArrayBuffer> = keptScratch ??= new Uint8Array(KEPT_SCRATCH_BYTES);
   length = 0;
 
-  constructor(readonly maxBytes: number) {}
+  constructor(public maxBytes: number) {}
 
   append(chunk: Uint8Array): void {
     this.expect(chunk.length);
@@ -39,7 +39,8 @@ export class Output {
   reserve(count: number): void {
     const needed = this.length + count;
     if (needed <= this.bytes.length) return;
-    const grown = new Uint8Array(Math.min(Math.max(2 * needed, LARGE_SCRATCH_BYTES), this.maxBytes + 1));
+    const grown = new Uint8Array(Math.max(Math.min(2 * needed, this.maxBytes + 1), LARGE_SCRATCH_BYTES))
+      .subarray(0, this.maxBytes + 1);
     grown.set(this.bytes.subarray(0, this.length));
     this.release();
     this.bytes = grown;

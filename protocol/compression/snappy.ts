@@ -3,6 +3,7 @@ import { snappyCompressor, snappyUncompressor } from "hysnappy";
 import { MalformedError, Reader } from "../reader.ts";
 import { Writer } from "../writer.ts";
 import { KEPT_SCRATCH_BYTES, type Output } from "./output.ts";
+import { decodeSnappyElements } from "./snappy_in_place.ts";
 
 /** Eight bytes of magic, then the format's version and the oldest version that can read it. */
 const XERIAL_HEADER = Uint8Array.fromHex("82534e41505059000000000100000001");
@@ -11,11 +12,8 @@ const XERIAL_BLOCK_BYTES = 32 * 1024;
 /** Snappy's densest element makes 64 bytes out of three. */
 const MAX_RATIO = 64 / 3;
 
-type Uncompressor = ReturnType<typeof snappyUncompressor>;
-
 let compressor: ReturnType<typeof snappyCompressor> | undefined;
-let uncompressor: Uncompressor | undefined;
-let weakUncompressor: WeakRef<Uncompressor> | undefined;
+let uncompressor: ReturnType<typeof snappyUncompressor> | undefined;
 
 export function encodeSnappy(bytes: Uint8Array): Uint8Array {
   compressor ??= snappyCompressor();
@@ -39,29 +37,24 @@ export function decodeSnappy(bytes: Uint8Array, output: Output): void {
 }
 
 function decodeBlock(block: Uint8Array, output: Output): void {
-  const length = new Reader(block).unsignedVarint();
+  const reader = new Reader(block);
+  const length = reader.unsignedVarint();
   if (length > block.length * MAX_RATIO) {
     throw new MalformedError(`a snappy block of ${block.length} bytes cannot hold the ${length} that it declares`);
   }
   output.expect(length);
-  const isLarge = block.length + length > KEPT_SCRATCH_BYTES;
-  const uncompress = isLarge ? largeUncompressor() : uncompressor ??= snappyUncompressor();
-  let decoded;
+  // The library is faster, but makes two more copies, and its WebAssembly memory never shrinks.
+  if (block.length + length <= KEPT_SCRATCH_BYTES) return output.append(uncompress(block, length));
+  output.reserve(length);
+  decodeSnappyElements(reader, output.bytes.subarray(output.length, output.length + length));
+  output.length += length;
+}
+
+function uncompress(block: Uint8Array, length: number): Uint8Array {
+  uncompressor ??= snappyUncompressor();
   try {
-    decoded = uncompress(block, length) as Uint8Array<ArrayBuffer>;
+    return uncompressor(block, length);
   } catch (cause) {
     throw new MalformedError("a snappy block does not decode", { cause });
   }
-  output.append(decoded);
-  if (isLarge) decoded.buffer.transfer(0);
-}
-
-/**
- * An uncompressor's WebAssembly memory grows to fit a block, and only the garbage collector can free it. So large
- * blocks get their own, which is held weakly: it goes at the next full collection, and until then none pile up.
- */
-function largeUncompressor(): Uncompressor {
-  const uncompress = weakUncompressor?.deref() ?? snappyUncompressor();
-  weakUncompressor = new WeakRef(uncompress);
-  return uncompress;
 }

@@ -9,6 +9,8 @@ const zlib = () => globalThis.process.getBuiltinModule("node:zlib");
 
 /** The stream's own output buffer goes unused, so it gets the least size that is allowed. */
 const DECODER_OPTIONS = { chunkSize: 64 };
+/** Only zstd levels above 19 use more. */
+const USUAL_WINDOW_BYTES = 8 * 1024 * 1024;
 
 export function encodeGzip(bytes: Uint8Array): Uint8Array {
   return new Uint8Array(zlib().gzipSync(bytes));
@@ -23,7 +25,11 @@ export function decodeGzip(bytes: Uint8Array, output: Output): void {
 }
 
 export function decodeZstd(bytes: Uint8Array, output: Output): void {
-  expectWholeZstdFrames(bytes); // The decoder does not report a cut frame.
+  const windowBytes = expectWholeZstdFrames(bytes); // The decoder does not report a cut frame.
+  // The decoder keeps its own copy of as much as the window spans.
+  if (windowBytes > USUAL_WINDOW_BYTES) {
+    output.maxBytes = Math.min(output.maxBytes, Math.max(USUAL_WINDOW_BYTES, output.maxBytes >>> 1));
+  }
   drain("zstd", zlib().createZstdDecompress(DECODER_OPTIONS), bytes, output);
 }
 

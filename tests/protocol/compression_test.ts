@@ -173,3 +173,10 @@ Deno.test("lz4: the largest block, made of literals alone, fits the decoder", ()
   const frame = concat([lz4Frame([], [0x60, 0x70]).subarray(0, 7), join(word(block.length)), block, join(word(0))]);
   assert.deepEqual(decompress(Codec.Lz4, frame, 8 << 20), literals);
 });
+
+Deno.test("zstd: a window of over 8 MiB halves the limit, since the decoder fills that as well", () => {
+  const zerosWithWindow = (descriptor) => Uint8Array.fromHex(`28b52ffd00${descriptor}${"02001000".repeat(79)}03001000`);
+  assert.equal(decompress(Codec.Zstd, zerosWithWindow("68"), 16 << 20).length, 10 << 20);
+  assert.throws(() => decompress(Codec.Zstd, zerosWithWindow("69"), 16 << 20), /expands to more than/);
+  assert.equal(decompress(Codec.Zstd, zerosWithWindow("88"), 20 << 20).length, 10 << 20);
+});

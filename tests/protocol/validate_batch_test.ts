@@ -150,9 +150,9 @@ for (const codec of CODECS) {
 }
 
 for (const codec of CODECS.slice(1)) {
-  Deno.test(`${Codec[codec]}: a batch may expand past 64 MiB only if the limit on batches is higher`, () => {
-    const batch = encodeBatch([{ key: null, value: new Uint8Array(64 << 20), timestamp: 0 }], { codec });
-    assertRefused(batch, MessageTooLarge, /expands to more than 67108864 bytes/, { maxBytes: 8 << 20 });
-    validateProducedBatch(batch, { ...RULES, maxBytes: 65 << 20 });
+  Deno.test(`${Codec[codec]}: a batch may expand past 32 MiB only if the limit on batches is higher`, () => {
+    const batch = encodeBatch([{ key: null, value: new Uint8Array(32 << 20), timestamp: 0 }], { codec });
+    assertRefused(batch, MessageTooLarge, /expands to more than 33554432 bytes/, { maxBytes: 8 << 20 });
+    validateProducedBatch(batch, { ...RULES, maxBytes: 33 << 20 });
   });
 }
