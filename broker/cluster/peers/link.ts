@@ -94,7 +94,9 @@ export class Link {
 
   #dispatch({ json, bytes }: Frame): void {
     const { method, cluster, id, body, error } = (json ?? {}) as Envelope;
-    if ([method, error?.errorMessage].some((text) => text instanceof Object)) throw new MalformedError("not text");
+    if ([method, error?.errorMessage].some((text: unknown) => text instanceof Object)) {
+      throw new MalformedError("not text");
+    }
     if (body?.bytes) body.bytes = method ? bytes : bytes.slice();
     if (method === undefined) {
       const call = this.#calls.get(id!);
