@@ -41,8 +41,8 @@ export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors):
     }
   };
   const keystores = new Map<string, Keystore>();
-  for (const { name, tls } of config.listeners) {
-    if (tls) keystores.set(name, bound.use(await Keystore.open(host, name, tls)));
+  for (const { name, tls, isProtocolImplied } of config.listeners) {
+    if (tls) keystores.set(name, bound.use(await Keystore.open(host, isProtocolImplied ? "Kafka" : name, tls)));
   }
   const handshakes = bound.use(new TlsHandshakes(host));
   const admit = async (plain: Connection, listener: ListenerConfig) => {

@@ -44,7 +44,9 @@ function keystoreOf(given: Given, listener: string): PemSource {
   }
   return fileOf(given, "keystore") ?? given.refuse(
     given.choice("listeners") ? "listeners" : "ssl.client.auth",
-    `the ${listener} listener has no certificate; set ssl.keystore.location to a PEM file with its key and certificate`,
+    `the ${
+      given.choice("listeners") ? listener : "Kafka"
+    } listener has no certificate; set ssl.keystore.location to a PEM file with its key and certificate`,
   );
 }
 

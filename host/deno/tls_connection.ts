@@ -19,6 +19,7 @@ export class TlsConnection implements Connection {
   #socket?: TLSSocket;
   readonly #plaintext: Uint8Array[] = [];
   #readBytes = FIRST_READ_BYTES;
+  #isInUse = false;
   #isReading = false;
   #hasInputEnded = false;
   #isClosed = false;
@@ -39,7 +40,7 @@ export class TlsConnection implements Connection {
     }
     const ciphertext = this.#ciphertext = new (process.getBuiltinModule("node:stream").Duplex)({
       read() {},
-      write: (bytes, _encoding, done) => void this.plain.send([bytes]).catch(() => this.close()).then(() => done()),
+      write: (bytes, _encoding, done) => void this.#writePlain(bytes).then(() => done()),
     });
     let failure = "it hung up, as a client does that does not trust the certificate";
     const server = process.getBuiltinModule("node:tls").createServer(options, (socket) => {
@@ -52,7 +53,7 @@ export class TlsConnection implements Connection {
     });
     server.on("tlsClientError", ({ message }) => {
       failure = message;
-      this.#endInput();
+      setImmediate(() => this.#endInput()); // After the alert has gone out.
     });
     server.emit("connection", ciphertext.on("error", () => this.close()));
     ciphertext.push(greeting);
@@ -62,6 +63,7 @@ export class TlsConnection implements Connection {
   }
 
   async read(into: Uint8Array): Promise<number> {
+    this.#isInUse = true;
     while (this.#plaintext.length === 0 && !this.#hasInputEnded) await this.#progress();
     let count = 0;
     while (this.#plaintext.length > 0 && count < into.length && !this.#isClosed) {
@@ -123,6 +125,13 @@ export class TlsConnection implements Connection {
     if (!this.#isClosed) this.#ciphertext!.push(bytes);
     this.#isReading = false;
     this.#wakeReader?.();
+  }
+
+  async #writePlain(bytes: Uint8Array): Promise<void> {
+    // The verdict on a client comes first. With a session ticket, one that is refused would go on resuming, and so be
+    // refused even after the truststore or the clock has been mended.
+    if (!this.#isInUse) await new Promise((resolve) => setImmediate(resolve));
+    await this.plain.send([bytes]).catch(() => this.close());
   }
 
   /** The buffer grows with the traffic, so that an idle connection holds little. */
