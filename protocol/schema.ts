@@ -37,6 +37,16 @@ export const int16 = primitive<number>("int16", 0, (r) => r.int16(), (w, value) 
 export const uint16 = primitive<number>("uint16", 0, (r) => r.int16() & 0xffff, (w, value) => w.int16(value));
 export const int32 = primitive<number>("int32", 0, (r) => r.int32(), (w, value) => w.int32(value));
 export const int64 = primitive<number>("int64", 0, (r) => r.int64(), (w, value) => w.int64(value));
+export const float64 = primitive<number>(
+  "float64",
+  0,
+  (reader) => new DataView(new Uint8Array(reader.view(8)).buffer).getFloat64(0),
+  (writer, value) => {
+    const view = new DataView(new ArrayBuffer(8));
+    view.setFloat64(0, value);
+    writer.bytes(new Uint8Array(view.buffer));
+  },
+);
 
 /** Held in Kafka's text form, 22 characters of URL-safe base64, so that ids compare and serve as map keys. */
 export const uuid = primitive<string>(

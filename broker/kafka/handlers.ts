@@ -15,6 +15,7 @@ import { deleteGroups } from "./handlers/delete_groups.ts";
 import { deleteRecords } from "./handlers/delete_records.ts";
 import { deleteTopics } from "./handlers/delete_topics.ts";
 import { describeAcls } from "./handlers/describe_acls.ts";
+import { describeClientQuotas } from "./handlers/describe_client_quotas.ts";
 import { describeCluster } from "./handlers/describe_cluster.ts";
 import { describeConfigs } from "./handlers/describe_configs.ts";
 import { describeGroups } from "./handlers/describe_groups.ts";
@@ -96,6 +97,7 @@ export const handlers: readonly Handler[] = [
   describeAcls,
   createAcls,
   deleteAcls,
+  describeClientQuotas,
   describeUserScramCredentials,
   alterUserScramCredentials,
 ];

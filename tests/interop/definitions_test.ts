@@ -76,7 +76,7 @@ function kafkaDefault({ type, default: given }) {
   if (type === "bool") return String(given) === "true";
   if (type === "string") return given ?? "";
   if (type === "uuid") return given ?? ZERO_UUID;
-  return /^u?int\d+$/.test(type) ? Number(given ?? 0) : "empty";
+  return /^(u?int|float)\d+$/.test(type) ? Number(given ?? 0) : "empty";
 }
 
 interopTest("message declarations match Kafka's definitions", ["mvn", "jar"], async (test) => {

@@ -14,6 +14,7 @@ const PRIMITIVES = {
   int16: signed(16),
   uint16: fc.nat(0xffff),
   int32: signed(32),
+  float64: fc.double(),
   int64: fc.oneof(fc.maxSafeInteger(), fc.constantFrom(-1, LONG_MAX, -LONG_MAX)),
   uuid: fc.uint8Array({ minLength: 16, maxLength: 16 }).map(formatUuid),
   string: fc.string({ unit: "binary", maxLength: 4 }),

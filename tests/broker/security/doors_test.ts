@@ -103,6 +103,7 @@ const APIS = {
   DescribeAcls: [() => ANY_ACL, cluster("Describe")],
   CreateAcls: [() => ({ creations: [aclOf("nobody", "Read", "topic", "x")] }), cluster("Alter")],
   DeleteAcls: [() => ({ filters: [ANY_ACL] }), cluster("Alter")],
+  DescribeClientQuotas: [() => ({}), cluster("DescribeConfigs")],
   DescribeUserScramCredentials: [() => ({ users: null }), cluster("Describe")],
   AlterUserScramCredentials: [() => ({ deletions: [{ name: "nobody", mechanism: 1 }] }), cluster("Alter")],
 };
