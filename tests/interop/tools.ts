@@ -6,6 +6,7 @@ import { interopTest } from "./toolchains.ts";
 
 /** The main classes behind the scripts in Kafka's `bin/`. */
 const TOOLS = {
+  "acls": "org.apache.kafka.tools.AclCommand",
   "configs": "org.apache.kafka.tools.ConfigCommand",
   "console-consumer": "org.apache.kafka.tools.consumer.ConsoleConsumer",
   "console-producer": "org.apache.kafka.tools.ConsoleProducer",
