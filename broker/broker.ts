@@ -89,6 +89,7 @@ export class Broker {
   async #start(): Promise<void> {
     const { config, host } = this;
     const parts = this.#parts;
+    await this.#connections.heedOpenFileLimit(host.disk);
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const http = httpApp(config, host.logger, guard, {
       membership: () => this.#membership,

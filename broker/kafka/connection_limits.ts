@@ -1,5 +1,9 @@
-import { type Connection, formatAddress } from "../../host/mod.ts";
+import { type Connection, type Disk, formatAddress } from "../../host/mod.ts";
 import type { Settings } from "../config/mod.ts";
+
+const PROCESS_LIMITS = "/proc/self/limits";
+/** For files, peers and HTTP. They get half of a limit that is too low to spare so many. */
+const RESERVED_DESCRIPTORS = 2048;
 
 /** One connection's share of the limits. Until it is confirmed, a newcomer may take it. */
 export interface Seat extends Disposable {
@@ -18,7 +22,17 @@ export class ConnectionLimits {
   readonly #everyone = new Crowd();
   readonly #byAddress = new Map<string, Crowd>();
 
+  #maxByDescriptors = Infinity;
+
   constructor(private readonly settings: Settings, private readonly warn: (message: string) => void) {}
+
+  /** From now on, clients leave descriptors for all else, on a system that says how many there are. */
+  async heedOpenFileLimit(disk: Disk): Promise<void> {
+    // Deno lets only a program with every permission read it.
+    const text = await disk.readFile(PROCESS_LIMITS).then((bytes) => new TextDecoder().decode(bytes), () => "");
+    const limit = Number(/^Max open files +(\d+)/m.exec(text)?.[1] ?? Infinity);
+    this.#maxByDescriptors = limit - Math.min(RESERVED_DESCRIPTORS, limit / 2);
+  }
 
   /** Closes the connection unless it returns a seat. */
   admit(connection: Connection): Seat | undefined {
@@ -28,14 +42,16 @@ export class ConnectionLimits {
       this.settings["max.connections.per.ip.overrides"]?.find((each) => each.host === host)?.count ??
         this.settings["max.connections.per.ip"];
     const isAddressFull = neighbours.all.size >= maxNeighbours;
-    if (isAddressFull || this.#everyone.all.size >= this.settings["max.connections"]) {
+    const { size } = this.#everyone.all;
+    const isOutOfDescriptors = size >= this.#maxByDescriptors;
+    if (isAddressFull || isOutOfDescriptors || size >= this.settings["max.connections"]) {
       // A flood displaces its own connections first.
       const [stranger] = isAddressFull || neighbours.strangers.size > 0
         ? neighbours.strangers
         : this.#everyone.strangers;
       const limit = isAddressFull
         ? `its address has ${neighbours.all.size} connections (max.connections.per.ip)`
-        : `the broker has ${this.#everyone.all.size} connections (max.connections)`;
+        : `the broker has ${size} connections (${isOutOfDescriptors ? "raise ulimit -n" : "max.connections"})`;
       this.#turnAway(stranger ?? connection, stranger ? `it has yet to log in or ask anything, and ${limit}` : limit);
       if (!stranger) return undefined;
     }

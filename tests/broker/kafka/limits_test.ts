@@ -5,12 +5,16 @@ import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
 import { SlowLane } from "../../../broker/kafka/slow_lane.ts";
 import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
 import { RequestMemory } from "../../../broker/request_memory.ts";
+import { denoHost } from "../../../host/deno/mod.ts";
 import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
+import { RIVULET_FROM_SOURCE, startRivulet } from "../../../scripts/harness/brokers.ts";
 import { History } from "../../../storage/history.ts";
 import { MAX_PRODUCERS } from "../../../storage/producers.ts";
 import { World } from "../../sim/world.ts";
+import { Client } from "../../support/client.ts";
+import { silentLogger } from "../../support/real.ts";
 import { batchOf } from "../../support/records.ts";
 import { logIn } from "../../support/sasl.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
@@ -38,6 +42,20 @@ for (
     for (const client of [sim.client, await sim.connect()]) await client.call(apiVersionsApi, {});
   });
 }
+
+Deno.test("more connections than there are descriptors leave room for files", async () => {
+  await using broker = await startRivulet({
+    command: ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", ...RIVULET_FROM_SOURCE],
+  });
+  using clients = new DisposableStack();
+  const host = denoHost(silentLogger);
+  const address = { host: "127.0.0.1", port: Number(broker.bootstrapServers.split(":")[1]) };
+  for (let i = 0; i < 400; i++) clients.use(await Client.connect(host, address));
+  using client = await Client.connect(host, address);
+  await client.createTopic("orders");
+  assert.equal((await client.produce("orders", ["a"])).errorCode, ErrorCode.None);
+  assert.match((await broker.stop()).stderr, /has 128 connections \(raise ulimit -n\)/);
+});
 
 Deno.test("connections that never log in give way to one that does", async () => {
   using sim = await securedBroker({ "max.connections": 5 });
