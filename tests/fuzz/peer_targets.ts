@@ -1,0 +1,117 @@
+/** What other nodes send. No socket is opened. */
+import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { EventEmitter } from "node:events";
+import multicastDns from "multicast-dns";
+import { PROTOCOL, Refusal, shakeHands } from "../../broker/cluster/peers/handshake.ts";
+import { Link } from "../../broker/cluster/peers/link.ts";
+import { Seal } from "../../broker/cluster/peers/seal.ts";
+import { Wire } from "../../broker/cluster/peers/wire.ts";
+import { Beacon } from "../../host/deno/mdns_beacon.ts";
+import { Service } from "../../host/deno/mdns_records.ts";
+import { KafkaError } from "../../protocol/errors.ts";
+import { MalformedError } from "../../protocol/reader.ts";
+import { concat } from "../../protocol/writer.ts";
+import { isAccepted, mutate, mutateJson } from "./mutate.ts";
+
+const ID = "A".repeat(22);
+const KEY = new Uint8Array(32);
+const HELLO = {
+  protocol: PROTOCOL,
+  cluster: "shop",
+  directoryId: ID,
+  incarnation: ID,
+  uptimeMs: 5,
+  host: "10.0.0.2",
+  port: 9093,
+  nonce: ID,
+};
+const ENVELOPES = [
+  { method: "echo", cluster: "shop", id: 1, body: { bytes: true, offset: 7 } },
+  { method: "echo", cluster: "shop", body: { offset: 7 } },
+  { id: 1, body: { bytes: true } },
+  { id: 1, error: { errorCode: 6, errorMessage: "Not the leader" } },
+];
+
+/** A wire that receives `bytes` and then ends. */
+function wireOf(bytes, seal?) {
+  const sent = [];
+  const wire = new Wire({
+    read(into) {
+      const chunk = bytes.subarray(0, into.length);
+      into.set(chunk);
+      bytes = bytes.subarray(chunk.length);
+      return Promise.resolve(chunk.length);
+    },
+    send: (parts) => Promise.resolve(sent.push(...parts)),
+    close() {},
+  });
+  if (seal) wire.trust(seal);
+  return { wire, sent };
+}
+
+/** The frames of these messages, with either the JSON of one or the bytes changed. */
+async function mutatedFrames(random, messages, seal?) {
+  const { wire, sent } = wireOf(new Uint8Array(), seal);
+  const changed = random.chance(0.5) ? random.pick(messages) : undefined;
+  for (const json of messages) await wire.send(json === changed ? mutateJson(random, json) : json, KEY);
+  return changed ? concat(sent) : mutate(random, concat(sent));
+}
+
+export function peerHandshakes(random) {
+  return {
+    async run() {
+      const hello = random.chance(0.1) ? { ...HELLO, wantsEncryption: true } : HELLO;
+      const { wire } = wireOf(await mutatedFrames(random, [hello, { proof: KEY.toHex(), key: "A".repeat(43) }]));
+      return await isAccepted([MalformedError, Refusal], async () => {
+        assert.equal(await shakeHands(wire, random.pick(["dialler", "listener"]), HELLO, "secret", random), undefined);
+      });
+    },
+  };
+}
+
+/** Frames and envelopes. A body goes to its handler unchecked, since its sender has proved the cluster's secret. */
+export function peerMessages(random) {
+  return {
+    async run() {
+      let isHandled = false;
+      const { wire } = wireOf(
+        await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY)),
+        new Seal(KEY, KEY),
+      );
+      const handlers = new Map([["echo", { isOpen: false, handle: (body) => (isHandled = true, body) }]]);
+      const link = new Link(wire, HELLO, { clusterId: () => "shop", handlers });
+      const isAnswered = await isAccepted([KafkaError], () => link.call({ name: "echo" }, {}));
+      await link.closed;
+      return isHandled || isAnswered;
+    },
+  };
+}
+
+export async function discoveryPackets(random) {
+  const seeds = [];
+  const socket = Object.assign(new EventEmitter(), {
+    bind: (_port, _address, onBound) => queueMicrotask(onBound),
+    send(packet, ...rest) {
+      seeds.push(packet);
+      rest.at(-1)();
+    },
+    close() {},
+  });
+  const mdns = multicastDns({ socket, multicast: false });
+  let found;
+  const attachment = { address: "10.0.0.1", netmask: "255.0.0.0" };
+  const beacon = new Beacon(() => mdns, attachment, new Service("shop", 9093), (address) => found = address);
+  await new Promise((resolve) => mdns.respond(new Service("shop", 9093).announcement("10.0.0.2"), resolve));
+  const [query, announcement] = seeds;
+  return {
+    run() {
+      found = undefined;
+      const packet = mutate(random, random.chance(0.2) ? query : announcement);
+      socket.emit("message", Buffer.from(packet), { address: "10.0.0.2" });
+      assert(!found || (found.host === "10.0.0.2" && found.port > 0));
+      return found !== undefined;
+    },
+    [Symbol.dispose]: () => beacon[Symbol.dispose](),
+  };
+}
