@@ -4,7 +4,7 @@ import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
-import { httpApp } from "./http/app.ts";
+import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
@@ -91,7 +91,7 @@ export class Broker {
     const parts = this.#parts;
     await this.#connections.heedOpenFileLimit(host.disk);
     const guard = new Guard(host, config, () => this.#membership?.metadata);
-    const http = httpApp(config, host.logger, guard, {
+    const http = httpHandler(config, host.logger, guard, {
       membership: () => this.#membership,
       services: () => parts.disposed ? undefined : this.services,
     });
@@ -100,7 +100,7 @@ export class Broker {
       await bindPorts(host, config, {
         kafka: (connection, listener) => this.#acceptClient(connection, listener),
         peer: (connection) => this.#membership ? this.#membership.peers.accept(connection) : connection.close(),
-        http: (request, remoteAddress) => http.fetch(request, { remoteAddress }),
+        http,
       }),
     );
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));

@@ -6,6 +6,7 @@ import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./groups/coordinator.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import type { ProducerIds } from "./metadata/producer_ids.ts";
+import type { Batcher } from "./replication/batcher.ts";
 import type { Replicas } from "./replication/replicas.ts";
 import type { Router } from "./replication/router.ts";
 import type { RequestMemory } from "./request_memory.ts";
@@ -27,6 +28,7 @@ export interface Services {
   readonly losses: string[];
   readonly replicas: Replicas;
   readonly router: Router;
+  readonly batcher: Batcher;
   readonly producerIds: ProducerIds;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;

@@ -4,9 +4,11 @@ import type { LogStore } from "../storage/log_store.ts";
 import type { Peers } from "./cluster/peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 import { GroupCoordinator } from "./groups/coordinator.ts";
+import { serveGroupsToPeers } from "./groups/remote.ts";
 import { KafkaServer } from "./kafka/server.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import { ProducerIds } from "./metadata/producer_ids.ts";
+import { Batcher } from "./replication/batcher.ts";
 import { answerAboutEpochs } from "./replication/deposition.ts";
 import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
@@ -42,6 +44,7 @@ export class Serving {
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
     const core = { host, config, nodeId, peers, metadata, guard, replicas };
     const producerIds = new ProducerIds(metadata);
+    const router = new Router(core);
     const groups = new GroupCoordinator(core);
     const transactions = new TransactionCoordinator(core, producerIds);
     this.services = {
@@ -49,7 +52,8 @@ export class Serving {
       logs,
       space,
       losses: [],
-      router: new Router(core),
+      router,
+      batcher: new Batcher(router, producerIds),
       groups,
       transactions,
       participant: new Participant({ ...core, groups, transactions }),
@@ -60,6 +64,7 @@ export class Serving {
     this.#following = new Following(host, peers, metadata, replicas, nodeId);
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     answerAboutEpochs(core);
+    serveGroupsToPeers(this.services);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
     replicas.start();

@@ -19,6 +19,8 @@ import { type ConsumerRecord, decodeConsumerRecord, encodeConsumerRecord } from 
 
 const OFFSET_KEY_TYPE = 1;
 const GROUP_KEY_TYPE = 2;
+/** Our own. Kafka and its tools skip a type that they do not know. */
+const INSTANCE_KEY_TYPE = 1000;
 
 const VERSIONS = { newest: 4, flexibleSince: 4 };
 const GROUP_VALUE_VERSION = 3;
@@ -54,6 +56,10 @@ const groupValue = struct({
   })),
 });
 
+const instanceKey = struct({ group: string, name: string });
+const instanceValue = struct({ json: bytes });
+const INSTANCE_VERSIONS = { newest: 0, flexibleSince: 0 };
+
 export type OffsetKey = Infer<typeof offsetKey>;
 export type CommittedOffset = Omit<Infer<typeof offsetValue>, "expireTimestamp">;
 export type StoredGroup = Omit<Infer<typeof groupValue>, "currentStateTimestamp">;
@@ -71,17 +77,33 @@ export interface MembershipRecord {
   readonly value: Infer<typeof groupValue> | null;
 }
 
-export type GroupRecord = OffsetRecord | MembershipRecord | ConsumerRecord;
+/** A consumer that was created over HTTP. */
+export interface InstanceRecord {
+  readonly kind: "instance";
+  readonly key: Infer<typeof instanceKey>;
+  readonly value: Infer<typeof instanceValue> | null;
+}
+
+export type GroupRecord = OffsetRecord | MembershipRecord | InstanceRecord | ConsumerRecord;
 
 export function encodeRecord(record: GroupRecord): { key: Uint8Array; value: Uint8Array | null } {
-  if (record.kind !== "offset" && record.kind !== "group") return encodeConsumerRecord(record);
   const { kind, key, value } = record;
-  return kind === "offset"
-    ? { key: writeKey(OFFSET_KEY_TYPE, offsetKey, key), value: writeValue(offsetValue, VERSIONS, value) }
-    : {
-      key: writeKey(GROUP_KEY_TYPE, groupKey, key),
-      value: writeValue(groupValue, VERSIONS, value, GROUP_VALUE_VERSION),
-    };
+  switch (kind) {
+    case "offset":
+      return { key: writeKey(OFFSET_KEY_TYPE, offsetKey, key), value: writeValue(offsetValue, VERSIONS, value) };
+    case "group":
+      return {
+        key: writeKey(GROUP_KEY_TYPE, groupKey, key),
+        value: writeValue(groupValue, VERSIONS, value, GROUP_VALUE_VERSION),
+      };
+    case "instance":
+      return {
+        key: writeKey(INSTANCE_KEY_TYPE, instanceKey, key),
+        value: writeValue(instanceValue, INSTANCE_VERSIONS, value),
+      };
+    default:
+      return encodeConsumerRecord(record);
+  }
 }
 
 /** Returns undefined for a type of key that only a later release knows. Throws `MalformedError`. */
@@ -94,6 +116,12 @@ export function decodeRecord(key: Uint8Array | null, value: Uint8Array | null): 
       return { kind: "offset", key: offsetKey.read(reader), value: readValue(offsetValue, VERSIONS, value) };
     case GROUP_KEY_TYPE:
       return { kind: "group", key: groupKey.read(reader), value: readValue(groupValue, VERSIONS, value) };
+    case INSTANCE_KEY_TYPE:
+      return {
+        kind: "instance",
+        key: instanceKey.read(reader),
+        value: readValue(instanceValue, INSTANCE_VERSIONS, value),
+      };
     default:
       return decodeConsumerRecord(type, reader, value);
   }

@@ -13,7 +13,7 @@ export class Restorer {
 
   apply(record: GroupRecord): void {
     const id = record.key.group;
-    if (record.kind === "offset") return;
+    if (record.kind === "offset" || record.kind === "instance") return;
     if (record.kind === "group") {
       if (record.value) this.#classic.set(id, record.value);
       else this.#classic.delete(id);

@@ -8,7 +8,7 @@ import type { Marker } from "../../protocol/marker.ts";
 import { formatUuid } from "../../protocol/schema.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
 import { Parking } from "../coordination/parking.ts";
-import { ShardLog } from "../coordination/shard_log.ts";
+import { type Change, ShardLog } from "../coordination/shard_log.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import { throttled } from "../throttled.ts";
@@ -31,6 +31,7 @@ import {
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
 import { offerOf } from "./protocols.ts";
+import { Readers } from "./readers.ts";
 import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey } from "./records.ts";
 import { type Group, Restorer, tombstonesOf } from "./restore.ts";
 import { type Identity, type Ticket, weightOf } from "./roster.ts";
@@ -62,6 +63,7 @@ interface Entry {
 
 export class Shard {
   readonly offsets: Offsets;
+  readonly readers: Readers;
   readonly log: ShardLog<GroupRecord>;
   readonly #services: Dependencies;
   readonly #warn: (message: string) => void;
@@ -76,8 +78,9 @@ export class Shard {
     this.#services = services;
     this.#warn = throttled(host.clock, 20, (message) => host.logger.warn(message));
     this.offsets = new Offsets(metadata);
+    this.readers = new Readers(this, host.clock, metadata);
     this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
-      onAppended: (change) => this.offsets.appended.apply(change),
+      onAppended: (change) => this.#apply(change),
       onCommitted: (change) => this.offsets.committed.apply(change),
     });
     this.#rules = {
@@ -97,7 +100,7 @@ export class Shard {
     const restorer = new Restorer();
     const lastOffsets = new Map<string, number>();
     await this.log.load((change) => {
-      this.offsets.appended.apply(change);
+      this.#apply(change);
       this.offsets.committed.apply(change);
       if ("marker" in change) return;
       const { record, offset } = change;
@@ -120,6 +123,7 @@ export class Shard {
 
   close(): void {
     this.log.close();
+    this.readers.close();
     for (const { alarm } of this.#entries.values()) alarm[Symbol.dispose]();
     this.#entries.clear();
     this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
@@ -252,6 +256,11 @@ export class Shard {
       this.log.appendInParts(tombstones);
       this.#drive(entry);
     }
+  }
+
+  #apply(change: Change<GroupRecord>): void {
+    this.offsets.appended.apply(change);
+    if ("record" in change && change.record.kind === "instance") this.readers.apply(change.record);
   }
 
   /** A group may be missing because of a deletion that a power cut could still take back. */

@@ -1,8 +1,9 @@
 import { KafkaError } from "../../protocol/errors.ts";
+import { callNode } from "../cluster/call_node.ts";
 import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { askIfOwed, callNode } from "../transactions/messages.ts";
+import { askIfOwed } from "../transactions/messages.ts";
 import { Nap } from "./chores.ts";
 
 const REVIEW_INTERVAL_MS = 60_000;

@@ -1,25 +1,23 @@
-import { Hono } from "hono";
+import { type Context as HonoContext, Hono } from "hono";
 import type { Address, Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import type { Membership } from "../cluster/membership.ts";
-import { clusterStatus } from "../cluster/status.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Access } from "../security/access.ts";
 import type { Guard } from "../security/guard.ts";
 import type { Services } from "../services.ts";
 import { admit } from "./door.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
-import { jsonReply } from "./formats.ts";
-import { produce } from "./produce.ts";
-import { read } from "./read.ts";
+import { jsonReply, replyTypeFor } from "./formats.ts";
+import { readBody } from "./body.ts";
+import { parseJson, validate } from "./input.ts";
+import type { Route } from "./route.ts";
+import { allRoutes } from "./routes/mod.ts";
 
-const ROUTES = "GET /topics, POST /topics/{topic}, GET /topics/{topic}/partitions/{n}/records, " +
-  "GET /cluster, DELETE /cluster/nodes/{id}, /healthz and /readyz";
+const MAX_CONTROL_BODY_BYTES = 1024 * 1024;
 
-export interface HttpEnv {
+interface Env {
   Bindings: { remoteAddress: Address };
-  Variables: { access: Access };
 }
 
 /** The port answers from the first moment to the last, and each of these exists only for part of that time. */
@@ -28,73 +26,99 @@ export interface BrokerParts {
   services(): Services | undefined;
 }
 
-export function httpApp(config: BrokerConfig, logger: Logger, guard: Guard, parts: BrokerParts): Hono<HttpEnv> {
+/** Builds its routes at the first request that is not a probe, so that a broker without HTTP clients holds none. */
+export function httpHandler(
+  config: BrokerConfig,
+  logger: Logger,
+  guard: Guard,
+  parts: BrokerParts,
+): (request: Request, remoteAddress: Address) => Response | Promise<Response> {
   const unavailable = (): never => {
     const waitingFor = parts.membership()?.waitingFor;
     const state = waitingFor ? `waiting for ${waitingFor}` : "starting or stopping; try again shortly";
     throw new HttpError(HttpCode.Unavailable, `The broker is ${state}`);
   };
   const services = () => parts.services() ?? unavailable();
-  const app = new Hono<HttpEnv>({ strict: false });
+  const accessOf = (c: HonoContext<Env>) =>
+    admit(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
 
-  app.get("/healthz", () => jsonReply({ status: "alive" }));
-  app.get(
-    "/readyz",
-    () => services() && parts.membership()?.waitingFor ? unavailable() : jsonReply({ status: "ready" }),
-  );
-
-  app.use((c, next) => {
-    c.set("access", admit(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined }));
-    return next();
-  });
-  app.get(
-    "/topics",
-    (c) =>
-      jsonReply(
-        [...services().metadata.image.topics.keys()].filter((name) =>
-          !isInternalTopic(name) && c.var.access.may("Describe", "topic", name)
-        ).sort(),
-      ),
-  );
-  app.post("/topics/:topic", (c) => produce(services(), c.var.access, c.req.param("topic"), c.req.raw));
-  app.get(
-    "/topics/:topic/partitions/:partition/records",
-    (c) =>
-      read(
-        services(),
-        c.var.access,
-        c.req.param("topic"),
-        { ...c.req.query(), partition: c.req.param("partition") },
-        c.req.header("accept"),
-      ),
-  );
-
-  app.get("/cluster", (c) => {
-    c.var.access.require("Describe", "cluster");
-    return jsonReply(clusterStatus(parts.membership() ?? unavailable(), config, parts.services()));
-  });
-  app.delete("/cluster/nodes/:id{[0-9]+}", async (c) => {
-    c.var.access.require("Alter", "cluster");
-    await services().metadata.submit({ kind: "decommission", nodeId: Number(c.req.param("id")) });
-    return jsonReply({ status: "decommissioning" }, 202);
-  });
-
-  app.notFound((c) => {
-    const error = new HttpError(
-      HttpCode.NoSuchRoute,
-      `There is no ${c.req.method} ${quote(c.req.path)}; there are ${ROUTES}`,
+  const probes = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger))
+    .get("/healthz", () => jsonReply({ status: "alive" }))
+    .get(
+      "/readyz",
+      () => services() && parts.membership()?.waitingFor ? unavailable() : jsonReply({ status: "ready" }),
     );
-    return jsonReply(error, error.status);
-  });
-  app.onError((cause) => {
-    const isRefusal = cause instanceof HttpError || cause instanceof KafkaError;
-    if (!isRefusal) logger.error(`An HTTP request failed: ${cause.stack}`);
-    const error = isRefusal ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
-    const reply = jsonReply(error, error.status);
-    if (error.code === HttpCode.Unauthenticated) {
-      reply.headers.set("www-authenticate", 'Basic realm="Rivulet", charset="UTF-8"');
+
+  const build = () => {
+    const app = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger)).route("/", probes);
+    const routes = allRoutes(config, {
+      membership: () => parts.membership() ?? unavailable(),
+      services: parts.services,
+    });
+    for (const route of routes) {
+      app.on(route.method, route.path.replace(/\{(\w+)\}/g, ":$1"), (c) => perform(route, c, accessOf(c), services));
     }
-    return reply;
+    return app.notFound((c) => {
+      accessOf(c);
+      throw noSuchRoute(c.req.method, c.req.path, routes);
+    });
+  };
+  let app: Hono<Env> | undefined;
+  return (request, remoteAddress) =>
+    (app ??
+      (/^\w+:\/\/[^/]+\/(healthz|readyz)$/.test(request.url) && request.method === "GET" ? probes : app = build()))
+      .fetch(request, { remoteAddress });
+}
+
+async function perform(route: Route, c: HonoContext<Env>, access: Access, services: () => Services): Promise<Response> {
+  const request = c.req.raw;
+  const query = Object.entries(c.req.queries()).map((
+    [name, values = []],
+  ) => [name, values.length > 1 ? values : values[0]]);
+  const known = () =>
+    `${route.method} ${route.path} takes ${Object.keys(route.input.shape).join(", ") || "no parameters"}`;
+  const input = validate(route.input, { ...Object.fromEntries(query), ...c.req.param() }, HttpCode.BadRequest, known);
+  for (const permission of route.needs(input)) access.require(...permission);
+
+  let body: unknown;
+  if (route.body) {
+    using raw = await readBody(request, MAX_CONTROL_BODY_BYTES, services().requestMemory);
+    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json : {};
+    body = validate(route.body, json, HttpCode.InvalidBody, () => "/openapi.json describes the body");
+  }
+  const result = await route.handle({
+    request,
+    input,
+    body,
+    access,
+    get services() {
+      return services();
+    },
   });
-  return app;
+  if (result instanceof Response) return result;
+  return result === undefined ? new Response(null, { status: 204 }) : jsonReply(result, 200, replyTypeFor(request));
+}
+
+function noSuchRoute(method: string, path: string, routes: readonly Route[]): HttpError {
+  const methods = routes.filter((route) => new RegExp(`^${route.path.replace(/\{\w+\}/g, "[^/]+")}$`).test(path));
+  return methods.length > 0
+    ? new HttpError(
+      HttpCode.WrongMethod,
+      `${quote(path)} takes ${methods.map((route) => route.method).join(", ")}, not ${method}`,
+    )
+    : new HttpError(
+      HttpCode.NoSuchRoute,
+      `There is no ${method} ${quote(path)}; try GET /topics, or see /openapi.json`,
+    );
+}
+
+function replyTo(cause: Error, logger: Logger): Response {
+  const isRefusal = cause instanceof HttpError || cause instanceof KafkaError;
+  if (!isRefusal) logger.error(`An HTTP request failed: ${cause.stack}`);
+  const error = isRefusal ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
+  const reply = jsonReply(error, error.status);
+  if (error.code === HttpCode.Unauthenticated) {
+    reply.headers.set("www-authenticate", 'Basic realm="Rivulet", charset="UTF-8"');
+  }
+  return reply;
 }

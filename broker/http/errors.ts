@@ -24,9 +24,14 @@ export enum HttpCode {
   NoSuchRoute = 40400,
   NoSuchTopic = 40401,
   NoSuchPartition = 40402,
+  NoSuchConsumer = 40403,
   NoSuchNode = 40404,
+  NoSuchGroup = 40405,
+  NoSuchRecord = 40406,
+  WrongMethod = 40501,
   NotAcceptable = 40601,
   Conflict = 40901,
+  NameTaken = 40902,
   TooLarge = 41301,
   UnsupportedMediaType = 41501,
   OffsetOutOfRange = 41601,
@@ -34,6 +39,8 @@ export enum HttpCode {
   Internal = 50001,
   /** Worth another try. */
   Unavailable = 50301,
+  /** A write that may or may not be stored. */
+  Unconfirmed = 50302,
 }
 
 const CODES: Partial<Record<ErrorCode, HttpCode>> = {
@@ -48,6 +55,18 @@ const CODES: Partial<Record<ErrorCode, HttpCode>> = {
   [ErrorCode.PolicyViolation]: HttpCode.BadRequest,
   [ErrorCode.BrokerIdNotRegistered]: HttpCode.NoSuchNode,
   [ErrorCode.InvalidRequest]: HttpCode.Conflict,
+  [ErrorCode.InvalidConfig]: HttpCode.BadRequest,
+  [ErrorCode.InvalidPartitions]: HttpCode.BadRequest,
+  [ErrorCode.InvalidRegularExpression]: HttpCode.BadRequest,
+  [ErrorCode.InvalidTimestamp]: HttpCode.BadRequest,
+  [ErrorCode.InvalidCommitOffsetSize]: HttpCode.TooLarge,
+  [ErrorCode.TopicDeletionDisabled]: HttpCode.Forbidden,
+  [ErrorCode.GroupIdNotFound]: HttpCode.NoSuchGroup,
+  [ErrorCode.UnknownMemberId]: HttpCode.NoSuchConsumer,
+  [ErrorCode.NonEmptyGroup]: HttpCode.Conflict,
+  [ErrorCode.InconsistentTopicId]: HttpCode.Conflict,
+  [ErrorCode.TopicAlreadyExists]: HttpCode.NameTaken,
+  [ErrorCode.DuplicateResource]: HttpCode.NameTaken,
   [ErrorCode.MessageTooLarge]: HttpCode.TooLarge,
   [ErrorCode.OffsetOutOfRange]: HttpCode.OffsetOutOfRange,
 };

@@ -1,99 +1,148 @@
-import { sleep } from "../../host/async.ts";
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { walkRecords } from "../../protocol/records.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { concat } from "../../protocol/writer.ts";
 import { abortedBy } from "../../storage/aborted.ts";
+import { callNode, patiently } from "../cluster/call_node.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import { unknownTopicId } from "../metadata/topic_names.ts";
+import { NO_LEADER } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
-import { fetchCommitted, type Fetched } from "./fetch.ts";
+import { mayBeDeposed } from "./deposition.ts";
+import { longPoll } from "./long_poll.ts";
+import { notLeader, type Partition } from "./partition.ts";
 import { Isolation } from "./partition_reader.ts";
 
 const ACK_TIMEOUT_MS = 30_000;
-/** Long enough for a leader to be replaced. */
-const PATIENCE_MS = 10_000;
-const RETRY_MS = 50;
 
-/** Refusals that mean that nothing was done, and that a moment may mend. */
+/** Refusals that a moment may mend. */
 const PASSING = [
   ErrorCode.NotLeaderOrFollower,
   ErrorCode.BrokerNotAvailable,
   ErrorCode.NotEnoughReplicas,
   ErrorCode.UnknownTopicId,
   ErrorCode.UnknownTopicOrPartition,
+  ErrorCode.RequestTimedOut,
 ];
 
 export interface Write extends PartitionRef {
-  /** One valid batch. */
+  /** One valid batch from an idempotent producer, since it may be sent more than once. */
   readonly bytes: Uint8Array;
 }
 
 export interface Read extends PartitionRef {
-  /** Left out, the earliest. */
-  readonly offset?: number;
+  readonly offset: number;
   readonly maxBytes: number;
-  readonly maxWaitMs: number;
 }
 
-/** Whole batches, the first of which may start before `offset`. Markers, and what is aborted or undecided, are left out. */
+/** Whole batches, the first of which may start before the offset. Markers, and what is aborted or undecided, are left out. */
 export interface ReadResult {
-  readonly offset: number;
   readonly bytes: Uint8Array;
+  readonly nextOffset: number;
+}
+
+export interface Survey {
+  /** With an offset, a partition ends the wait as soon as it has something there, or cannot have. */
+  readonly partitions: readonly (PartitionRef & { readonly offset?: number })[];
+  readonly maxWaitMs?: number;
+  readonly timestamp?: number;
+}
+
+export interface Extent {
+  readonly startOffset: number;
+  readonly stableOffset: number;
+  readonly highWatermark: number;
+  readonly sizeBytes: number;
+  /** Of the first record at or after the survey's timestamp, or else the stable offset. */
+  readonly offsetAtTime: number;
 }
 
 const writeMethod = method<Write, { baseOffset: number }>("write");
 const readMethod = method<Read, ReadResult>("read");
+const surveyMethod = method<Survey, (Extent | null)[]>("survey");
 
 /** Writes to and reads from any partition, here or at its leader, for callers that cannot go to the leader themselves. */
 export class Router {
   readonly #closing = new AbortController();
 
-  constructor(
-    private readonly services: Pick<Services, "host" | "config" | "nodeId" | "metadata" | "replicas" | "peers">,
-  ) {
+  constructor(private readonly services: Pick<Services, "host" | "nodeId" | "metadata" | "replicas" | "peers">) {
     services.peers.handle(writeMethod, (write) => this.#writeHere(write));
     services.peers.handle(readMethod, (read) => this.#readHere(read));
+    services.peers.handle(surveyMethod, (survey) => this.#surveyHere(survey));
+  }
+
+  get closed(): AbortSignal {
+    return this.#closing.signal;
   }
 
   /** As `acks=all`. After RequestTimedOut the batch may or may not be stored; after any other error it is not. */
-  write(write: Write): Promise<{ baseOffset: number }> {
-    return this.#atLeader(writeMethod, write, PASSING, () => this.#writeHere(write));
+  async write(write: Write): Promise<{ baseOffset: number }> {
+    let doubt: KafkaError | undefined;
+    const attempt = () =>
+      this.#atLeader(writeMethod, write).catch((error) => {
+        if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) doubt = error;
+        throw error;
+      });
+    return await patiently(this.services, PASSING, this.closed, attempt).catch((error) =>
+      Promise.reject(doubt ?? error)
+    );
   }
 
   read(read: Read): Promise<ReadResult> {
-    return this.#atLeader(readMethod, read, [...PASSING, ErrorCode.RequestTimedOut], () => this.#readHere(read));
+    return patiently(this.services, PASSING, this.closed, () => this.#atLeader(readMethod, read));
+  }
+
+  /** The extent of each partition, or null where no leader tells it. A wait ends with the first leader that has news. */
+  async survey({ partitions, ...rest }: Survey): Promise<(Extent | null)[]> {
+    const extents: (Extent | null)[] = partitions.map(() => null);
+    const byLeader = Map.groupBy(partitions.keys(), (at) => this.#leaderOf(partitions[at]));
+    byLeader.delete(NO_LEADER);
+    const answers = Array.from(byLeader, async ([leader, places]) => {
+      const survey = { ...rest, partitions: places.map((at) => partitions[at]) };
+      const found = await callNode(this.services, leader, surveyMethod, survey).catch((error) =>
+        void errorFields(error)
+      );
+      found?.forEach((extent, i) => extents[places[i]] = extent);
+      return places.some((at) => hasNews(partitions[at], extents[at]));
+    });
+    const first = Promise.withResolvers<void>();
+    if (rest.maxWaitMs) { for (const answer of answers) answer.then((isNews) => isNews && first.resolve(), () => {}); }
+    await Promise.race([first.promise, Promise.all(answers)]);
+    return [...extents];
+  }
+
+  /** As `survey`, but waits for leaders that are being replaced, and then throws. */
+  surveyAll(survey: Survey): Promise<Extent[]> {
+    return patiently(this.services, PASSING, this.closed, async () => {
+      const extents = await this.survey(survey);
+      if (extents.every((extent) => extent !== null)) return extents;
+      throw this.#leaderless(survey.partitions[extents.indexOf(null)]);
+    });
   }
 
   close(): void {
     this.#closing.abort();
   }
 
+  #leaderOf({ topicId, index }: PartitionRef): number {
+    return this.services.metadata.image.topicsById.get(topicId)?.partitions[index]?.leader ?? NO_LEADER;
+  }
+
+  #leaderless({ topicId, index }: PartitionRef): KafkaError {
+    const topic = this.services.metadata.image.topicsById.get(topicId);
+    if (!topic) return new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
+    return new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name}-${index} has no leader now`);
+  }
+
   async #atLeader<Request extends PartitionRef, Response>(
     method: Method<Request, Response>,
     request: Request,
-    passing: readonly ErrorCode[],
-    here: () => Promise<Response>,
   ): Promise<Response> {
-    const { host: { clock }, metadata, peers, nodeId } = this.services;
-    const { signal } = this.#closing;
-    for (const deadlineMs = clock.monotonicMs() + PATIENCE_MS;; await sleep(clock, RETRY_MS, signal)) {
-      const topic = metadata.image.topicsById.get(request.topicId);
-      if (!topic) throw unknownTopicId(request.topicId);
-      const leader = metadata.image.nodes.get(topic.partitions[request.index].leader);
-      try {
-        if (!leader) {
-          throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name}-${request.index} has no leader now`);
-        }
-        if (leader.id === nodeId) return await here();
-        return await (await peers.bulkLink(leader.directoryId)).call(method, request);
-      } catch (error) {
-        const isPassing = error instanceof KafkaError && passing.includes(error.code);
-        if (!isPassing || signal.aborted || clock.monotonicMs() >= deadlineMs) throw error;
-      }
-    }
+    const { metadata, peers, nodeId } = this.services;
+    const leader = metadata.image.nodes.get(this.#leaderOf(request));
+    if (!leader) throw this.#leaderless(request);
+    if (leader.id === nodeId) return await peers.callSelf(method, request);
+    return await (await peers.bulkLink(leader.directoryId)).call(method, request);
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
@@ -103,31 +152,53 @@ export class Router {
     throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[code]})`);
   }
 
-  async #readHere({ topicId, index, offset, maxBytes, maxWaitMs }: Read): Promise<ReadResult> {
-    const locate = () => this.services.replicas.leader({ id: topicId }, index);
-    offset ??= locate().startOffset;
-    const limits = {
-      minBytes: 1,
-      maxBytes,
-      maxWaitMs,
-      isolationLevel: Isolation.ReadCommitted,
-      signal: new AbortController().signal,
-    };
-    while (true) {
-      const [result]: Fetched[] = await fetchCommitted(this.services, [{ locate, offset, maxBytes }], limits);
-      if (result instanceof KafkaError) throw result;
-      if (!result.batches) return { offset, bytes: NO_BYTES };
-      result.batches.slice[Symbol.dispose]();
-      // Unlike a Kafka client, the caller has no CRC of its own to check, and cannot tell where a read without records ended.
-      const { bytes, nextOffset } = await result.partition.reader.copy(offset, result.batches.nextOffset, maxBytes);
-      const isAborted = abortedBy(result.batches.aborted!);
-      const batches = [...batchesIn(bytes)].filter((batch) => {
-        const header = readBatchHeader(batch);
-        return !header.control && !isAborted(header);
-      });
-      const holdsRecords = batches.some((batch) => walkRecords(batch).some((record) => record.offset >= offset!));
-      if (holdsRecords || nextOffset === offset) return { offset, bytes: concat(batches) };
-      offset = nextOffset;
+  async #readHere({ topicId, index, offset, maxBytes }: Read): Promise<ReadResult> {
+    const partition = this.services.replicas.leader({ id: topicId }, index);
+    if (offset > partition.log.endOffset && await mayBeDeposed(this.services, partition)) {
+      throw notLeader(partition.name);
     }
+    const visible = await partition.reader.read(offset, maxBytes, true, Isolation.ReadCommitted);
+    if (!visible) return { bytes: NO_BYTES, nextOffset: offset };
+    visible.slice[Symbol.dispose]();
+    // Unlike a Kafka client, the caller has no CRC of its own to check.
+    const { bytes, nextOffset } = await partition.reader.copy(offset, visible.nextOffset, maxBytes);
+    const isAborted = abortedBy(visible.aborted!);
+    const batches = batchesIn(bytes).filter((batch) => {
+      const header = readBatchHeader(batch);
+      return !header.control && !isAborted(header);
+    });
+    return { bytes: concat([...batches]), nextOffset };
   }
+
+  async #surveyHere({ partitions: wanted, maxWaitMs = 0, timestamp }: Survey): Promise<(Extent | null)[]> {
+    const { host, replicas } = this.services;
+    const partitions = wanted.map((ref) => replicas.find(ref));
+    const extents = await longPoll(host.clock, {
+      maxWaitMs,
+      signal: this.closed,
+      watch: (wake) => partitions.flatMap((partition) => partition?.watch(wake) ?? []),
+      attempt(isLast) {
+        const extents = partitions.map(extentOf);
+        return Promise.resolve(
+          isLast || extents.some((extent, at) => hasNews(wanted[at], extent)) ? extents : undefined,
+        );
+      },
+    });
+    for (const [at, extent] of timestamp === undefined ? [] : extents.entries()) {
+      const found = extent && await partitions[at]!.reader.findRecord(timestamp!, Isolation.ReadCommitted);
+      if (found) extents[at] = { ...extent, offsetAtTime: found.offset };
+    }
+    return extents;
+  }
+}
+
+function extentOf(partition: Partition | undefined): Extent | null {
+  if (!partition?.isWatermarkCurrent) return null;
+  const { startOffset, stableOffset, highWatermark, log } = partition;
+  return { startOffset, stableOffset, highWatermark, sizeBytes: log.size, offsetAtTime: stableOffset };
+}
+
+export function hasNews({ offset }: { offset?: number }, extent: Extent | null): boolean {
+  if (extent === null || offset === undefined) return false;
+  return Math.max(offset, extent.startOffset) < extent.stableOffset || offset > extent.highWatermark;
 }

@@ -1,9 +1,7 @@
 /** What a transaction's coordinator and the leaders of its partitions say to each other, on one node or across two. */
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Marker } from "../../protocol/marker.ts";
-import { type Method, method } from "../cluster/peers/link.ts";
+import { method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import type { Services } from "../services.ts";
 import type { Producer } from "./transitions.ts";
 
 /** When a coordinator said something: its leader epoch, and the offset of the record that it went by. */
@@ -27,16 +25,3 @@ export const askAdmission = method<Admission & PartitionRef, Stamp>("askAdmissio
 export const writeMarker = method<MarkerOrder>("writeMarker");
 /** Whether one partition of `__transaction_state` has a transaction of this producer that is yet to mark that partition. */
 export const askIfOwed = method<{ shard: number; producerId: number } & PartitionRef, { isOwed: boolean }>("askIfOwed");
-
-/** Throws a `KafkaError`. */
-export function callNode<Request, Response>(
-  { metadata, peers, nodeId: ownId }: Pick<Services, "metadata" | "peers" | "nodeId">,
-  nodeId: number,
-  method: Method<Request, Response>,
-  request: Request,
-): Promise<Response> {
-  if (nodeId === ownId) return peers.callSelf(method, request);
-  const peer = peers.get(metadata.image.nodes.get(nodeId)?.directoryId ?? "");
-  return peer?.link.call(method, request) ??
-    Promise.reject(new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach node ${nodeId}`));
-}

@@ -5,10 +5,11 @@
  */
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { encodeMarker, type Marker } from "../../protocol/marker.ts";
+import { callNode } from "../cluster/call_node.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import { notLeader, type Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { type Admission, askAdmission, callNode, type MarkerOrder, type Stamp, writeMarker } from "./messages.ts";
+import { type Admission, askAdmission, type MarkerOrder, type Stamp, writeMarker } from "./messages.ts";
 import type { Producer } from "./transitions.ts";
 
 export type { Admission };

@@ -4,11 +4,12 @@
  */
 import { Alarm, sleep } from "../../host/async.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import { callNode } from "../cluster/call_node.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
 import { type Change, ShardLog } from "../coordination/shard_log.ts";
 import type { ProducerIds } from "../metadata/producer_ids.ts";
 import type { Partition } from "../replication/partition.ts";
-import { callNode, type Stamp, writeMarker } from "./messages.ts";
+import { type Stamp, writeMarker } from "./messages.ts";
 import { decodeRecord, encodeRecord, Status, type Transaction, type TransactionRecord } from "./records.ts";
 import {
   type Circumstances,

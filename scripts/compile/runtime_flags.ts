@@ -6,6 +6,8 @@ export const RUNTIME_FLAGS = [
   // `sendfile` needs FFI, and a program that may call libc gains nothing from a narrower list.
   "--allow-all",
   `--v8-flags=${V8_FLAGS.join(",")}`,
+  // A long poll asks `request.signal` whether its client has gone, and without this Deno prints a warning.
+  "--unstable-no-legacy-abort",
   // The bundle is the whole program: no deno.json, package or URL has a say in it.
   "--no-config",
   "--no-lock",

@@ -1,6 +1,7 @@
 /** Every API and every route, tried without a login, without each permission that it needs, and with them all. */
 import assert from "node:assert/strict";
-import { httpApp } from "../../../broker/http/app.ts";
+import { formatCursor } from "../../../broker/http/cursor.ts";
+import { allRoutes } from "../../../broker/http/routes/mod.ts";
 import { handlers } from "../../../broker/kafka/handlers.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
@@ -108,18 +109,51 @@ const APIS = {
   AlterUserScramCredentials: [() => ({ deletions: [{ name: "nobody", mechanism: 1 }] }), cluster("Alter")],
 };
 
-const json = (body) => ({ body: JSON.stringify(body), headers: { "content-type": "application/json" } });
+const INSTANCE = "/consumers/{group}/instances/{name}";
+const places = { partitions: [{ topic: "orders", partition: 0 }] };
+const positions = { offsets: [{ topic: "orders", partition: 0, offset: 0 }] };
+const mayRead = [group("Read"), topic("Read")];
 
-/** By route: a path, the rest of a request, and the permissions that it takes. */
-const ROUTES = {
-  "GET /healthz": "open",
-  "GET /readyz": "open",
-  "GET /topics": ["/topics", {}],
-  "POST /topics/:topic": ["/topics/orders", json({ records: [{ value: 1 }] }), topic("Write")],
-  "GET /topics/:topic/partitions/:partition/records": ["/topics/orders/partitions/0/records", {}, topic("Read")],
-  "GET /cluster": ["/cluster", {}, cluster("Describe")],
-  "DELETE /cluster/nodes/:id{[0-9]+}": ["/cluster/nodes/9", {}, cluster("Alter")],
-};
+/** By route: the permissions that it takes, and the query or body that it needs to get as far as asking for them. */
+const routesFor = (topicId) => ({
+  "POST /topics/{topic}/records": { body: 1, needs: [topic("Write")] },
+  "POST /topics/{topic}": { body: { records: [{ value: 1 }] }, needs: [topic("Write")] },
+  "POST /topics/{topic}/partitions/{partition}": { body: { records: [{ value: 1 }] }, needs: [topic("Write")] },
+  "GET /topics/{topic}/records": { query: "?group=billing&lease=0", needs: mayRead },
+  "GET /topics/{topic}/partitions/{partition}/records": { needs: [topic("Read")] },
+  "GET /topics/{topic}/partitions/{partition}/records/{offset}": { needs: [topic("Read")] },
+  "GET /topics": {},
+  "POST /topics": { body: { name: "new" }, needs: [topic("Create", "new")] },
+  "GET /topics/{topic}": { needs: [topic("Describe")] },
+  "PATCH /topics/{topic}": { body: { partitions: 2, configs: {} }, needs: [topic("Alter"), topic("AlterConfigs")] },
+  "GET /topics/{topic}/partitions": { needs: [topic("Describe")] },
+  "GET /topics/{topic}/partitions/{partition}": { needs: [topic("Describe")] },
+  "GET /topics/{topic}/partitions/{partition}/offsets": { needs: [topic("Describe")] },
+  "GET /groups": {},
+  "POST /groups/{group}/commit": { body: { cursor: formatCursor({ topicId, offsets: { 0: 1 } }) }, needs: mayRead },
+  "POST /groups/{group}/reset": { body: { topic: "orders", to: "earliest" }, needs: mayRead },
+  "GET /groups/{group}": { needs: [group("Describe")] },
+  "POST /consumers/{group}": { body: { name: "one" }, needs: [group("Read")] },
+  [`POST ${INSTANCE}/assignments`]: { body: places, needs: mayRead },
+  [`GET ${INSTANCE}/assignments`]: { needs: mayRead },
+  [`POST ${INSTANCE}/subscription`]: { body: { topics: ["orders"] }, needs: mayRead },
+  [`GET ${INSTANCE}/subscription`]: { needs: [group("Read")] },
+  [`GET ${INSTANCE}/records`]: { needs: mayRead },
+  [`POST ${INSTANCE}/offsets`]: { body: positions, needs: mayRead },
+  [`GET ${INSTANCE}/offsets`]: { needs: mayRead },
+  [`POST ${INSTANCE}/positions`]: { body: positions, needs: mayRead },
+  [`POST ${INSTANCE}/positions/beginning`]: { body: places, needs: mayRead },
+  [`POST ${INSTANCE}/positions/end`]: { body: places, needs: mayRead },
+  [`DELETE ${INSTANCE}/subscription`]: { needs: [group("Read")] },
+  [`DELETE ${INSTANCE}`]: { needs: [group("Read")] },
+  "DELETE /groups/{group}": { needs: [group("Delete")] },
+  "DELETE /topics/{topic}": { needs: [topic("Delete")] },
+  "GET /cluster": { needs: [cluster("Describe")] },
+  "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
+  "GET /brokers": {},
+  "GET /openapi.json": {},
+});
+const PARAMETERS = { topic: "orders", partition: 0, offset: 0, group: groupId, name: "one", id: 9 };
 
 const DENIALS = {
   topic: "TopicAuthorizationFailed",
@@ -178,29 +212,25 @@ Deno.test("every advertised API and version takes a login, and exactly the permi
 
 Deno.test("every route but the two probes takes a login, and the same permissions", async () => {
   using sim = await securedBroker();
-  const served = httpApp(sim.broker.services.config).routes.filter(({ method }) => method !== "ALL");
-  assert.deepEqual(
-    Object.keys(ROUTES).sort(),
-    [...new Set(served.map(({ method, path }) => `${method} ${path}`))].sort(),
-  );
+  const routes = routesFor((await sim.client.describeTopic("orders")).topicId);
+  const served = allRoutes(sim.broker.services.config).map(({ method, path }) => `${method} ${path}`);
+  assert.deepEqual(Object.keys(routes).sort(), served.sort());
 
-  for (const [route, entry] of Object.entries(ROUTES)) {
+  for (const [index, [route, { query = "", body, needs = [], status }]] of Object.entries(routes).entries()) {
     const [method, pattern] = route.split(" ");
-    if (entry === "open") {
-      assert.equal((await sim.http(pattern)).status, 200);
-      continue;
-    }
-    const [path, init, ...permissions] = entry;
-    const statusAs = async (login) =>
-      (await sim.http(path, { ...init, method, headers: { ...init.headers, ...login } })).status;
-    assert.deepEqual([await statusAs({}), await statusAs(basic(`stranger at ${route}`.replaceAll(":", ""), "guess"))], [
-      401,
-      401,
-    ], route);
-    for await (const { name, lacking } of usersFor(sim, permissions)) {
-      const status = await statusAs(basic(name, name));
-      assert(lacking ? status === 403 : ![401, 403, 500].includes(status), `${route} without ${lacking}: ${status}`);
+    const path = pattern.replace(/\{(\w+)\}/g, (_, name) => PARAMETERS[name]) + query;
+    const from = { host: `10.0.1.${index}`, port: 1 }; // Or the wrong guesses would add up to a ban.
+    const statusAs = async (headers) =>
+      (await sim.http(path, { method, headers, body: JSON.stringify(body) }, from)).status;
+    assert.deepEqual([await statusAs({}), await statusAs(basic(`stranger-${index}`, "guess"))], [401, 401], route);
+    for await (const { name, lacking } of usersFor(sim, needs)) {
+      const found = await statusAs(basic(name, name));
+      assert(
+        lacking ? found === 403 : status ? found === status : found < 300,
+        `${route} without ${lacking}: ${found}`,
+      );
     }
   }
+  for (const path of ["/healthz", "/readyz"]) assert.equal((await sim.http(path)).status, 200);
   assert.equal((await sim.http("/no/such/route")).status, 401);
 });

@@ -223,7 +223,7 @@ class Box {
 
   async http(path, init?) {
     const response = await this.machine.listeners.get(HTTP_PORT).respond(new Request(`http://box${path}`, init));
-    return { status: response.status, body: await response.json() };
+    return { status: response.status, body: response.status === 204 ? undefined : await response.json() };
   }
 
   #note(text) {

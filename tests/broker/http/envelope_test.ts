@@ -99,7 +99,7 @@ Deno.test("a bad request names its cause and stores none of its records", async 
   const good = { value: 1 };
   for (
     const [code, message, response] of [
-      [41501, /Content-Type: application\/json/, post(broker, "orders", [good], "application/x-www-form-urlencoded")],
+      [41501, /Content-Type: application\/json/, post(broker, "orders", [good], mediaType("avro"))],
       [40001, /not JSON/, post(broker, "orders", "{")],
       [42201, /records/, post(broker, "orders", "{}")],
       [42201, /records\[1\].*vaule/, post(broker, "orders", [good, { vaule: 1 }])],

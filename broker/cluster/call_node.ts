@@ -1,0 +1,38 @@
+import { sleep } from "../../host/async.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { Services } from "../services.ts";
+import type { Method } from "./peers/link.ts";
+
+/** Long enough for a leader to be replaced. */
+const PATIENCE_MS = 10_000;
+const RETRY_MS = 50;
+
+/** Calls another node, or this one. Throws a `KafkaError`. */
+export function callNode<Request, Response>(
+  { metadata, peers, nodeId: ownId }: Pick<Services, "metadata" | "peers" | "nodeId">,
+  nodeId: number,
+  method: Method<Request, Response>,
+  request: Request,
+): Promise<Response> {
+  if (nodeId === ownId) return peers.callSelf(method, request);
+  const peer = peers.get(metadata.image.nodes.get(nodeId)?.directoryId ?? "");
+  return peer?.link.call(method, request) ??
+    Promise.reject(new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach node ${nodeId}`));
+}
+
+/** Repeats an attempt for a while, for as long as it meets one of the `passing` refusals. */
+export async function patiently<Result>(
+  { host: { clock } }: Pick<Services, "host">,
+  passing: readonly ErrorCode[],
+  signal: AbortSignal,
+  attempt: () => Promise<Result>,
+): Promise<Result> {
+  for (const deadlineMs = clock.monotonicMs() + PATIENCE_MS;; await sleep(clock, RETRY_MS, signal)) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const isPassing = error instanceof KafkaError && passing.includes(error.code);
+      if (!isPassing || signal.aborted || clock.monotonicMs() >= deadlineMs) throw error;
+    }
+  }
+}

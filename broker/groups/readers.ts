@@ -1,0 +1,294 @@
+/**
+ * The HTTP readers of one shard's groups. They need no rebalance: a partition belongs to whoever has read past its
+ * committed offset, until that is committed too or the reader's time is up. Positions are kept in memory only, so after
+ * a failover readers go on from what was committed. Consumer instances are in the log, and outlive their coordinator.
+ */
+import { Alarm } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import { keyOf } from "../metadata/leadership.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import type { InstanceRecord } from "./records.ts";
+import type { Shard } from "./shard.ts";
+
+export const INSTANCE_LIFETIME_MS = 300_000;
+export const MAX_READERS_PER_SHARD = 10_000;
+const SWEEP_INTERVAL_MS = 10_000;
+const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
+
+/** A consumer instance of Confluent's REST proxy. */
+export interface Instance {
+  readonly format: "json" | "binary" | "text";
+  readonly startsAt: "earliest" | "latest";
+  readonly commitsItself: boolean;
+  /** Strimzi's scripts commit the next offset to read, and Confluent's the last that was read. */
+  readonly commitsNextOffset: boolean;
+  readonly timeoutMs: number;
+  readonly topics?: readonly string[];
+  readonly pattern?: string;
+  /** With these, it reads them whatever the rest of the group does. */
+  readonly assigned?: readonly PartitionRef[];
+  /** By partition key: where it was told to go, until it commits there. */
+  readonly seeks?: Readonly<Record<string, number>>;
+}
+
+export interface ReaderId {
+  readonly group: string;
+  readonly name: string;
+}
+
+export type Position = PartitionRef & { readonly offset: number };
+
+/** One partition as a reader finds it. */
+export interface Standing {
+  readonly committed: number | null;
+  readonly metadata: string;
+  /** Where this reader is, which is the committed offset unless it has read on or sought. */
+  readonly position: number | null;
+  readonly isLeasedToOther: boolean;
+}
+
+interface Reader {
+  instance?: Instance;
+  /** By partition key: how far it has read. For all but an assigned instance, these are its leases. */
+  readonly positions: Map<string, Position>;
+  untilMs: number;
+}
+
+export class Readers {
+  /** By group, then name. */
+  readonly #groups = new Map<string, Map<string, Reader>>();
+  readonly #alarm: Alarm;
+  #count = 0;
+
+  constructor(private readonly shard: Shard, private readonly clock: Clock, private readonly metadata: Metadata) {
+    this.#alarm = new Alarm(clock, () => this.#sweep());
+  }
+
+  apply({ key, value }: InstanceRecord): void {
+    if (!value) return this.#remove(key);
+    const reader = this.#find(key) ?? this.#add(key);
+    reader.instance = JSON.parse(new TextDecoder().decode(value.json));
+    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+  }
+
+  close(): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  countIn(group: string): number {
+    return this.#readersOf(group).length;
+  }
+
+  async create(id: ReaderId, instance: Instance): Promise<void> {
+    if (this.#find(id)) {
+      throw new KafkaError(
+        ErrorCode.DuplicateResource,
+        `Group ${quote(id.group)} already has a consumer ${quote(id.name)}`,
+      );
+    }
+    this.#checkRoom();
+    await this.#store(id, instance);
+  }
+
+  /** Using an instance keeps it alive. */
+  async use(id: ReaderId): Promise<{ instance: Instance; positions: Position[] }> {
+    const reader = await this.#instanceOf(id);
+    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+    return { instance: reader.instance!, positions: [...reader.positions.values()] };
+  }
+
+  /** A new choice of partitions gives up what was read of the old. */
+  async choose(id: ReaderId, choice: Pick<Instance, "topics" | "pattern" | "assigned" | "seeks">): Promise<void> {
+    const { instance, positions } = await this.#instanceOf(id);
+    const { topics, pattern, assigned, seeks } = choice;
+    if (!assigned && (topics || pattern)) this.#refuseMembers(id.group);
+    positions.clear();
+    await this.#store(id, { ...instance!, topics, pattern, assigned, seeks });
+  }
+
+  async seek(id: ReaderId, targets: readonly Position[]): Promise<void> {
+    const { instance, positions } = await this.#instanceOf(id);
+    for (const target of targets) positions.delete(keyOf(target));
+    const seeks = Object.fromEntries(targets.map((target) => [keyOf(target), target.offset]));
+    await this.#store(id, { ...instance!, seeks: { ...instance!.seeks, ...seeks } });
+  }
+
+  /** Ends a reader, and with it its leases. */
+  async dismiss(id: ReaderId): Promise<void> {
+    if (this.#find(id)?.instance) await this.#store(id, null);
+    else this.#remove(id);
+  }
+
+  async look(
+    id: ReaderId,
+    partitions: readonly PartitionRef[],
+    { mayShare } = { mayShare: false },
+  ): Promise<Standing[]> {
+    await this.#confirm();
+    if (!mayShare && !this.#find(id)?.instance?.assigned) this.#refuseMembers(id.group);
+    return partitions.map((partition) => this.#standingOf(id, partition));
+  }
+
+  /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
+  take(id: ReaderId, moves: readonly (Position & { seen: number | null })[], leaseMs: number): boolean[] {
+    if (!this.#find(id)) this.#checkRoom();
+    const reader = this.#find(id) ?? this.#add(id);
+    if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
+    return moves.map(({ seen, ...target }) => {
+      const { position, isLeasedToOther } = this.#standingOf(id, target);
+      if (isLeasedToOther || (position !== seen && reader.positions.get(keyOf(target))?.offset !== target.offset)) {
+        return false;
+      }
+      reader.positions.set(keyOf(target), target);
+      return true;
+    });
+  }
+
+  /**
+   * `forward` leaves alone what is further already, as after a lease has run out and another has taken over. `initial`
+   * leaves alone whatever has an offset. `reset` also takes every reader of those partitions there.
+   */
+  async commit(
+    id: ReaderId,
+    targets: readonly (Position & { metadata?: string })[],
+    mode: "forward" | "initial" | "exact" | "reset",
+  ): Promise<void> {
+    const { group } = id;
+    this.#refuseMembers(group);
+    const commitTimestamp = this.clock.wallMs();
+    const offsets = targets.flatMap(({ topicId, index, offset, metadata = "" }) => {
+      const topic = this.metadata.image.topicsById.get(topicId);
+      if (!topic?.partitions[index]) throw new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
+      const key = { group, topic: topic.name, partition: index };
+      const old = this.shard.offsets.appended.get(key);
+      const isKept = old?.topicId === topicId && (mode === "initial" || (mode === "forward" && old.offset > offset));
+      return [{ key, value: isKept ? old : { offset, leaderEpoch: -1, metadata, commitTimestamp, topicId } }];
+    });
+    check(await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets));
+
+    for (const [name, reader] of mode === "initial" ? [] : this.#readersOf(group)) {
+      if (name !== id.name && mode !== "reset") continue;
+      const isDone = (target: Position) =>
+        mode === "reset" || (reader.positions.get(keyOf(target))?.offset ?? 0) <= target.offset;
+      for (const target of targets.filter(isDone)) reader.positions.delete(keyOf(target));
+      const { instance } = reader;
+      const reached = new Set(targets.map(keyOf));
+      const seeks = Object.entries(instance?.seeks ?? {});
+      if (seeks.some(([key]) => reached.has(key))) {
+        await this.#store({ group, name }, {
+          ...instance!,
+          seeks: Object.fromEntries(seeks.filter(([key]) => !reached.has(key))),
+        });
+      } else if (!instance && reader.positions.size === 0) this.#remove({ group, name });
+    }
+  }
+
+  async deleteGroup({ group }: ReaderId): Promise<void> {
+    this.#refuseMembers(group);
+    check(await this.shard.deleteGroup(group));
+    for (const [name] of this.#readersOf(group)) await this.dismiss({ group, name });
+  }
+
+  #standingOf({ group, name }: ReaderId, partition: PartitionRef): Standing {
+    const key = keyOf(partition);
+    const topic = this.metadata.image.topicsById.get(partition.topicId)?.name ?? "";
+    const offsetKey = { group, topic, partition: partition.index };
+    const { offset: committed = null, metadata = "" } = this.shard.offsets.read(offsetKey) ?? {};
+    const own = this.#find({ group, name });
+    const isLeased = this.#readersOf(group).some(([, other]) =>
+      other !== own && !other.instance?.assigned && other.positions.has(key)
+    );
+    return {
+      committed,
+      metadata,
+      position: own?.positions.get(key)?.offset ?? own?.instance?.seeks?.[key] ?? committed,
+      isLeasedToOther: !own?.instance?.assigned && (isLeased || this.shard.offsets.isUnstable(offsetKey)),
+    };
+  }
+
+  #refuseMembers(group: string): void {
+    if (this.shard.group(group)?.isVacant ?? true) return;
+    throw new KafkaError(
+      ErrorCode.NonEmptyGroup,
+      `Group ${quote(group)} has Kafka consumers; stop them, or use another group`,
+    );
+  }
+
+  #checkRoom(): void {
+    if (this.#count < MAX_READERS_PER_SHARD) return;
+    throw new KafkaError(
+      ErrorCode.PolicyViolation,
+      `There are ${MAX_READERS_PER_SHARD} readers already; commit what you read, and delete consumers after use`,
+    );
+  }
+
+  async #instanceOf(id: ReaderId): Promise<Reader> {
+    if (!this.#find(id)?.instance) await this.#confirm();
+    const reader = this.#find(id);
+    if (reader?.instance) return reader;
+    throw new KafkaError(
+      ErrorCode.UnknownMemberId,
+      `Group ${quote(id.group)} has no consumer ${
+        quote(id.name)
+      }; one that is idle for five minutes is deleted, so create it again`,
+    );
+  }
+
+  async #confirm(): Promise<void> {
+    check(await this.shard.log.committed() || await this.shard.log.confirmLeadership());
+  }
+
+  async #store(key: ReaderId, instance: Instance | null): Promise<void> {
+    check(this.#append(key, instance) || await this.shard.log.committed());
+  }
+
+  #append(key: ReaderId, instance: Instance | null): ErrorCode {
+    const value = instance && { json: new TextEncoder().encode(JSON.stringify(instance)) };
+    return this.shard.log.append([{ kind: "instance", key, value }]);
+  }
+
+  #readersOf(group: string): [string, Reader][] {
+    const nowMs = this.clock.monotonicMs();
+    return [...this.#groups.get(group) ?? []].filter(([, { untilMs }]) => untilMs > nowMs);
+  }
+
+  #find({ group, name }: ReaderId): Reader | undefined {
+    const reader = this.#groups.get(group)?.get(name);
+    return reader && reader.untilMs > this.clock.monotonicMs() ? reader : undefined;
+  }
+
+  #add(id: ReaderId): Reader {
+    this.#remove(id);
+    const reader = { positions: new Map(), untilMs: Infinity };
+    this.#groups.set(id.group, (this.#groups.get(id.group) ?? new Map()).set(id.name, reader));
+    this.#count++;
+    this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
+    return reader;
+  }
+
+  #remove({ group, name }: ReaderId): void {
+    const readers = this.#groups.get(group);
+    if (readers?.delete(name)) this.#count--;
+    if (readers?.size === 0) this.#groups.delete(group);
+  }
+
+  #sweep(): void {
+    for (const [group, readers] of this.#groups) {
+      for (const [name, { instance, untilMs }] of readers) {
+        if (untilMs > this.clock.monotonicMs()) continue;
+        if (instance) this.#append({ group, name }, null);
+        else this.#remove({ group, name });
+      }
+    }
+    if (this.#count > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
+  }
+}
+
+export function check(errorCode: ErrorCode): void {
+  if (errorCode === ErrorCode.GroupIdNotFound) throw new KafkaError(errorCode, "There is no such group");
+  if (errorCode) {
+    throw new KafkaError(errorCode, `The group's coordinator cannot do that now (${ErrorCode[errorCode]})`);
+  }
+}

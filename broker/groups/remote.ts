@@ -1,0 +1,107 @@
+/** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
+import { ErrorCode, errorFields } from "../../protocol/errors.ts";
+import { callNode, patiently } from "../cluster/call_node.ts";
+import { method } from "../cluster/peers/link.ts";
+import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
+import type { Services } from "../services.ts";
+import { ClassicGroup } from "./classic_group.ts";
+import { check, type Position, type ReaderId, type Readers } from "./readers.ts";
+import type { Shard } from "./shard.ts";
+
+type Operation = "create" | "use" | "choose" | "seek" | "dismiss" | "look" | "take" | "commit" | "deleteGroup";
+
+export interface GroupSummary {
+  readonly groupId: string;
+  readonly groupState: string;
+  readonly groupType: string;
+  readonly members: readonly { memberId: string; clientId: string; clientHost: string }[];
+  readonly httpReaderCount: number;
+  readonly offsets: readonly (Position & { readonly topic: string })[];
+}
+
+const PASSING = [
+  ErrorCode.NotCoordinator,
+  ErrorCode.CoordinatorLoadInProgress,
+  ErrorCode.CoordinatorNotAvailable,
+  ErrorCode.BrokerNotAvailable,
+  ErrorCode.RequestTimedOut,
+];
+
+const readersMethod = method<{ operation: Operation; args: [ReaderId, ...unknown[]] }, { result: unknown }>("readers");
+const summariesMethod = method<{ shard: number; groupId?: string }, GroupSummary[]>("groupSummaries");
+
+export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
+  const refuse = (errorCode: ErrorCode) => check(errorCode) as never;
+  peers.handle(
+    readersMethod,
+    ({ operation, args }) =>
+      groups.withShard(
+        args[0].group,
+        async ({ readers }) => ({ result: await Reflect.apply(readers[operation], readers, args) }),
+        refuse,
+      ),
+  );
+  peers.handle(
+    summariesMethod,
+    ({ shard, groupId }) => groups.withShard(shard, (shard) => summariesOf(shard, groupId), refuse),
+  );
+}
+
+/** Calls a method of the `Readers` at the group's coordinator, and waits out a failover. Throws a `KafkaError`. */
+export async function askReaders<Name extends Operation>(
+  services: Services,
+  operation: Name,
+  ...args: Parameters<Readers[Name]>
+): Promise<Awaited<ReturnType<Readers[Name]>>> {
+  const { groups, router } = services;
+  const { result } = await patiently(services, PASSING, router.closed, async () => {
+    await groups.ensureTopic();
+    return await callNode(services, groups.nodeOf(args[0].group), readersMethod, { operation, args });
+  });
+  return result as Awaited<ReturnType<Readers[Name]>>;
+}
+
+/** One group, or all of those whose coordinator answers. */
+export async function findGroups(
+  services: Services,
+  groupId?: string,
+): Promise<{ groups: GroupSummary[]; isComplete: boolean }> {
+  const partitions = () => services.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
+  const ask = (shard: number) => callNode(services, partitions()[shard].leader, summariesMethod, { shard, groupId });
+  if (groupId !== undefined && partitions().length > 0) {
+    const groups = await patiently(
+      services,
+      PASSING,
+      services.router.closed,
+      () => ask(services.groups.indexOf(groupId)),
+    );
+    return { groups, isComplete: true };
+  }
+  const answers = await Promise.all(
+    partitions().map((_, shard) => ask(shard).catch((error) => void errorFields(error))),
+  );
+  return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
+}
+
+export function summariesOf(shard: Shard, only?: string): GroupSummary[] {
+  return shard.list().filter(({ groupId }) => groupId === (only ?? groupId)).map(
+    ({ groupId, groupState, groupType }) => {
+      const group = shard.group(groupId)!;
+      const members = group instanceof ClassicGroup
+        ? group.describe().members
+        : Array.from(group.ledger.members, ([memberId, member]) => ({ ...member, memberId }));
+      return {
+        groupId,
+        groupState,
+        groupType,
+        members: members.map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
+        httpReaderCount: shard.readers.countIn(groupId),
+        offsets: shard.offsets.readAll(groupId).map((
+          { key: { topic, partition: index }, value: { topicId, offset } },
+        ) => (
+          { topic, topicId, index, offset }
+        )),
+      };
+    },
+  );
+}

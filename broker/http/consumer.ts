@@ -1,0 +1,167 @@
+import type { Instance, Position, ReaderId } from "../groups/readers.ts";
+import { askReaders } from "../groups/remote.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import { findTopic } from "../metadata/find_topic.ts";
+import { keyOf } from "../metadata/leadership.ts";
+import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
+import { compilePattern } from "../patterns.ts";
+import type { Access } from "../security/access.ts";
+import type { Services } from "../services.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+import { renderRecord } from "./formats.ts";
+import { type Moment, positionsAt } from "./moments.ts";
+import { checkPartition, partitionsOf, poll, readForGroup } from "./reading.ts";
+
+interface Place {
+  readonly topic: string;
+  readonly partition: number;
+}
+
+/** A consumer instance, for the length of one request. */
+export class Consumer {
+  private constructor(
+    private readonly services: Services,
+    private readonly access: Access,
+    private readonly id: ReaderId,
+    readonly instance: Instance,
+    /** How far it has read, where that is not committed. */
+    private readonly positions: readonly Position[],
+    private readonly matches?: (topic: string) => boolean,
+  ) {}
+
+  static async find(services: Services, access: Access, id: ReaderId): Promise<Consumer> {
+    const { instance, positions } = await askReaders(services, "use", id);
+    const matches = instance.pattern === undefined ? undefined : await compilePattern(instance.pattern);
+    return new Consumer(services, access, id, instance, positions, matches);
+  }
+
+  get subscription(): readonly string[] {
+    const { matches, access } = this;
+    const isWanted = (name: string) => matches!(name) && !isInternalTopic(name) && access.may("Read", "topic", name);
+    return matches ? [...this.services.metadata.image.topics.keys()].filter(isWanted) : this.instance.topics ?? [];
+  }
+
+  /** "Latest" is fixed now rather than at the first read, which would miss what comes in between. */
+  async subscribe({ topics, pattern }: Pick<Instance, "topics" | "pattern">): Promise<void> {
+    const { services, access, id, instance } = this;
+    topics?.forEach(checkTopicName);
+    const matches = pattern === undefined ? undefined : await compilePattern(pattern);
+    const partitions = new Consumer(services, access, id, { ...instance, topics, assigned: undefined }, [], matches)
+      .#partitions();
+    await this.#commitItself();
+    await askReaders(services, "choose", id, { topics, pattern });
+    if (instance.startsAt === "earliest" || partitions.length === 0) return;
+    await askReaders(services, "commit", id, await positionsAt(services, partitions, "latest"), "initial");
+  }
+
+  async assign(places: readonly Place[]): Promise<void> {
+    const { services, id } = this;
+    const assigned = [...new Map(places.map((place) => this.#refOf(place)).map((ref) => [keyOf(ref), ref])).values()];
+    await this.#commitItself();
+    const standings = await askReaders(services, "look", id, assigned, { mayShare: true });
+    const fresh = this.instance.startsAt === "latest"
+      ? assigned.filter((_, at) => standings[at].committed === null)
+      : [];
+    const seeks = (await positionsAt(services, fresh, "latest")).map((position) => [keyOf(position), position.offset]);
+    await askReaders(services, "choose", id, { assigned, seeks: Object.fromEntries(seeks) });
+  }
+
+  async assignments(): Promise<Place[]> {
+    const partitions = this.#partitions();
+    const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
+    return partitions.filter((_, at) => !standings[at].isLeasedToOther).map((partition) => this.#placeOf(partition));
+  }
+
+  /** Returns each record as JSON. Asking for more is what shows that the last were received. */
+  async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<string[]> {
+    const { services, instance } = this;
+    if (!instance.topics && !instance.pattern && !instance.assigned) {
+      throw new HttpError(
+        HttpCode.Conflict,
+        "The consumer reads nothing yet; POST its /subscription or its /assignments first",
+      );
+    }
+    await this.#commitItself();
+    const pages = await poll(services, waitMs, hasGone, async (waitMs) => {
+      const read = {
+        reader: this.id,
+        partitions: this.#partitions(),
+        maxBytes,
+        maxRecords: Infinity,
+        leaseMs: 0,
+        hasGone,
+      };
+      return (await readForGroup(services, { ...read, startOf: (_, { position }) => position }, waitMs)).pages;
+    });
+    return pages.flatMap((page) =>
+      page.records.map((record) => renderRecord(this.#placeOf(page).topic, page.index, record, instance.format))
+    );
+  }
+
+  /** Confluent's scripts name the last offset that they have read. One past all that was given out can only mean the next. */
+  async commit(
+    given: readonly (Place & { offset: number; metadata?: string | null })[] | undefined,
+    { isNextOffset }: { isNextOffset: boolean },
+  ): Promise<void> {
+    const targets = given?.map(({ offset, metadata, ...place }) => {
+      const ref = this.#refOf(place);
+      const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
+        this.positions.some((it) => keyOf(it) === keyOf(ref) && it.offset === offset);
+      return { ...ref, offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
+    });
+    const { topicsById } = this.services.metadata.image;
+    const all = targets ?? this.positions.filter(({ topicId }) => topicsById.has(topicId));
+    if (all.length > 0) await askReaders(this.services, "commit", this.id, all, "exact");
+  }
+
+  async committed(places: readonly Place[] | undefined): Promise<(Place & { offset: number; metadata: string })[]> {
+    const partitions = places?.map((place) => this.#refOf(place)) ?? this.#partitions();
+    const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
+    return standings.flatMap(({ committed: offset, metadata }, at) =>
+      offset === null ? [] : [{ ...this.#placeOf(partitions[at]), offset, metadata }]
+    );
+  }
+
+  async seek(targets: readonly (Place & { offset: number })[]): Promise<void> {
+    await askReaders(
+      this.services,
+      "seek",
+      this.id,
+      targets.map((target) => ({ ...this.#refOf(target), offset: target.offset })),
+    );
+  }
+
+  async seekTo(places: readonly Place[], moment: Moment): Promise<void> {
+    const partitions = places.length > 0 ? places.map((place) => this.#refOf(place)) : this.#partitions();
+    await askReaders(this.services, "seek", this.id, await positionsAt(this.services, partitions, moment));
+  }
+
+  async close(): Promise<void> {
+    await this.#commitItself();
+    await askReaders(this.services, "dismiss", this.id);
+  }
+
+  async #commitItself(): Promise<void> {
+    if (this.instance.commitsItself) await this.commit(undefined, { isNextOffset: true });
+  }
+
+  /** Topics that do not exist yet are read once they do. */
+  #partitions(): PartitionRef[] {
+    const { topics, topicsById } = this.services.metadata.image;
+    const assigned = this.instance.assigned?.filter(({ topicId }) => topicsById.has(topicId));
+    const names = assigned?.map(({ topicId }) => topicsById.get(topicId)!.name) ?? this.subscription;
+    for (const name of new Set(names)) this.access.require("Read", "topic", name);
+    return assigned ?? [...new Set(names)].flatMap((name) => topics.has(name) ? partitionsOf(topics.get(name)!) : []);
+  }
+
+  #refOf({ topic: name, partition: index }: Place): PartitionRef {
+    this.access.require("Read", "topic", name);
+    const topic = findTopic(this.services, name);
+    checkPartition(name, topic.partitions.length, index);
+    return { topicId: topic.id, index };
+  }
+
+  #placeOf({ topicId, index }: PartitionRef): Place {
+    return { topic: this.services.metadata.image.topicsById.get(topicId)?.name ?? "", partition: index };
+  }
+}

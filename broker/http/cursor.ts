@@ -1,0 +1,48 @@
+/** Where a read stands in all partitions of a topic, as one word that is safe in a URL. */
+import * as z from "zod";
+import type { TopicState } from "../metadata/records.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+
+export interface Cursor {
+  readonly topicId: string;
+  /** By partition: the next offset to read. In a group, only those that this reader has leased. */
+  readonly offsets: Readonly<Record<number, number | undefined>>;
+  /** The name under which a group's reader holds its leases. */
+  readonly reader?: string;
+  /** Set where only this partition is read. */
+  readonly partition?: number;
+}
+
+let shape: z.ZodType<Cursor> | undefined;
+
+export function formatCursor({ topicId, offsets, reader, partition }: Cursor): string {
+  const json = JSON.stringify([topicId, offsets, reader ?? 0, partition ?? -1]);
+  return new TextEncoder().encode(json).toBase64({ alphabet: "base64url", omitPadding: true });
+}
+
+export function parseCursor(text: string): Cursor {
+  shape ??= z.tuple([
+    z.string(),
+    z.record(z.string().regex(/^\d{1,5}$/), z.int().nonnegative()),
+    z.union([z.string().regex(/^\/[\w-]{22}$/), z.literal(0)]),
+    z.int(),
+  ]).transform(([topicId, offsets, reader, partition]) => (
+    { topicId, offsets, reader: reader || undefined, partition: partition < 0 ? undefined : partition }
+  ));
+  try {
+    return shape.parse(JSON.parse(new TextDecoder().decode(Uint8Array.fromBase64(text, { alphabet: "base64url" }))));
+  } catch {
+    throw new HttpError(
+      HttpCode.BadRequest,
+      "That is not a cursor; pass the cursor of an earlier read, whole and without quotes",
+    );
+  }
+}
+
+export function checkCursor({ topicId }: Cursor, topic: TopicState | undefined): asserts topic {
+  if (topic?.id === topicId) return;
+  throw new HttpError(
+    HttpCode.Conflict,
+    "The cursor is of another topic, or of one that has been deleted; start again without it",
+  );
+}

@@ -1,0 +1,147 @@
+/** Reads across partitions and nodes, within a bound, alone or for a group. */
+import { sleep } from "../../host/async.ts";
+import { batchesIn } from "../../protocol/batch.ts";
+import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
+import type { Position, ReaderId, Standing } from "../groups/readers.ts";
+import { askReaders } from "../groups/remote.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { hasNews } from "../replication/router.ts";
+import type { Services } from "../services.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+
+export const DEFAULT_BYTES = 1024 * 1024;
+export const MAX_BYTES = 8 * DEFAULT_BYTES;
+export const MAX_WAIT_MS = 60_000;
+/** A wait is made of these, so that it notices new leaders, new partitions and leases that have ended. */
+const ROUND_MS = 500;
+
+export interface Limits {
+  readonly maxBytes: number;
+  readonly maxRecords: number;
+}
+
+/** What was read of one partition. `offset` is the next to read. */
+export interface Page extends Position {
+  readonly records: readonly StoredRecord[];
+  /** How many offsets retention had removed before they were read. */
+  readonly skipped: number;
+}
+
+export function partitionsOf({ id, partitions }: TopicState): PartitionRef[] {
+  return partitions.map((_, index) => ({ topicId: id, index }));
+}
+
+export function checkPartition(name: string, partitionCount: number, index: number): void {
+  if (index < partitionCount) return;
+  throw new HttpError(
+    HttpCode.NoSuchPartition,
+    `Topic ${name} has no partition ${index}; its last is ${partitionCount - 1}`,
+  );
+}
+
+/**
+ * Repeats `round` until it has records, the time is up or the client has gone. A round may get past aborted records
+ * without finding any to show, and is then repeated at once.
+ */
+export async function poll(
+  { host: { clock }, router }: Services,
+  waitMs: number,
+  hasGone: () => boolean,
+  round: (waitMs: number) => Promise<Page[]>,
+): Promise<Page[]> {
+  const deadlineMs = clock.monotonicMs() + Math.min(waitMs, MAX_WAIT_MS);
+  for (let roundMs = 0;; roundMs = Math.max(0, Math.min(ROUND_MS, deadlineMs - clock.monotonicMs()))) {
+    const endMs = clock.monotonicMs() + roundMs;
+    const pages = await round(roundMs);
+    if (pages.some(({ records }) => records.length > 0) || router.closed.aborted) return pages;
+    if (pages.length === 0 && (clock.monotonicMs() >= deadlineMs || hasGone())) return pages;
+    // With no leader to wait at, a round ends early.
+    if (pages.length === 0 && clock.monotonicMs() < endMs - ROUND_MS / 2) {
+      await sleep(clock, ROUND_MS / 10, router.closed);
+    }
+  }
+}
+
+/**
+ * One partition after another until the limits are reached, which leaves the rest of a backlog to other readers. A
+ * negative offset is for the earliest. Only partitions in which the read has got further have a page.
+ */
+export async function readPages(
+  services: Services,
+  positions: readonly Position[],
+  limits: Limits,
+  { waitMs, turn }: { waitMs: number; turn: number },
+): Promise<Page[]> {
+  const partitions = positions.map((position) => ({ ...position, offset: Math.max(0, position.offset) }));
+  const extents = await services.router.survey({ partitions, maxWaitMs: waitMs });
+  const room = { ...limits, maxBytes: Math.min(limits.maxBytes, MAX_BYTES), isUntouched: true };
+  const pages: Page[] = [];
+  for (let i = 0; i < positions.length && (room.isUntouched || room.maxBytes > 0) && room.maxRecords > 0; i++) {
+    const at = (i + turn) % positions.length;
+    if (!hasNews(partitions[at], extents[at])) continue;
+    const offset = Math.max(positions[at].offset, extents[at]!.startOffset);
+    const page = await readPage(services, { ...positions[at], offset }, room);
+    if (page.offset > offset) {
+      pages.push({ ...page, skipped: positions[at].offset < 0 ? 0 : offset - positions[at].offset });
+    }
+  }
+  return pages;
+}
+
+/** Takes what it reads from `room`, counting decompressed bytes. A first record is taken however large it is. */
+export async function readPage(
+  { router }: Services,
+  position: Position,
+  room: { maxBytes: number; maxRecords: number; isUntouched: boolean },
+): Promise<Page> {
+  const { bytes, nextOffset } = await router.read({ ...position, maxBytes: Math.max(1, room.maxBytes) });
+  const records: StoredRecord[] = [];
+  for (const batch of batchesIn(bytes)) {
+    for (const record of recordsIn(batch)) {
+      if (record.offset < position.offset) continue;
+      room.maxBytes -= recordSizeBound(record);
+      if ((room.maxBytes < 0 && !room.isUntouched) || room.maxRecords === 0) {
+        return { ...position, offset: record.offset, records, skipped: 0 };
+      }
+      room.maxRecords--;
+      room.isUntouched = false;
+      records.push(record);
+    }
+  }
+  return { ...position, offset: nextOffset, records, skipped: 0 };
+}
+
+export interface GroupRead extends Limits {
+  readonly reader: ReaderId;
+  readonly partitions: readonly PartitionRef[];
+  readonly leaseMs: number;
+  /** Null is for the earliest. */
+  startOf(partition: PartitionRef, standing: Standing): number | null;
+  hasGone(): boolean;
+}
+
+/** Reads first and leases afterwards, so that a reader which is only waiting holds nothing. */
+export async function readForGroup(
+  services: Services,
+  read: GroupRead,
+  waitMs: number,
+): Promise<{ pages: Page[]; leased: PartitionRef[] }> {
+  const { reader, partitions, leaseMs } = read;
+  const standings = await askReaders(services, "look", reader, partitions);
+  const leased = partitions.filter((_, at) => standings[at].isLeasedToOther);
+  const free = partitions.flatMap((partition, at) =>
+    standings[at].isLeasedToOther
+      ? []
+      : [{ ...partition, offset: read.startOf(partition, standings[at]) ?? -1, seen: standings[at].position }]
+  );
+  const turn = Math.floor(services.host.random.fraction() * free.length);
+  const pages = await readPages(services, free, read, { waitMs, turn }) as (Page & { seen: number | null })[];
+  if (pages.length === 0 || read.hasGone()) return { pages: [], leased };
+  const moves = pages.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
+  const granted = await askReaders(services, "take", reader, moves, leaseMs);
+  // Another reader was quicker everywhere, and there may be more elsewhere.
+  return granted.includes(true)
+    ? { pages: pages.filter((_, at) => granted[at]), leased }
+    : await readForGroup(services, read, 0);
+}

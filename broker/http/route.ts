@@ -1,0 +1,45 @@
+/** A route is declared once: what it takes, what it needs and what it does. Validation and `/openapi.json` both follow from that. */
+import * as z from "zod";
+import type { Permission } from "../kafka/needs.ts";
+import type { Access } from "../security/access.ts";
+import type { Services } from "../services.ts";
+
+export interface Context<Input = unknown, Body = unknown> {
+  readonly request: Request;
+  /** The parameters of the path and the query. */
+  readonly input: Input;
+  readonly body: Body;
+  readonly access: Access;
+  /** Throws while the node does not serve. */
+  readonly services: Services;
+}
+
+export interface Route<Input extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
+  readonly method: "GET" | "POST" | "PATCH" | "DELETE";
+  /** With parameters as `{name}`. */
+  readonly path: string;
+  readonly summary: string;
+  readonly input: Input;
+  /** JSON, which is read and checked before `handle`. No body at all counts as `{}`. */
+  readonly body?: Body;
+  /** By media type, for a route that reads its body itself. Null is for any bytes. */
+  readonly reads?: Readonly<Record<string, z.ZodType | null>>;
+  /** Checked before the body is read. Empty where the route checks each item. */
+  needs(input: z.output<Input>): readonly Permission[];
+  /** A plain value is sent as JSON, and nothing as 204. */
+  handle(context: Context<z.output<Input>, z.output<Body>>): unknown;
+}
+
+export function route<Input extends z.ZodObject, Body extends z.ZodType = z.ZodUndefined>(
+  declared: Route<Input, Body>,
+): Route {
+  return declared as Route;
+}
+
+export function wholeNumber(): z.ZodType<number, string> {
+  return z.string().regex(/^\d{1,19}$/, "expected a whole number").transform(Number);
+}
+
+export function name(): z.ZodString {
+  return z.string().min(1).max(1000).refine((text) => text.isWellFormed(), "has half of a surrogate pair");
+}

@@ -1,0 +1,137 @@
+import * as z from "zod";
+import { quote } from "../../../protocol/errors.ts";
+import { type Lagging, lagsOf } from "../../groups/lag.ts";
+import { askReaders, findGroups, type GroupSummary } from "../../groups/remote.ts";
+import { findTopic } from "../../metadata/find_topic.ts";
+import type { Access } from "../../security/access.ts";
+import type { Services } from "../../services.ts";
+import { checkCursor, parseCursor } from "../cursor.ts";
+import { HttpCode, HttpError } from "../errors.ts";
+import { jsonReply } from "../formats.ts";
+import { moment, positionsAt } from "../moments.ts";
+import { checkPartition, partitionsOf } from "../reading.ts";
+import { name, type Route, route } from "../route.ts";
+
+export function groupRoutes(): Route[] {
+  const oneGroup = z.strictObject({ group: name() });
+  return [
+    route({
+      method: "GET",
+      path: "/groups",
+      summary: "The consumer groups, with their lag",
+      input: z.strictObject({}),
+      needs: () => [],
+      async handle({ services, access }) {
+        const { groups, isComplete } = await findGroups(services);
+        const visible = groups.filter(({ groupId }) => access.may("Describe", "group", groupId));
+        const described = await describe(services, access, visible.sort((a, b) => a.groupId.localeCompare(b.groupId)));
+        return jsonReply({ groups: described, complete: isComplete });
+      },
+    }),
+    route({
+      method: "GET",
+      path: "/groups/{group}",
+      summary: "A group's members, offsets and lag",
+      input: oneGroup,
+      needs: ({ group }) => [["Describe", "group", group]],
+      handle: ({ services, access, input }) => describeOne(services, access, input.group),
+    }),
+    route({
+      method: "DELETE",
+      path: "/groups/{group}",
+      summary: "Delete a group and its offsets",
+      input: oneGroup,
+      needs: ({ group }) => [["Delete", "group", group]],
+      handle: ({ services, input: { group } }) => askReaders(services, "deleteGroup", { group, name: "" }),
+    }),
+    route({
+      method: "POST",
+      path: "/groups/{group}/commit",
+      summary: "Commit a cursor, which ends its leases",
+      input: oneGroup.extend({ cursor: z.string().optional() }),
+      body: z.object({ cursor: z.string().optional() }),
+      needs: ({ group }) => [["Read", "group", group]],
+      async handle({ services, access, input, body }) {
+        const cursor = parseCursor(input.cursor ?? body.cursor ?? "");
+        const topic = services.metadata.image.topicsById.get(cursor.topicId);
+        checkCursor(cursor, topic);
+        access.require("Read", "topic", topic.name);
+        const positions = partitionsOf(topic).flatMap((partition) => {
+          const offset = cursor.offsets[partition.index];
+          return offset === undefined ? [] : [{ ...partition, offset }];
+        });
+        await askReaders(services, "commit", { group: input.group, name: cursor.reader ?? "" }, positions, "forward");
+      },
+    }),
+    route({
+      method: "POST",
+      path: "/groups/{group}/reset",
+      summary: "Move a group's offsets in a topic",
+      input: oneGroup,
+      body: z.strictObject({
+        topic: name(),
+        partition: z.int().nonnegative().optional(),
+        to: z.union([z.string(), z.int()]).transform(String).pipe(moment()).optional().describe(
+          "earliest, latest or a time",
+        ),
+        offset: z.int().nonnegative().optional(),
+      }).refine(({ to, offset }) => (to === undefined) !== (offset === undefined), "give either to or offset"),
+      needs: ({ group }) => [["Read", "group", group]],
+      async handle({ services, access, input: { group }, body }) {
+        access.require("Read", "topic", body.topic);
+        const topic = findTopic(services, body.topic);
+        checkPartition(topic.name, topic.partitions.length, body.partition ?? 0);
+        const partitions = partitionsOf(topic).filter(({ index }) => index === (body.partition ?? index));
+        const positions = await positionsAt(services, partitions, body.to ?? "latest");
+        const beyond = positions.find(({ offset }) => offset < (body.offset ?? 0));
+        if (beyond) {
+          throw new HttpError(
+            HttpCode.OffsetOutOfRange,
+            `Offset ${body.offset} is out of range: ${topic.name}-${beyond.index} ends at ${beyond.offset}`,
+          );
+        }
+        const targets = positions.map((position) => ({ ...position, offset: body.offset ?? position.offset }));
+        await askReaders(services, "commit", { group, name: "" }, targets, "reset");
+        return await describeOne(services, access, group);
+      },
+    }),
+  ];
+}
+
+async function describeOne(services: Services, access: Access, groupId: string) {
+  const [group] = await describe(services, access, (await findGroups(services, groupId)).groups);
+  if (!group) {
+    throw new HttpError(
+      HttpCode.NoSuchGroup,
+      `There is no group ${quote(groupId)}; one exists once it has members or has committed`,
+    );
+  }
+  return group;
+}
+
+async function describe({ router }: Services, access: Access, groups: readonly GroupSummary[]) {
+  const lags = await lagsOf(router, groups);
+  const isVisible = ({ topic }: Lagging) => access.may("Describe", "topic", topic);
+  return groups.map(({ groupId, groupState, groupType, members, httpReaderCount }, at) => {
+    const partitions = lags[at].filter(isVisible);
+    return {
+      group: groupId,
+      state: groupState,
+      type: groupType,
+      lag: partitions.some(({ lag }) => lag === null) ? null : partitions.reduce((sum, { lag }) => sum + lag!, 0),
+      members: members.map(({ memberId, clientId, clientHost }) => ({
+        id: memberId,
+        client_id: clientId,
+        host: clientHost.replace(/^\//, ""),
+      })),
+      http_readers: httpReaderCount,
+      partitions: partitions.map(({ topic, index, offset, endOffset, lag }) => ({
+        topic,
+        partition: index,
+        offset,
+        end_offset: endOffset,
+        lag,
+      })),
+    };
+  });
+}

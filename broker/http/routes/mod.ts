@@ -1,0 +1,35 @@
+import * as z from "zod";
+import type { BrokerConfig } from "../../config/mod.ts";
+import { openApiOf } from "../openapi.ts";
+import { type Route, route } from "../route.ts";
+import { clusterRoutes, type Node } from "./cluster.ts";
+import { consumerRoutes } from "./consumers.ts";
+import { groupRoutes } from "./groups.ts";
+import { partitionReadRoutes } from "./partition_reads.ts";
+import { produceRoutes } from "./produce.ts";
+import { rawProduceRoute } from "./raw_produce.ts";
+import { topicReadRoute } from "./topic_reads.ts";
+import { topicRoutes } from "./topics.ts";
+
+/** Every route but the two probes. */
+export function allRoutes(config: BrokerConfig, node: Node): Route[] {
+  const routes: Route[] = [
+    rawProduceRoute(),
+    topicReadRoute(),
+    ...produceRoutes(),
+    ...partitionReadRoutes(),
+    ...topicRoutes(),
+    ...groupRoutes(),
+    ...consumerRoutes(),
+    ...clusterRoutes(config, node),
+    route({
+      method: "GET",
+      path: "/openapi.json",
+      summary: "This description",
+      input: z.strictObject({}),
+      needs: () => [],
+      handle: () => openApiOf(routes),
+    }),
+  ];
+  return routes;
+}

@@ -1,0 +1,83 @@
+import * as z from "zod";
+import { findTopic } from "../../metadata/find_topic.ts";
+import type { Services } from "../../services.ts";
+import { HttpCode, HttpError } from "../errors.ts";
+import { formatToRead, renderRecord, textReply } from "../formats.ts";
+import { checkPartition, DEFAULT_BYTES, MAX_BYTES, type Page, poll, readPage } from "../reading.ts";
+import { type Route, route, wholeNumber } from "../route.ts";
+
+interface Place {
+  readonly topic: string;
+  readonly partition: number;
+  readonly offset?: number;
+}
+
+export function partitionReadRoutes(): Route[] {
+  const place = z.strictObject({ topic: z.string(), partition: wholeNumber() });
+  return [
+    route({
+      method: "GET",
+      path: "/topics/{topic}/partitions/{partition}/records",
+      summary: "Read one partition from an offset, as Redpanda's proxy does",
+      input: place.extend({
+        offset: wholeNumber().optional().describe("Left out, the earliest"),
+        timeout: wholeNumber().default(0).describe("How many milliseconds to wait for a first record"),
+        max_bytes: wholeNumber().default(DEFAULT_BYTES),
+      }),
+      needs: ({ topic }) => [["Read", "topic", topic]],
+      async handle({ services, access, input, request }) {
+        const format = formatToRead(request.headers.get("accept") ?? undefined);
+        const page = await read(services, input, input.timeout, { maxBytes: input.max_bytes, maxRecords: Infinity });
+        access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
+        const records = page?.records.map((record) => renderRecord(input.topic, input.partition, record, format)) ?? [];
+        return textReply(`[${records.join(",")}]`, request);
+      },
+    }),
+    route({
+      method: "GET",
+      path: "/topics/{topic}/partitions/{partition}/records/{offset}",
+      summary: "The bytes of one record's value",
+      input: place.extend({ offset: wholeNumber() }),
+      needs: ({ topic }) => [["Read", "topic", topic]],
+      async handle({ services, input }) {
+        const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records[0];
+        if (record?.offset !== input.offset) {
+          throw new HttpError(
+            HttpCode.NoSuchRecord,
+            `There is no record at offset ${input.offset} of ${input.topic}-${input.partition}`,
+          );
+        }
+        const headers = { "content-type": "application/octet-stream", "x-content-type-options": "nosniff" };
+        return new Response(record.value as Uint8Array<ArrayBuffer> | null, {
+          status: record.value ? 200 : 204,
+          headers,
+        });
+      },
+    }),
+  ];
+}
+
+/** An offset that was asked for by number is not moved past what retention has removed. */
+async function read(
+  services: Services,
+  { topic: name, partition: index, offset: wanted }: Place,
+  waitMs: number,
+  { maxBytes, maxRecords }: { maxBytes: number; maxRecords: number },
+): Promise<Page | undefined> {
+  const topic = findTopic(services, name);
+  checkPartition(name, topic.partitions.length, index);
+  const partition = { topicId: topic.id, index };
+  let offset = wanted ?? (await services.router.surveyAll({ partitions: [partition] }))[0].startOffset;
+  const [page] = await poll(services, waitMs, () => false, async (maxWaitMs) => {
+    if (maxWaitMs > 0) await services.router.survey({ partitions: [{ ...partition, offset }], maxWaitMs });
+    const page = await readPage(services, { ...partition, offset }, {
+      maxBytes: Math.min(maxBytes, MAX_BYTES),
+      maxRecords,
+      isUntouched: true,
+    });
+    const hasMoved = page.offset > offset;
+    offset = page.offset;
+    return hasMoved ? [page] : [];
+  });
+  return page;
+}

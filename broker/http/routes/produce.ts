@@ -1,0 +1,147 @@
+/** Confluent's envelope, with Strimzi's text format, headers and timestamp. */
+import * as z from "zod";
+import type { NewRecord } from "../../../protocol/records.ts";
+import { MAX_HEADERS } from "../../../protocol/validate_batch.ts";
+import { HttpCode, HttpError } from "../errors.ts";
+import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toBytes } from "../formats.ts";
+import { readBody } from "../body.ts";
+import { parseJson, validate } from "../input.ts";
+import { fieldSources } from "../json_source.ts";
+import { type Context, type Route, route, wholeNumber } from "../route.ts";
+import { Destination } from "../writing.ts";
+
+/** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
+const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;
+const shapeHint = () => 'send {"records":[{"key":…,"value":…}]}';
+
+interface Given extends NewRecord {
+  readonly partition?: number | null;
+}
+
+interface Outcome {
+  readonly partition: number;
+  readonly offset: number | null;
+  readonly error_code: number | null;
+  readonly error: string | null;
+}
+
+function schemas() {
+  const text = z.string().refine(
+    (text) => text.isWellFormed(),
+    "has half of a surrogate pair, which UTF-8 cannot hold",
+  );
+  const recordOf = <Field extends z.ZodType>(field: Field) =>
+    z.strictObject({
+      key: field.optional(),
+      value: field,
+      partition: z.int().nonnegative().nullish(),
+      headers: z.array(z.strictObject({ key: text, value: z.base64().nullable() })).max(MAX_HEADERS).nullish(),
+      timestamp: z.int().nonnegative().nullish(),
+    });
+  const envelopeOf = (record: z.ZodType) =>
+    z.strictObject({
+      records: z.array(record).min(1),
+      key_schema_id: z.null().optional(),
+      value_schema_id: z.null().optional(),
+    });
+  const records = {
+    json: recordOf(z.unknown()),
+    text: recordOf(text.nullable()),
+    binary: recordOf(z.base64().nullable()),
+  };
+  return {
+    reads: Object.fromEntries([
+      ["application/json", envelopeOf(records.json)],
+      ...Object.entries(records).map(([format, record]) => [mediaTypeOf(format as Format), envelopeOf(record)]),
+    ]),
+    /** Records are checked one by one, because zod would describe every fault of every one. */
+    envelope: envelopeOf(z.unknown()),
+    /** In the JSON format, the key and the value have been replaced by their source. */
+    records: { ...records, json: recordOf(z.string()) },
+  };
+}
+
+export function produceRoutes(): Route[] {
+  const shapes = schemas();
+  const input = z.strictObject({ topic: z.string(), async: z.string().optional().describe("Accepted, and ignored") });
+  return [
+    route({
+      method: "POST",
+      path: "/topics/{topic}",
+      summary: "Store the records of an envelope",
+      input,
+      reads: shapes.reads,
+      needs: ({ topic }) => [["Write", "topic", topic]],
+      handle: (context) => produce(context, shapes),
+    }),
+    route({
+      method: "POST",
+      path: "/topics/{topic}/partitions/{partition}",
+      summary: "Store the records of an envelope in one partition",
+      input: input.extend({ partition: wholeNumber() }),
+      reads: shapes.reads,
+      needs: ({ topic }) => [["Write", "topic", topic]],
+      handle: (context) => produce(context, shapes),
+    }),
+  ];
+}
+
+/** All records are checked before anything is created or stored, and a 2xx means that all were. */
+async function produce(
+  { services, access, input, request }: Context<{ topic: string; partition?: number }>,
+  shapes: ReturnType<typeof schemas>,
+): Promise<Response> {
+  const format = formatToWrite(request.headers.get("content-type") ?? undefined);
+  const destination = new Destination(services, access, input.topic);
+  using body = await readBody(
+    request,
+    Math.max(MIN_BODY_LIMIT_BYTES, 2 * destination.maxBatchBytes),
+    services.requestMemory,
+  );
+  const records = recordsIn(body.bytes, format, shapes, services.host.clock.wallMs());
+  const wanted = (record: Given) => input.partition ?? record.partition;
+  records.forEach((record, at) => destination.check(record, wanted(record), () => `records[${at}]`));
+  await destination.open();
+
+  const offsets: Outcome[] = [];
+  let failure: HttpError | undefined;
+  const byPartition = Map.groupBy(records.keys(), (at) => destination.partitionFor(records[at], wanted(records[at])));
+  await Promise.all(Array.from(byPartition, async ([partition, places]) => {
+    const written = await destination.write(partition, places.map((at) => records[at]));
+    failure ??= written.error;
+    places.forEach((at, i) => {
+      const offset = written.offsets[i] ?? null;
+      const wasNotSent = written.unconfirmedCount > 0 && i >= written.offsets.length + written.unconfirmedCount;
+      const error = offset !== null
+        ? undefined
+        : wasNotSent
+        ? new HttpError(HttpCode.Unavailable, "Not sent")
+        : written.error;
+      offsets[at] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
+    });
+  }));
+  const reply = { ...failure?.toJSON(), offsets, key_schema_id: null, value_schema_id: null };
+  return jsonReply(reply, failure?.status, replyTypeFor(request));
+}
+
+function recordsIn(bytes: Uint8Array, format: Format, shapes: ReturnType<typeof schemas>, nowMs: number): Given[] {
+  const { text, json } = parseJson(bytes);
+  const { records } = validate(shapes.envelope, json, HttpCode.InvalidBody, shapeHint);
+  const sources = format === "json" ? fieldSources(text) : undefined;
+  return records.map((given, index) => {
+    const isObject = typeof given === "object" && given !== null && !Array.isArray(given);
+    const source = isObject && sources?.[index];
+    const input = source ? { ...given, key: source.get("key"), value: source.get("value") } : given;
+    const record = validate(shapes.records[format], input, HttpCode.InvalidBody, shapeHint, `records[${index}]`);
+    return {
+      partition: record.partition,
+      key: toBytes(format, record.key),
+      value: toBytes(format, record.value),
+      headers: record.headers?.map(({ key, value }) => ({
+        key: toBytes("text", key)!,
+        value: toBytes("binary", value),
+      })),
+      timestamp: record.timestamp ?? nowMs,
+    };
+  });
+}

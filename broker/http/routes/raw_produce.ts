@@ -1,0 +1,146 @@
+/** For curl: the body is the record, or each of its lines is. */
+import * as z from "zod";
+import { type NewRecord, recordSizeBound } from "../../../protocol/records.ts";
+import { HttpCode, HttpError, toHttpError } from "../errors.ts";
+import { essenceOf, isJson, jsonReply, toBytes } from "../formats.ts";
+import { readBody, readChunks } from "../body.ts";
+import { LineCutter } from "../lines.ts";
+import { type Context, type Route, route, wholeNumber } from "../route.ts";
+import { Destination } from "../writing.ts";
+
+const LINE_TYPES = ["application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines"];
+/** Reading stops while this much waits for the write before it. */
+const MAX_WAITING_BYTES = 512 * 1024;
+
+type Input = {
+  topic: string;
+  key?: string;
+  partition?: number;
+  header?: string | string[];
+  timestamp?: number;
+  tombstone?: boolean;
+};
+
+/** What has become of a request's records. They are always stored from the first, and in order. */
+interface Tally {
+  partition: number | null;
+  offset: number | null;
+  last_offset: number | null;
+  stored: number;
+  unconfirmed?: number;
+}
+
+export function rawProduceRoute(): Route {
+  const header = z.string().regex(/^[^:]+:/, "expected name:value");
+  return route({
+    method: "POST",
+    path: "/topics/{topic}/records",
+    summary: "Store the body as one record, or each line of NDJSON as one",
+    input: z.strictObject({
+      topic: z.string(),
+      key: z.string().optional(),
+      partition: wholeNumber().optional(),
+      header: z.union([header, z.array(header)]).optional().describe("name:value; may be repeated"),
+      timestamp: wholeNumber().optional().describe("Milliseconds since 1970"),
+      tombstone: z.stringbool().optional().describe("Stores a null value"),
+    }),
+    reads: { "*/*": null, "application/x-ndjson": null },
+    needs: ({ topic }) => [["Write", "topic", topic]],
+    handle: produce,
+  });
+}
+
+async function produce({ services, access, input, request }: Context<Input>): Promise<Response> {
+  const type = essenceOf(request.headers.get("content-type") ?? "");
+  if (type.startsWith("application/vnd.kafka.")) {
+    throw new HttpError(
+      HttpCode.UnsupportedMediaType,
+      "This route would store the envelope itself; send it to the path without /records",
+    );
+  }
+  const destination = new Destination(services, access, input.topic);
+  const key = toBytes("text", input.key);
+  const headers = [input.header ?? []].flat().map((text) => {
+    const at = text.indexOf(":");
+    return { key: toBytes("text", text.slice(0, at))!, value: toBytes("text", text.slice(at + 1)) };
+  });
+  const recordOf = (value: Uint8Array | null, what: () => string): NewRecord => {
+    const record = { key, value, headers, timestamp: input.timestamp ?? services.host.clock.wallMs() };
+    destination.check(record, input.partition, what);
+    return record;
+  };
+  const tally: Tally = { partition: null, offset: null, last_offset: null, stored: 0 };
+  const store = async (records: readonly NewRecord[]): Promise<void> => {
+    access.require("Write", "topic", input.topic); // A stream can outlast a permission.
+    await destination.open();
+    const { offsets, error, unconfirmedCount } = await destination.write(
+      tally.partition ??= destination.partitionFor({ key }, input.partition),
+      records,
+    );
+    tally.offset ??= offsets[0] ?? null;
+    tally.last_offset = offsets.at(-1) ?? tally.last_offset;
+    tally.stored += offsets.length;
+    if (unconfirmedCount > 0) tally.unconfirmed = unconfirmedCount;
+    if (error) throw error;
+  };
+
+  try {
+    if (LINE_TYPES.includes(type) && !input.tombstone) {
+      await storeLines(readChunks(request, services.requestMemory), destination.maxBatchBytes, recordOf, store);
+    } else {
+      using body = await readBody(request, destination.maxBatchBytes, services.requestMemory);
+      if (input.tombstone && body.bytes.length > 0) {
+        throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
+      }
+      await store([recordOf(input.tombstone ? null : body.bytes, () => "The record")]);
+    }
+    return jsonReply(tally);
+  } catch (cause) {
+    const error = toHttpError(cause);
+    return jsonReply({ ...error.toJSON(), ...tally }, error.status);
+  }
+}
+
+/** Reads on while the last lines are being stored. All lines before a bad one are stored, and none after it. */
+async function storeLines(
+  chunks: AsyncIterable<Uint8Array>,
+  maxLineBytes: number,
+  recordOf: (value: Uint8Array, what: () => string) => NewRecord,
+  store: (records: readonly NewRecord[]) => Promise<void>,
+): Promise<void> {
+  const cutter = new LineCutter(maxLineBytes);
+  const waiting: NewRecord[] = [];
+  let waitingBytes = 0;
+  let storing = Promise.resolve();
+  let isFailed = false;
+  const take = (chunk?: Uint8Array): void => {
+    try {
+      for (const { bytes, number } of cutter.cut(chunk)) {
+        if (!isJson(bytes)) {
+          throw new HttpError(
+            HttpCode.BadRequest,
+            `Line ${number} is not JSON in UTF-8; the lines before it are stored`,
+          );
+        }
+        waiting.push(recordOf(bytes, () => `Line ${number}`));
+        waitingBytes += recordSizeBound(waiting.at(-1)!);
+      }
+    } finally {
+      storing = storing.then(() => {
+        waitingBytes = 0;
+        if (waiting.length > 0) return store(waiting.splice(0));
+      });
+      storing.catch(() => isFailed = true);
+    }
+  };
+
+  try {
+    for await (const chunk of chunks) {
+      take(chunk);
+      if (isFailed || waitingBytes >= MAX_WAITING_BYTES) await storing;
+    }
+    take();
+  } finally {
+    await storing;
+  }
+}

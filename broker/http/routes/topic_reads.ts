@@ -1,0 +1,130 @@
+/** Reading a whole topic with no consumer to keep alive: page by page, or as a stream of events. */
+import * as z from "zod";
+import { sleep } from "../../../host/async.ts";
+import { formatCursor, parseCursor } from "../cursor.ts";
+import { HttpCode, HttpError, toHttpError } from "../errors.ts";
+import { type Format, formatToRead, renderRecord, textReply } from "../formats.ts";
+import { DEFAULT_BYTES, type Page } from "../reading.ts";
+import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
+import { moment } from "../moments.ts";
+import { TopicRead, type TopicReadOptions } from "../topic_read.ts";
+
+const DEFAULT_LEASE_MS = 30_000;
+const MAX_LEASE_MS = 3_600_000;
+/** Keeps proxies from closing a quiet stream, and finds out a client that has gone. */
+const KEEP_ALIVE_MS = 10_000;
+/** Lets records gather between two events of a busy stream. */
+const STREAM_PAUSE_MS = 5;
+/** Some clients and proxies fail on more. */
+const MAX_HEADER_LENGTH = 4000;
+
+export function topicReadRoute(): Route {
+  return route({
+    method: "GET",
+    path: "/topics/{topic}/records",
+    summary: "Read all partitions, alone or in a group; with Accept: text/event-stream, tail them",
+    input: z.strictObject({
+      topic: z.string(),
+      group: name().optional().describe("Read what follows this group's committed offsets"),
+      from: moment().optional().describe(
+        "earliest, latest or a time; in a group, only for partitions without an offset",
+      ),
+      cursor: z.string().optional().describe("Go on from an earlier read"),
+      partition: wholeNumber().optional().describe("Read only this one"),
+      offset: wholeNumber().optional().describe("With partition, where to start"),
+      timeout: wholeNumber().default(0).describe("How many milliseconds to wait for a first record"),
+      limit: wholeNumber().pipe(z.number().min(1)).optional().describe("The most records to return"),
+      max_bytes: wholeNumber().default(DEFAULT_BYTES),
+      lease: wholeNumber().pipe(z.number().max(MAX_LEASE_MS)).default(DEFAULT_LEASE_MS)
+        .describe(
+          "How many milliseconds the group's other readers leave these partitions alone, unless they are committed",
+        ),
+      format: z.enum(["json", "text", "binary"]).optional().describe("In place of Accept"),
+    }),
+    needs: ({ topic, group }) => [["Read", "topic", topic], ...group ? [["Read", "group", group] as const] : []],
+    async handle(context) {
+      const { services, access, input, request: { headers } } = context;
+      const accept = headers.get("accept") ?? "";
+      const isStream = accept.includes("text/event-stream");
+      const format = input.format ?? (isStream ? "json" : formatToRead(accept));
+      const cursor = (isStream && headers.get("last-event-id")) || input.cursor;
+      if (input.offset !== undefined && (input.partition === undefined || input.group || input.from !== undefined)) {
+        throw new HttpError(HttpCode.BadRequest, "offset goes with partition, and with neither group nor from");
+      }
+      const options: TopicReadOptions = {
+        ...input,
+        cursor: cursor === undefined ? undefined : parseCursor(cursor),
+        maxBytes: input.max_bytes,
+        maxRecords: input.limit ?? Infinity,
+        leaseMs: isStream ? Math.max(input.lease, DEFAULT_LEASE_MS) : input.lease,
+      };
+      const read = await TopicRead.open(services, access, options);
+      return await (isStream ? stream(context, read, format, input.limit ?? Infinity) : page(context, read, format));
+    },
+  });
+}
+
+async function page(
+  { input, request }: Context<{ topic: string; timeout: number }>,
+  read: TopicRead,
+  format: Format,
+): Promise<Response> {
+  const pages = await read.next(input.timeout, () => input.timeout > 0 && request.signal.aborted);
+  const records = pages.flatMap(({ index, records }) =>
+    records.map((record) => renderRecord(input.topic, index, record, format))
+  );
+  const cursor = formatCursor(read.cursor);
+  const rest = JSON.stringify({ cursor, ...read.takeRemarks() });
+  const reply = textReply(`{"records":[${records.join(",")}],${rest.slice(1)}`, request);
+  if (cursor.length <= MAX_HEADER_LENGTH) reply.headers.set("rivulet-cursor", cursor);
+  return reply;
+}
+
+/** The next page is read only once the last has been sent, so a slow client holds one. */
+async function stream(
+  { services, input }: Context<{ topic: string }>,
+  read: TopicRead,
+  format: Format,
+  limit: number,
+): Promise<Response> {
+  const { host: { clock }, router } = services;
+  let hasGone = false;
+  let sent = read.cursor;
+  const eventsOf = (pages: readonly Page[]): string => {
+    const { skipped } = read.takeRemarks();
+    const events = pages.flatMap(({ index, records }) =>
+      records.map((record) => {
+        sent = { ...sent, offsets: { ...sent.offsets, [index]: record.offset + 1 } };
+        const data = renderRecord(input.topic, index, record, format).replace(/\r\n?|\n/g, "\ndata: ");
+        return `id: ${formatCursor(sent)}\ndata: ${data}\n\n`;
+      })
+    );
+    read.maxRecords = limit -= events.length;
+    return (skipped ? `event: skipped\ndata: ${JSON.stringify(skipped)}\n\n` : "") + (events.join("") || ":\n\n");
+  };
+  const encoder = new TextEncoder();
+  // Before the reply begins, so that a refusal is still a status.
+  const opening = `id: ${formatCursor(sent)}\n\n${eventsOf(await read.next(0, () => false))}`;
+
+  const body = new ReadableStream<Uint8Array>({
+    start: (controller) => controller.enqueue(encoder.encode(opening)),
+    async pull(controller) {
+      await sleep(clock, STREAM_PAUSE_MS, router.closed);
+      if (hasGone) return;
+      if (limit === 0 || router.closed.aborted) return controller.close();
+      let failure: HttpError | undefined;
+      const pages = await read.next(KEEP_ALIVE_MS, () => hasGone).catch((error) => void (failure = toHttpError(error)));
+      if (hasGone) return;
+      const isFatal = failure && failure.code !== HttpCode.Unavailable;
+      controller.enqueue(
+        encoder.encode(isFatal ? `event: error\ndata: ${JSON.stringify(failure)}\n\n` : eventsOf(pages ?? [])),
+      );
+      if (isFatal) controller.close();
+    },
+    cancel() {
+      hasGone = true;
+      read.release();
+    },
+  }, { highWaterMark: 0 });
+  return new Response(body, { headers: { "content-type": "text/event-stream", "cache-control": "no-store" } });
+}

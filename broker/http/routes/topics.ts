@@ -1,0 +1,194 @@
+/** The shapes for looking are Confluent's. Changes go through the Kafka handlers, and so meet the same rules. */
+import * as z from "zod";
+import { accepted } from "../../../protocol/client/refusals.ts";
+import { ZERO_UUID } from "../../../protocol/schema.ts";
+import { describeTopicConfigs, Operation, ResourceType } from "../../config/mod.ts";
+import { createPartitions } from "../../kafka/handlers/create_partitions.ts";
+import { createTopics } from "../../kafka/handlers/create_topics.ts";
+import { deleteTopics } from "../../kafka/handlers/delete_topics.ts";
+import { incrementalAlterConfigs } from "../../kafka/handlers/incremental_alter_configs.ts";
+import { invoke } from "../../kafka/invoke.ts";
+import { findTopic } from "../../metadata/find_topic.ts";
+import type { TopicState } from "../../metadata/records.ts";
+import { isInternalTopic } from "../../metadata/topic_names.ts";
+import type { Access } from "../../security/access.ts";
+import type { Services } from "../../services.ts";
+import { jsonReply } from "../formats.ts";
+import { checkPartition, partitionsOf } from "../reading.ts";
+import { name, type Route, route, wholeNumber } from "../route.ts";
+
+export function topicRoutes(): Route[] {
+  const oneTopic = z.strictObject({ topic: name() });
+  const onePartition = oneTopic.extend({ partition: wholeNumber() });
+  const mayDescribe = ({ topic }: { topic: string }) => [["Describe", "topic", topic] as const];
+  const value = z.union([name(), z.literal(""), z.number(), z.boolean()]).transform(String);
+  const count = z.int32().min(1);
+  return [
+    route({
+      method: "GET",
+      path: "/topics",
+      summary: "The names of the topics, without the internal ones",
+      input: z.strictObject({
+        detail: z.stringbool().optional().describe("Describe each, as GET /topics/{topic} does but for its configs"),
+      }),
+      needs: () => [],
+      handle({ services, access, input }) {
+        const { topics } = services.metadata.image;
+        const names = [...topics.keys()].filter((name) =>
+          !isInternalTopic(name) && access.may("Describe", "topic", name)
+        ).sort();
+        return input.detail
+          ? Promise.all(
+            names.map(async (name) => ({ name, partitions: await describePartitions(services, topics.get(name)!) })),
+          )
+          : names;
+      },
+    }),
+    route({
+      method: "POST",
+      path: "/topics",
+      summary: "Create a topic",
+      input: z.strictObject({}),
+      body: z.strictObject({
+        name: name(),
+        partitions: count.optional(),
+        replication_factor: count.max(1000).optional(),
+        configs: z.record(name(), value).optional(),
+      }),
+      needs: () => [],
+      async handle({ services, access, body: { name, partitions = -1, replication_factor = -1, configs = {} } }) {
+        const topic = {
+          name,
+          numPartitions: partitions,
+          replicationFactor: replication_factor,
+          assignments: [],
+          configs: Object.entries(configs).map(([name, value]) => ({ name, value })),
+        };
+        (await invoke(createTopics, { topics: [topic] }, services, access)).topics.forEach(accepted);
+        return jsonReply(await describe(services, access, name), 201);
+      },
+    }),
+    route({
+      method: "GET",
+      path: "/topics/{topic}",
+      summary: "A topic's configs and partitions",
+      input: oneTopic,
+      needs: mayDescribe,
+      handle: ({ services, access, input }) => describe(services, access, input.topic),
+    }),
+    route({
+      method: "PATCH",
+      path: "/topics/{topic}",
+      summary: "Add partitions, or change configs; null restores a default",
+      input: oneTopic,
+      body: z.strictObject({ partitions: count.optional(), configs: z.record(name(), value.nullable()).optional() }),
+      needs: mayDescribe,
+      async handle({ services, access, input: { topic }, body: { partitions, configs } }) {
+        const grow = async (validateOnly: boolean) => {
+          if (partitions === undefined || partitions === findTopic(services, topic).partitions.length) return;
+          const request = {
+            topics: [{ name: topic, count: partitions, assignments: null }],
+            timeoutMs: 0,
+            validateOnly,
+          };
+          (await invoke(createPartitions, request, services, access)).results.forEach(accepted);
+        };
+        await grow(true); // So that a bad count changes no config either.
+        if (configs) {
+          const edits = Object.entries(configs).map(([name, value]) => (
+            { name, value, configOperation: value === null ? Operation.Delete : Operation.Set }
+          ));
+          const resources = [{ resourceType: ResourceType.Topic, resourceName: topic, configs: edits }];
+          (await invoke(incrementalAlterConfigs, { resources, validateOnly: false }, services, access)).responses
+            .forEach(accepted);
+        }
+        await grow(false);
+        return await describe(services, access, topic);
+      },
+    }),
+    route({
+      method: "DELETE",
+      path: "/topics/{topic}",
+      summary: "Delete a topic and its records",
+      input: oneTopic,
+      needs: () => [],
+      async handle({ services, access, input }) {
+        (await invoke(
+          deleteTopics,
+          { topics: [{ name: input.topic, topicId: ZERO_UUID }], timeoutMs: 0 },
+          services,
+          access,
+        )).responses
+          .forEach(accepted);
+      },
+    }),
+    route({
+      method: "GET",
+      path: "/topics/{topic}/partitions",
+      summary: "A topic's partitions",
+      input: oneTopic,
+      needs: mayDescribe,
+      handle: ({ services, input }) => describePartitions(services, findTopic(services, input.topic)),
+    }),
+    route({
+      method: "GET",
+      path: "/topics/{topic}/partitions/{partition}",
+      summary: "One partition",
+      input: onePartition,
+      needs: mayDescribe,
+      handle: async ({ services, input }) =>
+        (await describePartitions(services, topicWith(services, input)))[input.partition],
+    }),
+    route({
+      method: "GET",
+      path: "/topics/{topic}/partitions/{partition}/offsets",
+      summary: "Where a partition begins and ends",
+      input: onePartition,
+      needs: mayDescribe,
+      async handle({ services, input }) {
+        const partitions = [{ topicId: topicWith(services, input).id, index: input.partition }];
+        const [{ startOffset, highWatermark }] = await services.router.surveyAll({ partitions });
+        return { beginning_offset: startOffset, end_offset: highWatermark };
+      },
+    }),
+  ];
+}
+
+export function topicWith(
+  services: Services,
+  { topic: name, partition }: { topic: string; partition: number },
+): TopicState {
+  const topic = findTopic(services, name);
+  checkPartition(name, topic.partitions.length, partition);
+  return topic;
+}
+
+async function describe(services: Services, access: Access, name: string) {
+  const { config, metadata, nodeId } = services;
+  const topic = findTopic(services, name);
+  const entries = access.may("DescribeConfigs", "topic", name)
+    ? describeTopicConfigs(config, metadata.image, nodeId, topic)
+    : [];
+  return {
+    name,
+    configs: Object.fromEntries(entries.map(({ name, value }) => [name, value])),
+    partitions: await describePartitions(services, topic),
+  };
+}
+
+async function describePartitions({ router, metadata }: Services, topic: TopicState) {
+  const extents = await router.survey({ partitions: partitionsOf(topic) });
+  return topic.partitions.map(({ leader, replicas, isr }, partition) => ({
+    partition,
+    leader,
+    replicas: replicas.map((broker) => ({
+      broker,
+      leader: broker === leader,
+      // An ISR keeps members that are down rather than shrink too far.
+      in_sync: isr.includes(broker) && metadata.image.nodes.get(broker)?.status !== "fenced",
+    })),
+    beginning_offset: extents[partition]?.startOffset ?? null,
+    end_offset: extents[partition]?.highWatermark ?? null,
+    size_bytes: extents[partition]?.sizeBytes ?? null,
+  }));
+}

@@ -1,0 +1,139 @@
+import { errorFields } from "../../protocol/errors.ts";
+import { randomId } from "../../storage/data_directory.ts";
+import { askReaders } from "../groups/remote.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import { findTopic } from "../metadata/find_topic.ts";
+import { NO_LEADER } from "../metadata/records.ts";
+import type { Access } from "../security/access.ts";
+import type { Services } from "../services.ts";
+import { checkCursor, type Cursor } from "./cursor.ts";
+import { type Moment, positionsAt } from "./moments.ts";
+import { checkPartition, type Limits, type Page, partitionsOf, poll, readForGroup, readPages } from "./reading.ts";
+
+export interface TopicReadOptions extends Limits {
+  readonly topic: string;
+  readonly group?: string;
+  readonly from?: Moment;
+  readonly cursor?: Cursor;
+  readonly partition?: number;
+  readonly offset?: number;
+  readonly leaseMs: number;
+}
+
+/** What a reader should know besides its records. Each is left out if there is nothing to tell. */
+export interface Remarks {
+  /** The partitions that other readers of the group hold. */
+  readonly leased?: number[];
+  /** Those that have no leader. */
+  readonly offline?: number[];
+  /** By partition: how many offsets retention removed before they were read. */
+  readonly skipped?: Record<number, number>;
+}
+
+/** A read of one topic, which moves its cursor on page by page. */
+export class TopicRead {
+  maxRecords: number;
+  #leased: readonly PartitionRef[] = [];
+  #skipped?: Record<number, number>;
+
+  private constructor(
+    private readonly services: Services,
+    private readonly access: Access,
+    private readonly options: TopicReadOptions,
+    public cursor: Cursor,
+  ) {
+    this.maxRecords = options.maxRecords;
+  }
+
+  static async open(services: Services, access: Access, options: TopicReadOptions): Promise<TopicRead> {
+    const { group, from = "earliest", cursor: given, partition = given?.partition, offset } = options;
+    const topic = findTopic(services, options.topic);
+    if (given) checkCursor(given, topic);
+    checkPartition(topic.name, topic.partitions.length, partition ?? 0);
+    // No instance's name has a slash.
+    const reader = group && (given?.reader ?? `/${randomId(services.host)}`);
+    const offsets = given?.offsets ?? (offset === undefined ? {} : { [partition!]: offset });
+    const read = new TopicRead(services, access, options, { topicId: topic.id, offsets, reader, partition });
+    if (given || from === "earliest") return read;
+
+    const positions = await positionsAt(services, read.#partitions(), from);
+    if (group) await askReaders(services, "commit", read.#reader, positions, "initial");
+    else read.#moveTo(positions);
+    return read;
+  }
+
+  async next(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+    const { topic, group, leaseMs } = this.options;
+    if (group && Object.keys(this.cursor.offsets).length > 0) {
+      await askReaders(this.services, "take", this.#reader, [], leaseMs);
+    }
+    const pages = await poll(this.services, waitMs, hasGone, async (waitMs) => {
+      const pages = await (group ? this.#readInGroup(waitMs, hasGone) : this.#readAlone(waitMs));
+      for (const { index, skipped } of pages) if (skipped > 0) (this.#skipped ??= {})[index] = skipped;
+      this.#moveTo(pages);
+      return pages;
+    });
+    this.access.require("Read", "topic", topic); // The wait may have outlasted the permission.
+    return pages;
+  }
+
+  takeRemarks(): Remarks {
+    const { partitions = [] } = this.services.metadata.image.topicsById.get(this.cursor.topicId) ?? {};
+    const orNothing = (indexes: number[]) => indexes.length > 0 ? indexes : undefined;
+    const skipped = this.#skipped;
+    this.#skipped = undefined;
+    return {
+      leased: orNothing(this.#leased.map(({ index }) => index)),
+      offline: orNothing([...partitions.keys()].filter((index) => partitions[index].leader === NO_LEADER)),
+      skipped,
+    };
+  }
+
+  /** Ends the leases early. */
+  release(): void {
+    if (this.options.group) askReaders(this.services, "dismiss", this.#reader).catch(errorFields);
+  }
+
+  get #reader() {
+    return { group: this.options.group!, name: this.cursor.reader! };
+  }
+
+  get #limits(): Limits {
+    return { maxBytes: this.options.maxBytes, maxRecords: this.maxRecords };
+  }
+
+  #partitions(): PartitionRef[] {
+    const topic = this.services.metadata.image.topicsById.get(this.cursor.topicId);
+    checkCursor(this.cursor, topic);
+    return partitionsOf(topic).filter(({ index }) => index === (this.cursor.partition ?? index));
+  }
+
+  #moveTo(positions: readonly { index: number; offset: number }[]): void {
+    const moved = Object.fromEntries(positions.map(({ index, offset }) => [index, offset]));
+    this.cursor = { ...this.cursor, offsets: { ...this.cursor.offsets, ...moved } };
+  }
+
+  #readAlone(waitMs: number): Promise<Page[]> {
+    const { offsets } = this.cursor;
+    const positions = this.#partitions().map((partition) => ({ ...partition, offset: offsets[partition.index] ?? -1 }));
+    // A first page starts at the first partition, and later ones anywhere, so that a busy one starves no other.
+    const turn = Object.keys(offsets).length > 0
+      ? Math.floor(this.services.host.random.fraction() * positions.length)
+      : 0;
+    return readPages(this.services, positions, this.#limits, { waitMs, turn });
+  }
+
+  /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
+  async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+    const { pages, leased } = await readForGroup(this.services, {
+      ...this.#limits,
+      reader: this.#reader,
+      partitions: this.#partitions(),
+      leaseMs: this.options.leaseMs,
+      startOf: ({ index }, { committed }) => Math.max(this.cursor.offsets[index] ?? -1, committed ?? -1),
+      hasGone,
+    }, waitMs);
+    this.#leased = leased;
+    return pages;
+  }
+}

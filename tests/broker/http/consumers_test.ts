@@ -1,0 +1,95 @@
+import assert from "node:assert/strict";
+import { compilePattern } from "../../../broker/patterns.ts";
+import { brokerWith, valuesOf } from "./support.ts";
+
+// Virtual time would run on while the library loads.
+await compilePattern("");
+
+const at = (offset, partition = 0) => ({ topic: "orders", partition, offset });
+const FIRST = { partitions: [{ topic: "orders", partition: 0 }] };
+
+async function consumer(sim, name, settings = {}, subscription = { topics: ["orders"] }) {
+  const body = { name, "format": "json", "auto.offset.reset": "earliest", ...settings };
+  const base = new URL((await sim.http.post("/consumers/billing", body)).base_uri).pathname;
+  if (subscription) await sim.http.post(`${base}/subscription`, subscription);
+  return {
+    base,
+    post: (path, body?) => sim.http.post(base + path, body),
+    poll: async (query = "") => valuesOf(await sim.http.get(`${base}/records${query}`)),
+    committed: async () => (await sim.http.get(`${base}/offsets`)).offsets.map(({ offset }) => offset),
+  };
+}
+
+Deno.test("the first poll has records, and the next one commits them", async () => {
+  using sim = await brokerWith([[1, 2], [3]]);
+  const one = await consumer(sim, "one");
+  assert.deepEqual([await one.poll(), await one.committed()], [[1, 2, 3], []]);
+  assert.deepEqual([await one.poll(), await one.committed()], [[], [2, 1]]);
+});
+
+Deno.test("each proxy's commit means what it does there", async () => {
+  for (
+    const [settings, body, committed] of [
+      [{ "auto.commit.enable": "false" }, { offsets: [at(1)] }, 2],
+      [{ "auto.commit.enable": "false" }, { offsets: [at(3)] }, 3],
+      [{ "auto.commit.enable": "false" }, { partitions: [at(1)] }, 1],
+      [{ "enable.auto.commit": false }, { offsets: [at(1)] }, 1],
+      [{ "enable.auto.commit": false }, undefined, 3],
+    ]
+  ) {
+    using sim = await brokerWith([[1, 2, 3]]);
+    const one = await consumer(sim, "one", settings);
+    await one.poll();
+    await one.post("/offsets", body);
+    assert.deepEqual(await one.committed(), [committed], JSON.stringify([settings, body]));
+  }
+});
+
+Deno.test("a consumer that starts at the end gets what comes after it subscribed", async () => {
+  using sim = await brokerWith([[1]]);
+  const one = await consumer(sim, "one", { "auto.offset.reset": undefined }, { topic_pattern: "ord.*" });
+  await sim.http.post("/topics/orders/records", "2");
+  await sim.http.post("/topics/ordinary/records", "3");
+  await sim.http.post("/topics/other/records", "4");
+  assert.deepEqual(await one.poll(), [2, 3]);
+});
+
+Deno.test("assign and seek", async () => {
+  using sim = await brokerWith([[1, 2, 3], [4]]);
+  const one = await consumer(sim, "one", {}, null);
+  await sim.http.refuses(40901, /subscription/, "GET", `${one.base}/records`);
+  await one.post("/assignments", FIRST);
+  assert.deepEqual(await sim.http.get(`${one.base}/assignments`), FIRST);
+  await one.post("/positions", { offsets: [at(1)] });
+  assert.deepEqual(await one.poll(), [2, 3]);
+  await one.post("/positions/beginning", FIRST);
+  assert.deepEqual(await one.poll("?max_bytes=1"), [1]);
+  await one.post("/positions/end", FIRST);
+  assert.deepEqual(await one.poll(), []);
+});
+
+Deno.test("consumers share the work, and an idle one is deleted and gives its share up", async () => {
+  using sim = await brokerWith([[1], [2]]);
+  const [one, two] = [await consumer(sim, "one"), await consumer(sim, "two")];
+  const taken = await one.poll("?max_bytes=1");
+  assert.deepEqual([...taken, ...await two.poll()].sort(), [1, 2]);
+  for (let minute = 0; minute < 4; minute++) assert.deepEqual(await two.poll("?timeout=60000"), []);
+  await sim.sleep(61_000);
+  assert.deepEqual(await two.poll(), taken);
+  await sim.http.refuses(40403, /create it again/, "GET", `${one.base}/records`);
+});
+
+Deno.test("a consumer outlives a power cut, until it is deleted", async () => {
+  using sim = await brokerWith([[1]]);
+  const one = await consumer(sim, "one");
+  await sim.cutPowerAndRestart();
+  await sim.http.refuses(40902, /already has/, "POST", "/consumers/billing", { name: "one" });
+  await sim.http.refuses(40601, /json format/, "GET", `${one.base}/records`, undefined, {
+    accept: "application/vnd.kafka.binary.v2+json",
+  });
+  assert.deepEqual(await one.poll(), [1]);
+  await sim.http.delete(one.base);
+  await sim.cutPowerAndRestart();
+  await sim.http.refuses(40403, /no consumer/, "GET", `${one.base}/records`);
+  assert.equal((await sim.http.get("/groups/billing")).lag, 0);
+});
