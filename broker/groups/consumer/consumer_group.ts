@@ -11,6 +11,7 @@ import type { OffsetEntry } from "../offset_table.ts";
 import { CONSUMER_PROTOCOL_TYPE } from "../protocols.ts";
 import type { Identity } from "../roster.ts";
 import { type AssignorName, ASSIGNORS } from "./assignors.ts";
+import { type Budget, SLOT_BYTES, weightOf } from "./budget.ts";
 import {
   describedMember,
   type Heartbeat,
@@ -46,6 +47,7 @@ export type Steps<Result = void> = Generator<readonly ConsumerRecord[], Result, 
 
 export interface ConsumerRules extends Catalogue {
   readonly maxSize: number;
+  readonly budget: Budget;
   readonly sessionTimeoutMs: number;
   readonly heartbeatIntervalMs: number;
   /** The first serves groups whose members name none. */
@@ -59,11 +61,14 @@ export class ConsumerGroup {
   readonly subscriptions: Subscriptions;
   /** By member id: when it must be heard from, and by when it must have given up what it is revoking. */
   readonly #deadlines = new Map<string, { sessionMs: number; revocationMs: number }>();
+  /** Zero without members, so nothing is owed when the group is deleted or changes protocol. */
+  #chargedBytes = 0;
 
   /** Members that are in the `ledger` already start a fresh session. */
   constructor(readonly id: string, readonly ledger: Ledger, private readonly rules: ConsumerRules, nowMs: number) {
     this.subscriptions = new Subscriptions(ledger.members, rules);
     for (const memberId of ledger.members.keys()) this.#restartDeadlines(memberId, nowMs);
+    this.#charge();
   }
 
   get state(): "Empty" | "Assigning" | "Reconciling" | "Stable" {
@@ -210,7 +215,13 @@ export class ConsumerGroup {
     const known = this.ledger.members.get(incumbentId ?? memberId);
     const member = describedMember(heartbeat, known);
     if (known && incumbentId === memberId && isSameMember(known, member)) return;
-    if (subscribedTopicRegex) this.subscriptions.admit(subscribedTopicRegex, matcher!);
+    if (subscribedTopicRegex) this.subscriptions.admit(subscribedTopicRegex, matcher!, known);
+    try {
+      this.rules.budget.requireRoom(this.id, this.#costOf(member) - this.#costOf(known));
+    } catch (error) {
+      this.subscriptions.dropUnusedPatterns();
+      throw error;
+    }
 
     const records = [this.#memberRecord(memberId, member)];
     const isSuccessor = incumbentId !== undefined && incumbentId !== memberId;
@@ -225,6 +236,15 @@ export class ConsumerGroup {
     yield* this.#write(records);
     if (isSuccessor) this.#deadlines.delete(incumbentId);
     if (incumbentId !== memberId) this.rules.report(this.id, `gained ${quote(memberId)}`);
+  }
+
+  /** With the partitions that it would bring into the group. */
+  #costOf(member: Member | undefined): number {
+    let newSlots = 0;
+    for (const [topicId, count] of member ? this.subscriptions.resolve(member) : []) {
+      for (let index = 0; index < count; index++) if (this.ledger.isFree(slotAt(topicId, index))) newSlots++;
+    }
+    return weightOf(member) + 2 * SLOT_BYTES * newSlots;
   }
 
   *#leave({ memberId, memberEpoch }: Heartbeat, nowMs: number): Steps<HeartbeatResponse> {
@@ -292,6 +312,13 @@ export class ConsumerGroup {
     yield records;
     for (const record of records) this.ledger.apply(record);
     if (records.some(({ kind }) => kind === "member")) this.subscriptions.membersChanged();
+    this.#charge();
+  }
+
+  #charge(): void {
+    const bytes = this.ledger.heldBytes + this.subscriptions.heldBytes;
+    this.rules.budget.charge(bytes - this.#chargedBytes);
+    this.#chargedBytes = bytes;
   }
 
   #nextEpoch(): ConsumerRecord {

@@ -1,10 +1,15 @@
-import { type ErrorCode, errorFields, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, quote } from "../../../protocol/errors.ts";
 import type { Dependencies } from "../../coordination/coordinator.ts";
 import type { ShardLog } from "../../coordination/shard_log.ts";
+import { OFFSETS_TOPIC } from "../../metadata/topic_names.ts";
 import { Access } from "../../security/access.ts";
+import { throttled } from "../../throttled.ts";
 import type { GroupRecord } from "../records.ts";
+import { Budget } from "./budget.ts";
 import type { ConsumerRules, Steps } from "./consumer_group.ts";
 import type { HeartbeatResponse } from "./heartbeat.ts";
+
+const TOO_LARGE = `The topics do not fit one batch; name fewer, or raise message.max.bytes for ${OFFSETS_TOPIC}`;
 
 /** Connects the consumer groups of one shard to its log, and to the broker's settings and topics. */
 export class ConsumerDriver {
@@ -17,6 +22,7 @@ export class ConsumerDriver {
     const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
     this.rules = {
       maxSize: settings["group.consumer.max.size"],
+      budget: new Budget(throttled(host.clock, 20, (message) => host.logger.warn(message))),
       sessionTimeoutMs,
       // However the two are set, a member may miss a heartbeat and stay.
       heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
@@ -36,6 +42,7 @@ export class ConsumerDriver {
       for (let step = steps.next();; step = steps.next()) {
         if (step.done) return step.value;
         const errorCode = this.log.append(step.value);
+        if (errorCode === ErrorCode.MessageTooLarge) return { errorCode, errorMessage: TOO_LARGE };
         if (errorCode) return { errorCode };
       }
     } catch (error) {

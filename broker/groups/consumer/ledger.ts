@@ -1,3 +1,4 @@
+import { SLOT_BYTES, weightOf } from "./budget.ts";
 import { type Holding, NO_HOLDING, restoreHolding } from "./holding.ts";
 import type { ConsumerRecord, Member } from "./records.ts";
 import { NO_SLOTS, type Slot, slotsOf } from "./slots.ts";
@@ -14,6 +15,12 @@ export class Ledger {
   readonly #targets = new Map<string, ReadonlySet<Slot>>();
   readonly #holdings = new Map<string, Holding>();
   readonly #holders = new Map<Slot, string>();
+  #memberBytes = 0;
+  #targetSlots = 0;
+
+  get heldBytes(): number {
+    return this.#memberBytes + SLOT_BYTES * (this.#targetSlots + this.#holders.size);
+  }
 
   targetOf(memberId: string): ReadonlySet<Slot> {
     return this.#targets.get(memberId) ?? NO_SLOTS;
@@ -41,9 +48,13 @@ export class Ledger {
         this.targetEpoch = value?.assignmentEpoch ?? 0;
         return;
       case "member":
+        this.#memberBytes += weightOf(value ?? undefined) - weightOf(this.members.get(key.memberId));
         return put(this.members, key.memberId, value);
       case "target":
-        return put(this.#targets, key.memberId, value && slotsOf(value.topicPartitions));
+        this.#targetSlots -= this.targetOf(key.memberId).size;
+        put(this.#targets, key.memberId, value && slotsOf(value.topicPartitions));
+        this.#targetSlots += this.targetOf(key.memberId).size;
+        return;
       case "holding":
         for (const slot of this.#heldBy(key.memberId)) {
           if (this.#holders.get(slot) === key.memberId) this.#holders.delete(slot);

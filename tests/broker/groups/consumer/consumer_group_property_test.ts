@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
+import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/groups/consumer/budget.ts";
 import { ConsumerGroup } from "../../../../broker/groups/consumer/consumer_group.ts";
 import { Ledger } from "../../../../broker/groups/consumer/ledger.ts";
 import { byTopic, slotsOf } from "../../../../broker/groups/consumer/slots.ts";
@@ -44,6 +45,7 @@ class Scene {
     if (isCompacted) this.log = this.log.filter(isLast);
     const ledger = new Ledger();
     for (const { key, value } of this.log) ledger.apply(decodeRecord(key, value));
+    this.rules.budget = new Budget(() => {});
     this.group = new ConsumerGroup("g", ledger, this.rules, this.nowMs);
   }
 
@@ -151,6 +153,10 @@ Deno.test("whatever befalls members and coordinators, no partition is owned twic
       const read = new Set(scene.consumers.flatMap((consumer) => consumer.names));
       assert.equal(scene.ownedOnce().length, [...read].flatMap((name) => scene.topics.get(name).partitions).length);
       assert.deepEqual([scene.group.state, scene.group.ledger.members.size], ["Stable", 5]);
+
+      scene.pass(SESSION_MS);
+      scene.rules.budget.requireRoom("g", MAX_BUDGET_BYTES);
+      assert.throws(() => scene.rules.budget.requireRoom("g", MAX_BUDGET_BYTES + 1), /cannot grow/);
     }),
     { seed: 1, numRuns: 300 },
   );

@@ -243,6 +243,7 @@ Deno.test("a heartbeat that is malformed or past a limit is refused, and leaves 
       [{ subscribedTopicNames: null }, InvalidRequest],
       [{ subscribedTopicNames: Array(10_001).fill("t") }, InvalidRequest],
       [{ subscribedTopicRegex: "(" }, ErrorCode.InvalidRegularExpression],
+      [{ subscribedTopicRegex: "t{1000}".repeat(11) }, ErrorCode.InvalidRegularExpression],
       [{ serverAssignor: "sticky" }, ErrorCode.UnsupportedAssignor],
     ]
   ) assert.equal(await a.beat(fields), errorCode, Object.keys(fields)[0]);
@@ -250,6 +251,7 @@ Deno.test("a heartbeat that is malformed or past a limit is refused, and leaves 
 
   for (let i = 0; i < MAX_PATTERNS_PER_GROUP; i++) await a.send({ memberId: `m${i}`, subscribedTopicRegex: `t${i}` });
   assert.match((await a.send({ subscribedTopicRegex: "more" })).errorMessage, /at most 100 different patterns/);
+  assert.equal((await a.send({ memberId: "m0", subscribedTopicRegex: "instead" })).errorCode, None);
   assert.equal((await a.send({ memberId: "" }, 0)).memberId.length, 22);
   assert.equal(await a.beat(), ErrorCode.GroupMaxSizeReached);
 });
