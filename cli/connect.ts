@@ -3,6 +3,7 @@ import { messageOf, StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
 import { type ClientOptions, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
+import { checkedTls } from "./certificates.ts";
 import { readSecret } from "./environment.ts";
 import { stderrLogger } from "./logging.ts";
 import type { ConnectionOptions } from "./options.ts";
@@ -66,7 +67,7 @@ export async function clientOptionsOf(options: ConnectionOptions): Promise<Clien
     ),
     clientId: properties.get("client.id") ?? "rivulet-cli",
     knobs: KNOBS,
-    tls,
+    tls: tls && checkedTls(tls, properties.get("ssl.key.password") ?? await readSecret("RIVULET_SSL_KEY_PASSWORD")),
     credentials: credentials && { ...credentials, isOptional: login && options.user === undefined },
   };
 }

@@ -4,15 +4,20 @@ import { messageOf, StartupError } from "../host/mod.ts";
 
 /** A variable, or the file that the same name with `_FILE` points to, which is how service managers hand secrets over. */
 export async function readSecret(name: string): Promise<string | undefined> {
-  const [value, path] = [Deno.env.get(name), Deno.env.get(`${name}_FILE`)];
+  const [value, path] = [Deno.env.get(name)?.trim(), Deno.env.get(`${name}_FILE`)];
   if (!path) return value || undefined;
   if (value) throw new StartupError(`${name}_FILE: ${name} is set as well; keep one of them`);
   const text = await Deno.readTextFile(path).catch((error) => {
     throw new StartupError(`${name}_FILE: Cannot read the secret: ${messageOf(error)}`);
   });
+  const secret = text.trim();
+  const refuse = (problem: string) => new StartupError(`${name}_FILE: ${path} ${problem}`);
   // An empty variable counts as unset, which here could leave a broker open.
-  if (text.trim() === "") throw new StartupError(`${name}_FILE: ${path} is empty; write the secret into it`);
-  return text.trim();
+  if (secret === "") throw refuse("is empty; write the secret into it");
+  // Either would make a password that nobody can type.
+  if (/[\0\uFFFD]/.test(secret)) throw refuse("is not UTF-8 text; save it as UTF-8");
+  if (name.endsWith("PASSWORD") && /[\r\n]/.test(secret)) throw refuse("has several lines; keep only the password");
+  return secret;
 }
 
 /** The variables that configure a broker, with its secrets read. */

@@ -7,8 +7,10 @@ import { StartupError } from "../host/mod.ts";
 /** From standard input, since a command line is no place for one. A terminal is asked twice, and shows nothing. */
 export async function readNewPassword(): Promise<string> {
   const password = Deno.stdin.isTerminal() ? await askTwice() : (await text(process.stdin)).trim();
-  if (/^\P{Cc}{1,1000}$/u.test(password)) return password;
-  throw new StartupError("Cannot use that password: give one line of at most 1000 characters on standard input");
+  if (/^[^\p{Cc}\uFFFD]{1,1000}$/u.test(password)) return password;
+  throw new StartupError(
+    "Cannot use that password: give one line of 1 to 1000 characters, as UTF-8, on standard input",
+  );
 }
 
 async function askTwice(): Promise<string> {

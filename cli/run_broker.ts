@@ -12,6 +12,8 @@ import { readProperties } from "./properties_file.ts";
 
 export type ServeOptions = Flags & { readonly set?: readonly string[] };
 
+const READABLE_BY_OTHERS = 0o004;
+
 /** Resolves once the broker has stopped as it was asked to. A signal never cuts a start short, but waits for it. */
 export async function runBroker(
   path: string | undefined,
@@ -21,7 +23,7 @@ export async function runBroker(
   const file = path === undefined ? undefined : await readProperties(path);
   const { config, notices } = loadConfig({ file, env: await readEnvironment(), set: parsePairs(set), flags });
   const logger = stderrLogger(config.settings["log.level"]);
-  for (const notice of notices) logger.warn(notice);
+  for (const notice of [...notices, ...await noticesOfOpenKeys(config)]) logger.warn(notice);
 
   const broker = await Broker.start(config, denoHost(logger));
   try {
@@ -38,6 +40,21 @@ export async function runBroker(
     throw new StartupError(messageOf(cause), { cause });
   }
   logger.info("Stopped");
+}
+
+async function noticesOfOpenKeys({ listeners }: BrokerConfig): Promise<string[]> {
+  const paths = listeners.flatMap(({ tls }) =>
+    tls && !tls.keyPassword && "path" in tls.keystore ? tls.keystore.path : []
+  );
+  const notices = [];
+  for (const path of new Set(paths)) {
+    // The broker says what is wrong with a file that it cannot read.
+    const info = await Deno.stat(path).catch(() => undefined);
+    if (info?.isFile && info.mode! & READABLE_BY_OTHERS) {
+      notices.push(`The key in ${path} is readable by other users; make the file private with chmod 600`);
+    }
+  }
+  return notices;
 }
 
 function parsePairs(pairs: readonly string[]): Record<string, string> {

@@ -10,7 +10,7 @@ import { requireConsent } from "../consent.ts";
 import type { ConnectionOptions, OutputOptions } from "../options.ts";
 import { print, printRows } from "../print.ts";
 import { count } from "../wording.ts";
-import { entriesOf, type EntryOptions, principalOf, resourcesOf } from "./entries.ts";
+import { entriesOf, type EntryOptions, principalOf, refuseUnmatchable, resourcesOf } from "./entries.ts";
 
 type Options = ConnectionOptions & EntryOptions;
 
@@ -28,6 +28,7 @@ export function add(options: Options): Promise<void> {
     }
     return { ...entry, host: entry.host ?? WILDCARD } as Acl;
   });
+  acls.forEach(refuseUnmatchable);
   return withClient(options, "add the ACLs", async (client) => {
     const creations = acls.map(toWire).map((acl) => ({ ...acl, resourcePatternType: acl.patternType }));
     (await (await client.any()).call(createAclsApi, { creations })).results.forEach(accepted);

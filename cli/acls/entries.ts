@@ -28,6 +28,25 @@ export function principalOf(name: string): string {
   return name.startsWith("User:") ? name : `User:${name}`;
 }
 
+/** An ACL that matches nothing would look like protection. One that another tool added can still be removed. */
+export function refuseUnmatchable({ principal, resourceType, resourceName }: Acl): void {
+  if (resourceType === "topic" && !/^(\*|[\w.-]+)$/.test(resourceName)) {
+    throw new StartupError(
+      `--topic: No topic can be named ${quote(resourceName)}; ` +
+        "repeat --topic for several, or give a prefix with --resource-pattern-type prefixed",
+    );
+  }
+  const name = principal.slice("User:".length);
+  if (/^[^=]*:/.test(name)) {
+    throw new StartupError(`No user can be named ${quote(name)}; write the name alone, or with User: in front`);
+  }
+  if (/^(\/|subject=)\w+ ?=|^\w+ = |^\w+=.*[^\\], +\w+=/.test(name)) {
+    throw new StartupError(
+      `No certificate's subject is written ${quote(name)}; write it like CN=till,O=Shop, last part first`,
+    );
+  }
+}
+
 export function resourcesOf(options: EntryOptions): Pick<Acl, "resourceType" | "resourceName">[] {
   const named = (["topic", "group", "transactionalId"] as const)
     .flatMap((resourceType) => options[resourceType]?.map((resourceName) => ({ resourceType, resourceName })) ?? []);

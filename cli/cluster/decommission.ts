@@ -26,7 +26,7 @@ export async function decommission(idText: string, options: NodeOptions): Promis
   const origins = new Set([
     origin,
     ...nodes.origins,
-    ...addressesOfOthers(before, id).map((address) => nodes.originBeside(address)),
+    ...addressesOfOthers(before, id).flatMap((address) => nodes.originsBeside(address)),
   ]);
   for (const shown = new Set<string>();; await sleep(POLL_INTERVAL_MS)) {
     const status = await statusOfCluster(nodes, before.clusterId, origins);

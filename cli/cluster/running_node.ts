@@ -1,7 +1,7 @@
 /** How the commands for a running cluster reach a node: by its HTTP port, which answers even while the node waits. */
 import * as z from "zod";
 import type { ClusterStatus } from "../../broker/cluster/status.ts";
-import { httpPortFor } from "../../broker/config/addresses.ts";
+import { httpPortFor, isLoopback } from "../../broker/config/addresses.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
 import type { ClientOptions } from "../../protocol/client/options.ts";
 import { quote } from "../../protocol/errors.ts";
@@ -24,6 +24,8 @@ const statusShape = z.object({
 });
 const refusalShape = z.object({ error_code: z.number(), message: z.string() });
 
+class Unreachable extends StartupError {}
+
 /** Asks nodes over HTTP, with the login and the certificates that a Kafka connection would use. */
 export class Nodes {
   /** The HTTP origins that were named, in order. */
@@ -31,7 +33,9 @@ export class Nodes {
   readonly #client?: Deno.HttpClient;
 
   private constructor(private readonly options: ClientOptions, url: string | undefined) {
-    this.origins = url === undefined ? options.bootstrap.map((address) => this.originBeside(address)) : [originOf(url)];
+    this.origins = url === undefined
+      ? options.bootstrap.flatMap((address) => this.originsBeside(address))
+      : [originOf(url, options.tls ? "https" : "http")];
     const { caCertificates } = options.tls ?? {};
     if (caCertificates) this.#client = Deno.createHttpClient({ caCerts: [caCertificates] });
   }
@@ -41,21 +45,23 @@ export class Nodes {
   }
 
   /** Where a broker with this Kafka address has its HTTP port, unless it was given another. */
-  originBeside(kafka: Address): string {
-    return `${this.options.tls ? "https" : "http"}://${formatAddress({ host: kafka.host, port: httpPortFor(kafka) })}`;
+  originsBeside(kafka: Address): string[] {
+    // A node with TLS keeps HTTP plain if that listens on loopback alone. Off this machine, TLS is never given up.
+    const schemes = !this.options.tls ? ["http"] : isLoopback(kafka.host) ? ["https", "http"] : ["https"];
+    return schemes.map((scheme) => `${scheme}://${formatAddress({ host: kafka.host, port: httpPortFor(kafka) })}`);
   }
 
-  /** Asks each in turn until one answers, or throws why the first did not. */
+  /** Asks each in turn until one gives it. If none does, a refusal says more than a port that could not be reached. */
   async firstStatus(): Promise<{ origin: string; status: ClusterStatus }> {
-    let failure: unknown;
+    const failures: unknown[] = [];
     for (const origin of this.origins) {
       try {
         return { origin, status: await this.statusAt(origin) };
       } catch (error) {
-        failure ??= error;
+        failures.push(error);
       }
     }
-    throw failure;
+    throw failures.find((failure) => !(failure instanceof Unreachable)) ?? failures[0];
   }
 
   async statusAt(origin: string): Promise<ClusterStatus> {
@@ -71,9 +77,7 @@ export class Nodes {
     const send = (headers: Record<string, string>) =>
       fetch(origin + path, { method, signal, headers, redirect: "manual", client: this.#client }).catch((error) => {
         const cause = signal.aborted ? `no answer came in ${timeoutMs / 1000} s` : rootCauseOf(error);
-        const remedy =
-          "check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port";
-        throw new StartupError(`Cannot reach ${origin}: ${cause}; ${remedy}`, { cause: error });
+        throw new Unreachable(`Cannot reach ${origin}: ${explain(cause)}`, { cause: error });
       });
     // The password goes only to a port that asks for it.
     let response = await send({});
@@ -95,12 +99,25 @@ export class Nodes {
   }
 }
 
-function originOf(url: string): string {
-  const parsed = URL.parse(url.includes("://") ? url : `http://${url}`);
+function originOf(url: string, defaultScheme: string): string {
+  const parsed = URL.parse(url.includes("://") ? url : `${defaultScheme}://${url}`);
   if (parsed && /^https?:$/.test(parsed.protocol)) return parsed.origin;
   throw new StartupError(
     `--url: Cannot use ${quote(url)}: it is no HTTP address; write one like http://127.0.0.1:8082`,
   );
+}
+
+function explain(cause: string): string {
+  if (/invalid HTTP version/.test(cause)) return "it may speak HTTPS; pass --ca-file or --tls, and no http:// in --url";
+  if (/InvalidContentType/.test(cause)) {
+    return "it does not speak HTTPS; give that node a keystore, or use http:// in --url";
+  }
+  if (/UnknownIssuer|BadSignature|CaUsedAsEndEntity/.test(cause)) {
+    return `its certificate is not from a trusted authority (${cause}); pass the authority's certificate as --ca-file`;
+  }
+  if (/not valid for name/.test(cause)) return `${cause}; reach the node by one of those`;
+  if (/certificate (expired|not valid yet)/.test(cause)) return `${cause}; check this machine's clock, or renew it`;
+  return `${cause}; check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port`;
 }
 
 function notRivulet(origin: string): StartupError {
@@ -112,5 +129,7 @@ function notRivulet(origin: string): StartupError {
 /** `fetch` wraps the reason in several layers, each of which puts its own words before a colon. */
 function rootCauseOf(error: unknown): string {
   if (error instanceof Error && error.cause) return rootCauseOf(error.cause);
-  return messageOf(error).split(": ").at(-1)!.replace(/ \(os error \d+\)$/, "");
+  const message = messageOf(error);
+  return /invalid peer certificate: (.*)/.exec(message)?.[1] ??
+    message.split(": ").at(-1)!.replace(/ \(os error \d+\)$/, "");
 }

@@ -1,9 +1,12 @@
+import { ADMIN } from "../../broker/metadata/users.ts";
 import { requestAdminReset } from "../../broker/security/admin.ts";
 import { SALT_BYTES } from "../../broker/security/verifiers.ts";
+import { ANY } from "../../protocol/acl.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
 import { alterUserScramCredentialsApi } from "../../protocol/messages/alter_user_scram_credentials.ts";
+import { describeAclsApi } from "../../protocol/messages/describe_acls.ts";
 import { describeUserScramCredentialsApi } from "../../protocol/messages/describe_user_scram_credentials.ts";
 import { MIN_ITERATIONS, saltPassword, SCRAM_MECHANISMS, scramMechanisms } from "../../protocol/scram.ts";
 import { withClient } from "../connect.ts";
@@ -29,7 +32,7 @@ export function set(name: string, options: ConnectionOptions): Promise<void> {
       }];
       accepted((await broker.call(alterUserScramCredentialsApi, { deletions: [], upsertions })).results[0]);
     }
-    print(`User ${name} has its password. It may do only what rivulet acls add grants it.`);
+    print(`User ${name} has its password. ${await adviceFor(name, client)}`);
   });
 }
 
@@ -66,6 +69,22 @@ export function resetAdmin(propertiesPath: string | undefined, options: Director
     await requestAdminReset(directory, await readNewPassword());
     print("User admin gets the new password when this node next starts. Put it in RIVULET_ADMIN_PASSWORD too.");
   });
+}
+
+async function adviceFor(name: string, client: Client): Promise<string> {
+  const { errorCode } = await (await client.any()).call(describeAclsApi, {
+    resourceTypeFilter: ANY,
+    resourceNameFilter: null,
+    patternTypeFilter: ANY,
+    principalFilter: `User:${name}`,
+    hostFilter: null,
+    operation: ANY,
+    permissionType: ANY,
+  });
+  if (errorCode === ErrorCode.SecurityDisabled) {
+    return "This broker lets every client do everything; to close it, restart it with RIVULET_ADMIN_PASSWORD.";
+  }
+  return name === ADMIN ? "Put it in RIVULET_ADMIN_PASSWORD too." : "It may do only what rivulet acls add grants it.";
 }
 
 async function describe(client: Client, users: { name: string }[] | null) {

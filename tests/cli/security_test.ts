@@ -77,3 +77,40 @@ Deno.test("a lost admin password is reset on the stopped node", async () => {
     assert.equal(response.status, status);
   }
 });
+
+Deno.test("an ACL that could match nothing is refused", async () => {
+  await using broker = await realBroker({ "admin.password": "hunter2" });
+  const deny = (principal, topic) =>
+    rivulet([
+      ...["acls", "add", "--bootstrap-server", broker.bootstrapServers, "--operation", "All"],
+      ...["--deny-principal", principal, "--topic", topic],
+    ], { env: AS_ADMIN });
+  await fails(deny("till", "orders*"), /No topic can be named .* prefixed/);
+  await fails(deny("user:till", "*"), /No user can be named/);
+  for (const subject of ["CN=till, O=Shop", "O = Shop, CN = till", "/O=Shop/CN=till", "subject=CN=till,O=Shop"]) {
+    await fails(deny(subject, "*"), /write it like CN=till,O=Shop/);
+  }
+  await succeeds(deny("CN=till:1,O=Tea\\, Cakes", "*"));
+});
+
+Deno.test("a password is read as the broker reads it, and one that nobody could type is refused", async () => {
+  await using broker = await realBroker({ "admin.password": "hunter2" });
+  using directory = temporaryDirectory();
+  const run = against(broker);
+  const path = `${directory.path}/secret`;
+  for (
+    const [hex, line] of [["fffe70007700", /not UTF-8/], ["70e47373", /not UTF-8/], ["70770a2320", /several lines/]]
+  ) {
+    Deno.writeFileSync(path, Uint8Array.fromHex(hex));
+    await fails(run("users list", { env: { RIVULET_ADMIN_PASSWORD_FILE: path } }), line);
+  }
+  assert.match(
+    await succeeds(run("users set admin", { env: { RIVULET_ADMIN_PASSWORD: "hunter2\r" }, input: "new" })),
+    /Put it in RIVULET_ADMIN_PASSWORD too/,
+  );
+});
+
+Deno.test("a user added to an open broker is not taken for protection", async () => {
+  await using broker = await realBroker();
+  assert.match(await succeeds(against(broker)("users set till", { input: "a" })), /lets every client do everything/);
+});
