@@ -23,6 +23,7 @@ const EVERY_ADDRESS = "0.0.0.0";
 const DEFAULT_HTTP_PORT = 8082;
 const HTTP_PORT_DISTANCE = 9092 - DEFAULT_HTTP_PORT;
 const FIRST_UNPRIVILEGED_PORT = 1024;
+const TRUSTSTORES = ["ssl.truststore.location", "ssl.truststore.certificates"] as const;
 
 export function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d+){3}|::1)$/.test(host);
@@ -62,9 +63,11 @@ export function resolveAddresses(
   };
   refuseSharedPorts(given, listeners, http);
   const isClosed = demandsAuthentication(given, listeners);
-  for (const { name } of listeners.filter((listener) => isClosed && !authenticates(listener))) {
+  if (isClosed) given.notices.push(...listeners.flatMap((listener) => anonymityNotices(given, listener)));
+  const truststore = TRUSTSTORES.find((name) => given.choice(name));
+  if (truststore && !listeners.some(asksForCertificate)) {
     given.notices.push(
-      `The ${name} listener asks for no login, so its clients may do only what User:ANONYMOUS is granted`,
+      `Ignoring ${truststore}, because no listener asks for a client's certificate; for that, set ssl.client.auth`,
     );
   }
   if (isClosed && given.value("allow.anonymous")) {
@@ -197,6 +200,19 @@ function refuseSharedPorts(given: Given, listeners: readonly ListenerConfig[], h
       given.refuse(culprit, `Kafka and HTTP would share port ${bind.port}; pass a different --http-port`);
     }
   }
+}
+
+function anonymityNotices(given: Given, listener: ListenerConfig): string[] {
+  const { name, bind, protocol, tls } = listener;
+  if (protocol.startsWith("SASL_") || tls?.clientAuth === "required") return [];
+  if (given.value("super.users")?.includes("User:ANONYMOUS")) {
+    return [
+      `The ${name} listener on ${bind.host} lets anyone who can reach it do everything, ` +
+      "because super.users has User:ANONYMOUS",
+    ];
+  }
+  if (authenticates(listener)) return [];
+  return [`The ${name} listener asks for no login, so its clients may do only what User:ANONYMOUS is granted`];
 }
 
 function exposureNotices({ name, bind, advertised }: ListenerConfig, acknowledged: boolean): string[] {

@@ -14,7 +14,17 @@ const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [
   [/admin\.password/, "the password of admin goes in RIVULET_ADMIN_PASSWORD"],
   [/ssl\.key\.password/, "the password of the key goes in RIVULET_SSL_KEY_PASSWORD"],
   [/ssl\.principal\.mapping/, "a client's name is the whole subject of its certificate, as in User:CN=till,O=Shop"],
-  [/(^|\.)(ssl|tls)\./, "TLS is 1.2 or 1.3 with fixed ciphers, set up by ssl.keystore.location and ssl.client.auth"],
+  [/(^|\.)(ssl|tls)\.(.*\.)?(protocols?|version|ciphers?)\b/, "TLS is 1.2 or 1.3 with fixed ciphers"],
+  [/(^|\.)(ssl|tls)\.crl\b/, "there are no revocation lists, so deny a certificate's principal with an ACL"],
+  [
+    /(^|\.)(ssl|tls)\.(ca|truststore)\b/,
+    "the authorities for client certificates go in the PEM file that ssl.truststore.location names",
+  ],
+  [
+    /(^|\.)(ssl|tls)\.(key|keystore|cert|certificate)\b/,
+    "the key and its certificates go together in the PEM file that ssl.keystore.location names",
+  ],
+  [/(^|\.)(ssl|tls)\./, "TLS is set up by ssl.keystore.location, ssl.client.auth and ssl.truststore.location"],
   [/authorizer|super\.users|allow\.everyone|\.policy\.class\.name$/, "access is controlled by ACLs and super.users"],
 ];
 

@@ -4,9 +4,12 @@ import { conversionAdvice, type PemSource, type Store, type TlsConfig } from "..
 
 /** Reading the files follows a swapped link or directory, which a watch on them would miss. */
 const POLL_MS = 2000;
-const JKS_MAGIC = "feedfeed";
+/** The second is JCEKS, which the same command converts. */
+const JKS_START = /^(feedfeed|cececece)/;
 /** A DER sequence that starts with the version 3. */
 const PKCS12_START = /^30(80|82.{4}|83.{6})020103/;
+const DER_START = /^308[12]/;
+const UTF16_START = /^(fffe|feff)/;
 
 /** One listener's certificate and the authorities that it trusts, kept in step with their files. */
 export class Keystore implements Disposable {
@@ -82,7 +85,13 @@ async function readPem({ disk }: Host, store: Store, source: PemSource): Promise
     throw new Error(`the ${store} cannot be read: ${messageOf(error)}; check ssl.${store}.location`);
   });
   const start = bytes.subarray(0, 8).toHex();
-  if (start.startsWith(JKS_MAGIC)) throw new Error(conversionAdvice(store, source.path, "JKS"));
+  if (JKS_START.test(start)) throw new Error(conversionAdvice(store, source.path, "JKS"));
   if (PKCS12_START.test(start)) throw new Error(conversionAdvice(store, source.path, "PKCS12"));
+  if (DER_START.test(start)) {
+    throw new Error(
+      `the ${store} is DER, not PEM; convert it with openssl x509 -inform DER, or a key with openssl pkey`,
+    );
+  }
+  if (UTF16_START.test(start)) throw new Error(`the ${store} is UTF-16; save it as UTF-8`);
   return new TextDecoder().decode(bytes);
 }
