@@ -6,6 +6,7 @@ import { Membership } from "./cluster/membership.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
+import { Meters } from "./monitoring/meters.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -91,6 +92,7 @@ export class Broker {
     const parts = this.#parts;
     await this.#connections.heedOpenFileLimit(host.disk);
     const guard = new Guard(host, config, () => this.#membership?.metadata);
+    const meters = new Meters(host.clock);
     const http = httpHandler(config, host.logger, guard, {
       membership: () => this.#membership,
       services: () => parts.disposed ? undefined : this.services,
@@ -125,7 +127,8 @@ export class Broker {
       if (!node || parts.disposed) return;
       await logs.forgetOtherDirectories();
       if (parts.disposed) return;
-      this.#serving = new Serving(directory, logs, config, membership.peers, membership.metadata!, guard, node.id);
+      const { peers, metadata } = membership;
+      this.#serving = new Serving(directory, logs, config, peers, metadata!, guard, meters, node.id);
       await this.#serving.services.replicas.settled();
       this.#starting.abort();
       if (!this.#stopping) this.#ready.resolve();

@@ -6,6 +6,7 @@ import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./groups/coordinator.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import type { ProducerIds } from "./metadata/producer_ids.ts";
+import type { Meters } from "./monitoring/meters.ts";
 import type { Batcher } from "./replication/batcher.ts";
 import type { Replicas } from "./replication/replicas.ts";
 import type { Router } from "./replication/router.ts";
@@ -22,6 +23,7 @@ export interface Services {
   readonly peers: Peers;
   readonly metadata: Metadata;
   readonly guard: Guard;
+  readonly meters: Meters;
   readonly logs: LogStore;
   readonly space: DiskSpace;
   /** Records that damage has taken for good since the start, in words. */

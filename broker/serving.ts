@@ -8,6 +8,8 @@ import { serveGroupsToPeers } from "./groups/remote.ts";
 import { KafkaServer } from "./kafka/server.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import { ProducerIds } from "./metadata/producer_ids.ts";
+import type { Meters } from "./monitoring/meters.ts";
+import { serveVitalsToPeers } from "./monitoring/vitals.ts";
 import { Batcher } from "./replication/batcher.ts";
 import { answerAboutEpochs } from "./replication/deposition.ts";
 import { serveFollowers } from "./replication/feed.ts";
@@ -36,13 +38,14 @@ export class Serving {
     peers: Peers,
     metadata: Metadata,
     guard: Guard,
+    meters: Meters,
     nodeId: number,
   ) {
     const { host } = directory;
     const maxBytes = config.settings["disk.max.bytes"];
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
-    const core = { host, config, nodeId, peers, metadata, guard, replicas };
+    const core = { host, config, nodeId, peers, metadata, guard, meters, replicas };
     const producerIds = new ProducerIds(metadata);
     const router = new Router(core);
     const groups = new GroupCoordinator(core);
@@ -65,6 +68,7 @@ export class Serving {
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     answerAboutEpochs(core);
     serveGroupsToPeers(this.services);
+    serveVitalsToPeers(this.services);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
     replicas.start();

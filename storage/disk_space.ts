@@ -95,6 +95,11 @@ export class DiskSpace {
     return this.#slackFor(volume) / 2;
   }
 
+  /** What records may still take. */
+  roomAt(volume: Volume): number {
+    return Math.max(0, this.#measure(volume).roomBytes);
+  }
+
   capacityOf(volume: Volume): number {
     return this.#gaugeOf(volume).capacityBytes;
   }

@@ -18,6 +18,8 @@ export interface ReadLimits {
 export interface Batches {
   readonly slice: FileSlice;
   readonly nextOffset: number;
+  /** Known where the batches were looked at, as they are wherever compaction may have left gaps. */
+  readonly recordCount?: number;
 }
 
 export interface TimedOffset {
@@ -88,6 +90,7 @@ export async function readIntactBatches(
 ): Promise<Batches | undefined> {
   let first: GoodBatch | undefined;
   let last: GoodBatch | undefined;
+  let recordCount = 0;
   const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
   for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined)) {
     if (next.batch.buffer !== last?.batch.buffer) free(last);
@@ -97,11 +100,13 @@ export async function readIntactBatches(
       break;
     }
     last = next;
+    recordCount += next.header.recordCount;
   }
   free(last);
   if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
   if (isSuperseded(contents.segments, first.segment)) return await readIntactBatches(contents, offset, limits);
-  return { slice: first.segment.file.slice(first.position, lengthTo(last)), nextOffset: last.header.nextOffset };
+  const slice = first.segment.file.slice(first.position, lengthTo(last));
+  return { slice, nextOffset: last.header.nextOffset, recordCount };
 }
 
 /** Damage is thrown, unless the caller `hasEnough` to be going on with. */

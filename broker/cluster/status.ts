@@ -4,6 +4,7 @@ import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import type { Image } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
+import { askEveryNode } from "../monitoring/vitals.ts";
 import type { Services } from "../services.ts";
 import type { Membership } from "./membership.ts";
 
@@ -49,10 +50,23 @@ export interface ClusterStatus {
   readonly dropped: { readonly records: number; readonly bytes: number };
 }
 
-export function clusterStatus(
+export async function clusterStatus(
   membership: Membership,
   config: BrokerConfig,
   services: Services | undefined,
+): Promise<ClusterStatus> {
+  const diskProblems = (services ? await askEveryNode(services) : []).flatMap(({ vitals, diskProblems }) =>
+    diskProblems.map((problem) => config.cluster ? `Node ${vitals.id}: ${problem}` : problem)
+  );
+  return localStatus(membership, config, services, diskProblems);
+}
+
+/** What this node knows without asking another. */
+export function localStatus(
+  membership: Membership,
+  config: BrokerConfig,
+  services: Services | undefined,
+  diskProblems: readonly string[] = [],
 ): ClusterStatus {
   const { metadata, peers, waitingFor, hasController, node: self } = membership;
   const image = metadata?.image;
@@ -86,7 +100,7 @@ export function clusterStatus(
       ...waitingFor ? [`Waiting for ${waitingFor}`] : [],
       ...membership.faults,
       ...peers.refusals,
-      ...services ? diskProblems(services) : [],
+      ...diskProblems,
       ...nodes.filter(({ state }) => state === "down").map((node) => `${nameOf(node)} is down`),
       ...partitionProblems(partitions, hasController),
     ],
@@ -114,15 +128,6 @@ function* troubledPartitions(
       else if (inSync.length < replicas.length) yield { ...report, state: "under-replicated" };
     }
   }
-}
-
-/** Those of the node that answers. */
-function diskProblems({ logs, space, losses }: Services): string[] {
-  return [
-    ...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`),
-    ...space.refusals.map((reason) => `${reason}, so records are refused`),
-    ...losses,
-  ];
 }
 
 function partitionProblems(partitions: readonly PartitionStatus[], hasController: boolean): string[] {

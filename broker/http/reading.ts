@@ -91,13 +91,14 @@ export async function readPages(
 
 /** Takes what it reads from `room`, counting decompressed bytes. A first record is taken however large it is. */
 export async function readPage(
-  { router }: Services,
+  { router, meters: { traffic } }: Services,
   position: Position,
   room: { maxBytes: number; maxRecords: number; isUntouched: boolean },
 ): Promise<Page> {
   const { bytes, nextOffset } = await router.read({ ...position, maxBytes: Math.max(1, room.maxBytes) });
   const records: StoredRecord[] = [];
   for (const batch of batchesIn(bytes)) {
+    traffic.countOut(position.topicId, batch.length, 0);
     for (const record of recordsIn(batch)) {
       if (record.offset < position.offset) continue;
       room.maxBytes -= recordSizeBound(record);
@@ -107,6 +108,7 @@ export async function readPage(
       room.maxRecords--;
       room.isUntouched = false;
       records.push(record);
+      traffic.countOut(position.topicId, 0, 1);
     }
   }
   return { ...position, offset: nextOffset, records, skipped: 0 };

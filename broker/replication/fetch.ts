@@ -1,5 +1,6 @@
 /** How consumers read, whether over Kafka or HTTP. */
 import { KafkaError } from "../../protocol/errors.ts";
+import type { Traffic } from "../monitoring/traffic.ts";
 import type { Services } from "../services.ts";
 import { mayBeDeposed } from "./deposition.ts";
 import { longPoll } from "./long_poll.ts";
@@ -26,7 +27,7 @@ export type Fetched = { partition: Partition; batches?: Visible } | KafkaError;
 
 /** Reads committed batches, one result per target. Waits for `minBytes` unless there is an error to report. */
 export function fetchCommitted(
-  services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId">,
+  services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId" | "meters">,
   targets: readonly FetchTarget[],
   { minBytes, maxBytes, maxWaitMs, isolationLevel, signal }: FetchLimits,
 ): Promise<Fetched[]> {
@@ -73,8 +74,17 @@ export function fetchCommitted(
           isUrgent = true;
         }
       }
-      if (isUrgent || bytes >= minBytes) return results;
+      if (isUrgent || bytes >= minBytes) return counted(results, targets, services.meters.traffic);
       for (const result of results) if ("partition" in result) result.batches?.slice[Symbol.dispose]();
     },
   });
+}
+
+function counted(results: Fetched[], targets: readonly FetchTarget[], traffic: Traffic): Fetched[] {
+  results.forEach((result, at) => {
+    if (result instanceof KafkaError || !result.batches) return;
+    const { slice, nextOffset, recordCount = Infinity } = result.batches;
+    traffic.countOut(result.partition.id.topicId, slice.length, Math.min(recordCount, nextOffset - targets[at].offset));
+  });
+  return results;
 }

@@ -65,7 +65,9 @@ const surveyMethod = method<Survey, (Extent | null)[]>("survey");
 export class Router {
   readonly #closing = new AbortController();
 
-  constructor(private readonly services: Pick<Services, "host" | "nodeId" | "metadata" | "replicas" | "peers">) {
+  constructor(
+    private readonly services: Pick<Services, "host" | "nodeId" | "metadata" | "replicas" | "peers" | "meters">,
+  ) {
     services.peers.handle(writeMethod, (write) => this.#writeHere(write));
     services.peers.handle(readMethod, (read) => this.#readHere(read));
     services.peers.handle(surveyMethod, (survey) => this.#surveyHere(survey));
@@ -146,7 +148,9 @@ export class Router {
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
-    const { baseOffset, acknowledged } = this.services.replicas.leader({ id: topicId }, index).append(bytes, -1);
+    const { replicas, meters } = this.services;
+    const { baseOffset, nextOffset, acknowledged } = replicas.leader({ id: topicId }, index).append(bytes, -1);
+    meters.traffic.countIn(topicId, bytes.length, nextOffset - baseOffset);
     const code = await acknowledged(ACK_TIMEOUT_MS);
     if (code === ErrorCode.None) return { baseOffset };
     throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[code]})`);

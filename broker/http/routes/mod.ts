@@ -5,6 +5,7 @@ import { type Route, route } from "../route.ts";
 import { clusterRoutes, type Node } from "./cluster.ts";
 import { consumerRoutes } from "./consumers.ts";
 import { groupRoutes } from "./groups.ts";
+import { monitoringRoutes } from "./monitoring.ts";
 import { partitionReadRoutes } from "./partition_reads.ts";
 import { produceRoutes } from "./produce.ts";
 import { rawProduceRoute } from "./raw_produce.ts";
@@ -22,6 +23,7 @@ export function allRoutes(config: BrokerConfig, node: Node): Route[] {
     ...groupRoutes(),
     ...consumerRoutes(),
     ...clusterRoutes(config, node),
+    ...monitoringRoutes(),
     route({
       method: "GET",
       path: "/openapi.json",

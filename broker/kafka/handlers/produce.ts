@@ -90,7 +90,8 @@ function append(
   const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
   let partition: Partition | undefined;
   const store = (batch: Uint8Array): Promise<void> => {
-    const { baseOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
+    const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
+    services.meters.traffic.countIn(partition!.id.topicId, batch.length, nextOffset - baseOffset);
     response.logStartOffset = partition!.startOffset;
     return acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
       Object.assign(response, errorCode ? { errorCode } : { baseOffset, logAppendTimeMs });

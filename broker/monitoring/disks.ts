@@ -1,0 +1,52 @@
+/** How full a node's data directories are, and what an operator should know about them. */
+import type { Services } from "../services.ts";
+
+/** A disk is nearly full with less room than both of these. */
+const LOW_ROOM_SHARE = 0.1;
+const LOW_ROOM_BYTES = 5 * 1024 ** 3;
+
+export interface DiskUse {
+  readonly path: string;
+  /** This node's partitions. */
+  readonly dataBytes: number;
+  /** All that records cannot have: the data, the reserve and other programs' files. */
+  readonly usedBytes: number;
+  /** No more than `disk.max.bytes`. */
+  readonly totalBytes: number;
+  readonly isOffline: boolean;
+}
+
+export function disksOf({ logs, space }: Services): DiskUse[] {
+  const online = logs.volumes.map((volume) => {
+    const totalBytes = space.capacityOf(volume);
+    return {
+      path: volume.path,
+      dataBytes: logs.all().reduce((sum, stored) => sum + (stored.volume === volume ? stored.log.diskBytes : 0), 0),
+      usedBytes: Math.max(0, Math.round(totalBytes - space.roomAt(volume))),
+      totalBytes,
+      isOffline: false,
+    };
+  });
+  const offline = logs.offline.keys().map((path) => ({
+    path,
+    dataBytes: 0,
+    usedBytes: 0,
+    totalBytes: 0,
+    isOffline: true,
+  }));
+  return [...online, ...offline];
+}
+
+export function diskProblemsOf({ config, logs, space, losses }: Services): string[] {
+  // A ring buffer is meant to be nearly full.
+  const isRing = config.settings["disk.full.policy"] === "delete-oldest";
+  const shortages = logs.volumes.flatMap((volume) => {
+    const refusal = space.refusalAt(volume);
+    if (refusal) return `${refusal}, so records are refused`;
+    const [roomBytes, totalBytes] = [space.roomAt(volume), space.capacityOf(volume)];
+    if (isRing || roomBytes >= Math.min(LOW_ROOM_BYTES, LOW_ROOM_SHARE * totalBytes)) return [];
+    const percent = Math.floor(100 * (1 - roomBytes / totalBytes));
+    return `${volume.path} is nearly full (${percent}% used); free some space or shorten retention`;
+  });
+  return [...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`), ...shortages, ...losses];
+}

@@ -1,0 +1,47 @@
+/** The few figures that any node can give for every node. */
+import type { Clock } from "../../host/mod.ts";
+import { errorFields } from "../../protocol/errors.ts";
+import { callNode } from "../cluster/call_node.ts";
+import { method } from "../cluster/peers/link.ts";
+import type { Services } from "../services.ts";
+import { diskProblemsOf, disksOf, type DiskUse } from "./disks.ts";
+import type { Flow } from "./traffic.ts";
+
+const PATIENCE_MS = 1000;
+
+export interface Vitals extends Readonly<Flow> {
+  readonly id: number;
+  readonly uptimeMs: number;
+  readonly disks: readonly DiskUse[];
+}
+
+export interface NodeReport {
+  readonly vitals: Vitals;
+  readonly diskProblems: readonly string[];
+}
+
+const reportMethod = method<void, NodeReport>("vitals");
+
+export function serveVitalsToPeers(services: Services): void {
+  const { peers, nodeId, meters } = services;
+  peers.handle(reportMethod, () => ({
+    vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(services) },
+    diskProblems: diskProblemsOf(services),
+  }));
+}
+
+/** By node id. A node that does not answer in time is left out. */
+export async function askEveryNode(services: Services): Promise<NodeReport[]> {
+  const ids = [...services.metadata.image.nodes.keys()].sort((a, b) => a - b);
+  const reports = await Promise.all(
+    ids.map((id) => ifPrompt(services.host.clock, callNode(services, id, reportMethod, undefined))),
+  );
+  return reports.filter((report) => report !== undefined);
+}
+
+/** What another node answers, or nothing if it refuses or is slow: monitoring matters most when nodes are unwell. */
+export async function ifPrompt<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
+  const late = Promise.withResolvers<undefined>();
+  using _timer = clock.after(PATIENCE_MS, () => late.resolve(undefined));
+  return await Promise.race([answer.catch((error) => void errorFields(error)), late.promise]);
+}
