@@ -1,5 +1,6 @@
 import { failover } from "./failover.ts";
 import { fullLoad } from "./full_load.ts";
+import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
 import { manyPartitions } from "./many_partitions.ts";
@@ -21,6 +22,7 @@ export const SCENARIOS: Scenario[] = [
     topicConfig: { "flush.messages": "1" },
   }),
   latency,
+  http,
   throughput("replicated", { records: 3_000_000, recordBytes: 100, partitions: 6, isReplicated: true }),
   failover,
   rollingRestart,

@@ -1,0 +1,88 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import type { RivuletProcess } from "../../scripts/harness/brokers.ts";
+import { Process, run } from "../../scripts/harness/command.ts";
+import { countWrittenRecords, createTopic } from "../light_client.ts";
+import { median } from "../statistics.ts";
+import type { Measurement, Scenario } from "./scenario.ts";
+
+const CONNECTIONS = 64;
+const ROUNDS = 3;
+const SECONDS = 4;
+const RECORD = JSON.stringify({ item: "x".repeat(89) });
+
+interface Load {
+  name: string;
+  route: string;
+  type: string;
+  body: string;
+  records: number;
+}
+
+const envelopeOf = (records: number) => `{"records":[${Array(records).fill(`{"value":${RECORD}}`)}]}`;
+
+const LOADS: Load[] = [
+  { name: "One record", route: "/records", type: "application/json", body: RECORD, records: 1 },
+  { name: "An envelope of one", route: "", type: "application/json", body: envelopeOf(1), records: 1 },
+  { name: "100 lines", route: "/records", type: "application/x-ndjson", body: `${RECORD}\n`.repeat(100), records: 100 },
+  { name: "An envelope of 100", route: "", type: "application/json", body: envelopeOf(100), records: 100 },
+];
+
+export const http: Scenario = {
+  name: "http",
+  about:
+    `wrk posts records of ${RECORD.length} bytes over ${CONNECTIONS} connections, in turn to Rivulet and to a bare ` +
+    `Deno.serve that only reads the body; medians of ${ROUNDS} rounds of ${SECONDS} s`,
+  isRivuletAlone: true,
+
+  async measure(contender, { quick }) {
+    await using broker = await contender.start() as RivuletProcess;
+    await using bare = new Process([
+      Deno.execPath(),
+      "run",
+      "-A",
+      join(import.meta.dirname!, "../bare_http_server.ts"),
+    ]);
+    const bareUrl = `http://127.0.0.1:${await bare.until("its port", () => /\d+(?=\n)/.exec(bare.stdout)?.[0])}`;
+    const seconds = quick ? 1 : SECONDS;
+
+    const measurements: Measurement[] = [];
+    for (const [index, load] of LOADS.entries()) {
+      const topic = `load-${index}`;
+      await createTopic(broker, topic, 1);
+      const rounds = [];
+      // The first round warms both up.
+      for (let round = 0; round <= (quick ? 1 : ROUNDS); round++) {
+        const before = await countWrittenRecords(broker, topic);
+        const ours = await post(`${broker.httpUrl}/topics/${topic}${load.route}`, load, seconds);
+        assert(await countWrittenRecords(broker, topic) - before >= ours.count * load.records, "Records are missing");
+        rounds.push({ ours: ours.perSecond, bare: (await post(bareUrl, load, seconds)).perSecond });
+      }
+      const [ours, theirs] = (["ours", "bare"] as const).map((side) =>
+        median(rounds.slice(1).map((round) => round[side]))
+      );
+      measurements.push(
+        { label: `${load.name}, requests/s`, value: ours, better: "higher" },
+        ...load.records > 1
+          ? [{ label: "The same, records/s", value: ours * load.records, better: "higher" } as const]
+          : [],
+        { label: "Bare Deno.serve, requests/s", value: theirs, better: "higher" },
+        { label: "Rivulet ÷ bare", value: ours / theirs, better: "higher" },
+      );
+    }
+    return measurements;
+  },
+};
+
+async function post(url: string, { type, body }: Load, seconds: number): Promise<{ count: number; perSecond: number }> {
+  await using cleanup = new AsyncDisposableStack();
+  const script = cleanup.adopt(await Deno.makeTempFile(), Deno.remove);
+  await Deno.writeTextFile(script, `wrk.method = "POST"\nwrk.body = ${JSON.stringify(body)}\n`);
+  const flags = ["-t1", `-c${CONNECTIONS}`, `-d${seconds}`, "-H", `Content-Type: ${type}`, "-s", script];
+  const { stdout } = await run(["wrk", ...flags, url]);
+  assert.doesNotMatch(stdout, /Non-2xx|Socket errors/);
+  return {
+    count: Number(/(\d+) requests in/.exec(stdout)![1]),
+    perSecond: Number(/Requests\/sec: *([\d.]+)/.exec(stdout)![1]),
+  };
+}
