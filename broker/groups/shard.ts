@@ -301,7 +301,7 @@ export class Shard {
   #adopt(entry: Entry, group: Group): ErrorCode {
     if (entry.group === group) return ErrorCode.None;
     if (entry.group.state !== "Empty") {
-      this.#services.host.logger.warn(
+      this.#warn(
         `Group ${quote(entry.id)} refuses a member with another group.protocol; stop all its members to change that`,
       );
       return ErrorCode.InconsistentGroupProtocol;
@@ -328,7 +328,8 @@ export class Shard {
       const errorMessage = `Group ${
         quote(groupId)
       } has members that use the classic protocol; stop them all to change it`;
-      return { errorCode: ErrorCode.GroupIdNotFound, errorMessage };
+      // Clients try again on this one, so that a rolling change of protocol ends well once the last old member has left.
+      return { errorCode: ErrorCode.CoordinatorLoadInProgress, errorMessage };
     }
     if (refusal) return { errorCode: refusal };
     const response = this.#consumers.perform(group.heartbeat(heartbeat, this.#nowMs()));

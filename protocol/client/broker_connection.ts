@@ -178,7 +178,7 @@ function explain(error: unknown, { tls, knobs }: ClientOptions): string {
   if (/certificate/i.test(message)) {
     return `${message}; check the CA certificate (${knobs.ca}), and the name by which the broker is reached`;
   }
-  const isHandshake = tls && /handshake|corrupt message|eof|reset/i.test(message);
+  const isHandshake = tls && /handshake|corrupt message|eof|end of file|reset/i.test(message);
   return isHandshake
     ? `the TLS handshake failed (${message}); that port may be plain, so try without ${knobs.tls}`
     : `${message}; check ${knobs.address} and the network`;

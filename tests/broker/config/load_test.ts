@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { resolve } from "node:path";
 import * as fc from "fast-check";
-import { loadConfig } from "../../../broker/config/mod.ts";
+import { loadConfig, parseProperties } from "../../../broker/config/mod.ts";
 import { BROKER_SETTINGS, SETTINGS } from "../../../broker/config/settings.ts";
 import { formatValue, parseValue } from "../../../broker/config/values.ts";
 import { fixture, load, refusal } from "./support.ts";
@@ -185,4 +185,10 @@ Deno.test("any file either loads or is refused with a line number", async () => 
     }),
     { seed: 1, numRuns: 3000 },
   );
+});
+
+Deno.test("a # in a secret is part of it", async () => {
+  const text = 'admin.password=my pass #1\nnum.partitions=2 # of password=x\nsasl.jaas.config=a \\\n password="b #2";';
+  const { entries } = await parseProperties("file", text);
+  assert.deepEqual(entries.map(({ text }) => text), ["my pass #1", "2", 'a password="b #2";']);
 });

@@ -200,7 +200,9 @@ Deno.test("only an empty group changes protocol, and it keeps its offsets", asyn
   using sim = await simulateGroups();
   const [classic, a] = [await new GroupClient(sim).settle(), new Member(sim, "a")];
   await classic.commit(7);
-  assert.match((await a.send()).errorMessage, /members that use the classic protocol/);
+  const { errorCode, errorMessage } = await a.send();
+  assert.equal(errorCode, ErrorCode.CoordinatorLoadInProgress);
+  assert.match(errorMessage, /members that use the classic protocol/);
   assert.equal((await a.describeConsumers()).errorCode, GroupIdNotFound);
   await classic.leave();
   assert.deepEqual(await a.beat(), [0, 1]);
