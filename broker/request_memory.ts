@@ -8,6 +8,8 @@ const MAX_POOLED_BYTES = 2 * MIB;
 /** Room for several pipelined requests of the usual 16 KB, so that one read fetches them all. */
 const MIN_POOLED_BYTES = 128 * 1024;
 const POOLED_BUDGET_BYTES = 32 * MIB;
+/** The most that one larger Kafka request may hold while it arrives, and all of them together. */
+export const MAX_UNSPOOLED_BYTES = 32 * MIB;
 const MAX_SPARE_BYTES = 8 * MIB;
 /** While others wait for memory, a borrower that has received nothing for this long is closed. */
 const STALL_MS = 2_000;
@@ -26,25 +28,33 @@ export interface Borrower {
 }
 
 /**
- * The node-wide bound on the bytes of requests that are being received. Pooled and larger requests have separate
- * budgets, so that neither holds up the other, and one request of the largest allowed size always fits.
+ * The node-wide bound on the bytes of requests that are being received. Pooled, larger and spooled requests have
+ * separate budgets, so that no kind holds up another, and one request of the largest allowed size always fits.
  */
 export class RequestMemory implements Disposable {
   readonly #pooled: Budget;
   readonly #large: Budget;
+  readonly #spooled: Budget;
   #spares: Uint8Array[] = [];
   /** Oldest first. */
   readonly #httpBodies = new Set<Borrower>();
 
   constructor(private readonly clock: Clock, maxRequestBytes: number) {
     this.#pooled = new Budget(clock, POOLED_BUDGET_BYTES);
-    this.#large = new Budget(clock, maxRequestBytes);
+    this.#large = new Budget(clock, Math.min(maxRequestBytes, MAX_UNSPOOLED_BYTES));
+    this.#spooled = new Budget(clock, 0);
   }
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
     if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
     const size = Math.max(MIN_POOLED_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
     return this.#pooled.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
+  }
+
+  /** To one borrower at a time, for one request. The buffer has exactly that size, and costs nothing until written. */
+  async lendForSpool(bytes: number, borrower: Borrower): Promise<Loan | undefined> {
+    const loan = await this.#spooled.lend(bytes, borrower, () => new Uint8Array(bytes), free);
+    return loan && { ...loan, renew: () => false };
   }
 
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
@@ -67,6 +77,7 @@ export class RequestMemory implements Disposable {
   [Symbol.dispose](): void {
     this.#pooled[Symbol.dispose]();
     this.#large[Symbol.dispose]();
+    this.#spooled[Symbol.dispose]();
   }
 
   #takeSpare(size: number): Uint8Array {

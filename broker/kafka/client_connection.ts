@@ -1,6 +1,6 @@
 import { Alarm } from "../../host/async.ts";
 import { type Address, type Connection, formatAddress } from "../../host/mod.ts";
-import { FrameReader, FrameSizeError } from "../../protocol/frames.ts";
+import { FrameSizeError } from "../../protocol/frames.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import type { Part } from "../../protocol/writer.ts";
 import type { Login } from "../security/login.ts";
@@ -9,6 +9,7 @@ import type { Seat } from "./connection_limits.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
 import { HANG_UP, type Session } from "./handler.ts";
 import type { SlowLane } from "./slow_lane.ts";
+import { requestFrames, SpoolError } from "./spool.ts";
 import type { UnreadReplies } from "./unread_replies.ts";
 
 /** With this many replies owed, the socket is not read: that is how a slow disk slows a producer down. */
@@ -90,11 +91,7 @@ export class ClientConnection implements Session {
     };
     const maxBytes = () =>
       this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_STRANGER_BYTES;
-    using frames = new FrameReader(
-      this.connection,
-      maxBytes(),
-      (bytes) => this.services.requestMemory.lend(bytes, borrower),
-    );
+    using frames = requestFrames(this.connection, maxBytes(), borrower, this.services);
     const { slowLane } = this.commons;
     let wasPipelined = false;
     let wasQuick = false;
@@ -192,7 +189,7 @@ export class ClientConnection implements Session {
   /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */
   #report(error: unknown): void {
     if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error, this.login));
-    else if (error instanceof MalformedError) this.#warnOfClosing(error.message);
+    else if (error instanceof MalformedError || error instanceof SpoolError) this.#warnOfClosing(error.message);
     else this.services.host.logger.error(`A request failed: ${error instanceof Error ? error.stack : error}`);
   }
 }

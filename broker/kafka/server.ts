@@ -6,6 +6,7 @@ import { throttled } from "../throttled.ts";
 import { ClientConnection, type Commons } from "./client_connection.ts";
 import type { Seat } from "./connection_limits.ts";
 import { SlowLane } from "./slow_lane.ts";
+import { emptySpool } from "./spool.ts";
 import { UnreadReplies } from "./unread_replies.ts";
 
 /** All Kafka client connections of a broker, whichever listener they came in by. */
@@ -17,6 +18,7 @@ export class KafkaServer {
 
   constructor(private readonly services: Services) {
     const { clock, logger } = services.host;
+    emptySpool(services);
     this.#commons = {
       warn: throttled(clock, 20, (message) => logger.warn(message)),
       unread: new UnreadReplies(clock),

@@ -49,8 +49,8 @@ Deno.test("idle connections, half-sent requests, deaf readers and bombs at once 
 
   const idle = await crowd(5000);
 
-  const half = new Uint8Array(MAX_REQUEST_BYTES / 2);
-  for (const client of await crowd(200)) client.sendBytes(encode(int32, MAX_REQUEST_BYTES), half);
+  const allButOneByte = new Uint8Array(MAX_REQUEST_BYTES - 1);
+  for (const client of await crowd(200)) client.sendBytes(encode(int32, MAX_REQUEST_BYTES), allButOneByte);
 
   const partitions = [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 20 * MIB }];
   for (const client of await crowd(50)) {

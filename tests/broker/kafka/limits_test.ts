@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/groups/shard.ts";
-import { readJson } from "../../../broker/http/input.ts";
+import { readBody } from "../../../broker/http/body.ts";
 import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
 import { SlowLane } from "../../../broker/kafka/slow_lane.ts";
 import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
@@ -9,6 +9,7 @@ import { denoHost } from "../../../host/deno/mod.ts";
 import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
+import { encode, int32 } from "../../../protocol/schema.ts";
 import { RIVULET_FROM_SOURCE, startRivulet } from "../../../scripts/harness/brokers.ts";
 import { History } from "../../../storage/history.ts";
 import { MAX_PRODUCERS } from "../../../storage/producers.ts";
@@ -22,6 +23,7 @@ import { GroupClient, simulateGroups } from "../groups/wire.ts";
 import { ADMIN_PASSWORD, securedBroker } from "../security/support.ts";
 
 const MIB = 1024 * 1024;
+const SPOOL = "/data/request.spool";
 const clockOf = (world) => world.addMachine("broker").spawn().host.clock;
 
 for (
@@ -113,7 +115,7 @@ Deno.test("an HTTP body that never ends is given up, at once if it is the oldest
   using memory = new RequestMemory(clockOf(world), MIB);
   const refusedAtMs = await Promise.all(Array.from({ length: 1001 }, async () => {
     const init = { method: "POST", headers: { "content-length": "10" }, body: new ReadableStream() };
-    await assert.rejects(readJson(new Request("http://localhost/", init), MIB, memory), /took too long/);
+    await assert.rejects(readBody(new Request("http://localhost/", init), MIB, memory), /took too long/);
     return Math.round(world.nowMs);
   }));
   assert.deepEqual(refusedAtMs, [0, ...Array(1000).fill(120_000)]);
@@ -154,4 +156,41 @@ Deno.test("members' metadata is bounded, for each and in all, and those that are
   assert.equal(await members[0].sync([[members[0], "x".repeat(100_000)]]), ErrorCode.PolicyViolation);
   await sim.sleep(120_000);
   assert.equal(await tryJoin(late, bytes), ErrorCode.None);
+});
+
+Deno.test("a huge request waits in a file, which goes once it is whole, is given up or cannot be written", async () => {
+  using sim = await simulateBroker({ settings: { "message.max.bytes": 40 * MIB } });
+  await sim.client.createTopic("orders");
+  const { disk } = sim.process.host;
+  const stalled = await sim.connect();
+  stalled.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  await sim.sleep(500);
+  assert(disk.exists(SPOOL));
+  const startMs = sim.world.nowMs;
+  assert.equal((await sim.client.produce("orders", ["x".repeat(3 * MIB)])).errorCode, ErrorCode.None);
+  assert(sim.world.nowMs - startMs < 1000, "a smaller one does not queue behind it");
+
+  const values = ["0123456789".repeat(3.4e6), "the next"];
+  const written = await Promise.all(values.map((value) => sim.client.produce("orders", [value])));
+  assert.deepEqual(written.map(({ baseOffset }) => baseOffset), [1, 2]);
+  assert((await sim.client.fetch("orders", 1)).values[0] === values[0]);
+  assert(await stalled.isClosedByBroker());
+  assert(!disk.exists(SPOOL));
+
+  sim.drive.fill();
+  const unlucky = await sim.connect();
+  unlucky.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  assert(await unlucky.isClosedByBroker());
+  assert.equal(sim.logged(/warn .*request.spool failed/).length, 1);
+  assert(!disk.exists(SPOOL));
+});
+
+Deno.test("what a crash leaves of a huge request takes no room after the next start", async () => {
+  using sim = await simulateBroker();
+  sim.client.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  await sim.sleep(500);
+  const spooledBytes = () => sim.process.host.disk.open(SPOOL).size;
+  assert(spooledBytes() > 0);
+  await sim.killAndRestart();
+  assert.equal(spooledBytes(), 0);
 });
