@@ -7,8 +7,9 @@ import * as z from "zod";
 import type { Random } from "../../../host/mod.ts";
 import { quote } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
+import { isSameSecret } from "../../../protocol/scram.ts";
 import { CipherSeal, keyExchange } from "./cipher.ts";
-import { hmac, isSameTag, Seal } from "./seal.ts";
+import { hmac, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
@@ -69,7 +70,7 @@ export async function shakeHands(
   const answer = await wire.receive();
   if (!answer) return undefined;
   const { proof, key } = parse(PROOF, answer.json);
-  const isProved = isSameTag(Uint8Array.fromHex(proof), proofOf(otherSide, key));
+  const isProved = isSameSecret(Uint8Array.fromHex(proof), proofOf(otherSide, key));
   // An empty proof tells the dialler why, so that both ends can log it.
   if (side === "listener") await wire.send(isProved ? ownProof : { proof: "" });
   if (!isProved) {

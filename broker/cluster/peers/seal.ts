@@ -1,14 +1,11 @@
 import process from "node:process";
+import { isSameSecret } from "../../../protocol/scram.ts";
 
 /** Loaded on first use, since a broker that runs alone never needs it. */
 export function hmac(key: string | Uint8Array, ...parts: (string | Uint8Array)[]): Uint8Array {
   const mac = process.getBuiltinModule("node:crypto").createHmac("sha256", key);
   for (const part of parts) if (part.length > 0) mac.update(part);
   return mac.digest();
-}
-
-export function isSameTag(a: Uint8Array, b: Uint8Array): boolean {
-  return a.length === b.length && process.getBuiltinModule("node:crypto").timingSafeEqual(a, b);
 }
 
 /** Guards the frames of one connection. Each direction has its own key and count, so no frame can be replayed or reflected. */
@@ -33,6 +30,6 @@ export class Seal implements FrameSeal {
   }
 
   open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined {
-    return isSameTag(tag, hmac(this.receiveKey, `${this.#received++}:`, content)) ? content : undefined;
+    return isSameSecret(tag, hmac(this.receiveKey, `${this.#received++}:`, content)) ? content : undefined;
   }
 }

@@ -7,6 +7,8 @@ import type { FrameSeal } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
 const MAX_STRANGER_FRAME_BYTES = 2048;
+/** A frame's length comes before its tag, so a longer frame must be announced by a short one, whose JSON is that length. */
+const MAX_UNANNOUNCED_FRAME_BYTES = 64 * 1024;
 const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
 
 export interface Frame {
@@ -34,11 +36,30 @@ export class Wire {
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
   trust(seal: FrameSeal): void {
     this.#seal = seal;
-    this.#frames.maxFrameBytes = 2 ** 31 - 5;
+    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
   }
 
   /** Undefined at the end. */
   async receive(): Promise<Frame | undefined> {
+    const frame = await this.#read();
+    if (!this.#seal || typeof frame?.json !== "number") return frame;
+    this.#frames.maxFrameBytes = frame.json;
+    const announced = await this.#read();
+    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
+    return announced;
+  }
+
+  /** Resolves once `bytes` may be reused. A failure closes the connection, which the reader then finds. */
+  send(json: unknown, bytes = NO_BYTES): Promise<void> {
+    this.#enqueue(json, bytes);
+    // All that gathers while one write runs goes out in the next.
+    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
+      this.#nextFlush = undefined;
+      return this.connection.send(this.#queued.splice(0)).catch(() => this.connection.close());
+    });
+  }
+
+  async #read(): Promise<Frame | undefined> {
     const frame = await this.#frames.read();
     if (!frame) return undefined;
     const tagStart = Math.max(0, frame.length - (this.#seal?.tagBytes ?? 0));
@@ -53,19 +74,15 @@ export class Wire {
     }
   }
 
-  /** Resolves once `bytes` may be reused. A failure closes the connection, which the reader then finds. */
-  send(json: unknown, bytes = NO_BYTES): Promise<void> {
+  #enqueue(json: unknown, bytes: Uint8Array): void {
     // The padding makes room for the two lengths, and spares a copy.
     const head = encoder.encode(LENGTHS_PADDING + JSON.stringify(json));
-    setInt32(head, 0, head.length + bytes.length + (this.#seal?.tagBytes ?? 0) - 4);
+    const length = head.length + bytes.length + (this.#seal?.tagBytes ?? 0) - 4;
+    if (length > MAX_UNANNOUNCED_FRAME_BYTES) this.#enqueue(length, NO_BYTES);
+    setInt32(head, 0, length);
     setInt32(head, 4, head.length - LENGTHS_PADDING.length);
     const content = bytes.length > 0 ? [head.subarray(4), bytes] : [head.subarray(4)];
     this.#queued.push(head.subarray(0, 4), ...this.#seal?.close(content) ?? content);
-    // All that gathers while one write runs goes out in the next.
-    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
-      this.#nextFlush = undefined;
-      return this.connection.send(this.#queued.splice(0)).catch(() => this.connection.close());
-    });
   }
 
   #lend(bytes: number): Loan {
