@@ -1,6 +1,6 @@
 /** What a handler declares that its caller must have. No handler can be made without saying. */
 import type { Operation, ResourceType } from "../../protocol/acl.ts";
-import { ErrorCode } from "../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Image } from "../metadata/image.ts";
 import type { Access } from "../security/access.ts";
 
@@ -42,8 +42,16 @@ export class Permit {
 
   /** An id that no topic has is left for the lookup to report. */
   requireTopic(image: Image, ref: { name: string } | { id: string }): void {
-    const name = "id" in ref ? image.topicsById.get(ref.id)?.name : ref.name;
-    if (name !== undefined) this.require("topic", name);
+    if (!("id" in ref)) return this.require("topic", ref.name);
+    const name = image.topicsById.get(ref.id)?.name;
+    const errorCode = name !== undefined && this.errorCode("topic", name);
+    // The usual message would tell a caller who has only the id what the topic is called.
+    if (errorCode) {
+      throw new KafkaError(
+        errorCode,
+        `You lack the permission ${this.#operationOn("topic")} on that topic; grant it with rivulet acls`,
+      );
+    }
   }
 
   #operationOn(type: ResourceType): Operation {

@@ -74,8 +74,11 @@ export class Guard implements Policy {
 
   /** An unknown user gets one that no password fits, so that a stranger cannot tell which names exist. */
   verifierOf(name: string, mechanism: ScramMechanism): Verifier {
-    return this.#image.users.get(name)?.verifiers[mechanism] ?? {
-      salt: sign(mechanism, this.metadata()!.clusterId, name).subarray(0, SALT_BYTES).toBase64(),
+    const { users } = this.#image;
+    // Every node must make up the same salt, from something that clients are not told, as they are the cluster's id.
+    const key = users.get(ADMIN)?.id ?? this.metadata()!.clusterId;
+    return users.get(name)?.verifiers[mechanism] ?? {
+      salt: sign(mechanism, key, name).subarray(0, SALT_BYTES).toBase64(),
       iterations: MIN_ITERATIONS,
       storedKey: "",
       serverKey: "",
@@ -105,7 +108,7 @@ export class Guard implements Policy {
 
   logInWithPassword(name: string, password: string, host: string): UserState {
     return this.logIn(name, host, (user) => {
-      const token = sign("SCRAM-SHA-256", this.#pepper, password);
+      const token = this.#tokenOf(password);
       const proven = user && this.#provenPasswords.get(user);
       if (proven && isSameSecret(proven, token)) return true;
       const held = scramMechanisms().filter((mechanism) => user?.verifiers[mechanism]);
@@ -119,8 +122,8 @@ export class Guard implements Policy {
   /** For a node that does not know its users yet, and has only its own state to show. */
   logInAsConfiguredAdmin(name: string, password: string, host: string): void {
     const configured = this.config.settings["admin.password"];
-    const tokenOf = (password: string) => sign("SCRAM-SHA-256", this.#pepper, password);
-    const isRight = configured !== null && name === ADMIN && isSameSecret(tokenOf(password), tokenOf(configured));
+    const isRight = configured !== null && name === ADMIN &&
+      isSameSecret(this.#tokenOf(password), this.#tokenOf(configured));
     if (isRight && !this.#limits.isBlocked(host, name)) return;
     this.#limits.failed(host, name);
     throw new KafkaError(
@@ -131,6 +134,11 @@ export class Guard implements Policy {
 
   nonce(): string {
     return this.host.random.bytes(18).toHex();
+  }
+
+  /** Stands for a password in memory, and has the same length for all. */
+  #tokenOf(password: string): Uint8Array {
+    return sign("SCRAM-SHA-256", this.#pepper, password);
   }
 
   get #image(): Image {

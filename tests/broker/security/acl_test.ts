@@ -3,6 +3,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { consumerGroupHeartbeatApi } from "../../../protocol/messages/consumer_group_heartbeat.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
+import { deleteTopicsApi } from "../../../protocol/messages/delete_topics.ts";
 import { describeAclsApi } from "../../../protocol/messages/describe_acls.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
@@ -180,4 +181,18 @@ Deno.test("a listener without a login beside one with has only what is granted t
   const admin = await logIn(await sim.connect(undefined, 1), "admin", ADMIN_PASSWORD);
   await admin.call(createAclsApi, { creations: [aclOf("ANONYMOUS", "Create", "cluster")] });
   await sim.client.createTopic("orders");
+});
+
+Deno.test("a refusal does not tell the name of a topic that was asked for by id", async () => {
+  using sim = await securedBroker();
+  const { topicId } = await sim.client.createTopic("layoffs");
+  const till = await sim.user("till");
+  const refusals = [
+    await till.produce("", ["x"], { version: 13, topicId }),
+    (await till.call(deleteTopicsApi, { topics: [{ name: null, topicId }] }, 6)).responses[0],
+  ];
+  for (const refusal of refusals) {
+    assert.equal(refusal.errorCode, ErrorCode.TopicAuthorizationFailed);
+    assert.doesNotMatch(JSON.stringify(refusal), /layoffs/);
+  }
 });

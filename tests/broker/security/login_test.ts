@@ -6,6 +6,7 @@ import { describeConfigsApi } from "../../../protocol/messages/describe_configs.
 import { describeUserScramCredentialsApi } from "../../../protocol/messages/describe_user_scram_credentials.ts";
 import { saslAuthenticateApi } from "../../../protocol/messages/sasl_authenticate.ts";
 import { saslHandshakeApi } from "../../../protocol/messages/sasl_handshake.ts";
+import { sign } from "../../../protocol/scram.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { ConnectionClosed } from "../../support/raw_client.ts";
@@ -136,4 +137,13 @@ Deno.test("no password is stored, logged or described", async () => {
   const files = sim.drive.list("/data/metadata").map((name) => textOf(sim.drive.read(`/data/metadata/${name}`)));
   assert.match(files.join(), /storedKey/);
   assert.doesNotMatch([JSON.stringify(described), ...files, ...sim.world.lines].join(), /hunter2/);
+});
+
+Deno.test("the salt of an unknown user is steady, and cannot be worked out from the cluster's id", async () => {
+  using sim = await securedBroker();
+  const saltOfNobody = () => sim.broker.services.guard.verifierOf("nobody", "SCRAM-SHA-256").salt;
+  const salt = saltOfNobody();
+  await sim.restart();
+  assert.equal(saltOfNobody(), salt);
+  assert(!sign("SCRAM-SHA-256", sim.broker.services.metadata.clusterId, "nobody").toBase64().startsWith(salt));
 });
