@@ -7,6 +7,7 @@ import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { Meters } from "./monitoring/meters.ts";
+import { scrape } from "./monitoring/scrape.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -93,9 +94,15 @@ export class Broker {
     await this.#connections.heedOpenFileLimit(host.disk);
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const meters = new Meters(host.clock);
+    const services = () => parts.disposed ? undefined : this.services;
     const http = httpHandler(config, host.logger, guard, {
       membership: () => this.#membership,
-      services: () => parts.disposed ? undefined : this.services,
+      services,
+      meters,
+      metrics: () => {
+        const connectionCount = this.#connections.count;
+        return scrape({ host, config, meters, connectionCount, membership: this.#membership, services: services() });
+      },
     });
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(

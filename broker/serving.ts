@@ -8,6 +8,7 @@ import { serveGroupsToPeers } from "./groups/remote.ts";
 import { KafkaServer } from "./kafka/server.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import { ProducerIds } from "./metadata/producer_ids.ts";
+import { meterChanges } from "./monitoring/changes.ts";
 import type { Meters } from "./monitoring/meters.ts";
 import { serveVitalsToPeers } from "./monitoring/vitals.ts";
 import { Batcher } from "./replication/batcher.ts";
@@ -64,11 +65,12 @@ export class Serving {
       requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
     };
     this.kafka = new KafkaServer(this.services);
-    this.#following = new Following(host, peers, metadata, replicas, nodeId);
+    this.#following = new Following(host, peers, metadata, replicas, nodeId, meters.following);
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     answerAboutEpochs(core);
     serveGroupsToPeers(this.services);
     serveVitalsToPeers(this.services);
+    meterChanges(this.services);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
     replicas.start();

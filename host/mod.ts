@@ -2,12 +2,34 @@
  * The outside world. `broker`, `storage` and `protocol` reach files, sockets, time and randomness only through these
  * interfaces, so the same code runs on Deno (`deno/`) and in the simulator.
  */
+import type { Histogram } from "./histogram.ts";
+
 export interface Host {
   readonly disk: Disk;
   readonly network: Network;
   readonly clock: Clock;
   readonly random: Random;
   readonly logger: Logger;
+  /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
+  measureProcess(): Promise<ProcessFigures>;
+}
+
+/** Totals are since the start, except that collections and delays count only while somebody keeps asking. */
+export interface ProcessFigures {
+  readonly cpuMs: number;
+  readonly residentBytes: number;
+  readonly heapUsedBytes: number;
+  readonly heapTotalBytes: number;
+  readonly externalBytes: number;
+  readonly collections: number;
+  readonly collectingMs: number;
+  readonly loopDelays: Histogram;
+  /** The rest are missing where the system does not tell. */
+  readonly loopIdleMs?: number;
+  readonly openFiles?: number;
+  readonly maxOpenFiles?: number;
+  readonly diskReadBytes?: number;
+  readonly diskWrittenBytes?: number;
 }
 
 export interface Clock {

@@ -71,12 +71,14 @@ export function frameResponse<A extends Api>(
   api: A,
   { version, correlationId }: Pick<RequestHeader, "version" | "correlationId">,
   response: ResponseInput<A>,
+  onError?: (errorCode: number) => void,
 ): Part[] {
   const writer = new Writer(version, version >= api.flexibleSince);
   writer.int32(0);
   writer.int32(correlationId);
   if (hasFlexibleResponseHeader(api, version)) writer.unsignedVarint(0);
   api.response.write(writer, response as never);
+  if (writer.errorCode) onError?.(writer.errorCode);
   return writer.toFrame();
 }
 

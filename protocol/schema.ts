@@ -212,6 +212,7 @@ export function struct<S extends Shape>(shape: S): NullCapable<Decoded<S>, Encod
     ({ name, ...("type" in entry ? entry : optional(entry)) }) as NamedField
   );
   const zero = Object.fromEntries(fields.map((field) => [field.name, field.fallback]));
+  const errorField = ["errorCode", "partitionErrorCode"].find((name) => name in shape);
   const layouts: { plain: NamedField[]; tagged: NamedField[] }[] = [];
 
   function layoutOf(version: number) {
@@ -234,6 +235,7 @@ export function struct<S extends Shape>(shape: S): NullCapable<Decoded<S>, Encod
   function write(writer: Writer, given: Encodable<S>): void {
     const layout = layoutOf(writer.version);
     const value = given as Record<string, unknown>;
+    if (errorField) writer.errorCode ||= value[errorField] as number ?? 0;
     for (const { name, type, fallback } of layout.plain) {
       type.write(writer, value[name] === undefined ? fallback : value[name]);
     }

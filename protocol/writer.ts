@@ -8,6 +8,8 @@ const COPY_LIMIT = 4096;
 
 /** Builds a big-endian message. */
 export class Writer {
+  /** The first error that has been written, at any depth. */
+  errorCode = 0;
   #buffer = new Uint8Array(64); // V8 keeps arrays up to this size on its heap, which is far cheaper.
   #length = 0;
   #attachments: { position: number; part: Part }[] = [];

@@ -451,7 +451,8 @@ export class Log {
 
   async #sync(): Promise<void> {
     await undefined; // Lets the other requests of the same socket read join this sync.
-    const { endOffset } = this;
+    const { endOffset, storage: { host: { clock }, syncDurations } } = this;
+    const startMs = clock.monotonicMs();
     const syncs = this.#segmentsAfter(this.#syncedOffset).map((segment) => segment.file.sync());
     if (!this.#isDirectorySynced) syncs.push(this.storage.host.disk.syncDirectory(this.directory));
     this.#isDirectorySynced = true;
@@ -462,6 +463,7 @@ export class Log {
     } finally {
       this.#syncing = undefined;
     }
+    syncDurations.observe(clock.monotonicMs() - startMs);
     this.#syncedOffset = endOffset;
     if (this.#requiredOffset > endOffset && this.#state === "open") this.#startSync();
     this.#updateDurableOffset();

@@ -1,3 +1,4 @@
+import { Histogram } from "../host/histogram.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { isPassing, type StorageContext } from "./context.ts";
 
@@ -8,6 +9,7 @@ const WARNING_INTERVAL_MS = 60_000;
 export abstract class Volume implements StorageContext, Disposable {
   /** The size of the reserve file, or 0 while it is released. */
   reservedBytes = 0;
+  readonly syncDurations = new Histogram();
   readonly #failure = Promise.withResolvers<Error>();
   #lastWarningMs = -Infinity;
 

@@ -8,7 +8,7 @@ import { Nap, pacer, Rewriter } from "./chores.ts";
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
-  { host, config: { settings }, replicas }: Services,
+  { host, config: { settings }, replicas, meters: { cleaner } }: Services,
   signal: AbortSignal,
 ): Promise<void> {
   const nap = new Nap(host.clock, signal);
@@ -29,8 +29,12 @@ export async function compactLogs(
         if (isUrgent) await log.seal(log.segments.at(-1)!);
         return await compactIfDue(log, { ...policyOf(partition, settings), ...isUrgent && { minDirtyRatio: 0 } }, pace);
       });
-      if (pass) host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
-      wasBusy ||= pass !== undefined;
+      if (!pass) continue;
+      host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
+      cleaner.passes++;
+      cleaner.bytesBefore += pass.bytesBefore;
+      cleaner.bytesAfter += pass.bytesAfter;
+      wasBusy = true;
     }
   }
 }

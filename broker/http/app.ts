@@ -3,6 +3,7 @@ import type { Address, Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
+import type { Meters } from "../monitoring/meters.ts";
 import type { Access } from "../security/access.ts";
 import type { Guard } from "../security/guard.ts";
 import type { Services } from "../services.ts";
@@ -24,6 +25,8 @@ interface Env {
 export interface BrokerParts {
   membership(): Membership | undefined;
   services(): Services | undefined;
+  readonly meters: Meters;
+  metrics(): Promise<string>;
 }
 
 /** Builds its routes at the first request that is not a probe, so that a broker without HTTP clients holds none. */
@@ -42,6 +45,15 @@ export function httpHandler(
   const accessOf = (c: HonoContext<Env>) =>
     admit(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
 
+  const metered = async (route: string, answer: () => Promise<Response>) => {
+    const { clock, http } = parts.meters;
+    const startMs = clock.monotonicMs();
+    const reply = await Promise.try(answer).catch((error) => replyTo(error, logger));
+    http.of(route).durations.observe(clock.monotonicMs() - startMs);
+    if (reply.status >= 400) http.of(route).countError(reply.status);
+    return reply;
+  };
+
   const probes = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger))
     .get("/healthz", () => jsonReply({ status: "alive" }))
     .get(
@@ -54,9 +66,15 @@ export function httpHandler(
     const routes = allRoutes(config, {
       membership: () => parts.membership() ?? unavailable(),
       services: parts.services,
+      metrics: parts.metrics,
     });
     for (const route of routes) {
-      app.on(route.method, route.path.replace(/\{(\w+)\}/g, ":$1"), (c) => perform(route, c, accessOf(c), services));
+      const name = `${route.method} ${route.path}`;
+      app.on(
+        route.method,
+        route.path.replace(/\{(\w+)\}/g, ":$1"),
+        (c) => metered(name, () => perform(route, c, accessOf(c), services)),
+      );
     }
     return app.notFound((c) => {
       accessOf(c);

@@ -26,6 +26,10 @@ export class ConnectionLimits {
 
   constructor(private readonly settings: Settings, private readonly warn: (message: string) => void) {}
 
+  get count(): number {
+    return this.#everyone.all.size;
+  }
+
   /** From now on, clients leave descriptors for all else, on a system that says how many there are. */
   async heedOpenFileLimit(disk: Disk): Promise<void> {
     // Deno lets only a program with every permission read it.

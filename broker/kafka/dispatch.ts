@@ -51,12 +51,16 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
     pipelined: handler.isPipelined(request, services),
     mayDecompress: api === produceApi,
     async run() {
+      const { clock, kafka } = services.meters;
+      const { durations, countError } = kafka.of(api.name);
+      const startMs = clock.monotonicMs();
       const { whole, each } = typeof needs === "object" ? needs : {};
       const denial = whole?.(request).values().map((permission) => access!.denial(...permission)).find(Boolean);
       const reply = denial
         ? { ...api.response.zero as object, ...errorFields(denial) } as never
         : await handler.handle(request, services, { version, clientId, session, permit: new Permit(access!, each) });
-      return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply);
+      durations.observe(clock.monotonicMs() - startMs);
+      return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply, countError);
     },
   };
 }

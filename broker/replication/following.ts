@@ -46,6 +46,7 @@ export class Following {
     private readonly metadata: Metadata,
     private readonly replicas: Replicas,
     private readonly nodeId: number,
+    private readonly meter: { copiedBytes: number },
   ) {
     this.#warn = throttled(host.clock, 10, (message) => host.logger.warn(message));
     this.#subscription = replicas.onChange(() => this.#followLeaders());
@@ -167,6 +168,7 @@ export class Following {
           throw new KafkaError(ErrorCode.CorruptMessage, `its batch for offset ${log.endOffset} is damaged`);
         }
         partition.appendCopy(batch, header);
+        this.meter.copiedBytes += batch.length;
       }
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;

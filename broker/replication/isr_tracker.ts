@@ -72,6 +72,12 @@ export class IsrTracker {
     follower.goal = { offset: this.#endOffset, ms: nowMs };
   }
 
+  /** The records that each follower lacks. Nothing is known of one that has not followed in this epoch. */
+  get lags(): [nodeId: number, records: number][] {
+    return [...this.#followers].filter(([, { durableOffset }]) => durableOffset >= 0)
+      .map(([id, { durableOffset }]) => [id, this.#endOffset - durableOffset]);
+  }
+
   /** How far the high watermark may go. */
   committable(ownDurableOffset: number, nowMs: number): number {
     const { isr } = this.#state;

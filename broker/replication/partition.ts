@@ -115,6 +115,10 @@ export class Partition {
     return this.home.space.isRefusing(this.volume) && !isInternalTopic(this.id.topicName);
   }
 
+  get followerLags(): [nodeId: number, records: number][] {
+    return this.#tracker?.lags ?? [];
+  }
+
   get isrProposal(): IsrChange | undefined {
     return this.#tracker?.proposal;
   }

@@ -26,8 +26,10 @@ const random: Random = {
   fraction: () => Math.random(),
 };
 
+const measureProcess = async () => (await import("./process.ts")).measureProcess();
+
 /** The real machine. Without FFI, files are read in the thread pool and sent through buffers. */
 export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host {
   const libc = ffi ? loadLibc() : undefined;
-  return { disk: new DenoDisk(libc), network: new DenoNetwork(libc, logger), clock, random, logger };
+  return { disk: new DenoDisk(libc), network: new DenoNetwork(libc, logger), clock, random, logger, measureProcess };
 }

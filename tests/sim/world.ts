@@ -1,3 +1,4 @@
+import { Histogram } from "../../host/histogram.ts";
 import { SimulatedDisk } from "./disk.ts";
 import { DirectoryNode, Drive } from "./drive.ts";
 import { Lan, SimulatedNetwork } from "./network.ts";
@@ -5,6 +6,17 @@ import { SeededRandom } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
 
 const DAY_MS = 86_400_000;
+/** A simulated process takes no time and no memory. */
+const WEIGHTLESS = {
+  cpuMs: 0,
+  residentBytes: 0,
+  heapUsedBytes: 0,
+  heapTotalBytes: 0,
+  externalBytes: 0,
+  collections: 0,
+  collectingMs: 0,
+  loopDelays: new Histogram(),
+};
 
 /** Machines on a LAN, in virtual time. All that happens follows from the seed. Set `SIM_LOG=1` to watch. */
 export class World {
@@ -115,6 +127,7 @@ class Process {
       network: new SimulatedNetwork(this, world.lan),
       random: world.random,
       logger: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
+      measureProcess: () => Promise.resolve(WEIGHTLESS),
       clock: {
         monotonicMs: () => world.nowMs - bornMs,
         wallMs: () => Math.floor(machine.wallOriginMs + world.nowMs),

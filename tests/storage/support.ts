@@ -26,6 +26,7 @@ export class LogRig {
     this.process = this.machine.spawn();
     const context = {
       host: this.process.host,
+      syncDurations: { observe() {} },
       runningMs: () => this.world.nowMs,
       reportFault: (error) => this.faults.push(error),
     };

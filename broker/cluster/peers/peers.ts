@@ -34,6 +34,8 @@ export interface Peer {
   readonly address: Address;
   readonly sinceMs: number;
   standing: Standing;
+  /** Of the last ping. */
+  roundTripMs: number;
   /** Whether it has answered since the roll was last called, as it is whenever another node is lost. */
   isSurvivor: boolean;
 }
@@ -337,6 +339,8 @@ export class Peers {
     contact.isBusy = true;
     contact.dueMs = this.awakeMs + PING_INTERVAL_MS - TICK_MS / 2;
     const rollCount = this.#rollCount;
+    const { clock } = this.directory.host;
+    const sentMs = clock.monotonicMs();
     const reply = await link.call(ping, undefined).catch(() => link.close());
     if (!reply || link.isClosed) return;
     const { directoryId } = link.peer;
@@ -346,7 +350,7 @@ export class Peers {
       JSON.stringify(contact.peer.standing) !== JSON.stringify(standing);
     contact.isBusy = false;
     contact.heardMs = contact.vouchedMs = this.awakeMs;
-    const news = { standing, isSurvivor };
+    const news = { standing, isSurvivor, roundTripMs: clock.monotonicMs() - sentMs };
     Object.assign(contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, ...news }, news);
     this.#lastHeardMs.set(directoryId, this.awakeMs);
     this.#ended.delete(directoryId);

@@ -10,6 +10,7 @@ import { type Route, route, wholeNumber } from "../route.ts";
 export interface Node {
   membership(): Membership;
   services(): Services | undefined;
+  metrics(): Promise<string>;
 }
 
 export function clusterRoutes(config: BrokerConfig, node: Node): Route[] {

@@ -23,7 +23,7 @@ export function allRoutes(config: BrokerConfig, node: Node): Route[] {
     ...groupRoutes(),
     ...consumerRoutes(),
     ...clusterRoutes(config, node),
-    ...monitoringRoutes(),
+    ...monitoringRoutes(node),
     route({
       method: "GET",
       path: "/openapi.json",

@@ -1,9 +1,19 @@
 import * as z from "zod";
+import { EXPOSITION_TYPE } from "../../monitoring/exposition.ts";
 import { askEveryNode } from "../../monitoring/vitals.ts";
 import { type Route, route } from "../route.ts";
+import type { Node } from "./cluster.ts";
 
-export function monitoringRoutes(): Route[] {
+export function monitoringRoutes(node: Node): Route[] {
   return [
+    route({
+      method: "GET",
+      path: "/metrics",
+      summary: "This node's metrics for Prometheus, also while it waits",
+      input: z.strictObject({}),
+      needs: () => [["Describe", "cluster"]],
+      handle: async () => new Response(await node.metrics(), { headers: { "content-type": EXPOSITION_TYPE } }),
+    }),
     route({
       method: "GET",
       path: "/cluster/vitals",

@@ -46,8 +46,10 @@ export const produce = handler(
       return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
     }
     // Such a client reads no replies, so closing is the only way to make it look up the leader again.
-    if (responses.some((topic) => topic.partitionResponses.some(({ errorCode }) => errorCode))) return HANG_UP;
-    return Promise.all(waits).then(() => NO_REPLY);
+    const refused = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode);
+    if (!refused) return Promise.all(waits).then(() => NO_REPLY);
+    services.meters.kafka.of(produceApi.name).countError(refused.errorCode!);
+    return HANG_UP;
   },
   { isPipelined: (request, services) => !opensTransaction(request, services) },
 );

@@ -150,6 +150,7 @@ const routesFor = (topicId) => ({
   "DELETE /topics/{topic}": { needs: [topic("Delete")] },
   "GET /cluster": { needs: [cluster("Describe")] },
   "GET /cluster/vitals": { needs: [cluster("Describe")] },
+  "GET /metrics": { needs: [cluster("Describe")] },
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
   "GET /brokers": {},
   "GET /openapi.json": {},
