@@ -41,7 +41,8 @@ export function mutateJson(random, json) {
   const keys = Object.keys(typeof json === "object" && json || {});
   if (keys.length === 0 || random.chance(0.15)) return random.pick(ODD_VALUES);
   const key = random.pick(keys);
-  return { ...json, [key]: mutateJson(random, json[key]) };
+  const value = mutateJson(random, json[key]);
+  return Array.isArray(json) ? json.with(key, value) : { ...json, [key]: value };
 }
 
 /** Whether `action` got to its end. An error of any class but the `refusals` is a crash. */

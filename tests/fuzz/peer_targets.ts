@@ -3,19 +3,22 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { EventEmitter } from "node:events";
 import multicastDns from "multicast-dns";
+import { CipherSeal } from "../../broker/cluster/peers/cipher.ts";
 import { PROTOCOL, Refusal, shakeHands } from "../../broker/cluster/peers/handshake.ts";
 import { Link } from "../../broker/cluster/peers/link.ts";
 import { Seal } from "../../broker/cluster/peers/seal.ts";
-import { Wire } from "../../broker/cluster/peers/wire.ts";
 import { Beacon } from "../../host/deno/mdns_beacon.ts";
 import { Service } from "../../host/deno/mdns_records.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import { concat } from "../../protocol/writer.ts";
+import { wireOf } from "../support/peer_wire.ts";
 import { isAccepted, mutate, mutateJson } from "./mutate.ts";
 
 const ID = "A".repeat(22);
 const KEY = new Uint8Array(32);
+/** A frame with these must be announced. */
+const LONG_BYTES = new Uint8Array(66_000);
 const HELLO = {
   protocol: PROTOCOL,
   cluster: "shop",
@@ -33,28 +36,13 @@ const ENVELOPES = [
   { id: 1, error: { errorCode: 6, errorMessage: "Not the leader" } },
 ];
 
-/** A wire that receives `bytes` and then ends. */
-function wireOf(bytes, seal?) {
-  const sent = [];
-  const wire = new Wire({
-    read(into) {
-      const chunk = bytes.subarray(0, into.length);
-      into.set(chunk);
-      bytes = bytes.subarray(chunk.length);
-      return Promise.resolve(chunk.length);
-    },
-    send: (parts) => Promise.resolve(sent.push(...parts)),
-    close() {},
-  });
-  if (seal) wire.trust(seal);
-  return { wire, sent };
-}
-
 /** The frames of these messages, with either the JSON of one or the bytes changed. */
 async function mutatedFrames(random, messages, seal?) {
   const { wire, sent } = wireOf(new Uint8Array(), seal);
   const changed = random.chance(0.5) ? random.pick(messages) : undefined;
-  for (const json of messages) await wire.send(json === changed ? mutateJson(random, json) : json, KEY);
+  for (const json of messages) {
+    await wire.send(json === changed ? mutateJson(random, json) : json, seal && random.chance(0.1) ? LONG_BYTES : KEY);
+  }
   return changed ? concat(sent) : mutate(random, concat(sent));
 }
 
@@ -70,14 +58,15 @@ export function peerHandshakes(random) {
   };
 }
 
-/** Frames and envelopes. A body goes to its handler unchecked, since its sender has proved the cluster's secret. */
+/** Frames, signed or encrypted, and their envelopes. */
 export function peerMessages(random) {
   return {
     async run() {
       let isHandled = false;
+      const Kind = random.pick([Seal, CipherSeal]);
       const { wire } = wireOf(
-        await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY)),
-        new Seal(KEY, KEY),
+        await mutatedFrames(random, [random.pick(ENVELOPES)], new Kind(KEY, KEY)),
+        new Kind(KEY, KEY),
       );
       const handlers = new Map([["echo", { isOpen: false, handle: (body) => (isHandled = true, body) }]]);
       const link = new Link(wire, HELLO, { clusterId: () => "shop", handlers });

@@ -9,11 +9,11 @@ import { wireOf } from "../../support/peer_wire.ts";
 const KEY = new Uint8Array(32);
 
 for (const Kind of [Seal, CipherSeal]) {
-  async function framesOf(sizes) {
+  const framesOf = async (sizes) => {
     const { wire, sent } = wireOf(new Uint8Array(), new Kind(KEY, KEY));
     for (const size of sizes) await wire.send({ size }, new Uint8Array(size).fill(7));
     return concat(sent);
-  }
+  };
 
   Deno.test(`${Kind.name}: frames of any size arrive whole and in order`, async () => {
     const aroundTheLimit = Array.from({ length: 60 }, (_, i) => 65_536 - i);
