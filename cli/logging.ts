@@ -2,11 +2,31 @@ import { configureSync, getLogger, type LogRecord } from "@logtape/logtape";
 import type { Settings } from "../broker/config/mod.ts";
 import type { Logger } from "../host/mod.ts";
 import { oneLine } from "./one_line.ts";
+import { Repeats } from "./repeats.ts";
+
+interface Event {
+  readonly time: string;
+  readonly level: string;
+  readonly message: string;
+}
+
+const FORMATS: Record<Settings["log.format"], (event: Event) => string> = {
+  text: ({ time, level, message }) => `${time} ${level.toUpperCase().padEnd(5)} ${message}`,
+  json: JSON.stringify,
+};
 
 /** Writes one line to stderr for each event of `level` or worse. Call it once in a process. */
-export function stderrLogger(level: Settings["log.level"]): Logger {
+export function stderrLogger(level: Settings["log.level"], format: Settings["log.format"] = "text"): Logger {
+  const repeats = new Repeats();
+  const write = ({ timestamp, level, message: parts }: LogRecord) => {
+    const message = level === "debug" ? parts.join("") : repeats.admit(parts.join(""), performance.now());
+    if (message === undefined) return;
+    const event = { time: new Date(timestamp).toISOString(), level: level === "warning" ? "warn" : level, message };
+    // Its escapes are JSON's too.
+    console.error(oneLine(FORMATS[format](event)));
+  };
   configureSync({
-    sinks: { stderr: (record) => console.error(format(record)) },
+    sinks: { stderr: write },
     loggers: [
       { category: "rivulet", sinks: ["stderr"], lowestLevel: level === "warn" ? "warning" : level },
       { category: ["logtape", "meta"], sinks: ["stderr"], lowestLevel: "warning" },
@@ -20,9 +40,4 @@ export function stderrLogger(level: Settings["log.level"]): Logger {
     warn: (text) => logger.warn("{text}", { text }),
     error: (text) => logger.error("{text}", { text }),
   };
-}
-
-function format({ timestamp, level, message }: LogRecord): string {
-  const label = level === "warning" ? "WARN" : level.toUpperCase();
-  return `${new Date(timestamp).toISOString()} ${label.padEnd(5)} ${oneLine(message.join(""))}`;
 }

@@ -5,7 +5,7 @@ import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.
 import { findSetting } from "../broker/config/settings.ts";
 import { variableFor } from "../broker/config/sources.ts";
 import { denoHost } from "../host/deno/mod.ts";
-import { formatAddress, messageOf, StartupError } from "../host/mod.ts";
+import { formatAddress, type Logger, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
 import { readEnvironment } from "./environment.ts";
 import { readProperties } from "./properties_file.ts";
@@ -22,9 +22,19 @@ export async function runBroker(
 ): Promise<void> {
   const file = path === undefined ? undefined : await readProperties(path);
   const { config, notices } = loadConfig({ file, env: await readEnvironment(), set: parsePairs(set), flags });
-  const logger = stderrLogger(config.settings["log.level"]);
+  const logger = stderrLogger(config.settings["log.level"], config.settings["log.format"]);
   for (const notice of [...notices, ...await noticesOfOpenKeys(config)]) logger.warn(notice);
+  try {
+    await serve(config, logger, signalled);
+  } catch (error) {
+    // Whatever reads JSON must not miss the last and most important line.
+    if (!(error instanceof StartupError) || config.settings["log.format"] !== "json") throw error;
+    logger.error(error.message);
+    Deno.exitCode = 1;
+  }
+}
 
+async function serve(config: BrokerConfig, logger: Logger, signalled: Promise<Deno.Signal>): Promise<void> {
   const broker = await Broker.start(config, denoHost(logger));
   try {
     let signal = await Promise.race([signalled, broker.stopped, broker.ready]);

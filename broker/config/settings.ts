@@ -88,6 +88,11 @@ const TABLE = {
     default: "info",
     description: "The least severe events that are logged.",
   },
+  "log.format": {
+    type: oneOf(["text", "json"]),
+    default: "text",
+    description: "Whether each logged event is a line of text or of JSON.",
+  },
 
   "host": {
     type: host,

@@ -46,6 +46,7 @@ export class ActiveController {
       presence: (node) => this.#presence(node),
       configOf: (image, topic) => topicConfig(config, image, image.nodeOfDirectory(self)?.id ?? -1, topic),
     };
+    quorum.onStep(() => this.#noteOtherController());
     quorum.onStep(() => this.#review());
   }
 
@@ -85,6 +86,16 @@ export class ActiveController {
       for (const warning of draft.warnings) this.host.logger.warn(warning);
       return { records: draft.records, offset };
     });
+  }
+
+  /** Only the controller logs what becomes of nodes and partitions, so every log says whose to read. */
+  #noteOtherController(): void {
+    const { raft: { leader, self, term }, image } = this.quorum;
+    if (leader === undefined || leader === self || term === this.#announcedTerm) return;
+    const node = image.nodeOfDirectory(leader);
+    if (!node) return;
+    this.#announcedTerm = term;
+    this.host.logger.info(`Node ${node.id} is now the controller`);
   }
 
   /** Upkeep depends only on the image and the presences, so it is due exactly when one of those has changed. */
