@@ -15,7 +15,7 @@ export function admit(
   { host }: Address,
   { config, guard, isReady }: { config: BrokerConfig; guard: Guard; isReady: boolean },
 ): Access {
-  refuseOtherSites(request);
+  if (!isLinkToConsole(request)) refuseOtherSites(request);
   if (!guard.isOn) {
     if (isLoopback(host)) refuseForeignName(new URL(request.url).hostname, config);
     return guard.accessOf(ANONYMOUS, host);
@@ -28,6 +28,12 @@ export function admit(
   if (isReady) return guard.accessOf(guard.logInWithPassword(name, password, host), host);
   guard.logInAsConfiguredAdmin(name, password, host);
   return guard.accessOf(name, host);
+}
+
+/** The page holds no data and does nothing by being opened, and the site that links to it cannot look inside. */
+function isLinkToConsole({ method, headers, url }: Request): boolean {
+  return method === "GET" && headers.get("sec-fetch-mode") === "navigate" &&
+    headers.get("sec-fetch-dest") === "document" && new URL(url).pathname === "/";
 }
 
 /** A browser sends what any page asks it to, with the passwords that it remembers. */

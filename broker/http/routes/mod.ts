@@ -3,6 +3,7 @@ import type { BrokerConfig } from "../../config/mod.ts";
 import { openApiOf } from "../openapi.ts";
 import { type Route, route } from "../route.ts";
 import { clusterRoutes, type Node } from "./cluster.ts";
+import { consoleRoutes } from "./console.ts";
 import { consumerRoutes } from "./consumers.ts";
 import { groupRoutes } from "./groups.ts";
 import { monitoringRoutes } from "./monitoring.ts";
@@ -24,6 +25,7 @@ export function allRoutes(config: BrokerConfig, node: Node): Route[] {
     ...consumerRoutes(),
     ...clusterRoutes(config, node),
     ...monitoringRoutes(node),
+    ...consoleRoutes(),
     route({
       method: "GET",
       path: "/openapi.json",

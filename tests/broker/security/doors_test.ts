@@ -1,5 +1,7 @@
 /** Every API and every route, tried without a login, without each permission that it needs, and with them all. */
 import assert from "node:assert/strict";
+// Simulated time would run on for an hour while its route waited for this to load.
+import "../../../broker/http/console/files.ts";
 import { formatCursor } from "../../../broker/http/cursor.ts";
 import { allRoutes } from "../../../broker/http/routes/mod.ts";
 import { handlers } from "../../../broker/kafka/handlers.ts";
@@ -153,9 +155,11 @@ const routesFor = (topicId) => ({
   "GET /metrics": { needs: [cluster("Describe")] },
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
   "GET /brokers": {},
+  "GET /": {},
+  "GET /console/{file}": {},
   "GET /openapi.json": {},
 });
-const PARAMETERS = { topic: "orders", partition: 0, offset: 0, group: groupId, name: "one", id: 9 };
+const PARAMETERS = { topic: "orders", partition: 0, offset: 0, group: groupId, name: "one", id: 9, file: "main.ts" };
 
 const DENIALS = {
   topic: "TopicAuthorizationFailed",

@@ -1,0 +1,87 @@
+/** The HTTP API as the console uses it. docs/http.md describes the routes. */
+import type { Vitals as NodeVitals } from "../../../monitoring/vitals.ts";
+
+export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../cluster/status.ts";
+export type { DiskUse as Disk } from "../../../monitoring/disks.ts";
+export type { Flow as Traffic } from "../../../monitoring/traffic.ts";
+
+export interface Vitals {
+  readonly nodes: readonly NodeVitals[];
+}
+
+/** Offsets and size are null while the leader does not answer. */
+export interface Partition {
+  readonly partition: number;
+  readonly leader: number;
+  readonly replicas: readonly { broker: number; leader: boolean; in_sync: boolean }[];
+  readonly beginning_offset: number | null;
+  readonly end_offset: number | null;
+  readonly size_bytes: number | null;
+}
+
+export interface Topic {
+  readonly name: string;
+  readonly partitions: readonly Partition[];
+  readonly configs?: Readonly<Record<string, string | null>>;
+}
+
+export interface Group {
+  readonly group: string;
+  readonly state: string;
+  readonly lag: number | null;
+  readonly members: readonly { id: string; client_id: string; host: string }[];
+  readonly http_readers: number;
+  readonly partitions: readonly {
+    topic: string;
+    partition: number;
+    offset: number;
+    end_offset: number | null;
+    lag: number | null;
+  }[];
+}
+
+export interface Groups {
+  readonly groups: readonly Group[];
+  readonly complete: boolean;
+}
+
+export type Query = Readonly<Record<string, string | number | undefined>>;
+
+export const UNREACHABLE = 0;
+/** Longer than the broker waits for a new leader, so that its own explanation comes first. */
+const TIMEOUT_MS = 15_000;
+
+export class ApiError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Relative to the page, so that a proxy may serve the broker under a prefix. */
+export function urlOf(path: string, query: Query = {}): string {
+  const url = new URL(path, location.origin + location.pathname);
+  for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, `${value}`);
+  return url.href;
+}
+
+export function topicPath(topic: string): string {
+  return `topics/${encodeURIComponent(topic)}`;
+}
+
+/** Throws only `ApiError`. */
+export async function request<Reply>(url: string, init: RequestInit = {}): Promise<Reply> {
+  const signal = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...init.signal ? [init.signal] : []]);
+  let response, reply;
+  try {
+    response = await fetch(url, { ...init, signal, cache: "no-store" });
+    reply = await response.json();
+  } catch {
+    const doubt = init.method === "POST" ? ", so this may or may not have been done" : "";
+    throw new ApiError(UNREACHABLE, `This node did not answer${doubt}`);
+  }
+  if (!response.ok) throw new ApiError(response.status, reply.message);
+  return reply;
+}

@@ -1,0 +1,51 @@
+import { type Group, type Groups, urlOf } from "./api.ts";
+import { count, plural } from "./format.ts";
+import { linkTo } from "./place.ts";
+import { tableOf } from "./table.ts";
+import { a, type Child } from "./tags.ts";
+import { usePoll } from "./use_poll.ts";
+import { badge, blank, note, pageHeading, whenLoaded } from "./widgets.ts";
+
+const REBALANCING = ["PreparingRebalance", "CompletingRebalance", "Assigning", "Reconciling"];
+
+export function GroupsPage(): Child {
+  const polled = usePoll<Groups>(urlOf("groups"));
+  return [
+    pageHeading("Groups"),
+    whenLoaded(polled, ({ groups, complete }) => [
+      !complete && note("A node is not answering, so some groups may be missing."),
+      groups.length > 0 ? groupTable(groups) : blank(
+        "No groups to show",
+        "A group appears once its consumers join or commit. If logins are on, you see only those that you may describe.",
+      ),
+    ]),
+  ];
+}
+
+export function activityOf({ state, members, http_readers }: Group): Child {
+  if (REBALANCING.includes(state)) return badge("warning", "Rebalancing");
+  const readers = members.length + http_readers;
+  return readers > 0 ? badge("good", plural(readers, "reader")) : badge("quiet", "No readers");
+}
+
+function groupTable(groups: readonly Group[]): Child {
+  const topicsOf = ({ partitions }: Group) => {
+    const topics = [...new Set(partitions.map(({ topic }) => topic))];
+    return topics.length > 3 ? plural(topics.length, "topic") : topics.join(", ");
+  };
+  return tableOf({
+    noun: "groups",
+    rows: groups,
+    textOf: ({ group }) => group,
+    columns: [
+      {
+        title: "Group",
+        class: "name",
+        cell: ({ group }) => a({ href: linkTo("groups", group) }, group || "(no name)"),
+      },
+      { title: "State", cell: activityOf },
+      { title: "Topics", class: "name extra", cell: topicsOf },
+      { title: "Lag", class: "number", cell: ({ lag }) => count(lag) },
+    ],
+  });
+}

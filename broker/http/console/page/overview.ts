@@ -1,0 +1,58 @@
+import type { ClusterStatus, PartitionStatus, Vitals } from "./api.ts";
+import { Chart } from "./chart.ts";
+import { bytes, roughCount } from "./format.ts";
+import { type Health, healthPanel } from "./health.ts";
+import { nodeCard } from "./node_card.ts";
+import { replicaChips, stateBadge, WORST_FIRST } from "./partitions.ts";
+import { linkTo } from "./place.ts";
+import { tableOf } from "./table.ts";
+import { a, type Child, div, ul, view } from "./tags.ts";
+import type { Sample } from "./throughput.ts";
+import { titled } from "./widgets.ts";
+
+interface Props {
+  readonly health: Health;
+  readonly cluster?: ClusterStatus;
+  readonly vitals?: Vitals;
+  readonly samples: readonly Sample[];
+}
+
+export function Overview({ health, cluster, vitals, samples }: Props): Child {
+  const cards = cluster?.nodes.map((node) =>
+    nodeCard(node, vitals?.nodes.find(({ id }) => id === node.id), node.id === cluster.nodeId)
+  );
+  return [
+    healthPanel(health),
+    !!cards?.length && titled("Nodes", ul({ class: "grid" }, cards)),
+    vitals && div(
+      { class: "grid charts" },
+      view(Chart, { title: "Records a second", measure: "records", samples, format: roughCount }),
+      view(Chart, { title: "Bytes a second", measure: "bytes", samples, format: bytes }),
+    ),
+    !!cluster?.partitions.length && titled("Affected partitions", affected(cluster.partitions)),
+  ];
+}
+
+function affected(partitions: readonly PartitionStatus[]): Child {
+  return tableOf({
+    noun: "partitions",
+    rows: partitions.toSorted((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state)),
+    textOf: ({ topic, partition, state }) => `${topic}-${partition} ${state}`,
+    columns: [
+      {
+        title: "Partition",
+        class: "name",
+        cell: ({ topic, partition }) => a({ href: linkTo("topics", topic, "partitions") }, `${topic}-${partition}`),
+      },
+      { title: "State", cell: ({ state }) => stateBadge(state) },
+      {
+        title: "Replicas",
+        class: "extra",
+        cell: ({ replicas, leader, inSync }) =>
+          replicaChips(
+            replicas.map((broker) => ({ broker, leader: broker === leader, in_sync: inSync.includes(broker) })),
+          ),
+      },
+    ],
+  });
+}

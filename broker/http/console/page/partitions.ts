@@ -1,0 +1,65 @@
+/** How partitions and their replicas are shown. */
+import type { Partition, PartitionStatus, Topic } from "./api.ts";
+import { bytes, count, total } from "./format.ts";
+import { tableOf } from "./table.ts";
+import { type Child, p, span } from "./tags.ts";
+import { badge } from "./widgets.ts";
+
+type State = PartitionStatus["state"] | "healthy";
+
+export const WORST_FIRST: readonly State[] = ["offline", "read-only", "under-replicated", "moving", "healthy"];
+
+export function stateBadge(state: State): Child {
+  const tone = state === "healthy"
+    ? "good"
+    : state === "moving"
+    ? "quiet"
+    : state === "under-replicated"
+    ? "warning"
+    : "bad";
+  return badge(tone, state[0].toUpperCase() + state.slice(1));
+}
+
+function stateOf({ end_offset, replicas }: Partition): State {
+  if (end_offset === null) return "offline";
+  return replicas.every(({ in_sync }) => in_sync) ? "healthy" : "under-replicated";
+}
+
+/** `records` spans the offsets, so it is too high where there is compaction or a transaction. */
+export function summaryOf({ partitions }: Topic) {
+  const states = new Set(partitions.map(stateOf));
+  return {
+    state: WORST_FIRST.find((state) => states.has(state))!,
+    records: total(partitions.map((it) => it.end_offset === null ? null : it.end_offset - it.beginning_offset!)),
+    sizeBytes: total(partitions.map(({ size_bytes }) => size_bytes)),
+    replicas: partitions[0].replicas.length,
+  };
+}
+
+export function replicaChips(replicas: Partition["replicas"]): Child {
+  return replicas.map(({ broker, leader, in_sync }) => {
+    const meaning = `Node ${broker}, ${!in_sync ? "out of sync" : leader ? "leader" : "in sync"}`;
+    const kind = !in_sync ? "behind" : leader ? "leader" : "";
+    return span({ class: `chip ${kind}`, role: "img", title: meaning, "aria-label": meaning }, broker);
+  });
+}
+
+export function partitionTable({ partitions }: Topic): Child {
+  const key = (kind: string, text: string) => span(span({ class: `chip ${kind}`, "aria-hidden": true }, "n"), text);
+  return [
+    tableOf({
+      noun: "partitions",
+      rows: partitions.toSorted((a, b) => WORST_FIRST.indexOf(stateOf(a)) - WORST_FIRST.indexOf(stateOf(b))),
+      textOf: (row) => `${row.partition} ${stateOf(row)}`,
+      columns: [
+        { title: "No.", cell: ({ partition }) => partition },
+        { title: "State", cell: (row) => stateBadge(stateOf(row)) },
+        { title: "Replicas", cell: ({ replicas }) => replicaChips(replicas) },
+        { title: "First offset", class: "number extra", cell: (row) => count(row.beginning_offset) },
+        { title: "Next offset", class: "number extra", cell: (row) => count(row.end_offset) },
+        { title: "Size", class: "number extra", cell: (row) => bytes(row.size_bytes) },
+      ],
+    }),
+    p({ class: "legend muted" }, key("leader", "leader"), key("", "in sync"), key("behind", "out of sync")),
+  ];
+}

@@ -1,0 +1,45 @@
+/** Rates, from the totals that each node has counted since it started. */
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Traffic, Vitals } from "./api.ts";
+import type { Polled } from "./use_poll.ts";
+
+export const HISTORY_MS = 5 * 60_000;
+/** A longer silence is drawn as a gap. */
+const MAX_STEP_MS = 10_000;
+
+export interface Sample {
+  readonly timeMs: number;
+  /** Per second, in all nodes that answered. Null begins a gap. */
+  readonly rates: Traffic | null;
+}
+
+export function useThroughput({ data: vitals }: Polled<Vitals>): readonly Sample[] {
+  const [samples, setSamples] = useState<readonly Sample[]>([]);
+  const last = useRef<{ vitals: Vitals; timeMs: number }>(null);
+  useEffect(() => {
+    if (!vitals) return;
+    const [before, timeMs] = [last.current, Date.now()];
+    last.current = { vitals, timeMs };
+    if (!before) return;
+    const rates = timeMs - before.timeMs > MAX_STEP_MS ? null : ratesBetween(before.vitals, vitals);
+    setSamples((samples) => [...samples.filter((sample) => sample.timeMs > timeMs - HISTORY_MS), { timeMs, rates }]);
+  }, [vitals]);
+  return samples;
+}
+
+/** By each node's own clock. One that has just appeared or restarted is left out. */
+export function ratesBetween(before: Vitals, after: Vitals): Traffic {
+  const rateOf = (total: keyof Traffic) =>
+    after.nodes.reduce((sum, node) => {
+      const earlier = before.nodes.find(({ id, uptimeMs }) => id === node.id && uptimeMs < node.uptimeMs);
+      return earlier
+        ? sum + Math.max(0, node[total] - earlier[total]) * 1000 / (node.uptimeMs - earlier.uptimeMs)
+        : sum;
+    }, 0);
+  return {
+    bytesIn: rateOf("bytesIn"),
+    bytesOut: rateOf("bytesOut"),
+    recordsIn: rateOf("recordsIn"),
+    recordsOut: rateOf("recordsOut"),
+  };
+}

@@ -1,0 +1,41 @@
+import { useEffect, useState } from "preact/hooks";
+import { type ApiError, request } from "./api.ts";
+
+/** With both, `data` is the last that was known. With neither, the first reply is awaited. */
+export interface Polled<Data> {
+  readonly data?: Data;
+  readonly error?: ApiError;
+}
+
+/** One request at a time, and none while the page is hidden, so that a forgotten tab costs the broker nothing. */
+export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
+  const [polled, setPolled] = useState<Polled<Data>>({});
+  useEffect(() =>
+    whileMounted(async (signal) => {
+      while (!signal.aborted) {
+        await request<Data>(url, { signal }).then(
+          (data) => setPolled({ data }),
+          (error: ApiError) => setPolled(({ data }) => ({ data: isPassing(error) ? data : undefined, error })),
+        );
+        await rest(intervalMs);
+      }
+    }), [url]);
+  return polled;
+}
+
+export function isPassing({ status }: ApiError): boolean {
+  return status < 400 || status >= 500;
+}
+
+/** Starts `task` as an effect, whose end aborts the signal. */
+export function whileMounted(task: (signal: AbortSignal) => Promise<void>): () => void {
+  const controller = new AbortController();
+  task(controller.signal);
+  return () => controller.abort();
+}
+
+/** Waits that long, and then until the page can be seen. */
+export async function rest(delayMs: number): Promise<void> {
+  await new Promise((resolve) => setTimeout(resolve, delayMs));
+  if (document.hidden) await new Promise((resolve) => addEventListener("visibilitychange", resolve, { once: true }));
+}
