@@ -86,6 +86,7 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     await using broker = await startRivulet({ command: rivulet({ cwd }) });
     assert.equal(await sendAndReceiveInGzip(broker.bootstrapServers, "21.5 °C"), "21.5 °C");
     assert.match(await (await fetch(`${broker.httpUrl}/topics`)).text(), /readings/);
+    assert.match(await (await fetch(`${broker.httpUrl}/console/main.ts`)).text(), /function Console\(\) +\{/);
     assert.equal((await broker.stop()).code, 0);
     assert.deepEqual(readdirSync(cwd), []);
   });

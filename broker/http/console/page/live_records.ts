@@ -1,14 +1,12 @@
 import { useEffect, useState } from "preact/hooks";
 import type { ApiError } from "./api.ts";
 import {
-  idOf,
   MAX_NEWEST_PARTITIONS,
-  newestFirst,
   offlineRemark,
-  PAGE_RECORDS,
   readNewest,
   readPage,
   type ShownRecord,
+  withArrivals,
 } from "./record_reads.ts";
 import { recordList } from "./record_list.ts";
 import { button, type Child, div, p } from "./tags.ts";
@@ -78,9 +76,7 @@ async function* follow({ topic, partition }: Props, signal: AbortSignal): AsyncG
 
   let wasBehind = false;
   for (let page = await end;;) {
-    const known = new Set(records.map(idOf));
-    const arrived = page.records.filter((record) => !known.has(idOf(record)));
-    records = [...newestFirst(arrived), ...records].slice(0, PAGE_RECORDS);
+    records = withArrivals(records, page.records);
     const isBehind = page.records.length === MAX_READ_RECORDS || page.length > MAX_READ_LENGTH;
     const remark = offlineRemark(page) ?? (isBehind || wasBehind ? SKIPPING : isPartial ? PARTIAL : undefined);
     yield { records, remark, isFollowing: true };

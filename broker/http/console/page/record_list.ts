@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { topicPath, urlOf } from "./api.ts";
 import { count, time } from "./format.ts";
 import { indentJson } from "./indent_json.ts";
-import { type Field, idOf, type ShownRecord } from "./record_reads.ts";
+import { type Field, type ShownRecord } from "./record_reads.ts";
 import { a, type Child, code, dd, details, div, dl, dt, p, pre, span, summary, view } from "./tags.ts";
 
 const PREVIEW_LENGTH = 200;
@@ -14,7 +14,7 @@ export function recordList(topic: string, records: readonly ShownRecord[], onIns
       { class: "record-line titles", "aria-hidden": true },
       ["Time", "Partition : offset", "Key", "Value"].map((title) => span(title)),
     ),
-    records.map((record) => view(RecordRow, { key: idOf(record), topic, record, onInspect })),
+    records.map((record) => view(RecordRow, { key: `${record.partition}:${record.offset}`, topic, record, onInspect })),
   );
 }
 

@@ -2,7 +2,7 @@
 import { type Query, request, type Topic, topicPath, urlOf } from "./api.ts";
 import { plural } from "./format.ts";
 
-export const PAGE_RECORDS = 50;
+const PAGE_RECORDS = 50;
 /** Each takes a request of its own. */
 export const MAX_NEWEST_PARTITIONS = 24;
 const MAX_NEWEST_BYTES = 4_000_000;
@@ -68,16 +68,19 @@ export async function readNewest(topic: string, partition: number | undefined, s
   return { records: newestFirst(pages.flatMap(({ records }) => records)), isPartial: filled.length > chosen.length };
 }
 
-export function newestFirst(records: readonly ShownRecord[]): ShownRecord[] {
+/** Arrivals go on top whatever their timestamps, unless what is shown of their partition has already got past them. */
+export function withArrivals(shown: readonly ShownRecord[], arrivals: readonly ShownRecord[]): ShownRecord[] {
+  const isNew = ({ partition, offset }: ShownRecord) =>
+    !shown.some((record) => record.partition === partition && record.offset >= offset);
+  return [...newestFirst(arrivals.filter(isNew)), ...shown].slice(0, PAGE_RECORDS);
+}
+
+function newestFirst(records: readonly ShownRecord[]): ShownRecord[] {
   return records.toSorted((a, b) => b.timestamp - a.timestamp || b.offset - a.offset).slice(0, PAGE_RECORDS);
 }
 
 export function offlineRemark({ offline }: Page): string | undefined {
   return offline && `${plural(offline.length, "partition")} of this topic cannot be read right now.`;
-}
-
-export function idOf({ partition, offset }: ShownRecord): string {
-  return `${partition}:${offset}`;
 }
 
 function toShown({ partition, offset, timestamp, headers, ...record }: ServedRecord): ShownRecord {
