@@ -8,7 +8,7 @@ export class BatchCursor {
   #windowPosition = 0;
 
   constructor(
-    private readonly file: DiskFile,
+    private readonly file: Pick<DiskFile, "read">,
     public position: number,
     private readonly endPosition: number,
     private readonly readAheadBytes: number,

@@ -1,3 +1,4 @@
+import type { DiskFile } from "../host/mod.ts";
 import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, hasValidCrc, isPlausible, readBatchHeader } from "../protocol/batch.ts";
 import type { Segment } from "./segment.ts";
 
@@ -8,7 +9,7 @@ const CHUNK_BYTES = 64 * 1024;
  * also fit the offsets in which the damage lies, and be followed by the end or by another header.
  */
 export async function findNextBatch(
-  segment: Segment,
+  segment: Pick<Segment, "scan"> & { readonly file: Pick<DiskFile, "read"> },
   damagedPosition: number,
   endPosition: number,
   offsets: { readonly from: number; readonly to: number },
