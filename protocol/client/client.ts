@@ -9,7 +9,9 @@ import type { ClientOptions } from "./options.ts";
 import { accepted, isPassing } from "./refusals.ts";
 
 /** Long enough for a leader to be replaced. */
-const PATIENCE_MS = 15_000;
+export const PATIENCE_MS = 15_000;
+/** For work that is under way, and so has the right addresses: long enough for a broker to restart. */
+export const OUTAGE_PATIENCE_MS = 120_000;
 const FIRST_RETRY_MS = 20;
 const MAX_RETRY_MS = 1000;
 
@@ -33,6 +35,13 @@ export class Client implements Disposable {
 
   get closed(): AbortSignal {
     return this.#closing.signal;
+  }
+
+  /** A client with connections of its own, for calls that must not wait behind this one's. */
+  fork(): Client {
+    const fork = new Client(this.host, this.options);
+    for (const [nodeId, address] of this.#brokers) fork.#brokers.set(nodeId, address);
+    return fork;
   }
 
   /** Whichever broker answers. If none does, throws why the first did not. */
@@ -81,15 +90,10 @@ export class Client implements Disposable {
     return { ...accepted(topic), partitions: topic.partitions.toSorted((a, b) => a.partitionIndex - b.partitionIndex) };
   }
 
-  async leaderOf({ name, partitions }: TopicMetadata, index: number): Promise<BrokerConnection> {
-    if (!partitions[index]) {
-      throw new KafkaError(
-        ErrorCode.UnknownTopicOrPartition,
-        `Topic ${name} has no partition ${index}; its last is ${partitions.length - 1}`,
-      );
-    }
-    if (partitions[index].leaderId >= 0) return await this.broker(partitions[index].leaderId);
-    throw new KafkaError(ErrorCode.LeaderNotAvailable, `${name}-${index} has no leader now`);
+  async leaderOf(topic: TopicMetadata, index: number): Promise<BrokerConnection> {
+    const { leaderId } = requirePartition(topic, index);
+    if (leaderId >= 0) return await this.broker(leaderId);
+    throw new KafkaError(ErrorCode.LeaderNotAvailable, `${topic.name}-${index} has no leader now`);
   }
 
   async coordinatorOf(key: string, keyType = KeyType.Group): Promise<BrokerConnection> {
@@ -133,4 +137,12 @@ export class Client implements Disposable {
     forget();
     return await this.#connect(address);
   }
+}
+
+export function requirePartition({ name, partitions }: TopicMetadata, index: number): TopicMetadata["partitions"][0] {
+  if (partitions[index]) return partitions[index];
+  throw new KafkaError(
+    ErrorCode.UnknownTopicOrPartition,
+    `Topic ${name} has no partition ${index}; its last is ${partitions.length - 1}`,
+  );
 }

@@ -26,6 +26,10 @@ export function isPassing(error: unknown): error is KafkaError {
   return error instanceof KafkaError && PASSING.has(error.code);
 }
 
+export function isRefusal(error: unknown, ...codes: ErrorCode[]): error is KafkaError {
+  return error instanceof KafkaError && codes.includes(error.code);
+}
+
 /** Returns a response, or a part of one, unless it has an error. Many have no message, so the code is put into words. */
 export function accepted<Part extends { errorCode: number; errorMessage?: string | null }>(part: Part): Part {
   if (part.errorCode === ErrorCode.None) return part;

@@ -1,0 +1,153 @@
+/** Reads the partitions that it is given, with one fetch under way at each leader. */
+import { sleep } from "../../host/async.ts";
+import { ErrorCode } from "../errors.ts";
+import { fetchApi } from "../messages/fetch.ts";
+import type { StoredRecord } from "../records.ts";
+import { NO_BYTES } from "../schema.ts";
+import type { BrokerConnection } from "./broker_connection.ts";
+import { type Client, OUTAGE_PATIENCE_MS, PATIENCE_MS } from "./client.ts";
+import { offsetAfter, visibleRecords } from "./fetched.ts";
+import { acceptedByLeader, Leaders } from "./leaders.ts";
+import { EARLIEST, type Isolation, positionsAt } from "./offsets.ts";
+import { byName, flattened, nameOf, nested, type Position, type TopicPartition } from "./partitions.ts";
+import { accepted, isPassing } from "./refusals.ts";
+
+const WAIT_MS = 500;
+const RETRY_MS = 200;
+const PARTITION_BYTES = 1024 * 1024;
+const FETCH_BYTES = 4 * PARTITION_BYTES;
+/** A leader that has lost power closes no socket. The last version that names topics is 12. */
+const CALL = { timeoutMs: 15_000, maxVersion: 12 };
+
+export interface ConsumerOptions {
+  readonly isolation: Isolation;
+  /** The time at which to go on if a position is past the end, as it is in a topic that was made anew. */
+  readonly restartAt: number;
+  /** A position was not in its partition, and reading goes on at `offset`. */
+  onJump(from: Position, offset: number): void;
+}
+
+/** A stretch of one partition. `offset` is where the next starts, even if this one shows no record. */
+export interface Page extends Position {
+  readonly records: Iterable<StoredRecord>;
+  readonly fetchMs: number;
+}
+
+/** Replaced whenever the partition is read further, by which a fetch that has been overtaken is known. */
+interface Cursor extends Position {
+  failingSinceMs?: number;
+}
+
+export class Consumer {
+  /** By name. Those that were served last come last, so that each has its turn when fetches are full. */
+  readonly #cursors = new Map<string, Cursor>();
+  /** By leader. They never reject. */
+  readonly #fetches = new Map<number, Promise<void>>();
+  readonly #arrived: { from: Cursor; page: Page }[] = [];
+  readonly #leaders: Leaders;
+  #patienceMs = PATIENCE_MS;
+  #failure?: unknown;
+
+  /** Disposing of the client ends the consumer. */
+  constructor(private readonly client: Client, private readonly options: ConsumerOptions) {
+    this.#leaders = new Leaders(client);
+  }
+
+  seek({ topic, partition, offset }: Position): void {
+    this.drop({ topic, partition });
+    this.#cursors.set(nameOf({ topic, partition }), { topic, partition, offset });
+  }
+
+  drop(partition: TopicPartition): void {
+    this.#cursors.delete(nameOf(partition));
+  }
+
+  dropAll(): void {
+    this.#cursors.clear();
+    this.#leaders.forget();
+  }
+
+  /** Returns as soon as any leader answers, which may be with nothing. */
+  async poll(): Promise<Page[]> {
+    const groups = await this.client.persist(() => this.#leaders.group(this.#cursors.values()), this.#patienceMs);
+    if (this.#arrived.length === 0 && !this.#failure) {
+      for (const [id, cursors] of groups) {
+        if (!this.#fetches.has(id)) this.#fetches.set(id, this.#fetch(cursors).finally(() => this.#fetches.delete(id)));
+      }
+      await (this.#fetches.size > 0 ? Promise.race(this.#fetches.values()) : this.#pause(WAIT_MS));
+    }
+    if (this.#failure) throw this.#failure;
+    return this.#arrived.splice(0).flatMap(({ from, page }) => {
+      if (this.#cursors.get(nameOf(from)) !== from) return [];
+      this.seek(page);
+      return [page];
+    });
+  }
+
+  async #fetch(cursors: readonly Cursor[]): Promise<void> {
+    try {
+      await this.#leaders.at(cursors[0], (leader) => this.#fetchFrom(leader, cursors));
+    } catch (error) {
+      this.#setBack(cursors, error);
+      await this.#pause(RETRY_MS);
+    }
+  }
+
+  async #fetchFrom(leader: BrokerConnection, cursors: readonly Cursor[]): Promise<void> {
+    const { clock } = this.client.host;
+    const topics = nested(
+      cursors,
+      ({ partition, offset }) => ({ partition, fetchOffset: offset, partitionMaxBytes: PARTITION_BYTES }),
+    ).map(({ name, partitions }) => ({ topic: name, partitions }));
+    const limits = { maxWaitMs: WAIT_MS, minBytes: 1, maxBytes: FETCH_BYTES };
+    const startMs = clock.monotonicMs();
+    const { responses } = accepted(
+      await leader.call(fetchApi, { ...limits, isolationLevel: this.options.isolation, topics }, CALL),
+    );
+    const fetchMs = clock.monotonicMs() - startMs;
+    this.#patienceMs = OUTAGE_PATIENCE_MS;
+
+    const asked = byName(cursors);
+    let isTroubled = false;
+    for (const answer of flattened(responses.map(({ topic, partitions }) => ({ name: topic, partitions })))) {
+      const from = asked.get(nameOf(answer))!;
+      const { topic, partition } = from;
+      try {
+        const isOutside = answer.errorCode === ErrorCode.OffsetOutOfRange;
+        const bytes = isOutside ? NO_BYTES : acceptedByLeader(answer, from).records ?? NO_BYTES;
+        const offset = isOutside ? await this.#wayBackIn(from) : offsetAfter(bytes, from);
+        const records = visibleRecords(bytes, from, answer.abortedTransactions ?? []);
+        from.failingSinceMs = undefined;
+        if (offset !== from.offset) this.#arrived.push({ from, page: { topic, partition, offset, records, fetchMs } });
+      } catch (error) {
+        this.#setBack([from], error);
+        isTroubled = true;
+      }
+    }
+    // One partition's error ends a fetch at once, so without a pause this would spin.
+    if (isTroubled && this.#arrived.length === 0) await this.#pause(RETRY_MS);
+  }
+
+  async #wayBackIn(from: Cursor): Promise<number> {
+    const { isolation, restartAt, onJump } = this.options;
+    const [start] = await positionsAt(this.client, [from], EARLIEST);
+    const [{ offset }] = from.offset < start.offset
+      ? [start]
+      : await positionsAt(this.client, [from], restartAt, isolation);
+    onJump(from, offset);
+    return offset;
+  }
+
+  #setBack(cursors: readonly Cursor[], error: unknown): void {
+    const nowMs = this.client.host.clock.monotonicMs();
+    this.#leaders.forget();
+    for (const cursor of cursors) {
+      cursor.failingSinceMs ??= nowMs;
+      if (!isPassing(error) || nowMs - cursor.failingSinceMs > this.#patienceMs) this.#failure ??= error;
+    }
+  }
+
+  #pause(delayMs: number): Promise<void> {
+    return sleep(this.client.host.clock, delayMs, this.client.closed);
+  }
+}
