@@ -3,11 +3,17 @@ import { messageOf, StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
 import { type ClientOptions, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
+import { MAX_STRING_BYTES } from "../protocol/schema.ts";
 import { checkedTls } from "./certificates.ts";
 import { readSecret } from "./environment.ts";
 import { stderrLogger } from "./logging.ts";
 import type { ConnectionOptions } from "./options.ts";
 import { readProperties } from "./properties_file.ts";
+import { explain } from "./remedies.ts";
+import { keyAndValue } from "./values.ts";
+
+/** How long a broker may take over a change. Below the client's own limit, so that the broker's reason comes first. */
+export const ADMIN_TIMEOUT_MS = 30_000;
 
 const LOCAL_BROKER = "127.0.0.1:9092";
 const KNOBS = {
@@ -29,9 +35,10 @@ export async function withClient<Result>(
     await client.metadata([]);
     return await work(client);
   } catch (cause) {
-    if (!(cause instanceof KafkaError)) throw cause;
-    const message = cause.message.startsWith("Cannot ") ? cause.message : `Cannot ${action}: ${cause.message}`;
-    throw new StartupError(message, { cause });
+    if (cause instanceof RangeError && cause.message.startsWith("Cannot encode a string")) {
+      throw new StartupError(`Cannot ${action}: a name or value is over ${MAX_STRING_BYTES} bytes; shorten it`);
+    }
+    throw cause instanceof KafkaError ? new StartupError(explain(cause, action), { cause }) : cause;
   }
 }
 
@@ -40,11 +47,7 @@ export async function propertiesOf(
   { commandConfig, commandProperty = [] }: ConnectionOptions,
 ): Promise<Map<string, string>> {
   const entries = commandConfig === undefined ? [] : (await readProperties(commandConfig))!.entries;
-  const pairs = commandProperty.map((pair) => {
-    const [, key, text] = /^\s*([^=]+?)\s*=(.*)$/s.exec(pair) ?? [];
-    if (!key) throw new StartupError("Cannot tell a property's key from its value; write key=value");
-    return { key, text };
-  });
+  const pairs = commandProperty.map(keyAndValue).map(([key, text]) => ({ key, text }));
   return new Map([...entries, ...pairs].map(({ key, text }) => [key, text.trim()]));
 }
 

@@ -2,8 +2,15 @@ import { Command } from "commander";
 import { StartupError } from "../host/mod.ts";
 import { aclsCommand } from "./acls/mod.ts";
 import { clusterCommand } from "./cluster/mod.ts";
+import { configsCommand } from "./configs/mod.ts";
+import { consumeCommand } from "./consume/mod.ts";
+import { dumpLogCommand } from "./dump_log/mod.ts";
+import { groupsCommand } from "./groups/mod.ts";
 import { oneLine } from "./one_line.ts";
+import { perfCommand } from "./perf/mod.ts";
+import { produceCommand } from "./produce/mod.ts";
 import { serveCommand } from "./serve.ts";
+import { topicsCommand } from "./topics/mod.ts";
 import { usersCommand } from "./users/mod.ts";
 
 export const VERSION = "0.1.0";
@@ -14,9 +21,16 @@ export async function run(args: readonly string[]): Promise<number> {
     .description("A Kafka-compatible broker for places with no operator")
     .version(VERSION)
     .addCommand(serveCommand())
+    .addCommand(topicsCommand())
+    .addCommand(produceCommand())
+    .addCommand(consumeCommand())
+    .addCommand(groupsCommand())
+    .addCommand(configsCommand())
     .addCommand(clusterCommand())
     .addCommand(usersCommand())
-    .addCommand(aclsCommand());
+    .addCommand(aclsCommand())
+    .addCommand(dumpLogCommand())
+    .addCommand(perfCommand());
   try {
     await program.parseAsync(args, { from: "user" });
     return Deno.exitCode;

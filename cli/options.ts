@@ -17,6 +17,10 @@ export interface OutputOptions {
   readonly json?: boolean;
 }
 
+export interface TopicOptions {
+  readonly topic?: readonly string[];
+}
+
 export function repeated(value: string, earlier: readonly string[] = []): string[] {
   return [...earlier, value];
 }
@@ -42,6 +46,31 @@ export function online(name: string): Command {
         throw new StartupError("--zookeeper: There is no ZooKeeper; name a broker with --bootstrap-server");
       }),
     );
+}
+
+/** Topics are named as arguments, or as Kafka's scripts have it. */
+export function withTopics(command: Command, description: string): Command {
+  return command
+    .argument("[topic...]", description)
+    .option("--topic <name>", "the same as the argument", repeated)
+    .hook(
+      "preAction",
+      () => void command.setOptionValue("topic", [...new Set([...command.opts().topic ?? [], ...command.args])]),
+    );
+}
+
+/** Another name for an option, which help leaves out. */
+export function synonym(command: Command, flags: string, original: string): Command {
+  const option = new Option(flags).hideHelp();
+  return command.addOption(option).on(`option:${option.name()}`, (text?: string) => {
+    const meant = command.options.find((option) => option.name() === original)!;
+    const key = meant.attributeName();
+    command.setOptionValue(key, meant.parseArg?.(text!, command.getOptionValue(key)) ?? text ?? true);
+  });
+}
+
+export function withConsent(command: Command): Command {
+  return synonym(command.option("--yes", "do not ask"), "--force", "yes");
 }
 
 /** A command for the data directory of a node that is stopped. */

@@ -1,5 +1,21 @@
+import { quote } from "../protocol/errors.ts";
+
 export function count(amount: number, noun: string): string {
   return `${amount} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function named(noun: string, names: readonly string[]): string {
+  return `${noun}${names.length === 1 ? "" : "s"} ${names.map(quote).join(", ")}`;
+}
+
+export function size(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+/** A record's timestamp can be any number, also one that no date has. */
+export function timeOf(timestampMs: number): string {
+  return timestampMs < 0 ? "-" : new Date(timestampMs).toJSON() ?? `${timestampMs}`;
 }
 
 /** Indented lines for partitions named `topic-index`, one for each topic. */

@@ -1,6 +1,7 @@
 /** Each command's code is loaded only when it runs, so that `serve` carries none of it. */
 import { Command, Option } from "commander";
-import { offline, online } from "../options.ts";
+import { examples, offline, online, withConsent, withTopics } from "../options.ts";
+import { choice, whole, wholes } from "../values.ts";
 
 const STATUS_HELP = `
 Asks the broker on this machine unless told otherwise. Exits with 0 if all is
@@ -35,15 +36,69 @@ Examples:
   rivulet cluster recover --data-dir /var/lib/rivulet
   rivulet cluster recover config/server.properties --yes`;
 
+const REASSIGN_HELP = `
+New replicas are filled before old ones go. The cluster carries on with the moves
+if the command is interrupted. It asks first if a partition is to have fewer replicas.
+
+Examples:
+  rivulet cluster reassign orders --partition 0 --replicas 2,3,4
+  rivulet cluster reassign --reassignment-json-file plan.json --no-wait
+  rivulet cluster reassign --list
+  rivulet cluster reassign orders --cancel`;
+
+const PLANNING = ["replicas", "reassignmentJsonFile"];
+
 export function clusterCommand(): Command {
   return new Command("cluster")
-    .description("Look at a cluster, remove a node, or mend a stopped one")
+    .description("Look at a cluster, move partitions, remove a node, or mend a stopped one")
     .addCommand(
       overHttp("status")
         .description("Show what is wrong, the nodes and their roles, and under-replicated partitions")
         .option("--json", "print it as JSON")
         .addHelpText("after", STATUS_HELP)
         .action(async (options) => (await import("./status.ts")).status(options)),
+    )
+    .addCommand(
+      moving("rebalance", "only these (default: all)")
+        .description("Even out replicas and leaders, as after adding a node")
+        .addHelpText("after", examples("rivulet cluster rebalance --dry-run", "rivulet cluster rebalance orders"))
+        .action(async (_, options) => (await import("./rebalance.ts")).rebalance(options)),
+    )
+    .addCommand(
+      withConsent(moving("reassign", "the topics whose partitions move"))
+        .description("Move partitions to the nodes that you name, or list or cancel moves")
+        .option("--partition <n,...>", "only these (default: all)", wholes("--partition"))
+        .option("--replicas <id,...>", "their new nodes; the first is to lead", wholes("--replicas"))
+        .addOption(
+          new Option("--reassignment-json-file <file>", "a plan in the format of kafka-reassign-partitions")
+            .conflicts(["replicas", "partition"]),
+        )
+        .addOption(new Option("--list", "show the moves that are under way").conflicts(PLANNING))
+        .addOption(
+          new Option("--cancel", "undo the moves that are under way").conflicts([...PLANNING, "list", "dryRun"]),
+        )
+        .addHelpText("after", REASSIGN_HELP)
+        .action(async (_, options) => (await import("./reassign.ts")).reassign(options)),
+    )
+    .addCommand(
+      withConsent(withTopics(online("elect-leaders"), "only these (default: all)"))
+        .addOption(new Option("--all-topic-partitions").hideHelp().conflicts("topic"))
+        .description("Give partitions back to their first replica, or a leader to those that have none")
+        .option("--partition <n>", "only this one", whole("--partition"))
+        .option(
+          "--election-type <type>",
+          "preferred (the default), or unclean, which can lose records",
+          choice("--election-type", ["preferred", "unclean"]),
+        )
+        .option("--json", "print the outcome as JSON")
+        .addHelpText(
+          "after",
+          examples(
+            "rivulet cluster elect-leaders",
+            "rivulet cluster elect-leaders orders --partition 0 --election-type unclean",
+          ),
+        )
+        .action(async (_, options) => (await import("./elect_leaders.ts")).electLeaders(options)),
     )
     .addCommand(
       overHttp("decommission")
@@ -66,6 +121,13 @@ export function clusterCommand(): Command {
         .addHelpText("after", RECOVER_HELP)
         .action(async (path, options) => (await import("./recover.ts")).recover(path, options)),
     );
+}
+
+function moving(name: string, topics: string): Command {
+  return withTopics(online(name), topics)
+    .option("--dry-run", "only show what would move")
+    .option("--no-wait", "start the moves, and do not follow them")
+    .option("--json", "print the moves as JSON");
 }
 
 /** Kafka has no counterpart of these, so they use a node's HTTP port. */

@@ -1,0 +1,72 @@
+/** Reads and changes the settings of a topic, a broker, or all brokers. */
+import type { ResponseOf } from "../../protocol/api.ts";
+import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
+import type { Client } from "../../protocol/client/client.ts";
+import { accepted } from "../../protocol/client/refusals.ts";
+import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
+import { incrementalAlterConfigsApi } from "../../protocol/messages/incremental_alter_configs.ts";
+
+const [TOPIC, BROKER] = [2, 4];
+const [SET, DELETE] = [0, 1];
+/** By Kafka's numbers. */
+const SOURCES = ["unknown", "topic", "broker", "cluster", "start-up", "default"];
+
+export interface Resource {
+  readonly resourceType: number;
+  readonly resourceName: string;
+}
+
+/** Null puts a setting back to its default. */
+export type Change = readonly [name: string, value: string | null];
+
+type Described = ResponseOf<typeof describeConfigsApi>["results"][0];
+
+export function topicResource(name: string): Resource {
+  return { resourceType: TOPIC, resourceName: name };
+}
+
+/** Without an id, all brokers. */
+export function brokerResource(id?: number): Resource {
+  return { resourceType: BROKER, resourceName: `${id ?? ""}` };
+}
+
+export function labelOf(resource: Resource): string {
+  return levelOf(resource) === "cluster" ? "all brokers" : `${levelOf(resource)} ${resource.resourceName}`;
+}
+
+export function sourceOf({ configSource }: { configSource: number }): string {
+  return SOURCES[configSource] ?? SOURCES[0];
+}
+
+/** Whether a setting was made for this very resource. */
+export function isOwn(resource: Resource, config: { configSource: number }): boolean {
+  return sourceOf(config) === levelOf(resource);
+}
+
+/** For topics, or one other resource. The results are in the same order, and each may have an error. */
+export async function describeConfigs(client: Client, resources: readonly Resource[]): Promise<Described[]> {
+  if (resources.length === 0) return [];
+  const request = { resources: resources.map((resource) => ({ ...resource, configurationKeys: null })) };
+  const { results } = await (await brokerFor(client, resources[0])).call(describeConfigsApi, request);
+  const byName = new Map(results.map((result) => [result.resourceName, result]));
+  return resources.map(({ resourceName }) => byName.get(resourceName)!);
+}
+
+export async function alterConfigs(client: Client, resource: Resource, changes: readonly Change[]): Promise<void> {
+  const configs = changes.map(([name, value]) => ({ name, value, configOperation: value === null ? DELETE : SET }));
+  const request = { resources: [{ ...resource, configs }], validateOnly: false };
+  accepted((await (await brokerFor(client, resource)).call(incrementalAlterConfigsApi, request)).responses[0]);
+}
+
+/** Without the values, of which some may be secret. */
+export function describeChanges(resource: Resource, changes: readonly Change[]): string[] {
+  return changes.map(([name, value]) => `${value === null ? "Reset" : "Set"} ${name} for ${labelOf(resource)}.`);
+}
+
+function levelOf({ resourceType, resourceName }: Resource): string {
+  return resourceType === TOPIC ? "topic" : resourceName ? "broker" : "cluster";
+}
+
+function brokerFor(client: Client, resource: Resource): Promise<BrokerConnection> {
+  return levelOf(resource) === "broker" ? client.broker(Number(resource.resourceName)) : client.any();
+}

@@ -1,0 +1,157 @@
+/** Carries out a plan, alone or in a group. A position counts as reached only once the sink has finished with it. */
+import type { Client } from "../../protocol/client/client.ts";
+import { Consumer, type Page } from "../../protocol/client/consumer.ts";
+import { GroupMember } from "../../protocol/client/group_member.ts";
+import { EARLIEST, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
+import { nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
+import { isPassing } from "../../protocol/client/refusals.ts";
+import type { StoredRecord } from "../../protocol/records.ts";
+import { unlessAborted } from "../interrupt.ts";
+import { note } from "../print.ts";
+import { partitionsNamed } from "../selection.ts";
+import type { Plan } from "./plan.ts";
+import { startsOf } from "./starts.ts";
+
+const COMMIT_INTERVAL_MS = 1000;
+const NEW_PARTITIONS_INTERVAL_MS = 5000;
+/** For a page that is being written when Ctrl-C comes, unless its reader has stopped reading. */
+const LAST_PAGE_MS = 1000;
+
+export interface Sink {
+  /** Must go through all the records. */
+  take(page: Page): Promise<void> | void;
+  /** Throws if what it has taken may not have arrived. */
+  check?(): void;
+}
+
+export async function read(client: Client, plan: Plan, sink: Sink, interrupted: AbortSignal): Promise<void> {
+  const { topics, partition, group } = plan;
+  const partitions = await partitionsNamed(client, topics, partition);
+  await using member = group && new GroupMember(client, group.id, topics, group.sessionTimeoutMs);
+  await new Reading(client, plan, sink, interrupted, member).run(partitions);
+}
+
+class Reading {
+  #count = 0;
+  #lastRecordMs = 0;
+  readonly #consumer: Consumer;
+  /** The offset at which each partition that is being read is finished, by name. */
+  readonly #ends = new Map<string, number>();
+  readonly #uncommitted = new Map<string, Position>();
+  readonly #abandoning = new AbortController();
+
+  constructor(
+    private readonly client: Client,
+    private readonly plan: Plan,
+    private readonly sink: Sink,
+    private readonly interrupted: AbortSignal,
+    private readonly member: GroupMember | undefined,
+  ) {
+    this.#consumer = new Consumer(client, {
+      isolation: plan.isolation,
+      restartAt: plan.time,
+      onJump: (from, offset) => note(`${nameOf(from)} has no offset ${from.offset} now; going on at ${offset}`),
+    });
+    interrupted.addEventListener("abort", () => setTimeout(() => this.#abandoning.abort(), LAST_PAGE_MS));
+  }
+
+  async run(partitions: readonly TopicPartition[]): Promise<void> {
+    const { member, interrupted } = this;
+    const [isCommitDue, isLookDue] = [every(COMMIT_INTERVAL_MS), every(NEW_PARTITIONS_INTERVAL_MS)];
+    if (!member) await unlessAborted(interrupted, this.#begin(partitions, this.plan));
+    do {
+      if (member?.mustJoin) {
+        await this.#commit();
+        await unlessAborted(interrupted, this.#rejoin(member));
+      }
+      if (this.#isOver()) break;
+      for (const page of await unlessAborted(interrupted, this.#consumer.poll()) ?? []) {
+        if (!interrupted.aborted && this.#count < this.plan.maxRecords) await this.#handOver(page);
+      }
+      this.sink.check?.();
+      if (isCommitDue()) await this.#commit();
+      if (isLookDue()) await unlessAborted(interrupted, this.#lookForPartitions());
+    } while (!this.#isOver() && performance.now() - this.#lastRecordMs <= this.plan.maxIdleMs);
+    await this.#commit();
+  }
+
+  #isOver(): boolean {
+    const { maxRecords, stopsAtEnd } = this.plan;
+    return this.interrupted.aborted || this.#count >= maxRecords || (stopsAtEnd && this.#ends.size === 0);
+  }
+
+  async #rejoin(member: GroupMember): Promise<void> {
+    this.#consumer.dropAll();
+    this.#ends.clear();
+    await this.#begin(await member.join(), this.plan);
+  }
+
+  async #begin(partitions: readonly TopicPartition[], plan: Plan): Promise<void> {
+    const starts = await startsOf(this.client, plan, partitions);
+    const ends = plan.stopsAtEnd ? await positionsAt(this.client, partitions, LATEST, plan.isolation) : undefined;
+    starts.forEach((start, at) => {
+      this.#ends.set(nameOf(start), ends?.[at].offset ?? Infinity);
+      this.#consumer.seek(start);
+      this.#reach(start); // A group that starts at the end must not start at a later one next time.
+    });
+    this.#lastRecordMs = performance.now();
+  }
+
+  async #handOver(page: Page): Promise<void> {
+    const { topic, partition } = page;
+    const end = this.#ends.get(nameOf(page))!;
+    const room = this.plan.maxRecords - this.#count;
+    let [offset, count] = [Math.min(page.offset, end), 0];
+    function* wanted(): Generator<StoredRecord> {
+      for (const record of page.records) {
+        if (record.offset >= end) return;
+        yield record;
+        if (++count === room) return void (offset = record.offset + 1);
+      }
+    }
+    await unlessAborted(this.#abandoning.signal, Promise.resolve(this.sink.take({ ...page, records: wanted() })));
+    if (this.#abandoning.signal.aborted) return;
+    this.#count += count;
+    if (count > 0) this.#lastRecordMs = performance.now();
+    this.#reach({ topic, partition, offset });
+  }
+
+  #reach(position: Position): void {
+    const name = nameOf(position);
+    this.#uncommitted.set(name, position);
+    if (position.offset !== this.#ends.get(name)) return;
+    this.#ends.delete(name);
+    this.#consumer.drop(position);
+  }
+
+  async #commit(): Promise<void> {
+    const positions = [...this.#uncommitted.values()];
+    this.#uncommitted.clear();
+    if (!this.plan.group?.commits || positions.length === 0) return;
+    this.sink.check?.();
+    if (await this.member!.commit(positions)) return;
+    note("The group changed before it took a commit, so the latest records will be read again");
+  }
+
+  async #lookForPartitions(): Promise<void> {
+    const { member, plan } = this;
+    if (plan.stopsAtEnd || plan.partition !== undefined) return;
+    try {
+      if (member) return await member.lookForPartitions();
+      const added = (await partitionsNamed(this.client, plan.topics)).filter((found) => !this.#ends.has(nameOf(found)));
+      if (added.length > 0) await this.#begin(added, { ...plan, time: EARLIEST, offset: undefined });
+    } catch (error) {
+      if (!isPassing(error)) throw error; // The consumer decides how long an outage may last.
+    }
+  }
+}
+
+/** A test that comes true once in each interval. */
+function every(intervalMs: number): () => boolean {
+  let dueMs = performance.now() + intervalMs;
+  return () => {
+    if (performance.now() < dueMs) return false;
+    dueMs = performance.now() + intervalMs;
+    return true;
+  };
+}

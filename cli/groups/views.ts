@@ -1,0 +1,75 @@
+import type { Client } from "../../protocol/client/client.ts";
+import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
+import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
+import { withClient } from "../connect.ts";
+import { printRows, report, rowsAsTable } from "../print.ts";
+import { offsetsAt } from "../selection.ts";
+import { count } from "../wording.ts";
+import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
+
+interface Standing extends TopicPartition {
+  readonly committed: number | null;
+  readonly end: number | null;
+  readonly lag: number | null;
+  readonly clientId: string | null;
+  readonly host: string | null;
+}
+
+interface Described extends Group {
+  /** Null if that of some partition with a commit is not known. */
+  readonly lag: number | null;
+  readonly offsets: readonly Standing[];
+}
+
+const NO_GROUPS = "There are no groups.";
+
+export function list(options: GroupOptions): Promise<void> {
+  return withClient(options, "list the groups", async (client) => {
+    const rows = (await describeGroups(client, [])).map(({ group, state, protocol, members, lag }) => (
+      { group, state, protocol, members: members.length, lag }
+    ));
+    printRows(rows, options, NO_GROUPS);
+  });
+}
+
+export function describe(names: readonly string[], options: GroupOptions & { members?: boolean }): Promise<void> {
+  return withClient(options, "describe the groups", async (client) => {
+    const groups = await describeGroups(client, namedGroups(names, options));
+    const lines = groups.flatMap(({ group, state, members, lag, offsets }) => {
+      const rows = options.members
+        ? members.map((member) => ({ ...member, partitions: member.partitions.map(nameOf) }))
+        : offsets;
+      const summary = `Group ${group} is ${state}, with ${count(members.length, "member")} and a lag of ${
+        lag ?? "unknown size"
+      }.`;
+      return ["", summary, ...rows.length > 0 ? rowsAsTable(rows) : []];
+    });
+    report(options, groups, lines.length > 0 ? lines.slice(1) : NO_GROUPS);
+  });
+}
+
+/** All of them if none is named. As in the HTTP API, records that retention has removed are no part of a lag. */
+async function describeGroups(client: Client, ids: readonly string[]): Promise<Described[]> {
+  const groups = ids.length > 0
+    ? await Promise.all(ids.map((id) => requireGroup(client, id)))
+    : (await Promise.all((await allGroupIds(client)).map((id) => findGroup(client, id)))).filter((group) => !!group);
+  const commits = await Promise.all(groups.map(({ group }) => committedPositions(client, group)));
+  const used = byName([...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((_) => _.partitions))]);
+  const { topics } = await client.metadata([...new Set(used.values().map(({ topic }) => topic))]);
+  const partitions = flattened(topics).filter((partition) => used.has(nameOf(partition)));
+  const [starts, ends] = await Promise.all([EARLIEST, LATEST].map((time) => offsetsAt(client, partitions, time)));
+
+  return groups.map((group, at) => {
+    const committedAt = byName(commits[at]);
+    const owners = byName(group.members.flatMap((member) => member.partitions.map((owned) => ({ ...owned, member }))));
+    const offsets = inOrder(byName([...commits[at], ...owners.values()]).values()).map(({ topic, partition }) => {
+      const name = nameOf({ topic, partition });
+      const [committed, end] = [committedAt.get(name)?.offset ?? null, ends.get(name) ?? null];
+      const lag = committed === null || end === null ? null : Math.max(0, end - Math.max(committed, starts.get(name)!));
+      const { clientId = null, host = null } = owners.get(name)?.member ?? {};
+      return { topic, partition, committed, end, lag, clientId, host };
+    });
+    const isKnown = offsets.every(({ committed, lag }) => committed === null || lag !== null);
+    return { ...group, lag: isKnown ? offsets.reduce((sum, { lag }) => sum + (lag ?? 0), 0) : null, offsets };
+  });
+}

@@ -1,0 +1,51 @@
+import { concat } from "../../protocol/writer.ts";
+import { size } from "../wording.ts";
+
+const [LF, CR] = [0x0a, 0x0d];
+const BOM = [0xef, 0xbb, 0xbf];
+
+/** Input that makes no record. The message says why, and the remedy. */
+export class BadInput extends Error {}
+
+/** Cuts bytes into lines, without their ends or a first BOM. If `isWhole`, they are one piece, and stay as they are. */
+export class Cutter {
+  #partial: Uint8Array[] = [];
+  #partialBytes = 0;
+  #isFirst = true;
+
+  constructor(private readonly maxBytes: number, private readonly isWhole = false) {}
+
+  /** The lines that the chunk completes, as views of it. */
+  *cut(chunk: Uint8Array): Generator<Uint8Array> {
+    let start = 0;
+    for (let end; !this.isWhole && (end = chunk.indexOf(LF, start)) >= 0; start = end + 1) {
+      const line = this.#complete(chunk.subarray(start, end));
+      yield line[line.length - 1] === CR ? line.subarray(0, -1) : line;
+    }
+    if (start < chunk.length) this.#keep(chunk.subarray(start));
+  }
+
+  /** What followed the last line's end, if anything did. */
+  *rest(): Generator<Uint8Array> {
+    const rest = this.isWhole ? concat(this.#partial) : this.#complete(new Uint8Array());
+    if (this.isWhole || rest.length > 0) yield rest;
+  }
+
+  #complete(last: Uint8Array): Uint8Array {
+    let line = last;
+    if (this.#partialBytes > 0) {
+      this.#keep(last);
+      line = concat(this.#partial);
+      [this.#partial, this.#partialBytes] = [[], 0];
+    }
+    const hasBom = this.#isFirst && BOM.every((byte, at) => line[at] === byte);
+    this.#isFirst = false;
+    return hasBom ? line.subarray(BOM.length) : line;
+  }
+
+  #keep(bytes: Uint8Array): void {
+    this.#partial.push(bytes);
+    this.#partialBytes += bytes.length;
+    if (this.#partialBytes > this.maxBytes) throw new BadInput(`it is over ${size(this.maxBytes)}; split it up`);
+  }
+}

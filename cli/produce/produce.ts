@@ -1,0 +1,74 @@
+import { errnoOf, messageOf, StartupError } from "../../host/mod.ts";
+import { Producer } from "../../protocol/client/producer.ts";
+import { KafkaError, quote } from "../../protocol/errors.ts";
+import { withClient } from "../connect.ts";
+import { EXIT_CODE_FOR_INTERRUPT, interruption, unlessAborted } from "../interrupt.ts";
+import { note, printJson } from "../print.ts";
+import { explain } from "../remedies.ts";
+import { oneTopic } from "../selection.ts";
+import { count } from "../wording.ts";
+import { type LineOptions, lineParser } from "./line_format.ts";
+import { BadInput, Cutter } from "./lines.ts";
+import { MAX_RECORD_BYTES, producerOptionsOf, type WritingOptions } from "./settings.ts";
+
+interface Options extends WritingOptions, LineOptions {
+  readonly file?: string;
+  readonly whole?: boolean;
+}
+
+const READ_BYTES = 256 * 1024;
+
+export async function produce(options: Options): Promise<void> {
+  const topic = oneTopic(options);
+  const action = `produce to ${quote(topic)}`;
+  const [parse, settings] = [lineParser(options), await producerOptionsOf(options)];
+  const input = await openInput(options.file);
+  await withClient(options, action, async (client) => {
+    const producer = await Producer.open(client, topic, settings);
+    const interrupted = interruption("the last records may not have been stored");
+    const stopped = AbortSignal.any([interrupted, producer.failed]);
+    const tally = () => `${count(producer.acknowledgedCount, "record")} ${settings.acks ? "acknowledged" : "sent"}`;
+    const send = (lines: Iterable<Uint8Array>, nowMs = Date.now()) => {
+      for (const line of lines) producer.send(parse(line, nowMs));
+    };
+    if (input.isTerminal) note("Type a record on each line, and end with Ctrl-D.");
+    try {
+      try {
+        const cutter = new Cutter(MAX_RECORD_BYTES, options.whole);
+        for (let chunk; (chunk = await unlessAborted(stopped, input.read())); await producer.room()) {
+          send(cutter.cut(chunk));
+        }
+        if (!stopped.aborted) send(cutter.rest());
+      } finally {
+        await producer.flush(); // Also before a bad line, so that it is known where to go on.
+      }
+    } catch (cause) {
+      if (cause instanceof KafkaError) throw new StartupError(`${explain(cause, action)} (${tally()})`, { cause });
+      if (!(cause instanceof BadInput)) throw cause;
+      const place = options.whole ? "the input" : `line ${producer.givenCount + 1}`;
+      throw new StartupError(`Cannot produce ${place}: ${cause.message} (${tally()} before it)`, { cause });
+    }
+    if (options.json) printJson({ topic, records: producer.acknowledgedCount });
+    if (interrupted.aborted) {
+      note(`Interrupted before the end of the input (${tally()})`);
+      Deno.exitCode = EXIT_CODE_FOR_INTERRUPT;
+    }
+  });
+}
+
+/** `read` gives bytes that the caller may keep, or null at the end. */
+async function openInput(path = "-"): Promise<{ isTerminal: boolean; read(): Promise<Uint8Array | null> }> {
+  const refuse = (cause: unknown): never => {
+    const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
+    throw new StartupError(`Cannot read ${path === "-" ? "standard input" : path}: ${reason}; check --file`, { cause });
+  };
+  const source = path === "-" ? Deno.stdin : await Deno.open(path).catch(refuse);
+  const buffer = new Uint8Array(READ_BYTES);
+  return {
+    isTerminal: source.isTerminal(),
+    async read() {
+      const length = await source.read(buffer).catch(refuse);
+      return length === null ? null : buffer.slice(0, length);
+    },
+  };
+}

@@ -1,0 +1,40 @@
+import { ErrorCode, type KafkaError } from "../protocol/errors.ts";
+
+const ASK_FOR_ACL = "log in as another --user, or have it granted with rivulet acls add";
+const LOOK_AT_NODES = "rivulet cluster status shows which nodes are down";
+
+const REMEDIES: Partial<Record<ErrorCode, string>> = {
+  [ErrorCode.UnknownTopicOrPartition]: "rivulet topics list shows them all",
+  [ErrorCode.TopicAlreadyExists]: "choose another name, or pass --if-not-exists",
+  [ErrorCode.InvalidTopicException]: "choose another name",
+  [ErrorCode.InvalidPartitions]: "a topic can only gain partitions",
+  [ErrorCode.InvalidReplicaAssignment]: "name each node once, by an id that rivulet cluster status shows",
+  [ErrorCode.InvalidRecord]: "if the topic is compacted, give each record a key",
+  [ErrorCode.OutOfOrderSequenceNumber]: "the partition has lost records, so look at its end before sending more",
+  [ErrorCode.UnknownServerError]: "the broker's log says more",
+  [ErrorCode.InvalidReplicationFactor]: "ask for no more replicas than there are brokers",
+  [ErrorCode.InvalidConfig]: "rivulet configs describe --all shows the settings",
+  [ErrorCode.MessageTooLarge]: "raise its max.message.bytes with rivulet configs alter",
+  [ErrorCode.GroupIdNotFound]: "rivulet groups list shows them all",
+  [ErrorCode.NonEmptyGroup]: "stop its consumers first",
+  [ErrorCode.InconsistentGroupProtocol]:
+    "its members must offer the range or roundrobin assignor, or use another --group",
+  [ErrorCode.TopicAuthorizationFailed]: ASK_FOR_ACL,
+  [ErrorCode.GroupAuthorizationFailed]: ASK_FOR_ACL,
+  [ErrorCode.ClusterAuthorizationFailed]: ASK_FOR_ACL,
+  [ErrorCode.SaslAuthenticationFailed]: "check the user and the password",
+  [ErrorCode.LeaderNotAvailable]: LOOK_AT_NODES,
+  [ErrorCode.BrokerNotAvailable]: LOOK_AT_NODES,
+  [ErrorCode.CoordinatorNotAvailable]: LOOK_AT_NODES,
+  [ErrorCode.NotEnoughReplicas]: LOOK_AT_NODES,
+  [ErrorCode.NotEnoughReplicasAfterAppend]: LOOK_AT_NODES,
+  [ErrorCode.PreferredLeaderNotAvailable]: LOOK_AT_NODES,
+  [ErrorCode.EligibleLeadersNotAvailable]: LOOK_AT_NODES,
+  [ErrorCode.RequestTimedOut]: LOOK_AT_NODES,
+};
+
+/** Action, cause and remedy. A message that has a remedy of its own has it after a semicolon. */
+export function explain({ code, message }: KafkaError, action: string): string {
+  const line = message.startsWith("Cannot ") ? message : `Cannot ${action}: ${message}`;
+  return REMEDIES[code] && !message.includes("; ") ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;
+}

@@ -1,0 +1,73 @@
+/** Parsers for what flags and properties are given. `name` is how the user knows the one concerned. */
+import { StartupError } from "../host/mod.ts";
+import { quote } from "../protocol/errors.ts";
+
+export type Parser<Value> = (text: string) => Value;
+
+export const INT_MAX = 2 ** 31 - 1;
+/** Milliseconds before this are in 1970, and so more likely seconds. */
+const FIRST_PLAUSIBLE_MS = 10_000_000_000;
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+export function refuseValue(name: string, text: string, remedy: string): never {
+  throw new StartupError(`${name}: Cannot use ${quote(text)}; ${remedy}`);
+}
+
+export function whole(name: string, min = 0, max = INT_MAX): Parser<number> {
+  return (text) =>
+    /^-?\d+$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : refuseValue(
+      name,
+      text,
+      `give a whole number from ${min}${max < Number.MAX_SAFE_INTEGER ? ` to ${max}` : " up"}`,
+    );
+}
+
+export function wholes(name: string, separator = ","): Parser<number[]> {
+  return (text) => text.split(separator).map((part) => whole(name)(part.trim()));
+}
+
+export function choice<const Word extends string>(name: string, words: readonly Word[]): Parser<Word> {
+  return (text) =>
+    words.find((word) => word === text.toLowerCase()) ?? refuseValue(name, text, `give one of ${words.join(", ")}`);
+}
+
+export function truth(name: string): Parser<boolean> {
+  return (text) => choice(name, ["true", "false"])(text) === "true";
+}
+
+/** As ListOffsets takes it: milliseconds since 1970, or -2 for the start and -1 for the end. */
+export function time(name: string): Parser<number> {
+  return (text) => {
+    if (text === "earliest" || text === "-2") return -2;
+    if (text === "latest" || text === "-1") return -1;
+    if (/^\d{1,15}$/.test(text) && (text === "0" || Number(text) >= FIRST_PLAUSIBLE_MS)) return Number(text);
+    const [, amount, unit] = /^(\d+)([smhd])$/.exec(text) ?? [];
+    const timeMs = unit ? Date.now() - Number(amount) * UNIT_MS[unit] : dateMs(text);
+    return Number.isNaN(timeMs)
+      ? refuseValue(name, text, "give a time like 2030-01-31T08:00:00Z, an age like 15m, or milliseconds since 1970")
+      : Math.max(0, timeMs);
+  };
+}
+
+/** UTC unless it names a zone, as in Kafka's scripts. `Date.parse` would make a date of nearly anything. */
+function dateMs(text: string): number {
+  try {
+    return /T.*[Z+-]| .*[Z+-]/i.test(text)
+      ? Temporal.Instant.from(text).epochMilliseconds
+      : Temporal.PlainDateTime.from(text).toZonedDateTime("UTC").epochMilliseconds;
+  } catch {
+    return NaN;
+  }
+}
+
+/** The error does not show the text, which may be a password. */
+export function keyAndValue(pair: string): [string, string] {
+  const [, key, value] = /^\s*([^=]+?)\s*=(.*)$/s.exec(pair) ?? [];
+  if (!key) throw new StartupError("Cannot tell a key from its value; write key=value");
+  return [key, value];
+}
+
+/** A shell makes a tab hard to type, so `\t` stands for one. */
+export function separator(name: string): Parser<string> {
+  return (text) => text.replaceAll("\\t", "\t") || refuseValue(name, text, "give at least one character");
+}
