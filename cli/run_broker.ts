@@ -4,6 +4,7 @@ import { Decommissioned } from "../broker/cluster/membership.ts";
 import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
 import { findSetting } from "../broker/config/settings.ts";
 import { variableFor } from "../broker/config/sources.ts";
+import { raiseOpenFileLimit } from "../host/deno/libc.ts";
 import { denoHost } from "../host/deno/mod.ts";
 import { formatAddress, type Logger, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
@@ -35,6 +36,7 @@ export async function runBroker(
 }
 
 async function serve(config: BrokerConfig, logger: Logger, signalled: Promise<Deno.Signal>): Promise<void> {
+  raiseOpenFileLimit();
   const broker = await Broker.start(config, denoHost(logger));
   try {
     let signal = await Promise.race([signalled, broker.stopped, broker.ready]);

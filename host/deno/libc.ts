@@ -1,5 +1,5 @@
 /** The Linux calls that Deno lacks. */
-export interface Libc {
+export interface Libc extends Disposable {
   /** Reads only what the page cache holds, so it never blocks. Returns the count, which may be 0. */
   readCached(file: number, into: Uint8Array, position: number): number;
   /** Sends what the socket has room for, from the thread pool. Returns the count: 0 if it is full or broken. */
@@ -8,24 +8,36 @@ export interface Libc {
   fallocate(file: number, bytes: number): boolean;
 }
 
+const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
+const RLIMIT_NOFILE = 7;
 
-let loaded: Libc | undefined;
-
-export function loadLibc(): Libc | undefined {
-  if (Deno.build.os !== "linux" || Deno.permissions.querySync({ name: "ffi" }).state !== "granted") return undefined;
-  return loaded ??= open();
+function canCallLibc(): boolean {
+  return Deno.build.os === "linux" && Deno.permissions.querySync({ name: "ffi" }).state === "granted";
 }
 
-function open(): Libc {
+/** Raises the soft limit to the hard one. `deno run` does so by itself, but a compiled executable does not. */
+export function raiseOpenFileLimit(): void {
+  if (!canCallLibc()) return;
+  const signature = { parameters: ["i32", "buffer"], result: "i32" } as const;
+  const library = Deno.dlopen(LIBC, { getrlimit: signature, setrlimit: signature });
+  const { getrlimit, setrlimit } = library.symbols;
+  const softAndHard = new BigUint64Array(2);
+  if (getrlimit(RLIMIT_NOFILE, softAndHard) === 0) setrlimit(RLIMIT_NOFILE, softAndHard.fill(softAndHard[1]));
+  library.close();
+}
+
+export function loadLibc(): Libc | undefined {
+  if (!canCallLibc()) return undefined;
   // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
-  const { preadv2, sendfile, fallocate, dup, close } = Deno.dlopen("libc.so.6", {
+  const library = Deno.dlopen(LIBC, {
     preadv2: { parameters: ["i32", "buffer", "i32", "i64", "i32"], result: "i32" },
     sendfile: { parameters: ["i32", "i32", "buffer", "usize"], result: "i32", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
-  }).symbols;
+  });
+  const { preadv2, sendfile, fallocate, dup, close } = library.symbols;
   const iovec = new BigUint64Array(2);
 
   return {
@@ -47,5 +59,7 @@ function open(): Libc {
         close(ownSocket);
       }
     },
+
+    [Symbol.dispose]: () => library.close(),
   };
 }

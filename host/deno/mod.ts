@@ -2,6 +2,7 @@ import type { Clock, Host, Logger, Random } from "../mod.ts";
 import { DenoDisk } from "./disk.ts";
 import { loadLibc } from "./libc.ts";
 import { DenoNetwork } from "./network.ts";
+import type { Watch } from "./process.ts";
 
 /** `setTimeout` fires at once if asked to wait longer than this. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
@@ -26,10 +27,24 @@ const random: Random = {
   fraction: () => Math.random(),
 };
 
-const measureProcess = async () => (await import("./process.ts")).measureProcess();
-
 /** The real machine. Without FFI, files are read in the thread pool and sent through buffers. */
-export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host {
+export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Disposable {
   const libc = ffi ? loadLibc() : undefined;
-  return { disk: new DenoDisk(libc), network: new DenoNetwork(libc, logger), clock, random, logger, measureProcess };
+  const ending = new AbortController();
+  let watch: Watch | undefined;
+  return {
+    disk: new DenoDisk(libc),
+    network: new DenoNetwork(libc, logger),
+    clock,
+    random,
+    logger,
+    async measureProcess() {
+      const { measureProcess, Watch } = await import("./process.ts");
+      return measureProcess(watch ??= new Watch(ending.signal));
+    },
+    [Symbol.dispose]() {
+      ending.abort();
+      libc?.[Symbol.dispose]();
+    },
+  };
 }

@@ -7,12 +7,17 @@ const SAMPLE_INTERVAL_MS = 250;
 const WATCH_MS = 600_000;
 
 /** Deno keeps no totals of garbage collection or of the event loop's delay, so these are gathered while in demand. */
-class Watch {
+export class Watch {
   readonly delays = new Histogram();
   collections = 0;
   collectingMs = 0;
   #untilMs = 0;
   #isRunning = false;
+  #cancelSample?: () => void;
+
+  constructor(private readonly ended: AbortSignal) {
+    ended.addEventListener("abort", () => this.#cancelSample?.());
+  }
 
   prolong(): void {
     this.#untilMs = performance.now() + WATCH_MS;
@@ -20,12 +25,13 @@ class Watch {
   }
 
   #sample(): void {
-    this.#isRunning = performance.now() < this.#untilMs;
+    this.#isRunning = !this.ended.aborted && performance.now() < this.#untilMs;
+    this.#cancelSample = undefined;
     if (!this.#isRunning) return;
     const profiler = new GCProfiler();
     profiler.start();
     const dueMs = performance.now() + SAMPLE_INTERVAL_MS;
-    Deno.unrefTimer(setTimeout(() => {
+    const timer = setTimeout(() => {
       this.delays.observe(Math.max(0, performance.now() - dueMs));
       // The cost is in nanoseconds, where Node's is in microseconds.
       for (const { cost } of profiler.stop().statistics) {
@@ -33,14 +39,18 @@ class Watch {
         this.collectingMs += cost / 1e6;
       }
       this.#sample();
-    }, SAMPLE_INTERVAL_MS));
+    }, SAMPLE_INTERVAL_MS);
+    Deno.unrefTimer(timer);
+    this.#cancelSample = () => {
+      clearTimeout(timer);
+      profiler.stop();
+    };
   }
 }
 
-const watch = new Watch();
 let idleMs = 0;
 
-export function measureProcess(): ProcessFigures {
+export function measureProcess(watch: Watch): ProcessFigures {
   watch.prolong();
   const { rss, heapUsed, heapTotal, external } = Deno.memoryUsage();
   const { user, system } = process.cpuUsage();
