@@ -13,6 +13,7 @@ import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
 import { throttled } from "./throttled.ts";
+import { clientOptionsOf } from "./uplink/client_options.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
 const DOORSTEP_MS = 1000;
@@ -92,6 +93,7 @@ export class Broker {
     const { config, host } = this;
     const parts = this.#parts;
     await this.#connections.heedOpenFileLimit(host.disk);
+    if (config.uplink) await clientOptionsOf({ host, config }); // So that a missing password or file is told now.
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const meters = new Meters(host.clock);
     const services = () => parts.disposed ? undefined : this.services;

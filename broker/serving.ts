@@ -23,6 +23,7 @@ import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { TransactionCoordinator } from "./transactions/coordinator.ts";
 import { Participant } from "./transactions/participant.ts";
+import { keepForwarding } from "./uplink/mod.ts";
 
 /** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
 export class Serving {
@@ -30,6 +31,7 @@ export class Serving {
   readonly kafka: KafkaServer;
   readonly #following: Following;
   readonly #stopping = new AbortController();
+  readonly #uplink: Disposable;
   readonly #housekeeping: Promise<void>;
 
   constructor(
@@ -74,12 +76,14 @@ export class Serving {
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
     replicas.start();
+    this.#uplink = keepForwarding(this.services);
   }
 
   async close(): Promise<void> {
     const { groups, transactions, replicas, router, requestMemory } = this.services;
     const requestsEnded = this.kafka.close();
     this.#stopping.abort();
+    this.#uplink[Symbol.dispose]();
     router.close();
     groups.close();
     transactions.close();

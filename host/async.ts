@@ -16,6 +16,13 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
+/** Calls back at once if the signal has aborted already. */
+export function whenAborted(signal: AbortSignal, listener: () => void): Disposable {
+  if (signal.aborted) listener();
+  else signal.addEventListener("abort", listener);
+  return { [Symbol.dispose]: () => signal.removeEventListener("abort", listener) };
+}
+
 /** Runs tasks one at a time, in order. */
 export class Serial {
   #last: Promise<unknown> = Promise.resolve();

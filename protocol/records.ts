@@ -93,8 +93,9 @@ export function* walkRecords(
 /** The most that a record can take in a batch. */
 export function recordSizeBound(record: Pick<NewRecord, "key" | "value" | "headers">): number {
   const framingBytes = 36;
-  return [record, ...record.headers ?? []]
-    .reduce((sum, { key, value }) => sum + (key?.length ?? 0) + (value?.length ?? 0) + framingBytes, 0);
+  let bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + framingBytes;
+  for (const { key, value } of record.headers ?? []) bytes += key.length + (value?.length ?? 0) + framingBytes;
+  return bytes;
 }
 
 function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, baseTimestamp: number): void {
@@ -119,7 +120,9 @@ function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, bas
 
 /** The one 64-bit varint in a record. Even the difference of two safe integers may need all of a `bigint`. */
 function encodeTimestampDelta(timestamp: number, baseTimestamp: number): number[] {
-  if (timestamp === baseTimestamp) return [0];
+  const near = timestamp - baseTimestamp;
+  if (Math.abs(near) < 64 && Number.isSafeInteger(timestamp)) return [zigzag(near)];
+  if (near === 0) return [0];
   const delta = BigInt.asIntN(64, toLong(timestamp) - toLong(baseTimestamp));
   const bytes = [];
   let rest = (delta << 1n) ^ (delta >> 63n);

@@ -9,6 +9,8 @@ export interface RetentionPolicy {
   readonly segmentMs: number;
   /** The records below this have been deleted by request. */
   readonly startOffset: number;
+  /** Neither age nor size removes the records from here on. */
+  readonly keptOffset?: number;
 }
 
 /** Deletes nothing, and closes the last segment once its first record is that old. */
@@ -28,8 +30,9 @@ export function firstOffsetToKeep(policy: RetentionPolicy, segments: readonly Se
     bytesAfter -= size;
     // One that stands in for a missing segment has no age until it is mended.
     if (isSuspect && size === 0) return true;
-    return end.offset > policy.startOffset && bytesAfter < limit(policy.retentionBytes) &&
+    const isWithinLimits = bytesAfter < limit(policy.retentionBytes) &&
       runningMs - end.writtenMs < limit(policy.retentionMs);
+    return end.offset > policy.startOffset && (isWithinLimits || end.offset > (policy.keptOffset ?? Infinity));
   });
   return (first ?? segments.at(-1)!).baseOffset;
 }

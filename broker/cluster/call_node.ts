@@ -1,4 +1,5 @@
 import { sleep } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Services } from "../services.ts";
 import type { Method } from "./peers/link.ts";
@@ -22,7 +23,7 @@ export function callNode<Request, Response>(
 
 /** Repeats an attempt for a while, for as long as it meets one of the `passing` refusals. */
 export async function patiently<Result>(
-  { host: { clock } }: Pick<Services, "host">,
+  { host: { clock } }: { readonly host: { readonly clock: Clock } },
   passing: readonly ErrorCode[],
   signal: AbortSignal,
   attempt: () => Promise<Result>,

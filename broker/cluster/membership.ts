@@ -232,6 +232,7 @@ export class Membership {
       protocolVersion: PROTOCOL.version,
       isWitness: config.cluster?.isWitness ?? false,
       endpoints,
+      uplink: config.uplink,
       ...reportLogs(this.logs),
     };
     while (!this.#quorum!.isClosed) {

@@ -54,7 +54,10 @@ function noticeOfUnknown({ key, text, rank, origin }: Assignment): string {
   const meant = TOPIC_SETTINGS.get(key)?.name ?? key;
   const hint = didYouMean(meant, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
   // Typed for this very run, so unlike a file's it cannot be meant for some other program or release.
-  if (rank === Rank.Set) throw new StartupError(`${origin}: There is no setting ${quote(key)}${hint}`);
+  // Nor can the uplink's, where a slip could send a site's records out unprotected.
+  if (rank === Rank.Set || key.startsWith("uplink.")) {
+    throw new StartupError(`${origin}: There is no setting ${quote(key)}${hint}`);
+  }
   if (rank === Rank.Variable) return `${origin}: Ignoring this unknown variable${hint}`;
   // A word alone on its line may be a password that was pasted or wrapped there.
   if (text === "" && !hint) return `${origin}: Ignoring this line, which sets nothing`;

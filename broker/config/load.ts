@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Address } from "../../host/mod.ts";
+import type { UplinkScope } from "../metadata/records.ts";
 import { demandsAuthentication, type ListenerConfig, resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { Given } from "./given.ts";
@@ -7,6 +8,7 @@ import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
 import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
+import { resolveUplink } from "./uplink.ts";
 import { INT_MAX, splitList } from "./value_types.ts";
 
 /** What a produce request may need around its largest batch. */
@@ -24,6 +26,8 @@ export interface BrokerConfig {
   readonly demandsAuthentication: boolean;
   /** Undefined for a broker that runs alone. */
   readonly cluster: ClusterConfig | undefined;
+  /** Undefined for a node without an uplink. */
+  readonly uplink: UplinkScope | undefined;
   /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
   readonly settings: Settings;
   /** The settings that were given, each with the name or alias by which it was. */
@@ -75,6 +79,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
       http,
       demandsAuthentication: demandsAuthentication(given, listeners),
       cluster,
+      uplink: resolveUplink(given),
       settings,
       givenAs,
     },

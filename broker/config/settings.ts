@@ -15,12 +15,17 @@ import {
   long,
   oneOf,
   path,
+  patterns,
   pem,
   port,
   principals,
   protocolMapping,
   ratio,
   secret,
+  SECURITY_PROTOCOLS,
+  topicName,
+  topicPrefix,
+  userName,
   type ValueType,
 } from "./value_types.ts";
 
@@ -457,6 +462,85 @@ const TABLE = {
     type: segmentBytes,
     default: 4 * MIB,
     description: "The segment size with which the topic of transaction states is created.",
+  },
+
+  "uplink.bootstrap.servers": {
+    type: listOf(address),
+    default: null,
+    description: "The cluster to which the [uplink](uplink.md) forwards. Unset, there is no uplink.",
+  },
+  "uplink.topics": {
+    type: patterns,
+    default: null,
+    description: "The topics to forward. Each pattern must match a whole name.",
+  },
+  "uplink.topic.prefix": {
+    type: topicPrefix,
+    default: "",
+    description: "Put before a topic's name at the remote.",
+  },
+  "uplink.delivery": {
+    type: oneOf(["exactly-once", "at-least-once"]),
+    default: "exactly-once",
+    description: "With at-least-once the remote needs no transactions, and may get records again after a failure.",
+  },
+  "uplink.compression.type": {
+    type: oneOf(["zstd", "lz4", "snappy", "gzip", "none"]),
+    default: "zstd",
+    description: "How records are compressed on their way, and so at the remote.",
+  },
+  "uplink.max.bytes.per.second": {
+    type: long(1),
+    default: null,
+    description:
+      "The most that the site forwards, counting record batches after compression. Unset, there is no limit.",
+  },
+  "uplink.progress.topic": {
+    type: topicName,
+    default: "__rivulet_uplink",
+    description: "The compacted topic at the remote that says what has been forwarded. Sites can share one.",
+  },
+  "uplink.dead.letter.topic": {
+    type: topicName,
+    default: "uplink-dead-letters",
+    description: "The local topic for records that the remote will never take.",
+  },
+  "uplink.security.protocol": {
+    type: oneOf([...SECURITY_PROTOCOLS]),
+    default: "PLAINTEXT",
+    description: "Whether the remote is reached over TLS, with a login, or both.",
+  },
+  "uplink.sasl.mechanism": {
+    type: oneOf(["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"], ["GSSAPI", "OAUTHBEARER"]),
+    default: "SCRAM-SHA-512",
+    description: "How the uplink logs in.",
+  },
+  "uplink.sasl.username": {
+    type: userName,
+    default: null,
+    description: "The uplink's user at the remote.",
+  },
+  "uplink.sasl.password": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    description: "That user's password.",
+  },
+  "uplink.sasl.jaas.config": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    description: "In place of those two, the line that a Java client takes.",
+  },
+  "uplink.ssl.truststore.location": {
+    type: path,
+    default: null,
+    description: "A PEM file with the authority that vouches for the remote, if that is not a public one.",
+  },
+  "uplink.ssl.keystore.location": {
+    type: path,
+    default: null,
+    description: "A PEM file with the uplink's key, not encrypted, and its certificate, if the remote asks for one.",
   },
 
   "message.max.bytes": {

@@ -1,6 +1,6 @@
 /** The types that a setting can have. Each parses text, and its messages complete the phrase "Cannot use x=y: ". */
 import * as z from "zod";
-import type { Address } from "../../host/mod.ts";
+import { type Address, messageOf } from "../../host/mod.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 
 export const INT_MAX = 2 ** 31 - 1;
@@ -146,6 +146,42 @@ export const clusterName: ValueType<string> = {
   code: ConfigType.String,
   accepts: "a name",
   schema: z.string().regex(/^[\w.-]{1,63}$/, "give 1 to 63 ASCII letters, digits, '.', '_' and '-'"),
+};
+
+export const topicName: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "a topic's name",
+  schema: z.string().regex(/^(?!\.\.?$)[\w.-]{1,249}$/, "give 1 to 249 ASCII letters, digits, '.', '_' and '-'"),
+};
+
+export const topicPrefix: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "the start of a topic's name",
+  schema: z.string().regex(/^[\w.-]{0,200}$/, "give up to 200 ASCII letters, digits, '.', '_' and '-'"),
+};
+
+/** A comma inside braces, as in `{1,3}`, parts nothing. */
+export const patterns: ValueType<readonly string[]> = {
+  code: ConfigType.List,
+  accepts: "regular expressions (a list)",
+  schema: z.string().transform((text, context) => {
+    const items = text.split(/,(?![^{]*\})/).map((item) => item.trim()).filter(Boolean);
+    const advice = "give names or regular expressions, such as orders,sensors.*";
+    try {
+      for (const item of items) new RegExp(item);
+    } catch (error) {
+      return fail(context, `${messageOf(error)}; ${advice}`);
+    }
+    // No topic's name has a backslash.
+    if (text.includes("\\\\")) return fail(context, "it has a double backslash, which only a properties file needs");
+    return items.length === 0 || /^["']/.test(text) ? fail(context, advice) : items;
+  }),
+};
+
+export const userName: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "a name",
+  schema: z.string().min(1, "give a name"),
 };
 
 export const secret: ValueType<string> = {

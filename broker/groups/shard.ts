@@ -2,7 +2,7 @@
  * Drives the groups that belong to one partition of `__consumer_offsets`, for one leader epoch: feeds their state
  * machines with requests and time, and performs their effects. A new epoch gets a new shard, loaded from the log.
  */
-import { Alarm } from "../../host/async.ts";
+import { Alarm, whenAborted } from "../../host/async.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
 import type { Marker } from "../../protocol/marker.ts";
 import { formatUuid } from "../../protocol/schema.ts";
@@ -413,10 +413,4 @@ export class Shard {
   #nowMs(): number {
     return this.#services.host.clock.monotonicMs();
   }
-}
-
-function whenAborted(signal: AbortSignal, listener: () => void): Disposable {
-  if (signal.aborted) listener();
-  else signal.addEventListener("abort", listener);
-  return { [Symbol.dispose]: () => signal.removeEventListener("abort", listener) };
 }

@@ -4,11 +4,12 @@ import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
+import { firstUnforwardedOffset } from "../uplink/selection.ts";
 import { Nap, pacer, Rewriter } from "./chores.ts";
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
-  { host, config: { settings }, replicas, meters: { cleaner } }: Services,
+  { host, config: { settings }, metadata, replicas, meters: { cleaner } }: Services,
   signal: AbortSignal,
 ): Promise<void> {
   const nap = new Nap(host.clock, signal);
@@ -27,7 +28,12 @@ export async function compactLogs(
         // Nothing more may arrive to close the last segment, or to raise the dirty ratio.
         const isUrgent = isOutOfRoom || log.marks.cleanOffset < awaitedCleanOffset;
         if (isUrgent) await log.seal(log.segments.at(-1)!);
-        return await compactIfDue(log, { ...policyOf(partition, settings), ...isUrgent && { minDirtyRatio: 0 } }, pace);
+        const keptOffset = firstUnforwardedOffset(metadata.image, partition.id);
+        return await compactIfDue(log, {
+          ...policyOf(partition, settings),
+          keptOffset,
+          ...isUrgent && { minDirtyRatio: 0 },
+        }, pace);
       });
       if (!pass) continue;
       host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);

@@ -1,7 +1,9 @@
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { RetentionPolicy } from "../../storage/retention.ts";
+import type { Image } from "../metadata/image.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
+import { firstUnforwardedOffset } from "../uplink/selection.ts";
 import { attempt, Nap } from "./chores.ts";
 
 const RUNNING_TIME_SAVE_INTERVAL_MS = 3_600_000;
@@ -9,7 +11,7 @@ const RUNNING_TIME_SAVE_INTERVAL_MS = 3_600_000;
 /** Expires records and producers, and notes the running time by which they age. */
 export async function expireRecords(
   directory: DataDirectory,
-  { host, config: { settings }, replicas }: Services,
+  { host, config: { settings }, metadata, replicas }: Services,
   signal: AbortSignal,
 ): Promise<void> {
   const nap = new Nap(host.clock, signal);
@@ -30,7 +32,7 @@ export async function expireRecords(
       const { log, state } = partition;
       served.set(partition, state.startOffset ?? 0);
       log.history.forgetProducersIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
-      await attempt(partition, signal, () => log.enforceRetention(policyOf(partition)));
+      await attempt(partition, signal, () => log.enforceRetention(policyOf(partition, metadata.image)));
     }
     const isDue = !goesOn || directory.runningMs() - savedMs >= RUNNING_TIME_SAVE_INTERVAL_MS;
     if (isDue && partitions.some(({ log }) => log.endOffset > 0)) {
@@ -40,12 +42,13 @@ export async function expireRecords(
   }
 }
 
-function policyOf({ config, state }: Partition): RetentionPolicy {
+function policyOf({ id, config, state }: Partition, image: Image): RetentionPolicy {
   const deletes = config["cleanup.policy"].includes("delete");
   return {
     retentionMs: deletes ? config["retention.ms"] : -1,
     retentionBytes: deletes ? config["retention.bytes"] : -1,
     segmentMs: config["segment.ms"],
     startOffset: state.startOffset ?? 0,
+    keptOffset: firstUnforwardedOffset(image, id),
   };
 }

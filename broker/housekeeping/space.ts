@@ -3,6 +3,7 @@ import { rollingAt } from "../../storage/retention.ts";
 import type { Volume } from "../../storage/volume.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
+import { firstUnforwardedOffset } from "../uplink/selection.ts";
 import { attempt, Nap } from "./chores.ts";
 
 const REVIEW_INTERVAL_MS = 2000;
@@ -51,7 +52,11 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
 }
 
 /** Returns whether room was short and a segment has gone. */
-async function dropOldest({ replicas, space }: Services, volume: Volume, signal: AbortSignal): Promise<boolean> {
+async function dropOldest(
+  { metadata, replicas, space }: Services,
+  volume: Volume,
+  signal: AbortSignal,
+): Promise<boolean> {
   const shortage = space.shortage(volume);
   if (!shortage) return false;
   // Internal topics have no `delete` in their policy.
@@ -61,11 +66,17 @@ async function dropOldest({ replicas, space }: Services, volume: Volume, signal:
   const aged = await Promise.all(
     candidates.map(async (partition) => ({
       partition,
+      isAwaited: Number(partition.log.segments[0].end.offset > firstUnforwardedOffset(metadata.image, partition.id)),
       writtenMs: await attempt(partition, signal, () => partition.log.segments[0].firstWrittenMs()) ?? Infinity,
     })),
   );
 
-  for (const { partition, partition: { log } } of aged.sort((a, b) => a.writtenMs - b.writtenMs)) {
+  // What the uplink has yet to forward exists nowhere else, so it goes last.
+  for (
+    const { partition, partition: { log } } of aged.sort((a, b) =>
+      a.isAwaited - b.isAwaited || a.writtenMs - b.writtenMs
+    )
+  ) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
     // With so little left, something else has the disk, and would take this room as well.

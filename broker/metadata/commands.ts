@@ -1,7 +1,7 @@
 import type { Acl } from "../../protocol/acl.ts";
 import type { ScramMechanism } from "../../protocol/scram.ts";
 import type { AclFilter } from "../security/acl_filter.ts";
-import type { Endpoint, LogEnd, Overrides, Verifiers } from "./records.ts";
+import type { Endpoint, LogEnd, Overrides, UplinkScope, UplinkState, Verifiers } from "./records.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
 export type Assignments = readonly (readonly number[])[];
@@ -41,6 +41,7 @@ export interface Register extends LogReports {
   protocolVersion: number;
   isWitness: boolean;
   endpoints: readonly Endpoint[];
+  uplink?: UplinkScope;
 }
 
 /** A leader's wish. It lapses when the partition's epoch moves on, and the controller sees to it that it does. */
@@ -113,6 +114,7 @@ export type Command =
   | (Sender & { kind: "standDown"; partitions: readonly PartitionRef[] })
   | (Sender & { kind: "logsOffline"; partitions: readonly PartitionRef[] })
   | (Sender & LogReports & { kind: "logsOnline" })
+  | (Sender & { kind: "uplink"; state: UplinkState })
   | (PartitionRef & { kind: "deleteRecords"; leaderEpoch: number; offset: number })
   | { kind: "decommission"; nodeId: number }
   | { kind: "alterIsr"; changes: readonly (PartitionRef & IsrChange)[] }

@@ -1,4 +1,6 @@
 /** The controller decides. It reads the image and drafts the records that would carry out a command, or refuses. */
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { senderOf } from "../uplink/selection.ts";
 import type { AlterOverrides, Command } from "./commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
@@ -41,6 +43,8 @@ function carryOut(draft: Draft, command: Command): void {
       return logsOnline(draft, command);
     case "deleteRecords":
       return deleteRecords(draft, command);
+    case "uplink":
+      return noteUplink(draft, command);
     case "decommission":
       return decommission(draft, command.nodeId);
     case "alterIsr":
@@ -85,6 +89,13 @@ function upkeep(draft: Draft): void {
       draft.presence(state.replicas[0]).isSteady ? electPreferred(draft, state) : state
     );
   }
+}
+
+function noteUplink(draft: Draft, { incarnation, state }: Command & { kind: "uplink" }): void {
+  if (senderOf(draft.image)?.incarnation !== incarnation) {
+    throw new KafkaError(ErrorCode.StaleBrokerEpoch, "Another node has taken the uplink over");
+  }
+  if (JSON.stringify(state) !== JSON.stringify(draft.image.uplink)) draft.add({ kind: "uplink", state });
 }
 
 function alterOverrides(draft: Draft, { target, changes, replace }: AlterOverrides): void {

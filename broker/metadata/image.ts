@@ -6,6 +6,7 @@ import {
   type Overrides,
   type PartitionState,
   type TopicState,
+  type UplinkState,
   type UserState,
 } from "./records.ts";
 
@@ -30,6 +31,7 @@ export class Image {
   readonly users = new Map<string, UserState>();
   hasAdmin = false;
   acls: readonly Acl[] = [];
+  uplink?: UplinkState;
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -97,6 +99,9 @@ export class Image {
       case "admin":
         this.hasAdmin = true;
         return;
+      case "uplink":
+        this.uplink = record.state;
+        return;
       case "acls": {
         const removed = new Set(record.removed.map(keyOfAcl));
         this.acls = [
@@ -129,6 +134,7 @@ export class Image {
       ...this.users.values().map((user) => ({ kind: "user" as const, user })),
       ...this.hasAdmin ? [{ kind: "admin" as const }] : [],
       { kind: "acls", added: this.acls, removed: [] },
+      ...this.uplink ? [{ kind: "uplink" as const, state: this.uplink }] : [],
     ];
   }
 

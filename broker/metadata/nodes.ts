@@ -10,7 +10,7 @@ export const MAX_NODES = 16;
 
 export function register(draft: Draft, command: Register): void {
   const { image } = draft;
-  const { directoryId, incarnation, protocolVersion, isWitness, endpoints } = command;
+  const { directoryId, incarnation, protocolVersion, isWitness, endpoints, uplink } = command;
   const old = image.nodeOfDirectory(directoryId);
   if (old?.incarnation === incarnation) return;
   const id = admit(draft, command, old);
@@ -27,6 +27,7 @@ export function register(draft: Draft, command: Register): void {
     protocolVersion,
     isWitness,
     endpoints,
+    uplink,
     status: "active",
     leaving,
   };

@@ -29,10 +29,35 @@ export interface NodeState {
   /** A witness holds the metadata, and may vote, but holds no partitions. */
   readonly isWitness: boolean;
   readonly endpoints: readonly Endpoint[];
+  /** Set if it was started with an uplink. */
+  readonly uplink?: UplinkScope;
   /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
   readonly status: "active" | "stopping" | "fenced";
   /** Set while its replicas and its vote move elsewhere, after which the node is removed. */
   readonly leaving?: "decommissioned" | "replaced";
+}
+
+export interface UplinkScope {
+  readonly patterns: readonly string[];
+  readonly deadLetterTopic: string;
+}
+
+/** Of records, over the life of the site. */
+export interface UplinkCounts {
+  readonly forwarded: number;
+  readonly deadLetters: number;
+  /** Offsets that were removed before they were forwarded. */
+  readonly skipped: number;
+}
+
+/** What the uplink's sender last told the other nodes. The remote may have more. */
+export interface UplinkState {
+  /** The cluster's id when it first had an uplink. Unlike that id, it outlasts a recovery from one survivor. */
+  readonly siteId: string;
+  /** By topic id and partition: the next offset to forward. */
+  readonly offsets: Readonly<Record<string, readonly number[] | undefined>>;
+  readonly counts: UplinkCounts;
+  readonly lastSuccessMs: number | null;
 }
 
 /** How far a log reaches. */
@@ -118,4 +143,5 @@ export type MetadataRecord =
   | { kind: "userRemoved"; name: string }
   /** The super user has been given its password by an operator, and not by whoever could reach an open broker. */
   | { kind: "admin" }
+  | { kind: "uplink"; state: UplinkState }
   | { kind: "acls"; added: readonly Acl[]; removed: readonly Acl[] };

@@ -33,12 +33,16 @@ export interface Write extends PartitionRef {
 export interface Read extends PartitionRef {
   readonly offset: number;
   readonly maxBytes: number;
+  /** As the last read gave it. If the log has since lost that end, `nextOffset` goes back to where the two still agree. */
+  readonly leaderEpoch?: number;
 }
 
 /** Whole batches, the first of which may start before the offset. Markers, and what is aborted or undecided, are left out. */
 export interface ReadResult {
   readonly bytes: Uint8Array;
   readonly nextOffset: number;
+  /** Of the record before `nextOffset`. */
+  readonly leaderEpoch: number;
 }
 
 export interface Survey {
@@ -156,13 +160,21 @@ export class Router {
     throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[code]})`);
   }
 
-  async #readHere({ topicId, index, offset, maxBytes }: Read): Promise<ReadResult> {
+  async #readHere({ topicId, index, offset, maxBytes, leaderEpoch }: Read): Promise<ReadResult> {
     const partition = this.services.replicas.leader({ id: topicId }, index);
-    if (offset > partition.log.endOffset && await mayBeDeposed(this.services, partition)) {
-      throw notLeader(partition.name);
-    }
+    const { epochs, endOffset } = partition.log;
+    const reaching = (nextOffset: number, bytes = NO_BYTES) => ({
+      bytes,
+      nextOffset,
+      leaderEpoch: partition.log.epochs.at(nextOffset - 1),
+    });
+    const sharedEnd = leaderEpoch === undefined
+      ? endOffset
+      : Math.max(epochs.endOf(leaderEpoch, endOffset).endOffset, partition.startOffset);
+    if (offset > sharedEnd && await mayBeDeposed(this.services, partition)) throw notLeader(partition.name);
+    if (offset > sharedEnd && leaderEpoch !== undefined) return reaching(sharedEnd);
     const visible = await partition.reader.read(offset, maxBytes, true, Isolation.ReadCommitted);
-    if (!visible) return { bytes: NO_BYTES, nextOffset: offset };
+    if (!visible) return reaching(offset);
     visible.slice[Symbol.dispose]();
     // Unlike a Kafka client, the caller has no CRC of its own to check.
     const { bytes, nextOffset } = await partition.reader.copy(offset, visible.nextOffset, maxBytes);
@@ -171,7 +183,7 @@ export class Router {
       const header = readBatchHeader(batch);
       return !header.control && !isAborted(header);
     });
-    return { bytes: concat([...batches]), nextOffset };
+    return reaching(nextOffset, concat([...batches]));
   }
 
   async #surveyHere({ partitions: wanted, maxWaitMs = 0, timestamp }: Survey): Promise<(Extent | null)[]> {

@@ -30,9 +30,19 @@ export function isRefusal(error: unknown, ...codes: ErrorCode[]): error is Kafka
   return error instanceof KafkaError && codes.includes(error.code);
 }
 
-/** Returns a response, or a part of one, unless it has an error. Many have no message, so the code is put into words. */
-export function accepted<Part extends { errorCode: number; errorMessage?: string | null }>(part: Part): Part {
+interface Outcome {
+  readonly errorCode: number;
+  readonly errorMessage?: string | null;
+}
+
+/** Returns a response, or a part of one, unless it has an error. */
+export function accepted<Part extends Outcome>(part: Part): Part {
   if (part.errorCode === ErrorCode.None) return part;
-  const words = ErrorCode[part.errorCode]?.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-  throw new KafkaError(part.errorCode, part.errorMessage || words || `Error code ${part.errorCode}`);
+  throw errorOf(part);
+}
+
+/** Many refusals have no message, so the code is put into words. */
+export function errorOf({ errorCode, errorMessage }: Outcome): KafkaError {
+  const words = ErrorCode[errorCode]?.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  return new KafkaError(errorCode, errorMessage || words || `Error code ${errorCode}`);
 }

@@ -26,6 +26,8 @@ export interface CompactionPolicy {
   /** Segments are merged only within this span of ages, since retention deletes them whole. */
   readonly maxAgeSpanMs: number;
   readonly keyMapBytes: number;
+  /** The records from here on stay as they are. */
+  readonly keptOffset?: number;
 }
 
 export interface Compacted {
@@ -37,11 +39,12 @@ export interface Compacted {
 export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pace): Promise<Compacted | undefined> {
   const { storage, marks } = log;
   const nowMs = storage.runningMs();
-  const stable = log.sealedSegments().filter(({ end }) => end.offset <= log.stableOffset);
+  const { keptOffset = Infinity } = policy;
+  const stable = log.sealedSegments().filter(({ end }) => end.offset <= Math.min(log.stableOffset, keptOffset));
   const cleanable = stable.filter(({ end }) => nowMs - end.writtenMs >= policy.minLagMs);
   const dirty = cleanable.filter(({ end }) => end.offset > marks.cleanOffset);
   // A replica that is still copying the purged part must keep the name of its leader's purge.
-  const mayPurge = log.endOffset >= marks.purgedBelow;
+  const mayPurge = log.endOffset >= marks.purgedBelow && marks.cleanOffset <= keptOffset;
   const purge = marks.tombstones.findLast(({ ms }) => mayPurge && nowMs - ms >= policy.deleteRetentionMs);
   const isDirty = dirty.length > 0 && (
     sizeOf(dirty) >= policy.minDirtyRatio * sizeOf(cleanable) || dirty[0].baseOffset < marks.cleanOffset ||

@@ -12,6 +12,7 @@ import { produceRoutes } from "./produce.ts";
 import { rawProduceRoute } from "./raw_produce.ts";
 import { topicReadRoute } from "./topic_reads.ts";
 import { topicRoutes } from "./topics.ts";
+import { uplinkRoute } from "./uplink.ts";
 
 /** Every route but the two probes. */
 export function allRoutes(config: BrokerConfig, node: Node): Route[] {
@@ -26,6 +27,7 @@ export function allRoutes(config: BrokerConfig, node: Node): Route[] {
     ...clusterRoutes(config, node),
     ...monitoringRoutes(node),
     ...consoleRoutes(),
+    uplinkRoute(),
     route({
       method: "GET",
       path: "/openapi.json",

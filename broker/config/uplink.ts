@@ -1,0 +1,30 @@
+import type { UplinkScope } from "../metadata/records.ts";
+import type { Given } from "./given.ts";
+import { SETTINGS } from "./settings.ts";
+
+/** Undefined without an uplink. Refuses settings that would have no effect, above all those that look like protection. */
+export function resolveUplink(given: Given): UplinkScope | undefined {
+  const named = SETTINGS.map(({ name }) => name).filter((name) => name.startsWith("uplink.") && given.choice(name));
+  if (named.length === 0) return undefined;
+  const patterns = given.value("uplink.topics");
+  if (!given.choice("uplink.bootstrap.servers")) {
+    given.refuse(named[0], "set uplink.bootstrap.servers to the remote cluster too");
+  }
+  if (!patterns) {
+    given.refuse("uplink.bootstrap.servers", "set uplink.topics too, such as uplink.topics=orders,sensors.*");
+  }
+
+  const protocol = given.value("uplink.security.protocol");
+  for (
+    const [prefix, isUsed] of [["uplink.ssl.", protocol.endsWith("SSL")], [
+      "uplink.sasl.",
+      protocol.startsWith("SASL"),
+    ]] as const
+  ) {
+    const idle = named.find((name) => name.startsWith(prefix));
+    if (idle && !isUsed) {
+      given.refuse(idle, `uplink.security.protocol is ${protocol}, which does not use it; set that too`);
+    }
+  }
+  return { patterns, deadLetterTopic: given.value("uplink.dead.letter.topic") };
+}

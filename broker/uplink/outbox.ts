@@ -1,0 +1,83 @@
+import { sleep } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import { KafkaError } from "../../protocol/errors.ts";
+import { recordSizeBound } from "../../protocol/records.ts";
+import type { Batch, RemoteProducer, Target } from "./remote_producer.ts";
+import type { Outgoing, Setbacks } from "./setbacks.ts";
+import type { Throttle } from "./throttle.ts";
+
+/** Encoding this much keeps local clients waiting for a few milliseconds. */
+const REQUEST_BYTES = 512 * 1024;
+/** Before compression. Enough for 80 MB/s at a round trip of 100 ms. */
+const WINDOW_BYTES = 8 * 1024 * 1024;
+
+/** Ends a session over something that the next one will go round, and so need not wait for. */
+export class Setback extends KafkaError {}
+
+interface Lane extends Batch<Outgoing> {
+  readonly records: Outgoing[];
+  bytes: number;
+}
+
+/** Gathers one transaction's records into batches, and keeps a bounded amount of them on the way. */
+export class Outbox {
+  /** All that has been added, before compression. */
+  bytes = 0;
+  readonly #lanes = new Map<Target, Lane>();
+  readonly #underWay: { bytes: number; answered: Promise<void> }[] = [];
+  #gatheredBytes = 0;
+  #failure?: KafkaError;
+
+  constructor(
+    private readonly producer: RemoteProducer,
+    private readonly setbacks: Setbacks,
+    private readonly throttle: Throttle,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Returns false if there is no room until after a `flush`. */
+  add(target: Target, record: Outgoing, maxBatchBytes: number): boolean {
+    const bytes = recordSizeBound(record);
+    const lane = this.#lanes.get(target) ?? { ...target, records: [], bytes: 0 };
+    if (this.#gatheredBytes >= REQUEST_BYTES || (lane.bytes > 0 && lane.bytes + bytes > maxBatchBytes)) return false;
+    if (lane.records.push(record) === 1) this.#lanes.set(target, lane);
+    lane.bytes += bytes;
+    this.#gatheredBytes += bytes;
+    this.bytes += bytes;
+    return true;
+  }
+
+  /** Sends what has gathered, and resolves once there is room for more. Throws if anything has been refused. */
+  async flush(): Promise<void> {
+    this.#send();
+    // Reads from the page cache never yield by themselves.
+    await sleep(this.clock, 0);
+    while (this.#underWay.reduce((sum, { bytes }) => sum + bytes, 0) > WINDOW_BYTES) {
+      await this.#underWay.shift()!.answered;
+    }
+    if (this.#failure) await this.drain();
+  }
+
+  /** Resolves once everything is acknowledged. Before it throws it hears every answer, to learn from them all. */
+  async drain(): Promise<void> {
+    if (!this.#failure) this.#send();
+    await Promise.all(this.#underWay.splice(0).map(({ answered }) => answered));
+    if (this.#failure) throw this.#failure;
+  }
+
+  #send(): void {
+    if (this.#lanes.size === 0) return;
+    const { bytes, refusals } = this.producer.send([...this.#lanes.values()]);
+    this.throttle.count(bytes);
+    const answered = refusals.then((refusals) => {
+      for (const [{ records }, refusal] of refusals) {
+        const { error } = refusal;
+        if (this.setbacks.learn(records, refusal)) this.#failure = new Setback(error.code, error.message);
+        this.#failure ??= error;
+      }
+    });
+    this.#underWay.push({ bytes: this.#gatheredBytes, answered });
+    this.#lanes.clear();
+    this.#gatheredBytes = 0;
+  }
+}

@@ -1,0 +1,180 @@
+/** Forwards for the whole site, one session after another, for as long as this node is the one to do it. */
+import { sleep, whenAborted } from "../../host/async.ts";
+import { messageOf, StartupError } from "../../host/mod.ts";
+import { Client } from "../../protocol/client/client.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import type { NewRecord } from "../../protocol/records.ts";
+import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
+import { type Extent, hasNews } from "../replication/router.ts";
+import type { Services } from "../services.ts";
+import { throttled } from "../throttled.ts";
+import { clientOptionsOf } from "./client_options.ts";
+import { Setback } from "./outbox.ts";
+import { type Position, Progress } from "./progress.ts";
+import { topicsInScope } from "./selection.ts";
+import { Session } from "./session.ts";
+import { Setbacks } from "./setbacks.ts";
+import type { Shipment } from "./shipment.ts";
+import { Throttle } from "./throttle.ts";
+
+const FIRST_RETRY_MS = 100;
+const MAX_RETRY_MS = 15_000;
+/** A wait for records is made of these, so that it notices new topics and leaders. */
+const ROUND_MS = 1000;
+/** How often the other nodes hear what they may delete. Each time is a write to every node's disk. */
+const PUBLISH_INTERVAL_MS = 10_000;
+/** A transaction that the link cuts off holds up the remote's readers for this long. */
+const TIMEOUT_MS = 30_000;
+/** The timeout grows up to this while nothing gets through, as when one record is very large for the link. */
+const MAX_TIMEOUT_MS = 480_000;
+const LOG_LINES_PER_MINUTE = 10;
+
+export interface Due {
+  readonly topic: TopicState;
+  readonly position: Position;
+  readonly extent: Extent;
+}
+
+export class Sender {
+  readonly siteId: string;
+  readonly progress: Progress;
+  readonly setbacks: Setbacks;
+  readonly throttle: Throttle;
+  counts: UplinkCounts;
+  /** By the wall clock. */
+  lastSuccessMs: number | null;
+  lastError?: { readonly message: string; readonly atMs: number };
+  /** Whether `lastError` still keeps everything from being forwarded. */
+  isStopped = false;
+  readonly #warn: (message: string) => void;
+  #turn = 0;
+
+  constructor(readonly services: Services, private readonly scope: UplinkScope, private readonly signal: AbortSignal) {
+    const { host: { clock, logger }, config: { settings }, metadata } = services;
+    const inherited = metadata.image.uplink;
+    const bytesPerSecond = settings["uplink.max.bytes.per.second"];
+    this.siteId = inherited?.siteId ?? metadata.clusterId;
+    this.counts = inherited?.counts ?? { forwarded: 0, deadLetters: 0, skipped: 0 };
+    this.lastSuccessMs = inherited?.lastSuccessMs ?? null;
+    this.progress = new Progress(this.siteId, settings["uplink.progress.topic"]);
+    this.throttle = new Throttle(clock, bytesPerSecond ?? Infinity);
+    this.#warn = throttled(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
+    this.setbacks = new Setbacks(clock, (topicId, cause) => {
+      const message = `Cannot forward ${metadata.image.topicsById.get(topicId)?.name}: ${cause}`;
+      this.lastError = { message, atMs: clock.wallMs() };
+      if (!signal.aborted) this.#warn(message);
+    });
+  }
+
+  /** Never rejects. */
+  async run(): Promise<void> {
+    await Promise.all([this.#forward(), this.#keepPublishing()]);
+  }
+
+  /** Every partition that is forwarded, and how far it has been. */
+  sources(): { topic: TopicState; position: Position }[] {
+    const { image } = this.services.metadata;
+    return topicsInScope(this.scope, image).flatMap((topic) =>
+      topic.partitions.map((_, index) => {
+        const published = { topicId: topic.id, index, offset: image.uplink?.offsets[topic.id]?.[index] ?? 0 };
+        return { topic, position: this.progress.isKnown ? this.progress.of(published) : published };
+      })
+    );
+  }
+
+  /** Empty if the time passes first. Another partition comes first each time, so that a backlog starves none. */
+  async awaitDue(timeoutMs: number): Promise<Due[]> {
+    const { host: { clock }, router } = this.services;
+    for (
+      const deadlineMs = clock.monotonicMs() + timeoutMs;
+      !this.signal.aborted && clock.monotonicMs() < deadlineMs;
+    ) {
+      const sources = this.sources().filter(({ topic }) => !this.setbacks.isWaiting(topic.id));
+      const partitions = sources.map(({ position }) => position);
+      const extents = await router.survey({ partitions });
+      const due = sources.flatMap((source, at) =>
+        hasNews(source.position, extents[at]) ? [{ ...source, extent: extents[at]! }] : []
+      );
+      const first = this.#turn % due.length;
+      if (due.length > 0) return this.#turn++, [...due.slice(first), ...due.slice(0, first)];
+      const isSilent = extents.every((extent) => extent === null);
+      await (isSilent ? sleep(clock, ROUND_MS / 4, this.signal) : router.survey({ partitions, maxWaitMs: ROUND_MS }));
+    }
+    return [];
+  }
+
+  committed(moved: readonly Position[], records: readonly NewRecord[], { counts, warnings }: Shipment): void {
+    this.progress.apply(records);
+    for (const position of moved) this.setbacks.overcome(position, position.offset);
+    this.counts = {
+      forwarded: this.counts.forwarded + counts.forwarded,
+      deadLetters: this.counts.deadLetters + counts.deadLetters,
+      skipped: this.counts.skipped + counts.skipped,
+    };
+    this.lastSuccessMs = this.services.host.clock.wallMs();
+    warnings.forEach(this.#warn);
+  }
+
+  async #forward(): Promise<void> {
+    const { signal, services: { host } } = this;
+    for (let retryMs = FIRST_RETRY_MS, timeoutMs = TIMEOUT_MS; !signal.aborted;) {
+      let session: Session | undefined;
+      try {
+        // This takes a majority, so a node that is cut off from its site cannot keep fencing its successor.
+        await this.#publish();
+        using client = new Client(host, await clientOptionsOf(this.services));
+        using _ = whenAborted(signal, () => client[Symbol.dispose]());
+        session = await Session.open(this, client, timeoutMs);
+        if (this.isStopped) host.logger.info("The uplink is connected again");
+        this.isStopped = false;
+        await session.run();
+      } catch (error) {
+        if (signal.aborted) return;
+        const isSlow = error instanceof KafkaError &&
+          [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
+        if (session?.hasCommitted) [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
+        else if (session && isSlow) timeoutMs = Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
+        if (!(error instanceof Setback)) this.#stop(error);
+        await sleep(host.clock, error instanceof Setback ? 0 : retryMs, signal);
+        if (!(error instanceof Setback)) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
+        continue;
+      }
+      [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
+      await this.awaitDue(Infinity);
+    }
+  }
+
+  #stop(error: unknown): void {
+    const { clock, logger } = this.services.host;
+    const message = messageOf(error);
+    const isOurFault = !(error instanceof KafkaError || error instanceof StartupError);
+    if (!this.isStopped || message !== this.lastError?.message) {
+      if (isOurFault) logger.error(`The uplink failed: ${(error as Error).stack}`);
+      else this.#warn(`The uplink is down, and will keep trying: ${message}`);
+    }
+    this.lastError = { message, atMs: clock.wallMs() };
+    this.isStopped = true;
+  }
+
+  async #keepPublishing(): Promise<void> {
+    const { signal, services: { host: { clock }, metadata } } = this;
+    while (await sleep(clock, PUBLISH_INTERVAL_MS, signal), !signal.aborted) {
+      if (JSON.stringify(this.#state) !== JSON.stringify(metadata.image.uplink)) {
+        await this.#publish().catch(errorFields);
+      }
+    }
+  }
+
+  async #publish(): Promise<void> {
+    const { metadata, nodeId, peers } = this.services;
+    await metadata.submit({ kind: "uplink", nodeId, incarnation: peers.incarnation, state: this.#state });
+  }
+
+  get #state(): UplinkState {
+    const byTopic = Map.groupBy(this.sources(), ({ topic }) => topic.id);
+    const offsets = Object.fromEntries(
+      byTopic.entries().map(([id, sources]) => [id, sources.map(({ position }) => position.offset)]),
+    );
+    return { siteId: this.siteId, offsets, counts: this.counts, lastSuccessMs: this.lastSuccessMs };
+  }
+}

@@ -1,0 +1,168 @@
+/**
+ * The life of one producer at the remote: fence the last, read the progress, then ship until something fails. Nothing is
+ * mended within a session. Its successor aborts what is open and goes on from what was committed, so no record is lost
+ * or repeated, whatever the failure was.
+ */
+import { sleep } from "../../host/async.ts";
+import { Codec } from "../../protocol/batch.ts";
+import type { Client } from "../../protocol/client/client.ts";
+import { KafkaError } from "../../protocol/errors.ts";
+import type { NewRecord } from "../../protocol/records.ts";
+import { topicConfig } from "../config/mod.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { Setback } from "./outbox.ts";
+import { Path } from "./path.ts";
+import type { Position } from "./progress.ts";
+import { RemoteProducer, type Target } from "./remote_producer.ts";
+import { openRemoteTopic, type RemoteTopic } from "./remote_topics.ts";
+import type { Due, Sender } from "./sender.ts";
+import { Shipment, type Source } from "./shipment.ts";
+
+/** Routers forget a connection that is quiet for long. */
+const IDLE_MS = 60_000;
+/** The next session finds the remote's new partitions, and renewed certificates. */
+const LIFETIME_MS = 600_000;
+/** Lets a trickle of records share a transaction. */
+const MIN_PERIOD_MS = 200;
+/** A transaction starts small, in case the link is slow, and grows for as long as it takes less than this. */
+const FIRST_QUOTA_BYTES = 16 * 1024;
+const BRISK_MS = 3000;
+/** Room for the added header in a record that only just fits here. */
+const HEADROOM_BYTES = 4096;
+const PROGRESS_RECORDS_PER_BATCH = 1000;
+const CODECS = { none: Codec.None, gzip: Codec.Gzip, snappy: Codec.Snappy, lz4: Codec.Lz4, zstd: Codec.Zstd };
+
+export class Session {
+  hasCommitted = false;
+  /** By local topic id, then remote partition. */
+  readonly #targets = new Map<string, readonly Target[]>();
+  #quotaBytes = FIRST_QUOTA_BYTES;
+
+  private constructor(
+    readonly sender: Sender,
+    private readonly client: Client,
+    readonly producer: RemoteProducer,
+    readonly path: Path,
+    private readonly progressTopic: RemoteTopic,
+  ) {}
+
+  static async open(sender: Sender, client: Client, timeoutMs: number): Promise<Session> {
+    const { siteId, progress, services: { config: { settings, cluster } } } = sender;
+    const path = new Path(cluster?.name, siteId, (await client.metadata([])).clusterId);
+    const producer = await RemoteProducer.start(client, {
+      transactionalId: settings["uplink.delivery"] === "exactly-once" ? `rivulet-uplink-${siteId}` : null,
+      timeoutMs,
+      codec: CODECS[settings["uplink.compression.type"]],
+    });
+    return new Session(
+      sender,
+      client,
+      producer,
+      path,
+      await progress.catchUp(client).catch((error) => {
+        if (!(error instanceof KafkaError)) throw error;
+        throw new KafkaError(
+          error.code,
+          `Cannot use ${settings["uplink.progress.topic"]} at the remote: ${error.message}`,
+        );
+      }),
+    );
+  }
+
+  get closed(): AbortSignal {
+    return this.client.closed;
+  }
+
+  /** Resolves when the session has been idle for long, or is old. */
+  async run(): Promise<void> {
+    const { sender, client: { host: { clock } } } = this;
+    for (const endMs = clock.monotonicMs() + LIFETIME_MS; clock.monotonicMs() < endMs;) {
+      const due = await sender.awaitDue(IDLE_MS);
+      if (due.length === 0) return;
+      const startMs = clock.monotonicMs();
+      const isFull = await this.#ship(await this.#sourcesFor(due));
+      const tookMs = clock.monotonicMs() - startMs;
+      if (tookMs > 2 * BRISK_MS) this.#quotaBytes = Math.max(FIRST_QUOTA_BYTES, this.#quotaBytes / 4);
+      else if (isFull) this.#quotaBytes *= Math.max(1, Math.min(8, BRISK_MS / tookMs));
+      const pauseMs = Math.max(sender.throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
+      if (pauseMs > 0) await sleep(clock, pauseMs, this.closed);
+    }
+  }
+
+  /** Leaves out the topics that cannot be reached. */
+  async #sourcesFor(due: readonly Due[]): Promise<Source[]> {
+    const unopened = new Set(due.map(({ topic }) => topic).filter(({ id }) => !this.#targets.has(id)));
+    await Promise.all(Array.from(unopened, (topic) => this.#openTopic(topic)));
+    return due.flatMap(({ topic, position, extent }) => {
+      const all = this.#targets.get(topic.id);
+      return all
+        ? [{ topic, position, extent, targets: all.length === topic.partitions.length ? [all[position.index]] : all }]
+        : [];
+    });
+  }
+
+  async #openTopic(local: TopicState): Promise<void> {
+    const { setbacks, services: { config, metadata, nodeId } } = this.sender;
+    const ours = topicConfig(config, metadata.image, nodeId, local);
+    const configs = {
+      "cleanup.policy": ours["cleanup.policy"].join(),
+      "max.message.bytes": String(Math.min(ours["max.message.bytes"] + HEADROOM_BYTES, 2 ** 31 - 1)),
+    };
+    try {
+      const name = config.settings["uplink.topic.prefix"] + local.name;
+      const topic = await openRemoteTopic(this.client, name, { partitionCount: local.partitions.length, configs });
+      this.#targets.set(local.id, topic.leaders.map((_, index) => ({ topic, index })));
+    } catch (error) {
+      if (!(error instanceof KafkaError)) throw error;
+      setbacks.holdUp(local.id, error);
+    }
+  }
+
+  /** Returns whether the quota was used up. */
+  async #ship(sources: readonly Source[]): Promise<boolean> {
+    if (sources.length === 0) return false;
+    await this.#begin(sources);
+    const before = sources.map(({ position }) => position);
+    const shipment = new Shipment(this, this.#quotaBytes);
+    await shipment.load(sources);
+    await shipment.outbox.drain();
+    const moved = sources.map(({ position }) => position).filter((position, at) => position !== before[at]);
+    const records = await this.#writeProgress(moved);
+    await this.producer.commit();
+    this.hasCommitted = true;
+    this.sender.committed(moved, records, shipment);
+    return shipment.outbox.bytes >= this.#quotaBytes;
+  }
+
+  async #begin(sources: readonly Source[]): Promise<void> {
+    const targets = new Set([{ topic: this.progressTopic, index: 0 }, ...sources.flatMap(({ targets }) => targets)]);
+    const refused = await this.producer.begin([...targets]);
+    for (const { topic, targets: [{ topic: { name } }] } of sources) {
+      if (refused.has(name)) this.sender.setbacks.holdUp(topic.id, refused.get(name)!);
+    }
+    const [error] = refused.values();
+    if (error) throw refused.has(this.progressTopic.name) ? error : new Setback(error.code, error.message);
+  }
+
+  /** Only after the records, so that without transactions none is skipped either. */
+  async #writeProgress(moved: readonly Position[]): Promise<NewRecord[]> {
+    const { progress, throttle, services: { metadata, host: { clock } } } = this.sender;
+    const obsolete = progress.all().filter(({ topicId }) => metadata.image.deletedTopicIds.has(topicId));
+    const records = [
+      ...moved.map((position) => progress.recordOf(position, clock.wallMs())),
+      ...obsolete.map((position) => progress.tombstoneOf(position, clock.wallMs())),
+    ];
+    for (let at = 0; at < records.length; at += PROGRESS_RECORDS_PER_BATCH) {
+      const batch = {
+        topic: this.progressTopic,
+        index: 0,
+        records: records.slice(at, at + PROGRESS_RECORDS_PER_BATCH),
+      };
+      const { bytes, refusals } = this.producer.send([batch]);
+      throttle.count(bytes);
+      const refusal = (await refusals).get(batch);
+      if (refusal) throw refusal.error;
+    }
+    return records;
+  }
+}

@@ -1,0 +1,110 @@
+/** What the sender has learnt from refusals. It outlasts a session, so that the next one can go round them. */
+import type { Clock } from "../../host/mod.ts";
+import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
+import { recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import type { Refusal } from "./remote_producer.ts";
+
+const FIRST_RETRY_MS = 100;
+const MAX_RETRY_MS = 30_000;
+/** Within Kafka's default for `max.message.bytes`, even if compression gains nothing. */
+const BATCH_BYTES = 512 * 1024;
+/** A smaller size is kept for this long, since the refusal may have been of one odd record. */
+const SMALL_BATCHES_MS = 60_000;
+
+const OF_RECORDS = [
+  ErrorCode.MessageTooLarge,
+  ErrorCode.RecordListTooLarge,
+  ErrorCode.InvalidTimestamp,
+  ErrorCode.InvalidRecord,
+];
+/** The consequences of another failure, which say nothing about their topic. */
+const OF_SESSION = [
+  ErrorCode.OutOfOrderSequenceNumber,
+  ErrorCode.UnknownProducerId,
+  ErrorCode.InvalidProducerEpoch,
+  ErrorCode.ProducerFenced,
+  ErrorCode.InvalidTxnState,
+  ErrorCode.TransactionAbortable,
+];
+
+export interface Outgoing extends StoredRecord {
+  readonly source: PartitionRef;
+}
+
+/** A record that the remote will never take. */
+export interface Verdict {
+  readonly reason: string;
+  /** Whether it is in the dead-letter topic already. */
+  isBuried: boolean;
+}
+
+export class Setbacks {
+  /** These two are by local topic id. */
+  readonly #holdUps = new Map<string, { message: string; retryMs: number; untilMs: number }>();
+  readonly #batchLimits = new Map<string, { bytes: number; untilMs: number }>();
+  /** By partition, then offset. */
+  readonly #verdicts = new Map<string, Map<number, Verdict>>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly onNewHoldUp: (topicId: string, message: string) => void,
+  ) {}
+
+  /** Why a topic's last attempt failed. */
+  troubleOf(topicId: string): string | undefined {
+    return this.#holdUps.get(topicId)?.message;
+  }
+
+  isWaiting(topicId: string): boolean {
+    return (this.#holdUps.get(topicId)?.untilMs ?? -Infinity) > this.clock.monotonicMs();
+  }
+
+  batchBytesFor(topicId: string): number {
+    const limit = this.#batchLimits.get(topicId);
+    return limit && limit.untilMs > this.clock.monotonicMs() ? limit.bytes : BATCH_BYTES;
+  }
+
+  verdictsIn({ topicId, index }: PartitionRef): ReadonlyMap<number, Verdict> | undefined {
+    return this.#verdicts.get(`${topicId}/${index}`);
+  }
+
+  holdUp(topicId: string, { message }: KafkaError): void {
+    if (this.isWaiting(topicId)) return;
+    const last = this.#holdUps.get(topicId);
+    const retryMs = Math.min(MAX_RETRY_MS, last ? 2 * last.retryMs : FIRST_RETRY_MS);
+    this.#holdUps.set(topicId, { message, retryMs, untilMs: this.clock.monotonicMs() + retryMs });
+    if (message !== last?.message) this.onNewHoldUp(topicId, message);
+  }
+
+  /** Returns false if the refusal is not about the batch. One that names no record has it sent again in smaller parts. */
+  learn(records: readonly Outgoing[], { error, culprits }: Refusal): boolean {
+    const { topicId } = records[0].source;
+    if (OF_SESSION.includes(error.code)) return false;
+    if (!OF_RECORDS.includes(error.code)) this.holdUp(topicId, error);
+    else if (records.length === 1 || culprits.keys().some((at) => records[at])) {
+      for (const [at, reason] of records.length === 1 ? [[0, culprits.get(0)] as const] : culprits) {
+        if (records[at]) this.#condemn(records[at], reason ?? error.message);
+      }
+    } else {
+      const bytes = Math.min(
+        this.batchBytesFor(topicId),
+        records.reduce((sum, it) => sum + recordSizeBound(it), 0) / 2,
+      );
+      this.#batchLimits.set(topicId, { bytes, untilMs: this.clock.monotonicMs() + SMALL_BATCHES_MS });
+    }
+    return true;
+  }
+
+  /** The partition has been forwarded up to this offset. */
+  overcome({ topicId, index }: PartitionRef, offset: number): void {
+    this.#holdUps.delete(topicId);
+    const verdicts = this.#verdicts.get(`${topicId}/${index}`);
+    for (const at of verdicts?.keys() ?? []) if (at < offset) verdicts!.delete(at);
+    if (verdicts?.size === 0) this.#verdicts.delete(`${topicId}/${index}`);
+  }
+
+  #condemn({ source: { topicId, index }, offset }: Outgoing, reason: string): void {
+    this.#verdicts.getOrInsert(`${topicId}/${index}`, new Map()).getOrInsert(offset, { reason, isBuried: false });
+  }
+}

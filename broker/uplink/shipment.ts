@@ -1,0 +1,142 @@
+/** One transaction at the remote: records of several partitions, and how far that takes each of them. */
+import { sleep } from "../../host/async.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { KafkaError, quote } from "../../protocol/errors.ts";
+import { partitionForKey } from "../../protocol/partitioner.ts";
+import { recordsIn, type StoredRecord } from "../../protocol/records.ts";
+import type { TopicState, UplinkCounts } from "../metadata/records.ts";
+import { type Extent, hasNews } from "../replication/router.ts";
+import { bury } from "./dead_letters.ts";
+import { Outbox, Setback } from "./outbox.ts";
+import type { Position } from "./progress.ts";
+import type { Target } from "./remote_producer.ts";
+import type { Session } from "./session.ts";
+import type { Verdict } from "./setbacks.ts";
+
+/** The remote's `read_committed` readers wait for as long as a transaction is open. */
+const LOADING_MS = 2000;
+const READ_BYTES = 512 * 1024;
+
+/** A partition with something to forward. */
+export interface Source {
+  readonly topic: TopicState;
+  readonly extent: Extent;
+  /** The one remote partition that takes all its records, or all those among which its keys are spread. */
+  readonly targets: readonly Target[];
+  position: Position;
+}
+
+export class Shipment {
+  readonly counts: { -readonly [Name in keyof UplinkCounts]: number } = { forwarded: 0, deadLetters: 0, skipped: 0 };
+  /** For the log, once it is committed. */
+  readonly warnings: string[] = [];
+  readonly outbox: Outbox;
+  readonly #deadlineMs: number;
+
+  constructor(private readonly session: Session, private readonly quotaBytes: number) {
+    const { producer, sender: { setbacks, throttle, services: { host: { clock } } } } = session;
+    this.outbox = new Outbox(producer, setbacks, throttle, clock);
+    this.#deadlineMs = clock.monotonicMs() + LOADING_MS;
+  }
+
+  /** Takes from each source in turn, and moves its position on, until all are empty or the shipment is full. */
+  async load(sources: readonly Source[]): Promise<void> {
+    const { throttle, services: { host: { clock } } } = this.session.sender;
+    const queue = [...sources];
+    for (let source; (source = queue.shift());) {
+      const isAble = await this.#take(source);
+      if (this.#isFull) return;
+      if (isAble && hasNews(source.position, source.extent)) queue.push(source);
+      if (throttle.delayMs > 0) await sleep(clock, throttle.delayMs, this.session.closed);
+    }
+  }
+
+  get #isFull(): boolean {
+    const { throttle, services: { host: { clock } } } = this.session.sender;
+    return this.outbox.bytes >= this.quotaBytes || clock.monotonicMs() + throttle.delayMs >= this.#deadlineMs;
+  }
+
+  /** Returns whether the source got further. */
+  async #take(source: Source): Promise<boolean> {
+    const { setbacks, services: { router } } = this.session.sender;
+    const { topic, extent: { startOffset }, position: before, position: { topicId, index } } = source;
+    const name = `${topic.name}-${index}`;
+    if (before.offset < startOffset) {
+      this.counts.skipped += startOffset - before.offset;
+      this.warnings.push(
+        `Offsets ${before.offset} to ${startOffset - 1} of ${name} were removed before they were forwarded`,
+      );
+      source.position = { topicId, index, offset: startOffset };
+    }
+
+    const read = await router.read({ ...source.position, maxBytes: READ_BYTES }).catch((error) => {
+      if (!(error instanceof KafkaError)) throw error;
+      setbacks.holdUp(topicId, error);
+    });
+    if (!read) return false;
+    if (read.nextOffset < source.position.offset) {
+      this.warnings.push(
+        `${name} has lost records that were forwarded, and is forwarded on from offset ${read.nextOffset}`,
+      );
+    }
+    const letters: { record: StoredRecord; verdict: Verdict }[] = [];
+    const stop = await this.#pack(source, read.bytes, letters);
+    source.position = { topicId, index, ...stop ?? { offset: read.nextOffset, leaderEpoch: read.leaderEpoch } };
+    await this.#bury(source, name, letters);
+    return source.position.offset !== before.offset;
+  }
+
+  /** Returns where it stopped, if the shipment filled up first. */
+  async #pack(
+    { position, targets }: Source,
+    bytes: Uint8Array,
+    letters: { record: StoredRecord; verdict: Verdict }[],
+  ): Promise<Pick<Position, "offset" | "leaderEpoch"> | undefined> {
+    const { outbox, session: { path, sender: { setbacks } } } = this;
+    const verdicts = setbacks.verdictsIn(position);
+    const maxBatchBytes = setbacks.batchBytesFor(position.topicId);
+    for (const batch of batchesIn(bytes)) {
+      for (const record of recordsIn(batch)) {
+        const { offset, key, value, timestamp } = record;
+        const headers = offset >= position.offset && path.extend(record.headers);
+        const verdict = verdicts?.get(offset);
+        if (!headers) continue;
+        if (verdict) letters.push({ record, verdict });
+        else {
+          const target =
+            targets[key && targets.length > 1 ? partitionForKey(key, targets.length) : position.index % targets.length];
+          const outgoing = { offset, key, value, timestamp, headers, source: position };
+          while (!outbox.add(target, outgoing, maxBatchBytes)) await outbox.flush();
+          this.counts.forwarded++;
+        }
+        if (outbox.bytes >= this.quotaBytes) {
+          return { offset: offset + 1, leaderEpoch: readBatchHeader(batch).leaderEpoch };
+        }
+      }
+    }
+  }
+
+  async #bury(
+    { topic }: Source,
+    name: string,
+    letters: readonly { record: StoredRecord; verdict: Verdict }[],
+  ): Promise<void> {
+    if (letters.length === 0) return;
+    const { services, setbacks } = this.session.sender;
+    const fresh = letters.filter(({ verdict }) => !verdict.isBuried);
+    await bury(services, name, fresh.map(({ record, verdict: { reason } }) => ({ record, reason }))).catch((error) => {
+      if (!(error instanceof KafkaError)) throw error;
+      const cause = new Setback(error.code, `Cannot store a dead letter: ${error.message}`);
+      setbacks.holdUp(topic.id, cause);
+      throw cause;
+    });
+    for (const { verdict } of fresh) verdict.isBuried = true;
+    this.counts.deadLetters += letters.length;
+    const deadLetterTopic = services.config.settings["uplink.dead.letter.topic"];
+    this.warnings.push(
+      `${letters.length} record(s) of ${name} are in ${deadLetterTopic}, refused by the remote: ${
+        quote(letters[0].verdict.reason)
+      }`,
+    );
+  }
+}
