@@ -4,8 +4,9 @@ import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import type { Image } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
-import { askEveryNode } from "../monitoring/vitals.ts";
+import { askEveryNode, ifPrompt } from "../monitoring/vitals.ts";
 import type { Services } from "../services.ts";
+import { problemsOf, uplinkStatus } from "../uplink/status.ts";
 import type { Membership } from "./membership.ts";
 
 export interface NodeStatus {
@@ -55,10 +56,16 @@ export async function clusterStatus(
   config: BrokerConfig,
   services: Services | undefined,
 ): Promise<ClusterStatus> {
-  const diskProblems = (services ? await askEveryNode(services) : []).flatMap(({ vitals, diskProblems }) =>
+  if (!services) return localStatus(membership, config, services);
+  const [reports, uplink] = await Promise.all([
+    askEveryNode(services),
+    ifPrompt(services.host.clock, uplinkStatus(services)),
+  ]);
+  const diskProblems = reports.flatMap(({ vitals, diskProblems }) =>
     diskProblems.map((problem) => config.cluster ? `Node ${vitals.id}: ${problem}` : problem)
   );
-  return localStatus(membership, config, services, diskProblems);
+  const status = localStatus(membership, config, services, diskProblems);
+  return { ...status, problems: [...status.problems, ...uplink ? problemsOf(uplink) : []] };
 }
 
 /** What this node knows without asking another. */

@@ -10,6 +10,7 @@ import { exposeProcess } from "./metrics/process.ts";
 import { exposeRequests } from "./metrics/requests.ts";
 import { exposeCleaner, exposeDisks } from "./metrics/storage.ts";
 import { exposeTopicsAndGroups } from "./metrics/topics.ts";
+import { exposeUplink } from "./metrics/uplink.ts";
 
 export interface Scraped {
   readonly host: Host;
@@ -34,6 +35,7 @@ export async function scrape(
     exposeDisks(out, services);
     exposeCleaner(out, services);
     await exposeTopicsAndGroups(out, services);
+    await exposeUplink(out, services);
   }
   exposeProcess(out, await host.measureProcess());
   return out.text;

@@ -39,6 +39,13 @@ export class Checker {
     values.set(offset, value);
   }
 
+  /** In order. Undefined for a partition that only transactions write to. */
+  writtenTo(partition) {
+    const values = this.#values.get(partition);
+    return values &&
+      Array.from(values, ([offset, content]) => ({ offset, content })).sort((a, b) => a.offset - b.offset);
+  }
+
   /** Looks inside the brokers. */
   inspect() {
     for (const { services } of this.site.boxes) if (services) this.#compareEntries(services.metadata.quorum.raft);
@@ -202,7 +209,9 @@ export class Checker {
     RaftStore.open = async (directory) => {
       const stored = await open(directory);
       const { directoryId } = directory.identity;
-      this.site.boxes.find((box) => box.process?.host === directory.host).directoryId = directoryId;
+      const box = this.site.boxes.find((box) => box.process?.host === directory.host);
+      if (!box) return stored;
+      box.directoryId = directoryId;
       guarded(() => onStart(directoryId, stored.ballot));
       return stored;
     };

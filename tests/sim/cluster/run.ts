@@ -2,10 +2,11 @@ import assert from "node:assert/strict";
 import { crc32c } from "../../../protocol/crc32c.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { utf8 } from "../../support/records.ts";
-import { Checker } from "./checker.ts";
+import { Checker, contentOf } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { Site } from "./site.ts";
 import { Transactions } from "./transactions.ts";
+import { Remote, uplinkSettings } from "./uplink.ts";
 import { Workload } from "./workload.ts";
 
 const FAULTS_MS = 20_000;
@@ -58,10 +59,14 @@ export async function runSeed(seed) {
   };
   using site = new Site({ seed, limitMs: LIMIT_MS, onError: failure.reject });
   using checker = new Checker(site, failure.reject);
+  // The others delete and compact with nothing to hold them back.
+  const hasUplink = seed % 4 === 0;
+  if (hasUplink) Object.assign(site.settings, uplinkSettings(".*"));
   using faults = new Faults(site, build(site, failure.reject));
+  const remote = hasUplink ? new Remote(site) : undefined;
   addEventListener("unhandledrejection", onRejection);
   try {
-    return await Promise.race([failure.promise, live(site, checker, faults)]);
+    return await Promise.race([failure.promise, live(site, checker, faults, remote)]);
   } catch (cause) {
     throw new Error(`Seed ${seed} at ${Math.round(site.world.nowMs)} ms: ${cause.message}`, { cause });
   } finally {
@@ -71,7 +76,7 @@ export async function runSeed(seed) {
   }
 }
 
-async function live(site, checker, faults) {
+async function live(site, checker, faults, remote) {
   const { world } = site;
   const inspect = () => {
     checker.inspect();
@@ -96,6 +101,7 @@ async function live(site, checker, faults) {
     ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
     workload.produce("orders", 0),
     transactions.run(),
+    remote?.failWhile(() => workload.isRunning),
     workload.deleteRecords("readings", 0),
     workload.commitOffsets("billing", "orders"),
     workload.commitOffsets("shipping", "orders"),
@@ -126,9 +132,14 @@ async function live(site, checker, faults) {
 
   await checkServed(checker, workload, partitions);
   await transactions.check();
+  const writtenTo = (key) =>
+    checker.writtenTo(key) ?? transactions.committedIn(key).map((it) => ({ ...it, content: contentOf(it) }));
+  await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
   await checker.checkReplicasAgree();
   assert.deepEqual(
-    site.logged(/ (warn|error) .*(A request failed|Dropping committed|no replica has|no coordinator knows)/),
+    site.logged(
+      / (warn|error) .*(A request failed|Dropping committed|no replica has|no coordinator knows|uplink failed|has lost records)/,
+    ),
     [],
   );
   checker.checkNothingGivenUp();

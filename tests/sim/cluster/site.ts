@@ -31,6 +31,12 @@ export class Site {
     return box;
   }
 
+  /** A broker that runs alone, and is no part of the site. */
+  addOutsider(name, ip, settings = {}) {
+    const machine = Object.assign(this.world.addMachine(name), { ip });
+    return new Box({ world: this.world, clientHost: this.clientHost, settings: {} }, machine, settings);
+  }
+
   get running() {
     return this.boxes.filter((box) => box.broker);
   }

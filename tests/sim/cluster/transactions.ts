@@ -42,10 +42,8 @@ export class Transactions extends Caller {
     const served = new Map();
     for (const partition of this.partitions) served.set(partition, await this.#readAll(partition));
     const all = [...this.#transactions.values()];
-    const visible = all.filter(({ isVisible }) => isVisible);
     for (const [partition, records] of served) {
-      const expected = visible.flatMap(({ writes }) => writes).filter((write) => write.partition === partition)
-        .map(({ offset, key, value }) => ({ offset, key, value })).sort((a, b) => a.offset - b.offset);
+      const expected = this.committedIn(`${partition.name}-${partition.index}`);
       const found = records.map(({ offset, key, value }) => ({ offset, key, value }));
       const view = partition.isCompacted ? tableOf : (records) => records;
       assert.deepEqual(
@@ -58,6 +56,13 @@ export class Transactions extends Caller {
       const expected = own.findLast(({ isVisible, hasOffset }) => isVisible && hasOffset)?.number ?? -1;
       assert.equal(await this.#stableOffset(id), expected, `The offset of ${id} is not that of its last commit`);
     }
+  }
+
+  /** In order. Complete once `check` has read everything. */
+  committedIn(name) {
+    return [...this.#transactions.values()].filter(({ isVisible }) => isVisible).flatMap(({ writes }) => writes)
+      .filter(({ partition }) => `${partition.name}-${partition.index}` === name)
+      .map(({ offset, key, value }) => ({ offset, key, value })).sort((a, b) => a.offset - b.offset);
   }
 
   async #produce(id, isModern) {

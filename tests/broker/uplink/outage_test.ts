@@ -1,0 +1,178 @@
+import assert from "node:assert/strict";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
+import { committedAt } from "../../sim/cluster/uplink.ts";
+import { batchOf } from "../../support/records.ts";
+import { logIn, setPassword } from "../../support/sasl.ts";
+import { aclOf } from "../security/support.ts";
+import { headersAt, numbers, siteWithUplink } from "./support.ts";
+
+const QUICK_CHORES = { "log.retention.check.interval.ms": 1000, "log.cleaner.backoff.ms": 1000 };
+
+Deno.test("no replica deletes or compacts what waits, not even one without the settings, and all do afterwards", async () => {
+  using site = await siteWithUplink({
+    nodes: 3,
+    settings: QUICK_CHORES,
+    remoteSettings: { "log.cleaner.enable": false },
+  });
+  await site.boxes[2].stop();
+  await site.boxes[2].start({ "uplink.bootstrap.servers": undefined, "uplink.topics": undefined });
+  await site.createTopic("orders", { configs: { "retention.ms": 1000 } });
+  await site.createTopic("sensors.door", { configs: { "cleanup.policy": "compact", "segment.ms": 1000 } });
+  const restore = site.cutLink();
+  for (const value of numbers(5)) {
+    for (const topic of ["orders", "sensors.door"]) {
+      await site.produce(topic, [{ key: "k", value, timestamp: site.clientHost.clock.wallMs() }]);
+    }
+    await site.sleep(20_000);
+  }
+  const held = () =>
+    Promise.all(
+      site.boxes.flatMap((box) =>
+        ["orders", "sensors.door"].map(async (topic) => (await committedAt(box, topic)).length)
+      ),
+    );
+  assert.deepEqual(await held(), [5, 5, 5, 5, 5, 5]);
+  const { state, backlog, oldestAgeMs, lastError } = await site.status();
+  assert.deepEqual([state, backlog, Math.round(oldestAgeMs / 10_000)], ["down", 10, 10]);
+  assert.match(lastError.message, /Cannot reach 10.9.0.1:9092/);
+  assert.match((await site.boxes[2].http("/cluster")).body.problems.join(), /The uplink is down, with 10 record/);
+  assert.match(
+    await (await site.http.send("GET", "/metrics")).text() +
+      await (await site.boxes[1].machine.listeners.get(8082).respond(new Request("http://box/metrics"))).text(),
+    /^rivulet_uplink_backlog_records 10$/m,
+  );
+
+  restore();
+  await site.untilForwarded();
+  assert.deepEqual([await site.arrived(), await site.arrived("sensors.door")], [numbers(5), numbers(5)]);
+  await site.sleep(20_000);
+  assert.deepEqual(await held(), [0, 1, 0, 1, 0, 1]);
+});
+
+Deno.test("a full disk refuses records rather than drop what waits, unless it is a ring, whose gap is counted", async () => {
+  for (const policy of ["refuse", "delete-oldest"]) {
+    using site = await siteWithUplink({
+      settings: { ...QUICK_CHORES, "disk.max.bytes": 2_000_000, "disk.full.policy": policy },
+    });
+    await site.createTopic("orders", { configs: { "retention.bytes": 1 } });
+    const restore = site.cutLink();
+    let stored = 0;
+    for (let i = 0; i < 150; i++) {
+      if ((await site.produce("orders", [`${stored}`.padEnd(20_000)])).errorCode === ErrorCode.None) stored++;
+      await site.sleep(100);
+    }
+    const { skipped } = await site.status();
+    assert.deepEqual([stored < 150, skipped > 0], [policy === "refuse", policy !== "refuse"]);
+    restore();
+    assert.equal((await site.untilForwarded()).skipped, skipped);
+    assert.deepEqual((await site.arrived()).map((value) => value.trim()), numbers(stored - skipped, skipped));
+    assert.equal(site.logged(/Offsets 0 to \d+ of orders-0 were removed before/).length, Math.sign(skipped));
+  }
+});
+
+Deno.test("a record that the remote will never take becomes a dead letter, and those around it arrive", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.topics": ".*", "uplink.compression.type": "none" } });
+  await site.admin.createTopic("orders", { configs: { "max.message.bytes": 5000, "cleanup.policy": "compact" } });
+  await site.createTopic("orders");
+  const records = numbers(400).map((value) => ({ key: value, value }));
+  records[100] = { key: "large", value: "x".repeat(6000) };
+  records[300] = { value: "keyless" };
+  await site.produce("orders", batchOf(records));
+  const { deadLetters, forwarded } = await site.untilForwarded();
+  assert.deepEqual([deadLetters, forwarded], [2, 398]);
+  assert.deepEqual(await site.arrived(), numbers(400).filter((value) => !["100", "300"].includes(value)));
+  assert.deepEqual(await site.readAll("uplink-dead-letters"), [records[100].value, "keyless"]);
+  const [large, keyless] = await headersAt(site.boxes[0], "uplink-dead-letters");
+  assert.deepEqual([large["rivulet-source"], keyless["rivulet-source"]], ["orders-0@100", "orders-0@300"]);
+  assert.match(large["rivulet-reason"], /max.message.bytes/);
+  assert.match(keyless["rivulet-reason"], /key/);
+});
+
+async function siteWithLogin() {
+  const settings = {
+    "uplink.security.protocol": "SASL_PLAINTEXT",
+    "uplink.sasl.username": "shop",
+    "uplink.sasl.password": "hunter2",
+  };
+  const site = await siteWithUplink({ settings, remoteSettings: { "admin.password": "secret" } });
+  await logIn(site.admin, "admin", "secret");
+  site.allow = (...permission) => site.admin.call(createAclsApi, { creations: [aclOf("shop", "All", ...permission)] });
+  site.untilError = (pattern) =>
+    site.world.until(
+      `${pattern}`,
+      async () => await site.sleep(500) ?? pattern.test((await site.status()).lastError?.message),
+      60_000,
+    );
+  for (const topic of ["orders", "sensors.door"]) await site.http.post(`/topics/${topic}/records`, "0");
+  return site;
+}
+
+Deno.test("a refused login or topic is named, holds up only what it concerns, and is tried again", async () => {
+  using site = await siteWithLogin();
+  await site.untilError(/Cannot log in at 10.9.0.1:9092 as "shop"/);
+  await setPassword(site.admin, "shop", "hunter2");
+  await site.allow("transactionalId", "*");
+  await site.untilError(/Cannot use __rivulet_uplink at the remote: Topic authorization failed/);
+  await site.allow("topic", "__rivulet_uplink");
+  await site.allow("topic", "orders");
+  await site.untilError(/Cannot forward sensors.door: Topic authorization failed/);
+  await site.admin.createTopic("sensors.door");
+  await site.admin.call(createAclsApi, { creations: [aclOf("shop", "Describe", "topic", "sensors.door")] });
+  await site.sleep(60_000);
+  await site.http.post("/topics/orders/records", "1");
+  await site.sleep(1000);
+  assert.deepEqual([await site.arrived(), (await site.status()).state], [numbers(2), "held-up"]);
+  await site.allow("topic", "sensors.door");
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived("sensors.door"), ["0"]);
+  assert.deepEqual(site.logged(/hunter2/), []);
+  assert(site.logged(/ a warn /).length < 10);
+});
+
+Deno.test("where transactions are refused nothing is forwarded, until the user settles for at-least-once", async () => {
+  using site = await siteWithLogin();
+  await setPassword(site.admin, "shop", "hunter2");
+  await site.allow("topic", "*");
+  await site.untilError(/refuses transactions.*rivulet-uplink-.*uplink.delivery=at-least-once/);
+  await site.sleep(60_000);
+  assert.deepEqual(await site.arrived(), []);
+  for (const value of ["1", "2"]) {
+    await site.boxes[0].stop();
+    await site.boxes[0].start({ "uplink.delivery": "at-least-once" });
+    await site.http.post("/topics/orders/records", value);
+    await site.untilForwarded();
+  }
+  assert.deepEqual(await site.arrived(), numbers(3));
+});
+
+Deno.test("a progress topic that would expire is refused", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.progress.topic": "progress" } });
+  await site.untilForwarded();
+  await site.admin.deleteTopic("progress");
+  await site.admin.createTopic("progress");
+  await site.http.post("/topics/orders/records", "0");
+  await site.sleep(30_000);
+  assert.match((await site.status()).lastError.message, /set its cleanup.policy to compact/);
+  assert.deepEqual(await site.arrived(), []);
+});
+
+Deno.test("a sender that is cut off from its site, but not from the remote, gives way to its successor", async () => {
+  using site = await siteWithUplink({ nodes: 3 });
+  await site.createTopic("orders");
+  await site.produce("orders", numbers(1));
+  const { nodeId } = await site.untilForwarded();
+  const heal = site.lan.isolate(site.box(nodeId).machine, site.boxes.map(({ machine }) => machine));
+  await site.sleep(10_000);
+  const survivor = site.boxes.find((box) => box.nodeId !== nodeId);
+  for (const value of numbers(20, 1)) {
+    await survivor.http("/topics/orders/records", { method: "POST", body: value });
+    await site.sleep(2000);
+    assert.equal((await site.arrived()).at(-1), value);
+  }
+  heal();
+  await site.untilHealthy();
+  await site.produce("orders", ["21"]);
+  assert.equal((await site.untilForwarded()).forwarded, 22);
+  assert.deepEqual(await site.arrived(), numbers(22));
+});
