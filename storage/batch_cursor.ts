@@ -24,7 +24,13 @@ export class BatchCursor {
 
   /** The batch here. The caller may keep it. */
   async batch({ size }: BatchHeader): Promise<Uint8Array> {
-    if (!this.#holds(size)) await this.#fill(size);
+    if (!this.#holds(size)) {
+      // A window that has served only this header is nobody's. Left to the garbage collector, such windows pile up.
+      if (this.#windowPosition === this.position && this.#window.length > 0) {
+        (this.#window.buffer as ArrayBuffer).transfer(0);
+      }
+      await this.#fill(size);
+    }
     const start = this.position - this.#windowPosition;
     return this.#window.subarray(start, start + size);
   }

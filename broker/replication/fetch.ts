@@ -54,6 +54,7 @@ export function fetchCommitted(
           // A request that names a partition over and over must not cost a read each time.
           const isRepeat = read.has(partition);
           read.add(partition);
+          isUrgent ||= isRepeat; // Nor may it wait, holding memory for each.
           const isPastEnd = target.offset > partition.log.endOffset;
           if (isPastEnd && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
           const endOffset = partition.reader.endOffsetFor(isolationLevel);

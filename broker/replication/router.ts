@@ -1,6 +1,7 @@
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
+import { validateProducedBatch } from "../../protocol/validate_batch.ts";
 import { concat } from "../../protocol/writer.ts";
 import { abortedBy } from "../../storage/aborted.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
@@ -153,7 +154,10 @@ export class Router {
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
     const { replicas, meters } = this.services;
-    const { baseOffset, nextOffset, acknowledged } = replicas.leader({ id: topicId }, index).append(bytes, -1);
+    const partition = replicas.leader({ id: topicId }, index);
+    // Followers would refuse a bad batch, and ask for it again without end.
+    validateProducedBatch(bytes, { maxBytes: bytes.length, allowZstd: true, requireKeys: false });
+    const { baseOffset, nextOffset, acknowledged } = partition.append(bytes, -1);
     meters.traffic.countIn(topicId, bytes.length, nextOffset - baseOffset);
     const code = await acknowledged(ACK_TIMEOUT_MS);
     if (code === ErrorCode.None) return { baseOffset };

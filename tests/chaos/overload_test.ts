@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { residentMegabytes } from "../../bench/process_stats.ts";
 import { denoHost } from "../../host/deno/mod.ts";
 import { Codec, compress } from "../../protocol/compression/mod.ts";
@@ -48,6 +49,8 @@ Deno.test("idle connections, half-sent requests, deaf readers and bombs at once 
   for (let i = 0; i < 20; i++) assert.equal((await owner.produce("backlog", ["x".repeat(1_000_000)])).errorCode, 0);
 
   const idle = await crowd(5000);
+  // From then on, each read of the backlog checks it in memory.
+  await until("a checkpoint", () => existsSync(`${broker.dataDir}/backlog-0/${"20".padStart(20, "0")}.checkpoint`));
 
   const allButOneByte = new Uint8Array(MAX_REQUEST_BYTES - 1);
   for (const client of await crowd(200)) client.sendBytes(encode(int32, MAX_REQUEST_BYTES), allButOneByte);

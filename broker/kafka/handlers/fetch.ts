@@ -2,9 +2,11 @@
 import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
+import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
 import { Isolation } from "../../replication/partition_reader.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
 import { handler } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 
@@ -23,6 +25,9 @@ export const fetch = handler(
     // Epoch 0 asks for a new session and -1 for none; any other continues a session that we never opened.
     if (request.sessionEpoch !== 0 && request.sessionEpoch !== -1) {
       return { errorCode: ErrorCode.FetchSessionIdNotFound, responses: [] };
+    }
+    if (request.topics.reduce((sum, topic) => sum + topic.partitions.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
+      throw new MalformedError("a Fetch names more partitions than a cluster can have");
     }
     const targets = request.topics.flatMap(({ topic: name, topicId: id, partitions }) =>
       partitions.map(({ partition, currentLeaderEpoch, fetchOffset, partitionMaxBytes }) => ({

@@ -64,7 +64,7 @@ Deno.test("a lost majority is blamed at once for partitions whose records are at
     headers: { "content-type": "application/json" },
     body: JSON.stringify({ records: [{ value: "a", partition }] }),
   });
-  assert.match(body.message, new RegExp(`^Cannot reach node ${leader} last at 10\\.`));
+  assert.match(body.message, /most of the cluster's voters must be running/);
 });
 
 Deno.test("a wrong --cluster is named as the cause and not kept, while one that every node has is a rename", async () => {

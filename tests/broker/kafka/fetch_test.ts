@@ -135,3 +135,19 @@ Deno.test("a partition that a request names twice is read once", async () => {
   const listed = await sim.client.call(listOffsetsApi, { topics: [{ name: "orders", partitions }] });
   assert.deepEqual(listed.topics[0].partitions.map(({ errorCode }) => errorCode), [0, ErrorCode.InvalidRequest]);
 });
+
+Deno.test("a fetch that repeats a partition does not wait, and one with more than a cluster can have is refused", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const fetchTimes = (count) =>
+    sim.client.call(fetchApi, {
+      minBytes: 1,
+      maxWaitMs: 60_000,
+      topics: [{ topic: "orders", partitions: Array(count).fill({}) }],
+    }, 12);
+  const startMs = sim.world.nowMs;
+  assert.equal((await fetchTimes(2)).responses[0].partitions.length, 2);
+  assert(sim.world.nowMs - startMs < 1000);
+  await assert.rejects(fetchTimes(20_001));
+  assert.equal(sim.logged(/more partitions than a cluster can have/).length, 1);
+});
