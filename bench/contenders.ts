@@ -24,8 +24,8 @@ export interface ControlledCluster extends Cluster {
 /** One of the brokers under comparison. */
 export interface Contender {
   name: string;
-  /** Starts one node on loopback, with an empty data directory and default settings. */
-  start(): Promise<BrokerProcess>;
+  /** Starts one node on loopback, by default with an empty data directory and default settings. */
+  start(options?: Pick<BrokerOptions, "dataDir" | "properties">): Promise<BrokerProcess>;
   /** Starts three such nodes, on which a topic has three replicas and needs two in sync. */
   startCluster(options?: ClusterOptions<BrokerOptions>): Promise<ControlledCluster>;
 }
@@ -45,7 +45,7 @@ export function kafka(baseEnv: Record<string, string>): Contender {
   const env = { ...baseEnv, JDK_JAVA_OPTIONS: KAFKA_JVM_OPTIONS.join(" ") };
   return {
     name: "Apache Kafka",
-    start: () => startKafka({ heap, env }),
+    start: (options) => startKafka({ ...options, heap, env }),
     async startCluster(options) {
       const cluster = await startKafkaCluster({ ...options, heap, env: { ...env, ...options?.env } });
       return { ...cluster, controllerId: () => quorumLeaderKnownTo(cluster.nodes[0]) };
@@ -57,7 +57,7 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
   const command = [executable];
   return {
     name: "Rivulet",
-    start: () => startRivulet({ command, env }),
+    start: (options) => startRivulet({ ...options, command, env }),
     async startCluster(options) {
       const cluster = await startRivuletCluster({ ...options, command, env: { ...env, ...options?.env } });
       const controllerId = async () => (await cluster.nodes[0].status()).nodes.find((node) => node.isController)?.id;

@@ -1,8 +1,13 @@
 /** Small jobs go through kafkajs in this process, where no JVM's start-up gets into the figures. */
 import process from "node:process";
+import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs from "kafkajs";
 import type { Cluster } from "../scripts/harness/clusters.ts";
 import type { Target } from "./contenders.ts";
+import { sum } from "./statistics.ts";
+
+const WATCH_INTERVAL_MS = 100;
+const WATCH_TIMEOUT_MS = 600_000;
 
 // kafkajs sets a timer with a negative delay, and the warning would land in the report.
 process.removeAllListeners("warning");
@@ -40,10 +45,27 @@ export async function sendOneRecord(target: Target, topic: string): Promise<void
   await connected(producer, () => producer.send({ topic, acks: -1, messages: [{ value: "first" }] }));
 }
 
-/** Counts the records that retention has deleted too. */
-export async function countWrittenRecords(target: Target, topic: string): Promise<number> {
-  const partitions = await connected(client(target).admin(), (admin) => admin.fetchTopicOffsets(topic));
-  return partitions.reduce((sum, { high }) => sum + Number(high), 0);
+/** Counts offsets, and so the records that retention has deleted, and markers too. */
+export function countWrittenRecords(target: Target, topic: string): Promise<number> {
+  return watchWrittenRecords(target, topic, () => true);
+}
+
+export function watchWrittenRecords(
+  target: Target,
+  topic: string,
+  isEnough: (count: number) => boolean,
+): Promise<number> {
+  return connected(client(target).admin(), async (admin) => {
+    for (
+      const deadlineMs = performance.now() + WATCH_TIMEOUT_MS;
+      performance.now() < deadlineMs;
+      await sleep(WATCH_INTERVAL_MS)
+    ) {
+      const count = sum((await admin.fetchTopicOffsets(topic)).map(({ high }) => Number(high)));
+      if (isEnough(count)) return count;
+    }
+    throw new Error(`Waited in vain for the records of ${topic}`);
+  });
 }
 
 function client({ bootstrapServers }: Target): kafkajs.Kafka {

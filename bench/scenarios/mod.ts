@@ -10,6 +10,7 @@ import { soak } from "./soak.ts";
 import { startup } from "./startup.ts";
 import { storedData } from "./stored_data.ts";
 import { throughput } from "./throughput.ts";
+import { distantUplink, uplink } from "./uplink.ts";
 
 export const SCENARIOS: Scenario[] = [
   startup,
@@ -28,6 +29,8 @@ export const SCENARIOS: Scenario[] = [
   rollingRestart,
   idleCluster,
   fullLoad,
+  uplink,
+  distantUplink,
   storedData,
   manyPartitions,
   soak,

@@ -1,5 +1,3 @@
-import { sleep } from "../../host/async.ts";
-import type { Clock } from "../../host/mod.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { recordSizeBound } from "../../protocol/records.ts";
 import type { Batch, RemoteProducer, Target } from "./remote_producer.ts";
@@ -32,14 +30,14 @@ export class Outbox {
     private readonly producer: RemoteProducer,
     private readonly setbacks: Setbacks,
     private readonly throttle: Throttle,
-    private readonly clock: Clock,
   ) {}
 
   /** Returns false if there is no room until after a `flush`. */
   add(target: Target, record: Outgoing, maxBatchBytes: number): boolean {
     const bytes = recordSizeBound(record);
     const lane = this.#lanes.get(target) ?? { ...target, records: [], bytes: 0 };
-    if (this.#gatheredBytes >= REQUEST_BYTES || (lane.bytes > 0 && lane.bytes + bytes > maxBatchBytes)) return false;
+    const isEnough = this.#gatheredBytes >= Math.min(REQUEST_BYTES, this.throttle.bytesPerSecond / 4);
+    if (isEnough || (lane.bytes > 0 && lane.bytes + bytes > maxBatchBytes)) return false;
     if (lane.records.push(record) === 1) this.#lanes.set(target, lane);
     lane.bytes += bytes;
     this.#gatheredBytes += bytes;
@@ -50,8 +48,6 @@ export class Outbox {
   /** Sends what has gathered, and resolves once there is room for more. Throws if anything has been refused. */
   async flush(): Promise<void> {
     this.#send();
-    // Reads from the page cache never yield by themselves.
-    await sleep(this.clock, 0);
     while (this.#underWay.reduce((sum, { bytes }) => sum + bytes, 0) > WINDOW_BYTES) {
       await this.#underWay.shift()!.answered;
     }

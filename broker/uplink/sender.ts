@@ -40,13 +40,13 @@ export class Sender {
   readonly progress: Progress;
   readonly setbacks: Setbacks;
   readonly throttle: Throttle;
-  counts: UplinkCounts;
   /** By the wall clock. */
   lastSuccessMs: number | null;
   lastError?: { readonly message: string; readonly atMs: number };
   /** Whether `lastError` still keeps everything from being forwarded. */
   isStopped = false;
   readonly #warn: (message: string) => void;
+  #counts: UplinkCounts = { forwarded: 0, deadLetters: 0, skipped: 0 };
   #turn = 0;
 
   constructor(readonly services: Services, private readonly scope: UplinkScope, private readonly signal: AbortSignal) {
@@ -54,7 +54,6 @@ export class Sender {
     const inherited = metadata.image.uplink;
     const bytesPerSecond = settings["uplink.max.bytes.per.second"];
     this.siteId = inherited?.siteId ?? metadata.clusterId;
-    this.counts = inherited?.counts ?? { forwarded: 0, deadLetters: 0, skipped: 0 };
     this.lastSuccessMs = inherited?.lastSuccessMs ?? null;
     this.progress = new Progress(this.siteId, settings["uplink.progress.topic"]);
     this.throttle = new Throttle(clock, bytesPerSecond ?? Infinity);
@@ -64,6 +63,11 @@ export class Sender {
       this.lastError = { message, atMs: clock.wallMs() };
       if (!signal.aborted) this.#warn(message);
     });
+  }
+
+  /** Another node may have forwarded while this one was cut off. */
+  get counts(): UplinkCounts {
+    return combine(this.#counts, this.services.metadata.image.uplink?.counts ?? this.#counts, Math.max);
   }
 
   /** Never rejects. */
@@ -106,13 +110,10 @@ export class Sender {
   committed(moved: readonly Position[], records: readonly NewRecord[], { counts, warnings }: Shipment): void {
     this.progress.apply(records);
     for (const position of moved) this.setbacks.overcome(position, position.offset);
-    this.counts = {
-      forwarded: this.counts.forwarded + counts.forwarded,
-      deadLetters: this.counts.deadLetters + counts.deadLetters,
-      skipped: this.counts.skipped + counts.skipped,
-    };
+    this.#counts = combine(this.counts, counts, (a, b) => a + b);
     this.lastSuccessMs = this.services.host.clock.wallMs();
     warnings.forEach(this.#warn);
+    if (counts.deadLetters + counts.skipped > 0) this.#publish().catch(errorFields); // A failover must not forget these.
   }
 
   async #forward(): Promise<void> {
@@ -177,4 +178,12 @@ export class Sender {
     );
     return { siteId: this.siteId, offsets, counts: this.counts, lastSuccessMs: this.lastSuccessMs };
   }
+}
+
+function combine(a: UplinkCounts, b: UplinkCounts, by: (a: number, b: number) => number): UplinkCounts {
+  return {
+    forwarded: by(a.forwarded, b.forwarded),
+    deadLetters: by(a.deadLetters, b.deadLetters),
+    skipped: by(a.skipped, b.skipped),
+  };
 }

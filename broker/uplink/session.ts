@@ -6,7 +6,7 @@
 import { sleep } from "../../host/async.ts";
 import { Codec } from "../../protocol/batch.ts";
 import type { Client } from "../../protocol/client/client.ts";
-import { KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import { topicConfig } from "../config/mod.ts";
 import type { TopicState } from "../metadata/records.ts";
@@ -114,6 +114,7 @@ export class Session {
       this.#targets.set(local.id, topic.leaders.map((_, index) => ({ topic, index })));
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
+      if (error.code === ErrorCode.NetworkException) await this.client.metadata([]); // Throws if no broker answers.
       setbacks.holdUp(local.id, error);
     }
   }

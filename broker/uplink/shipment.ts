@@ -32,28 +32,37 @@ export class Shipment {
   readonly warnings: string[] = [];
   readonly outbox: Outbox;
   readonly #deadlineMs: number;
+  #hasMoved = false;
 
   constructor(private readonly session: Session, private readonly quotaBytes: number) {
     const { producer, sender: { setbacks, throttle, services: { host: { clock } } } } = session;
-    this.outbox = new Outbox(producer, setbacks, throttle, clock);
+    this.outbox = new Outbox(producer, setbacks, throttle);
     this.#deadlineMs = clock.monotonicMs() + LOADING_MS;
   }
 
   /** Takes from each source in turn, and moves its position on, until all are empty or the shipment is full. */
   async load(sources: readonly Source[]): Promise<void> {
-    const { throttle, services: { host: { clock } } } = this.session.sender;
     const queue = [...sources];
-    for (let source; (source = queue.shift());) {
-      const isAble = await this.#take(source);
-      if (this.#isFull) return;
-      if (isAble && hasNews(source.position, source.extent)) queue.push(source);
-      if (throttle.delayMs > 0) await sleep(clock, throttle.delayMs, this.session.closed);
+    for (let source; !this.#isFull && (source = queue.shift());) {
+      if (await this.#take(source) && hasNews(source.position, source.extent)) queue.push(source);
     }
   }
 
+  /** Nothing makes it full before it has something, or it might never. */
   get #isFull(): boolean {
     const { throttle, services: { host: { clock } } } = this.session.sender;
-    return this.outbox.bytes >= this.quotaBytes || clock.monotonicMs() + throttle.delayMs >= this.#deadlineMs;
+    const isLate = clock.monotonicMs() + throttle.delayMs >= this.#deadlineMs;
+    return this.outbox.bytes >= this.quotaBytes || (isLate && this.#hasMoved);
+  }
+
+  /** Returns false if the shipment is full instead. */
+  async #makeRoom(): Promise<boolean> {
+    const { throttle, services: { host: { clock } } } = this.session.sender;
+    await this.outbox.flush();
+    if (this.#isFull) return false;
+    // Also without a delay, since reads from the page cache never give local clients a turn.
+    await sleep(clock, throttle.delayMs, this.session.closed);
+    return true;
   }
 
   /** Returns whether the source got further. */
@@ -83,6 +92,7 @@ export class Shipment {
     const stop = await this.#pack(source, read.bytes, letters);
     source.position = { topicId, index, ...stop ?? { offset: read.nextOffset, leaderEpoch: read.leaderEpoch } };
     await this.#bury(source, name, letters);
+    this.#hasMoved ||= source.position.offset !== before.offset;
     return source.position.offset !== before.offset;
   }
 
@@ -96,6 +106,7 @@ export class Shipment {
     const verdicts = setbacks.verdictsIn(position);
     const maxBatchBytes = setbacks.batchBytesFor(position.topicId);
     for (const batch of batchesIn(bytes)) {
+      const stopAt = (offset: number) => ({ offset, leaderEpoch: readBatchHeader(batch).leaderEpoch });
       for (const record of recordsIn(batch)) {
         const { offset, key, value, timestamp } = record;
         const headers = offset >= position.offset && path.extend(record.headers);
@@ -106,12 +117,11 @@ export class Shipment {
           const target =
             targets[key && targets.length > 1 ? partitionForKey(key, targets.length) : position.index % targets.length];
           const outgoing = { offset, key, value, timestamp, headers, source: position };
-          while (!outbox.add(target, outgoing, maxBatchBytes)) await outbox.flush();
+          while (!outbox.add(target, outgoing, maxBatchBytes)) if (!await this.#makeRoom()) return stopAt(offset);
+          this.#hasMoved = true;
           this.counts.forwarded++;
         }
-        if (outbox.bytes >= this.quotaBytes) {
-          return { offset: offset + 1, leaderEpoch: readBatchHeader(batch).leaderEpoch };
-        }
+        if (outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
       }
     }
   }

@@ -48,6 +48,9 @@ export interface RivuletOptions extends BrokerOptions {
 export interface KafkaOptions extends BrokerOptions {
   /** The JVM's heap size, such as `1g`. */
   heap?: string;
+  /** For a broker in a network namespace: its address there, and the command that enters it. */
+  host?: string;
+  wrapper?: string[];
 }
 
 /** Quiet, because Deno reports what it downloads on stderr, among the lines that tests examine. */
@@ -72,11 +75,11 @@ export async function startRivulet(options: RivuletOptions = {}): Promise<Rivule
 
 /** Starts Apache Kafka on loopback, as one KRaft node that is both broker and controller, and waits until it serves. */
 export async function startKafka(options: KafkaOptions = {}): Promise<BrokerProcess> {
-  const { port = freePort(), properties = {}, heap = "512m", env } = options;
+  const { port = freePort(), properties = {}, heap = "512m", env, host = "127.0.0.1", wrapper = [] } = options;
   await using cleanup = new AsyncDisposableStack();
   const dataDir = options.dataDir ?? await temporaryDirectory(cleanup);
 
-  const bootstrapServers = `127.0.0.1:${port}`;
+  const bootstrapServers = `${host}:${port}`;
   const file = join(await temporaryDirectory(cleanup), "server.properties");
   await Deno.writeTextFile(file, assignments({ ...singleNode(bootstrapServers, dataDir), ...properties }).join("\n"));
 
@@ -86,7 +89,7 @@ export async function startKafka(options: KafkaOptions = {}): Promise<BrokerProc
   if (!isFormatted) await run([...java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", ...format]);
 
   const logReadiness = logLevel("info", "kafka.server.KafkaRaftServer");
-  const process = cleanup.use(new Process([...java, logReadiness, "kafka.Kafka", file], { env }));
+  const process = cleanup.use(new Process([...wrapper, ...java, logReadiness, "kafka.Kafka", file], { env }));
   await process.until("its ready line", () => KAFKA_READY.test(process.stderr), 120_000);
   return { ...controls(process, cleanup.move()), bootstrapServers, dataDir };
 }

@@ -117,8 +117,12 @@ export class Node implements AsyncDisposable {
   }
 
   /** Undefined while it does not answer. */
-  async status(): Promise<ClusterStatus | undefined> {
-    const url = `http://127.0.0.1:${this.httpPort}/cluster`;
+  status(): Promise<ClusterStatus | undefined> {
+    return this.get("/cluster");
+  }
+
+  async get<Body>(path: string): Promise<Body | undefined> {
+    const url = `http://127.0.0.1:${this.httpPort}${path}`;
     const { code, stdout } = await tryRun(
       this.box.inside(["curl", "--fail", "--noproxy", "*", "--max-time", "5", url]),
     );

@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-const TIMEOUT_MS = 60_000;
-
-export async function until(goal: string, reached: () => unknown, intervalMs = 5): Promise<void> {
-  const deadlineMs = performance.now() + TIMEOUT_MS;
-  while (!await reached()) {
-    if (performance.now() > deadlineMs) throw new Error(`Waited ${TIMEOUT_MS} ms for ${goal}`);
-    await sleep(intervalMs);
+export async function until<T>(
+  goal: string,
+  reached: () => T,
+  intervalMs = 5,
+  timeoutMs = 60_000,
+): Promise<Awaited<T>> {
+  for (const deadlineMs = performance.now() + timeoutMs; performance.now() <= deadlineMs; await sleep(intervalMs)) {
+    const result = await reached();
+    if (result) return result;
   }
+  throw new Error(`Waited ${timeoutMs} ms for ${goal}`);
 }

@@ -219,3 +219,17 @@ browserTest("the console puts a lost node first, and says when its own is lost a
   await own.restart();
   await sees(page, "The site needs attention");
 });
+
+browserTest("the console shows an uplink's backlog while its remote is away, and then its success", async (_, open) => {
+  const port = freePort();
+  await using broker = await startRivulet({
+    properties: { "uplink.bootstrap.servers": `127.0.0.1:${port}`, "uplink.topics": ".*" },
+  });
+  await post(broker, "/topics/orders/records", "1");
+  const page = await open(broker.httpUrl);
+  await sees(page, /The uplink is down, with 1 record/);
+  await sees(page, /^Last error, .*nothing listens there/);
+  await using _remote = await startRivulet({ port });
+  await sees(page, /^Forwarding$/);
+  await sees(page, /^0 records$/);
+});

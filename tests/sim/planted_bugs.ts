@@ -42,6 +42,11 @@ const BUGS = {
     good: "for (const [id, { offset }] of this.#entries) this.#carryOut(id, offset);",
     bad: "for (const [id, { offset, ending }] of this.#entries) if (!ending) this.#carryOut(id, offset);",
   },
+  "an uplink that does not look at the remote's progress again": {
+    file: "broker/uplink/progress.ts",
+    good: "    this.#positions.clear();",
+    bad: "    if (this.isKnown) return topic;\n    this.#positions.clear();",
+  },
 };
 
 let missed = 0;

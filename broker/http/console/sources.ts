@@ -24,5 +24,6 @@ export { default as tags } from "./page/tags.ts" with { type: "text" };
 export { default as throughput } from "./page/throughput.ts" with { type: "text" };
 export { default as topic } from "./page/topic.ts" with { type: "text" };
 export { default as topics } from "./page/topics.ts" with { type: "text" };
+export { default as uplink } from "./page/uplink.ts" with { type: "text" };
 export { default as use_poll } from "./page/use_poll.ts" with { type: "text" };
 export { default as widgets } from "./page/widgets.ts" with { type: "text" };

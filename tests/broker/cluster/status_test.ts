@@ -48,7 +48,6 @@ Deno.test("a lost majority is blamed at once for partitions whose records are at
   await site.createTopic("orders", { partitions: 3 });
   const survivor = site.controller;
   const partition = [0, 1, 2].find((index) => site.leader("orders", index) !== survivor);
-  const { leader } = site.state("orders", partition);
   for (const box of site.boxes) if (box !== survivor) box.kill();
   for (const delayMs of [500, 10_000]) {
     await site.sleep(delayMs);

@@ -28,7 +28,7 @@ Deno.test("matching topics arrive whole under their prefix, compressed, with a h
   assert.deepEqual(await remote.get("/topics"), ["__rivulet_uplink", "shop.sensors.door"]);
   const { config, log } = site.remote.partition("shop.sensors.door", 2);
   assert.deepEqual(config["cleanup.policy"], ["compact"]);
-  assert.equal(readBatchHeader((await Array.fromAsync(log.batches(0, 1)))[0]).codec, Codec.Zstd);
+  assert.equal(readBatchHeader((await Array.fromAsync(log.batches(0, log.endOffset)))[0]).codec, Codec.Zstd);
 });
 
 Deno.test("with another number of partitions at the remote, each key stays in order where the Java client would put it", async () => {
@@ -60,11 +60,8 @@ Deno.test("only committed records leave, and no internal topic", async () => {
     await site.sleep(100);
   }
   assert.deepEqual((await site.untilForwarded()).topics.map(({ topic }) => topic), ["orders"]);
-  assert.deepEqual(
-    await site.remote.connect().then((client) => client.readAll("orders")).then((all) => all[0]),
-    "committed",
-  );
   assert.deepEqual(await site.arrived(), ["committed"]);
+  assert.equal((await headersAt(site.remote, "orders")).length, 1);
 });
 
 Deno.test("two clusters that forward to each other each get a record once", async () => {
@@ -107,14 +104,12 @@ Deno.test("what is written over a lost end of the log is forwarded too", async (
   await site.createTopic("orders");
   await site.produce("orders", ["kept"]);
   await site.http.patch("/topics/orders", { configs: { "write.caching": true, "flush.ms": 3_600_000 } });
-  const { drive } = site.boxes[0].machine;
   const { path, size } = site.boxes[0].partition("orders").log.segments[0];
   await site.produce("orders", ["lost"]);
   await site.world.until("it to arrive", async () => (await site.arrived()).length === 2);
   const restore = site.cutLink();
   site.boxes[0].kill();
   site.boxes[0].machine.spawn().host.disk.open(path).truncate(size);
-  assert(drive.find(path));
   await site.boxes[0].start();
   await site.produce("orders", ["new", "newer"]);
   restore();

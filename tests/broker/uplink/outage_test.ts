@@ -148,7 +148,7 @@ Deno.test("where transactions are refused nothing is forwarded, until the user s
 
 Deno.test("a progress topic that would expire is refused", async () => {
   using site = await siteWithUplink({ settings: { "uplink.progress.topic": "progress" } });
-  await site.untilForwarded();
+  await site.sleep(120_000);
   await site.admin.deleteTopic("progress");
   await site.admin.createTopic("progress");
   await site.http.post("/topics/orders/records", "0");
@@ -162,6 +162,7 @@ Deno.test("a sender that is cut off from its site, but not from the remote, give
   await site.createTopic("orders");
   await site.produce("orders", numbers(1));
   const { nodeId } = await site.untilForwarded();
+  await site.sleep(10_000);
   const heal = site.lan.isolate(site.box(nodeId).machine, site.boxes.map(({ machine }) => machine));
   await site.sleep(10_000);
   const survivor = site.boxes.find((box) => box.nodeId !== nodeId);
@@ -170,6 +171,7 @@ Deno.test("a sender that is cut off from its site, but not from the remote, give
     await site.sleep(2000);
     assert.equal((await site.arrived()).at(-1), value);
   }
+  await site.sleep(10_000);
   heal();
   await site.untilHealthy();
   await site.produce("orders", ["21"]);

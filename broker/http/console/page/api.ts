@@ -4,6 +4,7 @@ import type { Vitals as NodeVitals } from "../../../monitoring/vitals.ts";
 export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../cluster/status.ts";
 export type { DiskUse as Disk } from "../../../monitoring/disks.ts";
 export type { Flow as Traffic } from "../../../monitoring/traffic.ts";
+export type { UplinkStatus } from "../../../uplink/status.ts";
 
 export interface Vitals {
   readonly nodes: readonly NodeVitals[];

@@ -8,6 +8,7 @@ import { linkTo } from "./place.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, div, ul, view } from "./tags.ts";
 import type { Sample } from "./throughput.ts";
+import { Uplink } from "./uplink.ts";
 import { titled } from "./widgets.ts";
 
 interface Props {
@@ -24,6 +25,7 @@ export function Overview({ health, cluster, vitals, samples }: Props): Child {
   return [
     healthPanel(health),
     !!cards?.length && titled("Nodes", ul({ class: "grid" }, cards)),
+    cluster && view(Uplink, {}),
     vitals && div(
       { class: "grid charts" },
       view(Chart, { title: "Records a second", measure: "records", samples, format: roughCount }),
