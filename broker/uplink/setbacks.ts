@@ -69,6 +69,11 @@ export class Setbacks {
     return this.#verdicts.get(`${topicId}/${index}`);
   }
 
+  /** The offset of the last record that has a verdict, or -1. */
+  lastVerdictIn(partition: PartitionRef): number {
+    return this.verdictsIn(partition)?.keys().reduce((a, b) => Math.max(a, b)) ?? -1;
+  }
+
   holdUp(topicId: string, { message }: KafkaError): void {
     if (this.isWaiting(topicId)) return;
     const last = this.#holdUps.get(topicId);

@@ -65,7 +65,7 @@ export class Shipment {
     return true;
   }
 
-  /** Returns whether the source got further. */
+  /** Returns whether the source got further, and may go on. */
   async #take(source: Source): Promise<boolean> {
     const { setbacks, services: { router } } = this.session.sender;
     const { topic, extent: { startOffset }, position: before, position: { topicId, index } } = source;
@@ -93,10 +93,10 @@ export class Shipment {
     source.position = { topicId, index, ...stop ?? { offset: read.nextOffset, leaderEpoch: read.leaderEpoch } };
     await this.#bury(source, name, letters);
     this.#hasMoved ||= source.position.offset !== before.offset;
-    return source.position.offset !== before.offset;
+    return !stop && source.position.offset !== before.offset;
   }
 
-  /** Returns where it stopped, if the shipment filled up first. */
+  /** Returns where it stopped, if the shipment takes no more of this source. */
   async #pack(
     { position, targets }: Source,
     bytes: Uint8Array,
@@ -104,6 +104,7 @@ export class Shipment {
   ): Promise<Pick<Position, "offset" | "leaderEpoch"> | undefined> {
     const { outbox, session: { path, sender: { setbacks } } } = this;
     const verdicts = setbacks.verdictsIn(position);
+    const lastVerdict = setbacks.lastVerdictIn(position);
     const maxBatchBytes = setbacks.batchBytesFor(position.topicId);
     for (const batch of batchesIn(bytes)) {
       const stopAt = (offset: number) => ({ offset, leaderEpoch: readBatchHeader(batch).leaderEpoch });
@@ -121,7 +122,8 @@ export class Shipment {
           this.#hasMoved = true;
           this.counts.forwarded++;
         }
-        if (outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
+        // Records past the last verdict may be refused in their turn, and so might every attempt that took them along.
+        if (offset === lastVerdict || outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
       }
     }
   }

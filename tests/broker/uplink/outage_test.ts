@@ -178,3 +178,28 @@ Deno.test("a sender that is cut off from its site, but not from the remote, give
   assert.equal((await site.untilForwarded()).forwarded, 22);
   assert.deepEqual(await site.arrived(), numbers(22));
 });
+
+Deno.test("a steady flow of refused records stops neither their own topic nor another", async () => {
+  using site = await siteWithUplink();
+  await site.admin.createTopic("sensors.door", { configs: { "cleanup.policy": "compact" } });
+  for (const topic of ["orders", "sensors.door"]) await site.createTopic(topic);
+  site.lan.latencyMs = [20, 20];
+  for (const value of numbers(100)) {
+    await site.produce("sensors.door", [{ value: "keyless" }, { key: value, value }]);
+    await site.produce("orders", [value]);
+  }
+  for (const topic of ["orders", "sensors.door"]) assert((await site.arrived(topic)).length > 75, topic);
+  assert.equal((await site.untilForwarded()).deadLetters, 100);
+  assert.deepEqual([await site.arrived(), await site.arrived("sensors.door")], [numbers(100), numbers(100)]);
+  assert.equal((await site.readAll("uplink-dead-letters")).length, 100);
+});
+
+Deno.test("a long run of refused records is committed piece by piece, and not remembered whole", async () => {
+  using site = await siteWithUplink();
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  await site.createTopic("orders");
+  await site.produce("orders", batchOf(numbers(3000)));
+  await site.world.until("a first commit", async () => (await site.status()).deadLetters > 0);
+  assert((await site.status()).deadLetters < 1000);
+  assert.equal((await site.untilForwarded()).deadLetters, 3000);
+});
