@@ -136,7 +136,7 @@ export class Sender {
         if (session?.hasCommitted) [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
         else if (session && isSlow) timeoutMs = Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
         if (!(error instanceof Setback)) this.#stop(error);
-        await sleep(host.clock, error instanceof Setback ? 0 : retryMs, signal);
+        await sleep(host.clock, Math.max(this.throttle.delayMs, error instanceof Setback ? 0 : retryMs), signal);
         if (!(error instanceof Setback)) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
         continue;
       }

@@ -203,3 +203,15 @@ Deno.test("a long run of refused records is committed piece by piece, and not re
   assert((await site.status()).deadLetters < 1000);
   assert.equal((await site.untilForwarded()).deadLetters, 3000);
 });
+
+Deno.test("attempts that are refused keep to the limit too", async () => {
+  using site = await siteWithUplink({
+    settings: { "uplink.max.bytes.per.second": 10_000, "uplink.compression.type": "none" },
+  });
+  await site.admin.createTopic("orders", { configs: { "max.message.bytes": 5000 } });
+  await site.createTopic("orders");
+  const startMs = site.world.nowMs;
+  await site.produce("orders", batchOf(Array(6).fill("x".repeat(50_000))));
+  await site.untilForwarded();
+  assert(site.world.nowMs - startMs > 24_000, `${site.world.nowMs - startMs}`);
+});
