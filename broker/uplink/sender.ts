@@ -11,6 +11,7 @@ import { throttled } from "../throttled.ts";
 import { clientOptionsOf } from "./client_options.ts";
 import { Setback } from "./outbox.ts";
 import { type Position, Progress } from "./progress.ts";
+import { Quota } from "./quota.ts";
 import { topicsInScope } from "./selection.ts";
 import { Session } from "./session.ts";
 import { Setbacks } from "./setbacks.ts";
@@ -40,6 +41,7 @@ export class Sender {
   readonly progress: Progress;
   readonly setbacks: Setbacks;
   readonly throttle: Throttle;
+  readonly quota = new Quota();
   /** By the wall clock. */
   lastSuccessMs: number | null;
   lastError?: { readonly message: string; readonly atMs: number };
@@ -135,12 +137,14 @@ export class Sender {
           [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
         if (session?.hasCommitted) [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
         else if (session && isSlow) timeoutMs = Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
+        if (isSlow || !(error instanceof Setback)) this.quota.reset();
         if (!(error instanceof Setback)) this.#stop(error);
         await sleep(host.clock, Math.max(this.throttle.delayMs, error instanceof Setback ? 0 : retryMs), signal);
         if (!(error instanceof Setback)) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
         continue;
       }
       [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
+      this.quota.reset();
       await this.awaitDue(Infinity);
     }
   }

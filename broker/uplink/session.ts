@@ -24,9 +24,6 @@ const IDLE_MS = 60_000;
 const LIFETIME_MS = 600_000;
 /** Lets a trickle of records share a transaction. */
 const MIN_PERIOD_MS = 200;
-/** A transaction starts small, in case the link is slow, and grows for as long as it takes less than this. */
-const FIRST_QUOTA_BYTES = 16 * 1024;
-const BRISK_MS = 3000;
 /** Room for the added header in a record that only just fits here. */
 const HEADROOM_BYTES = 4096;
 const PROGRESS_RECORDS_PER_BATCH = 1000;
@@ -36,7 +33,6 @@ export class Session {
   hasCommitted = false;
   /** By local topic id, then remote partition. */
   readonly #targets = new Map<string, readonly Target[]>();
-  #quotaBytes = FIRST_QUOTA_BYTES;
 
   private constructor(
     readonly sender: Sender,
@@ -82,8 +78,6 @@ export class Session {
       const startMs = clock.monotonicMs();
       const isFull = await this.#ship(await this.#sourcesFor(due));
       const tookMs = clock.monotonicMs() - startMs;
-      if (tookMs > 2 * BRISK_MS) this.#quotaBytes = Math.max(FIRST_QUOTA_BYTES, this.#quotaBytes / 4);
-      else if (isFull) this.#quotaBytes *= Math.max(1, Math.min(8, BRISK_MS / tookMs));
       const pauseMs = Math.max(sender.throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
       if (pauseMs > 0) await sleep(clock, pauseMs, this.closed);
     }
@@ -122,17 +116,24 @@ export class Session {
   /** Returns whether the quota was used up. */
   async #ship(sources: readonly Source[]): Promise<boolean> {
     if (sources.length === 0) return false;
+    const { quota, services: { host: { clock } } } = this.sender;
+    const startMs = clock.monotonicMs();
     await this.#begin(sources);
     const before = sources.map(({ position }) => position);
-    const shipment = new Shipment(this, this.#quotaBytes);
-    await shipment.load(sources);
-    await shipment.outbox.drain();
-    const moved = sources.map(({ position }) => position).filter((position, at) => position !== before[at]);
-    const records = await this.#writeProgress(moved);
-    await this.producer.commit();
-    this.hasCommitted = true;
-    this.sender.committed(moved, records, shipment);
-    return shipment.outbox.bytes >= this.#quotaBytes;
+    const shipment = new Shipment(this, quota.bytes);
+    try {
+      await shipment.load(sources);
+      await shipment.outbox.drain();
+      const moved = sources.map(({ position }) => position).filter((position, at) => position !== before[at]);
+      const records = await this.#writeProgress(moved);
+      await this.producer.commit();
+      this.hasCommitted = true;
+      this.sender.committed(moved, records, shipment);
+      return shipment.outbox.bytes >= quota.bytes;
+    } finally {
+      // What was refused has crossed the link all the same.
+      quota.learn(shipment.outbox.bytes, clock.monotonicMs() - startMs);
+    }
   }
 
   async #begin(sources: readonly Source[]): Promise<void> {

@@ -215,3 +215,18 @@ Deno.test("attempts that are refused keep to the limit too", async () => {
   await site.untilForwarded();
   assert(site.world.nowMs - startMs > 24_000, `${site.world.nowMs - startMs}`);
 });
+
+Deno.test("a backlog with refused records here and there drains in a few transactions", async () => {
+  using site = await siteWithUplink();
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  await site.createTopic("orders");
+  const restore = site.cutLink();
+  for (let i = 0; i < 100; i++) {
+    await site.produce("orders", [{ value: "keyless" }, { key: `${i}`, value: "x".repeat(10_000) }]);
+  }
+  restore();
+  const { deadLetters, forwarded } = await site.untilForwarded();
+  assert.deepEqual([deadLetters, forwarded], [100, 100]);
+  const progress = (await committedAt(site.remote, "__rivulet_uplink")).filter(({ value }) => value);
+  assert(progress.length < 10, `${progress.length}`);
+});
