@@ -137,6 +137,7 @@ export class Sender {
           [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
         if (session?.hasCommitted) [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
         else if (session && isSlow) timeoutMs = Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
+        if (error instanceof KafkaError && error.code === ErrorCode.InvalidTransactionTimeout) timeoutMs = TIMEOUT_MS;
         if (isSlow || !(error instanceof Setback)) this.quota.reset();
         if (!(error instanceof Setback)) this.#stop(error);
         await sleep(host.clock, Math.max(this.throttle.delayMs, error instanceof Setback ? 0 : retryMs), signal);

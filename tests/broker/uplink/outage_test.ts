@@ -230,3 +230,15 @@ Deno.test("a backlog with refused records here and there drains in a few transac
   const progress = (await committedAt(site.remote, "__rivulet_uplink")).filter(({ value }) => value);
   assert(progress.length < 10, `${progress.length}`);
 });
+
+Deno.test("a timeout that has outgrown what the remote allows shrinks again", async () => {
+  using site = await siteWithUplink({ remoteSettings: { "transaction.max.timeout.ms": 30_000 } });
+  await site.createTopic("orders");
+  await site.sleep(5000);
+  const restore = site.cutLink();
+  await site.produce("orders", ["0"]);
+  await site.sleep(60_000);
+  restore();
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived(), ["0"]);
+});
