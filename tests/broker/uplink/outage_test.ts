@@ -5,7 +5,7 @@ import { committedAt } from "../../sim/cluster/uplink.ts";
 import { batchOf } from "../../support/records.ts";
 import { logIn, setPassword } from "../../support/sasl.ts";
 import { aclOf } from "../security/support.ts";
-import { headersAt, numbers, siteWithUplink } from "./support.ts";
+import { headersAt, numbers, progressAt, siteWithUplink } from "./support.ts";
 
 const QUICK_CHORES = { "log.retention.check.interval.ms": 1000, "log.cleaner.backoff.ms": 1000 };
 
@@ -199,9 +199,9 @@ Deno.test("a long run of refused records is committed piece by piece, and not re
   await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
   await site.createTopic("orders");
   await site.produce("orders", batchOf(numbers(3000)));
-  await site.world.until("a first commit", async () => (await site.status()).deadLetters > 0);
-  assert((await site.status()).deadLetters < 1000);
   assert.equal((await site.untilForwarded()).deadLetters, 3000);
+  const [first] = await progressAt(site.remote);
+  assert(first.offset < 3000, `${first.offset}`);
 });
 
 Deno.test("attempts that are refused keep to the limit too", async () => {
@@ -227,7 +227,7 @@ Deno.test("a backlog with refused records here and there drains in a few transac
   restore();
   const { deadLetters, forwarded } = await site.untilForwarded();
   assert.deepEqual([deadLetters, forwarded], [100, 100]);
-  const progress = (await committedAt(site.remote, "__rivulet_uplink")).filter(({ value }) => value);
+  const progress = await progressAt(site.remote);
   assert(progress.length < 10, `${progress.length}`);
 });
 

@@ -32,3 +32,8 @@ export async function headersAt(box, topic) {
 }
 
 export const numbers = (count, from = 0) => Array.from({ length: count }, (_, at) => String(from + at));
+
+/** Every position that has been committed at the remote. */
+export async function progressAt(remote) {
+  return (await committedAt(remote, "__rivulet_uplink")).flatMap(({ value }) => value ? [JSON.parse(value)] : []);
+}
