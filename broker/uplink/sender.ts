@@ -26,7 +26,7 @@ const ROUND_MS = 1000;
 const PUBLISH_INTERVAL_MS = 10_000;
 /** A transaction that the link cuts off holds up the remote's readers for this long. */
 const TIMEOUT_MS = 30_000;
-/** The timeout grows up to this while nothing gets through, as when one record is very large for the link. */
+/** The timeout grows up to this while a topic does not get through, as when one record is very large for the link. */
 const MAX_TIMEOUT_MS = 480_000;
 const LOG_LINES_PER_MINUTE = 10;
 
@@ -133,15 +133,13 @@ export class Sender {
         await session.run();
       } catch (error) {
         if (signal.aborted) return;
-        const isSlow = error instanceof KafkaError &&
-          [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
-        if (session?.hasCommitted) [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
-        else if (session && isSlow) timeoutMs = Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
-        if (error instanceof KafkaError && error.code === ErrorCode.InvalidTransactionTimeout) timeoutMs = TIMEOUT_MS;
-        if (isSlow || !(error instanceof Setback)) this.quota.reset();
-        if (!(error instanceof Setback)) this.#stop(error);
-        await sleep(host.clock, Math.max(this.throttle.delayMs, error instanceof Setback ? 0 : retryMs), signal);
-        if (!(error instanceof Setback)) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
+        const isSetback = error instanceof Setback;
+        if (!isSetback) this.#stop(error);
+        if (!isSetback || isSlow(error)) this.quota.reset();
+        if (session?.hasCommitted) retryMs = FIRST_RETRY_MS;
+        timeoutMs = timeoutAfter(error, session, timeoutMs);
+        await sleep(host.clock, Math.max(this.throttle.delayMs, isSetback ? 0 : retryMs), signal);
+        if (!isSetback) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
         continue;
       }
       [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
@@ -183,6 +181,19 @@ export class Sender {
     );
     return { siteId: this.siteId, offsets, counts: this.counts, lastSuccessMs: this.lastSuccessMs };
   }
+}
+
+function isSlow(error: unknown): boolean {
+  return error instanceof KafkaError && [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
+}
+
+/** The timeout for the session after one that failed, or did not open. */
+function timeoutAfter(error: unknown, session: Session | undefined, timeoutMs: number): number {
+  if (error instanceof KafkaError && error.code === ErrorCode.InvalidTransactionTimeout) return TIMEOUT_MS;
+  // That other topics got through says nothing of one that keeps failing.
+  const isStuck = session && isSlow(error) && (session.isRetrying || !session.hasCommitted);
+  if (isStuck) return Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);
+  return session?.hasCommitted ? TIMEOUT_MS : timeoutMs;
 }
 
 function combine(a: UplinkCounts, b: UplinkCounts, by: (a: number, b: number) => number): UplinkCounts {

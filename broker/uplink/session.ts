@@ -31,6 +31,8 @@ const CODECS = { none: Codec.None, gzip: Codec.Gzip, snappy: Codec.Snappy, lz4: 
 
 export class Session {
   hasCommitted = false;
+  /** Whether the open transaction has a topic whose last attempt failed too. */
+  isRetrying = false;
   /** By local topic id, then remote partition. */
   readonly #targets = new Map<string, readonly Target[]>();
 
@@ -116,7 +118,8 @@ export class Session {
   /** Returns whether the quota was used up. */
   async #ship(sources: readonly Source[]): Promise<boolean> {
     if (sources.length === 0) return false;
-    const { quota, services: { host: { clock } } } = this.sender;
+    const { quota, setbacks, services: { host: { clock } } } = this.sender;
+    this.isRetrying = sources.some(({ topic }) => setbacks.troubleOf(topic.id) !== undefined);
     const startMs = clock.monotonicMs();
     await this.#begin(sources);
     const before = sources.map(({ position }) => position);
@@ -128,6 +131,7 @@ export class Session {
       const records = await this.#writeProgress(moved);
       await this.producer.commit();
       this.hasCommitted = true;
+      this.isRetrying = false;
       this.sender.committed(moved, records, shipment);
       return shipment.outbox.bytes >= quota.bytes;
     } finally {

@@ -242,3 +242,17 @@ Deno.test("a timeout that has outgrown what the remote allows shrinks again", as
   await site.untilForwarded();
   assert.deepEqual(await site.arrived(), ["0"]);
 });
+
+Deno.test("a record that takes the link minutes arrives, though another topic keeps getting through", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.compression.type": "none" } });
+  for (const topic of ["orders", "sensors.door"]) await site.createTopic(topic);
+  site.lan.tap = (packet, socket) => {
+    if (socket.remoteAddress.host === site.remote.machine.ip && packet.length > 100_000) socket.stall(150_000);
+  };
+  await site.produce("orders", ["x".repeat(100_000)]);
+  for (let i = 0; i < 1200 && (await site.arrived()).length === 0; i++) {
+    await site.produce("sensors.door", [`${i}`]);
+    await site.sleep(1000);
+  }
+  assert.equal((await site.arrived()).length, 1);
+});
