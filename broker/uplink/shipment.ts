@@ -42,9 +42,13 @@ export class Shipment {
 
   /** Takes from each source in turn, and moves its position on, until all are empty or the shipment is full. */
   async load(sources: readonly Source[]): Promise<void> {
+    const { clock } = this.session.sender.services.host;
     const queue = [...sources];
     for (let source; !this.#isFull && (source = queue.shift());) {
+      const bytesBefore = this.outbox.bytes;
       if (await this.#take(source) && hasNews(source.position, source.extent)) queue.push(source);
+      // Records that are aborted, or have been at the remote, never lead to the pause in `#makeRoom`.
+      if (this.outbox.bytes === bytesBefore) await sleep(clock, 0, this.session.closed);
     }
   }
 

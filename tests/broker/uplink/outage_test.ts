@@ -256,3 +256,29 @@ Deno.test("a record that takes the link minutes arrives, though another topic ke
   }
   assert.equal((await site.arrived()).length, 1);
 });
+
+Deno.test("a long run of records that are not sent gives local clients their turn", async () => {
+  using site = await siteWithUplink();
+  await site.createTopic("orders");
+  const restore = site.cutLink();
+  const { clusterId } = site.remote.services.metadata;
+  for (const value of numbers(5)) {
+    await site.http.post(`/topics/orders/records?header=rivulet-path:${clusterId}`, value);
+  }
+  const { router, host: { clock } } = site.boxes[0].services;
+  const read = router.read.bind(router);
+  const events = [];
+  router.read = (request) => {
+    if (request.maxBytes === 1) return read(request); // That is the status.
+    events.push("read");
+    clock.after(0, () => events.push("turn"));
+    return Promise.resolve(results.get(request.offset));
+  };
+  // As from the page cache, these come without a wait.
+  const partition = site.boxes[0].partition("orders").id;
+  const results = new Map();
+  for (let offset = 0; offset < 5; offset++) results.set(offset, await read({ ...partition, offset, maxBytes: 1 }));
+  restore();
+  assert.equal((await site.untilForwarded()).forwarded, 0);
+  assert.deepEqual(events, Array(5).fill(["read", "turn"]).flat());
+});
