@@ -31,7 +31,7 @@ const CODECS = { none: Codec.None, gzip: Codec.Gzip, snappy: Codec.Snappy, lz4: 
 
 export class Session {
   hasCommitted = false;
-  /** Whether the open transaction has a topic whose last attempt failed too. */
+  /** Whether the open transaction is of topics whose last attempt failed too. */
   isRetrying = false;
   /** By local topic id, then remote partition. */
   readonly #targets = new Map<string, readonly Target[]>();
@@ -78,7 +78,13 @@ export class Session {
       const due = await sender.awaitDue(IDLE_MS);
       if (due.length === 0) return;
       const startMs = clock.monotonicMs();
-      const isFull = await this.#ship(await this.#sourcesFor(due));
+      const sources = await this.#sourcesFor(due);
+      // Topics that have failed go last and apart, so that another refusal undoes nothing of the rest.
+      const { fresh = [], failed = [] } = Object.groupBy(
+        sources,
+        ({ topic }) => sender.setbacks.troubleOf(topic.id) === undefined ? "fresh" : "failed",
+      );
+      const isFull = [await this.#ship(fresh), await this.#retry(failed)].includes(true);
       const tookMs = clock.monotonicMs() - startMs;
       const pauseMs = Math.max(sender.throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
       if (pauseMs > 0) await sleep(clock, pauseMs, this.closed);
@@ -118,8 +124,7 @@ export class Session {
   /** Returns whether the quota was used up. */
   async #ship(sources: readonly Source[]): Promise<boolean> {
     if (sources.length === 0) return false;
-    const { quota, setbacks, services: { host: { clock } } } = this.sender;
-    this.isRetrying = sources.some(({ topic }) => setbacks.troubleOf(topic.id) !== undefined);
+    const { quota, services: { host: { clock } } } = this.sender;
     const startMs = clock.monotonicMs();
     await this.#begin(sources);
     const before = sources.map(({ position }) => position);
@@ -131,13 +136,19 @@ export class Session {
       const records = await this.#writeProgress(moved);
       await this.producer.commit();
       this.hasCommitted = true;
-      this.isRetrying = false;
       this.sender.committed(moved, records, shipment);
       return shipment.outbox.bytes >= quota.bytes;
     } finally {
       // What was refused has crossed the link all the same.
       quota.learn(shipment.outbox.bytes, clock.monotonicMs() - startMs);
     }
+  }
+
+  async #retry(sources: readonly Source[]): Promise<boolean> {
+    this.isRetrying = true;
+    const isFull = await this.#ship(sources);
+    this.isRetrying = false;
+    return isFull;
   }
 
   async #begin(sources: readonly Source[]): Promise<void> {

@@ -89,11 +89,12 @@ Deno.test("a record that the remote will never take becomes a dead letter, and t
   assert.match(keyless["rivulet-reason"], /key/);
 });
 
-async function siteWithLogin() {
+async function siteWithLogin(more = {}) {
   const settings = {
     "uplink.security.protocol": "SASL_PLAINTEXT",
     "uplink.sasl.username": "shop",
     "uplink.sasl.password": "hunter2",
+    ...more,
   };
   const site = await siteWithUplink({ settings, remoteSettings: { "admin.password": "secret" } });
   await logIn(site.admin, "admin", "secret");
@@ -281,4 +282,21 @@ Deno.test("a long run of records that are not sent gives local clients their tur
   restore();
   assert.equal((await site.untilForwarded()).forwarded, 0);
   assert.deepEqual(events, Array(5).fill(["read", "turn"]).flat());
+});
+
+Deno.test("without transactions, a refused topic does not have another's records sent again and again", async () => {
+  using site = await siteWithLogin({ "uplink.delivery": "at-least-once" });
+  await setPassword(site.admin, "shop", "hunter2");
+  for (const topic of ["__rivulet_uplink", "orders"]) await site.allow("topic", topic);
+  await site.admin.createTopic("sensors.door");
+  await site.admin.call(createAclsApi, { creations: [aclOf("shop", "Describe", "topic", "sensors.door")] });
+  await site.untilError(/Cannot forward sensors.door/);
+  await site.sleep(1000);
+  const before = (await site.arrived()).length;
+  for (const value of numbers(200)) {
+    await site.produce("orders", [value]);
+    await site.sleep(100);
+  }
+  await site.sleep(1000);
+  assert.deepEqual((await site.arrived()).slice(before), numbers(200));
 });
