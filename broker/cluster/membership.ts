@@ -203,15 +203,15 @@ export class Membership {
       if (signal.aborted) return void await this.#quorum!.close();
     }
     await this.#register(endpoints, this.config.nodeId);
+    this.#stayRegistered(endpoints, this.node?.id ?? this.config.nodeId);
     if (cluster && !this.#quorum!.isClosed) await adoptName(directory, cluster.name);
     const quorum = this.#quorum!;
     if (!await quorum.until(() => this.node !== undefined && quorum.image.awaitedNodes === 0, Infinity)) {
       return undefined;
     }
     await establishAdmin(directory, this.config, this.metadata!, (command) => this.#insist(command));
-    if (quorum.isClosed) return undefined;
+    if (!await quorum.until(() => this.node !== undefined, Infinity) || quorum.isClosed) return undefined;
     this.#hasJoined = true;
-    this.#stayRegistered(endpoints, this.node!.id);
     return this.node;
   }
 
@@ -267,7 +267,7 @@ export class Membership {
   }
 
   /** A node that was removed is sent no more of the log, and learns of it only from the controller's roll. */
-  #stayRegistered(endpoints: readonly Endpoint[], nodeId: number): void {
+  #stayRegistered(endpoints: readonly Endpoint[], nodeId: number | undefined): void {
     const { clusterId, directoryId } = this.directory.identity;
     let isRegistering = false;
     this.peers.onTick(() => {

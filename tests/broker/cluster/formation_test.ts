@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { resetIdentity } from "../../../broker/cluster/identity.ts";
+import { Link } from "../../../broker/cluster/peers/link.ts";
 import { Wire } from "../../../broker/cluster/peers/wire.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { LogStore } from "../../../storage/log_store.ts";
@@ -220,4 +222,28 @@ Deno.test("a node with no room to store its promise gives none, and joins once t
     await site.untilHealthy();
     assert.equal(site.image.nodes.size, 3);
   }
+});
+
+Deno.test("a node that is given up on while the new cluster still waits for another registers again", async () => {
+  using site = new Site({ settings: { "expect": 4, "node.replacement.delay.ms": 5000 } });
+  const boxes = [0, 1, 2, 3].map((id) => site.addBox({ "node.id": id }));
+  const { call } = Link.prototype;
+  using patch = new DisposableStack();
+  patch.defer(() => Link.prototype.call = call);
+  let firstToAsk;
+  Link.prototype.call = function (method, request) {
+    const isLate = request?.kind === "register" && request.nodeId === (firstToAsk ??= request.nodeId);
+    return isLate
+      ? Promise.reject(new KafkaError(ErrorCode.RequestTimedOut, "late"))
+      : call.call(this, method, request);
+  };
+  for (const box of boxes) box.start();
+  await site.sleep(10_000);
+  const [, id] = /Node (\d) has joined/.exec(site.logged(/has joined/).at(-1));
+  boxes[id].process.pause();
+  await site.sleep(1000);
+  patch.dispose();
+  await site.world.until("its removal", () => site.logged(/no longer part of the cluster/).length > 0);
+  boxes[id].process.resume();
+  await site.untilHealthy();
 });
