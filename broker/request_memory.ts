@@ -36,13 +36,15 @@ export class RequestMemory implements Disposable {
   readonly #large: Budget;
   readonly #spooled: Budget;
   #spares: Uint8Array[] = [];
-  /** Oldest first. */
-  readonly #httpBodies = new Set<Borrower>();
+  /** With their deadlines, oldest first. */
+  readonly #httpBodies = new Map<Borrower, number>();
+  readonly #httpAlarm: Alarm;
 
   constructor(private readonly clock: Clock, maxRequestBytes: number) {
     this.#pooled = new Budget(clock, POOLED_BUDGET_BYTES);
     this.#large = new Budget(clock, Math.min(maxRequestBytes, MAX_UNSPOOLED_BYTES));
     this.#spooled = new Budget(clock, 0);
+    this.#httpAlarm = new Alarm(clock, () => this.#evictHttpBodies());
   }
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
@@ -59,25 +61,26 @@ export class RequestMemory implements Disposable {
 
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
   watchHttpBody(borrower: Borrower): Disposable {
-    if (this.#httpBodies.size >= MAX_HTTP_BODIES) {
-      const [oldest] = this.#httpBodies;
-      this.#httpBodies.delete(oldest);
-      oldest.evict();
-    }
-    this.#httpBodies.add(borrower);
-    const timer = this.clock.after(HTTP_BODY_TIMEOUT_MS, () => borrower.evict());
-    return {
-      [Symbol.dispose]: () => {
-        this.#httpBodies.delete(borrower);
-        timer[Symbol.dispose]();
-      },
-    };
+    this.#httpBodies.set(borrower, this.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
+    this.#evictHttpBodies();
+    return { [Symbol.dispose]: () => this.#httpBodies.delete(borrower) };
   }
 
   [Symbol.dispose](): void {
     this.#pooled[Symbol.dispose]();
     this.#large[Symbol.dispose]();
     this.#spooled[Symbol.dispose]();
+    this.#httpAlarm[Symbol.dispose]();
+    for (const borrower of this.#httpBodies.keys()) borrower.evict();
+  }
+
+  #evictHttpBodies(): void {
+    for (const [borrower, deadlineMs] of this.#httpBodies) {
+      const leftMs = deadlineMs - this.clock.monotonicMs();
+      if (leftMs > 0 && this.#httpBodies.size <= MAX_HTTP_BODIES) return this.#httpAlarm.ringWithin(leftMs);
+      this.#httpBodies.delete(borrower);
+      borrower.evict();
+    }
   }
 
   #takeSpare(size: number): Uint8Array {

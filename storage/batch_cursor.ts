@@ -12,6 +12,7 @@ export class BatchCursor {
     public position: number,
     private readonly endPosition: number,
     private readonly readAheadBytes: number,
+    private readonly scratch = NO_BYTES,
   ) {}
 
   /** The header here, or undefined at the end and wherever the bytes cannot be a whole batch. */
@@ -22,15 +23,9 @@ export class BatchCursor {
     return isPlausible(header) && this.position + header.size <= this.endPosition ? header : undefined;
   }
 
-  /** The batch here. The caller may keep it. */
+  /** The batch here. The caller may keep it, unless the cursor was given `scratch` to read into. */
   async batch({ size }: BatchHeader): Promise<Uint8Array> {
-    if (!this.#holds(size)) {
-      // A window that has served only this header is nobody's. Left to the garbage collector, such windows pile up.
-      if (this.#windowPosition === this.position && this.#window.length > 0) {
-        (this.#window.buffer as ArrayBuffer).transfer(0);
-      }
-      await this.#fill(size);
-    }
+    if (!this.#holds(size)) await this.#fill(size);
     const start = this.position - this.#windowPosition;
     return this.#window.subarray(start, start + size);
   }
@@ -44,8 +39,12 @@ export class BatchCursor {
   }
 
   async #fill(length: number): Promise<void> {
-    this.#window = new Uint8Array(Math.min(Math.max(length, this.readAheadBytes), this.endPosition - this.position));
+    const size = Math.min(Math.max(length, this.readAheadBytes), this.endPosition - this.position);
+    const known = this.#window.subarray(this.position - this.#windowPosition);
+    this.#window = size <= this.scratch.length ? this.scratch.subarray(0, size) : new Uint8Array(size);
     this.#windowPosition = this.position;
-    await this.file.read(this.#window, this.position);
+    this.#window.set(known);
+    const count = await this.file.read(this.#window.subarray(known.length), this.position + known.length);
+    this.#window.fill(0, known.length + count);
   }
 }

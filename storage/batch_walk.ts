@@ -35,11 +35,16 @@ export type Piece =
  * the next segment starts. The CRC covers neither a batch's offset nor its epoch. So those must follow on from the batch
  * before or, after a gap that compaction has left, be confirmed by the index.
  */
-export async function* walkSegment(contents: Contents, segment: Segment, fromOffset = 0): AsyncGenerator<Piece> {
+export async function* walkSegment(
+  contents: Contents,
+  segment: Segment,
+  fromOffset = 0,
+  scratch?: Uint8Array,
+): AsyncGenerator<Piece> {
   const { size, end } = segment;
   const endOffset = contents.segments[contents.segments.indexOf(segment) + 1]?.baseOffset ?? end.offset;
   let { offset, position } = await segment.indexedBefore(fromOffset);
-  const cursor = segment.scan(position, size);
+  const cursor = segment.scan(position, size, scratch);
   const indexedOffsetAt = offset < contents.marks.sparseBelow ? segment.indexReader(position) : undefined;
 
   while ((position = cursor.position) < size) {

@@ -7,6 +7,8 @@ import { concat } from "../protocol/writer.ts";
 import { type Contents, type GoodBatch, walkSegment } from "./batch_walk.ts";
 import type { Segment } from "./segment.ts";
 
+const LARGE_BATCH_BYTES = 128 * 1024;
+
 export interface ReadLimits {
   /** A batch boundary. */
   readonly endOffset: number;
@@ -87,24 +89,22 @@ export async function readIntactBatches(
   contents: Contents,
   offset: number,
   limits: ReadLimits,
+  scratch: Uint8Array,
 ): Promise<Batches | undefined> {
   let first: GoodBatch | undefined;
   let last: GoodBatch | undefined;
   let recordCount = 0;
   const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
-  for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined)) {
-    if (next.batch.buffer !== last?.batch.buffer) free(last);
+  for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined, scratch)) {
     if (!first || first.header.recordCount === 0) first = next;
-    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes) {
-      free(next);
-      break;
-    }
+    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes) break;
     last = next;
     recordCount += next.header.recordCount;
+    // The next is likely to be as large, and would then be checked in vain.
+    if (next.header.size >= LARGE_BATCH_BYTES && lengthTo(next) + next.header.size > limits.maxBytes) break;
   }
-  free(last);
   if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
-  if (isSuperseded(contents.segments, first.segment)) return await readIntactBatches(contents, offset, limits);
+  if (isSuperseded(contents.segments, first.segment)) return await readIntactBatches(contents, offset, limits, scratch);
   const slice = first.segment.file.slice(first.position, lengthTo(last));
   return { slice, nextOffset: last.header.nextOffset, recordCount };
 }
@@ -115,10 +115,11 @@ async function* scan(
   offset: number,
   endOffset: number,
   hasEnough = () => false,
+  scratch?: Uint8Array,
 ): AsyncGenerator<GoodBatch> {
   for (let segment; offset < endOffset && (segment = segmentFrom(contents.segments, offset));) {
     try {
-      for await (const piece of walkSegment(contents, segment, offset)) {
+      for await (const piece of walkSegment(contents, segment, offset, scratch)) {
         if (piece.kind === "damage") {
           if (piece.offset >= endOffset) return;
           if (piece.endOffset > offset) throw new DamageError(segment, `offset ${piece.offset}`);
@@ -135,12 +136,6 @@ async function* scan(
       throw error;
     }
   }
-}
-
-/** Left to the garbage collector, what a fast consumer has had checked piles up to tens of megabytes. */
-function free(checked: GoodBatch | undefined): void {
-  const buffer = checked?.batch.buffer as ArrayBuffer | undefined;
-  if (buffer && !buffer.detached) buffer.transfer(0);
 }
 
 /** Retention and compaction take segments from under their readers. */

@@ -6,7 +6,7 @@ import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts
 
 const INDEX_INTERVAL_BYTES = 8192;
 const SEEK_READ_AHEAD_BYTES = INDEX_INTERVAL_BYTES + BATCH_HEADER_BYTES;
-const SCAN_READ_AHEAD_BYTES = 256 * 1024;
+const SCAN_READ_AHEAD_BYTES = 128 * 1024;
 
 /** One `.log` file of record batches, exactly as Kafka stores them, with its index. */
 export class Segment implements Disposable {
@@ -165,8 +165,8 @@ export class Segment implements Disposable {
     return new BatchCursor(this.file, position, this.size, 0).header();
   }
 
-  scan(position: number, endPosition = this.size): BatchCursor {
-    return new BatchCursor(this.file, position, endPosition, SCAN_READ_AHEAD_BYTES);
+  scan(position: number, endPosition = this.size, scratch?: Uint8Array): BatchCursor {
+    return new BatchCursor(this.file, position, endPosition, SCAN_READ_AHEAD_BYTES, scratch);
   }
 
   /** Durably cuts the segment at a boundary. */

@@ -1,6 +1,7 @@
 import { Histogram } from "../host/histogram.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { isPassing, type StorageContext } from "./context.ts";
+import { Scratch } from "./scratch.ts";
 
 const RESERVE_FILE = "reserve";
 const WARNING_INTERVAL_MS = 60_000;
@@ -10,6 +11,7 @@ export abstract class Volume implements StorageContext, Disposable {
   /** The size of the reserve file, or 0 while it is released. */
   reservedBytes = 0;
   readonly syncDurations = new Histogram();
+  readonly scratch = new Scratch();
   readonly #failure = Promise.withResolvers<Error>();
   #lastWarningMs = -Infinity;
 

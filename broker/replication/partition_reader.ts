@@ -1,4 +1,3 @@
-import { Serial } from "../../host/async.ts";
 import { ClosedError, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { findAborted } from "../../storage/aborted.ts";
@@ -13,9 +12,6 @@ import {
 } from "../../storage/log_reader.ts";
 import type { Span } from "../../storage/transactions.ts";
 import { notLeader, type Partition } from "./partition.ts";
-
-const CHECKS_AT_ONCE = 4;
-const checkingLanes = new WeakMap<object, Serial[]>();
 
 /** Kafka's isolation levels. Either way a reader sees only what is replicated; these are about transactions. */
 export enum Isolation {
@@ -51,7 +47,7 @@ export class PartitionReader {
     // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
     const read = () =>
       offset < log.recoveryPoint
-        ? inTurn(this.partition.volume, () => readIntactBatches(log, offset, limits))
+        ? this.partition.volume.scratch.lend((scratch) => readIntactBatches(log, offset, limits, scratch))
         : log.read(offset, limits);
     const batches = await this.#read(offset, startOffset, limits, read);
     if (!batches || isolation !== Isolation.ReadCommitted) return batches;
@@ -132,13 +128,6 @@ export class PartitionReader {
     }
     throw notLeader(partition.name); // Every client answers this by asking again.
   }
-}
-
-/** Checking holds a few batches in memory, so only some readers of a disk may do it at once. */
-function inTurn<T>(volume: object, check: () => Promise<T>): Promise<T> {
-  const lanes = checkingLanes.get(volume) ?? Array.from({ length: CHECKS_AT_ONCE }, () => new Serial());
-  checkingLanes.set(volume, [...lanes.slice(1), lanes[0]]);
-  return lanes[0].run(check);
 }
 
 function discard(batches: Batches | undefined): void {
