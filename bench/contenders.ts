@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import {
-  type BrokerOptions,
   type BrokerProcess,
   type Cluster,
   type ClusterNode,
   type ClusterOptions,
+  type KafkaOptions,
   startKafka,
   startKafkaCluster,
   startRivulet,
@@ -25,14 +25,13 @@ export interface ControlledCluster extends Cluster {
 export interface Contender {
   name: string;
   /** Starts one node on loopback, by default with an empty data directory and default settings. */
-  start(options?: Pick<BrokerOptions, "dataDir" | "properties">): Promise<BrokerProcess>;
+  start(options?: KafkaOptions): Promise<BrokerProcess>;
   /** Starts three such nodes, on which a topic has three replicas and needs two in sync. */
-  startCluster(options?: ClusterOptions<BrokerOptions>): Promise<ControlledCluster>;
+  startCluster(options?: ClusterOptions<KafkaOptions>): Promise<ControlledCluster>;
 }
 
 /** What `kafka-server-start.sh` gives the JVM, apart from logging and JMX. */
 const KAFKA_JVM_OPTIONS = [
-  "-Xms1g",
   "-XX:+UseG1GC",
   "-XX:MaxGCPauseMillis=20",
   "-XX:InitiatingHeapOccupancyPercent=35",
@@ -41,13 +40,14 @@ const KAFKA_JVM_OPTIONS = [
 ];
 
 export function kafka(baseEnv: Record<string, string>): Contender {
-  const heap = "1g";
-  const env = { ...baseEnv, JDK_JAVA_OPTIONS: KAFKA_JVM_OPTIONS.join(" ") };
+  const complete = ({ heap = "1g", env, ...rest }: KafkaOptions = {}): KafkaOptions => (
+    { ...rest, heap, env: { ...baseEnv, JDK_JAVA_OPTIONS: [`-Xms${heap}`, ...KAFKA_JVM_OPTIONS].join(" "), ...env } }
+  );
   return {
     name: "Apache Kafka",
-    start: (options) => startKafka({ ...options, heap, env }),
+    start: (options) => startKafka(complete(options)),
     async startCluster(options) {
-      const cluster = await startKafkaCluster({ ...options, heap, env: { ...env, ...options?.env } });
+      const cluster = await startKafkaCluster(complete(options));
       return { ...cluster, controllerId: () => quorumLeaderKnownTo(cluster.nodes[0]) };
     },
   };
@@ -57,7 +57,7 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
   const command = [executable];
   return {
     name: "Rivulet",
-    start: (options) => startRivulet({ ...options, command, env }),
+    start: (options) => startRivulet({ ...options, command, env: { ...env, ...options?.env } }),
     async startCluster(options) {
       const cluster = await startRivuletCluster({ ...options, command, env: { ...env, ...options?.env } });
       const controllerId = async () => (await cluster.nodes[0].status()).nodes.find((node) => node.isController)?.id;

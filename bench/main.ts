@@ -2,6 +2,7 @@
 import { resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { buildExecutable, DEFAULT_EXECUTABLE } from "../scripts/compile/build.ts";
+import { chartOf } from "./chart.ts";
 import { type Contender, kafka, rivulet } from "./contenders.ts";
 import { describeMachine } from "./machine.ts";
 import { brokenLimits, type Comparison, formatTable } from "./report.ts";
@@ -13,6 +14,7 @@ interface Options {
   quick?: boolean;
   slowSync?: number;
   executable?: string;
+  chart?: string;
 }
 
 await new Command("deno task bench")
@@ -22,11 +24,12 @@ await new Command("deno task bench")
   .option("--quick", "use small counts, to check the benchmark itself")
   .option("--slow-sync <ms>", "add this delay to every fsync of both brokers, as slow flash would", milliseconds)
   .option("--executable <file>", "measure this build of Rivulet instead of building one")
+  .option("--chart <file>", "draw the throughput scenarios as an SVG")
   .addHelpText("after", ["\nScenarios:", ...SCENARIOS.map(({ name, about }) => `  ${name}: ${about}`)].join("\n"))
   .action(bench)
   .parseAsync();
 
-async function bench(names: string[], { quick = false, slowSync, executable }: Options): Promise<void> {
+async function bench(names: string[], { quick = false, slowSync, executable, chart }: Options): Promise<void> {
   const scenarios = SCENARIOS.filter(({ name, isLong }) => names.length === 0 ? !isLong : names.includes(name));
   if (!executable) await buildExecutable(DEFAULT_EXECUTABLE);
 
@@ -41,8 +44,10 @@ async function bench(names: string[], { quick = false, slowSync, executable }: O
     const kafka = scenario.isRivuletAlone ? undefined : await measure(scenario, contenders.kafka, quick);
     const rivulet = await measure(scenario, contenders.rivulet, quick);
     comparisons.push({ scenario: scenario.name, kafka, rivulet });
+    if (scenarios.length > 1) console.error(formatTable(comparisons.slice(-1)));
   }
 
+  if (chart) await Deno.writeTextFile(chart, chartOf(comparisons));
   console.log(`\n${formatTable(comparisons)}\n`);
   for (const { name, about } of scenarios) console.log(`- ${name}: ${about}`);
   console.log(`\n${await describeMachine(scratch)}`);

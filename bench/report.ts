@@ -15,14 +15,10 @@ const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).form
 /** A Markdown table that also reads well in a terminal. */
 export function formatTable(comparisons: Comparison[]): string {
   const rows = comparisons.flatMap(({ scenario, kafka, rivulet }) =>
-    rivulet.map(({ label, better, value: ours }, index) => {
-      const theirs = kafka?.[index].value;
-      const figures = [
-        theirs === undefined ? "" : figure(theirs),
-        figure(ours),
-        theirs ? (ours / theirs).toFixed(2) : "",
-      ];
-      return [index === 0 ? scenario : "", label, better, ...figures];
+    rivulet.map((ours, index) => {
+      const theirs = kafka?.[index];
+      const ratio = theirs?.value ? (ours.value / theirs.value).toFixed(2) : "";
+      return [index === 0 ? scenario : "", ours.label, ours.better, theirs ? show(theirs) : "", show(ours), ratio];
     })
   );
   const widths = HEADINGS.map((heading, column) => Math.max(heading.length, ...rows.map((row) => row[column].length)));
@@ -30,6 +26,10 @@ export function formatTable(comparisons: Comparison[]): string {
   const align = (cell: string, column: number): string =>
     column < FIRST_NUMERIC_COLUMN ? cell.padEnd(widths[column]) : cell.padStart(widths[column]);
   return [HEADINGS, rule, ...rows].map((row) => `| ${row.map(align).join(" | ")} |`).join("\n");
+}
+
+function show({ value, spread }: Measurement): string {
+  return figure(value) + (spread === undefined ? "" : ` ±${Math.round(100 * spread)}%`);
 }
 
 /** One line for each of Rivulet's figures that is above its limit. */

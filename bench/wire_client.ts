@@ -13,7 +13,7 @@ import { encodeBatch } from "../protocol/records.ts";
 import type { Target } from "./contenders.ts";
 
 /** The last version of both APIs that names topics. */
-const HEADER = { version: 12, correlationId: 0, clientId: "bench" };
+export const HEADER = { version: 12, correlationId: 0, clientId: "bench" };
 
 export function batchOf(records: number, valueBytes: number, keyOf?: () => string): Uint8Array {
   const value = new Uint8Array(valueBytes).fill(120);

@@ -3,12 +3,11 @@ import { join } from "node:path";
 import type { RivuletProcess } from "../../scripts/harness/brokers.ts";
 import { Process, run } from "../../scripts/harness/command.ts";
 import { countWrittenRecords, createTopic } from "../light_client.ts";
-import { median } from "../statistics.ts";
+import { inRounds } from "../rounds.ts";
 import type { Measurement, Scenario } from "./scenario.ts";
 
 const CONNECTIONS = 64;
-const ROUNDS = 3;
-const SECONDS = 4;
+const SECONDS = 3;
 const RECORD = JSON.stringify({ item: "x".repeat(89) });
 
 interface Load {
@@ -32,7 +31,7 @@ export const http: Scenario = {
   name: "http",
   about:
     `wrk posts records of ${RECORD.length} bytes over ${CONNECTIONS} connections, in turn to Rivulet and to a bare ` +
-    `Deno.serve that only reads the body; medians of ${ROUNDS} rounds of ${SECONDS} s`,
+    `Deno.serve that only reads the body, for ${SECONDS} s a round`,
   isRivuletAlone: true,
 
   async measure(contender, { quick }) {
@@ -50,24 +49,19 @@ export const http: Scenario = {
     for (const [index, load] of LOADS.entries()) {
       const topic = `load-${index}`;
       await createTopic(broker, topic, 1);
-      const rounds = [];
-      // The first round warms both up.
-      for (let round = 0; round <= (quick ? 1 : ROUNDS); round++) {
-        const before = await countWrittenRecords(broker, topic);
-        const ours = await post(`${broker.httpUrl}/topics/${topic}${load.route}`, load, seconds);
-        assert(await countWrittenRecords(broker, topic) - before >= ours.count * load.records, "Records are missing");
-        rounds.push({ ours: ours.perSecond, bare: (await post(bareUrl, load, seconds)).perSecond });
-      }
-      const [ours, theirs] = (["ours", "bare"] as const).map((side) =>
-        median(rounds.slice(1).map((round) => round[side]))
-      );
       measurements.push(
-        { label: `${load.name}, requests/s`, value: ours, better: "higher" },
-        ...load.records > 1
-          ? [{ label: "The same, records/s", value: ours * load.records, better: "higher" } as const]
-          : [],
-        { label: "Bare Deno.serve, requests/s", value: theirs, better: "higher" },
-        { label: "Rivulet ÷ bare", value: ours / theirs, better: "higher" },
+        ...await inRounds(quick, async () => {
+          const before = await countWrittenRecords(broker, topic);
+          const ours = await post(`${broker.httpUrl}/topics/${topic}${load.route}`, load, seconds);
+          assert(await countWrittenRecords(broker, topic) - before >= ours.count * load.records, "Records are missing");
+          const theirs = await post(bareUrl, load, seconds);
+          return Object.entries({
+            [`${load.name}, requests/s`]: ours.perSecond,
+            ...load.records > 1 && { "The same, records/s": ours.perSecond * load.records },
+            "Bare Deno.serve, requests/s": theirs.perSecond,
+            "Rivulet ÷ bare": ours.perSecond / theirs.perSecond,
+          }).map(([label, value]) => ({ label, value, better: "higher" }));
+        }),
       );
     }
     return measurements;

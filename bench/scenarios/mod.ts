@@ -3,6 +3,7 @@ import { fullLoad } from "./full_load.ts";
 import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
+import { machineLimit } from "./machine_limit.ts";
 import { manyPartitions } from "./many_partitions.ts";
 import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
@@ -14,17 +15,25 @@ import { distantUplink, uplink } from "./uplink.ts";
 
 export const SCENARIOS: Scenario[] = [
   startup,
-  throughput("small-records", { records: 10_000_000, recordBytes: 100, partitions: 6 }),
-  throughput("large-records", { records: 2_000_000, recordBytes: 1000, partitions: 6 }),
-  throughput("both-syncing", {
-    records: 2_000_000,
-    recordBytes: 100,
-    partitions: 6,
-    topicConfig: { "flush.messages": "1" },
-  }),
+  throughput("base"),
+  throughput("1kb", { recordBytes: 1000 }),
+  ...[1, 3, 9, 12, 15].map((partitions) => throughput(`partitions-${partitions}`, { partitions })),
+  throughput("lz4", { codec: "lz4" }),
+  throughput("three-nodes", { nodes: 3 }),
+  throughput("small-heap", { kafkaHeap: "256m" }),
+  throughput("no-sync", { syncing: "neither" }),
+  throughput("no-sync-1kb", { syncing: "neither", recordBytes: 1000 }),
+  throughput("slow-flash", { syncDelayMs: 5 }),
+  throughput("slow-flash-both", { syncDelayMs: 5, syncing: "both" }),
+  throughput("java", { javaRecords: 4_000_000 }),
+  throughput("java-1kb", { javaRecords: 800_000, recordBytes: 1000 }),
+  throughput("java-three-nodes", { javaRecords: 2_000_000, nodes: 3 }),
+  throughput("java-no-sync", { javaRecords: 4_000_000, syncing: "neither" }),
+  throughput("java-slow-flash", { javaRecords: 1_000_000, syncDelayMs: 5 }),
+  throughput("java-slow-flash-both", { javaRecords: 200_000, syncDelayMs: 5, syncing: "both" }),
+  machineLimit,
   latency,
   http,
-  throughput("replicated", { records: 3_000_000, recordBytes: 100, partitions: 6, isReplicated: true }),
   failover,
   rollingRestart,
   idleCluster,

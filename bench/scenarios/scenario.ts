@@ -4,6 +4,8 @@ export interface Measurement {
   /** Ends with the unit. */
   label: string;
   value: number;
+  /** Of a median: half the range of the rounds, as a share of it. */
+  spread?: number;
   better: "higher" | "lower";
   /** The benchmark fails if Rivulet's value is above this. */
   limit?: number;

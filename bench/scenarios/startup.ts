@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Target } from "../contenders.ts";
 import { createTopic, sendOneRecord } from "../light_client.ts";
 import { ageMs, residentMegabytes } from "../process_stats.ts";
-import type { Contender } from "../contenders.ts";
-import type { Measurement, Scenario } from "./scenario.ts";
+import { inRounds } from "../rounds.ts";
+import type { Scenario } from "./scenario.ts";
 
 const IDLE_SECONDS = 30;
 
@@ -11,20 +12,23 @@ export const startup: Scenario = {
   about: `launch on an empty data directory, create a topic, send one record, then idle for ${IDLE_SECONDS} s`,
 
   async measure(contender, { quick }) {
-    // The first launch unpacks the executable, fills caches and warms the client.
-    await launch(contender, 0);
-    return launch(contender, quick ? 1 : IDLE_SECONDS);
+    const launches = await inRounds(quick, async () => {
+      await using broker = await contender.start();
+      await writeFirstRecord(broker);
+      return [{ label: "Launch to first acknowledged record, ms", value: ageMs(broker.pid), better: "lower" }];
+    });
+    await using broker = await contender.start();
+    await writeFirstRecord(broker);
+    await sleep(quick ? 1000 : IDLE_SECONDS * 1000);
+    return [...launches, {
+      label: "Idle resident memory, MB",
+      value: residentMegabytes(broker.pid).now,
+      better: "lower",
+    }];
   },
 };
 
-async function launch(contender: Contender, idleSeconds: number): Promise<Measurement[]> {
-  await using broker = await contender.start();
+async function writeFirstRecord(broker: Target): Promise<void> {
   await createTopic(broker, "first", 1);
   await sendOneRecord(broker, "first");
-  const firstRecordMs = ageMs(broker.pid);
-  await sleep(idleSeconds * 1000);
-  return [
-    { label: "Launch to first acknowledged record, ms", value: firstRecordMs, better: "lower" },
-    { label: "Idle resident memory, MB", value: residentMegabytes(broker.pid).now, better: "lower" },
-  ];
 }

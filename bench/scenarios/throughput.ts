@@ -1,60 +1,93 @@
 import assert from "node:assert/strict";
+import { run } from "../../scripts/harness/command.ts";
 import type { Target } from "../contenders.ts";
-import { consume, produce } from "../java_clients.ts";
+import * as franz from "../franz_client.ts";
+import * as java from "../java_clients.ts";
 import { countWrittenRecords, createTopic } from "../light_client.ts";
 import { cpuSeconds, residentMegabytes } from "../process_stats.ts";
+import { inRounds } from "../rounds.ts";
+import { slowSyncEnvironment } from "../slow_sync.ts";
 import { sum } from "../statistics.ts";
 import type { Measurement, Scenario } from "./scenario.ts";
 
-interface Workload {
-  records: number;
+const FRANZ_SECONDS = 2;
+
+export interface Workload {
+  /** For Kafka's perf tools. Without it, franz-go produces for a fixed time. */
+  javaRecords?: number;
   recordBytes: number;
   partitions: number;
-  topicConfig?: Record<string, string>;
-  /** On three nodes, each with a replica of every partition. */
-  isReplicated?: boolean;
+  codec: "none" | "lz4";
+  /** Each with a replica of every partition. */
+  nodes: 1 | 3;
+  /** On their defaults, Rivulet syncs before it acknowledges and Kafka does not. */
+  syncing: "defaults" | "neither" | "both";
+  syncDelayMs?: number;
+  kafkaHeap?: string;
 }
 
-/** Kafka's producer perf test fills a topic as fast as it can, and then its consumer perf test reads it all. */
-export function throughput(name: string, workload: Workload): Scenario {
-  const { records, recordBytes, partitions, topicConfig = {}, isReplicated } = workload;
+const BASE: Workload = { recordBytes: 100, partitions: 6, codec: "none", nodes: 1, syncing: "defaults" };
+const SYNCING = { defaults: {}, neither: { "write.caching": true }, both: { "log.flush.interval.messages": 1 } };
+
+/** A producer fills a topic as fast as it can, and then a consumer reads it all. */
+export function throughput(name: string, changes: Partial<Workload> = {}): Scenario {
+  const workload = { ...BASE, ...changes };
+  const { javaRecords, recordBytes, partitions, codec, nodes, syncing, syncDelayMs, kafkaHeap } = workload;
   return {
     name,
     about: [
-      `${records.toLocaleString("en")} records of ${recordBytes} bytes`,
-      `${partitions} partitions`,
-      ...isReplicated ? ["3 replicas on 3 nodes, whose CPU and memory are added up"] : [],
-      "acks=all",
-      ...Object.entries(topicConfig).map(([key, value]) => `${key}=${value}`),
-    ].join(", "),
+      javaRecords
+        ? `Kafka's perf tools, ${javaRecords.toLocaleString("en")} records`
+        : `franz-go for ${FRANZ_SECONDS} s, records`,
+      ` of ${recordBytes} bytes, ${partitions} partition(s)`,
+      codec !== "none" && `, ${codec}`,
+      nodes > 1 && `, ${nodes} nodes whose CPU and memory are added up`,
+      syncing !== "defaults" && `, ${syncing} syncing`,
+      syncDelayMs && `, each sync ${syncDelayMs} ms slower`,
+      kafkaHeap && `, Kafka with a heap of ${kafkaHeap}`,
+    ].filter(Boolean).join(""),
 
     async measure(contender, { quick }) {
-      const scaled = (share: number): Workload => ({ ...workload, records: records * share / (quick ? 100 : 1) });
-      await using target = await (isReplicated ? contender.startCluster() : contender.start());
+      const env = syncDelayMs ? await slowSyncEnvironment(syncDelayMs) : {};
+      const options = { properties: SYNCING[syncing], env, heap: kafkaHeap };
+      await using target = await (nodes > 1 ? contender.startCluster(options) : contender.start(options));
       const pids = "nodes" in target ? target.nodes.map(({ pid }) => pid) : [target.pid];
-      await fillAndDrain(target, pids, "warm-up", scaled(0.5));
-      return await fillAndDrain(target, pids, "measured", scaled(1));
+      const measurements = await inRounds(
+        quick,
+        (round) => fillAndDrain(target, pids, `round-${round}`, workload, quick ? 0.05 : 1),
+      );
+      const peak = sum(pids.map((pid) => residentMegabytes(pid).peak));
+      return [...measurements, { label: "Peak resident memory, MB", value: peak, better: "lower" }];
     },
   };
 }
 
-async function fillAndDrain(target: Target, pids: number[], topic: string, workload: Workload): Promise<Measurement[]> {
-  const { records, recordBytes, partitions, topicConfig } = workload;
-  await createTopic(target, topic, partitions, topicConfig);
+async function fillAndDrain(
+  target: Target,
+  pids: number[],
+  topic: string,
+  workload: Workload,
+  scale: number,
+): Promise<Measurement[]> {
+  const { javaRecords, recordBytes, partitions, codec } = workload;
+  await createTopic(target, topic, partitions);
+  await run(["sync"], { timeoutMs: 600_000 }); // No round pays for writing out the last.
 
   const cpuAtStart = sum(pids.map(cpuSeconds));
-  const producedPerSecond = await produce(target, topic, records, recordBytes);
+  const { records, perSecond } = javaRecords
+    ? { records: javaRecords * scale, perSecond: await java.produce(target, topic, javaRecords * scale, recordBytes) }
+    : await franz.produceFor(target, topic, FRANZ_SECONDS * scale, recordBytes, codec);
   const cpuWhenFull = sum(pids.map(cpuSeconds));
-  const consumedPerSecond = await consume(target, topic, records);
+  const consumedPerSecond = await (javaRecords ? java : franz).consume(target, topic, records);
   const cpuAtEnd = sum(pids.map(cpuSeconds));
   assert.equal(await countWrittenRecords(target, topic), records, "The broker holds more records than were sent");
 
   const gigabytes = records * recordBytes / 1e9;
   return [
-    { label: "Produce, records/s", value: producedPerSecond, better: "higher" },
+    { label: "Produce, records/s", value: perSecond, better: "higher" },
     { label: "Consume, records/s", value: consumedPerSecond, better: "higher" },
     { label: "Broker CPU to produce, s/GB", value: (cpuWhenFull - cpuAtStart) / gigabytes, better: "lower" },
     { label: "Broker CPU to consume, s/GB", value: (cpuAtEnd - cpuWhenFull) / gigabytes, better: "lower" },
-    { label: "Peak resident memory, MB", value: sum(pids.map((pid) => residentMegabytes(pid).peak)), better: "lower" },
+    { label: "Broker CPU for both, s/GB", value: (cpuAtEnd - cpuAtStart) / gigabytes, better: "lower" },
   ];
 }

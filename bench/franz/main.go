@@ -1,0 +1,77 @@
+// A light client: franz-go on its defaults, but for compression and a buffer as large as the Java client's.
+//
+//	franz SERVERS TOPIC produce SECONDS RECORD_BYTES none|lz4
+//	franz SERVERS TOPIC consume RECORDS
+//
+// It prints the count of records and the seconds that they took.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"math/rand"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+const bufferBytes = 32 << 20
+
+var codecs = map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression()}
+
+func main() {
+	seeds, topic := kgo.SeedBrokers(strings.Split(os.Args[1], ",")...), os.Args[2]
+	amount := must(strconv.ParseFloat(os.Args[4], 64))
+	if os.Args[3] == "consume" {
+		consume(must(kgo.NewClient(seeds, kgo.ConsumeTopics(topic))), int(amount))
+		return
+	}
+	recordBytes := must(strconv.Atoi(os.Args[5]))
+	client := must(kgo.NewClient(seeds, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[os.Args[6]]),
+		kgo.MaxBufferedRecords(bufferBytes/recordBytes)))
+	produce(client, time.Duration(amount*float64(time.Second)), recordBytes)
+}
+
+func produce(client *kgo.Client, duration time.Duration, recordBytes int) {
+	ctx, text := context.Background(), readings(bufferBytes)
+	check := func(_ *kgo.Record, err error) { must(0, err) }
+	// Connecting is not timed.
+	check(client.ProduceSync(ctx, kgo.SliceRecord(text[:recordBytes])).First())
+	start, count := time.Now(), 1
+	for ; count%1024 != 0 || time.Since(start) < duration; count++ {
+		at := count * recordBytes % (len(text) - recordBytes)
+		client.Produce(ctx, kgo.SliceRecord(text[at:at+recordBytes]), check)
+	}
+	must(0, client.Flush(ctx))
+	fmt.Println(count, time.Since(start).Seconds())
+}
+
+func consume(client *kgo.Client, expected int) {
+	must(0, client.Ping(context.Background()))
+	start, count := time.Now(), 0
+	for count < expected {
+		fetches := client.PollFetches(context.Background())
+		must(0, fetches.Err())
+		count += fetches.NumRecords()
+	}
+	fmt.Println(count, time.Since(start).Seconds())
+}
+
+// Text that compresses about as well as real JSON.
+func readings(length int) (text []byte) {
+	for random := rand.New(rand.NewSource(1)); len(text) < length; {
+		text = fmt.Appendf(text, `{"sensor":"door-%d","at":%d,"value":%.3f}`, random.Intn(100), len(text), random.Float64())
+	}
+	return text
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
