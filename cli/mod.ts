@@ -11,6 +11,7 @@ import { perfCommand } from "./perf/mod.ts";
 import { produceCommand } from "./produce/mod.ts";
 import { serveCommand } from "./serve.ts";
 import { topicsCommand } from "./topics/mod.ts";
+import { uplinkCommand } from "./uplink/mod.ts";
 import { usersCommand } from "./users/mod.ts";
 
 export const VERSION = "0.1.0";
@@ -29,6 +30,7 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(clusterCommand())
     .addCommand(usersCommand())
     .addCommand(aclsCommand())
+    .addCommand(uplinkCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   try {

@@ -83,3 +83,12 @@ export function offline(name: string): Command {
 export function examples(...lines: string[]): string {
   return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
 }
+
+/** A command that asks a node by its HTTP port. */
+export function overHttp(name: string): Command {
+  return online(name).addOption(
+    new Option("--url <url>", "a node's HTTP port, if it is not 1010 below the Kafka port").conflicts(
+      "bootstrapServer",
+    ),
+  );
+}

@@ -18,6 +18,7 @@ import { PartitionReader } from "./partition_reader.ts";
 
 /** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
 const MIN_SEGMENTS_PER_DISK = 32;
+const DEAD_LETTER_SHARE = 1 / 4;
 
 export interface PartitionId {
   readonly topicName: string;
@@ -59,6 +60,9 @@ export class Partition {
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
+  #isForDeadLetters = false;
+  /** Stored since the disk was last not full. */
+  #bytesInReserve = 0;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #logWatchers = new Listeners();
@@ -110,9 +114,16 @@ export class Partition {
     return Math.max(this.log.startOffset, Math.min(this.state.startOffset ?? 0, this.log.endOffset));
   }
 
-  /** Internal topics never are: committed offsets are what the reserve is kept for. */
   get isOutOfRoom(): boolean {
-    return this.home.space.isRefusing(this.volume) && !isInternalTopic(this.id.topicName);
+    return this.home.space.isRefusing(this.volume) && !this.#mayUseReserve;
+  }
+
+  /** It is kept for committed offsets. Dead letters get a share, since retention waits for the uplink to get past them. */
+  get #mayUseReserve(): boolean {
+    const { home, id: { topicName } } = this;
+    const hasShare = this.#isForDeadLetters &&
+      this.#bytesInReserve < DEAD_LETTER_SHARE * home.space.reserveFor(this.volume);
+    return hasShare || isInternalTopic(topicName);
   }
 
   get followerLags(): [nodeId: number, records: number][] {
@@ -139,6 +150,7 @@ export class Partition {
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
     this.state = state;
     this.config = config;
+    this.#isForDeadLetters = state.replicas.some((id) => home.node(id)?.uplink?.deadLetterTopic === this.id.topicName);
     log.settings = {
       segmentBytes: Math.min(
         config["segment.bytes"],
@@ -159,7 +171,7 @@ export class Partition {
       minIsr: minIsrOf(state, config["min.insync.replicas"]),
       maxLagMs: home.maxLagMs,
       activeEpoch: (id) => {
-        const canStore = !state.offline?.includes(id) && (isInternalTopic(this.id.topicName) || !home.isFull(id));
+        const canStore = !state.offline?.includes(id) && (this.#mayUseReserve || !home.isFull(id));
         return canStore && home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined;
       },
       isFenced: (id) => home.node(id)?.status === "fenced" || (state.offline?.includes(id) ?? false),
@@ -293,7 +305,10 @@ export class Partition {
 
   #store(batch: Uint8Array, header: BatchHeader): void {
     // A transaction that could not end would hold back retention, which is what makes room.
-    if (!isInternalTopic(this.id.topicName) && !header.control) this.home.space.admit(this.volume, batch.length);
+    if (!this.#mayUseReserve && !header.control) this.home.space.admit(this.volume, batch.length);
+    if (this.#isForDeadLetters) {
+      this.#bytesInReserve = this.home.space.isRefusing(this.volume) ? this.#bytesInReserve + batch.length : 0;
+    }
     this.log.append(batch, header);
   }
 

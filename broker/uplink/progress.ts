@@ -1,14 +1,15 @@
 /** How far each partition has been forwarded. The truth is at the remote, in a compacted topic that sites can share. */
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
+import { offsetAfter, visibleRecords } from "../../protocol/client/fetched.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { listOffsetsApi } from "../../protocol/messages/list_offsets.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
-import { encodeBatch, type NewRecord, recordsIn } from "../../protocol/records.ts";
+import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
 import { ResourceType } from "../config/mod.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { openRemoteTopic, type RemoteTopic } from "./remote_topics.ts";
@@ -18,10 +19,11 @@ const TEMPLATE = {
   partitionCount: 1,
   configs: { "cleanup.policy": "compact", "segment.bytes": String(4 * 1024 * 1024) },
 };
+/** Kafka refuses a time that is far ahead of its own, and a site's clock may be. */
+const NO_TIMESTAMP = -1;
 const EARLIEST = -2;
 const READ_COMMITTED = 1;
 const FETCH_BYTES = 256 * 1024;
-const MAX_EXPANDED_BYTES = 8 * 1024 * 1024;
 /** The last versions that name a topic. */
 const BY_NAME = { maxVersion: 12 };
 
@@ -58,7 +60,7 @@ export class Progress {
     const [leader] = topic.leaders;
     const bookmark = this.#bookmark?.topicId === topic.id ? this.#bookmark : undefined;
     if (!bookmark) await this.#checkCompacted(leader);
-    const endOffset = await this.#probe(client, leader);
+    const endOffset = await this.#probe(leader);
     let offset = bookmark && bookmark.offset <= endOffset ? bookmark.offset : undefined;
     const positions = new Map(offset === undefined ? [] : this.#positions);
     // Other sites' open transactions hold the read up until they end.
@@ -73,17 +75,17 @@ export class Progress {
     return topic;
   }
 
-  recordOf(position: Position, timestamp: number): NewRecord {
+  recordOf(position: Position): NewRecord {
     const { offset, leaderEpoch } = position;
-    return { ...this.tombstoneOf(position, timestamp), value: encoder.encode(JSON.stringify({ offset, leaderEpoch })) };
+    return { ...this.tombstoneOf(position), value: encoder.encode(JSON.stringify({ offset, leaderEpoch })) };
   }
 
-  tombstoneOf({ topicId, index }: PartitionRef, timestamp: number): NewRecord {
-    return { key: encoder.encode(`${this.siteId}/${topicId}/${index}`), value: null, timestamp };
+  tombstoneOf({ topicId, index }: PartitionRef): NewRecord {
+    return { key: encoder.encode(`${this.siteId}/${topicId}/${index}`), value: null, timestamp: NO_TIMESTAMP };
   }
 
   /** Call once the records are committed. */
-  apply(records: readonly NewRecord[], positions = this.#positions): void {
+  apply(records: Iterable<NewRecord>, positions = this.#positions): void {
     for (const { key, value } of records) {
       const [siteId, topicId, index] = decoder.decode(key ?? undefined).split("/");
       if (siteId !== this.siteId || index === undefined) continue;
@@ -109,8 +111,8 @@ export class Progress {
   }
 
   /** Finds the end by writing there, since a leader that has been replaced would answer a question with less. */
-  async #probe({ host: { clock } }: Client, leader: BrokerConnection): Promise<number> {
-    const records = encodeBatch([{ key: encoder.encode(this.siteId), value: null, timestamp: clock.wallMs() }]);
+  async #probe(leader: BrokerConnection): Promise<number> {
+    const records = encodeBatch([{ key: encoder.encode(this.siteId), value: null, timestamp: NO_TIMESTAMP }]);
     const topicData = [{ name: this.topicName, partitionData: [{ index: 0, records }] }];
     const { responses } = await leader.call(produceApi, { acks: -1, timeoutMs: 30_000, topicData }, BY_NAME);
     return accepted(responses[0].partitionResponses[0]).baseOffset;
@@ -135,15 +137,9 @@ export class Progress {
     }, BY_NAME);
     const data = accepted(response).responses[0].partitions[0];
     if (data.errorCode === ErrorCode.OffsetOutOfRange) this.#bookmark = undefined;
-    const upcoming = accepted(data).abortedTransactions?.toSorted((a, b) => a.firstOffset - b.firstOffset) ?? [];
-    const aborting = new Set<number>();
-    for (const batch of batchesIn(data.records ?? new Uint8Array())) {
-      const { nextOffset, producerId, control } = readBatchHeader(batch);
-      while (upcoming[0]?.firstOffset < nextOffset) aborting.add(upcoming.shift()!.producerId);
-      if (control) aborting.delete(producerId);
-      else if (!aborting.has(producerId)) this.apply([...recordsIn(batch, MAX_EXPANDED_BYTES)], positions);
-      offset = nextOffset;
-    }
-    return offset;
+    const { records, abortedTransactions } = accepted(data);
+    const from = { topic: this.topicName, partition: 0, offset };
+    this.apply(visibleRecords(records ?? NO_BYTES, from, abortedTransactions ?? []), positions);
+    return offsetAfter(records ?? NO_BYTES, from);
   }
 }

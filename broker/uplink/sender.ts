@@ -61,7 +61,9 @@ export class Sender {
     this.throttle = new Throttle(clock, bytesPerSecond ?? Infinity);
     this.#warn = throttled(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
     this.setbacks = new Setbacks(clock, (topicId, cause) => {
-      const message = `Cannot forward ${metadata.image.topicsById.get(topicId)?.name}: ${cause}`;
+      const topic = metadata.image.topicsById.get(topicId);
+      if (!topic) return;
+      const message = `Cannot forward ${topic.name}: ${cause}`;
       this.lastError = { message, atMs: clock.wallMs() };
       if (!signal.aborted) this.#warn(message);
     });

@@ -163,11 +163,11 @@ export class Session {
 
   /** Only after the records, so that without transactions none is skipped either. */
   async #writeProgress(moved: readonly Position[]): Promise<NewRecord[]> {
-    const { progress, throttle, services: { metadata, host: { clock } } } = this.sender;
+    const { progress, throttle, services: { metadata } } = this.sender;
     const obsolete = progress.all().filter(({ topicId }) => metadata.image.deletedTopicIds.has(topicId));
     const records = [
-      ...moved.map((position) => progress.recordOf(position, clock.wallMs())),
-      ...obsolete.map((position) => progress.tombstoneOf(position, clock.wallMs())),
+      ...moved.map((position) => progress.recordOf(position)),
+      ...obsolete.map((position) => progress.tombstoneOf(position)),
     ];
     for (let at = 0; at < records.length; at += PROGRESS_RECORDS_PER_BATCH) {
       const batch = {

@@ -1,6 +1,6 @@
 /** Each command's code is loaded only when it runs, so that `serve` carries none of it. */
 import { Command, Option } from "commander";
-import { examples, offline, online, withConsent, withTopics } from "../options.ts";
+import { examples, offline, online, overHttp, withConsent, withTopics } from "../options.ts";
 import { choice, whole, wholes } from "../values.ts";
 
 const STATUS_HELP = `
@@ -131,10 +131,3 @@ function moving(name: string, topics: string): Command {
 }
 
 /** Kafka has no counterpart of these, so they use a node's HTTP port. */
-function overHttp(name: string): Command {
-  return online(name).addOption(
-    new Option("--url <url>", "a node's HTTP port, if it is not 1010 below the Kafka port").conflicts(
-      "bootstrapServer",
-    ),
-  );
-}

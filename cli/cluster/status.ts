@@ -8,7 +8,7 @@ import { type NodeOptions, Nodes } from "./running_node.ts";
 /** With a node down, every partition may be listed, and the problems would scroll out of sight. */
 const MAX_PARTITION_ROWS = 50;
 /** 1 is taken: it means that no status could be had. */
-const EXIT_CODE_FOR_PROBLEMS = 2;
+export const EXIT_CODE_FOR_PROBLEMS = 2;
 const WORST_FIRST: readonly PartitionStatus["state"][] = ["offline", "read-only", "under-replicated", "moving"];
 
 export async function status(options: NodeOptions & { json?: boolean }): Promise<void> {

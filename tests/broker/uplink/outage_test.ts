@@ -300,3 +300,16 @@ Deno.test("without transactions, a refused topic does not have another's records
   await site.sleep(1000);
   assert.deepEqual((await site.arrived()).slice(before), numbers(200));
 });
+
+Deno.test("a dead letter does not keep a full disk from emptying", async () => {
+  using site = await siteWithUplink({ settings: { ...QUICK_CHORES, "disk.max.bytes": 2_000_000 } });
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  await site.createTopic("orders", { configs: { "retention.bytes": 1 } });
+  const restore = site.cutLink();
+  const isStored = async (key?) => !(await site.produce("orders", [{ key, value: "x".repeat(20_000) }])).errorCode;
+  assert(await isStored());
+  while (await isStored("k"));
+  restore();
+  assert.equal((await site.untilForwarded()).deadLetters, 1);
+  await site.world.until("room", () => isStored("k"));
+});

@@ -1,0 +1,57 @@
+import type { UplinkStatus } from "../../broker/uplink/status.ts";
+import { StartupError } from "../../host/mod.ts";
+import { EXIT_CODE_FOR_PROBLEMS } from "../cluster/status.ts";
+import { type NodeOptions, Nodes } from "../cluster/running_node.ts";
+import { report, rowsAsTable } from "../print.ts";
+import { count, timeOf } from "../wording.ts";
+
+const TIMEOUT_MS = 15_000;
+const STATES = {
+  "connecting": "is connecting",
+  "forwarding": "works",
+  "held-up": "is held up for some topics",
+  "down": "is down",
+};
+
+export async function status(options: NodeOptions & { json?: boolean }): Promise<void> {
+  const nodes = await Nodes.of(options);
+  const { origin } = await nodes.firstStatus();
+  const status = await nodes.ask(origin, "GET", "/uplink", "get the uplink's status", TIMEOUT_MS) as UplinkStatus | {
+    state: "off";
+  };
+  if (status.state === "off") {
+    throw new StartupError("There is no uplink; start the nodes with uplink.bootstrap.servers and uplink.topics");
+  }
+  report(options, status, describe(status));
+  if (status.state === "down" || status.state === "held-up") Deno.exitCode = EXIT_CODE_FOR_PROBLEMS;
+}
+
+function describe(status: UplinkStatus): string[] {
+  const { state, remote, nodeId, delivery, backlog, oldestAgeMs, lastSuccessMs, lastError, topics } = status;
+  const rows = topics.map(({ oldestAgeMs, error, ...rest }) => ({
+    ...rest,
+    oldest: oldestAgeMs === null ? null : age(oldestAgeMs),
+    error,
+  }));
+  return [
+    `The uplink to ${remote} ${STATES[state]} (from node ${nodeId}, ${delivery}).`,
+    "",
+    `Waiting:       ${count(backlog, "record")}${oldestAgeMs === null ? "" : `, the oldest for ${age(oldestAgeMs)}`}`,
+    `Forwarded:     ${count(status.forwarded, "record")}`,
+    `Dead letters:  ${status.deadLetters}`,
+    `Skipped:       ${status.skipped}`,
+    `Last success:  ${lastSuccessMs === null ? "never" : timeOf(lastSuccessMs)}`,
+    `Last error:    ${lastError ? `${timeOf(lastError.atMs)} ${lastError.message}` : "none"}`,
+    "",
+    ...rows.length > 0 ? rowsAsTable(rows) : ["No topic matches uplink.topics yet."],
+  ];
+}
+
+function age(ms: number): string {
+  const seconds = Math.round(ms / 1000);
+  return seconds < 120
+    ? `${seconds} s`
+    : seconds < 7200
+    ? `${Math.round(seconds / 60)} min`
+    : `${Math.round(seconds / 3600)} h`;
+}
