@@ -4,6 +4,7 @@ import { partitionForKey } from "../../../protocol/partitioner.ts";
 import { encodeBatch } from "../../../protocol/records.ts";
 import { realBroker } from "../../support/real.ts";
 import { utf8 } from "../../support/records.ts";
+import { brokerWith } from "./support.ts";
 
 const mediaType = (format) => `application/vnd.kafka.${format}.v2+json`;
 
@@ -164,4 +165,13 @@ Deno.test("a body with a flood of values is refused before it is parsed, and com
   await using broker = await realBroker();
   assert.match((await post(broker, "orders", Array(300_000).fill(0))).body.message, /250000 JSON values/);
   assert.equal((await post(broker, "orders", [{ value: '",'.repeat(300_000) }])).status, 200);
+});
+
+Deno.test("members beside records change nothing of what is stored", async () => {
+  using sim = await brokerWith([[]]);
+  const records = [{ value: "null" }, { value: "a" }];
+  await sim.http.post("/topics/orders", { key_schema_id: null, records, value_schema_id: null });
+  await sim.http.post("/topics/orders", { records: [{ value: { b: 1 } }], value_schema_id: null });
+  const stored = await sim.http.get("/topics/orders/records?format=text");
+  assert.deepEqual(stored.records.map(({ value }) => value), ['"null"', '"a"', '{"b":1}']);
 });
