@@ -57,9 +57,8 @@ export async function poll(
     if (pages.some(({ records }) => records.length > 0) || router.closed.aborted) return pages;
     if (pages.length === 0 && (clock.monotonicMs() >= deadlineMs || hasGone())) return pages;
     // With no leader to wait at, a round ends early.
-    if (pages.length === 0 && clock.monotonicMs() < endMs - ROUND_MS / 2) {
-      await sleep(clock, ROUND_MS / 10, router.closed);
-    }
+    const unusedMs = endMs - clock.monotonicMs();
+    if (pages.length === 0 && unusedMs > 0) await sleep(clock, Math.min(unusedMs, ROUND_MS / 10), router.closed);
   }
 }
 

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { poll } from "../../../broker/http/reading.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";
@@ -149,4 +150,23 @@ Deno.test("a stream tails, resumes from any event, and is not fooled by line end
   await sim.http.delete("/topics/orders");
   assert.equal((await next()).error_code, 40901);
   assert.equal(await next(), undefined);
+});
+
+Deno.test("a wait with no leader to wait at sleeps to its very end", async () => {
+  for (const waitMs of [1, 200, 1000]) {
+    let [nowMs, rounds] = [0, 0];
+    const clock = {
+      monotonicMs: () => nowMs,
+      after(delayMs, wake) {
+        nowMs += delayMs;
+        queueMicrotask(wake);
+        return { [Symbol.dispose]() {} };
+      },
+    };
+    await poll({ host: { clock }, router: { closed: new AbortController().signal } }, waitMs, () => false, () => {
+      assert(++rounds < 30, `spins at ${nowMs} of ${waitMs} ms`);
+      return Promise.resolve([]);
+    });
+    assert.equal(nowMs, waitMs);
+  }
 });
