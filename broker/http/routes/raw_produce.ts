@@ -41,7 +41,7 @@ export function rawProduceRoute(): Route {
       key: z.string().optional(),
       partition: wholeNumber().optional(),
       header: z.union([header, z.array(header)]).optional().describe("name:value; may be repeated"),
-      timestamp: wholeNumber().optional().describe("Milliseconds since 1970"),
+      timestamp: wholeNumber().pipe(z.int()).optional().describe("Milliseconds since 1970"),
       tombstone: z.stringbool().optional().describe("Stores a null value"),
     }),
     reads: { "*/*": null, "application/x-ndjson": null },

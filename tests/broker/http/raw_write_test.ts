@@ -112,3 +112,15 @@ Deno.test("writes that overlap share batches, and each is told its own offset", 
   assert.deepEqual(replies.map(({ offset }) => stored[offset]), Array.from(replies.keys(), String));
   assert(sim.broker.services.replicas.partition("orders", 0).log.size < 200 * 20);
 });
+
+Deno.test("a timestamp that cannot be stored exactly is refused, and harms no write beside it", async () => {
+  using sim = await brokerWith([[]]);
+  const path = "/topics/orders/records";
+  for (const timestamp of ["9007199254740993", "9999999999999999999"]) {
+    await Promise.all([
+      sim.http.post(path, "1"),
+      sim.http.refuses(40001, /timestamp/, "POST", `${path}?timestamp=${timestamp}`, "2"),
+      sim.http.post(path, "3"),
+    ]);
+  }
+});
