@@ -98,16 +98,16 @@ export class Consumer {
     );
   }
 
-  /** Confluent's scripts name the last offset that they have read. One past all that was given out can only mean the next. */
+  /** Confluent's scripts name the last offset that they have read. One that is yet to be given out can only mean the next. */
   async commit(
     given: readonly (Place & { offset: number; metadata?: string | null })[] | undefined,
     { isNextOffset }: { isNextOffset: boolean },
   ): Promise<void> {
-    const targets = given?.map(({ offset, metadata, ...place }) => {
-      const ref = this.#refOf(place);
-      const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
-        this.positions.some((it) => keyOf(it) === keyOf(ref) && it.offset === offset);
-      return { ...ref, offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
+    const refs = given?.map((place) => this.#refOf(place)) ?? [];
+    const standings = given ? await askReaders(this.services, "look", this.id, refs, { mayShare: true }) : [];
+    const targets = given?.map(({ offset, metadata }, at) => {
+      const isAsGiven = isNextOffset || this.instance.commitsNextOffset || offset === standings[at].position;
+      return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
     });
     const { topicsById } = this.services.metadata.image;
     const all = targets ?? this.positions.filter(({ topicId }) => topicsById.has(topicId));

@@ -93,3 +93,13 @@ Deno.test("a consumer outlives a power cut, until it is deleted", async () => {
   await sim.http.refuses(40403, /no consumer/, "GET", `${one.base}/records`);
   assert.equal((await sim.http.get("/groups/billing")).lag, 0);
 });
+
+Deno.test("a commit of the next offset that is sent twice skips nothing", async () => {
+  using sim = await brokerWith([[1, 2, 3]]);
+  const one = await consumer(sim, "one", { "auto.commit.enable": "false" });
+  await one.poll();
+  await one.post("/offsets", { offsets: [at(3)] });
+  await sim.http.post("/topics/orders/records", "4");
+  await one.post("/offsets", { offsets: [at(3)] });
+  assert.deepEqual(await one.poll(), [4]);
+});
