@@ -29,7 +29,7 @@ export interface Instance {
   readonly pattern?: string;
   /** With these, it reads them whatever the rest of the group does. */
   readonly assigned?: readonly PartitionRef[];
-  /** By partition key: where it was told to go, until it commits there. */
+  /** By partition key: where it was told to go, until it has read there and commits. */
   readonly seeks?: Readonly<Record<string, number>>;
 }
 
@@ -172,9 +172,10 @@ export class Readers {
       if (name !== id.name && mode !== "reset") continue;
       const isDone = (target: Position) =>
         mode === "reset" || (reader.positions.get(keyOf(target))?.offset ?? 0) <= target.offset;
+      // A seek that has not been followed yet outlasts a commit of what was read before it.
+      const reached = new Set(targets.map(keyOf).filter((key) => mode === "reset" || reader.positions.has(key)));
       for (const target of targets.filter(isDone)) reader.positions.delete(keyOf(target));
       const { instance } = reader;
-      const reached = new Set(targets.map(keyOf));
       const seeks = Object.entries(instance?.seeks ?? {});
       if (seeks.some(([key]) => reached.has(key))) {
         await this.#store({ group, name }, {

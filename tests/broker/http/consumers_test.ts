@@ -103,3 +103,14 @@ Deno.test("a commit of the next offset that is sent twice skips nothing", async 
   await one.post("/offsets", { offsets: [at(3)] });
   assert.deepEqual(await one.poll(), [4]);
 });
+
+Deno.test("committing what was read before a seek does not undo the seek", async () => {
+  using sim = await brokerWith([[1, 2, 3]]);
+  const one = await consumer(sim, "one", { "auto.commit.enable": "false" });
+  await one.poll();
+  await one.post("/positions/beginning", FIRST);
+  await one.post("/offsets", { offsets: [at(2)] });
+  assert.deepEqual(await one.poll(), [1, 2, 3]);
+  await one.post("/offsets");
+  assert.deepEqual(await one.poll(), []);
+});
