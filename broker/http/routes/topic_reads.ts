@@ -15,6 +15,9 @@ const MAX_LEASE_MS = 3_600_000;
 const KEEP_ALIVE_MS = 10_000;
 /** Lets records gather between two events of a busy stream. */
 const STREAM_PAUSE_MS = 5;
+const STREAM_RETRY_MS = 500;
+/** Every event's id names every partition, so small records can take far more as events than `max_bytes`. */
+const MAX_ID_OFFSETS_PER_PAGE = 200_000;
 /** Some clients and proxies fail on more. */
 const MAX_HEADER_LENGTH = 4000;
 
@@ -87,7 +90,7 @@ async function stream(
   format: Format,
   limit: number,
 ): Promise<Response> {
-  const { host: { clock }, router } = services;
+  const { host: { clock }, metadata, router } = services;
   let hasGone = false;
   let sent = read.cursor;
   const eventsOf = (pages: readonly Page[]): string => {
@@ -99,12 +102,17 @@ async function stream(
         return `id: ${formatCursor(sent)}\ndata: ${data}\n\n`;
       })
     );
-    read.maxRecords = limit -= events.length;
+    limit -= events.length;
     return (skipped ? `event: skipped\ndata: ${JSON.stringify(skipped)}\n\n` : "") + (events.join("") || ":\n\n");
+  };
+  const next = (waitMs: number): Promise<Page[]> => {
+    const partitionCount = metadata.image.topicsById.get(read.cursor.topicId)?.partitions.length ?? 1;
+    read.maxRecords = Math.min(limit, Math.ceil(MAX_ID_OFFSETS_PER_PAGE / partitionCount));
+    return read.next(waitMs, () => hasGone);
   };
   const encoder = new TextEncoder();
   // Before the reply begins, so that a refusal is still a status.
-  const opening = `id: ${formatCursor(sent)}\n\n${eventsOf(await read.next(0, () => false))}`;
+  const opening = `id: ${formatCursor(sent)}\n\n${eventsOf(await next(0))}`;
 
   const body = new ReadableStream<Uint8Array>({
     start: (controller) => controller.enqueue(encoder.encode(opening)),
@@ -113,9 +121,10 @@ async function stream(
       if (hasGone) return;
       if (limit === 0 || router.closed.aborted) return controller.close();
       let failure: HttpError | undefined;
-      const pages = await read.next(KEEP_ALIVE_MS, () => hasGone).catch((error) => void (failure = toHttpError(error)));
-      if (hasGone) return;
+      const pages = await next(KEEP_ALIVE_MS).catch((error) => void (failure = toHttpError(error)));
       const isFatal = failure && failure.code !== HttpCode.Unavailable;
+      if (failure && !isFatal) await sleep(clock, STREAM_RETRY_MS, router.closed);
+      if (hasGone) return;
       controller.enqueue(
         encoder.encode(isFatal ? `event: error\ndata: ${JSON.stringify(failure)}\n\n` : eventsOf(pages ?? [])),
       );

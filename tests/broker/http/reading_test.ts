@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { poll } from "../../../broker/http/reading.ts";
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";
 import { encodeBatch } from "../../../protocol/records.ts";
@@ -169,4 +169,30 @@ Deno.test("a wait with no leader to wait at sleeps to its very end", async () =>
     });
     assert.equal(nowMs, waitMs);
   }
+});
+
+Deno.test("a stream's page is bounded although each event names every partition", async () => {
+  using sim = await brokerWith(Array.from({ length: 200 }, () => Array(100).fill(1)));
+  const { body } = await sim.http.send("GET", PATH, undefined, { accept: "text/event-stream" });
+  const chunks = body.values();
+  const { value: first } = await chunks.next();
+  await chunks.return();
+  assert(first.length > 10_000 && first.length < 5_000_000, `${first.length} bytes`);
+});
+
+Deno.test("a stream whose reads are refused at once pauses between them", async () => {
+  using sim = await brokerWith([[]]);
+  const { body } = await sim.http.send("GET", PATH, undefined, { accept: "text/event-stream" });
+  const chunks = body.values();
+  await chunks.next();
+  let reads = 0;
+  sim.broker.services.router.survey = () => {
+    reads++;
+    return Promise.reject(new KafkaError(ErrorCode.KafkaStorageError, "orders-0 is being mended"));
+  };
+  let isOver = false;
+  sim.sleep(2000).then(() => isOver = true);
+  while (!isOver) await chunks.next();
+  await chunks.return();
+  assert(reads > 0 && reads < 10, `${reads} reads`);
 });
