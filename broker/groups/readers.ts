@@ -19,6 +19,8 @@ const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
 
 /** A consumer instance of Confluent's REST proxy. */
 export interface Instance {
+  /** Tells a call to create it that is repeated after a lost answer from another's call for the same name. */
+  readonly creationId: string;
   readonly format: "json" | "binary" | "text";
   readonly startsAt: "earliest" | "latest";
   readonly commitsItself: boolean;
@@ -82,7 +84,9 @@ export class Readers {
   }
 
   async create(id: ReaderId, instance: Instance): Promise<void> {
-    if (this.#find(id)) {
+    const existing = this.#find(id);
+    if (existing?.instance?.creationId === instance.creationId) return await this.#confirm();
+    if (existing) {
       throw new KafkaError(
         ErrorCode.DuplicateResource,
         `Group ${quote(id.group)} already has a consumer ${quote(id.name)}`,

@@ -64,6 +64,7 @@ export function consumerRoutes(): Route[] {
       async handle({ services, input: { group }, body, request }) {
         const name = body.name ?? body.id ?? `consumer-${randomId(services.host)}`;
         await askReaders(services, "create", { group, name }, {
+          creationId: randomId(services.host),
           format: body.format,
           startsAt: ["earliest", "smallest"].includes(body["auto.offset.reset"]) ? "earliest" : "latest",
           commitsItself: body["auto.commit.enable"] ?? body["enable.auto.commit"] ?? true,

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { compilePattern } from "../../../broker/patterns.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { brokerWith, valuesOf } from "./support.ts";
 
 // Virtual time would run on while the library loads.
@@ -113,4 +114,18 @@ Deno.test("committing what was read before a seek does not undo the seek", async
   assert.deepEqual(await one.poll(), [1, 2, 3]);
   await one.post("/offsets");
   assert.deepEqual(await one.poll(), []);
+});
+
+Deno.test("a consumer is created although its coordinator's first answer is lost", async () => {
+  using sim = await brokerWith([[1]]);
+  const { peers } = sim.broker.services;
+  const callSelf = peers.callSelf.bind(peers);
+  let calls = 0;
+  peers.callSelf = async (method, request) => {
+    const answer = await callSelf(method, request);
+    if (request?.operation === "create" && ++calls === 1) throw new KafkaError(ErrorCode.RequestTimedOut, "Lost");
+    return answer;
+  };
+  const one = await consumer(sim, "one");
+  assert.deepEqual([calls, await one.poll()], [2, [1]]);
 });
