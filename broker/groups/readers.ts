@@ -15,6 +15,8 @@ import type { Shard } from "./shard.ts";
 export const INSTANCE_LIFETIME_MS = 300_000;
 export const MAX_READERS_PER_SHARD = 10_000;
 const SWEEP_INTERVAL_MS = 10_000;
+/** A reset leaves its number in the offset's metadata, where it outlasts a failover and voids older cursors. */
+const RESET_MARK = /^reset (\d{1,15})$/;
 const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
 
 /** A consumer instance of Confluent's REST proxy. */
@@ -46,6 +48,8 @@ export type Position = PartitionRef & { readonly offset: number };
 export interface Standing {
   readonly committed: number | null;
   readonly metadata: string;
+  /** Of the last reset that moved it, or 0. They count up within a topic. */
+  readonly resetNumber: number;
   /** Where this reader is, which is the committed offset unless it has read on or sought. */
   readonly position: number | null;
   readonly isLeasedToOther: boolean;
@@ -151,24 +155,29 @@ export class Readers {
   }
 
   /**
-   * `forward` leaves alone what is further already, as after a lease has run out and another has taken over. `initial`
-   * leaves alone whatever has an offset. `reset` also takes every reader of those partitions there.
+   * `forward` leaves alone what is further already, as after a lease has run out and another has taken over, and what
+   * has been reset since the target's `resetNumber`. `initial` leaves alone whatever has an offset. `reset` also takes
+   * every reader of those partitions there.
    */
   async commit(
     id: ReaderId,
-    targets: readonly (Position & { metadata?: string })[],
+    targets: readonly (Position & { metadata?: string; resetNumber?: number })[],
     mode: "forward" | "initial" | "exact" | "reset",
   ): Promise<void> {
     const { group } = id;
     this.#refuseMembers(group);
     const commitTimestamp = this.clock.wallMs();
-    const offsets = targets.flatMap(({ topicId, index, offset, metadata = "" }) => {
+    const newMark = mode === "reset" ? `reset ${this.#lastResetOf(group, targets[0].topicId) + 1}` : undefined;
+    const offsets = targets.map(({ topicId, index, offset, metadata: given = "", resetNumber = Infinity }) => {
       const topic = this.metadata.image.topicsById.get(topicId);
       if (!topic?.partitions[index]) throw new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
       const key = { group, topic: topic.name, partition: index };
       const old = this.shard.offsets.appended.get(key);
-      const isKept = old?.topicId === topicId && (mode === "initial" || (mode === "forward" && old.offset > offset));
-      return [{ key, value: isKept ? old : { offset, leaderEpoch: -1, metadata, commitTimestamp, topicId } }];
+      const lastReset = old?.topicId === topicId ? resetNumberIn(old.metadata) : 0;
+      const isKept = old?.topicId === topicId &&
+        (mode === "initial" || (mode === "forward" && (old.offset > offset || lastReset > resetNumber)));
+      const metadata = newMark ?? (mode === "forward" && lastReset > 0 ? old!.metadata : given);
+      return { key, value: isKept ? old : { offset, leaderEpoch: -1, metadata, commitTimestamp, topicId } };
     });
     check(await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets));
 
@@ -208,9 +217,15 @@ export class Readers {
     return {
       committed,
       metadata,
+      resetNumber: resetNumberIn(metadata),
       position: own?.positions.get(key)?.offset ?? own?.instance?.seeks?.[key] ?? committed,
       isLeasedToOther: !own?.instance?.assigned && (isLeased || this.shard.offsets.isUnstable(offsetKey)),
     };
+  }
+
+  #lastResetOf(group: string, topicId: string): number {
+    return this.shard.offsets.appended.entriesOf(group)
+      .reduce((last, { value }) => value.topicId === topicId ? Math.max(last, resetNumberIn(value.metadata)) : last, 0);
   }
 
   #refuseMembers(group: string): void {
@@ -289,6 +304,10 @@ export class Readers {
     }
     if (this.#count > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
   }
+}
+
+function resetNumberIn(metadata: string): number {
+  return Number(RESET_MARK.exec(metadata)?.[1] ?? 0);
 }
 
 export function check(errorCode: ErrorCode): void {

@@ -11,12 +11,14 @@ export interface Cursor {
   readonly reader?: string;
   /** Set where only this partition is read. */
   readonly partition?: number;
+  /** The group's last reset that the reader has seen. Its offset is void in a partition that has had a later one. */
+  readonly resetNumber: number;
 }
 
 let shape: z.ZodType<Cursor> | undefined;
 
-export function formatCursor({ topicId, offsets, reader, partition }: Cursor): string {
-  const json = JSON.stringify([topicId, offsets, reader ?? 0, partition ?? -1]);
+export function formatCursor({ topicId, offsets, reader, partition, resetNumber }: Cursor): string {
+  const json = JSON.stringify([topicId, offsets, reader ?? 0, partition ?? -1, resetNumber]);
   return new TextEncoder().encode(json).toBase64({ alphabet: "base64url", omitPadding: true });
 }
 
@@ -26,8 +28,9 @@ export function parseCursor(text: string): Cursor {
     z.record(z.string().regex(/^\d{1,5}$/), z.int().nonnegative()),
     z.union([z.string().regex(/^\/[\w-]{22}$/), z.literal(0)]),
     z.int(),
-  ]).transform(([topicId, offsets, reader, partition]) => (
-    { topicId, offsets, reader: reader || undefined, partition: partition < 0 ? undefined : partition }
+    z.int().nonnegative(),
+  ]).transform(([topicId, offsets, reader, partition, resetNumber]) => (
+    { topicId, offsets, reader: reader || undefined, partition: partition < 0 ? undefined : partition, resetNumber }
   ));
   try {
     return shape.parse(JSON.parse(new TextDecoder().decode(Uint8Array.fromBase64(text, { alphabet: "base64url" }))));

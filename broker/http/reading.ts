@@ -127,10 +127,9 @@ export async function readForGroup(
   services: Services,
   read: GroupRead,
   waitMs: number,
-): Promise<{ pages: Page[]; leased: PartitionRef[] }> {
+): Promise<{ pages: Page[]; standings: Standing[] }> {
   const { reader, partitions, leaseMs } = read;
   const standings = await askReaders(services, "look", reader, partitions);
-  const leased = partitions.filter((_, at) => standings[at].isLeasedToOther);
   const free = partitions.flatMap((partition, at) =>
     standings[at].isLeasedToOther
       ? []
@@ -138,11 +137,11 @@ export async function readForGroup(
   );
   const turn = Math.floor(services.host.random.fraction() * free.length);
   const pages = await readPages(services, free, read, { waitMs, turn }) as (Page & { seen: number | null })[];
-  if (pages.length === 0 || read.hasGone()) return { pages: [], leased };
+  if (pages.length === 0 || read.hasGone()) return { pages: [], standings };
   const moves = pages.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
   const granted = await askReaders(services, "take", reader, moves, leaseMs);
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
-    ? { pages: pages.filter((_, at) => granted[at]), leased }
+    ? { pages: pages.filter((_, at) => granted[at]), standings }
     : await readForGroup(services, read, 0);
 }

@@ -1,5 +1,6 @@
 import { errorFields } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
+import type { Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { findTopic } from "../metadata/find_topic.ts";
@@ -53,7 +54,8 @@ export class TopicRead {
     // No instance's name has a slash.
     const reader = group && (given?.reader ?? `/${randomId(services.host)}`);
     const offsets = given?.offsets ?? (offset === undefined ? {} : { [partition!]: offset });
-    const read = new TopicRead(services, access, options, { topicId: topic.id, offsets, reader, partition });
+    const cursor = { topicId: topic.id, offsets, reader, partition, resetNumber: given?.resetNumber ?? 0 };
+    const read = new TopicRead(services, access, options, cursor);
     if (given || from === "earliest") return read;
 
     const positions = await positionsAt(services, read.#partitions(), from);
@@ -125,15 +127,23 @@ export class TopicRead {
 
   /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
   async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
-    const { pages, leased } = await readForGroup(this.services, {
+    const { offsets, resetNumber } = this.cursor;
+    const partitions = this.#partitions();
+    const isReset = (standing: Standing) => standing.resetNumber > resetNumber;
+    const { pages, standings } = await readForGroup(this.services, {
       ...this.#limits,
       reader: this.#reader,
-      partitions: this.#partitions(),
+      partitions,
       leaseMs: this.options.leaseMs,
-      startOf: ({ index }, { committed }) => Math.max(this.cursor.offsets[index] ?? -1, committed ?? -1),
+      startOf: ({ index }, standing) =>
+        isReset(standing) ? standing.committed : Math.max(offsets[index] ?? -1, standing.committed ?? -1),
       hasGone,
     }, waitMs);
-    this.#leased = leased;
+    this.#leased = partitions.filter((_, at) => standings[at].isLeasedToOther);
+    const kept = { ...offsets };
+    for (const [at, { index }] of partitions.entries()) if (isReset(standings[at])) delete kept[index];
+    const lastReset = standings.reduce((last, standing) => Math.max(last, standing.resetNumber), resetNumber);
+    this.cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
     return pages;
   }
 }

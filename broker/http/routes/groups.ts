@@ -56,9 +56,11 @@ export function groupRoutes(): Route[] {
         const topic = services.metadata.image.topicsById.get(cursor.topicId);
         checkCursor(cursor, topic);
         access.require("Read", "topic", topic.name);
+        // A cursor that was read outside a group knows of no reset, and is taken as it is.
+        const resetNumber = cursor.reader ? cursor.resetNumber : undefined;
         const positions = partitionsOf(topic).flatMap((partition) => {
           const offset = cursor.offsets[partition.index];
-          return offset === undefined ? [] : [{ ...partition, offset }];
+          return offset === undefined ? [] : [{ ...partition, offset, resetNumber }];
         });
         await askReaders(services, "commit", { group: input.group, name: cursor.reader ?? "" }, positions, "forward");
       },

@@ -92,14 +92,16 @@ async function stream(
 ): Promise<Response> {
   const { host: { clock }, metadata, router } = services;
   let hasGone = false;
-  let sent = read.cursor;
   const eventsOf = (pages: readonly Page[]): string => {
     const { skipped } = read.takeRemarks();
-    const events = pages.flatMap(({ index, records }) =>
-      records.map((record) => {
-        sent = { ...sent, offsets: { ...sent.offsets, [index]: record.offset + 1 } };
+    // The cursor is past all of these pages, and an event's id must be past only what has been sent.
+    const offsets = { ...read.cursor.offsets };
+    for (const { index, records, offset } of pages) offsets[index] = records[0]?.offset ?? offset;
+    const events = pages.flatMap(({ index, records, offset }) =>
+      records.map((record, at) => {
+        offsets[index] = records[at + 1]?.offset ?? offset;
         const data = renderRecord(input.topic, index, record, format).replace(/\r\n?|\n/g, "\ndata: ");
-        return `id: ${formatCursor(sent)}\ndata: ${data}\n\n`;
+        return `id: ${formatCursor({ ...read.cursor, offsets })}\ndata: ${data}\n\n`;
       })
     );
     limit -= events.length;
@@ -112,7 +114,7 @@ async function stream(
   };
   const encoder = new TextEncoder();
   // Before the reply begins, so that a refusal is still a status.
-  const opening = `id: ${formatCursor(sent)}\n\n${eventsOf(await next(0))}`;
+  const opening = `id: ${formatCursor(read.cursor)}\n\n${eventsOf(await next(0))}`;
 
   const body = new ReadableStream<Uint8Array>({
     start: (controller) => controller.enqueue(encoder.encode(opening)),

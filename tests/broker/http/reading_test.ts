@@ -196,3 +196,30 @@ Deno.test("a stream whose reads are refused at once pauses between them", async 
   await chunks.return();
   assert(reads > 0 && reads < 10, `${reads} reads`);
 });
+
+Deno.test("a cursor from before a reset neither skips nor undoes it, also after a restart", async () => {
+  using sim = await brokerWith([[1, 2], [3]]);
+  let page = await sim.http.get(IN_GROUP);
+  for (const [partition, again] of [[0, [1, 2]], [1, [3]], [undefined, [1, 2, 3]]]) {
+    await commit(sim, page);
+    assert.equal((await sim.http.get("/groups/billing")).lag, 0);
+    await sim.http.post("/groups/billing/reset", { topic: "orders", partition, to: "earliest" });
+    await sim.cutPowerAndRestart();
+    await commit(sim, page);
+    assert.equal((await sim.http.get("/groups/billing")).lag, again.length);
+    page = await sim.http.get(`${IN_GROUP}&cursor=${page.cursor}`);
+    assert.deepEqual(valuesOf(page), again);
+  }
+});
+
+Deno.test("a group's stream follows a reset, and its ids commit afterwards", async () => {
+  using sim = await brokerWith([[1, 2]]);
+  const events = eventsOf(await sim.http.send("GET", IN_GROUP, undefined, { accept: "text/event-stream" }));
+  const next = async () => (await events.next()).value;
+  assert.deepEqual(valuesOf([await next(), await next()]), [1, 2]);
+  await sim.http.post("/groups/billing/reset", { topic: "orders", to: "earliest" });
+  const again = await next();
+  await commit(sim, { cursor: again.id });
+  assert.deepEqual([again.value, (await sim.http.get("/groups/billing")).lag], [1, 1]);
+  await events.return();
+});

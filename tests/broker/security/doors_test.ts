@@ -132,7 +132,10 @@ const routesFor = (topicId) => ({
   "GET /topics/{topic}/partitions/{partition}": { needs: [topic("Describe")] },
   "GET /topics/{topic}/partitions/{partition}/offsets": { needs: [topic("Describe")] },
   "GET /groups": {},
-  "POST /groups/{group}/commit": { body: { cursor: formatCursor({ topicId, offsets: { 0: 1 } }) }, needs: mayRead },
+  "POST /groups/{group}/commit": {
+    body: { cursor: formatCursor({ topicId, offsets: { 0: 1 }, resetNumber: 0 }) },
+    needs: mayRead,
+  },
   "POST /groups/{group}/reset": { body: { topic: "orders", to: "earliest" }, needs: mayRead },
   "GET /groups/{group}": { needs: [group("Describe")] },
   "POST /consumers/{group}": { body: { name: "one" }, needs: [group("Read")] },
