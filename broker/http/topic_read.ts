@@ -75,7 +75,9 @@ export class TopicRead {
       this.#moveTo(pages);
       return pages;
     });
-    this.access.require("Read", "topic", topic); // The wait may have outlasted the permission.
+    // The wait may have outlasted the permissions.
+    this.access.require("Read", "topic", topic);
+    if (group) this.access.require("Read", "group", group);
     return pages;
   }
 

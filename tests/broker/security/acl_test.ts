@@ -196,3 +196,14 @@ Deno.test("a refusal does not tell the name of a topic that was asked for by id"
     assert.doesNotMatch(JSON.stringify(refusal), /layoffs/);
   }
 });
+
+Deno.test("a group's stream ends once its user may no longer read the group", async () => {
+  using sim = await securedBroker();
+  await sim.user("till");
+  await sim.grant(aclOf("till", "Read", "topic", "orders"), aclOf("till", "Read", "group", "billing"));
+  const headers = { ...basic("till", "till"), accept: "text/event-stream" };
+  const response = await sim.http("/topics/orders/records?group=billing&limit=1", { headers });
+  await sim.grant(aclOf("till", "Read", "group", "billing", { permission: "deny" }));
+  await sim.client.produce("orders", ["1"]);
+  assert.match(await response.text(), /event: error\ndata: {"error_code":40301/);
+});
