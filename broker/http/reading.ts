@@ -117,6 +117,8 @@ export interface GroupRead extends Limits {
   readonly reader: ReaderId;
   readonly partitions: readonly PartitionRef[];
   readonly leaseMs: number;
+  /** With a cursor to remember its place, a reader gets past markers and aborted records without a lease. */
+  readonly hasCursor?: boolean;
   /** Null is for the earliest. */
   startOf(partition: PartitionRef, standing: Standing): number | null;
   hasGone(): boolean;
@@ -129,6 +131,7 @@ export async function readForGroup(
   waitMs: number,
 ): Promise<{ pages: Page[]; standings: Standing[] }> {
   const { reader, partitions, leaseMs } = read;
+  const needsNoLease = ({ records }: Page) => read.hasCursor && records.length === 0;
   const standings = await askReaders(services, "look", reader, partitions);
   const free = partitions.flatMap((partition, at) =>
     standings[at].isLeasedToOther
@@ -138,10 +141,12 @@ export async function readForGroup(
   const turn = Math.floor(services.host.random.fraction() * free.length);
   const pages = await readPages(services, free, read, { waitMs, turn }) as (Page & { seen: number | null })[];
   if (pages.length === 0 || read.hasGone()) return { pages: [], standings };
-  const moves = pages.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
+  const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
+  if (wanted.length === 0) return { pages: passed, standings };
+  const moves = wanted.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
   const granted = await askReaders(services, "take", reader, moves, leaseMs);
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
-    ? { pages: pages.filter((_, at) => granted[at]), standings }
+    ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], standings }
     : await readForGroup(services, read, 0);
 }

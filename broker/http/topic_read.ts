@@ -137,6 +137,7 @@ export class TopicRead {
       reader: this.#reader,
       partitions,
       leaseMs: this.options.leaseMs,
+      hasCursor: true,
       startOf: ({ index }, standing) =>
         isReset(standing) ? standing.committed : Math.max(offsets[index] ?? -1, standing.committed ?? -1),
       hasGone,

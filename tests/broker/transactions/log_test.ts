@@ -4,6 +4,7 @@ import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import { readMarker } from "../../../protocol/marker.ts";
 import { batchesIn } from "../../../protocol/batch.ts";
 import { fetchCommitted } from "../../support/transactions.ts";
+import { httpOf, valuesOf } from "../http/support.ts";
 import { brokerWithOrders } from "./support.ts";
 
 const MINUTE_MS = 60_000;
@@ -160,4 +161,15 @@ Deno.test("an abort marker that rots on the only copy is written again", async (
   await sim.sleep(2 * MINUTE_MS);
   assert.equal(sim.logged(/Offsets 1 to 1 of orders-0 were damaged/).length, 1);
   assert.deepEqual(await sim.committed(), ["a"]);
+});
+
+Deno.test("an HTTP read in a group that finds only an abort leases nothing", async () => {
+  using sim = await brokerWithOrders();
+  const [till, http] = [await sim.producer(), httpOf(sim.machine)];
+  await till.write(["1"]);
+  await till.finish(false);
+  await sim.sleep(1000);
+  assert.deepEqual((await http.get("/topics/orders/records?group=billing")).records, []);
+  await http.post("/topics/orders/records?partition=0", "2");
+  assert.deepEqual(valuesOf(await http.get("/topics/orders/records?group=billing")), [2]);
 });
