@@ -3,27 +3,35 @@ import { PROJECT_ROOT } from "../harness/cache.ts";
 import { run } from "../harness/command.ts";
 import { RUNTIME_FLAGS } from "./runtime_flags.ts";
 import { writeSelfExtracting } from "./self_extracting.ts";
+import { denoFor, DOWNLOAD_TIMEOUT_MS, type Target, tripleOf } from "./targets.ts";
 
 export const DEFAULT_EXECUTABLE = join(PROJECT_ROOT, "dist", "rivulet");
 
 /** `deno compile` files each failure to download its base runtime, and nothing else, under this heading. */
 const DOWNLOAD_FAILURE = /Setting up base binary\.\s+(?:\d+: )?(?<reason>.*)/;
 
-const DOWNLOAD_TIMEOUT_MS = 1_800_000;
-
 type Environment = Record<string, string>;
+
+export interface BuildOptions {
+  /** This machine's architecture by default. */
+  target?: Target;
+  /** Whether a self-extracting file will do. By default it will. */
+  fallback?: boolean;
+  /** Further variables for `deno compile`. */
+  env?: Environment;
+}
 
 export type Packaging =
   | { form: "compiled" }
   | { form: "self-extracting"; downloadFailure: string };
 
 /** Builds the program into `output`, which is replaced only on success, and says which form it took. */
-export async function buildExecutable(output: string): Promise<Packaging> {
+export async function buildExecutable(output: string, options: BuildOptions = {}): Promise<Packaging> {
   await Deno.mkdir(dirname(output), { recursive: true });
   const workDir = resolve(await Deno.makeTempDir({ dir: dirname(output), prefix: ".build-" }));
   try {
     const executable = join(workDir, "rivulet");
-    const packaging = await packageBundle(await bundleProgram(workDir), executable);
+    const packaging = await packageBundle(await bundleProgram(workDir), executable, options);
     await Deno.rename(executable, output);
     if (packaging.form === "self-extracting") {
       console.error(`deno compile cannot download its base runtime: ${packaging.downloadFailure}`);
@@ -44,14 +52,16 @@ export async function bundleProgram(dir: string): Promise<string> {
 }
 
 /** Joins a bundle to a runtime: by `deno compile`, or, if that cannot get its base runtime, by self-extraction. */
-export async function packageBundle(bundle: string, output: string, env: Environment = {}): Promise<Packaging> {
+export async function packageBundle(bundle: string, output: string, options: BuildOptions = {}): Promise<Packaging> {
+  const { target = Deno.build.arch, fallback = true, env } = options;
   try {
-    await deno(["compile", ...RUNTIME_FLAGS, "--no-check", "--output", output, bundle], dirname(bundle), env);
+    const flags = [...RUNTIME_FLAGS, "--no-check", "--target", tripleOf(target), "--output", output];
+    await deno(["compile", ...flags, bundle], dirname(bundle), env);
     return { form: "compiled" };
   } catch (error) {
     const downloadFailure = DOWNLOAD_FAILURE.exec(String(error))?.groups?.reason;
-    if (downloadFailure === undefined) throw error;
-    await writeSelfExtracting(bundle, output);
+    if (downloadFailure === undefined || !fallback) throw error;
+    await writeSelfExtracting(await denoFor(target), bundle, output);
     return { form: "self-extracting", downloadFailure };
   }
 }

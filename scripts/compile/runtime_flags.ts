@@ -1,7 +1,7 @@
 /** docs/building.md has the measurements behind these. The `start` task in deno.json repeats them. */
 export const V8_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=25"];
 
-/** What both forms of the executable give to Deno. */
+/** What both forms of the executable, and the npm package, give to Deno. */
 export const RUNTIME_FLAGS = [
   // `sendfile` needs FFI, and a program that may call libc gains nothing from a narrower list.
   "--allow-all",

@@ -3,9 +3,12 @@ import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFile
 import { join } from "node:path";
 import kafkajs from "kafkajs";
 import config from "../../deno.json" with { type: "json" };
+import manifest from "../../package.json" with { type: "json" };
+import { VERSION } from "../../cli/mod.ts";
 import { bundleProgram, packageBundle } from "../../scripts/compile/build.ts";
 import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
-import { startRivulet } from "../../scripts/harness/brokers.ts";
+import { TARGETS } from "../../scripts/compile/targets.ts";
+import { RIVULET_FROM_SOURCE, startRivulet } from "../../scripts/harness/brokers.ts";
 import { PROJECT_ROOT } from "../../scripts/harness/cache.ts";
 import { run, tryRun } from "../../scripts/harness/command.ts";
 
@@ -14,6 +17,24 @@ const SYSTEM_TOOLS = ["chmod", "gzip", "head", "id", "mkdir", "mktemp", "mv", "r
 
 Deno.test("deno task start gives V8 the same flags as the executable", () => {
   assert.equal(/--v8-flags=(\S+)/.exec(config.tasks.start)?.[1], V8_FLAGS.join(","));
+});
+
+Deno.test("the npm package has the program's version and one release of Deno, and cannot be published", () => {
+  assert.equal(manifest.version, VERSION);
+  assert.equal(manifest.private, true);
+  const [, release] = / deno@(\S+) /.exec(manifest.scripts.prepare);
+  assert.deepEqual(Object.values(manifest.optionalDependencies), [release, release]);
+  // Deno would install these into every clone, and record them in deno.lock.
+  assert.equal(manifest.dependencies ?? manifest.devDependencies, undefined);
+});
+
+Deno.test("serve raises its own open-file limit", { ignore: Deno.build.os !== "linux" }, async () => {
+  // `deno run` has raised it already. This puts it back to where a compiled executable would find it.
+  const lower = `new Deno.Command("prlimit", { args: ["--pid", Deno.pid, "--nofile=256:"] }).outputSync().success`;
+  const preload = `data:text/javascript,${encodeURIComponent(`if (!${lower}) Deno.exit(1)`)}`;
+  const command = ["prlimit", "--nofile=900", ...RIVULET_FROM_SOURCE.toSpliced(2, 0, "--preload", preload)];
+  await using broker = await startRivulet({ command });
+  assert.match(readFileSync(`/proc/${broker.pid}/limits`, "utf8"), /^Max open files +900 +900 /m);
 });
 
 Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => {
@@ -50,15 +71,20 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
   await t.step("deno compile accepts the bundle", async () => {
     // Deno stands in for the base runtime. The result cannot run, but every check and the embedding take place.
     const output = join(newFolder(), "rivulet");
-    assert.deepEqual(await packageBundle(bundle, output, { DENORT_BIN: Deno.execPath() }), { form: "compiled" });
+    assert.deepEqual(await packageBundle(bundle, output, { env: { DENORT_BIN: Deno.execPath() } }), {
+      form: "compiled",
+    });
     assert.ok(readFileSync(output).includes(readFileSync(bundle)));
   });
 
   await t.step("is not written when deno compile fails for any reason but the download", async () => {
     const [broken, output] = [join(newFolder(), "broken.mjs"), join(newFolder(), "rivulet")];
     writeFileSync(broken, `import "./missing.mjs";`);
-    await assert.rejects(packageBundle(broken, output, { DENORT_BIN: Deno.execPath() }), /Module not found/);
-    await assert.rejects(packageBundle(bundle, output, { DENORT_BIN: join(root, "missing") }), /Could not find denort/);
+    await assert.rejects(packageBundle(broken, output, { env: { DENORT_BIN: Deno.execPath() } }), /Module not found/);
+    await assert.rejects(
+      packageBundle(bundle, output, { env: { DENORT_BIN: join(root, "missing") } }),
+      /Could not find denort/,
+    );
     assert.equal(existsSync(output), false);
   });
 
@@ -67,7 +93,13 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
       return new Response(null, { status: 403 });
     });
     const offline = { DENO_DIR: newFolder(), HTTPS_PROXY: `http://127.0.0.1:${proxy.addr.port}`, NO_PROXY: "" };
-    const packaging = await packageBundle(bundle, executable, offline);
+    for (const target of TARGETS) {
+      const refused = packageBundle(bundle, executable, { env: offline, fallback: false, target });
+      await assert.rejects(refused, new RegExp(`denort-${target}-unknown-linux-gnu`));
+    }
+    assert.equal(existsSync(executable), false);
+
+    const packaging = await packageBundle(bundle, executable, { env: offline });
     assert.equal(packaging.form, "self-extracting");
     assert.match(packaging.downloadFailure, /denort/);
   });
