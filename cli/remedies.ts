@@ -18,7 +18,7 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.GroupIdNotFound]: "rivulet groups list shows them all",
   [ErrorCode.NonEmptyGroup]: "stop its consumers first",
   [ErrorCode.InconsistentGroupProtocol]:
-    "its members must offer the range or roundrobin assignor, or use another --group",
+    "use another --group, or give its members group.protocol=classic and the range assignor",
   [ErrorCode.TopicAuthorizationFailed]: ASK_FOR_ACL,
   [ErrorCode.GroupAuthorizationFailed]: ASK_FOR_ACL,
   [ErrorCode.ClusterAuthorizationFailed]: ASK_FOR_ACL,

@@ -54,8 +54,9 @@ export class Consumer {
   }
 
   seek({ topic, partition, offset }: Position): void {
-    this.drop({ topic, partition });
-    this.#cursors.set(nameOf({ topic, partition }), { topic, partition, offset });
+    const name = nameOf({ topic, partition });
+    if (!this.#cursors.delete(name)) this.#leaders.forget(); // It may be newer than the last lookup.
+    this.#cursors.set(name, { topic, partition, offset });
   }
 
   drop(partition: TopicPartition): void {
@@ -64,7 +65,6 @@ export class Consumer {
 
   dropAll(): void {
     this.#cursors.clear();
-    this.#leaders.forget();
   }
 
   /** Returns as soon as any leader answers, which may be with nothing. */

@@ -1,0 +1,145 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { RIVULET_FROM_SOURCE, tryRun } from "../../scripts/harness/processes.ts";
+import { temporaryDirectory } from "../support/real.ts";
+import { commandFor, commandsAt, fails, jsonLines, numberLines, sharedRealBroker, succeeds, until } from "./support.ts";
+
+const broker = sharedRealBroker();
+const { attempt, run, json, start, inShell, records } = commandsAt(broker);
+const valuesIn = async (topic) => (await records(topic)).map(({ value }) => value);
+const committedBy = async (group) => (await json(`groups describe ${group}`))[0].offsets[0]?.committed ?? 0;
+
+Deno.test("a BOM and line ends are no part of a record, and an empty line is one", async () => {
+  await run("produce windows", "\uFEFFa\r\n\r\n\uFEFFb\rc\n \nlast");
+  assert.deepEqual(await valuesIn("windows"), ["a", "", "\uFEFFb\rc", " ", "last"]);
+});
+
+Deno.test("any bytes come back as they were, also through JSON", async () => {
+  using directory = temporaryDirectory();
+  const [given, taken] = ["given", "taken"].map((name) => join(directory.path, name));
+  const bytes = Uint8Array.from({ length: 700_000 }, (_, at) => at * 7);
+  await Deno.writeFile(given, bytes);
+  await run(`produce binary --whole --key k --header h=v --file ${given}`);
+  await run("produce copy --from-json", await run("consume binary --from-beginning --exit-at-end --json"));
+  assert.deepEqual(await records("copy"), (await records("binary")).map((record) => ({ ...record, topic: "copy" })));
+  await succeeds(inShell(`"$@" > ${taken}`, "consume copy --from-beginning --exit-at-end"));
+  assert.deepEqual((await Deno.readFile(taken)).toHex(), `${bytes.toHex()}0a`);
+});
+
+Deno.test("a bad line is named, with all before it stored and nothing after", async () => {
+  await fails(
+    attempt("produce halted --key-separator :", "a:1\nb:2\nc\nd:4\n"),
+    /^Cannot produce line 3: it has no ":"; .*\(2 records acknowledged before it\)/,
+  );
+  await fails(
+    attempt("produce halted --from-json", '{"value":3}'),
+    /^Cannot produce line 1: its value is not a string/,
+  );
+  await fails(inShell('"$@" < /dev/zero', "produce halted"), /^Cannot produce line 1: it is over 67.1 MB/);
+  assert.deepEqual(await valuesIn("halted"), ["1", "2"]);
+});
+
+Deno.test("a line is stored as soon as it is read, and Ctrl-C is no success", async () => {
+  await run("topics create live");
+  await using consumer = start("consume live --from-beginning");
+  await using producer = start("produce live");
+  producer.write("whole\nha");
+  await consumer.until("the line", () => consumer.stdout === "whole\n");
+  producer.signal("SIGINT");
+  const { code, stderr } = await producer.wait();
+  assert.deepEqual([code, stderr], [130, "Interrupted before the end of the input (1 record acknowledged)\n"]);
+
+  await run("topics alter live --partitions 2");
+  await run("produce live --partition 1", "new\n");
+  await consumer.until("the new partition", () => consumer.stdout === "whole\nnew\n");
+  await run("topics delete live --yes");
+  await fails(consumer.wait(), /^Cannot consume topic "live": Topic "live" does not exist/);
+});
+
+Deno.test("a closed pipe ends it quietly, even on a quiet topic", async () => {
+  await run("produce quiet", "a\nb\n");
+  assert.equal(await succeeds(inShell('"$@" | head -1', "consume quiet --from-beginning")), "a\n");
+});
+
+Deno.test("what was not written out is not committed", async () => {
+  await run("produce long", numberLines(0, 100_000));
+  assert.equal(await succeeds(inShell('"$@" | head -1', "consume long --from-beginning --group head")), "0\n");
+  assert.equal(await committedBy("head"), 0);
+  await fails(inShell('"$@" > /dev/full', "consume long --from-beginning --group full"), /^Cannot write .*No space/);
+  assert.equal(await committedBy("full"), 0);
+
+  const [program, ...args] = commandFor(broker, "consume long --from-beginning --group stuck");
+  await using stuck = new Deno.Command(program, { args, stdout: "piped" }).spawn();
+  const reader = stuck.stdout.getReader();
+  await reader.read();
+  stuck.kill("SIGINT");
+  assert.equal((await stuck.status).code, 0);
+  await reader.cancel();
+  assert.equal(await committedBy("stuck"), 0);
+});
+
+Deno.test("a group that starts at the end misses nothing between its runs", async () => {
+  await run("produce shifts", "before\n");
+  assert.equal(await run("consume shifts --group late --exit-at-end"), "");
+  await run("produce shifts", "between\n");
+  assert.equal(await run("consume shifts --group late --exit-at-end"), "between\n");
+});
+
+Deno.test("two members share a topic, and hand over without a repeat", async () => {
+  await run("topics create shared --partitions 2");
+  await using first = start("consume shared --group pair --from-beginning");
+  await using second = start("consume shared --group pair --from-beginning");
+  await until(async () => /shared-\d\n.* shared-\d\n$/.test((await attempt("groups describe pair --members")).stdout));
+  for (const partition of [0, 1]) await run(`produce shared --partition ${partition}`, `${partition}\n`);
+  await until(() => first.stdout && second.stdout);
+  first.signal("SIGTERM");
+  await first.succeed();
+  const [theirs, own] = [first.stdout, second.stdout];
+  await run(`produce shared --partition ${theirs.trim()}`, "handed over\n");
+  await second.until("the other's partition", () => second.stdout.includes("handed"));
+  assert.deepEqual([[theirs, own].sort(), second.stdout], [["0\n", "1\n"], `${own}handed over\n`]);
+});
+
+Deno.test("names and records cannot command a terminal", async () => {
+  const escape = "\x1b[2J\x9b";
+  await run("produce sly", `a${escape}\tb\n`);
+  assert.equal(await run(`consume sly --from-beginning --exit-at-end --group g${escape}`), `a${escape}\tb\n`);
+  assert.match(await run("groups list"), /^g\\u001b\[2J\\u009b +Empty/m);
+  assert.match(await run("groups list --json"), /"g\\u001b\[2J\\u009b"/);
+  const command = commandFor(broker, "consume sly --from-beginning --exit-at-end").map((word) => `'${word}'`).join(" ");
+  assert.equal(await succeeds(tryRun(["script", "-qec", command, "/dev/null"])), "a\\u001b[2J\\u009b\tb\r\n");
+});
+
+Deno.test("dump-log shows a segment, and finds each kind of damage", async () => {
+  const dump = (...args) => tryRun([...RIVULET_FROM_SOURCE, "dump-log", ...args]);
+  for (const lines of ["a\nb\n", "c\n", "d\n"]) await run("produce dumped --compression gzip --key k", lines);
+  const partition = join(broker.dataDir, "dumped-0");
+  assert.match(
+    await succeeds(dump(partition, "--print-data-log")),
+    /^POSITION .*\n0 +0-1 +2 +\d+ +0 +gzip +\S+Z +id \d+ epoch 0 sequence 0\n {2}\| 0 {2}\S+Z {2}key="k" value="a" [^]*: 4 records in 3 batches, all sound\n$/,
+  );
+  const entries = jsonLines(await succeeds(dump(partition, "--deep-iteration", "--json")));
+  assert.equal(entries.map(({ kind }) => kind).join(" "), "batch record record batch record batch record file");
+  const [, second, third] = entries.filter(({ kind }) => kind === "batch");
+
+  using directory = temporaryDirectory();
+  const copy = join(directory.path, "00000000000000000000.log");
+  const sound = await Deno.readFile(entries.at(-1).file);
+  for (
+    const [bytes, { position }, problem, records] of [
+      [sound.with(third.position - 1, 0xff), second, /checksum is wrong/, 3],
+      [sound.with(second.position + 8, 0x7f), second, /no batch starts here/, 3],
+      [sound.with(third.position + 7, 0), third, /starts at offset 0, where at least 3 was due/, 3],
+      [sound.subarray(0, -1), third, /no whole batch is left/, 3],
+    ]
+  ) {
+    await Deno.writeFile(copy, bytes);
+    const { code, stdout, stderr } = await dump("--files", copy, "--verify-only", "--json");
+    const [damage, totals] = jsonLines(stdout);
+    assert.deepEqual([code, damage.position, totals.records], [2, position, records]);
+    assert.match(damage.problem, problem);
+    assert.match(stderr, /^Found damage in .*\n$/);
+  }
+  await fails(dump(broker.dataDir), /holds no .log file; name a partition's directory/);
+  await fails(dump(join(directory.path, "absent")), /there is no such file/);
+});
