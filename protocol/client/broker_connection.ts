@@ -84,8 +84,14 @@ export class BrokerConnection implements Disposable {
 
   /** For a request that gets no response. */
   async send<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<void> {
+    const { timeoutMs = REQUEST_TIMEOUT_MS } = options;
+    let cause = "it closed the connection";
+    using _timer = this.host.clock.after(timeoutMs, () => {
+      cause = `it did not take the request in ${timeoutMs / 1000} s`;
+      this[Symbol.dispose]();
+    });
     await this.#send(api, request, this.#require(api, options)).sent;
-    if (this.isClosed) throw this.#lost("it closed the connection");
+    if (this.isClosed) throw this.#lost(cause);
   }
 
   [Symbol.dispose](): void {

@@ -14,6 +14,8 @@ export const PATIENCE_MS = 15_000;
 export const OUTAGE_PATIENCE_MS = 120_000;
 const FIRST_RETRY_MS = 20;
 const MAX_RETRY_MS = 1000;
+/** A broker that has lost power closes no socket, and must be given up on well within a group's session. */
+const LOOKUP_TIMEOUT_MS = 10_000;
 
 export type ClusterMetadata = ResponseOf<typeof metadataApi>;
 export type TopicMetadata = ClusterMetadata["topics"][number];
@@ -75,7 +77,9 @@ export class Client implements Disposable {
   /** Null asks for all topics. Each may have an error of its own. */
   async metadata(names: readonly string[] | null, { mayCreate } = { mayCreate: false }): Promise<ClusterMetadata> {
     const topics = names && names.map((name) => ({ name }));
-    const response = await (await this.any()).call(metadataApi, { topics, allowAutoTopicCreation: mayCreate });
+    const timeoutMs = names && !mayCreate ? LOOKUP_TIMEOUT_MS : undefined;
+    const request = { topics, allowAutoTopicCreation: mayCreate };
+    const response = await (await this.any()).call(metadataApi, request, { timeoutMs });
     this.#brokers.clear();
     for (const { nodeId, host, port } of response.brokers) this.#brokers.set(nodeId, { host, port });
     return response;
@@ -97,7 +101,8 @@ export class Client implements Disposable {
   }
 
   async coordinatorOf(key: string, keyType = KeyType.Group): Promise<BrokerConnection> {
-    const found = await (await this.any()).call(findCoordinatorApi, { key, keyType }, { maxVersion: 3 });
+    const options = { maxVersion: 3, timeoutMs: LOOKUP_TIMEOUT_MS };
+    const found = await (await this.any()).call(findCoordinatorApi, { key, keyType }, options);
     const { nodeId, host, port } = accepted(found);
     this.#brokers.set(nodeId, { host, port });
     return await this.broker(nodeId);

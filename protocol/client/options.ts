@@ -28,15 +28,18 @@ export function parseServers(text: string): Address[] {
   });
 }
 
+export function parseProtocol(text = "PLAINTEXT"): string {
+  const protocol = text.toUpperCase();
+  if (PROTOCOLS.includes(protocol)) return protocol;
+  throw new StartupError(`Cannot use security.protocol=${quote(protocol)}: give one of ${PROTOCOLS.join(", ")}`);
+}
+
 /** Throws a `StartupError`, which never shows a password. */
 export async function securityOf(
   get: (key: string) => string | undefined,
   readText: (path: string) => Promise<string>,
 ): Promise<Pick<ClientOptions, "tls" | "credentials">> {
-  const protocol = get("security.protocol")?.toUpperCase() ?? "PLAINTEXT";
-  if (!PROTOCOLS.includes(protocol)) {
-    throw new StartupError(`Cannot use security.protocol=${quote(protocol)}: give one of ${PROTOCOLS.join(", ")}`);
-  }
+  const protocol = parseProtocol(get("security.protocol"));
   const pemIn = async (...keys: string[]): Promise<string | undefined> => {
     const key = keys.find(get);
     const text = key && (key.endsWith(".location") ? await readText(get(key)!) : get(key)!);

@@ -2,7 +2,7 @@
  * Writes to one topic. Each partition has one batch in flight, and the next fills meanwhile. So order holds across
  * retries, and with acks=all the sequence numbers let a new leader recognise a batch that it already has.
  */
-import { Listeners, sleep } from "../../host/async.ts";
+import { Listeners, sleep, whenAborted } from "../../host/async.ts";
 import type { Codec } from "../batch.ts";
 import { ErrorCode, KafkaError } from "../errors.ts";
 import { initProducerIdApi } from "../messages/init_producer_id.ts";
@@ -48,6 +48,8 @@ interface Lane<Item> {
   /** The first may be in flight. */
   readonly batches: Batch<Item>[];
   filling?: Batch<Item>;
+  /** Ends the wait for more records. */
+  lingering?: AbortController;
   sequence: number;
 }
 
@@ -108,6 +110,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
     const lane = this.#laneFor(record);
     const bytes = recordSizeBound(record);
     if (!lane.filling || lane.filling.bytes + bytes > this.#batchBytes) {
+      lane.lingering?.abort();
       lane.batches.push(lane.filling = { records: [], mark: this.#givenBytes, bytes: 0 });
     }
     lane.filling.records.push(record);
@@ -140,6 +143,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
   /** After a failure it waits for the batches in flight, so that `acknowledgedCount` is final. */
   async #until(condition: () => boolean): Promise<void> {
     while (this.failed.aborted ? this.#busy.size > 0 : !condition()) {
+      for (const { lingering } of this.#busy) lingering?.abort(); // No record can come while the caller waits.
       const { promise, resolve } = Promise.withResolvers<void>();
       using _listener = this.#progress.add(resolve);
       await promise;
@@ -152,7 +156,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
     this.#busy.add(lane);
     try {
       // Even without lingering, the records that are given in one go share a batch.
-      await (lingerMs ? sleep(this.client.host.clock, lingerMs, this.client.closed) : undefined);
+      await (lingerMs ? this.#linger(lane, lingerMs) : undefined);
       while (lane.batches.length > 0 && !this.failed.aborted) {
         const [batch] = lane.batches;
         if (lane.filling === batch) lane.filling = undefined;
@@ -166,6 +170,12 @@ export class Producer<Item extends NewRecord = NewRecord> {
     }
     this.#busy.delete(lane);
     this.#progress.notify();
+  }
+
+  async #linger(lane: Lane<Item>, lingerMs: number): Promise<void> {
+    const lingering = lane.lingering = new AbortController();
+    using _closing = whenAborted(this.client.closed, () => lingering.abort());
+    await sleep(this.client.host.clock, lingerMs, lingering.signal);
   }
 
   async #deliver(lane: Lane<Item>, records: readonly Item[]): Promise<void> {

@@ -24,7 +24,7 @@ export async function authenticate(
   const first = `n=${name.replaceAll("=", "=3D").replaceAll(",", "=2C")},r=${ownNonce}`;
   const challenge = await send(`n,,${first}`);
   const [, nonce, salt, count] =
-    /^r=([^,]+),s=((?:[A-Za-z\d+/]{4})*[A-Za-z\d+/]{2}[A-Za-z\d+/=]{2}),i=(\d+)/.exec(challenge) ?? [];
+    /^r=([^,]+),s=((?:[A-Za-z\d+/]{4})*[A-Za-z\d+/]{2}(?:==|[A-Za-z\d+/][A-Za-z\d+/=])),i=(\d+)/.exec(challenge) ?? [];
   const iterations = Number(count);
   if (!nonce?.startsWith(ownNonce) || iterations < MIN_ITERATIONS || iterations > MAX_ITERATIONS) throw impostor();
 

@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { denoHost } from "../../host/deno/mod.ts";
+import { startBroker } from "../../mod.ts";
 import { decodeAssignment, shareOut } from "../../protocol/client/assignment.ts";
+import { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { Consumer } from "../../protocol/client/consumer.ts";
 import { visibleRecords } from "../../protocol/client/fetched.ts";
@@ -10,9 +13,11 @@ import { Producer } from "../../protocol/client/producer.ts";
 import { stampBatch } from "../../protocol/batch.ts";
 import { encodeMarker } from "../../protocol/marker.ts";
 import { deleteRecordsApi } from "../../protocol/messages/delete_records.ts";
+import { produceApi } from "../../protocol/messages/produce.ts";
 import { encodeBatch } from "../../protocol/records.ts";
 import { concat } from "../../protocol/writer.ts";
 import { KAFKA_PORT, Site } from "../sim/cluster/site.ts";
+import { silentLogger } from "../support/real.ts";
 
 const recordOf = (value) => ({ key: null, value: new TextEncoder().encode(`${value}`), timestamp: 1 });
 const valuesOf = (records) => Array.from(records, ({ value }) => new TextDecoder().decode(value));
@@ -155,4 +160,58 @@ Deno.test("the assignors give each partition to one member that reads its topic"
     shareOut(assignor, members, partitions).map(({ assignment }) => decodeAssignment(assignment).map(nameOf).join());
   assert.deepEqual(shares("range"), ["t-2,u-0", "t-0,t-1", ""]);
   assert.deepEqual(shares("roundrobin"), ["t-1,u-0", "t-0,t-2", ""]);
+});
+
+Deno.test("a member keeps its place when the broker that it asks for directions loses power", async () => {
+  using site = await Site.form(3);
+  await site.createTopic("t");
+  using scout = clientOf(site);
+  const { address } = await scout.persist(() => scout.coordinatorOf("g"));
+  const other = site.boxes.find(({ machine }) => machine.ip !== address.host);
+  const bootstrap = [{ host: other.machine.ip, port: KAFKA_PORT }];
+  using client = new Client(site.clientHost, { ...scout.options, bootstrap });
+  await using member = new GroupMember(client, "g", ["t"]);
+  await member.join();
+  other.cutPower();
+  await site.sleep(60_000);
+  assert.equal(await member.commit([{ topic: "t", partition: 0, offset: 7 }]), true);
+});
+
+Deno.test("a producer lingers neither over a full batch nor when it is flushed", async () => {
+  using site = await Site.form(1);
+  await site.createTopic("t");
+  using client = clientOf(site);
+  const producer = await Producer.open(client, "t", { acks: -1, codec: 0, batchBytes: 100, lingerMs: 60_000 });
+  const startMs = client.host.clock.monotonicMs();
+  for (const [value, acknowledgedCount] of [["a", 0], ["b", 0], ["c", 3]]) {
+    producer.send(recordOf(value));
+    await site.sleep(1000);
+    assert.equal(producer.acknowledgedCount, acknowledgedCount);
+  }
+  producer.send(recordOf("d"));
+  await producer.flush();
+  assert(client.host.clock.monotonicMs() - startMs < 10_000);
+  assert.deepEqual(await site.readAll("t"), ["a", "b", "c", "d"]);
+});
+
+Deno.test("a write that wants no answer still gives up on a broker that reads nothing", async () => {
+  await using broker = await startBroker();
+  const [host, port] = broker.bootstrapServers.split(":");
+  await using relay = new AsyncDisposableStack();
+  const listener = relay.use(Deno.listen({ hostname: "127.0.0.1", port: 0 }));
+  using machine = denoHost(silentLogger);
+  const opening = BrokerConnection.open(machine, { host, port: listener.addr.port }, { clientId: "test", knobs: {} });
+  // Passes on the first request and its answer, and then reads no more.
+  const [near, far] = [
+    relay.use(await listener.accept()),
+    relay.use(await Deno.connect({ hostname: host, port: +port })),
+  ];
+  const buffer = new Uint8Array(65536);
+  for (const [from, to] of [[near, far], [far, near]]) await to.write(buffer.subarray(0, await from.read(buffer)));
+  using connection = await opening;
+  const topicData = [{ name: "t", partitionData: [{ index: 0, records: new Uint8Array(50_000_000) }] }];
+  await assert.rejects(
+    connection.send(produceApi, { acks: 0, timeoutMs: 0, topicData }, { maxVersion: 12, timeoutMs: 200 }),
+    /did not take the request in 0.2 s/,
+  );
 });
