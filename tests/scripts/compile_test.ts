@@ -28,6 +28,17 @@ Deno.test("the npm package has the program's version and one release of Deno, an
   assert.equal(manifest.dependencies ?? manifest.devDependencies, undefined);
 });
 
+Deno.test("deno task compile takes Deno's names for its targets, and fails in one line", async () => {
+  const compile = (target) =>
+    tryRun([Deno.execPath(), "run", "-qA", "scripts/compile.ts", "--target", target, "/dev/null/rivulet"], {
+      cwd: PROJECT_ROOT,
+    });
+  assert.match((await compile("x86_64-apple-darwin")).stderr, /^.*Give x86_64 or aarch64\.\n$/);
+  const { code, stderr } = await compile("aarch64-unknown-linux-gnu");
+  assert.equal(code, 1);
+  assert.match(stderr, /^Cannot build \/dev\/null\/rivulet: .*\n$/);
+});
+
 Deno.test("serve raises its own open-file limit", { ignore: Deno.build.os !== "linux" }, async () => {
   // `deno run` has raised it already. This puts it back to where a compiled executable would find it.
   const lower = `new Deno.Command("prlimit", { args: ["--pid", Deno.pid, "--nofile=256:"] }).outputSync().success`;
