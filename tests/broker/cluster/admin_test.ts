@@ -9,6 +9,7 @@ import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
 import { listPartitionReassignmentsApi } from "../../../protocol/messages/list_partition_reassignments.ts";
+import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { KAFKA_PORT, Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
@@ -296,4 +297,26 @@ Deno.test("a refused Produce or Fetch names the leader and its address, if there
   await stopAndFence(site, second);
   await site.sleep(1000);
   assert.deepEqual(await produce(outsider), plain(ErrorCode.NotLeaderOrFollower));
+});
+
+Deno.test("clients are given a broker as the controller while a witness leads, and it passes their changes on", async () => {
+  using site = new Site({ settings: { expect: 3 } });
+  await Promise.all([false, false, true].map((witness) => site.addBox({ witness }).start()));
+  const witness = site.boxes[2];
+  await site.untilHealthy();
+  while (site.controller !== witness) {
+    const former = site.controller;
+    await former.stop();
+    await former.start();
+    await site.untilHealthy();
+    assert(site.world.nowMs < 600_000, "The witness never came to lead");
+  }
+  for (const box of site.boxes.slice(0, 2)) {
+    const { brokers, controllerId } = await call(box, metadataApi, { topics: [] });
+    assert.deepEqual(new Set(brokers.map(({ nodeId }) => site.box(nodeId).name)), new Set(["a", "b"]));
+    assert(brokers.some(({ nodeId }) => nodeId === controllerId));
+    using client = await site.box(controllerId).connect();
+    await client.createTopic(`made-through-${box.name}`);
+    assert(witness.services.metadata.image.topics.has(`made-through-${box.name}`));
+  }
 });

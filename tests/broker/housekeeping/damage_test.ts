@@ -313,3 +313,11 @@ Deno.test("a damaged index is rebuilt without rewriting its segment", async () =
   assert(await sim.broker.services.replicas.all()[0].log.segments[0].hasIntactIndex());
   assert(sim.drive.writtenBytes - before < 10_000);
 });
+
+Deno.test("versions of Fetch from before the storage error are told to look for the leader", async () => {
+  for (const [version, expected] of [[5, "NotLeaderOrFollower"], [6, "KafkaStorageError"]]) {
+    using sim = await brokerWithRecords();
+    sim.drive.flipBit(SEGMENT, PLACES["its records"]);
+    assert.equal(ErrorCode[(await sim.client.fetch("orders", 0, { version })).errorCode], expected);
+  }
+});

@@ -126,3 +126,14 @@ Deno.test("producers that are always in the middle of a request neither starve a
   assert(await answeredMs < 2500);
   assert.deepEqual(sim.logged(/Closing the connection/), []);
 });
+
+Deno.test("a quick request is answered after the long poll that came before it", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const startMs = sim.world.nowMs;
+  const fetched = sim.client.fetch("orders", 0, { maxWaitMs: 5000 });
+  const described = sim.client.describeTopic("orders");
+  // The client refuses a reply with another request's correlation id.
+  assert.deepEqual([(await fetched).values, (await described).name], [[], "orders"]);
+  assert(sim.world.nowMs - startMs >= 5000);
+});

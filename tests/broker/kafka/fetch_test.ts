@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
@@ -150,4 +151,52 @@ Deno.test("a fetch that repeats a partition does not wait, and one with more tha
   assert(sim.world.nowMs - startMs < 1000);
   await assert.rejects(fetchTimes(20_001));
   assert.equal(sim.logged(/more partitions than a cluster can have/).length, 1);
+});
+
+Deno.test("an idle or refused partition has empty records, not null, and points at no other broker", async () => {
+  using sim = await simulateBroker();
+  const { topicId } = await sim.client.createTopic("orders");
+  const topics = [{ topic: "orders", topicId, partitions: [{ partition: 0 }, { partition: 1 }] }];
+  for (let version = fetchApi.minVersion; version <= fetchApi.maxVersion; version++) {
+    const [idle, refused] = (await sim.client.call(fetchApi, { topics }, version)).responses[0].partitions;
+    assert.deepEqual([idle.errorCode, refused.errorCode], [ErrorCode.None, ErrorCode.UnknownTopicOrPartition]);
+    assert.deepEqual([refused.highWatermark, refused.lastStableOffset, refused.logStartOffset], [-1, -1, -1]);
+    for (const { records, preferredReadReplica, currentLeader, divergingEpoch } of [idle, refused]) {
+      assert.equal(records?.length, 0);
+      assert.deepEqual([preferredReadReplica, currentLeader.leaderId, divergingEpoch.epoch], [-1, -1, -1]);
+    }
+  }
+});
+
+Deno.test("fetch.max.bytes caps a fetch that asks for more, but for its first batch", async () => {
+  using sim = await simulateBroker({ settings: { "fetch.max.bytes": 2500 } });
+  await sim.client.createTopic("orders");
+  for (const length of [1000, 1000, 1000, 5000, 10]) await sim.client.produce("orders", ["x".repeat(length)]);
+  const lengthsFrom = async (offset) => (await sim.client.fetch("orders", offset)).values.map(({ length }) => length);
+  assert.deepEqual([await lengthsFrom(0), await lengthsFrom(3)], [[1000, 1000], [5000]]);
+});
+
+Deno.test("one partition's error ends a long poll at once, though another is idle", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders", { partitions: 2 });
+  const topics = [{ topic: "orders", partitions: [{ partition: 0 }, { partition: 1, fetchOffset: 9 }] }];
+  const startMs = sim.world.nowMs;
+  const { responses } = await sim.client.call(fetchApi, { minBytes: 1, maxWaitMs: 60_000, topics }, 12);
+  assert.deepEqual(responses[0].partitions.map(({ errorCode }) => errorCode), [0, ErrorCode.OffsetOutOfRange]);
+  assert(sim.world.nowMs - startMs < 1000);
+});
+
+Deno.test("a batch carries the leader epoch that Metadata gave when it was written", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const epochs = [];
+  for (const value of ["a", "b"]) {
+    epochs.push((await sim.client.describeTopic("orders")).partitions[0].leaderEpoch);
+    await sim.client.produce("orders", [value]);
+    await sim.restart();
+  }
+  const topics = [{ topic: "orders", partitions: [{ currentLeaderEpoch: -1, partitionMaxBytes: 1000 }] }];
+  const [{ records }] = (await sim.client.call(fetchApi, { topics }, 12)).responses[0].partitions;
+  assert.deepEqual(Array.from(batchesIn(records), (batch) => readBatchHeader(batch).leaderEpoch), epochs);
+  assert(0 <= epochs[0] && epochs[0] < epochs[1]);
 });

@@ -214,3 +214,19 @@ Deno.test("a record with a flood of headers is refused", async () => {
   const batch = encodeBatch([{ key: null, value: null, timestamp: 1, headers }]);
   assert.equal((await sim.client.produce("orders", batch)).errorCode, ErrorCode.InvalidRecord);
 });
+
+Deno.test("a producer that was idle until it expired goes on from its own sequence", async () => {
+  const settings = { "producer.id.expiration.ms": 60_000, "connections.max.idle.ms": -1 };
+  using sim = await brokerWithOrders({}, { settings });
+  await sim.client.produce("orders", idempotent(["a", "b"], 0));
+  const { producers } = sim.broker.services.replicas.partition("orders", 0).log;
+  await sim.world.until("the expiry", () => producers.size === 0, 3_600_000);
+  assert.equal((await sim.client.produce("orders", idempotent(["c"], 2))).baseOffset, 2);
+});
+
+Deno.test("versions of Produce from before the storage error are told to look for the leader", async () => {
+  using sim = await brokerWithOrders();
+  sim.drive.fill();
+  const codeAt = async (version) => ErrorCode[(await sim.client.produce("orders", ["a"], { version })).errorCode];
+  assert.deepEqual([await codeAt(3), await codeAt(4)], ["NotLeaderOrFollower", "KafkaStorageError"]);
+});

@@ -133,3 +133,17 @@ Deno.test("DescribeTopicPartitions pages through every partition once", async ()
   } while (cursor);
   assert.deepEqual(seen, ["a0,a1", "a2,b0", "b1,b2", "c0"]);
 });
+
+Deno.test("each topic of an admin request gets its own result, whatever becomes of the others", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("old");
+  const outcomes = (results) => results.map(({ name, errorCode }) => `${name} ${ErrorCode[errorCode]}`);
+  const created = await sim.client.call(createTopicsApi, {
+    topics: ["old", "new"].map((name) => ({ name, numPartitions: 1, replicationFactor: 1 })),
+  });
+  assert.deepEqual(outcomes(created.topics), ["old TopicAlreadyExists", "new None"]);
+  const topics = ["missing", "new"].map((name) => ({ name, count: 2, assignments: null }));
+  const expected = ["missing UnknownTopicOrPartition", "new None"];
+  assert.deepEqual(outcomes((await sim.client.call(createPartitionsApi, { topics })).results), expected);
+  assert.deepEqual(outcomes((await sim.client.call(deleteTopicsApi, { topics })).responses), expected);
+});

@@ -272,3 +272,38 @@ Deno.test("a producer whose id has expired may ask twice for a new one", async (
   await sim.sleep(61_000);
   assert.deepEqual(await sim.send(init), await sim.send(init));
 });
+
+Deno.test("a fenced producer is told of a bad epoch in versions from before PRODUCER_FENCED", async () => {
+  using sim = await brokerWithOrders();
+  const old = await sim.producer("till", { isModern: false });
+  await sim.producer("till", { isModern: false });
+  const requests = [
+    [old.init({ isSameInstance: true }), 4],
+    [old.addPartition("orders"), 2],
+    [old.addOffsets("billing"), 2],
+    [old.end(true), 2],
+  ];
+  for (const [request, knownSince] of requests) {
+    const outcomeAt = (version) =>
+      sim.outcome((client) => request({ call: (api, fields) => client.call(api, fields, version) }));
+    assert.equal(await outcomeAt(knownSince - 1), "InvalidProducerEpoch");
+    assert.equal(await outcomeAt(knownSince), "ProducerFenced");
+  }
+});
+
+Deno.test("the next transaction is told to try again for as long as the last one's markers are unwritten", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer("till", { isModern: false });
+  await till.write(["a"]);
+  const { peers } = sim.broker.services;
+  const { callSelf } = peers;
+  const markersMayGo = Promise.withResolvers();
+  peers.callSelf = (...call) => markersMayGo.promise.then(() => callSelf.apply(peers, call));
+  await sim.send(till.end(true));
+  for (const request of [till.addPartition("orders"), till.addOffsets("billing"), till.init()]) {
+    assert.equal(await sim.outcome(request), "ConcurrentTransactions");
+  }
+  markersMayGo.resolve();
+  await sim.send(till.addPartition("orders"));
+  assert.deepEqual(await sim.committed(), ["a"]);
+});

@@ -173,3 +173,16 @@ Deno.test("an HTTP read in a group that finds only an abort leases nothing", asy
   await http.post("/topics/orders/records?partition=0", "2");
   assert.deepEqual(valuesOf(await http.get("/topics/orders/records?group=billing")), [2]);
 });
+
+Deno.test("only a read_committed fetch is told of aborts, and both kinds get the marker", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer();
+  await till.write(["aborted"]);
+  await till.finish(false);
+  const fetchAt = async (isolationLevel) => {
+    const { abortedTransactions, nextOffset } = await sim.client.fetch("orders", 0, { isolationLevel });
+    return [abortedTransactions, nextOffset];
+  };
+  assert.deepEqual(await fetchAt(0), [null, 2]);
+  assert.deepEqual(await fetchAt(1), [[{ producerId: till.producer.producerId, firstOffset: 0 }], 2]);
+});
