@@ -1,4 +1,4 @@
-import { Alarm } from "../host/async.ts";
+import { Alarm, Turnstile } from "../host/async.ts";
 import type { Clock } from "../host/mod.ts";
 import type { Loan } from "../protocol/frames.ts";
 
@@ -32,6 +32,8 @@ export interface Borrower {
  * separate budgets, so that no kind holds up another, and one request of the largest allowed size always fits.
  */
 export class RequestMemory implements Disposable {
+  /** A page for an HTTP reader takes several times its size while it is put together. */
+  readonly pageReads = new Turnstile(4);
   readonly #pooled: Budget;
   readonly #large: Budget;
   readonly #spooled: Budget;

@@ -39,6 +39,23 @@ export class Serial {
   }
 }
 
+/** Runs at most `limit` tasks at a time, and the rest in order. */
+export class Turnstile {
+  readonly #waiting: (() => void)[] = [];
+
+  constructor(private limit: number) {}
+
+  async run<T>(task: () => Promise<T>): Promise<T> {
+    if (--this.limit < 0) await new Promise<void>((resolve) => this.#waiting.push(resolve));
+    try {
+      return await task();
+    } finally {
+      this.limit++;
+      this.#waiting.shift()?.();
+    }
+  }
+}
+
 export class Listeners {
   readonly #listeners = new Set<() => void>();
 

@@ -90,6 +90,7 @@ export function httpHandler(
 
 async function perform(route: Route, c: HonoContext<Env>, access: Access, services: () => Services): Promise<Response> {
   const request = c.req.raw;
+  checkEscapes(request.url);
   const query = Object.entries(c.req.queries()).map((
     [name, values = []],
   ) => [name, values.length > 1 ? values : values[0]]);
@@ -115,6 +116,15 @@ async function perform(route: Route, c: HonoContext<Env>, access: Access, servic
   });
   if (result instanceof Response) return result;
   return result === undefined ? new Response(null, { status: 204 }) : jsonReply(result, 200, replyTypeFor(request));
+}
+
+/** Hono would leave a bad escape as it stands, and so store another key than was meant. */
+function checkEscapes(url: string): void {
+  try {
+    if (url.includes("%")) decodeURIComponent(url);
+  } catch {
+    throw new HttpError(HttpCode.BadRequest, "The URL has an escape that is not UTF-8; a percent sign is written %25");
+  }
 }
 
 function noSuchRoute(method: string, path: string, routes: readonly Route[]): HttpError {

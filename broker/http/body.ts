@@ -15,10 +15,15 @@ export interface Body extends Disposable {
   readonly bytes: Uint8Array;
 }
 
-export async function readBody(request: Request, maxBytes: number, memory: RequestMemory): Promise<Body> {
+export async function readBody(
+  request: Request,
+  maxBytes: number,
+  memory: RequestMemory,
+  remedy?: string,
+): Promise<Body> {
   const upload = new Upload(request);
   const statedBytes = Number(request.headers.get("content-length") ?? NaN);
-  if (statedBytes > maxBytes) throw tooLarge(`${maxBytes} bytes`);
+  if (statedBytes > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
   using _watch = memory.watchHttpBody(upload);
   if (statedBytes <= SMALL_BYTES || !request.body) {
     return { bytes: await upload.receive(request.bytes()), [Symbol.dispose]() {} };
@@ -29,7 +34,7 @@ export async function readBody(request: Request, maxBytes: number, memory: Reque
   const reader = request.body.getReader();
   let length = 0;
   for (let chunk; (chunk = (await upload.receive(reader.read())).value); length += chunk.length) {
-    if (length + chunk.length > maxBytes) throw tooLarge(`${maxBytes} bytes`);
+    if (length + chunk.length > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
     loan.buffer.set(chunk, length);
     loan.progressed();
   }
@@ -62,8 +67,8 @@ export async function* readChunks(request: Request, memory: RequestMemory): Asyn
   }
 }
 
-export function tooLarge(limit: string): HttpError {
-  return new HttpError(HttpCode.TooLarge, `The body is over the limit of ${limit}; send less at a time`);
+export function tooLarge(limit: string, remedy = "send less at a time"): HttpError {
+  return new HttpError(HttpCode.TooLarge, `The body is over the limit of ${limit}; ${remedy}`);
 }
 
 /** Deno ends a request once it is answered, so to evict its sender is to stop waiting and refuse. */

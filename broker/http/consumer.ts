@@ -1,7 +1,6 @@
 import type { Instance, Position, ReaderId } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import { findTopic } from "../metadata/find_topic.ts";
 import { keyOf } from "../metadata/leadership.ts";
 import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
 import { compilePattern } from "../patterns.ts";
@@ -9,8 +8,8 @@ import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { renderRecord } from "./formats.ts";
-import { type Moment, positionsAt } from "./moments.ts";
-import { checkPartition, partitionsOf, poll, readForGroup } from "./reading.ts";
+import { checkNotBeyondEnd, type Moment, positionsAt } from "./moments.ts";
+import { findPartition, partitionsOf, poll, readForGroup } from "./reading.ts";
 
 interface Place {
   readonly topic: string;
@@ -109,6 +108,7 @@ export class Consumer {
       const isAsGiven = isNextOffset || this.instance.commitsNextOffset || offset === standings[at].position;
       return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
     });
+    if (targets) await checkNotBeyondEnd(this.services, targets);
     const { topicsById } = this.services.metadata.image;
     const all = targets ?? this.positions.filter(({ topicId }) => topicsById.has(topicId));
     if (all.length > 0) await askReaders(this.services, "commit", this.id, all, "exact");
@@ -123,12 +123,9 @@ export class Consumer {
   }
 
   async seek(targets: readonly (Place & { offset: number })[]): Promise<void> {
-    await askReaders(
-      this.services,
-      "seek",
-      this.id,
-      targets.map((target) => ({ ...this.#refOf(target), offset: target.offset })),
-    );
+    const positions = targets.map((target) => ({ ...this.#refOf(target), offset: target.offset }));
+    await checkNotBeyondEnd(this.services, positions);
+    await askReaders(this.services, "seek", this.id, positions);
   }
 
   async seekTo(places: readonly Place[], moment: Moment): Promise<void> {
@@ -156,9 +153,7 @@ export class Consumer {
 
   #refOf({ topic: name, partition: index }: Place): PartitionRef {
     this.access.require("Read", "topic", name);
-    const topic = findTopic(this.services, name);
-    checkPartition(name, topic.partitions.length, index);
-    return { topicId: topic.id, index };
+    return findPartition(this.services, name, index);
   }
 
   #placeOf({ topicId, index }: PartitionRef): Place {

@@ -1,5 +1,7 @@
 /** Where a read stands in all partitions of a topic, as one word that is safe in a URL. */
 import * as z from "zod";
+import { crc32c } from "../../protocol/crc32c.ts";
+import { quote } from "../../protocol/errors.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
@@ -26,7 +28,7 @@ export function parseCursor(text: string): Cursor {
   shape ??= z.tuple([
     z.string(),
     z.record(z.string().regex(/^\d{1,5}$/), z.int().nonnegative()),
-    z.union([z.string().regex(/^\/[\w-]{22}$/), z.literal(0)]),
+    z.union([z.string().regex(/^\/\w{1,7}\/[\w-]{22}$/), z.literal(0)]),
     z.int(),
     z.int().nonnegative(),
   ]).transform(([topicId, offsets, reader, partition, resetNumber]) => (
@@ -42,10 +44,19 @@ export function parseCursor(text: string): Cursor {
   }
 }
 
-export function checkCursor({ topicId }: Cursor, topic: TopicState | undefined): asserts topic {
-  if (topic?.id === topicId) return;
-  throw new HttpError(
-    HttpCode.Conflict,
-    "The cursor is of another topic, or of one that has been deleted; start again without it",
-  );
+/** No instance's name has a slash. */
+export function readerName(group: string, id = ""): string {
+  return `/${crc32c(new TextEncoder().encode(group)).toString(36)}/${id}`;
+}
+
+export function checkCursor({ topicId, reader }: Cursor, topic: TopicState | undefined, group?: string): asserts topic {
+  if (topic?.id !== topicId) {
+    throw new HttpError(
+      HttpCode.Conflict,
+      "The cursor is of another topic, or of one that has been deleted; start again without it",
+    );
+  }
+  if (reader && group && !reader.startsWith(readerName(group))) {
+    throw new HttpError(HttpCode.Conflict, `The cursor was read in another group than ${quote(group)}`);
+  }
 }

@@ -1,4 +1,5 @@
 /** How keys and values appear inside JSON bodies. `Content-Type` picks the format for writing, `Accept` for reading. */
+import { messageOf } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { HttpCode, HttpError } from "./errors.ts";
@@ -22,7 +23,7 @@ const decoder = new TextDecoder();
 const strictDecoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 
 export function formatToWrite(contentType = ""): Format {
-  const format = formatOf(contentType);
+  const format = essenceOf(contentType) === CONTROL_TYPE ? "binary" : formatOf(contentType); // As Confluent takes it.
   if (format || UNSTATED_TYPES.includes(essenceOf(contentType))) return format ?? "json";
   throw new HttpError(
     HttpCode.UnsupportedMediaType,
@@ -41,8 +42,13 @@ export function mediaTypeOf(format: Format): string {
   return `application/vnd.kafka.${format}.v2+json`;
 }
 
-export function isJson(bytes: Uint8Array): boolean {
-  return attempt(() => JSON.parse(strictDecoder.decode(bytes))) !== undefined;
+/** Why the bytes are not JSON in UTF-8, if they are not. */
+export function jsonFaultIn(bytes: Uint8Array): string | undefined {
+  try {
+    JSON.parse(strictDecoder.decode(bytes));
+  } catch (error) {
+    return messageOf(error);
+  }
 }
 
 /** Takes JSON source, a string or base64, as the format has it. */

@@ -10,7 +10,7 @@ export interface Line {
   readonly number: number;
 }
 
-/** Cuts a stream of bytes into lines, without their ends, a first BOM, or those that are blank. */
+/** Cuts a stream of bytes into lines, without their ends, a BOM, or those that are blank. */
 export class LineCutter {
   #partial: Uint8Array[] = [];
   #partialBytes = 0;
@@ -28,7 +28,9 @@ export class LineCutter {
         : bytes.subarray(start, end);
       this.#partial = [];
       this.#partialBytes = 0;
-      if (++this.#number === 1 && BOM.every((byte, at) => line[at] === byte)) line = line.subarray(BOM.length);
+      this.#number++;
+      // Files that were joined by cat have one each.
+      if (line[0] === BOM[0] && BOM.every((byte, at) => line[at] === byte)) line = line.subarray(BOM.length);
       if (line.at(-1) === CR) line = line.subarray(0, -1);
       if (line.some((byte) => byte !== SPACE && byte !== TAB && byte !== CR)) {
         yield { bytes: line, number: this.#number };

@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { Position } from "../groups/readers.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
+import { HttpCode, HttpError } from "./errors.ts";
 
 export type Moment = "earliest" | "latest" | number;
 
@@ -33,4 +34,16 @@ export async function positionsAt(
   return partitions.map(({ topicId, index }, at) => (
     { topicId, index, offset: moment === "earliest" ? extents[at].startOffset : extents[at].offsetAtTime }
   ));
+}
+
+/** A group that stood there could read nothing until it was reset. */
+export async function checkNotBeyondEnd(services: Services, positions: readonly Position[]): Promise<void> {
+  for (const [at, { topicId, index, offset: end }] of (await positionsAt(services, positions, "latest")).entries()) {
+    if (positions[at].offset <= end) continue;
+    const topic = services.metadata.image.topicsById.get(topicId)?.name;
+    throw new HttpError(
+      HttpCode.OffsetOutOfRange,
+      `Offset ${positions[at].offset} is out of range: ${topic}-${index} ends at ${end}`,
+    );
+  }
 }

@@ -5,13 +5,14 @@ import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/re
 import type { Position, ReaderId, Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
+import { findTopic } from "../metadata/find_topic.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { hasNews } from "../replication/router.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
 export const DEFAULT_BYTES = 1024 * 1024;
-export const MAX_BYTES = 8 * DEFAULT_BYTES;
+export const MAX_BYTES = 2 * DEFAULT_BYTES;
 export const MAX_WAIT_MS = 60_000;
 /** A wait is made of these, so that it notices new leaders, new partitions and leases that have ended. */
 const ROUND_MS = 500;
@@ -28,6 +29,12 @@ export interface Page extends Position {
   readonly skipped: number;
 }
 
+export interface Round {
+  readonly pages: Page[];
+  /** The partitions for which no leader answered. */
+  readonly unreached: PartitionRef[];
+}
+
 export function partitionsOf({ id, partitions }: TopicState): PartitionRef[] {
   return partitions.map((_, index) => ({ topicId: id, index }));
 }
@@ -38,6 +45,12 @@ export function checkPartition(name: string, partitionCount: number, index: numb
     HttpCode.NoSuchPartition,
     `Topic ${name} has no partition ${index}; its last is ${partitionCount - 1}`,
   );
+}
+
+export function findPartition(services: Services, name: string, index: number): PartitionRef {
+  const topic = findTopic(services, name);
+  checkPartition(name, topic.partitions.length, index);
+  return { topicId: topic.id, index };
 }
 
 /**
@@ -71,21 +84,27 @@ export async function readPages(
   positions: readonly Position[],
   limits: Limits,
   { waitMs, turn }: { waitMs: number; turn: number },
-): Promise<Page[]> {
+): Promise<Round> {
   const partitions = positions.map((position) => ({ ...position, offset: Math.max(0, position.offset) }));
   const extents = await services.router.survey({ partitions, maxWaitMs: waitMs });
+  const hasAnyNews = partitions.some((partition, at) => hasNews(partition, extents[at]));
+  // News ends a wait before the other leaders have answered.
+  const unreached = hasAnyNews && waitMs > 0 ? [] : positions.filter((_, at) => extents[at] === null);
   const room = { ...limits, maxBytes: Math.min(limits.maxBytes, MAX_BYTES), isUntouched: true };
   const pages: Page[] = [];
-  for (let i = 0; i < positions.length && (room.isUntouched || room.maxBytes > 0) && room.maxRecords > 0; i++) {
-    const at = (i + turn) % positions.length;
-    if (!hasNews(partitions[at], extents[at])) continue;
-    const offset = Math.max(positions[at].offset, extents[at]!.startOffset);
-    const page = await readPage(services, { ...positions[at], offset }, room);
-    if (page.offset > offset) {
-      pages.push({ ...page, skipped: positions[at].offset < 0 ? 0 : offset - positions[at].offset });
+  const fill = async () => {
+    for (let i = 0; i < positions.length && (room.isUntouched || room.maxBytes > 0) && room.maxRecords > 0; i++) {
+      const at = (i + turn) % positions.length;
+      if (!hasNews(partitions[at], extents[at])) continue;
+      const offset = Math.max(positions[at].offset, extents[at]!.startOffset);
+      const page = await readPage(services, { ...positions[at], offset }, room);
+      if (page.offset > offset) {
+        pages.push({ ...page, skipped: positions[at].offset < 0 ? 0 : offset - positions[at].offset });
+      }
     }
-  }
-  return pages;
+  };
+  if (hasAnyNews) await services.requestMemory.pageReads.run(fill);
+  return { pages, unreached };
 }
 
 /** Takes what it reads from `room`, counting decompressed bytes. A first record is taken however large it is. */
@@ -129,7 +148,7 @@ export async function readForGroup(
   services: Services,
   read: GroupRead,
   waitMs: number,
-): Promise<{ pages: Page[]; standings: Standing[] }> {
+): Promise<Round & { standings: Standing[] }> {
   const { reader, partitions, leaseMs } = read;
   const needsNoLease = ({ records }: Page) => read.hasCursor && records.length === 0;
   const standings = await askReaders(services, "look", reader, partitions);
@@ -139,14 +158,15 @@ export async function readForGroup(
       : [{ ...partition, offset: read.startOf(partition, standings[at]) ?? -1, seen: standings[at].position }]
   );
   const turn = Math.floor(services.host.random.fraction() * free.length);
-  const pages = await readPages(services, free, read, { waitMs, turn }) as (Page & { seen: number | null })[];
-  if (pages.length === 0 || read.hasGone()) return { pages: [], standings };
+  const { pages: found, unreached } = await readPages(services, free, read, { waitMs, turn });
+  const pages = found as (Page & { seen: number | null })[];
+  if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, standings };
   const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
-  if (wanted.length === 0) return { pages: passed, standings };
+  if (wanted.length === 0) return { pages: passed, unreached, standings };
   const moves = wanted.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
   const granted = await askReaders(services, "take", reader, moves, leaseMs);
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
-    ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], standings }
+    ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], unreached, standings }
     : await readForGroup(services, read, 0);
 }

@@ -1,5 +1,6 @@
-import { errorFields } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
+import { patiently } from "../cluster/call_node.ts";
 import type { Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
@@ -7,9 +8,18 @@ import { findTopic } from "../metadata/find_topic.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
-import { checkCursor, type Cursor } from "./cursor.ts";
+import { checkCursor, type Cursor, readerName } from "./cursor.ts";
 import { type Moment, positionsAt } from "./moments.ts";
-import { checkPartition, type Limits, type Page, partitionsOf, poll, readForGroup, readPages } from "./reading.ts";
+import {
+  checkPartition,
+  type Limits,
+  type Page,
+  partitionsOf,
+  poll,
+  readForGroup,
+  readPages,
+  type Round,
+} from "./reading.ts";
 
 export interface TopicReadOptions extends Limits {
   readonly topic: string;
@@ -25,7 +35,7 @@ export interface TopicReadOptions extends Limits {
 export interface Remarks {
   /** The partitions that other readers of the group hold. */
   readonly leased?: number[];
-  /** Those that have no leader. */
+  /** Those that have no leader, or whose leader does not answer. */
   readonly offline?: number[];
   /** By partition: how many offsets retention removed before they were read. */
   readonly skipped?: Record<number, number>;
@@ -35,6 +45,7 @@ export interface Remarks {
 export class TopicRead {
   maxRecords: number;
   #leased: readonly PartitionRef[] = [];
+  #unreached: readonly PartitionRef[] = [];
   #skipped?: Record<number, number>;
 
   private constructor(
@@ -49,10 +60,9 @@ export class TopicRead {
   static async open(services: Services, access: Access, options: TopicReadOptions): Promise<TopicRead> {
     const { group, from = "earliest", cursor: given, partition = given?.partition, offset } = options;
     const topic = findTopic(services, options.topic);
-    if (given) checkCursor(given, topic);
+    if (given) checkCursor(given, topic, group);
     checkPartition(topic.name, topic.partitions.length, partition ?? 0);
-    // No instance's name has a slash.
-    const reader = group && (given?.reader ?? `/${randomId(services.host)}`);
+    const reader = group && (given?.reader ?? readerName(group, randomId(services.host)));
     const offsets = given?.offsets ?? (offset === undefined ? {} : { [partition!]: offset });
     const cursor = { topicId: topic.id, offsets, reader, partition, resetNumber: given?.resetNumber ?? 0 };
     const read = new TopicRead(services, access, options, cursor);
@@ -70,7 +80,8 @@ export class TopicRead {
       await askReaders(this.services, "take", this.#reader, [], leaseMs);
     }
     const pages = await poll(this.services, waitMs, hasGone, async (waitMs) => {
-      const pages = await (group ? this.#readInGroup(waitMs, hasGone) : this.#readAlone(waitMs));
+      const { pages, unreached } = await (group ? this.#readInGroup(waitMs, hasGone) : this.#readAlone(waitMs));
+      this.#unreached = unreached;
       for (const { index, skipped } of pages) if (skipped > 0) (this.#skipped ??= {})[index] = skipped;
       this.#moveTo(pages);
       return pages;
@@ -81,14 +92,30 @@ export class TopicRead {
     return pages;
   }
 
+  /** As `next`, but returns no records only if there are none: it waits for every leader, and then throws. */
+  nextOrEnd(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+    return patiently(this.services, [ErrorCode.LeaderNotAvailable], this.services.router.closed, async () => {
+      const pages = await this.next(waitMs, hasGone);
+      waitMs = 0;
+      if (pages.length > 0 || this.#unreached.length === 0 || hasGone()) return pages;
+      throw new KafkaError(
+        ErrorCode.LeaderNotAvailable,
+        `${this.options.topic}-${this.#unreached[0].index} has no leader that answers, and may hold more; try again`,
+      );
+    });
+  }
+
   takeRemarks(): Remarks {
     const { partitions = [] } = this.services.metadata.image.topicsById.get(this.cursor.topicId) ?? {};
     const orNothing = (indexes: number[]) => indexes.length > 0 ? indexes : undefined;
+    const unreached = new Set(this.#unreached.map(({ index }) => index));
     const skipped = this.#skipped;
     this.#skipped = undefined;
     return {
       leased: orNothing(this.#leased.map(({ index }) => index)),
-      offline: orNothing([...partitions.keys()].filter((index) => partitions[index].leader === NO_LEADER)),
+      offline: orNothing(
+        [...partitions.keys()].filter((index) => partitions[index].leader === NO_LEADER || unreached.has(index)),
+      ),
       skipped,
     };
   }
@@ -117,7 +144,7 @@ export class TopicRead {
     this.cursor = { ...this.cursor, offsets: { ...this.cursor.offsets, ...moved } };
   }
 
-  #readAlone(waitMs: number): Promise<Page[]> {
+  #readAlone(waitMs: number): Promise<Round> {
     const { offsets } = this.cursor;
     const positions = this.#partitions().map((partition) => ({ ...partition, offset: offsets[partition.index] ?? -1 }));
     // A first page starts at the first partition, and later ones anywhere, so that a busy one starves no other.
@@ -128,11 +155,11 @@ export class TopicRead {
   }
 
   /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
-  async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+  async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Round> {
     const { offsets, resetNumber } = this.cursor;
     const partitions = this.#partitions();
     const isReset = (standing: Standing) => standing.resetNumber > resetNumber;
-    const { pages, standings } = await readForGroup(this.services, {
+    const { standings, ...round } = await readForGroup(this.services, {
       ...this.#limits,
       reader: this.#reader,
       partitions,
@@ -147,6 +174,6 @@ export class TopicRead {
     for (const [at, { index }] of partitions.entries()) if (isReset(standings[at])) delete kept[index];
     const lastReset = standings.reduce((last, standing) => Math.max(last, standing.resetNumber), resetNumber);
     this.cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
-    return pages;
+    return round;
   }
 }

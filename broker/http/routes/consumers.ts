@@ -135,7 +135,8 @@ export function consumerRoutes(): Route[] {
       async (consumer, { offsets, partitions }) => {
         // Redpanda's key has Kafka's meaning.
         await consumer.commit(partitions ?? offsets, { isNextOffset: partitions !== undefined });
-        return [];
+        // Only Confluent answers with a body.
+        return partitions || consumer.instance.commitsNextOffset ? undefined : [];
       },
       z.strictObject({ offsets: offsets.optional(), partitions: offsets.optional() }),
     ),

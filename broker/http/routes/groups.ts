@@ -8,7 +8,7 @@ import type { Services } from "../../services.ts";
 import { checkCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { jsonReply } from "../formats.ts";
-import { moment, positionsAt } from "../moments.ts";
+import { checkNotBeyondEnd, moment, positionsAt } from "../moments.ts";
 import { checkPartition, partitionsOf } from "../reading.ts";
 import { name, type Route, route } from "../route.ts";
 
@@ -54,7 +54,7 @@ export function groupRoutes(): Route[] {
       async handle({ services, access, input, body }) {
         const cursor = parseCursor(input.cursor ?? body.cursor ?? "");
         const topic = services.metadata.image.topicsById.get(cursor.topicId);
-        checkCursor(cursor, topic);
+        checkCursor(cursor, topic, input.group);
         access.require("Read", "topic", topic.name);
         // A cursor that was read outside a group knows of no reset, and is taken as it is.
         const resetNumber = cursor.reader ? cursor.resetNumber : undefined;
@@ -85,14 +85,8 @@ export function groupRoutes(): Route[] {
         checkPartition(topic.name, topic.partitions.length, body.partition ?? 0);
         const partitions = partitionsOf(topic).filter(({ index }) => index === (body.partition ?? index));
         const positions = await positionsAt(services, partitions, body.to ?? "latest");
-        const beyond = positions.find(({ offset }) => offset < (body.offset ?? 0));
-        if (beyond) {
-          throw new HttpError(
-            HttpCode.OffsetOutOfRange,
-            `Offset ${body.offset} is out of range: ${topic.name}-${beyond.index} ends at ${beyond.offset}`,
-          );
-        }
         const targets = positions.map((position) => ({ ...position, offset: body.offset ?? position.offset }));
+        if (body.offset !== undefined) await checkNotBeyondEnd(services, targets);
         await askReaders(services, "commit", { group, name: "" }, targets, "reset");
         return await describeOne(services, access, group);
       },

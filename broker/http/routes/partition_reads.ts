@@ -1,9 +1,8 @@
 import * as z from "zod";
-import { findTopic } from "../../metadata/find_topic.ts";
 import type { Services } from "../../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead, renderRecord, textReply } from "../formats.ts";
-import { checkPartition, DEFAULT_BYTES, MAX_BYTES, type Page, poll, readPage } from "../reading.ts";
+import { DEFAULT_BYTES, findPartition, MAX_BYTES, type Page, poll, readPage } from "../reading.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 interface Place {
@@ -64,17 +63,13 @@ async function read(
   waitMs: number,
   { maxBytes, maxRecords }: { maxBytes: number; maxRecords: number },
 ): Promise<Page | undefined> {
-  const topic = findTopic(services, name);
-  checkPartition(name, topic.partitions.length, index);
-  const partition = { topicId: topic.id, index };
+  const partition = findPartition(services, name, index);
   let offset = wanted ?? (await services.router.surveyAll({ partitions: [partition] }))[0].startOffset;
   const [page] = await poll(services, waitMs, () => false, async (maxWaitMs) => {
-    if (maxWaitMs > 0) await services.router.survey({ partitions: [{ ...partition, offset }], maxWaitMs });
-    const page = await readPage(services, { ...partition, offset }, {
-      maxBytes: Math.min(maxBytes, MAX_BYTES),
-      maxRecords,
-      isUntouched: true,
-    });
+    // A wait for the leader comes first, so that it holds up no other reader.
+    await services.router.surveyAll({ partitions: [{ ...partition, offset }], maxWaitMs });
+    const room = { maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true };
+    const page = await services.requestMemory.pageReads.run(() => readPage(services, { ...partition, offset }, room));
     const hasMoved = page.offset > offset;
     offset = page.offset;
     return hasMoved ? [page] : [];

@@ -12,7 +12,7 @@ import { Destination } from "../writing.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
 const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;
-const shapeHint = () => 'send {"records":[{"key":…,"value":…}]}';
+const shapeHint = () => 'send {"records":[{"key":…,"value":…}]}, or a bare value to /topics/{topic}/records';
 
 interface Given extends NewRecord {
   readonly partition?: number | null;
@@ -33,11 +33,15 @@ function schemas() {
   const recordOf = <Field extends z.ZodType>(field: Field) =>
     z.strictObject({
       key: field.optional(),
-      value: field,
+      value: field.optional(),
       partition: z.int().nonnegative().nullish(),
       headers: z.array(z.strictObject({ key: text, value: z.base64().nullable() })).max(MAX_HEADERS).nullish(),
       timestamp: z.int().nonnegative().nullish(),
-    });
+    }).refine(
+      (record) =>
+        (record as Partial<NewRecord>).key !== undefined || (record as Partial<NewRecord>).value !== undefined,
+      "has neither key nor value",
+    );
   const envelopeOf = (record: z.ZodType) =>
     z.strictObject({
       records: z.array(record).min(1),

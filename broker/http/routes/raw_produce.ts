@@ -2,15 +2,16 @@
 import * as z from "zod";
 import { type NewRecord, recordSizeBound } from "../../../protocol/records.ts";
 import { HttpCode, HttpError, toHttpError } from "../errors.ts";
-import { essenceOf, isJson, jsonReply, toBytes } from "../formats.ts";
+import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineCutter } from "../lines.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
 import { Destination } from "../writing.ts";
 
-const LINE_TYPES = ["application/x-ndjson", "application/ndjson", "application/jsonl", "application/x-jsonlines"];
+const LINE_TYPE = /^application\/(x-)?(ndjson|jsonl|jsonlines)$/;
 /** Reading stops while this much waits for the write before it. */
 const MAX_WAITING_BYTES = 512 * 1024;
+const IF_TOO_LARGE = "raise the topic's max.message.bytes, or send one record to a line as application/x-ndjson";
 
 type Input = {
   topic: string;
@@ -58,6 +59,12 @@ async function produce({ services, access, input, request }: Context<Input>): Pr
       "This route would store the envelope itself; send it to the path without /records",
     );
   }
+  if (type === "multipart/form-data") {
+    throw new HttpError(
+      HttpCode.UnsupportedMediaType,
+      "A form is no record; with curl, use --data-binary @FILE, not -F",
+    );
+  }
   const destination = new Destination(services, access, input.topic);
   const key = toBytes("text", input.key);
   const headers = [input.header ?? []].flat().map((text) => {
@@ -85,10 +92,10 @@ async function produce({ services, access, input, request }: Context<Input>): Pr
   };
 
   try {
-    if (LINE_TYPES.includes(type) && !input.tombstone) {
+    if (LINE_TYPE.test(type) && !input.tombstone) {
       await storeLines(readChunks(request, services.requestMemory), destination.maxBatchBytes, recordOf, store);
     } else {
-      using body = await readBody(request, destination.maxBatchBytes, services.requestMemory);
+      using body = await readBody(request, destination.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }
@@ -116,10 +123,12 @@ async function storeLines(
   const take = (chunk?: Uint8Array): void => {
     try {
       for (const { bytes, number } of cutter.cut(chunk)) {
-        if (!isJson(bytes)) {
+        const fault = jsonFaultIn(bytes);
+        if (fault) {
           throw new HttpError(
             HttpCode.BadRequest,
-            `Line ${number} is not JSON in UTF-8; the lines before it are stored`,
+            `Line ${number} is not JSON in UTF-8 (${fault}); the lines before it are stored` +
+              (number === 1 ? ". With curl, send a file by --data-binary, since -d joins its lines" : ""),
           );
         }
         waiting.push(recordOf(bytes, () => `Line ${number}`));

@@ -72,7 +72,7 @@ async function page(
   read: TopicRead,
   format: Format,
 ): Promise<Response> {
-  const pages = await read.next(input.timeout, () => input.timeout > 0 && request.signal.aborted);
+  const pages = await read.nextOrEnd(input.timeout, () => input.timeout > 0 && request.signal.aborted);
   const records = pages.flatMap(({ index, records }) =>
     records.map((record) => renderRecord(input.topic, index, record, format))
   );

@@ -14,7 +14,7 @@ import { isInternalTopic } from "../../metadata/topic_names.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { jsonReply } from "../formats.ts";
-import { checkPartition, partitionsOf } from "../reading.ts";
+import { findPartition, partitionsOf } from "../reading.ts";
 import { name, type Route, route, wholeNumber } from "../route.ts";
 
 export function topicRoutes(): Route[] {
@@ -136,8 +136,10 @@ export function topicRoutes(): Route[] {
       summary: "One partition",
       input: onePartition,
       needs: mayDescribe,
-      handle: async ({ services, input }) =>
-        (await describePartitions(services, topicWith(services, input)))[input.partition],
+      handle: async ({ services, input }) => {
+        const { index } = findPartition(services, input.topic, input.partition);
+        return (await describePartitions(services, findTopic(services, input.topic)))[index];
+      },
     }),
     route({
       method: "GET",
@@ -146,21 +148,12 @@ export function topicRoutes(): Route[] {
       input: onePartition,
       needs: mayDescribe,
       async handle({ services, input }) {
-        const partitions = [{ topicId: topicWith(services, input).id, index: input.partition }];
+        const partitions = [findPartition(services, input.topic, input.partition)];
         const [{ startOffset, highWatermark }] = await services.router.surveyAll({ partitions });
         return { beginning_offset: startOffset, end_offset: highWatermark };
       },
     }),
   ];
-}
-
-export function topicWith(
-  services: Services,
-  { topic: name, partition }: { topic: string; partition: number },
-): TopicState {
-  const topic = findTopic(services, name);
-  checkPartition(name, topic.partitions.length, partition);
-  return topic;
 }
 
 async function describe(services: Services, access: Access, name: string) {

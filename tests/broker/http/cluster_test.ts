@@ -34,6 +34,21 @@ Deno.test("a write that too few replicas can take is no success, and says whethe
   assert.equal(offsets[0].offset, null);
 });
 
+for (const query of ["", "?group=billing"]) {
+  Deno.test(`a page without records is not given while a leader cannot be reached (${query || "alone"})`, async () => {
+    using site = await Site.form(3);
+    await site.createTopic("orders");
+    const http = httpOf(site.followers("orders")[0].machine);
+    await http.post(PATH, "1");
+    site.leader("orders").cutPower();
+    assert.deepEqual(valuesOf(await http.get(PATH + query)), [1]);
+
+    const survivor = site.running.find(({ machine }) => machine !== site.leader("orders").machine);
+    site.leader("orders").cutPower();
+    await httpOf(survivor.machine).refuses(50301, /orders-0 has no leader/, "GET", PATH);
+  });
+}
+
 Deno.test("any node serves any consumer, also once its coordinator is dead", async () => {
   using site = await Site.form(3);
   await site.createTopic("orders", { partitions: 3 });

@@ -129,3 +129,20 @@ Deno.test("a consumer is created although its coordinator's first answer is lost
   const one = await consumer(sim, "one");
   assert.deepEqual([calls, await one.poll()], [2, [1]]);
 });
+
+Deno.test("a commit or a seek past the end is refused, and the group reads on", async () => {
+  using sim = await brokerWith([[1, 2]]);
+  const one = await consumer(sim, "one");
+  await sim.http.refuses(41601, /orders-0 ends at 2/, "POST", `${one.base}/offsets`, { offsets: [at(7)] });
+  await sim.http.refuses(41601, /orders-0 ends at 2/, "POST", `${one.base}/positions`, { offsets: [at(3)] });
+  assert.deepEqual(await one.poll(), [1, 2]);
+});
+
+Deno.test("a commit is answered as the proxy does for which the script was written", async () => {
+  using sim = await brokerWith([[1, 2]]);
+  const statusOf = async (name, settings, body) =>
+    (await sim.http.call("POST", `${(await consumer(sim, name, settings)).base}/offsets`, body)).status;
+  assert.equal(await statusOf("confluent", {}, { offsets: [at(1)] }), 200);
+  assert.equal(await statusOf("redpanda", {}, { partitions: [at(1)] }), 204);
+  assert.equal(await statusOf("strimzi", { "enable.auto.commit": false }, { offsets: [at(1)] }), 204);
+});

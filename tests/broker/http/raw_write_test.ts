@@ -124,3 +124,25 @@ Deno.test("a timestamp that cannot be stored exactly is refused, and harms no wr
     ]);
   }
 });
+
+Deno.test("a form, or a key that is not UTF-8, is refused rather than stored as something else", async () => {
+  using sim = await brokerWith([[]]);
+  await sim.http.refuses(41501, /--data-binary/, "POST", PATH, new FormData());
+  await sim.http.refuses(40001, /not UTF-8/, "POST", `${PATH}?key=caf%E9`, "1");
+  assert.deepEqual((await sim.http.get(PATH)).records, []);
+});
+
+Deno.test("files that were joined, each with its BOM, give their lines", async () => {
+  using sim = await brokerWith([[]]);
+  await sim.http.post(PATH, "\uFEFF1\r\n\uFEFF2\r\n", { "content-type": "application/jsonlines" });
+  assert.deepEqual((await sim.http.get(PATH)).records.map(({ value }) => value), [1, 2]);
+});
+
+Deno.test("as with Confluent, a key alone is a tombstone, and the plain v2 type is binary", async () => {
+  using sim = await brokerWith([[]]);
+  await sim.http.post("/topics/orders", { records: [{ key: "MQ==" }] }, {
+    "content-type": "application/vnd.kafka.v2+json",
+  });
+  await sim.http.refuses(42201, /neither key nor value/, "POST", "/topics/orders", { records: [{}] });
+  assert.deepEqual((await sim.http.get(PATH)).records.map(({ key, value }) => [key, value]), [[1, null]]);
+});

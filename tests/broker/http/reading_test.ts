@@ -223,3 +223,17 @@ Deno.test("a group's stream follows a reset, and its ids commit afterwards", asy
   assert.deepEqual([again.value, (await sim.http.get("/groups/billing")).lag], [1, 1]);
   await events.return();
 });
+
+Deno.test("a group's cursor neither reads nor commits in another group", async () => {
+  using sim = await brokerWith([[1, 2]]);
+  const { cursor } = await sim.http.get(`${PATH}?group=billing`);
+  await sim.http.refuses(40901, /another group/, "POST", `/groups/audit/commit?cursor=${cursor}`);
+  await sim.http.refuses(40901, /another group/, "GET", `${PATH}?group=audit&cursor=${cursor}`);
+  assert.deepEqual(valuesOf(await sim.http.get(`${PATH}?group=audit`)), [1, 2]);
+});
+
+Deno.test("more readers at once than may put a page together all get theirs", async () => {
+  using sim = await brokerWith([[1, 2], [3]]);
+  const pages = await Promise.all(Array.from({ length: 20 }, () => sim.http.get(PATH)));
+  assert.deepEqual(pages.map(valuesOf), Array(20).fill([1, 2, 3]));
+});

@@ -5,7 +5,7 @@ import { plural } from "./format.ts";
 const PAGE_RECORDS = 50;
 /** Each takes a request of its own. */
 export const MAX_NEWEST_PARTITIONS = 24;
-const MAX_NEWEST_BYTES = 4_000_000;
+const MAX_NEWEST_BYTES = 1_000_000;
 const MAX_FIELD_LENGTH = 20_000;
 const MAX_HEADERS = 100;
 
