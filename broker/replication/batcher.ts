@@ -9,7 +9,9 @@ const SEQUENCE_MODULUS = 2 ** 31;
 /** Lanes that are not in use are forgotten past this, as are those of deleted topics. */
 const MAX_LANES = 20_000;
 
-interface Parcel extends PromiseWithResolvers<number> {
+interface Parcel {
+  resolve(offset: number): void;
+  reject(error: unknown): void;
   readonly records: readonly NewRecord[];
   readonly sizeBound: number;
   readonly maxBatchBytes: number;
@@ -36,10 +38,10 @@ export class Batcher {
     if (this.#lanes.size > MAX_LANES) this.#lanes.forEach(({ isBusy }, key) => isBusy || this.#lanes.delete(key));
     const lane = this.#lanes.get(key) ?? this.#lanes.set(key, { waiting: [], isBusy: false }).get(key)!;
     const sizeBound = records.reduce((sum, record) => sum + recordSizeBound(record), 0);
-    const parcel = { ...Promise.withResolvers<number>(), records, sizeBound, maxBatchBytes };
-    lane.waiting.push(parcel);
+    const { promise, resolve, reject } = Promise.withResolvers<number>();
+    lane.waiting.push({ resolve, reject, records, sizeBound, maxBatchBytes });
     if (!lane.isBusy) this.#drain(partition, lane);
-    return parcel.promise;
+    return promise;
   }
 
   async #drain(partition: PartitionRef, lane: Lane): Promise<void> {

@@ -102,7 +102,8 @@ async function produce(
     Math.max(MIN_BODY_LIMIT_BYTES, 2 * destination.maxBatchBytes),
     services.requestMemory,
   );
-  const records = recordsIn(body.bytes, format, shapes, services.host.clock.wallMs());
+  const nowMs = services.host.clock.wallMs();
+  const records = recordsIn(body.bytes, format, shapes, nowMs);
   const wanted = (record: Given) => input.partition ?? record.partition;
   records.forEach((record, at) => destination.check(record, wanted(record), () => `records[${at}]`));
   await destination.open();
