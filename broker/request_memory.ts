@@ -1,4 +1,4 @@
-import { Alarm, Turnstile } from "../host/async.ts";
+import { Alarm, Cleanup, Turnstile } from "../host/async.ts";
 import type { Clock } from "../host/mod.ts";
 import type { Loan } from "../protocol/frames.ts";
 
@@ -65,7 +65,7 @@ export class RequestMemory implements Disposable {
   watchHttpBody(borrower: Borrower): Disposable {
     this.#httpBodies.set(borrower, this.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
     this.#evictHttpBodies();
-    return { [Symbol.dispose]: () => this.#httpBodies.delete(borrower) };
+    return new Cleanup(() => this.#httpBodies.delete(borrower));
   }
 
   [Symbol.dispose](): void {
@@ -129,6 +129,12 @@ class Budget implements Disposable {
       const buffer = allocate();
       this.#holders.add(holder);
       this.#usedBytes += bytes;
+      const giveBack = () => {
+        this.#holders.delete(holder);
+        this.#usedBytes -= bytes;
+        recycle(buffer);
+        this.#grantWaiting();
+      };
       return {
         buffer,
         progressed: () => holder.progressMs = this.clock.monotonicMs(),
@@ -136,12 +142,7 @@ class Budget implements Disposable {
           holder.sinceMs = holder.progressMs = this.clock.monotonicMs();
           return this.#waiting.size === 0;
         },
-        [Symbol.dispose]: () => {
-          this.#holders.delete(holder);
-          this.#usedBytes -= bytes;
-          recycle(buffer);
-          this.#grantWaiting();
-        },
+        [Symbol.dispose]: giveBack,
       };
     };
     if (this.#waiting.size === 0 && this.#fits(bytes)) return take();

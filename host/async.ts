@@ -1,6 +1,15 @@
 /** Small tools for asynchronous code that must also run on a simulated clock. */
 import type { Clock } from "./mod.ts";
 
+/** A class, since V8 takes a slow path for a literal with a `[Symbol.dispose]` function. */
+export class Cleanup implements Disposable {
+  constructor(private readonly cleanUp: () => unknown) {}
+
+  [Symbol.dispose](): void {
+    this.cleanUp();
+  }
+}
+
 /** Resolves after the delay, or as soon as `signal` aborts. */
 export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
@@ -20,7 +29,7 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
 export function whenAborted(signal: AbortSignal, listener: () => void): Disposable {
   if (signal.aborted) listener();
   else signal.addEventListener("abort", listener);
-  return { [Symbol.dispose]: () => signal.removeEventListener("abort", listener) };
+  return new Cleanup(() => signal.removeEventListener("abort", listener));
 }
 
 /** Runs tasks one at a time, in order. */
@@ -61,7 +70,7 @@ export class Listeners {
 
   add(listener: () => void): Disposable {
     this.#listeners.add(listener);
-    return { [Symbol.dispose]: () => this.#listeners.delete(listener) };
+    return new Cleanup(() => this.#listeners.delete(listener));
   }
 
   notify(): void {

@@ -4,18 +4,14 @@ import { KafkaError, quote } from "../../protocol/errors.ts";
 import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Meters } from "../monitoring/meters.ts";
-import type { Access } from "../security/access.ts";
 import type { Guard } from "../security/guard.ts";
 import type { Services } from "../services.ts";
+import { Call } from "./call.ts";
 import { admit } from "./door.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
 import { jsonReply, replyTypeFor } from "./formats.ts";
-import { readBody } from "./body.ts";
-import { parseJson, validate } from "./input.ts";
 import type { Route } from "./route.ts";
 import { allRoutes } from "./routes/mod.ts";
-
-const MAX_CONTROL_BODY_BYTES = 1024 * 1024;
 
 interface Env {
   Bindings: { remoteAddress: Address };
@@ -45,12 +41,19 @@ export function httpHandler(
   const accessOf = (c: HonoContext<Env>) =>
     admit(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
 
-  const metered = async (route: string, answer: () => Promise<Response>) => {
+  const answer = async (route: Route, name: string, c: HonoContext<Env>) => {
     const { clock, http } = parts.meters;
     const startMs = clock.monotonicMs();
-    const reply = await Promise.try(answer).catch((error) => replyTo(error, logger));
-    http.of(route).durations.observe(clock.monotonicMs() - startMs);
-    if (reply.status >= 400) http.of(route).countError(reply.status);
+    let reply: Response;
+    try {
+      const call = new Call(route, c, accessOf(c), services);
+      if (route.body) await call.readJson(route.body);
+      reply = toReply(await route.handle(call), call.request);
+    } catch (error) {
+      reply = replyTo(error as Error, logger);
+    }
+    http.of(name).durations.observe(clock.monotonicMs() - startMs);
+    if (reply.status >= 400) http.of(name).countError(reply.status);
     return reply;
   };
 
@@ -73,7 +76,7 @@ export function httpHandler(
       app.on(
         route.method,
         route.path.replace(/\{(\w+)\}/g, ":$1"),
-        (c) => metered(name, () => perform(route, c, accessOf(c), services)),
+        (c) => answer(route, name, c),
       );
     }
     return app.notFound((c) => {
@@ -88,43 +91,9 @@ export function httpHandler(
       .fetch(request, { remoteAddress });
 }
 
-async function perform(route: Route, c: HonoContext<Env>, access: Access, services: () => Services): Promise<Response> {
-  const request = c.req.raw;
-  checkEscapes(request.url);
-  const query = Object.entries(c.req.queries()).map((
-    [name, values = []],
-  ) => [name, values.length > 1 ? values : values[0]]);
-  const known = () =>
-    `${route.method} ${route.path} takes ${Object.keys(route.input.shape).join(", ") || "no parameters"}`;
-  const input = validate(route.input, { ...Object.fromEntries(query), ...c.req.param() }, HttpCode.BadRequest, known);
-  for (const permission of route.needs(input)) access.require(...permission);
-
-  let body: unknown;
-  if (route.body) {
-    using raw = await readBody(request, MAX_CONTROL_BODY_BYTES, services().requestMemory);
-    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json : {};
-    body = validate(route.body, json, HttpCode.InvalidBody, () => "/openapi.json describes the body");
-  }
-  const result = await route.handle({
-    request,
-    input,
-    body,
-    access,
-    get services() {
-      return services();
-    },
-  });
+function toReply(result: unknown, request: Request): Response {
   if (result instanceof Response) return result;
   return result === undefined ? new Response(null, { status: 204 }) : jsonReply(result, 200, replyTypeFor(request));
-}
-
-/** Hono would leave a bad escape as it stands, and so store another key than was meant. */
-function checkEscapes(url: string): void {
-  try {
-    if (url.includes("%")) decodeURIComponent(url);
-  } catch {
-    throw new HttpError(HttpCode.BadRequest, "The URL has an escape that is not UTF-8; a percent sign is written %25");
-  }
 }
 
 function noSuchRoute(method: string, path: string, routes: readonly Route[]): HttpError {

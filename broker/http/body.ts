@@ -10,9 +10,13 @@ const SMALL_BYTES = 4096;
 const STREAM_BYTES = 1024 * 1024;
 const LF = 0x0a;
 
-export interface Body extends Disposable {
-  /** Valid until disposal. */
-  readonly bytes: Uint8Array;
+export class Body implements Disposable {
+  /** `bytes` are valid until disposal. */
+  constructor(readonly bytes: Uint8Array, private readonly loan?: Loan) {}
+
+  [Symbol.dispose](): void {
+    this.loan?.[Symbol.dispose]();
+  }
 }
 
 export async function readBody(
@@ -24,14 +28,26 @@ export async function readBody(
   const upload = new Upload(request);
   const statedBytes = Number(request.headers.get("content-length") ?? NaN);
   if (statedBytes > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
-  using _watch = memory.watchHttpBody(upload);
-  if (statedBytes <= SMALL_BYTES || !request.body) {
-    return { bytes: await upload.receive(request.bytes()), [Symbol.dispose]() {} };
+  const watch = memory.watchHttpBody(upload);
+  try {
+    return statedBytes <= SMALL_BYTES || !request.body
+      ? new Body(await upload.receive(request.bytes()))
+      : await fill(await upload.borrow(memory, statedBytes || maxBytes), upload, request.body, maxBytes, remedy);
+  } finally {
+    watch[Symbol.dispose]();
   }
+}
 
+async function fill(
+  loan: Loan,
+  upload: Upload,
+  stream: ReadableStream<Uint8Array>,
+  maxBytes: number,
+  remedy?: string,
+): Promise<Body> {
   using unlessWhole = new DisposableStack();
-  const loan = unlessWhole.use(await upload.borrow(memory, statedBytes || maxBytes));
-  const reader = request.body.getReader();
+  unlessWhole.use(loan);
+  const reader = stream.getReader();
   let length = 0;
   for (let chunk; (chunk = (await upload.receive(reader.read())).value); length += chunk.length) {
     if (length + chunk.length > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
@@ -39,7 +55,7 @@ export async function readBody(
     loan.progressed();
   }
   unlessWhole.move();
-  return { bytes: loan.buffer.subarray(0, length), [Symbol.dispose]: () => loan[Symbol.dispose]() };
+  return new Body(loan.buffer.subarray(0, length), loan);
 }
 
 /** For a body of lines, which may go on for ever. One that rests at the end of a line takes nothing from the budget. */

@@ -87,7 +87,8 @@ function formatOf(mediaType: string): Format | undefined {
 }
 
 export function essenceOf(mediaType: string): string {
-  return mediaType.split(";")[0].trim().toLowerCase();
+  const end = mediaType.indexOf(";");
+  return (end < 0 ? mediaType : mediaType.slice(0, end)).trim().toLowerCase();
 }
 
 function attempt<T>(task: () => T): T | undefined {

@@ -48,7 +48,11 @@ export class Destination {
     );
   }
 
-  /** Call before the methods below. */
+  get isOpen(): boolean {
+    return this.#topic !== undefined;
+  }
+
+  /** The methods below need it open. */
   async open(): Promise<void> {
     this.#topic ??= await findOrCreateTopic(this.services, this.name, this.access);
   }
@@ -59,8 +63,17 @@ export class Destination {
     checkPartition(this.name, partitions.length, wanted ?? 0);
     if (wanted !== undefined && wanted !== null) return wanted;
     if (key) return partitionForKey(key, partitions.length);
-    const led = [...partitions.keys()].filter((index) => partitions[index].leader !== NO_LEADER);
-    return this.#keylessPartition ??= led[Math.floor(this.services.host.random.fraction() * led.length)] ?? 0;
+    return this.#keylessPartition ??= this.#anyLedPartition();
+  }
+
+  #anyLedPartition(): number {
+    const { partitions } = this.#topic!;
+    const first = Math.floor(this.services.host.random.fraction() * partitions.length);
+    for (let i = 0; i < partitions.length; i++) {
+      const index = (first + i) % partitions.length;
+      if (partitions[index].leader !== NO_LEADER) return index;
+    }
+    return first;
   }
 
   /** One batch after another, so that what is stored has no hole in it. The offsets are those of the first records. */
@@ -94,7 +107,8 @@ export interface Written {
   readonly unconfirmedCount: number;
 }
 
-function splitToFit(records: readonly NewRecord[], maxBatchBytes: number): NewRecord[][] {
+function splitToFit(records: readonly NewRecord[], maxBatchBytes: number): (readonly NewRecord[])[] {
+  if (records.length === 1) return [records];
   const batches: NewRecord[][] = [];
   let roomBytes = -1;
   for (const record of records) {

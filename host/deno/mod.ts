@@ -1,3 +1,4 @@
+import { Cleanup } from "../async.ts";
 import type { Clock, Host, Logger, Random } from "../mod.ts";
 import { DenoDisk } from "./disk.ts";
 import { loadLibc } from "./libc.ts";
@@ -18,7 +19,7 @@ const clock: Clock = {
         : setTimeout(callback, Math.max(0, Math.ceil(leftMs)));
     };
     wait(delayMs);
-    return { [Symbol.dispose]: () => clearTimeout(timer) };
+    return new Cleanup(() => clearTimeout(timer));
   },
 };
 

@@ -1,3 +1,4 @@
+import { Turnstile } from "../async.ts";
 import { errnoOf, SyncError } from "../mod.ts";
 
 /** Deno's pool has 32 threads; the rest stay free for reads and `sendfile`. */
@@ -6,13 +7,10 @@ const DESCRIPTOR_WAIT_MS = 50;
 
 /** Bounds how many threads and descriptors go to syncing at once. */
 export class SyncQueue {
-  #running = 0;
-  readonly #waiting: (() => void)[] = [];
+  readonly #turnstile = new Turnstile(MAX_CONCURRENT_SYNCS);
 
-  async run(path: string, sync: () => Promise<void>): Promise<void> {
-    if (this.#running < MAX_CONCURRENT_SYNCS) this.#running++;
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    try {
+  run(path: string, sync: () => Promise<void>): Promise<void> {
+    return this.#turnstile.run(async () => {
       while (true) {
         try {
           return await sync();
@@ -22,11 +20,7 @@ export class SyncQueue {
         // The kernel was never asked to sync, so this is not the retry of a failed one.
         await new Promise((resolve) => setTimeout(resolve, DESCRIPTOR_WAIT_MS));
       }
-    } finally {
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#running--;
-    }
+    });
   }
 }
 

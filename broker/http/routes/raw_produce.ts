@@ -1,6 +1,6 @@
 /** For curl: the body is the record, or each of its lines is. */
 import * as z from "zod";
-import { type NewRecord, recordSizeBound } from "../../../protocol/records.ts";
+import { type NewRecord, type RecordHeader, recordSizeBound } from "../../../protocol/records.ts";
 import { HttpCode, HttpError, toHttpError } from "../errors.ts";
 import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
@@ -51,7 +51,8 @@ export function rawProduceRoute(): Route {
   });
 }
 
-async function produce({ services, access, input, request }: Context<Input>): Promise<Response> {
+async function produce(context: Context<Input>): Promise<Response> {
+  const { services, access, input, request } = context;
   const type = essenceOf(request.headers.get("content-type") ?? "");
   if (type.startsWith("application/vnd.kafka.")) {
     throw new HttpError(
@@ -66,54 +67,68 @@ async function produce({ services, access, input, request }: Context<Input>): Pr
     );
   }
   const destination = new Destination(services, access, input.topic);
-  const key = toBytes("text", input.key);
-  const headers = [input.header ?? []].flat().map((text) => {
-    const at = text.indexOf(":");
-    return { key: toBytes("text", text.slice(0, at))!, value: toBytes("text", text.slice(at + 1)) };
-  });
-  const recordOf = (value: Uint8Array | null, what: () => string): NewRecord => {
-    const record = { key, value, headers, timestamp: input.timestamp ?? services.host.clock.wallMs() };
-    destination.check(record, input.partition, what);
-    return record;
-  };
-  const tally: Tally = { partition: null, offset: null, last_offset: null, stored: 0 };
-  const store = async (records: readonly NewRecord[]): Promise<void> => {
-    access.require("Write", "topic", input.topic); // A stream can outlast a permission.
-    await destination.open();
-    const { offsets, error, unconfirmedCount } = await destination.write(
-      tally.partition ??= destination.partitionFor({ key }, input.partition),
-      records,
-    );
-    tally.offset ??= offsets[0] ?? null;
-    tally.last_offset = offsets.at(-1) ?? tally.last_offset;
-    tally.stored += offsets.length;
-    if (unconfirmedCount > 0) tally.unconfirmed = unconfirmedCount;
-    if (error) throw error;
-  };
-
+  const write = new RawWrite(context, destination);
   try {
     if (LINE_TYPE.test(type) && !input.tombstone) {
-      await storeLines(readChunks(request, services.requestMemory), destination.maxBatchBytes, recordOf, store);
+      await storeLines(readChunks(request, services.requestMemory), destination.maxBatchBytes, write);
     } else {
       using body = await readBody(request, destination.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }
-      await store([recordOf(input.tombstone ? null : body.bytes, () => "The record")]);
+      await write.store([write.recordOf(input.tombstone ? null : body.bytes)]);
     }
-    return jsonReply(tally);
+    return jsonReply(write.tally);
   } catch (cause) {
     const error = toHttpError(cause);
-    return jsonReply({ ...error.toJSON(), ...tally }, error.status);
+    return jsonReply({ ...error.toJSON(), ...write.tally }, error.status);
   }
+}
+
+/** The records of one request, which share all but their values. */
+class RawWrite {
+  readonly tally: Tally = { partition: null, offset: null, last_offset: null, stored: 0 };
+  readonly #key: Uint8Array | null;
+  readonly #headers?: RecordHeader[];
+
+  constructor(private readonly context: Context<Input>, private readonly destination: Destination) {
+    const { key, header } = context.input;
+    this.#key = toBytes("text", key);
+    if (header) this.#headers = [header].flat().map(parseHeader);
+  }
+
+  recordOf(value: Uint8Array | null, line?: number): NewRecord {
+    const { input, services } = this.context;
+    const timestamp = input.timestamp ?? services.host.clock.wallMs();
+    const record = { key: this.#key, value, headers: this.#headers, timestamp };
+    this.destination.check(record, input.partition, () => line ? `Line ${line}` : "The record");
+    return record;
+  }
+
+  async store(records: readonly NewRecord[]): Promise<void> {
+    const { context: { access, input }, destination, tally } = this;
+    access.require("Write", "topic", input.topic); // A stream can outlast a permission.
+    if (!destination.isOpen) await destination.open();
+    tally.partition ??= destination.partitionFor(records[0], input.partition);
+    const { offsets, error, unconfirmedCount } = await destination.write(tally.partition, records);
+    tally.offset ??= offsets[0] ?? null;
+    tally.last_offset = offsets.at(-1) ?? tally.last_offset;
+    tally.stored += offsets.length;
+    if (unconfirmedCount > 0) tally.unconfirmed = unconfirmedCount;
+    if (error) throw error;
+  }
+}
+
+function parseHeader(text: string): RecordHeader {
+  const at = text.indexOf(":");
+  return { key: toBytes("text", text.slice(0, at))!, value: toBytes("text", text.slice(at + 1)) };
 }
 
 /** Reads on while the last lines are being stored. All lines before a bad one are stored, and none after it. */
 async function storeLines(
   chunks: AsyncIterable<Uint8Array>,
   maxLineBytes: number,
-  recordOf: (value: Uint8Array, what: () => string) => NewRecord,
-  store: (records: readonly NewRecord[]) => Promise<void>,
+  write: RawWrite,
 ): Promise<void> {
   const cutter = new LineCutter(maxLineBytes);
   const waiting: NewRecord[] = [];
@@ -131,13 +146,13 @@ async function storeLines(
               (number === 1 ? ". With curl, send a file by --data-binary, since -d joins its lines" : ""),
           );
         }
-        waiting.push(recordOf(bytes, () => `Line ${number}`));
+        waiting.push(write.recordOf(bytes, number));
         waitingBytes += recordSizeBound(waiting.at(-1)!);
       }
     } finally {
       storing = storing.then(() => {
         waitingBytes = 0;
-        if (waiting.length > 0) return store(waiting.splice(0));
+        if (waiting.length > 0) return write.store(waiting.splice(0));
       });
       storing.catch(() => isFailed = true);
     }

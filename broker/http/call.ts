@@ -1,0 +1,58 @@
+import type { Context as HonoContext } from "hono";
+import type * as z from "zod";
+import type { Access } from "../security/access.ts";
+import type { Services } from "../services.ts";
+import { readBody } from "./body.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+import { parseJson, validate } from "./input.ts";
+import type { Context, Route } from "./route.ts";
+
+const MAX_CONTROL_BODY_BYTES = 1024 * 1024;
+
+/** One request to a route. It cannot be made unless its parameters are valid and its user has what the route needs. */
+export class Call implements Context {
+  readonly request: Request;
+  readonly input: Record<string, unknown>;
+  body: unknown;
+
+  constructor(
+    route: Route,
+    { req }: HonoContext,
+    readonly access: Access,
+    private readonly findServices: () => Services,
+  ) {
+    this.request = req.raw;
+    const { url } = req.raw;
+    checkEscapes(url);
+    const given = url.includes("?") ? { ...queryOf(req), ...req.param() } : req.param();
+    const known = () =>
+      `${route.method} ${route.path} takes ${Object.keys(route.input.shape).join(", ") || "no parameters"}`;
+    this.input = validate(route.input, given, HttpCode.BadRequest, known);
+    for (const permission of route.needs(this.input)) access.require(...permission);
+  }
+
+  get services(): Services {
+    return this.findServices();
+  }
+
+  async readJson(shape: z.ZodType): Promise<void> {
+    using raw = await readBody(this.request, MAX_CONTROL_BODY_BYTES, this.services.requestMemory);
+    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json : {};
+    this.body = validate(shape, json, HttpCode.InvalidBody, () => "/openapi.json describes the body");
+  }
+}
+
+function queryOf(req: HonoContext["req"]): Record<string, string | string[]> {
+  return Object.fromEntries(
+    Object.entries(req.queries()).map(([name, values = []]) => [name, values.length > 1 ? values : values[0]]),
+  );
+}
+
+/** Hono would leave a bad escape as it stands, and so store another key than was meant. */
+function checkEscapes(url: string): void {
+  try {
+    if (url.includes("%")) decodeURIComponent(url);
+  } catch {
+    throw new HttpError(HttpCode.BadRequest, "The URL has an escape that is not UTF-8; a percent sign is written %25");
+  }
+}
