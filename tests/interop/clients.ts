@@ -59,9 +59,23 @@ export const CLIENTS = [
 
 const [java, oldestJava, librdkafka, , , franz] = CLIENTS;
 
-/** Its driver has only the calls that transactions need. */
-const kafkajs = client({ name: "kafkajs", needs: [], build: () => denoDriver("kafkajs.ts") });
+/** Its driver has only `read`, and the calls that transactions need. */
+const kafkajs = client({
+  name: "kafkajs",
+  needs: [],
+  build: () => denoDriver("kafkajs.ts"),
+  lacks: ["snappy", "lz4", "zstd"],
+});
 
+/** Its driver has only `read`. It never gets past a compressed batch that ends a reply and has lost its last record. */
+const kafkaGo = client({
+  name: "kafka-go",
+  needs: ["go"],
+  build: () => goDriver("kafkago"),
+  lacks: ["gzip", "snappy", "lz4", "zstd"],
+});
+
+export const READING_CLIENTS = [...CLIENTS, kafkajs, kafkaGo];
 export const TRANSACTIONAL_CLIENTS = [java, oldestJava, librdkafka, franz, kafkajs];
 export const CONSUMER_PROTOCOL_CLIENTS = [java, librdkafka];
 

@@ -12,7 +12,7 @@ import { silentLogger, temporaryDirectory } from "../support/real.ts";
 import { batchOf } from "../support/records.ts";
 import { AGAINST_KAFKA, CODECS, eventually, sharedBroker } from "./broker.ts";
 import { JAVA } from "./builds.ts";
-import { ALL_NEEDS, CLIENTS } from "./clients.ts";
+import { ALL_NEEDS, READING_CLIENTS } from "./clients.ts";
 import { Driver } from "./driver.ts";
 import { AN_HOUR_AGO, record } from "./records.ts";
 import { interopTest } from "./toolchains.ts";
@@ -49,12 +49,12 @@ const asDriversSee = ({ key, value, offset }) => ({ ...record({ key, value }), o
 rivuletTest("clients read a compacted log in each codec to its end", ALL_NEEDS, async () => {
   await using cleanup = new AsyncDisposableStack();
   const drivers = new Map();
-  for (const client of CLIENTS) drivers.set(client, cleanup.use(await Driver.start(client, broker)));
+  for (const client of READING_CLIENTS) drivers.set(client, cleanup.use(await Driver.start(client, broker)));
   await Promise.all(CODECS.map((codec) => compactedTopic(`read-${codec}`, codec)));
 
   const allRead = (codec, from, records) =>
     Promise.all(
-      CLIENTS.filter((client) => client.has(codec)).map(async (client) => {
+      READING_CLIENTS.filter((client) => client.has(codec)).map(async (client) => {
         const expected = records.map(asDriversSee);
         const request = { topic: `read-${codec}`, offset: from, count: expected.length };
         const actual = await drivers.get(client).call("read", request)

@@ -1,4 +1,4 @@
-/** Drives kafkajs, as far as transactions need. */
+/** Drives kafkajs, as far as reading and transactions need. */
 import { Buffer } from "node:buffer";
 import process from "node:process";
 import { createInterface } from "node:readline";
@@ -18,6 +18,19 @@ let member, transactor, transaction;
 const toMessages = (records) =>
   records.map(({ partition, value }) => ({ partition, value: Buffer.from(value, "base64") }));
 
+const base64 = (bytes) => bytes && bytes.toString("base64");
+
+const toRecord = ({ partition, message: { offset, timestamp, key, value, headers } }) => ({
+  partition,
+  offset: Number(offset),
+  timestamp: Number(timestamp),
+  key: base64(key),
+  value: base64(value),
+  headers: Object.entries(headers).flatMap(([key, values]) =>
+    [values].flat().map((it) => ({ key, value: base64(it) }))
+  ),
+});
+
 async function connected(client) {
   await client.connect();
   return client;
@@ -36,6 +49,19 @@ const calls = {
     const producer = await connected(kafka.producer());
     await producer.send({ topic, acks, messages: toMessages(records) });
     await producer.disconnect();
+  },
+
+  /** The library reads only in a group, so each read has one of its own. */
+  async read({ topic, offset, count }) {
+    const reader = await connected(kafka.consumer({ groupId: crypto.randomUUID(), maxWaitTimeInMs: 100 }));
+    await reader.subscribe({ topic });
+    const records = [];
+    const enough = Promise.withResolvers();
+    await reader.run({ eachMessage: (read) => records.push(toRecord(read)) === count && enough.resolve() });
+    reader.seek({ topic, partition: 0, offset: `${offset}` });
+    await enough.promise;
+    await reader.disconnect();
+    return records;
   },
 
   async join({ topic, group, isolation }) {
