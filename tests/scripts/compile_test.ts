@@ -70,8 +70,7 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     async () => {
       const plain = join(newFolder(), "plain.mjs");
       await run([Deno.execPath(), "bundle", "--output", plain, "main.ts"], { cwd: PROJECT_ROOT });
-      const declarations = (path) => readFileSync(path, "utf8").match(/\busing [\w$]+ ?=/g).length;
-      assert.equal(declarations(bundle), declarations(plain));
+      assert.equal(countUsings(bundle), countUsings(plain));
     },
   );
 
@@ -168,6 +167,21 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     assert.deepEqual(readdirSync(join(cacheHome, "rivulet")), []);
   });
 });
+
+/** The minifier joins neighbours into `using a=f(),b=g()`, which disposes of both and so counts as two. */
+function countUsings(path) {
+  const code = readFileSync(path, "utf8");
+  let count = 0;
+  for (const { index } of code.matchAll(/\busing [\w$]+ ?=/g)) {
+    count++;
+    for (let at = index, depth = 0; depth > 0 || (depth === 0 && code[at] !== ";"); at++) {
+      if ("([{".includes(code[at])) depth++;
+      else if (")]}".includes(code[at])) depth--;
+      else if (code[at] === "," && depth === 0) count++;
+    }
+  }
+  return count;
+}
 
 async function sendAndReceiveInGzip(bootstrapServers, value) {
   const kafka = new kafkajs.Kafka({ brokers: [bootstrapServers], logLevel: kafkajs.logLevel.NOTHING });
