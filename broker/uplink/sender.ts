@@ -12,6 +12,7 @@ import { clientOptionsOf } from "./client_options.ts";
 import { Setback } from "./outbox.ts";
 import { type Position, Progress } from "./progress.ts";
 import { Quota } from "./quota.ts";
+import { Scout } from "./scout.ts";
 import { topicsInScope } from "./selection.ts";
 import { Session } from "./session.ts";
 import { Setbacks } from "./setbacks.ts";
@@ -39,6 +40,7 @@ export interface Due {
 export class Sender {
   readonly siteId: string;
   readonly progress: Progress;
+  readonly scout: Scout;
   readonly setbacks: Setbacks;
   readonly throttle: Throttle;
   readonly quota = new Quota();
@@ -58,6 +60,7 @@ export class Sender {
     this.siteId = inherited?.siteId ?? metadata.clusterId;
     this.lastSuccessMs = inherited?.lastSuccessMs ?? null;
     this.progress = new Progress(this.siteId, settings["uplink.progress.topic"]);
+    this.scout = new Scout(services);
     this.throttle = new Throttle(clock, bytesPerSecond ?? Infinity);
     this.#warn = throttled(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
     this.setbacks = new Setbacks(clock, (topicId, cause) => {

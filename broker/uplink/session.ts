@@ -45,8 +45,15 @@ export class Session {
   ) {}
 
   static async open(sender: Sender, client: Client, timeoutMs: number): Promise<Session> {
-    const { siteId, progress, services: { config: { settings, cluster } } } = sender;
-    const path = new Path(cluster?.name, siteId, (await client.metadata([])).clusterId);
+    const { siteId, progress, services: { metadata, config: { settings, cluster } } } = sender;
+    const { clusterId } = await client.metadata([]);
+    if (clusterId === metadata.clusterId) {
+      throw new KafkaError(
+        ErrorCode.InvalidConfig,
+        "uplink.bootstrap.servers leads to this very cluster, or to a copy of its data; give the remote's address",
+      );
+    }
+    const path = new Path(cluster?.name, siteId, clusterId);
     const producer = await RemoteProducer.start(client, {
       transactionalId: settings["uplink.delivery"] === "exactly-once" ? `rivulet-uplink-${siteId}` : null,
       timeoutMs,
@@ -93,9 +100,12 @@ export class Session {
 
   /** Leaves out the topics that cannot be reached. */
   async #sourcesFor(due: readonly Due[]): Promise<Source[]> {
-    const unopened = new Set(due.map(({ topic }) => topic).filter(({ id }) => !this.#targets.has(id)));
+    const sending = await this.sender.scout.findSending(due, this.path, this.closed);
+    const unopened = new Set(sending.values().map(({ topic }) => topic).filter(({ id }) => !this.#targets.has(id)));
     await Promise.all(Array.from(unopened, (topic) => this.#openTopic(topic)));
-    return due.flatMap(({ topic, position, extent }) => {
+    return due.flatMap((candidate): Source[] => {
+      if (!sending.has(candidate)) return [{ ...candidate, targets: [] }];
+      const { topic, position, extent } = candidate;
       const all = this.#targets.get(topic.id);
       return all
         ? [{ topic, position, extent, targets: all.length === topic.partitions.length ? [all[position.index]] : all }]
@@ -137,6 +147,9 @@ export class Session {
       await this.producer.commit();
       this.hasCommitted = true;
       this.sender.committed(moved, records, shipment);
+      for (const [at, { position, hasSent }] of sources.entries()) {
+        if (position !== before[at] && !hasSent) this.sender.scout.doubt(position);
+      }
       return shipment.outbox.bytes >= quota.bytes;
     } finally {
       // What was refused has crossed the link all the same.
@@ -154,8 +167,9 @@ export class Session {
   async #begin(sources: readonly Source[]): Promise<void> {
     const targets = new Set([{ topic: this.progressTopic, index: 0 }, ...sources.flatMap(({ targets }) => targets)]);
     const refused = await this.producer.begin([...targets]);
-    for (const { topic, targets: [{ topic: { name } }] } of sources) {
-      if (refused.has(name)) this.sender.setbacks.holdUp(topic.id, refused.get(name)!);
+    for (const { topic, targets: [target] } of sources) {
+      const error = target && refused.get(target.topic.name);
+      if (error) this.sender.setbacks.holdUp(topic.id, error);
     }
     const [error] = refused.values();
     if (error) throw refused.has(this.progressTopic.name) ? error : new Setback(error.code, error.message);

@@ -21,9 +21,13 @@ const READ_BYTES = 512 * 1024;
 export interface Source {
   readonly topic: TopicState;
   readonly extent: Extent;
-  /** The one remote partition that takes all its records, or all those among which its keys are spread. */
+  /**
+   * The one remote partition that takes all its records, or all those among which its keys are spread. With none, it only
+   * passes over what is not to be sent.
+   */
   readonly targets: readonly Target[];
   position: Position;
+  hasSent?: boolean;
 }
 
 export class Shipment {
@@ -102,11 +106,12 @@ export class Shipment {
 
   /** Returns where it stopped, if the shipment takes no more of this source. */
   async #pack(
-    { position, targets }: Source,
+    source: Source,
     bytes: Uint8Array,
     letters: { record: StoredRecord; verdict: Verdict }[],
   ): Promise<Pick<Position, "offset" | "leaderEpoch"> | undefined> {
     const { outbox, session: { path, sender: { setbacks } } } = this;
+    const { position, targets } = source;
     const verdicts = setbacks.verdictsIn(position);
     const lastVerdict = setbacks.lastVerdictIn(position);
     const maxBatchBytes = setbacks.batchBytesFor(position.topicId);
@@ -117,6 +122,8 @@ export class Shipment {
         const headers = offset >= position.offset && path.extend(record.headers);
         const verdict = verdicts?.get(offset);
         if (!headers) continue;
+        if (targets.length === 0) return stopAt(offset);
+        source.hasSent = true;
         if (verdict) letters.push({ record, verdict });
         else {
           const target =
