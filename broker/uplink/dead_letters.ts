@@ -24,7 +24,13 @@ export async function bury(
       overrides: OVERRIDES,
     });
   }
-  const partition = { topicId: metadata.image.topics.get(name)!.id, index: 0 };
+  const { id: topicId, overrides } = metadata.image.topics.get(name)!;
+  // A consumer that came before the first letter has had the topic created, with the defaults.
+  const changes = Object.fromEntries(Object.entries(OVERRIDES).filter(([key]) => !(key in overrides)));
+  if (Object.keys(changes).length > 0) {
+    await metadata.submit({ kind: "alterOverrides", target: { topic: name }, changes, replace: false });
+  }
+  const partition = { topicId, index: 0 };
   await Promise.all(letters.map(({ record, reason }) => {
     const notes = Object.entries({ "rivulet-source": `${partitionName}@${record.offset}`, "rivulet-reason": reason })
       .map(([key, value]) => ({ key: encoder.encode(key), value: encoder.encode(value) }));

@@ -4,15 +4,13 @@ import type { Client } from "../../protocol/client/client.ts";
 import { offsetAfter, visibleRecords } from "../../protocol/client/fetched.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { listOffsetsApi } from "../../protocol/messages/list_offsets.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
-import { ResourceType } from "../config/mod.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import { openRemoteTopic, type RemoteTopic } from "./remote_topics.ts";
+import { openRemoteTopic, type RemoteTopic, settingOf } from "./remote_topics.ts";
 
 /** Small segments, since only closed ones are compacted and a sender reads the whole topic when it starts. */
 const TEMPLATE = {
@@ -59,7 +57,7 @@ export class Progress {
     const topic = await openRemoteTopic(client, this.topicName, TEMPLATE);
     const [leader] = topic.leaders;
     const bookmark = this.#bookmark?.topicId === topic.id ? this.#bookmark : undefined;
-    if (!bookmark) await this.#checkCompacted(leader);
+    if (!bookmark) await this.#checkCompacted(topic);
     const endOffset = await this.#probe(leader);
     let offset = bookmark && bookmark.offset <= endOffset ? bookmark.offset : undefined;
     const positions = new Map(offset === undefined ? [] : this.#positions);
@@ -73,6 +71,11 @@ export class Progress {
     this.#bookmark = { topicId: topic.id, offset };
     this.isKnown = true;
     return topic;
+  }
+
+  /** Says where an error came from, since a code put into words names no topic. */
+  blame(error: KafkaError): KafkaError {
+    return new KafkaError(error.code, `Cannot use ${this.topicName} at the remote: ${error.message}`);
   }
 
   recordOf(position: Position): NewRecord {
@@ -95,15 +98,10 @@ export class Progress {
     }
   }
 
-  async #checkCompacted(broker: BrokerConnection): Promise<void> {
-    const resources = [{
-      resourceType: ResourceType.Topic,
-      resourceName: this.topicName,
-      configurationKeys: ["cleanup.policy"],
-    }];
-    const { results: [{ configs: [policy] }] } = await broker.call(describeConfigsApi, { resources });
+  async #checkCompacted(topic: RemoteTopic): Promise<void> {
+    const policy = await settingOf(topic, "cleanup.policy");
     // A user who may not see the configs has to trust whoever made the topic.
-    if (!policy || policy.value === "compact") return;
+    if (!policy || policy === "compact") return;
     throw new KafkaError(
       ErrorCode.InvalidConfig,
       `${this.topicName} would forget what has been forwarded; set its cleanup.policy to compact`,

@@ -36,6 +36,8 @@ export interface Batch<Item extends NewRecord = NewRecord> extends Target {
 
 export interface Refusal {
   readonly error: KafkaError;
+  /** The size of the batch as it was sent. */
+  readonly bytes: number;
   /** The records that the remote blames, by their places in the batch. */
   readonly culprits: ReadonlyMap<number, string | null>;
 }
@@ -122,9 +124,10 @@ export class RemoteProducer {
         const topicData = Array.from(Map.groupBy(parts, ({ batch }) => batch.topic.name), ([name, parts]) => (
           { name, partitionData: parts.map(({ batch: { index }, records }) => ({ index, records })) }
         ));
-        const unanswered = new Map(parts.map(({ batch }) => [`${batch.index} ${batch.topic.name}`, batch]));
-        const refuseRest = (error: KafkaError) =>
-          unanswered.forEach((batch) => refusals.set(batch, { error, culprits: new Map() }));
+        const unanswered = new Map(parts.map((part) => [`${part.batch.index} ${part.batch.topic.name}`, part]));
+        const refuse = ({ batch, records }: typeof parts[0], error: KafkaError, culprits: Refusal["culprits"]) =>
+          refusals.set(batch, { error, bytes: records.length, culprits });
+        const refuseRest = (error: KafkaError) => unanswered.forEach((part) => refuse(part, error, new Map()));
         return leader.call(produceApi, { transactionalId, acks: -1, timeoutMs, topicData }, {
           maxVersion: PRODUCE_VERSION,
           timeoutMs,
@@ -132,10 +135,10 @@ export class RemoteProducer {
           .then(({ responses }) => {
             for (const { name, partitionResponses } of responses) {
               for (const { index, recordErrors, ...outcome } of partitionResponses) {
-                const batch = unanswered.get(`${index} ${name}`);
+                const part = unanswered.get(`${index} ${name}`);
                 unanswered.delete(`${index} ${name}`);
                 const culprits = new Map(recordErrors.map((it) => [it.batchIndex, it.batchIndexErrorMessage]));
-                if (batch && outcome.errorCode) refusals.set(batch, { error: errorOf(outcome), culprits });
+                if (part && outcome.errorCode) refuse(part, errorOf(outcome), culprits);
               }
             }
             refuseRest(new KafkaError(ErrorCode.UnknownServerError, "The remote's answer left a partition out"));

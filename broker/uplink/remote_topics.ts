@@ -3,6 +3,8 @@ import type { Client, TopicMetadata } from "../../protocol/client/client.ts";
 import { errorOf } from "../../protocol/client/refusals.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
+import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
+import { ResourceType } from "../config/mod.ts";
 
 /** A topic that has just been created takes a moment to reach every broker. */
 const NEW_TOPIC_PATIENCE_MS = 5000;
@@ -34,6 +36,13 @@ export async function openRemoteTopic(client: Client, name: string, template: Te
     if (made) return await open(made);
     throw new KafkaError(ErrorCode.LeaderNotAvailable, `Topic ${name} has been created, but does not show yet`);
   }, NEW_TOPIC_PATIENCE_MS);
+}
+
+/** Undefined for a user who may not see it. */
+export async function settingOf({ name, leaders: [broker] }: RemoteTopic, key: string): Promise<string | undefined> {
+  const resources = [{ resourceType: ResourceType.Topic, resourceName: name, configurationKeys: [key] }];
+  const { results: [{ configs: [config] }] } = await broker.call(describeConfigsApi, { resources });
+  return config?.value ?? undefined;
 }
 
 function find(client: Client, name: string): Promise<TopicMetadata | undefined> {

@@ -2,6 +2,7 @@
 import { sleep, whenAborted } from "../../host/async.ts";
 import { messageOf, StartupError } from "../../host/mod.ts";
 import { Client } from "../../protocol/client/client.ts";
+import { isRefusal } from "../../protocol/client/refusals.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
@@ -30,6 +31,7 @@ const TIMEOUT_MS = 30_000;
 /** The timeout grows up to this while a topic does not get through, as when one record is very large for the link. */
 const MAX_TIMEOUT_MS = 480_000;
 const LOG_LINES_PER_MINUTE = 10;
+const FENCING_HINT = "; the transaction took too long, or a copy of this site's data directory is forwarding too";
 
 export interface Due {
   readonly topic: TopicState;
@@ -132,7 +134,9 @@ export class Sender {
         await this.#publish();
         using client = new Client(host, await clientOptionsOf(this.services));
         using _ = whenAborted(signal, () => client[Symbol.dispose]());
+        const wasForwarded = this.sources().filter(({ position }) => position.offset > 0);
         session = await Session.open(this, client, timeoutMs);
+        this.#noteForgotten(wasForwarded.map(({ position }) => position));
         if (this.isStopped) host.logger.info("The uplink is connected again");
         this.isStopped = false;
         await session.run();
@@ -153,9 +157,23 @@ export class Sender {
     }
   }
 
+  #noteForgotten(wasForwarded: readonly Position[]): void {
+    const { metadata, config: { settings } } = this.services;
+    const { length } = wasForwarded.filter((partition) =>
+      metadata.image.topicsById.has(partition.topicId) && this.progress.of(partition).offset === 0
+    );
+    if (length === 0) return;
+    this.#warn(
+      `${
+        settings["uplink.progress.topic"]
+      } at the remote knows nothing of ${length} partition(s) that were forwarded, ` +
+        "so all that they still hold is forwarded again",
+    );
+  }
+
   #stop(error: unknown): void {
     const { clock, logger } = this.services.host;
-    const message = messageOf(error);
+    const message = messageOf(error) + (isFenced(error) ? FENCING_HINT : "");
     const isOurFault = !(error instanceof KafkaError || error instanceof StartupError);
     if (!this.isStopped || message !== this.lastError?.message) {
       if (isOurFault) logger.error(`The uplink failed: ${(error as Error).stack}`);
@@ -186,6 +204,10 @@ export class Sender {
     );
     return { siteId: this.siteId, offsets, counts: this.counts, lastSuccessMs: this.lastSuccessMs };
   }
+}
+
+function isFenced(error: unknown): boolean {
+  return isRefusal(error, ErrorCode.ProducerFenced, ErrorCode.InvalidProducerEpoch);
 }
 
 function isSlow(error: unknown): boolean {

@@ -14,7 +14,7 @@ import { Setback } from "./outbox.ts";
 import { Path } from "./path.ts";
 import type { Position } from "./progress.ts";
 import { RemoteProducer, type Target } from "./remote_producer.ts";
-import { openRemoteTopic, type RemoteTopic } from "./remote_topics.ts";
+import { openRemoteTopic, type RemoteTopic, settingOf } from "./remote_topics.ts";
 import type { Due, Sender } from "./sender.ts";
 import { Shipment, type Source } from "./shipment.ts";
 
@@ -59,19 +59,10 @@ export class Session {
       timeoutMs,
       codec: CODECS[settings["uplink.compression.type"]],
     });
-    return new Session(
-      sender,
-      client,
-      producer,
-      path,
-      await progress.catchUp(client).catch((error) => {
-        if (!(error instanceof KafkaError)) throw error;
-        throw new KafkaError(
-          error.code,
-          `Cannot use ${settings["uplink.progress.topic"]} at the remote: ${error.message}`,
-        );
-      }),
-    );
+    const progressTopic = await progress.catchUp(client).catch((error) => {
+      throw error instanceof KafkaError ? progress.blame(error) : error;
+    });
+    return new Session(sender, client, producer, path, progressTopic);
   }
 
   get closed(): AbortSignal {
@@ -80,18 +71,19 @@ export class Session {
 
   /** Resolves when the session has been idle for long, or is old. */
   async run(): Promise<void> {
-    const { sender, client: { host: { clock } } } = this;
+    const { sender, sender: { setbacks }, client: { host: { clock } } } = this;
     for (const endMs = clock.monotonicMs() + LIFETIME_MS; clock.monotonicMs() < endMs;) {
       const due = await sender.awaitDue(IDLE_MS);
       if (due.length === 0) return;
       const startMs = clock.monotonicMs();
       const sources = await this.#sourcesFor(due);
       // Topics that have failed go last and apart, so that another refusal undoes nothing of the rest.
-      const { fresh = [], failed = [] } = Object.groupBy(
+      // One that may have cost the connection goes after those that only shared it.
+      const { fresh = [], failed = [], suspect = [] } = Object.groupBy(
         sources,
-        ({ topic }) => sender.setbacks.troubleOf(topic.id) === undefined ? "fresh" : "failed",
+        ({ topic: { id } }) => setbacks.hasSuspect(id) ? "suspect" : setbacks.hasFailed(id) ? "failed" : "fresh",
       );
-      const isFull = [await this.#ship(fresh), await this.#retry(failed)].includes(true);
+      const isFull = [await this.#ship(fresh), await this.#retry(failed), await this.#retry(suspect)].includes(true);
       const tookMs = clock.monotonicMs() - startMs;
       const pauseMs = Math.max(sender.throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
       if (pauseMs > 0) await sleep(clock, pauseMs, this.closed);
@@ -119,10 +111,21 @@ export class Session {
     const configs = {
       "cleanup.policy": ours["cleanup.policy"].join(),
       "max.message.bytes": String(Math.min(ours["max.message.bytes"] + HEADROOM_BYTES, 2 ** 31 - 1)),
+      // The remote's default may be to stamp records anew.
+      "message.timestamp.type": "CreateTime",
     };
     try {
       const name = config.settings["uplink.topic.prefix"] + local.name;
+      if (name === this.progressTopic.name) {
+        throw new KafkaError(
+          ErrorCode.InvalidConfig,
+          `${name} holds the progress; choose another uplink.progress.topic`,
+        );
+      }
       const topic = await openRemoteTopic(this.client, name, { partitionCount: local.partitions.length, configs });
+      if (setbacks.hasSuspect(local.id)) {
+        setbacks.judgeSuspect(local.id, Number(await settingOf(topic, "max.message.bytes") ?? Infinity));
+      }
       this.#targets.set(local.id, topic.leaders.map((_, index) => ({ topic, index })));
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
@@ -171,8 +174,9 @@ export class Session {
       const error = target && refused.get(target.topic.name);
       if (error) this.sender.setbacks.holdUp(topic.id, error);
     }
+    if (refused.has(this.progressTopic.name)) throw this.sender.progress.blame(refused.get(this.progressTopic.name)!);
     const [error] = refused.values();
-    if (error) throw refused.has(this.progressTopic.name) ? error : new Setback(error.code, error.message);
+    if (error) throw new Setback(error.code, error.message);
   }
 
   /** Only after the records, so that without transactions none is skipped either. */
@@ -192,7 +196,7 @@ export class Session {
       const { bytes, refusals } = this.producer.send([batch]);
       throttle.count(bytes);
       const refusal = (await refusals).get(batch);
-      if (refusal) throw refusal.error;
+      if (refusal) throw progress.blame(refusal.error);
     }
     return records;
   }

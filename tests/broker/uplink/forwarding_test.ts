@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { clientOptionsOf } from "../../../broker/uplink/client_options.ts";
 import { Codec, readBatchHeader } from "../../../protocol/batch.ts";
 import { partitionForKey } from "../../../protocol/partitioner.ts";
 import { committedAt, uplinkSettings } from "../../sim/cluster/uplink.ts";
@@ -9,7 +10,10 @@ import { httpOf } from "../http/support.ts";
 import { headersAt, numbers, siteWithUplink } from "./support.ts";
 
 Deno.test("matching topics arrive whole under their prefix, compressed, with a header that names the site", async () => {
-  using site = await siteWithUplink({ settings: { "uplink.topic.prefix": "shop." } });
+  using site = await siteWithUplink({
+    settings: { "uplink.topic.prefix": "shop." },
+    remoteSettings: { "log.message.timestamp.type": "LogAppendTime" },
+  });
   await site.createTopic("sensors.door", { partitions: 3, configs: { "cleanup.policy": "compact" } });
   await site.http.post("/topics/sensors.door/records?partition=2&key=k&header=unit:mm&timestamp=5", "7");
   await site.http.post("/topics/sensors.door/records?partition=2&key=k&tombstone=true&timestamp=4");
@@ -168,4 +172,34 @@ Deno.test("settings that would not do what they say are refused", async () => {
       [`${base}uplink.security.protocl=SSL`, /no setting.*uplink.security.protocol/],
     ]
   ) assert.match(await refusal(text), message);
+});
+
+Deno.test("a certificate file that cannot serve is named, rather than blamed on the network", async () => {
+  const pem = (...kinds) => kinds.map((kind) => `-----BEGIN ${kind}-----\nAA==\n-----END ${kind}-----\n`).join("");
+  const optionsWith = (store, text) =>
+    clientOptionsOf({
+      host: {
+        disk: { readFile: () => text ? Promise.resolve(utf8(text)) : Promise.reject(new Error("no ./ssl.pem")) },
+      },
+      config: { settings: { "uplink.security.protocol": "SSL", [`uplink.ssl.${store}.location`]: "ssl.pem" } },
+    });
+  for (
+    const [store, text, message] of [
+      ["truststore", undefined, /Cannot read uplink.ssl.truststore.location: no .\/ssl.pem/],
+      ["truststore", pem("PRIVATE KEY"), /uplink.ssl.truststore.location has no certificate/],
+      ["keystore", undefined, /Cannot read uplink.ssl.keystore.location/],
+      ["keystore", pem("CERTIFICATE"), /uplink.ssl.keystore.location must have both/],
+      ["keystore", pem("PRIVATE KEY"), /uplink.ssl.keystore.location must have both/],
+      ["keystore", pem("ENCRYPTED PRIVATE KEY", "CERTIFICATE"), /is encrypted/],
+    ]
+  ) await assert.rejects(optionsWith(store, text), message);
+  assert((await optionsWith("keystore", pem("EC PRIVATE KEY", "CERTIFICATE"))).tls.key);
+});
+
+Deno.test("a topic is not forwarded into the progress topic", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.progress.topic": "orders" } });
+  for (const topic of ["orders", "sensors.door"]) await site.http.post(`/topics/${topic}/records?key=k`, "0");
+  await site.sleep(5000);
+  assert.match((await site.status()).topics[0].error, /orders holds the progress/);
+  assert.deepEqual([(await site.arrived()).includes("0"), await site.arrived("sensors.door")], [false, ["0"]]);
 });

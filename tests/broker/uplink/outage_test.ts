@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { Setbacks } from "../../../broker/uplink/setbacks.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { committedAt } from "../../sim/cluster/uplink.ts";
 import { batchOf } from "../../support/records.ts";
 import { logIn, setPassword } from "../../support/sasl.ts";
+import { TransactionalRequests } from "../../support/transactions.ts";
 import { aclOf } from "../security/support.ts";
 import { headersAt, numbers, progressAt, siteWithUplink } from "./support.ts";
 
@@ -85,7 +87,7 @@ Deno.test("a record that the remote will never take becomes a dead letter, and t
   assert.deepEqual(await site.readAll("uplink-dead-letters"), [records[100].value, "keyless"]);
   const [large, keyless] = await headersAt(site.boxes[0], "uplink-dead-letters");
   assert.deepEqual([large["rivulet-source"], keyless["rivulet-source"]], ["orders-0@100", "orders-0@300"]);
-  assert.match(large["rivulet-reason"], /max.message.bytes/);
+  assert.match(large["rivulet-reason"], /max.message.bytes.*\(6\d{3} bytes as sent\)/);
   assert.match(keyless["rivulet-reason"], /key/);
 });
 
@@ -312,4 +314,82 @@ Deno.test("a dead letter does not keep a full disk from emptying", async () => {
   restore();
   assert.equal((await site.untilForwarded()).deadLetters, 1);
   await site.world.until("room", () => isStored("k"));
+});
+
+const HANGS_UP = { "socket.request.max.bytes": 700_000, "message.max.bytes": 600_000 };
+
+Deno.test("a record over which the remote hangs up becomes a dead letter", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.compression.type": "none" }, remoteSettings: HANGS_UP });
+  await site.admin.createTopic("orders");
+  await site.createTopic("orders");
+  for (const value of ["0", "x".repeat(800_000), "x".repeat(900_000), "1"]) await site.produce("orders", [value]);
+  assert.equal((await site.untilForwarded()).deadLetters, 2);
+  assert.deepEqual(await site.arrived(), numbers(2));
+  const [letter] = await headersAt(site.boxes[0], "uplink-dead-letters");
+  assert.match(letter["rivulet-reason"], /800\d{3} bytes is over the topic's max.message.bytes of 600000/);
+});
+
+Deno.test("a record that keeps costing the connection holds up no other topic, and is not given up if it may fit", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.compression.type": "none" }, remoteSettings: HANGS_UP });
+  for (const topic of ["orders", "sensors.door"]) await site.createTopic(topic);
+  const restore = site.cutLink();
+  await site.produce("orders", ["x".repeat(800_000)]);
+  await site.produce("sensors.door", ["0"]);
+  restore();
+  await site.sleep(120_000);
+  const { state, deadLetters, topics } = await site.status();
+  assert.deepEqual([state, deadLetters, topics.map(({ backlog }) => backlog)], ["held-up", 0, [1, 0]]);
+  await site.remote.stop();
+  await site.remote.start({ "socket.request.max.bytes": 2_000_000 });
+  await site.untilForwarded();
+  assert.deepEqual([(await site.arrived()).length, await site.arrived("sensors.door")], [1, ["0"]]);
+});
+
+Deno.test("dead letters neither expire nor are too large for a topic that a consumer has had created", async () => {
+  using site = await siteWithUplink({ settings: { "message.max.bytes": 5000 } });
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  await site.createTopic("uplink-dead-letters");
+  await site.createTopic("orders", { configs: { "max.message.bytes": 50_000 } });
+  await site.produce("orders", ["x".repeat(10_000)]);
+  assert.equal((await site.untilForwarded()).deadLetters, 1);
+  const retentionMs = () => site.boxes[0].partition("uplink-dead-letters").config["retention.ms"];
+  assert.equal(retentionMs(), -1);
+  await site.http.patch("/topics/uplink-dead-letters", { configs: { "retention.ms": 3_600_000 } });
+  await site.produce("orders", ["keyless"]);
+  assert.deepEqual([(await site.untilForwarded()).deadLetters, retentionMs()], [2, 3_600_000]);
+});
+
+Deno.test("a progress topic that is lost is named, and the log says why records arrive again", async () => {
+  using site = await siteWithUplink();
+  await site.http.post("/topics/orders/records", "0");
+  await site.untilForwarded();
+  await site.admin.deleteTopic("__rivulet_uplink");
+  await site.http.post("/topics/orders/records", "1");
+  assert.match((await site.untilForwarded()).lastError.message, /Cannot use __rivulet_uplink at the remote/);
+  assert.deepEqual(await site.arrived(), ["0", "0", "1"]);
+  assert.equal(site.logged(/knows nothing of 1 partition\(s\) that were forwarded/).length, 1);
+});
+
+Deno.test("a sender that another has fenced says what may have happened", async () => {
+  using site = await siteWithUplink();
+  await site.http.post("/topics/orders/records", "0");
+  const { siteId } = await site.untilForwarded();
+  await new TransactionalRequests(`rivulet-uplink-${siteId}`).init()(site.admin);
+  await site.http.post("/topics/orders/records", "1");
+  assert.match((await site.untilForwarded()).lastError.message, /a copy of this site's data directory/);
+  assert.deepEqual(await site.arrived(), numbers(2));
+});
+
+Deno.test("a leader that is not ready is reported only if that lasts", () => {
+  let nowMs = 0;
+  const reports = [];
+  const setbacks = new Setbacks({ monotonicMs: () => nowMs }, (_, message) => reports.push(message));
+  const troubles = numbers(5).map(() => {
+    nowMs += 30_000;
+    setbacks.holdUp("id", new KafkaError(ErrorCode.NotLeaderOrFollower, "not leader"));
+    assert(setbacks.isWaiting("id"));
+    return setbacks.troubleOf("id");
+  });
+  assert.deepEqual(troubles, [undefined, undefined, undefined, "not leader", "not leader"]);
+  assert.deepEqual(reports, ["not leader"]);
 });
