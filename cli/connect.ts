@@ -1,5 +1,5 @@
 import { denoHost } from "../host/deno/mod.ts";
-import { messageOf, StartupError } from "../host/mod.ts";
+import { errnoOf, messageOf, StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
 import { type ClientOptions, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
@@ -55,7 +55,7 @@ export async function clientOptionsOf(options: ConnectionOptions): Promise<Clien
   const properties = await propertiesOf(options);
   const protocol = properties.get("security.protocol")?.toUpperCase() ?? "PLAINTEXT";
   const usesTls = options.tls || options.caFile !== undefined || protocol.endsWith("SSL");
-  if (options.caFile !== undefined) properties.set("ssl.truststore.location", options.caFile);
+  if (options.caFile !== undefined) properties.set("ssl.truststore.certificates", await readAuthority(options.caFile));
 
   const login = await loginOf(options, properties.has("security.protocol"));
   if (login) properties.set("sasl.username", login.name).set("sasl.password", login.password);
@@ -87,8 +87,20 @@ async function loginOf(
   if (user !== undefined) throw new StartupError("--user: Cannot log in without a password; set RIVULET_PASSWORD");
 }
 
+async function readAuthority(path: string): Promise<string> {
+  const text = await readPem(path);
+  if (text.includes("-----BEGIN ")) return text;
+  throw new StartupError(
+    `--ca-file: ${path} is not PEM; convert a DER file with: openssl x509 -inform der -in FILE -out ca.pem, ` +
+      "or a store with: openssl pkcs12 -in STORE -nokeys -out ca.pem",
+  );
+}
+
 function readPem(path: string): Promise<string> {
   return Deno.readTextFile(path).catch((error) => {
-    throw new StartupError(`Cannot read a certificate or key: ${messageOf(error)}`);
+    const reason = errnoOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    throw new StartupError(
+      `Cannot read a certificate or key from ${path}: ${reason}; check the path, and who may read it`,
+    );
   });
 }

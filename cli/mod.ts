@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { StartupError } from "../host/mod.ts";
 import { aclsCommand } from "./acls/mod.ts";
+import { actionFirst } from "./action_first.ts";
 import { clusterCommand } from "./cluster/mod.ts";
 import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
@@ -12,6 +13,7 @@ import { produceCommand } from "./produce/mod.ts";
 import { serveCommand } from "./serve.ts";
 import { topicsCommand } from "./topics/mod.ts";
 import { uplinkCommand } from "./uplink/mod.ts";
+import { explainMistakes } from "./usage.ts";
 import { usersCommand } from "./users/mod.ts";
 
 export const VERSION = "0.1.0";
@@ -21,6 +23,7 @@ export async function run(args: readonly string[]): Promise<number> {
   const program = new Command("rivulet")
     .description("A Kafka-compatible broker for places with no operator")
     .version(VERSION)
+    .enablePositionalOptions() // Or a key that starts with -V would print the version, and succeed.
     .addCommand(serveCommand())
     .addCommand(topicsCommand())
     .addCommand(produceCommand())
@@ -33,8 +36,9 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(uplinkCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
+  explainMistakes(program);
   try {
-    await program.parseAsync(args, { from: "user" });
+    await program.parseAsync(actionFirst(program, args), { from: "user" });
     return Deno.exitCode;
   } catch (error) {
     if (!(error instanceof StartupError)) throw error;

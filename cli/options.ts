@@ -69,6 +69,18 @@ export function synonym(command: Command, flags: string, original: string): Comm
   });
 }
 
+/** For a command that lists things. */
+export function withNames(command: Command): Command {
+  return command
+    .option("--json", "print JSON")
+    .addOption(new Option("--names", "print only their names, one on each line").conflicts("json"));
+}
+
+/** Accepts flags by which Kafka's scripts ask for what happens anyway. Help leaves them out. */
+export function granting(command: Command, ...flags: string[]): Command {
+  return flags.reduce((command, flag) => command.addOption(new Option(flag).hideHelp()), command);
+}
+
 export function withConsent(command: Command): Command {
   return synonym(command.option("--yes", "do not ask"), "--force", "yes");
 }

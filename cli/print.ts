@@ -1,9 +1,24 @@
+import { messageOf, StartupError } from "../host/mod.ts";
 import { oneLine } from "./one_line.ts";
 import { table } from "./table.ts";
 
 /** Writes lines to standard output. They may hold text from a disk or from the network. */
 export function print(...lines: (string | readonly string[])[]): void {
-  console.log("%s", lines.flat().map(oneLine).join("\n"));
+  const text = lines.flat().map(oneLine).join("\n");
+  try {
+    console.log("%s", text);
+  } catch (cause) {
+    throw unwritable(cause);
+  }
+}
+
+export function unwritable(cause: unknown): StartupError {
+  return new StartupError(`Cannot write the output: ${messageOf(cause)}; send it somewhere else`, { cause });
+}
+
+/** One on each line and nothing else, for a shell's loops. */
+export function printNames(names: readonly string[]): void {
+  if (names.length > 0) print(names);
 }
 
 /** As JSON, or as a table whose headings are the keys. */

@@ -29,6 +29,7 @@ export function recordFromJson(line: Uint8Array, nowMs: number): NewRecord {
     return encoding ? Uint8Array.fromBase64(text) : encoder.encode(text);
   };
   const orNull = (text: unknown, name: string) => text === null ? null : bytesOf(text, name);
+  if (value === undefined) throw new Error('it has no "value"');
   if (encoding !== undefined && encoding !== "base64") throw new Error('its encoding is not "base64"');
   if (!Number.isSafeInteger(timestamp) || timestamp < -1) {
     throw new Error("its timestamp is not milliseconds since 1970");

@@ -1,7 +1,11 @@
+import { errorOf } from "../protocol/client/refusals.ts";
 import { ErrorCode, type KafkaError } from "../protocol/errors.ts";
 
 const ASK_FOR_ACL = "log in as another --user, or have it granted with rivulet acls add";
 const LOOK_AT_NODES = "rivulet cluster status shows which nodes are down";
+/** Metadata refuses a name without a word of why, and Kafka's scripts would take a pattern. */
+const BAD_NAME =
+  "No topic can have that name; give it in full, in letters, digits, '.', '_' and '-', and not as a pattern";
 
 const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.UnknownTopicOrPartition]: "rivulet topics list shows them all",
@@ -17,6 +21,7 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.MessageTooLarge]: "raise its max.message.bytes with rivulet configs alter",
   [ErrorCode.GroupIdNotFound]: "rivulet groups list shows them all",
   [ErrorCode.NonEmptyGroup]: "stop its consumers first",
+  [ErrorCode.GroupSubscribedToTopic]: "stop its consumers first",
   [ErrorCode.InconsistentGroupProtocol]:
     "use another --group, or give its members group.protocol=classic and the range assignor",
   [ErrorCode.TopicAuthorizationFailed]: ASK_FOR_ACL,
@@ -34,7 +39,8 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
 };
 
 /** Action, cause and remedy. A message that has a remedy of its own has it after a semicolon. */
-export function explain({ code, message }: KafkaError, action: string): string {
+export function explain({ code, message: given }: KafkaError, action: string): string {
+  const message = given === errorOf({ errorCode: ErrorCode.InvalidTopicException }).message ? BAD_NAME : given;
   const line = message.startsWith("Cannot ") ? message : `Cannot ${action}: ${message}`;
   return REMEDIES[code] && !message.includes("; ") ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;
 }

@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { repeated, synonym } from "./options.ts";
 import type { ServeOptions } from "./run_broker.ts";
 
 const STOP_SIGNALS: readonly Deno.Signal[] = ["SIGTERM", "SIGINT", "SIGHUP"];
@@ -15,7 +16,7 @@ Examples:
   rivulet serve --host 0.0.0.0 --allow-anonymous --cluster shop-12 --expect 3`;
 
 export function serveCommand(): Command {
-  return new Command("serve")
+  return synonym(new Command("serve"), "--override <key=value>", "set")
     .description("Run a broker until it is stopped with Ctrl-C or SIGTERM")
     .argument("[server.properties]", "a file of settings, such as Kafka's own")
     .option("--data-dir <dir>", "where to keep all data (default: ./data)")
@@ -28,7 +29,7 @@ export function serveCommand(): Command {
     .option("--peers <host:port,...>", "the peer ports of other nodes, in place of mDNS")
     .option("--peer-port <n>", "the port for the other nodes (default: 100 above the Kafka port)")
     .option("--witness", "keep the metadata and vote, but hold no partitions")
-    .option("--set <key=value>", "any setting; may be repeated", (pair, pairs: string[] = []) => [...pairs, pair])
+    .option("--set <key=value>", "any setting; may be repeated", repeated)
     .addHelpText("after", EXAMPLES)
     .action(serve);
 }

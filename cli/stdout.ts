@@ -1,6 +1,7 @@
 /** Standard output for commands that stream, and so must wait for their reader and notice when it has gone. */
-import { errnoOf, messageOf, StartupError } from "../host/mod.ts";
+import { errnoOf } from "../host/mod.ts";
 import { Writer } from "../protocol/writer.ts";
+import { unwritable } from "./print.ts";
 
 const CHUNK_BYTES = 64 * 1024;
 const [STDOUT, POLLERR] = [1, 8];
@@ -44,6 +45,6 @@ async function writeAll(bytes: Uint8Array): Promise<void> {
     for (let at = 0; at < bytes.length;) at += await Deno.stdout.write(bytes.subarray(at));
   } catch (cause) {
     if (errnoOf(cause) === "EPIPE") throw new ReaderGone();
-    throw new StartupError(`Cannot write the output: ${messageOf(cause)}; send it somewhere else`, { cause });
+    throw unwritable(cause);
   }
 }

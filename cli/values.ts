@@ -49,6 +49,19 @@ export function time(name: string): Parser<number> {
   };
 }
 
+/** In milliseconds, from ISO 8601. */
+export function duration(name: string): Parser<number> {
+  return (text) => {
+    try {
+      const lengthMs = Math.round(Temporal.Duration.from(text).total("milliseconds"));
+      if (lengthMs >= 0) return lengthMs;
+    } catch {
+      // Refused below.
+    }
+    return refuseValue(name, text, "give days, hours, minutes or seconds, like P1DT12H or PT15M");
+  };
+}
+
 /** UTC unless it names a zone, as in Kafka's scripts. `Date.parse` would make a date of nearly anything. */
 function dateMs(text: string): number {
   try {

@@ -49,9 +49,8 @@ export function alter(options: Options): Promise<void> {
   ];
   if (changes.length === 0) throw new StartupError("Say what to change with --add-config or --delete-config");
   return withClient(options, `alter ${labelOf(resource)}`, async (client) => {
-    await alterConfigs(client, resource, changes);
-    const rows = changes.map(([name, value]) => ({ name, change: value === null ? "reset" : "set" }));
-    report(options, rows, describeChanges(resource, changes));
+    const outcomes = await alterConfigs(client, resource, changes);
+    report(options, outcomes, describeChanges(resource, outcomes));
   });
 }
 

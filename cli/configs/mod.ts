@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
 import { examples, online, repeated, synonym } from "../options.ts";
-import { choice, whole } from "../values.ts";
+import { choice, refuseValue, whole } from "../values.ts";
 
 const actions = () => import("./actions.ts");
 
@@ -45,7 +45,10 @@ function about(name: string): Command {
     .option(
       "--entity-type <type>",
       "topics or brokers, as in kafka-configs",
-      choice("--entity-type", ["topics", "brokers"]),
+      (text) =>
+        text === "users"
+          ? refuseValue("--entity-type", text, "rivulet users lists them and sets their passwords")
+          : choice("--entity-type", ["topics", "brokers"])(text),
     )
     .option("--entity-name <name>", "with it, a topic's name or a broker's id")
     .addOption(new Option("--entity-default", "with it, all brokers").conflicts("entityName"))

@@ -3,6 +3,7 @@ import type { ResponseOf } from "../../protocol/api.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
+import { ErrorCode } from "../../protocol/errors.ts";
 import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
 import { incrementalAlterConfigsApi } from "../../protocol/messages/incremental_alter_configs.ts";
 
@@ -18,6 +19,12 @@ export interface Resource {
 
 /** Null puts a setting back to its default. */
 export type Change = readonly [name: string, value: string | null];
+
+/** Without the value, which may be secret. */
+export interface Outcome {
+  readonly name: string;
+  readonly change: "set" | "reset" | "none";
+}
 
 type Described = ResponseOf<typeof describeConfigsApi>["results"][0];
 
@@ -52,15 +59,23 @@ export async function describeConfigs(client: Client, resources: readonly Resour
   return resources.map(({ resourceName }) => byName.get(resourceName)!);
 }
 
-export async function alterConfigs(client: Client, resource: Resource, changes: readonly Change[]): Promise<void> {
+export async function alterConfigs(client: Client, resource: Resource, changes: readonly Change[]): Promise<Outcome[]> {
+  // A broker resets any name without complaint, also a misspelt one.
+  const [before] = changes.some(([, value]) => value === null) ? await describeConfigs(client, [resource]) : [];
+  const wasSet = (name: string) =>
+    before.errorCode !== ErrorCode.None ||
+    before.configs.some((config) => config.name === name && isOwn(resource, config));
   const configs = changes.map(([name, value]) => ({ name, value, configOperation: value === null ? DELETE : SET }));
   const request = { resources: [{ ...resource, configs }], validateOnly: false };
   accepted((await (await brokerFor(client, resource)).call(incrementalAlterConfigsApi, request)).responses[0]);
+  return changes.map(([name, value]) => ({ name, change: value !== null ? "set" : wasSet(name) ? "reset" : "none" }));
 }
 
-/** Without the values, of which some may be secret. */
-export function describeChanges(resource: Resource, changes: readonly Change[]): string[] {
-  return changes.map(([name, value]) => `${value === null ? "Reset" : "Set"} ${name} for ${labelOf(resource)}.`);
+export function describeChanges(resource: Resource, outcomes: readonly Outcome[]): string[] {
+  const start = { set: "Set", reset: "Reset", none: "There was no" };
+  return outcomes.map(({ name, change }) =>
+    `${start[change]} ${name} ${change === "none" ? "to reset " : ""}for ${labelOf(resource)}.`
+  );
 }
 
 function levelOf({ resourceType, resourceName }: Resource): string {

@@ -1,5 +1,7 @@
+import { LATEST } from "../../protocol/client/offsets.ts";
 import { withClient } from "../connect.ts";
 import { interruption } from "../interrupt.ts";
+import { note } from "../print.ts";
 import { ignoreReaderGone, watchReader, writeOut } from "../stdout.ts";
 import { named } from "../wording.ts";
 import { lineFormatter, type LineOptions } from "./line_format.ts";
@@ -16,4 +18,7 @@ export async function consume(options: ReadingOptions & LineOptions): Promise<vo
     `consume ${named("topic", plan.topics)}`,
     (client) => read(client, plan, sink, interruption("the latest records may be read again")).catch(ignoreReaderGone),
   );
+  if (plan.stopsAtEnd && plan.time === LATEST && plan.offset === undefined && !plan.group) {
+    note("Reading started at the end, and so found nothing; add --from-beginning, --offset or --time");
+  }
 }

@@ -48,8 +48,10 @@ export function lineFormatter(options: LineOptions, isTerminal: boolean): (page:
     key: ({ key }) => key ?? nothing,
     value: ({ value }) => value ?? nothing,
   };
+  // With the same --key-separator, `produce` reads these lines back.
+  const isUsual = (field: Field) => field === "value" || (field === "key" && options.keySeparator !== undefined);
   const fields = options.print ??
-    FIELDS.filter((field) => field !== "topic" && (format[`print.${field}`] ?? field === "value"));
+    FIELDS.filter((field) => field !== "topic" && (format[`print.${field}`] ?? isUsual(field)));
   return function* (page) {
     for (const record of page.records) {
       for (let at = 0; at < fields.length; at++) {

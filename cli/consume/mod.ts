@@ -38,9 +38,13 @@ export function consumeCommand(): Command {
     .option(
       "--print <field,...>",
       `any of ${FIELDS.join(", ")} (default: value)`,
-      (text) => text.split(",").map(choice("--print", FIELDS)),
+      (text) => text.split(",").map((field) => choice("--print", FIELDS)(field.trim())),
     )
-    .option("--key-separator <text>", "what comes between fields (default: a tab)", separator("--key-separator"))
+    .option(
+      "--key-separator <text>",
+      "what comes between fields (default: a tab); without --print, shows the key too",
+      separator("--key-separator"),
+    )
     .option("--property <key=value>", "print.key and the like, as in Kafka's script", repeated)
     .addOption(
       new Option("--json", "print each record as JSON, in base64 if it is not text").conflicts([

@@ -63,7 +63,12 @@ async function segmentsAt(path: string): Promise<string[]> {
   if (/\.(idx|index|timeindex|txnindex|checkpoint|snapshot|start)$/.test(path)) {
     throw new StartupError(`Cannot dump ${path}: it is no segment; name the .log file beside it`);
   }
-  if (!(await stat(path)).isDirectory()) return [path];
+  const info = await stat(path);
+  if (info.isFile()) return [path];
+  // A pipe has a size of 0, and would pass for a sound segment.
+  if (!info.isDirectory()) {
+    throw new StartupError(`Cannot dump ${path}: it is a pipe or a device; save it to a file first`);
+  }
   const names = (await readdir(path)).filter((name) => name.endsWith(".log")).sort();
   if (names.length > 0) return names.map((name) => join(path, name));
   throw new StartupError(

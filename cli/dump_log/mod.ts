@@ -14,7 +14,11 @@ export function dumpLogCommand(): Command {
   return new Command("dump-log")
     .description("Show and verify segment files, batch by batch or record by record")
     .argument("[path...]", "segment files, or the directories of partitions")
-    .option("--files <path,...>", "the same as the argument", (text) => text.split(","))
+    .option(
+      "--files <path,...>",
+      "the same as the argument",
+      (text, earlier: string[] = []) => [...earlier, ...text.split(",")],
+    )
     .option("--deep-iteration", "show each record too")
     .option("--print-data-log", "show each record with its key, value and headers")
     .option("--verify-only", "show only damage, and each file's totals")

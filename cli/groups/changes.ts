@@ -1,10 +1,11 @@
 import { StartupError } from "../../host/mod.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { commitPositions, committedPositions, EARLIEST, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
-import { byName, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
+import { byName, flattened, inOrder, nameOf, nested, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { deleteGroupsApi } from "../../protocol/messages/delete_groups.ts";
+import { offsetDeleteApi } from "../../protocol/messages/offset_delete.ts";
 import { withClient } from "../connect.ts";
 import { requireConsent } from "../consent.ts";
 import { print, printRows, report } from "../print.ts";
@@ -20,15 +21,17 @@ interface ResetOptions extends GroupOptions {
   readonly toLatest?: boolean;
   readonly toOffset?: number;
   readonly toDatetime?: number;
+  /** Kafka's form of an age, in milliseconds. */
+  readonly byDuration?: number;
   readonly shiftBy?: number;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
 
 export function resetOffsets(names: readonly string[], options: ResetOptions): Promise<void> {
-  const { topic, allTopics, toEarliest, toLatest, toOffset, toDatetime, shiftBy } = options;
-  const [id, ...others] = namedGroups(names, options);
-  if (!id || others.length > 0) throw new StartupError("Name one group, as an argument or with --group");
+  const { topic, allTopics, toEarliest, toLatest, toOffset, byDuration, shiftBy } = options;
+  const toDatetime = byDuration === undefined ? options.toDatetime : Math.max(0, Date.now() - byDuration);
+  const id = oneGroup(names, options);
   if (!topic && !allTopics) throw new StartupError("Say which offsets to reset with --topic or --all-topics");
   if ([toEarliest, toLatest, toOffset, toDatetime, shiftBy].filter((given) => given !== undefined).length !== 1) {
     throw new StartupError(
@@ -58,9 +61,32 @@ export function resetOffsets(names: readonly string[], options: ResetOptions): P
     });
     printRows(rows, options, "The group has no offsets.");
     if (options.dryRun || rows.length === 0) return;
-    requireConsent(`Reset ${count(rows.length, "offset")} of group ${quote(id)}?`, options);
+    const novelty = group ? "" : ", which is new"; // Its name may be misspelt.
+    requireConsent(`Reset ${count(rows.length, "offset")} of group ${quote(id)}${novelty}?`, options);
     await commitPositions(client, id, rows);
-    if (!options.json) print(`Reset ${count(rows.length, "offset")} of group ${id}.`);
+    if (!options.json) print(`Reset ${count(rows.length, "offset")} of group ${id}${novelty}.`);
+  });
+}
+
+export function deleteOffsets(
+  names: readonly string[],
+  options: GroupOptions & { topic: readonly string[]; yes?: boolean },
+): Promise<void> {
+  const id = oneGroup(names, options);
+  return withClient(options, `delete offsets of group ${quote(id)}`, async (client) => {
+    await requireGroup(client, id);
+    const chosen = await partitionsIn(client, options.topic);
+    const rows = inOrder(await committedPositions(client, id)).filter((position) => chosen.has(nameOf(position)))
+      .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+    printRows(rows, options, "The group has no offsets there.");
+    if (rows.length === 0) return;
+    requireConsent(`Delete ${count(rows.length, "offset")} of group ${quote(id)}?`, options);
+    const request = { groupId: id, topics: nested(rows, ({ partition }) => ({ partitionIndex: partition })) };
+    await client.persist(async () => {
+      const { topics } = accepted(await (await client.coordinatorOf(id)).call(offsetDeleteApi, request));
+      flattened(topics).forEach(accepted);
+    });
+    if (!options.json) print(`Deleted ${count(rows.length, "offset")} of group ${id}.`);
   });
 }
 
@@ -77,6 +103,12 @@ export function remove(names: readonly string[], options: GroupOptions & { yes?:
     }
     report(options, ids.map((group) => ({ group, deleted: true })), ids.map((id) => `Deleted group ${id}.`));
   });
+}
+
+function oneGroup(names: readonly string[], options: GroupOptions): string {
+  const [id, ...others] = namedGroups(names, options);
+  if (!id || others.length > 0) throw new StartupError("Name one group, as an argument or with --group");
+  return id;
 }
 
 function requireEmpty({ group, members }: Group): void {

@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
-import { examples, online, repeated, synonym, withConsent } from "../options.ts";
-import { time, whole } from "../values.ts";
+import { examples, granting, online, repeated, synonym, withConsent, withNames } from "../options.ts";
+import { duration, time, whole } from "../values.ts";
 
 const changes = () => import("./changes.ts");
 const views = () => import("./views.ts");
@@ -18,14 +18,13 @@ export function groupsCommand(): Command {
   return new Command("groups")
     .description("List, describe, rewind and delete consumer groups")
     .addCommand(
-      online("list")
+      withNames(online("list"))
         .description("List the groups, with their state and their lag")
-        .option("--json", "print JSON")
         .addHelpText("after", examples("rivulet groups list"))
         .action(async (options) => (await views()).list(options)),
     )
     .addCommand(
-      about("describe", "only these (default: all)")
+      granting(about("describe", "only these (default: all)"), "--offsets", "--state", "--verbose")
         .description("Show how far groups have read in each partition, and who reads it")
         .option("--members", "show the members instead")
         .addOption(new Option("--all-groups").hideHelp().conflicts("group"))
@@ -45,6 +44,11 @@ export function groupsCommand(): Command {
           "to a time like 2030-01-31T08:00:00Z, or an age like 15m",
           time("--to-datetime"),
         )
+        .addOption(
+          new Option("--by-duration <duration>").hideHelp().argParser(duration("--by-duration")).conflicts(
+            "toDatetime",
+          ),
+        )
         .option(
           "--shift-by <n>",
           "forward by this much, or back if negative",
@@ -53,6 +57,13 @@ export function groupsCommand(): Command {
         .option("--dry-run", "only show the new offsets")
         .addHelpText("after", RESET_HELP)
         .action(async (names, options) => (await changes()).resetOffsets(names, options)),
+    )
+    .addCommand(
+      withConsent(about("delete-offsets", "the one to change"))
+        .description("Make a group forget a topic that it no longer reads")
+        .requiredOption("--topic <name[:n,...]>", "a topic, or some of its partitions; may be repeated", repeated)
+        .addHelpText("after", examples("rivulet groups delete-offsets billing --topic orders"))
+        .action(async (names, options) => (await changes()).deleteOffsets(names, options)),
     )
     .addCommand(
       withConsent(about("delete", "their names"))

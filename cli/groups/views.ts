@@ -2,7 +2,7 @@ import type { Client } from "../../protocol/client/client.ts";
 import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
 import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { withClient } from "../connect.ts";
-import { printRows, report, rowsAsTable } from "../print.ts";
+import { printNames, printRows, report, rowsAsTable } from "../print.ts";
 import { offsetsAt } from "../selection.ts";
 import { count } from "../wording.ts";
 import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
@@ -23,8 +23,9 @@ interface Described extends Group {
 
 const NO_GROUPS = "There are no groups.";
 
-export function list(options: GroupOptions): Promise<void> {
+export function list(options: GroupOptions & { names?: boolean }): Promise<void> {
   return withClient(options, "list the groups", async (client) => {
+    if (options.names) return printNames(await allGroupIds(client));
     const rows = (await describeGroups(client, [])).map(({ group, state, protocol, members, lag }) => (
       { group, state, protocol, members: members.length, lag }
     ));

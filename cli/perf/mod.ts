@@ -26,7 +26,7 @@ export function perfCommand(): Command {
         .action(async (_, options) => (await import("./produce.ts")).produce(options)),
     )
     .addCommand(
-      synonym(reading("consume"), "--messages <n>", "num-records")
+      synonym(synonym(reading("consume"), "--messages <n>", "num-records"), "--timeout <ms>", "timeout-ms")
         .description("Read from the beginning; the latency is that of a fetch")
         .option("--num-records <n>", "how many (default: to the end)", numRecords)
         .option("--timeout-ms <ms>", "give up when no record has come for this long", whole("--timeout-ms"), 10_000)

@@ -12,21 +12,30 @@ export interface LineOptions {
   readonly keySeparator?: string;
   readonly nullMarker?: string;
   readonly header?: readonly string[];
+  readonly whole?: boolean;
   readonly fromJson?: boolean;
   readonly property?: readonly string[];
 }
 
-/** The parser throws `BadInput`. */
-export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: number) => NewRecord {
+/**
+ * The parser throws `BadInput`. Where a line must have parts, an empty one is no record: editors leave those at the
+ * end of a file.
+ */
+export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: number) => NewRecord | undefined {
   const format = formatOf(options.property, {
     "parse.key": truth,
     "key.separator": separator,
+    "parse.headers": truth,
+    "headers.delimiter": separator,
+    "headers.separator": separator,
+    "headers.key.separator": separator,
     "null.marker": () => String,
   });
   const headers = (options.header ?? []).map(keyAndValue)
     .map(([key, value]) => ({ key: Buffer.from(key), value: Buffer.from(value) }));
   if (options.fromJson) {
     return (line, nowMs) => {
+      if (line.length === 0) return undefined;
       try {
         const record = recordFromJson(line, nowMs);
         return { ...record, headers: [...record.headers!, ...headers] };
@@ -36,14 +45,47 @@ export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: numb
     };
   }
 
-  const separatorText = options.keySeparator ?? (format["parse.key"] ? format["key.separator"] ?? "\t" : undefined);
-  const [key, between, marker] = [options.key, separatorText, options.nullMarker ?? format["null.marker"]]
+  const [key, marker] = [options.key, options.nullMarker ?? format["null.marker"]]
     .map((text) => text === undefined ? null : Buffer.from(text));
   const orNull = (field: Uint8Array) => marker?.equals(field) ? null : field;
-  return (line, timestamp) => {
-    if (!between) return { key, value: orNull(line), headers, timestamp };
-    const at = Buffer.from(line.buffer, line.byteOffset, line.length).indexOf(between);
-    if (at < 0) throw new BadInput(`it has no ${quote(separatorText!)}; put that between its key and its value`);
-    return { key: orNull(line.subarray(0, at)), value: orNull(line.subarray(at + between.length)), headers, timestamp };
+  const keySeparator = options.keySeparator ?? (format["parse.key"] ? format["key.separator"] ?? "\t" : undefined);
+  const cutKey = keySeparator && cutterAt(keySeparator, "between its key and its value");
+  const cutHeaders = format["parse.headers"] && cutterAt(format["headers.delimiter"] ?? "\t", "after its headers");
+  const cutHeader = cutterAt(format["headers.key.separator"] ?? ":", "between each header's key and its value");
+  const betweenHeaders = Buffer.from(format["headers.separator"] ?? ",");
+
+  const recordOf = (text: Uint8Array, headers: NewRecord["headers"], timestamp: number): NewRecord => {
+    if (!cutKey) return { key, value: orNull(text), headers, timestamp };
+    const [before, after] = cutKey(text);
+    return { key: orNull(before), value: orNull(after), headers, timestamp };
   };
+  return (line, nowMs) => {
+    if (line.length === 0 && (cutKey || cutHeaders) && !options.whole) return undefined;
+    if (!cutHeaders) return recordOf(line, headers, nowMs);
+    const [list, rest] = cutHeaders(line);
+    const own = list.length === 0 || !orNull(list) ? [] : split(list, betweenHeaders).map(cutHeader);
+    return recordOf(rest, [...own.map(([key, value]) => ({ key, value: orNull(value) })), ...headers], nowMs);
+  };
+}
+
+/** The cutter gives what is before and after the first `text`. `place` says where that belongs. */
+function cutterAt(text: string, place: string): (bytes: Uint8Array) => [Uint8Array, Uint8Array] {
+  const between = Buffer.from(text);
+  return (bytes) => {
+    const at = indexIn(bytes, between);
+    if (at < 0) throw new BadInput(`it has no ${quote(text)}; put that ${place}`);
+    return [bytes.subarray(0, at), bytes.subarray(at + between.length)];
+  };
+}
+
+function split(bytes: Uint8Array, between: Uint8Array): Uint8Array[] {
+  const parts = [];
+  for (let at; (at = indexIn(bytes, between)) >= 0; bytes = bytes.subarray(at + between.length)) {
+    parts.push(bytes.subarray(0, at));
+  }
+  return [...parts, bytes];
+}
+
+function indexIn(bytes: Uint8Array, wanted: Uint8Array): number {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).indexOf(wanted);
 }

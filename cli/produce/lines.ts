@@ -3,6 +3,8 @@ import { size } from "../wording.ts";
 
 const [LF, CR] = [0x0a, 0x0d];
 const BOM = [0xef, 0xbb, 0xbf];
+/** As Windows PowerShell's `>` writes it, and the other way round. */
+const UTF16_BOMS = [[0xff, 0xfe], [0xfe, 0xff]];
 
 /** Input that makes no record. The message says why, and the remedy. */
 export class BadInput extends Error {}
@@ -38,9 +40,13 @@ export class Cutter {
       line = concat(this.#partial);
       [this.#partial, this.#partialBytes] = [[], 0];
     }
-    const hasBom = this.#isFirst && BOM.every((byte, at) => line[at] === byte);
+    if (!this.#isFirst) return line;
     this.#isFirst = false;
-    return hasBom ? line.subarray(BOM.length) : line;
+    const startsWith = (bytes: readonly number[]) => bytes.every((byte, at) => line[at] === byte);
+    if (UTF16_BOMS.some(startsWith)) {
+      throw new BadInput("the input is UTF-16; save it as UTF-8, or pipe it through iconv -f utf-16 -t utf-8");
+    }
+    return startsWith(BOM) ? line.subarray(BOM.length) : line;
   }
 
   #keep(bytes: Uint8Array): void {

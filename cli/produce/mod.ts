@@ -33,7 +33,7 @@ export function produceCommand(): Command {
       new Option("--from-json", "each line is a record as consume --json prints it")
         .conflicts(["key", "keySeparator", "nullMarker", "whole"]),
     )
-    .option("--property <key=value>", "parse.key, key.separator or null.marker, as in Kafka's script", repeated)
+    .option("--property <key=value>", "parse.key, parse.headers and the like, as in Kafka's script", repeated)
     .option("--json", "print how many records were acknowledged")
     .addHelpText("after", HELP)
     .action(async (_, options) => (await import("./produce.ts")).produce(options));

@@ -13,7 +13,6 @@ import { MAX_RECORD_BYTES, producerOptionsOf, type WritingOptions } from "./sett
 
 interface Options extends WritingOptions, LineOptions {
   readonly file?: string;
-  readonly whole?: boolean;
 }
 
 const READ_BYTES = 256 * 1024;
@@ -28,8 +27,13 @@ export async function produce(options: Options): Promise<void> {
     const interrupted = interruption("the last records may not have been stored");
     const stopped = AbortSignal.any([interrupted, producer.failed]);
     const tally = () => `${count(producer.acknowledgedCount, "record")} ${settings.acks ? "acknowledged" : "sent"}`;
+    let skippedCount = 0;
     const send = (lines: Iterable<Uint8Array>, nowMs = Date.now()) => {
-      for (const line of lines) producer.send(parse(line, nowMs));
+      for (const line of lines) {
+        const record = parse(line, nowMs);
+        if (record) producer.send(record);
+        else skippedCount++;
+      }
     };
     if (input.isTerminal) note("Type a record on each line, and end with Ctrl-D.");
     try {
@@ -45,7 +49,7 @@ export async function produce(options: Options): Promise<void> {
     } catch (cause) {
       if (cause instanceof KafkaError) throw new StartupError(`${explain(cause, action)} (${tally()})`, { cause });
       if (!(cause instanceof BadInput)) throw cause;
-      const place = options.whole ? "the input" : `line ${producer.givenCount + 1}`;
+      const place = options.whole ? "the input" : `line ${producer.givenCount + skippedCount + 1}`;
       throw new StartupError(`Cannot produce ${place}: ${cause.message} (${tally()} before it)`, { cause });
     }
     if (options.json) printJson({ topic, records: producer.acknowledgedCount });
@@ -63,6 +67,8 @@ async function openInput(path = "-"): Promise<{ isTerminal: boolean; read(): Pro
     throw new StartupError(`Cannot read ${path === "-" ? "standard input" : path}: ${reason}; check --file`, { cause });
   };
   const source = path === "-" ? Deno.stdin : await Deno.open(path).catch(refuse);
+  // Here, and not at the first read, by when the topic has been created.
+  if (source instanceof Deno.FsFile && (await source.stat()).isDirectory) refuse("it is a directory");
   const buffer = new Uint8Array(READ_BYTES);
   return {
     isTerminal: source.isTerminal(),

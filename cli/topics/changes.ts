@@ -75,10 +75,8 @@ export function alter(options: Options): Promise<void> {
       };
       accepted((await (await client.any()).call(createPartitionsApi, request)).results[0]);
     };
-    if (changes.length > 0) {
-      await grow(true); // So that a refusal of either leaves both as they were.
-      await alterConfigs(client, topicResource(name), changes);
-    }
+    if (changes.length > 0) await grow(true); // So that a refusal of either leaves both as they were.
+    const outcomes = changes.length > 0 ? await alterConfigs(client, topicResource(name), changes) : [];
     await grow(false);
     report(options, {
       topic: name,
@@ -86,7 +84,7 @@ export function alter(options: Options): Promise<void> {
       configs: Object.fromEntries(changes),
     }, [
       ...partitions === undefined ? [] : [`Topic ${name} has ${count(partitions, "partition")}.`],
-      ...describeChanges(topicResource(name), changes),
+      ...describeChanges(topicResource(name), outcomes),
     ]);
   });
 }

@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { examples, online, repeated, withConsent, withTopics } from "../options.ts";
+import { examples, online, repeated, synonym, withConsent, withNames, withTopics } from "../options.ts";
 import { time, whole, wholes } from "../values.ts";
 
 const changes = () => import("./changes.ts");
@@ -34,10 +34,9 @@ export function topicsCommand(): Command {
         .action(async (_, options) => (await changes()).create(options)),
     )
     .addCommand(
-      withInternal(online("list"))
+      withInternal(withNames(online("list")))
         .description("List the topics")
-        .option("--json", "print JSON")
-        .addHelpText("after", examples("rivulet topics list", "rivulet topics list --json | jq -r '.[].topic'"))
+        .addHelpText("after", examples("rivulet topics list", "rivulet topics list --names | grep ^sensors"))
         .action(async (options) => (await views()).list(options)),
     )
     .addCommand(
@@ -78,7 +77,7 @@ export function topicsCommand(): Command {
         .action(async (_, options) => (await changes()).remove(options)),
     )
     .addCommand(
-      withInternal(about("offsets", "only these (default: all)"))
+      synonym(withInternal(about("offsets", "only these (default: all)")), "--partitions <n,...>", "partition")
         .description("Show where each partition starts and ends, or its offset at a time")
         .option("--partition <n,...>", "only these", wholes("--partition"))
         .option(
@@ -98,5 +97,6 @@ function about(name: string, topics: string): Command {
 function withInternal(command: Command): Command {
   return command
     .option("--internal", "also the topics that the brokers keep for themselves")
-    .addOption(new Option("--exclude-internal").hideHelp().conflicts("internal"));
+    .addOption(new Option("--exclude-internal").hideHelp().conflicts("internal"))
+    .addOption(new Option("--exclude-internal-topics").hideHelp().conflicts("internal"));
 }

@@ -5,11 +5,12 @@ import { ErrorCode } from "../../protocol/errors.ts";
 import { describeConfigs, isOwn, topicResource } from "../configs/resources.ts";
 import { withClient } from "../connect.ts";
 import type { ConnectionOptions, OutputOptions, TopicOptions } from "../options.ts";
-import { printRows, report, rowsAsTable } from "../print.ts";
+import { printNames, printRows, report, rowsAsTable } from "../print.ts";
 import { offsetsAt, partitionsNamed, topicsNamed } from "../selection.ts";
 import { count } from "../wording.ts";
 
 interface Options extends ConnectionOptions, OutputOptions, TopicOptions {
+  readonly names?: boolean;
   readonly internal?: boolean;
   readonly underReplicatedPartitions?: boolean;
   readonly unavailablePartitions?: boolean;
@@ -24,7 +25,8 @@ export function list(options: Options): Promise<void> {
     const rows = (await shownTopics(client, options)).map((topic) => (
       { topic: topic.name, partitions: topic.partitions.length, replicationFactor: factorOf(topic) }
     ));
-    printRows(rows, options, NO_TOPICS);
+    if (options.names) printNames(rows.map(({ topic }) => topic!));
+    else printRows(rows, options, NO_TOPICS);
   });
 }
 

@@ -54,6 +54,14 @@ export function testCommands(broker, test) {
       attempt("configs alter --topic tuned --add-config colour=red"),
       /^Cannot alter topic tuned: .*colour.*; /,
     );
+    assert.equal(
+      await run("topics alter tuned --delete-config retention.m"),
+      "There was no retention.m to reset for topic tuned.\n",
+    );
+    assert.equal(
+      await run("configs alter --broker 1 --delete-config log.retention.ms"),
+      "Reset log.retention.ms for broker 1.\n",
+    );
     await fails(attempt("configs describe --topic absent"), /^Cannot describe topic absent: .*; rivulet topics list/);
   });
 
@@ -118,17 +126,30 @@ export function testCommands(broker, test) {
     assert.deepEqual(await json("groups reset-offsets crew --topic work --to-offset 99 --dry-run"), moved(4, 10));
     assert.deepEqual(await json("groups reset-offsets crew --topic work:0 --shift-by -2 --execute"), moved(4, 2));
 
+    assert.deepEqual(await json("groups reset-offsets crew --topic work --by-duration PT1H --dry-run"), moved(2, 0));
+
     await using member = start("consume work --group crew");
     await member.until("the rest", () => member.stdout === numberLines(2, 10));
     assert.match(await run("groups describe crew --members"), /^rivulet-cli\S+ +rivulet-cli +\S*127.0.0.1 +work-0$/m);
     await fails(attempt("groups delete crew --yes"), /has 1 member; stop its consumers first/);
     await fails(attempt("groups reset-offsets crew --all-topics --to-latest --yes"), /has 1 member/);
+    await fails(attempt("groups delete-offsets crew --topic work --yes"), /subscribed to topic; stop its consumers/);
     member.signal("SIGINT");
     assert.equal((await member.succeed()).stderr, "");
     assert.deepEqual(
       (await json("groups list")).find(({ group }) => group === "crew"),
       { group: "crew", state: "Empty", protocol: "classic", members: 0, lag: 0 },
     );
+    assert.match(await run("groups list --names"), /^crew$/m);
+    await run("produce chores", "a\n");
+    await run("consume chores --group crew --from-beginning --exit-at-end");
+    await fails(attempt("groups delete-offsets crew --topic work"), /^Nothing was changed/);
+    assert.deepEqual(await json("groups delete-offsets crew --topic work --yes"), [{
+      topic: "work",
+      partition: 0,
+      offset: 10,
+    }]);
+    assert.deepEqual((await json("groups describe crew"))[0].offsets.map(({ topic }) => topic), ["chores"]);
     assert.equal(await run("groups delete crew --yes"), "Deleted group crew.\n");
     await fails(attempt("groups describe crew"), /"crew" does not exist; rivulet groups list/);
   });

@@ -5,7 +5,7 @@ import { testCommands } from "./any_broker.ts";
 import { commandsAt, fails, sharedRealBroker, succeeds } from "./support.ts";
 
 const broker = sharedRealBroker();
-const { attempt } = commandsAt(broker);
+const { attempt, run, records } = commandsAt(broker);
 
 testCommands(broker, Deno.test);
 
@@ -22,9 +22,41 @@ Deno.test("a mistake on the command line is one line", async () => {
       ["consume a --group g --offset 1", /cannot be used with/],
       ["groups reset-offsets g --topic a --to-latest --shift-by 1", /^Say where to with one of/],
       ["configs describe", /^Say whose settings/],
+      ["topics describe ord.*", /No topic can have that name; .* not as a pattern/],
+      ["topics lst delete", /^Unknown command 'lst'; did you mean list\?/],
+      ["topics --topic a", /^Cannot use --topic without a command; follow rivulet topics with one of create, /],
+      ["topics --create --delete --topic a", /^--delete: There is no such flag; see rivulet topics create --help/],
+      ["topics list --password=sesame", /^--password: There is no such flag; [^=]* set RIVULET_PASSWORD\n/],
+      ["topics list --ca-file /nonexistent", /from \/nonexistent: there is no such file; /],
+      ["topics list --ca-file /dev/null", /^--ca-file: \/dev\/null is not PEM; /],
+      ["produce a --file /", /^Cannot read \/: it is a directory/],
+      ["consume --include a.*", /^--include: There is no such flag; name the topics/],
+      ["cluster reassign --verify", /^--verify: There is no such flag; pass --list/],
+      ["configs describe --entity-type users", /; rivulet users /],
+      ["groups reset-offsets g --topic a --by-duration P1M", /^--by-duration: Cannot use "P1M"; /],
       ["topics list --tls", /^Cannot reach .* that port may be plain/],
     ]
   ) assert.equal(await fails(attempt(line), failure), "");
+});
+
+Deno.test("a line written for Kafka's scripts works, with the action as a flag in any place", async () => {
+  const address = ["--bootstrap-server", broker.bootstrapServers];
+  const rivulet = (...args) => succeeds(tryRun([...RIVULET_FROM_SOURCE, ...args]));
+  assert.match(await rivulet("topics", ...address, "--topic", "delete", "--create"), /^Created topic delete /);
+  assert.match(await rivulet(...address, "topics", "--list", "--names"), /^delete$/m);
+  assert.match(await rivulet("topics", ...address, "offsets", "delete", "--partitions", "0"), /^delete +0 +0 +0$/m);
+  assert.match(
+    await run("groups --group novice --topic delete --reset-offsets --to-earliest --execute"),
+    /^Reset 1 offset of group novice, which is new.$/m,
+  );
+  assert.match(await run("groups --describe --group novice --offsets --verbose"), /^Group novice is Empty/);
+  assert.match(await rivulet("help", "topics", "create"), /^Usage: rivulet topics create /);
+  await fails(tryRun([...RIVULET_FROM_SOURCE, "serve", "--override", "num.partitions=two"]), /num.partitions="two"/);
+});
+
+Deno.test("a value that looks like a flag is a value", async () => {
+  assert.equal(await run("produce dashed --key -Vx", "a\n"), "");
+  assert.deepEqual((await records("dashed")).map(({ key }) => key), ["-Vx"]);
 });
 
 Deno.test("no broker, and one that gives a wrong address, are told apart", async () => {

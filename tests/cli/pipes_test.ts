@@ -14,6 +14,55 @@ Deno.test("a BOM and line ends are no part of a record, and an empty line is one
   assert.deepEqual(await valuesIn("windows"), ["a", "", "\uFEFFb\rc", " ", "last"]);
 });
 
+Deno.test("UTF-16 is refused, unless it is one whole record", async () => {
+  for (const text of [String.raw`\xff\xfea\0\r\0\n\0`, String.raw`\xfe\xff\0a`]) {
+    await fails(inShell(`printf '${text}' | "$@"`, "produce wide"), /^Cannot produce line 1: the input is UTF-16; /);
+  }
+  await succeeds(inShell(String.raw`printf '\xff\xfea\0' | "$@"`, "produce wide --whole"));
+  assert.deepEqual(await valuesIn("wide"), ["//5hAA=="]);
+});
+
+Deno.test("an empty line is passed over where a line has parts, and still counted", async () => {
+  await run("produce gaps --from-json", '\uFEFF{"key":"a","value":"1"}\r\n\r\n');
+  await fails(
+    attempt("produce gaps --key-separator :", "\r\nb:2\r\n\r\nc\r\n"),
+    /^Cannot produce line 4: .*\(1 record /,
+  );
+  await fails(attempt("produce gaps --from-json", '{"item":"tea"}'), /^Cannot produce line 1: it has no "value"/);
+  assert.equal(await run("consume gaps --from-beginning --exit-at-end --key-separator :"), "a:1\nb:2\n");
+});
+
+Deno.test("a line can start with its headers, as for Kafka's script", async () => {
+  const line = "produce headed --property parse.key=true --property parse.headers=true --null-marker -";
+  await run(`${line} --header z=9`, "a:1:2,b:-\tk\tv\tw\n-\tl\tx\n");
+  await run(
+    `${line} --property headers.delimiter=| --property headers.separator=; --property headers.key.separator==`,
+    "a=1,2;b=|m\ty",
+  );
+  await fails(attempt(line, "a\tk\tv\n"), /^Cannot produce line 1: it has no ":"; put that between each header's key/);
+  assert.deepEqual(
+    (await records("headed")).map(({ headers, key, value }) => [headers.map(Object.values), key, value]),
+    [
+      [[["a", "1:2"], ["b", null], ["z", "9"]], "k", "v\tw"],
+      [[["z", "9"]], "l", "x"],
+      [[["a", "1,2"], ["b", ""]], "m", "y"],
+    ],
+  );
+});
+
+Deno.test("output that cannot be written is a failure of one line", async () => {
+  for (const line of ["topics list", "topics list --json", "topics list --help"]) {
+    await fails(inShell('"$@" > /dev/full', line), /^Cannot write the output: No space/);
+  }
+});
+
+Deno.test("reading from the end to the end says why it found nothing", async () => {
+  await run("produce past", "a\n");
+  const { code, stdout, stderr } = await attempt("consume past --exit-at-end");
+  assert.deepEqual([code, stdout], [0, ""]);
+  assert.match(stderr, /^Reading started at the end, .*--from-beginning/);
+});
+
 Deno.test("any bytes come back as they were, also through JSON", async () => {
   using directory = temporaryDirectory();
   const [given, taken] = ["given", "taken"].map((name) => join(directory.path, name));
@@ -141,5 +190,9 @@ Deno.test("dump-log shows a segment, and finds each kind of damage", async () =>
     assert.match(stderr, /^Found damage in .*\n$/);
   }
   await fails(dump(broker.dataDir), /holds no .log file; name a partition's directory/);
-  await fails(dump(join(directory.path, "absent")), /there is no such file/);
+  await fails(dump("--files", join(directory.path, "absent"), "--files", partition), /there is no such file/);
+  await fails(
+    tryRun(["bash", "-c", '"$@" <(echo damage)', "-", ...RIVULET_FROM_SOURCE, "dump-log"]),
+    /it is a pipe or a device/,
+  );
 });

@@ -146,5 +146,5 @@ Deno.test("help has examples, and an unknown option is refused", async () => {
   assert.match((await run([...RIVULET_FROM_SOURCE, "serve", "--help"])).stdout, /Examples:\n {2}rivulet serve/);
   const { code, stderr } = await tryRun([...RIVULET_FROM_SOURCE, "serve", "--prot", "0"]);
   assert.equal(code, 1);
-  assert.match(stderr, /Did you mean --port/);
+  assert.match(stderr, /^--prot: There is no such flag; did you mean --port\?\n$/);
 });
