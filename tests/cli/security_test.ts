@@ -45,7 +45,10 @@ Deno.test("a missing or wrong login is one line with its remedy, and no secret",
   using directory = temporaryDirectory();
   const run = against(broker);
   await fails(run("users list", { env: {} }), /wants a login \(--user/);
-  await fails(run("users list", { env: { RIVULET_ADMIN_PASSWORD: "wrong" } }), /^Cannot log in .* password is wrong\n/);
+  await fails(
+    run("users list", { env: { RIVULET_ADMIN_PASSWORD: "wrong" } }),
+    /^Cannot log in .* password is wrong; check the user and the password\n/,
+  );
   await fails(run("acls add --allow-principal till --topic orders"), /--operation/);
   await fails(rivulet(["serve", "--set", "admin.password=hunter2"]), /^--set: (?!.*hunter2).*RIVULET_ADMIN_PASSWORD/);
 
