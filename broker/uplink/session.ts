@@ -71,19 +71,18 @@ export class Session {
 
   /** Resolves when the session has been idle for long, or is old. */
   async run(): Promise<void> {
-    const { sender, sender: { setbacks }, client: { host: { clock } } } = this;
+    const { sender, client: { host: { clock } } } = this;
     for (const endMs = clock.monotonicMs() + LIFETIME_MS; clock.monotonicMs() < endMs;) {
       const due = await sender.awaitDue(IDLE_MS);
       if (due.length === 0) return;
       const startMs = clock.monotonicMs();
       const sources = await this.#sourcesFor(due);
       // Topics that have failed go last and apart, so that another refusal undoes nothing of the rest.
-      // One that may have cost the connection goes after those that only shared it.
-      const { fresh = [], failed = [], suspect = [] } = Object.groupBy(
+      const { fresh = [], failed = [] } = Object.groupBy(
         sources,
-        ({ topic: { id } }) => setbacks.hasSuspect(id) ? "suspect" : setbacks.hasFailed(id) ? "failed" : "fresh",
+        ({ topic }) => sender.setbacks.hasFailed(topic.id) ? "failed" : "fresh",
       );
-      const isFull = [await this.#ship(fresh), await this.#retry(failed), await this.#retry(suspect)].includes(true);
+      const isFull = [await this.#ship(fresh), await this.#retry(failed)].includes(true);
       const tookMs = clock.monotonicMs() - startMs;
       const pauseMs = Math.max(sender.throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
       if (pauseMs > 0) await sleep(clock, pauseMs, this.closed);

@@ -331,18 +331,19 @@ Deno.test("a record over which the remote hangs up becomes a dead letter", async
 
 Deno.test("a record that keeps costing the connection holds up no other topic, and is not given up if it may fit", async () => {
   using site = await siteWithUplink({ settings: { "uplink.compression.type": "none" }, remoteSettings: HANGS_UP });
-  for (const topic of ["orders", "sensors.door"]) await site.createTopic(topic);
+  const others = numbers(20).map((n) => `sensors.${n}`);
   const restore = site.cutLink();
-  await site.produce("orders", ["x".repeat(800_000)]);
-  await site.produce("sensors.door", ["0"]);
+  for (const topic of others) await site.http.post(`/topics/${topic}/records`, "0");
+  await site.http.post("/topics/orders/records", "x".repeat(800_000));
   restore();
-  await site.sleep(120_000);
-  const { state, deadLetters, topics } = await site.status();
-  assert.deepEqual([state, deadLetters, topics.map(({ backlog }) => backlog)], ["held-up", 0, [1, 0]]);
+  await site.sleep(30_000);
+  for (const topic of others) assert.deepEqual(await site.arrived(topic), ["0"], topic);
+  const { state, deadLetters, backlog } = await site.status();
+  assert.deepEqual([state, deadLetters, backlog], ["held-up", 0, 1]);
   await site.remote.stop();
   await site.remote.start({ "socket.request.max.bytes": 2_000_000 });
   await site.untilForwarded();
-  assert.deepEqual([(await site.arrived()).length, await site.arrived("sensors.door")], [1, ["0"]]);
+  assert.equal((await site.arrived()).length, 1);
 });
 
 Deno.test("dead letters neither expire nor are too large for a topic that a consumer has had created", async () => {
