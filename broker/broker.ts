@@ -73,10 +73,6 @@ export class Broker {
     return this.#ports.kafka;
   }
 
-  get httpAddress(): Address {
-    return this.#ports.http;
-  }
-
   get httpUrl(): string {
     return this.#ports.httpUrl;
   }

@@ -8,6 +8,7 @@ import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
+import { LogSync, segmentsAfter } from "./log_sync.ts";
 import type { Producers, ProducerState } from "./producers.ts";
 import { recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
@@ -44,8 +45,6 @@ export class Log {
   onDurable: () => void = () => {};
   /** Everything below is committed. The log's owner moves it; the log saves it with each checkpoint. */
   highWatermark: number;
-  /** Everything below may be acknowledged. */
-  durableOffset: number;
   condition: Recovered["condition"];
   marks: Marks;
   /** Rises whenever a segment is replaced or removed from under readers. */
@@ -54,12 +53,7 @@ export class Log {
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
   #history: History;
-  #syncedOffset: number;
-  /** While this is above the synced offset, nothing unsynced counts as durable. */
-  #requiredOffset = 0;
-  #syncing?: Promise<void>;
-  #syncStartedMs = 0;
-  #isDirectorySynced = true;
+  readonly #sync: LogSync;
   #bytesSinceCheckpoint = 0;
   /** Checkpoints, truncations and removals, which must not overlap. */
   readonly #maintenance = new Serial();
@@ -75,7 +69,7 @@ export class Log {
     this.#history = recovered.history;
     this.condition = recovered.condition;
     this.marks = recovered.marks;
-    this.durableOffset = this.#syncedOffset = this.endOffset;
+    this.#sync = new LogSync(this, (error) => this.#fail(error));
     this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
     this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
     this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
@@ -96,6 +90,11 @@ export class Log {
     return this.#active.end.offset;
   }
 
+  /** Everything below may be acknowledged. */
+  get durableOffset(): number {
+    return this.#sync.durableOffset;
+  }
+
   get recoveryPoint(): number {
     return this.#checkpoints.recoveryPoint;
   }
@@ -108,9 +107,8 @@ export class Log {
     return this.#segments.reduce((sum, segment) => sum + segment.diskBytes, 0);
   }
 
-  /** How long the sync that is running has taken so far. */
   get syncWaitMs(): number {
-    return this.#syncing ? this.storage.runningMs() - this.#syncStartedMs : 0;
+    return this.#sync.waitMs;
   }
 
   get isOpen(): boolean {
@@ -163,13 +161,7 @@ export class Log {
     this.#history.apply(batch, header, runningMs);
 
     // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
-    if (header.transactional || this.endOffset - this.#syncedOffset >= this.settings.flushMessages) {
-      this.#requiredOffset = this.endOffset;
-      this.#startSync();
-    } else {
-      this.#updateDurableOffset();
-      this.#flushAlarm.ringWithin(this.settings.flushMs);
-    }
+    if (!this.#sync.appended({ mustSync: header.transactional })) this.#flushAlarm.ringWithin(this.settings.flushMs);
     this.#bytesSinceCheckpoint += batch.length;
     this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
   }
@@ -183,7 +175,7 @@ export class Log {
     if (this.#active.size === 0) return;
     this.#active.flushIndex();
     this.#segments.push(Segment.create(this.storage.host.disk, this.directory, this.endOffset));
-    this.#isDirectorySynced = false;
+    this.#sync.rolled();
   }
 
   read(offset: number, limits: reader.ReadLimits): Promise<reader.Batches | undefined> {
@@ -344,7 +336,7 @@ export class Log {
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
     await this.#maintenance.idle();
-    await this.#syncing;
+    await this.#sync.idle();
     for (const segment of this.#segments) segment[Symbol.dispose]();
   }
 
@@ -370,7 +362,7 @@ export class Log {
       await this.#syncTo(this.endOffset);
       this.#checkOpen();
       await this.#orFail(change);
-      this.durableOffset = this.#requiredOffset = this.#syncedOffset = this.endOffset;
+      this.#sync.rewritten();
       this.highWatermark = Math.min(this.highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);
     });
@@ -432,51 +424,16 @@ export class Log {
   async #checkpoint(): Promise<void> {
     if (this.endOffset === this.recoveryPoint) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.highWatermark);
-    const indexSyncs = this.#segmentsAfter(this.recoveryPoint).map((segment) => segment.syncIndex());
+    const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
     await allEnded([this.#syncTo(checkpoint.offset), ...indexSyncs]);
     await this.#checkpoints.save(checkpoint, this.highWatermark);
   }
 
   async #syncTo(offset: number): Promise<void> {
-    while (this.#syncedOffset < Math.min(offset, this.endOffset)) {
+    while (this.#sync.syncedOffset < Math.min(offset, this.endOffset)) {
       if (this.#state === "failed") this.#checkOpen();
-      await this.#startSync();
+      await this.#sync.run();
     }
-  }
-
-  #startSync(): Promise<void> {
-    if (!this.#syncing) this.#syncStartedMs = this.storage.runningMs();
-    return this.#syncing ??= this.#sync();
-  }
-
-  async #sync(): Promise<void> {
-    await undefined; // Lets the other requests of the same socket read join this sync.
-    const { endOffset, storage: { host: { clock }, syncDurations } } = this;
-    const startMs = clock.monotonicMs();
-    const syncs = this.#segmentsAfter(this.#syncedOffset).map((segment) => segment.file.sync());
-    if (!this.#isDirectorySynced) syncs.push(this.storage.host.disk.syncDirectory(this.directory));
-    this.#isDirectorySynced = true;
-    try {
-      await allEnded(syncs);
-    } catch (error) {
-      return this.#fail(error);
-    } finally {
-      this.#syncing = undefined;
-    }
-    syncDurations.observe(clock.monotonicMs() - startMs);
-    this.#syncedOffset = endOffset;
-    if (this.#requiredOffset > endOffset && this.#state === "open") this.#startSync();
-    this.#updateDurableOffset();
-    this.onDurable();
-  }
-
-  #segmentsAfter(offset: number): Segment[] {
-    return this.#segments.slice(this.#segments.findLastIndex(({ end }) => end.offset <= offset) + 1);
-  }
-
-  #updateDurableOffset(): void {
-    const offset = this.#syncedOffset >= this.#requiredOffset ? this.endOffset : this.#syncedOffset;
-    this.durableOffset = Math.max(this.durableOffset, offset);
   }
 
   #fail(error: unknown): void {

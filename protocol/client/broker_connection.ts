@@ -73,10 +73,6 @@ export class BrokerConnection implements Disposable {
     return theirs && version >= Math.max(api.minVersion, theirs.minVersion) ? version : undefined;
   }
 
-  featureLevel(name: string): number {
-    return this.#offer!.finalizedFeatures.find((feature) => feature.name === name)?.maxVersionLevel ?? 0;
-  }
-
   /** Requests leave in the order of the calls. */
   async call<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<ResponseOf<A>> {
     return await this.#call(api, request, this.#require(api, options), options.timeoutMs ?? REQUEST_TIMEOUT_MS);

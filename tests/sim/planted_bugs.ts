@@ -7,9 +7,9 @@ const MAX_SEEDS = 500;
 
 const BUGS = {
   "ack before fsync": {
-    file: "storage/log.ts",
-    good: "this.#requiredOffset = this.endOffset;\n      this.#startSync();",
-    bad: "this.durableOffset = this.#requiredOffset = this.endOffset;\n      this.#startSync();",
+    file: "storage/log_sync.ts",
+    good: "this.#requiredOffset = endOffset;",
+    bad: "this.durableOffset = this.#requiredOffset = endOffset;",
   },
   "truncation to the high watermark": {
     file: "broker/replication/following.ts",
