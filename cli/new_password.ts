@@ -17,11 +17,15 @@ async function askTwice(): Promise<string> {
   const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
   const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true });
   terminal.on("SIGINT", () => Deno.exit(130));
+  // Ctrl-D closes it, and leaves the question unanswered for ever.
+  const closed = new Promise<undefined>((resolve) => terminal.once("close", () => resolve(undefined)));
   const answers: string[] = [];
   for (const question of ["New password: ", "Again: "]) {
     process.stderr.write(question);
-    answers.push((await terminal.question("")).trim());
+    const answer = await Promise.race([terminal.question(""), closed]);
     process.stderr.write("\n");
+    if (answer === undefined) throw new StartupError("Nothing was changed: no password was typed");
+    answers.push(answer.trim());
   }
   terminal.close();
   if (answers[0] !== answers[1]) throw new StartupError("Nothing was changed: the two passwords differ");
