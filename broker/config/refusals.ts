@@ -6,6 +6,8 @@ import { splitList } from "./value_types.ts";
 
 /** Keys about security that Rivulet does not act on, each with what to do instead. The first match applies. */
 const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [
+  [/^uplink\.ssl\./, "the uplink takes PEM files, as uplink.ssl.truststore.location and uplink.ssl.keystore.location"],
+  [/^uplink\.sasl\./, "the uplink logs in by uplink.sasl.mechanism, uplink.sasl.username and uplink.sasl.password"],
   [/jaas\./, "users are kept in the cluster; set RIVULET_ADMIN_PASSWORD, and add the others with rivulet users"],
   [
     /(^|\.)sasl\.|^delegation\.token\.(secret|master)|^principal\.builder/,

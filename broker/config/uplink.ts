@@ -1,4 +1,5 @@
 import type { UplinkScope } from "../metadata/records.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Given } from "./given.ts";
 import { SETTINGS } from "./settings.ts";
 
@@ -26,5 +27,12 @@ export function resolveUplink(given: Given): UplinkScope | undefined {
       given.refuse(idle, `uplink.security.protocol is ${protocol}, which does not use it; set that too`);
     }
   }
-  return { patterns, deadLetterTopic: given.value("uplink.dead.letter.topic") };
+  for (const name of ["uplink.dead.letter.topic", "uplink.progress.topic"] as const) {
+    if (isInternalTopic(given.value(name))) given.refuse(name, "that topic is a coordinator's own; name another");
+  }
+  const deadLetterTopic = given.value("uplink.dead.letter.topic");
+  if (patterns.includes(deadLetterTopic)) {
+    given.refuse("uplink.topics", `${deadLetterTopic} is the uplink.dead.letter.topic, which is never forwarded`);
+  }
+  return { patterns, deadLetterTopic };
 }

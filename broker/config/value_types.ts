@@ -138,7 +138,7 @@ export const address: ValueType<Address> = {
     const [, hostText, portText] = /^(.+):(\d+)$/.exec(text) ?? [];
     const parts = { host: host.schema.safeParse(hostText), port: int(1, 65535).schema.safeParse(portText) };
     if (parts.host.success && parts.port.success) return { host: parts.host.data, port: parts.port.data };
-    return fail(context, "give host:port, such as 192.168.1.20:9192, with commas between several");
+    return fail(context, "give host:port with nothing before it, and commas between several");
   }),
 };
 

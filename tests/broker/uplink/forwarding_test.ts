@@ -169,6 +169,9 @@ Deno.test("settings that would not do what they say are refused", async () => {
         `${base}uplink.security.protocol=SSL\nuplink.sasl.password=hunter2`,
         /the value of uplink.sasl.password.*protocol is SSL/,
       ],
+      [`${base}uplink.dead.letter.topic=__consumer_offsets`, /coordinator's own/],
+      [`${base}uplink.dead.letter.topic=orders`, /never forwarded/],
+      [`${base}uplink.ssl.truststore.type=JKS`, /the uplink takes PEM files/],
       [`${base}uplink.security.protocl=SSL`, /no setting.*uplink.security.protocol/],
     ]
   ) assert.match(await refusal(text), message);
