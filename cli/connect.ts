@@ -1,7 +1,7 @@
 import { denoHost } from "../host/deno/mod.ts";
 import { errnoOf, messageOf, StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
-import { type ClientOptions, parseServers, securityOf } from "../protocol/client/options.ts";
+import { type ClientOptions, parseProtocol, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import { MAX_STRING_BYTES } from "../protocol/schema.ts";
 import { checkedTls } from "./certificates.ts";
@@ -42,18 +42,23 @@ export async function withClient<Result>(
   }
 }
 
+/** By path. A file may be a pipe, as with `<(...)`, which a second reading would find empty. */
+const configFiles = new Map<string, ReturnType<typeof readProperties>>();
+
 /** The file's, and over them those of the command line. */
 export async function propertiesOf(
   { commandConfig, commandProperty = [] }: ConnectionOptions,
 ): Promise<Map<string, string>> {
-  const entries = commandConfig === undefined ? [] : (await readProperties(commandConfig))!.entries;
+  const file = commandConfig === undefined
+    ? undefined
+    : await configFiles.getOrInsertComputed(commandConfig, readProperties);
   const pairs = commandProperty.map(keyAndValue).map(([key, text]) => ({ key, text }));
-  return new Map([...entries, ...pairs].map(({ key, text }) => [key, text.trim()]));
+  return new Map([...file?.entries ?? [], ...pairs].map(({ key, text }) => [key, text.trim()]));
 }
 
 export async function clientOptionsOf(options: ConnectionOptions): Promise<ClientOptions> {
   const properties = await propertiesOf(options);
-  const protocol = properties.get("security.protocol")?.toUpperCase() ?? "PLAINTEXT";
+  const protocol = parseProtocol(properties.get("security.protocol"));
   const usesTls = options.tls || options.caFile !== undefined || protocol.endsWith("SSL");
   if (options.caFile !== undefined) properties.set("ssl.truststore.certificates", await readAuthority(options.caFile));
 

@@ -49,6 +49,8 @@ Deno.test("a missing or wrong login is one line with its remedy, and no secret",
     run("users list", { env: { RIVULET_ADMIN_PASSWORD: "wrong" } }),
     /^Cannot log in .* password is wrong; check the user and the password\n/,
   );
+  await fails(run("users list --user admin --command-property security.protocol=SASL_TLS"), /give one of PLAINTEXT/);
+  await fails(rivulet(["cluster", "status", "--url", "ftp://admin:hunter2@127.0.0.1"]), /^--url: Cannot use that:/);
   await fails(run("acls add --allow-principal till --topic orders"), /--operation/);
   await fails(rivulet(["serve", "--set", "admin.password=hunter2"]), /^--set: (?!.*hunter2).*RIVULET_ADMIN_PASSWORD/);
 
