@@ -1,10 +1,13 @@
 /** Standard output for commands that stream, and so must wait for their reader and notice when it has gone. */
+import { fdatasyncSync, fstatSync } from "node:fs";
 import { errnoOf } from "../host/mod.ts";
 import { Writer } from "../protocol/writer.ts";
 import { unwritable } from "./print.ts";
 
 const CHUNK_BYTES = 64 * 1024;
-const [STDOUT, POLLERR] = [1, 8];
+const STDOUT = 1;
+/** A pipe without a reader gives the first, and a socket the second. */
+const [POLLERR, POLLHUP] = [8, 16];
 
 /** Ends a command quietly, as `head` expects. */
 export class ReaderGone extends Error {}
@@ -25,6 +28,15 @@ export async function writeOut(pieces: Iterable<Uint8Array>): Promise<void> {
   }
 }
 
+/** If the output is a file, returns once its disk has it. */
+export function syncOut(): void {
+  try {
+    if (fstatSync(STDOUT).isFile()) fdatasyncSync(STDOUT);
+  } catch (cause) {
+    throw unwritable(cause);
+  }
+}
+
 /** The check throws `ReaderGone`. A write would too, but on a quiet topic there may never be another. */
 export function watchReader(): () => void {
   if (Deno.build.os !== "linux") return () => {};
@@ -32,7 +44,7 @@ export function watchReader(): () => void {
     Deno.dlopen("libc.so.6", { poll: { parameters: ["buffer", "usize", "i32"], result: "i32" } }).symbols;
   const request = Int16Array.of(STDOUT, 0, 0, 0); // The descriptor in two halves, what to wait for, and what happened.
   return () => {
-    if (poll(request, 1n, 0) > 0 && request[3] & POLLERR) throw new ReaderGone();
+    if (poll(request, 1n, 0) > 0 && request[3] & (POLLERR | POLLHUP)) throw new ReaderGone();
   };
 }
 

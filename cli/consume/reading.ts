@@ -2,15 +2,15 @@
 import type { Client } from "../../protocol/client/client.ts";
 import { Consumer, type Page } from "../../protocol/client/consumer.ts";
 import { GroupMember } from "../../protocol/client/group_member.ts";
-import { EARLIEST, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
-import { nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
+import { EARLIEST } from "../../protocol/client/offsets.ts";
+import { byName, nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { isPassing } from "../../protocol/client/refusals.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { unlessAborted } from "../interrupt.ts";
 import { note } from "../print.ts";
 import { partitionsNamed } from "../selection.ts";
 import type { Plan } from "./plan.ts";
-import { startsOf } from "./starts.ts";
+import { endsOf, startsOf } from "./starts.ts";
 
 const COMMIT_INTERVAL_MS = 1000;
 const NEW_PARTITIONS_INTERVAL_MS = 5000;
@@ -22,6 +22,8 @@ export interface Sink {
   take(page: Page): Promise<void> | void;
   /** Throws if what it has taken may not have arrived. */
   check?(): void;
+  /** Makes what it has taken outlast a power cut, as the commit that follows will. */
+  sync?(): void;
 }
 
 export async function read(client: Client, plan: Plan, sink: Sink, interrupted: AbortSignal): Promise<void> {
@@ -62,7 +64,7 @@ class Reading {
     do {
       if (member?.mustJoin) {
         await this.#commit();
-        await unlessAborted(interrupted, this.#rejoin(member));
+        await unlessAborted(interrupted, this.#rejoin(member, partitions));
       }
       if (this.#isOver()) break;
       for (const page of await unlessAborted(interrupted, this.#consumer.poll()) ?? []) {
@@ -80,15 +82,24 @@ class Reading {
     return this.interrupted.aborted || this.#count >= maxRecords || (stopsAtEnd && this.#ends.size === 0);
   }
 
-  async #rejoin(member: GroupMember): Promise<void> {
+  /** `original` are the partitions that there were when reading began. */
+  async #rejoin(member: GroupMember, original: readonly TopicPartition[]): Promise<void> {
     this.#consumer.dropAll();
     this.#ends.clear();
-    await this.#begin(await member.join(), this.plan);
+    const known = byName(original);
+    const share = Object.groupBy(await member.join(), (own) => known.has(nameOf(own)) ? "old" : "added");
+    await this.#begin(share.old ?? [], this.plan);
+    await this.#beginAdded(share.added ?? []);
+  }
+
+  /** All that a new partition holds was written after reading began. */
+  async #beginAdded(partitions: readonly TopicPartition[]): Promise<void> {
+    if (partitions.length > 0) await this.#begin(partitions, { ...this.plan, time: EARLIEST, offset: undefined });
   }
 
   async #begin(partitions: readonly TopicPartition[], plan: Plan): Promise<void> {
     const starts = await startsOf(this.client, plan, partitions);
-    const ends = plan.stopsAtEnd ? await positionsAt(this.client, partitions, LATEST, plan.isolation) : undefined;
+    const ends = plan.stopsAtEnd ? await endsOf(this.client, plan, starts) : undefined;
     starts.forEach((start, at) => {
       this.#ends.set(nameOf(start), ends?.[at].offset ?? Infinity);
       this.#consumer.seek(start);
@@ -129,6 +140,7 @@ class Reading {
     this.#uncommitted.clear();
     if (!this.plan.group?.commits || positions.length === 0) return;
     this.sink.check?.();
+    this.sink.sync?.();
     if (await this.member!.commit(positions)) return;
     note("The group changed before it took a commit, so the latest records will be read again");
   }
@@ -138,8 +150,8 @@ class Reading {
     if (plan.stopsAtEnd || plan.partition !== undefined) return;
     try {
       if (member) return await member.lookForPartitions();
-      const added = (await partitionsNamed(this.client, plan.topics)).filter((found) => !this.#ends.has(nameOf(found)));
-      if (added.length > 0) await this.#begin(added, { ...plan, time: EARLIEST, offset: undefined });
+      const partitions = await partitionsNamed(this.client, plan.topics);
+      await this.#beginAdded(partitions.filter((found) => !this.#ends.has(nameOf(found))));
     } catch (error) {
       if (!isPassing(error)) throw error; // The consumer decides how long an outage may last.
     }

@@ -22,3 +22,13 @@ export async function startsOf(client: Client, plan: Plan, partitions: readonly 
     offset: offset < 0 ? Math.max(firsts[at].offset, end.offset + offset) : Math.min(offset, end.offset),
   }));
 }
+
+/** Where each ends now. A group that has read into an open transaction is at its end, and must not be set back. */
+export async function endsOf(client: Client, { isolation }: Plan, starts: readonly Position[]): Promise<Position[]> {
+  const ends = await positionsAt(client, starts, LATEST, isolation);
+  if (starts.every(({ offset }, at) => offset <= ends[at].offset)) return ends;
+  const highs = await positionsAt(client, starts, LATEST);
+  return starts.map((start, at) =>
+    start.offset > ends[at].offset && start.offset <= highs[at].offset ? start : ends[at]
+  );
+}
