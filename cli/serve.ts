@@ -1,8 +1,7 @@
 import { Command } from "commander";
+import { onStopSignal } from "./interrupt.ts";
 import { repeated, synonym } from "./options.ts";
 import type { ServeOptions } from "./run_broker.ts";
-
-const STOP_SIGNALS: readonly Deno.Signal[] = ["SIGTERM", "SIGINT", "SIGHUP"];
 
 const EXAMPLES = `
 A flag beats a RIVULET_* variable, which beats the file. Every setting has a
@@ -35,15 +34,9 @@ export function serveCommand(): Command {
 }
 
 async function serve(path: string | undefined, options: ServeOptions): Promise<void> {
-  const signalled = stopSignal();
+  // The listeners stay, so that a second signal cannot cut the stop short: `deno task` passes on the Ctrl-C that both got.
+  const signalled = new Promise<Deno.Signal>(onStopSignal);
   // Loaded only now, so that signals are handled while it loads and other commands do not wait for it.
   const { runBroker } = await import("./run_broker.ts");
   await runBroker(path, options, signalled);
-}
-
-/** The listeners stay, so that a second signal cannot cut the stop short: `deno task` passes on the Ctrl-C that both got. */
-function stopSignal(): Promise<Deno.Signal> {
-  return new Promise((resolve) => {
-    for (const signal of STOP_SIGNALS) Deno.addSignalListener(signal, () => resolve(signal));
-  });
 }

@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { RIVULET_FROM_SOURCE, tryRun } from "../../scripts/harness/processes.ts";
+import { findCoordinatorApi } from "../../protocol/messages/find_coordinator.ts";
+import { Process, RIVULET_FROM_SOURCE, tryRun } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
+import { TransactionalRequests } from "../support/transactions.ts";
 import { commandFor, commandsAt, fails, jsonLines, numberLines, sharedRealBroker, succeeds, until } from "./support.ts";
 
 const broker = sharedRealBroker();
@@ -132,6 +134,50 @@ Deno.test("a group that starts at the end misses nothing between its runs", asyn
   assert.equal(await run("consume shifts --group late --exit-at-end"), "");
   await run("produce shifts", "between\n");
   assert.equal(await run("consume shifts --group late --exit-at-end"), "between\n");
+});
+
+Deno.test("a group that starts at the end reads a new partition from its start", async () => {
+  await run("produce growing", "before\n");
+  await using consumer = start("consume growing --group watchful");
+  await until(async () => /^growing +0 +1 /m.test((await attempt("groups describe watchful")).stdout));
+  consumer.signal("SIGSTOP");
+  await run("topics alter growing --partitions 2");
+  await run("produce growing --partition 1", "new\n");
+  consumer.signal("SIGCONT");
+  assert.equal(await consumer.until("the record", () => consumer.stdout), "new\n");
+});
+
+Deno.test("a group that has read into an open transaction is neither held up nor set back", async () => {
+  await run("topics create open");
+  const [client, transaction] = [await broker.connect(), new TransactionalRequests("open")];
+  await until(async () => {
+    await client.call(findCoordinatorApi, { key: "open", keyType: 1 }, 3);
+    transaction.adopt(await transaction.init()(client));
+    return transaction.producer.producerId >= 0;
+  });
+  assert.equal((await transaction.produce("open", ["a", "b"])(client)).errorCode, 0);
+  const consume = "consume open --group ahead --from-beginning --exit-at-end";
+  assert.equal(await run(`${consume} --isolation-level read_uncommitted`), "a\nb\n");
+  assert.equal(await run(consume), "");
+  assert.equal(await committedBy("ahead"), 2);
+});
+
+Deno.test("a client's properties may come through a pipe", async () => {
+  const script = '"$@" --command-config <(echo security.protocol=SSL) <<< secret';
+  for (const line of ["produce piped", "consume piped"]) await fails(inShell(script, line), /TLS handshake failed/);
+});
+
+Deno.test("a report that cannot be written fails in one line", async () => {
+  await fails(inShell('"$@" > /dev/full', "topics list"), /^Cannot write the output: No space/);
+});
+
+Deno.test("under nohup, a hang-up does not end it", async () => {
+  await run("produce detached", "before\n");
+  await using consumer = new Process(["nohup", ...commandFor(broker, "consume detached --from-beginning")]);
+  await consumer.until("the first record", () => consumer.stdout);
+  consumer.signal("SIGHUP");
+  await run("produce detached", "after\n");
+  await consumer.until("the second", () => consumer.stdout === "before\nafter\n");
 });
 
 Deno.test("two members share a topic, and hand over without a repeat", async () => {
