@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { examples, online, repeated } from "../options.ts";
+import { examples, online, repeated, withConsent } from "../options.ts";
 
 const actions = () => import("./actions.ts");
 
@@ -28,10 +28,8 @@ export function aclsCommand(): Command {
         .action(async (options) => (await actions()).list(options)),
     )
     .addCommand(
-      withEntries(online("remove"))
+      withConsent(withEntries(online("remove")))
         .description("Remove the ACLs that match all that is given")
-        .option("--yes", "do not ask")
-        .addOption(new Option("--force").hideHelp().implies({ yes: true }))
         .addHelpText(
           "after",
           examples(

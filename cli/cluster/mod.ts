@@ -108,15 +108,13 @@ export function clusterCommand(): Command {
         .action(async (nodeId, options) => (await import("./decommission.ts")).decommission(nodeId, options)),
     )
     .addCommand(
-      offline("reset-identity")
-        .option("--yes", "do not ask")
+      withConsent(offline("reset-identity"))
         .description("Delete a stopped node's identity and all its data, so that it starts as a new node")
         .addHelpText("after", RESET_IDENTITY_HELP)
         .action(async (path, options) => (await import("./reset_identity.ts")).resetIdentity(path, options)),
     )
     .addCommand(
-      offline("recover")
-        .option("--yes", "do not ask")
+      withConsent(offline("recover"))
         .description("Rebuild a cluster from one stopped node")
         .addHelpText("after", RECOVER_HELP)
         .action(async (path, options) => (await import("./recover.ts")).recover(path, options)),
@@ -129,5 +127,3 @@ function moving(name: string, topics: string): Command {
     .option("--no-wait", "start the moves, and do not follow them")
     .option("--json", "print the moves as JSON");
 }
-
-/** Kafka has no counterpart of these, so they use a node's HTTP port. */

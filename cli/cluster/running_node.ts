@@ -103,7 +103,9 @@ function originOf(url: string, defaultScheme: string): string {
   const parsed = URL.parse(url.includes("://") ? url : `${defaultScheme}://${url}`);
   if (parsed && /^https?:$/.test(parsed.protocol)) return parsed.origin;
   throw new StartupError(
-    `--url: Cannot use ${url.includes("@") ? "that" : quote(url)}: it is no HTTP address; write one like http://127.0.0.1:8082`,
+    `--url: Cannot use ${
+      url.includes("@") ? "that" : quote(url)
+    }: it is no HTTP address; write one like http://127.0.0.1:8082`,
   );
 }
 
