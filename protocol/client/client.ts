@@ -69,7 +69,7 @@ export class Client implements Disposable {
       if (
         !isPassing(error) || this.options.bootstrap.some((given) => formatAddress(given) === formatAddress(address))
       ) throw error;
-      const hint = `broker ${nodeId} gives that as its address, so if it is wrong, correct its advertised.listeners`;
+      const hint = `broker ${nodeId} gives that as its address, so start it or correct its advertised.listeners`;
       throw new KafkaError(error.code, `${error.message.split("; ")[0]}; ${hint}`);
     });
   }

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { EventEmitter } from "node:events";
 import multicastDns from "multicast-dns";
-import { CipherSeal } from "../../broker/cluster/peers/cipher.ts";
 import { PROTOCOL, Refusal, shakeHands } from "../../broker/cluster/peers/handshake.ts";
 import { Link } from "../../broker/cluster/peers/link.ts";
 import { Seal } from "../../broker/cluster/peers/seal.ts";
@@ -63,10 +62,10 @@ export function peerMessages(random) {
   return {
     async run() {
       let isHandled = false;
-      const Kind = random.pick([Seal, CipherSeal]);
+      const hides = random.chance(0.5);
       const { wire } = wireOf(
-        await mutatedFrames(random, [random.pick(ENVELOPES)], new Kind(KEY, KEY)),
-        new Kind(KEY, KEY),
+        await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY, hides)),
+        new Seal(KEY, KEY, hides),
       );
       const handlers = new Map([["echo", { isOpen: false, handle: (body) => (isHandled = true, body) }]]);
       const link = new Link(wire, HELLO, { clusterId: () => "shop", handlers });

@@ -8,8 +8,7 @@ import type { Random } from "../../../host/mod.ts";
 import { quote } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { isSameSecret } from "../../../protocol/scram.ts";
-import { CipherSeal, keyExchange } from "./cipher.ts";
-import { hmac, Seal } from "./seal.ts";
+import { hmac, keyExchange, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
@@ -79,7 +78,7 @@ export async function shakeHands(
   if (exchange && !key) throw new Refusal("its release cannot encrypt the link; upgrade it", other.port);
   const agreed = exchange?.agree(key!) ?? "";
   const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
-  wire.trust(new (exchange ? CipherSeal : Seal)(keyOf(side), keyOf(otherSide)));
+  wire.trust(new Seal(keyOf(side), keyOf(otherSide), exchange !== undefined));
   return other;
 }
 

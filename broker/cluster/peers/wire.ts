@@ -3,7 +3,7 @@ import { FrameReader, freeLoan, type Loan } from "../../../protocol/frames.ts";
 import { MalformedError, Reader } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { type Part, setInt32 } from "../../../protocol/writer.ts";
-import type { FrameSeal } from "./seal.ts";
+import { type Seal, TAG_BYTES } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
 const MAX_STRANGER_FRAME_BYTES = 2048;
@@ -23,7 +23,7 @@ const encoder = new TextEncoder();
 /** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, any record batches, and a tag. */
 export class Wire {
   readonly #frames: FrameReader;
-  #seal?: FrameSeal;
+  #seal?: Seal;
   #buffer = NO_BYTES;
   #queued: Part[] = [];
   #nextFlush?: Promise<void>;
@@ -34,7 +34,7 @@ export class Wire {
   }
 
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
-  trust(seal: FrameSeal): void {
+  trust(seal: Seal): void {
     this.#seal = seal;
     this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
   }
@@ -62,7 +62,7 @@ export class Wire {
   async #read(): Promise<Frame | undefined> {
     const frame = await this.#frames.read();
     if (!frame) return undefined;
-    const tagStart = Math.max(0, frame.length - (this.#seal?.tagBytes ?? 0));
+    const tagStart = Math.max(0, frame.length - (this.#seal ? TAG_BYTES : 0));
     const content = this.#seal ? this.#seal.open(frame.subarray(0, tagStart), frame.subarray(tagStart)) : frame;
     if (!content) throw new MalformedError("a frame is forged");
     const reader = new Reader(content);
@@ -77,7 +77,7 @@ export class Wire {
   #enqueue(json: unknown, bytes: Uint8Array): void {
     // The padding makes room for the two lengths, and spares a copy.
     const head = encoder.encode(LENGTHS_PADDING + JSON.stringify(json));
-    const length = head.length + bytes.length + (this.#seal?.tagBytes ?? 0) - 4;
+    const length = head.length + bytes.length + (this.#seal ? TAG_BYTES : 0) - 4;
     if (length > MAX_UNANNOUNCED_FRAME_BYTES) this.#enqueue(length, NO_BYTES);
     setInt32(head, 0, length);
     setInt32(head, 4, head.length - LENGTHS_PADDING.length);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { CipherSeal } from "../../../broker/cluster/peers/cipher.ts";
+import { Seal } from "../../../broker/cluster/peers/seal.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { textOf, utf8 } from "../../support/records.ts";
 
@@ -29,16 +29,18 @@ Deno.test("a peer link shows neither records nor names if either end has a TLS l
   assert.deepEqual(await overheard(TLS, {}, TLS), [false, false]);
 });
 
-Deno.test("an encrypted frame that is changed, cut, replayed or reflected does not open", () => {
-  const [a, b] = [1, 2].map((fill) => new Uint8Array(32).fill(fill));
-  const frame = Uint8Array.from(new CipherSeal(a, b).close([utf8("he"), utf8("llo")]).flatMap((part) => [...part]));
-  const open = (seal, bytes) => seal.open(bytes.slice(0, 5), bytes.slice(5));
-  const receiver = new CipherSeal(b, a);
-  assert.equal(textOf(open(receiver, frame)), "hello");
-  assert.equal(open(receiver, frame), undefined);
-  assert.equal(open(new CipherSeal(a, b), frame), undefined);
-  for (let at = 0; at < frame.length; at++) {
-    assert.equal(open(new CipherSeal(b, a), frame.with(at, frame[at] ^ 1)), undefined);
-    assert.equal(open(new CipherSeal(b, a), frame.subarray(0, at)), undefined);
-  }
-});
+for (const hides of [false, true]) {
+  Deno.test(`a frame that is changed, cut, replayed or reflected does not open (${hides ? "encrypted" : "readable"})`, () => {
+    const [a, b] = [1, 2].map((fill) => new Uint8Array(32).fill(fill));
+    const frame = Uint8Array.from(new Seal(a, b, hides).close([utf8("he"), utf8("llo")]).flatMap((part) => [...part]));
+    const open = (seal, bytes) => seal.open(bytes.slice(0, 5), bytes.slice(5));
+    const receiver = new Seal(b, a, hides);
+    assert.equal(textOf(open(receiver, frame)), "hello");
+    assert.equal(open(receiver, frame), undefined);
+    assert.equal(open(new Seal(a, b, hides), frame), undefined);
+    for (let at = 0; at < frame.length; at++) {
+      assert.equal(open(new Seal(b, a, hides), frame.with(at, frame[at] ^ 1)), undefined);
+      assert.equal(open(new Seal(b, a, hides), frame.subarray(0, at)), undefined);
+    }
+  });
+}
