@@ -29,6 +29,16 @@ export interface BatchRules {
 export const EXPANSION_LIMIT_BYTES = 32 * 1024 * 1024;
 
 const NO_TIMESTAMP = -1;
+/** Each takes far more room in a response than in a compressed batch. */
+const MAX_CULPRITS = 100;
+
+/** The batch arrived whole, but what it says is not allowed. */
+export class ContentError extends KafkaError {
+  /** `culprits` are the indexes of the records at fault, where the rest would do without them. */
+  constructor(message: string, readonly culprits: readonly number[] = []) {
+    super(ErrorCode.InvalidRecord, message);
+  }
+}
 
 /**
  * Throws `KafkaError`. Corrects the max timestamp in place, because time lookups and retention rely on it and some
@@ -78,12 +88,14 @@ function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
   if (codec === Codec.Zstd && !allowZstd) {
     throw new KafkaError(ErrorCode.UnsupportedCompressionType, "zstd needs Produce version 7 or later");
   }
-  if (baseOffset !== 0) throw invalid(`The batch's base offset is ${baseOffset}, but must be 0`);
-  if (recordCount <= 0) throw invalid(`The batch declares ${recordCount} records, but needs at least one`);
-  if (recordCount !== nextOffset) throw invalid(`The batch declares ${recordCount} records for ${nextOffset} offsets`);
-  if (header.control) throw invalid("Only the broker may write control batches");
+  if (baseOffset !== 0) throw new ContentError(`The batch's base offset is ${baseOffset}, but must be 0`);
+  if (recordCount <= 0) throw new ContentError(`The batch declares ${recordCount} records, but needs at least one`);
+  if (recordCount !== nextOffset) {
+    throw new ContentError(`The batch declares ${recordCount} records for ${nextOffset} offsets`);
+  }
+  if (header.control) throw new ContentError("Only the broker may write control batches");
   if (producerId >= 0 && baseSequence < 0) {
-    throw invalid(`The batch from producer ${producerId} has the negative sequence ${baseSequence}`);
+    throw new ContentError(`The batch from producer ${producerId} has the negative sequence ${baseSequence}`);
   }
   if (header.logAppendTime) {
     throw new KafkaError(ErrorCode.InvalidTimestamp, "Only the broker may mark a batch as LogAppendTime");
@@ -94,11 +106,16 @@ function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
 function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRules): number | bigint {
   let maxTimestamp = NO_TIMESTAMP;
   let maxHugeTimestamp: bigint | undefined;
+  let keyless: number[] | undefined;
   for (let index = 0; index < recordCount; index++) {
     cursor.advance();
-    if (cursor.offsetDelta !== index) throw invalid(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
-    if (rules.requireKeys && !cursor.hasKey) throw invalid(`Record ${index} has no key, which a compacted topic needs`);
-    if (cursor.headerCount > MAX_HEADERS) throw invalid(`Record ${index} has more than ${MAX_HEADERS} headers`);
+    if (cursor.offsetDelta !== index) {
+      throw new ContentError(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
+    }
+    if (rules.requireKeys && !cursor.hasKey && (keyless ??= []).length < MAX_CULPRITS) keyless.push(index);
+    if (cursor.headerCount > MAX_HEADERS) {
+      throw new ContentError(`Record ${index} has more than ${MAX_HEADERS} headers`);
+    }
     if (cursor.timestamp > maxTimestamp) maxTimestamp = cursor.timestamp;
     if (cursor.timestamp > Number.MAX_SAFE_INTEGER) {
       const exact = cursor.exactTimestamp();
@@ -106,6 +123,7 @@ function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRul
     }
   }
   cursor.expectEnd();
+  if (keyless) throw new ContentError(`Record ${keyless[0]} has no key, which a compacted topic needs`, keyless);
   return maxHugeTimestamp ?? maxTimestamp;
 }
 

@@ -72,6 +72,7 @@ export class TransactionCoordinator extends Coordinator<TransactionShard> {
   }
 
   #decide(...[id, ...rest]: Parameters<TransactionShard["decide"]>): Decided | Promise<Decided> {
+    if (id === "") return refusal(ErrorCode.InvalidRequest);
     return this.withShard(id, (shard) => shard.decide(id, ...rest), refusal);
   }
 

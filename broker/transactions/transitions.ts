@@ -129,11 +129,7 @@ export function endAndMoveOn(
   isCommit: boolean,
   { timestamp, spareId }: Circumstances,
 ): Outcome {
-  if (state && wasMovedOn(state, producer)) {
-    if (isDecidedAs(state, isCommit)) return state;
-    // A commit that a timeout has overtaken is told what every client can deal with.
-    return isCommit ? ErrorCode.ProducerFenced : ErrorCode.InvalidTxnState;
-  }
+  if (state && wasMovedOn(state, producer)) return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
   if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
   if (isEnding(state)) return ErrorCode.ConcurrentTransactions;
   // An abort goes ahead all the same, because the write that would have begun the transaction may still be on its way.

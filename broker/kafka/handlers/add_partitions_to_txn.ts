@@ -18,7 +18,7 @@ export const addPartitionsToTxn = handler(
     const faultOf = (topic: string, index: number) => {
       const denial = permit.errorCode("transactionalId", claim.transactionalId) || permit.errorCode("topic", topic);
       if (denial) return denial;
-      if (isInternalTopic(topic)) return ErrorCode.InvalidTopicException;
+      if (isInternalTopic(topic)) return ErrorCode.TopicAuthorizationFailed;
       return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
     };
     const added = topics.flatMap(({ name, partitions }) => partitions.map((index) => ({ topic: name, index })));

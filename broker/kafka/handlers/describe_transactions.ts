@@ -22,6 +22,7 @@ export const describeTransactions = handler(describeTransactionsApi, {
 });
 
 function describe(shard: TransactionShard, transactionalId: string, permit: Permit): Described {
+  if (transactionalId === "") return { transactionalId, errorCode: ErrorCode.InvalidRequest };
   const state = shard.get(transactionalId);
   if (!state) return { transactionalId, errorCode: ErrorCode.TransactionalIdNotFound };
   return {

@@ -5,7 +5,7 @@ import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts"
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
-import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
+import { ContentError, validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
 import { mayBeDeposed } from "../../replication/deposition.ts";
@@ -92,9 +92,9 @@ function append(
   const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
   let partition: Partition | undefined;
   const store = (batch: Uint8Array): Promise<void> => {
+    response.logStartOffset = partition!.startOffset;
     const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
     services.meters.traffic.countIn(partition!.id.topicId, batch.length, nextOffset - baseOffset);
-    response.logStartOffset = partition!.startOffset;
     return acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
       Object.assign(response, errorCode ? { errorCode } : { baseOffset, logAppendTimeMs });
     });
@@ -102,6 +102,13 @@ function append(
   const refuse = async (error: unknown): Promise<void> => {
     const { errorCode, errorMessage } = errorFields(error);
     Object.assign(response, { errorCode: codeFor(errorCode, version), errorMessage });
+    if (error instanceof ContentError) {
+      response.logStartOffset = partition!.startOffset;
+      response.recordErrors = error.culprits.map((batchIndex) => ({
+        batchIndex,
+        batchIndexErrorMessage: errorMessage,
+      }));
+    }
     if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber && await mayBeDeposed(services, partition)) {
       Object.assign(response, errorFields(notLeader(partition.name)));
     }
@@ -150,7 +157,7 @@ function admissionFor(
   if (!header.transactional) return undefined;
   if (transactionalId === null) {
     throw new KafkaError(
-      ErrorCode.InvalidRecord,
+      ErrorCode.TransactionalIdAuthorizationFailed,
       "The batch is transactional, but the request has no transactional id",
     );
   }

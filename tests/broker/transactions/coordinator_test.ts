@@ -56,7 +56,7 @@ for (const isModern of [true, false]) {
     }
     await sim.sleep(1000);
     assert.deepEqual(await sim.committed(), ["plain"]);
-    assert.equal(await sim.outcome(till.end(true)), "ProducerFenced");
+    assert.equal(await sim.outcome(till.end(true)), isModern ? "InvalidTxnState" : "ProducerFenced");
     till.adopt(await sim.send(isModern ? till.end(false) : till.init({ isSameInstance: true })));
     await till.write(["a"]);
     await till.finish(true);
@@ -178,9 +178,9 @@ Deno.test("mistaken requests are refused with their cause", async () => {
   const till = await sim.producer();
   assert.equal(await sim.outcome(till.end(true)), "InvalidTxnState");
   assert.equal(await sim.outcome(till.addPartition("orders", 2)), "UnknownTopicOrPartition");
-  assert.equal(await sim.outcome(till.addPartition("__transaction_state")), "InvalidTopicException");
+  assert.equal(await sim.outcome(till.addPartition("__transaction_state")), "TopicAuthorizationFailed");
   const nameless = batchOf(["a"], { ...till.producer, baseSequence: 0, transactional: true });
-  assert.equal((await sim.client.produce("orders", nameless)).errorCode, ErrorCode.InvalidRecord);
+  assert.equal((await sim.client.produce("orders", nameless)).errorCode, ErrorCode.TransactionalIdAuthorizationFailed);
   await till.write(["a"]);
   const plain = batchOf(["b"], { ...till.producer, baseSequence: 1 });
   assert.equal((await sim.client.produce("orders", plain)).errorCode, ErrorCode.InvalidTxnState);

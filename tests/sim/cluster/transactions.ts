@@ -119,7 +119,9 @@ export class Transactions extends Caller {
     if (random.chance(0.05)) await this.world.sleep(3000);
     if (random.chance(0.1)) return false;
     transaction.mayCommit = random.chance(0.7);
-    requests.adopt(await send(this.#coordinator(id), requests.end(transaction.mayCommit)));
+    // This is how the new protocol refuses a commit that a timeout has overtaken.
+    const fencing = isModern && transaction.mayCommit ? [...FENCING, ErrorCode.InvalidTxnState] : FENCING;
+    requests.adopt(await this.#send(session, this.#coordinator(id), requests.end(transaction.mayCommit), fencing));
     if (!transaction.mayCommit) return true;
     transaction.isVisible = true;
     this.committed++;
@@ -130,13 +132,13 @@ export class Transactions extends Caller {
     return true;
   }
 
-  #send(session, locate, request) {
+  #send(session, locate, request, fencing = FENCING) {
     let attempts = 0;
     session.sent.push([locate, request]);
     return this.persist(locate, async (client) => {
       session.hasRetried ||= attempts++ > 0;
       const response = await request(client);
-      if (FENCING.includes(response.errorCode) || response.errorCode === ErrorCode.TransactionAbortable) {
+      if (fencing.includes(response.errorCode) || response.errorCode === ErrorCode.TransactionAbortable) {
         throw new Fenced();
       }
       expectSuccess(response);
