@@ -260,7 +260,7 @@ export class ClassicGroup {
         clientId,
         clientHost,
         memberMetadata: protocol === null ? NO_BYTES : offer.get(protocol)!,
-        memberAssignment: protocol === null ? NO_BYTES : assignment,
+        memberAssignment: assignment,
       })),
     };
   }

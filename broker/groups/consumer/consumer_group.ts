@@ -42,6 +42,9 @@ export const EAGER_INTERVAL_MS = 100;
 /** How soon an expulsion that the log refused is tried again. */
 const EXPULSION_RETRY_MS = 1000;
 
+/** As in Kafka, a group has this epoch before its first member comes. */
+const UNJOINED_EPOCH = 1;
+
 /** The driver appends each list of records as one batch and resumes, or abandons the event if the log refuses. */
 export type Steps<Result = void> = Generator<readonly ConsumerRecord[], Result, void>;
 
@@ -119,7 +122,8 @@ export class ConsumerGroup {
 
     const after = this.ledger.holdingOf(memberId);
     // A client that may have missed a reply sends every field.
-    const mayBeUnaware = after !== before || epoch !== after.epoch || heartbeat.rebalanceTimeoutMs !== -1;
+    const mayBeUnaware = !isSameSet(after.assigned, before.assigned) || epoch !== before.epoch ||
+      heartbeat.rebalanceTimeoutMs !== -1;
     const { heartbeatIntervalMs } = this.rules;
     return {
       errorCode: ErrorCode.None,
@@ -190,16 +194,16 @@ export class ConsumerGroup {
     const member = ledger.members.get(memberId);
     const isJoining = memberEpoch === JOIN_EPOCH;
     if (member && (member.instanceId === instanceId || (instanceId === null && !isJoining))) return memberId;
-    if (member) throw new KafkaError(ErrorCode.InvalidRequest, "A member cannot change its instance id");
 
     const incumbentId = instanceId === null ? undefined : ledger.idOfInstance(instanceId);
     if (incumbentId !== undefined) {
-      if (isJoining && ledger.holdingOf(incumbentId).epoch === AWAY_EPOCH) return incumbentId;
+      if (isJoining && !member && ledger.holdingOf(incumbentId).epoch === AWAY_EPOCH) return incumbentId;
       throw new KafkaError(
         isJoining ? ErrorCode.UnreleasedInstanceId : ErrorCode.FencedInstanceId,
         `Instance ${quote(instanceId!)} belongs to member ${quote(incumbentId)} until that leaves or times out`,
       );
     }
+    if (member) throw new KafkaError(ErrorCode.InvalidRequest, "A member cannot change its instance id");
     if (!isJoining) throw new KafkaError(ErrorCode.UnknownMemberId, `The group has no member ${quote(memberId)}`);
     if (ledger.members.size >= rules.maxSize) {
       throw new KafkaError(
@@ -322,7 +326,7 @@ export class ConsumerGroup {
   }
 
   #nextEpoch(): ConsumerRecord {
-    return this.#epochRecord(this.ledger.epoch + 1, this.ledger.topicsHash);
+    return this.#epochRecord(Math.max(this.ledger.epoch, UNJOINED_EPOCH) + 1, this.ledger.topicsHash);
   }
 
   #epochRecord(epoch: number, metadataHash: number): ConsumerRecord {

@@ -58,11 +58,13 @@ function descriptionOf({ ledger, state, assignor }: ConsumerGroup, image: Image)
   return {
     groupState: state,
     groupEpoch: ledger.epoch,
-    assignmentEpoch: ledger.targetEpoch,
+    // Without members, nothing is left to assign.
+    assignmentEpoch: ledger.members.size === 0 ? ledger.epoch : ledger.targetEpoch,
     assignorName: assignor,
     members: Array.from(ledger.members, ([memberId, member]) => ({
       ...member,
       memberId,
+      subscribedTopicRegex: member.subscribedTopicRegex ?? "",
       memberEpoch: ledger.holdingOf(memberId).epoch,
       assignment: named(ledger.holdingOf(memberId).assigned.keys()),
       targetAssignment: named(ledger.targetOf(memberId)),

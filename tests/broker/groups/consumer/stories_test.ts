@@ -41,7 +41,7 @@ Deno.test("a partition moves only once its owner has let go, and the member that
   assert.equal((await b.send()).heartbeatIntervalMs, 1000);
 
   const { groupState, groupEpoch, assignorName, members } = await a.describeConsumers();
-  assert.deepEqual([groupState, groupEpoch, assignorName], ["Stable", 2, "uniform"]);
+  assert.deepEqual([groupState, groupEpoch, assignorName], ["Stable", 3, "uniform"]);
   assert.deepEqual(members[1].assignment.topicPartitions, [{
     topicId: sim.ordersId,
     topicName: "orders",
@@ -114,10 +114,10 @@ Deno.test("a member is expelled if it is silent, or keeps a partition past its r
 Deno.test("a lost reply is forgiven, and any other wrong epoch is fenced", async () => {
   using sim = await simulateGroups();
   const [a] = await amidHandover(sim);
-  assert.equal((await a.send()).memberEpoch, 2);
+  assert.equal((await a.send()).memberEpoch, 3);
   assert.equal(await a.beat({ topicPartitions: [{ topicId: sim.ordersId, partitions: [0, 1] }] }), FencedMemberEpoch);
-  assert.equal(await a.beat({ memberEpoch: 3 }), FencedMemberEpoch);
-  assert.deepEqual([await a.beat(), a.generationId], [[0], 2]);
+  assert.equal(await a.beat({ memberEpoch: 4 }), FencedMemberEpoch);
+  assert.deepEqual([await a.beat(), a.generationId], [[0], 3]);
 });
 
 Deno.test("a static member returns to its partitions without a rebalance, and has no double", async () => {
@@ -127,7 +127,7 @@ Deno.test("a static member returns to its partitions without a rebalance, and ha
   assert.equal(await successor.beat(), ErrorCode.UnreleasedInstanceId);
   await a.send({ memberEpoch: -2 });
   await sim.cutPowerAndRestart();
-  assert.deepEqual([await b.beat(), await successor.beat(), successor.generationId], [[1], [0], 2]);
+  assert.deepEqual([await b.beat(), await successor.beat(), successor.generationId], [[1], [0], 3]);
   assert.equal(await a.beat(), ErrorCode.FencedInstanceId);
 });
 
@@ -176,14 +176,14 @@ Deno.test("an older epoch may commit only partitions that the member has held si
     return topics[0].partitions[0].errorCode;
   };
 
-  a.generationId = 2;
+  a.generationId = 3;
   assert.deepEqual([await a.commit(1), await a.commit(1, { partitionIndex: 1 })], [None, StaleMemberEpoch]);
   assert.equal(await commitInTransaction(0, 5), None);
   assert.equal(await commitInTransaction(1, 5), ErrorCode.IllegalGeneration);
   assert.equal(await commitInTransaction(1, 6), StaleMemberEpoch);
-  a.generationId = 4;
+  a.generationId = 5;
   assert.equal(await a.commit(1), StaleMemberEpoch);
-  a.generationId = 3;
+  a.generationId = 4;
   assert.equal(await a.commit(1, { version: 8 }), ErrorCode.UnsupportedVersion);
   assert.deepEqual([await b.commit(1), await new GroupClient(sim).commit(1)], [UnknownMemberId, UnknownMemberId]);
 
@@ -191,7 +191,7 @@ Deno.test("an older epoch may commit only partitions that the member has held si
     (await a.call(offsetFetchApi, { groups: [{ groupId: "billing", memberId, memberEpoch, topics: null }] }, 9))
       .groups[0].errorCode;
   assert.deepEqual(
-    [await fetchAs("a", 3), await fetchAs("a", 2), await fetchAs("b", 3), await fetchAs(null, -1)],
+    [await fetchAs("a", 4), await fetchAs("a", 3), await fetchAs("b", 4), await fetchAs(null, -1)],
     [None, StaleMemberEpoch, UnknownMemberId, None],
   );
 });
