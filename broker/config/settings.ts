@@ -583,9 +583,10 @@ const TABLE = {
   },
   "log.cleanup.policy": {
     topic: "cleanup.policy",
-    type: listOf(oneOf(["delete", "compact"])),
+    type: listOf(oneOf(["delete", "compact"]), { mayBeEmpty: true }),
     default: ["delete"],
-    description: "Whether old segments are deleted, or only the latest record of each key is kept, or both.",
+    description:
+      "Whether old segments are deleted, or only the latest record of each key is kept, or both. Empty keeps all.",
   },
   "log.cleaner.delete.retention.ms": {
     topic: "delete.retention.ms",

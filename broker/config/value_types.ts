@@ -68,8 +68,8 @@ export function splitList(text: string): string[] {
   return text.split(",").map((item) => item.trim()).filter((item) => item !== "");
 }
 
-export function listOf<Item>(item: ValueType<Item>): ValueType<readonly Item[]> {
-  const items = z.array(item.schema).min(1, `give ${item.accepts}`);
+export function listOf<Item>(item: ValueType<Item>, { mayBeEmpty = false } = {}): ValueType<readonly Item[]> {
+  const items = z.array(item.schema).min(mayBeEmpty ? 0 : 1, `give ${item.accepts}`);
   const schema = z.string().transform(splitList).pipe(items).transform((values) => [...new Set(values)]);
   return { code: ConfigType.List, accepts: `${item.accepts} (a list)`, schema };
 }

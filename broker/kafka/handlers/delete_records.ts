@@ -38,7 +38,8 @@ async function deleteBefore(
 ): Promise<number> {
   const partition = replicas.leader({ name }, index);
   refuseIfInternal(name);
-  if (!partition.config["cleanup.policy"].includes("delete")) {
+  const policy = partition.config["cleanup.policy"];
+  if (policy.includes("compact") && !policy.includes("delete")) {
     throw new KafkaError(ErrorCode.PolicyViolation, "The topic's cleanup.policy does not allow deletion");
   }
   if (!partition.isWatermarkCurrent) throw notLeader(partition.name);

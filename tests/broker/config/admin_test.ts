@@ -169,7 +169,7 @@ Deno.test("one bad edit refuses its whole resource", async () => {
       [edit(ORDERS, good, good), ErrorCode.InvalidRequest],
       [edit(ORDERS, good, ["retention.ms", "1", Operation.Append]), ErrorCode.InvalidConfig],
       [edit(ORDERS, good, ["cleanup.policy", "shred", Operation.Append]), ErrorCode.InvalidConfig],
-      [edit(ORDERS, good, ["cleanup.policy", "delete", Operation.Subtract]), ErrorCode.InvalidConfig],
+      [edit(ORDERS, good, ["retention.ms", "1", Operation.Subtract]), ErrorCode.InvalidConfig],
       [edit(ORDERS, good, ["retention.ms", "1", 7]), ErrorCode.InvalidRequest],
       [edit(topic("__consumer_offsets"), good), ErrorCode.InvalidTopicException],
       [edit(broker("2"), ["log.roll.ms", "5"]), ErrorCode.InvalidRequest],

@@ -57,7 +57,7 @@ Deno.test("an override that would not work is refused with its cause", () => {
   for (
     const [name, value, message] of [
       ["min.cleanable.dirty.ratio", "1.5", /a number from 0 to 1/],
-      ["cleanup.policy", "", /give delete/],
+      ["cleanup.policy", "shred", /give delete/],
       ["compression.type", "zstd", /zstd is not supported yet; give producer/],
       ["retention.ms", "-2", /from -1 up/],
       ["retention.ms", null, /needs a value/],

@@ -29,6 +29,15 @@ Deno.test("a record is kept for its retention time, whatever it and the clock cl
   assert.equal((await sim.client.produce("orders", ["next"])).baseOffset, 2);
 });
 
+Deno.test("an empty cleanup.policy keeps every record", async () => {
+  using sim = await simulateBroker({ settings: { "log.retention.hours": 1, "connections.max.idle.ms": -1 } });
+  await sim.client.createTopic("orders", { configs: { "cleanup.policy": "" } });
+  await sim.client.produce("orders", [{ key: "k", value: "a" }, { key: "k", value: "b" }]);
+  await sim.restart();
+  await sim.sleep(2 * HOUR_MS);
+  assert.deepEqual(await sim.client.readAll("orders"), ["a", "b"]);
+});
+
 Deno.test("retention.bytes keeps at least that much, and a producer outlives its records", async () => {
   using sim = await simulateBroker();
   await sim.client.createTopic("orders", { configs: { "segment.bytes": 1 << 20, "retention.bytes": 1_500_000 } });
