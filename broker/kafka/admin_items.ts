@@ -11,11 +11,12 @@ export async function forEachItem<Item, Result>(
   items: readonly Item[],
   keyOf: (item: Item) => string,
   perform: (item: Item) => Result | Promise<Result>,
+  codeForTwins = ErrorCode.InvalidRequest,
 ): Promise<ItemOutcome<Item, Result>[]> {
   const outcomes: ItemOutcome<Item, Result>[] = [];
   for (const [item, ...twins] of Map.groupBy(items, keyOf).values()) {
     try {
-      if (twins.length > 0) throw new KafkaError(ErrorCode.InvalidRequest, "The request names this more than once");
+      if (twins.length > 0) throw new KafkaError(codeForTwins, "The request names this more than once");
       outcomes.push({ item, result: await perform(item), error: { errorCode: ErrorCode.None, errorMessage: null } });
     } catch (error) {
       outcomes.push({ item, error: errorFields(error) });

@@ -54,10 +54,11 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
       const { clock, kafka } = services.meters;
       const { durations, countError } = kafka.of(api.name);
       const startMs = clock.monotonicMs();
-      const { whole, each } = typeof needs === "object" ? needs : {};
+      const { whole, refusal, each } = typeof needs === "object" ? needs : {};
       const denial = whole?.(request).values().map((permission) => access!.denial(...permission)).find(Boolean);
-      const reply = denial
-        ? { ...api.response.zero as object, ...errorFields(denial) } as never
+      const error = denial && errorFields(denial);
+      const reply = error
+        ? { ...api.response.zero as object, ...error, ...refusal?.(request, error) as object | undefined } as never
         : await handler.handle(request, services, { version, clientId, session, permit: new Permit(access!, each) });
       durations.observe(clock.monotonicMs() - startMs);
       return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply, countError);

@@ -31,7 +31,7 @@ export type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof H
 
 export interface Handler<A extends Api = Api> {
   readonly api: A;
-  readonly needs: Needs<RequestOf<A>>;
+  readonly needs: Needs<RequestOf<A>, ResponseInput<A>>;
   /**
    * True where the request has taken effect by the time that `handle` returns its promise. The connection's next such
    * request may then start while this one's reply is pending. All other requests run alone.
@@ -42,7 +42,7 @@ export interface Handler<A extends Api = Api> {
 
 export function handler<A extends Api>(
   api: A,
-  needs: Needs<RequestOf<A>>,
+  needs: Needs<RequestOf<A>, ResponseInput<A>>,
   handle: Handler<A>["handle"],
   { isPipelined }: Pick<Handler<A>, "isPipelined"> = { isPipelined: () => false },
 ): Handler<A> {

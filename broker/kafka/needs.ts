@@ -6,13 +6,15 @@ import type { Access } from "../security/access.ts";
 
 export type Permission = readonly [operation: Operation, type: ResourceType, name?: string];
 
-export type Needs<Request> =
+export type Needs<Request, Response = object> =
   /** It is answered even before a login. */
   | "nothing"
   | "a login"
   | {
     /** Checked before the handler runs, and refused with the response's own error code. */
     whole?(request: Request): readonly Permission[];
+    /** The rest of that refusal, where it is not the response's defaults. */
+    refusal?(request: Request, error: { errorCode: ErrorCode; errorMessage: string }): Partial<Response>;
     /** For APIs in which each item succeeds or fails alone. The handler asks its `Permit` about every one. */
     readonly each?: Partial<Record<ResourceType, Operation>>;
   };

@@ -1,6 +1,10 @@
-import { type Acl, ANY, covers, MATCHING_PATTERNS, toWire } from "../../protocol/acl.ts";
+import { type Acl, ANY, covers, MATCHING_PATTERNS, PATTERN_TYPES, PERMISSIONS, toWire } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Guard } from "./guard.ts";
+
+/** Kafka's User and TwoPhaseCommit. */
+const LAST_RESOURCE_TYPE = 7;
+const LAST_OPERATION = 15;
 
 /** As DescribeAcls and DeleteAcls send it. */
 export interface AclFilter {
@@ -23,6 +27,15 @@ export function matches(filter: AclFilter, acl: Acl): boolean {
   return fitsPattern && fits(filter.resourceTypeFilter, wire.resourceType) && fits(filter.operation, wire.operation) &&
     fits(filter.permissionType, wire.permissionType) && (filter.principalFilter ?? acl.principal) === acl.principal &&
     (filter.hostFilter ?? acl.host) === acl.host;
+}
+
+/** Whether each of the filter's numbers names something in Kafka, which has more kinds than Rivulet. */
+export function isKnownToKafka(
+  { resourceTypeFilter, patternTypeFilter, operation, permissionType }: AclFilter,
+): boolean {
+  const isUpTo = (last: number, code: number) => code >= ANY && code <= last;
+  return isUpTo(LAST_RESOURCE_TYPE, resourceTypeFilter) && isUpTo(PATTERN_TYPES.prefixed, patternTypeFilter) &&
+    isUpTo(LAST_OPERATION, operation) && isUpTo(PERMISSIONS.allow, permissionType);
 }
 
 /** ACLs that nothing enforces would look like protection. */

@@ -28,7 +28,7 @@ export class Login {
   }
 
   get mechanisms(): readonly Mechanism[] {
-    return this.guard.demandsLogin(this.listener) ? this.listener.mechanisms : [];
+    return this.access ? [] : this.listener.mechanisms;
   }
 
   get isRevoked(): boolean {

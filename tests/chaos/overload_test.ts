@@ -99,7 +99,7 @@ Deno.test("idle connections, half-sent requests, deaf readers and bombs at once 
   await bombing;
 
   assert.deepEqual(refusals, new Set(["MessageTooLarge", "InvalidRecord", "RequestTimedOut"]));
-  for (const client of [idle[0], idle.at(-1)]) assert.equal((await client.call(apiVersionsApi, {})).errorCode, 0);
+  for (const client of [idle[0], idle.at(-1)]) assert.equal((await client.call(apiVersionsApi, {}, 0)).errorCode, 0);
   assert.equal(closings(/ ERROR /), 0);
   const { peak } = residentMegabytes(broker.pid);
   console.log(

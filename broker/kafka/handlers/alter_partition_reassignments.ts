@@ -7,7 +7,15 @@ import { onCluster } from "../needs.ts";
 
 export const alterPartitionReassignments = handler(
   alterPartitionReassignmentsApi,
-  onCluster("Alter"),
+  {
+    ...onCluster("Alter"),
+    refusal: ({ topics }, error) => ({
+      responses: topics.map(({ name, partitions }) => ({
+        name,
+        partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, ...error })),
+      })),
+    }),
+  },
   async (request, { metadata }) => {
     const { allowReplicationFactorChange: mayChangeFactor } = request;
     const moves = request.topics.flatMap(({ name, partitions }) => partitions.map((move) => ({ name, ...move })));

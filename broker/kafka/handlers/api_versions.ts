@@ -10,8 +10,15 @@ const FEATURES = [
   { name: "group.version", level: 1 },
 ];
 
+/** Kafka's rule, so that a client which works here is not turned away there. */
+const SOFTWARE = /^[a-z\d]([a-z\d.-]*[a-z\d])?$/i;
+
 export function apiVersions(served: () => readonly Handler[]): Handler<typeof apiVersionsApi> {
-  return handler(apiVersionsApi, "nothing", ({ clusterId, nodeId }, services) => {
+  return handler(apiVersionsApi, "nothing", (request, services, { version }) => {
+    const { clientSoftwareName, clientSoftwareVersion, clusterId, nodeId } = request;
+    if (version >= 3 && !(SOFTWARE.test(clientSoftwareName) && SOFTWARE.test(clientSoftwareVersion))) {
+      return { errorCode: ErrorCode.InvalidRequest, apiKeys: [] };
+    }
     // From version 5 a client may say whom it meant to reach, in case the address has passed to another node.
     const isNamed = clusterId !== null;
     if (isNamed !== (nodeId !== -1)) return { errorCode: ErrorCode.InvalidRequest, apiKeys: [] };

@@ -17,11 +17,12 @@ export const createTopics = handler(
   async (request, { config, metadata, nodeId, replicas }, { permit }) => {
     const outcomes = await forEachItem(request.topics, ({ name }) => name, async (wanted) => {
       permit.access.requireCreating(wanted.name);
+      if (!metadata.image.topics.has(wanted.name)) refuseIfInternal(wanted.name);
       const command = toCommand(wanted, config);
       const records = request.validateOnly ? metadata.preview(command) : await metadata.submit(command);
       const { topic } = records.find((record) => record.kind === "topic")!;
       return {
-        topicId: request.validateOnly ? undefined : topic.id,
+        topicId: topic.id,
         numPartitions: topic.partitions.length,
         replicationFactor: topic.partitions[0].replicas.length,
         ...permit.access.may("DescribeConfigs", "topic", topic.name)
@@ -36,7 +37,6 @@ export const createTopics = handler(
 
 function toCommand(wanted: CreatableTopic, { settings }: BrokerConfig): CreateTopic {
   const { name, numPartitions, replicationFactor } = wanted;
-  refuseIfInternal(name);
   const command = { kind: "createTopic" as const, name, overrides: checkTopicOverrides(wanted.configs) };
   if (wanted.assignments.length === 0) {
     return {

@@ -1,12 +1,16 @@
 import { toWire } from "../../../protocol/acl.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
-import { matches, requireEnforcement } from "../../security/acl_filter.ts";
+import { isKnownToKafka, matches, requireEnforcement } from "../../security/acl_filter.ts";
 import { handler } from "../handler.ts";
 
 /** Each is tried against every ACL. */
 const MAX_FILTERS = 1000;
 const DONE = { errorCode: ErrorCode.None, errorMessage: null };
+const UNKNOWN_CODE = {
+  errorCode: ErrorCode.InvalidRequest,
+  errorMessage: "The filter has a number that names nothing",
+};
 
 export const deleteAcls = handler(
   deleteAclsApi,
@@ -26,7 +30,7 @@ export const deleteAcls = handler(
       const byFilter = Map.groupBy(removed, (acl) => filters.find((filter) => matches(filter, acl)));
       return {
         filterResults: filters.map((filter) => ({
-          ...DONE,
+          ...isKnownToKafka(filter) ? DONE : UNKNOWN_CODE,
           matchingAcls: byFilter.get(filter)?.map((acl) => ({ ...DONE, ...toWire(acl) })) ?? [],
         })),
       };

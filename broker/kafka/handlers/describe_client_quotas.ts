@@ -1,11 +1,30 @@
 /** There are no quotas, and none can be set. `kafka-configs` asks for them before it describes a user. */
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../needs.ts";
 
+const ENTITY_TYPES = ["user", "client-id", "ip"];
+/** A name, the default, or any name. */
+const MATCH_TYPES = [0, 1, 2];
+
 export const describeClientQuotas = handler(
   describeClientQuotasApi,
-  onCluster("DescribeConfigs"),
-  () => ({ errorCode: ErrorCode.None, errorMessage: null, entries: [] }),
+  { ...onCluster("DescribeConfigs"), refusal: () => ({ entries: null }) },
+  ({ components }) => {
+    for (const { entityType, matchType } of components) {
+      if (!MATCH_TYPES.includes(matchType)) {
+        return {
+          errorCode: ErrorCode.InvalidRequest,
+          errorMessage: `There is no match type ${matchType}`,
+          entries: null,
+        };
+      }
+      if (!ENTITY_TYPES.includes(entityType)) {
+        const errorMessage = `There is no entity type ${quote(entityType)}`;
+        return { errorCode: ErrorCode.UnsupportedVersion, errorMessage, entries: null };
+      }
+    }
+    return { errorCode: ErrorCode.None, errorMessage: null, entries: [] };
+  },
 );

@@ -2,6 +2,7 @@ import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { describeProducersApi } from "../../../protocol/messages/describe_producers.ts";
 import type { Log } from "../../../storage/log.ts";
 import { lastSequenceOf } from "../../../storage/producers.ts";
+import { checkTopicName } from "../../metadata/topic_names.ts";
 import { handler } from "../handler.ts";
 import { selectPartitions } from "../partition_selection.ts";
 
@@ -16,6 +17,7 @@ export const describeProducers = handler(
     const describe = (name: string, partitionIndex: number) => {
       try {
         permit.require("topic", name);
+        checkTopicName(name);
         // As in Kafka, any replica answers: comparing them is how a hanging transaction is looked into.
         const { log } = replicas.partition(name, partitionIndex) ?? replicas.leader({ name }, partitionIndex);
         return { partitionIndex, errorCode: ErrorCode.None, activeProducers: producersOf(log) };

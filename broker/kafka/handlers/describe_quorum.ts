@@ -11,10 +11,10 @@ const METADATA_TOPIC = "__cluster_metadata";
 
 const NO_SUCH_QUORUM = {
   errorCode: ErrorCode.UnknownTopicOrPartition,
-  errorMessage: `The only quorum is that of partition 0 of ${METADATA_TOPIC}`,
-  leaderId: -1,
-  leaderEpoch: -1,
-  highWatermark: -1,
+  errorMessage: `Ask for partition 0 of ${METADATA_TOPIC} alone`,
+  leaderId: 0,
+  leaderEpoch: 0,
+  highWatermark: 0,
   currentVoters: [],
   observers: [],
 };
@@ -23,19 +23,22 @@ export const describeQuorum = handler(
   describeQuorumApi,
   onCluster("Describe"),
   async (request, services, { session }) => {
-    const [{ topicName, partitions } = { topicName: "", partitions: [] }] = request.topics;
-    if (request.topics.length !== 1 || partitions.length !== 1) {
-      return { errorCode: ErrorCode.InvalidRequest, errorMessage: "The request must name one partition", topics: [] };
+    const [{ topicName, partitions } = { topicName: "", partitions: [] }, ...others] = request.topics;
+    if (
+      topicName !== METADATA_TOPIC || partitions.length !== 1 || partitions[0].partitionIndex !== 0 || others.length
+    ) {
+      const topics = request.topics.map(({ topicName, partitions }) => ({
+        topicName,
+        partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, ...NO_SUCH_QUORUM })),
+      }));
+      return { errorCode: ErrorCode.None, errorMessage: null, topics };
     }
-    const [{ partitionIndex }] = partitions;
     try {
-      const quorum = topicName === METADATA_TOPIC && partitionIndex === 0
-        ? describe(await services.metadata.describeQuorum(), services)
-        : NO_SUCH_QUORUM;
+      const quorum = describe(await services.metadata.describeQuorum(), services);
       const nodes = reachableBrokers(services, session, { includeFencedBrokers: true })
         .filter(({ nodeId }) => quorum.currentVoters.some(({ replicaId }) => replicaId === nodeId))
         .map(({ nodeId, host, port }) => ({ nodeId, listeners: [{ name: session.listener, host, port }] }));
-      const topics = [{ topicName, partitions: [{ partitionIndex, ...quorum }] }];
+      const topics = [{ topicName, partitions: [{ partitionIndex: 0, ...quorum }] }];
       return { errorCode: ErrorCode.None, errorMessage: null, topics, nodes };
     } catch (error) {
       return { ...errorFields(error), topics: [] };

@@ -1,4 +1,4 @@
-import { errorFields } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { describeTopicPartitionsApi } from "../../../protocol/messages/describe_topic_partitions.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { findTopic } from "../../metadata/find_topic.ts";
@@ -11,6 +11,9 @@ export const describeTopicPartitions = handler(
   (request, services, { session, permit }) => {
     const { cursor } = request;
     const asked = request.topics.map(({ name }) => name);
+    if (cursor && (cursor.partitionIndex < 0 || (asked.length > 0 && !asked.includes(cursor.topicName)))) {
+      return { topics: asked.map((name) => refusal(name, ErrorCode.InvalidRequest)) };
+    }
     const names = [
       ...new Set(
         asked.length > 0 ? asked : services.metadata.image.topics.keys().filter((name) => permit.covers("topic", name)),
@@ -24,7 +27,7 @@ export const describeTopicPartitions = handler(
       try {
         permit.require("topic", name);
         const topic = describeTopic(services, session, findTopic(services, name));
-        const first = name === cursor?.topicName ? Math.max(0, cursor.partitionIndex) : 0;
+        const first = name === cursor?.topicName ? cursor.partitionIndex : 0;
         const partitions = topic.partitions.slice(first, first + room)
           .map((partition) => ({ ...partition, eligibleLeaderReplicas: [], lastKnownElr: [] }));
         topics.push({ ...topic, partitions, topicAuthorizedOperations: permit.access.operationsOn("topic", name) });
@@ -33,15 +36,16 @@ export const describeTopicPartitions = handler(
         }
         room -= partitions.length;
       } catch (error) {
-        topics.push({
-          errorCode: errorFields(error).errorCode,
-          name,
-          topicId: ZERO_UUID,
-          isInternal: false,
-          partitions: [],
-        });
+        const topicAuthorizedOperations = permit.covers("topic", name)
+          ? permit.access.operationsOn("topic", name)
+          : undefined;
+        topics.push({ ...refusal(name, errorFields(error).errorCode), topicAuthorizedOperations });
       }
     }
     return { topics };
   },
 );
+
+function refusal(name: string, errorCode: ErrorCode) {
+  return { errorCode, name, topicId: ZERO_UUID, isInternal: false, partitions: [] };
+}

@@ -7,7 +7,12 @@ import { onCluster } from "../needs.ts";
 
 export const describeUserScramCredentials = handler(
   describeUserScramCredentialsApi,
-  onCluster("Describe"),
+  {
+    ...onCluster("Describe"),
+    refusal: ({ users }, error) => ({
+      results: users?.map(({ name }) => ({ user: name, credentialInfos: [], ...error })),
+    }),
+  },
   async (request, { metadata: { image: { users } } }) => {
     const names = request.users?.length ? request.users.map(({ name }) => name) : [...users.keys()].sort();
     const outcomes = await forEachItem(names, (name) => name, (name) => {
@@ -17,7 +22,7 @@ export const describeUserScramCredentials = handler(
         mechanism: SCRAM_MECHANISMS[mechanism].code,
         iterations: verifiers[mechanism]!.iterations,
       }));
-    });
+    }, ErrorCode.DuplicateResource);
     const results = outcomes.map(({ item, result, error }) => ({
       user: item,
       credentialInfos: result ?? [],

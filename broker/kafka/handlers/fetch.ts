@@ -14,6 +14,13 @@ type Request = RequestOf<typeof fetchApi>;
 type Response = ResponseInput<typeof fetchApi>;
 type PartitionData = Response["responses"][number]["partitions"][number];
 
+/** With these, Kafka sends an empty list of aborted transactions. With other errors it sends null. */
+const FAULTS_OF_NAMING = [
+  ErrorCode.UnknownTopicOrPartition,
+  ErrorCode.UnknownTopicId,
+  ErrorCode.TopicAuthorizationFailed,
+];
+
 export const fetch = handler(
   fetchApi,
   { each: { topic: "Read" } },
@@ -66,7 +73,8 @@ function describe(partitionIndex: number, result: Fetched, request: Request, ver
   if (result instanceof KafkaError) {
     const isTooNew = result.code === ErrorCode.KafkaStorageError && version <= 5;
     const errorCode = isTooNew ? ErrorCode.NotLeaderOrFollower : result.code;
-    return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions: null, records: NO_BYTES };
+    const abortedTransactions = FAULTS_OF_NAMING.includes(errorCode) ? [] : null;
+    return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions, records: NO_BYTES };
   }
   const { highWatermark, stableOffset, startOffset } = result.partition;
   return {

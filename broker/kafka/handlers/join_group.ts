@@ -6,7 +6,7 @@ import { onGroup } from "../needs.ts";
 
 export const joinGroup = handler(
   joinGroupApi,
-  onGroup("Read"),
+  { ...onGroup("Read"), refusal: () => ({ protocolName: null }) },
   (request, { groups, config }, { version, clientId, session }) => {
     const { groupId, memberId, sessionTimeoutMs, rebalanceTimeoutMs } = request;
     const refuse = (errorCode: ErrorCode) => joinRefusal(errorCode, memberId);

@@ -28,15 +28,22 @@ export const listOffsets = handler(
   { each: { topic: "Describe" } },
   async (request, { replicas }, { version, permit }) => {
     const topics = [];
-    const asked = new Set<Partition>();
+    const mentions = Map.groupBy(
+      request.topics.flatMap(({ name, partitions }) =>
+        partitions.map(({ partitionIndex }) => `${partitionIndex} ${name}`)
+      ),
+      (key) => key,
+    );
     for (const { name, partitions: queries } of request.topics) {
       const partitions = [];
-      for (const { partitionIndex, currentLeaderEpoch, timestamp } of queries) {
+      const distinct = new Map(queries.map((query) => [query.partitionIndex, query]));
+      for (const { partitionIndex, currentLeaderEpoch, timestamp } of distinct.values()) {
         try {
           permit.require("topic", name);
+          if (mentions.get(`${partitionIndex} ${name}`)!.length > 1) {
+            throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
+          }
           const partition = replicas.leader({ name }, partitionIndex, currentLeaderEpoch);
-          if (asked.has(partition)) throw new KafkaError(ErrorCode.InvalidRequest, "The partition is named twice");
-          asked.add(partition);
           const found = await lookUp(partition, timestamp, request.isolationLevel, version);
           partitions.push({
             partitionIndex,

@@ -18,6 +18,11 @@ export const metadata = handler(
   metadataApi,
   { each: { topic: "Describe" } },
   async (request, services, { version, session, permit }) => {
+    // Versions 10 and 11 have a field for ids, but their response cannot leave out a name that is not known.
+    if (version < 12 && request.topics?.some(({ topicId, name }) => topicId !== ZERO_UUID || name === null)) {
+      const topics = request.topics.map((ref) => ({ ...ref, errorCode: ErrorCode.InvalidRequest, partitions: [] }));
+      return { brokers: [], topics };
+    }
     const describe = (topic: TopicState) => ({
       ...describeTopic(services, session, topic),
       topicAuthorizedOperations: request.includeTopicAuthorizedOperations

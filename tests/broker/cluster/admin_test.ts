@@ -197,7 +197,7 @@ Deno.test("any broker describes the quorum, with its observer and the voter that
   const ask = (topics) => call(site.controller, describeQuorumApi, { topics });
   const other = await ask([{ topicName: "orders", partitions: [{ partitionIndex: 0 }] }]);
   assert.equal(other.topics[0].partitions[0].errorCode, ErrorCode.UnknownTopicOrPartition);
-  assert.equal((await ask([])).errorCode, ErrorCode.InvalidRequest);
+  assert.deepEqual(await ask([]), { errorCode: ErrorCode.None, errorMessage: null, topics: [], nodes: [] });
 });
 
 Deno.test("a broker reports the replicas that it holds, their sizes and its disk", async () => {

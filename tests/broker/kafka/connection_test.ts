@@ -30,7 +30,10 @@ Deno.test("an ApiVersions from the future is answered in version 0, on a connect
   const response = decode(apiVersionsApi.response, (await sim.client.frames.read()).subarray(4));
   assert.equal(response.errorCode, ErrorCode.UnsupportedVersion);
   assert.deepEqual(response.apiKeys, [{ apiKey: 18, minVersion: 0, maxVersion: apiVersionsApi.maxVersion }]);
-  assert.equal((await sim.client.call(apiVersionsApi, {})).errorCode, 0);
+  assert.equal(
+    (await sim.client.call(apiVersionsApi, { clientSoftwareName: "a", clientSoftwareVersion: "1" })).errorCode,
+    0,
+  );
 });
 
 Deno.test("a malformed frame closes its own connection only, and the log says why", async () => {

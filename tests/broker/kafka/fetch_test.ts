@@ -134,7 +134,7 @@ Deno.test("a partition that a request names twice is read once", async () => {
   const fetched = await sim.client.call(fetchApi, { topics: [{ topic: "orders", partitions }] }, 12);
   assert.deepEqual(fetched.responses[0].partitions.map(({ records }) => recordsOf(records).length), [1, 0]);
   const listed = await sim.client.call(listOffsetsApi, { topics: [{ name: "orders", partitions }] });
-  assert.deepEqual(listed.topics[0].partitions.map(({ errorCode }) => errorCode), [0, ErrorCode.InvalidRequest]);
+  assert.deepEqual(listed.topics[0].partitions.map(({ errorCode }) => errorCode), [ErrorCode.InvalidRequest]);
 });
 
 Deno.test("a fetch that repeats a partition does not wait, and one with more than a cluster can have is refused", async () => {
