@@ -56,7 +56,7 @@ export interface KafkaOptions extends BrokerOptions {
 /** Quiet, because Deno reports what it downloads on stderr, among the lines that tests examine. */
 export const RIVULET_FROM_SOURCE: string[] = [Deno.execPath(), "run", "-A", "--quiet", join(PROJECT_ROOT, "main.ts")];
 
-const RIVULET_READY = /is ready: Kafka on (\S+), HTTP on (\S+), data in /;
+const RIVULET_READY = /is ready: Kafka on (\S+)(?: and \S+)*, HTTP on (\S+), data in /;
 const KAFKA_READY = /Kafka Server started/;
 const KAFKA_CLUSTER_ID = "cml2dWxldC1oYXJuZXNzIQ";
 

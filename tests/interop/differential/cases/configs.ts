@@ -1,0 +1,94 @@
+import { configList, missingTopic, newTopic } from "../props.ts";
+
+const [TOPIC, BROKER, LOGGER, GROUP] = [2, 4, 8, 32];
+const [SET, DELETE, APPEND, SUBTRACT] = [0, 1, 2, 3];
+
+const ofTopic = ({ name }) => ({ resourceType: TOPIC, resourceName: name });
+
+export async function DescribeConfigs(t) {
+  const topic = ofTopic(await newTopic(t, "topic", 1, { "retention.ms": "86400000" }));
+  const ask = (resource, configurationKeys = null, rest = {}) => ({
+    resources: [{ ...resource, configurationKeys }],
+    ...rest,
+  });
+  const keys = ["retention.ms", "cleanup.policy"];
+  await t.good("two keys", ask(topic, keys));
+  await t.good("synonyms", ask(topic, keys, { includeSynonyms: true }));
+  const view = ({ results }) => ({
+    configs: results[0].configs.map(({ name, documentation }) => ({ name, isGiven: !!documentation })),
+  });
+  await t.good("documentation", ask(topic, keys, { includeDocumentation: true }), { view });
+  if (t.version === 4) await t.good("every key", ask(topic));
+  await t.good("an unknown key", ask(topic, ["colour"]));
+  await t.odd("an empty list of keys", ask(topic, []), { view: ({ results }) => results[0].configs.length > 0 });
+  await t.good("the broker", ask({ resourceType: BROKER, resourceName: "1" }, ["num.partitions", "message.max.bytes"]));
+  await t.good("the cluster", ask({ resourceType: BROKER, resourceName: "" }, ["message.max.bytes"]));
+  await t.odd("another broker", ask({ resourceType: BROKER, resourceName: "7" }));
+  await t.odd("a broker that is no number", ask({ resourceType: BROKER, resourceName: "one" }));
+  await t.odd("an unknown topic", ask(ofTopic(missingTopic(t))));
+  await t.odd("an illegal name", ask(ofTopic({ name: "a b" })));
+  await t.odd("an unknown type", ask({ resourceType: 99, resourceName: "x" }));
+  await t.odd("a group", ask({ resourceType: GROUP, resourceName: "x" }, ["colour"]));
+  await t.odd("a logger", ask({ resourceType: LOGGER, resourceName: "1" }, ["colour"]));
+}
+
+/** What both ways to alter have in common. Brokers are only validated, since other stories share them. */
+async function alter(t) {
+  const topic = ofTopic(await newTopic(t, "topic", 1, { "retention.bytes": "1000000" }));
+  const set = (resource, configs, rest = {}) => ({
+    resources: [{ ...resource, configs: configList(configs) }],
+    ...rest,
+  });
+  const show = (label) =>
+    t.effect(label, "DescribeConfigs", {
+      resources: [{ ...topic, configurationKeys: ["retention.ms", "retention.bytes", "cleanup.policy"] }],
+    });
+  await t.good("a value", set(topic, { "retention.ms": "86400000" }));
+  await t.good("only validating", set(topic, { "retention.ms": "5" }, { validateOnly: true }));
+  await t.odd("an unknown key", set(topic, { colour: "red" }));
+  await t.odd("a bad value", set(topic, { "retention.ms": "soon" }));
+  await t.odd("a value out of range", set(topic, { "min.insync.replicas": "0" }));
+  await t.odd("a null value", set(topic, { "retention.ms": null }));
+  await t.odd("an unknown topic", set(ofTopic(missingTopic(t)), { "retention.ms": "5" }));
+  await t.odd("an illegal name", set(ofTopic({ name: "a b" }), { "retention.ms": "5" }));
+  await t.odd("an unknown type", set({ resourceType: 99, resourceName: "x" }, { "retention.ms": "5" }));
+  const { resources: [resource] } = set(topic, { "retention.ms": "5" });
+  // Kafka never answers such an AlterConfigs.
+  if (t.api !== "AlterConfigs") await t.odd("a resource twice", { resources: [resource, resource] });
+  await t.odd("a key twice", { resources: [{ ...topic, configs: [...resource.configs, ...resource.configs] }] });
+  await show("the result");
+
+  const validate = (resourceName, configs) =>
+    set({ resourceType: BROKER, resourceName }, configs, { validateOnly: true });
+  await t.good("the broker", validate("1", { "message.max.bytes": "2000000" }));
+  await t.good("the cluster", validate("", { "message.max.bytes": "2000000", "min.insync.replicas": "1" }));
+  await t.odd("another broker", validate("7", { "message.max.bytes": "2000000" }));
+  await t.odd("a broker's bad value", validate("1", { "message.max.bytes": "many" }));
+  await t.odd("a broker's fixed key", validate("1", { "node.id": "2" }));
+  await t.odd("a broker's unknown key", validate("1", { colour: "red" }));
+  await t.odd(
+    "an internal topic",
+    set(ofTopic({ name: "__consumer_offsets" }), { "retention.ms": "5" }, { validateOnly: true }),
+  );
+  return { topic, show };
+}
+
+export const AlterConfigs = alter;
+
+export async function IncrementalAlterConfigs(t) {
+  const { topic, show } = await alter(t);
+  const edit = (configOperation, name, value = null) => ({
+    resources: [{ ...topic, configs: [{ configOperation, name, value }] }],
+  });
+  await t.good("deleting", edit(DELETE, "retention.bytes"));
+  await t.odd("deleting an unknown key", edit(DELETE, "colour"));
+  await t.good("appending", edit(APPEND, "cleanup.policy", "compact"));
+  await t.good("appending again", edit(APPEND, "cleanup.policy", "compact"));
+  await show("the longer list");
+  await t.good("subtracting", edit(SUBTRACT, "cleanup.policy", "delete"));
+  await show("the shorter list");
+  await t.odd("appending to a number", edit(APPEND, "retention.ms", "5"));
+  await t.odd("an unknown operation", edit(9, "retention.ms", "5"));
+  await t.good("an empty list", edit(SET, "cleanup.policy", ""));
+  await show("the empty list");
+}
