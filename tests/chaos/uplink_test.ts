@@ -44,10 +44,13 @@ siteTest("a million records reach Apache Kafka exactly once and in order, throug
   const kcat = (servers, line) =>
     cleanup.use(new Process(till.inside(["kcat", "-b", servers, "-t", "readings", ...line.split(" ")])));
   const producer = kcat(nodes.map(({ box }) => `${box.address}:9092`).join(), "-P -E -K: -X enable.idempotence=true");
-  const status = async () => (await Promise.all(nodes.map((node) => node.get("/uplink")))).find(Boolean);
+  // A node that has just been started does not answer yet.
+  const ask = (path) =>
+    until(path, async () => (await Promise.all(nodes.map((node) => node.get(path)))).find(Boolean), 200);
+  const status = () => ask("/uplink");
   const untilMoving = async () => {
-    const { lastSuccessMs } = await until("a status", status, 200);
-    await until("the uplink to move", async () => (await status())?.lastSuccessMs > (lastSuccessMs ?? 0), 200, 180_000);
+    const { lastSuccessMs } = await status();
+    await until("the uplink to move", async () => (await status()).lastSuccessMs > (lastSuccessMs ?? 0), 200, 180_000);
   };
   const killAndStart = async (nodeId) => {
     const views = await untilWhole(nodes);
@@ -60,11 +63,11 @@ siteTest("a million records reach Apache Kafka exactly once and in order, throug
   const faults = {
     async "the link is cut"() {
       await core.drop("input", "iifname eth0");
-      await until("the uplink to notice", async () => (await status())?.state === "down", 500, 180_000);
+      await until("the uplink to notice", async () => (await status()).state === "down", 500, 180_000);
       await core.heal();
     },
     "the sender is killed": async () => await killAndStart((await status()).nodeId),
-    "a leader is killed": async () => await killAndStart((await nodes[0].get("/topics/readings/partitions/1")).leader),
+    "a leader is killed": async () => await killAndStart((await ask("/topics/readings/partitions/1")).leader),
     "the site loses power": () => FAULTS["power cut"]({ nodes, disks, writesResume() {} }),
     async "the remote restarts"() {
       await kafka.stop();
@@ -92,7 +95,7 @@ siteTest("a million records reach Apache Kafka exactly once and in order, throug
   producer.closeInput();
   await producer.succeed(120_000);
   await untilWhole(nodes);
-  await until("the backlog to drain", async () => (await status())?.backlog === 0, 500, 300_000);
+  await until("the backlog to drain", async () => (await status()).backlog === 0, 500, 300_000);
 
   const read = async (isolation, ending) => {
     const { stdout } = await kcat(kafka.bootstrapServers, `-C -q ${ending} -X isolation.level=${isolation}`).succeed(

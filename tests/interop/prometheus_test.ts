@@ -21,7 +21,11 @@ interopTest(
   "promtool accepts a busy broker's metrics, and the manual's rules use only those",
   ["promtool"],
   async () => {
-    await using broker = await realBroker();
+    await using remote = await realBroker();
+    await using broker = await realBroker({
+      "uplink.bootstrap.servers": remote.bootstrapServers,
+      "uplink.topics": "orders",
+    });
     const post = async (path, body) => (await fetch(broker.httpUrl + path, { method: "POST", body })).text();
     await post("/topics/orders/records", "1");
     await post(`/groups/${encodeURIComponent(GROUP)}/reset`, JSON.stringify({ topic: "orders", to: "earliest" }));
