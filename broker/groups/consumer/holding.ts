@@ -60,7 +60,10 @@ export function reconcile(
   target: { readonly epoch: number; readonly slots: ReadonlySet<Slot> },
   isFree: (slot: Slot) => boolean,
 ): Holding {
-  const mayOwn = (held: Held) => held.size > 0 && !report.owned?.isDisjointFrom(held);
+  // A member that reports nothing of what it is to keep is still taking up its first assignment, all of it.
+  const isBehind = report.epoch !== JOIN_EPOCH && report.owned?.size === 0 &&
+    !target.slots.isDisjointFrom(holding.assigned);
+  const mayOwn = (held: Held) => held.size > 0 && (isBehind || !report.owned?.isDisjointFrom(held));
   const isCurrent = holding.epoch === target.epoch;
   if (mayOwn(holding.revoking) || (isCurrent && holding.progress === Progress.Stable)) return holding;
 

@@ -51,6 +51,14 @@ Deno.test("a partition moves only once its owner has let go, and the member that
   assert.deepEqual(await a.beat(), [0, 1]);
 });
 
+Deno.test("a member that is still taking up its first partitions has not let go of any", async () => {
+  using sim = await simulateGroups();
+  const [a, b] = [new Member(sim, "a"), new Member(sim, "b")];
+  assert.deepEqual([await a.beat(), await b.beat()], [[0, 1], []]);
+  for (let i = 0; i < 2; i++) assert.deepEqual([await a.beat({ topicPartitions: [] }), await b.beat()], [[0], []]);
+  assert.deepEqual([await a.beat(), await b.beat()], [[0], [1]]);
+});
+
 Deno.test("a power cut amid a handover neither frees the partition nor loses a member", async () => {
   using sim = await simulateGroups({ settings: { "write.caching": true } });
   const [a, b] = await amidHandover(sim);
