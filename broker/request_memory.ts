@@ -64,7 +64,8 @@ export class RequestMemory implements Disposable {
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
   watchHttpBody(borrower: Borrower): Disposable {
     this.#httpBodies.set(borrower, this.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
-    this.#evictHttpBodies();
+    // With others before it, the alarm is set already.
+    if (this.#httpBodies.size === 1 || this.#httpBodies.size > MAX_HTTP_BODIES) this.#evictHttpBodies();
     return new Cleanup(() => this.#httpBodies.delete(borrower));
   }
 

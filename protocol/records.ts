@@ -3,7 +3,7 @@ import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, CONTROL, readBatchHeader, stampCrc
 import { Codec, compress, decompress } from "./compression/mod.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor, type RecordHeader } from "./record_cursor.ts";
-import { concat, Writer } from "./writer.ts";
+import { concat, setInt32, Writer } from "./writer.ts";
 
 export type { RecordHeader };
 
@@ -36,25 +36,28 @@ export function encodeBatch(records: readonly NewRecord[], options: BatchOptions
   const { codec = Codec.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
   if (records.length === 0) throw new RangeError("Cannot encode a batch without records");
   const baseTimestamp = records[0].timestamp;
-  const plain = new Writer();
-  records.forEach((record, index) => writeRecord(plain, record, index, baseTimestamp));
-  const body = compress(codec, plain.toBytes());
+  const writer = new Writer();
+  writer.makeRoom(records.reduce((sum, record) => sum + recordSizeBound(record), BATCH_HEADER_BYTES));
+  writer.int64(0); // Base offset.
+  writer.int32(0); // Length.
+  writer.int32(-1); // Leader epoch.
+  writer.int8(BATCH_MAGIC);
+  writer.int32(0); // CRC.
+  writer.int16(codec | (options.transactional ? TRANSACTIONAL : 0) | (options.control ? CONTROL : 0));
+  writer.int32(records.length - 1);
+  writer.int64(baseTimestamp);
+  writer.int64(records.reduce((max, { timestamp }) => Math.max(max, timestamp), -1));
+  writer.int64(producerId);
+  writer.int16(producerEpoch);
+  writer.int32(baseSequence);
+  writer.int32(records.length);
+  records.forEach((record, index) => writeRecord(writer, record, index, baseTimestamp));
 
-  const header = new Writer();
-  header.int64(0); // Base offset.
-  header.int32(BATCH_HEADER_BYTES - At.leaderEpoch + body.length);
-  header.int32(-1); // Leader epoch.
-  header.int8(BATCH_MAGIC);
-  header.int32(0); // CRC.
-  header.int16(codec | (options.transactional ? TRANSACTIONAL : 0) | (options.control ? CONTROL : 0));
-  header.int32(records.length - 1);
-  header.int64(baseTimestamp);
-  header.int64(records.reduce((max, { timestamp }) => Math.max(max, timestamp), -1));
-  header.int64(producerId);
-  header.int16(producerEpoch);
-  header.int32(baseSequence);
-  header.int32(records.length);
-  const batch = concat([header.toBytes(), body]);
+  const plain = writer.toBytes();
+  const batch = codec === Codec.None
+    ? plain
+    : concat([plain.subarray(0, BATCH_HEADER_BYTES), compress(codec, plain.subarray(BATCH_HEADER_BYTES))]);
+  setInt32(batch, At.length, batch.length - At.leaderEpoch);
   stampCrc(batch);
   return batch;
 }
@@ -137,7 +140,7 @@ function toLong(value: number): bigint {
 
 function writeField(writer: Writer, field: Uint8Array | null): void {
   writer.unsignedVarint(zigzag(field?.length ?? -1));
-  if (field) writer.attach(field);
+  if (field) writer.bytes(field);
 }
 
 function fieldSize(field: Uint8Array | null): number {

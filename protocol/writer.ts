@@ -53,6 +53,14 @@ export class Writer {
     else this.#attachments.push({ position: this.#length, part });
   }
 
+  /** Grows at once for this much more, rather than step by step. */
+  makeRoom(bytes: number): void {
+    if (this.#length + bytes <= this.#buffer.length) return;
+    const grown = new Uint8Array(this.#length + bytes);
+    grown.set(this.#buffer);
+    this.#buffer = grown;
+  }
+
   /** The message as one array. It must hold no file slices. */
   toBytes(): Uint8Array {
     return concat(this.#parts() as Uint8Array[]);
@@ -78,12 +86,8 @@ export class Writer {
 
   #reserve(length: number): number {
     const at = this.#length;
+    if (at + length > this.#buffer.length) this.makeRoom(Math.max(length, this.#buffer.length * 4 - at));
     this.#length += length;
-    if (this.#length > this.#buffer.length) {
-      const grown = new Uint8Array(Math.max(this.#length, this.#buffer.length * 4));
-      grown.set(this.#buffer);
-      this.#buffer = grown;
-    }
     return at;
   }
 }
