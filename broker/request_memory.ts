@@ -5,7 +5,8 @@ import type { Loan } from "../protocol/frames.ts";
 const MIB = 1024 * 1024;
 /** Requests up to this size use recycled buffers, in powers of two. Larger ones get a buffer of their own. */
 const MAX_POOLED_BYTES = 2 * MIB;
-/** Room for several pipelined requests of the usual 16 KB, so that one read fetches them all. */
+/** As many as an idempotent producer has in flight. */
+const PIPELINED_REQUESTS = 5;
 const MIN_POOLED_BYTES = 128 * 1024;
 const POOLED_BUDGET_BYTES = 32 * MIB;
 /** The most that one larger Kafka request may hold while it arrives, and all of them together. */
@@ -51,7 +52,9 @@ export class RequestMemory implements Disposable {
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
     if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
-    const size = Math.max(MIN_POOLED_BYTES, 2 ** Math.ceil(Math.log2(bytes)));
+    // Requests that arrive by one read share one sync.
+    const pipelineBytes = this.#pooled.isMostlyFree ? Math.min(PIPELINED_REQUESTS * bytes, MIB) : 0;
+    const size = 2 ** Math.ceil(Math.log2(Math.max(MIN_POOLED_BYTES, bytes, pipelineBytes)));
     return this.#pooled.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
   }
 
@@ -116,6 +119,10 @@ class Budget implements Disposable {
 
   constructor(private readonly clock: Clock, private readonly limitBytes: number) {
     this.#alarm = new Alarm(clock, () => this.#evictStalled());
+  }
+
+  get isMostlyFree(): boolean {
+    return this.#usedBytes < this.limitBytes / 4;
   }
 
   lend(
