@@ -1,6 +1,7 @@
 import { Alarm, Cleanup, Turnstile } from "../host/async.ts";
 import type { Clock } from "../host/mod.ts";
 import type { Loan } from "../protocol/frames.ts";
+import { free } from "../protocol/writer.ts";
 
 const MIB = 1024 * 1024;
 /** Requests up to this size use recycled buffers, in powers of two. Larger ones get a buffer of their own. */
@@ -98,11 +99,6 @@ export class RequestMemory implements Disposable {
     this.#spares.push(buffer);
     while (this.#spares.reduce((sum, { length }) => sum + length, 0) > MAX_SPARE_BYTES) this.#spares.shift();
   }
-}
-
-/** Left to the garbage collector, one large buffer would still be resident when the next fills. */
-function free({ buffer }: Uint8Array): void {
-  (buffer as ArrayBuffer).transfer(0);
 }
 
 interface Holder {

@@ -3,7 +3,7 @@ import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, CONTROL, readBatchHeader, stampCrc
 import { Codec, compress, decompress } from "./compression/mod.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor, type RecordHeader } from "./record_cursor.ts";
-import { concat, setInt32, Writer } from "./writer.ts";
+import { concat, free, setInt32, Writer } from "./writer.ts";
 
 export type { RecordHeader };
 
@@ -54,9 +54,7 @@ export function encodeBatch(records: readonly NewRecord[], options: BatchOptions
   records.forEach((record, index) => writeRecord(writer, record, index, baseTimestamp));
 
   const plain = writer.toBytes();
-  const batch = codec === Codec.None
-    ? plain
-    : concat([plain.subarray(0, BATCH_HEADER_BYTES), compress(codec, plain.subarray(BATCH_HEADER_BYTES))]);
+  const batch = codec === Codec.None ? plain : compressed(codec, plain);
   setInt32(batch, At.length, batch.length - At.leaderEpoch);
   stampCrc(batch);
   return batch;
@@ -99,6 +97,13 @@ export function recordSizeBound(record: Pick<NewRecord, "key" | "value" | "heade
   let bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + framingBytes;
   for (const { key, value } of record.headers ?? []) bytes += key.length + (value?.length ?? 0) + framingBytes;
   return bytes;
+}
+
+/** Frees `plain`. */
+function compressed(codec: Codec, plain: Uint8Array): Uint8Array {
+  const batch = concat([plain.subarray(0, BATCH_HEADER_BYTES), compress(codec, plain.subarray(BATCH_HEADER_BYTES))]);
+  free(plain);
+  return batch;
 }
 
 function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, baseTimestamp: number): void {

@@ -117,3 +117,8 @@ export function concat(chunks: readonly Uint8Array[]): Uint8Array {
   }
   return joined;
 }
+
+/** Frees the whole buffer under `bytes`. Left to the garbage collector, it would still be resident when many more are. */
+export function free({ buffer }: Uint8Array): void {
+  (buffer as ArrayBuffer).transfer(0);
+}

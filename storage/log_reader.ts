@@ -3,7 +3,7 @@ import type { FileSlice } from "../host/mod.ts";
 import { readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import { walkRecords } from "../protocol/records.ts";
-import { concat } from "../protocol/writer.ts";
+import { NO_BYTES } from "../protocol/schema.ts";
 import { type Contents, type GoodBatch, walkSegment } from "./batch_walk.ts";
 import type { Segment } from "./segment.ts";
 
@@ -63,22 +63,24 @@ export async function* scanBatches(contents: Contents, offset: number, endOffset
   for await (const { batch } of scan(contents, offset, endOffset)) yield batch;
 }
 
-/** A copy of about `maxBytes` of checked batches. */
+/** A copy of checked batches: as many as fit `maxBytes`, or else one. */
 export async function copyBatches(
   contents: Contents,
   offset: number,
   endOffset: number,
   maxBytes: number,
+  scratch?: Uint8Array,
 ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-  const batches: Uint8Array[] = [];
+  let bytes = NO_BYTES;
   let length = 0;
-  for await (const { batch, header } of scan(contents, offset, endOffset, () => length > 0)) {
-    if (length > 0 && length + batch.length > maxBytes) break;
-    batches.push(batch);
+  for await (const { batch, header } of scan(contents, offset, endOffset, () => length > 0, scratch)) {
+    if (length === 0) bytes = new Uint8Array(Math.max(maxBytes, batch.length));
+    else if (length + batch.length > maxBytes) break;
+    bytes.set(batch, length);
     length += batch.length;
     offset = header.nextOffset;
   }
-  return { bytes: concat(batches), nextOffset: offset };
+  return { bytes: bytes.subarray(0, length), nextOffset: offset };
 }
 
 /**

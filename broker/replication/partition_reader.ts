@@ -38,6 +38,8 @@ export class PartitionReader {
     maxBytes: number,
     atLeastOne: boolean,
     isolation: Isolation,
+    /** For a caller that only wants to know how much to `copy`, which checks the batches itself. */
+    skipsCheck = false,
   ): Promise<Visible | undefined> {
     const { log, log: { revision }, startOffset } = this.partition;
     if (isolation === Isolation.ReadCommitted && log.transactions.isPartial) {
@@ -46,7 +48,7 @@ export class PartitionReader {
     const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
     // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
     const read = () =>
-      offset < log.recoveryPoint
+      offset < log.recoveryPoint && !skipsCheck
         ? this.partition.volume.scratch.lend((scratch) => readIntactBatches(log, offset, limits, scratch))
         : log.read(offset, limits);
     const batches = await this.#read(offset, startOffset, limits, read);
@@ -59,7 +61,7 @@ export class PartitionReader {
     if (log.revision === revision) return { ...batches, aborted };
     // The slice may hold aborted records that were gone from the log by the time that it was searched.
     discard(batches);
-    return await this.read(offset, maxBytes, atLeastOne, isolation);
+    return await this.read(offset, maxBytes, atLeastOne, isolation, skipsCheck);
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
@@ -71,8 +73,10 @@ export class PartitionReader {
 
   /** A copy that has been checked for damage. A follower may ask past the high watermark. */
   async copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-    const { log } = this.partition;
-    const copied = await this.#asLeader(() => copyBatches(log, offset, endOffset, maxBytes));
+    const { log, volume } = this.partition;
+    const copied = await this.#asLeader(() =>
+      volume.scratch.lend((scratch) => copyBatches(log, offset, endOffset, maxBytes, scratch))
+    );
     if (offset < log.startOffset) throw this.#outOfRange(offset);
     return copied;
   }

@@ -177,17 +177,18 @@ export class Router {
       : Math.max(epochs.endOf(leaderEpoch, endOffset).endOffset, partition.startOffset);
     if (offset > sharedEnd && await mayBeDeposed(this.services, partition)) throw notLeader(partition.name);
     if (offset > sharedEnd && leaderEpoch !== undefined) return reaching(sharedEnd);
-    const visible = await partition.reader.read(offset, maxBytes, true, Isolation.ReadCommitted);
+    const visible = await partition.reader.read(offset, maxBytes, true, Isolation.ReadCommitted, true);
     if (!visible) return reaching(offset);
     visible.slice[Symbol.dispose]();
     // Unlike a Kafka client, the caller has no CRC of its own to check.
-    const { bytes, nextOffset } = await partition.reader.copy(offset, visible.nextOffset, maxBytes);
+    const { bytes, nextOffset } = await partition.reader.copy(offset, visible.nextOffset, visible.slice.length);
     const isAborted = abortedBy(visible.aborted!);
     const batches = batchesIn(bytes).filter((batch) => {
       const header = readBatchHeader(batch);
       return !header.control && !isAborted(header);
-    });
-    return reaching(nextOffset, concat([...batches]));
+    }).toArray();
+    const isAll = batches.reduce((sum, { length }) => sum + length, 0) === bytes.length;
+    return reaching(nextOffset, isAll ? bytes : concat(batches));
   }
 
   async #surveyHere({ partitions: wanted, maxWaitMs = 0, timestamp }: Survey): Promise<(Extent | null)[]> {

@@ -1,7 +1,7 @@
 import { KafkaError } from "../../protocol/errors.ts";
-import { recordSizeBound } from "../../protocol/records.ts";
+import { type NewRecord, recordSizeBound } from "../../protocol/records.ts";
 import type { Batch, RemoteProducer, Target } from "./remote_producer.ts";
-import type { Outgoing, Setbacks } from "./setbacks.ts";
+import type { Receipt, Setbacks } from "./setbacks.ts";
 import type { Throttle } from "./throttle.ts";
 
 /** Encoding this much keeps local clients waiting for a few milliseconds. */
@@ -12,8 +12,9 @@ const WINDOW_BYTES = 8 * 1024 * 1024;
 /** Ends a session over something that the next one will go round, and so need not wait for. */
 export class Setback extends KafkaError {}
 
-interface Lane extends Batch<Outgoing> {
-  readonly records: Outgoing[];
+interface Lane extends Batch {
+  readonly records: NewRecord[];
+  readonly receipts: Receipt[];
   bytes: number;
 }
 
@@ -33,12 +34,13 @@ export class Outbox {
   ) {}
 
   /** Returns false if there is no room until after a `flush`. */
-  add(target: Target, record: Outgoing, maxBatchBytes: number): boolean {
+  add(target: Target, record: NewRecord, { source, offset }: Omit<Receipt, "bytes">, maxBatchBytes: number): boolean {
     const bytes = recordSizeBound(record);
-    const lane = this.#lanes.get(target) ?? { ...target, records: [], bytes: 0 };
+    const lane = this.#lanes.get(target) ?? { ...target, records: [], receipts: [], bytes: 0 };
     const isEnough = this.#gatheredBytes >= Math.min(REQUEST_BYTES, this.throttle.bytesPerSecond / 4);
     if (isEnough || (lane.bytes > 0 && lane.bytes + bytes > maxBatchBytes)) return false;
     if (lane.records.push(record) === 1) this.#lanes.set(target, lane);
+    lane.receipts.push({ source, offset, bytes });
     lane.bytes += bytes;
     this.#gatheredBytes += bytes;
     this.bytes += bytes;
@@ -64,11 +66,13 @@ export class Outbox {
   #send(): void {
     if (this.#lanes.size === 0) return;
     const { bytes, refusals } = this.producer.send([...this.#lanes.values()]);
+    // Held until the answer, they would outlive the young heap, and wait long for the collector.
+    for (const lane of this.#lanes.values()) lane.records.length = 0;
     this.throttle.count(bytes);
     const answered = refusals.then((refusals) => {
-      for (const [{ records }, refusal] of refusals) {
+      for (const [{ receipts }, refusal] of refusals) {
         const { error } = refusal;
-        if (this.setbacks.learn(records, refusal)) this.#failure = new Setback(error.code, error.message);
+        if (this.setbacks.learn(receipts, refusal)) this.#failure = new Setback(error.code, error.message);
         this.#failure ??= error;
       }
     });

@@ -12,6 +12,7 @@ import { endTxnApi } from "../../protocol/messages/end_txn.ts";
 import { initProducerIdApi } from "../../protocol/messages/init_producer_id.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
+import { free } from "../../protocol/writer.ts";
 import { patiently } from "../cluster/call_node.ts";
 import type { RemoteTopic } from "./remote_topics.ts";
 
@@ -30,8 +31,8 @@ export interface Target {
   readonly index: number;
 }
 
-export interface Batch<Item extends NewRecord = NewRecord> extends Target {
-  readonly records: readonly Item[];
+export interface Batch extends Target {
+  readonly records: readonly NewRecord[];
 }
 
 export interface Refusal {
@@ -142,6 +143,7 @@ export class RemoteProducer {
               }
             }
             refuseRest(new KafkaError(ErrorCode.UnknownServerError, "The remote's answer left a partition out"));
+            for (const { records } of parts) free(records);
           }, refuseRest);
       },
     );

@@ -1,7 +1,6 @@
 /** What the sender has learnt from refusals. It outlasts a session, so that the next one can go round them. */
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
-import { recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { Refusal } from "./remote_producer.ts";
 
@@ -26,8 +25,11 @@ const OF_SESSION = [
   ErrorCode.TransactionAbortable,
 ];
 
-export interface Outgoing extends StoredRecord {
+/** What is remembered of a record that has been sent. */
+export interface Receipt {
   readonly source: PartitionRef;
+  readonly offset: number;
+  readonly bytes: number;
 }
 
 /** A record that the remote will never take. */
@@ -41,7 +43,7 @@ export class Setbacks {
   /** These three are by local topic id. */
   readonly #holdUps = new Map<string, { told?: string; retryMs: number; untilMs: number }>();
   readonly #batchLimits = new Map<string, { bytes: number; untilMs: number }>();
-  readonly #suspects = new Map<string, Pick<Outgoing, "source" | "offset"> & { bytes: number }>();
+  readonly #suspects = new Map<string, Receipt>();
   /** By partition, then offset. */
   readonly #verdicts = new Map<string, Map<number, Verdict>>();
 
@@ -104,7 +106,7 @@ export class Setbacks {
   }
 
   /** Returns false if the refusal is not about the batch. One that names no record has it sent again in smaller parts. */
-  learn(records: readonly Outgoing[], { error, bytes: sentBytes, culprits }: Refusal): boolean {
+  learn(records: readonly Receipt[], { error, bytes: sentBytes, culprits }: Refusal): boolean {
     const [{ source, source: { topicId }, offset }] = records;
     if (OF_SESSION.includes(error.code)) return false;
     const isSuspect = error.code === ErrorCode.NetworkException && records.length === 1 && sentBytes > BATCH_BYTES;
@@ -120,7 +122,7 @@ export class Setbacks {
     } else {
       const bytes = Math.min(
         this.batchBytesFor(topicId),
-        records.reduce((sum, it) => sum + recordSizeBound(it), 0) / 2,
+        records.reduce((sum, it) => sum + it.bytes, 0) / 2,
       );
       this.#batchLimits.set(topicId, { bytes, untilMs: this.clock.monotonicMs() + SMALL_BATCHES_MS });
     }
@@ -137,7 +139,7 @@ export class Setbacks {
     if (verdicts?.size === 0) this.#verdicts.delete(`${topicId}/${index}`);
   }
 
-  #condemn({ source: { topicId, index }, offset }: Pick<Outgoing, "source" | "offset">, reason: string): void {
+  #condemn({ source: { topicId, index }, offset }: Receipt, reason: string): void {
     this.#verdicts.getOrInsert(`${topicId}/${index}`, new Map()).getOrInsert(offset, { reason, isBuried: false });
   }
 }

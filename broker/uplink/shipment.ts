@@ -128,8 +128,9 @@ export class Shipment {
         else {
           const target =
             targets[key && targets.length > 1 ? partitionForKey(key, targets.length) : position.index % targets.length];
-          const outgoing = { offset, key, value, timestamp, headers, source: position };
-          while (!outbox.add(target, outgoing, maxBatchBytes)) if (!await this.#makeRoom()) return stopAt(offset);
+          while (!outbox.add(target, { key, value, timestamp, headers }, { source: position, offset }, maxBatchBytes)) {
+            if (!await this.#makeRoom()) return stopAt(offset);
+          }
           this.#hasMoved = true;
           this.counts.forwarded++;
         }

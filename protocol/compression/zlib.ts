@@ -1,14 +1,15 @@
 /** gzip and zstd, by way of `node:zlib`. */
 import type { Zlib } from "node:zlib";
 import { MalformedError } from "../reader.ts";
-import type { Output } from "./output.ts";
+import { Output } from "./output.ts";
 import { expectWholeZstdFrames } from "./zstd_frames.ts";
 
 /** Loaded on first use, because it adds to idle memory. */
 const zlib = () => globalThis.process.getBuiltinModule("node:zlib");
 
 /** The stream's own output buffer goes unused, so it gets the least size that is allowed. */
-const DECODER_OPTIONS = { chunkSize: 64 };
+const STREAM_OPTIONS = { chunkSize: 64 };
+const ZSTD_FRAMING_BYTES = 1024;
 /** Only zstd levels above 19 use more. */
 const USUAL_WINDOW_BYTES = 8 * 1024 * 1024;
 
@@ -17,11 +18,20 @@ export function encodeGzip(bytes: Uint8Array): Uint8Array {
 }
 
 export function encodeZstd(bytes: Uint8Array): Uint8Array {
-  return new Uint8Array(zlib().zstdCompressSync(bytes));
+  const { createZstdCompress, constants } = zlib();
+  // On records, level 1 takes half the time of the default, and packs them about as tightly.
+  const params = { [constants.ZSTD_c_compressionLevel]: 1 };
+  const output = new Output(2 * bytes.length + ZSTD_FRAMING_BYTES);
+  try {
+    drain("zstd", createZstdCompress({ ...STREAM_OPTIONS, params }), bytes, output);
+    return output.bytes.slice(0, output.length);
+  } finally {
+    output.release();
+  }
 }
 
 export function decodeGzip(bytes: Uint8Array, output: Output): void {
-  drain("gzip", zlib().createGunzip(DECODER_OPTIONS), bytes, output);
+  drain("gzip", zlib().createGunzip(STREAM_OPTIONS), bytes, output);
 }
 
 export function decodeZstd(bytes: Uint8Array, output: Output): void {
@@ -30,7 +40,7 @@ export function decodeZstd(bytes: Uint8Array, output: Output): void {
   if (windowBytes > USUAL_WINDOW_BYTES) {
     output.maxBytes = Math.min(output.maxBytes, Math.max(USUAL_WINDOW_BYTES, output.maxBytes >>> 1));
   }
-  drain("zstd", zlib().createZstdDecompress(DECODER_OPTIONS), bytes, output);
+  drain("zstd", zlib().createZstdDecompress(STREAM_OPTIONS), bytes, output);
 }
 
 /** What lies under a zlib stream. It is undocumented, but Deno keeps it as Node has it because npm packages use it. */
@@ -44,7 +54,7 @@ interface StreamInternals {
 }
 
 /**
- * Drives the native decoder straight into `output`. `gunzipSync` and `zstdDecompressSync` will not do: they gather
+ * Drives the native coder straight into `output`. `gunzipSync` and `zstdDecompressSync` will not do: they gather
  * small chunks, whose memory the process never gives back, and the latter stops after one frame and leaves its
  * decoder open after an error.
  */
