@@ -59,7 +59,7 @@ export class Serving {
       space,
       losses: [],
       router,
-      batcher: new Batcher(router, producerIds),
+      batcher: new Batcher(host.clock, router, producerIds),
       groups,
       transactions,
       participant: new Participant({ ...core, groups, transactions }),

@@ -39,6 +39,8 @@ export interface Clock {
   wallMs(): number;
   /** Calls back once, unless disposed of first. Any delay is allowed, however long. */
   after(delayMs: number, callback: () => void): Disposable;
+  /** Resolves once the sockets that are ready have been served, which is far sooner than a timer of 0 fires. */
+  nextTurn(): Promise<void>;
 }
 
 export interface Random {

@@ -8,6 +8,8 @@ import { ANONYMOUS, type Guard } from "../security/guard.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
 const BASIC = /^Basic +((?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}=)?)$/i;
+/** Spares most requests the parsing of their URL. */
+const USUAL_ORIGIN = /^https?:\/\/(localhost|127\.0\.0\.1):\d+\//;
 
 /** Throws an `HttpError` or a `KafkaError`. */
 export function admit(
@@ -17,7 +19,7 @@ export function admit(
 ): Access {
   if (!isLinkToConsole(request)) refuseOtherSites(request);
   if (!guard.isOn) {
-    if (isLoopback(host)) refuseForeignName(new URL(request.url).hostname, config);
+    if (isLoopback(host)) refuseForeignName(request.url, config);
     return guard.accessOf(ANONYMOUS, host);
   }
   const [, encoded = ""] = BASIC.exec(request.headers.get("authorization") ?? "") ?? [];
@@ -46,7 +48,9 @@ function refuseOtherSites({ headers, url }: Request): void {
 }
 
 /** A page can point a name of its own at 127.0.0.1, and is then the same site. No page has one of these. */
-function refuseForeignName(hostname: string, { listeners }: BrokerConfig): void {
+function refuseForeignName(url: string, { listeners }: BrokerConfig): void {
+  if (USUAL_ORIGIN.test(url)) return;
+  const { hostname } = new URL(url);
   const isLocal = isIP(hostname) || !hostname.includes(".") || /\.(localhost|local)$/.test(hostname);
   if (isLocal || listeners.some(({ bind, advertised }) => [bind.host, advertised?.host].includes(hostname))) return;
   throw new HttpError(HttpCode.Forbidden, `Host is ${quote(hostname)}; from this machine, ask for localhost`);

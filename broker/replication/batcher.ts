@@ -1,3 +1,4 @@
+import type { Clock } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
@@ -30,7 +31,11 @@ interface Lane {
 export class Batcher {
   readonly #lanes = new Map<string, Lane>();
 
-  constructor(private readonly router: Router, private readonly producerIds: ProducerIds) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly router: Router,
+    private readonly producerIds: ProducerIds,
+  ) {}
 
   /** Stores records that fit one batch, side by side, and returns the offset of the first. Fails as `Router.write` does. */
   write(partition: PartitionRef, records: readonly NewRecord[], maxBatchBytes: number): Promise<number> {
@@ -47,6 +52,7 @@ export class Batcher {
   async #drain(partition: PartitionRef, lane: Lane): Promise<void> {
     lane.isBusy = true;
     while (lane.waiting.length > 0) {
+      await this.clock.nextTurn(); // Requests that have arrived already join this batch.
       let roomBytes = lane.waiting[0].maxBatchBytes - BATCH_HEADER_BYTES;
       const end = lane.waiting.findIndex(({ sizeBound }, at) => (roomBytes -= sizeBound) < 0 && at > 0);
       const parcels = lane.waiting.splice(0, end < 0 ? Infinity : end);

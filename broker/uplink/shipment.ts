@@ -52,7 +52,7 @@ export class Shipment {
       const bytesBefore = this.outbox.bytes;
       if (await this.#take(source) && hasNews(source.position, source.extent)) queue.push(source);
       // Records that are aborted, or have been at the remote, never lead to the pause in `#makeRoom`.
-      if (this.outbox.bytes === bytesBefore) await sleep(clock, 0, this.session.closed);
+      if (this.outbox.bytes === bytesBefore) await clock.nextTurn();
     }
   }
 
@@ -69,7 +69,7 @@ export class Shipment {
     await this.outbox.flush();
     if (this.#isFull) return false;
     // Also without a delay, since reads from the page cache never give local clients a turn.
-    await sleep(clock, throttle.delayMs, this.session.closed);
+    await (throttle.delayMs > 0 ? sleep(clock, throttle.delayMs, this.session.closed) : clock.nextTurn());
     return true;
   }
 

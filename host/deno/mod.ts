@@ -21,6 +21,7 @@ const clock: Clock = {
     wait(delayMs);
     return new Cleanup(() => clearTimeout(timer));
   },
+  nextTurn: () => new Promise((resolve) => setImmediate(resolve)),
 };
 
 const random: Random = {

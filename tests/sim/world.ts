@@ -133,6 +133,7 @@ class Process {
         wallMs: () => Math.floor(machine.wallOriginMs + world.nowMs),
         // A real timer never fires early, whatever the rounding.
         after: (delayMs, callback) => this.after(delayMs + 0.001, callback),
+        nextTurn: () => new Promise((resolve) => this.after(0.001, resolve)),
       },
     };
   }
