@@ -84,8 +84,9 @@ Deno.test("a record that the remote will never take becomes a dead letter, and t
   const { deadLetters, forwarded } = await site.untilForwarded();
   assert.deepEqual([deadLetters, forwarded], [2, 398]);
   assert.deepEqual(await site.arrived(), numbers(400).filter((value) => !["100", "300"].includes(value)));
-  assert.deepEqual(await site.readAll("uplink-dead-letters"), [records[100].value, "keyless"]);
-  const [large, keyless] = await headersAt(site.boxes[0], "uplink-dead-letters");
+  // The remote names the one at once, and the other is found by halving.
+  assert.deepEqual(await site.readAll("uplink-dead-letters"), ["keyless", records[100].value]);
+  const [keyless, large] = await headersAt(site.boxes[0], "uplink-dead-letters");
   assert.deepEqual([large["rivulet-source"], keyless["rivulet-source"]], ["orders-0@100", "orders-0@300"]);
   assert.match(large["rivulet-reason"], /max.message.bytes.*\(6\d{3} bytes as sent\)/);
   assert.match(keyless["rivulet-reason"], /key/);
