@@ -6,6 +6,7 @@ import { findSetting } from "../broker/config/settings.ts";
 import { variableFor } from "../broker/config/sources.ts";
 import { raiseOpenFileLimit } from "../host/deno/libc.ts";
 import { denoHost } from "../host/deno/mod.ts";
+import { shedStartupMemory } from "../host/deno/shed_memory.ts";
 import { formatAddress, type Logger, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
 import { readEnvironment } from "./environment.ts";
@@ -42,6 +43,7 @@ async function serve(config: BrokerConfig, logger: Logger, signalled: Promise<De
     let signal = await Promise.race([signalled, broker.stopped, broker.ready]);
     if (!signal) {
       logger.info(readyLine(broker, config));
+      shedStartupMemory();
       signal = await Promise.race([signalled, broker.stopped]);
     }
     logger.info(`Stopping on ${signal}`);

@@ -27,6 +27,14 @@ export function raiseOpenFileLimit(): void {
   library.close();
 }
 
+/** Returns malloc's free pages to the system. */
+export function trimHeap(): void {
+  if (!canCallLibc()) return;
+  const library = Deno.dlopen(LIBC, { malloc_trim: { parameters: ["usize"], result: "i32" } });
+  library.symbols.malloc_trim(0n);
+  library.close();
+}
+
 export function loadLibc(): Libc | undefined {
   if (!canCallLibc()) return undefined;
   // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
