@@ -123,7 +123,7 @@ function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRul
     }
   }
   cursor.expectEnd();
-  if (keyless) throw new ContentError(`Record ${keyless[0]} has no key, which a compacted topic needs`, keyless);
+  if (keyless) throw new ContentError("A record has no key, which a compacted topic needs", keyless);
   return maxHugeTimestamp ?? maxTimestamp;
 }
 

@@ -54,7 +54,9 @@ async function readSegment(
   if (first.nextOffset > endOffset || (first.size > maxBytes && !atLeastOne)) return undefined;
   const endPosition = start.position + Math.max(maxBytes, first.size);
   const end = await segment.seek((boundary) => boundary.offset <= endOffset && boundary.position <= endPosition);
-  if (end.position <= start.position) throw new DamageError(segment, `byte ${start.position}`);
+  if (end.position <= start.position || end.offset < first.nextOffset) {
+    throw new DamageError(segment, `byte ${start.position}`);
+  }
   return { slice: segment.file.slice(start.position, end.position - start.position), nextOffset: end.offset };
 }
 

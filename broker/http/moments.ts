@@ -38,12 +38,15 @@ export async function positionsAt(
 
 /** A group that stood there could read nothing until it was reset. */
 export async function checkNotBeyondEnd(services: Services, positions: readonly Position[]): Promise<void> {
-  for (const [at, { topicId, index, offset: end }] of (await positionsAt(services, positions, "latest")).entries()) {
-    if (positions[at].offset <= end) continue;
+  // A partition without a leader is not checked, since a commit needs only the coordinator.
+  const extents = await services.router.survey({ partitions: positions });
+  for (const [at, { topicId, index, offset }] of positions.entries()) {
+    const end = extents[at]?.highWatermark ?? Infinity;
+    if (offset <= end) continue;
     const topic = services.metadata.image.topicsById.get(topicId)?.name;
     throw new HttpError(
       HttpCode.OffsetOutOfRange,
-      `Offset ${positions[at].offset} is out of range: ${topic}-${index} ends at ${end}`,
+      `Offset ${offset} is out of range: ${topic}-${index} ends at ${end}`,
     );
   }
 }

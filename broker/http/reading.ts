@@ -12,7 +12,7 @@ import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
 export const DEFAULT_BYTES = 1024 * 1024;
-export const MAX_BYTES = 2 * DEFAULT_BYTES;
+const MAX_BYTES = 2 * DEFAULT_BYTES;
 export const MAX_WAIT_MS = 60_000;
 /** A wait is made of these, so that it notices new leaders, new partitions and leases that have ended. */
 const ROUND_MS = 500;
@@ -20,6 +20,13 @@ const ROUND_MS = 500;
 export interface Limits {
   readonly maxBytes: number;
   readonly maxRecords: number;
+}
+
+/** What is left of a read's limits. */
+interface Room {
+  maxBytes: number;
+  maxRecords: number;
+  isUntouched: boolean;
 }
 
 /** What was read of one partition. `offset` is the next to read. */
@@ -90,9 +97,8 @@ export async function readPages(
   const hasAnyNews = partitions.some((partition, at) => hasNews(partition, extents[at]));
   // News ends a wait before the other leaders have answered.
   const unreached = hasAnyNews && waitMs > 0 ? [] : positions.filter((_, at) => extents[at] === null);
-  const room = { ...limits, maxBytes: Math.min(limits.maxBytes, MAX_BYTES), isUntouched: true };
-  const pages: Page[] = [];
-  const fill = async () => {
+  const fill = async (room: Room) => {
+    const pages: Page[] = [];
     for (let i = 0; i < positions.length && (room.isUntouched || room.maxBytes > 0) && room.maxRecords > 0; i++) {
       const at = (i + turn) % positions.length;
       if (!hasNews(partitions[at], extents[at])) continue;
@@ -102,18 +108,29 @@ export async function readPages(
         pages.push({ ...page, skipped: positions[at].offset < 0 ? 0 : offset - positions[at].offset });
       }
     }
+    return pages;
   };
-  if (hasAnyNews) await services.requestMemory.pageReads.run(fill);
-  return { pages, unreached };
+  return { pages: hasAnyNews ? await inTurn(services, limits, fill) : [], unreached };
+}
+
+/** Only a few reads run at once. One that waits for a new leader leaves its turn to the others, and then starts over. */
+export function inTurn<Result>(
+  { router, requestMemory }: Services,
+  { maxBytes, maxRecords }: Limits,
+  read: (room: Room) => Promise<Result>,
+): Promise<Result> {
+  return router.patiently(() =>
+    requestMemory.pageReads.run(() => read({ maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true }))
+  );
 }
 
 /** Takes what it reads from `room`, counting decompressed bytes. A first record is taken however large it is. */
 export async function readPage(
   { router, meters: { traffic } }: Services,
   position: Position,
-  room: { maxBytes: number; maxRecords: number; isUntouched: boolean },
+  room: Room,
 ): Promise<Page> {
-  const { bytes, nextOffset } = await router.read({ ...position, maxBytes: Math.max(1, room.maxBytes) });
+  const { bytes, nextOffset } = await router.readOnce({ ...position, maxBytes: Math.max(1, room.maxBytes) });
   const records: StoredRecord[] = [];
   for (const batch of batchesIn(bytes)) {
     traffic.countOut(position.topicId, batch.length, 0);

@@ -90,13 +90,20 @@ export class Router {
         if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) doubt = error;
         throw error;
       });
-    return await patiently(this.services, PASSING, this.closed, attempt).catch((error) =>
-      Promise.reject(doubt ?? error)
-    );
+    return await this.patiently(attempt).catch((error) => Promise.reject(doubt ?? error));
   }
 
   read(read: Read): Promise<ReadResult> {
-    return patiently(this.services, PASSING, this.closed, () => this.#atLeader(readMethod, read));
+    return this.patiently(() => this.readOnce(read));
+  }
+
+  readOnce(read: Read): Promise<ReadResult> {
+    return this.#atLeader(readMethod, read);
+  }
+
+  /** Repeats an attempt while a leader is being replaced. */
+  patiently<Result>(attempt: () => Promise<Result>): Promise<Result> {
+    return patiently(this.services, PASSING, this.closed, attempt);
   }
 
   /** The extent of each partition, or null where no leader tells it. A wait ends with the first leader that has news. */
@@ -120,7 +127,7 @@ export class Router {
 
   /** As `survey`, but waits for leaders that are being replaced, and then throws. */
   surveyAll(survey: Survey): Promise<Extent[]> {
-    return patiently(this.services, PASSING, this.closed, async () => {
+    return this.patiently(async () => {
       const extents = await this.survey(survey);
       if (extents.every((extent) => extent !== null)) return extents;
       throw this.#leaderless(survey.partitions[extents.indexOf(null)]);

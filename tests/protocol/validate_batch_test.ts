@@ -88,7 +88,7 @@ Deno.test("zstd alone needs a recent Produce version", () => {
 
 Deno.test("a compacted topic takes an empty key, but not a null one", () => {
   validateProducedBatch(rawBatch(one({ key: field([]) })), { ...RULES, requireKeys: true });
-  assertRefused(rawBatch(one({ key: field(null) })), InvalidRecord, /Record 0 has no key/, { requireKeys: true });
+  assertRefused(rawBatch(one({ key: field(null) })), InvalidRecord, /A record has no key/, { requireKeys: true });
 });
 
 Deno.test("a transactional batch is left to the caller, unchanged", () => {

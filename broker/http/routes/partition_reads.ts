@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Services } from "../../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead, renderRecord, textReply } from "../formats.ts";
-import { DEFAULT_BYTES, findPartition, MAX_BYTES, type Page, poll, readPage } from "../reading.ts";
+import { DEFAULT_BYTES, findPartition, inTurn, type Limits, type Page, poll, readPage } from "../reading.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 interface Place {
@@ -61,15 +61,13 @@ async function read(
   services: Services,
   { topic: name, partition: index, offset: wanted }: Place,
   waitMs: number,
-  { maxBytes, maxRecords }: { maxBytes: number; maxRecords: number },
+  limits: Limits,
 ): Promise<Page | undefined> {
   const partition = findPartition(services, name, index);
   let offset = wanted ?? (await services.router.surveyAll({ partitions: [partition] }))[0].startOffset;
   const [page] = await poll(services, waitMs, () => false, async (maxWaitMs) => {
-    // A wait for the leader comes first, so that it holds up no other reader.
-    await services.router.surveyAll({ partitions: [{ ...partition, offset }], maxWaitMs });
-    const room = { maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true };
-    const page = await services.requestMemory.pageReads.run(() => readPage(services, { ...partition, offset }, room));
+    if (maxWaitMs > 0) await services.router.survey({ partitions: [{ ...partition, offset }], maxWaitMs });
+    const page = await inTurn(services, limits, (room) => readPage(services, { ...partition, offset }, room));
     const hasMoved = page.offset > offset;
     offset = page.offset;
     return hasMoved ? [page] : [];

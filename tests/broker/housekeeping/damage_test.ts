@@ -4,6 +4,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf, recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
+import { httpOf } from "../http/support.ts";
 
 const DIRECTORY = "/data/orders-0";
 const SEGMENT = `${DIRECTORY}/00000000000000000000.log`;
@@ -320,4 +321,11 @@ Deno.test("versions of Fetch from before the storage error are told to look for 
     sim.drive.flipBit(SEGMENT, PLACES["its records"]);
     assert.equal(ErrorCode[(await sim.client.fetch("orders", 0, { version })).errorCode], expected);
   }
+});
+
+Deno.test("an HTTP read that ends at a batch whose offset has dropped is refused, not taken for the end", async () => {
+  using sim = await brokerWithRecords();
+  sim.drive.overwrite(SEGMENT, sim.drive.read(SEGMENT).with(3 * BATCH_BYTES + PLACES["its offset"], 1));
+  const path = `/topics/orders/records?partition=0&offset=2&max_bytes=${2 * BATCH_BYTES}`;
+  await httpOf(sim.machine).refuses(50301, /damaged/, "GET", path);
 });

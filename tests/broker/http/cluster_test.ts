@@ -65,3 +65,28 @@ Deno.test("any node serves any consumer, also once its coordinator is dead", asy
   await survivor.post(`${PATH}?partition=1`, "3");
   assert.deepEqual(valuesOf(await survivor.get(`${base}/records?timeout=20000`)), [3]);
 });
+
+Deno.test("readers of a partition that has no leader hold up neither other readers nor a commit", async () => {
+  using site = await Site.form(3);
+  await site.createTopic("lone", { replicationFactor: 1 });
+  await site.createTopic("orders");
+  const lost = site.leader("lone");
+  const http = httpOf(site.boxes.find((box) => box !== lost).machine);
+  for (const topic of ["lone", "orders"]) await http.post(`/topics/${topic}/records`, "1");
+  await http.post("/consumers/billing", { name: "one" });
+  lost.cutPower();
+  await site.sleep(8000);
+
+  let refusedCount = 0;
+  const stuck = Array.from({ length: 8 }, async () => {
+    await http.refuses(50301, /no leader/, "GET", "/topics/lone/partitions/0/records?offset=0");
+    refusedCount++;
+  });
+  await site.sleep(100);
+  assert.deepEqual(valuesOf(await http.get(PATH)), [1]);
+  await http.post("/consumers/billing/instances/one/offsets", {
+    offsets: [{ topic: "lone", partition: 0, offset: 0 }],
+  });
+  assert.equal(refusedCount, 0);
+  await Promise.all(stuck);
+});
