@@ -108,6 +108,12 @@ export class Sender {
       const due = sources.flatMap((source, at) =>
         hasNews(source.position, extents[at]) ? [{ ...source, extent: extents[at]! }] : []
       );
+      // As when a commit's answer was lost, or the records that were held up have been deleted.
+      const settled = new Set(sources.map(({ topic }) => topic.id));
+      for (const [at, { topic, position }] of sources.entries()) {
+        if (extents[at] === null || hasNews(position, extents[at])) settled.delete(topic.id);
+      }
+      for (const topicId of settled) this.setbacks.release(topicId);
       const first = this.#turn % due.length;
       if (due.length > 0) return this.#turn++, [...due.slice(first), ...due.slice(0, first)];
       const isSilent = extents.every((extent) => extent === null);

@@ -129,6 +129,10 @@ export class Setbacks {
     return true;
   }
 
+  release(topicId: string): void {
+    this.#holdUps.delete(topicId);
+  }
+
   /** The partition has been forwarded up to this offset. */
   overcome({ topicId, index }: PartitionRef, offset: number): void {
     this.#holdUps.delete(topicId);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { Setbacks } from "../../../broker/uplink/setbacks.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { committedAt } from "../../sim/cluster/uplink.ts";
 import { batchOf } from "../../support/records.ts";
 import { logIn, setPassword } from "../../support/sasl.ts";
@@ -394,4 +395,16 @@ Deno.test("a leader that is not ready is reported only if that lasts", () => {
   });
   assert.deepEqual(troubles, [undefined, undefined, undefined, "not leader", "not leader"]);
   assert.deepEqual(reports, ["not leader"]);
+});
+
+Deno.test("a topic is no longer held up once nothing of it waits", async () => {
+  using site = await siteWithUplink({ settings: { "uplink.progress.topic": "orders" } });
+  await site.createTopic("orders");
+  await site.produce("orders", ["1"]);
+  await site.sleep(5000);
+  assert.equal((await site.status()).state, "held-up");
+  const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 1 }] }];
+  await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+  await site.sleep(40_000);
+  assert.equal((await site.status()).state, "forwarding");
 });
