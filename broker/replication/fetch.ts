@@ -1,8 +1,10 @@
 /** How consumers read, whether over Kafka or HTTP. */
 import { KafkaError } from "../../protocol/errors.ts";
+import type { EpochEnd } from "../../storage/leader_epochs.ts";
 import type { Traffic } from "../monitoring/traffic.ts";
 import type { Services } from "../services.ts";
 import { mayBeDeposed } from "./deposition.ts";
+import { findDivergence } from "./divergence.ts";
 import { longPoll } from "./long_poll.ts";
 import { notLeader, type Partition } from "./partition.ts";
 import type { Isolation, Visible } from "./partition_reader.ts";
@@ -11,6 +13,8 @@ export interface FetchTarget {
   /** Throws a `KafkaError` if the partition cannot be read here. */
   locate(): Partition;
   readonly offset: number;
+  /** The leader epoch of the last record that the reader has, if it wants that checked against the log. */
+  readonly lastEpoch?: number;
   readonly maxBytes: number;
 }
 
@@ -23,9 +27,9 @@ export interface FetchLimits {
 }
 
 /** The caller owns the slices. */
-export type Fetched = { partition: Partition; batches?: Visible } | KafkaError;
+export type Fetched = { partition: Partition; batches?: Visible; divergence?: EpochEnd } | KafkaError;
 
-/** Reads committed batches, one result per target. Waits for `minBytes` unless there is an error to report. */
+/** Reads committed batches, one result per target. Waits for `minBytes` unless one fails or diverges. */
 export function fetchCommitted(
   services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId" | "meters">,
   targets: readonly FetchTarget[],
@@ -55,8 +59,14 @@ export function fetchCommitted(
           const isRepeat = read.has(partition);
           read.add(partition);
           isUrgent ||= isRepeat; // Nor may it wait, holding memory for each.
-          const isPastEnd = target.offset > partition.log.endOffset;
-          if (isPastEnd && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
+          const divergence = findDivergence(partition, target.offset, target.lastEpoch);
+          const movesReader = divergence !== undefined || target.offset > partition.log.endOffset;
+          if (movesReader && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
+          if (divergence) {
+            results.push(divergence instanceof KafkaError ? divergence : { partition, divergence });
+            isUrgent = true;
+            continue;
+          }
           const endOffset = partition.reader.endOffsetFor(isolationLevel);
           const roomBytes = isRepeat ? 0 : Math.min(target.maxBytes, budget - bytes);
           const batches = await partition.reader.read(

@@ -52,8 +52,9 @@ export class Client extends RawClient {
   }
 
   async fetch(topic, fetchOffset, options = {}) {
-    const { partition = 0, partitionMaxBytes = 1 << 20, currentLeaderEpoch, version = 12, topicId, ...rest } = options;
-    const partitions = [{ partition, fetchOffset, partitionMaxBytes, currentLeaderEpoch }];
+    const { partition = 0, partitionMaxBytes = 1 << 20, version = 12, topicId, ...others } = options;
+    const { currentLeaderEpoch, lastFetchedEpoch, ...rest } = others;
+    const partitions = [{ partition, fetchOffset, partitionMaxBytes, currentLeaderEpoch, lastFetchedEpoch }];
     const response = await this.call(
       fetchApi,
       { minBytes: 1, ...rest, topics: [{ topic, topicId, partitions }] },

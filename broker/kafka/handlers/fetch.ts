@@ -37,13 +37,14 @@ export const fetch = handler(
       throw new MalformedError("a Fetch names more partitions than a cluster can have");
     }
     const targets = request.topics.flatMap(({ topic: name, topicId: id, partitions }) =>
-      partitions.map(({ partition, currentLeaderEpoch, fetchOffset, partitionMaxBytes }) => ({
+      partitions.map(({ partition, currentLeaderEpoch, fetchOffset, lastFetchedEpoch, partitionMaxBytes }) => ({
         locate() {
           const topic = version >= 13 ? { id } : { name };
           permit.requireTopic(services.metadata.image, topic);
           return services.replicas.leader(topic, partition, currentLeaderEpoch);
         },
         offset: fetchOffset,
+        lastEpoch: lastFetchedEpoch,
         maxBytes: partitionMaxBytes,
       }))
     );
@@ -77,13 +78,15 @@ function describe(partitionIndex: number, result: Fetched, request: Request, ver
     return { partitionIndex, errorCode, highWatermark: -1, abortedTransactions, records: NO_BYTES };
   }
   const { highWatermark, stableOffset, startOffset } = result.partition;
+  const listsAborted = request.isolationLevel === Isolation.ReadCommitted && !result.divergence;
   return {
     partitionIndex,
     errorCode: ErrorCode.None,
     highWatermark,
     lastStableOffset: stableOffset,
     logStartOffset: startOffset,
-    abortedTransactions: request.isolationLevel === Isolation.ReadCommitted ? result.batches?.aborted ?? [] : null,
+    divergingEpoch: result.divergence,
+    abortedTransactions: listsAborted ? result.batches?.aborted ?? [] : null,
     records: result.batches?.slice ?? NO_BYTES,
   };
 }

@@ -134,6 +134,10 @@ Deno.test("a deposed leader drops what only it had, and tells nobody to reset or
   );
   for (const sequence of [1, 2, 3]) await site.produce("orders", sequenced(sequence));
   assert.equal((await stale.fetch("orders", 4)).errorCode, ErrorCode.NotLeaderOrFollower);
+  const { leaderEpoch } = old.partition("orders");
+  for (const [offset, lastFetchedEpoch] of [[2, leaderEpoch + 1], [4, leaderEpoch]]) {
+    assert.equal((await stale.fetch("orders", offset, { lastFetchedEpoch })).errorCode, ErrorCode.NotLeaderOrFollower);
+  }
   assert.equal((await stale.produce("orders", sequenced(4))).errorCode, ErrorCode.NotLeaderOrFollower);
   assert.equal((await old.http("/readyz")).status, 503);
 

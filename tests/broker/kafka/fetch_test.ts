@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import { offsetForLeaderEpochApi } from "../../../protocol/messages/offset_for_leader_epoch.ts";
@@ -124,6 +125,33 @@ Deno.test("offsets are found by time, each with its own epoch, and every start i
     (await sim.client.fetch("orders", 0, { currentLeaderEpoch: 3 })).errorCode,
     ErrorCode.UnknownLeaderEpoch,
   );
+});
+
+Deno.test("a reader whose last epoch does not match the log is told at once where they part", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["a", "b"]);
+  await sim.restart();
+  await sim.restart();
+  for (const value of ["c", "d"]) await sim.client.produce("orders", [value]);
+  const from = async (offset, lastFetchedEpoch) => {
+    const fetched = await sim.client.fetch("orders", offset, { lastFetchedEpoch, maxWaitMs: 60_000 });
+    const { errorCode, values, divergingEpoch: { epoch, endOffset } } = fetched;
+    return errorCode || (epoch < 0 ? values : { epoch, endOffset, values });
+  };
+  const startMs = sim.world.nowMs;
+  assert.deepEqual([await from(2, 0), await from(3, 2), await from(3, -1)], [["c", "d"], ["d"], ["d"]]);
+  assert.deepEqual(await from(3, 0), { epoch: 0, endOffset: 2, values: [] });
+  assert.deepEqual(await from(1, 1), { epoch: 0, endOffset: 2, values: [] });
+  assert.deepEqual(await from(LONG_MAX, 2), { epoch: 2, endOffset: 4, values: [] });
+  assert.equal(await from(2, 3), ErrorCode.OffsetOutOfRange);
+
+  const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 3 }] }];
+  await sim.client.call(deleteRecordsApi, { topics, timeoutMs: 1000 });
+  assert.equal(await from(2, 1), ErrorCode.OffsetOutOfRange);
+  assert.deepEqual(await from(3, 0), ["d"]);
+  assert.deepEqual(await from(4, 0), { epoch: 0, endOffset: 3, values: [] });
+  assert(sim.world.nowMs - startMs < 5000);
 });
 
 Deno.test("a partition that a request names twice is read once", async () => {

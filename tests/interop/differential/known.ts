@@ -32,12 +32,6 @@ export const KNOWN = {
   `,
   "Fetch as a replica": `
     Fetch 4-18, as a replica: errorCode: NotLeaderOrFollower / ClusterAuthorizationFailed
-    Fetch 12-18, a log that diverges: partitions[0].divergingEpoch.endOffset: 9 / -1
-    Fetch 12-18, a log that diverges: partitions[0].divergingEpoch.epoch: 0 / -1
-    Fetch 12-18, a log that diverges: partitions[0].errorCode: None / OffsetOutOfRange
-    Fetch 12-18, a log that diverges: partitions[0].highWatermark: 9 / -1
-    Fetch 12-18, a log that diverges: partitions[0].lastStableOffset: 8 / -1
-    Fetch 12-18, a log that diverges: partitions[0].logStartOffset: 0 / -1
   `,
   "APIs between brokers, and features": `
     ApiVersions 5, the newest versions: apiKeys[24].maxVersion: 5 / 3

@@ -152,6 +152,12 @@ export async function Fetch(t) {
   await t.odd("a future epoch", from({ currentLeaderEpoch: 5, fetchOffset: 9 }));
   await t.odd("a log that agrees", from({ lastFetchedEpoch: 0, fetchOffset: 9 }));
   await t.odd("a log that diverges", from({ lastFetchedEpoch: 0, fetchOffset: 20 }));
+  const patiently = { isolationLevel: 1, minBytes: 1, maxWaitMs: t.version >= 12 ? 10 * TIMEOUT_MS : 0 };
+  await t.odd("committed, from a log that diverges", from({ lastFetchedEpoch: 0, fetchOffset: 10 }, patiently));
+  await t.odd("an empty log that diverges", from({ partition: 1, lastFetchedEpoch: 0, fetchOffset: 1 }));
+  await t.odd("an empty log that agrees", from({ partition: 1, lastFetchedEpoch: 0 }));
+  await t.odd("a last epoch in the future", from({ lastFetchedEpoch: 5, fetchOffset: 3 }));
+  await t.odd("a last epoch below -1", from({ lastFetchedEpoch: -2, fetchOffset: 3 }));
   await t.odd("an unknown session", from({ fetchOffset: 9 }, { sessionId: 7, sessionEpoch: 1 }));
   const view = (reply) => ({ ...reply, sessionId: reply.sessionId === 0 ? "none" : "granted" });
   await t.odd("a new session", from({ fetchOffset: 9 }, { sessionEpoch: 0 }), { view });
@@ -161,6 +167,7 @@ export async function Fetch(t) {
   });
   await t.must("DeleteRecords", deleteRequest(topic, 3));
   await t.odd("before the start", from({ fetchOffset: 2 }));
+  await t.odd("before the start, with a last epoch", from({ lastFetchedEpoch: 0, fetchOffset: 2 }));
   await t.good("at the start", from({ fetchOffset: 3 }));
   await t.must("Produce", produceRequest(topic, batchOf(["z"], { codec: Codec.Zstd }), { index: 1 }));
   await t.odd("zstd", from({ partition: 1 }));
