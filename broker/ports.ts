@@ -14,7 +14,7 @@ import { Keystore } from "./security/keystore.ts";
 import { TlsHandshakes } from "./security/tls_handshakes.ts";
 
 /** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
-export interface Doors {
+interface Doors {
   kafka(connection: Connection, listener: ListenerConfig): void;
   peer(connection: Connection): void;
   http(request: Request, remoteAddress: Address): Response | Promise<Response>;

@@ -15,6 +15,9 @@ import type { Guard } from "./security/guard.ts";
 import type { TransactionCoordinator } from "./transactions/coordinator.ts";
 import type { Participant } from "./transactions/participant.ts";
 
+/** What it takes to reach the other nodes. */
+export type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;
+
 /** The parts of a running broker that Kafka handlers and HTTP routes work with. */
 export interface Services {
   readonly host: Host;

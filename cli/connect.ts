@@ -1,5 +1,5 @@
 import { denoHost } from "../host/deno/mod.ts";
-import { errnoOf, messageOf, StartupError } from "../host/mod.ts";
+import { StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
 import { type ClientOptions, parseProtocol, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
@@ -11,6 +11,7 @@ import type { ConnectionOptions } from "./options.ts";
 import { readProperties } from "./properties_file.ts";
 import { explain } from "./remedies.ts";
 import { keyAndValue } from "./values.ts";
+import { whyUnreadable } from "./wording.ts";
 
 /** How long a broker may take over a change. Below the client's own limit, so that the broker's reason comes first. */
 export const ADMIN_TIMEOUT_MS = 30_000;
@@ -103,7 +104,7 @@ async function readAuthority(path: string): Promise<string> {
 
 function readPem(path: string): Promise<string> {
   return Deno.readTextFile(path).catch((error) => {
-    const reason = errnoOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
+    const reason = whyUnreadable(error);
     throw new StartupError(
       `Cannot read a certificate or key from ${path}: ${reason}; check the path, and who may read it`,
     );

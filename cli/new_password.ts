@@ -3,6 +3,7 @@ import process from "node:process";
 import { createInterface } from "node:readline/promises";
 import { text } from "node:stream/consumers";
 import { StartupError } from "../host/mod.ts";
+import { EXIT_CODE_FOR_INTERRUPT } from "./interrupt.ts";
 
 /** From standard input, since a command line is no place for one. A terminal is asked twice, and shows nothing. */
 export async function readNewPassword(): Promise<string> {
@@ -16,7 +17,7 @@ export async function readNewPassword(): Promise<string> {
 async function askTwice(): Promise<string> {
   const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
   const terminal = createInterface({ input: process.stdin, output: unseen, terminal: true });
-  terminal.on("SIGINT", () => Deno.exit(130));
+  terminal.on("SIGINT", () => Deno.exit(EXIT_CODE_FOR_INTERRUPT));
   // Ctrl-D closes it, and leaves the question unanswered for ever.
   const closed = new Promise<undefined>((resolve) => terminal.once("close", () => resolve(undefined)));
   const answers: string[] = [];

@@ -77,7 +77,7 @@ export function withNames(command: Command): Command {
 }
 
 /** Accepts flags by which Kafka's scripts ask for what happens anyway. Help leaves them out. */
-export function granting(command: Command, ...flags: string[]): Command {
+export function withNoOps(command: Command, ...flags: string[]): Command {
   return flags.reduce((command, flag) => command.addOption(new Option(flag).hideHelp()), command);
 }
 

@@ -7,7 +7,7 @@ import { accepted } from "../protocol/client/refusals.ts";
 import { quote } from "../protocol/errors.ts";
 import type { TopicOptions } from "./options.ts";
 
-export type PartitionState = TopicMetadata["partitions"][0] & TopicPartition;
+type PartitionState = TopicMetadata["partitions"][0] & TopicPartition;
 
 export function someTopics({ topic = [] }: TopicOptions): readonly string[] {
   if (topic.length === 0) throw new StartupError("Name a topic, as an argument or with --topic");

@@ -10,7 +10,7 @@ const STDOUT = 1;
 const [POLLERR, POLLHUP] = [8, 16];
 
 /** Ends a command quietly, as `head` expects. */
-export class ReaderGone extends Error {}
+class ReaderGone extends Error {}
 
 /** Returns once the system has all of it. */
 export async function writeOut(pieces: Iterable<Uint8Array>): Promise<void> {

@@ -4,7 +4,7 @@ import { quote } from "../protocol/errors.ts";
 
 export type Parser<Value> = (text: string) => Value;
 
-export const INT_MAX = 2 ** 31 - 1;
+const INT_MAX = 2 ** 31 - 1;
 /** Milliseconds before this are in 1970, and so more likely seconds. */
 const FIRST_PLAUSIBLE_MS = 10_000_000_000;
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };

@@ -1,3 +1,4 @@
+import { errnoOf, messageOf } from "../host/mod.ts";
 import { quote } from "../protocol/errors.ts";
 
 export function count(amount: number, noun: string): string {
@@ -25,4 +26,8 @@ export function byTopic(partitionNames: readonly string[]): string[] {
     const indexes = names.map((name) => Number(name.slice(topic.length + 1))).sort((a, b) => a - b);
     return `    ${topic}: partition${indexes.length === 1 ? "" : "s"} ${indexes.join(", ")}`;
   });
+}
+
+export function whyUnreadable(error: unknown): string {
+  return errnoOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
 }

@@ -1,4 +1,4 @@
-/** Kafka's error codes, as far as Rivulet uses them. */
+/** The error codes of Kafka that Rivulet sends, or may hear as a client and put into words. */
 export enum ErrorCode {
   UnknownServerError = -1,
   None = 0,
@@ -111,6 +111,14 @@ export class KafkaError extends Error {
 export function errorFields(error: unknown): { errorCode: ErrorCode; errorMessage: string } {
   if (!(error instanceof KafkaError)) throw error;
   return { errorCode: error.code, errorMessage: error.message };
+}
+
+/** The fields by which a response reports success. */
+export const NO_ERROR = { errorCode: ErrorCode.None, errorMessage: null } as const;
+
+/** For `catch`, where a refusal needs no handling. Anything but a `KafkaError` is thrown on. */
+export function ignoreRefusal(error: unknown): undefined {
+  if (!(error instanceof KafkaError)) throw error;
 }
 
 /** Quotes a client's text for a message or a log line, which it can then neither break nor overflow. */

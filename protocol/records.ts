@@ -19,7 +19,7 @@ export interface StoredRecord extends NewRecord {
   readonly headers: readonly RecordHeader[];
 }
 
-export interface BatchOptions {
+interface BatchOptions {
   readonly codec?: Codec;
   readonly producerId?: number;
   readonly producerEpoch?: number;
@@ -158,4 +158,9 @@ function varintSize(value: number): number {
 
 function zigzag(value: number): number {
   return ((value << 1) ^ (value >> 31)) >>> 0;
+}
+
+/** A producer's sequence numbers wrap round to 0 after the greatest int32. */
+export function sequenceAfter(baseSequence: number, recordCount: number): number {
+  return (baseSequence + recordCount) % 2 ** 31;
 }

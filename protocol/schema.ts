@@ -61,7 +61,7 @@ export function formatUuid(bytes: Uint8Array): string {
 }
 
 /** A type that has an encoding for null: a length or marker of -1. */
-export interface NullCapable<Value, Given = Value> extends Type<Value, Given> {
+interface NullCapable<Value, Given = Value> extends Type<Value, Given> {
   readOrNull(reader: Reader): Value | null;
   writeNull(writer: Writer): void;
 }
@@ -163,7 +163,7 @@ export function nullable<Value extends Given, Given>(
 }
 
 /** A struct's field that has a default: it takes that value wherever it is absent, and an encoder may leave it out. */
-export interface Field<Value = unknown, Given = Value> {
+interface Field<Value = unknown, Given = Value> {
   readonly type: Type<Value, Given>;
   readonly minVersion: number;
   readonly maxVersion: number;
@@ -171,7 +171,7 @@ export interface Field<Value = unknown, Given = Value> {
   readonly tag?: number;
 }
 
-export type NamedField = Field & { readonly name: string };
+type NamedField = Field & { readonly name: string };
 
 export function between<Value, Given>(
   minVersion: number,

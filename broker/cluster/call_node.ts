@@ -1,7 +1,7 @@
 import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { Services } from "../services.ts";
+import type { Cluster } from "../services.ts";
 import type { Method } from "./peers/link.ts";
 
 /** Long enough for a leader to be replaced. */
@@ -10,13 +10,13 @@ const RETRY_MS = 50;
 
 /** Calls another node, or this one. Throws a `KafkaError`. */
 export function callNode<Request, Response>(
-  { metadata, peers, nodeId: ownId }: Pick<Services, "metadata" | "peers" | "nodeId">,
+  { metadata, peers, nodeId: ownId }: Cluster,
   nodeId: number,
   method: Method<Request, Response>,
   request: Request,
 ): Promise<Response> {
   if (nodeId === ownId) return peers.callSelf(method, request);
-  const peer = peers.get(metadata.image.nodes.get(nodeId)?.directoryId ?? "");
+  const peer = peers.get(metadata.image.directoryOf(nodeId));
   return peer?.link.call(method, request) ??
     Promise.reject(new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach node ${nodeId}`));
 }

@@ -1,6 +1,6 @@
 import { sleep } from "../../host/async.ts";
-import { type Address, errnoOf, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import type { BrokerConfig } from "../config/mod.ts";
@@ -9,6 +9,7 @@ import { Metadata } from "../metadata/metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "../replication/log_reports.ts";
 import { establishAdmin } from "../security/admin.ts";
+import { awaitedAdmission, awaitedController, awaitedWrite, rivalClusters } from "./diagnosis.ts";
 import { Formation } from "./formation.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
@@ -86,72 +87,23 @@ export class Membership {
   get hasController(): boolean {
     const raft = this.#quorum?.raft;
     if (raft?.leader === undefined) return !this.node && this.peers.all().some(({ standing }) => standing.roll);
-    return raft.leader !== raft.self || this.#hearsMajority;
+    return raft.leader !== raft.self || this.#quorum!.hearsMajority;
   }
 
   /** What keeps this node from taking writes, if anything. */
   get waitingFor(): string | undefined {
-    if (!this.#quorum) return this.#formation?.waitingFor ?? "the other nodes";
-    const { stalledBy } = this.#quorum;
-    const awaited = this.hasController ? this.#awaitedAdmission : this.#awaitedController;
-    if (!awaited || !stalledBy) return awaited;
-    return ["ENOSPC", "EDQUOT"].includes(errnoOf(stalledBy) ?? "")
-      ? `room on the disk of ${this.directory.path}, which is full; free some, and the node carries on by itself`
-      : `a write to ${this.directory.path} to succeed: ${messageOf(stalledBy)}`;
-  }
-
-  get #absentVoters(): string[] {
-    const { log, self } = this.#quorum!.raft;
-    return log.voters.filter((id) => id !== self && !this.peers.get(id));
-  }
-
-  get #hearsMajority(): boolean {
-    return this.#absentVoters.length < this.#quorum!.raft.log.voters.length / 2;
-  }
-
-  get #awaitedController(): string {
-    const { identity: { clusterName }, path } = this.directory;
-    const givenName = this.config.cluster?.name;
-    if (givenName !== undefined && givenName !== clusterName) {
-      return `a controller of cluster ${givenName}, but ${path} belongs to cluster ${clusterName}; ` +
-        `pass --cluster ${clusterName} or, to rename the cluster, give every node the new name`;
-    }
-    const count = this.#quorum!.raft.log.voters.length;
-    const remedy = "gone for good or wiped, run rivulet cluster recover on the survivor with the most data";
-    // A blank node learns who votes only from a controller.
-    if (count === 0) return `a controller, which no node that answers has; if most voters are ${remedy}`;
-    const absent = this.#absentVoters.map((id) => this.#nameOf(id)).join(" or ");
-    if (!absent) return "a controller";
-    if (count === 1) return `a controller; nothing is heard from the only voter, ${absent}; if it is ${remedy}`;
-    const need = `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${absent}`;
-    return this.#hearsMajority ? need : `${need}; if they are ${remedy}`;
-  }
-
-  get #awaitedAdmission(): string | undefined {
-    const { image } = this.#quorum!;
-    if (this.node?.status !== "active") {
-      return this.node?.status === "stopping"
-        ? undefined
-        : `the controller to take this node in${this.#obstacle ? `: ${this.#obstacle}` : ""}`;
-    }
-    const missing = image.awaitedNodes - image.nodes.size;
-    return image.awaitedNodes > 0
-      ? `${Math.max(missing, 0)} more of the ${image.awaitedNodes} nodes of the new cluster`
-      : undefined;
+    const { directory, config, peers } = this;
+    const quorum = this.#quorum;
+    if (!quorum) return this.#formation?.waitingFor ?? "the other nodes";
+    const awaited = this.hasController
+      ? awaitedAdmission(quorum.image, this.node, this.#obstacle)
+      : awaitedController(directory, config, peers, quorum);
+    return awaited && quorum.stalledBy ? awaitedWrite(directory, quorum.stalledBy) : awaited;
   }
 
   /** What only an operator can mend. */
   get faults(): string[] {
-    const { clusterId } = this.directory.identity;
-    const rivals = this.peers.all().filter(({ standing }) =>
-      clusterId && standing.clusterId && standing.clusterId !== clusterId
-    );
-    return rivals.map(({ address }) =>
-      `Two separate clusters are named ${this.config.cluster?.name}: the node at ${
-        formatAddress(address)
-      } is in the other, and they will ` +
-      "not merge; rename one with --cluster, or run rivulet cluster reset-identity on the nodes whose data can go"
-    );
+    return rivalClusters(this.directory, this.config, this.peers);
   }
 
   /** Resolves once this process is registered in a cluster that serves, or with undefined if it was closed first. */
@@ -167,7 +119,7 @@ export class Membership {
     const { raft } = quorum;
     const stopping = metadata.submit({ kind: "stop", nodeId: node.id, incarnation: node.incarnation }, HAND_OVER_MS);
     stopping.catch(() => {});
-    await quorum.until(() => this.node?.status !== "active" || !this.#hearsMajority, HAND_OVER_MS);
+    await quorum.until(() => this.node?.status !== "active" || !quorum.hearsMajority, HAND_OVER_MS);
     const hasSuccessor = () =>
       raft.log.voters.some((id) => quorum.image.nodeOfDirectory(id)?.status === "active" && peers.get(id));
     for (
@@ -255,13 +207,9 @@ export class Membership {
 
   /** Returns false if the node stops first. */
   async #insist(command: Command): Promise<boolean> {
-    for (; !this.#quorum!.isClosed; await sleep(this.directory.host.clock, RETRY_MS, this.#closing.signal)) {
-      if (
-        await this.metadata!.submit(command).then(
-          () => true,
-          (error) => error instanceof KafkaError ? false : Promise.reject(error),
-        )
-      ) return true;
+    while (!this.#quorum!.isClosed) {
+      if (await this.metadata!.submit(command).catch(ignoreRefusal)) return true;
+      await sleep(this.directory.host.clock, RETRY_MS, this.#closing.signal);
     }
     return false;
   }

@@ -1,6 +1,8 @@
 /** Works out where to listen and what to advertise, from Rivulet's settings and both generations of Kafka's. */
 import type { Address } from "../../host/mod.ts";
+import { noteExposure, refuseOpenHost, refuseUnusedTls } from "./exposure.ts";
 import type { Given } from "./given.ts";
+import { bindable, isWildcard, LOOPBACK } from "./hosts.ts";
 import type { Settings } from "./settings.ts";
 import { askingForTls, resolveTls, type TlsConfig } from "./tls.ts";
 import { type ListenerUrl, SECURITY_PROTOCOLS, type SecurityProtocol } from "./value_types.ts";
@@ -18,16 +20,9 @@ export interface ListenerConfig {
   readonly advertised?: { readonly host: string | null; readonly port: number };
 }
 
-const LOOPBACK = "127.0.0.1";
-const EVERY_ADDRESS = "0.0.0.0";
 const DEFAULT_HTTP_PORT = 8082;
 const HTTP_PORT_DISTANCE = 9092 - DEFAULT_HTTP_PORT;
 const FIRST_UNPRIVILEGED_PORT = 1024;
-const TRUSTSTORES = ["ssl.truststore.location", "ssl.truststore.certificates"] as const;
-
-export function isLoopback(host: string): boolean {
-  return /^(localhost|127(\.\d+){3}|::1)$/.test(host);
-}
 
 /** `controllers` names the KRaft listeners, which Rivulet has no use for. */
 export function resolveAddresses(
@@ -62,41 +57,8 @@ export function resolveAddresses(
     port: given.value("http.port") ?? httpPortFor(listeners[0].bind),
   };
   refuseSharedPorts(given, listeners, http);
-  const isClosed = demandsAuthentication(given, listeners);
-  if (isClosed) given.notices.push(...listeners.flatMap((listener) => anonymityNotices(given, listener)));
-  const truststore = TRUSTSTORES.find((name) => given.choice(name));
-  if (truststore && !listeners.some(asksForCertificate)) {
-    given.notices.push(
-      `Ignoring ${truststore}, because no listener asks for a client's certificate; for that, set ssl.client.auth`,
-    );
-  }
-  if (isClosed && given.value("allow.anonymous")) {
-    given.notices.push("Ignoring --allow-anonymous, because authentication is on");
-  }
-  given.notices.push(
-    ...listeners.flatMap((listener) => exposureNotices(listener, isClosed || given.value("allow.anonymous"))),
-  );
+  noteExposure(given, listeners);
   return { listeners, http };
-}
-
-function refuseOpenHost(given: Given, listeners: readonly ListenerConfig[]): void {
-  if (isLoopback(given.value("host")) || given.value("allow.anonymous")) return;
-  if (given.value("admin.password") !== null || listeners.some(asksForCertificate)) return;
-  given.refuse(
-    "host",
-    "anyone who can reach it could read and delete everything; set RIVULET_ADMIN_PASSWORD, or add --allow-anonymous to accept that",
-  );
-}
-
-function refuseUnusedTls(given: Given, listeners: readonly ListenerConfig[]): void {
-  for (const { name } of listeners.filter(({ tls }) => !tls)) {
-    const own = given.forListener(name);
-    const setting = askingForTls(own);
-    const isForAnother = setting && own.choice(setting) === given.choice(setting) && listeners.some(({ tls }) => tls);
-    if (setting && !isForAnother) {
-      own.refuse(setting, `the ${name} listener does not use TLS; make its protocol SSL or SASL_SSL, or remove this`);
-    }
-  }
 }
 
 function declaredListeners(given: Given, controllers: readonly string[]): ListenerUrl[] {
@@ -123,20 +85,6 @@ function protocolOf(given: Given, name: string): SecurityProtocol {
   const protocol = SECURITY_PROTOCOLS.find((protocol) => protocol === (mapping?.slice(name.length + 1) ?? name));
   return protocol ??
     given.refuse("listeners", `${name} has no protocol; add ${name}:PLAINTEXT to listener.security.protocol.map`);
-}
-
-/** Whether the settings alone turn ACLs on, and make HTTP demand a login. */
-export function demandsAuthentication(given: Given, listeners: readonly ListenerConfig[]): boolean {
-  return given.value("admin.password") !== null || Boolean(given.value("authorizer.class.name")) ||
-    listeners.some(authenticates);
-}
-
-function authenticates(listener: ListenerConfig): boolean {
-  return listener.protocol.startsWith("SASL_") || asksForCertificate(listener);
-}
-
-function asksForCertificate({ tls }: ListenerConfig): boolean {
-  return tls !== undefined && tls.clientAuth !== "none";
 }
 
 function advertisedListeners(given: Given, declared: readonly ListenerUrl[], controllers: readonly string[]) {
@@ -172,16 +120,6 @@ function refuseWildcard(given: Given, name: "advertised.listeners" | "advertised
   }
 }
 
-export function isWildcard(host: string): boolean {
-  return host === EVERY_ADDRESS || host === "::";
-}
-
-function bindable(host: string): string {
-  if (host === "") return EVERY_ADDRESS;
-  // The resolver may prefer ::1, which clients that try only 127.0.0.1 would miss.
-  return host === "localhost" ? LOOPBACK : host;
-}
-
 export function httpPortFor({ port }: Address): number {
   if (port === 0) return 0;
   return port - HTTP_PORT_DISTANCE >= FIRST_UNPRIVILEGED_PORT ? port - HTTP_PORT_DISTANCE : DEFAULT_HTTP_PORT;
@@ -200,32 +138,4 @@ function refuseSharedPorts(given: Given, listeners: readonly ListenerConfig[], h
       given.refuse(culprit, `Kafka and HTTP would share port ${bind.port}; pass a different --http-port`);
     }
   }
-}
-
-function anonymityNotices(given: Given, listener: ListenerConfig): string[] {
-  const { name, bind, protocol, tls } = listener;
-  if (protocol.startsWith("SASL_") || tls?.clientAuth === "required") return [];
-  if (given.value("super.users")?.includes("User:ANONYMOUS")) {
-    return [
-      `The ${name} listener on ${bind.host} lets anyone who can reach it do everything, ` +
-      "because super.users has User:ANONYMOUS",
-    ];
-  }
-  if (authenticates(listener)) return [];
-  return [`The ${name} listener asks for no login, so its clients may do only what User:ANONYMOUS is granted`];
-}
-
-function exposureNotices({ name, bind, advertised }: ListenerConfig, acknowledged: boolean): string[] {
-  if (isLoopback(bind.host)) return [];
-  const notices = [];
-  if (!acknowledged) {
-    notices.push(`The ${name} listener on ${bind.host} lets anyone who can reach it read and delete everything`);
-  }
-  if (advertised?.host && isLoopback(advertised.host)) {
-    notices.push(
-      `The ${name} listener advertises ${advertised.host}, which clients on other machines cannot use; ` +
-        "to serve them, change or remove the advertised address",
-    );
-  }
-  return notices;
 }

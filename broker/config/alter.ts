@@ -1,5 +1,5 @@
 /** What AlterConfigs and IncrementalAlterConfigs have in common. */
-import { ErrorCode, errorFields, KafkaError, quote } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../protocol/errors.ts";
 import type { Permit } from "../kafka/needs.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
@@ -46,7 +46,7 @@ export async function alterResources(
       const resource = findResource(id, config, metadata.image, nodeId);
       const changes = changesFor(resource, configs);
       if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
-      results.push({ ...id, errorCode: ErrorCode.None, errorMessage: null });
+      results.push({ ...id, ...NO_ERROR });
     } catch (error) {
       results.push({ ...id, ...errorFields(error) });
     }

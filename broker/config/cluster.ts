@@ -1,6 +1,7 @@
 import type { Address } from "../../host/mod.ts";
-import { isLoopback, type ListenerConfig } from "./addresses.ts";
+import type { ListenerConfig } from "./addresses.ts";
 import type { Given } from "./given.ts";
+import { isLoopback } from "./hosts.ts";
 
 export const PEER_PORT_DISTANCE = 100;
 const ADVISED_SECRET_LENGTH = 16;

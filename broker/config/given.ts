@@ -2,7 +2,7 @@ import { BROKER_SETTINGS, namesOf, type Setting, type SettingName, SETTINGS, typ
 import { type Assignment, Rank, refusal } from "./sources.ts";
 import { parseValue } from "./values.ts";
 
-export type Choice = Assignment & { readonly value: unknown };
+type Choice = Assignment & { readonly value: unknown };
 
 /** What the operator gave at start-up: for each setting, its assignments and which of them prevails. */
 export class Given {

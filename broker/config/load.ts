@@ -1,8 +1,9 @@
 import { resolve } from "node:path";
 import type { Address } from "../../host/mod.ts";
 import type { UplinkScope } from "../metadata/records.ts";
-import { demandsAuthentication, type ListenerConfig, resolveAddresses } from "./addresses.ts";
+import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
+import { demandsAuthentication } from "./exposure.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseSecurity } from "./refusals.ts";

@@ -1,8 +1,9 @@
 /** Settings: read at start-up, overridden by admin clients, and described to them. `settings.ts` lists them all. */
-export { httpPortFor, isLoopback, isWildcard, type ListenerConfig } from "./addresses.ts";
+export type { ListenerConfig } from "./addresses.ts";
 export { alterResources, Operation } from "./alter.ts";
 export type { ClusterConfig } from "./cluster.ts";
-export { type ConfigEntry, describeTopicConfigs } from "./describe.ts";
+export { describeTopicConfigs } from "./describe.ts";
+export { isLoopback, isWildcard } from "./hosts.ts";
 export { ConfigSource, topicConfig } from "./layers.ts";
 export { type BrokerConfig, loadConfig } from "./load.ts";
 export { checkTopicOverrides } from "./overrides.ts";

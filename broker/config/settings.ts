@@ -34,7 +34,7 @@ const MINUTE_MS = 60_000;
 const HOUR_MS = 60 * MINUTE_MS;
 const DAY_MS = 24 * HOUR_MS;
 
-export interface Definition {
+interface Definition {
   readonly type: ValueType;
   /** Null where the description says what happens instead. */
   readonly default: unknown;

@@ -42,12 +42,14 @@ function keystoreOf(given: Given, listener: string): PemSource {
     if (key !== null && chain !== null) return { text: `${key}\n${chain}` };
     given.refuse(culprit, "give both ssl.keystore.key and ssl.keystore.certificate.chain");
   }
-  return fileOf(given, "keystore") ?? given.refuse(
-    given.choice("listeners") ? "listeners" : "ssl.client.auth",
-    `the ${
-      given.choice("listeners") ? listener : "Kafka"
-    } listener has no certificate; set ssl.keystore.location to a PEM file with its key and certificate`,
-  );
+  const [culprit, name] = given.choice("listeners")
+    ? ["listeners", listener] as const
+    : ["ssl.client.auth", "Kafka"] as const;
+  return fileOf(given, "keystore") ??
+    given.refuse(
+      culprit,
+      `the ${name} listener has no certificate; set ssl.keystore.location to a PEM file with its key and certificate`,
+    );
 }
 
 function truststoreOf(given: Given): PemSource {
@@ -85,8 +87,7 @@ export function conversionAdvice(store: Store, path: string, type: "JKS" | "PKCS
   const toPem = (from: string) => `openssl pkcs12 -in ${from} -nodes -out ${store}.pem`;
   const command = type === "PKCS12"
     ? toPem(file)
-    : `keytool -importkeystore -srckeystore ${file} -destkeystore ${store}.p12 -deststoretype PKCS12 && ${
-      toPem(`${store}.p12`)
-    }`;
+    : `keytool -importkeystore -srckeystore ${file} -destkeystore ${store}.p12 -deststoretype PKCS12 && ` +
+      toPem(`${store}.p12`);
   return `Rivulet reads only PEM; set ssl.${store}.type=PEM and ssl.${store}.location=${store}.pem after running: ${command}`;
 }

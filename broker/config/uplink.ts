@@ -16,12 +16,8 @@ export function resolveUplink(given: Given): UplinkScope | undefined {
   }
 
   const protocol = given.value("uplink.security.protocol");
-  for (
-    const [prefix, isUsed] of [["uplink.ssl.", protocol.endsWith("SSL")], [
-      "uplink.sasl.",
-      protocol.startsWith("SASL"),
-    ]] as const
-  ) {
+  const uses = { "uplink.ssl.": protocol.endsWith("SSL"), "uplink.sasl.": protocol.startsWith("SASL") };
+  for (const [prefix, isUsed] of Object.entries(uses)) {
     const idle = named.find((name) => name.startsWith(prefix));
     if (idle && !isUsed) {
       given.refuse(idle, `uplink.security.protocol is ${protocol}, which does not use it; set that too`);

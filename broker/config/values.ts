@@ -7,7 +7,7 @@ import { type AddressCount, ConfigType, type ListenerUrl } from "./value_types.t
 
 export const LONG_MAX_TEXT = "9223372036854775807";
 
-export type Parsed = { readonly value: unknown; readonly problem?: never } | { readonly problem: string };
+type Parsed = { readonly value: unknown; readonly problem?: never } | { readonly problem: string };
 
 /** Parses `text`, which is in the unit of `name`, to a value in the unit of the setting itself. */
 export function parseValue(setting: Setting, name: string, text: string): Parsed {

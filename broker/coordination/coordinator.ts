@@ -59,6 +59,11 @@ export class Coordinator<Shard extends AnyShard> {
     return this.#creatingTopic ??= this.#createTopic().finally(() => this.#creatingTopic = undefined);
   }
 
+  /** The partition that holds a key. */
+  indexOf(key: string): number {
+    return partitionOfKey(key, Math.max(1, this.#partitions().length));
+  }
+
   /** The node that coordinates a key, or `NO_LEADER`. */
   nodeOf(key: string): number {
     return this.#partitions()[this.indexOf(key)]?.leader ?? NO_LEADER;
@@ -101,10 +106,6 @@ export class Coordinator<Shard extends AnyShard> {
 
   #partitions() {
     return this.#services.metadata.image.topics.get(this.office.topic)?.partitions ?? [];
-  }
-
-  indexOf(key: string): number {
-    return partitionOfKey(key, Math.max(1, this.#partitions().length));
   }
 
   async #createTopic(): Promise<void> {

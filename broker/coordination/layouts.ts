@@ -3,7 +3,7 @@ import { MalformedError, Reader } from "../../protocol/reader.ts";
 import type { Type } from "../../protocol/schema.ts";
 import { Writer } from "../../protocol/writer.ts";
 
-export interface Versions {
+interface Versions {
   readonly newest: number;
   readonly flexibleSince: number;
 }

@@ -14,7 +14,7 @@ const COMMIT_TIMEOUT_MS = 5000;
 /** One read from the disk can bring thousands of records. Other clients get a turn after this much replaying. */
 const LOAD_SLICE_MS = 20;
 
-export interface Codec<Record> {
+interface Codec<Record> {
   encodeRecord(record: Record): { key: Uint8Array; value: Uint8Array | null };
   /** Undefined for a record that only a later release knows. Throws `MalformedError`. */
   decodeRecord(key: Uint8Array | null, value: Uint8Array | null): Record | undefined;
@@ -26,7 +26,7 @@ export type Change<Record> =
   | { readonly marker: Marker };
 
 /** Both are told of every change, in log order. */
-export interface ChangeListener<Record> {
+interface ChangeListener<Record> {
   onAppended(change: Change<Record>): void;
   onCommitted?(change: Change<Record>): void;
 }
@@ -129,6 +129,11 @@ export class ShardLog<Record> {
       this.#waiters.answer(ticket, this.isLeading ? asCoordinatorError(errorCode) : ErrorCode.NotCoordinator);
     });
     return answered;
+  }
+
+  /** Gives None once an answer that rests on the state in memory is safe: that is committed, and no successor has acted. */
+  async confirmed(): Promise<ErrorCode> {
+    return await this.committed() || await this.confirmLeadership();
   }
 
   close(): void {

@@ -41,7 +41,7 @@ import {
   weightOf,
 } from "./roster.ts";
 
-export type GroupState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable";
+type GroupState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable";
 
 export interface GroupRules {
   readonly maxSize: number;

@@ -10,11 +10,8 @@ export type Lagging = GroupSummary["offsets"][number] & {
 
 /** For each group, how far it is behind in each partition. Records that retention has removed do not count. */
 export async function lagsOf(router: Router, groups: readonly GroupSummary[]): Promise<Lagging[][]> {
-  const partitions = new Map(
-    groups.flatMap(({ offsets }) => offsets).map((
-      { topicId, index },
-    ) => [keyOf({ topicId, index }), { topicId, index }]),
-  );
+  const refs = groups.flatMap(({ offsets }) => offsets).map(({ topicId, index }) => ({ topicId, index }));
+  const partitions = new Map(refs.map((ref) => [keyOf(ref), ref]));
   const found = await router.survey({ partitions: [...partitions.values()] });
   const extents = new Map(Array.from(partitions.keys(), (key, at) => [key, found[at]]));
   return groups.map(({ offsets }) =>

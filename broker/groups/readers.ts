@@ -12,8 +12,8 @@ import type { Metadata } from "../metadata/metadata.ts";
 import type { InstanceRecord } from "./records.ts";
 import type { Shard } from "./shard.ts";
 
-export const INSTANCE_LIFETIME_MS = 300_000;
-export const MAX_READERS_PER_SHARD = 10_000;
+const INSTANCE_LIFETIME_MS = 300_000;
+const MAX_READERS_PER_SHARD = 10_000;
 const SWEEP_INTERVAL_MS = 10_000;
 /** A reset leaves its number in the offset's metadata, where it outlasts a failover and voids older cursors. */
 const RESET_MARK = /^reset (\d{1,15})$/;
@@ -250,14 +250,13 @@ export class Readers {
     if (reader?.instance) return reader;
     throw new KafkaError(
       ErrorCode.UnknownMemberId,
-      `Group ${quote(id.group)} has no consumer ${
-        quote(id.name)
-      }; one that is idle for five minutes is deleted, so create it again`,
+      `Group ${quote(id.group)} has no consumer ${quote(id.name)}; ` +
+        "one that is idle for five minutes is deleted, so create it again",
     );
   }
 
   async #confirm(): Promise<void> {
-    check(await this.shard.log.committed() || await this.shard.log.confirmLeadership());
+    check(await this.shard.log.confirmed());
   }
 
   async #store(key: ReaderId, instance: Instance | null): Promise<void> {
@@ -310,9 +309,11 @@ function resetNumberIn(metadata: string): number {
   return Number(RESET_MARK.exec(metadata)?.[1] ?? 0);
 }
 
-export function check(errorCode: ErrorCode): void {
+function check(errorCode: ErrorCode): void {
+  if (errorCode) refuse(errorCode);
+}
+
+export function refuse(errorCode: ErrorCode): never {
   if (errorCode === ErrorCode.GroupIdNotFound) throw new KafkaError(errorCode, "There is no such group");
-  if (errorCode) {
-    throw new KafkaError(errorCode, `The group's coordinator cannot do that now (${ErrorCode[errorCode]})`);
-  }
+  throw new KafkaError(errorCode, `The group's coordinator cannot do that now (${ErrorCode[errorCode]})`);
 }

@@ -71,7 +71,7 @@ export interface OffsetRecord {
   readonly value: CommittedOffset | null;
 }
 
-export interface MembershipRecord {
+interface MembershipRecord {
   readonly kind: "group";
   readonly key: Infer<typeof groupKey>;
   readonly value: Infer<typeof groupValue> | null;

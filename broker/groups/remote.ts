@@ -1,11 +1,11 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
-import { ErrorCode, errorFields } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal } from "../../protocol/errors.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { ClassicGroup } from "./classic_group.ts";
-import { check, type Position, type ReaderId, type Readers } from "./readers.ts";
+import { type Position, type ReaderId, type Readers, refuse } from "./readers.ts";
 import type { Shard } from "./shard.ts";
 
 type Operation = "create" | "use" | "choose" | "seek" | "dismiss" | "look" | "take" | "commit" | "deleteGroup";
@@ -31,7 +31,6 @@ const readersMethod = method<{ operation: Operation; args: [ReaderId, ...unknown
 const summariesMethod = method<{ shard: number; groupId?: string }, GroupSummary[]>("groupSummaries");
 
 export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
-  const refuse = (errorCode: ErrorCode) => check(errorCode) as never;
   peers.handle(
     readersMethod,
     ({ operation, args }) =>
@@ -78,30 +77,30 @@ export async function findGroups(
     return { groups, isComplete: true };
   }
   const answers = await Promise.all(
-    partitions().map((_, shard) => ask(shard).catch((error) => void errorFields(error))),
+    partitions().map((_, shard) => ask(shard).catch(ignoreRefusal)),
   );
   return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
 }
 
 export function summariesOf(shard: Shard, only?: string): GroupSummary[] {
-  return shard.list().filter(({ groupId }) => groupId === (only ?? groupId)).map(
-    ({ groupId, groupState, groupType }) => {
-      const group = shard.group(groupId)!;
-      const members = group instanceof ClassicGroup
-        ? group.describe().members
-        : Array.from(group.ledger.members, ([memberId, member]) => ({ ...member, memberId }));
-      return {
-        groupId,
-        groupState,
-        groupType,
-        members: members.map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
-        httpReaderCount: shard.readers.countIn(groupId),
-        offsets: shard.offsets.readAll(groupId).map((
-          { key: { topic, partition: index }, value: { topicId, offset } },
-        ) => (
-          { topic, topicId, index, offset }
-        )),
-      };
-    },
-  );
+  const wanted = shard.list().filter(({ groupId }) => groupId === (only ?? groupId));
+  return wanted.map(({ groupId, groupState, groupType }) => {
+    const group = shard.group(groupId)!;
+    const members = group instanceof ClassicGroup
+      ? group.describe().members
+      : Array.from(group.ledger.members, ([memberId, member]) => ({ ...member, memberId }));
+    return {
+      groupId,
+      groupState,
+      groupType,
+      members: members.map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
+      httpReaderCount: shard.readers.countIn(groupId),
+      offsets: shard.offsets.readAll(groupId).map(({ key, value }) => ({
+        topic: key.topic,
+        topicId: value.topicId,
+        index: key.partition,
+        offset: value.offset,
+      })),
+    };
+  });
 }

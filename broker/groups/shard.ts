@@ -1,18 +1,16 @@
 /**
- * Drives the groups that belong to one partition of `__consumer_offsets`, for one leader epoch: feeds their state
- * machines with requests and time, and performs their effects. A new epoch gets a new shard, loaded from the log.
+ * Keeps the groups that belong to one partition of `__consumer_offsets`, for one leader epoch: routes requests and time
+ * to them, bounds them and expires them. A new epoch gets a new shard, loaded from the log.
  */
 import { Alarm, whenAborted } from "../../host/async.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
 import type { Marker } from "../../protocol/marker.ts";
-import { formatUuid } from "../../protocol/schema.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
-import { Parking } from "../coordination/parking.ts";
 import { type Change, ShardLog } from "../coordination/shard_log.ts";
-import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import { throttled } from "../throttled.ts";
-import { ClassicGroup, type GroupRules } from "./classic_group.ts";
+import { ClassicDriver } from "./classic_driver.ts";
+import { ClassicGroup } from "./classic_group.ts";
 import { ConsumerGroup } from "./consumer/consumer_group.ts";
 import { ConsumerDriver } from "./consumer/driver.ts";
 import type { Heartbeat, HeartbeatResponse } from "./consumer/heartbeat.ts";
@@ -23,7 +21,6 @@ import {
   joinRefusal,
   type JoinRequest,
   type JoinResponse,
-  type StoreEffect,
   syncRefusal,
   type SyncRequest,
   type SyncResponse,
@@ -67,14 +64,12 @@ export class Shard {
   readonly log: ShardLog<GroupRecord>;
   readonly #services: Dependencies;
   readonly #warn: (message: string) => void;
-  readonly #rules: GroupRules;
+  readonly #classic: ClassicDriver;
   readonly #consumers: ConsumerDriver;
   readonly #entries = new Map<string, Entry>();
-  readonly #joins = new Parking<JoinResponse>();
-  readonly #syncs = new Parking<SyncResponse>();
 
   constructor(partition: Partition, services: Dependencies) {
-    const { host, config, metadata } = services;
+    const { host, metadata } = services;
     this.#services = services;
     this.#warn = throttled(host.clock, 20, (message) => host.logger.warn(message));
     this.offsets = new Offsets(metadata);
@@ -83,11 +78,7 @@ export class Shard {
       onAppended: (change) => this.#apply(change),
       onCommitted: (change) => this.offsets.committed.apply(change),
     });
-    this.#rules = {
-      maxSize: config.settings["group.max.size"],
-      initialDelayMs: config.settings["group.initial.rebalance.delay.ms"],
-      uniqueSuffix: () => formatUuid(host.random.bytes(16)),
-    };
+    this.#classic = new ClassicDriver(this.log, services);
     this.#consumers = new ConsumerDriver(this.log, services);
   }
 
@@ -109,7 +100,7 @@ export class Shard {
     });
     const agesMs = new Map<string, number>();
     for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
-    const groups = await restorer.groups(this.#rules, this.#consumers.rules, this.#nowMs());
+    const groups = await restorer.groups(this.#classic.rules, this.#consumers.rules, this.#nowMs());
     if (!this.isLeading) return;
     for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
     for (const [id, group] of groups) this.#entries.set(id, this.#newEntry(id, group));
@@ -126,8 +117,7 @@ export class Shard {
     this.readers.close();
     for (const { alarm } of this.#entries.values()) alarm[Symbol.dispose]();
     this.#entries.clear();
-    this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
-    this.#syncs.answerAll(syncRefusal(ErrorCode.NotCoordinator));
+    this.#classic.close();
   }
 
   group(groupId: string): Group | undefined {
@@ -146,7 +136,7 @@ export class Shard {
   async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
     const entry = this.#entryOrBlank(request.groupId);
     if (!entry) return joinRefusal(ErrorCode.PolicyViolation, request.memberId);
-    const group = entry.group instanceof ClassicGroup ? entry.group : new ClassicGroup(this.#rules);
+    const group = entry.group instanceof ClassicGroup ? entry.group : new ClassicGroup(this.#classic.rules);
     const bytes = weightOf({ ...request, offer: offerOf(request.protocols) });
     if (bytes > MAX_MEMBER_BYTES) {
       this.#warn(`Cannot let a member into group ${quote(entry.id)}: its metadata is over ${MAX_MEMBER_BYTES} bytes`);
@@ -154,7 +144,7 @@ export class Shard {
     }
     const refusal = this.#refuseGrowth(entry, bytes - group.weightOf(request)) || this.#adopt(entry, group);
     if (refusal) return joinRefusal(refusal, request.memberId);
-    const { ticket, answered } = this.#joins.park();
+    const { ticket, answered } = this.#classic.joins.park();
     group.join(request, ticket, this.#nowMs());
     if (!entry.group.isVacant) this.#entries.set(entry.id, entry);
     this.#drive(entry);
@@ -168,10 +158,10 @@ export class Shard {
     const bytes = request.assignments.reduce((sum, { assignment }) => sum + assignment.length, 0);
     const refusal = bytes > 0 && this.#refuseGrowth(entry, bytes - entry.group.assignedBytes);
     if (refusal) return syncRefusal(refusal);
-    const { ticket, answered } = this.#syncs.park();
+    const { ticket, answered } = this.#classic.syncs.park();
     entry.group.sync(request, ticket, this.#nowMs());
     this.#drive(entry);
-    using _ = whenAborted(hungUp, () => this.#syncs.answer(ticket, syncRefusal(ErrorCode.NotCoordinator)));
+    using _ = whenAborted(hungUp, () => this.#classic.syncs.answer(ticket, syncRefusal(ErrorCode.NotCoordinator)));
     return await answered;
   }
 
@@ -181,7 +171,7 @@ export class Shard {
   }
 
   consumerHeartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
-    return this.#consumers.answerOnceSafe(() => this.#hear(heartbeat));
+    return this.#consumers.answerOnceSafe(() => this.#hearConsumer(heartbeat));
   }
 
   async leave(groupId: string, leavers: readonly Identity[]): Promise<ErrorCode[]> {
@@ -237,14 +227,14 @@ export class Shard {
     if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
     const refusal = this.log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
     this.#drive(entry);
-    return { errorCode: refusal || await this.log.committed() || await this.log.confirmLeadership(), isSubscribed };
+    return { errorCode: refusal || await this.log.confirmed(), isSubscribed };
   }
 
   async deleteGroup(groupId: string): Promise<ErrorCode> {
     const entry = this.#entries.get(groupId);
     if (!entry) return await this.#notFound();
     if (entry.group.state !== "Empty") return ErrorCode.NonEmptyGroup;
-    return this.#erase(entry) || await this.log.committed() || await this.log.confirmLeadership();
+    return this.#erase(entry) || await this.log.confirmed();
   }
 
   /** Call when topics may have come or gone. An orphaned offset that the log will not delete now stays hidden until next time. */
@@ -265,7 +255,7 @@ export class Shard {
 
   /** A group may be missing because of a deletion that a power cut could still take back. */
   async #notFound(): Promise<ErrorCode> {
-    return await this.log.committed() || await this.log.confirmLeadership() || ErrorCode.GroupIdNotFound;
+    return await this.log.confirmed() || ErrorCode.GroupIdNotFound;
   }
 
   /** A blank entry is kept only if the request leaves something in it. Undefined if there is no room for one. */
@@ -287,7 +277,7 @@ export class Shard {
     return ErrorCode.PolicyViolation;
   }
 
-  #newEntry(id: string, group: Group = new ClassicGroup(this.#rules)): Entry {
+  #newEntry(id: string, group: Group = new ClassicGroup(this.#classic.rules)): Entry {
     const entry: Entry = {
       id,
       group,
@@ -311,7 +301,7 @@ export class Shard {
     return refusal;
   }
 
-  #hear(heartbeat: Heartbeat): HeartbeatResponse {
+  #hearConsumer(heartbeat: Heartbeat): HeartbeatResponse {
     const { groupId, memberEpoch } = heartbeat;
     const known = this.group(groupId);
     // Kafka says that the group is not found, which is fatal to a member that was merely cut off for long.
@@ -325,9 +315,8 @@ export class Shard {
       : new ConsumerGroup(groupId, new Ledger(), this.#consumers.rules, this.#nowMs());
     const refusal = this.#adopt(entry, group);
     if (refusal === ErrorCode.InconsistentGroupProtocol) {
-      const errorMessage = `Group ${
-        quote(groupId)
-      } has members that use the classic protocol; stop them all to change it`;
+      const errorMessage = `Group ${quote(groupId)} has members that use the classic protocol; ` +
+        "stop them all to change it";
       // Clients try again on this one, so that a rolling change of protocol ends well once the last old member has left.
       return { errorCode: ErrorCode.CoordinatorLoadInProgress, errorMessage };
     }
@@ -341,7 +330,7 @@ export class Shard {
   #abandonJoin(entry: Entry, group: ClassicGroup, ticket: Ticket): void {
     group.abandon(ticket, this.#nowMs());
     this.#drive(entry);
-    this.#joins.answer(ticket, joinRefusal(ErrorCode.NotCoordinator, ""));
+    this.#classic.joins.answer(ticket, joinRefusal(ErrorCode.NotCoordinator, ""));
   }
 
   #erase({ id, group, alarm }: Entry): ErrorCode {
@@ -354,29 +343,10 @@ export class Shard {
 
   /** Follows every event: performs the group's effects and sets its alarm. */
   #drive(entry: Entry): void {
-    for (const effect of entry.group instanceof ClassicGroup ? entry.group.takeEffects() : []) {
-      if (effect.kind === "answerJoin") this.#joins.answer(effect.ticket, effect.response);
-      else if (effect.kind === "answerSync") this.#syncs.answer(effect.ticket, effect.response);
-      else if (effect.kind === "store") this.#store(entry, effect);
-      else this.#services.host.logger.info(`Group ${quote(entry.id)} ${effect.message}`);
-    }
-    entry.heldBytes = entry.group instanceof ClassicGroup ? entry.group.heldBytes : 0;
-    if (this.#entries.get(entry.id) === entry) this.#schedule(entry);
-  }
-
-  async #store(entry: Entry, { group, onAppended, onStored }: StoreEffect): Promise<void> {
-    const { clock, logger } = this.#services.host;
-    const value = { ...group, currentStateTimestamp: clock.wallMs() };
-    let refusal = this.log.append([{ kind: "group", key: { group: entry.id }, value }]);
-    if (!refusal) onAppended();
-    if (refusal === ErrorCode.MessageTooLarge) {
-      logger.error(
-        `Cannot store group ${quote(entry.id)}: it is too large; raise max.message.bytes of ${OFFSETS_TOPIC}`,
-      );
-      refusal = ErrorCode.UnknownServerError;
-    }
-    onStored(await (refusal || this.log.committed()), this.#nowMs());
-    this.#drive(entry);
+    const { id, group } = entry;
+    if (group instanceof ClassicGroup) this.#classic.perform(id, group, () => this.#drive(entry));
+    entry.heldBytes = group instanceof ClassicGroup ? group.heldBytes : 0;
+    if (this.#entries.get(id) === entry) this.#schedule(entry);
   }
 
   /** Heartbeats do not put the alarm off. It rings early, finds nothing due, and is set again. */

@@ -33,7 +33,7 @@ export async function attempt<T>(
   try {
     return signal.aborted || !log.isOpen ? undefined : await chore();
   } catch (error) {
-    // Damage has marked its segment for the scrub.
+    // Damage has marked its segment for repair.
     const isExpected = error instanceof Superseded || error instanceof PutOff || error instanceof DamageError ||
       error === signal.reason;
     if (!isExpected && log.isOpen) log.storage.reportFault(error);

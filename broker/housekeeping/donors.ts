@@ -95,7 +95,7 @@ async function ask(
   range: OffsetRange & Pick<Request, "sincePurge">,
 ): Promise<Answer> {
   const { purgedBelow, cleanOffset } = log.marks;
-  const answer = await peers.bulkLink(metadata.image.nodes.get(nodeId)?.directoryId ?? "")
+  const answer = await peers.bulkLink(metadata.image.directoryOf(nodeId))
     .then((link) => link.call(askForBatches, { topicId, index, ...range, purgedBelow, cleanOffset }))
     .catch((): Answer => ({ kind: "later" }));
   let next = range.offset;

@@ -4,6 +4,7 @@ import type { Services } from "../services.ts";
 import { compactLogs } from "./compaction.ts";
 import { watchDirectories } from "./directories.ts";
 import { abortOrphans } from "./orphans.ts";
+import { repairLogs } from "./repair.ts";
 import { expireRecords } from "./retention.ts";
 import { scrubLogs } from "./scrub.ts";
 import { watchSpace } from "./space.ts";
@@ -14,6 +15,7 @@ export async function keepHouse(directory: DataDirectory, services: Services, si
     expireRecords(directory, services, signal),
     compactLogs(services, signal),
     scrubLogs(services, signal),
+    repairLogs(services, signal),
     abortOrphans(services, signal),
     watchSpace(services, signal),
     watchDirectories(services, signal),

@@ -1,4 +1,4 @@
-import { KafkaError } from "../../protocol/errors.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
@@ -22,9 +22,7 @@ export async function abortOrphans(services: Services, signal: AbortSignal): Pro
       for (const [producerId, firstOffset] of [...transactions.open]) {
         const idleMs = storage.runningMs() - (producers.get(producerId)?.lastSeenMs ?? 0);
         if (idleMs < maxTimeoutMs || signal.aborted) continue;
-        await abortIfOrphan(services, partition, producerId, firstOffset).catch((error) => {
-          if (!(error instanceof KafkaError)) throw error;
-        });
+        await abortIfOrphan(services, partition, producerId, firstOffset).catch(ignoreRefusal);
       }
     }
   }

@@ -1,23 +1,12 @@
 import { sleep } from "../../host/async.ts";
-import type { OffsetRange } from "../../storage/batch_walk.ts";
-import { copyAgain, examine, mend, rebuildIndex, relearnTransactions } from "../../storage/repair.ts";
-import type { Segment } from "../../storage/segment.ts";
-import type { Partition } from "../replication/partition.ts";
+import { examine } from "../../storage/repair.ts";
 import type { Services } from "../services.ts";
-import { attempt, Nap, pacer, Rewriter } from "./chores.ts";
-import { donorFor, lendBatches, TombstonesGone } from "./donors.ts";
+import { attempt, pacer } from "./chores.ts";
 
 const FIRST_SCRUB_DELAY_MS = 60_000;
-const REPAIR_INTERVAL_MS = 1000;
-const REPAIR_RETRY_MS = 15_000;
 
-/** Slowly reads all that is stored, to find damage before a reader needs those bytes, and mends what anyone has found. */
-export async function scrubLogs(services: Services, signal: AbortSignal): Promise<void> {
-  lendBatches(services);
-  await Promise.all([search(services, signal), repair(services, signal)]);
-}
-
-async function search(
+/** Slowly reads all that is stored, to find damage before a reader needs those bytes. */
+export async function scrubLogs(
   { host: { clock, random }, config: { settings }, replicas }: Services,
   signal: AbortSignal,
 ): Promise<void> {
@@ -39,64 +28,4 @@ async function search(
     }
     await sleep(clock, dueMs - clock.monotonicMs(), signal);
   }
-}
-
-async function repair(services: Services, signal: AbortSignal): Promise<void> {
-  const { host: { clock }, config: { settings }, replicas } = services;
-  const nap = new Nap(clock, signal);
-  const rewriter = new Rewriter(services.host, signal);
-  const cases = new WeakMap<Segment, { sinceMs: number; retryMs: number }>();
-  while (await nap.take(REPAIR_INTERVAL_MS)) {
-    for (const partition of replicas.all()) {
-      for (const segment of partition.log.segments.filter(({ isSuspect }) => isSuspect)) {
-        const nowMs = clock.monotonicMs();
-        const { sinceMs, retryMs } = cases.get(segment) ?? { sinceMs: nowMs, retryMs: nowMs };
-        if (nowMs < retryMs) continue;
-        cases.set(segment, { sinceMs, retryMs: nowMs + Math.min(nowMs - sinceMs, REPAIR_RETRY_MS) });
-        const isPatient = nowMs - sinceMs < settings["node.replacement.delay.ms"];
-        await rewriter.attempt(partition, () => repairSegment(services, partition, segment, isPatient, signal));
-      }
-      const { log } = partition;
-      if (log.transactions.isPartial && !log.segments.some(({ isSuspect }) => isSuspect)) {
-        await rewriter.attempt(partition, () => relearnTransactions(log, pacer(clock, Infinity, signal)));
-      }
-    }
-  }
-}
-
-async function repairSegment(
-  services: Services,
-  partition: Partition,
-  segment: Segment,
-  isPatient: boolean,
-  signal: AbortSignal,
-): Promise<void> {
-  const { clock, logger } = services.host;
-  const { log, name } = partition;
-  const pace = pacer(clock, Infinity, signal);
-  // A search can be misled by a truncation under it.
-  const verdict = segment.isClosed ? "intact" : await examine(log, segment, pace);
-  if (verdict !== "intact") await log.seal(segment);
-  if (verdict === "badIndex") await rebuildIndex(log, segment, pace);
-  if (verdict === "damaged") {
-    const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace).catch(
-      (error) => {
-        if (!(error instanceof TombstonesGone)) throw error;
-        return copyAgain(log, segment, error.donor, error.purgedBelow, pace);
-      },
-    );
-    const list = (ranges: OffsetRange[]) =>
-      ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
-    if (restored.length > 0) {
-      logger.warn(`Offsets ${list(restored)} of ${name} were damaged, and have been restored from a replica`);
-    }
-    if (lost.length > 0) {
-      services.losses.push(`Offsets ${list(lost)} of ${name} were damaged on disk, and no replica has them`);
-      logger.error(
-        `${services.losses.at(-1)}; readers skip them, and what was left of them is kept in ${log.directory}`,
-      );
-    }
-  }
-  segment.isSuspect = false;
-  if (log.condition === "damaged" && !log.segments.some(({ isSuspect }) => isSuspect)) log.condition = "whole";
 }

@@ -72,11 +72,8 @@ async function dropOldest(
   );
 
   // What the uplink has yet to forward exists nowhere else, so it goes last.
-  for (
-    const { partition, partition: { log } } of aged.sort((a, b) =>
-      a.isAwaited - b.isAwaited || a.writtenMs - b.writtenMs
-    )
-  ) {
+  aged.sort((a, b) => a.isAwaited - b.isAwaited || a.writtenMs - b.writtenMs);
+  for (const { partition, partition: { log } } of aged) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
     // With so little left, something else has the disk, and would take this room as well.

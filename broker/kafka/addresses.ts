@@ -1,10 +1,8 @@
 import type { Address } from "../../host/mod.ts";
 import { isLoopback } from "../config/mod.ts";
 import type { NodeState } from "../metadata/records.ts";
-import type { Services } from "../services.ts";
+import type { Cluster } from "../services.ts";
 import type { Session } from "./handler.ts";
-
-type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;
 
 /** Where this client should dial a broker, if that is live and has the listener that the client came in by. */
 export function reachableAddress(cluster: Cluster, session: Session, nodeId: number): Address | undefined {

@@ -1,6 +1,6 @@
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../protocol/errors.ts";
 
-export interface ItemOutcome<Item, Result> {
+interface ItemOutcome<Item, Result> {
   readonly item: Item;
   readonly result?: Result;
   readonly error: { errorCode: ErrorCode; errorMessage: string | null };
@@ -17,7 +17,7 @@ export async function forEachItem<Item, Result>(
   for (const [item, ...twins] of Map.groupBy(items, keyOf).values()) {
     try {
       if (twins.length > 0) throw new KafkaError(codeForTwins, "The request names this more than once");
-      outcomes.push({ item, result: await perform(item), error: { errorCode: ErrorCode.None, errorMessage: null } });
+      outcomes.push({ item, result: await perform(item), error: NO_ERROR });
     } catch (error) {
       outcomes.push({ item, error: errorFields(error) });
     }

@@ -27,7 +27,7 @@ export interface Call {
 export const NO_REPLY = Symbol("no reply");
 export const HANG_UP = Symbol("hang up");
 
-export type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof HANG_UP;
+type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof HANG_UP;
 
 export interface Handler<A extends Api = Api> {
   readonly api: A;

@@ -15,10 +15,8 @@ export async function invoke<A extends Api>(
   if (typeof needs !== "object" || needs.whole) throw new Error(`${api.name} does not check its items itself`);
   const version = api.maxVersion;
   // The round trip fills in the defaults.
-  const request = decode(api.request, encode(api.request, given as never, version, true), version, true) as RequestOf<
-    A
-  >;
-  return await handle(request, services, { version, permit: new Permit(access, needs.each) } as Call) as ResponseInput<
-    A
-  >;
+  const bytes = encode(api.request, given as never, version, true);
+  const request = decode(api.request, bytes, version, true) as RequestOf<A>;
+  const call = { version, permit: new Permit(access, needs.each) } as Call;
+  return await handle(request, services, call) as ResponseInput<A>;
 }

@@ -1,5 +1,6 @@
 import type { Address } from "../../host/mod.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
+import type { TopicRef } from "../metadata/image.ts";
 import type { Services } from "../services.ts";
 import { reachableAddress } from "./addresses.ts";
 import type { Session } from "./handler.ts";
@@ -16,12 +17,10 @@ export class LeaderHints {
   constructor(private readonly services: Services, private readonly session: Session) {}
 
   /** Names the leader in a response that refuses for want of it, if there is one that this client can reach. */
-  addTo(response: PartitionResponse, topicRef: { name: string } | { id: string }, index: number): void {
+  addTo(response: PartitionResponse, topicRef: TopicRef, index: number): void {
     const { errorCode } = response;
     if (errorCode !== ErrorCode.NotLeaderOrFollower && errorCode !== ErrorCode.FencedLeaderEpoch) return;
-    const { image } = this.services.metadata;
-    const topic = "id" in topicRef ? image.topicsById.get(topicRef.id) : image.topics.get(topicRef.name);
-    const state = topic?.partitions[index];
+    const state = this.services.metadata.image.topic(topicRef)?.partitions[index];
     const address = state && reachableAddress(this.services, this.session, state.leader);
     if (!address) return;
     response.currentLeader = { leaderId: state.leader, leaderEpoch: state.leaderEpoch };

@@ -1,7 +1,7 @@
 /** What a handler declares that its caller must have. No handler can be made without saying. */
 import type { Operation, ResourceType } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { Image } from "../metadata/image.ts";
+import type { Image, TopicRef } from "../metadata/image.ts";
 import type { Access } from "../security/access.ts";
 
 export type Permission = readonly [operation: Operation, type: ResourceType, name?: string];
@@ -43,7 +43,7 @@ export class Permit {
   }
 
   /** An id that no topic has is left for the lookup to report. */
-  requireTopic(image: Image, ref: { name: string } | { id: string }): void {
+  requireTopic(image: Image, ref: TopicRef): void {
     if (!("id" in ref)) return this.require("topic", ref.name);
     const name = image.topicsById.get(ref.id)?.name;
     const errorCode = name !== undefined && this.errorCode("topic", name);

@@ -5,7 +5,7 @@ import type { Services } from "../services.ts";
 import { reachableBrokers } from "./addresses.ts";
 import type { Session } from "./handler.ts";
 
-export interface TopicDescription {
+interface TopicDescription {
   errorCode: ErrorCode;
   name: string;
   topicId: string;

@@ -1,6 +1,6 @@
 import { Serial } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Quorum } from "../cluster/raft/quorum.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
@@ -118,9 +118,7 @@ export class ActiveController {
     this.#isUpkeepQueued = true;
     this.execute({ kind: "upkeep" }).then(({ records }) => {
       if (records.length === 0 && this.quorum.image.nodeOfDirectory(raft.self)?.leaving) this.quorum.handOver();
-    }, (error) => {
-      if (!(error instanceof KafkaError)) throw error;
-    }).then(() => {
+    }, ignoreRefusal).then(() => {
       this.#isUpkeepQueued = false;
       this.#review();
     });

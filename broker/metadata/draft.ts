@@ -1,5 +1,6 @@
 import type { Random } from "../../host/mod.ts";
 import type { TopicConfig } from "../config/mod.ts";
+import type { PartitionRef } from "./commands.ts";
 import { Image } from "./image.ts";
 import { type MetadataRecord, NO_LEADER, type NodeState, type PartitionState, type TopicState } from "./records.ts";
 
@@ -32,9 +33,8 @@ export interface Circumstances {
   configOf(image: Image, topic: TopicState): TopicConfig;
 }
 
-export interface PartitionContext {
+export interface PartitionContext extends PartitionRef {
   readonly topic: TopicState;
-  readonly index: number;
   readonly config: TopicConfig;
 }
 
@@ -68,6 +68,7 @@ export class Draft {
       const changes = topic.partitions.flatMap((old, index) => {
         const state = change(old, {
           topic,
+          topicId: topic.id,
           index,
           get config() {
             return config ??= configOf();

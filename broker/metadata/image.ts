@@ -1,4 +1,5 @@
 import type { Acl } from "../../protocol/acl.ts";
+import type { PartitionRef } from "./commands.ts";
 import {
   keyOfAcl,
   type MetadataRecord,
@@ -12,6 +13,9 @@ import {
 
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
+
+/** Requests name a topic either way. */
+export type TopicRef = { readonly name: string } | { readonly id: string };
 
 /** The committed metadata records, replayed. The states in it are replaced, never changed, so `===` detects a change. */
 export class Image {
@@ -46,6 +50,19 @@ export class Image {
 
   nodeOfDirectory(directoryId: string): NodeState | undefined {
     return this.nodes.values().find((node) => node.directoryId === directoryId);
+  }
+
+  /** Empty for a node that is not known, which then matches no peer. */
+  directoryOf(nodeId: number): string {
+    return this.nodes.get(nodeId)?.directoryId ?? "";
+  }
+
+  topic(ref: TopicRef): TopicState | undefined {
+    return "id" in ref ? this.topicsById.get(ref.id) : this.topics.get(ref.name);
+  }
+
+  partition({ topicId, index }: PartitionRef): PartitionState | undefined {
+    return this.topicsById.get(topicId)?.partitions[index];
   }
 
   *partitions(): Generator<PartitionState> {

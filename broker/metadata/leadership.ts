@@ -112,7 +112,7 @@ export function afterRestart(
 export function alterIsr(draft: Draft, changes: readonly (PartitionRef & IsrChange)[]): void {
   const byPartition = new Map(changes.map((change) => [keyOf(change), change]));
   draft.changePartitions((state, context) => {
-    const change = byPartition.get(keyOf({ topicId: context.topic.id, index: context.index }));
+    const change = byPartition.get(keyOf(context));
     if (change?.partitionEpoch !== state.partitionEpoch) return state;
     const added = change.add.filter(({ nodeId, nodeEpoch }) => {
       const node = draft.image.nodes.get(nodeId);
@@ -133,9 +133,7 @@ export function standDown(
   if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
   const keys = new Set(partitions.map(keyOf));
   draft.changePartitions((state, context) => {
-    if (!keys.has(keyOf({ topicId: context.topic.id, index: context.index })) || !state.isr.includes(nodeId)) {
-      return state;
-    }
+    if (!keys.has(keyOf(context)) || !state.isr.includes(nodeId)) return state;
     const isr = state.isr.filter((id) => id !== nodeId);
     return areEnough(draft, state, context, isr) ? { ...state, isr } : state;
   });
@@ -144,7 +142,7 @@ export function standDown(
 export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {
   const keys = new Set(partitions.map(keyOf));
   draft.changePartitions((state, context) => {
-    if (!keys.has(keyOf({ topicId: context.topic.id, index: context.index }))) return state;
+    if (!keys.has(keyOf(context))) return state;
     if (election === "preferred") return electPreferred(draft, state);
     return state.leader === NO_LEADER && !state.isr.some(draft.isAbleFor(state))
       ? electUnclean(draft, state, context)

@@ -49,9 +49,7 @@ export function logsOffline(
 ): void {
   if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
   const keys = new Set(partitions.map(keyOf));
-  draft.changePartitions((state, { topic, index }) =>
-    keys.has(keyOf({ topicId: topic.id, index })) ? withOffline(state, nodeId) : state
-  );
+  draft.changePartitions((state, context) => keys.has(keyOf(context)) ? withOffline(state, nodeId) : state);
 }
 
 /** For the partitions concerned this is a start, so it gets a new node epoch, which voids what leaders knew of them. */

@@ -8,7 +8,7 @@ import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.
 import { NO_LEADER, type PartitionState } from "./records.ts";
 
 export function reassign(draft: Draft, { topicId, index, replicas, mayChangeFactor }: Reassign): void {
-  const state = draft.image.topicsById.get(topicId)?.partitions[index];
+  const state = draft.image.partition({ topicId, index });
   if (!state) throw new KafkaError(ErrorCode.UnknownTopicOrPartition, `The topic has no partition ${index}`);
   const from = state.reassignment?.from ?? state.replicas;
   if (replicas) checkReplicas(draft.image, replicas);
@@ -25,7 +25,7 @@ export function reassign(draft: Draft, { topicId, index, replicas, mayChangeFact
   // A count that was changed by hand, or kept by a cancellation, must not be changed back by `repair`.
   const replicationFactor = to.length === (state.reassignment?.to ?? from).length ? state.replicationFactor : to.length;
   const moved = { ...moveTo(state, to), replicationFactor };
-  draft.changePartitions((old, context) => context.topic.id === topicId && context.index === index ? moved : old);
+  draft.changePartitions((old, context) => context.topicId === topicId && context.index === index ? moved : old);
 }
 
 /** Replicas of an earlier target stay until the end as well, since they may be in the ISR. */

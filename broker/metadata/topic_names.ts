@@ -3,7 +3,8 @@ import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 export const OFFSETS_TOPIC = "__consumer_offsets";
 export const TRANSACTIONS_TOPIC = "__transaction_state";
 
-const INTERNAL_TOPICS = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, "__cluster_metadata"];
+export const METADATA_TOPIC = "__cluster_metadata";
+const INTERNAL_TOPICS = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, METADATA_TOPIC];
 const MAX_NAME_LENGTH = 249;
 
 /** Only the broker creates, writes, grows or deletes these. */

@@ -53,7 +53,7 @@ export function deleteTopic(draft: Draft, topicId: string): void {
 
 export function deleteRecords(draft: Draft, command: PartitionRef & { leaderEpoch: number; offset: number }): void {
   const { topicId, index, leaderEpoch, offset } = command;
-  const target = draft.image.topicsById.get(topicId)?.partitions[index];
+  const target = draft.image.partition({ topicId, index });
   if (target?.leaderEpoch !== leaderEpoch) {
     throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
   }

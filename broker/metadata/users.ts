@@ -8,8 +8,8 @@ import type { Draft } from "./draft.ts";
 import { keyOfAcl, type Verifiers } from "./records.ts";
 
 export const ADMIN = "admin";
-export const MAX_USERS = 10_000;
-export const MAX_ACLS = 20_000;
+const MAX_USERS = 10_000;
+const MAX_ACLS = 20_000;
 
 /** A user whose last verifier goes is removed. */
 export function alterUser(draft: Draft, { name, set, remove }: AlterUser): void {

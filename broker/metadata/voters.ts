@@ -1,7 +1,7 @@
 /** The controller's decisions about which nodes vote in the metadata quorum. */
 import type { Draft } from "./draft.ts";
 
-export function voterCountFor(nodeCount: number): number {
+function voterCountFor(nodeCount: number): number {
   return nodeCount <= 2 ? 1 : nodeCount <= 4 ? 3 : 5;
 }
 

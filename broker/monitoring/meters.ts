@@ -3,7 +3,7 @@ import type { Clock } from "../../host/mod.ts";
 import { Traffic } from "./traffic.ts";
 
 /** The requests of one Kafka API or HTTP route. */
-export class RequestMeter {
+class RequestMeter {
   readonly durations = new Histogram();
   /** By Kafka's error code or HTTP's status. */
   readonly errors = new Map<number, number>();
@@ -12,7 +12,7 @@ export class RequestMeter {
 }
 
 /** Keyed by names of our own, never a client's, and only by those that have been used. */
-export class RequestMeters extends Map<string, RequestMeter> {
+class RequestMeters extends Map<string, RequestMeter> {
   of(name: string): RequestMeter {
     return this.getOrInsertComputed(name, newRequestMeter);
   }

@@ -12,7 +12,7 @@ import { exposeCleaner, exposeDisks } from "./metrics/storage.ts";
 import { exposeTopicsAndGroups } from "./metrics/topics.ts";
 import { exposeUplink } from "./metrics/uplink.ts";
 
-export interface Scraped {
+interface Scraped {
   readonly host: Host;
   readonly config: BrokerConfig;
   readonly meters: Meters;

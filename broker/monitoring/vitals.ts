@@ -1,6 +1,6 @@
 /** The few figures that any node can give for every node. */
 import type { Clock } from "../../host/mod.ts";
-import { errorFields } from "../../protocol/errors.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import type { Services } from "../services.ts";
@@ -15,7 +15,7 @@ export interface Vitals extends Readonly<Flow> {
   readonly disks: readonly DiskUse[];
 }
 
-export interface NodeReport {
+interface NodeReport {
   readonly vitals: Vitals;
   readonly diskProblems: readonly string[];
 }
@@ -43,5 +43,5 @@ export async function askEveryNode(services: Services): Promise<NodeReport[]> {
 export async function ifPrompt<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
   const late = Promise.withResolvers<undefined>();
   using _timer = clock.after(PATIENCE_MS, () => late.resolve(undefined));
-  return await Promise.race([answer.catch((error) => void errorFields(error)), late.promise]);
+  return await Promise.race([answer.catch(ignoreRefusal), late.promise]);
 }

@@ -1,12 +1,11 @@
 import type { Clock } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
+import { encodeBatch, type NewRecord, recordSizeBound, sequenceAfter } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { ProducerIds } from "../metadata/producer_ids.ts";
 import type { Router } from "./router.ts";
 
-const SEQUENCE_MODULUS = 2 ** 31;
 /** Lanes that are not in use are forgotten past this, as are those of deleted topics. */
 const MAX_LANES = 20_000;
 
@@ -77,7 +76,7 @@ export class Batcher {
     const producer = lane.producer ??= { producerId: await this.#newProducerId(), baseSequence: 0 };
     const bytes = encodeBatch(records, { ...producer, producerEpoch: 0 });
     const { baseOffset } = await this.router.write({ ...partition, bytes });
-    producer.baseSequence = (producer.baseSequence + records.length) % SEQUENCE_MODULUS;
+    producer.baseSequence = sequenceAfter(producer.baseSequence, records.length);
     return baseOffset;
   }
 

@@ -5,17 +5,13 @@
  */
 import { method } from "../cluster/peers/link.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import type { Services } from "../services.ts";
+import type { Cluster } from "../services.ts";
 import type { Partition } from "./partition.ts";
-
-type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;
 
 const askEpoch = method<PartitionRef, { leaderEpoch: number }>("askEpoch");
 
 export function answerAboutEpochs({ metadata, peers }: Cluster): void {
-  peers.handle(askEpoch, ({ topicId, index }) => ({
-    leaderEpoch: metadata.image.topicsById.get(topicId)?.partitions[index]?.leaderEpoch ?? -1,
-  }));
+  peers.handle(askEpoch, (ref) => ({ leaderEpoch: metadata.image.partition(ref)?.leaderEpoch ?? -1 }));
 }
 
 export async function mayBeDeposed({ metadata, peers, nodeId }: Cluster, partition: Partition): Promise<boolean> {

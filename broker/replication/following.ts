@@ -89,7 +89,7 @@ export class Following {
     for (let retryMs = FIRST_RETRY_MS; !signal.aborted;) {
       let correction: Correction = { kind: "wait" };
       try {
-        // It must not be back in the ISR before the scrub has mended it, or while it could store nothing.
+        // It must not be back in the ISR before it has been repaired, or while it could store nothing.
         if (
           (partition.log.condition === "damaged" || partition.isOutOfRoom) && !partition.state.isr.includes(this.nodeId)
         ) {

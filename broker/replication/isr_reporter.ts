@@ -1,6 +1,6 @@
 import { Alarm } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
-import { KafkaError } from "../../protocol/errors.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { Partition } from "./partition.ts";
 
@@ -28,9 +28,7 @@ export class IsrReporter implements Disposable {
     );
     if (changes.length === 0) return;
     this.#isSending = true;
-    const isDone = await this.metadata.submit({ kind: "alterIsr", changes }).then(() => true, (error) => {
-      if (!(error instanceof KafkaError)) throw error;
-    });
+    const isDone = await this.metadata.submit({ kind: "alterIsr", changes }).then(() => true, ignoreRefusal);
     this.#isSending = false;
     this.#alarm.ringWithin(isDone ? 0 : RETRY_MS);
   }

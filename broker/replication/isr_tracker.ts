@@ -7,7 +7,7 @@ import type { PartitionState } from "../metadata/records.ts";
  */
 const JOINING_LAG_MS = 1000;
 
-export interface IsrRules {
+interface IsrRules {
   readonly minIsr: number;
   readonly maxLagMs: number;
   /** The node's epoch if it is active, and so may join an ISR. */

@@ -1,6 +1,6 @@
 import type { Clock } from "../../host/mod.ts";
 
-export interface Poll<T> {
+interface Poll<T> {
   readonly maxWaitMs: number;
   /** Ends the wait early. */
   readonly signal: AbortSignal;

@@ -6,6 +6,7 @@ import type { Log } from "../../storage/log.ts";
 import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicRef } from "../metadata/image.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
@@ -45,7 +46,7 @@ export class Replicas {
       maxLagMs: config.settings["replica.lag.time.max.ms"],
       maxTransactionMs: config.settings["transaction.max.timeout.ms"],
       node: (id) => metadata.image.nodes.get(id),
-      isFull: (id) => peers.get(metadata.image.nodes.get(id)?.directoryId ?? "")?.standing.isFull ?? false,
+      isFull: (id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull ?? false,
       onIsrProposal: this.#isrReporter.wake,
       onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
     };
@@ -82,9 +83,8 @@ export class Replicas {
   }
 
   /** The partition that a client names, which this node must lead. Throws what the client needs to hear otherwise. */
-  leader(topicRef: { name: string } | { id: string }, index: number, clientEpoch?: number): Partition {
-    const { image } = this.metadata;
-    const topic = "id" in topicRef ? image.topicsById.get(topicRef.id) : image.topics.get(topicRef.name);
+  leader(topicRef: TopicRef, index: number, clientEpoch?: number): Partition {
+    const topic = this.metadata.image.topic(topicRef);
     if (!topic) throw "id" in topicRef ? unknownTopicId(topicRef.id) : unknownTopic(topicRef.name);
     if (!topic.partitions[index]) {
       throw new KafkaError(
@@ -164,7 +164,7 @@ export class Replicas {
   #isDisposable({ topicId, index, log }: StoredLog): boolean {
     const { image } = this.metadata;
     if (topicId === undefined) return false;
-    const state = image.topicsById.get(topicId)?.partitions[index];
+    const state = image.partition({ topicId, index });
     if (!state) return image.deletedTopicIds.has(topicId);
     return this.#served.has(log) || state.isr.length > 1;
   }
@@ -186,7 +186,7 @@ export class Replicas {
   async #open(id: PartitionId): Promise<void> {
     if (!this.#subscription) return;
     // Its log may be on a disk that will come back, so it must not be made anew on another.
-    if (this.metadata.image.topicsById.get(id.topicId)?.partitions[id.index]?.offline?.includes(this.nodeId)) return;
+    if (this.metadata.image.partition(id)?.offline?.includes(this.nodeId)) return;
     const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
     // If the image has changed meanwhile, another round is already queued.
     const topic = this.metadata.image.topicsById.get(id.topicId);

@@ -1,5 +1,5 @@
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { validateProducedBatch } from "../../protocol/validate_batch.ts";
 import { concat } from "../../protocol/writer.ts";
@@ -113,9 +113,7 @@ export class Router {
     byLeader.delete(NO_LEADER);
     const answers = Array.from(byLeader, async ([leader, places]) => {
       const survey = { ...rest, partitions: places.map((at) => partitions[at]) };
-      const found = await callNode(this.services, leader, surveyMethod, survey).catch((error) =>
-        void errorFields(error)
-      );
+      const found = await callNode(this.services, leader, surveyMethod, survey).catch(ignoreRefusal);
       found?.forEach((extent, i) => extents[places[i]] = extent);
       return places.some((at) => hasNews(partitions[at], extents[at]));
     });
@@ -138,8 +136,8 @@ export class Router {
     this.#closing.abort();
   }
 
-  #leaderOf({ topicId, index }: PartitionRef): number {
-    return this.services.metadata.image.topicsById.get(topicId)?.partitions[index]?.leader ?? NO_LEADER;
+  #leaderOf(ref: PartitionRef): number {
+    return this.services.metadata.image.partition(ref)?.leader ?? NO_LEADER;
   }
 
   #leaderless({ topicId, index }: PartitionRef): KafkaError {

@@ -3,7 +3,7 @@
  * follow, and a marker may close only the one that it was meant for. Either message can be overtaken on its way, so each
  * carries a stamp, and one that is older than another for the same producer is void.
  */
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { encodeMarker, type Marker } from "../../protocol/marker.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
@@ -49,7 +49,7 @@ export class Participant {
       (producers.get(admission.producerId)?.epoch ?? 0) < admission.producerEpoch;
     const isLatest = this.#advance(partition, admission.producerId, stamp);
     // The coordinator has moved on from it without a marker, and the next would commit it too.
-    if (isLatest && hasOrphan) await this.abortOrphan(partition, admission.producerId).catch(errorFields);
+    if (isLatest && hasOrphan) await this.abortOrphan(partition, admission.producerId).catch(ignoreRefusal);
     if (!isLatest || hasOrphan) {
       throw new KafkaError(ErrorCode.CoordinatorNotAvailable, "The transaction changed while this write was checked");
     }

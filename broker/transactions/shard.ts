@@ -3,7 +3,7 @@
  * against all that has been appended and answered once that is committed; only a committed decision is carried out.
  */
 import { Alarm, sleep } from "../../host/async.ts";
-import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, quote } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
 import { type Change, ShardLog } from "../coordination/shard_log.ts";
@@ -22,7 +22,7 @@ import {
   type TopicPartition,
 } from "./transitions.ts";
 
-export const MAX_IDS_PER_SHARD = 50_000;
+const MAX_IDS_PER_SHARD = 50_000;
 /** A request that finds the last transaction still ending waits this long, where its client would only have to ask again. */
 const ENDING_WAIT_MS = 2000;
 const FIRST_RETRY_MS = 10;
@@ -112,13 +112,13 @@ export class TransactionShard {
       await sleep(clock, ENDING_WAIT_MS, this.#entries.get(id)!.ending!.signal);
       outcome = attempt();
     }
-    if (typeof outcome === "number") return refusal(await this.#confirm() || outcome);
+    if (typeof outcome === "number") return refusal(await this.log.confirmed() || outcome);
 
     const isChange = outcome !== this.get(id);
     const refused = isChange ? this.#write(id, outcome) : ErrorCode.None;
     if (refused) return refusal(refused);
     const stamp = { coordinatorEpoch: this.log.leaderEpoch, offset: this.#entries.get(id)!.offset };
-    const errorCode = await (isChange || checksStamp ? this.log.committed() : this.#confirm());
+    const errorCode = await (isChange || checksStamp ? this.log.committed() : this.log.confirmed());
     return errorCode ? { errorCode } : { errorCode, state: outcome, stamp };
   }
 
@@ -127,11 +127,7 @@ export class TransactionShard {
     const isOwed = this.#entries.values().some(({ state }) =>
       state.producerId === producerId && partitionsOf(state).some((it) => it.topic === topic && it.index === index)
     );
-    return await this.#confirm() || isOwed;
-  }
-
-  async #confirm(): Promise<ErrorCode> {
-    return await this.log.committed() || await this.log.confirmLeadership();
+    return await this.log.confirmed() || isOwed;
   }
 
   #write(transactionalId: string, value: Transaction | null): ErrorCode {
@@ -180,10 +176,7 @@ export class TransactionShard {
     const { producerId, producerEpoch } = state;
     const marker = { producerId, producerEpoch, isCommit: state.status === Status.PrepareCommit };
     const order = { topicId: topic.id, index, leaderEpoch, ...marker, coordinatorEpoch: this.log.leaderEpoch, offset };
-    return await callNode(this.services, leader, writeMarker, order).then(() => true, (error) => {
-      if (!(error instanceof KafkaError)) throw error;
-      return false;
-    });
+    return await callNode(this.services, leader, writeMarker, order).then(() => true, ignoreRefusal) ?? false;
   }
 
   /** Tries until it succeeds, or the work has passed to another coordinator. */

@@ -46,7 +46,7 @@ export function partitionsOf({ topics }: Transaction): TopicPartition[] {
   return topics?.flatMap(({ topic, partitions }) => partitions.map((index) => ({ topic, index }))) ?? [];
 }
 
-export function includes({ status, topics }: Transaction, { topic, index }: TopicPartition): boolean {
+function includes({ status, topics }: Transaction, { topic, index }: TopicPartition): boolean {
   return status === Status.Ongoing &&
     topics!.some((entry) => entry.topic === topic && entry.partitions.includes(index));
 }

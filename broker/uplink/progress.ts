@@ -2,6 +2,7 @@
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { offsetAfter, visibleRecords } from "../../protocol/client/fetched.ts";
+import { EARLIEST } from "../../protocol/client/offsets.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
@@ -19,7 +20,7 @@ const TEMPLATE = {
 };
 /** Kafka refuses a time that is far ahead of its own, and a site's clock may be. */
 const NO_TIMESTAMP = -1;
-const EARLIEST = -2;
+
 const READ_COMMITTED = 1;
 const FETCH_BYTES = 256 * 1024;
 /** The last versions that name a topic. */

@@ -11,12 +11,11 @@ import { addPartitionsToTxnApi } from "../../protocol/messages/add_partitions_to
 import { endTxnApi } from "../../protocol/messages/end_txn.ts";
 import { initProducerIdApi } from "../../protocol/messages/init_producer_id.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
-import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
+import { encodeBatch, type NewRecord, sequenceAfter } from "../../protocol/records.ts";
 import { free } from "../../protocol/writer.ts";
 import { patiently } from "../cluster/call_node.ts";
 import type { RemoteTopic } from "./remote_topics.ts";
 
-const SEQUENCE_MODULUS = 2 ** 31;
 const PRODUCE_VERSION = 11;
 const END_TXN_VERSION = 4;
 const REFUSALS_OF_TRANSACTIONS = [
@@ -43,7 +42,7 @@ export interface Refusal {
   readonly culprits: ReadonlyMap<number, string | null>;
 }
 
-export interface ProducerOptions {
+interface ProducerOptions {
   /** Null for no transactions. */
   readonly transactionalId: string | null;
   /** For a transaction, and for each request. */
@@ -100,10 +99,8 @@ export class RemoteProducer {
     // A commit is answered before its markers are written, and only then can the next transaction begin.
     return await patiently(this.client, [ErrorCode.ConcurrentTransactions], this.client.closed, async () => {
       const refused = new Map<string, KafkaError>();
-      for (
-        const { name, resultsByPartition } of (await this.coordinator.call(addPartitionsToTxnApi, request))
-          .resultsByTopicV3AndBelow
-      ) {
+      const response = await this.coordinator.call(addPartitionsToTxnApi, request);
+      for (const { name, resultsByPartition } of response.resultsByTopicV3AndBelow) {
         for (const { partitionErrorCode: errorCode } of resultsByPartition) {
           const isOfTopic = [ErrorCode.TopicAuthorizationFailed, ErrorCode.UnknownTopicOrPartition].includes(errorCode);
           if (isOfTopic) refused.set(name, errorOf({ errorCode }));
@@ -164,7 +161,7 @@ export class RemoteProducer {
   #encode({ topic, index, records }: Batch): Uint8Array {
     const { transactionalId, codec } = this.options;
     const baseSequence = this.#sequences.get(`${index} ${topic.name}`) ?? 0;
-    this.#sequences.set(`${index} ${topic.name}`, (baseSequence + records.length) % SEQUENCE_MODULUS);
+    this.#sequences.set(`${index} ${topic.name}`, sequenceAfter(baseSequence, records.length));
     return encodeBatch(records, { ...this.identity, baseSequence, codec, transactional: transactionalId !== null });
   }
 }

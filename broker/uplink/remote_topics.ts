@@ -16,7 +16,7 @@ export interface RemoteTopic {
   readonly leaders: readonly BrokerConnection[];
 }
 
-export interface Template {
+interface Template {
   readonly partitionCount: number;
   readonly configs: Readonly<Record<string, string>>;
 }

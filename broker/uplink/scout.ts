@@ -5,9 +5,10 @@
  */
 import { sleep } from "../../host/async.ts";
 import { batchesIn } from "../../protocol/batch.ts";
-import { errorFields } from "../../protocol/errors.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
 import { recordsIn } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
+import { keyOf } from "../metadata/leadership.ts";
 import type { Services } from "../services.ts";
 import type { Path } from "./path.ts";
 import type { Due } from "./sender.ts";
@@ -33,7 +34,7 @@ export class Scout {
       }
       const offset = Math.max(position.offset, extent.startOffset);
       // The shipment meets the same error, and deals with it.
-      const read = await router.read({ ...position, offset, maxBytes: 1 }).catch((error) => void errorFields(error));
+      const read = await router.read({ ...position, offset, maxBytes: 1 }).catch(ignoreRefusal);
       if (!read) continue;
       if (hasRecordToSend(read.bytes, offset, path)) found.add(candidate);
       if ((readBytes += read.bytes.length) < BYTES_PER_TURN) continue;
@@ -48,10 +49,6 @@ export class Scout {
   doubt(partition: PartitionRef): void {
     this.#sending.delete(keyOf(partition));
   }
-}
-
-function keyOf({ topicId, index }: PartitionRef): string {
-  return `${topicId}/${index}`;
 }
 
 function hasRecordToSend(bytes: Uint8Array, fromOffset: number, path: Path): boolean {

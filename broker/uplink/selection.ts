@@ -11,7 +11,7 @@ const INTERNAL_PREFIX = "__";
 
 const compiled = new WeakMap<UplinkScope, RegExp>();
 
-export function isInScope(scope: UplinkScope, name: string): boolean {
+function isInScope(scope: UplinkScope, name: string): boolean {
   const pattern = compiled.getOrInsertComputed(scope, () => new RegExp(`^(?:${scope.patterns.join("|")})$`));
   return !name.startsWith(INTERNAL_PREFIX) && name !== scope.deadLetterTopic && pattern.test(name);
 }

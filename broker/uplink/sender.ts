@@ -3,7 +3,7 @@ import { sleep, whenAborted } from "../../host/async.ts";
 import { messageOf, StartupError } from "../../host/mod.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { isRefusal } from "../../protocol/client/refusals.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
 import { type Extent, hasNews } from "../replication/router.ts";
@@ -114,8 +114,10 @@ export class Sender {
         if (extents[at] === null || hasNews(position, extents[at])) settled.delete(topic.id);
       }
       for (const topicId of settled) this.setbacks.release(topicId);
-      const first = this.#turn % due.length;
-      if (due.length > 0) return this.#turn++, [...due.slice(first), ...due.slice(0, first)];
+      if (due.length > 0) {
+        const first = this.#turn++ % due.length;
+        return [...due.slice(first), ...due.slice(0, first)];
+      }
       const isSilent = extents.every((extent) => extent === null);
       await (isSilent ? sleep(clock, ROUND_MS / 4, this.signal) : router.survey({ partitions, maxWaitMs: ROUND_MS }));
     }
@@ -128,7 +130,7 @@ export class Sender {
     this.#counts = combine(this.counts, counts, (a, b) => a + b);
     this.lastSuccessMs = this.services.host.clock.wallMs();
     warnings.forEach(this.#warn);
-    if (counts.deadLetters + counts.skipped > 0) this.#publish().catch(errorFields); // A failover must not forget these.
+    if (counts.deadLetters + counts.skipped > 0) this.#publish().catch(ignoreRefusal); // A failover must not forget these.
   }
 
   async #forward(): Promise<void> {
@@ -170,10 +172,8 @@ export class Sender {
     );
     if (length === 0) return;
     this.#warn(
-      `${
-        settings["uplink.progress.topic"]
-      } at the remote knows nothing of ${length} partition(s) that were forwarded, ` +
-        "so all that they still hold is forwarded again",
+      `${settings["uplink.progress.topic"]} at the remote knows nothing of ${length} partition(s) ` +
+        "that were forwarded, so all that they still hold is forwarded again",
     );
   }
 
@@ -193,7 +193,7 @@ export class Sender {
     const { signal, services: { host: { clock }, metadata } } = this;
     while (await sleep(clock, PUBLISH_INTERVAL_MS, signal), !signal.aborted) {
       if (JSON.stringify(this.#state) !== JSON.stringify(metadata.image.uplink)) {
-        await this.#publish().catch(errorFields);
+        await this.#publish().catch(ignoreRefusal);
       }
     }
   }
@@ -217,12 +217,12 @@ function isFenced(error: unknown): boolean {
 }
 
 function isSlow(error: unknown): boolean {
-  return error instanceof KafkaError && [ErrorCode.NetworkException, ErrorCode.RequestTimedOut].includes(error.code);
+  return isRefusal(error, ErrorCode.NetworkException, ErrorCode.RequestTimedOut);
 }
 
 /** The timeout for the session after one that failed, or did not open. */
 function timeoutAfter(error: unknown, session: Session | undefined, timeoutMs: number): number {
-  if (error instanceof KafkaError && error.code === ErrorCode.InvalidTransactionTimeout) return TIMEOUT_MS;
+  if (isRefusal(error, ErrorCode.InvalidTransactionTimeout)) return TIMEOUT_MS;
   // That other topics got through says nothing of one that keeps failing.
   const isStuck = session && isSlow(error) && (session.isRetrying || !session.hasCommitted);
   if (isStuck) return Math.min(2 * timeoutMs, MAX_TIMEOUT_MS);

@@ -9,6 +9,7 @@ import type { Client } from "../../protocol/client/client.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import { topicConfig } from "../config/mod.ts";
+import { INT_MAX } from "../config/value_types.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { Setback } from "./outbox.ts";
 import { Path } from "./path.ts";
@@ -109,7 +110,7 @@ export class Session {
     const ours = topicConfig(config, metadata.image, nodeId, local);
     const configs = {
       "cleanup.policy": ours["cleanup.policy"].join(),
-      "max.message.bytes": String(Math.min(ours["max.message.bytes"] + HEADROOM_BYTES, 2 ** 31 - 1)),
+      "max.message.bytes": String(Math.min(ours["max.message.bytes"] + HEADROOM_BYTES, INT_MAX)),
       // The remote's default may be to stamp records anew.
       "message.timestamp.type": "CreateTime",
     };

@@ -2,6 +2,7 @@
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
+import { keyOf } from "../metadata/leadership.ts";
 import type { Refusal } from "./remote_producer.ts";
 
 const FIRST_RETRY_MS = 100;
@@ -70,8 +71,8 @@ export class Setbacks {
     return limit && limit.untilMs > this.clock.monotonicMs() ? limit.bytes : BATCH_BYTES;
   }
 
-  verdictsIn({ topicId, index }: PartitionRef): ReadonlyMap<number, Verdict> | undefined {
-    return this.#verdicts.get(`${topicId}/${index}`);
+  verdictsIn(partition: PartitionRef): ReadonlyMap<number, Verdict> | undefined {
+    return this.#verdicts.get(keyOf(partition));
   }
 
   /** The offset of the last record that has a verdict, or -1. */
@@ -134,16 +135,17 @@ export class Setbacks {
   }
 
   /** The partition has been forwarded up to this offset. */
-  overcome({ topicId, index }: PartitionRef, offset: number): void {
+  overcome(partition: PartitionRef, offset: number): void {
+    const { topicId, index } = partition;
     this.#holdUps.delete(topicId);
     const suspect = this.#suspects.get(topicId);
     if (suspect?.source.index === index && suspect.offset < offset) this.#suspects.delete(topicId);
-    const verdicts = this.#verdicts.get(`${topicId}/${index}`);
+    const verdicts = this.#verdicts.get(keyOf(partition));
     for (const at of verdicts?.keys() ?? []) if (at < offset) verdicts!.delete(at);
-    if (verdicts?.size === 0) this.#verdicts.delete(`${topicId}/${index}`);
+    if (verdicts?.size === 0) this.#verdicts.delete(keyOf(partition));
   }
 
-  #condemn({ source: { topicId, index }, offset }: Receipt, reason: string): void {
-    this.#verdicts.getOrInsert(`${topicId}/${index}`, new Map()).getOrInsert(offset, { reason, isBuried: false });
+  #condemn({ source, offset }: Receipt, reason: string): void {
+    this.#verdicts.getOrInsert(keyOf(source), new Map()).getOrInsert(offset, { reason, isBuried: false });
   }
 }

@@ -30,6 +30,12 @@ export interface Source {
   hasSent?: boolean;
 }
 
+/** A record on its way to the dead-letter topic. */
+interface Letter {
+  readonly record: StoredRecord;
+  readonly verdict: Verdict;
+}
+
 export class Shipment {
   readonly counts: { -readonly [Name in keyof UplinkCounts]: number } = { forwarded: 0, deadLetters: 0, skipped: 0 };
   /** For the log, once it is committed. */
@@ -96,7 +102,7 @@ export class Shipment {
         `${name} has lost records that were forwarded, and is forwarded on from offset ${read.nextOffset}`,
       );
     }
-    const letters: { record: StoredRecord; verdict: Verdict }[] = [];
+    const letters: Letter[] = [];
     const stop = await this.#pack(source, read.bytes, letters);
     source.position = { topicId, index, ...stop ?? { offset: read.nextOffset, leaderEpoch: read.leaderEpoch } };
     await this.#bury(source, name, letters);
@@ -108,7 +114,7 @@ export class Shipment {
   async #pack(
     source: Source,
     bytes: Uint8Array,
-    letters: { record: StoredRecord; verdict: Verdict }[],
+    letters: Letter[],
   ): Promise<Pick<Position, "offset" | "leaderEpoch"> | undefined> {
     const { outbox, session: { path, sender: { setbacks } } } = this;
     const { position, targets } = source;
@@ -143,7 +149,7 @@ export class Shipment {
   async #bury(
     { topic }: Source,
     name: string,
-    letters: readonly { record: StoredRecord; verdict: Verdict }[],
+    letters: readonly Letter[],
   ): Promise<void> {
     if (letters.length === 0) return;
     const { services, setbacks } = this.session.sender;
@@ -158,9 +164,8 @@ export class Shipment {
     this.counts.deadLetters += letters.length;
     const deadLetterTopic = services.config.settings["uplink.dead.letter.topic"];
     this.warnings.push(
-      `${letters.length} record(s) of ${name} are in ${deadLetterTopic}, refused by the remote: ${
-        quote(letters[0].verdict.reason)
-      }`,
+      `${letters.length} record(s) of ${name} are in ${deadLetterTopic}, refused by the remote: ` +
+        quote(letters[0].verdict.reason),
     );
   }
 }

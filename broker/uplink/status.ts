@@ -1,6 +1,6 @@
 import { formatAddress } from "../../host/mod.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import type { UplinkCounts } from "../metadata/records.ts";
@@ -9,7 +9,7 @@ import type { Position } from "./progress.ts";
 import { senderOf } from "./selection.ts";
 import type { Sender } from "./sender.ts";
 
-export interface Backlog {
+interface Backlog {
   /** In offsets, so markers and aborted records count. A partition without a leader does not. */
   readonly backlog: number;
   /** By the timestamp of the first record that waits. */
@@ -60,11 +60,8 @@ export function problemsOf({ state, lastError, backlog, topics }: UplinkStatus):
   if (state === "down") return [`The uplink is down, with ${backlog} record(s) waiting: ${lastError!.message}`];
   const heldUp = topics.filter(({ error }) => error !== null);
   if (heldUp.length === 0) return [];
-  return [
-    `The uplink cannot forward ${heldUp[0].topic}${heldUp.length > 1 ? ` and ${heldUp.length - 1} more` : ""}: ${
-      heldUp[0].error
-    }`,
-  ];
+  const more = heldUp.length > 1 ? ` and ${heldUp.length - 1} more` : "";
+  return [`The uplink cannot forward ${heldUp[0].topic}${more}: ${heldUp[0].error}`];
 }
 
 function noSender(): KafkaError {
@@ -125,7 +122,7 @@ function totalOf(parts: readonly Backlog[]): Backlog {
 }
 
 async function timestampAt({ router }: Services, position: Position): Promise<number | undefined> {
-  const read = await router.read({ ...position, maxBytes: 1 }).catch((error) => void errorFields(error));
+  const read = await router.read({ ...position, maxBytes: 1 }).catch(ignoreRefusal);
   if (!read?.bytes.length) return undefined;
   const { logAppendTime, baseTimestamp, maxTimestamp } = readBatchHeader(read.bytes);
   return logAppendTime ? maxTimestamp : baseTimestamp < 0 ? undefined : baseTimestamp;

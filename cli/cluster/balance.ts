@@ -6,7 +6,7 @@ export interface Placed extends TopicPartition {
   readonly replicas: readonly number[];
 }
 
-export interface Node {
+interface Node {
   readonly nodeId: number;
   readonly rack: string | null;
 }

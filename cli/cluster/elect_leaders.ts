@@ -28,10 +28,8 @@ export function electLeaders(options: Options): Promise<void> {
     const partitions = (await partitionsNamed(client, options.topic, options.partition))
       .filter(({ leaderId }) => electionType === "preferred" || leaderId < 0);
     if (electionType === "unclean" && partitions.length > 0) {
-      const question = `Let replicas that are behind lead ${
-        count(partitions.length, "partition")
-      }, and lose what they lack?`;
-      requireConsent(question, options);
+      const affected = count(partitions.length, "partition");
+      requireConsent(`Let replicas that are behind lead ${affected}, and lose what they lack?`, options);
     }
     const outcomes = await elect(client, electionType, partitions);
     const rows = outcomes.map(({ topic, partition, errorCode }) => ({ topic, partition, elected: !errorCode }));

@@ -1,6 +1,6 @@
 /** Each command's code is loaded only when it runs, so that `serve` carries none of it. */
 import { Command, Option } from "commander";
-import { examples, granting, offline, online, overHttp, withConsent, withTopics } from "../options.ts";
+import { examples, offline, online, overHttp, withConsent, withNoOps, withTopics } from "../options.ts";
 import { choice, whole, wholes } from "../values.ts";
 
 const STATUS_HELP = `
@@ -65,7 +65,7 @@ export function clusterCommand(): Command {
         .action(async (_, options) => (await import("./rebalance.ts")).rebalance(options)),
     )
     .addCommand(
-      granting(withConsent(moving("reassign", "the topics whose partitions move")), "--execute")
+      withNoOps(withConsent(moving("reassign", "the topics whose partitions move")), "--execute")
         .description("Move partitions to the nodes that you name, or list or cancel moves")
         .option("--partition <n,...>", "only these (default: all)", wholes("--partition"))
         .option("--replicas <id,...>", "their new nodes; the first is to lead", wholes("--replicas"))

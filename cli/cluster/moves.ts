@@ -21,7 +21,7 @@ export interface MoveOptions extends ConnectionOptions, OutputOptions, TopicOpti
   readonly wait: boolean;
 }
 
-export interface Move extends TopicPartition {
+interface Move extends TopicPartition {
   readonly from: readonly number[];
   readonly to: readonly number[];
 }
@@ -78,10 +78,8 @@ async function follow(client: Client, moves: readonly Move[]): Promise<void> {
   for (;; await sleep(POLL_INTERVAL_MS)) {
     const left = (await movesUnderWay(client)).filter((move) => own.has(nameOf(move)));
     if (left.length === 0) return;
-    line = `${moves.length - left.length} of ${count(moves.length, "partition")} moved; ${await whatIsLeft(
-      client,
-      left,
-    )}`;
+    const done = `${moves.length - left.length} of ${count(moves.length, "partition")}`;
+    line = `${done} moved; ${await whatIsLeft(client, left)}`;
   }
 }
 

@@ -12,9 +12,8 @@ export function rebalance(options: MoveOptions): Promise<void> {
     const { length: moving } = await movesUnderWay(client);
     if (moving > 0) {
       throw new StartupError(
-        `Cannot rebalance with ${
-          count(moving, "partition")
-        } on the move; wait until rivulet cluster reassign --list is empty`,
+        `Cannot rebalance with ${count(moving, "partition")} on the move; ` +
+          "wait until rivulet cluster reassign --list is empty",
       );
     }
     const { brokers } = await client.metadata([]);

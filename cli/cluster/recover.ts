@@ -18,9 +18,8 @@ export function recover(propertiesPath: string | undefined, options: DirectoryOp
 function describePlan(clusterName: string, { nodeId, droppedNodeIds, whole, behind, lost }: RecoveryPlan): string[] {
   const group = (partitions: readonly string[], fate: string) =>
     partitions.length > 0 ? [`  - ${count(partitions.length, "partition")} ${fate}:`, ...byTopic(partitions)] : [];
-  const dropped = `node${droppedNodeIds.length === 1 ? "" : "s"} ${
-    droppedNodeIds.toSorted((a, b) => a - b).join(", ")
-  }`;
+  const ids = droppedNodeIds.toSorted((a, b) => a - b);
+  const dropped = `node${ids.length === 1 ? "" : "s"} ${ids.join(", ")}`;
   return [
     `This makes node ${nodeId} the only node of cluster ${clusterName}, under a new cluster id.`,
     ...droppedNodeIds.length > 0 ? [`It drops ${dropped}, which can come back only blank, after reset-identity.`] : [],

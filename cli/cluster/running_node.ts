@@ -1,7 +1,8 @@
 /** How the commands for a running cluster reach a node: by its HTTP port, which answers even while the node waits. */
 import * as z from "zod";
 import type { ClusterStatus } from "../../broker/cluster/status.ts";
-import { httpPortFor, isLoopback } from "../../broker/config/addresses.ts";
+import { httpPortFor } from "../../broker/config/addresses.ts";
+import { isLoopback } from "../../broker/config/hosts.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
 import type { ClientOptions } from "../../protocol/client/options.ts";
 import { quote } from "../../protocol/errors.ts";
@@ -102,11 +103,8 @@ export class Nodes {
 function originOf(url: string, defaultScheme: string): string {
   const parsed = URL.parse(url.includes("://") ? url : `${defaultScheme}://${url}`);
   if (parsed && /^https?:$/.test(parsed.protocol)) return parsed.origin;
-  throw new StartupError(
-    `--url: Cannot use ${
-      url.includes("@") ? "that" : quote(url)
-    }: it is no HTTP address; write one like http://127.0.0.1:8082`,
-  );
+  const shown = url.includes("@") ? "that" : quote(url); // It may hold a password.
+  throw new StartupError(`--url: Cannot use ${shown}: it is no HTTP address; write one like http://127.0.0.1:8082`);
 }
 
 function explain(cause: string): string {

@@ -40,9 +40,8 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
     risks.length > 0 ? ["Risks:", ...bullets(risks)] : [],
     dropped.records > 0
       ? [
-        `To make room, node ${nodeId} has dropped its oldest ${
-          count(dropped.records, "record")
-        } (${dropped.bytes} bytes) since it started.`,
+        `To make room, node ${nodeId} has dropped its oldest ${count(dropped.records, "record")} ` +
+        `(${dropped.bytes} bytes) since it started.`,
       ]
       : [],
   ];

@@ -21,7 +21,7 @@ export interface Resource {
 export type Change = readonly [name: string, value: string | null];
 
 /** Without the value, which may be secret. */
-export interface Outcome {
+interface Outcome {
   readonly name: string;
   readonly change: "set" | "reset" | "none";
 }

@@ -1,11 +1,11 @@
 import { readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { errnoOf, messageOf, StartupError } from "../../host/mod.ts";
+import { errnoOf, StartupError } from "../../host/mod.ts";
 import { oneLine } from "../one_line.ts";
 import type { OutputOptions } from "../options.ts";
 import { note } from "../print.ts";
 import { ignoreReaderGone, writeOut } from "../stdout.ts";
-import { count } from "../wording.ts";
+import { count, whyUnreadable } from "../wording.ts";
 import { type Detail, entriesOf, type Entry, HEADINGS } from "./entries.ts";
 import { piecesOf } from "./walk.ts";
 
@@ -79,7 +79,7 @@ async function segmentsAt(path: string): Promise<string[]> {
 function unreadable(path: string): (cause: unknown) => never {
   return (cause) => {
     if (!errnoOf(cause)) throw cause;
-    const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
+    const reason = whyUnreadable(cause);
     throw new StartupError(`Cannot read ${path}: ${reason}; check the path, and who may read it`, { cause });
   };
 }

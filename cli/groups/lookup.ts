@@ -22,7 +22,7 @@ export interface Group {
   readonly members: readonly Member[];
 }
 
-export interface Member {
+interface Member {
   readonly memberId: string;
   readonly clientId: string;
   readonly host: string;

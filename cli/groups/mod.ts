@@ -1,5 +1,5 @@
 import { Command, Option } from "commander";
-import { examples, granting, online, repeated, synonym, withConsent, withNames } from "../options.ts";
+import { examples, online, repeated, synonym, withConsent, withNames, withNoOps } from "../options.ts";
 import { duration, time, whole } from "../values.ts";
 
 const changes = () => import("./changes.ts");
@@ -24,7 +24,7 @@ export function groupsCommand(): Command {
         .action(async (options) => (await views()).list(options)),
     )
     .addCommand(
-      granting(about("describe", "only these (default: all)"), "--offsets", "--state", "--verbose")
+      withNoOps(about("describe", "only these (default: all)"), "--offsets", "--state", "--verbose")
         .description("Show how far groups have read in each partition, and who reads it")
         .option("--members", "show the members instead")
         .addOption(new Option("--all-groups").hideHelp().conflicts("group"))

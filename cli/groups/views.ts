@@ -40,9 +40,8 @@ export function describe(names: readonly string[], options: GroupOptions & { mem
       const rows = options.members
         ? members.map((member) => ({ ...member, partitions: member.partitions.map(nameOf) }))
         : offsets;
-      const summary = `Group ${group} is ${state}, with ${count(members.length, "member")} and a lag of ${
-        lag ?? "unknown size"
-      }.`;
+      const summary = `Group ${group} is ${state}, with ${count(members.length, "member")} ` +
+        `and a lag of ${lag ?? "unknown size"}.`;
       return ["", summary, ...rows.length > 0 ? rowsAsTable(rows) : []];
     });
     report(options, groups, lines.length > 0 ? lines.slice(1) : NO_GROUPS);
@@ -55,7 +54,7 @@ async function describeGroups(client: Client, ids: readonly string[]): Promise<D
     ? await Promise.all(ids.map((id) => requireGroup(client, id)))
     : (await Promise.all((await allGroupIds(client)).map((id) => findGroup(client, id)))).filter((group) => !!group);
   const commits = await Promise.all(groups.map(({ group }) => committedPositions(client, group)));
-  const used = byName([...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((_) => _.partitions))]);
+  const used = byName([...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((it) => it.partitions))]);
   const { topics } = await client.metadata([...new Set(used.values().map(({ topic }) => topic))]);
   const partitions = flattened(topics).filter((partition) => used.has(nameOf(partition)));
   const [starts, ends] = await Promise.all([EARLIEST, LATEST].map((time) => offsetsAt(client, partitions, time)));

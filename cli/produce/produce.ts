@@ -1,4 +1,4 @@
-import { errnoOf, messageOf, StartupError } from "../../host/mod.ts";
+import { StartupError } from "../../host/mod.ts";
 import { Producer } from "../../protocol/client/producer.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import { withClient } from "../connect.ts";
@@ -6,7 +6,7 @@ import { EXIT_CODE_FOR_INTERRUPT, interruption, unlessAborted } from "../interru
 import { note, printJson } from "../print.ts";
 import { explain } from "../remedies.ts";
 import { oneTopic } from "../selection.ts";
-import { count } from "../wording.ts";
+import { count, whyUnreadable } from "../wording.ts";
 import { type LineOptions, lineParser } from "./line_format.ts";
 import { BadInput, Cutter } from "./lines.ts";
 import { MAX_RECORD_BYTES, producerOptionsOf, type WritingOptions } from "./settings.ts";
@@ -63,7 +63,7 @@ export async function produce(options: Options): Promise<void> {
 /** `read` gives bytes that the caller may keep, or null at the end. */
 async function openInput(path = "-"): Promise<{ isTerminal: boolean; read(): Promise<Uint8Array | null> }> {
   const refuse = (cause: unknown): never => {
-    const reason = errnoOf(cause) === "ENOENT" ? "there is no such file" : messageOf(cause);
+    const reason = whyUnreadable(cause);
     throw new StartupError(`Cannot read ${path === "-" ? "standard input" : path}: ${reason}; check --file`, { cause });
   };
   const source = path === "-" ? Deno.stdin : await Deno.open(path).catch(refuse);

@@ -49,9 +49,8 @@ export function create(options: Options): Promise<void> {
     const lines = rows.map(({ topic, partitions, replicationFactor }) =>
       partitions === undefined
         ? `Topic ${topic} exists already.`
-        : `Created topic ${topic} with ${count(partitions, "partition")} and ${
-          count(replicationFactor, "replica")
-        } of each.`
+        : `Created topic ${topic} with ${count(partitions, "partition")} ` +
+          `and ${count(replicationFactor, "replica")} of each.`
     );
     report(options, rows, lines);
   });

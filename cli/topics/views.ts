@@ -54,9 +54,8 @@ export function describe(options: Options): Promise<void> {
     })).filter(({ partitions }) => partitions.length > 0);
     const lines = described.flatMap(({ topic, id, partitionCount, replicationFactor, configs, partitions }) => [
       "",
-      `Topic ${topic} (id ${id}) has ${count(partitionCount, "partition")} and ${
-        count(replicationFactor, "replica")
-      } of each.`,
+      `Topic ${topic} (id ${id}) has ${count(partitionCount, "partition")} ` +
+      `and ${count(replicationFactor, "replica")} of each.`,
       ...Object.entries(configs ?? {}).map(([name, value]) => `  ${name}=${value}`),
       ...rowsAsTable(partitions),
     ]);

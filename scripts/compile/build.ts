@@ -12,7 +12,7 @@ const DOWNLOAD_FAILURE = /Setting up base binary\.\s+(?:\d+: )?(?<reason>.*)/;
 
 type Environment = Record<string, string>;
 
-export interface BuildOptions {
+interface BuildOptions {
   /** This machine's architecture by default. */
   target?: Target;
   /** Whether a self-extracting file will do. By default it will. */
@@ -21,7 +21,7 @@ export interface BuildOptions {
   env?: Environment;
 }
 
-export type Packaging =
+type Packaging =
   | { form: "compiled" }
   | { form: "self-extracting"; downloadFailure: string };
 

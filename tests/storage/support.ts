@@ -3,7 +3,7 @@ import { Log } from "../../storage/log.ts";
 import { World } from "../sim/world.ts";
 import { batchOf, recordsOf } from "../support/records.ts";
 
-export const DIRECTORY = "/orders-0";
+const DIRECTORY = "/orders-0";
 
 /** One log on a simulated machine. */
 export class LogRig {

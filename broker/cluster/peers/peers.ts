@@ -1,5 +1,5 @@
 import { Alarm, Listeners, sleep } from "../../../host/async.ts";
-import { type Address, type Connection, errnoOf, formatAddress, StartupError } from "../../../host/mod.ts";
+import { type Address, type Clock, type Connection, errnoOf, formatAddress, StartupError } from "../../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
 import { type ClusterConfig, isLoopback } from "../../config/mod.ts";
@@ -18,7 +18,7 @@ const CONTACT_LIFETIME_MS = 120_000;
 const MAX_CONTACTS = 256;
 
 /** What a node tells of itself in answer to each ping. */
-export interface Standing {
+interface Standing {
   readonly clusterId: string | null;
   /** For a node without a cluster: its `--expect`. */
   readonly expect?: number | null;
@@ -166,31 +166,14 @@ export class Peers {
   /** The link for records. It lasts as long as the node answers pings. */
   bulkLink(directoryId: string): Promise<Link> {
     const contact = this.#contactOf(directoryId);
-    const unreachable = () => this.#switchboard.unreachable(directoryId);
-    if (!contact) return Promise.reject(unreachable());
-    const { link: control } = contact.peer!;
-    const forget = () => void (contact.bulkLink === opening && (contact.bulkLink = undefined));
+    if (!contact) return Promise.reject(this.#switchboard.unreachable(directoryId));
     if (contact.bulkLink) return contact.bulkLink;
-    const opening: Promise<Link> = contact.bulkLink = this.#dial(contact).then((greeted) => {
-      const link = greeted && new Link(greeted.wire, greeted.hello, this.#switchboard);
-      if (link && link.peer.incarnation === control.peer.incarnation && !control.isClosed) return link;
-      link?.close();
-      throw unreachable();
-    });
-    opening.then((link) => this.#watchBulk(link).then(forget), forget);
+    const opening = contact.bulkLink = this.#dialBulk(contact, contact.peer!.link);
+    const forget = () => {
+      if (contact.bulkLink === opening) contact.bulkLink = undefined;
+    };
+    opening.then((link) => watchBulk(link, this.directory.host.clock).then(forget), forget);
     return opening;
-  }
-
-  /** A firewall can drop one connection in silence. The wait is long, because pings queue behind records here. */
-  async #watchBulk(link: Link): Promise<void> {
-    const { clock } = this.directory.host;
-    const closed = new AbortController();
-    link.closed.then(() => closed.abort());
-    while (!link.isClosed) {
-      await sleep(clock, BULK_PING_INTERVAL_MS, closed.signal);
-      using _timer = clock.after(BULK_TIMEOUT_MS, () => link.close());
-      await link.call(ping, undefined).catch(() => {});
-    }
   }
 
   /** Tries an address at once, and for a while. */
@@ -204,20 +187,22 @@ export class Peers {
     this.#connect(added);
   }
 
+  /** No peer counts as a survivor until it has answered again. */
+  callRoll(): void {
+    this.#rollCount++;
+    for (const contact of this.#contacts.values()) {
+      if (contact.peer) contact.peer.isSurvivor = false;
+      if (contact.link && !contact.isBusy) this.#ping(contact, contact.link);
+    }
+  }
+
   async accept(connection: Connection): Promise<void> {
     const greeted = await (this.#gate?.greet(connection, "listener") ?? connection.close());
     if (typeof greeted !== "object") return;
     const { wire, hello } = greeted;
     const address = { host: hello.host ?? connection.remoteAddress.host, port: hello.port };
-    if (
-      hello.incarnation !== this.incarnation && this.get(hello.directoryId)?.link.peer.incarnation !== hello.incarnation
-    ) {
-      this.learn(address);
-      const contact = this.#contacts.get(formatAddress(address));
-      // An address that was refused a moment ago must wait its turn, or two twins would dial each other for ever.
-      const wasRefused = contact && contact.dueMs > this.awakeMs + MAX_REDIAL_MS && this.#wasHeardLately(contact);
-      if (contact && !contact.link && !contact.isBusy && !wasRefused) this.#connect(contact);
-    }
+    const knownIncarnation = this.get(hello.directoryId)?.link.peer.incarnation;
+    if (hello.incarnation !== this.incarnation && hello.incarnation !== knownIncarnation) this.#dialBack(address);
     if (!await this.#admit(greeted, address)) return connection.close();
     const link = new Link(wire, hello, this.#switchboard);
     this.#inbound.add(link);
@@ -255,6 +240,15 @@ export class Peers {
     this.#tickListeners.notify();
   }
 
+  #dialBack(address: Address): void {
+    this.learn(address);
+    const contact = this.#contacts.get(formatAddress(address));
+    if (!contact || contact.link || contact.isBusy) return;
+    // An address that was refused a moment ago must wait its turn, or two twins would dial each other for ever.
+    const wasRefused = contact.dueMs > this.awakeMs + MAX_REDIAL_MS && this.#wasHeardLately(contact);
+    if (!wasRefused) this.#connect(contact);
+  }
+
   async #connect(contact: Contact): Promise<void> {
     contact.isBusy = true;
     contact.dueMs = this.awakeMs + Math.min(MAX_REDIAL_MS, (this.awakeMs - contact.heardMs) / 4);
@@ -283,15 +277,6 @@ export class Peers {
     this.#connect(contact); // A refusal now tells a process that has ended from a box that is cut off.
   }
 
-  /** No peer counts as a survivor until it has answered again. */
-  callRoll(): void {
-    this.#rollCount++;
-    for (const contact of this.#contacts.values()) {
-      if (contact.peer) contact.peer.isSurvivor = false;
-      if (contact.link && !contact.isBusy) this.#ping(contact, contact.link);
-    }
-  }
-
   async #dial(contact: Contact): Promise<Greeted | undefined> {
     const connection = await this.directory.host.network.connect(contact.address, MAX_REDIAL_MS).catch((error) => {
       const { directoryId } = contact;
@@ -306,6 +291,15 @@ export class Peers {
     return typeof greeted === "object" ? greeted : undefined;
   }
 
+  /** Only to the process that `control` leads to. */
+  async #dialBulk(contact: Contact, control: Link): Promise<Link> {
+    const greeted = await this.#dial(contact);
+    const link = greeted && new Link(greeted.wire, greeted.hello, this.#switchboard);
+    if (link && link.peer.incarnation === control.peer.incarnation && !control.isClosed) return link;
+    link?.close();
+    throw this.#switchboard.unreachable(control.peer.directoryId);
+  }
+
   /** Two processes with one directory id are copies of one disk. The first keeps its place. */
   async #admit({ hello, isOwnProcessYounger }: Greeted, address: Address): Promise<boolean> {
     if (hello.incarnation === this.incarnation) return false;
@@ -313,24 +307,22 @@ export class Peers {
     const isOwnTwin = hello.directoryId === this.directory.identity.directoryId;
     const isRivalsTwin = rival && rival.link.peer.incarnation !== hello.incarnation &&
       await rival.link.call(ping, undefined).then(() => true, () => false);
-    const remedy = "its data directory is a copy; run rivulet cluster reset-identity on the copy";
-    if (isOwnTwin && isOwnProcessYounger) {
-      this.#twin.resolve(
-        new StartupError(
-          `Cannot run: the node at ${
-            formatAddress(address)
-          } has this node's directory id, so one of the two data directories is a copy; run rivulet cluster reset-identity on the copy`,
-        ),
-      );
-    } else if (isOwnTwin || isRivalsTwin) {
-      const original = isOwnTwin ? "this node" : `the node at ${formatAddress(rival!.address)}`;
-      this.#gate?.refuse(formatAddress(address), `it has the directory id of ${original}, so ${remedy}`);
-    } else {
+    if (!isOwnTwin && !isRivalsTwin) {
       // What the node's last process sent must not arrive after what this one sends.
       this.#closeInbound(({ peer }) =>
         peer.directoryId === hello.directoryId && peer.incarnation !== hello.incarnation
       );
       return this.#gate !== undefined;
+    }
+
+    const where = formatAddress(address);
+    const remedy = "run rivulet cluster reset-identity on the copy";
+    if (isOwnTwin && isOwnProcessYounger) {
+      const cause = `the node at ${where} has this node's directory id, so one of the two data directories is a copy`;
+      this.#twin.resolve(new StartupError(`Cannot run: ${cause}; ${remedy}`));
+    } else {
+      const original = isOwnTwin ? "this node" : `the node at ${formatAddress(rival!.address)}`;
+      this.#gate?.refuse(where, `it has the directory id of ${original}, so its data directory is a copy; ${remedy}`);
     }
     return false;
   }
@@ -377,5 +369,19 @@ export class Peers {
 
   #closeInbound(isStale: (link: Link) => boolean): void {
     for (const link of this.#inbound) if (isStale(link)) link.close();
+  }
+}
+
+/**
+ * Pings a link for records until it closes, since a firewall can drop one connection in silence. The wait is long,
+ * because pings queue behind records here.
+ */
+async function watchBulk(link: Link, clock: Clock): Promise<void> {
+  const closed = new AbortController();
+  link.closed.then(() => closed.abort());
+  while (!link.isClosed) {
+    await sleep(clock, BULK_PING_INTERVAL_MS, closed.signal);
+    using _timer = clock.after(BULK_TIMEOUT_MS, () => link.close());
+    await link.call(ping, undefined).catch(() => {});
   }
 }

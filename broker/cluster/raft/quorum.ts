@@ -77,6 +77,16 @@ export class Quorum {
     return this.#closing.signal.aborted;
   }
 
+  /** The directory ids of the other voters that do not answer. */
+  get absentVoters(): string[] {
+    const { log, self } = this.raft;
+    return log.voters.filter((id) => id !== self && !this.peers.get(id));
+  }
+
+  get hearsMajority(): boolean {
+    return this.absentVoters.length < this.raft.log.voters.length / 2;
+  }
+
   propose(records: readonly MetadataRecord[]): void {
     this.#step(() => this.raft.propose(records));
   }

@@ -7,7 +7,7 @@ import type { Ballot, Effect, Message, Snapshot } from "./messages.ts";
 const LEASE_SHARE = 0.6;
 const TRIAL_RETRY_SHARE = 0.15;
 
-export interface Progress {
+interface Progress {
   /** Where the next append starts. It runs ahead of the replies, and a mismatch brings it back. */
   nextOffset: number;
   matchOffset: number;

@@ -1,4 +1,4 @@
-import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
+import { ErrorCode, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter_partition_reassignments.ts";
 import { unknownTopic } from "../../metadata/topic_names.ts";
 import { forEachItem } from "../admin_items.ts";
@@ -35,8 +35,7 @@ export const alterPartitionReassignments = handler(
     });
     return {
       allowReplicationFactorChange: mayChangeFactor,
-      errorCode: ErrorCode.None,
-      errorMessage: null,
+      ...NO_ERROR,
       responses: Array.from(Map.groupBy(outcomes, ({ item }) => item.name), ([name, outcomes]) => ({
         name,
         partitions: outcomes.map(({ item, error }) => ({ partitionIndex: item.partitionIndex, ...error })),

@@ -25,9 +25,9 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
     const authorizedOperations = request.includeAuthorizedOperations
       ? permit.access.operationsOn("group", groupId)
       : undefined;
-    const shares = description.members.flatMap((
-      member,
-    ) => [...member.assignment.topicPartitions, ...member.targetAssignment.topicPartitions]);
+    const shares = description.members
+      .flatMap(({ assignment, targetAssignment }) => [assignment, targetAssignment])
+      .flatMap(({ topicPartitions }) => topicPartitions);
     if (!shares.every(({ topicName }) => permit.covers("topic", topicName))) {
       return {
         groupId,

@@ -1,12 +1,11 @@
 import { isIP } from "node:net";
 import { type Acl, CLUSTER_NAME, fromWire, WILDCARD, type WireAcl } from "../../../protocol/acl.ts";
-import { ErrorCode, errorFields, KafkaError, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { requireEnforcement } from "../../security/acl_filter.ts";
 import { handler } from "../handler.ts";
 
 const MAX_TEXT_LENGTH = 1000;
-const DONE = { errorCode: ErrorCode.None, errorMessage: null };
 
 export const createAcls = handler(
   createAclsApi,
@@ -22,7 +21,7 @@ export const createAcls = handler(
         kind: "createAcls",
         acls: checked.filter((acl): acl is Acl => "principal" in acl),
       });
-      return { results: checked.map((acl) => acl instanceof KafkaError ? errorFields(acl) : DONE) };
+      return { results: checked.map((acl) => acl instanceof KafkaError ? errorFields(acl) : NO_ERROR) };
     } catch (error) {
       return { results: checked.map(() => errorFields(error)) };
     }

@@ -1,12 +1,11 @@
 import { toWire } from "../../../protocol/acl.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
 import { isKnownToKafka, matches, requireEnforcement } from "../../security/acl_filter.ts";
 import { handler } from "../handler.ts";
 
 /** Each is tried against every ACL. */
 const MAX_FILTERS = 1000;
-const DONE = { errorCode: ErrorCode.None, errorMessage: null };
 const UNKNOWN_CODE = {
   errorCode: ErrorCode.InvalidRequest,
   errorMessage: "The filter has a number that names nothing",
@@ -30,8 +29,8 @@ export const deleteAcls = handler(
       const byFilter = Map.groupBy(removed, (acl) => filters.find((filter) => matches(filter, acl)));
       return {
         filterResults: filters.map((filter) => ({
-          ...isKnownToKafka(filter) ? DONE : UNKNOWN_CODE,
-          matchingAcls: byFilter.get(filter)?.map((acl) => ({ ...DONE, ...toWire(acl) })) ?? [],
+          ...isKnownToKafka(filter) ? NO_ERROR : UNKNOWN_CODE,
+          matchingAcls: byFilter.get(filter)?.map((acl) => ({ ...NO_ERROR, ...toWire(acl) })) ?? [],
         })),
       };
     } catch (error) {

@@ -18,8 +18,9 @@ export const deleteTopics = handler(
       if ((name === null) === (topicId === ZERO_UUID)) {
         throw new KafkaError(ErrorCode.InvalidRequest, "Give either a topic's name or its id");
       }
-      permit.requireTopic(metadata.image, name === null ? { id: topicId } : { name });
-      const topic = name === null ? metadata.image.topicsById.get(topicId) : metadata.image.topics.get(name);
+      const ref = name === null ? { id: topicId } : { name };
+      permit.requireTopic(metadata.image, ref);
+      const topic = metadata.image.topic(ref);
       if (!topic) throw name === null ? unknownTopicId(topicId) : unknownTopic(name);
       refuseIfInternal(topic.name);
       await metadata.submit({ kind: "deleteTopic", topicId: topic.id });

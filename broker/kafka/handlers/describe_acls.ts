@@ -1,5 +1,5 @@
 import { toWire } from "../../../protocol/acl.ts";
-import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
+import { errorFields, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeAclsApi } from "../../../protocol/messages/describe_acls.ts";
 import { matches, requireEnforcement } from "../../security/acl_filter.ts";
 import { handler } from "../handler.ts";
@@ -14,8 +14,7 @@ export const describeAcls = handler(describeAclsApi, onCluster("Describe"), (fil
   const found = guard.acls.filter((acl) => matches(filter, acl)).map(toWire);
   const byResource = Map.groupBy(found, (acl) => `${acl.resourceType} ${acl.patternType} ${acl.resourceName}`);
   return {
-    errorCode: ErrorCode.None,
-    errorMessage: null,
+    ...NO_ERROR,
     resources: Array.from(byResource.values(), (acls) => ({ ...acls[0], acls })),
   };
 });

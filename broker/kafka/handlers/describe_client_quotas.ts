@@ -1,5 +1,5 @@
 /** There are no quotas, and none can be set. `kafka-configs` asks for them before it describes a user. */
-import { ErrorCode, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../needs.ts";
@@ -25,6 +25,6 @@ export const describeClientQuotas = handler(
         return { errorCode: ErrorCode.UnsupportedVersion, errorMessage, entries: null };
       }
     }
-    return { errorCode: ErrorCode.None, errorMessage: null, entries: [] };
+    return { ...NO_ERROR, entries: [] };
   },
 );

@@ -1,5 +1,5 @@
 /** Topics and brokers only: Rivulet has no configs for loggers, groups or client metrics. */
-import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
 import { ConfigSource, findResource, requirePermit, ResourceType } from "../../config/mod.ts";
 import { handler } from "../handler.ts";
@@ -29,7 +29,7 @@ export const describeConfigs = handler(describeConfigsApi, {
         synonyms: request.includeSynonyms ? entry.synonyms : [],
         documentation: request.includeDocumentation ? entry.documentation : null,
       }));
-      return { ...id, errorCode: ErrorCode.None, errorMessage: null, configs };
+      return { ...id, ...NO_ERROR, configs };
     } catch (error) {
       return { ...id, ...errorFields(error), configs: [] };
     }

@@ -1,13 +1,12 @@
 /** There are no controller listeners, so a voter's endpoint is the one by which this client reaches it as a broker. */
-import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeQuorumApi } from "../../../protocol/messages/describe_quorum.ts";
 import type { QuorumReport } from "../../metadata/metadata.ts";
+import { METADATA_TOPIC } from "../../metadata/topic_names.ts";
 import type { Services } from "../../services.ts";
 import { reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../needs.ts";
-
-const METADATA_TOPIC = "__cluster_metadata";
 
 const NO_SUCH_QUORUM = {
   errorCode: ErrorCode.UnknownTopicOrPartition,
@@ -31,7 +30,7 @@ export const describeQuorum = handler(
         topicName,
         partitions: partitions.map(({ partitionIndex }) => ({ partitionIndex, ...NO_SUCH_QUORUM })),
       }));
-      return { errorCode: ErrorCode.None, errorMessage: null, topics };
+      return { ...NO_ERROR, topics };
     }
     try {
       const quorum = describe(await services.metadata.describeQuorum(), services);
@@ -39,7 +38,7 @@ export const describeQuorum = handler(
         .filter(({ nodeId }) => quorum.currentVoters.some(({ replicaId }) => replicaId === nodeId))
         .map(({ nodeId, host, port }) => ({ nodeId, listeners: [{ name: session.listener, host, port }] }));
       const topics = [{ topicName, partitions: [{ partitionIndex: 0, ...quorum }] }];
-      return { errorCode: ErrorCode.None, errorMessage: null, topics, nodes };
+      return { ...NO_ERROR, topics, nodes };
     } catch (error) {
       return { ...errorFields(error), topics: [] };
     }
@@ -62,8 +61,7 @@ function describe({ leader, term, commitOffset, members }: QuorumReport, { metad
       };
     }).sort((a, b) => a.replicaId - b.replicaId);
   return {
-    errorCode: ErrorCode.None,
-    errorMessage: null,
+    ...NO_ERROR,
     leaderId: idOf(leader),
     leaderEpoch: term,
     highWatermark: commitOffset,

@@ -1,4 +1,4 @@
-import { ErrorCode, KafkaError, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { describeUserScramCredentialsApi } from "../../../protocol/messages/describe_user_scram_credentials.ts";
 import { SCRAM_MECHANISMS, scramMechanisms } from "../../../protocol/scram.ts";
 import { forEachItem } from "../admin_items.ts";
@@ -28,6 +28,6 @@ export const describeUserScramCredentials = handler(
       credentialInfos: result ?? [],
       ...error,
     }));
-    return { errorCode: ErrorCode.None, errorMessage: null, results };
+    return { ...NO_ERROR, results };
   },
 );

@@ -1,6 +1,7 @@
-import { ErrorCode, errorFields, KafkaError, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { electLeadersApi } from "../../../protocol/messages/elect_leaders.ts";
 import type { ElectLeaders } from "../../metadata/commands.ts";
+import { keyOf } from "../../metadata/leadership.ts";
 import type { Metadata } from "../../metadata/metadata.ts";
 import { NO_LEADER, type PartitionState } from "../../metadata/records.ts";
 import { handler } from "../handler.ts";
@@ -47,8 +48,8 @@ export const electLeaders = handler(
       if (!election) throw new KafkaError(ErrorCode.InvalidRequest, `There is no election type ${electionType}`);
       const changed = await hold(election, selected, metadata);
       const replicaElectionResults = report(({ name, topic }, index) => {
-        const elected = changed.get(`${topic?.id}-${index}`);
-        if (elected && election.isWon(elected)) return { errorCode: ErrorCode.None, errorMessage: null };
+        const elected = topic && changed.get(keyOf({ topicId: topic.id, index }));
+        if (elected && election.isWon(elected)) return NO_ERROR;
         const state = topic && metadata.image.topicsById.get(topic.id)?.partitions[index];
         if (!state) {
           const errorMessage = `There is no partition ${index} of topic ${quote(name)}`;
@@ -76,6 +77,6 @@ async function hold(
   const records = await metadata.submit({ kind: "electLeaders", election: election.name, partitions });
   return new Map(
     records.filter((record) => record.kind === "partitions")
-      .flatMap(({ topicId, changes }) => changes.map(([index, state]) => [`${topicId}-${index}`, state] as const)),
+      .flatMap(({ topicId, changes }) => changes.map(([index, state]) => [keyOf({ topicId, index }), state] as const)),
   );
 }

@@ -1,5 +1,5 @@
 /** Groups and transactions have coordinators. Share groups get an error on which clients stop trying. */
-import { ErrorCode, errorFields, KafkaError, quote } from "../../../protocol/errors.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import type { Services } from "../../services.ts";
 import { reachableAddress } from "../addresses.ts";
@@ -33,7 +33,7 @@ export const findCoordinator = handler(
 
 function locate(key: string, nodeId: number, services: Services, session: Session) {
   const address = reachableAddress(services, session, nodeId);
-  if (address) return { nodeId, ...address, errorCode: ErrorCode.None, errorMessage: null };
+  if (address) return { nodeId, ...address, ...NO_ERROR };
   const errorMessage = `No live broker coordinates ${quote(key)}`;
   return { ...NOWHERE, errorCode: ErrorCode.CoordinatorNotAvailable, errorMessage };
 }

@@ -1,5 +1,5 @@
 /** The moves that the controller starts by itself, as when the cluster grows, are listed too. */
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { NO_ERROR } from "../../../protocol/errors.ts";
 import { listPartitionReassignmentsApi } from "../../../protocol/messages/list_partition_reassignments.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../needs.ts";
@@ -27,8 +27,7 @@ export const listPartitionReassignments = handler(
       }),
     }));
     return {
-      errorCode: ErrorCode.None,
-      errorMessage: null,
+      ...NO_ERROR,
       topics: topics.filter(({ partitions }) => partitions.length),
     };
   },
