@@ -243,6 +243,11 @@ for (const segmentBytes of [1024, 1 << 20]) {
   });
 }
 
+async function keysBelow(endOffset, box) {
+  const batches = await Array.fromAsync(box.partition("orders").log.batches(0, endOffset));
+  return batches.flatMap(recordsOf).map(({ key }) => key);
+}
+
 Deno.test("a repair from a replica that has compacted less brings no deleted key back", async () => {
   using site = new Site({ settings: { ...COMPACTING, expect: 2 } });
   const [cleaning] = [site.addBox(), site.addBox({ "log.cleaner.enable": false })];
@@ -260,8 +265,7 @@ Deno.test("a repair from a replica that has compacted less brings no deleted key
   await site.sleep(20_000);
   cleaning.machine.drive.flipBit(SEGMENT, 65);
   await site.sleep(600_000);
-  const { log } = cleaning.partition("orders");
-  assert.deepEqual((await Array.fromAsync(log.batches(0, 5))).flatMap(recordsOf).map(({ key }) => key), [..."abc"]);
+  assert.deepEqual(await keysBelow(5, cleaning), [..."abc"]);
   assert.equal(site.logged(/restored from a replica/).length, 1);
 });
 
@@ -276,8 +280,7 @@ Deno.test("a replica that must compact before it can help a repair does so, what
   await site.sleep(20_000);
   eager.machine.drive.flipBit(SEGMENT, 65);
   await site.sleep(SCRUB_MS);
-  const { log } = eager.partition("orders");
-  assert.deepEqual((await Array.fromAsync(log.batches(0, 4))).flatMap(recordsOf).map(({ key }) => key), [..."ab"]);
+  assert.deepEqual(await keysBelow(4, eager), [..."ab"]);
 });
 
 Deno.test("damage that takes a tombstone which the other replica has removed costs no record, and brings no key back", async () => {
@@ -297,8 +300,7 @@ Deno.test("damage that takes a tombstone which the other replica has removed cos
   await site.sleep(20_000);
   lagging.machine.drive.flipBit(`${DIRECTORY}/00000000000000000002.log`, 65);
   await site.sleep(SCRUB_MS);
-  const { log } = lagging.partition("orders");
-  assert.deepEqual((await Array.fromAsync(log.batches(0, 4))).flatMap(recordsOf).map(({ key }) => key), [..."ab"]);
+  assert.deepEqual(await keysBelow(4, lagging), [..."ab"]);
   assert.deepEqual(site.logged(/ error /), []);
 });
 

@@ -23,6 +23,14 @@ async function brokerWithTwoDisks() {
   return sim;
 }
 
+/** The metadata is on a third, so that either may fail. */
+function brokerWithTwoDataDisks() {
+  return simulateBroker({
+    settings: { "metadata.log.dir": "/data", "log.dirs": "/one,/two" },
+    prepare: (machine) => ["/one", "/two"].forEach((path) => machine.mount(path)),
+  });
+}
+
 Deno.test("a failed directory takes only its own partitions offline, is retried ever more slowly, and comes back whole", async () => {
   using sim = await brokerWithTwoDisks();
   assert.deepEqual([sim.here.length, sim.there.length], [2, 2]);
@@ -118,12 +126,8 @@ Deno.test("log.dirs in another order is refused, with the remedy", async () => {
 });
 
 Deno.test("with the metadata elsewhere, any of log.dirs may fail, and the node stops only with the last", async () => {
-  const drives = [];
-  const settings = { "metadata.log.dir": "/data", "log.dirs": "/one,/two" };
-  using sim = await simulateBroker({
-    settings,
-    prepare: (machine) => drives.push(machine.mount("/one"), machine.mount("/two")),
-  });
+  using sim = await brokerWithTwoDataDisks();
+  const drives = ["/one", "/two"].map((path) => sim.machine.mounts.get(path));
   await sim.client.createTopic("orders", { partitions: 2 });
   drives[0].isBroken = true;
   await sim.sleep(5000);
@@ -155,12 +159,8 @@ for (const isReplaced of [false, true]) {
 }
 
 Deno.test("a deleted topic on a disk that returns does not displace its namesake on another", async () => {
-  const drives = [];
-  const settings = { "metadata.log.dir": "/data", "log.dirs": "/one,/two" };
-  using sim = await simulateBroker({
-    settings,
-    prepare: (machine) => drives.push(machine.mount("/one"), machine.mount("/two")),
-  });
+  using sim = await brokerWithTwoDataDisks();
+  const drives = ["/one", "/two"].map((path) => sim.machine.mounts.get(path));
   await sim.client.createTopic("orders");
   await sim.client.produce("orders", ["old"]);
   drives[0].isBroken = true;
