@@ -5,10 +5,12 @@ import { GroupMember } from "../../protocol/client/group_member.ts";
 import { EARLIEST } from "../../protocol/client/offsets.ts";
 import { byName, nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { isPassing } from "../../protocol/client/refusals.ts";
+import { errorFields } from "../../protocol/errors.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { unlessAborted } from "../interrupt.ts";
 import { note } from "../print.ts";
 import { partitionsNamed } from "../selection.ts";
+import { IdleLimit } from "./idle_limit.ts";
 import type { Plan } from "./plan.ts";
 import { endsOf, startsOf } from "./starts.ts";
 
@@ -29,13 +31,19 @@ export interface Sink {
 export async function read(client: Client, plan: Plan, sink: Sink, interrupted: AbortSignal): Promise<void> {
   const { topics, partition, group } = plan;
   const partitions = await partitionsNamed(client, topics, partition);
-  await using member = group && new GroupMember(client, group.id, topics, group.sessionTimeoutMs);
-  await new Reading(client, plan, sink, interrupted, member).run(partitions);
+  const member = group && new GroupMember(client, group.id, topics, group.sessionTimeoutMs);
+  const idle = new IdleLimit(client.host.clock, plan.maxIdleMs);
+  try {
+    await new Reading(client, plan, sink, interrupted, idle, member).run(partitions);
+  } finally {
+    const leaving = member?.[Symbol.asyncDispose]();
+    // If nobody hears that it leaves, its session ends by itself.
+    if (leaving && !idle.hasGivenUp) await idle.bound(leaving).catch(errorFields);
+  }
 }
 
 class Reading {
   #count = 0;
-  #lastRecordMs = 0;
   readonly #consumer: Consumer;
   /** The offset at which each partition that is being read is finished, by name. */
   readonly #ends = new Map<string, number>();
@@ -47,6 +55,7 @@ class Reading {
     private readonly plan: Plan,
     private readonly sink: Sink,
     private readonly interrupted: AbortSignal,
+    private readonly idle: IdleLimit,
     private readonly member: GroupMember | undefined,
   ) {
     this.#consumer = new Consumer(client, {
@@ -58,22 +67,22 @@ class Reading {
   }
 
   async run(partitions: readonly TopicPartition[]): Promise<void> {
-    const { member, interrupted } = this;
+    const { member, interrupted, idle } = this;
     const [isCommitDue, isLookDue] = [every(COMMIT_INTERVAL_MS), every(NEW_PARTITIONS_INTERVAL_MS)];
     if (!member) await unlessAborted(interrupted, this.#begin(partitions, this.plan));
     do {
       if (member?.mustJoin) {
         await this.#commit();
-        await unlessAborted(interrupted, this.#rejoin(member, partitions));
+        await unlessAborted(interrupted, idle.boundByProbe(this.#rejoin(member, partitions), () => member.probe()));
       }
       if (this.#isOver()) break;
-      for (const page of await unlessAborted(interrupted, this.#consumer.poll()) ?? []) {
+      for (const page of await unlessAborted(interrupted, idle.bound(this.#consumer.poll())) ?? []) {
         if (!interrupted.aborted && this.#count < this.plan.maxRecords) await this.#handOver(page);
       }
       this.sink.check?.();
       if (isCommitDue()) await this.#commit();
-      if (isLookDue()) await unlessAborted(interrupted, this.#lookForPartitions());
-    } while (!this.#isOver() && performance.now() - this.#lastRecordMs <= this.plan.maxIdleMs);
+      if (isLookDue()) await unlessAborted(interrupted, idle.bound(this.#lookForPartitions()));
+    } while (!this.#isOver() && !idle.isReached);
     await this.#commit();
   }
 
@@ -105,7 +114,7 @@ class Reading {
       this.#consumer.seek(start);
       this.#reach(start); // A group that starts at the end must not start at a later one next time.
     });
-    this.#lastRecordMs = performance.now();
+    this.idle.restart();
   }
 
   async #handOver(page: Page): Promise<void> {
@@ -123,7 +132,7 @@ class Reading {
     await unlessAborted(this.#abandoning.signal, Promise.resolve(this.sink.take({ ...page, records: wanted() })));
     if (this.#abandoning.signal.aborted) return;
     this.#count += count;
-    if (count > 0) this.#lastRecordMs = performance.now();
+    if (count > 0) this.idle.restart();
     this.#reach({ topic, partition, offset });
   }
 
@@ -141,7 +150,7 @@ class Reading {
     if (!this.plan.group?.commits || positions.length === 0) return;
     this.sink.check?.();
     this.sink.sync?.();
-    if (await this.member!.commit(positions)) return;
+    if (await this.idle.bound(this.member!.commit(positions))) return;
     note("The group changed before it took a commit, so the latest records will be read again");
   }
 

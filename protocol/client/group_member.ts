@@ -56,6 +56,11 @@ export class GroupMember implements AsyncDisposable {
     }
   }
 
+  /** Resolves once the cluster names a coordinator that can be reached. A join does not hold this up. */
+  async probe(): Promise<void> {
+    await this.client.persist(() => this.client.coordinatorOf(this.groupId), OUTAGE_PATIENCE_MS);
+  }
+
   /** False if the group has moved on, so that whoever has the partitions now starts from the commit before. */
   async commit(positions: readonly Position[]): Promise<boolean> {
     const generation = this.#generation;
