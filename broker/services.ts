@@ -10,6 +10,7 @@ import type { Meters } from "./monitoring/meters.ts";
 import type { Batcher } from "./replication/batcher.ts";
 import type { Replicas } from "./replication/replicas.ts";
 import type { Router } from "./replication/router.ts";
+import type { SlowReaders } from "./http/slow_readers.ts";
 import type { RequestMemory } from "./request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { TransactionCoordinator } from "./transactions/coordinator.ts";
@@ -36,6 +37,7 @@ export interface Services {
   readonly batcher: Batcher;
   readonly producerIds: ProducerIds;
   readonly requestMemory: RequestMemory;
+  readonly slowReaders: SlowReaders;
   readonly groups: GroupCoordinator;
   readonly transactions: TransactionCoordinator;
   readonly participant: Participant;

@@ -18,6 +18,7 @@ import { Following } from "./replication/following.ts";
 import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./replication/replicas.ts";
 import { Router } from "./replication/router.ts";
+import { SlowReaders } from "./http/slow_readers.ts";
 import { RequestMemory } from "./request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -65,6 +66,7 @@ export class Serving {
       participant: new Participant({ ...core, groups, transactions }),
       producerIds,
       requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
+      slowReaders: new SlowReaders(host.clock),
     };
     this.kafka = new KafkaServer(this.services);
     this.#following = new Following(host, peers, metadata, replicas, nodeId, meters.following);
@@ -80,7 +82,7 @@ export class Serving {
   }
 
   async close(): Promise<void> {
-    const { groups, transactions, replicas, router, requestMemory } = this.services;
+    const { groups, transactions, replicas, router, requestMemory, slowReaders } = this.services;
     const requestsEnded = this.kafka.close();
     this.#stopping.abort();
     this.#uplink[Symbol.dispose]();
@@ -89,5 +91,6 @@ export class Serving {
     transactions.close();
     await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);
     requestMemory[Symbol.dispose]();
+    slowReaders[Symbol.dispose]();
   }
 }

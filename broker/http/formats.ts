@@ -105,15 +105,7 @@ export function replyTypeFor({ headers }: Request): string {
   return offers.find((offer) => offer === CONTROL_TYPE || formatOf(offer)) ?? "application/json";
 }
 
-export function jsonReply(body: unknown, status = 200, type = "application/json"): Response {
-  return reply(JSON.stringify(body), status, type);
-}
-
-export function textReply(json: string, request: Request): Response {
-  return reply(json, 200, replyTypeFor(request));
-}
-
 /** With a final newline, so that a terminal's prompt does not follow on the same line. */
-function reply(json: string, status: number, type: string): Response {
-  return new Response(`${json}\n`, { status, headers: { "content-type": type } });
+export function jsonReply(body: unknown, status = 200, type = "application/json"): Response {
+  return new Response(`${JSON.stringify(body)}\n`, { status, headers: { "content-type": type } });
 }

@@ -16,6 +16,8 @@ const MAX_BYTES = 2 * DEFAULT_BYTES;
 export const MAX_WAIT_MS = 60_000;
 /** A wait is made of these, so that it notices new leaders, new partitions and leases that have ended. */
 const ROUND_MS = 500;
+/** How long a read waits while slow readers hold all the room: enough for those that have stalled to be cut off. */
+const ROOM_WAIT_MS = 10_000;
 
 export interface Limits {
   readonly maxBytes: number;
@@ -115,12 +117,16 @@ export async function readPages(
 
 /** Only a few reads run at once. One that waits for a new leader leaves its turn to the others, and then starts over. */
 export function inTurn<Result>(
-  { router, requestMemory }: Services,
+  { host: { clock }, router, requestMemory, slowReaders }: Services,
   { maxBytes, maxRecords }: Limits,
   read: (room: Room) => Promise<Result>,
 ): Promise<Result> {
+  const deadlineMs = clock.monotonicMs() + ROOM_WAIT_MS;
   return router.patiently(() =>
-    requestMemory.pageReads.run(() => read({ maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true }))
+    requestMemory.pageReads.run(async () => {
+      await slowReaders.untilRoom(deadlineMs);
+      return await read({ maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true });
+    })
   );
 }
 

@@ -4,8 +4,9 @@ import { randomId } from "../../../storage/data_directory.ts";
 import { askReaders } from "../../groups/remote.ts";
 import { Consumer } from "../consumer.ts";
 import { HttpCode, HttpError } from "../errors.ts";
-import { formatToRead, textReply } from "../formats.ts";
+import { formatToRead } from "../formats.ts";
 import { DEFAULT_BYTES, MAX_WAIT_MS } from "../reading.ts";
+import { pageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 
 const INSTANCE = "/consumers/{group}/instances/{name}";
@@ -92,10 +93,8 @@ export function consumerRoutes(): Route[] {
             `The consumer was created for the ${format} format; ask for that, or for */*`,
           );
         }
-        return textReply(
-          `[${(await consumer.poll(max_bytes, timeout, () => request.signal.aborted)).join(",")}]`,
-          request,
-        );
+        const records = await consumer.poll(max_bytes, timeout, () => request.signal.aborted);
+        return pageReply(context, `[${records.join(",")}]`);
       },
     }),
     onInstance("DELETE", "", "Delete a consumer", (consumer) => consumer.close()),

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import type { Services } from "../../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
-import { formatToRead, renderRecord, textReply } from "../formats.ts";
+import { formatToRead, renderRecord } from "../formats.ts";
 import { DEFAULT_BYTES, findPartition, inTurn, type Limits, type Page, poll, readPage } from "../reading.ts";
+import { bytesReply, pageReply } from "../record_replies.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 interface Place {
@@ -29,7 +30,7 @@ export function partitionReadRoutes(): Route[] {
         const page = await read(services, input, input.timeout, { maxBytes: input.max_bytes, maxRecords: Infinity });
         access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
         const records = page?.records.map((record) => renderRecord(input.topic, input.partition, record, format)) ?? [];
-        return textReply(`[${records.join(",")}]`, request);
+        return pageReply({ services, request }, `[${records.join(",")}]`);
       },
     }),
     route({
@@ -38,7 +39,7 @@ export function partitionReadRoutes(): Route[] {
       summary: "The bytes of one record's value",
       input: place.extend({ offset: wholeNumber() }),
       needs: ({ topic }) => [["Read", "topic", topic]],
-      async handle({ services, input }) {
+      async handle({ services, input, request }) {
         const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records[0];
         if (record?.offset !== input.offset) {
           throw new HttpError(
@@ -47,10 +48,9 @@ export function partitionReadRoutes(): Route[] {
           );
         }
         const headers = { "content-type": "application/octet-stream", "x-content-type-options": "nosniff" };
-        return new Response(record.value as Uint8Array<ArrayBuffer> | null, {
-          status: record.value ? 200 : 204,
-          headers,
-        });
+        return record.value
+          ? bytesReply({ services, request }, new Uint8Array(record.value), headers)
+          : new Response(null, { status: 204, headers });
       },
     }),
   ];

@@ -3,8 +3,9 @@ import * as z from "zod";
 import { sleep } from "../../../host/async.ts";
 import { formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError, toHttpError } from "../errors.ts";
-import { type Format, formatToRead, renderRecord, textReply } from "../formats.ts";
+import { type Format, formatToRead, renderRecord } from "../formats.ts";
 import { DEFAULT_BYTES, type Page } from "../reading.ts";
+import { pageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 import { moment } from "../moments.ts";
 import { TopicRead, type TopicReadOptions } from "../topic_read.ts";
@@ -68,7 +69,7 @@ export function topicReadRoute(): Route {
 }
 
 async function page(
-  { input, request }: Context<{ topic: string; timeout: number }>,
+  { services, input, request }: Context<{ topic: string; timeout: number }>,
   read: TopicRead,
   format: Format,
 ): Promise<Response> {
@@ -78,14 +79,14 @@ async function page(
   );
   const cursor = formatCursor(read.cursor);
   const rest = JSON.stringify({ cursor, ...read.takeRemarks() });
-  const reply = textReply(`{"records":[${records.join(",")}],${rest.slice(1)}`, request);
+  const reply = pageReply({ services, request }, `{"records":[${records.join(",")}],${rest.slice(1)}`);
   if (cursor.length <= MAX_HEADER_LENGTH) reply.headers.set("rivulet-cursor", cursor);
   return reply;
 }
 
 /** The next page is read only once the last has been sent, so a slow client holds one. */
 async function stream(
-  { services, input }: Context<{ topic: string }>,
+  { services, input, request }: Context<{ topic: string }>,
   read: TopicRead,
   format: Format,
   limit: number,
@@ -116,26 +117,24 @@ async function stream(
   // Before the reply begins, so that a refusal is still a status.
   const opening = `id: ${formatCursor(read.cursor)}\n\n${eventsOf(await next(0))}`;
 
-  const body = new ReadableStream<Uint8Array>({
-    start: (controller) => controller.enqueue(encoder.encode(opening)),
-    async pull(controller) {
+  const headers = { "content-type": "text/event-stream", "cache-control": "no-store" };
+  if (request.method === "HEAD") return new Response(null, { headers });
+
+  let hasFailed = false;
+  const body = services.slowReaders.stream(encoder.encode(opening), {
+    async next() {
       await sleep(clock, STREAM_PAUSE_MS, router.closed);
-      if (hasGone) return;
-      if (limit === 0 || router.closed.aborted) return controller.close();
+      if (hasGone || hasFailed || limit === 0 || router.closed.aborted) return undefined;
       let failure: HttpError | undefined;
       const pages = await next(KEEP_ALIVE_MS).catch((error) => void (failure = toHttpError(error)));
-      const isFatal = failure && failure.code !== HttpCode.Unavailable;
-      if (failure && !isFatal) await sleep(clock, STREAM_RETRY_MS, router.closed);
-      if (hasGone) return;
-      controller.enqueue(
-        encoder.encode(isFatal ? `event: error\ndata: ${JSON.stringify(failure)}\n\n` : eventsOf(pages ?? [])),
-      );
-      if (isFatal) controller.close();
+      hasFailed = failure !== undefined && failure.code !== HttpCode.Unavailable;
+      if (failure && !hasFailed) await sleep(clock, STREAM_RETRY_MS, router.closed);
+      return encoder.encode(hasFailed ? `event: error\ndata: ${JSON.stringify(failure)}\n\n` : eventsOf(pages ?? []));
     },
     cancel() {
       hasGone = true;
       read.release();
     },
-  }, { highWaterMark: 0 });
-  return new Response(body, { headers: { "content-type": "text/event-stream", "cache-control": "no-store" } });
+  });
+  return new Response(body, { headers });
 }
