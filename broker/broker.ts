@@ -80,6 +80,7 @@ export class Broker {
   stop(): Promise<void> {
     return this.#stopping ??= (async () => {
       if (!this.#failure) await this.#membership?.takeLeave();
+      if (!this.#failure) await this.services?.slowReaders.cutAll();
       await this.#parts.disposeAsync();
       if (this.#failure) throw this.#failure;
     })().then(this.#stopped.resolve, this.#stopped.reject);

@@ -44,6 +44,9 @@ export interface ReaderId {
 
 export type Position = PartitionRef & { readonly offset: number };
 
+/** To `offset`, from the position that the reader has `seen`. */
+export type Move = Position & { readonly seen: number | null };
+
 /** One partition as a reader finds it. */
 export interface Standing {
   readonly committed: number | null;
@@ -140,7 +143,7 @@ export class Readers {
   }
 
   /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
-  take(id: ReaderId, moves: readonly (Position & { seen: number | null })[], leaseMs: number): boolean[] {
+  take(id: ReaderId, moves: readonly Move[], leaseMs: number): boolean[] {
     if (!this.#find(id)) this.#checkRoom();
     const reader = this.#find(id) ?? this.#add(id);
     if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
@@ -152,6 +155,18 @@ export class Readers {
       reader.positions.set(keyOf(target), target);
       return true;
     });
+  }
+
+  /** Undoes moves whose records never arrived, in each partition where nothing has followed them. Safe to repeat. */
+  giveBack(id: ReaderId, moves: readonly Move[]): void {
+    const positions = this.#find(id)?.positions;
+    for (const { seen, ...target } of moves) {
+      if (positions?.get(keyOf(target))?.offset !== target.offset) continue;
+      positions.delete(keyOf(target));
+      if (seen !== null && seen !== this.#standingOf(id, target).position) {
+        positions.set(keyOf(target), { ...target, offset: seen });
+      }
+    }
   }
 
   /**

@@ -8,7 +8,17 @@ import { ClassicGroup } from "./classic_group.ts";
 import { type Position, type ReaderId, type Readers, refuse } from "./readers.ts";
 import type { Shard } from "./shard.ts";
 
-type Operation = "create" | "use" | "choose" | "seek" | "dismiss" | "look" | "take" | "commit" | "deleteGroup";
+type Operation =
+  | "create"
+  | "use"
+  | "choose"
+  | "seek"
+  | "dismiss"
+  | "look"
+  | "take"
+  | "giveBack"
+  | "commit"
+  | "deleteGroup";
 
 export interface GroupSummary {
   readonly groupId: string;

@@ -1,4 +1,5 @@
-import type { Instance, Position, ReaderId } from "../groups/readers.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
+import type { Instance, Move, Position, ReaderId } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { keyOf } from "../metadata/leadership.ts";
@@ -9,7 +10,7 @@ import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { renderRecord } from "./formats.ts";
 import { checkNotBeyondEnd, type Moment, positionsAt } from "./moments.ts";
-import { findPartition, partitionsOf, poll, readForGroup } from "./reading.ts";
+import { findPartition, moveOf, partitionsOf, poll, readForGroup } from "./reading.ts";
 
 interface Place {
   readonly topic: string;
@@ -18,6 +19,8 @@ interface Place {
 
 /** A consumer instance, for the length of one request. */
 export class Consumer {
+  #lastMoves: readonly Move[] = [];
+
   private constructor(
     private readonly services: Services,
     private readonly access: Access,
@@ -92,9 +95,15 @@ export class Consumer {
       };
       return (await readForGroup(services, { ...read, startOf: (_, { position }) => position }, waitMs)).pages;
     });
+    this.#lastMoves = pages.map(moveOf);
     return pages.flatMap((page) =>
       page.records.map((record) => renderRecord(this.#placeOf(page).topic, page.index, record, instance.format))
     );
+  }
+
+  /** What `poll` returned was not all sent, so the next poll must return it again rather than commit it. */
+  async giveBack(): Promise<void> {
+    await askReaders(this.services, "giveBack", this.id, this.#lastMoves).catch(ignoreRefusal);
   }
 
   /** Confluent's scripts name the last offset that they have read. One that is yet to be given out can only mean the next. */

@@ -2,7 +2,7 @@
 import { sleep } from "../../host/async.ts";
 import { batchesIn } from "../../protocol/batch.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
-import type { Position, ReaderId, Standing } from "../groups/readers.ts";
+import type { Move, Position, ReaderId, Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { findTopic } from "../metadata/find_topic.ts";
@@ -28,7 +28,7 @@ export interface Limits {
 interface Room {
   maxBytes: number;
   maxRecords: number;
-  isUntouched: boolean;
+  takenBytes: number;
 }
 
 /** What was read of one partition. `offset` is the next to read. */
@@ -36,6 +36,8 @@ export interface Page extends Position {
   readonly records: readonly StoredRecord[];
   /** How many offsets retention had removed before they were read. */
   readonly skipped: number;
+  /** In a group: the reader's position before. */
+  readonly seen?: number | null;
 }
 
 export interface Round {
@@ -101,7 +103,7 @@ export async function readPages(
   const unreached = hasAnyNews && waitMs > 0 ? [] : positions.filter((_, at) => extents[at] === null);
   const fill = async (room: Room) => {
     const pages: Page[] = [];
-    for (let i = 0; i < positions.length && (room.isUntouched || room.maxBytes > 0) && room.maxRecords > 0; i++) {
+    for (let i = 0; i < positions.length && (room.takenBytes === 0 || room.maxBytes > 0) && room.maxRecords > 0; i++) {
       const at = (i + turn) % positions.length;
       if (!hasNews(partitions[at], extents[at])) continue;
       const offset = Math.max(positions[at].offset, extents[at]!.startOffset);
@@ -115,19 +117,33 @@ export async function readPages(
   return { pages: hasAnyNews ? await inTurn(services, limits, fill) : [], unreached };
 }
 
-/** Only a few reads run at once. One that waits for a new leader leaves its turn to the others, and then starts over. */
-export function inTurn<Result>(
+/**
+ * Only a few reads run at once. One that waits, for a new leader or for the room that slow readers hold, leaves its turn
+ * to the others, and then starts over.
+ */
+export async function inTurn<Result>(
   { host: { clock }, router, requestMemory, slowReaders }: Services,
   { maxBytes, maxRecords }: Limits,
   read: (room: Room) => Promise<Result>,
 ): Promise<Result> {
   const deadlineMs = clock.monotonicMs() + ROOM_WAIT_MS;
-  return router.patiently(() =>
-    requestMemory.pageReads.run(async () => {
-      await slowReaders.untilRoom(deadlineMs);
-      return await read({ maxBytes: Math.min(maxBytes, MAX_BYTES), maxRecords, isUntouched: true });
-    })
-  );
+  const wantedBytes = Math.min(maxBytes, MAX_BYTES);
+  /** Of a first record that did not fit, so that it is not read again in vain. */
+  let neededBytes = 1;
+  const attempt = async () => {
+    const { roomBytes } = slowReaders;
+    if (roomBytes < neededBytes) return undefined;
+    const room = { maxBytes: Math.min(wantedBytes, roomBytes), maxRecords, takenBytes: 0 };
+    const result = await read(room);
+    neededBytes = room.takenBytes;
+    if (neededBytes > roomBytes) return undefined;
+    if (roomBytes < wantedBytes && room.maxBytes <= 0) slowReaders.makeRoom();
+    return { result };
+  };
+  for (;; await slowReaders.untilRoom(deadlineMs)) {
+    const outcome = await router.patiently(() => requestMemory.pageReads.run(attempt));
+    if (outcome) return outcome.result;
+  }
 }
 
 /** Takes what it reads from `room`, counting decompressed bytes. A first record is taken however large it is. */
@@ -142,12 +158,13 @@ export async function readPage(
     traffic.countOut(position.topicId, batch.length, 0);
     for (const record of recordsIn(batch)) {
       if (record.offset < position.offset) continue;
-      room.maxBytes -= recordSizeBound(record);
-      if ((room.maxBytes < 0 && !room.isUntouched) || room.maxRecords === 0) {
+      const recordBytes = recordSizeBound(record);
+      room.maxBytes -= recordBytes;
+      if ((room.maxBytes < 0 && room.takenBytes > 0) || room.maxRecords === 0) {
         return { ...position, offset: record.offset, records, skipped: 0 };
       }
       room.maxRecords--;
-      room.isUntouched = false;
+      room.takenBytes += recordBytes;
       records.push(record);
       traffic.countOut(position.topicId, 0, 1);
     }
@@ -181,15 +198,17 @@ export async function readForGroup(
       : [{ ...partition, offset: read.startOf(partition, standings[at]) ?? -1, seen: standings[at].position }]
   );
   const turn = Math.floor(services.host.random.fraction() * free.length);
-  const { pages: found, unreached } = await readPages(services, free, read, { waitMs, turn });
-  const pages = found as (Page & { seen: number | null })[];
+  const { pages, unreached } = await readPages(services, free, read, { waitMs, turn });
   if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, standings };
   const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
   if (wanted.length === 0) return { pages: passed, unreached, standings };
-  const moves = wanted.map(({ topicId, index, offset, seen }) => ({ topicId, index, offset, seen }));
-  const granted = await askReaders(services, "take", reader, moves, leaseMs);
+  const granted = await askReaders(services, "take", reader, wanted.map(moveOf), leaseMs);
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
     ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], unreached, standings }
     : await readForGroup(services, read, 0);
+}
+
+export function moveOf({ topicId, index, offset, seen = null }: Page): Move {
+  return { topicId, index, offset, seen };
 }

@@ -8,18 +8,21 @@ import { HttpCode, HttpError } from "./errors.ts";
 
 export const CHUNK_BYTES = 64 * 1024;
 const MAX_HELD_BYTES = 32 * 1024 * 1024;
+/** Between the two, pages this small need not wait. As JSON even they can outgrow a chunk, and so be held. */
+const MAX_HELD_WITH_SMALL_BYTES = 48 * 1024 * 1024;
+const SMALL_PAGE_BYTES = 16 * 1024;
 /** While reads wait for room, a reply that has not moved for this long is cut short. */
 const STALL_MS = 5000;
 /** And so is one that takes this long over a single page. */
 const TRICKLE_MS = 30_000;
 const REVIEW_MS = 500;
+const LAST_CUT_MS = 1000;
 
-/** The further pages of a reply that goes on. */
-export interface Sequel {
-  /** Undefined is the end. */
-  next(): Promise<Uint8Array | undefined>;
-  /** The reader has gone, or was cut off. */
-  cancel(): void;
+export interface Source {
+  /** For a reply that goes on, and so has no stated length: its next page, or undefined at the end. */
+  next?(): Promise<Uint8Array | undefined>;
+  /** The reader has gone before the end, or is cut off, which it sees only once this has finished. */
+  cancel?(): Promise<void> | void;
 }
 
 interface Held {
@@ -30,9 +33,10 @@ interface Held {
 }
 
 interface Reply {
-  readonly sequel?: Sequel;
+  readonly source: Source;
   controller?: ReadableStreamDefaultController<Uint8Array>;
   isOver: boolean;
+  hasGone?: boolean;
 }
 
 export class SlowReaders implements Disposable {
@@ -44,7 +48,24 @@ export class SlowReaders implements Disposable {
   readonly #alarm: Alarm;
 
   constructor(private readonly clock: Clock) {
-    this.#alarm = new Alarm(clock, () => this.#cutStalled());
+    this.#alarm = new Alarm(clock, () => this.#review());
+  }
+
+  /** How many bytes of records a page may have without waiting. */
+  get roomBytes(): number {
+    if (!this.#isFull) return Infinity;
+    return this.#heldBytes < MAX_HELD_WITH_SMALL_BYTES ? SMALL_PAGE_BYTES : 0;
+  }
+
+  /** Cuts off as few as it takes of those that have stalled, and first those that have for longest. */
+  makeRoom(): void {
+    const nowMs = this.clock.monotonicMs();
+    for (
+      const [reply, { sinceMs, progressMs }] of [...this.#held].sort(([, a], [, b]) => a.progressMs - b.progressMs)
+    ) {
+      if (!this.#isFull) return;
+      if (nowMs - progressMs >= STALL_MS || nowMs - sinceMs >= TRICKLE_MS) this.#cut(reply);
+    }
   }
 
   /** Comes before a read, so that one which is refused has moved no position and taken no lease. */
@@ -65,14 +86,24 @@ export class SlowReaders implements Disposable {
   }
 
   /** A body that counts against the bound until it has been taken. */
-  stream(first: Uint8Array, sequel?: Sequel): ReadableStream<Uint8Array> {
-    const reply: Reply = { sequel, isOver: false };
+  stream(first: Uint8Array, source: Source = {}): ReadableStream<Uint8Array> {
+    const reply: Reply = { source, isOver: false };
     this.#hold(reply, first);
     return new ReadableStream({
       start: (controller) => void (reply.controller = controller),
       pull: (controller) => this.#sendChunk(reply, controller),
-      cancel: () => this.#abandon(reply),
+      cancel: () => {
+        reply.hasGone = true;
+        return this.#abandon(reply);
+      },
     }, { highWaterMark: 0 });
+  }
+
+  /** For a node that is about to stop, while their sources can still reach the other nodes. */
+  async cutAll(): Promise<void> {
+    const late = Promise.withResolvers<void>();
+    using _timer = this.clock.after(LAST_CUT_MS, late.resolve);
+    await Promise.race([Promise.all([...this.#held.keys()].map((reply) => this.#cut(reply))), late.promise]);
   }
 
   [Symbol.dispose](): void {
@@ -85,8 +116,9 @@ export class SlowReaders implements Disposable {
   }
 
   async #sendChunk(reply: Reply, controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+    if (reply.isOver) return;
     if (!this.#held.has(reply)) {
-      const page = await reply.sequel?.next();
+      const page = await reply.source.next!();
       if (reply.isOver) return;
       if (!page) return controller.close();
       this.#hold(reply, page);
@@ -95,8 +127,10 @@ export class SlowReaders implements Disposable {
     // A copy, since a view would keep the whole page alive for as long as the socket is full.
     const chunk = held.bytes.slice(held.sentBytes, held.sentBytes += CHUNK_BYTES);
     held.progressMs = this.clock.monotonicMs();
-    if (held.sentBytes >= held.bytes.length) this.#release(reply);
+    const isLast = held.sentBytes >= held.bytes.length;
+    if (isLast) this.#release(reply);
     controller.enqueue(chunk);
+    if (isLast && !reply.source.next) this.#end(reply);
   }
 
   #hold(reply: Reply, bytes: Uint8Array): void {
@@ -111,25 +145,28 @@ export class SlowReaders implements Disposable {
     if (!this.#isFull) this.#onRoom.notify();
   }
 
-  #abandon(reply: Reply): void {
+  #end(reply: Reply): void {
     reply.isOver = true;
-    this.#release(reply);
-    reply.sequel?.cancel();
-  }
-
-  /** The reader finds less than the stated length, or half an event. Failing the stream would make Deno print a stack. */
-  #cut(reply: Reply): void {
-    this.#abandon(reply);
     reply.controller!.close();
   }
 
-  #cutStalled(): void {
+  async #abandon(reply: Reply): Promise<void> {
+    if (reply.isOver) return;
+    reply.isOver = true;
+    this.#release(reply);
+    await reply.source.cancel?.();
+  }
+
+  /** A page that ends short of its stated length fails by itself. A stream must be failed, and Deno prints the reason. */
+  async #cut(reply: Reply): Promise<void> {
+    await this.#abandon(reply);
+    if (reply.source.next) reply.controller!.error("A stream of records was cut off before its reader had taken them");
+    else if (!reply.hasGone) this.#end(reply);
+  }
+
+  #review(): void {
     if (this.#waitingCount === 0) return;
-    const nowMs = this.clock.monotonicMs();
-    for (const [reply, { sinceMs, progressMs }] of this.#held) {
-      if (!this.#isFull) return;
-      if (nowMs - progressMs >= STALL_MS || nowMs - sinceMs >= TRICKLE_MS) this.#cut(reply);
-    }
+    this.makeRoom();
     this.#alarm.ringWithin(REVIEW_MS);
   }
 }

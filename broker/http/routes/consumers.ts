@@ -94,7 +94,8 @@ export function consumerRoutes(): Route[] {
           );
         }
         const records = await consumer.poll(max_bytes, timeout, () => request.signal.aborted);
-        return pageReply(context, `[${records.join(",")}]`);
+        if (request.method === "HEAD") await consumer.giveBack();
+        return pageReply(context, `[${records.join(",")}]`, { cancel: () => consumer.giveBack() });
       },
     }),
     onInstance("DELETE", "", "Delete a consumer", (consumer) => consumer.close()),

@@ -102,7 +102,8 @@ async function stream(
       records.map((record, at) => {
         offsets[index] = records[at + 1]?.offset ?? offset;
         const data = renderRecord(input.topic, index, record, format).replace(/\r\n?|\n/g, "\ndata: ");
-        return `id: ${formatCursor({ ...read.cursor, offsets })}\ndata: ${data}\n\n`;
+        // The id comes last, since some clients note it before the event is whole.
+        return `data: ${data}\nid: ${formatCursor({ ...read.cursor, offsets })}\n\n`;
       })
     );
     limit -= events.length;

@@ -90,3 +90,18 @@ Deno.test("readers of a partition that has no leader hold up neither other reade
   assert.equal(refusedCount, 0);
   await Promise.all(stuck);
 });
+
+Deno.test("a consumer gets its page again if the node that was sending it is stopped", async () => {
+  using site = await Site.form(3);
+  await site.createTopic("orders");
+  const base = "/consumers/billing/instances/c";
+  const first = httpOf(site.leader("orders").machine);
+  await first.post(PATH, "x".repeat(200_000));
+  await first.post("/consumers/billing", { "name": "c", "format": "text", "auto.offset.reset": "earliest" });
+  await first.post(`${base}/subscription`, { topics: ["orders"] });
+  const [sender, other] = site.boxes.filter(({ broker }) => broker.nodeId !== broker.services.groups.nodeOf("billing"));
+  const { body } = await httpOf(sender.machine).send("GET", `${base}/records`);
+  await body.getReader().read();
+  await sender.stop();
+  assert.equal((await httpOf(other.machine).get(`${base}/records?timeout=5000`)).length, 1);
+});
