@@ -107,6 +107,10 @@ export class KafkaError extends Error {
   }
 }
 
+export function isRefusal(error: unknown, ...codes: ErrorCode[]): error is KafkaError {
+  return error instanceof KafkaError && codes.includes(error.code);
+}
+
 /** The fields by which a response reports `error`. Anything but a `KafkaError` is our own bug, and is thrown on. */
 export function errorFields(error: unknown): { errorCode: ErrorCode; errorMessage: string } {
   if (!(error instanceof KafkaError)) throw error;

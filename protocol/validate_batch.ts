@@ -16,7 +16,7 @@ import { RecordCursor } from "./record_cursor.ts";
 /** A header takes two bytes before compression, and a hundred once it is read. */
 export const MAX_HEADERS = 10_000;
 
-export interface BatchRules {
+interface BatchRules {
   /** The limit on the batch as sent. */
   readonly maxBytes: number;
   /** False for Produce before version 7. */
@@ -26,7 +26,7 @@ export interface BatchRules {
 }
 
 /** A compressed batch may expand to this, or to `maxBytes` if that is more. */
-export const EXPANSION_LIMIT_BYTES = 32 * 1024 * 1024;
+const EXPANSION_LIMIT_BYTES = 32 * 1024 * 1024;
 
 const NO_TIMESTAMP = -1;
 /** Each takes far more room in a response than in a compressed batch. */

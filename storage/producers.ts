@@ -1,6 +1,7 @@
 import type { BatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { Marker } from "../protocol/marker.ts";
+import { sequenceAfter } from "../protocol/records.ts";
 
 /** As many as a producer may have in flight, and so may retry. */
 const BATCHES_PER_LEADER = 5;
@@ -13,7 +14,6 @@ const MAX_AWAITED = 1000;
 export const MAX_PRODUCERS = 10_000;
 /** Forgetting many at once spares a search for each newcomer. */
 const FORGOTTEN_AT_ONCE = 1000;
-const SEQUENCE_MODULUS = 2 ** 31;
 
 export interface StoredBatch {
   readonly baseSequence: number;
@@ -70,7 +70,7 @@ export class Producers {
     }
     const last = state.batches.at(-1);
     return state.batches.find((batch) => batch.baseSequence === baseSequence && span(batch) === span(header)) ??
-      expectSequence(header, last ? (lastSequenceOf(last) + 1) % SEQUENCE_MODULUS : 0);
+      expectSequence(header, last ? sequenceAfter(lastSequenceOf(last), 1) : 0);
   }
 
   /** Call for a batch that has passed `check`, so that if it is then refused, the ones behind it cannot overtake it. */
@@ -126,7 +126,7 @@ export class Producers {
 }
 
 export function lastSequenceOf(batch: StoredBatch): number {
-  return (batch.baseSequence + span(batch) - 1) % SEQUENCE_MODULUS;
+  return sequenceAfter(batch.baseSequence, span(batch) - 1);
 }
 
 function lastOffsetOf({ batches, lastMarker }: ProducerState): number {

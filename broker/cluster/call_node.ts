@@ -1,6 +1,6 @@
 import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { Cluster } from "../services.ts";
 import type { Method } from "./peers/link.ts";
 
@@ -32,7 +32,7 @@ export async function patiently<Result>(
     try {
       return await attempt();
     } catch (error) {
-      const isPassing = error instanceof KafkaError && passing.includes(error.code);
+      const isPassing = isRefusal(error, ...passing);
       if (!isPassing || signal.aborted || clock.monotonicMs() >= deadlineMs) throw error;
     }
   }

@@ -1,4 +1,4 @@
-import { keyOf } from "../metadata/leadership.ts";
+import { keyOf } from "../metadata/commands.ts";
 import type { Router } from "../replication/router.ts";
 import type { GroupSummary } from "./remote.ts";
 

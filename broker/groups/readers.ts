@@ -6,8 +6,7 @@
 import { Alarm } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
-import { keyOf } from "../metadata/leadership.ts";
+import { keyOf, type PartitionRef } from "../metadata/commands.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { InstanceRecord } from "./records.ts";
 import type { Shard } from "./shard.ts";

@@ -110,9 +110,9 @@ function noSuchRoute(method: string, path: string, routes: readonly Route[]): Ht
 }
 
 function replyTo(cause: Error, logger: Logger): Response {
-  const isRefusal = cause instanceof HttpError || cause instanceof KafkaError;
-  if (!isRefusal) logger.error(`An HTTP request failed: ${cause.stack}`);
-  const error = isRefusal ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
+  const isExpected = cause instanceof HttpError || cause instanceof KafkaError;
+  if (!isExpected) logger.error(`An HTTP request failed: ${cause.stack}`);
+  const error = isExpected ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
   const reply = jsonReply(error, error.status);
   if (error.code === HttpCode.Unauthenticated) {
     reply.headers.set("www-authenticate", 'Basic realm="Rivulet", charset="UTF-8"');

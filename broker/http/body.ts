@@ -10,7 +10,7 @@ const SMALL_BYTES = 4096;
 const STREAM_BYTES = 1024 * 1024;
 const LF = 0x0a;
 
-export class Body implements Disposable {
+class Body implements Disposable {
   /** `bytes` are valid until disposal. */
   constructor(readonly bytes: Uint8Array, private readonly loan?: Loan) {}
 

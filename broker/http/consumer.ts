@@ -1,8 +1,7 @@
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import type { Instance, Move, Position, ReaderId } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
-import { keyOf } from "../metadata/leadership.ts";
+import { keyOf, type PartitionRef } from "../metadata/commands.ts";
 import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
 import { compilePattern } from "../patterns.ts";
 import type { Access } from "../security/access.ts";

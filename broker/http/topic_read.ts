@@ -1,4 +1,4 @@
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
 import { patiently } from "../cluster/call_node.ts";
 import type { Standing } from "../groups/readers.ts";
@@ -122,7 +122,7 @@ export class TopicRead {
 
   /** Ends the leases early. */
   release(): void {
-    if (this.options.group) askReaders(this.services, "dismiss", this.#reader).catch(errorFields);
+    if (this.options.group) askReaders(this.services, "dismiss", this.#reader).catch(ignoreRefusal);
   }
 
   get #reader() {

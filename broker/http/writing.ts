@@ -1,6 +1,6 @@
 /** What the routes that store records share. */
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
 import { type TopicConfig, topicConfig } from "../config/mod.ts";
@@ -88,7 +88,7 @@ export class Destination {
         );
         for (let i = 0; i < batch.length; i++) offsets.push(baseOffset + i);
       } catch (cause) {
-        const isUnsure = cause instanceof KafkaError && cause.code === ErrorCode.RequestTimedOut;
+        const isUnsure = isRefusal(cause, ErrorCode.RequestTimedOut);
         const error = isUnsure
           ? new HttpError(HttpCode.Unconfirmed, `${cause.message}, so the record may or may not be stored`)
           : toHttpError(cause);

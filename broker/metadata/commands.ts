@@ -11,6 +11,10 @@ export interface PartitionRef {
   readonly index: number;
 }
 
+export function keyOf({ topicId, index }: PartitionRef): string {
+  return `${topicId}-${index}`;
+}
+
 /** What a node found of a partition when it started. */
 export interface LogReport {
   readonly topicName: string;

@@ -1,4 +1,4 @@
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import type { TopicState } from "./records.ts";
@@ -22,7 +22,7 @@ export async function findOrCreateTopic(
         overrides: {},
       });
     } catch (error) {
-      if (!(error instanceof KafkaError && error.code === ErrorCode.TopicAlreadyExists)) throw error;
+      if (!isRefusal(error, ErrorCode.TopicAlreadyExists)) throw error;
     }
     await replicas.settled();
   }

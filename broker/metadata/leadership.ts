@@ -1,5 +1,12 @@
 /** The controller's decisions about who is in a partition's ISR, and who leads it. */
-import type { ElectLeaders, IsrChange, LogReport, PartitionRef, Sender } from "./commands.ts";
+import {
+  type ElectLeaders,
+  type IsrChange,
+  keyOf,
+  type LogReport,
+  type PartitionRef,
+  type Sender,
+} from "./commands.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { minIsrOf } from "./min_isr.ts";
 import { type LogEnd, NO_LEADER, type PartitionState } from "./records.ts";
@@ -154,10 +161,6 @@ export function electPreferred(draft: Draft, state: PartitionState): PartitionSt
   const [leader] = state.replicas;
   const isEligible = state.isr.includes(leader) && draft.isAbleFor(state)(leader) && !state.doubted?.[leader];
   return isEligible && leader !== state.leader ? { ...state, leader } : state;
-}
-
-export function keyOf({ topicId, index }: PartitionRef): string {
-  return `${topicId}-${index}`;
 }
 
 /** Undefined if none is left, which keeps the field out of the record. */

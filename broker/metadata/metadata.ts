@@ -1,5 +1,5 @@
 import type { Host } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Quorum } from "../cluster/raft/quorum.ts";
@@ -103,8 +103,7 @@ export class Metadata {
         if (leader === self) return await Promise.race([answerHere(), deadline.promise]);
         if (controller) return await Promise.race([controller.link.call(method, request), deadline.promise]);
       } catch (error) {
-        const code = error instanceof KafkaError && error.code;
-        if (code !== ErrorCode.NotController && code !== ErrorCode.BrokerNotAvailable) throw error;
+        if (!isRefusal(error, ErrorCode.NotController, ErrorCode.BrokerNotAvailable)) throw error;
       }
       await quorum.until(() => quorum.raft.leader !== leader, RETRY_MS);
     }

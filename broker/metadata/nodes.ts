@@ -1,9 +1,9 @@
 /** The controller's decisions about nodes: their arrival, their absence and their going for good. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import type { LogReports, PartitionRef, Register, Sender } from "./commands.ts";
+import { keyOf, type LogReports, type PartitionRef, type Register, type Sender } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
-import { afterRestart, keyOf, without } from "./leadership.ts";
+import { afterRestart, without } from "./leadership.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 export const MAX_NODES = 16;

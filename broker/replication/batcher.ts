@@ -1,6 +1,6 @@
 import type { Clock } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { encodeBatch, type NewRecord, recordSizeBound, sequenceAfter } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { ProducerIds } from "../metadata/producer_ids.ts";
@@ -63,7 +63,7 @@ export class Batcher {
         lane.producer = undefined;
         for (const { reject } of parcels) reject(error);
         // Those behind it have waited as long, and would each wait as long again.
-        const unsent = error instanceof KafkaError && error.code === ErrorCode.RequestTimedOut
+        const unsent = isRefusal(error, ErrorCode.RequestTimedOut)
           ? new KafkaError(ErrorCode.NotEnoughReplicas, "The partition does not confirm writes now")
           : error;
         for (const { reject } of lane.waiting.splice(0)) reject(unsent);

@@ -1,6 +1,6 @@
 import { Alarm } from "../../host/async.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
 import type { Log } from "../../storage/log.ts";
@@ -198,8 +198,7 @@ class Feed {
         if (cursor.nextOffset < partition.log.endOffset && (batches || filled > 0)) this.#serve(cursor);
         if (filled >= MESSAGE_BYTES / 2) break;
       } catch (error) {
-        const isRoutine = error instanceof KafkaError &&
-          [ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange].includes(error.code);
+        const isRoutine = isRefusal(error, ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange);
         if (!isRoutine && isValid(cursor)) this.warn(`Cannot replicate ${partition.name}: ${messageOf(error)}`);
         this.#end(cursor);
       }

@@ -1,7 +1,7 @@
 import { sleep } from "../../host/async.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { Link } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Metadata } from "../metadata/metadata.ts";
@@ -104,7 +104,7 @@ export class Following {
         if (open.hasBeenFed) retryMs = FIRST_RETRY_MS;
         if (!signal.aborted) await this.#obey(partition, correction);
       } catch (error) {
-        if (!(error instanceof KafkaError && error.code === ErrorCode.BrokerNotAvailable) && !signal.aborted) {
+        if (!isRefusal(error, ErrorCode.BrokerNotAvailable) && !signal.aborted) {
           this.#warn(`Cannot copy ${partition.name} from its leader: ${messageOf(error)}`);
         }
         correction = { kind: "wait" };

@@ -12,8 +12,6 @@ import type { Services } from "../services.ts";
 import { type Admission, askAdmission, type MarkerOrder, type Stamp, writeMarker } from "./messages.ts";
 import type { Producer } from "./transitions.ts";
 
-export type { Admission };
-
 const MARKER_TIMEOUT_MS = 5000;
 const SPARE_STAMPS = 1000;
 

@@ -2,8 +2,7 @@
 import { sleep, whenAborted } from "../../host/async.ts";
 import { messageOf, StartupError } from "../../host/mod.ts";
 import { Client } from "../../protocol/client/client.ts";
-import { isRefusal } from "../../protocol/client/refusals.ts";
-import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
 import { type Extent, hasNews } from "../replication/router.ts";

@@ -1,8 +1,7 @@
 /** What the sender has learnt from refusals. It outlasts a session, so that the next one can go round them. */
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
-import { keyOf } from "../metadata/leadership.ts";
+import { keyOf, type PartitionRef } from "../metadata/commands.ts";
 import type { Refusal } from "./remote_producer.ts";
 
 const FIRST_RETRY_MS = 100;

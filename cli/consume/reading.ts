@@ -5,7 +5,7 @@ import { GroupMember } from "../../protocol/client/group_member.ts";
 import { EARLIEST } from "../../protocol/client/offsets.ts";
 import { byName, nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { isPassing } from "../../protocol/client/refusals.ts";
-import { errorFields } from "../../protocol/errors.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { unlessAborted } from "../interrupt.ts";
 import { note } from "../print.ts";
@@ -38,7 +38,7 @@ export async function read(client: Client, plan: Plan, sink: Sink, interrupted: 
   } finally {
     const leaving = member?.[Symbol.asyncDispose]();
     // If nobody hears that it leaves, its session ends by itself.
-    if (leaving && !idle.hasGivenUp) await idle.bound(leaving).catch(errorFields);
+    if (leaving && !idle.hasGivenUp) await idle.bound(leaving).catch(ignoreRefusal);
   }
 }
 

@@ -1,6 +1,6 @@
 /** A member of a classic consumer group. It gives up all its partitions at each rebalance. */
 import { sleep } from "../../host/async.ts";
-import { ErrorCode, KafkaError } from "../errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../errors.ts";
 import { heartbeatApi } from "../messages/heartbeat.ts";
 import { joinGroupApi } from "../messages/join_group.ts";
 import { leaveGroupApi } from "../messages/leave_group.ts";
@@ -9,7 +9,7 @@ import { ASSIGNORS, decodeAssignment, decodeSubscription, encodeSubscription, sh
 import { type Client, OUTAGE_PATIENCE_MS } from "./client.ts";
 import { commitPositions } from "./offsets.ts";
 import { flattened, type Position, type TopicPartition } from "./partitions.ts";
-import { accepted, isPassing, isRefusal } from "./refusals.ts";
+import { accepted, isPassing } from "./refusals.ts";
 
 const SESSION_TIMEOUT_MS = 30_000;
 const HEARTBEAT_MS = 1000;

@@ -4,16 +4,16 @@
  */
 import { Listeners, sleep, whenAborted } from "../../host/async.ts";
 import type { Codec } from "../batch.ts";
-import { ErrorCode, KafkaError } from "../errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../errors.ts";
 import { initProducerIdApi } from "../messages/init_producer_id.ts";
 import { metadataApi } from "../messages/metadata.ts";
 import { produceApi } from "../messages/produce.ts";
 import { partitionForKey } from "../partitioner.ts";
-import { encodeBatch, type NewRecord, recordSizeBound } from "../records.ts";
+import { encodeBatch, type NewRecord, recordSizeBound, sequenceAfter } from "../records.ts";
 import type { BrokerConnection } from "./broker_connection.ts";
 import { type Client, OUTAGE_PATIENCE_MS, requirePartition, type TopicMetadata } from "./client.ts";
 import { acceptedByLeader, Leaders } from "./leaders.ts";
-import { accepted, isRefusal } from "./refusals.ts";
+import { accepted } from "./refusals.ts";
 
 const BATCH_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
@@ -22,7 +22,6 @@ const REPLICATION_TIMEOUT_MS = 10_000;
 const CALL = { timeoutMs: REPLICATION_TIMEOUT_MS + 5000, maxVersion: 12 };
 /** Apache Kafka calls a topic unknown while it is creating it. */
 const CREATION_MS = 5000;
-const SEQUENCES = 2 ** 31;
 
 export interface ProducerOptions<Item> {
   readonly acks: -1 | 0 | 1;
@@ -199,7 +198,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
       await this.#deliver(lane, records.slice(0, half));
       return await this.#deliver(lane, records.slice(half));
     }
-    lane.sequence = (lane.sequence + records.length) % SEQUENCES;
+    lane.sequence = sequenceAfter(lane.sequence, records.length);
     this.acknowledgedCount += records.length;
     onAcknowledged?.(records);
   }

@@ -26,10 +26,6 @@ export function isPassing(error: unknown): error is KafkaError {
   return error instanceof KafkaError && PASSING.has(error.code);
 }
 
-export function isRefusal(error: unknown, ...codes: ErrorCode[]): error is KafkaError {
-  return error instanceof KafkaError && codes.includes(error.code);
-}
-
 interface Outcome {
   readonly errorCode: number;
   readonly errorMessage?: string | null;

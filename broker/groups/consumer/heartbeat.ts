@@ -6,8 +6,8 @@ import { AWAY_EPOCH, JOIN_EPOCH } from "./holding.ts";
 import type { Member } from "./records.ts";
 import type { Matcher } from "./subscriptions.ts";
 
-export const MAX_NAME_LENGTH = 255;
-export const MAX_SUBSCRIBED_NAMES = 10_000;
+const MAX_NAME_LENGTH = 255;
+const MAX_SUBSCRIBED_NAMES = 10_000;
 
 type Request = RequestOf<typeof consumerGroupHeartbeatApi>;
 

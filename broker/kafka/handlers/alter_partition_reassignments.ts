@@ -1,4 +1,4 @@
-import { ErrorCode, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter_partition_reassignments.ts";
 import { unknownTopic } from "../../metadata/topic_names.ts";
 import { forEachItem } from "../admin_items.ts";
@@ -29,7 +29,7 @@ export const alterPartitionReassignments = handler(
       try {
         await metadata.submit({ kind: "reassign", topicId: topic.id, index, replicas, mayChangeFactor });
       } catch (error) {
-        if (error instanceof KafkaError && error.code === ErrorCode.RequestTimedOut) timeout = error;
+        if (isRefusal(error, ErrorCode.RequestTimedOut)) timeout = error;
         throw error;
       }
     });

@@ -1,7 +1,6 @@
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { electLeadersApi } from "../../../protocol/messages/elect_leaders.ts";
-import type { ElectLeaders } from "../../metadata/commands.ts";
-import { keyOf } from "../../metadata/leadership.ts";
+import { type ElectLeaders, keyOf } from "../../metadata/commands.ts";
 import type { Metadata } from "../../metadata/metadata.ts";
 import { NO_LEADER, type PartitionState } from "../../metadata/records.ts";
 import { handler } from "../handler.ts";

@@ -11,7 +11,8 @@ import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
 import { mayBeDeposed } from "../../replication/deposition.ts";
 import { notLeader, type Partition } from "../../replication/partition.ts";
 import type { Services } from "../../services.ts";
-import { type Admission, isInTransaction } from "../../transactions/participant.ts";
+import type { Admission } from "../../transactions/messages.ts";
+import { isInTransaction } from "../../transactions/participant.ts";
 import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 

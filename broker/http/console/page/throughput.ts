@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import type { Traffic, Vitals } from "./api.ts";
 import type { Polled } from "./use_poll.ts";
 
-export const HISTORY_MS = 5 * 60_000;
+const HISTORY_MS = 5 * 60_000;
 /** A longer silence is drawn as a gap. */
 const MAX_STEP_MS = 10_000;
 

@@ -23,7 +23,7 @@ export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
   return polled;
 }
 
-export function isPassing({ status }: ApiError): boolean {
+function isPassing({ status }: ApiError): boolean {
   return status < 400 || status >= 500;
 }
 
