@@ -1,5 +1,5 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
-import { ErrorCode, ignoreRefusal } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
@@ -8,17 +8,19 @@ import { ClassicGroup } from "./classic_group.ts";
 import { type Position, type ReaderId, type Readers, refuse } from "./readers.ts";
 import type { Shard } from "./shard.ts";
 
-type Operation =
-  | "create"
-  | "use"
-  | "choose"
-  | "seek"
-  | "dismiss"
-  | "look"
-  | "take"
-  | "giveBack"
-  | "commit"
-  | "deleteGroup";
+const OPERATIONS = [
+  "create",
+  "use",
+  "choose",
+  "seek",
+  "dismiss",
+  "look",
+  "take",
+  "giveBack",
+  "commit",
+  "deleteGroup",
+] as const;
+type Operation = typeof OPERATIONS[number];
 
 export interface GroupSummary {
   readonly groupId: string;
@@ -41,15 +43,16 @@ const readersMethod = method<{ operation: Operation; args: [ReaderId, ...unknown
 const summariesMethod = method<{ shard: number; groupId?: string }, GroupSummary[]>("groupSummaries");
 
 export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
-  peers.handle(
-    readersMethod,
-    ({ operation, args }) =>
-      groups.withShard(
-        args[0].group,
-        async ({ readers }) => ({ result: await Reflect.apply(readers[operation], readers, args) }),
-        refuse,
-      ),
-  );
+  peers.handle(readersMethod, ({ operation, args }) => {
+    if (!OPERATIONS.includes(operation)) {
+      throw new KafkaError(ErrorCode.UnsupportedVersion, "The coordinator runs an older release; finish the upgrade");
+    }
+    return groups.withShard(
+      args[0].group,
+      async ({ readers }) => ({ result: await Reflect.apply(readers[operation], readers, args) }),
+      refuse,
+    );
+  });
   peers.handle(
     summariesMethod,
     ({ shard, groupId }) => groups.withShard(shard, (shard) => summariesOf(shard, groupId), refuse),

@@ -73,6 +73,9 @@ function carryOut(draft: Draft, command: Command): void {
       return deleteAcls(draft, command.filters);
     case "allocateProducerIds":
       return draft.add({ kind: "producerIds", nextId: draft.image.nextProducerId + command.count });
+    default:
+      command satisfies never;
+      throw new KafkaError(ErrorCode.UnsupportedVersion, "The controller runs an older release; finish the upgrade");
   }
 }
 
