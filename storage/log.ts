@@ -47,7 +47,7 @@ export class Log {
   highWatermark: number;
   condition: Recovered["condition"];
   marks: Marks;
-  /** Rises whenever a segment is replaced or removed from under readers. */
+  /** Rises whenever a segment is replaced, cut or removed from under readers. */
   revision = 0;
 
   readonly #segments: Segment[];
@@ -362,6 +362,7 @@ export class Log {
       await this.#syncTo(this.endOffset);
       this.#checkOpen();
       await this.#orFail(change);
+      this.revision++;
       this.#sync.rewritten();
       this.highWatermark = Math.min(this.highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);

@@ -24,6 +24,14 @@ export interface Batches {
   readonly recordCount?: number;
 }
 
+export interface IntactBatches {
+  readonly segment: Segment;
+  readonly position: number;
+  readonly length: number;
+  readonly nextOffset: number;
+  readonly recordCount: number;
+}
+
 export interface TimedOffset {
   readonly offset: number;
   readonly timestamp: number;
@@ -86,15 +94,15 @@ export async function copyBatches(
 }
 
 /**
- * As `readBatches`, but only as far as the batches prove intact. It starts after those that compaction has emptied, since
- * a fetch of nothing else stops some older clients for good.
+ * What `readBatches` would return, but only as far as the batches prove intact. It starts after those that compaction has
+ * emptied, since a fetch of nothing else stops some older clients for good.
  */
-export async function readIntactBatches(
+export async function findIntactBatches(
   contents: Contents,
   offset: number,
   limits: ReadLimits,
   scratch: Uint8Array,
-): Promise<Batches | undefined> {
+): Promise<IntactBatches | undefined> {
   let first: GoodBatch | undefined;
   let last: GoodBatch | undefined;
   let recordCount = 0;
@@ -108,9 +116,8 @@ export async function readIntactBatches(
     if (next.header.size >= LARGE_BATCH_BYTES && lengthTo(next) + next.header.size > limits.maxBytes) break;
   }
   if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
-  if (isSuperseded(contents.segments, first.segment)) return await readIntactBatches(contents, offset, limits, scratch);
-  const slice = first.segment.file.slice(first.position, lengthTo(last));
-  return { slice, nextOffset: last.header.nextOffset, recordCount };
+  const { segment, position } = first;
+  return { segment, position, length: lengthTo(last), nextOffset: last.header.nextOffset, recordCount };
 }
 
 /** Damage is thrown, unless the caller `hasEnough` to be going on with. */
@@ -143,7 +150,7 @@ async function* scan(
 }
 
 /** Retention and compaction take segments from under their readers. */
-function isSuperseded(segments: readonly Segment[], segment: Segment): boolean {
+export function isSuperseded(segments: readonly Segment[], segment: Segment): boolean {
   return segment.isClosed && !segments.includes(segment);
 }
 

@@ -38,6 +38,7 @@ export class ClientConnection implements Session {
   #isClosed = false;
   #isInSlowLane = false;
   #onReplySent?: () => void;
+  #afterReply?: () => void;
   #lastActiveMs: number;
   readonly #idleAlarm: Alarm;
 
@@ -74,6 +75,10 @@ export class ClientConnection implements Session {
     this.#ended.abort();
     await this.#repliesBelow(1);
     this.close();
+  }
+
+  afterReply(task: () => void): void {
+    this.#afterReply = task;
   }
 
   close(): void {
@@ -158,6 +163,8 @@ export class ClientConnection implements Session {
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.splice(0, count);
       this.#unsentBytes -= sizeOf(parts);
+      if (!this.#isClosed) this.#afterReply?.();
+      this.#afterReply = undefined;
       this.#onReplySent?.();
     }
     this.#isSending = false;

@@ -13,6 +13,8 @@ export interface Session {
   readonly login: Login;
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
+  /** Runs a task once the reply has been sent, unless the connection closes. Not for a pipelined request. */
+  afterReply(task: () => void): void;
 }
 
 export interface Call {

@@ -56,7 +56,7 @@ export class Partition {
   state!: PartitionState;
   /** Another replica's repair waits until this one is compacted that far. */
   awaitedCleanOffset = 0;
-  readonly reader: PartitionReader = new PartitionReader(this);
+  readonly reader: PartitionReader;
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
   #isRewriting = false;
@@ -75,6 +75,7 @@ export class Partition {
     readonly log: Log,
     readonly volume: Volume,
   ) {
+    this.reader = new PartitionReader(this);
     this.#clock = home.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);

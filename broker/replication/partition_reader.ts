@@ -1,12 +1,12 @@
 import { ClosedError, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { findAborted } from "../../storage/aborted.ts";
+import { type CheckedBatches, CheckedReader } from "../../storage/checked_reader.ts";
 import {
   type Batches,
   copyBatches,
   findByTime,
   findMaxTimestamp,
-  readIntactBatches,
   type ReadLimits,
   type TimedOffset,
 } from "../../storage/log_reader.ts";
@@ -19,56 +19,51 @@ export enum Isolation {
   ReadCommitted = 1,
 }
 
-export interface Visible extends Batches {
+export interface Visible extends CheckedBatches {
   /** Under `ReadCommitted`: the transactions whose records the reader must drop. */
   readonly aborted?: readonly Span[];
 }
 
+interface CommittedCopy {
+  readonly bytes: Uint8Array;
+  readonly nextOffset: number;
+  readonly aborted: readonly Span[];
+}
+
+/** The log itself, or a reader that checks what it holds. */
+type Source = Pick<CheckedReader, "read">;
+
 /** The ways to read a partition at its leader. While a read waits for the disk, leadership and segments may go. */
 export class PartitionReader {
-  constructor(private readonly partition: Partition) {}
+  readonly #checked: CheckedReader;
+
+  constructor(private readonly partition: Partition) {
+    this.#checked = new CheckedReader(partition.log, partition.volume.scratch);
+  }
 
   endOffsetFor(isolation: Isolation): number {
     return isolation === Isolation.ReadCommitted ? this.partition.stableOffset : this.partition.highWatermark;
   }
 
   /** What a consumer may see from `offset`, or undefined if there is nothing or the first batch does not fit. */
-  async read(
-    offset: number,
-    maxBytes: number,
-    atLeastOne: boolean,
-    isolation: Isolation,
-    /** For a caller that only wants to know how much to `copy`, which checks the batches itself. */
-    skipsCheck = false,
-  ): Promise<Visible | undefined> {
-    const { log, log: { revision }, startOffset } = this.partition;
-    if (isolation === Isolation.ReadCommitted && log.transactions.isPartial) {
-      throw new KafkaError(ErrorCode.KafkaStorageError, `${this.partition.name} is being mended`);
-    }
-    const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
-    // Some clients check no CRC, and none can check an offset. What arrived a moment ago needs no second look.
-    const read = () =>
-      offset < log.recoveryPoint && !skipsCheck
-        ? this.partition.volume.scratch.lend((scratch) => readIntactBatches(log, offset, limits, scratch))
-        : log.read(offset, limits);
-    const batches = await this.#read(offset, startOffset, limits, read);
-    if (!batches || isolation !== Isolation.ReadCommitted) return batches;
+  read(offset: number, maxBytes: number, atLeastOne: boolean, isolation: Isolation): Promise<Visible | undefined> {
+    return this.#readVisible(this.#checked, offset, maxBytes, atLeastOne, isolation);
+  }
 
-    const aborted = await this.#asLeader(() => findAborted(log, offset, batches.nextOffset)).catch((error) => {
-      discard(batches);
-      throw error;
-    });
-    if (log.revision === revision) return { ...batches, aborted };
-    // The slice may hold aborted records that were gone from the log by the time that it was searched.
-    discard(batches);
-    return await this.read(offset, maxBytes, atLeastOne, isolation, skipsCheck);
+  /** A checked copy of what `read` gives under `ReadCommitted`. */
+  async copyCommitted(offset: number, maxBytes: number): Promise<CommittedCopy | undefined> {
+    // The copying checks the batches, so this read only has to tell how far they go.
+    const visible = await this.#readVisible(this.partition.log, offset, maxBytes, true, Isolation.ReadCommitted);
+    if (!visible) return undefined;
+    discard(visible);
+    return { ...await this.copy(offset, visible.nextOffset, visible.slice.length), aborted: visible.aborted! };
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
   readUnreplicated(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
     const { log } = this.partition;
     const limits = { endOffset: log.endOffset, maxBytes, atLeastOne };
-    return this.#read(offset, log.startOffset, limits, () => log.read(offset, limits));
+    return this.#read(log, offset, log.startOffset, limits);
   }
 
   /** A copy that has been checked for damage. A follower may ask past the high watermark. */
@@ -92,16 +87,41 @@ export class PartitionReader {
     );
   }
 
+  async #readVisible(
+    source: Source,
+    offset: number,
+    maxBytes: number,
+    atLeastOne: boolean,
+    isolation: Isolation,
+  ): Promise<Visible | undefined> {
+    const { log, log: { revision }, startOffset } = this.partition;
+    if (isolation === Isolation.ReadCommitted && log.transactions.isPartial) {
+      throw new KafkaError(ErrorCode.KafkaStorageError, `${this.partition.name} is being mended`);
+    }
+    const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
+    const batches = await this.#read(source, offset, startOffset, limits);
+    if (!batches || isolation !== Isolation.ReadCommitted) return batches;
+
+    const aborted = await this.#asLeader(() => findAborted(log, offset, batches.nextOffset)).catch((error) => {
+      discard(batches);
+      throw error;
+    });
+    if (log.revision === revision) return { ...batches, aborted };
+    // The slice may hold aborted records that were gone from the log by the time that it was searched.
+    discard(batches);
+    return await this.#readVisible(source, offset, maxBytes, atLeastOne, isolation);
+  }
+
   async #read(
+    source: Source,
     offset: number,
     startOffset: number,
     limits: ReadLimits,
-    read: () => Promise<Batches | undefined>,
-  ): Promise<Batches | undefined> {
+  ): Promise<CheckedBatches | undefined> {
     const { log } = this.partition;
     if (offset < startOffset || offset > log.endOffset) throw this.#outOfRange(offset);
     if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;
-    const batches = await this.#asLeader(read, discard);
+    const batches = await this.#asLeader(() => source.read(offset, limits), discard);
     if (offset >= log.startOffset) return batches;
     // Retention has overtaken the read, which then went on from the new start. The reader must hear of the gap.
     discard(batches);

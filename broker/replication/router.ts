@@ -182,12 +182,10 @@ export class Router {
       : Math.max(epochs.endOf(leaderEpoch, endOffset).endOffset, partition.startOffset);
     if (offset > sharedEnd && await mayBeDeposed(this.services, partition)) throw notLeader(partition.name);
     if (offset > sharedEnd && leaderEpoch !== undefined) return reaching(sharedEnd);
-    const visible = await partition.reader.read(offset, maxBytes, true, Isolation.ReadCommitted, true);
-    if (!visible) return reaching(offset);
-    visible.slice[Symbol.dispose]();
-    // Unlike a Kafka client, the caller has no CRC of its own to check.
-    const { bytes, nextOffset } = await partition.reader.copy(offset, visible.nextOffset, visible.slice.length);
-    const isAborted = abortedBy(visible.aborted!);
+    const copy = await partition.reader.copyCommitted(offset, maxBytes);
+    if (!copy) return reaching(offset);
+    const { bytes, nextOffset, aborted } = copy;
+    const isAborted = abortedBy(aborted);
     const batches = batchesIn(bytes).filter((batch) => {
       const header = readBatchHeader(batch);
       return !header.control && !isAborted(header);

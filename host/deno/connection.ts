@@ -2,7 +2,7 @@ import type { Address, Connection, FileSlice } from "../mod.ts";
 import { DenoSlice } from "./file.ts";
 import type { Libc } from "./libc.ts";
 
-/** Smaller parts are gathered in a buffer of this size, which costs less than a trip to the thread pool for each. */
+/** Smaller parts are gathered in a buffer of this size, which costs less than a system call for each. */
 const CHUNK_BYTES = 64 * 1024;
 const MAX_SPARE_CHUNKS = 16;
 

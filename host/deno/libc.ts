@@ -2,7 +2,7 @@
 export interface Libc extends Disposable {
   /** Reads only what the page cache holds, so it never blocks. Returns the count, which may be 0. */
   readCached(file: number, into: Uint8Array, position: number): number;
-  /** Sends what the socket has room for, from the thread pool. Returns the count: 0 if it is full or broken. */
+  /** Sends what the socket has room for, without waiting for the disk on this thread. Returns 0 if it is full or broken. */
   sendfile(socket: number, file: number, position: number, length: number): Promise<number>;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
@@ -11,6 +11,7 @@ export interface Libc extends Disposable {
 const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
 const RLIMIT_NOFILE = 7;
+const SENDFILE = { parameters: ["i32", "i32", "buffer", "usize"], result: "i32" } as const;
 
 function canCallLibc(): boolean {
   return Deno.build.os === "linux" && Deno.permissions.querySync({ name: "ffi" }).state === "granted";
@@ -40,29 +41,39 @@ export function loadLibc(): Libc | undefined {
   // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
   const library = Deno.dlopen(LIBC, {
     preadv2: { parameters: ["i32", "buffer", "i32", "i64", "i32"], result: "i32" },
-    sendfile: { parameters: ["i32", "i32", "buffer", "usize"], result: "i32", nonblocking: true },
+    sendfile: SENDFILE,
+    sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   });
-  const { preadv2, sendfile, fallocate, dup, close } = library.symbols;
+  const { preadv2, sendfile, sendfileInPool, fallocate, dup, close } = library.symbols;
   const iovec = new BigUint64Array(2);
+  const probe = new Uint8Array(new ArrayBuffer(1));
+
+  function readCached(file: number, into: Uint8Array, position: number): number {
+    iovec[0] = Deno.UnsafePointer.value(Deno.UnsafePointer.of(into as Uint8Array<ArrayBuffer>));
+    iovec[1] = BigInt(into.length);
+    return Math.max(0, preadv2(file, iovec, 1, BigInt(position), RWF_NOWAIT));
+  }
+
+  /** A range that was written or checked in one go leaves the cache from one end, so its ends speak for it. */
+  function isCached(file: number, position: number, length: number): boolean {
+    return readCached(file, probe, position) === 1 && readCached(file, probe, position + length - 1) === 1;
+  }
 
   return {
+    readCached,
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
 
-    readCached(file, into, position) {
-      iovec[0] = Deno.UnsafePointer.value(Deno.UnsafePointer.of(into as Uint8Array<ArrayBuffer>));
-      iovec[1] = BigInt(into.length);
-      return Math.max(0, preadv2(file, iovec, 1, BigInt(position), RWF_NOWAIT));
-    },
-
     async sendfile(socket, file, position, length) {
+      const range = [BigInt64Array.of(BigInt(position)), BigInt(length)] as const;
+      if (isCached(file, position, length)) return Math.max(0, sendfile(socket, file, ...range));
       // If the connection closed while this call queued, its descriptor could pass to another client.
       const ownSocket = dup(socket);
       if (ownSocket < 0) return 0;
       try {
-        return Math.max(0, await sendfile(ownSocket, file, BigInt64Array.of(BigInt(position)), BigInt(length)));
+        return Math.max(0, await sendfileInPool(ownSocket, file, ...range));
       } finally {
         close(ownSocket);
       }

@@ -48,7 +48,9 @@ export const fetch = handler(
         maxBytes: partitionMaxBytes,
       }))
     );
-    const results = (await fetchCommitted(services, targets, { ...request, signal: session.ended })).values();
+    const fetched = await fetchCommitted(services, targets, { ...request, signal: session.ended });
+    session.afterReply(() => fetched.forEach((result) => "batches" in result && result.batches?.checkNext?.()));
+    const results = fetched.values();
     const responses = respond(request, version, () => results.next().value!);
     // Before version 16, a response can name a leader but not say where it is.
     return version >= 16 ? withHints(responses, new LeaderHints(services, session)) : { responses };

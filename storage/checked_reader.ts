@@ -1,0 +1,67 @@
+import type { Log } from "./log.ts";
+import { type Batches, findIntactBatches, type IntactBatches, isSuperseded, type ReadLimits } from "./log_reader.ts";
+import type { Scratch } from "./scratch.ts";
+
+/** How long a check holds good. A consumer that takes longer to come back gains nothing from an early one. */
+const FRESH_MS = 1000;
+const MAX_EXPECTED_READS = 8;
+
+export interface CheckedBatches extends Batches {
+  /** Checks what this consumer will ask for next. Best called once the slice is sent, while the consumer is busy with it. */
+  readonly checkNext?: () => void;
+}
+
+/** The read that would carry on from one just served. */
+interface ExpectedRead {
+  readonly sinceMs: number;
+  readonly revision: number;
+  readonly maxBytes: number;
+  found?: Promise<IntactBatches | undefined>;
+}
+
+/** Reads a log for consumers. Some check no CRC, and none can check an offset, so stored batches are checked here first. */
+export class CheckedReader {
+  readonly #expected = new Map<number, ExpectedRead>();
+
+  constructor(private readonly log: Log, private readonly scratch: Scratch) {}
+
+  async read(offset: number, limits: ReadLimits): Promise<CheckedBatches | undefined> {
+    const { log } = this;
+    // What arrived a moment ago needs no second look.
+    if (offset >= log.recoveryPoint) return await log.read(offset, limits);
+
+    const expected = this.#expected.get(offset);
+    this.#expected.delete(offset);
+    const early = await expected?.found;
+    const keepsPace = expected !== undefined && this.#describes(expected, limits);
+    const found = keepsPace && early && early.nextOffset <= limits.endOffset ? early : await this.#find(offset, limits);
+    if (!found) return undefined;
+
+    const { segment, position, length, nextOffset, recordCount } = found;
+    if (isSuperseded(log.segments, segment)) return await this.read(offset, limits);
+    const slice = segment.file.slice(position, length);
+    if (nextOffset >= Math.min(log.recoveryPoint, limits.endOffset)) return { slice, nextOffset, recordCount };
+
+    const next = this.#expect(nextOffset, limits);
+    // A fault is left for the read itself to meet and report.
+    const checkNext = () =>
+      next.found ??= this.#find(nextOffset, { ...limits, atLeastOne: false }).catch(() => undefined);
+    return { slice, nextOffset, recordCount, checkNext: keepsPace ? checkNext : undefined };
+  }
+
+  #find(offset: number, limits: ReadLimits): Promise<IntactBatches | undefined> {
+    return this.scratch.lend((scratch) => findIntactBatches(this.log, offset, limits, scratch));
+  }
+
+  #expect(offset: number, { maxBytes }: ReadLimits): ExpectedRead {
+    const expected = { sinceMs: this.log.storage.runningMs(), revision: this.log.revision, maxBytes };
+    this.#expected.set(offset, expected);
+    if (this.#expected.size > MAX_EXPECTED_READS) this.#expected.delete(this.#expected.keys().next().value!);
+    return expected;
+  }
+
+  #describes({ sinceMs, revision, maxBytes }: ExpectedRead, limits: ReadLimits): boolean {
+    const { log } = this;
+    return log.storage.runningMs() - sinceMs < FRESH_MS && revision === log.revision && maxBytes === limits.maxBytes;
+  }
+}
