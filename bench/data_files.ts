@@ -1,5 +1,6 @@
 import { closeSync, openSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { run } from "../scripts/harness/command.ts";
 import { sum } from "./statistics.ts";
 
 const POSIX_FADV_DONTNEED = 4;
@@ -24,6 +25,19 @@ export function evictFromPageCache(directory: string): void {
       if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
     }
   }
+}
+
+/**
+ * Writes out what earlier rounds have left, and then fills and frees this much of the page cache. A virtual machine gives free
+ * memory back to its host, and the first touch of it would cost more than all that a broker does.
+ */
+export async function preparePageCache(megabytes: number): Promise<void> {
+  await run(["sync"], { timeoutMs: 600_000 });
+  const path = await Deno.makeTempFile();
+  using file = await Deno.open(path, { write: true });
+  await Deno.remove(path);
+  const megabyte = new Uint8Array(1e6);
+  for (let written = 0; written < megabytes; written++) file.writeSync(megabyte);
 }
 
 function filesUnder(directory: string): string[] {

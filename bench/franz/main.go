@@ -3,7 +3,7 @@
 //	franz SERVERS TOPIC produce SECONDS RECORD_BYTES none|lz4
 //	franz SERVERS TOPIC consume RECORDS
 //
-// It prints the count of records and the seconds that they took.
+// It prints the count of records and the seconds that they took. With SMALL_REQUESTS set, batches and fetches hold 4 KB.
 package main
 
 import (
@@ -19,21 +19,28 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const bufferBytes = 32 << 20
+const (
+	bufferBytes = 32 << 20
+	smallBytes  = 4 << 10
+)
 
 var codecs = map[string]kgo.CompressionCodec{"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression()}
 
 func main() {
-	seeds, topic := kgo.SeedBrokers(strings.Split(os.Args[1], ",")...), os.Args[2]
-	amount := must(strconv.ParseFloat(os.Args[4], 64))
+	options, topic := []kgo.Opt{kgo.SeedBrokers(strings.Split(os.Args[1], ",")...)}, os.Args[2]
+	amount, bufferedBytes := must(strconv.ParseFloat(os.Args[4], 64)), bufferBytes
+	if os.Getenv("SMALL_REQUESTS") != "" {
+		options = append(options, kgo.ProducerBatchMaxBytes(smallBytes), kgo.FetchMaxPartitionBytes(smallBytes))
+		bufferedBytes = 64 * smallBytes
+	}
 	if os.Args[3] == "consume" {
-		consume(must(kgo.NewClient(seeds, kgo.ConsumeTopics(topic))), int(amount))
+		consume(must(kgo.NewClient(append(options, kgo.ConsumeTopics(topic))...)), int(amount))
 		return
 	}
 	recordBytes := must(strconv.Atoi(os.Args[5]))
-	client := must(kgo.NewClient(seeds, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[os.Args[6]]),
-		kgo.MaxBufferedRecords(bufferBytes/recordBytes)))
-	produce(client, time.Duration(amount*float64(time.Second)), recordBytes)
+	options = append(options, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[os.Args[6]]),
+		kgo.MaxBufferedRecords(bufferedBytes/recordBytes))
+	produce(must(kgo.NewClient(options...)), time.Duration(amount*float64(time.Second)), recordBytes)
 }
 
 func produce(client *kgo.Client, duration time.Duration, recordBytes int) {

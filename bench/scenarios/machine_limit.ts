@@ -10,6 +10,8 @@ import { concat, type Part } from "../../protocol/writer.ts";
 import { cachedDirectory } from "../../scripts/harness/cache.ts";
 import { Process, run } from "../../scripts/harness/command.ts";
 import { temporaryDirectory } from "../../scripts/harness/temporary.ts";
+import { preparePageCache } from "../data_files.ts";
+import { warmUp } from "../franz_client.ts";
 import { countWrittenRecords, createTopic } from "../light_client.ts";
 import { inRounds } from "../rounds.ts";
 import { batchOf, HEADER } from "../wire_client.ts";
@@ -31,11 +33,13 @@ export const machineLimit: Scenario = {
     await using broker = await contender.start({ properties: { "write.caching": true } });
     const records = batchOf(BATCH_RECORDS, RECORD_BYTES);
     const count = BATCHES / (quick ? 20 : 1);
+    const megabytes = count * records.length / 1e6;
+    await warmUp(broker, quick, RECORD_BYTES);
     const rate = async (task: () => Promise<unknown>) => {
-      await run(["sync"], { timeoutMs: 600_000 });
+      await preparePageCache(1.2 * megabytes);
       const startMs = performance.now();
       await task();
-      return count * records.length / 1000 / (performance.now() - startMs);
+      return megabytes * 1000 / (performance.now() - startMs);
     };
 
     return await inRounds(quick, async (round): Promise<Measurement[]> => {

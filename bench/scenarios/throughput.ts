@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { run } from "../../scripts/harness/command.ts";
 import type { Target } from "../contenders.ts";
+import { preparePageCache } from "../data_files.ts";
 import * as franz from "../franz_client.ts";
 import * as java from "../java_clients.ts";
 import { countWrittenRecords, createTopic } from "../light_client.ts";
@@ -52,10 +52,16 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
       const options = { properties: SYNCING[syncing], env, heap: kafkaHeap };
       await using target = await (nodes > 1 ? contender.startCluster(options) : contender.start(options));
       const pids = "nodes" in target ? target.nodes.map(({ pid }) => pid) : [target.pid];
-      const measurements = await inRounds(
-        quick,
-        (round) => fillAndDrain(target, pids, `round-${round}`, workload, quick ? 0.05 : 1),
-      );
+      const scale = quick ? 0.05 : 1;
+      await franz.warmUp(target, quick, recordBytes, codec);
+      let largestMegabytes = 0;
+      const measurements = await inRounds(quick, async (round) => {
+        await createTopic(target, `round-${round}`, partitions);
+        await preparePageCache(1.5 * largestMegabytes * nodes);
+        const { gigabytes, measurements } = await fillAndDrain(target, pids, `round-${round}`, workload, scale);
+        largestMegabytes = Math.max(largestMegabytes, gigabytes * 1000);
+        return measurements;
+      });
       const peak = sum(pids.map((pid) => residentMegabytes(pid).peak));
       return [...measurements, { label: "Peak resident memory, MB", value: peak, better: "lower" }];
     },
@@ -68,11 +74,8 @@ async function fillAndDrain(
   topic: string,
   workload: Workload,
   scale: number,
-): Promise<Measurement[]> {
-  const { javaRecords, recordBytes, partitions, codec } = workload;
-  await createTopic(target, topic, partitions);
-  await run(["sync"], { timeoutMs: 600_000 }); // No round pays for writing out the last.
-
+): Promise<{ gigabytes: number; measurements: Measurement[] }> {
+  const { javaRecords, recordBytes, codec } = workload;
   const cpuAtStart = sum(pids.map(cpuSeconds));
   const { records, perSecond } = javaRecords
     ? { records: javaRecords * scale, perSecond: await java.produce(target, topic, javaRecords * scale, recordBytes) }
@@ -83,11 +86,12 @@ async function fillAndDrain(
   assert.equal(await countWrittenRecords(target, topic), records, "The broker holds more records than were sent");
 
   const gigabytes = records * recordBytes / 1e9;
-  return [
+  const measurements: Measurement[] = [
     { label: "Produce, records/s", value: perSecond, better: "higher" },
     { label: "Consume, records/s", value: consumedPerSecond, better: "higher" },
     { label: "Broker CPU to produce, s/GB", value: (cpuWhenFull - cpuAtStart) / gigabytes, better: "lower" },
     { label: "Broker CPU to consume, s/GB", value: (cpuAtEnd - cpuWhenFull) / gigabytes, better: "lower" },
     { label: "Broker CPU for both, s/GB", value: (cpuAtEnd - cpuAtStart) / gigabytes, better: "lower" },
   ];
+  return { gigabytes, measurements };
 }
