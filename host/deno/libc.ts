@@ -11,6 +11,10 @@ export interface Libc extends Disposable {
 const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
 const RLIMIT_NOFILE = 7;
+/** A longer send would hold up the event loop, and is worth a trip to the thread pool. */
+const MAX_DIRECT_SEND_BYTES = 2 * 1024 * 1024;
+/** Linux's default read-ahead, and so about the least that a stray read brings into the page cache. */
+const PROBE_STEP_BYTES = 128 * 1024;
 const SENDFILE = { parameters: ["i32", "i32", "buffer", "usize"], result: "i32" } as const;
 
 function canCallLibc(): boolean {
@@ -57,9 +61,11 @@ export function loadLibc(): Libc | undefined {
     return Math.max(0, preadv2(file, iovec, 1, BigInt(position), RWF_NOWAIT));
   }
 
-  /** A range that was written or checked in one go leaves the cache from one end, so its ends speak for it. */
+  /** By samples. The ends alone would not do: finding a range reads just those, as does sending its neighbours. */
   function isCached(file: number, position: number, length: number): boolean {
-    return readCached(file, probe, position) === 1 && readCached(file, probe, position + length - 1) === 1;
+    const last = position + length - 1;
+    for (let at = position; at < last; at += PROBE_STEP_BYTES) if (readCached(file, probe, at) === 0) return false;
+    return readCached(file, probe, last) === 1;
   }
 
   return {
@@ -68,7 +74,9 @@ export function loadLibc(): Libc | undefined {
 
     async sendfile(socket, file, position, length) {
       const range = [BigInt64Array.of(BigInt(position)), BigInt(length)] as const;
-      if (isCached(file, position, length)) return Math.max(0, sendfile(socket, file, ...range));
+      if (length <= MAX_DIRECT_SEND_BYTES && isCached(file, position, length)) {
+        return Math.max(0, sendfile(socket, file, ...range));
+      }
       // If the connection closed while this call queued, its descriptor could pass to another client.
       const ownSocket = dup(socket);
       if (ownSocket < 0) return 0;

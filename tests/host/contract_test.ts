@@ -5,6 +5,7 @@ import { randomBytes } from "node:crypto";
 import { denoHost } from "../../host/deno/mod.ts";
 import { concat } from "../../protocol/writer.ts";
 import { World } from "../sim/world.ts";
+import { evictFromPageCache } from "../support/page_cache.ts";
 import { silentLogger, temporaryDirectory } from "../support/real.ts";
 import { textOf, utf8 } from "../support/records.ts";
 
@@ -98,6 +99,20 @@ contract(
     assert.equal(Buffer.compare(received, expected), 0);
   },
 );
+
+contract("a slice arrives whole whether all, some or none of it is cached", async (host, directory, stack) => {
+  const content = new Uint8Array(randomBytes(1_500_000));
+  using file = host.disk.create(`${directory}/a`);
+  file.write(content, 0);
+  await file.sync();
+  for (const evicted of [undefined, [1 << 19, 1 << 19], [0, content.length]]) {
+    if (directory && evicted) evictFromPageCache(`${directory}/a`, ...evicted);
+    using slice = file.slice(7, content.length - 20);
+    const [client, server] = await connectedPair(host, stack);
+    const [received] = await Promise.all([receiveAll(client), server.send([slice]).then(() => server.close())]);
+    assert.equal(Buffer.compare(received, content.subarray(7, -13)), 0);
+  }
+});
 
 contract("sending a slice that was truncated away fails rather than hangs", async (host, directory, stack) => {
   using file = host.disk.create(`${directory}/a`);
