@@ -7,8 +7,8 @@ const FRESH_MS = 1000;
 const MAX_EXPECTED_READS = 8;
 
 export interface CheckedBatches extends Batches {
-  /** Checks what this consumer will ask for next. Best called once the slice is sent, while the consumer is busy with it. */
-  readonly checkNext?: () => void;
+  /** Checks what this consumer will ask for next, and never rejects. Best called while it is busy with this slice. */
+  readonly checkNext?: () => Promise<void>;
 }
 
 /** The read that would carry on from one just served. */
@@ -34,7 +34,7 @@ export class CheckedReader {
     this.#expected.delete(offset);
     const early = await expected?.found;
     const keepsPace = expected !== undefined && this.#describes(expected, limits);
-    const found = keepsPace && early && early.nextOffset <= limits.endOffset ? early : await this.#find(offset, limits);
+    const found = keepsPace && early && isWithin(early, limits) ? early : await this.#find(offset, limits);
     if (!found) return undefined;
 
     const { segment, position, length, nextOffset, recordCount } = found;
@@ -43,10 +43,15 @@ export class CheckedReader {
     if (nextOffset >= Math.min(log.recoveryPoint, limits.endOffset)) return { slice, nextOffset, recordCount };
 
     const next = this.#expect(nextOffset, limits);
+    const checkNext = keepsPace ? () => this.#checkEarly(next, nextOffset, limits) : undefined;
+    return { slice, nextOffset, recordCount, checkNext };
+  }
+
+  async #checkEarly(expected: ExpectedRead, offset: number, limits: ReadLimits): Promise<void> {
+    // The read may have come already, or the slice before it have been so slow to send that the check would be void.
+    if (this.#expected.get(offset) !== expected || !this.#describes(expected, limits)) return;
     // A fault is left for the read itself to meet and report.
-    const checkNext = () =>
-      next.found ??= this.#find(nextOffset, { ...limits, atLeastOne: false }).catch(() => undefined);
-    return { slice, nextOffset, recordCount, checkNext: keepsPace ? checkNext : undefined };
+    await (expected.found ??= this.#find(offset, { ...limits, atLeastOne: true }).catch(() => undefined));
   }
 
   #find(offset: number, limits: ReadLimits): Promise<IntactBatches | undefined> {
@@ -64,4 +69,8 @@ export class CheckedReader {
     const { log } = this;
     return log.storage.runningMs() - sinceMs < FRESH_MS && revision === log.revision && maxBytes === limits.maxBytes;
   }
+}
+
+function isWithin({ nextOffset, length }: IntactBatches, { endOffset, maxBytes, atLeastOne }: ReadLimits): boolean {
+  return nextOffset <= endOffset && (length <= maxBytes || atLeastOne);
 }

@@ -361,6 +361,8 @@ export class Log {
     return this.#maintenance.run(async () => {
       await this.#syncTo(this.endOffset);
       this.#checkOpen();
+      // Twice, since neither what a reader found before the change nor what it finds during it will hold.
+      this.revision++;
       await this.#orFail(change);
       this.revision++;
       this.#sync.rewritten();

@@ -38,7 +38,8 @@ export class ClientConnection implements Session {
   #isClosed = false;
   #isInSlowLane = false;
   #onReplySent?: () => void;
-  #afterReply?: () => void;
+  #afterReply?: () => Promise<void>;
+  #runningAfterReply?: Promise<void>;
   #lastActiveMs: number;
   readonly #idleAlarm: Alarm;
 
@@ -75,9 +76,10 @@ export class ClientConnection implements Session {
     this.#ended.abort();
     await this.#repliesBelow(1);
     this.close();
+    await this.#runningAfterReply;
   }
 
-  afterReply(task: () => void): void {
+  afterReply(task: () => Promise<void>): void {
     this.#afterReply = task;
   }
 
@@ -163,11 +165,19 @@ export class ClientConnection implements Session {
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.splice(0, count);
       this.#unsentBytes -= sizeOf(parts);
-      if (!this.#isClosed) this.#afterReply?.();
-      this.#afterReply = undefined;
+      this.#runAfterReply();
       this.#onReplySent?.();
     }
     this.#isSending = false;
+  }
+
+  #runAfterReply(): void {
+    const task = this.#afterReply;
+    this.#afterReply = undefined;
+    if (!task || this.#isClosed || this.#runningAfterReply) return;
+    this.#runningAfterReply = task().catch((error) => this.#report(error)).finally(() => {
+      this.#runningAfterReply = undefined;
+    });
   }
 
   async #repliesBelow(count: number): Promise<void> {

@@ -13,8 +13,11 @@ export interface Session {
   readonly login: Login;
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
-  /** Runs a task once the reply has been sent, unless the connection closes. Not for a pipelined request. */
-  afterReply(task: () => void): void;
+  /**
+   * Runs a task once the reply has been sent, unless the connection has closed or its last such task is still running.
+   * Not for a pipelined request.
+   */
+  afterReply(task: () => Promise<void>): void;
 }
 
 export interface Call {

@@ -7,7 +7,7 @@ import { NO_BYTES } from "../../../protocol/schema.ts";
 import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
 import { Isolation } from "../../replication/partition_reader.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
-import { handler } from "../handler.ts";
+import { handler, type Session } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 
 type Request = RequestOf<typeof fetchApi>;
@@ -49,13 +49,22 @@ export const fetch = handler(
       }))
     );
     const fetched = await fetchCommitted(services, targets, { ...request, signal: session.ended });
-    session.afterReply(() => fetched.forEach((result) => "batches" in result && result.batches?.checkNext?.()));
+    checkAhead(fetched, session);
     const results = fetched.values();
     const responses = respond(request, version, () => results.next().value!);
     // Before version 16, a response can name a leader but not say where it is.
     return version >= 16 ? withHints(responses, new LeaderHints(services, session)) : { responses };
   },
 );
+
+/** One partition at a time, or a single request could put thousands of checks in the way of other clients' reads. */
+function checkAhead(fetched: readonly Fetched[], session: Session): void {
+  const checks = fetched.flatMap((result) => "batches" in result && result.batches?.checkNext || []);
+  if (checks.length === 0) return;
+  session.afterReply(async () => {
+    for (const check of checks) if (!session.ended.aborted) await check();
+  });
+}
 
 function withHints(responses: Response["responses"], hints: LeaderHints): Response {
   for (const { topicId: id = "", partitions } of responses) {
