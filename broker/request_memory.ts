@@ -5,14 +5,15 @@ import { free } from "../protocol/writer.ts";
 
 const MIB = 1024 * 1024;
 /** Requests up to this size use recycled buffers, in powers of two. Larger ones get a buffer of their own. */
-const MAX_POOLED_BYTES = 2 * MIB;
+const MAX_RECYCLED_BYTES = 8 * MIB;
+const MAX_SPARE_BYTES = MAX_RECYCLED_BYTES + 2 * MIB;
+const MAX_ORDINARY_BYTES = 2 * MIB;
 /** As many as an idempotent producer has in flight. */
 const PIPELINED_REQUESTS = 5;
-const MIN_POOLED_BYTES = 128 * 1024;
-const POOLED_BUDGET_BYTES = 32 * MIB;
+const MIN_RECYCLED_BYTES = 128 * 1024;
+const ORDINARY_BUDGET_BYTES = 32 * MIB;
 /** The most that one larger Kafka request may hold while it arrives, and all of them together. */
 export const MAX_UNSPOOLED_BYTES = 32 * MIB;
-const MAX_SPARE_BYTES = 8 * MIB;
 /** While others wait for memory, a borrower that has received nothing for this long is closed. */
 const STALL_MS = 2_000;
 /** And so is one that takes this long over a single request. */
@@ -30,13 +31,13 @@ export interface Borrower {
 }
 
 /**
- * The node-wide bound on the bytes of requests that are being received. Pooled, larger and spooled requests have
+ * The node-wide bound on the bytes of requests that are being received. Ordinary, larger and spooled requests have
  * separate budgets, so that no kind holds up another, and one request of the largest allowed size always fits.
  */
 export class RequestMemory implements Disposable {
   /** A page for an HTTP reader takes several times its size while it is put together. */
   readonly pageReads = new Turnstile(4);
-  readonly #pooled: Budget;
+  readonly #ordinary: Budget;
   readonly #large: Budget;
   readonly #spooled: Budget;
   #spares: Uint8Array[] = [];
@@ -45,18 +46,19 @@ export class RequestMemory implements Disposable {
   readonly #httpAlarm: Alarm;
 
   constructor(private readonly clock: Clock, maxRequestBytes: number) {
-    this.#pooled = new Budget(clock, POOLED_BUDGET_BYTES);
+    this.#ordinary = new Budget(clock, ORDINARY_BUDGET_BYTES);
     this.#large = new Budget(clock, Math.min(maxRequestBytes, MAX_UNSPOOLED_BYTES));
     this.#spooled = new Budget(clock, 0);
     this.#httpAlarm = new Alarm(clock, () => this.#evictHttpBodies());
   }
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
-    if (bytes > MAX_POOLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
+    if (bytes > MAX_RECYCLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
     // Requests that arrive by one read share one sync.
-    const pipelineBytes = this.#pooled.isMostlyFree ? Math.min(PIPELINED_REQUESTS * bytes, MIB) : 0;
-    const size = 2 ** Math.ceil(Math.log2(Math.max(MIN_POOLED_BYTES, bytes, pipelineBytes)));
-    return this.#pooled.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
+    const pipelineBytes = this.#ordinary.isMostlyFree ? Math.min(PIPELINED_REQUESTS * bytes, MIB) : 0;
+    const size = 2 ** Math.ceil(Math.log2(Math.max(MIN_RECYCLED_BYTES, bytes, pipelineBytes)));
+    const budget = bytes > MAX_ORDINARY_BYTES ? this.#large : this.#ordinary;
+    return budget.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
   }
 
   /** To one borrower at a time, for one request. The buffer has exactly that size, and costs nothing until written. */
@@ -74,7 +76,7 @@ export class RequestMemory implements Disposable {
   }
 
   [Symbol.dispose](): void {
-    this.#pooled[Symbol.dispose]();
+    this.#ordinary[Symbol.dispose]();
     this.#large[Symbol.dispose]();
     this.#spooled[Symbol.dispose]();
     this.#httpAlarm[Symbol.dispose]();
@@ -97,7 +99,7 @@ export class RequestMemory implements Disposable {
 
   #keepSpare(buffer: Uint8Array): void {
     this.#spares.push(buffer);
-    while (this.#spares.reduce((sum, { length }) => sum + length, 0) > MAX_SPARE_BYTES) this.#spares.shift();
+    while (this.#spares.reduce((sum, { length }) => sum + length, 0) > MAX_SPARE_BYTES) free(this.#spares.shift()!);
   }
 }
 

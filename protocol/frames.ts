@@ -43,7 +43,7 @@ export class FrameReader implements Disposable {
       const frame = this.buffered();
       if (frame) return frame;
       if (!await this.#makeRoom()) return undefined;
-      const count = await this.connection.read(this.#buffer.subarray(this.#end));
+      const count = await this.connection.read(this.#buffer.subarray(this.#end, this.#readLimit()));
       if (count === 0) return undefined;
       this.#end += count;
       this.#loan?.progressed();
@@ -70,6 +70,13 @@ export class FrameReader implements Disposable {
     const length = int32At(this.#buffer, this.#start);
     if (length < 0 || length > this.maxFrameBytes) throw new FrameSizeError(length, this.maxFrameBytes);
     return PREFIX_BYTES + length;
+  }
+
+  /** Frames tend to be alike. The start of one that will not fit after this one would only have to be moved. */
+  #readLimit(): number {
+    const needed = this.#neededBytes();
+    const fitsAnother = this.#start + 2 * needed <= this.#buffer.length;
+    return fitsAnother || !this.#loan ? this.#buffer.length : this.#start + needed + PREFIX_BYTES;
   }
 
   /** Moves what there is of the next frame to where all of it will fit. */
