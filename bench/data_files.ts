@@ -4,6 +4,8 @@ import { run } from "../scripts/harness/command.ts";
 import { sum } from "./statistics.ts";
 
 const POSIX_FADV_DONTNEED = 4;
+/** About what the host takes back while a round runs. */
+const CACHE_MARGIN_MEGABYTES = 1500;
 
 /** Counts blocks, as `du` does. Files may come and go meanwhile. */
 export function diskMegabytes(directory: string): number {
@@ -37,7 +39,7 @@ export async function preparePageCache(megabytes: number): Promise<void> {
   using file = await Deno.open(path, { write: true });
   await Deno.remove(path);
   const megabyte = new Uint8Array(1e6);
-  for (let written = 0; written < megabytes; written++) file.writeSync(megabyte);
+  for (let written = 0; written < megabytes + CACHE_MARGIN_MEGABYTES; written++) file.writeSync(megabyte);
 }
 
 function filesUnder(directory: string): string[] {

@@ -36,7 +36,7 @@ export const machineLimit: Scenario = {
     const megabytes = count * records.length / 1e6;
     await warmUp(broker, quick, RECORD_BYTES);
     const rate = async (task: () => Promise<unknown>) => {
-      await preparePageCache(1.2 * megabytes);
+      await preparePageCache(megabytes);
       const startMs = performance.now();
       await task();
       return megabytes * 1000 / (performance.now() - startMs);

@@ -57,7 +57,7 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
       let largestMegabytes = 0;
       const measurements = await inRounds(quick, async (round) => {
         await createTopic(target, `round-${round}`, partitions);
-        await preparePageCache(1.5 * largestMegabytes * nodes);
+        await preparePageCache(largestMegabytes * nodes);
         const { gigabytes, measurements } = await fillAndDrain(target, pids, `round-${round}`, workload, scale);
         largestMegabytes = Math.max(largestMegabytes, gigabytes * 1000);
         return measurements;
