@@ -32,7 +32,8 @@ export async function consume(target: Target, topic: string, expected: number): 
 export async function warmUp(target: Target, quick: boolean, recordBytes: number, codec = "none"): Promise<void> {
   const seconds = quick ? 1 : WARM_UP_SECONDS;
   const [common, env] = [[target.bootstrapServers, "warm-up"], { SMALL_REQUESTS: "1" }];
-  await createTopic(target, "warm-up", WARM_UP_PARTITIONS);
+  // A Kafka that synced each record would take too few requests to warm up.
+  await createTopic(target, "warm-up", WARM_UP_PARTITIONS, { "flush.messages": "1000000000" });
   const { records } = await franz([...common, "produce", seconds, recordBytes, codec], env);
   await franz([...common, "consume", records], env);
 }

@@ -36,7 +36,6 @@ export const machineLimit: Scenario = {
     const megabytes = count * records.length / 1e6;
     await warmUp(broker, quick, RECORD_BYTES);
     const rate = async (task: () => Promise<unknown>) => {
-      await preparePageCache(megabytes);
       const startMs = performance.now();
       await task();
       return megabytes * 1000 / (performance.now() - startMs);
@@ -61,9 +60,12 @@ export const machineLimit: Scenario = {
         });
       };
 
+      await preparePageCache(megabytes);
       const produced = await rate(() => exchange(broker.bootstrapServers, count, () => produce, 0));
       assert.equal(await countWrittenRecords(broker, topic), count * BATCH_RECORDS);
+      await preparePageCache(megabytes);
       const appended = await rate(() => exchange(plain, count, () => produce, 0));
+      await run(["sync"], { timeoutMs: 600_000 });
       const fetched = await rate(() => exchange(broker.bootstrapServers, count, fetch, records.length));
       const sent = await rate(async () => assert(await download(plain) > count * records.length));
       return [

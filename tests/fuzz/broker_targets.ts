@@ -52,6 +52,7 @@ export async function requests(random) {
       remoteAddress: address,
       login,
       ended: ended.signal,
+      afterReply() {},
     };
     const hang = Promise.withResolvers();
     using _leave = sim.world.scheduler.after(50, () => ended.abort());

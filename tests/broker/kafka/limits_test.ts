@@ -194,3 +194,14 @@ Deno.test("what a crash leaves of a huge request takes no room after the next st
   await sim.killAndRestart();
   assert.equal(spooledBytes(), 0);
 });
+
+Deno.test("a large request's buffer is used again, and one that there is no room to keep is freed at once", () => {
+  using world = new World();
+  using memory = new RequestMemory(clockOf(world), 100 * MIB);
+  const borrow = (bytes) => memory.lend(bytes, { ended: new AbortController().signal });
+  const [first, second] = [borrow(6 * MIB), borrow(6 * MIB)];
+  for (const loan of [first, second]) loan[Symbol.dispose]();
+  assert.ok(first.buffer.buffer.detached);
+  using third = borrow(5 * MIB);
+  assert.equal(third.buffer, second.buffer);
+});
