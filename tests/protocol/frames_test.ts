@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { FrameReader, freeLoan } from "../../protocol/frames.ts";
 import { bytes, encode } from "../../protocol/schema.ts";
 import { concat } from "../../protocol/writer.ts";
