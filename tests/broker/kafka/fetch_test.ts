@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
-import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
+import { batchesIn, hasValidCrc, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import { offsetForLeaderEpochApi } from "../../../protocol/messages/offset_for_leader_epoch.ts";
 import { LONG_MAX } from "../../../protocol/schema.ts";
+import { rawBatch, rawRecord, varint } from "../../protocol/raw_batch.ts";
 import { batchOf, recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
@@ -75,6 +76,27 @@ Deno.test("fetch sessions are declined", async () => {
     (await sim.client.call(fetchApi, { sessionId: 9, sessionEpoch: 1 })).errorCode,
     ErrorCode.FetchSessionIdNotFound,
   );
+});
+
+Deno.test("a long poll for no partition at all is answered at once", async () => {
+  using sim = await simulateBroker();
+  const startMs = sim.world.nowMs;
+  const { errorCode, responses } = await sim.client.call(fetchApi, { minBytes: 1, maxWaitMs: 60_000, topics: [] });
+  assert.deepEqual([errorCode, responses], [ErrorCode.None, []]);
+  assert(sim.world.nowMs - startMs < 1000);
+});
+
+Deno.test("a batch that was sent without its max timestamp is stored with it, and found by time", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  const records = [5, 9].map((delta, i) => rawRecord({ timestampDelta: varint(delta), offsetDelta: varint(i) }));
+  await sim.client.produce("orders", rawBatch({ records, baseTimestamp: 1000n, maxTimestamp: -1n }));
+  await sim.cutPowerAndRestart();
+  const { offset, timestamp } = await sim.client.listOffset("orders", 1006);
+  assert.deepEqual([offset, timestamp], [1, 1009]);
+  const topics = [{ topic: "orders", partitions: [{ partitionMaxBytes: 1000 }] }];
+  const [stored] = (await sim.client.call(fetchApi, { topics }, 12)).responses[0].partitions;
+  assert.deepEqual([readBatchHeader(stored.records).maxTimestamp, hasValidCrc(stored.records)], [1009, true]);
 });
 
 Deno.test("deleting a topic answers the fetch that waits on it", async () => {

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { requestAdminReset } from "../../../broker/security/admin.ts";
 import { MAX_FAILURES_PER_ADDRESS, MAX_FAILURES_PER_USER } from "../../../broker/security/login_limits.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
+import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
 import { describeUserScramCredentialsApi } from "../../../protocol/messages/describe_user_scram_credentials.ts";
 import { saslAuthenticateApi } from "../../../protocol/messages/sasl_authenticate.ts";
@@ -35,6 +36,18 @@ for (const mechanism of ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]) {
     });
   }
 }
+
+Deno.test("every version of ApiVersions is answered before a login, which can then go ahead", async () => {
+  using sim = await securedBroker();
+  for (let version = 0; version <= apiVersionsApi.maxVersion; version++) {
+    using client = await sim.connect();
+    const software = { clientSoftwareName: "a", clientSoftwareVersion: "1" };
+    const { errorCode, apiKeys } = await client.call(apiVersionsApi, software, version);
+    assert.equal(errorCode, ErrorCode.None);
+    assert(apiKeys.some(({ apiKey }) => apiKey === saslHandshakeApi.key));
+    await logIn(client, "admin", ADMIN_PASSWORD);
+  }
+});
 
 Deno.test("a stranger gets one try, a small request and a short time", async () => {
   using sim = await securedBroker({ "sasl.enabled.mechanisms": "SCRAM-SHA-512,PLAIN" });
