@@ -7,10 +7,11 @@ const COLOURS = { kafka: "#9aa3ab", rivulet: "#0b7285" };
 const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" }).format;
 
 /** An SVG of the throughput scenarios: a row for each, and a pair of bars for each measurement. */
-export function chartOf(comparisons: readonly Comparison[]): string {
+export function chartOf(comparisons: readonly Comparison[]): string | undefined {
   const valueOf = (comparison: Comparison, side: keyof typeof COLOURS, label: string) =>
     comparison[side]?.find((it) => it.label === label)?.value;
   const rows = comparisons.filter((comparison) => PANELS.every((label) => valueOf(comparison, "kafka", label)));
+  if (rows.length === 0) return undefined;
   const sides = Object.keys(COLOURS) as (keyof typeof COLOURS)[];
   const text = (x: number, y: number, content: string, style = "") =>
     `<text x="${Math.round(x)}" y="${y}"${style}>${content}</text>`;

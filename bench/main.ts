@@ -5,9 +5,11 @@ import { buildExecutable, DEFAULT_EXECUTABLE } from "../scripts/compile/build.ts
 import { chartOf } from "./chart.ts";
 import { type Contender, kafka, rivulet } from "./contenders.ts";
 import { describeMachine } from "./machine.ts";
+import { explainMissingProgram, obstaclesTo } from "./prerequisites.ts";
 import { brokenLimits, type Comparison, formatTable } from "./report.ts";
 import { SCENARIOS } from "./scenarios/mod.ts";
 import type { Measurement, Scenario } from "./scenarios/scenario.ts";
+import { scratchDirectory } from "./scratch.ts";
 import { slowSyncEnvironment } from "./slow_sync.ts";
 
 interface Options {
@@ -19,7 +21,9 @@ interface Options {
 
 await new Command("deno task bench")
   .addArgument(
-    new Argument("[scenarios...]", "all but the long ones by default").choices(SCENARIOS.map(({ name }) => name)),
+    new Argument("[scenarios...]", "by default, all but full-load and soak, in about an hour").choices(
+      SCENARIOS.map(({ name }) => name),
+    ),
   )
   .option("--quick", "use small counts, to check the benchmark itself")
   .option("--slow-sync <ms>", "add this delay to every fsync of both brokers, as slow flash would", milliseconds)
@@ -27,15 +31,22 @@ await new Command("deno task bench")
   .option("--chart <file>", "draw the throughput scenarios as an SVG")
   .addHelpText("after", ["\nScenarios:", ...SCENARIOS.map(({ name, about }) => `  ${name}: ${about}`)].join("\n"))
   .action(bench)
-  .parseAsync();
+  .parseAsync()
+  .catch((error) => {
+    const explanation = explainMissingProgram(error);
+    if (!explanation) throw error;
+    fail([explanation]);
+  });
 
 async function bench(names: string[], { quick = false, slowSync, executable, chart }: Options): Promise<void> {
   const scenarios = SCENARIOS.filter(({ name, isLong }) => names.length === 0 ? !isLong : names.includes(name));
+  const obstacles = obstaclesTo({ isFullRun: names.length === 0, executable, chart });
+  if (obstacles.length > 0) return fail(obstacles);
   if (!executable) await buildExecutable(DEFAULT_EXECUTABLE);
 
   await using cleanup = new AsyncDisposableStack();
-  // A self-extracting build unpacks here, not into the user's own cache.
-  const scratch = cleanup.adopt(await Deno.makeTempDir(), (path) => Deno.remove(path, { recursive: true }));
+  const scratch = scratchDirectory(cleanup);
+  // A self-extracting build unpacks there, not into the user's own cache.
   const env = { XDG_CACHE_HOME: scratch, ...slowSync ? await slowSyncEnvironment(slowSync) : {} };
   const contenders = { kafka: kafka(env), rivulet: rivulet(resolve(executable ?? DEFAULT_EXECUTABLE), env) };
 
@@ -47,13 +58,23 @@ async function bench(names: string[], { quick = false, slowSync, executable, cha
     if (scenarios.length > 1) console.error(formatTable(comparisons.slice(-1)));
   }
 
-  if (chart) await Deno.writeTextFile(chart, chartOf(comparisons));
   console.log(`\n${formatTable(comparisons)}\n`);
+  if (chart) await draw(comparisons, chart);
   for (const { name, about } of scenarios) console.log(`- ${name}: ${about}`);
   console.log(`\n${await describeMachine(scratch)}`);
   if (slowSync) console.log(`Every sync was delayed by ${slowSync} ms.`);
   if (quick) console.log("A quick run: the counts are too small for the figures to mean anything.");
-  for (const line of brokenLimits(comparisons)) {
+  fail(brokenLimits(comparisons));
+}
+
+async function draw(comparisons: Comparison[], file: string): Promise<void> {
+  const svg = chartOf(comparisons);
+  if (svg) await Deno.writeTextFile(file, svg);
+  else fail([`Cannot draw ${file}: no throughput scenario was run; name one, such as base`]);
+}
+
+function fail(reasons: string[]): void {
+  for (const line of reasons) {
     console.error(line);
     Deno.exitCode = 1;
   }

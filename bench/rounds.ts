@@ -12,6 +12,7 @@ export async function inRounds(
   return rounds[0].map((measurement, at) => {
     const values = rounds.map((round) => round[at].value);
     const value = median(values);
+    if (values.length === 1 || value === 0) return { ...measurement, value };
     return { ...measurement, value, spread: (Math.max(...values) - Math.min(...values)) / 2 / value };
   });
 }

@@ -25,6 +25,8 @@ export interface CommandResult {
 
 /** A child process whose output is collected as it runs. Disposing of it kills it. */
 export class Process implements AsyncDisposable {
+  static readonly #alive = new Set<Process>();
+
   readonly #command: string[];
   readonly #child: Deno.ChildProcess;
   readonly #stdin: WritableStreamDefaultWriter<Uint8Array>;
@@ -39,7 +41,13 @@ export class Process implements AsyncDisposable {
     this.#child = new Deno.Command(program, { args, cwd, env, stdin: "piped", stdout: "piped", stderr: "piped" })
       .spawn();
     this.#stdin = this.#child.stdin.getWriter();
+    Process.#alive.add(this);
     this.#exited = this.#watch();
+  }
+
+  /** For a program that is about to exit without disposing of its children. */
+  static killAll(): void {
+    for (const process of Process.#alive) process.signal("SIGKILL");
   }
 
   get pid(): number {
@@ -118,6 +126,7 @@ export class Process implements AsyncDisposable {
     const collected = Promise.all([this.#collect("stdout"), this.#collect("stderr")]);
     const { code, signal } = await this.#child.status;
     this.#running = false;
+    Process.#alive.delete(this);
     this.closeInput();
     await collected;
     this.#ended = true;
