@@ -1,6 +1,7 @@
 /** `deno task bench` runs Apache Kafka and the built Rivulet in turn, under the same clients, and compares them. */
 import { resolve } from "node:path";
 import { Argument, Command, InvalidArgumentError } from "commander";
+import { allEnded, Serial } from "../host/async.ts";
 import { buildExecutable, DEFAULT_EXECUTABLE } from "../scripts/compile/build.ts";
 import { chartOf } from "./chart.ts";
 import { type Contender, kafka, rivulet } from "./contenders.ts";
@@ -8,7 +9,7 @@ import { describeMachine } from "./machine.ts";
 import { explainMissingProgram, obstaclesTo } from "./prerequisites.ts";
 import { brokenLimits, type Comparison, formatTable } from "./report.ts";
 import { SCENARIOS } from "./scenarios/mod.ts";
-import type { Measurement, Scenario } from "./scenarios/scenario.ts";
+import type { Scenario } from "./scenarios/scenario.ts";
 import { scratchDirectory } from "./scratch.ts";
 import { slowSyncEnvironment } from "./slow_sync.ts";
 
@@ -52,9 +53,7 @@ async function bench(names: string[], { quick = false, slowSync, executable, cha
 
   const comparisons: Comparison[] = [];
   for (const scenario of scenarios) {
-    const kafka = scenario.isRivuletAlone ? undefined : await measure(scenario, contenders.kafka, quick);
-    const rivulet = await measure(scenario, contenders.rivulet, quick);
-    comparisons.push({ scenario: scenario.name, kafka, rivulet });
+    comparisons.push(await compare(scenario, contenders, quick));
     if (scenarios.length > 1) console.error(formatTable(comparisons.slice(-1)));
   }
 
@@ -80,12 +79,21 @@ function fail(reasons: string[]): void {
   }
 }
 
-async function measure(scenario: Scenario, contender: Contender, quick: boolean): Promise<Measurement[]> {
-  console.error(`${scenario.name}: ${contender.name}`);
-  const startMs = performance.now();
-  const measurements = await scenario.measure(contender, { quick });
-  console.error(`  took ${Math.round((performance.now() - startMs) / 1000)} s`);
-  return measurements;
+async function compare(
+  scenario: Scenario,
+  contenders: Record<"kafka" | "rivulet", Contender>,
+  quick: boolean,
+): Promise<Comparison> {
+  const turns = new Serial();
+  const measure = (contender: Contender) => {
+    console.error(`${scenario.name}: ${contender.name}`);
+    return scenario.measure(contender, { quick, turns });
+  };
+  const kafka = scenario.isRivuletAlone ? Promise.resolve(undefined) : measure(contenders.kafka);
+  if (!scenario.takesTurns) await kafka;
+  const rivulet = measure(contenders.rivulet);
+  await allEnded([kafka, rivulet]);
+  return { scenario: scenario.name, kafka: await kafka, rivulet: await rivulet };
 }
 
 function milliseconds(text: string): number {

@@ -7,8 +7,9 @@ export const ROUNDS = 3;
 export async function inRounds(
   quick: boolean,
   round: (index: number) => Promise<Measurement[]>,
+  count = ROUNDS,
 ): Promise<Measurement[]> {
-  const [_warmUp, ...rounds] = await Array.fromAsync({ length: 1 + (quick ? 1 : ROUNDS) }, (_, index) => round(index));
+  const [_warmUp, ...rounds] = await Array.fromAsync({ length: 1 + (quick ? 1 : count) }, (_, index) => round(index));
   return rounds[0].map((measurement, at) => {
     const values = rounds.map((round) => round[at].value);
     const value = median(values);

@@ -1,3 +1,4 @@
+import type { Serial } from "../../host/async.ts";
 import type { Contender } from "../contenders.ts";
 
 export interface Measurement {
@@ -11,6 +12,11 @@ export interface Measurement {
   limit?: number;
 }
 
+export interface Conditions {
+  quick: boolean;
+  turns: Serial;
+}
+
 export interface Scenario {
   /** Selects it on the command line. */
   name: string;
@@ -18,8 +24,10 @@ export interface Scenario {
   about: string;
   /** Apache Kafka sits it out. */
   isRivuletAlone?: boolean;
+  /** Both brokers run at once and do all their work in `turns`, so that a machine whose speed drifts favours neither. */
+  takesTurns?: boolean;
   /** It runs only when named. */
   isLong?: boolean;
   /** Starts and stops its own brokers. Returns the same labels, in the same order, for each contender. */
-  measure(contender: Contender, options: { quick: boolean }): Promise<Measurement[]>;
+  measure(contender: Contender, options: Conditions): Promise<Measurement[]>;
 }

@@ -1,16 +1,18 @@
 import assert from "node:assert/strict";
+import type { BrokerProcess, Cluster } from "../../scripts/harness/processes.ts";
 import type { Target } from "../contenders.ts";
 import { preparePageCache } from "../data_files.ts";
 import * as franz from "../franz_client.ts";
 import * as java from "../java_clients.ts";
 import { countWrittenRecords, createTopic } from "../light_client.ts";
 import { cpuSeconds, residentMegabytes } from "../process_stats.ts";
-import { inRounds } from "../rounds.ts";
+import { inRounds, ROUNDS } from "../rounds.ts";
 import { slowSyncEnvironment } from "../slow_sync.ts";
 import { sum } from "../statistics.ts";
 import type { Measurement, Scenario } from "./scenario.ts";
 
 const FRANZ_SECONDS = 2;
+const FRANZ_ROUNDS = 5;
 
 export interface Workload {
   /** For Kafka's perf tools. Without it, franz-go produces for a fixed time. */
@@ -46,22 +48,28 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
       syncDelayMs && `, each sync ${syncDelayMs} ms slower`,
       kafkaHeap && `, Kafka with a heap of ${kafkaHeap}`,
     ].filter(Boolean).join(""),
+    takesTurns: true,
 
-    async measure(contender, { quick }) {
-      const env = syncDelayMs ? await slowSyncEnvironment(syncDelayMs) : {};
+    async measure(contender, { quick, turns }) {
+      const env = syncDelayMs ? await turns.run(() => slowSyncEnvironment(syncDelayMs)) : {};
       const options = { properties: SYNCING[syncing], env, heap: kafkaHeap };
-      await using target = await (nodes > 1 ? contender.startCluster(options) : contender.start(options));
+      await using target = await turns.run<BrokerProcess | Cluster>(() =>
+        nodes > 1 ? contender.startCluster(options) : contender.start(options)
+      );
       const pids = "nodes" in target ? target.nodes.map(({ pid }) => pid) : [target.pid];
-      const scale = quick ? 0.05 : 1;
-      await franz.warmUp(target, quick, recordBytes, codec);
-      let largestMegabytes = 0;
-      const measurements = await inRounds(quick, async (round) => {
-        await createTopic(target, `round-${round}`, partitions);
-        await preparePageCache(largestMegabytes * nodes);
-        const { gigabytes, measurements } = await fillAndDrain(target, pids, `round-${round}`, workload, scale);
-        largestMegabytes = Math.max(largestMegabytes, gigabytes * 1000);
+      await turns.run(() => franz.warmUp(target, quick, recordBytes, codec));
+
+      let largestGigabytes = 0;
+      const round = async (topic: string) => {
+        await createTopic(target, topic, partitions);
+        await preparePageCache(largestGigabytes * 1000 * nodes);
+        const { gigabytes, measurements } = await fillAndDrain(target, pids, topic, workload, quick ? 0.05 : 1);
+        largestGigabytes = Math.max(largestGigabytes, gigabytes);
         return measurements;
-      });
+      };
+      const count = javaRecords ? ROUNDS : FRANZ_ROUNDS;
+      const measurements = await inRounds(quick, (index) => turns.run(() => round(`round-${index}`)), count);
+      await turns.idle(); // Stopping would disturb the other's last round.
       const peak = sum(pids.map((pid) => residentMegabytes(pid).peak));
       return [...measurements, { label: "Peak resident memory, MB", value: peak, better: "lower" }];
     },
