@@ -22,6 +22,8 @@ const BATCHES = 1000;
 const BATCH_RECORDS = 1000;
 const RECORD_BYTES = 1000;
 const IN_FLIGHT = 5;
+/** Each transfer takes under a second, so one stall decides a round. */
+const ROUNDS = 7;
 
 export const machineLimit: Scenario = {
   name: "machine-limit",
@@ -76,7 +78,7 @@ export const machineLimit: Scenario = {
         { label: "Plain sendfile, MB/s", value: sent, better: "higher" },
         { label: "Fetch ÷ that", value: fetched / sent, better: "higher" },
       ];
-    });
+    }, ROUNDS);
   },
 };
 
