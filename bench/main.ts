@@ -22,7 +22,7 @@ interface Options {
 
 await new Command("deno task bench")
   .addArgument(
-    new Argument("[scenarios...]", "by default, all but full-load and soak, in about an hour").choices(
+    new Argument("[scenarios...]", "by default, all but full-load and soak, which takes over an hour").choices(
       SCENARIOS.map(({ name }) => name),
     ),
   )

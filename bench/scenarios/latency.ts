@@ -1,11 +1,13 @@
+import { warmUp } from "../franz_client.ts";
 import { latenciesAtFixedRate } from "../java_clients.ts";
 import { createTopic } from "../light_client.ts";
-import { inRounds, ROUNDS } from "../rounds.ts";
+import { inRounds } from "../rounds.ts";
 import type { Scenario } from "./scenario.ts";
 
 const RECORDS_PER_SECOND = 10_000;
 const RECORD_BYTES = 100;
 const SECONDS = 10;
+const ROUNDS = 5;
 
 export const latency: Scenario = {
   name: "latency",
@@ -15,6 +17,7 @@ export const latency: Scenario = {
 
   async measure(contender, { quick }) {
     await using broker = await contender.start();
+    await warmUp(broker, quick, RECORD_BYTES);
     await createTopic(broker, "latency", 1);
     const records = RECORDS_PER_SECOND * (quick ? 2 : SECONDS);
     // One run of the clients spans all rounds, so that the first warms them up too.
@@ -26,6 +29,6 @@ export const latency: Scenario = {
         value: sortedMs[Math.ceil(records * percentile / 100) - 1],
         better: "lower",
       })));
-    });
+    }, ROUNDS);
   },
 };
