@@ -58,7 +58,10 @@ export class Producers {
     const state = this.#states.get(producerId);
     if (!state) {
       const awaited = this.#awaited.get(producerId);
-      if (awaited?.producerEpoch === producerEpoch) return expectSequence(header, awaited.baseSequence);
+      // An earlier batch may come later, after it has waited in vain at the last leader.
+      if (awaited?.producerEpoch === producerEpoch) {
+        return expectSequence(header, Math.min(baseSequence, awaited.baseSequence));
+      }
       return isStrangerNew ? expectSequence(header, 0) : undefined;
     }
     if (producerEpoch > state.epoch) return expectSequence(header, 0);
@@ -69,8 +72,14 @@ export class Producers {
       );
     }
     const last = state.batches.at(-1);
-    return state.batches.find((batch) => batch.baseSequence === baseSequence && span(batch) === span(header)) ??
-      expectSequence(header, last ? sequenceAfter(lastSequenceOf(last), 1) : 0);
+    return this.findOriginal(header) ?? expectSequence(header, last ? sequenceAfter(lastSequenceOf(last), 1) : 0);
+  }
+
+  /** The stored batch of which this one is a retry. */
+  findOriginal(header: BatchHeader): StoredBatch | undefined {
+    const state = this.#states.get(header.producerId);
+    if (state?.epoch !== header.producerEpoch) return undefined;
+    return state.batches.find((batch) => batch.baseSequence === header.baseSequence && span(batch) === span(header));
   }
 
   /** Call for a batch that has passed `check`, so that if it is then refused, the ones behind it cannot overtake it. */

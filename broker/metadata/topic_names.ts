@@ -5,7 +5,7 @@ export const TRANSACTIONS_TOPIC = "__transaction_state";
 
 export const METADATA_TOPIC = "__cluster_metadata";
 const INTERNAL_TOPICS = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, METADATA_TOPIC];
-const MAX_NAME_LENGTH = 249;
+export const MAX_TOPIC_NAME_LENGTH = 249;
 
 /** Only the broker creates, writes, grows or deletes these. */
 export function isInternalTopic(name: string): boolean {
@@ -23,10 +23,12 @@ export function refuseIfInternal(name: string): void {
 
 /** Kafka's rules. They also make a name safe as part of a path. */
 export function checkTopicName(name: string): void {
-  if (/^[\w.-]+$/.test(name) && name.length <= MAX_NAME_LENGTH && name !== "." && name !== "..") return;
+  if (/^[\w.-]+$/.test(name) && name.length <= MAX_TOPIC_NAME_LENGTH && name !== "." && name !== "..") return;
   throw new KafkaError(
     ErrorCode.InvalidTopicException,
-    `Topic name ${quote(name)} is not allowed: use 1 to ${MAX_NAME_LENGTH} ASCII letters, digits, '.', '_' and '-'` +
+    `Topic name ${
+      quote(name)
+    } is not allowed: use 1 to ${MAX_TOPIC_NAME_LENGTH} ASCII letters, digits, '.', '_' and '-'` +
       `, and not "." or ".."`,
   );
 }

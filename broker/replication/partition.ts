@@ -1,7 +1,7 @@
 import { Listeners } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
@@ -211,9 +211,7 @@ export class Partition {
   append(batch: Uint8Array, acks: -1 | 1): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
-    // No setting may keep a transaction from ending.
-    const isUnlimited = () => this.id.topicName === TRANSACTIONS_TOPIC || readBatchHeader(batch).control;
-    if (batch.length > config["max.message.bytes"] && !isUnlimited()) {
+    if (batch.length > config["max.message.bytes"] && !this.#isUnlimited(readBatchHeader(batch))) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
         `A batch of ${batch.length} bytes is over the max.message.bytes of ${config["max.message.bytes"]}`,
@@ -223,16 +221,17 @@ export class Partition {
     if (stampsTime) stampLogAppendTime(batch, this.#clock.wallMs());
     stampBatch(batch, log.endOffset, leaderEpoch);
     const header = readBatchHeader(batch);
-    const original = this.checkTurn(header);
+    const nowMs = this.#clock.monotonicMs();
+    const lacksReplicas = acks === -1 && !this.#tracker!.canCommit(nowMs);
+    let original: StoredBatch | undefined;
+    try {
+      original = this.checkTurn(header);
+    } catch (error) {
+      // The same shortage may have kept out the batch before this one.
+      throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
+    }
     if (!original) {
-      const nowMs = this.#clock.monotonicMs();
-      if (acks === -1 && !this.#tracker!.canCommit(nowMs)) {
-        const minIsr = minIsrOf(this.state, config["min.insync.replicas"]);
-        throw new KafkaError(
-          ErrorCode.NotEnoughReplicas,
-          `Fewer than ${minIsr} replicas of ${this.name} are running and in sync`,
-        );
-      }
+      if (lacksReplicas) throw this.#tooFewReplicas();
       this.#store(batch, header);
       this.#tracker!.appended(log.endOffset, nowMs);
       this.#logWatchers.notify();
@@ -302,6 +301,19 @@ export class Partition {
       this.#isRewriting = false;
       if (this.state.leader === this.home.nodeId) this.home.onLeadershipDeferred();
     }
+  }
+
+  /** No limit on size may keep a transaction from ending, or fail the retry of what is stored. */
+  #isUnlimited(header: BatchHeader): boolean {
+    return this.id.topicName === TRANSACTIONS_TOPIC || header.control || !!this.log.producers.findOriginal(header);
+  }
+
+  #tooFewReplicas(): KafkaError {
+    const minIsr = minIsrOf(this.state, this.config["min.insync.replicas"]);
+    return new KafkaError(
+      ErrorCode.NotEnoughReplicas,
+      `Fewer than ${minIsr} replicas of ${this.name} are running and in sync`,
+    );
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {

@@ -1,6 +1,6 @@
 /** Versions 0 to 2 are refused. They are advertised only because librdkafka otherwise turns compression off. */
 import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
-import { Codec, readBatchHeader } from "../../../protocol/batch.ts";
+import { type BatchHeader, Codec, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
@@ -15,6 +15,7 @@ import type { Admission } from "../../transactions/messages.ts";
 import { isInTransaction } from "../../transactions/participant.ts";
 import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
+import { isRetriable, noteRefusal, takeRefusalBefore } from "../refused_batches.ts";
 
 type Request = RequestOf<typeof produceApi>;
 type TopicData = Request["topicData"][number];
@@ -34,7 +35,7 @@ export const produce = handler(
     if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
       throw new MalformedError("a Produce names more partitions than a cluster can have");
     }
-    const waits: Promise<void>[] = [];
+    const waits: Promise<unknown>[] = [];
     const deadlineMs = services.host.clock.monotonicMs() + MAX_DECOMPRESSING_MS;
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
@@ -82,25 +83,30 @@ function withHints(responses: Response["responses"], version: number, hints: Lea
 /** The response is final once the promise that this adds to `waits` has resolved. */
 function append(
   request: Request,
-  { version, permit }: Call,
+  { version, permit, session }: Call,
   topic: TopicData,
   { index, records }: TopicData["partitionData"][number],
   services: Services,
-  waits: Promise<void>[],
+  waits: Promise<unknown>[],
   deadlineMs: number,
 ): PartitionResponse {
   const { acks, timeoutMs } = request;
   const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
+  const batch = records ?? NO_BYTES;
+  const header = readBatchHeader(batch);
+  const sent = { topic: version >= 13 ? topic.topicId : topic.name, index, header };
+  const refusalBefore = takeRefusalBefore(session, sent);
   let partition: Partition | undefined;
   const store = (batch: Uint8Array): Promise<void> => {
     response.logStartOffset = partition!.startOffset;
     const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
     services.meters.traffic.countIn(partition!.id.topicId, batch.length, nextOffset - baseOffset);
     return acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
+      if (errorCode) noteRefusal(session, sent, errorCode);
       Object.assign(response, errorCode ? { errorCode } : { baseOffset, logAppendTimeMs });
     });
   };
-  const refuse = async (error: unknown): Promise<void> => {
+  const report = async (error: unknown): Promise<ErrorCode> => {
     const { errorCode, errorMessage } = errorFields(error);
     Object.assign(response, { errorCode: codeFor(errorCode, version), errorMessage });
     if (error instanceof ContentError) {
@@ -110,9 +116,20 @@ function append(
         batchIndexErrorMessage: errorMessage,
       }));
     }
-    if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber && await mayBeDeposed(services, partition)) {
-      Object.assign(response, errorFields(notLeader(partition.name)));
+    if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber) {
+      const inherited = await refusalBefore;
+      if (inherited && isRetriable(inherited)) {
+        Object.assign(response, { errorCode: inherited, errorMessage: "The batch before this one must be sent again" });
+      } else if (await mayBeDeposed(services, partition)) {
+        Object.assign(response, errorFields(notLeader(partition.name)));
+      }
     }
+    return response.errorCode!;
+  };
+  const refuse = (error: unknown): Promise<ErrorCode> => {
+    const refusal = report(error);
+    noteRefusal(session, sent, refusal);
+    return refusal;
   };
 
   try {
@@ -127,16 +144,22 @@ function append(
     permit.requireTopic(services.metadata.image, ref);
     partition = services.replicas.leader(ref, index);
     refuseIfInternal(partition.id.topicName);
-    const batch = records ?? NO_BYTES;
-    if (services.host.clock.monotonicMs() > deadlineMs && readBatchHeader(batch).codec !== Codec.None) {
+    if (services.host.clock.monotonicMs() > deadlineMs && header.codec !== Codec.None) {
       throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
     }
+    const { producers } = partition.log;
+    // A setting that has changed since a batch was stored must not turn its retry into a failure.
+    const isRetry = producers.findOriginal(header) !== undefined;
     validateProducedBatch(batch, {
-      maxBytes: partition.config["max.message.bytes"],
+      maxBytes: isRetry ? batch.length : partition.config["max.message.bytes"],
       allowZstd: version >= 7,
-      requireKeys: partition.config["cleanup.policy"].includes("compact"),
+      requireKeys: !isRetry && partition.config["cleanup.policy"].includes("compact"),
     });
-    const admission = admissionFor(request, version, partition, batch);
+    // The partition would take any sequence from a producer that it does not know, and then never the earlier one.
+    if (refusalBefore && !producers.get(header.producerId)) {
+      throw new KafkaError(ErrorCode.OutOfOrderSequenceNumber, "The batch before this one was refused");
+    }
+    const admission = admissionFor(request, version, partition, header);
     if (admission) {
       const copy = batch.slice(); // The socket's buffer is reused meanwhile.
       waits.push(services.participant.admit(partition, admission, () => store(copy)).catch(refuse));
@@ -152,9 +175,8 @@ function admissionFor(
   { transactionalId }: Request,
   version: number,
   partition: Partition,
-  batch: Uint8Array,
+  header: BatchHeader,
 ): Admission | undefined {
-  const header = readBatchHeader(batch);
   if (!header.transactional) return undefined;
   if (transactionalId === null) {
     throw new KafkaError(

@@ -194,7 +194,7 @@ Deno.test("a new producer's batch that found the disk full is not overtaken by i
   );
   assert.equal(
     (await sim.client.produce("orders", idempotent(["y"], 1))).errorCode,
-    ErrorCode.OutOfOrderSequenceNumber,
+    ErrorCode.KafkaStorageError,
   );
   sim.drive.free();
   assert.equal((await sim.client.produce("orders", idempotent(["x".repeat(500)], 0))).baseOffset, 1);
