@@ -116,10 +116,19 @@ export interface Network {
   ): Listener;
   /** Throws an error that says why `tls` is of no use. */
   tlsServer(tls: ServerTls): TlsServer;
-  /** With `tls`, the timeout covers the handshake too. */
+  /** The timeout covers looking up a name, trying each of its addresses and, with `tls`, the handshake. */
   connect(address: Address, timeoutMs: number, tls?: ClientTls): Promise<Connection>;
+  /** The names that `connect` was given lately, and whose last look-up failed. */
+  unresolvedNames(): UnresolvedName[];
   /** Announces `own` on the LAN under a cluster's name, and reports the addresses that others announce, again and again. */
   discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable;
+}
+
+export interface UnresolvedName {
+  readonly name: string;
+  readonly reason: string;
+  /** The last good answer, which stays in use. Empty if there has been none. */
+  readonly lastAddresses: readonly string[];
 }
 
 /** All in PEM. */

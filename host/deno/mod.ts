@@ -36,7 +36,7 @@ export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Dispos
   let watch: Watch | undefined;
   return {
     disk: new DenoDisk(libc),
-    network: new DenoNetwork(libc, logger),
+    network: new DenoNetwork(libc, clock, logger),
     clock,
     random,
     logger,

@@ -1,6 +1,9 @@
+import { lookup } from "node:dns/promises";
+import { isIP } from "node:net";
 import {
   type Address,
   type ClientTls,
+  type Clock,
   type Connection,
   errnoOf,
   type Listener,
@@ -8,10 +11,13 @@ import {
   messageOf,
   type Network,
   type ServerTls,
+  type UnresolvedName,
 } from "../mod.ts";
 import { DenoConnection, toAddress } from "./connection.ts";
+import { dialAny } from "./dial.ts";
 import type { Libc } from "./libc.ts";
 import { discoverByMdns } from "./mdns.ts";
+import { Resolver } from "./resolver.ts";
 import { connectTls } from "./tls_client.ts";
 import { DenoTlsServer } from "./tls_server.ts";
 
@@ -20,9 +26,15 @@ const RETRY_MS = 100;
 const WARNING_INTERVAL_MS = 60_000;
 
 export class DenoNetwork implements Network {
+  readonly #resolver: Resolver;
   #lastWarningMs = -Infinity;
 
-  constructor(private readonly libc: Libc | undefined, private readonly logger: Logger) {}
+  constructor(private readonly libc: Libc | undefined, private readonly clock: Clock, private readonly logger: Logger) {
+    this.#resolver = new Resolver(
+      clock,
+      async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
+    );
+  }
 
   listen({ host, port }: Address, onConnection: (connection: Connection) => void): Listener {
     const listener = Deno.listen({ hostname: host, port, tcpBacklog: BACKLOG });
@@ -48,25 +60,26 @@ export class DenoNetwork implements Network {
   }
 
   serveHttp(
-    { host, port }: Address,
+    wanted: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
     tls?: DenoTlsServer,
   ): Listener {
     let closed = false;
     let closing: AbortController;
-    const serve = (port: number) =>
+    const serve = ({ host, port }: Address) =>
       Deno.serve(
         { hostname: host, port, signal: (closing = new AbortController()).signal, onListen() {}, ...tls?.identity },
         (request, info) => respond(request, toAddress(info.remoteAddr)),
       );
-    let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(port);
+    let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(wanted);
     const address = toAddress(server.addr);
     const serving = (async () => {
       // Deno's server cannot change its certificate, and gives up when `accept` runs out of descriptors.
       using _subscription = tls?.renewals.add(() => closing.abort());
       while (!closed) {
         try {
-          await (server ?? serve(address.port)).finished;
+          // By the bound address, since Deno would look a name up on the event loop.
+          await (server ?? serve(address)).finished;
         } catch (error) {
           await this.#backOff(error);
         }
@@ -91,11 +104,18 @@ export class DenoNetwork implements Network {
     const timeout = new AbortController();
     const timer = setTimeout(() => timeout.abort(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs);
     try {
-      const options = { hostname: host, port, signal: timeout.signal };
-      return this.#wrap(await (tls ? connectTls(options, tls) : Deno.connect(options)));
+      const { signal } = timeout;
+      const addresses = isIP(host) ? [host] : await this.#resolver.resolve(host, signal);
+      const dial = (hostname: string, signal: AbortSignal): Promise<Deno.TcpConn | Deno.TlsConn> =>
+        tls ? connectTls({ hostname, port, signal }, host, tls) : Deno.connect({ hostname, port, signal });
+      return this.#wrap(await dialAny(this.clock, addresses, { timeoutMs, signal }, dial));
     } finally {
       clearTimeout(timer);
     }
+  }
+
+  unresolvedNames(): UnresolvedName[] {
+    return this.#resolver.unresolvedNames();
   }
 
   discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable {

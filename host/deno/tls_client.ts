@@ -1,15 +1,22 @@
 import type { ClientTls } from "../mod.ts";
 
+/** The key of an option of `Deno.connectTls` that is not documented. Without it, a certificate would be refused. */
+// @ts-expect-error: Deno's types leave its internals out.
+const SERVER_NAME: symbol = Deno[Deno.internal].serverNameSymbol;
+
 /**
- * Resolves after the handshake. The client of `node:tls` would take a signal, but it accepts an X.509 v1 certificate
- * that merely names a trusted issuer.
+ * Dials the address in `hostname`, and checks the certificate against `serverName`. Resolves after the handshake.
+ * `Deno.startTls` would drop the client's certificate. The client of `node:tls` would take a signal, but it accepts an
+ * X.509 v1 certificate that merely names a trusted issuer.
  */
 export async function connectTls(
   { hostname, port, signal }: { hostname: string; port: number; signal: AbortSignal },
+  serverName: string,
   { caCertificates, certificateChain: cert, key }: ClientTls,
 ): Promise<Deno.TlsConn> {
   const aborted = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
-  const dialling = Deno.connectTls({ hostname, port, caCerts: caCertificates ? [caCertificates] : [], cert, key });
+  const caCerts = caCertificates ? [caCertificates] : [];
+  const dialling = Deno.connectTls({ hostname, port, caCerts, cert, key, [SERVER_NAME]: serverName });
   try {
     const socket = await Promise.race([dialling, aborted]);
     await Promise.race([socket.handshake(), aborted]);
