@@ -2,6 +2,8 @@
  * A drive behind a page cache, as unkind as POSIX allows. In a power cut each unsynced write, truncation and change of
  * a name is kept, dropped or torn on its own. A failed sync drops the data from the drive but not from the cache.
  */
+import { allocate } from "./bytes.ts";
+
 const SECTOR_BYTES = 512;
 
 export function errnoError(code, what) {
@@ -9,7 +11,7 @@ export function errnoError(code, what) {
 }
 
 class Content {
-  bytes = new Uint8Array(0);
+  bytes = allocate(0);
   size = 0;
 
   apply({ position, data, size }) {
@@ -25,7 +27,7 @@ class Content {
 
   #resize(size) {
     if (size > this.bytes.length) {
-      const grown = new Uint8Array(Math.max(size, this.bytes.length * 2));
+      const grown = allocate(Math.max(size, this.bytes.length * 2));
       grown.set(this.view());
       this.bytes = grown;
     }
@@ -105,7 +107,9 @@ export class Drive {
   #foreignBytes = 0;
 
   find(path) {
-    return path.split("/").filter(Boolean).reduce((node, name) => node?.cached.get?.(name), this.root);
+    let node = this.root;
+    for (const name of path.split("/")) if (name) node = node?.cached.get?.(name);
+    return node;
   }
 
   require(path) {

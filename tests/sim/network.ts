@@ -1,4 +1,5 @@
 /** TCP between simulated machines: ordered and lossless, but it can be slow, cut in one direction, or reset. */
+import { allocate } from "./bytes.ts";
 import { errnoError } from "./drive.ts";
 
 const RETRANSMIT_MS = 200;
@@ -162,7 +163,7 @@ class Socket {
   }
 
   async send(parts) {
-    const packet = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+    const packet = allocate(parts.reduce((sum, part) => sum + part.length, 0));
     let position = 0;
     for (const part of parts) {
       if (part instanceof Uint8Array) packet.set(part, position);

@@ -21,13 +21,13 @@ export class Scheduler {
   }
 
   after(delayMs, run) {
-    const event = { dueMs: this.nowMs + Math.max(0, delayMs), sequence: this.#sequence++, run };
+    const event = new Timer(this.nowMs + Math.max(0, delayMs), this.#sequence++, run);
     if (event.dueMs < Infinity) this.#push(event);
     if (!this.#isRunning) {
       this.#isRunning = true;
       queueMicrotask(this.#stepWhenIdle);
     }
-    return { [Symbol.dispose]: () => event.run = undefined };
+    return event;
   }
 
   stop() {
@@ -73,6 +73,18 @@ export class Scheduler {
     }
     heap[i] = last;
     return first;
+  }
+}
+
+class Timer {
+  constructor(dueMs, sequence, run) {
+    this.dueMs = dueMs;
+    this.sequence = sequence;
+    this.run = run;
+  }
+
+  [Symbol.dispose]() {
+    this.run = undefined;
   }
 }
 

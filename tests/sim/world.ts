@@ -139,14 +139,9 @@ class Process {
   }
 
   after(delayMs, callback) {
-    let isCancelled = false;
-    const timer = this.machine.world.scheduler.after(delayMs, () => this.soon(() => isCancelled || callback()));
-    return {
-      [Symbol.dispose]() {
-        isCancelled = true;
-        timer[Symbol.dispose]();
-      },
-    };
+    // A timer that falls due during a pause can still be cancelled.
+    const timer = this.machine.world.scheduler.after(delayMs, () => this.soon(() => timer.run && callback()));
+    return timer;
   }
 
   /** Calls back now, or after a pause, or never if the process is dead. */
