@@ -38,11 +38,16 @@ export function filterBatch(batch: Uint8Array, keep: (record: KeyedRecord) => bo
   return filtered;
 }
 
-/** A batch without records at one offset. It lets a reader, or a segment, reach past offsets that hold nothing. */
-export function emptyBatch(offset: number, leaderEpoch: number): Uint8Array {
+/** The most offsets that one batch can span. */
+export const MAX_BATCH_OFFSETS = 2 ** 31 - 1;
+
+/** A batch without records. It lets a reader, or a segment, reach past offsets that hold nothing. */
+export function emptyBatch(offset: number, leaderEpoch: number, offsetCount = 1): Uint8Array {
   const batch = filterBatch(encodeBatch([{ key: null, value: null, timestamp: -1 }]), () => false);
   setInt64(batch, At.baseOffset, offset);
   setInt32(batch, At.leaderEpoch, leaderEpoch);
+  setInt32(batch, At.lastOffsetDelta, offsetCount - 1);
+  stampCrc(batch);
   return batch;
 }
 

@@ -10,6 +10,9 @@ export interface Marker {
   readonly coordinatorEpoch: number;
 }
 
+/** Every marker has this size. */
+export const MARKER_BYTES = 78;
+
 const ABORT = 0;
 const COMMIT = 1;
 

@@ -12,7 +12,7 @@ import { LogSync, segmentsAfter } from "./log_sync.ts";
 import type { Producers, ProducerState } from "./producers.ts";
 import { recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
-import { Segment } from "./segment.ts";
+import { hasGapAfter, Segment } from "./segment.ts";
 import type { SegmentDraft } from "./segment_draft.ts";
 import type { IndexEntry } from "./segment_index.ts";
 import { setAside } from "./set_aside.ts";
@@ -241,7 +241,9 @@ export class Log {
       await this.#checkpoints.dropAbove(boundary.offset);
       while (this.#active !== segment) await this.#segments.pop()!.remove();
       await segment.truncate(boundary);
-      this.#history = await History.replay(await this.#checkpoints.load(), this.#segments, this.storage.runningMs());
+      const checkpoint = await this.#checkpoints.load();
+      this.#history = await History.replay(checkpoint, this.#segments, this.storage.runningMs());
+      this.transactions.isPartial ||= hasGapAfter(this.#segments, checkpoint.offset);
     });
   }
 

@@ -128,7 +128,12 @@ async function* scan(
   hasEnough = () => false,
   scratch?: Uint8Array,
 ): AsyncGenerator<GoodBatch> {
-  for (let segment; offset < endOffset && (segment = segmentFrom(contents.segments, offset));) {
+  while (offset < endOffset) {
+    const beforeGap = segmentBeforeGap(contents.segments, offset);
+    if (beforeGap && hasEnough()) return;
+    if (beforeGap) throw new DamageError(beforeGap, `offset ${offset}`);
+    const segment = segmentFrom(contents.segments, offset);
+    if (!segment) return;
     try {
       for await (const piece of walkSegment(contents, segment, offset, scratch)) {
         if (piece.kind === "damage") {
@@ -210,6 +215,12 @@ function segmentFrom(segments: readonly Segment[], offset: number): Segment | un
     if (segments[i].size > 0 && segments[i].end.offset > offset) return segments[i];
   }
   return undefined;
+}
+
+/** Segments always meet, so an offset that lies between two belongs to a file that is missing. */
+function segmentBeforeGap(segments: readonly Segment[], offset: number): Segment | undefined {
+  const i = segments.findLastIndex(({ baseOffset }) => baseOffset <= offset);
+  return i >= 0 && i < segments.length - 1 && segments[i].end.offset <= offset ? segments[i] : undefined;
 }
 
 /** What a reader is told of a batch that cannot be as it was written. Its code is one that clients retry. */

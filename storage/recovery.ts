@@ -7,7 +7,7 @@ import type { StorageContext } from "./context.ts";
 import { offsetsIn } from "./file_names.ts";
 import { History } from "./history.ts";
 import { findNextBatch } from "./resync.ts";
-import { Segment } from "./segment.ts";
+import { hasGapAfter, Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
 import { chunksOf, setAside } from "./set_aside.ts";
 import { moveStart, readStart } from "./start_marker.ts";
@@ -44,6 +44,7 @@ export async function recover(context: StorageContext, directory: string): Promi
     segments.slice(0, -1).forEach((segment, i) =>
       segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
     );
+    history.transactions.isPartial ||= hasGapAfter(segments, checkpoint.offset);
     return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, tailBytes, condition };
   } catch (error) {
     for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();

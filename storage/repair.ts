@@ -1,16 +1,18 @@
 /** Finds damage in synced segments, and rewrites them with the lost batches from elsewhere, or without. */
-import { batchesIn, readBatchHeader, stampBatch } from "../protocol/batch.ts";
-import { emptyBatch } from "../protocol/filter_batch.ts";
-import { encodeMarker, readMarker } from "../protocol/marker.ts";
+import { batchesIn, type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
+import { emptyBatch, filterBatch } from "../protocol/filter_batch.ts";
+import { MARKER_BYTES, readMarker } from "../protocol/marker.ts";
+import { abortedBy } from "./aborted.ts";
 import { type OffsetRange, walkSegment } from "./batch_walk.ts";
 import { dirtyFrom } from "./compaction/marks.ts";
 import { randomId } from "./data_directory.ts";
 import type { Log } from "./log.ts";
+import { LostMarkers } from "./lost_markers.ts";
 import type { Pace } from "./pace.ts";
 import type { Segment } from "./segment.ts";
 import { IndexDraft, SegmentDraft } from "./segment_draft.ts";
 import { setAside } from "./set_aside.ts";
-import { Transactions } from "./transactions.ts";
+import { type Span, Transactions } from "./transactions.ts";
 
 /** Batches that lie within the range, and the offset up to which they are all that there is. Undefined if they are gone. */
 export type Donor = (range: OffsetRange) => Promise<{ bytes: Uint8Array; nextOffset: number } | undefined>;
@@ -18,6 +20,8 @@ export type Donor = (range: OffsetRange) => Promise<{ bytes: Uint8Array; nextOff
 export interface Mended {
   readonly restored: OffsetRange[];
   readonly lost: OffsetRange[];
+  /** The transactions whose records are removed because their marker may be among what is lost. */
+  readonly undecided: readonly Span[];
 }
 
 export async function examine(log: Log, segment: Segment, pace: Pace): Promise<"intact" | "badIndex" | "damaged"> {
@@ -40,24 +44,48 @@ export async function rebuildIndex(log: Log, segment: Segment, pace: Pace): Prom
   await log.replaceIndex(segment, index.finish());
 }
 
-/** The segment must be sealed. No offset changes, and what cannot be restored is kept in a file beside it. */
-export async function mend(log: Log, segment: Segment, donor: Donor, pace: Pace): Promise<Mended> {
-  await using patch = new Patch(log, segment, pace);
-  const mended: Mended = { restored: [], lost: [] };
-  for await (const piece of walkSegment(log, segment)) {
-    if (piece.kind === "batch") {
-      await patch.keep(piece.batch);
-      continue;
+/**
+ * The segment must be sealed. No offset changes, and what cannot be restored is kept in a file beside it. Nothing is
+ * changed before `reportLoss` has resolved, since afterwards the log would show no sign of it.
+ */
+export async function mend(
+  log: Log,
+  segment: Segment,
+  donor: Donor,
+  pace: Pace,
+  reportLoss: (loss: Mended) => Promise<void> = () => Promise.resolve(),
+): Promise<Mended> {
+  let reported: Mended | undefined;
+  // A second round is needed if the first finds that batches which it has already kept must go.
+  for (let undecided: Span[] = [];;) {
+    {
+      await using patch = new Patch(log, segment, pace, undecided);
+      const mended = await patch.mend(donor);
+      if (mended.lost.length > 0 && !reported) await reportLoss(reported = mended);
+      if (mended.undecided.length === 0) {
+        await patch.apply();
+        return { ...mended, undecided };
+      }
+      undecided = [...undecided, ...mended.undecided].sort((a, b) => a.firstOffset - b.firstOffset);
     }
-    const offset = await patch.borrow(piece, donor);
-    if (offset > piece.offset) mended.restored.push({ offset: piece.offset, endOffset: offset });
-    if (offset < piece.endOffset) mended.lost.push({ offset, endOffset: piece.endOffset });
-    if (offset < piece.endOffset || offset === piece.offset) {
-      await setAside(log.storage, segment, piece.position, piece.endPosition, "damaged");
-    }
+    await removeUndecided(log, segment, undecided, pace);
   }
-  await patch.apply();
-  return mended;
+}
+
+/** Keeps a copy of their records, and removes those in the segments before the damaged one. */
+async function removeUndecided(log: Log, damaged: Segment, spans: readonly Span[], pace: Pace): Promise<void> {
+  const [{ firstOffset }] = spans;
+  const endOffset = Math.max(...spans.map(({ markerOffset }) => markerOffset));
+  for (
+    const segment of log.segments.filter(({ baseOffset, end }) => baseOffset < endOffset && end.offset > firstOffset)
+  ) {
+    const [from, to] = [await segment.indexedBefore(firstOffset), await segment.entryAfter(endOffset)];
+    await setAside(log.storage, segment, from.position, to.position, "undecided");
+    if (segment === damaged) return;
+    await using patch = new Patch(log, segment, pace, spans);
+    for await (const batch of log.batches(segment.baseOffset, segment.end.offset)) await patch.keep(batch);
+    await patch.apply();
+  }
 }
 
 /**
@@ -79,10 +107,12 @@ export async function copyAgain(
   }));
   for (const [i, segment] of segments.slice(0, -1).entries()) {
     await using patch = new Patch(log, segment, pace);
-    await patch.borrow({ offset: segment.baseOffset, endOffset: segments[i + 1].baseOffset }, donor);
+    const range = { offset: segment.baseOffset, endOffset: segments[i + 1].baseOffset };
+    await patch.borrow(range, donor, (batch) => patch.keep(batch));
+    await patch.reach(range.endOffset);
     await patch.apply();
   }
-  return { restored: [whole], lost: [] };
+  return { restored: [whole], lost: [], undecided: [] };
 }
 
 /** For a log whose transactions were replayed across damage, once that is mended. */
@@ -104,52 +134,116 @@ export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
 class Patch implements AsyncDisposable {
   readonly #draft: SegmentDraft;
   readonly #writtenMs: (offset: number) => Promise<number>;
+  readonly #markers: LostMarkers;
+  readonly #isUndecided: (header: BatchHeader) => boolean;
+  readonly #lost: OffsetRange[] = [];
   #firstBorrowed?: number;
 
-  constructor(private readonly log: Log, private readonly segment: Segment, private readonly pace: Pace) {
+  /** The records of the `undecided` transactions are left out. */
+  constructor(
+    private readonly log: Log,
+    private readonly segment: Segment,
+    private readonly pace: Pace,
+    undecided: readonly Span[] = [],
+  ) {
     this.#draft = new SegmentDraft(log.storage.host.disk, log.directory, segment.baseOffset);
     this.#writtenMs = agesIn(log);
+    this.#markers = new LostMarkers(log, segment, pace);
+    this.#isUndecided = abortedBy(undecided);
+  }
+
+  /** Takes the segment's good batches, and the donor's for the rest. */
+  async mend(donor: Donor): Promise<Mended> {
+    const { log, segment } = this;
+    const restored: OffsetRange[] = [];
+    for await (const piece of walkSegment(log, segment)) {
+      if (piece.kind === "batch") {
+        await this.keep(piece.batch);
+        continue;
+      }
+      const { position, endPosition, endOffset } = piece;
+      const lostBefore = this.#lost.length;
+      const offset = await this.borrow(piece, donor, (batch) => {
+        const header = readBatchHeader(batch);
+        if (!standsInForLoss(header)) return this.keep(batch);
+        return this.#lose({ offset: Math.max(piece.offset, this.#draft.end.offset), endOffset: header.nextOffset });
+      });
+      if (offset < endOffset) {
+        await this.#lose({ offset, endOffset }, { mayHoldMarker: !await isOneDataBatch(segment, piece) });
+      }
+      await this.reach(endOffset);
+      const restoredEnd = this.#lost[lostBefore]?.offset ?? endOffset;
+      if (restoredEnd > piece.offset) restored.push({ offset: piece.offset, endOffset: restoredEnd });
+      if (restoredEnd < endOffset || restoredEnd === piece.offset) {
+        await setAside(log.storage, segment, position, endPosition, "damaged");
+      }
+    }
+    return { restored, lost: this.#lost, undecided: this.#markers.unknown };
   }
 
   async keep(batch: Uint8Array): Promise<void> {
-    const { baseOffset } = readBatchHeader(batch);
+    const header = readBatchHeader(batch);
+    if (this.#isUndecided(header)) batch = filterBatch(batch, () => false);
     // The age of what is missing from the end went with it.
-    const isKnown = baseOffset < this.segment.end.offset;
-    this.#draft.append(batch, isKnown ? await this.#writtenMs(baseOffset) : this.log.storage.runningMs());
+    const isKnown = header.baseOffset < this.segment.end.offset;
+    this.#draft.append(batch, isKnown ? await this.#writtenMs(header.baseOffset) : this.log.storage.runningMs());
+    this.#markers.apply(batch);
     await this.pace(batch.length);
   }
 
   /** Returns the offset up to which the donor had the range. */
-  async borrow({ offset, endOffset }: OffsetRange, donor: Donor): Promise<number> {
+  async borrow(
+    { offset, endOffset }: OffsetRange,
+    donor: Donor,
+    take: (batch: Uint8Array) => Promise<void>,
+  ): Promise<number> {
     for (let gift; offset < endOffset && (gift = await donor({ offset, endOffset })); offset = gift.nextOffset) {
       this.#firstBorrowed ??= offset;
-      for (const batch of batchesIn(gift.bytes)) await this.keep(batch);
-    }
-    // Without its marker, an aborted transaction would run on into its producer's next.
-    for (const abort of this.log.transactions.abortMarkersIn(offset, endOffset)) {
-      const marker = encodeMarker(abort, this.log.storage.host.clock.wallMs());
-      stampBatch(marker, abort.markerOffset, this.log.epochs.at(abort.markerOffset));
-      await this.keep(marker);
-    }
-    // Readers and replicas need a batch to get past the gap, and a segment needs one to meet the next.
-    if (this.#draft.end.offset < endOffset) {
-      await this.keep(emptyBatch(endOffset - 1, this.log.epochs.at(endOffset - 1)));
+      for (const batch of batchesIn(gift.bytes)) await take(batch);
     }
     return offset;
   }
 
+  /** Readers and replicas need a batch to get past a gap, and a segment needs one to meet the next. */
+  async reach(endOffset: number): Promise<void> {
+    if (this.#draft.end.offset >= endOffset) return;
+    await this.keep(emptyBatch(endOffset - 1, this.log.epochs.at(endOffset - 1)));
+  }
+
   async apply(): Promise<void> {
+    // The remembered aborts may name markers in a lost range, and below this mark readers go by the log instead.
+    const lostEnd = this.log.transactions.isUnused ? 0 : this.#lost.at(-1)?.endOffset ?? 0;
     await this.log.updateMarks((marks) => ({
-      sparseBelow: Math.max(marks.sparseBelow, this.#draft.lastGapEnd),
+      sparseBelow: Math.max(marks.sparseBelow, this.#draft.lastGapEnd, lostEnd),
       // A donor that has compacted less brings back records that later ones replace.
       ...this.#firstBorrowed !== undefined && dirtyFrom(marks, this.#firstBorrowed),
     }));
     await this.log.replace([this.segment], this.#draft);
   }
 
+  async #lose(range: OffsetRange, { mayHoldMarker } = { mayHoldMarker: true }): Promise<void> {
+    this.#lost.push(range);
+    for (const marker of mayHoldMarker ? await this.#markers.replacementsIn(range) : []) await this.keep(marker);
+    await this.reach(range.endOffset);
+  }
+
   [Symbol.asyncDispose](): Promise<void> {
     return this.#draft[Symbol.asyncDispose]();
   }
+}
+
+/** Whether a donor's batch is what its own repair put at the end of a range that it had lost too. */
+function standsInForLoss({ recordCount, producerId, baseOffset, nextOffset, baseTimestamp }: BatchHeader): boolean {
+  return recordCount === 0 && producerId < 0 && nextOffset === baseOffset + 1 && baseTimestamp === -1;
+}
+
+/** Whether the damaged bytes are, by their own header, a single batch that has not the size of a marker. */
+async function isOneDataBatch(
+  segment: Segment,
+  { position, endPosition }: { position: number; endPosition: number },
+): Promise<boolean> {
+  const size = endPosition - position;
+  return size !== MARKER_BYTES && (await segment.headerAt(position))?.size === size;
 }
 
 /** Tells by when each of a rising series of offsets had been written, with one search for each index entry. */

@@ -192,6 +192,11 @@ export class Segment implements Disposable {
   }
 }
 
+/** Whether any offsets from `offset` on are missing between two of the segments. */
+export function hasGapAfter(segments: readonly Segment[], offset: number): boolean {
+  return segments.some(({ baseOffset }, i) => i > 0 && baseOffset > Math.max(offset, segments[i - 1].end.offset));
+}
+
 export function startOf(baseOffset: number): IndexEntry {
   return { offset: baseOffset, position: 0, maxTimestamp: -1, writtenMs: 0 };
 }

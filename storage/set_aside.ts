@@ -13,7 +13,7 @@ export async function setAside(
   segment: Segment,
   position: number,
   endPosition: number,
-  kind: "torn" | "damaged" | "cut",
+  kind: "torn" | "damaged" | "cut" | "undecided",
 ): Promise<string | undefined> {
   if (position === endPosition) return undefined;
   const path = `${segment.path}.${position}.${kind}`;

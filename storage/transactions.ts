@@ -48,6 +48,11 @@ export class Transactions {
     return this.#open;
   }
 
+  /** Whether the log is known never to have held a transaction. */
+  get isUnused(): boolean {
+    return !this.isPartial && !this.#hasMarkers && this.#open.size === 0;
+  }
+
   apply({ producerId, baseOffset, transactional, recordCount }: BatchHeader, marker: Marker | undefined): void {
     if (!transactional || recordCount === 0) return;
     const firstOffset = this.#open.get(producerId);
@@ -76,9 +81,14 @@ export class Transactions {
     return this.#aborted.filter(({ firstOffset, markerOffset }) => firstOffset < endOffset && markerOffset >= offset);
   }
 
-  /** The abort markers in a range, as far as they are remembered. */
-  abortMarkersIn(offset: number, endOffset: number): Abort[] {
-    return this.#aborted.filter(({ markerOffset }) => offset <= markerOffset && markerOffset < endOffset);
+  /** What became of the transaction that a producer had open just before `offset`. */
+  outcomeAt(producerId: number, offset: number): "open" | "committed" | Abort | "unknown" {
+    if (this.isPartial) return "unknown";
+    if ((this.#open.get(producerId) ?? Infinity) < offset) return "open";
+    const abort = this.#aborted.find((abort) =>
+      abort.producerId === producerId && abort.firstOffset < offset && offset <= abort.markerOffset
+    );
+    return abort ?? (offset < this.#forgottenBelow ? "unknown" : "committed");
   }
 
   snapshot(highWatermark: number): TransactionsSnapshot {
