@@ -9,6 +9,7 @@ import { createInterface } from "node:readline";
 import { httpPortFor } from "../broker/config/addresses.ts";
 import { PEER_PORT_DISTANCE } from "../broker/config/cluster.ts";
 import { table } from "../cli/table.ts";
+import { ignoreDebuggerSignal } from "../host/deno/debugger.ts";
 import { messageOf } from "../host/mod.ts";
 import { RIVULET_FROM_SOURCE } from "./harness/brokers.ts";
 
@@ -39,6 +40,7 @@ const secretFile = join(root, "secret");
 const portOf = (id: number) => options.port + id - 1;
 const kafkaAddressOf = (id: number) => `${HOST}:${portOf(id)}`;
 
+ignoreDebuggerSignal();
 Deno.exit(await runCluster());
 
 async function runCluster(): Promise<number> {

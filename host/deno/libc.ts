@@ -8,7 +8,7 @@ export interface Libc extends Disposable {
   fallocate(file: number, bytes: number): boolean;
 }
 
-const LIBC = "libc.so.6";
+export const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
 const RLIMIT_NOFILE = 7;
 /** A longer send would hold up the event loop, and is worth a trip to the thread pool. */
@@ -17,7 +17,7 @@ const MAX_DIRECT_SEND_BYTES = 2 * 1024 * 1024;
 const PROBE_STEP_BYTES = 128 * 1024;
 const SENDFILE = { parameters: ["i32", "i32", "buffer", "usize"], result: "i32" } as const;
 
-function canCallLibc(): boolean {
+export function canCallLibc(): boolean {
   return Deno.build.os === "linux" && Deno.permissions.querySync({ name: "ffi" }).state === "granted";
 }
 

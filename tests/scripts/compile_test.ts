@@ -85,6 +85,8 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
       form: "compiled",
     });
     assert.ok(readFileSync(output).includes(readFileSync(bundle)));
+    // With a key, it would load code from a file in the shared temporary directory.
+    assert.ok(readFileSync(output).includes('"code_cache_key":null'));
   });
 
   await t.step("is not written when deno compile fails for any reason but the download", async () => {
