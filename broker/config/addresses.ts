@@ -14,6 +14,8 @@ export interface ListenerConfig {
   /** True where `listeners` is unset, so that the protocol follows from the other settings. */
   readonly isProtocolImplied: boolean;
   readonly mechanisms: Settings["sasl.enabled.mechanisms"];
+  /** How long a SASL login lasts. Zero means as long as its connection. */
+  readonly sessionLifetimeMs: number;
   /** Set for SSL and SASL_SSL. */
   readonly tls?: TlsConfig;
   /** Without it, or with a null host, the broker advertises the address that the client reached. */
@@ -45,7 +47,9 @@ export function resolveAddresses(
     const own = given.forListener(name);
     const protocol = isProtocolImplied ? impliedProtocol(own) : protocolOf(given, name);
     const tls = protocol.endsWith("SSL") ? resolveTls(own, name, protocol) : undefined;
-    const listener = { name, bind, protocol, isProtocolImplied, mechanisms: own.value("sasl.enabled.mechanisms"), tls };
+    const mechanisms = own.value("sasl.enabled.mechanisms");
+    const sessionLifetimeMs = own.value("connections.max.reauth.ms");
+    const listener = { name, bind, protocol, isProtocolImplied, mechanisms, sessionLifetimeMs, tls };
     if (!told) return listener;
     const follows = told.port === 0 || told.port === portBesideAdvertised(given, name);
     return { ...listener, advertised: { host: told.host || null, port: follows ? port : told.port } };

@@ -9,7 +9,7 @@ import { didYouMean } from "./suggest.ts";
 const NOT_SUPPORTED = patterns(`
   max.connection.creation.* listener.name.* *quota* max.decompressed.message.bytes config.providers*
   log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.share.*
-  group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack
+  group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack cordoned.*
   group.consumer.min.* group.consumer.max.*.ms group.consumer.migration.policy
 `);
 
@@ -18,9 +18,9 @@ const NOT_NEEDED = patterns(`
   zookeeper.* process.roles controller.* controlled.shutdown.* metadata.log.max.* metadata.log.segment.* metadata.max.* internal.* early.start.listeners
   broker.id.generation.enable reserved.broker.max.id broker.heartbeat.* initial.broker.* server.max.*
   inter.broker.* security.* replica.fetch.* replica.socket.* replica.high.* replica.selector.* replica.alter.* follower.*
-  leader.imbalance.per.* unclean.leader.election.interval.* cordoned.*
+  leader.imbalance.per.* unclean.leader.election.interval.*
   *.threads num.recovery.* num.replica.* queued.* socket.*.buffer.bytes socket.listen.* socket.connection.*
-  *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.* connections.max.reauth.ms
+  *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.*
   log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*
   log.cleaner.io.buffer.* offsets.retention.check.* log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*

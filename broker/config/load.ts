@@ -6,7 +6,7 @@ import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { demandsAuthentication } from "./exposure.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
-import { refuseCluster, refuseSecurity } from "./refusals.ts";
+import { refuseCluster, refuseFewerCopies, refuseProviderReference, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
 import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
 import { resolveUplink } from "./uplink.ts";
@@ -52,7 +52,11 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   const nodeId = id >= 0 ? id : undefined;
   ignored.forEach(refuseSecurity);
   const prevailing = new Map(assignments.map((assignment) => [assignment.key, assignment]));
-  for (const assignment of prevailing.values()) refuseCluster(assignment, nodeId, given.value("cluster") !== null);
+  for (const assignment of prevailing.values()) {
+    refuseCluster(assignment, nodeId, given.value("cluster") !== null);
+    refuseFewerCopies(assignment, given.value("min.insync.replicas"));
+    refuseProviderReference(assignment);
+  }
   checkSessionTimeouts(given);
 
   const controllers = splitList(prevailing.get("controller.listener.names")?.text.toUpperCase() ?? "CONTROLLER");

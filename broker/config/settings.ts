@@ -195,6 +195,12 @@ const TABLE = {
     isPerListener: true,
     description: "How clients may log in. Without TLS, PLAIN shows the password to the network.",
   },
+  "connections.max.reauth.ms": {
+    type: long(0),
+    default: 0,
+    isPerListener: true,
+    description: "How long a login lasts before the client must repeat it. 0 means as long as its connection.",
+  },
   "super.users": {
     type: principals,
     default: null,
@@ -681,10 +687,13 @@ export const BROKER_SETTINGS: ReadonlyMap<string, Setting> = new Map(
   SETTINGS.flatMap((setting) => namesOf(setting).map((name) => [name, setting])),
 );
 
+/** Kafka also takes a mechanism's name after the listener's, which is not a part of that. */
+const LISTENER_KEY = /^listener\.name\.([\w.-]+)(?<!\.plain|\.scram.sha.\d+)\.((?:ssl|sasl|connections)\..+)$/;
+
 /** What a key sets, and for which listener if only for one. */
 export function findSetting(key: string): { setting: Setting; listener?: string } | undefined {
   if (BROKER_SETTINGS.has(key)) return { setting: BROKER_SETTINGS.get(key)! };
-  const [, listener, name] = /^listener\.name\.([\w.-]+)\.((?:ssl|sasl)\..+)$/.exec(key) ?? [];
+  const [, listener, name] = LISTENER_KEY.exec(key) ?? [];
   const setting = BROKER_SETTINGS.get(name);
   return setting?.isPerListener ? { setting, listener } : undefined;
 }

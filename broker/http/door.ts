@@ -27,7 +27,7 @@ export function admit(
   if (!name) {
     throw new HttpError(HttpCode.Unauthenticated, "This broker needs a login; with curl, add -u NAME:PASSWORD");
   }
-  if (isReady) return guard.accessOf(guard.logInWithPassword(name, password, host), host);
+  if (isReady) return guard.accessByPassword(name, password, host);
   guard.logInAsConfiguredAdmin(name, password, host);
   return guard.accessOf(name, host);
 }

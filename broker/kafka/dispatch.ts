@@ -46,6 +46,9 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
       `it sent ${api.name} without logging in; the client needs SASL, as in security.protocol=SASL_PLAINTEXT`,
     );
   }
+  if (needs !== "nothing" && session.login.isExpired) {
+    throw new MalformedError("it did not log in again within connections.max.reauth.ms");
+  }
   const request = readRequest(reader, api, version);
   return {
     pipelined: handler.isPipelined(request, services),

@@ -34,7 +34,8 @@ export class KafkaServer {
   /** Resolves once the connection is closed and none of its requests is running. */
   async serve(connection: Connection, listener: ListenerConfig, seat: Seat): Promise<void> {
     if (this.#isClosed) return connection.close();
-    const login = new Login(this.services.guard, listener, connection.remoteAddress.host, connection.clientSubject);
+    const { guard, host } = this.services;
+    const login = new Login(guard, host.clock, listener, connection.remoteAddress.host, connection.clientSubject);
     const client = new ClientConnection(connection, listener.name, login, seat, this.services, this.#commons);
     const served = client.serve().finally(() => this.#clients.delete(client));
     this.#clients.set(client, served);

@@ -1,8 +1,10 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Image } from "./image.ts";
 
+export const MAX_DEFAULT_REPLICAS = 3;
+
 export function defaultReplicationFactor(image: Image): number {
-  return Math.min(3, image.brokers.length);
+  return Math.min(MAX_DEFAULT_REPLICAS, image.brokers.length);
 }
 
 /** Throws unless the list could be a partition's replicas. */

@@ -87,18 +87,19 @@ export class Guard implements Policy {
 
   /** Decides a login by `isProved`, which is called only if the address may still try. Throws a `KafkaError`. */
   logIn(name: string, host: string, isProved: (user: UserState | undefined) => boolean): UserState {
-    if (this.#limits.isBlocked(host, name)) {
+    const user = this.#image.users.get(name);
+    const attempt = { host, user: name, credential: credentialOf(user) };
+    if (!this.#limits.admits(attempt)) {
       throw new KafkaError(
         ErrorCode.SaslAuthenticationFailed,
         "Too many logins from this address have failed; try again in a minute",
       );
     }
-    const user = this.#image.users.get(name);
     if (isProved(user) && user) {
-      this.#limits.succeeded(host, name);
+      this.#limits.succeeded(attempt);
       return user;
     }
-    this.#limits.failed(host, name);
+    this.#limits.failed(attempt);
     // A name that nobody has may be a password that was typed in the wrong place.
     this.#warn(
       `A login from ${host} failed: ${user ? `wrong password or mechanism for ${quote(name)}` : "no such user"}`,
@@ -119,13 +120,33 @@ export class Guard implements Policy {
     });
   }
 
-  /** For a node that does not know its users yet, and has only its own state to show. */
+  /**
+   * For an HTTP request. One that streams has no way to log in again, so past `connections.max.reauth.ms` it goes on
+   * only while its password is still the user's.
+   */
+  accessByPassword(name: string, password: string, host: string): Access {
+    const user = this.logInWithPassword(name, password, host);
+    const lifetimeMs = this.config.settings["connections.max.reauth.ms"];
+    if (lifetimeMs === 0) return this.accessOf(user, host);
+    const { clock } = this.host;
+    const expiresMs = clock.monotonicMs() + lifetimeMs;
+    const isValid = () =>
+      this.isCurrent(user) &&
+      (clock.monotonicMs() <= expiresMs || credentialOf(this.#image.users.get(name)) === credentialOf(user));
+    return new Access(this, `User:${name}`, host, isValid);
+  }
+
+  /**
+   * For a node that does not know its users yet, and has only its own state to show. Any other user's password is not
+   * looked at, so that attempt tells a guesser nothing and is no failure.
+   */
   logInAsConfiguredAdmin(name: string, password: string, host: string): void {
     const configured = this.config.settings["admin.password"];
-    const isRight = configured !== null && name === ADMIN &&
-      isSameSecret(this.#tokenOf(password), this.#tokenOf(configured));
-    if (isRight && !this.#limits.isBlocked(host, name)) return;
-    this.#limits.failed(host, name);
+    const attempt = { host, user: name, credential: "admin.password" };
+    if (configured !== null && name === ADMIN && this.#limits.admits(attempt)) {
+      if (isSameSecret(this.#tokenOf(password), this.#tokenOf(configured))) return;
+      this.#limits.failed(attempt);
+    }
     throw new KafkaError(
       ErrorCode.BrokerNotAvailable,
       `The broker does not know its users yet; until it is ready, only ${ADMIN} with its RIVULET_ADMIN_PASSWORD gets in`,
@@ -144,4 +165,9 @@ export class Guard implements Policy {
   get #image(): Image {
     return this.metadata()?.image ?? new Image();
   }
+}
+
+/** Changes with the user's password. */
+function credentialOf(user: UserState | undefined): string {
+  return scramMechanisms().map((mechanism) => user?.verifiers[mechanism]?.storedKey).join();
 }

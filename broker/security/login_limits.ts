@@ -5,33 +5,54 @@ export const MAX_FAILURES_PER_USER = 10;
 export const MAX_FAILURES_PER_ADDRESS = 100;
 const MAX_ENTRIES = 10_000;
 
+export interface Attempt {
+  readonly host: string;
+  readonly user: string;
+  /** Stands for what the password is checked against, and changes when that does. */
+  readonly credential: string;
+}
+
 /**
  * Slows the guessing of passwords. Failures count against the address that they came from, so that nobody can lock a
  * user out from elsewhere. Clients often share an address, so one that has logged in before is spared the others' failures.
+ *
+ * Failures against one credential are forgiven once the user has another. They told a guesser nothing about the new
+ * one, and may have been the right password, sent before this node knew of it.
  */
 export class LoginLimits {
   /** By address, and by address and user. */
-  readonly #failures = new Map<string, { count: number; untilMs: number }>();
+  readonly #failures = new Map<string, { count: number; untilMs: number; credential: string }>();
   readonly #familiar = new Map<string, true>();
 
   constructor(private readonly clock: Clock) {}
 
-  isBlocked(host: string, user: string): boolean {
-    const pair = pairOf(host, user);
-    return this.#count(pair) >= MAX_FAILURES_PER_USER ||
-      (this.#count(host) >= MAX_FAILURES_PER_ADDRESS && !this.#familiar.has(pair));
+  /** Ask before each attempt is checked. */
+  admits(attempt: Attempt): boolean {
+    this.#forgiveOutdated(attempt);
+    const pair = pairOf(attempt);
+    return this.#count(pair) < MAX_FAILURES_PER_USER &&
+      (this.#count(attempt.host) < MAX_FAILURES_PER_ADDRESS || this.#familiar.has(pair));
   }
 
-  failed(host: string, user: string): void {
-    for (const key of [host, pairOf(host, user)]) {
+  failed(attempt: Attempt): void {
+    for (const key of [attempt.host, pairOf(attempt)]) {
       const count = this.#count(key);
       const untilMs = count > 0 ? this.#failures.get(key)!.untilMs : this.clock.monotonicMs() + WINDOW_MS;
-      remember(this.#failures, key, { count: count + 1, untilMs });
+      remember(this.#failures, key, { count: count + 1, untilMs, credential: attempt.credential });
     }
   }
 
-  succeeded(host: string, user: string): void {
-    remember(this.#familiar, pairOf(host, user), true);
+  succeeded(attempt: Attempt): void {
+    remember(this.#familiar, pairOf(attempt), true);
+  }
+
+  #forgiveOutdated(attempt: Attempt): void {
+    const pair = pairOf(attempt);
+    const ofUser = this.#failures.get(pair);
+    if (!ofUser || ofUser.credential === attempt.credential) return;
+    const ofAddress = this.#failures.get(attempt.host);
+    if (ofAddress) ofAddress.count = Math.max(0, ofAddress.count - this.#count(pair));
+    this.#failures.delete(pair);
   }
 
   #count(key: string): number {
@@ -40,7 +61,7 @@ export class LoginLimits {
   }
 }
 
-function pairOf(host: string, user: string): string {
+function pairOf({ host, user }: Attempt): string {
   return `${host} ${user.slice(0, 256)}`;
 }
 

@@ -18,6 +18,8 @@ const REQUEST_TIMEOUT_MS = 35_000;
 const MAX_RESPONSE_BYTES = 256 * 1024 * 1024;
 /** The first with feature levels. Every broker since Kafka 2.4 has it. */
 const API_VERSIONS_VERSION = 3;
+/** Of a session's lifetime. The rest is for requests that are still on their way over a slow link. */
+const SHARE_BEFORE_NEXT_LOGIN = 0.5;
 
 export interface CallOptions {
   /** For a request that means something else, or lacks a field, in later versions. */
@@ -31,6 +33,9 @@ export class BrokerConnection implements Disposable {
   #offer?: ResponseOf<typeof apiVersionsApi>;
   #answerCount = 0;
   #lastId = 0;
+  /** When the login is to be repeated, for a broker that limits a session's lifetime (KIP-368). */
+  #nextLoginMs = Infinity;
+  #loggingIn?: Promise<void>;
   readonly #frames: FrameReader;
   readonly #sends = new Serial();
   readonly #reads = new Serial();
@@ -75,11 +80,13 @@ export class BrokerConnection implements Disposable {
 
   /** Requests leave in the order of the calls. */
   async call<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<ResponseOf<A>> {
+    if (this.#isLoginDue) await this.#logInAgain();
     return await this.#call(api, request, this.#require(api, options), options.timeoutMs ?? REQUEST_TIMEOUT_MS);
   }
 
   /** For a request that gets no response. */
   async send<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<void> {
+    if (this.#isLoginDue) await this.#logInAgain();
     const { timeoutMs = REQUEST_TIMEOUT_MS } = options;
     let cause = "it closed the connection";
     using _timer = this.host.clock.after(timeoutMs, () => {
@@ -151,6 +158,18 @@ export class BrokerConnection implements Disposable {
     );
   }
 
+  get #isLoginDue(): boolean {
+    return this.#loggingIn !== undefined || this.host.clock.monotonicMs() >= this.#nextLoginMs;
+  }
+
+  /** All calls wait for the one promise, and so go on in their order. */
+  #logInAgain(): Promise<void> {
+    if (this.#loggingIn) return this.#loggingIn;
+    this.#loggingIn = this.#logIn(this.options.credentials!);
+    this.#loggingIn.then(() => this.#loggingIn = undefined, () => this[Symbol.dispose]());
+    return this.#loggingIn;
+  }
+
   async #logIn(credentials: Credentials): Promise<void> {
     const { mechanism, name, isOptional } = credentials;
     const refuse = (cause: string) =>
@@ -158,15 +177,20 @@ export class BrokerConnection implements Disposable {
         ErrorCode.SaslAuthenticationFailed,
         `Cannot log in at ${formatAddress(this.address)} as ${quote(name)}: ${cause}`,
       );
-    const { errorCode, mechanisms } = await this.call(saslHandshakeApi, { mechanism });
+    const call = <A extends Api>(api: A, request: RequestInput<A>) =>
+      this.#call(api, request, this.#require(api, {}), REQUEST_TIMEOUT_MS);
+    const { errorCode, mechanisms } = await call(saslHandshakeApi, { mechanism });
     if (errorCode === ErrorCode.IllegalSaslState && isOptional) return;
     if (errorCode === ErrorCode.IllegalSaslState) throw refuse("that listener takes no login; connect without one");
     if (errorCode) {
       throw refuse(`it does not offer ${mechanism}; set sasl.mechanism to one of ${mechanisms.join(", ")}`);
     }
     await authenticate(credentials, this.host.random, async (token) => {
-      const response = await this.call(saslAuthenticateApi, { authBytes: new TextEncoder().encode(token) });
+      const sentMs = this.host.clock.monotonicMs();
+      const response = await call(saslAuthenticateApi, { authBytes: new TextEncoder().encode(token) });
       if (response.errorCode) throw refuse(response.errorMessage ?? "the user name or the password is wrong");
+      const { sessionLifetimeMs } = response;
+      this.#nextLoginMs = sessionLifetimeMs > 0 ? sentMs + SHARE_BEFORE_NEXT_LOGIN * sessionLifetimeMs : Infinity;
       return new TextDecoder().decode(response.authBytes);
     });
   }

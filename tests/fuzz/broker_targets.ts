@@ -45,7 +45,7 @@ export async function requests(random) {
 
   async function answer(frame) {
     const ended = new AbortController();
-    const login = new Login(services.guard, listener, address.host);
+    const login = new Login(services.guard, services.host.clock, listener, address.host);
     const session = {
       listener: listener.name,
       localAddress: address,
@@ -84,7 +84,7 @@ export async function saslTokens(random) {
   const { guard, config: { listeners: [listener] } } = sim.broker.services;
   return {
     run() {
-      const login = new Login(guard, listener, "10.0.0.9");
+      const login = new Login(guard, sim.process.host.clock, listener, "10.0.0.9");
       const mechanism = random.pick(login.mechanisms);
       login.choose(mechanism, { hasBareTokens: false });
       const first = utf8(mechanism === "PLAIN" ? "admin\0admin\0wrong" : "n,a=admin,n=admin,r=nonce,x=y");
