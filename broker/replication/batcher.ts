@@ -75,9 +75,16 @@ export class Batcher {
   async #send(partition: PartitionRef, lane: Lane, records: readonly NewRecord[]): Promise<number> {
     const producer = lane.producer ??= { producerId: await this.#newProducerId(), baseSequence: 0 };
     const bytes = encodeBatch(records, { ...producer, producerEpoch: 0 });
-    const { baseOffset } = await this.router.write({ ...partition, bytes });
-    producer.baseSequence = sequenceAfter(producer.baseSequence, records.length);
-    return baseOffset;
+    try {
+      const { baseOffset } = await this.router.write({ ...partition, bytes });
+      producer.baseSequence = sequenceAfter(producer.baseSequence, records.length);
+      return baseOffset;
+    } catch (error) {
+      if (producer.baseSequence === 0 || !isRefusal(error, ErrorCode.OutOfOrderSequenceNumber)) throw error;
+      // The leader lacks earlier batches, as after an unclean election. This one is not stored, so it can start afresh.
+      lane.producer = undefined;
+      return await this.#send(partition, lane, records);
+    }
   }
 
   async #newProducerId(): Promise<number> {

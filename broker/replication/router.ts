@@ -162,7 +162,8 @@ export class Router {
     const partition = replicas.leader({ id: topicId }, index);
     // Followers would refuse a bad batch, and ask for it again without end.
     validateProducedBatch(bytes, { maxBytes: bytes.length, allowZstd: true, requireKeys: false });
-    const { baseOffset, nextOffset, acknowledged } = partition.append(bytes, -1);
+    // Appending stamps a batch in place, and a caller on this node needs its own unchanged for a retry.
+    const { baseOffset, nextOffset, acknowledged } = partition.append(new Uint8Array(bytes), -1);
     meters.traffic.countIn(topicId, bytes.length, nextOffset - baseOffset);
     const code = await acknowledged(ACK_TIMEOUT_MS);
     if (code === ErrorCode.None) return { baseOffset };
