@@ -44,6 +44,12 @@ export class Offsets {
       .map((entry) => ({ kind: "offset", ...entry }));
   }
 
+  /** Repeats one offset, to show that the group is in use. Not one with a transaction open, which it would overrule. */
+  planRefresh(groupId: string): OffsetRecord[] {
+    const entry = this.appended.entriesOf(groupId).find(({ key }) => !this.appended.isPending(key));
+    return entry ? [{ kind: "offset", ...entry }] : [];
+  }
+
   planDeletion(keys: readonly OffsetKey[]): OffsetRecord[] {
     return lastOfEachKey(keys.map((key) => ({ key }))).filter(({ key }) =>
       this.appended.get(key) || this.appended.isPending(key)

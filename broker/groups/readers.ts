@@ -34,6 +34,11 @@ export interface Instance {
   readonly assigned?: readonly PartitionRef[];
   /** By partition key: where it was told to go, until it has read there and commits. */
   readonly seeks?: Readonly<Record<string, number>>;
+  /**
+   * By partition key, until they are committed: the offsets after its latest page and after its furthest. A commit of
+   * one of these names the next record to read, and must still do so at another coordinator.
+   */
+  readonly pageEnds?: Readonly<Record<string, readonly number[]>>;
 }
 
 export interface ReaderId {
@@ -136,17 +141,18 @@ export class Readers {
     partitions: readonly PartitionRef[],
     { mayShare } = { mayShare: false },
   ): Promise<Standing[]> {
+    this.shard.keepOffsets(id.group);
     await this.#confirm();
     if (!mayShare && !this.#find(id)?.instance?.assigned) this.#refuseMembers(id.group);
     return partitions.map((partition) => this.#standingOf(id, partition));
   }
 
   /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
-  take(id: ReaderId, moves: readonly Move[], leaseMs: number): boolean[] {
+  async take(id: ReaderId, moves: readonly Move[], leaseMs: number): Promise<boolean[]> {
     if (!this.#find(id)) this.#checkRoom();
     const reader = this.#find(id) ?? this.#add(id);
     if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
-    return moves.map(({ seen, ...target }) => {
+    const granted = moves.map(({ seen, ...target }) => {
       const { position, isLeasedToOther } = this.#standingOf(id, target);
       if (isLeasedToOther || (position !== seen && reader.positions.get(keyOf(target))?.offset !== target.offset)) {
         return false;
@@ -154,6 +160,16 @@ export class Readers {
       reader.positions.set(keyOf(target), target);
       return true;
     });
+    const made = moves.filter((_, at) => granted[at]);
+    const { instance } = reader;
+    if (!instance || instance.commitsNextOffset || made.length === 0) return granted;
+    try {
+      await this.#store(id, { ...instance, pageEnds: this.#pageEndsAfter(id.group, instance, made) });
+    } catch (error) {
+      this.giveBack(id, made);
+      throw error;
+    }
+    return granted;
   }
 
   /** Undoes moves whose records never arrived, in each partition where nothing has followed them. Safe to repeat. */
@@ -235,6 +251,23 @@ export class Readers {
       position: own?.positions.get(key)?.offset ?? own?.instance?.seeks?.[key] ?? committed,
       isLeasedToOther: !own?.instance?.assigned && (isLeased || this.shard.offsets.isUnstable(offsetKey)),
     };
+  }
+
+  #pageEndsAfter(group: string, { pageEnds = {} }: Instance, moves: readonly Move[]): Instance["pageEnds"] {
+    const committed = new Map(
+      this.shard.offsets.readAll(group).map(({ key, value }) => [
+        keyOf({ topicId: value.topicId, index: key.partition }),
+        value.offset,
+      ]),
+    );
+    const isOpen = ([key, ends]: [string, readonly number[]]) =>
+      this.metadata.image.topicsById.has(key.slice(0, key.lastIndexOf("-"))) &&
+      Math.max(...ends) > (committed.get(key) ?? -1);
+    const open = new Map(Object.entries(pageEnds).filter(isOpen));
+    for (const move of moves) {
+      open.set(keyOf(move), [move.offset, Math.max(move.offset, ...open.get(keyOf(move)) ?? [])]);
+    }
+    return Object.fromEntries(open);
   }
 
   #lastResetOf(group: string, topicId: string): number {

@@ -50,7 +50,7 @@ interface Entry {
   /** Replaced when a group without members changes protocol. */
   group: Group;
   readonly alarm: Alarm;
-  /** Set while the group has no members: since when it has had neither those nor a commit. */
+  /** Set while the group has no members: since when it has had neither those, nor a commit, nor an HTTP reader. */
   idleSinceMs?: number;
   /** When a commit last reached the log. */
   writtenMs: number;
@@ -202,8 +202,9 @@ export class Shard {
     const entry = this.#entryOrBlank(groupId);
     if (!entry) return ErrorCode.PolicyViolation;
     const nowMs = this.#nowMs();
-    const isDue = entry.group.isVacant && nowMs - entry.writtenMs >= REFRESH_SHARE * this.#retentionMs;
-    const changes = this.offsets.planCommit(offsets, { evenIfSame: isDue || producer !== undefined });
+    const changes = this.offsets.planCommit(offsets, {
+      evenIfSame: this.#isRefreshDue(entry) || producer !== undefined,
+    });
     const objection = entry.group instanceof ClassicGroup
       ? entry.group.admitCommit(claim, nowMs, producer !== undefined)
       : entry.group.admitCommit(claim, offsets, producer !== undefined);
@@ -217,6 +218,16 @@ export class Shard {
     }
     // Even with nothing to write: the same offsets may still be on their way to the disk.
     return await this.log.committed() || (changes.length > 0 ? ErrorCode.None : await this.log.confirmLeadership());
+  }
+
+  /** HTTP readers are not members, and commit nothing while their topics are quiet. Reading keeps their offsets. */
+  keepOffsets(groupId: string): void {
+    const entry = this.#entries.get(groupId);
+    if (!entry?.group.isVacant || !this.offsets.appended.hasGroup(groupId)) return;
+    entry.idleSinceMs = this.#nowMs();
+    if (!this.#isRefreshDue(entry)) return;
+    const refusal = this.log.append(this.offsets.planRefresh(groupId));
+    if (!refusal) entry.writtenMs = this.#nowMs();
   }
 
   /** Spares the offsets of the topics that `isSubscribed` in the result is true of. */
@@ -360,6 +371,10 @@ export class Shard {
     return idleSinceMs + (this.offsets.appended.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
   }
 
+  #isRefreshDue({ group, writtenMs }: Entry): boolean {
+    return group.isVacant && this.#nowMs() - writtenMs >= REFRESH_SHARE * this.#retentionMs;
+  }
+
   get #retentionMs(): number {
     return this.#services.config.settings["offsets.retention.minutes"] * 60_000;
   }
@@ -368,6 +383,7 @@ export class Shard {
     const nowMs = this.#nowMs();
     if (entry.group instanceof ClassicGroup) entry.group.tick(nowMs);
     else this.#consumers.perform(entry.group.tick(nowMs));
+    if (this.readers.countIn(entry.id) > 0) this.keepOffsets(entry.id);
     if (nowMs >= this.#expiryMs(entry)) {
       entry.idleSinceMs = undefined; // Should the log refuse, the group gets another lifetime.
       if (this.offsets.appended.hasGroup(entry.id)) {

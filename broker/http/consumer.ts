@@ -113,7 +113,9 @@ export class Consumer {
     const refs = given?.map((place) => this.#refOf(place)) ?? [];
     const standings = given ? await askReaders(this.services, "look", this.id, refs, { mayShare: true }) : [];
     const targets = given?.map(({ offset, metadata }, at) => {
-      const isAsGiven = isNextOffset || this.instance.commitsNextOffset || offset === standings[at].position;
+      const { commitsNextOffset, pageEnds } = this.instance;
+      const isAsGiven = isNextOffset || commitsNextOffset || offset === standings[at].position ||
+        pageEnds?.[keyOf(refs[at])]?.includes(offset);
       return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
     });
     if (targets) await checkNotBeyondEnd(this.services, targets);

@@ -94,7 +94,7 @@ export function consumerRoutes(): Route[] {
           );
         }
         const records = await consumer.poll(max_bytes, timeout, () => request.signal.aborted);
-        if (request.method === "HEAD") await consumer.giveBack();
+        if (request.method === "HEAD" || request.signal.aborted) await consumer.giveBack();
         return pageReply(context, `[${records.join(",")}]`, { cancel: () => consumer.giveBack() });
       },
     }),

@@ -146,3 +146,77 @@ Deno.test("a commit is answered as the proxy does for which the script was writt
   assert.equal(await statusOf("redpanda", {}, { partitions: [at(1)] }), 204);
   assert.equal(await statusOf("strimzi", { "enable.auto.commit": false }, { offsets: [at(1)] }), 204);
 });
+
+for (const autoCommit of ["true", "false"]) {
+  Deno.test(`a commit means the same at a new coordinator (auto-commit ${autoCommit})`, async () => {
+    for (const [offset, isReadAgain] of [[2, false], [3, false], [3, true]]) {
+      using sim = await brokerWith([[1, 2, 3]]);
+      const one = await consumer(sim, "one", { "auto.commit.enable": autoCommit });
+      await one.poll();
+      await sim.http.post("/topics/orders/records", "4");
+      await sim.cutPowerAndRestart();
+      if (isReadAgain) assert.deepEqual(await one.poll("?max_bytes=1"), [1]);
+      await one.post("/offsets", { offsets: [at(offset)] });
+      assert.deepEqual(await one.poll(), [4]);
+    }
+  });
+}
+
+Deno.test("a commit of the next offset skips nothing after the consumer has subscribed again", async () => {
+  using sim = await brokerWith([[1, 2, 3]]);
+  const one = await consumer(sim, "one", { "auto.commit.enable": "false" });
+  await one.poll();
+  await sim.http.post("/topics/orders/records", "4");
+  await one.post("/subscription", { topics: ["orders"] });
+  await one.post("/offsets", { offsets: [at(3)] });
+  assert.deepEqual(await one.poll(), [4]);
+});
+
+const READERS = {
+  async "an instance"(sim) {
+    const one = await consumer(sim, "one");
+    await one.poll();
+    return one.poll;
+  },
+  async "a reader in a group"(sim) {
+    const read = () => sim.http.get("/topics/orders/records?group=billing");
+    await sim.http.post(`/groups/billing/commit?cursor=${(await read()).cursor}`);
+    return async () => valuesOf(await read());
+  },
+};
+
+for (const [kind, start] of Object.entries(READERS)) {
+  Deno.test(`offsets last while ${kind} polls a quiet topic, across restarts, and expire after that`, async () => {
+    using sim = await brokerWith([[1, 2]], { settings: { "offsets.retention.minutes": 10 } });
+    const poll = await start(sim);
+    for (let minute = 1; minute <= 30; minute++) {
+      assert.deepEqual(await poll(), [], `in minute ${minute}`);
+      await sim.sleep(60_000);
+      if (minute % 15 === 0) await sim.restart();
+    }
+    assert.deepEqual(await poll(), []);
+    await sim.sleep(20 * 60_000);
+    assert.deepEqual(valuesOf(await sim.http.get("/topics/orders/records?group=billing")), [1, 2]);
+  });
+}
+
+Deno.test("offsets last as long as an instance, however short their retention", async () => {
+  using sim = await brokerWith([[1]], { settings: { "offsets.retention.minutes": 1 } });
+  const poll = await READERS["an instance"](sim);
+  await poll();
+  await sim.sleep(4 * 60_000);
+  assert.deepEqual(await poll(), []);
+});
+
+Deno.test("a consumer that hangs up while its coordinator notes the page gets that page again", async () => {
+  using sim = await brokerWith([[1]]);
+  const one = await consumer(sim, "one");
+  sim.drive.syncMs = [500, 500];
+  const hangUp = new AbortController();
+  const request = new Request(`http://box${one.base}/records`, { signal: hangUp.signal });
+  const reply = sim.machine.listeners.get(8082).respond(request);
+  await sim.sleep(250);
+  hangUp.abort();
+  await reply;
+  assert.deepEqual(await one.poll(), [1]);
+});
