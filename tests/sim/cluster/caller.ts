@@ -25,9 +25,13 @@ const RETRIABLE = [
 
 export class Retry extends Error {}
 
+export function isRetriable(error) {
+  return error instanceof Retry || error instanceof ConnectionClosed || /^E[A-Z]+$/.test(error.code);
+}
+
 export function expectSuccess({ errorCode, errorMessage }) {
   if (RETRIABLE.includes(errorCode)) throw new Retry();
-  assert.equal(ErrorCode[errorCode], "None", `A client was told ${ErrorCode[errorCode]}: ${errorMessage}`);
+  if (errorCode !== ErrorCode.None) assert.fail(`A client was told ${ErrorCode[errorCode]}: ${errorMessage}`);
 }
 
 /** Calls as real clients do: it finds brokers through metadata, times out, and retries. */
@@ -72,7 +76,7 @@ export class Caller {
   /** Makes one call after another on one connection, and finds the broker anew after each failure. */
   keepCalling(locate, goesOn, call) {
     return this.persist(locate, async (client, renewTimeout) => {
-      while (goesOn()) {
+      while (await goesOn()) {
         await call(client);
         renewTimeout();
         await this.world.sleep(this.random.chance(0.45) ? this.random.between(0, 1000) : this.random.between(0, 20));
@@ -80,19 +84,44 @@ export class Caller {
     });
   }
 
-  async persist(locate, call) {
+  /** Makes a call on a new connection, and again until it succeeds. */
+  persist(locate, call) {
+    return this.retry(async () => this.#attempt(await locate(), call));
+  }
+
+  /** Returns a function like `persist`, which keeps its connection from one call to the next until one fails. */
+  stayWith(locate) {
+    let client;
+    return (call, timeoutMs = REQUEST_TIMEOUT_MS) =>
+      this.retry(async () => {
+        client ??= await this.connect(await locate());
+        using _timer = this.world.scheduler.after(timeoutMs, () => client.close());
+        try {
+          return await call(client);
+        } catch (error) {
+          client = void client.close();
+          throw error;
+        }
+      });
+  }
+
+  async retry(attempt) {
     while (true) {
       try {
-        return await this.#attempt(await locate(), call);
+        return await attempt();
       } catch (error) {
-        if (!(error instanceof Retry || error instanceof ConnectionClosed || /^E[A-Z]+$/.test(error.code))) throw error;
+        if (!isRetriable(error)) throw error;
         await this.world.sleep(this.random.between(20, 400));
       }
     }
   }
 
-  async #attempt({ host, port }, call) {
-    using client = await Client.connect(this.site.clientHost, { host, port });
+  connect({ host, port }) {
+    return Client.connect(this.site.clientHost, { host, port });
+  }
+
+  async #attempt(address, call) {
+    using client = await this.connect(address);
     let timer;
     const renewTimeout = () => {
       timer?.[Symbol.dispose]();

@@ -15,8 +15,8 @@ export class Checker {
   /** By partition: the value at each offset that was acknowledged or shown to a consumer. */
   #values = new Map();
   #leaders = new Map();
-  /** By partition: the highest high watermark that any leader has reached. */
-  #committed = new Map();
+  /** By topic id, then index: who has led each epoch, and the highest high watermark that any of them has reached. */
+  #histories = new Map();
   /** By partition name: how many lines had been logged when it was first seen to have committed anything. */
   #firstCommitLine = new Map();
   /** By directory id: the latest vote that the node has sent. */
@@ -35,8 +35,13 @@ export class Checker {
   /** An offset never shows two values. */
   saw(partition, offset, value) {
     const values = this.#values.get(partition) ?? this.#values.set(partition, new Map()).get(partition);
-    assert.equal(value, values.get(offset) ?? value, `Offset ${offset} of ${partition} has shown two values`);
+    if (value !== (values.get(offset) ?? value)) assert.fail(`Offset ${offset} of ${partition} has shown two values`);
     values.set(offset, value);
+  }
+
+  /** The offset after the last that has been seen. */
+  endOf(partition) {
+    return (this.#values.get(partition) ?? new Map()).keys().reduce((end, offset) => Math.max(end, offset + 1), 0);
   }
 
   /** In order. Undefined for a partition that only transactions write to. */
@@ -49,30 +54,13 @@ export class Checker {
   /** Looks inside the brokers. */
   inspect() {
     for (const { services } of this.site.boxes) if (services) this.#compareEntries(services.metadata.quorum.raft);
-    const replicas = this.site.boxes.flatMap(({ services, nodeId }) =>
-      services?.replicas.all().map((partition) => ({
-        partition,
-        nodeId,
-        key: `${partition.name} (${partition.id.topicId})`,
-      })) ?? []
-    );
-    for (const { partition, nodeId, key } of replicas.filter(({ partition }) => partition.isLeader)) {
-      this.#claim(`epoch ${partition.leaderEpoch} of ${key}`, nodeId);
-      assert(partition.state.isr.includes(nodeId), `Node ${nodeId} leads ${key} from outside the ISR`);
-      if (partition.highWatermark > 0 && !this.#firstCommitLine.has(partition.name)) {
-        this.#firstCommitLine.set(partition.name, this.site.world.lines.length);
-      }
-      if (partition.highWatermark < (this.#committed.get(key)?.offset ?? 0)) continue;
-      this.#committed.set(key, { offset: partition.highWatermark, partitionEpoch: partition.state.partitionEpoch });
+    const nodes = this.site.boxes.filter(({ services }) => services)
+      .map(({ services, nodeId }) => ({ nodeId, partitions: services.replicas.all() }));
+    for (const { nodeId, partitions } of nodes) {
+      for (const partition of partitions) if (partition.isLeader) this.#inspectLeader(partition, nodeId);
     }
-    for (const { partition: { state, log }, nodeId, key } of replicas) {
-      const committed = this.#committed.get(key);
-      // A node whose metadata lags may only believe itself a member.
-      if (!committed || !state.isr.includes(nodeId) || state.partitionEpoch < committed.partitionEpoch) continue;
-      assert(
-        log.endOffset >= committed.offset,
-        `Node ${nodeId} is in the ISR of ${key} without all that was committed`,
-      );
+    for (const { nodeId, partitions } of nodes) {
+      for (const partition of partitions) this.#inspectReplica(partition, nodeId);
     }
   }
 
@@ -84,15 +72,17 @@ export class Checker {
     }
   }
 
-  /** `stored` is what a consumer finds once the faults have stopped. Values are `<producer>:<sequence>:…`. */
+  /** `stored` is what a consumer finds once the faults have stopped. Producers' values are `<id>:<sequence>:…`. */
   checkRecords(partition, startOffset, stored) {
     for (const [offset, value] of this.#values.get(partition) ?? []) {
       if (offset >= startOffset) {
         assert.equal(stored[offset - startOffset], value, `Offset ${offset} of ${partition} is lost`);
       }
     }
+    // Some writes are stored without their client's learning where.
+    stored.forEach((value, i) => this.saw(partition, startOffset + i, value));
     const next = new Map();
-    for (const value of stored) {
+    for (const value of stored.filter((value) => /^\d/.test(value))) {
       const [producer, sequence] = value.split(":").map(Number);
       const expected = next.get(producer) ?? (startOffset === 0 ? 0 : sequence);
       assert.equal(
@@ -157,8 +147,38 @@ export class Checker {
     this.#taps.dispose();
   }
 
+  #inspectLeader(partition, nodeId) {
+    const { name, state, highWatermark, leaderEpoch } = partition;
+    const history = this.#historyOf(partition);
+    const rival = history.leaders[leaderEpoch] ??= nodeId;
+    if (rival !== nodeId) assert.fail(`Two nodes have led epoch ${leaderEpoch} of ${name}`);
+    if (!state.isr.includes(nodeId)) assert.fail(`Node ${nodeId} leads ${name} from outside the ISR`);
+    if (highWatermark > 0 && !this.#firstCommitLine.has(name)) {
+      this.#firstCommitLine.set(name, this.site.world.lines.length);
+    }
+    if (highWatermark < history.committedOffset) return;
+    history.committedOffset = highWatermark;
+    history.partitionEpoch = state.partitionEpoch;
+  }
+
+  #inspectReplica(partition, nodeId) {
+    const { name, state, log } = partition;
+    const { committedOffset, partitionEpoch } = this.#historyOf(partition);
+    // A node whose metadata lags may only believe itself a member.
+    if (log.endOffset >= committedOffset || !state.isr.includes(nodeId) || state.partitionEpoch < partitionEpoch) {
+      return;
+    }
+    assert.fail(`Node ${nodeId} is in the ISR of ${name} without all that was committed`);
+  }
+
+  #historyOf({ id: { topicId, index } }) {
+    const partitions = this.#histories.get(topicId) ?? this.#histories.set(topicId, []).get(topicId);
+    return partitions[index] ??= { leaders: [], committedOffset: 0, partitionEpoch: 0 };
+  }
+
   #compareEntries(raft) {
     const { log, commitOffset } = raft;
+    if (this.#compared.get(raft) === commitOffset) return;
     const start = Math.max(this.#compared.get(raft) ?? 0, log.snapshot.offset);
     for (const [i, entry] of log.slice(start, commitOffset).entries()) {
       const text = JSON.stringify(entry);

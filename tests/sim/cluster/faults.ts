@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Link } from "../../../broker/cluster/peers/link.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
+import { cutLink, slowReplica } from "./stalls.ts";
 
 export const SECOND_LOG_DIR = "/second";
 
@@ -116,6 +117,7 @@ export class Faults {
         `a disk of ${name} is slow`,
         () => change(this.random.pick(machine.drives), "syncMs", [5, this.random.pick([100, 1500])]),
       ),
+    slowReplica: (box) => this.#meanwhile(`a disk of ${box.name} is slow`, () => slowReplica(box)),
     pause: ({ name, process }) =>
       this.#meanwhile(`${name} is paused`, () => {
         process.pause();
@@ -129,6 +131,10 @@ export class Faults {
       const other = this.random.pick(this.site.boxes).machine;
       return other !== machine &&
         this.#meanwhile(`${name} cannot reach ${other.name}`, () => this.world.lan.block(machine, other));
+    },
+    cutLink: (box) => {
+      const other = this.random.pick(this.site.boxes);
+      return other !== box && this.#meanwhile(`${box.name} is cut from ${other.name}`, () => cutLink(box, other));
     },
     delays: ({ name, machine }) =>
       this.#meanwhile(`${name}'s packets are delayed`, () => {

@@ -4,6 +4,10 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { utf8 } from "../../support/records.ts";
 import { Checker, contentOf } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
+import { idleNowAndThen } from "./idle.ts";
+import { GROUP_SETTINGS } from "./members.ts";
+import { optionalClients } from "./optional_clients.ts";
+import { takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
 import { Transactions } from "./transactions.ts";
 import { Remote, uplinkSettings } from "./uplink.ts";
@@ -57,6 +61,7 @@ export async function runSeed(seed) {
     event.preventDefault();
     failure.reject(event.reason);
   };
+  using _shortcuts = seed % 25 === 0 ? undefined : takeShortcuts();
   using site = new Site({ seed, limitMs: LIMIT_MS, onError: failure.reject });
   using checker = new Checker(site, failure.reject);
   // The others delete and compact with nothing to hold them back.
@@ -95,11 +100,14 @@ async function live(site, checker, faults, remote) {
     ({ isTransactional }) => isTransactional ? "transactional" : "plain",
   );
   const transactions = new Transactions(site, workload, transactional);
+  const optional = optionalClients(workload, topics[0]);
   const clients = Promise.all([
+    ...optional.map((client) => client.run()),
     ...partitions.flatMap((
       { name, index, ...options },
     ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
     workload.produce("orders", 0),
+    world.random.chance(0.5) && idleNowAndThen(workload),
     transactions.run(),
     remote?.failWhile(() => workload.isRunning),
     workload.deleteRecords("readings", 0),
@@ -132,6 +140,8 @@ async function live(site, checker, faults, remote) {
 
   await checkServed(checker, workload, partitions);
   await transactions.check();
+  const orders = [0, 1].flatMap((index) => checker.writtenTo(`orders-${index}`)).map(({ content }) => content);
+  for (const client of optional) client.check?.(orders);
   const writtenTo = (key) =>
     checker.writtenTo(key) ?? transactions.committedIn(key).map((it) => ({ ...it, content: contentOf(it) }));
   await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
@@ -196,6 +206,7 @@ function build(site, fail) {
     "transaction.state.log.segment.bytes": 2000,
     "transaction.state.log.num.partitions": 2,
     "transaction.max.timeout.ms": 15_000,
+    ...GROUP_SETTINGS,
     ...hasSecondDisk && { "metadata.log.dir": "/data", "log.dirs": `/data,${SECOND_LOG_DIR}` },
   });
   for (let i = 0; i < count; i++) {

@@ -71,7 +71,7 @@ export class Transactions extends Caller {
     workload.writtenMs.set(id, 0);
     let mustInit = true;
     let late = [];
-    for (let number = 0; workload.isRunning; number++) {
+    for (let number = 0; await workload.mayWrite(); number++) {
       const session = { sent: [], hasRetried: false };
       try {
         if (mustInit) requests.adopt(await this.#send(session, this.#coordinator(id), requests.init()));

@@ -16,12 +16,13 @@ const CODECS = [Codec.Gzip, Codec.Snappy, Codec.Lz4, Codec.Zstd];
 export class Workload extends Caller {
   isRunning = true;
   acknowledged = 0;
-  /** By partition or group: when a write to it was last acknowledged. */
+  /** By partition, group or kind of client: when a write of it was last acknowledged. */
   writtenMs = new Map();
   /** By partition: the offsets below which deletion has been asked for, and has been confirmed. */
   deletions = new Map();
   #producerIds = new Set();
   #groups = [];
+  #idlePeriod;
 
   constructor(site, checker, faults) {
     super(site);
@@ -29,10 +30,36 @@ export class Workload extends Caller {
     this.checker = checker;
   }
 
-  /** Sends up to three batches at a time, each again until it is acknowledged. */
-  async produce(topic, partition, { isCompacted } = {}) {
-    const name = `${topic}-${partition}`;
-    this.writtenMs.set(name, 0);
+  get isIdle() {
+    return this.#idlePeriod !== undefined;
+  }
+
+  /** No client starts a write until the result is disposed. */
+  idle() {
+    this.world.note("the writers are idle");
+    const { resolve } = this.#idlePeriod = Promise.withResolvers();
+    return {
+      [Symbol.dispose]: () => {
+        this.world.note("the writers go on");
+        this.#idlePeriod = undefined;
+        resolve();
+      },
+    };
+  }
+
+  /** Waits for the end of an idle period. False once the clients are to finish. */
+  async mayWrite() {
+    await this.#idlePeriod?.promise;
+    return this.isRunning;
+  }
+
+  acknowledge(partition, baseOffset, contents, writer = partition) {
+    contents.forEach((content, i) => this.checker.saw(partition, baseOffset + i, content));
+    this.writtenMs.set(writer, this.world.nowMs);
+    this.acknowledged++;
+  }
+
+  async newProducerId() {
     const { producerId } = await this.persist(() => this.anyBox(), async (client) => {
       const response = await client.call(initProducerIdApi, { transactionalId: null });
       expectSuccess(response);
@@ -40,12 +67,19 @@ export class Workload extends Caller {
     });
     assert(!this.#producerIds.has(producerId), `Producer id ${producerId} was given twice`);
     this.#producerIds.add(producerId);
+    return producerId;
+  }
 
+  /** Sends up to three batches at a time, each again until it is acknowledged. */
+  async produce(topic, partition, { isCompacted } = {}) {
+    const name = `${topic}-${partition}`;
+    this.writtenMs.set(name, 0);
+    const producerId = await this.newProducerId();
     const pending = [];
     let sequence = 0;
     await this.keepCalling(
       () => this.leaderOf(topic, partition),
-      () => this.isRunning || pending.length > 0,
+      () => pending.length > 0 || this.mayWrite(),
       async (client) => {
         // Like Kafka, a partition takes any sequence from a producer that it does not know, so the first goes alone.
         const window = sequence === 0 || pending[0]?.baseSequence === 0 ? 1 : this.random.integer(1, 3);
@@ -68,11 +102,7 @@ export class Workload extends Caller {
         );
         for (const response of responses) {
           expectSuccess(response);
-          pending.shift().records.forEach((record, i) =>
-            this.checker.saw(name, response.baseOffset + i, contentOf(record))
-          );
-          this.writtenMs.set(name, this.world.nowMs);
-          this.acknowledged++;
+          this.acknowledge(name, response.baseOffset, pending.shift().records.map(contentOf));
         }
       },
     );
@@ -152,7 +182,7 @@ export class Workload extends Caller {
     const group = { groupId, offset: 0, abandoned: new Set() };
     this.#groups.push(group);
     this.writtenMs.set(groupId, 0);
-    while (this.isRunning) {
+    while (await this.mayWrite()) {
       const committedOffset = group.offset + 1;
       const topics = [{ name: topic, partitions: [{ partitionIndex: 0, committedOffset }] }];
       await this.persist(() => this.coordinatorOf(groupId), async (client) => {

@@ -1,0 +1,18 @@
+/** The clients that only some seeds have, which keeps each seed quick. They share a topic that deletes nothing. */
+import { CursorReaders } from "./http_readers.ts";
+import { HttpWriters } from "./http_writers.ts";
+import { LibrdkafkaProducer } from "./librdkafka.ts";
+import { ClassicMember, Group, Kip848Member } from "./members.ts";
+
+/** Each has `run`, which ends after the workload has, and may have `check`, which is given all the topic's values. */
+export function optionalClients(workload, topic) {
+  const { random } = workload;
+  const kinds = [
+    [0.5, () => new LibrdkafkaProducer(workload, topic.name, 1)],
+    [0.25, () => new HttpWriters(workload, topic)],
+    [0.2, () => new CursorReaders(workload, topic)],
+    [0.2, () => new Group(workload, ClassicMember, topic)],
+    [0.2, () => new Group(workload, Kip848Member, topic)],
+  ];
+  return kinds.filter(([share]) => random.chance(share)).map(([, make]) => make());
+}
