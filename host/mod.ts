@@ -202,7 +202,11 @@ export class SyncError extends Error {
 
 /** The `errno` name of a failed host call, such as `ENOSPC`. */
 export function errnoOf(error: unknown): string | undefined {
-  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+  if (!(error instanceof Error)) return undefined;
+  if ("code" in error) return typeof error.code === "string" ? error.code : undefined;
+  // Deno names only the common ones. The rest, which include a corrupt file system's, are known by its wording alone.
+  const number = /^[^:]+ \(os error (\d+)\)/.exec(error.message)?.[1];
+  return number && (number === "122" ? "EDQUOT" : `E${number}`);
 }
 
 export function messageOf(error: unknown): string {

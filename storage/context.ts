@@ -1,5 +1,5 @@
 import type { Histogram } from "../host/histogram.ts";
-import { errnoOf, type Host } from "../host/mod.ts";
+import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 
 /** What the logs in one directory share. */
@@ -8,8 +8,20 @@ export interface StorageContext {
   readonly syncDurations: Histogram;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
-  /** Reports a failed disk operation. Unless `isPassing` holds for it, this takes the directory offline. */
+  /**
+   * Reports a read, a chore or a write that failed and left the logs as they were. An I/O error takes the directory
+   * offline, unless `isPassing` holds for it. Any other exception says nothing about the disk, and is only logged.
+   */
   reportFault(error: unknown): void;
+  /** After this, memory may no longer describe the files. So any cause that is not passing takes the directory offline. */
+  reportFailedChange(error: unknown): void;
+}
+
+/** Whether the operating system refused or failed, as opposed to our own code. */
+export function isIoError(error: unknown): boolean {
+  if (error instanceof KafkaError) return isIoError(error.cause);
+  // Node's codes for a wrong argument or a bad compressed stream, such as ERR_OUT_OF_RANGE, have underscores.
+  return error instanceof SyncError || /^[A-Z\d]+$/.test(errnoOf(error) ?? "");
 }
 
 /** Whether a disk operation failed for want of something that may come back, having harmed nothing. */

@@ -153,7 +153,7 @@ export class Log {
       if (this.#active.size + batch.length > this.settings.segmentBytes) this.roll();
       this.#active.append(batch, header, runningMs);
     } catch (error) {
-      this.storage.reportFault(error);
+      this.storage.reportFailedChange(error);
       throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`, {
         cause: error,
       });
@@ -443,6 +443,6 @@ export class Log {
 
   #fail(error: unknown): void {
     this.#state = "failed";
-    this.storage.reportFault(error);
+    this.storage.reportFailedChange(error);
   }
 }

@@ -191,7 +191,7 @@ export class LogStore {
     this.#closing.set(volume.path, closed.then(() => volume[Symbol.dispose]()));
     this.#failureListeners.notify();
     if (this.paths.every((path) => this.offline.has(path))) {
-      this.home.reportFault(new Error("none of log.dirs is left"));
+      this.home.reportFailedChange(new Error("none of log.dirs is left"));
     }
   }
 
@@ -229,7 +229,7 @@ export class LogStore {
   /** A fault is that disk's alone. */
   #on<T>(volume: Volume, task: () => Promise<T>): Promise<T> {
     return task().catch((error) => {
-      volume.reportFault(error);
+      volume.reportFailedChange(error);
       throw error;
     });
   }

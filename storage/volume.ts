@@ -1,6 +1,8 @@
 import { Histogram } from "../host/histogram.ts";
+import { logBug } from "../host/log_bug.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
-import { isPassing, type StorageContext } from "./context.ts";
+import { KafkaError } from "../protocol/errors.ts";
+import { isIoError, isPassing, type StorageContext } from "./context.ts";
 import { Scratch } from "./scratch.ts";
 
 const RESERVE_FILE = "reserve";
@@ -25,6 +27,13 @@ export abstract class Volume implements StorageContext, Disposable {
   }
 
   readonly reportFault = (error: unknown): void => {
+    if (isIoError(error)) return this.reportFailedChange(error);
+    // These only say that the log has closed, or has damage that is already known.
+    if (error instanceof ClosedError || error instanceof KafkaError) return;
+    logBug(this.host.logger, `An operation in ${this.path}`, error);
+  };
+
+  reportFailedChange(error: unknown): void {
     if (error instanceof ClosedError) return;
     if (!isPassing(error)) {
       return this.#failure.resolve(
@@ -36,7 +45,7 @@ export abstract class Volume implements StorageContext, Disposable {
     if (nowMs - this.#lastWarningMs < WARNING_INTERVAL_MS) return;
     this.#lastWarningMs = nowMs;
     this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
-  };
+  }
 
   /** A disk that cannot tell has failed, and has no room. */
   space(): { totalBytes: number; freeBytes: number } {

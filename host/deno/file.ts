@@ -155,7 +155,9 @@ export class DenoSlice implements FileSlice {
   ) {}
 
   async read(into: Uint8Array, skip: number): Promise<void> {
-    if (await this.file.read(into, this.position + skip) < into.length) throw new Error("The file was truncated");
+    if (await this.file.read(into, this.position + skip) < into.length) {
+      throw Object.assign(new Error("The file was truncated"), { code: "EIO" });
+    }
   }
 
   [Symbol.dispose](): void {

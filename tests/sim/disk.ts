@@ -136,7 +136,7 @@ class SimulatedFile {
     return {
       length,
       read: async (into, skip) => {
-        if (await this.#read(into, position + skip) < into.length) throw new Error("The file was truncated");
+        if (await this.#read(into, position + skip) < into.length) throw errnoError("EIO", "The file was truncated");
       },
       [Symbol.dispose]() {},
     };

@@ -6,6 +6,8 @@ import { SeededRandom } from "./random.ts";
 import { Scheduler } from "./scheduler.ts";
 
 const DAY_MS = 86_400_000;
+/** A broker logs these and carries on, but they must still fail a test. */
+const OUTLIVED_BUG = /because of a bug|misshapen/;
 /** A simulated process takes no time and no memory. */
 const WEIGHTLESS = {
   cpuMs: 0,
@@ -23,6 +25,8 @@ export class World {
   machines = [];
   /** Every line that any process has logged, and the faults between them. */
   lines = [];
+  /** For a test that provokes an exception or sends a misshapen message. */
+  expectsBugs = false;
   #isVerbose = Deno.env.has("SIM_LOG");
 
   constructor({ seed = 1, limitMs = 30 * DAY_MS, onError = (error) => Promise.reject(error) } = {}) {
@@ -119,7 +123,10 @@ class Process {
   constructor(machine) {
     const { world } = machine;
     const bornMs = world.nowMs - world.random.between(0, 1000);
-    const log = (level) => (message) => world.note(`${machine.name} ${level} ${message}`);
+    const log = (level) => (message) => {
+      world.note(`${machine.name} ${level} ${message}`);
+      if (!world.expectsBugs && OUTLIVED_BUG.test(message)) world.scheduler.onError(new Error(message));
+    };
     this.machine = machine;
     machine.processes.add(this);
     this.host = {

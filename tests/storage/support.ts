@@ -29,6 +29,7 @@ export class LogRig {
       syncDurations: { observe() {} },
       runningMs: () => this.world.nowMs,
       reportFault: (error) => this.faults.push(error),
+      reportFailedChange: (error) => this.faults.push(error),
     };
     this.log = await Log.open(context, DIRECTORY);
     this.log.settings = { segmentBytes: this.segmentBytes, flushMessages: 1, flushMs: 0 };

@@ -123,7 +123,7 @@ export class Quorum {
       await this.#store.log.sync();
     } catch (error) {
       // What is queued behind this must not be answered either.
-      if (!this.isClosed) this.directory.reportFault(error);
+      if (!this.isClosed) this.directory.reportFailedChange(error);
       this.#closing.abort();
       return this.#stepListeners.notify();
     }
