@@ -1,0 +1,104 @@
+/** What a site tells its operator. Every surface shows the one list of these, and goes by `kind`, never by the words. */
+
+/** A condition is true now, and leaves the list by itself once it is not. */
+export const CONDITION_KINDS = [
+  "not-ready",
+  "node-down",
+  "node-silent",
+  "partitions-offline",
+  "partitions-read-only",
+  "under-replicated",
+  "disk-full",
+  "disk-nearly-full",
+  "disk-offline",
+  "disk-not-mounted",
+  "slow-disk",
+  "slow-replica",
+  "name-lookup",
+  "peer-refused",
+  "wrong-secret",
+  "rival-cluster",
+  "nodes-differ",
+  "certificate-expiring",
+  "certificate-rejected",
+  "damaged-transactions",
+  "uplink-down",
+  "uplink-held-up",
+  "uplink-unknown",
+  "clock-wrong",
+  "other",
+] as const;
+
+/** A loss has happened. It is stored, and stays in the list until it is acknowledged or its records are resent. */
+export const LOSS_KINDS = [
+  "damaged-records",
+  "partition-lost",
+  "unclean-election",
+  "restored-directory",
+  "diverged-history",
+  "dead-letters",
+  "unforwarded-records",
+] as const;
+
+export type ConditionKind = typeof CONDITION_KINDS[number];
+export type LossKind = typeof LOSS_KINDS[number];
+
+/** Its texts are sentences without a final period, and never hold a secret. */
+export interface Problem {
+  readonly kind: ConditionKind | LossKind;
+  /** Critical where records are refused, unreadable or lost. */
+  readonly severity: "critical" | "warning";
+  readonly nodeId?: number;
+  readonly topic?: string;
+  /** What is wrong. */
+  readonly summary: string;
+  /** What that means for the site, in words for somebody who does not know Kafka. */
+  readonly effect: string;
+  /** What to do, the harmless step first. */
+  readonly nextStep: string;
+  /** Set for a loss. */
+  readonly loss?: LossFigures;
+}
+
+/** One event, as told by whoever found it. */
+export interface LossReport {
+  readonly kind: LossKind;
+  /** Left out where no one topic is concerned. */
+  readonly topic?: string;
+  readonly partition?: number;
+  /** Null where nobody can tell how many. */
+  readonly records: number | null;
+  readonly summary: string;
+}
+
+export interface LossFigures {
+  /** Changes whenever an event is added, so that to acknowledge by id covers only what was seen. */
+  readonly id: string;
+  readonly events: number;
+  /** Null if the count of any event is unknown. */
+  readonly records: number | null;
+  /** The first few that were concerned. */
+  readonly partitions: readonly number[];
+  /** By the wall clock of the node that found the latest event. */
+  readonly lastMs: number;
+}
+
+/** All the events of one kind in one topic, with the summary of the latest. */
+export interface Loss extends LossFigures {
+  readonly kind: LossKind;
+  readonly topic?: string;
+  /** Set if one node found them all. */
+  readonly nodeId?: number;
+  readonly summary: string;
+}
+
+/** What the parts of a node need in order to tell of problems. */
+export interface ProblemSink {
+  /**
+   * Adds a source of this node's conditions. It is asked at every status, scrape and probe, so it must be cheap. A
+   * condition that names no node is shown as this node's.
+   */
+  watch(conditions: () => readonly Problem[]): Disposable;
+  /** Resolves once the loss is durable on this node. Wait for that before destroying the evidence. */
+  reportLoss(report: LossReport): Promise<void>;
+}
