@@ -10,6 +10,8 @@ export interface Host {
   readonly clock: Clock;
   readonly random: Random;
   readonly logger: Logger;
+  /** Where this user's nodes may keep notes apart from their data, the best first. Any may be missing or read-only. */
+  readonly stateDirectories: readonly string[];
   /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
   measureProcess(): Promise<ProcessFigures>;
 }
@@ -37,6 +39,8 @@ export interface Clock {
   monotonicMs(): number;
   /** For record timestamps. May jump either way. */
   wallMs(): number;
+  /** The wall clock, but only while the system says that it is synchronised with a time source. */
+  synchronizedWallMs(): number | undefined;
   /** Calls back once, unless disposed of first. Any delay is allowed, however long. */
   after(delayMs: number, callback: () => void): Disposable;
   /** Resolves once the sockets that are ready have been served, which is far sooner than a timer of 0 fires. */
@@ -65,6 +69,8 @@ export interface Disk {
   /** Makes an empty file, emptying any that is there. */
   create(path: string): DiskFile;
   exists(path: string): boolean;
+  /** The absolute path with its symbolic links followed, as far as it exists. */
+  realPath(path: string): string;
   /** For a small file of the operator's, which may be read-only. */
   readFile(path: string): Promise<Uint8Array>;
   /** The names in a directory, sorted. */
@@ -76,7 +82,10 @@ export interface Disk {
   /** Removes a file or a whole directory, if it exists. Close the files concerned first. */
   remove(path: string): Promise<void>;
   syncDirectory(path: string): Promise<void>;
-  /** Takes an exclusive lock that ends with the process, or returns undefined if another holds it. */
+  /**
+   * Takes an exclusive lock that ends with the process, or returns undefined if another holds it. Until then, paths in the
+   * lock's directory fail with ESTALE if another directory takes its place.
+   */
   lock(path: string): Disposable | undefined;
   /** Gives a file, which is made if need be, that size and the disk space for it. Its content is of no use. */
   allocate(path: string, bytes: number): void;

@@ -1,20 +1,29 @@
 import fs from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { Cleanup } from "../async.ts";
 import type { Disk, DiskFile } from "../mod.ts";
 import { DenoFile, DescriptorCache } from "./file.ts";
 import type { Libc } from "./libc.ts";
+import { LockedDirectories } from "./locked_directories.ts";
 import { SyncQueue } from "./sync_queue.ts";
 
+/** As in Linux. */
+const MAX_LINKS = 40;
+
 export class DenoDisk implements Disk {
+  readonly #locked = new LockedDirectories();
   readonly #descriptors = new DescriptorCache();
   readonly #syncs = new SyncQueue();
 
   constructor(private readonly libc: Libc | undefined) {}
 
   open(path: string): DiskFile {
+    this.#locked.check(path);
     return new DenoFile(path, Deno.statSync(path).size, this.#descriptors, this.#syncs, this.libc);
   }
 
   create(path: string): DiskFile {
+    this.#locked.check(path);
     Deno.openSync(path, { write: true, create: true, truncate: true, mode: 0o600 }).close();
     return new DenoFile(path, 0, this.#descriptors, this.#syncs, this.libc);
   }
@@ -29,6 +38,10 @@ export class DenoDisk implements Disk {
     }
   }
 
+  realPath(path: string): string {
+    return followLinks(resolve(path), MAX_LINKS);
+  }
+
   readFile(path: string): Promise<Uint8Array> {
     return Deno.readFile(path);
   }
@@ -38,14 +51,17 @@ export class DenoDisk implements Disk {
   }
 
   makeDirectory(path: string): void {
+    this.#locked.check(path);
     Deno.mkdirSync(path, { recursive: true, mode: 0o700 });
   }
 
   rename(from: string, to: string): void {
+    this.#locked.check(from);
     Deno.renameSync(from, to);
   }
 
   async remove(path: string): Promise<void> {
+    this.#locked.check(path);
     if (this.exists(path)) await Deno.remove(path, { recursive: true });
   }
 
@@ -59,12 +75,16 @@ export class DenoDisk implements Disk {
 
   lock(path: string): Disposable | undefined {
     const file = Deno.openSync(path, { write: true, create: true, mode: 0o600 });
-    if (file.tryLockSync(true)) return file;
-    file.close();
-    return undefined;
+    if (!file.tryLockSync(true)) return void file.close();
+    const watch = this.#locked.add(dirname(path));
+    return new Cleanup(() => {
+      watch[Symbol.dispose]();
+      file[Symbol.dispose]();
+    });
   }
 
   allocate(path: string, bytes: number): void {
+    this.#locked.check(path);
     const file = fs.openSync(path, "a", 0o600);
     try {
       const { size, blocks } = fs.fstatSync(file);
@@ -81,7 +101,19 @@ export class DenoDisk implements Disk {
   }
 
   space(path: string): { totalBytes: number; freeBytes: number } {
+    this.#locked.check(path);
     const { bsize, blocks, bavail } = fs.statfsSync(path);
     return { totalBytes: blocks * bsize, freeBytes: bavail * bsize };
+  }
+}
+
+/** `Deno.realPath` fails on a path that does not exist, as one does whose disk is not mounted. */
+function followLinks(path: string, linksLeft: number): string {
+  if (path === "/") return path;
+  const place = join(followLinks(dirname(path), linksLeft), basename(path));
+  try {
+    return linksLeft > 0 ? followLinks(resolve(dirname(place), Deno.readLinkSync(place)), linksLeft - 1) : place;
+  } catch {
+    return place; // It is no link, or is not there.
   }
 }

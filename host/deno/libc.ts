@@ -6,11 +6,15 @@ export interface Libc extends Disposable {
   sendfile(socket: number, file: number, position: number, length: number): Promise<number>;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
+  /** Whether the kernel holds its clock to be synchronised, as it does while an NTP or PTP client keeps telling it so. */
+  isClockSynchronized(): boolean;
 }
 
 export const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
 const RLIMIT_NOFILE = 7;
+const TIME_ERROR = 5;
+const TIMEX_BYTES = 208;
 /** A longer send would hold up the event loop, and is worth a trip to the thread pool. */
 const MAX_DIRECT_SEND_BYTES = 2 * 1024 * 1024;
 /** Linux's default read-ahead, and so about the least that a stray read brings into the page cache. */
@@ -48,10 +52,11 @@ export function loadLibc(): Libc | undefined {
     sendfile: SENDFILE,
     sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
+    adjtimex: { parameters: ["buffer"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   });
-  const { preadv2, sendfile, sendfileInPool, fallocate, dup, close } = library.symbols;
+  const { preadv2, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } = library.symbols;
   const iovec = new BigUint64Array(2);
   const probe = new Uint8Array(new ArrayBuffer(1));
 
@@ -71,6 +76,12 @@ export function loadLibc(): Libc | undefined {
   return {
     readCached,
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
+
+    isClockSynchronized() {
+      // With all its fields zero, the call changes nothing and needs no privilege.
+      const state = adjtimex(new Uint8Array(TIMEX_BYTES));
+      return state >= 0 && state !== TIME_ERROR;
+    },
 
     async sendfile(socket, file, position, length) {
       const range = [BigInt64Array.of(BigInt(position)), BigInt(length)] as const;

@@ -8,7 +8,7 @@ import type { Watch } from "./process.ts";
 /** `setTimeout` fires at once if asked to wait longer than this. */
 const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
-const clock: Clock = {
+const timers: Omit<Clock, "synchronizedWallMs"> = {
   monotonicMs: () => performance.now(),
   wallMs: () => Date.now(),
   after(delayMs, callback) {
@@ -29,9 +29,24 @@ const random: Random = {
   fraction: () => Math.random(),
 };
 
+/** The cache comes last, for a service whose sandbox hides its home. */
+function stateDirectories(): string[] {
+  const under = (variable: string, rest: string) => {
+    const isReadable = Deno.permissions.querySync({ name: "env", variable }).state === "granted";
+    const base = isReadable ? Deno.env.get(variable) : undefined;
+    return base?.startsWith("/") ? [`${base}/${rest}`] : [];
+  };
+  return [
+    ...under("XDG_STATE_HOME", "rivulet"),
+    ...under("HOME", ".local/state/rivulet"),
+    ...under("XDG_CACHE_HOME", "rivulet"),
+  ];
+}
+
 /** The real machine. Without FFI, files are read in the thread pool and sent through buffers. */
 export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Disposable {
   const libc = ffi ? loadLibc() : undefined;
+  const clock = { ...timers, synchronizedWallMs: () => libc?.isClockSynchronized() ? Date.now() : undefined };
   const ending = new AbortController();
   let watch: Watch | undefined;
   return {
@@ -40,6 +55,7 @@ export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Dispos
     clock,
     random,
     logger,
+    stateDirectories: stateDirectories(),
     async measureProcess() {
       const { measureProcess, Watch } = await import("./process.ts");
       return measureProcess(watch ??= new Watch(ending.signal));

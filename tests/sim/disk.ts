@@ -29,6 +29,10 @@ export class SimulatedDisk {
     return this.driveOf(path).find(path) !== undefined;
   }
 
+  realPath(path) {
+    return path;
+  }
+
   async readFile(path) {
     using file = this.open(path);
     const bytes = new Uint8Array(file.size);

@@ -79,6 +79,8 @@ class Machine {
   hasPower = true;
   /** What the wall clock shows at the start of the world. */
   wallOriginMs = Date.UTC(2030, 0);
+  /** What its kernel says of that clock. */
+  isClockSynchronized = false;
 
   constructor(world, name, ip) {
     this.world = world;
@@ -133,11 +135,13 @@ class Process {
       disk: new SimulatedDisk(this, world.random),
       network: new SimulatedNetwork(this, world.lan),
       random: world.random,
+      stateDirectories: ["/state"],
       logger: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
       measureProcess: () => Promise.resolve(WEIGHTLESS),
       clock: {
         monotonicMs: () => world.nowMs - bornMs,
         wallMs: () => Math.floor(machine.wallOriginMs + world.nowMs),
+        synchronizedWallMs: () => machine.isClockSynchronized ? this.host.clock.wallMs() : undefined,
         // A real timer never fires early, whatever the rounding.
         after: (delayMs, callback) => this.after(delayMs + 0.001, callback),
         nextTurn: () => new Promise((resolve) => this.after(0.001, resolve)),
