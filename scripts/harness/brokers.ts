@@ -66,7 +66,14 @@ export async function startRivulet(options: RivuletOptions = {}): Promise<Rivule
   await using cleanup = new AsyncDisposableStack();
   const dataDir = options.dataDir ?? await temporaryDirectory(cleanup);
 
-  const places = ["--data-dir", dataDir, "--port", `${port}`, "--http-port", `${httpPort}`];
+  // The flag would override log.dirs, whose first should then be `dataDir`.
+  const places = [
+    ..."log.dirs" in properties ? [] : ["--data-dir", dataDir],
+    "--port",
+    `${port}`,
+    "--http-port",
+    `${httpPort}`,
+  ];
   const settings = assignments(properties).flatMap((setting) => ["--set", setting]);
   const process = cleanup.use(new Process([...command, "serve", ...places, ...settings, ...args], { env }));
   const [, bootstrapServers, httpUrl] = await process.until("its ready line", () => RIVULET_READY.exec(process.stderr));

@@ -26,6 +26,9 @@ export interface Cluster<Node extends ClusterNode = ClusterNode> extends AsyncDi
 /** The same for every node. */
 export type ClusterOptions<Options> = Omit<Options, "dataDir" | "port" | "httpPort">;
 
+/** What may differ for one start of a node. */
+type Restart = Pick<RivuletOptions, "command">;
+
 /** Stands for a node across restarts: `pid` and the signals are those of its latest process. */
 export class ClusterNode<Broker extends BrokerProcess = BrokerProcess> implements BrokerProcess {
   #earlierOutput = "";
@@ -35,7 +38,7 @@ export class ClusterNode<Broker extends BrokerProcess = BrokerProcess> implement
     /** Its peer port, or Kafka's controller listener, as `host:port`. */
     readonly peerAddress: string,
     protected broker: Broker,
-    private readonly start: () => Promise<Broker>,
+    private readonly start: (changes: Restart) => Promise<Broker>,
   ) {}
 
   get pid(): number {
@@ -71,10 +74,10 @@ export class ClusterNode<Broker extends BrokerProcess = BrokerProcess> implement
    * Stops it if it still runs, starts it on the same ports and directory, and waits for its ready line. That needs a
    * majority, so restart the nodes of a stopped cluster together.
    */
-  async restart(): Promise<void> {
+  async restart(changes: Restart = {}): Promise<void> {
     await this.stop();
     await this.broker[Symbol.asyncDispose]();
-    const restarted = await this.start();
+    const restarted = await this.start(changes);
     this.#earlierOutput = this.output();
     this.broker = restarted;
   }
@@ -104,8 +107,8 @@ export async function startRivuletCluster(options: ClusterOptions<RivuletOptions
 
   return await startCluster(async (index, dataDir) => {
     const places = { dataDir, port: freePort(), httpPort: freePort() };
-    const start = () =>
-      startRivulet({ ...options, ...places, env, args: [...args, `--peer-port=${peerPorts[index]}`] });
+    const start = (changes: Restart = {}) =>
+      startRivulet({ ...options, ...changes, ...places, env, args: [...args, `--peer-port=${peerPorts[index]}`] });
     await using cleanup = new AsyncDisposableStack();
     const broker = cleanup.use(await start());
     const { nodeId } = await statusOf(broker);
