@@ -82,9 +82,14 @@ export function isPlausible({ magic, size, baseOffset, nextOffset }: BatchHeader
   return magic === BATCH_MAGIC && size >= BATCH_HEADER_BYTES && baseOffset >= 0 && nextOffset > baseOffset;
 }
 
+/** The CRC that the batch carries, right or wrong. */
+export function crcOf(batch: Uint8Array): number {
+  return int32At(batch, At.crc) >>> 0;
+}
+
 /** `batch` is one batch and no more. */
 export function hasValidCrc(batch: Uint8Array): boolean {
-  return batch.length >= BATCH_HEADER_BYTES && int32At(batch, At.crc) >>> 0 === crc32c(batch.subarray(At.attributes));
+  return batch.length >= BATCH_HEADER_BYTES && crcOf(batch) === crc32c(batch.subarray(At.attributes));
 }
 
 /** Call after changing anything that the CRC covers. */

@@ -4,7 +4,9 @@ import { formatUuid } from "../protocol/schema.ts";
 import { hasDuplicated, readChecked, readDuplicated, writeChecked, writeDuplicated } from "./checked_file.ts";
 import { Volume } from "./volume.ts";
 
-export const FORMAT_VERSION = 1;
+/** Format 2 only adds files and fields to format 1, so a directory moves to it by saying so. */
+export const FORMAT_VERSION = 2;
+const OLDEST_FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
 const RUNNING_TIME_FILE = "running-time";
@@ -94,7 +96,10 @@ export class DataDirectory extends Volume {
       // After kill -9, a rename that the last process made may not be durable yet.
       await disk.syncDirectory(path);
       const runningMs = await readChecked<number>(disk, path, RUNNING_TIME_FILE) ?? 0;
-      return new DataDirectory(host, path, identity, runningMs, cleanup.move());
+      const directory = new DataDirectory(host, path, identity, runningMs, lock);
+      if (purpose !== "erase" && identity.formatVersion < FORMAT_VERSION) await directory.#upgrade();
+      cleanup.move();
+      return directory;
     } catch (error) {
       throw error instanceof StartupError
         ? error
@@ -143,10 +148,17 @@ export class DataDirectory extends Volume {
     await disk.remove(`${path}/${ERASING_FILE}`);
     await disk.syncDirectory(path);
   }
+
+  /** This comes before any other write, so that an older release either refuses the directory or finds it as it was. */
+  async #upgrade(): Promise<void> {
+    this.releaseReserve(); // The disk may be full.
+    await this.updateIdentity({ formatVersion: FORMAT_VERSION });
+    this.host.logger.info(`${this.path} now has format ${FORMAT_VERSION}, which older releases do not open`);
+  }
 }
 
 export function checkFormat({ formatVersion }: { formatVersion: number }, path: string): void {
-  if (formatVersion === FORMAT_VERSION) return;
+  if (formatVersion >= OLDEST_FORMAT_VERSION && formatVersion <= FORMAT_VERSION) return;
   throw refusal(path, `it has format ${formatVersion}, not ${FORMAT_VERSION}; run the release that wrote it`);
 }
 

@@ -60,7 +60,8 @@ export class ExtraDirectory extends Volume {
     if (!lock) throw new Error("another Rivulet is using it");
     const volume = new ExtraDirectory(home, path, lock);
     const volumeId = label?.volumeId ?? randomId(host);
-    if (label?.directoryId !== directoryId) {
+    if (label?.directoryId !== directoryId || label.formatVersion < FORMAT_VERSION) {
+      volume.releaseReserve(); // The disk may be full.
       await writeDuplicated<Label>(disk, path, LABEL_FILE, { formatVersion: FORMAT_VERSION, volumeId, directoryId });
     }
     if (!Object.values(known).includes(volumeId)) await disown(volume);

@@ -39,7 +39,7 @@ export class History {
 
   apply(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
     const marker = readMarker(batch, header);
-    this.epochs.apply(header);
+    this.epochs.apply(header, batch);
     this.producers.apply(header, marker, runningMs);
     this.transactions.apply(header, marker);
     this.producers.forgetExcess(this.transactions.open);

@@ -1,8 +1,10 @@
-import type { BatchHeader } from "../protocol/batch.ts";
+import { type BatchHeader, crcOf } from "../protocol/batch.ts";
 
 export interface EpochStart {
   readonly epoch: number;
   readonly startOffset: number;
+  /** Of the epoch's first batch, if known. A site that has gone back in time uses an epoch again, for other records. */
+  readonly crc?: number;
 }
 
 export interface EpochEnd {
@@ -28,8 +30,11 @@ export class LeaderEpochs {
     return this.#starts.at(-1)?.epoch ?? NO_EPOCH;
   }
 
-  apply({ leaderEpoch, baseOffset }: BatchHeader): void {
-    if (leaderEpoch > this.latest) this.#starts.push({ epoch: leaderEpoch, startOffset: baseOffset });
+  /** `batch` is left out where it is damaged. */
+  apply({ leaderEpoch, baseOffset, recordCount }: BatchHeader, batch?: Uint8Array): void {
+    if (leaderEpoch <= this.latest) return;
+    const start = { epoch: leaderEpoch, startOffset: baseOffset };
+    this.#starts.push(batch && recordCount > 0 ? { ...start, crc: crcOf(batch) } : start);
   }
 
   /** The epoch of the record at `offset`. */
@@ -54,4 +59,22 @@ export class LeaderEpochs {
   snapshot(): EpochStart[] {
     return [...this.#starts];
   }
+}
+
+/**
+ * The first offset at which the epochs of two logs show that they hold different records, if there is one. Only the
+ * range is looked at. Both logs must reach its end, and neither may be compacted past its start, as that changes CRCs.
+ */
+export function firstDifference(
+  a: readonly EpochStart[],
+  b: readonly EpochStart[],
+  { offset, endOffset }: { readonly offset: number; readonly endOffset: number },
+): number | undefined {
+  const boundaries = [offset, ...[...a, ...b].map(({ startOffset }) => startOffset)].sort((x, y) => x - y);
+  return boundaries.filter((at) => offset <= at && at < endOffset).find((at) => {
+    const [ours, theirs] = [a, b].map((starts) => starts.findLast(({ startOffset }) => startOffset <= at));
+    if (!ours || !theirs) return false;
+    const hasBothCrcs = [ours, theirs].every(({ startOffset, crc }) => startOffset === at && crc !== undefined);
+    return ours.epoch !== theirs.epoch || (hasBothCrcs && ours.crc !== theirs.crc);
+  });
 }

@@ -145,7 +145,7 @@ export class Membership {
     const { signal } = this.#closing;
     if (cluster && peerAddress) {
       this.#formation = new Formation(directory, cluster, peers);
-      peers.open(cluster, peerAddress);
+      peers.open(cluster, peerAddress, () => this.#quorum?.image.version ?? PROTOCOL.oldest);
       if (!cluster.peers) {
         this.#discovery = directory.host.network.discover(cluster.name, peerAddress, (address) => peers.learn(address));
       }

@@ -20,11 +20,13 @@ import type { Overrides } from "./records.ts";
 import { unknownTopic } from "./topic_names.ts";
 import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
 import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
+import { raiseVersion } from "./version.ts";
 import { adjustVoters, finishFormation } from "./voters.ts";
 
 export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
   const draft = new Draft(image, circumstances);
   carryOut(draft, command);
+  raiseVersion(draft);
   draft.changePartitions((state, context) => settle(draft, finishReassignment(draft, state, context), context));
   return draft;
 }

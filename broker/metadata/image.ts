@@ -21,6 +21,7 @@ export type TopicRef = { readonly name: string } | { readonly id: string };
 export class Image {
   voters: readonly string[] = [];
   awaitedNodes = 0;
+  version = 1;
   lastNodeId = 0;
   lastNodeEpoch = 0;
   readonly retiredDirectories = new Set<string>();
@@ -76,6 +77,9 @@ export class Image {
         return;
       case "formation":
         this.awaitedNodes = record.awaitedNodes;
+        return;
+      case "version":
+        this.version = record.version;
         return;
       case "node":
         this.nodes.set(record.node.id, record.node);
@@ -137,6 +141,7 @@ export class Image {
     return [
       { kind: "voters", voters: this.voters },
       { kind: "formation", awaitedNodes: this.awaitedNodes },
+      ...this.version > 1 ? [{ kind: "version" as const, version: this.version }] : [],
       { kind: "nodeCounters", lastId: this.lastNodeId, lastEpoch: this.lastNodeEpoch },
       ...this.retiredDirectories.values().map((directoryId) => ({ kind: "directoryRetired" as const, directoryId })),
       ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),

@@ -89,9 +89,11 @@ function withOffline(state: PartitionState, nodeId: number): PartitionState {
 }
 
 /** Returns the node's id, or throws a refusal that the node will show to its operator before it stops. */
-function admit(draft: Draft, { nodeId, directoryId, isWitness }: Register, old: NodeState | undefined): number {
+function admit(draft: Draft, command: Register, old: NodeState | undefined): number {
   const { image } = draft;
+  const { nodeId, directoryId, isWitness, protocolVersion } = command;
   const refuse = (message: string) => new KafkaError(ErrorCode.InvalidRequest, message);
+  if (protocolVersion < image.version) throw refuse("the cluster runs a newer release; upgrade this node first");
   if (image.retiredDirectories.has(directoryId)) {
     throw refuse("this node has been decommissioned; to use it again, run rivulet cluster reset-identity");
   }

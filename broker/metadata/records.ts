@@ -126,6 +126,8 @@ export type MetadataRecord =
   | { kind: "voters"; voters: readonly string[] }
   /** A new cluster serves nobody until it has this many nodes. 0 once it has had them. */
   | { kind: "formation"; awaitedNodes: number }
+  /** Every node speaks this version of the peer protocol, and so knows the records that came with it. */
+  | { kind: "version"; version: number }
   | { kind: "node"; node: NodeState }
   | { kind: "nodeRemoved"; id: number }
   /** The directory was decommissioned, and may not join again. */

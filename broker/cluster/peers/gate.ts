@@ -31,6 +31,7 @@ export class Gate {
     private readonly cluster: ClusterConfig,
     private readonly ownAddress: Address,
     private readonly incarnation: string,
+    private readonly clusterVersion: () => number,
   ) {
     this.#startMs = directory.host.clock.monotonicMs();
   }
@@ -51,7 +52,7 @@ export class Gate {
     using _timer = host.clock.after(HANDSHAKE_TIMEOUT_MS, () => this.#abandon(connection));
     const wire = new Wire(connection);
     const own: Hello = {
-      protocol: PROTOCOL,
+      protocol: { version: PROTOCOL.version, oldest: Math.max(PROTOCOL.oldest, this.clusterVersion()) },
       cluster: this.cluster.name,
       directoryId: identity.directoryId,
       incarnation: this.incarnation,

@@ -12,7 +12,7 @@ import { hmac, keyExchange, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
-export const PROTOCOL = { version: 1, oldest: 1 };
+export const PROTOCOL = { version: 2, oldest: 1 };
 
 const id = z.string().regex(/^[\w-]{22}$/);
 const HELLO = z.looseObject({
@@ -56,8 +56,11 @@ export async function shakeHands(
   if (other.cluster !== own.cluster) {
     throw new Refusal(`it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`, other.port);
   }
-  if (other.protocol.version < PROTOCOL.oldest || other.protocol.oldest > PROTOCOL.version) {
-    throw new Refusal("its release is too far from this one; upgrade one release at a time", other.port);
+  if (other.protocol.version < own.protocol.oldest) {
+    throw new Refusal("its release is older than this cluster's; upgrade it", other.port);
+  }
+  if (other.protocol.oldest > own.protocol.version) {
+    throw new Refusal("its cluster runs a newer release; upgrade this node", other.port);
   }
 
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);

@@ -103,8 +103,9 @@ export class Peers {
     });
   }
 
-  open(cluster: ClusterConfig, ownAddress: Address): void {
-    this.#gate = new Gate(this.directory, cluster, ownAddress, this.incarnation);
+  /** Nodes that do not speak `clusterVersion` are refused. */
+  open(cluster: ClusterConfig, ownAddress: Address, clusterVersion: () => number): void {
+    this.#gate = new Gate(this.directory, cluster, ownAddress, this.incarnation, clusterVersion);
     this.#seeds = cluster.peers ?? [];
     this.#lastTickMs = this.directory.host.clock.monotonicMs();
     this.#tick();
