@@ -297,8 +297,13 @@ export class ConsumerGroup {
   *#reconcile(memberId: string, report: Report, nowMs: number): Steps {
     const { ledger } = this;
     const holding = ledger.holdingOf(memberId);
-    const target = { epoch: ledger.targetEpoch, slots: ledger.targetOf(memberId) };
-    const next = reconcile(holding, report, target, (slot) => ledger.isFree(slot));
+    let topics: ReadonlyMap<string, number> | undefined;
+    const next = reconcile(holding, report, {
+      epoch: ledger.targetEpoch,
+      slots: ledger.targetOf(memberId),
+      isFree: (slot) => ledger.isFree(slot),
+      isSubscribed: (topicId) => (topics ??= this.subscriptions.resolve(ledger.members.get(memberId)!)).has(topicId),
+    });
     if (next === holding) return;
     yield* this.#write([this.#holdingRecord(memberId, next)]);
     this.#restartDeadlines(memberId, nowMs);

@@ -3,7 +3,7 @@
  * enters the target's epoch, and gains each new partition once nobody else holds that.
  */
 import type { StoredHolding } from "./records.ts";
-import { byTopic, type Slot, slotAt } from "./slots.ts";
+import { byTopic, isSameSet, NO_SLOTS, type Slot, slotAt, slotsOf } from "./slots.ts";
 
 export const JOIN_EPOCH = 0;
 export const LEAVE_EPOCH = -1;
@@ -27,6 +27,8 @@ export interface Holding {
   readonly progress: Progress;
   readonly assigned: Held;
   readonly revoking: Held;
+  /** Those of `assigned` that the member has not yet reported as its own. */
+  readonly unacknowledged: ReadonlySet<Slot>;
 }
 
 export const NO_HOLDING: Holding = {
@@ -35,6 +37,7 @@ export const NO_HOLDING: Holding = {
   progress: Progress.Stable,
   assigned: new Map(),
   revoking: new Map(),
+  unacknowledged: NO_SLOTS,
 };
 
 /** What a member says of itself. It leaves out `owned` where that has not changed. */
@@ -53,31 +56,58 @@ export function gainedIn({ assigned, revoking }: Holding, slot: Slot): number | 
   return assigned.get(slot) ?? revoking.get(slot);
 }
 
+export interface Target {
+  readonly epoch: number;
+  readonly slots: ReadonlySet<Slot>;
+  isFree(slot: Slot): boolean;
+  /** False once the topic is gone, or the member no longer subscribes to it. */
+  isSubscribed(topicId: string): boolean;
+}
+
 /** Returns `holding` itself if there is no step to take. */
-export function reconcile(
-  holding: Holding,
-  report: Report,
-  target: { readonly epoch: number; readonly slots: ReadonlySet<Slot> },
-  isFree: (slot: Slot) => boolean,
-): Holding {
-  // A member that reports nothing of what it is to keep is still taking up its first assignment, all of it.
-  const isBehind = report.epoch !== JOIN_EPOCH && report.owned?.size === 0 &&
-    !target.slots.isDisjointFrom(holding.assigned);
-  const mayOwn = (held: Held) => held.size > 0 && (isBehind || !report.owned?.isDisjointFrom(held));
+export function reconcile(holding: Holding, report: Report, target: Target): Holding {
+  const next = advance(holding, report, target);
+  if (next === holding && report.epoch !== JOIN_EPOCH && holding.unacknowledged.size === 0) return holding;
+  // A member that joins owns nothing, whatever it acknowledged before.
+  const isNew = (slot: Slot) => report.epoch === JOIN_EPOCH || !holding.assigned.has(slot);
+  const unacknowledged = new Set(
+    next.assigned.keys().filter((slot) =>
+      (isNew(slot) || holding.unacknowledged.has(slot)) && !report.owned?.has(slot)
+    ),
+  );
+  return isSameSet(unacknowledged, next.unacknowledged) ? next : { ...next, unacknowledged };
+}
+
+function advance(holding: Holding, report: Report, target: Target): Holding {
+  const mayOwn = (held: Held) => held.size > 0 && !report.owned?.isDisjointFrom(held);
   const isCurrent = holding.epoch === target.epoch;
   if (mayOwn(holding.revoking) || (isCurrent && holding.progress === Progress.Stable)) return holding;
 
-  const previousEpoch = report.epoch;
+  const base = { ...holding, previousEpoch: report.epoch, revoking: new Map() };
+  if (isTakingUp(holding, report, target)) {
+    const isWaiting = holding.progress === Progress.Revoking && holding.revoking.size === 0;
+    return isWaiting ? holding : { ...base, progress: Progress.Revoking };
+  }
   const assigned = only(holding.assigned, (slot) => target.slots.has(slot));
   const revoking = only(holding.assigned, (slot) => !target.slots.has(slot));
-  if (mayOwn(revoking)) return { epoch: holding.epoch, previousEpoch, progress: Progress.Revoking, assigned, revoking };
+  if (mayOwn(revoking)) return { ...base, progress: Progress.Revoking, assigned, revoking };
 
   for (const slot of target.slots.difference(assigned)) {
-    if (holding.revoking.has(slot) || isFree(slot)) assigned.set(slot, target.epoch);
+    if (holding.revoking.has(slot) || target.isFree(slot)) assigned.set(slot, target.epoch);
   }
   const progress = assigned.size < target.slots.size ? Progress.AwaitingRelease : Progress.Stable;
   if (isCurrent && progress === holding.progress && assigned.size === holding.assigned.size) return holding;
-  return { epoch: target.epoch, previousEpoch, progress, assigned, revoking: new Map() };
+  return { ...base, epoch: target.epoch, progress, assigned };
+}
+
+/**
+ * Whether the member has yet to report a partition that it is to lose. The Java client reports one only after its
+ * `onPartitionsAssigned` has returned, and until then its reports look as if it had given the partition up. So a
+ * partition is revoked only once it has been acknowledged.
+ */
+function isTakingUp({ unacknowledged }: Holding, { epoch, owned = NO_SLOTS }: Report, target: Target): boolean {
+  const leaving = unacknowledged.difference(owned).difference(target.slots);
+  return epoch !== JOIN_EPOCH && byTopic(leaving).some(({ topicId }) => target.isSubscribed(topicId));
 }
 
 /** A member that has stopped reads nothing, so it gives up at once whatever is not in its target. */
@@ -85,7 +115,8 @@ export function awayHolding({ assigned }: Holding, target: ReadonlySet<Slot>): H
   return { ...NO_HOLDING, epoch: AWAY_EPOCH, assigned: only(assigned, (slot) => target.has(slot)) };
 }
 
-export function storeHolding({ epoch, previousEpoch, progress, assigned, revoking }: Holding): StoredHolding {
+export function storeHolding(holding: Holding): StoredHolding {
+  const { epoch, previousEpoch, progress, assigned, revoking, unacknowledged } = holding;
   const store = (held: Held) =>
     byTopic(held.keys()).map(({ topicId, partitions }) => ({
       topicId,
@@ -98,6 +129,7 @@ export function storeHolding({ epoch, previousEpoch, progress, assigned, revokin
     state: progress,
     assignedPartitions: store(assigned),
     partitionsPendingRevocation: store(revoking),
+    unacknowledgedPartitions: unacknowledged.size > 0 ? byTopic(unacknowledged) : null,
   };
 }
 
@@ -114,6 +146,7 @@ export function restoreHolding(stored: StoredHolding): Holding {
     progress: stored.state,
     assigned: restore(stored.assignedPartitions),
     revoking: restore(stored.partitionsPendingRevocation),
+    unacknowledged: slotsOf(stored.unacknowledgedPartitions ?? []),
   };
 }
 

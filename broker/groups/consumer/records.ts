@@ -21,6 +21,7 @@ const VERSIONS = { newest: 0, flexibleSince: 0 };
 const groupKey = struct({ group: string });
 const memberKey = struct({ group: string, memberId: string });
 
+const topicPartitions = array(struct({ topicId: uuid, partitions: array(int32) }));
 const heldPartitions = array(struct({
   topicId: uuid,
   partitions: array(int32),
@@ -49,7 +50,7 @@ const LAYOUTS = {
   target: {
     type: 7,
     key: memberKey,
-    value: struct({ topicPartitions: array(struct({ topicId: uuid, partitions: array(int32) })) }),
+    value: struct({ topicPartitions }),
   },
   holding: {
     type: 8,
@@ -60,6 +61,8 @@ const LAYOUTS = {
       state: int8,
       assignedPartitions: heldPartitions,
       partitionsPendingRevocation: heldPartitions,
+      /** Ours, and skipped by Kafka's tools. */
+      unacknowledgedPartitions: tagged(1000, optional(nullable(topicPartitions), null)),
     }),
   },
 };

@@ -37,7 +37,8 @@ class Scene {
   }
 
   started(consumer) {
-    return Object.assign(consumer, { memberId: `m${this.starts++}`, epoch: 0, owned: new Set(), told: new Set() });
+    this.lose(consumer);
+    return Object.assign(consumer, { memberId: `m${this.starts++}` });
   }
 
   failOver(isCompacted) {
@@ -62,7 +63,7 @@ class Scene {
     }
   }
 
-  send({ memberId, instanceId, names, epoch, owned }, room?) {
+  send({ memberId, instanceId, names, epoch, reported }, room?) {
     const heartbeat = {
       memberId,
       instanceId,
@@ -75,7 +76,7 @@ class Scene {
       subscribedTopicNames: names,
       subscribedTopicRegex: null,
       serverAssignor: null,
-      topicPartitions: byTopic(owned),
+      topicPartitions: byTopic(reported),
     };
     return this.perform(this.group.heartbeat(heartbeat, this.nowMs), room);
   }
@@ -91,12 +92,13 @@ class Scene {
     consumer.owned = consumer.owned.union(consumer.told);
   }
 
+  /** As in the Java client, its reports change only now, when its callbacks have returned. */
   revoke(consumer) {
-    consumer.owned = consumer.told;
+    consumer.reported = consumer.owned = consumer.told;
   }
 
   lose(consumer) {
-    Object.assign(consumer, { epoch: 0, owned: new Set(), told: new Set() });
+    Object.assign(consumer, { epoch: 0, owned: new Set(), reported: new Set(), told: new Set() });
   }
 
   /** One that has overstayed a timeout is beyond any coordinator's control, and is stopped by its commits failing. */
@@ -123,7 +125,11 @@ const EVENTS = {
     scene.send({ ...consumer, epoch: consumer.instanceId && n > 0 ? -2 : -1 });
     scene.started(consumer);
   },
-  subscribe: (_scene, consumer, n) => consumer.names = [[], ["x"], ["y"], ["x", "y"]][n],
+  /** An application cannot do this while one of its callbacks runs. */
+  subscribe(scene, consumer, n) {
+    scene.revoke(consumer);
+    consumer.names = [[], ["x"], ["y"], ["x", "y"]][n];
+  },
   grow(scene, _consumer, n) {
     scene.topics.get(n % 2 ? "x" : "y").partitions.push(0);
     scene.group.subscriptions.topicsChanged();

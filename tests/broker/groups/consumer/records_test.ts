@@ -42,6 +42,7 @@ const SAMPLES = [
       state: Progress.AwaitingRelease,
       assignedPartitions: [{ ...share, assignmentEpochs: [2] }],
       partitionsPendingRevocation: [],
+      unacknowledgedPartitions: null,
     },
   }],
 ];

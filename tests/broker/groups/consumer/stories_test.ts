@@ -55,8 +55,39 @@ Deno.test("a member that is still taking up its first partitions has not let go 
   using sim = await simulateGroups();
   const [a, b] = [new Member(sim, "a"), new Member(sim, "b")];
   assert.deepEqual([await a.beat(), await b.beat()], [[0, 1], []]);
-  for (let i = 0; i < 2; i++) assert.deepEqual([await a.beat({ topicPartitions: [] }), await b.beat()], [[0], []]);
+  for (let i = 0; i < 2; i++) assert.deepEqual([await a.beat({ topicPartitions: [] }), await b.beat()], [[0, 1], []]);
+  assert.deepEqual([await a.beat(), await b.beat()], [[0], []]);
   assert.deepEqual([await a.beat(), await b.beat()], [[0], [1]]);
+});
+
+/** `a` had partition 0 and has been given 1, which it has not reported yet and which is meant for `c` by now. */
+async function amidTakingUp(sim) {
+  const [a, b] = await settledPair(sim);
+  const before = { topicPartitions: a.owned };
+  await b.beat({ memberEpoch: -1 });
+  assert.deepEqual(await a.beat(), [0, 1]);
+  const c = new Member(sim, "c");
+  await c.beat();
+  return { a, c, before };
+}
+
+Deno.test("an old report from a member that is taking up a further partition frees nothing, also after a restart", async () => {
+  using sim = await simulateGroups();
+  const { a, c, before } = await amidTakingUp(sim);
+  for (let i = 0; i < 3; i++) {
+    assert.deepEqual([await a.beat(before), await c.beat()], [[0, 1], []]);
+    await sim.cutPowerAndRestart();
+  }
+  assert.deepEqual([await a.beat(), await c.beat()], [[0], []]);
+  assert.deepEqual([await a.beat(), await c.beat()], [[0], [1]]);
+});
+
+Deno.test("a member that never reports a partition which another waits for is expelled", async () => {
+  using sim = await simulateGroups();
+  const { a, c, before } = await amidTakingUp(sim);
+  await a.beat(before);
+  await sim.sleep(REBALANCE_MS + 1);
+  assert.deepEqual([await a.beat(before), await c.beat()], [UnknownMemberId, [0, 1]]);
 });
 
 Deno.test("a power cut amid a handover neither frees the partition nor loses a member", async () => {
@@ -97,6 +128,7 @@ Deno.test("an assignment is not told before it is on disk, even to a repeated he
 Deno.test("an idle group writes nothing, before a restart or after", async () => {
   using sim = await simulateGroups({ settings: { "offsets.topic.num.partitions": 1 } });
   const [a, b] = await settledPair(sim, [{ subscribedTopicRegex: "o.*" }]);
+  await b.beat(); // Acknowledges the partition that it was just given.
   const end = () => sim.broker.services.replicas.partition(OFFSETS, 0).log.endOffset;
   const before = end();
   await sim.client.createTopic("unrelated");
