@@ -12,6 +12,7 @@ import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
+import { Problems } from "./status/problems.ts";
 import { throttled } from "./throttled.ts";
 import { clientOptionsOf } from "./uplink/client_options.ts";
 
@@ -93,6 +94,7 @@ export class Broker {
     if (config.uplink) await clientOptionsOf({ host, config }); // So that a missing password or file is told now.
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const meters = new Meters(host.clock);
+    const problems = new Problems(host);
     const services = () => parts.disposed ? undefined : this.services;
     const http = httpHandler(config, host.logger, guard, {
       membership: () => this.#membership,
@@ -112,6 +114,7 @@ export class Broker {
       }),
     );
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
+    await parts.use(problems).open(directory);
     const logs = parts.adopt(
       await LogStore.open(directory, config.logDirs),
       (logs) => logs.close({ checkpoint: true }),
@@ -134,7 +137,7 @@ export class Broker {
       await logs.forgetOtherDirectories();
       if (parts.disposed) return;
       const { peers, metadata } = membership;
-      this.#serving = new Serving(directory, logs, config, peers, metadata!, guard, meters, node.id);
+      this.#serving = new Serving(directory, logs, config, peers, metadata!, guard, meters, problems, node.id);
       await this.#serving.services.replicas.settled();
       this.#starting.abort();
       if (!this.#stopping) this.#ready.resolve();

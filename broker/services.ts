@@ -13,6 +13,7 @@ import type { Router } from "./replication/router.ts";
 import type { SlowReaders } from "./http/slow_readers.ts";
 import type { RequestMemory } from "./request_memory.ts";
 import type { Guard } from "./security/guard.ts";
+import type { Problems } from "./status/problems.ts";
 import type { TransactionCoordinator } from "./transactions/coordinator.ts";
 import type { Participant } from "./transactions/participant.ts";
 
@@ -30,8 +31,7 @@ export interface Services {
   readonly meters: Meters;
   readonly logs: LogStore;
   readonly space: DiskSpace;
-  /** Records that damage has taken for good since the start, in words. */
-  readonly losses: string[];
+  readonly problems: Problems;
   readonly replicas: Replicas;
   readonly router: Router;
   readonly batcher: Batcher;

@@ -22,6 +22,7 @@ import { SlowReaders } from "./http/slow_readers.ts";
 import { RequestMemory } from "./request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
+import type { Problems } from "./status/problems.ts";
 import { TransactionCoordinator } from "./transactions/coordinator.ts";
 import { Participant } from "./transactions/participant.ts";
 import { keepForwarding } from "./uplink/mod.ts";
@@ -43,13 +44,14 @@ export class Serving {
     metadata: Metadata,
     guard: Guard,
     meters: Meters,
+    problems: Problems,
     nodeId: number,
   ) {
     const { host } = directory;
     const maxBytes = config.settings["disk.max.bytes"];
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
-    const core = { host, config, nodeId, peers, metadata, guard, meters, replicas };
+    const core = { host, config, nodeId, peers, metadata, guard, meters, problems, replicas };
     const producerIds = new ProducerIds(metadata);
     const router = new Router(core);
     const groups = new GroupCoordinator(core);
@@ -58,7 +60,6 @@ export class Serving {
       ...core,
       logs,
       space,
-      losses: [],
       router,
       batcher: new Batcher(host.clock, router, producerIds),
       groups,

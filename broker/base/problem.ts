@@ -92,6 +92,12 @@ export interface Loss extends LossFigures {
   readonly summary: string;
 }
 
+/** Losses that one node has found, which it may have to send more than once. */
+export interface LossBatch {
+  readonly id: string;
+  readonly losses: readonly Loss[];
+}
+
 /** What the parts of a node need in order to tell of problems. */
 export interface ProblemSink {
   /**

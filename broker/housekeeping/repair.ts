@@ -61,10 +61,15 @@ async function repairSegment(
       logger.warn(`Offsets ${list(restored)} of ${name} were damaged, and have been restored from a replica`);
     }
     if (lost.length > 0) {
-      services.losses.push(`Offsets ${list(lost)} of ${name} were damaged on disk, and no replica has them`);
-      logger.error(
-        `${services.losses.at(-1)}; readers skip them, and what was left of them is kept in ${log.directory}`,
-      );
+      const summary = `Offsets ${list(lost)} of ${name} were damaged on disk, and no replica has them`;
+      logger.error(`${summary}; readers skip them, and what was left of them is kept in ${log.directory}`);
+      await services.problems.reportLoss({
+        kind: "damaged-records",
+        topic: partition.id.topicName,
+        partition: partition.id.index,
+        records: lost.reduce((count, { offset, endOffset }) => count + endOffset - offset, 0),
+        summary,
+      });
     }
   }
   segment.isSuspect = false;
