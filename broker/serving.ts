@@ -78,6 +78,7 @@ export class Serving {
     meterChanges(this.services);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
+    problems.deliverTo(metadata, nodeId);
     replicas.start();
     this.#uplink = keepForwarding(this.services);
   }

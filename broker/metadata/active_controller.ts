@@ -43,6 +43,7 @@ export class ActiveController {
       random: host.random,
       self,
       rebalancesLeaders: config.settings["auto.leader.rebalance.enable"],
+      wallMs: () => host.clock.wallMs(),
       presence: (node) => this.#presence(node),
       configOf: (image, topic) => topicConfig(config, image, image.nodeOfDirectory(self)?.id ?? -1, topic),
     };

@@ -1,5 +1,6 @@
 import type { Acl } from "../../protocol/acl.ts";
 import type { ScramMechanism } from "../../protocol/scram.ts";
+import type { LossBatch } from "../base/problem.ts";
 import type { AclFilter } from "../security/acl_filter.ts";
 import type { Endpoint, LogEnd, Overrides, UplinkScope, UplinkState, Verifiers } from "./records.ts";
 
@@ -133,5 +134,7 @@ export type Command =
   | SetAdmin
   | { kind: "createAcls"; acls: readonly Acl[] }
   | { kind: "deleteAcls"; filters: readonly AclFilter[] }
+  | { kind: "reportLosses"; nodeId: number; batch: LossBatch }
+  | { kind: "acknowledgeLosses"; ids: readonly string[] }
   | { kind: "deleteTopic"; topicId: string }
   | { kind: "allocateProducerIds"; count: number };

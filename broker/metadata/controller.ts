@@ -5,6 +5,7 @@ import type { AlterOverrides, Command } from "./commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
 import { alterIsr, electLeaders, electPreferred, settle, standDown } from "./leadership.ts";
+import { acknowledgeLosses, reportLosses } from "./losses.ts";
 import {
   decommission,
   fenceAndUnfence,
@@ -73,6 +74,10 @@ function carryOut(draft: Draft, command: Command): void {
       return createAcls(draft, command.acls);
     case "deleteAcls":
       return deleteAcls(draft, command.filters);
+    case "reportLosses":
+      return reportLosses(draft, command.nodeId, command.batch);
+    case "acknowledgeLosses":
+      return acknowledgeLosses(draft, command.ids);
     case "allocateProducerIds":
       return draft.add({ kind: "producerIds", nextId: draft.image.nextProducerId + command.count });
     default:

@@ -1,7 +1,10 @@
 import type { Random } from "../../host/mod.ts";
+import { lossOf, mergeLosses } from "../base/losses.ts";
+import type { LossReport } from "../base/problem.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { PartitionRef } from "./commands.ts";
 import { Image } from "./image.ts";
+import { lossesRecord } from "./losses.ts";
 import { type MetadataRecord, NO_LEADER, type NodeState, type PartitionState, type TopicState } from "./records.ts";
 
 /** What the controller knows of the process that a node registered. For a while it may be neither heard nor lost. */
@@ -29,6 +32,7 @@ export interface Circumstances {
   /** The controller's directory id. */
   readonly self: string;
   readonly rebalancesLeaders: boolean;
+  wallMs(): number;
   presence(node: NodeState): Presence;
   configOf(image: Image, topic: TopicState): TopicConfig;
 }
@@ -45,6 +49,7 @@ export class Draft {
   /** For the log, once the records are committed. */
   readonly notes: string[] = [];
   readonly warnings: string[] = [];
+  #lossesRecord?: MetadataRecord;
 
   constructor(committed: Image, readonly circumstances: Circumstances) {
     this.image = Image.of(committed.snapshot());
@@ -58,6 +63,16 @@ export class Draft {
   changeNode(node: NodeState, changes: Partial<NodeState>, note: string): void {
     this.add({ kind: "node", node: { ...node, ...changes } });
     this.notes.push(`Node ${node.id} ${note}`);
+  }
+
+  /** The loss is committed, and logged, together with the decision that causes it. */
+  reportLoss(report: LossReport): void {
+    const { image, circumstances } = this;
+    const open = mergeLosses([...image.losses.open, lossOf(report, circumstances.random, circumstances.wallMs())]);
+    // Each record holds the whole list, so one decision needs only its last.
+    if (this.#lossesRecord) this.records.splice(this.records.indexOf(this.#lossesRecord), 1);
+    this.add(this.#lossesRecord = lossesRecord(image, { ...image.losses, open }));
+    this.warnings.push(report.summary);
   }
 
   /** Passes every partition through `change`. Each that comes back as another object gets new epochs. */

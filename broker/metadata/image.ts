@@ -1,7 +1,9 @@
 import type { Acl } from "../../protocol/acl.ts";
 import type { PartitionRef } from "./commands.ts";
+import { LOSS_CARRIER_ID, lossesRecord } from "./losses.ts";
 import {
   keyOfAcl,
+  type LossesState,
   type MetadataRecord,
   type NodeState,
   type Overrides,
@@ -13,6 +15,8 @@ import {
 
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
+
+const NO_LOSSES: LossesState = { open: [], receipts: {} };
 
 /** Requests name a topic either way. */
 export type TopicRef = { readonly name: string } | { readonly id: string };
@@ -37,6 +41,7 @@ export class Image {
   hasAdmin = false;
   acls: readonly Acl[] = [];
   uplink?: UplinkState;
+  losses = NO_LOSSES;
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -106,7 +111,11 @@ export class Image {
         return this.#setTopic({ ...topic, partitions });
       }
       case "brokerOverrides":
-        this.brokerOverrides.set(record.nodeId, record.overrides);
+        if (record.nodeId === LOSS_CARRIER_ID) this.losses = JSON.parse(record.overrides.losses);
+        else this.brokerOverrides.set(record.nodeId, record.overrides);
+        return;
+      case "losses":
+        this.losses = record.state;
         return;
       case "producerIds":
         this.nextProducerId = record.nextId;
@@ -157,6 +166,7 @@ export class Image {
       ...this.hasAdmin ? [{ kind: "admin" as const }] : [],
       { kind: "acls", added: this.acls, removed: [] },
       ...this.uplink ? [{ kind: "uplink" as const, state: this.uplink }] : [],
+      ...this.losses === NO_LOSSES ? [] : [lossesRecord(this, this.losses)],
     ];
   }
 

@@ -83,9 +83,13 @@ function electUnclean(draft: Draft, state: PartitionState, { topic, index }: Par
   const able = state.replicas.filter(draft.isAbleFor(state));
   const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
   if (leader === undefined) return state;
-  draft.warnings.push(
-    `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
-  );
+  draft.reportLoss({
+    kind: state.blank?.includes(leader) ? "partition-lost" : "unclean-election",
+    topic: topic.name,
+    partition: index,
+    records: null,
+    summary: `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
+  });
   // The new leader's log may end below the records that were deleted, and what it writes next must not count as such.
   return {
     ...state,

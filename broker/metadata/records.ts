@@ -1,6 +1,7 @@
 /** Cluster metadata changes only by these records. They are stored as JSON, so a field may be added but never renamed. */
 import type { Acl } from "../../protocol/acl.ts";
 import type { ScramMechanism } from "../../protocol/scram.ts";
+import type { Loss } from "../base/problem.ts";
 
 export const NO_LEADER = -1;
 
@@ -58,6 +59,13 @@ export interface UplinkState {
   readonly offsets: Readonly<Record<string, readonly number[] | undefined>>;
   readonly counts: UplinkCounts;
   readonly lastSuccessMs: number | null;
+}
+
+export interface LossesState {
+  /** Those that nobody has acknowledged. */
+  readonly open: readonly Loss[];
+  /** By node id: the ids of its last few batches. */
+  readonly receipts: Readonly<Record<number, readonly string[] | undefined>>;
 }
 
 /** How far a log reaches. */
@@ -146,4 +154,5 @@ export type MetadataRecord =
   /** The super user has been given its password by an operator, and not by whoever could reach an open broker. */
   | { kind: "admin" }
   | { kind: "uplink"; state: UplinkState }
+  | { kind: "losses"; state: LossesState }
   | { kind: "acls"; added: readonly Acl[]; removed: readonly Acl[] };

@@ -37,7 +37,7 @@ export function disksOf({ logs, space }: Services): DiskUse[] {
   return [...online, ...offline];
 }
 
-export function diskProblemsOf({ config, logs, space, problems }: Services): string[] {
+export function diskProblemsOf({ config, logs, space, problems, metadata }: Services): string[] {
   // A ring buffer is meant to be nearly full.
   const isRing = config.settings["disk.full.policy"] === "delete-oldest";
   const shortages = logs.volumes.flatMap((volume) => {
@@ -48,6 +48,8 @@ export function diskProblemsOf({ config, logs, space, problems }: Services): str
     const percent = Math.floor(100 * (1 - roomBytes / totalBytes));
     return `${volume.path} is nearly full (${percent}% used); free some space or shorten retention`;
   });
-  const losses = problems.undelivered.flatMap(({ losses }) => losses.map(({ summary }) => summary));
+  const losses = [...metadata.image.losses.open, ...problems.undelivered.flatMap(({ losses }) => losses)].map((
+    { summary },
+  ) => summary);
   return [...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`), ...shortages, ...losses];
 }
