@@ -1,6 +1,6 @@
 /** The controller decides. It reads the image and drafts the records that would carry out a command, or refuses. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { senderOf } from "../uplink/selection.ts";
+import { isSuperseded, senderOf } from "../uplink/selection.ts";
 import type { AlterOverrides, Command } from "./commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
@@ -102,7 +102,7 @@ function upkeep(draft: Draft): void {
 }
 
 function noteUplink(draft: Draft, { incarnation, state }: Command & { kind: "uplink" }): void {
-  if (senderOf(draft.image)?.incarnation !== incarnation) {
+  if (senderOf(draft.image)?.incarnation !== incarnation || isSuperseded(state, draft.image)) {
     throw new KafkaError(ErrorCode.StaleBrokerEpoch, "Another node has taken the uplink over");
   }
   if (JSON.stringify(state) !== JSON.stringify(draft.image.uplink)) draft.add({ kind: "uplink", state });

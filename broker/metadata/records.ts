@@ -59,6 +59,33 @@ export interface UplinkState {
   readonly offsets: Readonly<Record<string, readonly number[] | undefined>>;
   readonly counts: UplinkCounts;
   readonly lastSuccessMs: number | null;
+  /** The rest is missing where release 0.1.0 was the sender. The term rises with each sender. */
+  readonly sender?: { readonly id: string; readonly term: number };
+  /** In the places of `offsets`. */
+  readonly bookmarks?: Readonly<Record<string, readonly UplinkBookmark[] | undefined>>;
+  /** By partition: the offset below which records that were removed unsent have been reported as a loss. */
+  readonly reportedOffsets?: Readonly<Record<string, number>>;
+  readonly deadLetters?: DeadLetterState;
+}
+
+/** Says which records a forwarded offset stands for. */
+export interface UplinkBookmark {
+  /** Of the record before the offset, or of the one at it. */
+  readonly leaderEpoch?: number;
+  readonly spanId?: string;
+  /** Until there is a span: the first leader epoch that release 0.1.0 cannot have forwarded, if that is known. */
+  readonly upgradeEpoch?: number;
+}
+
+/** These are offsets in the dead-letter topic. */
+export interface DeadLetterState {
+  readonly topicId: string;
+  /** The uplink has got past the records of all letters below this. */
+  readonly settledOffset: number;
+  /** The letters below this have been reported as a loss. */
+  readonly reportedOffset: number;
+  /** The letters below this are being resent. */
+  readonly resendOffset?: number;
 }
 
 export interface LossesState {

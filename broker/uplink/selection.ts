@@ -4,7 +4,7 @@
  */
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
-import type { NodeState, TopicState, UplinkScope } from "../metadata/records.ts";
+import type { NodeState, TopicState, UplinkScope, UplinkState } from "../metadata/records.ts";
 
 /** Our own internal topics start with this, as do Kafka's and that of an uplink's progress. */
 const INTERNAL_PREFIX = "__";
@@ -24,6 +24,12 @@ export function topicsInScope(scope: UplinkScope, image: Image): TopicState[] {
 export function senderOf(image: Image): NodeState | undefined {
   const able = [...image.nodes.values()].filter(({ uplink, status }) => uplink && status === "active");
   return able.sort((a, b) => Number(a.isWitness) - Number(b.isWitness) || a.id - b.id)[0];
+}
+
+/** Whether a later sender has told the site its state. The earlier one's is then out of date, and must not replace it. */
+export function isSuperseded({ sender }: Pick<UplinkState, "sender">, { uplink }: Image): boolean {
+  const latest = uplink?.sender;
+  return sender !== undefined && latest !== undefined && latest.id !== sender.id && latest.term >= sender.term;
 }
 
 /** The offset from which retention and compaction must leave a partition alone. */
