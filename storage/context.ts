@@ -8,6 +8,8 @@ export interface StorageContext {
   readonly syncDurations: Histogram;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
+  /** The age of a record that was written at that running time. It includes the time switched off, where that is known. */
+  elapsedSince(runningMs: number): number;
   /**
    * Reports a read, a chore or a write that failed and left the logs as they were. An I/O error takes the directory
    * offline, unless `isPassing` holds for it. Any other exception says nothing about the disk, and is only logged.

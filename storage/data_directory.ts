@@ -1,7 +1,8 @@
 import { Serial } from "../host/async.ts";
 import { type Disk, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { formatUuid } from "../protocol/schema.ts";
-import { hasDuplicated, readChecked, readDuplicated, writeChecked, writeDuplicated } from "./checked_file.ts";
+import { hasDuplicated, readChecked, readDuplicated, writeDuplicated } from "./checked_file.ts";
+import { RunningTime } from "./running_time.ts";
 import { Volume } from "./volume.ts";
 
 /** Format 2 only adds files and fields to format 1, so a directory moves to it by saying so. */
@@ -9,7 +10,6 @@ export const FORMAT_VERSION = 2;
 const OLDEST_FORMAT_VERSION = 1;
 
 const IDENTITY_FILE = "identity";
-const RUNNING_TIME_FILE = "running-time";
 /** A new password for the super user, which the next start hands to the cluster. */
 export const ADMIN_RESET_FILE = "admin-reset";
 export const LOCK_FILE = "lock";
@@ -46,17 +46,15 @@ export function randomId({ random }: Pick<Host, "random">): string {
 /** The directory that holds a node's identity and metadata, and by default its partitions too. */
 export class DataDirectory extends Volume {
   readonly #writes = new Serial();
-  #monotonicAtZeroMs: number;
 
   private constructor(
     host: Host,
     path: string,
     public identity: Identity,
-    runningMs: number,
+    time: RunningTime,
     lock: Disposable,
   ) {
-    super(host, path, lock);
-    this.#monotonicAtZeroMs = host.clock.monotonicMs() - runningMs;
+    super(host, path, time, lock);
   }
 
   /** Only to serve is a directory made, or given an identity. Only to be erased may it have lost the one that it had. */
@@ -95,8 +93,7 @@ export class DataDirectory extends Volume {
       checkFormat(identity, path);
       // After kill -9, a rename that the last process made may not be durable yet.
       await disk.syncDirectory(path);
-      const runningMs = await readChecked<number>(disk, path, RUNNING_TIME_FILE) ?? 0;
-      const directory = new DataDirectory(host, path, identity, runningMs, lock);
+      const directory = new DataDirectory(host, path, identity, await RunningTime.open(host, path), lock);
       if (purpose !== "erase" && identity.formatVersion < FORMAT_VERSION) await directory.#upgrade();
       cleanup.move();
       return directory;
@@ -105,22 +102,6 @@ export class DataDirectory extends Volume {
         ? error
         : refuse(`${messageOf(error)}; mend that or pass a different --data-dir`);
     }
-  }
-
-  runningMs(): number {
-    return this.host.clock.monotonicMs() - this.#monotonicAtZeroMs;
-  }
-
-  /** Takes evidence from the logs, without which a box that never runs for a whole hour would never age. */
-  hasRunFor(runningMs: number): void {
-    this.#monotonicAtZeroMs -= Math.max(0, runningMs - this.runningMs());
-  }
-
-  /** Time that ran since the last save is lost in a crash, which only makes records live longer. */
-  saveRunningTime(): Promise<void> {
-    return this.#writes.run(() =>
-      writeChecked(this.host.disk, this.path, RUNNING_TIME_FILE, Math.ceil(this.runningMs()))
-    ).catch(this.reportFault);
   }
 
   updateIdentity(changes: Partial<Identity>): Promise<void> {

@@ -10,6 +10,7 @@ import {
   randomId,
   refuseStrangers,
 } from "./data_directory.ts";
+import { awaitedMount, rememberMounts } from "./mounts.ts";
 import { Volume } from "./volume.ts";
 
 /** An empty directory is more often a disk that is not mounted yet than a new one, so a new one has to say so. */
@@ -24,10 +25,6 @@ interface Label {
 
 /** One of the further `log.dirs`. It holds partitions only, so the node runs on without it. */
 export class ExtraDirectory extends Volume {
-  private constructor(private readonly home: DataDirectory, path: string, lock: Disposable) {
-    super(home.host, path, lock);
-  }
-
   /** `disown` is called for logs that are there but are not this node's, before the directory is entered as its own. */
   static async open(
     home: DataDirectory,
@@ -35,6 +32,8 @@ export class ExtraDirectory extends Volume {
     disown: (volume: Volume) => Promise<void>,
   ): Promise<ExtraDirectory> {
     const { host, host: { disk } } = home;
+    const awaited = await awaitedMount(host, path);
+    if (awaited) throw new Error(`it is waiting for ${awaited}`);
     const known = home.identity.volumes ?? {};
     const label = await readDuplicated<Label>(disk, path, LABEL_FILE);
     const { directoryId } = home.identity;
@@ -58,7 +57,7 @@ export class ExtraDirectory extends Volume {
     using cleanup = new DisposableStack();
     const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
     if (!lock) throw new Error("another Rivulet is using it");
-    const volume = new ExtraDirectory(home, path, lock);
+    const volume = new ExtraDirectory(host, path, home.time, lock);
     const volumeId = label?.volumeId ?? randomId(host);
     if (label?.directoryId !== directoryId || label.formatVersion < FORMAT_VERSION) {
       volume.releaseReserve(); // The disk may be full.
@@ -73,11 +72,8 @@ export class ExtraDirectory extends Volume {
     }
     await disk.remove(`${path}/${NEW_DISK_FILE}`);
     await disk.syncDirectory(path);
+    await rememberMounts(host, path);
     cleanup.move();
     return volume;
-  }
-
-  runningMs(): number {
-    return this.home.runningMs();
   }
 }

@@ -215,10 +215,10 @@ export class Log {
 
   enforceRetention(policy: RetentionPolicy): Promise<void> {
     return this.#maintain(async () => {
-      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.storage.runningMs());
+      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.storage);
       await this.#removeBefore(keepFrom());
       const active = this.#active;
-      const isDue = isDueToRoll(policy, active, this.storage.runningMs() - await active.firstWrittenMs());
+      const isDue = isDueToRoll(policy, active, this.storage.elapsedSince(await active.firstWrittenMs()));
       if (isDue && active === this.#active) this.roll();
       await this.#removeBefore(keepFrom());
     });

@@ -1,13 +1,15 @@
 import { forEachConcurrently, Listeners } from "../host/async.ts";
-import { messageOf, StartupError } from "../host/mod.ts";
+import { type Disk, messageOf, StartupError } from "../host/mod.ts";
 import { readChecked, writeChecked } from "./checked_file.ts";
 import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
+import { offsetsIn } from "./file_names.ts";
 import { Log } from "./log.ts";
 import type { Volume } from "./volume.ts";
 
 /** It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
+const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
 
@@ -144,6 +146,8 @@ export class LogStore {
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
+        // It is reported as missing, like a directory that is gone, since as a log it would start again at offset 0.
+        if (!hasLog(disk, path)) return await discardEmptied(volume, name);
         const topicId = (await readChecked<{ topicId: string }>(disk, path, TOPIC_ID_FILE))?.topicId;
         // Of two topics with one name, the metadata will tell which is deleted. Of one topic, an empty twin is what a
         // failing disk left of its creation.
@@ -164,7 +168,7 @@ export class LogStore {
     for (const [name, stored] of opened) {
       this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
       this.#placed.set(name, volume);
-      for (const { end } of stored.log.segments) this.home.hasRunFor(end.writtenMs);
+      for (const { end } of isStart ? stored.log.segments : []) this.home.time.hasRunFor(end.writtenMs);
     }
   }
 
@@ -233,6 +237,20 @@ export class LogStore {
       throw error;
     });
   }
+}
+
+/** Whether any file tells how far a log had got. */
+function hasLog(disk: Disk, path: string): boolean {
+  const names = disk.list(path);
+  return offsetsIn(names, "log").length > 0 || offsetsIn(names, "checkpoint").some((offset) => offset > 0);
+}
+
+/** It is set aside if it holds more than side files, such as bytes that were cut from its segments. */
+async function discardEmptied(volume: Volume, name: string): Promise<void> {
+  const { disk } = volume.host;
+  const path = `${volume.path}/${name}`;
+  if (disk.list(path).every((file) => SIDE_FILES.test(file))) await disk.remove(path);
+  else await moveInto(volume, SET_ASIDE, name);
 }
 
 function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[] {

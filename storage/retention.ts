@@ -1,4 +1,5 @@
-/** Age here is running time since the write: neither a wrong clock nor a record's own timestamp can shorten it. */
+/** Age here comes from `RunningTime`: neither a wrong clock nor a record's own timestamp can shorten a record's life. */
+import type { StorageContext } from "./context.ts";
 import type { Segment } from "./segment.ts";
 
 /** A negative limit means none. */
@@ -24,14 +25,18 @@ export function isDueToRoll(policy: RetentionPolicy, active: Segment, firstBatch
     firstBatchAgeMs >= Math.min(policy.segmentMs, limit(policy.retentionMs));
 }
 
-export function firstOffsetToKeep(policy: RetentionPolicy, segments: readonly Segment[], runningMs: number): number {
+export function firstOffsetToKeep(
+  policy: RetentionPolicy,
+  segments: readonly Segment[],
+  time: Pick<StorageContext, "elapsedSince">,
+): number {
   let bytesAfter = segments.reduce((sum, segment) => sum + segment.size, 0);
   const first = segments.find(({ size, end, isSuspect }) => {
     bytesAfter -= size;
     // One that stands in for a missing segment has no age until it is mended.
     if (isSuspect && size === 0) return true;
     const isWithinLimits = bytesAfter < limit(policy.retentionBytes) &&
-      runningMs - end.writtenMs < limit(policy.retentionMs);
+      time.elapsedSince(end.writtenMs) < limit(policy.retentionMs);
     return end.offset > policy.startOffset && (isWithinLimits || end.offset > (policy.keptOffset ?? Infinity));
   });
   return (first ?? segments.at(-1)!).baseOffset;

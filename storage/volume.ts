@@ -3,6 +3,7 @@ import { logBug } from "../host/log_bug.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import { isIoError, isPassing, type StorageContext } from "./context.ts";
+import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
 
 const RESERVE_FILE = "reserve";
@@ -17,9 +18,20 @@ export abstract class Volume implements StorageContext, Disposable {
   readonly #failure = Promise.withResolvers<Error>();
   #lastWarningMs = -Infinity;
 
-  constructor(readonly host: Host, readonly path: string, private readonly lock: Disposable) {}
+  constructor(
+    readonly host: Host,
+    readonly path: string,
+    readonly time: RunningTime,
+    private readonly lock: Disposable,
+  ) {}
 
-  abstract runningMs(): number;
+  runningMs(): number {
+    return this.time.nowMs();
+  }
+
+  elapsedSince(runningMs: number): number {
+    return this.time.elapsedSince(runningMs);
+  }
 
   /** Resolves with the reason if the directory goes offline. It comes back only through recovery. */
   get failure(): Promise<Error> {

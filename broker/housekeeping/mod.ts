@@ -6,6 +6,7 @@ import { watchDirectories } from "./directories.ts";
 import { abortOrphans } from "./orphans.ts";
 import { repairLogs } from "./repair.ts";
 import { expireRecords } from "./retention.ts";
+import { saveRunningTime } from "./running_time.ts";
 import { scrubLogs } from "./scrub.ts";
 import { watchSpace } from "./space.ts";
 import { standDownWhenUnfit } from "./stand_down.ts";
@@ -13,6 +14,7 @@ import { standDownWhenUnfit } from "./stand_down.ts";
 export async function keepHouse(directory: DataDirectory, services: Services, signal: AbortSignal): Promise<void> {
   await Promise.all([
     expireRecords(directory, services, signal),
+    saveRunningTime(directory, services, signal),
     compactLogs(services, signal),
     scrubLogs(services, signal),
     repairLogs(services, signal),

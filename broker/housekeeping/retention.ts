@@ -6,16 +6,19 @@ import type { Services } from "../services.ts";
 import { firstUnforwardedOffset } from "../uplink/selection.ts";
 import { attempt, Nap } from "./chores.ts";
 
-const RUNNING_TIME_SAVE_INTERVAL_MS = 3_600_000;
+/** The checks come sooner after a start, for a box that never runs for a whole interval. */
+const FIRST_CHECK_MS = 30_000;
 
-/** Expires records and producers, and notes the running time by which they age. */
+/** Expires records and producers. Only records age while the node is off, since its clients may have been off too. */
 export async function expireRecords(
   directory: DataDirectory,
   { host, config: { settings }, metadata, replicas }: Services,
   signal: AbortSignal,
 ): Promise<void> {
   const nap = new Nap(host.clock, signal);
-  const intervalMs = Math.min(settings["log.retention.check.interval.ms"], RUNNING_TIME_SAVE_INTERVAL_MS);
+  const startMs = host.clock.monotonicMs();
+  const delayMs = () =>
+    Math.min(settings["log.retention.check.interval.ms"], Math.max(FIRST_CHECK_MS, host.clock.monotonicMs() - startMs));
   // Whoever deletes records by request may be waiting for the room.
   const served = new WeakMap<Partition, number>();
   using _ = replicas.onChange(() => {
@@ -24,20 +27,12 @@ export async function expireRecords(
     }
   });
 
-  let savedMs = directory.runningMs();
-  for (let goesOn = true; goesOn;) {
-    goesOn = await nap.take(intervalMs);
-    const partitions = replicas.all();
-    for (const partition of partitions) {
+  while (await nap.take(delayMs())) {
+    for (const partition of replicas.all()) {
       const { log, state } = partition;
       served.set(partition, state.startOffset ?? 0);
       log.history.forgetProducersIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
       await attempt(partition, signal, () => log.enforceRetention(policyOf(partition, metadata.image)));
-    }
-    const isDue = !goesOn || directory.runningMs() - savedMs >= RUNNING_TIME_SAVE_INTERVAL_MS;
-    if (isDue && partitions.some(({ log }) => log.endOffset > 0)) {
-      savedMs = directory.runningMs();
-      await directory.saveRunningTime();
     }
   }
 }

@@ -28,6 +28,7 @@ export class LogRig {
       host: this.process.host,
       syncDurations: { observe() {} },
       runningMs: () => this.world.nowMs,
+      elapsedSince: (runningMs) => this.world.nowMs - runningMs,
       reportFault: (error) => this.faults.push(error),
       reportFailedChange: (error) => this.faults.push(error),
     };
