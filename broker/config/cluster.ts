@@ -15,8 +15,6 @@ export interface ClusterConfig {
   readonly peers: readonly Address[] | null;
   readonly isWitness: boolean;
   readonly bind: Address;
-  /** A link is encrypted if either end wants that. */
-  readonly wantsEncryption: boolean;
 }
 
 /** Undefined for a broker that runs alone. */
@@ -69,6 +67,5 @@ export function resolveCluster(
     peers,
     isWitness: given.value("witness"),
     bind: { host, port },
-    wantsEncryption: listeners.some(({ tls }) => tls),
   };
 }

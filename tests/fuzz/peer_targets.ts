@@ -57,15 +57,14 @@ export function peerHandshakes(random) {
   };
 }
 
-/** Frames, signed or encrypted, and their envelopes. */
+/** Encrypted frames and their envelopes. */
 export function peerMessages(random) {
   return {
     async run() {
       let isHandled = false;
-      const hides = random.chance(0.5);
       const { wire } = wireOf(
-        await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY, hides)),
-        new Seal(KEY, KEY, hides),
+        await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY)),
+        new Seal(KEY, KEY),
       );
       const handlers = new Map([["echo", { isOpen: false, handle: (body) => (isHandled = true, body) }]]);
       const link = new Link(wire, HELLO, { clusterId: () => "shop", handlers });

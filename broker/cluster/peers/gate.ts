@@ -60,7 +60,7 @@ export class Gate {
       host: isWildcard(this.ownAddress.host) ? null : this.ownAddress.host,
       port: this.ownAddress.port,
       nonce: randomId(host),
-      wantsEncryption: this.cluster.wantsEncryption || undefined,
+      wantsEncryption: true,
     };
     try {
       const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random);

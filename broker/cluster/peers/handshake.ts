@@ -1,7 +1,7 @@
 /**
  * Both ends say hello, and then each proves the secret with an HMAC over both hellos, whose nonces make it fresh. The
- * dialler proves first, so that a stranger who dials gets nothing to test guesses against. If either hello asks for
- * encryption, each proof also brings and covers a key for an exchange.
+ * dialler proves first, so that a stranger who dials gets nothing to test guesses against. Each proof also brings and
+ * covers a key for an exchange, from which the link's encryption keys come.
  */
 import * as z from "zod";
 import type { Random } from "../../../host/mod.ts";
@@ -25,6 +25,7 @@ const HELLO = z.looseObject({
   host: z.string().regex(/^[\w.:%-]+$/).nullable(),
   port: z.int().min(1).max(65535),
   nonce: id,
+  /** Release 0.1.0 encrypts only if either end says this, so later ones always do. */
   wantsEncryption: z.literal(true).optional(),
 });
 const PROOF = z.object({ proof: z.string().regex(/^([\da-f]{2})*$/), key: z.string().regex(/^[\w-]{43}$/).optional() });
@@ -65,9 +66,9 @@ export async function shakeHands(
 
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
   const otherSide = side === "dialler" ? "listener" : "dialler";
-  const exchange = own.wantsEncryption || other.wantsEncryption ? keyExchange(random) : undefined;
+  const exchange = keyExchange(random);
   const proofOf = (side: string, key = "") => hmac(secret, `proof of the ${side}`, hellos, key);
-  const ownProof = { proof: proofOf(side, exchange?.publicKey).toHex(), key: exchange?.publicKey };
+  const ownProof = { proof: proofOf(side, exchange.publicKey).toHex(), key: exchange.publicKey };
   if (side === "dialler") await wire.send(ownProof);
   const answer = await wire.receive();
   if (!answer) return undefined;
@@ -78,10 +79,10 @@ export async function shakeHands(
   if (!isProved) {
     throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET", other.port);
   }
-  if (exchange && !key) throw new Refusal("its release cannot encrypt the link; upgrade it", other.port);
-  const agreed = exchange?.agree(key!) ?? "";
+  if (!key) throw new Refusal("its release cannot encrypt the link; upgrade it", other.port);
+  const agreed = exchange.agree(key);
   const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
-  wire.trust(new Seal(keyOf(side), keyOf(otherSide), exchange !== undefined));
+  wire.trust(new Seal(keyOf(side), keyOf(otherSide)));
   return other;
 }
 

@@ -8,7 +8,6 @@ import { setInt64 } from "../../../protocol/writer.ts";
 const ALGORITHM = "chacha20-poly1305";
 export const TAG_BYTES = 16;
 const OPTIONS = { authTagLength: TAG_BYTES };
-const NO_PLAINTEXT = { plaintextLength: 0 };
 /** What makes 32 bytes an X25519 key in PKCS #8. */
 const PRIVATE_KEY_PREFIX = "302e020100300506032b656e04220420";
 
@@ -37,35 +36,29 @@ export function keyExchange(random: Random): { publicKey: string; agree(otherKey
 }
 
 /**
- * Guards the frames of one connection. Each direction has its own key, and a frame's number is its nonce, so no frame can
- * be replayed or reflected. Unless the seal `hides` them, frames are associated data: readable, but not to be forged.
+ * Encrypts the frames of one connection. Each direction has its own key, and a frame's number is its nonce, so no frame can
+ * be replayed or reflected.
  */
 export class Seal {
   #sent = 0;
   #received = 0;
 
-  constructor(
-    private readonly sendKey: Uint8Array,
-    private readonly receiveKey: Uint8Array,
-    private readonly hides: boolean,
-  ) {}
+  constructor(private readonly sendKey: Uint8Array, private readonly receiveKey: Uint8Array) {}
 
   /** What to send for a frame's content, with the tag at the end. */
   close(parts: readonly Uint8Array[]): Uint8Array[] {
     const cipher = crypto().createCipheriv(ALGORITHM, this.sendKey, nonce(this.#sent++), OPTIONS);
-    if (!this.hides) { for (const part of parts) cipher.setAAD(part, NO_PLAINTEXT); }
-    const sent = this.hides ? parts.map((part) => cipher.update(part)) : parts;
+    const sent = parts.map((part) => cipher.update(part));
     cipher.final();
     return [...sent, cipher.getAuthTag()];
   }
 
-  /** Undefined if the frame is forged. May overwrite `content`. */
+  /** Undefined if the frame is forged. Overwrites `content`. */
   open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined {
     const decipher = crypto().createDecipheriv(ALGORITHM, this.receiveKey, nonce(this.#received++), OPTIONS);
     try {
       decipher.setAuthTag(tag);
-      if (this.hides) content.set(decipher.update(content));
-      else decipher.setAAD(content, NO_PLAINTEXT);
+      content.set(decipher.update(content));
       decipher.final();
       return content;
     } catch {
