@@ -8,6 +8,8 @@ import { throttled } from "../throttled.ts";
 /** Most loads take less, and a client that is told of one backs off for longer. */
 const LOAD_WAIT_MS = 1000;
 const LOAD_RETRY_MS = 5000;
+/** A list has no one coordinator to find, so clients retry this code and not NOT_COORDINATOR. */
+const UNSURE_OF_LIST = ErrorCode.CoordinatorLoadInProgress;
 const LOG_LINES_PER_MINUTE = 120;
 
 export type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "peers" | "metadata" | "guard" | "replicas">;
@@ -15,6 +17,7 @@ export type Dependencies = Pick<Services, "host" | "config" | "nodeId" | "peers"
 /** The state that one partition holds, for one leader epoch. */
 interface AnyShard {
   readonly isLeading: boolean;
+  readonly log: { confirmLeadership(): Promise<ErrorCode> };
   load(): Promise<void>;
   close(): void;
 }
@@ -84,15 +87,32 @@ export class Coordinator<Shard extends AnyShard> {
     return slot.status === "loading" ? this.#awaitLoad(slot).then(proceed) : proceed();
   }
 
+  /**
+   * Like `withShard`, for an answer that may take no write. Only asking tells this node whether it has been replaced
+   * meanwhile, and so whether the answer is out of date.
+   */
+  withConfirmedShard<Result>(
+    keyOrIndex: string | number,
+    use: (shard: Shard) => Result | Promise<Result>,
+    refuse: (errorCode: ErrorCode) => NoInfer<Result>,
+  ): Result | Promise<Result> {
+    return this.withShard<Result>(keyOrIndex, async (shard) => {
+      const result = await use(shard);
+      const errorCode = await shard.log.confirmLeadership();
+      return errorCode ? refuse(errorCode) : result;
+    }, refuse);
+  }
+
   /** Gathers from every shard that this broker leads. With an error, some may be missing. */
   async gather<Item>(from: (shard: Shard) => Item[]): Promise<{ errorCode: ErrorCode; items: Item[] }> {
     const slots = [...this.#slots.values()];
     await Promise.all(slots.filter((slot) => slot.status === "loading").map((slot) => this.#awaitLoad(slot)));
     const led = slots.filter((slot) => slot.shard.isLeading);
-    return {
-      errorCode: led.map(obstacleOf).find((errorCode) => errorCode) ?? ErrorCode.None,
-      items: this.serving().flatMap(from),
-    };
+    const items = this.serving().flatMap(from);
+    const obstacles = await Promise.all(
+      led.map(async (slot) => obstacleOf(slot) || (await slot.shard.log.confirmLeadership() && UNSURE_OF_LIST)),
+    );
+    return { errorCode: obstacles.find((errorCode) => errorCode) ?? ErrorCode.None, items };
   }
 
   serving(): Shard[] {

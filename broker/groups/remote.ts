@@ -55,7 +55,7 @@ export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "
   });
   peers.handle(
     summariesMethod,
-    ({ shard, groupId }) => groups.withShard(shard, (shard) => summariesOf(shard, groupId), refuse),
+    ({ shard, groupId }) => groups.withConfirmedShard(shard, (shard) => summariesOf(shard, groupId), refuse),
   );
 }
 

@@ -43,7 +43,9 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
   const described = [...new Set(request.groupIds)].map((groupId) => {
     const refuse = (errorCode: ErrorCode) => ({ groupId, errorCode });
     const objection = groupId === "" ? ErrorCode.InvalidGroupId : permit.errorCode("group", groupId);
-    return objection ? refuse(objection) : groups.withShard(groupId, (shard) => describe(shard, groupId), refuse);
+    return objection
+      ? refuse(objection)
+      : groups.withConfirmedShard(groupId, (shard) => describe(shard, groupId), refuse);
   });
   return { groups: await Promise.all(described) };
 });

@@ -35,7 +35,7 @@ export const describeGroups = handler(
     const described = [...new Set(request.groups)].map((groupId) => {
       const refuse = (errorCode: ErrorCode) => ({ ...NOTHING, groupId, errorCode });
       const denial = permit.errorCode("group", groupId);
-      return denial ? refuse(denial) : groups.withShard(groupId, (shard) => describe(shard, groupId), refuse);
+      return denial ? refuse(denial) : groups.withConfirmedShard(groupId, (shard) => describe(shard, groupId), refuse);
     });
     return { groups: await Promise.all(described) };
   },

@@ -16,7 +16,7 @@ export const describeTransactions = handler(describeTransactionsApi, {
     const denial = permit.errorCode("transactionalId", transactionalId);
     return denial
       ? refuse(denial)
-      : transactions.withShard(transactionalId, (shard) => describe(shard, transactionalId, permit), refuse);
+      : transactions.withConfirmedShard(transactionalId, (shard) => describe(shard, transactionalId, permit), refuse);
   });
   return { transactionStates: await Promise.all(described) };
 });

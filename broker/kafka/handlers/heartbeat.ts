@@ -5,7 +5,7 @@ import { onGroup } from "../needs.ts";
 
 export const heartbeat = handler(heartbeatApi, onGroup("Read"), (request, { groups }) => {
   if (request.groupId === "") return { errorCode: ErrorCode.InvalidGroupId };
-  return groups.withShard(
+  return groups.withConfirmedShard(
     request.groupId,
     (shard) => ({ errorCode: shard.heartbeat(request.groupId, request) }),
     // Java takes a load in progress for fatal here. Sessions start afresh once it is over, so nothing is lost.

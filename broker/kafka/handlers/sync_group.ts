@@ -9,7 +9,7 @@ export const syncGroup = handler(syncGroupApi, onGroup("Read"), (request, { grou
     return syncRefusal(ErrorCode.InconsistentGroupProtocol);
   }
   if (request.groupId === "") return syncRefusal(ErrorCode.InvalidGroupId);
-  return groups.withShard(
+  return groups.withConfirmedShard(
     request.groupId,
     (shard) => shard.sync(request, session.ended),
     // Java takes a load in progress for fatal here. The generation being synced was lost with the old coordinator.

@@ -1,6 +1,10 @@
 import assert from "node:assert/strict";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { consumerGroupDescribeApi } from "../../../protocol/messages/consumer_group_describe.ts";
+import { describeTransactionsApi } from "../../../protocol/messages/describe_transactions.ts";
+import { listGroupsApi } from "../../../protocol/messages/list_groups.ts";
+import { listTransactionsApi } from "../../../protocol/messages/list_transactions.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { GroupClient } from "../groups/wire.ts";
 
@@ -37,4 +41,42 @@ Deno.test("a deposed coordinator neither serves its old offsets nor accepts a re
     deleteGroup: ErrorCode.NotCoordinator,
   });
   assert.deepEqual(await clientOf(successor).offsets(), { "orders-0": 2 });
+});
+
+/** Cuts the leader of an internal topic off from the others, and waits until they have replaced it. */
+async function depose(site, topic) {
+  const old = site.leader(topic);
+  site.lan.isolate(old.machine, site.boxes.map(({ machine }) => machine));
+  await site.world.until("a successor", () => site.boxes.some((box) => box !== old && box.partition(topic).isLeader));
+  return old;
+}
+
+Deno.test("a deposed coordinator neither keeps a member reading nor describes its groups", async () => {
+  using site = await Site.form(3, { seed: 1, settings: { "offsets.topic.num.partitions": 1 } });
+  await clientOf(site.controller).call(findCoordinatorApi, { key: "billing" }, 0);
+  await site.untilHealthy();
+  const member = await clientOf(site.leader("__consumer_offsets")).settle();
+  assert.equal(await member.heartbeat(), ErrorCode.None);
+  const old = await depose(site, "__consumer_offsets");
+
+  const codes = [
+    await member.heartbeat(),
+    await member.sync(),
+    (await member.describe()).errorCode,
+    (await member.call(consumerGroupDescribeApi, { groupIds: ["billing"] })).groups[0].errorCode,
+  ];
+  assert.deepEqual(codes, Array(4).fill(ErrorCode.NotCoordinator));
+  assert.equal((await member.call(listGroupsApi, {})).errorCode, ErrorCode.CoordinatorLoadInProgress);
+  assert.equal((await old.http("/groups")).body.complete, false);
+  assert.equal((await old.http("/groups/billing")).status, 503);
+});
+
+Deno.test("a deposed coordinator does not describe its transactions", async () => {
+  using site = await Site.form(3, { seed: 1, settings: { "transaction.state.log.num.partitions": 1 } });
+  await clientOf(site.controller).call(findCoordinatorApi, { key: "till", keyType: 1 }, 1);
+  await site.untilHealthy();
+  const stale = clientOf(await depose(site, "__transaction_state"));
+  const { transactionStates } = await stale.call(describeTransactionsApi, { transactionalIds: ["till"] });
+  assert.equal(transactionStates[0].errorCode, ErrorCode.NotCoordinator);
+  assert.equal((await stale.call(listTransactionsApi, {})).errorCode, ErrorCode.CoordinatorLoadInProgress);
 });
