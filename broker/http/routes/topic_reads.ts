@@ -21,6 +21,9 @@ const STREAM_RETRY_MS = 500;
 const MAX_ID_OFFSETS_PER_PAGE = 200_000;
 /** Some clients and proxies fail on more. */
 const MAX_HEADER_LENGTH = 4000;
+/** Under HTTP/1.0 a reply ends with its connection, so nothing else tells a whole stream from one that was cut off. */
+const END_OF_STREAM = ": end\n\n";
+const STOPPING = "The broker is stopping; ask again with Last-Event-ID";
 
 export function topicReadRoute(): Route {
   return route({
@@ -121,16 +124,22 @@ async function stream(
   const headers = { "content-type": "text/event-stream", "cache-control": "no-store" };
   if (request.method === "HEAD") return new Response(null, { headers });
 
-  let hasFailed = false;
+  let isOver = false;
+  const lastWords = (text: string) => {
+    isOver = true;
+    return encoder.encode(text);
+  };
   const body = services.slowReaders.stream(encoder.encode(opening), {
     async next() {
       await sleep(clock, STREAM_PAUSE_MS, router.closed);
-      if (hasGone || hasFailed || limit === 0 || router.closed.aborted) return undefined;
+      if (hasGone || isOver) return undefined;
+      if (limit === 0) return lastWords(END_OF_STREAM);
+      if (router.closed.aborted) return lastWords(errorEvent(new HttpError(HttpCode.Unavailable, STOPPING)));
       let failure: HttpError | undefined;
       const pages = await next(KEEP_ALIVE_MS).catch((error) => void (failure = toHttpError(error)));
-      hasFailed = failure !== undefined && failure.code !== HttpCode.Unavailable;
-      if (failure && !hasFailed) await sleep(clock, STREAM_RETRY_MS, router.closed);
-      return encoder.encode(hasFailed ? `event: error\ndata: ${JSON.stringify(failure)}\n\n` : eventsOf(pages ?? []));
+      if (failure && failure.code !== HttpCode.Unavailable) return lastWords(errorEvent(failure));
+      if (failure) await sleep(clock, STREAM_RETRY_MS, router.closed);
+      return encoder.encode(eventsOf(pages ?? []));
     },
     cancel() {
       hasGone = true;
@@ -138,4 +147,8 @@ async function stream(
     },
   });
   return new Response(body, { headers });
+}
+
+function errorEvent(error: HttpError): string {
+  return `event: error\ndata: ${JSON.stringify(error)}\n\n`;
 }

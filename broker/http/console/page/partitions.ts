@@ -25,12 +25,12 @@ function stateOf({ end_offset, replicas }: Partition): State {
   return replicas.every(({ in_sync }) => in_sync) ? "healthy" : "under-replicated";
 }
 
-/** `records` spans the offsets, so it is too high where there is compaction or a transaction. */
+/** `offsets` is not a count of records, which are fewer where there is compaction or a transaction. */
 export function summaryOf({ partitions }: Topic) {
   const states = new Set(partitions.map(stateOf));
   return {
     state: WORST_FIRST.find((state) => states.has(state))!,
-    records: total(partitions.map((it) => it.end_offset === null ? null : it.end_offset - it.beginning_offset!)),
+    offsets: total(partitions.map((it) => it.end_offset === null ? null : it.end_offset - it.beginning_offset!)),
     sizeBytes: total(partitions.map(({ size_bytes }) => size_bytes)),
     replicas: partitions[0].replicas.length,
   };

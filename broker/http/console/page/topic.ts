@@ -35,10 +35,10 @@ export function TopicPage({ name, tab }: { name: string; tab?: string }): Child 
 }
 
 function topicFacts(topic: Topic): Child {
-  const { state, records, sizeBytes, replicas } = summaryOf(topic);
+  const { state, offsets, sizeBytes, replicas } = summaryOf(topic);
   return facts({
     State: stateBadge(state),
-    Records: count(records),
+    Offsets: count(offsets),
     Size: bytes(sizeBytes),
     Partitions: count(topic.partitions.length),
     Replicas: replicas,

@@ -34,7 +34,7 @@ function topicTable(topics: readonly Topic[]): Child {
       { title: "State", cell: ({ state }) => stateBadge(state) },
       { title: "Partitions", class: "number extra", cell: ({ partitions }) => count(partitions.length) },
       { title: "Replicas", class: "number extra", cell: ({ replicas }) => replicas },
-      { title: "Records", class: "number extra", cell: ({ records }) => count(records) },
+      { title: "Offsets", class: "number extra", cell: ({ offsets }) => count(offsets) },
       { title: "Size", class: "number extra", cell: ({ sizeBytes }) => bytes(sizeBytes) },
     ],
   });
