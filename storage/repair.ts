@@ -53,7 +53,7 @@ export async function mend(
   segment: Segment,
   donor: Donor,
   pace: Pace,
-  reportLoss: (loss: Mended) => Promise<void> = () => Promise.resolve(),
+  reportLoss: (loss: Mended) => Promise<void>,
 ): Promise<Mended> {
   let reported: Mended | undefined;
   // A second round is needed if the first finds that batches which it has already kept must go.

@@ -1,5 +1,5 @@
 import type { OffsetRange } from "../../storage/batch_walk.ts";
-import { copyAgain, examine, mend, rebuildIndex, relearnTransactions } from "../../storage/repair.ts";
+import { copyAgain, examine, mend, type Mended, rebuildIndex, relearnTransactions } from "../../storage/repair.ts";
 import type { Segment } from "../../storage/segment.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
@@ -8,6 +8,9 @@ import { donorFor, lendBatches, TombstonesGone } from "./donors.ts";
 
 const REPAIR_INTERVAL_MS = 1000;
 const REPAIR_RETRY_MS = 15_000;
+
+/** A repair that fails after its report, as for want of room, must not count the same loss again at each try. */
+const reported = new WeakMap<Partition, Set<string>>();
 
 /** Mends the segments that the scrub or a reader has found damaged, and lends other nodes what they need to mend theirs. */
 export async function repairLogs(services: Services, signal: AbortSignal): Promise<void> {
@@ -49,29 +52,38 @@ async function repairSegment(
   if (verdict !== "intact") await log.seal(segment);
   if (verdict === "badIndex") await rebuildIndex(log, segment, pace);
   if (verdict === "damaged") {
-    const { restored, lost } = await mend(log, segment, donorFor(services, partition, isPatient), pace).catch(
-      (error) => {
+    const donor = donorFor(services, partition, isPatient);
+    const { restored } = await mend(log, segment, donor, pace, (loss) => reportDamage(services, partition, loss))
+      .catch((error) => {
         if (!(error instanceof TombstonesGone)) throw error;
         return copyAgain(log, segment, error.donor, error.purgedBelow, pace);
-      },
-    );
-    const list = (ranges: OffsetRange[]) =>
-      ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
-    if (restored.length > 0) {
-      logger.warn(`Offsets ${list(restored)} of ${name} were damaged, and have been restored from a replica`);
-    }
-    if (lost.length > 0) {
-      const summary = `Offsets ${list(lost)} of ${name} were damaged on disk, and no replica has them`;
-      logger.error(`${summary}; readers skip them, and what was left of them is kept in ${log.directory}`);
-      await services.problems.reportLoss({
-        kind: "damaged-records",
-        topic: partition.id.topicName,
-        partition: partition.id.index,
-        records: lost.reduce((count, { offset, endOffset }) => count + endOffset - offset, 0),
-        summary,
       });
+    if (restored.length > 0) {
+      logger.warn(`Offsets ${listOf(restored)} of ${name} were damaged, and have been restored from a replica`);
     }
   }
   segment.isSuspect = false;
   if (log.condition === "damaged" && !log.segments.some(({ isSuspect }) => isSuspect)) log.condition = "whole";
+}
+
+async function reportDamage({ host, problems }: Services, partition: Partition, loss: Mended): Promise<void> {
+  const { id, log, name } = partition;
+  const { lost, undecided } = loss;
+  const known = reported.getOrInsert(partition, new Set());
+  const withheld = undecided.length === 0
+    ? ""
+    : `; ${undecided.length} transaction(s) from offset ${
+      Math.min(...undecided.map(({ firstOffset }) => firstOffset))
+    } ` +
+      "on may have ended there, and count as aborted";
+  const summary = `Offsets ${listOf(lost)} of ${name} were damaged on disk, and no replica has them${withheld}`;
+  if (known.has(summary)) return;
+  host.logger.error(`${summary}; readers skip them, and what was left of them is kept in ${log.directory}`);
+  const records = withheld ? null : lost.reduce((count, { offset, endOffset }) => count + endOffset - offset, 0);
+  await problems.reportLoss({ kind: "damaged-records", topic: id.topicName, partition: id.index, records, summary });
+  known.add(summary);
+}
+
+function listOf(ranges: readonly OffsetRange[]): string {
+  return ranges.map(({ offset, endOffset }) => `${offset} to ${endOffset - 1}`).join(", ");
 }

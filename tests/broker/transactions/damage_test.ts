@@ -61,6 +61,9 @@ for (const [where, configs] of [["its segment", {}], ["an earlier segment", { "s
     assert.deepEqual(await sim.committed(), ["1", "3"]);
     const page = await httpOf(sim.machine).get("/topics/orders/partitions/0/records?offset=2");
     assert.deepEqual(valuesOf(page), [3]);
+    const [loss] = sim.broker.services.metadata.image.losses.open;
+    assert.deepEqual([loss.kind, loss.events, loss.records], ["damaged-records", 1, null]);
+    assert.match(loss.summary, /1 transaction\(s\) from offset 2 on/);
   });
 }
 
@@ -120,4 +123,18 @@ Deno.test("damage to one batch of records costs the transaction around it nothin
   await restartWithoutCheckpoints(sim, () => sim.drive.flipBit(path, size - 2));
   await sim.sleep(5000);
   assert.deepEqual(await sim.committed(), ["a", "c"]);
+});
+
+Deno.test("a loss is reported however soon after its repair the power goes", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer();
+  await till.write(["aborted"]);
+  const rot = await finishWithRot(sim, till, false);
+  await sim.sleep(6000);
+  rot();
+  const [damaged] = logOf(sim).segments;
+  await sim.client.fetch("orders", 1);
+  while (!damaged.isClosed) await sim.sleep(0.1);
+  await sim.cutPowerAndRestart();
+  await sim.world.until("the report", () => sim.broker.services.metadata.image.losses.open.length === 1, 500);
 });
