@@ -24,6 +24,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade test builds earlier releases from their commits.
+          fetch-depth: 0
       - uses: denoland/setup-deno@v2
         with:
           deno-version: 2.9.6
@@ -34,6 +36,8 @@ jobs:
         run: test "v$("$EXECUTABLE" --version)" = "$GITHUB_REF_NAME"
       - name: Serve, produce, consume, open the console and stop
         run: deno test -A --no-check tests/interop/install_test.ts --filter "the executable"
+      - name: Open the data of earlier releases
+        run: deno test -A --no-check tests/interop/upgrade_data_test.ts
       - uses: actions/upload-artifact@v4
         with:
           name: rivulet-${{ matrix.target }}
