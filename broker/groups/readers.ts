@@ -6,7 +6,8 @@
 import { Alarm } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import * as is from "../base/shape.ts";
+import { keyOf, PartitionRef } from "../metadata/commands.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import type { InstanceRecord } from "./records.ts";
 import type { Shard } from "./shard.ts";
@@ -19,48 +20,53 @@ const RESET_MARK = /^reset (\d{1,15})$/;
 const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
 
 /** A consumer instance of Confluent's REST proxy. */
-export interface Instance {
+export const Instance = is.object({
   /** Tells a call to create it that is repeated after a lost answer from another's call for the same name. */
-  readonly creationId: string;
-  readonly format: "json" | "binary" | "text";
-  readonly startsAt: "earliest" | "latest";
-  readonly commitsItself: boolean;
+  creationId: is.string,
+  format: is.oneOf("json", "binary", "text"),
+  startsAt: is.oneOf("earliest", "latest"),
+  commitsItself: is.boolean,
   /** Strimzi's scripts commit the next offset to read, and Confluent's the last that was read. */
-  readonly commitsNextOffset: boolean;
-  readonly timeoutMs: number;
-  readonly topics?: readonly string[];
-  readonly pattern?: string;
+  commitsNextOffset: is.boolean,
+  timeoutMs: is.number,
+  topics: is.optional(is.array(is.string)),
+  pattern: is.optional(is.string),
   /** With these, it reads them whatever the rest of the group does. */
-  readonly assigned?: readonly PartitionRef[];
+  assigned: is.optional(is.array(PartitionRef)),
   /** By partition key: where it was told to go, until it has read there and commits. */
-  readonly seeks?: Readonly<Record<string, number>>;
+  seeks: is.optional(is.record(is.integer)),
   /**
    * By partition key, until they are committed: the offsets after its latest page and after its furthest. A commit of
    * one of these names the next record to read, and must still do so at another coordinator.
    */
-  readonly pageEnds?: Readonly<Record<string, readonly number[]>>;
-}
+  pageEnds: is.optional(is.record(is.array(is.integer))),
+});
+export type Instance = is.Infer<typeof Instance>;
 
-export interface ReaderId {
-  readonly group: string;
-  readonly name: string;
-}
+export const ReaderId = is.object({
+  group: is.string,
+  name: is.string,
+});
+export type ReaderId = is.Infer<typeof ReaderId>;
 
-export type Position = PartitionRef & { readonly offset: number };
+export const Position = is.object({ ...PartitionRef.fields, offset: is.integer });
+export type Position = is.Infer<typeof Position>;
 
 /** To `offset`, from the position that the reader has `seen`. */
-export type Move = Position & { readonly seen: number | null };
+export const Move = is.object({ ...Position.fields, seen: is.nullable(is.integer) });
+export type Move = is.Infer<typeof Move>;
 
 /** One partition as a reader finds it. */
-export interface Standing {
-  readonly committed: number | null;
-  readonly metadata: string;
+export const Standing = is.object({
+  committed: is.nullable(is.integer),
+  metadata: is.string,
   /** Of the last reset that moved it, or 0. They count up within a topic. */
-  readonly resetNumber: number;
+  resetNumber: is.integer,
   /** Where this reader is, which is the committed offset unless it has read on or sought. */
-  readonly position: number | null;
-  readonly isLeasedToOther: boolean;
-}
+  position: is.nullable(is.integer),
+  isLeasedToOther: is.boolean,
+});
+export type Standing = is.Infer<typeof Standing>;
 
 interface Reader {
   instance?: Instance;

@@ -1,30 +1,38 @@
 /** Replicas lend each other the batches that one of them has lost to damage. */
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
-import type { Marks } from "../../storage/compaction/marks.ts";
 import { copyBatches, DamageError } from "../../storage/log_reader.ts";
 import type { Donor } from "../../storage/repair.ts";
+import * as is from "../base/shape.ts";
 import { method } from "../cluster/peers/link.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import { PartitionRef } from "../metadata/commands.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
 import { PutOff } from "./chores.ts";
 
 const GIFT_BYTES = 1024 * 1024;
 
-type Purge = Pick<Marks, "purgedBelow" | "purgeId">;
-
-interface Request extends PartitionRef, OffsetRange, Pick<Marks, "purgedBelow" | "cleanOffset"> {
+/** A range of offsets, and how far the borrower has compacted. */
+const Request = is.object({
+  ...PartitionRef.fields,
+  offset: is.natural,
+  endOffset: is.natural,
+  purgedBelow: is.natural,
+  cleanOffset: is.natural,
   /** Set by a borrower that is taking all the earlier records too, as they are since that purge of the donor's. */
-  readonly sincePurge?: string;
-}
+  sincePurge: is.optional(is.string),
+});
+type Request = is.Infer<typeof Request>;
 
-type Answer =
-  | { kind: "lacking" | "later" }
-  | { kind: "purged" } & Purge
-  | { kind: "gift"; bytes: Uint8Array; nextOffset: number };
+const Answer = is.kinds({
+  lacking: {},
+  later: {},
+  purged: { purgedBelow: is.natural, purgeId: is.string },
+  gift: { bytes: is.bytes, nextOffset: is.natural },
+});
+type Answer = is.Infer<typeof Answer>;
 
-const askForBatches = method<Request, Answer>("askForBatches");
+const askForBatches = method("askForBatches", Request, Answer);
 
 /** The only replica with the range may have removed tombstones from it. `donor` gives its version of the whole log. */
 export class TombstonesGone extends Error {

@@ -1,6 +1,7 @@
 import { Serial } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Quorum } from "../cluster/raft/quorum.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
@@ -8,7 +9,7 @@ import { describeChanges } from "./change_notes.ts";
 import type { Command } from "./commands.ts";
 import { decide } from "./controller.ts";
 import type { Circumstances, Presence } from "./draft.ts";
-import type { MetadataRecord, NodeState } from "./records.ts";
+import { MetadataRecord, type NodeState } from "./records.ts";
 
 const COMMIT_TIMEOUT_MS = 10_000;
 const DIAL_BACK_MS = 2000;
@@ -17,11 +18,12 @@ const ROLL_CALL_MS = 1000;
 const SETTLING_MS = 5000;
 const LONG_SETTLING_MS = 90_000;
 
-export interface Decision {
-  readonly records: readonly MetadataRecord[];
+export const Decision = is.object({
+  records: is.array(MetadataRecord),
   /** An image that has been replayed up to here shows the decision. */
-  readonly offset: number;
-}
+  offset: is.integer,
+});
+export type Decision = is.Infer<typeof Decision>;
 
 /** Runs the controller while this node leads the quorum: commits its decisions, and tells it what becomes of the nodes. */
 export class ActiveController {
@@ -75,6 +77,11 @@ export class ActiveController {
       const { term } = raft;
       const draft = decide(image, command, this.circumstances);
       if (draft.records.length === 0) return { records: [], offset: raft.commitOffset };
+
+      // The other nodes would refuse such an entry, and with it all that follow.
+      if (!draft.records.every(MetadataRecord)) {
+        throw new Error(`The ${command.kind} command led to a misshapen record`);
+      }
 
       const notes = [...draft.notes, ...describeChanges(image, draft.image)];
       quorum.propose(draft.records);

@@ -1,140 +1,135 @@
-import type { Acl } from "../../protocol/acl.ts";
-import type { ScramMechanism } from "../../protocol/scram.ts";
-import type { LossBatch } from "../base/problem.ts";
-import type { AclFilter } from "../security/acl_filter.ts";
-import type { Endpoint, LogEnd, Overrides, UplinkScope, UplinkState, Verifiers } from "./records.ts";
+import { SCRAM_MECHANISMS } from "../../protocol/scram.ts";
+import { lossBatchShape } from "../base/problem_shapes.ts";
+import * as is from "../base/shape.ts";
+import { AclFilter } from "../security/acl_filter.ts";
+import { Endpoint, LogEnd, Overrides, StoredAcl, UplinkScope, UplinkState, Verifiers } from "./records.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
-export type Assignments = readonly (readonly number[])[];
+const Assignments = is.array(is.array(is.integer));
+export type Assignments = is.Infer<typeof Assignments>;
 
-export interface PartitionRef {
-  readonly topicId: string;
-  readonly index: number;
-}
+export const PartitionRef = is.object({
+  topicId: is.string,
+  index: is.integer,
+});
+export type PartitionRef = is.Infer<typeof PartitionRef>;
 
 export function keyOf({ topicId, index }: PartitionRef): string {
   return `${topicId}-${index}`;
 }
 
 /** What a node found of a partition when it started. */
-export interface LogReport {
-  readonly topicName: string;
-  readonly topicId: string | undefined;
-  readonly index: number;
-  readonly condition: "whole" | "cut" | "damaged";
-  readonly end: LogEnd;
-}
+export const LogReport = is.object({
+  topicName: is.string,
+  topicId: is.optional(is.string),
+  index: is.integer,
+  condition: is.oneOf("whole", "cut", "damaged"),
+  end: LogEnd,
+});
+export type LogReport = is.Infer<typeof LogReport>;
 
-export interface LogReports {
-  readonly logs: readonly LogReport[];
+export const LogReports = is.object({
+  logs: is.array(LogReport),
   /** False while a directory is offline, which may hold the logs that are not here. */
-  readonly isComplete: boolean;
-}
+  isComplete: is.boolean,
+});
+export type LogReports = is.Infer<typeof LogReports>;
 
 /** Names a process, so that a command from a node's last one is void. */
-export interface Sender {
-  readonly nodeId: number;
-  readonly incarnation: string;
-}
-
-export interface Register extends LogReports {
-  kind: "register";
-  /** Left out, the directory keeps the id that it has, or is given one. */
-  nodeId: number | undefined;
-  directoryId: string;
-  incarnation: string;
-  protocolVersion: number;
-  isWitness: boolean;
-  endpoints: readonly Endpoint[];
-  uplink?: UplinkScope;
-}
+export const Sender = is.object({
+  nodeId: is.integer,
+  incarnation: is.string,
+});
+export type Sender = is.Infer<typeof Sender>;
 
 /** A leader's wish. It lapses when the partition's epoch moves on, and the controller sees to it that it does. */
-export interface IsrChange {
-  readonly partitionEpoch: number;
+export const IsrChange = is.object({
+  partitionEpoch: is.integer,
   /** Each with the node epoch in which it caught up. */
-  readonly add: readonly { readonly nodeId: number; readonly nodeEpoch: number }[];
-  readonly remove: readonly number[];
-}
-
-export interface Reassign extends PartitionRef {
-  kind: "reassign";
-  /** Null cancels the reassignment that is under way. */
-  replicas: readonly number[] | null;
-  mayChangeFactor: boolean;
-}
-
-/** Partitions for which the election is not needed, or not possible, are passed over. */
-export interface ElectLeaders {
-  kind: "electLeaders";
-  election: "preferred" | "unclean";
-  partitions: readonly PartitionRef[];
-}
-
-export interface CreateTopic {
-  kind: "createTopic";
-  name: string;
-  partitionCount: number;
-  /** Null follows the size of the cluster. */
-  replicationFactor: number | null;
-  overrides: Overrides;
-  assignments?: Assignments;
-}
-
-export interface GrowTopic {
-  kind: "growTopic";
-  name: string;
-  partitionCount: number;
-  /** For the new partitions only. */
-  assignments?: Assignments;
-}
-
-export interface AlterOverrides {
-  kind: "alterOverrides";
-  target: { topic: string } | { nodeId: number | null };
-  /** Null removes an override. */
-  changes: Readonly<Record<string, string | null>>;
-  /** Whether the overrides that `changes` does not name are removed. */
-  replace: boolean;
-}
-
-export interface AlterUser {
-  kind: "alterUser";
-  name: string;
-  set: Verifiers;
-  remove: readonly ScramMechanism[];
-}
-
-export interface SetAdmin {
-  kind: "setAdmin";
-  verifiers: Verifiers;
-  /** Without this, only the first counts. */
-  isReset: boolean;
-}
+  add: is.array(is.object({ nodeId: is.integer, nodeEpoch: is.integer })),
+  remove: is.array(is.integer),
+});
+export type IsrChange = is.Infer<typeof IsrChange>;
 
 /** What a broker may ask of the controller. */
-export type Command =
-  | Register
-  | (Sender & { kind: "stop" })
-  | (Sender & { kind: "standDown"; partitions: readonly PartitionRef[] })
-  | (Sender & { kind: "logsOffline"; partitions: readonly PartitionRef[] })
-  | (Sender & LogReports & { kind: "logsOnline" })
-  | (Sender & { kind: "uplink"; state: UplinkState })
-  | (PartitionRef & { kind: "deleteRecords"; leaderEpoch: number; offset: number })
-  | { kind: "decommission"; nodeId: number }
-  | { kind: "alterIsr"; changes: readonly (PartitionRef & IsrChange)[] }
-  | Reassign
-  | ElectLeaders
+export const Command = is.kinds({
+  register: {
+    ...LogReports.fields,
+    /** Left out, the directory keeps the id that it has, or is given one. */
+    nodeId: is.optional(is.integer),
+    directoryId: is.string,
+    incarnation: is.string,
+    protocolVersion: is.integer,
+    isWitness: is.boolean,
+    endpoints: is.array(Endpoint),
+    uplink: is.optional(UplinkScope),
+  },
+  stop: Sender.fields,
+  standDown: { ...Sender.fields, partitions: is.array(PartitionRef) },
+  logsOffline: { ...Sender.fields, partitions: is.array(PartitionRef) },
+  logsOnline: { ...Sender.fields, ...LogReports.fields },
+  uplink: { ...Sender.fields, state: UplinkState },
+  deleteRecords: { ...PartitionRef.fields, leaderEpoch: is.integer, offset: is.integer },
+  decommission: { nodeId: is.integer },
+  alterIsr: { changes: is.array(is.object({ ...PartitionRef.fields, ...IsrChange.fields })) },
+  reassign: {
+    ...PartitionRef.fields,
+    /** Null cancels the reassignment that is under way. */
+    replicas: is.nullable(is.array(is.integer)),
+    mayChangeFactor: is.boolean,
+  },
+  /** Partitions for which the election is not needed, or not possible, are passed over. */
+  electLeaders: {
+    election: is.oneOf("preferred", "unclean"),
+    partitions: is.array(PartitionRef),
+  },
   /** Acts on what the controller knows of the nodes. It gives itself this command whenever that changes. */
-  | { kind: "upkeep" }
-  | CreateTopic
-  | GrowTopic
-  | AlterOverrides
-  | AlterUser
-  | SetAdmin
-  | { kind: "createAcls"; acls: readonly Acl[] }
-  | { kind: "deleteAcls"; filters: readonly AclFilter[] }
-  | { kind: "reportLosses"; nodeId: number; batch: LossBatch }
-  | { kind: "acknowledgeLosses"; ids: readonly string[] }
-  | { kind: "deleteTopic"; topicId: string }
-  | { kind: "allocateProducerIds"; count: number };
+  upkeep: {},
+  createTopic: {
+    name: is.string,
+    partitionCount: is.integer,
+    /** Null follows the size of the cluster. */
+    replicationFactor: is.nullable(is.integer),
+    overrides: Overrides,
+    assignments: is.optional(Assignments),
+  },
+  growTopic: {
+    name: is.string,
+    partitionCount: is.integer,
+    /** For the new partitions only. */
+    assignments: is.optional(Assignments),
+  },
+  alterOverrides: {
+    target: is.ifHas("nodeId", is.object({ nodeId: is.nullable(is.integer) }), is.object({ topic: is.string })),
+    /** Null removes an override. */
+    changes: is.record(is.nullable(is.string)),
+    /** Whether the overrides that `changes` does not name are removed. */
+    replace: is.boolean,
+  },
+  alterUser: {
+    name: is.string,
+    set: Verifiers,
+    remove: is.array(is.keyOf(SCRAM_MECHANISMS)),
+  },
+  setAdmin: {
+    verifiers: Verifiers,
+    /** Without this, only the first counts. */
+    isReset: is.boolean,
+  },
+  createAcls: { acls: is.array(StoredAcl) },
+  deleteAcls: { filters: is.array(AclFilter) },
+  reportLosses: { nodeId: is.integer, batch: lossBatchShape },
+  acknowledgeLosses: { ids: is.array(is.string) },
+  deleteTopic: { topicId: is.string },
+  allocateProducerIds: { count: is.natural },
+});
+export type Command = is.Infer<typeof Command>;
+
+export type Register = Extract<Command, { kind: "register" }>;
+export type Reassign = Extract<Command, { kind: "reassign" }>;
+export type ElectLeaders = Extract<Command, { kind: "electLeaders" }>;
+export type CreateTopic = Extract<Command, { kind: "createTopic" }>;
+export type GrowTopic = Extract<Command, { kind: "growTopic" }>;
+export type AlterOverrides = Extract<Command, { kind: "alterOverrides" }>;
+export type AlterUser = Extract<Command, { kind: "alterUser" }>;
+export type SetAdmin = Extract<Command, { kind: "setAdmin" }>;

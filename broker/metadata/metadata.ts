@@ -1,11 +1,12 @@
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Quorum } from "../cluster/raft/quorum.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import { ActiveController, type Decision } from "./active_controller.ts";
-import type { Command } from "./commands.ts";
+import { ActiveController, Decision } from "./active_controller.ts";
+import { Command } from "./commands.ts";
 import { decide } from "./controller.ts";
 import type { Image } from "./image.ts";
 import type { MetadataRecord, NodeState } from "./records.ts";
@@ -14,15 +15,18 @@ const SUBMIT_TIMEOUT_MS = 15_000;
 const RETRY_MS = 100;
 
 /** The metadata log as its leader sees it. */
-export interface QuorumReport {
-  readonly leader: string;
-  readonly term: number;
-  readonly commitOffset: number;
-  readonly members: readonly { directoryId: string; isVoter: boolean; endOffset: number; silenceMs: number }[];
-}
+export const QuorumReport = is.object({
+  leader: is.string,
+  term: is.integer,
+  commitOffset: is.integer,
+  members: is.array(
+    is.object({ directoryId: is.string, isVoter: is.boolean, endOffset: is.integer, silenceMs: is.number }),
+  ),
+});
+export type QuorumReport = is.Infer<typeof QuorumReport>;
 
-const commandMethod = method<Command, Decision>("command");
-const quorumMethod = method<void, QuorumReport>("describeQuorum");
+const commandMethod = method("command", Command, Decision);
+const quorumMethod = method("describeQuorum", is.nothing, QuorumReport);
 
 /** The cluster's metadata as this node knows it, and the way to change it from any node. */
 export class Metadata {

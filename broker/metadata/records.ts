@@ -1,154 +1,188 @@
-/** Cluster metadata changes only by these records. They are stored as JSON, so a field may be added but never renamed. */
-import type { Acl } from "../../protocol/acl.ts";
+/**
+ * Cluster metadata changes only by these records. They are stored as JSON, so a field may be added but never renamed, and
+ * one that is added must be optional, since older entries and older controllers lack it.
+ */
+import { type Acl, OPERATIONS, PATTERN_TYPES, PERMISSIONS, RESOURCE_TYPES } from "../../protocol/acl.ts";
 import type { ScramMechanism } from "../../protocol/scram.ts";
-import type { Loss } from "../base/problem.ts";
+import { lossShape } from "../base/problem_shapes.ts";
+import * as is from "../base/shape.ts";
 
 export const NO_LEADER = -1;
 
 /** Settings by name, as the text that an admin client sent. */
-export type Overrides = Readonly<Record<string, string>>;
+export const Overrides = is.record(is.string);
+export type Overrides = is.Infer<typeof Overrides>;
 
-export interface Endpoint {
-  readonly listener: string;
+export const Endpoint = is.object({
+  listener: is.string,
   /** Null where the node listens on all its addresses, and so has whichever one it can be reached at. */
-  readonly host: string | null;
-  readonly port: number;
-}
+  host: is.nullable(is.string),
+  port: is.integer,
+});
+export type Endpoint = is.Infer<typeof Endpoint>;
 
-export interface NodeState {
-  readonly id: number;
+export const UplinkScope = is.object({
+  patterns: is.array(is.string),
+  deadLetterTopic: is.string,
+});
+export type UplinkScope = is.Infer<typeof UplinkScope>;
+
+export const NodeState = is.object({
+  id: is.integer,
   /** The node's identity. An id may pass to another directory, but nothing that was entrusted to the old one does. */
-  readonly directoryId: string;
+  directoryId: is.string,
   /** Random for each process. */
-  readonly incarnation: string;
+  incarnation: is.string,
   /** From one counter for the whole cluster, which every start of a node raises. */
-  readonly epoch: number;
+  epoch: is.integer,
   /** The epochs of the nodes that were away when this one first joined: it may have come to replace them. */
-  readonly standsInFor: readonly number[];
+  standsInFor: is.array(is.integer),
   /** The newest peer protocol that its release speaks. Records of a newer one may be written only once all nodes do. */
-  readonly protocolVersion: number;
+  protocolVersion: is.integer,
   /** A witness holds the metadata, and may vote, but holds no partitions. */
-  readonly isWitness: boolean;
-  readonly endpoints: readonly Endpoint[];
+  isWitness: is.boolean,
+  endpoints: is.array(Endpoint),
   /** Set if it was started with an uplink. */
-  readonly uplink?: UplinkScope;
+  uplink: is.optional(UplinkScope),
   /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
-  readonly status: "active" | "stopping" | "fenced";
+  status: is.oneOf("active", "stopping", "fenced"),
   /** Set while its replicas and its vote move elsewhere, after which the node is removed. */
-  readonly leaving?: "decommissioned" | "replaced";
-}
-
-export interface UplinkScope {
-  readonly patterns: readonly string[];
-  readonly deadLetterTopic: string;
-}
+  leaving: is.optional(is.oneOf("decommissioned", "replaced")),
+});
+export type NodeState = is.Infer<typeof NodeState>;
 
 /** Of records, over the life of the site. */
-export interface UplinkCounts {
-  readonly forwarded: number;
-  readonly deadLetters: number;
+export const UplinkCounts = is.object({
+  forwarded: is.integer,
+  deadLetters: is.integer,
   /** Offsets that were removed before they were forwarded. */
-  readonly skipped: number;
-}
-
-/** What the uplink's sender last told the other nodes. The remote may have more. */
-export interface UplinkState {
-  /** The cluster's id when it first had an uplink. Unlike that id, it outlasts a recovery from one survivor. */
-  readonly siteId: string;
-  /** By topic id and partition: the next offset to forward. */
-  readonly offsets: Readonly<Record<string, readonly number[] | undefined>>;
-  readonly counts: UplinkCounts;
-  readonly lastSuccessMs: number | null;
-  /** The rest is missing where release 0.1.0 was the sender. The term rises with each sender. */
-  readonly sender?: { readonly id: string; readonly term: number };
-  /** In the places of `offsets`. */
-  readonly bookmarks?: Readonly<Record<string, readonly UplinkBookmark[] | undefined>>;
-  /** By partition: the offset below which records that were removed unsent have been reported as a loss. */
-  readonly reportedOffsets?: Readonly<Record<string, number>>;
-  readonly deadLetters?: DeadLetterState;
-}
+  skipped: is.integer,
+});
+export type UplinkCounts = is.Infer<typeof UplinkCounts>;
 
 /** Says which records a forwarded offset stands for. */
-export interface UplinkBookmark {
+export const UplinkBookmark = is.object({
   /** Of the record before the offset, or of the one at it. */
-  readonly leaderEpoch?: number;
-  readonly spanId?: string;
+  leaderEpoch: is.optional(is.integer),
+  spanId: is.optional(is.string),
   /** Until there is a span: the first leader epoch that release 0.1.0 cannot have forwarded, if that is known. */
-  readonly upgradeEpoch?: number;
-}
+  upgradeEpoch: is.optional(is.integer),
+});
+export type UplinkBookmark = is.Infer<typeof UplinkBookmark>;
 
 /** These are offsets in the dead-letter topic. */
-export interface DeadLetterState {
-  readonly topicId: string;
+export const DeadLetterState = is.object({
+  topicId: is.string,
   /** The uplink has got past the records of all letters below this. */
-  readonly settledOffset: number;
+  settledOffset: is.integer,
   /** The letters below this have been reported as a loss. */
-  readonly reportedOffset: number;
+  reportedOffset: is.integer,
   /** The letters below this are being resent. */
-  readonly resendOffset?: number;
-}
+  resendOffset: is.optional(is.integer),
+});
+export type DeadLetterState = is.Infer<typeof DeadLetterState>;
 
-export interface LossesState {
+export const LossesState = is.object({
   /** Those that nobody has acknowledged. */
-  readonly open: readonly Loss[];
+  open: is.array(lossShape),
   /** By node id: the ids of its last few batches. */
-  readonly receipts: Readonly<Record<number, readonly string[] | undefined>>;
-}
+  receipts: is.record(is.optional(is.array(is.string))),
+});
+export type LossesState = is.Infer<typeof LossesState>;
+
+/** What the uplink's sender last told the other nodes. The remote may have more. */
+export const UplinkState = is.object({
+  /** The cluster's id when it first had an uplink. Unlike that id, it outlasts a recovery from one survivor. */
+  siteId: is.string,
+  /** By topic id and partition: the next offset to forward. */
+  offsets: is.record(is.optional(is.array(is.integer))),
+  counts: UplinkCounts,
+  lastSuccessMs: is.nullable(is.number),
+  /** The rest is missing where release 0.1.0 was the sender. The term rises with each sender. */
+  sender: is.optional(is.object({ id: is.string, term: is.integer })),
+  /** In the places of `offsets`. */
+  bookmarks: is.optional(is.record(is.optional(is.array(UplinkBookmark)))),
+  /** By partition: the offset below which records that were removed unsent have been reported as a loss. */
+  reportedOffsets: is.optional(is.record(is.integer)),
+  deadLetters: is.optional(DeadLetterState),
+});
+export type UplinkState = is.Infer<typeof UplinkState>;
 
 /** How far a log reaches. */
-export interface LogEnd {
-  readonly epoch: number;
-  readonly offset: number;
+export const LogEnd = is.object({
+  epoch: is.integer,
+  offset: is.integer,
   /** Whether a torn tail was cut there, which is also how damage to the last few records looks. */
-  readonly isCut: boolean;
-}
+  isCut: is.boolean,
+});
+export type LogEnd = is.Infer<typeof LogEnd>;
 
-export interface PartitionState {
+export const PartitionState = is.object({
   /** The first is the preferred leader. */
-  readonly replicas: readonly number[];
+  replicas: is.array(is.integer),
   /** Every member holds all that was committed, whether it is live or not. */
-  readonly isr: readonly number[];
-  readonly leader: number;
-  readonly leaderEpoch: number;
+  isr: is.array(is.integer),
+  leader: is.integer,
+  leaderEpoch: is.integer,
   /** Higher after every change, so that a request based on an older state can be refused. */
-  readonly partitionEpoch: number;
+  partitionEpoch: is.integer,
   /** Null where it was left unset, and so follows the size of the cluster. */
-  readonly replicationFactor: number | null;
+  replicationFactor: is.nullable(is.integer),
   /** While this is set, `replicas` is the union of its two lists. */
-  readonly reassignment?: { readonly from: readonly number[]; readonly to: readonly number[] };
+  reassignment: is.optional(is.object({ from: is.array(is.integer), to: is.array(is.integer) })),
   /** Records below this have been deleted by request. */
-  readonly startOffset?: number;
+  startOffset: is.optional(is.integer),
   /** Replicas whose node runs, but whose disk has failed. */
-  readonly offline?: readonly number[];
+  offline: is.optional(is.array(is.integer)),
   /** Replicas that came back with nothing, and have not been in sync since. */
-  readonly blank?: readonly number[];
+  blank: is.optional(is.array(is.integer)),
   /** By node id: ISR members whose restart may have cost them records, and how far their logs then reached. */
-  readonly doubted?: Readonly<Record<number, LogEnd | undefined>>;
-}
+  doubted: is.optional(is.record(is.optional(LogEnd))),
+});
+export type PartitionState = is.Infer<typeof PartitionState>;
 
-export interface TopicState {
-  readonly id: string;
-  readonly name: string;
-  readonly overrides: Overrides;
-  readonly partitions: readonly PartitionState[];
-}
+export const TopicState = is.object({
+  id: is.string,
+  name: is.string,
+  overrides: Overrides,
+  partitions: is.array(PartitionState),
+});
+export type TopicState = is.Infer<typeof TopicState>;
 
 /** The bytes are in base64. */
-export interface Verifier {
-  readonly salt: string;
-  readonly iterations: number;
-  readonly storedKey: string;
-  readonly serverKey: string;
-}
+export const Verifier = is.object({
+  salt: is.string,
+  iterations: is.integer,
+  storedKey: is.string,
+  serverKey: is.string,
+});
+export type Verifier = is.Infer<typeof Verifier>;
 
-export type Verifiers = Readonly<Partial<Record<ScramMechanism, Verifier>>>;
+export const Verifiers = is.object(
+  { "SCRAM-SHA-256": is.optional(Verifier), "SCRAM-SHA-512": is.optional(Verifier) } satisfies Record<
+    ScramMechanism,
+    unknown
+  >,
+);
+export type Verifiers = is.Infer<typeof Verifiers>;
 
-export interface UserState {
-  readonly name: string;
+export const UserState = is.object({
+  name: is.string,
   /** Tells it from a removed user of the same name. */
-  readonly id: string;
-  readonly verifiers: Verifiers;
-}
+  id: is.string,
+  verifiers: Verifiers,
+});
+export type UserState = is.Infer<typeof UserState>;
+
+export const StoredAcl: is.Shape<Acl> = is.object({
+  resourceType: is.keyOf(RESOURCE_TYPES),
+  resourceName: is.string,
+  patternType: is.keyOf(PATTERN_TYPES),
+  principal: is.string,
+  host: is.string,
+  operation: is.keyOf(OPERATIONS),
+  permission: is.keyOf(PERMISSIONS),
+});
 
 export function keyOfAcl(
   { resourceType, resourceName, patternType, principal, host, operation, permission }: Acl,
@@ -156,30 +190,32 @@ export function keyOfAcl(
   return JSON.stringify([resourceType, resourceName, patternType, principal, host, operation, permission]);
 }
 
-export type MetadataRecord =
+export const MetadataRecord = is.kinds({
   /** Directory ids. Unlike all other records, this takes effect in Raft as soon as it is in the log. */
-  | { kind: "voters"; voters: readonly string[] }
+  voters: { voters: is.array(is.string) },
   /** A new cluster serves nobody until it has this many nodes. 0 once it has had them. */
-  | { kind: "formation"; awaitedNodes: number }
+  formation: { awaitedNodes: is.integer },
   /** Every node speaks this version of the peer protocol, and so knows the records that came with it. */
-  | { kind: "version"; version: number }
-  | { kind: "node"; node: NodeState }
-  | { kind: "nodeRemoved"; id: number }
+  version: { version: is.integer },
+  node: { node: NodeState },
+  nodeRemoved: { id: is.integer },
   /** The directory was decommissioned, and may not join again. */
-  | { kind: "directoryRetired"; directoryId: string }
+  directoryRetired: { directoryId: is.string },
   /** For snapshots, in which the nodes that raised these may be gone. */
-  | { kind: "nodeCounters"; lastId: number; lastEpoch: number }
-  | { kind: "topic"; topic: TopicState }
-  | { kind: "topicDeleted"; topicId: string }
-  | { kind: "topicOverrides"; topicId: string; overrides: Overrides }
-  | { kind: "partitions"; topicId: string; changes: readonly (readonly [index: number, state: PartitionState])[] }
+  nodeCounters: { lastId: is.integer, lastEpoch: is.integer },
+  topic: { topic: TopicState },
+  topicDeleted: { topicId: is.string },
+  topicOverrides: { topicId: is.string, overrides: Overrides },
+  partitions: { topicId: is.string, changes: is.array(is.tuple(is.natural, PartitionState)) },
   /** A null node stands for the defaults of the whole cluster. */
-  | { kind: "brokerOverrides"; nodeId: number | null; overrides: Overrides }
-  | { kind: "producerIds"; nextId: number }
-  | { kind: "user"; user: UserState }
-  | { kind: "userRemoved"; name: string }
+  brokerOverrides: { nodeId: is.nullable(is.integer), overrides: Overrides },
+  producerIds: { nextId: is.integer },
+  user: { user: UserState },
+  userRemoved: { name: is.string },
   /** The super user has been given its password by an operator, and not by whoever could reach an open broker. */
-  | { kind: "admin" }
-  | { kind: "uplink"; state: UplinkState }
-  | { kind: "losses"; state: LossesState }
-  | { kind: "acls"; added: readonly Acl[]; removed: readonly Acl[] };
+  admin: {},
+  uplink: { state: UplinkState },
+  losses: { state: LossesState },
+  acls: { added: is.array(StoredAcl), removed: is.array(StoredAcl) },
+});
+export type MetadataRecord = is.Infer<typeof MetadataRecord>;

@@ -3,12 +3,13 @@
  * tell a consumer to reset its position or a producer that its sequence is wrong. So it asks before it says either: a
  * successor can only have come from its ISR.
  */
+import * as is from "../base/shape.ts";
 import { method } from "../cluster/peers/link.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import { PartitionRef } from "../metadata/commands.ts";
 import type { Cluster } from "../services.ts";
 import type { Partition } from "./partition.ts";
 
-const askEpoch = method<PartitionRef, { leaderEpoch: number }>("askEpoch");
+const askEpoch = method("askEpoch", PartitionRef, is.object({ leaderEpoch: is.integer }));
 
 export function answerAboutEpochs({ metadata, peers }: Cluster): void {
   peers.handle(askEpoch, (ref) => ({ leaderEpoch: metadata.image.partition(ref)?.leaderEpoch ?? -1 }));

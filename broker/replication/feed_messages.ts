@@ -3,40 +3,74 @@
  * batches as they are appended, while the follower reports what it has synced. Nothing waits for a round trip, and an
  * idle partition costs no traffic.
  */
-import type { Marks } from "../../storage/compaction/marks.ts";
-import type { EpochEnd } from "../../storage/leader_epochs.ts";
 import type { ProducerState } from "../../storage/producers.ts";
+import * as is from "../base/shape.ts";
 import { method } from "../cluster/peers/link.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import { PartitionRef } from "../metadata/commands.ts";
 
-export interface Subscription extends PartitionRef {
+export const Subscription = is.object({
+  ...PartitionRef.fields,
   /** The follower's name for this subscription. It uses a new one each time, so stale messages match nothing. */
-  readonly token: number;
-  readonly leaderEpoch: number;
-  readonly endOffset: number;
+  token: is.integer,
+  leaderEpoch: is.integer,
+  endOffset: is.natural,
   /** The epoch of the follower's last batch. */
-  readonly lastEpoch: number;
-  readonly durableOffset: number;
-  readonly isEmpty: boolean;
-  readonly marks: Pick<Marks, "sparseBelow" | "purgeId">;
-}
+  lastEpoch: is.integer,
+  durableOffset: is.natural,
+  isEmpty: is.boolean,
+  marks: is.object({ sparseBelow: is.natural, purgeId: is.string }),
+});
+export type Subscription = is.Infer<typeof Subscription>;
+
+const Producer: is.Shape<ProducerState> = is.object({
+  id: is.integer,
+  epoch: is.integer,
+  lastSeenMs: is.number,
+  batches: is.array(is.object({
+    baseSequence: is.integer,
+    baseOffset: is.integer,
+    nextOffset: is.integer,
+    maxTimestamp: is.integer,
+    leaderEpoch: is.integer,
+  })),
+  lastMarker: is.optional(is.object({ offset: is.integer, timestamp: is.integer, coordinatorEpoch: is.integer })),
+});
 
 /** Ends a subscription, and says what the follower should do before its next. */
-export type Correction =
-  | { kind: "wait" }
+const Correction = is.kinds({
+  wait: {},
   /** The logs agree at most up to the end of this epoch in each. */
-  | ({ kind: "truncate" } & EpochEnd)
+  truncate: { epoch: is.integer, endOffset: is.integer },
   /** The follower is about to copy what the leader has compacted. */
-  | { kind: "adopt"; marks: Pick<Marks, "sparseBelow"> & Partial<Pick<Marks, "purgedBelow" | "purgeId">> }
+  adopt: {
+    marks: is.object({
+      sparseBelow: is.natural,
+      purgedBelow: is.optional(is.natural),
+      purgeId: is.optional(is.string),
+    }),
+  },
   /** The follower lacks what the leader no longer has: records, or tombstones. The producers are those that no batch of it will tell of. */
-  | { kind: "restart"; offset: number; producers: readonly ProducerState[] };
+  restart: { offset: is.natural, producers: is.array(Producer) },
+});
+export type Correction = is.Infer<typeof Correction>;
 
-export type Delivery =
-  /** The next `length` of the message's bytes are whole batches. */
-  | { token: number; length: number; highWatermark: number }
-  | { token: number; correction: Correction };
+const Delivery = is.ifHas(
+  "correction",
+  is.object({ token: is.integer, correction: Correction }),
+  // The next `length` of the message's bytes are whole batches.
+  is.object({ token: is.integer, length: is.natural, highWatermark: is.natural }),
+);
+export type Delivery = is.Infer<typeof Delivery>;
 
-export const subscribe = method<{ nodeId: number; nodeEpoch: number; subscriptions: Subscription[] }>("subscribe");
-export const deliver = method<{ deliveries: Delivery[]; bytes: Uint8Array }>("deliver");
-/** `ended` names the subscriptions that the follower has given up. */
-export const confirm = method<{ offsets: [token: number, durableOffset: number][]; ended: number[] }>("confirm");
+export const subscribe = method(
+  "subscribe",
+  is.object({ nodeId: is.integer, nodeEpoch: is.integer, subscriptions: is.array(Subscription) }),
+  is.nothing,
+);
+export const deliver = method("deliver", is.object({ deliveries: is.array(Delivery), bytes: is.bytes }), is.nothing);
+/** `offsets` pairs tokens with durable offsets, and `ended` names the subscriptions that the follower has given up. */
+export const confirm = method(
+  "confirm",
+  is.object({ offsets: is.array(is.tuple(is.integer, is.natural)), ended: is.array(is.integer) }),
+  is.nothing,
+);

@@ -4,9 +4,10 @@ import { NO_BYTES } from "../../protocol/schema.ts";
 import { validateProducedBatch } from "../../protocol/validate_batch.ts";
 import { concat } from "../../protocol/writer.ts";
 import { abortedBy } from "../../storage/aborted.ts";
+import * as is from "../base/shape.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import { PartitionRef } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
 import { mayBeDeposed } from "./deposition.ts";
@@ -26,45 +27,52 @@ const PASSING = [
   ErrorCode.RequestTimedOut,
 ];
 
-export interface Write extends PartitionRef {
+export const Write = is.object({
+  ...PartitionRef.fields,
   /** One valid batch from an idempotent producer, since it may be sent more than once. */
-  readonly bytes: Uint8Array;
-}
+  bytes: is.bytes,
+});
+export type Write = is.Infer<typeof Write>;
 
-export interface Read extends PartitionRef {
-  readonly offset: number;
-  readonly maxBytes: number;
+export const Read = is.object({
+  ...PartitionRef.fields,
+  offset: is.integer,
+  maxBytes: is.number,
   /** As the last read gave it. If the log has since lost that end, `nextOffset` goes back to where the two still agree. */
-  readonly leaderEpoch?: number;
-}
+  leaderEpoch: is.optional(is.integer),
+});
+export type Read = is.Infer<typeof Read>;
 
 /** Whole batches, the first of which may start before the offset. Markers, and what is aborted or undecided, are left out. */
-export interface ReadResult {
-  readonly bytes: Uint8Array;
-  readonly nextOffset: number;
+export const ReadResult = is.object({
+  bytes: is.bytes,
+  nextOffset: is.integer,
   /** Of the record before `nextOffset`. */
-  readonly leaderEpoch: number;
-}
+  leaderEpoch: is.integer,
+});
+export type ReadResult = is.Infer<typeof ReadResult>;
 
-export interface Survey {
+export const Survey = is.object({
   /** With an offset, a partition ends the wait as soon as it has something there, or cannot have. */
-  readonly partitions: readonly (PartitionRef & { readonly offset?: number })[];
-  readonly maxWaitMs?: number;
-  readonly timestamp?: number;
-}
+  partitions: is.array(is.object({ ...PartitionRef.fields, offset: is.optional(is.integer) })),
+  maxWaitMs: is.optional(is.number),
+  timestamp: is.optional(is.number),
+});
+export type Survey = is.Infer<typeof Survey>;
 
-export interface Extent {
-  readonly startOffset: number;
-  readonly stableOffset: number;
-  readonly highWatermark: number;
-  readonly sizeBytes: number;
+export const Extent = is.object({
+  startOffset: is.integer,
+  stableOffset: is.integer,
+  highWatermark: is.integer,
+  sizeBytes: is.integer,
   /** Of the first record at or after the survey's timestamp, or else the stable offset. */
-  readonly offsetAtTime: number;
-}
+  offsetAtTime: is.integer,
+});
+export type Extent = is.Infer<typeof Extent>;
 
-const writeMethod = method<Write, { baseOffset: number }>("write");
-const readMethod = method<Read, ReadResult>("read");
-const surveyMethod = method<Survey, (Extent | null)[]>("survey");
+const writeMethod = method("write", Write, is.object({ baseOffset: is.integer }));
+const readMethod = method("read", Read, ReadResult);
+const surveyMethod = method("survey", Survey, is.array(is.nullable(Extent)));
 
 /** Writes to and reads from any partition, here or at its leader, for callers that cannot go to the leader themselves. */
 export class Router {

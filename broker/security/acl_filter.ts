@@ -1,5 +1,6 @@
 import { type Acl, ANY, covers, MATCHING_PATTERNS, PATTERN_TYPES, PERMISSIONS, toWire } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
 import type { Guard } from "./guard.ts";
 
 /** Kafka's User and TwoPhaseCommit. */
@@ -7,15 +8,16 @@ const LAST_RESOURCE_TYPE = 7;
 const LAST_OPERATION = 15;
 
 /** As DescribeAcls and DeleteAcls send it. */
-export interface AclFilter {
-  readonly resourceTypeFilter: number;
-  readonly resourceNameFilter: string | null;
-  readonly patternTypeFilter: number;
-  readonly principalFilter: string | null;
-  readonly hostFilter: string | null;
-  readonly operation: number;
-  readonly permissionType: number;
-}
+export const AclFilter = is.object({
+  resourceTypeFilter: is.integer,
+  resourceNameFilter: is.nullable(is.string),
+  patternTypeFilter: is.integer,
+  principalFilter: is.nullable(is.string),
+  hostFilter: is.nullable(is.string),
+  operation: is.integer,
+  permissionType: is.integer,
+});
+export type AclFilter = is.Infer<typeof AclFilter>;
 
 export function matches(filter: AclFilter, acl: Acl): boolean {
   const { resourceNameFilter: name, patternTypeFilter } = filter;

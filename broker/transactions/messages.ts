@@ -1,27 +1,40 @@
 /** What a transaction's coordinator and the leaders of its partitions say to each other, on one node or across two. */
-import type { Marker } from "../../protocol/marker.ts";
+import * as is from "../base/shape.ts";
 import { method } from "../cluster/peers/link.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
-import type { Producer } from "./transitions.ts";
+import { PartitionRef } from "../metadata/commands.ts";
+
+const Producer = is.object({ producerId: is.integer, producerEpoch: is.integer });
 
 /** When a coordinator said something: its leader epoch, and the offset of the record that it went by. */
-export interface Stamp {
-  readonly coordinatorEpoch: number;
-  readonly offset: number;
-}
+export const Stamp = is.object({
+  coordinatorEpoch: is.integer,
+  offset: is.integer,
+});
+export type Stamp = is.Infer<typeof Stamp>;
 
-export interface Admission extends Producer {
-  readonly transactionalId: string;
+export const Admission = is.object({
+  ...Producer.fields,
+  transactionalId: is.string,
   /** Whether the write adds its partition to the transaction, as opposed to having to be in it already. */
-  readonly joins: boolean;
-}
+  joins: is.boolean,
+});
+export type Admission = is.Infer<typeof Admission>;
 
-export interface MarkerOrder extends PartitionRef, Marker, Stamp {
+export const MarkerOrder = is.object({
+  ...PartitionRef.fields,
+  ...Producer.fields,
+  ...Stamp.fields,
+  isCommit: is.boolean,
   /** Only a leader that has been there since remembers the stamps that would show this order to be late. */
-  readonly leaderEpoch: number;
-}
+  leaderEpoch: is.integer,
+});
+export type MarkerOrder = is.Infer<typeof MarkerOrder>;
 
-export const askAdmission = method<Admission & PartitionRef, Stamp>("askAdmission");
-export const writeMarker = method<MarkerOrder>("writeMarker");
+export const askAdmission = method("askAdmission", is.object({ ...Admission.fields, ...PartitionRef.fields }), Stamp);
+export const writeMarker = method("writeMarker", MarkerOrder, is.nothing);
 /** Whether one partition of `__transaction_state` has a transaction of this producer that is yet to mark that partition. */
-export const askIfOwed = method<{ shard: number; producerId: number } & PartitionRef, { isOwed: boolean }>("askIfOwed");
+export const askIfOwed = method(
+  "askIfOwed",
+  is.object({ ...PartitionRef.fields, shard: is.natural, producerId: is.integer }),
+  is.object({ isOwed: is.boolean }),
+);

@@ -1,5 +1,6 @@
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
+import * as is from "../../base/shape.ts";
 import type { Hello } from "./handshake.ts";
 import type { Frame, Wire } from "./wire.ts";
 
@@ -8,14 +9,18 @@ export interface Method<Request, Response = void> {
   readonly name: string;
   /** Whether a node that is not of this cluster, or not yet, may send it. */
   readonly isOpen: boolean;
-  readonly types?: [Request, Response];
+  readonly request: is.Shape<Request>;
+  readonly response: is.Shape<Response>;
 }
 
+/** A notice has `is.nothing` for its response. */
 export function method<Request, Response = void>(
   name: string,
-  { isOpen } = { isOpen: false },
+  request?: is.Shape<Request> | { isOpen: boolean },
+  response?: is.Shape<Response>,
+  { isOpen } = typeof request === "object" ? request : { isOpen: false },
 ): Method<Request, Response> {
-  return { name, isOpen };
+  return { name, isOpen, request: request as is.Shape<Request>, response: response! };
 }
 
 /** `request.bytes` is valid only until the handler returns or awaits. */

@@ -1,15 +1,19 @@
-import type { MetadataRecord } from "../../metadata/records.ts";
+import * as is from "../../base/shape.ts";
+import { MetadataRecord } from "../../metadata/records.ts";
 
 /** Records that take effect together or not at all. */
-export interface Entry {
-  readonly term: number;
-  readonly records: readonly MetadataRecord[];
-}
+export const Entry = is.object({
+  term: is.natural,
+  records: is.array(MetadataRecord),
+});
+export type Entry = is.Infer<typeof Entry>;
 
 /** Stands for the entries before `offset`, the last of which had this term. */
-export interface Snapshot extends Entry {
-  readonly offset: number;
-}
+export const Snapshot = is.object({
+  ...Entry.fields,
+  offset: is.natural,
+});
+export type Snapshot = is.Infer<typeof Snapshot>;
 
 export interface Ballot {
   readonly term: number;
@@ -17,16 +21,24 @@ export interface Ballot {
   readonly votedFor: string | null;
 }
 
-export type Message =
+export const Message = is.kinds({
   /** A trial, Raft's pre-vote, asks about the term after the sender's, and changes nothing. */
-  | { kind: "askVote"; term: number; isTrial: boolean; endOffset: number; lastTerm: number }
-  | { kind: "vote"; term: number; isTrial: boolean; isGranted: boolean }
+  askVote: { term: is.natural, isTrial: is.boolean, endOffset: is.natural, lastTerm: is.natural },
+  vote: { term: is.natural, isTrial: is.boolean, isGranted: is.boolean },
   /** `entries` start at `offset`, after one of `priorTerm`. Without any, this is a heartbeat. */
-  | { kind: "append"; term: number; offset: number; priorTerm: number; entries: readonly Entry[]; commitOffset: number }
-  | { kind: "snapshot"; term: number; snapshot: Snapshot }
+  append: {
+    term: is.natural,
+    offset: is.natural,
+    priorTerm: is.natural,
+    entries: is.array(Entry),
+    commitOffset: is.natural,
+  },
+  snapshot: { term: is.natural, snapshot: Snapshot },
   /** Says how far the sender's log durably matches or, if it does not, from where to try again. */
-  | { kind: "appended"; term: number; isMatch: boolean; offset: number }
-  | { kind: "takeOver"; term: number };
+  appended: { term: is.natural, isMatch: is.boolean, offset: is.natural },
+  takeOver: { term: is.natural },
+});
+export type Message = is.Infer<typeof Message>;
 
 /** In order. A `reply` may be sent only once all the writes before it are durable; a `send` need not wait. */
 export type Effect =

@@ -2,11 +2,12 @@ import { Listeners, Serial, sleep } from "../../../host/async.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { isPassing } from "../../../storage/context.ts";
 import type { DataDirectory } from "../../../storage/data_directory.ts";
+import * as is from "../../base/shape.ts";
 import { Image } from "../../metadata/image.ts";
 import type { MetadataRecord } from "../../metadata/records.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import type { Effect, Message, Write } from "./messages.ts";
+import { type Effect, Message, type Write } from "./messages.ts";
 import { Raft } from "./raft.ts";
 import type { RaftStore, Stored } from "./store.ts";
 
@@ -15,7 +16,7 @@ const ENTRIES_PER_SNAPSHOT = 200;
 const PARTITION_STATES_PER_SNAPSHOT = 10_000;
 const FULL_DISK_RETRY_MS = 1000;
 
-const raftMessage = method<Message>("raft");
+const raftMessage = method("raft", Message, is.nothing);
 
 /** Drives Raft with the disk, the peers and the time, and replays what it commits into the image. */
 export class Quorum {
