@@ -5,6 +5,7 @@ import { tryRun } from "../../scripts/harness/command.ts";
 
 const MAX_SEEDS = 500;
 
+/** Each is one edit, or several where one guard would cover for another. */
 const BUGS = {
   "ack before fsync": {
     file: "storage/log_sync.ts",
@@ -47,11 +48,20 @@ const BUGS = {
     good: "    this.#positions.clear();",
     bad: "    if (this.isKnown) return topic;\n    this.#positions.clear();",
   },
+  "a sequence error behind a refusal for too few replicas": [{
+    file: "broker/replication/partition.ts",
+    good: "throw lacksReplicas && isRefusal(",
+    bad: "throw false && isRefusal(",
+  }, {
+    file: "broker/kafka/handlers/produce.ts",
+    good: "if (inherited && isRetriable(inherited)) {",
+    bad: "if (false) {",
+  }],
 };
 
 let missed = 0;
 const bugs = Object.entries(BUGS).filter(([name]) => name.includes(Deno.args[0] ?? ""));
-for (const [name, { file, good, bad }] of bugs) {
+for (const [name, edits] of bugs) {
   const copy = Deno.makeTempDirSync({ prefix: "rivulet-planted-" });
   try {
     for (
@@ -60,9 +70,11 @@ for (const [name, { file, good, bad }] of bugs) {
       cpSync(`${PROJECT_ROOT}/${path}`, `${copy}/${path}`, { recursive: true });
     }
     symlinkSync(`${PROJECT_ROOT}/node_modules`, `${copy}/node_modules`);
-    const source = Deno.readTextFileSync(`${copy}/${file}`);
-    if (!source.includes(good)) throw new Error(`${file} has changed, so "${name}" must be planted anew`);
-    Deno.writeTextFileSync(`${copy}/${file}`, source.replace(good, bad));
+    for (const { file, good, bad } of [edits].flat()) {
+      const source = Deno.readTextFileSync(`${copy}/${file}`);
+      if (!source.includes(good)) throw new Error(`${file} has changed, so "${name}" must be planted anew`);
+      Deno.writeTextFileSync(`${copy}/${file}`, source.replace(good, bad));
+    }
 
     const command = [
       Deno.execPath(),

@@ -7,6 +7,7 @@ import { concat } from "../../../protocol/writer.ts";
 import { judgeBatches } from "../../../storage/aborted.ts";
 import { recordsOf } from "../../support/records.ts";
 import { committedRecordsOf } from "../../support/transactions.ts";
+import { FRAGILE_TOPIC } from "./losses.ts";
 
 /** What the checker remembers of a record. */
 export const contentOf = ({ key, value }) => key ? `${key}=${value ?? ""}` : value;
@@ -60,13 +61,19 @@ export class Checker {
       for (const partition of partitions) if (partition.isLeader) this.#inspectLeader(partition, nodeId);
     }
     for (const { nodeId, partitions } of nodes) {
-      for (const partition of partitions) this.#inspectReplica(partition, nodeId);
+      for (const it of partitions) if (it.id.topicName !== FRAGILE_TOPIC) this.#inspectReplica(it, nodeId);
     }
   }
 
-  /** A power cut during a topic's creation can leave no replica with a log, and then there is nothing to give up. */
-  checkNothingGivenUp() {
+  /** No node has logged a failure of its own, or given up records of any but the fragile topic. */
+  checkLogs({ mayBeDamaged }) {
     for (const [i, line] of this.site.world.lines.entries()) {
+      if (!/ (warn|error) /.test(line)) continue;
+      assert(!/A request failed|no coordinator knows|uplink failed/.test(line), line);
+      if (line.includes(FRAGILE_TOPIC)) continue;
+      assert(!/Dropping committed|no replica has|has lost records/.test(line), line);
+      assert(mayBeDamaged || !line.includes("damaged"), line);
+      // A power cut during a topic's creation can leave no replica with a log, and then there is nothing to give up.
       const name = / warn (\S+) goes on from/.exec(line)?.[1];
       assert(!(i >= this.#firstCommitLine.get(name)), line);
     }

@@ -64,17 +64,17 @@ export class Faults {
   }
 
   #kinds = {
-    crash: (box) => this.#takeDown(box, () => box.kill()),
-    powerCut: (box) => this.#takeDown(box, () => box.cutPower()),
-    sitePowerCut: () => Promise.all(this.site.boxes.map((box) => this.#takeDown(box, () => box.cutPower()))),
-    restart: (box) => box.services && this.#takeDown(box, () => box.stop()),
+    crash: (box) => this.takeDown(box, () => box.kill()),
+    powerCut: (box) => this.takeDown(box, () => box.cutPower()),
+    sitePowerCut: () => Promise.all(this.site.boxes.map((box) => this.takeDown(box, () => box.cutPower()))),
+    restart: (box) => box.services && this.takeDown(box, () => box.stop()),
     newAddress: (box) =>
-      this.#takeDown(box, () => {
+      this.takeDown(box, () => {
         box.cutPower();
         box.machine.ip = `10.0.0.${++this.#lastHost}`;
       }),
     wipedDisk: (box) =>
-      this.#active.size === 0 && this.#isAllWell && this.#takeDown(box, () => {
+      this.#active.size === 0 && this.#isAllWell && this.takeDown(box, () => {
         const { machine } = box;
         box.cutPower();
         machine.drive = new Drive();
@@ -87,7 +87,7 @@ export class Faults {
       box.cutPower();
       return Promise.resolve();
     },
-    flippedBit: (box) => this.#isAllWell && this.#flipBit(box),
+    flippedBit: (box) => this.#isAllWell && this.#rotOneReplica(box),
     fullDisk: ({ name, machine }) => {
       const drive = this.random.pick(machine.drives);
       return this.#meanwhile(`a disk of ${name} is full`, () => {
@@ -123,6 +123,11 @@ export class Faults {
         process.pause();
         return () => process.resume();
       }),
+    twoPauses: (box) =>
+      Promise.all([
+        this.#kinds.pause(box),
+        this.#outage().then(() => this.#kinds.pause(this.random.pick(this.site.boxes))),
+      ]),
     isolation: ({ name, machine }) => {
       const others = this.random.chance(0.5) ? this.world.machines : this.site.boxes.map((box) => box.machine);
       return this.#meanwhile(`${name} is cut off`, () => this.world.lan.isolate(machine, others));
@@ -143,7 +148,7 @@ export class Faults {
         return () => ends.forEach((end) => end());
       }),
     lateIsrChange: (box) =>
-      this.#takeDown(box, () => box.kill())?.then(() =>
+      this.takeDown(box, () => box.kill())?.then(() =>
         this.#meanwhile("a request to grow an ISR may be late", () => this.#ambushIsrChanges())
       ),
     clockJump: ({ name, machine }) => {
@@ -153,13 +158,17 @@ export class Faults {
     },
   };
 
-  /** Anywhere in a committed batch below the recovery point, of a topic that deletes nothing by age or request. */
-  #flipBit(box) {
+  /** In a topic that deletes nothing by age or request. */
+  #rotOneReplica(box) {
     const partition = box.partition(
       ...this.random.pick([["orders", 0], ["orders", 1], ["stock", 0], ["payments", 0], ["balances", 0]]),
     );
-    if (!partition) return undefined;
-    const { log } = partition;
+    this.#rotten = partition && this.flipBit(box, partition.log);
+    return this.#rotten && Promise.resolve();
+  }
+
+  /** Anywhere in a committed batch below the recovery point. Returns the file, if there is such a batch. */
+  flipBit(box, log) {
     const limit = Math.min(log.recoveryPoint, log.highWatermark);
     const segment = this.random.pick(log.segments.filter(({ size, end }) => size > 0 && end.offset <= limit));
     if (!segment) return undefined;
@@ -167,9 +176,9 @@ export class Faults {
     const drive = box.machine.driveOf(path);
     const position = this.random.integer(0, size - 1);
     this.world.note(`a bit flips at byte ${position} of ${path} on ${box.name}`);
-    this.#rotten = { drive, path, file: drive.require(path) };
-    this.#rotten.file.rot(position, this.random.integer(0, 7));
-    return Promise.resolve();
+    const file = drive.require(path);
+    file.rot(position, this.random.integer(0, 7));
+    return { drive, path, file };
   }
 
   /**
@@ -207,7 +216,8 @@ export class Faults {
     this.#endAmbush?.();
   }
 
-  #takeDown(box, end) {
+  /** Calls `end`, and starts the box again after an outage. Undefined if it is down already. */
+  takeDown(box, end) {
     if (this.#held.has(box) || !box.broker) return undefined;
     this.#held.add(box);
     return (async () => {

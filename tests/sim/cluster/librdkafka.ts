@@ -22,6 +22,7 @@ export class LibrdkafkaProducer extends Caller {
   /** After any error, nothing is sent until all that is in flight has been answered. */
   #mustDrain = false;
   #mustBumpEpoch = false;
+  #sequenceError;
   #leader;
 
   constructor(workload, topic, partition) {
@@ -43,6 +44,11 @@ export class LibrdkafkaProducer extends Caller {
       do await this.retry(() => this.#sendUntilError(hasMore)); while (this.#queue.length > 0);
     }
     this.#leader?.client.close();
+  }
+
+  /** It never gives up a batch, and a new epoch would also double whatever it had in flight to other partitions. */
+  check() {
+    assert(!this.#sequenceError, `librdkafka had to raise its epoch: ${this.#sequenceError}`);
   }
 
   async #sendUntilError(hasMore) {
@@ -105,7 +111,7 @@ export class LibrdkafkaProducer extends Caller {
   #react(batch, response) {
     if (response.errorCode === ErrorCode.OutOfOrderSequenceNumber) {
       assert(batch !== this.#queue[0], `librdkafka has met a fatal error: ${response.errorMessage}`);
-      this.world.note(`librdkafka will bump its epoch: ${response.errorMessage}`);
+      this.#sequenceError ??= `${response.errorMessage}, at ${Math.round(this.world.nowMs)} ms`;
       this.#mustDrain = this.#mustBumpEpoch = true;
       return;
     }

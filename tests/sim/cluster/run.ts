@@ -5,6 +5,7 @@ import { utf8 } from "../../support/records.ts";
 import { Checker, contentOf } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { idleNowAndThen } from "./idle.ts";
+import { FragileTopic } from "./losses.ts";
 import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
 import { takeShortcuts } from "./shortcuts.ts";
@@ -67,11 +68,13 @@ export async function runSeed(seed) {
   // The others delete and compact with nothing to hold them back.
   const hasUplink = seed % 4 === 0;
   if (hasUplink) Object.assign(site.settings, uplinkSettings(".*"));
-  using faults = new Faults(site, build(site, failure.reject));
+  const hasLosses = seed % 4 === 1;
+  using faults = new Faults(site, build(site, failure.reject, hasLosses));
+  const fragile = hasLosses ? new FragileTopic(site, faults) : undefined;
   const remote = hasUplink ? new Remote(site) : undefined;
   addEventListener("unhandledrejection", onRejection);
   try {
-    return await Promise.race([failure.promise, live(site, checker, faults, remote)]);
+    return await Promise.race([failure.promise, live(site, checker, faults, { remote, fragile })]);
   } catch (cause) {
     throw new Error(`Seed ${seed} at ${Math.round(site.world.nowMs)} ms: ${cause.message}`, { cause });
   } finally {
@@ -81,7 +84,7 @@ export async function runSeed(seed) {
   }
 }
 
-async function live(site, checker, faults, remote) {
+async function live(site, checker, faults, { remote, fragile }) {
   const { world } = site;
   const inspect = () => {
     checker.inspect();
@@ -93,6 +96,7 @@ async function live(site, checker, faults, remote) {
   await site.untilHealthy();
   const topics = topicsFor(world.random);
   for (const { name, ...options } of topics) await createTopic(site, name, options);
+  if (fragile) await createTopic(site, fragile.name, fragile.options);
 
   const workload = new Workload(site, checker, faults);
   const { plain: partitions, transactional } = Object.groupBy(
@@ -101,19 +105,23 @@ async function live(site, checker, faults, remote) {
   );
   const transactions = new Transactions(site, workload, transactional);
   const optional = optionalClients(workload, topics[0]);
-  const clients = Promise.all([
+  const steadyClients = Promise.all([
     ...optional.map((client) => client.run()),
     ...partitions.flatMap((
       { name, index, ...options },
     ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
     workload.produce("orders", 0),
-    world.random.chance(0.5) && idleNowAndThen(workload),
     transactions.run(),
-    remote?.failWhile(() => workload.isRunning),
     workload.deleteRecords("readings", 0),
     workload.commitOffsets("billing", "orders"),
     workload.commitOffsets("shipping", "orders"),
+  ]);
+  const clients = Promise.all([
+    steadyClients,
     workload.administer(world.random.pick(topics).name),
+    world.random.chance(0.5) && idleNowAndThen(workload),
+    remote?.failWhile(() => workload.isRunning),
+    fragile?.run(workload),
   ]);
   await Promise.race([clients, faults.injectFor(FAULTS_MS)]);
 
@@ -145,15 +153,9 @@ async function live(site, checker, faults, remote) {
   const writtenTo = (key) =>
     checker.writtenTo(key) ?? transactions.committedIn(key).map((it) => ({ ...it, content: contentOf(it) }));
   await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
+  await fragile?.assess(workload);
   await checker.checkReplicasAgree();
-  assert.deepEqual(
-    site.logged(
-      / (warn|error) .*(A request failed|Dropping committed|no replica has|no coordinator knows|uplink failed|has lost records)/,
-    ),
-    [],
-  );
-  checker.checkNothingGivenUp();
-  if (!faults.counts.flippedBit) assert.deepEqual(site.logged(/ (warn|error) .*damaged/), []);
+  checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 });
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, committed: transactions.committed, faults: faults.counts };
 }
@@ -186,7 +188,7 @@ async function checkServed(checker, workload, partitions) {
 }
 
 /** Starts the boxes in one of the ways in which sites are set up. Returns the kinds of fault that this rules out. */
-function build(site, fail) {
+function build(site, fail, hasLosses) {
   const { random } = site.world;
   const count = random.pick([3, 3, 3, 4, 5]);
   const usesMdns = random.chance(0.5);
@@ -197,7 +199,7 @@ function build(site, fail) {
   Object.assign(site.settings, {
     "expect": random.integer((count >> 1) + 1, count),
     "peers": usesMdns ? undefined : Array.from({ length: count }, (_, i) => `10.0.0.${i + 2}:9192`).join(),
-    "replica.lag.time.max.ms": random.pick([1000, 4000, 30_000]),
+    "replica.lag.time.max.ms": random.pick([1000, 4000, 30_000, undefined, undefined]),
     "node.replacement.delay.ms": replacementDelayMs,
     "log.retention.check.interval.ms": 2000,
     "log.cleaner.backoff.ms": 1000,
@@ -227,6 +229,8 @@ function build(site, fail) {
     !hasSecondDisk && "failedDirectory",
     // A repair waits for absent replicas only this long, and outages here last longer.
     replacementDelayMs < FAULTS_MS && "flippedBit",
+    // A partition whose only replica was on a node that is gone for good stays offline.
+    hasLosses && !hasIds && "wipedDisk",
     random.chance(0.5) && "death",
   ];
 }

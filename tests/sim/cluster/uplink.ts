@@ -54,9 +54,10 @@ export class Remote {
     }
   }
 
-  /** Only a deletion by request may take a record before it is forwarded. */
+  /** Only a deletion by request may take a record before it is forwarded. Returns how many of each partition it took. */
   async check(partitions, writtenTo, deletions) {
     await untilForwarded(this.site, 300_000);
+    const losses = [];
     for (const { name, index } of partitions) {
       const key = `${name}-${index}`;
       const arrived = (await committedAt(this.box, name, index)).map(contentOf);
@@ -67,6 +68,8 @@ export class Remote {
         writtenTo(key).filter(wasAwaited).map(({ content }) => content),
         `The remote's ${key} is wrong`,
       );
+      losses.push({ topic: name, lostCount: writtenTo(key).length - arrived.length });
     }
+    return losses;
   }
 }
