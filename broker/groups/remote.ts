@@ -1,35 +1,24 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
-import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { ClassicGroup } from "./classic_group.ts";
-import { type Position, type ReaderId, type Readers, refuse } from "./readers.ts";
+import { type Operation, OperationCall, OPERATIONS } from "./reader_operations.ts";
+import { Position, type Readers, refuse } from "./readers.ts";
 import type { Shard } from "./shard.ts";
 
-const OPERATIONS = [
-  "create",
-  "use",
-  "choose",
-  "seek",
-  "dismiss",
-  "look",
-  "take",
-  "giveBack",
-  "commit",
-  "deleteGroup",
-] as const;
-type Operation = typeof OPERATIONS[number];
-
-export interface GroupSummary {
-  readonly groupId: string;
-  readonly groupState: string;
-  readonly groupType: string;
-  readonly members: readonly { memberId: string; clientId: string; clientHost: string }[];
-  readonly httpReaderCount: number;
-  readonly offsets: readonly (Position & { readonly topic: string })[];
-}
+export const GroupSummary = is.object({
+  groupId: is.string,
+  groupState: is.string,
+  groupType: is.string,
+  members: is.array(is.object({ memberId: is.string, clientId: is.string, clientHost: is.string })),
+  httpReaderCount: is.integer,
+  offsets: is.array(is.object({ ...Position.fields, topic: is.string })),
+});
+export type GroupSummary = is.Infer<typeof GroupSummary>;
 
 const PASSING = [
   ErrorCode.NotCoordinator,
@@ -39,20 +28,21 @@ const PASSING = [
   ErrorCode.RequestTimedOut,
 ];
 
-const readersMethod = method<{ operation: Operation; args: [ReaderId, ...unknown[]] }, { result: unknown }>("readers");
-const summariesMethod = method<{ shard: number; groupId?: string }, GroupSummary[]>("groupSummaries");
+/** The shape of the result depends on the operation. */
+const readersMethod = (result: is.Shape<unknown>) => method("readers", OperationCall, is.object({ result }));
+const summariesMethod = method(
+  "groupSummaries",
+  is.object({ shard: is.natural, groupId: is.optional(is.string) }),
+  is.array(GroupSummary),
+);
 
 export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
-  peers.handle(readersMethod, ({ operation, args }) => {
-    if (!OPERATIONS.includes(operation)) {
-      throw new KafkaError(ErrorCode.UnsupportedVersion, "The coordinator runs an older release; finish the upgrade");
-    }
-    return groups.withShard(
+  peers.handle(readersMethod(is.nothing), ({ operation, args }) =>
+    groups.withShard(
       args[0].group,
       async ({ readers }) => ({ result: await Reflect.apply(readers[operation], readers, args) }),
       refuse,
-    );
-  });
+    ));
   peers.handle(
     summariesMethod,
     ({ shard, groupId }) => groups.withConfirmedShard(shard, (shard) => summariesOf(shard, groupId), refuse),
@@ -66,9 +56,10 @@ export async function askReaders<Name extends Operation>(
   ...args: Parameters<Readers[Name]>
 ): Promise<Awaited<ReturnType<Readers[Name]>>> {
   const { groups, router } = services;
+  const method = readersMethod(OPERATIONS[operation].result);
   const { result } = await patiently(services, PASSING, router.closed, async () => {
     await groups.ensureTopic();
-    return await callNode(services, groups.nodeOf(args[0].group), readersMethod, { operation, args });
+    return await callNode(services, groups.nodeOf(args[0].group), method, { operation, args: args as never });
   });
   return result as Awaited<ReturnType<Readers[Name]>>;
 }
@@ -77,7 +68,7 @@ export async function askReaders<Name extends Operation>(
 export async function findGroups(
   services: Services,
   groupId?: string,
-): Promise<{ groups: GroupSummary[]; isComplete: boolean }> {
+): Promise<{ groups: readonly GroupSummary[]; isComplete: boolean }> {
   const partitions = () => services.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
   const ask = (shard: number) => callNode(services, partitions()[shard].leader, summariesMethod, { shard, groupId });
   if (groupId !== undefined && partitions().length > 0) {
