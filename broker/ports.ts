@@ -28,6 +28,8 @@ export interface Ports extends AsyncDisposable {
   readonly peer?: Address;
   /** The Kafka listeners as clients are to hear of them. */
   readonly endpoints: readonly Endpoint[];
+  /** By listener, for those that use TLS. */
+  readonly keystores: ReadonlyMap<string, Keystore>;
 }
 
 export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors): Promise<Ports> {
@@ -64,7 +66,7 @@ export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors):
     port: advertised?.port || kafka[i].port,
   }));
   const listeners = bound.move();
-  return { kafka, http, httpUrl, peer, endpoints, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
+  return { kafka, http, httpUrl, peer, endpoints, keystores, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
 }
 
 function explain(error: unknown, option: string): string {

@@ -160,9 +160,15 @@ export interface ServerTls {
 
 export type ClientAuth = "none" | "requested" | "required";
 
+/** By the wall clock. */
+export interface Validity {
+  readonly fromMs: number;
+  readonly untilMs: number;
+}
+
 export interface TlsServer {
-  /** Of its own certificate. */
-  readonly expiresMs: number;
+  /** When both its own certificate and the intermediate ones that it sends are valid. */
+  readonly validity: Validity;
   /** Applies to later connections. Throws, and changes nothing, if `tls` is of no use. */
   renew(tls: ServerTls): void;
   /**

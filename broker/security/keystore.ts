@@ -1,6 +1,8 @@
 import { sleep } from "../../host/async.ts";
 import { type Host, messageOf, type ServerTls, StartupError, type TlsServer } from "../../host/mod.ts";
+import type { Problem } from "../base/problem.ts";
 import { conversionAdvice, type PemSource, type Store, type TlsConfig } from "../config/tls.ts";
+import { expiryProblem, objectionTo } from "./certificate_dates.ts";
 
 /** Reading the files follows a swapped link or directory, which a watch on them would miss. */
 const POLL_MS = 2000;
@@ -14,12 +16,15 @@ const UTF16_START = /^(fffe|feff)/;
 /** One listener's certificate and the authorities that it trusts, kept in step with their files. */
 export class Keystore implements Disposable {
   readonly #closed = new AbortController();
+  /** Why what the files hold now is not in use. */
+  #rejection?: string;
 
   private constructor(
     private readonly host: Host,
     private readonly title: string,
     private readonly config: TlsConfig,
     readonly server: TlsServer,
+    private inUse: ServerTls,
   ) {}
 
   static async open(host: Host, listener: string, config: TlsConfig): Promise<Keystore> {
@@ -29,47 +34,57 @@ export class Keystore implements Disposable {
     const title = `the ${listener} listener${paths.length > 0 ? ` (${paths.join(", ")})` : ""}`;
     try {
       const tls = await readStores(host, config);
-      const keystore = new Keystore(host, title, config, host.network.tlsServer(tls));
-      keystore.#warnIfExpired();
-      if (paths.length > 0) keystore.#watch(tls);
+      const keystore = new Keystore(host, title, config, host.network.tlsServer(tls), tls);
+      if (paths.length > 0) keystore.#watch();
       return keystore;
     } catch (error) {
       throw new StartupError(`Cannot set up TLS for ${title}: ${messageOf(error)}`);
     }
   }
 
+  /** Dates are no reason not to start, since it may be this machine's clock that is wrong. */
+  get problems(): Problem[] {
+    const expiry = expiryProblem(this.title, this.server.validity, this.host.clock);
+    const rejected: Problem | undefined = this.#rejection === undefined ? undefined : {
+      kind: "certificate-rejected",
+      severity: "warning",
+      summary: `The new certificates of ${this.title} are not in use: ${this.#rejection}`,
+      effect: "Clients still get the old certificate, but a restart would use the files as they are",
+      nextStep: "Put good files in their place, or set this box's clock if it is wrong",
+    };
+    return [expiry, rejected].filter((problem) => problem !== undefined);
+  }
+
   [Symbol.dispose](): void {
     this.#closed.abort();
   }
 
-  async #watch(inUse: ServerTls): Promise<void> {
+  async #watch(): Promise<void> {
     const { host, title } = this;
     const { signal } = this.#closed;
-    let lastProblem: string | undefined;
     while (await sleep(host.clock, POLL_MS, signal), !signal.aborted) {
-      try {
-        const tls = await readStores(host, this.config);
-        if (tls.key !== inUse.key || tls.caCertificates !== inUse.caCertificates) {
-          this.server.renew(tls);
-          inUse = tls;
-          host.logger.info(`Reloaded the certificates of ${title}`);
-          this.#warnIfExpired();
-        }
-        lastProblem = undefined;
-      } catch (error) {
-        const problem = messageOf(error);
-        if (problem !== lastProblem) host.logger.warn(`Keeping the old certificates of ${title}: ${problem}`);
-        lastProblem = problem;
+      const rejection = await this.#reload().catch(messageOf);
+      if (rejection && rejection !== this.#rejection) {
+        host.logger.warn(`Keeping the old certificates of ${title}: ${rejection}`);
       }
+      this.#rejection = rejection;
     }
   }
 
-  /** No reason to stop, since it may be this machine's clock that is wrong. */
-  #warnIfExpired(): void {
-    const { expiresMs } = this.server;
-    if (expiresMs >= this.host.clock.wallMs()) return;
-    const date = new Date(expiresMs).toISOString();
-    this.host.logger.warn(`The certificate of ${this.title} expired at ${date}, so clients will refuse it; replace it`);
+  /** Resolves with the reason if the keystore's dates hold it back. An authority that was removed is distrusted even so. */
+  async #reload(): Promise<string | undefined> {
+    const { host, server, inUse } = this;
+    const read = await readStores(host, this.config);
+    const objection = read.key === inUse.key
+      ? undefined
+      : objectionTo(host.network.tlsServer(read).validity, server.validity, host.clock.wallMs());
+    const next = objection ? { ...inUse, caCertificates: read.caCertificates } : read;
+    if (next.key !== inUse.key || next.caCertificates !== inUse.caCertificates) {
+      server.renew(next);
+      this.inUse = next;
+      host.logger.info(`Reloaded the certificates of ${this.title}`);
+    }
+    return objection;
   }
 }
 

@@ -1,6 +1,6 @@
 import type { KeyObject, X509Certificate } from "node:crypto";
 import process from "node:process";
-import type { ServerTls } from "../mod.ts";
+import type { ServerTls, Validity } from "../mod.ts";
 import { isVersion3 } from "./x509.ts";
 
 export interface Credentials {
@@ -32,6 +32,21 @@ export function parseCredentials({ certificateChain, key, keyPassword, caCertifi
 
 export function toPem(certificates: readonly X509Certificate[]): string {
   return certificates.map((certificate) => certificate.toString().trim()).join("\n");
+}
+
+/** Of the path from the first certificate up. A root does not count, since a client goes by its own copy. */
+export function validityOf([own, ...others]: readonly X509Certificate[]): Validity {
+  const intermediates = others.filter(({ subject, issuer }) => subject !== issuer)
+    .sort((a, b) => b.validToDate.getTime() - a.validToDate.getTime());
+  const path = new Set([own]);
+  for (const certificate of path) {
+    const issuer = intermediates.find(({ subject }) => subject === certificate.issuer);
+    if (issuer) path.add(issuer);
+  }
+  return {
+    fromMs: Math.max(...path.values().map(({ validFromDate }) => validFromDate.getTime())),
+    untilMs: Math.min(...path.values().map(({ validToDate }) => validToDate.getTime())),
+  };
 }
 
 function canSign({ asymmetricKeyType: type, asymmetricKeyDetails: details }: KeyObject): boolean {

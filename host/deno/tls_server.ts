@@ -1,7 +1,7 @@
 import { Listeners } from "../async.ts";
-import type { ClientAuth, Connection, ServerTls, TlsServer } from "../mod.ts";
+import type { ClientAuth, Connection, ServerTls, TlsServer, Validity } from "../mod.ts";
 import { ClientCertificates } from "./client_certificates.ts";
-import { type Credentials, parseCredentials, toPem } from "./pem.ts";
+import { type Credentials, parseCredentials, toPem, validityOf } from "./pem.ts";
 import { TlsConnection } from "./tls_connection.ts";
 
 /** Built on `node:tls`, because `Deno.listenTls` can neither ask for a client's certificate nor change its own. */
@@ -14,8 +14,8 @@ export class DenoTlsServer implements TlsServer {
     this.#credentials = parseCredentials(tls);
   }
 
-  get expiresMs(): number {
-    return this.#credentials.chain[0].validToDate.getTime();
+  get validity(): Validity {
+    return validityOf(this.#credentials.chain);
   }
 
   get identity(): { cert: string; key: string } {

@@ -76,7 +76,11 @@ export class SimulatedNetwork {
 
   /** TLS is not simulated: clients of an encrypted listener speak plainly. */
   tlsServer() {
-    return { expiresMs: Infinity, renew() {}, accept: (plain) => Promise.resolve(plain) };
+    return {
+      validity: { fromMs: -Infinity, untilMs: Infinity },
+      renew() {},
+      accept: (plain) => Promise.resolve(plain),
+    };
   }
 
   async connect({ host, port }, timeoutMs) {
