@@ -31,6 +31,8 @@ export interface Identity {
   readonly clusterId: string | null;
   /** Absent while the node has only ever run alone. */
   readonly clusterName?: string;
+  /** Drawn at each start of a lone node that holds no record, so that its clones differ. An uplink goes by it. */
+  readonly siteId?: string;
   /** Before there is a cluster: the one node, and its attempt, with which this one may found it. */
   readonly promise?: { readonly to: string; readonly attempt: string };
   /** By path: the id of each further directory of `log.dirs`. */

@@ -4,7 +4,7 @@ import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { firstUnforwardedOffset } from "../uplink/selection.ts";
+import { firstKeptOffset } from "../uplink/selection.ts";
 import { Nap, pacer, Rewriter } from "./chores.ts";
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
@@ -28,7 +28,7 @@ export async function compactLogs(
         // Nothing more may arrive to close the last segment, or to raise the dirty ratio.
         const isUrgent = isOutOfRoom || log.marks.cleanOffset < awaitedCleanOffset;
         if (isUrgent) await log.seal(log.segments.at(-1)!);
-        const keptOffset = firstUnforwardedOffset(metadata.image, partition.id);
+        const keptOffset = firstKeptOffset(metadata.image, partition);
         return await compactIfDue(log, {
           ...policyOf(partition, settings),
           keptOffset,

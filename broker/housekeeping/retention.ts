@@ -3,7 +3,7 @@ import type { RetentionPolicy } from "../../storage/retention.ts";
 import type { Image } from "../metadata/image.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
-import { firstUnforwardedOffset } from "../uplink/selection.ts";
+import { firstKeptOffset } from "../uplink/selection.ts";
 import { attempt, Nap } from "./chores.ts";
 
 /** The checks come sooner after a start, for a box that never runs for a whole interval. */
@@ -37,13 +37,13 @@ export async function expireRecords(
   }
 }
 
-function policyOf({ id, config, state }: Partition, image: Image): RetentionPolicy {
+function policyOf({ id, log, config, state }: Partition, image: Image): RetentionPolicy {
   const deletes = config["cleanup.policy"].includes("delete");
   return {
     retentionMs: deletes ? config["retention.ms"] : -1,
     retentionBytes: deletes ? config["retention.bytes"] : -1,
     segmentMs: config["segment.ms"],
     startOffset: state.startOffset ?? 0,
-    keptOffset: firstUnforwardedOffset(image, id),
+    keptOffset: firstKeptOffset(image, { id, log }),
   };
 }

@@ -66,7 +66,7 @@ async function dropOldest(
   const aged = await Promise.all(
     candidates.map(async (partition) => ({
       partition,
-      isAwaited: Number(partition.log.segments[0].end.offset > firstUnforwardedOffset(metadata.image, partition.id)),
+      isAwaited: Number(partition.log.segments[0].end.offset > firstUnforwardedOffset(metadata.image, partition)),
       writtenMs: await attempt(partition, signal, () => partition.log.segments[0].firstWrittenMs()) ?? Infinity,
     })),
   );

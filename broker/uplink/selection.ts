@@ -2,6 +2,7 @@
  * What is forwarded, and by whom. Both follow from the metadata, so that every replica keeps what has not been forwarded,
  * even on a node that was started without the uplink's settings.
  */
+import type { LeaderEpochs } from "../../storage/leader_epochs.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
 import type { NodeState, TopicState, UplinkScope, UplinkState } from "../metadata/records.ts";
@@ -11,13 +12,17 @@ const INTERNAL_PREFIX = "__";
 
 const compiled = new WeakMap<UplinkScope, RegExp>();
 
-function isInScope(scope: UplinkScope, name: string): boolean {
+export function isInScope(scope: UplinkScope, name: string): boolean {
   const pattern = compiled.getOrInsertComputed(scope, () => new RegExp(`^(?:${scope.patterns.join("|")})$`));
   return !name.startsWith(INTERNAL_PREFIX) && name !== scope.deadLetterTopic && pattern.test(name);
 }
 
 export function topicsInScope(scope: UplinkScope, image: Image): TopicState[] {
   return [...image.topics.values()].filter(({ name }) => isInScope(scope, name));
+}
+
+export function hasUplink(image: Image): boolean {
+  return image.nodes.values().some(({ uplink }) => uplink);
 }
 
 /** One node forwards for the whole site: the first that runs with the settings, and a witness only for want of another. */
@@ -32,9 +37,33 @@ export function isSuperseded({ sender }: Pick<UplinkState, "sender">, { uplink }
   return sender !== undefined && latest !== undefined && latest.id !== sender.id && latest.term >= sender.term;
 }
 
-/** The offset from which retention and compaction must leave a partition alone. */
-export function firstUnforwardedOffset(image: Image, { topicId, index }: PartitionRef): number {
+interface Replica {
+  readonly id: PartitionRef;
+  readonly log: { readonly epochs: Pick<LeaderEpochs, "at"> };
+}
+
+/** The offset from which the remote may lack a replica's records. Dead letters count until they have been resent. */
+export function firstUnforwardedOffset(image: Image, { id: { topicId, index }, log: { epochs } }: Replica): number {
   const name = image.topicsById.get(topicId)?.name ?? INTERNAL_PREFIX;
-  const isForwarded = image.nodes.values().some(({ uplink }) => uplink && isInScope(uplink, name));
-  return isForwarded ? image.uplink?.offsets[topicId]?.[index] ?? 0 : Infinity;
+  const isAwaited = image.nodes.values().some(({ uplink }) =>
+    uplink && (isInScope(uplink, name) || (name === uplink.deadLetterTopic && index === 0))
+  );
+  if (!isAwaited) return Infinity;
+  const offset = image.uplink?.offsets[topicId]?.[index] ?? 0;
+  const epoch = image.uplink?.bookmarks?.[topicId]?.[index]?.leaderEpoch;
+  // After an unclean election, the records below that offset may be others than those that were forwarded.
+  return epoch === undefined || epochs.at(offset - 1) === epoch || epochs.at(offset) === epoch ? offset : 0;
+}
+
+/** The offset from which retention and compaction must leave a replica alone. Dead letters may go once acknowledged. */
+export function firstKeptOffset(image: Image, replica: Replica): number {
+  const offset = firstUnforwardedOffset(image, replica);
+  const letters = image.uplink?.deadLetters;
+  const areGivenUp = letters?.topicId === replica.id.topicId && letters.resendOffset === undefined &&
+    !hasOpenDeadLetters(image);
+  return areGivenUp ? Math.max(offset, letters.reportedOffset) : offset;
+}
+
+export function hasOpenDeadLetters(image: Image): boolean {
+  return image.losses.open.some(({ kind }) => kind === "dead-letters");
 }
