@@ -96,14 +96,12 @@ export class Broker {
     const meters = new Meters(host.clock);
     const problems = new Problems(host);
     const services = () => parts.disposed ? undefined : this.services;
+    const now = () => ({ config, problems, membership: this.#membership, services: services() });
     const http = httpHandler(config, host.logger, guard, {
-      membership: () => this.#membership,
+      now,
       services,
       meters,
-      metrics: () => {
-        const connectionCount = this.#connections.count;
-        return scrape({ host, config, meters, connectionCount, membership: this.#membership, services: services() });
-      },
+      metrics: () => scrape({ ...now(), host, meters, connectionCount: this.#connections.count }),
     });
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(

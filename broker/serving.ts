@@ -9,6 +9,7 @@ import { KafkaServer } from "./kafka/server.ts";
 import type { Metadata } from "./metadata/metadata.ts";
 import { ProducerIds } from "./metadata/producer_ids.ts";
 import { meterChanges } from "./monitoring/changes.ts";
+import { diskProblemsOf } from "./monitoring/disks.ts";
 import type { Meters } from "./monitoring/meters.ts";
 import { serveVitalsToPeers } from "./monitoring/vitals.ts";
 import { Batcher } from "./replication/batcher.ts";
@@ -78,6 +79,7 @@ export class Serving {
     meterChanges(this.services);
     serveFollowers(host, peers, metadata, replicas);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
+    problems.watch(() => diskProblemsOf(this.services));
     problems.deliverTo(metadata, nodeId);
     replicas.start();
     this.#uplink = keepForwarding(this.services);

@@ -1,4 +1,5 @@
 import { Command } from "commander";
+import { RELEASE } from "../broker/base/release.ts";
 import { StartupError } from "../host/mod.ts";
 import { aclsCommand } from "./acls/mod.ts";
 import { actionFirst } from "./action_first.ts";
@@ -16,13 +17,11 @@ import { uplinkCommand } from "./uplink/mod.ts";
 import { explainMistakes } from "./usage.ts";
 import { usersCommand } from "./users/mod.ts";
 
-export const VERSION = "0.1.0";
-
 /** Returns the exit code. Only a bug of ours is thrown on, to be shown with its stack. */
 export async function run(args: readonly string[]): Promise<number> {
   const program = new Command("rivulet")
     .description("A Kafka-compatible broker for places with no operator")
-    .version(VERSION)
+    .version(RELEASE)
     .enablePositionalOptions() // Or a key that starts with -V would print the version, and succeed.
     .addCommand(serveCommand())
     .addCommand(topicsCommand())

@@ -108,3 +108,13 @@ export interface ProblemSink {
   /** Resolves once the loss is durable on this node. Wait for that before destroying the evidence. */
   reportLoss(report: LossReport): Promise<void>;
 }
+
+/** For where there is room for only one line, such as the log. */
+export function lineOf({ summary, nextStep }: Problem): string {
+  return `${summary}; ${asClause(nextStep)}`;
+}
+
+/** Makes a sentence fit to continue another. */
+export function asClause(sentence: string): string {
+  return sentence.replace(/^[A-Z](?=[a-z])/, (initial) => initial.toLowerCase());
+}

@@ -2,6 +2,7 @@ import { Serial, sleep } from "../../host/async.ts";
 import { formatAddress } from "../../host/mod.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import type { ClusterConfig } from "../config/mod.ts";
+import { awaitedNodes } from "./diagnosis.ts";
 import { method } from "./peers/link.ts";
 import type { Peer, Peers } from "./peers/peers.ts";
 import { EMPTY_SNAPSHOT, RaftStore } from "./raft/store.ts";
@@ -32,7 +33,7 @@ export async function found(
  * two attempts cannot both succeed.
  */
 export class Formation {
-  waitingFor = "the other nodes";
+  wait = awaitedNodes("the other nodes");
   #attempt?: string;
   /** Promising, founding and joining each read the identity and then write it. */
   readonly #steps = new Serial();
@@ -70,14 +71,17 @@ export class Formation {
       ({ standing }) => standing.clusterId!,
     );
     if (clusters.size > 1) {
-      this.waitingFor = `a fault to be mended: ${clusters.size} separate clusters are named ${name}, at ` +
-        [...clusters.values()].map(addressesOf).join(" and at ");
+      this.wait = {
+        awaited: `a fault to be mended: ${clusters.size} separate clusters are named ${name}, at ` +
+          [...clusters.values()].map(addressesOf).join(" and at "),
+        nextStep: "Rename one with --cluster",
+      };
     } else if (clusters.size === 1) {
       await this.#steps.run(() => this.#join([...clusters.keys()][0]));
     } else if (directory.identity.promise) {
       await this.#checkPromise(directory.identity.promise);
     } else if (expect === null) {
-      this.waitingFor = `a running node of cluster ${name}; to found it, start its first nodes with --expect`;
+      this.wait = awaitedNodes(`a running node of cluster ${name}`, "to found it, start its first nodes with --expect");
     } else {
       await this.#collect(peers, expect);
     }
@@ -90,10 +94,12 @@ export class Formation {
     );
     if (lower || peers.length + 1 < expect) {
       this.#attempt = undefined;
-      this.waitingFor = peers.length + 1 < expect
-        ? `${expect - peers.length - 1} more of the ${expect} nodes that found cluster ${this.cluster.name}; ` +
-          (peers.length > 0 ? `so far there is ${addressesOf(peers)}` : "so far no other has been found")
-        : `the node at ${formatAddress(lower!.address)} to found the cluster`;
+      this.wait = awaitedNodes(
+        peers.length + 1 < expect
+          ? `${expect - peers.length - 1} more of the ${expect} nodes that found cluster ${this.cluster.name}; ` +
+            (peers.length > 0 ? `so far there is ${addressesOf(peers)}` : "so far no other has been found")
+          : `the node at ${formatAddress(lower!.address)} to found the cluster`,
+      );
       return;
     }
     const attempt = this.#attempt ??= randomId(directory.host);
@@ -101,7 +107,7 @@ export class Formation {
       peers.map(({ link }) => link.call(askPromise, { attempt }).catch(() => undefined)),
     );
     const holdouts = peers.filter((_, i) => !answers[i]?.isPromised);
-    this.waitingFor = `the nodes at ${addressesOf(holdouts)} to agree to found the cluster`;
+    this.wait = awaitedNodes(`the nodes at ${addressesOf(holdouts)} to agree to found the cluster`);
     if (peers.length - holdouts.length + 1 < expect) return;
     await this.#steps.run(async () => {
       if (this.#attempt === attempt) await found(directory, this.cluster.name, expect);
@@ -122,8 +128,10 @@ export class Formation {
   /** Only the node that holds a promise can release it. */
   async #checkPromise({ to, attempt }: { to: string; attempt: string }): Promise<void> {
     const address = this.peers.book.addressOf(to);
-    this.waitingFor = `the node ${address ? `at ${formatAddress(address)}` : to}, which began to found the cluster; ` +
-      "if it is gone for good, run rivulet cluster reset-identity here";
+    this.wait = awaitedNodes(
+      `the node ${address ? `at ${formatAddress(address)}` : to}, which began to found the cluster`,
+      "only if it is gone for good, run rivulet cluster reset-identity here",
+    );
     const answer = await this.peers.get(to)?.link.call(askIfOver, { attempt }).catch(() => undefined);
     await this.#steps.run(async () => {
       if (answer?.isOver && this.directory.identity.promise?.attempt === attempt) {

@@ -3,13 +3,22 @@ import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
+import { lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Command, Register } from "../metadata/commands.ts";
 import { Metadata } from "../metadata/metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "../replication/log_reports.ts";
 import { establishAdmin } from "../security/admin.ts";
-import { awaitedAdmission, awaitedController, awaitedWrite, rivalClusters } from "./diagnosis.ts";
+import {
+  awaitedAdmission,
+  awaitedController,
+  awaitedNodes,
+  awaitedWrite,
+  notReady,
+  rivalClusters,
+  type Wait,
+} from "./diagnosis.ts";
 import { Formation } from "./formation.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
@@ -50,7 +59,7 @@ export class Membership {
   ) {
     this.#watchman = new Watchman(
       directory.host,
-      () => [this.waitingFor && `Waiting for ${this.waitingFor}`, ...this.faults],
+      () => [this.unready, ...this.#rivals].map((problem) => problem && lineOf(problem)),
     );
     peers.twinFound.then(this.#expulsion.resolve);
     peers.onTick(() => this.#watchman.look());
@@ -91,18 +100,27 @@ export class Membership {
   }
 
   /** What keeps this node from taking writes, if anything. */
-  get waitingFor(): string | undefined {
+  get unready(): Problem | undefined {
+    const wait = this.#wait;
+    return wait && notReady(wait, this.peers.refusals.find(({ isNode }) => isNode)?.problem ?? this.#rivals[0]);
+  }
+
+  /** What only an operator can mend. */
+  get faults(): Problem[] {
+    return [...this.#rivals, ...this.peers.refusals.map(({ problem }) => problem)];
+  }
+
+  get #wait(): Wait | undefined {
     const { directory, config, peers } = this;
     const quorum = this.#quorum;
-    if (!quorum) return this.#formation?.waitingFor ?? "the other nodes";
+    if (!quorum) return this.#formation?.wait ?? awaitedNodes("the other nodes");
     const awaited = this.hasController
       ? awaitedAdmission(quorum.image, this.node, this.#obstacle)
       : awaitedController(directory, config, peers, quorum);
     return awaited && quorum.stalledBy ? awaitedWrite(directory, quorum.stalledBy) : awaited;
   }
 
-  /** What only an operator can mend. */
-  get faults(): string[] {
+  get #rivals(): Problem[] {
     return rivalClusters(this.directory, this.config, this.peers);
   }
 

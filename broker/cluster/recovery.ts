@@ -1,6 +1,8 @@
 /** Rebuilds a cluster from one stopped survivor, for when a majority of its voters is gone for good. */
 import { StartupError } from "../../host/mod.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
+import { lossOf, mergeLosses } from "../base/losses.ts";
+import { lossesRecord } from "../metadata/losses.ts";
 import { type MetadataRecord, NO_LEADER, type PartitionState } from "../metadata/records.ts";
 import { readWholeLog } from "./identity.ts";
 import { RaftStore } from "./raft/store.ts";
@@ -34,6 +36,8 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
 
   const partitions = [...image.topics.values()].flatMap(({ name, partitions }) =>
     partitions.map(({ isr, replicas }, index) => ({
+      topic: name,
+      index,
       name: `${name}-${index}`,
       fate: isr.includes(node.id) ? "whole" : replicas.includes(node.id) ? "behind" : "lost",
     }))
@@ -48,6 +52,22 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
     partitionEpoch: partitionEpoch + EPOCH_GAP,
     replicationFactor,
   });
+  const { random, clock } = directory.host;
+  const losses = partitions.filter(({ fate }) => fate !== "whole").map(({ topic, index, name, fate }) =>
+    lossOf(
+      {
+        kind: fate === "lost" ? "partition-lost" : "unclean-election",
+        topic,
+        partition: index,
+        records: null,
+        summary: `The cluster was recovered from node ${node.id}, which held ${
+          fate === "lost" ? "none" : "only part"
+        } of ${name}`,
+      },
+      random,
+      clock.wallMs(),
+    )
+  );
   const changes: MetadataRecord[] = [
     { kind: "voters", voters: [directoryId] },
     { kind: "formation", awaitedNodes: 0 },
@@ -58,6 +78,7 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
       topic: { ...topic, partitions: topic.partitions.map(alone) },
     })),
     { kind: "producerIds", nextId: image.nextProducerId + PRODUCER_ID_GAP },
+    lossesRecord(image, { ...image.losses, open: mergeLosses([...image.losses.open, ...losses]) }),
   ];
 
   return {

@@ -1,11 +1,12 @@
 import { type Context as HonoContext, Hono } from "hono";
 import type { Address, Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
-import type { Membership } from "../cluster/membership.ts";
+import { asClause, lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Meters } from "../monitoring/meters.ts";
 import type { Guard } from "../security/guard.ts";
 import type { Services } from "../services.ts";
+import { localStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";
 import { Call } from "./call.ts";
 import { admit } from "./door.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
@@ -19,7 +20,7 @@ interface Env {
 
 /** The port answers from the first moment to the last, and each of these exists only for part of that time. */
 export interface BrokerParts {
-  membership(): Membership | undefined;
+  now(): NodeParts;
   services(): Services | undefined;
   readonly meters: Meters;
   metrics(): Promise<string>;
@@ -33,9 +34,7 @@ export function httpHandler(
   parts: BrokerParts,
 ): (request: Request, remoteAddress: Address) => Response | Promise<Response> {
   const unavailable = (): never => {
-    const waitingFor = parts.membership()?.waitingFor;
-    const state = waitingFor ? `waiting for ${waitingFor}` : "starting or stopping; try again shortly";
-    throw new HttpError(HttpCode.Unavailable, `The broker is ${state}`);
+    throw unreadyError(readinessOf(parts.now())[0]);
   };
   const services = () => parts.services() ?? unavailable();
   const accessOf = (c: HonoContext<Env>) =>
@@ -59,18 +58,11 @@ export function httpHandler(
 
   const probes = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger))
     .get("/healthz", () => jsonReply({ status: "alive" }))
-    .get(
-      "/readyz",
-      () => services() && parts.membership()?.waitingFor ? unavailable() : jsonReply({ status: "ready" }),
-    );
+    .get("/readyz", () => readiness(localStatus(parts.now()).problemDetails));
 
   const build = () => {
     const app = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger)).route("/", probes);
-    const routes = allRoutes(config, {
-      membership: () => parts.membership() ?? unavailable(),
-      services: parts.services,
-      metrics: parts.metrics,
-    });
+    const routes = allRoutes({ parts: parts.now, metrics: parts.metrics });
     for (const route of routes) {
       const name = `${route.method} ${route.path}`;
       app.on(
@@ -89,6 +81,22 @@ export function httpHandler(
     (app ??
       (/^\w+:\/\/[^/]+\/(healthz|readyz)$/.test(request.url) && request.method === "GET" ? probes : app = build()))
       .fetch(request, { remoteAddress });
+}
+
+/**
+ * Only a node that takes no writes fails, or one loss would take every node out of a load balancer. The probe needs no
+ * login, so of the other problems it tells only the kinds.
+ */
+function readiness(problems: readonly Problem[]): Response {
+  const unready = problems.find(({ kind }) => kind === "not-ready");
+  const kinds = problems.length > 0 && { problems: [...new Set(problems.map(({ kind }) => kind))] };
+  if (!unready) return jsonReply({ status: "ready", ...kinds });
+  const error = unreadyError(unready);
+  return jsonReply({ ...error.toJSON(), ...kinds }, error.status);
+}
+
+function unreadyError(problem: Problem): HttpError {
+  return new HttpError(HttpCode.Unavailable, `The broker is ${asClause(lineOf(problem))}`);
 }
 
 function toReply(result: unknown, request: Request): Response {

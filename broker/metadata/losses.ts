@@ -20,8 +20,9 @@ export function lossesRecord({ version }: Image, state: LossesState): MetadataRe
 }
 
 /** The losses in a node's batch, or none if the image has them already. */
-export function unrecordedLosses({ losses }: Image, nodeId: number, batch: LossBatch): Loss[] {
-  return losses.receipts[nodeId]?.includes(batch.id) ? [] : batch.losses.map((loss) => ({ ...loss, nodeId }));
+export function unrecordedLosses({ losses }: Image, nodeId: number | undefined, batch: LossBatch): Loss[] {
+  const isRecorded = Object.values(losses.receipts).some((ids) => ids?.includes(batch.id));
+  return isRecorded ? [] : batch.losses.map((loss) => ({ ...loss, nodeId }));
 }
 
 export function reportLosses(draft: Draft, nodeId: number, batch: LossBatch): void {

@@ -1,4 +1,5 @@
 /** How full a node's data directories are, and what an operator should know about them. */
+import type { Problem } from "../base/problem.ts";
 import type { Services } from "../services.ts";
 
 /** A disk is nearly full with less room than both of these. */
@@ -37,19 +38,34 @@ export function disksOf({ logs, space }: Services): DiskUse[] {
   return [...online, ...offline];
 }
 
-export function diskProblemsOf({ config, logs, space, problems, metadata }: Services): string[] {
+export function diskProblemsOf({ config, logs, space }: Services): Problem[] {
+  const failures = Array.from(logs.offline, ([path, reason]): Problem => ({
+    kind: "disk-offline",
+    severity: "critical",
+    summary: `${path} is offline: ${reason}`,
+    effect: "Its partitions work only where another node holds them too",
+    nextStep: "Check that the disk is connected and mounted, and replace it if it has failed",
+  }));
   // A ring buffer is meant to be nearly full.
   const isRing = config.settings["disk.full.policy"] === "delete-oldest";
-  const shortages = logs.volumes.flatMap((volume) => {
+  const nextStep = "Free some space or shorten retention";
+  const shortages = logs.volumes.flatMap((volume): Problem[] => {
     const refusal = space.refusalAt(volume);
-    if (refusal) return `${refusal}, so records are refused`;
+    if (refusal) {
+      const effect = "New records are stored only where other nodes can carry on without this one";
+      return [{
+        kind: "disk-full",
+        severity: "critical",
+        summary: `${refusal}, so records are refused`,
+        effect,
+        nextStep,
+      }];
+    }
     const [roomBytes, totalBytes] = [space.roomAt(volume), space.capacityOf(volume)];
     if (isRing || roomBytes >= Math.min(LOW_ROOM_BYTES, LOW_ROOM_SHARE * totalBytes)) return [];
-    const percent = Math.floor(100 * (1 - roomBytes / totalBytes));
-    return `${volume.path} is nearly full (${percent}% used); free some space or shorten retention`;
+    const summary = `${volume.path} is nearly full (${Math.floor(100 * (1 - roomBytes / totalBytes))}% used)`;
+    const effect = "Once it is full, this node refuses records";
+    return [{ kind: "disk-nearly-full", severity: "warning", summary, effect, nextStep }];
   });
-  const losses = [...metadata.image.losses.open, ...problems.undelivered.flatMap(({ losses }) => losses)].map((
-    { summary },
-  ) => summary);
-  return [...Array.from(logs.offline, ([path, reason]) => `${path} is offline: ${reason}`), ...shortages, ...losses];
+  return [...failures, ...shortages];
 }

@@ -1,10 +1,12 @@
 /** The few figures that any node can give for every node. */
 import type { Clock } from "../../host/mod.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
+import { lineOf, type LossBatch, type Problem } from "../base/problem.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import type { Services } from "../services.ts";
-import { diskProblemsOf, disksOf, type DiskUse } from "./disks.ts";
+import { type NodeSetup, setupOf } from "../status/differences.ts";
+import { disksOf, type DiskUse } from "./disks.ts";
 import type { Flow } from "./traffic.ts";
 
 const PATIENCE_MS = 1000;
@@ -15,19 +17,29 @@ export interface Vitals extends Readonly<Flow> {
   readonly disks: readonly DiskUse[];
 }
 
-interface NodeReport {
+export interface NodeReport {
   readonly vitals: Vitals;
+  /** The node's problems in words, for a release of protocol 1, which neither sends nor reads the fields below. */
   readonly diskProblems: readonly string[];
+  readonly conditions?: readonly Problem[];
+  readonly undelivered?: readonly LossBatch[];
+  readonly setup?: NodeSetup;
 }
 
 const reportMethod = method<void, NodeReport>("vitals");
 
 export function serveVitalsToPeers(services: Services): void {
-  const { peers, nodeId, meters } = services;
-  peers.handle(reportMethod, () => ({
-    vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(services) },
-    diskProblems: diskProblemsOf(services),
-  }));
+  const { peers, nodeId, meters, problems } = services;
+  peers.handle(reportMethod, () => {
+    const { conditions, undelivered } = problems;
+    return {
+      vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(services) },
+      diskProblems: [...conditions.map(lineOf), ...undelivered.flatMap(({ losses }) => losses.map((it) => it.summary))],
+      conditions,
+      undelivered,
+      setup: setupOf(services),
+    };
+  });
 }
 
 /** By node id. A node that does not answer in time is left out. */

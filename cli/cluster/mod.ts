@@ -12,6 +12,14 @@ Examples:
   rivulet cluster status --bootstrap-server 192.168.1.20:9092
   rivulet cluster status --url http://192.168.1.20:8082 --json`;
 
+const ACKNOWLEDGE_HELP = `
+A loss stays in the status until somebody has seen it. Without ids, this shows every
+loss and asks first. One that has grown since it was shown stays.
+
+Examples:
+  rivulet cluster acknowledge
+  rivulet cluster acknowledge 5f0c2a9e --bootstrap-server 192.168.1.20:9092`;
+
 const DECOMMISSION_HELP = `
 The node's partitions are copied elsewhere before it gives them up, and it then
 stops for good. The cluster carries on with this if the command is interrupted.
@@ -57,6 +65,13 @@ export function clusterCommand(): Command {
         .option("--json", "print it as JSON")
         .addHelpText("after", STATUS_HELP)
         .action(async (options) => (await import("./status.ts")).status(options)),
+    )
+    .addCommand(
+      withConsent(overHttp("acknowledge"))
+        .description("Take losses that you have seen off the list of problems")
+        .argument("[id...]", "as rivulet cluster status shows them (default: all)")
+        .addHelpText("after", ACKNOWLEDGE_HELP)
+        .action(async (ids, options) => (await import("./acknowledge.ts")).acknowledge(ids, options)),
     )
     .addCommand(
       moving("rebalance", "only these (default: all)")

@@ -1,6 +1,6 @@
 /** How the commands for a running cluster reach a node: by its HTTP port, which answers even while the node waits. */
 import * as z from "zod";
-import type { ClusterStatus } from "../../broker/cluster/status.ts";
+import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
 import { httpPortFor } from "../../broker/config/addresses.ts";
 import { isLoopback } from "../../broker/config/hosts.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
@@ -72,11 +72,25 @@ export class Nodes {
   }
 
   /** Returns the reply's JSON. `action` completes "Cannot ..." if the node refuses. */
-  async ask(origin: string, method: string, path: string, action: string, timeoutMs: number): Promise<unknown> {
+  async ask(
+    origin: string,
+    method: string,
+    path: string,
+    action: string,
+    timeoutMs: number,
+    json?: object,
+  ): Promise<unknown> {
     const signal = AbortSignal.timeout(timeoutMs);
     const { credentials } = this.options;
     const send = (headers: Record<string, string>) =>
-      fetch(origin + path, { method, signal, headers, redirect: "manual", client: this.#client }).catch((error) => {
+      fetch(origin + path, {
+        method,
+        signal,
+        headers: { ...headers, ...json && { "content-type": "application/json" } },
+        body: json && JSON.stringify(json),
+        redirect: "manual",
+        client: this.#client,
+      }).catch((error) => {
         const cause = signal.aborted ? `no answer came in ${timeoutMs / 1000} s` : rootCauseOf(error);
         throw new Unreachable(`Cannot reach ${origin}: ${explain(cause)}`, { cause: error });
       });

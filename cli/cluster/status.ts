@@ -1,6 +1,7 @@
-import type { ClusterStatus, NodeStatus, PartitionStatus } from "../../broker/cluster/status.ts";
+import type { ClusterStatus, NodeStatus, PartitionStatus } from "../../broker/status/cluster_status.ts";
 import { formatAddress } from "../../host/mod.ts";
 import { print, printJson } from "../print.ts";
+import { describeProblems } from "../problems.ts";
 import { type Cell, table } from "../table.ts";
 import { count } from "../wording.ts";
 import { type NodeOptions, Nodes } from "./running_node.ts";
@@ -20,14 +21,15 @@ export async function status(options: NodeOptions & { json?: boolean }): Promise
 
 /** `askedHost` is where the node that answered was reached, which it may not know itself. */
 export function describeStatus(status: ClusterStatus, askedHost: string): string[] {
-  const { name, nodeId, nodes, partitions, partitionCount, problems, risks, dropped } = status;
+  const { name, nodeId, nodes, partitions, partitionCount, problems, problemDetails, risks, dropped } = status;
   const subject = name === null ? "This broker runs alone, and" : `Cluster ${name}`;
   const verdict = problems.length === 0 ? "is healthy." : `has ${count(problems.length, "problem")}:`;
   const addressOf = ({ id, host, port }: NodeStatus) =>
     host !== null ? formatAddress({ host, port }) : id === nodeId ? `${askedHost}:${port}` : "unknown";
 
   const sections = [
-    [`${subject} ${verdict}`, ...bullets(problems)],
+    // A node of an older release gives no details.
+    [`${subject} ${verdict}`, ...problemDetails ? describeProblems(problemDetails) : bullets(problems)],
     nodes.length === 0 ? [] : table([
       ["NODE", "ADDRESS", "STATE", "ROLES", "LEADERS", "REPLICAS"],
       ...nodes.map((node) => [node.id, addressOf(node), stateOf(node), rolesOf(node), node.leaders, node.replicas]),

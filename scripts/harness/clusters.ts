@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import type { ClusterStatus } from "../../broker/cluster/status.ts";
+import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
 import {
   type BrokerProcess,
   type KafkaOptions,

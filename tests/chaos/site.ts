@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
-import type { ClusterStatus } from "../../broker/cluster/status.ts";
+import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
 import { bundleProgram } from "../../scripts/compile/build.ts";
 import { RUNTIME_FLAGS } from "../../scripts/compile/runtime_flags.ts";
 import { Process, tryRun } from "../../scripts/harness/command.ts";

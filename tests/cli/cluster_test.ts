@@ -30,7 +30,7 @@ Deno.test("status shows a healthy cluster, and then what the loss of a node mean
   const ailing = await findsProblems(cluster(["status", "--bootstrap-server", `${first.kafka},${second.kafka}`]));
   assert.match(
     ailing,
-    /^Cluster dev has 2 problems:\n {2}- Node 1 \(\S+\) is down\n {2}- 1 partition.* under-replicated\n\nNODE/,
+    /^Cluster dev has 2 problems:\n {2}- Node 1 \(\S+\) is down\n {4}Effect: .+\n {4}Next: .+\n {4}Kind: +node-down, warning\n {2}- 1 partition.* under-replicated\n( {4}.+\n){3}\nNODE/,
   );
   assert.match(ailing, /^orders {2}0 +under-replicated {2}[23] +\d,\d,\d +[23],[23]\n\nRisks:\n {2}- Losing node 2/m);
 });
@@ -46,7 +46,7 @@ Deno.test("status says what a node is waiting for", async () => {
   await untilStatus({ httpUrl }, ({ problems }) => /2 more/.test(problems[0]));
   assert.match(
     await findsProblems(cluster(["status", "--url", httpUrl])),
-    /^Cluster shop has 1 problem:\n {2}- Waiting for 2 more of the 3 nodes.*\n$/,
+    /^Cluster shop has 1 problem:\n {2}- Waiting for 2 more of the 3 nodes.*\n( {4}.+\n){3}$/,
   );
   await findsProblems(cluster(["status", "--url", httpUrl, "--json"]));
   await fails(cluster(["decommission", "1", "--url", httpUrl]), /^Cannot decommission node 1: The broker is waiting/);

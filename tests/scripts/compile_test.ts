@@ -4,7 +4,7 @@ import { join } from "node:path";
 import kafkajs from "kafkajs";
 import config from "../../deno.json" with { type: "json" };
 import manifest from "../../package.json" with { type: "json" };
-import { VERSION } from "../../cli/mod.ts";
+import { RELEASE } from "../../broker/base/release.ts";
 import { bundleProgram, packageBundle } from "../../scripts/compile/build.ts";
 import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
 import { TARGETS } from "../../scripts/compile/targets.ts";
@@ -20,7 +20,7 @@ Deno.test("deno task start gives V8 the same flags as the executable", () => {
 });
 
 Deno.test("the npm package has the program's version and one release of Deno, and cannot be published", () => {
-  assert.equal(manifest.version, VERSION);
+  assert.equal(manifest.version, RELEASE);
   assert.equal(manifest.private, true);
   const [, release] = / deno@(\S+) /.exec(manifest.scripts.prepare);
   assert.deepEqual(Object.values(manifest.optionalDependencies), [release, release]);

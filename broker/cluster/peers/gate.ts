@@ -1,6 +1,7 @@
 import { type Address, type Connection, formatAddress } from "../../../host/mod.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
+import { lineOf, type Problem } from "../../base/problem.ts";
 import { type ClusterConfig, isWildcard } from "../../config/mod.ts";
 import { type Hello, PROTOCOL, Refusal, shakeHands } from "./handshake.ts";
 import { Wire } from "./wire.ts";
@@ -19,11 +20,17 @@ export interface Greeted {
   readonly isOwnProcessYounger: boolean;
 }
 
+export interface RefusedPeer {
+  readonly problem: Problem;
+  /** False for what does not speak the peer protocol at all. */
+  readonly isNode: boolean;
+}
+
 /** Lets through only connections whose other end proves the cluster's name and secret, and says why it refuses others. */
 export class Gate {
   readonly #startMs: number;
   readonly #pending = new Set<Connection>();
-  readonly #refusals = new Map<string, { warnedMs: number; lastMs: number }>();
+  readonly #refusals = new Map<string, RefusedPeer & { warnedMs: number; lastMs: number }>();
   #isClosed = false;
 
   constructor(
@@ -36,10 +43,10 @@ export class Gate {
     this.#startMs = directory.host.clock.monotonicMs();
   }
 
-  /** What has been refused lately, in words for the operator. */
-  get refusals(): string[] {
+  /** What has been refused lately. */
+  get refusals(): RefusedPeer[] {
     const nowMs = this.directory.host.clock.monotonicMs();
-    return [...this.#refusals].filter(([, { lastMs }]) => nowMs - lastMs < REFUSAL_MEMORY_MS).map(([text]) => text);
+    return [...this.#refusals.values()].filter(({ lastMs }) => nowMs - lastMs < REFUSAL_MEMORY_MS);
   }
 
   /** Closes the connection unless it returns a greeting. */
@@ -72,21 +79,27 @@ export class Gate {
     } catch (error) {
       if (!(error instanceof Refusal || error instanceof MalformedError)) throw error;
       const { remoteAddress } = connection;
-      const reason = error instanceof Refusal
-        ? error.message
-        : `it does not speak Rivulet's peer protocol (${error.message})`;
       // A node goes by its peer port whichever end dialled, so that it counts once.
       const port = side === "dialler" ? remoteAddress.port : error instanceof Refusal ? error.port : undefined;
-      this.refuse(port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host, reason);
+      this.refuse(port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host, error);
       this.#abandon(connection);
       return "refused";
     }
   }
 
   /** Logs each distinct refusal once in a while, though the other end may try every few seconds. */
-  refuse(who: string, reason: string): void {
+  refuse(who: string, cause: Refusal | MalformedError): void {
     const { clock, logger } = this.directory.host;
-    const text = `Refusing the node at ${who}: ${reason}`;
+    const isNode = cause instanceof Refusal;
+    const reason = isNode ? cause.message : `it does not speak Rivulet's peer protocol (${cause.message})`;
+    const problem: Problem = {
+      kind: isNode ? cause.kind : "peer-refused",
+      severity: "warning",
+      summary: `Refusing the node at ${who}: ${reason}`,
+      effect: "The two do not work together, so neither can stand in for the other",
+      nextStep: isNode ? cause.nextStep : "Check that --peers names peer ports, and that nothing else uses this one",
+    };
+    const text = lineOf(problem);
     const nowMs = clock.monotonicMs();
     for (const [old, { warnedMs }] of this.#refusals) {
       if (nowMs - warnedMs >= REPEAT_WARNING_MS) this.#refusals.delete(old);
@@ -94,7 +107,7 @@ export class Gate {
     const known = this.#refusals.get(text);
     if (known) known.lastMs = nowMs;
     if (known || this.#refusals.size >= MAX_REFUSALS) return;
-    this.#refusals.set(text, { warnedMs: nowMs, lastMs: nowMs });
+    this.#refusals.set(text, { problem, isNode, warnedMs: nowMs, lastMs: nowMs });
     logger.warn(text);
   }
 

@@ -37,7 +37,12 @@ export class Refusal extends Error {
   override name = "Refusal";
 
   /** `port` is where the other end says that it listens. */
-  constructor(message: string, readonly port: number) {
+  constructor(
+    message: string,
+    readonly nextStep: string,
+    readonly port: number,
+    readonly kind: "peer-refused" | "wrong-secret" = "peer-refused",
+  ) {
     super(message);
   }
 }
@@ -55,13 +60,17 @@ export async function shakeHands(
   if (json === undefined) return undefined;
   const other = parse(HELLO, json);
   if (other.cluster !== own.cluster) {
-    throw new Refusal(`it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`, other.port);
+    throw new Refusal(
+      `it is in cluster ${quote(other.cluster)}, and this node in ${quote(own.cluster)}`,
+      "Give both the same --cluster, or take each out of the other's --peers",
+      other.port,
+    );
   }
   if (other.protocol.version < own.protocol.oldest) {
-    throw new Refusal("its release is older than this cluster's; upgrade it", other.port);
+    throw new Refusal("its release is older than this cluster's", "Upgrade it", other.port);
   }
   if (other.protocol.oldest > own.protocol.version) {
-    throw new Refusal("its cluster runs a newer release; upgrade this node", other.port);
+    throw new Refusal("its cluster runs a newer release", "Upgrade this node", other.port);
   }
 
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
@@ -77,9 +86,14 @@ export async function shakeHands(
   // An empty proof tells the dialler why, so that both ends can log it.
   if (side === "listener") await wire.send(isProved ? ownProof : { proof: "" });
   if (!isProved) {
-    throw new Refusal("its cluster secret is not this node's; give both the same RIVULET_CLUSTER_SECRET", other.port);
+    throw new Refusal(
+      "its cluster secret is not this node's",
+      "Give both the same RIVULET_CLUSTER_SECRET",
+      other.port,
+      "wrong-secret",
+    );
   }
-  if (!key) throw new Refusal("its release cannot encrypt the link; upgrade it", other.port);
+  if (!key) throw new Refusal("its release cannot encrypt the link", "Upgrade it", other.port);
   const agreed = exchange.agree(key);
   const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
   wire.trust(new Seal(keyOf(side), keyOf(otherSide)));

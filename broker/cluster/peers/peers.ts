@@ -2,9 +2,11 @@ import { Alarm, Listeners, sleep } from "../../../host/async.ts";
 import { type Address, type Clock, type Connection, errnoOf, formatAddress, StartupError } from "../../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
+import { asClause } from "../../base/problem.ts";
 import { type ClusterConfig, isLoopback } from "../../config/mod.ts";
 import type { AddressBook } from "./address_book.ts";
-import { Gate, type Greeted } from "./gate.ts";
+import { Gate, type Greeted, type RefusedPeer } from "./gate.ts";
+import { Refusal } from "./handshake.ts";
 import { Link, type Method, method, type MethodHandler, type Switchboard } from "./link.ts";
 
 const TICK_MS = 250;
@@ -116,7 +118,7 @@ export class Peers {
     return this.#twin.promise;
   }
 
-  get refusals(): string[] {
+  get refusals(): RefusedPeer[] {
     return this.#gate?.refusals ?? [];
   }
 
@@ -317,13 +319,14 @@ export class Peers {
     }
 
     const where = formatAddress(address);
-    const remedy = "run rivulet cluster reset-identity on the copy";
+    const remedy = "Stop the copy and, if its data can go, run rivulet cluster reset-identity on it";
     if (isOwnTwin && isOwnProcessYounger) {
       const cause = `the node at ${where} has this node's directory id, so one of the two data directories is a copy`;
-      this.#twin.resolve(new StartupError(`Cannot run: ${cause}; ${remedy}`));
+      this.#twin.resolve(new StartupError(`Cannot run: ${cause}; ${asClause(remedy)}`));
     } else {
       const original = isOwnTwin ? "this node" : `the node at ${formatAddress(rival!.address)}`;
-      this.#gate?.refuse(where, `it has the directory id of ${original}, so its data directory is a copy; ${remedy}`);
+      const reason = `it has the directory id of ${original}, so its data directory is a copy`;
+      this.#gate?.refuse(where, new Refusal(reason, remedy, address.port));
     }
     return false;
   }

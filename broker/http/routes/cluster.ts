@@ -1,19 +1,15 @@
 import * as z from "zod";
-import type { Membership } from "../../cluster/membership.ts";
-import { clusterStatus } from "../../cluster/status.ts";
-import type { BrokerConfig } from "../../config/mod.ts";
-import type { Services } from "../../services.ts";
+import { clusterStatus, type NodeParts } from "../../status/cluster_status.ts";
 import { jsonReply } from "../formats.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 /** What there is of a node even while it waits for its cluster. */
 export interface Node {
-  membership(): Membership;
-  services(): Services | undefined;
+  parts(): NodeParts;
   metrics(): Promise<string>;
 }
 
-export function clusterRoutes(config: BrokerConfig, node: Node): Route[] {
+export function clusterRoutes(node: Node): Route[] {
   return [
     route({
       method: "GET",
@@ -21,7 +17,16 @@ export function clusterRoutes(config: BrokerConfig, node: Node): Route[] {
       summary: "The cluster's problems, nodes and troubled partitions, also while this node waits",
       input: z.strictObject({}),
       needs: () => [["Describe", "cluster"]],
-      handle: () => clusterStatus(node.membership(), config, node.services()),
+      handle: () => clusterStatus(node.parts()),
+    }),
+    route({
+      method: "POST",
+      path: "/cluster/acknowledge",
+      summary: "Take losses off the list of problems, unless they have grown since they had these ids",
+      input: z.strictObject({}),
+      body: z.strictObject({ ids: z.array(z.string().max(64)).min(1).max(1000) }),
+      needs: () => [["Alter", "cluster"]],
+      handle: async ({ body, services }) => ({ acknowledged: await services.problems.acknowledge(body.ids) }),
     }),
     route({
       method: "DELETE",

@@ -1,5 +1,4 @@
 import * as z from "zod";
-import type { BrokerConfig } from "../../config/mod.ts";
 import { openApiOf } from "../openapi.ts";
 import { type Route, route } from "../route.ts";
 import { clusterRoutes, type Node } from "./cluster.ts";
@@ -15,7 +14,7 @@ import { topicRoutes } from "./topics.ts";
 import { uplinkRoute } from "./uplink.ts";
 
 /** Every route but the two probes. */
-export function allRoutes(config: BrokerConfig, node: Node): Route[] {
+export function allRoutes(node: Node): Route[] {
   const routes: Route[] = [
     rawProduceRoute(),
     topicReadRoute(),
@@ -24,7 +23,7 @@ export function allRoutes(config: BrokerConfig, node: Node): Route[] {
     ...topicRoutes(),
     ...groupRoutes(),
     ...consumerRoutes(),
-    ...clusterRoutes(config, node),
+    ...clusterRoutes(node),
     ...monitoringRoutes(node),
     ...consoleRoutes(),
     uplinkRoute(),

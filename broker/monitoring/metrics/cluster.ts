@@ -1,13 +1,12 @@
 import type { Membership } from "../../cluster/membership.ts";
-import { localStatus } from "../../cluster/status.ts";
-import type { BrokerConfig } from "../../config/mod.ts";
+import type { ClusterStatus } from "../../status/cluster_status.ts";
 import type { Services } from "../../services.ts";
 import type { Exposition } from "../exposition.ts";
 
 /** The whole cluster as this node sees it, so that what a dead node held is still reported. */
-export function exposeCluster(out: Exposition, membership: Membership, config: BrokerConfig): void {
+export function exposeCluster(out: Exposition, membership: Membership, status: ClusterStatus): void {
   const { metadata, peers } = membership;
-  const { nodeId, nodes, partitionCount, partitions } = localStatus(membership, config, undefined);
+  const { nodeId, nodes, partitionCount, partitions } = status;
   const isController = nodes.some(({ id, isController }) => isController && id === nodeId);
   out.gauge("rivulet_active_controller", "Whether this node is the controller.", isController);
   if (!metadata || nodes.length === 0) return;

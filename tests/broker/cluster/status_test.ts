@@ -54,7 +54,9 @@ Deno.test("a lost majority is blamed at once for partitions whose records are at
     const { problems, nodes } = (await survivor.http("/cluster")).body;
     assert.match(problems[0], /^Waiting for a controller, which needs 2 of 3 voters/);
     assert(
-      problems.includes("2 partition(s) offline, as no new leader can be chosen without a majority of the voters"),
+      problems.some((line) =>
+        line.startsWith("2 partition(s) offline, as no new leader can be chosen without a majority")
+      ),
     );
     assert(!nodes.some(({ isController }) => isController));
   }

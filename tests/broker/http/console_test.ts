@@ -62,12 +62,21 @@ Deno.test("rates leave out a node that has restarted or just appeared", () => {
 });
 
 Deno.test("health is as bad as its worst finding", () => {
-  const well = { nodes: [{}], partitionCount: 1, partitions: [], problems: [], risks: [], dropped: { records: 0 } };
+  const well = {
+    nodes: [{}],
+    partitionCount: 1,
+    partitions: [],
+    problemDetails: [],
+    risks: [],
+    dropped: { records: 0 },
+  };
   const toneOf = (changes) => healthOf({ data: { ...well, ...changes } }).tone;
   assert.equal(toneOf({}), "good");
   assert.equal(toneOf({ risks: ["Losing node 1 would stop the site"] }), "warning");
-  assert.equal(toneOf({ problems: ["/data is nearly full"] }), "warning");
-  assert.equal(toneOf({ problems: ["1 partition(s) offline"], partitions: [{ state: "offline" }] }), "bad");
+  assert.equal(toneOf({ problemDetails: [{ kind: "disk-nearly-full", severity: "warning" }] }), "warning");
+  assert.equal(toneOf({ problemDetails: [{ kind: "partitions-offline", severity: "critical" }] }), "bad");
+  const lost = { kind: "damaged-records", severity: "critical", summary: "Waiting for nothing", loss: {} };
+  assert.equal(healthOf({ data: { ...well, problemDetails: [lost] } }).headline, "Records have been lost");
 });
 
 Deno.test("sizes and times read well at their edges", () => {

@@ -154,6 +154,7 @@ const routesFor = (topicId) => ({
   "DELETE /groups/{group}": { needs: [group("Delete")] },
   "DELETE /topics/{topic}": { needs: [topic("Delete")] },
   "GET /cluster": { needs: [cluster("Describe")] },
+  "POST /cluster/acknowledge": { needs: [cluster("Alter")], body: { ids: ["0"] } },
   "GET /cluster/vitals": { needs: [cluster("Describe")] },
   "GET /metrics": { needs: [cluster("Describe")] },
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },

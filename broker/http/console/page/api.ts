@@ -1,7 +1,8 @@
 /** The HTTP API as the console uses it. docs/http.md describes the routes. */
 import type { Vitals as NodeVitals } from "../../../monitoring/vitals.ts";
 
-export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../cluster/status.ts";
+export type { Problem } from "../../../base/problem.ts";
+export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../status/cluster_status.ts";
 export type { DiskUse as Disk } from "../../../monitoring/disks.ts";
 export type { Flow as Traffic } from "../../../monitoring/traffic.ts";
 export type { UplinkStatus } from "../../../uplink/status.ts";

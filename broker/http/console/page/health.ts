@@ -1,15 +1,16 @@
 /** Whether the site is well, in one line, and if not then why. */
-import { type ClusterStatus, UNREACHABLE } from "./api.ts";
-import { plural } from "./format.ts";
+import { type ClusterStatus, type Problem, UNREACHABLE } from "./api.ts";
+import { plural, time } from "./format.ts";
 import { linkTo } from "./place.ts";
 import { a, type Child, h1, li, p, section, strong, ul } from "./tags.ts";
 import type { Polled } from "./use_poll.ts";
-import type { Tone } from "./widgets.ts";
+import { badge, type Tone } from "./widgets.ts";
 
 export interface Health {
   readonly tone: Tone;
   readonly headline: string;
   readonly detail?: string;
+  readonly problems?: readonly Problem[];
   readonly findings?: readonly string[];
 }
 
@@ -26,21 +27,34 @@ export function healthOf({ data: cluster, error }: Polled<ClusterStatus>): Healt
   if (error) return { tone: "warning", headline: "The cluster’s health is unknown", detail: `${error.message}.` };
   if (!cluster) return { tone: "quiet", headline: "Loading…" };
 
-  const problems = cluster.problems.map(withPlurals);
-  const findings = [...problems, ...cluster.risks];
-  if (problems[0]?.startsWith("Waiting for")) {
-    return { tone: "bad", headline: "This node is not ready", findings };
+  const problems = cluster.problemDetails;
+  const findings = cluster.risks;
+  if (problems.length > 0) {
+    const tone = problems.some(({ severity }) => severity === "critical") ? "bad" : "warning";
+    return { tone, headline: headlineOf(problems), problems, findings };
   }
-  if (cluster.partitions.some(({ state }) => state === "offline" || state === "read-only")) {
-    return { tone: "bad", headline: "Some partitions cannot take records", findings };
-  }
-  if (problems.length > 0) return { tone: "warning", headline: "The site needs attention", findings };
   if (findings.length > 0) return { tone: "warning", headline: "Working, with nothing to spare", findings };
   const nodes = cluster.nodes.length === 1 ? "The node is up" : `All ${cluster.nodes.length} nodes are up`;
   const partitions = cluster.partitionCount > 0
     ? `, with ${plural(cluster.partitionCount, "partition")} in service`
     : "";
   return { tone: "good", headline: "All is well", detail: `${nodes}${partitions}.`, findings: deletions(cluster) };
+}
+
+function headlineOf(problems: readonly Problem[]): string {
+  const has = (...kinds: Problem["kind"][]) => problems.some(({ kind }) => kinds.includes(kind));
+  if (has("not-ready")) return "This node is not ready";
+  if (has("partitions-offline", "partitions-read-only")) return "Some partitions cannot take records";
+  const hasLost = problems.some(({ loss, severity }) => loss && severity === "critical");
+  return hasLost ? "Records have been lost" : "The site needs attention";
+}
+
+function problemItem({ summary, effect, nextStep, loss }: Problem): Child {
+  return li(
+    { class: "problem" },
+    p(loss && [badge("bad", "Loss"), " "], withPlurals(summary)),
+    p({ class: "muted" }, loss && `${time(loss.lastMs)}. `, `${effect}. ${nextStep}.`),
+  );
 }
 
 function withPlurals(problem: string): string {
@@ -55,20 +69,22 @@ function deletions({ nodeId, dropped: { records } }: ClusterStatus): string[] {
   return records > 0 ? [`Node ${nodeId} has deleted ${plural(records, "old record")} to make room on its disk`] : [];
 }
 
-export function healthPanel({ tone, headline, detail, findings }: Health): Child {
+export function healthPanel({ tone, headline, detail, problems, findings }: Health): Child {
   return section(
     { class: `health ${tone}`, "aria-live": "polite" },
     h1(headline),
     detail && p(detail),
+    problems && ul(problems.map(problemItem)),
     !!findings?.length && ul(findings.map((finding) => li(finding))),
   );
 }
 
 /** For the other pages, and only when something is wrong. */
-export function healthStrip({ tone, headline, detail, findings }: Health): Child {
+export function healthStrip({ tone, headline, detail, problems, findings }: Health): Child {
+  const first = problems ? withPlurals(problems[0].summary) : findings?.[0];
   return (tone === "bad" || tone === "warning") && p(
     { class: `health strip ${tone}`, role: "status" },
     strong(`${headline}. `),
-    findings ? [`${findings[0].split("; ")[0]}. `, a({ href: linkTo() }, "Details")] : detail,
+    first ? [`${first}. `, a({ href: linkTo() }, "Details")] : detail,
   );
 }

@@ -1,0 +1,1 @@
+export const RELEASE = "0.1.0";
