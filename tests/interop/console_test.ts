@@ -7,6 +7,7 @@ import { Process, run } from "../../scripts/harness/command.ts";
 import { freePort } from "../../scripts/harness/ports.ts";
 import { toWire } from "../../protocol/acl.ts";
 import { createAclsApi } from "../../protocol/messages/create_acls.ts";
+import { brokerWithLoss } from "../support/broker_with_loss.ts";
 import { realBroker, temporaryDirectory } from "../support/real.ts";
 import { basic, logIn, setPassword } from "../support/sasl.ts";
 import { eventually } from "./broker.ts";
@@ -198,6 +199,14 @@ browserTest("the console says what a node waits for", async (_, open) => {
   const page = await open(url);
   await sees(page, "This node is not ready");
   await sees(page, /^Waiting for /);
+});
+
+browserTest("the console shows a loss with its effect and the next step", async (_, open) => {
+  await using broker = await brokerWithLoss();
+  const page = await open(broker.httpUrl);
+  await sees(page, "Records have been lost");
+  await sees(page, "Offsets 0 to 2 of orders-0 were damaged");
+  await sees(page, /readers pass over them\. .* rivulet cluster acknowledge\.$/);
 });
 
 browserTest("the console puts a lost node first, and says when its own is lost and back", async (_, open) => {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { PROTOCOL } from "../../../broker/cluster/peers/handshake.ts";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";
@@ -146,4 +147,32 @@ Deno.test("cluster recover keeps the losses, and adds the partitions that the su
     ["damaged-records", "orders"],
     ["partition-lost", "sales"],
   ]);
+});
+
+Deno.test("during an upgrade the releases are said to differ, and a loss shows but waits for the last node", async () => {
+  using restore = new DisposableStack();
+  const { version } = PROTOCOL;
+  restore.defer(() => PROTOCOL.version = version);
+  PROTOCOL.version = 1;
+  using site = await Site.form(3);
+  PROTOCOL.version = version;
+  const upgrade = async (box) => {
+    await box.stop();
+    await box.start();
+    await site.untilHealthy();
+  };
+  const [finder, other, last] = site.boxes;
+  await upgrade(finder);
+  await finder.services.problems.reportLoss(damage(3));
+  await upgrade(finder);
+  await upgrade(other);
+  assert.deepEqual(await kindsAt(other), ["damaged-records", "nodes-differ"]);
+  const [{ loss }] = await problemsAt(other);
+  await assert.rejects(acknowledge(other, loss.id), new RegExp(`upgrade node ${last.nodeId} first`));
+  assert.deepEqual(site.image.losses.open, []);
+
+  await upgrade(last);
+  await site.sleep(2000);
+  assert.deepEqual(await acknowledge(other, loss.id), [loss.id]);
+  assert.deepEqual(await kindsAt(finder), []);
 });
