@@ -85,6 +85,10 @@ export class Alarm implements Disposable {
 
   constructor(private readonly clock: Clock, private readonly ring: () => void) {}
 
+  get isSet(): boolean {
+    return Number.isFinite(this.#dueMs);
+  }
+
   ringWithin(delayMs: number): void {
     const dueMs = this.clock.monotonicMs() + delayMs;
     if (dueMs >= this.#dueMs) return;

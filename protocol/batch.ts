@@ -109,6 +109,13 @@ export function stampLogAppendTime(batch: Uint8Array, nowMs: number): void {
   stampCrc(batch);
 }
 
+/** Makes it a batch of no producer and no transaction. */
+export function stripProducer(batch: Uint8Array): void {
+  batch[FLAGS_AT] &= ~TRANSACTIONAL;
+  batch.fill(0xff, At.producerId, At.recordCount);
+  stampCrc(batch);
+}
+
 /** Views of the whole batches that `bytes` starts with. Stops at one that is cut, or too short to be a batch. */
 export function* batchesIn(bytes: Uint8Array): Generator<Uint8Array> {
   for (let at = 0; at + BATCH_HEADER_BYTES <= bytes.length;) {

@@ -18,6 +18,7 @@ import type { IndexEntry } from "./segment_index.ts";
 import { setAside } from "./set_aside.ts";
 import { moveStart } from "./start_marker.ts";
 import type { Transactions } from "./transactions.ts";
+import { WatermarkFile } from "./watermark_file.ts";
 
 /** These two bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
@@ -61,6 +62,7 @@ export class Log {
   #queuedCheckpoint?: Promise<void>;
   readonly #checkpointAlarm: Alarm;
   readonly #flushAlarm: Alarm;
+  #watermarkFile?: WatermarkFile;
   #state: "open" | "closed" | "failed" = "open";
 
   private constructor(readonly storage: StorageContext, readonly directory: string, recovered: Recovered) {
@@ -189,6 +191,11 @@ export class Log {
   /** Resolves once all that was appended so far is on disk. */
   sync(): Promise<void> {
     return this.#syncTo(this.endOffset);
+  }
+
+  /** For a log that has other replicas: soon notes the high watermark where a restart finds it. */
+  saveWatermark(): void {
+    if (this.isOpen) (this.#watermarkFile ??= new WatermarkFile(this)).save();
   }
 
   /** Syncs all that was appended so far, and makes that the recovery point. */
@@ -337,6 +344,7 @@ export class Log {
     this.#flushAlarm[Symbol.dispose]();
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
+    this.#watermarkFile?.[Symbol.dispose]();
     await this.#maintenance.idle();
     await this.#sync.idle();
     for (const segment of this.#segments) segment[Symbol.dispose]();

@@ -11,6 +11,7 @@ import { hasGapAfter, Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
 import { chunksOf, setAside } from "./set_aside.ts";
 import { moveStart, readStart } from "./start_marker.ts";
+import { WatermarkFile } from "./watermark_file.ts";
 
 const CONCURRENT_OPENS = 16;
 
@@ -45,7 +46,9 @@ export async function recover(context: StorageContext, directory: string): Promi
       segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
     );
     history.transactions.isPartial ||= hasGapAfter(segments, checkpoint.offset);
-    return { segments, checkpoints, history, marks, highWatermark: checkpoint.highWatermark, tailBytes, condition };
+    const saved = await WatermarkFile.read(disk, directory, history.epochs, segments.at(-1)!.end.offset);
+    const highWatermark = Math.max(checkpoint.highWatermark, saved);
+    return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition };
   } catch (error) {
     for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();
     throw error;

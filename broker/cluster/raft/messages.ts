@@ -5,6 +5,11 @@ import { MetadataRecord } from "../../metadata/records.ts";
 export const Entry = is.object({
   term: is.natural,
   records: is.array(MetadataRecord),
+  /**
+   * The incarnation of the leader that proposed it, from version 2 on. Term and offset alone do not tell two entries apart
+   * once a voter has gone back in time, since it lets a term be won twice.
+   */
+  author: is.optional(is.string),
 });
 export type Entry = is.Infer<typeof Entry>;
 
@@ -12,6 +17,8 @@ export type Entry = is.Infer<typeof Entry>;
 export const Snapshot = is.object({
   ...Entry.fields,
   offset: is.natural,
+  /** The latest runs of entries by one author, each with the offset at which it starts. */
+  authors: is.optional(is.array(is.object({ offset: is.natural, author: is.optional(is.string) }))),
 });
 export type Snapshot = is.Infer<typeof Snapshot>;
 
@@ -30,6 +37,9 @@ export const Message = is.kinds({
     term: is.natural,
     offset: is.natural,
     priorTerm: is.natural,
+    priorAuthor: is.optional(is.string),
+    /** The sender's incarnation. */
+    author: is.optional(is.string),
     entries: is.array(Entry),
     commitOffset: is.natural,
   },
@@ -49,5 +59,6 @@ export type Write =
   | { kind: "ballot"; ballot: Ballot }
   | { kind: "truncate"; offset: number }
   | { kind: "entry"; entry: Entry }
+  | { kind: "commit"; offset: number }
   /** With `replacesLog`, the entries after the snapshot go as well. */
   | { kind: "snapshot"; snapshot: Snapshot; replacesLog: boolean };

@@ -7,7 +7,7 @@ import { Image } from "../../metadata/image.ts";
 import type { MetadataRecord } from "../../metadata/records.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import { type Effect, Message, type Write } from "./messages.ts";
+import { type Effect, Message, type Snapshot, type Write } from "./messages.ts";
 import { Raft } from "./raft.ts";
 import type { RaftStore, Stored } from "./store.ts";
 
@@ -36,7 +36,16 @@ export class Quorum {
   constructor(private readonly directory: DataDirectory, private readonly peers: Peers, stored: Stored) {
     const { host, identity } = directory;
     this.#store = stored.store;
-    this.raft = new Raft(identity.directoryId, stored.ballot, stored.entries, peers.timeoutMs, host.random);
+    const { ballot, entries, commitOffset } = stored;
+    this.raft = new Raft(
+      identity.directoryId,
+      peers.incarnation,
+      ballot,
+      entries,
+      commitOffset,
+      peers.timeoutMs,
+      host.random,
+    );
     this.image = Image.of(stored.entries.snapshot.records);
     this.appliedOffset = stored.entries.snapshot.offset;
     this.#updateObservers();
@@ -94,6 +103,19 @@ export class Quorum {
 
   handOver(): void {
     this.#step(() => this.raft.handOver((id) => this.image.nodeOfDirectory(id)?.status === "active"));
+  }
+
+  /** Of the image as it is. */
+  snapshot(): Snapshot {
+    return this.raft.log.snapshotAt(this.appliedOffset, this.image.snapshot());
+  }
+
+  /** Goes over to another history, whose offsets may be lower. */
+  abandon(snapshot: Snapshot): void {
+    this.#step(() => {
+      this.raft.abandon(snapshot);
+      this.appliedOffset = -1;
+    });
   }
 
   /** Stops taking part at once, and resolves when the disk is done with. */
@@ -171,7 +193,7 @@ export class Quorum {
       this.#statesSinceSnapshot >= PARTITION_STATES_PER_SNAPSHOT;
     if (isDue) {
       this.#statesSinceSnapshot = 0;
-      this.raft.compact({ offset: commitOffset, term: log.termBefore(commitOffset)!, records: this.image.snapshot() });
+      this.raft.compact(this.snapshot());
     }
     return true;
   }

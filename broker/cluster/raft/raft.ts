@@ -1,6 +1,6 @@
 import type { Random } from "../../../host/mod.ts";
 import type { MetadataRecord } from "../../metadata/records.ts";
-import type { Entries } from "./entries.ts";
+import { areDifferent, authorIn, type Entries } from "./entries.ts";
 import type { Ballot, Effect, Message, Snapshot } from "./messages.ts";
 
 /** As shares of the timeout: how long a leader is trusted after its last word, and the pause between trial elections. */
@@ -19,11 +19,16 @@ type Of<Kind> = Extract<Message, { kind: Kind }>;
 /**
  * Raft with pre-vote, check-quorum and snapshots, free of I/O. A node sends its own vote and its own acknowledgement to
  * itself as replies, so that they too count only once they are durable.
+ *
+ * Raft trusts voters to remember, which one that is restored from a backup does not. So a follower checks that its
+ * leader has what it knows to be committed. If not it takes nothing from that leader until it is told to `abandon` its log.
  */
 export class Raft {
   role: "follower" | "trialCandidate" | "candidate" | "leader" = "follower";
   leader: string | undefined;
   commitOffset: number;
+  /** The nodes whose log lacked something that is committed here when they last led, and in which term. They get no vote. */
+  readonly #divergent = new Map<string, number>();
   /** The leader's view of every voter and observer, itself included. */
   readonly progress = new Map<string, Progress>();
   #observers: readonly string[] = [];
@@ -35,12 +40,14 @@ export class Raft {
 
   constructor(
     readonly self: string,
+    private readonly incarnation: string,
     private ballot: Ballot,
     readonly log: Entries,
+    knownCommitOffset: number,
     private readonly timeoutMs: number,
     private readonly random: Random,
   ) {
-    this.commitOffset = log.snapshot.offset;
+    this.commitOffset = Math.max(log.snapshot.offset, knownCommitOffset);
     this.#campaignWithin(0, log.voters.length === 1 ? 0 : TRIAL_RETRY_SHARE);
   }
 
@@ -51,6 +58,11 @@ export class Raft {
   /** A leader with nothing uncommitted, which includes an entry of its own term, has seen all that ever was committed. */
   get isLeaderInCommand(): boolean {
     return this.role === "leader" && this.commitOffset === this.log.endOffset;
+  }
+
+  /** Whether the leader lacks something that is committed here. */
+  get hasDiverged(): boolean {
+    return this.leader !== undefined && this.#divergent.get(this.leader) === this.term;
   }
 
   takeEffects(): Effect[] {
@@ -83,7 +95,7 @@ export class Raft {
   }
 
   propose(records: readonly MetadataRecord[]): void {
-    const entry = { term: this.term, records };
+    const entry = { term: this.term, records, author: this.incarnation };
     this.log.append(entry);
     this.#effects.push({ kind: "entry", entry });
     this.#trackMembers();
@@ -102,6 +114,15 @@ export class Raft {
   /** Replaces committed entries with their snapshot. */
   compact(snapshot: Snapshot): void {
     this.#effects.push({ kind: "snapshot", snapshot, replacesLog: !this.log.adopt(snapshot) });
+  }
+
+  /** Gives up the whole log, committed or not, for the snapshot of a leader that has merged it into its own. */
+  abandon(snapshot: Snapshot): void {
+    this.log.adopt(snapshot, { mayContinue: false });
+    this.#effects.push({ kind: "snapshot", snapshot, replacesLog: true });
+    this.commitOffset = snapshot.offset;
+    this.#divergent.clear();
+    this.#follow(undefined);
   }
 
   receive(from: string, message: Message): void {
@@ -149,7 +170,7 @@ export class Raft {
     const isFree = isTrial
       ? term > this.term && !hasLeader
       : term === this.term && (this.ballot.votedFor ?? from) === from;
-    const isGranted = isUpToDate && isFree;
+    const isGranted = isUpToDate && isFree && !this.#divergent.has(from);
     if (isGranted && !isTrial) this.#cast({ term, votedFor: from });
     // Standing against the one just backed would split the vote.
     if (isGranted) this.#campaignWithin(isTrial ? LEASE_SHARE / 3 : LEASE_SHARE, isTrial ? LEASE_SHARE : 1);
@@ -176,23 +197,26 @@ export class Raft {
       this.#reply(from, { kind: "appended", term: this.term, isMatch, offset });
     if (message.term < this.term) return answer(false, 0);
     this.#follow(from);
+    if (this.#lacksCommitted(message)) this.#divergent.set(from, this.term);
+    if (this.hasDiverged) return;
+    this.#divergent.delete(from);
 
     if (message.kind === "snapshot") {
       const { snapshot } = message;
       if (snapshot.offset > this.commitOffset) {
         this.compact(snapshot);
-        this.commitOffset = snapshot.offset;
+        this.#commit(snapshot.offset);
       }
       return answer(true, snapshot.offset);
     }
 
     // What is committed here matches every later leader's log.
-    if (message.offset > this.commitOffset && this.log.termBefore(message.offset) !== message.priorTerm) {
+    if (message.offset > this.commitOffset && !this.log.holds(message.offset, message.priorTerm, message.priorAuthor)) {
       return answer(false, this.commitOffset);
     }
     for (const [i, entry] of message.entries.entries()) {
       const offset = message.offset + i;
-      if (offset < this.commitOffset || this.log.termBefore(offset + 1) === entry.term) continue;
+      if (offset < this.commitOffset || this.log.holds(offset + 1, entry.term, entry.author)) continue;
       if (offset < this.log.endOffset) {
         this.log.truncate(offset);
         this.#effects.push({ kind: "truncate", offset });
@@ -201,8 +225,27 @@ export class Raft {
       this.#effects.push({ kind: "entry", entry });
     }
     const matchOffset = message.offset + message.entries.length;
-    this.commitOffset = Math.max(this.commitOffset, Math.min(message.commitOffset, matchOffset));
+    this.#commit(Math.min(message.commitOffset, matchOffset));
     answer(true, matchOffset);
+  }
+
+  /** Whether the message shows that its sender's log has another entry, or none, in place of the last one committed here. */
+  #lacksCommitted(message: Of<"append" | "snapshot">): boolean {
+    const { commitOffset } = this;
+    const own = this.log.authorBefore(commitOffset);
+    if (message.kind === "snapshot") {
+      return commitOffset <= message.snapshot.offset && areDifferent(own, authorIn(message.snapshot, commitOffset));
+    }
+    const { offset, priorAuthor, entries, author } = message;
+    // An append reaches to the end of its sender's log. One that is late may lack only what that leader wrote afterwards.
+    const authors = [priorAuthor, ...entries.map((entry) => entry.author), author];
+    return offset <= commitOffset && areDifferent(own, authors[Math.min(commitOffset - offset, authors.length - 1)]);
+  }
+
+  #commit(offset: number): void {
+    if (offset <= this.commitOffset) return;
+    this.commitOffset = offset;
+    this.#effects.push({ kind: "commit", offset });
   }
 
   #onAppended(from: string, { term, isMatch, offset }: Of<"appended">): void {
@@ -210,14 +253,15 @@ export class Raft {
     if (!progress || term !== this.term) return;
     progress.heardMs = this.#nowMs;
     if (!isMatch) {
-      progress.nextOffset = offset;
+      progress.nextOffset = Math.min(offset, this.log.endOffset);
+      progress.matchOffset = Math.min(progress.matchOffset, offset);
       return this.#replicateTo(from, progress);
     }
     progress.matchOffset = Math.max(progress.matchOffset, offset);
     const matches = this.log.voters.map((id) => this.progress.get(id)!.matchOffset).sort((a, b) => b - a);
     const agreedOffset = matches[matches.length >> 1];
     if (agreedOffset > this.commitOffset && this.log.termBefore(agreedOffset) === this.term) {
-      this.commitOffset = agreedOffset;
+      this.#commit(agreedOffset);
       this.#replicateToAll();
     }
   }
@@ -235,6 +279,8 @@ export class Raft {
       term,
       offset,
       priorTerm: log.termBefore(offset)!,
+      priorAuthor: log.authorBefore(offset),
+      author: this.incarnation,
       entries: log.slice(offset),
       commitOffset,
     });

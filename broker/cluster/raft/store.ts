@@ -17,7 +17,12 @@ export interface Stored {
   readonly store: RaftStore;
   readonly ballot: Ballot;
   readonly entries: Entries;
+  /** At least the entries before this are committed. */
+  readonly commitOffset: number;
 }
+
+/** The flag is set for as long as the log that the snapshot replaces may still be there. */
+type SnapshotFile = Snapshot & { readonly replacesLog?: true };
 
 /** Raft on disk: the ballot, a snapshot, and a log with one entry per batch, whose leader epoch is the entry's term. */
 export class RaftStore {
@@ -42,21 +47,27 @@ export class RaftStore {
       : "restore that directory from a backup";
     const damaged = (what: string) => new StartupError(`Cannot start: the ${what} in ${path} is damaged; ${remedy}`);
     const ballot = await readChecked<Ballot>(disk, path, BALLOT_FILE);
-    const snapshot = await readChecked<Snapshot>(disk, path, SNAPSHOT_FILE);
-    if (!ballot || !snapshot) throw damaged(ballot ? SNAPSHOT_FILE : BALLOT_FILE);
+    const file = await readChecked<SnapshotFile>(disk, path, SNAPSHOT_FILE);
+    if (!ballot || !file) throw damaged(ballot ? SNAPSHOT_FILE : BALLOT_FILE);
+    const { replacesLog, ...snapshot } = file;
     const log = await Log.open(directory, path);
+    const store = new RaftStore(directory, log);
     try {
+      if (replacesLog) await store.#replaceLog(snapshot);
       if (log.condition === "damaged" || log.startOffset > snapshot.offset) throw damaged("log");
       const continues = log.startOffset === snapshot.offset ||
         (log.endOffset >= snapshot.offset && log.epochs.at(snapshot.offset - 1) === snapshot.term);
-      // The last process stopped between saving a leader's snapshot and clearing the log that it replaces.
+      // Format 1 has no flag for a process that stopped between saving a leader's snapshot and clearing the log that it replaces.
       if (!continues) await log.restartAt(snapshot.offset);
       const entries: Entry[] = [];
       for await (const batch of log.batches(snapshot.offset, log.endOffset)) {
         for (const { value } of recordsIn(batch)) entries.push(JSON.parse(new TextDecoder().decode(value!)));
       }
       if (snapshot.offset + entries.length !== log.endOffset) throw damaged("log");
-      return { store: new RaftStore(directory, log), ballot, entries: new Entries(snapshot, entries) };
+      // The controller proposes records only once all before them is committed.
+      const lastDecision = snapshot.offset + entries.findLastIndex(({ records }) => records.length > 0);
+      const commitOffset = Math.max(log.highWatermark, lastDecision);
+      return { store, ballot, entries: new Entries(snapshot, entries), commitOffset };
     } catch (error) {
       await log.close({ checkpoint: false });
       throw error instanceof KafkaError ? damaged("log") : error;
@@ -77,14 +88,26 @@ export class RaftStore {
         stampBatch(batch, log.endOffset, write.entry.term);
         return log.append(batch);
       }
+      case "commit":
+        log.highWatermark = Math.max(log.highWatermark, write.offset);
+        return log.saveWatermark();
       case "snapshot":
         await log.sync();
-        await writeChecked(host.disk, log.directory, SNAPSHOT_FILE, write.snapshot);
-        if (write.replacesLog) return await log.restartAt(write.snapshot.offset);
-        log.highWatermark = write.snapshot.offset;
+        await this.#saveSnapshot(write.replacesLog ? { ...write.snapshot, replacesLog: true } : write.snapshot);
+        if (write.replacesLog) return await this.#replaceLog(write.snapshot);
+        log.highWatermark = Math.max(log.highWatermark, write.snapshot.offset);
         log.roll();
         return await log.removeBefore(write.snapshot.offset);
     }
+  }
+
+  async #replaceLog(snapshot: Snapshot): Promise<void> {
+    await this.log.restartAt(snapshot.offset);
+    await this.#saveSnapshot(snapshot);
+  }
+
+  #saveSnapshot(file: SnapshotFile): Promise<void> {
+    return writeChecked(this.directory.host.disk, this.log.directory, SNAPSHOT_FILE, file);
   }
 }
 

@@ -8,7 +8,7 @@ const TIMEOUT_MS = 1000;
 function voterWith(terms, term = terms.at(-1)) {
   const snapshot = { offset: 0, term: 0, records: [{ kind: "voters", voters: ["a", "b", "c"] }] };
   const entries = new Entries(snapshot, terms.map((term) => ({ term, records: [] })));
-  return new Raft("a", { term, votedFor: null }, entries, TIMEOUT_MS, { fraction: () => 0 });
+  return new Raft("a", "start of a", { term, votedFor: null }, entries, 0, TIMEOUT_MS, { fraction: () => 0 });
 }
 
 function elect(raft) {

@@ -1,0 +1,73 @@
+import { Alarm } from "../host/async.ts";
+import type { Disk } from "../host/mod.ts";
+import { crc32c } from "../protocol/crc32c.ts";
+import { int32At, int64At } from "../protocol/reader.ts";
+import { setInt32, setInt64 } from "../protocol/writer.ts";
+import { isPassing, type StorageContext } from "./context.ts";
+import type { LeaderEpochs } from "./leader_epochs.ts";
+
+const FILE = "watermark";
+/** The high watermark, the leader epoch of the record before it, and a CRC-32C of the two. */
+const At = { offset: 0, epoch: 8, crc: 12, end: 16 };
+const MIN_INTERVAL_MS = 100;
+
+interface Marked {
+  readonly storage: StorageContext;
+  readonly directory: string;
+  readonly highWatermark: number;
+  readonly epochs: LeaderEpochs;
+}
+
+/**
+ * Keeps a replicated log's high watermark between checkpoints, by which a restarted replica knows what it must not cut.
+ * The file is overwritten in place and never synced: that costs next to nothing, and an old value is still true.
+ */
+export class WatermarkFile implements Disposable {
+  readonly #alarm: Alarm;
+  #savedOffset = 0;
+  #savedMs = -Infinity;
+
+  constructor(private readonly log: Marked) {
+    this.#alarm = new Alarm(log.storage.host.clock, () => this.#write());
+  }
+
+  /** 0 if the file is missing or torn, or speaks of records that the log no longer holds. */
+  static async read(disk: Disk, directory: string, epochs: LeaderEpochs, endOffset: number): Promise<number> {
+    if (!disk.exists(`${directory}/${FILE}`)) return 0;
+    using file = disk.open(`${directory}/${FILE}`);
+    const bytes = new Uint8Array(At.end);
+    await file.read(bytes, 0);
+    const offset = int64At(bytes, At.offset);
+    const isIntact = int32At(bytes, At.crc) >>> 0 === crc32c(bytes.subarray(0, At.crc));
+    return isIntact && offset <= endOffset && epochs.at(offset - 1) === int32At(bytes, At.epoch) ? offset : 0;
+  }
+
+  save(): void {
+    if (this.log.highWatermark === this.#savedOffset) return;
+    const delayMs = this.#savedMs + MIN_INTERVAL_MS - this.log.storage.host.clock.monotonicMs();
+    this.#alarm.ringWithin(Math.max(0, delayMs));
+  }
+
+  /** Writes what is waiting. */
+  [Symbol.dispose](): void {
+    if (this.#alarm.isSet) this.#write();
+    this.#alarm[Symbol.dispose]();
+  }
+
+  #write(): void {
+    const { storage, storage: { host: { clock, disk } }, directory, highWatermark, epochs } = this.log;
+    const bytes = new Uint8Array(At.end);
+    setInt64(bytes, At.offset, highWatermark);
+    setInt32(bytes, At.epoch, epochs.at(highWatermark - 1));
+    setInt32(bytes, At.crc, crc32c(bytes.subarray(0, At.crc)));
+    this.#savedMs = clock.monotonicMs();
+    try {
+      const path = `${directory}/${FILE}`;
+      using file = disk.exists(path) ? disk.open(path) : disk.create(path);
+      file.write(bytes, 0);
+      this.#savedOffset = highWatermark;
+    } catch (error) {
+      if (!isPassing(error)) storage.reportFault(error);
+    }
+  }
+}
