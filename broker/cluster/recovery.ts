@@ -3,6 +3,7 @@ import { StartupError } from "../../host/mod.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import { lossOf, mergeLosses } from "../base/losses.ts";
 import { lossesRecord } from "../metadata/losses.ts";
+import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "../metadata/offset_gaps.ts";
 import { type MetadataRecord, NO_LEADER, type PartitionState } from "../metadata/records.ts";
 import { readWholeLog } from "./identity.ts";
 import { RaftStore } from "./raft/store.ts";
@@ -44,14 +45,23 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
   );
   const named = (wanted: string) => partitions.filter(({ fate }) => fate === wanted).map(({ name }) => name);
   const droppedNodeIds = [...image.nodes.keys()].filter((id) => id !== node.id);
-  const alone = ({ leaderEpoch, partitionEpoch, replicationFactor }: PartitionState): PartitionState => ({
-    replicas: [node.id],
-    isr: [node.id],
-    leader: NO_LEADER,
-    leaderEpoch: leaderEpoch + EPOCH_GAP,
-    partitionEpoch: partitionEpoch + EPOCH_GAP,
-    replicationFactor,
-  });
+  const alone = (state: PartitionState): PartitionState => {
+    const { isr, replicas, leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
+    const rebuilt = {
+      replicas: [node.id],
+      isr: [node.id],
+      leader: NO_LEADER,
+      leaderEpoch: leaderEpoch + EPOCH_GAP,
+      partitionEpoch: partitionEpoch + EPOCH_GAP,
+      replicationFactor,
+      gapEndOffset,
+      // The survivor may not have heard that a new partition was opened.
+      offsetLimit: Math.max(offsetLimitOf(state), OFFSET_BLOCK),
+    };
+    // One that the survivor lacks gets its gap at the next start, like any whose log is missing.
+    const isBehind = replicas.includes(node.id) && !isr.includes(node.id);
+    return isBehind ? { ...rebuilt, ...resumingAfterGap(rebuilt) } : rebuilt;
+  };
   const { random, clock } = directory.host;
   const losses = partitions.filter(({ fate }) => fate !== "whole").map(({ topic, index, name, fate }) =>
     lossOf(

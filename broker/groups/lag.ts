@@ -1,4 +1,5 @@
 import { keyOf } from "../metadata/commands.ts";
+import { countOffsets } from "../replication/offset_gap.ts";
 import type { Router } from "../replication/router.ts";
 import type { GroupSummary } from "./remote.ts";
 
@@ -17,7 +18,9 @@ export async function lagsOf(router: Router, groups: readonly GroupSummary[]): P
   return groups.map(({ offsets }) =>
     offsets.map((position) => {
       const extent = extents.get(keyOf(position));
-      const lag = extent ? Math.max(0, extent.highWatermark - Math.max(position.offset, extent.startOffset)) : null;
+      const lag = extent
+        ? countOffsets(Math.max(position.offset, extent.startOffset), extent.highWatermark, extent.gap)
+        : null;
       return { ...position, endOffset: extent?.highWatermark ?? null, lag };
     }).sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index)
   );

@@ -3,6 +3,7 @@ import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { Services } from "../services.ts";
 import { compactLogs } from "./compaction.ts";
 import { watchDirectories } from "./directories.ts";
+import { raiseOffsetLimits } from "./offset_limits.ts";
 import { abortOrphans } from "./orphans.ts";
 import { repairLogs } from "./repair.ts";
 import { expireRecords } from "./retention.ts";
@@ -19,6 +20,7 @@ export async function keepHouse(directory: DataDirectory, services: Services, si
     scrubLogs(services, signal),
     repairLogs(services, signal),
     abortOrphans(services, signal),
+    raiseOffsetLimits(services, signal),
     watchSpace(services, signal),
     watchDirectories(services, signal),
     standDownWhenUnfit(services, signal),

@@ -25,6 +25,8 @@ export const LogReport = is.object({
   index: is.integer,
   condition: is.oneOf("whole", "cut", "damaged"),
   end: LogEnd,
+  /** Whether its last records are missing, so that it may have reached further than `end`. */
+  hasLostEnd: is.optional(is.boolean),
 });
 export type LogReport = is.Infer<typeof LogReport>;
 
@@ -51,6 +53,9 @@ export const IsrChange = is.object({
 });
 export type IsrChange = is.Infer<typeof IsrChange>;
 
+const OffsetReservation = is.object({ ...PartitionRef.fields, offsetLimit: is.natural });
+export type OffsetReservation = is.Infer<typeof OffsetReservation>;
+
 /** What a broker may ask of the controller. */
 export const Command = is.kinds({
   register: {
@@ -70,6 +75,7 @@ export const Command = is.kinds({
   logsOnline: { ...Sender.fields, ...LogReports.fields },
   uplink: { ...Sender.fields, state: UplinkState },
   deleteRecords: { ...PartitionRef.fields, leaderEpoch: is.integer, offset: is.integer },
+  reserveOffsets: { reservations: is.array(OffsetReservation) },
   decommission: { nodeId: is.integer },
   alterIsr: { changes: is.array(is.object({ ...PartitionRef.fields, ...IsrChange.fields })) },
   reassign: {

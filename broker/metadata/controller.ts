@@ -16,6 +16,7 @@ import {
   replaceOverdue,
   stop,
 } from "./nodes.ts";
+import { reserveOffsets } from "./offset_gaps.ts";
 import { finishReassignment, reassign, repair } from "./reassignment.ts";
 import type { Overrides } from "./records.ts";
 import { unknownTopic } from "./topic_names.ts";
@@ -48,6 +49,8 @@ function carryOut(draft: Draft, command: Command): void {
       return deleteRecords(draft, command);
     case "uplink":
       return noteUplink(draft, command);
+    case "reserveOffsets":
+      return reserveOffsets(draft, command.reservations);
     case "decommission":
       return decommission(draft, command.nodeId);
     case "alterIsr":

@@ -9,6 +9,7 @@ import {
 } from "./commands.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { minIsrOf } from "./min_isr.ts";
+import { isUnwritten, resumingAfterGap } from "./offset_gaps.ts";
 import { type LogEnd, NO_LEADER, type PartitionState } from "./records.ts";
 
 /** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
@@ -83,16 +84,19 @@ function electUnclean(draft: Draft, state: PartitionState, { topic, index }: Par
   const able = state.replicas.filter(draft.isAbleFor(state));
   const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
   if (leader === undefined) return state;
-  draft.reportLoss({
-    kind: state.blank?.includes(leader) ? "partition-lost" : "unclean-election",
-    topic: topic.name,
-    partition: index,
-    records: null,
-    summary: `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
-  });
+  if (!isUnwritten(state)) {
+    draft.reportLoss({
+      kind: state.blank?.includes(leader) ? "partition-lost" : "unclean-election",
+      topic: topic.name,
+      partition: index,
+      records: null,
+      summary: `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
+    });
+  }
   // The new leader's log may end below the records that were deleted, and what it writes next must not count as such.
   return {
     ...state,
+    ...resumingAfterGap(state),
     leader,
     isr: [leader],
     doubted: undefined,
@@ -116,6 +120,18 @@ export function afterRestart(
   if (!state.isr.includes(nodeId)) return state;
   const isDispensable = areEnough(draft, state, context, others);
   if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
+  if (report.hasLostEnd) {
+    const { topic, index } = context;
+    draft.reportLoss({
+      kind: "damaged-records",
+      topic: topic.name,
+      partition: index,
+      records: null,
+      summary: `The end of ${topic.name}-${index} is missing on node ${nodeId}, its last replica in sync; ` +
+        `any records from offset ${report.end.offset} on are lost`,
+    });
+    state = { ...state, ...resumingAfterGap(state) };
+  }
   return { ...state, doubted: { ...state.doubted, [nodeId]: report.end } };
 }
 

@@ -4,6 +4,7 @@ import { keyOf, type LogReports, type PartitionRef, type Register, type Sender }
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
 import { afterRestart, without } from "./leadership.ts";
+import { assumeWrittenBy } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 export const MAX_NODES = 16;
@@ -39,6 +40,7 @@ export function register(draft: Draft, command: Register): void {
     );
   }
 
+  if (hadId && !old) assumeWrittenBy(draft, id);
   // A new directory inherits nothing, whatever it holds.
   takeReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
 }

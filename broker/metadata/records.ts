@@ -132,6 +132,10 @@ export const PartitionState = is.object({
   reassignment: is.optional(is.object({ from: is.array(is.integer), to: is.array(is.integer) })),
   /** Records below this have been deleted by request. */
   startOffset: is.optional(is.integer),
+  /** Every offset that has been given out is below this. It is 0 until a leader has opened the log. */
+  offsetLimit: is.optional(is.natural),
+  /** Set once records have been lost: new ones start no lower than this. */
+  gapEndOffset: is.optional(is.natural),
   /** Replicas whose node runs, but whose disk has failed. */
   offline: is.optional(is.array(is.integer)),
   /** Replicas that came back with nothing, and have not been in sync since. */

@@ -78,11 +78,13 @@ function newPartitions(
   }
   const factor = replicationFactor ?? defaultReplicationFactor(image);
   if (assignments) checkAssignments(image, assignments, count, factor);
+  // A leader of an older release would never raise the limit.
+  const unwritten = image.version >= 2 && { offsetLimit: 0 };
   const placement = new Placement(image, isAble);
   return Array.from({ length: count }, (_, i) => {
     const replicas = assignments?.[i] ?? placement.place(name, factor);
     const leader = replicas.find(isAble) ?? NO_LEADER;
-    return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor };
+    return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
   });
 }
 

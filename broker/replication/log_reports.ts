@@ -1,3 +1,4 @@
+import type { Log } from "../../storage/log.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import type { LogReports } from "../metadata/commands.ts";
 
@@ -10,6 +11,13 @@ export function reportLogs(store: LogStore): LogReports {
       index,
       condition: log.condition,
       end: { epoch: log.epochs.latest, offset: log.endOffset, isCut: log.condition === "cut" },
+      hasLostEnd: hasLostEnd(log) || undefined,
     })),
   };
+}
+
+/** Recovery has then put an empty segment at the recovery point, which the segment before it does not reach. */
+function hasLostEnd({ segments }: Log): boolean {
+  const last = segments.at(-1)!;
+  return last.size === 0 && (segments.at(-2)?.end.offset ?? Infinity) < last.baseOffset;
 }

@@ -2,6 +2,7 @@ import { Listeners } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
@@ -13,6 +14,7 @@ import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
 import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
+import { fillGap } from "./offset_gap.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
 
@@ -48,6 +50,8 @@ export interface PartitionHome {
   onIsrProposal(): void;
   /** Asks for the `update` that could not take full effect when it came. */
   onLeadershipDeferred(): void;
+  /** Asks for another `update` after a while, since the disk refused what this one had to write. */
+  onLeadershipFailed(): void;
 }
 
 /** This node's replica of a partition: its log, with the leadership and high watermark that govern it. */
@@ -115,6 +119,13 @@ export class Partition {
     return Math.max(this.log.startOffset, Math.min(this.state.startOffset ?? 0, this.log.endOffset));
   }
 
+  /** The offsets that were skipped after the latest loss, while the log holds any. They begin a leader epoch. */
+  get gap(): OffsetRange | undefined {
+    const { log, state: { gapEndOffset: endOffset = 0 } } = this;
+    if (endOffset <= log.startOffset || endOffset > log.endOffset) return undefined;
+    return { offset: log.epochs.endOf(log.epochs.at(endOffset - 1) - 1, endOffset).endOffset, endOffset };
+  }
+
   get isOutOfRoom(): boolean {
     return this.home.space.isRefusing(this.volume) && !this.#mayUseReserve;
   }
@@ -147,7 +158,7 @@ export class Partition {
 
   update(state: PartitionState, config: TopicConfig): void {
     const { home, log } = this;
-    const leads = state.leader === home.nodeId && !this.#isRewriting;
+    const leads = state.leader === home.nodeId && !this.#isRewriting && this.#fillGap(state);
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
     this.state = state;
     this.config = config;
@@ -314,6 +325,18 @@ export class Partition {
       ErrorCode.NotEnoughReplicas,
       `Fewer than ${minIsr} replicas of ${this.name} are running and in sync`,
     );
+  }
+
+  /** Returns whether the log has reached the end of the gap, as it must before this node leads. */
+  #fillGap({ gapEndOffset = 0, leaderEpoch }: PartitionState): boolean {
+    try {
+      fillGap(this.log, gapEndOffset, leaderEpoch);
+      return true;
+    } catch (error) {
+      if (!(error instanceof KafkaError)) throw error;
+      this.home.onLeadershipFailed();
+      return false;
+    }
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {

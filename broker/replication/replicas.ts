@@ -48,6 +48,7 @@ export class Replicas {
       node: (id) => metadata.image.nodes.get(id),
       isFull: (id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull ?? false,
       onIsrProposal: this.#isrReporter.wake,
+      onLeadershipFailed: () => this.#subscription && this.#retry.ringWithin(RETRY_MS),
       onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
     };
   }

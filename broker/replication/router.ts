@@ -67,6 +67,8 @@ export const Extent = is.object({
   sizeBytes: is.integer,
   /** Of the first record at or after the survey's timestamp, or else the stable offset. */
   offsetAtTime: is.integer,
+  /** The offsets that were skipped after a loss, and hold no record. */
+  gap: is.optional(is.object({ offset: is.integer, endOffset: is.integer })),
 });
 export type Extent = is.Infer<typeof Extent>;
 
@@ -227,8 +229,8 @@ export class Router {
 
 function extentOf(partition: Partition | undefined): Extent | null {
   if (!partition?.isWatermarkCurrent) return null;
-  const { startOffset, stableOffset, highWatermark, log } = partition;
-  return { startOffset, stableOffset, highWatermark, sizeBytes: log.size, offsetAtTime: stableOffset };
+  const { startOffset, stableOffset, highWatermark, gap, log } = partition;
+  return { startOffset, stableOffset, highWatermark, sizeBytes: log.size, offsetAtTime: stableOffset, gap };
 }
 
 export function hasNews({ offset }: { offset?: number }, extent: Extent | null): boolean {

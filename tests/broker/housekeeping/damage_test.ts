@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
 import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
@@ -137,7 +138,7 @@ Deno.test("replicas that have each lost a different tail keep all that any of th
   );
   await Promise.all(site.boxes.map((box) => box.start()));
   await site.untilHealthy();
-  assert.equal((await site.produce("orders", ["f"])).baseOffset, 5);
+  assert.equal((await site.produce("orders", ["f"])).baseOffset, OFFSET_BLOCK);
   assert.deepEqual(await site.readAll("orders"), [..."abcdf"]);
   for (const box of site.boxes) box.cutPower();
   await Promise.all(site.boxes.slice(1).map((box) => box.start()));

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import { Site } from "../../sim/cluster/site.ts";
@@ -73,7 +74,7 @@ Deno.test("a disk that is mounted late is waited for, and a new one is taken onl
   await sim.start();
   sim.process.host.disk.create("/second/new-disk");
   await sim.sleep(2000);
-  assert.equal((await sim.client.produce("orders", ["b"], { partition: sim.there[0] })).baseOffset, 0);
+  assert.equal((await sim.client.produce("orders", ["b"], { partition: sim.there[0] })).baseOffset, OFFSET_BLOCK);
   assert.equal(sim.logged(/other records of it are lost/).length, 2);
 });
 

@@ -1,0 +1,30 @@
+import { stampBatch } from "../../protocol/batch.ts";
+import { emptyBatch, MAX_BATCH_OFFSETS } from "../../protocol/filter_batch.ts";
+import { encodeMarker } from "../../protocol/marker.ts";
+import type { OffsetRange } from "../../storage/batch_walk.ts";
+import type { Log } from "../../storage/log.ts";
+
+/**
+ * Brings a new leader's log up to the end of a gap, with batches that hold no record. A consumer that is anywhere in the
+ * gap then reads on to the first new record. Were its offset out of range, it might reset to the end and miss some.
+ */
+export function fillGap(log: Log, endOffset: number, leaderEpoch: number): void {
+  if (log.endOffset >= endOffset) return;
+  // Their markers may be among what is lost, and they must not share the fate of their producers' next transactions.
+  for (const producerId of [...log.transactions.open.keys()]) {
+    const { epoch: producerEpoch = 0, lastMarker } = log.producers.get(producerId) ?? {};
+    const marker = { producerId, producerEpoch, isCommit: false, coordinatorEpoch: lastMarker?.coordinatorEpoch ?? 0 };
+    const batch = encodeMarker(marker, log.storage.host.clock.wallMs());
+    stampBatch(batch, log.endOffset, leaderEpoch);
+    log.append(batch);
+  }
+  while (log.endOffset < endOffset) {
+    log.append(emptyBatch(log.endOffset, leaderEpoch, Math.min(MAX_BATCH_OFFSETS, endOffset - log.endOffset)));
+  }
+}
+
+/** How many offsets of a range lie outside the gap, and so may hold a record. */
+export function countOffsets(offset: number, endOffset: number, gap: OffsetRange | undefined): number {
+  const skipped = gap ? Math.min(endOffset, gap.endOffset) - Math.max(offset, gap.offset) : 0;
+  return Math.max(0, endOffset - offset - Math.max(0, skipped));
+}
