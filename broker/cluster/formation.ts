@@ -1,6 +1,7 @@
 import { Serial, sleep } from "../../host/async.ts";
 import { formatAddress } from "../../host/mod.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
+import * as is from "../base/shape.ts";
 import type { ClusterConfig } from "../config/mod.ts";
 import { awaitedNodes } from "./diagnosis.ts";
 import { method } from "./peers/link.ts";
@@ -9,9 +10,11 @@ import { EMPTY_SNAPSHOT, RaftStore } from "./raft/store.ts";
 
 const ROUND_MS = 100;
 
-/** Each names one attempt by one node to found the cluster. */
-const askPromise = method<{ attempt: string }, { isPromised: boolean }>("askPromise", { isOpen: true });
-const askIfOver = method<{ attempt: string }, { isOver: boolean }>("askIfOver", { isOpen: true });
+/** Names one attempt by one node to found the cluster. */
+const Attempt = is.object({ attempt: is.string });
+
+const askPromise = method("askPromise", Attempt, is.object({ isPromised: is.boolean }), { isOpen: true });
+const askIfOver = method("askIfOver", Attempt, is.object({ isOver: is.boolean }), { isOpen: true });
 
 /** Makes this node the only voter of a new cluster, which serves once it has `awaitedNodes`. */
 export async function found(

@@ -1,21 +1,23 @@
 /** How full a node's data directories are, and what an operator should know about them. */
 import type { Problem } from "../base/problem.ts";
+import * as is from "../base/shape.ts";
 import type { Services } from "../services.ts";
 
 /** A disk is nearly full with less room than both of these. */
 const LOW_ROOM_SHARE = 0.1;
 const LOW_ROOM_BYTES = 5 * 1024 ** 3;
 
-export interface DiskUse {
-  readonly path: string;
+export const DiskUse = is.object({
+  path: is.string,
   /** This node's partitions. */
-  readonly dataBytes: number;
+  dataBytes: is.number,
   /** All that records cannot have: the data, the reserve and other programs' files. */
-  readonly usedBytes: number;
+  usedBytes: is.number,
   /** No more than `disk.max.bytes`. */
-  readonly totalBytes: number;
-  readonly isOffline: boolean;
-}
+  totalBytes: is.number,
+  isOffline: is.boolean,
+});
+export type DiskUse = is.Infer<typeof DiskUse>;
 
 export function disksOf({ logs, space }: Services): DiskUse[] {
   const online = logs.volumes.map((volume) => {

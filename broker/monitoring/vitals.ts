@@ -1,32 +1,39 @@
 /** The few figures that any node can give for every node. */
 import type { Clock } from "../../host/mod.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
-import { lineOf, type LossBatch, type Problem } from "../base/problem.ts";
+import { lineOf } from "../base/problem.ts";
+import { lossBatchShape, problemShape } from "../base/problem_shapes.ts";
+import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import type { Services } from "../services.ts";
-import { type NodeSetup, setupOf } from "../status/differences.ts";
-import { disksOf, type DiskUse } from "./disks.ts";
-import type { Flow } from "./traffic.ts";
+import { NodeSetup, setupOf } from "../status/differences.ts";
+import { disksOf, DiskUse } from "./disks.ts";
 
 const PATIENCE_MS = 1000;
 
-export interface Vitals extends Readonly<Flow> {
-  readonly id: number;
-  readonly uptimeMs: number;
-  readonly disks: readonly DiskUse[];
-}
+export const Vitals = is.object({
+  id: is.integer,
+  uptimeMs: is.number,
+  bytesIn: is.integer,
+  bytesOut: is.integer,
+  recordsIn: is.integer,
+  recordsOut: is.integer,
+  disks: is.array(DiskUse),
+});
+export type Vitals = is.Infer<typeof Vitals>;
 
-export interface NodeReport {
-  readonly vitals: Vitals;
+export const NodeReport = is.object({
+  vitals: Vitals,
   /** The node's problems in words, for a release of protocol 1, which neither sends nor reads the fields below. */
-  readonly diskProblems: readonly string[];
-  readonly conditions?: readonly Problem[];
-  readonly undelivered?: readonly LossBatch[];
-  readonly setup?: NodeSetup;
-}
+  diskProblems: is.array(is.string),
+  conditions: is.optional(is.array(problemShape)),
+  undelivered: is.optional(is.array(lossBatchShape)),
+  setup: is.optional(NodeSetup),
+});
+export type NodeReport = is.Infer<typeof NodeReport>;
 
-const reportMethod = method<void, NodeReport>("vitals");
+const reportMethod = method("vitals", is.nothing, NodeReport);
 
 export function serveVitalsToPeers(services: Services): void {
   const { peers, nodeId, meters, problems } = services;

@@ -1,17 +1,20 @@
 /** Nodes stand in for each other, so one that is set up otherwise changes what the site does at the next failover. */
 import type { Problem } from "../base/problem.ts";
 import { RELEASE } from "../base/release.ts";
+import * as is from "../base/shape.ts";
 import type { NodeState } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
 
 /** Settings that must be alike on every node that has them, by name. They are shown, so none may be a secret. */
-export type SharedSettings = Readonly<Record<string, string>>;
+const SharedSettings = is.record(is.string);
+export type SharedSettings = is.Infer<typeof SharedSettings>;
 
-export interface NodeSetup {
-  readonly release: string;
-  readonly security: SharedSettings;
-  readonly uplink: SharedSettings;
-}
+export const NodeSetup = is.object({
+  release: is.string,
+  security: SharedSettings,
+  uplink: SharedSettings,
+});
+export type NodeSetup = is.Infer<typeof NodeSetup>;
 
 const SAME_SETTINGS = "Give every node the same settings, and restart one at a time";
 

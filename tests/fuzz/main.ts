@@ -3,12 +3,12 @@
  *
  *     deno task fuzz [COUNT] [SEED]
  *
- * Each round has the next seed, so `deno task fuzz 5000 SEED` replays the one that failed.
+ * Each round has the next seed, so `deno task fuzz 5100 SEED` replays the one that failed.
  */
 import { SeededRandom } from "../sim/random.ts";
 import { batches, lz4, snappy, snappyElements } from "./batch_targets.ts";
 import { requests, saslTokens } from "./broker_targets.ts";
-import { peerBodies } from "./peer_body_target.ts";
+import { peerShapes, peerValues } from "./peer_body_target.ts";
 import { discoveryPackets, peerHandshakes, peerMessages } from "./peer_targets.ts";
 
 /** Each makes something whose `run` tries one input, and tells whether it was accepted. With its inputs in a round. */
@@ -20,7 +20,8 @@ const TARGETS = [
   [snappyElements, 200],
   [peerHandshakes, 250],
   [peerMessages, 250],
-  [peerBodies, 200],
+  [peerShapes, 200],
+  [peerValues, 100],
   [discoveryPackets, 300],
   [saslTokens, 200],
 ];
@@ -50,16 +51,13 @@ watchdog.postMessage(progress);
 const tallies = Object.fromEntries(TARGETS.map(([{ name }]) => [name, { inputs: 0, accepted: 0 }]));
 const liveAfterRounds = [];
 let place;
-const tellPlace = () => console.error(`Failed in ${place}`);
+addEventListener("unhandledrejection", () => console.error(`Failed in ${place}`));
 
 for (let seed = firstSeed; progress[0] < count; seed++) {
   for (const [open, inputs] of TARGETS) {
     place = `${open.name}, in the round of ${ROUND_INPUTS} inputs with seed ${seed}`;
     try {
       const target = await open(new SeededRandom(seed));
-      // Behind the target's own listener, if it has one.
-      removeEventListener("unhandledrejection", tellPlace);
-      addEventListener("unhandledrejection", tellPlace);
       for (let i = 0; i < inputs && progress[0] < count; i++, Atomics.add(progress, 0, 1)) {
         tallies[open.name].inputs++;
         if (await target.run()) tallies[open.name].accepted++;

@@ -36,13 +36,19 @@ export function mutate(random, original) {
   return bytes;
 }
 
-/** A copy with one value, at any depth, replaced by one of another type. */
-export function mutateJson(random, json) {
+/** A copy with one value, at any depth, replaced by one of the `choices` for it. */
+export function mutateJson(random, json, choices = (_old) => ODD_VALUES) {
   const keys = Object.keys(typeof json === "object" && json || {});
-  if (keys.length === 0 || random.chance(0.15)) return random.pick(ODD_VALUES);
+  if (keys.length === 0 || random.chance(0.15)) return random.pick(choices(json));
   const key = random.pick(keys);
-  const value = mutateJson(random, json[key]);
+  const value = mutateJson(random, json[key], choices);
   return Array.isArray(json) ? json.with(key, value) : { ...json, [key]: value };
+}
+
+/** A copy with one value left out, or replaced by one of another type. */
+export function misshape(random, json) {
+  const typeOf = (value) => Object.prototype.toString.call(value);
+  return mutateJson(random, json, (old) => [undefined, ...ODD_VALUES.filter((odd) => typeOf(odd) !== typeOf(old))]);
 }
 
 /** Whether `action` got to its end. An error of any class but the `refusals` is a crash. */

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { EventEmitter } from "node:events";
 import multicastDns from "multicast-dns";
+import * as is from "../../broker/base/shape.ts";
 import { PROTOCOL, Refusal, shakeHands } from "../../broker/cluster/peers/handshake.ts";
-import { Link } from "../../broker/cluster/peers/link.ts";
+import { Link, method } from "../../broker/cluster/peers/link.ts";
 import { Seal } from "../../broker/cluster/peers/seal.ts";
 import { Beacon } from "../../host/deno/mdns_beacon.ts";
 import { Service } from "../../host/deno/mdns_records.ts";
@@ -28,6 +29,8 @@ const HELLO = {
   port: 9093,
   nonce: ID,
 };
+const echo = method("echo", is.object({ offset: is.natural }), is.object({ bytes: is.bytes }));
+const logger = { warn() {}, error: assert.fail };
 const ENVELOPES = [
   { method: "echo", cluster: "shop", id: 1, body: { bytes: true, offset: 7 } },
   { method: "echo", cluster: "shop", body: { offset: 7 } },
@@ -66,9 +69,9 @@ export function peerMessages(random) {
         await mutatedFrames(random, [random.pick(ENVELOPES)], new Seal(KEY, KEY)),
         new Seal(KEY, KEY),
       );
-      const handlers = new Map([["echo", { isOpen: false, handle: (body) => (isHandled = true, body) }]]);
-      const link = new Link(wire, HELLO, { clusterId: () => "shop", handlers });
-      const isAnswered = await isAccepted([KafkaError], () => link.call({ name: "echo" }, {}));
+      const handlers = new Map([["echo", { ...echo, handle: (body) => (isHandled = true, body) }]]);
+      const link = new Link(wire, HELLO, { logger, handlers, clusterId: () => "shop", nameOf: () => "node 2" });
+      const isAnswered = await isAccepted([KafkaError], () => link.call(echo, {}));
       await link.closed;
       return isHandled || isAnswered;
     },

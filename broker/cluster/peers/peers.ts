@@ -3,11 +3,12 @@ import { type Address, type Clock, type Connection, errnoOf, formatAddress, Star
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../../storage/data_directory.ts";
 import { asClause } from "../../base/problem.ts";
+import * as is from "../../base/shape.ts";
 import { type ClusterConfig, isLoopback } from "../../config/mod.ts";
 import type { AddressBook } from "./address_book.ts";
 import { Gate, type Greeted, type RefusedPeer } from "./gate.ts";
 import { Refusal } from "./handshake.ts";
-import { Link, type Method, method, type MethodHandler, type Switchboard } from "./link.ts";
+import { Link, type Method, method, type MethodHandler, type ServedMethod, type Switchboard } from "./link.ts";
 
 const TICK_MS = 250;
 const PING_INTERVAL_MS = 500;
@@ -20,15 +21,16 @@ const CONTACT_LIFETIME_MS = 120_000;
 const MAX_CONTACTS = 256;
 
 /** What a node tells of itself in answer to each ping. */
-interface Standing {
-  readonly clusterId: string | null;
+const Standing = is.object({
+  clusterId: is.nullable(is.string),
   /** For a node without a cluster: its `--expect`. */
-  readonly expect?: number | null;
+  expect: is.optional(is.nullable(is.integer)),
   /** Whether it is refusing records for want of room. */
-  readonly isFull?: boolean;
+  isFull: is.optional(is.boolean),
   /** From the controller alone: the directory ids of the cluster's nodes, as of this offset in the metadata log. */
-  readonly roll?: { readonly offset: number; readonly members: readonly string[] };
-}
+  roll: is.optional(is.object({ offset: is.natural, members: is.array(is.string) })),
+});
+type Standing = is.Infer<typeof Standing>;
 
 /** A node that answers now. */
 export interface Peer {
@@ -57,7 +59,12 @@ interface Contact {
   vouchedMs: number;
 }
 
-const ping = method<void, { standing: Standing; addresses: Address[] }>("ping", { isOpen: true });
+const PingReply = is.object({
+  standing: Standing,
+  addresses: is.array(is.object({ host: is.string, port: is.where(is.natural, (port) => port <= 65535) })),
+});
+
+const ping = method("ping", is.nothing, PingReply, { isOpen: true });
 
 /**
  * Keeps a link to every node that it can find, and so knows which are alive. Each node dials each other twice: one link
@@ -77,13 +84,8 @@ export class Peers {
   /** By directory id. */
   readonly #lastHeardMs = new Map<string, number>();
   readonly #ended = new Set<string>();
-  readonly #handlers = new Map<string, { isOpen: boolean; handle: MethodHandler<never, unknown> }>();
-  readonly #switchboard: Switchboard = {
-    clusterId: () => this.directory.identity.clusterId,
-    unreachable: (directoryId) =>
-      new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach ${this.nameOf(directoryId)}`),
-    handlers: this.#handlers,
-  };
+  readonly #handlers = new Map<string, ServedMethod>();
+  readonly #switchboard: Switchboard;
   readonly #tickListeners = new Listeners();
   readonly #changeListeners = new Listeners();
   readonly #twin = Promise.withResolvers<Error>();
@@ -95,6 +97,14 @@ export class Peers {
 
   constructor(private readonly directory: DataDirectory, readonly book: AddressBook, readonly timeoutMs: number) {
     this.incarnation = randomId(directory.host);
+    this.#switchboard = {
+      logger: directory.host.logger,
+      handlers: this.#handlers,
+      clusterId: () => directory.identity.clusterId,
+      nameOf: (directoryId) => this.nameOf(directoryId),
+      unreachable: (directoryId) =>
+        new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach ${this.nameOf(directoryId)}`),
+    };
     this.#ticker = new Alarm(directory.host.clock, () => this.#tick());
     this.handle(ping, () => {
       const vouched = [...this.#contacts.values()].filter((contact) => this.#wasHeardLately(contact));
@@ -123,10 +133,10 @@ export class Peers {
   }
 
   handle<Request, Response>(
-    { name, isOpen }: Method<Request, Response>,
-    handle: MethodHandler<Request, Response>,
+    method: Method<Request, Response>,
+    handle: MethodHandler<Request, NoInfer<Response>>,
   ): void {
-    this.#handlers.set(name, { isOpen, handle });
+    this.#handlers.set(method.name, { ...method, handle });
   }
 
   /** Answers as a peer would be answered. For handlers that do not look at the link. */
