@@ -5,22 +5,26 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { SeededRandom } from "../sim/random.ts";
 import { FAULTS } from "./faults.ts";
 import { NumberedLoad } from "./numbered_load.ts";
+import { NumberedProducer, PARTITIONS, PRODUCER_BUILDS } from "./numbered_producer.ts";
 import { ScratchDisk } from "./scratch_disk.ts";
 import { SHOP_12, siteTest, untilWhole } from "./site.ts";
 import { until } from "./until.ts";
 
 const SEED = Number(Deno.env.get("CHAOS_SEED") ?? 1);
 const SECONDS = Number(Deno.env.get("CHAOS_SECONDS") ?? 600);
-const NEEDS = ["java", "mvn"];
+const FAULT_NAMES = Object.keys(FAULTS).filter((name) => name.includes(Deno.env.get("CHAOS_FAULT") ?? ""));
+const NEEDS = ["java", "mvn", "python3", "go"];
 
 siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEED})`, NEEDS, async (site) => {
+  assert(FAULT_NAMES.length > 0, `CHAOS_FAULT is in none of these: ${Object.keys(FAULTS).join(", ")}`);
   const { nodes, disks, load } = await openShop(site, SHOP_12);
+  const producers = await Array.fromAsync(Object.keys(PRODUCER_BUILDS), (topic) => startProducer(site, topic));
   const random = new SeededRandom(SEED);
   const linger = () => sleep(random.fraction() * 3000);
   const pausesMs = new Map();
 
   const endMs = performance.now() + SECONDS * 1000;
-  for (const name of dealt(Object.keys(FAULTS), random)) {
+  for (const name of dealt(FAULT_NAMES, random)) {
     if (performance.now() > endMs) break;
     const order = shuffled(nodes, random);
     const writesResume = async () => {
@@ -33,14 +37,23 @@ siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEE
     await FAULTS[name]({ nodes: order, disks, linger, writesResume });
     await untilWhole(nodes);
     await load.untilNewRecordsAre("committed");
+    for (const producer of producers) await producer.untilNewRecordsAreAcknowledged();
   }
 
+  for (const producer of producers) {
+    console.log(`${producer.topic} had ${await producer.finish()} records acknowledged.`);
+  }
   const records = await load.finish(addressesOf(nodes));
   await until("the replicas to agree", () => logNames(nodes[0]).every((name) => replicasAgree(nodes, name)), 1000);
-  assert.equal(logNames(nodes[0]).length, 6 + 3);
+  assert.equal(logNames(nodes[0]).length, (1 + producers.length) * PARTITIONS + 3);
+  for (const producer of producers) {
+    for (let index = 0; index < PARTITIONS; index++) {
+      producer.checkLog(index, readLog(nodes[0], `${producer.topic}-${index}`));
+    }
+  }
   for (const node of nodes) assert.doesNotMatch(node.log, /Dropping committed|damaged/);
 
-  console.log(`${records} records were acknowledged and read back. Milliseconds until writes resumed:`);
+  console.log(`Java's ${records} records were acknowledged and read back. Milliseconds until writes resumed:`);
   console.table(Object.fromEntries(Array.from(pausesMs, ([name, times]) => [name, summary(times)])));
 });
 
@@ -67,20 +80,30 @@ async function openShop(site, args) {
   return { nodes, disks, load };
 }
 
+async function startProducer({ nodes, till, cleanup }, topic) {
+  const body = JSON.stringify({ name: topic, partitions: PARTITIONS });
+  await till.run(["curl", "--fail", "--noproxy", "*", "--json", body, `http://${nodes[0].box.address}:8082/topics`]);
+  const producer = cleanup.use(await NumberedProducer.start(till, addressesOf(nodes), topic));
+  await producer.untilNewRecordsAreAcknowledged();
+  return producer;
+}
+
 function addressesOf(nodes) {
   return nodes.map(({ box }) => `${box.address}:9092`).join();
 }
 
 function logNames({ dataDir }) {
-  return readdirSync(dataDir).filter((name) => /^(readings|__consumer_offsets)-\d+$/.test(name));
+  return readdirSync(dataDir).filter((name) => /^(readings|librdkafka|franz-go|__consumer_offsets)-\d+$/.test(name));
+}
+
+function readLog({ dataDir }, name) {
+  const segments = readdirSync(join(dataDir, name)).filter((file) => file.endsWith(".log")).sort();
+  return Buffer.concat(segments.map((file) => readFileSync(join(dataDir, name, file))));
 }
 
 /** Byte for byte, wherever each has rolled its segments. Only the log of the groups ever drops its oldest. */
 function replicasAgree(nodes, name) {
-  const logs = nodes.map(({ dataDir }) => {
-    const segments = readdirSync(join(dataDir, name)).filter((file) => file.endsWith(".log")).sort();
-    return Buffer.concat(segments.map((file) => readFileSync(join(dataDir, name, file))));
-  });
+  const logs = nodes.map((node) => readLog(node, name));
   const shortest = logs.reduce((a, b) => a.length <= b.length ? a : b);
   return logs.every((log) => shortest.equals(name.startsWith("__") ? log.subarray(-shortest.length) : log));
 }

@@ -1,6 +1,10 @@
 /** What can befall a site of three boxes. Each fault is over by the time that its function returns. */
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ScratchDisk } from "./scratch_disk.ts";
 import { type Node, untilWhole } from "./site.ts";
+
+/** Long enough for a silent node to be taken for dead. */
+const STALL_MS = 3000;
 
 export interface Scene {
   /** The victim first. */
@@ -33,6 +37,19 @@ export const FAULTS: Record<string, (scene: Scene) => Promise<void>> = {
     await writesResume();
     await linger();
     victim.signal("SIGCONT");
+  },
+
+  // The third node is left below its min ISR, and the others wake up to requests for partitions that have moved.
+  async "overlapping SIGSTOP of two"({ nodes: [first, second], writesResume, linger }) {
+    first.signal("SIGSTOP");
+    await linger();
+    second.signal("SIGSTOP");
+    await sleep(STALL_MS);
+    await linger();
+    first.signal("SIGCONT");
+    await linger();
+    second.signal("SIGCONT");
+    await writesResume();
   },
 
   "cut off from everything": partition(async ([{ box }]) => {

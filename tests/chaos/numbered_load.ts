@@ -3,8 +3,9 @@ import { Process } from "../../scripts/harness/command.ts";
 import { KAFKA_VERSION, logLevel, mavenJars, SIMPLE_LOGGER } from "../../scripts/harness/maven.ts";
 import type { Box } from "./lan.ts";
 
+type Stage = "acknowledged" | "committed";
 /** Counts of records, by partition. */
-type Progress = Record<"sent" | "acknowledged" | "committed", number[]>;
+type Progress = Record<"sent" | Stage, number[]>;
 
 const JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", logLevel("warn")];
 
@@ -18,14 +19,8 @@ export class NumberedLoad implements AsyncDisposable {
     return new NumberedLoad(new Process(box.inside([...JAVA, "-cp", jars.join(delimiter), source, bootstrapServers])));
   }
 
-  /** Waits until, in every partition, a record that is yet to be sent has come this far. */
-  async untilNewRecordsAre(stage: "acknowledged" | "committed"): Promise<void> {
-    const { process } = this;
-    const printed = process.stdout.length;
-    await process.until("a report", () => process.stdout.includes("\n", printed));
-    const { sent } = this.#progress;
-    const hasPassed = () => this.#progress[stage].every((count, partition) => count > sent[partition]);
-    await process.until(`records past ${sent} to be ${stage}`, hasPassed);
+  untilNewRecordsAre(stage: Stage): Promise<void> {
+    return untilNewRecordsAre(this.process, stage);
   }
 
   /** Has everything read back, and returns the count of records. */
@@ -33,16 +28,24 @@ export class NumberedLoad implements AsyncDisposable {
     this.process.write(bootstrapServers);
     this.process.closeInput();
     await this.process.succeed(120_000);
-    return this.#progress.acknowledged.reduce((sum, count) => sum + count);
+    return lastReport(this.process).acknowledged.reduce((sum, count) => sum + count);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.process[Symbol.asyncDispose]();
   }
+}
 
-  get #progress(): Progress {
-    const { stdout } = this.process;
-    const end = stdout.lastIndexOf("\n");
-    return JSON.parse(stdout.slice(stdout.lastIndexOf("\n", end - 1) + 1, end));
-  }
+/** Waits until, in every partition, a record that is yet to be sent has come this far. */
+export async function untilNewRecordsAre(process: Process, stage: Stage): Promise<void> {
+  const printed = process.stdout.length;
+  await process.until("a report", () => process.stdout.includes("\n", printed));
+  const { sent } = lastReport(process);
+  const hasPassed = () => lastReport(process)[stage].every((count, partition) => count > sent[partition]);
+  await process.until(`records past ${sent} to be ${stage}`, hasPassed);
+}
+
+export function lastReport({ stdout }: Process): Progress {
+  const end = stdout.lastIndexOf("\n");
+  return JSON.parse(stdout.slice(stdout.lastIndexOf("\n", end - 1) + 1, end));
 }

@@ -2,6 +2,7 @@ import { KAFKA_VERSION } from "../../scripts/harness/maven.ts";
 import { AGAINST_KAFKA } from "./broker.ts";
 import { denoDriver, goDriver, javaDriver, pythonDriver } from "./builds.ts";
 
+export const CONFLUENT_KAFKA = "confluent-kafka==2.16.2";
 const JDK = ["java", "javac", "mvn"];
 const PYTHON_CODECS = ["python-snappy==0.7.3", "cramjam==2.15.1", "lz4==4.4.5", "zstandard==0.26.0"];
 
@@ -25,7 +26,7 @@ export const CLIENTS = [
   {
     name: "confluent-kafka-2.16.2",
     needs: ["python3"],
-    build: () => pythonDriver("confluent.py", "confluent-kafka==2.16.2"),
+    build: () => pythonDriver("confluent.py", CONFLUENT_KAFKA),
   },
   {
     name: "kafka-python-3.0.13",

@@ -1,0 +1,44 @@
+"""librdkafka's idempotent producer, for the chaos tests. `tests/chaos/numbered_producer.ts` says what it must do."""
+
+import json
+import select
+import sys
+import time
+
+from confluent_kafka import Producer
+
+servers, topic, partitions = sys.argv[1], sys.argv[2], int(sys.argv[3])
+sent, acknowledged = [0] * partitions, [0] * partitions
+producer = Producer({
+    "bootstrap.servers": servers,
+    "enable.idempotence": True,
+    "message.timeout.ms": 0,
+    "queue.buffering.max.messages": 0,
+    # Each record is a batch if it can be, so that several are in flight.
+    "linger.ms": 0,
+    # By default it forgets the brokers when all are down, and by then the bootstrap addresses are nobody's.
+    "metadata.recovery.strategy": "none",
+    "socket.connection.setup.timeout.ms": 2000,
+})
+
+
+def on_delivery(error, message):
+    if error or message.offset() != int(message.value()):
+        sys.exit(f"Broken promise: record {message.value()} got {error or message.offset()}")
+    acknowledged[message.partition()] += 1
+
+
+def report():
+    print(json.dumps({"sent": sent, "acknowledged": acknowledged}), flush=True)
+
+
+while not select.select([sys.stdin], [], [], 0)[0]:
+    for _ in range(10):
+        for partition in range(partitions):
+            producer.produce(topic, str(sent[partition]), partition=partition, on_delivery=on_delivery)
+            sent[partition] += 1
+        producer.poll(0)
+        time.sleep(0.01)
+    report()
+producer.flush()
+report()
