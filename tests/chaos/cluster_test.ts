@@ -12,11 +12,11 @@ import { until } from "./until.ts";
 
 const SEED = Number(Deno.env.get("CHAOS_SEED") ?? 1);
 const SECONDS = Number(Deno.env.get("CHAOS_SECONDS") ?? 600);
-const FAULT_NAMES = Object.keys(FAULTS).filter((name) => name.includes(Deno.env.get("CHAOS_FAULT") ?? ""));
+const FAULT_NAMES = Object.keys(FAULTS).filter((name) => name.match(Deno.env.get("CHAOS_FAULT") ?? ""));
 const NEEDS = ["java", "mvn", "python3", "go"];
 
 siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEED})`, NEEDS, async (site) => {
-  assert(FAULT_NAMES.length > 0, `CHAOS_FAULT is in none of these: ${Object.keys(FAULTS).join(", ")}`);
+  assert(FAULT_NAMES.length > 0, `CHAOS_FAULT matches none of these: ${Object.keys(FAULTS).join(", ")}`);
   const { nodes, disks, load } = await openShop(site, SHOP_12);
   const producers = await Array.fromAsync(Object.keys(PRODUCER_BUILDS), (topic) => startProducer(site, topic));
   const random = new SeededRandom(SEED);

@@ -39,7 +39,28 @@ export const FAULTS: Record<string, (scene: Scene) => Promise<void>> = {
     victim.signal("SIGCONT");
   },
 
-  // The third node is left below its min ISR, and the others wake up to requests for partitions that have moved.
+  // The second hands over while it still has a quorum, so the third knows that it is below its min ISR.
+  async "stop of two in turn"({ nodes: [first, second], writesResume, linger }) {
+    await first.stop();
+    await writesResume();
+    await second.stop();
+    await linger();
+    for (const node of [first, second]) node.start();
+    await writesResume();
+  },
+
+  // The first is out of the ISR by the time that the second stalls, and must catch up before writes go on.
+  async "overlapping SIGSTOP of two in turn"({ nodes: [first, second], writesResume, linger }) {
+    first.signal("SIGSTOP");
+    await writesResume();
+    await linger();
+    second.signal("SIGSTOP");
+    await sleep(STALL_MS);
+    first.signal("SIGCONT");
+    await writesResume();
+    second.signal("SIGCONT");
+  },
+
   async "overlapping SIGSTOP of two"({ nodes: [first, second], writesResume, linger }) {
     first.signal("SIGSTOP");
     await linger();

@@ -1,11 +1,14 @@
 """librdkafka's idempotent producer, for the chaos tests. `tests/chaos/numbered_producer.ts` says what it must do."""
 
 import json
+import os
 import select
 import sys
 import time
 
 from confluent_kafka import Producer
+
+MAX_BACKLOG = 100
 
 servers, topic, partitions = sys.argv[1], sys.argv[2], int(sys.argv[3])
 sent, acknowledged = [0] * partitions, [0] * partitions
@@ -13,9 +16,9 @@ producer = Producer({
     "bootstrap.servers": servers,
     "enable.idempotence": True,
     "message.timeout.ms": 0,
-    "queue.buffering.max.messages": 0,
-    # Each record is a batch if it can be, so that several are in flight.
+    # Small batches, so that several are in flight, also when a backlog is sent.
     "linger.ms": 0,
+    "batch.num.messages": 10,
     # By default it forgets the brokers when all are down, and by then the bootstrap addresses are nobody's.
     "metadata.recovery.strategy": "none",
     "socket.connection.setup.timeout.ms": 2000,
@@ -24,7 +27,8 @@ producer = Producer({
 
 def on_delivery(error, message):
     if error or message.offset() != int(message.value()):
-        sys.exit(f"Broken promise: record {message.value()} got {error or message.offset()}")
+        print(f"Broken promise: record {message.value()} got {error or message.offset()}", file=sys.stderr)
+        os._exit(1)  # The client garbles an exception from a callback.
     acknowledged[message.partition()] += 1
 
 
@@ -35,6 +39,8 @@ def report():
 while not select.select([sys.stdin], [], [], 0)[0]:
     for _ in range(10):
         for partition in range(partitions):
+            if sent[partition] - acknowledged[partition] >= MAX_BACKLOG:
+                continue
             producer.produce(topic, str(sent[partition]), partition=partition, on_delivery=on_delivery)
             sent[partition] += 1
         producer.poll(0)

@@ -44,9 +44,10 @@ func main() {
 		kgo.SeedBrokers(strings.Split(os.Args[1], ",")...),
 		kgo.DefaultProduceTopic(os.Args[2]),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.MaxBufferedRecords(1_000_000),
-		// Each record is a batch if it can be, so that several are in flight.
+		kgo.MaxBufferedRecords(3000),
+		// Small batches, so that several are in flight, also when a backlog is sent.
 		kgo.ProducerLinger(0),
+		kgo.ProducerBatchMaxBytes(512),
 		kgo.DialTimeout(2*time.Second),
 	)
 	check(err)
