@@ -43,6 +43,6 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
 
 export function problemOfLoss({ kind, nodeId, topic, summary, ...loss }: Loss): Problem {
   const total = loss.records === null ? "an unknown number of records" : `${loss.records} record(s)`;
-  const others = loss.events > 1 ? ` (the latest of ${loss.events} such events, which concern ${total})` : "";
+  const others = loss.events > 1 ? `. That is the latest of ${loss.events} such events, which concern ${total}` : "";
   return { kind, nodeId, topic, summary: summary + others, ...MEANINGS[kind], loss };
 }

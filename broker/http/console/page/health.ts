@@ -4,7 +4,7 @@ import { plural, time } from "./format.ts";
 import { linkTo } from "./place.ts";
 import { a, type Child, h1, li, p, section, strong, ul } from "./tags.ts";
 import type { Polled } from "./use_poll.ts";
-import { badge, type Tone } from "./widgets.ts";
+import type { Tone } from "./widgets.ts";
 
 export interface Health {
   readonly tone: Tone;
@@ -52,7 +52,7 @@ function headlineOf(problems: readonly Problem[]): string {
 function problemItem({ summary, effect, nextStep, loss }: Problem): Child {
   return li(
     { class: "problem" },
-    p(loss && [badge("bad", "Loss"), " "], withPlurals(summary)),
+    p(loss && strong("Loss: "), withPlurals(summary)),
     p({ class: "muted" }, loss && `${time(loss.lastMs)}. `, `${effect}. ${nextStep}.`),
   );
 }
