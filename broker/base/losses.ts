@@ -3,8 +3,9 @@ import type { Random } from "../../host/mod.ts";
 import type { Loss, LossReport } from "./problem.ts";
 
 /** Of a list as JSON. Past this, further topics share one entry for each kind. */
-export const MAX_LOSSES_BYTES = 15 * 1024;
-const MAX_SUMMARY_LENGTH = 300;
+export const MAX_LOSSES_BYTES = 7 * 1024;
+/** Small enough that one entry of each kind always fits. */
+const MAX_SUMMARY_BYTES = 400;
 const MAX_PARTITIONS = 16;
 
 export function lossOf({ kind, topic, partition, records, summary }: LossReport, random: Random, wallMs: number): Loss {
@@ -15,7 +16,7 @@ export function lossOf({ kind, topic, partition, records, summary }: LossReport,
     partitions: partition === undefined ? [] : [partition],
     events: 1,
     records,
-    summary: summary.length > MAX_SUMMARY_LENGTH ? `${summary.slice(0, MAX_SUMMARY_LENGTH - 1)}…` : summary,
+    summary: shortened(summary),
     lastMs: Math.round(wallMs),
   };
 }
@@ -25,7 +26,7 @@ export function mergeLosses(losses: readonly Loss[]): Loss[] {
   const groups = Map.groupBy(losses, ({ kind, topic }) => `${kind} ${topic ?? ""}`);
   const merged = Array.from(groups.values(), (group) => group.reduce(sum));
   const named = merged.filter(({ topic }) => topic !== undefined);
-  const bytes = new TextEncoder().encode(JSON.stringify(merged)).length;
+  const bytes = bytesAsJson(merged);
   if (bytes <= MAX_LOSSES_BYTES || named.length === 0) return merged;
   const kept = new Set(named.slice(0, Math.floor(named.length * MAX_LOSSES_BYTES / bytes)));
   return mergeLosses(merged.map((loss) => kept.has(loss) ? loss : { ...loss, topic: undefined, partitions: [] }));
@@ -41,4 +42,14 @@ function sum(earlier: Loss, later: Loss): Loss {
     events: earlier.events + later.events,
     records: earlier.records === null || later.records === null ? null : earlier.records + later.records,
   };
+}
+
+function shortened(summary: string): string {
+  let kept = summary.slice(0, MAX_SUMMARY_BYTES);
+  while (bytesAsJson(kept) > MAX_SUMMARY_BYTES) kept = kept.slice(0, -1);
+  return kept === summary ? summary : `${kept}…`;
+}
+
+function bytesAsJson(value: unknown): number {
+  return new TextEncoder().encode(JSON.stringify(value)).length;
 }

@@ -43,7 +43,8 @@ export class RaftStore {
     const { disk } = directory.host;
     const path = pathIn(directory);
     const remedy = directory.identity.clusterName
-      ? "run rivulet cluster reset-identity, and the other nodes will fill this one again"
+      ? "if the other nodes hold all its partitions, run rivulet cluster reset-identity, and they will fill this one " +
+        "again; otherwise restore that directory from a backup"
       : "restore that directory from a backup";
     const damaged = (what: string) => new StartupError(`Cannot start: the ${what} in ${path} is damaged; ${remedy}`);
     const ballot = await readChecked<Ballot>(disk, path, BALLOT_FILE);

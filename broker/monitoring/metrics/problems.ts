@@ -1,14 +1,19 @@
-import type { Problem } from "../../base/problem.ts";
+import { CONDITION_KINDS, LOSS_KINDS, type Problem } from "../../base/problem.ts";
 import type { Exposition } from "../exposition.ts";
 
 /** The whole cluster's, as in this node's status. */
 export function exposeProblems(out: Exposition, problems: readonly Problem[]): void {
-  const alike = Map.groupBy(problems, ({ kind, severity }) => `${kind} ${severity}`);
+  const byKind = Map.groupBy(problems, ({ kind }) => kind);
   out.gauge("rivulet_healthy", "Whether the list of problems is empty.", problems.length === 0);
   out.gauge(
     "rivulet_problems",
     "Entries in the list of problems.",
-    Array.from(alike.values(), (all) => [{ kind: all[0].kind, severity: all[0].severity }, all.length]),
+    [...CONDITION_KINDS, ...LOSS_KINDS].map((kind) => [{ kind }, byKind.get(kind)?.length ?? 0]),
+  );
+  out.gauge(
+    "rivulet_critical_problems",
+    "Entries for which records are refused, unreadable or lost.",
+    problems.filter(({ severity }) => severity === "critical").length,
   );
   out.gauge(
     "rivulet_lost_records",

@@ -37,7 +37,8 @@ Deno.test("a loss shows everywhere at once, outlasts its finder, and ends only w
   });
   const metrics = await (await httpOf(other.machine).send("GET", "/metrics")).text();
   assert.match(metrics, /^rivulet_healthy 0$/m);
-  assert.match(metrics, /^rivulet_problems\{kind="damaged-records",severity="critical"\} 1$/m);
+  assert.match(metrics, /^rivulet_problems\{kind="damaged-records"\} 1$/m);
+  assert.match(metrics, /^rivulet_critical_problems 1$/m);
   assert.match(metrics, /^rivulet_lost_records\{kind="damaged-records",topic="orders"\} 7$/m);
 
   const [{ loss }] = await problemsAt(third);
