@@ -82,7 +82,7 @@ export class Serving {
     problems.watch(() => diskProblemsOf(this.services));
     problems.deliverTo(metadata, nodeId);
     replicas.start();
-    this.#uplink = keepForwarding(this.services);
+    this.#uplink = keepForwarding(this.services, directory.identity);
   }
 
   async close(): Promise<void> {

@@ -6,6 +6,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { ADMIN } from "../metadata/users.ts";
+import { prepareSiteId } from "../uplink/site_id.ts";
 import { found } from "./formation.ts";
 import type { Snapshot } from "./raft/messages.ts";
 import { RaftStore } from "./raft/store.ts";
@@ -22,14 +23,18 @@ export async function readWholeLog(directory: DataDirectory): Promise<{ image: I
 export async function prepareIdentity(
   directory: DataDirectory,
   logs: LogStore,
-  { cluster }: BrokerConfig,
+  config: BrokerConfig,
 ): Promise<void> {
+  const { cluster } = config;
   const { clusterId, clusterName, directoryId, promise } = directory.identity;
   if (clusterId === null) {
     if (cluster) return;
     // The promise is to a cluster that this directory now gives up, so it must not come back under the same id.
     if (promise) await directory.updateIdentity({ directoryId: randomId(directory.host), promise: undefined });
     return await found(directory, undefined, 0);
+  }
+  if (clusterName === undefined) {
+    await prepareSiteId(directory, logs, config, async () => (await readWholeLog(directory)).image);
   }
   if (cluster ? clusterName !== undefined : clusterName === undefined) return;
   const { image } = await readWholeLog(directory);
@@ -85,6 +90,7 @@ export async function resetIdentity(directory: DataDirectory, logs: LogStore): P
     directoryId: randomId(directory.host),
     clusterId: null,
     clusterName: undefined,
+    siteId: undefined,
     promise: undefined,
   });
   for (const stored of logs.all()) await logs.delete(stored);

@@ -67,6 +67,8 @@ export const UplinkBookmark = is.object({
   spanId: is.optional(is.string),
   /** Until there is a span: the first leader epoch that release 0.1.0 cannot have forwarded, if that is known. */
   upgradeEpoch: is.optional(is.integer),
+  /** While the log lacks the last records that the remote was sent: their end, once that has been reported. */
+  divergedOffset: is.optional(is.integer),
 });
 export type UplinkBookmark = is.Infer<typeof UplinkBookmark>;
 

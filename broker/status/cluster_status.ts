@@ -7,9 +7,8 @@ import { Image } from "../metadata/image.ts";
 import { unrecordedLosses } from "../metadata/losses.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
-import { askEveryNode, ifPrompt, type NodeReport } from "../monitoring/vitals.ts";
+import { askEveryNode, type NodeReport } from "../monitoring/vitals.ts";
 import type { Services } from "../services.ts";
-import { problemsOf, uplinkStatus } from "../uplink/status.ts";
 import { nameOf, nodeDown, nodeSilent, partitionProblems, uplinkWithoutSender } from "./cluster_conditions.ts";
 import { differences } from "./differences.ts";
 import { problemOfLoss } from "./loss_problems.ts";
@@ -71,10 +70,7 @@ export interface ClusterStatus {
 export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
   const { services } = parts;
   if (!services) return localStatus(parts);
-  const [reports, uplink] = await Promise.all([
-    askEveryNode(services),
-    ifPrompt(services.host.clock, uplinkStatus(services)),
-  ]);
+  const reports = await askEveryNode(services);
   const view = viewOf(parts);
   const silent = view.nodes.filter(({ id, state }) =>
     state === "up" && !reports.some(({ vitals }) => vitals.id === id)
@@ -83,13 +79,6 @@ export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
   const members = view.nodes.map(({ id }) => services.metadata.image.nodes.get(id)!);
   return statusOf(parts, view, reports.map(findingsIn), [
     ...silent.map(nodeSilent),
-    ...(uplink ? problemsOf(uplink) : []).map((summary): Problem => ({
-      kind: uplink!.state === "down" ? "uplink-down" : "uplink-held-up",
-      severity: "warning",
-      summary,
-      effect: "Records wait here",
-      nextStep: "See rivulet uplink status",
-    })),
     ...differences(members, setups),
   ]);
 }

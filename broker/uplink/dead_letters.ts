@@ -1,39 +1,171 @@
-import type { StoredRecord } from "../../protocol/records.ts";
+/**
+ * The local topic for records that the remote refuses. A letter is stored before the remote commits the position past its
+ * record, and is unsettled until then. After a failure in between, that record must be neither stored nor sent again.
+ */
+import { Serial } from "../../host/async.ts";
+import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import type { NewRecord } from "../../protocol/records.ts";
 import { INT_MAX } from "../config/value_types.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import type { DeadLetterState, TopicState } from "../metadata/records.ts";
+import type { Extent } from "../replication/router.ts";
 import type { Services } from "../services.ts";
+import { fingerprintOf, type Original, originalOf, readLetters, reasonOf } from "./letter.ts";
+import type { Positions } from "./positions.ts";
+import { countWaiting } from "./removals.ts";
+import { Resend } from "./resend.ts";
 
 const BATCH_BYTES = 1024 * 1024;
 /** These were acknowledged, so none is too large, and none expires before somebody has looked. */
 const OVERRIDES = { "max.message.bytes": String(INT_MAX), "cleanup.policy": "delete", "retention.ms": "-1" };
 
-const encoder = new TextEncoder();
+interface Unsettled extends PartitionRef {
+  readonly offset: number;
+  readonly letterOffset: number;
+}
 
-/** Stores records that the remote will never take, each with where it was and why. Throws a `KafkaError`. */
-export async function bury(
-  { metadata, batcher, config }: Services,
-  partitionName: string,
-  letters: readonly { record: StoredRecord; reason: string }[],
-): Promise<void> {
-  const name = config.settings["uplink.dead.letter.topic"];
-  if (!metadata.image.topics.has(name)) {
-    await metadata.submit({
-      kind: "createTopic",
-      name,
-      partitionCount: 1,
-      replicationFactor: null,
-      overrides: OVERRIDES,
+export class DeadLetters {
+  /** Undefined while there is no such topic. */
+  state?: DeadLetterState;
+  /** Set from a request to resend until all its letters have been passed. */
+  resend?: Resend;
+  /** By fingerprint. */
+  readonly #unsettled = new Map<string, Unsettled>();
+  #unsettledTopicIds = new Set<string>();
+  #readOffset = 0;
+  readonly #reviews = new Serial();
+
+  constructor(private readonly services: Services, private readonly positions: Positions) {
+    const inherited = services.metadata.image.uplink?.deadLetters;
+    if (inherited && inherited.topicId === this.topic?.id) this.#adopt(inherited);
+  }
+
+  get topic(): TopicState | undefined {
+    const { metadata, config } = this.services;
+    return metadata.image.topics.get(config.settings["uplink.dead.letter.topic"]);
+  }
+
+  /** Whether `holds` is worth asking about a topic's records. */
+  concerns(topicId: string): boolean {
+    return this.#unsettledTopicIds.has(topicId);
+  }
+
+  holds(original: Original): boolean {
+    return this.#unsettled.has(fingerprintOf(original));
+  }
+
+  /** Throws a `KafkaError`. */
+  async write(letters: readonly NewRecord[]): Promise<void> {
+    const { metadata, batcher, config } = this.services;
+    const name = config.settings["uplink.dead.letter.topic"];
+    if (!this.topic) {
+      await metadata.submit({
+        kind: "createTopic",
+        name,
+        partitionCount: 1,
+        replicationFactor: null,
+        overrides: OVERRIDES,
+      });
+    }
+    const { id: topicId, overrides } = this.topic!;
+    // A consumer that came before the first letter has had the topic created, with the defaults.
+    const changes = Object.fromEntries(Object.entries(OVERRIDES).filter(([key]) => !(key in overrides)));
+    if (Object.keys(changes).length > 0) {
+      await metadata.submit({ kind: "alterOverrides", target: { topic: name }, changes, replace: false });
+    }
+    await Promise.all(letters.map((letter) => batcher.write({ topicId, index: 0 }, [letter], BATCH_BYTES)));
+  }
+
+  /** Reads the new letters, reports them as a loss, and ends a resend that is through. Throws a `KafkaError`. */
+  review(): Promise<void> {
+    return this.#reviews.run(async () => void await this.#review());
+  }
+
+  /** Has all the letters so far sent again, and returns their number. Throws a `KafkaError`. */
+  requestResend(): Promise<number> {
+    return this.#reviews.run(async () => {
+      const extent = await this.#review();
+      if (!extent) return 0;
+      const partition = { topicId: this.state!.topicId, index: 0 };
+      this.state = { ...this.state!, resendOffset: extent.stableOffset };
+      this.resend = new Resend(this.services, partition, extent.stableOffset);
+      return countWaiting(this.positions.of(partition), extent);
     });
   }
-  const { id: topicId, overrides } = metadata.image.topics.get(name)!;
-  // A consumer that came before the first letter has had the topic created, with the defaults.
-  const changes = Object.fromEntries(Object.entries(OVERRIDES).filter(([key]) => !(key in overrides)));
-  if (Object.keys(changes).length > 0) {
-    await metadata.submit({ kind: "alterOverrides", target: { topic: name }, changes, replace: false });
+
+  #adopt(state: DeadLetterState | undefined): void {
+    this.state = state;
+    this.#unsettled.clear();
+    this.#unsettledTopicIds.clear();
+    this.#readOffset = state?.settledOffset ?? 0;
+    this.resend = state?.resendOffset === undefined
+      ? undefined
+      : new Resend(this.services, { topicId: state.topicId, index: 0 }, state.resendOffset);
   }
-  const partition = { topicId, index: 0 };
-  await Promise.all(letters.map(({ record, reason }) => {
-    const notes = Object.entries({ "rivulet-source": `${partitionName}@${record.offset}`, "rivulet-reason": reason })
-      .map(([key, value]) => ({ key: encoder.encode(key), value: encoder.encode(value) }));
-    return batcher.write(partition, [{ ...record, headers: [...record.headers, ...notes] }], BATCH_BYTES);
-  }));
+
+  async #review(): Promise<Extent | undefined> {
+    const { topic } = this;
+    if (topic?.id !== this.state?.topicId) {
+      this.#adopt(topic && { topicId: topic.id, settledOffset: 0, reportedOffset: 0 });
+    }
+    if (!topic) return undefined;
+    const partition = { topicId: topic.id, index: 0 };
+    const [extent] = await this.services.router.survey({ partitions: [partition] });
+    if (!extent) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name} has no leader now`);
+    await this.#settle(partition, extent);
+    await this.#endResend(partition, extent);
+    await this.#report(partition, extent);
+    return extent;
+  }
+
+  async #settle(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+    const { services, positions } = this;
+    const waits = (source: Unsettled) =>
+      services.metadata.image.partition(source) !== undefined && positions.of(source).offset <= source.offset;
+    for await (
+      const letter of readLetters(services, partition, Math.max(startOffset, this.#readOffset), stableOffset)
+    ) {
+      const original = originalOf(letter);
+      if (!original) continue;
+      const topicId = services.metadata.image.topics.get(original.topicName)?.id ?? "";
+      const source = { topicId, index: original.index, offset: original.record.offset, letterOffset: letter.offset };
+      if (waits(source)) this.#unsettled.set(fingerprintOf(original), source);
+    }
+    this.#readOffset = stableOffset;
+    for (const [fingerprint, source] of this.#unsettled) if (!waits(source)) this.#unsettled.delete(fingerprint);
+    this.#unsettledTopicIds = new Set(this.#unsettled.values().map(({ topicId }) => topicId));
+    const settledOffset = this.#unsettled.values().reduce((min, it) => Math.min(min, it.letterOffset), stableOffset);
+    this.state = { ...this.state!, settledOffset };
+  }
+
+  /** Every step may be repeated, so a resend that is interrupted here ends under the next sender. */
+  async #endResend(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+    const { resend, services: { metadata, problems } } = this;
+    const { offset } = this.positions.of(partition);
+    if (!resend || Math.max(offset, startOffset) < Math.min(resend.endOffset, stableOffset)) return;
+    const sentOffset = Math.min(offset, this.state!.settledOffset);
+    if (sentOffset > startOffset) {
+      const { leaderEpoch } = metadata.image.partition(partition)!;
+      await metadata.submit({ kind: "deleteRecords", ...partition, leaderEpoch, offset: sentOffset });
+    }
+    await problems.clearLosses("dead-letters");
+    // The letters that have come since, and those that were refused again, are reported anew.
+    this.state = { ...this.state!, reportedOffset: resend.endOffset, resendOffset: undefined };
+    this.resend = undefined;
+  }
+
+  async #report(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+    const { services } = this;
+    const byTopic = new Map<string, { records: number; reason: string }>();
+    const offset = Math.max(startOffset, this.state!.reportedOffset);
+    for await (const letter of readLetters(services, partition, offset, stableOffset)) {
+      const topic = originalOf(letter)?.topicName;
+      if (topic) byTopic.set(topic, { records: (byTopic.get(topic)?.records ?? 0) + 1, reason: reasonOf(letter) });
+    }
+    for (const [topic, { records, reason }] of byTopic) {
+      const summary = `The remote refused records of ${topic}, which are now dead letters: ${quote(reason)}`;
+      await services.problems.reportLoss({ kind: "dead-letters", topic, records, summary });
+    }
+    this.state = { ...this.state!, reportedOffset: stableOffset };
+  }
 }

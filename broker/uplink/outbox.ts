@@ -1,8 +1,9 @@
-import { KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { type NewRecord, recordSizeBound } from "../../protocol/records.ts";
-import type { Batch, RemoteProducer, Target } from "./remote_producer.ts";
+import type { Batch, Refusal, RemoteProducer, Target } from "./remote_producer.ts";
 import type { Receipt, Setbacks } from "./setbacks.ts";
 import type { Throttle } from "./throttle.ts";
+import type { Timestamps } from "./timestamps.ts";
 
 /** Encoding this much keeps local clients waiting for a few milliseconds. */
 const REQUEST_BYTES = 512 * 1024;
@@ -14,7 +15,7 @@ export class Setback extends KafkaError {}
 
 interface Lane extends Batch {
   readonly records: NewRecord[];
-  readonly receipts: Receipt[];
+  readonly receipts: (Receipt & { readonly timestamp: number; readonly isRestamped: boolean })[];
   bytes: number;
 }
 
@@ -30,17 +31,23 @@ export class Outbox {
   constructor(
     private readonly producer: RemoteProducer,
     private readonly setbacks: Setbacks,
+    private readonly timestamps: Timestamps,
     private readonly throttle: Throttle,
   ) {}
 
   /** Returns false if there is no room until after a `flush`. */
-  add(target: Target, record: NewRecord, { source, offset }: Omit<Receipt, "bytes">, maxBatchBytes: number): boolean {
+  add(
+    target: Target,
+    record: NewRecord,
+    { source, offset, isRestamped }: Omit<Receipt, "bytes"> & { isRestamped: boolean },
+    maxBatchBytes: number,
+  ): boolean {
     const bytes = recordSizeBound(record);
     const lane = this.#lanes.get(target) ?? { ...target, records: [], receipts: [], bytes: 0 };
     const isEnough = this.#gatheredBytes >= Math.min(REQUEST_BYTES, this.throttle.bytesPerSecond / 4);
     if (isEnough || (lane.bytes > 0 && lane.bytes + bytes > maxBatchBytes)) return false;
     if (lane.records.push(record) === 1) this.#lanes.set(target, lane);
-    lane.receipts.push({ source, offset, bytes });
+    lane.receipts.push({ source, offset, bytes, timestamp: record.timestamp, isRestamped });
     lane.bytes += bytes;
     this.#gatheredBytes += bytes;
     this.bytes += bytes;
@@ -70,14 +77,24 @@ export class Outbox {
     for (const lane of this.#lanes.values()) lane.records.length = 0;
     this.throttle.count(bytes);
     const answered = refusals.then((refusals) => {
-      for (const [{ receipts }, refusal] of refusals) {
+      for (const [lane, refusal] of refusals) {
         const { error } = refusal;
-        if (this.setbacks.learn(receipts, refusal)) this.#failure = new Setback(error.code, error.message);
+        if (this.#learn(lane, refusal)) this.#failure = new Setback(error.code, error.message);
         this.#failure ??= error;
       }
     });
     this.#underWay.push({ bytes: this.#gatheredBytes, answered });
     this.#lanes.clear();
     this.#gatheredBytes = 0;
+  }
+
+  /** Returns whether the next session can go round the refusal. */
+  #learn({ topic, receipts }: Lane, refusal: Refusal): boolean {
+    const { error, culprits } = refusal;
+    if (error.code === ErrorCode.InvalidTimestamp) {
+      const refused = receipts.filter((_, at) => culprits.size === 0 || culprits.has(at));
+      if (this.timestamps.learn(topic.name, refused)) return true;
+    }
+    return this.setbacks.learn(receipts, refusal);
   }
 }

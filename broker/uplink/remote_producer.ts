@@ -2,7 +2,7 @@
  * Writes to the remote, in transactions or merely in order. It never sends a record twice: after any failure it is given
  * up, and the next one fences it. It speaks the transaction protocol from before KIP-890, which every broker has.
  */
-import type { Codec } from "../../protocol/batch.ts";
+import type { BatchHeader, Codec } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import { type Client, KeyType } from "../../protocol/client/client.ts";
 import { accepted, errorOf } from "../../protocol/client/refusals.ts";
@@ -81,6 +81,14 @@ export class RemoteProducer {
           `${transactionalId}, or set uplink.delivery=at-least-once`,
       );
     }
+  }
+
+  get isTransactional(): boolean {
+    return this.options.transactionalId !== null;
+  }
+
+  hasWritten({ producerId, producerEpoch }: BatchHeader): boolean {
+    return producerId === this.identity.producerId && producerEpoch === this.identity.producerEpoch;
   }
 
   /** Returns the topics that the remote refuses. If there are any, the transaction has not begun. */

@@ -38,11 +38,14 @@ export async function openRemoteTopic(client: Client, name: string, template: Te
   }, NEW_TOPIC_PATIENCE_MS);
 }
 
-/** Undefined for a user who may not see it. */
-export async function settingOf({ name, leaders: [broker] }: RemoteTopic, key: string): Promise<string | undefined> {
-  const resources = [{ resourceType: ResourceType.Topic, resourceName: name, configurationKeys: [key] }];
-  const { results: [{ configs: [config] }] } = await broker.call(describeConfigsApi, { resources });
-  return config?.value ?? undefined;
+/** Those of the settings that the remote knows. Undefined for a user who may not see them. */
+export async function settingsOf(
+  { name, leaders: [broker] }: RemoteTopic,
+  configurationKeys: string[],
+): Promise<Record<string, string | undefined> | undefined> {
+  const resources = [{ resourceType: ResourceType.Topic, resourceName: name, configurationKeys }];
+  const { results: [{ errorCode, configs }] } = await broker.call(describeConfigsApi, { resources });
+  return errorCode ? undefined : Object.fromEntries(configs.map(({ name, value }) => [name, value ?? undefined]));
 }
 
 function find(client: Client, name: string): Promise<TopicMetadata | undefined> {

@@ -26,14 +26,14 @@ export class Scout {
     const found = new Set<Due>();
     let readBytes = 0;
     for (const candidate of due) {
-      const { position, extent } = candidate;
+      const { position, position: { topicId, index }, extent } = candidate;
       if (this.#sending.has(keyOf(position))) {
         found.add(candidate);
         continue;
       }
       const offset = Math.max(position.offset, extent.startOffset);
       // The shipment meets the same error, and deals with it.
-      const read = await router.read({ ...position, offset, maxBytes: 1 }).catch(ignoreRefusal);
+      const read = await router.read({ topicId, index, offset, maxBytes: 1 }).catch(ignoreRefusal);
       if (!read) continue;
       if (hasRecordToSend(read.bytes, offset, path)) found.add(candidate);
       if ((readBytes += read.bytes.length) < BYTES_PER_TURN) continue;

@@ -4,20 +4,29 @@ import { messageOf, StartupError } from "../../host/mod.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
 import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
 import { type Extent, hasNews } from "../replication/router.ts";
 import type { Services } from "../services.ts";
 import { throttled } from "../throttled.ts";
 import { clientOptionsOf } from "./client_options.ts";
+import { DeadLetters } from "./dead_letters.ts";
 import { Setback } from "./outbox.ts";
-import { type Position, Progress } from "./progress.ts";
+import { Positions } from "./positions.ts";
+import type { Progress } from "./progress.ts";
+import { ProgressTopic } from "./progress_topic.ts";
 import { Quota } from "./quota.ts";
+import { RemoteClock } from "./remote_clock.ts";
+import { Removals } from "./removals.ts";
+import type { Resend } from "./resend.ts";
 import { Scout } from "./scout.ts";
 import { topicsInScope } from "./selection.ts";
 import { Session } from "./session.ts";
 import { Setbacks } from "./setbacks.ts";
 import type { Shipment } from "./shipment.ts";
+import type { Position } from "./span.ts";
 import { Throttle } from "./throttle.ts";
+import { Timestamps } from "./timestamps.ts";
 
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 15_000;
@@ -31,39 +40,75 @@ const TIMEOUT_MS = 30_000;
 const MAX_TIMEOUT_MS = 480_000;
 const LOG_LINES_PER_MINUTE = 10;
 const FENCING_HINT = "; the transaction took too long, or a copy of this site's data directory is forwarding too";
+/** Records that wait for this long, with nothing committed and nothing refused, are no longer merely on their way. */
+const STALL_MS = 15_000;
+/** A clone shows itself only when it connects, which it does far more often than this while it forwards. */
+const CLONE_MEMORY_MS = 3_600_000;
 
-export interface Due {
+export interface Tracked {
   readonly topic: TopicState;
   readonly position: Position;
+}
+
+export interface Due extends Tracked {
   readonly extent: Extent;
+  /** Set for the dead letters. */
+  readonly resend?: Resend;
 }
 
 export class Sender {
-  readonly siteId: string;
-  readonly progress: Progress;
+  readonly identity: NonNullable<UplinkState["sender"]>;
+  readonly progressTopic: ProgressTopic;
+  readonly positions: Positions;
+  readonly deadLetters: DeadLetters;
+  readonly removals: Removals;
   readonly scout: Scout;
   readonly setbacks: Setbacks;
+  readonly remoteClock: RemoteClock;
+  readonly timestamps: Timestamps;
   readonly throttle: Throttle;
   readonly quota = new Quota();
   /** By the wall clock. */
   lastSuccessMs: number | null;
   lastError?: { readonly message: string; readonly atMs: number };
-  /** Whether `lastError` still keeps everything from being forwarded. */
+  /** Whether `lastError` still keeps everything from being forwarded. To connect is not enough to end that. */
   isStopped = false;
+  /** Whether the logs have been compared with the remote's progress, and so the backlog is known. */
+  hasStarted = false;
   readonly #warn: (message: string) => void;
   #counts: UplinkCounts = { forwarded: 0, deadLetters: 0, skipped: 0 };
   #turn = 0;
+  #dueSinceMs = Infinity;
+  #cloneSeenMs = -Infinity;
 
-  constructor(readonly services: Services, private readonly scope: UplinkScope, private readonly signal: AbortSignal) {
-    const { host: { clock, logger }, config: { settings }, metadata } = services;
+  constructor(
+    readonly services: Services,
+    readonly siteId: string,
+    readonly scope: UplinkScope,
+    private readonly signal: AbortSignal,
+  ) {
+    const { host: { clock, logger, random }, config: { settings }, metadata } = services;
     const inherited = metadata.image.uplink;
-    const bytesPerSecond = settings["uplink.max.bytes.per.second"];
-    this.siteId = inherited?.siteId ?? metadata.clusterId;
+    this.identity = { id: random.bytes(6).toHex(), term: (inherited?.sender?.term ?? 0) + 1 };
     this.lastSuccessMs = inherited?.lastSuccessMs ?? null;
-    this.progress = new Progress(this.siteId, settings["uplink.progress.topic"]);
-    this.scout = new Scout(services);
-    this.throttle = new Throttle(clock, bytesPerSecond ?? Infinity);
     this.#warn = throttled(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
+    this.remoteClock = new RemoteClock(clock);
+    this.timestamps = new Timestamps(clock, this.remoteClock);
+    // The last sender may have had one attempt to connect under way when it was replaced.
+    const excused = new Set([inherited?.sender?.id ?? ""]);
+    this.progressTopic = new ProgressTopic(settings["uplink.progress.topic"], {
+      siteId,
+      senderId: this.identity.id,
+      clock: this.remoteClock,
+      onOtherSender: (id) => {
+        if (!excused.delete(id)) this.#cloneSeenMs = clock.monotonicMs();
+      },
+    });
+    this.positions = new Positions(services, this.#warn);
+    this.deadLetters = new DeadLetters(services, this.positions);
+    this.removals = new Removals(services, this.positions);
+    this.scout = new Scout(services);
+    this.throttle = new Throttle(clock, settings["uplink.max.bytes.per.second"] ?? Infinity);
     this.setbacks = new Setbacks(clock, (topicId, cause) => {
       const topic = metadata.image.topicsById.get(topicId);
       if (!topic) return;
@@ -73,9 +118,23 @@ export class Sender {
     });
   }
 
+  /** Undefined until the first session has opened. */
+  get progress(): Progress | undefined {
+    return this.progressTopic.progress;
+  }
+
   /** Another node may have forwarded while this one was cut off. */
   get counts(): UplinkCounts {
     return combine(this.#counts, this.services.metadata.image.uplink?.counts ?? this.#counts, Math.max);
+  }
+
+  get isStalled(): boolean {
+    return this.services.host.clock.monotonicMs() - this.#dueSinceMs > STALL_MS;
+  }
+
+  /** Whether another site forwards under this one's id. */
+  get hasClone(): boolean {
+    return this.services.host.clock.monotonicMs() - this.#cloneSeenMs < CLONE_MEMORY_MS;
   }
 
   /** Never rejects. */
@@ -84,14 +143,23 @@ export class Sender {
   }
 
   /** Every partition that is forwarded, and how far it has been. */
-  sources(): { topic: TopicState; position: Position }[] {
-    const { image } = this.services.metadata;
-    return topicsInScope(this.scope, image).flatMap((topic) =>
-      topic.partitions.map((_, index) => {
-        const published = { topicId: topic.id, index, offset: image.uplink?.offsets[topic.id]?.[index] ?? 0 };
-        return { topic, position: this.progress.isKnown ? this.progress.of(published) : published };
-      })
+  sources(): Tracked[] {
+    return topicsInScope(this.scope, this.services.metadata.image).flatMap((topic) =>
+      topic.partitions.map((_, index) => ({ topic, position: this.positions.of({ topicId: topic.id, index }) }))
     );
+  }
+
+  /** The partition of the dead letters, if there is one, and how far it has been resent. */
+  letters(): Tracked[] {
+    const { topic } = this.deadLetters;
+    return topic ? [{ topic, position: this.positions.of({ topicId: topic.id, index: 0 }) }] : [];
+  }
+
+  /** Returns the number of letters, once every later sender would send them too. Throws a `KafkaError`. */
+  async resend(): Promise<number> {
+    const count = await this.deadLetters.requestResend();
+    await this.#publish();
+    return count;
   }
 
   /** Empty if the time passes first. Another partition comes first each time, so that a backlog starves none. */
@@ -101,35 +169,79 @@ export class Sender {
       const deadlineMs = clock.monotonicMs() + timeoutMs;
       !this.signal.aborted && clock.monotonicMs() < deadlineMs;
     ) {
-      const sources = this.sources().filter(({ topic }) => !this.setbacks.isWaiting(topic.id));
-      const partitions = sources.map(({ position }) => position);
-      const extents = await router.survey({ partitions });
-      const due = sources.flatMap((source, at) =>
-        hasNews(source.position, extents[at]) ? [{ ...source, extent: extents[at]! }] : []
-      );
-      // As when a commit's answer was lost, or the records that were held up have been deleted.
-      const settled = new Set(sources.map(({ topic }) => topic.id));
-      for (const [at, { topic, position }] of sources.entries()) {
-        if (extents[at] === null || hasNews(position, extents[at])) settled.delete(topic.id);
-      }
-      for (const topicId of settled) this.setbacks.release(topicId);
+      const ready = await this.#survey();
+      const due = ready.filter(({ position, extent }) => hasNews(position, extent));
+      this.hasStarted = true;
       if (due.length > 0) {
+        this.#dueSinceMs = Math.min(this.#dueSinceMs, clock.monotonicMs());
         const first = this.#turn++ % due.length;
         return [...due.slice(first), ...due.slice(0, first)];
       }
-      const isSilent = extents.every((extent) => extent === null);
-      await (isSilent ? sleep(clock, ROUND_MS / 4, this.signal) : router.survey({ partitions, maxWaitMs: ROUND_MS }));
+      this.#noteWorking();
+      const partitions = ready.filter(({ resend }) => !resend)
+        .map(({ position: { topicId, index, offset } }) => ({ topicId, index, offset }));
+      await (partitions.length === 0
+        ? sleep(clock, ROUND_MS / 4, this.signal)
+        : router.survey({ partitions, maxWaitMs: ROUND_MS }));
     }
     return [];
   }
 
-  committed(moved: readonly Position[], records: readonly NewRecord[], { counts, warnings }: Shipment): void {
-    this.progress.apply(records);
-    for (const position of moved) this.setbacks.overcome(position, position.offset);
+  async committed(moved: readonly Position[], records: readonly NewRecord[], shipment: Shipment): Promise<void> {
+    const { counts, warnings } = shipment;
+    const hasNewSpan = moved.some((position) => position.span?.id !== this.positions.of(position).span?.id);
+    this.progress!.apply(records);
+    for (const position of moved) {
+      this.positions.move(position);
+      this.setbacks.overcome(position, position.offset);
+    }
     this.#counts = combine(this.counts, counts, (a, b) => a + b);
-    this.lastSuccessMs = this.services.host.clock.wallMs();
+    if (moved.length > 0) {
+      this.lastSuccessMs = this.services.host.clock.wallMs();
+      this.#noteWorking();
+    }
     warnings.forEach(this.#warn);
-    if (counts.deadLetters + counts.skipped > 0) this.#publish().catch(ignoreRefusal); // A failover must not forget these.
+    const concernsLetters = counts.deadLetters > 0 || this.deadLetters.resend !== undefined;
+    if (concernsLetters) await this.deadLetters.review().catch(ignoreRefusal);
+    // A failover must not forget the counts, and a span cannot be recognised once its records have been removed.
+    if (concernsLetters || counts.skipped > 0 || hasNewSpan) this.#publish().catch(ignoreRefusal);
+  }
+
+  /** The partitions that can be forwarded now, whether or not they have news. */
+  async #survey(): Promise<Due[]> {
+    const { positions, setbacks, deadLetters: { resend }, services: { router, metadata } } = this;
+    const letters = resend ? this.letters().map((letters) => ({ ...letters, resend })) : [];
+    const sources: Omit<Due, "extent">[] = [...this.sources(), ...letters]
+      .filter(({ topic }) => !setbacks.isWaiting(topic.id));
+    const extents = await router.survey({ partitions: sources.map(({ position }) => refOf(position)) });
+    const ready: Due[] = [];
+    const unsettled = new Set<string>();
+    for (const [at, { topic, position, resend }] of sources.entries()) {
+      const extent = extents[at];
+      const partition = refOf(position);
+      if (extent && !positions.isChecked(partition, this.progress!)) {
+        const { leaderEpoch } = topic.partitions[position.index];
+        await positions.check(topic.name, { partition, extent, leaderEpoch }, this.progress!)
+          .catch((error) => error instanceof KafkaError ? setbacks.holdUp(topic.id, error) : Promise.reject(error));
+      }
+      if (extent && positions.isChecked(partition, this.progress!)) {
+        const stableOffset = Math.min(extent.stableOffset, resend?.endOffset ?? Infinity);
+        const source = { topic, position: positions.of(partition), extent: { ...extent, stableOffset }, resend };
+        ready.push(source);
+        if (!resend) this.removals.noteBacklog(source);
+        if (!hasNews(source.position, source.extent)) continue;
+      }
+      unsettled.add(topic.id);
+    }
+    // As when a commit's answer was lost, or the records that were held up have been deleted.
+    for (const { topic } of sources) if (!unsettled.has(topic.id)) setbacks.release(topic.id);
+    return ready.filter(({ topic }) => metadata.image.topicsById.has(topic.id));
+  }
+
+  #noteWorking(): void {
+    if (this.isStopped) this.services.host.logger.info("The uplink is connected again");
+    this.isStopped = false;
+    this.#dueSinceMs = Infinity;
   }
 
   async #forward(): Promise<void> {
@@ -141,39 +253,26 @@ export class Sender {
         await this.#publish();
         using client = new Client(host, await clientOptionsOf(this.services));
         using _ = whenAborted(signal, () => client[Symbol.dispose]());
-        const wasForwarded = this.sources().filter(({ position }) => position.offset > 0);
         session = await Session.open(this, client, timeoutMs);
-        this.#noteForgotten(wasForwarded.map(({ position }) => position));
-        if (this.isStopped) host.logger.info("The uplink is connected again");
-        this.isStopped = false;
+        // Were forwarding to wait for this, a dead-letter topic without a leader would stop all topics.
+        await this.deadLetters.review().catch(ignoreRefusal);
         await session.run();
+        [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
+        this.quota.reset();
+        client[Symbol.dispose]();
+        await this.awaitDue(Infinity);
       } catch (error) {
         if (signal.aborted) return;
         const isSetback = error instanceof Setback;
-        if (!isSetback) this.#stop(error);
+        if (isSetback) this.isStopped = false;
+        else this.#stop(error);
         if (!isSetback || isSlow(error)) this.quota.reset();
         if (session?.hasCommitted) retryMs = FIRST_RETRY_MS;
         timeoutMs = timeoutAfter(error, session, timeoutMs);
         await sleep(host.clock, Math.max(this.throttle.delayMs, isSetback ? 0 : retryMs), signal);
         if (!isSetback) retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
-        continue;
       }
-      [retryMs, timeoutMs] = [FIRST_RETRY_MS, TIMEOUT_MS];
-      this.quota.reset();
-      await this.awaitDue(Infinity);
     }
-  }
-
-  #noteForgotten(wasForwarded: readonly Position[]): void {
-    const { metadata, config: { settings } } = this.services;
-    const { length } = wasForwarded.filter((partition) =>
-      metadata.image.topicsById.has(partition.topicId) && this.progress.of(partition).offset === 0
-    );
-    if (length === 0) return;
-    this.#warn(
-      `${settings["uplink.progress.topic"]} at the remote knows nothing of ${length} partition(s) ` +
-        "that were forwarded, so all that they still hold is forwarded again",
-    );
   }
 
   #stop(error: unknown): void {
@@ -188,11 +287,18 @@ export class Sender {
     this.isStopped = true;
   }
 
+  /** Losses are looked for here too, since they happen above all while the link is down. */
   async #keepPublishing(): Promise<void> {
-    const { signal, services: { host: { clock }, metadata } } = this;
+    const { signal, services: { host: { clock, logger }, metadata } } = this;
     while (await sleep(clock, PUBLISH_INTERVAL_MS, signal), !signal.aborted) {
-      if (JSON.stringify(this.#state) !== JSON.stringify(metadata.image.uplink)) {
-        await this.#publish().catch(ignoreRefusal);
+      try {
+        const isKnown = ({ position }: Tracked) => this.isStopped || this.positions.hasChecked(position);
+        await this.removals.review([...this.sources().filter(isKnown), ...this.letters()]);
+        this.positions.forgetDeletedTopics();
+        await this.deadLetters.review().catch(ignoreRefusal);
+        if (JSON.stringify(this.#state) !== JSON.stringify(metadata.image.uplink)) await this.#publish();
+      } catch (error) {
+        if (!(error instanceof KafkaError || signal.aborted)) logger.error(`The uplink failed: ${messageOf(error)}`);
       }
     }
   }
@@ -203,12 +309,31 @@ export class Sender {
   }
 
   get #state(): UplinkState {
-    const byTopic = Map.groupBy(this.sources(), ({ topic }) => topic.id);
-    const offsets = Object.fromEntries(
-      byTopic.entries().map(([id, sources]) => [id, sources.map(({ position }) => position.offset)]),
-    );
-    return { siteId: this.siteId, offsets, counts: this.counts, lastSuccessMs: this.lastSuccessMs };
+    const { image } = this.services.metadata;
+    const tracked = Map.groupBy([...this.sources(), ...this.letters()], ({ topic }) => topic.id);
+    // A topic that no longer matches may do so again.
+    const byTopic = <T>(old: Readonly<Record<string, readonly T[] | undefined>> = {}, of: (position: Position) => T) =>
+      Object.fromEntries(
+        image.topicsById.keys().map((id) =>
+          [id, tracked.get(id)?.map(({ position }) => of(position)) ?? old[id]] as const
+        )
+          .filter(([, values]) => values),
+      );
+    return {
+      siteId: this.siteId,
+      offsets: byTopic(image.uplink?.offsets, ({ offset }) => offset),
+      counts: this.counts,
+      lastSuccessMs: this.lastSuccessMs,
+      sender: this.identity,
+      bookmarks: byTopic(image.uplink?.bookmarks, (position) => this.positions.bookmarkOf(position)),
+      reportedOffsets: this.removals.reportedOffsets,
+      deadLetters: this.deadLetters.state,
+    };
   }
+}
+
+function refOf({ topicId, index }: PartitionRef): PartitionRef {
+  return { topicId, index };
 }
 
 function isFenced(error: unknown): boolean {

@@ -32,20 +32,13 @@ export interface Receipt {
   readonly bytes: number;
 }
 
-/** A record that the remote will never take. */
-export interface Verdict {
-  readonly reason: string;
-  /** Whether it is in the dead-letter topic already. */
-  isBuried: boolean;
-}
-
 export class Setbacks {
   /** These three are by local topic id. */
   readonly #holdUps = new Map<string, { told?: string; retryMs: number; untilMs: number }>();
   readonly #batchLimits = new Map<string, { bytes: number; untilMs: number }>();
   readonly #suspects = new Map<string, Receipt>();
-  /** By partition, then offset. */
-  readonly #verdicts = new Map<string, Map<number, Verdict>>();
+  /** By partition, then offset: why the remote will never take a record. */
+  readonly #verdicts = new Map<string, Map<number, string>>();
 
   constructor(
     private readonly clock: Clock,
@@ -70,7 +63,7 @@ export class Setbacks {
     return limit && limit.untilMs > this.clock.monotonicMs() ? limit.bytes : BATCH_BYTES;
   }
 
-  verdictsIn(partition: PartitionRef): ReadonlyMap<number, Verdict> | undefined {
+  verdictsIn(partition: PartitionRef): ReadonlyMap<number, string> | undefined {
     return this.#verdicts.get(keyOf(partition));
   }
 
@@ -145,6 +138,6 @@ export class Setbacks {
   }
 
   #condemn({ source, offset }: Receipt, reason: string): void {
-    this.#verdicts.getOrInsert(keyOf(source), new Map()).getOrInsert(offset, { reason, isBuried: false });
+    this.#verdicts.getOrInsert(keyOf(source), new Map()).getOrInsert(offset, reason);
   }
 }

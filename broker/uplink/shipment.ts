@@ -1,39 +1,44 @@
 /** One transaction at the remote: records of several partitions, and how far that takes each of them. */
 import { sleep } from "../../host/async.ts";
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
-import { recordsIn, type StoredRecord } from "../../protocol/records.ts";
+import { type NewRecord, recordsIn } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts } from "../metadata/records.ts";
 import { type Extent, hasNews } from "../replication/router.ts";
-import { bury } from "./dead_letters.ts";
+import { letterOf, type Original, reasonOf } from "./letter.ts";
 import { Outbox, Setback } from "./outbox.ts";
-import type { Position } from "./progress.ts";
 import type { Target } from "./remote_producer.ts";
+import { countRemoved } from "./removals.ts";
+import type { Resend } from "./resend.ts";
 import type { Session } from "./session.ts";
-import type { Verdict } from "./setbacks.ts";
+import { extendSpan, type Position, type Span } from "./span.ts";
+import type { TimestampLimits, TimestampRange } from "./timestamps.ts";
 
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
 const LOADING_MS = 2000;
 const READ_BYTES = 512 * 1024;
 
+/** Where the records of a local topic go. */
+export interface Destination {
+  /** By remote partition. */
+  readonly targets: readonly Target[];
+  /** Of the local topic. If the remote has as many, a record keeps its partition, and otherwise goes by its key. */
+  readonly partitionCount: number;
+  readonly limits: TimestampLimits;
+}
+
 /** A partition with something to forward. */
 export interface Source {
   readonly topic: TopicState;
   readonly extent: Extent;
-  /**
-   * The one remote partition that takes all its records, or all those among which its keys are spread. With none, it only
-   * passes over what is not to be sent.
-   */
-  readonly targets: readonly Target[];
+  /** By the name of the local topic. With none, it only passes over what is not to be sent. */
+  readonly destinations: ReadonlyMap<string, Destination>;
+  /** Set for the dead letters, which go where their records would have. */
+  readonly resend?: Resend;
+  readonly endedSpans: Span[];
   position: Position;
   hasSent?: boolean;
-}
-
-/** A record on its way to the dead-letter topic. */
-interface Letter {
-  readonly record: StoredRecord;
-  readonly verdict: Verdict;
 }
 
 export class Shipment {
@@ -42,11 +47,12 @@ export class Shipment {
   readonly warnings: string[] = [];
   readonly outbox: Outbox;
   readonly #deadlineMs: number;
+  readonly #ranges = new Map<Destination, TimestampRange>();
   #hasMoved = false;
 
   constructor(private readonly session: Session, private readonly quotaBytes: number) {
-    const { producer, sender: { setbacks, throttle, services: { host: { clock } } } } = session;
-    this.outbox = new Outbox(producer, setbacks, throttle);
+    const { producer, sender: { setbacks, timestamps, throttle, services: { host: { clock } } } } = session;
+    this.outbox = new Outbox(producer, setbacks, timestamps, throttle);
     this.#deadlineMs = clock.monotonicMs() + LOADING_MS;
   }
 
@@ -81,60 +87,65 @@ export class Shipment {
 
   /** Returns whether the source got further, and may go on. */
   async #take(source: Source): Promise<boolean> {
-    const { setbacks, services: { router } } = this.session.sender;
-    const { topic, extent: { startOffset }, position: before, position: { topicId, index } } = source;
-    const name = `${topic.name}-${index}`;
-    if (before.offset < startOffset) {
-      this.counts.skipped += startOffset - before.offset;
-      this.warnings.push(
-        `Offsets ${before.offset} to ${startOffset - 1} of ${name} were removed before they were forwarded`,
-      );
-      source.position = { topicId, index, offset: startOffset };
-    }
-
-    const read = await router.read({ ...source.position, maxBytes: READ_BYTES }).catch((error) => {
+    const { sender, sender: { setbacks, positions, removals, services: { router } } } = this.session;
+    const { topic, extent, position: before, position: { topicId, index } } = source;
+    const offset = Math.max(before.offset, extent.startOffset);
+    const leaderEpoch = offset === before.offset ? before.leaderEpoch : undefined;
+    const read = await router.read({ topicId, index, offset, leaderEpoch, maxBytes: READ_BYTES }).catch((error) => {
       if (!(error instanceof KafkaError)) throw error;
       setbacks.holdUp(topicId, error);
     });
     if (!read) return false;
-    if (read.nextOffset < source.position.offset) {
+    // Under a new leader, the position has to be found anew before any more is sent.
+    if (read.nextOffset < offset) positions.doubt(before);
+    if (!positions.isChecked(before, sender.progress!)) return false;
+
+    if (before.offset < offset) {
+      await removals.report(topic, before, extent);
+      if (!source.resend) this.counts.skipped += countRemoved(topic.partitions[index], before.offset, extent);
       this.warnings.push(
-        `${name} has lost records that were forwarded, and is forwarded on from offset ${read.nextOffset}`,
+        `Offsets ${before.offset} to ${offset - 1} of ${topic.name}-${index} were removed before they were forwarded`,
       );
+      source.position = { ...before, offset };
     }
-    const letters: Letter[] = [];
-    const stop = await this.#pack(source, read.bytes, letters);
-    source.position = { topicId, index, ...stop ?? { offset: read.nextOffset, leaderEpoch: read.leaderEpoch } };
-    await this.#bury(source, name, letters);
+    const letters: NewRecord[] = [];
+    const isStopped = await this.#pack(source, read.bytes, letters);
+    if (!isStopped) source.position = { ...source.position, offset: read.nextOffset, leaderEpoch: read.leaderEpoch };
+    await this.#storeLetters(source, letters);
     this.#hasMoved ||= source.position.offset !== before.offset;
-    return !stop && source.position.offset !== before.offset;
+    return !isStopped && source.position.offset !== before.offset;
   }
 
-  /** Returns where it stopped, if the shipment takes no more of this source. */
-  async #pack(
-    source: Source,
-    bytes: Uint8Array,
-    letters: Letter[],
-  ): Promise<Pick<Position, "offset" | "leaderEpoch"> | undefined> {
-    const { outbox, session: { path, sender: { setbacks } } } = this;
-    const { position, targets } = source;
+  /** Moves the source past the batches. Returns true if it stopped short, as the shipment takes no more of it. */
+  async #pack(source: Source, bytes: Uint8Array, letters: NewRecord[]): Promise<boolean> {
+    const { outbox, session: { path, sender: { setbacks, deadLetters } } } = this;
+    const { topic, position, destinations, resend } = source;
     const verdicts = setbacks.verdictsIn(position);
     const lastVerdict = setbacks.lastVerdictIn(position);
-    const maxBatchBytes = setbacks.batchBytesFor(position.topicId);
+    const maxBatchBytes = setbacks.batchBytesFor(topic.id);
+    const hasUnsettledLetters = deadLetters.concerns(topic.id);
     for (const batch of batchesIn(bytes)) {
-      const stopAt = (offset: number) => ({ offset, leaderEpoch: readBatchHeader(batch).leaderEpoch });
+      const stopAt = (offset: number) => (this.#pass(source, batch, offset), true);
       for (const record of recordsIn(batch)) {
-        const { offset, key, value, timestamp } = record;
-        const headers = offset >= position.offset && path.extend(record.headers);
-        const verdict = verdicts?.get(offset);
+        const { offset } = record;
+        if (offset < position.offset) continue;
+        if (resend && offset >= resend.endOffset) return stopAt(offset);
+        const original = resend ? resend.open(record) : { topicName: topic.name, index: position.index, record };
+        const headers = original && path.extend(original.record.headers);
         if (!headers) continue;
-        if (targets.length === 0) return stopAt(offset);
+        if (!resend && destinations.size === 0) return stopAt(offset);
         source.hasSent = true;
-        if (verdict) letters.push({ record, verdict });
-        else {
-          const target =
-            targets[key && targets.length > 1 ? partitionForKey(key, targets.length) : position.index % targets.length];
-          while (!outbox.add(target, { key, value, timestamp, headers }, { source: position, offset }, maxBatchBytes)) {
+        const destination = destinations.get(original.topicName);
+        const verdict = destination ? verdicts?.get(offset) : "Its topic does not match uplink.topics";
+        const isStored = hasUnsettledLetters && deadLetters.holds(original);
+        if (isStored || verdict !== undefined) {
+          if (!isStored) letters.push(letterOf(original, verdict!));
+          if (!resend) this.counts.deadLetters++;
+        } else {
+          const { key, value, timestamp } = record;
+          const sent = this.#rangeOf(destination!).admit({ key, value, timestamp, headers });
+          const receipt = { source: position, offset, isRestamped: sent.timestamp !== timestamp };
+          while (!outbox.add(targetOf(destination!, original), sent, receipt, maxBatchBytes)) {
             if (!await this.#makeRoom()) return stopAt(offset);
           }
           this.#hasMoved = true;
@@ -143,29 +154,49 @@ export class Shipment {
         // Records past the last verdict may be refused in their turn, and so might every attempt that took them along.
         if (offset === lastVerdict || outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
       }
+      this.#pass(source, batch);
     }
+    return false;
   }
 
-  async #bury(
-    { topic }: Source,
-    name: string,
-    letters: readonly Letter[],
-  ): Promise<void> {
+  /** Moves the source past a batch, or past its records below `offset`. */
+  #pass(source: Source, batch: Uint8Array, offset?: number): void {
+    const { random } = this.session.sender.services.host;
+    const { baseOffset, nextOffset, leaderEpoch, recordCount } = readBatchHeader(batch);
+    const { position, position: { span: last } } = source;
+    const startOffset = Math.max(position.offset, baseOffset);
+    const endOffset = offset ?? nextOffset;
+    const span = recordCount > 0 && startOffset < endOffset
+      ? extendSpan(last, { leaderEpoch, startOffset, endOffset, crc: crcOf(batch) }, () => random.bytes(6).toHex())
+      : last;
+    if (last && last.id !== span?.id) source.endedSpans.push(last);
+    source.position = { ...position, offset: endOffset, leaderEpoch, span };
+  }
+
+  #rangeOf(destination: Destination): TimestampRange {
+    const { targets: [{ topic }], limits } = destination;
+    return this.#ranges.get(destination) ??
+      this.#ranges.getOrInsert(destination, this.session.sender.timestamps.rangeFor(topic.name, limits));
+  }
+
+  async #storeLetters({ topic, position }: Source, letters: readonly NewRecord[]): Promise<void> {
     if (letters.length === 0) return;
-    const { services, setbacks } = this.session.sender;
-    const fresh = letters.filter(({ verdict }) => !verdict.isBuried);
-    await bury(services, name, fresh.map(({ record, verdict: { reason } }) => ({ record, reason }))).catch((error) => {
+    const { deadLetters, setbacks } = this.session.sender;
+    await deadLetters.write(letters).catch((error) => {
       if (!(error instanceof KafkaError)) throw error;
       const cause = new Setback(error.code, `Cannot store a dead letter: ${error.message}`);
       setbacks.holdUp(topic.id, cause);
       throw cause;
     });
-    for (const { verdict } of fresh) verdict.isBuried = true;
-    this.counts.deadLetters += letters.length;
-    const deadLetterTopic = services.config.settings["uplink.dead.letter.topic"];
     this.warnings.push(
-      `${letters.length} record(s) of ${name} are in ${deadLetterTopic}, refused by the remote: ` +
-        quote(letters[0].verdict.reason),
+      `${letters.length} record(s) of ${topic.name}-${position.index} are in ${deadLetters.topic?.name}, ` +
+        `refused by the remote: ${quote(reasonOf(letters[0]))}`,
     );
   }
+}
+
+function targetOf({ targets, partitionCount }: Destination, { index, record: { key } }: Original): Target {
+  return targets[
+    key && targets.length !== partitionCount ? partitionForKey(key, targets.length) : index % targets.length
+  ];
 }

@@ -1,43 +1,75 @@
 import { formatAddress } from "../../host/mod.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { mergeLosses } from "../base/losses.ts";
+import type { LossKind } from "../base/problem.ts";
+import { problemShape } from "../base/problem_shapes.ts";
+import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
-import type { UplinkCounts } from "../metadata/records.ts";
+import { unrecordedLosses } from "../metadata/losses.ts";
+import { NO_LEADER } from "../metadata/records.ts";
+import { requireVersion } from "../metadata/version.ts";
 import type { Services } from "../services.ts";
-import type { Position } from "./progress.ts";
-import { senderOf } from "./selection.ts";
+import { problemOfLoss } from "../status/loss_problems.ts";
+import { conditionsOf } from "./conditions.ts";
+import { countRemoved, countWaiting } from "./removals.ts";
+import { hasUplink, senderOf } from "./selection.ts";
 import type { Sender } from "./sender.ts";
+import type { Position } from "./span.ts";
 
-interface Backlog {
+const backlog = {
   /** In offsets, so markers and aborted records count. A partition without a leader does not. */
-  readonly backlog: number;
+  backlog: is.number,
   /** By the timestamp of the first record that waits. */
-  readonly oldestAgeMs: number | null;
-}
+  oldestAgeMs: is.nullable(is.number),
+};
+const backlogShape = is.object(backlog);
+type Backlog = is.Infer<typeof backlogShape>;
 
-export interface UplinkStatus extends UplinkCounts, Backlog {
-  /** "held-up" means that some topics are, and "down" that all are. */
-  readonly state: "connecting" | "forwarding" | "held-up" | "down";
-  readonly nodeId: number;
-  readonly siteId: string;
-  readonly remote: string;
-  readonly delivery: string;
+const statusShape = is.object({
+  /** "held-up" means that some topics are, and "down" that all are. When "stalled", none moves and no error says why. */
+  state: is.oneOf("connecting", "forwarding", "held-up", "stalled", "down"),
+  nodeId: is.integer,
+  siteId: is.string,
+  remote: is.string,
+  delivery: is.string,
+  ...backlog,
+  forwarded: is.number,
+  deadLetters: is.number,
+  skipped: is.number,
   /** These times are by the sender's wall clock. */
-  readonly lastSuccessMs: number | null;
-  readonly lastError: { readonly message: string; readonly atMs: number } | null;
-  readonly topics:
-    readonly (Backlog & { readonly topic: string; readonly remoteTopic: string; readonly error: string | null })[];
-}
+  lastSuccessMs: is.nullable(is.number),
+  lastError: is.nullable(is.object({ message: is.string, atMs: is.number })),
+  topics: is.array(is.object({ ...backlog, topic: is.string, remoteTopic: is.string, error: is.nullable(is.string) })),
+  /** The dead letters that have been neither resent nor deleted, or null if that is not known. */
+  unsentDeadLetters: is.optional(is.nullable(is.number)),
+  isResending: is.optional(is.boolean),
+  /** What holds the resend up. */
+  resendError: is.optional(is.nullable(is.string)),
+  /** The uplink's own entries in the site's list. */
+  problems: is.optional(is.array(problemShape)),
+});
+export type UplinkStatus = Required<is.Infer<typeof statusShape>>;
 
-const statusMethod = method<void, UplinkStatus>("uplinkStatus");
+/** What a sender of release 0.1.0 does not tell. */
+const UNTOLD = { unsentDeadLetters: null, isResending: false, resendError: null, problems: [] };
+const OWN_LOSSES: readonly LossKind[] = ["dead-letters", "diverged-history", "unforwarded-records"];
 
-export function serveStatusToPeers({ peers }: Services, sender: () => Sender | undefined): void {
+const statusMethod = method("uplinkStatus", is.nothing, statusShape);
+const resendMethod = method("uplinkResend", is.nothing, is.object({ records: is.natural }));
+
+export function answerForSender({ peers }: Services, running: () => Sender | undefined): void {
+  const sender = () => {
+    const current = running();
+    if (!current) throw noSender();
+    return current;
+  };
+  peers.handle(resendMethod, async () => ({ records: await sender().resend() }));
   /** By position, so that a backlog which does not move is read only once. */
   let known = new Map<string, number | undefined>();
   peers.handle(statusMethod, async () => {
     const current = sender();
-    if (!current) throw noSender();
     const [before, after] = [known, known = new Map()];
     return await statusOf(current, async (position) => {
       const key = JSON.stringify(position);
@@ -49,19 +81,27 @@ export function serveStatusToPeers({ peers }: Services, sender: () => Sender | u
 /** Undefined if no node has an uplink. Throws a `KafkaError`. */
 export async function uplinkStatus(services: Services): Promise<UplinkStatus | undefined> {
   const { image } = services.metadata;
-  if (!image.nodes.values().some(({ uplink }) => uplink)) return undefined;
+  if (!hasUplink(image)) return undefined;
   const node = senderOf(image);
   if (!node) throw noSender();
-  return await callNode(services, node.id, statusMethod, undefined);
+  const status = { ...UNTOLD, ...await callNode(services, node.id, statusMethod, undefined) };
+  const { metadata: { image: latest }, problems: { undelivered }, nodeId } = services;
+  const losses = mergeLosses([
+    ...latest.losses.open,
+    ...undelivered.flatMap((it) => unrecordedLosses(latest, nodeId, it)),
+  ])
+    .filter(({ kind }) => OWN_LOSSES.includes(kind));
+  return { ...status, problems: [...status.problems, ...losses.map(problemOfLoss)] };
 }
 
-/** What an operator should hear of, in words. */
-export function problemsOf({ state, lastError, backlog, topics }: UplinkStatus): string[] {
-  if (state === "down") return [`The uplink is down, with ${backlog} record(s) waiting: ${lastError!.message}`];
-  const heldUp = topics.filter(({ error }) => error !== null);
-  if (heldUp.length === 0) return [];
-  const more = heldUp.length > 1 ? ` and ${heldUp.length - 1} more` : "";
-  return [`The uplink cannot forward ${heldUp[0].topic}${more}: ${heldUp[0].error}`];
+/** Starts to send the dead letters again, and returns their number. Throws a `KafkaError`. */
+export async function resendDeadLetters(services: Services): Promise<{ records: number }> {
+  const { image } = services.metadata;
+  if (!hasUplink(image)) throw new KafkaError(ErrorCode.InvalidRequest, "There is no uplink");
+  requireVersion(image, 2, "Resending dead letters");
+  const node = senderOf(image);
+  if (!node) throw noSender();
+  return await callNode(services, node.id, resendMethod, undefined);
 }
 
 function noSender(): KafkaError {
@@ -72,9 +112,12 @@ async function statusOf(
   sender: Sender,
   timestampAt: (position: Position) => Promise<number | undefined>,
 ): Promise<UplinkStatus> {
-  const { services: { router, nodeId, host: { clock }, config: { settings } }, setbacks } = sender;
+  const { services: { router, nodeId, host: { clock }, config: { settings } }, setbacks, deadLetters } = sender;
   const sources = sender.sources();
-  const extents = await router.survey({ partitions: sources.map(({ position }) => position) });
+  const [letters] = sender.letters();
+  const extents = await router.survey({
+    partitions: [...sources, ...sender.letters()].map(({ position: { topicId, index } }) => ({ topicId, index })),
+  });
   const partitions = [];
   for (const [at, { topic, position }] of sources.entries()) {
     const { startOffset = 0, stableOffset = 0 } = extents[at] ?? {};
@@ -84,33 +127,49 @@ async function statusOf(
       : undefined;
     partitions.push({
       topic,
-      backlog: Math.max(0, stableOffset - offset),
+      backlog: extents[at] ? countWaiting(position, extents[at]) : 0,
       oldestAgeMs: timestamp === undefined ? null : Math.max(0, clock.wallMs() - timestamp),
-      gap: offset - position.offset,
+      removed: extents[at] ? countRemoved(topic.partitions[position.index], position.offset, extents[at]) : 0,
     });
   }
-  const topics = Array.from(Map.groupBy(partitions, ({ topic }) => topic), ([{ id, name }, partitions]) => (
-    {
-      topic: name,
-      remoteTopic: settings["uplink.topic.prefix"] + name,
-      ...totalOf(partitions),
-      error: setbacks.troubleOf(id) ?? null,
-    }
-  )).sort((a, b) => a.topic.localeCompare(b.topic));
-  const isHeldUp = topics.some(({ error }) => error !== null);
+  const topics = Array.from(
+    Map.groupBy(partitions, ({ topic }) => topic),
+    ([{ id, name, partitions: states }, partitions]) => (
+      {
+        topic: name,
+        remoteTopic: settings["uplink.topic.prefix"] + name,
+        ...totalOf(partitions),
+        error: setbacks.troubleOf(id) ??
+          (states.some(({ leader }) => leader === NO_LEADER) ? "A partition is offline" : null),
+      }
+    ),
+  ).sort((a, b) => a.topic.localeCompare(b.topic));
+  const resendError = deadLetters.resend && setbacks.troubleOf(letters?.topic.id) || null;
+  const isHeldUp = resendError !== null || topics.some(({ error }) => error !== null);
+  const ofLetters = extents[sources.length];
   return {
-    state: sender.isStopped ? "down" : !sender.progress.isKnown ? "connecting" : isHeldUp ? "held-up" : "forwarding",
+    state: stateOf(sender, isHeldUp),
     nodeId,
     siteId: sender.siteId,
     remote: settings["uplink.bootstrap.servers"]!.map(formatAddress).join(),
     delivery: settings["uplink.delivery"],
     ...totalOf(topics),
     ...sender.counts,
-    skipped: partitions.reduce((sum, { gap }) => sum + gap, sender.counts.skipped),
+    skipped: partitions.reduce((sum, { removed }) => sum + removed, sender.counts.skipped),
     lastSuccessMs: sender.lastSuccessMs,
     lastError: sender.lastError ?? null,
     topics,
+    unsentDeadLetters: !letters ? 0 : ofLetters && countWaiting(letters.position, ofLetters),
+    isResending: deadLetters.resend !== undefined,
+    resendError,
+    problems: conditionsOf(sender),
   };
+}
+
+function stateOf({ isStopped, isStalled, hasStarted }: Sender, isHeldUp: boolean): UplinkStatus["state"] {
+  if (isStopped) return "down";
+  if (isStalled) return "stalled";
+  return !hasStarted ? "connecting" : isHeldUp ? "held-up" : "forwarding";
 }
 
 function totalOf(parts: readonly Backlog[]): Backlog {

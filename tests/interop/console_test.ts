@@ -236,7 +236,7 @@ browserTest("the console shows an uplink's backlog while its remote is away, and
   });
   await post(broker, "/topics/orders/records", "1");
   const page = await open(broker.httpUrl);
-  await sees(page, /The uplink is down, with 1 record/);
+  await sees(page, /The uplink is down: Cannot reach/);
   await sees(page, /^Last error, .*nothing listens there/);
   await using _remote = await startRivulet({ port });
   await sees(page, /^Forwarding$/);

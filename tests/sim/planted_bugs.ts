@@ -44,9 +44,9 @@ const BUGS = {
     bad: "for (const [id, { offset, ending }] of this.#entries) if (!ending) this.#carryOut(id, offset);",
   },
   "an uplink that does not look at the remote's progress again": {
-    file: "broker/uplink/progress.ts",
-    good: "    this.#positions.clear();",
-    bad: "    if (this.isKnown) return topic;\n    this.#positions.clear();",
+    file: "broker/uplink/progress_topic.ts",
+    good: "this.progress = cursor.progress.copy();",
+    bad: "this.progress ??= cursor.progress.copy();",
   },
   "a sequence error behind a refusal for too few replicas": [{
     file: "broker/replication/partition.ts",

@@ -11,7 +11,7 @@ import { produceRoutes } from "./produce.ts";
 import { rawProduceRoute } from "./raw_produce.ts";
 import { topicReadRoute } from "./topic_reads.ts";
 import { topicRoutes } from "./topics.ts";
-import { uplinkRoute } from "./uplink.ts";
+import { uplinkRoutes } from "./uplink.ts";
 
 /** Every route but the two probes. */
 export function allRoutes(node: Node): Route[] {
@@ -26,7 +26,7 @@ export function allRoutes(node: Node): Route[] {
     ...clusterRoutes(node),
     ...monitoringRoutes(node),
     ...consoleRoutes(),
-    uplinkRoute(),
+    ...uplinkRoutes(),
     route({
       method: "GET",
       path: "/openapi.json",

@@ -158,6 +158,7 @@ const routesFor = (topicId) => ({
   "GET /cluster/vitals": { needs: [cluster("Describe")] },
   "GET /metrics": { needs: [cluster("Describe")] },
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
+  "POST /uplink/resend": { needs: [cluster("Alter")], status: 409 },
   "GET /uplink": { needs: [cluster("Describe")] },
   "GET /brokers": {},
   "GET /": {},

@@ -5,12 +5,10 @@ import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { committedAt } from "../../sim/cluster/uplink.ts";
 import { batchOf } from "../../support/records.ts";
-import { logIn, setPassword } from "../../support/sasl.ts";
+import { setPassword } from "../../support/sasl.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
 import { aclOf } from "../security/support.ts";
-import { headersAt, numbers, progressAt, siteWithUplink } from "./support.ts";
-
-const QUICK_CHORES = { "log.retention.check.interval.ms": 1000, "log.cleaner.backoff.ms": 1000 };
+import { headersAt, numbers, progressAt, QUICK_CHORES, siteWithLogin, siteWithUplink } from "./support.ts";
 
 Deno.test("no replica deletes or compacts what waits, not even one without the settings, and all do afterwards", async () => {
   using site = await siteWithUplink({
@@ -39,7 +37,7 @@ Deno.test("no replica deletes or compacts what waits, not even one without the s
   const { state, backlog, oldestAgeMs, lastError } = await site.status();
   assert.deepEqual([state, backlog, Math.round(oldestAgeMs / 10_000)], ["down", 10, 10]);
   assert.match(lastError.message, /Cannot reach 10.9.0.1:9092/);
-  assert.match((await site.boxes[2].http("/cluster")).body.problems.join(), /The uplink is down, with 10 record/);
+  assert.match((await site.boxes[2].http("/cluster")).body.problems.join(), /The uplink is down: Cannot reach/);
   assert.match(
     await (await site.http.send("GET", "/metrics")).text() +
       await (await site.boxes[1].machine.listeners.get(8082).respond(new Request("http://box/metrics"))).text(),
@@ -92,26 +90,6 @@ Deno.test("a record that the remote will never take becomes a dead letter, and t
   assert.match(large["rivulet-reason"], /max.message.bytes.*\(6\d{3} bytes as sent\)/);
   assert.match(keyless["rivulet-reason"], /key/);
 });
-
-async function siteWithLogin(more = {}) {
-  const settings = {
-    "uplink.security.protocol": "SASL_PLAINTEXT",
-    "uplink.sasl.username": "shop",
-    "uplink.sasl.password": "hunter2",
-    ...more,
-  };
-  const site = await siteWithUplink({ settings, remoteSettings: { "admin.password": "secret" } });
-  await logIn(site.admin, "admin", "secret");
-  site.allow = (...permission) => site.admin.call(createAclsApi, { creations: [aclOf("shop", "All", ...permission)] });
-  site.untilError = (pattern) =>
-    site.world.until(
-      `${pattern}`,
-      async () => await site.sleep(500) ?? pattern.test((await site.status()).lastError?.message),
-      60_000,
-    );
-  for (const topic of ["orders", "sensors.door"]) await site.http.post(`/topics/${topic}/records`, "0");
-  return site;
-}
 
 Deno.test("a refused login or topic is named, holds up only what it concerns, and is tried again", async () => {
   using site = await siteWithLogin();
@@ -370,7 +348,7 @@ Deno.test("a progress topic that is lost is named, and the log says why records 
   await site.http.post("/topics/orders/records", "1");
   assert.match((await site.untilForwarded()).lastError.message, /Cannot use __rivulet_uplink at the remote/);
   assert.deepEqual(await site.arrived(), ["0", "0", "1"]);
-  assert.equal(site.logged(/knows nothing of 1 partition\(s\) that were forwarded/).length, 1);
+  assert.equal(site.logged(/knows nothing of orders-0/).length, 1);
 });
 
 Deno.test("a sender that another has fenced says what may have happened", async () => {
@@ -407,4 +385,17 @@ Deno.test("a topic is no longer held up once nothing of it waits", async () => {
   await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
   await site.sleep(40_000);
   assert.equal((await site.status()).state, "forwarding");
+});
+
+Deno.test("an uplink whose records go unanswered does not say that it works", async () => {
+  using site = await siteWithUplink();
+  await site.http.post("/topics/orders/records", "0");
+  await site.untilForwarded();
+  const restore = site.cutLink();
+  await site.http.post("/topics/orders/records", "1");
+  await site.sleep(17_000);
+  const { state, problems } = await site.status();
+  assert.deepEqual([state, problems.map(({ kind }) => kind)], ["stalled", ["uplink-down"]]);
+  restore();
+  assert.deepEqual((await site.untilForwarded()).problems, []);
 });

@@ -1,8 +1,13 @@
+import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { recordsIn } from "../../../protocol/records.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { committedAt, REMOTE_IP, untilForwarded, uplinkSettings } from "../../sim/cluster/uplink.ts";
 import { textOf } from "../../support/records.ts";
+import { logIn } from "../../support/sasl.ts";
 import { httpOf } from "../http/support.ts";
+import { aclOf } from "../security/support.ts";
+
+export const QUICK_CHORES = { "log.retention.check.interval.ms": 1000, "log.cleaner.backoff.ms": 1000 };
 
 /** A simulated site that forwards `orders` and `sensors.*`, with its `remote` and an admin's connection to that. */
 export async function siteWithUplink({ nodes = 1, settings = {}, remoteSettings = {}, seed = 1 } = {}) {
@@ -23,6 +28,27 @@ export async function siteWithUplink({ nodes = 1, settings = {}, remoteSettings 
   });
 }
 
+/** The remote wants a login, and knows no user but its admin yet. */
+export async function siteWithLogin(more = {}) {
+  const settings = {
+    "uplink.security.protocol": "SASL_PLAINTEXT",
+    "uplink.sasl.username": "shop",
+    "uplink.sasl.password": "hunter2",
+    ...more,
+  };
+  const site = await siteWithUplink({ settings, remoteSettings: { "admin.password": "secret" } });
+  await logIn(site.admin, "admin", "secret");
+  site.allow = (...permission) => site.admin.call(createAclsApi, { creations: [aclOf("shop", "All", ...permission)] });
+  site.untilError = (pattern) =>
+    site.world.until(
+      `${pattern}`,
+      async () => await site.sleep(500) ?? pattern.test((await site.status()).lastError?.message),
+      60_000,
+    );
+  for (const topic of ["orders", "sensors.door"]) await site.http.post(`/topics/${topic}/records`, "0");
+  return site;
+}
+
 /** Of each record in a partition, aborted or not. */
 export async function headersAt(box, topic) {
   const { log } = box.partition(topic);
@@ -33,7 +59,11 @@ export async function headersAt(box, topic) {
 
 export const numbers = (count, from = 0) => Array.from({ length: count }, (_, at) => String(from + at));
 
+export const named = (prefix, count) => numbers(count).map((n) => prefix + n);
+
 /** Every position that has been committed at the remote. */
 export async function progressAt(remote) {
-  return (await committedAt(remote, "__rivulet_uplink")).flatMap(({ value }) => value ? [JSON.parse(value)] : []);
+  return (await committedAt(remote, "__rivulet_uplink")).flatMap(({ key, value }) =>
+    value && !key.includes("#") ? [JSON.parse(value)] : []
+  );
 }

@@ -8,13 +8,15 @@ const STATES: Record<UplinkStatus["state"], [Tone, string]> = {
   "connecting": ["quiet", "Connecting"],
   "forwarding": ["good", "Forwarding"],
   "held-up": ["warning", "Some topics wait"],
+  "stalled": ["bad", "Stalled"],
   "down": ["bad", "Down"],
 };
 
 export function Uplink(): Child {
   const { data } = usePoll<UplinkStatus | { state: "off" }>(urlOf("uplink"));
   if (!data || data.state === "off") return null;
-  const { state, remote, backlog, oldestAgeMs, lastSuccessMs, lastError, forwarded, deadLetters, skipped } = data;
+  const { state, remote, backlog, oldestAgeMs, lastSuccessMs, lastError, forwarded, skipped } = data;
+  const deadLetters = data.unsentDeadLetters ?? data.deadLetters;
   return titled(
     "Uplink",
     div(

@@ -1,0 +1,63 @@
+/** What is wrong with the uplink now, for the site's list of problems. */
+import type { Problem } from "../base/problem.ts";
+import type { Sender } from "./sender.ts";
+
+/** Less than this is usual for a clock that is merely not synchronised, and does little harm. */
+const MAX_SKEW_MS = 300_000;
+
+export function conditionsOf(sender: Sender): Problem[] {
+  return [outageOf(sender) ?? holdUpOf(sender), skewOf(sender), cloneOf(sender)].filter((it) => it !== undefined);
+}
+
+function outageOf({ isStopped, isStalled, lastError }: Sender): Problem | undefined {
+  if (!isStopped && !isStalled) return undefined;
+  return {
+    kind: "uplink-down",
+    severity: "warning",
+    summary: isStopped
+      ? `The uplink is down: ${lastError!.message}`
+      : "The uplink is stalled: records wait, and the remote has confirmed none for a while",
+    effect: "New records wait on this site's disks, and the remote does not get them",
+    nextStep: "Check the link and the remote; the uplink keeps trying, and rivulet uplink status shows the backlog",
+  };
+}
+
+function holdUpOf({ setbacks, services: { metadata } }: Sender): Problem | undefined {
+  const heldUp = [...metadata.image.topics.values()].filter(({ id }) => setbacks.troubleOf(id) !== undefined);
+  if (heldUp.length === 0) return undefined;
+  const [{ id, name }] = heldUp;
+  const more = heldUp.length > 1 ? ` and ${heldUp.length - 1} more` : "";
+  return {
+    kind: "uplink-held-up",
+    severity: "warning",
+    topic: name,
+    summary: `The uplink cannot forward ${name}${more}: ${setbacks.troubleOf(id)}`,
+    effect: "Those records wait on this site's disks, while other topics are forwarded",
+    nextStep: "Mend the cause; the uplink keeps trying, and rivulet uplink status shows each topic's error",
+  };
+}
+
+function skewOf({ remoteClock: { skewMs = 0 } }: Sender): Problem | undefined {
+  if (Math.abs(skewMs) <= MAX_SKEW_MS) return undefined;
+  const minutes = Math.round(Math.abs(skewMs) / 60_000);
+  return {
+    kind: "clock-wrong",
+    severity: "warning",
+    summary: `The clock is ${minutes} minutes ${skewMs > 0 ? "ahead of" : "behind"} that of the uplink's remote`,
+    effect: "Records may carry a wrong time. Those that the remote would not keep arrive with the time of forwarding",
+    nextStep: "Set this box's clock, or let it reach a time server",
+  };
+}
+
+function cloneOf({ hasClone, siteId }: Sender): Problem | undefined {
+  if (!hasClone) return undefined;
+  return {
+    kind: "uplink-unknown",
+    severity: "warning",
+    summary: `A copy of this site's data directory is forwarding too, under the same id ${siteId}`,
+    effect: "The two keep interrupting each other, and the remote cannot tell their records apart. None is lost",
+    nextStep:
+      "Stop one of them once its backlog is empty. To use it again, run rivulet cluster reset-identity on it, " +
+      "which deletes its data",
+  };
+}

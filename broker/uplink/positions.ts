@@ -1,0 +1,110 @@
+/** Where each partition is to be forwarded from. That is found anew whenever its leader or the remote's progress changes. */
+import { NO_EPOCH } from "../../storage/leader_epochs.ts";
+import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import { NO_LEADER, type UplinkBookmark } from "../metadata/records.ts";
+import type { Services } from "../services.ts";
+import type { Progress } from "./progress.ts";
+import { ResumeSearch, type SourceLog } from "./resume.ts";
+import { endOfSpan, type Position } from "./span.ts";
+
+interface Checked {
+  readonly position: Position;
+  /** The partition's, when its log was compared with the progress. */
+  readonly leaderEpoch: number;
+  /** The remote's last position, then or since. */
+  readonly head: Position;
+  readonly divergedOffset?: number;
+}
+
+export class Positions {
+  readonly #checked = new Map<string, Checked>();
+
+  constructor(
+    private readonly services: Pick<Services, "metadata" | "router" | "problems">,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  /** Until the remote has been asked, this is what the last sender told the site. */
+  of({ topicId, index }: PartitionRef): Position {
+    const { uplink } = this.services.metadata.image;
+    return this.#checked.get(keyOf({ topicId, index }))?.position ??
+      { topicId, index, offset: uplink?.offsets[topicId]?.[index] ?? 0 };
+  }
+
+  bookmarkOf(partition: PartitionRef): UplinkBookmark {
+    const { image } = this.services.metadata;
+    const published = image.uplink?.bookmarks?.[partition.topicId]?.[partition.index] ??
+      { upgradeEpoch: this.#upgradeEpochOf(partition) };
+    const checked = this.#checked.get(keyOf(partition));
+    if (!checked) return published;
+    const { position: { leaderEpoch, span }, divergedOffset } = checked;
+    return { leaderEpoch, spanId: span?.id, upgradeEpoch: span ? undefined : published.upgradeEpoch, divergedOffset };
+  }
+
+  /** Whether `of(partition)` comes from the remote. */
+  hasChecked(partition: PartitionRef): boolean {
+    return this.#checked.has(keyOf(partition));
+  }
+
+  /** Whether records may be forwarded from `of(partition)`. */
+  isChecked(partition: PartitionRef, progress: Progress): boolean {
+    const checked = this.#checked.get(keyOf(partition));
+    const { head } = progress.of(partition);
+    return checked !== undefined && checked.leaderEpoch === this.#leaderEpochOf(partition) &&
+      checked.head.offset === head.offset && checked.head.span?.id === head.span?.id;
+  }
+
+  /** Compares the log with the progress. Throws a `KafkaError`. */
+  async check(topic: string, log: SourceLog, progress: Progress): Promise<void> {
+    const { partition, leaderEpoch } = log;
+    const stored = progress.of(partition);
+    const { head } = stored;
+    const { offset } = this.of(partition);
+    const bookmark = { ...this.bookmarkOf(partition), offset };
+    const position = await new ResumeSearch(this.services.router, log, bookmark, stored).run();
+    if (!position || leaderEpoch !== this.#leaderEpochOf(partition)) return;
+    const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
+    const divergedOffset = Math.max(position.offset, log.extent.startOffset) < sentOffset ? sentOffset : undefined;
+    const name = `${topic}-${partition.index}`;
+    // Under an unchanged leader, only a clone can have moved the remote's progress, and that is a problem of its own.
+    const isNewLog = this.#checked.get(keyOf(partition))?.leaderEpoch !== leaderEpoch;
+    const summary = offset > 0 && head.offset === 0
+      ? `The progress topic at the remote knows nothing of ${name}, so all that it holds is forwarded again`
+      : isNewLog && divergedOffset !== undefined && divergedOffset !== bookmark.divergedOffset &&
+        `${name} has lost records that were forwarded, and is forwarded on from offset ${position.offset}`;
+    if (summary) {
+      this.warn(summary);
+      const loss = { topic, partition: partition.index, records: null, summary };
+      await this.services.problems.reportLoss({ kind: "diverged-history", ...loss });
+    }
+    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset });
+  }
+
+  /** The remote has committed this position. */
+  move(position: Position): void {
+    const checked = this.#checked.get(keyOf(position));
+    if (checked) this.#checked.set(keyOf(position), { leaderEpoch: checked.leaderEpoch, position, head: position });
+  }
+
+  /** The log has shown that it is not the one that was checked. */
+  doubt(partition: PartitionRef): void {
+    const checked = this.#checked.get(keyOf(partition));
+    if (checked) this.#checked.set(keyOf(partition), { ...checked, leaderEpoch: NO_EPOCH });
+  }
+
+  forgetDeletedTopics(): void {
+    const { topicsById } = this.services.metadata.image;
+    for (const [key, { position }] of this.#checked) if (!topicsById.has(position.topicId)) this.#checked.delete(key);
+  }
+
+  #leaderEpochOf(partition: PartitionRef): number | undefined {
+    return this.services.metadata.image.partition(partition)?.leaderEpoch;
+  }
+
+  /** A node that is alone begins an epoch when it starts. Among several, an older one may have forwarded until now. */
+  #upgradeEpochOf(partition: PartitionRef): number | undefined {
+    const { image } = this.services.metadata;
+    const state = image.partition(partition);
+    return state && image.nodes.size === 1 ? state.leaderEpoch + Number(state.leader === NO_LEADER) : undefined;
+  }
+}

@@ -1,0 +1,152 @@
+/**
+ * Finds how much of a partition's log the remote has. The site's bookmark is as old as its metadata, and so belongs to
+ * this history, whatever copy the site was started from. From there the search goes back past what an unclean election
+ * has cut, and then forward through the remote's spans, for as long as they describe the records that the log holds.
+ */
+import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
+import { INT_MAX } from "../config/value_types.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
+import type { UplinkBookmark } from "../metadata/records.ts";
+import type { Extent, Router } from "../replication/router.ts";
+import type { EpochPosition, StoredProgress } from "./progress.ts";
+import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
+
+type Place = Omit<Position, keyof PartitionRef>;
+
+export interface SourceLog {
+  readonly partition: PartitionRef;
+  readonly extent: Extent;
+  /** That of the present leader. */
+  readonly leaderEpoch: number;
+}
+
+export class ResumeSearch {
+  constructor(
+    private readonly router: Router,
+    private readonly log: SourceLog,
+    private readonly bookmark: UplinkBookmark & { readonly offset: number },
+    private readonly stored: StoredProgress,
+  ) {}
+
+  /** Undefined while an open transaction hides records that decide it. Throws a `KafkaError`. */
+  async run(): Promise<Position | undefined> {
+    let place = await this.#backToLog(this.#claimed());
+    if (!place.span) place = await this.#pastUnmarked(place);
+    const found = await this.#pastSpans(place);
+    return found && { ...this.log.partition, ...found };
+  }
+
+  /** The bookmark, unless the remote has gone back in time and has less. */
+  #claimed(): Place {
+    const { bookmark: { offset, leaderEpoch, spanId }, stored: { head, spans } } = this;
+    const span = spanId === undefined ? undefined : spans.get(spanId);
+    const isAhead = offset > head.offset && (!span || span === head.span);
+    return isAhead ? { offset: head.offset, leaderEpoch: head.leaderEpoch, span } : { offset, leaderEpoch, span };
+  }
+
+  async #backToLog(place: Place): Promise<Place> {
+    const { offset, leaderEpoch } = place;
+    const { startOffset } = this.log.extent;
+    if (offset <= startOffset) return place;
+    const end = await this.#endOfEpoch(leaderEpoch ?? this.#lastUnmarkedEpoch);
+    if (leaderEpoch === undefined) return offset <= end.offset ? place : { ...place, ...end };
+    if (end.leaderEpoch === leaderEpoch) return { ...place, offset: Math.min(offset, end.offset) };
+
+    // The log lacks that epoch. The one before it here may be one that was never forwarded, so only the spans can tell.
+    let { span } = place;
+    while (span && span.leaderEpoch >= leaderEpoch) span = this.stored.spans.get(span.parentId ?? "");
+    if (span) return await this.#backToLog({ offset: endOfSpan(span), leaderEpoch: span.leaderEpoch, span });
+    return { offset: startOffset };
+  }
+
+  /** Release 0.1.0 stored no spans, but it cannot have forwarded the epochs that began after the upgrade. */
+  async #pastUnmarked(place: Place): Promise<Place> {
+    const { unmarked } = this.stored;
+    if (!unmarked || unmarked.offset < place.offset) return place;
+    const end = await this.#endOfEpoch(Math.min(unmarked.leaderEpoch ?? INT_MAX, this.#lastUnmarkedEpoch));
+    if (end.offset <= unmarked.offset) return end.offset < place.offset ? place : end;
+    return {
+      offset: unmarked.offset,
+      leaderEpoch: end.leaderEpoch === unmarked.leaderEpoch ? end.leaderEpoch : undefined,
+    };
+  }
+
+  get #lastUnmarkedEpoch(): number {
+    return (this.bookmark.upgradeEpoch ?? INT_MAX) - 1;
+  }
+
+  async #pastSpans(place: Place): Promise<Place | undefined> {
+    const { startOffset, highWatermark } = this.log.extent;
+    const reached = place.span && await this.#pastSpan(place, place.span);
+    if (reached) place = reached;
+
+    const ahead = (offset: number) => [...this.stored.spans.values()].filter((span) => endOfSpan(span) > offset);
+    for (let offset = Math.max(place.offset, startOffset); offset < highWatermark && ahead(offset).length > 0;) {
+      const { batches: [batch], nextOffset } = await this.#read(offset);
+      if (nextOffset === offset) return undefined;
+      if (!batch) {
+        offset = nextOffset;
+        continue;
+      }
+      const { baseOffset, leaderEpoch } = readBatchHeader(batch);
+      const first = Math.max(offset, baseOffset);
+      const candidates = ahead(first).filter((span) => span.leaderEpoch === leaderEpoch && span.startOffset <= first);
+      const before = place;
+      for (const span of candidates) {
+        const reached = await this.#pastSpan(before, span);
+        if (reached && reached.offset > place.offset) place = reached;
+      }
+      if (place === before) break;
+      offset = place.offset;
+    }
+    return place;
+  }
+
+  /** How far the span takes a reader from `place`, or undefined if it is of another history. */
+  async #pastSpan(place: Place, span: Span): Promise<Place | undefined> {
+    const { leaderEpoch } = span;
+    const { startOffset } = this.log.extent;
+    const isOwn = span === place.span;
+    let offset = endOfSpan(span);
+    if (offset <= place.offset) return undefined;
+    if (offset > startOffset) {
+      const end = await this.#endOfEpoch(leaderEpoch);
+      // A copy of a running node has only the beginning of an epoch. An epoch that is still going on has lost nothing.
+      if (end.leaderEpoch !== leaderEpoch || (end.offset < offset && leaderEpoch === this.log.leaderEpoch)) {
+        return undefined;
+      }
+      offset = Math.min(offset, end.offset);
+    }
+    const firstToCheck = Math.max(startOffset, isOwn ? place.offset : 0);
+    let isRecognised = isOwn;
+    for (const mark of span.marks.filter(([at]) => firstToCheck <= at && at < offset)) {
+      const isHeld = await this.#holds(mark);
+      if (isHeld === false) return undefined;
+      isRecognised ||= isHeld === true;
+    }
+    return isRecognised && offset > place.offset ? { offset, leaderEpoch, span } : undefined;
+  }
+
+  /** Undefined where the batch is hidden, or has been compacted, which changes its CRC. */
+  async #holds([offset, crc]: Mark): Promise<boolean | undefined> {
+    const { batches: [batch] } = await this.#read(offset);
+    if (!batch) return undefined;
+    const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
+    return baseOffset <= offset && recordCount === nextOffset - baseOffset ? crcOf(batch) === crc : undefined;
+  }
+
+  async #read(offset: number): Promise<{ batches: Uint8Array[]; nextOffset: number }> {
+    const { bytes, nextOffset } = await this.router.readOnce({ ...this.log.partition, offset, maxBytes: 1 });
+    return {
+      batches: batchesIn(bytes).filter((batch) => readBatchHeader(batch).recordCount > 0).toArray(),
+      nextOffset,
+    };
+  }
+
+  /** The greatest epoch in the log that is not above this one, and its end. A read beyond that is sent back there. */
+  async #endOfEpoch(leaderEpoch: number): Promise<Required<EpochPosition>> {
+    const read = { ...this.log.partition, offset: Number.MAX_SAFE_INTEGER, leaderEpoch, maxBytes: 1 };
+    const end = await this.router.readOnce(read);
+    return { offset: end.nextOffset, leaderEpoch: end.leaderEpoch };
+  }
+}

@@ -1,0 +1,49 @@
+/**
+ * An offset and a leader epoch do not say which records were forwarded: a directory that is put back from a copy uses
+ * both again, for other records. So the progress also describes the records, in spans, by the CRCs of a few batches.
+ */
+import type { PartitionRef } from "../metadata/commands.ts";
+
+/** One would not do, since two futures of a site may well begin with the same batch. */
+const LEADING_MARKS = 3;
+
+/** The offset of a record, and the CRC of its batch. */
+export type Mark = readonly [offset: number, crc: number];
+
+/** A run of forwarded records of one leader epoch. */
+export interface Span {
+  /** Random. */
+  readonly id: string;
+  /** Of the span before it in the log. */
+  readonly parentId?: string;
+  readonly leaderEpoch: number;
+  readonly startOffset: number;
+  /** Of its first few batches, and then of its last record. */
+  readonly marks: readonly Mark[];
+}
+
+export interface Position extends PartitionRef {
+  /** The next to forward. */
+  readonly offset: number;
+  /** Of the record before `offset`, or of the one at it. */
+  readonly leaderEpoch?: number;
+  /** The last that was forwarded. */
+  readonly span?: Span;
+}
+
+export function endOfSpan({ marks }: Span): number {
+  return marks.at(-1)![0] + 1;
+}
+
+/** The span after further records of one batch, which is a new one unless they carry on from its end. */
+export function extendSpan(
+  span: Span | undefined,
+  records: { leaderEpoch: number; startOffset: number; endOffset: number; crc: number },
+  newId: () => string,
+): Span {
+  const { leaderEpoch, startOffset, endOffset, crc } = records;
+  const mark: Mark = [endOffset - 1, crc];
+  return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset
+    ? { ...span, marks: [...span.marks.slice(0, LEADING_MARKS), mark] }
+    : { id: newId(), parentId: span?.id, leaderEpoch, startOffset, marks: [mark] };
+}

@@ -1,0 +1,203 @@
+import assert from "node:assert/strict";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
+import { batchOf } from "../../support/records.ts";
+import { named, QUICK_CHORES, siteWithUplink } from "./support.ts";
+
+/** A lone site that has forwarded `before`, and a way to copy its disk and put the copy back. */
+async function loneSite(configs = {}) {
+  const site = await siteWithUplink({ settings: QUICK_CHORES });
+  const [box] = site.boxes;
+  await site.createTopic("orders", { configs });
+  const restart = async (whileStopped?) => {
+    await box.stop();
+    const result = whileStopped?.();
+    await box.start();
+    return result;
+  };
+  return Object.assign(site, {
+    restart,
+    async write(values) {
+      for (const value of values) await site.produce("orders", batchOf([{ value, timestamp: 5 }]));
+    },
+    copyStopped: () => restart(() => box.machine.drive.clone()),
+    /** Leaves the link cut, and returns what restores it. */
+    async putBack(copy) {
+      const restoreLink = site.cutLink();
+      await restart(() => box.machine.drive = copy.clone());
+      return restoreLink;
+    },
+  });
+}
+
+async function assertArrived(site, ...runs) {
+  const { skipped, problems } = await site.untilForwarded();
+  assert.deepEqual(await site.arrived(), runs.flat());
+  assert.equal(skipped, 0);
+  return problems.map(({ kind, loss }) => [kind, loss?.events]);
+}
+
+for (const count of [30, 100, 150]) {
+  Deno.test(`a stopped site's copy that is put back forwards all of ${count} records that replace 100`, async () => {
+    using site = await loneSite({ "retention.ms": 1000 });
+    await site.write(named("before", 10));
+    await site.untilForwarded();
+    const copy = await site.copyStopped();
+    await site.write(named("lost", 100));
+    await site.untilForwarded();
+    const restoreLink = await site.putBack(copy);
+    await site.write(named("new", count));
+    await site.sleep(30_000);
+    restoreLink();
+    const problems = await assertArrived(site, named("before", 10), named("lost", 100), named("new", count));
+    assert.deepEqual(problems, [["diverged-history", 1]]);
+  });
+}
+
+Deno.test("a running site's copy sends nothing of its backlog twice, however often either future restarts", async () => {
+  using site = await loneSite();
+  let restoreLink = site.cutLink();
+  await site.write(named("early", 5));
+  await site.restart();
+  await site.write(named("before", 10));
+  const copy = site.boxes[0].machine.drive.clone();
+  restoreLink();
+  for (const value of named("lost", 20)) {
+    await site.write([value]);
+    await site.untilForwarded();
+    await site.restart();
+  }
+  restoreLink = await site.putBack(copy);
+  for (const value of named("new", 25)) await site.write([value]).then(() => site.restart());
+  restoreLink();
+  await assertArrived(site, named("early", 5), named("before", 10), named("lost", 20), named("new", 25));
+});
+
+for (const [count, restarts] of [[2, true], [20, true], [2, false]]) {
+  Deno.test(`futures that begin alike are told apart, with ${count} records and ${restarts ? "a" : "no"} restart`, async () => {
+    using site = await loneSite();
+    await site.write(["before"]);
+    const copy = await site.copyStopped();
+    await site.write(["booted", ...named("lost", 10)]);
+    await site.untilForwarded();
+    const restoreLink = await site.putBack(copy);
+    await site.write(["booted", ...named("new", count)]);
+    if (restarts) await site.restart();
+    restoreLink();
+    await assertArrived(site, "before", "booted", named("lost", 10), "booted", named("new", count));
+  });
+}
+
+Deno.test("a site that goes back to the future that it had left sends nothing of that twice", async () => {
+  using site = await loneSite();
+  await site.write(["before"]);
+  const older = await site.copyStopped();
+  let restoreLink = site.cutLink();
+  await site.write(named("first", 10));
+  const newer = await site.copyStopped();
+  restoreLink();
+  await site.untilForwarded();
+  for (const [copy, values] of [[older, named("second", 20)], [newer, named("third", 5)]]) {
+    restoreLink = await site.putBack(copy);
+    await site.write(values);
+    restoreLink();
+    await site.untilForwarded();
+  }
+  await assertArrived(site, "before", named("first", 10), named("second", 20), named("third", 5));
+});
+
+Deno.test("a copy that is put back and stays idle reports once what it has lost", async () => {
+  using site = await loneSite();
+  await site.write(["before"]);
+  const copy = await site.copyStopped();
+  await site.write(["lost"]);
+  await site.untilForwarded();
+  (await site.putBack(copy))();
+  await site.sleep(15_000);
+  await site.restart();
+  assert.deepEqual(await assertArrived(site, "before", "lost"), [["diverged-history", 1]]);
+});
+
+Deno.test("a copy that brings back a deleted topic does not send it again", async () => {
+  using site = await loneSite();
+  await site.write(["before"]);
+  const copy = await site.copyStopped();
+  await site.untilForwarded();
+  await site.http.delete("/topics/orders");
+  await site.http.post("/topics/sensors.door/records", "0");
+  await site.untilForwarded();
+  (await site.putBack(copy))();
+  await site.write(["new"]);
+  await assertArrived(site, "before", "new");
+});
+
+Deno.test("progress that release 0.1.0 wrote is kept for the records that the site had at the upgrade", async () => {
+  using site = await loneSite();
+  const [box] = site.boxes;
+  await site.restart(() =>
+    Object.assign(box.settings, { "uplink.bootstrap.servers": undefined, "uplink.topics": undefined })
+  );
+  await site.createTopic("sensors.door");
+  await site.produce("sensors.door", named("before", 10));
+  const { id: { topicId }, leaderEpoch } = box.partition("sensors.door");
+  // That release forwarded these, and 100 more in the next epoch, before the copy was put back.
+  await site.admin.produce("__rivulet_uplink", [{
+    key: `${box.services.metadata.clusterId}/${topicId}/0`,
+    value: JSON.stringify({ offset: 110, leaderEpoch: leaderEpoch + 1 }),
+  }]);
+  const restoreLink = site.cutLink();
+  await site.restart(() => box.settings = {});
+  await site.produce("sensors.door", named("new", 150));
+  await site.restart();
+  restoreLink();
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived("sensors.door"), named("new", 150));
+});
+
+Deno.test("records that are compacted or deleted after they were forwarded are not taken for another history", async () => {
+  using site = await loneSite({ "cleanup.policy": "compact,delete", "segment.ms": 1000 });
+  await site.remote.stop();
+  await site.remote.start({ "log.cleaner.enable": false });
+  for (const value of named("a", 4)) {
+    await site.produce("orders", batchOf([{ key: "k", value }, { key: value, value }]));
+    await site.sleep(15_000);
+    await site.restart();
+  }
+  await site.produce("orders", [{ key: "k", value: "last" }]);
+  await site.untilForwarded();
+  const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 9 }] }];
+  await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+  await site.restart();
+  await site.sleep(15_000);
+  assert.deepEqual(await assertArrived(site, named("a", 4).flatMap((value) => [value, value]), "last"), []);
+});
+
+Deno.test("after unclean elections there and back, what each leader had is forwarded once, and kept until then", async () => {
+  using site = await siteWithUplink({ nodes: 5, settings: QUICK_CHORES });
+  const configs = { "unclean.leader.election.enable": true, "min.insync.replicas": 1, "retention.ms": 1000 };
+  await site.createTopic("orders", { replicationFactor: 2, configs });
+  const [a, [b]] = [site.leader("orders"), site.followers("orders")];
+  const leadAlone = async (box, other) => {
+    await other.stop();
+    if (!box.broker) await box.start();
+    await site.world.until("the election", () => site.leader("orders") === box);
+  };
+  await site.produce("orders", ["shared"]);
+  await site.untilForwarded();
+
+  let restoreLink = site.cutLink();
+  await leadAlone(b, a);
+  await site.produce("orders", named("b", 50));
+  await leadAlone(a, b);
+  await site.produce("orders", named("a", 20));
+  restoreLink();
+  await site.untilForwarded();
+  await site.sleep(15_000);
+
+  restoreLink = site.cutLink();
+  await leadAlone(b, a);
+  await site.produce("orders", named("later", 5));
+  await site.sleep(30_000);
+  restoreLink();
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived(), ["shared", ...named("a", 20), ...named("b", 50), ...named("later", 5)]);
+});
