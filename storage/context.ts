@@ -1,11 +1,13 @@
 import type { Histogram } from "../host/histogram.ts";
 import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
+import type { SyncTimer } from "./sync_timer.ts";
 
 /** What the logs in one directory share. */
 export interface StorageContext {
   readonly host: Host;
   readonly syncDurations: Histogram;
+  readonly syncTimer: SyncTimer;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
   /** The age of a record that was written at that running time. It includes the time switched off, where that is known. */

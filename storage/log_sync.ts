@@ -58,8 +58,9 @@ export class LogSync {
 
   async #sync(): Promise<void> {
     await undefined; // Lets the other requests of the same socket read join this sync.
-    const { log, log: { endOffset, storage: { host: { clock, disk }, syncDurations } } } = this;
+    const { log, log: { endOffset, storage: { host: { clock, disk }, syncDurations, syncTimer } } } = this;
     const startMs = clock.monotonicMs();
+    const timing = syncTimer.start();
     const syncs = segmentsAfter(log.segments, this.syncedOffset).map((segment) => segment.file.sync());
     if (!this.#isDirectorySynced) syncs.push(disk.syncDirectory(log.directory));
     this.#isDirectorySynced = true;
@@ -68,6 +69,7 @@ export class LogSync {
     } catch (error) {
       return this.onFailure(error);
     } finally {
+      timing[Symbol.dispose]();
       this.#running = undefined;
     }
     syncDurations.observe(clock.monotonicMs() - startMs);

@@ -5,8 +5,10 @@ import { KafkaError } from "../protocol/errors.ts";
 import { isIoError, isPassing, type StorageContext } from "./context.ts";
 import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
+import { SyncTimer } from "./sync_timer.ts";
 
 const RESERVE_FILE = "reserve";
+const PROBE_FILE = "sync-probe";
 const WARNING_INTERVAL_MS = 60_000;
 
 /** A locked directory that holds logs, for as long as its disk behaves. */
@@ -14,6 +16,7 @@ export abstract class Volume implements StorageContext, Disposable {
   /** The size of the reserve file, or 0 while it is released. */
   reservedBytes = 0;
   readonly syncDurations = new Histogram();
+  readonly syncTimer: SyncTimer;
   readonly scratch = new Scratch();
   readonly #failure = Promise.withResolvers<Error>();
   #lastWarningMs = -Infinity;
@@ -23,7 +26,9 @@ export abstract class Volume implements StorageContext, Disposable {
     readonly path: string,
     readonly time: RunningTime,
     private readonly lock: Disposable,
-  ) {}
+  ) {
+    this.syncTimer = new SyncTimer(host.clock);
+  }
 
   runningMs(): number {
     return this.time.nowMs();
@@ -90,7 +95,24 @@ export abstract class Volume implements StorageContext, Disposable {
     }
   }
 
+  /** Gives the sync timer something to measure. */
+  async probe(): Promise<void> {
+    const path = `${this.path}/${PROBE_FILE}`;
+    try {
+      {
+        using file = this.host.disk.create(path);
+        file.write(new Uint8Array(1), 0);
+        using _timing = this.syncTimer.start();
+        await file.sync();
+      }
+      await this.host.disk.remove(path);
+    } catch (error) {
+      this.reportFault(error);
+    }
+  }
+
   [Symbol.dispose](): void {
+    this.syncTimer[Symbol.dispose]();
     this.lock[Symbol.dispose]();
   }
 }

@@ -14,6 +14,7 @@ export const CONDITION_KINDS = [
   "disk-not-mounted",
   "slow-disk",
   "slow-replica",
+  "link-cut",
   "name-lookup",
   "peer-refused",
   "wrong-secret",

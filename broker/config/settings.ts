@@ -313,8 +313,9 @@ const TABLE = {
   },
   "replica.lag.time.max.ms": {
     type: long(1000),
-    default: 30_000,
-    description: "How far a running replica may fall behind before it is out of sync.",
+    default: null,
+    description: "How long writes wait for a replica that is behind, slow or cut off from its leader. Unset, 2.5 s " +
+      "for one that is stalled or far slower than the others, and 30 s for any.",
   },
   "auto.leader.rebalance.enable": {
     type: boolean,

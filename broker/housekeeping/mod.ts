@@ -9,6 +9,7 @@ import { repairLogs } from "./repair.ts";
 import { expireRecords } from "./retention.ts";
 import { saveRunningTime } from "./running_time.ts";
 import { scrubLogs } from "./scrub.ts";
+import { probeSlowDisks } from "./slow_disks.ts";
 import { watchSpace } from "./space.ts";
 import { standDownWhenUnfit } from "./stand_down.ts";
 
@@ -23,6 +24,7 @@ export async function keepHouse(directory: DataDirectory, services: Services, si
     raiseOffsetLimits(services, signal),
     watchSpace(services, signal),
     watchDirectories(services, signal),
+    probeSlowDisks(services, signal),
     standDownWhenUnfit(services, signal),
   ]);
 }

@@ -1,29 +1,61 @@
 import { ignoreRefusal } from "../../protocol/errors.ts";
+import { topicConfig } from "../config/mod.ts";
+import type { PartitionRef } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
-import type { Partition } from "../replication/partition.ts";
+import type { PartitionState } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
 import { Nap } from "./chores.ts";
 
-const REVIEW_INTERVAL_MS = 1000;
+const REVIEW_INTERVAL_MS = 500;
+/** A request that waited long for a controller would arrive after its reason had passed. */
+const SUBMIT_TIMEOUT_MS = 2000;
 
-/** A node whose disk is full or hangs still answers pings, so it has to say itself that others should carry its partitions. */
+/**
+ * A node whose disk is full or slow, or that is cut off from its followers, still answers the controller's pings. So it
+ * has to say itself that others should carry its partitions.
+ */
 export async function standDownWhenUnfit(services: Services, signal: AbortSignal): Promise<void> {
-  const { host, config, metadata, nodeId, peers, replicas, space } = services;
-  const hasRoom = (id: number) => peers.get(metadata.image.directoryOf(id))?.standing.isFull === false;
-  const isUnfit = ({ state, config: topic, log, isOutOfRoom }: Partition) => {
-    const isHung = log.syncWaitMs > config.settings["replica.lag.time.max.ms"];
-    // Only once the leaders have heard that this node is full, or they would take it straight back.
-    if (!((isOutOfRoom && peers.isFull) || isHung) || !state.isr.includes(nodeId)) return false;
-    // Where all are full, leaving would gain nothing and cost a replica.
-    const others = state.isr.filter((id) => id !== nodeId && (isHung || hasRoom(id)));
-    return others.length >= minIsrOf(state, topic["min.insync.replicas"]);
-  };
-
+  const { host, config, metadata, nodeId, peers, space } = services;
   for (const nap = new Nap(host.clock, signal); config.cluster && await nap.take(REVIEW_INTERVAL_MS);) {
-    const partitions = replicas.all().filter(isUnfit).map(({ id: { topicId, index } }) => ({ topicId, index }));
+    const partitions = partitionsToLeave(services);
     peers.isFull = space.refusals.length > 0;
     if (partitions.length === 0) continue;
-    await metadata.submit({ kind: "standDown", nodeId, incarnation: peers.incarnation, partitions })
+    await metadata.submit({ kind: "standDown", nodeId, incarnation: peers.incarnation, partitions }, SUBMIT_TIMEOUT_MS)
       .catch(ignoreRefusal);
   }
+}
+
+/** Goes by the metadata, since a slow disk may not have opened a new partition yet. */
+function partitionsToLeave(services: Services): PartitionRef[] {
+  const { config, metadata: { image }, nodeId, peers, replicas: { health } } = services;
+  const hasTrouble = peers.isFull || health.syncMs(nodeId) >= health.maxStallMs ||
+    image.nodes.keys().some((id) => health.isCutOff(id));
+  if (!hasTrouble) return [];
+  return [...image.topics.values()].flatMap((topic) => {
+    const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
+    return topic.partitions.flatMap((state, index) => {
+      const ref = { topicId: topic.id, index };
+      const minIsr = minIsrOf(state, configuredMinIsr);
+      if (!state.isr.includes(nodeId) || state.isr.length <= minIsr) return [];
+      return lacksRoom(services, ref, state, minIsr) || leadsBadly(services, ref, state, minIsr) ? [ref] : [];
+    });
+  });
+}
+
+function lacksRoom(services: Services, ref: PartitionRef, { isr }: PartitionState, minIsr: number): boolean {
+  const { metadata, peers, replicas } = services;
+  // Only once the leaders have heard that this node is full, or they would take it straight back.
+  if (!peers.isFull || !replicas.find(ref)?.isOutOfRoom) return false;
+  // Where all are full, leaving would gain nothing and cost a replica.
+  return isr.filter((id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull === false).length >= minIsr;
+}
+
+/** A follower that is slow or cut off is removed by its leader. */
+function leadsBadly(services: Services, ref: PartitionRef, { isr, leader }: PartitionState, minIsr: number): boolean {
+  const { metadata, nodeId, replicas, replicas: { health } } = services;
+  if (leader !== nodeId) return false;
+  if (isr.filter((id) => !health.isCutOff(id)).length < minIsr) return true;
+  // A successor of protocol 1 would take this node straight back, unless it lacks records.
+  const wouldStayOut = metadata.image.version >= 2 || (replicas.find(ref)?.log.syncWaitMs ?? 0) >= health.maxStallMs;
+  return wouldStayOut && health.isTooSlowToStay(nodeId, isr, minIsr);
 }

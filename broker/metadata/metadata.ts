@@ -1,6 +1,7 @@
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
+import { handOverIfBetterConnected } from "../cluster/partial_partition.ts";
 import { type Method, method } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
 import type { Quorum } from "../cluster/raft/quorum.ts";
@@ -40,6 +41,7 @@ export class Metadata {
     private readonly peers: Peers,
   ) {
     this.#controller = new ActiveController(host, config, quorum, peers);
+    peers.onTick(() => handOverIfBetterConnected(quorum, peers));
     peers.handle(commandMethod, (command) => this.#controller.execute(command));
     peers.handle(quorumMethod, () => this.#reportQuorum());
   }

@@ -17,6 +17,7 @@ import { IsrTracker } from "./isr_tracker.ts";
 import { fillGap } from "./offset_gap.ts";
 import { OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
+import type { ReplicaHealth } from "./replica_health.ts";
 
 /** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
 const MIN_SEGMENTS_PER_DISK = 32;
@@ -42,7 +43,7 @@ export interface PartitionHome {
   readonly clock: Clock;
   readonly space: DiskSpace;
   readonly nodeId: number;
-  readonly maxLagMs: number;
+  readonly health: ReplicaHealth;
   readonly maxTransactionMs: number;
   node(nodeId: number): NodeState | undefined;
   /** Whether another node is refusing records for want of room. */
@@ -142,6 +143,10 @@ export class Partition {
     return this.#tracker?.lags ?? [];
   }
 
+  get stalledFollowers(): number[] {
+    return this.#tracker?.stalled ?? [];
+  }
+
   get isrProposal(): IsrChange | undefined {
     return this.#tracker?.proposal;
   }
@@ -181,7 +186,7 @@ export class Partition {
     }
     this.#tracker?.update(state, {
       minIsr: minIsrOf(state, config["min.insync.replicas"]),
-      maxLagMs: home.maxLagMs,
+      health: home.health,
       activeEpoch: (id) => {
         const canStore = !state.offline?.includes(id) && (this.#mayUseReserve || !home.isFull(id));
         return canStore && home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined;

@@ -13,11 +13,13 @@ import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
+import { ReplicaHealth } from "./replica_health.ts";
 
 const RETRY_MS = 1000;
 
 /** Keeps this node's partitions, and their directories, in step with the metadata. */
 export class Replicas {
+  readonly health: ReplicaHealth;
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
   readonly #listeners = new Listeners();
@@ -37,13 +39,15 @@ export class Replicas {
     private readonly nodeId: number,
     { space, peers }: Pick<Services, "space" | "peers">,
   ) {
+    this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
+    peers.syncMs = () => this.health.syncMs(nodeId);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
     this.#home = {
       clock: directory.host.clock,
       space,
       nodeId,
-      maxLagMs: config.settings["replica.lag.time.max.ms"],
+      health: this.health,
       maxTransactionMs: config.settings["transaction.max.timeout.ms"],
       node: (id) => metadata.image.nodes.get(id),
       isFull: (id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull ?? false,

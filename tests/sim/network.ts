@@ -9,6 +9,7 @@ export class Lan {
   latencyMs = [0.05, 0.5];
   /** If set, is shown every packet, as somebody who watches the LAN is. */
   tap;
+  hasNameserver = true;
   /** Each is `{ from, to, extraMs }`, or without `extraMs` if it drops packets. */
   #troubles = [];
   #nextPort = 40000;
@@ -60,6 +61,7 @@ export class Lan {
 /** One process's view of the LAN, behind the host's `Network` interface. */
 export class SimulatedNetwork {
   sockets = new Set();
+  #unresolved = new Set();
 
   constructor(process, lan) {
     this.process = process;
@@ -83,8 +85,24 @@ export class SimulatedNetwork {
     };
   }
 
+  unresolvedNames() {
+    return Array.from(this.#unresolved, (name) => ({ name, reason: "EAI_AGAIN", lastAddresses: [] }));
+  }
+
+  /** A machine's name is that of the machine with ".test" after it. */
+  #resolve(name) {
+    const machine = this.lan.world.machines.find((machine) => `${machine.name}.test` === name);
+    if (!machine || !this.lan.hasNameserver) {
+      this.#unresolved.add(name);
+      throw errnoError("EAI_AGAIN", name);
+    }
+    this.#unresolved.delete(name);
+    return machine.ip;
+  }
+
   async connect({ host, port }, timeoutMs) {
     const { lan, process } = this;
+    if (host.endsWith(".test")) host = this.#resolve(host);
     const from = process.machine;
     for (const deadlineMs = lan.world.nowMs + timeoutMs; lan.world.nowMs < deadlineMs;) {
       await process.sleep(2 * lan.delayMs());

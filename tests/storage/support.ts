@@ -27,6 +27,7 @@ export class LogRig {
     const context = {
       host: this.process.host,
       syncDurations: { observe() {} },
+      syncTimer: { start: () => new DisposableStack() },
       runningMs: () => this.world.nowMs,
       elapsedSince: (runningMs) => this.world.nowMs - runningMs,
       reportFault: (error) => this.faults.push(error),

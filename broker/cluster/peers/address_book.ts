@@ -9,6 +9,7 @@ const MAX_ENTRIES = 64;
 interface Saved {
   readonly addresses: [string, Address][];
   readonly displaced: string[];
+  readonly resolved?: [string, Address][];
 }
 
 /** Where each node was last reached, kept on disk so that a site finds itself again when its seed is the box that died. */
@@ -17,11 +18,14 @@ export class AddressBook {
   readonly #addresses: Map<string, Address>;
   /** Nodes at whose last address a box that was never seen before has answered. */
   readonly #displaced: Set<string>;
+  /** By directory id: what the name in a node's address last stood for. */
+  readonly #resolved: Map<string, Address>;
   readonly #writes = new Serial();
 
-  private constructor(private readonly directory: DataDirectory, { addresses, displaced }: Saved) {
+  private constructor(private readonly directory: DataDirectory, { addresses, displaced, resolved }: Saved) {
     this.#addresses = new Map(addresses);
     this.#displaced = new Set(displaced);
+    this.#resolved = new Map(resolved);
   }
 
   static async open(directory: DataDirectory): Promise<AddressBook> {
@@ -35,6 +39,11 @@ export class AddressBook {
     return [...this.#addresses.values()];
   }
 
+  /** For nodes that are known by name, so that a site can start while its nameserver is down. */
+  fallbacks(isMissing: (directoryId: string) => boolean): Address[] {
+    return [...this.#resolved].filter(([directoryId]) => isMissing(directoryId)).map(([, address]) => address);
+  }
+
   addressOf(directoryId: string): Address | undefined {
     return this.#addresses.get(directoryId);
   }
@@ -43,9 +52,12 @@ export class AddressBook {
     return this.#displaced.has(directoryId);
   }
 
-  note(directoryId: string, address: Address): void {
+  note(directoryId: string, address: Address, ip: string): void {
     const isHere = (other?: Address) => other !== undefined && formatAddress(other) === formatAddress(address);
-    if (!this.#displaced.delete(directoryId) && isHere(this.#addresses.get(directoryId))) return;
+    const isSameIp = ip === (this.#resolved.get(directoryId) ?? address).host;
+    if (!this.#displaced.delete(directoryId) && isHere(this.#addresses.get(directoryId)) && isSameIp) return;
+    if (ip === address.host) this.#resolved.delete(directoryId);
+    else this.#resolved.set(directoryId, { host: ip, port: address.port });
     if (!this.#addresses.delete(directoryId)) {
       for (const [other, last] of this.#addresses) if (isHere(last)) this.#displaced.add(other);
     }
@@ -55,6 +67,7 @@ export class AddressBook {
     const saved = {
       addresses: [...this.#addresses],
       displaced: [...this.#displaced].filter((id) => this.#addresses.has(id)),
+      resolved: [...this.#resolved].filter(([id]) => this.#addresses.has(id)),
     };
     this.#writes.run(() => writeChecked<Saved>(disk, path, FILE, saved)).catch(reportFault);
   }

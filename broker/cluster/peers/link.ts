@@ -77,6 +77,10 @@ export class Link {
     this.#receive();
   }
 
+  get remoteIp(): string {
+    return this.wire.connection.remoteAddress.host;
+  }
+
   /** Rejects with the handler's `KafkaError`, BrokerNotAvailable if nothing was sent, or RequestTimedOut if unsure. */
   call<Request, Response>(method: Method<Request, Response>, request: Request): Promise<Response> {
     if (this.isClosed) return Promise.reject(this.switchboard.unreachable(this.peer.directoryId));

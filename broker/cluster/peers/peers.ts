@@ -27,6 +27,10 @@ const Standing = is.object({
   expect: is.optional(is.nullable(is.integer)),
   /** Whether it is refusing records for want of room. */
   isFull: is.optional(is.boolean),
+  /** How long its slowest disk takes over a sync. */
+  syncMs: is.optional(is.natural),
+  /** The directory ids of the nodes that have just answered it. */
+  hears: is.optional(is.array(is.string)),
   /** From the controller alone: the directory ids of the cluster's nodes, as of this offset in the metadata log. */
   roll: is.optional(is.object({ offset: is.natural, members: is.array(is.string) })),
 });
@@ -79,6 +83,7 @@ export class Peers {
   /** What to call a node in a message. */
   nameOf: (directoryId: string) => string = () => "the node";
   isFull = false;
+  syncMs: () => number = () => 0;
   readonly #contacts = new Map<string, Contact>();
   readonly #inbound = new Set<Link>();
   /** By directory id. */
@@ -108,8 +113,10 @@ export class Peers {
     this.#ticker = new Alarm(directory.host.clock, () => this.#tick());
     this.handle(ping, () => {
       const vouched = [...this.#contacts.values()].filter((contact) => this.#wasHeardLately(contact));
+      const hears = this.all().map(({ link }) => link.peer.directoryId)
+        .filter((id) => this.silenceMs(id) < timeoutMs / 2);
       return {
-        standing: { ...this.standing(), isFull: this.isFull },
+        standing: { ...this.standing(), isFull: this.isFull, syncMs: this.syncMs(), hears },
         addresses: vouched.map(({ address }) => address),
       };
     });
@@ -238,7 +245,8 @@ export class Peers {
     this.#lastTickMs = clock.monotonicMs();
     // The jitter keeps boxes that were switched on together from standing for election together.
     this.#ticker.ringWithin(TICK_MS * (0.9 + 0.2 * random.fraction()));
-    for (const address of [...this.#seeds, ...this.book.addresses]) this.learn(address);
+    const fallbacks = this.book.fallbacks((directoryId) => this.silenceMs(directoryId) > this.timeoutMs);
+    for (const address of [...this.#seeds, ...this.book.addresses, ...fallbacks]) this.learn(address);
 
     for (const [key, contact] of this.#contacts) {
       const { link, isBusy, dueMs, heardMs, vouchedMs } = contact;
@@ -360,7 +368,8 @@ export class Peers {
     Object.assign(contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, ...news }, news);
     this.#lastHeardMs.set(directoryId, this.awakeMs);
     this.#ended.delete(directoryId);
-    this.book.note(directoryId, this.get(directoryId)!.address);
+    const oldest = this.get(directoryId)!;
+    this.book.note(directoryId, oldest.address, oldest.link.remoteIp);
     // To the node that tells of it, a loopback address means its own machine.
     for (const { host, port } of addresses) this.learn({ host: isLoopback(host) ? contact.address.host : host, port });
     if (!isSurvivor) this.#ping(contact, link);

@@ -101,8 +101,8 @@ export class Quorum {
     this.#step(() => this.raft.propose(records));
   }
 
-  handOver(): void {
-    this.#step(() => this.raft.handOver((id) => this.image.nodeOfDirectory(id)?.status === "active"));
+  handOver(isWanted: (directoryId: string) => boolean = () => true): void {
+    this.#step(() => this.raft.handOver((id) => isWanted(id) && this.image.nodeOfDirectory(id)?.status === "active"));
   }
 
   /** Of the image as it is. */

@@ -332,7 +332,7 @@ Deno.test("a follower subscribes again when only its link for records is dropped
   const link = await follower.services.peers.bulkLink(site.image.nodes.get(site.state("orders").leader).directoryId);
   for (const socket of [link.wire.connection, link.wire.connection.peer]) socket.send = () => Promise.resolve();
   assert.equal((await site.produce("orders", ["a"])).errorCode, 0);
-  assert.equal(follower.partition("orders").log.endOffset, 1);
+  await site.world.until("the copy", () => follower.partition("orders").log.endOffset === 1, 30_000);
 });
 
 Deno.test("a late word on a link that a follower has given up does not set it back", async () => {

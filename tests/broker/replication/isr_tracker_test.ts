@@ -3,7 +3,17 @@ import { IsrTracker } from "../../../broker/replication/isr_tracker.ts";
 
 const NODE_EPOCH = 7;
 const STATE = { replicas: [1, 2, 3], isr: [1, 2], leader: 1, leaderEpoch: 1, partitionEpoch: 5 };
-const RULES = { minIsr: 2, maxLagMs: 30_000, activeEpoch: () => NODE_EPOCH, isFenced: () => false };
+const HEALTH = {
+  maxLagMs: 30_000,
+  maxStallMs: 2500,
+  awakeMs: 0,
+  syncMs: () => 0,
+  isReachable: () => true,
+  isCutOff: () => false,
+  isTooSlowToStay: () => false,
+  isTooSlowToJoin: () => false,
+};
+const RULES = { minIsr: 2, health: HEALTH, activeEpoch: () => NODE_EPOCH, isFenced: () => false };
 
 /** Node 1 takes the lead with 10 records. */
 function newLeader(state = STATE) {

@@ -1,0 +1,53 @@
+import type { Problem } from "../base/problem.ts";
+import type { Services } from "../services.ts";
+import { SLOW_SYNC_MS } from "./replica_health.ts";
+
+/** What this node sees of slow disks, cut links and replicas that have stalled. */
+export function replicaConditions(services: Services): Problem[] {
+  return [...slowDisks(services), ...cutLinks(services), ...stalledReplicas(services)];
+}
+
+function slowDisks({ logs, nodeId, replicas }: Services): Problem[] {
+  return logs.volumes.filter(({ syncTimer }) => syncTimer.slowestMs >= SLOW_SYNC_MS).map(({ path, syncTimer }) => {
+    const leftOut = replicas.all().filter(({ state }) => !state.isr.includes(nodeId)).length;
+    return {
+      kind: "slow-disk",
+      severity: "warning",
+      nodeId,
+      summary: `Node ${nodeId} takes ${Math.floor(syncTimer.slowestMs / 1000)} s to sync its disk at ${path}`,
+      effect: leftOut > 0
+        ? `${leftOut} partition(s) go on without this node, with one copy fewer, until its disk is quick again`
+        : "Writes that are stored there take that long",
+      nextStep: "See whether another program keeps that disk busy; if none does, replace the disk",
+    };
+  });
+}
+
+/** Only a node that follows a controller can tell that the other is running. */
+function cutLinks({ metadata, nodeId, replicas: { health } }: Services): Problem[] {
+  if (!metadata.controller) return [];
+  const unreached = [...metadata.image.nodes.values()]
+    .filter(({ id, status }) => status === "active" && health.isCutOff(id));
+  return unreached.map(({ id }) => ({
+    kind: "link-cut",
+    severity: "warning",
+    nodeId,
+    summary: `Node ${nodeId} cannot reach node ${id}, although both are running`,
+    effect: "A partition that one of them leads goes on without the other, with one copy fewer",
+    nextStep: "Check the cables, switches and firewalls between the two, for the peer port in both directions",
+  }));
+}
+
+function stalledReplicas({ nodeId, replicas }: Services): Problem[] {
+  // A node whose disk is to blame says so itself.
+  const stalled = replicas.all().flatMap(({ stalledFollowers }) => stalledFollowers)
+    .filter((id) => replicas.health.syncMs(id) < SLOW_SYNC_MS);
+  return Array.from(Map.groupBy(stalled, (id) => id), ([id, { length }]) => ({
+    kind: "slow-replica",
+    severity: "warning",
+    nodeId: id,
+    summary: `Node ${id} has stalled in copying ${length} partition(s) from node ${nodeId}`,
+    effect: "They go on without it, with one copy fewer, until it keeps up again",
+    nextStep: `Check the load and the disk of node ${id}, and the network between the two`,
+  }));
+}
