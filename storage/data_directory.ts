@@ -18,7 +18,8 @@ export const LABEL_FILE = "volume";
 /** Exists while the directory is being erased, so that no broker runs on the half that a crash leaves. */
 const ERASING_FILE = "rivulet-reset-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
-const OWN_NAMES = /-\d+$|^(metadata|trash|set-aside|peers|running-time|reserve|sync-probe|admin-reset|request\.spool)$/;
+const OWN_NAMES =
+  /-\d+$|^(metadata|trash|set-aside|peers|running-time|reserve|losses|sync-probe|admin-reset|request\.spool)$/;
 const DRAFTS_AND_COPIES = /^(identity|identity\.copy|peers|running-time|admin-reset)\.tmp$|^identity\.copy$/;
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
