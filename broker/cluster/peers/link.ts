@@ -20,8 +20,8 @@ export interface Method<Request, Response = void> {
 /** What arrives in another shape never reaches the handler or the caller. A notice has `is.nothing` for its response. */
 export function method<Request, Response>(
   name: string,
-  request = is.nothing as is.Shape<unknown> as is.Shape<Request>,
-  response = is.nothing as is.Shape<unknown> as is.Shape<Response>,
+  request: is.Shape<Request>,
+  response: is.Shape<Response>,
   { isOpen } = { isOpen: false },
 ): Method<Request, Response> {
   return { name, isOpen, request, response };
