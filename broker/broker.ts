@@ -4,6 +4,7 @@ import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
+import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { Meters } from "./monitoring/meters.ts";
@@ -26,7 +27,10 @@ export class Broker {
   readonly #stopped = Promise.withResolvers<void>();
   /** Aborted once the broker serves, or never will. */
   readonly #starting = new AbortController();
+  readonly #stopRequest = new AbortController();
   readonly #connections: ConnectionLimits;
+  /** Ends once a start that had to wait for a disk has opened it, or has given up. */
+  #opening?: Promise<void>;
   #stopping?: Promise<void>;
   #failure?: Error;
   #ports!: Ports;
@@ -39,7 +43,7 @@ export class Broker {
     this.#connections = new ConnectionLimits(config.settings, warn);
   }
 
-  /** Resolves once the ports are open and the logs recovered. A node of a cluster may then wait long to be `ready`. */
+  /** Resolves once the ports are open and the logs recovered, or their disk found missing. It may then wait long to be `ready`. */
   static async start(config: BrokerConfig, host: Host): Promise<Broker> {
     const broker = new Broker(config, host);
     try {
@@ -80,6 +84,8 @@ export class Broker {
 
   stop(): Promise<void> {
     return this.#stopping ??= (async () => {
+      this.#stopRequest.abort();
+      await this.#opening;
       if (!this.#failure) await this.#membership?.takeLeave();
       if (!this.#failure) await this.services?.slowReaders.cutAll();
       await this.#parts.disposeAsync();
@@ -111,8 +117,21 @@ export class Broker {
         http,
       }),
     );
+    const missing = await findMissingDisk(host, config);
+    if (!missing) return await this.#open(guard, meters, problems);
+    const { signal } = this.#stopRequest;
+    this.#opening = waitForDisks({ host, config, problems }, missing, signal)
+      .then(() => signal.aborted ? undefined : this.#open(guard, meters, problems))
+      .catch(this.#fail);
+  }
+
+  /** Opens the directories, and goes on in the background to join the cluster and serve. */
+  async #open(guard: Guard, meters: Meters, problems: Problems): Promise<void> {
+    const { config, host } = this;
+    const parts = this.#parts;
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
     await parts.use(problems).open(directory);
+    parts.use(await guardMounts(directory, config, problems));
     const logs = parts.adopt(
       await LogStore.open(directory, config.logDirs),
       (logs) => logs.close({ checkpoint: true }),
@@ -124,12 +143,10 @@ export class Broker {
       await Promise.all([serving?.close(), membership.close()]);
     });
 
-    const fail = (error: unknown) => {
-      this.#failure ??= this.#explain(error);
-      this.stop();
-    };
-    directory.failure.then(({ message }) => fail(new StartupError(`${message}; check its disk, and start again`)));
-    membership.expulsion.then(fail);
+    directory.failure.then(({ message }) =>
+      this.#fail(new StartupError(`${message}; check its disk, and start again`))
+    );
+    membership.expulsion.then(this.#fail);
     membership.join(this.#ports.endpoints, this.#ports.peer).then(async (node) => {
       if (!node || parts.disposed) return;
       await logs.forgetOtherDirectories();
@@ -139,7 +156,7 @@ export class Broker {
       await this.#serving.services.replicas.settled();
       this.#starting.abort();
       if (!this.#stopping) this.#ready.resolve();
-    }).catch(fail);
+    }).catch(this.#fail);
   }
 
   async #acceptClient(connection: Connection, listener: ListenerConfig): Promise<void> {
@@ -149,6 +166,11 @@ export class Broker {
     if (this.services) await this.#serving!.kafka.serve(connection, listener, seat);
     else connection.close();
   }
+
+  readonly #fail = (error: unknown): void => {
+    this.#failure ??= this.#explain(error);
+    this.stop();
+  };
 
   #explain(error: unknown): Error {
     if (error instanceof StartupError) return error;

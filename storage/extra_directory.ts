@@ -10,7 +10,7 @@ import {
   randomId,
   refuseStrangers,
 } from "./data_directory.ts";
-import { awaitedMount, rememberMounts } from "./mounts.ts";
+import { findMissingMount, rememberMounts } from "./mounts.ts";
 import { Volume } from "./volume.ts";
 
 /** An empty directory is more often a disk that is not mounted yet than a new one, so a new one has to say so. */
@@ -32,8 +32,12 @@ export class ExtraDirectory extends Volume {
     disown: (volume: Volume) => Promise<void>,
   ): Promise<ExtraDirectory> {
     const { host, host: { disk } } = home;
-    const awaited = await awaitedMount(host, path);
-    if (awaited) throw new Error(`it is waiting for ${awaited}`);
+    const missing = await findMissingMount(host, path);
+    if (missing) {
+      throw new Error(
+        `its disk is not mounted at ${missing.point}; mount it or, if it is gone for good, ${missing.remedy}`,
+      );
+    }
     const known = home.identity.volumes ?? {};
     const label = await readDuplicated<Label>(disk, path, LABEL_FILE);
     const { directoryId } = home.identity;

@@ -12,31 +12,36 @@ import { FSTAB, isWithin, type Mount, MountTable, readFstabPoints } from "./moun
 
 /** Nothing is kept on these that is meant to outlast a boot. */
 const TEMPORARY_POINTS = ["/tmp", "/var/tmp", "/run", "/dev", "/dev/shm"];
-/** Past this, the notes of mount points that no longer exist are removed. */
+/** From this many on, the notes about paths that no longer exist are removed. */
 const MAX_NOTES = 32;
+const FOLDER = "mounts";
 
 type Note = Pick<Mount, "root">;
 
-/** Completes "Waiting for ..." if a disk that the directory belongs on is not mounted. Writes nothing. */
-export async function awaitedMount(host: Host, path: string): Promise<string | undefined> {
+export interface MissingMount {
+  readonly path: string;
+  readonly point: string;
+  /** What makes the node go on without it, as a command to the operator. */
+  readonly remedy: string;
+}
+
+/** Tells whether a disk that the directory belongs on is not mounted. Writes nothing. */
+export async function findMissingMount(host: Host, path: string): Promise<MissingMount | undefined> {
   const { disk } = host;
   // This look comes first, since it makes an automounter do its work.
   const isUsed = isThere(disk, `${path}/lock`);
   const table = await MountTable.read(disk);
   if (!table) return undefined;
-  const places = placesOf(disk, path);
   const listed = await readFstabPoints(disk);
-  for (const point of new Set(places.flatMap(ancestorsOf))) {
-    const mount = table.at(point);
+  for (const point of new Set(placesOf(disk, path).flatMap(ancestorsOf))) {
+    const [mount, name] = [table.at(point), noteNameOf(point)];
     const remedies = !mount && listed.includes(point) ? [`remove its line from ${FSTAB}`] : [];
-    for (const directory of noteDirectories(host).filter((directory) => isThere(disk, notePath(directory, point)))) {
+    for (const directory of noteDirectories(host, FOLDER).filter((it) => isThere(disk, `${it}/${name}`))) {
       // In a container the mount point is always mounted, but without the disk it shows another directory of the host.
-      const note = mount && !isUsed && await readChecked<Note>(disk, directory, nameOf(point)).catch(() => undefined);
-      if (!mount || (note && note.root !== mount.root)) remedies.push(`delete ${notePath(directory, point)}`);
+      const note = mount && !isUsed && await readChecked<Note>(disk, directory, name).catch(() => undefined);
+      if (!mount || (note && note.root !== mount.root)) remedies.push(`delete ${directory}/${name}`);
     }
-    if (remedies.length === 0) continue;
-    return `the disk of ${path} to be mounted at ${point}; mount it, and the node carries on by itself or, ` +
-      `if that disk is gone for good, ${remedies.join(" and ")}`;
+    if (remedies.length > 0) return { path, point, remedy: remedies.join(" and ") };
   }
   return undefined;
 }
@@ -45,22 +50,11 @@ export async function awaitedMount(host: Host, path: string): Promise<string | u
 export async function rememberMounts(host: Host, path: string): Promise<void> {
   const mounts = await mountsOf(host.disk, path);
   for (const { point, root } of mounts.filter(({ point }) => !TEMPORARY_POINTS.includes(point))) {
-    // A note on the disk itself would be missing whenever it was needed.
-    const directories = noteDirectories(host).filter((directory) => !isWithin(host.disk.realPath(directory), point));
-    const failures: string[] = [];
-    for (const directory of directories) {
-      const isSaved = await saveNote(host, directory, point, { root }).then(() => true, (error) => {
-        failures.push(messageOf(error));
-        return false;
-      });
-      if (isSaved) break;
-    }
-    const isUnguarded = failures.length > 0 && failures.length === directories.length &&
-      !(await readFstabPoints(host.disk)).includes(point);
-    if (!isUnguarded) continue;
+    const failure = await saveNote<Note>(host, FOLDER, point, point, { root });
+    if (!failure || (await readFstabPoints(host.disk)).includes(point)) continue;
     host.logger.warn(
       `Cannot note that ${path} needs the disk at ${point}, so a start without that disk would not wait for it: ` +
-        `${failures[0]}; list it in ${FSTAB}, or set XDG_STATE_HOME to a directory that this user can write to`,
+        `${failure}; list it in ${FSTAB}, or set XDG_STATE_HOME to a directory that this user can write to`,
     );
   }
 }
@@ -72,27 +66,43 @@ export async function mountsOf(disk: Disk, path: string): Promise<Mount[]> {
   return [...new Map(mounts.map((mount) => [mount.point, mount])).values()];
 }
 
-async function saveNote(host: Host, directory: string, point: string, note: Note): Promise<void> {
+/**
+ * Saves a note about a path in the first state directory that takes it, and returns the cause if all refuse. None on the
+ * disk at `point` is tried, where it would be missing when it was needed.
+ */
+export async function saveNote<T>(
+  host: Host,
+  folder: string,
+  path: string,
+  point: string,
+  note: T,
+): Promise<string | undefined> {
   const { disk } = host;
-  if ((await readChecked<Note>(disk, directory, nameOf(point)))?.root === note.root) return;
-  await makeDirectoryDurably(host, directory);
-  await writeChecked(disk, directory, nameOf(point), note);
-  const names = disk.list(directory);
-  for (const name of names.length > MAX_NOTES ? names : []) {
-    if (!isThere(disk, decodeURIComponent(name))) await disk.remove(`${directory}/${name}`);
+  const name = noteNameOf(path);
+  let failure: string | undefined;
+  for (const directory of noteDirectories(host, folder).filter((it) => !isWithin(disk.realPath(it), point))) {
+    try {
+      if (JSON.stringify(await readChecked<T>(disk, directory, name)) === JSON.stringify(note)) return undefined;
+      await makeDirectoryDurably(host, directory);
+      const names = disk.list(directory);
+      for (const old of names.length < MAX_NOTES ? [] : names) {
+        if (!isThere(disk, decodeURIComponent(old))) await disk.remove(`${directory}/${old}`);
+      }
+      await writeChecked(disk, directory, name, note);
+      return undefined;
+    } catch (error) {
+      failure ??= messageOf(error);
+    }
   }
+  return failure;
 }
 
-function noteDirectories({ stateDirectories }: Host): string[] {
-  return stateDirectories.map((directory) => `${directory}/mounts`);
+export function noteDirectories({ stateDirectories }: Host, folder: string): string[] {
+  return stateDirectories.map((directory) => `${directory}/${folder}`);
 }
 
-function nameOf(point: string): string {
-  return encodeURIComponent(point);
-}
-
-function notePath(directory: string, point: string): string {
-  return `${directory}/${nameOf(point)}`;
+export function noteNameOf(path: string): string {
+  return encodeURIComponent(path);
 }
 
 /** Where the directory really is, and its parents, since a link on one disk may lead to another. */
@@ -100,13 +110,13 @@ function placesOf(disk: Disk, path: string): string[] {
   return [...new Set(ancestorsOf(path).map((ancestor) => disk.realPath(ancestor)))];
 }
 
-/** From the outermost to the path itself, without the root or the working directory. */
+/** From the outermost to the path itself, without the root. */
 function ancestorsOf(path: string): string[] {
   return dirname(path) === path ? [] : [...ancestorsOf(dirname(path)), path];
 }
 
 /** What cannot be looked at is no evidence. */
-function isThere(disk: Disk, path: string): boolean {
+export function isThere(disk: Disk, path: string): boolean {
   try {
     return disk.exists(path);
   } catch {

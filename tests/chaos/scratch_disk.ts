@@ -28,6 +28,8 @@ export class ScratchDisk implements AsyncDisposable {
     await using cleanup = new AsyncDisposableStack();
     const disk = cleanup.use(new ScratchDisk(await Deno.realPath(await Deno.makeTempDir({ prefix: "rivulet-disk-" }))));
     await Deno.mkdir(disk.path);
+    // A broker notes which disks it needs, and must not do so in the home of whoever runs the tests.
+    Deno.env.set("XDG_STATE_HOME", join(disk.#home, "state"));
     await run(["mkfs.ext4", "-q", "-b", "4096", "-m", "0", disk.#image, `${megabytes}M`]);
     await disk.#mount();
     cleanup.move();

@@ -159,7 +159,7 @@ Deno.test("after an unclean election no position is past the end, and the replic
   );
 });
 
-for (const [what, replicationFactor] of [["none", 1], ["only part", 3]]) {
+for (const [what, replicationFactor] of [["none", 1], ["only part", -1]]) {
   Deno.test(`a cluster that is recovered from a node with ${what} of a partition resumes it after a gap`, async () => {
     using site = await siteWithOrders({ replicationFactor });
     const survivor = site.boxes.find((box) => box !== site.leader("orders"));
