@@ -22,7 +22,6 @@ export const CONDITION_KINDS = [
   "nodes-differ",
   "certificate-expiring",
   "certificate-rejected",
-  "damaged-transactions",
   "uplink-down",
   "uplink-held-up",
   "uplink-unknown",
