@@ -89,7 +89,10 @@ export class DeadLetters {
       const partition = { topicId: this.state!.topicId, index: 0 };
       this.state = { ...this.state!, resendOffset: extent.stableOffset };
       this.resend = new Resend(this.services, partition, extent.stableOffset);
-      return countWaiting(this.positions.of(partition), extent);
+      const count = countWaiting(this.positions.of(partition), extent);
+      // No transaction will follow to end it.
+      if (count === 0) await this.#review();
+      return count;
     });
   }
 

@@ -8,7 +8,6 @@ import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import { unrecordedLosses } from "../metadata/losses.ts";
-import { NO_LEADER } from "../metadata/records.ts";
 import { requireVersion } from "../metadata/version.ts";
 import type { Services } from "../services.ts";
 import { problemOfLoss } from "../status/loss_problems.ts";
@@ -42,6 +41,8 @@ const statusShape = is.object({
   lastSuccessMs: is.nullable(is.number),
   lastError: is.nullable(is.object({ message: is.string, atMs: is.number })),
   topics: is.array(is.object({ ...backlog, topic: is.string, remoteTopic: is.string, error: is.nullable(is.string) })),
+  /** False while a partition has no leader that answers, and so is missing from the backlog. */
+  isBacklogKnown: is.optional(is.boolean),
   /** The dead letters that have been neither resent nor deleted, or null if that is not known. */
   unsentDeadLetters: is.optional(is.nullable(is.number)),
   isResending: is.optional(is.boolean),
@@ -53,7 +54,7 @@ const statusShape = is.object({
 export type UplinkStatus = Required<is.Infer<typeof statusShape>>;
 
 /** What a sender of release 0.1.0 does not tell. */
-const UNTOLD = { unsentDeadLetters: null, isResending: false, resendError: null, problems: [] };
+const UNTOLD = { isBacklogKnown: true, unsentDeadLetters: null, isResending: false, resendError: null, problems: [] };
 const OWN_LOSSES: readonly LossKind[] = ["dead-letters", "diverged-history", "unforwarded-records"];
 
 const statusMethod = method("uplinkStatus", is.nothing, statusShape);
@@ -127,6 +128,7 @@ async function statusOf(
       : undefined;
     partitions.push({
       topic,
+      isSilent: extents[at] === null,
       backlog: extents[at] ? countWaiting(position, extents[at]) : 0,
       oldestAgeMs: timestamp === undefined ? null : Math.max(0, clock.wallMs() - timestamp),
       removed: extents[at] ? countRemoved(topic.partitions[position.index], position.offset, extents[at]) : 0,
@@ -134,13 +136,13 @@ async function statusOf(
   }
   const topics = Array.from(
     Map.groupBy(partitions, ({ topic }) => topic),
-    ([{ id, name, partitions: states }, partitions]) => (
+    ([{ id, name }, partitions]) => (
       {
         topic: name,
         remoteTopic: settings["uplink.topic.prefix"] + name,
         ...totalOf(partitions),
         error: setbacks.troubleOf(id) ??
-          (states.some(({ leader }) => leader === NO_LEADER) ? "A partition is offline" : null),
+          (partitions.some(({ isSilent }) => isSilent) ? "A partition has no leader that answers" : null),
       }
     ),
   ).sort((a, b) => a.topic.localeCompare(b.topic));
@@ -159,6 +161,7 @@ async function statusOf(
     lastSuccessMs: sender.lastSuccessMs,
     lastError: sender.lastError ?? null,
     topics,
+    isBacklogKnown: !partitions.some(({ isSilent }) => isSilent),
     unsentDeadLetters: !letters ? 0 : ofLetters && countWaiting(letters.position, ofLetters),
     isResending: deadLetters.resend !== undefined,
     resendError,

@@ -31,8 +31,8 @@ export async function uplinkStatusAt(nodes: Nodes, origin: string): Promise<Upli
   if (status.state === "off") {
     throw new StartupError("There is no uplink; start the nodes with uplink.bootstrap.servers and uplink.topics");
   }
-  // A node of release 0.1.0 lists no problems.
-  return { ...status, problems: status.problems ?? [] };
+  // A node of release 0.1.0 tells neither.
+  return { ...status, problems: status.problems ?? [], isBacklogKnown: status.isBacklogKnown ?? true };
 }
 
 function describe(status: UplinkStatus): string[] {
@@ -45,10 +45,11 @@ function describe(status: UplinkStatus): string[] {
     oldest: oldestAgeMs === null ? null : age(oldestAgeMs),
     error,
   }));
+  const waiting = count(backlog, "record") + (oldestAgeMs === null ? "" : `, the oldest for ${age(oldestAgeMs)}`);
   return [
     `The uplink to ${remote} ${headline} (from node ${nodeId}, ${delivery}).`,
     "",
-    `Waiting:       ${count(backlog, "record")}${oldestAgeMs === null ? "" : `, the oldest for ${age(oldestAgeMs)}`}`,
+    `Waiting:       ${status.isBacklogKnown ? waiting : "unknown"}`,
     `Forwarded:     ${count(status.forwarded, "record")}`,
     `Dead letters:  ${status.unsentDeadLetters ?? "unknown"} unsent${
       status.isResending ? " and being resent" : ""

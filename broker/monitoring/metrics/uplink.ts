@@ -11,11 +11,15 @@ export async function exposeUplink(out: Exposition, services: Services): Promise
   if (!status) return;
   const seconds = (ms: number | null | undefined) => typeof ms === "number" ? ms / 1000 : undefined;
   out.gauge("rivulet_uplink_up", "Whether every topic can be forwarded.", status.state === "forwarding");
-  out.gauge("rivulet_uplink_backlog_records", "Offsets that wait to be forwarded.", status.backlog);
+  out.gauge(
+    "rivulet_uplink_backlog_records",
+    "Offsets that wait to be forwarded.",
+    status.isBacklogKnown ? status.backlog : undefined,
+  );
   out.gauge(
     "rivulet_uplink_oldest_record_age_seconds",
     "By the timestamp of the oldest that waits.",
-    seconds(status.oldestAgeMs ?? 0),
+    seconds(status.isBacklogKnown ? status.oldestAgeMs ?? 0 : undefined),
   );
   out.gauge(
     "rivulet_uplink_last_success_timestamp_seconds",

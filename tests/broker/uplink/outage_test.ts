@@ -7,6 +7,7 @@ import { committedAt } from "../../sim/cluster/uplink.ts";
 import { batchOf } from "../../support/records.ts";
 import { setPassword } from "../../support/sasl.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
+import { httpOf } from "../http/support.ts";
 import { aclOf } from "../security/support.ts";
 import { headersAt, numbers, progressAt, QUICK_CHORES, siteWithLogin, siteWithUplink } from "./support.ts";
 
@@ -398,4 +399,16 @@ Deno.test("an uplink whose records go unanswered does not say that it works", as
   assert.deepEqual([state, problems.map(({ kind }) => kind)], ["stalled", ["uplink-down"]]);
   restore();
   assert.deepEqual((await site.untilForwarded()).problems, []);
+});
+
+Deno.test("the backlog of a partition without a leader is unknown, and not 0", async () => {
+  using site = await siteWithUplink({ nodes: 3 });
+  await site.createTopic("orders", { partitions: 3, replicationFactor: 1 });
+  const { nodeId } = await site.untilForwarded();
+  await site.boxes.find((box) => box.nodeId !== nodeId).stop();
+  const { state, isBacklogKnown } = await site.status();
+  assert.deepEqual([state, isBacklogKnown], ["held-up", false]);
+  const metrics = await (await httpOf(site.box(nodeId).machine).send("GET", "/metrics")).text();
+  assert.match(metrics, /^rivulet_uplink_up 0$/m);
+  assert.doesNotMatch(metrics, /^rivulet_uplink_backlog_records/m);
 });
