@@ -8,6 +8,7 @@ const Target = is.object({
   ...Position.fields,
   metadata: is.optional(is.string),
   resetNumber: is.optional(is.integer),
+  wasNamed: is.optional(is.boolean),
 });
 
 export const OPERATIONS = {

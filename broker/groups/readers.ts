@@ -40,6 +40,8 @@ export const Instance = is.object({
    * one of these names the next record to read, and must still do so at another coordinator.
    */
   pageEnds: is.optional(is.record(is.array(is.integer))),
+  /** Its script has been seen to commit the next offset to read, though it did not say that it would. */
+  hasNamedNextOffset: is.optional(is.boolean),
 });
 export type Instance = is.Infer<typeof Instance>;
 
@@ -193,11 +195,11 @@ export class Readers {
   /**
    * `forward` leaves alone what is further already, as after a lease has run out and another has taken over, and what
    * has been reset since the target's `resetNumber`. `initial` leaves alone whatever has an offset. `reset` also takes
-   * every reader of those partitions there.
+   * every reader of those partitions there. A target `wasNamed` if an instance's script gave that very offset.
    */
   async commit(
     id: ReaderId,
-    targets: readonly (Position & { metadata?: string; resetNumber?: number })[],
+    targets: readonly (Position & { metadata?: string; resetNumber?: number; wasNamed?: boolean })[],
     mode: "forward" | "initial" | "exact" | "reset",
   ): Promise<void> {
     const { group } = id;
@@ -215,6 +217,10 @@ export class Readers {
       const metadata = newMark ?? (mode === "forward" && lastReset > 0 ? old!.metadata : given);
       return { key, value: isKept ? old : { offset, leaderEpoch: -1, metadata, commitTimestamp, topicId } };
     });
+    const own = this.#find(id)?.instance;
+    if (own && !own.hasNamedNextOffset && targets.some(({ wasNamed }) => wasNamed)) {
+      check(this.#append(id, { ...own, hasNamedNextOffset: true }));
+    }
     check(await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets));
 
     for (const [name, reader] of mode === "initial" ? [] : this.#readersOf(group)) {

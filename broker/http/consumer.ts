@@ -1,5 +1,5 @@
 import { ignoreRefusal } from "../../protocol/errors.ts";
-import type { Instance, Move, Position, ReaderId } from "../groups/readers.ts";
+import type { Instance, Move, Position, ReaderId, Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import { keyOf, type PartitionRef } from "../metadata/commands.ts";
 import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
@@ -113,10 +113,9 @@ export class Consumer {
     const refs = given?.map((place) => this.#refOf(place)) ?? [];
     const standings = given ? await askReaders(this.services, "look", this.id, refs, { mayShare: true }) : [];
     const targets = given?.map(({ offset, metadata }, at) => {
-      const { commitsNextOffset, pageEnds } = this.instance;
-      const isAsGiven = isNextOffset || commitsNextOffset || offset === standings[at].position ||
-        pageEnds?.[keyOf(refs[at])]?.includes(offset);
-      return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "" };
+      const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
+        this.#isNextToRead({ ...refs[at], offset }, standings[at]);
+      return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "", wasNamed: isAsGiven };
     });
     if (targets) await checkNotBeyondEnd(this.services, targets);
     const { topicsById } = this.services.metadata.image;
@@ -146,6 +145,15 @@ export class Consumer {
   async close(): Promise<void> {
     await this.#commitItself();
     await askReaders(this.services, "dismiss", this.id);
+  }
+
+  #isNextToRead(named: Position, { position }: Standing): boolean {
+    const ends = this.instance.pageEnds?.[keyOf(named)] ?? [];
+    if (ends.includes(named.offset)) return true;
+    // A failover moves the position back to a record that has been given out. A script that names that one has read it,
+    // unless it commits next offsets and is repeating its last commit.
+    const wasGiven = ends.some((end) => end > named.offset);
+    return named.offset === position && (!wasGiven || this.instance.hasNamedNextOffset === true);
   }
 
   async #commitItself(): Promise<void> {

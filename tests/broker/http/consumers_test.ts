@@ -220,3 +220,17 @@ Deno.test("a consumer that hangs up while its coordinator notes the page gets th
   await reply;
   assert.deepEqual(await one.poll(), [1]);
 });
+
+Deno.test("after a failover, a page of one record is committed by its offset, and not by a repeated commit", async () => {
+  for (const [first, second, rest] of [[0, 1, []], [1, 1, [2]]]) {
+    using sim = await brokerWith([[1]]);
+    const one = await consumer(sim, "one", { "auto.commit.enable": "false" });
+    await one.poll();
+    await one.post("/offsets", { offsets: [at(first)] });
+    await sim.http.post("/topics/orders/records", "2");
+    await one.poll();
+    await sim.cutPowerAndRestart();
+    await one.post("/offsets", { offsets: [at(second)] });
+    assert.deepEqual(await one.poll(), rest);
+  }
+});

@@ -21,6 +21,9 @@ producer = Producer({
     "batch.num.messages": 10,
     # By default it forgets the brokers when all are down, and by then the bootstrap addresses are nobody's.
     "metadata.recovery.strategy": "none",
+    # By default it takes a minute or more to look for a box that has changed its address.
+    "topic.metadata.refresh.interval.ms": 2000,
+    "socket.timeout.ms": 4000,
     "socket.connection.setup.timeout.ms": 2000,
 })
 

@@ -48,6 +48,9 @@ func main() {
 		// Small batches, so that several are in flight, also when a backlog is sent.
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(512),
+		// By default it waits 20 s for a box that has fallen silent.
+		kgo.ProduceRequestTimeout(4*time.Second),
+		kgo.RequestTimeoutOverhead(2*time.Second),
 		kgo.DialTimeout(2*time.Second),
 	)
 	check(err)
