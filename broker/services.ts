@@ -5,7 +5,6 @@ import type { Peers } from "./cluster/peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./groups/coordinator.ts";
 import type { Metadata } from "./metadata/metadata.ts";
-import type { ProducerIds } from "./metadata/producer_ids.ts";
 import type { Meters } from "./monitoring/meters.ts";
 import type { Batcher } from "./replication/batcher.ts";
 import type { Replicas } from "./replication/replicas.ts";
@@ -35,7 +34,6 @@ export interface Services {
   readonly replicas: Replicas;
   readonly router: Router;
   readonly batcher: Batcher;
-  readonly producerIds: ProducerIds;
   readonly requestMemory: RequestMemory;
   readonly slowReaders: SlowReaders;
   readonly groups: GroupCoordinator;

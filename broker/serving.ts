@@ -7,7 +7,6 @@ import { GroupCoordinator } from "./groups/coordinator.ts";
 import { serveGroupsToPeers } from "./groups/remote.ts";
 import { KafkaServer } from "./kafka/server.ts";
 import type { Metadata } from "./metadata/metadata.ts";
-import { ProducerIds } from "./metadata/producer_ids.ts";
 import { meterChanges } from "./monitoring/changes.ts";
 import { diskProblemsOf } from "./monitoring/disks.ts";
 import type { Meters } from "./monitoring/meters.ts";
@@ -18,6 +17,7 @@ import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
 import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./replication/replicas.ts";
+import { acceptRescued } from "./replication/rescue.ts";
 import { Router } from "./replication/router.ts";
 import { SlowReaders } from "./http/slow_readers.ts";
 import { RequestMemory } from "./request_memory.ts";
@@ -53,27 +53,26 @@ export class Serving {
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
     const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
     const core = { host, config, nodeId, peers, metadata, guard, meters, problems, replicas };
-    const producerIds = new ProducerIds(metadata);
     const router = new Router(core);
     const groups = new GroupCoordinator(core);
-    const transactions = new TransactionCoordinator(core, producerIds);
+    const transactions = new TransactionCoordinator(core);
     this.services = {
       ...core,
       logs,
       space,
       router,
-      batcher: new Batcher(host.clock, router, producerIds),
+      batcher: new Batcher(host, router),
       groups,
       transactions,
       participant: new Participant({ ...core, groups, transactions }),
-      producerIds,
       requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
       slowReaders: new SlowReaders(host.clock),
     };
     this.kafka = new KafkaServer(this.services);
-    this.#following = new Following(host, peers, metadata, replicas, nodeId, meters.following);
+    this.#following = new Following(core);
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     answerAboutEpochs(core);
+    acceptRescued(peers, replicas);
     serveGroupsToPeers(this.services);
     serveVitalsToPeers(this.services);
     meterChanges(this.services);

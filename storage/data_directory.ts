@@ -36,6 +36,8 @@ export interface Identity {
   readonly siteId?: string;
   /** Before there is a cluster: the one node, and its attempt, with which this one may found it. */
   readonly promise?: { readonly to: string; readonly attempt: string };
+  /** The directory's latest starts, by which the cluster tells that it has been restored from an earlier copy. */
+  readonly starts?: { readonly epoch: number; readonly incarnations: readonly string[] };
   /** By path: the id of each further directory of `log.dirs`. */
   readonly volumes?: Readonly<Record<string, string>>;
 }

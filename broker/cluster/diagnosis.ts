@@ -15,6 +15,11 @@ export interface Wait {
   readonly isForOtherNodes?: boolean;
 }
 
+export const AWAITED_MERGE: Wait = {
+  awaited: "the controller to merge metadata that it lacks, as it does after a node is restored from an earlier copy",
+  nextStep: "Wait a moment; if this lasts, start the nodes that are down, since most voters must take part",
+};
+
 /** `lastResort` is for nodes that never return, and can cost data. */
 export function awaitedNodes(awaited: string, lastResort?: string): Wait {
   const check = "Check that the other nodes are on, and that the network reaches them by name and address";
@@ -56,6 +61,11 @@ export function awaitedController(
   if (count === 0) return awaitedNodes("a controller, which no node that answers has", recover);
   const absent = quorum.absentVoters.map(peers.nameOf).join(" or ");
   if (!absent) return { awaited: "a controller", nextStep: "Wait a moment for the election" };
+  const restored = quorum.restoredVoters.map(peers.nameOf).join(" and ");
+  if (restored && !quorum.hearsMajority) {
+    const cause = `${restored} has been restored from an earlier copy, and has no vote until it is brought up to date`;
+    return awaitedNodes(`a controller; ${cause}, and nothing is heard from ${absent}`, recover);
+  }
   if (count === 1) return awaitedNodes(`a controller; nothing is heard from the only voter, ${absent}`, recover);
   const awaited = `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${absent}`;
   return quorum.hearsMajority

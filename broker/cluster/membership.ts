@@ -1,6 +1,7 @@
 import { sleep } from "../../host/async.ts";
 import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { isPassing } from "../../storage/context.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
@@ -11,6 +12,7 @@ import type { Endpoint, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "../replication/log_reports.ts";
 import { establishAdmin } from "../security/admin.ts";
 import {
+  AWAITED_MERGE,
   awaitedAdmission,
   awaitedController,
   awaitedNodes,
@@ -20,15 +22,18 @@ import {
   type Wait,
 } from "./diagnosis.ts";
 import { Formation } from "./formation.ts";
+import { mergeWhenDiverged } from "./history_merger.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "./peers/address_book.ts";
 import { PROTOCOL } from "./peers/handshake.ts";
 import { Peers } from "./peers/peers.ts";
 import { Quorum } from "./raft/quorum.ts";
 import { RaftStore } from "./raft/store.ts";
+import { recordStart } from "./starts.ts";
 import { Watchman } from "./watchman.ts";
 
 const RETRY_MS = 200;
+const FULL_DISK_RETRY_MS = 1000;
 /** A stop waits this long for the controller to move the node's partitions, and then as long for a new controller. */
 const HAND_OVER_MS = 3000;
 
@@ -44,7 +49,10 @@ export class Membership {
   #formation?: Formation;
   #discovery?: Disposable;
   #joining?: Promise<unknown>;
+  #merging?: Promise<void>;
   #hasJoined = false;
+  /** The disk's error, for as long as this start cannot be recorded. */
+  #startStalledBy?: unknown;
   /** Why the last attempt to register failed. */
   #obstacle?: string;
   readonly #closing = new AbortController();
@@ -113,6 +121,8 @@ export class Membership {
   get #wait(): Wait | undefined {
     const { directory, config, peers } = this;
     const quorum = this.#quorum;
+    if (this.#startStalledBy) return awaitedWrite(directory, this.#startStalledBy);
+    if (quorum?.raft.hasDiverged) return AWAITED_MERGE;
     if (!quorum) return this.#formation?.wait ?? awaitedNodes("the other nodes");
     const awaited = this.hasController
       ? awaitedAdmission(quorum.image, this.node, this.#obstacle)
@@ -155,12 +165,14 @@ export class Membership {
     this.#closing.abort();
     this.#discovery?.[Symbol.dispose]();
     await Promise.all([this.peers.close(), this.#quorum?.close()]);
-    await this.#joining?.catch(() => {});
+    await Promise.allSettled([this.#joining, this.#merging]);
   }
 
   async #join(endpoints: readonly Endpoint[], peerAddress: Address | undefined): Promise<NodeState | undefined> {
     const { directory, peers, config: { cluster } } = this;
     const { signal } = this.#closing;
+    await this.#recordStart();
+    if (signal.aborted) return undefined;
     if (cluster && peerAddress) {
       this.#formation = new Formation(directory, cluster, peers);
       peers.open(cluster, peerAddress, () => this.#quorum?.image.version ?? PROTOCOL.oldest);
@@ -189,6 +201,33 @@ export class Membership {
     const { directory, config, peers } = this;
     this.#quorum = new Quorum(directory, peers, await RaftStore.open(directory));
     this.metadata = new Metadata(directory.host, config, directory.identity.clusterId!, this.#quorum, peers);
+    if (!config.cluster) return;
+    const parts = {
+      host: directory.host,
+      config,
+      logs: this.logs,
+      peers,
+      quorum: this.#quorum,
+      metadata: this.metadata,
+    };
+    this.#merging = mergeWhenDiverged(parts, this.#closing.signal);
+  }
+
+  /** Waits for room on a full disk. */
+  async #recordStart(): Promise<void> {
+    const { directory } = this;
+    while (!this.#closing.signal.aborted) {
+      try {
+        await recordStart(directory, this.peers.incarnation, this.#quorum?.image);
+        return this.#startStalledBy = undefined;
+      } catch (error) {
+        if (!isPassing(error)) throw error;
+        const hadReserve = this.#startStalledBy === undefined;
+        directory.reportFault(this.#startStalledBy = error);
+        this.#watchman.look();
+        if (!hadReserve) await sleep(directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
+      }
+    }
   }
 
   /** Tries until it is done. Throws a `StartupError` if the controller refuses. */
@@ -203,6 +242,7 @@ export class Membership {
       isWitness: config.cluster?.isWitness ?? false,
       endpoints,
       uplink: config.uplink,
+      starts: identity.starts,
       ...reportLogs(this.logs),
     };
     while (!this.#quorum!.isClosed) {
@@ -232,16 +272,21 @@ export class Membership {
     return false;
   }
 
-  /** A node that was removed is sent no more of the log, and learns of it only from the controller's roll. */
+  /**
+   * A node that was removed is sent no more of the log, and learns of it only from the controller's roll. A controller
+   * that has gone back in time may not know the node at all, or only an earlier start of it.
+   */
   #stayRegistered(endpoints: readonly Endpoint[], nodeId: number | undefined): void {
     const { clusterId, directoryId } = this.directory.identity;
     let isRegistering = false;
     this.peers.onTick(() => {
+      const { appliedOffset, image, raft } = this.#quorum!;
       const isStruckOff = this.peers.all().some(({ standing: { roll, ...standing } }) =>
-        standing.clusterId === clusterId && roll && roll.offset >= this.#quorum!.appliedOffset &&
+        standing.clusterId === clusterId && roll && (roll.offset >= appliedOffset || raft.leader === undefined) &&
         !roll.members.includes(directoryId)
       );
-      if (!isStruckOff || isRegistering) return;
+      const isForgotten = this.#hasJoined && !this.node && image.nodeOfDirectory(directoryId) !== undefined;
+      if (!(isStruckOff || isForgotten) || isRegistering) return;
       isRegistering = true;
       this.#register(endpoints, nodeId).then(() => isRegistering = false, this.#expulsion.resolve);
     });

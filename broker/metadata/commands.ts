@@ -2,7 +2,16 @@ import { SCRAM_MECHANISMS } from "../../protocol/scram.ts";
 import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { AclFilter } from "../security/acl_filter.ts";
-import { Endpoint, LogEnd, Overrides, StoredAcl, UplinkScope, UplinkState, Verifiers } from "./records.ts";
+import {
+  Endpoint,
+  LogEnd,
+  MetadataRecord,
+  Overrides,
+  StoredAcl,
+  UplinkScope,
+  UplinkState,
+  Verifiers,
+} from "./records.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
 const Assignments = is.array(is.array(is.integer));
@@ -37,6 +46,15 @@ export const LogReports = is.object({
 });
 export type LogReports = is.Infer<typeof LogReports>;
 
+/** What a directory knows of its own starts. */
+export const Starts = is.object({
+  /** The node epoch of the last start that it knows to have been registered. */
+  epoch: is.natural,
+  /** The incarnations of that start and of those since, of which any may have been registered too. */
+  incarnations: is.array(is.string),
+});
+export type Starts = is.Infer<typeof Starts>;
+
 /** Names a process, so that a command from a node's last one is void. */
 export const Sender = is.object({
   nodeId: is.integer,
@@ -68,6 +86,7 @@ export const Command = is.kinds({
     isWitness: is.boolean,
     endpoints: is.array(Endpoint),
     uplink: is.optional(UplinkScope),
+    starts: is.optional(Starts),
   },
   stop: Sender.fields,
   standDown: { ...Sender.fields, partitions: is.array(PartitionRef) },
@@ -76,6 +95,10 @@ export const Command = is.kinds({
   uplink: { ...Sender.fields, state: UplinkState },
   deleteRecords: { ...PartitionRef.fields, leaderEpoch: is.integer, offset: is.integer },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
+  /** From the follower `nodeId`, which has been told to cut committed records from `offset` on. */
+  replaceShortLeader: { ...PartitionRef.fields, partitionEpoch: is.integer, nodeId: is.integer, offset: is.natural },
+  /** From a node that has committed metadata which the controller lacks: the snapshot of its image. */
+  mergeHistory: { records: is.array(MetadataRecord) },
   decommission: { nodeId: is.integer },
   alterIsr: { changes: is.array(is.object({ ...PartitionRef.fields, ...IsrChange.fields })) },
   reassign: {
@@ -127,11 +150,13 @@ export const Command = is.kinds({
   reportLosses: { nodeId: is.integer, batch: lossBatchShape },
   acknowledgeLosses: { ids: is.array(is.string) },
   deleteTopic: { topicId: is.string },
+  /** Only nodes of version 1 ask for this. */
   allocateProducerIds: { count: is.natural },
 });
 export type Command = is.Infer<typeof Command>;
 
 export type Register = Extract<Command, { kind: "register" }>;
+export type ReplaceShortLeader = Extract<Command, { kind: "replaceShortLeader" }>;
 export type Reassign = Extract<Command, { kind: "reassign" }>;
 export type ElectLeaders = Extract<Command, { kind: "electLeaders" }>;
 export type CreateTopic = Extract<Command, { kind: "createTopic" }>;

@@ -6,6 +6,7 @@ import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
 import { alterIsr, electLeaders, electPreferred, settle, standDown } from "./leadership.ts";
 import { acknowledgeLosses, reportLosses } from "./losses.ts";
+import { mergeHistory } from "./merge.ts";
 import {
   decommission,
   fenceAndUnfence,
@@ -19,6 +20,7 @@ import {
 import { reserveOffsets } from "./offset_gaps.ts";
 import { finishReassignment, reassign, repair } from "./reassignment.ts";
 import type { Overrides } from "./records.ts";
+import { replaceShortLeader } from "./restores.ts";
 import { unknownTopic } from "./topic_names.ts";
 import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
 import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
@@ -51,6 +53,10 @@ function carryOut(draft: Draft, command: Command): void {
       return noteUplink(draft, command);
     case "reserveOffsets":
       return reserveOffsets(draft, command.reservations);
+    case "replaceShortLeader":
+      return replaceShortLeader(draft, command);
+    case "mergeHistory":
+      return mergeHistory(draft, command.records);
     case "decommission":
       return decommission(draft, command.nodeId);
     case "alterIsr":

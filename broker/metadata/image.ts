@@ -16,6 +16,8 @@ import {
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
 
+const EDITS = new Set<MetadataRecord["kind"]>(["user", "userRemoved", "acls", "topicOverrides", "brokerOverrides"]);
+
 const NO_LOSSES: LossesState = { open: [], receipts: {} };
 
 /** Requests name a topic either way. */
@@ -42,6 +44,8 @@ export class Image {
   acls: readonly Acl[] = [];
   uplink?: UplinkState;
   losses = NO_LOSSES;
+  /** How many changes to users, ACLs and configs there have been since the cluster reached version 2. */
+  editCount = 0;
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -76,6 +80,7 @@ export class Image {
   }
 
   apply(record: MetadataRecord): void {
+    if (this.version >= 2 && EDITS.has(record.kind)) this.editCount++;
     switch (record.kind) {
       case "voters":
         this.voters = record.voters;
@@ -113,6 +118,9 @@ export class Image {
       case "brokerOverrides":
         if (record.nodeId === LOSS_CARRIER_ID) this.losses = JSON.parse(record.overrides.losses);
         else this.brokerOverrides.set(record.nodeId, record.overrides);
+        return;
+      case "editCount":
+        this.editCount = record.count;
         return;
       case "losses":
         this.losses = record.state;
@@ -167,6 +175,7 @@ export class Image {
       { kind: "acls", added: this.acls, removed: [] },
       ...this.uplink ? [{ kind: "uplink" as const, state: this.uplink }] : [],
       ...this.losses === NO_LOSSES ? [] : [lossesRecord(this, this.losses)],
+      ...this.version >= 2 ? [{ kind: "editCount" as const, count: this.editCount }] : [],
     ];
   }
 

@@ -6,6 +6,7 @@ import type { Image } from "./image.ts";
 import { afterRestart, without } from "./leadership.ts";
 import { assumeWrittenBy } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
+import { afterRestore, hasGoneBack } from "./restores.ts";
 
 export const MAX_NODES = 16;
 
@@ -43,6 +44,7 @@ export function register(draft: Draft, command: Register): void {
   if (hadId && !old) assumeWrittenBy(draft, id);
   // A new directory inherits nothing, whatever it holds.
   takeReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
+  if (old && hasGoneBack(old, command.starts)) afterRestore(draft, id);
 }
 
 export function logsOffline(

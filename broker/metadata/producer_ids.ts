@@ -1,26 +1,14 @@
-import { Serial } from "../../host/async.ts";
-import { KafkaError } from "../../protocol/errors.ts";
-import type { Metadata } from "./metadata.ts";
+import type { Random } from "../../host/mod.ts";
 
-const BLOCK_SIZE = 1000;
+/** Release 0.1.0 counts its ids up from 0, and never gets this far. */
+const LEAST_ID = 2 ** 40;
 
-/** Hands out producer ids from blocks that the metadata log has set aside, so that no id is ever given twice. */
-export class ProducerIds {
-  #next = 0;
-  #blockEnd = 0;
-  readonly #requests = new Serial();
-
-  constructor(private readonly metadata: Metadata) {}
-
-  /** -1 if the controller cannot give any now. */
-  nextOrNone(): Promise<number> {
-    return this.#requests.run(async () => {
-      if (this.#next === this.#blockEnd) {
-        const records = await this.metadata.submit({ kind: "allocateProducerIds", count: BLOCK_SIZE });
-        this.#blockEnd = records.find((record) => record.kind === "producerIds")!.nextId;
-        this.#next = this.#blockEnd - BLOCK_SIZE;
-      }
-      return this.#next++;
-    }).catch((error) => error instanceof KafkaError ? -1 : Promise.reject(error));
-  }
+/**
+ * Ids are random, since a node that is restored from a backup would count the same ones again, and the new producer's
+ * first batch would pass for a retry of the old one's. Against a million known producers, the odds of that are 1 in 10^10.
+ */
+export function newProducerId(random: Random): number {
+  const bytes = random.bytes(8);
+  const id = Number(new DataView(bytes.buffer, bytes.byteOffset).getBigUint64(0) >> 11n);
+  return id < LEAST_ID ? newProducerId(random) : id;
 }

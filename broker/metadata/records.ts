@@ -215,6 +215,8 @@ export const MetadataRecord = is.kinds({
   partitions: { topicId: is.string, changes: is.array(is.tuple(is.natural, PartitionState)) },
   /** A null node stands for the defaults of the whole cluster. */
   brokerOverrides: { nodeId: is.nullable(is.integer), overrides: Overrides },
+  /** For snapshots and merges. */
+  editCount: { count: is.natural },
   producerIds: { nextId: is.integer },
   user: { user: UserState },
   userRemoved: { name: is.string },

@@ -1,9 +1,9 @@
-import type { Clock } from "../../host/mod.ts";
+import type { Host } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { encodeBatch, type NewRecord, recordSizeBound, sequenceAfter } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import type { ProducerIds } from "../metadata/producer_ids.ts";
+import { newProducerId } from "../metadata/producer_ids.ts";
 import type { Router } from "./router.ts";
 
 /** Lanes that are not in use are forgotten past this, as are those of deleted topics. */
@@ -30,11 +30,7 @@ interface Lane {
 export class Batcher {
   readonly #lanes = new Map<string, Lane>();
 
-  constructor(
-    private readonly clock: Clock,
-    private readonly router: Router,
-    private readonly producerIds: ProducerIds,
-  ) {}
+  constructor(private readonly host: Pick<Host, "clock" | "random">, private readonly router: Router) {}
 
   /** Stores records that fit one batch, side by side, and returns the offset of the first. Fails as `Router.write` does. */
   write(partition: PartitionRef, records: readonly NewRecord[], maxBatchBytes: number): Promise<number> {
@@ -51,7 +47,7 @@ export class Batcher {
   async #drain(partition: PartitionRef, lane: Lane): Promise<void> {
     lane.isBusy = true;
     while (lane.waiting.length > 0) {
-      await this.clock.nextTurn(); // Requests that have arrived already join this batch.
+      await this.host.clock.nextTurn(); // Requests that have arrived already join this batch.
       let roomBytes = lane.waiting[0].maxBatchBytes - BATCH_HEADER_BYTES;
       const end = lane.waiting.findIndex(({ sizeBound }, at) => (roomBytes -= sizeBound) < 0 && at > 0);
       const parcels = lane.waiting.splice(0, end < 0 ? Infinity : end);
@@ -73,7 +69,7 @@ export class Batcher {
   }
 
   async #send(partition: PartitionRef, lane: Lane, records: readonly NewRecord[]): Promise<number> {
-    const producer = lane.producer ??= { producerId: await this.#newProducerId(), baseSequence: 0 };
+    const producer = lane.producer ??= { producerId: newProducerId(this.host.random), baseSequence: 0 };
     const bytes = encodeBatch(records, { ...producer, producerEpoch: 0 });
     try {
       const { baseOffset } = await this.router.write({ ...partition, bytes });
@@ -85,14 +81,5 @@ export class Batcher {
       lane.producer = undefined;
       return await this.#send(partition, lane, records);
     }
-  }
-
-  async #newProducerId(): Promise<number> {
-    const producerId = await this.producerIds.nextOrNone();
-    if (producerId >= 0) return producerId;
-    throw new KafkaError(
-      ErrorCode.BrokerNotAvailable,
-      "No controller answered; most of the cluster's voters must be running",
-    );
   }
 }

@@ -3,6 +3,7 @@ import { type Host, messageOf } from "../../host/mod.ts";
 import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
+import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import type { Link } from "../cluster/peers/link.ts";
 import type { Peers } from "../cluster/peers/peers.ts";
@@ -14,8 +15,8 @@ import type { Replicas } from "./replicas.ts";
 
 /** A larger batch goes in a message of its own, so no setting can keep one from replicating. */
 const MESSAGE_BYTES = 1024 * 1024;
-/** A follower has no urgent use for the high watermark, so that rides with the next batch if one comes soon. */
-const WATERMARK_DELAY_MS = 250;
+/** The high watermark rides with the next batch if one comes soon. A follower needs it to know what it must not cut. */
+const WATERMARK_DELAY_MS = 20;
 
 /** Serves the followers of the partitions that this node leads. */
 export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, replicas: Replicas): void {
@@ -216,8 +217,13 @@ function isValid({ token, partition, nodeId, nodeEpoch, leaderEpoch, marks, next
   return partition.isFollowedBy(nodeId, leaderEpoch) && !isOvertaken;
 }
 
-/** Two logs that hold the same epoch at an offset are the same up to there, so comparing epochs is enough. */
-function correctionFor(log: Log, { lastEpoch, endOffset, isEmpty, marks }: Subscription): Correction | undefined {
+/**
+ * Two logs that hold the same epoch at an offset are the same up to there, unless a node that went back in time has let
+ * the epoch be used twice. So the first batches of the epochs are compared as well.
+ */
+function correctionFor(log: Log, subscription: Subscription): Correction | undefined {
+  const { lastEpoch, endOffset, isEmpty, marks, history } = subscription;
+  const truncate = (end: EpochEnd): Correction => ({ kind: "truncate", ...end, leaderEndOffset: log.endOffset });
   const restart = (): Correction => ({
     kind: "restart",
     offset: log.startOffset,
@@ -225,10 +231,15 @@ function correctionFor(log: Log, { lastEpoch, endOffset, isEmpty, marks }: Subsc
   });
   // What came before this log's start cannot be compared, and may never have been committed.
   if (!isEmpty && log.startOffset > 0 && lastEpoch < log.epochs.earliest) return restart();
+  const difference = history && firstDifference(history.epochs, log.epochs.snapshot(), {
+    offset: Math.max(history.startOffset, log.startOffset, marks.sparseBelow, log.marks.sparseBelow),
+    endOffset: Math.min(endOffset, log.endOffset),
+  });
+  if (difference !== undefined) return truncate({ epoch: NO_EPOCH, endOffset: difference });
   const end = lastEpoch < 0
     ? { epoch: lastEpoch, endOffset: log.endOffset }
     : log.epochs.endOf(lastEpoch, log.endOffset);
-  if (end.epoch < lastEpoch || end.endOffset < endOffset) return { kind: "truncate", ...end };
+  if (end.epoch < lastEpoch || end.endOffset < endOffset) return truncate(end);
   const { sparseBelow, purgedBelow, purgeId } = log.marks;
   // Keys that it holds may have been deleted by tombstones that it will now never see.
   const missesPurge = endOffset < purgedBelow && marks.purgeId !== purgeId;

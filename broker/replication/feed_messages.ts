@@ -18,6 +18,11 @@ export const Subscription = is.object({
   lastEpoch: is.integer,
   durableOffset: is.natural,
   isEmpty: is.boolean,
+  /** From version 2 on: where the follower's log starts, and each of its epochs. */
+  history: is.optional(is.object({
+    startOffset: is.natural,
+    epochs: is.array(is.object({ epoch: is.integer, startOffset: is.natural, crc: is.optional(is.natural) })),
+  })),
   marks: is.object({ sparseBelow: is.natural, purgeId: is.string }),
 });
 export type Subscription = is.Infer<typeof Subscription>;
@@ -40,7 +45,7 @@ const Producer: is.Shape<ProducerState> = is.object({
 const Correction = is.kinds({
   wait: {},
   /** The logs agree at most up to the end of this epoch in each. */
-  truncate: { epoch: is.integer, endOffset: is.integer },
+  truncate: { epoch: is.integer, endOffset: is.integer, leaderEndOffset: is.optional(is.natural) },
   /** The follower is about to copy what the leader has compacted. */
   adopt: {
     marks: is.object({

@@ -1,17 +1,18 @@
 import { sleep } from "../../host/async.ts";
-import { type Host, messageOf } from "../../host/mod.ts";
+import { messageOf } from "../../host/mod.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { Link } from "../cluster/peers/link.ts";
-import type { Peers } from "../cluster/peers/peers.ts";
-import type { Metadata } from "../metadata/metadata.ts";
+import type { Services } from "../services.ts";
 import { throttled } from "../throttled.ts";
+import { mayCutCommitted } from "./committed_tail.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 import type { Partition } from "./partition.ts";
-import type { Replicas } from "./replicas.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
+
+type Dependencies = Pick<Services, "host" | "peers" | "metadata" | "replicas" | "nodeId" | "meters" | "problems">;
 
 interface Outbox {
   readonly subscriptions: Subscription[];
@@ -40,14 +41,8 @@ export class Following {
   #lastToken = 0;
   #nodeEpoch = -1;
 
-  constructor(
-    private readonly host: Host,
-    private readonly peers: Peers,
-    private readonly metadata: Metadata,
-    private readonly replicas: Replicas,
-    private readonly nodeId: number,
-    private readonly meter: { copiedBytes: number },
-  ) {
+  constructor(private readonly services: Dependencies) {
+    const { host, peers, replicas } = services;
     this.#warn = throttled(host.clock, 10, (message) => host.logger.warn(message));
     this.#subscription = replicas.onChange(() => this.#followLeaders());
     peers.handle(deliver, ({ deliveries, bytes }) => {
@@ -66,14 +61,14 @@ export class Following {
   }
 
   #followLeaders(): void {
-    const nodeEpoch = this.metadata.image.nodes.get(this.nodeId)?.epoch ?? -1;
+    const nodeEpoch = this.services.metadata.image.nodes.get(this.services.nodeId)?.epoch ?? -1;
     for (const [partition, { leaderEpoch, stop }] of this.#tasks) {
       if (!partition.isFollowing || partition.leaderEpoch !== leaderEpoch || nodeEpoch !== this.#nodeEpoch) {
         stop.abort();
       }
     }
     this.#nodeEpoch = nodeEpoch;
-    for (const partition of this.replicas.all()) {
+    for (const partition of this.services.replicas.all()) {
       const previous = this.#tasks.get(partition);
       if (!partition.isFollowing || (previous && !previous.stop.signal.aborted)) continue;
       const stop = new AbortController();
@@ -91,18 +86,19 @@ export class Following {
       try {
         // It must not be back in the ISR before it has been repaired, or while it could store nothing.
         if (
-          (partition.log.condition === "damaged" || partition.isOutOfRoom) && !partition.state.isr.includes(this.nodeId)
+          (partition.log.condition === "damaged" || partition.isOutOfRoom) &&
+          !partition.state.isr.includes(this.services.nodeId)
         ) {
-          await sleep(this.host.clock, MAX_RETRY_MS, signal);
+          await sleep(this.services.host.clock, MAX_RETRY_MS, signal);
           continue;
         }
-        const leader = this.metadata.image.nodes.get(partition.state.leader)!;
-        const link = await this.peers.bulkLink(leader.directoryId);
+        const leader = this.services.metadata.image.nodes.get(partition.state.leader)!;
+        const link = await this.services.peers.bulkLink(leader.directoryId);
         if (signal.aborted) return;
         const { ended, open } = this.#subscribe(partition, link, signal);
         correction = await ended;
         if (open.hasBeenFed) retryMs = FIRST_RETRY_MS;
-        if (!signal.aborted) await this.#obey(partition, correction);
+        if (!signal.aborted && !await this.#obey(partition, correction, link, signal)) correction = { kind: "wait" };
       } catch (error) {
         if (!isRefusal(error, ErrorCode.BrokerNotAvailable) && !signal.aborted) {
           this.#warn(`Cannot copy ${partition.name} from its leader: ${messageOf(error)}`);
@@ -110,7 +106,7 @@ export class Following {
         correction = { kind: "wait" };
       }
       if (correction.kind !== "wait") continue;
-      await sleep(this.host.clock, retryMs, signal);
+      await sleep(this.services.host.clock, retryMs, signal);
       retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
     }
   }
@@ -148,6 +144,7 @@ export class Following {
       durableOffset,
       isEmpty: log.size === 0,
       marks: { sparseBelow, purgeId },
+      history: { startOffset: log.startOffset, epochs: log.epochs.snapshot() },
     });
     return { open, ended };
   }
@@ -168,7 +165,7 @@ export class Following {
           throw new KafkaError(ErrorCode.CorruptMessage, `its batch for offset ${log.endOffset} is damaged`);
         }
         partition.appendCopy(batch, header);
-        this.meter.copiedBytes += batch.length;
+        this.services.meters.following.copiedBytes += batch.length;
       }
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
@@ -180,30 +177,41 @@ export class Following {
     raiseWatermark(open);
   }
 
-  async #obey(partition: Partition, correction: Correction): Promise<void> {
-    const { log, name } = partition;
+  /** Returns false if the follower will not. */
+  async #obey(partition: Partition, correction: Correction, leader: Link, signal: AbortSignal): Promise<boolean> {
     switch (correction.kind) {
-      case "truncate": {
-        const ownEnd = correction.epoch < 0
-          ? log.endOffset
-          : log.epochs.endOf(correction.epoch, log.endOffset).endOffset;
-        const offset = Math.min(correction.endOffset, ownEnd);
-        if (offset < log.highWatermark) {
-          this.#warn(
-            `Dropping committed records of ${name} from offset ${offset}: its leader lacks them; a copy is kept in ${log.directory}`,
-          );
-        } else this.host.logger.debug(`Truncating ${name} from offset ${log.endOffset} to ${offset}`);
-        return await partition.rewrite((log) => log.truncateTo(offset, { keepsCopy: true }));
-      }
+      case "truncate":
+        return await this.#truncate(partition, correction, leader, signal);
       case "restart":
-        return await partition.rewrite((log) => log.restartAt(correction.offset, correction.producers));
+        await partition.rewrite((log) => log.restartAt(correction.offset, correction.producers));
+        break;
       case "adopt":
-        return await log.updateMarks(({ sparseBelow, purgedBelow }) => ({
+        await partition.log.updateMarks(({ sparseBelow, purgedBelow }) => ({
           ...correction.marks,
           sparseBelow: Math.max(sparseBelow, correction.marks.sparseBelow),
           purgedBelow: Math.max(purgedBelow, correction.marks.purgedBelow ?? 0),
         }));
     }
+    return true;
+  }
+
+  async #truncate(
+    partition: Partition,
+    { epoch, endOffset, leaderEndOffset = endOffset }: Extract<Correction, { kind: "truncate" }>,
+    leader: Link,
+    signal: AbortSignal,
+  ): Promise<boolean> {
+    const { log, name } = partition;
+    const offset = Math.min(endOffset, epoch < 0 ? log.endOffset : log.epochs.endOf(epoch, log.endOffset).endOffset);
+    if (Math.max(offset, log.startOffset) < log.highWatermark) {
+      const cut = { leader, offset, isLeaderLonger: leaderEndOffset > offset };
+      if (!await mayCutCommitted(this.services, partition, cut, signal)) return false;
+      this.#warn(
+        `Dropping committed records of ${name} from offset ${offset}: its leader has others there, or none; a copy is kept in ${log.directory}`,
+      );
+    } else this.services.host.logger.debug(`Truncating ${name} from offset ${log.endOffset} to ${offset}`);
+    await partition.rewrite((log) => log.truncateTo(offset, { keepsCopy: true }));
+    return true;
   }
 
   /** What one turn of the event loop has to say to a leader goes in one message. */
@@ -217,7 +225,7 @@ export class Following {
       const { subscriptions, offsets, ended } = outbox;
       if (subscriptions.length > 0) {
         // The leader refuses the whole message while it is still starting.
-        link.call(subscribe, { nodeId: this.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
+        link.call(subscribe, { nodeId: this.services.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
           for (const { token } of subscriptions) this.#open.get(token)?.end({ kind: "wait" });
         });
       }
@@ -229,4 +237,5 @@ export class Following {
 
 function raiseWatermark({ partition: { log }, leaderWatermark }: Open): void {
   log.highWatermark = Math.max(log.highWatermark, Math.min(leaderWatermark, log.durableOffset));
+  log.saveWatermark();
 }

@@ -366,6 +366,7 @@ export class Partition {
     const offset = this.#tracker.committable(log.durableOffset, this.#clock.monotonicMs());
     if (offset <= log.highWatermark) return;
     log.highWatermark = offset;
+    if (this.state.replicas.length > 1) log.saveWatermark();
     this.#awaitingCommit.reached(offset);
     this.#watchers.notify();
   }

@@ -1,7 +1,6 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { Coordinator, type Dependencies } from "../coordination/coordinator.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import type { ProducerIds } from "../metadata/producer_ids.ts";
 import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import { askAdmission, askIfOwed } from "./messages.ts";
 import { type Decided, refusal, TransactionShard, type Transition } from "./shard.ts";
@@ -22,13 +21,13 @@ type Claim = Producer & { readonly transactionalId: string };
 export class TransactionCoordinator extends Coordinator<TransactionShard> {
   readonly #metadata: Dependencies["metadata"];
 
-  constructor(services: Dependencies, producerIds: ProducerIds) {
+  constructor(services: Dependencies) {
     const { config: { settings }, peers, metadata } = services;
     super(services, {
       topic: TRANSACTIONS_TOPIC,
       partitionCount: settings["transaction.state.log.num.partitions"],
       segmentBytes: settings["transaction.state.log.segment.bytes"],
-      openShard: (partition, services) => new TransactionShard(partition, services, producerIds),
+      openShard: (partition, services) => new TransactionShard(partition, services),
     });
     this.#metadata = metadata;
 
@@ -53,8 +52,7 @@ export class TransactionCoordinator extends Coordinator<TransactionShard> {
   }
 
   async initialize(transactionalId: string, holder: Producer | undefined, timeoutMs: number): Promise<Decided> {
-    const attempt = () =>
-      this.#decide(transactionalId, (state, given) => initialize(state, holder, timeoutMs, given), { mayCreate: true });
+    const attempt = () => this.#decide(transactionalId, (state, given) => initialize(state, holder, timeoutMs, given));
     const hasOnlyAborted = ({ state }: Decided) => state && isEnding(state);
     // Trying again here spares the client its back-off.
     let decided = await attempt();

@@ -7,7 +7,7 @@ import { ErrorCode, ignoreRefusal, quote } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import type { Dependencies } from "../coordination/coordinator.ts";
 import { type Change, ShardLog } from "../coordination/shard_log.ts";
-import type { ProducerIds } from "../metadata/producer_ids.ts";
+import { newProducerId } from "../metadata/producer_ids.ts";
 import type { Partition } from "../replication/partition.ts";
 import { type Stamp, writeMarker } from "./messages.ts";
 import { decodeRecord, encodeRecord, Status, type Transaction, type TransactionRecord } from "./records.ts";
@@ -15,7 +15,6 @@ import {
   type Circumstances,
   complete,
   isEnding,
-  needsProducerId,
   type Outcome,
   partitionsOf,
   timeOut,
@@ -57,7 +56,6 @@ export class TransactionShard {
   constructor(
     partition: Partition,
     private readonly services: Dependencies,
-    private readonly producerIds: ProducerIds,
   ) {
     this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
@@ -97,16 +95,10 @@ export class TransactionShard {
    * Applies a transition, and resolves once its outcome is committed. An answer that takes no write could come from a
    * coordinator that has been replaced, so it is confirmed, unless the asker `checksStamp` itself.
    */
-  async decide(id: string, transition: Transition, { mayCreate = false, checksStamp = false } = {}): Promise<Decided> {
-    const { clock } = this.services.host;
-    const spareId = (mayCreate || this.#entries.has(id)) && needsProducerId(this.get(id))
-      ? await this.producerIds.nextOrNone()
-      : -1;
-    const attempt = (): Outcome => {
-      const state = this.get(id);
-      const lacksId = spareId < 0 && (mayCreate || state) && needsProducerId(state);
-      return lacksId ? ErrorCode.CoordinatorLoadInProgress : transition(state, { timestamp: clock.wallMs(), spareId });
-    };
+  async decide(id: string, transition: Transition, { checksStamp = false } = {}): Promise<Decided> {
+    const { clock, random } = this.services.host;
+    const attempt = (): Outcome =>
+      transition(this.get(id), { timestamp: clock.wallMs(), newProducerId: () => newProducerId(random) });
     let outcome = attempt();
     if (outcome === ErrorCode.ConcurrentTransactions) {
       await sleep(clock, ENDING_WAIT_MS, this.#entries.get(id)!.ending!.signal);

@@ -25,11 +25,10 @@ export type Outcome = Transaction | ErrorCode;
 
 export interface Circumstances {
   readonly timestamp: number;
-  /** A producer id that nobody has, wherever `needsProducerId`. */
-  readonly spareId: number;
+  readonly newProducerId: () => number;
 }
 
-export function needsProducerId(state: Transaction | undefined): boolean {
+function needsProducerId(state: Transaction | undefined): boolean {
   return !state || state.producerEpoch + 1 >= FENCE_EPOCH;
 }
 
@@ -59,7 +58,7 @@ export function initialize(
   state: Transaction | undefined,
   holder: Producer | undefined,
   timeoutMs: number,
-  { timestamp, spareId }: Circumstances,
+  { timestamp, newProducerId }: Circumstances,
 ): Outcome {
   const lastProducerEpoch = holder?.producerEpoch ?? NONE;
   if (state && isEnding(state)) return ErrorCode.ConcurrentTransactions;
@@ -67,7 +66,7 @@ export function initialize(
   if (state?.status === Status.Ongoing) return abort(state, timestamp, lastProducerEpoch);
   const producer = state && !needsProducerId(state)
     ? { producerId: state.producerId, producerEpoch: state.producerEpoch + 1, previousProducerId: NONE }
-    : { producerId: spareId, producerEpoch: 0, previousProducerId: (state ?? holder)?.producerId ?? NONE };
+    : { producerId: newProducerId(), producerEpoch: 0, previousProducerId: (state ?? holder)?.producerId ?? NONE };
   return {
     ...producer,
     nextProducerId: NONE,
@@ -127,7 +126,7 @@ export function endAndMoveOn(
   state: Transaction | undefined,
   producer: Producer,
   isCommit: boolean,
-  { timestamp, spareId }: Circumstances,
+  { timestamp, newProducerId }: Circumstances,
 ): Outcome {
   if (state && wasMovedOn(state, producer)) return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
   if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
@@ -139,7 +138,7 @@ export function endAndMoveOn(
     producerEpoch: state.producerEpoch + 1,
     lastProducerEpoch: state.producerEpoch,
     previousProducerId: NONE,
-    nextProducerId: needsProducerId(state) ? spareId : NONE,
+    nextProducerId: needsProducerId(state) ? newProducerId() : NONE,
   };
 }
 

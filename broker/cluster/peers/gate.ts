@@ -67,6 +67,7 @@ export class Gate {
       host: isWildcard(this.ownAddress.host) ? null : this.ownAddress.host,
       port: this.ownAddress.port,
       nonce: randomId(host),
+      starts: identity.starts,
       wantsEncryption: true,
     };
     try {

@@ -8,6 +8,7 @@ import type { Random } from "../../../host/mod.ts";
 import { quote } from "../../../protocol/errors.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { isSameSecret } from "../../../protocol/scram.ts";
+import { Starts } from "../../metadata/commands.ts";
 import { hmac, keyExchange, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
@@ -25,6 +26,8 @@ const HELLO = z.looseObject({
   host: z.string().regex(/^[\w.:%-]+$/).nullable(),
   port: z.int().min(1).max(65535),
   nonce: id,
+  /** From version 2 on. */
+  starts: z.custom<Starts>(Starts).optional(),
   /** Release 0.1.0 encrypts only if either end says this, so later ones always do. */
   wantsEncryption: z.literal(true).optional(),
 });

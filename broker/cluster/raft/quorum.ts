@@ -5,6 +5,8 @@ import type { DataDirectory } from "../../../storage/data_directory.ts";
 import * as is from "../../base/shape.ts";
 import { Image } from "../../metadata/image.ts";
 import type { MetadataRecord } from "../../metadata/records.ts";
+import { hasGoneBack } from "../../metadata/restores.ts";
+import type { Hello } from "../peers/handshake.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
 import { type Effect, Message, type Snapshot, type Write } from "./messages.ts";
@@ -49,7 +51,9 @@ export class Quorum {
     this.image = Image.of(stored.entries.snapshot.records);
     this.appliedOffset = stored.entries.snapshot.offset;
     this.#updateObservers();
-    peers.handle(raftMessage, (message, link) => this.#step(() => this.raft.receive(link.peer.directoryId, message)));
+    peers.handle(raftMessage, (message, { peer }) => {
+      if (!this.#isVoid(message, peer)) this.#step(() => this.raft.receive(peer.directoryId, message));
+    });
     peers.onTick(() => this.#step(() => this.raft.tick(peers.awakeMs)));
     peers.onChange(() =>
       this.#step(() => {
@@ -93,8 +97,17 @@ export class Quorum {
     return log.voters.filter((id) => id !== self && !this.peers.get(id));
   }
 
+  /** The directory ids of the voters that answer, but have gone back in time and have not been registered since. */
+  get restoredVoters(): string[] {
+    return this.raft.log.voters.filter((id) => {
+      const hello = this.peers.get(id)?.link.peer;
+      return hello && this.#hasGoneBack(hello);
+    });
+  }
+
   get hearsMajority(): boolean {
-    return this.absentVoters.length < this.raft.log.voters.length / 2;
+    const absentCount = this.absentVoters.length;
+    return absentCount === 0 || absentCount + this.restoredVoters.length < this.raft.log.voters.length / 2;
   }
 
   propose(records: readonly MetadataRecord[]): void {
@@ -124,6 +137,23 @@ export class Quorum {
     this.#stepListeners.notify();
     await this.#diskQueue.idle();
     await this.#store.log.close();
+  }
+
+  /**
+   * A restored voter has forgotten entries, so it could help elect a leader that lacks them. Once every voter is there, its
+   * word counts again, or a site whose nodes were all restored would never start.
+   */
+  #isVoid({ kind }: Message, sender: Hello): boolean {
+    return (kind === "vote" || kind === "askVote") && this.#hasGoneBack(sender) && this.absentVoters.length > 0;
+  }
+
+  /** Even a registration that is not known to be committed proves that there was such a start. */
+  #hasGoneBack({ directoryId, starts }: Hello): boolean {
+    const pending = this.raft.log.slice(Math.max(this.appliedOffset, this.raft.log.snapshot.offset))
+      .flatMap(({ records }) => records).flatMap((record) => record.kind === "node" ? [record.node] : []);
+    const node = pending.findLast((node) => node.directoryId === directoryId) ??
+      this.image.nodeOfDirectory(directoryId);
+    return node !== undefined && hasGoneBack(node, starts);
   }
 
   #step(act: () => void): void {

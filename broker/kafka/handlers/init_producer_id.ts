@@ -1,6 +1,7 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { fencingCode } from "../fencing.ts";
+import { newProducerId } from "../../metadata/producer_ids.ts";
 import { handler } from "../handler.ts";
 
 export const initProducerId = handler(initProducerIdApi, {
@@ -14,10 +15,7 @@ export const initProducerId = handler(initProducerIdApi, {
     : !permit.access.mayOnSome("Write", "topic") && permit.errorCode("cluster");
   if (denial) return refuse(denial);
   if (transactionalId === null) {
-    const producerId = await services.producerIds.nextOrNone();
-    // Whatever kept the controller from answering, this is the code that clients retry.
-    if (producerId < 0) return refuse(ErrorCode.CoordinatorLoadInProgress);
-    return { errorCode: ErrorCode.None, producerId, producerEpoch: 0 };
+    return { errorCode: ErrorCode.None, producerId: newProducerId(services.host.random), producerEpoch: 0 };
   }
   if (timeoutMs <= 0 || timeoutMs > services.config.settings["transaction.max.timeout.ms"]) {
     return refuse(ErrorCode.InvalidTransactionTimeout);

@@ -1,0 +1,71 @@
+/** This node's part when its controller lacks metadata that is committed here. `metadata/merge.ts` has the controller's. */
+import { sleep } from "../../host/async.ts";
+import { type Host, messageOf } from "../../host/mod.ts";
+import { KafkaError } from "../../protocol/errors.ts";
+import type { LogStore } from "../../storage/log_store.ts";
+import * as is from "../base/shape.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import { Image } from "../metadata/image.ts";
+import type { Metadata } from "../metadata/metadata.ts";
+import { MetadataRecord } from "../metadata/records.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
+import { sendRescued } from "../replication/rescue.ts";
+import { method } from "./peers/link.ts";
+import type { Peers } from "./peers/peers.ts";
+import { Snapshot } from "./raft/messages.ts";
+import type { Quorum } from "./raft/quorum.ts";
+
+const RETRY_MS = 1000;
+
+const mergeMethod = method("mergeHistory", is.object({ records: is.array(MetadataRecord) }), Snapshot);
+
+interface Parts {
+  readonly host: Host;
+  readonly config: BrokerConfig;
+  readonly logs: LogStore;
+  readonly peers: Peers;
+  readonly quorum: Quorum;
+  readonly metadata: Metadata;
+}
+
+/** Runs until the quorum closes. */
+export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Promise<void> {
+  const { host, peers, quorum, quorum: { raft }, metadata } = parts;
+  peers.handle(mergeMethod, async ({ records }) => {
+    await metadata.submit({ kind: "mergeHistory", records });
+    return quorum.snapshot();
+  });
+  while (await quorum.until(() => raft.hasDiverged, Infinity) && !quorum.isClosed) {
+    try {
+      const { commitOffset } = raft;
+      const controller = await peers.bulkLink(raft.leader!);
+      const merged = await controller.call(mergeMethod, { records: quorum.image.snapshot() });
+      await rescueNamesakes(parts, Image.of(merged.records));
+      if (!raft.hasDiverged || raft.commitOffset !== commitOffset) continue;
+      quorum.abandon(merged);
+      host.logger.warn("The controller lacked metadata that this node had committed, and has now merged it");
+    } catch (error) {
+      if (!(error instanceof KafkaError)) throw error;
+      host.logger.debug(`Cannot merge this node's metadata into the controller's for now: ${messageOf(error)}`);
+      await sleep(host.clock, RETRY_MS, signal);
+    }
+  }
+}
+
+/** Where each history has made a topic of one name, this node's is about to be set aside, so its records move over. */
+async function rescueNamesakes({ config, logs, peers, quorum }: Parts, merged: Image): Promise<void> {
+  for (const { topicName, topicId, index: ownIndex, log } of logs.all()) {
+    const namesake = merged.topics.get(topicName);
+    const isStranded = namesake && namesake.id !== topicId && quorum.image.topics.get(topicName)?.id === topicId;
+    if (!isStranded || merged.deletedTopicIds.has(topicId!) || isInternalTopic(topicName)) continue;
+    const index = ownIndex % namesake.partitions.length;
+    const { leader } = namesake.partitions[index];
+    const isCompacted = topicConfig(config, merged, leader, namesake)["cleanup.policy"].includes("compact");
+    // Until it has gone over, this node may still be taking records for its own.
+    for (let sentOffset = 0; sentOffset < log.endOffset;) {
+      sentOffset = log.endOffset;
+      const link = await peers.bulkLink(merged.directoryOf(leader));
+      await sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
+    }
+  }
+}

@@ -1,0 +1,61 @@
+/**
+ * People restore backups and revert virtual machines, after which a directory lacks records and votes that the cluster
+ * counts on. These are the controller's decisions about such a node, which shows itself in one of two ways.
+ *
+ * Each start draws a random id, its incarnation, and stores it before it serves; a counter could not tell two futures of
+ * one past apart. So a copy from before the last start does not know the start that the cluster remembers. A copy of a
+ * running node does, and is found out when it leads with fewer records than a follower knows to be committed.
+ */
+import type { ReplaceShortLeader, Starts } from "./commands.ts";
+import type { Draft } from "./draft.ts";
+import { without } from "./leadership.ts";
+import { resumingAfterGap } from "./offset_gaps.ts";
+import { NO_LEADER, type NodeState } from "./records.ts";
+
+/** `remembered` may be out of date, and then proves nothing. Nor does a start of version 1, which stored no id. */
+export function hasGoneBack(remembered: NodeState, starts: Starts | undefined): boolean {
+  return starts !== undefined && remembered.protocolVersion >= 2 && starts.epoch <= remembered.epoch &&
+    !starts.incarnations.includes(remembered.incarnation);
+}
+
+/** Takes the node out of every ISR that has another member, even one that is away. It is refilled like any follower. */
+export function afterRestore(draft: Draft, nodeId: number): void {
+  draft.warnings.push(`Node ${nodeId} has come back with an earlier copy of its data, and is brought up to date`);
+  draft.changePartitions((state, { topic, index }) => {
+    if (!state.isr.includes(nodeId)) return state;
+    if (state.isr.length > 1) return { ...state, isr: without(state.isr, nodeId)! };
+    reportShortfall(draft, topic.name, index, nodeId);
+    // Where there is another replica, it may yet bring the same records back to the same offsets.
+    return state.replicas.length > 1 ? state : { ...state, ...resumingAfterGap(state) };
+  });
+}
+
+/** For a leader that lacks what a follower knows to be committed from `offset` on. */
+export function replaceShortLeader(draft: Draft, command: ReplaceShortLeader): void {
+  const { nodeId: follower, offset } = command;
+  const target = draft.image.partition(command);
+  if (target?.partitionEpoch !== command.partitionEpoch || !target.replicas.includes(follower)) return;
+  draft.changePartitions((state, { topic, index }) => {
+    if (state !== target) return state;
+    draft.warnings.push(`Node ${state.leader} lacks committed records of ${topic.name}-${index}, and stands down`);
+    // The running members that have followed it without a word are as short.
+    const isShort = (id: number) =>
+      id === state.leader ||
+      (id !== follower && draft.isAbleFor(state)(id) && (state.doubted?.[id]?.offset ?? 0) <= offset);
+    const isr = state.isr.filter((id) => !isShort(id));
+    if (isr.length === 0) reportShortfall(draft, topic.name, index, follower);
+    const blank = [...new Set([...without(state.blank, follower) ?? [], ...state.isr.filter(isShort)])];
+    return { ...state, leader: NO_LEADER, isr: isr.length > 0 ? isr : [follower], blank };
+  });
+}
+
+function reportShortfall(draft: Draft, topic: string, partition: number, nodeId: number): void {
+  draft.reportLoss({
+    kind: "restored-directory",
+    topic,
+    partition,
+    records: null,
+    summary: `The only in-sync replica of ${topic}-${partition} came back with an earlier state of its data; ` +
+      `the partition goes on from what node ${nodeId} holds, and any later records are lost`,
+  });
+}

@@ -1,0 +1,60 @@
+/**
+ * Every leader has all that was committed, unless its disk has gone back in time or lost what it had synced. So a
+ * follower that is told to cut records which it knows to be committed does not take the leader's word for it.
+ */
+import { sleep } from "../../host/async.ts";
+import type { Link } from "../cluster/peers/link.ts";
+import { isInternalTopic } from "../metadata/topic_names.ts";
+import type { Services } from "../services.ts";
+import type { Partition } from "./partition.ts";
+import { sendRescued } from "./rescue.ts";
+
+/** Long enough for the node's other partitions to have compared their logs. */
+const COMPARISON_MS = 1000;
+
+interface Cut {
+  readonly leader: Link;
+  readonly offset: number;
+  /** Whether the leader has records of its own from there on. */
+  readonly isLeaderLonger: boolean;
+}
+
+/** Resolves with true once the records are safe elsewhere, and with false if the leader has been asked to give way. */
+export async function mayCutCommitted(
+  { host, metadata, nodeId, problems }: Pick<Services, "host" | "metadata" | "nodeId" | "problems">,
+  partition: Partition,
+  { leader, offset, isLeaderLonger }: Cut,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const { id: { topicName, topicId, index }, log, state, name } = partition;
+  // An unclean election has chosen to give them up. It leaves a gap, though not in a cluster of version 1.
+  if (metadata.image.version < 2 || log.endOffset < (state.gapEndOffset ?? 0)) return true;
+
+  // Where records have moved, a group's offset from this history would skip those of the other.
+  const isInternal = isInternalTopic(topicName);
+  if (isInternal) await sleep(host.clock, COMPARISON_MS, signal);
+  const haveRecordsMoved = metadata.image.losses.open.some(({ kind, topic }) => kind === "diverged-history" && topic);
+  // With this node in its ISR, the leader can have committed nothing of its own.
+  const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
+  if (isLeaderShort && !(isInternal && haveRecordsMoved)) {
+    await metadata.submit({
+      kind: "replaceShortLeader",
+      topicId,
+      index,
+      partitionEpoch: state.partitionEpoch,
+      nodeId,
+      offset,
+    });
+    return false;
+  }
+
+  const cause = `${name} has two histories from offset ${offset}, as after a node is restored from an earlier copy`;
+  const outcome = isInternal
+    ? `what node ${nodeId} had of it is given up, so groups may read records again`
+    : `the records that only node ${nodeId} had are added to its end, at new offsets`;
+  const report = { topic: topicName, partition: index, records: null, summary: `${cause}; ${outcome}` };
+  await problems.reportLoss({ kind: "diverged-history", ...report });
+  const isCompacted = partition.config["cleanup.policy"].includes("compact");
+  if (!isInternal) await sendRescued(leader, log, { topicId, index, offset, isCompacted });
+  return !signal.aborted;
+}

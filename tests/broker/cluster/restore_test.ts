@@ -1,0 +1,244 @@
+/** Nodes that come back from a backup, or from a snapshot of their disk. */
+import assert from "node:assert/strict";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
+import { Site } from "../../sim/cluster/site.ts";
+import { batchOf } from "../../support/records.ts";
+
+const numbered = (prefix, count) => Array.from({ length: count }, (_, i) => `${prefix}${i}`);
+const [FIRST, SECOND, THIRD] = ["a", "b", "c"].map((prefix) => numbered(prefix, 100));
+
+/** Each returns a copy of the box's disk, and leaves the site healthy. */
+const COPIES = {
+  "a stopped node": async (site, box) => {
+    await box.stop();
+    const copy = box.machine.drive.clone();
+    await box.start();
+    await site.untilHealthy();
+    return copy;
+  },
+  "a running node": (_site, box) => Promise.resolve(box.machine.drive.clone()),
+};
+
+async function write(site, values, topic = "orders") {
+  for (let at = 0; at < values.length; at += 25) {
+    const records = values.slice(at, at + 25);
+    await site.world.until("a write", async () => !(await site.produce(topic, records)).errorCode);
+  }
+}
+
+async function killAll(site) {
+  await site.sleep(200);
+  for (const box of site.running) box.kill();
+}
+
+function restore(box, copy) {
+  box.machine.drive = copy;
+  box.start();
+}
+
+async function lossesAt(box) {
+  const { body } = await box.http("/cluster");
+  return body.problemDetails.filter(({ loss }) => loss).map(({ kind, topic }) => `${kind} ${topic ?? ""}`.trim());
+}
+
+async function assertEverywhere(site, values, topic = "orders") {
+  await site.untilHealthy();
+  assert.deepEqual(await site.readAll(topic), values);
+  const ends = site.state(topic).replicas.map((id) => site.box(id).partition(topic).log.endOffset);
+  assert.equal(new Set(ends).size, 1);
+}
+
+async function siteWithRecords(count, options?) {
+  const site = await Site.form(count, options);
+  await site.createTopic("orders");
+  await write(site, FIRST);
+  return site;
+}
+
+for (const [source, copyOf] of Object.entries(COPIES)) {
+  for (const role of ["leader", "controller", "follower"]) {
+    Deno.test(`a ${role} from a copy of ${source} costs nothing, though it starts before the last good replica`, async () => {
+      using site = await siteWithRecords(3);
+      const restored = { leader: site.leader("orders"), controller: site.controller }[role] ??
+        site.followers("orders")[0];
+      const [late, early] = site.boxes.filter((box) => box !== restored);
+      const copy = await copyOf(site, restored);
+      await write(site, SECOND);
+      await site.sleep(100);
+      await early.stop();
+      await write(site, THIRD);
+      await killAll(site);
+
+      restore(restored, copy);
+      early.start();
+      await site.sleep(30_000);
+      late.start();
+      await assertEverywhere(site, [...FIRST, ...SECOND, ...THIRD]);
+      assert.deepEqual(await lossesAt(late), []);
+    });
+  }
+
+  for (const role of ["voter", "other node"]) {
+    for (const order of ["while the other runs", "before the other starts"]) {
+      Deno.test(`of two boxes, the ${role} comes back from a copy of ${source} ${order}, and nothing is lost`, async () => {
+        using site = await siteWithRecords(2);
+        const restored = site.boxes.find((box) => (box === site.controller) === (role === "voter"));
+        const other = site.boxes.find((box) => box !== restored);
+        const copy = await copyOf(site, restored);
+        await site.createTopic("refunds");
+        await write(site, SECOND);
+        await write(site, THIRD, "refunds");
+        await site.sleep(200);
+        restored.kill();
+        if (order !== "while the other runs") other.kill();
+
+        restore(restored, copy);
+        await site.sleep(30_000);
+        if (!other.broker) other.start();
+        await assertEverywhere(site, [...FIRST, ...SECOND]);
+        await assertEverywhere(site, THIRD, "refunds");
+      });
+    }
+  }
+
+  Deno.test(`records that both histories acknowledged are all kept and reported, after a copy of ${source}`, async () => {
+    using site = await siteWithRecords(3);
+    const [restored, late, stale] = site.boxes;
+    await stale.stop();
+    const copy = source === "a running node" ? restored.machine.drive.clone() : await (async () => {
+      await restored.stop();
+      const copy = restored.machine.drive.clone();
+      await restored.start();
+      return copy;
+    })();
+    await write(site, SECOND);
+    await killAll(site);
+
+    // Neither of these two can know that anything is missing.
+    restore(restored, copy);
+    stale.start();
+    await write(site, THIRD);
+    late.start();
+    await assertEverywhere(site, [...FIRST, ...THIRD, ...SECOND]);
+    for (const box of site.boxes) assert.deepEqual(await lossesAt(box), ["diverged-history orders"]);
+  });
+}
+
+Deno.test("a restored voter has no vote while another is away, and the status says so", async () => {
+  using site = await siteWithRecords(3);
+  const [restored, late, early] = site.boxes;
+  const copy = await COPIES["a stopped node"](site, restored);
+  await killAll(site);
+  restore(restored, copy);
+  early.start();
+  await site.sleep(30_000);
+  assert.equal(site.controller, undefined);
+  assert.match((await early.http("/cluster")).body.problems[0], /restored from an earlier copy, and has no vote/);
+  late.start();
+  await assertEverywhere(site, FIRST);
+});
+
+Deno.test("a site whose nodes are all restored, from different times, goes on from the latest", async () => {
+  using site = await siteWithRecords(3);
+  const copies = [];
+  for (const box of site.boxes) {
+    await write(site, [box.name]);
+    await site.sleep(200);
+    copies.push(await COPIES["a stopped node"](site, box));
+  }
+  await killAll(site);
+  site.boxes.forEach((box, i) => restore(box, copies[i]));
+  await assertEverywhere(site, [...FIRST, "a", "b", "c"]);
+});
+
+Deno.test("a restored node's only replicas are reported, and give no offset out twice", async () => {
+  using site = await Site.form(3);
+  await site.createTopic("orders", { replicationFactor: 1 });
+  await write(site, FIRST);
+  const restored = site.leader("orders");
+  const copy = await COPIES["a stopped node"](site, restored);
+  await write(site, SECOND);
+  await restored.stop();
+  restore(restored, copy);
+  await site.untilHealthy();
+  assert((await site.produce("orders", ["new"])).baseOffset >= 200);
+  for (const box of site.boxes) assert.deepEqual(await lossesAt(box), ["restored-directory orders"]);
+});
+
+/** Two boxes, of which the voter is restored and runs alone before the other is back. */
+async function fork(site, inLostHistory, inNewHistory) {
+  const restored = site.controller;
+  const other = site.boxes.find((box) => box !== restored);
+  const copy = restored.machine.drive.clone();
+  await inLostHistory();
+  await killAll(site);
+  restore(restored, copy);
+  await site.world.until("the restored node", () => site.controller);
+  await site.sleep(10_000);
+  await inNewHistory();
+  other.start();
+  await site.untilHealthy();
+}
+
+Deno.test("a topic that each history created ends up with the records of both", async () => {
+  using site = await Site.form(2);
+  const createAndWrite = (values) => async () => {
+    await site.createTopic("orders");
+    await write(site, values);
+  };
+  await fork(site, createAndWrite(FIRST), createAndWrite(SECOND));
+  await assertEverywhere(site, [...SECOND, ...FIRST]);
+  assert.deepEqual(await lossesAt(site.controller), ["diverged-history orders"]);
+});
+
+const ANY_ACL = {
+  resourceTypeFilter: 1,
+  resourceNameFilter: null,
+  patternTypeFilter: 1,
+  principalFilter: null,
+  hostFilter: null,
+  operation: 1,
+  permissionType: 1,
+};
+
+Deno.test("a right that was taken away after the backup stays taken", async () => {
+  using site = await Site.form(2);
+  const submit = (command) => site.controller.services.metadata.submit(command);
+  const acl = {
+    resourceType: "topic",
+    resourceName: "t",
+    patternType: "literal",
+    principal: "User:x",
+    host: "*",
+    operation: "Read",
+    permission: "allow",
+  };
+  await submit({ kind: "createAcls", acls: [acl] });
+  await fork(site, () => submit({ kind: "deleteAcls", filters: [ANY_ACL] }), () => {});
+  assert.deepEqual(site.image.acls, []);
+});
+
+Deno.test("in a compacted topic, a rescued value never replaces a later one", async () => {
+  using site = await Site.form(2);
+  await site.createTopic("stock", { configs: { "cleanup.policy": "compact" } });
+  const put = (...pairs) => async () => {
+    for (const [key, value] of pairs) await site.produce("stock", batchOf([{ key, value }]));
+  };
+  await fork(site, put(["tea", "1"], ["milk", "1"], ["milk", "2"]), put(["tea", "9"]));
+  const records = await site.atLeader("stock", 0, (client) => client.readRecords("stock"));
+  assert.deepEqual(records.map(({ key, value }) => `${key}=${value}`), ["tea=9", "milk=2"]);
+});
+
+Deno.test("a restored node gives no producer id out again, so a new producer's first batch is stored", async () => {
+  using site = await siteWithRecords(2);
+  const produceAsNew = (value) => async () => {
+    using client = await site.controller.connect();
+    const { producerId } = await client.call(initProducerIdApi, { transactionalId: null, transactionTimeoutMs: 1000 });
+    const batch = batchOf([value], { producerId, producerEpoch: 0, baseSequence: 0 });
+    assert.equal((await site.produce("orders", batch)).errorCode, ErrorCode.None);
+  };
+  await fork(site, produceAsNew("before"), () => {});
+  await produceAsNew("after")();
+  await assertEverywhere(site, [...FIRST, "before", "after"]);
+});
