@@ -24,7 +24,7 @@ export const CONDITION_KINDS = [
   "certificate-rejected",
   "uplink-down",
   "uplink-held-up",
-  "uplink-unknown",
+  "uplink-cloned",
   "clock-wrong",
   "other",
 ] as const;

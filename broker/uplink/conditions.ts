@@ -52,7 +52,7 @@ function skewOf({ remoteClock: { skewMs = 0 } }: Sender): Problem | undefined {
 function cloneOf({ hasClone, siteId }: Sender): Problem | undefined {
   if (!hasClone) return undefined;
   return {
-    kind: "uplink-unknown",
+    kind: "uplink-cloned",
     severity: "warning",
     summary: `A copy of this site's data directory is forwarding too, under the same id ${siteId}`,
     effect: "The two keep interrupting each other, and the remote cannot tell their records apart. None is lost",

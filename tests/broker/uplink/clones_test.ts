@@ -99,7 +99,7 @@ Deno.test("clones of a box with records lose and double nothing, and both say th
   restoreLink();
   for (const box of clones) await box.start();
   for (const { problems } of await forwardFrom(site, clones)) {
-    assert.deepEqual(problems.filter(({ loss }) => !loss).map(({ kind }) => kind), ["uplink-unknown"]);
+    assert.deepEqual(problems.filter(({ loss }) => !loss).map(({ kind }) => kind), ["uplink-cloned"]);
   }
   assert.equal((await site.arrived()).filter((value) => value === "both").length, 1);
 });
