@@ -3,7 +3,7 @@ import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { AclFilter } from "../security/acl_filter.ts";
 import {
-  Endpoint,
+  Endpoints,
   LogEnd,
   MetadataRecord,
   Overrides,
@@ -84,7 +84,7 @@ export const Command = is.kinds({
     incarnation: is.string,
     protocolVersion: is.integer,
     isWitness: is.boolean,
-    endpoints: is.array(Endpoint),
+    endpoints: Endpoints,
     uplink: is.optional(UplinkScope),
     starts: is.optional(Starts),
   },

@@ -90,8 +90,7 @@ function carryOut(draft: Draft, command: Command): void {
     case "allocateProducerIds":
       return draft.add({ kind: "producerIds", nextId: draft.image.nextProducerId + command.count });
     default:
-      command satisfies never;
-      throw new KafkaError(ErrorCode.UnsupportedVersion, "The controller runs an older release; finish the upgrade");
+      command satisfies never; // The link has refused any other.
   }
 }
 

@@ -21,6 +21,8 @@ export const Endpoint = is.object({
 });
 export type Endpoint = is.Infer<typeof Endpoint>;
 
+export const Endpoints = is.where(is.array(Endpoint), ({ length }) => length > 0);
+
 export const UplinkScope = is.object({
   patterns: is.array(is.string),
   deadLetterTopic: is.string,
@@ -41,7 +43,7 @@ export const NodeState = is.object({
   protocolVersion: is.integer,
   /** A witness holds the metadata, and may vote, but holds no partitions. */
   isWitness: is.boolean,
-  endpoints: is.array(Endpoint),
+  endpoints: Endpoints,
   /** Set if it was started with an uplink. */
   uplink: is.optional(UplinkScope),
   /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
@@ -164,12 +166,10 @@ export const Verifier = is.object({
 });
 export type Verifier = is.Infer<typeof Verifier>;
 
-export const Verifiers = is.object(
-  { "SCRAM-SHA-256": is.optional(Verifier), "SCRAM-SHA-512": is.optional(Verifier) } satisfies Record<
-    ScramMechanism,
-    unknown
-  >,
-);
+export const Verifiers = is.object<Record<ScramMechanism, is.Shape<Verifier | undefined>>>({
+  "SCRAM-SHA-256": is.optional(Verifier),
+  "SCRAM-SHA-512": is.optional(Verifier),
+});
 export type Verifiers = is.Infer<typeof Verifiers>;
 
 export const UserState = is.object({

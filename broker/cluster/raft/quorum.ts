@@ -34,6 +34,7 @@ export class Quorum {
   readonly #stepListeners = new Listeners();
   readonly #closing = new AbortController();
   #statesSinceSnapshot = 0;
+  #isChangeUntold = false;
 
   constructor(private readonly directory: DataDirectory, private readonly peers: Peers, stored: Stored) {
     const { host, identity } = directory;
@@ -159,15 +160,26 @@ export class Quorum {
   #step(act: () => void): void {
     if (this.isClosed) return;
     act();
-    const hasChanged = this.#applyCommitted();
+    const hasChanged = this.#applyCommitted() || this.#isChangeUntold;
+    this.#isChangeUntold = false;
     const waiting: Effect[] = [];
     for (const effect of this.raft.takeEffects()) {
       if (effect.kind === "send") this.#deliver(effect.to, effect.message);
       else waiting.push(effect);
     }
     if (waiting.length > 0) this.#diskQueue.run(() => this.#writeThenReply(waiting));
-    if (hasChanged) this.#imageListeners.notify();
+    if (hasChanged) this.#tellOfChange();
     this.#stepListeners.notify();
+  }
+
+  /** The link outlives an exception here, but no listener may go on with an old image. So the next step tells all again. */
+  #tellOfChange(): void {
+    try {
+      this.#imageListeners.notify();
+    } catch (error) {
+      this.#isChangeUntold = true;
+      throw error;
+    }
   }
 
   async #writeThenReply(effects: readonly Effect[]): Promise<void> {

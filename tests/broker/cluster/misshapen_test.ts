@@ -77,3 +77,18 @@ Deno.test("the controller commits no record that the other nodes would refuse", 
   await assert.rejects(site.controller.services.metadata.submit(command), /misshapen record/);
   await assertServes(site);
 });
+
+Deno.test("an exception while a node takes in a change of metadata does not make it miss the change", async () => {
+  using site = await Site.form(3);
+  site.world.expectsBugs = true;
+  const { metadata } = site.boxes.find((box) => box !== site.controller).services;
+  using faulty = metadata.onChange(() => {
+    faulty[Symbol.dispose]();
+    throw new TypeError("a bug");
+  });
+  let isTold = false;
+  using _later = metadata.onChange(() => isTold = true);
+  await site.controller.services.metadata.submit({ kind: "allocateProducerIds", count: 1 });
+  await site.world.until("the later listener", () => isTold, 400);
+  assert.equal(site.logged(/because of a bug/).length, 1);
+});
