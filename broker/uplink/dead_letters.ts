@@ -54,6 +54,11 @@ export class DeadLetters {
     return this.#unsettled.has(fingerprintOf(original));
   }
 
+  /** Whether there is a letter for a record that the site has not yet known to be passed. */
+  hasUnsettled({ topicId, index }: PartitionRef, offset: number): boolean {
+    return this.#unsettled.values().some((it) => it.topicId === topicId && it.index === index && it.offset === offset);
+  }
+
   /** Throws a `KafkaError`. */
   async write(letters: readonly NewRecord[]): Promise<void> {
     const { metadata, batcher, config } = this.services;

@@ -3,7 +3,7 @@ import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import { keyOf, type PartitionRef } from "../metadata/commands.ts";
 import { NO_LEADER, type UplinkBookmark } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
-import type { Progress } from "./progress.ts";
+import type { Progress, StoredProgress } from "./progress.ts";
 import { ResumeSearch, type SourceLog } from "./resume.ts";
 import { endOfSpan, type Position } from "./span.ts";
 
@@ -21,6 +21,7 @@ export class Positions {
 
   constructor(
     private readonly services: Pick<Services, "metadata" | "router" | "problems">,
+    private readonly hasLetter: (partition: PartitionRef, offset: number) => boolean,
     private readonly warn: (message: string) => void,
   ) {}
 
@@ -72,12 +73,26 @@ export class Positions {
       ? `The progress topic at the remote knows nothing of ${name}, so all that it holds is forwarded again`
       : isNewLog && divergedOffset !== undefined && divergedOffset !== bookmark.divergedOffset &&
         `${name} has lost records that were forwarded, and is forwarded on from offset ${position.offset}`;
+    const loss = { topic, partition: partition.index, records: null };
     if (summary) {
       this.warn(summary);
-      const loss = { topic, partition: partition.index, records: null, summary };
-      await this.services.problems.reportLoss({ kind: "diverged-history", ...loss });
+      await this.services.problems.reportLoss({ kind: "diverged-history", ...loss, summary });
+    }
+    if (this.#lacksLetters(offset, position, stored)) {
+      const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
+      await this.services.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
     this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset });
+  }
+
+  /** A copy of the site may hold records that were refused after it was made, and so have no letters for them. */
+  #lacksLetters(offset: number, position: Position, { spans }: StoredProgress): boolean {
+    if (position.offset <= offset) return false;
+    for (let { span } = position; span && endOfSpan(span) > offset; span = spans.get(span.parentId ?? "")) {
+      const { refusedOffset = -1 } = span;
+      if (refusedOffset >= offset && !this.hasLetter(position, refusedOffset)) return true;
+    }
+    return false;
   }
 
   /** The remote has committed this position. */

@@ -125,7 +125,8 @@ export class Shipment {
     const maxBatchBytes = setbacks.batchBytesFor(topic.id);
     const hasUnsettledLetters = deadLetters.concerns(topic.id);
     for (const batch of batchesIn(bytes)) {
-      const stopAt = (offset: number) => (this.#pass(source, batch, offset), true);
+      let refusedOffset: number | undefined;
+      const stopAt = (offset: number) => (this.#pass(source, batch, refusedOffset, offset), true);
       for (const record of recordsIn(batch)) {
         const { offset } = record;
         if (offset < position.offset) continue;
@@ -140,7 +141,10 @@ export class Shipment {
         const isStored = hasUnsettledLetters && deadLetters.holds(original);
         if (isStored || verdict !== undefined) {
           if (!isStored) letters.push(letterOf(original, verdict!));
-          if (!resend) this.counts.deadLetters++;
+          if (!resend) {
+            this.counts.deadLetters++;
+            refusedOffset = offset;
+          }
         } else {
           const { key, value, timestamp } = record;
           const sent = this.#rangeOf(destination!).admit({ key, value, timestamp, headers });
@@ -154,20 +158,21 @@ export class Shipment {
         // Records past the last verdict may be refused in their turn, and so might every attempt that took them along.
         if (offset === lastVerdict || outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
       }
-      this.#pass(source, batch);
+      this.#pass(source, batch, refusedOffset);
     }
     return false;
   }
 
   /** Moves the source past a batch, or past its records below `offset`. */
-  #pass(source: Source, batch: Uint8Array, offset?: number): void {
+  #pass(source: Source, batch: Uint8Array, refusedOffset: number | undefined, offset?: number): void {
     const { random } = this.session.sender.services.host;
     const { baseOffset, nextOffset, leaderEpoch, recordCount } = readBatchHeader(batch);
     const { position, position: { span: last } } = source;
     const startOffset = Math.max(position.offset, baseOffset);
     const endOffset = offset ?? nextOffset;
+    const records = { leaderEpoch, startOffset, endOffset, crc: crcOf(batch), refusedOffset };
     const span = recordCount > 0 && startOffset < endOffset
-      ? extendSpan(last, { leaderEpoch, startOffset, endOffset, crc: crcOf(batch) }, () => random.bytes(6).toHex())
+      ? extendSpan(last, records, () => random.bytes(6).toHex())
       : last;
     if (last && last.id !== span?.id) source.endedSpans.push(last);
     source.position = { ...position, offset: endOffset, leaderEpoch, span };

@@ -20,6 +20,8 @@ export interface Span {
   readonly startOffset: number;
   /** Of its first few batches, and then of its last record. */
   readonly marks: readonly Mark[];
+  /** Of its last record that became a dead letter. */
+  readonly refusedOffset?: number;
 }
 
 export interface Position extends PartitionRef {
@@ -38,12 +40,16 @@ export function endOfSpan({ marks }: Span): number {
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */
 export function extendSpan(
   span: Span | undefined,
-  records: { leaderEpoch: number; startOffset: number; endOffset: number; crc: number },
+  records: { leaderEpoch: number; startOffset: number; endOffset: number; crc: number; refusedOffset?: number },
   newId: () => string,
 ): Span {
-  const { leaderEpoch, startOffset, endOffset, crc } = records;
+  const { leaderEpoch, startOffset, endOffset, crc, refusedOffset } = records;
   const mark: Mark = [endOffset - 1, crc];
   return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset
-    ? { ...span, marks: [...span.marks.slice(0, LEADING_MARKS), mark] }
-    : { id: newId(), parentId: span?.id, leaderEpoch, startOffset, marks: [mark] };
+    ? {
+      ...span,
+      marks: [...span.marks.slice(0, LEADING_MARKS), mark],
+      refusedOffset: refusedOffset ?? span.refusedOffset,
+    }
+    : { id: newId(), parentId: span?.id, leaderEpoch, startOffset, marks: [mark], refusedOffset };
 }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { batchOf } from "../../support/records.ts";
-import { named, QUICK_CHORES, siteWithUplink } from "./support.ts";
+import { named, progressAt, QUICK_CHORES, siteWithUplink } from "./support.ts";
 
 /** A lone site that has forwarded `before`, and a way to copy its disk and put the copy back. */
 async function loneSite(configs = {}) {
@@ -115,6 +115,29 @@ Deno.test("a copy that is put back and stays idle reports once what it has lost"
   await site.sleep(15_000);
   await site.restart();
   assert.deepEqual(await assertArrived(site, "before", "lost"), [["diverged-history", 1]]);
+});
+
+Deno.test("a copy reports the records of its backlog that became dead letters after it was made", async () => {
+  using site = await loneSite();
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  const restoreLink = site.cutLink();
+  await site.write(["refused"]);
+  const copy = await site.copyStopped();
+  restoreLink();
+  await site.untilForwarded();
+  (await site.putBack(copy))();
+  assert.deepEqual(await assertArrived(site), [["unforwarded-records", 1]]);
+});
+
+Deno.test("a site that crashes before it hears of a commit with a dead letter reports only that letter", async () => {
+  using site = await loneSite();
+  await site.admin.createTopic("orders", { configs: { "cleanup.policy": "compact" } });
+  await site.untilForwarded();
+  await site.write(["refused"]);
+  await site.world.until("the commit", async () => (await progressAt(site.remote)).length > 0);
+  site.boxes[0].cutPower();
+  await site.boxes[0].start();
+  assert.deepEqual((await assertArrived(site)).map(([kind]) => kind), ["dead-letters"]);
 });
 
 Deno.test("a copy that brings back a deleted topic does not send it again", async () => {
