@@ -107,7 +107,8 @@ export class Broker {
       now,
       services,
       meters,
-      metrics: () => scrape({ ...now(), host, meters, connectionCount: this.#connections.count }),
+      metrics: () =>
+        scrape({ ...now(), host, meters, connectionCount: this.#connections.count, keystores: this.#ports?.keystores }),
     });
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
@@ -117,6 +118,7 @@ export class Broker {
         http,
       }),
     );
+    for (const keystore of this.#ports.keystores.values()) problems.watch(() => keystore.problems);
     const missing = await findMissingDisk(host, config);
     if (!missing) return await this.#open(guard, meters, problems);
     const { signal } = this.#stopRequest;

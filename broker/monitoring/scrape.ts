@@ -1,5 +1,6 @@
 /** What `/metrics` says of one node. Each part is there as soon as the node has what it describes. */
 import type { Host } from "../../host/mod.ts";
+import type { Keystore } from "../security/keystore.ts";
 import { clusterStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";
 import { Exposition } from "./exposition.ts";
 import type { Meters } from "./meters.ts";
@@ -15,6 +16,8 @@ interface Scraped extends NodeParts {
   readonly host: Host;
   readonly meters: Meters;
   readonly connectionCount: number;
+  /** By listener. Undefined until the ports are open. */
+  readonly keystores: ReadonlyMap<string, Keystore> | undefined;
 }
 
 export async function scrape(node: Scraped): Promise<string> {
@@ -23,6 +26,14 @@ export async function scrape(node: Scraped): Promise<string> {
   out.gauge("rivulet_ready", "Whether the node can take writes.", readinessOf(node).length === 0);
   out.gauge("rivulet_uptime_seconds", "Time since the node started.", meters.uptimeMs / 1000);
   out.gauge("rivulet_kafka_connections", "Open connections of Kafka clients.", connectionCount);
+  out.gauge(
+    "rivulet_certificate_expiry_timestamp_seconds",
+    "When a listener's certificate, or an intermediate one, ends.",
+    Array.from(
+      node.keystores ?? [],
+      ([listener, { server }]) => [{ listener }, server.validity.untilMs / 1000] as const,
+    ),
+  );
   exposeRequests(out, meters);
   if (services) {
     exposeReplication(out, services);

@@ -18,6 +18,7 @@ export class Keystore implements Disposable {
   readonly #closed = new AbortController();
   /** Why what the files hold now is not in use. */
   #rejection?: string;
+  #lastWarning?: string;
 
   private constructor(
     private readonly host: Host,
@@ -35,6 +36,7 @@ export class Keystore implements Disposable {
     try {
       const tls = await readStores(host, config);
       const keystore = new Keystore(host, title, config, host.network.tlsServer(tls), tls);
+      keystore.#warnOfExpiry();
       if (paths.length > 0) keystore.#watch();
       return keystore;
     } catch (error) {
@@ -68,7 +70,14 @@ export class Keystore implements Disposable {
         host.logger.warn(`Keeping the old certificates of ${title}: ${rejection}`);
       }
       this.#rejection = rejection;
+      this.#warnOfExpiry();
     }
+  }
+
+  #warnOfExpiry(): void {
+    const summary = expiryProblem(this.title, this.server.validity, this.host.clock)?.summary;
+    if (summary && summary !== this.#lastWarning) this.host.logger.warn(summary);
+    this.#lastWarning = summary;
   }
 
   /** Resolves with the reason if the keystore's dates hold it back. An authority that was removed is distrusted even so. */

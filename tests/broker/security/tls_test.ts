@@ -11,7 +11,7 @@ import { World } from "../../sim/world.ts";
 import { certify, certifyV1, encryptKey } from "../../support/certificates.ts";
 import { Client } from "../../support/client.ts";
 import { temporaryDirectory } from "../../support/real.ts";
-import { logIn } from "../../support/sasl.ts";
+import { basic, logIn } from "../../support/sasl.ts";
 import { load, refusal } from "../config/support.ts";
 
 const authority = await certify("CN=Shop CA");
@@ -125,6 +125,51 @@ Deno.test("new files take effect on Kafka and HTTPS without a restart, and bad o
   const newTill = await certify("O=Shop, CN=till", { issuer: successor });
   await (await node.connect({ ...newTill, trusted: successor })).createTopic("new");
   assert.equal(await statusOf("/healthz", successor), 200);
+});
+
+const problemsOf = async ({ broker }, headers?) =>
+  (await (await fetch(`${broker.httpUrl}/cluster`, { headers })).json()).problemDetails;
+
+Deno.test("a certificate that is not valid now replaces no good one, and is a problem until a good one comes", async () => {
+  await using node = await start({ "ssl.client.auth": "requested", "admin.password": "hunter2" });
+  const successor = await certify("CN=New CA");
+  const lapsed = await certify("CN=Lapsed CA", { issuer: authority, isAuthority: true, days: [-9, -2] });
+  const headers = basic("admin", "hunter2");
+  const kinds = async () => (await problemsOf(node, headers)).map(({ kind }) => kind);
+  node.write("ca.pem", successor.cert);
+  for (
+    const [options, reason] of [
+      [{ issuer: authority, days: [-9, -1] }, /Keeping the old.*the new one expired at/],
+      [{ issuer: authority, days: [1, 9] }, /Keeping the old.*the new one is not valid until/],
+      [{ issuer: lapsed }, /Keeping the old.*the new one expired at/],
+    ]
+  ) {
+    node.lines.length = 0;
+    node.write("box.pem", (await certify("CN=box", options)).keystore);
+    await node.logged(reason);
+    await logIn(await node.connect(), "admin", "hunter2");
+    assert.deepEqual(await kinds(), ["certificate-rejected"]);
+  }
+  // The truststore did not have to wait for the keystore.
+  await assert.rejects(async () => await logIn(await node.connect(till), "admin", "hunter2"));
+
+  node.lines.length = 0;
+  node.write("box.pem", (await certify("CN=box", { issuer: successor })).keystore);
+  await node.logged(/^Reloaded the certificates/);
+  await logIn(await node.connect({ trusted: successor }), "admin", "hunter2");
+  assert.deepEqual(await kinds(), []);
+});
+
+Deno.test("a certificate near its end is a problem, and its end is a metric", async () => {
+  const { keystore, certificate } = await certify("CN=box", { issuer: authority, days: [-360, 5] });
+  await using node = await start({}, keystore);
+  const [{ kind, severity, summary }] = await problemsOf(node);
+  assert.deepEqual([kind, severity], ["certificate-expiring", "warning"]);
+  assert(summary.includes(`expires at ${certificate.notAfter.toISOString()}`), summary);
+  const metrics = await (await fetch(`${node.broker.httpUrl}/metrics`)).text();
+  const sample = `rivulet_certificate_expiry_timestamp_seconds{listener="PLAINTEXT"} ${certificate.notAfter / 1000}\n`;
+  assert(metrics.includes(sample));
+  await node.logged(/The certificate of .* expires at/);
 });
 
 Deno.test("a key may be encrypted and inline without line breaks, and is never described", async () => {
