@@ -1,4 +1,4 @@
-import { At, BATCH_HEADER_BYTES, readBatchHeader, stampCrc } from "./batch.ts";
+import { At, BATCH_HEADER_BYTES, type BatchHeader, readBatchHeader, stampCrc } from "./batch.ts";
 import { Codec, compress } from "./compression/mod.ts";
 import { encodeBatch, walkRecords } from "./records.ts";
 import { concat, setInt32, setInt64 } from "./writer.ts";
@@ -49,6 +49,11 @@ export function emptyBatch(offset: number, leaderEpoch: number, offsetCount = 1)
   setInt32(batch, At.lastOffsetDelta, offsetCount - 1);
   stampCrc(batch);
   return batch;
+}
+
+/** Whether `emptyBatch` made it, and so records may have been lost there. */
+export function isFiller({ recordCount, producerId, baseTimestamp }: BatchHeader): boolean {
+  return recordCount === 0 && producerId < 0 && baseTimestamp === -1;
 }
 
 function maxOf(a: bigint, b: bigint): bigint {

@@ -23,12 +23,13 @@ interface ExpectedRead {
 export class CheckedReader {
   readonly #expected = new Map<number, ExpectedRead>();
 
-  constructor(private readonly log: Log, private readonly scratch: Scratch) {}
+  /** Below `gapEndOffset` even fresh batches are looked at, since the empty ones of a gap must be stepped over. */
+  constructor(private readonly log: Log, private readonly scratch: Scratch, private readonly gapEndOffset = () => 0) {}
 
   async read(offset: number, limits: ReadLimits): Promise<CheckedBatches | undefined> {
     const { log } = this;
     // What arrived a moment ago needs no second look.
-    if (offset >= log.recoveryPoint) return await log.read(offset, limits);
+    if (offset >= log.recoveryPoint && offset >= this.gapEndOffset()) return await log.read(offset, limits);
 
     const expected = this.#expected.get(offset);
     this.#expected.delete(offset);

@@ -2,6 +2,7 @@
 import type { FileSlice } from "../host/mod.ts";
 import { readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import { isFiller } from "../protocol/filter_batch.ts";
 import { walkRecords } from "../protocol/records.ts";
 import { NO_BYTES } from "../protocol/schema.ts";
 import { type Contents, type GoodBatch, walkSegment } from "./batch_walk.ts";
@@ -95,7 +96,7 @@ export async function copyBatches(
 
 /**
  * What `readBatches` would return, but only as far as the batches prove intact. It starts after those that compaction has
- * emptied, since a fetch of nothing else stops some older clients for good.
+ * emptied, since a fetch of nothing else stops some older clients for good. For their sake it also ends before a gap.
  */
 export async function findIntactBatches(
   contents: Contents,
@@ -109,7 +110,7 @@ export async function findIntactBatches(
   const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
   for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined, scratch)) {
     if (!first || first.header.recordCount === 0) first = next;
-    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes) break;
+    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes || isFiller(next.header)) break;
     last = next;
     recordCount += next.header.recordCount;
     // The next is likely to be as large, and would then be checked in vain.

@@ -1,6 +1,6 @@
 /** Finds damage in synced segments, and rewrites them with the lost batches from elsewhere, or without. */
 import { batchesIn, type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
-import { emptyBatch, filterBatch } from "../protocol/filter_batch.ts";
+import { emptyBatch, filterBatch, isFiller } from "../protocol/filter_batch.ts";
 import { MARKER_BYTES, readMarker } from "../protocol/marker.ts";
 import { abortedBy } from "./aborted.ts";
 import { type OffsetRange, walkSegment } from "./batch_walk.ts";
@@ -233,8 +233,8 @@ class Patch implements AsyncDisposable {
 }
 
 /** Whether a donor's batch is what its own repair put at the end of a range that it had lost too. */
-function standsInForLoss({ recordCount, producerId, baseOffset, nextOffset, baseTimestamp }: BatchHeader): boolean {
-  return recordCount === 0 && producerId < 0 && nextOffset === baseOffset + 1 && baseTimestamp === -1;
+function standsInForLoss(header: BatchHeader): boolean {
+  return isFiller(header) && header.nextOffset === header.baseOffset + 1;
 }
 
 /** Whether the damaged bytes are, by their own header, a single batch that has not the size of a marker. */

@@ -1,6 +1,7 @@
 import { sleep } from "../../host/async.ts";
-import { readBatchHeader } from "../../protocol/batch.ts";
+import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, errorFields } from "../../protocol/errors.ts";
+import { isFiller } from "../../protocol/filter_batch.ts";
 import { encodeMarker, type Marker, readMarker } from "../../protocol/marker.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import { encodeBatch, recordsIn } from "../../protocol/records.ts";
@@ -34,6 +35,8 @@ interface ChangeListener<Record> {
 /** One partition of an internal topic, for as long as this broker leads it in one epoch. */
 export class ShardLog<Record> {
   readonly leaderEpoch: number;
+  /** Set by `load`: changes before this offset may have been followed by others that damage or a lost log has taken. */
+  lossOffset = -1;
   readonly #watch: Disposable;
   readonly #waiters = new Parking<ErrorCode>();
   /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
@@ -74,7 +77,9 @@ export class ShardLog<Record> {
     const { startOffset, endOffset } = this.partition.log;
     let sliceStartMs = clock.monotonicMs();
     for await (const batch of this.partition.log.batches(startOffset, endOffset)) {
-      for (const change of this.#decode(batch)) replay(change);
+      const header = readBatchHeader(batch);
+      if (isFiller(header)) this.lossOffset = header.baseOffset;
+      for (const change of this.#decode(batch, header)) replay(change);
       if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
         await sleep(clock, 0, this.#closing.signal);
         sliceStartMs = clock.monotonicMs();
@@ -168,8 +173,7 @@ export class ShardLog<Record> {
     }
   }
 
-  *#decode(batch: Uint8Array): Generator<Change<Record>> {
-    const header = readBatchHeader(batch);
+  *#decode(batch: Uint8Array, header: BatchHeader): Generator<Change<Record>> {
     const marker = readMarker(batch, header);
     if (marker) return yield { marker };
     const producerId = header.transactional ? header.producerId : undefined;

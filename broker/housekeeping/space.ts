@@ -1,6 +1,7 @@
 import { sleep } from "../../host/async.ts";
 import { rollingAt } from "../../storage/retention.ts";
 import type { Volume } from "../../storage/volume.ts";
+import { countOffsets } from "../replication/offset_gap.ts";
 import type { Partition } from "../replication/partition.ts";
 import type { Services } from "../services.ts";
 import { firstUnforwardedOffset } from "../uplink/selection.ts";
@@ -73,7 +74,7 @@ async function dropOldest(
 
   // What the uplink has yet to forward exists nowhere else, so it goes last.
   aged.sort((a, b) => a.isAwaited - b.isAwaited || a.writtenMs - b.writtenMs);
-  for (const { partition, partition: { log } } of aged) {
+  for (const { partition, partition: { log, gap } } of aged) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
     // With so little left, something else has the disk, and would take this room as well.
@@ -84,7 +85,7 @@ async function dropOldest(
     }
     await attempt(partition, signal, () => log.removeFirstSegment());
     if (!oldest.isClosed || !log.isOpen) continue;
-    space.dropped.records += oldest.end.offset - oldest.baseOffset;
+    space.dropped.records += countOffsets(oldest.baseOffset, oldest.end.offset, gap);
     space.dropped.bytes += oldest.size;
     return true;
   }

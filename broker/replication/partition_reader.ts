@@ -38,7 +38,7 @@ export class PartitionReader {
   readonly #checked: CheckedReader;
 
   constructor(private readonly partition: Partition) {
-    this.#checked = new CheckedReader(partition.log, partition.volume.scratch);
+    this.#checked = new CheckedReader(partition.log, partition.volume.scratch, () => partition.state.gapEndOffset ?? 0);
   }
 
   endOffsetFor(isolation: Isolation): number {

@@ -74,7 +74,11 @@ export class TransactionShard {
     // Time that has passed counts, or a series of failovers could keep a transaction open for ever.
     for (const entry of this.#entries.values()) entry.dueMs -= await this.log.ageMs(entry.offset);
     if (!this.isLeading) return;
-    for (const [id, { offset }] of this.#entries) this.#carryOut(id, offset);
+    for (const [id, { state, offset }] of [...this.#entries]) {
+      const mayCommit = state.status === Status.Ongoing || state.status === Status.PrepareCommit;
+      if (mayCommit && offset < this.log.lossOffset) await this.#abortOutdated(id, state);
+      else this.#carryOut(id, offset);
+    }
   }
 
   close(): void {
@@ -145,6 +149,13 @@ export class TransactionShard {
     const lifetimeMs = isOpen ? state.timeoutMs : settings["transactional.id.expiration.ms"];
     const dueMs = isOpen && before?.state.status === Status.Ongoing ? before.dueMs : clock.monotonicMs() + lifetimeMs;
     this.#entries.set(id, { state, offset, dueMs, ending: isEnding(state) ? new AbortController() : undefined });
+  }
+
+  /** Its abort may be among the lost changes, or the start of its producer's next, which a late commit would end. */
+  async #abortOutdated(id: string, state: Transaction): Promise<void> {
+    const { clock, logger } = this.services.host;
+    logger.warn(`Aborting the transaction of ${quote(id)}: ${this.log.partition.name} has lost what became of it`);
+    await this.#persist(() => !this.#write(id, timeOut(state, clock.wallMs())));
   }
 
   /** Follows the commit of a record, unless a later one has replaced it. */

@@ -12,7 +12,7 @@ const MAX_LINKS = 40;
 
 export class DenoDisk implements Disk {
   readonly #locked = new LockedDirectories();
-  readonly #descriptors = new DescriptorCache();
+  readonly #descriptors = new DescriptorCache((path) => this.#locked.check(path));
   readonly #syncs = new SyncQueue();
 
   constructor(private readonly libc: Libc | undefined) {}

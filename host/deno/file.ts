@@ -11,6 +11,9 @@ export class DescriptorCache {
   readonly #files = new Set<DenoFile>();
   #newest?: DenoFile;
 
+  /** `checkPath` throws if a path no longer leads where it did. */
+  constructor(readonly checkPath: (path: string) => void) {}
+
   touch(file: DenoFile): void {
     if (file === this.#newest) return;
     this.#newest = file;
@@ -128,8 +131,10 @@ export class DenoFile implements DiskFile {
 
   #openWriter(): Deno.FsFile {
     this.#use();
-    if (!this.#writer) this.#writerPosition = 0;
-    return this.#writer ??= Deno.openSync(this.path, { write: true });
+    if (this.#writer) return this.#writer;
+    this.cache.checkPath(this.path);
+    this.#writerPosition = 0;
+    return this.#writer = Deno.openSync(this.path, { write: true });
   }
 
   #openReader(): number {

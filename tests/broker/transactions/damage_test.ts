@@ -1,5 +1,7 @@
 /** What becomes of transactions whose markers are damaged on the only copy. */
 import assert from "node:assert/strict";
+import { TRANSACTIONS_TOPIC } from "../../../broker/metadata/topic_names.ts";
+import { batchesIn } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { encodeMarker, MARKER_BYTES } from "../../../protocol/marker.ts";
 import { fetchCommitted } from "../../support/transactions.ts";
@@ -137,4 +139,25 @@ Deno.test("a loss is reported however soon after its repair the power goes", asy
   while (!damaged.isClosed) await sim.sleep(0.1);
   await sim.cutPowerAndRestart();
   await sim.world.until("the report", () => sim.broker.services.metadata.image.losses.open.length === 1, 500);
+});
+
+Deno.test("a coordinator that has lost its latest changes does not commit the next transaction as the last", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer("till", { isModern: false });
+  await till.write(["a"]);
+  await till.finish(true);
+  await till.write(["open"]);
+  await sim.broker.stop();
+  const paths = sim.drive.list("/data").filter((name) => name.startsWith(TRANSACTIONS_TOPIC))
+    .map((name) => `/data/${name}/00000000000000000000.log`);
+  for (const path of paths) {
+    const bytes = sim.drive.read(path).slice();
+    // These two say that the first transaction is complete, and that the second has begun.
+    for (const { byteOffset } of [...batchesIn(bytes)].slice(-2)) sim.drive.flipBit(path, byteOffset + 70);
+  }
+  await sim.start();
+  await sim.world.until("the transaction to end", () => logOf(sim).transactions.open.size === 0);
+  await sim.sleep(100);
+  assert.deepEqual(await sim.committed(), ["a"]);
+  assert.equal(sim.logged(/has lost what became of it/).length, 1);
 });
