@@ -60,7 +60,8 @@ for (const release of RELEASES) {
     await Promise.all([orders.stop(), sales.stop()]);
     for (const partition of PARTITIONS) {
       assert.deepEqual(await readAll(last, "orders", partition), orders.acknowledged);
-      assert.deepEqual(await readAll(last, "sales", partition), sales.acknowledged);
+      // A commit is acknowledged before its markers are written.
+      await eventually(async () => assert.deepEqual(await readAll(last, "sales", partition), sales.acknowledged));
     }
     assertNoErrorLogged(cluster);
     for (const node of cluster.nodes) assert.equal(node.output().match(/.*misshapen.*/g), null);
