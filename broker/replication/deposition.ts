@@ -25,3 +25,12 @@ export async function mayBeDeposed({ metadata, peers, nodeId }: Cluster, partiti
   }));
   return doubts.includes(true) || partition.leaderEpoch !== leaderEpoch;
 }
+
+/**
+ * For a reader that is past the log's end. The leader may also have been restored from a backup, which it finds out only
+ * when the other members of its ISR compare their logs with its own.
+ */
+export async function mayEndTooEarly(cluster: Cluster, partition: Partition): Promise<boolean> {
+  const compared = new Set([cluster.nodeId, ...partition.followerLags.map(([nodeId]) => nodeId)]);
+  return !partition.state.isr.every((id) => compared.has(id)) || await mayBeDeposed(cluster, partition);
+}

@@ -3,7 +3,7 @@ import { KafkaError } from "../../protocol/errors.ts";
 import type { EpochEnd } from "../../storage/leader_epochs.ts";
 import type { Traffic } from "../monitoring/traffic.ts";
 import type { Services } from "../services.ts";
-import { mayBeDeposed } from "./deposition.ts";
+import { mayEndTooEarly } from "./deposition.ts";
 import { findDivergence } from "./divergence.ts";
 import { longPoll } from "./long_poll.ts";
 import { notLeader, type Partition } from "./partition.ts";
@@ -61,7 +61,7 @@ export function fetchCommitted(
           isUrgent ||= isRepeat; // Nor may it wait, holding memory for each.
           const divergence = findDivergence(partition, target.offset, target.lastEpoch);
           const movesReader = divergence !== undefined || target.offset > partition.log.endOffset;
-          if (movesReader && (isRepeat || await mayBeDeposed(services, partition))) throw notLeader(partition.name);
+          if (movesReader && (isRepeat || await mayEndTooEarly(services, partition))) throw notLeader(partition.name);
           if (divergence) {
             results.push(divergence instanceof KafkaError ? divergence : { partition, divergence });
             isUrgent = true;

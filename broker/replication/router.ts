@@ -10,7 +10,7 @@ import { type Method, method } from "../cluster/peers/link.ts";
 import { PartitionRef } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
-import { mayBeDeposed } from "./deposition.ts";
+import { mayEndTooEarly } from "./deposition.ts";
 import { longPoll } from "./long_poll.ts";
 import { notLeader, type Partition } from "./partition.ts";
 import { Isolation } from "./partition_reader.ts";
@@ -191,7 +191,7 @@ export class Router {
     const sharedEnd = leaderEpoch === undefined
       ? endOffset
       : Math.max(epochs.endOf(leaderEpoch, endOffset).endOffset, partition.startOffset);
-    if (offset > sharedEnd && await mayBeDeposed(this.services, partition)) throw notLeader(partition.name);
+    if (offset > sharedEnd && await mayEndTooEarly(this.services, partition)) throw notLeader(partition.name);
     if (offset > sharedEnd && leaderEpoch !== undefined) return reaching(sharedEnd);
     const copy = await partition.reader.copyCommitted(offset, maxBytes);
     if (!copy) return reaching(offset);

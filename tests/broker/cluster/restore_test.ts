@@ -139,6 +139,22 @@ Deno.test("a restored voter has no vote while another is away, and the status sa
   await assertEverywhere(site, FIRST);
 });
 
+Deno.test("a restored leader sends no consumer back while a replica that may have more is away", async () => {
+  using site = await siteWithRecords(3);
+  const [restored, late, stale] = site.boxes;
+  await stale.stop();
+  const copy = restored.machine.drive.clone();
+  await write(site, SECOND);
+  await killAll(site);
+  restore(restored, copy);
+  stale.start({ "disk.max.bytes": 1 }); // So that it votes, but does not join the ISR.
+  const { errorCode } = await site.atLeader("orders", 0, (client) => client.fetch("orders", 200));
+  assert.equal(errorCode, ErrorCode.NotLeaderOrFollower);
+  late.start();
+  await site.world.until("the good replica to lead", () => site.leader("orders") === late);
+  assert.deepEqual(await site.readAll("orders"), [...FIRST, ...SECOND]);
+});
+
 Deno.test("a site whose nodes are all restored, from different times, goes on from the latest", async () => {
   using site = await siteWithRecords(3);
   const copies = [];
