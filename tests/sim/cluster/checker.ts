@@ -31,6 +31,10 @@ export class Checker {
   constructor(site, fail) {
     this.site = site;
     this.#tapRaft(fail);
+    site.onRestore = ({ directoryId, nodeId }) => {
+      this.#votes.delete(directoryId);
+      for (const history of [...this.#histories.values()].flat()) history.restored.add(nodeId);
+    };
   }
 
   /** An offset never shows two values. */
@@ -150,6 +154,10 @@ export class Checker {
     }
   }
 
+  get isOff() {
+    return this.#taps.disposed;
+  }
+
   [Symbol.dispose]() {
     this.#taps.dispose();
   }
@@ -170,7 +178,10 @@ export class Checker {
 
   #inspectReplica(partition, nodeId) {
     const { name, state, log } = partition;
-    const { committedOffset, partitionEpoch } = this.#historyOf(partition);
+    const { committedOffset, partitionEpoch, restored } = this.#historyOf(partition);
+    // A restored node may keep its seat until it has caught up, but only in doubt, or as a leader that is found out.
+    if (log.endOffset >= committedOffset) restored.delete(nodeId);
+    if (restored.has(nodeId) && (state.doubted?.[nodeId] || state.leader === nodeId)) return;
     // A node whose metadata lags may only believe itself a member.
     if (log.endOffset >= committedOffset || !state.isr.includes(nodeId) || state.partitionEpoch < partitionEpoch) {
       return;
@@ -180,7 +191,7 @@ export class Checker {
 
   #historyOf({ id: { topicId, index } }) {
     const partitions = this.#histories.get(topicId) ?? this.#histories.set(topicId, []).get(topicId);
-    return partitions[index] ??= { leaders: [], committedOffset: 0, partitionEpoch: 0 };
+    return partitions[index] ??= { leaders: [], committedOffset: 0, partitionEpoch: 0, restored: new Set() };
   }
 
   #compareEntries(raft) {

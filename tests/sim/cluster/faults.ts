@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Link } from "../../../broker/cluster/peers/link.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
+import { copyDisks, restoreDisks, startClone } from "./restores.ts";
 import { cutLink, slowReplica } from "./stalls.ts";
 
 export const SECOND_LOG_DIR = "/second";
@@ -16,6 +17,8 @@ export class Faults {
   #held = new Set();
   /** The faults of `#meanwhile` that are under way, by their descriptions. */
   #current = new Set();
+  /** By box: the last copy of its disks. */
+  #copies = new Map();
   #lastHost = 100;
   /** The file in which a bit was last flipped. */
   #rotten;
@@ -47,11 +50,18 @@ export class Faults {
     const meanGapMs = this.random.pick([700, 2000, 5000]);
     for (const endMs = this.world.nowMs + durationMs; this.world.nowMs < endMs;) {
       await this.world.sleep(this.random.between(0, 2 * meanGapMs));
-      // Its moment is rare, so it is offered every one.
+      // Their moments are rare, so they are offered every one.
       if (this.enabled.includes("flippedBit")) this.#inject("flippedBit");
+      if (this.enabled.includes("restoredDisk")) this.#backUpOrRestore();
       this.#inject(this.random.pick(this.enabled));
     }
     await Promise.all(this.#active);
+  }
+
+  #backUpOrRestore() {
+    const box = this.random.pick(this.site.boxes);
+    if (this.#copies.size > 0 && this.random.chance(0.7)) this.#inject("restoredDisk");
+    else if (this.#isAllWell) this.#copies.set(box, copyDisks(box));
   }
 
   #inject(kind) {
@@ -81,6 +91,21 @@ export class Faults {
         for (const path of machine.mounts.keys()) machine.mount(path);
         for (const drive of machine.drives) drive.syncMs = box.syncMs;
       }),
+    restoredDisk: () => {
+      const box = this.random.pick([...this.#copies.keys()]);
+      const copy = this.#copies.get(box);
+      if (!copy || this.#active.size > 0 || !this.#isAllWell || copy.directoryId !== box.directoryId) return undefined;
+      return this.takeDown(box, () => {
+        box.cutPower();
+        restoreDisks(box, copy);
+      });
+    },
+    clonedDisk: (box) => {
+      if (this.#active.size > 0 || !this.#isAllWell) return undefined;
+      this.#held.add(box);
+      return this.#meanwhile(`${box.name} has a clone`, () => startClone(box, copyDisks(box)))
+        .then(() => this.#held.delete(box));
+    },
     death: (box) => {
       if (!box.broker || !this.#isAllWell || this.site.image.topics.size === 0) return undefined;
       this.#held.add(this.dead = box);

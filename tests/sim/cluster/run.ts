@@ -8,6 +8,7 @@ import { idleNowAndThen } from "./idle.ts";
 import { FragileTopic } from "./losses.ts";
 import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
+import { Forks } from "./restores.ts";
 import { takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
 import { Transactions } from "./transactions.ts";
@@ -87,6 +88,7 @@ export async function runSeed(seed) {
 async function live(site, checker, faults, { remote, fragile }) {
   const { world } = site;
   const inspect = () => {
+    if (checker.isOff) return;
     checker.inspect();
     world.scheduler.after(INSPECTION_INTERVAL_MS, inspect);
   };
@@ -156,6 +158,11 @@ async function live(site, checker, faults, { remote, fragile }) {
   await fragile?.assess(workload);
   await checker.checkReplicasAgree();
   checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 });
+  if (world.seed % 8 === 2) {
+    checker[Symbol.dispose]();
+    await new Forks(site).run();
+    faults.counts.restoreWithNodesDown = 1;
+  }
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, committed: transactions.committed, faults: faults.counts };
 }
@@ -231,6 +238,8 @@ function build(site, fail, hasLosses) {
     replacementDelayMs < FAULTS_MS && "flippedBit",
     // A partition whose only replica was on a node that is gone for good stays offline.
     hasLosses && !hasIds && "wipedDisk",
+    // Nobody can tell what the only replica of a partition held after a snapshot of the running node.
+    hasLosses && "restoredDisk",
     random.chance(0.5) && "death",
   ];
 }
