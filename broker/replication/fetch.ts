@@ -23,6 +23,8 @@ export interface FetchLimits {
   readonly maxBytes: number;
   readonly maxWaitMs: number;
   readonly isolationLevel: Isolation;
+  /** For a client that may fail on a reply without records. In a gap it then waits for the first record after it. */
+  readonly needsRecords?: boolean;
   readonly signal: AbortSignal;
 }
 
@@ -33,7 +35,7 @@ export type Fetched = { partition: Partition; batches?: Visible; divergence?: Ep
 export function fetchCommitted(
   services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId" | "meters">,
   targets: readonly FetchTarget[],
-  { minBytes, maxBytes, maxWaitMs, isolationLevel, signal }: FetchLimits,
+  { minBytes, maxBytes, maxWaitMs, isolationLevel, needsRecords, signal }: FetchLimits,
 ): Promise<Fetched[]> {
   return longPoll(services.host.clock, {
     maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
@@ -69,12 +71,15 @@ export function fetchCommitted(
           }
           const endOffset = partition.reader.endOffsetFor(isolationLevel);
           const roomBytes = isRepeat ? 0 : Math.min(target.maxBytes, budget - bytes);
-          const batches = await partition.reader.read(
+          let batches = await partition.reader.read(
             target.offset,
             roomBytes,
             bytes === 0 && !isRepeat,
             isolationLevel,
           );
+          if (needsRecords && batches?.recordCount === 0 && batches.nextOffset === partition.state.gapEndOffset) {
+            batches = void batches.slice[Symbol.dispose]();
+          }
           results.push({ partition, batches });
           bytes += batches?.slice.length ?? 0;
           // A read that a limit or a segment's end cut short would gain nothing by waiting.

@@ -48,7 +48,9 @@ export const fetch = handler(
         maxBytes: partitionMaxBytes,
       }))
     );
-    const fetched = await fetchCommitted(services, targets, { ...request, signal: session.ended });
+    // That covers kafka-go and kafka-python 2.0, which fail on a reply that holds only empty batches.
+    const needsRecords = version <= 10;
+    const fetched = await fetchCommitted(services, targets, { ...request, needsRecords, signal: session.ended });
     checkAhead(fetched, session);
     const results = fetched.values();
     const responses = respond(request, version, () => results.next().value!);

@@ -174,3 +174,15 @@ for (const [what, replicationFactor] of [["none", 1], ["only part", -1]]) {
     await assertResumes(site, 2);
   });
 }
+
+Deno.test("an older client waits in a gap, where a newer one is moved to its end", async () => {
+  using sim = await brokerWith([[1]]);
+  await sim.broker.stop();
+  sim.drive.delete(DIRECTORY);
+  await sim.start();
+  await sim.sleep(100);
+  const nextOffsetIn = async (version) => (await sim.client.fetch("orders", 1, { version })).nextOffset;
+  assert.deepEqual([await nextOffsetIn(10), await nextOffsetIn(11)], [undefined, OFFSET_BLOCK]);
+  await sim.client.produce("orders", ["a"]);
+  assert.equal(await nextOffsetIn(10), OFFSET_BLOCK + 1);
+});
