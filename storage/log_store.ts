@@ -9,7 +9,7 @@ import type { Volume } from "./volume.ts";
 
 /** It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
-const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
+const SIDE_FILES = /^(partition\.metadata|compaction|watermark|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
 
