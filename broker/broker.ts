@@ -3,6 +3,7 @@ import { type Address, type Connection, type Host, messageOf, StartupError } fro
 import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
+import { nameConditions } from "./cluster/name_conditions.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
@@ -101,6 +102,7 @@ export class Broker {
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const meters = new Meters(host.clock);
     const problems = new Problems(host);
+    problems.watch(() => nameConditions(host.network));
     const services = () => parts.disposed ? undefined : this.services;
     const now = () => ({ config, problems, membership: this.#membership, services: services() });
     const http = httpHandler(config, host.logger, guard, {

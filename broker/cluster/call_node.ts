@@ -1,8 +1,9 @@
 import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
-import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import { type ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import type { Cluster } from "../services.ts";
 import type { Method } from "./peers/link.ts";
+import { callPeer, type Lane } from "./peers/relay.ts";
 
 /** Long enough for a leader to be replaced. */
 const PATIENCE_MS = 10_000;
@@ -14,11 +15,10 @@ export function callNode<Request, Response>(
   nodeId: number,
   method: Method<Request, Response>,
   request: Request,
+  lane: Lane = "control",
 ): Promise<Response> {
   if (nodeId === ownId) return peers.callSelf(method, request);
-  const peer = peers.get(metadata.image.directoryOf(nodeId));
-  return peer?.link.call(method, request) ??
-    Promise.reject(new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach node ${nodeId}`));
+  return callPeer(peers, metadata.image.directoryOf(nodeId), lane, method, request);
 }
 
 /** Repeats an attempt for a while, for as long as it meets one of the `passing` refusals. */

@@ -160,11 +160,9 @@ export class Router {
     method: Method<Request, Response>,
     request: Request,
   ): Promise<Response> {
-    const { metadata, peers, nodeId } = this.services;
-    const leader = metadata.image.nodes.get(this.#leaderOf(request));
+    const leader = this.services.metadata.image.nodes.get(this.#leaderOf(request));
     if (!leader) throw this.#leaderless(request);
-    if (leader.id === nodeId) return await peers.callSelf(method, request);
-    return await (await peers.bulkLink(leader.directoryId)).call(method, request);
+    return await callNode(this.services, leader.id, method, request, "bulk");
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {

@@ -41,6 +41,10 @@ async function siteWithOrders({ isLedByController = false, ...options } = {}) {
   return Object.assign(site, { index, roles: { leader, follower, third }, orders: state, write, staysSettled });
 }
 
+function conditionsOf(box) {
+  return box.services.problems.conditions.map(({ kind }) => kind).join();
+}
+
 /** By the part that the controller plays. */
 const CUTS = {
   "neither end": { ends: ["leader", "follower"], other: "third" },
@@ -55,16 +59,23 @@ for (const [controller, { ends, other, isLedByController }] of Object.entries(CU
       const [a, b] = ends.map((role) => site.roles[role].machine);
       if (ways !== "back") site.lan.block(a, b);
       if (ways !== "there") site.lan.block(b, a);
-      assert(await site.write(site.roles[other]) < LIMIT_MS);
+      const delaysMs = await Promise.all(site.boxes.map((box) => site.write(box)));
+      assert(Math.max(...delaysMs) < LIMIT_MS, delaysMs.join());
       await site.staysSettled([0, 20_000, 0], site.roles[other]);
       assert.equal(site.orders().isr.length, 2);
+      assert.deepEqual(ends.map((role) => conditionsOf(site.roles[role])), ["link-cut", "link-cut"]);
       // Each end still tells its clients the truth.
       for (const { services } of site.boxes) {
         const { partitionEpoch } = services.metadata.image.topics.get("orders").partitions[site.index];
         assert.equal(partitionEpoch, site.orders().partitionEpoch);
       }
+      for (const box of site.boxes) {
+        const { body } = await box.http(`/topics/orders/partitions/${site.index}/records?offset=0`);
+        assert.equal(body.length, 7);
+      }
       site.lan.heal();
       await site.untilHealthy(LIMIT_MS);
+      assert.equal(site.boxes.map(conditionsOf).join(""), "");
     });
   }
 }
@@ -94,6 +105,9 @@ for (const isController of [false, true]) {
         using reader = await site.box(await findCoordinator(client, group)).connect();
         const { groups } = await reader.call(offsetFetchApi, { groups: [{ groupId: group, topics: null }] });
         assert.equal(groups[0].errorCode, 0);
+        for (const box of site.boxes) {
+          assert.equal((await box.http(`/topics/orders/records?group=${group}`)).status, 200);
+        }
       }
     });
   }
@@ -137,6 +151,7 @@ Deno.test("writes go on past a connection for records that is dropped in silence
   toLeader.at(-1).stall(600_000);
   assert(await site.write() < LIMIT_MS);
   await site.staysSettled([0, 5000]);
+  assert.equal(conditionsOf(leader), "slow-replica");
   await site.untilHealthy(60_000);
 });
 
@@ -149,11 +164,13 @@ for (const [role, isLedByController] of [["follower"], ["third"], ["leader"], ["
     const slow = site.roles[role];
     slow.machine.drive.syncMs = SLOW;
     assert(await site.write() < LIMIT_MS);
-    await site.staysSettled([0, 100, 15_000, 120_000, 0]);
+    await site.staysSettled([0, 100, 15_000, 45_000, 0]);
     for (const { isr } of site.image.partitions()) assert(!isr.includes(slow.nodeId));
+    assert.equal(conditionsOf(slow), "slow-disk");
 
     slow.machine.drive.syncMs = FAST;
     await site.untilHealthy(30_000);
+    assert.equal(site.boxes.map(conditionsOf).join(""), "");
     await site.sleep(10_000);
     const { syncCount } = slow.machine.drive;
     await site.sleep(20_000);
@@ -240,5 +257,19 @@ Deno.test("a site whose peers are names comes back from a power cut without its 
   for (const box of site.boxes) box.cutPower();
   for (const box of site.boxes) box.start();
   await site.untilHealthy(20_000);
+  assert.equal(conditionsOf(site.boxes[0]), "name-lookup,name-lookup,name-lookup");
   assert.equal((await site.produce("orders", ["a"])).errorCode, 0);
+});
+
+Deno.test("a lone broker says that its disk is slow, until it is not", async () => {
+  using site = new Site();
+  const box = site.addOutsider("lone", "10.0.1.1");
+  await box.start();
+  using client = await box.connect();
+  await client.createTopic("orders");
+  box.machine.drive.syncMs = [2000, 2000];
+  await client.produce("orders", ["a"]);
+  assert.equal(conditionsOf(box), "slow-disk");
+  box.machine.drive.syncMs = FAST;
+  await site.world.until("the end of the problem", () => conditionsOf(box) === "", 20_000);
 });
