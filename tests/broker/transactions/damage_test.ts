@@ -3,7 +3,9 @@ import assert from "node:assert/strict";
 import { TRANSACTIONS_TOPIC } from "../../../broker/metadata/topic_names.ts";
 import { batchesIn } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
+import { emptyBatch } from "../../../protocol/filter_batch.ts";
 import { encodeMarker, MARKER_BYTES } from "../../../protocol/marker.ts";
+import { mend } from "../../../storage/repair.ts";
 import { fetchCommitted } from "../../support/transactions.ts";
 import { httpOf, valuesOf } from "../http/support.ts";
 import { brokerWithOrders } from "./support.ts";
@@ -160,4 +162,22 @@ Deno.test("a coordinator that has lost its latest changes does not commit the ne
   await sim.sleep(100);
   assert.deepEqual(await sim.committed(), ["a"]);
   assert.equal(sim.logged(/has lost what became of it/).length, 1);
+});
+
+Deno.test("a replica that had lost the same marker is not believed to have restored it", async () => {
+  using sim = await brokerWithOrders();
+  const till = await sim.producer();
+  await till.write(["aborted"]);
+  const rot = await finishWithRot(sim, till, false);
+  await till.write(["next"]);
+  await till.finish(true);
+  await restartWithoutCheckpoints(sim, rot);
+  const log = logOf(sim);
+  const [segment] = log.segments;
+  const donor = () => Promise.resolve({ bytes: emptyBatch(1, log.epochs.at(1)), nextOffset: 2 });
+  await log.seal(segment);
+  const { restored, lost } = await mend(log, segment, donor, () => undefined, () => Promise.resolve());
+  assert.deepEqual([restored, lost], [[], [{ offset: 1, endOffset: 2 }]]);
+  await sim.sleep(5000);
+  assert.deepEqual(await sim.committed(), ["next"]);
 });
