@@ -35,7 +35,8 @@ export class FragileTopic extends Caller {
     const missing = [...this.#acknowledged].filter(([value, offset]) => stored.get(offset) !== value);
     const hadUncleanElection = this.options.replicationFactor > 1 &&
       this.site.logged(new RegExp(`${this.name}-0 goes on from`)).length > 0;
-    const mayBeLost = this.#wasHarmed || hadUncleanElection || this.faults.counts.wipedDisk > 0;
+    const { wipedDisk, restoredDisk } = this.faults.counts;
+    const mayBeLost = this.#wasHarmed || hadUncleanElection || wipedDisk > 0 || restoredDisk > 0;
     assert(mayBeLost || missing.length === 0, `${this.name} has lost ${missing} for no reason`);
     return { topic: this.name, lostCount: missing.length, mayBeLost };
   }
@@ -96,7 +97,7 @@ export class FragileTopic extends Caller {
 
 /** Each of `suspects` names a topic, how many of its records are lost, and whether a loss may be reported even if none is. */
 export async function checkLossesReported(site, suspects) {
-  const lossesOn = async (box) => (await box.http("/cluster")).body.problems.filter(({ loss }) => loss);
+  const lossesOn = async (box) => (await box.http("/cluster")).body.problemDetails.filter(({ loss }) => loss);
   for (const box of site.running) {
     for (const { topic, lostCount } of suspects.filter(({ lostCount }) => lostCount > 0)) {
       const isReported = async () => {

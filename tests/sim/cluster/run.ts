@@ -5,12 +5,13 @@ import { utf8 } from "../../support/records.ts";
 import { Checker, contentOf } from "./checker.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { idleNowAndThen } from "./idle.ts";
-import { FragileTopic } from "./losses.ts";
+import { checkLossesReported, FragileTopic } from "./losses.ts";
 import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
 import { Forks } from "./restores.ts";
 import { takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
+import { PROBE_TOPIC, Stalls } from "./stalls.ts";
 import { Transactions } from "./transactions.ts";
 import { Remote, uplinkSettings } from "./uplink.ts";
 import { Workload } from "./workload.ts";
@@ -99,6 +100,8 @@ async function live(site, checker, faults, { remote, fragile }) {
   const topics = topicsFor(world.random);
   for (const { name, ...options } of topics) await createTopic(site, name, options);
   if (fragile) await createTopic(site, fragile.name, fragile.options);
+  const hasStall = site.settings["replica.lag.time.max.ms"] === undefined && world.random.chance(0.3);
+  if (hasStall) await createTopic(site, PROBE_TOPIC.name, PROBE_TOPIC);
 
   const workload = new Workload(site, checker, faults);
   const { plain: partitions, transactional } = Object.groupBy(
@@ -118,6 +121,7 @@ async function live(site, checker, faults, { remote, fragile }) {
     workload.commitOffsets("billing", "orders"),
     workload.commitOffsets("shipping", "orders"),
   ]);
+  if (hasStall) faults.counts[await Promise.race([steadyClients, new Stalls(site).check(workload)])] = 1;
   const clients = Promise.all([
     steadyClients,
     workload.administer(world.random.pick(topics).name),
@@ -154,10 +158,11 @@ async function live(site, checker, faults, { remote, fragile }) {
   for (const client of optional) client.check?.(orders);
   const writtenTo = (key) =>
     checker.writtenTo(key) ?? transactions.committedIn(key).map((it) => ({ ...it, content: contentOf(it) }));
-  await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
-  await fragile?.assess(workload);
+  const unforwarded = await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
+  const fragileLoss = await fragile?.assess(workload);
   await checker.checkReplicasAgree();
   checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 });
+  await checkLossesReported(site, [unforwarded ?? [], fragileLoss ?? []].flat());
   if (world.seed % 8 === 2) {
     checker[Symbol.dispose]();
     await new Forks(site).run();

@@ -62,8 +62,9 @@ export class Stalls extends HttpCaller {
     const startMs = world.nowMs;
     while (world.nowMs < startMs + FAULT_MS) {
       const limitMs = Math.max(0, startMs + MAX_STALL_MS - world.nowMs) + RETRY_MS;
-      using _timer = world.scheduler.after(limitMs, () => assert.fail(`There is no answer to ${what}`));
+      const timer = world.scheduler.after(limitMs, () => assert.fail(`There is no answer to ${what}`));
       await probe();
+      timer[Symbol.dispose]();
       await world.sleep(this.random.between(0, 1500));
     }
   }
