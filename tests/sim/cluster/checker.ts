@@ -40,7 +40,9 @@ export class Checker {
   /** An offset never shows two values. */
   saw(partition, offset, value) {
     const values = this.#values.get(partition) ?? this.#values.set(partition, new Map()).get(partition);
-    if (value !== (values.get(offset) ?? value)) assert.fail(`Offset ${offset} of ${partition} has shown two values`);
+    if (value !== (values.get(offset) ?? value)) {
+      assert.fail(`Offset ${offset} of ${partition} has shown both ${values.get(offset)} and ${value}`);
+    }
     values.set(offset, value);
   }
 
