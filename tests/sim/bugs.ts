@@ -1,0 +1,63 @@
+/** What `planted_bugs.ts` plants. Each is one edit, or several where one guard would cover for another. */
+export const BUGS = {
+  "ack before fsync": {
+    file: "storage/log_sync.ts",
+    good: "this.#requiredOffset = endOffset;",
+    bad: "this.durableOffset = this.#requiredOffset = endOffset;",
+  },
+  "truncation to the high watermark": {
+    file: "broker/replication/following.ts",
+    good: "    for (let retryMs = FIRST_RETRY_MS;",
+    bad: "    await partition.rewrite((log) => log.truncateTo(log.highWatermark)).catch(() => {});\n" +
+      "    for (let retryMs = FIRST_RETRY_MS;",
+  },
+  "electing outside the ISR": {
+    file: "broker/metadata/leadership.ts",
+    good: "replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));",
+    bad: "replicas.filter((id) => draft.isAble(id));",
+  },
+  "an unsynced vote": {
+    file: "storage/checked_file.ts",
+    good: "  await disk.syncDirectory(directory);",
+    bad: '  if (name !== "ballot") await disk.syncDirectory(directory);',
+  },
+  "a stale ISR change": {
+    file: "broker/metadata/leadership.ts",
+    good: "if (change?.partitionEpoch !== state.partitionEpoch) return state;",
+    bad: "if (!change) return state;",
+  },
+  "an abort that is forgotten": {
+    file: "storage/transactions.ts",
+    good: "this.#aborted = [...snapshot?.aborted ?? []];",
+    bad: "this.#aborted = [];",
+  },
+  "a decision that the next coordinator does not finish": {
+    file: "broker/transactions/shard.ts",
+    good: "for (const [id, { offset }] of this.#entries) this.#carryOut(id, offset);",
+    bad: "for (const [id, { offset, ending }] of this.#entries) if (!ending) this.#carryOut(id, offset);",
+  },
+  "an uplink that does not look at the remote's progress again": {
+    file: "broker/uplink/progress_topic.ts",
+    good: "this.progress = cursor.progress.copy();",
+    bad: "this.progress ??= cursor.progress.copy();",
+  },
+  "a sequence error behind a refusal for too few replicas": [{
+    file: "broker/replication/partition.ts",
+    good: "throw lacksReplicas && isRefusal(",
+    bad: "throw false && isRefusal(",
+  }, {
+    file: "broker/kafka/handlers/produce.ts",
+    good: "if (inherited && isRetriable(inherited)) {",
+    bad: "if (false) {",
+  }],
+  "damage that is only logged": {
+    file: "broker/housekeeping/repair.ts",
+    good: "await problems.reportLoss(",
+    bad: "void (",
+  },
+  "an unclean election that goes unreported": {
+    file: "broker/metadata/leadership.ts",
+    good: "if (!isUnwritten(state)) {",
+    bad: "if (!isUnwritten(state) && state.blank?.includes(leader)) {",
+  },
+};
