@@ -10,7 +10,6 @@ import { RaftStore } from "./raft/store.ts";
 
 /** The survivor may have missed changes. Skipping this far keeps new numbers above any that clients have seen. */
 const EPOCH_GAP = 1000;
-const PRODUCER_ID_GAP = 1_000_000;
 
 /** Partitions are named `topic-index`. */
 export interface RecoveryPlan {
@@ -46,7 +45,7 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
   const named = (wanted: string) => partitions.filter(({ fate }) => fate === wanted).map(({ name }) => name);
   const droppedNodeIds = [...image.nodes.keys()].filter((id) => id !== node.id);
   const alone = (state: PartitionState): PartitionState => {
-    const { isr, replicas, leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
+    const { replicas, leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
     const rebuilt = {
       replicas: [node.id],
       isr: [node.id],
@@ -58,9 +57,10 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
       // The survivor may not have heard that a new partition was opened.
       offsetLimit: Math.max(offsetLimitOf(state), OFFSET_BLOCK),
     };
-    // One that the survivor lacks gets its gap at the next start, like any whose log is missing.
-    const isBehind = replicas.includes(node.id) && !isr.includes(node.id);
-    return isBehind ? { ...rebuilt, ...resumingAfterGap(rebuilt) } : rebuilt;
+    // The others may have gone on without the survivor, whatever it believes. One that it lacks gets its gap at the next
+    // start, like any whose log is missing.
+    const mayBeBehind = replicas.includes(node.id) && replicas.length > 1;
+    return mayBeBehind ? { ...rebuilt, ...resumingAfterGap(rebuilt) } : rebuilt;
   };
   const { random, clock } = directory.host;
   const losses = partitions.filter(({ fate }) => fate !== "whole").map(({ topic, index, name, fate }) =>
@@ -87,7 +87,6 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
       kind: "topic" as const,
       topic: { ...topic, partitions: topic.partitions.map(alone) },
     })),
-    { kind: "producerIds", nextId: image.nextProducerId + PRODUCER_ID_GAP },
     lossesRecord(image, { ...image.losses, open: mergeLosses([...image.losses.open, ...losses]) }),
   ];
 

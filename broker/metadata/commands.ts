@@ -95,8 +95,17 @@ export const Command = is.kinds({
   uplink: { ...Sender.fields, state: UplinkState },
   deleteRecords: { ...PartitionRef.fields, leaderEpoch: is.integer, offset: is.integer },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
-  /** From the follower `nodeId`, which has been told to cut committed records from `offset` on. */
-  replaceShortLeader: { ...PartitionRef.fields, partitionEpoch: is.integer, nodeId: is.integer, offset: is.natural },
+  /** From the follower `nodeId`, which has been told to cut its records from `offset` on. */
+  replaceShortLeader: {
+    ...PartitionRef.fields,
+    partitionEpoch: is.integer,
+    nodeId: is.integer,
+    offset: is.natural,
+    /** Of the record before `offset`. */
+    epoch: is.integer,
+    /** Whether the follower knows any of them to be committed. */
+    isCommitted: is.boolean,
+  },
   /** From a node that has committed metadata which the controller lacks: the snapshot of its image. */
   mergeHistory: { records: is.array(MetadataRecord) },
   decommission: { nodeId: is.integer },

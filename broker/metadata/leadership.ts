@@ -35,7 +35,7 @@ export function settle(draft: Draft, state: PartitionState, context: PartitionCo
   return state.leader === NO_LEADER ? state : { ...state, leader: NO_LEADER };
 }
 
-/** Whether these members can carry the partition by themselves. One in doubt counts only with a leader to copy from. */
+/** Whether these members can carry the partition by themselves. One in doubt may lack records, and does not count. */
 function areEnough(
   draft: Draft,
   state: PartitionState,
@@ -43,7 +43,7 @@ function areEnough(
   members: readonly number[],
 ): boolean {
   const able = members.filter(draft.isAbleFor(state)).filter((id) => draft.presence(id).isSurvivor);
-  const sound = able.filter((id) => able.includes(state.leader) || !state.doubted?.[id]);
+  const sound = able.filter((id) => !state.doubted?.[id]);
   return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
 }
 

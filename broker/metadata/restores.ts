@@ -30,18 +30,24 @@ export function afterRestore(draft: Draft, nodeId: number): void {
   });
 }
 
-/** For a leader that lacks what a follower knows to be committed from `offset` on. */
+/** For a leader that lacks what a follower has from `offset` on, which is committed or may be. */
 export function replaceShortLeader(draft: Draft, command: ReplaceShortLeader): void {
-  const { nodeId: follower, offset } = command;
+  const { nodeId: follower, offset, epoch, isCommitted } = command;
   const target = draft.image.partition(command);
   if (target?.partitionEpoch !== command.partitionEpoch || !target.replicas.includes(follower)) return;
+  if (!isCommitted && !(target.isr.includes(follower) && draft.isAbleFor(target)(follower))) return;
   draft.changePartitions((state, { topic, index }) => {
     if (state !== target) return state;
-    draft.warnings.push(`Node ${state.leader} lacks committed records of ${topic.name}-${index}, and stands down`);
     // The running members that have followed it without a word are as short.
     const isShort = (id: number) =>
       id === state.leader ||
       (id !== follower && draft.isAbleFor(state)(id) && (state.doubted?.[id]?.offset ?? 0) <= offset);
+    if (!isCommitted) {
+      const ends = state.isr.filter(isShort).map((id) => [id, { epoch, offset, isCut: false }]);
+      const others = Object.entries(state.doubted ?? {}).filter(([id]) => Number(id) !== follower);
+      return { ...state, leader: follower, doubted: Object.fromEntries([...others, ...ends]) };
+    }
+    draft.warnings.push(`Node ${state.leader} lacks committed records of ${topic.name}-${index}, and stands down`);
     const isr = state.isr.filter((id) => !isShort(id));
     if (isr.length === 0) reportShortfall(draft, topic.name, index, follower);
     const blank = [...new Set([...without(state.blank, follower) ?? [], ...state.isr.filter(isShort)])];

@@ -19,8 +19,8 @@ interface Cut {
   readonly isLeaderLonger: boolean;
 }
 
-/** Resolves with true once the records are safe elsewhere, and with false if the leader has been asked to give way. */
-export async function mayCutCommitted(
+/** Resolves with true if the records may go or are safe elsewhere, and with false if the leader has been asked to give way. */
+export async function mayCut(
   { host, metadata, nodeId, problems }: Pick<Services, "host" | "metadata" | "nodeId" | "problems">,
   partition: Partition,
   { leader, offset, isLeaderLonger }: Cut,
@@ -30,23 +30,29 @@ export async function mayCutCommitted(
   // An unclean election has chosen to give them up. It leaves a gap, though not in a cluster of version 1.
   if (metadata.image.version < 2 || log.endOffset < (state.gapEndOffset ?? 0)) return true;
 
-  // Where records have moved, a group's offset from this history would skip those of the other.
-  const isInternal = isInternalTopic(topicName);
-  if (isInternal) await sleep(host.clock, COMPARISON_MS, signal);
-  const haveRecordsMoved = metadata.image.losses.open.some(({ kind, topic }) => kind === "diverged-history" && topic);
-  // With this node in its ISR, the leader can have committed nothing of its own.
-  const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
-  if (isLeaderShort && !(isInternal && haveRecordsMoved)) {
+  const isCommitted = Math.max(offset, log.startOffset) < log.highWatermark;
+  const replaceLeader = async () => {
+    const cut = { offset, epoch: log.epochs.at(offset - 1), isCommitted };
     await metadata.submit({
       kind: "replaceShortLeader",
       topicId,
       index,
       partitionEpoch: state.partitionEpoch,
       nodeId,
-      offset,
+      ...cut,
     });
     return false;
-  }
+  };
+  // A power cut can make a member forget the last commits. Had it been there for the election, its longer log would have won.
+  if (!isCommitted) return isLeaderLonger || !state.doubted?.[nodeId] || await replaceLeader();
+
+  // Where records have moved, a group's offset from this history would skip those of the other.
+  const isInternal = isInternalTopic(topicName);
+  if (isInternal) await sleep(host.clock, COMPARISON_MS, signal);
+  const haveRecordsMoved = metadata.image.losses.open.some(({ kind, topic }) => kind === "diverged-history" && topic);
+  // With this node in its ISR, the leader can have committed nothing of its own.
+  const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
+  if (isLeaderShort && !(isInternal && haveRecordsMoved)) return await replaceLeader();
 
   const cause = `${name} has two histories from offset ${offset}, as after a node is restored from an earlier copy`;
   const outcome = isInternal
@@ -56,5 +62,5 @@ export async function mayCutCommitted(
   await problems.reportLoss({ kind: "diverged-history", ...report });
   const isCompacted = partition.config["cleanup.policy"].includes("compact");
   if (!isInternal) await sendRescued(leader, log, { topicId, index, offset, isCompacted });
-  return !signal.aborted;
+  return true;
 }

@@ -1,5 +1,5 @@
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, errorFields, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { validateProducedBatch } from "../../protocol/validate_batch.ts";
 import { concat } from "../../protocol/writer.ts";
@@ -162,7 +162,11 @@ export class Router {
   ): Promise<Response> {
     const leader = this.services.metadata.image.nodes.get(this.#leaderOf(request));
     if (!leader) throw this.#leaderless(request);
-    return await callNode(this.services, leader.id, method, request, "bulk");
+    return await callNode(this.services, leader.id, method, request, "bulk").catch((error) => {
+      if (!isRefusal(error, ErrorCode.BrokerNotAvailable) || this.services.metadata.controller) throw error;
+      const cause = "no other can take its place; most of the cluster's voters must be running";
+      throw new KafkaError(error.code, `${error.message}, and ${cause}`);
+    });
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {

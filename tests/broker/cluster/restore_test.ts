@@ -139,6 +139,23 @@ Deno.test("a restored voter has no vote while another is away, and the status sa
   await assertEverywhere(site, FIRST);
 });
 
+Deno.test("a member that has forgotten the last commits in a power cut still keeps them from a restored leader", async () => {
+  using site = await siteWithRecords(3);
+  const [restored, late, stale] = site.boxes;
+  await stale.stop();
+  await site.sleep(6000);
+  const copy = restored.machine.drive.clone();
+  await write(site, SECOND);
+  await killAll(site);
+  late.machine.drive.delete("/data/orders-0/watermark");
+  restore(restored, copy);
+  stale.start({ "disk.max.bytes": 1 });
+  await site.world.until("the restored node to lead", () => site.leader("orders") === restored && restored.services);
+  late.start();
+  await site.world.until("the longer log to lead", () => site.leader("orders") === late);
+  assert.deepEqual(await site.readAll("orders"), [...FIRST, ...SECOND]);
+});
+
 Deno.test("a restored leader sends no consumer back while a replica that may have more is away", async () => {
   using site = await siteWithRecords(3);
   const [restored, late, stale] = site.boxes;

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { Drive } from "../../sim/drive.ts";
@@ -222,7 +223,7 @@ Deno.test("a survivor rebuilds the cluster, after saying what is lost, and old n
     await plan.carryOut();
   }
   await survivor.start();
-  assert.equal((await site.produce("orders", ["b"])).baseOffset, 1);
+  assert.equal((await site.produce("orders", ["b"])).baseOffset, OFFSET_BLOCK);
   for (let i = 0; i < 2; i++) await site.addBox().start();
   await site.untilHealthy();
   assert.equal(site.state("orders").isr.length, 3);
