@@ -33,8 +33,8 @@ export const BUGS = {
   },
   "a decision that the next coordinator does not finish": {
     file: "broker/transactions/shard.ts",
-    good: "for (const [id, { offset }] of this.#entries) this.#carryOut(id, offset);",
-    bad: "for (const [id, { offset, ending }] of this.#entries) if (!ending) this.#carryOut(id, offset);",
+    good: "else this.#carryOut(id, offset);",
+    bad: "else if (!isEnding(state)) this.#carryOut(id, offset);",
   },
   "an uplink that does not look at the remote's progress again": {
     file: "broker/uplink/progress_topic.ts",
