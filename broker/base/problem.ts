@@ -25,6 +25,7 @@ export const CONDITION_KINDS = [
   "uplink-down",
   "uplink-held-up",
   "uplink-cloned",
+  "uplink-retention-unknown",
   "clock-wrong",
   "other",
 ] as const;

@@ -158,7 +158,8 @@ export const Command = is.kinds({
   deleteAcls: { filters: is.array(AclFilter) },
   reportLosses: { nodeId: is.integer, batch: lossBatchShape },
   acknowledgeLosses: { ids: is.array(is.string) },
-  deleteTopic: { topicId: is.string },
+  /** Unless the uplink has confirmed that it has no backlog there, to delete a topic that it forwards is a loss. */
+  deleteTopic: { topicId: is.string, hasNoBacklog: is.optional(is.boolean) },
   /** Only nodes of version 1 ask for this. */
   allocateProducerIds: { count: is.natural },
 });

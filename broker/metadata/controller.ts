@@ -72,7 +72,7 @@ function carryOut(draft: Draft, command: Command): void {
     case "growTopic":
       return growTopic(draft, command);
     case "deleteTopic":
-      return deleteTopic(draft, command.topicId);
+      return deleteTopic(draft, command);
     case "alterOverrides":
       return alterOverrides(draft, command);
     case "alterUser":

@@ -3,6 +3,7 @@ import { lossOf, mergeLosses } from "../base/losses.ts";
 import type { LossReport } from "../base/problem.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { PartitionRef } from "./commands.ts";
+import { withNewEpochId } from "./epoch_ids.ts";
 import { Image } from "./image.ts";
 import { lossesRecord } from "./losses.ts";
 import { type MetadataRecord, NO_LEADER, type NodeState, type PartitionState, type TopicState } from "./records.ts";
@@ -90,8 +91,10 @@ export class Draft {
           },
         });
         if (state === old) return [];
-        const leaderEpoch = old.leaderEpoch + (state.leader === old.leader || state.leader === NO_LEADER ? 0 : 1);
-        return [[index, { ...state, leaderEpoch, partitionEpoch: old.partitionEpoch + 1 }] as const];
+        const isElected = state.leader !== old.leader && state.leader !== NO_LEADER;
+        const leaderEpoch = old.leaderEpoch + Number(isElected);
+        const next = { ...state, leaderEpoch, partitionEpoch: old.partitionEpoch + 1 };
+        return [[index, isElected ? withNewEpochId(this, next, { topic, index }) : next] as const];
       });
       if (changes.length > 0) this.add({ kind: "partitions", topicId: topic.id, changes });
     }

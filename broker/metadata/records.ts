@@ -71,6 +71,8 @@ export const UplinkBookmark = is.object({
   upgradeEpoch: is.optional(is.integer),
   /** While the log lacks the last records that the remote was sent: their end, once that has been reported. */
   divergedOffset: is.optional(is.integer),
+  /** The partition's, if nothing was left to forward when its log was last compared with the remote's progress. */
+  caughtUpEpoch: is.optional(is.integer),
 });
 export type UplinkBookmark = is.Infer<typeof UplinkBookmark>;
 
@@ -128,6 +130,8 @@ export const PartitionState = is.object({
   isr: is.array(is.integer),
   leader: is.integer,
   leaderEpoch: is.integer,
+  /** By leader epoch, for those that the uplink may have yet to forward: a random id. */
+  epochIds: is.optional(is.record(is.optional(is.string))),
   /** Higher after every change, so that a request based on an older state can be refused. */
   partitionEpoch: is.integer,
   /** Null where it was left unset, and so follows the size of the cluster. */

@@ -1,7 +1,8 @@
 /** The controller's decisions about topics. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
-import type { Assignments, CreateTopic, GrowTopic, PartitionRef } from "./commands.ts";
+import { isForwarded } from "../uplink/selection.ts";
+import type { Assignments, Command, CreateTopic, GrowTopic, PartitionRef } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "./image.ts";
 import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
@@ -46,8 +47,13 @@ export function growTopic(draft: Draft, { name, partitionCount, assignments }: G
   draft.add({ kind: "partitions", topicId: topic.id, changes: added.map((state, i) => [oldCount + i, state]) });
 }
 
-export function deleteTopic(draft: Draft, topicId: string): void {
-  if (!draft.image.topicsById.has(topicId)) throw unknownTopicId(topicId);
+export function deleteTopic(draft: Draft, { topicId, hasNoBacklog }: Command & { kind: "deleteTopic" }): void {
+  const topic = draft.image.topicsById.get(topicId)?.name;
+  if (topic === undefined) throw unknownTopicId(topicId);
+  if (!hasNoBacklog && isForwarded(draft.image, topic)) {
+    const summary = `${topic} was deleted before the uplink had confirmed that the remote has all its records`;
+    draft.reportLoss({ kind: "unforwarded-records", topic, records: null, summary });
+  }
   draft.add({ kind: "topicDeleted", topicId });
 }
 

@@ -6,7 +6,9 @@ import type { Sender } from "./sender.ts";
 const MAX_SKEW_MS = 300_000;
 
 export function conditionsOf(sender: Sender): Problem[] {
-  return [outageOf(sender) ?? holdUpOf(sender), skewOf(sender), cloneOf(sender)].filter((it) => it !== undefined);
+  return [outageOf(sender) ?? holdUpOf(sender), skewOf(sender), cloneOf(sender), expiryOf(sender)].filter((it) =>
+    it !== undefined
+  );
 }
 
 function outageOf({ isStopped, isStalled, lastError }: Sender): Problem | undefined {
@@ -46,6 +48,21 @@ function skewOf({ remoteClock: { skewMs = 0 } }: Sender): Problem | undefined {
     summary: `The clock is ${minutes} minutes ${skewMs > 0 ? "ahead of" : "behind"} that of the uplink's remote`,
     effect: "Records may carry a wrong time. Those that the remote would not keep arrive with the time of forwarding",
     nextStep: "Set this box's clock, or let it reach a time server",
+  };
+}
+
+function expiryOf({ timestamps: { riskedAgesMs } }: Sender): Problem | undefined {
+  const [oldest, ...others] = [...riskedAgesMs].sort(([, a], [, b]) => b - a);
+  if (!oldest) return undefined;
+  const [name, ageMs] = oldest;
+  const more = others.length > 0 ? ` and ${others.length} more` : "";
+  return {
+    kind: "uplink-retention-unknown",
+    severity: "warning",
+    summary: `The remote hides the retention of ${name}${more}, and was sent records up to ` +
+      `${Math.ceil(ageMs / 60_000)} minutes old`,
+    effect: "If it keeps records for less time than that, it has deleted those on arrival",
+    nextStep: "Check retention.ms at the remote, and grant the uplink's user DescribeConfigs on the topics there",
   };
 }
 

@@ -10,14 +10,19 @@ import type { PartitionRef } from "../metadata/commands.ts";
 import type { DeadLetterState, TopicState } from "../metadata/records.ts";
 import type { Extent } from "../replication/router.ts";
 import type { Services } from "../services.ts";
-import { fingerprintOf, type Original, originalOf, readLetters, reasonOf } from "./letter.ts";
+import { fingerprintOf, type Original, originalOf, readRecords, reasonOf } from "./letter.ts";
 import type { Positions } from "./positions.ts";
 import { countWaiting } from "./removals.ts";
 import { Resend } from "./resend.ts";
 
 const BATCH_BYTES = 1024 * 1024;
-/** These were acknowledged, so none is too large, and none expires before somebody has looked. */
-const OVERRIDES = { "max.message.bytes": String(INT_MAX), "cleanup.policy": "delete", "retention.ms": "-1" };
+/** These were acknowledged, so none is too large, and none expires before somebody has looked. Each keeps its timestamp. */
+const OVERRIDES = {
+  "max.message.bytes": String(INT_MAX),
+  "cleanup.policy": "delete",
+  "retention.ms": "-1",
+  "message.timestamp.type": "CreateTime",
+};
 
 interface Unsettled extends PartitionRef {
   readonly offset: number;
@@ -131,7 +136,7 @@ export class DeadLetters {
     const waits = (source: Unsettled) =>
       services.metadata.image.partition(source) !== undefined && positions.of(source).offset <= source.offset;
     for await (
-      const letter of readLetters(services, partition, Math.max(startOffset, this.#readOffset), stableOffset)
+      const letter of readRecords(services, partition, Math.max(startOffset, this.#readOffset), stableOffset)
     ) {
       const original = originalOf(letter);
       if (!original) continue;
@@ -166,7 +171,7 @@ export class DeadLetters {
     const { services } = this;
     const byTopic = new Map<string, { records: number; reason: string }>();
     const offset = Math.max(startOffset, this.state!.reportedOffset);
-    for await (const letter of readLetters(services, partition, offset, stableOffset)) {
+    for await (const letter of readRecords(services, partition, offset, stableOffset)) {
       const topic = originalOf(letter)?.topicName;
       if (topic) byTopic.set(topic, { records: (byTopic.get(topic)?.records ?? 0) + 1, reason: reasonOf(letter) });
     }

@@ -44,7 +44,7 @@ export function fingerprintOf({ topicName, index, record }: Original): string {
 }
 
 /** Throws a `KafkaError`. */
-export async function* readLetters(
+export async function* readRecords(
   { router, host: { clock } }: Pick<Services, "router" | "host">,
   partition: PartitionRef,
   offset: number,

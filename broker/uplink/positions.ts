@@ -14,6 +14,7 @@ interface Checked {
   /** The remote's last position, then or since. */
   readonly head: Position;
   readonly divergedOffset?: number;
+  readonly caughtUpEpoch?: number;
 }
 
 export class Positions {
@@ -38,8 +39,9 @@ export class Positions {
       { upgradeEpoch: this.#upgradeEpochOf(partition) };
     const checked = this.#checked.get(keyOf(partition));
     if (!checked) return published;
-    const { position: { leaderEpoch, span }, divergedOffset } = checked;
-    return { leaderEpoch, spanId: span?.id, upgradeEpoch: span ? undefined : published.upgradeEpoch, divergedOffset };
+    const { position: { leaderEpoch, span }, divergedOffset, caughtUpEpoch } = checked;
+    const upgradeEpoch = span ? undefined : published.upgradeEpoch;
+    return { leaderEpoch, spanId: span?.id, upgradeEpoch, divergedOffset, caughtUpEpoch };
   }
 
   /** Whether `of(partition)` comes from the remote. */
@@ -82,7 +84,8 @@ export class Positions {
       const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
       await this.services.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
-    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset });
+    const caughtUpEpoch = position.offset >= log.extent.highWatermark ? leaderEpoch : undefined;
+    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset, caughtUpEpoch });
   }
 
   /** A copy of the site may hold records that were refused after it was made, and so have no letters for them. */

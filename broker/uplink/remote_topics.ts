@@ -1,6 +1,6 @@
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client, TopicMetadata } from "../../protocol/client/client.ts";
-import { errorOf } from "../../protocol/client/refusals.ts";
+import { errorOf, isPassing } from "../../protocol/client/refusals.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
@@ -38,13 +38,16 @@ export async function openRemoteTopic(client: Client, name: string, template: Te
   }, NEW_TOPIC_PATIENCE_MS);
 }
 
-/** Those of the settings that the remote knows. Undefined for a user who may not see them. */
+/** Those of the settings that the remote knows. Undefined for a user who may not see them. Throws a `KafkaError`. */
 export async function settingsOf(
   { name, leaders: [broker] }: RemoteTopic,
   configurationKeys: string[],
 ): Promise<Record<string, string | undefined> | undefined> {
   const resources = [{ resourceType: ResourceType.Topic, resourceName: name, configurationKeys }];
-  const { results: [{ errorCode, configs }] } = await broker.call(describeConfigsApi, { resources });
+  const [result] = (await broker.call(describeConfigsApi, { resources })).results;
+  const { errorCode, configs } = result;
+  // A guess must not take the place of settings that the next attempt would get.
+  if (errorCode === ErrorCode.UnknownTopicOrPartition || isPassing(errorOf(result))) throw errorOf(result);
   return errorCode ? undefined : Object.fromEntries(configs.map(({ name, value }) => [name, value ?? undefined]));
 }
 

@@ -1,7 +1,8 @@
 import type { StoredRecord } from "../../protocol/records.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
-import { fingerprintOf, type Original, originalOf, readLetters } from "./letter.ts";
+import { LatestValues } from "./latest_values.ts";
+import { fingerprintOf, type Original, originalOf, readRecords } from "./letter.ts";
 
 /**
  * One request to send the dead letters again. Their partition is forwarded like any other, up to where it ended at the
@@ -10,27 +11,31 @@ import { fingerprintOf, type Original, originalOf, readLetters } from "./letter.
 export class Resend {
   /** By the name of each topic that has letters: the fewest partitions that it can have had. */
   readonly partitionCounts = new Map<string, number>();
+  readonly latestValues: LatestValues;
   /** By fingerprint. */
   readonly #lastOffsets = new Map<string, number>();
   #readOffset = 0;
 
   constructor(
-    private readonly services: Pick<Services, "router" | "host" | "config">,
+    private readonly services: Pick<Services, "router" | "host" | "config" | "metadata">,
     private readonly partition: PartitionRef,
     readonly endOffset: number,
-  ) {}
+  ) {
+    this.latestValues = new LatestValues(services);
+  }
 
   /** Call before each transaction. Throws a `KafkaError`. */
   async readAhead(offset: number): Promise<void> {
     const { services, partition, partitionCounts } = this;
     const [{ startOffset, stableOffset }] = await services.router.surveyAll({ partitions: [partition] });
     offset = Math.max(offset, startOffset, this.#readOffset);
-    for await (const letter of readLetters(services, partition, offset, stableOffset)) {
+    for await (const letter of readRecords(services, partition, offset, stableOffset)) {
       const original = originalOf(letter);
       if (!original) continue;
       const { topicName, index } = original;
       this.#lastOffsets.set(fingerprintOf(original), letter.offset);
       if (letter.offset >= this.endOffset) continue;
+      this.latestValues.watch(original);
       partitionCounts.set(topicName, Math.max(partitionCounts.get(topicName) ?? 0, index + 1));
     }
     this.#readOffset = stableOffset;

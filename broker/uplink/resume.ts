@@ -6,7 +6,7 @@
 import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
-import type { UplinkBookmark } from "../metadata/records.ts";
+import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
 import type { Extent, Router } from "../replication/router.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
@@ -18,6 +18,7 @@ export interface SourceLog {
   readonly extent: Extent;
   /** That of the present leader. */
   readonly leaderEpoch: number;
+  readonly epochIds: PartitionState["epochIds"];
 }
 
 export class ResumeSearch {
@@ -106,6 +107,8 @@ export class ResumeSearch {
   async #pastSpan(place: Place, span: Span): Promise<Place | undefined> {
     const { leaderEpoch } = span;
     const { startOffset } = this.log.extent;
+    const epochId = this.log.epochIds?.[leaderEpoch];
+    if (epochId && span.epochId && epochId !== span.epochId) return undefined;
     const isOwn = span === place.span;
     let offset = endOfSpan(span);
     if (offset <= place.offset) return undefined;

@@ -21,8 +21,19 @@ export function topicsInScope(scope: UplinkScope, image: Image): TopicState[] {
   return [...image.topics.values()].filter(({ name }) => isInScope(scope, name));
 }
 
+/** Whether any node's settings have the topic forwarded. */
+export function isForwarded(image: Image, name: string): boolean {
+  return image.nodes.values().some(({ uplink }) => uplink && isInScope(uplink, name));
+}
+
 export function hasUplink(image: Image): boolean {
   return image.nodes.values().some(({ uplink }) => uplink);
+}
+
+/** Whether the uplink keeps a position in the partition, as it does in that of the dead letters too. */
+export function isReadByUplink(image: Image, name: string, index: number): boolean {
+  return isForwarded(image, name) ||
+    (index === 0 && image.nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === name));
 }
 
 /** One node forwards for the whole site: the first that runs with the settings, and a witness only for want of another. */
@@ -45,10 +56,7 @@ interface Replica {
 /** The offset from which the remote may lack a replica's records. Dead letters count until they have been resent. */
 export function firstUnforwardedOffset(image: Image, { id: { topicId, index }, log: { epochs } }: Replica): number {
   const name = image.topicsById.get(topicId)?.name ?? INTERNAL_PREFIX;
-  const isAwaited = image.nodes.values().some(({ uplink }) =>
-    uplink && (isInScope(uplink, name) || (name === uplink.deadLetterTopic && index === 0))
-  );
-  if (!isAwaited) return Infinity;
+  if (!isReadByUplink(image, name, index)) return Infinity;
   const offset = image.uplink?.offsets[topicId]?.[index] ?? 0;
   const epoch = image.uplink?.bookmarks?.[topicId]?.[index]?.leaderEpoch;
   // After an unclean election, the records below that offset may be others than those that were forwarded.

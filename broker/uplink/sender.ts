@@ -162,6 +162,12 @@ export class Sender {
     return count;
   }
 
+  /** Whether the remote is known to have all that the topic holds. What the topic has lost unsent is reported first. */
+  async hasForwardedAll(topicId: string): Promise<boolean> {
+    const sources = this.sources().filter(({ topic }) => topic.id === topicId);
+    return sources.length > 0 && await this.removals.review(sources) === 0;
+  }
+
   /** Empty if the time passes first. Another partition comes first each time, so that a backlog starves none. */
   async awaitDue(timeoutMs: number): Promise<Due[]> {
     const { host: { clock }, router } = this.services;
@@ -220,15 +226,14 @@ export class Sender {
       const extent = extents[at];
       const partition = refOf(position);
       if (extent && !positions.isChecked(partition, this.progress!)) {
-        const { leaderEpoch } = topic.partitions[position.index];
-        await positions.check(topic.name, { partition, extent, leaderEpoch }, this.progress!)
+        const { leaderEpoch, epochIds } = topic.partitions[position.index];
+        await positions.check(topic.name, { partition, extent, leaderEpoch, epochIds }, this.progress!)
           .catch((error) => error instanceof KafkaError ? setbacks.holdUp(topic.id, error) : Promise.reject(error));
       }
       if (extent && positions.isChecked(partition, this.progress!)) {
         const stableOffset = Math.min(extent.stableOffset, resend?.endOffset ?? Infinity);
         const source = { topic, position: positions.of(partition), extent: { ...extent, stableOffset }, resend };
         ready.push(source);
-        if (!resend) this.removals.noteBacklog(source);
         if (!hasNews(source.position, source.extent)) continue;
       }
       unsettled.add(topic.id);

@@ -132,6 +132,8 @@ export class Session {
       if (!isInScope(this.sender.scope, name)) continue;
       const destination = await this.#open(name, partitionCount, sourceId);
       if (!destination) return undefined;
+      const catchUp = () => resend.latestValues.catchUp(name);
+      if (destination.isCompacted && !await this.#reaching(sourceId, catchUp)) return undefined;
       destinations.set(name, destination);
     }
     return destinations;
@@ -164,8 +166,9 @@ export class Session {
         };
         const topic = await openRemoteTopic(this.client, name, { partitionCount, configs });
         const targets = topic.leaders.map((_, index) => ({ topic, index }));
-        const limits = timestampLimitsOf(await settingsOf(topic, TIMESTAMP_SETTINGS));
-        this.#destinations.set(key, { targets, limits, partitionCount });
+        const theirs = await settingsOf(topic, TIMESTAMP_SETTINGS);
+        const isCompacted = (theirs ?? configs)["cleanup.policy"]?.includes("compact") ?? false;
+        this.#destinations.set(key, { targets, limits: timestampLimitsOf(theirs), partitionCount, isCompacted });
       });
     }
     return this.#destinations.get(key);

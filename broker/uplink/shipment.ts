@@ -26,6 +26,8 @@ export interface Destination {
   /** Of the local topic. If the remote has as many, a record keeps its partition, and otherwise goes by its key. */
   readonly partitionCount: number;
   readonly limits: TimestampLimits;
+  /** Where the remote hides its policy, it is taken to be that of the local topic. */
+  readonly isCompacted: boolean;
 }
 
 /** A partition with something to forward. */
@@ -137,7 +139,7 @@ export class Shipment {
         if (!resend && destinations.size === 0) return stopAt(offset);
         source.hasSent = true;
         const destination = destinations.get(original.topicName);
-        const verdict = destination ? verdicts?.get(offset) : "Its topic does not match uplink.topics";
+        const verdict = (resend && objectionTo(resend, original, destination)) ?? verdicts?.get(offset);
         const isStored = hasUnsettledLetters && deadLetters.holds(original);
         if (isStored || verdict !== undefined) {
           if (!isStored) letters.push(letterOf(original, verdict!));
@@ -170,7 +172,8 @@ export class Shipment {
     const { position, position: { span: last } } = source;
     const startOffset = Math.max(position.offset, baseOffset);
     const endOffset = offset ?? nextOffset;
-    const records = { leaderEpoch, startOffset, endOffset, crc: crcOf(batch), refusedOffset };
+    const epochId = source.topic.partitions[position.index].epochIds?.[leaderEpoch];
+    const records = { leaderEpoch, epochId, startOffset, endOffset, crc: crcOf(batch), refusedOffset };
     const span = recordCount > 0 && startOffset < endOffset
       ? extendSpan(last, records, () => random.bytes(6).toHex())
       : last;
@@ -198,6 +201,13 @@ export class Shipment {
         `refused by the remote: ${quote(reasonOf(letters[0]))}`,
     );
   }
+}
+
+/** Why a letter must stay one, whatever the remote would say. */
+function objectionTo({ latestValues }: Resend, original: Original, destination?: Destination): string | undefined {
+  if (!destination) return "Its topic does not match uplink.topics";
+  const wouldUndo = destination.isCompacted && latestValues.mayBeOutdated(original);
+  return wouldUndo ? "It might replace a newer value of its key" : undefined;
 }
 
 function targetOf({ targets, partitionCount }: Destination, { index, record: { key } }: Original): Target {

@@ -1,6 +1,7 @@
 /**
  * An offset and a leader epoch do not say which records were forwarded: a directory that is put back from a copy uses
- * both again, for other records. So the progress also describes the records, in spans, by the CRCs of a few batches.
+ * both again, for other records. So the progress also describes the records, in spans, by their epoch's random id. The
+ * CRCs of a few batches serve for an epoch that has no id, and for one that a snapshot of a running process has forked.
  */
 import type { PartitionRef } from "../metadata/commands.ts";
 
@@ -17,6 +18,7 @@ export interface Span {
   /** Of the span before it in the log. */
   readonly parentId?: string;
   readonly leaderEpoch: number;
+  readonly epochId?: string;
   readonly startOffset: number;
   /** Of its first few batches, and then of its last record. */
   readonly marks: readonly Mark[];
@@ -40,10 +42,10 @@ export function endOfSpan({ marks }: Span): number {
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */
 export function extendSpan(
   span: Span | undefined,
-  records: { leaderEpoch: number; startOffset: number; endOffset: number; crc: number; refusedOffset?: number },
+  records: Omit<Span, "id" | "parentId" | "marks"> & { endOffset: number; crc: number },
   newId: () => string,
 ): Span {
-  const { leaderEpoch, startOffset, endOffset, crc, refusedOffset } = records;
+  const { leaderEpoch, epochId, startOffset, endOffset, crc, refusedOffset } = records;
   const mark: Mark = [endOffset - 1, crc];
   return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset
     ? {
@@ -51,5 +53,5 @@ export function extendSpan(
       marks: [...span.marks.slice(0, LEADING_MARKS), mark],
       refusedOffset: refusedOffset ?? span.refusedOffset,
     }
-    : { id: newId(), parentId: span?.id, leaderEpoch, startOffset, marks: [mark], refusedOffset };
+    : { id: newId(), parentId: span?.id, leaderEpoch, epochId, startOffset, marks: [mark], refusedOffset };
 }

@@ -8,12 +8,13 @@ import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
 import { unrecordedLosses } from "../metadata/losses.ts";
+import type { TopicState } from "../metadata/records.ts";
 import { requireVersion } from "../metadata/version.ts";
 import type { Services } from "../services.ts";
 import { problemOfLoss } from "../status/loss_problems.ts";
 import { conditionsOf } from "./conditions.ts";
 import { countRemoved, countWaiting } from "./removals.ts";
-import { hasUplink, senderOf } from "./selection.ts";
+import { hasUplink, isForwarded, senderOf } from "./selection.ts";
 import type { Sender } from "./sender.ts";
 import type { Position } from "./span.ts";
 
@@ -59,6 +60,7 @@ const OWN_LOSSES: readonly LossKind[] = ["dead-letters", "diverged-history", "un
 
 const statusMethod = method("uplinkStatus", is.nothing, statusShape);
 const resendMethod = method("uplinkResend", is.nothing, is.object({ records: is.natural }));
+const hasForwardedMethod = method("uplinkHasForwarded", is.object({ topicId: is.string }), is.boolean);
 
 export function answerForSender({ peers }: Services, running: () => Sender | undefined): void {
   const sender = () => {
@@ -67,6 +69,7 @@ export function answerForSender({ peers }: Services, running: () => Sender | und
     return current;
   };
   peers.handle(resendMethod, async () => ({ records: await sender().resend() }));
+  peers.handle(hasForwardedMethod, ({ topicId }) => sender().hasForwardedAll(topicId));
   /** By position, so that a backlog which does not move is read only once. */
   let known = new Map<string, number | undefined>();
   peers.handle(statusMethod, async () => {
@@ -103,6 +106,14 @@ export async function resendDeadLetters(services: Services): Promise<{ records: 
   const node = senderOf(image);
   if (!node) throw noSender();
   return await callNode(services, node.id, resendMethod, undefined);
+}
+
+/** Whether the sender confirms that the remote has all of a topic's records. */
+export async function hasForwardedAll(services: Services, { id, name }: TopicState): Promise<boolean> {
+  const { image } = services.metadata;
+  const node = isForwarded(image, name) ? senderOf(image) : undefined;
+  return node !== undefined &&
+    await callNode(services, node.id, hasForwardedMethod, { topicId: id }).catch(ignoreRefusal) === true;
 }
 
 function noSender(): KafkaError {

@@ -12,6 +12,8 @@ export const NO_TIMESTAMP = -1;
 const HOUR_MS = 3_600_000;
 /** Kafka 4's defaults, for a user who may not see the topic's configs. */
 const ASSUMED: TimestampLimits = { aheadMs: HOUR_MS, behindMs: 7 * 24 * HOUR_MS };
+/** Hardly any topic keeps records for less, so a younger record is taken to be safe whatever the retention is. */
+const SAFE_AGE_MS = 600_000;
 /** A record must stay for long enough to be read, so only this share of the retention may have passed. */
 const USABLE_SHARE = 0.9;
 /** The remote's limits may be raised, so those that refusals have shown are kept no longer than this. */
@@ -55,12 +57,21 @@ export function timestampLimitsOf(settings: Readonly<Record<string, string | und
 
 /** The timestamps that one remote topic will take and keep, at one moment. */
 export class TimestampRange {
-  constructor(private readonly minMs: number, private readonly maxMs: number, private readonly stampMs: number) {}
+  constructor(
+    private readonly minMs: number,
+    private readonly maxMs: number,
+    private readonly stampMs: number,
+    private readonly onKept?: (timestamp: number) => void,
+  ) {}
 
   /** Returns the record itself if it may keep its timestamp. */
   admit(record: NewRecord): NewRecord {
     const { timestamp, headers = [] } = record;
-    if ((this.minMs <= timestamp && timestamp <= this.maxMs) || timestamp === NO_TIMESTAMP) return record;
+    if (timestamp === NO_TIMESTAMP) return record;
+    if (this.minMs <= timestamp && timestamp <= this.maxMs) {
+      this.onKept?.(timestamp);
+      return record;
+    }
     // After an earlier uplink, the header has the record's own timestamp already.
     const isNoted = headers.some(({ key }) => decoder.decode(key) === HEADER);
     const note = { key: encoder.encode(HEADER), value: encoder.encode(String(timestamp)) };
@@ -72,16 +83,25 @@ export class TimestampRange {
 export class Timestamps {
   /** By remote topic. */
   readonly #learned = new Map<string, TimestampLimits & { refusesNow: boolean; untilMs: number }>();
+  /** By remote topic whose retention is hidden: the age of the oldest record that was sent there with its own timestamp. */
+  readonly riskedAgesMs = new Map<string, number>();
 
   constructor(private readonly clock: Clock, private readonly remoteClock: RemoteClock) {}
 
-  rangeFor(topic: string, { aheadMs, behindMs }: TimestampLimits): TimestampRange {
+  rangeFor(topic: string, limits: TimestampLimits): TimestampRange {
+    const { aheadMs, behindMs } = limits;
     const learned = this.#learnedOf(topic);
     const nowMs = this.#nowMs;
+    const noteRisk = (timestamp: number) => {
+      const ageMs = nowMs - timestamp;
+      if (ageMs > (this.riskedAgesMs.get(topic) ?? SAFE_AGE_MS)) this.riskedAgesMs.set(topic, ageMs);
+    };
+    if (limits !== ASSUMED) this.riskedAgesMs.delete(topic);
     return new TimestampRange(
       nowMs - Math.min(USABLE_SHARE * behindMs, learned.behindMs),
       nowMs + Math.min(aheadMs, learned.aheadMs),
       learned.refusesNow ? NO_TIMESTAMP : this.remoteClock.nowMs ?? NO_TIMESTAMP,
+      limits === ASSUMED ? noteRisk : undefined,
     );
   }
 

@@ -2,13 +2,15 @@ import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteTopicsApi } from "../../../protocol/messages/delete_topics.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { refuseIfInternal, unknownTopic, unknownTopicId } from "../../metadata/topic_names.ts";
+import { hasForwardedAll } from "../../uplink/status.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
 
 export const deleteTopics = handler(
   deleteTopicsApi,
   { each: { topic: "Delete" } },
-  async (request, { config, metadata }, { version, permit }) => {
+  async (request, services, { version, permit }) => {
+    const { config, metadata } = services;
     const refs = [...request.topics, ...request.topicNames.map((name) => ({ name, topicId: ZERO_UUID }))];
     const outcomes = await forEachItem(refs, ({ name, topicId }) => `${topicId}${name}`, async ({ name, topicId }) => {
       if (!config.settings["delete.topic.enable"]) {
@@ -23,7 +25,8 @@ export const deleteTopics = handler(
       const topic = metadata.image.topic(ref);
       if (!topic) throw name === null ? unknownTopicId(topicId) : unknownTopic(name);
       refuseIfInternal(topic.name);
-      await metadata.submit({ kind: "deleteTopic", topicId: topic.id });
+      const hasNoBacklog = await hasForwardedAll(services, topic);
+      await metadata.submit({ kind: "deleteTopic", topicId: topic.id, hasNoBacklog });
       return { name: topic.name, topicId: topic.id };
     });
     return { responses: outcomes.map(({ item, result, error }) => ({ ...item, ...result, ...error })) };

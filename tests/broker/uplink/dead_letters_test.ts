@@ -62,6 +62,27 @@ Deno.test("dead letters are a loss until they are resent, as the records that th
   assert.equal(await site.resend(), 0);
 });
 
+Deno.test("a letter stays one where it would undo a later value of its key in a compacted topic", async () => {
+  const settings = { "log.message.timestamp.type": "LogAppendTime" };
+  using site = await siteWithRefusals({ settings });
+  const remote = httpOf(site.remote.machine);
+  await site.mend("sensors.door");
+  for (const topic of ["orders", "sensors.door"]) {
+    await remote.patch(`/topics/${topic}`, { configs: { "max.message.bytes": "1000" } });
+    const large = (key) => ({ key, value: site.clientHost.random.bytes(2000).toHex() });
+    await site.produce(topic, [large("changed"), large("deleted"), large("same")]);
+    await site.produce(topic, [{ key: "changed", value: "new" }, { key: "deleted", value: null }]);
+    await site.untilForwarded();
+    await remote.patch(`/topics/${topic}`, { configs: { "max.message.bytes": "100000" } });
+  }
+  assert.equal(await site.resend(), 6);
+  await site.untilResent();
+  const keysIn = async (topic) => (await committedAt(site.remote, topic)).map(({ key }) => key);
+  assert.deepEqual(await keysIn("orders"), ["changed", "deleted", "same"]);
+  assert.deepEqual(await keysIn("sensors.door"), ["changed", "deleted", "changed", "deleted", "same"]);
+  assert.deepEqual([await site.losses(), site.letterCount()], [[["dead-letters", "orders", 2]], 2]);
+});
+
 Deno.test("a resend that is interrupted again and again goes on by itself, and sends each letter once", async () => {
   const settings = { "uplink.max.bytes.per.second": 20_000, "uplink.compression.type": "none" };
   using site = await siteWithRefusals({ nodes: 3, settings });
@@ -149,7 +170,7 @@ Deno.test("records that are removed while the link is down are a loss at once, a
   await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
   await site.http.delete("/topics/sensors.door");
   await site.sleep(15_000);
-  assert.deepEqual(await site.losses(), [["unforwarded-records", "orders", 3], [
+  assert.deepEqual((await site.losses()).sort(), [["unforwarded-records", "orders", 3], [
     "unforwarded-records",
     "sensors.door",
     null,

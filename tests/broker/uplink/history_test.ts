@@ -87,6 +87,26 @@ for (const [count, restarts] of [[2, true], [20, true], [2, false]]) {
   });
 }
 
+Deno.test("a shorter future is forwarded though its batches are those of the longer one, and it restarts", async () => {
+  using site = await loneSite();
+  await site.write(["before"]);
+  const copy = await site.copyStopped();
+  await site.write(named("boot", 20));
+  await site.untilForwarded();
+  const restoreLink = await site.putBack(copy);
+  await site.write([...named("boot", 5), "new"]);
+  for (let count = 0; count < 3; count++) await site.restart();
+  restoreLink();
+  await assertArrived(site, "before", named("boot", 20), named("boot", 5), "new");
+});
+
+Deno.test("the ids of epochs do not pile up in a partition that is idle", async () => {
+  using site = await loneSite();
+  await site.write(["before"]);
+  for (let count = 0; count < 5; count++) await site.restart().then(() => site.sleep(15_000));
+  assert.equal(Object.keys(site.boxes[0].partition("orders").state.epochIds).length, 2);
+});
+
 Deno.test("a site that goes back to the future that it had left sends nothing of that twice", async () => {
   using site = await loneSite();
   await site.write(["before"]);

@@ -11,7 +11,7 @@ import { headersAt, siteWithLogin } from "./support.ts";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 
-/** The user has only the permissions that the manual asks for, and so must take the remote for Kafka with its defaults. */
+/** The user lacks DescribeConfigs, and so must take the remote for Kafka with its defaults. */
 async function siteWithClock(aheadMs, { settings = {}, progressConfigs = undefined } = {}) {
   const site = await siteWithLogin({ ...settings, "uplink.topics": "readings" });
   site.boxes[0].machine.wallOriginMs += aheadMs;
@@ -52,6 +52,7 @@ async function siteWithClock(aheadMs, { settings = {}, progressConfigs = undefin
   });
 }
 
+const RISK = "uplink-retention-unknown";
 const OLD_PROGRESS_TOPIC = { "cleanup.policy": "compact" };
 
 for (
@@ -67,11 +68,25 @@ for (
     const nowMs = site.remoteNowMs();
     const timestamps = [nowMs + 2 * HOUR, nowMs + 50 * MINUTE, nowMs - 6 * DAY, nowMs - 7 * DAY + MINUTE, 5, -1];
     assert.deepEqual(await site.fatesOf(timestamps), ["now", "kept", "kept", "now", "now", "kept"]);
-    assert.deepEqual((await site.status()).problems.map(({ kind }) => kind), ["clock-wrong"]);
+    assert.deepEqual((await site.status()).problems.map(({ kind }) => kind), ["clock-wrong", RISK]);
     site.boxes[0].machine.wallOriginMs -= aheadMs;
-    assert.deepEqual((await site.status()).problems, []);
+    assert.deepEqual((await site.status()).problems.map(({ kind }) => kind), [RISK]);
   });
 }
+
+Deno.test("a late record is a problem until the remote shows its retention, and a prompt one is none", async () => {
+  using site = await siteWithClock(0);
+  const problemsAfter = async (ageMs) => {
+    await site.produce("readings", batchOf([{ value: "0", timestamp: site.remoteNowMs() - ageMs }]));
+    return (await site.untilForwarded()).problems.map(({ kind }) => kind);
+  };
+  assert.deepEqual(await problemsAfter(MINUTE), []);
+  assert.deepEqual(await problemsAfter(DAY), [RISK]);
+  assert.deepEqual(await problemsAfter(0), [RISK]);
+  await site.allow("topic", "readings");
+  await site.sleep(2 * MINUTE);
+  assert.deepEqual(await problemsAfter(DAY), []);
+});
 
 Deno.test("limits that the remote does not show are learnt from its refusals", async () => {
   using site = await siteWithClock(0);
