@@ -6,6 +6,8 @@ import { allocate } from "./bytes.ts";
 
 const SECTOR_BYTES = 512;
 
+const splitPaths = new Map();
+
 export function errnoError(code, what) {
   return Object.assign(new Error(`${code}: ${what}`), { code });
 }
@@ -108,7 +110,7 @@ export class Drive {
 
   find(path) {
     let node = this.root;
-    for (const name of path.split("/")) if (name) node = node?.cached.get?.(name);
+    for (const name of namesIn(path)) node = node?.cached.get?.(name);
     return node;
   }
 
@@ -219,6 +221,12 @@ export class Drive {
     };
     return Object.assign(new Drive(), { root: copy(this.root) });
   }
+}
+
+/** The same few paths are looked up over and over. */
+function namesIn(path) {
+  if (splitPaths.size > 1000) splitPaths.clear();
+  return splitPaths.getOrInsertComputed(path, () => path.split("/").filter(Boolean));
 }
 
 function total(node, sizeOf) {

@@ -66,30 +66,64 @@ const DIALECTS = [
 
 const lastRead = (position) => ({ ...position, offset: position.offset - 1 });
 
-export class ConsumerInstance extends HttpReader {
-  async run() {
-    const { random, progress, progress: { topic, groupId } } = this;
-    const { settings, commit } = random.pick(DIALECTS);
-    const base = `/consumers/${groupId}/instances/one`;
-    const subscribe = () => this.post(`${base}/subscription`, { topics: [topic] });
+class ConsumerInstance extends HttpReader {
+  base = `/consumers/${this.progress.groupId}/instances/one`;
+
+  async create(settings) {
     const instance = { "name": "one", "format": "text", "auto.offset.reset": "earliest", ...settings };
-    await this.post(`/consumers/${groupId}`, instance, HttpCode.NameTaken);
-    await subscribe();
+    await this.post(`/consumers/${this.progress.groupId}`, instance, HttpCode.NameTaken);
+    await this.subscribe();
+  }
+
+  subscribe() {
+    return this.post(`${this.base}/subscription`, { topics: [this.progress.topic] });
+  }
+
+  /** The instance may have moved past the records of a lost reply, so `goBack` is called after one. */
+  poll(goBack) {
+    return this.retry(async () => {
+      const reply = await this.request(
+        `${this.base}/records?timeout=500&max_bytes=${this.random.pick([500, 100_000])}`,
+      );
+      if (!reply) await goBack();
+      return bodyOf(reply);
+    });
+  }
+
+  offsetsOf(positions) {
+    return Array.from(positions, ([partition, offset]) => ({ topic: this.progress.topic, partition, offset }));
+  }
+}
+
+export class CommittingInstance extends ConsumerInstance {
+  async run() {
+    const { settings, commit } = this.random.pick(DIALECTS);
+    await this.create(settings);
     const positions = new Map();
-    while (progress.hasWorkLeft) {
-      await this.receive(positions, () =>
-        this.retry(async () => {
-          const reply = await this.request(`${base}/records?timeout=500&max_bytes=${random.pick([500, 100_000])}`);
-          // The instance may have moved past records that were in a lost reply.
-          if (!reply) await subscribe();
-          return bodyOf(reply);
-        }));
+    while (this.progress.hasWorkLeft) {
+      await this.receive(positions, () => this.poll(() => this.subscribe()));
       await this.pause();
-      if (positions.size === 0 || random.chance(0.3)) continue;
-      const next = Array.from(positions, ([partition, offset]) => ({ topic, partition, offset }));
-      await this.post(`${base}/offsets`, commit(next));
+      if (positions.size === 0 || this.random.chance(0.3)) continue;
+      await this.post(`${this.base}/offsets`, commit(this.offsetsOf(positions)));
       this.noteCommitted(positions);
       positions.clear();
+    }
+  }
+}
+
+export class AutoCommittingInstance extends ConsumerInstance {
+  async run() {
+    const { progress, base } = this;
+    await this.create({ "auto.commit.enable": true });
+    const goBack = () => this.post(`${base}/positions`, { offsets: this.offsetsOf(progress.delivered.entries()) });
+    while (progress.hasWorkLeft) {
+      for (const record of await this.poll(goBack)) progress.deliver(record);
+      await this.pause();
+      if (this.random.chance(0.5)) continue;
+      for (const { partition, offset } of (await this.get(`${base}/offsets`)).offsets) {
+        progress.checkNotSkipped(partition, offset);
+        progress.committed[partition] = offset;
+      }
     }
   }
 }

@@ -1,5 +1,5 @@
 /** The clients that only some seeds have, which keeps each seed quick. They share a topic that deletes nothing. */
-import { ConsumerInstance, CursorReaders } from "./http_readers.ts";
+import { AutoCommittingInstance, CommittingInstance, CursorReaders } from "./http_readers.ts";
 import { HttpWriters } from "./http_writers.ts";
 import { LibrdkafkaProducer } from "./librdkafka.ts";
 import { ClassicMember, Group, Kip848Member } from "./members.ts";
@@ -11,7 +11,8 @@ export function optionalClients(workload, topic) {
     [0.5, () => new LibrdkafkaProducer(workload, topic.name, 1)],
     [0.25, () => new HttpWriters(workload, topic)],
     [0.2, () => new CursorReaders(workload, topic)],
-    [0.2, () => new ConsumerInstance(workload, topic)],
+    [0.15, () => new CommittingInstance(workload, topic)],
+    [0.1, () => new AutoCommittingInstance(workload, topic)],
     [0.2, () => new Group(workload, ClassicMember, topic)],
     [0.2, () => new Group(workload, Kip848Member, topic)],
   ];

@@ -17,6 +17,8 @@ import { Remote, uplinkSettings } from "./uplink.ts";
 import { Workload } from "./workload.ts";
 
 const FAULTS_MS = 20_000;
+/** Time for retention and compaction to pass over all that was written, and to remove its tombstones. */
+const CHORES_MS = 5000;
 const LIMIT_MS = 600_000;
 const INSPECTION_INTERVAL_MS = 50;
 
@@ -147,10 +149,7 @@ async function live(site, checker, faults, { remote, fragile }) {
     await transactions.check();
     faults.dead.start(); // Only so that its replicas can be compared too.
   }
-  await site.untilHealthy();
-  await world.until("the damage to be mended", () => !faults.hasRot);
-  await world.sleep(16_000); // Commands that are under way end, and leaders move back.
-  await site.untilHealthy();
+  await comeToRest(site, faults, workload);
 
   await checkServed(checker, workload, partitions);
   await transactions.check();
@@ -170,6 +169,17 @@ async function live(site, checker, faults, { remote, fragile }) {
   }
   const fingerprint = crc32c(utf8(`${world.lines.join()}${world.scheduler.eventCount}`));
   return { fingerprint, acknowledged: workload.acknowledged, committed: transactions.committed, faults: faults.counts };
+}
+
+async function comeToRest(site, faults, workload) {
+  const { world } = site;
+  await site.untilHealthy();
+  await world.until("the damage to be mended", () => !faults.hasRot);
+  await world.until("the operator's commands to end", () => !workload.hasCommandsUnderWay);
+  await world.sleep(CHORES_MS);
+  const isLedAsPreferred = ({ leader, replicas }) => leader === replicas[0];
+  await world.until("leaders to move back", () => site.image?.partitions().every(isLedAsPreferred));
+  await site.untilHealthy();
 }
 
 /** An election that the last fault set off can still come after the cluster looks healthy. */

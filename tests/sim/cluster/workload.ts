@@ -22,12 +22,17 @@ export class Workload extends Caller {
   deletions = new Map();
   #producerIds = new Set();
   #groups = [];
+  #submissions = new Set();
   #idlePeriod;
 
   constructor(site, checker, faults) {
     super(site);
     this.faults = faults;
     this.checker = checker;
+  }
+
+  get hasCommandsUnderWay() {
+    return this.#submissions.values().some(({ process }) => process.isAlive);
   }
 
   get isIdle() {
@@ -208,7 +213,8 @@ export class Workload extends Caller {
     const { random } = this;
     while (this.isRunning) {
       await this.world.sleep(random.between(0, 6000));
-      const { metadata } = random.pick(this.site.boxes).services ?? {};
+      const { services, process } = random.pick(this.site.boxes);
+      const { metadata } = services ?? {};
       const { id: topicId, partitions } = metadata?.image.topics.get(topic) ?? {};
       if (!partitions) continue;
       const index = random.integer(0, partitions.length - 1);
@@ -220,7 +226,10 @@ export class Workload extends Caller {
       ]);
       // Not awaited, since the process may die.
       for (const command of commands) {
-        metadata.submit(command).catch((error) => assert(error instanceof KafkaError, error));
+        const submission = { process };
+        this.#submissions.add(submission);
+        metadata.submit(command).catch((error) => assert(error instanceof KafkaError, error))
+          .then(() => this.#submissions.delete(submission));
       }
     }
   }
