@@ -59,7 +59,7 @@ export class Problems implements ProblemSink, AsyncDisposable {
   /** Ends the losses that still have these ids, and returns those ids. Throws a `KafkaError`. */
   async acknowledge(ids: readonly string[]): Promise<string[]> {
     const { metadata } = this.#cluster!;
-    await this.#deliver();
+    await this.deliver();
     const known = metadata.image.losses.open.map(({ id }) => id).filter((id) => ids.includes(id));
     await metadata.submit({ kind: "acknowledgeLosses", ids });
     return known.filter((id) => !metadata.image.losses.open.some((loss) => loss.id === id));
@@ -70,10 +70,22 @@ export class Problems implements ProblemSink, AsyncDisposable {
    * `KafkaError`.
    */
   async clearLosses(kind: LossKind, remedy?: () => Promise<unknown>): Promise<void> {
-    await this.#deliver();
+    await this.deliver();
     const seen = this.#cluster!.metadata.image.losses.open.filter((loss) => loss.kind === kind);
     await remedy?.();
     if (seen.length > 0) await this.acknowledge(seen.map(({ id }) => id));
+  }
+
+  /** Delivers all that has been reported so far. Throws a `KafkaError`. */
+  deliver(): Promise<void> {
+    const { metadata, nodeId } = this.#cluster!;
+    return this.#deliveries.run(async () => {
+      requireVersion(metadata.image, 2, "Acknowledging a loss");
+      for (let count = this.undelivered.length; count > 0; count--) {
+        await metadata.submit({ kind: "reportLosses", nodeId, batch: (await this.#outbox!.next())! });
+        await this.#outbox!.delivered();
+      }
+    });
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -87,21 +99,9 @@ export class Problems implements ProblemSink, AsyncDisposable {
     const { signal } = this.#closing;
     while (this.undelivered.length > 0 && !signal.aborted) {
       // The losses stay in the outbox whatever fails, and the disk and the controller each tell of their own trouble.
-      await this.#deliver().catch(() => {});
+      await this.deliver().catch(() => {});
       await sleep(this.host.clock, DELIVERY_INTERVAL_MS, signal);
     }
     this.#isDelivering = false;
-  }
-
-  /** Delivers all that has been reported so far. */
-  #deliver(): Promise<void> {
-    const { metadata, nodeId } = this.#cluster!;
-    return this.#deliveries.run(async () => {
-      requireVersion(metadata.image, 2, "Acknowledging a loss");
-      for (let count = this.undelivered.length; count > 0; count--) {
-        await metadata.submit({ kind: "reportLosses", nodeId, batch: (await this.#outbox!.next())! });
-        await this.#outbox!.delivered();
-      }
-    });
   }
 }

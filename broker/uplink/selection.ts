@@ -72,6 +72,7 @@ export function firstKeptOffset(image: Image, replica: Replica): number {
   return areGivenUp ? Math.max(offset, letters.reportedOffset) : offset;
 }
 
+/** Before version 2 a loss stays on the node that found it, and cannot be acknowledged. */
 export function hasOpenDeadLetters(image: Image): boolean {
-  return image.losses.open.some(({ kind }) => kind === "dead-letters");
+  return image.version < 2 || image.losses.open.some(({ kind }) => kind === "dead-letters");
 }

@@ -38,6 +38,8 @@ const PUBLISH_INTERVAL_MS = 10_000;
 const TIMEOUT_MS = 30_000;
 /** The timeout grows up to this while a topic does not get through, as when one record is very large for the link. */
 const MAX_TIMEOUT_MS = 480_000;
+/** A topic's deletion waits this long for its last records to arrive, or for the leaders of a new one to open their logs. */
+const CONFIRMATION_MS = 2000;
 const LOG_LINES_PER_MINUTE = 10;
 const FENCING_HINT = "; the transaction took too long, or a copy of this site's data directory is forwarding too";
 /** Records that wait for this long, with nothing committed and nothing refused, are no longer merely on their way. */
@@ -164,8 +166,14 @@ export class Sender {
 
   /** Whether the remote is known to have all that the topic holds. What the topic has lost unsent is reported first. */
   async hasForwardedAll(topicId: string): Promise<boolean> {
-    const sources = this.sources().filter(({ topic }) => topic.id === topicId);
-    return sources.length > 0 && await this.removals.review(sources) === 0;
+    const { signal, services: { host: { clock } } } = this;
+    for (const deadlineMs = clock.monotonicMs() + CONFIRMATION_MS;; await sleep(clock, FIRST_RETRY_MS, signal)) {
+      const sources = this.sources().filter(({ topic }) => topic.id === topicId);
+      const waiting = sources.length > 0 ? await this.removals.review(sources) : Infinity;
+      if (waiting === 0) return true;
+      const isStuck = this.isStopped && waiting < Infinity;
+      if (isStuck || signal.aborted || clock.monotonicMs() >= deadlineMs) return false;
+    }
   }
 
   /** Empty if the time passes first. Another partition comes first each time, so that a backlog starves none. */
@@ -309,7 +317,11 @@ export class Sender {
   }
 
   async #publish(): Promise<void> {
-    const { metadata, nodeId, peers } = this.services;
+    const { metadata, nodeId, peers, problems } = this.services;
+    // Letters that the state calls reported would pass for acknowledged until their loss is in the list.
+    const hasUnlistedLetters = () =>
+      problems.undelivered.some(({ losses }) => losses.some(({ kind }) => kind === "dead-letters"));
+    while (metadata.image.version >= 2 && hasUnlistedLetters()) await problems.deliver();
     await metadata.submit({ kind: "uplink", nodeId, incarnation: peers.incarnation, state: this.#state });
   }
 

@@ -183,3 +183,16 @@ Deno.test("records that are removed while the link is down are a loss at once, a
   await site.sleep(15_000);
   assert.deepEqual([await site.losses(), await site.arrived()], [[], ["3", "4"]]);
 });
+
+Deno.test("retention leaves a dead letter alone while its loss is still on the way to the list", async () => {
+  using site = await siteWithRefusals({ settings: { "log.retention.check.interval.ms": 100 } });
+  await site.createTopic(LETTERS, { configs: { "retention.ms": 1 } });
+  await site.produce("orders", ["refused"]);
+  await site.untilForwarded();
+  for (let count = 0; count < 3; count++) {
+    await site.boxes[0].services.problems.reportLoss({ kind: "damaged-records", records: 1, summary: "Another" });
+    assert.equal(await site.resend(), 1);
+    await site.untilResent();
+  }
+  assert.equal(site.letterCount(), 1);
+});

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { httpOf } from "../http/support.ts";
 import { siteWithUplink } from "./support.ts";
 
 for (const nodes of [1, 3]) {
@@ -20,3 +21,12 @@ for (const nodes of [1, 3]) {
     assert.deepEqual(listed, [["unforwarded-records", "orders", 1]]);
   });
 }
+
+Deno.test("deleting a topic that has only just been created is no loss", async () => {
+  using site = await siteWithUplink({ nodes: 3 });
+  for (const { machine } of site.boxes) {
+    await httpOf(machine).post("/topics", { name: "orders", partitions: 6 });
+    await httpOf(machine).delete("/topics/orders");
+  }
+  assert.deepEqual((await site.untilForwarded()).problems, []);
+});
