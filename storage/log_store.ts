@@ -5,6 +5,7 @@ import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_direc
 import { ExtraDirectory } from "./extra_directory.ts";
 import { offsetsIn } from "./file_names.ts";
 import { Log } from "./log.ts";
+import { LogEnds } from "./log_ends.ts";
 import type { Volume } from "./volume.ts";
 
 /** It tells a topic's directory from that of an earlier topic with the same name. */
@@ -39,11 +40,15 @@ export class LogStore {
   /** By path: the closing of what was open on a directory that has failed. */
   readonly #closing = new Map<string, Promise<void>>();
 
-  private constructor(private readonly home: DataDirectory, private readonly paths: readonly string[]) {}
+  private constructor(
+    private readonly home: DataDirectory,
+    private readonly paths: readonly string[],
+    readonly ends: LogEnds,
+  ) {}
 
   /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
   static async open(home: DataDirectory, paths: readonly string[] = [home.path]): Promise<LogStore> {
-    const store = new LogStore(home, paths);
+    const store = new LogStore(home, paths, await LogEnds.open(home));
     try {
       await store.#openLogsIn(home, true);
       for (const path of paths) if (path !== home.path) await store.bringOnline(path, { isStart: true });
@@ -136,6 +141,9 @@ export class LogStore {
     this.#volumes.clear();
     await forEachConcurrently(this.all(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
     await Promise.all(this.#closing.values());
+    if (options.checkpoint) {
+      await this.ends.save(this.all(), { isComplete: this.offline.size === 0 }).catch(this.home.reportFault);
+    }
     for (const volume of volumes) if (volume !== this.home) volume[Symbol.dispose]();
   }
 

@@ -5,14 +5,18 @@ import type { LogReports } from "../metadata/commands.ts";
 export function reportLogs(store: LogStore): LogReports {
   return {
     isComplete: store.offline.size === 0,
-    logs: store.all().map(({ topicName, topicId, index, log }) => ({
-      topicName,
-      topicId,
-      index,
-      condition: log.condition,
-      end: { epoch: log.epochs.latest, offset: log.endOffset, isCut: log.condition === "cut" },
-      hasLostEnd: hasLostEnd(log) || undefined,
-    })),
+    logs: store.all().map((stored) => {
+      const { topicName, topicId, index, log } = stored;
+      const hasGoneBack = store.ends.hasGoneBack(stored);
+      return {
+        topicName,
+        topicId,
+        index,
+        condition: hasGoneBack ? "damaged" : log.condition,
+        end: { epoch: log.epochs.latest, offset: log.endOffset, isCut: log.condition === "cut" },
+        hasLostEnd: hasGoneBack || hasLostEnd(log) || undefined,
+      };
+    }),
   };
 }
 
