@@ -69,7 +69,7 @@ export function awaitedController(
   if (count === 1) return awaitedNodes(`a controller; nothing is heard from the only voter, ${absent}`, recover);
   const awaited = `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${absent}`;
   return quorum.hearsMajority
-    ? { awaited, nextStep: "Wait a moment for the election" }
+    ? { awaited, nextStep: "Wait a moment for the election; if this lasts, start the nodes that are down" }
     : awaitedNodes(awaited, recover);
 }
 

@@ -96,8 +96,13 @@ export class Membership {
 
   /** This node as the cluster knows it, once this process has registered. */
   get node(): NodeState | undefined {
-    const node = this.metadata?.image.nodeOfDirectory(this.directory.identity.directoryId);
+    const node = this.lastRegistered;
     return node?.incarnation === this.peers.incarnation ? node : undefined;
+  }
+
+  /** This directory's node, even while the cluster knows it only from an earlier start. */
+  get lastRegistered(): NodeState | undefined {
+    return this.metadata?.image.nodeOfDirectory(this.directory.identity.directoryId);
   }
 
   /** A controller that has lost its majority keeps the title for a moment, but can do nothing with it. */

@@ -125,12 +125,16 @@ function statusOf(
     ...image.losses.open,
     ...findings.flatMap(({ nodeId, undelivered }) => undelivered.flatMap((it) => unrecordedLosses(image, nodeId, it))),
   ]);
+  const unready = readinessOf(parts);
+  // The node that answers is plainly running, and has already said what it waits for.
+  const waitingId = unready.length > 0 ? membership?.lastRegistered?.id : undefined;
+  const down = view.nodes.filter(({ id, state }) => state === "down" && id !== waitingId);
   const problems = [
-    ...[...readinessOf(parts), ...membership?.faults ?? []].map((it) => ({ ...it, nodeId: view.nodeId ?? undefined })),
+    ...[...unready, ...membership?.faults ?? []].map((it) => ({ ...it, nodeId: view.nodeId ?? undefined })),
     ...findings.flatMap(({ nodeId, conditions }) =>
       conditions.map((it) => it.nodeId === undefined ? foundBy(nodeId, it) : it)
     ),
-    ...view.nodes.filter(({ state }) => state === "down").map(nodeDown),
+    ...down.map(nodeDown),
     ...partitionProblems(view.partitions, membership?.hasController ?? false),
     ...uplinkWithoutSender(image),
     ...losses.map((loss) => foundBy(loss.nodeId, problemOfLoss(loss))),

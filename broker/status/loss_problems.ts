@@ -26,8 +26,9 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
   },
   "diverged-history": {
     severity: "warning",
-    effect: "The remote cluster may hold records that this site no longer has, or hold some twice",
-    nextStep: `Tell whoever reads the remote topic, and ${ACKNOWLEDGE}`,
+    effect:
+      "Readers, here or at an uplink's remote, may see records out of order, twice, or in only one of the two places",
+    nextStep: `Tell whoever reads the topic, check any settings that are named, and ${ACKNOWLEDGE}`,
   },
   "dead-letters": {
     severity: "warning",

@@ -30,7 +30,7 @@ export interface RefusedPeer {
 export class Gate {
   readonly #startMs: number;
   readonly #pending = new Set<Connection>();
-  readonly #refusals = new Map<string, RefusedPeer & { warnedMs: number; lastMs: number }>();
+  readonly #refusals = new Map<string, RefusedPeer & { who: string; warnedMs: number; lastMs: number }>();
   #isClosed = false;
 
   constructor(
@@ -70,19 +70,23 @@ export class Gate {
       starts: identity.starts,
       wantsEncryption: true,
     };
+    // A node goes by its peer port whichever end dialled, so that it counts once.
+    const nameOf = (claimedPort?: number) => {
+      const { remoteAddress } = connection;
+      const port = side === "dialler" ? remoteAddress.port : claimedPort;
+      return port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host;
+    };
     try {
       const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random);
       if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
+      this.#noteMended(nameOf(hello.port));
       const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs
         ? own.nonce < hello.nonce
         : own.uptimeMs < hello.uptimeMs;
       return { wire, hello, isOwnProcessYounger };
     } catch (error) {
       if (!(error instanceof Refusal || error instanceof MalformedError)) throw error;
-      const { remoteAddress } = connection;
-      // A node goes by its peer port whichever end dialled, so that it counts once.
-      const port = side === "dialler" ? remoteAddress.port : error instanceof Refusal ? error.port : undefined;
-      this.refuse(port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host, error);
+      this.refuse(nameOf(error instanceof Refusal ? error.port : undefined), error);
       this.#abandon(connection);
       return "refused";
     }
@@ -108,13 +112,18 @@ export class Gate {
     const known = this.#refusals.get(text);
     if (known) known.lastMs = nowMs;
     if (known || this.#refusals.size >= MAX_REFUSALS) return;
-    this.#refusals.set(text, { problem, isNode, warnedMs: nowMs, lastMs: nowMs });
+    this.#refusals.set(text, { problem, isNode, who, warnedMs: nowMs, lastMs: nowMs });
     logger.warn(text);
   }
 
   close(): void {
     this.#isClosed = true;
     for (const connection of this.#pending) this.#abandon(connection);
+  }
+
+  /** The entries stay, so that a refusal which comes and goes is not logged each time. */
+  #noteMended(who: string): void {
+    for (const refusal of this.#refusals.values()) if (refusal.who === who) refusal.lastMs = -Infinity;
   }
 
   #abandon(connection: Connection): void {
