@@ -1,6 +1,7 @@
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
 import { readMarker } from "../protocol/marker.ts";
 import type { Checkpoint } from "./checkpoints.ts";
+import { isOriginal, type Marks } from "./compaction/marks.ts";
 import { LeaderEpochs } from "./leader_epochs.ts";
 import { Producers } from "./producers.ts";
 import type { Segment } from "./segment.ts";
@@ -19,15 +20,23 @@ export class History {
   }
 
   /** Starts from a checkpoint, and applies the batches that follow it in `segments`. */
-  static async replay(checkpoint: Checkpoint, segments: readonly Segment[], runningMs: number): Promise<History> {
+  static async replay(
+    checkpoint: Checkpoint,
+    segments: readonly Segment[],
+    marks: Marks,
+    runningMs: number,
+  ): Promise<History> {
     const history = new History(checkpoint);
+    let intactOffset = checkpoint.offset;
     for (const segment of segments.filter(({ end }) => end.offset > checkpoint.offset)) {
       const cursor = segment.scan((await segment.seek(({ offset }) => offset <= checkpoint.offset)).position);
       let isWhole = true;
       for (let header; (header = await cursor.header()); cursor.skip(header)) {
         const batch = await cursor.batch(header);
-        if (hasValidCrc(batch)) history.apply(batch, header, runningMs);
-        else {
+        if (hasValidCrc(batch)) {
+          history.apply(batch, header, runningMs, isOriginal(header, intactOffset, marks));
+          intactOffset = header.nextOffset;
+        } else {
           history.epochs.apply(header);
           isWhole = false;
         }
@@ -37,9 +46,9 @@ export class History {
     return history;
   }
 
-  apply(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
+  apply(batch: Uint8Array, header: BatchHeader, runningMs: number, isOriginal: boolean): void {
     const marker = readMarker(batch, header);
-    this.epochs.apply(header, batch);
+    this.epochs.apply(header, isOriginal ? batch : undefined);
     this.producers.apply(header, marker, runningMs);
     this.transactions.apply(header, marker);
     this.producers.forgetExcess(this.transactions.open);

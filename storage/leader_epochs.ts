@@ -3,7 +3,10 @@ import { type BatchHeader, crcOf } from "../protocol/batch.ts";
 export interface EpochStart {
   readonly epoch: number;
   readonly startOffset: number;
-  /** Of the epoch's first batch, if known. A site that has gone back in time uses an epoch again, for other records. */
+  /**
+   * Of the epoch's first batch as its leader wrote it, if known. A site that has gone back in time uses an epoch again, for
+   * other records.
+   */
   readonly crc?: number;
 }
 
@@ -30,11 +33,12 @@ export class LeaderEpochs {
     return this.#starts.at(-1)?.epoch ?? NO_EPOCH;
   }
 
-  /** `batch` is left out where it is damaged. */
-  apply({ leaderEpoch, baseOffset, recordCount }: BatchHeader, batch?: Uint8Array): void {
+  /** `batch` is left out where compaction or damage may have changed it, or removed the one before it. */
+  apply({ leaderEpoch, baseOffset, nextOffset, recordCount }: BatchHeader, batch?: Uint8Array): void {
     if (leaderEpoch <= this.latest) return;
     const start = { epoch: leaderEpoch, startOffset: baseOffset };
-    this.#starts.push(batch && recordCount > 0 ? { ...start, crc: crcOf(batch) } : start);
+    const hasAllRecords = recordCount === nextOffset - baseOffset;
+    this.#starts.push(batch && hasAllRecords ? { ...start, crc: crcOf(batch) } : start);
   }
 
   /** The epoch of the record at `offset`. */
@@ -62,19 +66,32 @@ export class LeaderEpochs {
 }
 
 /**
- * The first offset at which the epochs of two logs show that they hold different records, if there is one. Only the
- * range is looked at. Both logs must reach its end, and neither may be compacted past its start, as that changes CRCs.
+ * The first offset at which the epochs of two logs show that they hold different records, if there is one. Both logs must
+ * reach the end of the range, and neither may have gaps in it.
  */
 export function firstDifference(
   a: readonly EpochStart[],
   b: readonly EpochStart[],
   { offset, endOffset }: { readonly offset: number; readonly endOffset: number },
 ): number | undefined {
-  const boundaries = [offset, ...[...a, ...b].map(({ startOffset }) => startOffset)].sort((x, y) => x - y);
-  return boundaries.filter((at) => offset <= at && at < endOffset).find((at) => {
+  const epochsDifferAt = (at: number) => {
     const [ours, theirs] = [a, b].map((starts) => starts.findLast(({ startOffset }) => startOffset <= at));
-    if (!ours || !theirs) return false;
-    const hasBothCrcs = [ours, theirs].every(({ startOffset, crc }) => startOffset === at && crc !== undefined);
-    return ours.epoch !== theirs.epoch || (hasBothCrcs && ours.crc !== theirs.crc);
+    return ours && theirs && ours.epoch !== theirs.epoch;
+  };
+  const boundaries = [offset, ...[...a, ...b].map(({ startOffset }) => startOffset)];
+  const differences = boundaries.filter((at) => offset <= at && at < endOffset && epochsDifferAt(at));
+  return [...differences, ...startsOfReusedEpochs(a, b)].sort((x, y) => x - y).at(0);
+}
+
+/** These show even once retention or compaction has removed the batches with which the epoch began. */
+function startsOfReusedEpochs(a: readonly EpochStart[], b: readonly EpochStart[]): number[] {
+  const others = new Map(b.map((start) => [start.epoch, start]));
+  return a.flatMap((ours) => {
+    const theirs = others.get(ours.epoch);
+    if (ours.crc === undefined || theirs?.crc === undefined) return [];
+    if (ours.startOffset === theirs.startOffset) return ours.crc === theirs.crc ? [] : [ours.startOffset];
+    const [earlier, later] = ours.startOffset < theirs.startOffset ? [ours, theirs] : [theirs, ours];
+    // A replica may have begun its copy in the middle of its first epoch.
+    return later === a[0] || later === b[0] ? [] : [earlier.startOffset];
   });
 }

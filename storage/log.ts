@@ -3,7 +3,7 @@ import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { Checkpoints } from "./checkpoints.ts";
-import { dirtyFrom, follows, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
+import { dirtyFrom, follows, isOriginal, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
@@ -149,7 +149,8 @@ export class Log {
   /** Stores a batch that is stamped with the end offset and its epoch, whole or not at all. Keeps no reference to it. */
   append(batch: Uint8Array, header: BatchHeader = readBatchHeader(batch)): void {
     this.#checkOpen();
-    if (!this.follows(header, this.endOffset)) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
+    const { endOffset, marks } = this;
+    if (!this.follows(header, endOffset)) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
     const runningMs = this.storage.runningMs();
     try {
       if (this.#active.size + batch.length > this.settings.segmentBytes) this.roll();
@@ -160,7 +161,7 @@ export class Log {
         cause: error,
       });
     }
-    this.#history.apply(batch, header, runningMs);
+    this.#history.apply(batch, header, runningMs, isOriginal(header, endOffset, marks));
 
     // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
     if (!this.#sync.appended({ mustSync: header.transactional })) this.#flushAlarm.ringWithin(this.settings.flushMs);
@@ -249,7 +250,7 @@ export class Log {
       while (this.#active !== segment) await this.#segments.pop()!.remove();
       await segment.truncate(boundary);
       const checkpoint = await this.#checkpoints.load();
-      this.#history = await History.replay(checkpoint, this.#segments, this.storage.runningMs());
+      this.#history = await History.replay(checkpoint, this.#segments, this.marks, this.storage.runningMs());
       this.transactions.isPartial ||= hasGapAfter(this.#segments, checkpoint.offset);
     });
   }
@@ -430,7 +431,8 @@ export class Log {
     const segments = this.#segments.slice(0, -1).filter(({ end }) => committed < end.offset && end.offset <= limit);
     if (segments.length === 0) return;
     const { offset } = segments.at(-1)!.end;
-    const history = await History.replay(await this.#checkpoints.load(committed), segments, this.storage.runningMs());
+    const checkpoint = await this.#checkpoints.load(committed);
+    const history = await History.replay(checkpoint, segments, this.marks, this.storage.runningMs());
     await this.#checkpoints.save(history.checkpoint(offset, offset), this.highWatermark);
   }
 

@@ -2,7 +2,7 @@
 import { forEachConcurrently } from "../host/async.ts";
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
 import { Checkpoints } from "./checkpoints.ts";
-import { follows, loadMarks, type Marks } from "./compaction/marks.ts";
+import { follows, isOriginal, loadMarks, type Marks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { offsetsIn } from "./file_names.ts";
 import { History } from "./history.ts";
@@ -39,7 +39,7 @@ export async function recover(context: StorageContext, directory: string): Promi
   try {
     await recovery.openTrusted();
     const checkpoint = await checkpoints.load();
-    const history = await History.replay(checkpoint, recovery.segments, context.runningMs());
+    const history = await History.replay(checkpoint, recovery.segments, marks, context.runningMs());
     await recovery.verifyTail(history);
     const { segments, tailBytes, condition } = recovery;
     segments.slice(0, -1).forEach((segment, i) =>
@@ -157,7 +157,7 @@ class Recovery {
     await this.#extend(segment, async (header, readBatch) => {
       const batch = await readBatch();
       if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(batch)) return false;
-      history.apply(batch, header, this.context.runningMs());
+      history.apply(batch, header, this.context.runningMs(), isOriginal(header, segment.end.offset, this.marks));
       return true;
     });
     for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);

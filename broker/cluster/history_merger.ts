@@ -17,7 +17,11 @@ import type { Quorum } from "./raft/quorum.ts";
 
 const RETRY_MS = 1000;
 
-const mergeMethod = method("mergeHistory", is.object({ records: is.array(MetadataRecord) }), Snapshot);
+const mergeMethod = method(
+  "mergeHistory",
+  is.object({ records: is.array(MetadataRecord), restored: is.array(is.string) }),
+  Snapshot,
+);
 
 interface Parts {
   readonly host: Host;
@@ -31,15 +35,16 @@ interface Parts {
 /** Runs until the quorum closes. */
 export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Promise<void> {
   const { host, peers, quorum, quorum: { raft }, metadata } = parts;
-  peers.handle(mergeMethod, async ({ records }) => {
-    await metadata.submit({ kind: "mergeHistory", records });
+  peers.handle(mergeMethod, async ({ records, restored }) => {
+    await metadata.submit({ kind: "mergeHistory", records, restored });
     return quorum.snapshot();
   });
   while (await quorum.until(() => raft.hasDiverged, Infinity) && !quorum.isClosed) {
     try {
       const { commitOffset } = raft;
       const controller = await peers.bulkLink(raft.leader!);
-      const merged = await controller.call(mergeMethod, { records: quorum.image.snapshot() });
+      const history = { records: quorum.image.snapshot(), restored: restoredVoters(quorum) };
+      const merged = await controller.call(mergeMethod, history);
       await rescueNamesakes(parts, Image.of(merged.records));
       if (!raft.hasDiverged || raft.commitOffset !== commitOffset) continue;
       quorum.abandon(merged);
@@ -50,6 +55,11 @@ export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Prom
       await sleep(host.clock, RETRY_MS, signal);
     }
   }
+}
+
+/** A second history needs a vote that the first had counted on, so a sole voter has gone back whatever it remembers. */
+function restoredVoters({ raft: { self, log: { voters } }, restoredVoters }: Quorum): string[] {
+  return voters.length === 1 ? voters.filter((id) => id !== self) : restoredVoters;
 }
 
 /** Where each history has made a topic of one name, this node's is about to be set aside, so its records move over. */

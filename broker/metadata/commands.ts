@@ -107,7 +107,11 @@ export const Command = is.kinds({
     isCommitted: is.boolean,
   },
   /** From a node that has committed metadata which the controller lacks: the snapshot of its image. */
-  mergeHistory: { records: is.array(MetadataRecord) },
+  mergeHistory: {
+    records: is.array(MetadataRecord),
+    /** The directories that have gone back in time since this history, as far as its holder can tell. */
+    restored: is.array(is.string),
+  },
   decommission: { nodeId: is.integer },
   alterIsr: { changes: is.array(is.object({ ...PartitionRef.fields, ...IsrChange.fields })) },
   reassign: {
@@ -172,5 +176,6 @@ export type ElectLeaders = Extract<Command, { kind: "electLeaders" }>;
 export type CreateTopic = Extract<Command, { kind: "createTopic" }>;
 export type GrowTopic = Extract<Command, { kind: "growTopic" }>;
 export type AlterOverrides = Extract<Command, { kind: "alterOverrides" }>;
+export type MergeHistory = Extract<Command, { kind: "mergeHistory" }>;
 export type AlterUser = Extract<Command, { kind: "alterUser" }>;
 export type SetAdmin = Extract<Command, { kind: "setAdmin" }>;

@@ -56,7 +56,7 @@ function carryOut(draft: Draft, command: Command): void {
     case "replaceShortLeader":
       return replaceShortLeader(draft, command);
     case "mergeHistory":
-      return mergeHistory(draft, command.records);
+      return mergeHistory(draft, command);
     case "decommission":
       return decommission(draft, command.nodeId);
     case "alterIsr":

@@ -3,22 +3,24 @@
  * it are away. When one of those returns, there are two histories. Neither is cut: the controller takes into its own
  * what the other adds, and the returning node then follows it. Their records are reconciled by replication.
  */
+import type { MergeHistory } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import { Image } from "./image.ts";
 import { mergeLosses } from "../base/losses.ts";
 import { lossesRecord } from "./losses.ts";
 import { offsetLimitOf } from "./offset_gaps.ts";
 import { type MetadataRecord, NO_LEADER, type PartitionState, type TopicState } from "./records.ts";
+import { afterShortfall } from "./restores.ts";
 
 /** Merging the same history again changes nothing that matters, so a node may ask until it has heard the answer. */
-export function mergeHistory(draft: Draft, records: readonly MetadataRecord[]): void {
+export function mergeHistory(draft: Draft, { records, restored }: MergeHistory): void {
   const other = Image.of(records);
   const { image } = draft;
   const { editCount } = image;
   draft.warnings.push("A node has returned with committed metadata that the controller lacked; the two are merged");
   if (other.version > image.version) draft.add({ kind: "version", version: other.version });
   mergeNodes(draft, other);
-  for (const topic of other.topics.values()) mergeTopic(draft, other, topic);
+  for (const topic of other.topics.values()) mergeTopic(draft, other, topic, restored);
   mergeSettings(draft, other, other.editCount > editCount);
   if (other.uplink && !image.uplink) draft.add({ kind: "uplink", state: other.uplink });
   const losses = other.losses.open.filter(({ kind, topic }) =>
@@ -51,7 +53,7 @@ function mergeNodes(draft: Draft, other: Image): void {
   }
 }
 
-function mergeTopic(draft: Draft, other: Image, theirs: TopicState): void {
+function mergeTopic(draft: Draft, other: Image, theirs: TopicState, restored: readonly string[]): void {
   const { image } = draft;
   if (image.deletedTopicIds.has(theirs.id)) return;
   const ours = image.topicsById.get(theirs.id);
@@ -68,7 +70,11 @@ function mergeTopic(draft: Draft, other: Image, theirs: TopicState): void {
     // Each history may have given the same id to a new node of its own.
     const replicas = state.replicas.filter((id) => image.directoryOf(id) === other.directoryOf(id));
     const known = ours?.partitions[index];
-    return known ? mergePartition(known, { ...state, replicas }) : adoptPartition(draft, { ...state, replicas });
+    if (!known) return adoptPartition(draft, { ...state, replicas });
+    const merged = mergePartition(known, { ...state, replicas });
+    // The controller has had no reason to doubt such a node, since it has forgotten the same starts.
+    const hasLostLastReplica = state.isr.length === 1 && restored.includes(other.directoryOf(state.isr[0]));
+    return hasLostLastReplica ? afterShortfall(draft, merged, theirs.name, index, state.isr[0]) : merged;
   });
   if (!ours) return draft.add({ kind: "topic", topic: { ...theirs, partitions } });
   draft.add({ kind: "partitions", topicId: ours.id, changes: [...partitions.entries()] });

@@ -10,7 +10,7 @@ import type { ReplaceShortLeader, Starts } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import { without } from "./leadership.ts";
 import { resumingAfterGap } from "./offset_gaps.ts";
-import { NO_LEADER, type NodeState } from "./records.ts";
+import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 /** `remembered` may be out of date, and then proves nothing. Nor does a start of version 1, which stored no id. */
 export function hasGoneBack(remembered: NodeState, starts: Starts | undefined): boolean {
@@ -24,10 +24,21 @@ export function afterRestore(draft: Draft, nodeId: number): void {
   draft.changePartitions((state, { topic, index }) => {
     if (!state.isr.includes(nodeId)) return state;
     if (state.isr.length > 1) return { ...state, isr: without(state.isr, nodeId)! };
-    reportShortfall(draft, topic.name, index, nodeId);
-    // Where there is another replica, it may yet bring the same records back to the same offsets.
-    return state.replicas.length > 1 ? state : { ...state, ...resumingAfterGap(state) };
+    return afterShortfall(draft, state, topic.name, index, nodeId);
   });
+}
+
+/** For a partition whose only in-sync replica was on a node that has gone back in time. */
+export function afterShortfall(
+  draft: Draft,
+  state: PartitionState,
+  topic: string,
+  index: number,
+  nodeId: number,
+): PartitionState {
+  reportShortfall(draft, topic, index, nodeId);
+  // Where there is another replica, it may yet bring the same records back to the same offsets.
+  return state.replicas.length > 1 ? state : { ...state, ...resumingAfterGap(state) };
 }
 
 /** For a leader that lacks what a follower has from `offset` on, which is committed or may be. */

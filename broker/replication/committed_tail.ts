@@ -12,6 +12,9 @@ import { sendRescued } from "./rescue.ts";
 /** Long enough for the node's other partitions to have compared their logs. */
 const COMPARISON_MS = 1000;
 
+/** The offset from which each partition's rescue has been reported. One that fails is tried again every second. */
+const reportedOffsets = new WeakMap<Partition, number>();
+
 interface Cut {
   readonly leader: Link;
   readonly offset: number;
@@ -49,6 +52,7 @@ export async function mayCut(
   // Where records have moved, a group's offset from this history would skip those of the other.
   const isInternal = isInternalTopic(topicName);
   if (isInternal) await sleep(host.clock, COMPARISON_MS, signal);
+  if (signal.aborted) return false;
   const haveRecordsMoved = metadata.image.losses.open.some(({ kind, topic }) => kind === "diverged-history" && topic);
   // With this node in its ISR, the leader can have committed nothing of its own.
   const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
@@ -59,8 +63,10 @@ export async function mayCut(
     ? `what node ${nodeId} had of it is given up, so groups may read records again`
     : `the records that only node ${nodeId} had are added to its end, at new offsets`;
   const report = { topic: topicName, partition: index, records: null, summary: `${cause}; ${outcome}` };
-  await problems.reportLoss({ kind: "diverged-history", ...report });
+  if (reportedOffsets.get(partition) !== offset) await problems.reportLoss({ kind: "diverged-history", ...report });
+  reportedOffsets.set(partition, offset);
   const isCompacted = partition.config["cleanup.policy"].includes("compact");
   if (!isInternal) await sendRescued(leader, log, { topicId, index, offset, isCompacted });
+  reportedOffsets.delete(partition);
   return true;
 }

@@ -229,8 +229,6 @@ function correctionFor(log: Log, subscription: Subscription): Correction | undef
     offset: log.startOffset,
     producers: log.producers.snapshotBefore(log.startOffset),
   });
-  // What came before this log's start cannot be compared, and may never have been committed.
-  if (!isEmpty && log.startOffset > 0 && lastEpoch < log.epochs.earliest) return restart();
   const difference = history && firstDifference(history.epochs, log.epochs.snapshot(), {
     offset: Math.max(history.startOffset, log.startOffset, marks.sparseBelow, log.marks.sparseBelow),
     endOffset: Math.min(endOffset, log.endOffset),
@@ -240,6 +238,9 @@ function correctionFor(log: Log, subscription: Subscription): Correction | undef
     ? { epoch: lastEpoch, endOffset: log.endOffset }
     : log.epochs.endOf(lastEpoch, log.endOffset);
   if (end.epoch < lastEpoch || end.endOffset < endOffset) return truncate(end);
+  // What came before this log's start cannot be compared, and may never have been committed. A follower empties its
+  // log without question, so it is told to only once it has nothing that this log should have too.
+  if (!isEmpty && log.startOffset > 0 && lastEpoch < log.epochs.earliest) return restart();
   const { sparseBelow, purgedBelow, purgeId } = log.marks;
   // Keys that it holds may have been deleted by tombstones that it will now never see.
   const missesPurge = endOffset < purgedBelow && marks.purgeId !== purgeId;

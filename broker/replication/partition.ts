@@ -224,13 +224,13 @@ export class Partition {
   }
 
   /** Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. */
-  append(batch: Uint8Array, acks: -1 | 1): Appended {
+  append(batch: Uint8Array, acks: -1 | 1, maxBytes = this.config["max.message.bytes"]): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
-    if (batch.length > config["max.message.bytes"] && !this.#isUnlimited(readBatchHeader(batch))) {
+    if (batch.length > maxBytes && !this.#isUnlimited(readBatchHeader(batch))) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
-        `A batch of ${batch.length} bytes is over the max.message.bytes of ${config["max.message.bytes"]}`,
+        `A batch of ${batch.length} bytes is over the max.message.bytes of ${maxBytes}`,
       );
     }
     const stampsTime = config["message.timestamp.type"] === "LogAppendTime";

@@ -107,7 +107,8 @@ class Receiver {
       if (readBatchHeader(missing).recordCount === 0) continue;
       // Its sequence and its transaction belong to the other history.
       stripProducer(missing);
-      stored = partition.append(missing, 1);
+      // It has been acknowledged, whatever the limit on size is now.
+      stored = partition.append(missing, 1, Infinity);
     }
     const code = await stored?.acknowledged(STORE_TIMEOUT_MS);
     if (code) throw new KafkaError(code, `The rescued records of ${partition.name} could not be stored`);

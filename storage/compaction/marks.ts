@@ -38,6 +38,11 @@ export function follows({ baseOffset }: { baseOffset: number }, endOffset: numbe
   return baseOffset === endOffset || (baseOffset > endOffset && baseOffset <= sparseBelow);
 }
 
+/** Whether a batch comes straight after `endOffset`, where no compaction or repair has been. */
+export function isOriginal({ baseOffset }: { baseOffset: number }, endOffset: number, { sparseBelow }: Marks): boolean {
+  return baseOffset === endOffset && baseOffset >= sparseBelow;
+}
+
 /** The changes that make the cleaner look at everything from `offset` again, before it removes any tombstone there. */
 export function dirtyFrom(marks: Marks, offset: number): Pick<Marks, "cleanOffset" | "tombstones"> {
   const cleanOffset = Math.min(marks.cleanOffset, offset);

@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
+import { recordsIn } from "../../../protocol/records.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 
@@ -274,4 +275,108 @@ Deno.test("a restored node gives no producer id out again, so a new producer's f
   await fork(site, produceAsNew("before"), () => {});
   await produceAsNew("after")();
   await assertEverywhere(site, [...FIRST, "before", "after"]);
+});
+
+Deno.test("a restored voter's only replicas are reported once the other node shows that it went back", async () => {
+  using site = await Site.form(2);
+  await site.createTopic("orders", { replicationFactor: 1, partitions: 2 });
+  const restored = site.controller;
+  const partition = [0, 1].find((index) => site.leader("orders", index) === restored);
+  const copy = await COPIES["a stopped node"](site, restored);
+  await site.produce("orders", FIRST, { partition });
+  await restored.stop();
+  restore(restored, copy);
+  await site.sleep(10_000);
+  await site.untilHealthy();
+  assert.deepEqual(site.image.losses.open.map(({ kind, partitions }) => [kind, partitions]), [
+    ["restored-directory", [partition]],
+  ]);
+  assert((await site.produce("orders", ["new"], { partition })).baseOffset >= FIRST.length);
+});
+
+Deno.test("a restored leader whose copy was refilled with no record does not have the others emptied", async () => {
+  using site = await Site.form(3, { settings: { "log.retention.check.interval.ms": 1000 } });
+  await site.createTopic("orders");
+  const [restored, stale] = site.followers("orders");
+  const late = site.leader("orders");
+  await restored.stop();
+  await write(site, FIRST);
+  const retain = (changes) =>
+    late.services.metadata.submit({ kind: "alterOverrides", target: { topic: "orders" }, changes, replace: true });
+  await retain({ "retention.ms": "1000" });
+  await site.world.until("retention", () => late.partition("orders").log.startOffset === FIRST.length);
+  await retain({});
+  await restored.start();
+  await site.untilHealthy();
+  await stale.stop();
+  const copy = restored.machine.drive.clone();
+  await write(site, SECOND);
+  await killAll(site);
+
+  restore(restored, copy);
+  stale.start({ "disk.max.bytes": 1 });
+  await site.sleep(30_000);
+  late.start();
+  await site.sleep(10_000);
+  assert.deepEqual(await site.readAll("orders"), SECOND);
+});
+
+Deno.test("two histories of one leader epoch are told apart though compaction has passed its start", async () => {
+  using site = await Site.form(2, { settings: { "log.cleaner.backoff.ms": 1000 } });
+  await site.createTopic("stock", { configs: { "cleanup.policy": "compact", "segment.ms": "1000" } });
+  const put = async (key, value) => assert(!(await site.produce("stock", batchOf([{ key, value }]))).errorCode);
+  const other = site.boxes.find((box) => box !== site.controller);
+  const textOf = (bytes) => new TextDecoder().decode(bytes);
+  await put("tea", "1");
+  await fork(site, async () => {
+    const leader = site.leader("stock");
+    await leader.stop();
+    await leader.start();
+    await site.untilHealthy();
+    for (let count = 0; other.partition("stock").log.marks.sparseBelow < 5; count++) {
+      await put("milk", `${count}`);
+      await site.sleep(1000);
+    }
+    await put("milk", "last");
+  }, () => put("rice", "1"));
+  await site.sleep(10_000);
+  for (const box of site.boxes) {
+    const { log } = box.partition("stock");
+    const batches = await Array.fromAsync(log.batches(log.startOffset, log.endOffset), (batch) => batch.slice());
+    const records = batches.flatMap((batch) => [...recordsIn(batch)]);
+    const values = Object.fromEntries(records.map(({ key, value }) => [textOf(key), textOf(value)]));
+    assert.deepEqual(values, { tea: "1", milk: "last", rice: "1" });
+  }
+});
+
+Deno.test("a rescued batch is stored though the topic's limit on size has been lowered since", async () => {
+  using site = await siteWithRecords(2);
+  const large = "x".repeat(5000);
+  const changes = { "max.message.bytes": "1000" };
+  await fork(site, () => write(site, [large]), async () => {
+    const { metadata } = site.controller.services;
+    await metadata.submit({ kind: "alterOverrides", target: { topic: "orders" }, changes, replace: true });
+    await write(site, ["small"]);
+  });
+  await assertEverywhere(site, [...FIRST, "small", large]);
+});
+
+Deno.test("a rescue that has to wait for room is reported once", async () => {
+  using site = await siteWithRecords(2);
+  const restored = site.controller;
+  const other = site.boxes.find((box) => box !== restored);
+  const copy = restored.machine.drive.clone();
+  await write(site, SECOND);
+  await killAll(site);
+  restore(restored, copy);
+  await write(site, THIRD);
+  await restored.stop();
+  await restored.start({ "disk.max.bytes": 1 });
+  await site.sleep(10_000);
+  other.start();
+  await site.sleep(20_000);
+  assert.deepEqual(site.image.losses.open.map(({ events }) => events), [1]);
+  await restored.stop();
+  await restored.start({ "disk.max.bytes": undefined });
+  await assertEverywhere(site, [...FIRST, ...THIRD, ...SECOND]);
 });
