@@ -8,7 +8,6 @@ import { ClassicMember, Group, Kip848Member } from "./members.ts";
 export function optionalClients(workload, topic) {
   const { random } = workload;
   const kinds = [
-    [0.5, () => new LibrdkafkaProducer(workload, topic.name, 1)],
     [0.25, () => new HttpWriters(workload, topic)],
     [0.2, () => new CursorReaders(workload, topic)],
     [0.15, () => new CommittingInstance(workload, topic)],
@@ -16,5 +15,9 @@ export function optionalClients(workload, topic) {
     [0.2, () => new Group(workload, ClassicMember, topic)],
     [0.2, () => new Group(workload, Kip848Member, topic)],
   ];
-  return kinds.filter(([share]) => random.chance(share)).map(([, make]) => make());
+  // The first partition always has a second producer, of one kind or the other.
+  const producer = random.chance(0.6)
+    ? new LibrdkafkaProducer(workload, topic.name, 0)
+    : { run: () => workload.produce(topic.name, 0) };
+  return [producer, ...kinds.filter(([share]) => random.chance(share)).map(([, make]) => make())];
 }

@@ -117,7 +117,6 @@ async function live(site, checker, faults, { remote, fragile }) {
     ...partitions.flatMap((
       { name, index, ...options },
     ) => [workload.produce(name, index, options), workload.consume(name, index, options)]),
-    workload.produce("orders", 0),
     transactions.run(),
     workload.deleteRecords("readings", 0),
     workload.commitOffsets("billing", "orders"),
