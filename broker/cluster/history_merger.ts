@@ -9,6 +9,7 @@ import { Image } from "../metadata/image.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import { MetadataRecord } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
+import { presumeCommitted } from "../replication/committed_tail.ts";
 import { sendRescued } from "../replication/rescue.ts";
 import { method } from "./peers/link.ts";
 import type { Peers } from "./peers/peers.ts";
@@ -34,7 +35,7 @@ interface Parts {
 
 /** Runs until the quorum closes. */
 export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Promise<void> {
-  const { host, peers, quorum, quorum: { raft }, metadata } = parts;
+  const { host, logs, peers, quorum, quorum: { raft }, metadata } = parts;
   peers.handle(mergeMethod, async ({ records, restored }) => {
     await metadata.submit({ kind: "mergeHistory", records, restored });
     return quorum.snapshot();
@@ -47,6 +48,7 @@ export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Prom
       const merged = await controller.call(mergeMethod, history);
       await rescueNamesakes(parts, Image.of(merged.records));
       if (!raft.hasDiverged || raft.commitOffset !== commitOffset) continue;
+      for (const { log } of logs.all()) presumeCommitted(log);
       quorum.abandon(merged);
       host.logger.warn("The controller lacked metadata that this node had committed, and has now merged it");
     } catch (error) {

@@ -3,6 +3,7 @@
  * follower that is told to cut records which it knows to be committed does not take the leader's word for it.
  */
 import { sleep } from "../../host/async.ts";
+import type { Log } from "../../storage/log.ts";
 import type { Link } from "../cluster/peers/link.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
@@ -14,6 +15,24 @@ const COMPARISON_MS = 1000;
 
 /** The offset from which each partition's rescue has been reported. One that fails is tried again every second. */
 const reportedOffsets = new WeakMap<Partition, number>();
+
+/** Where each log ended when this node learned that the cluster has two histories, until a leader has compared it. */
+const endsAtMerge = new WeakMap<Log, number>();
+
+/** A power cut makes a replica forget its last commits. Once a leader is known to lack some, any record may be one. */
+export function presumeCommitted(log: Log): void {
+  endsAtMerge.set(log, log.endOffset);
+}
+
+/** For a log that agrees with its leader's, so that the high watermark tells again what is committed. */
+export function endPresumption(log: Log): void {
+  endsAtMerge.delete(log);
+}
+
+export function mayBeCommittedFrom(log: Log, offset: number): boolean {
+  const presumedOffset = Math.min(endsAtMerge.get(log) ?? 0, log.endOffset);
+  return Math.max(offset, log.startOffset) < Math.max(log.highWatermark, presumedOffset);
+}
 
 interface Cut {
   readonly leader: Link;
@@ -33,7 +52,7 @@ export async function mayCut(
   // An unclean election has chosen to give them up. It leaves a gap, though not in a cluster of version 1.
   if (metadata.image.version < 2 || log.endOffset < (state.gapEndOffset ?? 0)) return true;
 
-  const isCommitted = Math.max(offset, log.startOffset) < log.highWatermark;
+  const isCommitted = mayBeCommittedFrom(log, offset);
   const replaceLeader = async () => {
     const cut = { offset, epoch: log.epochs.at(offset - 1), isCommitted };
     await metadata.submit({

@@ -5,7 +5,7 @@ import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { Link } from "../cluster/peers/link.ts";
 import type { Services } from "../services.ts";
 import { throttled } from "../throttled.ts";
-import { mayCut } from "./committed_tail.ts";
+import { endPresumption, mayBeCommittedFrom, mayCut } from "./committed_tail.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 import type { Partition } from "./partition.ts";
 
@@ -172,6 +172,7 @@ export class Following {
       if (!partition.isOutOfRoom) this.#warn(`Cannot copy ${partition.name} from its leader: ${error.message}`);
       return open.end({ kind: "wait" });
     }
+    if (!open.hasBeenFed) endPresumption(log);
     open.hasBeenFed = true;
     open.leaderWatermark = delivery.highWatermark;
     raiseWatermark(open);
@@ -205,7 +206,7 @@ export class Following {
     const offset = Math.min(endOffset, epoch < 0 ? log.endOffset : log.epochs.endOf(epoch, log.endOffset).endOffset);
     const cut = { leader, offset, isLeaderLonger: leaderEndOffset > offset };
     if (!await mayCut(this.services, partition, cut, signal) || signal.aborted) return false;
-    if (Math.max(offset, log.startOffset) < log.highWatermark) {
+    if (mayBeCommittedFrom(log, offset)) {
       this.#warn(
         `Dropping committed records of ${name} from offset ${offset}: its leader has others there, or none; a copy is kept in ${log.directory}`,
       );

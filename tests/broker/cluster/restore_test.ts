@@ -380,3 +380,20 @@ Deno.test("a rescue that has to wait for room is reported once", async () => {
   await restored.start({ "disk.max.bytes": undefined });
   await assertEverywhere(site, [...FIRST, ...THIRD, ...SECOND]);
 });
+
+Deno.test("a node that brings back lost metadata also keeps the commits of which it had not heard", async () => {
+  using site = await Site.form(2);
+  await site.createTopic("orders", { partitions: 2 });
+  const restored = site.controller;
+  const other = site.boxes.find((box) => box !== restored);
+  const partition = [0, 1].find((index) => site.leader("orders", index) === restored);
+  const copy = restored.machine.drive.clone();
+  await site.createTopic("refunds");
+  assert.equal((await site.produce("orders", FIRST, { partition })).errorCode, ErrorCode.None);
+  for (const box of site.boxes) box.cutPower();
+  restore(restored, copy);
+  await site.sleep(10_000);
+  other.start();
+  await site.untilHealthy();
+  assert.deepEqual(await site.readAll("orders", partition), FIRST);
+});
