@@ -1,5 +1,5 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
-import { ErrorCode, ignoreRefusal } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { method } from "../cluster/peers/link.ts";
@@ -62,6 +62,11 @@ export async function askReaders<Name extends Operation>(
     return await callNode(services, groups.nodeOf(args[0].group), method, { operation, args: args as never });
   });
   return result as Awaited<ReturnType<Readers[Name]>>;
+}
+
+/** Whether `askReaders` gave up on the coordinator, which may have carried out the operation all the same. */
+export function isUnanswered(error: unknown): boolean {
+  return isRefusal(error, ...PASSING);
 }
 
 /** One group, or all of those whose coordinator answers. */

@@ -153,7 +153,11 @@ export class Consumer {
     // A failover moves the position back to a record that has been given out. A script that names that one has read it,
     // unless it commits next offsets and is repeating its last commit.
     const wasGiven = ends.some((end) => end > named.offset);
-    return named.offset === position && (!wasGiven || this.instance.hasNamedNextOffset === true);
+    // It may also be further on, after a page that was sent while the coordinator did not answer.
+    if (this.instance.hasNamedNextOffset) {
+      return named.offset === position || (!wasGiven && named.offset > (position ?? 0));
+    }
+    return named.offset === position && !wasGiven;
   }
 
   async #commitItself(): Promise<void> {

@@ -3,7 +3,7 @@ import { sleep } from "../../host/async.ts";
 import { batchesIn } from "../../protocol/batch.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { Move, Position, ReaderId, Standing } from "../groups/readers.ts";
-import { askReaders } from "../groups/remote.ts";
+import { askReaders, isUnanswered } from "../groups/remote.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import { findTopic } from "../metadata/find_topic.ts";
 import type { TopicState } from "../metadata/records.ts";
@@ -202,7 +202,11 @@ export async function readForGroup(
   if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, standings };
   const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
   if (wanted.length === 0) return { pages: passed, unreached, standings };
-  const granted = await askReaders(services, "take", reader, wanted.map(moveOf), leaseMs);
+  const granted = await askReaders(services, "take", reader, wanted.map(moveOf), leaseMs).catch((error) => {
+    if (read.hasCursor || !isUnanswered(error)) throw error;
+    // The reader may have been moved past these records. To send them may repeat them, but to fail might skip them.
+    return wanted.map(() => true);
+  });
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
     ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], unreached, standings }
