@@ -16,8 +16,9 @@ export class FragileTopic extends Caller {
   constructor(site, faults) {
     super(site);
     this.faults = faults;
-    const isUnclean = this.random.chance(0.35);
-    this.harms = isUnclean ? ["staleLeader"] : ["rottenOnlyCopy", "lostOnlyCopy"];
+    const isUnclean = this.random.chance(0.3);
+    // Rot also comes alone, since the report of any other loss has no count, and would cover for it.
+    this.harms = isUnclean ? ["staleLeader"] : ["rottenOnlyCopy", "lostOnlyCopy"].slice(0, this.random.integer(1, 2));
     this.options = {
       replicationFactor: isUnclean ? 2 : 1,
       configs: { "segment.bytes": 1024, "unclean.leader.election.enable": isUnclean },
@@ -33,11 +34,10 @@ export class FragileTopic extends Caller {
     const { records } = await workload.readAll(this.name, 0);
     const stored = new Map(records.map(({ offset, value }) => [offset, value]));
     const missing = [...this.#acknowledged].filter(([value, offset]) => stored.get(offset) !== value);
-    const hadUncleanElection = this.options.replicationFactor > 1 &&
-      this.site.logged(new RegExp(`${this.name}-0 goes on from`)).length > 0;
+    const hadUncleanElection = this.options.replicationFactor > 1 && this.site.state(this.name).gapEndOffset > 0;
     const { wipedDisk, restoredDisk } = this.faults.counts;
     const mayBeLost = this.#wasHarmed || hadUncleanElection || wipedDisk > 0 || restoredDisk > 0;
-    assert(mayBeLost || missing.length === 0, `${this.name} has lost ${missing} for no reason`);
+    assert(mayBeLost || missing.length === 0, `${this.name} has lost ${missing.length} records for no reason`);
     return { topic: this.name, lostCount: missing.length, mayBeLost };
   }
 
@@ -59,7 +59,7 @@ export class FragileTopic extends Caller {
 
   async #harmWhile(workload) {
     const { random, faults: { counts } } = this;
-    while (await this.world.sleep(random.between(0, 20_000)), workload.isRunning) {
+    while (await this.world.sleep(random.between(0, 12_000)), workload.isRunning) {
       const kind = random.pick(this.harms);
       const leader = this.site.leader(this.name);
       const harm = leader?.partition(this.name) && this.#harms[kind](leader, leader.partition(this.name).log);
