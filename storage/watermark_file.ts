@@ -1,5 +1,5 @@
 import { Alarm } from "../host/async.ts";
-import type { Disk } from "../host/mod.ts";
+import type { Disk, DiskFile } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
 import { int32At, int64At } from "../protocol/reader.ts";
 import { setInt32, setInt64 } from "../protocol/writer.ts";
@@ -24,6 +24,7 @@ interface Marked {
  */
 export class WatermarkFile implements Disposable {
   readonly #alarm: Alarm;
+  #file?: DiskFile;
   #savedOffset = 0;
   #savedMs = -Infinity;
 
@@ -52,6 +53,8 @@ export class WatermarkFile implements Disposable {
   [Symbol.dispose](): void {
     if (this.#alarm.isSet) this.#write();
     this.#alarm[Symbol.dispose]();
+    this.#file?.[Symbol.dispose]();
+    this.#file = undefined;
   }
 
   #write(): void {
@@ -63,8 +66,8 @@ export class WatermarkFile implements Disposable {
     this.#savedMs = clock.monotonicMs();
     try {
       const path = `${directory}/${FILE}`;
-      using file = disk.exists(path) ? disk.open(path) : disk.create(path);
-      file.write(bytes, 0);
+      this.#file ??= disk.exists(path) ? disk.open(path) : disk.create(path);
+      this.#file.write(bytes, 0);
       this.#savedOffset = highWatermark;
     } catch (error) {
       if (!isPassing(error)) storage.reportFault(error);

@@ -21,8 +21,6 @@ import type { Replicas } from "./replicas.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
 const STORE_TIMEOUT_MS = 30_000;
-/** The sender may itself be the replica that a commit needs, and it follows only once it is done. */
-const COMMIT_PATIENCE_MS = 3000;
 
 const Rescued = is.object({
   ...PartitionRef.fields,
@@ -110,9 +108,12 @@ class Receiver {
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }
-    const code = await stored?.acknowledged(STORE_TIMEOUT_MS);
+    // The sender cuts its own log after the last message, so by then no change of leader may take the records back.
+    const code =
+      await (isLast
+        ? partition.whenCommitted(log.endOffset, STORE_TIMEOUT_MS)
+        : stored?.acknowledged(STORE_TIMEOUT_MS));
     if (code) throw new KafkaError(code, `The rescued records of ${partition.name} could not be stored`);
-    if (isLast) await partition.whenCommitted(log.endOffset, COMMIT_PATIENCE_MS);
     partition.checkLeader(this.#leaderEpoch);
   }
 

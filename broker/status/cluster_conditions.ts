@@ -14,7 +14,9 @@ export function nodeDown(node: NodeStatus): Problem {
     nodeId: node.id,
     summary: `${nameOf(node)} is down`,
     effect: "The site has less to spare, and what only this node holds cannot be reached",
-    nextStep: "Check its power, its network cable and its log; if the box is dead, start a blank one in its place",
+    nextStep:
+      "Check its power, its network cable, its log and any other problem in this list; only if the box is dead, " +
+      "start a blank one in its place",
   };
 }
 

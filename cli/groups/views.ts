@@ -1,3 +1,4 @@
+import { OFFSET_BLOCK } from "../../broker/metadata/offset_gaps.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
 import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
@@ -65,11 +66,16 @@ async function describeGroups(client: Client, ids: readonly string[]): Promise<D
     const offsets = inOrder(byName([...commits[at], ...owners.values()]).values()).map(({ topic, partition }) => {
       const name = nameOf({ topic, partition });
       const [committed, end] = [committedAt.get(name)?.offset ?? null, ends.get(name) ?? null];
-      const lag = committed === null || end === null ? null : Math.max(0, end - Math.max(committed, starts.get(name)!));
+      const lag = committed === null || end === null ? null : lagBetween(Math.max(committed, starts.get(name)!), end);
       const { clientId = null, host = null } = owners.get(name)?.member ?? {};
       return { topic, partition, committed, end, lag, clientId, host };
     });
     const isKnown = offsets.every(({ committed, lag }) => committed === null || lag !== null);
     return { ...group, lag: isKnown ? offsets.reduce((sum, { lag }) => sum + (lag ?? 0), 0) : null, offsets };
   });
+}
+
+/** Null across the gap that a loss leaves, since Kafka's protocol does not tell where that starts. */
+function lagBetween(offset: number, endOffset: number): number | null {
+  return endOffset - offset < OFFSET_BLOCK / 2 ? Math.max(0, endOffset - offset) : null;
 }
