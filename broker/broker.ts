@@ -4,6 +4,7 @@ import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
 import { Membership } from "./cluster/membership.ts";
 import { nameConditions } from "./cluster/name_conditions.ts";
+import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
@@ -136,6 +137,7 @@ export class Broker {
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
     await parts.use(problems).open(directory);
     parts.use(await guardMounts(directory, config, problems));
+    parts.defer(() => recordStop(directory, this.#membership?.peers.incarnation));
     const logs = parts.adopt(
       await LogStore.open(directory, config.logDirs),
       (logs) => logs.close({ checkpoint: true }),

@@ -9,7 +9,7 @@ import { Volume } from "./volume.ts";
 export const FORMAT_VERSION = 2;
 const OLDEST_FORMAT_VERSION = 1;
 
-const IDENTITY_FILE = "identity";
+export const IDENTITY_FILE = "identity";
 /** A new password for the super user, which the next start hands to the cluster. */
 export const ADMIN_RESET_FILE = "admin-reset";
 export const LOCK_FILE = "lock";
@@ -25,6 +25,12 @@ const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore 
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";
 
+/** Counts that are also noted outside the directory, by `run_notes.ts`. */
+export interface Runs {
+  readonly startsAndStops: number;
+  readonly restores: number;
+}
+
 export interface Identity {
   readonly formatVersion: number;
   readonly directoryId: string;
@@ -37,7 +43,8 @@ export interface Identity {
   /** Before there is a cluster: the one node, and its attempt, with which this one may found it. */
   readonly promise?: { readonly to: string; readonly attempt: string };
   /** The directory's latest starts, by which the cluster tells that it has been restored from an earlier copy. */
-  readonly starts?: { readonly epoch: number; readonly incarnations: readonly string[] };
+  readonly starts?: { readonly epoch: number; readonly incarnations: readonly string[]; readonly restores?: number };
+  readonly runs?: Runs;
   /** By path: the id of each further directory of `log.dirs`. */
   readonly volumes?: Readonly<Record<string, string>>;
 }

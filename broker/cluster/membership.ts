@@ -4,6 +4,7 @@ import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { isPassing } from "../../storage/context.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
+import { noteRuns } from "../../storage/run_notes.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Command, Register } from "../metadata/commands.ts";
@@ -50,6 +51,7 @@ export class Membership {
   #discovery?: Disposable;
   #joining?: Promise<unknown>;
   #merging?: Promise<void>;
+  #noting?: Promise<void>;
   #hasJoined = false;
   /** The disk's error, for as long as this start cannot be recorded. */
   #startStalledBy?: unknown;
@@ -170,7 +172,7 @@ export class Membership {
     this.#closing.abort();
     this.#discovery?.[Symbol.dispose]();
     await Promise.all([this.peers.close(), this.#quorum?.close()]);
-    await Promise.allSettled([this.#joining, this.#merging]);
+    await Promise.allSettled([this.#joining, this.#merging, this.#noting]);
   }
 
   async #join(endpoints: readonly Endpoint[], peerAddress: Address | undefined): Promise<NodeState | undefined> {
@@ -178,6 +180,7 @@ export class Membership {
     const { signal } = this.#closing;
     await this.#recordStart();
     if (signal.aborted) return undefined;
+    this.#noting = noteRuns(directory); // Its syncs overlap those of the registration.
     if (cluster && peerAddress) {
       this.#formation = new Formation(directory, cluster, peers);
       peers.open(cluster, peerAddress, () => this.#quorum?.image.version ?? PROTOCOL.oldest);
@@ -197,6 +200,7 @@ export class Membership {
       return undefined;
     }
     await establishAdmin(directory, this.config, this.metadata!, (command) => this.#insist(command));
+    await this.#noting;
     if (!await quorum.until(() => this.node !== undefined, Infinity) || quorum.isClosed) return undefined;
     this.#hasJoined = true;
     return this.node;

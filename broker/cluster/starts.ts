@@ -1,19 +1,44 @@
 import type { DataDirectory } from "../../storage/data_directory.ts";
+import { NO_RUNS, noteRuns, readNotedRuns } from "../../storage/run_notes.ts";
 import type { Starts } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
+import type { NodeState } from "../metadata/records.ts";
 
 /** They travel in the handshake. More pile up only if a node keeps starting without ever reaching a controller. */
 const MAX_INCARNATIONS = 24;
 
-/** Durably adds this start to those that the directory knows, and forgets those before the last that `image` shows. */
+/**
+ * Durably adds this start to those that the directory knows, and forgets those before the last that `image` shows. A
+ * directory that is behind its note forgets them all, and so counts as restored until one of its new starts registers.
+ */
 export async function recordStart(directory: DataDirectory, incarnation: string, image?: Image): Promise<void> {
-  const { directoryId, starts: known = { epoch: 0, incarnations: [] } } = directory.identity;
-  const registered = image?.nodeOfDirectory(directoryId);
+  const { directoryId, runs = NO_RUNS } = directory.identity;
+  let starts = sinceRegistered(directory.identity.starts, image?.nodeOfDirectory(directoryId));
+  let { startsAndStops, restores } = runs;
+  const noted = await readNotedRuns(directory);
+  if (noted.startsAndStops > startsAndStops) {
+    startsAndStops = noted.startsAndStops;
+    restores = Math.max(restores, noted.restores) + 1;
+    starts = { epoch: starts.epoch, incarnations: [], restores: (starts.restores ?? 0) + restores - runs.restores };
+  }
+  const incarnations = [...starts.incarnations, incarnation];
+  await directory.updateIdentity({
+    starts: { ...starts, incarnations: incarnations.toSpliced(1, incarnations.length - MAX_INCARNATIONS) },
+    runs: { startsAndStops: startsAndStops + 1, restores },
+  });
+}
+
+/** Call after the last write, so that every copy that was made while the node ran is behind the note. */
+export async function recordStop(directory: DataDirectory, incarnation: string | undefined): Promise<void> {
+  const { starts, runs } = directory.identity;
+  // A start that was never recorded has not compared the directory with its note, and must leave both as they are.
+  if (!runs || starts?.incarnations.at(-1) !== incarnation) return;
+  await directory.updateIdentity({ runs: { ...runs, startsAndStops: runs.startsAndStops + 1 } })
+    // On a disk that is full or has failed, the run ends as if by a crash.
+    .then(() => noteRuns(directory), () => {});
+}
+
+function sinceRegistered(known: Starts = { epoch: 0, incarnations: [] }, registered: NodeState | undefined): Starts {
   const at = registered ? known.incarnations.indexOf(registered.incarnation) : -1;
-  const incarnations = [...known.incarnations.slice(Math.max(at, 0)), incarnation];
-  const starts: Starts = {
-    epoch: at < 0 ? known.epoch : registered!.epoch,
-    incarnations: incarnations.toSpliced(1, incarnations.length - MAX_INCARNATIONS),
-  };
-  await directory.updateIdentity({ starts });
+  return at < 0 ? known : { epoch: registered!.epoch, incarnations: known.incarnations.slice(at) };
 }

@@ -52,6 +52,8 @@ export const Starts = is.object({
   epoch: is.natural,
   /** The incarnations of that start and of those since, of which any may have been registered too. */
   incarnations: is.array(is.string),
+  /** If the node has itself found that the directory is a copy: how often it has been restored since that was made. */
+  restores: is.optional(is.natural),
 });
 export type Starts = is.Infer<typeof Starts>;
 

@@ -1,30 +1,34 @@
 /**
  * People restore backups and revert virtual machines, after which a directory lacks records and votes that the cluster
- * counts on. These are the controller's decisions about such a node, which shows itself in one of two ways.
+ * counts on. These are the controller's decisions about such a node, which shows itself in one of three ways.
  *
  * Each start draws a random id, its incarnation, and stores it before it serves; a counter could not tell two futures of
  * one past apart. So a copy from before the last start does not know the start that the cluster remembers. A copy of a
  * running node does, and is found out when it leads with fewer records than a follower knows to be committed.
+ * And a node that finds its directory behind a note that it keeps elsewhere disowns its earlier starts.
  */
 import type { ReplaceShortLeader, Starts } from "./commands.ts";
 import type { Draft } from "./draft.ts";
 import { without } from "./leadership.ts";
-import { resumingAfterGap } from "./offset_gaps.ts";
+import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
 /** `remembered` may be out of date, and then proves nothing. Nor does a start of version 1, which stored no id. */
 export function hasGoneBack(remembered: NodeState, starts: Starts | undefined): boolean {
-  return starts !== undefined && remembered.protocolVersion >= 2 && starts.epoch <= remembered.epoch &&
+  return starts !== undefined && (remembered.protocolVersion >= 2 || starts.restores !== undefined) &&
+    starts.epoch <= remembered.epoch &&
     !starts.incarnations.includes(remembered.incarnation);
 }
 
 /** Takes the node out of every ISR that has another member, even one that is away. It is refilled like any follower. */
-export function afterRestore(draft: Draft, nodeId: number): void {
+export function afterRestore(draft: Draft, nodeId: number, restores = 1): void {
   draft.warnings.push(`Node ${nodeId} has come back with an earlier copy of its data, and is brought up to date`);
   draft.changePartitions((state, { topic, index }) => {
     if (!state.isr.includes(nodeId)) return state;
     if (state.isr.length > 1) return { ...state, isr: without(state.isr, nodeId)! };
-    return afterShortfall(draft, state, topic.name, index, nodeId);
+    // Each earlier restore that the copy knows nothing of has used up a block of offsets.
+    const offsetLimit = offsetLimitOf(state) + (restores - 1) * OFFSET_BLOCK;
+    return afterShortfall(draft, restores > 1 ? { ...state, offsetLimit } : state, topic.name, index, nodeId);
   });
 }
 

@@ -106,7 +106,7 @@ Deno.test("a node goes on without a disk that is gone for good once it is told t
   assert.deepEqual(await box.write("a"), ["a"]);
 });
 
-Deno.test("a directory that is deleted on purpose gives a fresh broker, and one on the root leaves no note", async () => {
+Deno.test("a directory that is deleted on purpose gives a fresh broker, and one on the root notes no mount", async () => {
   using box = boxWithoutDisk();
   for (const isOnDisk of [false, true]) {
     if (isOnDisk) box.mount();
@@ -116,7 +116,7 @@ Deno.test("a directory that is deleted on purpose gives a fresh broker, and one 
       await box.stop();
       await box.disk.remove("/data");
     }
-    assert.equal(box.disk.exists("/state"), isOnDisk);
+    assert.equal(box.disk.exists("/state/mounts"), isOnDisk);
   }
 });
 

@@ -202,6 +202,13 @@ export class Drive {
     this.beginDirectorySync(place.directory)({ failed: false });
   }
 
+  /** Puts back what `backup`, a clone, has at the path, and leaves the rest of the drive as it is. */
+  restore(path, backup) {
+    const place = this.locate(path);
+    this.changeNames({ ...place, node: backup.clone().require(path) });
+    this.beginDirectorySync(place.directory)({ failed: false });
+  }
+
   list(path) {
     return [...this.require(path).cached.keys()].sort();
   }

@@ -53,6 +53,31 @@ for (const count of [30, 100, 150]) {
   });
 }
 
+for (const isStopped of [true, false]) {
+  Deno.test(`a data directory that is put back alone, from a ${isStopped ? "stopped" : "running"} site, forwards each record once`, async () => {
+    using site = await loneSite();
+    const { drive } = site.boxes[0].machine;
+    await site.write(named("sent", 5));
+    await site.untilForwarded();
+    let restoreLink = site.cutLink();
+    await site.write(named("backlog", 5));
+    const copy = isStopped ? await site.copyStopped() : drive.clone();
+    restoreLink();
+    const expected = [named("sent", 5), named("backlog", 5)];
+    for (const future of ["first", "second"]) {
+      await site.write(named(future, 20));
+      await site.untilForwarded();
+      restoreLink = site.cutLink();
+      await site.restart(() => drive.restore("/data", copy));
+      await site.write(named(`after ${future}`, 30));
+      assert.ok(site.boxes[0].partition("orders").state.gapEndOffset > 0);
+      restoreLink();
+      expected.push(named(future, 20), named(`after ${future}`, 30));
+      await assertArrived(site, ...expected);
+    }
+  });
+}
+
 Deno.test("a running site's copy sends nothing of its backlog twice, however often either future restarts", async () => {
   using site = await loneSite();
   let restoreLink = site.cutLink();
