@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { uplinkStatus } from "../../../broker/uplink/status.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
+import { endTxnApi } from "../../../protocol/messages/end_txn.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { committedRecordsOf } from "../../support/transactions.ts";
 import { contentOf } from "./checker.ts";
@@ -48,6 +49,7 @@ export class Remote {
         await outage().then(world.lan.isolate(box.machine));
         continue;
       }
+      if (random.chance(0.5)) await this.#untilCommitting();
       await random.pick([() => box.kill(), () => box.cutPower(), () => box.stop()])();
       await outage();
       await box.start();
@@ -71,5 +73,17 @@ export class Remote {
       losses.push({ topic: name, lostCount: writtenTo(key).length - arrived.length });
     }
     return losses;
+  }
+
+  /** A failure at this moment leaves the sender unsure whether its records have arrived, and chance seldom hits it. */
+  async #untilCommitting() {
+    const { world, world: { lan, random } } = this.site;
+    const { promise, resolve } = Promise.withResolvers();
+    // A request's API key follows its length.
+    lan.tap = (packet, { remoteAddress }) =>
+      remoteAddress.host === REMOTE_IP && packet[5] === endTxnApi.key && resolve();
+    await Promise.race([promise, world.sleep(2000)]);
+    lan.tap = undefined;
+    await world.sleep(random.between(0, 3));
   }
 }
