@@ -14,6 +14,7 @@ export class Call implements Context {
   readonly request: Request;
   readonly input: Record<string, unknown>;
   body: unknown;
+  #services?: Services;
 
   constructor(
     route: Route,
@@ -31,8 +32,9 @@ export class Call implements Context {
     for (const permission of route.needs(this.input)) access.require(...permission);
   }
 
+  /** A request keeps them while the node stops, or it could be refused after it had taken effect. */
   get services(): Services {
-    return this.findServices();
+    return this.#services ??= this.findServices();
   }
 
   async readJson(shape: z.ZodType): Promise<void> {

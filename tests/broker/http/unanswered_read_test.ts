@@ -46,3 +46,16 @@ for (const isMoved of [true, false]) {
     assert.deepEqual(valuesOf(await http.get(`${BASE}/records`)), [2]);
   });
 }
+
+Deno.test("an instance skips nothing if the node that reads for it stops once it has been moved", async () => {
+  using site = await Site.form(3);
+  const { coordinator, sender } = await setUp(site);
+  const readers = coordinator.services.groups.withShard("billing", ({ readers }) => readers);
+  const { take } = readers;
+  readers.take = async (...args) => {
+    const granted = await take.apply(readers, args);
+    await sender.stop();
+    return granted;
+  };
+  assert.deepEqual(valuesOf(await httpOf(sender.machine).get(`${BASE}/records`)), [1]);
+});
