@@ -13,7 +13,10 @@ const Target = is.object({
 
 export const OPERATIONS = {
   create: { args: is.tuple(ReaderId, Instance), result: is.nothing },
-  use: { args: is.tuple(ReaderId), result: is.object({ instance: Instance, positions: is.array(Position) }) },
+  use: {
+    args: is.tuple(ReaderId, is.optional(is.object({ isToRead: is.boolean }))),
+    result: is.object({ instance: Instance, positions: is.array(Position) }),
+  },
   choose: { args: is.tuple(ReaderId, is.object({ topics, pattern, assigned, seeks })), result: is.nothing },
   seek: { args: is.tuple(ReaderId, is.array(Position)), result: is.nothing },
   dismiss: { args: is.tuple(ReaderId), result: is.nothing },

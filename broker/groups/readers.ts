@@ -116,8 +116,9 @@ export class Readers {
   }
 
   /** Using an instance keeps it alive. */
-  async use(id: ReaderId): Promise<{ instance: Instance; positions: Position[] }> {
+  async use(id: ReaderId, { isToRead } = { isToRead: false }): Promise<{ instance: Instance; positions: Position[] }> {
     const reader = await this.#instanceOf(id);
+    if (isToRead && !reader.instance!.pageEnds) await this.#store(id, { ...reader.instance!, pageEnds: {} });
     reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
     return { instance: reader.instance!, positions: [...reader.positions.values()] };
   }

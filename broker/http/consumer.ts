@@ -82,6 +82,10 @@ export class Consumer {
         "The consumer reads nothing yet; POST its /subscription or its /assignments first",
       );
     }
+    // A commit must know that there has been a read, even if the coordinator misses the first page.
+    if (!instance.pageEnds && !instance.commitsNextOffset) {
+      await askReaders(services, "use", this.id, { isToRead: true });
+    }
     await this.#commitItself();
     const pages = await poll(services, waitMs, hasGone, async (waitMs) => {
       const read = {
@@ -153,11 +157,9 @@ export class Consumer {
     // A failover moves the position back to a record that has been given out. A script that names that one has read it,
     // unless it commits next offsets and is repeating its last commit.
     const wasGiven = ends.some((end) => end > named.offset);
-    // It may also be further on, after a page that was sent while the coordinator did not answer.
-    if (this.instance.hasNamedNextOffset) {
-      return named.offset === position || (!wasGiven && named.offset > (position ?? 0));
-    }
-    return named.offset === position && !wasGiven;
+    if (named.offset === position) return !wasGiven || !!this.instance.hasNamedNextOffset;
+    // One further on may end a page that was sent while the coordinator did not answer. At worst a record comes again.
+    return this.instance.pageEnds !== undefined && !wasGiven && named.offset > (position ?? 0);
   }
 
   async #commitItself(): Promise<void> {

@@ -70,7 +70,13 @@ interopTest("records whose timestamps Apache Kafka would refuse or expire arrive
     }
     await eventually(async () => {
       const status = await getJson(site, "/uplink");
-      assert.deepEqual([status.forwarded, status.problems], [topics.length * timestamps.length, []], site.output());
+      // Each site has a topic whose retention it may not see, and sends it a record that is two days old.
+      const expected = [topics.length * timestamps.length, ["uplink-retention-unknown"]];
+      assert.deepEqual(
+        [status.forwarded, [...new Set(status.problems.map(({ kind }) => kind))]],
+        expected,
+        site.output(),
+      );
     }, 60_000);
 
     for (const topic of topics) {

@@ -7,7 +7,7 @@ const BASE = "/consumers/billing/instances/one";
 const PATH = "/topics/orders/records";
 
 /** An instance that has committed record 0 by the offset after it, and is read through a node other than its coordinator. */
-async function setUp(site) {
+async function setUp(site, { hasRead } = { hasRead: true }) {
   await site.createTopic("orders");
   const http = httpOf(site.boxes[0].machine);
   await http.post("/consumers/billing", {
@@ -20,24 +20,26 @@ async function setUp(site) {
   const commit = (http, offset) =>
     http.post(`${BASE}/offsets`, { offsets: [{ topic: "orders", partition: 0, offset }] });
   await http.post(PATH, "0");
-  await http.get(`${BASE}/records`);
-  await commit(http, 1);
+  if (hasRead) {
+    await http.get(`${BASE}/records`);
+    await commit(http, 1);
+  }
   await http.post(PATH, "1");
   const coordinator = site.box(site.controller.services.groups.nodeOf("billing"));
   return { coordinator, sender: site.boxes.find((box) => box !== coordinator), commit };
 }
 
-for (const isMoved of [true, false]) {
-  Deno.test(`an instance skips nothing if its coordinator ${isMoved ? "moves it" : "fails"} without answering`, async () => {
+for (const [isMoved, hasRead] of [[true, true], [false, true], [false, false]]) {
+  Deno.test(`${hasRead ? "an" : "a new"} instance skips nothing if its coordinator ${isMoved ? "moves it" : "fails"} without answering`, async () => {
     using site = await Site.form(3);
-    const { coordinator, sender, commit } = await setUp(site);
+    const { coordinator, sender, commit } = await setUp(site, { hasRead });
     const readers = coordinator.services.groups.withShard("billing", ({ readers }) => readers);
     const { take } = readers;
     readers.take = async (...args) => {
       if (isMoved) await take.apply(readers, args);
       throw new KafkaError(ErrorCode.RequestTimedOut, "The answer is lost");
     };
-    assert.deepEqual(valuesOf(await httpOf(sender.machine).get(`${BASE}/records`)), [1]);
+    assert.deepEqual(valuesOf(await httpOf(sender.machine).get(`${BASE}/records`)), hasRead ? [1] : [0, 1]);
 
     readers.take = take;
     const http = httpOf(coordinator.machine);
