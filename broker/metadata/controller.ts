@@ -20,7 +20,7 @@ import {
 import { reserveOffsets } from "./offset_gaps.ts";
 import { finishReassignment, reassign, repair } from "./reassignment.ts";
 import type { Overrides } from "./records.ts";
-import { replaceShortLeader } from "./restores.ts";
+import { forgetRestored, replaceShortLeader } from "./restores.ts";
 import { unknownTopic } from "./topic_names.ts";
 import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
 import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
@@ -31,7 +31,9 @@ export function decide(image: Image, command: Command, circumstances: Circumstan
   const draft = new Draft(image, circumstances);
   carryOut(draft, command);
   raiseVersion(draft);
-  draft.changePartitions((state, context) => settle(draft, finishReassignment(draft, state, context), context));
+  draft.changePartitions((state, context) =>
+    forgetRestored(draft, settle(draft, finishReassignment(draft, state, context), context))
+  );
   return draft;
 }
 

@@ -75,7 +75,7 @@ function stillDoubting(state: PartitionState, isInDoubt: (nodeId: number, end: L
     : { ...state, doubted: kept.length > 0 ? Object.fromEntries(kept) : undefined };
 }
 
-function compareEnds(a: LogEnd, b: LogEnd): number {
+export function compareEnds(a: LogEnd, b: LogEnd): number {
   return a.epoch - b.epoch || a.offset - b.offset;
 }
 

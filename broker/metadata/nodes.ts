@@ -44,7 +44,7 @@ export function register(draft: Draft, command: Register): void {
   if (hadId && !old) assumeWrittenBy(draft, id);
   // A new directory inherits nothing, whatever it holds.
   takeReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
-  if (old && hasGoneBack(old, command.starts)) afterRestore(draft, id, command.starts?.restores);
+  if (old && hasGoneBack(old, command.starts)) afterRestore(draft, id, command);
 }
 
 export function logsOffline(

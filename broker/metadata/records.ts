@@ -150,6 +150,8 @@ export const PartitionState = is.object({
   blank: is.optional(is.array(is.integer)),
   /** By node id: ISR members whose restart may have cost them records, and how far their logs then reached. */
   doubted: is.optional(is.record(is.optional(LogEnd))),
+  /** By node id: replicas that came back from an earlier copy while there was no leader, and how far their logs reached. */
+  restored: is.optional(is.record(is.optional(LogEnd))),
 });
 export type PartitionState = is.Infer<typeof PartitionState>;
 

@@ -7,9 +7,9 @@
  * running node does, and is found out when it leads with fewer records than a follower knows to be committed.
  * And a node that finds its directory behind a note that it keeps elsewhere disowns its earlier starts.
  */
-import type { ReplaceShortLeader, Starts } from "./commands.ts";
+import { keyOf, type Register, type ReplaceShortLeader, type Starts } from "./commands.ts";
 import type { Draft } from "./draft.ts";
-import { without } from "./leadership.ts";
+import { compareEnds, without } from "./leadership.ts";
 import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "./records.ts";
 
@@ -21,15 +21,24 @@ export function hasGoneBack(remembered: NodeState, starts: Starts | undefined): 
 }
 
 /** Takes the node out of every ISR that has another member, even one that is away. It is refilled like any follower. */
-export function afterRestore(draft: Draft, nodeId: number, restores = 1): void {
+export function afterRestore(draft: Draft, nodeId: number, { logs, starts }: Register): void {
   draft.warnings.push(`Node ${nodeId} has come back with an earlier copy of its data, and is brought up to date`);
-  draft.changePartitions((state, { topic, index }) => {
+  const ends = new Map(logs.map(({ topicId = "", index, end }) => [keyOf({ topicId, index }), end]));
+  draft.changePartitions((state, context) => {
+    const end = ends.get(keyOf(context));
+    if (end && state.replicas.includes(nodeId)) state = { ...state, restored: { ...state.restored, [nodeId]: end } };
     if (!state.isr.includes(nodeId)) return state;
     if (state.isr.length > 1) return { ...state, isr: without(state.isr, nodeId)! };
     // Each earlier restore that the copy knows nothing of has used up a block of offsets.
-    const offsetLimit = offsetLimitOf(state) + (restores - 1) * OFFSET_BLOCK;
-    return afterShortfall(draft, restores > 1 ? { ...state, offsetLimit } : state, topic.name, index, nodeId);
+    const usedOffsets = ((starts?.restores ?? 1) - 1) * OFFSET_BLOCK;
+    if (usedOffsets > 0) state = { ...state, offsetLimit: offsetLimitOf(state) + usedOffsets };
+    return afterShortfall(draft, state, context.topic.name, context.index, nodeId);
   });
+}
+
+/** Once there is a leader to copy from, the ends that restored replicas reported say nothing. */
+export function forgetRestored(draft: Draft, state: PartitionState): PartitionState {
+  return state.restored && draft.isAble(state.leader) ? { ...state, restored: undefined } : state;
 }
 
 /** For a partition whose only in-sync replica was on a node that has gone back in time. */
@@ -40,9 +49,16 @@ export function afterShortfall(
   index: number,
   nodeId: number,
 ): PartitionState {
-  reportShortfall(draft, topic, index, nodeId);
-  // Where there is another replica, it may yet bring the same records back to the same offsets.
-  return state.replicas.length > 1 ? state : { ...state, ...resumingAfterGap(state) };
+  const { replicas, restored = {} } = state;
+  // A replica that has not gone back may yet bring the same records back to the same offsets.
+  if (!replicas.every((id) => id === nodeId || restored[id])) {
+    reportShortfall(draft, topic, index, nodeId);
+    return state;
+  }
+  const copies = replicas.filter((id) => restored[id]).sort((a, b) => compareEnds(restored[b]!, restored[a]!));
+  const latest = copies[0] ?? nodeId;
+  reportShortfall(draft, topic, index, latest);
+  return { ...state, ...resumingAfterGap(state), isr: [latest], restored: undefined };
 }
 
 /** For a leader that lacks what a follower has from `offset` on, which is committed or may be. */
@@ -76,7 +92,7 @@ function reportShortfall(draft: Draft, topic: string, partition: number, nodeId:
     topic,
     partition,
     records: null,
-    summary: `The only in-sync replica of ${topic}-${partition} came back with an earlier state of its data; ` +
+    summary: `Every in-sync replica of ${topic}-${partition} came back with an earlier state of its data; ` +
       `the partition goes on from what node ${nodeId} holds, and any later records are lost`,
   });
 }

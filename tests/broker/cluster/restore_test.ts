@@ -186,6 +186,25 @@ Deno.test("a site whose nodes are all restored, from different times, goes on fr
   await assertEverywhere(site, [...FIRST, "a", "b", "c"]);
 });
 
+Deno.test("a site whose data directories are all put back reports the loss, and gives no offset out twice", async () => {
+  using site = await siteWithRecords(3);
+  const copies = [];
+  for (const box of site.boxes) {
+    await write(site, [box.name]);
+    await site.sleep(200);
+    copies.push(box.machine.drive.clone().require("/data"));
+  }
+  await write(site, SECOND);
+  await Promise.all(site.boxes.map((box) => box.stop()));
+  for (const [i, { machine: { drive } }] of site.boxes.entries()) {
+    drive.changeNames({ ...drive.locate("/data"), node: copies[i] });
+  }
+  for (const box of site.boxes) box.start();
+  await assertEverywhere(site, [...FIRST, "a", "b", "c"]);
+  assert((await site.produce("orders", ["new"])).baseOffset >= 203);
+  assert.deepEqual(await lossesAt(site.controller), ["restored-directory orders"]);
+});
+
 Deno.test("a restored node's only replicas are reported, and give no offset out twice", async () => {
   using site = await Site.form(3);
   await site.createTopic("orders", { replicationFactor: 1 });
