@@ -53,7 +53,7 @@ export class Serving {
     const { host } = directory;
     const maxBytes = config.settings["disk.max.bytes"];
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
-    const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers });
+    const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers, problems });
     const core = { host, config, nodeId, peers, metadata, guard, meters, problems, replicas };
     const router = new Router(core);
     const groups = new GroupCoordinator(core);

@@ -17,6 +17,8 @@ const ROLL_CALL_MS = 1000;
 /** Boxes on one power feed finish booting within about this much of each other. */
 const SETTLING_MS = 5000;
 const LONG_SETTLING_MS = 90_000;
+/** Each of these may hand a node's partitions to others, which must not be dead without having been missed yet. */
+const MOVES_PARTITIONS: readonly Command["kind"][] = ["register", "stop", "standDown", "logsOffline", "logsOnline"];
 
 export const Decision = is.object({
   records: is.array(MetadataRecord),
@@ -62,8 +64,7 @@ export class ActiveController {
     ) {
       throw new KafkaError(ErrorCode.RequestTimedOut, "the controller cannot reach this node's peer port");
     }
-    // Each of these may hand a node's partitions to others, which must not be dead without having been missed yet.
-    if (["register", "stop", "standDown"].includes(command.kind) && this.quorum.raft.role === "leader") {
+    if (MOVES_PARTITIONS.includes(command.kind) && this.quorum.raft.role === "leader") {
       this.peers.callRoll();
       await this.quorum.until(() => this.peers.all().every(({ isSurvivor }) => isSurvivor), ROLL_CALL_MS);
     }

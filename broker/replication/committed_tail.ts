@@ -5,6 +5,8 @@
 import { sleep } from "../../host/async.ts";
 import type { Log } from "../../storage/log.ts";
 import type { Link } from "../cluster/peers/link.ts";
+import type { Image } from "../metadata/image.ts";
+import type { PartitionState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import type { Partition } from "./partition.ts";
@@ -13,8 +15,8 @@ import { sendRescued } from "./rescue.ts";
 /** Long enough for the node's other partitions to have compared their logs. */
 const COMPARISON_MS = 1000;
 
-/** The offset from which each partition's rescue has been reported. One that fails is tried again every second. */
-const reportedOffsets = new WeakMap<Partition, number>();
+/** The offset from which each log's rescue has been reported. One that fails is tried again every second. */
+const reportedOffsets = new WeakMap<Log, number>();
 
 /** Where each log ended when this node learned that the cluster has two histories, until a leader has compared it. */
 const endsAtMerge = new WeakMap<Log, number>();
@@ -48,9 +50,8 @@ export async function mayCut(
   { leader, offset, isLeaderLonger }: Cut,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const { id: { topicName, topicId, index }, log, state, name } = partition;
-  // An unclean election has chosen to give them up. It leaves a gap, though not in a cluster of version 1.
-  if (metadata.image.version < 2 || log.endOffset < (state.gapEndOffset ?? 0)) return true;
+  const { id: { topicName, topicId, index }, log, state } = partition;
+  if (mayGiveUp(metadata.image, state, log)) return true;
 
   const isCommitted = mayBeCommittedFrom(log, offset);
   const replaceLeader = async () => {
@@ -77,15 +78,32 @@ export async function mayCut(
   const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
   if (isLeaderShort && !(isInternal && haveRecordsMoved)) return await replaceLeader();
 
-  const cause = `${name} has two histories from offset ${offset}, as after a node is restored from an earlier copy`;
+  await rescueTail({ nodeId, problems }, partition, leader, offset);
+  return true;
+}
+
+/** An unclean election has chosen to give records up. It leaves a gap, though not in a cluster of version 1. */
+export function mayGiveUp({ version }: Image, { gapEndOffset = 0 }: PartitionState, log: Log): boolean {
+  return version < 2 || log.endOffset < gapEndOffset;
+}
+
+/** Reports that the partition has two histories, and has the leader append this one's records from `offset` on. */
+export async function rescueTail(
+  { nodeId, problems }: Pick<Services, "nodeId" | "problems">,
+  { id: { topicName, topicId, index }, log, config }: Pick<Partition, "id" | "log" | "config">,
+  leader: Link,
+  offset: number,
+): Promise<void> {
+  const isInternal = isInternalTopic(topicName);
+  const cause =
+    `${topicName}-${index} has two histories from offset ${offset}, as after a node is restored from an earlier copy`;
   const outcome = isInternal
     ? `what node ${nodeId} had of it is given up, so groups may read records again`
     : `the records that only node ${nodeId} had are added to its end, at new offsets`;
   const report = { topic: topicName, partition: index, records: null, summary: `${cause}; ${outcome}` };
-  if (reportedOffsets.get(partition) !== offset) await problems.reportLoss({ kind: "diverged-history", ...report });
-  reportedOffsets.set(partition, offset);
-  const isCompacted = partition.config["cleanup.policy"].includes("compact");
+  if (reportedOffsets.get(log) !== offset) await problems.reportLoss({ kind: "diverged-history", ...report });
+  reportedOffsets.set(log, offset);
+  const isCompacted = config["cleanup.policy"].includes("compact");
   if (!isInternal) await sendRescued(leader, log, { topicId, index, offset, isCompacted });
-  reportedOffsets.delete(partition);
-  return true;
+  reportedOffsets.delete(log);
 }

@@ -8,6 +8,12 @@ import * as is from "../base/shape.ts";
 import { method } from "../cluster/peers/link.ts";
 import { PartitionRef } from "../metadata/commands.ts";
 
+/** Where a log starts, and each of its epochs. */
+export const LogHistory = is.object({
+  startOffset: is.natural,
+  epochs: is.array(is.object({ epoch: is.integer, startOffset: is.natural, crc: is.optional(is.natural) })),
+});
+
 export const Subscription = is.object({
   ...PartitionRef.fields,
   /** The follower's name for this subscription. It uses a new one each time, so stale messages match nothing. */
@@ -18,11 +24,8 @@ export const Subscription = is.object({
   lastEpoch: is.integer,
   durableOffset: is.natural,
   isEmpty: is.boolean,
-  /** From version 2 on: where the follower's log starts, and each of its epochs. */
-  history: is.optional(is.object({
-    startOffset: is.natural,
-    epochs: is.array(is.object({ epoch: is.integer, startOffset: is.natural, crc: is.optional(is.natural) })),
-  })),
+  /** From version 2 on. */
+  history: is.optional(LogHistory),
   marks: is.object({ sparseBelow: is.natural, purgeId: is.string }),
 });
 export type Subscription = is.Infer<typeof Subscription>;

@@ -11,6 +11,7 @@ import type { Metadata } from "../metadata/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
+import { describeLogsToPeers, handOverRecords } from "./former_replica.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
 import { ReplicaHealth } from "./replica_health.ts";
@@ -29,6 +30,9 @@ export class Replicas {
   readonly #home: PartitionHome;
   /** The logs that have served in this process. */
   readonly #served = new WeakSet<Log>();
+  /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
+  readonly #handOvers = new WeakMap<Log, "running" | "done">();
+  readonly #handOver: (topic: TopicState, stored: StoredLog) => Promise<void>;
   #subscription?: Disposable;
 
   constructor(
@@ -37,8 +41,10 @@ export class Replicas {
     private readonly config: BrokerConfig,
     private readonly metadata: Metadata,
     private readonly nodeId: number,
-    { space, peers }: Pick<Services, "space" | "peers">,
+    { space, peers, problems }: Pick<Services, "space" | "peers" | "problems">,
   ) {
+    this.#handOver = (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored);
+    describeLogsToPeers(peers, this);
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     peers.syncMs = () => this.health.syncMs(nodeId);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
@@ -157,12 +163,33 @@ export class Replicas {
   async #removeUnwanted(): Promise<void> {
     const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
     await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
+      if (!this.#isHandedOver(stored)) return;
       if (this.#isDisposable(stored)) return await this.logs.delete(stored);
       const path = await this.logs.setAside(stored);
       this.directory.host.logger.warn(
         `${stored.log.directory} belongs to no partition of this node; it is now ${path}`,
       );
     });
+  }
+
+  /** Starts a hand-over if one is needed. That waits for another node, so it must not hold up the work on the disk. */
+  #isHandedOver(stored: StoredLog): boolean {
+    const { log, topicId, index } = stored;
+    const topic = topicId === undefined ? undefined : this.metadata.image.topicsById.get(topicId);
+    if (!topic?.partitions[index] || this.#handOvers.get(log) === "done") return true;
+    if (this.#handOvers.has(log)) return false;
+    this.#handOvers.set(log, "running");
+    this.#handOver(topic, stored).then(() => {
+      this.#handOvers.set(log, "done");
+      this.#retry.ringWithin(0);
+    }, (error) => {
+      this.directory.host.logger.debug(
+        `Cannot compare ${log.directory} with its leader's for now: ${messageOf(error)}`,
+      );
+      this.#handOvers.delete(log);
+      this.#retry.ringWithin(RETRY_MS);
+    });
+    return false;
   }
 
   /** Only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
@@ -198,6 +225,7 @@ export class Replicas {
     if (!stored?.log.isOpen || !topic || !this.#holds(topic, id.index)) return;
     const partition = new Partition(this.#home, id, stored.log, stored.volume);
     this.#served.add(stored.log);
+    this.#handOvers.delete(stored.log);
     partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
   }

@@ -126,6 +126,24 @@ for (const [source, copyOf] of Object.entries(COPIES)) {
   });
 }
 
+Deno.test("a node that was replaced while it alone had some records hands them over before it deletes them", async () => {
+  using site = await siteWithRecords(3, { settings: { "node.replacement.delay.ms": 5000 } });
+  const [restored, late, stale] = site.boxes;
+  await stale.stop();
+  const copy = restored.machine.drive.clone();
+  await write(site, SECOND);
+  await killAll(site);
+  restore(restored, copy);
+  stale.start();
+  await write(site, THIRD);
+  site.addBox().start();
+  await site.world.until("its replacement", () => !site.image?.nodes.has(late.nodeId));
+  late.start();
+  await site.world.until("its replica to go", () => !late.machine.drive.find("/data/orders-0"));
+  await assertEverywhere(site, [...FIRST, ...THIRD, ...SECOND]);
+  assert.deepEqual(await lossesAt(late), ["diverged-history orders"]);
+});
+
 Deno.test("a restored voter has no vote while another is away, and the status says so", async () => {
   using site = await siteWithRecords(3);
   const [restored, late, early] = site.boxes;
