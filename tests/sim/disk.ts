@@ -136,13 +136,18 @@ class SimulatedFile {
   }
 
   slice(position, length) {
-    this.#open();
+    const { node } = this.#open();
+    let isDisposed = false;
+    node.sliceCount++;
     return {
       length,
       read: async (into, skip) => {
         if (await this.#read(into, position + skip) < into.length) throw errnoError("EIO", "The file was truncated");
       },
-      [Symbol.dispose]() {},
+      [Symbol.dispose]() {
+        if (!isDisposed) node.sliceCount--;
+        isDisposed = true;
+      },
     };
   }
 
@@ -155,6 +160,7 @@ class SimulatedFile {
     if (missesCache) await this.disk.process.sleep(this.disk.random.between(0, 2));
     const bytes = this.node.cached.view().subarray(position, position + into.length);
     into.set(bytes);
+    this.node.readMs = this.disk.process.machine.world.nowMs;
     return bytes.length;
   }
 

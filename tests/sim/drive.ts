@@ -44,6 +44,9 @@ export class FileNode {
   unsynced = [];
   /** Space that the file holds without content. */
   allocatedBytes = 0;
+  readMs = -Infinity;
+  /** Ranges that are waiting to be sent. */
+  sliceCount = 0;
 
   change(change) {
     this.cached.apply(change);

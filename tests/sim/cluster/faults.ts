@@ -199,9 +199,11 @@ export class Faults {
     if (!segment) return undefined;
     const { path, size } = segment;
     const drive = box.machine.driveOf(path);
+    const file = drive.require(path);
+    // Bits rot on the disk. What is being served comes from the page cache, and would not show it yet.
+    if (file.sliceCount > 0 || this.world.nowMs - file.readMs <= 1000) return undefined;
     const position = this.random.integer(0, size - 1);
     this.world.note(`a bit flips at byte ${position} of ${path} on ${box.name}`);
-    const file = drive.require(path);
     file.rot(position, this.random.integer(0, 7));
     return { drive, path, file };
   }

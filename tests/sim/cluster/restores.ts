@@ -71,6 +71,8 @@ export class Forks extends Caller {
     late.start();
     if (random.chance(0.5)) await this.#writeFor(3000);
     await site.untilHealthy();
+    const holdsTopic = ({ services }) => services.logs.all().some(({ topicName }) => topicName === TOPIC);
+    await world.until("a former replica to be handed over", () => late.partition(TOPIC) || !holdsTopic(late));
     await this.#check();
   }
 
