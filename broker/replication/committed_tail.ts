@@ -32,8 +32,9 @@ export function endPresumption(log: Log): void {
 }
 
 export function mayBeCommittedFrom(log: Log, offset: number): boolean {
-  const presumedOffset = Math.min(endsAtMerge.get(log) ?? 0, log.endOffset);
-  return Math.max(offset, log.startOffset) < Math.max(log.highWatermark, presumedOffset);
+  // While a log is being cut, its high watermark may be past its end.
+  const committedOffset = Math.min(Math.max(log.highWatermark, endsAtMerge.get(log) ?? 0), log.endOffset);
+  return Math.max(offset, log.startOffset) < committedOffset;
 }
 
 interface Cut {

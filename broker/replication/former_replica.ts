@@ -2,6 +2,7 @@
  * A node deletes its replica once the partition has moved to others. If they copied it from a leader that had gone back in
  * time, that replica may be the last to hold some committed records. So it is first compared with the leader's log.
  */
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { firstDifference } from "../../storage/leader_epochs.ts";
 import type { StoredLog } from "../../storage/log_store.ts";
 import * as is from "../base/shape.ts";
@@ -40,11 +41,15 @@ export async function handOverRecords(
 ): Promise<void> {
   const state = topic.partitions[index];
   if (isInternalTopic(topic.name) || mayGiveUp(image, state, log) || !mayBeCommittedFrom(log, 0)) return;
+  const { endOffset, revision } = log;
   const leader = await peers.bulkLink(image.directoryOf(state.leader));
   const theirs = await leader.call(describeLog, { topicId: topic.id, index, leaderEpoch: state.leaderEpoch });
+  if (log.endOffset !== endOffset || log.revision !== revision) {
+    throw new KafkaError(ErrorCode.ReassignmentInProgress, "the log has changed meanwhile");
+  }
   const shared = {
     offset: Math.max(log.startOffset, theirs.startOffset, log.marks.sparseBelow, theirs.sparseBelow),
-    endOffset: Math.min(log.endOffset, theirs.endOffset),
+    endOffset: Math.min(endOffset, theirs.endOffset),
   };
   const offset = firstDifference(log.epochs.snapshot(), theirs.epochs, shared) ?? shared.endOffset;
   if (!mayBeCommittedFrom(log, offset)) return;

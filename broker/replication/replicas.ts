@@ -180,7 +180,8 @@ export class Replicas {
     if (this.#handOvers.has(log)) return false;
     this.#handOvers.set(log, "running");
     this.#handOver(topic, stored).then(() => {
-      this.#handOvers.set(log, "done");
+      // The partition may have come back meanwhile.
+      if (this.#handOvers.has(log)) this.#handOvers.set(log, "done");
       this.#retry.ringWithin(0);
     }, (error) => {
       this.directory.host.logger.debug(

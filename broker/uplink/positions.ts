@@ -24,6 +24,7 @@ export class Positions {
     private readonly services: Pick<Services, "metadata" | "router" | "problems">,
     private readonly hasLetter: (partition: PartitionRef, offset: number) => boolean,
     private readonly warn: (message: string) => void,
+    private readonly signal: AbortSignal,
   ) {}
 
   /** Until the remote has been asked, this is what the last sender told the site. */
@@ -65,7 +66,8 @@ export class Positions {
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
     const position = await new ResumeSearch(this.services.router, log, bookmark, stored).run();
-    if (!position || leaderEpoch !== this.#leaderEpochOf(partition)) return;
+    // A sender that has been replaced would compare its successor's bookmark with progress that is older.
+    if (!position || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
     const divergedOffset = Math.max(position.offset, log.extent.startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;

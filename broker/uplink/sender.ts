@@ -106,7 +106,7 @@ export class Sender {
         if (!excused.delete(id)) this.#cloneSeenMs = clock.monotonicMs();
       },
     });
-    this.positions = new Positions(services, (...place) => this.deadLetters.hasUnsettled(...place), this.#warn);
+    this.positions = new Positions(services, (...place) => this.deadLetters.hasUnsettled(...place), this.#warn, signal);
     this.deadLetters = new DeadLetters(services, this.positions);
     this.removals = new Removals(services, this.positions);
     this.scout = new Scout(services);
