@@ -95,6 +95,9 @@ export class Faults {
       const box = this.random.pick([...this.#copies.keys()]);
       const copy = this.#copies.get(box);
       if (!copy || this.#active.size > 0 || !this.#isAllWell || copy.directoryId !== box.directoryId) return undefined;
+      // A node applies metadata before it has stored it. With one that is behind, the site could fork, as in `Forks`.
+      const { progress, log } = this.site.controller.services.metadata.quorum.raft;
+      if (progress.values().some(({ matchOffset }) => matchOffset < log.endOffset)) return undefined;
       return this.takeDown(box, () => {
         box.cutPower();
         restoreDisks(box, copy);
