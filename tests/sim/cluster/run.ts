@@ -104,6 +104,10 @@ async function live(site, checker, faults, { remote, fragile }) {
   if (fragile) await createTopic(site, fragile.name, fragile.options);
   const hasStall = site.settings["replica.lag.time.max.ms"] === undefined && world.random.chance(0.3);
   if (hasStall) await createTopic(site, PROBE_TOPIC.name, PROBE_TOPIC);
+  // Metadata takes a moment to reach a node, which until then rightly says that it knows no such topic.
+  const knowsTopics = ({ services }) =>
+    !services || topics.every(({ name }) => services.metadata.image.topics.has(name));
+  await world.until("every node to know the topics", () => site.boxes.every(knowsTopics));
 
   const workload = new Workload(site, checker, faults);
   const { plain: partitions, transactional } = Object.groupBy(
