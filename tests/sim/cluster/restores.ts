@@ -94,7 +94,10 @@ export class Forks extends Caller {
 
   async #check() {
     const { site } = this;
-    const records = await site.atLeader(TOPIC, 0, (client) => client.readRecords(TOPIC));
+    // The preferred leader may be about to take over.
+    const readAll = (client) =>
+      client.readRecords(TOPIC).catch((error) => assert.equal(error.actual, ErrorCode.NotLeaderOrFollower, error));
+    const records = await site.world.until("a read", () => site.atLeader(TOPIC, 0, readAll));
     const stored = new Map(records.map(({ value, offset }) => [value, offset]));
     assert.equal(stored.size, records.length, "A restored node has caused a record to be stored twice");
     const lost = [...this.#acknowledged.keys()].filter((value) => !stored.has(value));
