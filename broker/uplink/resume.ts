@@ -33,7 +33,7 @@ export class ResumeSearch {
   async run(): Promise<Position | undefined> {
     let place = await this.#backToLog(this.#claimed());
     if (!place.span) place = await this.#pastUnmarked(place);
-    const found = await this.#pastSpans(place);
+    const found = await this.#pastSpans(this.#pastRemoved(place));
     return found && { ...this.log.partition, ...found };
   }
 
@@ -74,6 +74,18 @@ export class ResumeSearch {
 
   get #lastUnmarkedEpoch(): number {
     return (this.bookmark.upgradeEpoch ?? INT_MAX) - 1;
+  }
+
+  /** Records that have been removed cannot be compared, but the id of their epoch shows that a span is of this history. */
+  #pastRemoved(place: Place): Place {
+    const { extent: { startOffset }, epochIds } = this.log;
+    for (const span of this.stored.spans.values()) {
+      const isOwn = span.epochId !== undefined && span.epochId === epochIds?.[span.leaderEpoch];
+      if (isOwn && place.offset <= span.startOffset && endOfSpan(span) <= startOffset) {
+        place = { offset: span.startOffset, leaderEpoch: span.leaderEpoch, span };
+      }
+    }
+    return place;
   }
 
   async #pastSpans(place: Place): Promise<Place | undefined> {
