@@ -57,7 +57,14 @@ func (*Sarama) Produce(r Request) []int64 {
 		config.Producer.Idempotent = true
 		config.Net.MaxOpenRequests = 1
 	}
-	producer := Must(sarama.NewSyncProducer(brokers, config))
+	client := Must(sarama.NewClient(brokers, config))
+	defer client.Close()
+	// Partitions race to open their leader's connection. A loser's first batch is never sent, and its next is out of order.
+	for _, broker := range client.Brokers() {
+		_ = broker.Open(config)
+		_, _ = broker.Connected()
+	}
+	producer := Must(sarama.NewSyncProducerFromClient(client))
 	defer producer.Close()
 	messages := Map(r.Records, func(record Record) *sarama.ProducerMessage { return toSarama(r.Topic, record) })
 	if err := producer.SendMessages(messages); err != nil {
