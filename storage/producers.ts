@@ -14,6 +14,10 @@ const MAX_AWAITED = 1000;
 export const MAX_PRODUCERS = 10_000;
 /** Forgetting many at once spares a search for each newcomer. */
 const FORGOTTEN_AT_ONCE = 1000;
+/** So many of those that wrote last are never forgotten, on any replica. */
+export const MAX_ACTIVE_PRODUCERS = MAX_PRODUCERS - FORGOTTEN_AT_ONCE;
+/** By default librdkafka retries a batch for five minutes, and the Java client for two. The last try may be slow to arrive. */
+export const RETRY_WINDOW_MS = 6 * 60_000;
 
 export interface StoredBatch {
   readonly baseSequence: number;
@@ -90,6 +94,29 @@ export class Producers {
     }
   }
 
+  /**
+   * Whether the batch can be stored without crowding out a producer that may still retry. Only a leader asks, so what is
+   * forgotten depends on the log alone. Those with a transaction `open` may write at any time, and keep their room.
+   */
+  hasRoomFor(
+    { producerId, baseSequence }: BatchHeader,
+    runningMs: number,
+    open: ReadonlyMap<number, unknown>,
+  ): boolean {
+    if (this.#states.size < MAX_ACTIVE_PRODUCERS || producerId < 0 || baseSequence < 0) return true;
+    const mayRetry = ({ batches, lastSeenMs }: ProducerState) =>
+      batches.length > 0 && runningMs - lastSeenMs < RETRY_WINDOW_MS;
+    const own = this.#states.get(producerId);
+    // A marker also counts as being seen, but was given no room.
+    const hasRoom = own && mayRetry(own) && lastBatchOffsetOf(own) > lastMarkerOffsetOf(own);
+    if (hasRoom || open.has(producerId)) return true;
+    let activeCount = 0;
+    for (const state of this.#states.values()) {
+      if (state !== own && (mayRetry(state) || open.has(state.id))) activeCount++;
+    }
+    return activeCount < MAX_ACTIVE_PRODUCERS;
+  }
+
   apply(header: BatchHeader, marker: Marker | undefined, runningMs: number): void {
     const { producerId: id, producerEpoch: epoch } = header;
     const { baseSequence, baseOffset, nextOffset, maxTimestamp, leaderEpoch } = header;
@@ -115,11 +142,12 @@ export class Producers {
     }
   }
 
-  /** Forgets those that wrote longest ago. It goes by offsets, which are the same on every replica. */
+  /** Forgets those with no batch to retry, then those that wrote longest ago. It goes by offsets, which are the same on every replica. */
   forgetExcess(needed: ReadonlyMap<number, unknown>): void {
     if (this.#states.size - needed.size <= MAX_PRODUCERS) return;
-    const spare = this.snapshot().filter(({ id }) => !needed.has(id)).sort((a, b) => lastOffsetOf(a) - lastOffsetOf(b));
-    for (const { id } of spare.slice(0, FORGOTTEN_AT_ONCE - MAX_PRODUCERS)) this.#states.delete(id);
+    const spare = this.snapshot().filter(({ id }) => !needed.has(id))
+      .sort((a, b) => lastBatchOffsetOf(a) - lastBatchOffsetOf(b) || lastMarkerOffsetOf(a) - lastMarkerOffsetOf(b));
+    for (const { id } of spare.slice(0, -MAX_ACTIVE_PRODUCERS)) this.#states.delete(id);
   }
 
   snapshot(): ProducerState[] {
@@ -138,8 +166,12 @@ export function lastSequenceOf(batch: StoredBatch): number {
   return sequenceAfter(batch.baseSequence, span(batch) - 1);
 }
 
-function lastOffsetOf({ batches, lastMarker }: ProducerState): number {
-  return Math.max(batches.at(-1)?.baseOffset ?? -1, lastMarker?.offset ?? -1);
+function lastBatchOffsetOf({ batches }: ProducerState): number {
+  return batches.at(-1)?.baseOffset ?? -1;
+}
+
+function lastMarkerOffsetOf({ lastMarker }: ProducerState): number {
+  return lastMarker?.offset ?? -1;
 }
 
 function span({ baseOffset, nextOffset }: StoredBatch): number {

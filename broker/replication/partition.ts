@@ -6,7 +6,7 @@ import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import type { StoredBatch } from "../../storage/producers.ts";
+import { MAX_ACTIVE_PRODUCERS, RETRY_WINDOW_MS, type StoredBatch } from "../../storage/producers.ts";
 import type { Volume } from "../../storage/volume.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { IsrChange } from "../metadata/commands.ts";
@@ -213,7 +213,7 @@ export class Partition {
 
   /** Returns the original if the batch is a retry. Throws if its producer may not write it now. */
   checkTurn(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
-    const { producers, transactions, endOffset } = this.log;
+    const { producers, transactions, endOffset, storage } = this.log;
     // With no state the producer may have expired, unless nothing was ever written.
     const original = producers.check(header, isFirstOfProducer || endOffset === 0);
     if (original) return original;
@@ -221,6 +221,14 @@ export class Partition {
       throw new KafkaError(ErrorCode.InvalidTxnState, `Producer ${header.producerId} has a transaction open`);
     }
     producers.expect(header);
+    if (!producers.hasRoomFor(header, storage.runningMs(), transactions.open)) {
+      // Every client retries after this code, and knows that the batch was not stored.
+      throw new KafkaError(
+        ErrorCode.NotEnoughReplicas,
+        `${this.name} has ${MAX_ACTIVE_PRODUCERS} active producers, and takes another once one has been idle for ` +
+          `${RETRY_WINDOW_MS / 60_000} minutes; use each producer for longer`,
+      );
+    }
   }
 
   /** Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. */
