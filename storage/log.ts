@@ -345,7 +345,7 @@ export class Log {
     this.#flushAlarm[Symbol.dispose]();
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
-    this.#watermarkFile?.[Symbol.dispose]();
+    await this.#watermarkFile?.close();
     await this.#maintenance.idle();
     await this.#sync.idle();
     for (const segment of this.#segments) segment[Symbol.dispose]();

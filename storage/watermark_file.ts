@@ -3,6 +3,7 @@ import type { Disk, DiskFile } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
 import { int32At, int64At } from "../protocol/reader.ts";
 import { setInt32, setInt64 } from "../protocol/writer.ts";
+import { BackgroundSyncs } from "./background_syncs.ts";
 import { isPassing, type StorageContext } from "./context.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 
@@ -16,20 +17,25 @@ interface Marked {
   readonly directory: string;
   readonly highWatermark: number;
   readonly epochs: LeaderEpochs;
+  readonly settings: { readonly flushMessages: number };
 }
 
 /**
  * Keeps a replicated log's high watermark between checkpoints, by which a restarted replica knows what it must not cut.
- * The file is overwritten in place and never synced: that costs next to nothing, and an old value is still true.
+ * Nothing else tells records that a restored leader has lost from those that it had pushed and never synced. So the file
+ * is synced soon after each change, though no write waits for that: an old value is still true.
  */
-export class WatermarkFile implements Disposable {
+export class WatermarkFile {
   readonly #alarm: Alarm;
+  readonly #syncs: BackgroundSyncs;
   #file?: DiskFile;
+  #isNameSynced = false;
   #savedOffset = 0;
   #savedMs = -Infinity;
 
   constructor(private readonly log: Marked) {
     this.#alarm = new Alarm(log.storage.host.clock, () => this.#write());
+    this.#syncs = BackgroundSyncs.of(log.storage);
   }
 
   /** 0 if the file is missing or torn, or speaks of records that the log no longer holds. */
@@ -50,15 +56,16 @@ export class WatermarkFile implements Disposable {
   }
 
   /** Writes what is waiting. */
-  [Symbol.dispose](): void {
+  async close(): Promise<void> {
     if (this.#alarm.isSet) this.#write();
     this.#alarm[Symbol.dispose]();
+    await this.#syncs.cancel(this.#sync);
     this.#file?.[Symbol.dispose]();
     this.#file = undefined;
   }
 
   #write(): void {
-    const { storage, storage: { host: { clock, disk } }, directory, highWatermark, epochs } = this.log;
+    const { storage, storage: { host: { clock, disk } }, directory, highWatermark, epochs, settings } = this.log;
     const bytes = new Uint8Array(At.end);
     setInt64(bytes, At.offset, highWatermark);
     setInt32(bytes, At.epoch, epochs.at(highWatermark - 1));
@@ -69,8 +76,21 @@ export class WatermarkFile implements Disposable {
       this.#file ??= disk.exists(path) ? disk.open(path) : disk.create(path);
       this.#file.write(bytes, 0);
       this.#savedOffset = highWatermark;
+      // With write caching, a power cut may take the records themselves.
+      if (settings.flushMessages === 1) this.#syncs.request(this.#sync);
     } catch (error) {
       if (!isPassing(error)) storage.reportFault(error);
     }
   }
+
+  readonly #sync = async (): Promise<void> => {
+    const { storage, directory } = this.log;
+    try {
+      await this.#file!.sync();
+      if (!this.#isNameSynced) await storage.host.disk.syncDirectory(directory);
+      this.#isNameSynced = true;
+    } catch (error) {
+      if (!isPassing(error)) storage.reportFault(error);
+    }
+  };
 }
