@@ -75,7 +75,7 @@ export class Serving {
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     serveAsRelay(peers);
     answerAboutEpochs(core);
-    acceptRescued(peers, replicas);
+    acceptRescued(core);
     serveGroupsToPeers(this.services);
     serveVitalsToPeers(this.services);
     meterChanges(this.services);

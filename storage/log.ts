@@ -48,6 +48,8 @@ export class Log {
   highWatermark: number;
   condition: Recovered["condition"];
   marks: Marks;
+  /** Set while its records are moved to another log, which would miss any that came later. */
+  isReadOnly = false;
   /** Rises whenever a segment is replaced, cut or removed from under readers. */
   revision = 0;
 
@@ -149,6 +151,7 @@ export class Log {
   /** Stores a batch that is stamped with the end offset and its epoch, whole or not at all. Keeps no reference to it. */
   append(batch: Uint8Array, header: BatchHeader = readBatchHeader(batch)): void {
     this.#checkOpen();
+    if (this.isReadOnly) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${this.directory} is being moved`);
     const { endOffset, marks } = this;
     if (!this.follows(header, endOffset)) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
     const runningMs = this.storage.runningMs();

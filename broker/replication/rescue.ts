@@ -2,101 +2,221 @@
  * Where two histories of a partition have both committed records past the offset at which they part, only one can keep
  * its offsets. The replica of the other sends its records to the leader, which appends those that it lacks. The leader
  * tells by their content, so it does no harm if a replica starts over, or if several send the same.
+ *
+ * Either log may be far larger than memory. So the records go in windows: the sender names a bounded number of batches
+ * or keys, and each side reads its log again for just those.
  */
 import { Serial } from "../../host/async.ts";
 import { BATCH_HEADER_BYTES, batchesIn, hasValidCrc, readBatchHeader, stripProducer } from "../../protocol/batch.ts";
 import { crc32c } from "../../protocol/crc32c.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
-import { readMarker } from "../../protocol/marker.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { concat } from "../../protocol/writer.ts";
+import type { OffsetRange } from "../../storage/batch_walk.ts";
+import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import * as is from "../base/shape.ts";
 import { type Link, method } from "../cluster/peers/link.ts";
-import type { Peers } from "../cluster/peers/peers.ts";
 import { PartitionRef } from "../metadata/commands.ts";
-import { notLeader, type Partition } from "./partition.ts";
-import type { Replicas } from "./replicas.ts";
+import type { Services } from "../services.ts";
+import type { Partition } from "./partition.ts";
+import { firstMarkers, JudgedLog, selectForRescue, type Selection } from "./rescue_selection.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
+const WINDOW_BYTES = 4 * 1024 * 1024;
+/** What a name costs in a map, besides its characters. */
+const ENTRY_BYTES = 32;
 const STORE_TIMEOUT_MS = 30_000;
 
-const Rescued = is.object({
+const Target = is.object({
   ...PartitionRef.fields,
   /** Where the two logs part. */
   offset: is.natural,
   /** If so, there is one record for each key, and a key that the leader has written since keeps that value. */
   isCompacted: is.boolean,
-  /** For each batch: how many with the same content the sender's log has from `offset` up to and including it. */
+});
+type Target = is.Infer<typeof Target>;
+
+/** `names` are those of the batches or keys that will be sent next. All windows must meet the same leader epoch. */
+const Window = is.object({ ...Target.fields, leaderEpoch: is.integer, names: is.array(is.string) });
+type Window = is.Infer<typeof Window>;
+
+const Rescued = is.object({
+  /** For each batch: how many with the same content the sender has to rescue, up to and including it. */
   occurrences: is.array(is.natural),
   bytes: is.bytes,
-  isLast: is.boolean,
 });
 type Rescued = is.Infer<typeof Rescued>;
 
-const rescueMethod = method("rescue", Rescued, is.nothing);
+const askCommitted = method(
+  "askCommitted",
+  is.object({ ...Target.fields, producerIds: is.array(is.integer) }),
+  is.array(is.integer),
+);
+const openWindow = method("openRescueWindow", Window, is.integer);
+const storeRescued = method("storeRescued", Rescued, is.nothing);
+const endRescue = method("endRescue", is.object({ undecidedRecords: is.natural }), is.nothing);
 
-/** Sends what `log` has from `offset` on to the leader of `target`. Throws a `KafkaError`. */
-export async function sendRescued(
-  leader: Link,
-  log: Log,
-  target: Pick<Rescued, "topicId" | "index" | "offset" | "isCompacted">,
-): Promise<void> {
-  const seen = new Tally();
+/** A link carries one rescue at a time, so that the memory needed does not grow with the number of partitions. */
+const rescues = new WeakMap<Link, Serial>();
+
+/** Sends what `log` has committed from `target.offset` on to the leader of `target`. Throws a `KafkaError`. */
+export function sendRescued(leader: Link, log: Log, target: Target, windowBytes = WINDOW_BYTES): Promise<void> {
+  return rescues.getOrInsert(leader, new Serial()).run(async () => {
+    const askLeader = (producerIds: number[]) => leader.call(askCommitted, { ...target, producerIds });
+    const selection = await selectForRescue(log, target.offset, askLeader);
+    let undecidedRecords = 0;
+    let leaderEpoch = NO_EPOCH;
+    let offset = selection.startOffset;
+    do {
+      const window = await nextWindow(selection, offset, target, windowBytes);
+      leaderEpoch = await leader.call(openWindow, { ...target, leaderEpoch, names: [...window.names] });
+      await sendInMessages(leader, (target.isCompacted ? lastOfEachKey : withOccurrences)(selection, window));
+      undecidedRecords += window.undecidedRecords;
+      offset = window.endOffset;
+    } while (offset < selection.endOffset);
+    await leader.call(endRescue, { undecidedRecords });
+  });
+}
+
+interface WindowOfLog extends OffsetRange {
+  readonly names: ReadonlySet<string>;
+  readonly undecidedRecords: number;
+}
+
+type Counted = readonly [batch: Uint8Array, occurrence: number];
+
+async function nextWindow(
+  selection: Selection,
+  offset: number,
+  target: Target,
+  maxBytes: number,
+): Promise<WindowOfLog> {
+  const names = new Set<string>();
+  let undecidedRecords = 0;
+  let bytes = 0;
+  for await (const { batch, header, standing } of selection.from(offset)) {
+    if (standing === "undecided") undecidedRecords += header.recordCount;
+    if (standing !== "missing") continue;
+    for (const name of namesIn(batch, target)) {
+      if (!names.has(name)) bytes += name.length + ENTRY_BYTES;
+      names.add(name);
+    }
+    if (bytes >= maxBytes) return { offset, endOffset: header.nextOffset, names, undecidedRecords };
+  }
+  return { offset, endOffset: selection.endOffset, names, undecidedRecords };
+}
+
+async function* withOccurrences(selection: Selection, window: WindowOfLog): AsyncGenerator<Counted> {
+  const seen = new Tally(window.names);
+  for await (const { batch, header: { baseOffset }, standing } of selection.from(selection.startOffset)) {
+    if (baseOffset >= window.endOffset) return;
+    if (standing !== "missing") continue;
+    const occurrence = seen.add(contentOf(batch));
+    if (baseOffset >= window.offset) yield [batch, occurrence];
+  }
+}
+
+async function* lastOfEachKey(selection: Selection, window: WindowOfLog): AsyncGenerator<Counted> {
+  const lastOffsets = new Map<string, number>();
+  for await (const { batch, standing } of selection.from(window.offset)) {
+    if (standing !== "missing" && standing !== "shared") continue;
+    for (const { offset, cursor } of walkRecords(batch)) {
+      const name = nameOf(cursor.key());
+      if (window.names.has(name)) lastOffsets.set(name, offset);
+    }
+  }
+  for await (const { batch, header, standing } of selection.from(window.offset)) {
+    if (header.baseOffset >= window.endOffset) return;
+    if (standing !== "missing") continue;
+    yield [filterBatch(batch, ({ key, offset }) => lastOffsets.get(nameOf(key)) === offset), 1];
+  }
+}
+
+async function sendInMessages(leader: Link, counted: AsyncIterable<Counted>): Promise<void> {
   let batches: Uint8Array[] = [];
   let occurrences: number[] = [];
   let bytes = 0;
-  const flush = async (isLast: boolean) => {
-    await leader.call(rescueMethod, { ...target, occurrences, bytes: concat(batches), isLast });
+  const flush = async () => {
+    await leader.call(storeRescued, { occurrences, bytes: concat(batches) });
     [batches, occurrences, bytes] = [[], [], 0];
   };
-  const read = () => committedBatches(log, Math.max(target.offset, log.startOffset));
-  for await (const batch of target.isCompacted ? lastOfEachKey(read) : read()) {
+  for await (const [batch, occurrence] of counted) {
     batches.push(batch.slice());
-    occurrences.push(seen.add(contentOf(batch)));
-    if ((bytes += batch.length) >= MESSAGE_BYTES) await flush(false);
+    occurrences.push(occurrence);
+    if ((bytes += batch.length) >= MESSAGE_BYTES) await flush();
   }
-  await flush(true);
+  if (bytes > 0) await flush();
 }
 
-export function acceptRescued(peers: Peers, replicas: Replicas): void {
-  const receivers = new WeakMap<Partition, Receiver>();
+export function acceptRescued({ peers, replicas, problems }: Pick<Services, "peers" | "replicas" | "problems">): void {
+  const receivers = new WeakMap<Link, Receiver>();
   const messages = new Serial();
-  peers.handle(rescueMethod, (message) => {
-    const bytes = message.bytes.slice();
-    return messages.run(async () => {
-      const partition = replicas.find(message);
-      if (!partition?.isLeader) throw notLeader(`partition ${message.index}`);
-      const known = receivers.get(partition);
-      const receiver = known?.isFor(message) ? known : new Receiver(partition, message);
-      if (message.isLast) receivers.delete(partition);
-      else receivers.set(partition, receiver);
-      await receiver.receive({ ...message, bytes });
+  const receiverOf = (link: Link) => {
+    const receiver = receivers.get(link);
+    if (!receiver) throw new KafkaError(ErrorCode.InvalidRequest, "No rescue is under way");
+    return receiver;
+  };
+  peers.handle(
+    askCommitted,
+    ({ topicId, index, offset, producerIds }) =>
+      committedAmong(replicas.leader({ id: topicId }, index), offset, producerIds),
+  );
+  peers.handle(openWindow, (window, link) => {
+    const partition = replicas.leader({ id: window.topicId }, window.index, window.leaderEpoch);
+    const { leaderEpoch } = partition;
+    receivers.set(link, new Receiver(partition, { ...window, leaderEpoch }));
+    return leaderEpoch;
+  });
+  peers.handle(storeRescued, ({ occurrences, bytes }, link) => {
+    const [receiver, message] = [receiverOf(link), { occurrences, bytes: bytes.slice() }];
+    return messages.run(() => receiver.receive(message));
+  });
+  peers.handle(endRescue, async ({ undecidedRecords }, link) => {
+    const receiver = receiverOf(link);
+    receivers.delete(link);
+    await receiver.commit();
+    if (undecidedRecords === 0) return;
+    const { name, id: { topicName, index } } = receiver.partition;
+    await problems.reportLoss({
+      kind: "diverged-history",
+      topic: topicName,
+      partition: index,
+      records: undecidedRecords,
+      summary: `${name} has two histories, as after a node is restored from an earlier copy; the records of one are ` +
+        `added to its end, but for ${undecidedRecords} in transactions that are not known to have been committed`,
     });
   });
 }
 
-/** Knows what the leader's own log has from where the two part: its batches, or in a compacted topic its keys. */
+/** Which of the transactions that these producers had open at `offset` were committed. Throws until all have ended. */
+async function committedAmong(partition: Partition, offset: number, producerIds: readonly number[]): Promise<number[]> {
+  // Retention has removed their records, and perhaps their markers.
+  if (offset < partition.log.startOffset) return [];
+  if (partition.stableOffset < offset) throw stillOpen(partition);
+  const markers = await firstMarkers(partition.log, offset, new Set(producerIds));
+  return producerIds.filter((producerId) => markers.get(producerId)?.isCommit);
+}
+
+function stillOpen({ name }: Partition): KafkaError {
+  return new KafkaError(ErrorCode.ConcurrentTransactions, `The rescue waits for a transaction in ${name} to end`);
+}
+
+/** Knows which of a window's batches or keys the leader's own log has from where the two part. */
 class Receiver {
-  readonly #held = new Tally();
-  readonly #leaderEpoch: number;
+  readonly #held: Tally;
   #readOffset: number;
 
-  constructor(private readonly partition: Partition, private readonly scope: Pick<Rescued, "offset" | "isCompacted">) {
-    this.#leaderEpoch = partition.leaderEpoch;
-    this.#readOffset = scope.offset;
+  constructor(readonly partition: Partition, private readonly window: Window) {
+    this.#held = new Tally(window.names);
+    this.#readOffset = window.offset;
   }
 
-  isFor({ offset, isCompacted }: Rescued): boolean {
-    const { scope, partition } = this;
-    return offset === scope.offset && isCompacted === scope.isCompacted && partition.leaderEpoch === this.#leaderEpoch;
-  }
-
-  async receive({ bytes, occurrences, isCompacted, isLast }: Rescued): Promise<void> {
-    const { partition, partition: { log } } = this;
+  async receive({ bytes, occurrences }: Rescued): Promise<void> {
+    const { partition, window: { isCompacted, leaderEpoch } } = this;
     await this.#catchUp();
-    partition.checkLeader(this.#leaderEpoch);
+    partition.checkLeader(leaderEpoch);
     let stored;
     for (const [i, batch] of [...batchesIn(bytes)].entries()) {
       if (!hasValidCrc(batch)) throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
@@ -108,52 +228,36 @@ class Receiver {
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }
-    // The sender cuts its own log after the last message, so by then no change of leader may take the records back.
-    const code =
-      await (isLast
-        ? partition.whenCommitted(log.endOffset, STORE_TIMEOUT_MS)
-        : stored?.acknowledged(STORE_TIMEOUT_MS));
-    if (code) throw new KafkaError(code, `The rescued records of ${partition.name} could not be stored`);
-    partition.checkLeader(this.#leaderEpoch);
+    this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
+  }
+
+  /** The sender cuts its own log next, so by then no change of leader may take the records back. */
+  async commit(): Promise<void> {
+    this.#check(await this.partition.whenCommitted(this.partition.log.endOffset, STORE_TIMEOUT_MS));
+  }
+
+  #check(code: ErrorCode | undefined): void {
+    if (code) throw new KafkaError(code, `The rescued records of ${this.partition.name} could not be stored`);
+    this.partition.checkLeader(this.window.leaderEpoch);
   }
 
   async #catchUp(): Promise<void> {
-    const { log } = this.partition;
-    const [offset, endOffset] = [Math.max(this.#readOffset, log.startOffset), log.endOffset];
-    for await (const batch of log.batches(offset, endOffset)) {
-      const { control, nextOffset } = readBatchHeader(batch);
-      this.#readOffset = nextOffset;
-      if (control) continue;
-      if (!this.scope.isCompacted) this.#held.add(contentOf(batch));
-      else for (const { cursor } of walkRecords(batch)) this.#held.add(nameOf(cursor.key()));
+    const judged = new JudgedLog(this.partition.log);
+    for await (const { batch, outcome } of judged.from(this.#readOffset)) {
+      if (outcome === "aborted") continue;
+      for (const name of namesIn(batch, this.window)) {
+        // Whether this is the first of its name is known only once its transaction has ended.
+        if (this.#held.add(name) === 1 && outcome === "open") throw stillOpen(this.partition);
+      }
     }
+    this.#readOffset = judged.endOffset;
   }
 }
 
-/** Up to the log's end, since the replica may not have heard of the last commits. Only a marker decides a transaction. */
-async function* committedBatches(log: Log, offset: number): AsyncGenerator<Uint8Array> {
-  const { endOffset } = log;
-  /** By producer id: how each of its transactions ended, in order. */
-  const outcomes = new Map<number, boolean[]>();
-  for await (const batch of log.batches(offset, endOffset)) {
-    const marker = readMarker(batch);
-    if (marker) outcomes.getOrInsert(marker.producerId, []).push(marker.isCommit);
-  }
-  for await (const batch of log.batches(offset, endOffset)) {
-    const { control, transactional, producerId, recordCount } = readBatchHeader(batch);
-    if (readMarker(batch)) outcomes.get(producerId)?.shift();
-    else if (!control && recordCount > 0 && (!transactional || outcomes.get(producerId)?.[0])) yield batch;
-  }
-}
-
-async function* lastOfEachKey(read: () => AsyncGenerator<Uint8Array>): AsyncGenerator<Uint8Array> {
-  const lastOffsets = new Map<string, number>();
-  for await (const batch of read()) {
-    for (const { offset, cursor } of walkRecords(batch)) lastOffsets.set(nameOf(cursor.key()), offset);
-  }
-  for await (const batch of read()) {
-    yield filterBatch(batch, ({ key, offset }) => lastOffsets.get(nameOf(key)) === offset);
-  }
+/** By these the leader tells what it has already. */
+function* namesIn(batch: Uint8Array, { isCompacted }: Target): Generator<string> {
+  if (!isCompacted) yield contentOf(batch);
+  else for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());
 }
 
 /** The same for a batch wherever it is stored, and whichever producer id it carries. */
@@ -165,15 +269,21 @@ function nameOf(key: Uint8Array | null): string {
   return key?.toBase64() ?? "";
 }
 
+/** Counts the names that it was made with, and no others. */
 class Tally {
   readonly #counts = new Map<string, number>();
 
-  count(item: string): number {
-    return this.#counts.get(item) ?? 0;
+  constructor(names: Iterable<string>) {
+    for (const name of names) this.#counts.set(name, 0);
+  }
+
+  count(name: string): number {
+    return this.#counts.get(name) ?? 0;
   }
 
   /** Returns the new count. */
-  add(item: string): number {
-    return this.#counts.set(item, this.count(item) + 1).get(item)!;
+  add(name: string): number {
+    if (this.#counts.has(name)) this.#counts.set(name, this.count(name) + 1);
+    return this.count(name);
   }
 }

@@ -1,8 +1,10 @@
 /** What becomes of the records that only one node holds, once a restored leader has written others in their place. */
 import assert from "node:assert/strict";
+import { sendRescued } from "../../../broker/replication/rescue.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { Site } from "../../sim/cluster/site.ts";
+import { batchOf } from "../../support/records.ts";
 import { fetchCommitted, TransactionalRequests } from "../../support/transactions.ts";
 
 const write = (site, ...values) =>
@@ -34,5 +36,124 @@ for (const [state, quietMs] of [["an idle", 6000], ["a busy", 0]]) {
       assert.deepEqual(await site.readAll("orders"), ["first", "third", "second"]);
       assert.deepEqual(lossesOf(site), ["diverged-history orders"]);
     }
+  });
+}
+
+/** Two boxes, of which the voter is restored and runs alone before the other is back. */
+async function fork(site, inLostHistory, inNewHistory) {
+  const restored = site.controller;
+  const other = site.boxes.find((box) => box !== restored);
+  await site.sleep(200);
+  const copy = restored.machine.drive.clone();
+  await inLostHistory();
+  await site.sleep(200);
+  for (const box of site.boxes) box.kill();
+  restored.machine.drive = copy;
+  await restored.start();
+  await site.sleep(10_000);
+  await inNewHistory();
+  other.start();
+  await site.untilHealthy();
+}
+
+async function siteWithTill(configs = {}) {
+  const site = await Site.form(2);
+  await site.createTopic("orders", { configs });
+  const succeed = async (box, request) => {
+    using client = await box.connect();
+    const reply = await request(client);
+    assert.equal(ErrorCode[reply.errorCode], "None");
+    return reply;
+  };
+  const atCoordinator = async (request) => {
+    const find = (client) => client.call(findCoordinatorApi, { key: "till", keyType: 1 }, 3);
+    const { nodeId } = await succeed(site.controller, find);
+    await site.sleep(500);
+    return succeed(site.box(nodeId), request);
+  };
+  const till = new TransactionalRequests("till");
+  till.adopt(await atCoordinator(till.init()));
+  return Object.assign(site, {
+    add: (...records) => succeed(site.leader("orders"), till.produce("orders", records)),
+    end: async (isCommit) => till.adopt(await atCoordinator(till.end(isCommit))),
+    async committed() {
+      const { records } = await site.atLeader("orders", 0, (client) => fetchCommitted(client, "orders", 0));
+      return records.map(({ value }) => value);
+    },
+  });
+}
+
+for (const later of [["two"], []]) {
+  Deno.test(`a transaction that a restore reopens is rescued whole, with ${later.length} records after the copy`, async () => {
+    using site = await siteWithTill();
+    await site.add("one");
+    await write(site, "plain");
+    await fork(site, async () => {
+      for (const value of later) await site.add(value);
+      await site.end(true);
+      await site.add("aborted");
+      await site.end(false);
+    }, () => write(site, "new"));
+    assert.deepEqual(await site.committed(), ["plain", "new", "one", ...later]);
+  });
+}
+
+Deno.test("a transaction that the restored leader commits gets the records that the copy lacked", async () => {
+  using site = await siteWithTill();
+  await site.add("one");
+  await fork(site, () => site.add("two"), () => site.end(true));
+  assert.deepEqual(await site.committed(), ["one", "two"]);
+});
+
+Deno.test("a transaction that the restored leader aborts shows no record", async () => {
+  using site = await siteWithTill();
+  await site.add("one");
+  await fork(site, () => site.add("two"), () => site.end(false));
+  assert.deepEqual(await site.committed(), []);
+});
+
+Deno.test("the records of a transaction whose outcome no log has are reported, and not shown", async () => {
+  using site = await siteWithTill();
+  await fork(site, () => site.add("one", "two"), () => write(site, "new"));
+  assert.deepEqual(await site.committed(), ["new"]);
+  await site.world.until("the report", () => /but for 2 in transactions/.test(site.image.losses.open[0]?.summary));
+});
+
+Deno.test("in a compacted topic, the start of a rescued transaction replaces no later value", async () => {
+  using site = await siteWithTill({ "cleanup.policy": "compact" });
+  const put = (key, value) => site.produce("orders", batchOf([{ key, value }]));
+  await site.add({ key: "tea", value: "old tea" }, { key: "milk", value: "milk" });
+  await put("tea", "new tea");
+  await fork(site, () => site.end(true), () => put("rice", "rice"));
+  assert.deepEqual(await site.committed(), ["new tea", "rice", "milk"]);
+});
+
+Deno.test("in a compacted topic, an aborted value keeps no rescued one out", async () => {
+  using site = await siteWithTill({ "cleanup.policy": "compact" });
+  await fork(site, () => site.produce("orders", batchOf([{ key: "tea", value: "rescued" }])), async () => {
+    await site.add({ key: "tea", value: "aborted" });
+    await site.end(false);
+  });
+  assert.deepEqual(await site.committed(), ["rescued"]);
+});
+
+for (const [isCompacted, expected] of [[false, "b a c a b a"], [true, "b c a"]]) {
+  Deno.test(`a rescue in small windows stores each ${isCompacted ? "key" : "batch"} once, though it is repeated`, async () => {
+    using site = await Site.form(2);
+    const fill = async (topic, keys) => {
+      await site.createTopic(topic);
+      for (const key of keys) await site.produce(topic, batchOf([{ key, value: key, timestamp: 1000 }]));
+    };
+    await fill("source", "abcaba");
+    await fill("orders", "b");
+    const [sender] = site.followers("orders");
+    const link = await sender.services.peers.bulkLink(site.image.directoryOf(site.leader("orders").nodeId));
+    const call = link.call.bind(link);
+    const windowSizes = new Set();
+    link.call = (method, body) => (body.names && windowSizes.add(body.names.length), call(method, body));
+    const target = { topicId: site.image.topics.get("orders").id, index: 0, offset: 0, isCompacted };
+    for (let i = 0; i < 2; i++) await sendRescued(link, sender.partition("source").log, target, 1);
+    assert.equal((await site.readAll("orders")).join(" "), expected);
+    assert.deepEqual([...windowSizes], [1]);
   });
 }

@@ -1,0 +1,150 @@
+/**
+ * Which batches a replica must send for the leader to show all that the replica's history committed. A transaction that
+ * was open where the two logs part has a marker in each, and must be seen whole if either commits it.
+ */
+import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
+import { type Marker, readMarker } from "../../protocol/marker.ts";
+import type { Log } from "../../storage/log.ts";
+
+interface Judged {
+  readonly batch: Uint8Array;
+  readonly header: BatchHeader;
+  /** A batch outside any transaction counts as committed. */
+  readonly outcome: "committed" | "aborted" | "open";
+  /** Where its transaction ends, if it is in one that does. */
+  readonly markerOffset?: number;
+}
+
+type PlacedMarker = Marker & { readonly offset: number };
+
+/** A log's batches of records as they were when this was made. It reads to the end, since the last commits may be unheard of. */
+export class JudgedLog {
+  readonly endOffset: number;
+  readonly #open: ReadonlyMap<number, number>;
+
+  constructor(private readonly log: Log) {
+    this.endOffset = log.endOffset;
+    this.#open = new Map(log.transactions.open);
+  }
+
+  /** A second reader runs ahead to each transaction's marker, so only the markers in between are kept. */
+  async *from(offset: number): AsyncGenerator<Judged> {
+    const { log, endOffset } = this;
+    offset = Math.max(offset, log.startOffset);
+    await using ahead = markersIn(log, offset, endOffset);
+    const upcoming = new Map<number, PlacedMarker[]>();
+    const markersOf = async (producerId: number) => {
+      while (!upcoming.has(producerId)) {
+        const { done, value } = await ahead.next();
+        if (done) return [];
+        upcoming.getOrInsert(value.producerId, []).push(value);
+      }
+      return upcoming.get(producerId)!;
+    };
+    for await (const batch of log.batches(offset, endOffset)) {
+      const header = readBatchHeader(batch);
+      const { baseOffset, producerId } = header;
+      if (header.recordCount === 0) continue;
+      if (header.control) {
+        const markers = await markersOf(producerId);
+        markers.shift();
+        if (markers.length === 0) upcoming.delete(producerId);
+      } else if (!header.transactional) {
+        yield { batch, header, outcome: "committed" };
+      } else if (baseOffset >= (this.#open.get(producerId) ?? Infinity)) {
+        yield { batch, header, outcome: "open" };
+      } else {
+        const [marker] = await markersOf(producerId);
+        yield { batch, header, outcome: marker?.isCommit ? "committed" : "aborted", markerOffset: marker?.offset };
+      }
+    }
+  }
+}
+
+async function* markersIn(log: Log, offset: number, endOffset: number): AsyncGenerator<PlacedMarker> {
+  for await (const batch of log.batches(offset, endOffset)) {
+    const header = readBatchHeader(batch);
+    const marker = readMarker(batch, header);
+    if (marker) yield { ...marker, offset: header.baseOffset };
+  }
+}
+
+/** A batch that is "shared" the leader shows already, and one that is "undecided" has a marker in neither log. */
+type Standing = "shared" | "missing" | "aborted" | "undecided";
+
+export interface Selection {
+  /** No batch outside these is missing. */
+  readonly startOffset: number;
+  readonly endOffset: number;
+  from(offset: number): AsyncGenerator<Judged & { readonly standing: Standing }>;
+}
+
+/** The logs part at `forkOffset`. `askLeader` tells which of the transactions that were open there it has committed. */
+export async function selectForRescue(
+  log: Log,
+  forkOffset: number,
+  askLeader: (producerIds: number[]) => Promise<readonly number[]>,
+): Promise<Selection> {
+  const straddlers = await findStraddlers(log, forkOffset);
+  const committedByLeader = new Set(straddlers.size > 0 ? await askLeader([...straddlers.keys()]) : []);
+  const ownMarkers = await firstMarkers(log, forkOffset, new Set(straddlers.keys()));
+  const judged = new JudgedLog(log);
+
+  const standingOf = (
+    { header: { baseOffset, producerId, transactional }, outcome, markerOffset }: Judged,
+  ): Standing => {
+    const isInBoth = baseOffset < forkOffset;
+    const straddles = transactional && straddlers.has(producerId) &&
+      markerOffset === ownMarkers.get(producerId)?.offset;
+    if (straddles && committedByLeader.has(producerId)) return isInBoth ? "shared" : "missing";
+    if (outcome === "committed") return isInBoth && !straddles ? "shared" : "missing";
+    return outcome === "open" && !straddles && !isInBoth ? "undecided" : "aborted";
+  };
+  return {
+    startOffset: Math.min(forkOffset, ...straddlers.values()),
+    endOffset: judged.endOffset,
+    async *from(offset) {
+      for await (const each of judged.from(offset)) yield { ...each, standing: standingOf(each) };
+    },
+  };
+}
+
+/** The search reads the whole log, and a rescue that has to wait is tried again every second. */
+const searches = new WeakMap<Log, { offset: number; revision: number; straddlers: Map<number, number> }>();
+
+/** By producer id: the first offset of each transaction that was open at `offset`, if any has batches from there on. */
+async function findStraddlers(log: Log, offset: number): Promise<ReadonlyMap<number, number>> {
+  const { revision } = log;
+  const known = searches.get(log);
+  if (known?.offset === offset && known.revision === revision) return known.straddlers;
+  const straddlers = new Map<number, number>();
+  if (offset <= log.startOffset || !await hasTransactionsFrom(log, offset)) return straddlers;
+  for await (const batch of log.batches(log.startOffset, offset)) {
+    const { transactional, control, recordCount, producerId, baseOffset } = readBatchHeader(batch);
+    if (control) straddlers.delete(producerId);
+    else if (transactional && recordCount > 0) straddlers.getOrInsert(producerId, baseOffset);
+  }
+  searches.set(log, { offset, revision, straddlers });
+  return straddlers;
+}
+
+async function hasTransactionsFrom(log: Log, offset: number): Promise<boolean> {
+  if (log.transactions.isUnused) return false;
+  for await (const batch of log.batches(offset, log.endOffset)) if (readBatchHeader(batch).transactional) return true;
+  return false;
+}
+
+/** By producer id: the first marker that each has from `offset` on. */
+export async function firstMarkers(
+  log: Log,
+  offset: number,
+  producerIds: ReadonlySet<number>,
+): Promise<Map<number, PlacedMarker>> {
+  const markers = new Map<number, PlacedMarker>();
+  if (producerIds.size === 0) return markers;
+  for await (const marker of markersIn(log, offset, log.endOffset)) {
+    if (producerIds.has(marker.producerId)) markers.getOrInsert(marker.producerId, marker);
+    if (markers.size === producerIds.size) break;
+  }
+  return markers;
+}
