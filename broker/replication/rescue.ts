@@ -208,13 +208,13 @@ class Receiver {
   readonly #held: Tally;
   #readOffset: number;
 
-  constructor(readonly partition: Partition, private readonly window: Window) {
-    this.#held = new Tally(window.names);
-    this.#readOffset = window.offset;
+  constructor(readonly partition: Partition, private readonly scope: Window) {
+    this.#held = new Tally(scope.names);
+    this.#readOffset = scope.offset;
   }
 
   async receive({ bytes, occurrences }: Rescued): Promise<void> {
-    const { partition, window: { isCompacted, leaderEpoch } } = this;
+    const { partition, scope: { isCompacted, leaderEpoch } } = this;
     await this.#catchUp();
     partition.checkLeader(leaderEpoch);
     let stored;
@@ -238,14 +238,14 @@ class Receiver {
 
   #check(code: ErrorCode | undefined): void {
     if (code) throw new KafkaError(code, `The rescued records of ${this.partition.name} could not be stored`);
-    this.partition.checkLeader(this.window.leaderEpoch);
+    this.partition.checkLeader(this.scope.leaderEpoch);
   }
 
   async #catchUp(): Promise<void> {
     const judged = new JudgedLog(this.partition.log);
     for await (const { batch, outcome } of judged.from(this.#readOffset)) {
       if (outcome === "aborted") continue;
-      for (const name of namesIn(batch, this.window)) {
+      for (const name of namesIn(batch, this.scope)) {
         // Whether this is the first of its name is known only once its transaction has ended.
         if (this.#held.add(name) === 1 && outcome === "open") throw stillOpen(this.partition);
       }

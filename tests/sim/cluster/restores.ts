@@ -60,9 +60,9 @@ export class Forks extends Caller {
     const copy = copyDisks(restored);
     if (isStopped) restored.start();
     await this.#writeFor(random.pick([2000, 8000]));
-    // A replica hears of a commit a moment later. After a power cut it knows those up to its last checkpoint.
+    // A replica hears of a commit a moment later, and syncs that soon after.
     const isPowerCut = random.chance(0.3);
-    await world.sleep(isPowerCut ? 6000 : 300);
+    await world.sleep(300);
     for (const box of site.running) isPowerCut ? box.cutPower() : box.kill();
 
     restoreDisks(restored, copy);
