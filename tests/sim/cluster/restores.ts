@@ -60,9 +60,10 @@ export class Forks extends Caller {
     const copy = copyDisks(restored);
     if (isStopped) restored.start();
     await this.#writeFor(random.pick([2000, 8000]));
-    // A replica hears of a commit a moment later, and syncs that soon after.
+    // A replica hears of a commit a moment later, and syncs that when its turn at the disk comes.
     const isPowerCut = random.chance(0.3);
-    await world.sleep(300);
+    const slowestSyncMs = Math.max(...site.boxes.map(({ syncMs }) => syncMs[1]));
+    await world.sleep(300 + (isPowerCut ? 50 * slowestSyncMs : 0));
     for (const box of site.running) isPowerCut ? box.cutPower() : box.kill();
 
     restoreDisks(restored, copy);
