@@ -165,7 +165,7 @@ export const Command = is.kinds({
   reportLosses: { nodeId: is.integer, batch: lossBatchShape },
   acknowledgeLosses: { ids: is.array(is.string) },
   /** Unless the uplink has confirmed that it has no backlog there, to delete a topic that it forwards is a loss. */
-  deleteTopic: { topicId: is.string, hasNoBacklog: is.optional(is.boolean) },
+  deleteTopic: { topicId: is.string, forwardedOffsets: is.optional(is.array(is.integer)) },
   /** Only nodes of version 1 ask for this. */
   allocateProducerIds: { count: is.natural },
 });

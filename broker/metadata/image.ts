@@ -37,6 +37,8 @@ export class Image {
   readonly topicsById = new Map<string, TopicState>();
   /** Proof that a directory may be deleted, as opposed to being merely unknown. */
   readonly deletedTopicIds = new Set<string>();
+  /** By the id of a deleted topic, then by partition: how far the uplink had confirmed that it was forwarded. */
+  readonly forwardedAtDeletion = new Map<string, readonly number[]>();
   readonly brokerOverrides = new Map<number | null, Overrides>();
   nextProducerId = 0;
   readonly users = new Map<string, UserState>();
@@ -106,7 +108,7 @@ export class Image {
       case "topic":
         return this.#setTopic(record.topic);
       case "topicDeleted":
-        return this.#deleteTopic(record.topicId);
+        return this.#deleteTopic(record.topicId, record.forwardedOffsets);
       case "topicOverrides":
         return this.#setTopic({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
       case "partitions": {
@@ -162,7 +164,11 @@ export class Image {
       { kind: "nodeCounters", lastId: this.lastNodeId, lastEpoch: this.lastNodeEpoch },
       ...this.retiredDirectories.values().map((directoryId) => ({ kind: "directoryRetired" as const, directoryId })),
       ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),
-      ...this.deletedTopicIds.values().map((topicId) => ({ kind: "topicDeleted" as const, topicId })),
+      ...this.deletedTopicIds.values().map((topicId) => ({
+        kind: "topicDeleted" as const,
+        topicId,
+        forwardedOffsets: this.forwardedAtDeletion.get(topicId),
+      })),
       ...this.topics.values().map((topic) => ({ kind: "topic" as const, topic })),
       ...this.brokerOverrides.entries().map(([nodeId, overrides]) => ({
         kind: "brokerOverrides" as const,
@@ -189,13 +195,16 @@ export class Image {
     this.topicsById.set(topic.id, topic);
   }
 
-  #deleteTopic(id: string): void {
+  #deleteTopic(id: string, forwardedOffsets?: readonly number[]): void {
     const topic = this.topicsById.get(id);
     if (topic) this.topics.delete(topic.name);
     this.topicsById.delete(id);
     this.deletedTopicIds.add(id);
+    if (forwardedOffsets) this.forwardedAtDeletion.set(id, forwardedOffsets);
     if (this.deletedTopicIds.size > REMEMBERED_DELETIONS) {
-      this.deletedTopicIds.delete(this.deletedTopicIds.values().next().value!);
+      const [oldest] = this.deletedTopicIds;
+      this.deletedTopicIds.delete(oldest);
+      this.forwardedAtDeletion.delete(oldest);
     }
   }
 }

@@ -216,7 +216,8 @@ export const MetadataRecord = is.kinds({
   /** For snapshots, in which the nodes that raised these may be gone. */
   nodeCounters: { lastId: is.integer, lastEpoch: is.integer },
   topic: { topic: TopicState },
-  topicDeleted: { topicId: is.string },
+  /** By partition, the offsets up to which the uplink had confirmed that nothing was left to forward. */
+  topicDeleted: { topicId: is.string, forwardedOffsets: is.optional(is.array(is.integer)) },
   topicOverrides: { topicId: is.string, overrides: Overrides },
   partitions: { topicId: is.string, changes: is.array(is.tuple(is.natural, PartitionState)) },
   /** A null node stands for the defaults of the whole cluster. */

@@ -47,14 +47,14 @@ export function growTopic(draft: Draft, { name, partitionCount, assignments }: G
   draft.add({ kind: "partitions", topicId: topic.id, changes: added.map((state, i) => [oldCount + i, state]) });
 }
 
-export function deleteTopic(draft: Draft, { topicId, hasNoBacklog }: Command & { kind: "deleteTopic" }): void {
+export function deleteTopic(draft: Draft, { topicId, forwardedOffsets }: Command & { kind: "deleteTopic" }): void {
   const topic = draft.image.topicsById.get(topicId)?.name;
   if (topic === undefined) throw unknownTopicId(topicId);
-  if (!hasNoBacklog && isForwarded(draft.image, topic)) {
+  if (!forwardedOffsets && isForwarded(draft.image, topic)) {
     const summary = `${topic} was deleted before the uplink had confirmed that the remote has all its records`;
     draft.reportLoss({ kind: "unforwarded-records", topic, records: null, summary });
   }
-  draft.add({ kind: "topicDeleted", topicId });
+  draft.add({ kind: "topicDeleted", topicId, forwardedOffsets });
 }
 
 export function deleteRecords(draft: Draft, command: PartitionRef & { leaderEpoch: number; offset: number }): void {

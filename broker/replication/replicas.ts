@@ -11,6 +11,7 @@ import type { Metadata } from "../metadata/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
+import { reportLateRecords } from "../uplink/late_records.ts";
 import { describeLogsToPeers, handOverRecords } from "./former_replica.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
@@ -33,6 +34,7 @@ export class Replicas {
   /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
   readonly #handOvers = new WeakMap<Log, "running" | "done">();
   readonly #handOver: (topic: TopicState, stored: StoredLog) => Promise<void>;
+  readonly #reportLateRecords: (stored: StoredLog) => Promise<void>;
   #subscription?: Disposable;
 
   constructor(
@@ -44,6 +46,7 @@ export class Replicas {
     { space, peers, problems }: Pick<Services, "space" | "peers" | "problems">,
   ) {
     this.#handOver = (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored);
+    this.#reportLateRecords = (stored) => reportLateRecords({ metadata, problems }, stored);
     describeLogsToPeers(peers, this);
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     peers.syncMs = () => this.health.syncMs(nodeId);
@@ -164,7 +167,10 @@ export class Replicas {
     const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
     await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
       if (!this.#isHandedOver(stored)) return;
-      if (this.#isDisposable(stored)) return await this.logs.delete(stored);
+      if (this.#isDisposable(stored)) {
+        await this.#reportLateRecords(stored);
+        return await this.logs.delete(stored);
+      }
       const path = await this.logs.setAside(stored);
       this.directory.host.logger.warn(
         `${stored.log.directory} belongs to no partition of this node; it is now ${path}`,

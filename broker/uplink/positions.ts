@@ -21,8 +21,9 @@ export class Positions {
   readonly #checked = new Map<string, Checked>();
 
   constructor(
-    private readonly services: Pick<Services, "metadata" | "router" | "problems">,
+    private readonly services: Pick<Services, "host" | "metadata" | "router" | "problems">,
     private readonly hasLetter: (partition: PartitionRef, offset: number) => boolean,
+    private readonly hasClone: () => boolean,
     private readonly warn: (message: string) => void,
     private readonly signal: AbortSignal,
   ) {}
@@ -65,17 +66,17 @@ export class Positions {
     const { head } = stored;
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
-    const position = await new ResumeSearch(this.services.router, log, bookmark, stored).run();
+    const position = await new ResumeSearch(this.services, log, bookmark, stored).run();
     // A sender that has been replaced would compare its successor's bookmark with progress that is older.
     if (!position || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
     const divergedOffset = Math.max(position.offset, log.extent.startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;
-    // Under an unchanged leader, only a clone can have moved the remote's progress, and that is a problem of its own.
-    const isNewLog = this.#checked.get(keyOf(partition))?.leaderEpoch !== leaderEpoch;
+    // Under an unchanged leader, this machine has been resumed from a snapshot, or has a clone, which is a problem of its own.
+    const hasGoneBack = this.#checked.get(keyOf(partition))?.leaderEpoch !== leaderEpoch || !this.hasClone();
     const summary = offset > 0 && head.offset === 0
       ? `The progress topic at the remote knows nothing of ${name}, so all that it holds is forwarded again`
-      : isNewLog && divergedOffset !== undefined && divergedOffset !== bookmark.divergedOffset &&
+      : hasGoneBack && divergedOffset !== undefined && divergedOffset !== bookmark.divergedOffset &&
         `${name} has lost records that were forwarded, and is forwarded on from offset ${position.offset}`;
     const loss = { topic, partition: partition.index, records: null };
     if (summary) {

@@ -1,9 +1,11 @@
 /**
  * What the remote has been sent of each partition, as stored in its compacted progress topic. The key
  * `site/topic id/partition` holds the last position with its span, and `site#span id/topic id/partition` an earlier span.
+ * With `batches-N` for the span's id, it holds a chunk of fingerprints.
  */
 import type { NewRecord } from "../../protocol/records.ts";
 import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import { chunksFor, type FingerprintChunk, type PassedBatch, slotOf } from "./fingerprints.ts";
 import type { Position, Span } from "./span.ts";
 import { NO_TIMESTAMP } from "./timestamps.ts";
 
@@ -11,6 +13,7 @@ import { NO_TIMESTAMP } from "./timestamps.ts";
 const MAX_SPANS = 256;
 /** Stands for a span's id in the key that keeps the last position of release 0.1.0. */
 const UNMARKED = "unmarked";
+const CHUNK_PREFIX = "batches-";
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
@@ -22,6 +25,8 @@ export interface StoredProgress {
   head: Position;
   /** By id, in the order of their last change, with that of `head`. */
   readonly spans: Map<string, Span>;
+  /** By what stands for a span's id in their keys. */
+  readonly chunks: Map<string, FingerprintChunk>;
   /** As far as release 0.1.0 got, which stored no spans. */
   unmarked?: EpochPosition;
 }
@@ -38,12 +43,13 @@ export class Progress {
   }
 
   of({ topicId, index }: PartitionRef): StoredProgress {
-    return this.#partitions.get(keyOf({ topicId, index })) ?? { head: { topicId, index, offset: 0 }, spans: new Map() };
+    return this.#partitions.get(keyOf({ topicId, index })) ??
+      { head: { topicId, index, offset: 0 }, spans: new Map(), chunks: new Map() };
   }
 
-  /** The records that store a position, and the spans that have ended on the way there. */
-  recordsFor(position: Position, endedSpans: readonly Span[]): NewRecord[] {
-    const { head, spans, unmarked } = this.of(position);
+  /** The records that store a position, with the spans that have ended and the batches that were passed on the way there. */
+  recordsFor(position: Position, endedSpans: readonly Span[], passedBatches: readonly PassedBatch[]): NewRecord[] {
+    const { head, spans, chunks, unmarked } = this.of(position);
     const { offset, leaderEpoch, span } = position;
     const ended = new Map([...head.span ? [head.span] : [], ...endedSpans].map((span) => [span.id, span]));
     if (span) ended.delete(span.id);
@@ -51,15 +57,18 @@ export class Progress {
     return [
       ...unmarked && !head.span ? [this.#record(position, UNMARKED, unmarked)] : [],
       ...ended.values().map((span) => this.#record(position, span.id, span)),
+      ...chunksFor(chunks.values(), passedBatches).map((chunk) =>
+        this.#record(position, CHUNK_PREFIX + slotOf(chunk), chunk)
+      ),
       ...surplus.map((id) => this.#record(position, id, null)),
       this.#record(position, undefined, { offset, leaderEpoch, span: span ?? null }),
     ];
   }
 
   tombstonesFor(topicIds: ReadonlySet<string>): NewRecord[] {
-    return [...this.#partitions.values()].filter(({ head }) => topicIds.has(head.topicId)).flatMap(({ head, spans }) =>
-      [...spans.keys(), UNMARKED, undefined].map((spanId) => this.#record(head, spanId, null))
-    );
+    return [...this.#partitions.values()].filter(({ head }) => topicIds.has(head.topicId)).flatMap((
+      { head, spans, chunks },
+    ) => [...spans.keys(), ...chunks.keys(), UNMARKED, undefined].map((spanId) => this.#record(head, spanId, null)));
   }
 
   /** Takes committed records, of any site. */
@@ -76,6 +85,7 @@ export class Progress {
     const stored = this.of(partition);
     if (json === null) {
       if (spanId === undefined) this.#partitions.delete(keyOf(partition));
+      else if (spanId.startsWith(CHUNK_PREFIX)) stored.chunks.delete(spanId);
       else stored.spans.delete(spanId);
       return;
     }
@@ -85,6 +95,7 @@ export class Progress {
       stored.spans.set(span.id, span);
     };
     if (spanId === UNMARKED) stored.unmarked = JSON.parse(json);
+    else if (spanId?.startsWith(CHUNK_PREFIX)) stored.chunks.set(spanId, JSON.parse(json));
     else if (spanId !== undefined) keep(JSON.parse(json));
     else {
       const { offset, leaderEpoch, span }: EpochPosition & { span?: Span | null } = JSON.parse(json);

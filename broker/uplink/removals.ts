@@ -24,17 +24,16 @@ export class Removals {
     return Object.fromEntries(this.#reported.entries().filter(([key]) => topicsById.has(key.replace(/-\d+$/, ""))));
   }
 
-  /** Returns how many offsets are left to forward, or Infinity if a partition has no leader that answers. */
-  async review(sources: readonly Tracked[]): Promise<number> {
+  /** Returns the extent of each partition, or null if it has no leader that answers. */
+  async review(sources: readonly Tracked[]): Promise<(Extent | null)[]> {
     const { services: { router, metadata }, positions } = this;
     const partitions: PartitionRef[] = sources.map(({ position: { topicId, index } }) => ({ topicId, index }));
-    let waiting = 0;
-    for (const [at, extent] of (await router.survey({ partitions })).entries()) {
+    const extents = await router.survey({ partitions });
+    for (const [at, extent] of extents.entries()) {
       const position = positions.of(partitions[at]);
-      waiting += extent ? countWaiting(position, extent) : Infinity;
       if (extent && metadata.image.partition(position)) await this.report(sources[at].topic, position, extent);
     }
-    return waiting;
+    return extents;
   }
 
   /** Reports what is new of the gap between a position and the start of its log, and resolves once all of it is durable. */

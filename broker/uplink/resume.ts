@@ -7,9 +7,14 @@ import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { PartitionRef } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
-import type { Extent, Router } from "../replication/router.ts";
+import type { Extent } from "../replication/router.ts";
+import type { Services } from "../services.ts";
+import { membershipIn } from "./fingerprints.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
+
+/** Local clients get a turn after each such read. */
+const COMPARED_BYTES = 512 * 1024;
 
 type Place = Omit<Position, keyof PartitionRef>;
 
@@ -23,7 +28,7 @@ export interface SourceLog {
 
 export class ResumeSearch {
   constructor(
-    private readonly router: Router,
+    private readonly services: Pick<Services, "router" | "host">,
     private readonly log: SourceLog,
     private readonly bookmark: UplinkBookmark & { readonly offset: number },
     private readonly stored: StoredProgress,
@@ -124,22 +129,56 @@ export class ResumeSearch {
     const isOwn = span === place.span;
     let offset = endOfSpan(span);
     if (offset <= place.offset) return undefined;
+    let hasParted = false;
     if (offset > startOffset) {
       const end = await this.#endOfEpoch(leaderEpoch);
-      // A copy of a running node has only the beginning of an epoch. An epoch that is still going on has lost nothing.
-      if (end.leaderEpoch !== leaderEpoch || (end.offset < offset && leaderEpoch === this.log.leaderEpoch)) {
-        return undefined;
-      }
+      if (end.leaderEpoch !== leaderEpoch) return undefined;
+      // A copy of a running node has only the beginning of an epoch. One that is still going on must have been resumed.
+      hasParted = end.offset < offset && leaderEpoch === this.log.leaderEpoch;
       offset = Math.min(offset, end.offset);
     }
     const firstToCheck = Math.max(startOffset, isOwn ? place.offset : 0);
     let isRecognised = isOwn;
     for (const mark of span.marks.filter(([at]) => firstToCheck <= at && at < offset)) {
       const isHeld = await this.#holds(mark);
-      if (isHeld === false) return undefined;
+      hasParted ||= isHeld === false;
       isRecognised ||= isHeld === true;
     }
+    // Epoch 0 needs no id, since it begins with the partition. Two other epochs may merely begin alike.
+    if (isOwn || leaderEpoch === 0 || (epochId && span.epochId)) {
+      const { matchedOffset, unopposedOffset } = await this.#compare(span, place.offset, offset);
+      isRecognised ||= matchedOffset > place.offset;
+      offset = hasParted ? matchedOffset : unopposedOffset;
+    } else if (hasParted) return undefined;
     return isRecognised && offset > place.offset ? { offset, leaderEpoch, span } : undefined;
+  }
+
+  /**
+   * Compares batches of the log with the span's. `matchedOffset` is after the last that is known to be of the span.
+   * `unopposedOffset` is the same if one is known not to be, since the histories may have parted anywhere in between.
+   */
+  async #compare(
+    span: Span,
+    startOffset: number,
+    endOffset: number,
+  ): Promise<{ matchedOffset: number; unopposedOffset: number }> {
+    const isOfSpan = membershipIn(span, this.stored.chunks.values());
+    let matchedOffset = startOffset;
+    for (let offset = Math.max(startOffset, this.log.extent.startOffset); offset < endOffset;) {
+      const { batches, nextOffset } = await this.#read(offset, COMPARED_BYTES);
+      // An open transaction hides the rest.
+      if (nextOffset === offset) return { matchedOffset, unopposedOffset: offset };
+      for (const batch of batches) {
+        const header = readBatchHeader(batch);
+        if (header.baseOffset >= endOffset) break;
+        const isMember = isOfSpan(batch);
+        if (isMember === false) return { matchedOffset, unopposedOffset: matchedOffset };
+        if (isMember) matchedOffset = Math.min(header.nextOffset, endOffset);
+      }
+      offset = nextOffset;
+      await this.services.host.clock.nextTurn();
+    }
+    return { matchedOffset, unopposedOffset: endOffset };
   }
 
   /** Undefined where the batch is hidden, or has been compacted, which changes its CRC. */
@@ -150,8 +189,8 @@ export class ResumeSearch {
     return baseOffset <= offset && recordCount === nextOffset - baseOffset ? crcOf(batch) === crc : undefined;
   }
 
-  async #read(offset: number): Promise<{ batches: Uint8Array[]; nextOffset: number }> {
-    const { bytes, nextOffset } = await this.router.readOnce({ ...this.log.partition, offset, maxBytes: 1 });
+  async #read(offset: number, maxBytes = 1): Promise<{ batches: Uint8Array[]; nextOffset: number }> {
+    const { bytes, nextOffset } = await this.services.router.readOnce({ ...this.log.partition, offset, maxBytes });
     return {
       batches: batchesIn(bytes).filter((batch) => readBatchHeader(batch).recordCount > 0).toArray(),
       nextOffset,
@@ -161,7 +200,7 @@ export class ResumeSearch {
   /** The greatest epoch in the log that is not above this one, and its end. A read beyond that is sent back there. */
   async #endOfEpoch(leaderEpoch: number): Promise<Required<EpochPosition>> {
     const read = { ...this.log.partition, offset: Number.MAX_SAFE_INTEGER, leaderEpoch, maxBytes: 1 };
-    const end = await this.router.readOnce(read);
+    const end = await this.services.router.readOnce(read);
     return { offset: end.nextOffset, leaderEpoch: end.leaderEpoch };
   }
 }

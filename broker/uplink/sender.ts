@@ -17,7 +17,7 @@ import type { Progress } from "./progress.ts";
 import { ProgressTopic } from "./progress_topic.ts";
 import { Quota } from "./quota.ts";
 import { RemoteClock } from "./remote_clock.ts";
-import { Removals } from "./removals.ts";
+import { countWaiting, Removals } from "./removals.ts";
 import type { Resend } from "./resend.ts";
 import { Scout } from "./scout.ts";
 import { topicsInScope } from "./selection.ts";
@@ -106,7 +106,13 @@ export class Sender {
         if (!excused.delete(id)) this.#cloneSeenMs = clock.monotonicMs();
       },
     });
-    this.positions = new Positions(services, (...place) => this.deadLetters.hasUnsettled(...place), this.#warn, signal);
+    this.positions = new Positions(
+      services,
+      (...place) => this.deadLetters.hasUnsettled(...place),
+      () => this.hasClone,
+      this.#warn,
+      signal,
+    );
     this.deadLetters = new DeadLetters(services, this.positions);
     this.removals = new Removals(services, this.positions);
     this.scout = new Scout(services);
@@ -164,15 +170,18 @@ export class Sender {
     return count;
   }
 
-  /** Whether the remote is known to have all that the topic holds. What the topic has lost unsent is reported first. */
-  async hasForwardedAll(topicId: string): Promise<boolean> {
+  /** Where each partition ends, or null unless the remote is known to have it all. What was lost unsent is reported first. */
+  async confirmForwarded(topicId: string): Promise<number[] | null> {
     const { signal, services: { host: { clock } } } = this;
     for (const deadlineMs = clock.monotonicMs() + CONFIRMATION_MS;; await sleep(clock, FIRST_RETRY_MS, signal)) {
       const sources = this.sources().filter(({ topic }) => topic.id === topicId);
-      const waiting = sources.length > 0 ? await this.removals.review(sources) : Infinity;
-      if (waiting === 0) return true;
-      const isStuck = this.isStopped && waiting < Infinity;
-      if (isStuck || signal.aborted || clock.monotonicMs() >= deadlineMs) return false;
+      const extents = (await this.removals.review(sources)).filter((extent) => extent !== null);
+      const isKnown = sources.length > 0 && extents.length === sources.length;
+      const isForwarded = (extent: Extent, at: number) =>
+        countWaiting(this.positions.of(sources[at].position), extent) === 0;
+      if (isKnown && extents.every(isForwarded)) return extents.map(({ stableOffset }) => stableOffset);
+      const isStuck = this.isStopped && isKnown;
+      if (isStuck || signal.aborted || clock.monotonicMs() >= deadlineMs) return null;
     }
   }
 

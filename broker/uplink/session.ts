@@ -108,9 +108,9 @@ export class Session {
     );
     return due.flatMap((candidate): Source[] => {
       const { topic } = candidate;
-      if (!sending.has(candidate)) return [{ ...candidate, destinations: new Map(), endedSpans: [] }];
+      if (!sending.has(candidate)) return [sourceOf(candidate, new Map())];
       const destination = this.#destinations.get(topic.id);
-      return destination ? [{ ...candidate, destinations: new Map([[topic.name, destination]]), endedSpans: [] }] : [];
+      return destination ? [sourceOf(candidate, new Map([[topic.name, destination]]))] : [];
     });
   }
 
@@ -122,7 +122,7 @@ export class Session {
       await this.#destinationsOf(resend, id);
     if (!destinations) return false;
     await this.#judgeSuspect(id, [...destinations.values()]);
-    return await this.#ship([{ ...letters, destinations, endedSpans: [] }]);
+    return await this.#ship([sourceOf(letters, destinations)]);
   }
 
   /** Undefined if one cannot be reached. */
@@ -244,7 +244,9 @@ export class Session {
     const { progress, progressTopic, throttle, services: { metadata: { image: { deletedTopicIds } } } } = this.sender;
     const obsolete = new Set(deletedTopicIds.values().take(Math.max(0, deletedTopicIds.size - DELETED_TOPICS_KEPT)));
     const records = [
-      ...moved.flatMap(({ position, endedSpans }) => progress!.recordsFor(position, endedSpans)),
+      ...moved.flatMap(({ position, endedSpans, passedBatches }) =>
+        progress!.recordsFor(position, endedSpans, passedBatches)
+      ),
       ...progress!.tombstonesFor(obsolete),
     ];
     for (let at = 0; at < records.length; at += PROGRESS_RECORDS_PER_BATCH) {
@@ -260,6 +262,10 @@ export class Session {
     }
     return records;
   }
+}
+
+function sourceOf(due: Due, destinations: Source["destinations"]): Source {
+  return { ...due, destinations, endedSpans: [], passedBatches: [] };
 }
 
 /** The remote partitions that a source may write to. */

@@ -6,13 +6,14 @@ import { partitionForKey } from "../../protocol/partitioner.ts";
 import { type NewRecord, recordsIn } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts } from "../metadata/records.ts";
 import { type Extent, hasNews } from "../replication/router.ts";
+import { fingerprintOfBatch, type PassedBatch } from "./fingerprints.ts";
 import { letterOf, type Original, reasonOf } from "./letter.ts";
 import { Outbox, Setback } from "./outbox.ts";
 import type { Target } from "./remote_producer.ts";
 import { countRemoved } from "./removals.ts";
 import type { Resend } from "./resend.ts";
 import type { Session } from "./session.ts";
-import { extendSpan, type Position, type Span } from "./span.ts";
+import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
 import type { TimestampLimits, TimestampRange } from "./timestamps.ts";
 
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
@@ -39,6 +40,7 @@ export interface Source {
   /** Set for the dead letters, which go where their records would have. */
   readonly resend?: Resend;
   readonly endedSpans: Span[];
+  readonly passedBatches: PassedBatch[];
   position: Position;
   hasSent?: boolean;
 }
@@ -168,16 +170,23 @@ export class Shipment {
   /** Moves the source past a batch, or past its records below `offset`. */
   #pass(source: Source, batch: Uint8Array, refusedOffset: number | undefined, offset?: number): void {
     const { random } = this.session.sender.services.host;
-    const { baseOffset, nextOffset, leaderEpoch, recordCount } = readBatchHeader(batch);
+    const { baseOffset, nextOffset, leaderEpoch, recordCount, maxTimestamp } = readBatchHeader(batch);
     const { position, position: { span: last } } = source;
     const startOffset = Math.max(position.offset, baseOffset);
     const endOffset = offset ?? nextOffset;
     const epochId = source.topic.partitions[position.index].epochIds?.[leaderEpoch];
-    const records = { leaderEpoch, epochId, startOffset, endOffset, crc: crcOf(batch), refusedOffset };
+    const records = { leaderEpoch, epochId, startOffset, endOffset, crc: crcOf(batch), maxTimestamp, refusedOffset };
     const span = recordCount > 0 && startOffset < endOffset
       ? extendSpan(last, records, () => random.bytes(6).toHex())
       : last;
     if (last && last.id !== span?.id) source.endedSpans.push(last);
+    if (span && span !== last) {
+      source.passedBatches.push({
+        spanId: span.id,
+        startOffset: last?.id === span.id ? endOfSpan(last) : startOffset,
+        fingerprint: fingerprintOfBatch(batch),
+      });
+    }
     source.position = { ...position, offset: endOffset, leaderEpoch, span };
   }
 

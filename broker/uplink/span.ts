@@ -1,7 +1,7 @@
 /**
  * An offset and a leader epoch do not say which records were forwarded: a directory that is put back from a copy uses
  * both again, for other records. So the progress also describes the records, in spans, by their epoch's random id. The
- * CRCs of a few batches serve for an epoch that has no id, and for one that a snapshot of a running process has forked.
+ * CRCs of a few batches serve for an epoch that has no id. `fingerprints.ts` deals with histories that part within an epoch.
  */
 import type { PartitionRef } from "../metadata/commands.ts";
 
@@ -22,6 +22,8 @@ export interface Span {
   readonly startOffset: number;
   /** Of its first few batches, and then of its last record. */
   readonly marks: readonly Mark[];
+  /** The greatest among its records. */
+  readonly maxTimestamp?: number;
   /** Of its last record that became a dead letter. */
   readonly refusedOffset?: number;
 }
@@ -42,16 +44,26 @@ export function endOfSpan({ marks }: Span): number {
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */
 export function extendSpan(
   span: Span | undefined,
-  records: Omit<Span, "id" | "parentId" | "marks"> & { endOffset: number; crc: number },
+  records: Omit<Span, "id" | "parentId" | "marks"> & { endOffset: number; crc: number; maxTimestamp: number },
   newId: () => string,
 ): Span {
-  const { leaderEpoch, epochId, startOffset, endOffset, crc, refusedOffset } = records;
+  const { leaderEpoch, epochId, startOffset, endOffset, crc, maxTimestamp, refusedOffset } = records;
   const mark: Mark = [endOffset - 1, crc];
   return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset
     ? {
       ...span,
       marks: [...span.marks.slice(0, LEADING_MARKS), mark],
+      maxTimestamp: Math.max(maxTimestamp, span.maxTimestamp ?? maxTimestamp),
       refusedOffset: refusedOffset ?? span.refusedOffset,
     }
-    : { id: newId(), parentId: span?.id, leaderEpoch, epochId, startOffset, marks: [mark], refusedOffset };
+    : {
+      id: newId(),
+      parentId: span?.id,
+      leaderEpoch,
+      epochId,
+      startOffset,
+      marks: [mark],
+      maxTimestamp,
+      refusedOffset,
+    };
 }

@@ -60,7 +60,7 @@ const OWN_LOSSES: readonly LossKind[] = ["dead-letters", "diverged-history", "un
 
 const statusMethod = method("uplinkStatus", is.nothing, statusShape);
 const resendMethod = method("uplinkResend", is.nothing, is.object({ records: is.natural }));
-const hasForwardedMethod = method("uplinkHasForwarded", is.object({ topicId: is.string }), is.boolean);
+const confirmMethod = method("uplinkConfirm", is.object({ topicId: is.string }), is.nullable(is.array(is.integer)));
 
 export function answerForSender({ peers }: Services, running: () => Sender | undefined): void {
   const sender = () => {
@@ -69,7 +69,7 @@ export function answerForSender({ peers }: Services, running: () => Sender | und
     return current;
   };
   peers.handle(resendMethod, async () => ({ records: await sender().resend() }));
-  peers.handle(hasForwardedMethod, ({ topicId }) => sender().hasForwardedAll(topicId));
+  peers.handle(confirmMethod, ({ topicId }) => sender().confirmForwarded(topicId));
   /** By position, so that a backlog which does not move is read only once. */
   let known = new Map<string, number | undefined>();
   peers.handle(statusMethod, async () => {
@@ -108,12 +108,15 @@ export async function resendDeadLetters(services: Services): Promise<{ records: 
   return await callNode(services, node.id, resendMethod, undefined);
 }
 
-/** Whether the sender confirms that the remote has all of a topic's records. */
-export async function hasForwardedAll(services: Services, { id, name }: TopicState): Promise<boolean> {
+/** Where each partition ends, if the sender confirms that the remote has all of a topic's records. */
+export async function confirmForwarded(
+  services: Services,
+  { id, name }: TopicState,
+): Promise<readonly number[] | undefined> {
   const { image } = services.metadata;
   const node = isForwarded(image, name) ? senderOf(image) : undefined;
-  return node !== undefined &&
-    await callNode(services, node.id, hasForwardedMethod, { topicId: id }).catch(ignoreRefusal) === true;
+  return node &&
+    (await callNode(services, node.id, confirmMethod, { topicId: id }).catch(ignoreRefusal) ?? undefined);
 }
 
 function noSender(): KafkaError {

@@ -2,7 +2,7 @@ import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteTopicsApi } from "../../../protocol/messages/delete_topics.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { refuseIfInternal, unknownTopic, unknownTopicId } from "../../metadata/topic_names.ts";
-import { hasForwardedAll } from "../../uplink/status.ts";
+import { confirmForwarded } from "../../uplink/status.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
 
@@ -25,8 +25,8 @@ export const deleteTopics = handler(
       const topic = metadata.image.topic(ref);
       if (!topic) throw name === null ? unknownTopicId(topicId) : unknownTopic(name);
       refuseIfInternal(topic.name);
-      const hasNoBacklog = await hasForwardedAll(services, topic);
-      await metadata.submit({ kind: "deleteTopic", topicId: topic.id, hasNoBacklog });
+      const forwardedOffsets = await confirmForwarded(services, topic);
+      await metadata.submit({ kind: "deleteTopic", topicId: topic.id, forwardedOffsets });
       return { name: topic.name, topicId: topic.id };
     });
     return { responses: outcomes.map(({ item, result, error }) => ({ ...item, ...result, ...error })) };
