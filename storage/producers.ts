@@ -86,6 +86,12 @@ export class Producers {
     return state.batches.find((batch) => batch.baseSequence === header.baseSequence && span(batch) === span(header));
   }
 
+  /** Whether the batch continues a sequence of which nothing is stored or expected here. */
+  isUnheardOf({ producerId, producerEpoch, baseSequence }: BatchHeader): boolean {
+    return baseSequence > 0 && producerId >= 0 && !this.#states.has(producerId) &&
+      this.#awaited.get(producerId)?.producerEpoch !== producerEpoch;
+  }
+
   /** Call for a batch that has passed `check`, so that if it is then refused, the ones behind it cannot overtake it. */
   expect(header: BatchHeader): void {
     if (header.baseSequence >= 0 && header.producerId >= 0 && !this.#states.has(header.producerId)) {

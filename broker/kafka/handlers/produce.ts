@@ -159,7 +159,9 @@ function append(
     if (refusalBefore && !producers.get(header.producerId)) {
       throw new KafkaError(ErrorCode.OutOfOrderSequenceNumber, "The batch before this one was refused");
     }
+    const mayOvertake = producers.isUnheardOf(header) && services.metadata.image.nodes.size > 1;
     const admission = admissionFor(request, version, partition, header);
+    if (mayOvertake) askForRetry(partition, header);
     if (admission) {
       const copy = batch.slice(); // The socket's buffer is reused meanwhile.
       waits.push(services.participant.admit(partition, admission, () => store(copy)).catch(refuse));
@@ -168,6 +170,18 @@ function append(
     waits.push(refuse(error));
   }
   return response;
+}
+
+/**
+ * The producer may have expired, or its first batches may be waiting at an earlier leader that has fallen silent. A client
+ * retries its oldest batch first, so the one that comes after this refusal is the right one to start with.
+ */
+function askForRetry(partition: Partition, header: BatchHeader): never {
+  partition.checkTurn(header); // From here on, no later batch is taken.
+  throw new KafkaError(
+    ErrorCode.NotEnoughReplicas,
+    `${partition.name} does not know producer ${header.producerId}; send the oldest unconfirmed batch again`,
+  );
 }
 
 /** What to ask the coordinator, if this batch would open a transaction in the partition. */
