@@ -4,6 +4,7 @@
 export const CONDITION_KINDS = [
   "not-ready",
   "node-down",
+  "node-waiting",
   "node-silent",
   "partitions-offline",
   "partitions-read-only",

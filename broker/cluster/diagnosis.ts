@@ -66,11 +66,27 @@ export function awaitedController(
     const cause = `${restored} has been restored from an earlier copy, and has no vote until it is brought up to date`;
     return awaitedNodes(`a controller; ${cause}, and nothing is heard from ${absent}`, recover);
   }
+  const estranged = estrangedVoters(peers, quorum);
+  if (estranged.length > 0 && estranged.length + quorum.absentVoters.length >= count / 2) {
+    return awaitedNodes(
+      `a controller; since a restore from an earlier copy, this node and ${
+        estranged.map(peers.nameOf).join(" and ")
+      } ` +
+        `hold different metadata, which they cannot reconcile while nothing is heard from ${absent}`,
+      "only if those are gone for good, run rivulet cluster recover on the survivor with the most data, " +
+        "which gives up the records that only the others hold",
+    );
+  }
   if (count === 1) return awaitedNodes(`a controller; nothing is heard from the only voter, ${absent}`, recover);
   const awaited = `a controller, which needs ${(count >> 1) + 1} of ${count} voters; nothing is heard from ${absent}`;
   return quorum.hearsMajority
     ? { awaited, nextStep: "Wait a moment for the election; if this lasts, start the nodes that are down" }
     : awaitedNodes(awaited, recover);
+}
+
+/** The voters that answer, but that this node distrusts or that distrust it. */
+function estrangedVoters(peers: Peers, { raft: { self, log }, distrustedVoters }: Quorum): string[] {
+  return log.voters.filter((id) => distrustedVoters.includes(id) || peers.get(id)?.standing.distrusts?.includes(self));
 }
 
 /** `obstacle` is why the last attempt to register failed. */

@@ -11,6 +11,7 @@ import { MetadataRecord } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { presumeCommitted } from "../replication/committed_tail.ts";
 import { sendRescued } from "../replication/rescue.ts";
+import { mergeEarly } from "./early_merge.ts";
 import { method } from "./peers/link.ts";
 import type { Peers } from "./peers/peers.ts";
 import { Snapshot } from "./raft/messages.ts";
@@ -20,8 +21,8 @@ const RETRY_MS = 1000;
 
 const mergeMethod = method(
   "mergeHistory",
-  is.object({ records: is.array(MetadataRecord), restored: is.array(is.string) }),
-  Snapshot,
+  is.object({ records: is.array(MetadataRecord), restored: is.array(is.string), term: is.natural }),
+  is.nullable(Snapshot),
 );
 
 interface Parts {
@@ -35,27 +36,53 @@ interface Parts {
 
 /** Runs until the quorum closes. */
 export async function mergeWhenDiverged(parts: Parts, signal: AbortSignal): Promise<void> {
-  const { host, logs, peers, quorum, quorum: { raft }, metadata } = parts;
-  peers.handle(mergeMethod, async ({ records, restored }) => {
-    await metadata.submit({ kind: "mergeHistory", records, restored });
+  const { host, peers, quorum, quorum: { raft }, metadata } = parts;
+  peers.handle(mergeMethod, async ({ records, restored, term }, { peer }) => {
+    const command = { kind: "mergeHistory", records, restored } as const;
+    // Just after an election, the followers have yet to answer.
+    if (!await quorum.until(() => raft.isMajority((id) => quorum.isFollowedBy(id)), peers.timeoutMs / 2)) {
+      return await mergeEarly(quorum, metadata, command, { caller: peer.directoryId, term });
+    }
+    await metadata.submit(command);
     return quorum.snapshot();
   });
   while (await quorum.until(() => raft.hasDiverged, Infinity) && !quorum.isClosed) {
+    const leader = raft.leader!;
     try {
-      const { commitOffset } = raft;
-      const controller = await peers.bulkLink(raft.leader!);
-      const history = { records: quorum.image.snapshot(), restored: restoredVoters(quorum) };
-      const merged = await controller.call(mergeMethod, history);
-      await rescueNamesakes(parts, Image.of(merged.records));
-      if (!raft.hasDiverged || raft.commitOffset !== commitOffset) continue;
-      for (const { log } of logs.all()) presumeCommitted(log);
-      quorum.abandon(merged);
-      host.logger.warn("The controller lacked metadata that this node had committed, and has now merged it");
+      await mergeInto(leader, parts);
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
       host.logger.debug(`Cannot merge this node's metadata into the controller's for now: ${messageOf(error)}`);
       await sleep(host.clock, RETRY_MS, signal);
     }
+    raft.reconsider(leader);
+  }
+}
+
+/** Returns once this node follows the merged history, or it is worth trying again. */
+async function mergeInto(leader: string, parts: Parts): Promise<void> {
+  const { host, logs, peers, quorum, quorum: { raft } } = parts;
+  const { commitOffset, term } = raft;
+  const controller = await peers.bulkLink(leader);
+  const { absentVoters } = quorum;
+  const history = { records: quorum.image.snapshot(), restored: restoredVoters(quorum), term };
+  const merged = await controller.call(mergeMethod, history);
+  if (!merged) return await untilWorthRetrying(parts, absentVoters, term);
+  await rescueNamesakes(parts, Image.of(merged.records));
+  if (!raft.hasDiverged || raft.commitOffset !== commitOffset || raft.term !== term) return;
+  for (const { log } of logs.all()) presumeCommitted(log);
+  quorum.abandon(merged);
+  host.logger.warn("The controller lacked metadata that this node had committed, and has now merged it");
+}
+
+/** Electing the same leader again and again would help nobody, so a merge that lacks voters waits for one to return. */
+async function untilWorthRetrying({ peers, quorum }: Parts, absentVoters: string[], term: number): Promise<void> {
+  const { raft } = quorum;
+  const hasChanged = () =>
+    absentVoters.some((id) => peers.get(id)) || (raft.leader !== undefined && raft.term !== term);
+  // A leader without a majority steps down after two timeouts. If it lasts, or all are there, some voter was merely slow.
+  while (!await quorum.until(hasChanged, 3 * peers.timeoutMs) && !quorum.isClosed) {
+    if (absentVoters.length === 0 || raft.hasDiverged) return;
   }
 }
 

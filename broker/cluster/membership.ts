@@ -77,7 +77,8 @@ export class Membership {
     peers.standing = () => {
       const { clusterId } = directory.identity;
       if (clusterId === null) return { clusterId, expect: config.cluster?.expect };
-      if (!this.#quorum?.raft.isLeaderInCommand) return { clusterId };
+      if (this.#quorum?.raft.leader === undefined) return { clusterId, distrusts: this.#quorum?.distrustedVoters };
+      if (!this.#quorum.raft.isLeaderInCommand) return { clusterId };
       const { appliedOffset: offset, image } = this.#quorum;
       return { clusterId, roll: { offset, members: Array.from(image.nodes.values(), (node) => node.directoryId) } };
     };
@@ -129,7 +130,7 @@ export class Membership {
     const { directory, config, peers } = this;
     const quorum = this.#quorum;
     if (this.#startStalledBy) return awaitedWrite(directory, this.#startStalledBy);
-    if (quorum?.raft.hasDiverged) return AWAITED_MERGE;
+    if (quorum?.isMerging) return quorum.stalledBy ? awaitedWrite(directory, quorum.stalledBy) : AWAITED_MERGE;
     if (!quorum) return this.#formation?.wait ?? awaitedNodes("the other nodes");
     const awaited = this.hasController
       ? awaitedAdmission(quorum.image, this.node, this.#obstacle)

@@ -61,8 +61,8 @@ export class Metadata {
   }
 
   /** Returns what `submit` would commit, or throws what it would throw, as far as this node can tell. */
-  preview(command: Command): readonly MetadataRecord[] {
-    return decide(this.image, command, this.#controller.circumstances).records;
+  preview(command: Command, image = this.image): readonly MetadataRecord[] {
+    return decide(image, command, this.#controller.circumstances).records;
   }
 
   /**

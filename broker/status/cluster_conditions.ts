@@ -20,6 +20,17 @@ export function nodeDown(node: NodeStatus): Problem {
   };
 }
 
+export function nodeWaiting(node: NodeStatus): Problem {
+  return {
+    kind: "node-waiting",
+    severity: "warning",
+    nodeId: node.id,
+    summary: `${nameOf(node)} is running, but no controller has taken it in`,
+    effect: "The site has less to spare, and what only this node holds cannot be reached",
+    nextStep: "If this lasts, ask that node for its status, which says what it waits for",
+  };
+}
+
 export function nodeSilent(node: NodeStatus): Problem {
   return {
     kind: "node-silent",

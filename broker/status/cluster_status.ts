@@ -9,7 +9,14 @@ import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
 import { askEveryNode, type NodeReport } from "../monitoring/vitals.ts";
 import type { Services } from "../services.ts";
-import { nameOf, nodeDown, nodeSilent, partitionProblems, uplinkWithoutSender } from "./cluster_conditions.ts";
+import {
+  nameOf,
+  nodeDown,
+  nodeSilent,
+  nodeWaiting,
+  partitionProblems,
+  uplinkWithoutSender,
+} from "./cluster_conditions.ts";
 import { differences } from "./differences.ts";
 import { problemOfLoss } from "./loss_problems.ts";
 import type { Problems } from "./problems.ts";
@@ -27,7 +34,8 @@ export interface NodeStatus {
   readonly role: "broker" | "witness";
   readonly isVoter: boolean;
   readonly isController: boolean;
-  readonly state: "up" | "stopping" | "down";
+  /** One that is "waiting" runs, but serves nothing until a controller has taken it in. */
+  readonly state: "up" | "stopping" | "waiting" | "down";
   readonly leaving: NodeState["leaving"] | null;
   /** Its first Kafka listener. Null where that is not known here, as for a node's own if it listens on every address. */
   readonly host: string | null;
@@ -41,7 +49,7 @@ export interface PartitionStatus {
   readonly partition: number;
   readonly leader: number | null;
   readonly replicas: readonly number[];
-  /** Those of the ISR that are not down. */
+  /** Those of the ISR that serve. */
   readonly inSync: readonly number[];
   readonly state: "offline" | "read-only" | "under-replicated" | "moving";
 }
@@ -126,15 +134,15 @@ function statusOf(
     ...findings.flatMap(({ nodeId, undelivered }) => undelivered.flatMap((it) => unrecordedLosses(image, nodeId, it))),
   ]);
   const unready = readinessOf(parts);
-  // The node that answers is plainly running, and has already said what it waits for.
-  const waitingId = unready.length > 0 ? membership?.lastRegistered?.id : undefined;
-  const down = view.nodes.filter(({ id, state }) => state === "down" && id !== waitingId);
+  // The node that answers has already said what it waits for.
+  const unreadyId = unready.length > 0 ? membership?.lastRegistered?.id : undefined;
+  const absent = view.nodes.filter((node) => !isServing(node) && node.id !== unreadyId);
   const problems = [
     ...[...unready, ...membership?.faults ?? []].map((it) => ({ ...it, nodeId: view.nodeId ?? undefined })),
     ...findings.flatMap(({ nodeId, conditions }) =>
       conditions.map((it) => it.nodeId === undefined ? foundBy(nodeId, it) : it)
     ),
-    ...down.map(nodeDown),
+    ...absent.map((node) => node.state === "down" ? nodeDown(node) : nodeWaiting(node)),
     ...partitionProblems(view.partitions, membership?.hasController ?? false),
     ...uplinkWithoutSender(image),
     ...losses.map((loss) => foundBy(loss.nodeId, problemOfLoss(loss))),
@@ -174,18 +182,22 @@ function viewOf({ config, membership, services }: NodeParts): View {
   };
 }
 
-function nodesOf({ metadata, peers, hasController, node: self }: Membership, image: Image): NodeStatus[] {
+function nodesOf(
+  { metadata, peers, hasController, node: self, lastRegistered }: Membership,
+  image: Image,
+): NodeStatus[] {
   const partitions = [...image.partitions()];
   return [...image.nodes.values()].sort((a, b) => a.id - b.id).map((node) => {
     const { host, port }: Endpoint = node.endpoints[0];
     // Without a controller nobody is fenced, so this node's own ears count too.
-    const isDown = node.status === "fenced" || (node !== self && !peers.get(node.directoryId));
+    const isRunning = node === lastRegistered || peers.get(node.directoryId) !== undefined;
+    const isWaiting = node.status === "fenced" || (node === lastRegistered && !self);
     return {
       id: node.id,
       role: node.isWitness ? "witness" : "broker",
       isVoter: image.voters.includes(node.directoryId),
       isController: hasController && node === metadata!.controller,
-      state: isDown ? "down" : node.status === "stopping" ? "stopping" : "up",
+      state: !isRunning ? "down" : isWaiting ? "waiting" : node.status === "stopping" ? "stopping" : "up",
       leaving: node.leaving ?? null,
       host: host ?? (node === self ? null : peers.book.addressOf(node.directoryId)?.host ?? null),
       port,
@@ -195,13 +207,17 @@ function nodesOf({ metadata, peers, hasController, node: self }: Membership, ima
   });
 }
 
+export function isServing({ state }: NodeStatus): boolean {
+  return state === "up" || state === "stopping";
+}
+
 function* troubledPartitions(
   image: Image,
   nodes: readonly NodeStatus[],
   config: BrokerConfig,
   nodeId: number,
 ): Generator<PartitionStatus> {
-  const isUp = (id: number) => nodes.some((node) => node.id === id && node.state !== "down");
+  const isUp = (id: number) => nodes.some((node) => node.id === id && isServing(node));
   for (const topic of image.topics.values()) {
     const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
     for (const [partition, state] of topic.partitions.entries()) {
@@ -218,7 +234,7 @@ function* troubledPartitions(
 
 function risksOf(nodes: readonly NodeStatus[]): string[] {
   const voters = nodes.filter(({ isVoter }) => isVoter);
-  const running = voters.filter(({ state }) => state !== "down");
+  const running = voters.filter(isServing);
   if (running.length !== (voters.length >> 1) + 1) return [];
   const remedy = voters.length === 1
     ? "add a third node or a --witness"

@@ -31,6 +31,8 @@ const Standing = is.object({
   syncMs: is.optional(is.natural),
   /** The directory ids of the nodes that have just answered it. */
   hears: is.optional(is.array(is.string)),
+  /** The directory ids of the voters that lack metadata which it has, if that keeps it from electing a controller. */
+  distrusts: is.optional(is.array(is.string)),
   /** From the controller alone: the directory ids of the cluster's nodes, as of this offset in the metadata log. */
   roll: is.optional(is.object({ offset: is.natural, members: is.array(is.string) })),
 });

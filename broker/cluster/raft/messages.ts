@@ -10,6 +10,8 @@ export const Entry = is.object({
    * once a voter has gone back in time, since it lets a term be won twice.
    */
   author: is.optional(is.string),
+  /** Set if it was proposed before all the entries ahead of it were committed, as only a merge of two histories is. */
+  isEarly: is.optional(is.boolean),
 });
 export type Entry = is.Infer<typeof Entry>;
 

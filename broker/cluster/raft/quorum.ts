@@ -9,7 +9,7 @@ import { hasGoneBack } from "../../metadata/restores.ts";
 import type { Hello } from "../peers/handshake.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import { type Effect, Message, type Snapshot, type Write } from "./messages.ts";
+import { type Effect, type Entry, Message, type Snapshot, type Write } from "./messages.ts";
 import { Raft } from "./raft.ts";
 import type { RaftStore, Stored } from "./store.ts";
 
@@ -35,6 +35,8 @@ export class Quorum {
   readonly #closing = new AbortController();
   #statesSinceSnapshot = 0;
   #isChangeUntold = false;
+  /** The snapshot of an early merge is committed only once it is stored here, so until then the image stays as it is. */
+  #isAbandoning = false;
 
   constructor(private readonly directory: DataDirectory, private readonly peers: Peers, stored: Stored) {
     const { host, identity } = directory;
@@ -92,6 +94,11 @@ export class Quorum {
     return this.#closing.signal.aborted;
   }
 
+  /** From when the controller is found to lack committed metadata until the merged history is stored here. */
+  get isMerging(): boolean {
+    return this.raft.hasDiverged || this.#isAbandoning;
+  }
+
   /** The directory ids of the other voters that do not answer. */
   get absentVoters(): string[] {
     const { log, self } = this.raft;
@@ -111,8 +118,28 @@ export class Quorum {
     return absentCount === 0 || absentCount + this.restoredVoters.length < this.raft.log.voters.length / 2;
   }
 
-  propose(records: readonly MetadataRecord[]): void {
-    this.#step(() => this.raft.propose(records));
+  /** The directory ids of the voters that answer, but with which this node will elect nobody while others are away. */
+  get distrustedVoters(): string[] {
+    if (this.absentVoters.length === 0) return [];
+    return [...new Set([...this.restoredVoters, ...this.raft.divergentNodes.filter((id) => this.peers.get(id))])];
+  }
+
+  /** Those that are in the log, but not yet in the image. */
+  get pendingRecords(): MetadataRecord[] {
+    const { log } = this.raft;
+    return log.slice(Math.max(this.appliedOffset, log.snapshot.offset)).flatMap(({ records }) => records);
+  }
+
+  /** Whether this node leads, and that one answers and stores its log. */
+  isFollowedBy(id: string): boolean {
+    const { self, role, progress } = this.raft;
+    return id === self
+      ? role === "leader"
+      : this.peers.get(id) !== undefined && (progress.get(id)?.matchOffset ?? 0) > 0;
+  }
+
+  propose(records: readonly MetadataRecord[], marks?: Pick<Entry, "isEarly">): void {
+    this.#step(() => this.raft.propose(records, marks));
   }
 
   handOver(isWanted: (directoryId: string) => boolean = () => true): void {
@@ -129,7 +156,9 @@ export class Quorum {
     this.#step(() => {
       this.raft.abandon(snapshot);
       this.appliedOffset = -1;
+      this.#isAbandoning = true;
     });
+    this.#diskQueue.run(() => Promise.resolve(this.#step(() => this.#isAbandoning = false)));
   }
 
   /** Stops taking part at once, and resolves when the disk is done with. */
@@ -142,16 +171,19 @@ export class Quorum {
 
   /**
    * A restored voter has forgotten entries, so it could help elect a leader that lacks them. Once every voter is there, its
-   * word counts again, or a site whose nodes were all restored would never start.
+   * word counts again, or a site whose nodes were all restored would never start. And it may stand for election once it has
+   * an entry of a later term than any here, since a controller has then brought it up to date.
    */
-  #isVoid({ kind }: Message, sender: Hello): boolean {
-    return (kind === "vote" || kind === "askVote") && this.#hasGoneBack(sender) && this.absentVoters.length > 0;
+  #isVoid(message: Message, sender: Hello): boolean {
+    const isDoubtful = message.kind === "askVote"
+      ? message.lastTerm <= this.raft.log.lastTerm
+      : message.kind === "vote";
+    return isDoubtful && this.#hasGoneBack(sender) && this.absentVoters.length > 0;
   }
 
   /** Even a registration that is not known to be committed proves that there was such a start. */
   #hasGoneBack({ directoryId, starts }: Hello): boolean {
-    const pending = this.raft.log.slice(Math.max(this.appliedOffset, this.raft.log.snapshot.offset))
-      .flatMap(({ records }) => records).flatMap((record) => record.kind === "node" ? [record.node] : []);
+    const pending = this.pendingRecords.flatMap((record) => record.kind === "node" ? [record.node] : []);
     const node = pending.findLast((node) => node.directoryId === directoryId) ??
       this.image.nodeOfDirectory(directoryId);
     return node !== undefined && hasGoneBack(node, starts);
@@ -219,7 +251,7 @@ export class Quorum {
 
   #applyCommitted(): boolean {
     const { log, commitOffset } = this.raft;
-    if (this.appliedOffset === commitOffset) return false;
+    if (this.appliedOffset === commitOffset || this.#isAbandoning) return false;
     if (this.appliedOffset < log.snapshot.offset) {
       this.image = Image.of(log.snapshot.records);
       this.appliedOffset = log.snapshot.offset;

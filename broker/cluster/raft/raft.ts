@@ -1,7 +1,7 @@
 import type { Random } from "../../../host/mod.ts";
 import type { MetadataRecord } from "../../metadata/records.ts";
 import { areDifferent, authorIn, type Entries } from "./entries.ts";
-import type { Ballot, Effect, Message, Snapshot } from "./messages.ts";
+import type { Ballot, Effect, Entry, Message, Snapshot } from "./messages.ts";
 
 /** As shares of the timeout: how long a leader is trusted after its last word, and the pause between trial elections. */
 const LEASE_SHARE = 0.6;
@@ -65,6 +65,20 @@ export class Raft {
     return this.leader !== undefined && this.#divergent.get(this.leader) === this.term;
   }
 
+  /** The nodes that get no vote, since they lacked something that is committed here. */
+  get divergentNodes(): string[] {
+    return [...this.#divergent.keys()];
+  }
+
+  /** Lets a node that no longer leads be elected again, so that it has another chance to merge. */
+  reconsider(id: string): void {
+    if (id !== this.leader) this.#divergent.delete(id);
+  }
+
+  isMajority(counts: (id: string) => boolean): boolean {
+    return this.log.voters.filter(counts).length > this.log.voters.length / 2;
+  }
+
   takeEffects(): Effect[] {
     return this.#effects.splice(0);
   }
@@ -74,7 +88,7 @@ export class Raft {
     this.#nowMs = nowMs;
     if (this.role === "leader") {
       const isHeard = (id: string) => id === this.self || nowMs - this.progress.get(id)!.heardMs < 2 * this.timeoutMs;
-      if (this.#isMajority(isHeard)) this.#replicateToAll();
+      if (this.isMajority(isHeard)) this.#replicateToAll();
       else this.#follow(undefined);
     } else if (nowMs >= this.#campaignMs) {
       this.leader = undefined;
@@ -94,8 +108,8 @@ export class Raft {
     if (this.role === "leader") this.#trackMembers();
   }
 
-  propose(records: readonly MetadataRecord[]): void {
-    const entry = { term: this.term, records, author: this.incarnation };
+  propose(records: readonly MetadataRecord[], marks?: Pick<Entry, "isEarly">): void {
+    const entry = { term: this.term, records, author: this.incarnation, ...marks };
     this.log.append(entry);
     this.#effects.push({ kind: "entry", entry });
     this.#trackMembers();
@@ -183,7 +197,7 @@ export class Raft {
       : this.role === "candidate" && term === this.term;
     if (!isAwaited || !isGranted) return;
     this.#votes.add(from);
-    if (!this.#isMajority((id) => this.#votes.has(id))) return;
+    if (!this.isMajority((id) => this.#votes.has(id))) return;
     if (isTrial) return this.#campaign({ isTrial: false });
     this.role = "leader";
     this.leader = this.self;
@@ -308,10 +322,6 @@ export class Raft {
 
   #campaignWithin(leastShare: number, mostShare: number): void {
     this.#campaignMs = this.#nowMs + this.timeoutMs * (leastShare + this.random.fraction() * (mostShare - leastShare));
-  }
-
-  #isMajority(counts: (id: string) => boolean): boolean {
-    return this.log.voters.filter(counts).length > this.log.voters.length / 2;
   }
 
   #cast(ballot: Ballot): void {

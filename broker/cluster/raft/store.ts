@@ -65,8 +65,9 @@ export class RaftStore {
         for (const { value } of recordsIn(batch)) entries.push(JSON.parse(new TextDecoder().decode(value!)));
       }
       if (snapshot.offset + entries.length !== log.endOffset) throw damaged("log");
-      // The controller proposes records only once all before them is committed.
-      const lastDecision = snapshot.offset + entries.findLastIndex(({ records }) => records.length > 0);
+      // The controller proposes records only once all before them is committed, unless it says otherwise.
+      const lastDecision = snapshot.offset +
+        entries.findLastIndex(({ records, isEarly }) => records.length > 0 && !isEarly);
       const commitOffset = Math.max(log.highWatermark, lastDecision);
       return { store, ballot, entries: new Entries(snapshot, entries), commitOffset };
     } catch (error) {

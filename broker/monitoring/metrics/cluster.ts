@@ -1,5 +1,5 @@
 import type { Membership } from "../../cluster/membership.ts";
-import type { ClusterStatus } from "../../status/cluster_status.ts";
+import { type ClusterStatus, isServing } from "../../status/cluster_status.ts";
 import type { Services } from "../../services.ts";
 import type { Exposition } from "../exposition.ts";
 
@@ -13,8 +13,8 @@ export function exposeCluster(out: Exposition, membership: Membership, status: C
 
   out.gauge(
     "rivulet_node_up",
-    "Whether a node of the cluster runs, as seen from here.",
-    nodes.map(({ id, state }) => [{ node: id }, state !== "down"]),
+    "Whether a node of the cluster serves, as seen from here.",
+    nodes.map((node) => [{ node: node.id }, isServing(node)]),
   );
   out.gauge(
     "rivulet_peer_round_trip_seconds",

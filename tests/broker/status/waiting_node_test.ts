@@ -13,7 +13,7 @@ Deno.test("a node that waits for its cluster does not tell its operator that it 
   await site.sleep(5000);
   const { body: { problemDetails, nodes } } = await first.http("/cluster");
   const idsOf = (wanted) => problemDetails.filter(({ kind }) => kind === wanted).map(({ nodeId }) => nodeId);
-  assert.equal(nodes.find(({ id }) => id === ownId).state, "down");
+  assert.equal(nodes.find(({ id }) => id === ownId).state, "waiting");
   assert.equal(idsOf("not-ready").length, 1);
   assert.deepEqual(idsOf("node-down").sort(), otherIds.sort());
 });

@@ -25,7 +25,7 @@ export function nodeCard(node: NodeStatus, vitals: Vitals["nodes"][number] | und
 
 function stateOf({ state }: NodeStatus, uptimeMs: number | undefined): Child {
   if (state === "up") return badge("good", uptimeMs === undefined ? "Up" : `Up ${duration(uptimeMs)}`);
-  return state === "down" ? badge("bad", "Down") : badge("warning", "Stopping");
+  return state === "down" ? badge("bad", "Down") : badge("warning", state === "waiting" ? "Waiting" : "Stopping");
 }
 
 function diskUse({ path, dataBytes, usedBytes, totalBytes, isOffline }: Disk): Child {
