@@ -1,9 +1,17 @@
 /** Two histories of the metadata meet while a voter is dead, so that the node which brings the other is needed for a majority. */
 import assert from "node:assert/strict";
+import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 
 const write = (site, topic, value) =>
   site.world.until("a write", async () => !(await site.produce(topic, [value])).errorCode);
+
+/** The preferred leader may be about to take over. */
+const read = (site, topic) =>
+  site.world.until(
+    "a read",
+    () => site.readAll(topic).catch((error) => assert.equal(error.actual, ErrorCode.NotLeaderOrFollower, error)),
+  );
 
 /** Leaves `late` off, with a history that the running boxes lack. Each history creates a topic and writes to it. */
 async function fork(site, { isCopyOfStopped = false, topics = ["refunds", "stock"] } = {}) {
@@ -33,14 +41,14 @@ async function assertMerged(site) {
   await site.world.until("every running box to serve", () => site.running.every(({ services }) => services));
   await site.sleep(20_000);
   await write(site, "stock", "third");
-  assert.deepEqual(await site.readAll("refunds"), ["first"]);
-  assert.deepEqual(await site.readAll("stock"), ["second", "third"]);
+  assert.deepEqual(await read(site, "refunds"), ["first"]);
+  assert.deepEqual(await read(site, "stock"), ["second", "third"]);
 }
 
 /** A partition's two histories are joined only once it has enough replicas in sync to commit the records that move. */
 async function assertWhole(site) {
   await site.untilHealthy();
-  assert.deepEqual(await site.readAll("orders"), ["shared", "second", "first"]);
+  assert.deepEqual(await read(site, "orders"), ["shared", "second", "first"]);
 }
 
 for (const isCopyOfStopped of [false, true]) {
@@ -123,5 +131,5 @@ Deno.test("two voters that each made a topic of one name wait for the third, and
 
   restored.start();
   await site.untilHealthy();
-  assert.deepEqual(await site.readAll("refunds"), ["second", "first"]);
+  assert.deepEqual(await read(site, "refunds"), ["second", "first"]);
 });
