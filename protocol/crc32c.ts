@@ -35,3 +35,20 @@ export function crc32c(bytes: Uint8Array): number {
   window.set(bytes.subarray(position));
   return finish(bytes.length - position) >>> 0;
 }
+
+/** CRC-32C's polynomial, with its bits in the order in which the checksum takes them. */
+const POLYNOMIAL = 0x82f63b78;
+
+/**
+ * If one flipped bit explains why `bytes` have not the `expected` checksum: the index of its byte, which is negative if
+ * the bit is in the checksum itself. The difference that a flip makes depends only on its distance from the end.
+ */
+export function findFlippedByte(bytes: Uint8Array, expected: number): number | undefined {
+  const difference = crc32c(bytes) ^ expected;
+  if ((difference & (difference - 1)) === 0) return -1;
+  for (let bit = 8 * bytes.length - 1, effect = POLYNOMIAL | 0; bit >= 0; bit--) {
+    if (effect === difference) return bit >>> 3;
+    effect = (effect >>> 1) ^ (effect & 1 ? POLYNOMIAL : 0);
+  }
+  return undefined;
+}

@@ -10,7 +10,7 @@ import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
 import { LogSync, segmentsAfter } from "./log_sync.ts";
 import type { Producers, ProducerState } from "./producers.ts";
-import { recover, type Recovered } from "./recovery.ts";
+import { type DamagedTail, recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { hasGapAfter, Segment } from "./segment.ts";
 import type { SegmentDraft } from "./segment_draft.ts";
@@ -47,6 +47,11 @@ export class Log {
   /** Everything below is committed. The log's owner moves it; the log saves it with each checkpoint. */
   highWatermark: number;
   condition: Recovered["condition"];
+  /**
+   * While this is set the recovery point stays, so that every start finds the damage anew. A follower clears it by
+   * truncating there, and a leader, which is left to repair the log, by itself.
+   */
+  damagedTail?: DamagedTail;
   marks: Marks;
   /** Set while its records are moved to another log, which would miss any that came later. */
   isReadOnly = false;
@@ -72,6 +77,7 @@ export class Log {
     this.#checkpoints = recovered.checkpoints;
     this.#history = recovered.history;
     this.condition = recovered.condition;
+    this.damagedTail = recovered.damagedTail;
     this.marks = recovered.marks;
     this.#sync = new LogSync(this, (error) => this.#fail(error));
     this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
@@ -240,7 +246,11 @@ export class Log {
     if (offset < this.startOffset) return this.restartAt(offset);
     return this.#rewrite(async () => {
       const segment = this.#segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
-      const boundary = await segment.seek((boundary) => boundary.offset <= offset);
+      // Where the index knows the place, no batch is asked, since the one there may be damaged.
+      const indexed = await segment.indexedBefore(offset);
+      const boundary = indexed.offset === offset
+        ? indexed
+        : await segment.seek((boundary) => boundary.offset <= offset);
       // They were never acknowledged, unless the leader has lost records. Then this is all that is left of them.
       for (const cut of keepsCopy ? this.#segments.slice(this.#segments.indexOf(segment)) : []) {
         await setAside(this.storage, cut, cut === segment ? boundary.position : 0, cut.size, "cut");
@@ -380,6 +390,7 @@ export class Log {
       await this.#orFail(change);
       this.revision++;
       this.#sync.rewritten();
+      this.damagedTail = undefined;
       this.highWatermark = Math.min(this.highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);
     });
@@ -440,7 +451,7 @@ export class Log {
   }
 
   async #checkpoint(): Promise<void> {
-    if (this.endOffset === this.recoveryPoint) return;
+    if (this.endOffset === this.recoveryPoint || this.damagedTail) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.highWatermark);
     const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
     await allEnded([this.#syncTo(checkpoint.offset), ...indexSyncs]);

@@ -1,6 +1,6 @@
 /** Brings a log's files into a state that can be served, whatever stopped the last process. */
 import { forEachConcurrently } from "../host/async.ts";
-import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
+import { BATCH_HEADER_BYTES, type BatchHeader, hasValidCrc, isPlausible, readBatchHeader } from "../protocol/batch.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { follows, isOriginal, loadMarks, type Marks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
@@ -11,9 +11,18 @@ import { hasGapAfter, Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
 import { chunksOf, setAside } from "./set_aside.ts";
 import { moveStart, readStart } from "./start_marker.ts";
+import { isTornWrite } from "./torn_write.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
 const CONCURRENT_OPENS = 16;
+
+/** Damage past the recovery point. It is left in place, since the records there may have been acknowledged. */
+export interface DamagedTail {
+  /** Where the first damage begins. */
+  readonly offset: number;
+  /** Whether the log ends in damage, so that nobody knows how many offsets it has given out. */
+  readonly reachesEnd: boolean;
+}
 
 export interface Recovered {
   /** At least one, all synced. */
@@ -24,8 +33,9 @@ export interface Recovered {
   readonly highWatermark: number;
   /** How much lay past the recovery point. */
   readonly tailBytes: number;
-  /** `cut`: a torn tail was removed. `damaged`: records that had been synced are missing. */
+  /** `cut`: a torn tail was removed. `damaged`: records that were synced, or may have been, are missing. */
   readonly condition: "whole" | "cut" | "damaged";
+  readonly damagedTail?: DamagedTail;
 }
 
 export async function recover(context: StorageContext, directory: string): Promise<Recovered> {
@@ -41,14 +51,14 @@ export async function recover(context: StorageContext, directory: string): Promi
     const checkpoint = await checkpoints.load();
     const history = await History.replay(checkpoint, recovery.segments, marks, context.runningMs());
     await recovery.verifyTail(history);
-    const { segments, tailBytes, condition } = recovery;
+    const { segments, tailBytes, condition, damagedTail } = recovery;
     segments.slice(0, -1).forEach((segment, i) =>
       segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
     );
     history.transactions.isPartial ||= hasGapAfter(segments, checkpoint.offset);
     const saved = await WatermarkFile.read(disk, directory, history.epochs, segments.at(-1)!.end.offset);
     const highWatermark = Math.max(checkpoint.highWatermark, saved);
-    return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition };
+    return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition, damagedTail };
   } catch (error) {
     for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();
     throw error;
@@ -60,6 +70,7 @@ class Recovery {
   segments: Segment[] = [];
   tailBytes = 0;
   condition: Recovered["condition"] = "whole";
+  damagedTail?: DamagedTail;
 
   constructor(
     private readonly context: StorageContext,
@@ -99,7 +110,7 @@ class Recovery {
     }
   }
 
-  /** Past it, the log is good up to the first batch that is torn or out of sequence. */
+  /** Past it, the log is good up to the first write that a crash has torn. */
   async verifyTail(history: History): Promise<void> {
     const { context, directory, recoveryPoint } = this;
     let endOffset = this.segments[0].baseOffset;
@@ -154,15 +165,58 @@ class Recovery {
   /** After kill -9 or a failed sync, what reads back may be in the page cache only, so it is written and synced again. */
   async #verify(segment: Segment, history: History): Promise<void> {
     const start = segment.size;
-    await this.#extend(segment, async (header, readBatch) => {
+    const accepts = async (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => {
       const batch = await readBatch();
-      if (header.leaderEpoch < history.epochs.latest || !hasValidCrc(batch)) return false;
+      if (!hasValidCrc(batch) || !await this.#hasEpochInOrder(segment, header, history.epochs.latest)) return false;
       history.apply(batch, header, this.context.runningMs(), isOriginal(header, segment.end.offset, this.marks));
+      if (this.damagedTail?.reachesEnd) this.damagedTail = { ...this.damagedTail, reachesEnd: false };
       return true;
-    });
+    };
+    do await this.#extend(segment, accepts); while (await this.#skipTailDamage(segment, history));
     for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);
     await segment.file.sync();
     this.tailBytes += segment.size - start;
+  }
+
+  /** Whether a batch at the segment's end may have its epoch. A rise is false if the next batch takes it back. */
+  async #hasEpochInOrder(segment: Segment, header: BatchHeader, latestEpoch: number): Promise<boolean> {
+    if (header.leaderEpoch <= latestEpoch) return header.leaderEpoch === latestEpoch;
+    const position = segment.size + header.size;
+    const nextSegment = position === segment.file.size && this.#after(segment);
+    const next = await (nextSegment ? rawHeaderAt(nextSegment, 0) : rawHeaderAt(segment, position));
+    const isNext = isPlausible(next) && next.baseOffset === header.nextOffset;
+    return !isNext || next.leaderEpoch < Math.max(0, latestEpoch) || next.leaderEpoch >= header.leaderEpoch;
+  }
+
+  #after(segment: Segment): Segment | undefined {
+    return this.segments[this.segments.indexOf(segment) + 1];
+  }
+
+  /** Takes in the bad bytes at the segment's end, unless they are a torn write. */
+  async #skipTailDamage(segment: Segment, history: History): Promise<boolean> {
+    const { file, end: { offset, position } } = segment;
+    if (position === file.size) return false;
+    const nextBaseOffset = this.#after(segment)?.baseOffset;
+    // The next segment has these offsets, so the bytes are the remains of a write that failed.
+    if (nextBaseOffset !== undefined && nextBaseOffset <= offset) return false;
+    const next = await findNextBatch(segment, position, file.size, {
+      from: offset + 1,
+      to: nextBaseOffset ?? Infinity,
+    });
+    if (await isTornWrite(segment, next?.position ?? file.size)) return false;
+
+    // A repair takes from other replicas only batches of the epoch that this log has for them.
+    const { leaderEpoch } = await rawHeaderAt(segment, position);
+    const following = next && await rawHeaderAt(segment, next.position);
+    if (following?.leaderEpoch === leaderEpoch) {
+      history.epochs.apply({ ...following, baseOffset: offset });
+    }
+    history.transactions.isPartial = true;
+    const endOffset = next?.offset ?? nextBaseOffset ?? offset + 1;
+    segment.skipTo(endOffset, next?.position ?? file.size);
+    this.#reportGap(offset, endOffset);
+    this.damagedTail = { offset: this.damagedTail?.offset ?? offset, reachesEnd: true };
+    return true;
   }
 
   async #cut(segment: Segment): Promise<void> {
@@ -183,4 +237,11 @@ class Recovery {
       `Offsets ${offset} to ${endOffset - 1} of ${this.directory} were on disk but are damaged or missing`,
     );
   }
+}
+
+/** Checks nothing, and reads past the part of the file that is known to be good. */
+async function rawHeaderAt({ file }: Segment, position: number): Promise<BatchHeader> {
+  const bytes = new Uint8Array(BATCH_HEADER_BYTES);
+  await file.read(bytes, position);
+  return readBatchHeader(bytes);
 }

@@ -21,6 +21,8 @@ export async function repairLogs(services: Services, signal: AbortSignal): Promi
   const cases = new WeakMap<Segment, { sinceMs: number; retryMs: number }>();
   while (await nap.take(REPAIR_INTERVAL_MS)) {
     for (const partition of replicas.all()) {
+      // What becomes of such damage depends on whether this replica is to lead or to follow.
+      if (partition.log.damagedTail) continue;
       for (const segment of partition.log.segments.filter(({ isSuspect }) => isSuspect)) {
         const nowMs = clock.monotonicMs();
         const { sinceMs, retryMs } = cases.get(segment) ?? { sinceMs: nowMs, retryMs: nowMs };

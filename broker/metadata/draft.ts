@@ -92,7 +92,7 @@ export class Draft {
         });
         if (state === old) return [];
         const isElected = state.leader !== old.leader && state.leader !== NO_LEADER;
-        const leaderEpoch = old.leaderEpoch + Number(isElected);
+        const leaderEpoch = Math.max(old.leaderEpoch, state.leaderEpoch) + Number(isElected);
         const next = { ...state, leaderEpoch, partitionEpoch: old.partitionEpoch + 1 };
         return [[index, isElected ? withNewEpochId(this, next, { topic, index }) : next] as const];
       });

@@ -48,7 +48,7 @@ function areEnough(
 }
 
 /**
- * A member that has restarted may have lost records: to write caching, to a flipped bit that passed for a torn tail, or
+ * A member that has restarted may have lost records: to write caching, to damage that passed for a torn tail, or
  * to an older copy of its disk. So it leads only if no running member can, and only with the longest log, after the
  * others have had time to appear.
  */
@@ -120,6 +120,8 @@ export function afterRestart(
   if (!state.isr.includes(nodeId)) return state;
   const isDispensable = areEnough(draft, state, context, others);
   if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
+  // No CRC covers a batch's epoch. If a flipped bit has raised the last one, the next must not be lower.
+  if (others.length === 0) state = { ...state, leaderEpoch: Math.max(state.leaderEpoch, report.end.epoch) };
   if (report.hasLostEnd) {
     const { topic, index } = context;
     draft.reportLoss({

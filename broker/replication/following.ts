@@ -84,6 +84,9 @@ export class Following {
     for (let retryMs = FIRST_RETRY_MS; !signal.aborted;) {
       let correction: Correction = { kind: "wait" };
       try {
+        // Unlike a repair, a new copy also restores what the batches told of producers, and drops what was not committed.
+        const { damagedTail } = partition.log;
+        if (damagedTail) await partition.rewrite((log) => log.truncateTo(damagedTail.offset, { keepsCopy: true }));
         // It must not be back in the ISR before it has been repaired, or while it could store nothing.
         if (
           (partition.log.condition === "damaged" || partition.isOutOfRoom) &&

@@ -14,7 +14,7 @@ export function reportLogs(store: LogStore): LogReports {
         index,
         condition: hasGoneBack ? "damaged" : log.condition,
         end: { epoch: log.epochs.latest, offset: log.endOffset, isCut: log.condition === "cut" },
-        hasLostEnd: hasGoneBack || hasLostEnd(log) || undefined,
+        hasLostEnd: hasGoneBack || log.damagedTail?.reachesEnd || hasLostEnd(log) || undefined,
       };
     }),
   };

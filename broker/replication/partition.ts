@@ -165,6 +165,7 @@ export class Partition {
     const { home, log } = this;
     const leads = state.leader === home.nodeId && !this.#isRewriting && this.#fillGap(state);
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
+    if (leads) log.damagedTail = undefined;
     this.state = state;
     this.config = config;
     this.#isForDeadLetters = state.replicas.some((id) => home.node(id)?.uplink?.deadLetterTopic === this.id.topicName);

@@ -73,7 +73,8 @@ export class FileNode {
     const keepShare = random.pick([0, 0.5, 0.9]);
     for (const change of this.unsynced) {
       if (!random.chance(keepShare)) continue;
-      this.durable.apply(change.data && random.chance(0.3) ? tear(change, this.durable.view(), random) : change);
+      const isTorn = change.data && random.chance(0.3);
+      this.durable.apply(isTorn ? tear(change, this.durable.view(), change === this.unsynced.at(-1), random) : change);
     }
     this.unsynced = [];
     this.cached = new Content();
@@ -81,12 +82,18 @@ export class FileNode {
   }
 }
 
-/** Cuts a write short, or leaves out a sector, which then holds what it held before or, in new space, anything. */
-function tear({ position, data }, before, random) {
+/**
+ * Cuts a write short, or leaves out a sector, which then holds what it held before or, in new space, zeros or ones. A file
+ * may end at any byte, but a hole in it begins with a sector.
+ */
+function tear({ position, data }, before, isLast, random) {
   const at = random.integer(0, data.length - 1);
-  if (random.chance(0.5)) return { position, data: data.subarray(0, at) };
-  const torn = data.slice().fill(random.pick([0, 0xa5]), at, at + SECTOR_BYTES);
-  torn.set(before.subarray(position + at, position + Math.min(at + SECTOR_BYTES, data.length)), at);
+  const sectorAt = at - (position + at) % SECTOR_BYTES;
+  const [start, end] = [Math.max(0, sectorAt), Math.min(sectorAt + SECTOR_BYTES, data.length)];
+  const leavesHole = !isLast || before[position + at] === 0;
+  if (random.chance(0.5)) return { position, data: data.subarray(0, leavesHole ? start : at) };
+  const torn = data.slice().fill(random.pick([0, 0xff]), start, end);
+  torn.set(before.subarray(position + start, position + end), start);
   return { position, data: torn };
 }
 

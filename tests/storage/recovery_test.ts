@@ -77,21 +77,6 @@ Deno.test("what a failed sync left only in the page cache is on the drive once r
   assert.deepEqual(await rig.values(), ["a"]);
 });
 
-for (const [what, position] of [["its records", 65], ["its offset", 7], ["its length", 11]]) {
-  Deno.test(`a tail batch with a bad bit in ${what} is cut, and its bytes are kept`, async () => {
-    using rig = await LogRig.open();
-    for (const value of "abc") rig.append([value]);
-    await rig.durable();
-    rig.process.kill();
-    const size = batchOf(["a"]).length;
-    rig.drive.flipBit(rig.files(".log")[0], size + position);
-    await rig.reopen();
-    assert.deepEqual(await rig.values(), ["a"]);
-    assert.equal(rig.log.condition, "cut");
-    assert.equal(rig.drive.read(rig.files(".torn")[0]).length, 2 * size);
-  });
-}
-
 Deno.test("offsets below the recovery point are not reused when their records are gone", async () => {
   using rig = await LogRig.open();
   for (const value of "abc") rig.append([value]);

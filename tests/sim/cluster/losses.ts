@@ -18,7 +18,9 @@ export class FragileTopic extends Caller {
     this.faults = faults;
     const isUnclean = this.random.chance(0.3);
     // Rot also comes alone, since the report of any other loss has no count, and would cover for it.
-    this.harms = isUnclean ? ["staleLeader"] : ["rottenOnlyCopy", "lostOnlyCopy"].slice(0, this.random.integer(1, 2));
+    this.harms = isUnclean
+      ? ["staleLeader"]
+      : ["rottenOnlyCopy", "rottenTail", "lostOnlyCopy"].slice(0, this.random.integer(1, 3));
     this.options = {
       replicationFactor: isUnclean ? 2 : 1,
       configs: { "segment.bytes": 1024, "unclean.leader.election.enable": isUnclean },
@@ -74,6 +76,18 @@ export class FragileTopic extends Caller {
       const file = this.faults.flipBit(box, log);
       if (file) this.#wasHarmed = true;
       return file;
+    },
+    rottenTail: (box, log) => {
+      const { path, size, end } = log.segments.at(-1);
+      const file = box.machine.driveOf(path).require(path);
+      if (size === 0 || end.offset <= log.recoveryPoint || file.unsynced.length > 0) return undefined;
+      return this.faults.takeDown(box, () => {
+        box.cutPower();
+        const position = this.random.integer(0, size - 1);
+        this.world.note(`a bit flips at byte ${position} of ${path}, which no checkpoint covers, on ${box.name}`);
+        file.rot(position, this.random.integer(0, 7));
+        this.#wasHarmed = true;
+      });
     },
     lostOnlyCopy: (box, { directory }) =>
       this.faults.takeDown(box, () => {

@@ -1,0 +1,105 @@
+/** Damage to what was written in the last seconds before a crash, which no checkpoint vouches for. */
+import assert from "node:assert/strict";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
+import { MARKER_BYTES } from "../../../protocol/marker.ts";
+import { Site } from "../../sim/cluster/site.ts";
+import { batchOf } from "../../support/records.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+import { brokerWithOrders } from "../transactions/support.ts";
+
+const SEGMENT = "/data/orders-0/00000000000000000000.log";
+const VALUES = [..."abcde"];
+const BATCH_BYTES = batchOf(["a"]).length;
+const PLACES = { "its records": 65, "its offset": 7, "its length": 9, "its epoch": 14, "its format": 16 };
+
+const lossesOf = ({ services }) => services.metadata.image.losses.open.map(({ topic }) => topic);
+const batchFor = (i) => batchOf([VALUES[i]], { producerId: 7, producerEpoch: 0, baseSequence: i });
+
+async function brokerWithRecords(settings = {}) {
+  const sim = await simulateBroker({ settings });
+  await sim.client.createTopic("orders");
+  for (const i of VALUES.keys()) await sim.client.produce("orders", batchFor(i));
+  return sim;
+}
+
+for (const [place, position] of Object.entries(PLACES)) {
+  Deno.test(`a lone node lists a flipped bit in ${place} as a loss, and keeps the records behind it`, async () => {
+    for (const victim of [0, 2]) {
+      using sim = await brokerWithRecords();
+      sim.machine.cutPower();
+      sim.drive.flipBit(SEGMENT, victim * BATCH_BYTES + position);
+      await sim.start();
+      assert.equal((await sim.client.produce("orders", batchFor(4))).baseOffset, 4, "a retry is recognised");
+      assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, 5);
+      await sim.cutPowerAndRestart();
+      await sim.sleep(3000);
+      assert.deepEqual(await sim.client.readAll("orders"), [...VALUES.toSpliced(victim, 1), "f"]);
+      assert.deepEqual(lossesOf(sim.broker), ["orders"]);
+    }
+  });
+
+  Deno.test(`a lone node reuses no offset of a last batch with a flipped bit in ${place}`, async () => {
+    using sim = await brokerWithRecords();
+    sim.machine.cutPower();
+    sim.drive.flipBit(SEGMENT, 4 * BATCH_BYTES + position);
+    await sim.start();
+    // An epoch that has risen cannot be told from a true one, and costs no record.
+    const isLost = position !== PLACES["its epoch"];
+    assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, isLost ? OFFSET_BLOCK : 5);
+    await sim.sleep(70_000);
+    assert.deepEqual(await sim.client.readAll("orders"), [...VALUES.slice(0, isLost ? 4 : 5), "f"]);
+    assert.equal(lossesOf(sim.broker).includes("orders"), isLost);
+  });
+}
+
+Deno.test("a replica copies a damaged tail again, with what it tells of producers, and nothing is lost", async () => {
+  for (const [victim, position] of [[2, 65], [3, 7], [4, 9]]) {
+    using site = await Site.form(3);
+    await site.createTopic("orders");
+    for (const i of VALUES.keys()) await site.produce("orders", batchFor(i));
+    const box = site.leader("orders");
+    const original = box.machine.drive.read(SEGMENT);
+    for (const other of site.boxes) other.cutPower();
+    box.machine.drive.flipBit(SEGMENT, victim * BATCH_BYTES + position);
+    await Promise.all(site.boxes.map((other) => other.start()));
+    await site.untilHealthy();
+    assert.deepEqual(box.machine.drive.read(SEGMENT), original);
+    assert.equal(box.partition("orders").log.producers.get(7).batches.length, 5);
+    assert.deepEqual(lossesOf(box), []);
+  }
+});
+
+Deno.test("a transaction whose abort marker is damaged is not committed by its producer's next", async () => {
+  using sim = await brokerWithOrders();
+  const producer = await sim.producer();
+  await producer.write(["aborted"]);
+  await producer.finish(false);
+  const markerPosition = sim.drive.read(SEGMENT).length - MARKER_BYTES;
+  await producer.write(["committed"]);
+  await producer.finish(true);
+  sim.machine.cutPower();
+  sim.drive.flipBit(SEGMENT, markerPosition + 65);
+  await sim.start();
+  await sim.sleep(5000);
+  assert.deepEqual(await sim.committed(), ["committed"]);
+  assert.deepEqual(lossesOf(sim.broker), ["orders"]);
+});
+
+Deno.test("records that write caching loses in a power cut are not taken for damage", async () => {
+  for (let seed = 1; seed <= 20; seed++) {
+    using sim = await simulateBroker({ seed, settings: { "write.caching": true } });
+    await sim.client.createTopic("orders");
+    for (let i = 0; i < 20; i++) await sim.client.produce("orders", ["x".repeat(100 * i)]);
+    await sim.cutPowerAndRestart();
+    await sim.sleep(3000);
+    assert.deepEqual(lossesOf(sim.broker), [], `Seed ${seed}`);
+  }
+});
+
+Deno.test("damage to the last entries of the metadata stops the start", async () => {
+  using sim = await brokerWithRecords();
+  sim.machine.cutPower();
+  const segment = sim.drive.list("/data/metadata").findLast((name) => name.endsWith(".log"));
+  sim.drive.flipBit(`/data/metadata/${segment}`, -10);
+  await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
+});
