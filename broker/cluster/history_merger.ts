@@ -68,10 +68,13 @@ async function mergeInto(leader: string, parts: Parts): Promise<void> {
   const history = { records: quorum.image.snapshot(), restored: restoredVoters(quorum), term };
   const merged = await controller.call(mergeMethod, history);
   if (!merged) return await untilWorthRetrying(parts, absentVoters, term);
-  await rescueNamesakes(parts, Image.of(merged.records));
+  using writeBans = new DisposableStack();
+  await rescueNamesakes(parts, Image.of(merged.records), writeBans);
   if (!raft.hasDiverged || raft.commitOffset !== commitOffset || raft.term !== term) return;
   for (const { log } of logs.all()) presumeCommitted(log);
   quorum.abandon(merged);
+  // The bans stay, since those logs are about to be set aside.
+  writeBans.move();
   host.logger.warn("The controller lacked metadata that this node had committed, and has now merged it");
 }
 
@@ -92,7 +95,11 @@ function restoredVoters({ raft: { self, log: { voters } }, restoredVoters }: Quo
 }
 
 /** Where each history has made a topic of one name, this node's is about to be set aside, so its records move over. */
-async function rescueNamesakes({ config, logs, peers, quorum }: Parts, merged: Image): Promise<void> {
+async function rescueNamesakes(
+  { config, logs, peers, quorum }: Parts,
+  merged: Image,
+  writeBans: DisposableStack,
+): Promise<void> {
   for (const { topicName, topicId, index: ownIndex, log } of logs.all()) {
     const namesake = merged.topics.get(topicName);
     const isStranded = namesake && namesake.id !== topicId && quorum.image.topics.get(topicName)?.id === topicId;
@@ -100,11 +107,11 @@ async function rescueNamesakes({ config, logs, peers, quorum }: Parts, merged: I
     const index = ownIndex % namesake.partitions.length;
     const { leader } = namesake.partitions[index];
     const isCompacted = topicConfig(config, merged, leader, namesake)["cleanup.policy"].includes("compact");
-    // Until it has gone over, this node may still be taking records for its own.
-    for (let sentOffset = 0; sentOffset < log.endOffset;) {
-      sentOffset = log.endOffset;
-      const link = await peers.bulkLink(merged.directoryOf(leader));
-      await sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
-    }
+    // Until it has gone over, this node would still take records for its own, and those would be left behind.
+    log.isReadOnly = true;
+    writeBans.defer(() => log.isReadOnly = false);
+    if (log.endOffset === 0) continue;
+    const link = await peers.bulkLink(merged.directoryOf(leader));
+    await sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
   }
 }

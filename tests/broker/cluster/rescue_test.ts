@@ -1,7 +1,7 @@
 /** What becomes of the records that only one node holds, once a restored leader has written others in their place. */
 import assert from "node:assert/strict";
 import { sendRescued } from "../../../broker/replication/rescue.ts";
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
@@ -157,3 +157,35 @@ for (const [isCompacted, expected] of [[false, "b a c a b a"], [true, "b c a"]])
     assert.deepEqual([...windowSizes], [1]);
   });
 }
+
+Deno.test("a topic that each history created is merged though the returning node is written to all the while", async () => {
+  using site = await Site.form(2);
+  const restored = site.controller;
+  const other = site.boxes.find((box) => box !== restored);
+  const copy = restored.machine.drive.clone();
+  await site.createTopic("orders", { partitions: 2, replicationFactor: 1 });
+  const stranded = [0, 1].map((index) => other.partition("orders", index)).find(Boolean);
+  site.lan.isolate(other.machine, [restored.machine]);
+  restored.kill();
+  restored.machine.drive = copy;
+  await restored.start();
+  await site.sleep(10_000);
+  await site.createTopic("orders");
+
+  const stored = [];
+  const append = () => {
+    const value = `${stored.length}`;
+    stranded.append(batchOf([value]), 1);
+    stored.push(value);
+  };
+  append();
+  site.lan.heal();
+  // From the merge on, records come faster than a round trip.
+  const { raft } = other.services.metadata.quorum;
+  while (!raft.hasDiverged) await site.sleep(0.2);
+  await assert.rejects(async () => {
+    while (stored.length < 3000) append(), await site.sleep(0.2);
+  }, KafkaError);
+  await site.untilHealthy();
+  assert.deepEqual(await site.readAll("orders"), stored);
+});
