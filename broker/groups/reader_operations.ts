@@ -1,7 +1,7 @@
 /** The methods of `Readers` that other nodes may call. The compiler holds these shapes to their signatures. */
 import * as is from "../base/shape.ts";
 import { PartitionRef } from "../metadata/commands.ts";
-import { Instance, Move, Position, ReaderId, type Readers, Standing } from "./readers.ts";
+import { Instance, Move, Position, ReaderId, type Readers, ReadOptions, Standing } from "./readers.ts";
 
 const { topics, pattern, assigned, seeks } = Instance.fields;
 const Target = is.object({
@@ -14,7 +14,7 @@ const Target = is.object({
 export const OPERATIONS = {
   create: { args: is.tuple(ReaderId, Instance), result: is.nothing },
   use: {
-    args: is.tuple(ReaderId, is.optional(is.object({ isToRead: is.boolean }))),
+    args: is.tuple(ReaderId, is.optional(is.object({ isToRead: is.optional(is.boolean), ...ReadOptions.fields }))),
     result: is.object({ instance: Instance, positions: is.array(Position) }),
   },
   choose: { args: is.tuple(ReaderId, is.object({ topics, pattern, assigned, seeks })), result: is.nothing },
@@ -24,8 +24,12 @@ export const OPERATIONS = {
     args: is.tuple(ReaderId, is.array(PartitionRef), is.optional(is.object({ mayShare: is.boolean }))),
     result: is.array(Standing),
   },
-  take: { args: is.tuple(ReaderId, is.array(Move), is.number), result: is.array(is.boolean) },
-  giveBack: { args: is.tuple(ReaderId, is.array(Move)), result: is.nothing },
+  take: {
+    args: is.tuple(ReaderId, is.array(Move), is.number, is.optional(ReadOptions)),
+    result: is.array(is.boolean),
+  },
+  finishRead: { args: is.tuple(ReaderId, is.string), result: is.boolean },
+  giveBack: { args: is.tuple(ReaderId, is.array(Move), is.optional(ReadOptions)), result: is.nothing },
   commit: {
     args: is.tuple(ReaderId, is.array(Target), is.oneOf("forward", "initial", "exact", "reset")),
     result: is.nothing,

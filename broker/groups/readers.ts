@@ -70,11 +70,20 @@ export const Standing = is.object({
 });
 export type Standing = is.Infer<typeof Standing>;
 
+/** Only an instance's reads have ids. */
+export const ReadOptions = is.object({ readId: is.optional(is.string) });
+export type ReadOptions = is.Infer<typeof ReadOptions>;
+
 interface Reader {
   instance?: Instance;
   /** By partition key: how far it has read. For all but an assigned instance, these are its leases. */
   readonly positions: Map<string, Position>;
   untilMs: number;
+  /**
+   * An instance's latest read, and its moves until their page is all but sent. A client that asks again has given up on
+   * the read before, though that one's node may not have noticed.
+   */
+  read?: { readonly id: string; unsent: readonly Move[] };
 }
 
 export class Readers {
@@ -115,12 +124,33 @@ export class Readers {
     await this.#store(id, instance);
   }
 
-  /** Using an instance keeps it alive. */
-  async use(id: ReaderId, { isToRead } = { isToRead: false }): Promise<{ instance: Instance; positions: Position[] }> {
+  /** Using an instance keeps it alive. A `readId` begins a read. The positions leave out a page that is being sent. */
+  async use(
+    id: ReaderId,
+    { isToRead, readId }: ReadOptions & { isToRead?: boolean } = {},
+  ): Promise<{ instance: Instance; positions: Position[] }> {
     const reader = await this.#instanceOf(id);
     if (isToRead && !reader.instance!.pageEnds) await this.#store(id, { ...reader.instance!, pageEnds: {} });
     reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
-    return { instance: reader.instance!, positions: [...reader.positions.values()] };
+    if (readId !== undefined && readId !== reader.read?.id) {
+      this.giveBack(id, reader.read?.unsent ?? []);
+      reader.read = { id: readId, unsent: [] };
+    }
+    const positions = new Map(reader.positions);
+    for (const { seen, ...target } of reader.read?.unsent ?? []) {
+      if (positions.get(keyOf(target))?.offset !== target.offset) continue;
+      if (seen === null) positions.delete(keyOf(target));
+      else positions.set(keyOf(target), { ...target, offset: seen });
+    }
+    return { instance: reader.instance!, positions: [...positions.values()] };
+  }
+
+  /** Returns whether a read may send the end of its page, which then counts as received. Safe to repeat. */
+  finishRead(id: ReaderId, readId: string): boolean {
+    const reader = this.#find(id);
+    if (!reader || isReplaced(reader, readId)) return false;
+    reader.read = { id: readId, unsent: [] };
+    return true;
   }
 
   /** A new choice of partitions gives up what was read of the old. */
@@ -157,9 +187,17 @@ export class Readers {
   }
 
   /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
-  async take(id: ReaderId, moves: readonly Move[], leaseMs: number): Promise<boolean[]> {
+  async take(
+    id: ReaderId,
+    moves: readonly Move[],
+    leaseMs: number,
+    { readId }: ReadOptions = {},
+  ): Promise<boolean[]> {
     if (!this.#find(id)) this.#checkRoom();
     const reader = this.#find(id) ?? this.#add(id);
+    if (isReplaced(reader, readId)) {
+      throw new KafkaError(ErrorCode.FencedInstanceId, "A later read has taken this one's place");
+    }
     if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
     const granted = moves.map(({ seen, ...target }) => {
       const { position, isLeasedToOther } = this.#standingOf(id, target);
@@ -170,6 +208,7 @@ export class Readers {
       return true;
     });
     const made = moves.filter((_, at) => granted[at]);
+    if (readId !== undefined) reader.read = { id: readId, unsent: made };
     const { instance } = reader;
     if (!instance || instance.commitsNextOffset || made.length === 0) return granted;
     try {
@@ -181,11 +220,16 @@ export class Readers {
     return granted;
   }
 
-  /** Undoes moves whose records never arrived, in each partition where nothing has followed them. Safe to repeat. */
-  giveBack(id: ReaderId, moves: readonly Move[]): void {
-    const positions = this.#find(id)?.positions;
+  /**
+   * Undoes moves whose records never arrived, in each partition where nothing has followed them. Safe to repeat. Those of
+   * an unfinished `readId` that has been replaced are undone already, and its successor may have made the same.
+   */
+  giveBack(id: ReaderId, moves: readonly Move[], { readId }: ReadOptions = {}): void {
+    const reader = this.#find(id);
+    if (!reader || isReplaced(reader, readId)) return;
+    const { positions } = reader;
     for (const { seen, ...target } of moves) {
-      if (positions?.get(keyOf(target))?.offset !== target.offset) continue;
+      if (positions.get(keyOf(target))?.offset !== target.offset) continue;
       positions.delete(keyOf(target));
       if (seen !== null && seen !== this.#standingOf(id, target).position) {
         positions.set(keyOf(target), { ...target, offset: seen });
@@ -363,6 +407,10 @@ export class Readers {
     }
     if (this.#count > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
   }
+}
+
+function isReplaced({ read }: Reader, readId: string | undefined): boolean {
+  return read !== undefined && readId !== undefined && read.id !== readId;
 }
 
 function resetNumberIn(metadata: string): number {

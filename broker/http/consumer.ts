@@ -1,4 +1,4 @@
-import { ignoreRefusal } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
 import type { Instance, Move, Position, ReaderId, Standing } from "../groups/readers.ts";
 import { askReaders } from "../groups/remote.ts";
 import { keyOf, type PartitionRef } from "../metadata/commands.ts";
@@ -19,6 +19,8 @@ interface Place {
 /** A consumer instance, for the length of one request. */
 export class Consumer {
   #lastMoves: readonly Move[] = [];
+  #hasMoved = false;
+  #isFinished = false;
 
   private constructor(
     private readonly services: Services,
@@ -28,12 +30,14 @@ export class Consumer {
     /** How far it has read, where that is not committed. */
     private readonly positions: readonly Position[],
     private readonly matches?: (topic: string) => boolean,
+    private readonly readId?: string,
   ) {}
 
-  static async find(services: Services, access: Access, id: ReaderId): Promise<Consumer> {
-    const { instance, positions } = await askReaders(services, "use", id);
+  /** A request that is to `poll` gives a random `readId`, and so takes the place of any read that is still going on. */
+  static async find(services: Services, access: Access, id: ReaderId, readId?: string): Promise<Consumer> {
+    const { instance, positions } = await askReaders(services, "use", id, { readId });
     const matches = instance.pattern === undefined ? undefined : await compilePattern(instance.pattern);
-    return new Consumer(services, access, id, instance, positions, matches);
+    return new Consumer(services, access, id, instance, positions, matches, readId);
   }
 
   get subscription(): readonly string[] {
@@ -87,16 +91,28 @@ export class Consumer {
       await askReaders(services, "use", this.id, { isToRead: true });
     }
     await this.#commitItself();
+    // A read that has been replaced waits out its time, so that two which ask in turn do not keep replacing each other.
+    let isReplaced = false;
     const pages = await poll(services, waitMs, hasGone, async (waitMs) => {
+      if (isReplaced) return [];
       const read = {
         reader: this.id,
         partitions: this.#partitions(),
         maxBytes,
         maxRecords: Infinity,
         leaseMs: 0,
+        readId: this.readId,
         hasGone,
       };
-      return (await readForGroup(services, { ...read, startOf: (_, { position }) => position }, waitMs)).pages;
+      try {
+        const { pages } = await readForGroup(services, { ...read, startOf: (_, { position }) => position }, waitMs);
+        this.#hasMoved ||= pages.length > 0;
+        return pages;
+      } catch (error) {
+        if (!isRefusal(error, ErrorCode.FencedInstanceId)) throw error;
+        isReplaced = true;
+        return [];
+      }
     });
     this.#lastMoves = pages.map(moveOf);
     return pages.flatMap((page) =>
@@ -104,9 +120,16 @@ export class Consumer {
     );
   }
 
+  /** Whether the end of what `poll` returned may be sent. If the coordinator does not say, at worst the page comes again. */
+  async finishRead(): Promise<boolean> {
+    return this.#isFinished = !this.#hasMoved ||
+      await askReaders(this.services, "finishRead", this.id, this.readId!).catch(ignoreRefusal) !== false;
+  }
+
   /** What `poll` returned was not all sent, so the next poll must return it again rather than commit it. */
   async giveBack(): Promise<void> {
-    await askReaders(this.services, "giveBack", this.id, this.#lastMoves).catch(ignoreRefusal);
+    const readId = this.#isFinished ? undefined : this.readId;
+    await askReaders(this.services, "giveBack", this.id, this.#lastMoves, { readId }).catch(ignoreRefusal);
   }
 
   /** Confluent's scripts name the last offset that they have read. One that is yet to be given out can only mean the next. */

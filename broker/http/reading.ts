@@ -176,6 +176,8 @@ export interface GroupRead extends Limits {
   readonly reader: ReaderId;
   readonly partitions: readonly PartitionRef[];
   readonly leaseMs: number;
+  /** Of an instance's read, which throws FencedInstanceId once there is a later one. */
+  readonly readId?: string;
   /** With a cursor to remember its place, a reader gets past markers and aborted records without a lease. */
   readonly hasCursor?: boolean;
   /** Null is for the earliest. */
@@ -189,7 +191,7 @@ export async function readForGroup(
   read: GroupRead,
   waitMs: number,
 ): Promise<Round & { standings: Standing[] }> {
-  const { reader, partitions, leaseMs } = read;
+  const { reader, partitions, leaseMs, readId } = read;
   const needsNoLease = ({ records }: Page) => read.hasCursor && records.length === 0;
   const standings = await askReaders(services, "look", reader, partitions);
   const free = partitions.flatMap((partition, at) =>
@@ -202,7 +204,7 @@ export async function readForGroup(
   if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, standings };
   const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
   if (wanted.length === 0) return { pages: passed, unreached, standings };
-  const granted = await askReaders(services, "take", reader, wanted.map(moveOf), leaseMs).catch((error) => {
+  const granted = await askReaders(services, "take", reader, wanted.map(moveOf), leaseMs, { readId }).catch((error) => {
     if (read.hasCursor || !isUnanswered(error)) throw error;
     // The reader may have been moved past these records. To send them may repeat them, but to fail might skip them.
     return wanted.map(() => true);

@@ -7,8 +7,22 @@ type Asker = Pick<Context, "services" | "request">;
 
 const encoder = new TextEncoder();
 
-export function pageReply(asker: Asker, json: string, source?: Source): Response {
-  return bytesReply(asker, encoder.encode(`${json}\n`), { "content-type": replyTypeFor(asker.request) }, source);
+export function pageReply(asker: Asker, json: string): Response {
+  return bytesReply(asker, encoder.encode(`${json}\n`), { "content-type": replyTypeFor(asker.request) });
+}
+
+/** For an instance, which must not move past the records unless they are all sent. */
+export async function instancePageReply(
+  asker: Asker,
+  records: readonly string[],
+  source: Required<Omit<Source, "next">>,
+): Promise<Response> {
+  const { request } = asker;
+  const bytes = encoder.encode(`[${records.join(",")}]\n`);
+  const isWanted = () => request.method !== "HEAD" && !request.signal.aborted;
+  if (isWanted() && bytes.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(asker, "[]");
+  if (!isWanted()) await source.cancel();
+  return bytesReply(asker, bytes, { "content-type": replyTypeFor(request) }, source);
 }
 
 /** Keeps `bytes`, which should not be a view of something larger. */

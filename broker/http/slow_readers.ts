@@ -21,6 +21,8 @@ const LAST_CUT_MS = 1000;
 export interface Source {
   /** For a reply that goes on, and so has no stated length: its next page, or undefined at the end. */
   next?(): Promise<Uint8Array | undefined>;
+  /** Asked before the last chunk of a page, which is cut off there if the answer is no. */
+  mayFinish?(): Promise<boolean>;
   /** The reader has gone before the end, or is cut off, which it sees only once this has finished. */
   cancel?(): Promise<void> | void;
 }
@@ -124,6 +126,14 @@ export class SlowReaders implements Disposable {
       this.#hold(reply, page);
     }
     const held = this.#held.get(reply)!;
+    if (reply.source.mayFinish && held.sentBytes + CHUNK_BYTES >= held.bytes.length) {
+      const mayFinish = await reply.source.mayFinish();
+      if (reply.isOver) return;
+      if (!mayFinish) {
+        this.#release(reply);
+        return this.#end(reply);
+      }
+    }
     // A copy, since a view would keep the whole page alive for as long as the socket is full.
     const chunk = held.bytes.slice(held.sentBytes, held.sentBytes += CHUNK_BYTES);
     held.progressMs = this.clock.monotonicMs();

@@ -6,7 +6,7 @@ import { Consumer } from "../consumer.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead } from "../formats.ts";
 import { DEFAULT_BYTES, MAX_WAIT_MS } from "../reading.ts";
-import { pageReply } from "../record_replies.ts";
+import { instancePageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 
 const INSTANCE = "/consumers/{group}/instances/{name}";
@@ -24,8 +24,8 @@ export function consumerRoutes(): Route[] {
   const offsets = listOf(place.extend({ offset: z.int().nonnegative(), metadata: z.string().max(4096).nullish() }));
   const partitions = z.strictObject({ partitions: listOf(place) });
   const needs = ({ group }: { group: string }) => [["Read", "group", group] as const];
-  const consumerOf = ({ services, access, input: { group, name } }: Context<Id>) =>
-    Consumer.find(services, access, { group, name });
+  const consumerOf = ({ services, access, input: { group, name } }: Context<Id>, readId?: string) =>
+    Consumer.find(services, access, { group, name }, readId);
 
   const onInstance = <Body extends z.ZodType = z.ZodUndefined>(
     method: Route["method"],
@@ -84,7 +84,7 @@ export function consumerRoutes(): Route[] {
       needs,
       async handle(context) {
         const { request, input: { timeout, max_bytes } } = context;
-        const consumer = await consumerOf(context);
+        const consumer = await consumerOf(context, context.services.host.random.bytes(6).toHex());
         const { format } = consumer.instance;
         const accept = request.headers.get("accept") ?? "";
         if (accept.includes("vnd.kafka.") && formatToRead(accept, format) !== format) {
@@ -94,8 +94,10 @@ export function consumerRoutes(): Route[] {
           );
         }
         const records = await consumer.poll(max_bytes, timeout, () => request.signal.aborted);
-        if (request.method === "HEAD" || request.signal.aborted) await consumer.giveBack();
-        return pageReply(context, `[${records.join(",")}]`, { cancel: () => consumer.giveBack() });
+        return await instancePageReply(context, records, {
+          mayFinish: () => consumer.finishRead(),
+          cancel: () => consumer.giveBack(),
+        });
       },
     }),
     onInstance("DELETE", "", "Delete a consumer", (consumer) => consumer.close()),
