@@ -58,10 +58,11 @@ export const ERRANDS = [
     const instance = { format: "json", startsAt: "earliest", commitsItself: true, commitsNextOffset: false };
     await askReaders(services, "create", reader, { ...instance, creationId: "first", timeoutMs: 1000 });
     await askReaders(services, "choose", reader, { assigned: [ordersOf(site)], seeks: { somewhere: 1 } });
-    await askReaders(services, "use", reader);
+    await askReaders(services, "use", reader, { readId: "first" });
     await askReaders(services, "seek", reader, [position]);
     await askReaders(services, "look", reader, [ordersOf(site)], { mayShare: true });
-    await askReaders(services, "take", reader, [{ ...position, seen: 1 }], 1000);
+    await askReaders(services, "take", reader, [{ ...position, seen: 1 }], 1000, { readId: "first" });
+    await askReaders(services, "finishRead", reader, "first");
     await askReaders(services, "giveBack", reader, [{ ...position, seen: 1 }]);
     await askReaders(services, "commit", reader, [{ ...position, metadata: "", resetNumber: 0 }], "forward");
     await findGroups(services, "billing");
