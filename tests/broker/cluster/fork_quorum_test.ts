@@ -6,12 +6,13 @@ import { Site } from "../../sim/cluster/site.ts";
 const write = (site, topic, value) =>
   site.world.until("a write", async () => !(await site.produce(topic, [value])).errorCode);
 
-/** The preferred leader may be about to take over. */
-const read = (site, topic) =>
-  site.world.until(
-    "a read",
-    () => site.readAll(topic).catch((error) => assert.equal(error.actual, ErrorCode.NotLeaderOrFollower, error)),
-  );
+/** Each attempt looks for the leader anew, since the preferred one may be about to take over. */
+function read(site, topic) {
+  const attempt = async (client) =>
+    !(await client.listOffset(topic, -1)).errorCode &&
+    await client.readAll(topic).catch((error) => assert.equal(error.actual, ErrorCode.NotLeaderOrFollower, error));
+  return site.world.until("a read", () => site.atLeader(topic, 0, attempt));
+}
 
 /** Leaves `late` off, with a history that the running boxes lack. Each history creates a topic and writes to it. */
 async function fork(site, { isCopyOfStopped = false, topics = ["refunds", "stock"] } = {}) {
