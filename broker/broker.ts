@@ -9,14 +9,14 @@ import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
-import { Meters } from "./monitoring/meters.ts";
-import { scrape } from "./monitoring/scrape.ts";
+import { Meters } from "./base/meters.ts";
+import { scrape } from "./status/scrape.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
-import { Problems } from "./status/problems.ts";
-import { throttled } from "./throttled.ts";
+import { Problems } from "./base/problems.ts";
+import { limitLog } from "../host/log_limiter.ts";
 import { clientOptionsOf } from "./uplink/client_options.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
@@ -41,7 +41,7 @@ export class Broker {
 
   private constructor(private readonly config: BrokerConfig, private readonly host: Host) {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
-    const warn = throttled(host.clock, 20, (message) => host.logger.warn(message));
+    const warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
     this.#connections = new ConnectionLimits(config.settings, warn);
   }
 

@@ -1,20 +1,20 @@
 import type { Host } from "../host/mod.ts";
 import type { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
-import type { Peers } from "./cluster/peers/peers.ts";
+import type { Peers } from "./peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
-import type { GroupCoordinator } from "./groups/coordinator.ts";
-import type { Metadata } from "./metadata/metadata.ts";
-import type { Meters } from "./monitoring/meters.ts";
-import type { Batcher } from "./replication/batcher.ts";
-import type { Replicas } from "./replication/replicas.ts";
-import type { Router } from "./replication/router.ts";
+import type { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
+import type { Metadata } from "./cluster/metadata.ts";
+import type { Meters } from "./base/meters.ts";
+import type { Batcher } from "./access/batcher.ts";
+import type { Replicas } from "./partitions/replicas.ts";
+import type { Router } from "./access/router.ts";
 import type { SlowReaders } from "./http/slow_readers.ts";
-import type { RequestMemory } from "./request_memory.ts";
+import type { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
-import type { Problems } from "./status/problems.ts";
-import type { TransactionCoordinator } from "./transactions/coordinator.ts";
-import type { Participant } from "./transactions/participant.ts";
+import type { Problems } from "./base/problems.ts";
+import type { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
+import type { Participant } from "./coordinators/transactions/participant.ts";
 
 /** What it takes to reach the other nodes. */
 export type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;

@@ -24,8 +24,8 @@ export function oneTopic(options: TopicOptions): string {
 
 /** All of them if none is named. */
 export async function topicsNamed(client: Client, names: readonly string[] = []): Promise<TopicMetadata[]> {
-  if (names.length > 0) return await Promise.all(names.map((name) => client.persist(() => client.topic(name))));
-  const topics = await client.persist(async () => (await client.metadata(null)).topics.map(accepted));
+  if (names.length > 0) return await Promise.all(names.map((name) => client.retry(() => client.topic(name))));
+  const topics = await client.retry(async () => (await client.metadata(null)).topics.map(accepted));
   return topics.sort((a, b) => a.name! < b.name! ? -1 : 1);
 }
 

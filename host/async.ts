@@ -49,7 +49,7 @@ export class Serial {
 }
 
 /** Runs at most `limit` tasks at a time, and the rest in order. */
-export class Turnstile {
+export class Semaphore {
   readonly #waiting: (() => void)[] = [];
 
   constructor(private limit: number) {}
@@ -127,4 +127,22 @@ export function forEachConcurrently<T>(
   return allEnded(Array.from({ length: limit }, async () => {
     for (const item of queue) await task(item);
   }));
+}
+
+/** A sleep that an event can cut short, also one that came just before. */
+export class WakeableSleep {
+  #waker = new AbortController();
+
+  constructor(private readonly clock: Clock, private readonly signal: AbortSignal) {
+    signal.addEventListener("abort", this.wake);
+  }
+
+  readonly wake = (): void => this.#waker.abort();
+
+  /** Returns whether the caller should go on, which it should until `signal` aborts. */
+  async sleep(delayMs: number): Promise<boolean> {
+    if (!this.signal.aborted) await sleep(this.clock, delayMs, this.#waker.signal);
+    if (this.#waker.signal.aborted) this.#waker = new AbortController();
+    return !this.signal.aborted;
+  }
 }

@@ -111,6 +111,41 @@ export function isRefusal(error: unknown, ...codes: ErrorCode[]): error is Kafka
   return error instanceof KafkaError && codes.includes(error.code);
 }
 
+/** Refusals that a moment, or another broker, may mend. */
+const RETRIABLE = new Set([
+  ErrorCode.NetworkException,
+  ErrorCode.LeaderNotAvailable,
+  ErrorCode.NotLeaderOrFollower,
+  ErrorCode.RequestTimedOut,
+  ErrorCode.BrokerNotAvailable,
+  ErrorCode.ReplicaNotAvailable,
+  ErrorCode.CoordinatorLoadInProgress,
+  ErrorCode.CoordinatorNotAvailable,
+  ErrorCode.NotCoordinator,
+  ErrorCode.NotEnoughReplicas,
+  ErrorCode.NotEnoughReplicasAfterAppend,
+  ErrorCode.NotController,
+  ErrorCode.ConcurrentTransactions,
+  ErrorCode.KafkaStorageError,
+  ErrorCode.FencedLeaderEpoch,
+  ErrorCode.UnknownLeaderEpoch,
+  ErrorCode.OffsetNotAvailable,
+  ErrorCode.UnstableOffsetCommit,
+]);
+
+export function isRetriableCode(code: ErrorCode): boolean {
+  return RETRIABLE.has(code);
+}
+
+export function isRetriable(error: unknown): error is KafkaError {
+  return error instanceof KafkaError && isRetriableCode(error.code);
+}
+
+/** Retriable only for a caller which knows that the topic exists, and so that this broker has yet to hear of it. */
+export function isUnknownTopicCode(code: ErrorCode): boolean {
+  return code === ErrorCode.UnknownTopicOrPartition || code === ErrorCode.UnknownTopicId;
+}
+
 /** The fields by which a response reports `error`. Anything but a `KafkaError` is our own bug, and is thrown on. */
 export function errorFields(error: unknown): { errorCode: ErrorCode; errorMessage: string } {
   if (!(error instanceof KafkaError)) throw error;

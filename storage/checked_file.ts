@@ -1,7 +1,7 @@
 /** Small files that are replaced whole: a line with the CRC-32C, in hex, of the JSON that follows it. */
 import type { Disk } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
-import { isPassing } from "./context.ts";
+import { isShortage } from "./context.ts";
 
 const HEADER_LENGTH = 9;
 
@@ -58,7 +58,7 @@ export async function readDuplicated<T>(disk: Disk, directory: string, name: str
   const value = first ?? copy;
   if (value !== undefined && JSON.stringify(first) !== JSON.stringify(copy)) {
     await writeChecked(disk, directory, first === undefined ? name : `${name}.copy`, value).catch((error) => {
-      if (!isPassing(error)) throw error;
+      if (!isShortage(error)) throw error;
     });
   }
   return value;

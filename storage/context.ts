@@ -14,7 +14,7 @@ export interface StorageContext {
   elapsedSince(runningMs: number): number;
   /**
    * Reports a read, a chore or a write that failed and left the logs as they were. An I/O error takes the directory
-   * offline, unless `isPassing` holds for it. Any other exception says nothing about the disk, and is only logged.
+   * offline, unless `isShortage` holds for it. Any other exception says nothing about the disk, and is only logged.
    */
   reportFault(error: unknown): void;
   /** After this, memory may no longer describe the files. So any cause that is not passing takes the directory offline. */
@@ -29,8 +29,8 @@ export function isIoError(error: unknown): boolean {
 }
 
 /** Whether a disk operation failed for want of something that may come back, having harmed nothing. */
-export function isPassing(error: unknown): boolean {
+export function isShortage(error: unknown): boolean {
   // An append words its failure for a client, and keeps the disk's own as the cause.
-  if (error instanceof KafkaError) return isPassing(error.cause);
+  if (error instanceof KafkaError) return isShortage(error.cause);
   return ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"].includes(errnoOf(error) ?? "");
 }

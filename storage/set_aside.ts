@@ -1,4 +1,4 @@
-import { isPassing, type StorageContext } from "./context.ts";
+import { isShortage, type StorageContext } from "./context.ts";
 import type { Segment } from "./segment.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
@@ -25,7 +25,7 @@ export async function setAside(
     await copy.sync();
     return path;
   } catch (error) {
-    if (!isPassing(error)) throw error;
+    if (!isShortage(error)) throw error;
     await disk.remove(path);
     return undefined;
   }

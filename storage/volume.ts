@@ -2,7 +2,7 @@ import { Histogram } from "../host/histogram.ts";
 import { logBug } from "../host/log_bug.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
-import { isIoError, isPassing, type StorageContext } from "./context.ts";
+import { isIoError, isShortage, type StorageContext } from "./context.ts";
 import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
 import { SyncTimer } from "./sync_timer.ts";
@@ -52,7 +52,7 @@ export abstract class Volume implements StorageContext, Disposable {
 
   reportFailedChange(error: unknown): void {
     if (error instanceof ClosedError) return;
-    if (!isPassing(error)) {
+    if (!isShortage(error)) {
       return this.#failure.resolve(
         new StartupError(`The data directory ${this.path} failed: ${messageOf(error)}`, { cause: error }),
       );
@@ -91,7 +91,7 @@ export abstract class Volume implements StorageContext, Disposable {
       const path = `${this.path}/${RESERVE_FILE}`;
       if (this.host.disk.exists(path)) this.host.disk.allocate(path, 0);
     } catch (error) {
-      if (!isPassing(error)) this.reportFault(error);
+      if (!isShortage(error)) this.reportFault(error);
     }
   }
 

@@ -4,7 +4,7 @@ import { crc32c } from "../protocol/crc32c.ts";
 import { int32At, int64At } from "../protocol/reader.ts";
 import { setInt32, setInt64 } from "../protocol/writer.ts";
 import { BackgroundSyncs } from "./background_syncs.ts";
-import { isPassing, type StorageContext } from "./context.ts";
+import { isShortage, type StorageContext } from "./context.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 
 const FILE = "watermark";
@@ -79,7 +79,7 @@ export class WatermarkFile {
       // With write caching, a power cut may take the records themselves.
       if (settings.flushMessages === 1) this.#syncs.request(this.#sync);
     } catch (error) {
-      if (!isPassing(error)) storage.reportFault(error);
+      if (!isShortage(error)) storage.reportFault(error);
     }
   }
 
@@ -90,7 +90,7 @@ export class WatermarkFile {
       if (!this.#isNameSynced) await storage.host.disk.syncDirectory(directory);
       this.#isNameSynced = true;
     } catch (error) {
-      if (!isPassing(error)) storage.reportFault(error);
+      if (!isShortage(error)) storage.reportFault(error);
     }
   };
 }

@@ -2,8 +2,8 @@ import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import type { Cluster } from "../services.ts";
-import type { Method } from "./peers/link.ts";
-import { callPeer, type Lane } from "./peers/relay.ts";
+import type { Method } from "../peers/link.ts";
+import { callPeer, type Lane } from "../peers/relay.ts";
 
 /** Long enough for a leader to be replaced. */
 const PATIENCE_MS = 10_000;

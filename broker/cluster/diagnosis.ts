@@ -5,8 +5,8 @@ import type { Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Image } from "../metadata/image.ts";
 import type { NodeState } from "../metadata/records.ts";
-import type { Peers } from "./peers/peers.ts";
-import type { Quorum } from "./raft/quorum.ts";
+import type { Peers } from "../peers/peers.ts";
+import type { Quorum } from "./quorum.ts";
 
 export interface Wait {
   /** Completes "Waiting for ...". */

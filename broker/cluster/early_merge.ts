@@ -6,10 +6,10 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { MergeHistory } from "../metadata/commands.ts";
 import { Image } from "../metadata/image.ts";
-import type { Metadata } from "../metadata/metadata.ts";
+import type { Metadata } from "./metadata.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import type { Snapshot } from "./raft/messages.ts";
-import type { Quorum } from "./raft/quorum.ts";
+import type { Snapshot } from "../raft/messages.ts";
+import type { Quorum } from "./quorum.ts";
 
 const STORE_TIMEOUT_MS = 10_000;
 

@@ -4,9 +4,9 @@ import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import * as is from "../base/shape.ts";
 import type { ClusterConfig } from "../config/mod.ts";
 import { awaitedNodes } from "./diagnosis.ts";
-import { method } from "./peers/link.ts";
-import type { Peer, Peers } from "./peers/peers.ts";
-import { EMPTY_SNAPSHOT, RaftStore } from "./raft/store.ts";
+import { method } from "../peers/link.ts";
+import type { Peer, Peers } from "../peers/peers.ts";
+import { EMPTY_SNAPSHOT, RaftStore } from "../raft/store.ts";
 
 const ROUND_MS = 100;
 

@@ -6,16 +6,16 @@ import type { LogStore } from "../../storage/log_store.ts";
 import * as is from "../base/shape.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
-import type { Metadata } from "../metadata/metadata.ts";
+import type { Metadata } from "./metadata.ts";
 import { MetadataRecord } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { presumeCommitted } from "../replication/committed_tail.ts";
 import { sendRescued } from "../replication/rescue.ts";
 import { mergeEarly } from "./early_merge.ts";
-import { method } from "./peers/link.ts";
-import type { Peers } from "./peers/peers.ts";
-import { Snapshot } from "./raft/messages.ts";
-import type { Quorum } from "./raft/quorum.ts";
+import { method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import { Snapshot } from "../raft/messages.ts";
+import type { Quorum } from "./quorum.ts";
 
 const RETRY_MS = 1000;
 

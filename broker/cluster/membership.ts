@@ -1,16 +1,16 @@
 import { sleep } from "../../host/async.ts";
 import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
-import { isPassing } from "../../storage/context.ts";
+import { isShortage } from "../../storage/context.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import { noteRuns } from "../../storage/run_notes.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Command, Register } from "../metadata/commands.ts";
-import { Metadata } from "../metadata/metadata.ts";
+import { Metadata } from "./metadata.ts";
 import type { Endpoint, NodeState } from "../metadata/records.ts";
-import { reportLogs } from "../replication/log_reports.ts";
+import { reportLogs } from "./log_reports.ts";
 import { establishAdmin } from "../security/admin.ts";
 import {
   AWAITED_MERGE,
@@ -25,13 +25,13 @@ import {
 import { Formation } from "./formation.ts";
 import { mergeWhenDiverged } from "./history_merger.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
-import { AddressBook } from "./peers/address_book.ts";
-import { PROTOCOL } from "./peers/handshake.ts";
-import { Peers } from "./peers/peers.ts";
-import { Quorum } from "./raft/quorum.ts";
-import { RaftStore } from "./raft/store.ts";
+import { AddressBook } from "../peers/address_book.ts";
+import { PROTOCOL } from "../peers/handshake.ts";
+import { Peers } from "../peers/peers.ts";
+import { Quorum } from "./quorum.ts";
+import { RaftStore } from "../raft/store.ts";
 import { recordStart } from "./starts.ts";
-import { Watchman } from "./watchman.ts";
+import { PersistentWarnings } from "./persistent_warnings.ts";
 
 const RETRY_MS = 200;
 const FULL_DISK_RETRY_MS = 1000;
@@ -59,7 +59,7 @@ export class Membership {
   #obstacle?: string;
   readonly #closing = new AbortController();
   readonly #expulsion = Promise.withResolvers<Error>();
-  readonly #watchman: Watchman;
+  readonly #watchman: PersistentWarnings;
 
   private constructor(
     private readonly directory: DataDirectory,
@@ -67,7 +67,7 @@ export class Membership {
     private readonly config: BrokerConfig,
     readonly peers: Peers,
   ) {
-    this.#watchman = new Watchman(
+    this.#watchman = new PersistentWarnings(
       directory.host,
       () => [this.unready, ...this.#rivals].map((problem) => problem && lineOf(problem)),
     );
@@ -231,7 +231,7 @@ export class Membership {
         await recordStart(directory, this.peers.incarnation, this.#quorum?.image);
         return this.#startStalledBy = undefined;
       } catch (error) {
-        if (!isPassing(error)) throw error;
+        if (!isShortage(error)) throw error;
         const hadReserve = this.#startStalledBy === undefined;
         directory.reportFault(this.#startStalledBy = error);
         this.#watchman.look();

@@ -1,5 +1,5 @@
-import type { Peer, Peers } from "./peers/peers.ts";
-import type { Quorum } from "./raft/quorum.ts";
+import type { Peer, Peers } from "../peers/peers.ts";
+import type { Quorum } from "./quorum.ts";
 
 /** A slower disk would drag out the election, for which the candidate has to sync its vote. */
 const MAX_SUCCESSOR_SYNC_MS = 250;

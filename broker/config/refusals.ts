@@ -1,7 +1,7 @@
 /** What must stop a start, because ignoring it would leave data less safe than the operator believes. */
 import { StartupError } from "../../host/mod.ts";
 import { defaultMinIsr } from "../metadata/min_isr.ts";
-import { MAX_DEFAULT_REPLICAS } from "../metadata/placement.ts";
+import { MAX_DEFAULT_REPLICAS } from "../controller/placement.ts";
 import { BROKER_SETTINGS, findSetting } from "./settings.ts";
 import { type Assignment, Rank, refusal, variableFor } from "./sources.ts";
 import { splitList } from "./value_types.ts";

@@ -1,7 +1,7 @@
 /** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
 import { LONG_MAX } from "../../protocol/schema.ts";
-import { MAX_NODES } from "../metadata/nodes.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../metadata/topics.ts";
+import { MAX_NODES } from "../controller/nodes.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../controller/topics.ts";
 import {
   address,
   addressCount,

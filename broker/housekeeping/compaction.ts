@@ -1,25 +1,26 @@
+import { WakeableSleep } from "../../host/async.ts";
 import { compactIfDue, type CompactionPolicy } from "../../storage/compaction/cleaner.ts";
 import { rollingAt } from "../../storage/retention.ts";
 import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import type { Partition } from "../replication/partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import type { Services } from "../services.ts";
-import { firstKeptOffset } from "../uplink/selection.ts";
-import { Nap, pacer, Rewriter } from "./chores.ts";
+import { firstKeptOffset } from "../metadata/uplink_scope.ts";
+import { pacer, Rewriter } from "../partitions/chores.ts";
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
   { host, config: { settings }, metadata, replicas, meters: { cleaner } }: Services,
   signal: AbortSignal,
 ): Promise<void> {
-  const nap = new Nap(host.clock, signal);
+  const pause = new WakeableSleep(host.clock, signal);
   const rewriter = new Rewriter(host, signal);
   const pace = pacer(host.clock, Infinity, signal);
   const isCompacted = ({ config, id, log }: Partition) =>
     config["cleanup.policy"].includes("compact") && (settings["log.cleaner.enable"] || isInternalTopic(id.topicName)) &&
     !log.segments.some(({ isSuspect }) => isSuspect) && !log.transactions.isPartial;
 
-  for (let wasBusy = false; await nap.take(wasBusy ? 0 : settings["log.cleaner.backoff.ms"]);) {
+  for (let wasBusy = false; await pause.sleep(wasBusy ? 0 : settings["log.cleaner.backoff.ms"]);) {
     wasBusy = false;
     for (const partition of replicas.all().filter(isCompacted)) {
       const pass = await rewriter.attempt(partition, async () => {

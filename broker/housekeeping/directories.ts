@@ -1,8 +1,8 @@
+import { WakeableSleep } from "../../host/async.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import type { Command } from "../metadata/commands.ts";
-import { reportLogs } from "../replication/log_reports.ts";
+import { reportLogs } from "../cluster/log_reports.ts";
 import type { Services } from "../services.ts";
-import { Nap } from "./chores.ts";
 
 const FIRST_RETRY_MS = 1000;
 const MAX_RETRY_MS = 300_000;
@@ -12,9 +12,9 @@ export async function watchDirectories(
   { host, logs, metadata, peers, nodeId }: Services,
   signal: AbortSignal,
 ): Promise<void> {
-  const nap = new Nap(host.clock, signal);
+  const pause = new WakeableSleep(host.clock, signal);
   const sender = { nodeId, incarnation: peers.incarnation };
-  using _ = logs.onFailure(nap.end);
+  using _ = logs.onFailure(pause.wake);
   const insist = async (command: Command) => {
     do {
       try {
@@ -22,7 +22,7 @@ export async function watchDirectories(
       } catch (error) {
         if (!(error instanceof KafkaError)) throw error;
       }
-    } while (await nap.take(FIRST_RETRY_MS));
+    } while (await pause.sleep(FIRST_RETRY_MS));
   };
 
   let retryMs = FIRST_RETRY_MS;
@@ -40,7 +40,7 @@ export async function watchDirectories(
       // A disk that fails again soon after each return is not hurried back.
       if (host.clock.monotonicMs() - retriedMs > 2 * MAX_RETRY_MS) retryMs = FIRST_RETRY_MS;
     }
-    if (!await nap.take(logs.offline.size > 0 ? retryMs : Infinity)) return;
+    if (!await pause.sleep(logs.offline.size > 0 ? retryMs : Infinity)) return;
     if (logs.lost.size > 0) continue;
 
     retriedMs = host.clock.monotonicMs();

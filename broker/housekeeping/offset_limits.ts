@@ -1,15 +1,15 @@
+import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
-import { offsetLimitFor, offsetLimitOf } from "../metadata/offset_gaps.ts";
+import { offsetLimitFor, offsetLimitOf } from "../controller/offset_gaps.ts";
 import type { Services } from "../services.ts";
-import { Nap } from "./chores.ts";
 
 const REVIEW_INTERVAL_MS = 10_000;
 
 /** Keeps the offset limit of each partition that this node leads far ahead of its log. A new partition's is 0. */
 export async function raiseOffsetLimits({ host, metadata, replicas }: Services, signal: AbortSignal): Promise<void> {
-  const nap = new Nap(host.clock, signal);
-  using _ = replicas.onChange(nap.end);
-  while (await nap.take(REVIEW_INTERVAL_MS)) {
+  const pause = new WakeableSleep(host.clock, signal);
+  using _ = replicas.onChange(pause.wake);
+  while (await pause.sleep(REVIEW_INTERVAL_MS)) {
     const reservations = replicas.all().flatMap(({ id: { topicId, index }, isLeader, log, state }) => {
       const offsetLimit = offsetLimitFor(log.endOffset);
       return isLeader && offsetLimit > offsetLimitOf(state) ? [{ topicId, index, offsetLimit }] : [];

@@ -1,10 +1,10 @@
+import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
-import type { Partition } from "../replication/partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import type { Services } from "../services.ts";
-import { askIfOwed } from "../transactions/messages.ts";
-import { Nap } from "./chores.ts";
+import { askIfOwed } from "../coordinators/transactions/messages.ts";
 
 const REVIEW_INTERVAL_MS = 60_000;
 
@@ -14,9 +14,9 @@ const REVIEW_INTERVAL_MS = 60_000;
  */
 export async function abortOrphans(services: Services, signal: AbortSignal): Promise<void> {
   const { host: { clock }, config: { settings }, replicas } = services;
-  const nap = new Nap(clock, signal);
+  const pause = new WakeableSleep(clock, signal);
   const maxTimeoutMs = settings["transaction.max.timeout.ms"];
-  while (await nap.take(Math.min(REVIEW_INTERVAL_MS, maxTimeoutMs))) {
+  while (await pause.sleep(Math.min(REVIEW_INTERVAL_MS, maxTimeoutMs))) {
     for (const partition of replicas.all().filter(({ isLeader }) => isLeader)) {
       const { producers, transactions, storage } = partition.log;
       for (const [producerId, firstOffset] of [...transactions.open]) {

@@ -1,10 +1,11 @@
+import { WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { RetentionPolicy } from "../../storage/retention.ts";
 import type { Image } from "../metadata/image.ts";
-import type { Partition } from "../replication/partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import type { Services } from "../services.ts";
-import { firstKeptOffset } from "../uplink/selection.ts";
-import { attempt, Nap } from "./chores.ts";
+import { firstKeptOffset } from "../metadata/uplink_scope.ts";
+import { attempt } from "../partitions/chores.ts";
 
 /** The checks come sooner after a start, for a box that never runs for a whole interval. */
 const FIRST_CHECK_MS = 30_000;
@@ -15,7 +16,7 @@ export async function expireRecords(
   { host, config: { settings }, metadata, replicas }: Services,
   signal: AbortSignal,
 ): Promise<void> {
-  const nap = new Nap(host.clock, signal);
+  const pause = new WakeableSleep(host.clock, signal);
   const startMs = host.clock.monotonicMs();
   const delayMs = () =>
     Math.min(settings["log.retention.check.interval.ms"], Math.max(FIRST_CHECK_MS, host.clock.monotonicMs() - startMs));
@@ -23,11 +24,11 @@ export async function expireRecords(
   const served = new WeakMap<Partition, number>();
   using _ = replicas.onChange(() => {
     if (replicas.all().some((partition) => (partition.state.startOffset ?? 0) > (served.get(partition) ?? 0))) {
-      nap.end();
+      pause.wake();
     }
   });
 
-  while (await nap.take(delayMs())) {
+  while (await pause.sleep(delayMs())) {
     for (const partition of replicas.all()) {
       const { log, state } = partition;
       served.set(partition, state.startOffset ?? 0);

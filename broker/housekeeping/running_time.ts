@@ -1,6 +1,6 @@
+import { WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { Services } from "../services.ts";
-import { Nap } from "./chores.ts";
 
 const REVIEW_INTERVAL_MS = 5000;
 const MIN_SAVE_INTERVAL_MS = 30_000;
@@ -26,14 +26,15 @@ export async function saveRunningTime(
   let saved = review();
   let nextBusySaveMs = startMs;
   await time.save().catch(reportFault);
-  for (const nap = new Nap(clock, signal); await nap.take(REVIEW_INTERVAL_MS);) {
+  for (const pause = new WakeableSleep(clock, signal); await pause.sleep(REVIEW_INTERVAL_MS);) {
     const now = review();
-    const hasNews = now.offsetSum !== saved.offsetSum || (now.isSynchronized && !saved.isSynchronized);
+    const hasRecordsAfter = now.offsetSum !== saved.offsetSum || (now.isSynchronized && !saved.isSynchronized);
     const idleMs = Math.min(IDLE_SAVE_INTERVAL_MS, time.wasInterrupted ? UNSAVED_SHARE * (now.ms - startMs) : Infinity);
-    const isDue = (hasNews && now.ms >= nextBusySaveMs) || now.ms - saved.ms >= Math.max(idleMs, MIN_SAVE_INTERVAL_MS);
+    const isDue = (hasRecordsAfter && now.ms >= nextBusySaveMs) ||
+      now.ms - saved.ms >= Math.max(idleMs, MIN_SAVE_INTERVAL_MS);
     if (!isDue || now.offsetSum === 0) continue;
     saved = now;
-    if (hasNews) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
+    if (hasRecordsAfter) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
     await time.save().catch(reportFault);
   }
   time.readWallClock();

@@ -1,11 +1,11 @@
-import { sleep } from "../../host/async.ts";
+import { sleep, WakeableSleep } from "../../host/async.ts";
 import { rollingAt } from "../../storage/retention.ts";
 import type { Volume } from "../../storage/volume.ts";
-import { countOffsets } from "../replication/offset_gap.ts";
-import type { Partition } from "../replication/partition.ts";
+import { countOffsets } from "../partitions/offset_gap.ts";
+import type { Partition } from "../partitions/partition.ts";
 import type { Services } from "../services.ts";
-import { firstUnforwardedOffset } from "../uplink/selection.ts";
-import { attempt, Nap } from "./chores.ts";
+import { firstUnforwardedOffset } from "../metadata/uplink_scope.ts";
+import { attempt } from "../partitions/chores.ts";
 
 const REVIEW_INTERVAL_MS = 2000;
 const REPORT_INTERVAL_MS = 60_000;
@@ -13,10 +13,10 @@ const REPORT_INTERVAL_MS = 60_000;
 /** Keeps each disk's reserve in step with its free space and, under `delete-oldest`, drops records to make room. */
 export async function watchSpace(services: Services, signal: AbortSignal): Promise<void> {
   const { host: { clock, logger }, config, logs, space } = services;
-  const nap = new Nap(clock, signal);
+  const pause = new WakeableSleep(clock, signal);
   const isRing = config.settings["disk.full.policy"] === "delete-oldest";
   let isMakingRoom = false;
-  using _ = space.onLow(() => !isMakingRoom && nap.end());
+  using _ = space.onLow(() => !isMakingRoom && pause.wake());
   let reported = { records: 0, ms: -Infinity };
   const reportedFull = new Set<Volume>();
   const reportIfChanged = (volume: Volume) => {
@@ -47,9 +47,9 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
       reported = { records, ms: clock.monotonicMs() };
     }
     isMakingRoom = false;
-    // Every write to a disk that is nearly full ends the nap, and must not keep this loop turning.
+    // Every write to a disk that is nearly full ends the pause, and must not keep this loop turning.
     await sleep(clock, 10, signal);
-  } while (await nap.take(REVIEW_INTERVAL_MS));
+  } while (await pause.sleep(REVIEW_INTERVAL_MS));
 }
 
 /** Returns whether room was short and a segment has gone. */

@@ -1,10 +1,10 @@
+import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import { topicConfig } from "../config/mod.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import type { PartitionState } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
-import { Nap } from "./chores.ts";
 
 const REVIEW_INTERVAL_MS = 500;
 /** A request that waited long for a controller would arrive after its reason had passed. */
@@ -16,7 +16,7 @@ const SUBMIT_TIMEOUT_MS = 2000;
  */
 export async function standDownWhenUnfit(services: Services, signal: AbortSignal): Promise<void> {
   const { host, config, metadata, nodeId, peers, space } = services;
-  for (const nap = new Nap(host.clock, signal); config.cluster && await nap.take(REVIEW_INTERVAL_MS);) {
+  for (const pause = new WakeableSleep(host.clock, signal); config.cluster && await pause.sleep(REVIEW_INTERVAL_MS);) {
     const partitions = partitionsToLeave(services);
     peers.isFull = space.refusals.length > 0;
     if (partitions.length === 0) continue;
@@ -26,7 +26,7 @@ export async function standDownWhenUnfit(services: Services, signal: AbortSignal
 }
 
 /** Goes by the metadata, since a slow disk may not have opened a new partition yet. */
-function partitionsToLeave(services: Services): PartitionRef[] {
+function partitionsToLeave(services: Services): TopicIdPartition[] {
   const { config, metadata: { image }, nodeId, peers, replicas: { health } } = services;
   const hasTrouble = peers.isFull || health.syncMs(nodeId) >= health.maxStallMs ||
     image.nodes.keys().some((id) => health.isCutOff(id));
@@ -42,7 +42,7 @@ function partitionsToLeave(services: Services): PartitionRef[] {
   });
 }
 
-function lacksRoom(services: Services, ref: PartitionRef, { isr }: PartitionState, minIsr: number): boolean {
+function lacksRoom(services: Services, ref: TopicIdPartition, { isr }: PartitionState, minIsr: number): boolean {
   const { metadata, peers, replicas } = services;
   // Only once the leaders have heard that this node is full, or they would take it straight back.
   if (!peers.isFull || !replicas.find(ref)?.isOutOfRoom) return false;
@@ -51,7 +51,12 @@ function lacksRoom(services: Services, ref: PartitionRef, { isr }: PartitionStat
 }
 
 /** A follower that is slow or cut off is removed by its leader. */
-function leadsBadly(services: Services, ref: PartitionRef, { isr, leader }: PartitionState, minIsr: number): boolean {
+function leadsBadly(
+  services: Services,
+  ref: TopicIdPartition,
+  { isr, leader }: PartitionState,
+  minIsr: number,
+): boolean {
   const { metadata, nodeId, replicas, replicas: { health } } = services;
   if (leader !== nodeId) return false;
   if (isr.filter((id) => !health.isCutOff(id)).length < minIsr) return true;

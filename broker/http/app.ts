@@ -3,7 +3,7 @@ import type { Address, Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import { asClause, lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import type { Meters } from "../monitoring/meters.ts";
+import type { Meters } from "../base/meters.ts";
 import type { Guard } from "../security/guard.ts";
 import type { Services } from "../services.ts";
 import { localStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";

@@ -1,7 +1,7 @@
 /** Receives a request's body within the node's budget for requests. */
 import { messageOf } from "../../host/mod.ts";
 import type { Loan } from "../../protocol/frames.ts";
-import type { Borrower, RequestMemory } from "../request_memory.ts";
+import type { Borrower, RequestMemory } from "../base/request_memory.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
 /** As with a Kafka request, this much needs nothing from the budget. */

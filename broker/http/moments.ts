@@ -1,7 +1,7 @@
 /** A place in every partition at once: its start, its end, or a time. */
 import * as z from "zod";
-import type { Position } from "../groups/readers.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { Position } from "../coordinators/groups/readers.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
@@ -27,7 +27,7 @@ export function moment(): z.ZodType<Moment, string> {
 
 export async function positionsAt(
   { router }: Services,
-  partitions: readonly PartitionRef[],
+  partitions: readonly TopicIdPartition[],
   moment: Moment,
 ): Promise<Position[]> {
   const extents = await router.surveyAll({ partitions, timestamp: typeof moment === "number" ? moment : undefined });

@@ -1,6 +1,6 @@
 /** A route is declared once: what it takes, what it needs and what it does. Validation and `/openapi.json` both follow from that. */
 import * as z from "zod";
-import type { Permission } from "../kafka/needs.ts";
+import type { Permission } from "../security/needs.ts";
 import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 

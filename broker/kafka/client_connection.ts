@@ -5,7 +5,7 @@ import { MalformedError } from "../../protocol/reader.ts";
 import type { Part } from "../../protocol/writer.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
-import type { Seat } from "./connection_limits.ts";
+import type { ConnectionSlot } from "./connection_limits.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
 import { HANG_UP, type Session } from "./handler.ts";
 import type { SlowLane } from "./slow_lane.ts";
@@ -21,7 +21,7 @@ const MAX_STRANGER_BYTES = 4092;
 const LOGIN_TIMEOUT_MS = 15_000;
 
 /** What all connections of a broker share. */
-export interface Commons {
+export interface SharedLimits {
   warn(message: string): void;
   readonly unread: UnreadReplies;
   readonly slowLane: SlowLane;
@@ -47,9 +47,9 @@ export class ClientConnection implements Session {
     private readonly connection: Connection,
     readonly listener: string,
     readonly login: Login,
-    private readonly seat: Seat,
+    private readonly seat: ConnectionSlot,
     private readonly services: Services,
-    private readonly commons: Commons,
+    private readonly shared: SharedLimits,
   ) {
     this.localAddress = connection.localAddress;
     this.remoteAddress = connection.remoteAddress;
@@ -99,7 +99,7 @@ export class ClientConnection implements Session {
     const maxBytes = () =>
       this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_STRANGER_BYTES;
     using frames = requestFrames(this.connection, maxBytes(), borrower, this.services);
-    const { slowLane } = this.commons;
+    const { slowLane } = this.shared;
     let wasPipelined = false;
     let wasQuick = false;
     let isStranger = true;
@@ -124,7 +124,7 @@ export class ClientConnection implements Session {
 
   async #awaitTurn(): Promise<void> {
     this.#isInSlowLane = true;
-    await this.commons.slowLane.turn();
+    await this.shared.slowLane.turn();
     this.#isInSlowLane = false;
   }
 
@@ -153,13 +153,13 @@ export class ClientConnection implements Session {
         if (outcome === HANG_UP) hangUp = true;
         else for (const part of outcome) parts.push(part);
       }
-      this.commons.unread.add(this, parts);
+      this.shared.unread.add(this, parts);
       try {
         if (parts.length > 0 && !this.#isClosed) await this.connection.send(parts);
       } catch {
         hangUp = true;
       }
-      this.commons.unread.remove(this);
+      this.shared.unread.remove(this);
       for (const part of parts) if (!(part instanceof Uint8Array)) part[Symbol.dispose]();
       if (hangUp) this.close();
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
@@ -200,7 +200,7 @@ export class ClientConnection implements Session {
   }
 
   #warnOfClosing(reason: string): void {
-    this.commons.warn(`Closing the connection from ${formatAddress(this.remoteAddress)}: ${reason}`);
+    this.shared.warn(`Closing the connection from ${formatAddress(this.remoteAddress)}: ${reason}`);
   }
 
   /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */

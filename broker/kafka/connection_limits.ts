@@ -6,7 +6,7 @@ const PROCESS_LIMITS = "/proc/self/limits";
 const RESERVED_DESCRIPTORS = 2048;
 
 /** One connection's share of the limits. Until it is confirmed, a newcomer may take it. */
-export interface Seat extends Disposable {
+export interface ConnectionSlot extends Disposable {
   /** The client has logged in, or has made a request where no login is asked for. */
   confirm(): void;
 }
@@ -39,7 +39,7 @@ export class ConnectionLimits {
   }
 
   /** Closes the connection unless it returns a seat. */
-  admit(connection: Connection): Seat | undefined {
+  admit(connection: Connection): ConnectionSlot | undefined {
     const { host } = connection.remoteAddress;
     const neighbours = this.#byAddress.get(host) ?? new Crowd();
     const maxNeighbours =

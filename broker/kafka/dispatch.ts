@@ -9,7 +9,7 @@ import type { Services } from "../services.ts";
 import { type Handler, HANG_UP, NO_REPLY, type Session } from "./handler.ts";
 import { handlers } from "./handlers.ts";
 import { versionRange } from "./handlers/api_versions.ts";
-import { Permit } from "./needs.ts";
+import { Permit } from "../security/needs.ts";
 
 /** What to send, which may be nothing, or else the order to close the connection. */
 export type Outcome = readonly Part[] | typeof HANG_UP;

@@ -2,7 +2,7 @@ import type { Address } from "../../host/mod.ts";
 import type { Api, RequestOf, ResponseInput } from "../../protocol/api.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
-import type { Needs, Permit } from "./needs.ts";
+import type { Needs, Permit } from "../security/needs.ts";
 
 /** One client connection, as handlers see it. */
 export interface Session {

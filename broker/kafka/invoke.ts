@@ -3,7 +3,7 @@ import { decode, encode } from "../../protocol/schema.ts";
 import type { Access } from "../security/access.ts";
 import type { Services } from "../services.ts";
 import type { Call, Handler } from "./handler.ts";
-import { Permit } from "./needs.ts";
+import { Permit } from "../security/needs.ts";
 
 /** Runs a handler for a caller that has no Kafka connection. It must check each item, and never look at the session. */
 export async function invoke<A extends Api>(

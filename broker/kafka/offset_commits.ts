@@ -1,7 +1,7 @@
 import { ErrorCode } from "../../protocol/errors.ts";
-import type { OffsetEntry } from "../groups/offset_table.ts";
+import type { OffsetEntry } from "../coordinators/groups/offset_table.ts";
 import type { Services } from "../services.ts";
-import type { Permit } from "./needs.ts";
+import type { Permit } from "../security/needs.ts";
 
 interface TopicCommits {
   readonly name: string;

@@ -5,25 +5,13 @@
  * were stored are stored again. So each connection remembers its refusals, and a batch inherits that of the one before.
  */
 import type { BatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode } from "../../protocol/errors.ts";
+import { ErrorCode, isRetriableCode, isUnknownTopicCode } from "../../protocol/errors.ts";
 import { sequenceAfter } from "../../protocol/records.ts";
 import { MAX_TOPIC_NAME_LENGTH } from "../metadata/topic_names.ts";
 import type { Session } from "./handler.ts";
 
 /** librdkafka has five batches in flight on a connection. Clients that send more overlook a gap behind a refusal. */
 const MAX_REMEMBERED = 256;
-
-/** After these a producer sends the batch again as it was. */
-const RETRIABLE = [
-  ErrorCode.CorruptMessage,
-  ErrorCode.KafkaStorageError,
-  ErrorCode.NotEnoughReplicas,
-  ErrorCode.NotEnoughReplicasAfterAppend,
-  ErrorCode.NotLeaderOrFollower,
-  ErrorCode.RequestTimedOut,
-  ErrorCode.UnknownTopicId,
-  ErrorCode.UnknownTopicOrPartition,
-];
 
 /** A code may take a while to decide, and the next batch does not wait for that. */
 type Refusal = ErrorCode | Promise<ErrorCode>;
@@ -59,8 +47,9 @@ export function takeRefusalBefore(session: Session, batch: SentBatch): Refusal |
   return refusal;
 }
 
-export function isRetriable(code: ErrorCode): boolean {
-  return RETRIABLE.includes(code);
+/** Whether a producer answers this refusal by sending the batch again as it was. */
+export function isResent(code: ErrorCode): boolean {
+  return isRetriableCode(code) || isUnknownTopicCode(code) || code === ErrorCode.CorruptMessage;
 }
 
 function keyOf({ topic, index, header: { producerId, producerEpoch } }: SentBatch, sequence: number): string {

@@ -2,9 +2,9 @@ import type { Connection } from "../../host/mod.ts";
 import type { ListenerConfig } from "../config/mod.ts";
 import { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
-import { throttled } from "../throttled.ts";
-import { ClientConnection, type Commons } from "./client_connection.ts";
-import type { Seat } from "./connection_limits.ts";
+import { limitLog } from "../../host/log_limiter.ts";
+import { ClientConnection, type SharedLimits } from "./client_connection.ts";
+import type { ConnectionSlot } from "./connection_limits.ts";
 import { SlowLane } from "./slow_lane.ts";
 import { emptySpool } from "./spool.ts";
 import { UnreadReplies } from "./unread_replies.ts";
@@ -12,15 +12,15 @@ import { UnreadReplies } from "./unread_replies.ts";
 /** All Kafka client connections of a broker, whichever listener they came in by. */
 export class KafkaServer {
   readonly #clients = new Map<ClientConnection, Promise<void>>();
-  readonly #commons: Commons;
+  readonly #shared: SharedLimits;
   readonly #subscription: Disposable;
   #isClosed = false;
 
   constructor(private readonly services: Services) {
     const { clock, logger } = services.host;
     emptySpool(services);
-    this.#commons = {
-      warn: throttled(clock, 20, (message) => logger.warn(message)),
+    this.#shared = {
+      warn: limitLog(clock, 20, (message) => logger.warn(message)),
       unread: new UnreadReplies(clock),
       slowLane: new SlowLane(clock),
     };
@@ -32,11 +32,11 @@ export class KafkaServer {
   }
 
   /** Resolves once the connection is closed and none of its requests is running. */
-  async serve(connection: Connection, listener: ListenerConfig, seat: Seat): Promise<void> {
+  async serve(connection: Connection, listener: ListenerConfig, seat: ConnectionSlot): Promise<void> {
     if (this.#isClosed) return connection.close();
     const { guard, host } = this.services;
     const login = new Login(guard, host.clock, listener, connection.remoteAddress.host, connection.clientSubject);
-    const client = new ClientConnection(connection, listener.name, login, seat, this.services, this.#commons);
+    const client = new ClientConnection(connection, listener.name, login, seat, this.services, this.#shared);
     const served = client.serve().finally(() => this.#clients.delete(client));
     this.#clients.set(client, served);
     await served;
@@ -47,8 +47,8 @@ export class KafkaServer {
     this.#isClosed = true;
     this.#subscription[Symbol.dispose]();
     for (const client of this.#clients.keys()) client.close();
-    this.#commons.unread[Symbol.dispose]();
-    this.#commons.slowLane[Symbol.dispose]();
+    this.#shared.unread[Symbol.dispose]();
+    this.#shared.slowLane[Symbol.dispose]();
     await Promise.all(this.#clients.values());
   }
 }

@@ -1,7 +1,7 @@
 /** A huge request waits in a file until all of it has arrived, so that one that never does holds no memory. */
 import { type Connection, type Disk, messageOf } from "../../host/mod.ts";
 import { FrameReader, type Loan } from "../../protocol/frames.ts";
-import { type Borrower, MAX_UNSPOOLED_BYTES } from "../request_memory.ts";
+import { type Borrower, MAX_UNSPOOLED_BYTES } from "../base/request_memory.ts";
 import type { Services } from "../services.ts";
 
 const CHUNK_BYTES = 256 * 1024;

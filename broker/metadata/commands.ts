@@ -1,7 +1,7 @@
 import { SCRAM_MECHANISMS } from "../../protocol/scram.ts";
 import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
-import { AclFilter } from "../security/acl_filter.ts";
+import { AclFilter } from "./acl_filter.ts";
 import {
   Endpoints,
   LogEnd,
@@ -17,13 +17,13 @@ import {
 const Assignments = is.array(is.array(is.integer));
 export type Assignments = is.Infer<typeof Assignments>;
 
-export const PartitionRef = is.object({
+export const TopicIdPartition = is.object({
   topicId: is.string,
   index: is.integer,
 });
-export type PartitionRef = is.Infer<typeof PartitionRef>;
+export type TopicIdPartition = is.Infer<typeof TopicIdPartition>;
 
-export function keyOf({ topicId, index }: PartitionRef): string {
+export function keyOf({ topicId, index }: TopicIdPartition): string {
   return `${topicId}-${index}`;
 }
 
@@ -73,7 +73,7 @@ export const IsrChange = is.object({
 });
 export type IsrChange = is.Infer<typeof IsrChange>;
 
-const OffsetReservation = is.object({ ...PartitionRef.fields, offsetLimit: is.natural });
+const OffsetReservation = is.object({ ...TopicIdPartition.fields, offsetLimit: is.natural });
 export type OffsetReservation = is.Infer<typeof OffsetReservation>;
 
 /** What a broker may ask of the controller. */
@@ -91,15 +91,15 @@ export const Command = is.kinds({
     starts: is.optional(Starts),
   },
   stop: Sender.fields,
-  standDown: { ...Sender.fields, partitions: is.array(PartitionRef) },
-  logsOffline: { ...Sender.fields, partitions: is.array(PartitionRef) },
+  standDown: { ...Sender.fields, partitions: is.array(TopicIdPartition) },
+  logsOffline: { ...Sender.fields, partitions: is.array(TopicIdPartition) },
   logsOnline: { ...Sender.fields, ...LogReports.fields },
   uplink: { ...Sender.fields, state: UplinkState },
-  deleteRecords: { ...PartitionRef.fields, leaderEpoch: is.integer, offset: is.integer },
+  deleteRecords: { ...TopicIdPartition.fields, leaderEpoch: is.integer, offset: is.integer },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
   /** From the follower `nodeId`, which has been told to cut its records from `offset` on. */
   replaceShortLeader: {
-    ...PartitionRef.fields,
+    ...TopicIdPartition.fields,
     partitionEpoch: is.integer,
     nodeId: is.integer,
     offset: is.natural,
@@ -115,9 +115,9 @@ export const Command = is.kinds({
     restored: is.array(is.string),
   },
   decommission: { nodeId: is.integer },
-  alterIsr: { changes: is.array(is.object({ ...PartitionRef.fields, ...IsrChange.fields })) },
+  alterIsr: { changes: is.array(is.object({ ...TopicIdPartition.fields, ...IsrChange.fields })) },
   reassign: {
-    ...PartitionRef.fields,
+    ...TopicIdPartition.fields,
     /** Null cancels the reassignment that is under way. */
     replicas: is.nullable(is.array(is.integer)),
     mayChangeFactor: is.boolean,
@@ -125,7 +125,7 @@ export const Command = is.kinds({
   /** Partitions for which the election is not needed, or not possible, are passed over. */
   electLeaders: {
     election: is.oneOf("preferred", "unclean"),
-    partitions: is.array(PartitionRef),
+    partitions: is.array(TopicIdPartition),
   },
   /** Acts on what the controller knows of the nodes. It gives itself this command whenever that changes. */
   upkeep: {},

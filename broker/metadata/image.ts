@@ -1,6 +1,6 @@
 import type { Acl } from "../../protocol/acl.ts";
-import type { PartitionRef } from "./commands.ts";
-import { LOSS_CARRIER_ID, lossesRecord } from "./losses.ts";
+import type { TopicIdPartition } from "./commands.ts";
+import { LOSS_CARRIER_ID, lossesRecord } from "../controller/losses.ts";
 import {
   keyOfAcl,
   type LossesState,
@@ -73,7 +73,7 @@ export class Image {
     return "id" in ref ? this.topicsById.get(ref.id) : this.topics.get(ref.name);
   }
 
-  partition({ topicId, index }: PartitionRef): PartitionState | undefined {
+  partition({ topicId, index }: TopicIdPartition): PartitionState | undefined {
     return this.topicsById.get(topicId)?.partitions[index];
   }
 

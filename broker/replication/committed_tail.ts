@@ -4,12 +4,12 @@
  */
 import { sleep } from "../../host/async.ts";
 import type { Log } from "../../storage/log.ts";
-import type { Link } from "../cluster/peers/link.ts";
+import type { Link } from "../peers/link.ts";
 import type { Image } from "../metadata/image.ts";
 import type { PartitionState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
-import type { Partition } from "./partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import { sendRescued } from "./rescue.ts";
 
 /** Long enough for the node's other partitions to have compared their logs. */

@@ -1,6 +1,6 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
-import type { Partition } from "./partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 
 /**
  * For a reader at `offset` whose last record was of `lastEpoch`: where this log parts from what it has read, if it

@@ -5,13 +5,13 @@ import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
 import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import type { Link } from "../cluster/peers/link.ts";
-import type { Peers } from "../cluster/peers/peers.ts";
-import type { Metadata } from "../metadata/metadata.ts";
-import { throttled } from "../throttled.ts";
+import type { Link } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import type { Metadata } from "../cluster/metadata.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
-import type { Partition } from "./partition.ts";
-import type { Replicas } from "./replicas.ts";
+import type { Partition } from "../partitions/partition.ts";
+import type { Replicas } from "../partitions/replicas.ts";
 
 /** A larger batch goes in a message of its own, so no setting can keep one from replicating. */
 const MESSAGE_BYTES = 1024 * 1024;
@@ -21,7 +21,7 @@ const WATERMARK_DELAY_MS = 20;
 /** Serves the followers of the partitions that this node leads. */
 export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, replicas: Replicas): void {
   const feeds = new WeakMap<Link, Feed>();
-  const warn = throttled(host.clock, 2, (message) => host.logger.error(message));
+  const warn = limitLog(host.clock, 2, (message) => host.logger.error(message));
   peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
     const feed = feeds.get(link) ?? feeds.set(link, new Feed(host, link, warn)).get(link)!;
     const node = metadata.image.nodes.get(nodeId);

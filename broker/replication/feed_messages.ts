@@ -5,8 +5,8 @@
  */
 import type { ProducerState } from "../../storage/producers.ts";
 import * as is from "../base/shape.ts";
-import { method } from "../cluster/peers/link.ts";
-import { PartitionRef } from "../metadata/commands.ts";
+import { method } from "../peers/link.ts";
+import { TopicIdPartition } from "../metadata/commands.ts";
 
 /** Where a log starts, and each of its epochs. */
 export const LogHistory = is.object({
@@ -15,7 +15,7 @@ export const LogHistory = is.object({
 });
 
 export const Subscription = is.object({
-  ...PartitionRef.fields,
+  ...TopicIdPartition.fields,
   /** The follower's name for this subscription. It uses a new one each time, so stale messages match nothing. */
   token: is.integer,
   leaderEpoch: is.integer,

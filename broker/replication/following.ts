@@ -2,12 +2,12 @@ import { sleep } from "../../host/async.ts";
 import { messageOf } from "../../host/mod.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
-import type { Link } from "../cluster/peers/link.ts";
+import type { Link } from "../peers/link.ts";
 import type { Services } from "../services.ts";
-import { throttled } from "../throttled.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 import { endPresumption, mayBeCommittedFrom, mayCut } from "./committed_tail.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
-import type { Partition } from "./partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
@@ -43,7 +43,7 @@ export class Following {
 
   constructor(private readonly services: Dependencies) {
     const { host, peers, replicas } = services;
-    this.#warn = throttled(host.clock, 10, (message) => host.logger.warn(message));
+    this.#warn = limitLog(host.clock, 10, (message) => host.logger.warn(message));
     this.#subscription = replicas.onChange(() => this.#followLeaders());
     peers.handle(deliver, ({ deliveries, bytes }) => {
       for (const delivery of deliveries) {

@@ -6,20 +6,20 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { firstDifference } from "../../storage/leader_epochs.ts";
 import type { StoredLog } from "../../storage/log_store.ts";
 import * as is from "../base/shape.ts";
-import { method } from "../cluster/peers/link.ts";
-import type { Peers } from "../cluster/peers/peers.ts";
+import { method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
 import { topicConfig } from "../config/mod.ts";
-import { PartitionRef } from "../metadata/commands.ts";
+import { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Services } from "../services.ts";
 import { mayBeCommittedFrom, mayGiveUp, rescueTail } from "./committed_tail.ts";
 import { LogHistory } from "./feed_messages.ts";
-import type { Replicas } from "./replicas.ts";
+import type { Replicas } from "../partitions/replicas.ts";
 
 const describeLog = method(
   "describeLog",
-  is.object({ ...PartitionRef.fields, leaderEpoch: is.integer }),
+  is.object({ ...TopicIdPartition.fields, leaderEpoch: is.integer }),
   is.object({ ...LogHistory.fields, endOffset: is.natural, sparseBelow: is.natural }),
 );
 

@@ -17,10 +17,10 @@ import type { OffsetRange } from "../../storage/batch_walk.ts";
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import * as is from "../base/shape.ts";
-import { type Link, method } from "../cluster/peers/link.ts";
-import { PartitionRef } from "../metadata/commands.ts";
+import { type Link, method } from "../peers/link.ts";
+import { TopicIdPartition } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
-import type { Partition } from "./partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import { firstMarkers, JudgedLog, selectForRescue, type Selection } from "./rescue_selection.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
@@ -30,7 +30,7 @@ const ENTRY_BYTES = 32;
 const STORE_TIMEOUT_MS = 30_000;
 
 const Target = is.object({
-  ...PartitionRef.fields,
+  ...TopicIdPartition.fields,
   /** Where the two logs part. */
   offset: is.natural,
   /** If so, there is one record for each key, and a key that the leader has written since keeps that value. */

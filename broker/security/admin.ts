@@ -5,7 +5,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 import type { Command } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
 import type { Verifiers } from "../metadata/records.ts";
-import { ADMIN } from "../metadata/users.ts";
+import { ADMIN } from "../controller/users.ts";
 import { scramMechanisms } from "../../protocol/scram.ts";
 import { isPasswordOf, verifiersFor } from "./verifiers.ts";
 

@@ -4,10 +4,10 @@ import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { isSameSecret, MIN_ITERATIONS, type ScramMechanism, scramMechanisms, sign } from "../../protocol/scram.ts";
 import type { BrokerConfig, ListenerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
-import type { Metadata } from "../metadata/metadata.ts";
+import type { Metadata } from "../cluster/metadata.ts";
 import type { UserState, Verifier } from "../metadata/records.ts";
-import { ADMIN } from "../metadata/users.ts";
-import { throttled } from "../throttled.ts";
+import { ADMIN } from "../controller/users.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 import { Access, type Policy } from "./access.ts";
 import { LoginLimits } from "./login_limits.ts";
 import { isPasswordOf, SALT_BYTES } from "./verifiers.ts";
@@ -31,8 +31,8 @@ export class Guard implements Policy {
     /** Undefined until the node has a cluster. */
     private readonly metadata: () => Pick<Metadata, "image" | "clusterId"> | undefined,
   ) {
-    this.onDenial = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.info(line));
-    this.#warn = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
+    this.onDenial = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.info(line));
+    this.#warn = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
     this.#limits = new LoginLimits(host.clock);
     this.#superUsers = new Set([`User:${ADMIN}`, ...config.settings["super.users"] ?? []]);
     this.#pepper = host.random.bytes(32);

@@ -6,7 +6,7 @@ import {
   messageOf,
   type TlsServer,
 } from "../../host/mod.ts";
-import { throttled } from "../throttled.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 
 const TIMEOUT_MS = 10_000;
 const MAX_HANDSHAKES = 512;
@@ -18,7 +18,7 @@ export class TlsHandshakes implements Disposable {
   readonly #warn: (message: string) => void;
 
   constructor(private readonly host: Host) {
-    this.#warn = throttled(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
+    this.#warn = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
   }
 
   /** Closes the connection unless it returns the encrypted one. */

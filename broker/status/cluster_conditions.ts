@@ -2,7 +2,7 @@
 import { formatAddress } from "../../host/mod.ts";
 import type { Problem } from "../base/problem.ts";
 import type { Image } from "../metadata/image.ts";
-import { senderOf } from "../uplink/selection.ts";
+import { senderOf } from "../metadata/uplink_scope.ts";
 import type { NodeStatus, PartitionStatus } from "./cluster_status.ts";
 
 const BRING_BACK = "Bring back the nodes that are down, and mend any disk that is full or offline";

@@ -4,10 +4,10 @@ import { lineOf, type Problem } from "../base/problem.ts";
 import type { Membership } from "../cluster/membership.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
-import { unrecordedLosses } from "../metadata/losses.ts";
+import { unrecordedLosses } from "../controller/losses.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
-import { askEveryNode, type NodeReport } from "../monitoring/vitals.ts";
+import { askEveryNode, type NodeReport } from "./vitals.ts";
 import type { Services } from "../services.ts";
 import {
   nameOf,
@@ -18,8 +18,8 @@ import {
   uplinkWithoutSender,
 } from "./cluster_conditions.ts";
 import { differences } from "./differences.ts";
-import { problemOfLoss } from "./loss_problems.ts";
-import type { Problems } from "./problems.ts";
+import { problemOfLoss } from "../base/loss_problems.ts";
+import type { Problems } from "../base/problems.ts";
 
 /** What there is of a node at one moment. It has a status from the moment that its ports are open. */
 export interface NodeParts {

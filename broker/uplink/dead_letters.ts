@@ -6,9 +6,9 @@ import { Serial } from "../../host/async.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import { INT_MAX } from "../config/value_types.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { DeadLetterState, TopicState } from "../metadata/records.ts";
-import type { Extent } from "../replication/router.ts";
+import type { OffsetBounds } from "../access/router.ts";
 import type { Services } from "../services.ts";
 import { fingerprintOf, type Original, originalOf, readRecords, reasonOf } from "./letter.ts";
 import type { Positions } from "./positions.ts";
@@ -24,7 +24,7 @@ const OVERRIDES = {
   "message.timestamp.type": "CreateTime",
 };
 
-interface Unsettled extends PartitionRef {
+interface Unsettled extends TopicIdPartition {
   readonly offset: number;
   readonly letterOffset: number;
 }
@@ -60,7 +60,7 @@ export class DeadLetters {
   }
 
   /** Whether there is a letter for a record that the site has not yet known to be passed. */
-  hasUnsettled({ topicId, index }: PartitionRef, offset: number): boolean {
+  hasUnsettled({ topicId, index }: TopicIdPartition, offset: number): boolean {
     return this.#unsettled.values().some((it) => it.topicId === topicId && it.index === index && it.offset === offset);
   }
 
@@ -116,7 +116,7 @@ export class DeadLetters {
       : new Resend(this.services, { topicId: state.topicId, index: 0 }, state.resendOffset);
   }
 
-  async #review(): Promise<Extent | undefined> {
+  async #review(): Promise<OffsetBounds | undefined> {
     const { topic } = this;
     if (topic?.id !== this.state?.topicId) {
       this.#adopt(topic && { topicId: topic.id, settledOffset: 0, reportedOffset: 0 });
@@ -131,7 +131,7 @@ export class DeadLetters {
     return extent;
   }
 
-  async #settle(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+  async #settle(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
     const { services, positions } = this;
     const waits = (source: Unsettled) =>
       services.metadata.image.partition(source) !== undefined && positions.of(source).offset <= source.offset;
@@ -152,7 +152,7 @@ export class DeadLetters {
   }
 
   /** Every step may be repeated, so a resend that is interrupted here ends under the next sender. */
-  async #endResend(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+  async #endResend(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
     const { resend, services: { metadata, problems } } = this;
     const { offset } = this.positions.of(partition);
     if (!resend || Math.max(offset, startOffset) < Math.min(resend.endOffset, stableOffset)) return;
@@ -167,7 +167,7 @@ export class DeadLetters {
     this.resend = undefined;
   }
 
-  async #report(partition: PartitionRef, { startOffset, stableOffset }: Extent): Promise<void> {
+  async #report(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
     const { services } = this;
     const byTopic = new Map<string, { records: number; reason: string }>();
     const offset = Math.max(startOffset, this.state!.reportedOffset);

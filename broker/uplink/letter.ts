@@ -1,7 +1,7 @@
 /** A dead letter is the record as it was, with two more headers at the end that say where it was and why it was refused. */
 import { batchesIn, crcOf } from "../../protocol/batch.ts";
 import { encodeBatch, type NewRecord, recordsIn, type StoredRecord } from "../../protocol/records.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
 
 const SOURCE = "rivulet-source";
@@ -46,7 +46,7 @@ export function fingerprintOf({ topicName, index, record }: Original): string {
 /** Throws a `KafkaError`. */
 export async function* readRecords(
   { router, host: { clock } }: Pick<Services, "router" | "host">,
-  partition: PartitionRef,
+  partition: TopicIdPartition,
   offset: number,
   endOffset: number,
 ): AsyncGenerator<StoredRecord> {

@@ -2,9 +2,9 @@
 import type { Identity } from "../../storage/data_directory.ts";
 import type { Services } from "../services.ts";
 import { conditionsOf } from "./conditions.ts";
-import { isSuperseded, senderOf } from "./selection.ts";
+import { isSuperseded, senderOf } from "../metadata/uplink_scope.ts";
 import { Sender } from "./sender.ts";
-import { siteIdOf } from "./site_id.ts";
+import { siteIdOf } from "../cluster/site_id.ts";
 import { answerForSender } from "./status.ts";
 
 /** Runs a sender whenever the metadata names this node. Ending one does not wait for a remote that may never answer. */

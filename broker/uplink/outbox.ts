@@ -1,7 +1,7 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { type NewRecord, recordSizeBound } from "../../protocol/records.ts";
 import type { Batch, Refusal, RemoteProducer, Target } from "./remote_producer.ts";
-import type { Receipt, Setbacks } from "./setbacks.ts";
+import type { Receipt, RefusalTracker } from "./refusal_tracker.ts";
 import type { Throttle } from "./throttle.ts";
 import type { Timestamps } from "./timestamps.ts";
 
@@ -30,7 +30,7 @@ export class Outbox {
 
   constructor(
     private readonly producer: RemoteProducer,
-    private readonly setbacks: Setbacks,
+    private readonly setbacks: RefusalTracker,
     private readonly timestamps: Timestamps,
     private readonly throttle: Throttle,
   ) {}

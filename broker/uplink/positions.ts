@@ -1,6 +1,6 @@
 /** Where each partition is to be forwarded from. That is found anew whenever its leader or the remote's progress changes. */
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
-import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER, type UplinkBookmark } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
 import type { Progress, StoredProgress } from "./progress.ts";
@@ -22,20 +22,20 @@ export class Positions {
 
   constructor(
     private readonly services: Pick<Services, "host" | "metadata" | "router" | "problems">,
-    private readonly hasLetter: (partition: PartitionRef, offset: number) => boolean,
+    private readonly hasLetter: (partition: TopicIdPartition, offset: number) => boolean,
     private readonly hasClone: () => boolean,
     private readonly warn: (message: string) => void,
     private readonly signal: AbortSignal,
   ) {}
 
   /** Until the remote has been asked, this is what the last sender told the site. */
-  of({ topicId, index }: PartitionRef): Position {
+  of({ topicId, index }: TopicIdPartition): Position {
     const { uplink } = this.services.metadata.image;
     return this.#checked.get(keyOf({ topicId, index }))?.position ??
       { topicId, index, offset: uplink?.offsets[topicId]?.[index] ?? 0 };
   }
 
-  bookmarkOf(partition: PartitionRef): UplinkBookmark {
+  bookmarkOf(partition: TopicIdPartition): UplinkBookmark {
     const { image } = this.services.metadata;
     const published = image.uplink?.bookmarks?.[partition.topicId]?.[partition.index] ??
       { upgradeEpoch: this.#upgradeEpochOf(partition) };
@@ -47,12 +47,12 @@ export class Positions {
   }
 
   /** Whether `of(partition)` comes from the remote. */
-  hasChecked(partition: PartitionRef): boolean {
+  hasChecked(partition: TopicIdPartition): boolean {
     return this.#checked.has(keyOf(partition));
   }
 
   /** Whether records may be forwarded from `of(partition)`. */
-  isChecked(partition: PartitionRef, progress: Progress): boolean {
+  isChecked(partition: TopicIdPartition, progress: Progress): boolean {
     const checked = this.#checked.get(keyOf(partition));
     const { head } = progress.of(partition);
     return checked !== undefined && checked.leaderEpoch === this.#leaderEpochOf(partition) &&
@@ -108,7 +108,7 @@ export class Positions {
   }
 
   /** The log has shown that it is not the one that was checked. */
-  doubt(partition: PartitionRef): void {
+  doubt(partition: TopicIdPartition): void {
     const checked = this.#checked.get(keyOf(partition));
     if (checked) this.#checked.set(keyOf(partition), { ...checked, leaderEpoch: NO_EPOCH });
   }
@@ -118,12 +118,12 @@ export class Positions {
     for (const [key, { position }] of this.#checked) if (!topicsById.has(position.topicId)) this.#checked.delete(key);
   }
 
-  #leaderEpochOf(partition: PartitionRef): number | undefined {
+  #leaderEpochOf(partition: TopicIdPartition): number | undefined {
     return this.services.metadata.image.partition(partition)?.leaderEpoch;
   }
 
   /** A node that is alone begins an epoch when it starts. Among several, an older one may have forwarded until now. */
-  #upgradeEpochOf(partition: PartitionRef): number | undefined {
+  #upgradeEpochOf(partition: TopicIdPartition): number | undefined {
     const { image } = this.services.metadata;
     const state = image.partition(partition);
     return state && image.nodes.size === 1 ? state.leaderEpoch + Number(state.leader === NO_LEADER) : undefined;

@@ -4,7 +4,7 @@
  * With `batches-N` for the span's id, it holds a chunk of fingerprints.
  */
 import type { NewRecord } from "../../protocol/records.ts";
-import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import { chunksFor, type FingerprintChunk, type PassedBatch, slotOf } from "./fingerprints.ts";
 import type { Position, Span } from "./span.ts";
 import { NO_TIMESTAMP } from "./timestamps.ts";
@@ -42,7 +42,7 @@ export class Progress {
     return copy;
   }
 
-  of({ topicId, index }: PartitionRef): StoredProgress {
+  of({ topicId, index }: TopicIdPartition): StoredProgress {
     return this.#partitions.get(keyOf({ topicId, index })) ??
       { head: { topicId, index, offset: 0 }, spans: new Map(), chunks: new Map() };
   }
@@ -81,7 +81,7 @@ export class Progress {
     }
   }
 
-  #store(partition: PartitionRef, spanId: string | undefined, json: string | null): void {
+  #store(partition: TopicIdPartition, spanId: string | undefined, json: string | null): void {
     const stored = this.of(partition);
     if (json === null) {
       if (spanId === undefined) this.#partitions.delete(keyOf(partition));
@@ -105,7 +105,7 @@ export class Progress {
     }
   }
 
-  #record({ topicId, index }: PartitionRef, spanId: string | undefined, value: object | null): NewRecord {
+  #record({ topicId, index }: TopicIdPartition, spanId: string | undefined, value: object | null): NewRecord {
     return {
       key: encoder.encode(`${this.siteId}${spanId === undefined ? "" : `#${spanId}`}/${topicId}/${index}`),
       value: value && encoder.encode(JSON.stringify(value)),

@@ -65,7 +65,7 @@ export class RemoteProducer {
   static async start(client: Client, options: ProducerOptions): Promise<RemoteProducer> {
     const { transactionalId, timeoutMs } = options;
     try {
-      return await client.persist(async () => {
+      return await client.retry(async () => {
         const coordinator =
           await (transactionalId === null ? client.any() : client.coordinatorOf(transactionalId, KeyType.Transaction));
         const request = { transactionalId, transactionTimeoutMs: timeoutMs };

@@ -1,7 +1,7 @@
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client, TopicMetadata } from "../../protocol/client/client.ts";
-import { errorOf, isPassing } from "../../protocol/client/refusals.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { errorOf } from "../../protocol/client/refusals.ts";
+import { ErrorCode, errorFields, isRetriable, KafkaError } from "../../protocol/errors.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
 import { ResourceType } from "../config/mod.ts";
@@ -31,7 +31,7 @@ export async function openRemoteTopic(client: Client, name: string, template: Te
   if (found) return await open(found);
 
   await create(client, name, template);
-  return await client.persist(async () => {
+  return await client.retry(async () => {
     const made = await find(client, name);
     if (made) return await open(made);
     throw new KafkaError(ErrorCode.LeaderNotAvailable, `Topic ${name} has been created, but does not show yet`);
@@ -47,7 +47,7 @@ export async function settingsOf(
   const [result] = (await broker.call(describeConfigsApi, { resources })).results;
   const { errorCode, configs } = result;
   // A guess must not take the place of settings that the next attempt would get.
-  if (errorCode === ErrorCode.UnknownTopicOrPartition || isPassing(errorOf(result))) throw errorOf(result);
+  if (errorCode === ErrorCode.UnknownTopicOrPartition || isRetriable(errorOf(result))) throw errorOf(result);
   return errorCode ? undefined : Object.fromEntries(configs.map(({ name, value }) => [name, value ?? undefined]));
 }
 

@@ -1,12 +1,12 @@
 /** Reports the records that a ring buffer or DeleteRecords took before they were forwarded. */
 import { Serial } from "../../host/async.ts";
-import { keyOf, type PartitionRef } from "../metadata/commands.ts";
+import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, TopicState } from "../metadata/records.ts";
-import { countOffsets } from "../replication/offset_gap.ts";
-import type { Extent } from "../replication/router.ts";
+import { countOffsets } from "../partitions/offset_gap.ts";
+import type { OffsetBounds } from "../access/router.ts";
 import type { Services } from "../services.ts";
 import type { Positions } from "./positions.ts";
-import { hasOpenDeadLetters } from "./selection.ts";
+import { hasOpenDeadLetters } from "../metadata/uplink_scope.ts";
 import type { Tracked } from "./sender.ts";
 import type { Position } from "./span.ts";
 
@@ -25,9 +25,9 @@ export class Removals {
   }
 
   /** Returns the extent of each partition, or null if it has no leader that answers. */
-  async review(sources: readonly Tracked[]): Promise<(Extent | null)[]> {
+  async review(sources: readonly Tracked[]): Promise<(OffsetBounds | null)[]> {
     const { services: { router, metadata }, positions } = this;
-    const partitions: PartitionRef[] = sources.map(({ position: { topicId, index } }) => ({ topicId, index }));
+    const partitions: TopicIdPartition[] = sources.map(({ position: { topicId, index } }) => ({ topicId, index }));
     const extents = await router.survey({ partitions });
     for (const [at, extent] of extents.entries()) {
       const position = positions.of(partitions[at]);
@@ -37,11 +37,11 @@ export class Removals {
   }
 
   /** Reports what is new of the gap between a position and the start of its log, and resolves once all of it is durable. */
-  report(topic: TopicState, position: Position, extent: Extent): Promise<void> {
+  report(topic: TopicState, position: Position, extent: OffsetBounds): Promise<void> {
     return this.#reports.run(() => this.#report(topic, position, extent));
   }
 
-  async #report(topic: TopicState, position: Position, extent: Extent): Promise<void> {
+  async #report(topic: TopicState, position: Position, extent: OffsetBounds): Promise<void> {
     const { startOffset } = extent;
     const key = keyOf(position);
     if (startOffset <= position.offset) return void this.#reported.delete(key);
@@ -58,7 +58,7 @@ export class Removals {
     return name === this.services.config.settings["uplink.dead.letter.topic"];
   }
 
-  #reportLoss({ name }: TopicState, { index }: PartitionRef, records: number | null): Promise<void> {
+  #reportLoss({ name }: TopicState, { index }: TopicIdPartition, records: number | null): Promise<void> {
     const summary = `Records of ${name}-${index} were removed before the uplink had forwarded them`;
     return this.services.problems.reportLoss({
       kind: "unforwarded-records",
@@ -74,12 +74,12 @@ export class Removals {
 export function countRemoved(
   { gapEndOffset = 0 }: PartitionState,
   offset: number,
-  { startOffset, gap }: Extent,
+  { startOffset, gap }: OffsetBounds,
 ): number {
   return countOffsets(offset, startOffset, gap ?? { offset, endOffset: gapEndOffset });
 }
 
 /** The offsets from a position on that the log still holds. */
-export function countWaiting({ offset }: Position, { startOffset, stableOffset, gap }: Extent): number {
+export function countWaiting({ offset }: Position, { startOffset, stableOffset, gap }: OffsetBounds): number {
   return countOffsets(Math.max(offset, startOffset), stableOffset, gap);
 }

@@ -1,5 +1,5 @@
 import type { StoredRecord } from "../../protocol/records.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { Services } from "../services.ts";
 import { LatestValues } from "./latest_values.ts";
 import { fingerprintOf, type Original, originalOf, readRecords } from "./letter.ts";
@@ -18,7 +18,7 @@ export class Resend {
 
   constructor(
     private readonly services: Pick<Services, "router" | "host" | "config" | "metadata">,
-    private readonly partition: PartitionRef,
+    private readonly partition: TopicIdPartition,
     readonly endOffset: number,
   ) {
     this.latestValues = new LatestValues(services);

@@ -5,9 +5,9 @@
  */
 import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
 import { INT_MAX } from "../config/value_types.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
-import type { Extent } from "../replication/router.ts";
+import type { OffsetBounds } from "../access/router.ts";
 import type { Services } from "../services.ts";
 import { membershipIn } from "./fingerprints.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
@@ -16,11 +16,11 @@ import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
 /** Local clients get a turn after each such read. */
 const COMPARED_BYTES = 512 * 1024;
 
-type Place = Omit<Position, keyof PartitionRef>;
+type Place = Omit<Position, keyof TopicIdPartition>;
 
 export interface SourceLog {
-  readonly partition: PartitionRef;
-  readonly extent: Extent;
+  readonly partition: TopicIdPartition;
+  readonly extent: OffsetBounds;
   /** That of the present leader. */
   readonly leaderEpoch: number;
   readonly epochIds: PartitionState["epochIds"];

@@ -4,25 +4,25 @@ import { messageOf, StartupError } from "../../host/mod.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicState, UplinkCounts, UplinkScope, UplinkState } from "../metadata/records.ts";
-import { type Extent, hasNews } from "../replication/router.ts";
+import { hasRecordsAfter, type OffsetBounds } from "../access/router.ts";
 import type { Services } from "../services.ts";
-import { throttled } from "../throttled.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 import { clientOptionsOf } from "./client_options.ts";
 import { DeadLetters } from "./dead_letters.ts";
 import { Setback } from "./outbox.ts";
 import { Positions } from "./positions.ts";
 import type { Progress } from "./progress.ts";
 import { ProgressTopic } from "./progress_topic.ts";
-import { Quota } from "./quota.ts";
+import { TransactionSizer } from "./transaction_sizer.ts";
 import { RemoteClock } from "./remote_clock.ts";
 import { countWaiting, Removals } from "./removals.ts";
 import type { Resend } from "./resend.ts";
-import { Scout } from "./scout.ts";
-import { topicsInScope } from "./selection.ts";
+import { SendablePartitions } from "./sendable_partitions.ts";
+import { topicsInScope } from "../metadata/uplink_scope.ts";
 import { Session } from "./session.ts";
-import { Setbacks } from "./setbacks.ts";
+import { RefusalTracker } from "./refusal_tracker.ts";
 import type { Shipment } from "./shipment.ts";
 import type { Position } from "./span.ts";
 import { Throttle } from "./throttle.ts";
@@ -53,7 +53,7 @@ export interface Tracked {
 }
 
 export interface Due extends Tracked {
-  readonly extent: Extent;
+  readonly extent: OffsetBounds;
   /** Set for the dead letters. */
   readonly resend?: Resend;
 }
@@ -64,12 +64,12 @@ export class Sender {
   readonly positions: Positions;
   readonly deadLetters: DeadLetters;
   readonly removals: Removals;
-  readonly scout: Scout;
-  readonly setbacks: Setbacks;
+  readonly scout: SendablePartitions;
+  readonly setbacks: RefusalTracker;
   readonly remoteClock: RemoteClock;
   readonly timestamps: Timestamps;
   readonly throttle: Throttle;
-  readonly quota = new Quota();
+  readonly quota = new TransactionSizer();
   /** By the wall clock. */
   lastSuccessMs: number | null;
   lastError?: { readonly message: string; readonly atMs: number };
@@ -93,7 +93,7 @@ export class Sender {
     const inherited = metadata.image.uplink;
     this.identity = { id: random.bytes(6).toHex(), term: (inherited?.sender?.term ?? 0) + 1 };
     this.lastSuccessMs = inherited?.lastSuccessMs ?? null;
-    this.#warn = throttled(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
+    this.#warn = limitLog(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
     this.remoteClock = new RemoteClock(clock);
     this.timestamps = new Timestamps(clock, this.remoteClock);
     // The last sender may have had one attempt to connect under way when it was replaced.
@@ -115,9 +115,9 @@ export class Sender {
     );
     this.deadLetters = new DeadLetters(services, this.positions);
     this.removals = new Removals(services, this.positions);
-    this.scout = new Scout(services);
+    this.scout = new SendablePartitions(services);
     this.throttle = new Throttle(clock, settings["uplink.max.bytes.per.second"] ?? Infinity);
-    this.setbacks = new Setbacks(clock, (topicId, cause) => {
+    this.setbacks = new RefusalTracker(clock, (topicId, cause) => {
       const topic = metadata.image.topicsById.get(topicId);
       if (!topic) return;
       const message = `Cannot forward ${topic.name}: ${cause}`;
@@ -177,7 +177,7 @@ export class Sender {
       const sources = this.sources().filter(({ topic }) => topic.id === topicId);
       const extents = (await this.removals.review(sources)).filter((extent) => extent !== null);
       const isKnown = sources.length > 0 && extents.length === sources.length;
-      const isForwarded = (extent: Extent, at: number) =>
+      const isForwarded = (extent: OffsetBounds, at: number) =>
         countWaiting(this.positions.of(sources[at].position), extent) === 0;
       if (isKnown && extents.every(isForwarded)) return extents.map(({ stableOffset }) => stableOffset);
       const isStuck = this.isStopped && isKnown;
@@ -193,7 +193,7 @@ export class Sender {
       !this.signal.aborted && clock.monotonicMs() < deadlineMs;
     ) {
       const ready = await this.#survey();
-      const due = ready.filter(({ position, extent }) => hasNews(position, extent));
+      const due = ready.filter(({ position, extent }) => hasRecordsAfter(position, extent));
       this.hasStarted = true;
       if (due.length > 0) {
         this.#dueSinceMs = Math.min(this.#dueSinceMs, clock.monotonicMs());
@@ -251,7 +251,7 @@ export class Sender {
         const stableOffset = Math.min(extent.stableOffset, resend?.endOffset ?? Infinity);
         const source = { topic, position: positions.of(partition), extent: { ...extent, stableOffset }, resend };
         ready.push(source);
-        if (!hasNews(source.position, source.extent)) continue;
+        if (!hasRecordsAfter(source.position, source.extent)) continue;
       }
       unsettled.add(topic.id);
     }
@@ -358,7 +358,7 @@ export class Sender {
   }
 }
 
-function refOf({ topicId, index }: PartitionRef): PartitionRef {
+function refOf({ topicId, index }: TopicIdPartition): TopicIdPartition {
   return { topicId, index };
 }
 

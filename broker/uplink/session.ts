@@ -15,7 +15,7 @@ import { Path } from "./path.ts";
 import { RemoteProducer, type Target } from "./remote_producer.ts";
 import { openRemoteTopic, type RemoteTopic, settingsOf } from "./remote_topics.ts";
 import type { Resend } from "./resend.ts";
-import { isInScope } from "./selection.ts";
+import { isInScope } from "../metadata/uplink_scope.ts";
 import type { Due, Sender } from "./sender.ts";
 import { type Destination, Shipment, type Source } from "./shipment.ts";
 import { TIMESTAMP_SETTINGS, timestampLimitsOf } from "./timestamps.ts";

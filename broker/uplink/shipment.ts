@@ -5,7 +5,7 @@ import { KafkaError, quote } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { type NewRecord, recordsIn } from "../../protocol/records.ts";
 import type { TopicState, UplinkCounts } from "../metadata/records.ts";
-import { type Extent, hasNews } from "../replication/router.ts";
+import { hasRecordsAfter, type OffsetBounds } from "../access/router.ts";
 import { fingerprintOfBatch, type PassedBatch } from "./fingerprints.ts";
 import { letterOf, type Original, reasonOf } from "./letter.ts";
 import { Outbox, Setback } from "./outbox.ts";
@@ -34,7 +34,7 @@ export interface Destination {
 /** A partition with something to forward. */
 export interface Source {
   readonly topic: TopicState;
-  readonly extent: Extent;
+  readonly extent: OffsetBounds;
   /** By the name of the local topic. With none, it only passes over what is not to be sent. */
   readonly destinations: ReadonlyMap<string, Destination>;
   /** Set for the dead letters, which go where their records would have. */
@@ -66,7 +66,7 @@ export class Shipment {
     const queue = [...sources];
     for (let source; !this.#isFull && (source = queue.shift());) {
       const bytesBefore = this.outbox.bytes;
-      if (await this.#take(source) && hasNews(source.position, source.extent)) queue.push(source);
+      if (await this.#take(source) && hasRecordsAfter(source.position, source.extent)) queue.push(source);
       // Records that are aborted, or have been at the remote, never lead to the pause in `#makeRoom`.
       if (this.outbox.bytes === bytesBefore) await clock.nextTurn();
     }

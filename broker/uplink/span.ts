@@ -3,7 +3,7 @@
  * both again, for other records. So the progress also describes the records, in spans, by their epoch's random id. The
  * CRCs of a few batches serve for an epoch that has no id. `fingerprints.ts` deals with histories that part within an epoch.
  */
-import type { PartitionRef } from "../metadata/commands.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 
 /** One would not do, since two futures of a site may well begin with the same batch. */
 const LEADING_MARKS = 3;
@@ -28,7 +28,7 @@ export interface Span {
   readonly refusedOffset?: number;
 }
 
-export interface Position extends PartitionRef {
+export interface Position extends TopicIdPartition {
   /** The next to forward. */
   readonly offset: number;
   /** Of the record before `offset`, or of the one at it. */

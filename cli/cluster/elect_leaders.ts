@@ -45,7 +45,7 @@ export async function elect(client: Client, election: Election, among: readonly 
   const topicPartitions = nested(among, ({ partition }) => partition)
     .map(({ name, partitions }) => ({ topic: name, partitions }));
   const request = { electionType: ELECTIONS.indexOf(election), topicPartitions, timeoutMs: ADMIN_TIMEOUT_MS };
-  const { replicaElectionResults } = await client.persist(async () =>
+  const { replicaElectionResults } = await client.retry(async () =>
     accepted(await (await client.any()).call(electLeadersApi, request))
   );
   const outcomes = replicaElectionResults.flatMap(({ topic, partitionResult }) =>

@@ -31,7 +31,7 @@ const POLL_INTERVAL_MS = 500;
 const SETTLING_MS = 10_000;
 
 export async function movesUnderWay(client: Client): Promise<Move[]> {
-  const { topics } = await client.persist(async () =>
+  const { topics } = await client.retry(async () =>
     accepted(await (await client.any()).call(listPartitionReassignmentsApi, { timeoutMs: ADMIN_TIMEOUT_MS }))
   );
   return inOrder(flattened(topics)).map(({ topic, partition, replicas, addingReplicas, removingReplicas }) => ({

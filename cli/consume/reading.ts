@@ -4,8 +4,7 @@ import { Consumer, type Page } from "../../protocol/client/consumer.ts";
 import { GroupMember } from "../../protocol/client/group_member.ts";
 import { EARLIEST } from "../../protocol/client/offsets.ts";
 import { byName, nameOf, type Position, type TopicPartition } from "../../protocol/client/partitions.ts";
-import { isPassing } from "../../protocol/client/refusals.ts";
-import { ignoreRefusal } from "../../protocol/errors.ts";
+import { ignoreRefusal, isRetriable } from "../../protocol/errors.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { unlessAborted } from "../interrupt.ts";
 import { note } from "../print.ts";
@@ -162,7 +161,7 @@ class Reading {
       const partitions = await partitionsNamed(this.client, plan.topics);
       await this.#beginAdded(partitions.filter((found) => !this.#ends.has(nameOf(found))));
     } catch (error) {
-      if (!isPassing(error)) throw error; // The consumer decides how long an outage may last.
+      if (!isRetriable(error)) throw error; // The consumer decides how long an outage may last.
     }
   }
 }

@@ -82,7 +82,7 @@ export function deleteOffsets(
     if (rows.length === 0) return;
     requireConsent(`Delete ${count(rows.length, "offset")} of group ${quote(id)}?`, options);
     const request = { groupId: id, topics: nested(rows, ({ partition }) => ({ partitionIndex: partition })) };
-    await client.persist(async () => {
+    await client.retry(async () => {
       const { topics } = accepted(await (await client.coordinatorOf(id)).call(offsetDeleteApi, request));
       flattened(topics).forEach(accepted);
     });
@@ -97,7 +97,7 @@ export function remove(names: readonly string[], options: GroupOptions & { yes?:
     for (const id of ids) requireEmpty(await requireGroup(client, id));
     requireConsent(`Delete ${named("group", ids)}, with all offsets?`, options);
     for (const id of ids) {
-      await client.persist(async () =>
+      await client.retry(async () =>
         accepted((await (await client.coordinatorOf(id)).call(deleteGroupsApi, { groupsNames: [id] })).results[0])
       );
     }

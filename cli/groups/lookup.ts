@@ -34,7 +34,7 @@ export function namedGroups(names: readonly string[], { group = [] }: GroupOptio
 }
 
 export function allGroupIds(client: Client): Promise<string[]> {
-  return client.persist(async () => {
+  return client.retry(async () => {
     const { brokers } = await client.metadata([]);
     const lists = await Promise.all(
       brokers.map(async ({ nodeId }) => accepted(await (await client.broker(nodeId)).call(listGroupsApi, {})).groups),
@@ -44,7 +44,7 @@ export function allGroupIds(client: Client): Promise<string[]> {
 }
 
 export function findGroup(client: Client, id: string): Promise<Group | undefined> {
-  return client.persist(async () => {
+  return client.retry(async () => {
     const coordinator = await client.coordinatorOf(id);
     return await consumerGroup(coordinator, id) ?? await classicGroup(coordinator, id);
   });

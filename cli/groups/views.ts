@@ -1,4 +1,4 @@
-import { OFFSET_BLOCK } from "../../broker/metadata/offset_gaps.ts";
+import { OFFSET_BLOCK } from "../../broker/controller/offset_gaps.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
 import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";

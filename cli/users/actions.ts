@@ -1,4 +1,4 @@
-import { ADMIN } from "../../broker/metadata/users.ts";
+import { ADMIN } from "../../broker/controller/users.ts";
 import { requestAdminReset } from "../../broker/security/admin.ts";
 import { SALT_BYTES } from "../../broker/security/verifiers.ts";
 import { ANY } from "../../protocol/acl.ts";

@@ -1,4 +1,4 @@
-import { sleep, Turnstile, whenAborted } from "../async.ts";
+import { Semaphore, sleep, whenAborted } from "../async.ts";
 import { type Clock, errnoOf, messageOf, type UnresolvedName } from "../mod.ts";
 
 /** With the 24 threads that syncs may take, this leaves some of Deno's 32 for reads. */
@@ -29,7 +29,7 @@ interface Entry {
 export class Resolver {
   /** By name, least recently wanted first. */
   readonly #entries = new Map<string, Entry>();
-  readonly #turnstile = new Turnstile(MAX_CONCURRENT_LOOKUPS);
+  readonly #semaphore = new Semaphore(MAX_CONCURRENT_LOOKUPS);
 
   constructor(private readonly clock: Clock, private readonly lookUp: (name: string) => Promise<readonly string[]>) {}
 
@@ -67,7 +67,7 @@ export class Resolver {
   #refresh(name: string, entry: Entry): Promise<void> {
     if (entry.pending) return entry.pending;
     entry.startedMs = this.clock.monotonicMs();
-    return entry.pending = this.#turnstile.run(async () => {
+    return entry.pending = this.#semaphore.run(async () => {
       try {
         entry.addresses = await this.lookUp(name);
         entry.failure = undefined;

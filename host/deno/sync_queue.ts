@@ -1,4 +1,4 @@
-import { Turnstile } from "../async.ts";
+import { Semaphore } from "../async.ts";
 import { errnoOf, SyncError } from "../mod.ts";
 
 /** Deno's pool has 32 threads; the rest stay free for reads and `sendfile`. */
@@ -7,10 +7,10 @@ const DESCRIPTOR_WAIT_MS = 50;
 
 /** Bounds how many threads and descriptors go to syncing at once. */
 export class SyncQueue {
-  readonly #turnstile = new Turnstile(MAX_CONCURRENT_SYNCS);
+  readonly #semaphore = new Semaphore(MAX_CONCURRENT_SYNCS);
 
   run(path: string, sync: () => Promise<void>): Promise<void> {
-    return this.#turnstile.run(async () => {
+    return this.#semaphore.run(async () => {
       while (true) {
         try {
           return await sync();

@@ -1,17 +1,17 @@
-import { sleep } from "../../host/async.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import { type Address, formatAddress } from "../../host/mod.ts";
 import type { ResponseOf } from "../api.ts";
-import { ErrorCode, KafkaError, quote } from "../errors.ts";
+import { ErrorCode, isRetriable, KafkaError, quote } from "../errors.ts";
 import { findCoordinatorApi } from "../messages/find_coordinator.ts";
 import { metadataApi } from "../messages/metadata.ts";
 import { BrokerConnection, type ClientHost } from "./broker_connection.ts";
 import type { ClientOptions } from "./options.ts";
-import { accepted, isPassing } from "./refusals.ts";
+import { accepted } from "./refusals.ts";
 
 /** Long enough for a leader to be replaced. */
-export const PATIENCE_MS = 15_000;
+export const RETRY_TIMEOUT_MS = 15_000;
 /** For work that is under way, and so has the right addresses: long enough for a broker to restart. */
-export const OUTAGE_PATIENCE_MS = 120_000;
+export const OUTAGE_TIMEOUT_MS = 120_000;
 const FIRST_RETRY_MS = 20;
 const MAX_RETRY_MS = 1000;
 /** A broker that has lost power closes no socket, and must be given up on well within a group's session. */
@@ -54,7 +54,7 @@ export class Client implements Disposable {
       try {
         return this.#any = await this.#connect(address);
       } catch (error) {
-        if (!isPassing(error)) throw error;
+        if (!isRetriable(error)) throw error;
         failure ??= error;
       }
     }
@@ -67,7 +67,7 @@ export class Client implements Disposable {
     if (!address) throw new KafkaError(ErrorCode.BrokerNotAvailable, `Broker ${nodeId} is not running`);
     return await this.#connect(address).catch((error) => {
       if (
-        !isPassing(error) || this.options.bootstrap.some((given) => formatAddress(given) === formatAddress(address))
+        !isRetriable(error) || this.options.bootstrap.some((given) => formatAddress(given) === formatAddress(address))
       ) throw error;
       const hint = `broker ${nodeId} gives that as its address, so start it or correct its advertised.listeners`;
       throw new KafkaError(error.code, `${error.message.split("; ")[0]}; ${hint}`);
@@ -108,18 +108,10 @@ export class Client implements Disposable {
     return await this.broker(nodeId);
   }
 
-  /** Repeats `attempt` for as long as its errors are passing ones. It should look its broker up anew each time. */
-  async persist<Result>(attempt: () => Promise<Result>, patienceMs = PATIENCE_MS): Promise<Result> {
-    const { clock } = this.host;
-    const deadlineMs = clock.monotonicMs() + patienceMs;
-    for (let retryMs = FIRST_RETRY_MS;; retryMs = Math.min(2 * retryMs, MAX_RETRY_MS)) {
-      try {
-        return await attempt();
-      } catch (error) {
-        if (!isPassing(error) || this.closed.aborted || clock.monotonicMs() + retryMs > deadlineMs) throw error;
-        await sleep(clock, retryMs, this.closed);
-      }
-    }
+  /** Repeats `attempt` for as long as its errors are retriable. It should look its broker up anew each time. */
+  retry<Result>(attempt: () => Promise<Result>, timeoutMs = RETRY_TIMEOUT_MS): Promise<Result> {
+    const backoff = new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS);
+    return retry(this.host.clock, { backoff, timeoutMs, signal: this.closed, isRetriable }, attempt);
   }
 
   /** Calls that are under way fail. */

@@ -1,16 +1,16 @@
 /** Reads the partitions that it is given, with one fetch under way at each leader. */
 import { sleep } from "../../host/async.ts";
-import { ErrorCode } from "../errors.ts";
+import { ErrorCode, isRetriable } from "../errors.ts";
 import { fetchApi } from "../messages/fetch.ts";
 import type { StoredRecord } from "../records.ts";
 import { NO_BYTES } from "../schema.ts";
 import type { BrokerConnection } from "./broker_connection.ts";
-import { type Client, OUTAGE_PATIENCE_MS, PATIENCE_MS } from "./client.ts";
+import { type Client, OUTAGE_TIMEOUT_MS, RETRY_TIMEOUT_MS } from "./client.ts";
 import { offsetAfter, visibleRecords } from "./fetched.ts";
 import { acceptedByLeader, Leaders } from "./leaders.ts";
 import { EARLIEST, type Isolation, positionsAt } from "./offsets.ts";
 import { byName, flattened, nameOf, nested, type Position, type TopicPartition } from "./partitions.ts";
-import { accepted, isPassing } from "./refusals.ts";
+import { accepted } from "./refusals.ts";
 
 const WAIT_MS = 500;
 const RETRY_MS = 200;
@@ -45,7 +45,7 @@ export class Consumer {
   readonly #fetches = new Map<number, Promise<void>>();
   readonly #arrived: { from: Cursor; page: Page }[] = [];
   readonly #leaders: Leaders;
-  #patienceMs = PATIENCE_MS;
+  #retryTimeoutMs = RETRY_TIMEOUT_MS;
   #failure?: unknown;
 
   /** Disposing of the client ends the consumer. */
@@ -69,7 +69,7 @@ export class Consumer {
 
   /** Returns as soon as any leader answers, which may be with nothing. */
   async poll(): Promise<Page[]> {
-    const groups = await this.client.persist(() => this.#leaders.group(this.#cursors.values()), this.#patienceMs);
+    const groups = await this.client.retry(() => this.#leaders.group(this.#cursors.values()), this.#retryTimeoutMs);
     if (this.#arrived.length === 0 && !this.#failure) {
       for (const [id, cursors] of groups) {
         if (!this.#fetches.has(id)) this.#fetches.set(id, this.#fetch(cursors).finally(() => this.#fetches.delete(id)));
@@ -105,7 +105,7 @@ export class Consumer {
       await leader.call(fetchApi, { ...limits, isolationLevel: this.options.isolation, topics }, CALL),
     );
     const fetchMs = clock.monotonicMs() - startMs;
-    this.#patienceMs = OUTAGE_PATIENCE_MS;
+    this.#retryTimeoutMs = OUTAGE_TIMEOUT_MS;
 
     const asked = byName(cursors);
     let isTroubled = false;
@@ -143,7 +143,7 @@ export class Consumer {
     this.#leaders.forget();
     for (const cursor of cursors) {
       cursor.failingSinceMs ??= nowMs;
-      if (!isPassing(error) || nowMs - cursor.failingSinceMs > this.#patienceMs) this.#failure ??= error;
+      if (!isRetriable(error) || nowMs - cursor.failingSinceMs > this.#retryTimeoutMs) this.#failure ??= error;
     }
   }
 

@@ -1,15 +1,15 @@
 /** A member of a classic consumer group. It gives up all its partitions at each rebalance. */
 import { sleep } from "../../host/async.ts";
-import { ErrorCode, isRefusal, KafkaError } from "../errors.ts";
+import { ErrorCode, isRefusal, isRetriable, KafkaError } from "../errors.ts";
 import { heartbeatApi } from "../messages/heartbeat.ts";
 import { joinGroupApi } from "../messages/join_group.ts";
 import { leaveGroupApi } from "../messages/leave_group.ts";
 import { syncGroupApi } from "../messages/sync_group.ts";
 import { ASSIGNORS, decodeAssignment, decodeSubscription, encodeSubscription, shareOut } from "./assignment.ts";
-import { type Client, OUTAGE_PATIENCE_MS } from "./client.ts";
+import { type Client, OUTAGE_TIMEOUT_MS } from "./client.ts";
 import { commitPositions } from "./offsets.ts";
 import { flattened, type Position, type TopicPartition } from "./partitions.ts";
-import { accepted, isPassing } from "./refusals.ts";
+import { accepted } from "./refusals.ts";
 
 const SESSION_TIMEOUT_MS = 30_000;
 const HEARTBEAT_MS = 1000;
@@ -44,11 +44,11 @@ export class GroupMember implements AsyncDisposable {
 
   /** Returns its share. */
   async join(): Promise<TopicPartition[]> {
-    const patienceMs = this.#generation && OUTAGE_PATIENCE_MS;
+    const retryTimeoutMs = this.#generation && OUTAGE_TIMEOUT_MS;
     this.#generation = undefined;
     while (true) {
       try {
-        return await this.#own.persist(() => this.#joinAndSync(), patienceMs);
+        return await this.#own.retry(() => this.#joinAndSync(), retryTimeoutMs);
       } catch (error) {
         if (!isRefusal(error, ErrorCode.MemberIdRequired, ...SUPERSEDED)) throw error;
         if (error.code === ErrorCode.UnknownMemberId) this.#memberId = "";
@@ -58,7 +58,7 @@ export class GroupMember implements AsyncDisposable {
 
   /** Resolves once the cluster names a coordinator that can be reached. A join does not hold this up. */
   async probe(): Promise<void> {
-    await this.client.persist(() => this.client.coordinatorOf(this.groupId), OUTAGE_PATIENCE_MS);
+    await this.client.retry(() => this.client.coordinatorOf(this.groupId), OUTAGE_TIMEOUT_MS);
   }
 
   /** False if the group has moved on, so that whoever has the partitions now starts from the commit before. */
@@ -67,7 +67,7 @@ export class GroupMember implements AsyncDisposable {
     if (!generation) return false;
     try {
       const commit = () => commitPositions(this.#own, this.groupId, positions, generation);
-      await this.#own.persist(commit, OUTAGE_PATIENCE_MS);
+      await this.#own.retry(commit, OUTAGE_TIMEOUT_MS);
       return true;
     } catch (error) {
       if (!isRefusal(error, ...SUPERSEDED)) throw error;
@@ -141,13 +141,13 @@ export class GroupMember implements AsyncDisposable {
         heardMs = clock.monotonicMs();
       } catch (error) {
         // Whatever is wrong for good, the next join reports.
-        if (!isPassing(error) || clock.monotonicMs() - heardMs > this.sessionTimeoutMs) generation.isOver = true;
+        if (!isRetriable(error) || clock.monotonicMs() - heardMs > this.sessionTimeoutMs) generation.isOver = true;
       }
     }
   }
 
   /** Another member may name a topic that does not exist, which has none. */
   #partitionsOf(topics: readonly string[]): Promise<TopicPartition[]> {
-    return this.#own.persist(async () => flattened((await this.#own.metadata(topics)).topics), OUTAGE_PATIENCE_MS);
+    return this.#own.retry(async () => flattened((await this.#own.metadata(topics)).topics), OUTAGE_TIMEOUT_MS);
   }
 }

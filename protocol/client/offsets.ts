@@ -38,8 +38,8 @@ export async function positionsAt(
     return byName((await Promise.all(answers)).flat());
   };
   // The end comes first, so that a record which arrives in between is not passed over.
-  const ends = time >= 0 ? await client.persist(() => ask(LATEST)) : undefined;
-  const found = await client.persist(() => ask(time));
+  const ends = time >= 0 ? await client.retry(() => ask(LATEST)) : undefined;
+  const found = await client.retry(() => ask(time));
   return partitions.map(({ topic, partition }) => {
     const name = nameOf({ topic, partition });
     const { offset } = found.get(name)!;
@@ -48,7 +48,7 @@ export async function positionsAt(
 }
 
 export function committedPositions(client: Client, groupId: string): Promise<Position[]> {
-  return client.persist(async () => {
+  return client.retry(async () => {
     const coordinator = await client.coordinatorOf(groupId);
     const { topics } = accepted(await coordinator.call(offsetFetchApi, { groupId, topics: null }, { maxVersion: 7 }));
     return flattened(topics).map(accepted).filter(({ committedOffset }) => committedOffset >= 0)
@@ -68,7 +68,7 @@ export function commitPositions(
     ({ partition, offset }) => ({ partitionIndex: partition, committedOffset: offset, committedMetadata: "" }),
   );
   const request = { groupId, memberId, generationIdOrMemberEpoch: generationId, topics };
-  return client.persist(async () => {
+  return client.retry(async () => {
     const coordinator = await client.coordinatorOf(groupId);
     flattened((await coordinator.call(offsetCommitApi, request, { maxVersion: 9 })).topics).forEach(accepted);
   });

@@ -11,7 +11,7 @@ import { produceApi } from "../messages/produce.ts";
 import { partitionForKey } from "../partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound, sequenceAfter } from "../records.ts";
 import type { BrokerConnection } from "./broker_connection.ts";
-import { type Client, OUTAGE_PATIENCE_MS, requirePartition, type TopicMetadata } from "./client.ts";
+import { type Client, OUTAGE_TIMEOUT_MS, requirePartition, type TopicMetadata } from "./client.ts";
 import { acceptedByLeader, Leaders } from "./leaders.ts";
 import { accepted } from "./refusals.ts";
 
@@ -91,7 +91,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
   ): Promise<Producer<Item>> {
     const topic = await createdTopic(client, name);
     if (options.partition !== undefined) requirePartition(topic, options.partition);
-    const identity = options.acks !== -1 ? undefined : await client.persist(async () => {
+    const identity = options.acks !== -1 ? undefined : await client.retry(async () => {
       const request = { transactionalId: null, transactionTimeoutMs: 0 };
       const { producerId, producerEpoch } = accepted(await (await client.any()).call(initProducerIdApi, request));
       return { producerId, producerEpoch };
@@ -184,9 +184,9 @@ export class Producer<Item extends NewRecord = NewRecord> {
       ...this.identity && { ...this.identity, baseSequence: lane.sequence },
     });
     try {
-      await this.client.persist(
+      await this.client.retry(
         () => this.#leaders.at(lane, (leader) => this.#write(leader, lane, batch)),
-        deliveryTimeoutMs ?? (this.acknowledgedCount > 0 ? OUTAGE_PATIENCE_MS : undefined),
+        deliveryTimeoutMs ?? (this.acknowledgedCount > 0 ? OUTAGE_TIMEOUT_MS : undefined),
       );
     } catch (error) {
       if (!isRefusal(error, ErrorCode.MessageTooLarge, ErrorCode.RecordListTooLarge)) throw error;
@@ -220,7 +220,7 @@ async function createdTopic(client: Client, name: string): Promise<TopicMetadata
   const { clock } = client.host;
   for (const deadlineMs = clock.monotonicMs() + CREATION_MS;; await sleep(clock, 100, client.closed)) {
     try {
-      return await client.persist(() => client.topic(name, { mayCreate: true }));
+      return await client.retry(() => client.topic(name, { mayCreate: true }));
     } catch (error) {
       if (!isRefusal(error, ErrorCode.UnknownTopicOrPartition) || clock.monotonicMs() > deadlineMs) throw error;
     }

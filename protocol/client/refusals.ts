@@ -1,31 +1,5 @@
 import { ErrorCode, KafkaError } from "../errors.ts";
 
-/** What a moment, or another broker, may mend. */
-const PASSING = new Set([
-  ErrorCode.NetworkException,
-  ErrorCode.LeaderNotAvailable,
-  ErrorCode.NotLeaderOrFollower,
-  ErrorCode.RequestTimedOut,
-  ErrorCode.BrokerNotAvailable,
-  ErrorCode.ReplicaNotAvailable,
-  ErrorCode.CoordinatorLoadInProgress,
-  ErrorCode.CoordinatorNotAvailable,
-  ErrorCode.NotCoordinator,
-  ErrorCode.NotEnoughReplicas,
-  ErrorCode.NotEnoughReplicasAfterAppend,
-  ErrorCode.NotController,
-  ErrorCode.ConcurrentTransactions,
-  ErrorCode.KafkaStorageError,
-  ErrorCode.FencedLeaderEpoch,
-  ErrorCode.UnknownLeaderEpoch,
-  ErrorCode.OffsetNotAvailable,
-  ErrorCode.UnstableOffsetCommit,
-]);
-
-export function isPassing(error: unknown): error is KafkaError {
-  return error instanceof KafkaError && PASSING.has(error.code);
-}
-
 interface Outcome {
   readonly errorCode: number;
   readonly errorMessage?: string | null;

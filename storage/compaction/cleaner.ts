@@ -13,7 +13,7 @@ import type { Segment } from "../segment.ts";
 import { SegmentDraft } from "../segment_draft.ts";
 import { KeyMap } from "./key_map.ts";
 import type { Marks } from "./marks.ts";
-import { Sieve } from "./sieve.ts";
+import { CompactionFilter } from "./filter.ts";
 
 /** Past this, the newest entry takes in the next, which only keeps some tombstones for longer. */
 const MAX_TOMBSTONE_ENTRIES = 64;
@@ -64,9 +64,9 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
 
   const bytesBefore = sizeOf(segments);
   let bytesAfter = 0;
-  const sieve = new Sieve(log, keys, purge?.offset ?? 0);
+  const filter = new CompactionFilter(log, keys, purge?.offset ?? 0);
   for (const group of await groupsOf(segments, log.settings.segmentBytes, policy.maxAgeSpanMs)) {
-    bytesAfter += await rewrite(log, group, sieve, pace);
+    bytesAfter += await rewrite(log, group, filter, pace);
   }
 
   const pending = marks.tombstones.filter(({ offset }) => offset > (purge?.offset ?? 0));
@@ -119,16 +119,16 @@ async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSp
 }
 
 /** Returns the size that the group has afterwards. */
-async function rewrite(log: Log, group: readonly Segment[], sieve: Sieve, pace: Pace): Promise<number> {
+async function rewrite(log: Log, group: readonly Segment[], filter: CompactionFilter, pace: Pace): Promise<number> {
   const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
-  const rewind = sieve.bookmark();
+  const rewind = filter.bookmark();
   /** Each batch as it is to be: the same, another, or none. */
   async function* outcomes() {
     rewind();
     for await (const { batch, header, isAborted } of judgeBatches(log, baseOffset, endOffset)) {
       // The last batch stays so that segments still meet, and a reader can reach the end of this one.
-      const kept = sieve.sift(batch, { isAborted, keepsHeader: header.nextOffset === endOffset });
+      const kept = filter.sift(batch, { isAborted, keepsHeader: header.nextOffset === endOffset });
       yield { offset: header.baseOffset, kept, isSame: kept === batch };
       await pace(workOf(batch));
     }

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { errnoOf } from "../../host/mod.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
-import { isIoError, isPassing } from "../../storage/context.ts";
+import { isIoError, isShortage } from "../../storage/context.ts";
 import { errnoError } from "../sim/drive.ts";
 import { simulateBroker } from "../support/simulated_broker.ts";
 
@@ -64,6 +64,6 @@ Deno.test("so does any exception in the middle of a rewrite", async () => {
 Deno.test("errors to which Deno gives no code are still known for the system's", () => {
   assert.throws(() => Deno.openSync("/no/such/file"), ({ message }) => errnoOf(new Error(message)) === "E2");
   assert(isIoError(new Error("Structure needs cleaning (os error 117): open '/data/x'")));
-  assert(isPassing(new Error("Disk quota exceeded (os error 122)")));
-  assert(!isPassing(new Error("rewriting /data/x failed: Disk quota exceeded (os error 122)")));
+  assert(isShortage(new Error("Disk quota exceeded (os error 122)")));
+  assert(!isShortage(new Error("rewriting /data/x failed: Disk quota exceeded (os error 122)")));
 });

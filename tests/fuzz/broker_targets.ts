@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { dispatch } from "../../broker/kafka/dispatch.ts";
 import { handlers } from "../../broker/kafka/handlers.ts";
-import { compilePattern } from "../../broker/patterns.ts";
+import { compilePattern } from "../../broker/base/patterns.ts";
 import { Login } from "../../broker/security/login.ts";
 import { frameRequest } from "../../protocol/api.ts";
 import { KafkaError } from "../../protocol/errors.ts";

@@ -3,8 +3,8 @@
  * node may stop, hang or grow.
  */
 import assert from "node:assert/strict";
-import { Link } from "../../broker/cluster/peers/link.ts";
-import { Peers } from "../../broker/cluster/peers/peers.ts";
+import { Link } from "../../broker/peers/link.ts";
+import { Peers } from "../../broker/peers/peers.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { Site } from "../sim/cluster/site.ts";
 import { isAccepted, misshape, mutate, mutateJson } from "./mutate.ts";

@@ -1,10 +1,10 @@
 /** Work that makes the nodes of a site call each other. */
 import { callNode } from "../../broker/cluster/call_node.ts";
-import { askReaders, findGroups } from "../../broker/groups/remote.ts";
-import { donorFor } from "../../broker/housekeeping/donors.ts";
-import { askEveryNode } from "../../broker/monitoring/vitals.ts";
-import { mayBeDeposed } from "../../broker/replication/deposition.ts";
-import { askIfOwed } from "../../broker/transactions/messages.ts";
+import { askReaders, findGroups } from "../../broker/access/groups.ts";
+import { donorFor } from "../../broker/repair/repair_source.ts";
+import { askEveryNode } from "../../broker/status/vitals.ts";
+import { isLeadershipUnconfirmed } from "../../broker/partitions/leader_check.ts";
+import { askIfOwed } from "../../broker/coordinators/transactions/messages.ts";
 import { findCoordinatorApi } from "../../protocol/messages/find_coordinator.ts";
 import { batchOf } from "../support/records.ts";
 import { TransactionalRequests } from "../support/transactions.ts";
@@ -72,7 +72,7 @@ export const ERRANDS = [
     const { services } = box;
     const partition = box.partition("orders");
     await askEveryNode(services);
-    await mayBeDeposed(services, partition);
+    await isLeadershipUnconfirmed(services, partition);
     await donorFor(services, partition, false)({ offset: 0, endOffset: 1 });
     const { leader } = site.state("__transaction_state");
     await callNode(services, leader, askIfOwed, { ...ordersOf(site), shard: 0, producerId: 7 });

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { OFFSET_BLOCK } from "../../broker/metadata/offset_gaps.ts";
+import { OFFSET_BLOCK } from "../../broker/controller/offset_gaps.ts";
 import { freePort, startRivulet } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
 import { AGAINST_KAFKA, eventually } from "./broker.ts";

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PROTOCOL } from "../../broker/cluster/peers/handshake.ts";
+import { PROTOCOL } from "../../broker/peers/handshake.ts";
 import { RIVULET_FROM_SOURCE, startRivuletCluster } from "../../scripts/harness/processes.ts";
 import { assertNoErrorLogged, eventually } from "./broker.ts";
 import { CLIENTS } from "./clients.ts";

@@ -166,7 +166,7 @@ Deno.test("a member keeps its place when the broker that it asks for directions 
   using site = await Site.form(3);
   await site.createTopic("t");
   using scout = clientOf(site);
-  const { address } = await scout.persist(() => scout.coordinatorOf("g"));
+  const { address } = await scout.retry(() => scout.coordinatorOf("g"));
   const other = site.boxes.find(({ machine }) => machine.ip !== address.host);
   const bootstrap = [{ host: other.machine.ip, port: KAFKA_PORT }];
   using client = new Client(site.clientHost, { ...scout.options, bootstrap });

@@ -12,7 +12,7 @@ export const BUGS = {
       "    for (let retryMs = FIRST_RETRY_MS;",
   },
   "electing outside the ISR": {
-    file: "broker/metadata/leadership.ts",
+    file: "broker/controller/leadership.ts",
     good: "replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));",
     bad: "replicas.filter((id) => draft.isAble(id));",
   },
@@ -22,7 +22,7 @@ export const BUGS = {
     bad: '  if (name !== "ballot") await disk.syncDirectory(directory);',
   },
   "a stale ISR change": {
-    file: "broker/metadata/leadership.ts",
+    file: "broker/controller/leadership.ts",
     good: "if (change?.partitionEpoch !== state.partitionEpoch) return state;",
     bad: "if (!change) return state;",
   },
@@ -32,7 +32,7 @@ export const BUGS = {
     bad: "this.#aborted = [];",
   },
   "a decision that the next coordinator does not finish": {
-    file: "broker/transactions/shard.ts",
+    file: "broker/coordinators/transactions/shard.ts",
     good: "else this.#carryOut(id, offset);",
     bad: "else if (!isEnding(state)) this.#carryOut(id, offset);",
   },
@@ -42,7 +42,7 @@ export const BUGS = {
     bad: "this.progress ??= cursor.progress.copy();",
   },
   "a sequence error behind a refusal for too few replicas": [{
-    file: "broker/replication/partition.ts",
+    file: "broker/partitions/partition.ts",
     good: "throw lacksReplicas && isRefusal(",
     bad: "throw false && isRefusal(",
   }, {
@@ -51,12 +51,12 @@ export const BUGS = {
     bad: "if (false) {",
   }],
   "damage that is only logged": {
-    file: "broker/housekeeping/repair.ts",
+    file: "broker/repair/repair.ts",
     good: "await problems.reportLoss(",
     bad: "void (",
   },
   "an unclean election that goes unreported": {
-    file: "broker/metadata/leadership.ts",
+    file: "broker/controller/leadership.ts",
     good: "if (!isUnwritten(state)) {",
     bad: "if (!isUnwritten(state) && state.blank?.includes(leader)) {",
   },

@@ -1,4 +1,4 @@
-import { Wire } from "../../broker/cluster/peers/wire.ts";
+import { Wire } from "../../broker/peers/wire.ts";
 
 /** A wire that receives `bytes` and then ends. */
 export function wireOf(bytes, seal?) {

@@ -1,11 +1,11 @@
 /** The consumer instances of Confluent's REST proxy (v2). They live at their group's coordinator, so any node serves any. */
 import * as z from "zod";
 import { randomId } from "../../../storage/data_directory.ts";
-import { askReaders } from "../../groups/remote.ts";
-import { Consumer } from "../consumer.ts";
+import { askReaders } from "../../access/groups.ts";
+import { Consumer } from "../../access/consumer.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead } from "../formats.ts";
-import { DEFAULT_BYTES, MAX_WAIT_MS } from "../reading.ts";
+import { DEFAULT_BYTES, MAX_WAIT_MS } from "../../access/reading.ts";
 import { instancePageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 

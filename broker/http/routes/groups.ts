@@ -1,15 +1,15 @@
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
-import { type Lagging, lagsOf } from "../../groups/lag.ts";
-import { askReaders, findGroups, type GroupSummary } from "../../groups/remote.ts";
-import { findTopic } from "../../metadata/find_topic.ts";
+import { type Lagging, lagsOf } from "../../access/lag.ts";
+import { askReaders, findGroups, type GroupSummary } from "../../access/groups.ts";
+import { findTopic } from "../../access/find_topic.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { checkCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { jsonReply } from "../formats.ts";
 import { checkNotBeyondEnd, moment, positionsAt } from "../moments.ts";
-import { checkPartition, partitionsOf } from "../reading.ts";
+import { checkPartition, partitionsOf } from "../../access/reading.ts";
 import { name, type Route, route } from "../route.ts";
 
 export function groupRoutes(): Route[] {

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { EXPOSITION_TYPE } from "../../monitoring/exposition.ts";
-import { askEveryNode } from "../../monitoring/vitals.ts";
+import { EXPOSITION_TYPE } from "../../status/exposition.ts";
+import { askEveryNode } from "../../status/vitals.ts";
 import { type Route, route } from "../route.ts";
 import type { Node } from "./cluster.ts";
 

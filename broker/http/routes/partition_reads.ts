@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Services } from "../../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead, renderRecord } from "../formats.ts";
-import { DEFAULT_BYTES, findPartition, inTurn, type Limits, type Page, poll, readPage } from "../reading.ts";
+import { DEFAULT_BYTES, findPartition, inTurn, type Limits, type Page, poll, readPage } from "../../access/reading.ts";
 import { bytesReply, pageReply } from "../record_replies.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 

@@ -8,7 +8,7 @@ import { readBody } from "../body.ts";
 import { parseJson, validate } from "../input.ts";
 import { fieldSources } from "../json_source.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { Destination } from "../writing.ts";
+import { Destination } from "../../access/writing.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
 const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;

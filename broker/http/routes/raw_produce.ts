@@ -6,7 +6,7 @@ import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineCutter } from "../lines.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { Destination } from "../writing.ts";
+import { Destination } from "../../access/writing.ts";
 
 const LINE_TYPE = /^application\/(x-)?(ndjson|jsonl|jsonlines)$/;
 /** Reading stops while this much waits for the write before it. */

@@ -4,11 +4,11 @@ import { sleep } from "../../../host/async.ts";
 import { formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError, toHttpError } from "../errors.ts";
 import { type Format, formatToRead, renderRecord } from "../formats.ts";
-import { DEFAULT_BYTES, type Page } from "../reading.ts";
+import { DEFAULT_BYTES, type Page } from "../../access/reading.ts";
 import { pageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 import { moment } from "../moments.ts";
-import { TopicRead, type TopicReadOptions } from "../topic_read.ts";
+import { TopicRead, type TopicReadOptions } from "../../access/topic_read.ts";
 
 const DEFAULT_LEASE_MS = 30_000;
 const MAX_LEASE_MS = 3_600_000;

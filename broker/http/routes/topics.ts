@@ -8,13 +8,13 @@ import { createTopics } from "../../kafka/handlers/create_topics.ts";
 import { deleteTopics } from "../../kafka/handlers/delete_topics.ts";
 import { incrementalAlterConfigs } from "../../kafka/handlers/incremental_alter_configs.ts";
 import { invoke } from "../../kafka/invoke.ts";
-import { findTopic } from "../../metadata/find_topic.ts";
+import { findTopic } from "../../access/find_topic.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { isInternalTopic } from "../../metadata/topic_names.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { jsonReply } from "../formats.ts";
-import { findPartition, partitionsOf } from "../reading.ts";
+import { findPartition, partitionsOf } from "../../access/reading.ts";
 import { name, type Route, route, wholeNumber } from "../route.ts";
 
 export function topicRoutes(): Route[] {

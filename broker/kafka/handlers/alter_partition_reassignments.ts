@@ -3,7 +3,7 @@ import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter
 import { unknownTopic } from "../../metadata/topic_names.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 
 export const alterPartitionReassignments = handler(
   alterPartitionReassignmentsApi,

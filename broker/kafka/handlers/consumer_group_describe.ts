@@ -1,9 +1,9 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { consumerGroupDescribeApi } from "../../../protocol/messages/consumer_group_describe.ts";
-import { ConsumerGroup } from "../../groups/consumer/consumer_group.ts";
-import { byTopic, type Slot } from "../../groups/consumer/slots.ts";
-import type { Shard } from "../../groups/shard.ts";
+import { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_group.ts";
+import { byTopic, type Slot } from "../../coordinators/groups/consumer/slots.ts";
+import type { Shard } from "../../coordinators/groups/shard.ts";
 import type { Image } from "../../metadata/image.ts";
 import { handler } from "../handler.ts";
 

@@ -1,11 +1,11 @@
 import { errorFields } from "../../../protocol/errors.ts";
 import { consumerGroupHeartbeatApi } from "../../../protocol/messages/consumer_group_heartbeat.ts";
 import { formatUuid } from "../../../protocol/schema.ts";
-import { checkHeartbeat, type Heartbeat } from "../../groups/consumer/heartbeat.ts";
-import { JOIN_EPOCH } from "../../groups/consumer/holding.ts";
-import { compilePattern } from "../../patterns.ts";
+import { checkHeartbeat, type Heartbeat } from "../../coordinators/groups/consumer/heartbeat.ts";
+import { JOIN_EPOCH } from "../../coordinators/groups/consumer/holding.ts";
+import { compilePattern } from "../../base/patterns.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const consumerGroupHeartbeat = handler(consumerGroupHeartbeatApi, {
   ...onGroup("Read"),

@@ -1,7 +1,7 @@
 import { toWire } from "../../../protocol/acl.ts";
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
-import { isKnownToKafka, matches, requireEnforcement } from "../../security/acl_filter.ts";
+import { isKnownToKafka, matches, requireEnforcement } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
 
 /** Each is tried against every ACL. */

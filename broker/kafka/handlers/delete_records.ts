@@ -2,7 +2,7 @@
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
-import { notLeader } from "../../replication/partition.ts";
+import { notLeader } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
 import { handler } from "../handler.ts";
 

@@ -1,9 +1,9 @@
 import { toWire } from "../../../protocol/acl.ts";
 import { errorFields, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeAclsApi } from "../../../protocol/messages/describe_acls.ts";
-import { matches, requireEnforcement } from "../../security/acl_filter.ts";
+import { matches, requireEnforcement } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 
 export const describeAcls = handler(describeAclsApi, onCluster("Describe"), (filter, { guard }) => {
   try {

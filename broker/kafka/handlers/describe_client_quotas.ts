@@ -2,7 +2,7 @@
 import { ErrorCode, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 
 const ENTITY_TYPES = ["user", "client-id", "ip"];
 /** A name, the default, or any name. */

@@ -1,8 +1,8 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { describeGroupsApi } from "../../../protocol/messages/describe_groups.ts";
-import { ClassicGroup } from "../../groups/classic_group.ts";
-import type { Shard } from "../../groups/shard.ts";
+import { ClassicGroup } from "../../coordinators/groups/classic_group.ts";
+import type { Shard } from "../../coordinators/groups/shard.ts";
 import { handler } from "../handler.ts";
 
 type Described = ResponseInput<typeof describeGroupsApi>["groups"][number];

@@ -3,7 +3,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import type { Volume } from "../../../storage/volume.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 import { selectPartitions } from "../partition_selection.ts";
 
 export const describeLogDirs = handler(

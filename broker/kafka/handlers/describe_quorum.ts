@@ -1,12 +1,12 @@
 /** There are no controller listeners, so a voter's endpoint is the one by which this client reaches it as a broker. */
 import { ErrorCode, errorFields, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeQuorumApi } from "../../../protocol/messages/describe_quorum.ts";
-import type { QuorumReport } from "../../metadata/metadata.ts";
+import type { QuorumReport } from "../../cluster/metadata.ts";
 import { METADATA_TOPIC } from "../../metadata/topic_names.ts";
 import type { Services } from "../../services.ts";
 import { reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 
 const NO_SUCH_QUORUM = {
   errorCode: ErrorCode.UnknownTopicOrPartition,

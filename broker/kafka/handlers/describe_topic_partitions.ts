@@ -1,7 +1,7 @@
 import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { describeTopicPartitionsApi } from "../../../protocol/messages/describe_topic_partitions.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
-import { findTopic } from "../../metadata/find_topic.ts";
+import { findTopic } from "../../access/find_topic.ts";
 import { handler } from "../handler.ts";
 import { describeTopic } from "../topic_description.ts";
 

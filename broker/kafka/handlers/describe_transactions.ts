@@ -1,10 +1,10 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeTransactionsApi } from "../../../protocol/messages/describe_transactions.ts";
-import { Status } from "../../transactions/records.ts";
-import type { TransactionShard } from "../../transactions/shard.ts";
+import { Status } from "../../coordinators/transactions/records.ts";
+import type { TransactionShard } from "../../coordinators/transactions/shard.ts";
 import { handler } from "../handler.ts";
-import { type Permit } from "../needs.ts";
+import { type Permit } from "../../security/needs.ts";
 
 type Described = ResponseInput<typeof describeTransactionsApi>["transactionStates"][number];
 

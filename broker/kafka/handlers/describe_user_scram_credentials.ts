@@ -3,7 +3,7 @@ import { describeUserScramCredentialsApi } from "../../../protocol/messages/desc
 import { SCRAM_MECHANISMS, scramMechanisms } from "../../../protocol/scram.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 
 export const describeUserScramCredentials = handler(
   describeUserScramCredentialsApi,

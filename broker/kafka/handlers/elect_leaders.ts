@@ -1,7 +1,7 @@
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { electLeadersApi } from "../../../protocol/messages/elect_leaders.ts";
 import { type ElectLeaders, keyOf } from "../../metadata/commands.ts";
-import type { Metadata } from "../../metadata/metadata.ts";
+import type { Metadata } from "../../cluster/metadata.ts";
 import { NO_LEADER, type PartitionState } from "../../metadata/records.ts";
 import { handler } from "../handler.ts";
 import { type SelectedPartitions, selectPartitions } from "../partition_selection.ts";

@@ -1,6 +1,6 @@
 /** The reply follows the commit of the decision. The markers are written meanwhile, by this coordinator or the next. */
 import { endTxnApi } from "../../../protocol/messages/end_txn.ts";
-import { successorOf } from "../../transactions/transitions.ts";
+import { successorOf } from "../../coordinators/transactions/transitions.ts";
 import { fencingCode } from "../fencing.ts";
 import { handler } from "../handler.ts";
 

@@ -4,9 +4,9 @@ import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
-import { fetchCommitted, type Fetched } from "../../replication/fetch.ts";
-import { Isolation } from "../../replication/partition_reader.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
+import { fetchCommitted, type Fetched } from "../../partitions/fetch.ts";
+import { Isolation } from "../../partitions/partition_reader.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../controller/topics.ts";
 import { handler, type Session } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 

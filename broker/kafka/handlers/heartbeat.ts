@@ -1,7 +1,7 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { heartbeatApi } from "../../../protocol/messages/heartbeat.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const heartbeat = handler(heartbeatApi, onGroup("Read"), (request, { groups }) => {
   if (request.groupId === "") return { errorCode: ErrorCode.InvalidGroupId };

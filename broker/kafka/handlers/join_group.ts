@@ -1,8 +1,8 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";
-import { joinRefusal, type JoinRequest } from "../../groups/events.ts";
+import { joinRefusal, type JoinRequest } from "../../coordinators/groups/events.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const joinGroup = handler(
   joinGroupApi,

@@ -1,7 +1,7 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { leaveGroupApi } from "../../../protocol/messages/leave_group.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const leaveGroup = handler(
   leaveGroupApi,

@@ -1,8 +1,8 @@
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import type { TimedOffset } from "../../../storage/log_reader.ts";
-import type { Partition } from "../../replication/partition.ts";
-import type { Isolation } from "../../replication/partition_reader.ts";
+import type { Partition } from "../../partitions/partition.ts";
+import type { Isolation } from "../../partitions/partition_reader.ts";
 import { handler } from "../handler.ts";
 
 enum Query {

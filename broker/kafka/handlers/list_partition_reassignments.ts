@@ -2,7 +2,7 @@
 import { NO_ERROR } from "../../../protocol/errors.ts";
 import { listPartitionReassignmentsApi } from "../../../protocol/messages/list_partition_reassignments.ts";
 import { handler } from "../handler.ts";
-import { onCluster } from "../needs.ts";
+import { onCluster } from "../../security/needs.ts";
 import { selectPartitions } from "../partition_selection.ts";
 
 export const listPartitionReassignments = handler(

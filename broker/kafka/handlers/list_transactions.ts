@@ -1,7 +1,7 @@
 import { errorFields } from "../../../protocol/errors.ts";
 import { listTransactionsApi } from "../../../protocol/messages/list_transactions.ts";
-import { compilePattern } from "../../patterns.ts";
-import { Status } from "../../transactions/records.ts";
+import { compilePattern } from "../../base/patterns.ts";
+import { Status } from "../../coordinators/transactions/records.ts";
 import { handler } from "../handler.ts";
 
 /** The last two are Kafka's, and never last long enough to be seen. */

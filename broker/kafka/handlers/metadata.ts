@@ -2,13 +2,13 @@ import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
-import { findOrCreateTopic, findTopic } from "../../metadata/find_topic.ts";
+import { findOrCreateTopic, findTopic } from "../../access/find_topic.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { unknownTopicId } from "../../metadata/topic_names.ts";
 import type { Services } from "../../services.ts";
 import { adminBrokerId, reachableBrokers } from "../addresses.ts";
 import { handler } from "../handler.ts";
-import { type Permit } from "../needs.ts";
+import { type Permit } from "../../security/needs.ts";
 import { describeTopic } from "../topic_description.ts";
 
 type Request = RequestOf<typeof metadataApi>;

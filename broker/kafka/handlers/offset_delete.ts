@@ -1,7 +1,7 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetDeleteApi } from "../../../protocol/messages/offset_delete.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const offsetDelete = handler(
   offsetDeleteApi,

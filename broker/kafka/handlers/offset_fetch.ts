@@ -1,8 +1,8 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
-import { ConsumerGroup } from "../../groups/consumer/consumer_group.ts";
-import type { Offsets } from "../../groups/offsets.ts";
-import type { CommittedOffset, OffsetKey } from "../../groups/records.ts";
+import { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_group.ts";
+import type { Offsets } from "../../coordinators/groups/offsets.ts";
+import type { CommittedOffset, OffsetKey } from "../../coordinators/groups/records.ts";
 import type { Services } from "../../services.ts";
 import { type Call, handler } from "../handler.ts";
 

@@ -7,15 +7,15 @@ import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { ContentError, validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../../metadata/topics.ts";
-import { mayBeDeposed } from "../../replication/deposition.ts";
-import { notLeader, type Partition } from "../../replication/partition.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../controller/topics.ts";
+import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
+import { notLeader, type Partition } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
-import type { Admission } from "../../transactions/messages.ts";
-import { isInTransaction } from "../../transactions/participant.ts";
+import type { Admission } from "../../coordinators/transactions/messages.ts";
+import { isInTransaction } from "../../coordinators/transactions/participant.ts";
 import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
-import { isRetriable, noteRefusal, takeRefusalBefore } from "../refused_batches.ts";
+import { isResent, noteRefusal, takeRefusalBefore } from "../refused_batches.ts";
 
 type Request = RequestOf<typeof produceApi>;
 type TopicData = Request["topicData"][number];
@@ -118,9 +118,9 @@ function append(
     }
     if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber) {
       const inherited = await refusalBefore;
-      if (inherited && isRetriable(inherited)) {
+      if (inherited && isResent(inherited)) {
         Object.assign(response, { errorCode: inherited, errorMessage: "The batch before this one must be sent again" });
-      } else if (await mayBeDeposed(services, partition)) {
+      } else if (await isLeadershipUnconfirmed(services, partition)) {
         Object.assign(response, errorFields(notLeader(partition.name)));
       }
     }

@@ -1,8 +1,8 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
-import { syncRefusal } from "../../groups/events.ts";
+import { syncRefusal } from "../../coordinators/groups/events.ts";
 import { handler } from "../handler.ts";
-import { onGroup } from "../needs.ts";
+import { onGroup } from "../../security/needs.ts";
 
 export const syncGroup = handler(syncGroupApi, onGroup("Read"), (request, { groups }, { version, session }) => {
   if (version >= 5 && (request.protocolType === null || request.protocolName === null)) {

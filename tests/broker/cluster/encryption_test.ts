@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Seal } from "../../../broker/cluster/peers/seal.ts";
+import { Seal } from "../../../broker/peers/seal.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { textOf, utf8 } from "../../support/records.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { resetIdentity } from "../../../broker/cluster/identity.ts";
-import { Link } from "../../../broker/cluster/peers/link.ts";
-import { Wire } from "../../../broker/cluster/peers/wire.ts";
+import { Link } from "../../../broker/peers/link.ts";
+import { Wire } from "../../../broker/peers/wire.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";

@@ -1,7 +1,7 @@
 /** Nothing that a peer sends ends the process. tests/fuzz tries this on the real methods. */
 import assert from "node:assert/strict";
 import * as is from "../../../broker/base/shape.ts";
-import { method } from "../../../broker/cluster/peers/link.ts";
+import { method } from "../../../broker/peers/link.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { Entries } from "../../../broker/cluster/raft/entries.ts";
-import { Raft } from "../../../broker/cluster/raft/raft.ts";
+import { Entries } from "../../../broker/raft/entries.ts";
+import { Raft } from "../../../broker/raft/raft.ts";
 
 const TIMEOUT_MS = 1000;
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Seal } from "../../../broker/cluster/peers/seal.ts";
+import { Seal } from "../../../broker/peers/seal.ts";
 import { FrameSizeError } from "../../../protocol/frames.ts";
 import { encode, int32 } from "../../../protocol/schema.ts";
 import { concat } from "../../../protocol/writer.ts";

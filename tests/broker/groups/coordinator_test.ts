@@ -1,7 +1,7 @@
 /** What one broker cannot show: leadership that moves, a high watermark that lags, and a log that fails to load. */
 import assert from "node:assert/strict";
-import { GroupCoordinator } from "../../../broker/groups/coordinator.ts";
-import { decodeRecord } from "../../../broker/groups/records.ts";
+import { GroupCoordinator } from "../../../broker/coordinators/groups/coordinator.ts";
+import { decodeRecord } from "../../../broker/coordinators/groups/records.ts";
 import { Image } from "../../../broker/metadata/image.ts";
 import { Listeners } from "../../../host/async.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MAX_GROUPS_PER_SHARD, UNUSED_GROUP_LIFETIME_MS } from "../../../broker/groups/shard.ts";
+import { MAX_GROUPS_PER_SHARD, UNUSED_GROUP_LIFETIME_MS } from "../../../broker/coordinators/groups/shard.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { partitionOfKey } from "../../../broker/coordination/coordinator.ts";
-import { decodeRecord, encodeRecord } from "../../../broker/groups/records.ts";
+import { partitionOfKey } from "../../../broker/coordinators/runtime/coordinator.ts";
+import { decodeRecord, encodeRecord } from "../../../broker/coordinators/groups/records.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 

@@ -1,6 +1,6 @@
 /** Drives one `ClassicGroup` by hand: time, the log's answers and every client are the test's to move. */
 import assert from "node:assert/strict";
-import { ClassicGroup } from "../../../broker/groups/classic_group.ts";
+import { ClassicGroup } from "../../../broker/coordinators/groups/classic_group.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 
 export const SESSION_MS = 10_000;

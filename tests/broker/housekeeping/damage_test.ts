@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
+import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
+import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import { Site } from "../../sim/cluster/site.ts";

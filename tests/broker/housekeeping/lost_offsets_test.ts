@@ -1,8 +1,8 @@
 /** A partition that loses the end of its log gives no offset out twice, so that no reader skips a new record. */
 import assert from "node:assert/strict";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
-import { OFFSET_BLOCK } from "../../../broker/metadata/offset_gaps.ts";
-import { fillGap } from "../../../broker/replication/offset_gap.ts";
+import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
+import { fillGap } from "../../../broker/partitions/offset_gap.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";

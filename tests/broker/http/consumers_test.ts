@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { compilePattern } from "../../../broker/patterns.ts";
+import { compilePattern } from "../../../broker/base/patterns.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { brokerWith, valuesOf } from "./support.ts";
 

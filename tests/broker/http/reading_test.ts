@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { poll } from "../../../broker/http/reading.ts";
+import { poll } from "../../../broker/access/reading.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";

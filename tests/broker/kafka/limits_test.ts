@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/groups/shard.ts";
+import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/coordinators/groups/shard.ts";
 import { readBody } from "../../../broker/http/body.ts";
 import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
 import { SlowLane } from "../../../broker/kafka/slow_lane.ts";
 import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
-import { RequestMemory } from "../../../broker/request_memory.ts";
+import { RequestMemory } from "../../../broker/base/request_memory.ts";
 import { denoHost } from "../../../host/deno/mod.ts";
 import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { decide } from "../../../broker/metadata/controller.ts";
+import { decide } from "../../../broker/controller/controller.ts";
 import { Image } from "../../../broker/metadata/image.ts";
 
 const NODE_EPOCH = 7;

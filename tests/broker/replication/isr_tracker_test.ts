@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { IsrTracker } from "../../../broker/replication/isr_tracker.ts";
+import { IsrTracker } from "../../../broker/partitions/isr_tracker.ts";
 
 const NODE_EPOCH = 7;
 const STATE = { replicas: [1, 2, 3], isr: [1, 2], leader: 1, leaderEpoch: 1, partitionEpoch: 5 };

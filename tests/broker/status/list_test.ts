@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { PROTOCOL } from "../../../broker/cluster/peers/handshake.ts";
+import { PROTOCOL } from "../../../broker/peers/handshake.ts";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { lossOf, MAX_LOSSES_BYTES, mergeLosses } from "../../../broker/base/losses.ts";
 import { LOSS_KINDS } from "../../../broker/base/problem.ts";
-import { Draft } from "../../../broker/metadata/draft.ts";
+import { Draft } from "../../../broker/controller/draft.ts";
 import { Image } from "../../../broker/metadata/image.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Status } from "../../../broker/transactions/records.ts";
+import { Status } from "../../../broker/coordinators/transactions/records.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeProducersApi } from "../../../protocol/messages/describe_producers.ts";
 import { describeTransactionsApi } from "../../../protocol/messages/describe_transactions.ts";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Setbacks } from "../../../broker/uplink/setbacks.ts";
+import { RefusalTracker } from "../../../broker/uplink/refusal_tracker.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
@@ -365,7 +365,7 @@ Deno.test("a sender that another has fenced says what may have happened", async 
 Deno.test("a leader that is not ready is reported only if that lasts", () => {
   let nowMs = 0;
   const reports = [];
-  const setbacks = new Setbacks({ monotonicMs: () => nowMs }, (_, message) => reports.push(message));
+  const setbacks = new RefusalTracker({ monotonicMs: () => nowMs }, (_, message) => reports.push(message));
   const troubles = numbers(5).map(() => {
     nowMs += 30_000;
     setbacks.holdUp("id", new KafkaError(ErrorCode.NotLeaderOrFollower, "not leader"));

@@ -1,8 +1,8 @@
 /** The properties that must hold whatever the faults: some watched as the brokers run, the rest checked at the end. */
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { Link } from "../../../broker/cluster/peers/link.ts";
-import { RaftStore } from "../../../broker/cluster/raft/store.ts";
+import { Link } from "../../../broker/peers/link.ts";
+import { RaftStore } from "../../../broker/raft/store.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { judgeBatches } from "../../../storage/aborted.ts";
 import { recordsOf } from "../../support/records.ts";

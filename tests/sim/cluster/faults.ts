@@ -1,6 +1,6 @@
 /** What goes wrong at a site. Each fault but a death ends by itself, and several may overlap. */
 import assert from "node:assert/strict";
-import { Link } from "../../../broker/cluster/peers/link.ts";
+import { Link } from "../../../broker/peers/link.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
 import { copyDisks, restoreDisks, startClone } from "./restores.ts";

@@ -1,5 +1,5 @@
 /** Cheaper stand-ins for work that has no bearing on what happens in a seed, but takes a quarter of its time. */
-import { Seal, TAG_BYTES } from "../../../broker/cluster/peers/seal.ts";
+import { Seal, TAG_BYTES } from "../../../broker/peers/seal.ts";
 import { allocate } from "../bytes.ts";
 
 const BLANK_TAG = new Uint8Array(TAG_BYTES);

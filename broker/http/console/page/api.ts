@@ -1,10 +1,10 @@
 /** The HTTP API as the console uses it. docs/http.md describes the routes. */
-import type { Vitals as NodeVitals } from "../../../monitoring/vitals.ts";
+import type { Vitals as NodeVitals } from "../../../status/vitals.ts";
 
 export type { Problem } from "../../../base/problem.ts";
 export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../status/cluster_status.ts";
-export type { DiskUse as Disk } from "../../../monitoring/disks.ts";
-export type { Flow as Traffic } from "../../../monitoring/traffic.ts";
+export type { DiskUse as Disk } from "../../../status/disks.ts";
+export type { Flow as Traffic } from "../../../base/traffic.ts";
 export type { UplinkStatus } from "../../../uplink/status.ts";
 
 export interface Vitals {

@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
-import { ASSIGNORS } from "../../../../broker/groups/consumer/assignors.ts";
-import { slotsOf } from "../../../../broker/groups/consumer/slots.ts";
+import { ASSIGNORS } from "../../../../broker/coordinators/groups/consumer/assignors.ts";
+import { slotsOf } from "../../../../broker/coordinators/groups/consumer/slots.ts";
 
 const counts = fc.array(fc.integer({ min: 1, max: 12 }), { minLength: 1, maxLength: 4 });
 const topicsOf = (counts) => new Map(counts.map((count, at) => [`t${at}`, count]));

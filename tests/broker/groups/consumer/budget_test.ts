@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/groups/consumer/budget.ts";
-import { ConsumerGroup } from "../../../../broker/groups/consumer/consumer_group.ts";
-import { Ledger } from "../../../../broker/groups/consumer/ledger.ts";
+import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
+import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
+import { Ledger } from "../../../../broker/coordinators/groups/consumer/ledger.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import { simulateGroups } from "../wire.ts";
 import { Member } from "./member.ts";

@@ -1,10 +1,10 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
-import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/groups/consumer/budget.ts";
-import { ConsumerGroup } from "../../../../broker/groups/consumer/consumer_group.ts";
-import { Ledger } from "../../../../broker/groups/consumer/ledger.ts";
-import { byTopic, slotsOf } from "../../../../broker/groups/consumer/slots.ts";
-import { decodeRecord, encodeRecord } from "../../../../broker/groups/records.ts";
+import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
+import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
+import { Ledger } from "../../../../broker/coordinators/groups/consumer/ledger.ts";
+import { byTopic, slotsOf } from "../../../../broker/coordinators/groups/consumer/slots.ts";
+import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
 import { ErrorCode, errorFields } from "../../../../protocol/errors.ts";
 import { formatUuid } from "../../../../protocol/schema.ts";
 

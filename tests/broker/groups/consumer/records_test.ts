@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { Progress } from "../../../../broker/groups/consumer/holding.ts";
-import { decodeRecord, encodeRecord } from "../../../../broker/groups/records.ts";
+import { Progress } from "../../../../broker/coordinators/groups/consumer/holding.ts";
+import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
 
 const key = { group: "g", memberId: "m" };
 const share = { topicId: "AQIDBAUGBwgJCgsMDQ4PEA", partitions: [1] };

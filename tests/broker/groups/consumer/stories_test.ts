@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { EAGER_INTERVAL_MS } from "../../../../broker/groups/consumer/consumer_group.ts";
-import { MAX_PATTERNS_PER_GROUP } from "../../../../broker/groups/consumer/subscriptions.ts";
+import { EAGER_INTERVAL_MS } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
+import { MAX_PATTERNS_PER_GROUP } from "../../../../broker/coordinators/groups/consumer/subscriptions.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import { createPartitionsApi } from "../../../../protocol/messages/create_partitions.ts";
 import { deleteTopicsApi } from "../../../../protocol/messages/delete_topics.ts";

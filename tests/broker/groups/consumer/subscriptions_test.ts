@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { Subscriptions } from "../../../../broker/groups/consumer/subscriptions.ts";
-import { compilePattern } from "../../../../broker/patterns.ts";
+import { Subscriptions } from "../../../../broker/coordinators/groups/consumer/subscriptions.ts";
+import { compilePattern } from "../../../../broker/base/patterns.ts";
 
 const topicOf = (name) => [name, { id: name, partitions: [0] }];
 const reader = (principal, subscribedTopicRegex = ".*") => [

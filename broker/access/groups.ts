@@ -1,0 +1,115 @@
+/** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
+import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
+import { callNode, patiently } from "../cluster/call_node.ts";
+import { method } from "../peers/link.ts";
+import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
+import type { Services } from "../services.ts";
+import { ClassicGroup } from "../coordinators/groups/classic_group.ts";
+import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/reader_operations.ts";
+import { Position, type Readers, refuse } from "../coordinators/groups/readers.ts";
+import type { Shard } from "../coordinators/groups/shard.ts";
+
+export const GroupSummary = is.object({
+  groupId: is.string,
+  groupState: is.string,
+  groupType: is.string,
+  members: is.array(is.object({ memberId: is.string, clientId: is.string, clientHost: is.string })),
+  httpReaderCount: is.integer,
+  offsets: is.array(is.object({ ...Position.fields, topic: is.string })),
+});
+export type GroupSummary = is.Infer<typeof GroupSummary>;
+
+const PASSING = [
+  ErrorCode.NotCoordinator,
+  ErrorCode.CoordinatorLoadInProgress,
+  ErrorCode.CoordinatorNotAvailable,
+  ErrorCode.BrokerNotAvailable,
+  ErrorCode.RequestTimedOut,
+];
+
+/** The shape of the result depends on the operation. */
+const readersMethod = (result: is.Shape<unknown>) => method("readers", OperationCall, is.object({ result }));
+const summariesMethod = method(
+  "groupSummaries",
+  is.object({ shard: is.natural, groupId: is.optional(is.string) }),
+  is.array(GroupSummary),
+);
+
+export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
+  peers.handle(readersMethod(is.nothing), ({ operation, args }) =>
+    groups.withShard(
+      args[0].group,
+      async ({ readers }) => ({ result: await Reflect.apply(readers[operation], readers, args) }),
+      refuse,
+    ));
+  peers.handle(
+    summariesMethod,
+    ({ shard, groupId }) => groups.withConfirmedShard(shard, (shard) => summariesOf(shard, groupId), refuse),
+  );
+}
+
+/** Calls a method of the `Readers` at the group's coordinator, and waits out a failover. Throws a `KafkaError`. */
+export async function askReaders<Name extends Operation>(
+  services: Services,
+  operation: Name,
+  ...args: Parameters<Readers[Name]>
+): Promise<Awaited<ReturnType<Readers[Name]>>> {
+  const { groups, router } = services;
+  const method = readersMethod(OPERATIONS[operation].result);
+  const { result } = await patiently(services, PASSING, router.closed, async () => {
+    await groups.ensureTopic();
+    return await callNode(services, groups.nodeOf(args[0].group), method, { operation, args: args as never });
+  });
+  return result as Awaited<ReturnType<Readers[Name]>>;
+}
+
+/** Whether `askReaders` gave up on the coordinator, which may have carried out the operation all the same. */
+export function isUnanswered(error: unknown): boolean {
+  return isRefusal(error, ...PASSING);
+}
+
+/** One group, or all of those whose coordinator answers. */
+export async function findGroups(
+  services: Services,
+  groupId?: string,
+): Promise<{ groups: readonly GroupSummary[]; isComplete: boolean }> {
+  const partitions = () => services.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
+  const ask = (shard: number) => callNode(services, partitions()[shard].leader, summariesMethod, { shard, groupId });
+  if (groupId !== undefined && partitions().length > 0) {
+    const groups = await patiently(
+      services,
+      PASSING,
+      services.router.closed,
+      () => ask(services.groups.indexOf(groupId)),
+    );
+    return { groups, isComplete: true };
+  }
+  const answers = await Promise.all(
+    partitions().map((_, shard) => ask(shard).catch(ignoreRefusal)),
+  );
+  return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
+}
+
+export function summariesOf(shard: Shard, only?: string): GroupSummary[] {
+  const wanted = shard.list().filter(({ groupId }) => groupId === (only ?? groupId));
+  return wanted.map(({ groupId, groupState, groupType }) => {
+    const group = shard.group(groupId)!;
+    const members = group instanceof ClassicGroup
+      ? group.describe().members
+      : Array.from(group.ledger.members, ([memberId, member]) => ({ ...member, memberId }));
+    return {
+      groupId,
+      groupState,
+      groupType,
+      members: members.map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
+      httpReaderCount: shard.readers.countIn(groupId),
+      offsets: shard.offsets.readAll(groupId).map(({ key, value }) => ({
+        topic: key.topic,
+        topicId: value.topicId,
+        index: key.partition,
+        offset: value.offset,
+      })),
+    };
+  });
+}

@@ -1,0 +1,179 @@
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { randomId } from "../../storage/data_directory.ts";
+import { patiently } from "../cluster/call_node.ts";
+import type { Standing } from "../coordinators/groups/readers.ts";
+import { askReaders } from "./groups.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
+import { findTopic } from "./find_topic.ts";
+import { NO_LEADER } from "../metadata/records.ts";
+import type { Access } from "../security/access.ts";
+import type { Services } from "../services.ts";
+import { checkCursor, type Cursor, readerName } from "../http/cursor.ts";
+import { type Moment, positionsAt } from "../http/moments.ts";
+import {
+  checkPartition,
+  type Limits,
+  type Page,
+  partitionsOf,
+  poll,
+  readForGroup,
+  readPages,
+  type Round,
+} from "./reading.ts";
+
+export interface TopicReadOptions extends Limits {
+  readonly topic: string;
+  readonly group?: string;
+  readonly from?: Moment;
+  readonly cursor?: Cursor;
+  readonly partition?: number;
+  readonly offset?: number;
+  readonly leaseMs: number;
+}
+
+/** What a reader should know besides its records. Each is left out if there is nothing to tell. */
+export interface Remarks {
+  /** The partitions that other readers of the group hold. */
+  readonly leased?: number[];
+  /** Those that have no leader, or whose leader does not answer. */
+  readonly offline?: number[];
+  /** By partition: how many offsets retention removed before they were read. */
+  readonly skipped?: Record<number, number>;
+}
+
+/** A read of one topic, which moves its cursor on page by page. */
+export class TopicRead {
+  maxRecords: number;
+  #leased: readonly TopicIdPartition[] = [];
+  #unreached: readonly TopicIdPartition[] = [];
+  #skipped?: Record<number, number>;
+
+  private constructor(
+    private readonly services: Services,
+    private readonly access: Access,
+    private readonly options: TopicReadOptions,
+    public cursor: Cursor,
+  ) {
+    this.maxRecords = options.maxRecords;
+  }
+
+  static async open(services: Services, access: Access, options: TopicReadOptions): Promise<TopicRead> {
+    const { group, from = "earliest", cursor: given, partition = given?.partition, offset } = options;
+    const topic = findTopic(services, options.topic);
+    if (given) checkCursor(given, topic, group);
+    checkPartition(topic.name, topic.partitions.length, partition ?? 0);
+    const reader = group && (given?.reader ?? readerName(group, randomId(services.host)));
+    const offsets = given?.offsets ?? (offset === undefined ? {} : { [partition!]: offset });
+    const cursor = { topicId: topic.id, offsets, reader, partition, resetNumber: given?.resetNumber ?? 0 };
+    const read = new TopicRead(services, access, options, cursor);
+    if (given || from === "earliest") return read;
+
+    const positions = await positionsAt(services, read.#partitions(), from);
+    if (group) await askReaders(services, "commit", read.#reader, positions, "initial");
+    else read.#moveTo(positions);
+    return read;
+  }
+
+  async next(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+    const { topic, group, leaseMs } = this.options;
+    if (group && Object.keys(this.cursor.offsets).length > 0) {
+      await askReaders(this.services, "take", this.#reader, [], leaseMs);
+    }
+    const pages = await poll(this.services, waitMs, hasGone, async (waitMs) => {
+      const { pages, unreached } = await (group ? this.#readInGroup(waitMs, hasGone) : this.#readAlone(waitMs));
+      this.#unreached = unreached;
+      for (const { index, skipped } of pages) if (skipped > 0) (this.#skipped ??= {})[index] = skipped;
+      this.#moveTo(pages);
+      return pages;
+    });
+    // The wait may have outlasted the permissions.
+    this.access.require("Read", "topic", topic);
+    if (group) this.access.require("Read", "group", group);
+    return pages;
+  }
+
+  /** As `next`, but returns no records only if there are none: it waits for every leader, and then throws. */
+  nextOrEnd(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+    return patiently(this.services, [ErrorCode.LeaderNotAvailable], this.services.router.closed, async () => {
+      const pages = await this.next(waitMs, hasGone);
+      waitMs = 0;
+      if (pages.length > 0 || this.#unreached.length === 0 || hasGone()) return pages;
+      throw new KafkaError(
+        ErrorCode.LeaderNotAvailable,
+        `${this.options.topic}-${this.#unreached[0].index} has no leader that answers, and may hold more; try again`,
+      );
+    });
+  }
+
+  takeRemarks(): Remarks {
+    const { partitions = [] } = this.services.metadata.image.topicsById.get(this.cursor.topicId) ?? {};
+    const orNothing = (indexes: number[]) => indexes.length > 0 ? indexes : undefined;
+    const unreached = new Set(this.#unreached.map(({ index }) => index));
+    const skipped = this.#skipped;
+    this.#skipped = undefined;
+    return {
+      leased: orNothing(this.#leased.map(({ index }) => index)),
+      offline: orNothing(
+        [...partitions.keys()].filter((index) => partitions[index].leader === NO_LEADER || unreached.has(index)),
+      ),
+      skipped,
+    };
+  }
+
+  /** Ends the leases early. */
+  release(): void {
+    if (this.options.group) askReaders(this.services, "dismiss", this.#reader).catch(ignoreRefusal);
+  }
+
+  get #reader() {
+    return { group: this.options.group!, name: this.cursor.reader! };
+  }
+
+  get #limits(): Limits {
+    return { maxBytes: this.options.maxBytes, maxRecords: this.maxRecords };
+  }
+
+  #partitions(): TopicIdPartition[] {
+    const topic = this.services.metadata.image.topicsById.get(this.cursor.topicId);
+    checkCursor(this.cursor, topic);
+    return partitionsOf(topic).filter(({ index }) => index === (this.cursor.partition ?? index));
+  }
+
+  #moveTo(positions: readonly { index: number; offset: number }[]): void {
+    const moved = Object.fromEntries(positions.map(({ index, offset }) => [index, offset]));
+    this.cursor = { ...this.cursor, offsets: { ...this.cursor.offsets, ...moved } };
+  }
+
+  #readAlone(waitMs: number): Promise<Round> {
+    const { offsets } = this.cursor;
+    const positions = this.#partitions().map((partition) => ({ ...partition, offset: offsets[partition.index] ?? -1 }));
+    // A first page starts at the first partition, and later ones anywhere, so that a busy one starves no other.
+    const turn = Object.keys(offsets).length > 0
+      ? Math.floor(this.services.host.random.fraction() * positions.length)
+      : 0;
+    return readPages(this.services, positions, this.#limits, { waitMs, turn });
+  }
+
+  /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
+  async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Round> {
+    const { offsets, resetNumber } = this.cursor;
+    const partitions = this.#partitions();
+    const isReset = (standing: Standing) => standing.resetNumber > resetNumber;
+    const { standings, ...round } = await readForGroup(this.services, {
+      ...this.#limits,
+      reader: this.#reader,
+      partitions,
+      leaseMs: this.options.leaseMs,
+      hasCursor: true,
+      startOf: ({ index }, standing) =>
+        isReset(standing) ? standing.committed : Math.max(offsets[index] ?? -1, standing.committed ?? -1),
+      hasGone,
+    }, waitMs);
+    this.#leased = partitions.filter((_, at) => standings[at].isLeasedToOther);
+    const kept = { ...offsets };
+    for (const [at, { index }] of partitions.entries()) if (isReset(standings[at])) delete kept[index];
+    const lastReset = standings.reduce((last, standing) => Math.max(last, standing.resetNumber), resetNumber);
+    this.cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
+    return round;
+  }
+}

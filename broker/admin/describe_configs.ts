@@ -1,0 +1,98 @@
+/** Settings as DescribeConfigs and CreateTopics report them. */
+import type { Image } from "../metadata/image.ts";
+import { defaultMinIsr } from "../metadata/min_isr.ts";
+import { defaultReplicationFactor } from "../controller/placement.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { FIXED_TOPIC_CONFIGS } from "../config/fixed_topic_configs.ts";
+import {
+  brokerLayers,
+  clusterLayers,
+  ConfigSource,
+  type Layer,
+  startupLayers,
+  topicLayers,
+} from "../metadata/config_layers.ts";
+import type { BrokerConfig } from "../config/load.ts";
+import { BROKER_SETTINGS, type Setting, SETTINGS, type Settings, TOPIC_SETTINGS } from "../config/settings.ts";
+import type { ConfigType } from "../config/value_types.ts";
+import { formatValue } from "../config/values.ts";
+
+export interface ConfigEntry {
+  readonly name: string;
+  readonly value: string | null;
+  readonly readOnly: boolean;
+  readonly configSource: ConfigSource;
+  readonly isSensitive: boolean;
+  /** Every level that gives it a value, strongest first. */
+  readonly synonyms: readonly { name: string; value: string | null; source: ConfigSource }[];
+  readonly configType: ConfigType;
+  readonly documentation: string | null;
+}
+
+export function describeTopicConfigs(
+  config: BrokerConfig,
+  image: Image,
+  nodeId: number,
+  topic: Pick<TopicState, "name" | "overrides" | "partitions">,
+): ConfigEntry[] {
+  const automatic = { "min.insync.replicas": defaultMinIsr(topic.partitions[0].replicas.length) };
+  const entries = [...TOPIC_SETTINGS].map(([name, setting]) =>
+    entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic)
+  );
+  for (const [name, { type, value }] of FIXED_TOPIC_CONFIGS) {
+    if (!Object.hasOwn(topic.overrides, name)) continue;
+    entries.push({
+      name,
+      value,
+      readOnly: false,
+      configSource: ConfigSource.Topic,
+      isSensitive: false,
+      synonyms: [{ name, value, source: ConfigSource.Topic }],
+      configType: type,
+      documentation: "Rivulet supports only this value.",
+    });
+  }
+  return entries;
+}
+
+/** Aliases are listed too, since tools ask for them. As in Kafka, they show only what held at start-up. */
+export function describeBrokerConfigs(config: BrokerConfig, image: Image, nodeId: number): ConfigEntry[] {
+  const replicationFactor = config.settings["default.replication.factor"] ?? defaultReplicationFactor(image);
+  const automatic = {
+    "node.id": nodeId,
+    "default.replication.factor": replicationFactor,
+    "min.insync.replicas": defaultMinIsr(replicationFactor),
+  };
+  return [...BROKER_SETTINGS].map(([name, setting]) => {
+    const layers = name === setting.name
+      ? brokerLayers(setting, config, image, nodeId)
+      : startupLayers(setting, config);
+    return entry(setting, name, layers, automatic);
+  });
+}
+
+/** Only what has been set for the whole cluster. */
+export function describeClusterConfigs(image: Image): ConfigEntry[] {
+  return SETTINGS.flatMap((setting) => {
+    const layers = clusterLayers(setting, image);
+    return layers.length > 0 ? [entry(setting, setting.name, layers, {})] : [];
+  });
+}
+
+/** `automatic` holds what null defaults come to at present, because tools expect a number there. */
+function entry(setting: Setting, name: string, layers: readonly Layer[], automatic: Partial<Settings>): ConfigEntry {
+  const text = (name: string, { value }: Layer) =>
+    setting.isSecret ? null : formatValue(setting, name, value ?? automatic[setting.name] ?? null);
+  return {
+    name,
+    value: text(name, layers[0]),
+    readOnly: !setting.topic || setting.aliases?.[name] !== undefined,
+    configSource: layers[0].source,
+    isSensitive: setting.isSecret ?? false,
+    synonyms: layers
+      .map((layer) => ({ name: layer.name, value: text(layer.name, layer), source: layer.source }))
+      .filter(({ value }) => value !== null),
+    configType: setting.type.code,
+    documentation: setting.description,
+  };
+}

@@ -1,0 +1,164 @@
+import { Serial } from "../../host/async.ts";
+import type { Host } from "../../host/mod.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
+import type { Peers } from "../peers/peers.ts";
+import type { Quorum } from "./quorum.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import { describeChanges } from "../controller/change_notes.ts";
+import type { Command } from "../metadata/commands.ts";
+import { decide } from "../controller/controller.ts";
+import type { Circumstances, Presence } from "../controller/draft.ts";
+import { MetadataRecord, type NodeState } from "../metadata/records.ts";
+
+const COMMIT_TIMEOUT_MS = 10_000;
+const DIAL_BACK_MS = 2000;
+const ROLL_CALL_MS = 1000;
+/** Boxes on one power feed finish booting within about this much of each other. */
+const SETTLING_MS = 5000;
+const LONG_SETTLING_MS = 90_000;
+/** Each of these may hand a node's partitions to others, which must not be dead without having been missed yet. */
+const MOVES_PARTITIONS: readonly Command["kind"][] = ["register", "stop", "standDown", "logsOffline", "logsOnline"];
+
+export const Decision = is.object({
+  records: is.array(MetadataRecord),
+  /** An image that has been replayed up to here shows the decision. */
+  offset: is.integer,
+});
+export type Decision = is.Infer<typeof Decision>;
+
+/** Runs the controller while this node leads the quorum: commits its decisions, and tells it what becomes of the nodes. */
+export class ActiveController {
+  readonly circumstances: Circumstances;
+  /** One at a time, so that each is decided on the committed outcome of all before it. */
+  readonly #commands = new Serial();
+  #lastOutlook = "";
+  #isUpkeepQueued = false;
+  #announcedTerm = 0;
+
+  constructor(
+    private readonly host: Host,
+    private readonly config: BrokerConfig,
+    private readonly quorum: Quorum,
+    private readonly peers: Peers,
+  ) {
+    const { self } = quorum.raft;
+    this.circumstances = {
+      random: host.random,
+      self,
+      rebalancesLeaders: config.settings["auto.leader.rebalance.enable"],
+      wallMs: () => host.clock.wallMs(),
+      presence: (node) => this.#presence(node),
+      configOf: (image, topic) => topicConfig(config, image, image.nodeOfDirectory(self)?.id ?? -1, topic),
+    };
+    quorum.onStep(() => this.#noteOtherController());
+    quorum.onStep(() => this.#review());
+  }
+
+  /** Throws NotController if nothing was done, and RequestTimedOut if the decision may or may not be committed. */
+  async execute(command: Command): Promise<Decision> {
+    // A node that cannot be dialled back would be fenced as soon as it had registered.
+    if (
+      command.kind === "register" &&
+      !await this.quorum.until(() => this.#processOf(command.directoryId) === command.incarnation, DIAL_BACK_MS)
+    ) {
+      throw new KafkaError(ErrorCode.RequestTimedOut, "the controller cannot reach this node's peer port");
+    }
+    if (MOVES_PARTITIONS.includes(command.kind) && this.quorum.raft.role === "leader") {
+      this.peers.callRoll();
+      await this.quorum.until(() => this.peers.all().every(({ isSurvivor }) => isSurvivor), ROLL_CALL_MS);
+    }
+    return await this.#commands.run(async () => {
+      const { quorum, quorum: { raft } } = this;
+      await quorum.until(() => raft.role !== "leader" || raft.isLeaderInCommand, COMMIT_TIMEOUT_MS);
+      if (!raft.isLeaderInCommand || quorum.isClosed) {
+        throw new KafkaError(ErrorCode.NotController, "This node is not the controller");
+      }
+      const { image } = quorum;
+      const { term } = raft;
+      const draft = decide(image, command, this.circumstances);
+      if (draft.records.length === 0) return { records: [], offset: raft.commitOffset };
+
+      // The other nodes would refuse such an entry, and with it all that follow.
+      if (!draft.records.every(MetadataRecord)) {
+        throw new Error(`The ${command.kind} command led to a misshapen record`);
+      }
+
+      const notes = [...draft.notes, ...describeChanges(image, draft.image)];
+      quorum.propose(draft.records);
+      const offset = raft.log.endOffset;
+      await quorum.until(() => raft.commitOffset >= offset || raft.role !== "leader", COMMIT_TIMEOUT_MS);
+      if (raft.commitOffset < offset || raft.term !== term) {
+        throw new KafkaError(ErrorCode.RequestTimedOut, "The controller could not confirm the change");
+      }
+      for (const note of notes) this.host.logger.info(note);
+      for (const warning of draft.warnings) this.host.logger.warn(warning);
+      return { records: draft.records, offset };
+    });
+  }
+
+  /** Only the controller logs what becomes of nodes and partitions, so every log says whose to read. */
+  #noteOtherController(): void {
+    const { raft: { leader, self, term }, image } = this.quorum;
+    if (leader === undefined || leader === self || term === this.#announcedTerm) return;
+    const node = image.nodeOfDirectory(leader);
+    if (!node) return;
+    this.#announcedTerm = term;
+    this.host.logger.info(`Node ${node.id} is now the controller`);
+  }
+
+  /** Upkeep depends only on the image and the presences, so it is due exactly when one of those has changed. */
+  #review(): void {
+    const { raft, image } = this.quorum;
+    if (!raft.isLeaderInCommand || this.#isUpkeepQueued || this.quorum.isClosed) return;
+    // Its own registration comes first, or it would begin by fencing its own last process.
+    if (image.nodeOfDirectory(raft.self)?.incarnation !== this.peers.incarnation) return;
+    if (raft.term !== this.#announcedTerm && image.nodes.size > 1) {
+      this.host.logger.info("This node is now the controller");
+    }
+    this.#announcedTerm = raft.term;
+    // A controller that hears no majority is itself the one that is cut off.
+    const heard = image.voters.filter((id) => id === raft.self || this.peers.get(id));
+    if (heard.length <= image.voters.length / 2) return;
+
+    const outlook = JSON.stringify([raft.commitOffset, ...image.nodes.values().map((node) => this.#presence(node))]);
+    if (outlook === this.#lastOutlook) return;
+    this.#lastOutlook = outlook;
+    this.#isUpkeepQueued = true;
+    this.execute({ kind: "upkeep" }).then(({ records }) => {
+      if (records.length === 0 && this.quorum.image.nodeOfDirectory(raft.self)?.leaving) this.quorum.handOver();
+    }, ignoreRefusal).then(() => {
+      this.#isUpkeepQueued = false;
+      this.#review();
+    });
+  }
+
+  /** The incarnation that answers for a directory. */
+  #processOf(directoryId: string): string | undefined {
+    return directoryId === this.quorum.raft.self
+      ? this.peers.incarnation
+      : this.peers.get(directoryId)?.link.peer.incarnation;
+  }
+
+  #presence({ directoryId, incarnation }: NodeState): Presence {
+    const { peers, quorum: { raft }, config: { settings } } = this;
+    const isSelf = directoryId === raft.self;
+    const peer = peers.get(directoryId);
+    const running = this.#processOf(directoryId);
+    const isHeard = running === incarnation;
+    const heardMs = isSelf ? peers.awakeMs : peer ? peers.awakeMs - peer.sinceMs : 0;
+    const silenceMs = isSelf ? 0 : peers.silenceMs(directoryId);
+    const isDisplaced = !peer && peers.book.isDisplaced(directoryId);
+    const isLost = !isHeard && (running !== undefined || peers.hasEnded(directoryId) || silenceMs > peers.timeoutMs);
+    return {
+      isHeard,
+      isSurvivor: isHeard && (isSelf || peer!.isSurvivor),
+      isLost,
+      isSettled: isHeard && heardMs >= SETTLING_MS,
+      isLongSettled: isHeard && heardMs >= LONG_SETTLING_MS,
+      isSteady: isHeard && heardMs >= settings["leader.imbalance.check.interval.seconds"] * 1000,
+      isOverdue: isLost && (isDisplaced || silenceMs >= settings["node.replacement.delay.ms"]),
+      isCaughtUp: (raft.progress.get(directoryId)?.matchOffset ?? 0) >= raft.commitOffset,
+    };
+  }
+}

@@ -1,0 +1,192 @@
+/** The controller's decisions about who is in a partition's ISR, and who leads it. */
+import {
+  type ElectLeaders,
+  type IsrChange,
+  keyOf,
+  type LogReport,
+  type Sender,
+  type TopicIdPartition,
+} from "../metadata/commands.ts";
+import type { Draft, PartitionContext } from "./draft.ts";
+import { minIsrOf } from "../metadata/min_isr.ts";
+import { isUnwritten, resumingAfterGap } from "./offset_gaps.ts";
+import { type LogEnd, NO_LEADER, type PartitionState } from "../metadata/records.ts";
+
+/** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
+export function settle(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
+  const statusOf = (id: number) => state.offline?.includes(id) ? "fenced" : draft.image.nodes.get(id)?.status;
+  // The absent leave the ISR only while enough remain: otherwise they stay, as those who can bring the partition back.
+  const isr = state.isr.filter((id) => statusOf(id) === "active");
+  if (isr.length < state.isr.length && areEnough(draft, state, context, isr)) state = { ...state, isr };
+  state = stillDoubting(state, (id) => state.isr.includes(id));
+  if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") return state;
+
+  const leader = chooseFromIsr(draft, state);
+  if (leader !== undefined) {
+    const longest = state.doubted?.[leader];
+    return stillDoubting({ ...state, leader }, (_, end) => !longest || compareEnds(end, longest) < 0);
+  }
+  if (state.isr.includes(state.leader) && statusOf(state.leader) === "stopping") return state;
+  const isNothingLeftToLose = state.isr.length === 0 && state.replicas.every((id) => state.blank?.includes(id));
+  const mayLose = context.config["unclean.leader.election.enable"] &&
+    state.isr.every((id) => statusOf(id) === "fenced");
+  const revived = isNothingLeftToLose || mayLose ? electUnclean(draft, state, context) : state;
+  if (revived !== state) return revived;
+  return state.leader === NO_LEADER ? state : { ...state, leader: NO_LEADER };
+}
+
+/** Whether these members can carry the partition by themselves. One in doubt may lack records, and does not count. */
+function areEnough(
+  draft: Draft,
+  state: PartitionState,
+  { config }: PartitionContext,
+  members: readonly number[],
+): boolean {
+  const able = members.filter(draft.isAbleFor(state)).filter((id) => draft.presence(id).isSurvivor);
+  const sound = able.filter((id) => !state.doubted?.[id]);
+  return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
+}
+
+/**
+ * A member that has restarted may have lost records: to write caching, to damage that passed for a torn tail, or
+ * to an older copy of its disk. So it leads only if no running member can, and only with the longest log, after the
+ * others have had time to appear.
+ */
+function chooseFromIsr(draft: Draft, state: PartitionState): number | undefined {
+  const { replicas, isr, doubted = {} } = state;
+  const able = replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));
+  const sound = able.find((id) => !doubted[id]);
+  if (sound !== undefined) return sound;
+  const isUnwitnessedCut = able.length === 1 && doubted[able[0]]!.isCut;
+  const hasWaited = able.some((id) =>
+    isUnwitnessedCut ? draft.presence(id).isLongSettled : draft.presence(id).isSettled
+  );
+  if (able.length < isr.length && !hasWaited) return undefined;
+  return able.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
+}
+
+/** A member that may lack records stays in doubt until its leader vouches for it. */
+function stillDoubting(state: PartitionState, isInDoubt: (nodeId: number, end: LogEnd) => boolean): PartitionState {
+  if (!state.doubted) return state;
+  const all = Object.entries(state.doubted);
+  const kept = all.filter(([id, end]) => end && isInDoubt(Number(id), end));
+  return kept.length === all.length
+    ? state
+    : { ...state, doubted: kept.length > 0 ? Object.fromEntries(kept) : undefined };
+}
+
+export function compareEnds(a: LogEnd, b: LogEnd): number {
+  return a.epoch - b.epoch || a.offset - b.offset;
+}
+
+/** Elects from outside the ISR, which gives up whatever the new leader lacks. */
+function electUnclean(draft: Draft, state: PartitionState, { topic, index }: PartitionContext): PartitionState {
+  const able = state.replicas.filter(draft.isAbleFor(state));
+  const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
+  if (leader === undefined) return state;
+  if (!isUnwritten(state)) {
+    draft.reportLoss({
+      kind: state.blank?.includes(leader) ? "partition-lost" : "unclean-election",
+      topic: topic.name,
+      partition: index,
+      records: null,
+      summary: `${topic.name}-${index} goes on from what node ${leader} holds; any other records of it are lost`,
+    });
+  }
+  // The new leader's log may end below the records that were deleted, and what it writes next must not count as such.
+  return {
+    ...state,
+    ...resumingAfterGap(state),
+    leader,
+    isr: [leader],
+    doubted: undefined,
+    startOffset: undefined,
+    blank: without(state.blank, leader),
+  };
+}
+
+/** What a start of `nodeId` means for a partition that it holds. `report` is missing if the node has no such log. */
+export function afterRestart(
+  draft: Draft,
+  state: PartitionState,
+  context: PartitionContext,
+  nodeId: number,
+  report: LogReport | undefined,
+): PartitionState {
+  // Even if it is elected again, that is then a new epoch.
+  if (state.leader === nodeId) state = { ...state, leader: NO_LEADER };
+  const others = state.isr.filter((id) => id !== nodeId);
+  if (!report) return { ...state, isr: others, blank: [...without(state.blank, nodeId) ?? [], nodeId] };
+  if (!state.isr.includes(nodeId)) return state;
+  const isDispensable = areEnough(draft, state, context, others);
+  if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
+  // No CRC covers a batch's epoch. If a flipped bit has raised the last one, the next must not be lower.
+  if (others.length === 0) state = { ...state, leaderEpoch: Math.max(state.leaderEpoch, report.end.epoch) };
+  if (report.hasLostEnd) {
+    const { topic, index } = context;
+    draft.reportLoss({
+      kind: "damaged-records",
+      topic: topic.name,
+      partition: index,
+      records: null,
+      summary: `The end of ${topic.name}-${index} is missing on node ${nodeId}, its last replica in sync; ` +
+        `any records from offset ${report.end.offset} on are lost`,
+    });
+    state = { ...state, ...resumingAfterGap(state) };
+  }
+  return { ...state, doubted: { ...state.doubted, [nodeId]: report.end } };
+}
+
+/** A change that is based on the current state always raises its epoch, granted or not, and so can never apply later. */
+export function alterIsr(draft: Draft, changes: readonly (TopicIdPartition & IsrChange)[]): void {
+  const byPartition = new Map(changes.map((change) => [keyOf(change), change]));
+  draft.changePartitions((state, context) => {
+    const change = byPartition.get(keyOf(context));
+    if (change?.partitionEpoch !== state.partitionEpoch) return state;
+    const added = change.add.filter(({ nodeId, nodeEpoch }) => {
+      const node = draft.image.nodes.get(nodeId);
+      return node?.epoch === nodeEpoch && node.status === "active" && !state.offline?.includes(nodeId);
+    }).map(({ nodeId }) => nodeId);
+    const grown = { ...state, isr: state.replicas.filter((id) => state.isr.includes(id) || added.includes(id)) };
+    const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
+    const isr = shrunk.length >= minIsrOf(grown, context.config["min.insync.replicas"]) ? shrunk : grown.isr;
+    return stillDoubting({ ...state, isr, blank: without(state.blank, ...added) }, (id) => !added.includes(id));
+  });
+}
+
+/** A replica that cannot store records leaves the ISR, and the leadership, wherever others can carry on without it. */
+export function standDown(
+  draft: Draft,
+  { nodeId, incarnation, partitions }: Sender & { partitions: readonly TopicIdPartition[] },
+): void {
+  if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
+  const keys = new Set(partitions.map(keyOf));
+  draft.changePartitions((state, context) => {
+    if (!keys.has(keyOf(context)) || !state.isr.includes(nodeId)) return state;
+    const isr = state.isr.filter((id) => id !== nodeId);
+    return areEnough(draft, state, context, isr) ? { ...state, isr } : state;
+  });
+}
+
+export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {
+  const keys = new Set(partitions.map(keyOf));
+  draft.changePartitions((state, context) => {
+    if (!keys.has(keyOf(context))) return state;
+    if (election === "preferred") return electPreferred(draft, state);
+    return state.leader === NO_LEADER && !state.isr.some(draft.isAbleFor(state))
+      ? electUnclean(draft, state, context)
+      : state;
+  });
+}
+
+export function electPreferred(draft: Draft, state: PartitionState): PartitionState {
+  const [leader] = state.replicas;
+  const isEligible = state.isr.includes(leader) && draft.isAbleFor(state)(leader) && !state.doubted?.[leader];
+  return isEligible && leader !== state.leader ? { ...state, leader } : state;
+}
+
+/** Undefined if none is left, which keeps the field out of the record. */
+export function without(ids: readonly number[] | undefined, ...unwanted: number[]): number[] | undefined {
+  const rest = ids?.filter((id) => !unwanted.includes(id));
+  return rest?.length ? rest : undefined;
+}

@@ -1,0 +1,104 @@
+/** The controller's decisions about topics. */
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { randomId } from "../../storage/data_directory.ts";
+import { isForwarded } from "../metadata/uplink_scope.ts";
+import type { Assignments, Command, CreateTopic, GrowTopic, TopicIdPartition } from "../metadata/commands.ts";
+import type { Draft } from "./draft.ts";
+import type { Image } from "../metadata/image.ts";
+import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
+import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+
+export const MAX_PARTITIONS_IN_CLUSTER = 20_000;
+
+export function createTopic(draft: Draft, command: CreateTopic): void {
+  const { image } = draft;
+  const { name, partitionCount, replicationFactor, overrides, assignments } = command;
+  checkTopicName(name);
+  if (image.topics.has(name)) throw new KafkaError(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
+  const twin = image.topics.keys().find((other) => other.replaceAll(".", "_") === name.replaceAll(".", "_"));
+  if (twin) {
+    throw new KafkaError(ErrorCode.InvalidTopicException, `Topic ${name} differs from ${twin} only in '.' and '_'`);
+  }
+  if (partitionCount < 1) {
+    throw new KafkaError(ErrorCode.InvalidPartitions, `A topic needs at least one partition, not ${partitionCount}`);
+  }
+  const partitions = newPartitions(draft, name, partitionCount, replicationFactor, assignments);
+  draft.add({ kind: "topic", topic: { id: randomId(draft.circumstances), name, overrides, partitions } });
+}
+
+export function growTopic(draft: Draft, { name, partitionCount, assignments }: GrowTopic): void {
+  const topic = draft.image.topics.get(name);
+  if (!topic) throw unknownTopic(name);
+  const oldCount = topic.partitions.length;
+  if (partitionCount <= oldCount) {
+    throw new KafkaError(
+      ErrorCode.InvalidPartitions,
+      `Topic ${name} already has ${oldCount} partition(s); it can only grow, so ask for more than that`,
+    );
+  }
+  const added = newPartitions(
+    draft,
+    name,
+    partitionCount - oldCount,
+    topic.partitions[0].replicationFactor,
+    assignments,
+  );
+  draft.add({ kind: "partitions", topicId: topic.id, changes: added.map((state, i) => [oldCount + i, state]) });
+}
+
+export function deleteTopic(draft: Draft, { topicId, forwardedOffsets }: Command & { kind: "deleteTopic" }): void {
+  const topic = draft.image.topicsById.get(topicId)?.name;
+  if (topic === undefined) throw unknownTopicId(topicId);
+  if (!forwardedOffsets && isForwarded(draft.image, topic)) {
+    const summary = `${topic} was deleted before the uplink had confirmed that the remote has all its records`;
+    draft.reportLoss({ kind: "unforwarded-records", topic, records: null, summary });
+  }
+  draft.add({ kind: "topicDeleted", topicId, forwardedOffsets });
+}
+
+export function deleteRecords(draft: Draft, command: TopicIdPartition & { leaderEpoch: number; offset: number }): void {
+  const { topicId, index, leaderEpoch, offset } = command;
+  const target = draft.image.partition({ topicId, index });
+  if (target?.leaderEpoch !== leaderEpoch) {
+    throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
+  }
+  draft.changePartitions((state) =>
+    state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset } : state
+  );
+}
+
+function newPartitions(
+  { image, isAble }: Draft,
+  name: string,
+  count: number,
+  replicationFactor: number | null,
+  assignments?: Assignments,
+): PartitionState[] {
+  const total = image.topics.values().reduce((sum, topic) => sum + topic.partitions.length, count);
+  if (total > MAX_PARTITIONS_IN_CLUSTER) {
+    throw new KafkaError(
+      ErrorCode.PolicyViolation,
+      `That would make ${total} partitions, and a cluster holds at most ${MAX_PARTITIONS_IN_CLUSTER}`,
+    );
+  }
+  const factor = replicationFactor ?? defaultReplicationFactor(image);
+  if (assignments) checkAssignments(image, assignments, count, factor);
+  // A leader of an older release would never raise the limit.
+  const unwritten = image.version >= 2 && { offsetLimit: 0 };
+  const placement = new Placement(image, isAble);
+  return Array.from({ length: count }, (_, i) => {
+    const replicas = assignments?.[i] ?? placement.place(name, factor);
+    const leader = replicas.find(isAble) ?? NO_LEADER;
+    return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
+  });
+}
+
+function checkAssignments(image: Image, assignments: Assignments, count: number, factor: number): void {
+  const refuse = (message: string) => new KafkaError(ErrorCode.InvalidReplicaAssignment, message);
+  if (assignments.length !== count) throw refuse(`${assignments.length} assignment(s) for ${count} new partition(s)`);
+  for (const replicas of assignments) {
+    checkReplicas(image, replicas);
+    if (replicas.length !== factor) throw refuse(`Every partition needs ${factor} replica(s), not ${replicas.length}`);
+  }
+}

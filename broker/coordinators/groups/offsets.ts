@@ -1,0 +1,88 @@
+/** The offsets of one shard's groups: what may be read, and which records a change takes. No I/O. */
+import { ZERO_UUID } from "../../../protocol/schema.ts";
+import type { Image } from "../../metadata/image.ts";
+import { type OffsetEntry, OffsetTable, slotOf } from "./offset_table.ts";
+import type { CommittedOffset, OffsetKey, OffsetRecord } from "./records.ts";
+
+export class Offsets {
+  /** Replays the log up to its end. Writes are planned against this, since they land behind all that is in flight. */
+  readonly appended = new OffsetTable();
+  /** Replays the log up to the high watermark. Clients see only this. */
+  readonly committed = new OffsetTable();
+  readonly #metadata: { readonly image: Image };
+
+  constructor(metadata: { readonly image: Image }) {
+    this.#metadata = metadata;
+  }
+
+  read(key: OffsetKey): CommittedOffset | undefined {
+    const value = this.committed.get(key);
+    return value && this.#hasTopic({ key, value }) ? value : undefined;
+  }
+
+  /** Whether a transaction may yet change the offset. A write that is still on its way to the replicas counts. */
+  isUnstable(key: OffsetKey): boolean {
+    return this.appended.isPending(key) || this.committed.isPending(key);
+  }
+
+  /** The keys that are unstable, and have no committed offset. */
+  readUnborn(groupId: string): OffsetEntry[] {
+    const pending = lastOfEachKey([...this.committed.pendingOf(groupId), ...this.appended.pendingOf(groupId)]);
+    return pending.filter((entry) => this.#hasTopic(entry) && !this.read(entry.key));
+  }
+
+  readAll(groupId: string): OffsetEntry[] {
+    return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry));
+  }
+
+  /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
+  planCommit(entries: readonly OffsetEntry[], { evenIfSame } = { evenIfSame: false }): OffsetRecord[] {
+    return lastOfEachKey(entries)
+      .filter(({ key, value }) =>
+        evenIfSame || this.appended.isPending(key) || !isSamePosition(this.appended.get(key), value)
+      )
+      .map((entry) => ({ kind: "offset", ...entry }));
+  }
+
+  /** Repeats one offset, to show that the group is in use. Not one with a transaction open, which it would overrule. */
+  planRefresh(groupId: string): OffsetRecord[] {
+    const entry = this.appended.entriesOf(groupId).find(({ key }) => !this.appended.isPending(key));
+    return entry ? [{ kind: "offset", ...entry }] : [];
+  }
+
+  planDeletion(keys: readonly OffsetKey[]): OffsetRecord[] {
+    return lastOfEachKey(keys.map((key) => ({ key }))).filter(({ key }) =>
+      this.appended.get(key) || this.appended.isPending(key)
+    ).map(tombstone);
+  }
+
+  planGroupDeletion(groupId: string): OffsetRecord[] {
+    return lastOfEachKey([...this.appended.entriesOf(groupId), ...this.appended.pendingOf(groupId)]).map(tombstone);
+  }
+
+  /** Deletes the group's offsets in topics that are gone. Reads hide those even before this is committed. */
+  planOrphanDeletion(groupId: string): OffsetRecord[] {
+    return this.appended.entriesOf(groupId).filter((entry) =>
+      !this.#hasTopic(entry) && !this.appended.isPending(entry.key)
+    ).map(tombstone);
+  }
+
+  /** The id tells a topic from a deleted one of the same name. Values before version 4 have none. */
+  #hasTopic({ key, value }: OffsetEntry): boolean {
+    const topic = this.#metadata.image.topics.get(key.topic);
+    return topic !== undefined && (value.topicId === topic.id || value.topicId === ZERO_UUID);
+  }
+}
+
+function tombstone({ key }: { key: OffsetKey }): OffsetRecord {
+  return { kind: "offset", key, value: null };
+}
+
+function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): Item[] {
+  return [...new Map(items.map((item) => [slotOf(item.key), item])).values()];
+}
+
+function isSamePosition(a: CommittedOffset | undefined, b: CommittedOffset): boolean {
+  return a?.offset === b.offset && a.leaderEpoch === b.leaderEpoch && a.metadata === b.metadata &&
+    a.topicId === b.topicId;
+}

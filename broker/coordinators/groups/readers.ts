@@ -1,0 +1,427 @@
+/**
+ * The HTTP readers of one shard's groups. They need no rebalance: a partition belongs to whoever has read past its
+ * committed offset, until that is committed too or the reader's time is up. Positions are kept in memory only, so after
+ * a failover readers go on from what was committed. Consumer instances are in the log, and outlive their coordinator.
+ */
+import { Alarm } from "../../../host/async.ts";
+import type { Clock } from "../../../host/mod.ts";
+import { ErrorCode, KafkaError, quote } from "../../../protocol/errors.ts";
+import * as is from "../../base/shape.ts";
+import { keyOf, TopicIdPartition } from "../../metadata/commands.ts";
+import type { Metadata } from "../../cluster/metadata.ts";
+import type { InstanceRecord } from "./records.ts";
+import type { Shard } from "./shard.ts";
+
+const INSTANCE_LIFETIME_MS = 300_000;
+const MAX_READERS_PER_SHARD = 10_000;
+const SWEEP_INTERVAL_MS = 10_000;
+/** A reset leaves its number in the offset's metadata, where it outlasts a failover and voids older cursors. */
+const RESET_MARK = /^reset (\d{1,15})$/;
+const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
+
+/** A consumer instance of Confluent's REST proxy. */
+export const Instance = is.object({
+  /** Tells a call to create it that is repeated after a lost answer from another's call for the same name. */
+  creationId: is.string,
+  format: is.oneOf("json", "binary", "text"),
+  startsAt: is.oneOf("earliest", "latest"),
+  commitsItself: is.boolean,
+  /** Strimzi's scripts commit the next offset to read, and Confluent's the last that was read. */
+  commitsNextOffset: is.boolean,
+  timeoutMs: is.number,
+  topics: is.optional(is.array(is.string)),
+  pattern: is.optional(is.string),
+  /** With these, it reads them whatever the rest of the group does. */
+  assigned: is.optional(is.array(TopicIdPartition)),
+  /** By partition key: where it was told to go, until it has read there and commits. */
+  seeks: is.optional(is.record(is.integer)),
+  /**
+   * By partition key, until they are committed: the offsets after its latest page and after its furthest. A commit of
+   * one of these names the next record to read, and must still do so at another coordinator.
+   */
+  pageEnds: is.optional(is.record(is.array(is.integer))),
+  /** Its script has been seen to commit the next offset to read, though it did not say that it would. */
+  hasNamedNextOffset: is.optional(is.boolean),
+});
+export type Instance = is.Infer<typeof Instance>;
+
+export const ReaderId = is.object({
+  group: is.string,
+  name: is.string,
+});
+export type ReaderId = is.Infer<typeof ReaderId>;
+
+export const Position = is.object({ ...TopicIdPartition.fields, offset: is.integer });
+export type Position = is.Infer<typeof Position>;
+
+/** To `offset`, from the position that the reader has `seen`. */
+export const Move = is.object({ ...Position.fields, seen: is.nullable(is.integer) });
+export type Move = is.Infer<typeof Move>;
+
+/** One partition as a reader finds it. */
+export const Standing = is.object({
+  committed: is.nullable(is.integer),
+  metadata: is.string,
+  /** Of the last reset that moved it, or 0. They count up within a topic. */
+  resetNumber: is.integer,
+  /** Where this reader is, which is the committed offset unless it has read on or sought. */
+  position: is.nullable(is.integer),
+  isLeasedToOther: is.boolean,
+});
+export type Standing = is.Infer<typeof Standing>;
+
+/** Only an instance's reads have ids. */
+export const ReadOptions = is.object({ readId: is.optional(is.string) });
+export type ReadOptions = is.Infer<typeof ReadOptions>;
+
+interface Reader {
+  instance?: Instance;
+  /** By partition key: how far it has read. For all but an assigned instance, these are its leases. */
+  readonly positions: Map<string, Position>;
+  untilMs: number;
+  /**
+   * An instance's latest read, and its moves until their page is all but sent. A client that asks again has given up on
+   * the read before, though that one's node may not have noticed.
+   */
+  read?: { readonly id: string; unsent: readonly Move[] };
+}
+
+export class Readers {
+  /** By group, then name. */
+  readonly #groups = new Map<string, Map<string, Reader>>();
+  readonly #alarm: Alarm;
+  #count = 0;
+
+  constructor(private readonly shard: Shard, private readonly clock: Clock, private readonly metadata: Metadata) {
+    this.#alarm = new Alarm(clock, () => this.#sweep());
+  }
+
+  apply({ key, value }: InstanceRecord): void {
+    if (!value) return this.#remove(key);
+    const reader = this.#find(key) ?? this.#add(key);
+    reader.instance = JSON.parse(new TextDecoder().decode(value.json));
+    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+  }
+
+  close(): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  countIn(group: string): number {
+    return this.#readersOf(group).length;
+  }
+
+  async create(id: ReaderId, instance: Instance): Promise<void> {
+    const existing = this.#find(id);
+    if (existing?.instance?.creationId === instance.creationId) return await this.#confirm();
+    if (existing) {
+      throw new KafkaError(
+        ErrorCode.DuplicateResource,
+        `Group ${quote(id.group)} already has a consumer ${quote(id.name)}`,
+      );
+    }
+    this.#checkRoom();
+    await this.#store(id, instance);
+  }
+
+  /** Using an instance keeps it alive. A `readId` begins a read. The positions leave out a page that is being sent. */
+  async use(
+    id: ReaderId,
+    { isToRead, readId }: ReadOptions & { isToRead?: boolean } = {},
+  ): Promise<{ instance: Instance; positions: Position[] }> {
+    const reader = await this.#instanceOf(id);
+    if (isToRead && !reader.instance!.pageEnds) await this.#store(id, { ...reader.instance!, pageEnds: {} });
+    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+    if (readId !== undefined && readId !== reader.read?.id) {
+      this.giveBack(id, reader.read?.unsent ?? []);
+      reader.read = { id: readId, unsent: [] };
+    }
+    const positions = new Map(reader.positions);
+    for (const { seen, ...target } of reader.read?.unsent ?? []) {
+      if (positions.get(keyOf(target))?.offset !== target.offset) continue;
+      if (seen === null) positions.delete(keyOf(target));
+      else positions.set(keyOf(target), { ...target, offset: seen });
+    }
+    return { instance: reader.instance!, positions: [...positions.values()] };
+  }
+
+  /** Returns whether a read may send the end of its page, which then counts as received. Safe to repeat. */
+  finishRead(id: ReaderId, readId: string): boolean {
+    const reader = this.#find(id);
+    if (!reader || isReplaced(reader, readId)) return false;
+    reader.read = { id: readId, unsent: [] };
+    return true;
+  }
+
+  /** A new choice of partitions gives up what was read of the old. */
+  async choose(id: ReaderId, choice: Pick<Instance, "topics" | "pattern" | "assigned" | "seeks">): Promise<void> {
+    const { instance, positions } = await this.#instanceOf(id);
+    const { topics, pattern, assigned, seeks } = choice;
+    if (!assigned && (topics || pattern)) this.#refuseMembers(id.group);
+    positions.clear();
+    await this.#store(id, { ...instance!, topics, pattern, assigned, seeks });
+  }
+
+  async seek(id: ReaderId, targets: readonly Position[]): Promise<void> {
+    const { instance, positions } = await this.#instanceOf(id);
+    for (const target of targets) positions.delete(keyOf(target));
+    const seeks = Object.fromEntries(targets.map((target) => [keyOf(target), target.offset]));
+    await this.#store(id, { ...instance!, seeks: { ...instance!.seeks, ...seeks } });
+  }
+
+  /** Ends a reader, and with it its leases. */
+  async dismiss(id: ReaderId): Promise<void> {
+    if (this.#find(id)?.instance) await this.#store(id, null);
+    else this.#remove(id);
+  }
+
+  async look(
+    id: ReaderId,
+    partitions: readonly TopicIdPartition[],
+    { mayShare } = { mayShare: false },
+  ): Promise<Standing[]> {
+    this.shard.keepOffsets(id.group);
+    await this.#confirm();
+    if (!mayShare && !this.#find(id)?.instance?.assigned) this.#refuseMembers(id.group);
+    return partitions.map((partition) => this.#standingOf(id, partition));
+  }
+
+  /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
+  async take(
+    id: ReaderId,
+    moves: readonly Move[],
+    leaseMs: number,
+    { readId }: ReadOptions = {},
+  ): Promise<boolean[]> {
+    if (!this.#find(id)) this.#checkRoom();
+    const reader = this.#find(id) ?? this.#add(id);
+    if (isReplaced(reader, readId)) {
+      throw new KafkaError(ErrorCode.FencedInstanceId, "A later read has taken this one's place");
+    }
+    if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
+    const granted = moves.map(({ seen, ...target }) => {
+      const { position, isLeasedToOther } = this.#standingOf(id, target);
+      if (isLeasedToOther || (position !== seen && reader.positions.get(keyOf(target))?.offset !== target.offset)) {
+        return false;
+      }
+      reader.positions.set(keyOf(target), target);
+      return true;
+    });
+    const made = moves.filter((_, at) => granted[at]);
+    if (readId !== undefined) reader.read = { id: readId, unsent: made };
+    const { instance } = reader;
+    if (!instance || instance.commitsNextOffset || made.length === 0) return granted;
+    try {
+      await this.#store(id, { ...instance, pageEnds: this.#pageEndsAfter(id.group, instance, made) });
+    } catch (error) {
+      this.giveBack(id, made);
+      throw error;
+    }
+    return granted;
+  }
+
+  /**
+   * Undoes moves whose records never arrived, in each partition where nothing has followed them. Safe to repeat. Those of
+   * an unfinished `readId` that has been replaced are undone already, and its successor may have made the same.
+   */
+  giveBack(id: ReaderId, moves: readonly Move[], { readId }: ReadOptions = {}): void {
+    const reader = this.#find(id);
+    if (!reader || isReplaced(reader, readId)) return;
+    const { positions } = reader;
+    for (const { seen, ...target } of moves) {
+      if (positions.get(keyOf(target))?.offset !== target.offset) continue;
+      positions.delete(keyOf(target));
+      if (seen !== null && seen !== this.#standingOf(id, target).position) {
+        positions.set(keyOf(target), { ...target, offset: seen });
+      }
+    }
+  }
+
+  /**
+   * `forward` leaves alone what is further already, as after a lease has run out and another has taken over, and what
+   * has been reset since the target's `resetNumber`. `initial` leaves alone whatever has an offset. `reset` also takes
+   * every reader of those partitions there. A target `wasNamed` if an instance's script gave that very offset.
+   */
+  async commit(
+    id: ReaderId,
+    targets: readonly (Position & { metadata?: string; resetNumber?: number; wasNamed?: boolean })[],
+    mode: "forward" | "initial" | "exact" | "reset",
+  ): Promise<void> {
+    const { group } = id;
+    this.#refuseMembers(group);
+    const commitTimestamp = this.clock.wallMs();
+    const newMark = mode === "reset" ? `reset ${this.#lastResetOf(group, targets[0].topicId) + 1}` : undefined;
+    const offsets = targets.map(({ topicId, index, offset, metadata: given = "", resetNumber = Infinity }) => {
+      const topic = this.metadata.image.topicsById.get(topicId);
+      if (!topic?.partitions[index]) throw new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
+      const key = { group, topic: topic.name, partition: index };
+      const old = this.shard.offsets.appended.get(key);
+      const lastReset = old?.topicId === topicId ? resetNumberIn(old.metadata) : 0;
+      const isKept = old?.topicId === topicId &&
+        (mode === "initial" || (mode === "forward" && (old.offset > offset || lastReset > resetNumber)));
+      const metadata = newMark ?? (mode === "forward" && lastReset > 0 ? old!.metadata : given);
+      return { key, value: isKept ? old : { offset, leaderEpoch: -1, metadata, commitTimestamp, topicId } };
+    });
+    const own = this.#find(id)?.instance;
+    if (own && !own.hasNamedNextOffset && targets.some(({ wasNamed }) => wasNamed)) {
+      check(this.#append(id, { ...own, hasNamedNextOffset: true }));
+    }
+    check(await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets));
+
+    for (const [name, reader] of mode === "initial" ? [] : this.#readersOf(group)) {
+      if (name !== id.name && mode !== "reset") continue;
+      const isDone = (target: Position) =>
+        mode === "reset" || (reader.positions.get(keyOf(target))?.offset ?? 0) <= target.offset;
+      // A seek that has not been followed yet outlasts a commit of what was read before it.
+      const reached = new Set(targets.map(keyOf).filter((key) => mode === "reset" || reader.positions.has(key)));
+      for (const target of targets.filter(isDone)) reader.positions.delete(keyOf(target));
+      const { instance } = reader;
+      const seeks = Object.entries(instance?.seeks ?? {});
+      if (seeks.some(([key]) => reached.has(key))) {
+        await this.#store({ group, name }, {
+          ...instance!,
+          seeks: Object.fromEntries(seeks.filter(([key]) => !reached.has(key))),
+        });
+      } else if (!instance && reader.positions.size === 0) this.#remove({ group, name });
+    }
+  }
+
+  async deleteGroup({ group }: ReaderId): Promise<void> {
+    this.#refuseMembers(group);
+    check(await this.shard.deleteGroup(group));
+    for (const [name] of this.#readersOf(group)) await this.dismiss({ group, name });
+  }
+
+  #standingOf({ group, name }: ReaderId, partition: TopicIdPartition): Standing {
+    const key = keyOf(partition);
+    const topic = this.metadata.image.topicsById.get(partition.topicId)?.name ?? "";
+    const offsetKey = { group, topic, partition: partition.index };
+    const { offset: committed = null, metadata = "" } = this.shard.offsets.read(offsetKey) ?? {};
+    const own = this.#find({ group, name });
+    const isLeased = this.#readersOf(group).some(([, other]) =>
+      other !== own && !other.instance?.assigned && other.positions.has(key)
+    );
+    return {
+      committed,
+      metadata,
+      resetNumber: resetNumberIn(metadata),
+      position: own?.positions.get(key)?.offset ?? own?.instance?.seeks?.[key] ?? committed,
+      isLeasedToOther: !own?.instance?.assigned && (isLeased || this.shard.offsets.isUnstable(offsetKey)),
+    };
+  }
+
+  #pageEndsAfter(group: string, { pageEnds = {} }: Instance, moves: readonly Move[]): Instance["pageEnds"] {
+    const committed = new Map(
+      this.shard.offsets.readAll(group).map(({ key, value }) => [
+        keyOf({ topicId: value.topicId, index: key.partition }),
+        value.offset,
+      ]),
+    );
+    const isOpen = ([key, ends]: [string, readonly number[]]) =>
+      this.metadata.image.topicsById.has(key.slice(0, key.lastIndexOf("-"))) &&
+      Math.max(...ends) > (committed.get(key) ?? -1);
+    const open = new Map(Object.entries(pageEnds).filter(isOpen));
+    for (const move of moves) {
+      open.set(keyOf(move), [move.offset, Math.max(move.offset, ...open.get(keyOf(move)) ?? [])]);
+    }
+    return Object.fromEntries(open);
+  }
+
+  #lastResetOf(group: string, topicId: string): number {
+    return this.shard.offsets.appended.entriesOf(group)
+      .reduce((last, { value }) => value.topicId === topicId ? Math.max(last, resetNumberIn(value.metadata)) : last, 0);
+  }
+
+  #refuseMembers(group: string): void {
+    if (this.shard.group(group)?.isVacant ?? true) return;
+    throw new KafkaError(
+      ErrorCode.NonEmptyGroup,
+      `Group ${quote(group)} has Kafka consumers; stop them, or use another group`,
+    );
+  }
+
+  #checkRoom(): void {
+    if (this.#count < MAX_READERS_PER_SHARD) return;
+    throw new KafkaError(
+      ErrorCode.PolicyViolation,
+      `There are ${MAX_READERS_PER_SHARD} readers already; commit what you read, and delete consumers after use`,
+    );
+  }
+
+  async #instanceOf(id: ReaderId): Promise<Reader> {
+    if (!this.#find(id)?.instance) await this.#confirm();
+    const reader = this.#find(id);
+    if (reader?.instance) return reader;
+    throw new KafkaError(
+      ErrorCode.UnknownMemberId,
+      `Group ${quote(id.group)} has no consumer ${quote(id.name)}; ` +
+        "one that is idle for five minutes is deleted, so create it again",
+    );
+  }
+
+  async #confirm(): Promise<void> {
+    check(await this.shard.log.confirmed());
+  }
+
+  async #store(key: ReaderId, instance: Instance | null): Promise<void> {
+    check(this.#append(key, instance) || await this.shard.log.committed());
+  }
+
+  #append(key: ReaderId, instance: Instance | null): ErrorCode {
+    const value = instance && { json: new TextEncoder().encode(JSON.stringify(instance)) };
+    return this.shard.log.append([{ kind: "instance", key, value }]);
+  }
+
+  #readersOf(group: string): [string, Reader][] {
+    const nowMs = this.clock.monotonicMs();
+    return [...this.#groups.get(group) ?? []].filter(([, { untilMs }]) => untilMs > nowMs);
+  }
+
+  #find({ group, name }: ReaderId): Reader | undefined {
+    const reader = this.#groups.get(group)?.get(name);
+    return reader && reader.untilMs > this.clock.monotonicMs() ? reader : undefined;
+  }
+
+  #add(id: ReaderId): Reader {
+    this.#remove(id);
+    const reader = { positions: new Map(), untilMs: Infinity };
+    this.#groups.set(id.group, (this.#groups.get(id.group) ?? new Map()).set(id.name, reader));
+    this.#count++;
+    this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
+    return reader;
+  }
+
+  #remove({ group, name }: ReaderId): void {
+    const readers = this.#groups.get(group);
+    if (readers?.delete(name)) this.#count--;
+    if (readers?.size === 0) this.#groups.delete(group);
+  }
+
+  #sweep(): void {
+    for (const [group, readers] of this.#groups) {
+      for (const [name, { instance, untilMs }] of readers) {
+        if (untilMs > this.clock.monotonicMs()) continue;
+        if (instance) this.#append({ group, name }, null);
+        else this.#remove({ group, name });
+      }
+    }
+    if (this.#count > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
+  }
+}
+
+function isReplaced({ read }: Reader, readId: string | undefined): boolean {
+  return read !== undefined && readId !== undefined && read.id !== readId;
+}
+
+function resetNumberIn(metadata: string): number {
+  return Number(RESET_MARK.exec(metadata)?.[1] ?? 0);
+}
+
+function check(errorCode: ErrorCode): void {
+  if (errorCode) refuse(errorCode);
+}
+
+export function refuse(errorCode: ErrorCode): never {
+  if (errorCode === ErrorCode.GroupIdNotFound) throw new KafkaError(errorCode, "There is no such group");
+  throw new KafkaError(errorCode, `The group's coordinator cannot do that now (${ErrorCode[errorCode]})`);
+}

@@ -1,0 +1,207 @@
+import { sleep } from "../../../host/async.ts";
+import { type BatchHeader, readBatchHeader } from "../../../protocol/batch.ts";
+import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
+import { isFiller } from "../../../protocol/filter_batch.ts";
+import { encodeMarker, type Marker, readMarker } from "../../../protocol/marker.ts";
+import { MalformedError } from "../../../protocol/reader.ts";
+import { encodeBatch, recordsIn } from "../../../protocol/records.ts";
+import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
+import type { Partition } from "../../partitions/partition.ts";
+import type { Dependencies } from "./coordinator.ts";
+import { PendingReplies } from "./pending_replies.ts";
+
+/** Kafka's default for `offsets.commit.timeout.ms`. */
+const COMMIT_TIMEOUT_MS = 5000;
+/** One read from the disk can bring thousands of records. Other clients get a turn after this much replaying. */
+const LOAD_SLICE_MS = 20;
+
+interface Codec<Record> {
+  encodeRecord(record: Record): { key: Uint8Array; value: Uint8Array | null };
+  /** Undefined for a record that only a later release knows. Throws `MalformedError`. */
+  decodeRecord(key: Uint8Array | null, value: Uint8Array | null): Record | undefined;
+}
+
+/** A record with a producer is part of that producer's transaction, and counts only after a marker that commits it. */
+export type Change<Record> =
+  | { readonly record: Record; readonly offset: number; readonly producerId?: number }
+  | { readonly marker: Marker };
+
+/** Both are told of every change, in log order. */
+interface ChangeListener<Record> {
+  onAppended(change: Change<Record>): void;
+  onCommitted?(change: Change<Record>): void;
+}
+
+/** One partition of an internal topic, for as long as this broker leads it in one epoch. */
+export class ShardLog<Record> {
+  readonly leaderEpoch: number;
+  /** Set by `load`: changes before this offset may have been followed by others that damage or a lost log has taken. */
+  lossOffset = -1;
+  readonly #watch: Disposable;
+  readonly #waiters = new PendingReplies<ErrorCode>();
+  /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
+  readonly #uncommitted: { nextOffset: number; onCommitted(): void }[] = [];
+  readonly #closing = new AbortController();
+
+  constructor(
+    readonly partition: Partition,
+    private readonly services: Dependencies,
+    private readonly codec: Codec<Record>,
+    private readonly listener: ChangeListener<Record>,
+  ) {
+    this.leaderEpoch = partition.leaderEpoch;
+    this.#watch = partition.watch(() => this.#followHighWatermark());
+  }
+
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  get isLeading(): boolean {
+    return !this.#closing.signal.aborted && this.partition.isLeader &&
+      this.partition.leaderEpoch === this.leaderEpoch;
+  }
+
+  /** Gives None if no successor can have changed anything. An answer that takes no write has no other way to know. */
+  async confirmLeadership(): Promise<ErrorCode> {
+    const isSure = this.isLeading && !await isLeadershipUnconfirmed(this.services, this.partition);
+    return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
+  }
+
+  /**
+   * Replays all that earlier leaders wrote, and ends only once that is committed, or the log is closed. A new leader's
+   * high watermark may lag behind commits that were acknowledged.
+   */
+  async load(replay: (change: Change<Record>) => void): Promise<void> {
+    const { clock } = this.services.host;
+    const { startOffset, endOffset } = this.partition.log;
+    let sliceStartMs = clock.monotonicMs();
+    for await (const batch of this.partition.log.batches(startOffset, endOffset)) {
+      const header = readBatchHeader(batch);
+      if (isFiller(header)) this.lossOffset = header.baseOffset;
+      for (const change of this.#decode(batch, header)) replay(change);
+      if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
+        await sleep(clock, 0, this.#closing.signal);
+        sliceStartMs = clock.monotonicMs();
+      }
+      if (!this.isLeading) return;
+    }
+    if (!this.isLeading) return;
+    const { ticket, answered } = this.#waiters.park();
+    this.#enqueue(endOffset, () => this.#waiters.answer(ticket, ErrorCode.None));
+    await answered;
+  }
+
+  /** For at least how long this node has run since it stored the record at `offset`. */
+  async ageMs(offset: number): Promise<number> {
+    const { log } = this.partition;
+    return Math.max(0, log.storage.runningMs() - (await log.writtenBy(offset)).writtenMs);
+  }
+
+  /** Appends all of the records or none. They are durable only after `committed`. */
+  append(records: readonly Record[], producer?: Pick<Marker, "producerId" | "producerEpoch">): ErrorCode {
+    if (records.length === 0) return this.isLeading ? ErrorCode.None : ErrorCode.NotCoordinator;
+    const timestamp = this.services.host.clock.wallMs();
+    const { producerId, producerEpoch } = producer ?? {};
+    const batch = encodeBatch(
+      records.map((record) => ({ ...this.codec.encodeRecord(record), timestamp })),
+      { producerId, producerEpoch, transactional: producer !== undefined },
+    );
+    const { endOffset } = this.partition.log;
+    return this.#append(batch, records.map((record, i) => ({ record, offset: endOffset + i, producerId })));
+  }
+
+  appendMarker(marker: Marker): ErrorCode {
+    return this.#append(encodeMarker(marker, this.services.host.clock.wallMs()), [{ marker }]);
+  }
+
+  /** Like `append`, but in as many batches as it takes: what grew by many commits may not fit one. */
+  appendInParts(records: readonly Record[]): ErrorCode {
+    const errorCode = this.append(records);
+    if (errorCode !== ErrorCode.MessageTooLarge || records.length === 1) return errorCode;
+    const half = records.length >> 1;
+    return this.appendInParts(records.slice(0, half)) || this.appendInParts(records.slice(half));
+  }
+
+  /** Gives None once everything appended so far is committed, and the listener has been told so. */
+  committed(): Promise<ErrorCode> {
+    if (!this.isLeading) return Promise.resolve(ErrorCode.NotCoordinator);
+    const last = this.#uncommitted.at(-1);
+    if (!last) return Promise.resolve(ErrorCode.None);
+    const { ticket, answered } = this.#waiters.park();
+    this.partition.whenCommitted(last.nextOffset, COMMIT_TIMEOUT_MS).then((errorCode) => {
+      this.#followHighWatermark();
+      this.#waiters.answer(ticket, this.isLeading ? asCoordinatorError(errorCode) : ErrorCode.NotCoordinator);
+    });
+    return answered;
+  }
+
+  /** Gives None once an answer that rests on the state in memory is safe: that is committed, and no successor has acted. */
+  async confirmed(): Promise<ErrorCode> {
+    return await this.committed() || await this.confirmLeadership();
+  }
+
+  close(): void {
+    this.#closing.abort();
+    this.#watch[Symbol.dispose]();
+    this.#waiters.answerAll(ErrorCode.NotCoordinator);
+  }
+
+  #append(batch: Uint8Array, changes: readonly Change<Record>[]): ErrorCode {
+    if (!this.isLeading) return ErrorCode.NotCoordinator;
+    let nextOffset: number;
+    try {
+      ({ nextOffset } = this.partition.append(batch, -1));
+    } catch (error) {
+      return asCoordinatorError(errorFields(error).errorCode);
+    }
+    for (const change of changes) this.listener.onAppended(change);
+    this.#enqueue(nextOffset, () => changes.forEach((change) => this.listener.onCommitted?.(change)));
+    return ErrorCode.None;
+  }
+
+  #enqueue(nextOffset: number, onCommitted: () => void): void {
+    this.#uncommitted.push({ nextOffset, onCommitted });
+    this.#followHighWatermark();
+  }
+
+  #followHighWatermark(): void {
+    // Under another leader, the same offsets may hold other records.
+    if (!this.isLeading) return;
+    while (this.#uncommitted.length > 0 && this.#uncommitted[0].nextOffset <= this.partition.highWatermark) {
+      this.#uncommitted.shift()!.onCommitted();
+    }
+  }
+
+  *#decode(batch: Uint8Array, header: BatchHeader): Generator<Change<Record>> {
+    const marker = readMarker(batch, header);
+    if (marker) return yield { marker };
+    const producerId = header.transactional ? header.producerId : undefined;
+    for (const { offset, key, value } of recordsIn(batch)) {
+      try {
+        const record = this.codec.decodeRecord(key, value);
+        if (record) yield { record, offset, producerId };
+      } catch (error) {
+        if (!(error instanceof MalformedError)) throw error;
+        this.services.host.logger.warn(
+          `Skipping the record at offset ${offset} of ${this.partition.name}: ${error.message}`,
+        );
+      }
+    }
+  }
+}
+
+/** Clients give up on a partition's errors, but answer these by finding the coordinator and trying again. */
+function asCoordinatorError(errorCode: ErrorCode): ErrorCode {
+  switch (errorCode) {
+    case ErrorCode.None:
+    case ErrorCode.MessageTooLarge:
+    case ErrorCode.InvalidProducerEpoch:
+      return errorCode;
+    case ErrorCode.NotLeaderOrFollower:
+    case ErrorCode.KafkaStorageError:
+      return ErrorCode.NotCoordinator;
+    default:
+      return ErrorCode.CoordinatorNotAvailable;
+  }
+}

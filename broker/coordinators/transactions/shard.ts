@@ -1,0 +1,209 @@
+/**
+ * Drives the transactional ids of one partition of `__transaction_state`, for one leader epoch. Requests are decided
+ * against all that has been appended and answered once that is committed; only a committed decision is carried out.
+ */
+import { Alarm, sleep } from "../../../host/async.ts";
+import { ErrorCode, ignoreRefusal, quote } from "../../../protocol/errors.ts";
+import { callNode } from "../../cluster/call_node.ts";
+import type { Dependencies } from "../runtime/coordinator.ts";
+import { type Change, ShardLog } from "../runtime/shard_log.ts";
+import { newProducerId } from "../../metadata/producer_ids.ts";
+import type { Partition } from "../../partitions/partition.ts";
+import { type Stamp, writeMarker } from "./messages.ts";
+import { decodeRecord, encodeRecord, Status, type Transaction, type TransactionRecord } from "./records.ts";
+import {
+  type Circumstances,
+  complete,
+  isEnding,
+  type Outcome,
+  partitionsOf,
+  timeOut,
+  type TopicPartition,
+} from "./transitions.ts";
+
+const MAX_IDS_PER_SHARD = 50_000;
+/** A request that finds the last transaction still ending waits this long, where its client would only have to ask again. */
+const ENDING_WAIT_MS = 2000;
+const FIRST_RETRY_MS = 10;
+const MAX_RETRY_MS = 500;
+
+interface Entry {
+  readonly state: Transaction;
+  /** Of its record. */
+  readonly offset: number;
+  /** When the open transaction times out, or else the id expires. */
+  dueMs: number;
+  /** Aborted once the markers that this state calls for are written. */
+  ending?: AbortController;
+}
+
+export type Decided = { readonly errorCode: ErrorCode.None; readonly state: Transaction; readonly stamp: Stamp } | {
+  readonly errorCode: Exclude<ErrorCode, ErrorCode.None>;
+  readonly state?: undefined;
+};
+
+export type Transition = (state: Transaction | undefined, circumstances: Circumstances) => Outcome;
+
+export function refusal(errorCode: ErrorCode): Decided {
+  return { errorCode } as Decided;
+}
+
+export class TransactionShard {
+  readonly log: ShardLog<TransactionRecord>;
+  readonly #entries = new Map<string, Entry>();
+  readonly #alarm: Alarm;
+
+  constructor(
+    partition: Partition,
+    private readonly services: Dependencies,
+  ) {
+    this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
+      onAppended: (change) => this.#apply(change),
+      onCommitted: (change) => "record" in change && this.#carryOut(change.record.transactionalId, change.offset),
+    });
+    this.#alarm = new Alarm(services.host.clock, () => this.#sweep());
+  }
+
+  get isLeading(): boolean {
+    return this.log.isLeading;
+  }
+
+  /** Call first. Finishes what earlier coordinators decided. */
+  async load(): Promise<void> {
+    await this.log.load((change) => this.#apply(change));
+    // Time that has passed counts, or a series of failovers could keep a transaction open for ever.
+    for (const entry of this.#entries.values()) entry.dueMs -= await this.log.ageMs(entry.offset);
+    if (!this.isLeading) return;
+    for (const [id, { state, offset }] of [...this.#entries]) {
+      const mayCommit = state.status === Status.Ongoing || state.status === Status.PrepareCommit;
+      if (mayCommit && offset < this.log.lossOffset) await this.#abortOutdated(id, state);
+      else this.#carryOut(id, offset);
+    }
+  }
+
+  close(): void {
+    this.log.close();
+    this.#alarm[Symbol.dispose]();
+    for (const { ending } of this.#entries.values()) ending?.abort();
+  }
+
+  get(transactionalId: string): Transaction | undefined {
+    return this.#entries.get(transactionalId)?.state;
+  }
+
+  all(): { transactionalId: string; state: Transaction }[] {
+    return Array.from(this.#entries, ([transactionalId, { state }]) => ({ transactionalId, state }));
+  }
+
+  /**
+   * Applies a transition, and resolves once its outcome is committed. An answer that takes no write could come from a
+   * coordinator that has been replaced, so it is confirmed, unless the asker `checksStamp` itself.
+   */
+  async decide(id: string, transition: Transition, { checksStamp = false } = {}): Promise<Decided> {
+    const { clock, random } = this.services.host;
+    const attempt = (): Outcome =>
+      transition(this.get(id), { timestamp: clock.wallMs(), newProducerId: () => newProducerId(random) });
+    let outcome = attempt();
+    if (outcome === ErrorCode.ConcurrentTransactions) {
+      await sleep(clock, ENDING_WAIT_MS, this.#entries.get(id)!.ending!.signal);
+      outcome = attempt();
+    }
+    if (typeof outcome === "number") return refusal(await this.log.confirmed() || outcome);
+
+    const isChange = outcome !== this.get(id);
+    const refused = isChange ? this.#write(id, outcome) : ErrorCode.None;
+    if (refused) return refusal(refused);
+    const stamp = { coordinatorEpoch: this.log.leaderEpoch, offset: this.#entries.get(id)!.offset };
+    const errorCode = await (isChange || checksStamp ? this.log.committed() : this.log.confirmed());
+    return errorCode ? { errorCode } : { errorCode, state: outcome, stamp };
+  }
+
+  /** Whether a producer's transaction is yet to write its marker to a partition. */
+  async owes(producerId: number, { topic, index }: TopicPartition): Promise<boolean | ErrorCode> {
+    const isOwed = this.#entries.values().some(({ state }) =>
+      state.producerId === producerId && partitionsOf(state).some((it) => it.topic === topic && it.index === index)
+    );
+    return await this.log.confirmed() || isOwed;
+  }
+
+  #write(transactionalId: string, value: Transaction | null): ErrorCode {
+    const { logger } = this.services.host;
+    if (this.#entries.size >= MAX_IDS_PER_SHARD && !this.#entries.has(transactionalId)) {
+      logger.warn(
+        `Cannot add transactional id ${quote(transactionalId)}: ${this.log.partition.name} has ${MAX_IDS_PER_SHARD}; ` +
+          "reuse ids, or lower transactional.id.expiration.ms",
+      );
+      return ErrorCode.PolicyViolation;
+    }
+    return this.log.append([{ transactionalId, value }]);
+  }
+
+  #apply(change: Change<TransactionRecord>): void {
+    if (!("record" in change)) return;
+    const { record: { transactionalId: id, value: state }, offset } = change;
+    const before = this.#entries.get(id);
+    before?.ending?.abort();
+    if (!state) return void this.#entries.delete(id);
+    const { host: { clock }, config: { settings } } = this.services;
+    const isOpen = state.status === Status.Ongoing;
+    const lifetimeMs = isOpen ? state.timeoutMs : settings["transactional.id.expiration.ms"];
+    const dueMs = isOpen && before?.state.status === Status.Ongoing ? before.dueMs : clock.monotonicMs() + lifetimeMs;
+    this.#entries.set(id, { state, offset, dueMs, ending: isEnding(state) ? new AbortController() : undefined });
+  }
+
+  /** Its abort may be among the lost changes, or the start of its producer's next, which a late commit would end. */
+  async #abortOutdated(id: string, state: Transaction): Promise<void> {
+    const { clock, logger } = this.services.host;
+    logger.warn(`Aborting the transaction of ${quote(id)}: ${this.log.partition.name} has lost what became of it`);
+    await this.#persist(() => !this.#write(id, timeOut(state, clock.wallMs())));
+  }
+
+  /** Follows the commit of a record, unless a later one has replaced it. */
+  #carryOut(id: string, offset: number): void {
+    const entry = this.#entries.get(id);
+    if (entry?.offset !== offset) return;
+    if (isEnding(entry.state)) this.#finish(id, entry);
+    else this.#alarm.ringWithin(Math.max(0, entry.dueMs - this.services.host.clock.monotonicMs()));
+  }
+
+  async #finish(id: string, entry: Entry): Promise<void> {
+    const { state } = entry;
+    await Promise.all(partitionsOf(state).map((partition) => this.#persist(() => this.#mark(partition, entry))));
+    await this.#persist(() => !this.#write(id, complete(state, this.services.host.clock.wallMs())));
+  }
+
+  async #mark({ topic: name, index }: TopicPartition, { state, offset }: Entry): Promise<boolean> {
+    const topic = this.services.metadata.image.topics.get(name);
+    if (!topic?.partitions[index]) return true; // It has been deleted.
+    const { leader, leaderEpoch } = topic.partitions[index];
+    const { producerId, producerEpoch } = state;
+    const marker = { producerId, producerEpoch, isCommit: state.status === Status.PrepareCommit };
+    const order = { topicId: topic.id, index, leaderEpoch, ...marker, coordinatorEpoch: this.log.leaderEpoch, offset };
+    return await callNode(this.services, leader, writeMarker, order).then(() => true, ignoreRefusal) ?? false;
+  }
+
+  /** Tries until it succeeds, or the work has passed to another coordinator. */
+  async #persist(attempt: () => boolean | Promise<boolean>): Promise<void> {
+    for (let ms = FIRST_RETRY_MS; this.isLeading && !await attempt(); ms = Math.min(2 * ms, MAX_RETRY_MS)) {
+      await sleep(this.services.host.clock, ms, this.log.closed);
+    }
+  }
+
+  /** One alarm serves all. Most transactions have ended by their deadline, so it mostly finds nothing to do. */
+  #sweep(): void {
+    const { clock, logger } = this.services.host;
+    const nowMs = clock.monotonicMs();
+    let nextMs = Infinity;
+    for (const [id, { state, dueMs }] of this.#entries) {
+      if (isEnding(state)) continue;
+      if (dueMs <= nowMs) {
+        const isOpen = state.status === Status.Ongoing;
+        const refused = this.#write(id, isOpen ? timeOut(state, clock.wallMs()) : null);
+        if (!refused && isOpen) logger.warn(`Aborting the transaction of ${quote(id)}: it has outlasted its timeout`);
+        if (!refused) continue;
+      }
+      nextMs = Math.min(nextMs, dueMs);
+    }
+    if (nextMs < Infinity) this.#alarm.ringWithin(Math.max(MAX_RETRY_MS, nextMs - nowMs));
+  }
+}

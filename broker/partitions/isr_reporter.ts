@@ -1,0 +1,35 @@
+import { Alarm } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
+import type { Metadata } from "../cluster/metadata.ts";
+import type { Partition } from "./partition.ts";
+
+const RETRY_MS = 200;
+
+/** Takes the leaders' ISR proposals to the controller, many to a command, and again until each has lapsed. */
+export class IsrReporter implements Disposable {
+  readonly #alarm: Alarm;
+  #isSending = false;
+
+  constructor(clock: Clock, private readonly metadata: Metadata, private readonly partitions: () => Partition[]) {
+    this.#alarm = new Alarm(clock, () => this.#send());
+  }
+
+  readonly wake = (): void => this.#alarm.ringWithin(0);
+
+  [Symbol.dispose](): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  async #send(): Promise<void> {
+    if (this.#isSending) return;
+    const changes = this.partitions().flatMap(({ id: { topicId, index }, isrProposal }) =>
+      isrProposal ? [{ topicId, index, ...isrProposal }] : []
+    );
+    if (changes.length === 0) return;
+    this.#isSending = true;
+    const isDone = await this.metadata.submit({ kind: "alterIsr", changes }).then(() => true, ignoreRefusal);
+    this.#isSending = false;
+    this.#alarm.ringWithin(isDone ? 0 : RETRY_MS);
+  }
+}

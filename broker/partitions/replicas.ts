@@ -1,0 +1,250 @@
+import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
+import { messageOf } from "../../host/mod.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { Log } from "../../storage/log.ts";
+import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
+import type { TopicRef } from "../metadata/image.ts";
+import type { Metadata } from "../cluster/metadata.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import type { Services } from "../services.ts";
+import { reportLateRecords } from "../uplink/late_records.ts";
+import { describeLogsToPeers, handOverRecords } from "../replication/former_replica.ts";
+import { IsrReporter } from "./isr_reporter.ts";
+import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
+import { ReplicaHealth } from "./replica_health.ts";
+
+const RETRY_MS = 1000;
+
+/** Keeps this node's partitions, and their directories, in step with the metadata. */
+export class Replicas {
+  readonly health: ReplicaHealth;
+  /** By topic id, then index. */
+  readonly #partitions = new Map<string, Map<number, Partition>>();
+  readonly #listeners = new Listeners();
+  readonly #diskWork = new Serial();
+  readonly #retry: Alarm;
+  readonly #isrReporter: IsrReporter;
+  readonly #home: PartitionHome;
+  /** The logs that have served in this process. */
+  readonly #served = new WeakSet<Log>();
+  /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
+  readonly #handOvers = new WeakMap<Log, "running" | "done">();
+  readonly #handOver: (topic: TopicState, stored: StoredLog) => Promise<void>;
+  readonly #reportLateRecords: (stored: StoredLog) => Promise<void>;
+  #subscription?: Disposable;
+
+  constructor(
+    private readonly directory: DataDirectory,
+    private readonly logs: LogStore,
+    private readonly config: BrokerConfig,
+    private readonly metadata: Metadata,
+    private readonly nodeId: number,
+    { space, peers, problems }: Pick<Services, "space" | "peers" | "problems">,
+  ) {
+    this.#handOver = (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored);
+    this.#reportLateRecords = (stored) => reportLateRecords({ metadata, problems }, stored);
+    describeLogsToPeers(peers, this);
+    this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
+    peers.syncMs = () => this.health.syncMs(nodeId);
+    this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
+    this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
+    this.#home = {
+      clock: directory.host.clock,
+      space,
+      nodeId,
+      health: this.health,
+      maxTransactionMs: config.settings["transaction.max.timeout.ms"],
+      node: (id) => metadata.image.nodes.get(id),
+      isFull: (id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull ?? false,
+      onIsrProposal: this.#isrReporter.wake,
+      onLeadershipFailed: () => this.#subscription && this.#retry.ringWithin(RETRY_MS),
+      onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
+    };
+  }
+
+  /** Call once the image is current: an old one would make good directories look unknown. */
+  start(): void {
+    this.#subscription = this.metadata.onChange(() => this.#reconcile());
+    this.logs.onFailure(() => this.#dropFailed());
+    this.#reconcile();
+  }
+
+  /** Resolves once the partitions of the current image are open, or have failed to open. */
+  settled(): Promise<void> {
+    return this.#diskWork.idle();
+  }
+
+  /** Calls back after partitions have opened or closed, or their state has changed. */
+  onChange(listener: () => void): Disposable {
+    return this.#listeners.add(listener);
+  }
+
+  all(): Partition[] {
+    return [...this.#partitions.values()].flatMap((partitions) => [...partitions.values()]);
+  }
+
+  find({ topicId, index }: TopicIdPartition): Partition | undefined {
+    return this.#partitions.get(topicId)?.get(index);
+  }
+
+  partition(topicName: string, index: number): Partition | undefined {
+    const topic = this.metadata.image.topics.get(topicName);
+    return topic && this.#partitions.get(topic.id)?.get(index);
+  }
+
+  /** The partition that a client names, which this node must lead. Throws what the client needs to hear otherwise. */
+  leader(topicRef: TopicRef, index: number, clientEpoch?: number): Partition {
+    const topic = this.metadata.image.topic(topicRef);
+    if (!topic) throw "id" in topicRef ? unknownTopicId(topicRef.id) : unknownTopic(topicRef.name);
+    if (!topic.partitions[index]) {
+      throw new KafkaError(
+        ErrorCode.UnknownTopicOrPartition,
+        `Topic ${topic.name} has no partition ${index}; its last is ${topic.partitions.length - 1}`,
+      );
+    }
+    const partition = this.#partitions.get(topic.id)?.get(index);
+    if (!partition) throw notLeader(`${topic.name}-${index}`);
+    partition.checkLeader(clientEpoch);
+    return partition;
+  }
+
+  /** Answers all that waits on a partition. The logs stay open for their store to close. */
+  async close(): Promise<void> {
+    this.#subscription?.[Symbol.dispose]();
+    this.#subscription = undefined;
+    this.#retry[Symbol.dispose]();
+    this.#isrReporter[Symbol.dispose]();
+    await this.settled();
+    for (const partition of this.all()) partition.retire();
+  }
+
+  #dropFailed(): void {
+    const open = new Set(this.logs.all().map(({ log }) => log));
+    for (const partition of this.all().filter(({ log }) => !open.has(log))) {
+      this.#partitions.get(partition.id.topicId)!.delete(partition.id.index);
+      partition.retire();
+    }
+    this.#listeners.notify();
+  }
+
+  #reconcile(): void {
+    this.#updatePartitions();
+    this.#diskWork.run(async () => {
+      try {
+        await this.#removeUnwanted();
+        await this.#openWanted();
+      } catch (error) {
+        // The store has told the directory concerned.
+        this.directory.host.logger.debug(`Cannot open or remove a partition for now: ${messageOf(error)}`);
+        this.#retry.ringWithin(RETRY_MS);
+      }
+    });
+  }
+
+  /** Synchronous with the image, so that no request is served under a state that has been superseded. */
+  #updatePartitions(): void {
+    for (const [topicId, partitions] of this.#partitions) {
+      const topic = this.metadata.image.topicsById.get(topicId);
+      const config = topic && topicConfig(this.config, this.metadata.image, this.nodeId, topic);
+      for (const [index, partition] of partitions) {
+        if (config && this.#holds(topic, index)) {
+          partition.update(topic.partitions[index], config);
+        } else {
+          partitions.delete(index);
+          partition.retire();
+        }
+      }
+      if (partitions.size === 0) this.#partitions.delete(topicId);
+    }
+    this.#listeners.notify();
+  }
+
+  async #removeUnwanted(): Promise<void> {
+    const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
+    await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
+      if (!this.#isHandedOver(stored)) return;
+      if (this.#isDisposable(stored)) {
+        await this.#reportLateRecords(stored);
+        return await this.logs.delete(stored);
+      }
+      const path = await this.logs.setAside(stored);
+      this.directory.host.logger.warn(
+        `${stored.log.directory} belongs to no partition of this node; it is now ${path}`,
+      );
+    });
+  }
+
+  /** Starts a hand-over if one is needed. That waits for another node, so it must not hold up the work on the disk. */
+  #isHandedOver(stored: StoredLog): boolean {
+    const { log, topicId, index } = stored;
+    const topic = topicId === undefined ? undefined : this.metadata.image.topicsById.get(topicId);
+    if (!topic?.partitions[index] || this.#handOvers.get(log) === "done") return true;
+    if (this.#handOvers.has(log)) return false;
+    this.#handOvers.set(log, "running");
+    this.#handOver(topic, stored).then(() => {
+      // The partition may have come back meanwhile.
+      if (this.#handOvers.has(log)) this.#handOvers.set(log, "done");
+      this.#retry.ringWithin(0);
+    }, (error) => {
+      this.directory.host.logger.debug(
+        `Cannot compare ${log.directory} with its leader's for now: ${messageOf(error)}`,
+      );
+      this.#handOvers.delete(log);
+      this.#retry.ringWithin(RETRY_MS);
+    });
+    return false;
+  }
+
+  /** Only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
+  #isDisposable({ topicId, index, log }: StoredLog): boolean {
+    const { image } = this.metadata;
+    if (topicId === undefined) return false;
+    const state = image.partition({ topicId, index });
+    if (!state) return image.deletedTopicIds.has(topicId);
+    return this.#served.has(log) || state.isr.length > 1;
+  }
+
+  async #openWanted(): Promise<void> {
+    const wanted = this.metadata.image.topics.values().flatMap((topic) =>
+      [...topic.partitions.keys()]
+        .filter((index) => this.#holds(topic, index) && !this.#partitions.get(topic.id)?.has(index))
+        .map((index) => ({ topicName: topic.name, topicId: topic.id, index }))
+    ).toArray();
+    if (wanted.length === 0) return;
+    try {
+      await forEachConcurrently(wanted, CONCURRENT_LOG_OPERATIONS, (id) => this.#open(id));
+    } finally {
+      this.#listeners.notify();
+    }
+  }
+
+  async #open(id: PartitionId): Promise<void> {
+    if (!this.#subscription) return;
+    // Its log may be on a disk that will come back, so it must not be made anew on another.
+    if (this.metadata.image.partition(id)?.offline?.includes(this.nodeId)) return;
+    const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
+    // If the image has changed meanwhile, another round is already queued.
+    const topic = this.metadata.image.topicsById.get(id.topicId);
+    if (!stored?.log.isOpen || !topic || !this.#holds(topic, id.index)) return;
+    const partition = new Partition(this.#home, id, stored.log, stored.volume);
+    this.#served.add(stored.log);
+    this.#handOvers.delete(stored.log);
+    partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
+    this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
+  }
+
+  #holds(topic: TopicState | undefined, index: number): boolean {
+    // The id is no longer this node's if another directory has taken it over.
+    const isOwnId = this.metadata.image.nodes.get(this.nodeId)?.directoryId === this.directory.identity.directoryId;
+    return isOwnId && (topic?.partitions[index]?.replicas.includes(this.nodeId) ?? false);
+  }
+
+  #topicOf({ topicId, topicName }: StoredLog): TopicState | undefined {
+    const { image } = this.metadata;
+    return topicId === undefined ? image.topics.get(topicName) : image.topicsById.get(topicId);
+  }
+}

@@ -1,0 +1,94 @@
+import type { Connection } from "../../host/mod.ts";
+import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
+import { MalformedError, Reader } from "../../protocol/reader.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
+import { type Part, setInt32 } from "../../protocol/writer.ts";
+import { type Seal, TAG_BYTES } from "./seal.ts";
+
+/** Until the other end has proved the secret. */
+const MAX_STRANGER_FRAME_BYTES = 2048;
+/** A frame's length comes before its tag, so a longer frame must be announced by a short one, whose JSON is that length. */
+const MAX_UNANNOUNCED_FRAME_BYTES = 64 * 1024;
+const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
+
+export interface Frame {
+  readonly json: unknown;
+  /** Valid until the next frame is read. */
+  readonly bytes: Uint8Array;
+}
+
+const LENGTHS_PADDING = " ".repeat(8);
+const encoder = new TextEncoder();
+
+/** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, any record batches, and a tag. */
+export class Wire {
+  readonly #frames: FrameReader;
+  #seal?: Seal;
+  #buffer = NO_BYTES;
+  #queued: Part[] = [];
+  #nextFlush?: Promise<void>;
+  #lastFlush = Promise.resolve();
+
+  constructor(readonly connection: Connection) {
+    this.#frames = new FrameReader(connection, MAX_STRANGER_FRAME_BYTES, (bytes) => this.#lend(bytes));
+  }
+
+  /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
+  trust(seal: Seal): void {
+    this.#seal = seal;
+    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
+  }
+
+  /** Undefined at the end. */
+  async receive(): Promise<Frame | undefined> {
+    const frame = await this.#read();
+    if (!this.#seal || typeof frame?.json !== "number") return frame;
+    this.#frames.maxFrameBytes = frame.json;
+    const announced = await this.#read();
+    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
+    return announced;
+  }
+
+  /** Resolves once `bytes` may be reused. A failure closes the connection, which the reader then finds. */
+  send(json: unknown, bytes = NO_BYTES): Promise<void> {
+    this.#enqueue(json, bytes);
+    // All that gathers while one write runs goes out in the next.
+    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
+      this.#nextFlush = undefined;
+      return this.connection.send(this.#queued.splice(0)).catch(() => this.connection.close());
+    });
+  }
+
+  async #read(): Promise<Frame | undefined> {
+    const frame = await this.#frames.read();
+    if (!frame) return undefined;
+    const tagStart = Math.max(0, frame.length - (this.#seal ? TAG_BYTES : 0));
+    const content = this.#seal ? this.#seal.open(frame.subarray(0, tagStart), frame.subarray(tagStart)) : frame;
+    if (!content) throw new MalformedError("a frame is forged");
+    const reader = new Reader(content);
+    const text = reader.text(reader.int32());
+    try {
+      return { json: JSON.parse(text), bytes: reader.view(reader.remaining) };
+    } catch {
+      throw new MalformedError("a frame does not start with JSON");
+    }
+  }
+
+  #enqueue(json: unknown, bytes: Uint8Array): void {
+    // The padding makes room for the two lengths, and spares a copy.
+    const head = encoder.encode(LENGTHS_PADDING + JSON.stringify(json));
+    const length = head.length + bytes.length + (this.#seal ? TAG_BYTES : 0) - 4;
+    if (length > MAX_UNANNOUNCED_FRAME_BYTES) this.#enqueue(length, NO_BYTES);
+    setInt32(head, 0, length);
+    setInt32(head, 4, head.length - LENGTHS_PADDING.length);
+    const content = bytes.length > 0 ? [head.subarray(4), bytes] : [head.subarray(4)];
+    this.#queued.push(head.subarray(0, 4), ...this.#seal?.close(content) ?? content);
+  }
+
+  #lend(bytes: number): Loan {
+    let buffer = this.#buffer;
+    if (bytes > MAX_KEPT_BUFFER_BYTES) buffer = new Uint8Array(bytes);
+    else if (bytes > buffer.length) buffer = this.#buffer = new Uint8Array(2 ** Math.ceil(Math.log2(bytes)));
+    return freeLoan(buffer);
+  }
+}

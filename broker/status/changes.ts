@@ -1,0 +1,18 @@
+import type { Partition } from "../partitions/partition.ts";
+import type { Services } from "../services.ts";
+
+/** Keeps the meters in step with the metadata. Only a partition's leader counts, so that the nodes' counts add up. */
+export function meterChanges({ metadata, replicas, meters, nodeId }: Services): void {
+  const lastIsrs = new WeakMap<Partition, readonly number[]>();
+  replicas.onChange(() => {
+    meters.traffic.forgetDeletedTopics(metadata.image);
+    for (const partition of replicas.all()) {
+      const { isr, leader } = partition.state;
+      const lastIsr = lastIsrs.get(partition) ?? isr;
+      lastIsrs.set(partition, isr);
+      if (isr === lastIsr || leader !== nodeId) continue;
+      meters.isr.shrinks += lastIsr.filter((id) => !isr.includes(id)).length;
+      meters.isr.expansions += isr.filter((id) => !lastIsr.includes(id)).length;
+    }
+  });
+}

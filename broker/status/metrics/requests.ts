@@ -1,0 +1,34 @@
+import { ErrorCode } from "../../../protocol/errors.ts";
+import type { Exposition } from "../exposition.ts";
+import type { Meters } from "../../base/meters.ts";
+
+export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http }: Meters): void {
+  out.counter("rivulet_in_bytes_total", "Record batches that clients wrote.", total.bytesIn);
+  out.counter("rivulet_out_bytes_total", "Record batches that clients read.", total.bytesOut);
+  out.counter("rivulet_in_records_total", "Records that clients wrote.", total.recordsIn);
+  out.counter("rivulet_out_records_total", "Records that clients read.", total.recordsOut);
+  out.histogram(
+    "rivulet_kafka_request_duration_seconds",
+    "From the start of a request to its reply, with any wait for records or replicas.",
+    Array.from(kafka, ([api, { durations }]) => [{ api }, durations]),
+  );
+  out.counter(
+    "rivulet_kafka_request_errors_total",
+    "Replies that hold an error, by their first.",
+    [...kafka].flatMap(([api, { errors }]) =>
+      Array.from(errors, ([code, count]) => [{ api, error: ErrorCode[code] }, count] as const)
+    ),
+  );
+  out.histogram(
+    "rivulet_http_request_duration_seconds",
+    "From the start of a request to the start of its reply.",
+    Array.from(http, ([route, { durations }]) => [{ route }, durations]),
+  );
+  out.counter(
+    "rivulet_http_request_errors_total",
+    "Replies with a status of 400 or more.",
+    [...http].flatMap(([route, { errors }]) =>
+      Array.from(errors, ([status, count]) => [{ route, status }, count] as const)
+    ),
+  );
+}

@@ -1,0 +1,52 @@
+/** What `/metrics` says of one node. Each part is there as soon as the node has what it describes. */
+import type { Host } from "../../host/mod.ts";
+import type { Keystore } from "../security/keystore.ts";
+import { clusterStatus, type NodeParts, readinessOf } from "./cluster_status.ts";
+import { Exposition } from "./exposition.ts";
+import type { Meters } from "../base/meters.ts";
+import { exposeCluster, exposeReplication } from "./metrics/cluster.ts";
+import { exposeProblems } from "./metrics/problems.ts";
+import { exposeProcess } from "./metrics/process.ts";
+import { exposeRequests } from "./metrics/requests.ts";
+import { exposeCleaner, exposeDisks } from "./metrics/storage.ts";
+import { exposeTopicsAndGroups } from "./metrics/topics.ts";
+import { exposeUplink } from "./metrics/uplink.ts";
+
+interface Scraped extends NodeParts {
+  readonly host: Host;
+  readonly meters: Meters;
+  readonly connectionCount: number;
+  /** By listener. Undefined until the ports are open. */
+  readonly keystores: ReadonlyMap<string, Keystore> | undefined;
+}
+
+export async function scrape(node: Scraped): Promise<string> {
+  const { host, meters, connectionCount, membership, services } = node;
+  const out = new Exposition();
+  out.gauge("rivulet_ready", "Whether the node can take writes.", readinessOf(node).length === 0);
+  out.gauge("rivulet_uptime_seconds", "Time since the node started.", meters.uptimeMs / 1000);
+  out.gauge("rivulet_kafka_connections", "Open connections of Kafka clients.", connectionCount);
+  out.gauge(
+    "rivulet_certificate_expiry_timestamp_seconds",
+    "When a listener's certificate, or an intermediate one, ends.",
+    Array.from(
+      node.keystores ?? [],
+      ([listener, { server }]) => [{ listener }, server.validity.untilMs / 1000] as const,
+    ),
+  );
+  exposeRequests(out, meters);
+  if (services) {
+    exposeReplication(out, services);
+    exposeDisks(out, services);
+    exposeCleaner(out, services);
+  }
+  // Side by side, so that a silent node is waited for only once.
+  const [status] = await Promise.all([
+    clusterStatus(node),
+    services && exposeTopicsAndGroups(out, services).then(() => exposeUplink(out, services)),
+  ]);
+  exposeProblems(out, status.problemDetails);
+  if (membership) exposeCluster(out, membership, status);
+  exposeProcess(out, await host.measureProcess());
+  return out.text;
+}

@@ -1,0 +1,66 @@
+/** The few figures that any node can give for every node. */
+import type { Clock } from "../../host/mod.ts";
+import { ignoreRefusal } from "../../protocol/errors.ts";
+import { lineOf } from "../base/problem.ts";
+import { lossBatchShape, problemShape } from "../base/problem_shapes.ts";
+import * as is from "../base/shape.ts";
+import { callNode } from "../cluster/call_node.ts";
+import { method } from "../peers/link.ts";
+import type { Services } from "../services.ts";
+import { NodeSetup, setupOf } from "./differences.ts";
+import { disksOf, DiskUse } from "./disks.ts";
+
+const PATIENCE_MS = 1000;
+
+export const Vitals = is.object({
+  id: is.integer,
+  uptimeMs: is.number,
+  bytesIn: is.integer,
+  bytesOut: is.integer,
+  recordsIn: is.integer,
+  recordsOut: is.integer,
+  disks: is.array(DiskUse),
+});
+export type Vitals = is.Infer<typeof Vitals>;
+
+export const NodeReport = is.object({
+  vitals: Vitals,
+  /** The node's problems in words, for a release of protocol 1, which neither sends nor reads the fields below. */
+  diskProblems: is.array(is.string),
+  conditions: is.optional(is.array(problemShape)),
+  undelivered: is.optional(is.array(lossBatchShape)),
+  setup: is.optional(NodeSetup),
+});
+export type NodeReport = is.Infer<typeof NodeReport>;
+
+const reportMethod = method("vitals", is.nothing, NodeReport);
+
+export function serveVitalsToPeers(services: Services): void {
+  const { peers, nodeId, meters, problems } = services;
+  peers.handle(reportMethod, () => {
+    const { conditions, undelivered } = problems;
+    return {
+      vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(services) },
+      diskProblems: [...conditions.map(lineOf), ...undelivered.flatMap(({ losses }) => losses.map((it) => it.summary))],
+      conditions,
+      undelivered,
+      setup: setupOf(services),
+    };
+  });
+}
+
+/** By node id. A node that does not answer in time is left out. */
+export async function askEveryNode(services: Services): Promise<NodeReport[]> {
+  const ids = [...services.metadata.image.nodes.keys()].sort((a, b) => a - b);
+  const reports = await Promise.all(
+    ids.map((id) => ifPrompt(services.host.clock, callNode(services, id, reportMethod, undefined))),
+  );
+  return reports.filter((report) => report !== undefined);
+}
+
+/** What another node answers, or nothing if it refuses or is slow: monitoring matters most when nodes are unwell. */
+export async function ifPrompt<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
+  const late = Promise.withResolvers<undefined>();
+  using _timer = clock.after(PATIENCE_MS, () => late.resolve(undefined));
+  return await Promise.race([answer.catch(ignoreRefusal), late.promise]);
+}
