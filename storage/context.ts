@@ -17,13 +17,14 @@ export interface StorageContext {
    * offline, unless `isShortage` holds for it. Any other exception says nothing about the disk, and is only logged.
    */
   reportFault(error: unknown): void;
-  /** After this, memory may no longer describe the files. So any cause that is not passing takes the directory offline. */
+  /** After this, memory may no longer describe the files. So any cause but a shortage takes the directory offline. */
   reportFailedChange(error: unknown): void;
 }
 
 /** Whether the operating system refused or failed, as opposed to our own code. */
 export function isIoError(error: unknown): boolean {
   if (error instanceof KafkaError) return isIoError(error.cause);
+  if (error instanceof SuppressedError) return isIoError(error.error) || isIoError(error.suppressed);
   // Node's codes for a wrong argument or a bad compressed stream, such as ERR_OUT_OF_RANGE, have underscores.
   return error instanceof SyncError || /^[A-Z\d]+$/.test(errnoOf(error) ?? "");
 }
@@ -32,5 +33,9 @@ export function isIoError(error: unknown): boolean {
 export function isShortage(error: unknown): boolean {
   // An append words its failure for a client, and keeps the disk's own as the cause.
   if (error instanceof KafkaError) return isShortage(error.cause);
+  // A `using` failed to clean up after another failure.
+  if (error instanceof SuppressedError) {
+    return isIoError(error) && [error.error, error.suppressed].every((part) => isShortage(part) || !isIoError(part));
+  }
   return ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"].includes(errnoOf(error) ?? "");
 }

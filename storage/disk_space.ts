@@ -28,8 +28,7 @@ interface Gauge {
 
 /** Stops records short of a full disk and of `disk.max.bytes`, so that all else still has room. */
 export class DiskSpace {
-  /** What a ring buffer has dropped since the start. */
-  readonly dropped = { records: 0, bytes: 0 };
+  #dropped = { records: 0, bytes: 0 };
   readonly #gauges = new WeakMap<Volume, Gauge>();
   readonly #lowListeners = new Listeners();
 
@@ -38,6 +37,15 @@ export class DiskSpace {
   /** Calls back when a measurement has found a `shortage`, or records are refused. */
   onLow(listener: () => void): Disposable {
     return this.#lowListeners.add(listener);
+  }
+
+  /** What a ring buffer has dropped since the start. */
+  get dropped(): { readonly records: number; readonly bytes: number } {
+    return this.#dropped;
+  }
+
+  countDropped(records: number, bytes: number): void {
+    this.#dropped = { records: this.#dropped.records + records, bytes: this.#dropped.bytes + bytes };
   }
 
   /** Why records are being refused, for each directory where they are. */

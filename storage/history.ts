@@ -11,12 +11,12 @@ import { Transactions } from "./transactions.ts";
 export class History {
   readonly epochs: LeaderEpochs;
   readonly producers: Producers;
-  transactions: Transactions;
+  #transactions: Transactions;
 
   constructor(checkpoint: Omit<Checkpoint, "offset" | "highWatermark">) {
     this.epochs = new LeaderEpochs(checkpoint.epochs);
     this.producers = new Producers(checkpoint.producers);
-    this.transactions = new Transactions(checkpoint.transactions);
+    this.#transactions = new Transactions(checkpoint.transactions);
   }
 
   /** Starts from a checkpoint, and applies the batches that follow it in `segments`. */
@@ -41,9 +41,20 @@ export class History {
           isWhole = false;
         }
       }
-      if (!isWhole || cursor.position < segment.size) segment.isSuspect = history.transactions.isPartial = true;
+      if (isWhole && cursor.position >= segment.size) continue;
+      segment.markSuspect();
+      history.transactions.markPartial();
     }
     return history;
+  }
+
+  get transactions(): Transactions {
+    return this.#transactions;
+  }
+
+  /** For a repair, which replays them once the batches that could not be read are back. */
+  replaceTransactions(transactions: Transactions): void {
+    this.#transactions = transactions;
   }
 
   apply(batch: Uint8Array, header: BatchHeader, runningMs: number, isOriginal: boolean): void {

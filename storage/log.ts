@@ -1,4 +1,12 @@
-import { Alarm, allEnded, Serial } from "../host/async.ts";
+/**
+ * A `Log` is a run of `Segment`s, of which only the last grows, and the `History` that its batches add up to. `LogSync`
+ * makes appends durable, `Checkpoints` bound what `recovery.ts` must check after a crash, and `log_reader.ts` reads.
+ *
+ * What must hold: the recovery point is at or below what is synced; an offset that was durable is given out again only
+ * after a truncation; and after a failed sync the log takes no more writes, since the kernel may have dropped the data.
+ */
+import { Alarm, allEnded, Cleanup, Serial } from "../host/async.ts";
+import { invariant } from "../host/invariant.ts";
 import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
@@ -8,7 +16,7 @@ import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
-import { LogSync, segmentsAfter } from "./log_sync.ts";
+import { type FlushSettings, LogSync, segmentsAfter } from "./log_sync.ts";
 import type { Producers, ProducerState } from "./producers.ts";
 import { type DamagedTail, recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
@@ -26,12 +34,8 @@ const CHECKPOINT_BYTES = 64 * 1024 * 1024;
 /** Such a tail is checkpointed as soon as it is recovered, or each crash of a series would leave more than the last. */
 const LARGE_TAIL_BYTES = 1024 * 1024;
 
-export interface LogSettings {
+export interface LogSettings extends FlushSettings {
   readonly segmentBytes: number;
-  /** Once this many records are unsynced, they count as durable only after a sync. 1 keeps the promise in full. */
-  readonly flushMessages: number;
-  /** The longest that a record stays unsynced where `flushMessages` lets it, unless a checkpoint comes first. */
-  readonly flushMs: number;
   /** The longest that an open transaction keeps its records from being removed. */
   readonly maxTransactionMs: number;
 }
@@ -41,23 +45,14 @@ export class Superseded extends Error {}
 
 /** One partition's records on disk. Appends are synchronous, and one sync covers all that came before it. */
 export class Log {
-  settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0, maxTransactionMs: 0 };
-  /** Called when `durableOffset` has risen after a sync. */
-  onDurable: () => void = () => {};
-  /** Everything below is committed. The log's owner moves it; the log saves it with each checkpoint. */
-  highWatermark: number;
-  condition: Recovered["condition"];
-  /**
-   * While this is set the recovery point stays, so that every start finds the damage anew. A follower clears it by
-   * truncating there, and a leader, which is left to repair the log, by itself.
-   */
-  damagedTail?: DamagedTail;
-  marks: Marks;
-  /** Set while its records are moved to another log, which would miss any that came later. */
-  isReadOnly = false;
-  /** Rises whenever a segment is replaced, cut or removed from under readers. */
-  revision = 0;
-
+  #settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0, maxTransactionMs: 0 };
+  #onDurable = (): void => {};
+  #highWatermark: number;
+  #condition: Recovered["condition"];
+  #damagedTail?: DamagedTail;
+  #marks: Marks;
+  #isReadOnly = false;
+  #revision = 0;
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
   #history: History;
@@ -76,11 +71,11 @@ export class Log {
     this.#segments = recovered.segments;
     this.#checkpoints = recovered.checkpoints;
     this.#history = recovered.history;
-    this.condition = recovered.condition;
-    this.damagedTail = recovered.damagedTail;
-    this.marks = recovered.marks;
-    this.#sync = new LogSync(this, (error) => this.#fail(error));
-    this.highWatermark = Math.max(this.startOffset, recovered.highWatermark);
+    this.#condition = recovered.condition;
+    this.#damagedTail = recovered.damagedTail;
+    this.#marks = recovered.marks;
+    this.#sync = new LogSync(this, { onDurable: () => this.#onDurable(), onFailure: (error) => this.#fail(error) });
+    this.#highWatermark = Math.max(this.startOffset, recovered.highWatermark);
     this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
     this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
     if (this.endOffset > this.recoveryPoint) {
@@ -105,6 +100,12 @@ export class Log {
     return this.#sync.durableOffset;
   }
 
+  /** Everything below is committed. */
+  get highWatermark(): number {
+    return this.#highWatermark;
+  }
+
+  /** Everything below is synced and described by a checkpoint, so a restart need not check it. */
   get recoveryPoint(): number {
     return this.#checkpoints.recoveryPoint;
   }
@@ -123,6 +124,29 @@ export class Log {
 
   get isOpen(): boolean {
     return this.#state === "open";
+  }
+
+  get settings(): LogSettings {
+    return this.#settings;
+  }
+
+  /** As recovery found it, until damage has been repaired. */
+  get condition(): Recovered["condition"] {
+    return this.#condition;
+  }
+
+  /** While there is one the recovery point stays, so that every start finds the damage anew. A truncation ends it. */
+  get damagedTail(): DamagedTail | undefined {
+    return this.#damagedTail;
+  }
+
+  get marks(): Marks {
+    return this.#marks;
+  }
+
+  /** Rises whenever a segment is replaced, cut or removed from under readers. */
+  get revision(): number {
+    return this.#revision;
   }
 
   get segments(): readonly Segment[] {
@@ -147,22 +171,53 @@ export class Log {
   }
 
   get stableOffset(): number {
-    return this.transactions.stableOffset(this.highWatermark);
+    return this.transactions.stableOffset(this.#highWatermark);
   }
 
   get #active(): Segment {
     return this.#segments[this.#segments.length - 1];
   }
 
+  configure(settings: LogSettings): void {
+    this.#settings = settings;
+  }
+
+  /** Names the one listener that is called when `durableOffset` has risen after a sync. */
+  onDurable(listener: () => void): void {
+    this.#onDurable = listener;
+  }
+
+  /** Notes that everything below `offset` is committed. Only a truncation lowers the high watermark. */
+  raiseHighWatermark(offset: number): void {
+    this.#highWatermark = Math.max(this.#highWatermark, offset);
+  }
+
+  /** For a replica that is to lead, and so has nobody to copy its tail from again. The repair takes over from here. */
+  keepDamagedTail(): void {
+    this.#damagedTail = undefined;
+  }
+
+  /** Notes that a suspect segment has been repaired, or found intact. */
+  markRepaired(segment: Segment): void {
+    segment.markIntact();
+    if (this.#condition === "damaged" && !this.#segments.some(({ isSuspect }) => isSuspect)) this.#condition = "whole";
+  }
+
+  /** Refuses appends until the result is disposed of, while the records are moved to another log. */
+  makeReadOnly(): Disposable {
+    this.#isReadOnly = true;
+    return new Cleanup(() => this.#isReadOnly = false);
+  }
+
   /** Stores a batch that is stamped with the end offset and its epoch, whole or not at all. Keeps no reference to it. */
   append(batch: Uint8Array, header: BatchHeader = readBatchHeader(batch)): void {
     this.#checkOpen();
-    if (this.isReadOnly) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${this.directory} is being moved`);
+    if (this.#isReadOnly) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${this.directory} is being moved`);
     const { endOffset, marks } = this;
-    if (!this.follows(header, endOffset)) throw new Error(`Batch ${header.baseOffset} is not at the log's end`);
+    invariant(this.follows(header, endOffset), "A batch was appended that does not follow the log's end");
     const runningMs = this.storage.runningMs();
     try {
-      if (this.#active.size + batch.length > this.settings.segmentBytes) this.roll();
+      if (this.#active.size + batch.length > this.#settings.segmentBytes) this.roll();
       this.#active.append(batch, header, runningMs);
     } catch (error) {
       this.storage.reportFailedChange(error);
@@ -173,13 +228,13 @@ export class Log {
     this.#history.apply(batch, header, runningMs, isOriginal(header, endOffset, marks));
 
     // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
-    if (!this.#sync.appended({ mustSync: header.transactional })) this.#flushAlarm.ringWithin(this.settings.flushMs);
+    if (!this.#sync.appended({ mustSync: header.transactional })) this.#flushAlarm.ringWithin(this.#settings.flushMs);
     this.#bytesSinceCheckpoint += batch.length;
     this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
   }
 
   follows(header: BatchHeader, endOffset: number): boolean {
-    return follows(header, endOffset, this.marks);
+    return follows(header, endOffset, this.#marks);
   }
 
   /** Starts a new segment, unless the last is empty. */
@@ -222,7 +277,7 @@ export class Log {
     return this.#maintain(() => this.#removeBefore(offset));
   }
 
-  /** Also if that is the only one. It stays if it holds anything that is not committed. */
+  /** Removes even the only segment, but none that holds an uncommitted record. */
   removeFirstSegment(): Promise<void> {
     return this.#maintain(() => {
       if (this.#segments.length === 1) this.roll();
@@ -255,16 +310,16 @@ export class Log {
       for (const cut of keepsCopy ? this.#segments.slice(this.#segments.indexOf(segment)) : []) {
         await setAside(this.storage, cut, cut === segment ? boundary.position : 0, cut.size, "cut");
       }
-      if (boundary.offset < this.marks.sparseBelow) {
+      if (boundary.offset < this.#marks.sparseBelow) {
         // Only an unclean election goes this far back. A new list of tombstones also voids a pass that is running.
-        await this.#saveMarks({ ...this.marks, ...dirtyFrom(this.marks, boundary.offset) });
+        await this.#saveMarks({ ...this.#marks, ...dirtyFrom(this.#marks, boundary.offset) });
       }
       await this.#checkpoints.dropAbove(boundary.offset);
       while (this.#active !== segment) await this.#segments.pop()!.remove();
       await segment.truncate(boundary);
       const checkpoint = await this.#checkpoints.load();
-      this.#history = await History.replay(checkpoint, this.#segments, this.marks, this.storage.runningMs());
-      this.transactions.isPartial ||= hasGapAfter(this.#segments, checkpoint.offset);
+      this.#history = await History.replay(checkpoint, this.#segments, this.#marks, this.storage.runningMs());
+      if (hasGapAfter(this.#segments, checkpoint.offset)) this.transactions.markPartial();
     });
   }
 
@@ -283,21 +338,21 @@ export class Log {
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
       this.#history = new History({ epochs: [], producers: producers.map((state) => ({ ...state, lastSeenMs })) });
-      this.condition = "whole";
-      this.highWatermark = offset;
+      this.#condition = "whole";
+      this.#highWatermark = offset;
     });
   }
 
   updateMarks(changes: (current: Marks) => Partial<Marks>): Promise<void> {
     return this.#maintenance.run(() => {
       this.#checkOpen();
-      return this.#saveMarks({ ...this.marks, ...changes(this.marks) });
+      return this.#saveMarks({ ...this.#marks, ...changes(this.#marks) });
     });
   }
 
   /** The segments that nothing but `replace` and removal will change any more. */
   sealedSegments(): Segment[] {
-    const limit = this.#checkpoints.committedPoint(this.highWatermark);
+    const limit = this.#checkpoints.committedPoint(this.#highWatermark);
     return this.#segments.slice(0, -1).filter(({ end }) => end.offset <= limit);
   }
 
@@ -328,7 +383,7 @@ export class Log {
         for (const segment of group) segment[Symbol.dispose]();
         disk.rename(draft.path, first.path);
         this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, entries));
-        this.revision++;
+        this.#revision++;
         await disk.syncDirectory(this.directory);
         for (const segment of merged) await segment.remove();
       });
@@ -368,7 +423,7 @@ export class Log {
     if (this.#state !== "open") throw new KafkaError(ErrorCode.KafkaStorageError, `${this.directory} is offline`);
   }
 
-  /** Upkeep is needless once the log has closed. */
+  /** Queues a checkpoint or a removal, which is skipped if the log has closed by then. */
   #maintain(task: () => Promise<void>): Promise<void> {
     return this.#maintenance.run(async () => {
       try {
@@ -380,23 +435,23 @@ export class Log {
     });
   }
 
-  /** Runs a change other than an append. No sync is in flight meanwhile, to vouch later for what has been replaced. */
+  /** Runs a change that cuts the log. It first waits for the syncs, or one could end later and vouch for other bytes. */
   #rewrite(change: () => Promise<void>): Promise<void> {
     return this.#maintenance.run(async () => {
       await this.#syncTo(this.endOffset);
       this.#checkOpen();
       // Twice, since neither what a reader found before the change nor what it finds during it will hold.
-      this.revision++;
+      this.#revision++;
       await this.#orFail(change);
-      this.revision++;
+      this.#revision++;
       this.#sync.rewritten();
-      this.damagedTail = undefined;
-      this.highWatermark = Math.min(this.highWatermark, this.endOffset);
+      this.#damagedTail = undefined;
+      this.#highWatermark = Math.min(this.#highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);
     });
   }
 
-  /** Half done, memory no longer describes the files, so no cause counts as passing. */
+  /** Half done, memory no longer describes the files, so even a full disk takes the directory offline. */
   async #orFail(change: () => Promise<void>): Promise<void> {
     try {
       await change();
@@ -407,10 +462,10 @@ export class Log {
   }
 
   async #saveMarks(marks: Marks): Promise<void> {
-    if (JSON.stringify(marks) !== JSON.stringify(this.marks)) {
+    if (JSON.stringify(marks) !== JSON.stringify(this.#marks)) {
       await saveMarks(this.storage.host.disk, this.directory, marks);
     }
-    this.marks = marks;
+    this.#marks = marks;
   }
 
   async #removeBefore(offset: number): Promise<void> {
@@ -418,44 +473,47 @@ export class Log {
     if (offset > this.recoveryPoint) await this.#removeBefore(this.recoveryPoint);
     if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
-    const wanted = Math.min(offset, this.#heldOffset(), this.highWatermark);
+    const wanted = Math.min(offset, this.#heldOffset(), this.#highWatermark);
     if (this.endOffset === this.recoveryPoint) await this.#checkpointEarlier(wanted);
     // A truncation replays from there, and must find every batch after it.
-    const limit = Math.min(wanted, this.#checkpoints.committedPoint(this.highWatermark));
+    const limit = Math.min(wanted, this.#checkpoints.committedPoint(this.#highWatermark));
     const first = this.#segments.findLast(({ baseOffset }) => baseOffset <= limit) ?? this.#segments[0];
     if (first === this.#segments[0]) return;
     // This also makes sure that the segment which becomes the first cannot vanish in a power cut.
     await moveStart(this.storage.host.disk, this.directory, first.baseOffset);
     while (this.#segments[0] !== first) {
-      this.revision++;
+      this.#revision++;
       await this.#segments.shift()!.remove();
     }
     this.epochs.forgetBefore(this.startOffset);
   }
 
-  /** From here on, open transactions keep the records. Not for ever, since a marker may be waiting for the room. */
+  /** Open transactions keep their records from retention, but not for ever: their markers may be waiting for the room. */
   #heldOffset(): number {
-    const oldMs = this.storage.runningMs() - this.settings.maxTransactionMs;
+    const oldMs = this.storage.runningMs() - this.#settings.maxTransactionMs;
     return Math.max(this.stableOffset, this.#segments.findLast(({ end }) => end.writtenMs <= oldMs)?.end.offset ?? 0);
   }
 
-  /** A log that is stuck with an uncommitted tail, as behind full followers, would get no committed checkpoint otherwise. */
+  /**
+   * Adds a checkpoint at the end of a committed segment. Retention needs one, and would get none while the log's tail
+   * stays uncommitted, as it does while the followers' disks are full.
+   */
   async #checkpointEarlier(limit: number): Promise<void> {
-    const committed = this.#checkpoints.committedPoint(this.highWatermark);
+    const committed = this.#checkpoints.committedPoint(this.#highWatermark);
     const segments = this.#segments.slice(0, -1).filter(({ end }) => committed < end.offset && end.offset <= limit);
     if (segments.length === 0) return;
     const { offset } = segments.at(-1)!.end;
     const checkpoint = await this.#checkpoints.load(committed);
-    const history = await History.replay(checkpoint, segments, this.marks, this.storage.runningMs());
-    await this.#checkpoints.save(history.checkpoint(offset, offset), this.highWatermark);
+    const history = await History.replay(checkpoint, segments, this.#marks, this.storage.runningMs());
+    await this.#checkpoints.save(history.checkpoint(offset, offset), this.#highWatermark);
   }
 
   async #checkpoint(): Promise<void> {
-    if (this.endOffset === this.recoveryPoint || this.damagedTail) return;
-    const checkpoint = this.#history.checkpoint(this.endOffset, this.highWatermark);
+    if (this.endOffset === this.recoveryPoint || this.#damagedTail) return;
+    const checkpoint = this.#history.checkpoint(this.endOffset, this.#highWatermark);
     const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
     await allEnded([this.#syncTo(checkpoint.offset), ...indexSyncs]);
-    await this.#checkpoints.save(checkpoint, this.highWatermark);
+    await this.#checkpoints.save(checkpoint, this.#highWatermark);
   }
 
   async #syncTo(offset: number): Promise<void> {

@@ -4,11 +4,17 @@
  */
 import { readChecked, writeChecked } from "./checked_file.ts";
 import type { DataDirectory } from "./data_directory.ts";
-import type { StoredLog } from "./log_store.ts";
+import type { Log } from "./log.ts";
 
 const LOG_ENDS_FILE = "log-ends";
 
 type Offsets = Readonly<Record<string, number>>;
+
+interface PartitionLog {
+  readonly topicId: string | undefined;
+  readonly index: number;
+  readonly log: Log;
+}
 
 export class LogEnds {
   private constructor(private readonly home: DataDirectory, private readonly offsets: Offsets) {}
@@ -17,12 +23,12 @@ export class LogEnds {
     return new LogEnds(home, await readChecked<Offsets>(home.host.disk, home.path, LOG_ENDS_FILE) ?? {});
   }
 
-  hasGoneBack(stored: StoredLog): boolean {
+  hasGoneBack(stored: PartitionLog): boolean {
     return stored.log.endOffset < (this.offsets[keyOf(stored)] ?? 0);
   }
 
   /** Unless `logs` is complete, the others may be on a disk that is offline, and are remembered as they were. */
-  async save(logs: readonly StoredLog[], { isComplete }: { isComplete: boolean }): Promise<void> {
+  async save(logs: readonly PartitionLog[], { isComplete }: { isComplete: boolean }): Promise<void> {
     const offsets = { ...isComplete ? {} : this.offsets };
     for (const stored of logs) {
       // A log that has gone back must still show it at the next start, if this run ended before it was dealt with.
@@ -36,6 +42,6 @@ export class LogEnds {
   }
 }
 
-function keyOf({ topicId, index }: StoredLog): string {
+function keyOf({ topicId, index }: PartitionLog): string {
   return `${topicId}/${index}`;
 }

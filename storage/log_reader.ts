@@ -59,12 +59,12 @@ async function readSegment(
 ): Promise<Batches | undefined> {
   const start = await segment.seek((boundary) => boundary.offset <= offset);
   const first = await segment.headerAt(start.position);
-  if (!first || first.nextOffset <= offset) throw new DamageError(segment, `byte ${start.position}`);
+  if (!first || first.nextOffset <= offset) throw reportDamage(segment, `byte ${start.position}`);
   if (first.nextOffset > endOffset || (first.size > maxBytes && !atLeastOne)) return undefined;
   const endPosition = start.position + Math.max(maxBytes, first.size);
   const end = await segment.seek((boundary) => boundary.offset <= endOffset && boundary.position <= endPosition);
   if (end.position <= start.position || end.offset < first.nextOffset) {
-    throw new DamageError(segment, `byte ${start.position}`);
+    throw reportDamage(segment, `byte ${start.position}`);
   }
   return { slice: segment.file.slice(start.position, end.position - start.position), nextOffset: end.offset };
 }
@@ -132,14 +132,14 @@ async function* scan(
   while (offset < endOffset) {
     const beforeGap = segmentBeforeGap(contents.segments, offset);
     if (beforeGap && hasEnough()) return;
-    if (beforeGap) throw new DamageError(beforeGap, `offset ${offset}`);
+    if (beforeGap) throw reportDamage(beforeGap, `offset ${offset}`);
     const segment = segmentFrom(contents.segments, offset);
     if (!segment) return;
     try {
       for await (const piece of walkSegment(contents, segment, offset, scratch)) {
         if (piece.kind === "damage") {
           if (piece.offset >= endOffset) return;
-          if (piece.endOffset > offset) throw new DamageError(segment, `offset ${piece.offset}`);
+          if (piece.endOffset > offset) throw reportDamage(segment, `offset ${piece.offset}`);
         } else if (piece.header.nextOffset > offset) {
           if (piece.header.nextOffset > endOffset) return;
           offset = piece.header.nextOffset;
@@ -225,9 +225,11 @@ function segmentBeforeGap(segments: readonly Segment[], offset: number): Segment
 }
 
 /** What a reader is told of a batch that cannot be as it was written. Its code is one that clients retry. */
-export class DamageError extends KafkaError {
-  constructor(segment: Segment, where: string) {
-    super(ErrorCode.KafkaStorageError, `The batch at ${where} of ${segment.path} is damaged, and is being repaired`);
-    segment.isSuspect = true;
-  }
+export class DamageError extends KafkaError {}
+
+/** Marks the segment for repair, and returns the error for its reader. */
+function reportDamage(segment: Segment, where: string): DamageError {
+  segment.markSuspect();
+  const message = `The batch at ${where} of ${segment.path} is damaged, and is being repaired`;
+  return new DamageError(ErrorCode.KafkaStorageError, message);
 }

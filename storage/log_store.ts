@@ -27,10 +27,8 @@ export interface StoredLog {
 
 /** The partition directories of a node, over all its disks, each with its open log. */
 export class LogStore {
-  /** By path: why each directory that is offline is. */
-  readonly offline = new Map<string, string>();
-  /** The logs of directories that have failed. None is made anew while it is here; whoever deals with them removes them. */
-  readonly lost = new Set<StoredLog>();
+  readonly #offline = new Map<string, string>();
+  readonly #lost = new Set<StoredLog>();
   readonly #volumes = new Map<string, Volume>();
   /** By directory name. There are several only until those of deleted topics have been removed. */
   readonly #logs = new Map<string, StoredLog[]>();
@@ -68,6 +66,21 @@ export class LogStore {
     return [...this.#volumes.values()];
   }
 
+  /** By path: why each directory that is offline is. */
+  get offline(): ReadonlyMap<string, string> {
+    return this.#offline;
+  }
+
+  /** The logs of directories that have failed. None is made anew until it has been passed to `forgetLost`. */
+  get lost(): ReadonlySet<StoredLog> {
+    return this.#lost;
+  }
+
+  /** Call once the controller knows that these replicas are offline. */
+  forgetLost(logs: readonly StoredLog[]): void {
+    for (const stored of logs) this.#lost.delete(stored);
+  }
+
   all(): StoredLog[] {
     return [...this.#logs.values()].flat();
   }
@@ -94,14 +107,14 @@ export class LogStore {
     } catch (error) {
       // What is refused outright is a mistake in the settings, which no retry mends.
       if (isStart && error instanceof StartupError) throw error;
-      if (this.offline.get(path) !== messageOf(error)) {
+      if (this.#offline.get(path) !== messageOf(error)) {
         this.home.host.logger.error(`Cannot use ${path}: ${messageOf(error)}`);
       }
-      this.offline.set(path, messageOf(error));
+      this.#offline.set(path, messageOf(error));
       volume?.[Symbol.dispose]();
       return false;
     }
-    this.offline.delete(path);
+    this.#offline.delete(path);
     volume.failure.then((failure) => this.#takeOffline(volume, failure));
     return true;
   }
@@ -112,7 +125,7 @@ export class LogStore {
     const namesakes = this.#logs.get(name) ?? [];
     if (namesakes.some((other) => other.topicId)) return namesakes.find((other) => other.topicId === topicId);
     const [stored]: (StoredLog | undefined)[] = namesakes;
-    if (this.lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
+    if (this.#lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
     const volume = stored?.volume ?? this.#place(name);
     if (!volume) return undefined;
     const { host } = volume;
@@ -142,7 +155,7 @@ export class LogStore {
     await forEachConcurrently(this.all(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
     await Promise.all(this.#closing.values());
     if (options.checkpoint) {
-      await this.ends.save(this.all(), { isComplete: this.offline.size === 0 }).catch(this.home.reportFault);
+      await this.ends.save(this.all(), { isComplete: this.#offline.size === 0 }).catch(this.home.reportFault);
     }
     for (const volume of volumes) if (volume !== this.home) volume[Symbol.dispose]();
   }
@@ -192,17 +205,17 @@ export class LogStore {
     if (this.#volumes.get(volume.path) !== volume) return;
     volume.host.logger.error(`${failure.message}; its partitions are offline, and it will be tried again`);
     this.#volumes.delete(volume.path);
-    this.offline.set(volume.path, messageOf(failure.cause));
+    this.#offline.set(volume.path, messageOf(failure.cause));
     const lost = this.all().filter((stored) => stored.volume === volume);
     for (const [name, placed] of this.#placed) if (placed === volume) this.#placed.delete(name);
     for (const stored of lost) {
       this.#forget(stored);
-      this.lost.add(stored);
+      this.#lost.add(stored);
     }
     const closed = Promise.all(lost.map(({ log }) => log.close({ checkpoint: false })));
     this.#closing.set(volume.path, closed.then(() => volume[Symbol.dispose]()));
     this.#failureListeners.notify();
-    if (this.paths.every((path) => this.offline.has(path))) {
+    if (this.paths.every((path) => this.#offline.has(path))) {
       this.home.reportFailedChange(new Error("none of log.dirs is left"));
     }
   }

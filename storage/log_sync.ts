@@ -1,8 +1,27 @@
 import { allEnded } from "../host/async.ts";
-import type { Log } from "./log.ts";
+import type { StorageContext } from "./context.ts";
 import type { Segment } from "./segment.ts";
 
-type Synced = Pick<Log, "storage" | "directory" | "segments" | "endOffset" | "settings" | "isOpen" | "onDurable">;
+export interface FlushSettings {
+  /** Once this many records are unsynced, they count as durable only after a sync. 1 keeps the promise in full. */
+  readonly flushMessages: number;
+  /** The longest that a record stays unsynced where `flushMessages` lets it, unless a checkpoint comes first. */
+  readonly flushMs: number;
+}
+
+interface SyncedLog {
+  readonly storage: StorageContext;
+  readonly directory: string;
+  readonly segments: readonly Segment[];
+  readonly endOffset: number;
+  readonly settings: FlushSettings;
+  readonly isOpen: boolean;
+}
+
+interface SyncListener {
+  onDurable(): void;
+  onFailure(error: unknown): void;
+}
 
 /** Syncs a log, one sync at a time. Each vouches for all that was appended before it began, and for nothing later. */
 export class LogSync {
@@ -16,7 +35,7 @@ export class LogSync {
   #startedMs = 0;
   #isDirectorySynced = true;
 
-  constructor(private readonly log: Synced, private readonly onFailure: (error: unknown) => void) {
+  constructor(private readonly log: SyncedLog, private readonly listener: SyncListener) {
     this.durableOffset = this.syncedOffset = log.endOffset;
   }
 
@@ -67,7 +86,7 @@ export class LogSync {
     try {
       await allEnded(syncs);
     } catch (error) {
-      return this.onFailure(error);
+      return this.listener.onFailure(error);
     } finally {
       timing[Symbol.dispose]();
       this.#running = undefined;
@@ -76,7 +95,7 @@ export class LogSync {
     this.syncedOffset = endOffset;
     if (this.#requiredOffset > endOffset && log.isOpen) this.run();
     this.#updateDurableOffset();
-    log.onDurable();
+    this.listener.onDurable();
   }
 
   #updateDurableOffset(): void {

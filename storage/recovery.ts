@@ -52,10 +52,10 @@ export async function recover(context: StorageContext, directory: string): Promi
     const history = await History.replay(checkpoint, recovery.segments, marks, context.runningMs());
     await recovery.verifyTail(history);
     const { segments, tailBytes, condition, damagedTail } = recovery;
-    segments.slice(0, -1).forEach((segment, i) =>
-      segment.isSuspect ||= segment.end.offset < segments[i + 1].baseOffset
-    );
-    history.transactions.isPartial ||= hasGapAfter(segments, checkpoint.offset);
+    for (const [i, segment] of segments.slice(0, -1).entries()) {
+      if (segment.end.offset < segments[i + 1].baseOffset) segment.markSuspect();
+    }
+    if (hasGapAfter(segments, checkpoint.offset)) history.transactions.markPartial();
     const saved = await WatermarkFile.read(disk, directory, history.epochs, segments.at(-1)!.end.offset);
     const highWatermark = Math.max(checkpoint.highWatermark, saved);
     return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition, damagedTail };
@@ -211,7 +211,7 @@ class Recovery {
     if (following?.leaderEpoch === leaderEpoch) {
       history.epochs.apply({ ...following, baseOffset: offset });
     }
-    history.transactions.isPartial = true;
+    history.transactions.markPartial();
     const endOffset = next?.offset ?? nextBaseOffset ?? offset + 1;
     segment.skipTo(endOffset, next?.position ?? file.size);
     this.#reportGap(offset, endOffset);

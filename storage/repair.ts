@@ -127,7 +127,7 @@ export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
       await pace(batch.length);
     }
   }
-  history.transactions = transactions;
+  history.replaceTransactions(transactions);
 }
 
 /** A segment's replacement, made of its own batches and borrowed ones. */

@@ -14,8 +14,7 @@ export class Segment implements Disposable {
   end: IndexEntry;
   /** Set once it has been removed or replaced. A read that fails then should start again. */
   isClosed = false;
-  /** Set by whoever meets damage in it, for the scrub to look into. */
-  isSuspect = false;
+  #isSuspect = false;
   readonly #start: IndexEntry;
 
   private constructor(
@@ -71,6 +70,19 @@ export class Segment implements Disposable {
     return this.end.position;
   }
 
+  /** Whether somebody has met damage in it, which the repair has yet to look into. */
+  get isSuspect(): boolean {
+    return this.#isSuspect;
+  }
+
+  markSuspect(): void {
+    this.#isSuspect = true;
+  }
+
+  markIntact(): void {
+    this.#isSuspect = false;
+  }
+
   /** Stores the batch whole or not at all. */
   append(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
     if (this.index.needsFlush) this.index.flush();
@@ -92,7 +104,7 @@ export class Segment implements Disposable {
 
   /** Takes in damaged bytes up to a good batch, which the index then leads to. */
   skipTo(offset: number, position: number): void {
-    this.isSuspect = true;
+    this.markSuspect();
     if (this.size > this.index.lastPosition) this.index.add(this.end);
     this.index.add(this.end = { ...this.end, offset, position });
   }

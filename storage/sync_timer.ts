@@ -15,6 +15,7 @@ export class SyncTimer implements Disposable {
   readonly #running = new Set<{ startTick: number }>();
   #tick = 0;
   #windowStartMs = -Infinity;
+  #lastMs = 0;
   #slowestInWindowMs = 0;
   #slowestInLastWindowMs = 0;
 
@@ -27,8 +28,13 @@ export class SyncTimer implements Disposable {
 
   /** Of the running and the recent syncs, rounded down. Only faster syncs lower it, since an idle disk proves nothing. */
   get slowestMs(): number {
+    return Math.max(this.latestMs, this.#slowestInWindowMs, this.#slowestInLastWindowMs);
+  }
+
+  /** Of the last sync, or of one that is running if that has taken longer. Rounded down. */
+  get latestMs(): number {
     const [oldest] = this.#running;
-    return Math.max(oldest ? this.#elapsedMs(oldest) : 0, this.#slowestInWindowMs, this.#slowestInLastWindowMs);
+    return Math.max(oldest ? this.#elapsedMs(oldest) : 0, this.#lastMs);
   }
 
   /** Times a sync until the result is disposed of. */
@@ -53,6 +59,7 @@ export class SyncTimer implements Disposable {
 
   #record(durationMs: number): void {
     const nowMs = this.clock.monotonicMs();
+    this.#lastMs = durationMs;
     if (nowMs - this.#windowStartMs >= WINDOW_MS) {
       this.#windowStartMs = nowMs;
       this.#slowestInLastWindowMs = this.#slowestInWindowMs;

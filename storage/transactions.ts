@@ -24,8 +24,7 @@ export interface TransactionsSnapshot {
 
 /** The transactions of one partition: those that are open, and the latest that were aborted. */
 export class Transactions {
-  /** Set if some batches could not be read when this was replayed. */
-  isPartial: boolean;
+  #isPartial: boolean;
   /** The first offset by producer id, and so in rising order. */
   readonly #open: Map<number, number>;
   /** Those whose marker was not committed when last seen, and so could still be truncated. */
@@ -41,7 +40,12 @@ export class Transactions {
     this.#aborted = [...snapshot?.aborted ?? []];
     this.#forgottenBelow = snapshot?.forgottenBelow ?? 0;
     this.#hasMarkers = snapshot?.hasMarkers ?? false;
-    this.isPartial = snapshot?.isPartial ?? false;
+    this.#isPartial = snapshot?.isPartial ?? false;
+  }
+
+  /** Whether some batches could not be read when this was replayed, so that a marker may be missing. */
+  get isPartial(): boolean {
+    return this.#isPartial;
   }
 
   get open(): ReadonlyMap<number, number> {
@@ -51,6 +55,10 @@ export class Transactions {
   /** Whether the log is known never to have held a transaction. */
   get isUnused(): boolean {
     return !this.isPartial && !this.#hasMarkers && this.#open.size === 0;
+  }
+
+  markPartial(): void {
+    this.#isPartial = true;
   }
 
   apply({ producerId, baseOffset, transactional, recordCount }: BatchHeader, marker: Marker | undefined): void {

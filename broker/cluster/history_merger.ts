@@ -108,8 +108,7 @@ async function rescueNamesakes(
     const { leader } = namesake.partitions[index];
     const isCompacted = topicConfig(config, merged, leader, namesake)["cleanup.policy"].includes("compact");
     // Until it has gone over, this node would still take records for its own, and those would be left behind.
-    log.isReadOnly = true;
-    writeBans.defer(() => log.isReadOnly = false);
+    writeBans.use(log.makeReadOnly());
     if (log.endOffset === 0) continue;
     const link = await peers.bulkLink(merged.directoryOf(leader));
     await sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });

@@ -36,7 +36,7 @@ export async function watchDirectories(
       }));
       await insist({ kind: "logsOffline", ...sender, partitions });
       if (signal.aborted) return;
-      for (const stored of lost) logs.lost.delete(stored);
+      logs.forgetLost(lost);
       // A disk that fails again soon after each return is not hurried back.
       if (host.clock.monotonicMs() - retriedMs > 2 * MAX_RETRY_MS) retryMs = FIRST_RETRY_MS;
     }

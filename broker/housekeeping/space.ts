@@ -85,8 +85,7 @@ async function dropOldest(
     }
     await attempt(partition, signal, () => log.removeFirstSegment());
     if (!oldest.isClosed || !log.isOpen) continue;
-    space.dropped.records += countOffsets(oldest.baseOffset, oldest.end.offset, gap);
-    space.dropped.bytes += oldest.size;
+    space.countDropped(countOffsets(oldest.baseOffset, oldest.end.offset, gap), oldest.size);
     return true;
   }
   return false;

@@ -84,10 +84,10 @@ export class Partition {
     this.#clock = home.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
-    log.onDurable = () => {
+    log.onDurable(() => {
       this.#logWatchers.notify();
       this.#advance();
-    };
+    });
   }
 
   get name(): string {
@@ -165,11 +165,11 @@ export class Partition {
     const { home, log } = this;
     const leads = state.leader === home.nodeId && !this.#isRewriting && this.#fillGap(state);
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
-    if (leads) log.damagedTail = undefined;
+    if (leads) log.keepDamagedTail();
     this.state = state;
     this.config = config;
     this.#isForDeadLetters = state.replicas.some((id) => home.node(id)?.uplink?.deadLetterTopic === this.id.topicName);
-    log.settings = {
+    log.configure({
       segmentBytes: Math.min(
         config["segment.bytes"],
         home.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
@@ -179,7 +179,7 @@ export class Partition {
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
       maxTransactionMs: home.maxTransactionMs,
-    };
+    });
     if (isNewRole) {
       this.#tracker = leads ? new IsrTracker(home.nodeId, log.endOffset) : undefined;
       this.#awaitingCommit.abandon(ErrorCode.NotLeaderOrFollower);
@@ -374,7 +374,7 @@ export class Partition {
     this.#awaitingDisk.reached(log.durableOffset);
     const offset = this.#tracker.committable(log.durableOffset, this.#clock.monotonicMs());
     if (offset <= log.highWatermark) return;
-    log.highWatermark = offset;
+    log.raiseHighWatermark(offset);
     if (this.state.replicas.length > 1) log.saveWatermark();
     this.#awaitingCommit.reached(offset);
     this.#watchers.notify();

@@ -91,13 +91,13 @@ export class RaftStore {
         return log.append(batch);
       }
       case "commit":
-        log.highWatermark = Math.max(log.highWatermark, write.offset);
+        log.raiseHighWatermark(write.offset);
         return log.saveWatermark();
       case "snapshot":
         await log.sync();
         await this.#saveSnapshot(write.replacesLog ? { ...write.snapshot, replacesLog: true } : write.snapshot);
         if (write.replacesLog) return await this.#replaceLog(write.snapshot);
-        log.highWatermark = Math.max(log.highWatermark, write.snapshot.offset);
+        log.raiseHighWatermark(write.snapshot.offset);
         log.roll();
         return await log.removeBefore(write.snapshot.offset);
     }

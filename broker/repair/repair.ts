@@ -65,8 +65,7 @@ async function repairSegment(
       logger.warn(`Offsets ${listOf(restored)} of ${name} were damaged, and have been restored from a replica`);
     }
   }
-  segment.isSuspect = false;
-  if (log.condition === "damaged" && !log.segments.some(({ isSuspect }) => isSuspect)) log.condition = "whole";
+  log.markRepaired(segment);
 }
 
 async function reportDamage({ host, problems }: Services, partition: Partition, loss: Mended): Promise<void> {

@@ -24,7 +24,7 @@ export async function scrubLogs(
     for (const { partition, segment } of segments) {
       if (segment.isClosed || segment.size === 0) continue;
       const verdict = await attempt(partition, signal, () => examine(partition.log, segment, pace));
-      if (verdict && verdict !== "intact") segment.isSuspect = true;
+      if (verdict && verdict !== "intact") segment.markSuspect();
     }
     await sleep(clock, dueMs - clock.monotonicMs(), signal);
   }

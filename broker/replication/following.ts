@@ -240,6 +240,6 @@ export class Following {
 }
 
 function raiseWatermark({ partition: { log }, leaderWatermark }: Open): void {
-  log.highWatermark = Math.max(log.highWatermark, Math.min(leaderWatermark, log.durableOffset));
+  log.raiseHighWatermark(Math.min(leaderWatermark, log.durableOffset));
   log.saveWatermark();
 }

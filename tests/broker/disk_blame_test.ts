@@ -67,3 +67,12 @@ Deno.test("errors to which Deno gives no code are still known for the system's",
   assert(isShortage(new Error("Disk quota exceeded (os error 122)")));
   assert(!isShortage(new Error("rewriting /data/x failed: Disk quota exceeded (os error 122)")));
 });
+
+Deno.test("a failed clean-up after another failure is judged by both", () => {
+  const [broken, full] = ["EIO", "ENOSPC"].map((code) => Object.assign(new Error(code), { code }));
+  const bug = new TypeError("a bug");
+  assert(isIoError(new SuppressedError(broken, bug)));
+  assert(!isIoError(new SuppressedError(bug, bug)));
+  assert(isShortage(new SuppressedError(full, bug)));
+  assert(!isShortage(new SuppressedError(full, broken)));
+});

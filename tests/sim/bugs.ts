@@ -47,7 +47,7 @@ export const BUGS = {
     bad: "throw false && isRefusal(",
   }, {
     file: "broker/kafka/handlers/produce.ts",
-    good: "if (inherited && isRetriable(inherited)) {",
+    good: "if (inherited && isResent(inherited)) {",
     bad: "if (false) {",
   }],
   "damage that is only logged": {

@@ -20,7 +20,7 @@ class Consumer {
     const rig = consumer.rig = await LogRig.open({ segmentBytes: 8 * BATCH_BYTES });
     const log = consumer.log = rig.log;
     for (const value of "abcdefghijklmnopqrstuvwx") rig.append([value]);
-    log.highWatermark = log.endOffset;
+    log.raiseHighWatermark(log.endOffset);
     await log.checkpoint();
     for (const { file } of log.segments) {
       const read = file.read.bind(file);

@@ -73,7 +73,7 @@ Deno.test("one sync covers a burst of appends, and vouches for none that came af
 
 Deno.test("with write caching, records are durable at once until flushMessages of them are unsynced", async () => {
   using rig = await LogRig.open();
-  rig.log.settings = { ...rig.log.settings, flushMessages: 3, flushMs: 1000 };
+  rig.log.configure({ ...rig.log.settings, flushMessages: 3, flushMs: 1000 });
   rig.append(["a", "b"]);
   assert.equal(rig.log.durableOffset, 2);
   rig.append(["c"]);
@@ -111,7 +111,7 @@ Deno.test("truncation takes back epochs and producer sequences with the records"
   using rig = await LogRig.open({ segmentBytes: 200 });
   for (let i = 0; i < 12; i++) {
     rig.append([`${i}`], { epoch: i >> 2, producerId: 7, producerEpoch: 0, baseSequence: i });
-    if (i === 1) rig.log.highWatermark = 2;
+    if (i === 1) rig.log.raiseHighWatermark(2);
     if (i % 3 === 1) await rig.log.checkpoint();
   }
   await rig.log.truncateTo(3);
@@ -124,7 +124,7 @@ Deno.test("a slice stays readable after retention has removed its segment", asyn
   using rig = await LogRig.open({ segmentBytes: 1 });
   rig.append(["a"]);
   rig.append(["b"]);
-  rig.log.highWatermark = 2;
+  rig.log.raiseHighWatermark(2);
   const { slice } = await rig.log.read(0, { endOffset: 2, maxBytes: 1000, atLeastOne: true });
   await rig.log.removeBefore(1);
   assert.equal(rig.log.startOffset, 1);

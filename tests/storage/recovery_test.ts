@@ -12,16 +12,16 @@ Deno.test("whatever stops the process, and whenever, all that was durable comes 
     let epoch = 0;
 
     const work = async ({ log }) => {
-      log.onDurable = () => promised = log.durableOffset;
+      log.onDurable(() => promised = log.durableOffset);
       while (true) {
         await rig.process.sleep(random.between(0, 2));
         if (random.chance(0.1)) log.checkpoint().catch(() => {});
         if (random.chance(0.03) && written.length > 0) {
           const offset = written[random.integer(0, written.length - 1)].batchOffset;
           promised = Math.min(promised, offset);
-          log.onDurable = () => {};
+          log.onDurable(() => {});
           await log.truncateTo(offset);
-          log.onDurable = () => promised = log.durableOffset;
+          log.onDurable(() => promised = log.durableOffset);
           written = written.slice(0, offset);
           epoch++;
         }

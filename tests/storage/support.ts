@@ -34,7 +34,7 @@ export class LogRig {
       reportFailedChange: (error) => this.faults.push(error),
     };
     this.log = await Log.open(context, DIRECTORY);
-    this.log.settings = { segmentBytes: this.segmentBytes, flushMessages: 1, flushMs: 0 };
+    this.log.configure({ segmentBytes: this.segmentBytes, flushMessages: 1, flushMs: 0 });
   }
 
   append(values, { epoch = 0, ...options } = {}) {
