@@ -1,7 +1,5 @@
 /** Settings as DescribeConfigs and CreateTopics report them. */
-import type { Image } from "../metadata/image.ts";
-import { defaultMinIsr } from "../metadata/min_isr.ts";
-import { defaultReplicationFactor } from "../controller/placement.ts";
+import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { FIXED_TOPIC_CONFIGS } from "../config/fixed_topic_configs.ts";
 import {
@@ -16,6 +14,7 @@ import type { BrokerConfig } from "../config/load.ts";
 import { BROKER_SETTINGS, type Setting, SETTINGS, type Settings, TOPIC_SETTINGS } from "../config/settings.ts";
 import type { ConfigType } from "../config/value_types.ts";
 import { formatValue } from "../config/values.ts";
+import { defaultMinIsr } from "../config/limits.ts";
 
 export interface ConfigEntry {
   readonly name: string;

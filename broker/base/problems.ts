@@ -8,8 +8,8 @@ import type { DataDirectory } from "../../storage/data_directory.ts";
 import { lossOf } from "./losses.ts";
 import type { LossBatch, LossKind, LossReport, Problem, ProblemSink } from "./problem.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import { requireVersion } from "../controller/version.ts";
 import { LossOutbox } from "./loss_outbox.ts";
+import { requireVersion } from "../metadata/image.ts";
 
 /** However fast losses come, the metadata log hears of them no more often than this. */
 const DELIVERY_INTERVAL_MS = 1000;

@@ -5,11 +5,11 @@ import type { LogStore } from "../../storage/log_store.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import { ADMIN } from "../controller/users.ts";
 import { prepareSiteId } from "./site_id.ts";
 import { found } from "./formation.ts";
 import type { Snapshot } from "../raft/messages.ts";
 import { RaftStore } from "../raft/store.ts";
+import { ADMIN } from "../metadata/records.ts";
 
 /** All that the metadata log holds, whether it was committed or not, and where it ends. */
 export async function readWholeLog(directory: DataDirectory): Promise<{ image: Image } & Omit<Snapshot, "records">> {

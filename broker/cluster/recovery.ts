@@ -2,11 +2,10 @@
 import { StartupError } from "../../host/mod.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import { lossOf, mergeLosses } from "../base/losses.ts";
-import { lossesRecord } from "../controller/losses.ts";
-import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "../controller/offset_gaps.ts";
-import { type MetadataRecord, NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import { lossesRecord, type MetadataRecord, NO_LEADER, type PartitionState } from "../metadata/records.ts";
 import { readWholeLog } from "./identity.ts";
 import { RaftStore } from "../raft/store.ts";
+import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "../metadata/offset_limits.ts";
 
 /** The survivor may have missed changes. Skipping this far keeps new numbers above any that clients have seen. */
 const EPOCH_GAP = 1000;

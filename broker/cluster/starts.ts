@@ -1,8 +1,8 @@
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import { NO_RUNS, noteRuns, readNotedRuns } from "../../storage/run_notes.ts";
-import type { Starts } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
 import type { NodeState } from "../metadata/records.ts";
+import type { Starts } from "../peers/handshake.ts";
 
 /** They travel in the handshake. More pile up only if a node keeps starting without ever reaching a controller. */
 const MAX_INCARNATIONS = 24;

@@ -1,10 +1,9 @@
 /** What must stop a start, because ignoring it would leave data less safe than the operator believes. */
 import { StartupError } from "../../host/mod.ts";
-import { defaultMinIsr } from "../metadata/min_isr.ts";
-import { MAX_DEFAULT_REPLICAS } from "../controller/placement.ts";
 import { BROKER_SETTINGS, findSetting } from "./settings.ts";
 import { type Assignment, Rank, refusal, variableFor } from "./sources.ts";
 import { splitList } from "./value_types.ts";
+import { defaultMinIsr, MAX_DEFAULT_REPLICAS } from "./limits.ts";
 
 /** Keys about security that Rivulet does not act on, each with what to do instead. The first match applies. */
 const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [

@@ -1,7 +1,5 @@
 /** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
 import { LONG_MAX } from "../../protocol/schema.ts";
-import { MAX_NODES } from "../controller/nodes.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../controller/topics.ts";
 import {
   address,
   addressCount,
@@ -28,6 +26,7 @@ import {
   userName,
   type ValueType,
 } from "./value_types.ts";
+import { MAX_NODES, MAX_PARTITIONS_IN_CLUSTER } from "./limits.ts";
 
 const MIB = 2 ** 20;
 const MINUTE_MS = 60_000;

@@ -5,8 +5,8 @@ import type { TopicConfig } from "../config/mod.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { withNewEpochId } from "./epoch_ids.ts";
 import { Image } from "../metadata/image.ts";
-import { lossesRecord } from "./losses.ts";
 import {
+  lossesRecord,
   type MetadataRecord,
   NO_LEADER,
   type NodeState,

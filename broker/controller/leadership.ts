@@ -9,8 +9,8 @@ import {
 } from "../metadata/commands.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
-import { isUnwritten, resumingAfterGap } from "./offset_gaps.ts";
 import { type LogEnd, NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import { isUnwritten, resumingAfterGap } from "../metadata/offset_limits.ts";
 
 /** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
 export function settle(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {

@@ -1,29 +1,12 @@
 /** The controller's decisions about losses, and the record that holds them. */
 import { mergeLosses } from "../base/losses.ts";
-import type { Loss, LossBatch } from "../base/problem.ts";
+import type { LossBatch } from "../base/problem.ts";
 import type { Draft } from "./draft.ts";
-import type { Image } from "../metadata/image.ts";
-import type { LossesState, MetadataRecord } from "../metadata/records.ts";
+import { unrecordedLosses } from "../metadata/image.ts";
+import { lossesRecord } from "../metadata/records.ts";
 
-/**
- * A release of version 1 would stop at a `losses` record, and leave an unknown field out of its snapshots. So while one
- * is in the cluster, the losses travel as the settings of this node, which cannot exist.
- */
-export const LOSS_CARRIER_ID = -2;
 /** A node sends one batch at a time, so only a late copy of a command can be older than the last. */
 const RECEIPTS_PER_NODE = 4;
-
-export function lossesRecord({ version }: Image, state: LossesState): MetadataRecord {
-  return version >= 2
-    ? { kind: "losses", state }
-    : { kind: "brokerOverrides", nodeId: LOSS_CARRIER_ID, overrides: { losses: JSON.stringify(state) } };
-}
-
-/** The losses in a node's batch, or none if the image has them already. */
-export function unrecordedLosses({ losses }: Image, nodeId: number | undefined, batch: LossBatch): Loss[] {
-  const isRecorded = Object.values(losses.receipts).some((ids) => ids?.includes(batch.id));
-  return isRecorded ? [] : batch.losses.map((loss) => ({ ...loss, nodeId }));
-}
 
 export function reportLosses(draft: Draft, nodeId: number, batch: LossBatch): void {
   const { image, image: { losses: { open, receipts } } } = draft;

@@ -7,10 +7,15 @@ import type { MergeHistory } from "../metadata/commands.ts";
 import type { Draft } from "./draft.ts";
 import { Image } from "../metadata/image.ts";
 import { mergeLosses } from "../base/losses.ts";
-import { lossesRecord } from "./losses.ts";
-import { offsetLimitOf } from "./offset_gaps.ts";
-import { type MetadataRecord, NO_LEADER, type PartitionState, type TopicState } from "../metadata/records.ts";
+import {
+  lossesRecord,
+  type MetadataRecord,
+  NO_LEADER,
+  type PartitionState,
+  type TopicState,
+} from "../metadata/records.ts";
 import { afterShortfall } from "./restores.ts";
+import { offsetLimitOf } from "../metadata/offset_limits.ts";
 
 /** Merging the same history again changes nothing that matters, so a node may ask until it has heard the answer. */
 export function mergeHistory(draft: Draft, { records, restored }: MergeHistory): void {

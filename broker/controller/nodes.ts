@@ -7,8 +7,7 @@ import { afterRestart, without } from "./leadership.ts";
 import { assumeWrittenBy } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
 import { afterRestore, hasGoneBack } from "./restores.ts";
-
-export const MAX_NODES = 16;
+import { MAX_NODES } from "../config/limits.ts";
 
 export function register(draft: Draft, command: Register): void {
   const { image } = draft;

@@ -1,12 +1,6 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Image } from "../metadata/image.ts";
 
-export const MAX_DEFAULT_REPLICAS = 3;
-
-export function defaultReplicationFactor(image: Image): number {
-  return Math.min(MAX_DEFAULT_REPLICAS, image.brokers.length);
-}
-
 /** Throws unless the list could be a partition's replicas. */
 export function checkReplicas(image: Image, replicas: readonly number[]): void {
   const refuse = (message: string) => new KafkaError(ErrorCode.InvalidReplicaAssignment, message);

@@ -4,8 +4,9 @@ import type { Reassign } from "../metadata/commands.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { without } from "./leadership.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
-import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
+import { checkReplicas, Placement } from "./placement.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import { defaultReplicationFactor } from "../metadata/image.ts";
 
 export function reassign(draft: Draft, { topicId, index, replicas, mayChangeFactor }: Reassign): void {
   const state = draft.image.partition({ topicId, index });

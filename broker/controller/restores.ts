@@ -7,11 +7,12 @@
  * running node does, and is found out when it leads with fewer records than a follower knows to be committed.
  * And a node that finds its directory behind a note that it keeps elsewhere disowns its earlier starts.
  */
-import { keyOf, type Register, type ReplaceShortLeader, type Starts } from "../metadata/commands.ts";
+import { keyOf, type Register, type ReplaceShortLeader } from "../metadata/commands.ts";
 import type { Draft } from "./draft.ts";
 import { compareEnds, without } from "./leadership.ts";
-import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "./offset_gaps.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
+import { OFFSET_BLOCK, offsetLimitOf, resumingAfterGap } from "../metadata/offset_limits.ts";
+import type { Starts } from "../peers/handshake.ts";
 
 /** `remembered` may be out of date, and then proves nothing. Nor does a start of version 1, which stored no id. */
 export function hasGoneBack(remembered: NodeState, starts: Starts | undefined): boolean {

@@ -4,12 +4,11 @@ import { randomId } from "../../storage/data_directory.ts";
 import { isForwarded } from "../metadata/uplink_scope.ts";
 import type { Assignments, Command, CreateTopic, GrowTopic, TopicIdPartition } from "../metadata/commands.ts";
 import type { Draft } from "./draft.ts";
-import type { Image } from "../metadata/image.ts";
-import { checkReplicas, defaultReplicationFactor, Placement } from "./placement.ts";
+import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
+import { checkReplicas, Placement } from "./placement.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
 import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
-
-export const MAX_PARTITIONS_IN_CLUSTER = 20_000;
+import { MAX_PARTITIONS_IN_CLUSTER } from "../config/limits.ts";
 
 export function createTopic(draft: Draft, command: CreateTopic): void {
   const { image } = draft;

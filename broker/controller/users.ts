@@ -5,9 +5,8 @@ import { randomId } from "../../storage/data_directory.ts";
 import { type AclFilter, matches } from "../metadata/acl_filter.ts";
 import type { AlterUser, SetAdmin } from "../metadata/commands.ts";
 import type { Draft } from "./draft.ts";
-import { keyOfAcl, type Verifiers } from "../metadata/records.ts";
+import { ADMIN, keyOfAcl, type Verifiers } from "../metadata/records.ts";
 
-export const ADMIN = "admin";
 const MAX_USERS = 10_000;
 const MAX_ACLS = 20_000;
 

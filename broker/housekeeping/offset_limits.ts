@@ -1,7 +1,7 @@
 import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
-import { offsetLimitFor, offsetLimitOf } from "../controller/offset_gaps.ts";
 import type { Services } from "../services.ts";
+import { offsetLimitFor, offsetLimitOf } from "../metadata/offset_limits.ts";
 
 const REVIEW_INTERVAL_MS = 10_000;
 

@@ -1,7 +1,5 @@
 import { type Acl, ANY, covers, MATCHING_PATTERNS, PATTERN_TYPES, PERMISSIONS, toWire } from "../../protocol/acl.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
-import type { Guard } from "../security/guard.ts";
 
 /** Kafka's User and TwoPhaseCommit. */
 const LAST_RESOURCE_TYPE = 7;
@@ -38,13 +36,4 @@ export function isKnownToKafka(
   const isUpTo = (last: number, code: number) => code >= ANY && code <= last;
   return isUpTo(LAST_RESOURCE_TYPE, resourceTypeFilter) && isUpTo(PATTERN_TYPES.prefixed, patternTypeFilter) &&
     isUpTo(LAST_OPERATION, operation) && isUpTo(PERMISSIONS.allow, permissionType);
-}
-
-/** ACLs that nothing enforces would look like protection. */
-export function requireEnforcement(guard: Guard): void {
-  if (guard.isOn) return;
-  throw new KafkaError(
-    ErrorCode.SecurityDisabled,
-    "Authentication is off, so there are no ACLs; set RIVULET_ADMIN_PASSWORD",
-  );
 }

@@ -12,6 +12,7 @@ import {
   UplinkState,
   Verifiers,
 } from "./records.ts";
+import { Starts } from "../peers/handshake.ts";
 
 /** For each partition, the ids of the nodes that are to hold it. */
 const Assignments = is.array(is.array(is.integer));
@@ -45,17 +46,6 @@ export const LogReports = is.object({
   isComplete: is.boolean,
 });
 export type LogReports = is.Infer<typeof LogReports>;
-
-/** What a directory knows of its own starts. */
-export const Starts = is.object({
-  /** The node epoch of the last start that it knows to have been registered. */
-  epoch: is.natural,
-  /** The incarnations of that start and of those since, of which any may have been registered too. */
-  incarnations: is.array(is.string),
-  /** If the node has itself found that the directory is a copy: how often it has been restored since that was made. */
-  restores: is.optional(is.natural),
-});
-export type Starts = is.Infer<typeof Starts>;
 
 /** Names a process, so that a command from a node's last one is void. */
 export const Sender = is.object({

@@ -1,8 +1,9 @@
 import type { Acl } from "../../protocol/acl.ts";
 import type { TopicIdPartition } from "./commands.ts";
-import { LOSS_CARRIER_ID, lossesRecord } from "../controller/losses.ts";
 import {
   keyOfAcl,
+  LOSS_CARRIER_ID,
+  lossesRecord,
   type LossesState,
   type MetadataRecord,
   type NodeState,
@@ -12,6 +13,9 @@ import {
   type UplinkState,
   type UserState,
 } from "./records.ts";
+import { MAX_DEFAULT_REPLICAS } from "../config/limits.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { Loss, LossBatch } from "../base/problem.ts";
 
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
@@ -207,4 +211,24 @@ export class Image {
       this.forwardedAtDeletion.delete(oldest);
     }
   }
+}
+
+export function defaultReplicationFactor(image: Image): number {
+  return Math.min(MAX_DEFAULT_REPLICAS, image.brokers.length);
+}
+
+/** The losses in a node's batch, or none if the image has them already. */
+export function unrecordedLosses({ losses }: Image, nodeId: number | undefined, batch: LossBatch): Loss[] {
+  const isRecorded = Object.values(losses.receipts).some((ids) => ids?.includes(batch.id));
+  return isRecorded ? [] : batch.losses.map((loss) => ({ ...loss, nodeId }));
+}
+
+/** Throws unless every node speaks `version`. `feature` is the subject of the message. */
+export function requireVersion(image: Image, version: number, feature: string): void {
+  if (image.version >= version) return;
+  const older = [...image.nodes.values()].filter(({ protocolVersion }) => protocolVersion < version);
+  const remedy = older.length > 0
+    ? `upgrade ${older.map(({ id }) => `node ${id}`).join(" and ")} first`
+    : "try again once the cluster has formed";
+  throw new KafkaError(ErrorCode.UnsupportedVersion, `${feature} needs a newer release on every node; ${remedy}`);
 }

@@ -1,9 +1,5 @@
 import type { PartitionState } from "./records.ts";
-
-/** What a null `min.insync.replicas` stands for. */
-export function defaultMinIsr(replicaCount: number): number {
-  return replicaCount >= 3 ? 2 : 1;
-}
+import { defaultMinIsr } from "../config/limits.ts";
 
 /** A replica that is being added counts only once it is in sync, or adding one would stop the writes. */
 export function minIsrOf(

@@ -234,3 +234,18 @@ export const MetadataRecord = is.kinds({
   acls: { added: is.array(StoredAcl), removed: is.array(StoredAcl) },
 });
 export type MetadataRecord = is.Infer<typeof MetadataRecord>;
+
+/**
+ * A release of version 1 would stop at a `losses` record, and leave an unknown field out of its snapshots. So while one
+ * is in the cluster, the losses travel as the settings of this node, which cannot exist.
+ */
+export const LOSS_CARRIER_ID = -2;
+
+export function lossesRecord({ version }: { readonly version: number }, state: LossesState): MetadataRecord {
+  return version >= 2
+    ? { kind: "losses", state }
+    : { kind: "brokerOverrides", nodeId: LOSS_CARRIER_ID, overrides: { losses: JSON.stringify(state) } };
+}
+
+/** The name of the super user. */
+export const ADMIN = "admin";

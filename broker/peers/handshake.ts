@@ -8,12 +8,23 @@ import type { Random } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import { isSameSecret } from "../../protocol/scram.ts";
-import { Starts } from "../metadata/commands.ts";
+import * as is from "../base/shape.ts";
 import { hmac, keyExchange, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
 export const PROTOCOL = { version: 2, oldest: 1 };
+
+/** What a directory knows of its own starts. */
+export const Starts = is.object({
+  /** The node epoch of the last start that it knows to have been registered. */
+  epoch: is.natural,
+  /** The incarnations of that start and of those since, of which any may have been registered too. */
+  incarnations: is.array(is.string),
+  /** If the node has itself found that the directory is a copy: how often it has been restored since that was made. */
+  restores: is.optional(is.natural),
+});
+export type Starts = is.Infer<typeof Starts>;
 
 const id = z.string().regex(/^[\w-]{22}$/);
 const HELLO = z.looseObject({

@@ -4,8 +4,7 @@ import { ADMIN_RESET_FILE, type DataDirectory } from "../../storage/data_directo
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Command } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
-import type { Verifiers } from "../metadata/records.ts";
-import { ADMIN } from "../controller/users.ts";
+import { ADMIN, type Verifiers } from "../metadata/records.ts";
 import { scramMechanisms } from "../../protocol/scram.ts";
 import { isPasswordOf, verifiersFor } from "./verifiers.ts";
 

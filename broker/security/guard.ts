@@ -5,8 +5,7 @@ import { isSameSecret, MIN_ITERATIONS, type ScramMechanism, scramMechanisms, sig
 import type { BrokerConfig, ListenerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import type { UserState, Verifier } from "../metadata/records.ts";
-import { ADMIN } from "../controller/users.ts";
+import { ADMIN, type UserState, type Verifier } from "../metadata/records.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { Access, type Policy } from "./access.ts";
 import { LoginLimits } from "./login_limits.ts";
@@ -170,4 +169,13 @@ export class Guard implements Policy {
 /** Changes with the user's password. */
 function credentialOf(user: UserState | undefined): string {
   return scramMechanisms().map((mechanism) => user?.verifiers[mechanism]?.storedKey).join();
+}
+
+/** ACLs that nothing enforces would look like protection. */
+export function requireEnforcement(guard: Guard): void {
+  if (guard.isOn) return;
+  throw new KafkaError(
+    ErrorCode.SecurityDisabled,
+    "Authentication is off, so there are no ACLs; set RIVULET_ADMIN_PASSWORD",
+  );
 }

@@ -7,9 +7,7 @@ import { problemShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
-import { unrecordedLosses } from "../controller/losses.ts";
 import type { TopicState } from "../metadata/records.ts";
-import { requireVersion } from "../controller/version.ts";
 import type { Services } from "../services.ts";
 import { problemOfLoss } from "../base/loss_problems.ts";
 import { conditionsOf } from "./conditions.ts";
@@ -17,6 +15,7 @@ import { countRemoved, countWaiting } from "./removals.ts";
 import { hasUplink, isForwarded, senderOf } from "../metadata/uplink_scope.ts";
 import type { Sender } from "./sender.ts";
 import type { Position } from "./span.ts";
+import { requireVersion, unrecordedLosses } from "../metadata/image.ts";
 
 const backlog = {
   /** In offsets, so markers and aborted records count. A partition without a leader does not. */

@@ -1,4 +1,3 @@
-import { OFFSET_BLOCK } from "../../broker/controller/offset_gaps.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
 import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
@@ -7,6 +6,7 @@ import { printNames, printRows, report, rowsAsTable } from "../print.ts";
 import { offsetsAt } from "../selection.ts";
 import { count } from "../wording.ts";
 import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
+import { OFFSET_BLOCK } from "../../broker/metadata/offset_limits.ts";
 
 interface Standing extends TopicPartition {
   readonly committed: number | null;

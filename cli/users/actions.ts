@@ -1,4 +1,3 @@
-import { ADMIN } from "../../broker/controller/users.ts";
 import { requestAdminReset } from "../../broker/security/admin.ts";
 import { SALT_BYTES } from "../../broker/security/verifiers.ts";
 import { ANY } from "../../protocol/acl.ts";
@@ -14,6 +13,7 @@ import { readNewPassword } from "../new_password.ts";
 import type { ConnectionOptions, OutputOptions } from "../options.ts";
 import { print, printRows } from "../print.ts";
 import { type DirectoryOptions, refuseOtherUser, withDirectory } from "../stopped_node.ts";
+import { ADMIN } from "../../broker/metadata/records.ts";
 
 /** Apache Kafka takes one change of a user in a request, so each mechanism has its own. */
 export function set(name: string, options: ConnectionOptions): Promise<void> {

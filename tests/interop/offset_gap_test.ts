@@ -2,7 +2,6 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { OFFSET_BLOCK } from "../../broker/controller/offset_gaps.ts";
 import { freePort, startRivulet } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
 import { AGAINST_KAFKA, eventually } from "./broker.ts";
@@ -11,6 +10,7 @@ import { Driver, Member } from "./driver.ts";
 import { record } from "./records.ts";
 import { createTopic, produce } from "./scenario.ts";
 import { interopTest } from "./toolchains.ts";
+import { OFFSET_BLOCK } from "../../broker/metadata/offset_limits.ts";
 
 const topic = "orders";
 const [java, , librdkafka] = CLIENTS;

@@ -2,8 +2,8 @@ import { isIP } from "node:net";
 import { type Acl, CLUSTER_NAME, fromWire, WILDCARD, type WireAcl } from "../../../protocol/acl.ts";
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
-import { requireEnforcement } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
+import { requireEnforcement } from "../../security/guard.ts";
 
 const MAX_TEXT_LENGTH = 1000;
 

@@ -1,8 +1,9 @@
 import { toWire } from "../../../protocol/acl.ts";
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { deleteAclsApi } from "../../../protocol/messages/delete_acls.ts";
-import { isKnownToKafka, matches, requireEnforcement } from "../../metadata/acl_filter.ts";
+import { isKnownToKafka, matches } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
+import { requireEnforcement } from "../../security/guard.ts";
 
 /** Each is tried against every ACL. */
 const MAX_FILTERS = 1000;

@@ -1,9 +1,10 @@
 import { toWire } from "../../../protocol/acl.ts";
 import { errorFields, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeAclsApi } from "../../../protocol/messages/describe_acls.ts";
-import { matches, requireEnforcement } from "../../metadata/acl_filter.ts";
+import { matches } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../../security/needs.ts";
+import { requireEnforcement } from "../../security/guard.ts";
 
 export const describeAcls = handler(describeAclsApi, onCluster("Describe"), (filter, { guard }) => {
   try {

@@ -6,9 +6,9 @@ import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { fetchCommitted, type Fetched } from "../../partitions/fetch.ts";
 import { Isolation } from "../../partitions/partition_reader.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../../controller/topics.ts";
 import { handler, type Session } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../config/limits.ts";
 
 type Request = RequestOf<typeof fetchApi>;
 type Response = ResponseInput<typeof fetchApi>;

@@ -7,7 +7,6 @@ import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { ContentError, validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
-import { MAX_PARTITIONS_IN_CLUSTER } from "../../controller/topics.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
 import { notLeader, type Partition } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
@@ -16,6 +15,7 @@ import { isInTransaction } from "../../coordinators/transactions/participant.ts"
 import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 import { isResent, noteRefusal, takeRefusalBefore } from "../refused_batches.ts";
+import { MAX_PARTITIONS_IN_CLUSTER } from "../../config/limits.ts";
 
 type Request = RequestOf<typeof produceApi>;
 type TopicData = Request["topicData"][number];

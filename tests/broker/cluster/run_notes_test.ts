@@ -1,11 +1,11 @@
 /** A node tells by a note outside its data directory that the directory has been put back from a backup. */
 import assert from "node:assert/strict";
 import { recordStart } from "../../../broker/cluster/starts.ts";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { MAX_NOTES, noteRuns } from "../../../storage/run_notes.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const lossesOf = ({ services }) => services.metadata.image.losses.open.map(({ kind, topic }) => `${kind} ${topic}`);
 const write = async (sim, value) => (await sim.client.produce("orders", [value])).baseOffset;

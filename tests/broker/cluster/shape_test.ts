@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { Drive } from "../../sim/drive.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const MINUTE_MS = 60_000;
 

@@ -1,11 +1,11 @@
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { batchesIn, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf, recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { httpOf } from "../http/support.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const DIRECTORY = "/data/orders-0";
 const SEGMENT = `${DIRECTORY}/00000000000000000000.log`;

@@ -1,11 +1,11 @@
 /** Damage to what was written in the last seconds before a crash, which no checkpoint vouches for. */
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { MARKER_BYTES } from "../../../protocol/marker.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { brokerWithOrders } from "../transactions/support.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const SEGMENT = "/data/orders-0/00000000000000000000.log";
 const VALUES = [..."abcde"];

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const TWO_DISKS = { "log.dirs": "/data,/second" };
 

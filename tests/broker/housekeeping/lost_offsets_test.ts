@@ -1,7 +1,6 @@
 /** A partition that loses the end of its log gives no offset out twice, so that no reader skips a new record. */
 import assert from "node:assert/strict";
 import { planRecovery } from "../../../broker/cluster/recovery.ts";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { fillGap } from "../../../broker/partitions/offset_gap.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { DataDirectory } from "../../../storage/data_directory.ts";
@@ -10,6 +9,7 @@ import { Drive } from "../../sim/drive.ts";
 import { batchOf } from "../../support/records.ts";
 import { brokerWith, httpOf, valuesOf } from "../http/support.ts";
 import { brokerWithOrders } from "../transactions/support.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const DIRECTORY = "/data/orders-0";
 const HUNDRED = Array.from({ length: 100 }, (_, i) => i);

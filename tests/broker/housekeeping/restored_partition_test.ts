@@ -1,8 +1,8 @@
 /** A partition's directory that is put back from an earlier copy, while the rest of the node is as it was. */
 import assert from "node:assert/strict";
-import { OFFSET_BLOCK } from "../../../broker/controller/offset_gaps.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { brokerWith, valuesOf } from "../http/support.ts";
+import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 
 const DIRECTORY = "/data/orders-0";
 
