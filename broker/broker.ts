@@ -2,7 +2,7 @@ import { sleep } from "../host/async.ts";
 import { type Address, type Connection, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
-import { Membership } from "./cluster/membership.ts";
+import { type ClusterHooks, Membership } from "./cluster/membership.ts";
 import { nameConditions } from "./cluster/name_conditions.ts";
 import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
@@ -18,6 +18,8 @@ import { Serving } from "./serving.ts";
 import { Problems } from "./base/problems.ts";
 import { limitLog } from "../host/log_limiter.ts";
 import { clientOptionsOf } from "./uplink/client_options.ts";
+import { presumeCommitted } from "./replication/committed_tail.ts";
+import { sendRescued } from "./replication/rescue.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
 const DOORSTEP_MS = 1000;
@@ -39,15 +41,19 @@ export class Broker {
   #membership?: Membership;
   #serving?: Serving;
 
-  private constructor(private readonly config: BrokerConfig, private readonly host: Host) {
+  private constructor(
+    private readonly config: BrokerConfig,
+    private readonly host: Host,
+    private readonly hooks?: ClusterHooks,
+  ) {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
     const warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
     this.#connections = new ConnectionLimits(config.settings, warn);
   }
 
   /** Resolves once the ports are open and the logs recovered, or their disk found missing. It may then wait long to be `ready`. */
-  static async start(config: BrokerConfig, host: Host): Promise<Broker> {
-    const broker = new Broker(config, host);
+  static async start(config: BrokerConfig, host: Host, hooks?: ClusterHooks): Promise<Broker> {
+    const broker = new Broker(config, host, hooks);
     try {
       await broker.#start();
       return broker;
@@ -88,7 +94,7 @@ export class Broker {
     return this.#stopping ??= (async () => {
       this.#stopRequest.abort();
       await this.#opening;
-      if (!this.#failure) await this.#membership?.takeLeave();
+      if (!this.#failure) await this.#membership?.controlledShutdown();
       if (!this.#failure) await this.services?.slowReaders.cutAll();
       await this.#parts.disposeAsync();
       if (this.#failure) throw this.#failure;
@@ -142,7 +148,8 @@ export class Broker {
       await LogStore.open(directory, config.logDirs),
       (logs) => logs.close({ checkpoint: true }),
     );
-    const membership = this.#membership = await Membership.open(directory, logs, config);
+    const rescue = { presumeCommitted, sendRescued };
+    const membership = this.#membership = await Membership.open(directory, logs, config, rescue, this.hooks);
     parts.defer(async () => {
       const serving = this.#serving;
       this.#serving = undefined;

@@ -13,11 +13,11 @@ import { MetadataRecord, type NodeState } from "../metadata/records.ts";
 
 const COMMIT_TIMEOUT_MS = 10_000;
 const DIAL_BACK_MS = 2000;
-const ROLL_CALL_MS = 1000;
+const LIVENESS_CHECK_MS = 1000;
 /** Boxes on one power feed finish booting within about this much of each other. */
 const SETTLING_MS = 5000;
 const LONG_SETTLING_MS = 90_000;
-/** Each of these may hand a node's partitions to others, which must not be dead without having been missed yet. */
+/** Each of these may move a node's partitions to other nodes, so it first checks that those are still alive. */
 const MOVES_PARTITIONS: readonly Command["kind"][] = ["register", "stop", "standDown", "logsOffline", "logsOnline"];
 
 export const Decision = is.object({
@@ -32,7 +32,7 @@ export class ActiveController {
   readonly circumstances: Circumstances;
   /** One at a time, so that each is decided on the committed outcome of all before it. */
   readonly #commands = new Serial();
-  #lastOutlook = "";
+  #lastUpkeepInputs = "";
   #isUpkeepQueued = false;
   #announcedTerm = 0;
 
@@ -52,7 +52,7 @@ export class ActiveController {
       configOf: (image, topic) => topicConfig(config, image, image.nodeOfDirectory(self)?.id ?? -1, topic),
     };
     quorum.onStep(() => this.#noteOtherController());
-    quorum.onStep(() => this.#review());
+    quorum.onStep(() => this.#scheduleUpkeep());
   }
 
   /** Throws NotController if nothing was done, and RequestTimedOut if the decision may or may not be committed. */
@@ -60,13 +60,13 @@ export class ActiveController {
     // A node that cannot be dialled back would be fenced as soon as it had registered.
     if (
       command.kind === "register" &&
-      !await this.quorum.until(() => this.#processOf(command.directoryId) === command.incarnation, DIAL_BACK_MS)
+      !await this.quorum.until(() => this.#incarnationOf(command.directoryId) === command.incarnation, DIAL_BACK_MS)
     ) {
       throw new KafkaError(ErrorCode.RequestTimedOut, "the controller cannot reach this node's peer port");
     }
     if (MOVES_PARTITIONS.includes(command.kind) && this.quorum.raft.role === "leader") {
-      this.peers.callRoll();
-      await this.quorum.until(() => this.peers.all().every(({ isSurvivor }) => isSurvivor), ROLL_CALL_MS);
+      this.peers.recheckLiveness();
+      await this.quorum.until(() => this.peers.all().every(({ isSurvivor }) => isSurvivor), LIVENESS_CHECK_MS);
     }
     return await this.#commands.run(async () => {
       const { quorum, quorum: { raft } } = this;
@@ -80,6 +80,7 @@ export class ActiveController {
       if (draft.records.length === 0) return { records: [], offset: raft.commitOffset };
 
       // The other nodes would refuse such an entry, and with it all that follow.
+      // It is no invariant, since a value from a client could be the cause, and nothing has been changed yet.
       if (!draft.records.every(MetadataRecord)) {
         throw new Error(`The ${command.kind} command led to a misshapen record`);
       }
@@ -97,7 +98,7 @@ export class ActiveController {
     });
   }
 
-  /** Only the controller logs what becomes of nodes and partitions, so every log says whose to read. */
+  /** Only the controller logs changes to nodes and partitions, so the other nodes log which node that is. */
   #noteOtherController(): void {
     const { raft: { leader, self, term }, image } = this.quorum;
     if (leader === undefined || leader === self || term === this.#announcedTerm) return;
@@ -108,7 +109,7 @@ export class ActiveController {
   }
 
   /** Upkeep depends only on the image and the presences, so it is due exactly when one of those has changed. */
-  #review(): void {
+  #scheduleUpkeep(): void {
     const { raft, image } = this.quorum;
     if (!raft.isLeaderInCommand || this.#isUpkeepQueued || this.quorum.isClosed) return;
     // Its own registration comes first, or it would begin by fencing its own last process.
@@ -121,20 +122,20 @@ export class ActiveController {
     const heard = image.voters.filter((id) => id === raft.self || this.peers.get(id));
     if (heard.length <= image.voters.length / 2) return;
 
-    const outlook = JSON.stringify([raft.commitOffset, ...image.nodes.values().map((node) => this.#presence(node))]);
-    if (outlook === this.#lastOutlook) return;
-    this.#lastOutlook = outlook;
+    const inputs = JSON.stringify([raft.commitOffset, ...image.nodes.values().map((node) => this.#presence(node))]);
+    if (inputs === this.#lastUpkeepInputs) return;
+    this.#lastUpkeepInputs = inputs;
     this.#isUpkeepQueued = true;
     this.execute({ kind: "upkeep" }).then(({ records }) => {
       if (records.length === 0 && this.quorum.image.nodeOfDirectory(raft.self)?.leaving) this.quorum.handOver();
     }, ignoreRefusal).then(() => {
       this.#isUpkeepQueued = false;
-      this.#review();
+      this.#scheduleUpkeep();
     });
   }
 
   /** The incarnation that answers for a directory. */
-  #processOf(directoryId: string): string | undefined {
+  #incarnationOf(directoryId: string): string | undefined {
     return directoryId === this.quorum.raft.self
       ? this.peers.incarnation
       : this.peers.get(directoryId)?.link.peer.incarnation;
@@ -144,7 +145,7 @@ export class ActiveController {
     const { peers, quorum: { raft }, config: { settings } } = this;
     const isSelf = directoryId === raft.self;
     const peer = peers.get(directoryId);
-    const running = this.#processOf(directoryId);
+    const running = this.#incarnationOf(directoryId);
     const isHeard = running === incarnation;
     const heardMs = isSelf ? peers.awakeMs : peer ? peers.awakeMs - peer.sinceMs : 0;
     const silenceMs = isSelf ? 0 : peers.silenceMs(directoryId);

@@ -1,13 +1,21 @@
 import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type ErrorCode, isRefusal } from "../../protocol/errors.ts";
-import type { Cluster } from "../services.ts";
 import type { Method } from "../peers/link.ts";
 import { callPeer, type Lane } from "../peers/relay.ts";
+import type { Metadata } from "./metadata.ts";
+import type { Peers } from "../peers/peers.ts";
 
 /** Long enough for a leader to be replaced. */
 const PATIENCE_MS = 10_000;
 const RETRY_MS = 50;
+
+/** What it takes to reach any node by its id. */
+export interface Cluster {
+  readonly metadata: Metadata;
+  readonly peers: Peers;
+  readonly nodeId: number;
+}
 
 /** Calls another node, or this one. Throws a `KafkaError`. */
 export function callNode<Request, Response>(

@@ -10,6 +10,7 @@ import type { Metadata } from "./metadata.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Snapshot } from "../raft/messages.ts";
 import type { Quorum } from "./quorum.ts";
+import type { MetadataRecord } from "../metadata/records.ts";
 
 const STORE_TIMEOUT_MS = 10_000;
 
@@ -19,7 +20,7 @@ export async function mergeEarly(
   metadata: Metadata,
   command: MergeHistory,
   { caller, term }: { caller: string; term: number },
-): Promise<Snapshot | null> {
+): Promise<Snapshot<MetadataRecord> | null> {
   const { raft } = quorum;
   const isLeading = () => raft.role === "leader" && raft.term === term && !quorum.isClosed;
   if (!isLeading()) throw new KafkaError(ErrorCode.NotController, "This node is not the controller");

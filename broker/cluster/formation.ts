@@ -7,6 +7,7 @@ import { awaitedNodes } from "./diagnosis.ts";
 import { method } from "../peers/link.ts";
 import type { Peer, Peers } from "../peers/peers.ts";
 import { EMPTY_SNAPSHOT, RaftStore } from "../raft/store.ts";
+import type { MetadataRecord } from "../metadata/records.ts";
 
 const ROUND_MS = 100;
 
@@ -22,7 +23,7 @@ export async function found(
   clusterName: string | undefined,
   awaitedNodes: number,
 ): Promise<void> {
-  await RaftStore.create(directory, {
+  await RaftStore.create<MetadataRecord>(directory, {
     offset: 1,
     term: 0,
     records: [{ kind: "voters", voters: [directory.identity.directoryId] }, { kind: "formation", awaitedNodes }],

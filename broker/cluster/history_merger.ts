@@ -1,4 +1,4 @@
-/** This node's part when its controller lacks metadata that is committed here. `metadata/merge.ts` has the controller's. */
+/** This node's part when its controller lacks metadata that is committed here. `controller/merge.ts` has the controller's. */
 import { sleep } from "../../host/async.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { KafkaError } from "../../protocol/errors.ts";
@@ -9,23 +9,36 @@ import { Image } from "../metadata/image.ts";
 import type { Metadata } from "./metadata.ts";
 import { MetadataRecord } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import { presumeCommitted } from "../replication/committed_tail.ts";
-import { sendRescued } from "../replication/rescue.ts";
 import { mergeEarly } from "./early_merge.ts";
-import { method } from "../peers/link.ts";
+import { type Link, method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import { Snapshot } from "../raft/messages.ts";
+import { snapshotShape } from "../raft/messages.ts";
 import type { Quorum } from "./quorum.ts";
+import type { Log } from "../../storage/log.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 
 const RETRY_MS = 1000;
 
 const mergeMethod = method(
   "mergeHistory",
   is.object({ records: is.array(MetadataRecord), restored: is.array(is.string), term: is.natural }),
-  is.nullable(Snapshot),
+  is.nullable(snapshotShape(MetadataRecord)),
 );
 
+/** What a merge of metadata needs from replication, which reconciles the records of the two histories. */
+export interface RecordRescue {
+  /** Treats all that the log holds as committed, until it has been compared with its leader's. */
+  presumeCommitted(log: Log): void;
+  /** Has `leader` append the log's records from `offset` on to the target partition. */
+  sendRescued(
+    leader: Link,
+    log: Log,
+    target: TopicIdPartition & { offset: number; isCompacted: boolean },
+  ): Promise<void>;
+}
+
 interface Parts {
+  readonly rescue: RecordRescue;
   readonly host: Host;
   readonly config: BrokerConfig;
   readonly logs: LogStore;
@@ -71,7 +84,7 @@ async function mergeInto(leader: string, parts: Parts): Promise<void> {
   using writeBans = new DisposableStack();
   await rescueNamesakes(parts, Image.of(merged.records), writeBans);
   if (!raft.hasDiverged || raft.commitOffset !== commitOffset || raft.term !== term) return;
-  for (const { log } of logs.all()) presumeCommitted(log);
+  for (const { log } of logs.all()) parts.rescue.presumeCommitted(log);
   quorum.abandon(merged);
   // The bans stay, since those logs are about to be set aside.
   writeBans.move();
@@ -94,9 +107,9 @@ function restoredVoters({ raft: { self, log: { voters } }, restoredVoters }: Quo
   return voters.length === 1 ? voters.filter((id) => id !== self) : restoredVoters;
 }
 
-/** Where each history has made a topic of one name, this node's is about to be set aside, so its records move over. */
+/** Where both histories have created a topic of one name, this node's is about to be set aside, so its records move to the other. */
 async function rescueNamesakes(
-  { config, logs, peers, quorum }: Parts,
+  { config, logs, peers, quorum, rescue }: Parts,
   merged: Image,
   writeBans: DisposableStack,
 ): Promise<void> {
@@ -111,6 +124,6 @@ async function rescueNamesakes(
     writeBans.use(log.makeReadOnly());
     if (log.endOffset === 0) continue;
     const link = await peers.bulkLink(merged.directoryOf(leader));
-    await sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
+    await rescue.sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
   }
 }

@@ -7,13 +7,12 @@ import { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { prepareSiteId } from "./site_id.ts";
 import { found } from "./formation.ts";
-import type { Snapshot } from "../raft/messages.ts";
 import { RaftStore } from "../raft/store.ts";
-import { ADMIN } from "../metadata/records.ts";
+import { ADMIN, type MetadataRecord } from "../metadata/records.ts";
 
 /** All that the metadata log holds, whether it was committed or not, and where it ends. */
-export async function readWholeLog(directory: DataDirectory): Promise<{ image: Image } & Omit<Snapshot, "records">> {
-  const { store, entries, ballot } = await RaftStore.open(directory);
+export async function readWholeLog(directory: DataDirectory): Promise<{ image: Image; offset: number; term: number }> {
+  const { store, entries, ballot } = await RaftStore.open<MetadataRecord>(directory);
   await store.log.close({ checkpoint: false });
   const all = [entries.snapshot, ...entries.slice(entries.snapshot.offset)];
   return { image: Image.of(all.flatMap(({ records }) => records)), offset: entries.endOffset, term: ballot.term };

@@ -1,6 +1,14 @@
+/**
+ * A node's place in its cluster. `Membership` takes it from `identity` and `formation` to a registered node, and out again.
+ * `Quorum` drives Raft and replays what is committed into the image. `Metadata` is how the rest of the broker reads that
+ * image and submits commands, which `ActiveController` decides on whichever node leads the quorum.
+ *
+ * The image holds only committed records, and a command is decided only once all before it are committed. Committed
+ * metadata is never cut on a leader's word: `history_merger` merges it.
+ */
 import { sleep } from "../../host/async.ts";
 import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
-import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isShortage } from "../../storage/context.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { LogStore } from "../../storage/log_store.ts";
@@ -9,7 +17,7 @@ import { lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Command, Register } from "../metadata/commands.ts";
 import { Metadata } from "./metadata.ts";
-import type { Endpoint, NodeState } from "../metadata/records.ts";
+import type { Endpoint, MetadataRecord, NodeState } from "../metadata/records.ts";
 import { reportLogs } from "./log_reports.ts";
 import { establishAdmin } from "../security/admin.ts";
 import {
@@ -23,15 +31,17 @@ import {
   type Wait,
 } from "./diagnosis.ts";
 import { Formation } from "./formation.ts";
-import { mergeWhenDiverged } from "./history_merger.ts";
+import { mergeWhenDiverged, type RecordRescue } from "./history_merger.ts";
 import { adoptName, prepareIdentity } from "./identity.ts";
 import { AddressBook } from "../peers/address_book.ts";
 import { PROTOCOL } from "../peers/handshake.ts";
-import { Peers } from "../peers/peers.ts";
-import { Quorum } from "./quorum.ts";
+import { type PeerHooks, Peers, type Standing } from "../peers/peers.ts";
+import { Quorum, type QuorumHooks } from "./quorum.ts";
 import { RaftStore } from "../raft/store.ts";
 import { recordStart } from "./starts.ts";
 import { PersistentWarnings } from "./persistent_warnings.ts";
+import { Backoff, retry } from "../../host/retry.ts";
+import { MAX_NODES } from "../config/limits.ts";
 
 const RETRY_MS = 200;
 const FULL_DISK_RETRY_MS = 1000;
@@ -43,8 +53,12 @@ export class Decommissioned extends StartupError {
   override name = "Decommissioned";
 }
 
-/** This node's life in its cluster: finding it, registering, staying registered, and taking leave. */
+/** How the simulator watches a node. A real broker has none. */
+export type ClusterHooks = PeerHooks & QuorumHooks;
+
+/** This node's life in its cluster: finding it, registering, staying registered, and shutting down. */
 export class Membership {
+  readonly peers: Peers;
   metadata?: Metadata;
   #quorum?: Quorum;
   #formation?: Formation;
@@ -53,41 +67,45 @@ export class Membership {
   #merging?: Promise<void>;
   #noting?: Promise<void>;
   #hasJoined = false;
+  #isDecommissioned = false;
   /** The disk's error, for as long as this start cannot be recorded. */
   #startStalledBy?: unknown;
   /** Why the last attempt to register failed. */
   #obstacle?: string;
   readonly #closing = new AbortController();
   readonly #expulsion = Promise.withResolvers<Error>();
-  readonly #watchman: PersistentWarnings;
+  readonly #warnings: PersistentWarnings;
 
   private constructor(
     private readonly directory: DataDirectory,
     private readonly logs: LogStore,
     private readonly config: BrokerConfig,
-    readonly peers: Peers,
+    book: AddressBook,
+    private readonly rescue: RecordRescue,
+    private readonly hooks?: ClusterHooks,
   ) {
-    this.#watchman = new PersistentWarnings(
+    const local = {
+      standing: () => ({ ...this.#clusterStanding(), ...syncTimesOf(logs) }),
+      nameOf: (directoryId: string) => this.#nameOf(directoryId),
+    };
+    this.peers = new Peers(directory, book, config.settings["broker.session.timeout.ms"], local, hooks);
+    this.#warnings = new PersistentWarnings(
       directory.host,
       () => [this.unready, ...this.#rivals].map((problem) => problem && lineOf(problem)),
     );
-    peers.twinFound.then(this.#expulsion.resolve);
-    peers.onTick(() => this.#watchman.look());
-    peers.nameOf = (directoryId) => this.#nameOf(directoryId);
-    peers.standing = () => {
-      const { clusterId } = directory.identity;
-      if (clusterId === null) return { clusterId, expect: config.cluster?.expect };
-      if (this.#quorum?.raft.leader === undefined) return { clusterId, distrusts: this.#quorum?.distrustedVoters };
-      if (!this.#quorum.raft.isLeaderInCommand) return { clusterId };
-      const { appliedOffset: offset, image } = this.#quorum;
-      return { clusterId, roll: { offset, members: Array.from(image.nodes.values(), (node) => node.directoryId) } };
-    };
+    this.peers.duplicateFound.then(this.#expulsion.resolve);
+    this.peers.onTick(() => this.#warnings.look());
   }
 
-  static async open(directory: DataDirectory, logs: LogStore, config: BrokerConfig): Promise<Membership> {
+  static async open(
+    directory: DataDirectory,
+    logs: LogStore,
+    config: BrokerConfig,
+    rescue: RecordRescue,
+    hooks?: ClusterHooks,
+  ): Promise<Membership> {
     await prepareIdentity(directory, logs, config);
-    const peers = new Peers(directory, await AddressBook.open(directory), config.settings["broker.session.timeout.ms"]);
-    const membership = new Membership(directory, logs, config, peers);
+    const membership = new Membership(directory, logs, config, await AddressBook.open(directory), rescue, hooks);
     if (directory.identity.clusterId !== null) await membership.#openQuorum();
     return membership;
   }
@@ -148,7 +166,7 @@ export class Membership {
   }
 
   /** Has the partitions that this node leads, and the controller's role, moved elsewhere if that can be done soon. */
-  async takeLeave(): Promise<void> {
+  async controlledShutdown(): Promise<void> {
     const { node, metadata, peers } = this;
     if (!node || !metadata || !this.#hasJoined || peers.all().length === 0) return;
     const quorum = this.#quorum!;
@@ -200,7 +218,7 @@ export class Membership {
     if (!await quorum.until(() => this.node !== undefined && quorum.image.awaitedNodes === 0, Infinity)) {
       return undefined;
     }
-    await establishAdmin(directory, this.config, this.metadata!, (command) => this.#insist(command));
+    await establishAdmin(directory, this.config, this.metadata!, (command) => this.#submitUntilDone(command));
     await this.#noting;
     if (!await quorum.until(() => this.node !== undefined, Infinity) || quorum.isClosed) return undefined;
     this.#hasJoined = true;
@@ -209,13 +227,14 @@ export class Membership {
 
   async #openQuorum(): Promise<void> {
     const { directory, config, peers } = this;
-    this.#quorum = new Quorum(directory, peers, await RaftStore.open(directory));
+    this.#quorum = new Quorum(directory, peers, await RaftStore.open<MetadataRecord>(directory), this.hooks);
     this.metadata = new Metadata(directory.host, config, directory.identity.clusterId!, this.#quorum, peers);
     if (!config.cluster) return;
     const parts = {
       host: directory.host,
       config,
       logs: this.logs,
+      rescue: this.rescue,
       peers,
       quorum: this.#quorum,
       metadata: this.metadata,
@@ -234,7 +253,7 @@ export class Membership {
         if (!isShortage(error)) throw error;
         const hadReserve = this.#startStalledBy === undefined;
         directory.reportFault(this.#startStalledBy = error);
-        this.#watchman.look();
+        this.#warnings.look();
         if (!hadReserve) await sleep(directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
       }
     }
@@ -242,7 +261,7 @@ export class Membership {
 
   /** Tries until it is done. Throws a `StartupError` if the controller refuses. */
   async #register(endpoints: readonly Endpoint[], nodeId: number | undefined): Promise<void> {
-    const { directory: { host, identity }, config } = this;
+    const { directory: { identity }, config } = this;
     const command: Register = {
       kind: "register",
       nodeId,
@@ -255,31 +274,47 @@ export class Membership {
       starts: identity.starts,
       ...reportLogs(this.logs),
     };
-    while (!this.#quorum!.isClosed) {
-      try {
-        await this.metadata!.submit(command);
-        return this.#obstacle = undefined;
-      } catch (error) {
-        if (!(error instanceof KafkaError)) throw error;
-        if (error.code === ErrorCode.InvalidRequest) {
-          if (this.#hasJoined && error.message.includes("decommissioned")) {
-            throw new Decommissioned(`Stopped, as ${error.message}`);
-          }
-          throw new StartupError(`Cannot run from ${this.directory.path}: ${error.message}`);
-        }
+    try {
+      await this.#submitUntilDone(command, (error) => {
+        if (error.code === ErrorCode.InvalidRequest) return false;
         this.#obstacle = error.message;
-        await sleep(host.clock, RETRY_MS, this.#closing.signal);
-      }
+        return true;
+      });
+      this.#obstacle = undefined;
+    } catch (error) {
+      if (!(error instanceof KafkaError)) throw error;
+      if (this.#hasJoined && this.#checkDecommissioned()) throw new Decommissioned(`Stopped, as ${error.message}`);
+      throw new StartupError(`Cannot run from ${this.directory.path}: ${error.message}`);
     }
   }
 
   /** Returns false if the node stops first. */
-  async #insist(command: Command): Promise<boolean> {
-    while (!this.#quorum!.isClosed) {
-      if (await this.metadata!.submit(command).catch(ignoreRefusal)) return true;
-      await sleep(this.directory.host.clock, RETRY_MS, this.#closing.signal);
+  async #submitUntilDone(command: Command, isRetriable: (error: KafkaError) => boolean = () => true): Promise<boolean> {
+    const quorum = this.#quorum!;
+    const { signal } = this.#closing;
+    const isRetriableRefusal = (error: unknown) => error instanceof KafkaError && isRetriable(error);
+    const policy = { backoff: new Backoff(RETRY_MS), signal, isRetriable: isRetriableRefusal };
+    try {
+      return await retry(this.directory.host.clock, policy, async () => {
+        if (quorum.isClosed) return false;
+        await this.metadata!.submit(command);
+        return true;
+      });
+    } catch (error) {
+      if (isRetriableRefusal(error)) return false;
+      throw error;
     }
-    return false;
+  }
+
+  /**
+   * A node that was running has seen its decommissioning begin in the metadata log. One that was cut off meanwhile learns
+   * of it from the controller's roll. That is remembered, since the roll is left out while the controller is committing.
+   */
+  #checkDecommissioned(): boolean {
+    const { directoryId } = this.directory.identity;
+    return this.#isDecommissioned ||= this.lastRegistered?.leaving === "decommissioned" ||
+      this.#quorum!.image.retiredDirectories.has(directoryId) ||
+      this.peers.all().some(({ standing }) => standing.roll?.retired?.includes(directoryId));
   }
 
   /**
@@ -291,15 +326,27 @@ export class Membership {
     let isRegistering = false;
     this.peers.onTick(() => {
       const { appliedOffset, image, raft } = this.#quorum!;
-      const isStruckOff = this.peers.all().some(({ standing: { roll, ...standing } }) =>
+      const isRemoved = this.peers.all().some(({ standing: { roll, ...standing } }) =>
         standing.clusterId === clusterId && roll && (roll.offset >= appliedOffset || raft.leader === undefined) &&
         !roll.members.includes(directoryId)
       );
       const isForgotten = this.#hasJoined && !this.node && image.nodeOfDirectory(directoryId) !== undefined;
-      if (!(isStruckOff || isForgotten) || isRegistering) return;
+      if (!(isRemoved || isForgotten) || isRegistering) return;
       isRegistering = true;
+      this.#checkDecommissioned();
       this.#register(endpoints, nodeId).then(() => isRegistering = false, this.#expulsion.resolve);
     });
+  }
+
+  #clusterStanding(): Standing {
+    const { clusterId } = this.directory.identity;
+    const quorum = this.#quorum;
+    if (clusterId === null) return { clusterId, expect: this.config.cluster?.expect };
+    if (quorum?.raft.leader === undefined) return { clusterId, distrusts: quorum?.distrustedVoters };
+    if (!quorum.raft.isLeaderInCommand) return { clusterId };
+    const { appliedOffset: offset, image } = quorum;
+    const members = Array.from(image.nodes.values(), (node) => node.directoryId);
+    return { clusterId, roll: { offset, members, retired: [...image.retiredDirectories].slice(-MAX_NODES) } };
   }
 
   #nameOf(directoryId: string): string {
@@ -307,4 +354,11 @@ export class Membership {
     const address = this.peers.book.addressOf(directoryId);
     return `${id === undefined ? "the node" : `node ${id}`}${address ? ` last at ${formatAddress(address)}` : ""}`;
   }
+}
+
+function syncTimesOf({ volumes }: LogStore): Pick<Standing, "syncMs" | "latestSyncMs"> {
+  return {
+    syncMs: Math.max(0, ...volumes.map(({ syncTimer }) => syncTimer.slowestMs)),
+    latestSyncMs: Math.max(0, ...volumes.map(({ syncTimer }) => syncTimer.latestMs)),
+  };
 }

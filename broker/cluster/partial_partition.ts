@@ -18,8 +18,8 @@ export function handOverIfBetterConnected(quorum: Quorum, peers: Peers): void {
     !reached.includes(id) && !peers.hasEnded(id) && peers.silenceMs(id) > peers.timeoutMs
   );
   if (missed.length === 0) return;
-  const isBetter = ({ link, standing: { hears = [], syncMs = 0 } }: Peer) =>
-    syncMs <= MAX_SUCCESSOR_SYNC_MS && missed.some((id) => hears.includes(id)) &&
+  const isBetter = ({ link, standing: { hears = [], syncMs = 0, latestSyncMs = syncMs } }: Peer) =>
+    latestSyncMs <= MAX_SUCCESSOR_SYNC_MS && missed.some((id) => hears.includes(id)) &&
     reached.every((id) => id === link.peer.directoryId || hears.includes(id));
   const successors = peers.all().filter(isBetter).map(({ link }) => link.peer.directoryId);
   if (successors.length > 0) quorum.handOver((id) => successors.includes(id));

@@ -1,44 +1,56 @@
-import { Listeners, Serial, sleep } from "../../host/async.ts";
+import { Listeners, Serial } from "../../host/async.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { isShortage } from "../../storage/context.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import * as is from "../base/shape.ts";
 import { Image } from "../metadata/image.ts";
-import type { MetadataRecord } from "../metadata/records.ts";
+import { MetadataRecord } from "../metadata/records.ts";
 import { hasGoneBack } from "../controller/restores.ts";
 import type { Hello } from "../peers/handshake.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import { type Effect, type Entry, Message, type Snapshot, type Write } from "../raft/messages.ts";
+import { type Effect, type Entry, type Message, messageShape, type Snapshot, type Write } from "../raft/messages.ts";
 import { Raft } from "../raft/raft.ts";
 import type { RaftStore, Stored } from "../raft/store.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 
 const ENTRIES_PER_SNAPSHOT = 200;
 /** Entries can be large, and those since the snapshot are kept in memory. */
 const PARTITION_STATES_PER_SNAPSHOT = 10_000;
 const FULL_DISK_RETRY_MS = 1000;
 
-const raftMessage = method("raft", Message, is.nothing);
+const raftMessage = method("raft", messageShape(MetadataRecord), is.nothing);
+
+/** For the simulator. */
+export interface QuorumHooks {
+  /** Called with what was read from disk, before Raft has taken a step. The callee must only read from it. */
+  onRaftStart?(raft: Raft<MetadataRecord>): void;
+}
 
 /** Drives Raft with the disk, the peers and the time, and replays what it commits into the image. */
 export class Quorum {
-  readonly raft: Raft;
+  readonly raft: Raft<MetadataRecord>;
   image: Image;
   /** The image holds the entries before this. */
   appliedOffset: number;
   /** The disk's error, for as long as a write waits to be tried again. */
   stalledBy?: unknown;
-  readonly #store: RaftStore;
+  readonly #store: RaftStore<MetadataRecord>;
   readonly #diskQueue = new Serial();
   readonly #imageListeners = new Listeners();
   readonly #stepListeners = new Listeners();
   readonly #closing = new AbortController();
   #statesSinceSnapshot = 0;
-  #isChangeUntold = false;
+  #isNotificationDue = false;
   /** The snapshot of an early merge is committed only once it is stored here, so until then the image stays as it is. */
   #isAbandoning = false;
 
-  constructor(private readonly directory: DataDirectory, private readonly peers: Peers, stored: Stored) {
+  constructor(
+    private readonly directory: DataDirectory,
+    private readonly peers: Peers,
+    stored: Stored<MetadataRecord>,
+    hooks?: QuorumHooks,
+  ) {
     const { host, identity } = directory;
     this.#store = stored.store;
     const { ballot, entries, commitOffset } = stored;
@@ -51,11 +63,12 @@ export class Quorum {
       peers.timeoutMs,
       host.random,
     );
+    hooks?.onRaftStart?.(this.raft);
     this.image = Image.of(stored.entries.snapshot.records);
     this.appliedOffset = stored.entries.snapshot.offset;
     this.#updateObservers();
     peers.handle(raftMessage, (message, { peer }) => {
-      if (!this.#isVoid(message, peer)) this.#step(() => this.raft.receive(peer.directoryId, message));
+      if (!this.#isFromUntrustedVoter(message, peer)) this.#step(() => this.raft.receive(peer.directoryId, message));
     });
     peers.onTick(() => this.#step(() => this.raft.tick(peers.awakeMs)));
     peers.onChange(() =>
@@ -124,13 +137,13 @@ export class Quorum {
     return [...new Set([...this.restoredVoters, ...this.raft.divergentNodes.filter((id) => this.peers.get(id))])];
   }
 
-  /** Those that are in the log, but not yet in the image. */
+  /** The records that are in the log, but not yet in the image. */
   get pendingRecords(): MetadataRecord[] {
     const { log } = this.raft;
     return log.slice(Math.max(this.appliedOffset, log.snapshot.offset)).flatMap(({ records }) => records);
   }
 
-  /** Whether this node leads, and that one answers and stores its log. */
+  /** Whether this node leads, and the node `id` answers and stores the leader's log. */
   isFollowedBy(id: string): boolean {
     const { self, role, progress } = this.raft;
     return id === self
@@ -138,7 +151,7 @@ export class Quorum {
       : this.peers.get(id) !== undefined && (progress.get(id)?.matchOffset ?? 0) > 0;
   }
 
-  propose(records: readonly MetadataRecord[], marks?: Pick<Entry, "isEarly">): void {
+  propose(records: readonly MetadataRecord[], marks?: Pick<Entry<MetadataRecord>, "isEarly">): void {
     this.#step(() => this.raft.propose(records, marks));
   }
 
@@ -146,13 +159,13 @@ export class Quorum {
     this.#step(() => this.raft.handOver((id) => isWanted(id) && this.image.nodeOfDirectory(id)?.status === "active"));
   }
 
-  /** Of the image as it is. */
-  snapshot(): Snapshot {
+  /** A snapshot of the current image. */
+  snapshot(): Snapshot<MetadataRecord> {
     return this.raft.log.snapshotAt(this.appliedOffset, this.image.snapshot());
   }
 
   /** Goes over to another history, whose offsets may be lower. */
-  abandon(snapshot: Snapshot): void {
+  abandon(snapshot: Snapshot<MetadataRecord>): void {
     this.#step(() => {
       this.raft.abandon(snapshot);
       this.appliedOffset = -1;
@@ -174,7 +187,7 @@ export class Quorum {
    * word counts again, or a site whose nodes were all restored would never start. And it may stand for election once it has
    * an entry of a later term than any here, since a controller has then brought it up to date.
    */
-  #isVoid(message: Message, sender: Hello): boolean {
+  #isFromUntrustedVoter(message: Message<MetadataRecord>, sender: Hello): boolean {
     const isDoubtful = message.kind === "askVote"
       ? message.lastTerm <= this.raft.log.lastTerm
       : message.kind === "vote";
@@ -192,29 +205,29 @@ export class Quorum {
   #step(act: () => void): void {
     if (this.isClosed) return;
     act();
-    const hasChanged = this.#applyCommitted() || this.#isChangeUntold;
-    this.#isChangeUntold = false;
-    const waiting: Effect[] = [];
+    const hasChanged = this.#applyCommitted() || this.#isNotificationDue;
+    this.#isNotificationDue = false;
+    const waiting: Effect<MetadataRecord>[] = [];
     for (const effect of this.raft.takeEffects()) {
       if (effect.kind === "send") this.#deliver(effect.to, effect.message);
       else waiting.push(effect);
     }
     if (waiting.length > 0) this.#diskQueue.run(() => this.#writeThenReply(waiting));
-    if (hasChanged) this.#tellOfChange();
+    if (hasChanged) this.#notifyImageListeners();
     this.#stepListeners.notify();
   }
 
-  /** The link outlives an exception here, but no listener may go on with an old image. So the next step tells all again. */
-  #tellOfChange(): void {
+  /** If a listener throws, those after it would go on with an old image, so the next step notifies all of them again. */
+  #notifyImageListeners(): void {
     try {
       this.#imageListeners.notify();
     } catch (error) {
-      this.#isChangeUntold = true;
+      this.#isNotificationDue = true;
       throw error;
     }
   }
 
-  async #writeThenReply(effects: readonly Effect[]): Promise<void> {
+  async #writeThenReply(effects: readonly Effect<MetadataRecord>[]): Promise<void> {
     try {
       for (const effect of effects) if (!("to" in effect)) await this.#writeWhenThereIsRoom(effect);
       await this.#store.log.sync();
@@ -228,22 +241,25 @@ export class Quorum {
   }
 
   /** Raft's memory already has the write, so it cannot be skipped. Meanwhile the other voters carry on. */
-  async #writeWhenThereIsRoom(write: Write): Promise<void> {
-    while (true) {
-      this.#closing.signal.throwIfAborted();
+  async #writeWhenThereIsRoom(write: Write<MetadataRecord>): Promise<void> {
+    const { signal } = this.#closing;
+    const policy = { backoff: new Backoff(FULL_DISK_RETRY_MS), signal, isRetriable: isShortage };
+    await retry(this.directory.host.clock, policy, async () => {
+      signal.throwIfAborted();
       try {
         await this.#store.write(write);
-        return this.stalledBy = undefined;
       } catch (error) {
-        if (!isShortage(error)) throw error;
-        this.stalledBy = error instanceof KafkaError ? error.cause : error;
-        this.directory.reportFault(error);
-        await sleep(this.directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
+        if (isShortage(error)) {
+          this.stalledBy = error instanceof KafkaError ? error.cause : error;
+          this.directory.reportFault(error);
+        }
+        throw error;
       }
-    }
+    });
+    this.stalledBy = undefined;
   }
 
-  #deliver(to: string, message: Message): void {
+  #deliver(to: string, message: Message<MetadataRecord>): void {
     if (this.isClosed) return;
     if (to === this.raft.self) this.#step(() => this.raft.receive(to, message));
     else this.peers.get(to)?.link.notify(raftMessage, message);

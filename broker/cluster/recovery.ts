@@ -99,7 +99,7 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
       // The new id comes first, so that the rewritten log can never reach an old node that returns after all.
       await directory.updateIdentity({ clusterId: randomId(directory.host) });
       for (const record of changes) image.apply(record);
-      const { store } = await RaftStore.open(directory);
+      const { store } = await RaftStore.open<MetadataRecord>(directory);
       const snapshot = { offset: offset + 1, term: term + 1, records: image.snapshot() };
       await store.write({ kind: "ballot", ballot: { term: snapshot.term, votedFor: null } });
       await store.write({ kind: "snapshot", snapshot, replacesLog: true });

@@ -18,7 +18,7 @@ export async function standDownWhenUnfit(services: Services, signal: AbortSignal
   const { host, config, metadata, nodeId, peers, space } = services;
   for (const pause = new WakeableSleep(host.clock, signal); config.cluster && await pause.sleep(REVIEW_INTERVAL_MS);) {
     const partitions = partitionsToLeave(services);
-    peers.isFull = space.refusals.length > 0;
+    peers.reportFull(space.refusals.length > 0);
     if (partitions.length === 0) continue;
     await metadata.submit({ kind: "standDown", nodeId, incarnation: peers.incarnation, partitions }, SUBMIT_TIMEOUT_MS)
       .catch(ignoreRefusal);

@@ -49,7 +49,6 @@ export class Replicas {
     this.#reportLateRecords = (stored) => reportLateRecords({ metadata, problems }, stored);
     describeLogsToPeers(peers, this);
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
-    peers.syncMs = () => this.health.syncMs(nodeId);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
     this.#home = {

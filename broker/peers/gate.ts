@@ -5,6 +5,7 @@ import { lineOf, type Problem } from "../base/problem.ts";
 import { type ClusterConfig, isWildcard } from "../config/mod.ts";
 import { type Hello, PROTOCOL, Refusal, shakeHands } from "./handshake.ts";
 import { Wire } from "./wire.ts";
+import type { CipherFactory } from "./seal.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 5000;
 const MAX_HANDSHAKES = 128;
@@ -39,6 +40,7 @@ export class Gate {
     private readonly ownAddress: Address,
     private readonly incarnation: string,
     private readonly clusterVersion: () => number,
+    private readonly createCipher?: CipherFactory,
   ) {
     this.#startMs = directory.host.clock.monotonicMs();
   }
@@ -77,7 +79,7 @@ export class Gate {
       return port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host;
     };
     try {
-      const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random);
+      const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random, this.createCipher);
       if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
       this.#noteMended(nameOf(hello.port));
       const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs

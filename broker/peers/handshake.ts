@@ -9,7 +9,7 @@ import { quote } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import { isSameSecret } from "../../protocol/scram.ts";
 import * as is from "../base/shape.ts";
-import { hmac, keyExchange, Seal } from "./seal.ts";
+import { type CipherFactory, hmac, keyExchange, Seal } from "./seal.ts";
 import type { Wire } from "./wire.ts";
 
 /** The newest form of peer messages and metadata records that this release speaks, and the oldest. */
@@ -68,6 +68,7 @@ export async function shakeHands(
   own: Hello,
   secret: string,
   random: Random,
+  createCipher: CipherFactory = (sendKey, receiveKey) => new Seal(sendKey, receiveKey),
 ): Promise<Hello | undefined> {
   await wire.send(own);
   const json = (await wire.receive())?.json;
@@ -110,7 +111,7 @@ export async function shakeHands(
   if (!key) throw new Refusal("its release cannot encrypt the link", "Upgrade it", other.port);
   const agreed = exchange.agree(key);
   const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
-  wire.trust(new Seal(keyOf(side), keyOf(otherSide)));
+  wire.trust(createCipher(keyOf(side), keyOf(otherSide)));
   return other;
 }
 

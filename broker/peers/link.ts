@@ -1,5 +1,5 @@
 import { logBug } from "../../host/log_bug.ts";
-import type { Logger } from "../../host/mod.ts";
+import type { Connection, Logger } from "../../host/mod.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import * as is from "../base/shape.ts";
@@ -34,7 +34,9 @@ export interface ServedMethod extends Method<unknown, unknown> {
   readonly handle: MethodHandler<never, unknown>;
 }
 
-export interface Switchboard {
+/** What all the links of one node share. */
+export interface LinkContext {
+  readonly onSend?: (link: Link, method: string, body: unknown) => void;
   readonly logger: Logger;
   readonly handlers: ReadonlyMap<string, ServedMethod>;
   clusterId(): string | null;
@@ -72,9 +74,13 @@ export class Link {
   readonly #calls = new Map<number, Call>();
   readonly #closed = Promise.withResolvers<void>();
 
-  constructor(private readonly wire: Wire, readonly peer: Hello, private readonly switchboard: Switchboard) {
+  constructor(private readonly wire: Wire, readonly peer: Hello, private readonly context: LinkContext) {
     this.closed = this.#closed.promise;
     this.#receive();
+  }
+
+  get connection(): Connection {
+    return this.wire.connection;
   }
 
   get remoteIp(): string {
@@ -83,16 +89,18 @@ export class Link {
 
   /** Rejects with the handler's `KafkaError`, BrokerNotAvailable if nothing was sent, or RequestTimedOut if unsure. */
   call<Request, Response>(method: Method<Request, Response>, request: Request): Promise<Response> {
-    if (this.isClosed) return Promise.reject(this.switchboard.unreachable(this.peer.directoryId));
+    if (this.isClosed) return Promise.reject(this.context.unreachable(this.peer.directoryId));
+    this.context.onSend?.(this, method.name, request);
     const call = { ...Promise.withResolvers<unknown>(), method };
     this.#calls.set(++this.#lastId, call);
-    this.#send({ method: method.name, cluster: this.switchboard.clusterId(), id: this.#lastId }, request);
+    this.#send({ method: method.name, cluster: this.context.clusterId(), id: this.#lastId }, request);
     return call.promise as Promise<Response>;
   }
 
   /** Sends without a reply. Resolves once `request.bytes` may be reused, whether or not it got through. */
   notify<Request>({ name }: Method<Request>, request: Request): Promise<void> {
-    return this.#send({ method: name, cluster: this.switchboard.clusterId() }, request);
+    this.context.onSend?.(this, name, request);
+    return this.#send({ method: name, cluster: this.context.clusterId() }, request);
   }
 
   close(): void {
@@ -116,7 +124,7 @@ export class Link {
     try {
       for (let frame; (frame = await this.wire.receive()) && !this.isClosed;) this.#dispatch(frame);
     } catch (error) {
-      if (!(error instanceof MalformedError)) logBug(this.switchboard.logger, `A message from ${this.#name}`, error);
+      if (!(error instanceof MalformedError)) logBug(this.context.logger, `A message from ${this.#name}`, error);
     } finally {
       this.close();
     }
@@ -128,8 +136,8 @@ export class Link {
     if (body?.bytes) body.bytes = method ? bytes : bytes.slice();
     if (method === undefined) return this.#settle(id, error, body);
     // A newer release may send what this one does not know, and a node that is starting knows little yet.
-    const served = this.switchboard.handlers.get(method);
-    const isServed = served && (served.isOpen || (cluster !== null && cluster === this.switchboard.clusterId()));
+    const served = this.context.handlers.get(method);
+    const isServed = served && (served.isOpen || (cluster !== null && cluster === this.context.clusterId()));
     if (id === undefined) return void (isServed && this.#takeNotice(served, body));
     Promise.try(() => {
       if (!isServed) throw new KafkaError(ErrorCode.BrokerNotAvailable, `The node does not serve ${method} now`);
@@ -163,18 +171,18 @@ export class Link {
   /** A handler that broke down may have done part of its work, so its caller is told that the outcome is unknown. */
   #refusalFor(method: string, error: unknown): KafkaError {
     if (error instanceof KafkaError) return error;
-    logBug(this.switchboard.logger, `A ${method} request from ${this.#name}`, error);
+    logBug(this.context.logger, `A ${method} request from ${this.#name}`, error);
     return new KafkaError(ErrorCode.RequestTimedOut, `Another node failed at the ${method} request; its log says more`);
   }
 
   /** Returns the warning. It leaves the body out, which may hold records or credentials. */
   #warnOfShape(what: string): string {
     const warning = `Cannot read a misshapen ${what} from ${this.#name}; ${REMEDY}`;
-    this.switchboard.logger.warn(warning);
+    this.context.logger.warn(warning);
     return warning;
   }
 
   get #name(): string {
-    return this.switchboard.nameOf(this.peer.directoryId);
+    return this.context.nameOf(this.peer.directoryId);
   }
 }

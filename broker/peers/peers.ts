@@ -1,3 +1,8 @@
+/**
+ * The transport between nodes, which knows nothing of what it carries. `Peers` dials and pings, `Gate` lets through only
+ * connections that pass the `handshake`, `Wire` frames and encrypts, and a `Link` carries calls whose shapes it has checked.
+ * Nothing that arrives from a peer may end the process, and a node counts as silent only while this process itself runs.
+ */
 import { Alarm, Listeners, sleep } from "../../host/async.ts";
 import { type Address, type Clock, type Connection, errnoOf, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
@@ -8,7 +13,8 @@ import { type ClusterConfig, isLoopback } from "../config/mod.ts";
 import type { AddressBook } from "./address_book.ts";
 import { Gate, type Greeted, type RefusedPeer } from "./gate.ts";
 import { Refusal } from "./handshake.ts";
-import { Link, type Method, method, type MethodHandler, type ServedMethod, type Switchboard } from "./link.ts";
+import { Link, type LinkContext, type Method, method, type MethodHandler, type ServedMethod } from "./link.ts";
+import type { CipherFactory } from "./seal.ts";
 
 const TICK_MS = 250;
 const PING_INTERVAL_MS = 500;
@@ -29,32 +35,56 @@ const Standing = is.object({
   isFull: is.optional(is.boolean),
   /** How long its slowest disk takes over a sync. */
   syncMs: is.optional(is.natural),
+  /** The same for the latest sync alone, whereas `syncMs` remembers a slow one for some seconds. */
+  latestSyncMs: is.optional(is.natural),
   /** The directory ids of the nodes that have just answered it. */
   hears: is.optional(is.array(is.string)),
   /** The directory ids of the voters that lack metadata which it has, if that keeps it from electing a controller. */
   distrusts: is.optional(is.array(is.string)),
   /** From the controller alone: the directory ids of the cluster's nodes, as of this offset in the metadata log. */
-  roll: is.optional(is.object({ offset: is.natural, members: is.array(is.string) })),
+  roll: is.optional(
+    is.object({
+      offset: is.natural,
+      members: is.array(is.string),
+      /** The directories that were decommissioned last. Release 0.1.0 leaves this out. */
+      retired: is.optional(is.array(is.string)),
+    }),
+  ),
 });
-type Standing = is.Infer<typeof Standing>;
+export type Standing = is.Infer<typeof Standing>;
+
+/** What the owner of `Peers` knows, and the transport does not. */
+export interface LocalNode {
+  /** Asked for at each ping. */
+  standing(): Omit<Standing, "isFull" | "hears">;
+  nameOf(directoryId: string): string;
+}
+
+/** For the simulator. */
+export interface PeerHooks {
+  /** Called just before each call or notice is sent. */
+  readonly onSend?: LinkContext["onSend"];
+  /** Stands in for the encryption of frames, which takes much of a simulation's time. */
+  readonly createCipher?: CipherFactory;
+}
 
 /** A node that answers now. */
 export interface Peer {
   readonly link: Link;
   readonly address: Address;
   readonly sinceMs: number;
-  standing: Standing;
+  readonly standing: Standing;
   /** Of the last ping. */
-  roundTripMs: number;
-  /** Whether it has answered since the roll was last called, as it is whenever another node is lost. */
-  isSurvivor: boolean;
+  readonly roundTripMs: number;
+  /** Whether it has answered since `recheckLiveness`, which runs whenever another node is lost. */
+  readonly isSurvivor: boolean;
 }
 
 /** An address at which there may be a node. */
 interface Contact {
   readonly address: Address;
   link?: Link;
-  peer?: Peer;
+  peer?: { -readonly [Field in keyof Peer]: Peer[Field] };
   bulkLink?: Promise<Link>;
   /** Who answered here last. */
   directoryId?: string;
@@ -81,34 +111,37 @@ export class Peers {
   readonly incarnation: string;
   /** Time, less the stretches in which this process did not run: those say nothing of the others. */
   awakeMs = 0;
-  standing: () => Standing = () => ({ clusterId: this.directory.identity.clusterId });
-  /** What to call a node in a message. */
-  nameOf: (directoryId: string) => string = () => "the node";
-  isFull = false;
-  syncMs: () => number = () => 0;
+  #isFull = false;
   readonly #contacts = new Map<string, Contact>();
   readonly #inbound = new Set<Link>();
   /** By directory id. */
   readonly #lastHeardMs = new Map<string, number>();
   readonly #ended = new Set<string>();
   readonly #handlers = new Map<string, ServedMethod>();
-  readonly #switchboard: Switchboard;
+  readonly #linkContext: LinkContext;
   readonly #tickListeners = new Listeners();
   readonly #changeListeners = new Listeners();
-  readonly #twin = Promise.withResolvers<Error>();
+  readonly #duplicate = Promise.withResolvers<Error>();
   readonly #ticker: Alarm;
   #lastTickMs = 0;
-  #rollCount = 0;
+  #livenessRound = 0;
   #gate?: Gate;
   #seeds: readonly Address[] = [];
 
-  constructor(private readonly directory: DataDirectory, readonly book: AddressBook, readonly timeoutMs: number) {
+  constructor(
+    private readonly directory: DataDirectory,
+    readonly book: AddressBook,
+    readonly timeoutMs: number,
+    private readonly local: LocalNode,
+    private readonly hooks?: PeerHooks,
+  ) {
     this.incarnation = randomId(directory.host);
-    this.#switchboard = {
+    this.#linkContext = {
       logger: directory.host.logger,
       handlers: this.#handlers,
       clusterId: () => directory.identity.clusterId,
-      nameOf: (directoryId) => this.nameOf(directoryId),
+      nameOf: this.nameOf,
+      onSend: hooks?.onSend,
       unreachable: (directoryId) =>
         new KafkaError(ErrorCode.BrokerNotAvailable, `Cannot reach ${this.nameOf(directoryId)}`),
     };
@@ -118,7 +151,7 @@ export class Peers {
       const hears = this.all().map(({ link }) => link.peer.directoryId)
         .filter((id) => this.silenceMs(id) < timeoutMs / 2);
       return {
-        standing: { ...this.standing(), isFull: this.isFull, syncMs: this.syncMs(), hears },
+        standing: { ...local.standing(), isFull: this.#isFull, hears },
         addresses: vouched.map(({ address }) => address),
       };
     });
@@ -126,15 +159,34 @@ export class Peers {
 
   /** Nodes that do not speak `clusterVersion` are refused. */
   open(cluster: ClusterConfig, ownAddress: Address, clusterVersion: () => number): void {
-    this.#gate = new Gate(this.directory, cluster, ownAddress, this.incarnation, clusterVersion);
+    this.#gate = new Gate(
+      this.directory,
+      cluster,
+      ownAddress,
+      this.incarnation,
+      clusterVersion,
+      this.hooks?.createCipher,
+    );
     this.#seeds = cluster.peers ?? [];
     this.#lastTickMs = this.directory.host.clock.monotonicMs();
     this.#tick();
   }
 
   /** Resolves if an older process turns out to have this node's directory id. */
-  get twinFound(): Promise<Error> {
-    return this.#twin.promise;
+  get duplicateFound(): Promise<Error> {
+    return this.#duplicate.promise;
+  }
+
+  /** What to call a node in a message. */
+  readonly nameOf = (directoryId: string): string => this.local.nameOf(directoryId);
+
+  /** Whether the peers are being told that this node refuses records for want of room. */
+  get isFull(): boolean {
+    return this.#isFull;
+  }
+
+  reportFull(isFull: boolean): void {
+    this.#isFull = isFull;
   }
 
   get refusals(): RefusedPeer[] {
@@ -155,7 +207,7 @@ export class Peers {
     >;
   }
 
-  /** The cluster's pulse, four times a second. */
+  /** Calls back four times a second. */
   onTick(listener: () => void): Disposable {
     return this.#tickListeners.add(listener);
   }
@@ -188,7 +240,7 @@ export class Peers {
   /** The link for records. It lasts as long as the node answers pings. */
   bulkLink(directoryId: string): Promise<Link> {
     const contact = this.#contactOf(directoryId);
-    if (!contact) return Promise.reject(this.#switchboard.unreachable(directoryId));
+    if (!contact) return Promise.reject(this.#linkContext.unreachable(directoryId));
     if (contact.bulkLink) return contact.bulkLink;
     const opening = contact.bulkLink = this.#dialBulk(contact, contact.peer!.link);
     const forget = () => {
@@ -210,8 +262,8 @@ export class Peers {
   }
 
   /** No peer counts as a survivor until it has answered again. */
-  callRoll(): void {
-    this.#rollCount++;
+  recheckLiveness(): void {
+    this.#livenessRound++;
     for (const contact of this.#contacts.values()) {
       if (contact.peer) contact.peer.isSurvivor = false;
       if (contact.link && !contact.isBusy) this.#ping(contact, contact.link);
@@ -226,7 +278,7 @@ export class Peers {
     const knownIncarnation = this.get(hello.directoryId)?.link.peer.incarnation;
     if (hello.incarnation !== this.incarnation && hello.incarnation !== knownIncarnation) this.#dialBack(address);
     if (!await this.#admit(greeted, address)) return connection.close();
-    const link = new Link(wire, hello, this.#switchboard);
+    const link = new Link(wire, hello, this.#linkContext);
     this.#inbound.add(link);
     await link.closed;
     this.#inbound.delete(link);
@@ -267,7 +319,7 @@ export class Peers {
     this.learn(address);
     const contact = this.#contacts.get(formatAddress(address));
     if (!contact || contact.link || contact.isBusy) return;
-    // An address that was refused a moment ago must wait its turn, or two twins would dial each other for ever.
+    // An address that was refused a moment ago must wait its turn, or two copies of one node would dial each other for ever.
     const wasRefused = contact.dueMs > this.awakeMs + MAX_REDIAL_MS && this.#wasHeardLately(contact);
     if (!wasRefused) this.#connect(contact);
   }
@@ -285,7 +337,7 @@ export class Peers {
       return greeted.wire.connection.close();
     }
 
-    const link = contact.link = new Link(greeted.wire, greeted.hello, this.#switchboard);
+    const link = contact.link = new Link(greeted.wire, greeted.hello, this.#linkContext);
     contact.directoryId = link.peer.directoryId;
     contact.heardMs = this.awakeMs;
     this.#ping(contact, link);
@@ -295,7 +347,7 @@ export class Peers {
     contact.link = contact.peer = contact.bulkLink = undefined;
     contact.isBusy = false;
     if (!wasUp || !this.#gate) return;
-    this.callRoll();
+    this.recheckLiveness();
     this.#changeListeners.notify();
     this.#connect(contact); // A refusal now tells a process that has ended from a box that is cut off.
   }
@@ -317,20 +369,20 @@ export class Peers {
   /** Only to the process that `control` leads to. */
   async #dialBulk(contact: Contact, control: Link): Promise<Link> {
     const greeted = await this.#dial(contact);
-    const link = greeted && new Link(greeted.wire, greeted.hello, this.#switchboard);
+    const link = greeted && new Link(greeted.wire, greeted.hello, this.#linkContext);
     if (link && link.peer.incarnation === control.peer.incarnation && !control.isClosed) return link;
     link?.close();
-    throw this.#switchboard.unreachable(control.peer.directoryId);
+    throw this.#linkContext.unreachable(control.peer.directoryId);
   }
 
   /** Two processes with one directory id are copies of one disk. The first keeps its place. */
   async #admit({ hello, isOwnProcessYounger }: Greeted, address: Address): Promise<boolean> {
     if (hello.incarnation === this.incarnation) return false;
     const rival = this.get(hello.directoryId);
-    const isOwnTwin = hello.directoryId === this.directory.identity.directoryId;
-    const isRivalsTwin = rival && rival.link.peer.incarnation !== hello.incarnation &&
+    const isOwnDuplicate = hello.directoryId === this.directory.identity.directoryId;
+    const isRivalsDuplicate = rival && rival.link.peer.incarnation !== hello.incarnation &&
       await rival.link.call(ping, undefined).then(() => true, () => false);
-    if (!isOwnTwin && !isRivalsTwin) {
+    if (!isOwnDuplicate && !isRivalsDuplicate) {
       // What the node's last process sent must not arrive after what this one sends.
       this.#closeInbound(({ peer }) =>
         peer.directoryId === hello.directoryId && peer.incarnation !== hello.incarnation
@@ -340,11 +392,11 @@ export class Peers {
 
     const where = formatAddress(address);
     const remedy = "Stop the copy and, if its data can go, run rivulet cluster reset-identity on it";
-    if (isOwnTwin && isOwnProcessYounger) {
+    if (isOwnDuplicate && isOwnProcessYounger) {
       const cause = `the node at ${where} has this node's directory id, so one of the two data directories is a copy`;
-      this.#twin.resolve(new StartupError(`Cannot run: ${cause}; ${asClause(remedy)}`));
+      this.#duplicate.resolve(new StartupError(`Cannot run: ${cause}; ${asClause(remedy)}`));
     } else {
-      const original = isOwnTwin ? "this node" : `the node at ${formatAddress(rival!.address)}`;
+      const original = isOwnDuplicate ? "this node" : `the node at ${formatAddress(rival!.address)}`;
       const reason = `it has the directory id of ${original}, so its data directory is a copy`;
       this.#gate?.refuse(where, new Refusal(reason, remedy, address.port));
     }
@@ -354,20 +406,20 @@ export class Peers {
   async #ping(contact: Contact, link: Link): Promise<void> {
     contact.isBusy = true;
     contact.dueMs = this.awakeMs + PING_INTERVAL_MS - TICK_MS / 2;
-    const rollCount = this.#rollCount;
+    const livenessRound = this.#livenessRound;
     const { clock } = this.directory.host;
     const sentMs = clock.monotonicMs();
     const reply = await link.call(ping, undefined).catch(() => link.close());
     if (!reply || link.isClosed) return;
     const { directoryId } = link.peer;
     const { standing, addresses } = reply;
-    const isSurvivor = rollCount === this.#rollCount;
+    const isSurvivor = livenessRound === this.#livenessRound;
     const hasChanged = isSurvivor !== contact.peer?.isSurvivor ||
       JSON.stringify(contact.peer.standing) !== JSON.stringify(standing);
     contact.isBusy = false;
     contact.heardMs = contact.vouchedMs = this.awakeMs;
-    const news = { standing, isSurvivor, roundTripMs: clock.monotonicMs() - sentMs };
-    Object.assign(contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, ...news }, news);
+    const update = { standing, isSurvivor, roundTripMs: clock.monotonicMs() - sentMs };
+    Object.assign(contact.peer ??= { link, address: contact.address, sinceMs: this.awakeMs, ...update }, update);
     this.#lastHeardMs.set(directoryId, this.awakeMs);
     this.#ended.delete(directoryId);
     const oldest = this.get(directoryId)!;

@@ -35,6 +35,9 @@ export function keyExchange(random: Random): { publicKey: string; agree(otherKey
   };
 }
 
+export type FrameCipher = Pick<Seal, "close" | "open">;
+export type CipherFactory = (sendKey: Uint8Array, receiveKey: Uint8Array) => FrameCipher;
+
 /**
  * Encrypts the frames of one connection. Each direction has its own key, and a frame's number is its nonce, so no frame can
  * be replayed or reflected.

@@ -3,7 +3,7 @@ import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { type Part, setInt32 } from "../../protocol/writer.ts";
-import { type Seal, TAG_BYTES } from "./seal.ts";
+import { type FrameCipher, TAG_BYTES } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
 const MAX_STRANGER_FRAME_BYTES = 2048;
@@ -23,7 +23,7 @@ const encoder = new TextEncoder();
 /** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, any record batches, and a tag. */
 export class Wire {
   readonly #frames: FrameReader;
-  #seal?: Seal;
+  #seal?: FrameCipher;
   #buffer = NO_BYTES;
   #queued: Part[] = [];
   #nextFlush?: Promise<void>;
@@ -34,7 +34,7 @@ export class Wire {
   }
 
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
-  trust(seal: Seal): void {
+  trust(seal: FrameCipher): void {
     this.#seal = seal;
     this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
   }

@@ -1,14 +1,14 @@
-import type { Entry, Snapshot } from "./messages.ts";
+import type { Entry, RaftRecord, Snapshot } from "./messages.ts";
 
 /** A node that has missed more controllers than this cannot tell whether its log is of the same history. */
 const REMEMBERED_AUTHORS = 100;
 
 /** The Raft log in memory: a snapshot, and the few entries after it. */
-export class Entries {
+export class Entries<R extends RaftRecord> {
   /** From the latest record that names any, whether or not that is committed. */
   voters: readonly string[] = [];
 
-  constructor(public snapshot: Snapshot, private entries: Entry[]) {
+  constructor(public snapshot: Snapshot<R>, private entries: Entry<R>[]) {
     this.#findVoters();
   }
 
@@ -36,12 +36,12 @@ export class Entries {
     return this.termBefore(offset) === term && !areDifferent(this.authorBefore(offset), author);
   }
 
-  slice(offset: number, endOffset = this.endOffset): Entry[] {
+  slice(offset: number, endOffset = this.endOffset): Entry<R>[] {
     return this.entries.slice(offset - this.snapshot.offset, endOffset - this.snapshot.offset);
   }
 
   /** The snapshot that stands for the entries before `offset`, given the records that they add up to. */
-  snapshotAt(offset: number, records: Snapshot["records"]): Snapshot {
+  snapshotAt(offset: number, records: Snapshot<R>["records"]): Snapshot<R> {
     const authors = [...this.snapshot.authors ?? []];
     for (const [i, { author }] of this.slice(this.snapshot.offset, offset).entries()) {
       if (author !== authors.at(-1)?.author) authors.push({ offset: this.snapshot.offset + i, author });
@@ -49,7 +49,7 @@ export class Entries {
     return { offset, term: this.termBefore(offset)!, records, authors: authors.slice(-REMEMBERED_AUTHORS) };
   }
 
-  append(entry: Entry): void {
+  append(entry: Entry<R>): void {
     this.entries.push(entry);
     this.voters = votersIn(entry) ?? this.voters;
   }
@@ -60,7 +60,7 @@ export class Entries {
   }
 
   /** Keeps the entries after the snapshot if they continue it, and returns whether they do. */
-  adopt(snapshot: Snapshot, { mayContinue } = { mayContinue: true }): boolean {
+  adopt(snapshot: Snapshot<R>, { mayContinue } = { mayContinue: true }): boolean {
     const continues = mayContinue && this.holds(snapshot.offset, snapshot.term, authorIn(snapshot, snapshot.offset));
     this.entries = continues ? this.slice(snapshot.offset) : [];
     this.snapshot = snapshot;
@@ -74,7 +74,7 @@ export class Entries {
 }
 
 /** The author of the entry that ended at `offset`, if the snapshot remembers. */
-export function authorIn({ authors }: Snapshot, offset: number): string | undefined {
+export function authorIn({ authors }: Snapshot<unknown>, offset: number): string | undefined {
   return authors?.findLast((run) => run.offset < offset)?.author;
 }
 
@@ -83,6 +83,6 @@ export function areDifferent(author: string | undefined, other: string | undefin
   return author !== undefined && other !== undefined && author !== other;
 }
 
-function votersIn({ records }: Entry): readonly string[] | undefined {
+function votersIn({ records }: Entry<RaftRecord>): readonly string[] | undefined {
   return records.findLast((record) => record.kind === "voters")?.voters;
 }

@@ -1,11 +1,10 @@
 import type { Random } from "../../host/mod.ts";
-import type { MetadataRecord } from "../metadata/records.ts";
 import { areDifferent, authorIn, type Entries } from "./entries.ts";
-import type { Ballot, Effect, Entry, Message, Snapshot } from "./messages.ts";
+import type { Ballot, Effect, Entry, Message, RaftRecord, Snapshot } from "./messages.ts";
 
-/** As shares of the timeout: how long a leader is trusted after its last word, and the pause between trial elections. */
+/** As shares of the timeout: how long a leader is trusted after its last word, and the pause between pre-votes. */
 const LEASE_SHARE = 0.6;
-const TRIAL_RETRY_SHARE = 0.15;
+const PRE_VOTE_RETRY_SHARE = 0.15;
 
 interface Progress {
   /** Where the next append starts. It runs ahead of the replies, and a mismatch brings it back. */
@@ -14,7 +13,7 @@ interface Progress {
   heardMs: number;
 }
 
-type Of<Kind> = Extract<Message, { kind: Kind }>;
+type Of<R, Kind> = Extract<Message<R>, { kind: Kind }>;
 
 /**
  * Raft with pre-vote, check-quorum and snapshots, free of I/O. A node sends its own vote and its own acknowledgement to
@@ -23,8 +22,8 @@ type Of<Kind> = Extract<Message, { kind: Kind }>;
  * Raft trusts voters to remember, which one that is restored from a backup does not. So a follower checks that its
  * leader has what it knows to be committed. If not it takes nothing from that leader until it is told to `abandon` its log.
  */
-export class Raft {
-  role: "follower" | "trialCandidate" | "candidate" | "leader" = "follower";
+export class Raft<R extends RaftRecord> {
+  role: "follower" | "preCandidate" | "candidate" | "leader" = "follower";
   leader: string | undefined;
   commitOffset: number;
   /** The nodes whose log lacked something that is committed here when they last led, and in which term. They get no vote. */
@@ -33,7 +32,7 @@ export class Raft {
   readonly progress = new Map<string, Progress>();
   #observers: readonly string[] = [];
   #votes = new Set<string>();
-  #effects: Effect[] = [];
+  #effects: Effect<R>[] = [];
   #nowMs = 0;
   #leaderHeardMs = 0;
   #campaignMs = 0;
@@ -42,17 +41,21 @@ export class Raft {
     readonly self: string,
     private readonly incarnation: string,
     private ballot: Ballot,
-    readonly log: Entries,
+    readonly log: Entries<R>,
     knownCommitOffset: number,
     private readonly timeoutMs: number,
     private readonly random: Random,
   ) {
     this.commitOffset = Math.max(log.snapshot.offset, knownCommitOffset);
-    this.#campaignWithin(0, log.voters.length === 1 ? 0 : TRIAL_RETRY_SHARE);
+    this.#campaignWithin(0, log.voters.length === 1 ? 0 : PRE_VOTE_RETRY_SHARE);
   }
 
   get term(): number {
     return this.ballot.term;
+  }
+
+  get votedFor(): string | null {
+    return this.ballot.votedFor;
   }
 
   /** A leader with nothing uncommitted, which includes an entry of its own term, has seen all that ever was committed. */
@@ -79,7 +82,7 @@ export class Raft {
     return this.log.voters.filter(counts).length > this.log.voters.length / 2;
   }
 
-  takeEffects(): Effect[] {
+  takeEffects(): Effect<R>[] {
     return this.#effects.splice(0);
   }
 
@@ -92,14 +95,14 @@ export class Raft {
       else this.#follow(undefined);
     } else if (nowMs >= this.#campaignMs) {
       this.leader = undefined;
-      this.#campaign({ isTrial: true });
+      this.#campaign({ isPreVote: true });
     }
   }
 
   /** Spares the wait for a timeout, where the leader's process is known to have ended. */
   leaderHasEnded(): void {
     this.leader = undefined;
-    this.#campaignWithin(0, TRIAL_RETRY_SHARE);
+    this.#campaignWithin(0, PRE_VOTE_RETRY_SHARE);
   }
 
   /** The nodes that are sent the log whether or not they vote. */
@@ -108,7 +111,7 @@ export class Raft {
     if (this.role === "leader") this.#trackMembers();
   }
 
-  propose(records: readonly MetadataRecord[], marks?: Pick<Entry, "isEarly">): void {
+  propose(records: readonly R[], marks?: Pick<Entry<R>, "isEarly">): void {
     const entry = { term: this.term, records, author: this.incarnation, ...marks };
     this.log.append(entry);
     this.#effects.push({ kind: "entry", entry });
@@ -117,7 +120,7 @@ export class Raft {
     this.#reply(this.self, { kind: "appended", term: this.term, isMatch: true, offset: this.log.endOffset });
   }
 
-  /** Asks a voter that is up to date, and that `isFit`, to stand for election at once. */
+  /** Transfers leadership: asks a voter that is up to date, and that `isFit`, to stand for election at once. */
   handOver(isFit: (id: string) => boolean): void {
     const successor = this.log.voters.find((id) =>
       id !== this.self && isFit(id) && this.progress.get(id)?.matchOffset === this.log.endOffset
@@ -126,12 +129,12 @@ export class Raft {
   }
 
   /** Replaces committed entries with their snapshot. */
-  compact(snapshot: Snapshot): void {
+  compact(snapshot: Snapshot<R>): void {
     this.#effects.push({ kind: "snapshot", snapshot, replacesLog: !this.log.adopt(snapshot) });
   }
 
   /** Gives up the whole log, committed or not, for the snapshot of a leader that has merged it into its own. */
-  abandon(snapshot: Snapshot): void {
+  abandon(snapshot: Snapshot<R>): void {
     this.log.adopt(snapshot, { mayContinue: false });
     this.#effects.push({ kind: "snapshot", snapshot, replacesLog: true });
     this.commitOffset = snapshot.offset;
@@ -139,11 +142,11 @@ export class Raft {
     this.#follow(undefined);
   }
 
-  receive(from: string, message: Message): void {
-    // The term in a trial, and in its granting, is one that nobody has reached yet.
+  receive(from: string, message: Message<R>): void {
+    // The term in a pre-vote, and in its granting, is one that nobody has reached yet.
     const isHypothetical = "isTrial" in message && message.isTrial && (message.kind === "askVote" || message.isGranted);
     if (message.term > this.term && !isHypothetical) {
-      this.#cast({ term: message.term, votedFor: null });
+      this.#saveBallot({ term: message.term, votedFor: null });
       this.#follow(undefined);
     }
     switch (message.kind) {
@@ -157,48 +160,48 @@ export class Raft {
       case "appended":
         return this.#onAppended(from, message);
       case "takeOver":
-        if (message.term === this.term) this.#campaign({ isTrial: false });
+        if (message.term === this.term) this.#campaign({ isPreVote: false });
     }
   }
 
-  #campaign({ isTrial }: { isTrial: boolean }): void {
-    if (isTrial) this.#campaignWithin(TRIAL_RETRY_SHARE / 2, TRIAL_RETRY_SHARE * 2);
+  #campaign({ isPreVote }: { isPreVote: boolean }): void {
+    if (isPreVote) this.#campaignWithin(PRE_VOTE_RETRY_SHARE / 2, PRE_VOTE_RETRY_SHARE * 2);
     else this.#campaignWithin(LEASE_SHARE / 2, 1);
     if (!this.log.voters.includes(this.self)) return;
     const term = this.term + 1;
-    if (!isTrial) this.#cast({ term, votedFor: this.self });
-    this.role = isTrial ? "trialCandidate" : "candidate";
+    if (!isPreVote) this.#saveBallot({ term, votedFor: this.self });
+    this.role = isPreVote ? "preCandidate" : "candidate";
     this.leader = undefined;
     this.#votes.clear();
     const { endOffset, lastTerm, voters } = this.log;
     for (const id of voters) {
-      if (id === this.self) this.#reply(id, { kind: "vote", term, isTrial, isGranted: true });
-      else this.#reply(id, { kind: "askVote", term, isTrial, endOffset, lastTerm });
+      if (id === this.self) this.#reply(id, { kind: "vote", term, isTrial: isPreVote, isGranted: true });
+      else this.#reply(id, { kind: "askVote", term, isTrial: isPreVote, endOffset, lastTerm });
     }
   }
 
-  #onAskVote(from: string, { term, isTrial, endOffset, lastTerm }: Of<"askVote">): void {
+  #onAskVote(from: string, { term, isTrial: isPreVote, endOffset, lastTerm }: Of<R, "askVote">): void {
     const isUpToDate = (lastTerm - this.log.lastTerm || endOffset - this.log.endOffset) >= 0;
     const hasLeader = this.role === "leader" ||
       (this.leader !== undefined && this.#nowMs - this.#leaderHeardMs < LEASE_SHARE * this.timeoutMs);
-    const isFree = isTrial
+    const isFree = isPreVote
       ? term > this.term && !hasLeader
       : term === this.term && (this.ballot.votedFor ?? from) === from;
     const isGranted = isUpToDate && isFree && !this.#divergent.has(from);
-    if (isGranted && !isTrial) this.#cast({ term, votedFor: from });
+    if (isGranted && !isPreVote) this.#saveBallot({ term, votedFor: from });
     // Standing against the one just backed would split the vote.
-    if (isGranted) this.#campaignWithin(isTrial ? LEASE_SHARE / 3 : LEASE_SHARE, isTrial ? LEASE_SHARE : 1);
-    this.#reply(from, { kind: "vote", term: isGranted ? term : this.term, isTrial, isGranted });
+    if (isGranted) this.#campaignWithin(isPreVote ? LEASE_SHARE / 3 : LEASE_SHARE, isPreVote ? LEASE_SHARE : 1);
+    this.#reply(from, { kind: "vote", term: isGranted ? term : this.term, isTrial: isPreVote, isGranted });
   }
 
-  #onVote(from: string, { term, isTrial, isGranted }: Of<"vote">): void {
-    const isAwaited = isTrial
-      ? this.role === "trialCandidate" && term === this.term + 1
+  #onVote(from: string, { term, isTrial: isPreVote, isGranted }: Of<R, "vote">): void {
+    const isAwaited = isPreVote
+      ? this.role === "preCandidate" && term === this.term + 1
       : this.role === "candidate" && term === this.term;
     if (!isAwaited || !isGranted) return;
     this.#votes.add(from);
     if (!this.isMajority((id) => this.#votes.has(id))) return;
-    if (isTrial) return this.#campaign({ isTrial: false });
+    if (isPreVote) return this.#campaign({ isPreVote: false });
     this.role = "leader";
     this.leader = this.self;
     this.#trackMembers();
@@ -206,7 +209,7 @@ export class Raft {
     this.propose([]);
   }
 
-  #onLeaderMessage(from: string, message: Of<"append" | "snapshot">): void {
+  #onLeaderMessage(from: string, message: Of<R, "append" | "snapshot">): void {
     const answer = (isMatch: boolean, offset: number) =>
       this.#reply(from, { kind: "appended", term: this.term, isMatch, offset });
     if (message.term < this.term) return answer(false, 0);
@@ -244,7 +247,7 @@ export class Raft {
   }
 
   /** Whether the message shows that its sender's log has another entry, or none, in place of the last one committed here. */
-  #lacksCommitted(message: Of<"append" | "snapshot">): boolean {
+  #lacksCommitted(message: Of<R, "append" | "snapshot">): boolean {
     const { commitOffset } = this;
     const own = this.log.authorBefore(commitOffset);
     if (message.kind === "snapshot") {
@@ -262,7 +265,7 @@ export class Raft {
     this.#effects.push({ kind: "commit", offset });
   }
 
-  #onAppended(from: string, { term, isMatch, offset }: Of<"appended">): void {
+  #onAppended(from: string, { term, isMatch, offset }: Of<R, "appended">): void {
     const progress = this.progress.get(from);
     if (!progress || term !== this.term) return;
     progress.heardMs = this.#nowMs;
@@ -324,16 +327,16 @@ export class Raft {
     this.#campaignMs = this.#nowMs + this.timeoutMs * (leastShare + this.random.fraction() * (mostShare - leastShare));
   }
 
-  #cast(ballot: Ballot): void {
+  #saveBallot(ballot: Ballot): void {
     this.ballot = ballot;
     this.#effects.push({ kind: "ballot", ballot });
   }
 
-  #send(to: string, message: Message): void {
+  #send(to: string, message: Message<R>): void {
     this.#effects.push({ kind: "send", to, message });
   }
 
-  #reply(to: string, message: Message): void {
+  #reply(to: string, message: Message<R>): void {
     this.#effects.push({ kind: "reply", to, message });
   }
 }

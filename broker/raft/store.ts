@@ -6,30 +6,30 @@ import { readChecked, writeChecked } from "../../storage/checked_file.ts";
 import { type DataDirectory, makeDirectoryDurably } from "../../storage/data_directory.ts";
 import { Log } from "../../storage/log.ts";
 import { Entries } from "./entries.ts";
-import type { Ballot, Entry, Snapshot, Write } from "./messages.ts";
+import type { Ballot, Entry, RaftRecord, Snapshot, Write } from "./messages.ts";
 
 const BALLOT_FILE = "ballot";
 const SNAPSHOT_FILE = "snapshot";
 
-export const EMPTY_SNAPSHOT: Snapshot = { offset: 0, term: 0, records: [] };
+export const EMPTY_SNAPSHOT: Snapshot<never> = { offset: 0, term: 0, records: [] };
 
-export interface Stored {
-  readonly store: RaftStore;
+export interface Stored<R extends RaftRecord> {
+  readonly store: RaftStore<R>;
   readonly ballot: Ballot;
-  readonly entries: Entries;
+  readonly entries: Entries<R>;
   /** At least the entries before this are committed. */
   readonly commitOffset: number;
 }
 
 /** The flag is set for as long as the log that the snapshot replaces may still be there. */
-type SnapshotFile = Snapshot & { readonly replacesLog?: true };
+type SnapshotFile<R> = Snapshot<R> & { readonly replacesLog?: true };
 
 /** Raft on disk: the ballot, a snapshot, and a log with one entry per batch, whose leader epoch is the entry's term. */
-export class RaftStore {
+export class RaftStore<R> {
   private constructor(private readonly directory: DataDirectory, readonly log: Log) {}
 
   /** Replaces whatever is there. This comes before the identity names a cluster, so that later a missing file is damage. */
-  static async create(directory: DataDirectory, snapshot: Snapshot): Promise<void> {
+  static async create<R>(directory: DataDirectory, snapshot: Snapshot<R>): Promise<void> {
     const { host } = directory;
     const path = pathIn(directory);
     await host.disk.remove(path);
@@ -39,7 +39,7 @@ export class RaftStore {
   }
 
   /** A node that has forgotten a vote or an entry could undo what the cluster agreed on, so damage stops it. */
-  static async open(directory: DataDirectory): Promise<Stored> {
+  static async open<R extends RaftRecord>(directory: DataDirectory): Promise<Stored<R>> {
     const { disk } = directory.host;
     const path = pathIn(directory);
     const remedy = directory.identity.clusterName
@@ -48,11 +48,11 @@ export class RaftStore {
       : "restore that directory from a backup";
     const damaged = (what: string) => new StartupError(`Cannot start: the ${what} in ${path} is damaged; ${remedy}`);
     const ballot = await readChecked<Ballot>(disk, path, BALLOT_FILE);
-    const file = await readChecked<SnapshotFile>(disk, path, SNAPSHOT_FILE);
+    const file = await readChecked<SnapshotFile<R>>(disk, path, SNAPSHOT_FILE);
     if (!ballot || !file) throw damaged(ballot ? SNAPSHOT_FILE : BALLOT_FILE);
     const { replacesLog, ...snapshot } = file;
     const log = await Log.open(directory, path);
-    const store = new RaftStore(directory, log);
+    const store = new RaftStore<R>(directory, log);
     try {
       if (replacesLog) await store.#replaceLog(snapshot);
       if (log.condition === "damaged" || log.startOffset > snapshot.offset) throw damaged("log");
@@ -60,7 +60,7 @@ export class RaftStore {
         (log.endOffset >= snapshot.offset && log.epochs.at(snapshot.offset - 1) === snapshot.term);
       // Format 1 has no flag for a process that stopped between saving a leader's snapshot and clearing the log that it replaces.
       if (!continues) await log.restartAt(snapshot.offset);
-      const entries: Entry[] = [];
+      const entries: Entry<R>[] = [];
       for await (const batch of log.batches(snapshot.offset, log.endOffset)) {
         for (const { value } of recordsIn(batch)) entries.push(JSON.parse(new TextDecoder().decode(value!)));
       }
@@ -77,7 +77,7 @@ export class RaftStore {
   }
 
   /** An entry is durable after `log.sync`, and all else at once. A write that failed may be repeated. */
-  async write(write: Write): Promise<void> {
+  async write(write: Write<R>): Promise<void> {
     const { log, directory: { host } } = this;
     switch (write.kind) {
       case "ballot":
@@ -103,12 +103,12 @@ export class RaftStore {
     }
   }
 
-  async #replaceLog(snapshot: Snapshot): Promise<void> {
+  async #replaceLog(snapshot: Snapshot<R>): Promise<void> {
     await this.log.restartAt(snapshot.offset);
     await this.#saveSnapshot(snapshot);
   }
 
-  #saveSnapshot(file: SnapshotFile): Promise<void> {
+  #saveSnapshot(file: SnapshotFile<R>): Promise<void> {
     return writeChecked(this.directory.host.disk, this.log.directory, SNAPSHOT_FILE, file);
   }
 }

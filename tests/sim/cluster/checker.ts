@@ -1,8 +1,6 @@
 /** The properties that must hold whatever the faults: some watched as the brokers run, the rest checked at the end. */
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { Link } from "../../../broker/peers/link.ts";
-import { RaftStore } from "../../../broker/raft/store.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { judgeBatches } from "../../../storage/aborted.ts";
 import { recordsOf } from "../../support/records.ts";
@@ -60,7 +58,7 @@ export class Checker {
 
   /** Looks inside the brokers. */
   inspect() {
-    for (const { services } of this.site.boxes) if (services) this.#compareEntries(services.metadata.quorum.raft);
+    for (const { services, raft } of this.site.boxes) if (services) this.#compareEntries(raft);
     const nodes = this.site.boxes.filter(({ services }) => services)
       .map(({ services, nodeId }) => ({ nodeId, partitions: services.replicas.all() }));
     for (const { nodeId, partitions } of nodes) {
@@ -222,9 +220,9 @@ export class Checker {
         fail(error);
       }
     };
-    const onMessage = (from, to, { kind, term, isTrial, isGranted }) => {
+    const onMessage = (from, to, { kind, term, isTrial: isPreVote, isGranted }) => {
       if (kind === "append") this.#claim(`term ${term} of the metadata`, from);
-      if (isTrial || !(kind === "askVote" || isGranted)) return;
+      if (isPreVote || !(kind === "askVote" || isGranted)) return;
       const votedFor = kind === "askVote" ? from : to;
       this.#claim(`the vote of ${from} in term ${term}`, votedFor);
       this.#votes.set(from, { term, votedFor });
@@ -236,25 +234,16 @@ export class Checker {
         "A node has forgotten its vote",
       );
     };
-    const directoryOf = (link) =>
-      this.site.boxes.find((box) => box.process === link.wire.connection.process)?.directoryId;
-
-    const { notify } = Link.prototype;
-    const { open } = RaftStore;
-    this.#taps.defer(() => Object.assign(Link.prototype, { notify }) && Object.assign(RaftStore, { open }));
-    Link.prototype.notify = function (method, message) {
-      if (method.name === "raft") guarded(() => onMessage(directoryOf(this), this.peer.directoryId, message));
-      return notify.call(this, method, message);
+    const onSend = (box, link, method, message) => {
+      if (method === "raft") guarded(() => onMessage(box.directoryId, link.peer.directoryId, message));
     };
-    RaftStore.open = async (directory) => {
-      const stored = await open(directory);
-      const { directoryId } = directory.identity;
-      const box = this.site.boxes.find((box) => box.process?.host === directory.host);
-      if (!box) return stored;
-      box.directoryId = directoryId;
-      guarded(() => onStart(directoryId, stored.ballot));
-      return stored;
-    };
+    const { site } = this;
+    site.sendListeners.add(onSend);
+    site.onRaftStart = ({ directoryId, raft }) => guarded(() => onStart(directoryId, raft));
+    this.#taps.defer(() => {
+      site.sendListeners.delete(onSend);
+      site.onRaftStart = undefined;
+    });
   }
 }
 

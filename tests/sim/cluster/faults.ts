@@ -1,6 +1,5 @@
 /** What goes wrong at a site. Each fault but a death ends by itself, and several may overlap. */
 import assert from "node:assert/strict";
-import { Link } from "../../../broker/peers/link.ts";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
 import { copyDisks, restoreDisks, startClone } from "./restores.ts";
@@ -22,7 +21,6 @@ export class Faults {
   #lastHost = 100;
   /** The file in which a bit was last flipped. */
   #rotten;
-  #endAmbush;
   /** The box that stays down until whoever runs the site starts it. */
   dead;
 
@@ -96,7 +94,7 @@ export class Faults {
       const copy = this.#copies.get(box);
       if (!copy || this.#active.size > 0 || !this.#isAllWell || copy.directoryId !== box.directoryId) return undefined;
       // A node applies metadata before it has stored it. With one that is behind, the site could fork, as in `Forks`.
-      const { progress, log } = this.site.controller.services.metadata.quorum.raft;
+      const { progress, log } = this.site.controller.raft;
       if (progress.values().some(({ matchOffset }) => matchOffset < log.endOffset)) return undefined;
       return this.takeDown(box, () => {
         box.cutPower();
@@ -217,13 +215,12 @@ export class Faults {
    */
   #ambushIsrChanges() {
     const { site, random } = this;
-    const { call } = Link.prototype;
     const spring = (link, { topicId, index, add: [{ nodeId }] }) => {
       const delayMs = random.between(500, 2000);
-      link.wire.connection.stall(delayMs);
+      link.connection.stall(delayMs);
       const { peers } = site.box(nodeId)?.services ?? {};
       for (const { link: { peer } } of peers?.all() ?? []) {
-        peers.bulkLink(peer.directoryId).then(({ wire }) => wire.connection.peer.stall(delayMs + 500), () => {});
+        peers.bulkLink(peer.directoryId).then(({ connection }) => connection.peer.stall(delayMs + 500), () => {});
       }
       const { metadata } = site.controller?.services ?? {};
       const { replicas, isr, leader, reassignment } = metadata?.image.topicsById.get(topicId)?.partitions[index] ?? {};
@@ -234,16 +231,12 @@ export class Faults {
         .then(() => metadata.submit({ kind: "electLeaders", election: "preferred", partitions: [{ topicId, index }] }))
         .catch((error) => assert(error instanceof KafkaError, error));
     };
-    Link.prototype.call = function (method, request) {
+    const onSend = (_box, link, _method, request) => {
       const change = request?.kind === "alterIsr" && request.changes.find(({ add }) => add.length > 0);
-      if (change) spring(this, change);
-      return call.call(this, method, request);
+      if (change) spring(link, change);
     };
-    return this.#endAmbush = () => Link.prototype.call = call;
-  }
-
-  [Symbol.dispose]() {
-    this.#endAmbush?.();
+    site.sendListeners.add(onSend);
+    return () => site.sendListeners.delete(onSend);
   }
 
   /** Calls `end`, and starts the box again after an outage. Undefined if it is down already. */

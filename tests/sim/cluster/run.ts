@@ -9,7 +9,7 @@ import { checkLossesReported, FragileTopic } from "./losses.ts";
 import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
 import { Forks } from "./restores.ts";
-import { takeShortcuts } from "./shortcuts.ts";
+import { NO_ENCRYPTION, takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
 import { PROBE_TOPIC, Stalls } from "./stalls.ts";
 import { Transactions } from "./transactions.ts";
@@ -66,14 +66,16 @@ export async function runSeed(seed) {
     event.preventDefault();
     failure.reject(event.reason);
   };
-  using _shortcuts = seed % 25 === 0 ? undefined : takeShortcuts();
+  const hasShortcuts = seed % 25 !== 0;
+  using _shortcuts = hasShortcuts ? takeShortcuts() : undefined;
   using site = new Site({ seed, limitMs: LIMIT_MS, onError: failure.reject });
+  if (hasShortcuts) site.createCipher = () => NO_ENCRYPTION;
   using checker = new Checker(site, failure.reject);
   // The others delete and compact with nothing to hold them back.
   const hasUplink = seed % 4 === 0;
   if (hasUplink) Object.assign(site.settings, uplinkSettings(".*"));
   const hasLosses = seed % 4 === 1;
-  using faults = new Faults(site, build(site, failure.reject, hasLosses));
+  const faults = new Faults(site, build(site, failure.reject, hasLosses));
   const fragile = hasLosses ? new FragileTopic(site, faults) : undefined;
   const remote = hasUplink ? new Remote(site) : undefined;
   addEventListener("unhandledrejection", onRejection);

@@ -1,11 +1,14 @@
 /** Cheaper stand-ins for work that has no bearing on what happens in a seed, but takes a quarter of its time. */
-import { Seal, TAG_BYTES } from "../../../broker/peers/seal.ts";
+import { TAG_BYTES } from "../../../broker/peers/seal.ts";
 import { allocate } from "../bytes.ts";
 
 const BLANK_TAG = new Uint8Array(TAG_BYTES);
 const ABORTED = new DOMException("The signal has been aborted", "AbortError");
 
-/** They are in force until the result is disposed. */
+/** Nobody forges a peer's frame here. */
+export const NO_ENCRYPTION = { close: (parts) => [...parts, BLANK_TAG], open: (content) => content };
+
+/** These replace parts of the runtime, not of Rivulet. They are in force until the result is disposed. */
 export function takeShortcuts() {
   const stack = new DisposableStack();
   const replace = (object, name, replacement) => {
@@ -13,9 +16,6 @@ export function takeShortcuts() {
     object[name] = replacement(original);
     stack.defer(() => object[name] = original);
   };
-  // Nobody forges a peer's frame here.
-  replace(Seal.prototype, "close", () => (parts) => [...parts, BLANK_TAG]);
-  replace(Seal.prototype, "open", () => (content) => content);
   // Each abort would otherwise capture a stack, and each text get a buffer of its own.
   replace(AbortController.prototype, "abort", (abort) =>
     function (reason = ABORTED) {

@@ -9,6 +9,12 @@ export const HTTP_PORT = 8082;
 /** Boxes on a simulated LAN, each running the real broker with the same command. */
 export class Site {
   boxes = [];
+  /** Each is called with the box, the link, the method's name and the body of every call or notice to a peer. */
+  sendListeners = new Set();
+  /** Called with a box whose `raft` has just been read from its disk. */
+  onRaftStart;
+  /** Stands in for the encryption between peers, if set. */
+  createCipher;
 
   constructor({ settings = {}, ...options } = {}) {
     this.world = new World(options);
@@ -34,7 +40,8 @@ export class Site {
   /** A broker that runs alone, and is no part of the site. */
   addOutsider(name, ip, settings = {}) {
     const machine = Object.assign(this.world.addMachine(name), { ip });
-    return new Box({ world: this.world, clientHost: this.clientHost, settings: {} }, machine, settings);
+    const { world, clientHost, createCipher } = this;
+    return new Box({ world, clientHost, createCipher, settings: {} }, machine, settings);
   }
 
   get running() {
@@ -148,6 +155,8 @@ export class Site {
 class Box {
   /** Set from the start of a process to its end. */
   broker;
+  /** Of the last process. */
+  raft;
   /** The drive on which a broker last became ready. */
   servedFrom;
   /** Why the last process stopped by itself. */
@@ -185,7 +194,7 @@ class Box {
     this.broker = {};
     this.#note("starts");
     const ended = (async () => {
-      this.broker = await Broker.start(config, process.host);
+      this.broker = await Broker.start(config, process.host, this.#hooks());
       this.broker.ready.then(() => {
         this.nodeId = this.broker.nodeId;
         this.servedFrom = this.machine.drive;
@@ -230,6 +239,19 @@ class Box {
   async http(path, init?) {
     const response = await this.machine.listeners.get(HTTP_PORT).respond(new Request(`http://box${path}`, init));
     return { status: response.status, body: response.status === 204 ? undefined : await response.json() };
+  }
+
+  #hooks() {
+    const { site } = this;
+    return {
+      createCipher: site.createCipher,
+      onSend: (link, method, body) => site.sendListeners?.forEach((listener) => listener(this, link, method, body)),
+      onRaftStart: (raft) => {
+        this.raft = raft;
+        this.directoryId = raft.self;
+        site.onRaftStart?.(this);
+      },
+    };
   }
 
   #note(text) {
