@@ -8,7 +8,7 @@ import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import { describeChanges } from "../controller/change_notes.ts";
 import type { Command } from "../metadata/commands.ts";
 import { decide } from "../controller/controller.ts";
-import type { Circumstances, Presence } from "../controller/draft.ts";
+import type { Circumstances, Liveness } from "../controller/draft.ts";
 import { MetadataRecord, type NodeState } from "../metadata/records.ts";
 
 const COMMIT_TIMEOUT_MS = 10_000;
@@ -48,7 +48,7 @@ export class ActiveController {
       self,
       rebalancesLeaders: config.settings["auto.leader.rebalance.enable"],
       wallMs: () => host.clock.wallMs(),
-      presence: (node) => this.#presence(node),
+      liveness: (node) => this.#liveness(node),
       configOf: (image, topic) => topicConfig(config, image, image.nodeOfDirectory(self)?.id ?? -1, topic),
     };
     quorum.onStep(() => this.#noteOtherController());
@@ -70,8 +70,8 @@ export class ActiveController {
     }
     return await this.#commands.run(async () => {
       const { quorum, quorum: { raft } } = this;
-      await quorum.until(() => raft.role !== "leader" || raft.isLeaderInCommand, COMMIT_TIMEOUT_MS);
-      if (!raft.isLeaderInCommand || quorum.isClosed) {
+      await quorum.until(() => raft.role !== "leader" || raft.isActiveLeader, COMMIT_TIMEOUT_MS);
+      if (!raft.isActiveLeader || quorum.isClosed) {
         throw new KafkaError(ErrorCode.NotController, "This node is not the controller");
       }
       const { image } = quorum;
@@ -108,10 +108,10 @@ export class ActiveController {
     this.host.logger.info(`Node ${node.id} is now the controller`);
   }
 
-  /** Upkeep depends only on the image and the presences, so it is due exactly when one of those has changed. */
+  /** Upkeep depends only on the image and the nodes' liveness, so it is due exactly when one of those has changed. */
   #scheduleUpkeep(): void {
     const { raft, image } = this.quorum;
-    if (!raft.isLeaderInCommand || this.#isUpkeepQueued || this.quorum.isClosed) return;
+    if (!raft.isActiveLeader || this.#isUpkeepQueued || this.quorum.isClosed) return;
     // Its own registration comes first, or it would begin by fencing its own last process.
     if (image.nodeOfDirectory(raft.self)?.incarnation !== this.peers.incarnation) return;
     if (raft.term !== this.#announcedTerm && image.nodes.size > 1) {
@@ -122,12 +122,14 @@ export class ActiveController {
     const heard = image.voters.filter((id) => id === raft.self || this.peers.get(id));
     if (heard.length <= image.voters.length / 2) return;
 
-    const inputs = JSON.stringify([raft.commitOffset, ...image.nodes.values().map((node) => this.#presence(node))]);
+    const inputs = JSON.stringify([raft.commitOffset, ...image.nodes.values().map((node) => this.#liveness(node))]);
     if (inputs === this.#lastUpkeepInputs) return;
     this.#lastUpkeepInputs = inputs;
     this.#isUpkeepQueued = true;
     this.execute({ kind: "upkeep" }).then(({ records }) => {
-      if (records.length === 0 && this.quorum.image.nodeOfDirectory(raft.self)?.leaving) this.quorum.handOver();
+      if (records.length === 0 && this.quorum.image.nodeOfDirectory(raft.self)?.leaving) {
+        this.quorum.transferLeadership();
+      }
     }, ignoreRefusal).then(() => {
       this.#isUpkeepQueued = false;
       this.#scheduleUpkeep();
@@ -141,7 +143,7 @@ export class ActiveController {
       : this.peers.get(directoryId)?.link.peer.incarnation;
   }
 
-  #presence({ directoryId, incarnation }: NodeState): Presence {
+  #liveness({ directoryId, incarnation }: NodeState): Liveness {
     const { peers, quorum: { raft }, config: { settings } } = this;
     const isSelf = directoryId === raft.self;
     const peer = peers.get(directoryId);

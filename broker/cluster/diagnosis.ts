@@ -66,11 +66,11 @@ export function awaitedController(
     const cause = `${restored} has been restored from an earlier copy, and has no vote until it is brought up to date`;
     return awaitedNodes(`a controller; ${cause}, and nothing is heard from ${absent}`, recover);
   }
-  const estranged = estrangedVoters(peers, quorum);
-  if (estranged.length > 0 && estranged.length + quorum.absentVoters.length >= count / 2) {
+  const distrusting = distrustingVoters(peers, quorum);
+  if (distrusting.length > 0 && distrusting.length + quorum.absentVoters.length >= count / 2) {
     return awaitedNodes(
       `a controller; since a restore from an earlier copy, this node and ${
-        estranged.map(peers.nameOf).join(" and ")
+        distrusting.map(peers.nameOf).join(" and ")
       } ` +
         `hold different metadata, which they cannot reconcile while nothing is heard from ${absent}`,
       "only if those are gone for good, run rivulet cluster recover on the survivor with the most data, " +
@@ -85,7 +85,7 @@ export function awaitedController(
 }
 
 /** The voters that answer, but that this node distrusts or that distrust it. */
-function estrangedVoters(peers: Peers, { raft: { self, log }, distrustedVoters }: Quorum): string[] {
+function distrustingVoters(peers: Peers, { raft: { self, log }, distrustedVoters }: Quorum): string[] {
   return log.voters.filter((id) => distrustedVoters.includes(id) || peers.get(id)?.standing.distrusts?.includes(self));
 }
 

@@ -26,7 +26,7 @@ export async function mergeEarly(
   if (!isLeading()) throw new KafkaError(ErrorCode.NotController, "This node is not the controller");
   const image = Image.of([...quorum.image.snapshot(), ...quorum.pendingRecords]);
   // Version 1 would take an early entry for proof that those before it are committed.
-  const isPossible = image.version >= 2 && !hasNamesakes(image, Image.of(command.records)) &&
+  const isPossible = image.version >= 2 && !hasConflictingTopics(image, Image.of(command.records)) &&
     raft.isMajority((id) => id === caller || quorum.isFollowedBy(id));
   if (!isPossible) return null;
 
@@ -42,7 +42,7 @@ export async function mergeEarly(
 }
 
 /** Their records must move before the caller gives up its history, and that takes a controller that can commit. */
-function hasNamesakes(ours: Image, theirs: Image): boolean {
+function hasConflictingTopics(ours: Image, theirs: Image): boolean {
   return theirs.topics.values().some(({ name, id }) =>
     !isInternalTopic(name) && !ours.deletedTopicIds.has(id) && (ours.topics.get(name)?.id ?? id) !== id
   );

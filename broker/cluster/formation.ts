@@ -18,7 +18,7 @@ const askPromise = method("askPromise", Attempt, is.object({ isPromised: is.bool
 const askIfOver = method("askIfOver", Attempt, is.object({ isOver: is.boolean }), { isOpen: true });
 
 /** Makes this node the only voter of a new cluster, which serves once it has `awaitedNodes`. */
-export async function found(
+export async function foundCluster(
   directory: DataDirectory,
   clusterName: string | undefined,
   awaitedNodes: number,
@@ -114,7 +114,7 @@ export class Formation {
     this.wait = awaitedNodes(`the nodes at ${addressesOf(holdouts)} to agree to found the cluster`);
     if (peers.length - holdouts.length + 1 < expect) return;
     await this.#steps.run(async () => {
-      if (this.#attempt === attempt) await found(directory, this.cluster.name, expect);
+      if (this.#attempt === attempt) await foundCluster(directory, this.cluster.name, expect);
     });
   }
 

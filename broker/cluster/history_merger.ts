@@ -82,7 +82,7 @@ async function mergeInto(leader: string, parts: Parts): Promise<void> {
   const merged = await controller.call(mergeMethod, history);
   if (!merged) return await untilWorthRetrying(parts, absentVoters, term);
   using writeBans = new DisposableStack();
-  await rescueNamesakes(parts, Image.of(merged.records), writeBans);
+  await rescueConflictingTopics(parts, Image.of(merged.records), writeBans);
   if (!raft.hasDiverged || raft.commitOffset !== commitOffset || raft.term !== term) return;
   for (const { log } of logs.all()) parts.rescue.presumeCommitted(log);
   quorum.abandon(merged);
@@ -108,22 +108,22 @@ function restoredVoters({ raft: { self, log: { voters } }, restoredVoters }: Quo
 }
 
 /** Where both histories have created a topic of one name, this node's is about to be set aside, so its records move to the other. */
-async function rescueNamesakes(
+async function rescueConflictingTopics(
   { config, logs, peers, quorum, rescue }: Parts,
   merged: Image,
   writeBans: DisposableStack,
 ): Promise<void> {
   for (const { topicName, topicId, index: ownIndex, log } of logs.all()) {
-    const namesake = merged.topics.get(topicName);
-    const isStranded = namesake && namesake.id !== topicId && quorum.image.topics.get(topicName)?.id === topicId;
+    const mergedTopic = merged.topics.get(topicName);
+    const isStranded = mergedTopic && mergedTopic.id !== topicId && quorum.image.topics.get(topicName)?.id === topicId;
     if (!isStranded || merged.deletedTopicIds.has(topicId!) || isInternalTopic(topicName)) continue;
-    const index = ownIndex % namesake.partitions.length;
-    const { leader } = namesake.partitions[index];
-    const isCompacted = topicConfig(config, merged, leader, namesake)["cleanup.policy"].includes("compact");
+    const index = ownIndex % mergedTopic.partitions.length;
+    const { leader } = mergedTopic.partitions[index];
+    const isCompacted = topicConfig(config, merged, leader, mergedTopic)["cleanup.policy"].includes("compact");
     // Until it has gone over, this node would still take records for its own, and those would be left behind.
     writeBans.use(log.makeReadOnly());
     if (log.endOffset === 0) continue;
     const link = await peers.bulkLink(merged.directoryOf(leader));
-    await rescue.sendRescued(link, log, { topicId: namesake.id, index, offset: 0, isCompacted });
+    await rescue.sendRescued(link, log, { topicId: mergedTopic.id, index, offset: 0, isCompacted });
   }
 }

@@ -6,7 +6,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { prepareSiteId } from "./site_id.ts";
-import { found } from "./formation.ts";
+import { foundCluster } from "./formation.ts";
 import { RaftStore } from "../raft/store.ts";
 import { ADMIN, type MetadataRecord } from "../metadata/records.ts";
 
@@ -30,7 +30,7 @@ export async function prepareIdentity(
     if (cluster) return;
     // The promise is to a cluster that this directory now gives up, so it must not come back under the same id.
     if (promise) await directory.updateIdentity({ directoryId: randomId(directory.host), promise: undefined });
-    return await found(directory, undefined, 0);
+    return await foundCluster(directory, undefined, 0);
   }
   if (clusterName === undefined) {
     await prepareSiteId(directory, logs, config, async () => (await readWholeLog(directory)).image);

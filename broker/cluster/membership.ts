@@ -6,7 +6,6 @@
  * The image holds only committed records, and a command is decided only once all before it are committed. Committed
  * metadata is never cut on a leader's word: `history_merger` merges it.
  */
-import { sleep } from "../../host/async.ts";
 import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isShortage } from "../../storage/context.ts";
@@ -94,7 +93,7 @@ export class Membership {
       () => [this.unready, ...this.#rivals].map((problem) => problem && lineOf(problem)),
     );
     this.peers.duplicateFound.then(this.#expulsion.resolve);
-    this.peers.onTick(() => this.#warnings.look());
+    this.peers.onTick(() => this.#warnings.check());
   }
 
   static async open(
@@ -181,7 +180,7 @@ export class Membership {
       ms < HAND_OVER_MS && raft.role === "leader" && hasSuccessor() && !quorum.isClosed;
       ms += RETRY_MS
     ) {
-      quorum.handOver();
+      quorum.transferLeadership();
       // Its vote may be needed, so it stays until the election is over.
       await quorum.until(() => raft.leader !== raft.self && raft.leader !== undefined, RETRY_MS);
     }
@@ -245,18 +244,24 @@ export class Membership {
   /** Waits for room on a full disk. */
   async #recordStart(): Promise<void> {
     const { directory } = this;
-    while (!this.#closing.signal.aborted) {
+    const { signal } = this.#closing;
+    const attempt = async () => {
+      if (signal.aborted) return;
       try {
         await recordStart(directory, this.peers.incarnation, this.#quorum?.image);
-        return this.#startStalledBy = undefined;
+        this.#startStalledBy = undefined;
       } catch (error) {
         if (!isShortage(error)) throw error;
-        const hadReserve = this.#startStalledBy === undefined;
         directory.reportFault(this.#startStalledBy = error);
-        this.#warnings.look();
-        if (!hadReserve) await sleep(directory.host.clock, FULL_DISK_RETRY_MS, this.#closing.signal);
+        this.#warnings.check();
+        if (!signal.aborted) throw error;
       }
-    }
+    };
+    // The first failure frees the directory's reserve of space, so the second attempt follows at once.
+    const policy = { backoff: new Backoff(FULL_DISK_RETRY_MS), signal, isRetriable: isShortage };
+    await attempt().catch((error) =>
+      isShortage(error) ? retry(directory.host.clock, policy, attempt) : Promise.reject(error)
+    );
   }
 
   /** Tries until it is done. Throws a `StartupError` if the controller refuses. */
@@ -343,7 +348,7 @@ export class Membership {
     const quorum = this.#quorum;
     if (clusterId === null) return { clusterId, expect: this.config.cluster?.expect };
     if (quorum?.raft.leader === undefined) return { clusterId, distrusts: quorum?.distrustedVoters };
-    if (!quorum.raft.isLeaderInCommand) return { clusterId };
+    if (!quorum.raft.isActiveLeader) return { clusterId };
     const { appliedOffset: offset, image } = quorum;
     const members = Array.from(image.nodes.values(), (node) => node.directoryId);
     return { clusterId, roll: { offset, members, retired: [...image.retiredDirectories].slice(-MAX_NODES) } };

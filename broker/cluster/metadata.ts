@@ -1,7 +1,7 @@
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
-import { handOverIfBetterConnected } from "./partial_partition.ts";
+import { transferIfBetterConnected } from "./controller_transfer.ts";
 import { type Method, method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
 import type { Quorum } from "./quorum.ts";
@@ -41,7 +41,7 @@ export class Metadata {
     private readonly peers: Peers,
   ) {
     this.#controller = new ActiveController(host, config, quorum, peers);
-    peers.onTick(() => handOverIfBetterConnected(quorum, peers));
+    peers.onTick(() => transferIfBetterConnected(quorum, peers));
     peers.handle(commandMethod, (command) => this.#controller.execute(command));
     peers.handle(quorumMethod, () => this.#reportQuorum());
   }

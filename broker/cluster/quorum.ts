@@ -155,8 +155,10 @@ export class Quorum {
     this.#step(() => this.raft.propose(records, marks));
   }
 
-  handOver(isWanted: (directoryId: string) => boolean = () => true): void {
-    this.#step(() => this.raft.handOver((id) => isWanted(id) && this.image.nodeOfDirectory(id)?.status === "active"));
+  transferLeadership(isWanted: (directoryId: string) => boolean = () => true): void {
+    this.#step(() =>
+      this.raft.transferLeadership((id) => isWanted(id) && this.image.nodeOfDirectory(id)?.status === "active")
+    );
   }
 
   /** A snapshot of the current image. */

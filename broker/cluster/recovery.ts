@@ -38,10 +38,10 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
       topic: name,
       index,
       name: `${name}-${index}`,
-      fate: isr.includes(node.id) ? "whole" : replicas.includes(node.id) ? "behind" : "lost",
+      outcome: isr.includes(node.id) ? "whole" : replicas.includes(node.id) ? "behind" : "lost",
     }))
   );
-  const named = (wanted: string) => partitions.filter(({ fate }) => fate === wanted).map(({ name }) => name);
+  const named = (wanted: string) => partitions.filter(({ outcome }) => outcome === wanted).map(({ name }) => name);
   const droppedNodeIds = [...image.nodes.keys()].filter((id) => id !== node.id);
   const alone = (state: PartitionState): PartitionState => {
     const { replicas, leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
@@ -62,15 +62,15 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
     return mayBeBehind ? { ...rebuilt, ...resumingAfterGap(rebuilt) } : rebuilt;
   };
   const { random, clock } = directory.host;
-  const losses = partitions.filter(({ fate }) => fate !== "whole").map(({ topic, index, name, fate }) =>
+  const losses = partitions.filter(({ outcome }) => outcome !== "whole").map(({ topic, index, name, outcome }) =>
     lossOf(
       {
-        kind: fate === "lost" ? "partition-lost" : "unclean-election",
+        kind: outcome === "lost" ? "partition-lost" : "unclean-election",
         topic,
         partition: index,
         records: null,
         summary: `The cluster was recovered from node ${node.id}, which held ${
-          fate === "lost" ? "none" : "only part"
+          outcome === "lost" ? "none" : "only part"
         } of ${name}`,
       },
       random,

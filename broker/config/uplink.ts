@@ -1,5 +1,5 @@
 import type { UplinkScope } from "../metadata/records.ts";
-import { isInternalTopic } from "../metadata/topic_names.ts";
+import { isInternalTopic } from "../base/internal_topics.ts";
 import type { Given } from "./given.ts";
 import { SETTINGS } from "./settings.ts";
 

@@ -1,10 +1,17 @@
-/** The controller decides. It reads the image and drafts the records that would carry out a command, or refuses. */
+/**
+ * The controller as a pure function: from the image, a command and the liveness of each node to the records that carry out
+ * the command, or a `KafkaError`. The other files here each decide one family of commands, by adding records to a `Draft`.
+ * `cluster/active_controller.ts` commits the result.
+ *
+ * Every decision ends by reconciling every partition, so these hold whatever the command was: a leader is in the ISR, each
+ * election raises the leader epoch, and an election from outside the ISR is committed together with its loss.
+ */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isSuperseded, senderOf } from "../metadata/uplink_scope.ts";
 import type { AlterOverrides, Command } from "../metadata/commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "../metadata/image.ts";
-import { alterIsr, electLeaders, electPreferred, settle, standDown } from "./leadership.ts";
+import { alterIsr, electLeaders, electPreferred, reconcilePartition, standDown } from "./leadership.ts";
 import { acknowledgeLosses, reportLosses } from "./losses.ts";
 import { mergeHistory } from "./merge.ts";
 import {
@@ -18,26 +25,25 @@ import {
   stop,
 } from "./nodes.ts";
 import { reserveOffsets } from "./offset_gaps.ts";
-import { finishReassignment, reassign, repair } from "./reassignment.ts";
+import { finishReassignment, reassign, restoreReplication } from "./reassignment.ts";
 import type { Overrides } from "../metadata/records.ts";
 import { forgetRestored, replaceShortLeader } from "./restores.ts";
 import { unknownTopic } from "../metadata/topic_names.ts";
 import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts";
 import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
-import { raiseVersion } from "./version.ts";
 import { adjustVoters, finishFormation } from "./voters.ts";
 
 export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
   const draft = new Draft(image, circumstances);
-  carryOut(draft, command);
+  applyCommand(draft, command);
   raiseVersion(draft);
   draft.changePartitions((state, context) =>
-    forgetRestored(draft, settle(draft, finishReassignment(draft, state, context), context))
+    forgetRestored(draft, reconcilePartition(draft, finishReassignment(draft, state, context), context))
   );
   return draft;
 }
 
-function carryOut(draft: Draft, command: Command): void {
+function applyCommand(draft: Draft, command: Command): void {
   switch (command.kind) {
     case "register":
       return register(draft, command);
@@ -103,10 +109,10 @@ function upkeep(draft: Draft): void {
   removeDeparted(draft);
   finishFormation(draft);
   adjustVoters(draft);
-  repair(draft);
+  restoreReplication(draft);
   if (draft.circumstances.rebalancesLeaders) {
     draft.changePartitions((state) =>
-      draft.presence(state.replicas[0]).isSteady ? electPreferred(draft, state) : state
+      draft.liveness(state.replicas[0]).isSteady ? electPreferred(draft, state) : state
     );
   }
 }
@@ -132,4 +138,16 @@ function alterOverrides(draft: Draft, { target, changes, replace }: AlterOverrid
   const topic = draft.image.topics.get(target.topic);
   if (!topic) throw unknownTopic(target.topic);
   draft.add({ kind: "topicOverrides", topicId: topic.id, overrides: change(topic.overrides) });
+}
+
+/**
+ * A release stops on a metadata record that it does not know. So the cluster has a version, the least that its nodes
+ * speak. It never falls again: from here on, nodes of an older release are refused.
+ */
+function raiseVersion(draft: Draft): void {
+  const { nodes, awaitedNodes, version: current } = draft.image;
+  // The nodes that a new cluster still waits for may be older.
+  if (nodes.size === 0 || awaitedNodes > 0) return;
+  const version = Math.min(...nodes.values().map(({ protocolVersion }) => protocolVersion));
+  if (version > current) draft.add({ kind: "version", version });
 }

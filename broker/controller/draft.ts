@@ -15,9 +15,9 @@ import {
 } from "../metadata/records.ts";
 
 /** What the controller knows of the process that a node registered. For a while it may be neither heard nor lost. */
-export interface Presence {
+export interface Liveness {
   readonly isHeard: boolean;
-  /** It has answered since another node was last lost or asked to leave. Boxes often go together, and are missed one by one. */
+  /** It has answered since another node was last lost or asked to leave. Nodes that fail together are noticed one by one. */
   readonly isSurvivor: boolean;
   /** Known to have ended, or silent for too long. */
   readonly isLost: boolean;
@@ -33,14 +33,14 @@ export interface Presence {
   readonly isCaughtUp: boolean;
 }
 
-/** All that a decision depends on besides the image. */
+/** Everything that a decision depends on besides the image. */
 export interface Circumstances {
   readonly random: Random;
   /** The controller's directory id. */
   readonly self: string;
   readonly rebalancesLeaders: boolean;
   wallMs(): number;
-  presence(node: NodeState): Presence;
+  liveness(node: NodeState): Liveness;
   configOf(image: Image, topic: TopicState): TopicConfig;
 }
 
@@ -100,22 +100,27 @@ export class Draft {
         const isElected = state.leader !== old.leader && state.leader !== NO_LEADER;
         const leaderEpoch = Math.max(old.leaderEpoch, state.leaderEpoch) + Number(isElected);
         const next = { ...state, leaderEpoch, partitionEpoch: old.partitionEpoch + 1 };
-        return [[index, isElected ? withNewEpochId(this, next, { topic, index }) : next] as const];
+        return [
+          [
+            index,
+            isElected ? withNewEpochId(this.image, this.circumstances.random, next, { topic, index }) : next,
+          ] as const,
+        ];
       });
       if (changes.length > 0) this.add({ kind: "partitions", topicId: topic.id, changes });
     }
   }
 
-  presence(nodeId: number): Presence {
-    return this.circumstances.presence(this.image.nodes.get(nodeId)!);
+  liveness(nodeId: number): Liveness {
+    return this.circumstances.liveness(this.image.nodes.get(nodeId)!);
   }
 
   /** Tells of each node whether it can be relied on for this partition right now. */
-  isAbleFor({ offline }: PartitionState): (nodeId: number) => boolean {
-    return offline ? (nodeId) => this.isAble(nodeId) && !offline.includes(nodeId) : this.isAble;
+  isAvailableFor({ offline }: PartitionState): (nodeId: number) => boolean {
+    return offline ? (nodeId) => this.isAvailable(nodeId) && !offline.includes(nodeId) : this.isAvailable;
   }
 
   /** Whether the node can be relied on right now. */
-  readonly isAble = (nodeId: number): boolean =>
-    this.image.nodes.get(nodeId)?.status === "active" && this.presence(nodeId).isHeard;
+  readonly isAvailable = (nodeId: number): boolean =>
+    this.image.nodes.get(nodeId)?.status === "active" && this.liveness(nodeId).isHeard;
 }

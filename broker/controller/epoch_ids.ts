@@ -3,17 +3,19 @@
  * forwarded partition gets a random id, which the uplink stores with its progress and compares before it passes over any.
  */
 import { isReadByUplink } from "../metadata/uplink_scope.ts";
-import type { Draft, PartitionContext } from "./draft.ts";
-import type { PartitionState } from "../metadata/records.ts";
+import type { PartitionState, TopicState } from "../metadata/records.ts";
+import type { Image } from "../metadata/image.ts";
+import type { Random } from "../../host/mod.ts";
 
 /** As many as the remote keeps spans for. */
 const MAX_EPOCH_IDS = 256;
 
 /** For a partition that has just begun an epoch. The ids of epochs that have nothing left to forward are dropped. */
 export function withNewEpochId(
-  { image, circumstances: { random } }: Draft,
+  image: Image,
+  random: Random,
   state: PartitionState,
-  { topic, index }: Pick<PartitionContext, "topic" | "index">,
+  { topic, index }: { topic: TopicState; index: number },
 ): PartitionState {
   if (!isReadByUplink(image, topic.name, index)) return state;
   const { leaderEpoch = 0, caughtUpEpoch = 0 } = image.uplink?.bookmarks?.[topic.id]?.[index] ?? {};

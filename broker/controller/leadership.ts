@@ -13,38 +13,38 @@ import { type LogEnd, NO_LEADER, type PartitionState } from "../metadata/records
 import { isUnwritten, resumingAfterGap } from "../metadata/offset_limits.ts";
 
 /** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
-export function settle(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
+export function reconcilePartition(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
   const statusOf = (id: number) => state.offline?.includes(id) ? "fenced" : draft.image.nodes.get(id)?.status;
-  // The absent leave the ISR only while enough remain: otherwise they stay, as those who can bring the partition back.
+  // Absent replicas leave the ISR only if enough remain. Otherwise they stay, since only a member can be elected cleanly.
   const isr = state.isr.filter((id) => statusOf(id) === "active");
-  if (isr.length < state.isr.length && areEnough(draft, state, context, isr)) state = { ...state, isr };
-  state = stillDoubting(state, (id) => state.isr.includes(id));
+  if (isr.length < state.isr.length && areEnoughInSync(draft, state, context, isr)) state = { ...state, isr };
+  state = retainDoubted(state, (id) => state.isr.includes(id));
   if (state.isr.includes(state.leader) && statusOf(state.leader) === "active") return state;
 
   const leader = chooseFromIsr(draft, state);
   if (leader !== undefined) {
     const longest = state.doubted?.[leader];
-    return stillDoubting({ ...state, leader }, (_, end) => !longest || compareEnds(end, longest) < 0);
+    return retainDoubted({ ...state, leader }, (_, end) => !longest || compareEnds(end, longest) < 0);
   }
   if (state.isr.includes(state.leader) && statusOf(state.leader) === "stopping") return state;
   const isNothingLeftToLose = state.isr.length === 0 && state.replicas.every((id) => state.blank?.includes(id));
   const mayLose = context.config["unclean.leader.election.enable"] &&
     state.isr.every((id) => statusOf(id) === "fenced");
-  const revived = isNothingLeftToLose || mayLose ? electUnclean(draft, state, context) : state;
-  if (revived !== state) return revived;
+  const elected = isNothingLeftToLose || mayLose ? electUnclean(draft, state, context) : state;
+  if (elected !== state) return elected;
   return state.leader === NO_LEADER ? state : { ...state, leader: NO_LEADER };
 }
 
-/** Whether these members can carry the partition by themselves. One in doubt may lack records, and does not count. */
-function areEnough(
+/** Whether these members meet `min.insync.replicas` by themselves. A doubted one may lack records, and does not count. */
+function areEnoughInSync(
   draft: Draft,
   state: PartitionState,
   { config }: PartitionContext,
   members: readonly number[],
 ): boolean {
-  const able = members.filter(draft.isAbleFor(state)).filter((id) => draft.presence(id).isSurvivor);
-  const sound = able.filter((id) => !state.doubted?.[id]);
-  return sound.length >= minIsrOf(state, config["min.insync.replicas"]);
+  const available = members.filter(draft.isAvailableFor(state)).filter((id) => draft.liveness(id).isSurvivor);
+  const trusted = available.filter((id) => !state.doubted?.[id]);
+  return trusted.length >= minIsrOf(state, config["min.insync.replicas"]);
 }
 
 /**
@@ -54,19 +54,19 @@ function areEnough(
  */
 function chooseFromIsr(draft: Draft, state: PartitionState): number | undefined {
   const { replicas, isr, doubted = {} } = state;
-  const able = replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));
-  const sound = able.find((id) => !doubted[id]);
-  if (sound !== undefined) return sound;
-  const isUnwitnessedCut = able.length === 1 && doubted[able[0]]!.isCut;
-  const hasWaited = able.some((id) =>
-    isUnwitnessedCut ? draft.presence(id).isLongSettled : draft.presence(id).isSettled
+  const available = replicas.filter((id) => isr.includes(id) && draft.isAvailableFor(state)(id));
+  const trusted = available.find((id) => !doubted[id]);
+  if (trusted !== undefined) return trusted;
+  const isUnconfirmedCut = available.length === 1 && doubted[available[0]]!.isCut;
+  const hasWaited = available.some((id) =>
+    isUnconfirmedCut ? draft.liveness(id).isLongSettled : draft.liveness(id).isSettled
   );
-  if (able.length < isr.length && !hasWaited) return undefined;
-  return able.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
+  if (available.length < isr.length && !hasWaited) return undefined;
+  return available.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
 }
 
 /** A member that may lack records stays in doubt until its leader vouches for it. */
-function stillDoubting(state: PartitionState, isInDoubt: (nodeId: number, end: LogEnd) => boolean): PartitionState {
+function retainDoubted(state: PartitionState, isInDoubt: (nodeId: number, end: LogEnd) => boolean): PartitionState {
   if (!state.doubted) return state;
   const all = Object.entries(state.doubted);
   const kept = all.filter(([id, end]) => end && isInDoubt(Number(id), end));
@@ -81,8 +81,8 @@ export function compareEnds(a: LogEnd, b: LogEnd): number {
 
 /** Elects from outside the ISR, which gives up whatever the new leader lacks. */
 function electUnclean(draft: Draft, state: PartitionState, { topic, index }: PartitionContext): PartitionState {
-  const able = state.replicas.filter(draft.isAbleFor(state));
-  const leader = able.find((id) => !state.blank?.includes(id)) ?? able[0];
+  const available = state.replicas.filter(draft.isAvailableFor(state));
+  const leader = available.find((id) => !state.blank?.includes(id)) ?? available[0];
   if (leader === undefined) return state;
   if (!isUnwritten(state)) {
     draft.reportLoss({
@@ -113,12 +113,12 @@ export function afterRestart(
   nodeId: number,
   report: LogReport | undefined,
 ): PartitionState {
-  // Even if it is elected again, that is then a new epoch.
+  // Clearing the leader makes even its own re-election begin a new leader epoch.
   if (state.leader === nodeId) state = { ...state, leader: NO_LEADER };
   const others = state.isr.filter((id) => id !== nodeId);
   if (!report) return { ...state, isr: others, blank: [...without(state.blank, nodeId) ?? [], nodeId] };
   if (!state.isr.includes(nodeId)) return state;
-  const isDispensable = areEnough(draft, state, context, others);
+  const isDispensable = areEnoughInSync(draft, state, context, others);
   if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
   // No CRC covers a batch's epoch. If a flipped bit has raised the last one, the next must not be lower.
   if (others.length === 0) state = { ...state, leaderEpoch: Math.max(state.leaderEpoch, report.end.epoch) };
@@ -150,7 +150,7 @@ export function alterIsr(draft: Draft, changes: readonly (TopicIdPartition & Isr
     const grown = { ...state, isr: state.replicas.filter((id) => state.isr.includes(id) || added.includes(id)) };
     const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
     const isr = shrunk.length >= minIsrOf(grown, context.config["min.insync.replicas"]) ? shrunk : grown.isr;
-    return stillDoubting({ ...state, isr, blank: without(state.blank, ...added) }, (id) => !added.includes(id));
+    return retainDoubted({ ...state, isr, blank: without(state.blank, ...added) }, (id) => !added.includes(id));
   });
 }
 
@@ -164,7 +164,7 @@ export function standDown(
   draft.changePartitions((state, context) => {
     if (!keys.has(keyOf(context)) || !state.isr.includes(nodeId)) return state;
     const isr = state.isr.filter((id) => id !== nodeId);
-    return areEnough(draft, state, context, isr) ? { ...state, isr } : state;
+    return areEnoughInSync(draft, state, context, isr) ? { ...state, isr } : state;
   });
 }
 
@@ -173,7 +173,7 @@ export function electLeaders(draft: Draft, { election, partitions }: ElectLeader
   draft.changePartitions((state, context) => {
     if (!keys.has(keyOf(context))) return state;
     if (election === "preferred") return electPreferred(draft, state);
-    return state.leader === NO_LEADER && !state.isr.some(draft.isAbleFor(state))
+    return state.leader === NO_LEADER && !state.isr.some(draft.isAvailableFor(state))
       ? electUnclean(draft, state, context)
       : state;
   });
@@ -181,7 +181,7 @@ export function electLeaders(draft: Draft, { election, partitions }: ElectLeader
 
 export function electPreferred(draft: Draft, state: PartitionState): PartitionState {
   const [leader] = state.replicas;
-  const isEligible = state.isr.includes(leader) && draft.isAbleFor(state)(leader) && !state.doubted?.[leader];
+  const isEligible = state.isr.includes(leader) && draft.isAvailableFor(state)(leader) && !state.doubted?.[leader];
   return isEligible && leader !== state.leader ? { ...state, leader } : state;
 }
 

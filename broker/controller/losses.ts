@@ -1,4 +1,4 @@
-/** The controller's decisions about losses, and the record that holds them. */
+/** The controller's decisions about losses. */
 import { mergeLosses } from "../base/losses.ts";
 import type { LossBatch } from "../base/problem.ts";
 import type { Draft } from "./draft.ts";

@@ -99,7 +99,7 @@ function mergePartition(ours: PartitionState, theirs: PartitionState): Partition
 /** The nodes that have followed this history never had the partition, or have set it aside. */
 function adoptPartition(draft: Draft, theirs: PartitionState): PartitionState {
   const replicas = theirs.replicas.length > 0 ? theirs.replicas : [draft.image.brokers[0].id];
-  const blank = replicas.filter((id) => draft.presence(id).isCaughtUp || !theirs.replicas.includes(id));
+  const blank = replicas.filter((id) => draft.liveness(id).isCaughtUp || !theirs.replicas.includes(id));
   return {
     ...theirs,
     replicas,

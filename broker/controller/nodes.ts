@@ -1,4 +1,4 @@
-/** The controller's decisions about nodes: their arrival, their absence and their going for good. */
+/** The controller's decisions about nodes: registration, fencing and removal. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { keyOf, type LogReports, type Register, type Sender, type TopicIdPartition } from "../metadata/commands.ts";
 import type { Draft } from "./draft.ts";
@@ -17,7 +17,7 @@ export function register(draft: Draft, command: Register): void {
   const id = admit(draft, command, old);
   const epoch = image.lastNodeEpoch + 1;
   const leaving = old?.leaving === "decommissioned" ? old.leaving : undefined;
-  const away = image.nodes.values().filter((other) => !draft.presence(other.id).isHeard);
+  const away = image.nodes.values().filter((other) => !draft.liveness(other.id).isHeard);
   const standsInFor = old?.standsInFor ?? Array.from(away, (other) => other.epoch);
   const node: NodeState = {
     id,
@@ -42,7 +42,7 @@ export function register(draft: Draft, command: Register): void {
 
   if (hadId && !old) assumeWrittenBy(draft, id);
   // A new directory inherits nothing, whatever it holds.
-  takeReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
+  applyLogReports(draft, id, old ? command : { logs: [], isComplete: true }, ({ replicas }) => replicas.includes(id));
   if (old && hasGoneBack(old, command.starts)) afterRestore(draft, id, command);
 }
 
@@ -55,15 +55,15 @@ export function logsOffline(
   draft.changePartitions((state, context) => keys.has(keyOf(context)) ? withOffline(state, nodeId) : state);
 }
 
-/** For the partitions concerned this is a start, so it gets a new node epoch, which voids what leaders knew of them. */
+/** For the partitions concerned this is a restart, so the node gets a new epoch, which voids what leaders knew of them. */
 export function logsOnline(draft: Draft, command: Sender & LogReports): void {
   const node = draft.image.nodes.get(command.nodeId);
   if (node?.incarnation !== command.incarnation) return;
   draft.changeNode(node, { epoch: draft.image.lastNodeEpoch + 1 }, "has a data directory back");
-  takeReports(draft, node.id, command, ({ offline }) => offline?.includes(node.id) ?? false);
+  applyLogReports(draft, node.id, command, ({ offline }) => offline?.includes(node.id) ?? false);
 }
 
-function takeReports(
+function applyLogReports(
   draft: Draft,
   nodeId: number,
   { logs, isComplete }: LogReports,
@@ -87,8 +87,8 @@ function takeReports(
 }
 
 function withOffline(state: PartitionState, nodeId: number): PartitionState {
-  const isNews = state.replicas.includes(nodeId) && !state.offline?.includes(nodeId);
-  return isNews ? { ...state, offline: [...state.offline ?? [], nodeId] } : state;
+  const isNew = state.replicas.includes(nodeId) && !state.offline?.includes(nodeId);
+  return isNew ? { ...state, offline: [...state.offline ?? [], nodeId] } : state;
 }
 
 /** Returns the node's id, or throws a refusal that the node will show to its operator before it stops. */
@@ -107,11 +107,11 @@ function admit(draft: Draft, command: Register, old: NodeState | undefined): num
   }
   const id = old?.id ?? nodeId ?? image.lastNodeId + 1;
   const holder = old ? undefined : image.nodes.get(id);
-  if (holder && draft.presence(id).isHeard) {
+  if (holder && draft.liveness(id).isHeard) {
     throw refuse(`node.id is ${id}, which another running node has; give each its own, or remove node.id`);
   }
   // Otherwise a box that was given the same id by mistake would take it over at the other's first pause.
-  if (holder && !draft.presence(id).isOverdue) {
+  if (holder && !draft.liveness(id).isOverdue) {
     throw new KafkaError(
       ErrorCode.BrokerIdNotRegistered,
       `node.id ${id} passes to this box only once its last has been down for node.replacement.delay.ms`,
@@ -162,7 +162,7 @@ export function decommission(draft: Draft, nodeId: number): void {
 
 export function fenceAndUnfence(draft: Draft): void {
   for (const node of [...draft.image.nodes.values()]) {
-    const { isLost, isHeard } = draft.presence(node.id);
+    const { isLost, isHeard } = draft.liveness(node.id);
     if (node.status !== "fenced" && isLost) {
       const note = node.status === "stopping" ? "has stopped" : "does not answer, and is fenced";
       draft.changeNode(node, { status: "fenced" }, note);
@@ -176,9 +176,9 @@ export function fenceAndUnfence(draft: Draft): void {
 /** A node that is long gone gives way if a box has come in its place, or if there are enough without it. */
 export function replaceOverdue(draft: Draft): void {
   for (const node of [...draft.image.nodes.values()]) {
-    if (node.status !== "fenced" || node.leaving || !draft.presence(node.id).isOverdue) continue;
+    if (node.status !== "fenced" || node.leaving || !draft.liveness(node.id).isOverdue) continue;
     const successors = [...draft.image.nodes.values()]
-      .filter((other) => draft.isAble(other.id) && !other.leaving && (node.isWitness || !other.isWitness));
+      .filter((other) => draft.isAvailable(other.id) && !other.leaving && (node.isWitness || !other.isWitness));
     if (successors.length >= 3 || successors.some(({ standsInFor }) => standsInFor.includes(node.epoch))) {
       draft.changeNode(node, { leaving: "replaced" }, "has not come back, and gives way to the other nodes");
     }

@@ -4,7 +4,7 @@ import type { Draft } from "./draft.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import { isUnwritten, OFFSET_BLOCK, offsetLimitOf } from "../metadata/offset_limits.ts";
 
-/** It leaves the partitions' epochs alone, since no request that is under way is any less valid for it. */
+/** Leaves the partitions' epochs alone, since a higher limit invalidates no request that is under way. */
 export function reserveOffsets(draft: Draft, reservations: readonly OffsetReservation[]): void {
   const limits = new Map(reservations.map((reservation) => [keyOf(reservation), reservation.offsetLimit]));
   for (const { id: topicId, partitions } of [...draft.image.topics.values()]) {
@@ -16,7 +16,7 @@ export function reserveOffsets(draft: Draft, reservations: readonly OffsetReserv
   }
 }
 
-/** For a node whose directory is gone. It may have led a new partition without ever getting through to say so. */
+/** For a node whose directory is gone. It may have led a new partition without ever reserving offsets. */
 export function assumeWrittenBy(draft: Draft, nodeId: number): void {
   draft.changePartitions((state) => {
     const mayHaveLed = state.replicas.includes(nodeId) && (state.leader !== NO_LEADER || state.partitionEpoch > 0);

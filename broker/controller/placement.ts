@@ -7,8 +7,8 @@ export function checkReplicas(image: Image, replicas: readonly number[]): void {
   if (replicas.length === 0) throw refuse("A partition is assigned no brokers");
   if (new Set(replicas).size < replicas.length) throw refuse("A partition is assigned the same broker twice");
   const ids = image.brokers.map(({ id }) => id);
-  const stranger = replicas.find((id) => !ids.includes(id));
-  if (stranger !== undefined) throw refuse(`The cluster has no broker ${stranger}; it has ${ids.join(", ")}`);
+  const unknownId = replicas.find((id) => !ids.includes(id));
+  if (unknownId !== undefined) throw refuse(`The cluster has no broker ${unknownId}; it has ${ids.join(", ")}`);
 }
 
 class Tally {
@@ -27,7 +27,7 @@ class Tally {
 export class Placement {
   readonly #tally = new Tally();
 
-  constructor(private readonly image: Image, private readonly isAble: (nodeId: number) => boolean) {
+  constructor(private readonly image: Image, private readonly isAvailable: (nodeId: number) => boolean) {
     for (const { name, partitions } of image.topics.values()) {
       for (const { replicas, reassignment } of partitions) this.#count(name, reassignment?.to ?? replicas, 1);
     }
@@ -49,16 +49,18 @@ export class Placement {
 
   /** Keeps `kept` of a partition's replicas, and adds up to `count` others that are able. */
   replace(topic: string, replicas: readonly number[], kept: readonly number[], count: number): number[] {
-    const others = this.image.brokers.map(({ id }) => id).filter((id) => !replicas.includes(id) && this.isAble(id));
+    const others = this.image.brokers.map(({ id }) => id).filter((id) =>
+      !replicas.includes(id) && this.isAvailable(id)
+    );
     this.#count(topic, replicas, -1);
     const chosen = [...kept, ...this.#leastLoaded("replica", topic, others).slice(0, count)];
     const [leader] = this.#leastLoaded("leader", topic, chosen);
     return this.#arrange(topic, leader, chosen.filter((id) => id !== leader));
   }
 
-  /** The second replica leads when the first is lost, so a node's partitions take turns in who that is. */
+  /** The second replica leads when the first is lost, so it varies among a node's partitions to spread that load. */
   #arrange(topic: string, leader: number, followers: readonly number[]): number[] {
-    const turns = (id: number) => this.#tally.of("deputy", leader, id);
+    const turns = (id: number) => this.#tally.of("second", leader, id);
     const replicas = [leader, ...followers.toSorted((a, b) => turns(a) - turns(b))];
     this.#count(topic, replicas, 1);
     return replicas;
@@ -66,7 +68,7 @@ export class Placement {
 
   #leastLoaded(role: "leader" | "replica", topic: string, ids: readonly number[]): number[] {
     const measures = [
-      (id: number) => this.isAble(id) ? 0 : 1,
+      (id: number) => this.isAvailable(id) ? 0 : 1,
       (id: number) => this.#tally.of(role, id, topic),
       (id: number) => this.#tally.of(role, id),
       // Of two that are otherwise level, the one that is due to lead next will get that replica anyway.
@@ -82,6 +84,6 @@ export class Placement {
         this.#tally.add(amount, role, id, topic);
       }
     }
-    this.#tally.add(amount, "deputy", replicas[0], replicas[1]);
+    this.#tally.add(amount, "second", replicas[0], replicas[1]);
   }
 }

@@ -23,7 +23,7 @@ export function reassign(draft: Draft, { topicId, index, replicas, mayChangeFact
       `That would change the replicas from ${from.length} to ${to.length}`,
     );
   }
-  // A count that was changed by hand, or kept by a cancellation, must not be changed back by `repair`.
+  // A count that was changed by hand, or kept by a cancellation, must not be changed back by `restoreReplication`.
   const replicationFactor = to.length === (state.reassignment?.to ?? from).length ? state.replicationFactor : to.length;
   const moved = { ...moveTo(state, to), replicationFactor };
   draft.changePartitions((old, context) => context.topicId === topicId && context.index === index ? moved : old);
@@ -42,7 +42,7 @@ export function finishReassignment(draft: Draft, state: PartitionState, context:
   const isr = state.isr.filter((id) => replicas.includes(id));
   const isCopied = replicas.every((id) => from.includes(id) || isr.includes(id));
   const minIsr = minIsrOf({ replicas, isr }, context.config["min.insync.replicas"]);
-  const sound = isr.filter((id) => draft.isAbleFor(state)(id) && !state.doubted?.[id]);
+  const sound = isr.filter((id) => draft.isAvailableFor(state)(id) && !state.doubted?.[id]);
   if (!isCopied || (isr.length < state.isr.length && sound.length < minIsr)) return state;
   const gone = state.replicas.filter((id) => !replicas.includes(id));
   const [blank, offline] = [without(state.blank, ...gone), without(state.offline, ...gone)];
@@ -50,16 +50,16 @@ export function finishReassignment(draft: Draft, state: PartitionState, context:
 }
 
 /** Moves replicas off the nodes that are leaving, and gives each partition as many as it should have. */
-export function repair(draft: Draft): void {
+export function restoreReplication(draft: Draft): void {
   const { image } = draft;
   const brokerIds = image.brokers.map(({ id }) => id);
-  const placement = new Placement(image, draft.isAble);
+  const placement = new Placement(image, draft.isAvailable);
   draft.changePartitions((state, { topic }) => {
     if (state.leader === NO_LEADER) return state; // There is nobody to copy from.
     const current = state.reassignment?.to ?? state.replicas;
     const kept = current.filter((id) => brokerIds.includes(id));
     const factor = state.replicationFactor ?? defaultReplicationFactor(image);
-    const spares = brokerIds.filter((id) => !current.includes(id) && draft.isAble(id));
+    const spares = brokerIds.filter((id) => !current.includes(id) && draft.isAvailable(id));
     const count = Math.min(spares.length, Math.max(0, factor - kept.length));
     // A replica is given up only for another, or where the cluster has become too small to need it.
     const isPossible = kept.length < current.length

@@ -39,7 +39,7 @@ export function afterRestore(draft: Draft, nodeId: number, { logs, starts }: Reg
 
 /** Once there is a leader to copy from, the ends that restored replicas reported say nothing. */
 export function forgetRestored(draft: Draft, state: PartitionState): PartitionState {
-  return state.restored && draft.isAble(state.leader) ? { ...state, restored: undefined } : state;
+  return state.restored && draft.isAvailable(state.leader) ? { ...state, restored: undefined } : state;
 }
 
 /** For a partition whose only in-sync replica was on a node that has gone back in time. */
@@ -67,13 +67,13 @@ export function replaceShortLeader(draft: Draft, command: ReplaceShortLeader): v
   const { nodeId: follower, offset, epoch, isCommitted } = command;
   const target = draft.image.partition(command);
   if (target?.partitionEpoch !== command.partitionEpoch || !target.replicas.includes(follower)) return;
-  if (!isCommitted && !(target.isr.includes(follower) && draft.isAbleFor(target)(follower))) return;
+  if (!isCommitted && !(target.isr.includes(follower) && draft.isAvailableFor(target)(follower))) return;
   draft.changePartitions((state, { topic, index }) => {
     if (state !== target) return state;
-    // The running members that have followed it without a word are as short.
+    // Running members that have followed this leader without objecting lack the same records.
     const isShort = (id: number) =>
       id === state.leader ||
-      (id !== follower && draft.isAbleFor(state)(id) && (state.doubted?.[id]?.offset ?? 0) <= offset);
+      (id !== follower && draft.isAvailableFor(state)(id) && (state.doubted?.[id]?.offset ?? 0) <= offset);
     if (!isCommitted) {
       const ends = state.isr.filter(isShort).map((id) => [id, { epoch, offset, isCut: false }]);
       const others = Object.entries(state.doubted ?? {}).filter(([id]) => Number(id) !== follower);

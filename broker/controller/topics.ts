@@ -15,9 +15,12 @@ export function createTopic(draft: Draft, command: CreateTopic): void {
   const { name, partitionCount, replicationFactor, overrides, assignments } = command;
   checkTopicName(name);
   if (image.topics.has(name)) throw new KafkaError(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
-  const twin = image.topics.keys().find((other) => other.replaceAll(".", "_") === name.replaceAll(".", "_"));
-  if (twin) {
-    throw new KafkaError(ErrorCode.InvalidTopicException, `Topic ${name} differs from ${twin} only in '.' and '_'`);
+  const colliding = image.topics.keys().find((other) => other.replaceAll(".", "_") === name.replaceAll(".", "_"));
+  if (colliding) {
+    throw new KafkaError(
+      ErrorCode.InvalidTopicException,
+      `Topic ${name} differs from ${colliding} only in '.' and '_'`,
+    );
   }
   if (partitionCount < 1) {
     throw new KafkaError(ErrorCode.InvalidPartitions, `A topic needs at least one partition, not ${partitionCount}`);
@@ -68,7 +71,7 @@ export function deleteRecords(draft: Draft, command: TopicIdPartition & { leader
 }
 
 function newPartitions(
-  { image, isAble }: Draft,
+  { image, isAvailable }: Draft,
   name: string,
   count: number,
   replicationFactor: number | null,
@@ -85,10 +88,10 @@ function newPartitions(
   if (assignments) checkAssignments(image, assignments, count, factor);
   // A leader of an older release would never raise the limit.
   const unwritten = image.version >= 2 && { offsetLimit: 0 };
-  const placement = new Placement(image, isAble);
+  const placement = new Placement(image, isAvailable);
   return Array.from({ length: count }, (_, i) => {
     const replicas = assignments?.[i] ?? placement.place(name, factor);
-    const leader = replicas.find(isAble) ?? NO_LEADER;
+    const leader = replicas.find(isAvailable) ?? NO_LEADER;
     return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
   });
 }

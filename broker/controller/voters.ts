@@ -13,8 +13,8 @@ export function adjustVoters(draft: Draft): void {
   const { image, circumstances: { self } } = draft;
   const staying = [...image.nodes.values()].filter((node) => !node.leaving);
   const rankOf = (id: number, directoryId: string): number => {
-    const { isHeard, isOverdue, isCaughtUp } = draft.presence(id);
-    if (!image.voters.includes(directoryId)) return draft.isAble(id) && isCaughtUp ? 3 : Infinity;
+    const { isHeard, isOverdue, isCaughtUp } = draft.liveness(id);
+    if (!image.voters.includes(directoryId)) return draft.isAvailable(id) && isCaughtUp ? 3 : Infinity;
     return directoryId === self ? 0 : isHeard ? 1 : isOverdue ? 4 : 2;
   };
   const ranked = staying.map(({ id, directoryId }) => ({ directoryId, rank: rankOf(id, directoryId) }))
@@ -22,12 +22,12 @@ export function adjustVoters(draft: Draft): void {
   const wanted = ranked.slice(0, voterCountFor(ranked.length));
   if (wanted.length === 0) return;
   // Each step leaves a slow node one entry behind. Undoing a step for lack of that node would never let it catch up.
-  const catchingUp = staying.filter(({ id, directoryId }) => draft.isAble(id) && !ranked.includes(directoryId));
+  const catchingUp = staying.filter(({ id, directoryId }) => draft.isAvailable(id) && !ranked.includes(directoryId));
   const kept = ranked.slice(0, voterCountFor(ranked.length + catchingUp.length));
 
   const isHeard = (directoryId: string) => {
     const node = image.nodeOfDirectory(directoryId);
-    return node !== undefined && draft.presence(node.id).isHeard;
+    return node !== undefined && draft.liveness(node.id).isHeard;
   };
   const steps = [
     ...wanted.filter((id) => !image.voters.includes(id)).map((id) => [...image.voters, id]),

@@ -54,7 +54,7 @@ export const Sender = is.object({
 });
 export type Sender = is.Infer<typeof Sender>;
 
-/** A leader's wish. It lapses when the partition's epoch moves on, and the controller sees to it that it does. */
+/** A leader's request. It applies only at this partition epoch, which the controller raises whether or not it grants it. */
 export const IsrChange = is.object({
   partitionEpoch: is.integer,
   /** Each with the node epoch in which it caught up. */

@@ -1,3 +1,10 @@
+/**
+ * The cluster's metadata as plain data. `records.ts` declares what the metadata log holds, `commands.ts` what a node may ask
+ * of the controller, and an `Image` is the records replayed. The other files here are pure queries on it.
+ *
+ * An image changes only in `apply`, and replaying its `snapshot` must give the same image, on release 0.1.0 as well for as
+ * long as the cluster's version is 1.
+ */
 import type { Acl } from "../../protocol/acl.ts";
 import type { TopicIdPartition } from "./commands.ts";
 import {

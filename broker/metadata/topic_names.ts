@@ -1,16 +1,9 @@
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import { isInternalTopic } from "../base/internal_topics.ts";
 
-export const OFFSETS_TOPIC = "__consumer_offsets";
-export const TRANSACTIONS_TOPIC = "__transaction_state";
+export * from "../base/internal_topics.ts";
 
-export const METADATA_TOPIC = "__cluster_metadata";
-const INTERNAL_TOPICS = [OFFSETS_TOPIC, TRANSACTIONS_TOPIC, METADATA_TOPIC];
 export const MAX_TOPIC_NAME_LENGTH = 249;
-
-/** Only the broker creates, writes, grows or deletes these. */
-export function isInternalTopic(name: string): boolean {
-  return INTERNAL_TOPICS.includes(name);
-}
 
 export function refuseIfInternal(name: string): void {
   if (isInternalTopic(name)) {

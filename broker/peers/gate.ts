@@ -81,7 +81,7 @@ export class Gate {
     try {
       const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random, this.createCipher);
       if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
-      this.#noteMended(nameOf(hello.port));
+      this.#noteResolved(nameOf(hello.port));
       const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs
         ? own.nonce < hello.nonce
         : own.uptimeMs < hello.uptimeMs;
@@ -124,7 +124,7 @@ export class Gate {
   }
 
   /** The entries stay, so that a refusal which comes and goes is not logged each time. */
-  #noteMended(who: string): void {
+  #noteResolved(who: string): void {
     for (const refusal of this.#refusals.values()) if (refusal.who === who) refusal.lastMs = -Infinity;
   }
 

@@ -6,7 +6,7 @@ import { type Part, setInt32 } from "../../protocol/writer.ts";
 import { type FrameCipher, TAG_BYTES } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
-const MAX_STRANGER_FRAME_BYTES = 2048;
+const MAX_HANDSHAKE_FRAME_BYTES = 2048;
 /** A frame's length comes before its tag, so a longer frame must be announced by a short one, whose JSON is that length. */
 const MAX_UNANNOUNCED_FRAME_BYTES = 64 * 1024;
 const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
@@ -30,7 +30,7 @@ export class Wire {
   #lastFlush = Promise.resolve();
 
   constructor(readonly connection: Connection) {
-    this.#frames = new FrameReader(connection, MAX_STRANGER_FRAME_BYTES, (bytes) => this.#lend(bytes));
+    this.#frames = new FrameReader(connection, MAX_HANDSHAKE_FRAME_BYTES, (bytes) => this.#lend(bytes));
   }
 
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */

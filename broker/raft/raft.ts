@@ -1,8 +1,14 @@
+/**
+ * Raft, for any kind of record. `Raft` only decides: it takes messages and the time, and returns `Effect`s for its driver.
+ * `Entries` is its log in memory, and `RaftStore` the same on disk. The driver must carry out the effects in order, and send
+ * a `reply` only once the writes before it are durable.
+ */
 import type { Random } from "../../host/mod.ts";
 import { areDifferent, authorIn, type Entries } from "./entries.ts";
 import type { Ballot, Effect, Entry, Message, RaftRecord, Snapshot } from "./messages.ts";
+import { invariant } from "../../host/invariant.ts";
 
-/** As shares of the timeout: how long a leader is trusted after its last word, and the pause between pre-votes. */
+/** As shares of the timeout: how long a leader is trusted after its last message, and the pause between pre-votes. */
 const LEASE_SHARE = 0.6;
 const PRE_VOTE_RETRY_SHARE = 0.15;
 
@@ -59,7 +65,7 @@ export class Raft<R extends RaftRecord> {
   }
 
   /** A leader with nothing uncommitted, which includes an entry of its own term, has seen all that ever was committed. */
-  get isLeaderInCommand(): boolean {
+  get isActiveLeader(): boolean {
     return this.role === "leader" && this.commitOffset === this.log.endOffset;
   }
 
@@ -112,6 +118,7 @@ export class Raft<R extends RaftRecord> {
   }
 
   propose(records: readonly R[], marks?: Pick<Entry<R>, "isEarly">): void {
+    invariant(this.role === "leader", "A node that does not lead has proposed a Raft entry");
     const entry = { term: this.term, records, author: this.incarnation, ...marks };
     this.log.append(entry);
     this.#effects.push({ kind: "entry", entry });
@@ -121,7 +128,7 @@ export class Raft<R extends RaftRecord> {
   }
 
   /** Transfers leadership: asks a voter that is up to date, and that `isFit`, to stand for election at once. */
-  handOver(isFit: (id: string) => boolean): void {
+  transferLeadership(isFit: (id: string) => boolean): void {
     const successor = this.log.voters.find((id) =>
       id !== this.self && isFit(id) && this.progress.get(id)?.matchOffset === this.log.endOffset
     );
@@ -189,7 +196,7 @@ export class Raft<R extends RaftRecord> {
       : term === this.term && (this.ballot.votedFor ?? from) === from;
     const isGranted = isUpToDate && isFree && !this.#divergent.has(from);
     if (isGranted && !isPreVote) this.#saveBallot({ term, votedFor: from });
-    // Standing against the one just backed would split the vote.
+    // Campaigning against the candidate that just got this vote would split the vote.
     if (isGranted) this.#campaignWithin(isPreVote ? LEASE_SHARE / 3 : LEASE_SHARE, isPreVote ? LEASE_SHARE : 1);
     this.#reply(from, { kind: "vote", term: isGranted ? term : this.term, isTrial: isPreVote, isGranted });
   }

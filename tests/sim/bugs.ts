@@ -13,8 +13,8 @@ export const BUGS = {
   },
   "electing outside the ISR": {
     file: "broker/controller/leadership.ts",
-    good: "replicas.filter((id) => isr.includes(id) && draft.isAbleFor(state)(id));",
-    bad: "replicas.filter((id) => draft.isAble(id));",
+    good: "replicas.filter((id) => isr.includes(id) && draft.isAvailableFor(state)(id));",
+    bad: "replicas.filter((id) => draft.isAvailable(id));",
   },
   "an unsynced vote": {
     file: "storage/checked_file.ts",

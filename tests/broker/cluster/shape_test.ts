@@ -106,6 +106,19 @@ for (const count of [3, 4]) {
   });
 }
 
+Deno.test("a node that was cut off while it was decommissioned also stops cleanly", async () => {
+  using site = await Site.form(4);
+  const { controller } = site;
+  const leaving = site.boxes.find((box) => box !== controller);
+  const heal = site.lan.isolate(leaving.machine, site.boxes.map(({ machine }) => machine));
+  await site.sleep(10_000);
+  assert.equal((await controller.http(`/cluster/nodes/${leaving.nodeId}`, { method: "DELETE" })).status, 202);
+  await site.world.until("its removal", () => !site.image.nodes.has(leaving.nodeId));
+  heal();
+  await leaving.exited;
+  assert.equal(leaving.failure.name, "Decommissioned");
+});
+
 Deno.test("a node that a topic's replication factor needs is not decommissioned", async () => {
   using site = await Site.form(3);
   await site.createTopic("orders", { replicationFactor: 3 });

@@ -80,6 +80,19 @@ for (const [controller, { ends, other, isLedByController }] of Object.entries(CU
   }
 }
 
+Deno.test("past a cut link, the controller gives way to a voter whose disk was slow a moment ago", async () => {
+  using site = await siteWithOrders({ isLedByController: true });
+  const { leader: controller, follower, third } = site.roles;
+  for (const syncMs of [[1200, 1200], FAST]) {
+    for (const drive of third.machine.drives) drive.syncMs = syncMs;
+    await site.write();
+    await site.sleep(1500);
+  }
+  await site.write();
+  site.lan.isolate(controller.machine, [follower.machine]);
+  await site.world.until("a new controller", () => site.controller === third, LIMIT_MS);
+});
+
 for (const isController of [false, true]) {
   for (const isOtherController of isController ? [false] : [false, true]) {
     const controller = isController ? "the coordinator" : isOtherController ? "the follower" : "neither end";

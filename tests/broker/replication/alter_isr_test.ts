@@ -4,7 +4,7 @@ import { Image } from "../../../broker/metadata/image.ts";
 
 const NODE_EPOCH = 7;
 const STATE = { replicas: [1, 2, 3], isr: [1, 2], leader: 1, leaderEpoch: 1, partitionEpoch: 5, replicationFactor: 3 };
-const CIRCUMSTANCES = { presence: () => ({ isHeard: true }), configOf: () => ({ "min.insync.replicas": 2 }) };
+const CIRCUMSTANCES = { liveness: () => ({ isHeard: true }), configOf: () => ({ "min.insync.replicas": 2 }) };
 
 /** The ISR and the partition epoch after a request to admit node 3. */
 function admit({ partitionEpoch = 5, nodeEpoch = NODE_EPOCH, status = "active" }) {
@@ -40,7 +40,7 @@ Deno.test("a member that came back with a shorter log is not preferred until its
       topic: { id: "id", name: "orders", overrides: {}, partitions: [{ ...STATE, leader: -1, doubted }] },
     },
   ]);
-  const circumstances = { ...CIRCUMSTANCES, presence: () => ({ isHeard: true, isSettled: true }) };
+  const circumstances = { ...CIRCUMSTANCES, liveness: () => ({ isHeard: true, isSettled: true }) };
   const after = (command) => [...(image = decide(image, command, circumstances).image).partitions()][0];
   const partition = { topicId: "id", index: 0 };
   const prefer = { kind: "electLeaders", election: "preferred", partitions: [partition] };

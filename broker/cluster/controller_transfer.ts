@@ -9,9 +9,9 @@ const MAX_SUCCESSOR_SYNC_MS = 250;
  * moved, and would go on misleading its clients. So the controller gives way to a voter that reaches more nodes.
  * Call this at every tick.
  */
-export function handOverIfBetterConnected(quorum: Quorum, peers: Peers): void {
+export function transferIfBetterConnected(quorum: Quorum, peers: Peers): void {
   const { raft, image } = quorum;
-  if (!raft.isLeaderInCommand) return;
+  if (!raft.isActiveLeader) return;
   const members = Array.from(image.nodes.values(), ({ directoryId }) => directoryId);
   const reached = members.filter((id) => id === raft.self || peers.get(id));
   const missed = members.filter((id) =>
@@ -22,5 +22,5 @@ export function handOverIfBetterConnected(quorum: Quorum, peers: Peers): void {
     latestSyncMs <= MAX_SUCCESSOR_SYNC_MS && missed.some((id) => hears.includes(id)) &&
     reached.every((id) => id === link.peer.directoryId || hears.includes(id));
   const successors = peers.all().filter(isBetter).map(({ link }) => link.peer.directoryId);
-  if (successors.length > 0) quorum.handOver((id) => successors.includes(id));
+  if (successors.length > 0) quorum.transferLeadership((id) => successors.includes(id));
 }
