@@ -17,6 +17,7 @@ import { replicaConditions } from "./partitions/conditions.ts";
 import { answerAboutEpochs } from "./partitions/leader_check.ts";
 import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
+import { describeLogsToPeers, handOverRecords } from "./replication/former_replica.ts";
 import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./partitions/replicas.ts";
 import { acceptRescued } from "./replication/rescue.ts";
@@ -28,6 +29,7 @@ import type { Services } from "./services.ts";
 import type { Problems } from "./base/problems.ts";
 import { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
 import { Participant } from "./coordinators/transactions/participant.ts";
+import { reportLateRecords } from "./uplink/late_records.ts";
 import { keepForwarding } from "./uplink/mod.ts";
 
 /** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
@@ -53,7 +55,15 @@ export class Serving {
     const { host } = directory;
     const maxBytes = config.settings["disk.max.bytes"];
     const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
-    const replicas = new Replicas(directory, logs, config, metadata, nodeId, { space, peers, problems });
+    const replicas = new Replicas(
+      directory,
+      logs,
+      { config, metadata, nodeId, peers, space, traffic: meters.traffic },
+      {
+        handOver: (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored),
+        reportUnforwarded: (stored) => reportLateRecords({ metadata, problems }, stored),
+      },
+    );
     const core = { host, config, nodeId, peers, metadata, guard, meters, problems, replicas };
     const router = new Router(core);
     const groups = new GroupCoordinator(core);
@@ -76,6 +86,7 @@ export class Serving {
     serveAsRelay(peers);
     answerAboutEpochs(core);
     acceptRescued(core);
+    describeLogsToPeers(peers, replicas);
     serveGroupsToPeers(this.services);
     serveVitalsToPeers(this.services);
     meterChanges(this.services);

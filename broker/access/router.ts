@@ -1,21 +1,17 @@
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, errorFields, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
-import { NO_BYTES } from "../../protocol/schema.ts";
-import { validateProducedBatch } from "../../protocol/validate_batch.ts";
-import { concat } from "../../protocol/writer.ts";
-import { abortedBy } from "../../storage/aborted.ts";
 import * as is from "../base/shape.ts";
 import { callNode, patiently } from "../cluster/call_node.ts";
 import { type Method, method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Services } from "../services.ts";
-import { mayEndTooEarly } from "../partitions/leader_check.ts";
+import { copyCommitted } from "../partitions/fetch.ts";
 import { longPoll } from "../partitions/long_poll.ts";
-import { notLeader, type Partition } from "../partitions/partition.ts";
+import type { Partition, ProduceOptions } from "../partitions/partition.ts";
 import { Isolation } from "../partitions/partition_reader.ts";
 
-const ACK_TIMEOUT_MS = 30_000;
+const PRODUCE_OPTIONS: ProduceOptions = { acks: -1, timeoutMs: 30_000, allowZstd: true, isBuiltByBroker: true };
 
 /** Refusals that a moment may mend. */
 const PASSING = [
@@ -170,41 +166,16 @@ export class Router {
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
-    const { replicas, meters } = this.services;
-    const partition = replicas.leader({ id: topicId }, index);
-    // Followers would refuse a bad batch, and ask for it again without end.
-    validateProducedBatch(bytes, { maxBytes: bytes.length, allowZstd: true, requireKeys: false });
+    const partition = this.services.replicas.leader({ id: topicId }, index);
     // Appending stamps a batch in place, and a caller on this node needs its own unchanged for a retry.
-    const { baseOffset, nextOffset, acknowledged } = partition.append(new Uint8Array(bytes), -1);
-    meters.traffic.countIn(topicId, bytes.length, nextOffset - baseOffset);
-    const code = await acknowledged(ACK_TIMEOUT_MS);
-    if (code === ErrorCode.None) return { baseOffset };
-    throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[code]})`);
+    const batch = new Uint8Array(bytes);
+    const { errorCode, baseOffset } = await partition.produce(batch, readBatchHeader(batch), PRODUCE_OPTIONS);
+    if (errorCode === ErrorCode.None) return { baseOffset };
+    throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
   }
 
-  async #readHere({ topicId, index, offset, maxBytes, leaderEpoch }: Read): Promise<ReadResult> {
-    const partition = this.services.replicas.leader({ id: topicId }, index);
-    const { epochs, endOffset } = partition.log;
-    const reaching = (nextOffset: number, bytes = NO_BYTES) => ({
-      bytes,
-      nextOffset,
-      leaderEpoch: partition.log.epochs.at(nextOffset - 1),
-    });
-    const sharedEnd = leaderEpoch === undefined
-      ? endOffset
-      : Math.max(epochs.endOf(leaderEpoch, endOffset).endOffset, partition.startOffset);
-    if (offset > sharedEnd && await mayEndTooEarly(this.services, partition)) throw notLeader(partition.name);
-    if (offset > sharedEnd && leaderEpoch !== undefined) return reaching(sharedEnd);
-    const copy = await partition.reader.copyCommitted(offset, maxBytes);
-    if (!copy) return reaching(offset);
-    const { bytes, nextOffset, aborted } = copy;
-    const isAborted = abortedBy(aborted);
-    const batches = batchesIn(bytes).filter((batch) => {
-      const header = readBatchHeader(batch);
-      return !header.control && !isAborted(header);
-    }).toArray();
-    const isAll = batches.reduce((sum, { length }) => sum + length, 0) === bytes.length;
-    return reaching(nextOffset, isAll ? bytes : concat(batches));
+  async #readHere(read: Read): Promise<ReadResult> {
+    return await copyCommitted(this.services, this.services.replicas.leader({ id: read.topicId }, read.index), read);
   }
 
   async #surveyHere({ partitions: wanted, maxWaitMs = 0, timestamp }: Survey): Promise<(OffsetBounds | null)[]> {

@@ -1,13 +1,22 @@
+import type { LogStore } from "../../storage/log_store.ts";
 import type { Problem } from "../base/problem.ts";
-import type { Services } from "../services.ts";
+import type { Metadata } from "../cluster/metadata.ts";
 import { SLOW_SYNC_MS } from "./replica_health.ts";
+import type { Replicas } from "./replicas.ts";
 
-/** What this node sees of slow disks, cut links and replicas that have stalled. */
-export function replicaConditions(services: Services): Problem[] {
-  return [...slowDisks(services), ...cutLinks(services), ...stalledReplicas(services)];
+interface Observed {
+  readonly nodeId: number;
+  readonly logs: LogStore;
+  readonly metadata: Metadata;
+  readonly replicas: Replicas;
 }
 
-function slowDisks({ logs, nodeId, replicas }: Services): Problem[] {
+/** What this node sees of slow disks, cut links and replicas that have stalled. */
+export function replicaConditions(observed: Observed): Problem[] {
+  return [...slowDisks(observed), ...cutLinks(observed), ...stalledReplicas(observed)];
+}
+
+function slowDisks({ logs, nodeId, replicas }: Observed): Problem[] {
   return logs.volumes.filter(({ syncTimer }) => syncTimer.slowestMs >= SLOW_SYNC_MS).map(({ path, syncTimer }) => {
     const leftOut = replicas.all().filter(({ state }) => !state.isr.includes(nodeId)).length;
     return {
@@ -24,7 +33,7 @@ function slowDisks({ logs, nodeId, replicas }: Services): Problem[] {
 }
 
 /** Only a node that follows a controller can tell that the other is running. */
-function cutLinks({ metadata, nodeId, replicas: { health } }: Services): Problem[] {
+function cutLinks({ metadata, nodeId, replicas: { health } }: Observed): Problem[] {
   if (!metadata.controller) return [];
   const unreached = [...metadata.image.nodes.values()]
     .filter(({ id, status }) => status === "active" && health.isCutOff(id));
@@ -38,7 +47,7 @@ function cutLinks({ metadata, nodeId, replicas: { health } }: Services): Problem
   }));
 }
 
-function stalledReplicas({ nodeId, replicas }: Services): Problem[] {
+function stalledReplicas({ nodeId, replicas }: Observed): Problem[] {
   // A node whose disk is to blame says so itself.
   const stalled = replicas.all().flatMap(({ stalledFollowers }) => stalledFollowers)
     .filter((id) => replicas.health.syncMs(id) < SLOW_SYNC_MS);

@@ -1,13 +1,30 @@
-/** How consumers read, whether over Kafka or HTTP. */
-import { KafkaError } from "../../protocol/errors.ts";
-import type { EpochEnd } from "../../storage/leader_epochs.ts";
+/**
+ * Every consumer's read, in three steps: find whether the reader's last epoch diverges from the log, confirm the log's end
+ * before telling it to move, and take what is visible from the `PartitionReader`. `fetchCommitted` does that for many
+ * partitions and returns slices of files, for a Kafka client. `copyCommitted` does it for one and returns bytes, for a
+ * broker that decodes them on a client's behalf.
+ */
+import type { Clock } from "../../host/mod.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
+import { concat } from "../../protocol/writer.ts";
+import { abortedBy } from "../../storage/aborted.ts";
+import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
+import type { Span } from "../../storage/transactions.ts";
 import type { Traffic } from "../base/traffic.ts";
-import type { Services } from "../services.ts";
-import { mayEndTooEarly } from "./leader_check.ts";
-import { findDivergence } from "../replication/divergence.ts";
+import type { Cluster } from "../cluster/call_node.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import { confirmLogEnd } from "./leader_check.ts";
 import { longPoll } from "./long_poll.ts";
-import { notLeader, type Partition } from "./partition.ts";
+import type { Partition } from "./partition.ts";
 import type { Isolation, Visible } from "./partition_reader.ts";
+
+interface FetchContext extends Cluster {
+  readonly host: { readonly clock: Clock };
+  readonly config: BrokerConfig;
+  readonly meters: { readonly traffic: Traffic };
+}
 
 export interface FetchTarget {
   /** Throws a `KafkaError` if the partition cannot be read here. */
@@ -33,11 +50,11 @@ export type Fetched = { partition: Partition; batches?: Visible; divergence?: Ep
 
 /** Reads committed batches, one result per target. Waits for `minBytes` unless one fails or diverges. */
 export function fetchCommitted(
-  services: Pick<Services, "host" | "config" | "metadata" | "peers" | "nodeId" | "meters">,
+  context: FetchContext,
   targets: readonly FetchTarget[],
   { minBytes, maxBytes, maxWaitMs, isolationLevel, needsRecords, signal }: FetchLimits,
 ): Promise<Fetched[]> {
-  return longPoll(services.host.clock, {
+  return longPoll(context.host.clock, {
     maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
     signal,
     watch: (wake) =>
@@ -49,7 +66,7 @@ export function fetchCommitted(
         }
       }),
     async attempt(isLast) {
-      const budget = Math.min(maxBytes, services.config.settings["fetch.max.bytes"]);
+      const budget = Math.min(maxBytes, context.config.settings["fetch.max.bytes"]);
       const results: Fetched[] = [];
       const read = new Set<Partition>();
       let bytes = 0;
@@ -62,8 +79,10 @@ export function fetchCommitted(
           read.add(partition);
           isUrgent ||= isRepeat; // Nor may it wait, holding memory for each.
           const divergence = findDivergence(partition, target.offset, target.lastEpoch);
-          const movesReader = divergence !== undefined || target.offset > partition.log.endOffset;
-          if (movesReader && (isRepeat || await mayEndTooEarly(services, partition))) throw notLeader(partition.name);
+          if (movesReader(partition, target.offset, divergence)) {
+            if (isRepeat) throw partition.notLeader();
+            await confirmLogEnd(context, partition);
+          }
           if (divergence) {
             results.push(divergence instanceof KafkaError ? divergence : { partition, divergence });
             isUrgent = true;
@@ -90,10 +109,84 @@ export function fetchCommitted(
           isUrgent = true;
         }
       }
-      if (isUrgent || bytes >= minBytes) return counted(results, targets, services.meters.traffic);
+      if (isUrgent || bytes >= minBytes) return counted(results, targets, context.meters.traffic);
       for (const result of results) if ("partition" in result) result.batches?.slice[Symbol.dispose]();
     },
   });
+}
+
+export interface CopyRequest {
+  readonly offset: number;
+  readonly maxBytes: number;
+  /** As the previous copy gave it. */
+  readonly leaderEpoch?: number;
+}
+
+export interface Copied {
+  /** Whole batches, the first of which may start before the offset. Markers and aborted batches are left out. */
+  readonly bytes: Uint8Array;
+  /** Lower than the offset asked for if the log has diverged: it is then where the two still agree. */
+  readonly nextOffset: number;
+  /** Of the record before `nextOffset`. */
+  readonly leaderEpoch: number;
+}
+
+/** Reads under `ReadCommitted`, without waiting. The node that serves the client counts the traffic. */
+export async function copyCommitted(
+  cluster: Cluster,
+  partition: Partition,
+  { offset, maxBytes, leaderEpoch }: CopyRequest,
+): Promise<Copied> {
+  const rewindOffset = findRewindOffset(partition, offset, leaderEpoch);
+  if (movesReader(partition, offset, rewindOffset)) await confirmLogEnd(cluster, partition);
+  const copy = rewindOffset === undefined ? await partition.reader.copyCommitted(offset, maxBytes) : undefined;
+  const nextOffset = rewindOffset ?? copy?.nextOffset ?? offset;
+  return {
+    bytes: copy ? committedDataIn(copy.bytes, copy.aborted) : NO_BYTES,
+    nextOffset,
+    leaderEpoch: partition.log.epochs.at(nextOffset - 1),
+  };
+}
+
+/** Whether the answer would make the reader give up its position. */
+function movesReader(partition: Partition, offset: number, divergence: unknown): boolean {
+  return divergence !== undefined || offset > partition.log.endOffset;
+}
+
+/**
+ * Kafka's check of a reader at `offset` whose last record was of `lastEpoch`. Returns where the log diverges from what it
+ * has read, if it does, or an error if that cannot be told.
+ */
+function findDivergence(partition: Partition, offset: number, lastEpoch = NO_EPOCH): EpochEnd | KafkaError | undefined {
+  // Before the start, the read itself is out of range whatever the epoch.
+  if (lastEpoch < 0 || offset < partition.startOffset) return undefined;
+  const end = partition.endOfEpoch(lastEpoch);
+  if (end.epoch === NO_EPOCH) {
+    return new KafkaError(ErrorCode.OffsetOutOfRange, `${partition.name} has not reached leader epoch ${lastEpoch}`);
+  }
+  // An epoch that ended among deleted records is taken to end with them, so that nobody is sent before the start.
+  const shared = end.endOffset < partition.startOffset ? { epoch: lastEpoch, endOffset: partition.startOffset } : end;
+  return shared.epoch < lastEpoch || shared.endOffset < offset ? shared : undefined;
+}
+
+/**
+ * The same check for a reader that knows only one epoch and has no reset policy, so that it can do nothing but go back.
+ * An epoch that the log lacks matters only if the reader is past the place where it would have ended.
+ */
+function findRewindOffset({ log, startOffset }: Partition, offset: number, lastEpoch?: number): number | undefined {
+  if (lastEpoch === undefined) return undefined;
+  const sharedEnd = Math.max(log.epochs.endOf(lastEpoch, log.endOffset).endOffset, startOffset);
+  return offset > sharedEnd ? sharedEnd : undefined;
+}
+
+function committedDataIn(bytes: Uint8Array, aborted: readonly Span[]): Uint8Array {
+  const isAborted = abortedBy(aborted);
+  const batches = batchesIn(bytes).filter((batch) => {
+    const header = readBatchHeader(batch);
+    return !header.control && !isAborted(header);
+  }).toArray();
+  const isAll = batches.reduce((sum, { length }) => sum + length, 0) === bytes.length;
+  return isAll ? bytes : concat(batches);
 }
 
 function counted(results: Fetched[], targets: readonly FetchTarget[], traffic: Traffic): Fetched[] {

@@ -4,9 +4,9 @@
  * successor can only have come from its ISR.
  */
 import * as is from "../base/shape.ts";
+import type { Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
-import type { Cluster } from "../services.ts";
 import type { Partition } from "./partition.ts";
 
 const askEpoch = method("askEpoch", TopicIdPartition, is.object({ leaderEpoch: is.integer }));
@@ -30,10 +30,12 @@ export async function isLeadershipUnconfirmed(
 }
 
 /**
- * For a reader that is past the log's end. The leader may also have been restored from a backup, which it finds out only
+ * Call before telling a reader that its position is not in the log. Throws NotLeaderOrFollower if it may be this log that
+ * ends too early. Besides having been replaced, the leader may have been restored from a backup, which it finds out only
  * when the other members of its ISR compare their logs with its own.
  */
-export async function mayEndTooEarly(cluster: Cluster, partition: Partition): Promise<boolean> {
+export async function confirmLogEnd(cluster: Cluster, partition: Partition): Promise<void> {
   const compared = new Set([cluster.nodeId, ...partition.followerLags.map(([nodeId]) => nodeId)]);
-  return !partition.state.isr.every((id) => compared.has(id)) || await isLeadershipUnconfirmed(cluster, partition);
+  const isCompared = partition.state.isr.every((id) => compared.has(id));
+  if (!isCompared || await isLeadershipUnconfirmed(cluster, partition)) throw partition.notLeader();
 }

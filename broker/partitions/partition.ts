@@ -1,15 +1,28 @@
+/**
+ * `Replicas` opens a `Partition` for each replica that the metadata gives this node, and passes it every change. Clients
+ * write through `Partition.produce` and read through fetch.ts. While the node leads, an `IsrTracker` follows the other
+ * replicas, and from it the partition advances the high watermark and answers the writes that wait.
+ *
+ * What must hold:
+ * - A write is acknowledged only in the leader epoch in which it was appended, once it is durable on the leader (acks=1)
+ *   or below the high watermark (acks=all).
+ * - The high watermark passes only what the leader and every member of the ISR, present or proposed, have made durable.
+ * - An append is synchronous, from the leader check to the log, so no change of leader can come in between.
+ */
 import { Listeners } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import { validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import { MAX_ACTIVE_PRODUCERS, RETRY_WINDOW_MS, type StoredBatch } from "../../storage/producers.ts";
 import type { Volume } from "../../storage/volume.ts";
+import type { Traffic } from "../base/traffic.ts";
 import type { TopicConfig } from "../config/mod.ts";
-import type { IsrChange } from "../metadata/commands.ts";
+import type { IsrChange, TopicIdPartition } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
 import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
@@ -23,10 +36,27 @@ import type { ReplicaHealth } from "./replica_health.ts";
 const MIN_SEGMENTS_PER_DISK = 32;
 const DEAD_LETTER_SHARE = 1 / 4;
 
-export interface PartitionId {
+export interface NamedTopicIdPartition extends Readonly<TopicIdPartition> {
   readonly topicName: string;
-  readonly topicId: string;
-  readonly index: number;
+}
+
+/** How a client wants a batch written. */
+export interface ProduceOptions {
+  readonly acks: -1 | 1;
+  readonly timeoutMs: number;
+  readonly allowZstd: boolean;
+  /** Set if a broker built the batch, and has already checked its records against the topic's settings. */
+  readonly isBuiltByBroker: boolean;
+  /** Is called once the batch is known to be valid. Throws to refuse it, or returns a gate if its append must wait. */
+  admit?(partition: Partition): AppendGate | undefined;
+}
+
+/** Calls `append` at a moment when the batch may be appended, or rejects. */
+export type AppendGate = (append: () => Promise<Produced>) => Promise<Produced>;
+
+export interface Produced extends Pick<Appended, "baseOffset" | "logAppendTimeMs"> {
+  /** After an error the batch is in the leader's log, and may or may not be committed later. */
+  readonly errorCode: ErrorCode;
 }
 
 export interface Appended {
@@ -39,9 +69,10 @@ export interface Appended {
 }
 
 /** What the partitions of one node share. */
-export interface PartitionHome {
+export interface PartitionContext {
   readonly clock: Clock;
   readonly space: DiskSpace;
+  readonly traffic: Traffic;
   readonly nodeId: number;
   readonly health: ReplicaHealth;
   readonly maxTransactionMs: number;
@@ -75,13 +106,13 @@ export class Partition {
   readonly #awaitingDisk: OffsetWaiters;
 
   constructor(
-    private readonly home: PartitionHome,
-    readonly id: PartitionId,
+    private readonly context: PartitionContext,
+    readonly id: NamedTopicIdPartition,
     readonly log: Log,
     readonly volume: Volume,
   ) {
     this.reader = new PartitionReader(this);
-    this.#clock = home.clock;
+    this.#clock = context.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable(() => {
@@ -99,7 +130,7 @@ export class Partition {
   }
 
   get isFollowing(): boolean {
-    return this.state.leader !== this.home.nodeId && this.state.leader !== NO_LEADER;
+    return this.state.leader !== this.context.nodeId && this.state.leader !== NO_LEADER;
   }
 
   get leaderEpoch(): number {
@@ -128,14 +159,14 @@ export class Partition {
   }
 
   get isOutOfRoom(): boolean {
-    return this.home.space.isRefusing(this.volume) && !this.#mayUseReserve;
+    return this.context.space.isRefusing(this.volume) && !this.#mayUseReserve;
   }
 
   /** It is kept for committed offsets. Dead letters get a share, since retention waits for the uplink to get past them. */
   get #mayUseReserve(): boolean {
-    const { home, id: { topicName } } = this;
+    const { context, id: { topicName } } = this;
     const hasShare = this.#isForDeadLetters &&
-      this.#bytesInReserve < DEAD_LETTER_SHARE * home.space.reserveFor(this.volume);
+      this.#bytesInReserve < DEAD_LETTER_SHARE * context.space.reserveFor(this.volume);
     return hasShare || isInternalTopic(topicName);
   }
 
@@ -162,37 +193,39 @@ export class Partition {
   }
 
   update(state: PartitionState, config: TopicConfig): void {
-    const { home, log } = this;
-    const leads = state.leader === home.nodeId && !this.#isRewriting && this.#fillGap(state);
+    const { context, log } = this;
+    const leads = state.leader === context.nodeId && !this.#isRewriting && this.#fillGap(state);
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
     if (leads) log.keepDamagedTail();
     this.state = state;
     this.config = config;
-    this.#isForDeadLetters = state.replicas.some((id) => home.node(id)?.uplink?.deadLetterTopic === this.id.topicName);
+    this.#isForDeadLetters = state.replicas.some((id) =>
+      context.node(id)?.uplink?.deadLetterTopic === this.id.topicName
+    );
     log.configure({
       segmentBytes: Math.min(
         config["segment.bytes"],
-        home.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
+        context.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
         // On a full disk, the reserve is all the room that there is for rewriting a segment.
-        config["cleanup.policy"].includes("compact") ? home.space.reserveFor(this.volume) / 2 : Infinity,
+        config["cleanup.policy"].includes("compact") ? context.space.reserveFor(this.volume) / 2 : Infinity,
       ),
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
-      maxTransactionMs: home.maxTransactionMs,
+      maxTransactionMs: context.maxTransactionMs,
     });
     if (isNewRole) {
-      this.#tracker = leads ? new IsrTracker(home.nodeId, log.endOffset) : undefined;
+      this.#tracker = leads ? new IsrTracker(context.nodeId, log.endOffset) : undefined;
       this.#awaitingCommit.abandon(ErrorCode.NotLeaderOrFollower);
       this.#awaitingDisk.abandon(ErrorCode.NotLeaderOrFollower);
     }
     this.#tracker?.update(state, {
       minIsr: minIsrOf(state, config["min.insync.replicas"]),
-      health: home.health,
+      health: context.health,
       activeEpoch: (id) => {
-        const canStore = !state.offline?.includes(id) && (this.#mayUseReserve || !home.isFull(id));
-        return canStore && home.node(id)?.status === "active" ? home.node(id)?.epoch : undefined;
+        const canStore = !state.offline?.includes(id) && (this.#mayUseReserve || !context.isFull(id));
+        return canStore && context.node(id)?.status === "active" ? context.node(id)?.epoch : undefined;
       },
-      isFenced: (id) => home.node(id)?.status === "fenced" || (state.offline?.includes(id) ?? false),
+      isFenced: (id) => context.node(id)?.status === "fenced" || (state.offline?.includes(id) ?? false),
     }, this.#clock.monotonicMs());
     if (isNewRole) this.#watchers.notify();
     this.reviewIsr();
@@ -209,11 +242,15 @@ export class Partition {
       const code = clientEpoch < this.leaderEpoch ? ErrorCode.FencedLeaderEpoch : ErrorCode.UnknownLeaderEpoch;
       throw new KafkaError(code, `${this.name} is in leader epoch ${this.leaderEpoch}, not ${clientEpoch}`);
     }
-    if (!this.isLeader) throw notLeader(this.name);
+    if (!this.isLeader) throw this.notLeader();
+  }
+
+  notLeader(): KafkaError {
+    return notLeader(this.name);
   }
 
   /** Returns the original if the batch is a retry. Throws if its producer may not write it now. */
-  checkTurn(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
+  checkSequence(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
     const { producers, transactions, endOffset, storage } = this.log;
     // With no state the producer may have expired, unless nothing was ever written.
     const original = producers.check(header, isFirstOfProducer || endOffset === 0);
@@ -232,7 +269,29 @@ export class Partition {
     }
   }
 
-  /** Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. */
+  /**
+   * Every client's write, over Kafka or HTTP: validates the batch, appends it, counts it and waits for `acks`. A refusal
+   * is thrown synchronously, unless it comes after a gate. The batch is stamped in place, and may be reused on return.
+   */
+  produce(batch: Uint8Array, header: BatchHeader, options: ProduceOptions): Promise<Produced> {
+    // A setting that has changed since a batch was stored must not turn its retry into a failure.
+    const isExempt = options.isBuiltByBroker || this.log.producers.findOriginal(header) !== undefined;
+    // Even an exempt batch must be well formed, or followers would refuse it and ask for it again without end.
+    validateProducedBatch(batch, {
+      maxBytes: isExempt ? batch.length : this.config["max.message.bytes"],
+      allowZstd: options.allowZstd,
+      requireKeys: !isExempt && this.config["cleanup.policy"].includes("compact"),
+    });
+    const gate = options.admit?.(this);
+    if (!gate) return this.#appendAndWait(batch, options);
+    const copy = batch.slice();
+    return gate(() => this.#appendAndWait(copy, options));
+  }
+
+  /**
+   * Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. The broker's own records,
+   * such as markers and committed offsets, enter here.
+   */
   append(batch: Uint8Array, acks: -1 | 1, maxBytes = this.config["max.message.bytes"]): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
@@ -250,7 +309,7 @@ export class Partition {
     const lacksReplicas = acks === -1 && !this.#tracker!.canCommit(nowMs);
     let original: StoredBatch | undefined;
     try {
-      original = this.checkTurn(header);
+      original = this.checkSequence(header);
     } catch (error) {
       // The same shortage may have kept out the batch before this one.
       throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
@@ -307,7 +366,7 @@ export class Partition {
     if (!tracker) return;
     this.#advance();
     const nowMs = this.#clock.monotonicMs();
-    if (tracker.review(this.highWatermark, nowMs)) this.home.onIsrProposal();
+    if (tracker.review(this.highWatermark, nowMs)) this.context.onIsrProposal();
     if (!tracker.canCommit(nowMs)) this.#awaitingCommit.abandon(ErrorCode.NotEnoughReplicasAfterAppend);
   }
 
@@ -324,8 +383,14 @@ export class Partition {
       await change(this.log);
     } finally {
       this.#isRewriting = false;
-      if (this.state.leader === this.home.nodeId) this.home.onLeadershipDeferred();
+      if (this.state.leader === this.context.nodeId) this.context.onLeadershipDeferred();
     }
+  }
+
+  #appendAndWait(batch: Uint8Array, { acks, timeoutMs }: ProduceOptions): Promise<Produced> {
+    const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = this.append(batch, acks);
+    this.context.traffic.countIn(this.id.topicId, batch.length, nextOffset - baseOffset);
+    return acknowledged(timeoutMs).then((errorCode) => ({ errorCode, baseOffset, logAppendTimeMs }));
   }
 
   /** No limit on size may keep a transaction from ending, or fail the retry of what is stored. */
@@ -348,16 +413,16 @@ export class Partition {
       return true;
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
-      this.home.onLeadershipFailed();
+      this.context.onLeadershipFailed();
       return false;
     }
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {
     // A transaction that could not end would hold back retention, which is what makes room.
-    if (!this.#mayUseReserve && !header.control) this.home.space.admit(this.volume, batch.length);
+    if (!this.#mayUseReserve && !header.control) this.context.space.admit(this.volume, batch.length);
     if (this.#isForDeadLetters) {
-      this.#bytesInReserve = this.home.space.isRefusing(this.volume) ? this.#bytesInReserve + batch.length : 0;
+      this.#bytesInReserve = this.context.space.isRefusing(this.volume) ? this.#bytesInReserve + batch.length : 0;
     }
     this.log.append(batch, header);
   }

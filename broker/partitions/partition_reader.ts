@@ -2,6 +2,7 @@ import { ClosedError, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { findAborted } from "../../storage/aborted.ts";
 import { type CheckedBatches, CheckedReader } from "../../storage/checked_reader.ts";
+import type { Log } from "../../storage/log.ts";
 import {
   type Batches,
   copyBatches,
@@ -11,7 +12,8 @@ import {
   type TimedOffset,
 } from "../../storage/log_reader.ts";
 import type { Span } from "../../storage/transactions.ts";
-import { notLeader, type Partition } from "./partition.ts";
+import type { Volume } from "../../storage/volume.ts";
+import type { PartitionState } from "../metadata/records.ts";
 
 /** Kafka's isolation levels. Either way a reader sees only what is replicated; these are about transactions. */
 export enum Isolation {
@@ -30,6 +32,20 @@ interface CommittedCopy {
   readonly aborted: readonly Span[];
 }
 
+/** What a reader needs of its `Partition`. */
+interface ReadablePartition {
+  readonly name: string;
+  readonly log: Log;
+  readonly volume: Volume;
+  readonly state: PartitionState;
+  readonly isLeader: boolean;
+  readonly leaderEpoch: number;
+  readonly startOffset: number;
+  readonly stableOffset: number;
+  readonly highWatermark: number;
+  notLeader(): KafkaError;
+}
+
 /** The log itself, or a reader that checks what it holds. */
 type Source = Pick<CheckedReader, "read">;
 
@@ -37,7 +53,7 @@ type Source = Pick<CheckedReader, "read">;
 export class PartitionReader {
   readonly #checked: CheckedReader;
 
-  constructor(private readonly partition: Partition) {
+  constructor(private readonly partition: ReadablePartition) {
     this.#checked = new CheckedReader(partition.log, partition.volume.scratch, () => partition.state.gapEndOffset ?? 0);
   }
 
@@ -150,7 +166,7 @@ export class PartitionReader {
         throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot read ${partition.name}: ${messageOf(error)}`);
       }
     }
-    throw notLeader(partition.name); // Every client answers this by asking again.
+    throw partition.notLeader(); // Every client answers this by asking again.
   }
 }
 

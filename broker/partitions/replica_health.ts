@@ -3,9 +3,9 @@
  * Slowness is always judged against the replicas that would remain, so a site whose disks are all slow keeps them all.
  */
 import type { LogStore } from "../../storage/log_store.ts";
+import type { Cluster } from "../cluster/call_node.ts";
 import type { Peer } from "../peers/peers.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import type { Cluster } from "../services.ts";
 
 /** What an unset `replica.lag.time.max.ms` stands for. */
 const DEFAULT_MAX_STALL_MS = 2500;

@@ -2,22 +2,36 @@ import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.
 import { messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
+import type { DiskSpace } from "../../storage/disk_space.ts";
 import type { Log } from "../../storage/log.ts";
 import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
+import type { Traffic } from "../base/traffic.ts";
+import type { Cluster } from "../cluster/call_node.ts";
+import type { Metadata } from "../cluster/metadata.ts";
 import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
-import type { Metadata } from "../cluster/metadata.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
-import type { Services } from "../services.ts";
-import { reportLateRecords } from "../uplink/late_records.ts";
-import { describeLogsToPeers, handOverRecords } from "../replication/former_replica.ts";
 import { IsrReporter } from "./isr_reporter.ts";
-import { notLeader, Partition, type PartitionHome, type PartitionId } from "./partition.ts";
+import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
 import { ReplicaHealth } from "./replica_health.ts";
 
 const RETRY_MS = 1000;
+
+interface ReplicasContext extends Cluster {
+  readonly config: BrokerConfig;
+  readonly space: DiskSpace;
+  readonly traffic: Traffic;
+}
+
+/** What must happen before a log is removed, so that no record goes with it unnoticed. After a rejection it is tried again. */
+export interface BeforeRemoval {
+  /** For a partition that has moved to other nodes. Resolves once its leader has all that is committed in the log. */
+  handOver(topic: TopicState, stored: StoredLog): Promise<void>;
+  /** Reports the records, if any, that the uplink had not forwarded when their topic was deleted. */
+  reportUnforwarded(stored: StoredLog): Promise<void>;
+}
 
 /** Keeps this node's partitions, and their directories, in step with the metadata. */
 export class Replicas {
@@ -28,32 +42,32 @@ export class Replicas {
   readonly #diskWork = new Serial();
   readonly #retry: Alarm;
   readonly #isrReporter: IsrReporter;
-  readonly #home: PartitionHome;
+  readonly #context: PartitionContext;
   /** The logs that have served in this process. */
   readonly #served = new WeakSet<Log>();
   /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
   readonly #handOvers = new WeakMap<Log, "running" | "done">();
-  readonly #handOver: (topic: TopicState, stored: StoredLog) => Promise<void>;
-  readonly #reportLateRecords: (stored: StoredLog) => Promise<void>;
+  readonly #config: BrokerConfig;
+  readonly #metadata: Metadata;
+  readonly #nodeId: number;
   #subscription?: Disposable;
 
   constructor(
     private readonly directory: DataDirectory,
     private readonly logs: LogStore,
-    private readonly config: BrokerConfig,
-    private readonly metadata: Metadata,
-    private readonly nodeId: number,
-    { space, peers, problems }: Pick<Services, "space" | "peers" | "problems">,
+    { config, metadata, nodeId, peers, space, traffic }: ReplicasContext,
+    private readonly beforeRemoval: BeforeRemoval,
   ) {
-    this.#handOver = (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored);
-    this.#reportLateRecords = (stored) => reportLateRecords({ metadata, problems }, stored);
-    describeLogsToPeers(peers, this);
+    this.#config = config;
+    this.#metadata = metadata;
+    this.#nodeId = nodeId;
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
-    this.#home = {
+    this.#context = {
       clock: directory.host.clock,
       space,
+      traffic,
       nodeId,
       health: this.health,
       maxTransactionMs: config.settings["transaction.max.timeout.ms"],
@@ -67,7 +81,7 @@ export class Replicas {
 
   /** Call once the image is current: an old one would make good directories look unknown. */
   start(): void {
-    this.#subscription = this.metadata.onChange(() => this.#reconcile());
+    this.#subscription = this.#metadata.onChange(() => this.#reconcile());
     this.logs.onFailure(() => this.#dropFailed());
     this.#reconcile();
   }
@@ -91,13 +105,13 @@ export class Replicas {
   }
 
   partition(topicName: string, index: number): Partition | undefined {
-    const topic = this.metadata.image.topics.get(topicName);
+    const topic = this.#metadata.image.topics.get(topicName);
     return topic && this.#partitions.get(topic.id)?.get(index);
   }
 
   /** The partition that a client names, which this node must lead. Throws what the client needs to hear otherwise. */
   leader(topicRef: TopicRef, index: number, clientEpoch?: number): Partition {
-    const topic = this.metadata.image.topic(topicRef);
+    const topic = this.#metadata.image.topic(topicRef);
     if (!topic) throw "id" in topicRef ? unknownTopicId(topicRef.id) : unknownTopic(topicRef.name);
     if (!topic.partitions[index]) {
       throw new KafkaError(
@@ -147,8 +161,8 @@ export class Replicas {
   /** Synchronous with the image, so that no request is served under a state that has been superseded. */
   #updatePartitions(): void {
     for (const [topicId, partitions] of this.#partitions) {
-      const topic = this.metadata.image.topicsById.get(topicId);
-      const config = topic && topicConfig(this.config, this.metadata.image, this.nodeId, topic);
+      const topic = this.#metadata.image.topicsById.get(topicId);
+      const config = topic && topicConfig(this.#config, this.#metadata.image, this.#nodeId, topic);
       for (const [index, partition] of partitions) {
         if (config && this.#holds(topic, index)) {
           partition.update(topic.partitions[index], config);
@@ -167,7 +181,7 @@ export class Replicas {
     await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
       if (!this.#isHandedOver(stored)) return;
       if (this.#isDisposable(stored)) {
-        await this.#reportLateRecords(stored);
+        await this.beforeRemoval.reportUnforwarded(stored);
         return await this.logs.delete(stored);
       }
       const path = await this.logs.setAside(stored);
@@ -180,11 +194,11 @@ export class Replicas {
   /** Starts a hand-over if one is needed. That waits for another node, so it must not hold up the work on the disk. */
   #isHandedOver(stored: StoredLog): boolean {
     const { log, topicId, index } = stored;
-    const topic = topicId === undefined ? undefined : this.metadata.image.topicsById.get(topicId);
+    const topic = topicId === undefined ? undefined : this.#metadata.image.topicsById.get(topicId);
     if (!topic?.partitions[index] || this.#handOvers.get(log) === "done") return true;
     if (this.#handOvers.has(log)) return false;
     this.#handOvers.set(log, "running");
-    this.#handOver(topic, stored).then(() => {
+    this.beforeRemoval.handOver(topic, stored).then(() => {
       // The partition may have come back meanwhile.
       if (this.#handOvers.has(log)) this.#handOvers.set(log, "done");
       this.#retry.ringWithin(0);
@@ -200,7 +214,7 @@ export class Replicas {
 
   /** Only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
   #isDisposable({ topicId, index, log }: StoredLog): boolean {
-    const { image } = this.metadata;
+    const { image } = this.#metadata;
     if (topicId === undefined) return false;
     const state = image.partition({ topicId, index });
     if (!state) return image.deletedTopicIds.has(topicId);
@@ -208,7 +222,7 @@ export class Replicas {
   }
 
   async #openWanted(): Promise<void> {
-    const wanted = this.metadata.image.topics.values().flatMap((topic) =>
+    const wanted = this.#metadata.image.topics.values().flatMap((topic) =>
       [...topic.partitions.keys()]
         .filter((index) => this.#holds(topic, index) && !this.#partitions.get(topic.id)?.has(index))
         .map((index) => ({ topicName: topic.name, topicId: topic.id, index }))
@@ -221,29 +235,29 @@ export class Replicas {
     }
   }
 
-  async #open(id: PartitionId): Promise<void> {
+  async #open(id: NamedTopicIdPartition): Promise<void> {
     if (!this.#subscription) return;
     // Its log may be on a disk that will come back, so it must not be made anew on another.
-    if (this.metadata.image.partition(id)?.offline?.includes(this.nodeId)) return;
+    if (this.#metadata.image.partition(id)?.offline?.includes(this.#nodeId)) return;
     const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
     // If the image has changed meanwhile, another round is already queued.
-    const topic = this.metadata.image.topicsById.get(id.topicId);
+    const topic = this.#metadata.image.topicsById.get(id.topicId);
     if (!stored?.log.isOpen || !topic || !this.#holds(topic, id.index)) return;
-    const partition = new Partition(this.#home, id, stored.log, stored.volume);
+    const partition = new Partition(this.#context, id, stored.log, stored.volume);
     this.#served.add(stored.log);
     this.#handOvers.delete(stored.log);
-    partition.update(topic.partitions[id.index], topicConfig(this.config, this.metadata.image, this.nodeId, topic));
+    partition.update(topic.partitions[id.index], topicConfig(this.#config, this.#metadata.image, this.#nodeId, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
   }
 
   #holds(topic: TopicState | undefined, index: number): boolean {
     // The id is no longer this node's if another directory has taken it over.
-    const isOwnId = this.metadata.image.nodes.get(this.nodeId)?.directoryId === this.directory.identity.directoryId;
-    return isOwnId && (topic?.partitions[index]?.replicas.includes(this.nodeId) ?? false);
+    const isOwnId = this.#metadata.image.nodes.get(this.#nodeId)?.directoryId === this.directory.identity.directoryId;
+    return isOwnId && (topic?.partitions[index]?.replicas.includes(this.#nodeId) ?? false);
   }
 
   #topicOf({ topicId, topicName }: StoredLog): TopicState | undefined {
-    const { image } = this.metadata;
+    const { image } = this.#metadata;
     return topicId === undefined ? image.topics.get(topicName) : image.topicsById.get(topicId);
   }
 }

@@ -23,7 +23,7 @@ const describeLog = method(
   is.object({ ...LogHistory.fields, endOffset: is.natural, sparseBelow: is.natural }),
 );
 
-export function describeLogsToPeers(peers: Peers, replicas: Pick<Replicas, "leader">): void {
+export function describeLogsToPeers(peers: Peers, replicas: Replicas): void {
   peers.handle(describeLog, ({ topicId, index, leaderEpoch }) => {
     const { startOffset, endOffset, epochs, marks } = replicas.leader({ id: topicId }, index, leaderEpoch).log;
     return { startOffset, endOffset, epochs: epochs.snapshot(), sparseBelow: marks.sparseBelow };

@@ -5,16 +5,16 @@ import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts"
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
-import { ContentError, validateProducedBatch } from "../../../protocol/validate_batch.ts";
+import { ContentError } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
-import { notLeader, type Partition } from "../../partitions/partition.ts";
+import type { AppendGate, Partition, Produced, ProduceOptions } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
 import type { Admission } from "../../coordinators/transactions/messages.ts";
 import { isInTransaction } from "../../coordinators/transactions/participant.ts";
 import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
-import { isResent, noteRefusal, takeRefusalBefore } from "../refused_batches.ts";
+import { isResent, noteRefusal, type SentBatch, takeRefusalBefore } from "../refused_batches.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../config/limits.ts";
 
 type Request = RequestOf<typeof produceApi>;
@@ -40,9 +40,12 @@ export const produce = handler(
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
       topicId: topic.topicId,
-      partitionResponses: topic.partitionData.map((data) =>
-        append(request, call, topic, data, services, waits, deadlineMs)
-      ),
+      partitionResponses: topic.partitionData.map(({ index, records }) => {
+        const batch = records ?? NO_BYTES;
+        const write = new PartitionWrite(services, request, call, topic, index, batch);
+        waits.push(write.run(batch, deadlineMs));
+        return write.response;
+      }),
     }));
     if (request.acks !== 0) {
       return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
@@ -80,35 +83,109 @@ function withHints(responses: Response["responses"], version: number, hints: Lea
   return { responses, nodeEndpoints: hints.nodeEndpoints };
 }
 
-/** The response is final once the promise that this adds to `waits` has resolved. */
-function append(
-  request: Request,
-  { version, permit, session }: Call,
-  topic: TopicData,
-  { index, records }: TopicData["partitionData"][number],
-  services: Services,
-  waits: Promise<unknown>[],
-  deadlineMs: number,
-): PartitionResponse {
-  const { acks, timeoutMs } = request;
-  const response: PartitionResponse = { index, errorCode: ErrorCode.None, baseOffset: -1 };
-  const batch = records ?? NO_BYTES;
-  const header = readBatchHeader(batch);
-  const sent = { topic: version >= 13 ? topic.topicId : topic.name, index, header };
-  const refusalBefore = takeRefusalBefore(session, sent);
-  let partition: Partition | undefined;
-  const store = (batch: Uint8Array): Promise<void> => {
-    response.logStartOffset = partition!.startOffset;
-    const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = partition!.append(batch, acks === -1 ? -1 : 1);
-    services.meters.traffic.countIn(partition!.id.topicId, batch.length, nextOffset - baseOffset);
-    return acknowledged(Math.max(timeoutMs, MIN_TIMEOUT_MS)).then((errorCode) => {
-      if (errorCode) noteRefusal(session, sent, errorCode);
-      Object.assign(response, errorCode ? { errorCode } : { baseOffset, logAppendTimeMs });
-    });
-  };
-  const report = async (error: unknown): Promise<ErrorCode> => {
+/** One batch of a request: what Kafka's protocol adds to `Partition.produce`, and the response for it. */
+class PartitionWrite implements ProduceOptions {
+  readonly response: PartitionResponse;
+  readonly acks: -1 | 1;
+  readonly timeoutMs: number;
+  readonly allowZstd: boolean;
+  readonly isBuiltByBroker = false;
+  readonly #sent: SentBatch;
+  /** Set if this producer's previous batch for the partition, on this connection, was refused. */
+  readonly #refusalBefore: ReturnType<typeof takeRefusalBefore>;
+  #partition?: Partition;
+
+  constructor(
+    private readonly services: Services,
+    private readonly request: Request,
+    private readonly call: Call,
+    private readonly topic: TopicData,
+    index: number,
+    batch: Uint8Array,
+  ) {
+    this.response = { index, errorCode: ErrorCode.None, baseOffset: -1 };
+    this.acks = request.acks === -1 ? -1 : 1;
+    this.timeoutMs = Math.max(request.timeoutMs, MIN_TIMEOUT_MS);
+    this.allowZstd = call.version >= 7;
+    this.#sent = { topic: call.version >= 13 ? topic.topicId : topic.name, index, header: readBatchHeader(batch) };
+    this.#refusalBefore = takeRefusalBefore(call.session, this.#sent);
+  }
+
+  /** The response is final once this resolves. An immediate refusal is in it already on return. */
+  run(batch: Uint8Array, deadlineMs: number): Promise<unknown> {
+    const { header } = this.#sent;
+    try {
+      const partition = this.#partition = this.#findLeader();
+      refuseIfInternal(partition.id.topicName);
+      if (this.services.host.clock.monotonicMs() > deadlineMs && header.codec !== Codec.None) {
+        throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
+      }
+      return partition.produce(batch, header, this)
+        .then((produced) => this.#answer(produced), (error) => this.#refuse(error));
+    } catch (error) {
+      return this.#refuse(error);
+    }
+  }
+
+  /** Keeps the producer's batches in order, and has the coordinator confirm one that opens a transaction. */
+  admit(partition: Partition): AppendGate | undefined {
+    const { header } = this.#sent;
+    const { producers } = partition.log;
+    // The partition would take any sequence from a producer that it does not know, and then never the earlier one.
+    if (this.#refusalBefore && !producers.get(header.producerId)) {
+      throw new KafkaError(ErrorCode.OutOfOrderSequenceNumber, "The batch before this one was refused");
+    }
+    const mayOvertake = producers.isUnheardOf(header) && this.services.metadata.image.nodes.size > 1;
+    const admission = admissionFor(this.request, this.call.version, partition, header);
+    if (mayOvertake) askForRetry(partition, header);
+    if (admission) return this.#gateFor(partition, admission);
+    this.response.logStartOffset = partition.startOffset;
+  }
+
+  #gateFor(partition: Partition, admission: Admission): AppendGate {
+    return (append) =>
+      this.services.participant.admit(partition, admission, () => {
+        this.response.logStartOffset = partition.startOffset;
+        return append();
+      });
+  }
+
+  #findLeader(): Partition {
+    const { services, topic, request: { acks, transactionalId }, call: { version, permit } } = this;
+    if (version < 3) {
+      throw new KafkaError(ErrorCode.UnsupportedVersion, "Message formats before Kafka 0.11 are not stored");
+    }
+    if (acks !== -1 && acks !== 0 && acks !== 1) {
+      throw new KafkaError(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not 0, 1 or -1`);
+    }
+    const ref = version >= 13 ? { id: topic.topicId } : topic;
+    if (transactionalId !== null) permit.require("transactionalId", transactionalId);
+    permit.requireTopic(services.metadata.image, ref);
+    return services.replicas.leader(ref, this.#sent.index);
+  }
+
+  #answer({ errorCode, baseOffset, logAppendTimeMs }: Produced): void {
+    const { response } = this;
+    if (errorCode) {
+      noteRefusal(this.call.session, this.#sent, errorCode);
+      response.errorCode = errorCode;
+    } else {
+      response.baseOffset = baseOffset;
+      response.logAppendTimeMs = logAppendTimeMs;
+    }
+  }
+
+  #refuse(error: unknown): Promise<ErrorCode> {
+    const refusal = this.#report(error);
+    noteRefusal(this.call.session, this.#sent, refusal);
+    return refusal;
+  }
+
+  async #report(error: unknown): Promise<ErrorCode> {
+    const { response } = this;
+    const partition = this.#partition;
     const { errorCode, errorMessage } = errorFields(error);
-    Object.assign(response, { errorCode: codeFor(errorCode, version), errorMessage });
+    Object.assign(response, { errorCode: codeFor(errorCode, this.call.version), errorMessage });
     if (error instanceof ContentError) {
       response.logStartOffset = partition!.startOffset;
       response.recordErrors = error.culprits.map((batchIndex) => ({
@@ -117,59 +194,15 @@ function append(
       }));
     }
     if (partition && errorCode === ErrorCode.OutOfOrderSequenceNumber) {
-      const inherited = await refusalBefore;
+      const inherited = await this.#refusalBefore;
       if (inherited && isResent(inherited)) {
         Object.assign(response, { errorCode: inherited, errorMessage: "The batch before this one must be sent again" });
-      } else if (await isLeadershipUnconfirmed(services, partition)) {
-        Object.assign(response, errorFields(notLeader(partition.name)));
+      } else if (await isLeadershipUnconfirmed(this.services, partition)) {
+        Object.assign(response, errorFields(partition.notLeader()));
       }
     }
     return response.errorCode!;
-  };
-  const refuse = (error: unknown): Promise<ErrorCode> => {
-    const refusal = report(error);
-    noteRefusal(session, sent, refusal);
-    return refusal;
-  };
-
-  try {
-    if (version < 3) {
-      throw new KafkaError(ErrorCode.UnsupportedVersion, "Message formats before Kafka 0.11 are not stored");
-    }
-    if (acks !== -1 && acks !== 0 && acks !== 1) {
-      throw new KafkaError(ErrorCode.InvalidRequiredAcks, `acks is ${acks}, not 0, 1 or -1`);
-    }
-    const ref = version >= 13 ? { id: topic.topicId } : topic;
-    if (request.transactionalId !== null) permit.require("transactionalId", request.transactionalId);
-    permit.requireTopic(services.metadata.image, ref);
-    partition = services.replicas.leader(ref, index);
-    refuseIfInternal(partition.id.topicName);
-    if (services.host.clock.monotonicMs() > deadlineMs && header.codec !== Codec.None) {
-      throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
-    }
-    const { producers } = partition.log;
-    // A setting that has changed since a batch was stored must not turn its retry into a failure.
-    const isRetry = producers.findOriginal(header) !== undefined;
-    validateProducedBatch(batch, {
-      maxBytes: isRetry ? batch.length : partition.config["max.message.bytes"],
-      allowZstd: version >= 7,
-      requireKeys: !isRetry && partition.config["cleanup.policy"].includes("compact"),
-    });
-    // The partition would take any sequence from a producer that it does not know, and then never the earlier one.
-    if (refusalBefore && !producers.get(header.producerId)) {
-      throw new KafkaError(ErrorCode.OutOfOrderSequenceNumber, "The batch before this one was refused");
-    }
-    const mayOvertake = producers.isUnheardOf(header) && services.metadata.image.nodes.size > 1;
-    const admission = admissionFor(request, version, partition, header);
-    if (mayOvertake) askForRetry(partition, header);
-    if (admission) {
-      const copy = batch.slice(); // The socket's buffer is reused meanwhile.
-      waits.push(services.participant.admit(partition, admission, () => store(copy)).catch(refuse));
-    } else waits.push(store(batch));
-  } catch (error) {
-    waits.push(refuse(error));
   }
-  return response;
 }
 
 /**
@@ -177,7 +210,7 @@ function append(
  * retries its oldest batch first, so the one that comes after this refusal is the right one to start with.
  */
 function askForRetry(partition: Partition, header: BatchHeader): never {
-  partition.checkTurn(header); // From here on, no later batch is taken.
+  partition.checkSequence(header); // From here on, no later batch is taken.
   throw new KafkaError(
     ErrorCode.NotEnoughReplicas,
     `${partition.name} does not know producer ${header.producerId}; send the oldest unconfirmed batch again`,
@@ -201,7 +234,7 @@ function admissionFor(
   if (isInTransaction(partition, header)) return undefined;
   // From version 12 a producer does not announce its partitions, and starts each transaction's sequences at 0.
   const joins = version >= 12;
-  const isRetry = partition.checkTurn(header, { isFirstOfProducer: joins }) !== undefined;
+  const isRetry = partition.checkSequence(header, { isFirstOfProducer: joins }) !== undefined;
   const { producerId, producerEpoch } = header;
   return isRetry ? undefined : { transactionalId, producerId, producerEpoch, joins };
 }
