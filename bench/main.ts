@@ -18,6 +18,7 @@ interface Options {
   slowSync?: number;
   executable?: string;
   chart?: string;
+  tables?: string;
 }
 
 await new Command("deno task bench")
@@ -30,6 +31,7 @@ await new Command("deno task bench")
   .option("--slow-sync <ms>", "add this delay to every fsync of both brokers, as slow flash would", milliseconds)
   .option("--executable <file>", "measure this build of Rivulet instead of building one")
   .option("--chart <file>", "draw the throughput scenarios as an SVG")
+  .option("--tables <file>", "also write the results to this Markdown file, replacing it")
   .addHelpText("after", ["\nScenarios:", ...SCENARIOS.map(({ name, about }) => `  ${name}: ${about}`)].join("\n"))
   .action(bench)
   .parseAsync()
@@ -39,9 +41,9 @@ await new Command("deno task bench")
     fail([explanation]);
   });
 
-async function bench(names: string[], { quick = false, slowSync, executable, chart }: Options): Promise<void> {
+async function bench(names: string[], { quick = false, slowSync, executable, chart, tables }: Options): Promise<void> {
   const scenarios = SCENARIOS.filter(({ name, isLong }) => names.length === 0 ? !isLong : names.includes(name));
-  const obstacles = obstaclesTo({ isFullRun: names.length === 0, executable, chart });
+  const obstacles = obstaclesTo({ isFullRun: names.length === 0, executable, outputs: [chart, tables] });
   if (obstacles.length > 0) return fail(obstacles);
   if (!executable) await buildExecutable(DEFAULT_EXECUTABLE);
 
@@ -57,12 +59,16 @@ async function bench(names: string[], { quick = false, slowSync, executable, cha
     if (scenarios.length > 1) console.error(formatTable(comparisons.slice(-1)));
   }
 
-  console.log(`\n${formatTable(comparisons)}\n`);
+  const report = [
+    formatTable(comparisons),
+    scenarios.map(({ name, about }) => `- ${name}: ${about}`).join("\n"),
+    await describeMachine(scratch),
+    ...slowSync ? [`Every sync was delayed by ${slowSync} ms.`] : [],
+    ...quick ? ["A quick run: the counts are too small for the figures to mean anything."] : [],
+  ].join("\n\n");
+  console.log(`\n${report}`);
+  if (tables) await Deno.writeTextFile(tables, `# Benchmark results\n\n${report}\n`);
   if (chart) await draw(comparisons, chart);
-  for (const { name, about } of scenarios) console.log(`- ${name}: ${about}`);
-  console.log(`\n${await describeMachine(scratch)}`);
-  if (slowSync) console.log(`Every sync was delayed by ${slowSync} ms.`);
-  if (quick) console.log("A quick run: the counts are too small for the figures to mean anything.");
   fail(brokenLimits(comparisons));
 }
 

@@ -15,15 +15,18 @@ interface Plan {
   /** Named scenarios need only some of the programs, and are left to find out which. */
   isFullRun: boolean;
   executable?: string;
-  chart?: string;
+  /** The files to write, where they were asked for. */
+  outputs: (string | undefined)[];
 }
 
 /** A line for each reason not to start. */
-export function obstaclesTo({ isFullRun, executable, chart }: Plan): string[] {
+export function obstaclesTo({ isFullRun, executable, outputs }: Plan): string[] {
   const obstacles = isFullRun ? Object.keys(PROGRAMS).filter((name) => !isOnPath(name)).map(notOnPath) : [];
   if (executable && !existsSync(executable)) obstacles.push(`Cannot measure ${executable}: there is no such file`);
-  if (chart && !existsSync(dirname(chart))) {
-    obstacles.push(`Cannot write ${chart}: there is no directory ${dirname(chart)}`);
+  for (const file of outputs) {
+    if (file && !existsSync(dirname(file))) {
+      obstacles.push(`Cannot write ${file}: there is no directory ${dirname(file)}`);
+    }
   }
   return obstacles;
 }

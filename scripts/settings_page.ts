@@ -7,12 +7,16 @@ export const PAGE = new URL("../docs/configuration.md", import.meta.url);
 
 const code = (text: string) => `\`${text}\``;
 
+/** A range is enough to show that a setting takes a whole number. */
+const inBrief = (accepts: string) =>
+  accepts.replace(/^a (?:64-bit )?whole number from (-?\d+) up/, "$1 or more").replace(/^a whole number from /, "");
+
 function details(setting: Setting): string[] {
   const fallback = formatValue(setting, setting.name, setting.default);
   return [
     namesOf(setting).map(code).join("<br>"),
     fallback === null ? "unset" : code(fallback),
-    setting.type.accepts,
+    inBrief(setting.type.accepts),
     setting.description,
   ];
 }

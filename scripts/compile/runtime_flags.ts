@@ -1,4 +1,4 @@
-/** docs/building.md has the measurements behind these. The `start` task in deno.json repeats them. */
+/** docs/building.md gives the reason for each. The `start` task in deno.json repeats them. */
 export const V8_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=25", "--expose-gc"];
 
 /** What both forms of the executable, and the npm package, give to Deno. */
