@@ -1,12 +1,12 @@
 import type { Page } from "../../protocol/client/consumer.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { concat } from "../../protocol/writer.ts";
+import { FIELDS } from "../choices.ts";
 import { oneLine } from "../one_line.ts";
 import { recordToJson } from "../record_json.ts";
 import { formatOf } from "../tuning.ts";
 import { separator, truth } from "../values.ts";
 import { timeOf } from "../wording.ts";
-import { FIELDS } from "./mod.ts";
 
 type Field = typeof FIELDS[number];
 

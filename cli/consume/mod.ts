@@ -1,9 +1,7 @@
 import { type Command, Option } from "commander";
+import { FIELDS, ISOLATION_LEVELS } from "../choices.ts";
 import { online, repeated, synonym, withTopics } from "../options.ts";
 import { choice, separator, time, whole } from "../values.ts";
-
-export const FIELDS = ["topic", "timestamp", "partition", "offset", "headers", "key", "value"] as const;
-export const ISOLATION_LEVELS = ["read_committed", "read_uncommitted"] as const;
 
 const HELP = `
 Starts at the end unless told otherwise, and waits for more until Ctrl-C. A group

@@ -1,10 +1,10 @@
 import { StartupError } from "../../host/mod.ts";
 import { EARLIEST, Isolation, LATEST } from "../../protocol/client/offsets.ts";
+import { ISOLATION_LEVELS } from "../choices.ts";
 import type { ConnectionOptions, OutputOptions, TopicOptions } from "../options.ts";
 import { someTopics } from "../selection.ts";
 import { tuningOf } from "../tuning.ts";
 import { choice, truth, whole } from "../values.ts";
-import { ISOLATION_LEVELS } from "./mod.ts";
 
 export interface ReadingOptions extends ConnectionOptions, OutputOptions, TopicOptions {
   readonly group?: string;

@@ -1,6 +1,6 @@
 /** What `dump-log` says of each thing that it meets: as facts for JSON, and as a line. */
 import { recordsIn, type StoredRecord } from "../../protocol/records.ts";
-import { CODECS } from "../produce/mod.ts";
+import { CODECS } from "../choices.ts";
 import { recordToJson } from "../record_json.ts";
 import { count, timeOf } from "../wording.ts";
 import type { Piece } from "./walk.ts";

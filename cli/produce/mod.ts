@@ -1,10 +1,7 @@
 import { type Command, Option } from "commander";
+import { ACKS, CODECS } from "../choices.ts";
 import { online, repeated, synonym, withTopics } from "../options.ts";
 import { choice, separator, whole } from "../values.ts";
-
-export const ACKS = ["all", "-1", "1", "0"] as const;
-/** In the order of their numbers in a batch. */
-export const CODECS = ["none", "gzip", "snappy", "lz4", "zstd"] as const;
 
 const HELP = `
 Each line is a record, byte for byte, without its LF or CRLF. Exits with 0 only

@@ -1,8 +1,8 @@
 import type { ProducerOptions } from "../../protocol/client/producer.ts";
+import { ACKS, CODECS } from "../choices.ts";
 import type { ConnectionOptions, OutputOptions, TopicOptions } from "../options.ts";
 import { tuningOf } from "../tuning.ts";
 import { choice, whole } from "../values.ts";
-import { ACKS, CODECS } from "./mod.ts";
 
 /** Well within the 100 MiB that brokers take in a request. Past that they hang up, and do not say why. */
 export const MAX_RECORD_BYTES = 64 * 1024 * 1024;
