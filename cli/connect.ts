@@ -3,7 +3,7 @@ import { StartupError } from "../host/mod.ts";
 import { Client } from "../protocol/client/client.ts";
 import { type ClientOptions, parseProtocol, parseServers, securityOf } from "../protocol/client/options.ts";
 import { KafkaError } from "../protocol/errors.ts";
-import { MAX_STRING_BYTES } from "../protocol/schema.ts";
+import { MAX_STRING_BYTES, StringTooLongError } from "../protocol/schema.ts";
 import { checkedTls } from "./certificates.ts";
 import { readSecret } from "./environment.ts";
 import { stderrLogger } from "./logging.ts";
@@ -36,7 +36,7 @@ export async function withClient<Result>(
     await client.metadata([]);
     return await work(client);
   } catch (cause) {
-    if (cause instanceof RangeError && cause.message.startsWith("Cannot encode a string")) {
+    if (cause instanceof StringTooLongError) {
       throw new StartupError(`Cannot ${action}: a name or value is over ${MAX_STRING_BYTES} bytes; shorten it`);
     }
     throw cause instanceof KafkaError ? new StartupError(explain(cause, action), { cause }) : cause;

@@ -22,6 +22,9 @@ export const ZERO_UUID = "AAAAAAAAAAAAAAAAAAAAAA";
 export const NO_BYTES: Uint8Array = new Uint8Array(0);
 export const MAX_STRING_BYTES = 0x7fff;
 
+/** A string that is over `MAX_STRING_BYTES` was given to be encoded. */
+export class StringTooLongError extends RangeError {}
+
 function primitive<Value>(
   kind: string,
   zero: Value,
@@ -103,7 +106,9 @@ export const string: NullCapable<string> = sized("string", "", int16, (reader, l
   return text;
 }, (writer, value: string) => {
   const encoded = utf8.encode(value);
-  if (encoded.length > MAX_STRING_BYTES) throw new RangeError(`Cannot encode a string of ${encoded.length} bytes`);
+  if (encoded.length > MAX_STRING_BYTES) {
+    throw new StringTooLongError(`Cannot encode a string of ${encoded.length} bytes`);
+  }
   writeLength(writer, int16, encoded.length);
   writer.bytes(encoded);
 });

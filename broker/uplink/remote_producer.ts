@@ -2,22 +2,24 @@
  * Writes to the remote, in transactions or merely in order. It never sends a record twice: after any failure it is given
  * up, and the next one fences it. It speaks the transaction protocol from before KIP-890, which every broker has.
  */
+import { Backoff, retry } from "../../host/retry.ts";
 import type { BatchHeader, Codec } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import { type Client, KeyType } from "../../protocol/client/client.ts";
 import { accepted, errorOf } from "../../protocol/client/refusals.ts";
-import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, errorFields, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { addPartitionsToTxnApi } from "../../protocol/messages/add_partitions_to_txn.ts";
 import { endTxnApi } from "../../protocol/messages/end_txn.ts";
 import { initProducerIdApi } from "../../protocol/messages/init_producer_id.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { encodeBatch, type NewRecord, sequenceAfter } from "../../protocol/records.ts";
 import { free } from "../../protocol/writer.ts";
-import { patiently } from "../cluster/call_node.ts";
 import type { RemoteTopic } from "./remote_topics.ts";
 
 const PRODUCE_VERSION = 11;
 const END_TXN_VERSION = 4;
+const BEGIN_RETRY_MS = 50;
+const BEGIN_TIMEOUT_MS = 10_000;
 const REFUSALS_OF_TRANSACTIONS = [
   ErrorCode.TransactionalIdAuthorizationFailed,
   ErrorCode.UnsupportedVersion,
@@ -104,8 +106,15 @@ export class RemoteProducer {
         ([name, targets]) => ({ name, partitions: [...new Set(targets.map(({ index }) => index))] }),
       ),
     };
-    // A commit is answered before its markers are written, and only then can the next transaction begin.
-    return await patiently(this.client, [ErrorCode.ConcurrentTransactions], this.client.closed, async () => {
+    const policy = {
+      backoff: new Backoff(BEGIN_RETRY_MS),
+      timeoutMs: BEGIN_TIMEOUT_MS,
+      signal: this.client.closed,
+      // A commit is answered before its markers are written, and only then can the next transaction begin. Any other
+      // failure ends the session.
+      isRetriable: (error: unknown) => isRefusal(error, ErrorCode.ConcurrentTransactions),
+    };
+    return await retry(this.client.host.clock, policy, async () => {
       const refused = new Map<string, KafkaError>();
       const response = await this.coordinator.call(addPartitionsToTxnApi, request);
       for (const { name, resultsByPartition } of response.resultsByTopicV3AndBelow) {

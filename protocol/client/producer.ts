@@ -3,6 +3,7 @@
  * retries, and with acks=all the sequence numbers let a new leader recognise a batch that it already has.
  */
 import { Listeners, sleep, whenAborted } from "../../host/async.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import type { Codec } from "../batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../errors.ts";
 import { initProducerIdApi } from "../messages/init_producer_id.ts";
@@ -22,6 +23,7 @@ const REPLICATION_TIMEOUT_MS = 10_000;
 const CALL = { timeoutMs: REPLICATION_TIMEOUT_MS + 5000, maxVersion: 12 };
 /** Apache Kafka calls a topic unknown while it is creating it. */
 const CREATION_MS = 5000;
+const CREATION_RETRY_MS = 100;
 
 export interface ProducerOptions<Item> {
   readonly acks: -1 | 0 | 1;
@@ -216,13 +218,13 @@ export class Producer<Item extends NewRecord = NewRecord> {
   }
 }
 
-async function createdTopic(client: Client, name: string): Promise<TopicMetadata> {
-  const { clock } = client.host;
-  for (const deadlineMs = clock.monotonicMs() + CREATION_MS;; await sleep(clock, 100, client.closed)) {
-    try {
-      return await client.retry(() => client.topic(name, { mayCreate: true }));
-    } catch (error) {
-      if (!isRefusal(error, ErrorCode.UnknownTopicOrPartition) || clock.monotonicMs() > deadlineMs) throw error;
-    }
-  }
+function createdTopic(client: Client, name: string): Promise<TopicMetadata> {
+  const policy = {
+    backoff: new Backoff(CREATION_RETRY_MS),
+    timeoutMs: CREATION_MS,
+    signal: client.closed,
+    // A topic is unknown until its creation has reached this broker. `client.retry` deals with every other error.
+    isRetriable: (error: unknown) => isRefusal(error, ErrorCode.UnknownTopicOrPartition),
+  };
+  return retry(client.host.clock, policy, () => client.retry(() => client.topic(name, { mayCreate: true })));
 }
