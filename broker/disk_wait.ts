@@ -1,5 +1,6 @@
 /** What a start does about disks that are mounted late. `storage/mounts.ts` tells which are expected. */
 import { sleep } from "../host/async.ts";
+import { LogLimiter } from "../host/log_limiter.ts";
 import type { Host } from "../host/mod.ts";
 import type { DataDirectory } from "../storage/data_directory.ts";
 import { noteIfHidden, reportIfHidden } from "../storage/hidden_directory.ts";
@@ -8,7 +9,7 @@ import { lineOf, type Problem, type ProblemSink } from "./base/problem.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 
 const REVIEW_INTERVAL_MS = 1000;
-const REPEAT_WARNING_MS = 300_000;
+const WARNING_RATE = { lines: 1, intervalMs: 300_000 };
 
 /** A node needs its first directory, and any one of `log.dirs`. It starts without the others, and adds them later. */
 export async function findMissingDisk(host: Host, { dataDir, logDirs }: BrokerConfig): Promise<Problem | undefined> {
@@ -31,11 +32,9 @@ export async function waitForDisks(
   signal: AbortSignal,
 ): Promise<void> {
   using _ = problems.watch(() => missing ? [missing] : []);
-  for (let warnedMs = -Infinity; missing && !signal.aborted; missing = await findMissingDisk(host, config)) {
-    if (host.clock.monotonicMs() - warnedMs >= REPEAT_WARNING_MS) {
-      warnedMs = host.clock.monotonicMs();
-      host.logger.warn(`Waiting for a disk. ${lineOf(missing)}`);
-    }
+  const warnings = new LogLimiter(host.clock, WARNING_RATE);
+  for (; missing && !signal.aborted; missing = await findMissingDisk(host, config)) {
+    if (warnings.admit()) host.logger.warn(`Waiting for a disk. ${lineOf(missing)}`);
     await sleep(host.clock, REVIEW_INTERVAL_MS, signal);
   }
 }

@@ -1,5 +1,6 @@
 import { Histogram } from "../host/histogram.ts";
 import { logBug } from "../host/log_bug.ts";
+import { LogLimiter } from "../host/log_limiter.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import { isIoError, isShortage, type StorageContext } from "./context.ts";
@@ -9,7 +10,7 @@ import { SyncTimer } from "./sync_timer.ts";
 
 const RESERVE_FILE = "reserve";
 const PROBE_FILE = "sync-probe";
-const WARNING_INTERVAL_MS = 60_000;
+const WARNING_RATE = { lines: 1, intervalMs: 60_000 };
 
 /** A locked directory that holds logs, for as long as its disk behaves. */
 export abstract class Volume implements StorageContext, Disposable {
@@ -19,7 +20,7 @@ export abstract class Volume implements StorageContext, Disposable {
   readonly syncTimer: SyncTimer;
   readonly scratch = new Scratch();
   readonly #failure = Promise.withResolvers<Error>();
-  #lastWarningMs = -Infinity;
+  readonly #warnings: LogLimiter;
 
   constructor(
     readonly host: Host,
@@ -28,6 +29,7 @@ export abstract class Volume implements StorageContext, Disposable {
     private readonly lock: Disposable,
   ) {
     this.syncTimer = new SyncTimer(host.clock);
+    this.#warnings = new LogLimiter(host.clock, WARNING_RATE);
   }
 
   runningMs(): number {
@@ -58,10 +60,7 @@ export abstract class Volume implements StorageContext, Disposable {
       );
     }
     if (errnoOf(error) === "ENOSPC" || errnoOf(error) === "EDQUOT") this.releaseReserve();
-    const nowMs = this.host.clock.monotonicMs();
-    if (nowMs - this.#lastWarningMs < WARNING_INTERVAL_MS) return;
-    this.#lastWarningMs = nowMs;
-    this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
+    if (this.#warnings.admit()) this.host.logger.error(`Cannot write to ${this.path} for now: ${messageOf(error)}`);
   }
 
   /** A disk that cannot tell has failed, and has no room. */

@@ -1,5 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { isIP } from "node:net";
+import { LogLimiter } from "../log_limiter.ts";
 import {
   type Address,
   type ClientTls,
@@ -23,13 +24,14 @@ import { DenoTlsServer } from "./tls_server.ts";
 
 const BACKLOG = 4096;
 const RETRY_MS = 100;
-const WARNING_INTERVAL_MS = 60_000;
+const WARNING_RATE = { lines: 1, intervalMs: 60_000 };
 
 export class DenoNetwork implements Network {
   readonly #resolver: Resolver;
-  #lastWarningMs = -Infinity;
+  readonly #warnings: LogLimiter;
 
   constructor(private readonly libc: Libc | undefined, private readonly clock: Clock, private readonly logger: Logger) {
+    this.#warnings = new LogLimiter(clock, WARNING_RATE);
     this.#resolver = new Resolver(
       clock,
       async (name) => (await lookup(name, { all: true })).map(({ address }) => address),
@@ -132,8 +134,7 @@ export class DenoNetwork implements Network {
   }
 
   async #backOff(error: unknown): Promise<void> {
-    if (performance.now() - this.#lastWarningMs > WARNING_INTERVAL_MS) {
-      this.#lastWarningMs = performance.now();
+    if (this.#warnings.admit()) {
       this.logger.warn(`Cannot accept connections: ${messageOf(error)}; raise the open-file limit (ulimit -n)`);
     }
     await new Promise((resolve) => setTimeout(resolve, RETRY_MS));

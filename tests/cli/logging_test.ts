@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Repeats } from "../../cli/repeats.ts";
+import { limitLog, limitRepeats } from "../../host/log_limiter.ts";
 import { Process, RIVULET_FROM_SOURCE } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
 
@@ -22,13 +22,32 @@ Deno.test("with log.format=json every line is JSON, also the one that says why t
 });
 
 Deno.test("a client that fails for an hour costs a line a minute, and hides no other line", () => {
-  const repeats = new Repeats();
+  let nowMs = 0;
+  const admit = limitRepeats({ monotonicMs: () => nowMs });
   const lines = Array.from(
     { length: 3600 },
-    (_, second) => repeats.admit(`Closing the connection from 10.0.0.7:${30_000 + second}: no login`, 1000 * second),
+    (_, second) => {
+      nowMs = 1000 * second;
+      return admit(`Closing the connection from 10.0.0.7:${30_000 + second}: no login`);
+    },
   ).filter(Boolean);
   assert.equal(lines.length, 5 + 59);
   assert.match(lines.at(-1), /no login \(and at least 59 more since it was last logged\)$/);
   const other = "Closing the connection from 10.0.0.8:30000: no login";
-  assert.equal(repeats.admit(other, 3_600_000), other);
+  assert.equal(admit(other), other);
+});
+
+Deno.test("a limited log takes so many lines a minute, and then says how many it left out", () => {
+  let nowMs = 0;
+  const lines = [];
+  const log = limitLog({ monotonicMs: () => nowMs }, 2, (line) => lines.push(line));
+  for (nowMs of [0, 1, 2, 59_999, 60_000, 60_001, 60_002, 600_000, 600_001, 600_002]) log(`at ${nowMs}`);
+  assert.deepEqual(lines, [
+    "at 0",
+    "at 1",
+    "at 60000 (2 lines like this were left out)",
+    "at 60001",
+    "at 600000 (1 lines like this were left out)",
+    "at 600001",
+  ]);
 });
