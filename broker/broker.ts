@@ -95,7 +95,7 @@ export class Broker {
       this.#stopRequest.abort();
       await this.#opening;
       if (!this.#failure) await this.#membership?.controlledShutdown();
-      if (!this.#failure) await this.services?.slowReaders.cutAll();
+      if (!this.#failure) await this.#serving?.http.slowReaders.cutAll();
       await this.#parts.disposeAsync();
       if (this.#failure) throw this.#failure;
     })().then(this.#stopped.resolve, this.#stopped.reject);
@@ -114,7 +114,7 @@ export class Broker {
     const now = () => ({ config, problems, membership: this.#membership, services: services() });
     const http = httpHandler(config, host.logger, guard, {
       now,
-      services,
+      services: () => services() && this.#serving?.http,
       meters,
       metrics: () =>
         scrape({ ...now(), host, meters, connectionCount: this.#connections.count, keystores: this.#ports?.keystores }),

@@ -9,7 +9,6 @@ import type { Meters } from "./base/meters.ts";
 import type { Batcher } from "./access/batcher.ts";
 import type { Replicas } from "./partitions/replicas.ts";
 import type { Router } from "./access/router.ts";
-import type { SlowReaders } from "./http/slow_readers.ts";
 import type { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Problems } from "./base/problems.ts";
@@ -35,7 +34,6 @@ export interface Services {
   readonly router: Router;
   readonly batcher: Batcher;
   readonly requestMemory: RequestMemory;
-  readonly slowReaders: SlowReaders;
   readonly groups: GroupCoordinator;
   readonly transactions: TransactionCoordinator;
   readonly participant: Participant;

@@ -22,7 +22,7 @@ import { keepHouse } from "./housekeeping/mod.ts";
 import { Replicas } from "./partitions/replicas.ts";
 import { acceptRescued } from "./replication/rescue.ts";
 import { Router } from "./access/router.ts";
-import { SlowReaders } from "./http/slow_readers.ts";
+import { type HttpServices, httpServicesOf } from "./http/services.ts";
 import { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -36,6 +36,7 @@ import { keepForwarding } from "./uplink/mod.ts";
 export class Serving {
   readonly services: Services;
   readonly kafka: KafkaServer;
+  readonly http: HttpServices;
   readonly #following: Following;
   readonly #stopping = new AbortController();
   readonly #uplink: Disposable;
@@ -78,9 +79,9 @@ export class Serving {
       transactions,
       participant: new Participant({ ...core, groups, transactions }),
       requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
-      slowReaders: new SlowReaders(host.clock),
     };
     this.kafka = new KafkaServer(this.services);
+    this.http = httpServicesOf(this.services);
     this.#following = new Following(core);
     this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
     serveAsRelay(peers);
@@ -100,7 +101,7 @@ export class Serving {
   }
 
   async close(): Promise<void> {
-    const { groups, transactions, replicas, router, requestMemory, slowReaders } = this.services;
+    const { groups, transactions, replicas, router, requestMemory } = this.services;
     const requestsEnded = this.kafka.close();
     this.#stopping.abort();
     this.#uplink[Symbol.dispose]();
@@ -109,6 +110,6 @@ export class Serving {
     transactions.close();
     await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);
     requestMemory[Symbol.dispose]();
-    slowReaders[Symbol.dispose]();
+    this.http.slowReaders[Symbol.dispose]();
   }
 }

@@ -6,10 +6,10 @@ import type { TopicIdPartition } from "../metadata/commands.ts";
 import { newProducerId } from "../metadata/producer_ids.ts";
 import type { Router } from "./router.ts";
 
-/** Lanes that are not in use are forgotten past this, as are those of deleted topics. */
-const MAX_LANES = 20_000;
+/** With more queues than this, the idle ones are forgotten. That is also how those of deleted topics go. */
+const MAX_QUEUES = 20_000;
 
-interface Parcel {
+interface PendingWrite {
   resolve(offset: number): void;
   reject(error: unknown): void;
   readonly records: readonly NewRecord[];
@@ -17,8 +17,8 @@ interface Parcel {
   readonly maxBatchBytes: number;
 }
 
-interface Lane {
-  readonly waiting: Parcel[];
+interface PartitionQueue {
+  readonly waiting: PendingWrite[];
   isBusy: boolean;
   producer?: { readonly producerId: number; baseSequence: number };
 }
@@ -28,48 +28,48 @@ interface Lane {
  * next. So many small writes cost one append and one sync, and a failover neither fails nor repeats any of them.
  */
 export class Batcher {
-  readonly #lanes = new Map<string, Lane>();
+  readonly #queues = new Map<string, PartitionQueue>();
 
   constructor(private readonly host: Pick<Host, "clock" | "random">, private readonly router: Router) {}
 
-  /** Stores records that fit one batch, side by side, and returns the offset of the first. Fails as `Router.write` does. */
+  /** Stores records that fit one batch, at consecutive offsets, and returns the offset of the first. Fails as `Router.write` does. */
   write(partition: TopicIdPartition, records: readonly NewRecord[], maxBatchBytes: number): Promise<number> {
     const key = `${partition.index} ${partition.topicId}`;
-    if (this.#lanes.size > MAX_LANES) this.#lanes.forEach(({ isBusy }, key) => isBusy || this.#lanes.delete(key));
-    const lane = this.#lanes.get(key) ?? this.#lanes.set(key, { waiting: [], isBusy: false }).get(key)!;
+    if (this.#queues.size > MAX_QUEUES) this.#queues.forEach(({ isBusy }, key) => isBusy || this.#queues.delete(key));
+    const queue = this.#queues.get(key) ?? this.#queues.set(key, { waiting: [], isBusy: false }).get(key)!;
     const sizeBound = records.reduce((sum, record) => sum + recordSizeBound(record), 0);
     const { promise, resolve, reject } = Promise.withResolvers<number>();
-    lane.waiting.push({ resolve, reject, records, sizeBound, maxBatchBytes });
-    if (!lane.isBusy) this.#drain(partition, lane);
+    queue.waiting.push({ resolve, reject, records, sizeBound, maxBatchBytes });
+    if (!queue.isBusy) this.#drain(partition, queue);
     return promise;
   }
 
-  async #drain(partition: TopicIdPartition, lane: Lane): Promise<void> {
-    lane.isBusy = true;
-    while (lane.waiting.length > 0) {
+  async #drain(partition: TopicIdPartition, queue: PartitionQueue): Promise<void> {
+    queue.isBusy = true;
+    while (queue.waiting.length > 0) {
       await this.host.clock.nextTurn(); // Requests that have arrived already join this batch.
-      let roomBytes = lane.waiting[0].maxBatchBytes - BATCH_HEADER_BYTES;
-      const end = lane.waiting.findIndex(({ sizeBound }, at) => (roomBytes -= sizeBound) < 0 && at > 0);
-      const parcels = lane.waiting.splice(0, end < 0 ? Infinity : end);
+      let roomBytes = queue.waiting[0].maxBatchBytes - BATCH_HEADER_BYTES;
+      const end = queue.waiting.findIndex(({ sizeBound }, at) => (roomBytes -= sizeBound) < 0 && at > 0);
+      const writes = queue.waiting.splice(0, end < 0 ? Infinity : end);
       try {
-        let offset = await this.#send(partition, lane, parcels.flatMap(({ records }) => records));
-        for (const { resolve, records } of parcels) resolve((offset += records.length) - records.length);
+        let offset = await this.#send(partition, queue, writes.flatMap(({ records }) => records));
+        for (const { resolve, records } of writes) resolve((offset += records.length) - records.length);
       } catch (error) {
         // Whether that batch took its sequence is unknown, so the next starts afresh.
-        lane.producer = undefined;
-        for (const { reject } of parcels) reject(error);
-        // Those behind it have waited as long, and would each wait as long again.
+        queue.producer = undefined;
+        for (const { reject } of writes) reject(error);
+        // The writes behind it fail too, or each would wait out a timeout of its own. They were never sent.
         const unsent = isRefusal(error, ErrorCode.RequestTimedOut)
           ? new KafkaError(ErrorCode.NotEnoughReplicas, "The partition does not confirm writes now")
           : error;
-        for (const { reject } of lane.waiting.splice(0)) reject(unsent);
+        for (const { reject } of queue.waiting.splice(0)) reject(unsent);
       }
     }
-    lane.isBusy = false;
+    queue.isBusy = false;
   }
 
-  async #send(partition: TopicIdPartition, lane: Lane, records: readonly NewRecord[]): Promise<number> {
-    const producer = lane.producer ??= { producerId: newProducerId(this.host.random), baseSequence: 0 };
+  async #send(partition: TopicIdPartition, queue: PartitionQueue, records: readonly NewRecord[]): Promise<number> {
+    const producer = queue.producer ??= { producerId: newProducerId(this.host.random), baseSequence: 0 };
     const bytes = encodeBatch(records, { ...producer, producerEpoch: 0 });
     try {
       const { baseOffset } = await this.router.write({ ...partition, bytes });
@@ -78,8 +78,8 @@ export class Batcher {
     } catch (error) {
       if (producer.baseSequence === 0 || !isRefusal(error, ErrorCode.OutOfOrderSequenceNumber)) throw error;
       // The leader lacks earlier batches, as after an unclean election. This one is not stored, so it can start afresh.
-      lane.producer = undefined;
-      return await this.#send(partition, lane, records);
+      queue.producer = undefined;
+      return await this.#send(partition, queue, records);
     }
   }
 }

@@ -1,14 +1,20 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
-import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
+import { ignoreRefusal, isRetriable } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
-import { callNode, patiently } from "../cluster/call_node.ts";
+import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
-import type { Services } from "../services.ts";
+import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
 import { ClassicGroup } from "../coordinators/groups/classic_group.ts";
 import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/reader_operations.ts";
 import { Position, type Readers, refuse } from "../coordinators/groups/readers.ts";
 import type { Shard } from "../coordinators/groups/shard.ts";
+import type { Router } from "./router.ts";
+
+export interface GroupAccess extends Cluster {
+  readonly groups: GroupCoordinator;
+  readonly router: Router;
+}
 
 export const GroupSummary = is.object({
   groupId: is.string,
@@ -20,14 +26,6 @@ export const GroupSummary = is.object({
 });
 export type GroupSummary = is.Infer<typeof GroupSummary>;
 
-const PASSING = [
-  ErrorCode.NotCoordinator,
-  ErrorCode.CoordinatorLoadInProgress,
-  ErrorCode.CoordinatorNotAvailable,
-  ErrorCode.BrokerNotAvailable,
-  ErrorCode.RequestTimedOut,
-];
-
 /** The shape of the result depends on the operation. */
 const readersMethod = (result: is.Shape<unknown>) => method("readers", OperationCall, is.object({ result }));
 const summariesMethod = method(
@@ -36,7 +34,7 @@ const summariesMethod = method(
   is.array(GroupSummary),
 );
 
-export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "groups">): void {
+export function serveGroupsToPeers({ peers, groups }: Pick<GroupAccess, "peers" | "groups">): void {
   peers.handle(readersMethod(is.nothing), ({ operation, args }) =>
     groups.withShard(
       args[0].group,
@@ -51,38 +49,33 @@ export function serveGroupsToPeers({ peers, groups }: Pick<Services, "peers" | "
 
 /** Calls a method of the `Readers` at the group's coordinator, and waits out a failover. Throws a `KafkaError`. */
 export async function askReaders<Name extends Operation>(
-  services: Services,
+  node: GroupAccess,
   operation: Name,
   ...args: Parameters<Readers[Name]>
 ): Promise<Awaited<ReturnType<Readers[Name]>>> {
-  const { groups, router } = services;
+  const { groups, router } = node;
   const method = readersMethod(OPERATIONS[operation].result);
-  const { result } = await patiently(services, PASSING, router.closed, async () => {
+  const { result } = await router.retry(async () => {
     await groups.ensureTopic();
-    return await callNode(services, groups.nodeOf(args[0].group), method, { operation, args: args as never });
-  });
+    return await callNode(node, groups.nodeOf(args[0].group), method, { operation, args: args as never });
+  }, isRetriable);
   return result as Awaited<ReturnType<Readers[Name]>>;
 }
 
 /** Whether `askReaders` gave up on the coordinator, which may have carried out the operation all the same. */
 export function isUnanswered(error: unknown): boolean {
-  return isRefusal(error, ...PASSING);
+  return isRetriable(error);
 }
 
 /** One group, or all of those whose coordinator answers. */
 export async function findGroups(
-  services: Services,
+  node: GroupAccess,
   groupId?: string,
 ): Promise<{ groups: readonly GroupSummary[]; isComplete: boolean }> {
-  const partitions = () => services.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
-  const ask = (shard: number) => callNode(services, partitions()[shard].leader, summariesMethod, { shard, groupId });
+  const partitions = () => node.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
+  const ask = (shard: number) => callNode(node, partitions()[shard].leader, summariesMethod, { shard, groupId });
   if (groupId !== undefined && partitions().length > 0) {
-    const groups = await patiently(
-      services,
-      PASSING,
-      services.router.closed,
-      () => ask(services.groups.indexOf(groupId)),
-    );
+    const groups = await node.router.retry(() => ask(node.groups.indexOf(groupId)), isRetriable);
     return { groups, isComplete: true };
   }
   const answers = await Promise.all(

@@ -1,27 +1,43 @@
+/**
+ * access/ lets this node read, write and commit wherever the partition's leader or the group's coordinator is, on behalf of
+ * callers that cannot go there themselves: HTTP routes, the uplink and the metrics. It knows neither HTTP nor Kafka's
+ * requests, and every refusal is a `KafkaError`.
+ *
+ * - `Router` carries one write, read or offset query to the leader, and retries through a failover.
+ * - Writes go from `TopicWriter` (checks, partitioning) through `Batcher` (one idempotent producer) to the router.
+ * - Reads go from `PageReader` (limits, decoding) to the router. In a group, group_read.ts adds leases through groups.ts.
+ *
+ * A retry must never store a batch twice, a write whose outcome is unknown must say so (RequestTimedOut), and a read shows
+ * only committed records.
+ */
+import type { Host } from "../../host/mod.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
-import { ErrorCode, errorFields, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import {
+  ErrorCode,
+  errorFields,
+  ignoreRefusal,
+  isRefusal,
+  isRetriableCode,
+  isUnknownTopicCode,
+  KafkaError,
+} from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
-import { callNode, patiently } from "../cluster/call_node.ts";
+import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { type Method, method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
-import type { Services } from "../services.ts";
 import { copyCommitted } from "../partitions/fetch.ts";
 import { longPoll } from "../partitions/long_poll.ts";
 import type { Partition, ProduceOptions } from "../partitions/partition.ts";
+import type { Replicas } from "../partitions/replicas.ts";
 import { Isolation } from "../partitions/partition_reader.ts";
 
 const PRODUCE_OPTIONS: ProduceOptions = { acks: -1, timeoutMs: 30_000, allowZstd: true, isBuiltByBroker: true };
 
-/** Refusals that a moment may mend. */
-const PASSING = [
-  ErrorCode.NotLeaderOrFollower,
-  ErrorCode.BrokerNotAvailable,
-  ErrorCode.NotEnoughReplicas,
-  ErrorCode.UnknownTopicId,
-  ErrorCode.UnknownTopicOrPartition,
-  ErrorCode.RequestTimedOut,
-];
+/** Long enough for a leader to be replaced. */
+const RETRY_TIMEOUT_MS = 10_000;
+const RETRY_BACKOFF_MS = 50;
 
 export const Write = is.object({
   ...TopicIdPartition.fields,
@@ -34,7 +50,7 @@ export const Read = is.object({
   ...TopicIdPartition.fields,
   offset: is.integer,
   maxBytes: is.number,
-  /** As the last read gave it. If the log has since lost that end, `nextOffset` goes back to where the two still agree. */
+  /** From the previous result. If the log has been truncated since, `nextOffset` goes back to the point of divergence. */
   leaderEpoch: is.optional(is.integer),
 });
 export type Read = is.Infer<typeof Read>;
@@ -48,20 +64,20 @@ export const ReadResult = is.object({
 });
 export type ReadResult = is.Infer<typeof ReadResult>;
 
-export const Survey = is.object({
-  /** With an offset, a partition ends the wait as soon as it has something there, or cannot have. */
+export const ListOffsets = is.object({
+  /** A partition with an offset ends the wait once `hasRecordsAfter` holds for it. */
   partitions: is.array(is.object({ ...TopicIdPartition.fields, offset: is.optional(is.integer) })),
   maxWaitMs: is.optional(is.number),
   timestamp: is.optional(is.number),
 });
-export type Survey = is.Infer<typeof Survey>;
+export type ListOffsets = is.Infer<typeof ListOffsets>;
 
 export const OffsetBounds = is.object({
   startOffset: is.integer,
   stableOffset: is.integer,
   highWatermark: is.integer,
   sizeBytes: is.integer,
-  /** Of the first record at or after the survey's timestamp, or else the stable offset. */
+  /** Of the first record at or after the request's timestamp, or else the stable offset. */
   offsetAtTime: is.integer,
   /** The offsets that were skipped after a loss, and hold no record. */
   gap: is.optional(is.object({ offset: is.integer, endOffset: is.integer })),
@@ -70,18 +86,24 @@ export type OffsetBounds = is.Infer<typeof OffsetBounds>;
 
 const writeMethod = method("write", Write, is.object({ baseOffset: is.integer }));
 const readMethod = method("read", Read, ReadResult);
-const surveyMethod = method("survey", Survey, is.array(is.nullable(OffsetBounds)));
+/** The name on the wire is the one that release 0.1.0 knows. */
+const listOffsetsMethod = method("survey", ListOffsets, is.array(is.nullable(OffsetBounds)));
+
+interface Dependencies extends Cluster {
+  readonly host: Host;
+  readonly replicas: Replicas;
+}
 
 /** Writes to and reads from any partition, here or at its leader, for callers that cannot go to the leader themselves. */
 export class Router {
   readonly #closing = new AbortController();
 
   constructor(
-    private readonly services: Pick<Services, "host" | "nodeId" | "metadata" | "replicas" | "peers" | "meters">,
+    private readonly node: Dependencies,
   ) {
-    services.peers.handle(writeMethod, (write) => this.#writeHere(write));
-    services.peers.handle(readMethod, (read) => this.#readHere(read));
-    services.peers.handle(surveyMethod, (survey) => this.#surveyHere(survey));
+    node.peers.handle(writeMethod, (write) => this.#writeHere(write));
+    node.peers.handle(readMethod, (read) => this.#readHere(read));
+    node.peers.handle(listOffsetsMethod, (request) => this.#listOffsetsHere(request));
   }
 
   get closed(): AbortSignal {
@@ -90,51 +112,59 @@ export class Router {
 
   /** As `acks=all`. After RequestTimedOut the batch may or may not be stored; after any other error it is not. */
   async write(write: Write): Promise<{ baseOffset: number }> {
-    let doubt: KafkaError | undefined;
+    let timeout: KafkaError | undefined;
     const attempt = () =>
       this.#atLeader(writeMethod, write).catch((error) => {
-        if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) doubt = error;
+        if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) timeout = error;
         throw error;
       });
-    return await this.patiently(attempt).catch((error) => Promise.reject(doubt ?? error));
+    return await this.retry(attempt).catch((error) => Promise.reject(timeout ?? error));
   }
 
   read(read: Read): Promise<ReadResult> {
-    return this.patiently(() => this.readOnce(read));
+    return this.retry(() => this.readOnce(read));
   }
 
   readOnce(read: Read): Promise<ReadResult> {
     return this.#atLeader(readMethod, read);
   }
 
-  /** Repeats an attempt while a leader is being replaced. */
-  patiently<Result>(attempt: () => Promise<Result>): Promise<Result> {
-    return patiently(this.services, PASSING, this.closed, attempt);
+  /** Repeats an attempt for as long as a failover may take, or until the node stops. */
+  retry<Result>(attempt: () => Promise<Result>, isRetriable = isRetriableAtLeader): Promise<Result> {
+    const policy = {
+      backoff: new Backoff(RETRY_BACKOFF_MS),
+      timeoutMs: RETRY_TIMEOUT_MS,
+      signal: this.closed,
+      isRetriable,
+    };
+    return retry(this.node.host.clock, policy, attempt);
   }
 
-  /** The extent of each partition, or null where no leader tells it. A wait ends with the first leader that has news. */
-  async survey({ partitions, ...rest }: Survey): Promise<(OffsetBounds | null)[]> {
-    const extents: (OffsetBounds | null)[] = partitions.map(() => null);
+  /** Null for a partition whose leader does not answer. A wait ends as soon as any leader has records. */
+  async listOffsets({ partitions, ...rest }: ListOffsets): Promise<(OffsetBounds | null)[]> {
+    const allBounds: (OffsetBounds | null)[] = partitions.map(() => null);
     const byLeader = Map.groupBy(partitions.keys(), (at) => this.#leaderOf(partitions[at]));
     byLeader.delete(NO_LEADER);
-    const answers = Array.from(byLeader, async ([leader, places]) => {
-      const survey = { ...rest, partitions: places.map((at) => partitions[at]) };
-      const found = await callNode(this.services, leader, surveyMethod, survey).catch(ignoreRefusal);
-      found?.forEach((extent, i) => extents[places[i]] = extent);
-      return places.some((at) => hasRecordsAfter(partitions[at], extents[at]));
+    const answers = Array.from(byLeader, async ([leader, indexes]) => {
+      const request = { ...rest, partitions: indexes.map((at) => partitions[at]) };
+      const found = await callNode(this.node, leader, listOffsetsMethod, request).catch(ignoreRefusal);
+      found?.forEach((bounds, i) => allBounds[indexes[i]] = bounds);
+      return indexes.some((at) => hasRecordsAfter(partitions[at], allBounds[at]));
     });
     const first = Promise.withResolvers<void>();
-    if (rest.maxWaitMs) { for (const answer of answers) answer.then((isNews) => isNews && first.resolve(), () => {}); }
+    if (rest.maxWaitMs) {
+      for (const answer of answers) answer.then((hasRecords) => hasRecords && first.resolve(), () => {});
+    }
     await Promise.race([first.promise, Promise.all(answers)]);
-    return [...extents];
+    return [...allBounds];
   }
 
-  /** As `survey`, but waits for leaders that are being replaced, and then throws. */
-  surveyAll(survey: Survey): Promise<OffsetBounds[]> {
-    return this.patiently(async () => {
-      const extents = await this.survey(survey);
-      if (extents.every((extent) => extent !== null)) return extents;
-      throw this.#leaderless(survey.partitions[extents.indexOf(null)]);
+  /** As `listOffsets`, but waits for leaders that are being replaced, and then throws. */
+  listAllOffsets(request: ListOffsets): Promise<OffsetBounds[]> {
+    return this.retry(async () => {
+      const allBounds = await this.listOffsets(request);
+      if (allBounds.every((bounds) => bounds !== null)) return allBounds;
+      throw this.#leaderless(request.partitions[allBounds.indexOf(null)]);
     });
   }
 
@@ -142,12 +172,12 @@ export class Router {
     this.#closing.abort();
   }
 
-  #leaderOf(ref: TopicIdPartition): number {
-    return this.services.metadata.image.partition(ref)?.leader ?? NO_LEADER;
+  #leaderOf(partition: TopicIdPartition): number {
+    return this.node.metadata.image.partition(partition)?.leader ?? NO_LEADER;
   }
 
   #leaderless({ topicId, index }: TopicIdPartition): KafkaError {
-    const topic = this.services.metadata.image.topicsById.get(topicId);
+    const topic = this.node.metadata.image.topicsById.get(topicId);
     if (!topic) return new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
     return new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name}-${index} has no leader now`);
   }
@@ -156,17 +186,17 @@ export class Router {
     method: Method<Request, Response>,
     request: Request,
   ): Promise<Response> {
-    const leader = this.services.metadata.image.nodes.get(this.#leaderOf(request));
+    const leader = this.node.metadata.image.nodes.get(this.#leaderOf(request));
     if (!leader) throw this.#leaderless(request);
-    return await callNode(this.services, leader.id, method, request, "bulk").catch((error) => {
-      if (!isRefusal(error, ErrorCode.BrokerNotAvailable) || this.services.metadata.controller) throw error;
+    return await callNode(this.node, leader.id, method, request, "bulk").catch((error) => {
+      if (!isRefusal(error, ErrorCode.BrokerNotAvailable) || this.node.metadata.controller) throw error;
       const cause = "no other can take its place; most of the cluster's voters must be running";
       throw new KafkaError(error.code, `${error.message}, and ${cause}`);
     });
   }
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
-    const partition = this.services.replicas.leader({ id: topicId }, index);
+    const partition = this.node.replicas.leader({ id: topicId }, index);
     // Appending stamps a batch in place, and a caller on this node needs its own unchanged for a retry.
     const batch = new Uint8Array(bytes);
     const { errorCode, baseOffset } = await partition.produce(batch, readBatchHeader(batch), PRODUCE_OPTIONS);
@@ -175,38 +205,49 @@ export class Router {
   }
 
   async #readHere(read: Read): Promise<ReadResult> {
-    return await copyCommitted(this.services, this.services.replicas.leader({ id: read.topicId }, read.index), read);
+    return await copyCommitted(this.node, this.node.replicas.leader({ id: read.topicId }, read.index), read);
   }
 
-  async #surveyHere({ partitions: wanted, maxWaitMs = 0, timestamp }: Survey): Promise<(OffsetBounds | null)[]> {
-    const { host, replicas } = this.services;
-    const partitions = wanted.map((ref) => replicas.find(ref));
-    const extents = await longPoll(host.clock, {
+  async #listOffsetsHere(
+    { partitions: wanted, maxWaitMs = 0, timestamp }: ListOffsets,
+  ): Promise<(OffsetBounds | null)[]> {
+    const { host, replicas } = this.node;
+    const partitions = wanted.map((partition) => replicas.find(partition));
+    const allBounds = await longPoll(host.clock, {
       maxWaitMs,
       signal: this.closed,
       watch: (wake) => partitions.flatMap((partition) => partition?.watch(wake) ?? []),
       attempt(isLast) {
-        const extents = partitions.map(extentOf);
+        const allBounds = partitions.map(boundsOf);
         return Promise.resolve(
-          isLast || extents.some((extent, at) => hasRecordsAfter(wanted[at], extent)) ? extents : undefined,
+          isLast || allBounds.some((bounds, at) => hasRecordsAfter(wanted[at], bounds)) ? allBounds : undefined,
         );
       },
     });
-    for (const [at, extent] of timestamp === undefined ? [] : extents.entries()) {
-      const found = extent && await partitions[at]!.reader.findRecord(timestamp!, Isolation.ReadCommitted);
-      if (found) extents[at] = { ...extent, offsetAtTime: found.offset };
+    for (const [at, bounds] of timestamp === undefined ? [] : allBounds.entries()) {
+      const found = bounds && await partitions[at]!.reader.findRecord(timestamp!, Isolation.ReadCommitted);
+      if (found) allBounds[at] = { ...bounds, offsetAtTime: found.offset };
     }
-    return extents;
+    return allBounds;
   }
 }
 
-function extentOf(partition: Partition | undefined): OffsetBounds | null {
+function isRetriableAtLeader(error: unknown): boolean {
+  if (!(error instanceof KafkaError)) return false;
+  // A full or failed disk outlasts any wait here, and the caller should hear of it at once.
+  if (error.code === ErrorCode.KafkaStorageError) return false;
+  // This node knows the topic, so the leader has yet to hear of it.
+  return isRetriableCode(error.code) || isUnknownTopicCode(error.code);
+}
+
+function boundsOf(partition: Partition | undefined): OffsetBounds | null {
   if (!partition?.isWatermarkCurrent) return null;
   const { startOffset, stableOffset, highWatermark, gap, log } = partition;
   return { startOffset, stableOffset, highWatermark, sizeBytes: log.size, offsetAtTime: stableOffset, gap };
 }
 
-export function hasRecordsAfter({ offset }: { offset?: number }, extent: OffsetBounds | null): boolean {
-  if (extent === null || offset === undefined) return false;
-  return Math.max(offset, extent.startOffset) < extent.stableOffset || offset > extent.highWatermark;
+/** Also true of an offset beyond the end, so that the read which follows reports it as out of range. */
+export function hasRecordsAfter({ offset }: { offset?: number }, bounds: OffsetBounds | null): boolean {
+  if (bounds === null || offset === undefined) return false;
+  return Math.max(offset, bounds.startOffset) < bounds.stableOffset || offset > bounds.highWatermark;
 }

@@ -1,4 +1,4 @@
-import { Alarm, Cleanup, Semaphore } from "../../host/async.ts";
+import { Alarm, Cleanup } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import type { Loan } from "../../protocol/frames.ts";
 import { free } from "../../protocol/writer.ts";
@@ -35,8 +35,6 @@ export interface Borrower {
  * separate budgets, so that no kind holds up another, and one request of the largest allowed size always fits.
  */
 export class RequestMemory implements Disposable {
-  /** A page for an HTTP reader takes several times its size while it is put together. */
-  readonly pageReads = new Semaphore(4);
   readonly #ordinary: Budget;
   readonly #large: Budget;
   readonly #spooled: Budget;

@@ -1,17 +1,24 @@
+/**
+ * The HTTP front end. A request is authenticated (authenticate.ts), checked against its route's schema and permissions
+ * (call.ts), and handled in routes/, where mod.ts lists every route. Routes do their work through access/ and admin/, which
+ * throw `KafkaError`s, and errors.ts alone turns those into statuses. Bodies count against the node's request memory
+ * (body.ts), and large replies against a bound of their own (slow_readers.ts).
+ */
 import { type Context as HonoContext, Hono } from "hono";
+import { logBug } from "../../host/log_bug.ts";
 import type { Address, Logger } from "../../host/mod.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import { asClause, lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Guard } from "../security/guard.ts";
-import type { Services } from "../services.ts";
 import { localStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";
 import { Call } from "./call.ts";
-import { admit } from "./door.ts";
+import { authenticate } from "./authenticate.ts";
 import { HttpCode, HttpError, toHttpError } from "./errors.ts";
 import { jsonReply, replyTypeFor } from "./formats.ts";
 import type { Route } from "./route.ts";
+import type { HttpServices } from "./services.ts";
 import { allRoutes } from "./routes/mod.ts";
 
 interface Env {
@@ -21,7 +28,7 @@ interface Env {
 /** The port answers from the first moment to the last, and each of these exists only for part of that time. */
 export interface BrokerParts {
   now(): NodeParts;
-  services(): Services | undefined;
+  services(): HttpServices | undefined;
   readonly meters: Meters;
   metrics(): Promise<string>;
 }
@@ -38,7 +45,7 @@ export function httpHandler(
   };
   const services = () => parts.services() ?? unavailable();
   const accessOf = (c: HonoContext<Env>) =>
-    admit(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
+    authenticate(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
 
   const answer = async (route: Route, name: string, c: HonoContext<Env>) => {
     const { clock, http } = parts.meters;
@@ -119,7 +126,7 @@ function noSuchRoute(method: string, path: string, routes: readonly Route[]): Ht
 
 function replyTo(cause: Error, logger: Logger): Response {
   const isExpected = cause instanceof HttpError || cause instanceof KafkaError;
-  if (!isExpected) logger.error(`An HTTP request failed: ${cause.stack}`);
+  if (!isExpected) logBug(logger, "An HTTP request", cause);
   const error = isExpected ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
   const reply = jsonReply(error, error.status);
   if (error.code === HttpCode.Unauthenticated) {

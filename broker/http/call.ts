@@ -1,7 +1,7 @@
 import type { Context as HonoContext } from "hono";
 import type * as z from "zod";
 import type { Access } from "../security/access.ts";
-import type { Services } from "../services.ts";
+import type { HttpServices } from "./services.ts";
 import { readBody } from "./body.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { parseJson, validate } from "./input.ts";
@@ -14,13 +14,13 @@ export class Call implements Context {
   readonly request: Request;
   readonly input: Record<string, unknown>;
   body: unknown;
-  #services?: Services;
+  #services?: HttpServices;
 
   constructor(
     route: Route,
     { req }: HonoContext,
     readonly access: Access,
-    private readonly findServices: () => Services,
+    private readonly findServices: () => HttpServices,
   ) {
     this.request = req.raw;
     const { url } = req.raw;
@@ -33,7 +33,7 @@ export class Call implements Context {
   }
 
   /** A request keeps them while the node stops, or it could be refused after it had taken effect. */
-  get services(): Services {
+  get services(): HttpServices {
     return this.#services ??= this.findServices();
   }
 

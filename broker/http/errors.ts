@@ -1,4 +1,6 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { UnknownPartitionError } from "../access/find_topic.ts";
+import { MissingKeyError, type Written } from "../access/topic_writer.ts";
 
 /** `code` has five digits, as in Confluent's and Redpanda's proxies, and its first three are the HTTP status. */
 export class HttpError extends Error {
@@ -74,6 +76,18 @@ const CODES: Partial<Record<ErrorCode, HttpCode>> = {
 /** Anything but a refusal is our own bug, and is thrown on. */
 export function toHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error;
-  if (error instanceof KafkaError) return new HttpError(CODES[error.code] ?? HttpCode.Unavailable, error.message);
+  if (error instanceof KafkaError) return new HttpError(httpCodeOf(error), error.message);
   throw error;
+}
+
+/** Why a write did not store all of its records, if it did not. */
+export function writeErrorOf({ error, unconfirmedCount }: Written): HttpError | undefined {
+  if (!error || unconfirmedCount === 0) return error && toHttpError(error);
+  return new HttpError(HttpCode.Unconfirmed, `${error.message}, so the record may or may not be stored`);
+}
+
+function httpCodeOf(error: KafkaError): HttpCode {
+  if (error instanceof UnknownPartitionError) return HttpCode.NoSuchPartition;
+  if (error instanceof MissingKeyError) return HttpCode.InvalidBody;
+  return CODES[error.code] ?? HttpCode.Unavailable;
 }

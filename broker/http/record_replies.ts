@@ -3,31 +3,31 @@ import { replyTypeFor } from "./formats.ts";
 import type { Context } from "./route.ts";
 import { CHUNK_BYTES, type Source } from "./slow_readers.ts";
 
-type Asker = Pick<Context, "services" | "request">;
+type ReplyContext = Pick<Context, "services" | "request">;
 
 const encoder = new TextEncoder();
 
-export function pageReply(asker: Asker, json: string): Response {
-  return bytesReply(asker, encoder.encode(`${json}\n`), { "content-type": replyTypeFor(asker.request) });
+export function pageReply(context: ReplyContext, json: string): Response {
+  return bytesReply(context, encoder.encode(`${json}\n`), { "content-type": replyTypeFor(context.request) });
 }
 
 /** For an instance, which must not move past the records unless they are all sent. */
 export async function instancePageReply(
-  asker: Asker,
+  context: ReplyContext,
   records: readonly string[],
   source: Required<Omit<Source, "next">>,
 ): Promise<Response> {
-  const { request } = asker;
+  const { request } = context;
   const bytes = encoder.encode(`[${records.join(",")}]\n`);
   const isWanted = () => request.method !== "HEAD" && !request.signal.aborted;
-  if (isWanted() && bytes.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(asker, "[]");
+  if (isWanted() && bytes.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(context, "[]");
   if (!isWanted()) await source.cancel();
-  return bytesReply(asker, bytes, { "content-type": replyTypeFor(request) }, source);
+  return bytesReply(context, bytes, { "content-type": replyTypeFor(request) }, source);
 }
 
 /** Keeps `bytes`, which should not be a view of something larger. */
 export function bytesReply(
-  { services, request }: Asker,
+  { services, request }: ReplyContext,
   bytes: Uint8Array<ArrayBuffer>,
   headers: Record<string, string>,
   source?: Source,

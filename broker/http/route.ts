@@ -1,8 +1,9 @@
 /** A route is declared once: what it takes, what it needs and what it does. Validation and `/openapi.json` both follow from that. */
 import * as z from "zod";
+import type { OffsetSpec } from "../access/offsets.ts";
 import type { Permission } from "../security/needs.ts";
 import type { Access } from "../security/access.ts";
-import type { Services } from "../services.ts";
+import type { HttpServices } from "./services.ts";
 
 export interface Context<Input = unknown, Body = unknown> {
   readonly request: Request;
@@ -11,7 +12,7 @@ export interface Context<Input = unknown, Body = unknown> {
   readonly body: Body;
   readonly access: Access;
   /** Throws while the node does not serve. */
-  readonly services: Services;
+  readonly services: HttpServices;
 }
 
 export interface Route<Input extends z.ZodObject = z.ZodObject, Body extends z.ZodType = z.ZodType> {
@@ -42,4 +43,23 @@ export function wholeNumber(): z.ZodType<number, string> {
 
 export function name(): z.ZodString {
   return z.string().min(1).max(1000).refine((text) => text.isWellFormed(), "has half of a surrogate pair");
+}
+
+/** Milliseconds before this are in January 1970, and so more likely seconds. */
+const FIRST_PLAUSIBLE_MS = 10_000_000_000;
+
+/** Parses `earliest`, `latest` or a time. */
+export function offsetSpec(): z.ZodType<OffsetSpec, string> {
+  const date = z.union([z.iso.date(), z.iso.datetime({ offset: true })]);
+  return z.string().transform((text, context) => {
+    if (text === "earliest" || text === "latest") return text;
+    if (/^\d{1,16}$/.test(text) && (text === "0" || Number(text) >= FIRST_PLAUSIBLE_MS)) return Number(text);
+    // A plus that was not escaped arrives as a space.
+    const iso = text.replace(/ (?=\d\d:\d\d$)/, "+");
+    if (date.safeParse(iso).success) return Math.max(0, Date.parse(iso));
+    context.addIssue(
+      "expected earliest, latest, milliseconds since 1970, or a time with its zone such as 2030-01-31T08:00:00Z",
+    );
+    return z.NEVER;
+  });
 }

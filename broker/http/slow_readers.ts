@@ -4,14 +4,15 @@
  */
 import { Alarm, Listeners } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
+import type { PageMemory } from "../access/page_reader.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
 export const CHUNK_BYTES = 64 * 1024;
 const MAX_HELD_BYTES = 32 * 1024 * 1024;
-/** Between the two, pages this small need not wait. As JSON even they can outgrow a chunk, and so be held. */
+/** Up to this second limit, small pages need not wait. They need a limit too, since as JSON they can outgrow a chunk. */
 const MAX_HELD_WITH_SMALL_BYTES = 48 * 1024 * 1024;
 const SMALL_PAGE_BYTES = 16 * 1024;
-/** While reads wait for room, a reply that has not moved for this long is cut short. */
+/** While reads wait for memory, a reply that has not moved for this long is cut short. */
 const STALL_MS = 5000;
 /** And so is one that takes this long over a single page. */
 const TRICKLE_MS = 30_000;
@@ -41,12 +42,12 @@ interface Reply {
   hasGone?: boolean;
 }
 
-export class SlowReaders implements Disposable {
+export class SlowReaders implements PageMemory, Disposable {
   /** Oldest first. Nothing else may refer to the bytes, or a cut would not free them. */
   readonly #held = new Map<Reply, Held>();
   #heldBytes = 0;
   #waitingCount = 0;
-  readonly #onRoom = new Listeners();
+  readonly #onAvailable = new Listeners();
   readonly #alarm: Alarm;
 
   constructor(private readonly clock: Clock) {
@@ -54,13 +55,13 @@ export class SlowReaders implements Disposable {
   }
 
   /** How many bytes of records a page may have without waiting. */
-  get roomBytes(): number {
+  get availableBytes(): number {
     if (!this.#isFull) return Infinity;
     return this.#heldBytes < MAX_HELD_WITH_SMALL_BYTES ? SMALL_PAGE_BYTES : 0;
   }
 
-  /** Cuts off as few as it takes of those that have stalled, and first those that have for longest. */
-  makeRoom(): void {
+  /** Cuts off replies that have stalled, the longest stalled first, until the rest are within the bound. */
+  reclaim(): void {
     const nowMs = this.clock.monotonicMs();
     for (
       const [reply, { sinceMs, progressMs }] of [...this.#held].sort(([, a], [, b]) => a.progressMs - b.progressMs)
@@ -71,7 +72,7 @@ export class SlowReaders implements Disposable {
   }
 
   /** Comes before a read, so that one which is refused has moved no position and taken no lease. */
-  async untilRoom(deadlineMs: number): Promise<void> {
+  async untilAvailable(deadlineMs: number): Promise<void> {
     while (this.#isFull) {
       const leftMs = deadlineMs - this.clock.monotonicMs();
       if (leftMs <= 0) {
@@ -79,7 +80,7 @@ export class SlowReaders implements Disposable {
       }
       const { promise, resolve } = Promise.withResolvers<void>();
       using _timer = this.clock.after(leftMs, resolve);
-      using _subscription = this.#onRoom.add(resolve);
+      using _subscription = this.#onAvailable.add(resolve);
       this.#waitingCount++;
       this.#alarm.ringWithin(0);
       await promise;
@@ -152,7 +153,7 @@ export class SlowReaders implements Disposable {
   #release(reply: Reply): void {
     this.#heldBytes -= this.#held.get(reply)?.bytes.length ?? 0;
     this.#held.delete(reply);
-    if (!this.#isFull) this.#onRoom.notify();
+    if (!this.#isFull) this.#onAvailable.notify();
   }
 
   #end(reply: Reply): void {
@@ -176,7 +177,7 @@ export class SlowReaders implements Disposable {
 
   #review(): void {
     if (this.#waitingCount === 0) return;
-    this.makeRoom();
+    this.reclaim();
     this.#alarm.ringWithin(REVIEW_MS);
   }
 }

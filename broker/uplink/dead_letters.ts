@@ -123,7 +123,7 @@ export class DeadLetters {
     }
     if (!topic) return undefined;
     const partition = { topicId: topic.id, index: 0 };
-    const [extent] = await this.services.router.survey({ partitions: [partition] });
+    const [extent] = await this.services.router.listOffsets({ partitions: [partition] });
     if (!extent) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name} has no leader now`);
     await this.#settle(partition, extent);
     await this.#endResend(partition, extent);

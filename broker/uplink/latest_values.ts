@@ -34,7 +34,7 @@ export class LatestValues {
     for (const [index, watched] of this.#topics.get(topicName) ?? []) {
       if (!topic?.partitions[index]) continue;
       const partition = { topicId: topic.id, index };
-      const [{ startOffset, stableOffset }] = await router.surveyAll({ partitions: [partition] });
+      const [{ startOffset, stableOffset }] = await router.listAllOffsets({ partitions: [partition] });
       const offset = Math.max(startOffset, watched.readOffset);
       for await (const record of readRecords(services, partition, offset, stableOffset)) {
         const key = record.key?.toBase64();

@@ -28,7 +28,7 @@ export class Removals {
   async review(sources: readonly Tracked[]): Promise<(OffsetBounds | null)[]> {
     const { services: { router, metadata }, positions } = this;
     const partitions: TopicIdPartition[] = sources.map(({ position: { topicId, index } }) => ({ topicId, index }));
-    const extents = await router.survey({ partitions });
+    const extents = await router.listOffsets({ partitions });
     for (const [at, extent] of extents.entries()) {
       const position = positions.of(partitions[at]);
       if (extent && metadata.image.partition(position)) await this.report(sources[at].topic, position, extent);

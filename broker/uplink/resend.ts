@@ -27,7 +27,7 @@ export class Resend {
   /** Call before each transaction. Throws a `KafkaError`. */
   async readAhead(offset: number): Promise<void> {
     const { services, partition, partitionCounts } = this;
-    const [{ startOffset, stableOffset }] = await services.router.surveyAll({ partitions: [partition] });
+    const [{ startOffset, stableOffset }] = await services.router.listAllOffsets({ partitions: [partition] });
     offset = Math.max(offset, startOffset, this.#readOffset);
     for await (const letter of readRecords(services, partition, offset, stableOffset)) {
       const original = originalOf(letter);

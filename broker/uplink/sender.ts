@@ -205,7 +205,7 @@ export class Sender {
         .map(({ position: { topicId, index, offset } }) => ({ topicId, index, offset }));
       await (partitions.length === 0
         ? sleep(clock, ROUND_MS / 4, this.signal)
-        : router.survey({ partitions, maxWaitMs: ROUND_MS }));
+        : router.listOffsets({ partitions, maxWaitMs: ROUND_MS }));
     }
     return [];
   }
@@ -236,7 +236,7 @@ export class Sender {
     const letters = resend ? this.letters().map((letters) => ({ ...letters, resend })) : [];
     const sources: Omit<Due, "extent">[] = [...this.sources(), ...letters]
       .filter(({ topic }) => !setbacks.isWaiting(topic.id));
-    const extents = await router.survey({ partitions: sources.map(({ position }) => refOf(position)) });
+    const extents = await router.listOffsets({ partitions: sources.map(({ position }) => refOf(position)) });
     const ready: Due[] = [];
     const unsettled = new Set<string>();
     for (const [at, { topic, position, resend }] of sources.entries()) {

@@ -129,7 +129,7 @@ async function statusOf(
   const { services: { router, nodeId, host: { clock }, config: { settings } }, setbacks, deadLetters } = sender;
   const sources = sender.sources();
   const [letters] = sender.letters();
-  const extents = await router.survey({
+  const extents = await router.listOffsets({
     partitions: [...sources, ...sender.letters()].map(({ position: { topicId, index } }) => ({ topicId, index })),
   });
   const partitions = [];

@@ -36,7 +36,7 @@ export const ERRANDS = [
     const bytes = batchOf(["routed"], { producerId: 7, producerEpoch: 0, baseSequence: 0 });
     await router.write({ ...ordersOf(site), bytes });
     await router.read({ ...ordersOf(site), offset: 0, maxBytes: 1000, leaderEpoch: 0 });
-    await router.survey({ partitions: [{ ...ordersOf(site), offset: 0 }], maxWaitMs: 10, timestamp: 0 });
+    await router.listOffsets({ partitions: [{ ...ordersOf(site), offset: 0 }], maxWaitMs: 10, timestamp: 0 });
   },
   async function administer({ name, services: { metadata } }) {
     await metadata.describeQuorum();

@@ -2,10 +2,10 @@
 import * as z from "zod";
 import { randomId } from "../../../storage/data_directory.ts";
 import { askReaders } from "../../access/groups.ts";
-import { Consumer } from "../../access/consumer.ts";
+import { ConsumerInstance } from "../consumer_instance.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead } from "../formats.ts";
-import { DEFAULT_BYTES, MAX_WAIT_MS } from "../../access/reading.ts";
+import { DEFAULT_BYTES, MAX_WAIT_MS } from "../../access/page_reader.ts";
 import { instancePageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 
@@ -20,18 +20,20 @@ export function consumerRoutes(): Route[] {
   const flag = z.union([z.boolean(), z.stringbool()]).optional();
   const number = z.union([z.int().nonnegative(), wholeNumber()]);
   const listOf = <Item extends z.ZodType>(item: Item) => z.array(item).max(MAX_ITEMS);
-  const place = z.object({ topic: name(), partition: z.int().nonnegative() });
-  const offsets = listOf(place.extend({ offset: z.int().nonnegative(), metadata: z.string().max(4096).nullish() }));
-  const partitions = z.strictObject({ partitions: listOf(place) });
+  const topicPartition = z.object({ topic: name(), partition: z.int().nonnegative() });
+  const offsets = listOf(
+    topicPartition.extend({ offset: z.int().nonnegative(), metadata: z.string().max(4096).nullish() }),
+  );
+  const partitions = z.strictObject({ partitions: listOf(topicPartition) });
   const needs = ({ group }: { group: string }) => [["Read", "group", group] as const];
   const consumerOf = ({ services, access, input: { group, name } }: Context<Id>, readId?: string) =>
-    Consumer.find(services, access, { group, name }, readId);
+    ConsumerInstance.find(services, access, { group, name }, readId);
 
   const onInstance = <Body extends z.ZodType = z.ZodUndefined>(
     method: Route["method"],
     path: string,
     summary: string,
-    handle: (consumer: Consumer, body: z.output<Body>) => unknown,
+    handle: (consumer: ConsumerInstance, body: z.output<Body>) => unknown,
     body?: Body,
   ) =>
     route({
@@ -155,12 +157,14 @@ export function consumerRoutes(): Route[] {
       "Go to offsets or times",
       async (consumer, { offsets = [], timestamps = [] }) => {
         await consumer.seek(offsets);
-        for (const { timestamp, ...place } of timestamps) await consumer.seekTo([place], timestamp);
+        for (const { timestamp, ...topicPartition } of timestamps) await consumer.seekTo([topicPartition], timestamp);
       },
       z.strictObject({
         offsets: offsets.optional(),
         timestamps: z.array(
-          place.extend({ timestamp: z.union([z.int(), z.iso.datetime({ offset: true }).transform(Date.parse)]) }),
+          topicPartition.extend({
+            timestamp: z.union([z.int(), z.iso.datetime({ offset: true }).transform(Date.parse)]),
+          }),
         ).max(1000).optional(),
       }),
     ),

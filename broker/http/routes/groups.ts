@@ -1,16 +1,15 @@
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
-import { type Lagging, lagsOf } from "../../access/lag.ts";
+import { lagsOf, type PartitionLag } from "../../access/lag.ts";
 import { askReaders, findGroups, type GroupSummary } from "../../access/groups.ts";
-import { findTopic } from "../../access/find_topic.ts";
+import { checkPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { checkCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { jsonReply } from "../formats.ts";
-import { checkNotBeyondEnd, moment, positionsAt } from "../moments.ts";
-import { checkPartition, partitionsOf } from "../../access/reading.ts";
-import { name, type Route, route } from "../route.ts";
+import { checkNotBeyondEnd, positionsAt } from "../../access/offsets.ts";
+import { name, offsetSpec, type Route, route } from "../route.ts";
 
 export function groupRoutes(): Route[] {
   const oneGroup = z.strictObject({ group: name() });
@@ -73,7 +72,7 @@ export function groupRoutes(): Route[] {
       body: z.strictObject({
         topic: name(),
         partition: z.int().nonnegative().optional(),
-        to: z.union([z.string(), z.int()]).transform(String).pipe(moment()).optional().describe(
+        to: z.union([z.string(), z.int()]).transform(String).pipe(offsetSpec()).optional().describe(
           "earliest, latest or a time",
         ),
         offset: z.int().nonnegative().optional(),
@@ -107,7 +106,7 @@ async function describeOne(services: Services, access: Access, groupId: string) 
 
 async function describe({ router }: Services, access: Access, groups: readonly GroupSummary[]) {
   const lags = await lagsOf(router, groups);
-  const isVisible = ({ topic }: Lagging) => access.may("Describe", "topic", topic);
+  const isVisible = ({ topic }: PartitionLag) => access.may("Describe", "topic", topic);
   return groups.map(({ groupId, groupState, groupType, members, httpReaderCount }, at) => {
     const partitions = lags[at].filter(isVisible);
     return {

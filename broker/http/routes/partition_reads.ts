@@ -1,25 +1,26 @@
 import * as z from "zod";
-import type { Services } from "../../services.ts";
+import type { HttpServices } from "../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead, renderRecord } from "../formats.ts";
-import { DEFAULT_BYTES, findPartition, inTurn, type Limits, type Page, poll, readPage } from "../../access/reading.ts";
+import { findPartition } from "../../access/find_topic.ts";
+import { DEFAULT_BYTES, type Limits, type Page, poll } from "../../access/page_reader.ts";
 import { bytesReply, pageReply } from "../record_replies.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
-interface Place {
+interface ReadFrom {
   readonly topic: string;
   readonly partition: number;
   readonly offset?: number;
 }
 
 export function partitionReadRoutes(): Route[] {
-  const place = z.strictObject({ topic: z.string(), partition: wholeNumber() });
+  const topicPartition = z.strictObject({ topic: z.string(), partition: wholeNumber() });
   return [
     route({
       method: "GET",
       path: "/topics/{topic}/partitions/{partition}/records",
       summary: "Read one partition from an offset, as Redpanda's proxy does",
-      input: place.extend({
+      input: topicPartition.extend({
         offset: wholeNumber().optional().describe("Left out, the earliest"),
         timeout: wholeNumber().default(0).describe("How many milliseconds to wait for a first record"),
         max_bytes: wholeNumber().default(DEFAULT_BYTES),
@@ -37,7 +38,7 @@ export function partitionReadRoutes(): Route[] {
       method: "GET",
       path: "/topics/{topic}/partitions/{partition}/records/{offset}",
       summary: "The bytes of one record's value",
-      input: place.extend({ offset: wholeNumber() }),
+      input: topicPartition.extend({ offset: wholeNumber() }),
       needs: ({ topic }) => [["Read", "topic", topic]],
       async handle({ services, input, request }) {
         const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records[0];
@@ -58,19 +59,18 @@ export function partitionReadRoutes(): Route[] {
 
 /** An offset that was asked for by number is not moved past what retention has removed. */
 async function read(
-  services: Services,
-  { topic: name, partition: index, offset: wanted }: Place,
+  services: HttpServices,
+  { topic: name, partition: index, offset: wanted }: ReadFrom,
   waitMs: number,
   limits: Limits,
 ): Promise<Page | undefined> {
   const partition = findPartition(services, name, index);
-  let offset = wanted ?? (await services.router.surveyAll({ partitions: [partition] }))[0].startOffset;
+  let offset = wanted ?? (await services.router.listAllOffsets({ partitions: [partition] }))[0].startOffset;
   const [page] = await poll(services, waitMs, () => false, async (maxWaitMs) => {
-    if (maxWaitMs > 0) await services.router.survey({ partitions: [{ ...partition, offset }], maxWaitMs });
-    const page = await inTurn(services, limits, (room) => readPage(services, { ...partition, offset }, room));
-    const hasMoved = page.offset > offset;
-    offset = page.offset;
-    return hasMoved ? [page] : [];
+    if (maxWaitMs > 0) await services.router.listOffsets({ partitions: [{ ...partition, offset }], maxWaitMs });
+    const pages = await services.pageReader.read([{ ...partition, offset }], limits);
+    offset = pages[0]?.offset ?? offset;
+    return pages;
   });
   return page;
 }

@@ -2,19 +2,19 @@
 import * as z from "zod";
 import type { NewRecord } from "../../../protocol/records.ts";
 import { MAX_HEADERS } from "../../../protocol/validate_batch.ts";
-import { HttpCode, HttpError } from "../errors.ts";
+import { HttpCode, HttpError, writeErrorOf } from "../errors.ts";
 import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toBytes } from "../formats.ts";
 import { readBody } from "../body.ts";
 import { parseJson, validate } from "../input.ts";
 import { fieldSources } from "../json_source.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { Destination } from "../../access/writing.ts";
+import { TopicWriter } from "../../access/topic_writer.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
 const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;
 const shapeHint = () => 'send {"records":[{"key":…,"value":…}]}, or a bare value to /topics/{topic}/records';
 
-interface Given extends NewRecord {
+interface PostedRecord extends NewRecord {
   readonly partition?: number | null;
 }
 
@@ -96,32 +96,33 @@ async function produce(
   shapes: ReturnType<typeof schemas>,
 ): Promise<Response> {
   const format = formatToWrite(request.headers.get("content-type") ?? undefined);
-  const destination = new Destination(services, access, input.topic);
+  const writer = new TopicWriter(services, access, input.topic);
   using body = await readBody(
     request,
-    Math.max(MIN_BODY_LIMIT_BYTES, 2 * destination.maxBatchBytes),
+    Math.max(MIN_BODY_LIMIT_BYTES, 2 * writer.maxBatchBytes),
     services.requestMemory,
   );
   const nowMs = services.host.clock.wallMs();
   const records = recordsIn(body.bytes, format, shapes, nowMs);
-  const wanted = (record: Given) => input.partition ?? record.partition;
-  records.forEach((record, at) => destination.check(record, wanted(record), () => `records[${at}]`));
-  await destination.open();
+  const wanted = (record: PostedRecord) => input.partition ?? record.partition;
+  records.forEach((record, at) => writer.check(record, wanted(record), () => `records[${at}]`));
+  await writer.open();
 
   const offsets: Outcome[] = [];
   let failure: HttpError | undefined;
-  const byPartition = Map.groupBy(records.keys(), (at) => destination.partitionFor(records[at], wanted(records[at])));
-  await Promise.all(Array.from(byPartition, async ([partition, places]) => {
-    const written = await destination.write(partition, places.map((at) => records[at]));
-    failure ??= written.error;
-    places.forEach((at, i) => {
+  const byPartition = Map.groupBy(records.keys(), (at) => writer.partitionFor(records[at], wanted(records[at])));
+  await Promise.all(Array.from(byPartition, async ([partition, indexes]) => {
+    const written = await writer.write(partition, indexes.map((at) => records[at]));
+    const writeError = writeErrorOf(written);
+    failure ??= writeError;
+    indexes.forEach((at, i) => {
       const offset = written.offsets[i] ?? null;
       const wasNotSent = written.unconfirmedCount > 0 && i >= written.offsets.length + written.unconfirmedCount;
       const error = offset !== null
         ? undefined
         : wasNotSent
         ? new HttpError(HttpCode.Unavailable, "Not sent")
-        : written.error;
+        : writeError;
       offsets[at] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
     });
   }));
@@ -129,7 +130,12 @@ async function produce(
   return jsonReply(reply, failure?.status, replyTypeFor(request));
 }
 
-function recordsIn(bytes: Uint8Array, format: Format, shapes: ReturnType<typeof schemas>, nowMs: number): Given[] {
+function recordsIn(
+  bytes: Uint8Array,
+  format: Format,
+  shapes: ReturnType<typeof schemas>,
+  nowMs: number,
+): PostedRecord[] {
   const { text, json } = parseJson(bytes);
   const { records } = validate(shapes.envelope, json, HttpCode.InvalidBody, shapeHint);
   const sources = format === "json" ? fieldSources(text) : undefined;

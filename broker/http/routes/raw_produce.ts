@@ -1,12 +1,12 @@
 /** For curl: the body is the record, or each of its lines is. */
 import * as z from "zod";
 import { type NewRecord, type RecordHeader, recordSizeBound } from "../../../protocol/records.ts";
-import { HttpCode, HttpError, toHttpError } from "../errors.ts";
+import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineCutter } from "../lines.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { Destination } from "../../access/writing.ts";
+import { TopicWriter } from "../../access/topic_writer.ts";
 
 const LINE_TYPE = /^application\/(x-)?(ndjson|jsonl|jsonlines)$/;
 /** Reading stops while this much waits for the write before it. */
@@ -23,7 +23,7 @@ type Input = {
 };
 
 /** What has become of a request's records. They are always stored from the first, and in order. */
-interface Tally {
+interface Outcome {
   partition: number | null;
   offset: number | null;
   last_offset: number | null;
@@ -66,32 +66,32 @@ async function produce(context: Context<Input>): Promise<Response> {
       "A form is no record; with curl, use --data-binary @FILE, not -F",
     );
   }
-  const destination = new Destination(services, access, input.topic);
-  const write = new RawWrite(context, destination);
+  const writer = new TopicWriter(services, access, input.topic);
+  const write = new RawWrite(context, writer);
   try {
     if (LINE_TYPE.test(type) && !input.tombstone) {
-      await storeLines(readChunks(request, services.requestMemory), destination.maxBatchBytes, write);
+      await storeLines(readChunks(request, services.requestMemory), writer.maxBatchBytes, write);
     } else {
-      using body = await readBody(request, destination.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
+      using body = await readBody(request, writer.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }
       await write.store([write.recordOf(input.tombstone ? null : body.bytes)]);
     }
-    return jsonReply(write.tally);
+    return jsonReply(write.outcome);
   } catch (cause) {
     const error = toHttpError(cause);
-    return jsonReply({ ...error.toJSON(), ...write.tally }, error.status);
+    return jsonReply({ ...error.toJSON(), ...write.outcome }, error.status);
   }
 }
 
 /** The records of one request, which share all but their values. */
 class RawWrite {
-  readonly tally: Tally = { partition: null, offset: null, last_offset: null, stored: 0 };
+  readonly outcome: Outcome = { partition: null, offset: null, last_offset: null, stored: 0 };
   readonly #key: Uint8Array | null;
   readonly #headers?: RecordHeader[];
 
-  constructor(private readonly context: Context<Input>, private readonly destination: Destination) {
+  constructor(private readonly context: Context<Input>, private readonly writer: TopicWriter) {
     const { key, header } = context.input;
     this.#key = toBytes("text", key);
     if (header) this.#headers = [header].flat().map(parseHeader);
@@ -101,21 +101,22 @@ class RawWrite {
     const { input, services } = this.context;
     const timestamp = input.timestamp ?? services.host.clock.wallMs();
     const record = { key: this.#key, value, headers: this.#headers, timestamp };
-    this.destination.check(record, input.partition, () => line ? `Line ${line}` : "The record");
+    this.writer.check(record, input.partition, () => line ? `Line ${line}` : "The record");
     return record;
   }
 
   async store(records: readonly NewRecord[]): Promise<void> {
-    const { context: { access, input }, destination, tally } = this;
+    const { context: { access, input }, writer, outcome } = this;
     access.require("Write", "topic", input.topic); // A stream can outlast a permission.
-    if (!destination.isOpen) await destination.open();
-    tally.partition ??= destination.partitionFor(records[0], input.partition);
-    const { offsets, error, unconfirmedCount } = await destination.write(tally.partition, records);
-    tally.offset ??= offsets[0] ?? null;
-    tally.last_offset = offsets.at(-1) ?? tally.last_offset;
-    tally.stored += offsets.length;
-    if (unconfirmedCount > 0) tally.unconfirmed = unconfirmedCount;
-    if (error) throw error;
+    if (!writer.isOpen) await writer.open();
+    outcome.partition ??= writer.partitionFor(records[0], input.partition);
+    const written = await writer.write(outcome.partition, records);
+    const { offsets, unconfirmedCount } = written;
+    outcome.offset ??= offsets[0] ?? null;
+    outcome.last_offset = offsets.at(-1) ?? outcome.last_offset;
+    outcome.stored += offsets.length;
+    if (unconfirmedCount > 0) outcome.unconfirmed = unconfirmedCount;
+    if (written.error) throw writeErrorOf(written);
   }
 }
 

@@ -4,11 +4,10 @@ import { sleep } from "../../../host/async.ts";
 import { formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError, toHttpError } from "../errors.ts";
 import { type Format, formatToRead, renderRecord } from "../formats.ts";
-import { DEFAULT_BYTES, type Page } from "../../access/reading.ts";
+import { DEFAULT_BYTES, type Page } from "../../access/page_reader.ts";
 import { pageReply } from "../record_replies.ts";
-import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
-import { moment } from "../moments.ts";
-import { TopicRead, type TopicReadOptions } from "../../access/topic_read.ts";
+import { type Context, name, offsetSpec, type Route, route, wholeNumber } from "../route.ts";
+import { TopicRead, type TopicReadOptions } from "../topic_read.ts";
 
 const DEFAULT_LEASE_MS = 30_000;
 const MAX_LEASE_MS = 3_600_000;
@@ -33,7 +32,7 @@ export function topicReadRoute(): Route {
     input: z.strictObject({
       topic: z.string(),
       group: name().optional().describe("Read what follows this group's committed offsets"),
-      from: moment().optional().describe(
+      from: offsetSpec().optional().describe(
         "earliest, latest or a time; in a group, only for partitions without an offset",
       ),
       cursor: z.string().optional().describe("Go on from an earlier read"),
@@ -81,7 +80,7 @@ async function page(
     records.map((record) => renderRecord(input.topic, index, record, format))
   );
   const cursor = formatCursor(read.cursor);
-  const rest = JSON.stringify({ cursor, ...read.takeRemarks() });
+  const rest = JSON.stringify({ cursor, ...read.takeNotices() });
   const reply = pageReply({ services, request }, `{"records":[${records.join(",")}],${rest.slice(1)}`);
   if (cursor.length <= MAX_HEADER_LENGTH) reply.headers.set("rivulet-cursor", cursor);
   return reply;
@@ -97,7 +96,7 @@ async function stream(
   const { host: { clock }, metadata, router } = services;
   let hasGone = false;
   const eventsOf = (pages: readonly Page[]): string => {
-    const { skipped } = read.takeRemarks();
+    const { skipped } = read.takeNotices();
     // The cursor is past all of these pages, and an event's id must be past only what has been sent.
     const offsets = { ...read.cursor.offsets };
     for (const { index, records, offset } of pages) offsets[index] = records[0]?.offset ?? offset;
@@ -114,8 +113,8 @@ async function stream(
   };
   const next = (waitMs: number): Promise<Page[]> => {
     const partitionCount = metadata.image.topicsById.get(read.cursor.topicId)?.partitions.length ?? 1;
-    read.maxRecords = Math.min(limit, Math.ceil(MAX_ID_OFFSETS_PER_PAGE / partitionCount));
-    return read.next(waitMs, () => hasGone);
+    const maxRecords = Math.min(limit, Math.ceil(MAX_ID_OFFSETS_PER_PAGE / partitionCount));
+    return read.next(waitMs, () => hasGone, maxRecords);
   };
   const encoder = new TextEncoder();
   // Before the reply begins, so that a refusal is still a status.
@@ -125,7 +124,7 @@ async function stream(
   if (request.method === "HEAD") return new Response(null, { headers });
 
   let isOver = false;
-  const lastWords = (text: string) => {
+  const finalChunk = (text: string) => {
     isOver = true;
     return encoder.encode(text);
   };
@@ -133,11 +132,11 @@ async function stream(
     async next() {
       await sleep(clock, STREAM_PAUSE_MS, router.closed);
       if (hasGone || isOver) return undefined;
-      if (limit === 0) return lastWords(END_OF_STREAM);
-      if (router.closed.aborted) return lastWords(errorEvent(new HttpError(HttpCode.Unavailable, STOPPING)));
+      if (limit === 0) return finalChunk(END_OF_STREAM);
+      if (router.closed.aborted) return finalChunk(errorEvent(new HttpError(HttpCode.Unavailable, STOPPING)));
       let failure: HttpError | undefined;
       const pages = await next(KEEP_ALIVE_MS).catch((error) => void (failure = toHttpError(error)));
-      if (failure && failure.code !== HttpCode.Unavailable) return lastWords(errorEvent(failure));
+      if (failure && failure.code !== HttpCode.Unavailable) return finalChunk(errorEvent(failure));
       if (failure) await sleep(clock, STREAM_RETRY_MS, router.closed);
       return encoder.encode(eventsOf(pages ?? []));
     },

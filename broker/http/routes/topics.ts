@@ -8,13 +8,12 @@ import { createTopics } from "../../kafka/handlers/create_topics.ts";
 import { deleteTopics } from "../../kafka/handlers/delete_topics.ts";
 import { incrementalAlterConfigs } from "../../kafka/handlers/incremental_alter_configs.ts";
 import { invoke } from "../../kafka/invoke.ts";
-import { findTopic } from "../../access/find_topic.ts";
+import { findPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { isInternalTopic } from "../../metadata/topic_names.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { jsonReply } from "../formats.ts";
-import { findPartition, partitionsOf } from "../../access/reading.ts";
 import { name, type Route, route, wholeNumber } from "../route.ts";
 
 export function topicRoutes(): Route[] {
@@ -149,7 +148,7 @@ export function topicRoutes(): Route[] {
       needs: mayDescribe,
       async handle({ services, input }) {
         const partitions = [findPartition(services, input.topic, input.partition)];
-        const [{ startOffset, highWatermark }] = await services.router.surveyAll({ partitions });
+        const [{ startOffset, highWatermark }] = await services.router.listAllOffsets({ partitions });
         return { beginning_offset: startOffset, end_offset: highWatermark };
       },
     }),
@@ -170,7 +169,7 @@ async function describe(services: Services, access: Access, name: string) {
 }
 
 async function describePartitions({ router, metadata }: Services, topic: TopicState) {
-  const extents = await router.survey({ partitions: partitionsOf(topic) });
+  const bounds = await router.listOffsets({ partitions: partitionsOf(topic) });
   return topic.partitions.map(({ leader, replicas, isr }, partition) => ({
     partition,
     leader,
@@ -180,8 +179,8 @@ async function describePartitions({ router, metadata }: Services, topic: TopicSt
       // An ISR keeps members that are down rather than shrink too far.
       in_sync: isr.includes(broker) && metadata.image.nodes.get(broker)?.status !== "fenced",
     })),
-    beginning_offset: extents[partition]?.startOffset ?? null,
-    end_offset: extents[partition]?.highWatermark ?? null,
-    size_bytes: extents[partition]?.sizeBytes ?? null,
+    beginning_offset: bounds[partition]?.startOffset ?? null,
+    end_offset: bounds[partition]?.highWatermark ?? null,
+    size_bytes: bounds[partition]?.sizeBytes ?? null,
   }));
 }

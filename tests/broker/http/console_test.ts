@@ -21,7 +21,7 @@ Deno.test("every file of the console is served, with a policy that allows no oth
     assert.match(headers.get("content-security-policy"), /^default-src 'none';.* frame-ancestors 'none';/);
     assert.doesNotMatch(headers.get("content-security-policy"), /unsafe|\*|http|data:/);
   }
-  for (const file of ["files.ts", "..%2Fdoor.ts", "constructor"]) {
+  for (const file of ["files.ts", "..%2Fauthenticate.ts", "constructor"]) {
     assert.equal((await ask(sim, `/console/${file}`)).status, 404);
   }
 });

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { poll } from "../../../broker/access/reading.ts";
+import { poll } from "../../../broker/access/page_reader.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";
@@ -186,7 +186,7 @@ Deno.test("a stream whose reads are refused at once pauses between them", async 
   const chunks = body.values();
   await chunks.next();
   let reads = 0;
-  sim.broker.services.router.survey = () => {
+  sim.broker.services.router.listOffsets = () => {
     reads++;
     return Promise.reject(new KafkaError(ErrorCode.KafkaStorageError, "orders-0 is being mended"));
   };

@@ -1,6 +1,6 @@
 import { request, type Topic, urlOf } from "./api.ts";
 import { FormDialog } from "./form_dialog.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { type Child, div, input, option, select, view } from "./tags.ts";
 import { field } from "./widgets.ts";
 

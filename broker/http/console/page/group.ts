@@ -1,7 +1,7 @@
 import { type Group, type Groups, urlOf } from "./api.ts";
 import { count, plural } from "./format.ts";
 import { activityOf } from "./groups.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child } from "./tags.ts";
 import { usePoll } from "./use_poll.ts";

@@ -1,7 +1,7 @@
 /** Whether the site is well, in one line, and if not then why. */
 import { type ClusterStatus, type Problem, UNREACHABLE } from "./api.ts";
 import { plural, time } from "./format.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { a, type Child, h1, li, p, section, strong, ul } from "./tags.ts";
 import type { Polled } from "./use_poll.ts";
 import type { Tone } from "./widgets.ts";
@@ -64,7 +64,7 @@ function withPlurals(problem: string): string {
   );
 }
 
-/** A ring buffer is meant to do this, so it is no problem. */
+/** Deleting the oldest records when the disk is full is what was configured, so it is not shown as a problem. */
 function deletions({ nodeId, dropped: { records } }: ClusterStatus): string[] {
   return records > 0 ? [`Node ${nodeId} has deleted ${plural(records, "old record")} to make room on its disk`] : [];
 }

@@ -7,7 +7,7 @@ import { GroupPage } from "./group.ts";
 import { GroupsPage } from "./groups.ts";
 import { healthOf, healthStrip } from "./health.ts";
 import { Overview } from "./overview.ts";
-import { linkTo, usePlace } from "./place.ts";
+import { linkTo, usePath } from "./navigation.ts";
 import { a, type Child, div, header, img, main, span, view } from "./tags.ts";
 import { useThroughput } from "./throughput.ts";
 import { TopicPage } from "./topic.ts";
@@ -15,13 +15,13 @@ import { Topics } from "./topics.ts";
 import { usePoll } from "./use_poll.ts";
 import { tabs } from "./widgets.ts";
 
-const PULSE_MS = 2000;
+const POLL_MS = 2000;
 const SECTIONS = { Overview: linkTo(), Topics: linkTo("topics"), Groups: linkTo("groups") };
 
 function Console(): Child {
-  const [section, name, tab] = usePlace();
-  const cluster = usePoll<ClusterStatus>(urlOf("cluster"), PULSE_MS);
-  const vitals = usePoll<Vitals>(urlOf("cluster/vitals"), PULSE_MS);
+  const [section, name, tab] = usePath();
+  const cluster = usePoll<ClusterStatus>(urlOf("cluster"), POLL_MS);
+  const vitals = usePoll<Vitals>(urlOf("cluster/vitals"), POLL_MS);
   const samples = useThroughput(vitals);
   const health = healthOf(cluster);
   const page = pageAt(section, name, tab);
@@ -56,7 +56,7 @@ function Console(): Child {
   ];
 }
 
-/** Nothing stands for the overview. */
+/** Returns undefined for the overview. */
 function pageAt(section: string, name?: string, tab?: string): Child {
   if (section === "topics") return name ? view(TopicPage, { key: name, name, tab }) : view(Topics, {});
   if (section === "groups") return name === undefined ? view(GroupsPage, {}) : view(GroupPage, { name });

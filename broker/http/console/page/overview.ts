@@ -4,7 +4,7 @@ import { bytes, roughCount } from "./format.ts";
 import { type Health, healthPanel } from "./health.ts";
 import { nodeCard } from "./node_card.ts";
 import { replicaChips, stateBadge, WORST_FIRST } from "./partitions.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, div, ul, view } from "./tags.ts";
 import type { Sample } from "./throughput.ts";

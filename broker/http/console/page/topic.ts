@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { type Topic, topicPath, urlOf } from "./api.ts";
 import { bytes, count } from "./format.ts";
 import { partitionTable, stateBadge, summaryOf } from "./partitions.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { RecordBrowser } from "./record_browser.ts";
 import { SendRecord } from "./send_record.ts";
 import { tableOf } from "./table.ts";

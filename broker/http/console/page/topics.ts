@@ -2,7 +2,7 @@ import { type Topic, urlOf } from "./api.ts";
 import { CreateTopic } from "./create_topic.ts";
 import { bytes, count } from "./format.ts";
 import { stateBadge, summaryOf, WORST_FIRST } from "./partitions.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, view } from "./tags.ts";
 import { usePoll } from "./use_poll.ts";

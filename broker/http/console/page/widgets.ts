@@ -1,6 +1,6 @@
 /** The small pieces that every page is made of. */
 import type { ApiError } from "./api.ts";
-import { linkTo } from "./place.ts";
+import { linkTo } from "./navigation.ts";
 import { a, type Child, dd, div, dl, dt, h1, h2, header, label, nav, p, section, span, strong } from "./tags.ts";
 import type { Polled } from "./use_poll.ts";
 

@@ -1,4 +1,4 @@
-/** Who is asking over HTTP, and whether a browser is being made to ask for somebody else. */
+/** Basic authentication, and the defences against cross-site requests and DNS rebinding. */
 import { isIP } from "node:net";
 import type { Address } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
@@ -12,7 +12,7 @@ const BASIC = /^Basic +((?:[A-Za-z\d+/]{4})*(?:[A-Za-z\d+/]{2}==|[A-Za-z\d+/]{3}
 const USUAL_ORIGIN = /^https?:\/\/(localhost|127\.0\.0\.1):\d+\//;
 
 /** Throws an `HttpError` or a `KafkaError`. */
-export function admit(
+export function authenticate(
   request: Request,
   { host }: Address,
   { config, guard, isReady }: { config: BrokerConfig; guard: Guard; isReady: boolean },
@@ -38,7 +38,7 @@ function isLinkToConsole({ method, headers, url }: Request): boolean {
     headers.get("sec-fetch-dest") === "document" && new URL(url).pathname === "/";
 }
 
-/** A browser sends what any page asks it to, with the passwords that it remembers. */
+/** Cross-site request forgery: a browser sends what any page asks it to, with the passwords that it remembers. */
 function refuseOtherSites({ headers, url }: Request): void {
   const origin = headers.get("origin");
   const isForeign = origin === null
@@ -47,7 +47,7 @@ function refuseOtherSites({ headers, url }: Request): void {
   if (isForeign) throw new HttpError(HttpCode.Forbidden, "Pages of other sites may not use this broker");
 }
 
-/** A page can point a name of its own at 127.0.0.1, and is then the same site. No page has one of these. */
+/** DNS rebinding: a site can point its own name at 127.0.0.1, so only names that no public site can have are accepted. */
 function refuseForeignName(url: string, { listeners }: BrokerConfig): void {
   if (USUAL_ORIGIN.test(url)) return;
   const { hostname } = new URL(url);

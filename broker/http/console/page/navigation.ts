@@ -5,7 +5,7 @@ export function linkTo(...parts: string[]): string {
   return `#/${parts.map((part) => encodeURIComponent(part.toWellFormed())).join("/")}`;
 }
 
-export function usePlace(): string[] {
+export function usePath(): string[] {
   const [hash, setHash] = useState(location.hash);
   useEffect(() => {
     const follow = () => setHash(location.hash);

@@ -1,30 +1,21 @@
-import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
-import { patiently } from "../cluster/call_node.ts";
 import type { Standing } from "../coordinators/groups/readers.ts";
-import { askReaders } from "./groups.ts";
+import { askReaders } from "../access/groups.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
-import { findTopic } from "./find_topic.ts";
+import { checkPartition, findTopic, partitionsOf } from "../access/find_topic.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Access } from "../security/access.ts";
-import type { Services } from "../services.ts";
-import { checkCursor, type Cursor, readerName } from "../http/cursor.ts";
-import { type Moment, positionsAt } from "../http/moments.ts";
-import {
-  checkPartition,
-  type Limits,
-  type Page,
-  partitionsOf,
-  poll,
-  readForGroup,
-  readPages,
-  type Round,
-} from "./reading.ts";
+import type { HttpServices } from "./services.ts";
+import { checkCursor, type Cursor, readerName } from "./cursor.ts";
+import { readForGroup } from "../access/group_read.ts";
+import { type OffsetSpec, positionsAt } from "../access/offsets.ts";
+import { type Limits, type Page, poll, type Round } from "../access/page_reader.ts";
 
 export interface TopicReadOptions extends Limits {
   readonly topic: string;
   readonly group?: string;
-  readonly from?: Moment;
+  readonly from?: OffsetSpec;
   readonly cursor?: Cursor;
   readonly partition?: number;
   readonly offset?: number;
@@ -32,7 +23,7 @@ export interface TopicReadOptions extends Limits {
 }
 
 /** What a reader should know besides its records. Each is left out if there is nothing to tell. */
-export interface Remarks {
+export interface Notices {
   /** The partitions that other readers of the group hold. */
   readonly leased?: number[];
   /** Those that have no leader, or whose leader does not answer. */
@@ -43,21 +34,25 @@ export interface Remarks {
 
 /** A read of one topic, which moves its cursor on page by page. */
 export class TopicRead {
-  maxRecords: number;
+  #cursor: Cursor;
   #leased: readonly TopicIdPartition[] = [];
   #unreached: readonly TopicIdPartition[] = [];
   #skipped?: Record<number, number>;
 
   private constructor(
-    private readonly services: Services,
+    private readonly services: HttpServices,
     private readonly access: Access,
     private readonly options: TopicReadOptions,
-    public cursor: Cursor,
+    cursor: Cursor,
   ) {
-    this.maxRecords = options.maxRecords;
+    this.#cursor = cursor;
   }
 
-  static async open(services: Services, access: Access, options: TopicReadOptions): Promise<TopicRead> {
+  get cursor(): Cursor {
+    return this.#cursor;
+  }
+
+  static async open(services: HttpServices, access: Access, options: TopicReadOptions): Promise<TopicRead> {
     const { group, from = "earliest", cursor: given, partition = given?.partition, offset } = options;
     const topic = findTopic(services, options.topic);
     if (given) checkCursor(given, topic, group);
@@ -74,15 +69,17 @@ export class TopicRead {
     return read;
   }
 
-  async next(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
-    const { topic, group, leaseMs } = this.options;
+  async next(waitMs: number, hasGone: () => boolean, maxRecords = this.options.maxRecords): Promise<Page[]> {
+    const { topic, group, leaseMs, maxBytes } = this.options;
+    const limits = { maxBytes, maxRecords };
     if (group && Object.keys(this.cursor.offsets).length > 0) {
       await askReaders(this.services, "take", this.#reader, [], leaseMs);
     }
     const pages = await poll(this.services, waitMs, hasGone, async (waitMs) => {
-      const { pages, unreached } = await (group ? this.#readInGroup(waitMs, hasGone) : this.#readAlone(waitMs));
+      const { pages, unreached } =
+        await (group ? this.#readInGroup(limits, waitMs, hasGone) : this.#readAlone(limits, waitMs));
       this.#unreached = unreached;
-      for (const { index, skipped } of pages) if (skipped > 0) (this.#skipped ??= {})[index] = skipped;
+      for (const { index, skipped = 0 } of pages) if (skipped > 0) (this.#skipped ??= {})[index] = skipped;
       this.#moveTo(pages);
       return pages;
     });
@@ -94,7 +91,7 @@ export class TopicRead {
 
   /** As `next`, but returns no records only if there are none: it waits for every leader, and then throws. */
   nextOrEnd(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
-    return patiently(this.services, [ErrorCode.LeaderNotAvailable], this.services.router.closed, async () => {
+    return this.services.router.retry(async () => {
       const pages = await this.next(waitMs, hasGone);
       waitMs = 0;
       if (pages.length > 0 || this.#unreached.length === 0 || hasGone()) return pages;
@@ -102,10 +99,10 @@ export class TopicRead {
         ErrorCode.LeaderNotAvailable,
         `${this.options.topic}-${this.#unreached[0].index} has no leader that answers, and may hold more; try again`,
       );
-    });
+    }, (error) => isRefusal(error, ErrorCode.LeaderNotAvailable));
   }
 
-  takeRemarks(): Remarks {
+  takeNotices(): Notices {
     const { partitions = [] } = this.services.metadata.image.topicsById.get(this.cursor.topicId) ?? {};
     const orNothing = (indexes: number[]) => indexes.length > 0 ? indexes : undefined;
     const unreached = new Set(this.#unreached.map(({ index }) => index));
@@ -129,10 +126,6 @@ export class TopicRead {
     return { group: this.options.group!, name: this.cursor.reader! };
   }
 
-  get #limits(): Limits {
-    return { maxBytes: this.options.maxBytes, maxRecords: this.maxRecords };
-  }
-
   #partitions(): TopicIdPartition[] {
     const topic = this.services.metadata.image.topicsById.get(this.cursor.topicId);
     checkCursor(this.cursor, topic);
@@ -141,30 +134,30 @@ export class TopicRead {
 
   #moveTo(positions: readonly { index: number; offset: number }[]): void {
     const moved = Object.fromEntries(positions.map(({ index, offset }) => [index, offset]));
-    this.cursor = { ...this.cursor, offsets: { ...this.cursor.offsets, ...moved } };
+    this.#cursor = { ...this.cursor, offsets: { ...this.cursor.offsets, ...moved } };
   }
 
-  #readAlone(waitMs: number): Promise<Round> {
+  #readAlone(limits: Limits, waitMs: number): Promise<Round> {
     const { offsets } = this.cursor;
     const positions = this.#partitions().map((partition) => ({ ...partition, offset: offsets[partition.index] ?? -1 }));
     // A first page starts at the first partition, and later ones anywhere, so that a busy one starves no other.
-    const turn = Object.keys(offsets).length > 0
+    const firstIndex = Object.keys(offsets).length > 0
       ? Math.floor(this.services.host.random.fraction() * positions.length)
       : 0;
-    return readPages(this.services, positions, this.#limits, { waitMs, turn });
+    return this.services.pageReader.readAvailable(positions, limits, { waitMs, firstIndex });
   }
 
   /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
-  async #readInGroup(waitMs: number, hasGone: () => boolean): Promise<Round> {
+  async #readInGroup(limits: Limits, waitMs: number, hasGone: () => boolean): Promise<Round> {
     const { offsets, resetNumber } = this.cursor;
     const partitions = this.#partitions();
     const isReset = (standing: Standing) => standing.resetNumber > resetNumber;
     const { standings, ...round } = await readForGroup(this.services, {
-      ...this.#limits,
+      ...limits,
       reader: this.#reader,
       partitions,
       leaseMs: this.options.leaseMs,
-      hasCursor: true,
+      tracksOwnPosition: true,
       startOf: ({ index }, standing) =>
         isReset(standing) ? standing.committed : Math.max(offsets[index] ?? -1, standing.committed ?? -1),
       hasGone,
@@ -173,7 +166,7 @@ export class TopicRead {
     const kept = { ...offsets };
     for (const [at, { index }] of partitions.entries()) if (isReset(standings[at])) delete kept[index];
     const lastReset = standings.reduce((last, standing) => Math.max(last, standing.resetNumber), resetNumber);
-    this.cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
+    this.#cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
     return round;
   }
 }

@@ -1,29 +1,32 @@
 import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
 import type { Instance, Move, Position, ReaderId, Standing } from "../coordinators/groups/readers.ts";
-import { askReaders } from "./groups.ts";
+import { askReaders } from "../access/groups.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
 import { compilePattern } from "../base/patterns.ts";
 import type { Access } from "../security/access.ts";
-import type { Services } from "../services.ts";
-import { HttpCode, HttpError } from "../http/errors.ts";
-import { renderRecord } from "../http/formats.ts";
-import { checkNotBeyondEnd, type Moment, positionsAt } from "../http/moments.ts";
-import { findPartition, moveOf, partitionsOf, poll, readForGroup } from "./reading.ts";
+import type { HttpServices } from "./services.ts";
+import { HttpCode, HttpError } from "./errors.ts";
+import { renderRecord } from "./formats.ts";
+import { findPartition, partitionsOf } from "../access/find_topic.ts";
+import { moveOf, readForGroup } from "../access/group_read.ts";
+import { checkNotBeyondEnd, type OffsetSpec, positionsAt } from "../access/offsets.ts";
+import { poll } from "../access/page_reader.ts";
 
-interface Place {
+/** As the bodies of Confluent's proxy name a partition. */
+interface TopicPartition {
   readonly topic: string;
   readonly partition: number;
 }
 
-/** A consumer instance, for the length of one request. */
-export class Consumer {
+/** A consumer instance of Confluent's REST proxy, for the length of one request. Its state is at the group's coordinator. */
+export class ConsumerInstance {
   #lastMoves: readonly Move[] = [];
   #hasMoved = false;
   #isFinished = false;
 
   private constructor(
-    private readonly services: Services,
+    private readonly services: HttpServices,
     private readonly access: Access,
     private readonly id: ReaderId,
     readonly instance: Instance,
@@ -34,10 +37,10 @@ export class Consumer {
   ) {}
 
   /** A request that is to `poll` gives a random `readId`, and so takes the place of any read that is still going on. */
-  static async find(services: Services, access: Access, id: ReaderId, readId?: string): Promise<Consumer> {
+  static async find(services: HttpServices, access: Access, id: ReaderId, readId?: string): Promise<ConsumerInstance> {
     const { instance, positions } = await askReaders(services, "use", id, { readId });
     const matches = instance.pattern === undefined ? undefined : await compilePattern(instance.pattern);
-    return new Consumer(services, access, id, instance, positions, matches, readId);
+    return new ConsumerInstance(services, access, id, instance, positions, matches, readId);
   }
 
   get subscription(): readonly string[] {
@@ -51,18 +54,28 @@ export class Consumer {
     const { services, access, id, instance } = this;
     topics?.forEach(checkTopicName);
     const matches = pattern === undefined ? undefined : await compilePattern(pattern);
-    const partitions = new Consumer(services, access, id, { ...instance, topics, assigned: undefined }, [], matches)
+    const partitions = new ConsumerInstance(
+      services,
+      access,
+      id,
+      { ...instance, topics, assigned: undefined },
+      [],
+      matches,
+    )
       .#partitions();
-    await this.#commitItself();
+    await this.#autoCommit();
     await askReaders(services, "choose", id, { topics, pattern });
     if (instance.startsAt === "earliest" || partitions.length === 0) return;
     await askReaders(services, "commit", id, await positionsAt(services, partitions, "latest"), "initial");
   }
 
-  async assign(places: readonly Place[]): Promise<void> {
+  async assign(named: readonly TopicPartition[]): Promise<void> {
     const { services, id } = this;
-    const assigned = [...new Map(places.map((place) => this.#refOf(place)).map((ref) => [keyOf(ref), ref])).values()];
-    await this.#commitItself();
+    const assigned = [
+      ...new Map(named.map((partition) => this.#byId(partition)).map((partition) => [keyOf(partition), partition]))
+        .values(),
+    ];
+    await this.#autoCommit();
     const standings = await askReaders(services, "look", id, assigned, { mayShare: true });
     const fresh = this.instance.startsAt === "latest"
       ? assigned.filter((_, at) => standings[at].committed === null)
@@ -71,10 +84,10 @@ export class Consumer {
     await askReaders(services, "choose", id, { assigned, seeks: Object.fromEntries(seeks) });
   }
 
-  async assignments(): Promise<Place[]> {
+  async assignments(): Promise<TopicPartition[]> {
     const partitions = this.#partitions();
     const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
-    return partitions.filter((_, at) => !standings[at].isLeasedToOther).map((partition) => this.#placeOf(partition));
+    return partitions.filter((_, at) => !standings[at].isLeasedToOther).map((partition) => this.#byName(partition));
   }
 
   /** Returns each record as JSON. Asking for more is what shows that the last were received. */
@@ -90,7 +103,7 @@ export class Consumer {
     if (!instance.pageEnds && !instance.commitsNextOffset) {
       await askReaders(services, "use", this.id, { isToRead: true });
     }
-    await this.#commitItself();
+    await this.#autoCommit();
     // A read that has been replaced waits out its time, so that two which ask in turn do not keep replacing each other.
     let isReplaced = false;
     const pages = await poll(services, waitMs, hasGone, async (waitMs) => {
@@ -116,7 +129,7 @@ export class Consumer {
     });
     this.#lastMoves = pages.map(moveOf);
     return pages.flatMap((page) =>
-      page.records.map((record) => renderRecord(this.#placeOf(page).topic, page.index, record, instance.format))
+      page.records.map((record) => renderRecord(this.#byName(page).topic, page.index, record, instance.format))
     );
   }
 
@@ -132,17 +145,25 @@ export class Consumer {
     await askReaders(this.services, "giveBack", this.id, this.#lastMoves, { readId }).catch(ignoreRefusal);
   }
 
-  /** Confluent's scripts name the last offset that they have read. One that is yet to be given out can only mean the next. */
+  /**
+   * Clients of Confluent's proxy commit the last offset that they have read, where Kafka stores the next. An offset that
+   * has not been delivered yet can only mean the next one, and is stored as it is.
+   */
   async commit(
-    given: readonly (Place & { offset: number; metadata?: string | null })[] | undefined,
+    given: readonly (TopicPartition & { offset: number; metadata?: string | null })[] | undefined,
     { isNextOffset }: { isNextOffset: boolean },
   ): Promise<void> {
-    const refs = given?.map((place) => this.#refOf(place)) ?? [];
-    const standings = given ? await askReaders(this.services, "look", this.id, refs, { mayShare: true }) : [];
+    const partitions = given?.map((partition) => this.#byId(partition)) ?? [];
+    const standings = given ? await askReaders(this.services, "look", this.id, partitions, { mayShare: true }) : [];
     const targets = given?.map(({ offset, metadata }, at) => {
       const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
-        this.#isNextToRead({ ...refs[at], offset }, standings[at]);
-      return { ...refs[at], offset: isAsGiven ? offset : offset + 1, metadata: metadata ?? "", wasNamed: isAsGiven };
+        this.#isNextToRead({ ...partitions[at], offset }, standings[at]);
+      return {
+        ...partitions[at],
+        offset: isAsGiven ? offset : offset + 1,
+        metadata: metadata ?? "",
+        wasNamed: isAsGiven,
+      };
     });
     if (targets) await checkNotBeyondEnd(this.services, targets);
     const { topicsById } = this.services.metadata.image;
@@ -150,27 +171,29 @@ export class Consumer {
     if (all.length > 0) await askReaders(this.services, "commit", this.id, all, "exact");
   }
 
-  async committed(places: readonly Place[] | undefined): Promise<(Place & { offset: number; metadata: string })[]> {
-    const partitions = places?.map((place) => this.#refOf(place)) ?? this.#partitions();
+  async committed(
+    named: readonly TopicPartition[] | undefined,
+  ): Promise<(TopicPartition & { offset: number; metadata: string })[]> {
+    const partitions = named?.map((partition) => this.#byId(partition)) ?? this.#partitions();
     const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
     return standings.flatMap(({ committed: offset, metadata }, at) =>
-      offset === null ? [] : [{ ...this.#placeOf(partitions[at]), offset, metadata }]
+      offset === null ? [] : [{ ...this.#byName(partitions[at]), offset, metadata }]
     );
   }
 
-  async seek(targets: readonly (Place & { offset: number })[]): Promise<void> {
-    const positions = targets.map((target) => ({ ...this.#refOf(target), offset: target.offset }));
+  async seek(targets: readonly (TopicPartition & { offset: number })[]): Promise<void> {
+    const positions = targets.map((target) => ({ ...this.#byId(target), offset: target.offset }));
     await checkNotBeyondEnd(this.services, positions);
     await askReaders(this.services, "seek", this.id, positions);
   }
 
-  async seekTo(places: readonly Place[], moment: Moment): Promise<void> {
-    const partitions = places.length > 0 ? places.map((place) => this.#refOf(place)) : this.#partitions();
-    await askReaders(this.services, "seek", this.id, await positionsAt(this.services, partitions, moment));
+  async seekTo(named: readonly TopicPartition[], spec: OffsetSpec): Promise<void> {
+    const partitions = named.length > 0 ? named.map((partition) => this.#byId(partition)) : this.#partitions();
+    await askReaders(this.services, "seek", this.id, await positionsAt(this.services, partitions, spec));
   }
 
   async close(): Promise<void> {
-    await this.#commitItself();
+    await this.#autoCommit();
     await askReaders(this.services, "dismiss", this.id);
   }
 
@@ -185,7 +208,7 @@ export class Consumer {
     return this.instance.pageEnds !== undefined && !wasGiven && named.offset > (position ?? 0);
   }
 
-  async #commitItself(): Promise<void> {
+  async #autoCommit(): Promise<void> {
     if (this.instance.commitsItself) await this.commit(undefined, { isNextOffset: true });
   }
 
@@ -198,12 +221,12 @@ export class Consumer {
     return assigned ?? [...new Set(names)].flatMap((name) => topics.has(name) ? partitionsOf(topics.get(name)!) : []);
   }
 
-  #refOf({ topic: name, partition: index }: Place): TopicIdPartition {
+  #byId({ topic: name, partition: index }: TopicPartition): TopicIdPartition {
     this.access.require("Read", "topic", name);
     return findPartition(this.services, name, index);
   }
 
-  #placeOf({ topicId, index }: TopicIdPartition): Place {
+  #byName({ topicId, index }: TopicIdPartition): TopicPartition {
     return { topic: this.services.metadata.image.topicsById.get(topicId)?.name ?? "", partition: index };
   }
 }

@@ -1,30 +1,42 @@
-/** What the routes that store records share. */
+/** Checks, partitions and stores the records of one request to one topic, as a Kafka producer would. */
+import type { Random } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
-import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
 import { type TopicConfig, topicConfig } from "../config/mod.ts";
-import { findOrCreateTopic } from "./find_topic.ts";
+import type { Batcher } from "./batcher.ts";
+import { checkPartition, findOrCreateTopic, type TopicAccess } from "./find_topic.ts";
 import { NO_LEADER, type TopicState } from "../metadata/records.ts";
 import { checkTopicName, refuseIfInternal } from "../metadata/topic_names.ts";
 import type { Access } from "../security/access.ts";
-import type { Services } from "../services.ts";
-import { HttpCode, HttpError, toHttpError } from "../http/errors.ts";
-import { checkPartition } from "./reading.ts";
 
-/** A topic that is about to be written to. It is created only once the records have passed their checks. */
-export class Destination {
+interface Dependencies extends TopicAccess {
+  readonly host: { readonly random: Random };
+  readonly nodeId: number;
+  readonly batcher: Batcher;
+}
+
+/** A record without a key, for a compacted topic. */
+export class MissingKeyError extends KafkaError {
+  constructor(message: string) {
+    super(ErrorCode.InvalidRecord, message);
+  }
+}
+
+/** A topic that does not exist is created only by `open`, so that records which fail `check` create nothing. */
+export class TopicWriter {
   readonly maxBatchBytes: number;
   readonly #config: TopicConfig;
   #topic?: TopicState;
   #keylessPartition?: number;
 
-  constructor(private readonly services: Services, private readonly access: Access, readonly name: string) {
-    const { config, metadata: { image }, nodeId, replicas } = services;
+  constructor(private readonly dependencies: Dependencies, private readonly access: Access, readonly name: string) {
+    const { config, metadata: { image }, nodeId, replicas } = dependencies;
     this.#topic = image.topics.get(name);
     if (!this.#topic) checkTopicName(name);
     refuseIfInternal(name);
-    // A local replica has worked it out already.
+    // A local replica has the config at hand, which saves resolving it for each request.
     this.#config = replicas.partition(name, 0)?.config ??
       topicConfig(config, image, nodeId, this.#topic ?? { name, overrides: {} });
     this.maxBatchBytes = this.#config["max.message.bytes"];
@@ -32,9 +44,9 @@ export class Destination {
 
   /** `what` names the record in an error. */
   check(record: NewRecord, partition: number | null | undefined, what: () => string): void {
-    const { settings } = this.services.config;
+    const { settings } = this.dependencies.config;
     if (record.key === null && this.#config["cleanup.policy"].includes("compact")) {
-      throw new HttpError(HttpCode.InvalidBody, `${what()} has no key, which a compacted topic needs`);
+      throw new MissingKeyError(`${what()} has no key, which a compacted topic needs`);
     }
     const count = this.#topic?.partitions.length ??
       (settings["auto.create.topics.enable"] ? settings["num.partitions"] : Infinity);
@@ -42,8 +54,8 @@ export class Destination {
     if (recordSizeBound(record) + BATCH_HEADER_BYTES <= this.maxBatchBytes) return;
     const { length } = encodeBatch([record]);
     if (length <= this.maxBatchBytes) return;
-    throw new HttpError(
-      HttpCode.TooLarge,
+    throw new KafkaError(
+      ErrorCode.MessageTooLarge,
       `${what()} takes ${length} bytes, over the topic's max.message.bytes of ${this.maxBatchBytes}`,
     );
   }
@@ -52,9 +64,9 @@ export class Destination {
     return this.#topic !== undefined;
   }
 
-  /** The methods below need it open. */
+  /** Must come before `partitionFor` and `write`. */
   async open(): Promise<void> {
-    this.#topic ??= await findOrCreateTopic(this.services, this.name, this.access);
+    this.#topic ??= await findOrCreateTopic(this.dependencies, this.name, this.access);
   }
 
   /** The keyless records of one request stay together, and so in order. */
@@ -63,12 +75,12 @@ export class Destination {
     checkPartition(this.name, partitions.length, wanted ?? 0);
     if (wanted !== undefined && wanted !== null) return wanted;
     if (key) return partitionForKey(key, partitions.length);
-    return this.#keylessPartition ??= this.#anyLedPartition();
+    return this.#keylessPartition ??= this.#anyPartitionWithLeader();
   }
 
-  #anyLedPartition(): number {
+  #anyPartitionWithLeader(): number {
     const { partitions } = this.#topic!;
-    const first = Math.floor(this.services.host.random.fraction() * partitions.length);
+    const first = Math.floor(this.dependencies.host.random.fraction() * partitions.length);
     for (let i = 0; i < partitions.length; i++) {
       const index = (first + i) % partitions.length;
       if (partitions[index].leader !== NO_LEADER) return index;
@@ -76,23 +88,20 @@ export class Destination {
     return first;
   }
 
-  /** One batch after another, so that what is stored has no hole in it. The offsets are those of the first records. */
+  /** Sends one batch after another and stops at a failure, so that what is stored is always the first of the records. */
   async write(index: number, records: readonly NewRecord[]): Promise<Written> {
     const offsets: number[] = [];
     for (const batch of splitToFit(records, this.maxBatchBytes)) {
       try {
-        const baseOffset = await this.services.batcher.write(
+        const baseOffset = await this.dependencies.batcher.write(
           { topicId: this.#topic!.id, index },
           batch,
           this.maxBatchBytes,
         );
         for (let i = 0; i < batch.length; i++) offsets.push(baseOffset + i);
-      } catch (cause) {
-        const isUnsure = isRefusal(cause, ErrorCode.RequestTimedOut);
-        const error = isUnsure
-          ? new HttpError(HttpCode.Unconfirmed, `${cause.message}, so the record may or may not be stored`)
-          : toHttpError(cause);
-        return { offsets, error, unconfirmedCount: isUnsure ? batch.length : 0 };
+      } catch (error) {
+        if (!(error instanceof KafkaError)) throw error;
+        return { offsets, error, unconfirmedCount: error.code === ErrorCode.RequestTimedOut ? batch.length : 0 };
       }
     }
     return { offsets, unconfirmedCount: 0 };
@@ -100,9 +109,10 @@ export class Destination {
 }
 
 export interface Written {
+  /** Of the records that are stored. */
   readonly offsets: readonly number[];
   /** Why the rest are not known to be stored. */
-  readonly error?: HttpError;
+  readonly error?: KafkaError;
   /** How many of the rest may be stored all the same. */
   readonly unconfirmedCount: number;
 }
