@@ -15,16 +15,16 @@ import { setAside } from "./set_aside.ts";
 import { type Span, Transactions } from "./transactions.ts";
 
 /** Batches that lie within the range, and the offset up to which they are all that there is. Undefined if they are gone. */
-export type Donor = (range: OffsetRange) => Promise<{ bytes: Uint8Array; nextOffset: number } | undefined>;
+export type RepairSource = (range: OffsetRange) => Promise<{ bytes: Uint8Array; nextOffset: number } | undefined>;
 
-export interface Mended {
+export interface RepairResult {
   readonly restored: OffsetRange[];
   readonly lost: OffsetRange[];
   /** The transactions whose records are removed because their marker may be among what is lost. */
   readonly undecided: readonly Span[];
 }
 
-export async function examine(log: Log, segment: Segment, pace: Pace): Promise<"intact" | "badIndex" | "damaged"> {
+export async function checkSegment(log: Log, segment: Segment, pace: Pace): Promise<"intact" | "badIndex" | "damaged"> {
   for await (const piece of walkSegment(log, segment)) {
     if (piece.kind === "damage") return "damaged";
     await pace(piece.batch.length);
@@ -48,25 +48,25 @@ export async function rebuildIndex(log: Log, segment: Segment, pace: Pace): Prom
  * The segment must be sealed. No offset changes, and what cannot be restored is kept in a file beside it. Nothing is
  * changed before `reportLoss` has resolved, since afterwards the log would show no sign of it.
  */
-export async function mend(
+export async function repairSegment(
   log: Log,
   segment: Segment,
-  donor: Donor,
+  source: RepairSource,
   pace: Pace,
-  reportLoss: (loss: Mended) => Promise<void>,
-): Promise<Mended> {
-  let reported: Mended | undefined;
+  reportLoss: (loss: RepairResult) => Promise<void>,
+): Promise<RepairResult> {
+  let reported: RepairResult | undefined;
   // A second round is needed if the first finds that batches which it has already kept must go.
   for (let undecided: Span[] = [];;) {
     {
       await using patch = new Patch(log, segment, pace, undecided);
-      const mended = await patch.mend(donor);
-      if (mended.lost.length > 0 && !reported) await reportLoss(reported = mended);
-      if (mended.undecided.length === 0) {
+      const result = await patch.repair(source);
+      if (result.lost.length > 0 && !reported) await reportLoss(reported = result);
+      if (result.undecided.length === 0) {
         await patch.apply();
-        return { ...mended, undecided };
+        return { ...result, undecided };
       }
-      undecided = [...undecided, ...mended.undecided].sort((a, b) => a.firstOffset - b.firstOffset);
+      undecided = [...undecided, ...result.undecided].sort((a, b) => a.firstOffset - b.firstOffset);
     }
     await removeUndecided(log, segment, undecided, pace);
   }
@@ -89,16 +89,16 @@ async function removeUndecided(log: Log, damaged: Segment, spans: readonly Span[
 }
 
 /**
- * Damage may have taken tombstones that the donor has since removed, so the records that they deleted must go too. This
- * takes the donor's version of every segment up to the damaged one, oldest first. The donor must give all, or throw.
+ * Damage may have taken tombstones that the source has since removed, so the records that they deleted must go too. This
+ * takes the source's version of every segment up to the damaged one, oldest first. The source must give all, or throw.
  */
 export async function copyAgain(
   log: Log,
   damaged: Segment,
-  donor: Donor,
+  source: RepairSource,
   purgedBelow: number,
   pace: Pace,
-): Promise<Mended> {
+): Promise<RepairResult> {
   const segments = log.segments.slice(0, log.segments.indexOf(damaged) + 2);
   const whole = { offset: log.startOffset, endOffset: segments.at(-1)!.baseOffset };
   await log.updateMarks((marks) => ({
@@ -108,14 +108,14 @@ export async function copyAgain(
   for (const [i, segment] of segments.slice(0, -1).entries()) {
     await using patch = new Patch(log, segment, pace);
     const range = { offset: segment.baseOffset, endOffset: segments[i + 1].baseOffset };
-    await patch.borrow(range, donor, (batch) => patch.keep(batch));
+    await patch.copyFrom(range, source, (batch) => patch.keep(batch));
     await patch.reach(range.endOffset);
     await patch.apply();
   }
   return { restored: [whole], lost: [], undecided: [] };
 }
 
-/** For a log whose transactions were replayed across damage, once that is mended. */
+/** For a log whose transactions were replayed across damage, once that is repaired. */
 export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
   const { history } = log;
   const transactions = new Transactions();
@@ -130,14 +130,14 @@ export async function relearnTransactions(log: Log, pace: Pace): Promise<void> {
   history.replaceTransactions(transactions);
 }
 
-/** A segment's replacement, made of its own batches and borrowed ones. */
+/** A segment's replacement, made of its own batches and ones copied from a replica. */
 class Patch implements AsyncDisposable {
   readonly #draft: SegmentDraft;
   readonly #writtenMs: (offset: number) => Promise<number>;
   readonly #markers: LostMarkers;
   readonly #isUndecided: (header: BatchHeader) => boolean;
   readonly #lost: OffsetRange[] = [];
-  #firstBorrowed?: number;
+  #firstCopied?: number;
 
   /** The records of the `undecided` transactions are left out. */
   constructor(
@@ -152,8 +152,8 @@ class Patch implements AsyncDisposable {
     this.#isUndecided = abortedBy(undecided);
   }
 
-  /** Takes the segment's good batches, and the donor's for the rest. */
-  async mend(donor: Donor): Promise<Mended> {
+  /** Takes the segment's good batches, and the source's for the rest. */
+  async repair(source: RepairSource): Promise<RepairResult> {
     const { log, segment } = this;
     const restored: OffsetRange[] = [];
     for await (const piece of walkSegment(log, segment)) {
@@ -163,7 +163,7 @@ class Patch implements AsyncDisposable {
       }
       const { position, endPosition, endOffset } = piece;
       const lostBefore = this.#lost.length;
-      const offset = await this.borrow(piece, donor, (batch) => {
+      const offset = await this.copyFrom(piece, source, (batch) => {
         const header = readBatchHeader(batch);
         if (!standsInForLoss(header)) return this.keep(batch);
         return this.#lose({ offset: Math.max(piece.offset, this.#draft.end.offset), endOffset: header.nextOffset });
@@ -191,15 +191,19 @@ class Patch implements AsyncDisposable {
     await this.pace(batch.length);
   }
 
-  /** Returns the offset up to which the donor had the range. */
-  async borrow(
+  /** Returns the offset up to which the source had the range. */
+  async copyFrom(
     { offset, endOffset }: OffsetRange,
-    donor: Donor,
+    source: RepairSource,
     take: (batch: Uint8Array) => Promise<void>,
   ): Promise<number> {
-    for (let gift; offset < endOffset && (gift = await donor({ offset, endOffset })); offset = gift.nextOffset) {
-      this.#firstBorrowed ??= offset;
-      for (const batch of batchesIn(gift.bytes)) await take(batch);
+    for (
+      let batches;
+      offset < endOffset && (batches = await source({ offset, endOffset }));
+      offset = batches.nextOffset
+    ) {
+      this.#firstCopied ??= offset;
+      for (const batch of batchesIn(batches.bytes)) await take(batch);
     }
     return offset;
   }
@@ -215,8 +219,8 @@ class Patch implements AsyncDisposable {
     const lostEnd = this.log.transactions.isUnused ? 0 : this.#lost.at(-1)?.endOffset ?? 0;
     await this.log.updateMarks((marks) => ({
       sparseBelow: Math.max(marks.sparseBelow, this.#draft.lastGapEnd, lostEnd),
-      // A donor that has compacted less brings back records that later ones replace.
-      ...this.#firstBorrowed !== undefined && dirtyFrom(marks, this.#firstBorrowed),
+      // A source that has compacted less brings back records that later ones replace.
+      ...this.#firstCopied !== undefined && dirtyFrom(marks, this.#firstCopied),
     }));
     await this.log.replace([this.segment], this.#draft);
   }
@@ -232,7 +236,7 @@ class Patch implements AsyncDisposable {
   }
 }
 
-/** Whether a donor's batch is what its own repair put at the end of a range that it had lost too. */
+/** Whether a source's batch is what its own repair put at the end of a range that it had lost too. */
 function standsInForLoss(header: BatchHeader): boolean {
   return isFiller(header) && header.nextOffset === header.baseOffset + 1;
 }

@@ -1,16 +1,20 @@
 import { WakeableSleep } from "../../host/async.ts";
 import { compactIfDue, type CompactionPolicy } from "../../storage/compaction/cleaner.ts";
 import { rollingAt } from "../../storage/retention.ts";
+import type { Meters } from "../base/meters.ts";
 import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import type { Partition } from "../partitions/partition.ts";
-import type { Services } from "../services.ts";
 import { firstKeptOffset } from "../metadata/uplink_scope.ts";
-import { pacer, Rewriter } from "../partitions/chores.ts";
+import { type ChoreContext, pacer, Rewriter } from "../partitions/chores.ts";
+import type { Partition } from "../partitions/partition.ts";
+
+export interface CompactionContext extends ChoreContext {
+  readonly meters: Meters;
+}
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
-  { host, config: { settings }, metadata, replicas, meters: { cleaner } }: Services,
+  { host, config: { settings }, metadata, replicas, meters: { cleaner } }: CompactionContext,
   signal: AbortSignal,
 ): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
@@ -24,10 +28,10 @@ export async function compactLogs(
     wasBusy = false;
     for (const partition of replicas.all().filter(isCompacted)) {
       const pass = await rewriter.attempt(partition, async () => {
-        const { config, log, isOutOfRoom, awaitedCleanOffset } = partition;
+        const { config, log, isOutOfRoom } = partition;
         await log.enforceRetention(rollingAt(Math.min(config["segment.ms"], config["max.compaction.lag.ms"])));
-        // Nothing more may arrive to close the last segment, or to raise the dirty ratio.
-        const isUrgent = isOutOfRoom || log.marks.cleanOffset < awaitedCleanOffset;
+        // In these cases no write may come to roll the active segment or raise the dirty ratio, so wait for neither.
+        const isUrgent = isOutOfRoom || partition.isCompactionRequested;
         if (isUrgent) await log.seal(log.segments.at(-1)!);
         const keptOffset = firstKeptOffset(metadata.image, partition);
         return await compactIfDue(log, {

@@ -1,30 +1,40 @@
-/** What a node does by itself to last: each chore is a loop that runs until the signal aborts. */
+/**
+ * The background work that lets a node run untended. Each chore is a loop that runs until the signal aborts, and each
+ * replica does it for itself. A chore that touches a log goes through partitions/chores.ts, since the partition may be
+ * deleted or truncated meanwhile.
+ */
 import type { DataDirectory } from "../../storage/data_directory.ts";
-import type { Services } from "../services.ts";
-import { compactLogs } from "./compaction.ts";
-import { watchDirectories } from "./directories.ts";
+import { type RepairContext, repairLogs } from "../repair/repair.ts";
+import { scrubLogs } from "../repair/scrub.ts";
+import { type CompactionContext, compactLogs } from "./compaction.ts";
+import { type DirectoriesContext, probeSlowDisks, watchDirectories } from "./directories.ts";
 import { raiseOffsetLimits } from "./offset_limits.ts";
-import { abortOrphans } from "./orphans.ts";
-import { repairLogs } from "../repair/repair.ts";
+import { abortOrphans, type OrphansContext } from "./orphans.ts";
 import { expireRecords } from "./retention.ts";
 import { saveRunningTime } from "./running_time.ts";
-import { scrubLogs } from "../repair/scrub.ts";
-import { probeSlowDisks } from "./slow_disks.ts";
-import { watchSpace } from "./space.ts";
-import { standDownWhenUnfit } from "./stand_down.ts";
+import { type SpaceContext, watchSpace } from "./space.ts";
+import { type StandDownContext, standDownWhenUnfit } from "./stand_down.ts";
 
-export async function keepHouse(directory: DataDirectory, services: Services, signal: AbortSignal): Promise<void> {
+type Context =
+  & CompactionContext
+  & DirectoriesContext
+  & OrphansContext
+  & RepairContext
+  & SpaceContext
+  & StandDownContext;
+
+export async function keepHouse(directory: DataDirectory, context: Context, signal: AbortSignal): Promise<void> {
   await Promise.all([
-    expireRecords(directory, services, signal),
-    saveRunningTime(directory, services, signal),
-    compactLogs(services, signal),
-    scrubLogs(services, signal),
-    repairLogs(services, signal),
-    abortOrphans(services, signal),
-    raiseOffsetLimits(services, signal),
-    watchSpace(services, signal),
-    watchDirectories(services, signal),
-    probeSlowDisks(services, signal),
-    standDownWhenUnfit(services, signal),
+    expireRecords(directory, context, signal),
+    saveRunningTime(directory, context, signal),
+    compactLogs(context, signal),
+    scrubLogs(context, signal),
+    repairLogs(context, signal),
+    abortOrphans(context, signal),
+    raiseOffsetLimits(context, signal),
+    watchSpace(context, signal),
+    watchDirectories(context, signal),
+    probeSlowDisks(context, signal),
+    standDownWhenUnfit(context, signal),
   ]);
 }

@@ -1,12 +1,15 @@
 import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
-import type { Services } from "../services.ts";
 import { offsetLimitFor, offsetLimitOf } from "../metadata/offset_limits.ts";
+import type { ChoreContext } from "../partitions/chores.ts";
 
 const REVIEW_INTERVAL_MS = 10_000;
 
-/** Keeps the offset limit of each partition that this node leads far ahead of its log. A new partition's is 0. */
-export async function raiseOffsetLimits({ host, metadata, replicas }: Services, signal: AbortSignal): Promise<void> {
+/** Keeps the offset limit of each partition that this node leads far ahead of its log. Offsets resume there after a loss. */
+export async function raiseOffsetLimits(
+  { host, metadata, replicas }: ChoreContext,
+  signal: AbortSignal,
+): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
   using _ = replicas.onChange(pause.wake);
   while (await pause.sleep(REVIEW_INTERVAL_MS)) {

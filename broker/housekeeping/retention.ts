@@ -2,28 +2,31 @@ import { WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { RetentionPolicy } from "../../storage/retention.ts";
 import type { Image } from "../metadata/image.ts";
-import type { Partition } from "../partitions/partition.ts";
-import type { Services } from "../services.ts";
 import { firstKeptOffset } from "../metadata/uplink_scope.ts";
-import { attempt } from "../partitions/chores.ts";
+import { attempt, type ChoreContext } from "../partitions/chores.ts";
+import type { Partition } from "../partitions/partition.ts";
 
 /** The checks come sooner after a start, for a box that never runs for a whole interval. */
 const FIRST_CHECK_MS = 30_000;
 
-/** Expires records and producers. Only records age while the node is off, since its clients may have been off too. */
+/** Expires records and producers. Producers do not age while the node is off, since they may have been off too. */
 export async function expireRecords(
   directory: DataDirectory,
-  { host, config: { settings }, metadata, replicas }: Services,
+  { host, config: { settings }, metadata, replicas }: ChoreContext,
   signal: AbortSignal,
 ): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
   const startMs = host.clock.monotonicMs();
   const delayMs = () =>
     Math.min(settings["log.retention.check.interval.ms"], Math.max(FIRST_CHECK_MS, host.clock.monotonicMs() - startMs));
-  // Whoever deletes records by request may be waiting for the room.
-  const served = new WeakMap<Partition, number>();
+  // DeleteRecords is acted on at once, since its caller may be waiting for the space.
+  const enforcedStartOffsets = new WeakMap<Partition, number>();
   using _ = replicas.onChange(() => {
-    if (replicas.all().some((partition) => (partition.state.startOffset ?? 0) > (served.get(partition) ?? 0))) {
+    if (
+      replicas.all().some((partition) =>
+        (partition.state.startOffset ?? 0) > (enforcedStartOffsets.get(partition) ?? 0)
+      )
+    ) {
       pause.wake();
     }
   });
@@ -31,7 +34,7 @@ export async function expireRecords(
   while (await pause.sleep(delayMs())) {
     for (const partition of replicas.all()) {
       const { log, state } = partition;
-      served.set(partition, state.startOffset ?? 0);
+      enforcedStartOffsets.set(partition, state.startOffset ?? 0);
       log.history.forgetProducersIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
       await attempt(partition, signal, () => log.enforceRetention(policyOf(partition, metadata.image)));
     }

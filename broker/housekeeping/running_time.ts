@@ -1,19 +1,19 @@
 import { WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
-import type { Services } from "../services.ts";
+import type { ChoreContext } from "../partitions/chores.ts";
 
 const REVIEW_INTERVAL_MS = 5000;
 const MIN_SAVE_INTERVAL_MS = 30_000;
 const IDLE_SAVE_INTERVAL_MS = 3_600_000;
-/** A record ages through a power cut only from the last save on, and a node that stores records is writing anyway. */
+/** While records arrive: only those from before the last save age during a power cut, and the disk is being written anyway. */
 const BUSY_SAVE_INTERVAL_MS = 60_000;
-/** After a power cut another is likely, and may then lose at most this share of the time run. */
+/** After a power cut another is likely, so at most this share of the time since the start is left unsaved. */
 const UNSAVED_SHARE = 1 / 5;
 
 /** Saves the clock by which records age: often enough to outlast power cuts, and seldom enough to spare the flash. */
 export async function saveRunningTime(
   { time, reportFault }: DataDirectory,
-  { host: { clock }, replicas }: Services,
+  { host: { clock }, replicas }: ChoreContext,
   signal: AbortSignal,
 ): Promise<void> {
   const startMs = clock.monotonicMs();
@@ -28,13 +28,13 @@ export async function saveRunningTime(
   await time.save().catch(reportFault);
   for (const pause = new WakeableSleep(clock, signal); await pause.sleep(REVIEW_INTERVAL_MS);) {
     const now = review();
-    const hasRecordsAfter = now.offsetSum !== saved.offsetSum || (now.isSynchronized && !saved.isSynchronized);
+    const hasChanged = now.offsetSum !== saved.offsetSum || (now.isSynchronized && !saved.isSynchronized);
     const idleMs = Math.min(IDLE_SAVE_INTERVAL_MS, time.wasInterrupted ? UNSAVED_SHARE * (now.ms - startMs) : Infinity);
-    const isDue = (hasRecordsAfter && now.ms >= nextBusySaveMs) ||
+    const isDue = (hasChanged && now.ms >= nextBusySaveMs) ||
       now.ms - saved.ms >= Math.max(idleMs, MIN_SAVE_INTERVAL_MS);
     if (!isDue || now.offsetSum === 0) continue;
     saved = now;
-    if (hasRecordsAfter) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
+    if (hasChanged) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
     await time.save().catch(reportFault);
   }
   time.readWallClock();

@@ -1,20 +1,26 @@
 import { sleep, WakeableSleep } from "../../host/async.ts";
+import type { DiskSpace } from "../../storage/disk_space.ts";
+import type { LogStore } from "../../storage/log_store.ts";
 import { rollingAt } from "../../storage/retention.ts";
 import type { Volume } from "../../storage/volume.ts";
+import { firstUnforwardedOffset } from "../metadata/uplink_scope.ts";
+import { attempt, type ChoreContext } from "../partitions/chores.ts";
 import { countOffsets } from "../partitions/offset_gap.ts";
 import type { Partition } from "../partitions/partition.ts";
-import type { Services } from "../services.ts";
-import { firstUnforwardedOffset } from "../metadata/uplink_scope.ts";
-import { attempt } from "../partitions/chores.ts";
+
+export interface SpaceContext extends ChoreContext {
+  readonly logs: LogStore;
+  readonly space: DiskSpace;
+}
 
 const REVIEW_INTERVAL_MS = 2000;
 const REPORT_INTERVAL_MS = 60_000;
 
 /** Keeps each disk's reserve in step with its free space and, under `delete-oldest`, drops records to make room. */
-export async function watchSpace(services: Services, signal: AbortSignal): Promise<void> {
-  const { host: { clock, logger }, config, logs, space } = services;
+export async function watchSpace(context: SpaceContext, signal: AbortSignal): Promise<void> {
+  const { host: { clock, logger }, config, logs, space } = context;
   const pause = new WakeableSleep(clock, signal);
-  const isRing = config.settings["disk.full.policy"] === "delete-oldest";
+  const deletesOldest = config.settings["disk.full.policy"] === "delete-oldest";
   let isMakingRoom = false;
   using _ = space.onLow(() => !isMakingRoom && pause.wake());
   let reported = { records: 0, ms: -Infinity };
@@ -33,9 +39,9 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
     isMakingRoom = true;
     for (const volume of logs.volumes) {
       try {
-        while (isRing && await dropOldest(services, volume, signal));
+        while (deletesOldest && await dropOldest(context, volume, signal));
         space.review(volume);
-        // Only now, since a ring that was merely behind has caught up.
+        // After the deletions, so that a disk which they have relieved is not reported as full.
         reportIfChanged(volume);
       } catch (error) {
         volume.reportFault(error);
@@ -54,7 +60,7 @@ export async function watchSpace(services: Services, signal: AbortSignal): Promi
 
 /** Returns whether room was short and a segment has gone. */
 async function dropOldest(
-  { metadata, replicas, space }: Services,
+  { metadata, replicas, space }: SpaceContext,
   volume: Volume,
   signal: AbortSignal,
 ): Promise<boolean> {
@@ -67,19 +73,19 @@ async function dropOldest(
   const aged = await Promise.all(
     candidates.map(async (partition) => ({
       partition,
-      isAwaited: Number(partition.log.segments[0].end.offset > firstUnforwardedOffset(metadata.image, partition)),
+      isUnforwarded: Number(partition.log.segments[0].end.offset > firstUnforwardedOffset(metadata.image, partition)),
       writtenMs: await attempt(partition, signal, () => partition.log.segments[0].firstWrittenMs()) ?? Infinity,
     })),
   );
 
   // What the uplink has yet to forward exists nowhere else, so it goes last.
-  aged.sort((a, b) => a.isAwaited - b.isAwaited || a.writtenMs - b.writtenMs);
+  aged.sort((a, b) => a.isUnforwarded - b.isUnforwarded || a.writtenMs - b.writtenMs);
   for (const { partition, partition: { log, gap } } of aged) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
-    // With so little left, something else has the disk, and would take this room as well.
+    // If the logs are this small, another program is filling the disk, and would take the freed space too.
     if (shortage === "disk" && keptBytes < space.ringFloorFor(volume)) {
-      // Closed, it can go as soon as enough has been written after it.
+      // Roll the only segment, so that it can be deleted once enough has been written after it.
       if (log.segments.length === 1) await attempt(partition, signal, () => log.enforceRetention(rollingAt(0)));
       return false;
     }

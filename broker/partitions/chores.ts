@@ -1,10 +1,20 @@
+/** What compaction, retention, the scrub and repair share: they work in the background on logs that are in use. */
 import { sleep } from "../../host/async.ts";
 import type { Clock, Host } from "../../host/mod.ts";
-import type { Pace } from "../../storage/pace.ts";
 import { Superseded } from "../../storage/log.ts";
 import { DamageError } from "../../storage/log_reader.ts";
+import type { Pace } from "../../storage/pace.ts";
 import { NoRoom } from "../../storage/segment_draft.ts";
+import type { Cluster } from "../cluster/call_node.ts";
+import type { BrokerConfig } from "../config/mod.ts";
 import type { Partition } from "./partition.ts";
+import type { Replicas } from "./replicas.ts";
+
+export interface ChoreContext extends Cluster {
+  readonly host: Host;
+  readonly config: BrokerConfig;
+  readonly replicas: Replicas;
+}
 
 /** About a millisecond or two of work. Reads from the page cache never yield by themselves. */
 const SLICE_BYTES = 256 * 1024;
@@ -22,9 +32,9 @@ export function pacer(clock: Clock, bytesPerSecond: number, signal: AbortSignal)
 }
 
 /** Ends a chore that is to be tried again later. */
-export class PutOff extends Error {}
+export class Postponed extends Error {}
 
-/** Runs a chore on a partition that may be deleted, truncated or found damaged meanwhile. Undefined if it did not end. */
+/** Runs a chore on a partition that may be deleted, truncated or found damaged meanwhile. Undefined if it did not finish. */
 export async function attempt<T>(
   { log }: Partition,
   signal: AbortSignal,
@@ -33,8 +43,8 @@ export async function attempt<T>(
   try {
     return signal.aborted || !log.isOpen ? undefined : await chore();
   } catch (error) {
-    // Damage has marked its segment for repair.
-    const isExpected = error instanceof Superseded || error instanceof PutOff || error instanceof DamageError ||
+    // Whoever threw a `DamageError` has marked the segment for repair.
+    const isExpected = error instanceof Superseded || error instanceof Postponed || error instanceof DamageError ||
       error === signal.reason;
     if (!isExpected && log.isOpen) log.storage.reportFault(error);
     return undefined;

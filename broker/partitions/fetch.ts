@@ -77,7 +77,7 @@ export function fetchCommitted(
           // A request that names a partition over and over must not cost a read each time.
           const isRepeat = read.has(partition);
           read.add(partition);
-          isUrgent ||= isRepeat; // Nor may it wait, holding memory for each.
+          isUrgent ||= isRepeat; // Nor may it wait, since each repeat holds memory.
           const divergence = findDivergence(partition, target.offset, target.lastEpoch);
           if (movesReader(partition, target.offset, divergence)) {
             if (isRepeat) throw partition.notLeader();

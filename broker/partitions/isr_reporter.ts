@@ -6,7 +6,7 @@ import type { Partition } from "./partition.ts";
 
 const RETRY_MS = 200;
 
-/** Takes the leaders' ISR proposals to the controller, many to a command, and again until each has lapsed. */
+/** Sends this node's ISR proposals to the controller in one command, and repeats each until its partition epoch moves. */
 export class IsrReporter implements Disposable {
   readonly #alarm: Alarm;
   #isSending = false;

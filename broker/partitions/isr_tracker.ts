@@ -34,8 +34,7 @@ interface Follower {
 
 /** What a leader knows of its followers during one leader epoch, and what follows for the ISR and the high watermark. */
 export class IsrTracker {
-  /** From when it is made until the partition's epoch moves on, the controller may carry it out at any moment. */
-  proposal?: IsrChange;
+  #proposal?: IsrChange;
   readonly #followers = new Map<number, Follower>();
   #state!: PartitionState;
   #rules!: IsrRules;
@@ -46,10 +45,15 @@ export class IsrTracker {
     this.#endOffset = epochStartOffset;
   }
 
+  /** The controller may apply this at any moment until the partition epoch moves, so its additions count as members. */
+  get proposal(): IsrChange | undefined {
+    return this.#proposal;
+  }
+
   update(state: PartitionState, rules: IsrRules, nowMs: number): void {
     this.#state = state;
     this.#rules = rules;
-    if (this.proposal?.partitionEpoch !== state.partitionEpoch) this.proposal = undefined;
+    if (this.#proposal?.partitionEpoch !== state.partitionEpoch) this.#proposal = undefined;
     for (const id of this.#followers.keys()) if (!state.replicas.includes(id)) this.#followers.delete(id);
     for (const id of state.replicas) {
       if (id === this.self || this.#followers.has(id)) continue;
@@ -97,7 +101,7 @@ export class IsrTracker {
     if (isr.length < this.#rules.minIsr) return -1;
     let offset = ownDurableOffset;
     for (const [id, follower] of this.#followers) {
-      const counts = isr.includes(id) || this.proposal?.add.some(({ nodeId }) => nodeId === id) ||
+      const counts = isr.includes(id) || this.#proposal?.add.some(({ nodeId }) => nodeId === id) ||
         this.#isJoining(id, follower, nowMs);
       if (counts) offset = Math.min(offset, follower.durableOffset);
     }
@@ -116,13 +120,13 @@ export class IsrTracker {
   /** Makes a proposal if the ISR should change and none is pending. Returns whether it made one. */
   review(highWatermark: number, nowMs: number): boolean {
     for (const [nodeId, follower] of this.#followers) this.#watchProgress(nodeId, follower, highWatermark, nowMs);
-    if (this.proposal || this.#followers.size === 0) return false;
+    if (this.#proposal || this.#followers.size === 0) return false;
     const { isr, doubted, partitionEpoch } = this.#state;
     const add = [];
     let remove = [];
     for (const [nodeId, follower] of this.#followers) {
       const isMember = isr.includes(nodeId);
-      if (isMember && this.#holdsOthersUp(nodeId, follower, nowMs)) {
+      if (isMember && this.#shouldLeave(nodeId, follower, nowMs)) {
         remove.push(nodeId);
         continue;
       }
@@ -135,8 +139,8 @@ export class IsrTracker {
     }
     const remaining = new Set([...isr, ...add.map(({ nodeId }) => nodeId)]).difference(new Set(remove));
     if (this.#countReachable([...remaining]) < this.#rules.minIsr) remove = [];
-    if (add.length + remove.length > 0) this.proposal = { partitionEpoch, add, remove };
-    return this.proposal !== undefined;
+    if (add.length + remove.length > 0) this.#proposal = { partitionEpoch, add, remove };
+    return this.#proposal !== undefined;
   }
 
   #lagMs({ durableOffset, caughtUpMs }: Follower, nowMs: number): number {
@@ -147,8 +151,8 @@ export class IsrTracker {
     return !this.#rules.isFenced(id) && this.#lagMs(follower, nowMs) <= this.#rules.health.maxLagMs;
   }
 
-  /** A member that cannot be reached counts even on an idle partition, whose leader must ask it if it still leads. */
-  #holdsOthersUp(id: number, follower: Follower, nowMs: number): boolean {
+  /** An unreachable member is removed even from an idle partition, since the leader check waits for every member. */
+  #shouldLeave(id: number, follower: Follower, nowMs: number): boolean {
     const { health, minIsr } = this.#rules;
     const isStalledNow = follower.stalledMs === health.awakeMs;
     return isStalledNow || this.#lagMs(follower, nowMs) > health.maxLagMs ||
@@ -167,11 +171,11 @@ export class IsrTracker {
     if (follower.wait?.offset !== durableOffset) follower.wait = { offset: durableOffset, sinceMs: health.awakeMs };
     const excessMs = health.awakeMs - follower.wait.sinceMs - health.maxStallMs;
     if (excessMs <= 0) return;
-    // The slower the others are, the longer it is given.
-    const prompt = this.#state.isr.filter((other) =>
+    // It counts as stalled only if enough other members are much faster than it is.
+    const faster = this.#state.isr.filter((other) =>
       other !== id && LEAVING_RATIO * this.#delayMs(other, nowMs) < excessMs
     );
-    if (this.#countReachable(prompt) >= minIsr) follower.stalledMs = health.awakeMs;
+    if (this.#countReachable(faster) >= minIsr) follower.stalledMs = health.awakeMs;
   }
 
   /** How long a replica, which may be the leader, takes to store a record at present. */

@@ -21,12 +21,12 @@ export async function isLeadershipUnconfirmed(
 ): Promise<boolean> {
   const { id: { topicId, index }, leaderEpoch, state, isrProposal } = partition;
   const ids = [...state.isr, ...isrProposal?.add.map((added) => added.nodeId) ?? []];
-  const rivals = ids.flatMap((id) => metadata.image.nodes.get(id) ?? []).filter(({ id }) => id !== nodeId);
-  const doubts = await Promise.all(rivals.map(async ({ directoryId, status }) => {
+  const successors = ids.flatMap((id) => metadata.image.nodes.get(id) ?? []).filter(({ id }) => id !== nodeId);
+  const mayHaveSucceeded = await Promise.all(successors.map(async ({ directoryId, status }) => {
     const answer = await peers.get(directoryId)?.link.call(askEpoch, { topicId, index }).catch(() => undefined);
     return answer ? answer.leaderEpoch > leaderEpoch : status !== "fenced";
   }));
-  return doubts.includes(true) || partition.leaderEpoch !== leaderEpoch;
+  return mayHaveSucceeded.includes(true) || partition.leaderEpoch !== leaderEpoch;
 }
 
 /**

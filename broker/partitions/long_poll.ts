@@ -10,7 +10,7 @@ interface Poll<T> {
   attempt(isLast: boolean): Promise<T | undefined>;
 }
 
-/** Repeats an attempt after each change that concerns it, until it is content or its time is up. */
+/** Repeats an attempt after each change that concerns it, until it returns a result or its time is up. */
 export async function longPoll<T>(clock: Clock, poll: Poll<T>): Promise<T> {
   let isLast = poll.maxWaitMs <= 0 || poll.signal.aborted;
   let change = Promise.withResolvers<void>();

@@ -10,7 +10,7 @@ import type { Log } from "../../storage/log.ts";
  */
 export function fillGap(log: Log, endOffset: number, leaderEpoch: number): void {
   if (log.endOffset >= endOffset) return;
-  // Their markers may be among what is lost, and they must not share the fate of their producers' next transactions.
+  // Abort the open transactions. Their markers may be lost, and a producer's next marker must not commit them.
   for (const producerId of [...log.transactions.open.keys()]) {
     const { epoch: producerEpoch = 0, lastMarker } = log.producers.get(producerId) ?? {};
     const marker = { producerId, producerEpoch, isCommit: false, coordinatorEpoch: lastMarker?.coordinatorEpoch ?? 0 };

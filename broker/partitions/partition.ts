@@ -10,6 +10,7 @@
  * - An append is synchronous, from the leader check to the log, so no change of leader can come in between.
  */
 import { Listeners } from "../../host/async.ts";
+import { invariant } from "../../host/invariant.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
@@ -32,8 +33,9 @@ import { OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
 import type { ReplicaHealth } from "./replica_health.ts";
 
-/** Room is made by whole segments, so none may be a large part of it, even before a node becomes a ring buffer. */
+/** Space is freed a segment at a time, so segments are kept small beside the disk, whatever `disk.full.policy` is now. */
 const MIN_SEGMENTS_PER_DISK = 32;
+/** How much of a full disk's reserve the uplink's dead letters may use. */
 const DEAD_LETTER_SHARE = 1 / 4;
 
 export interface NamedTopicIdPartition extends Readonly<TopicIdPartition> {
@@ -80,7 +82,7 @@ export interface PartitionContext {
   /** Whether another node is refusing records for want of room. */
   isFull(nodeId: number): boolean;
   onIsrProposal(): void;
-  /** Asks for the `update` that could not take full effect when it came. */
+  /** Asks for another `update`, since this node was elected during a `rewrite` and can lead only now. */
   onLeadershipDeferred(): void;
   /** Asks for another `update` after a while, since the disk refused what this one had to write. */
   onLeadershipFailed(): void;
@@ -90,14 +92,13 @@ export interface PartitionContext {
 export class Partition {
   config!: TopicConfig;
   state!: PartitionState;
-  /** Another replica's repair waits until this one is compacted that far. */
-  awaitedCleanOffset = 0;
   readonly reader: PartitionReader;
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
+  #requestedCleanOffset = 0;
   #isRewriting = false;
   #isForDeadLetters = false;
-  /** Stored since the disk was last not full. */
+  /** The bytes of dead letters that have been stored since the disk became full. */
   #bytesInReserve = 0;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
@@ -117,7 +118,7 @@ export class Partition {
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable(() => {
       this.#logWatchers.notify();
-      this.#advance();
+      this.#advanceHighWatermark();
     });
   }
 
@@ -141,12 +142,12 @@ export class Partition {
     return this.log.highWatermark;
   }
 
-  /** Below this, every transaction is decided. */
+  /** The last stable offset: below it, every transaction is decided. */
   get stableOffset(): number {
     return Math.max(this.log.stableOffset, Math.min(this.startOffset, this.highWatermark));
   }
 
-  /** Of the first record that clients may read. */
+  /** The first offset that clients may read. DeleteRecords moves it before any segment is removed. */
   get startOffset(): number {
     return Math.max(this.log.startOffset, Math.min(this.state.startOffset ?? 0, this.log.endOffset));
   }
@@ -162,12 +163,20 @@ export class Partition {
     return this.context.space.isRefusing(this.volume) && !this.#mayUseReserve;
   }
 
-  /** It is kept for committed offsets. Dead letters get a share, since retention waits for the uplink to get past them. */
+  /**
+   * A full disk's reserve is for the internal topics. Dead letters get a share, since retention cannot delete a rejected
+   * record until the uplink has written its dead letter.
+   */
   get #mayUseReserve(): boolean {
     const { context, id: { topicName } } = this;
     const hasShare = this.#isForDeadLetters &&
       this.#bytesInReserve < DEAD_LETTER_SHARE * context.space.reserveFor(this.volume);
     return hasShare || isInternalTopic(topicName);
+  }
+
+  /** Whether another replica's repair is waiting for this log to be compacted further. */
+  get isCompactionRequested(): boolean {
+    return this.log.marks.cleanOffset < this.#requestedCleanOffset;
   }
 
   get followerLags(): [nodeId: number, records: number][] {
@@ -249,10 +258,10 @@ export class Partition {
     return notLeader(this.name);
   }
 
-  /** Returns the original if the batch is a retry. Throws if its producer may not write it now. */
+  /** Checks the producer's epoch and sequence, and throws if it may not write now. For a retry, returns the original. */
   checkSequence(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
     const { producers, transactions, endOffset, storage } = this.log;
-    // With no state the producer may have expired, unless nothing was ever written.
+    // An unknown producer may have expired, and so may start at any sequence, unless nothing was ever written here.
     const original = producers.check(header, isFirstOfProducer || endOffset === 0);
     if (original) return original;
     if (!header.transactional && transactions.open.has(header.producerId)) {
@@ -295,7 +304,7 @@ export class Partition {
   append(batch: Uint8Array, acks: -1 | 1, maxBytes = this.config["max.message.bytes"]): Appended {
     const { log, config, leaderEpoch } = this;
     this.checkLeader();
-    if (batch.length > maxBytes && !this.#isUnlimited(readBatchHeader(batch))) {
+    if (batch.length > maxBytes && !this.#isExemptFromSizeLimit(readBatchHeader(batch))) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
         `A batch of ${batch.length} bytes is over the max.message.bytes of ${maxBytes}`,
@@ -311,7 +320,7 @@ export class Partition {
     try {
       original = this.checkSequence(header);
     } catch (error) {
-      // The same shortage may have kept out the batch before this one.
+      // The previous batch may have been refused for too few replicas, so give that code, which the producer retries.
       throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
     }
     if (!original) {
@@ -319,7 +328,7 @@ export class Partition {
       this.#store(batch, header);
       this.#tracker!.appended(log.endOffset, nowMs);
       this.#logWatchers.notify();
-      if (log.durableOffset === log.endOffset) this.#advance();
+      if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
     }
     const { baseOffset, nextOffset, maxTimestamp } = original ?? header;
     return {
@@ -354,9 +363,9 @@ export class Partition {
     return this.isLeader && leaderEpoch === this.leaderEpoch && this.state.replicas.includes(nodeId);
   }
 
-  followerStored(nodeId: number, nodeEpoch: number, durableOffset: number): void {
+  recordFollowerOffset(nodeId: number, nodeEpoch: number, durableOffset: number): void {
     this.#tracker?.stored(nodeId, nodeEpoch, durableOffset, this.#clock.monotonicMs());
-    if (this.state.isr.includes(nodeId)) this.#advance();
+    if (this.state.isr.includes(nodeId)) this.#advanceHighWatermark();
     else this.reviewIsr();
   }
 
@@ -364,14 +373,19 @@ export class Partition {
   reviewIsr(): void {
     const tracker = this.#tracker;
     if (!tracker) return;
-    this.#advance();
+    this.#advanceHighWatermark();
     const nowMs = this.#clock.monotonicMs();
     if (tracker.review(this.highWatermark, nowMs)) this.context.onIsrProposal();
     if (!tracker.canCommit(nowMs)) this.#awaitingCommit.abandon(ErrorCode.NotEnoughReplicasAfterAppend);
   }
 
+  requestCompactionTo(offset: number): void {
+    this.#requestedCleanOffset = Math.min(offset, this.log.endOffset);
+  }
+
   /** Stores a batch of the leader's as it is. */
   appendCopy(batch: Uint8Array, header: BatchHeader): void {
+    invariant(!this.isLeader, "A leader was given another leader's batch to copy");
     this.#store(batch, header);
     this.#logWatchers.notify();
   }
@@ -394,7 +408,7 @@ export class Partition {
   }
 
   /** No limit on size may keep a transaction from ending, or fail the retry of what is stored. */
-  #isUnlimited(header: BatchHeader): boolean {
+  #isExemptFromSizeLimit(header: BatchHeader): boolean {
     return this.id.topicName === TRANSACTIONS_TOPIC || header.control || !!this.log.producers.findOriginal(header);
   }
 
@@ -433,7 +447,7 @@ export class Partition {
     return (acks === 1 ? this.#awaitingDisk : this.#awaitingCommit).wait(offset, timeoutMs);
   }
 
-  #advance(): void {
+  #advanceHighWatermark(): void {
     const { log } = this;
     if (!this.#tracker) return;
     this.#awaitingDisk.reached(log.durableOffset);

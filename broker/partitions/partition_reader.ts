@@ -49,7 +49,7 @@ interface ReadablePartition {
 /** The log itself, or a reader that checks what it holds. */
 type Source = Pick<CheckedReader, "read">;
 
-/** The ways to read a partition at its leader. While a read waits for the disk, leadership and segments may go. */
+/** Reads a partition at its leader. Each read checks afterwards that the leadership and the segments outlasted it. */
 export class PartitionReader {
   readonly #checked: CheckedReader;
 

@@ -15,7 +15,7 @@ const FENCING_GRACE_MS = 1000;
 /** A replica leaves when it is this many times slower than the others, and returns at a lower ratio, so that none flaps. */
 export const LEAVING_RATIO = 4;
 const RETURNING_RATIO = 2;
-/** A disk whose syncs take less is well, however fast the others are. */
+/** A disk whose syncs take less is healthy, however fast the others are. */
 export const SLOW_SYNC_MS = 1000;
 
 /** What this node knows of the disks and links of all nodes, itself included. */
@@ -30,7 +30,7 @@ export class ReplicaHealth {
     this.maxLagMs = settings["replica.lag.time.max.ms"] ?? DEFAULT_MAX_LAG_MS;
   }
 
-  /** A clock that stands still while this process does, so that its own pause accuses nobody. */
+  /** A clock that stands still while this process does, so that its own pause makes no other node look slow. */
   get awakeMs(): number {
     return this.cluster.peers.awakeMs;
   }

@@ -1,4 +1,6 @@
 import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
+import { InvariantError } from "../../host/invariant.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
@@ -125,7 +127,7 @@ export class Replicas {
     return partition;
   }
 
-  /** Answers all that waits on a partition. The logs stay open for their store to close. */
+  /** Answers every request that waits on a partition. The logs stay open for their store to close. */
   async close(): Promise<void> {
     this.#subscription?.[Symbol.dispose]();
     this.#subscription = undefined;
@@ -151,7 +153,8 @@ export class Replicas {
         await this.#removeUnwanted();
         await this.#openWanted();
       } catch (error) {
-        // The store has told the directory concerned.
+        if (error instanceof InvariantError) return logBug(this.directory.host.logger, "Opening a partition", error);
+        // The store has already reported the fault to the directory concerned.
         this.directory.host.logger.debug(`Cannot open or remove a partition for now: ${messageOf(error)}`);
         this.#retry.ringWithin(RETRY_MS);
       }
@@ -203,6 +206,7 @@ export class Replicas {
       if (this.#handOvers.has(log)) this.#handOvers.set(log, "done");
       this.#retry.ringWithin(0);
     }, (error) => {
+      if (error instanceof InvariantError) throw error;
       this.directory.host.logger.debug(
         `Cannot compare ${log.directory} with its leader's for now: ${messageOf(error)}`,
       );
@@ -212,7 +216,7 @@ export class Replicas {
     return false;
   }
 
-  /** Only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
+  /** A log is deleted, rather than set aside, only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
   #isDisposable({ topicId, index, log }: StoredLog): boolean {
     const { image } = this.#metadata;
     if (topicId === undefined) return false;

@@ -1,25 +1,30 @@
-/** Replicas lend each other the batches that one of them has lost to damage. */
+/** Both sides of the request by which a damaged replica gets batches from another, its repair source. */
+import { InvariantError } from "../../host/invariant.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import { copyBatches, DamageError } from "../../storage/log_reader.ts";
-import type { Donor } from "../../storage/repair.ts";
+import type { RepairSource } from "../../storage/repair.ts";
 import * as is from "../base/shape.ts";
-import { method } from "../peers/link.ts";
+import type { Cluster } from "../cluster/call_node.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
+import { Postponed } from "../partitions/chores.ts";
 import type { Partition } from "../partitions/partition.ts";
-import type { Services } from "../services.ts";
-import { PutOff } from "../partitions/chores.ts";
+import type { Replicas } from "../partitions/replicas.ts";
+import { method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
 
-const GIFT_BYTES = 1024 * 1024;
+const MAX_ANSWER_BYTES = 1024 * 1024;
+/** The kind of answer that carries batches, as it is named on the wire. */
+const BATCHES = "gift";
 
-/** A range of offsets, and how far the borrower has compacted. */
+/** A range of offsets, and how far the requester has compacted. */
 const Request = is.object({
   ...TopicIdPartition.fields,
   offset: is.natural,
   endOffset: is.natural,
   purgedBelow: is.natural,
   cleanOffset: is.natural,
-  /** Set by a borrower that is taking all the earlier records too, as they are since that purge of the donor's. */
+  /** Set by a requester that is copying the whole log again: the source's purge id, which must not change meanwhile. */
   sincePurge: is.optional(is.string),
 });
 type Request = is.Infer<typeof Request>;
@@ -28,76 +33,77 @@ const Answer = is.kinds({
   lacking: {},
   later: {},
   purged: { purgedBelow: is.natural, purgeId: is.string },
-  gift: { bytes: is.bytes, nextOffset: is.natural },
+  [BATCHES]: { bytes: is.bytes, nextOffset: is.natural },
 });
 type Answer = is.Infer<typeof Answer>;
 
 const askForBatches = method("askForBatches", Request, Answer);
 
-/** The only replica with the range may have removed tombstones from it. `donor` gives its version of the whole log. */
+/** The only replica with the range may have removed tombstones from it. `source` gives its version of the whole log. */
 export class TombstonesGone extends Error {
-  constructor(readonly donor: Donor, readonly purgedBelow: number) {
+  constructor(readonly source: RepairSource, readonly purgedBelow: number) {
     super();
   }
 }
 
-export function lendBatches({ peers, replicas }: Services): void {
+export function serveAsRepairSource(peers: Peers, replicas: Replicas): void {
   peers.handle(askForBatches, async (request): Promise<Answer> => {
     const { offset, endOffset } = request;
     const partition = replicas.find(request);
     if (!partition) return { kind: "later" };
     const { log } = partition;
-    // The borrower must not get back records whose tombstones or markers it has already removed.
+    // The requester must not get back records whose tombstones or markers it has already removed.
     const neededCleanOffset = Math.max(request.purgedBelow, request.cleanOffset);
     if (offset < request.purgedBelow && log.marks.cleanOffset < neededCleanOffset) {
-      partition.awaitedCleanOffset = Math.min(neededCleanOffset, log.endOffset);
+      partition.requestCompactionTo(neededCleanOffset);
       return { kind: "later" };
     }
     if (log.startOffset > offset || log.endOffset < endOffset) return { kind: "lacking" };
     try {
-      const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, GIFT_BYTES);
-      // And so would passing off as complete a range that has lost tombstones which the borrower has yet to apply.
+      const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, MAX_ANSWER_BYTES);
+      // Deleted records would also come back if this range has lost tombstones that the requester has yet to apply.
       const { purgedBelow, purgeId, sparseBelow } = log.marks;
       const mayLackTombstones = request.sincePurge === undefined
         ? offset < purgedBelow && request.cleanOffset < endOffset
         : request.sincePurge !== purgeId;
       if (mayLackTombstones) return { kind: "purged", purgedBelow, purgeId };
-      if (bytes.length > 0) return { kind: "gift", bytes, nextOffset };
+      if (bytes.length > 0) return { kind: BATCHES, bytes, nextOffset };
       const isCompactedAway = endOffset <= sparseBelow && log.condition !== "damaged";
-      return isCompactedAway ? { kind: "gift", bytes, nextOffset: endOffset } : { kind: "lacking" };
+      return isCompactedAway ? { kind: BATCHES, bytes, nextOffset: endOffset } : { kind: "lacking" };
     } catch (error) {
+      if (error instanceof InvariantError) throw error;
       return { kind: error instanceof DamageError ? "lacking" : "later" };
     }
   });
 }
 
-/** While `isPatient`, a replica that might yet help but cannot now puts the repair off. */
-export function donorFor(services: Services, partition: Partition, isPatient: boolean): Donor {
+/** Asks each other replica in turn. If `mayWait`, throws rather than give up records that one might supply later. */
+export function repairSourceFor(cluster: Cluster, partition: Partition, mayWait: boolean): RepairSource {
   return async (range) => {
     let obstacle: Error | undefined;
-    for (const id of partition.state.replicas.filter((id) => id !== services.nodeId)) {
-      const answer = await ask(services, partition, id, range);
-      if (answer.kind === "gift") return answer;
-      if (answer.kind === "later") obstacle ??= new PutOff();
+    for (const id of partition.state.replicas.filter((id) => id !== cluster.nodeId)) {
+      const answer = await ask(cluster, partition, id, range);
+      if (answer.kind === BATCHES) return answer;
+      if (answer.kind === "later") obstacle ??= new Postponed();
       if (answer.kind === "purged") {
-        obstacle = new TombstonesGone(soleDonor(services, partition, id, answer.purgeId), answer.purgedBelow);
+        obstacle = new TombstonesGone(singleSource(cluster, partition, id, answer.purgeId), answer.purgedBelow);
       }
     }
-    if (obstacle && isPatient) throw obstacle;
+    if (obstacle && mayWait) throw obstacle;
     return undefined;
   };
 }
 
-function soleDonor(services: Services, partition: Partition, nodeId: number, sincePurge: string): Donor {
+function singleSource(cluster: Cluster, partition: Partition, nodeId: number, sincePurge: string): RepairSource {
   return async (range) => {
-    const answer = await ask(services, partition, nodeId, { ...range, sincePurge });
-    if (answer.kind !== "gift") throw new PutOff();
+    const answer = await ask(cluster, partition, nodeId, { ...range, sincePurge });
+    if (answer.kind !== BATCHES) throw new Postponed();
     return answer;
   };
 }
 
 async function ask(
-  { metadata, peers }: Services,
+  { metadata, peers }: Cluster,
   { id: { topicId, index }, log }: Partition,
   nodeId: number,
   range: OffsetRange & Pick<Request, "sincePurge">,
@@ -114,5 +120,5 @@ async function ask(
     next = nextOffset;
     return isPlaced && leaderEpoch === log.epochs.at(baseOffset) && hasValidCrc(batch);
   };
-  return answer.kind !== "gift" || batchesIn(answer.bytes).every(isOurs) ? answer : { kind: "lacking" };
+  return answer.kind !== BATCHES || batchesIn(answer.bytes).every(isOurs) ? answer : { kind: "lacking" };
 }

@@ -1,13 +1,12 @@
 import { sleep } from "../../host/async.ts";
-import { examine } from "../../storage/repair.ts";
-import type { Services } from "../services.ts";
-import { attempt, pacer } from "../partitions/chores.ts";
+import { checkSegment } from "../../storage/repair.ts";
+import { attempt, type ChoreContext, pacer } from "../partitions/chores.ts";
 
 const FIRST_SCRUB_DELAY_MS = 60_000;
 
 /** Slowly reads all that is stored, to find damage before a reader needs those bytes. */
 export async function scrubLogs(
-  { host: { clock, random }, config: { settings }, replicas }: Services,
+  { host: { clock, random }, config: { settings }, replicas }: ChoreContext,
   signal: AbortSignal,
 ): Promise<void> {
   const intervalMs = settings["log.scrub.interval.ms"];
@@ -18,13 +17,13 @@ export async function scrubLogs(
     // In a new order each time, so that a box that never runs for a whole round still covers everything.
     const segments = replicas.all()
       .flatMap((partition) =>
-        partition.log.segments.map((segment) => ({ partition, segment, turn: random.fraction() }))
+        partition.log.segments.map((segment) => ({ partition, segment, rank: random.fraction() }))
       )
-      .sort((a, b) => a.turn - b.turn);
+      .sort((a, b) => a.rank - b.rank);
     for (const { partition, segment } of segments) {
       if (segment.isClosed || segment.size === 0) continue;
-      const verdict = await attempt(partition, signal, () => examine(partition.log, segment, pace));
-      if (verdict && verdict !== "intact") segment.markSuspect();
+      const finding = await attempt(partition, signal, () => checkSegment(partition.log, segment, pace));
+      if (finding && finding !== "intact") segment.markSuspect();
     }
     await sleep(clock, dueMs - clock.monotonicMs(), signal);
   }

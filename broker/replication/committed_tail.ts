@@ -1,15 +1,17 @@
 /**
  * Every leader has all that was committed, unless its disk has gone back in time or lost what it had synced. So a
- * follower that is told to cut records which it knows to be committed does not take the leader's word for it.
+ * follower that is told to truncate records which it knows to be committed does not take the leader's word for it.
  */
 import { sleep } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
 import type { Log } from "../../storage/log.ts";
-import type { Link } from "../peers/link.ts";
+import type { Problems } from "../base/problems.ts";
+import type { Metadata } from "../cluster/metadata.ts";
 import type { Image } from "../metadata/image.ts";
 import type { PartitionState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import type { Services } from "../services.ts";
 import type { Partition } from "../partitions/partition.ts";
+import type { Link } from "../peers/link.ts";
 import { sendRescued } from "./rescue.ts";
 
 /** Long enough for the node's other partitions to have compared their logs. */
@@ -21,7 +23,10 @@ const reportedOffsets = new WeakMap<Log, number>();
 /** Where each log ended when this node learned that the cluster has two histories, until a leader has compared it. */
 const endsAtMerge = new WeakMap<Log, number>();
 
-/** A power cut makes a replica forget its last commits. Once a leader is known to lack some, any record may be one. */
+/**
+ * Treats the whole log as committed. The stored high watermark may be stale after a power cut, which is harmless only as
+ * long as every leader can be trusted to have what was committed.
+ */
 export function presumeCommitted(log: Log): void {
   endsAtMerge.set(log, log.endOffset);
 }
@@ -32,45 +37,57 @@ export function endPresumption(log: Log): void {
 }
 
 export function mayBeCommittedFrom(log: Log, offset: number): boolean {
-  // While a log is being cut, its high watermark may be past its end.
+  // While a log is being truncated, its high watermark may be past its end.
   const committedOffset = Math.min(Math.max(log.highWatermark, endsAtMerge.get(log) ?? 0), log.endOffset);
   return Math.max(offset, log.startOffset) < committedOffset;
 }
 
-interface Cut {
+export interface LossReporter {
+  readonly nodeId: number;
+  readonly problems: Problems;
+}
+
+interface TruncationContext extends LossReporter {
+  readonly host: { readonly clock: Clock };
+  readonly metadata: Metadata;
+}
+
+interface Truncation {
   readonly leader: Link;
   readonly offset: number;
   /** Whether the leader has records of its own from there on. */
   readonly isLeaderLonger: boolean;
 }
 
-/** Resolves with true if the records may go or are safe elsewhere, and with false if the leader has been asked to give way. */
-export async function mayCut(
-  { host, metadata, nodeId, problems }: Pick<Services, "host" | "metadata" | "nodeId" | "problems">,
+/** Resolves with true if the records may go or are safe elsewhere, and with false if the leader is to be replaced instead. */
+export async function mayTruncate(
+  { host, metadata, nodeId, problems }: TruncationContext,
   partition: Partition,
-  { leader, offset, isLeaderLonger }: Cut,
+  { leader, offset, isLeaderLonger }: Truncation,
   signal: AbortSignal,
 ): Promise<boolean> {
   const { id: { topicName, topicId, index }, log, state } = partition;
-  if (mayGiveUp(metadata.image, state, log)) return true;
+  if (isLossAccepted(metadata.image, state, log)) return true;
 
   const isCommitted = mayBeCommittedFrom(log, offset);
   const replaceLeader = async () => {
-    const cut = { offset, epoch: log.epochs.at(offset - 1), isCommitted };
+    const divergence = { offset, epoch: log.epochs.at(offset - 1), isCommitted };
     await metadata.submit({
       kind: "replaceShortLeader",
       topicId,
       index,
       partitionEpoch: state.partitionEpoch,
       nodeId,
-      ...cut,
+      ...divergence,
     });
     return false;
   };
-  // A power cut can make a member forget the last commits. Had it been there for the election, its longer log would have won.
+  // After a power cut, a member's high watermark may be stale. If its log is longer than the leader's, it would have won
+  // the election had it been running, so it asks to lead now.
   if (!isCommitted) return isLeaderLonger || !state.doubted?.[nodeId] || await replaceLeader();
 
-  // Where records have moved, a group's offset from this history would skip those of the other.
+  // If a rescue has moved records of any topic to new offsets, the group offsets in this history would skip records of the
+  // other. So an internal topic waits until that is known, and then gives its history up.
   const isInternal = isInternalTopic(topicName);
   if (isInternal) await sleep(host.clock, COMPARISON_MS, signal);
   if (signal.aborted) return false;
@@ -84,13 +101,13 @@ export async function mayCut(
 }
 
 /** An unclean election has chosen to give records up. It leaves a gap, though not in a cluster of version 1. */
-export function mayGiveUp({ version }: Image, { gapEndOffset = 0 }: PartitionState, log: Log): boolean {
+export function isLossAccepted({ version }: Image, { gapEndOffset = 0 }: PartitionState, log: Log): boolean {
   return version < 2 || log.endOffset < gapEndOffset;
 }
 
 /** Reports that the partition has two histories, and has the leader append this one's records from `offset` on. */
 export async function rescueTail(
-  { nodeId, problems }: Pick<Services, "nodeId" | "problems">,
+  { nodeId, problems }: LossReporter,
   { id: { topicName, topicId, index }, log, config }: Pick<Partition, "id" | "log" | "config">,
   leader: Link,
   offset: number,

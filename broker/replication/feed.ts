@@ -1,21 +1,32 @@
+/**
+ * Replication is pushed. A follower (following.ts) subscribes to a partition from where its log ends. The leader's `Feed`
+ * compares the two logs, and either sends a correction or pushes batches as they are appended, while the follower reports
+ * what it has synced. Nothing waits for a round trip, and an idle partition costs no traffic.
+ *
+ * What must hold:
+ * - A follower's offset counts towards the high watermark only under its newest subscription, in the current leader epoch.
+ * - A follower never truncates committed records on the leader's word alone (committed_tail.ts). It has a short leader
+ *   replaced, or first sends it the records (rescue.ts). So does a replica that is about to be deleted (former_replica.ts).
+ */
 import { Alarm } from "../../host/async.ts";
+import { InvariantError } from "../../host/invariant.ts";
+import { limitLog } from "../../host/log_limiter.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
 import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import type { Link } from "../peers/link.ts";
-import type { Peers } from "../peers/peers.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import { limitLog } from "../../host/log_limiter.ts";
-import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
+import type { Link } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 
 /** A larger batch goes in a message of its own, so no setting can keep one from replicating. */
 const MESSAGE_BYTES = 1024 * 1024;
-/** The high watermark rides with the next batch if one comes soon. A follower needs it to know what it must not cut. */
+/** How long a new high watermark waits for a batch to go with. A follower needs it to know what it must not truncate. */
 const WATERMARK_DELAY_MS = 20;
 
 /** Serves the followers of the partitions that this node leads. */
@@ -36,7 +47,7 @@ export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, rep
   });
 }
 
-/** A follower's tokens rise, and only its newest counts: a link that it has given up may still deliver, and late. */
+/** Each follower's newest token. Older ones are void, since a link that it has abandoned may still deliver late messages. */
 const newestTokens = new WeakMap<Partition, Map<number, Pick<Cursor, "nodeEpoch" | "token">>>();
 
 interface Cursor {
@@ -115,7 +126,9 @@ class Feed {
 
   confirm(token: number, durableOffset: number): void {
     const cursor = this.#byToken.get(token);
-    if (cursor && isValid(cursor)) cursor.partition.followerStored(cursor.nodeId, cursor.nodeEpoch, durableOffset);
+    if (cursor && isValid(cursor)) {
+      cursor.partition.recordFollowerOffset(cursor.nodeId, cursor.nodeEpoch, durableOffset);
+    }
   }
 
   close(token: number): void {
@@ -179,7 +192,7 @@ class Feed {
         }
         if (length > buffer.length) buffer = new Uint8Array(length);
         const room = buffer.subarray(filled, filled + length);
-        // What was checked on its way in a moment ago needs no second look.
+        // Older batches are checked for damage. Those past the recovery point were checked as they were appended.
         if (batches && cursor.nextOffset < partition.log.recoveryPoint) {
           const { bytes, nextOffset } = await partition.reader.copy(cursor.nextOffset, batches.nextOffset, length);
           if (nextOffset !== batches.nextOffset || bytes.length !== length) {
@@ -199,6 +212,7 @@ class Feed {
         if (cursor.nextOffset < partition.log.endOffset && (batches || filled > 0)) this.#serve(cursor);
         if (filled >= MESSAGE_BYTES / 2) break;
       } catch (error) {
+        if (error instanceof InvariantError) throw error;
         const isRoutine = isRefusal(error, ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange);
         if (!isRoutine && isValid(cursor)) this.warn(`Cannot replicate ${partition.name}: ${messageOf(error)}`);
         this.#end(cursor);
@@ -212,9 +226,9 @@ function isValid({ token, partition, nodeId, nodeEpoch, leaderEpoch, marks, next
   const newest = newestTokens.get(partition)!.get(nodeId)!;
   if (newest.nodeEpoch !== nodeEpoch || newest.token !== token) return false;
   const { sparseBelow, purgedBelow, purgeId } = partition.log.marks;
-  const isOvertaken = (sparseBelow !== marks.sparseBelow && nextOffset < sparseBelow) ||
+  const isBehindCompaction = (sparseBelow !== marks.sparseBelow && nextOffset < sparseBelow) ||
     (purgeId !== marks.purgeId && nextOffset < purgedBelow);
-  return partition.isFollowedBy(nodeId, leaderEpoch) && !isOvertaken;
+  return partition.isFollowedBy(nodeId, leaderEpoch) && !isBehindCompaction;
 }
 
 /**
@@ -238,8 +252,8 @@ function correctionFor(log: Log, subscription: Subscription): Correction | undef
     ? { epoch: lastEpoch, endOffset: log.endOffset }
     : log.epochs.endOf(lastEpoch, log.endOffset);
   if (end.epoch < lastEpoch || end.endOffset < endOffset) return truncate(end);
-  // What came before this log's start cannot be compared, and may never have been committed. A follower empties its
-  // log without question, so it is told to only once it has nothing that this log should have too.
+  // What came before this log's start cannot be compared, and may never have been committed. A follower obeys a
+  // restart without checking, so this comes after the truncations, which it does check for committed records.
   if (!isEmpty && log.startOffset > 0 && lastEpoch < log.epochs.earliest) return restart();
   const { sparseBelow, purgedBelow, purgeId } = log.marks;
   // Keys that it holds may have been deleted by tombstones that it will now never see.

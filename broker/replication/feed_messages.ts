@@ -1,8 +1,4 @@
-/**
- * Replication on the wire. A follower subscribes to a partition from where its log ends, and the leader then pushes
- * batches as they are appended, while the follower reports what it has synced. Nothing waits for a round trip, and an
- * idle partition costs no traffic.
- */
+/** The peer messages of replication. feed.ts says how they are used. */
 import type { ProducerState } from "../../storage/producers.ts";
 import * as is from "../base/shape.ts";
 import { method } from "../peers/link.ts";
@@ -24,7 +20,7 @@ export const Subscription = is.object({
   lastEpoch: is.integer,
   durableOffset: is.natural,
   isEmpty: is.boolean,
-  /** From version 2 on. */
+  /** Absent from peers of protocol 1. */
   history: is.optional(LogHistory),
   marks: is.object({ sparseBelow: is.natural, purgeId: is.string }),
 });
@@ -49,7 +45,7 @@ const Correction = is.kinds({
   wait: {},
   /** The logs agree at most up to the end of this epoch in each. */
   truncate: { epoch: is.integer, endOffset: is.integer, leaderEndOffset: is.optional(is.natural) },
-  /** The follower is about to copy what the leader has compacted. */
+  /** The follower is about to copy a compacted range, so it must first take over the leader's compaction marks. */
   adopt: {
     marks: is.object({
       sparseBelow: is.natural,
@@ -57,7 +53,10 @@ const Correction = is.kinds({
       purgeId: is.optional(is.string),
     }),
   },
-  /** The follower lacks what the leader no longer has: records, or tombstones. The producers are those that no batch of it will tell of. */
+  /**
+   * The follower lacks records or tombstones that the leader has removed, so it must empty its log and begin at `offset`.
+   * `producers` is the producer state before that offset, which it could not rebuild from the batches.
+   */
   restart: { offset: is.natural, producers: is.array(Producer) },
 });
 export type Correction = is.Infer<typeof Correction>;

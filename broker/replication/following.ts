@@ -1,18 +1,28 @@
 import { sleep } from "../../host/async.ts";
-import { messageOf } from "../../host/mod.ts";
+import { InvariantError } from "../../host/invariant.ts";
+import { limitLog } from "../../host/log_limiter.ts";
+import { type Host, messageOf } from "../../host/mod.ts";
+import { Backoff } from "../../host/retry.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
-import type { Link } from "../peers/link.ts";
-import type { Services } from "../services.ts";
-import { limitLog } from "../../host/log_limiter.ts";
-import { endPresumption, mayBeCommittedFrom, mayCut } from "./committed_tail.ts";
-import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
+import type { Meters } from "../base/meters.ts";
+import type { Problems } from "../base/problems.ts";
+import type { Cluster } from "../cluster/call_node.ts";
 import type { Partition } from "../partitions/partition.ts";
+import type { Replicas } from "../partitions/replicas.ts";
+import type { Link } from "../peers/link.ts";
+import { endPresumption, mayBeCommittedFrom, mayTruncate } from "./committed_tail.ts";
+import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
 
-type Dependencies = Pick<Services, "host" | "peers" | "metadata" | "replicas" | "nodeId" | "meters" | "problems">;
+interface FollowerContext extends Cluster {
+  readonly host: Host;
+  readonly replicas: Replicas;
+  readonly meters: Meters;
+  readonly problems: Problems;
+}
 
 interface Outbox {
   readonly subscriptions: Subscription[];
@@ -20,20 +30,20 @@ interface Outbox {
   readonly ended: number[];
 }
 
-interface Open {
+interface OpenSubscription {
   readonly partition: Partition;
   readonly link: Link;
   readonly end: (correction: Correction) => void;
-  hasBeenFed: boolean;
+  hasReceived: boolean;
   leaderWatermark: number;
 }
 
-/** Keeps each partition that another node leads a copy of that node's. */
+/** The follower's side of replication: keeps a subscription open for each partition that another node leads. */
 export class Following {
   /** One task for each partition and leader epoch. */
   readonly #tasks = new Map<Partition, { leaderEpoch: number; stop: AbortController; ended: Promise<void> }>();
   /** By token. */
-  readonly #open = new Map<number, Open>();
+  readonly #open = new Map<number, OpenSubscription>();
   readonly #outboxes = new Map<Link, Outbox>();
   readonly #knownLinks = new WeakSet<Link>();
   readonly #subscription: Disposable;
@@ -41,8 +51,8 @@ export class Following {
   #lastToken = 0;
   #nodeEpoch = -1;
 
-  constructor(private readonly services: Dependencies) {
-    const { host, peers, replicas } = services;
+  constructor(private readonly context: FollowerContext) {
+    const { host, peers, replicas } = context;
     this.#warn = limitLog(host.clock, 10, (message) => host.logger.warn(message));
     this.#subscription = replicas.onChange(() => this.#followLeaders());
     peers.handle(deliver, ({ deliveries, bytes }) => {
@@ -61,14 +71,14 @@ export class Following {
   }
 
   #followLeaders(): void {
-    const nodeEpoch = this.services.metadata.image.nodes.get(this.services.nodeId)?.epoch ?? -1;
+    const nodeEpoch = this.context.metadata.image.nodes.get(this.context.nodeId)?.epoch ?? -1;
     for (const [partition, { leaderEpoch, stop }] of this.#tasks) {
       if (!partition.isFollowing || partition.leaderEpoch !== leaderEpoch || nodeEpoch !== this.#nodeEpoch) {
         stop.abort();
       }
     }
     this.#nodeEpoch = nodeEpoch;
-    for (const partition of this.services.replicas.all()) {
+    for (const partition of this.context.replicas.all()) {
       const previous = this.#tasks.get(partition);
       if (!partition.isFollowing || (previous && !previous.stop.signal.aborted)) continue;
       const stop = new AbortController();
@@ -81,40 +91,46 @@ export class Following {
   }
 
   async #follow(partition: Partition, signal: AbortSignal): Promise<void> {
-    for (let retryMs = FIRST_RETRY_MS; !signal.aborted;) {
+    const backoff = new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS);
+    while (!signal.aborted) {
       let correction: Correction = { kind: "wait" };
       try {
-        // Unlike a repair, a new copy also restores what the batches told of producers, and drops what was not committed.
+        // A damaged tail is copied again, not repaired: that also restores producer state, and drops uncommitted batches.
         const { damagedTail } = partition.log;
         if (damagedTail) await partition.rewrite((log) => log.truncateTo(damagedTail.offset, { keepsCopy: true }));
-        // It must not be back in the ISR before it has been repaired, or while it could store nothing.
+        // A replica must not rejoin the ISR before it has been repaired, or while its disk is full.
         if (
           (partition.log.condition === "damaged" || partition.isOutOfRoom) &&
-          !partition.state.isr.includes(this.services.nodeId)
+          !partition.state.isr.includes(this.context.nodeId)
         ) {
-          await sleep(this.services.host.clock, MAX_RETRY_MS, signal);
+          await sleep(this.context.host.clock, MAX_RETRY_MS, signal);
           continue;
         }
-        const leader = this.services.metadata.image.nodes.get(partition.state.leader)!;
-        const link = await this.services.peers.bulkLink(leader.directoryId);
+        const leader = this.context.metadata.image.nodes.get(partition.state.leader)!;
+        const link = await this.context.peers.bulkLink(leader.directoryId);
         if (signal.aborted) return;
         const { ended, open } = this.#subscribe(partition, link, signal);
         correction = await ended;
-        if (open.hasBeenFed) retryMs = FIRST_RETRY_MS;
-        if (!signal.aborted && !await this.#obey(partition, correction, link, signal)) correction = { kind: "wait" };
+        if (open.hasReceived) backoff.reset();
+        if (!signal.aborted && !await this.#applyCorrection(partition, correction, link, signal)) {
+          correction = { kind: "wait" };
+        }
       } catch (error) {
+        if (error instanceof InvariantError) throw error;
         if (!isRefusal(error, ErrorCode.BrokerNotAvailable) && !signal.aborted) {
           this.#warn(`Cannot copy ${partition.name} from its leader: ${messageOf(error)}`);
         }
         correction = { kind: "wait" };
       }
-      if (correction.kind !== "wait") continue;
-      await sleep(this.services.host.clock, retryMs, signal);
-      retryMs = Math.min(2 * retryMs, MAX_RETRY_MS);
+      if (correction.kind === "wait") await sleep(this.context.host.clock, backoff.next(), signal);
     }
   }
 
-  #subscribe(partition: Partition, link: Link, signal: AbortSignal): { open: Open; ended: Promise<Correction> } {
+  #subscribe(
+    partition: Partition,
+    link: Link,
+    signal: AbortSignal,
+  ): { open: OpenSubscription; ended: Promise<Correction> } {
     const { log, id: { topicId, index }, leaderEpoch } = partition;
     const token = ++this.#lastToken;
     const { promise: ended, resolve } = Promise.withResolvers<Correction>();
@@ -131,7 +147,7 @@ export class Following {
       signal.removeEventListener("abort", interrupt);
       resolve(correction);
     };
-    const open = { partition, link, end, hasBeenFed: false, leaderWatermark: -1 };
+    const open = { partition, link, end, hasReceived: false, leaderWatermark: -1 };
     this.#open.set(token, open);
     signal.addEventListener("abort", interrupt);
     if (!this.#knownLinks.has(link)) link.closed.then(() => this.#interruptAll(link));
@@ -168,21 +184,26 @@ export class Following {
           throw new KafkaError(ErrorCode.CorruptMessage, `its batch for offset ${log.endOffset} is damaged`);
         }
         partition.appendCopy(batch, header);
-        this.services.meters.following.copiedBytes += batch.length;
+        this.context.meters.following.copiedBytes += batch.length;
       }
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
       if (!partition.isOutOfRoom) this.#warn(`Cannot copy ${partition.name} from its leader: ${error.message}`);
       return open.end({ kind: "wait" });
     }
-    if (!open.hasBeenFed) endPresumption(log);
-    open.hasBeenFed = true;
+    if (!open.hasReceived) endPresumption(log);
+    open.hasReceived = true;
     open.leaderWatermark = delivery.highWatermark;
     raiseWatermark(open);
   }
 
-  /** Returns false if the follower will not. */
-  async #obey(partition: Partition, correction: Correction, leader: Link, signal: AbortSignal): Promise<boolean> {
+  /** Returns false if the follower refuses to truncate. */
+  async #applyCorrection(
+    partition: Partition,
+    correction: Correction,
+    leader: Link,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     switch (correction.kind) {
       case "truncate":
         return await this.#truncate(partition, correction, leader, signal);
@@ -207,18 +228,18 @@ export class Following {
   ): Promise<boolean> {
     const { log, name } = partition;
     const offset = Math.min(endOffset, epoch < 0 ? log.endOffset : log.epochs.endOf(epoch, log.endOffset).endOffset);
-    const cut = { leader, offset, isLeaderLonger: leaderEndOffset > offset };
-    if (!await mayCut(this.services, partition, cut, signal) || signal.aborted) return false;
+    const truncation = { leader, offset, isLeaderLonger: leaderEndOffset > offset };
+    if (!await mayTruncate(this.context, partition, truncation, signal) || signal.aborted) return false;
     if (mayBeCommittedFrom(log, offset)) {
       this.#warn(
         `Dropping committed records of ${name} from offset ${offset}: its leader has others there, or none; a copy is kept in ${log.directory}`,
       );
-    } else this.services.host.logger.debug(`Truncating ${name} from offset ${log.endOffset} to ${offset}`);
+    } else this.context.host.logger.debug(`Truncating ${name} from offset ${log.endOffset} to ${offset}`);
     await partition.rewrite((log) => log.truncateTo(offset, { keepsCopy: true }));
     return true;
   }
 
-  /** What one turn of the event loop has to say to a leader goes in one message. */
+  /** Gathers what is due to one leader, and sends it together in a microtask. */
   #outbox(link: Link): Outbox {
     const known = this.#outboxes.get(link);
     if (known) return known;
@@ -229,7 +250,7 @@ export class Following {
       const { subscriptions, offsets, ended } = outbox;
       if (subscriptions.length > 0) {
         // The leader refuses the whole message while it is still starting.
-        link.call(subscribe, { nodeId: this.services.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
+        link.call(subscribe, { nodeId: this.context.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
           for (const { token } of subscriptions) this.#open.get(token)?.end({ kind: "wait" });
         });
       }
@@ -239,7 +260,7 @@ export class Following {
   }
 }
 
-function raiseWatermark({ partition: { log }, leaderWatermark }: Open): void {
+function raiseWatermark({ partition: { log }, leaderWatermark }: OpenSubscription): void {
   log.raiseHighWatermark(Math.min(leaderWatermark, log.durableOffset));
   log.saveWatermark();
 }

@@ -6,16 +6,20 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { firstDifference } from "../../storage/leader_epochs.ts";
 import type { StoredLog } from "../../storage/log_store.ts";
 import * as is from "../base/shape.ts";
-import { method } from "../peers/link.ts";
-import type { Peers } from "../peers/peers.ts";
-import { topicConfig } from "../config/mod.ts";
+import type { Cluster } from "../cluster/call_node.ts";
+import { type BrokerConfig, topicConfig } from "../config/mod.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
-import type { Services } from "../services.ts";
-import { mayBeCommittedFrom, mayGiveUp, rescueTail } from "./committed_tail.ts";
-import { LogHistory } from "./feed_messages.ts";
 import type { Replicas } from "../partitions/replicas.ts";
+import { method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import { isLossAccepted, type LossReporter, mayBeCommittedFrom, rescueTail } from "./committed_tail.ts";
+import { LogHistory } from "./feed_messages.ts";
+
+interface HandOverContext extends Cluster, LossReporter {
+  readonly config: BrokerConfig;
+}
 
 const describeLog = method(
   "describeLog",
@@ -32,15 +36,12 @@ export function describeLogsToPeers(peers: Peers, replicas: Replicas): void {
 
 /** Resolves once the leader has all that is committed in the log. Throws a `KafkaError` if it cannot be asked now. */
 export async function handOverRecords(
-  { config, metadata: { image }, nodeId, peers, problems }: Pick<
-    Services,
-    "config" | "metadata" | "nodeId" | "peers" | "problems"
-  >,
+  { config, metadata: { image }, nodeId, peers, problems }: HandOverContext,
   topic: TopicState,
   { index, log }: StoredLog,
 ): Promise<void> {
   const state = topic.partitions[index];
-  if (isInternalTopic(topic.name) || mayGiveUp(image, state, log) || !mayBeCommittedFrom(log, 0)) return;
+  if (isInternalTopic(topic.name) || isLossAccepted(image, state, log) || !mayBeCommittedFrom(log, 0)) return;
   const { endOffset, revision } = log;
   const leader = await peers.bulkLink(image.directoryOf(state.leader));
   const theirs = await leader.call(describeLog, { topicId: topic.id, index, leaderEpoch: state.leaderEpoch });

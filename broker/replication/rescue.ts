@@ -1,5 +1,5 @@
 /**
- * Where two histories of a partition have both committed records past the offset at which they part, only one can keep
+ * Where two histories of a partition have both committed records past the offset at which they diverge, only one can keep
  * its offsets. The replica of the other sends its records to the leader, which appends those that it lacks. The leader
  * tells by their content, so it does no harm if a replica starts over, or if several send the same.
  *
@@ -16,12 +16,14 @@ import { concat } from "../../protocol/writer.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
+import type { Problems } from "../base/problems.ts";
 import * as is from "../base/shape.ts";
-import { type Link, method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
-import type { Services } from "../services.ts";
 import type { Partition } from "../partitions/partition.ts";
-import { firstMarkers, JudgedLog, selectForRescue, type Selection } from "./rescue_selection.ts";
+import type { Replicas } from "../partitions/replicas.ts";
+import { type Link, method } from "../peers/link.ts";
+import type { Peers } from "../peers/peers.ts";
+import { firstMarkers, OutcomeReader, selectForRescue, type Selection } from "./rescue_selection.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
@@ -31,9 +33,9 @@ const STORE_TIMEOUT_MS = 30_000;
 
 const Target = is.object({
   ...TopicIdPartition.fields,
-  /** Where the two logs part. */
+  /** Where the two logs diverge. */
   offset: is.natural,
-  /** If so, there is one record for each key, and a key that the leader has written since keeps that value. */
+  /** If so, only the last record of each key is sent, and a key that the leader has written since keeps that value. */
   isCompacted: is.boolean,
 });
 type Target = is.Infer<typeof Target>;
@@ -96,9 +98,9 @@ async function nextWindow(
   const names = new Set<string>();
   let undecidedRecords = 0;
   let bytes = 0;
-  for await (const { batch, header, standing } of selection.from(offset)) {
-    if (standing === "undecided") undecidedRecords += header.recordCount;
-    if (standing !== "missing") continue;
+  for await (const { batch, header, status } of selection.from(offset)) {
+    if (status === "undecided") undecidedRecords += header.recordCount;
+    if (status !== "missing") continue;
     for (const name of namesIn(batch, target)) {
       if (!names.has(name)) bytes += name.length + ENTRY_BYTES;
       names.add(name);
@@ -110,9 +112,9 @@ async function nextWindow(
 
 async function* withOccurrences(selection: Selection, window: WindowOfLog): AsyncGenerator<Counted> {
   const seen = new Tally(window.names);
-  for await (const { batch, header: { baseOffset }, standing } of selection.from(selection.startOffset)) {
+  for await (const { batch, header: { baseOffset }, status } of selection.from(selection.startOffset)) {
     if (baseOffset >= window.endOffset) return;
-    if (standing !== "missing") continue;
+    if (status !== "missing") continue;
     const occurrence = seen.add(contentOf(batch));
     if (baseOffset >= window.offset) yield [batch, occurrence];
   }
@@ -120,16 +122,16 @@ async function* withOccurrences(selection: Selection, window: WindowOfLog): Asyn
 
 async function* lastOfEachKey(selection: Selection, window: WindowOfLog): AsyncGenerator<Counted> {
   const lastOffsets = new Map<string, number>();
-  for await (const { batch, standing } of selection.from(window.offset)) {
-    if (standing !== "missing" && standing !== "shared") continue;
+  for await (const { batch, status } of selection.from(window.offset)) {
+    if (status !== "missing" && status !== "shared") continue;
     for (const { offset, cursor } of walkRecords(batch)) {
       const name = nameOf(cursor.key());
       if (window.names.has(name)) lastOffsets.set(name, offset);
     }
   }
-  for await (const { batch, header, standing } of selection.from(window.offset)) {
+  for await (const { batch, header, status } of selection.from(window.offset)) {
     if (header.baseOffset >= window.endOffset) return;
-    if (standing !== "missing") continue;
+    if (status !== "missing") continue;
     yield [filterBatch(batch, ({ key, offset }) => lastOffsets.get(nameOf(key)) === offset), 1];
   }
 }
@@ -150,7 +152,14 @@ async function sendInMessages(leader: Link, counted: AsyncIterable<Counted>): Pr
   if (bytes > 0) await flush();
 }
 
-export function acceptRescued({ peers, replicas, problems }: Pick<Services, "peers" | "replicas" | "problems">): void {
+interface RescueContext {
+  readonly peers: Peers;
+  readonly replicas: Replicas;
+  readonly problems: Problems;
+}
+
+/** The leader's side of a rescue. */
+export function acceptRescued({ peers, replicas, problems }: RescueContext): void {
   const receivers = new WeakMap<Link, Receiver>();
   const messages = new Serial();
   const receiverOf = (link: Link) => {
@@ -203,7 +212,7 @@ function stillOpen({ name }: Partition): KafkaError {
   return new KafkaError(ErrorCode.ConcurrentTransactions, `The rescue waits for a transaction in ${name} to end`);
 }
 
-/** Knows which of a window's batches or keys the leader's own log has from where the two part. */
+/** Knows which of a window's batches or keys the leader's own log has from where the two diverge. */
 class Receiver {
   readonly #held: Tally;
   #readOffset: number;
@@ -231,7 +240,7 @@ class Receiver {
     this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
   }
 
-  /** The sender cuts its own log next, so by then no change of leader may take the records back. */
+  /** The sender truncates its own log next, so by then no change of leader may take the records back. */
   async commit(): Promise<void> {
     this.#check(await this.partition.whenCommitted(this.partition.log.endOffset, STORE_TIMEOUT_MS));
   }
@@ -242,19 +251,19 @@ class Receiver {
   }
 
   async #catchUp(): Promise<void> {
-    const judged = new JudgedLog(this.partition.log);
-    for await (const { batch, outcome } of judged.from(this.#readOffset)) {
+    const reader = new OutcomeReader(this.partition.log);
+    for await (const { batch, outcome } of reader.from(this.#readOffset)) {
       if (outcome === "aborted") continue;
       for (const name of namesIn(batch, this.scope)) {
         // Whether this is the first of its name is known only once its transaction has ended.
         if (this.#held.add(name) === 1 && outcome === "open") throw stillOpen(this.partition);
       }
     }
-    this.#readOffset = judged.endOffset;
+    this.#readOffset = reader.endOffset;
   }
 }
 
-/** By these the leader tells what it has already. */
+/** The names by which the leader recognises what it has already: one for the batch, or one for each key if compacted. */
 function* namesIn(batch: Uint8Array, { isCompacted }: Target): Generator<string> {
   if (!isCompacted) yield contentOf(batch);
   else for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());

@@ -1,12 +1,12 @@
 /**
  * Which batches a replica must send for the leader to show all that the replica's history committed. A transaction that
- * was open where the two logs part has a marker in each, and must be seen whole if either commits it.
+ * was open where the two logs diverge has a marker in each, and must be seen whole if either commits it.
  */
 import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
 import { type Marker, readMarker } from "../../protocol/marker.ts";
 import type { Log } from "../../storage/log.ts";
 
-interface Judged {
+interface BatchOutcome {
   readonly batch: Uint8Array;
   readonly header: BatchHeader;
   /** A batch outside any transaction counts as committed. */
@@ -17,8 +17,11 @@ interface Judged {
 
 type PlacedMarker = Marker & { readonly offset: number };
 
-/** A log's batches of records as they were when this was made. It reads to the end, since the last commits may be unheard of. */
-export class JudgedLog {
+/**
+ * Reads a log's data batches with the outcome of their transactions, as of when the reader was made. It reads to the log's
+ * end, since the high watermark here may be behind what was committed.
+ */
+export class OutcomeReader {
   readonly endOffset: number;
   readonly #open: ReadonlyMap<number, number>;
 
@@ -28,7 +31,7 @@ export class JudgedLog {
   }
 
   /** A second reader runs ahead to each transaction's marker, so only the markers in between are kept. */
-  async *from(offset: number): AsyncGenerator<Judged> {
+  async *from(offset: number): AsyncGenerator<BatchOutcome> {
     const { log, endOffset } = this;
     offset = Math.max(offset, log.startOffset);
     await using ahead = markersIn(log, offset, endOffset);
@@ -69,63 +72,63 @@ async function* markersIn(log: Log, offset: number, endOffset: number): AsyncGen
   }
 }
 
-/** A batch that is "shared" the leader shows already, and one that is "undecided" has a marker in neither log. */
-type Standing = "shared" | "missing" | "aborted" | "undecided";
+/** The leader already shows a "shared" batch to its readers. An "undecided" one has a marker in neither log. */
+type RescueStatus = "shared" | "missing" | "aborted" | "undecided";
 
 export interface Selection {
   /** No batch outside these is missing. */
   readonly startOffset: number;
   readonly endOffset: number;
-  from(offset: number): AsyncGenerator<Judged & { readonly standing: Standing }>;
+  from(offset: number): AsyncGenerator<BatchOutcome & { readonly status: RescueStatus }>;
 }
 
-/** The logs part at `forkOffset`. `askLeader` tells which of the transactions that were open there it has committed. */
+/** The logs diverge at `forkOffset`. `askLeader` tells which of the transactions that were open there it has committed. */
 export async function selectForRescue(
   log: Log,
   forkOffset: number,
   askLeader: (producerIds: number[]) => Promise<readonly number[]>,
 ): Promise<Selection> {
-  const straddlers = await findStraddlers(log, forkOffset);
-  const committedByLeader = new Set(straddlers.size > 0 ? await askLeader([...straddlers.keys()]) : []);
-  const ownMarkers = await firstMarkers(log, forkOffset, new Set(straddlers.keys()));
-  const judged = new JudgedLog(log);
+  const openAtFork = await findOpenAtFork(log, forkOffset);
+  const committedByLeader = new Set(openAtFork.size > 0 ? await askLeader([...openAtFork.keys()]) : []);
+  const ownMarkers = await firstMarkers(log, forkOffset, new Set(openAtFork.keys()));
+  const reader = new OutcomeReader(log);
 
-  const standingOf = (
-    { header: { baseOffset, producerId, transactional }, outcome, markerOffset }: Judged,
-  ): Standing => {
+  const statusOf = (
+    { header: { baseOffset, producerId, transactional }, outcome, markerOffset }: BatchOutcome,
+  ): RescueStatus => {
     const isInBoth = baseOffset < forkOffset;
-    const straddles = transactional && straddlers.has(producerId) &&
+    const spansFork = transactional && openAtFork.has(producerId) &&
       markerOffset === ownMarkers.get(producerId)?.offset;
-    if (straddles && committedByLeader.has(producerId)) return isInBoth ? "shared" : "missing";
-    if (outcome === "committed") return isInBoth && !straddles ? "shared" : "missing";
-    return outcome === "open" && !straddles && !isInBoth ? "undecided" : "aborted";
+    if (spansFork && committedByLeader.has(producerId)) return isInBoth ? "shared" : "missing";
+    if (outcome === "committed") return isInBoth && !spansFork ? "shared" : "missing";
+    return outcome === "open" && !spansFork && !isInBoth ? "undecided" : "aborted";
   };
   return {
-    startOffset: Math.min(forkOffset, ...straddlers.values()),
-    endOffset: judged.endOffset,
+    startOffset: Math.min(forkOffset, ...openAtFork.values()),
+    endOffset: reader.endOffset,
     async *from(offset) {
-      for await (const each of judged.from(offset)) yield { ...each, standing: standingOf(each) };
+      for await (const each of reader.from(offset)) yield { ...each, status: statusOf(each) };
     },
   };
 }
 
-/** The search reads the whole log, and a rescue that has to wait is tried again every second. */
-const searches = new WeakMap<Log, { offset: number; revision: number; straddlers: Map<number, number> }>();
+/** Results are cached, since the search reads the whole log, and a rescue that has to wait is tried again every second. */
+const searches = new WeakMap<Log, { offset: number; revision: number; openAtFork: Map<number, number> }>();
 
 /** By producer id: the first offset of each transaction that was open at `offset`, if any has batches from there on. */
-async function findStraddlers(log: Log, offset: number): Promise<ReadonlyMap<number, number>> {
+async function findOpenAtFork(log: Log, offset: number): Promise<ReadonlyMap<number, number>> {
   const { revision } = log;
   const known = searches.get(log);
-  if (known?.offset === offset && known.revision === revision) return known.straddlers;
-  const straddlers = new Map<number, number>();
-  if (offset <= log.startOffset || !await hasTransactionsFrom(log, offset)) return straddlers;
+  if (known?.offset === offset && known.revision === revision) return known.openAtFork;
+  const openAtFork = new Map<number, number>();
+  if (offset <= log.startOffset || !await hasTransactionsFrom(log, offset)) return openAtFork;
   for await (const batch of log.batches(log.startOffset, offset)) {
     const { transactional, control, recordCount, producerId, baseOffset } = readBatchHeader(batch);
-    if (control) straddlers.delete(producerId);
-    else if (transactional && recordCount > 0) straddlers.getOrInsert(producerId, baseOffset);
+    if (control) openAtFork.delete(producerId);
+    else if (transactional && recordCount > 0) openAtFork.getOrInsert(producerId, baseOffset);
   }
-  searches.set(log, { offset, revision, straddlers });
-  return straddlers;
+  searches.set(log, { offset, revision, openAtFork });
+  return openAtFork;
 }
 
 async function hasTransactionsFrom(log: Log, offset: number): Promise<boolean> {

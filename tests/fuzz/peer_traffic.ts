@@ -1,7 +1,7 @@
 /** Work that makes the nodes of a site call each other. */
 import { callNode } from "../../broker/cluster/call_node.ts";
 import { askReaders, findGroups } from "../../broker/access/groups.ts";
-import { donorFor } from "../../broker/repair/repair_source.ts";
+import { repairSourceFor } from "../../broker/repair/repair_source.ts";
 import { askEveryNode } from "../../broker/status/vitals.ts";
 import { isLeadershipUnconfirmed } from "../../broker/partitions/leader_check.ts";
 import { askIfOwed } from "../../broker/coordinators/transactions/messages.ts";
@@ -73,7 +73,7 @@ export const ERRANDS = [
     const partition = box.partition("orders");
     await askEveryNode(services);
     await isLeadershipUnconfirmed(services, partition);
-    await donorFor(services, partition, false)({ offset: 0, endOffset: 1 });
+    await repairSourceFor(services, partition, false)({ offset: 0, endOffset: 1 });
     const { leader } = site.state("__transaction_state");
     await callNode(services, leader, askIfOwed, { ...ordersOf(site), shard: 0, producerId: 7 });
   },

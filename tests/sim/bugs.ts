@@ -7,9 +7,9 @@ export const BUGS = {
   },
   "truncation to the high watermark": {
     file: "broker/replication/following.ts",
-    good: "    for (let retryMs = FIRST_RETRY_MS;",
+    good: "    const backoff = new Backoff(",
     bad: "    await partition.rewrite((log) => log.truncateTo(log.highWatermark)).catch(() => {});\n" +
-      "    for (let retryMs = FIRST_RETRY_MS;",
+      "    const backoff = new Backoff(",
   },
   "electing outside the ISR": {
     file: "broker/controller/leadership.ts",
