@@ -98,9 +98,7 @@ interface Dependencies extends Cluster {
 export class Router {
   readonly #closing = new AbortController();
 
-  constructor(
-    private readonly node: Dependencies,
-  ) {
+  constructor(private readonly node: Dependencies) {
     node.peers.handle(writeMethod, (write) => this.#writeHere(write));
     node.peers.handle(readMethod, (read) => this.#readHere(read));
     node.peers.handle(listOffsetsMethod, (request) => this.#listOffsetsHere(request));

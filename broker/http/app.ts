@@ -7,7 +7,7 @@
 import { type Context as HonoContext, Hono } from "hono";
 import { logBug } from "../../host/log_bug.ts";
 import type { Address, Logger } from "../../host/mod.ts";
-import { KafkaError, quote } from "../../protocol/errors.ts";
+import { quote } from "../../protocol/errors.ts";
 import { asClause, lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Meters } from "../base/meters.ts";
@@ -15,7 +15,7 @@ import type { Guard } from "../security/guard.ts";
 import { localStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";
 import { Call } from "./call.ts";
 import { authenticate } from "./authenticate.ts";
-import { HttpCode, HttpError, toHttpError } from "./errors.ts";
+import { HttpCode, HttpError, isExpected, toHttpError } from "./errors.ts";
 import { jsonReply, replyTypeFor } from "./formats.ts";
 import type { Route } from "./route.ts";
 import type { HttpServices } from "./services.ts";
@@ -25,7 +25,7 @@ interface Env {
   Bindings: { remoteAddress: Address };
 }
 
-/** The port answers from the first moment to the last, and each of these exists only for part of that time. */
+/** The port also answers while the broker starts and stops, when some of these do not exist. */
 export interface BrokerParts {
   now(): NodeParts;
   services(): HttpServices | undefined;
@@ -125,9 +125,10 @@ function noSuchRoute(method: string, path: string, routes: readonly Route[]): Ht
 }
 
 function replyTo(cause: Error, logger: Logger): Response {
-  const isExpected = cause instanceof HttpError || cause instanceof KafkaError;
-  if (!isExpected) logBug(logger, "An HTTP request", cause);
-  const error = isExpected ? toHttpError(cause) : new HttpError(HttpCode.Internal, "The broker failed; see its log");
+  if (!isExpected(cause)) logBug(logger, "An HTTP request", cause);
+  const error = isExpected(cause)
+    ? toHttpError(cause)
+    : new HttpError(HttpCode.Internal, "The broker failed; see its log");
   const reply = jsonReply(error, error.status);
   if (error.code === HttpCode.Unauthenticated) {
     reply.headers.set("www-authenticate", 'Basic realm="Rivulet", charset="UTF-8"');

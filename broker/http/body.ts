@@ -58,7 +58,7 @@ async function fill(
   return new Body(loan.buffer.subarray(0, length), loan);
 }
 
-/** For a body of lines, which may go on for ever. One that rests at the end of a line takes nothing from the budget. */
+/** For a body of lines, which may go on for ever. One that pauses at the end of a line takes nothing from the budget. */
 export async function* readChunks(request: Request, memory: RequestMemory): AsyncGenerator<Uint8Array> {
   const upload = new Upload(request);
   const reader = request.body?.getReader();
@@ -67,14 +67,14 @@ export async function* readChunks(request: Request, memory: RequestMemory): Asyn
     return (await upload.receive(reader!.read()).finally(() => watch[Symbol.dispose]())).value;
   };
   let loan: Loan | undefined;
-  let bytesSinceRest = 0;
+  let bytesSinceLineEnd = 0;
   try {
     for (let chunk; reader && (chunk = await next());) {
-      bytesSinceRest += chunk.length;
-      if (bytesSinceRest > SMALL_BYTES) loan ??= await upload.borrow(memory, STREAM_BYTES);
+      bytesSinceLineEnd += chunk.length;
+      if (bytesSinceLineEnd > SMALL_BYTES) loan ??= await upload.borrow(memory, STREAM_BYTES);
       yield chunk;
-      if (chunk.at(-1) === LF) bytesSinceRest = 0;
-      if (bytesSinceRest > 0 && loan?.renew()) continue;
+      if (chunk.at(-1) === LF) bytesSinceLineEnd = 0;
+      if (bytesSinceLineEnd > 0 && loan?.renew()) continue;
       loan?.[Symbol.dispose]();
       loan = undefined;
     }
@@ -87,7 +87,7 @@ export function tooLarge(limit: string, remedy = "send less at a time"): HttpErr
   return new HttpError(HttpCode.TooLarge, `The body is over the limit of ${limit}; ${remedy}`);
 }
 
-/** Deno ends a request once it is answered, so to evict its sender is to stop waiting and refuse. */
+/** A body that is being received. Evicting it fails the pending read, and Deno ends the request once that is answered. */
 class Upload implements Borrower {
   #ending?: AbortController;
   #refuse?: (error: HttpError) => void;

@@ -32,7 +32,7 @@ export class Call implements Context {
     for (const permission of route.needs(this.input)) access.require(...permission);
   }
 
-  /** A request keeps them while the node stops, or it could be refused after it had taken effect. */
+  /** Looked up once, so that a request which has taken effect is not refused because the node has begun to stop. */
   get services(): HttpServices {
     return this.#services ??= this.findServices();
   }

@@ -1,3 +1,4 @@
+import type { TopicPartition } from "../../protocol/client/partitions.ts";
 import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
 import type { Instance, Move, Position, ReaderId, Standing } from "../coordinators/groups/readers.ts";
 import { askReaders } from "../access/groups.ts";
@@ -12,12 +13,6 @@ import { findPartition, partitionsOf } from "../access/find_topic.ts";
 import { moveOf, readForGroup } from "../access/group_read.ts";
 import { checkNotBeyondEnd, type OffsetSpec, positionsAt } from "../access/offsets.ts";
 import { poll } from "../access/page_reader.ts";
-
-/** As the bodies of Confluent's proxy name a partition. */
-interface TopicPartition {
-  readonly topic: string;
-  readonly partition: number;
-}
 
 /** A consumer instance of Confluent's REST proxy, for the length of one request. Its state is at the group's coordinator. */
 export class ConsumerInstance {
@@ -90,7 +85,7 @@ export class ConsumerInstance {
     return partitions.filter((_, at) => !standings[at].isLeasedToOther).map((partition) => this.#byName(partition));
   }
 
-  /** Returns each record as JSON. Asking for more is what shows that the last were received. */
+  /** Returns each record as JSON. A poll also confirms that the previous page arrived, and so may commit it. */
   async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<string[]> {
     const { services, instance } = this;
     if (!instance.topics && !instance.pattern && !instance.assigned) {
@@ -133,7 +128,7 @@ export class ConsumerInstance {
     );
   }
 
-  /** Whether the end of what `poll` returned may be sent. If the coordinator does not say, at worst the page comes again. */
+  /** Whether the end of what `poll` returned may be sent. If the coordinator does not answer, at worst the page repeats. */
   async finishRead(): Promise<boolean> {
     return this.#isFinished = !this.#hasMoved ||
       await askReaders(this.services, "finishRead", this.id, this.readId!).catch(ignoreRefusal) !== false;
@@ -200,12 +195,12 @@ export class ConsumerInstance {
   #isNextToRead(named: Position, { position }: Standing): boolean {
     const ends = this.instance.pageEnds?.[keyOf(named)] ?? [];
     if (ends.includes(named.offset)) return true;
-    // A failover moves the position back to a record that has been given out. A script that names that one has read it,
+    // A failover can move the position back to a record that was delivered. A client that names that offset has read it,
     // unless it commits next offsets and is repeating its last commit.
-    const wasGiven = ends.some((end) => end > named.offset);
-    if (named.offset === position) return !wasGiven || !!this.instance.hasNamedNextOffset;
-    // One further on may end a page that was sent while the coordinator did not answer. At worst a record comes again.
-    return this.instance.pageEnds !== undefined && !wasGiven && named.offset > (position ?? 0);
+    const wasDelivered = ends.some((end) => end > named.offset);
+    if (named.offset === position) return !wasDelivered || !!this.instance.hasNamedNextOffset;
+    // A later offset may be the end of a page that was sent while the coordinator did not answer. At worst a record repeats.
+    return this.instance.pageEnds !== undefined && !wasDelivered && named.offset > (position ?? 0);
   }
 
   async #autoCommit(): Promise<void> {

@@ -1,4 +1,4 @@
-/** Where a read stands in all partitions of a topic, as one word that is safe in a URL. */
+/** Where a read stands in all partitions of a topic, as one token that is safe in a URL. */
 import * as z from "zod";
 import { crc32c } from "../../protocol/crc32c.ts";
 import { quote } from "../../protocol/errors.ts";
@@ -44,7 +44,7 @@ export function parseCursor(text: string): Cursor {
   }
 }
 
-/** No instance's name has a slash. */
+/** The name of a reader with a cursor. Its slashes keep it apart from the names of consumer instances. */
 export function readerName(group: string, id = ""): string {
   return `/${crc32c(new TextEncoder().encode(group)).toString(36)}/${id}`;
 }

@@ -73,6 +73,10 @@ const CODES: Partial<Record<ErrorCode, HttpCode>> = {
   [ErrorCode.OffsetOutOfRange]: HttpCode.OffsetOutOfRange,
 };
 
+export function isExpected(error: unknown): boolean {
+  return error instanceof HttpError || error instanceof KafkaError;
+}
+
 /** Anything but a refusal is our own bug, and is thrown on. */
 export function toHttpError(error: unknown): HttpError {
   if (error instanceof HttpError) return error;

@@ -10,8 +10,8 @@ export interface Line {
   readonly number: number;
 }
 
-/** Cuts a stream of bytes into lines, without their ends, a BOM, or those that are blank. */
-export class LineCutter {
+/** Splits a stream of bytes into lines, without their ends, a BOM, or those that are blank. */
+export class LineSplitter {
   #partial: Uint8Array[] = [];
   #partialBytes = 0;
   #number = 0;
@@ -19,7 +19,7 @@ export class LineCutter {
   constructor(private readonly maxLineBytes: number) {}
 
   /** The lines that the chunk completes, as views of it. Undefined is the end. */
-  *cut(chunk: Uint8Array | undefined): Generator<Line> {
+  *split(chunk: Uint8Array | undefined): Generator<Line> {
     const bytes = chunk ?? Uint8Array.of(LF);
     let start = 0;
     for (let end; (end = bytes.indexOf(LF, start)) >= 0; start = end + 1) {

@@ -147,7 +147,7 @@ export class TopicRead {
     return this.services.pageReader.readAvailable(positions, limits, { waitMs, firstIndex });
   }
 
-  /** The cursor says what the client has, which after a lost reply is less than the coordinator has given. */
+  /** Reads from the cursor rather than the coordinator's position, which is ahead of the client if a reply was lost. */
   async #readInGroup(limits: Limits, waitMs: number, hasGone: () => boolean): Promise<Round> {
     const { offsets, resetNumber } = this.cursor;
     const partitions = this.#partitions();

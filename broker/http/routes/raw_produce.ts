@@ -4,7 +4,7 @@ import { type NewRecord, type RecordHeader, recordSizeBound } from "../../../pro
 import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
-import { LineCutter } from "../lines.ts";
+import { LineSplitter } from "../lines.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
 import { TopicWriter } from "../../access/topic_writer.ts";
 
@@ -131,14 +131,14 @@ async function storeLines(
   maxLineBytes: number,
   write: RawWrite,
 ): Promise<void> {
-  const cutter = new LineCutter(maxLineBytes);
+  const splitter = new LineSplitter(maxLineBytes);
   const waiting: NewRecord[] = [];
   let waitingBytes = 0;
   let storing = Promise.resolve();
   let isFailed = false;
   const take = (chunk?: Uint8Array): void => {
     try {
-      for (const { bytes, number } of cutter.cut(chunk)) {
+      for (const { bytes, number } of splitter.split(chunk)) {
         const fault = jsonFaultIn(bytes);
         if (fault) {
           throw new HttpError(

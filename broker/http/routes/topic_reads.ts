@@ -1,8 +1,9 @@
 /** Reading a whole topic with no consumer to keep alive: page by page, or as a stream of events. */
 import * as z from "zod";
 import { sleep } from "../../../host/async.ts";
+import { logBug } from "../../../host/log_bug.ts";
 import { formatCursor, parseCursor } from "../cursor.ts";
-import { HttpCode, HttpError, toHttpError } from "../errors.ts";
+import { HttpCode, HttpError, isExpected, toHttpError } from "../errors.ts";
 import { type Format, formatToRead, renderRecord } from "../formats.ts";
 import { DEFAULT_BYTES, type Page } from "../../access/page_reader.ts";
 import { pageReply } from "../record_replies.ts";
@@ -93,7 +94,7 @@ async function stream(
   format: Format,
   limit: number,
 ): Promise<Response> {
-  const { host: { clock }, metadata, router } = services;
+  const { host: { clock, logger }, metadata, router } = services;
   let hasGone = false;
   const eventsOf = (pages: readonly Page[]): string => {
     const { skipped } = read.takeNotices();
@@ -135,7 +136,10 @@ async function stream(
       if (limit === 0) return finalChunk(END_OF_STREAM);
       if (router.closed.aborted) return finalChunk(errorEvent(new HttpError(HttpCode.Unavailable, STOPPING)));
       let failure: HttpError | undefined;
-      const pages = await next(KEEP_ALIVE_MS).catch((error) => void (failure = toHttpError(error)));
+      const pages = await next(KEEP_ALIVE_MS).catch((error) => {
+        if (!isExpected(error)) logBug(logger, "A stream of records", error);
+        failure = toHttpError(error);
+      });
       if (failure && failure.code !== HttpCode.Unavailable) return finalChunk(errorEvent(failure));
       if (failure) await sleep(clock, STREAM_RETRY_MS, router.closed);
       return encoder.encode(eventsOf(pages ?? []));

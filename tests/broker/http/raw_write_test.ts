@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { LineCutter } from "../../../broker/http/lines.ts";
+import { LineSplitter } from "../../../broker/http/lines.ts";
 import { partitionForKey } from "../../../protocol/partitioner.ts";
 import { utf8 } from "../../support/records.ts";
 import { brokerWith, NDJSON } from "./support.ts";
@@ -49,9 +49,9 @@ Deno.test("it makes no difference where the chunks of a body end", () => {
   fc.assert(
     fc.property(fc.array(fc.nat(bytes.length)), (cuts) => {
       const ends = [...cuts.sort((a, b) => a - b), bytes.length];
-      const cutter = new LineCutter(100);
+      const splitter = new LineSplitter(100);
       const chunks = [...ends.map((end, at) => bytes.subarray(ends[at - 1] ?? 0, end)), undefined];
-      const lines = chunks.flatMap((chunk) => [...cutter.cut(chunk)]);
+      const lines = chunks.flatMap((chunk) => [...splitter.split(chunk)]);
       assert.deepEqual(
         lines,
         [["1", 1], ["22", 3], ["333", 5]].map(([text, number]) => ({ bytes: utf8(text), number })),

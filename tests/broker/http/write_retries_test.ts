@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
-import { httpOf } from "./support.ts";
+import { brokerWith, httpOf } from "./support.ts";
 
 const PATH = "/topics/orders/records";
 
@@ -48,4 +49,15 @@ Deno.test("the first write after an unclean election succeeds", async () => {
   await site.world.until("the election", () => site.leader("orders") === follower);
   await http.post(PATH, "3");
   assert.deepEqual(await site.readAll("orders"), ["1", "3"]);
+});
+
+Deno.test("a write that the disk refuses is not tried again", async () => {
+  using sim = await brokerWith([[]]);
+  let attempts = 0;
+  sim.broker.services.replicas.partition("orders", 0).produce = () => {
+    attempts++;
+    throw new KafkaError(ErrorCode.KafkaStorageError, "The disk is full");
+  };
+  await sim.http.refuses(50301, /The disk is full/, "POST", PATH, "1");
+  assert.equal(attempts, 1);
 });
