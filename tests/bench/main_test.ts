@@ -13,13 +13,14 @@ const BENCH = [Deno.execPath(), "run", "-A", "--quiet", join(PROJECT_ROOT, "benc
 Deno.test("a full run names all that it lacks before it starts", async () => {
   await using cleanup = new AsyncDisposableStack();
   const empty = await temporaryDirectory(cleanup);
-  const args = ["--executable", "old/rivulet", "--chart", "charts/bench.svg"];
+  const args = ["--executable", "old/rivulet", "--chart", "charts/bench.svg", "--tables", "tables/all.md"];
   const { code, stderr } = await tryRun([...BENCH, ...args], { cwd: empty, env: { PATH: empty } });
   assert.equal(code, 1);
   assert.match(stderr, /^Cannot run mvn: it is not on PATH; install Maven/m);
   assert.match(stderr, /^Cannot run go: /m);
   assert.match(stderr, /^Cannot measure old\/rivulet: there is no such file$/m);
   assert.match(stderr, /^Cannot write charts\/bench.svg: there is no directory charts$/m);
+  assert.match(stderr, /^Cannot write tables\/all.md: there is no directory tables$/m);
 });
 
 Deno.test("a program that a scenario finds missing is explained, and a missing file is not", async () => {
