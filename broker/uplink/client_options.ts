@@ -1,6 +1,6 @@
 import { type ClientTls, messageOf, StartupError } from "../../host/mod.ts";
 import { type ClientOptions, securityOf } from "../../protocol/client/options.ts";
-import type { Services } from "../services.ts";
+import type { UplinkContext } from "./context.ts";
 
 const KNOBS = {
   address: "uplink.bootstrap.servers",
@@ -11,7 +11,7 @@ const KNOBS = {
 
 /** Reads the certificates anew each time. Throws a `StartupError`. */
 export async function clientOptionsOf(
-  { host, config: { settings } }: Pick<Services, "host" | "config">,
+  { host, config: { settings } }: Pick<UplinkContext, "host" | "config">,
 ): Promise<ClientOptions> {
   const get = (key: string) => (settings as Record<string, unknown>)[`uplink.${key}`] as string | null ?? undefined;
   const read = async (path: string) => {

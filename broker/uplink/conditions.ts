@@ -1,22 +1,23 @@
 /** What is wrong with the uplink now, for the site's list of problems. */
 import type { Problem } from "../base/problem.ts";
+import type { Image } from "../metadata/image.ts";
+import type { Health } from "./health.ts";
 import type { Sender } from "./sender.ts";
 
 /** Less than this is usual for a clock that is merely not synchronised, and does little harm. */
 const MAX_SKEW_MS = 300_000;
 
-export function conditionsOf(sender: Sender): Problem[] {
-  return [outageOf(sender) ?? holdUpOf(sender), skewOf(sender), cloneOf(sender), expiryOf(sender)].filter((it) =>
-    it !== undefined
-  );
+export function conditionsOf(sender: Sender, image: Image): Problem[] {
+  return [outageOf(sender.health) ?? heldUpTopicsOf(sender, image), skewOf(sender), cloneOf(sender), expiryOf(sender)]
+    .filter((it) => it !== undefined);
 }
 
-function outageOf({ isStopped, isStalled, lastError }: Sender): Problem | undefined {
-  if (!isStopped && !isStalled) return undefined;
+function outageOf({ isDown, isStalled, lastError }: Health): Problem | undefined {
+  if (!isDown && !isStalled) return undefined;
   return {
     kind: "uplink-down",
     severity: "warning",
-    summary: isStopped
+    summary: isDown
       ? `The uplink is down: ${lastError!.message}`
       : "The uplink is stalled: records wait, and the remote has confirmed none for a while",
     effect: "New records wait on this site's disks, and the remote does not get them",
@@ -24,8 +25,8 @@ function outageOf({ isStopped, isStalled, lastError }: Sender): Problem | undefi
   };
 }
 
-function holdUpOf({ setbacks, services: { metadata } }: Sender): Problem | undefined {
-  const heldUp = [...metadata.image.topics.values()].filter(({ id }) => setbacks.troubleOf(id) !== undefined);
+function heldUpTopicsOf({ refusalTracker }: Sender, image: Image): Problem | undefined {
+  const heldUp = [...image.topics.values()].filter(({ id }) => refusalTracker.reportedErrorOf(id) !== undefined);
   if (heldUp.length === 0) return undefined;
   const [{ id, name }] = heldUp;
   const more = heldUp.length > 1 ? ` and ${heldUp.length - 1} more` : "";
@@ -33,7 +34,7 @@ function holdUpOf({ setbacks, services: { metadata } }: Sender): Problem | undef
     kind: "uplink-held-up",
     severity: "warning",
     topic: name,
-    summary: `The uplink cannot forward ${name}${more}: ${setbacks.troubleOf(id)}`,
+    summary: `The uplink cannot forward ${name}${more}: ${refusalTracker.reportedErrorOf(id)}`,
     effect: "Those records wait on this site's disks, while other topics are forwarded",
     nextStep: "Mend the cause; the uplink keeps trying, and rivulet uplink status shows each topic's error",
   };
@@ -66,7 +67,7 @@ function expiryOf({ timestamps: { riskedAgesMs } }: Sender): Problem | undefined
   };
 }
 
-function cloneOf({ hasClone, siteId }: Sender): Problem | undefined {
+function cloneOf({ health: { hasClone }, siteId }: Sender): Problem | undefined {
   if (!hasClone) return undefined;
   return {
     kind: "uplink-cloned",

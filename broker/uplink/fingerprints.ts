@@ -21,7 +21,7 @@ export interface FingerprintChunk {
   readonly fingerprints: string;
 }
 
-/** A batch that a shipment has passed, wholly or in part. */
+/** A batch that a transaction has passed, wholly or in part. */
 export interface PassedBatch {
   readonly spanId: string;
   /** Where the span ended before it. */

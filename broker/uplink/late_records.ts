@@ -3,11 +3,11 @@
  * all of it. So the deletion says how far that confirmation went, and each replica compares its log before it deletes it.
  */
 import type { StoredLog } from "../../storage/log_store.ts";
-import type { Services } from "../services.ts";
+import type { UplinkContext } from "./context.ts";
 
 /** For a log that takes no more writes. Resolves once the loss, if there is one, is durable. */
 export async function reportLateRecords(
-  { metadata, problems }: Pick<Services, "metadata" | "problems">,
+  { metadata, problems }: Pick<UplinkContext, "metadata" | "problems">,
   { topicId = "", topicName: topic, index, log }: StoredLog,
 ): Promise<void> {
   const forwardedOffsets = metadata.image.forwardedAtDeletion.get(topicId);

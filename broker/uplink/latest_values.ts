@@ -2,12 +2,12 @@
  * A compacted topic keeps the value of a key that arrives last. So a dead letter may be resent to one only while the log
  * that it came from shows it to be the latest of its key.
  */
-import type { Services } from "../services.ts";
-import { fingerprintOf, type Original, readRecords } from "./letter.ts";
+import type { UplinkContext } from "./context.ts";
+import { fingerprintOf, type Original, readRecords } from "./dead_letter.ts";
 
 interface Watched {
   readOffset: number;
-  /** By the key of each letter: the fingerprint of the last record with that key, if the log holds one. */
+  /** By the key of each dead letter: the fingerprint of the last record with that key, if the log holds one. */
   readonly latest: Map<string, string | undefined>;
 }
 
@@ -15,7 +15,7 @@ export class LatestValues {
   /** By topic name and partition. */
   readonly #topics = new Map<string, Map<number, Watched>>();
 
-  constructor(private readonly services: Pick<Services, "router" | "host" | "metadata">) {}
+  constructor(private readonly context: Pick<UplinkContext, "router" | "host" | "metadata">) {}
 
   watch({ topicName, index, record: { key, offset } }: Original): void {
     if (!key) return;
@@ -29,14 +29,14 @@ export class LatestValues {
 
   /** Reads what is new in the topic's watched partitions. Throws a `KafkaError`. */
   async catchUp(topicName: string): Promise<void> {
-    const { services, services: { router, metadata } } = this;
+    const { context, context: { router, metadata } } = this;
     const topic = metadata.image.topics.get(topicName);
     for (const [index, watched] of this.#topics.get(topicName) ?? []) {
       if (!topic?.partitions[index]) continue;
       const partition = { topicId: topic.id, index };
       const [{ startOffset, stableOffset }] = await router.listAllOffsets({ partitions: [partition] });
       const offset = Math.max(startOffset, watched.readOffset);
-      for await (const record of readRecords(services, partition, offset, stableOffset)) {
+      for await (const record of readRecords(context, partition, offset, stableOffset)) {
         const key = record.key?.toBase64();
         if (key === undefined || !watched.latest.has(key)) continue;
         watched.latest.set(key, fingerprintOf({ topicName, index, record }));

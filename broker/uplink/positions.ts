@@ -1,11 +1,20 @@
-/** Where each partition is to be forwarded from. That is found anew whenever its leader or the remote's progress changes. */
+/**
+ * Where each partition is to be forwarded from. That is found anew whenever its leader or the remote's progress
+ * changes.
+ */
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
-import { NO_LEADER, type UplinkBookmark } from "../metadata/records.ts";
-import type { Services } from "../services.ts";
+import { NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
+import type { UplinkContext } from "./context.ts";
 import type { Progress, StoredProgress } from "./progress.ts";
 import { ResumeSearch, type SourceLog } from "./resume.ts";
 import { endOfSpan, type Position } from "./span.ts";
+
+/** A partition that is forwarded, and how far it has been. */
+export interface TrackedPartition {
+  readonly topic: TopicState;
+  readonly position: Position;
+}
 
 interface Checked {
   readonly position: Position;
@@ -21,8 +30,8 @@ export class Positions {
   readonly #checked = new Map<string, Checked>();
 
   constructor(
-    private readonly services: Pick<Services, "host" | "metadata" | "router" | "problems">,
-    private readonly hasLetter: (partition: TopicIdPartition, offset: number) => boolean,
+    private readonly context: Pick<UplinkContext, "host" | "metadata" | "router" | "problems">,
+    private readonly hasDeadLetter: (partition: TopicIdPartition, offset: number) => boolean,
     private readonly hasClone: () => boolean,
     private readonly warn: (message: string) => void,
     private readonly signal: AbortSignal,
@@ -30,13 +39,13 @@ export class Positions {
 
   /** Until the remote has been asked, this is what the last sender told the site. */
   of({ topicId, index }: TopicIdPartition): Position {
-    const { uplink } = this.services.metadata.image;
+    const { uplink } = this.context.metadata.image;
     return this.#checked.get(keyOf({ topicId, index }))?.position ??
       { topicId, index, offset: uplink?.offsets[topicId]?.[index] ?? 0 };
   }
 
   bookmarkOf(partition: TopicIdPartition): UplinkBookmark {
-    const { image } = this.services.metadata;
+    const { image } = this.context.metadata;
     const published = image.uplink?.bookmarks?.[partition.topicId]?.[partition.index] ??
       { upgradeEpoch: this.#upgradeEpochOf(partition) };
     const checked = this.#checked.get(keyOf(partition));
@@ -66,13 +75,14 @@ export class Positions {
     const { head } = stored;
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
-    const position = await new ResumeSearch(this.services, log, bookmark, stored).run();
+    const position = await new ResumeSearch(this.context, log, bookmark, stored).run();
     // A sender that has been replaced would compare its successor's bookmark with progress that is older.
     if (!position || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
-    const divergedOffset = Math.max(position.offset, log.extent.startOffset) < sentOffset ? sentOffset : undefined;
+    const divergedOffset = Math.max(position.offset, log.bounds.startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;
-    // Under an unchanged leader, this machine has been resumed from a snapshot, or has a clone, which is a problem of its own.
+    // Under an unchanged leader, this machine has been resumed from a snapshot, or has a clone.
+    // A clone is reported as a problem of its own.
     const hasGoneBack = this.#checked.get(keyOf(partition))?.leaderEpoch !== leaderEpoch || !this.hasClone();
     const summary = offset > 0 && head.offset === 0
       ? `The progress topic at the remote knows nothing of ${name}, so all that it holds is forwarded again`
@@ -81,22 +91,22 @@ export class Positions {
     const loss = { topic, partition: partition.index, records: null };
     if (summary) {
       this.warn(summary);
-      await this.services.problems.reportLoss({ kind: "diverged-history", ...loss, summary });
+      await this.context.problems.reportLoss({ kind: "diverged-history", ...loss, summary });
     }
-    if (this.#lacksLetters(offset, position, stored)) {
+    if (this.#lacksDeadLetters(offset, position, stored)) {
       const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
-      await this.services.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
+      await this.context.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
-    const caughtUpEpoch = position.offset >= log.extent.highWatermark ? leaderEpoch : undefined;
+    const caughtUpEpoch = position.offset >= log.bounds.highWatermark ? leaderEpoch : undefined;
     this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset, caughtUpEpoch });
   }
 
-  /** A copy of the site may hold records that were refused after it was made, and so have no letters for them. */
-  #lacksLetters(offset: number, position: Position, { spans }: StoredProgress): boolean {
+  /** A copy of the site may hold records that were refused after it was made, and so have no dead letters for them. */
+  #lacksDeadLetters(offset: number, position: Position, { spans }: StoredProgress): boolean {
     if (position.offset <= offset) return false;
     for (let { span } = position; span && endOfSpan(span) > offset; span = spans.get(span.parentId ?? "")) {
       const { refusedOffset = -1 } = span;
-      if (refusedOffset >= offset && !this.hasLetter(position, refusedOffset)) return true;
+      if (refusedOffset >= offset && !this.hasDeadLetter(position, refusedOffset)) return true;
     }
     return false;
   }
@@ -108,23 +118,23 @@ export class Positions {
   }
 
   /** The log has shown that it is not the one that was checked. */
-  doubt(partition: TopicIdPartition): void {
+  invalidate(partition: TopicIdPartition): void {
     const checked = this.#checked.get(keyOf(partition));
     if (checked) this.#checked.set(keyOf(partition), { ...checked, leaderEpoch: NO_EPOCH });
   }
 
   forgetDeletedTopics(): void {
-    const { topicsById } = this.services.metadata.image;
+    const { topicsById } = this.context.metadata.image;
     for (const [key, { position }] of this.#checked) if (!topicsById.has(position.topicId)) this.#checked.delete(key);
   }
 
   #leaderEpochOf(partition: TopicIdPartition): number | undefined {
-    return this.services.metadata.image.partition(partition)?.leaderEpoch;
+    return this.context.metadata.image.partition(partition)?.leaderEpoch;
   }
 
   /** A node that is alone begins an epoch when it starts. Among several, an older one may have forwarded until now. */
   #upgradeEpochOf(partition: TopicIdPartition): number | undefined {
-    const { image } = this.services.metadata;
+    const { image } = this.context.metadata;
     const state = image.partition(partition);
     return state && image.nodes.size === 1 ? state.leaderEpoch + Number(state.leader === NO_LEADER) : undefined;
   }

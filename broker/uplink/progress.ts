@@ -47,7 +47,10 @@ export class Progress {
       { head: { topicId, index, offset: 0 }, spans: new Map(), chunks: new Map() };
   }
 
-  /** The records that store a position, with the spans that have ended and the batches that were passed on the way there. */
+  /**
+   * The records that store a position, with the spans that have ended and the batches that were passed on the way
+   * there.
+   */
   recordsFor(position: Position, endedSpans: readonly Span[], passedBatches: readonly PassedBatch[]): NewRecord[] {
     const { head, spans, chunks, unmarked } = this.of(position);
     const { offset, leaderEpoch, span } = position;

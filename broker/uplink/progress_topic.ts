@@ -1,4 +1,7 @@
-/** Reads the remote's progress topic, which sites can share. It also tells the remote's time, and of a clone of this site. */
+/**
+ * Reads the remote's progress topic, which sites can share. The topic also shows the remote's time, and whether a clone
+ * of this site is forwarding.
+ */
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
@@ -29,7 +32,7 @@ const TEMPLATE = {
 };
 
 /** The marker may lie behind another site's open transaction, and the longest of those times out after 8 minutes. */
-const MARKER_PATIENCE_MS = 600_000;
+const MARKER_TIMEOUT_MS = 600_000;
 const READ_COMMITTED = 1;
 const FETCH_BYTES = 256 * 1024;
 /** The last versions that name a topic. */
@@ -75,8 +78,8 @@ export class ProgressTopic {
     return topic;
   }
 
-  /** Says where an error came from, since a code put into words names no topic. */
-  blame(error: KafkaError): KafkaError {
+  /** Adds the topic's name to an error, since the remote's message may lack it. */
+  withTopicName(error: KafkaError): KafkaError {
     return new KafkaError(error.code, `Cannot use ${this.name} at the remote: ${error.message}`);
   }
 
@@ -106,7 +109,7 @@ export class ProgressTopic {
     if (refusal) throw refusal;
     await producer.commit();
     const { clock } = this.reader;
-    for (const committedMs = clock.monotonicMs; clock.monotonicMs - committedMs < MARKER_PATIENCE_MS;) {
+    for (const committedMs = clock.monotonicMs; clock.monotonicMs - committedMs < MARKER_TIMEOUT_MS;) {
       const marker = batchesIn(await this.#read(topic.leaders[0])).map((batch) => readBatchHeader(batch))
         .find((header) => header.control && producer.hasWritten(header));
       if (marker) return clock.set(marker.maxTimestamp, committedMs);

@@ -40,8 +40,8 @@ export interface Refusal {
   readonly error: KafkaError;
   /** The size of the batch as it was sent. */
   readonly bytes: number;
-  /** The records that the remote blames, by their places in the batch. */
-  readonly culprits: ReadonlyMap<number, string | null>;
+  /** The reason for each record that the remote names, by its index in the batch. */
+  readonly reasons: ReadonlyMap<number, string | null>;
 }
 
 interface ProducerOptions {
@@ -140,8 +140,8 @@ export class RemoteProducer {
           { name, partitionData: parts.map(({ batch: { index }, records }) => ({ index, records })) }
         ));
         const unanswered = new Map(parts.map((part) => [`${part.batch.index} ${part.batch.topic.name}`, part]));
-        const refuse = ({ batch, records }: typeof parts[0], error: KafkaError, culprits: Refusal["culprits"]) =>
-          refusals.set(batch, { error, bytes: records.length, culprits });
+        const refuse = ({ batch, records }: typeof parts[0], error: KafkaError, reasons: Refusal["reasons"]) =>
+          refusals.set(batch, { error, bytes: records.length, reasons });
         const refuseRest = (error: KafkaError) => unanswered.forEach((part) => refuse(part, error, new Map()));
         return leader.call(produceApi, { transactionalId, acks: -1, timeoutMs, topicData }, {
           maxVersion: PRODUCE_VERSION,
@@ -152,8 +152,8 @@ export class RemoteProducer {
               for (const { index, recordErrors, ...outcome } of partitionResponses) {
                 const part = unanswered.get(`${index} ${name}`);
                 unanswered.delete(`${index} ${name}`);
-                const culprits = new Map(recordErrors.map((it) => [it.batchIndex, it.batchIndexErrorMessage]));
-                if (part && outcome.errorCode) refuse(part, errorOf(outcome), culprits);
+                const reasons = new Map(recordErrors.map((it) => [it.batchIndex, it.batchIndexErrorMessage]));
+                if (part && outcome.errorCode) refuse(part, errorOf(outcome), reasons);
               }
             }
             refuseRest(new KafkaError(ErrorCode.UnknownServerError, "The remote's answer left a partition out"));

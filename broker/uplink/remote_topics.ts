@@ -7,7 +7,7 @@ import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts"
 import { ResourceType } from "../config/mod.ts";
 
 /** A topic that has just been created takes a moment to reach every broker. */
-const NEW_TOPIC_PATIENCE_MS = 5000;
+const NEW_TOPIC_TIMEOUT_MS = 5000;
 
 export interface RemoteTopic {
   readonly name: string;
@@ -35,7 +35,7 @@ export async function openRemoteTopic(client: Client, name: string, template: Te
     const made = await find(client, name);
     if (made) return await open(made);
     throw new KafkaError(ErrorCode.LeaderNotAvailable, `Topic ${name} has been created, but does not show yet`);
-  }, NEW_TOPIC_PATIENCE_MS);
+  }, NEW_TOPIC_TIMEOUT_MS);
 }
 
 /** Those of the settings that the remote knows. Undefined for a user who may not see them. Throws a `KafkaError`. */

@@ -1,13 +1,12 @@
 /** Reports the records that a ring buffer or DeleteRecords took before they were forwarded. */
 import { Serial } from "../../host/async.ts";
+import type { OffsetBounds } from "../access/router.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, TopicState } from "../metadata/records.ts";
-import { countOffsets } from "../partitions/offset_gap.ts";
-import type { OffsetBounds } from "../access/router.ts";
-import type { Services } from "../services.ts";
-import type { Positions } from "./positions.ts";
 import { hasOpenDeadLetters } from "../metadata/uplink_scope.ts";
-import type { Tracked } from "./sender.ts";
+import { countOffsets } from "../partitions/offset_gap.ts";
+import type { UplinkContext } from "./context.ts";
+import type { Positions, TrackedPartition } from "./positions.ts";
 import type { Position } from "./span.ts";
 
 export class Removals {
@@ -15,52 +14,55 @@ export class Removals {
   readonly #reported: Map<string, number>;
   readonly #reports = new Serial();
 
-  constructor(private readonly services: Services, private readonly positions: Positions) {
-    this.#reported = new Map(Object.entries(services.metadata.image.uplink?.reportedOffsets ?? {}));
+  constructor(
+    private readonly context: Pick<UplinkContext, "config" | "metadata" | "problems" | "router">,
+    private readonly positions: Positions,
+  ) {
+    this.#reported = new Map(Object.entries(context.metadata.image.uplink?.reportedOffsets ?? {}));
   }
 
   get reportedOffsets(): Record<string, number> {
-    const { topicsById } = this.services.metadata.image;
+    const { topicsById } = this.context.metadata.image;
     return Object.fromEntries(this.#reported.entries().filter(([key]) => topicsById.has(key.replace(/-\d+$/, ""))));
   }
 
-  /** Returns the extent of each partition, or null if it has no leader that answers. */
-  async review(sources: readonly Tracked[]): Promise<(OffsetBounds | null)[]> {
-    const { services: { router, metadata }, positions } = this;
+  /** Returns the bounds of each partition, or null if it has no leader that answers. */
+  async review(sources: readonly TrackedPartition[]): Promise<(OffsetBounds | null)[]> {
+    const { context: { router, metadata }, positions } = this;
     const partitions: TopicIdPartition[] = sources.map(({ position: { topicId, index } }) => ({ topicId, index }));
-    const extents = await router.listOffsets({ partitions });
-    for (const [at, extent] of extents.entries()) {
+    const allBounds = await router.listOffsets({ partitions });
+    for (const [at, bounds] of allBounds.entries()) {
       const position = positions.of(partitions[at]);
-      if (extent && metadata.image.partition(position)) await this.report(sources[at].topic, position, extent);
+      if (bounds && metadata.image.partition(position)) await this.report(sources[at].topic, position, bounds);
     }
-    return extents;
+    return allBounds;
   }
 
   /** Reports what is new of the gap between a position and the start of its log, and resolves once all of it is durable. */
-  report(topic: TopicState, position: Position, extent: OffsetBounds): Promise<void> {
-    return this.#reports.run(() => this.#report(topic, position, extent));
+  report(topic: TopicState, position: Position, bounds: OffsetBounds): Promise<void> {
+    return this.#reports.run(() => this.#report(topic, position, bounds));
   }
 
-  async #report(topic: TopicState, position: Position, extent: OffsetBounds): Promise<void> {
-    const { startOffset } = extent;
+  async #report(topic: TopicState, position: Position, bounds: OffsetBounds): Promise<void> {
+    const { startOffset } = bounds;
     const key = keyOf(position);
     if (startOffset <= position.offset) return void this.#reported.delete(key);
     const offset = Math.max(position.offset, this.#reported.get(key) ?? 0);
     if (startOffset <= offset) return;
     const state = topic.partitions[position.index];
-    const records = extent.gap || (state.gapEndOffset ?? 0) <= offset ? countRemoved(state, offset, extent) : null;
-    const isGivenUp = this.#isForLetters(topic) && !hasOpenDeadLetters(this.services.metadata.image);
+    const records = bounds.gap || (state.gapEndOffset ?? 0) <= offset ? countRemoved(state, offset, bounds) : null;
+    const isGivenUp = this.#isForDeadLetters(topic) && !hasOpenDeadLetters(this.context.metadata.image);
     if (records !== 0 && !isGivenUp) await this.#reportLoss(topic, position, records);
     this.#reported.set(key, startOffset);
   }
 
-  #isForLetters({ name }: TopicState): boolean {
-    return name === this.services.config.settings["uplink.dead.letter.topic"];
+  #isForDeadLetters({ name }: TopicState): boolean {
+    return name === this.context.config.settings["uplink.dead.letter.topic"];
   }
 
   #reportLoss({ name }: TopicState, { index }: TopicIdPartition, records: number | null): Promise<void> {
     const summary = `Records of ${name}-${index} were removed before the uplink had forwarded them`;
-    return this.services.problems.reportLoss({
+    return this.context.problems.reportLoss({
       kind: "unforwarded-records",
       topic: name,
       partition: index,

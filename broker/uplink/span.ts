@@ -1,7 +1,7 @@
 /**
  * An offset and a leader epoch do not say which records were forwarded: a directory that is put back from a copy uses
  * both again, for other records. So the progress also describes the records, in spans, by their epoch's random id. The
- * CRCs of a few batches serve for an epoch that has no id. `fingerprints.ts` deals with histories that part within an epoch.
+ * CRCs of a few batches serve for an epoch that has no id. `fingerprints.ts` deals with logs that diverge within an epoch.
  */
 import type { TopicIdPartition } from "../metadata/commands.ts";
 

@@ -1,21 +1,22 @@
 import { formatAddress } from "../../host/mod.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { problemOfLoss } from "../base/loss_problems.ts";
 import { mergeLosses } from "../base/losses.ts";
 import type { LossKind } from "../base/problem.ts";
 import { problemShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
-import { callNode } from "../cluster/call_node.ts";
-import { method } from "../peers/link.ts";
+import { callNode, type Cluster } from "../cluster/call_node.ts";
+import { requireVersion, unrecordedLosses } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
-import type { Services } from "../services.ts";
-import { problemOfLoss } from "../base/loss_problems.ts";
-import { conditionsOf } from "./conditions.ts";
-import { countRemoved, countWaiting } from "./removals.ts";
 import { hasUplink, isForwarded, senderOf } from "../metadata/uplink_scope.ts";
+import { method } from "../peers/link.ts";
+import { conditionsOf } from "./conditions.ts";
+import type { UplinkContext } from "./context.ts";
+import type { Health } from "./health.ts";
+import { countRemoved, countWaiting } from "./removals.ts";
 import type { Sender } from "./sender.ts";
 import type { Position } from "./span.ts";
-import { requireVersion, unrecordedLosses } from "../metadata/image.ts";
 
 const backlog = {
   /** In offsets, so markers and aborted records count. A partition without a leader does not. */
@@ -24,7 +25,7 @@ const backlog = {
   oldestAgeMs: is.nullable(is.number),
 };
 const backlogShape = is.object(backlog);
-type Backlog = is.Infer<typeof backlogShape>;
+type BacklogFigures = is.Infer<typeof backlogShape>;
 
 const statusShape = is.object({
   /** "held-up" means that some topics are, and "down" that all are. When "stalled", none moves and no error says why. */
@@ -53,15 +54,22 @@ const statusShape = is.object({
 });
 export type UplinkStatus = Required<is.Infer<typeof statusShape>>;
 
-/** What a sender of release 0.1.0 does not tell. */
-const UNTOLD = { isBacklogKnown: true, unsentDeadLetters: null, isResending: false, resendError: null, problems: [] };
+/** For the fields that a sender of release 0.1.0 leaves out. */
+const STATUS_DEFAULTS = {
+  isBacklogKnown: true,
+  unsentDeadLetters: null,
+  isResending: false,
+  resendError: null,
+  problems: [],
+};
 const OWN_LOSSES: readonly LossKind[] = ["dead-letters", "diverged-history", "unforwarded-records"];
 
 const statusMethod = method("uplinkStatus", is.nothing, statusShape);
 const resendMethod = method("uplinkResend", is.nothing, is.object({ records: is.natural }));
 const confirmMethod = method("uplinkConfirm", is.object({ topicId: is.string }), is.nullable(is.array(is.integer)));
 
-export function answerForSender({ peers }: Services, running: () => Sender | undefined): void {
+export function answerForSender(context: UplinkContext, running: () => Sender | undefined): void {
+  const { peers } = context;
   const sender = () => {
     const current = running();
     if (!current) throw noSender();
@@ -74,21 +82,23 @@ export function answerForSender({ peers }: Services, running: () => Sender | und
   peers.handle(statusMethod, async () => {
     const current = sender();
     const [before, after] = [known, known = new Map()];
-    return await statusOf(current, async (position) => {
+    return await statusOf(context, current, async (position) => {
       const key = JSON.stringify(position);
-      return after.set(key, before.get(key) ?? await timestampAt(current.services, position)).get(key);
+      return after.set(key, before.get(key) ?? await timestampAt(context, position)).get(key);
     });
   });
 }
 
 /** Undefined if no node has an uplink. Throws a `KafkaError`. */
-export async function uplinkStatus(services: Services): Promise<UplinkStatus | undefined> {
-  const { image } = services.metadata;
+export async function uplinkStatus(
+  context: Cluster & Pick<UplinkContext, "problems">,
+): Promise<UplinkStatus | undefined> {
+  const { image } = context.metadata;
   if (!hasUplink(image)) return undefined;
   const node = senderOf(image);
   if (!node) throw noSender();
-  const status = { ...UNTOLD, ...await callNode(services, node.id, statusMethod, undefined) };
-  const { metadata: { image: latest }, problems: { undelivered }, nodeId } = services;
+  const status = { ...STATUS_DEFAULTS, ...await callNode(context, node.id, statusMethod, undefined) };
+  const { metadata: { image: latest }, problems: { undelivered }, nodeId } = context;
   const losses = mergeLosses([
     ...latest.losses.open,
     ...undelivered.flatMap((it) => unrecordedLosses(latest, nodeId, it)),
@@ -98,24 +108,24 @@ export async function uplinkStatus(services: Services): Promise<UplinkStatus | u
 }
 
 /** Starts to send the dead letters again, and returns their number. Throws a `KafkaError`. */
-export async function resendDeadLetters(services: Services): Promise<{ records: number }> {
-  const { image } = services.metadata;
+export async function resendDeadLetters(cluster: Cluster): Promise<{ records: number }> {
+  const { image } = cluster.metadata;
   if (!hasUplink(image)) throw new KafkaError(ErrorCode.InvalidRequest, "There is no uplink");
   requireVersion(image, 2, "Resending dead letters");
   const node = senderOf(image);
   if (!node) throw noSender();
-  return await callNode(services, node.id, resendMethod, undefined);
+  return await callNode(cluster, node.id, resendMethod, undefined);
 }
 
 /** Where each partition ends, if the sender confirms that the remote has all of a topic's records. */
 export async function confirmForwarded(
-  services: Services,
+  cluster: Cluster,
   { id, name }: TopicState,
 ): Promise<readonly number[] | undefined> {
-  const { image } = services.metadata;
+  const { image } = cluster.metadata;
   const node = isForwarded(image, name) ? senderOf(image) : undefined;
   return node &&
-    (await callNode(services, node.id, confirmMethod, { topicId: id }).catch(ignoreRefusal) ?? undefined);
+    (await callNode(cluster, node.id, confirmMethod, { topicId: id }).catch(ignoreRefusal) ?? undefined);
 }
 
 function noSender(): KafkaError {
@@ -123,28 +133,33 @@ function noSender(): KafkaError {
 }
 
 async function statusOf(
+  context: UplinkContext,
   sender: Sender,
   timestampAt: (position: Position) => Promise<number | undefined>,
 ): Promise<UplinkStatus> {
-  const { services: { router, nodeId, host: { clock }, config: { settings } }, setbacks, deadLetters } = sender;
-  const sources = sender.sources();
-  const [letters] = sender.letters();
-  const extents = await router.listOffsets({
-    partitions: [...sources, ...sender.letters()].map(({ position: { topicId, index } }) => ({ topicId, index })),
+  const { router, metadata, nodeId, host: { clock }, config: { settings } } = context;
+  const { health, refusalTracker, deadLetterQueue } = sender;
+  const sources = sender.backlog.sources();
+  const [deadLetters] = sender.backlog.deadLetterSources();
+  const allBounds = await router.listOffsets({
+    partitions: [...sources, ...sender.backlog.deadLetterSources()].map(({ position: { topicId, index } }) => ({
+      topicId,
+      index,
+    })),
   });
   const partitions = [];
   for (const [at, { topic, position }] of sources.entries()) {
-    const { startOffset = 0, stableOffset = 0 } = extents[at] ?? {};
+    const { startOffset = 0, stableOffset = 0 } = allBounds[at] ?? {};
     const offset = Math.max(position.offset, startOffset);
     const timestamp = offset < stableOffset
       ? await timestampAt({ topicId: topic.id, index: position.index, offset })
       : undefined;
     partitions.push({
       topic,
-      isSilent: extents[at] === null,
-      backlog: extents[at] ? countWaiting(position, extents[at]) : 0,
+      isLeaderless: allBounds[at] === null,
+      backlog: allBounds[at] ? countWaiting(position, allBounds[at]) : 0,
       oldestAgeMs: timestamp === undefined ? null : Math.max(0, clock.wallMs() - timestamp),
-      removed: extents[at] ? countRemoved(topic.partitions[position.index], position.offset, extents[at]) : 0,
+      removed: allBounds[at] ? countRemoved(topic.partitions[position.index], position.offset, allBounds[at]) : 0,
     });
   }
   const topics = Array.from(
@@ -154,16 +169,16 @@ async function statusOf(
         topic: name,
         remoteTopic: settings["uplink.topic.prefix"] + name,
         ...totalOf(partitions),
-        error: setbacks.troubleOf(id) ??
-          (partitions.some(({ isSilent }) => isSilent) ? "A partition has no leader that answers" : null),
+        error: refusalTracker.reportedErrorOf(id) ??
+          (partitions.some(({ isLeaderless }) => isLeaderless) ? "A partition has no leader that answers" : null),
       }
     ),
   ).sort((a, b) => a.topic.localeCompare(b.topic));
-  const resendError = deadLetters.resend && setbacks.troubleOf(letters?.topic.id) || null;
+  const resendError = deadLetterQueue.resend && refusalTracker.reportedErrorOf(deadLetters?.topic.id) || null;
   const isHeldUp = resendError !== null || topics.some(({ error }) => error !== null);
-  const ofLetters = extents[sources.length];
+  const ofDeadLetters = allBounds[sources.length];
   return {
-    state: stateOf(sender, isHeldUp),
+    state: stateOf(health, isHeldUp),
     nodeId,
     siteId: sender.siteId,
     remote: settings["uplink.bootstrap.servers"]!.map(formatAddress).join(),
@@ -171,24 +186,24 @@ async function statusOf(
     ...totalOf(topics),
     ...sender.counts,
     skipped: partitions.reduce((sum, { removed }) => sum + removed, sender.counts.skipped),
-    lastSuccessMs: sender.lastSuccessMs,
-    lastError: sender.lastError ?? null,
+    lastSuccessMs: health.lastSuccessMs,
+    lastError: health.lastError ?? null,
     topics,
-    isBacklogKnown: !partitions.some(({ isSilent }) => isSilent),
-    unsentDeadLetters: !letters ? 0 : ofLetters && countWaiting(letters.position, ofLetters),
-    isResending: deadLetters.resend !== undefined,
+    isBacklogKnown: !partitions.some(({ isLeaderless }) => isLeaderless),
+    unsentDeadLetters: !deadLetters ? 0 : ofDeadLetters && countWaiting(deadLetters.position, ofDeadLetters),
+    isResending: deadLetterQueue.resend !== undefined,
     resendError,
-    problems: conditionsOf(sender),
+    problems: conditionsOf(sender, metadata.image),
   };
 }
 
-function stateOf({ isStopped, isStalled, hasStarted }: Sender, isHeldUp: boolean): UplinkStatus["state"] {
-  if (isStopped) return "down";
+function stateOf({ isDown, isStalled, isBacklogChecked }: Health, isHeldUp: boolean): UplinkStatus["state"] {
+  if (isDown) return "down";
   if (isStalled) return "stalled";
-  return !hasStarted ? "connecting" : isHeldUp ? "held-up" : "forwarding";
+  return !isBacklogChecked ? "connecting" : isHeldUp ? "held-up" : "forwarding";
 }
 
-function totalOf(parts: readonly Backlog[]): Backlog {
+function totalOf(parts: readonly BacklogFigures[]): BacklogFigures {
   const ages = parts.flatMap(({ oldestAgeMs }) => oldestAgeMs ?? []);
   return {
     backlog: parts.reduce((sum, { backlog }) => sum + backlog, 0),
@@ -196,7 +211,7 @@ function totalOf(parts: readonly Backlog[]): Backlog {
   };
 }
 
-async function timestampAt({ router }: Services, position: Position): Promise<number | undefined> {
+async function timestampAt({ router }: UplinkContext, position: Position): Promise<number | undefined> {
   const read = await router.read({ ...position, maxBytes: 1 }).catch(ignoreRefusal);
   if (!read?.bytes.length) return undefined;
   const { logAppendTime, baseTimestamp, maxTimestamp } = readBatchHeader(read.bytes);

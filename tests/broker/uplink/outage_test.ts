@@ -365,14 +365,14 @@ Deno.test("a sender that another has fenced says what may have happened", async 
 Deno.test("a leader that is not ready is reported only if that lasts", () => {
   let nowMs = 0;
   const reports = [];
-  const setbacks = new RefusalTracker({ monotonicMs: () => nowMs }, (_, message) => reports.push(message));
-  const troubles = numbers(5).map(() => {
+  const refusalTracker = new RefusalTracker({ monotonicMs: () => nowMs }, (_, message) => reports.push(message));
+  const errors = numbers(5).map(() => {
     nowMs += 30_000;
-    setbacks.holdUp("id", new KafkaError(ErrorCode.NotLeaderOrFollower, "not leader"));
-    assert(setbacks.isWaiting("id"));
-    return setbacks.troubleOf("id");
+    refusalTracker.backOff("id", new KafkaError(ErrorCode.NotLeaderOrFollower, "not leader"));
+    assert(refusalTracker.isBackingOff("id"));
+    return refusalTracker.reportedErrorOf("id");
   });
-  assert.deepEqual(troubles, [undefined, undefined, undefined, "not leader", "not leader"]);
+  assert.deepEqual(errors, [undefined, undefined, undefined, "not leader", "not leader"]);
   assert.deepEqual(reports, ["not leader"]);
 });
 

@@ -8,14 +8,14 @@ async function resumedOffset(epochIds) {
   const spans = ["a", "b", "c"].map((id, epoch) => (
     { id, leaderEpoch: epoch, epochId: id, startOffset: 10 * epoch, marks: [[10 * epoch + 9, 0]] }
   ));
-  const extent = { startOffset: 30, stableOffset: 30, highWatermark: 30 };
+  const bounds = { startOffset: 30, stableOffset: 30, highWatermark: 30 };
   const stored = {
     head: { offset: 30, span: spans[2] },
     spans: new Map(spans.map((span) => [span.id, span])),
     chunks: new Map(),
   };
   const bookmark = { offset: 10, leaderEpoch: 0, spanId: "a" };
-  const search = new ResumeSearch(undefined, { partition, extent, leaderEpoch: 2, epochIds }, bookmark, stored);
+  const search = new ResumeSearch(undefined, { partition, bounds, leaderEpoch: 2, epochIds }, bookmark, stored);
   return (await search.run()).offset;
 }
 

@@ -2,7 +2,7 @@
 import { batchesIn, crcOf } from "../../protocol/batch.ts";
 import { encodeBatch, type NewRecord, recordsIn, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
-import type { Services } from "../services.ts";
+import type { UplinkContext } from "./context.ts";
 
 const SOURCE = "rivulet-source";
 const REASON = "rivulet-reason";
@@ -18,34 +18,37 @@ export interface Original {
   readonly record: StoredRecord;
 }
 
-export function letterOf({ topicName, index, record }: Original, reason: string): NewRecord {
+export function deadLetterOf({ topicName, index, record }: Original, reason: string): NewRecord {
   const notes = Object.entries({ [SOURCE]: `${topicName}-${index}@${record.offset}`, [REASON]: reason })
     .map(([key, value]) => ({ key: encoder.encode(key), value: encoder.encode(value) }));
   return { ...record, headers: [...record.headers, ...notes] };
 }
 
 /** Undefined for a record that somebody else has written to the topic. */
-export function originalOf(letter: StoredRecord): Original | undefined {
-  const [source, reason] = letter.headers.slice(-2);
+export function originalOf(deadLetter: StoredRecord): Original | undefined {
+  const [source, reason] = deadLetter.headers.slice(-2);
   if (!reason || decoder.decode(source.key) !== SOURCE || decoder.decode(reason.key) !== REASON) return undefined;
   const [, topicName, index, offset] = /^(.+)-(\d{1,5})@(\d+)$/.exec(decoder.decode(source.value ?? undefined)) ?? [];
   if (topicName === undefined) return undefined;
-  const record = { ...letter, offset: Number(offset), headers: letter.headers.slice(0, -2) };
+  const record = { ...deadLetter, offset: Number(offset), headers: deadLetter.headers.slice(0, -2) };
   return { topicName, index: Number(index), record };
 }
 
-export function reasonOf(letter: NewRecord): string {
-  return decoder.decode(letter.headers?.at(-1)?.value ?? undefined);
+export function reasonOf(deadLetter: NewRecord): string {
+  return decoder.decode(deadLetter.headers?.at(-1)?.value ?? undefined);
 }
 
-/** The same for two letters of one record. The content counts too, since a topic that is made again repeats its offsets. */
+/**
+ * The same for two dead letters of one record. The content counts too, since a topic that is made again repeats its
+ * offsets.
+ */
 export function fingerprintOf({ topicName, index, record }: Original): string {
   return `${topicName}-${index}@${record.offset} ${crcOf(encodeBatch([record]))}`;
 }
 
 /** Throws a `KafkaError`. */
 export async function* readRecords(
-  { router, host: { clock } }: Pick<Services, "router" | "host">,
+  { router, host: { clock } }: Pick<UplinkContext, "router" | "host">,
   partition: TopicIdPartition,
   offset: number,
   endOffset: number,
@@ -53,7 +56,7 @@ export async function* readRecords(
   while (offset < endOffset) {
     const { bytes, nextOffset } = await router.readOnce({ ...partition, offset, maxBytes: READ_BYTES });
     for (const batch of batchesIn(bytes)) {
-      yield* recordsIn(batch).filter((letter) => offset <= letter.offset && letter.offset < endOffset);
+      yield* recordsIn(batch).filter((deadLetter) => offset <= deadLetter.offset && deadLetter.offset < endOffset);
     }
     if (nextOffset === offset) return;
     offset = nextOffset;

@@ -1,40 +1,37 @@
 /** One transaction at the remote: records of several partitions, and how far that takes each of them. */
 import { sleep } from "../../host/async.ts";
 import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
+import type { Client } from "../../protocol/client/client.ts";
 import { KafkaError, quote } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { type NewRecord, recordsIn } from "../../protocol/records.ts";
-import type { TopicState, UplinkCounts } from "../metadata/records.ts";
 import { hasRecordsAfter, type OffsetBounds } from "../access/router.ts";
+import type { TopicState, UplinkCounts } from "../metadata/records.ts";
+import { RecordAccumulator, RecoverableRefusal } from "./accumulator.ts";
+import type { UplinkContext } from "./context.ts";
+import { deadLetterOf, type Original, reasonOf } from "./dead_letter.ts";
+import type { DeadLetterQueue } from "./dead_letter_queue.ts";
+import type { Destination } from "./destinations.ts";
 import { fingerprintOfBatch, type PassedBatch } from "./fingerprints.ts";
-import { letterOf, type Original, reasonOf } from "./letter.ts";
-import { Outbox, Setback } from "./outbox.ts";
-import type { Target } from "./remote_producer.ts";
-import { countRemoved } from "./removals.ts";
+import type { Path } from "./path.ts";
+import type { Positions } from "./positions.ts";
+import type { ProgressTopic } from "./progress_topic.ts";
+import type { RefusalTracker } from "./refusal_tracker.ts";
+import type { RemoteProducer, Target } from "./remote_producer.ts";
+import { countRemoved, type Removals } from "./removals.ts";
 import type { Resend } from "./resend.ts";
-import type { Session } from "./session.ts";
 import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
-import type { TimestampLimits, TimestampRange } from "./timestamps.ts";
+import type { Throttle } from "./throttle.ts";
+import type { TimestampRange, Timestamps } from "./timestamps.ts";
 
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
-const LOADING_MS = 2000;
+const MAX_SENDING_MS = 2000;
 const READ_BYTES = 512 * 1024;
-
-/** Where the records of a local topic go. */
-export interface Destination {
-  /** By remote partition. */
-  readonly targets: readonly Target[];
-  /** Of the local topic. If the remote has as many, a record keeps its partition, and otherwise goes by its key. */
-  readonly partitionCount: number;
-  readonly limits: TimestampLimits;
-  /** Where the remote hides its policy, it is taken to be that of the local topic. */
-  readonly isCompacted: boolean;
-}
 
 /** A partition with something to forward. */
 export interface Source {
   readonly topic: TopicState;
-  readonly extent: OffsetBounds;
+  readonly bounds: OffsetBounds;
   /** By the name of the local topic. With none, it only passes over what is not to be sent. */
   readonly destinations: ReadonlyMap<string, Destination>;
   /** Set for the dead letters, which go where their records would have. */
@@ -45,89 +42,125 @@ export interface Source {
   hasSent?: boolean;
 }
 
-export class Shipment {
+/** These outlast the session. */
+export interface TransactionParts {
+  readonly progressTopic: ProgressTopic;
+  readonly positions: Positions;
+  readonly removals: Removals;
+  readonly deadLetterQueue: DeadLetterQueue;
+  readonly refusalTracker: RefusalTracker;
+  readonly timestamps: Timestamps;
+  readonly throttle: Throttle;
+}
+
+/** One session's connection to the remote. */
+export interface Remote {
+  readonly client: Client;
+  readonly producer: RemoteProducer;
+  readonly path: Path;
+}
+
+export class UplinkTransaction {
   readonly counts: { -readonly [Name in keyof UplinkCounts]: number } = { forwarded: 0, deadLetters: 0, skipped: 0 };
   /** For the log, once it is committed. */
   readonly warnings: string[] = [];
-  readonly outbox: Outbox;
+  readonly #accumulator: RecordAccumulator;
   readonly #deadlineMs: number;
   readonly #ranges = new Map<Destination, TimestampRange>();
   #hasMoved = false;
 
-  constructor(private readonly session: Session, private readonly quotaBytes: number) {
-    const { producer, sender: { setbacks, timestamps, throttle, services: { host: { clock } } } } = session;
-    this.outbox = new Outbox(producer, setbacks, timestamps, throttle);
-    this.#deadlineMs = clock.monotonicMs() + LOADING_MS;
+  constructor(
+    private readonly context: Pick<UplinkContext, "host" | "router">,
+    private readonly parts: TransactionParts,
+    private readonly remote: Remote,
+    private readonly maxBytes: number,
+  ) {
+    this.#accumulator = new RecordAccumulator(remote.producer, parts.refusalTracker, parts.timestamps, parts.throttle);
+    this.#deadlineMs = context.host.clock.monotonicMs() + MAX_SENDING_MS;
   }
 
-  /** Takes from each source in turn, and moves its position on, until all are empty or the shipment is full. */
-  async load(sources: readonly Source[]): Promise<void> {
-    const { clock } = this.session.sender.services.host;
+  /** The size of its records so far, before compression. */
+  get bytes(): number {
+    return this.#accumulator.bytes;
+  }
+
+  /**
+   * Sends records of each source in turn, and moves its position on, until all are empty or the transaction is full.
+   * Resolves once the remote has acknowledged them all.
+   */
+  async send(sources: readonly Source[]): Promise<void> {
+    const { clock } = this.context.host;
     const queue = [...sources];
     for (let source; !this.#isFull && (source = queue.shift());) {
-      const bytesBefore = this.outbox.bytes;
-      if (await this.#take(source) && hasRecordsAfter(source.position, source.extent)) queue.push(source);
+      const bytesBefore = this.#accumulator.bytes;
+      if (await this.#take(source) && hasRecordsAfter(source.position, source.bounds)) queue.push(source);
       // Records that are aborted, or have been at the remote, never lead to the pause in `#makeRoom`.
-      if (this.outbox.bytes === bytesBefore) await clock.nextTurn();
+      if (this.#accumulator.bytes === bytesBefore) await clock.nextTurn();
     }
+    await this.#accumulator.drain();
   }
 
-  /** Nothing makes it full before it has something, or it might never. */
+  /** The deadline counts only once a source has moved, since a slow start could otherwise keep every transaction empty. */
   get #isFull(): boolean {
-    const { throttle, services: { host: { clock } } } = this.session.sender;
+    const { clock } = this.context.host;
+    const { throttle } = this.parts;
     const isLate = clock.monotonicMs() + throttle.delayMs >= this.#deadlineMs;
-    return this.outbox.bytes >= this.quotaBytes || (isLate && this.#hasMoved);
+    return this.#accumulator.bytes >= this.maxBytes || (isLate && this.#hasMoved);
   }
 
-  /** Returns false if the shipment is full instead. */
+  /** Returns false if the transaction is full instead. */
   async #makeRoom(): Promise<boolean> {
-    const { throttle, services: { host: { clock } } } = this.session.sender;
-    await this.outbox.flush();
+    const { clock } = this.context.host;
+    const { throttle } = this.parts;
+    await this.#accumulator.flush();
     if (this.#isFull) return false;
     // Also without a delay, since reads from the page cache never give local clients a turn.
-    await (throttle.delayMs > 0 ? sleep(clock, throttle.delayMs, this.session.closed) : clock.nextTurn());
+    await (throttle.delayMs > 0 ? sleep(clock, throttle.delayMs, this.remote.client.closed) : clock.nextTurn());
     return true;
   }
 
   /** Returns whether the source got further, and may go on. */
   async #take(source: Source): Promise<boolean> {
-    const { sender, sender: { setbacks, positions, removals, services: { router } } } = this.session;
-    const { topic, extent, position: before, position: { topicId, index } } = source;
-    const offset = Math.max(before.offset, extent.startOffset);
+    const { router } = this.context;
+    const { refusalTracker, positions, progressTopic, removals } = this.parts;
+    const { topic, bounds, position: before, position: { topicId, index } } = source;
+    const offset = Math.max(before.offset, bounds.startOffset);
     const leaderEpoch = offset === before.offset ? before.leaderEpoch : undefined;
     const read = await router.read({ topicId, index, offset, leaderEpoch, maxBytes: READ_BYTES }).catch((error) => {
       if (!(error instanceof KafkaError)) throw error;
-      setbacks.holdUp(topicId, error);
+      refusalTracker.backOff(topicId, error);
     });
     if (!read) return false;
     // Under a new leader, the position has to be found anew before any more is sent.
-    if (read.nextOffset < offset) positions.doubt(before);
-    if (!positions.isChecked(before, sender.progress!)) return false;
+    if (read.nextOffset < offset) positions.invalidate(before);
+    if (!positions.isChecked(before, progressTopic.progress!)) return false;
 
     if (before.offset < offset) {
-      await removals.report(topic, before, extent);
-      if (!source.resend) this.counts.skipped += countRemoved(topic.partitions[index], before.offset, extent);
+      await removals.report(topic, before, bounds);
+      if (!source.resend) this.counts.skipped += countRemoved(topic.partitions[index], before.offset, bounds);
       this.warnings.push(
         `Offsets ${before.offset} to ${offset - 1} of ${topic.name}-${index} were removed before they were forwarded`,
       );
       source.position = { ...before, offset };
     }
-    const letters: NewRecord[] = [];
-    const isStopped = await this.#pack(source, read.bytes, letters);
+    const deadLetters: NewRecord[] = [];
+    const isStopped = await this.#pack(source, read.bytes, deadLetters);
     if (!isStopped) source.position = { ...source.position, offset: read.nextOffset, leaderEpoch: read.leaderEpoch };
-    await this.#storeLetters(source, letters);
+    await this.#storeDeadLetters(source, deadLetters);
     this.#hasMoved ||= source.position.offset !== before.offset;
     return !isStopped && source.position.offset !== before.offset;
   }
 
-  /** Moves the source past the batches. Returns true if it stopped short, as the shipment takes no more of it. */
-  async #pack(source: Source, bytes: Uint8Array, letters: NewRecord[]): Promise<boolean> {
-    const { outbox, session: { path, sender: { setbacks, deadLetters } } } = this;
+  /** Moves the source past the batches. Returns true if it stopped short, as the transaction takes no more of it. */
+  async #pack(source: Source, bytes: Uint8Array, deadLetters: NewRecord[]): Promise<boolean> {
+    const accumulator = this.#accumulator;
+    const { path } = this.remote;
+    const { refusalTracker, deadLetterQueue } = this.parts;
     const { topic, position, destinations, resend } = source;
-    const verdicts = setbacks.verdictsIn(position);
-    const lastVerdict = setbacks.lastVerdictIn(position);
-    const maxBatchBytes = setbacks.batchBytesFor(topic.id);
-    const hasUnsettledLetters = deadLetters.concerns(topic.id);
+    const rejections = refusalTracker.rejectionsIn(position);
+    const lastRejectedOffset = refusalTracker.lastRejectedOffset(position);
+    const maxBatchBytes = refusalTracker.batchBytesFor(topic.id);
+    const hasUnsettledDeadLetters = deadLetterQueue.hasUnsettledIn(topic.id);
     for (const batch of batchesIn(bytes)) {
       let refusedOffset: number | undefined;
       const stopAt = (offset: number) => (this.#pass(source, batch, refusedOffset, offset), true);
@@ -141,10 +174,10 @@ export class Shipment {
         if (!resend && destinations.size === 0) return stopAt(offset);
         source.hasSent = true;
         const destination = destinations.get(original.topicName);
-        const verdict = (resend && objectionTo(resend, original, destination)) ?? verdicts?.get(offset);
-        const isStored = hasUnsettledLetters && deadLetters.holds(original);
-        if (isStored || verdict !== undefined) {
-          if (!isStored) letters.push(letterOf(original, verdict!));
+        const rejection = (resend && reasonNotToResend(resend, original, destination)) ?? rejections?.get(offset);
+        const isStored = hasUnsettledDeadLetters && deadLetterQueue.contains(original);
+        if (isStored || rejection !== undefined) {
+          if (!isStored) deadLetters.push(deadLetterOf(original, rejection!));
           if (!resend) {
             this.counts.deadLetters++;
             refusedOffset = offset;
@@ -152,15 +185,15 @@ export class Shipment {
         } else {
           const { key, value, timestamp } = record;
           const sent = this.#rangeOf(destination!).admit({ key, value, timestamp, headers });
-          const receipt = { source: position, offset, isRestamped: sent.timestamp !== timestamp };
-          while (!outbox.add(targetOf(destination!, original), sent, receipt, maxBatchBytes)) {
+          const sentRecord = { source: position, offset, isRestamped: sent.timestamp !== timestamp };
+          while (!accumulator.add(targetOf(destination!, original), sent, sentRecord, maxBatchBytes)) {
             if (!await this.#makeRoom()) return stopAt(offset);
           }
           this.#hasMoved = true;
           this.counts.forwarded++;
         }
-        // Records past the last verdict may be refused in their turn, and so might every attempt that took them along.
-        if (offset === lastVerdict || outbox.bytes >= this.quotaBytes) return stopAt(offset + 1);
+        // Stop after the last rejected record. A later one may be refused too, which would abort this transaction again.
+        if (offset === lastRejectedOffset || accumulator.bytes >= this.maxBytes) return stopAt(offset + 1);
       }
       this.#pass(source, batch, refusedOffset);
     }
@@ -169,7 +202,7 @@ export class Shipment {
 
   /** Moves the source past a batch, or past its records below `offset`. */
   #pass(source: Source, batch: Uint8Array, refusedOffset: number | undefined, offset?: number): void {
-    const { random } = this.session.sender.services.host;
+    const { random } = this.context.host;
     const { baseOffset, nextOffset, leaderEpoch, recordCount, maxTimestamp } = readBatchHeader(batch);
     const { position, position: { span: last } } = source;
     const startOffset = Math.max(position.offset, baseOffset);
@@ -193,27 +226,31 @@ export class Shipment {
   #rangeOf(destination: Destination): TimestampRange {
     const { targets: [{ topic }], limits } = destination;
     return this.#ranges.get(destination) ??
-      this.#ranges.getOrInsert(destination, this.session.sender.timestamps.rangeFor(topic.name, limits));
+      this.#ranges.getOrInsert(destination, this.parts.timestamps.rangeFor(topic.name, limits));
   }
 
-  async #storeLetters({ topic, position }: Source, letters: readonly NewRecord[]): Promise<void> {
-    if (letters.length === 0) return;
-    const { deadLetters, setbacks } = this.session.sender;
-    await deadLetters.write(letters).catch((error) => {
+  async #storeDeadLetters({ topic, position }: Source, deadLetters: readonly NewRecord[]): Promise<void> {
+    if (deadLetters.length === 0) return;
+    const { deadLetterQueue, refusalTracker } = this.parts;
+    await deadLetterQueue.write(deadLetters).catch((error) => {
       if (!(error instanceof KafkaError)) throw error;
-      const cause = new Setback(error.code, `Cannot store a dead letter: ${error.message}`);
-      setbacks.holdUp(topic.id, cause);
+      const cause = new RecoverableRefusal(error.code, `Cannot store a dead letter: ${error.message}`);
+      refusalTracker.backOff(topic.id, cause);
       throw cause;
     });
     this.warnings.push(
-      `${letters.length} record(s) of ${topic.name}-${position.index} are in ${deadLetters.topic?.name}, ` +
-        `refused by the remote: ${quote(reasonOf(letters[0]))}`,
+      `${deadLetters.length} record(s) of ${topic.name}-${position.index} are in ${deadLetterQueue.topic?.name}, ` +
+        `refused by the remote: ${quote(reasonOf(deadLetters[0]))}`,
     );
   }
 }
 
-/** Why a letter must stay one, whatever the remote would say. */
-function objectionTo({ latestValues }: Resend, original: Original, destination?: Destination): string | undefined {
+/** Why a dead letter must stay one, whatever the remote would say. */
+function reasonNotToResend(
+  { latestValues }: Resend,
+  original: Original,
+  destination?: Destination,
+): string | undefined {
   if (!destination) return "Its topic does not match uplink.topics";
   const wouldUndo = destination.isCompacted && latestValues.mayBeOutdated(original);
   return wouldUndo ? "It might replace a newer value of its key" : undefined;

@@ -1,16 +1,17 @@
 /**
- * The local topic for records that the remote refuses. A letter is stored before the remote commits the position past its
- * record, and is unsettled until then. After a failure in between, that record must be neither stored nor sent again.
+ * The local topic for records that the remote refuses. A dead letter is stored before the remote commits the position
+ * past its record, and is unsettled until then. After a failure in between, that record must be neither stored nor sent
+ * again.
  */
 import { Serial } from "../../host/async.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
+import type { OffsetBounds } from "../access/router.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { DeadLetterState, TopicState } from "../metadata/records.ts";
-import type { OffsetBounds } from "../access/router.ts";
-import type { Services } from "../services.ts";
-import { fingerprintOf, type Original, originalOf, readRecords, reasonOf } from "./letter.ts";
+import type { UplinkContext } from "./context.ts";
+import { fingerprintOf, type Original, originalOf, readRecords, reasonOf } from "./dead_letter.ts";
 import type { Positions } from "./positions.ts";
 import { countWaiting } from "./removals.ts";
 import { Resend } from "./resend.ts";
@@ -26,47 +27,58 @@ const OVERRIDES = {
 
 interface Unsettled extends TopicIdPartition {
   readonly offset: number;
-  readonly letterOffset: number;
+  readonly deadLetterOffset: number;
 }
 
-export class DeadLetters {
-  /** Undefined while there is no such topic. */
-  state?: DeadLetterState;
-  /** Set from a request to resend until all its letters have been passed. */
-  resend?: Resend;
+export class DeadLetterQueue {
+  #state?: DeadLetterState;
+  #resend?: Resend;
   /** By fingerprint. */
   readonly #unsettled = new Map<string, Unsettled>();
   #unsettledTopicIds = new Set<string>();
   #readOffset = 0;
   readonly #reviews = new Serial();
 
-  constructor(private readonly services: Services, private readonly positions: Positions) {
-    const inherited = services.metadata.image.uplink?.deadLetters;
+  constructor(
+    private readonly context: Pick<UplinkContext, "batcher" | "config" | "host" | "metadata" | "problems" | "router">,
+    private readonly positions: Positions,
+  ) {
+    const inherited = context.metadata.image.uplink?.deadLetters;
     if (inherited && inherited.topicId === this.topic?.id) this.#adopt(inherited);
   }
 
+  /** Undefined while there is no such topic. */
+  get state(): DeadLetterState | undefined {
+    return this.#state;
+  }
+
+  /** Set from a request to resend until all its dead letters have been passed. */
+  get resend(): Resend | undefined {
+    return this.#resend;
+  }
+
   get topic(): TopicState | undefined {
-    const { metadata, config } = this.services;
+    const { metadata, config } = this.context;
     return metadata.image.topics.get(config.settings["uplink.dead.letter.topic"]);
   }
 
-  /** Whether `holds` is worth asking about a topic's records. */
-  concerns(topicId: string): boolean {
+  /** Whether `contains` is worth asking about a topic's records. */
+  hasUnsettledIn(topicId: string): boolean {
     return this.#unsettledTopicIds.has(topicId);
   }
 
-  holds(original: Original): boolean {
+  contains(original: Original): boolean {
     return this.#unsettled.has(fingerprintOf(original));
   }
 
-  /** Whether there is a letter for a record that the site has not yet known to be passed. */
+  /** Whether there is a dead letter for a record that the site has not yet known to be passed. */
   hasUnsettled({ topicId, index }: TopicIdPartition, offset: number): boolean {
     return this.#unsettled.values().some((it) => it.topicId === topicId && it.index === index && it.offset === offset);
   }
 
   /** Throws a `KafkaError`. */
-  async write(letters: readonly NewRecord[]): Promise<void> {
-    const { metadata, batcher, config } = this.services;
+  async write(deadLetters: readonly NewRecord[]): Promise<void> {
+    const { metadata, batcher, config } = this.context;
     const name = config.settings["uplink.dead.letter.topic"];
     if (!this.topic) {
       await metadata.submit({
@@ -78,28 +90,28 @@ export class DeadLetters {
       });
     }
     const { id: topicId, overrides } = this.topic!;
-    // A consumer that came before the first letter has had the topic created, with the defaults.
+    // A consumer that came before the first dead letter has had the topic created, with the defaults.
     const changes = Object.fromEntries(Object.entries(OVERRIDES).filter(([key]) => !(key in overrides)));
     if (Object.keys(changes).length > 0) {
       await metadata.submit({ kind: "alterOverrides", target: { topic: name }, changes, replace: false });
     }
-    await Promise.all(letters.map((letter) => batcher.write({ topicId, index: 0 }, [letter], BATCH_BYTES)));
+    await Promise.all(deadLetters.map((deadLetter) => batcher.write({ topicId, index: 0 }, [deadLetter], BATCH_BYTES)));
   }
 
-  /** Reads the new letters, reports them as a loss, and ends a resend that is through. Throws a `KafkaError`. */
+  /** Reads the new dead letters, reports them as a loss, and ends a resend that is through. Throws a `KafkaError`. */
   review(): Promise<void> {
     return this.#reviews.run(async () => void await this.#review());
   }
 
-  /** Has all the letters so far sent again, and returns their number. Throws a `KafkaError`. */
+  /** Has all the dead letters so far sent again, and returns their number. Throws a `KafkaError`. */
   requestResend(): Promise<number> {
     return this.#reviews.run(async () => {
-      const extent = await this.#review();
-      if (!extent) return 0;
-      const partition = { topicId: this.state!.topicId, index: 0 };
-      this.state = { ...this.state!, resendOffset: extent.stableOffset };
-      this.resend = new Resend(this.services, partition, extent.stableOffset);
-      const count = countWaiting(this.positions.of(partition), extent);
+      const bounds = await this.#review();
+      if (!bounds) return 0;
+      const partition = { topicId: this.#state!.topicId, index: 0 };
+      this.#state = { ...this.#state!, resendOffset: bounds.stableOffset };
+      this.#resend = new Resend(this.context, partition, bounds.stableOffset);
+      const count = countWaiting(this.positions.of(partition), bounds);
       // No transaction will follow to end it.
       if (count === 0) await this.#review();
       return count;
@@ -107,78 +119,86 @@ export class DeadLetters {
   }
 
   #adopt(state: DeadLetterState | undefined): void {
-    this.state = state;
+    this.#state = state;
     this.#unsettled.clear();
     this.#unsettledTopicIds.clear();
     this.#readOffset = state?.settledOffset ?? 0;
-    this.resend = state?.resendOffset === undefined
+    this.#resend = state?.resendOffset === undefined
       ? undefined
-      : new Resend(this.services, { topicId: state.topicId, index: 0 }, state.resendOffset);
+      : new Resend(this.context, { topicId: state.topicId, index: 0 }, state.resendOffset);
   }
 
   async #review(): Promise<OffsetBounds | undefined> {
     const { topic } = this;
-    if (topic?.id !== this.state?.topicId) {
+    if (topic?.id !== this.#state?.topicId) {
       this.#adopt(topic && { topicId: topic.id, settledOffset: 0, reportedOffset: 0 });
     }
     if (!topic) return undefined;
     const partition = { topicId: topic.id, index: 0 };
-    const [extent] = await this.services.router.listOffsets({ partitions: [partition] });
-    if (!extent) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name} has no leader now`);
-    await this.#settle(partition, extent);
-    await this.#endResend(partition, extent);
-    await this.#report(partition, extent);
-    return extent;
+    const [bounds] = await this.context.router.listOffsets({ partitions: [partition] });
+    if (!bounds) throw new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name} has no leader now`);
+    await this.#settle(partition, bounds);
+    await this.#endResend(partition, bounds);
+    await this.#report(partition, bounds);
+    return bounds;
   }
 
   async #settle(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
-    const { services, positions } = this;
+    const { context, positions } = this;
     const waits = (source: Unsettled) =>
-      services.metadata.image.partition(source) !== undefined && positions.of(source).offset <= source.offset;
+      context.metadata.image.partition(source) !== undefined && positions.of(source).offset <= source.offset;
     for await (
-      const letter of readRecords(services, partition, Math.max(startOffset, this.#readOffset), stableOffset)
+      const deadLetter of readRecords(context, partition, Math.max(startOffset, this.#readOffset), stableOffset)
     ) {
-      const original = originalOf(letter);
+      const original = originalOf(deadLetter);
       if (!original) continue;
-      const topicId = services.metadata.image.topics.get(original.topicName)?.id ?? "";
-      const source = { topicId, index: original.index, offset: original.record.offset, letterOffset: letter.offset };
+      const topicId = context.metadata.image.topics.get(original.topicName)?.id ?? "";
+      const source = {
+        topicId,
+        index: original.index,
+        offset: original.record.offset,
+        deadLetterOffset: deadLetter.offset,
+      };
       if (waits(source)) this.#unsettled.set(fingerprintOf(original), source);
     }
     this.#readOffset = stableOffset;
     for (const [fingerprint, source] of this.#unsettled) if (!waits(source)) this.#unsettled.delete(fingerprint);
     this.#unsettledTopicIds = new Set(this.#unsettled.values().map(({ topicId }) => topicId));
-    const settledOffset = this.#unsettled.values().reduce((min, it) => Math.min(min, it.letterOffset), stableOffset);
-    this.state = { ...this.state!, settledOffset };
+    const settledOffset = this.#unsettled.values().reduce(
+      (min, it) => Math.min(min, it.deadLetterOffset),
+      stableOffset,
+    );
+    this.#state = { ...this.#state!, settledOffset };
   }
 
   /** Every step may be repeated, so a resend that is interrupted here ends under the next sender. */
   async #endResend(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
-    const { resend, services: { metadata, problems } } = this;
+    const { resend, context: { metadata, problems } } = this;
     const { offset } = this.positions.of(partition);
     if (!resend || Math.max(offset, startOffset) < Math.min(resend.endOffset, stableOffset)) return;
-    const sentOffset = Math.min(offset, this.state!.settledOffset);
+    const sentOffset = Math.min(offset, this.#state!.settledOffset);
     if (sentOffset > startOffset) {
       const { leaderEpoch } = metadata.image.partition(partition)!;
       await metadata.submit({ kind: "deleteRecords", ...partition, leaderEpoch, offset: sentOffset });
     }
     await problems.clearLosses("dead-letters");
-    // The letters that have come since, and those that were refused again, are reported anew.
-    this.state = { ...this.state!, reportedOffset: resend.endOffset, resendOffset: undefined };
-    this.resend = undefined;
+    // The dead letters that have come since, and those that were refused again, are reported anew.
+    this.#state = { ...this.#state!, reportedOffset: resend.endOffset, resendOffset: undefined };
+    this.#resend = undefined;
   }
 
   async #report(partition: TopicIdPartition, { startOffset, stableOffset }: OffsetBounds): Promise<void> {
-    const { services } = this;
+    const { context } = this;
     const byTopic = new Map<string, { records: number; reason: string }>();
-    const offset = Math.max(startOffset, this.state!.reportedOffset);
-    for await (const letter of readRecords(services, partition, offset, stableOffset)) {
-      const topic = originalOf(letter)?.topicName;
-      if (topic) byTopic.set(topic, { records: (byTopic.get(topic)?.records ?? 0) + 1, reason: reasonOf(letter) });
+    const offset = Math.max(startOffset, this.#state!.reportedOffset);
+    for await (const deadLetter of readRecords(context, partition, offset, stableOffset)) {
+      const topic = originalOf(deadLetter)?.topicName;
+      if (topic) byTopic.set(topic, { records: (byTopic.get(topic)?.records ?? 0) + 1, reason: reasonOf(deadLetter) });
     }
     for (const [topic, { records, reason }] of byTopic) {
       const summary = `The remote refused records of ${topic}, which are now dead letters: ${quote(reason)}`;
-      await services.problems.reportLoss({ kind: "dead-letters", topic, records, summary });
+      await context.problems.reportLoss({ kind: "dead-letters", topic, records, summary });
     }
-    this.state = { ...this.state!, reportedOffset: stableOffset };
+    this.#state = { ...this.#state!, reportedOffset: stableOffset };
   }
 }
