@@ -5,10 +5,9 @@ import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
-import { ClassicGroup } from "../coordinators/groups/classic_group.ts";
 import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/reader_operations.ts";
 import { Position, type Readers, refuse } from "../coordinators/groups/readers.ts";
-import type { Shard } from "../coordinators/groups/shard.ts";
+import type { GroupShard } from "../coordinators/groups/shard.ts";
 import type { Router } from "./router.ts";
 
 export interface GroupAccess extends Cluster {
@@ -84,13 +83,10 @@ export async function findGroups(
   return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
 }
 
-export function summariesOf(shard: Shard, only?: string): GroupSummary[] {
+export function summariesOf(shard: GroupShard, only?: string): GroupSummary[] {
   const wanted = shard.list().filter(({ groupId }) => groupId === (only ?? groupId));
   return wanted.map(({ groupId, groupState, groupType }) => {
-    const group = shard.group(groupId)!;
-    const members = group instanceof ClassicGroup
-      ? group.describe().members
-      : Array.from(group.ledger.members, ([memberId, member]) => ({ ...member, memberId }));
+    const members = shard.group(groupId)!.members();
     return {
       groupId,
       groupState,

@@ -1,20 +1,29 @@
-import { Coordinator, type Dependencies } from "../runtime/coordinator.ts";
+/**
+ * The group coordinator. Each `GroupShard` keeps the committed offsets, the HTTP readers and the groups of one partition
+ * of `__consumer_offsets`. Each type of group has a folder (classic/, and consumer/ for KIP-848) with a state machine that
+ * does no I/O and a manager that drives it. group.ts has their interfaces, and group_types.ts lists them.
+ *
+ * An id belongs to one type of group at a time, and changes type only while the group is empty. Clients are shown only
+ * offsets that are committed in the log, and a member hears of an assignment only once that is committed too.
+ */
+import { Coordinator, type CoordinatorDependencies } from "../runtime/coordinator.ts";
 import { OFFSETS_TOPIC } from "../../metadata/topic_names.ts";
-import { Shard } from "./shard.ts";
+import type { GroupDependencies } from "./group.ts";
+import { GroupShard } from "./shard.ts";
 
 /** Keeps a shard of groups for each partition of `__consumer_offsets` that this broker leads. */
-export class GroupCoordinator extends Coordinator<Shard> {
+export class GroupCoordinator extends Coordinator<GroupShard> {
   readonly #subscription: Disposable;
 
-  constructor(services: Dependencies) {
-    const { settings } = services.config;
-    super(services, {
+  constructor(dependencies: CoordinatorDependencies & GroupDependencies) {
+    const { settings } = dependencies.config;
+    super(dependencies, {
       topic: OFFSETS_TOPIC,
       partitionCount: settings["offsets.topic.num.partitions"],
       segmentBytes: settings["offsets.topic.segment.bytes"],
-      openShard: (partition, services) => new Shard(partition, services),
+      openShard: (partition, host) => new GroupShard(partition, { ...dependencies, host }),
     });
-    this.#subscription = services.metadata.onChange(() => {
+    this.#subscription = dependencies.metadata.onChange(() => {
       for (const shard of this.serving()) shard.followTopics();
     });
   }

@@ -13,7 +13,7 @@ interface Pending extends OffsetEntry {
 
 /** Offset records and markers, replayed. Of two commits the later in the log wins, as it does in compaction. */
 export class OffsetTable {
-  readonly #settled = new ByKey<OffsetEntry>();
+  readonly #stable = new ByKey<OffsetEntry>();
   /** Offsets in open transactions, in the order of the log. */
   readonly #pending = new ByKey<Pending[]>();
   readonly #keysByProducer = new Map<number, Map<string, OffsetKey>>();
@@ -24,17 +24,17 @@ export class OffsetTable {
     if (record.kind !== "offset") return;
     const { key, value } = record;
     if (producerId === undefined || !value) {
-      this.#settled.set(key, value ? { key, value } : undefined);
+      this.#stable.set(key, value ? { key, value } : undefined);
       return this.#pending.set(key, undefined);
     }
     const others = this.#pending.get(key)?.filter((entry) => entry.producerId !== producerId) ?? [];
     this.#pending.set(key, [...others, { key, value, producerId }]);
     const keys = this.#keysByProducer.get(producerId) ?? new Map<string, OffsetKey>();
-    this.#keysByProducer.set(producerId, keys.set(`${slotOf(key)} ${key.group}`, key));
+    this.#keysByProducer.set(producerId, keys.set(`${partitionKeyOf(key)} ${key.group}`, key));
   }
 
   get(key: OffsetKey): CommittedOffset | undefined {
-    return this.#settled.get(key)?.value;
+    return this.#stable.get(key)?.value;
   }
 
   isPending(key: OffsetKey): boolean {
@@ -42,15 +42,15 @@ export class OffsetTable {
   }
 
   hasGroup(groupId: string): boolean {
-    return this.#settled.groups.has(groupId) || this.#pending.groups.has(groupId);
+    return this.#stable.groups.has(groupId) || this.#pending.groups.has(groupId);
   }
 
   groupIds(): Iterable<string> {
-    return new Set([...this.#settled.groups.keys(), ...this.#pending.groups.keys()]);
+    return new Set([...this.#stable.groups.keys(), ...this.#pending.groups.keys()]);
   }
 
   entriesOf(groupId: string): OffsetEntry[] {
-    return this.#settled.of(groupId);
+    return this.#stable.of(groupId);
   }
 
   pendingOf(groupId: string): OffsetEntry[] {
@@ -62,7 +62,7 @@ export class OffsetTable {
       const entries = this.#pending.get(key) ?? [];
       const at = entries.findIndex((entry) => entry.producerId === producerId);
       if (at < 0) continue;
-      if (isCommit) this.#settled.set(key, { key, value: entries[at].value });
+      if (isCommit) this.#stable.set(key, { key, value: entries[at].value });
       const rest = isCommit ? entries.slice(at + 1) : entries.toSpliced(at, 1);
       this.#pending.set(key, rest.length > 0 ? rest : undefined);
     }
@@ -74,7 +74,7 @@ class ByKey<Value> {
   readonly groups = new Map<string, Map<string, Value>>();
 
   get(key: OffsetKey): Value | undefined {
-    return this.groups.get(key.group)?.get(slotOf(key));
+    return this.groups.get(key.group)?.get(partitionKeyOf(key));
   }
 
   of(groupId: string): Value[] {
@@ -83,14 +83,14 @@ class ByKey<Value> {
 
   set(key: OffsetKey, value: Value | undefined): void {
     const values = this.groups.get(key.group) ?? new Map<string, Value>();
-    if (value) values.set(slotOf(key), value);
-    else values.delete(slotOf(key));
+    if (value) values.set(partitionKeyOf(key), value);
+    else values.delete(partitionKeyOf(key));
     if (values.size > 0) this.groups.set(key.group, values);
     else this.groups.delete(key.group);
   }
 }
 
 /** Tells apart the keys of one group. */
-export function slotOf({ topic, partition }: OffsetKey): string {
+export function partitionKeyOf({ topic, partition }: OffsetKey): string {
   return `${partition}:${topic}`;
 }

@@ -1,7 +1,6 @@
 /** The offsets of one shard's groups: what may be read, and which records a change takes. No I/O. */
-import { ZERO_UUID } from "../../../protocol/schema.ts";
 import type { Image } from "../../metadata/image.ts";
-import { type OffsetEntry, OffsetTable, slotOf } from "./offset_table.ts";
+import { type OffsetEntry, OffsetTable, partitionKeyOf } from "./offset_table.ts";
 import type { CommittedOffset, OffsetKey, OffsetRecord } from "./records.ts";
 
 export class Offsets {
@@ -25,8 +24,8 @@ export class Offsets {
     return this.appended.isPending(key) || this.committed.isPending(key);
   }
 
-  /** The keys that are unstable, and have no committed offset. */
-  readUnborn(groupId: string): OffsetEntry[] {
+  /** The offsets in open transactions, for partitions that have no committed offset yet. */
+  readPendingOnly(groupId: string): OffsetEntry[] {
     const pending = lastOfEachKey([...this.committed.pendingOf(groupId), ...this.appended.pendingOf(groupId)]);
     return pending.filter((entry) => this.#hasTopic(entry) && !this.read(entry.key));
   }
@@ -44,7 +43,7 @@ export class Offsets {
       .map((entry) => ({ kind: "offset", ...entry }));
   }
 
-  /** Repeats one offset, to show that the group is in use. Not one with a transaction open, which it would overrule. */
+  /** Repeats one offset, to show that the group is in use. It skips any that an open transaction would change, which it would undo. */
   planRefresh(groupId: string): OffsetRecord[] {
     const entry = this.appended.entriesOf(groupId).find(({ key }) => !this.appended.isPending(key));
     return entry ? [{ kind: "offset", ...entry }] : [];
@@ -67,10 +66,9 @@ export class Offsets {
     ).map(tombstone);
   }
 
-  /** The id tells a topic from a deleted one of the same name. Values before version 4 have none. */
+  /** The id tells a topic from a deleted one of the same name. */
   #hasTopic({ key, value }: OffsetEntry): boolean {
-    const topic = this.#metadata.image.topics.get(key.topic);
-    return topic !== undefined && (value.topicId === topic.id || value.topicId === ZERO_UUID);
+    return this.#metadata.image.topics.get(key.topic)?.id === value.topicId;
   }
 }
 
@@ -79,7 +77,7 @@ function tombstone({ key }: { key: OffsetKey }): OffsetRecord {
 }
 
 function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): Item[] {
-  return [...new Map(items.map((item) => [slotOf(item.key), item])).values()];
+  return [...new Map(items.map((item) => [partitionKeyOf(item.key), item])).values()];
 }
 
 function isSamePosition(a: CommittedOffset | undefined, b: CommittedOffset): boolean {

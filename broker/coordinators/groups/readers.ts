@@ -9,8 +9,11 @@ import { ErrorCode, KafkaError, quote } from "../../../protocol/errors.ts";
 import * as is from "../../base/shape.ts";
 import { keyOf, TopicIdPartition } from "../../metadata/commands.ts";
 import type { Metadata } from "../../cluster/metadata.ts";
-import type { InstanceRecord } from "./records.ts";
-import type { Shard } from "./shard.ts";
+import type { ShardLog } from "../runtime/shard_log.ts";
+import type { Group, MemberGeneration } from "./group.ts";
+import type { OffsetEntry } from "./offset_table.ts";
+import type { Offsets } from "./offsets.ts";
+import type { GroupRecord, InstanceRecord } from "./records.ts";
 
 const INSTANCE_LIFETIME_MS = 300_000;
 const MAX_READERS_PER_SHARD = 10_000;
@@ -86,13 +89,27 @@ interface Reader {
   read?: { readonly id: string; unsent: readonly Move[] };
 }
 
+/** What the readers need of the shard that they belong to. */
+interface ShardOfReaders {
+  readonly log: ShardLog<GroupRecord>;
+  readonly offsets: Offsets;
+  group(groupId: string): Group | undefined;
+  commitOffsets(groupId: string, sender: MemberGeneration, offsets: readonly OffsetEntry[]): Promise<ErrorCode>;
+  keepOffsets(groupId: string): void;
+  deleteGroup(groupId: string): Promise<ErrorCode>;
+}
+
 export class Readers {
   /** By group, then name. */
   readonly #groups = new Map<string, Map<string, Reader>>();
   readonly #alarm: Alarm;
   #count = 0;
 
-  constructor(private readonly shard: Shard, private readonly clock: Clock, private readonly metadata: Metadata) {
+  constructor(
+    private readonly shard: ShardOfReaders,
+    private readonly clock: Clock,
+    private readonly metadata: Metadata,
+  ) {
     this.#alarm = new Alarm(clock, () => this.#sweep());
   }
 
@@ -333,7 +350,7 @@ export class Readers {
   }
 
   #refuseMembers(group: string): void {
-    if (this.shard.group(group)?.isVacant ?? true) return;
+    if (this.shard.group(group)?.hasNoMembers ?? true) return;
     throw new KafkaError(
       ErrorCode.NonEmptyGroup,
       `Group ${quote(group)} has Kafka consumers; stop them, or use another group`,

@@ -1,13 +1,16 @@
 import { sleep } from "../../../host/async.ts";
+import type { Host } from "../../../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
 import { isFiller } from "../../../protocol/filter_batch.ts";
 import { encodeMarker, type Marker, readMarker } from "../../../protocol/marker.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { encodeBatch, recordsIn } from "../../../protocol/records.ts";
+import type { Metadata } from "../../cluster/metadata.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
 import type { Partition } from "../../partitions/partition.ts";
-import type { Dependencies } from "./coordinator.ts";
+import type { Peers } from "../../peers/peers.ts";
+import type { Codec } from "./layouts.ts";
 import { PendingReplies } from "./pending_replies.ts";
 
 /** Kafka's default for `offsets.commit.timeout.ms`. */
@@ -15,10 +18,12 @@ const COMMIT_TIMEOUT_MS = 5000;
 /** One read from the disk can bring thousands of records. Other clients get a turn after this much replaying. */
 const LOAD_SLICE_MS = 20;
 
-interface Codec<Record> {
-  encodeRecord(record: Record): { key: Uint8Array; value: Uint8Array | null };
-  /** Undefined for a record that only a later release knows. Throws `MalformedError`. */
-  decodeRecord(key: Uint8Array | null, value: Uint8Array | null): Record | undefined;
+/** What every shard needs: the outside world, and the other nodes, to ask whether it still leads. */
+export interface ShardDependencies {
+  readonly host: Host;
+  readonly nodeId: number;
+  readonly metadata: Metadata;
+  readonly peers: Peers;
 }
 
 /** A record with a producer is part of that producer's transaction, and counts only after a marker that commits it. */
@@ -26,7 +31,7 @@ export type Change<Record> =
   | { readonly record: Record; readonly offset: number; readonly producerId?: number }
   | { readonly marker: Marker };
 
-/** Both are told of every change, in log order. */
+/** Each method is called for every change that this leader makes, in log order. */
 interface ChangeListener<Record> {
   onAppended(change: Change<Record>): void;
   onCommitted?(change: Change<Record>): void;
@@ -35,8 +40,7 @@ interface ChangeListener<Record> {
 /** One partition of an internal topic, for as long as this broker leads it in one epoch. */
 export class ShardLog<Record> {
   readonly leaderEpoch: number;
-  /** Set by `load`: changes before this offset may have been followed by others that damage or a lost log has taken. */
-  lossOffset = -1;
+  #lossOffset = -1;
   readonly #watch: Disposable;
   readonly #waiters = new PendingReplies<ErrorCode>();
   /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
@@ -45,12 +49,17 @@ export class ShardLog<Record> {
 
   constructor(
     readonly partition: Partition,
-    private readonly services: Dependencies,
+    private readonly dependencies: ShardDependencies,
     private readonly codec: Codec<Record>,
     private readonly listener: ChangeListener<Record>,
   ) {
     this.leaderEpoch = partition.leaderEpoch;
     this.#watch = partition.watch(() => this.#followHighWatermark());
+  }
+
+  /** Where `load` last found records to be lost, or -1. A change before this offset may have been replaced by one of them. */
+  get lossOffset(): number {
+    return this.#lossOffset;
   }
 
   get closed(): AbortSignal {
@@ -62,9 +71,9 @@ export class ShardLog<Record> {
       this.partition.leaderEpoch === this.leaderEpoch;
   }
 
-  /** Gives None if no successor can have changed anything. An answer that takes no write has no other way to know. */
+  /** Gives None if no other node has become the leader. Call it before an answer that writes nothing, which may be stale. */
   async confirmLeadership(): Promise<ErrorCode> {
-    const isSure = this.isLeading && !await isLeadershipUnconfirmed(this.services, this.partition);
+    const isSure = this.isLeading && !await isLeadershipUnconfirmed(this.dependencies, this.partition);
     return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
   }
 
@@ -73,12 +82,12 @@ export class ShardLog<Record> {
    * high watermark may lag behind commits that were acknowledged.
    */
   async load(replay: (change: Change<Record>) => void): Promise<void> {
-    const { clock } = this.services.host;
+    const { clock } = this.dependencies.host;
     const { startOffset, endOffset } = this.partition.log;
     let sliceStartMs = clock.monotonicMs();
     for await (const batch of this.partition.log.batches(startOffset, endOffset)) {
       const header = readBatchHeader(batch);
-      if (isFiller(header)) this.lossOffset = header.baseOffset;
+      if (isFiller(header)) this.#lossOffset = header.baseOffset;
       for (const change of this.#decode(batch, header)) replay(change);
       if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
         await sleep(clock, 0, this.#closing.signal);
@@ -92,7 +101,7 @@ export class ShardLog<Record> {
     await answered;
   }
 
-  /** For at least how long this node has run since it stored the record at `offset`. */
+  /** A lower bound on how long this node has been running since it stored the record at `offset`. */
   async ageMs(offset: number): Promise<number> {
     const { log } = this.partition;
     return Math.max(0, log.storage.runningMs() - (await log.writtenBy(offset)).writtenMs);
@@ -101,7 +110,7 @@ export class ShardLog<Record> {
   /** Appends all of the records or none. They are durable only after `committed`. */
   append(records: readonly Record[], producer?: Pick<Marker, "producerId" | "producerEpoch">): ErrorCode {
     if (records.length === 0) return this.isLeading ? ErrorCode.None : ErrorCode.NotCoordinator;
-    const timestamp = this.services.host.clock.wallMs();
+    const timestamp = this.dependencies.host.clock.wallMs();
     const { producerId, producerEpoch } = producer ?? {};
     const batch = encodeBatch(
       records.map((record) => ({ ...this.codec.encodeRecord(record), timestamp })),
@@ -112,10 +121,10 @@ export class ShardLog<Record> {
   }
 
   appendMarker(marker: Marker): ErrorCode {
-    return this.#append(encodeMarker(marker, this.services.host.clock.wallMs()), [{ marker }]);
+    return this.#append(encodeMarker(marker, this.dependencies.host.clock.wallMs()), [{ marker }]);
   }
 
-  /** Like `append`, but in as many batches as it takes: what grew by many commits may not fit one. */
+  /** Like `append`, but not atomic: records that do not fit one batch are split over several. */
   appendInParts(records: readonly Record[]): ErrorCode {
     const errorCode = this.append(records);
     if (errorCode !== ErrorCode.MessageTooLarge || records.length === 1) return errorCode;
@@ -136,7 +145,7 @@ export class ShardLog<Record> {
     return answered;
   }
 
-  /** Gives None once an answer that rests on the state in memory is safe: that is committed, and no successor has acted. */
+  /** Gives None once the state in memory is safe to answer from: it is committed, and this node still leads. */
   async confirmed(): Promise<ErrorCode> {
     return await this.committed() || await this.confirmLeadership();
   }
@@ -183,7 +192,7 @@ export class ShardLog<Record> {
         if (record) yield { record, offset, producerId };
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;
-        this.services.host.logger.warn(
+        this.dependencies.host.logger.warn(
           `Skipping the record at offset ${offset} of ${this.partition.name}: ${error.message}`,
         );
       }
@@ -191,7 +200,7 @@ export class ShardLog<Record> {
   }
 }
 
-/** Clients give up on a partition's errors, but answer these by finding the coordinator and trying again. */
+/** Clients treat a partition's errors as fatal here, so those become codes on which they find the coordinator and retry. */
 function asCoordinatorError(errorCode: ErrorCode): ErrorCode {
   switch (errorCode) {
     case ErrorCode.None:

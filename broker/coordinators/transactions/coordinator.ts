@@ -1,47 +1,55 @@
+/**
+ * The transaction coordinator. transitions.ts decides, shard.ts stores each state in `__transaction_state` and has the
+ * markers written, and participant.ts is the partition leader's side. messages.ts has what passes between the two.
+ *
+ * No marker is sent before the decision to commit or abort is committed, and a decision is always carried out: a new
+ * coordinator finishes those that it finds in the log.
+ */
+import type { TopicPartition } from "../../../protocol/client/partitions.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
-import { Coordinator, type Dependencies } from "../runtime/coordinator.ts";
+import { Coordinator, type CoordinatorDependencies } from "../runtime/coordinator.ts";
+import type { Metadata } from "../../cluster/metadata.ts";
 import type { TopicIdPartition } from "../../metadata/commands.ts";
 import { TRANSACTIONS_TOPIC } from "../../metadata/topic_names.ts";
 import { askAdmission, askIfOwed } from "./messages.ts";
-import { type Decided, refusal, TransactionShard, type Transition } from "./shard.ts";
+import { type Decision, refusal, type TransactionDependencies, TransactionShard, type Transition } from "./shard.ts";
 import {
   addPartitions,
   end,
-  endAndMoveOn,
+  endAndBumpEpoch,
   initialize,
   isEnding,
   type Producer,
-  type TopicPartition,
   verifyPartition,
 } from "./transitions.ts";
 
-type Claim = Producer & { readonly transactionalId: string };
+type TransactionalProducer = Producer & { readonly transactionalId: string };
 
 /** Keeps a shard of transactional ids for each partition of `__transaction_state` that this broker leads. */
 export class TransactionCoordinator extends Coordinator<TransactionShard> {
-  readonly #metadata: Dependencies["metadata"];
+  readonly #metadata: Metadata;
 
-  constructor(services: Dependencies) {
-    const { config: { settings }, peers, metadata } = services;
-    super(services, {
+  constructor(dependencies: CoordinatorDependencies & TransactionDependencies) {
+    const { config: { settings }, peers, metadata } = dependencies;
+    super(dependencies, {
       topic: TRANSACTIONS_TOPIC,
       partitionCount: settings["transaction.state.log.num.partitions"],
       segmentBytes: settings["transaction.state.log.segment.bytes"],
-      openShard: (partition, services) => new TransactionShard(partition, services),
+      openShard: (partition, host) => new TransactionShard(partition, { ...dependencies, host }),
     });
     this.#metadata = metadata;
 
     peers.handle(askAdmission, async (admission) => {
-      const partition = this.#named(admission);
-      const transition: Transition = (state, given) =>
+      const partition = this.#topicPartitionOf(admission);
+      const transition: Transition = (state, context) =>
         admission.joins
-          ? addPartitions(state, admission, [partition], given)
+          ? addPartitions(state, admission, [partition], context)
           : verifyPartition(state, admission, partition);
-      const decided = await this.#decide(admission.transactionalId, transition, { checksStamp: true });
-      return decided.state ? decided.stamp : refuse(decided.errorCode);
+      const decision = await this.#decide(admission.transactionalId, transition, { checksStamp: true });
+      return decision.state ? decision.stamp : refuse(decision.errorCode);
     });
     peers.handle(askIfOwed, async (question) => {
-      const partition = this.#named(question);
+      const partition = this.#topicPartitionOf(question);
       const isOwed = await this.withShard(
         question.shard,
         (shard) => shard.owes(question.producerId, partition),
@@ -51,33 +59,45 @@ export class TransactionCoordinator extends Coordinator<TransactionShard> {
     });
   }
 
-  async initialize(transactionalId: string, holder: Producer | undefined, timeoutMs: number): Promise<Decided> {
-    const attempt = () => this.#decide(transactionalId, (state, given) => initialize(state, holder, timeoutMs, given));
-    const hasOnlyAborted = ({ state }: Decided) => state && isEnding(state);
+  async initialize(transactionalId: string, holder: Producer | undefined, timeoutMs: number): Promise<Decision> {
+    const attempt = () =>
+      this.#decide(transactionalId, (state, context) => initialize(state, holder, timeoutMs, context));
+    const hasOnlyAborted = ({ state }: Decision) => state && isEnding(state);
     // Trying again here spares the client its back-off.
-    let decided = await attempt();
-    if (hasOnlyAborted(decided)) decided = await attempt();
-    return hasOnlyAborted(decided) ? refusal(ErrorCode.ConcurrentTransactions) : decided;
+    let decision = await attempt();
+    if (hasOnlyAborted(decision)) decision = await attempt();
+    return hasOnlyAborted(decision) ? refusal(ErrorCode.ConcurrentTransactions) : decision;
   }
 
-  async add(claim: Claim, partitions: readonly TopicPartition[]): Promise<Decided> {
-    return await this.#decide(claim.transactionalId, (state, given) => addPartitions(state, claim, partitions, given));
+  async add(producer: TransactionalProducer, partitions: readonly TopicPartition[]): Promise<Decision> {
+    return await this.#decide(
+      producer.transactionalId,
+      (state, context) => addPartitions(state, producer, partitions, context),
+    );
   }
 
-  async end(claim: Claim, { isCommit, movesOn }: { isCommit: boolean; movesOn: boolean }): Promise<Decided> {
-    const transition = movesOn ? endAndMoveOn : end;
-    return await this.#decide(claim.transactionalId, (state, given) => transition(state, claim, isCommit, given));
+  async end(
+    producer: TransactionalProducer,
+    { isCommit, bumpsEpoch }: { isCommit: boolean; bumpsEpoch: boolean },
+  ): Promise<Decision> {
+    const transition = bumpsEpoch ? endAndBumpEpoch : end;
+    return await this.#decide(
+      producer.transactionalId,
+      (state, context) => transition(state, producer, isCommit, context),
+    );
   }
 
-  #decide(...[id, ...rest]: Parameters<TransactionShard["decide"]>): Decided | Promise<Decided> {
+  #decide(...[id, ...rest]: Parameters<TransactionShard["decide"]>): Decision | Promise<Decision> {
     if (id === "") return refusal(ErrorCode.InvalidRequest);
     return this.withShard(id, (shard) => shard.decide(id, ...rest), refusal);
   }
 
-  /** Markers go by this node's image, so a partition that it does not show yet must wait. */
-  #named({ topicId, index }: TopicIdPartition): TopicPartition {
+  /** Markers are routed by this node's metadata, so a partition that is not in it yet is refused with a retriable code. */
+  #topicPartitionOf({ topicId, index }: TopicIdPartition): TopicPartition {
     const topic = this.#metadata.image.topicsById.get(topicId);
-    return topic?.partitions[index] ? { topic: topic.name, index } : refuse(ErrorCode.CoordinatorLoadInProgress);
+    return topic?.partitions[index]
+      ? { topic: topic.name, partition: index }
+      : refuse(ErrorCode.CoordinatorLoadInProgress);
   }
 }
 

@@ -5,13 +5,14 @@ import { TopicIdPartition } from "../../metadata/commands.ts";
 
 const Producer = is.object({ producerId: is.integer, producerEpoch: is.integer });
 
-/** When a coordinator said something: its leader epoch, and the offset of the record that it went by. */
+/** Orders a coordinator's messages: its leader epoch, and the offset of the record that a message is based on. */
 export const Stamp = is.object({
   coordinatorEpoch: is.integer,
   offset: is.integer,
 });
 export type Stamp = is.Infer<typeof Stamp>;
 
+/** What a leader asks the coordinator before a write opens a transaction in its partition. */
 export const Admission = is.object({
   ...Producer.fields,
   transactionalId: is.string,
@@ -20,22 +21,22 @@ export const Admission = is.object({
 });
 export type Admission = is.Infer<typeof Admission>;
 
-export const MarkerOrder = is.object({
+export const MarkerRequest = is.object({
   ...TopicIdPartition.fields,
   ...Producer.fields,
   ...Stamp.fields,
   isCommit: is.boolean,
-  /** Only a leader that has been there since remembers the stamps that would show this order to be late. */
+  /** Stamps are kept in memory, so only the leader of this epoch can tell whether the request has been overtaken. */
   leaderEpoch: is.integer,
 });
-export type MarkerOrder = is.Infer<typeof MarkerOrder>;
+export type MarkerRequest = is.Infer<typeof MarkerRequest>;
 
 export const askAdmission = method(
   "askAdmission",
   is.object({ ...Admission.fields, ...TopicIdPartition.fields }),
   Stamp,
 );
-export const writeMarker = method("writeMarker", MarkerOrder, is.nothing);
+export const writeMarker = method("writeMarker", MarkerRequest, is.nothing);
 /** Whether one partition of `__transaction_state` has a transaction of this producer that is yet to mark that partition. */
 export const askIfOwed = method(
   "askIfOwed",

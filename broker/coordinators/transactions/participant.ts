@@ -1,21 +1,27 @@
 /**
- * A partition leader's part in transactions. A write may open one only with the coordinator's word that a marker will
+ * A partition leader's part in transactions. A write may open one only once the coordinator has confirmed that a marker will
  * follow, and a marker may close only the one that it was meant for. Either message can be overtaken on its way, so each
- * carries a stamp, and one that is older than another for the same producer is void.
+ * carries a stamp, and one that is older than another for the same producer is ignored.
  */
 import { ErrorCode, errorFields, ignoreRefusal, KafkaError } from "../../../protocol/errors.ts";
 import { encodeMarker, type Marker } from "../../../protocol/marker.ts";
 import { callNode } from "../../cluster/call_node.ts";
 import { OFFSETS_TOPIC } from "../../metadata/topic_names.ts";
 import { notLeader, type Partition } from "../../partitions/partition.ts";
-import type { Services } from "../../services.ts";
-import { type Admission, askAdmission, type MarkerOrder, type Stamp, writeMarker } from "./messages.ts";
+import type { Replicas } from "../../partitions/replicas.ts";
+import type { ShardDependencies, ShardLog } from "../runtime/shard_log.ts";
+import { type Admission, askAdmission, type MarkerRequest, type Stamp, writeMarker } from "./messages.ts";
 import type { Producer } from "./transitions.ts";
 
 const MARKER_TIMEOUT_MS = 5000;
 const SPARE_STAMPS = 1000;
 
-type Dependencies = Pick<Services, "host" | "nodeId" | "metadata" | "peers" | "replicas" | "groups" | "transactions">;
+interface Dependencies extends ShardDependencies {
+  readonly replicas: Replicas;
+  /** The group coordinator, through which markers for `__consumer_offsets` are written. */
+  readonly groups: { serving(): { log: Pick<ShardLog<unknown>, "partition" | "appendMarker" | "committed"> }[] };
+  readonly transactions: { nodeOf(transactionalId: string): number };
+}
 
 /** Whether the producer may add to the partition without asking. */
 export function isInTransaction({ log }: Partition, { producerId, producerEpoch }: Producer): boolean {
@@ -26,8 +32,8 @@ export class Participant {
   /** The latest stamp by producer id. */
   readonly #stamps = new WeakMap<Partition, Map<number, Stamp>>();
 
-  constructor(private readonly services: Dependencies) {
-    services.peers.handle(writeMarker, (order) => this.#obey(order));
+  constructor(private readonly dependencies: Dependencies) {
+    dependencies.peers.handle(writeMarker, (request) => this.#handleMarkerRequest(request));
   }
 
   /** Calls `write` at a moment when the producer may. Throws CoordinatorNotAvailable for all that a retry may mend. */
@@ -38,15 +44,15 @@ export class Participant {
   ): Promise<Result> {
     if (isInTransaction(partition, admission)) return await write();
     const { id: { topicId, index }, leaderEpoch } = partition;
-    const coordinator = this.services.transactions.nodeOf(admission.transactionalId);
-    const stamp = await callNode(this.services, coordinator, askAdmission, { ...admission, topicId, index })
+    const coordinator = this.dependencies.transactions.nodeOf(admission.transactionalId);
+    const stamp = await callNode(this.dependencies, coordinator, askAdmission, { ...admission, topicId, index })
       .catch((error) => Promise.reject(forProducer(errorFields(error), partition)));
     if (partition.leaderEpoch !== leaderEpoch) throw notLeader(partition.name);
     const { producers, transactions } = partition.log;
     const hasOrphan = transactions.open.has(admission.producerId) &&
       (producers.get(admission.producerId)?.epoch ?? 0) < admission.producerEpoch;
-    const isLatest = this.#advance(partition, admission.producerId, stamp);
-    // The coordinator has moved on from it without a marker, and the next would commit it too.
+    const isLatest = this.#advanceStamp(partition, admission.producerId, stamp);
+    // The coordinator has forgotten the older epoch's transaction, and the next marker would commit that one too.
     if (isLatest && hasOrphan) await this.abortOrphan(partition, admission.producerId).catch(ignoreRefusal);
     if (!isLatest || hasOrphan) {
       throw new KafkaError(ErrorCode.CoordinatorNotAvailable, "The transaction changed while this write was checked");
@@ -60,15 +66,15 @@ export class Participant {
     const firstOffset = transactions.open.get(producerId);
     const { epoch: producerEpoch = 0, lastMarker } = producers.get(producerId) ?? {};
     const coordinatorEpoch = lastMarker?.coordinatorEpoch ?? 0;
-    await this.#mark(partition, { producerId, producerEpoch, isCommit: false, coordinatorEpoch });
-    this.services.host.logger.warn(
+    await this.#appendMarker(partition, { producerId, producerEpoch, isCommit: false, coordinatorEpoch });
+    this.dependencies.host.logger.warn(
       `Aborted the transaction at offset ${firstOffset} of ${partition.name}: no coordinator knows of it`,
     );
   }
 
   /** Appends before it returns, and resolves once the marker is committed. */
-  async #mark(partition: Partition, marker: Marker): Promise<void> {
-    const { groups, host: { clock } } = this.services;
+  async #appendMarker(partition: Partition, marker: Marker): Promise<void> {
+    const { groups, host: { clock } } = this.dependencies;
     let errorCode: ErrorCode;
     if (partition.id.topicName === OFFSETS_TOPIC) {
       // Its offsets become visible by way of the group coordinator, which must see the marker in its place.
@@ -78,15 +84,17 @@ export class Participant {
     if (errorCode) throw new KafkaError(errorCode, `The marker was not committed to ${partition.name}`);
   }
 
-  async #obey(order: MarkerOrder): Promise<void> {
-    const partition = this.services.replicas.leader({ id: order.topicId }, order.index, order.leaderEpoch);
-    const isOutdated = order.producerEpoch < (partition.log.producers.get(order.producerId)?.epoch ?? 0);
-    // What has overtaken it came after its transaction was ended here, or from the coordinator that will end it.
-    if (!isOutdated && this.#advance(partition, order.producerId, order)) await this.#mark(partition, order);
+  async #handleMarkerRequest(request: MarkerRequest): Promise<void> {
+    const partition = this.dependencies.replicas.leader({ id: request.topicId }, request.index, request.leaderEpoch);
+    const isOutdated = request.producerEpoch < (partition.log.producers.get(request.producerId)?.epoch ?? 0);
+    // An overtaken request is safe to ignore: its transaction has ended here already, or a newer coordinator will end it.
+    if (!isOutdated && this.#advanceStamp(partition, request.producerId, request)) {
+      await this.#appendMarker(partition, request);
+    }
   }
 
   /** Makes the stamp the producer's latest, or returns false if it has been overtaken. */
-  #advance(partition: Partition, producerId: number, { coordinatorEpoch, offset }: Stamp): boolean {
+  #advanceStamp(partition: Partition, producerId: number, { coordinatorEpoch, offset }: Stamp): boolean {
     const { producers } = partition.log;
     const stamps = this.#stamps.get(partition) ?? new Map<number, Stamp>();
     const latest = stamps.get(producerId);

@@ -3,33 +3,31 @@
  * against all that has been appended and answered once that is committed; only a committed decision is carried out.
  */
 import { Alarm, sleep } from "../../../host/async.ts";
-import { ErrorCode, ignoreRefusal, quote } from "../../../protocol/errors.ts";
+import { Backoff, retry } from "../../../host/retry.ts";
+import type { TopicPartition } from "../../../protocol/client/partitions.ts";
+import { ErrorCode, ignoreRefusal, KafkaError, quote } from "../../../protocol/errors.ts";
 import { callNode } from "../../cluster/call_node.ts";
-import type { Dependencies } from "../runtime/coordinator.ts";
-import { type Change, ShardLog } from "../runtime/shard_log.ts";
+import type { BrokerConfig } from "../../config/mod.ts";
+import { type Change, type ShardDependencies, ShardLog } from "../runtime/shard_log.ts";
 import { newProducerId } from "../../metadata/producer_ids.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type Stamp, writeMarker } from "./messages.ts";
 import { decodeRecord, encodeRecord, Status, type Transaction, type TransactionRecord } from "./records.ts";
-import {
-  type Circumstances,
-  complete,
-  isEnding,
-  type Outcome,
-  partitionsOf,
-  timeOut,
-  type TopicPartition,
-} from "./transitions.ts";
+import { complete, isEnding, type Outcome, partitionsOf, timeOut, type TransitionContext } from "./transitions.ts";
 
 const MAX_IDS_PER_SHARD = 50_000;
-/** A request that finds the last transaction still ending waits this long, where its client would only have to ask again. */
+/** A request that finds the last transaction still ending waits up to this long, which spares its client a retry. */
 const ENDING_WAIT_MS = 2000;
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 500;
 
+export interface TransactionDependencies extends ShardDependencies {
+  readonly config: BrokerConfig;
+}
+
 interface Entry {
   readonly state: Transaction;
-  /** Of its record. */
+  /** The offset of its record. */
   readonly offset: number;
   /** When the open transaction times out, or else the id expires. */
   dueMs: number;
@@ -37,15 +35,15 @@ interface Entry {
   ending?: AbortController;
 }
 
-export type Decided = { readonly errorCode: ErrorCode.None; readonly state: Transaction; readonly stamp: Stamp } | {
+export type Decision = { readonly errorCode: ErrorCode.None; readonly state: Transaction; readonly stamp: Stamp } | {
   readonly errorCode: Exclude<ErrorCode, ErrorCode.None>;
   readonly state?: undefined;
 };
 
-export type Transition = (state: Transaction | undefined, circumstances: Circumstances) => Outcome;
+export type Transition = (state: Transaction | undefined, context: TransitionContext) => Outcome;
 
-export function refusal(errorCode: ErrorCode): Decided {
-  return { errorCode } as Decided;
+export function refusal(errorCode: ErrorCode): Decision {
+  return { errorCode } as Decision;
 }
 
 export class TransactionShard {
@@ -55,13 +53,13 @@ export class TransactionShard {
 
   constructor(
     partition: Partition,
-    private readonly services: Dependencies,
+    private readonly dependencies: TransactionDependencies,
   ) {
-    this.log = new ShardLog(partition, services, { encodeRecord, decodeRecord }, {
+    this.log = new ShardLog(partition, dependencies, { encodeRecord, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
-      onCommitted: (change) => "record" in change && this.#carryOut(change.record.transactionalId, change.offset),
+      onCommitted: (change) => "record" in change && this.#carryOut(change.record.key, change.offset),
     });
-    this.#alarm = new Alarm(services.host.clock, () => this.#sweep());
+    this.#alarm = new Alarm(dependencies.host.clock, () => this.#sweep());
   }
 
   get isLeading(): boolean {
@@ -76,7 +74,7 @@ export class TransactionShard {
     if (!this.isLeading) return;
     for (const [id, { state, offset }] of [...this.#entries]) {
       const mayCommit = state.status === Status.Ongoing || state.status === Status.PrepareCommit;
-      if (mayCommit && offset < this.log.lossOffset) await this.#abortOutdated(id, state);
+      if (mayCommit && offset < this.log.lossOffset) await this.#abortAfterLoss(id, state);
       else this.#carryOut(id, offset);
     }
   }
@@ -99,8 +97,8 @@ export class TransactionShard {
    * Applies a transition, and resolves once its outcome is committed. An answer that takes no write could come from a
    * coordinator that has been replaced, so it is confirmed, unless the asker `checksStamp` itself.
    */
-  async decide(id: string, transition: Transition, { checksStamp = false } = {}): Promise<Decided> {
-    const { clock, random } = this.services.host;
+  async decide(id: string, transition: Transition, { checksStamp = false } = {}): Promise<Decision> {
+    const { clock, random } = this.dependencies.host;
     const attempt = (): Outcome =>
       transition(this.get(id), { timestamp: clock.wallMs(), newProducerId: () => newProducerId(random) });
     let outcome = attempt();
@@ -119,15 +117,16 @@ export class TransactionShard {
   }
 
   /** Whether a producer's transaction is yet to write its marker to a partition. */
-  async owes(producerId: number, { topic, index }: TopicPartition): Promise<boolean | ErrorCode> {
+  async owes(producerId: number, { topic, partition }: TopicPartition): Promise<boolean | ErrorCode> {
     const isOwed = this.#entries.values().some(({ state }) =>
-      state.producerId === producerId && partitionsOf(state).some((it) => it.topic === topic && it.index === index)
+      state.producerId === producerId &&
+      partitionsOf(state).some((it) => it.topic === topic && it.partition === partition)
     );
     return await this.log.confirmed() || isOwed;
   }
 
   #write(transactionalId: string, value: Transaction | null): ErrorCode {
-    const { logger } = this.services.host;
+    const { logger } = this.dependencies.host;
     if (this.#entries.size >= MAX_IDS_PER_SHARD && !this.#entries.has(transactionalId)) {
       logger.warn(
         `Cannot add transactional id ${quote(transactionalId)}: ${this.log.partition.name} has ${MAX_IDS_PER_SHARD}; ` +
@@ -135,27 +134,30 @@ export class TransactionShard {
       );
       return ErrorCode.PolicyViolation;
     }
-    return this.log.append([{ transactionalId, value }]);
+    return this.log.append([{ kind: "transaction", key: transactionalId, value }]);
   }
 
   #apply(change: Change<TransactionRecord>): void {
     if (!("record" in change)) return;
-    const { record: { transactionalId: id, value: state }, offset } = change;
+    const { record: { key: id, value: state }, offset } = change;
     const before = this.#entries.get(id);
     before?.ending?.abort();
     if (!state) return void this.#entries.delete(id);
-    const { host: { clock }, config: { settings } } = this.services;
+    const { host: { clock }, config: { settings } } = this.dependencies;
     const isOpen = state.status === Status.Ongoing;
     const lifetimeMs = isOpen ? state.timeoutMs : settings["transactional.id.expiration.ms"];
     const dueMs = isOpen && before?.state.status === Status.Ongoing ? before.dueMs : clock.monotonicMs() + lifetimeMs;
     this.#entries.set(id, { state, offset, dueMs, ending: isEnding(state) ? new AbortController() : undefined });
   }
 
-  /** Its abort may be among the lost changes, or the start of its producer's next, which a late commit would end. */
-  async #abortOutdated(id: string, state: Transaction): Promise<void> {
-    const { clock, logger } = this.services.host;
+  /**
+   * For a transaction whose record is followed by lost ones. Those may hold its abort, or the start of the producer's next
+   * transaction, which a late commit marker would end. So it is not safe to commit.
+   */
+  async #abortAfterLoss(id: string, state: Transaction): Promise<void> {
+    const { clock, logger } = this.dependencies.host;
     logger.warn(`Aborting the transaction of ${quote(id)}: ${this.log.partition.name} has lost what became of it`);
-    await this.#persist(() => !this.#write(id, timeOut(state, clock.wallMs())));
+    await this.#retry(() => this.#writeOrThrow(id, timeOut(state, clock.wallMs())));
   }
 
   /** Follows the commit of a record, unless a later one has replaced it. */
@@ -163,35 +165,51 @@ export class TransactionShard {
     const entry = this.#entries.get(id);
     if (entry?.offset !== offset) return;
     if (isEnding(entry.state)) this.#finish(id, entry);
-    else this.#alarm.ringWithin(Math.max(0, entry.dueMs - this.services.host.clock.monotonicMs()));
+    else this.#alarm.ringWithin(Math.max(0, entry.dueMs - this.dependencies.host.clock.monotonicMs()));
   }
 
   async #finish(id: string, entry: Entry): Promise<void> {
     const { state } = entry;
-    await Promise.all(partitionsOf(state).map((partition) => this.#persist(() => this.#mark(partition, entry))));
-    await this.#persist(() => !this.#write(id, complete(state, this.services.host.clock.wallMs())));
+    await Promise.all(partitionsOf(state).map((partition) => this.#retry(() => this.#sendMarker(partition, entry))));
+    await this.#retry(() => this.#writeOrThrow(id, complete(state, this.dependencies.host.clock.wallMs())));
   }
 
-  async #mark({ topic: name, index }: TopicPartition, { state, offset }: Entry): Promise<boolean> {
-    const topic = this.services.metadata.image.topics.get(name);
-    if (!topic?.partitions[index]) return true; // It has been deleted.
+  async #sendMarker({ topic: name, partition: index }: TopicPartition, { state, offset }: Entry): Promise<void> {
+    const topic = this.dependencies.metadata.image.topics.get(name);
+    if (!topic?.partitions[index]) return; // It has been deleted.
     const { leader, leaderEpoch } = topic.partitions[index];
     const { producerId, producerEpoch } = state;
     const marker = { producerId, producerEpoch, isCommit: state.status === Status.PrepareCommit };
-    const order = { topicId: topic.id, index, leaderEpoch, ...marker, coordinatorEpoch: this.log.leaderEpoch, offset };
-    return await callNode(this.services, leader, writeMarker, order).then(() => true, ignoreRefusal) ?? false;
+    const stamp = { coordinatorEpoch: this.log.leaderEpoch, offset };
+    await callNode(this.dependencies, leader, writeMarker, {
+      topicId: topic.id,
+      index,
+      leaderEpoch,
+      ...marker,
+      ...stamp,
+    });
   }
 
-  /** Tries until it succeeds, or the work has passed to another coordinator. */
-  async #persist(attempt: () => boolean | Promise<boolean>): Promise<void> {
-    for (let ms = FIRST_RETRY_MS; this.isLeading && !await attempt(); ms = Math.min(2 * ms, MAX_RETRY_MS)) {
-      await sleep(this.services.host.clock, ms, this.log.closed);
-    }
+  #writeOrThrow(id: string, state: Transaction): void {
+    const errorCode = this.#write(id, state);
+    if (errorCode) throw new KafkaError(errorCode, `Cannot write to ${this.log.partition.name}`);
   }
 
-  /** One alarm serves all. Most transactions have ended by their deadline, so it mostly finds nothing to do. */
+  /** A decision must be carried out, so every refusal is retried until the work has passed to another coordinator. */
+  async #retry(attempt: () => void | Promise<void>): Promise<void> {
+    const policy = {
+      backoff: new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS),
+      signal: this.log.closed,
+      isRetriable: (error: unknown) => error instanceof KafkaError,
+    };
+    await retry(this.dependencies.host.clock, policy, async () => {
+      if (this.isLeading) await attempt();
+    }).catch(ignoreRefusal);
+  }
+
+  /** One alarm serves all ids. Most transactions have ended by their deadline, so it mostly finds nothing to do. */
   #sweep(): void {
-    const { clock, logger } = this.services.host;
+    const { clock, logger } = this.dependencies.host;
     const nowMs = clock.monotonicMs();
     let nextMs = Infinity;
     for (const [id, { state, dueMs }] of this.#entries) {

@@ -4,6 +4,7 @@
  *
  *     Empty ──add──▶ Ongoing ──end──▶ PrepareCommit or PrepareAbort ──markers written──▶ Complete… ──add──▶ Ongoing
  */
+import type { TopicPartition } from "../../../protocol/client/partitions.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Status, type Transaction } from "./records.ts";
 
@@ -16,14 +17,9 @@ export interface Producer {
   readonly producerEpoch: number;
 }
 
-export interface TopicPartition {
-  readonly topic: string;
-  readonly index: number;
-}
-
 export type Outcome = Transaction | ErrorCode;
 
-export interface Circumstances {
+export interface TransitionContext {
   readonly timestamp: number;
   readonly newProducerId: () => number;
 }
@@ -36,33 +32,36 @@ export function isEnding({ status }: Transaction): boolean {
   return status === Status.PrepareCommit || status === Status.PrepareAbort;
 }
 
-/** Who the producer is to be from now on. */
+/** The id and epoch that the producer is to use from now on. */
 export function successorOf({ producerId, producerEpoch, nextProducerId }: Transaction): Producer {
   return nextProducerId === NONE ? { producerId, producerEpoch } : { producerId: nextProducerId, producerEpoch: 0 };
 }
 
 export function partitionsOf({ topics }: Transaction): TopicPartition[] {
-  return topics?.flatMap(({ topic, partitions }) => partitions.map((index) => ({ topic, index }))) ?? [];
+  return topics?.flatMap(({ topic, partitions }) => partitions.map((partition) => ({ topic, partition }))) ?? [];
 }
 
-function includes({ status, topics }: Transaction, { topic, index }: TopicPartition): boolean {
+function includes({ status, topics }: Transaction, { topic, partition }: TopicPartition): boolean {
   return status === Status.Ongoing &&
-    topics!.some((entry) => entry.topic === topic && entry.partitions.includes(index));
+    topics!.some((entry) => entry.topic === topic && entry.partitions.includes(partition));
 }
 
 /**
- * A new instance, which has no `holder`, fences all before it. A running one moves itself on after an error. An open
- * transaction is aborted first, and the request must then be made again.
+ * InitProducerId. A new instance of the producer has no `holder`, and fences all before it. A running one gives its id and
+ * epoch, to have the epoch bumped after an error. An open transaction
+ * is aborted first, and the request must then be made again.
  */
 export function initialize(
   state: Transaction | undefined,
   holder: Producer | undefined,
   timeoutMs: number,
-  { timestamp, newProducerId }: Circumstances,
+  { timestamp, newProducerId }: TransitionContext,
 ): Outcome {
   const lastProducerEpoch = holder?.producerEpoch ?? NONE;
   if (state && isEnding(state)) return ErrorCode.ConcurrentTransactions;
-  if (state && holder && !isCurrent(state, holder)) return wasMovedOn(state, holder) ? state : ErrorCode.ProducerFenced;
+  if (state && holder && !isCurrent(state, holder)) {
+    return wasEpochBumped(state, holder) ? state : ErrorCode.ProducerFenced;
+  }
   if (state?.status === Status.Ongoing) return abort(state, timestamp, lastProducerEpoch);
   const producer = state && !needsProducerId(state)
     ? { producerId: state.producerId, producerEpoch: state.producerEpoch + 1, previousProducerId: NONE }
@@ -83,7 +82,7 @@ export function addPartitions(
   state: Transaction | undefined,
   producer: Producer,
   added: readonly TopicPartition[],
-  { timestamp }: Circumstances,
+  { timestamp }: TransitionContext,
 ): Outcome {
   if (state && isEnding(state)) return ErrorCode.ConcurrentTransactions;
   if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
@@ -93,7 +92,10 @@ export function addPartitions(
     ...state,
     lastProducerEpoch: NONE,
     status: Status.Ongoing,
-    topics: Array.from(byTopic, ([topic, all]) => ({ topic, partitions: [...new Set(all.map(({ index }) => index))] })),
+    topics: Array.from(
+      byTopic,
+      ([topic, all]) => ({ topic, partitions: [...new Set(all.map(({ partition }) => partition))] }),
+    ),
     startedTimestamp: state.status === Status.Ongoing ? state.startedTimestamp : timestamp,
     updatedTimestamp: timestamp,
   };
@@ -109,26 +111,26 @@ export function verifyPartition(
   return includes(state, partition) ? state : ErrorCode.TransactionAbortable;
 }
 
-/** The old protocol, in which the producer keeps its epoch. */
+/** EndTxn before version 5, in which the producer keeps its epoch. */
 export function end(
   state: Transaction | undefined,
   producer: Producer,
   isCommit: boolean,
-  { timestamp }: Circumstances,
+  { timestamp }: TransitionContext,
 ): Outcome {
   if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
   if (state.status === Status.Ongoing) return prepare(state, isCommit, timestamp);
   return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
 }
 
-/** The new protocol: the producer gets a new epoch, so that nothing late from this transaction can reach the next. */
-export function endAndMoveOn(
+/** EndTxn from version 5 (KIP-890): the producer gets a new epoch, so that nothing late from this transaction can reach the next. */
+export function endAndBumpEpoch(
   state: Transaction | undefined,
   producer: Producer,
   isCommit: boolean,
-  { timestamp, newProducerId }: Circumstances,
+  { timestamp, newProducerId }: TransitionContext,
 ): Outcome {
-  if (state && wasMovedOn(state, producer)) return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
+  if (state && wasEpochBumped(state, producer)) return isDecidedAs(state, isCommit) ? state : ErrorCode.InvalidTxnState;
   if (!state || !isCurrent(state, producer)) return refusalOf(state, producer);
   if (isEnding(state)) return ErrorCode.ConcurrentTransactions;
   // An abort goes ahead all the same, because the write that would have begun the transaction may still be on its way.
@@ -142,12 +144,12 @@ export function endAndMoveOn(
   };
 }
 
-/** The producer may carry on once it has aborted too, or asked for its new epoch. */
+/** Aborts without fencing for good: the producer may carry on once it has aborted too, or asked for its new epoch. */
 export function timeOut(state: Transaction, timestamp: number): Transaction {
   return abort(state, timestamp, state.producerEpoch);
 }
 
-/** Every partition has its marker. */
+/** Call once every partition has its marker. */
 export function complete(state: Transaction, timestamp: number): Transaction {
   return {
     ...state,
@@ -182,8 +184,8 @@ function isCurrent(state: Transaction, { producerId, producerEpoch }: Producer):
   return producerId === state.producerId && producerEpoch === state.producerEpoch && producerEpoch < FENCE_EPOCH;
 }
 
-/** Whether the producer is one step behind, by its own request or a timeout, and no other instance has come since. */
-function wasMovedOn(state: Transaction, { producerId, producerEpoch }: Producer): boolean {
+/** Whether the producer is one epoch behind, by its own request or a timeout, and no other instance has come since. */
+function wasEpochBumped(state: Transaction, { producerId, producerEpoch }: Producer): boolean {
   const lastId = state.previousProducerId === NONE ? state.producerId : state.previousProducerId;
   return producerId === lastId && producerEpoch === state.lastProducerEpoch && producerEpoch !== NONE;
 }

@@ -8,7 +8,7 @@ export const addOffsetsToTxn = handler(addOffsetsToTxnApi, {
   whole: ({ transactionalId, groupId }) => [["Write", "transactionalId", transactionalId], ["Read", "group", groupId]],
 }, async (request, { groups, transactions }, { version }) => {
   const { errorCode } = await groups.ensureTopic().then(
-    () => transactions.add(request, [{ topic: OFFSETS_TOPIC, index: groups.indexOf(request.groupId) }]),
+    () => transactions.add(request, [{ topic: OFFSETS_TOPIC, partition: groups.indexOf(request.groupId) }]),
     errorFields,
   );
   return { errorCode: fencingCode(errorCode, version, 2) };

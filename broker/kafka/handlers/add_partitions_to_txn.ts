@@ -9,22 +9,22 @@ export const addPartitionsToTxn = handler(
   { each: { transactionalId: "Write", topic: "Write" } },
   async (request, services, { version, permit }) => {
     const { v3AndBelowTopics: topics } = request;
-    const claim = {
+    const producer = {
       transactionalId: request.v3AndBelowTransactionalId,
       producerId: request.v3AndBelowProducerId,
       producerEpoch: request.v3AndBelowProducerEpoch,
     };
     const { image } = services.metadata;
     const faultOf = (topic: string, index: number) => {
-      const denial = permit.errorCode("transactionalId", claim.transactionalId) || permit.errorCode("topic", topic);
+      const denial = permit.errorCode("transactionalId", producer.transactionalId) || permit.errorCode("topic", topic);
       if (denial) return denial;
       if (isInternalTopic(topic)) return ErrorCode.TopicAuthorizationFailed;
       return image.topics.get(topic)?.partitions[index] ? ErrorCode.None : ErrorCode.UnknownTopicOrPartition;
     };
-    const added = topics.flatMap(({ name, partitions }) => partitions.map((index) => ({ topic: name, index })));
-    const outcome = added.length === 0 || added.some(({ topic, index }) => faultOf(topic, index))
+    const added = topics.flatMap(({ name, partitions }) => partitions.map((partition) => ({ topic: name, partition })));
+    const outcome = added.length === 0 || added.some(({ topic, partition }) => faultOf(topic, partition))
       ? ErrorCode.OperationNotAttempted
-      : fencingCode((await services.transactions.add(claim, added)).errorCode, version, 2);
+      : fencingCode((await services.transactions.add(producer, added)).errorCode, version, 2);
 
     return {
       resultsByTopicV3AndBelow: topics.map(({ name, partitions }) => ({

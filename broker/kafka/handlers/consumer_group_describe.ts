@@ -1,9 +1,9 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { consumerGroupDescribeApi } from "../../../protocol/messages/consumer_group_describe.ts";
-import { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_group.ts";
-import { byTopic, type Slot } from "../../coordinators/groups/consumer/slots.ts";
-import type { Shard } from "../../coordinators/groups/shard.ts";
+import type { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_group.ts";
+import { byTopic, type PartitionKey } from "../../coordinators/groups/consumer/partition_keys.ts";
+import type { GroupShard } from "../../coordinators/groups/shard.ts";
 import type { Image } from "../../metadata/image.ts";
 import { handler } from "../handler.ts";
 
@@ -14,11 +14,12 @@ const CONSUMER_MEMBER_TYPE = 1;
 export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
   each: { group: "Describe", topic: "Describe" },
 }, async (request, { groups, metadata }, { permit }) => {
-  async function describe(shard: Shard, groupId: string): Promise<Described> {
-    const group = shard.group(groupId);
-    if (!(group instanceof ConsumerGroup)) {
+  async function describe(shard: GroupShard, groupId: string): Promise<Described> {
+    const group = shard.managers.consumer.get(groupId);
+    if (!group) {
       // Admin clients go on to DescribeGroups.
-      const errorMessage = `Group ${quote(groupId)} ${group ? "uses the classic protocol" : "does not exist"}`;
+      const type = shard.group(groupId)?.type;
+      const errorMessage = `Group ${quote(groupId)} ${type ? `uses the ${type} protocol` : "does not exist"}`;
       return { groupId, errorCode: ErrorCode.GroupIdNotFound, errorMessage };
     }
     const description = descriptionOf(group, metadata.image);
@@ -50,26 +51,26 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
   return { groups: await Promise.all(described) };
 });
 
-function descriptionOf({ ledger, state, assignor }: ConsumerGroup, image: Image) {
-  const named = (slots: Iterable<Slot>) => ({
-    topicPartitions: byTopic(slots).flatMap((share) => {
+function descriptionOf({ metadata, state, assignor }: ConsumerGroup, image: Image) {
+  const named = (partitions: Iterable<PartitionKey>) => ({
+    topicPartitions: byTopic(partitions).flatMap((share) => {
       const topic = image.topicsById.get(share.topicId);
       return topic ? [{ ...share, topicName: topic.name }] : [];
     }),
   });
   return {
     groupState: state,
-    groupEpoch: ledger.epoch,
+    groupEpoch: metadata.epoch,
     // Without members, nothing is left to assign.
-    assignmentEpoch: ledger.members.size === 0 ? ledger.epoch : ledger.targetEpoch,
+    assignmentEpoch: metadata.members.size === 0 ? metadata.epoch : metadata.targetEpoch,
     assignorName: assignor,
-    members: Array.from(ledger.members, ([memberId, member]) => ({
+    members: Array.from(metadata.members, ([memberId, member]) => ({
       ...member,
       memberId,
       subscribedTopicRegex: member.subscribedTopicRegex ?? "",
-      memberEpoch: ledger.holdingOf(memberId).epoch,
-      assignment: named(ledger.holdingOf(memberId).assigned.keys()),
-      targetAssignment: named(ledger.targetOf(memberId)),
+      memberEpoch: metadata.currentAssignmentOf(memberId).epoch,
+      assignment: named(metadata.currentAssignmentOf(memberId).assigned.keys()),
+      targetAssignment: named(metadata.targetAssignmentOf(memberId)),
       memberType: CONSUMER_MEMBER_TYPE,
     })),
   };

@@ -2,7 +2,7 @@ import { errorFields } from "../../../protocol/errors.ts";
 import { consumerGroupHeartbeatApi } from "../../../protocol/messages/consumer_group_heartbeat.ts";
 import { formatUuid } from "../../../protocol/schema.ts";
 import { checkHeartbeat, type Heartbeat } from "../../coordinators/groups/consumer/heartbeat.ts";
-import { JOIN_EPOCH } from "../../coordinators/groups/consumer/holding.ts";
+import { JOIN_EPOCH } from "../../coordinators/groups/consumer/current_assignment.ts";
 import { compilePattern } from "../../base/patterns.ts";
 import { handler } from "../handler.ts";
 import { onGroup } from "../../security/needs.ts";
@@ -29,7 +29,7 @@ export const consumerGroupHeartbeat = handler(consumerGroupHeartbeatApi, {
     };
     return await groups.withShard(
       groupId,
-      (shard) => shard.consumerHeartbeat(heartbeat),
+      (shard) => shard.managers.consumer.heartbeat(heartbeat),
       (errorCode) => ({ errorCode }),
     );
   } catch (error) {

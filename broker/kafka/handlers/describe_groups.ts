@@ -1,8 +1,7 @@
 import type { ResponseInput } from "../../../protocol/api.ts";
 import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { describeGroupsApi } from "../../../protocol/messages/describe_groups.ts";
-import { ClassicGroup } from "../../coordinators/groups/classic_group.ts";
-import type { Shard } from "../../coordinators/groups/shard.ts";
+import type { GroupShard } from "../../coordinators/groups/shard.ts";
 import { handler } from "../handler.ts";
 
 type Described = ResponseInput<typeof describeGroupsApi>["groups"][number];
@@ -13,9 +12,9 @@ export const describeGroups = handler(
   describeGroupsApi,
   { each: { group: "Describe" } },
   async (request, { groups }, { version, permit }) => {
-    function describe(shard: Shard, groupId: string): Described {
+    function describe(shard: GroupShard, groupId: string): Described {
       const found = shard.group(groupId);
-      const group = found instanceof ClassicGroup ? found.describe() : undefined;
+      const group = shard.managers.classic.get(groupId)?.describe();
       if (!group && version >= 6) {
         const errorMessage = `Group ${quote(groupId)} ${found ? "is not a classic group" : "does not exist"}`;
         return { ...NOTHING, groupId, groupState: "Dead", errorCode: ErrorCode.GroupIdNotFound, errorMessage };

@@ -7,6 +7,9 @@ import { handler } from "../handler.ts";
 export const endTxn = handler(endTxnApi, {
   whole: ({ transactionalId }) => [["Write", "transactionalId", transactionalId]],
 }, async (request, { transactions }, { version }) => {
-  const { errorCode, state } = await transactions.end(request, { isCommit: request.committed, movesOn: version >= 5 });
+  const { errorCode, state } = await transactions.end(request, {
+    isCommit: request.committed,
+    bumpsEpoch: version >= 5,
+  });
   return { errorCode: fencingCode(errorCode, version, 2), ...state && successorOf(state) };
 });

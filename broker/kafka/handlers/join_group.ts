@@ -1,6 +1,6 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { joinGroupApi } from "../../../protocol/messages/join_group.ts";
-import { joinRefusal, type JoinRequest } from "../../coordinators/groups/events.ts";
+import { joinRefusal, type JoinRequest } from "../../coordinators/groups/classic/events.ts";
 import { handler } from "../handler.ts";
 import { onGroup } from "../../security/needs.ts";
 
@@ -24,6 +24,6 @@ export const joinGroup = handler(
       canRetryWithId: version >= 4,
       canSkipAssignment: version >= 9,
     };
-    return groups.withShard(groupId, (shard) => shard.join(join, session.ended), refuse);
+    return groups.withShard(groupId, (shard) => shard.managers.classic.join(join, session.ended), refuse);
   },
 );

@@ -1,6 +1,5 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetFetchApi } from "../../../protocol/messages/offset_fetch.ts";
-import { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_group.ts";
 import type { Offsets } from "../../coordinators/groups/offsets.ts";
 import type { CommittedOffset, OffsetKey } from "../../coordinators/groups/records.ts";
 import type { Services } from "../../services.ts";
@@ -66,8 +65,7 @@ function fetchGroup(
   if (denial) return refuse(denial);
   return groups.withShard(groupId, async (shard) => {
     const { offsets } = shard;
-    const group = shard.group(groupId);
-    const objection = group instanceof ConsumerGroup ? group.admitFetch(memberId, memberEpoch) : ErrorCode.None;
+    const objection = shard.group(groupId)?.validateOffsetFetch(memberId, memberEpoch) ?? ErrorCode.None;
     const found = wanted
       ? wanted.map((topic) => readTopic(offsets, topic))
       : readAll(offsets, groupId, requireStable).filter(({ name }) => permit.covers("topic", name));
@@ -83,7 +81,7 @@ function read(offsets: Offsets, key: OffsetKey, requireStable: boolean) {
 }
 
 function readAll(offsets: Offsets, groupId: string, requireStable: boolean) {
-  const all = [...offsets.readAll(groupId), ...requireStable ? offsets.readUnborn(groupId) : []];
+  const all = [...offsets.readAll(groupId), ...requireStable ? offsets.readPendingOnly(groupId) : []];
   return [...Map.groupBy(all, ({ key }) => key.topic)].map(([name, entries]) => ({
     name,
     topicId: entries.at(0)?.value.topicId,

@@ -1,6 +1,6 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
-import { syncRefusal } from "../../coordinators/groups/events.ts";
+import { syncRefusal } from "../../coordinators/groups/classic/events.ts";
 import { handler } from "../handler.ts";
 import { onGroup } from "../../security/needs.ts";
 
@@ -11,7 +11,7 @@ export const syncGroup = handler(syncGroupApi, onGroup("Read"), (request, { grou
   if (request.groupId === "") return syncRefusal(ErrorCode.InvalidGroupId);
   return groups.withConfirmedShard(
     request.groupId,
-    (shard) => shard.sync(request, session.ended),
+    (shard) => shard.managers.classic.sync(request, session.ended),
     // Java takes a load in progress for fatal here. The generation being synced was lost with the old coordinator.
     (errorCode) =>
       syncRefusal(errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.RebalanceInProgress : errorCode),

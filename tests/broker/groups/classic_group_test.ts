@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MAX_PENDING_MEMBERS } from "../../../broker/coordinators/groups/roster.ts";
+import { MAX_PENDING_MEMBERS } from "../../../broker/coordinators/groups/classic/members.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { bytesOf, offer, REBALANCE_MS, SESSION_MS, Stage, textOf } from "./stage.ts";
 

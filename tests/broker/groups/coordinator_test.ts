@@ -128,7 +128,9 @@ class Cluster {
       protocolType: "consumer",
       ...timeouts,
     };
-    return this.#use((shard) => shard.join({ ...request, protocols: offer("range") }, new AbortController().signal));
+    return this.#use((shard) =>
+      shard.managers.classic.join({ ...request, protocols: offer("range") }, new AbortController().signal)
+    );
   }
 
   lastRecord() {

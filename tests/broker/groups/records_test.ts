@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { partitionOfKey } from "../../../broker/coordinators/runtime/coordinator.ts";
 import { decodeRecord, encodeRecord } from "../../../broker/coordinators/groups/records.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
-import { ZERO_UUID } from "../../../protocol/schema.ts";
 
 // The hex and the partition numbers in this file are what Apache Kafka 4.4's own classes give for the same values.
 const OFFSET_KEY = Uint8Array.fromHex("0001000762696c6c696e6700066f726465727300000002");
@@ -24,7 +23,6 @@ const offset = {
     leaderEpoch: 7,
     metadata: "note",
     commitTimestamp: 1_700_000_000_000,
-    expireTimestamp: -1,
     topicId: "AQIDBAUGBwgJCgsMDQ4PEA",
   },
 };
@@ -60,8 +58,8 @@ Deno.test("records and tombstones are Kafka's, byte for byte", () => {
   }
 });
 
-Deno.test("an older value reads with defaults for what it lacks", () => {
-  assert.deepEqual(decodeRecord(OFFSET_KEY, OFFSET_V1).value, { ...offset.value, leaderEpoch: -1, topicId: ZERO_UUID });
+Deno.test("a version that Rivulet never wrote is refused, not misread", () => {
+  assert.throws(() => decodeRecord(OFFSET_KEY, OFFSET_V1), /version 1 is unknown/);
 });
 
 Deno.test("an unknown type of key is passed over, but a known one must parse", () => {

@@ -1,6 +1,6 @@
 /** Drives one `ClassicGroup` by hand: time, the log's answers and every client are the test's to move. */
 import assert from "node:assert/strict";
-import { ClassicGroup } from "../../../broker/coordinators/groups/classic_group.ts";
+import { ClassicGroup } from "../../../broker/coordinators/groups/classic/classic_group.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 
 export const SESSION_MS = 10_000;
@@ -62,7 +62,7 @@ export class Stage {
   }
 
   commit(member) {
-    return this.group.admitCommit(claimOf(member), this.nowMs);
+    return this.group.validateOffsetCommit(claimOf(member), this.nowMs);
   }
 
   leave(...members) {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/coordinators/groups/shard.ts";
+import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/coordinators/groups/classic/manager.ts";
 import { readBody } from "../../../broker/http/body.ts";
 import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
 import { SlowLane } from "../../../broker/kafka/slow_lane.ts";

@@ -203,7 +203,7 @@ Deno.test("a transaction that its coordinator has forgotten is aborted, and one 
   const [forgotten, known] = [await sim.producer("forgotten"), await sim.producer("known")];
   await forgotten.write(["orphan"]);
   await known.write(["open"], 1);
-  shardOf(sim, "forgotten").log.append([{ transactionalId: "forgotten", value: null }]);
+  shardOf(sim, "forgotten").log.append([{ kind: "transaction", key: "forgotten", value: null }]);
   await shardOf(sim, "known").decide("known", (state) => ({ ...state, status: Status.Empty }));
   await shardOf(sim, "known").decide("known", (state) => ({ ...state, status: Status.Ongoing, timeoutMs: 900_000 }));
   await sim.client.produce("orders", ["plain"]);

@@ -1,26 +1,26 @@
-/** Decides which member should end up with each partition. Getting there safely is the job of `holding.ts`. */
-import type { TopicPartitions } from "./slots.ts";
+/** Decides which member should end up with each partition. Getting there safely is the job of `current_assignment.ts`. */
+import type { TopicPartitions } from "./partition_keys.ts";
 
-export interface Subscriber {
-  /** Orders the members. A static member's outlasts its restarts. */
+export interface MemberSubscription {
+  /** Orders the members. For a static member it is the instance id, which outlasts a restart. */
   readonly name: string;
   /** The partition count of each topic that it reads, by topic id. */
   readonly topics: ReadonlyMap<string, number>;
-  /** Its share of the last assignment. */
+  /** Its last target assignment. */
   readonly previous: readonly TopicPartitions[];
 }
 
-/** Gives a share for each subscriber, in their order. */
-type Assignor = (subscribers: readonly Subscriber[]) => TopicPartitions[][];
+/** Gives a target assignment for each member, in their order. */
+type Assignor = (subscriptions: readonly MemberSubscription[]) => TopicPartitions[][];
 
 export const ASSIGNORS = { uniform, range } satisfies Record<string, Assignor>;
 export type AssignorName = keyof typeof ASSIGNORS;
 
-class Share {
+class MemberAssignment {
   readonly partitions = new Map<string, number[]>();
   size = 0;
 
-  constructor(readonly subscriber: Subscriber) {}
+  constructor(readonly subscription: MemberSubscription) {}
 
   add(topicId: string, partition: number): void {
     const held = this.partitions.get(topicId);
@@ -30,9 +30,9 @@ class Share {
   }
 
   /** Hands over one partition, if it has any that `other` can read. */
-  giveTo(other: Share): boolean {
+  giveTo(other: MemberAssignment): boolean {
     for (const [topicId, held] of this.partitions) {
-      if (!other.subscriber.topics.has(topicId)) continue;
+      if (!other.subscription.topics.has(topicId)) continue;
       other.add(topicId, held.pop()!);
       if (held.length === 0) this.partitions.delete(topicId);
       this.size--;
@@ -46,44 +46,49 @@ class Share {
   }
 }
 
-/** Splits each topic into runs, so that topics with equal partition counts and readers can be joined. */
-function range(subscribers: readonly Subscriber[]): TopicPartitions[][] {
-  const shares = subscribers.map((subscriber) => new Share(subscriber));
-  const ordered = shares.toSorted((a, b) => a.subscriber.name < b.subscriber.name ? -1 : 1);
-  for (const { topicId, count, readers } of topicsOf(ordered)) {
+/** Splits each topic into runs, so that topics with equal partition counts and subscribers can be joined. */
+function range(subscriptions: readonly MemberSubscription[]): TopicPartitions[][] {
+  const assignments = subscriptions.map((subscription) => new MemberAssignment(subscription));
+  const ordered = assignments.toSorted((a, b) => a.subscription.name < b.subscription.name ? -1 : 1);
+  for (const { topicId, count, subscribers } of topicsOf(ordered)) {
     let next = 0;
-    for (const [at, share] of readers.entries()) {
-      const end = next + Math.ceil((count - next) / (readers.length - at));
-      while (next < end) share.add(topicId, next++);
+    for (const [at, assignment] of subscribers.entries()) {
+      const end = next + Math.ceil((count - next) / (subscribers.length - at));
+      while (next < end) assignment.add(topicId, next++);
     }
   }
-  return shares.map((share) => share.list());
+  return assignments.map((assignment) => assignment.list());
 }
 
 /** Leaves partitions where they are, until a member has two more than another that could take one of them. */
-function uniform(subscribers: readonly Subscriber[]): TopicPartitions[][] {
-  const shares = subscribers.map((subscriber) => new Share(subscriber));
-  const topics = topicsOf(shares).sort((a, b) => a.readers.length - b.readers.length);
+function uniform(subscriptions: readonly MemberSubscription[]): TopicPartitions[][] {
+  const assignments = subscriptions.map((subscription) => new MemberAssignment(subscription));
+  const topics = topicsOf(assignments).sort((a, b) => a.subscribers.length - b.subscribers.length);
   const unplaced = new Map(topics.map(({ topicId, count }) => [topicId, new Set(Array(count).keys())]));
-  for (const share of shares) {
-    for (const { topicId, partitions } of share.subscriber.previous) {
-      if (!share.subscriber.topics.has(topicId)) continue;
-      for (const partition of partitions) if (unplaced.get(topicId)!.delete(partition)) share.add(topicId, partition);
+  for (const assignment of assignments) {
+    for (const { topicId, partitions } of assignment.subscription.previous) {
+      if (!assignment.subscription.topics.has(topicId)) continue;
+      for (const partition of partitions) {
+        if (unplaced.get(topicId)!.delete(partition)) assignment.add(topicId, partition);
+      }
     }
   }
-  for (const { topicId, readers } of topics) {
+  for (const { topicId, subscribers } of topics) {
     for (const partition of unplaced.get(topicId)!) {
-      readers.reduce((least, share) => share.size < least.size ? share : least).add(topicId, partition);
+      subscribers.reduce((least, assignment) => assignment.size < least.size ? assignment : least).add(
+        topicId,
+        partition,
+      );
     }
   }
-  while (levelOut(shares));
-  return shares.map((share) => share.list());
+  while (balance(assignments));
+  return assignments.map((assignment) => assignment.list());
 }
 
-/** One pass, in which the largest share always gives first. Tells whether anything moved. */
-function levelOut(shares: readonly Share[]): boolean {
-  const bySize = (a: Share, b: Share) => a.size - b.size;
-  const [givers, takers] = [shares.toSorted(bySize), shares.toSorted(bySize)];
+/** One pass, in which the largest assignment always gives first. Tells whether anything moved. */
+function balance(assignments: readonly MemberAssignment[]): boolean {
+  const bySize = (a: MemberAssignment, b: MemberAssignment) => a.size - b.size;
+  const [givers, takers] = [assignments.toSorted(bySize), assignments.toSorted(bySize)];
   let hasMoved = false;
   while (givers.length > 0) {
     const giver = givers.at(-1)!;
@@ -98,12 +103,14 @@ function levelOut(shares: readonly Share[]): boolean {
   return hasMoved;
 }
 
-function topicsOf(shares: readonly Share[]): { topicId: string; count: number; readers: Share[] }[] {
-  const topics = new Map<string, { topicId: string; count: number; readers: Share[] }>();
-  for (const share of shares) {
-    for (const [topicId, count] of share.subscriber.topics) {
-      if (!topics.has(topicId)) topics.set(topicId, { topicId, count, readers: [] });
-      topics.get(topicId)!.readers.push(share);
+function topicsOf(
+  assignments: readonly MemberAssignment[],
+): { topicId: string; count: number; subscribers: MemberAssignment[] }[] {
+  const topics = new Map<string, { topicId: string; count: number; subscribers: MemberAssignment[] }>();
+  for (const assignment of assignments) {
+    for (const [topicId, count] of assignment.subscription.topics) {
+      if (!topics.has(topicId)) topics.set(topicId, { topicId, count, subscribers: [] });
+      topics.get(topicId)!.subscribers.push(assignment);
     }
   }
   return [...topics.values()];

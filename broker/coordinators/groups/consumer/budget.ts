@@ -2,13 +2,13 @@ import { ErrorCode, KafkaError, quote } from "../../../../protocol/errors.ts";
 import type { Member } from "./records.ts";
 
 export const MAX_BUDGET_BYTES = 32 * 1024 * 1024;
-/** For a partition's place in a target, and again for its place in a holding. */
-export const SLOT_BYTES = 96;
-/** Covers a member's ids and address, so that it weighs the same when it comes back with others. */
+/** For a partition in a target assignment, and as much again for it in a current assignment. */
+export const PARTITION_BYTES = 96;
+/** Covers a member's ids and address, so that its size is the same when it rejoins with new ones. */
 const MEMBER_BYTES = 1024;
 const NAME_BYTES = 32;
 
-export function weightOf(member: Member | undefined): number {
+export function bytesOf(member: Member | undefined): number {
   if (!member) return 0;
   const texts = [member.clientId, member.subscribedTopicRegex ?? "", ...member.subscribedTopicNames];
   return texts.reduce((sum, text) => sum + NAME_BYTES + text.length, MEMBER_BYTES);
@@ -16,7 +16,7 @@ export function weightOf(member: Member | undefined): number {
 
 /**
  * Roughly how much memory the consumer groups of one shard hold. Only what a member asks for can be refused: topics
- * that come or grow may overdraw it, and the members that are in carry on.
+ * that come or grow may exceed the budget, and existing members carry on.
  */
 export class Budget {
   #spentBytes = 0;

@@ -1,17 +1,22 @@
 /**
  * A group under the consumer protocol of KIP-848, as a state machine without I/O. A change of members or topics raises
- * the group's epoch, the next heartbeat makes targets for that epoch, and each member's own heartbeats take it there.
+ * the group's epoch, the next heartbeat computes the target assignment for that epoch, and each member is reconciled
+ * with it by its own heartbeats.
  *
- * Events are generators of `Steps`. All but the deadlines changes only by replaying what the log has taken, and the
- * group is sound after every step, so another coordinator can carry on from any of them.
+ * Events are generators of `Steps`. Apart from the deadlines, state changes only by replaying appended records, and the
+ * group is consistent after every step, so another coordinator can carry on from any of them.
  */
 import { ErrorCode, KafkaError, quote } from "../../../../protocol/errors.ts";
-import type { Claim } from "../events.ts";
-import type { OffsetEntry } from "../offset_table.ts";
-import { CONSUMER_PROTOCOL_TYPE } from "../protocols.ts";
-import type { Identity } from "../roster.ts";
+import type { TopicIdPartition } from "../../../metadata/commands.ts";
+import {
+  CONSUMER_PROTOCOL_TYPE,
+  type Group,
+  type MemberGeneration,
+  type MemberIdentity,
+  type MemberSummary,
+} from "../group.ts";
 import { type AssignorName, ASSIGNORS } from "./assignors.ts";
-import { type Budget, SLOT_BYTES, weightOf } from "./budget.ts";
+import { type Budget, bytesOf, PARTITION_BYTES } from "./budget.ts";
 import {
   describedMember,
   type Heartbeat,
@@ -20,35 +25,35 @@ import {
   isSameSubscription,
 } from "./heartbeat.ts";
 import {
-  AWAY_EPOCH,
-  awayHolding,
-  gainedIn,
-  type Holding,
-  isCredible,
+  assignmentAfterStaticLeave,
+  assignmentEpochOf,
+  type CurrentAssignment,
+  isEpochValid,
   JOIN_EPOCH,
   LEAVE_EPOCH,
-  Progress,
+  MemberState,
   reconcile,
-  type Report,
-  storeHolding,
-} from "./holding.ts";
-import type { Ledger } from "./ledger.ts";
+  type ReportedAssignment,
+  STATIC_LEAVE_EPOCH,
+  storeCurrentAssignment,
+} from "./current_assignment.ts";
+import type { ConsumerGroupMetadata } from "./group_metadata.ts";
 import type { ConsumerRecord, Member } from "./records.ts";
-import { byTopic, isSameSet, type Slot, slotAt, slotsOf } from "./slots.ts";
-import { type Catalogue, Subscriptions } from "./subscriptions.ts";
+import { byTopic, isSameSet, type PartitionKey, partitionKey, partitionKeysOf } from "./partition_keys.ts";
+import { Subscriptions, type TopicDescriber } from "./subscriptions.ts";
 
 /** How soon a member that waits for another's partitions asks again. */
 export const EAGER_INTERVAL_MS = 100;
-/** How soon an expulsion that the log refused is tried again. */
-const EXPULSION_RETRY_MS = 1000;
+/** How soon an eviction that the log refused is tried again. */
+const EVICTION_RETRY_MS = 1000;
 
 /** As in Kafka, a group has this epoch before its first member comes. */
 const UNJOINED_EPOCH = 1;
 
-/** The driver appends each list of records as one batch and resumes, or abandons the event if the log refuses. */
+/** The manager appends each list of records as one batch and resumes, or abandons the event if the log refuses. */
 export type Steps<Result = void> = Generator<readonly ConsumerRecord[], Result, void>;
 
-export interface ConsumerRules extends Catalogue {
+export interface ConsumerGroupConfig extends TopicDescriber {
   readonly maxSize: number;
   readonly budget: Budget;
   readonly sessionTimeoutMs: number;
@@ -59,38 +64,47 @@ export interface ConsumerRules extends Catalogue {
   report(groupId: string, message: string): void;
 }
 
-export class ConsumerGroup {
+export class ConsumerGroup implements Group {
+  readonly type = "consumer";
   readonly protocolType = CONSUMER_PROTOCOL_TYPE;
   readonly subscriptions: Subscriptions;
   /** By member id: when it must be heard from, and by when it must have given up what it is revoking. */
   readonly #deadlines = new Map<string, { sessionMs: number; revocationMs: number }>();
-  /** Zero without members, so nothing is owed when the group is deleted or changes protocol. */
+  /** Zero without members, so nothing need be refunded when the group is deleted or changes protocol. */
   #chargedBytes = 0;
 
-  /** Members that are in the `ledger` already start a fresh session. */
-  constructor(readonly id: string, readonly ledger: Ledger, private readonly rules: ConsumerRules, nowMs: number) {
-    this.subscriptions = new Subscriptions(ledger.members, rules);
-    for (const memberId of ledger.members.keys()) this.#restartDeadlines(memberId, nowMs);
+  /** Members that are in the `metadata` already start a fresh session. */
+  constructor(
+    readonly id: string,
+    readonly metadata: ConsumerGroupMetadata,
+    private readonly config: ConsumerGroupConfig,
+    nowMs: number,
+  ) {
+    this.subscriptions = new Subscriptions(metadata.members, config);
+    for (const memberId of metadata.members.keys()) this.#restartDeadlines(memberId, nowMs);
     this.#charge();
   }
 
   get state(): "Empty" | "Assigning" | "Reconciling" | "Stable" {
-    const { ledger } = this;
-    if (this.isVacant) return "Empty";
-    if (ledger.targetEpoch < ledger.epoch) return "Assigning";
-    const isThere = ({ epoch, progress }: Holding) => epoch === ledger.epoch && progress === Progress.Stable;
-    return ledger.members.keys().every((memberId) => isThere(ledger.holdingOf(memberId))) ? "Stable" : "Reconciling";
+    const { metadata } = this;
+    if (this.hasNoMembers) return "Empty";
+    if (metadata.targetEpoch < metadata.epoch) return "Assigning";
+    const isReconciled = ({ epoch, state }: CurrentAssignment) =>
+      epoch === metadata.epoch && state === MemberState.Stable;
+    return metadata.members.keys().every((memberId) => isReconciled(metadata.currentAssignmentOf(memberId)))
+      ? "Stable"
+      : "Reconciling";
   }
 
-  get isVacant(): boolean {
-    return this.ledger.members.size === 0;
+  get hasNoMembers(): boolean {
+    return this.metadata.members.size === 0;
   }
 
   /** The one that most members ask for. */
   get assignor(): AssignorName {
-    const votes = Map.groupBy(this.ledger.members.values(), (member) => member.serverAssignor);
+    const votes = Map.groupBy(this.metadata.members.values(), (member) => member.serverAssignor);
     const votesFor = (name: string) => votes.get(name)?.length ?? 0;
-    return this.rules.assignors.toSorted((a, b) => votesFor(b) - votesFor(a)).at(0) ?? "uniform";
+    return this.config.assignors.toSorted((a, b) => votesFor(b) - votesFor(a)).at(0) ?? "uniform";
   }
 
   get nextDeadlineMs(): number {
@@ -103,33 +117,33 @@ export class ConsumerGroup {
   /** Throws `KafkaError`. Neither that nor the response may reach the member before the steps are committed. */
   *heartbeat(heartbeat: Heartbeat, nowMs: number): Steps<HeartbeatResponse> {
     const { memberId, memberEpoch: epoch, topicPartitions } = heartbeat;
-    const incumbentId = this.#identify(heartbeat);
+    const existingId = this.#identify(heartbeat);
     if (epoch < JOIN_EPOCH) return yield* this.#leave(heartbeat, nowMs);
 
-    const report = { epoch, owned: topicPartitions ? slotsOf(topicPartitions) : undefined };
-    const before = this.ledger.holdingOf(memberId);
-    if (!isCredible(report, before)) {
+    const report = { epoch, owned: topicPartitions ? partitionKeysOf(topicPartitions) : undefined };
+    const before = this.metadata.currentAssignmentOf(memberId);
+    if (!isEpochValid(report, before)) {
       throw new KafkaError(
         ErrorCode.FencedMemberEpoch,
         `The member's epoch is ${before.epoch}, not ${epoch}; it must give up its partitions and rejoin`,
       );
     }
-    yield* this.#enrol(heartbeat, incumbentId);
-    if (this.#deadlines.has(memberId)) this.#deadlines.get(memberId)!.sessionMs = nowMs + this.rules.sessionTimeoutMs;
+    yield* this.#addMember(heartbeat, existingId);
+    if (this.#deadlines.has(memberId)) this.#deadlines.get(memberId)!.sessionMs = nowMs + this.config.sessionTimeoutMs;
     else this.#restartDeadlines(memberId, nowMs);
-    yield* this.#retarget();
+    yield* this.#updateTargetAssignment();
     yield* this.#reconcile(memberId, report, nowMs);
 
-    const after = this.ledger.holdingOf(memberId);
+    const after = this.metadata.currentAssignmentOf(memberId);
     // A client that may have missed a reply sends every field.
     const mayBeUnaware = !isSameSet(after.assigned, before.assigned) || epoch !== before.epoch ||
       heartbeat.rebalanceTimeoutMs !== -1;
-    const { heartbeatIntervalMs } = this.rules;
+    const { heartbeatIntervalMs } = this.config;
     return {
       errorCode: ErrorCode.None,
       memberId,
       memberEpoch: after.epoch,
-      heartbeatIntervalMs: after.progress === Progress.AwaitingRelease
+      heartbeatIntervalMs: after.state === MemberState.UnreleasedPartitions
         ? Math.min(EAGER_INTERVAL_MS, heartbeatIntervalMs)
         : heartbeatIntervalMs,
       assignment: mayBeUnaware ? { topicPartitions: byTopic(after.assigned.keys()) } : null,
@@ -137,11 +151,11 @@ export class ConsumerGroup {
   }
 
   /** For an admin client, which names a static member by its instance id alone. */
-  *dismiss({ memberId, groupInstanceId }: Identity): Steps<{ errorCode: ErrorCode }> {
-    const id = groupInstanceId === null ? memberId : this.ledger.idOfInstance(groupInstanceId);
-    if (id === undefined || !this.ledger.members.has(id)) return { errorCode: ErrorCode.UnknownMemberId };
+  *removeMember({ memberId, groupInstanceId }: MemberIdentity): Steps<{ errorCode: ErrorCode }> {
+    const id = groupInstanceId === null ? memberId : this.metadata.idOfInstance(groupInstanceId);
+    if (id === undefined || !this.metadata.members.has(id)) return { errorCode: ErrorCode.UnknownMemberId };
     if (memberId !== "" && memberId !== id) return { errorCode: ErrorCode.FencedInstanceId };
-    yield* this.#expel(id, "was removed");
+    yield* this.#evict(id, "was removed");
     return { errorCode: ErrorCode.None };
   }
 
@@ -154,184 +168,208 @@ export class ConsumerGroup {
         memberId,
         missed === "sessionMs" ? "sent no heartbeat in time" : "did not give up partitions in time",
       ]);
-      due[missed] = nowMs + EXPULSION_RETRY_MS;
+      due[missed] = nowMs + EVICTION_RETRY_MS;
     }
-    for (const [memberId, cause] of overdue) yield* this.#expel(memberId, cause);
+    for (const [memberId, cause] of overdue) yield* this.#evict(memberId, cause);
   }
 
   /**
    * A commit can cross a heartbeat that raises the member's epoch, and a transaction would abort over the refusal. So an
    * older epoch will do for partitions that the member has held ever since.
    */
-  admitCommit(claim: Claim, offsets: readonly OffsetEntry[], isTransactional: boolean): ErrorCode {
-    const { memberId, generationId: epoch } = claim;
+  validateOffsetCommit(
+    sender: MemberGeneration,
+    _nowMs: number,
+    isTransactional: boolean,
+    partitions: readonly TopicIdPartition[],
+  ): ErrorCode {
+    const { memberId, generationId: epoch } = sender;
     // A producer that is given only the group's id cannot name a member.
-    if (epoch < 0 && (this.isVacant || (isTransactional && !memberId))) return ErrorCode.None;
-    if (!this.ledger.members.has(memberId)) return ErrorCode.UnknownMemberId;
-    if (claim.predatesMemberEpochs) return ErrorCode.UnsupportedVersion;
-    const holding = this.ledger.holdingOf(memberId);
-    const isHeldSince = ({ key, value }: OffsetEntry) =>
-      (gainedIn(holding, slotAt(value.topicId, key.partition)) ?? Infinity) <= epoch;
-    const isValid = epoch === holding.epoch || (epoch < holding.epoch && offsets.every(isHeldSince));
+    if (epoch < 0 && (this.hasNoMembers || (isTransactional && !memberId))) return ErrorCode.None;
+    if (!this.metadata.members.has(memberId)) return ErrorCode.UnknownMemberId;
+    if (sender.predatesMemberEpochs) return ErrorCode.UnsupportedVersion;
+    const current = this.metadata.currentAssignmentOf(memberId);
+    const isHeldSince = ({ topicId, index }: TopicIdPartition) =>
+      (assignmentEpochOf(current, partitionKey(topicId, index)) ?? Infinity) <= epoch;
+    const isValid = epoch === current.epoch || (epoch < current.epoch && partitions.every(isHeldSince));
     return isValid ? ErrorCode.None : ErrorCode.StaleMemberEpoch;
   }
 
-  admitFetch(memberId: string | null, epoch: number): ErrorCode {
+  validateOffsetFetch(memberId: string | null, epoch: number): ErrorCode {
     if (!memberId && epoch < 0) return ErrorCode.None;
-    if (!memberId || !this.ledger.members.has(memberId)) return ErrorCode.UnknownMemberId;
-    return epoch === this.ledger.holdingOf(memberId).epoch ? ErrorCode.None : ErrorCode.StaleMemberEpoch;
+    if (!memberId || !this.metadata.members.has(memberId)) return ErrorCode.UnknownMemberId;
+    return epoch === this.metadata.currentAssignmentOf(memberId).epoch ? ErrorCode.None : ErrorCode.StaleMemberEpoch;
   }
 
-  /** Tells which topics the members read. */
+  members(): MemberSummary[] {
+    return Array.from(
+      this.metadata.members,
+      ([memberId, { clientId, clientHost }]) => ({ memberId, clientId, clientHost }),
+    );
+  }
+
+  topicsChanged(): void {
+    this.subscriptions.topicsChanged();
+  }
+
   subscription(): (topic: string) => boolean {
-    const names = new Set(this.ledger.members.values().flatMap((member) => this.subscriptions.namesOf(member)));
+    const names = new Set(this.metadata.members.values().flatMap((member) => this.subscriptions.namesOf(member)));
     return (topic) => names.has(topic);
   }
 
-  /** Checks who is speaking. Gives the id under which its place is kept, or undefined for a newcomer. */
+  /** Gives the id under which the sender is stored: its own, or that of the static member that it replaces. Undefined if new. */
   #identify({ memberId, memberEpoch, instanceId }: Heartbeat): string | undefined {
-    const { ledger, rules } = this;
-    const member = ledger.members.get(memberId);
+    const { metadata, config } = this;
+    const member = metadata.members.get(memberId);
     const isJoining = memberEpoch === JOIN_EPOCH;
     if (member && (member.instanceId === instanceId || (instanceId === null && !isJoining))) return memberId;
 
-    const incumbentId = instanceId === null ? undefined : ledger.idOfInstance(instanceId);
-    if (incumbentId !== undefined) {
-      if (isJoining && !member && ledger.holdingOf(incumbentId).epoch === AWAY_EPOCH) return incumbentId;
+    const existingId = instanceId === null ? undefined : metadata.idOfInstance(instanceId);
+    if (existingId !== undefined) {
+      if (isJoining && !member && metadata.currentAssignmentOf(existingId).epoch === STATIC_LEAVE_EPOCH) {
+        return existingId;
+      }
       throw new KafkaError(
         isJoining ? ErrorCode.UnreleasedInstanceId : ErrorCode.FencedInstanceId,
-        `Instance ${quote(instanceId!)} belongs to member ${quote(incumbentId)} until that leaves or times out`,
+        `Instance ${quote(instanceId!)} belongs to member ${quote(existingId)} until that leaves or times out`,
       );
     }
     if (member) throw new KafkaError(ErrorCode.InvalidRequest, "A member cannot change its instance id");
     if (!isJoining) throw new KafkaError(ErrorCode.UnknownMemberId, `The group has no member ${quote(memberId)}`);
-    if (ledger.members.size >= rules.maxSize) {
+    if (metadata.members.size >= config.maxSize) {
       throw new KafkaError(
         ErrorCode.GroupMaxSizeReached,
-        `The group has reached group.consumer.max.size, which is ${rules.maxSize}`,
+        `The group has reached group.consumer.max.size, which is ${config.maxSize}`,
       );
     }
   }
 
   /** Adds or updates a member. A static one that returns takes over from its predecessor, and disturbs nobody. */
-  *#enrol(heartbeat: Heartbeat, incumbentId: string | undefined): Steps {
+  *#addMember(heartbeat: Heartbeat, existingId: string | undefined): Steps {
     const { memberId, subscribedTopicRegex, matcher } = heartbeat;
-    const known = this.ledger.members.get(incumbentId ?? memberId);
+    const known = this.metadata.members.get(existingId ?? memberId);
     const member = describedMember(heartbeat, known);
-    if (known && incumbentId === memberId && isSameMember(known, member)) return;
-    if (subscribedTopicRegex) this.subscriptions.admit(subscribedTopicRegex, matcher!, known);
+    if (known && existingId === memberId && isSameMember(known, member)) return;
+    if (subscribedTopicRegex) this.subscriptions.addPattern(subscribedTopicRegex, matcher!, known);
     try {
-      this.rules.budget.requireRoom(this.id, this.#costOf(member) - this.#costOf(known));
+      this.config.budget.requireRoom(this.id, this.#costOf(member) - this.#costOf(known));
     } catch (error) {
       this.subscriptions.dropUnusedPatterns();
       throw error;
     }
 
     const records = [this.#memberRecord(memberId, member)];
-    const isSuccessor = incumbentId !== undefined && incumbentId !== memberId;
+    const isSuccessor = existingId !== undefined && existingId !== memberId;
     if (isSuccessor) {
       records.push(
-        ...this.#removal(incumbentId),
-        this.#targetRecord(memberId, this.ledger.targetOf(incumbentId)),
-        this.#holdingRecord(memberId, this.ledger.holdingOf(incumbentId)),
+        ...this.#removal(existingId),
+        this.#targetAssignmentRecord(memberId, this.metadata.targetAssignmentOf(existingId)),
+        this.#currentAssignmentRecord(memberId, this.metadata.currentAssignmentOf(existingId)),
       );
     }
     if (!known || !isSameSubscription(known, member)) records.push(this.#nextEpoch());
     yield* this.#write(records);
-    if (isSuccessor) this.#deadlines.delete(incumbentId);
-    if (incumbentId !== memberId) this.rules.report(this.id, `gained ${quote(memberId)}`);
+    if (isSuccessor) this.#deadlines.delete(existingId);
+    if (existingId !== memberId) this.config.report(this.id, `gained ${quote(memberId)}`);
   }
 
-  /** With the partitions that it would bring into the group. */
+  /** The bytes for a member, and for the partitions that it would bring into the group. */
   #costOf(member: Member | undefined): number {
-    let newSlots = 0;
+    let newPartitions = 0;
     for (const [topicId, count] of member ? this.subscriptions.resolve(member) : []) {
-      for (let index = 0; index < count; index++) if (this.ledger.isFree(slotAt(topicId, index))) newSlots++;
+      for (let index = 0; index < count; index++) {
+        if (this.metadata.isUnowned(partitionKey(topicId, index))) newPartitions++;
+      }
     }
-    return weightOf(member) + 2 * SLOT_BYTES * newSlots;
+    return bytesOf(member) + 2 * PARTITION_BYTES * newPartitions;
   }
 
   *#leave({ memberId, memberEpoch }: Heartbeat, nowMs: number): Steps<HeartbeatResponse> {
-    const { ledger } = this;
+    const { metadata } = this;
     if (memberEpoch === LEAVE_EPOCH) {
-      yield* this.#expel(memberId, "left");
+      yield* this.#evict(memberId, "left");
     } else {
       yield* this.#write([
-        this.#holdingRecord(memberId, awayHolding(ledger.holdingOf(memberId), ledger.targetOf(memberId))),
+        this.#currentAssignmentRecord(
+          memberId,
+          assignmentAfterStaticLeave(metadata.currentAssignmentOf(memberId), metadata.targetAssignmentOf(memberId)),
+        ),
       ]);
       this.#restartDeadlines(memberId, nowMs);
     }
     return { errorCode: ErrorCode.None, memberId, memberEpoch };
   }
 
-  *#expel(memberId: string, cause: string): Steps {
+  *#evict(memberId: string, cause: string): Steps {
     yield* this.#write([...this.#removal(memberId), this.#nextEpoch()]);
     this.#deadlines.delete(memberId);
-    this.rules.report(this.id, `lost ${quote(memberId)}, which ${cause}`);
+    this.config.report(this.id, `lost ${quote(memberId)}, which ${cause}`);
   }
 
-  /** All targets may not fit one batch. No member moves towards them until the last step has given them an epoch. */
-  *#retarget(): Steps {
-    const { ledger, subscriptions } = this;
+  /** The target assignment may take several batches. No member is reconciled with it until the last has given it an epoch. */
+  *#updateTargetAssignment(): Steps {
+    const { metadata, subscriptions } = this;
     const { hash } = subscriptions;
-    if (hash !== ledger.topicsHash) {
-      yield* this.#write([this.#epochRecord(Math.max(ledger.epoch, ledger.targetEpoch + 1), hash)]);
+    if (hash !== metadata.topicsHash) {
+      yield* this.#write([this.#epochRecord(Math.max(metadata.epoch, metadata.targetEpoch + 1), hash)]);
     }
-    if (ledger.targetEpoch === ledger.epoch) return;
+    if (metadata.targetEpoch === metadata.epoch) return;
 
-    const members = [...ledger.members];
-    const shares = ASSIGNORS[this.assignor](members.map(([memberId, member]) => ({
+    const members = [...metadata.members];
+    const assignments = ASSIGNORS[this.assignor](members.map(([memberId, member]) => ({
       name: member.instanceId ?? memberId,
       topics: subscriptions.resolve(member),
-      previous: byTopic(ledger.targetOf(memberId)),
+      previous: byTopic(metadata.targetAssignmentOf(memberId)),
     })));
     for (const [at, [memberId]] of members.entries()) {
-      const [target, holding] = [slotsOf(shares[at]), ledger.holdingOf(memberId)];
-      if (isSameSet(target, ledger.targetOf(memberId))) continue;
-      const release = holding.epoch === AWAY_EPOCH ? [this.#holdingRecord(memberId, awayHolding(holding, target))] : [];
-      yield* this.#write([this.#targetRecord(memberId, target), ...release]);
+      const [target, current] = [partitionKeysOf(assignments[at]), metadata.currentAssignmentOf(memberId)];
+      if (isSameSet(target, metadata.targetAssignmentOf(memberId))) continue;
+      const release = current.epoch === STATIC_LEAVE_EPOCH
+        ? [this.#currentAssignmentRecord(memberId, assignmentAfterStaticLeave(current, target))]
+        : [];
+      yield* this.#write([this.#targetAssignmentRecord(memberId, target), ...release]);
     }
-    yield* this.#write([{ kind: "targetEpoch", key: { group: this.id }, value: { assignmentEpoch: ledger.epoch } }]);
+    yield* this.#write([{ kind: "targetEpoch", key: { group: this.id }, value: { assignmentEpoch: metadata.epoch } }]);
   }
 
-  *#reconcile(memberId: string, report: Report, nowMs: number): Steps {
-    const { ledger } = this;
-    const holding = ledger.holdingOf(memberId);
+  *#reconcile(memberId: string, report: ReportedAssignment, nowMs: number): Steps {
+    const { metadata } = this;
+    const current = metadata.currentAssignmentOf(memberId);
     let topics: ReadonlyMap<string, number> | undefined;
-    const next = reconcile(holding, report, {
-      epoch: ledger.targetEpoch,
-      slots: ledger.targetOf(memberId),
-      isFree: (slot) => ledger.isFree(slot),
-      isSubscribed: (topicId) => (topics ??= this.subscriptions.resolve(ledger.members.get(memberId)!)).has(topicId),
+    const next = reconcile(current, report, {
+      epoch: metadata.targetEpoch,
+      partitions: metadata.targetAssignmentOf(memberId),
+      isUnowned: (partition) => metadata.isUnowned(partition),
+      isSubscribed: (topicId) => (topics ??= this.subscriptions.resolve(metadata.members.get(memberId)!)).has(topicId),
     });
-    if (next === holding) return;
-    yield* this.#write([this.#holdingRecord(memberId, next)]);
+    if (next === current) return;
+    yield* this.#write([this.#currentAssignmentRecord(memberId, next)]);
     this.#restartDeadlines(memberId, nowMs);
   }
 
   #restartDeadlines(memberId: string, nowMs: number): void {
-    const isRevoking = this.ledger.holdingOf(memberId).progress === Progress.Revoking;
+    const isRevoking = this.metadata.currentAssignmentOf(memberId).state === MemberState.UnrevokedPartitions;
     this.#deadlines.set(memberId, {
-      sessionMs: nowMs + this.rules.sessionTimeoutMs,
-      revocationMs: isRevoking ? nowMs + this.ledger.members.get(memberId)!.rebalanceTimeoutMs : Infinity,
+      sessionMs: nowMs + this.config.sessionTimeoutMs,
+      revocationMs: isRevoking ? nowMs + this.metadata.members.get(memberId)!.rebalanceTimeoutMs : Infinity,
     });
   }
 
   *#write(records: readonly ConsumerRecord[]): Steps {
     yield records;
-    for (const record of records) this.ledger.apply(record);
+    for (const record of records) this.metadata.apply(record);
     if (records.some(({ kind }) => kind === "member")) this.subscriptions.membersChanged();
     this.#charge();
   }
 
   #charge(): void {
-    const bytes = this.ledger.heldBytes + this.subscriptions.heldBytes;
-    this.rules.budget.charge(bytes - this.#chargedBytes);
+    const bytes = this.metadata.heldBytes + this.subscriptions.heldBytes;
+    this.config.budget.charge(bytes - this.#chargedBytes);
     this.#chargedBytes = bytes;
   }
 
   #nextEpoch(): ConsumerRecord {
-    return this.#epochRecord(Math.max(this.ledger.epoch, UNJOINED_EPOCH) + 1, this.ledger.topicsHash);
+    return this.#epochRecord(Math.max(this.metadata.epoch, UNJOINED_EPOCH) + 1, this.metadata.topicsHash);
   }
 
   #epochRecord(epoch: number, metadataHash: number): ConsumerRecord {
@@ -342,16 +380,20 @@ export class ConsumerGroup {
     return { kind: "member", key: { group: this.id, memberId }, value };
   }
 
-  #targetRecord(memberId: string, slots: ReadonlySet<Slot>): ConsumerRecord {
-    return { kind: "target", key: { group: this.id, memberId }, value: { topicPartitions: byTopic(slots) } };
+  #targetAssignmentRecord(memberId: string, partitions: ReadonlySet<PartitionKey>): ConsumerRecord {
+    return {
+      kind: "targetAssignment",
+      key: { group: this.id, memberId },
+      value: { topicPartitions: byTopic(partitions) },
+    };
   }
 
-  #holdingRecord(memberId: string, holding: Holding): ConsumerRecord {
-    return { kind: "holding", key: { group: this.id, memberId }, value: storeHolding(holding) };
+  #currentAssignmentRecord(memberId: string, current: CurrentAssignment): ConsumerRecord {
+    return { kind: "currentAssignment", key: { group: this.id, memberId }, value: storeCurrentAssignment(current) };
   }
 
   #removal(memberId: string): ConsumerRecord[] {
-    return (["holding", "target", "member"] as const).map((kind) => ({
+    return (["currentAssignment", "targetAssignment", "member"] as const).map((kind) => ({
       kind,
       key: { group: this.id, memberId },
       value: null,

@@ -2,7 +2,7 @@
 import type { RequestOf, ResponseInput } from "../../../../protocol/api.ts";
 import { ErrorCode, KafkaError, quote } from "../../../../protocol/errors.ts";
 import type { consumerGroupHeartbeatApi } from "../../../../protocol/messages/consumer_group_heartbeat.ts";
-import { AWAY_EPOCH, JOIN_EPOCH } from "./holding.ts";
+import { JOIN_EPOCH, STATIC_LEAVE_EPOCH } from "./current_assignment.ts";
 import type { Member } from "./records.ts";
 import type { Matcher } from "./subscriptions.ts";
 
@@ -23,8 +23,8 @@ export interface Heartbeat extends Request {
 export type HeartbeatResponse = ResponseInput<typeof consumerGroupHeartbeatApi>;
 
 export function checkHeartbeat(request: Request, assignors: readonly string[]): void {
-  const flaw = flawOf(request);
-  if (flaw) throw new KafkaError(ErrorCode.InvalidRequest, flaw);
+  const invalidity = invalidityOf(request);
+  if (invalidity) throw new KafkaError(ErrorCode.InvalidRequest, invalidity);
   if (request.serverAssignor !== null && !assignors.includes(request.serverAssignor)) {
     throw new KafkaError(
       ErrorCode.UnsupportedAssignor,
@@ -33,7 +33,7 @@ export function checkHeartbeat(request: Request, assignors: readonly string[]): 
   }
 }
 
-function flawOf(request: Request): string | undefined {
+function invalidityOf(request: Request): string | undefined {
   const { groupId, memberId, memberEpoch, instanceId, rackId, subscribedTopicNames: names } = request;
   for (const [field, text] of Object.entries({ groupId, memberId, instanceId, rackId })) {
     if (text?.trim() === "") return `${field} is empty`;
@@ -42,8 +42,8 @@ function flawOf(request: Request): string | undefined {
   if (long) return `${quote(long)} is longer than ${MAX_NAME_LENGTH} characters`;
   if (names && names.length > MAX_SUBSCRIBED_NAMES) return `A member can name at most ${MAX_SUBSCRIBED_NAMES} topics`;
   if (request.rebalanceTimeoutMs < -1) return "rebalanceTimeoutMs is negative";
-  if (memberEpoch < AWAY_EPOCH) return `${memberEpoch} is not a member epoch`;
-  if (memberEpoch === AWAY_EPOCH && instanceId === null) return "Only a static member can leave for a while";
+  if (memberEpoch < STATIC_LEAVE_EPOCH) return `${memberEpoch} is not a member epoch`;
+  if (memberEpoch === STATIC_LEAVE_EPOCH && instanceId === null) return "Only a static member can leave for a while";
   if (memberEpoch !== JOIN_EPOCH) return undefined;
   if (request.rebalanceTimeoutMs === -1) return "A member that joins must give its rebalance timeout";
   if (request.topicPartitions?.length !== 0) return "A member that joins must give an empty list of partitions";

@@ -11,10 +11,10 @@ export type Matcher = (topic: string) => boolean;
 /** The cluster's topics, by name. */
 export type Topics = ReadonlyMap<string, { readonly id: string; readonly partitions: { readonly length: number } }>;
 
-export interface Catalogue {
+export interface TopicDescriber {
   topics(): Topics;
-  /** Tells which of them a member may know of. */
-  sightOf(member: Member): Matcher;
+  /** Tells which topics a member has the right to describe. */
+  describableBy(member: Member): Matcher;
 }
 
 /** Turns the names and patterns that a group's members subscribe to into the topics that exist. */
@@ -22,11 +22,11 @@ export class Subscriptions {
   readonly #matchers = new Map<string, Matcher>();
   readonly #matches = new Map<string, string[]>();
   #hash: number | undefined;
-  /** Of the names that `#matches` were picked from. Most changes of metadata leave those as they are. */
+  /** A hash of the topic names that `#matches` were picked from. Most changes of metadata leave those as they are. */
   #namesHash: number | undefined;
   #mayHaveNewNames = true;
 
-  constructor(private readonly members: ReadonlyMap<string, Member>, private readonly catalogue: Catalogue) {}
+  constructor(private readonly members: ReadonlyMap<string, Member>, private readonly describer: TopicDescriber) {}
 
   patterns(except?: Member): Set<string> {
     const members = this.members.values().filter((member) => member !== except);
@@ -37,8 +37,8 @@ export class Subscriptions {
     return this.#matches.values().reduce((sum, names) => sum + REFERENCE_BYTES * names.length, 0);
   }
 
-  /** Call before a member takes up `pattern`. It was `before` until now, unless it is new. */
-  admit(pattern: string, matcher: Matcher, before?: Member): void {
+  /** Call before a member subscribes to `pattern`. `before` is that member as it is stored, unless it is new. */
+  addPattern(pattern: string, matcher: Matcher, before?: Member): void {
     const inUse = this.patterns(before).add(pattern);
     if (inUse.size > MAX_PATTERNS_PER_GROUP) {
       throw new KafkaError(
@@ -78,19 +78,19 @@ export class Subscriptions {
 
   /** The partition count of each topic that the member reads, by topic id. */
   resolve(member: Member): Map<string, number> {
-    const topics = this.catalogue.topics();
+    const topics = this.describer.topics();
     const found = this.namesOf(member).flatMap((name) => topics.get(name) ?? []);
     return new Map(found.map(({ id, partitions }) => [id, partitions.length]));
   }
 
   namesOf(member: Member): readonly string[] {
     const { subscribedTopicNames: names, subscribedTopicRegex: pattern } = member;
-    return pattern ? [...names, ...this.#matchesOf(pattern).filter(this.catalogue.sightOf(member))] : names;
+    return pattern ? [...names, ...this.#matchesOf(pattern).filter(this.describer.describableBy(member))] : names;
   }
 
   /** Sorted, so that every coordinator arrives at the same hash. */
   #matchesOf(pattern: string): string[] {
-    const topics = this.catalogue.topics();
+    const topics = this.describer.topics();
     if (this.#mayHaveNewNames) {
       const namesHash = hashOf([...topics.keys()]);
       if (namesHash !== this.#namesHash) this.#matches.clear();

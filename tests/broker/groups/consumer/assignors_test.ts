@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
 import { ASSIGNORS } from "../../../../broker/coordinators/groups/consumer/assignors.ts";
-import { slotsOf } from "../../../../broker/coordinators/groups/consumer/slots.ts";
+import { partitionKeysOf } from "../../../../broker/coordinators/groups/consumer/partition_keys.ts";
 
 const counts = fc.array(fc.integer({ min: 1, max: 12 }), { minLength: 1, maxLength: 4 });
 const topicsOf = (counts) => new Map(counts.map((count, at) => [`t${at}`, count]));
@@ -23,9 +23,9 @@ Deno.test("uniform gives each partition to one reader, none of which has two mor
           previous: shares[at] ?? [],
         }));
         shares = ASSIGNORS.uniform(subscribers);
-        const sizes = shares.map((share) => slotsOf(share).size);
+        const sizes = shares.map((share) => partitionKeysOf(share).size);
         const total = new Map(subscribers.flatMap(({ topics }) => [...topics])).values().reduce((a, b) => a + b, 0);
-        assert.deepEqual([slotsOf(shares.flat()).size, sizes.reduce((a, b) => a + b)], [total, total]);
+        assert.deepEqual([partitionKeysOf(shares.flat()).size, sizes.reduce((a, b) => a + b)], [total, total]);
         for (const [at, share] of shares.entries()) {
           for (const { topicId } of share) {
             assert.ok(subscribers[at].topics.has(topicId));
@@ -45,8 +45,12 @@ Deno.test("uniform moves partitions only to a member that joins, or from one tha
         ASSIGNORS.uniform(shares.map((previous) => ({ name: "", topics: topicsOf(counts), previous })));
       const before = assign(Array(size).fill([]));
       const joined = assign([...before, []]);
-      assert.ok(before.every((share, at) => slotsOf(joined[at]).isSubsetOf(slotsOf(share))));
-      assert.ok(assign(joined.slice(1)).every((share, at) => slotsOf(share).isSupersetOf(slotsOf(joined[at + 1]))));
+      assert.ok(before.every((share, at) => partitionKeysOf(joined[at]).isSubsetOf(partitionKeysOf(share))));
+      assert.ok(
+        assign(joined.slice(1)).every((share, at) =>
+          partitionKeysOf(share).isSupersetOf(partitionKeysOf(joined[at + 1]))
+        ),
+      );
     }),
     { seed: 1, numRuns: 300 },
   );

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
 import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
-import { Ledger } from "../../../../broker/coordinators/groups/consumer/ledger.ts";
+import { ConsumerGroupMetadata } from "../../../../broker/coordinators/groups/consumer/group_metadata.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import { simulateGroups } from "../wire.ts";
 import { Member } from "./member.ts";
@@ -34,7 +34,7 @@ Deno.test("partitions count once for each group that reads them, however short i
     budget: new Budget(() => {}),
     assignors: ["range"],
     topics: () => new Map([["wide", { id: "w", partitions: { length: 1000 } }]]),
-    sightOf: () => () => true,
+    describableBy: () => () => true,
     report() {},
   };
   const heartbeat = {
@@ -47,7 +47,7 @@ Deno.test("partitions count once for each group that reads them, however short i
     rebalanceTimeoutMs: 1000,
   };
   const join = (group, memberId) => Array.from(group.heartbeat({ ...heartbeat, memberId }, 0));
-  const [first, second] = ["first", "second"].map((id) => new ConsumerGroup(id, new Ledger(), rules, 0));
+  const [first, second] = ["first", "second"].map((id) => new ConsumerGroup(id, new ConsumerGroupMetadata(), rules, 0));
   rules.budget.charge(MAX_BUDGET_BYTES - 300_000);
   join(first, "a");
   join(first, "b");

@@ -2,8 +2,8 @@ import * as fc from "fast-check";
 import assert from "node:assert/strict";
 import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
 import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
-import { Ledger } from "../../../../broker/coordinators/groups/consumer/ledger.ts";
-import { byTopic, slotsOf } from "../../../../broker/coordinators/groups/consumer/slots.ts";
+import { ConsumerGroupMetadata } from "../../../../broker/coordinators/groups/consumer/group_metadata.ts";
+import { byTopic, partitionKeysOf } from "../../../../broker/coordinators/groups/consumer/partition_keys.ts";
 import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
 import { ErrorCode, errorFields } from "../../../../protocol/errors.ts";
 import { formatUuid } from "../../../../protocol/schema.ts";
@@ -30,7 +30,7 @@ class Scene {
       heartbeatIntervalMs: 1000,
       assignors: [assignor],
       topics,
-      sightOf: () => () => true,
+      describableBy: () => () => true,
       report() {},
     };
     this.failOver(false);
@@ -44,10 +44,10 @@ class Scene {
   failOver(isCompacted) {
     const isLast = ({ key }, at) => this.log.findLastIndex((other) => other.key.join() === key.join()) === at;
     if (isCompacted) this.log = this.log.filter(isLast);
-    const ledger = new Ledger();
-    for (const { key, value } of this.log) ledger.apply(decodeRecord(key, value));
+    const metadata = new ConsumerGroupMetadata();
+    for (const { key, value } of this.log) metadata.apply(decodeRecord(key, value));
     this.rules.budget = new Budget(() => {});
-    this.group = new ConsumerGroup("g", ledger, this.rules, this.nowMs);
+    this.group = new ConsumerGroup("g", metadata, this.rules, this.nowMs);
   }
 
   /** The log takes `room` batches, and refuses the next. */
@@ -88,7 +88,7 @@ class Scene {
     else if (errorCode) assert.ok([UnreleasedInstanceId, NotCoordinator].includes(errorCode), ErrorCode[errorCode]);
     if (errorCode) return;
     consumer.epoch = memberEpoch;
-    consumer.told = slotsOf(assignment.topicPartitions);
+    consumer.told = partitionKeysOf(assignment.topicPartitions);
     consumer.owned = consumer.owned.union(consumer.told);
   }
 
@@ -105,7 +105,7 @@ class Scene {
   pass(delayMs) {
     this.nowMs += delayMs;
     this.perform(this.group.tick(this.nowMs));
-    for (const consumer of this.consumers) if (!this.group.ledger.members.has(consumer.memberId)) this.lose(consumer);
+    for (const consumer of this.consumers) if (!this.group.metadata.members.has(consumer.memberId)) this.lose(consumer);
   }
 
   ownedOnce() {
@@ -158,7 +158,7 @@ Deno.test("whatever befalls members and coordinators, no partition is owned twic
       }
       const read = new Set(scene.consumers.flatMap((consumer) => consumer.names));
       assert.equal(scene.ownedOnce().length, [...read].flatMap((name) => scene.topics.get(name).partitions).length);
-      assert.deepEqual([scene.group.state, scene.group.ledger.members.size], ["Stable", 5]);
+      assert.deepEqual([scene.group.state, scene.group.metadata.members.size], ["Stable", 5]);
 
       scene.pass(SESSION_MS);
       scene.rules.budget.requireRoom("g", MAX_BUDGET_BYTES);

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { Progress } from "../../../../broker/coordinators/groups/consumer/holding.ts";
+import { MemberState } from "../../../../broker/coordinators/groups/consumer/current_assignment.ts";
 import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
 
 const key = { group: "g", memberId: "m" };
@@ -29,17 +29,17 @@ const SAMPLES = [
   }],
   ["0006000167", "00000000000300", { kind: "targetEpoch", key: { group: "g" }, value: { assignmentEpoch: 3 } }],
   ["000700016700016d", "0000020102030405060708090a0b0c0d0e0f1002000000010000", {
-    kind: "target",
+    kind: "targetAssignment",
     key,
     value: { topicPartitions: [share] },
   }],
   ["000800016700016d", "0000000000030000000202020102030405060708090a0b0c0d0e0f10020000000101000502000000020100", {
-    kind: "holding",
+    kind: "currentAssignment",
     key,
     value: {
       memberEpoch: 3,
       previousMemberEpoch: 2,
-      state: Progress.AwaitingRelease,
+      state: MemberState.UnreleasedPartitions,
       assignedPartitions: [{ ...share, assignmentEpochs: [2] }],
       partitionsPendingRevocation: [],
       unacknowledgedPartitions: null,

@@ -12,9 +12,9 @@ function subscribe(readers, names, matcher = () => true) {
   const [members, topics, denied] = [new Map(readers), new Map(names.map(topicOf)), new Set()];
   const subscriptions = new Subscriptions(members, {
     topics: () => topics,
-    sightOf: ({ principal }) => (topic) => !denied.has(`${principal} ${topic}`),
+    describableBy: ({ principal }) => (topic) => !denied.has(`${principal} ${topic}`),
   });
-  subscriptions.admit(".*", matcher);
+  subscriptions.addPattern(".*", matcher);
   return { subscriptions, members, topics, denied };
 }
 

@@ -1,54 +1,49 @@
-/** Who belongs to a classic group, and who has been promised a place in it. */
-import { ErrorCode } from "../../../protocol/errors.ts";
-import type { Offer } from "./protocols.ts";
+/** The members of a classic group, and its pending members: those that were given an id and have yet to join with it. */
+import { ErrorCode } from "../../../../protocol/errors.ts";
+import type { MemberIdentity } from "../group.ts";
+import type { Protocols } from "./protocols.ts";
 import type { StoredGroup, StoredMember } from "./records.ts";
 
-/** Past this, the oldest promise is withdrawn. Its holder is told that its id is unknown, and asks again. */
+/** Past this, the oldest pending member is forgotten. It is told that its id is unknown, and asks again. */
 export const MAX_PENDING_MEMBERS = 1000;
 
-/** The driver's name for a request that is answered by an effect. */
+/** The manager's name for a request that is answered by an effect. */
 export type Ticket = number;
 
-export interface Identity {
-  readonly memberId: string;
-  /** Set by a static member, which keeps its place across its own restarts. */
-  readonly groupInstanceId: string | null;
-}
-
-export interface Member extends Identity {
+export interface Member extends MemberIdentity {
   readonly clientId: string;
   readonly clientHost: string;
   sessionTimeoutMs: number;
   rebalanceTimeoutMs: number;
-  offer: Offer;
+  protocols: Protocols;
   assignment: Uint8Array;
   lastSeenMs: number;
-  parkedJoin?: Ticket;
-  parkedSync?: Ticket;
+  awaitingJoin?: Ticket;
+  awaitingSync?: Ticket;
   /** Was restored from the log, which keeps only the chosen protocol, and has not rejoined since. */
-  isOfferPartial?: boolean;
+  hasOnlyChosenProtocol?: boolean;
   /** Has not yet been part of a generation. */
   isNew?: boolean;
   /** Has not yet asked for its assignment in this generation. */
-  owesSync?: boolean;
+  isSyncPending?: boolean;
   /** The log still gives its instance to another member id. */
   isIdUnsaved?: boolean;
 }
 
-/** A member cannot send heartbeats while we hold up its connection. */
+/** A member cannot send heartbeats while its connection waits for our reply. */
 export function sessionDeadlineMs(member: Member): number {
-  const isParked = member.parkedJoin !== undefined || member.parkedSync !== undefined;
-  return isParked ? Infinity : member.lastSeenMs + member.sessionTimeoutMs;
+  const isAwaitingReply = member.awaitingJoin !== undefined || member.awaitingSync !== undefined;
+  return isAwaitingReply ? Infinity : member.lastSeenMs + member.sessionTimeoutMs;
 }
 
-/** Roughly what a member, a protocol or a promise costs, apart from the text and bytes that its client chose. */
+/** Roughly what a member, a protocol or a pending member costs, apart from the text and bytes that its client chose. */
 const OVERHEAD_BYTES = 256;
 
-export function weightOf(
-  { clientId, groupInstanceId, offer }: Pick<Member, "clientId" | "groupInstanceId" | "offer">,
+export function bytesOf(
+  { clientId, groupInstanceId, protocols }: Pick<Member, "clientId" | "groupInstanceId" | "protocols">,
 ): number {
   let bytes = OVERHEAD_BYTES + clientId.length + (groupInstanceId?.length ?? 0);
-  for (const [name, metadata] of offer) bytes += OVERHEAD_BYTES + name.length + metadata.length;
+  for (const [name, metadata] of protocols) bytes += OVERHEAD_BYTES + name.length + metadata.length;
   return bytes;
 }
 
@@ -60,7 +55,7 @@ export function storeMember(member: Member, protocol: string): StoredMember {
     clientHost: member.clientHost,
     rebalanceTimeout: member.rebalanceTimeoutMs,
     sessionTimeout: member.sessionTimeoutMs,
-    subscription: member.offer.get(protocol)!,
+    subscription: member.protocols.get(protocol)!,
     assignment: member.assignment,
   };
 }
@@ -71,14 +66,14 @@ export function restoreMember(stored: StoredMember, protocol: string, nowMs: num
     ...same,
     rebalanceTimeoutMs: rebalanceTimeout,
     sessionTimeoutMs: sessionTimeout,
-    offer: new Map([[protocol, subscription]]),
-    isOfferPartial: true,
+    protocols: new Map([[protocol, subscription]]),
+    hasOnlyChosenProtocol: true,
     lastSeenMs: nowMs,
   };
 }
 
 /** Gives a static member's place in `group` to its new id. Returns `group` itself if it has no such place. */
-export function renameInstance(group: StoredGroup, { memberId, groupInstanceId }: Identity): StoredGroup {
+export function renameInstance(group: StoredGroup, { memberId, groupInstanceId }: MemberIdentity): StoredGroup {
   const former = group.members.find((member) => member.groupInstanceId === groupInstanceId);
   if (!former) return group;
   return {
@@ -88,20 +83,24 @@ export function renameInstance(group: StoredGroup, { memberId, groupInstanceId }
   };
 }
 
-export class Roster {
+export class Members {
   readonly #members = new Map<string, Member>();
   readonly #instances = new Map<string, Member>();
-  /** Ids that were handed out with MEMBER_ID_REQUIRED and not yet used, and when each lapses. */
-  readonly pending = new Map<string, number>();
+  readonly #pending = new Map<string, number>();
 
   get size(): number {
     return this.#members.size;
   }
 
+  /** When each pending member lapses, by its id. */
+  get pending(): ReadonlyMap<string, number> {
+    return this.#pending;
+  }
+
   get heldBytes(): number {
     return this.#members.values().reduce(
-      (sum, member) => sum + weightOf(member) + member.assignment.length,
-      this.pending.size * OVERHEAD_BYTES,
+      (sum, member) => sum + bytesOf(member) + member.assignment.length,
+      this.#pending.size * OVERHEAD_BYTES,
     );
   }
 
@@ -118,15 +117,15 @@ export class Roster {
     return groupInstanceId === null ? undefined : this.#instances.get(groupInstanceId);
   }
 
-  /** The member that a request speaks for, or why there is none. */
-  identify({ memberId, groupInstanceId }: Identity): Member | ErrorCode {
+  /** The member that a request names, or why there is none. */
+  identify({ memberId, groupInstanceId }: MemberIdentity): Member | ErrorCode {
     const member = groupInstanceId === null ? this.get(memberId) : this.instance(groupInstanceId);
     if (!member) return ErrorCode.UnknownMemberId;
     return member.memberId === memberId ? member : ErrorCode.FencedInstanceId;
   }
 
   add(member: Member): void {
-    this.pending.delete(member.memberId);
+    this.#pending.delete(member.memberId);
     this.#members.set(member.memberId, member);
     if (member.groupInstanceId !== null) this.#instances.set(member.groupInstanceId, member);
   }
@@ -136,8 +135,14 @@ export class Roster {
     if (member.groupInstanceId !== null) this.#instances.delete(member.groupInstanceId);
   }
 
-  promise(memberId: string, deadlineMs: number): void {
-    this.pending.set(memberId, deadlineMs);
-    if (this.pending.size > MAX_PENDING_MEMBERS) this.pending.delete(this.pending.keys().next().value!);
+  /** Returns whether there was such a pending member. */
+  removePending(memberId: string): boolean {
+    return this.#pending.delete(memberId);
+  }
+
+  /** For an id that is handed out with MEMBER_ID_REQUIRED. */
+  addPending(memberId: string, deadlineMs: number): void {
+    this.#pending.set(memberId, deadlineMs);
+    if (this.#pending.size > MAX_PENDING_MEMBERS) this.#pending.delete(this.#pending.keys().next().value!);
   }
 }

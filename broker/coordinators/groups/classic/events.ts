@@ -1,11 +1,11 @@
 /** What goes into a classic group's state machine, and what comes out. */
-import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
-import type { ErrorCode } from "../../../protocol/errors.ts";
-import type { joinGroupApi } from "../../../protocol/messages/join_group.ts";
-import type { syncGroupApi } from "../../../protocol/messages/sync_group.ts";
-import { NO_BYTES } from "../../../protocol/schema.ts";
+import type { RequestOf, ResponseInput } from "../../../../protocol/api.ts";
+import type { ErrorCode } from "../../../../protocol/errors.ts";
+import type { joinGroupApi } from "../../../../protocol/messages/join_group.ts";
+import type { syncGroupApi } from "../../../../protocol/messages/sync_group.ts";
+import { NO_BYTES } from "../../../../protocol/schema.ts";
 import type { StoredGroup } from "./records.ts";
-import type { Identity, Ticket } from "./roster.ts";
+import type { Ticket } from "./members.ts";
 
 export interface JoinRequest extends Omit<RequestOf<typeof joinGroupApi>, "reason"> {
   readonly clientId: string;
@@ -19,14 +19,6 @@ export interface JoinRequest extends Omit<RequestOf<typeof joinGroupApi>, "reaso
 export type JoinResponse = ResponseInput<typeof joinGroupApi>;
 export type SyncRequest = RequestOf<typeof syncGroupApi>;
 export type SyncResponse = ResponseInput<typeof syncGroupApi>;
-
-/** A request's claim to come from a member of the current generation. */
-export interface Claim extends Identity {
-  /** Under the consumer protocol, the member's epoch. */
-  readonly generationId: number;
-  /** The request is too old to be told that an epoch is stale. */
-  readonly predatesMemberEpochs?: boolean;
-}
 
 export interface StoreEffect {
   readonly kind: "store";

@@ -1,23 +1,23 @@
 /** A topic's id and a partition's index in one string, so that sets of partitions are plain sets. */
-export type Slot = `${string}:${number}`;
+export type PartitionKey = `${string}:${number}`;
 
 export interface TopicPartitions {
   readonly topicId: string;
   readonly partitions: readonly number[];
 }
 
-export const NO_SLOTS: ReadonlySet<Slot> = new Set();
+export const NO_PARTITIONS: ReadonlySet<PartitionKey> = new Set();
 
-export function slotAt(topicId: string, partition: number): Slot {
-  return `${topicId}:${partition}`;
+export function partitionKey(topicId: string, index: number): PartitionKey {
+  return `${topicId}:${index}`;
 }
 
-export function slotsOf(topics: readonly TopicPartitions[]): Set<Slot> {
-  return new Set(topics.flatMap(({ topicId, partitions }) => partitions.map((index) => slotAt(topicId, index))));
+export function partitionKeysOf(topics: readonly TopicPartitions[]): Set<PartitionKey> {
+  return new Set(topics.flatMap(({ topicId, partitions }) => partitions.map((index) => partitionKey(topicId, index))));
 }
 
-export function byTopic(slots: Iterable<Slot>): TopicPartitions[] {
-  const pairs = Array.from(slots, (slot) => slot.split(":"));
+export function byTopic(keys: Iterable<PartitionKey>): TopicPartitions[] {
+  const pairs = Array.from(keys, (key) => key.split(":"));
   return Array.from(Map.groupBy(pairs, ([topicId]) => topicId), ([topicId, ofTopic]) => ({
     topicId,
     partitions: ofTopic.map(([, index]) => Number(index)).sort((a, b) => a - b),

@@ -1,16 +1,16 @@
 /**
  * A group under Kafka's classic protocol, as a state machine without I/O. Each method is an event. Afterwards the
- * driver performs `takeEffects()`, and calls `tick` once `nextDeadlineMs` has come.
+ * manager performs `takeEffects()`, and calls `tick` once `nextDeadlineMs` has come.
  *
  *     Empty ──join──▶ PreparingRebalance ──all joined──▶ CompletingRebalance ──assignment stored──▶ Stable
  *
  * Any change of members or subscriptions leads back to PreparingRebalance, and from there to Empty if nobody is left.
  * The log holds only generations that were completed, so another coordinator resumes from the last of those.
  */
-import { ErrorCode, quote } from "../../../protocol/errors.ts";
-import { NO_BYTES } from "../../../protocol/schema.ts";
+import { ErrorCode, quote } from "../../../../protocol/errors.ts";
+import { NO_BYTES } from "../../../../protocol/schema.ts";
+import { CONSUMER_PROTOCOL_TYPE, type Group, type MemberGeneration, type MemberIdentity } from "../group.ts";
 import {
-  type Claim,
   type Effect,
   joinRefusal,
   type JoinRequest,
@@ -22,28 +22,26 @@ import {
 import {
   chooseProtocol,
   commonProtocols,
-  CONSUMER_PROTOCOL_TYPE,
-  isSameOffer,
-  type Offer,
-  offerOf,
+  isSameProtocols,
+  type Protocols,
+  protocolsOf,
   subscribedTopics,
 } from "./protocols.ts";
 import type { StoredGroup } from "./records.ts";
 import {
-  type Identity,
+  bytesOf,
   type Member,
+  Members,
   renameInstance,
   restoreMember,
-  Roster,
   sessionDeadlineMs,
   storeMember,
   type Ticket,
-  weightOf,
-} from "./roster.ts";
+} from "./members.ts";
 
 type GroupState = "Empty" | "PreparingRebalance" | "CompletingRebalance" | "Stable";
 
-export interface GroupRules {
+export interface ClassicGroupConfig {
   readonly maxSize: number;
   /** How long an empty group waits for further members after each one that joins. */
   readonly initialDelayMs: number;
@@ -54,9 +52,10 @@ export interface GroupRules {
 /** Keeps a member id within a Kafka string, however long the client id. No valid instance id is cut. */
 const MAX_ID_PREFIX_LENGTH = 255;
 
-export class ClassicGroup {
-  readonly #rules: GroupRules;
-  readonly #roster = new Roster();
+export class ClassicGroup implements Group {
+  readonly type = "classic";
+  readonly #config: ClassicGroupConfig;
+  readonly #members = new Members();
   readonly #effects: Effect[] = [];
   #state: GroupState = "Empty";
   #generation = 0;
@@ -66,27 +65,27 @@ export class ClassicGroup {
   /** Until when members may join (in PreparingRebalance) or sync (after it). */
   #phaseDeadlineMs = Infinity;
   /** Set during the initial delay: the latest that further members can put off the first generation. */
-  #gatherLimitMs: number | undefined;
+  #initialDelayLimitMs: number | undefined;
   /** The group's last record in the log, and the last that is known to be committed. */
   #appended: StoredGroup | undefined;
   #committed: StoredGroup | undefined;
   #isStoringAssignment = false;
 
-  constructor(rules: GroupRules) {
-    this.#rules = rules;
+  constructor(config: ClassicGroupConfig) {
+    this.#config = config;
   }
 
   /** Every member starts a fresh session, and carries on without a rebalance. */
-  static restore(stored: StoredGroup, rules: GroupRules, nowMs: number): ClassicGroup {
-    const group = new ClassicGroup(rules);
+  static restore(stored: StoredGroup, config: ClassicGroupConfig, nowMs: number): ClassicGroup {
+    const group = new ClassicGroup(config);
     group.#appended = group.#committed = stored;
     group.#state = stored.members.length > 0 ? "Stable" : "Empty";
     group.#generation = stored.generation;
     group.#protocolType = stored.protocolType;
     group.#protocol = stored.protocol;
     group.#leaderId = stored.leader;
-    for (const member of stored.members) group.#roster.add(restoreMember(member, stored.protocol!, nowMs));
-    if (stored.members.length > rules.maxSize) group.#rebalance("it is larger than group.max.size", nowMs);
+    for (const member of stored.members) group.#members.add(restoreMember(member, stored.protocol!, nowMs));
+    if (stored.members.length > config.maxSize) group.#rebalance("it is larger than group.max.size", nowMs);
     return group;
   }
 
@@ -98,33 +97,32 @@ export class ClassicGroup {
     return this.#protocolType;
   }
 
-  /** Has no members and expects none. */
-  get isVacant(): boolean {
-    return this.#roster.size === 0 && this.#roster.pending.size === 0;
+  get hasNoMembers(): boolean {
+    return this.#members.size === 0 && this.#members.pending.size === 0;
   }
 
   get heldBytes(): number {
-    return this.#roster.heldBytes;
+    return this.#members.heldBytes;
   }
 
-  /** What the member that a request names weighs already. */
-  weightOf({ memberId, groupInstanceId }: Identity): number {
-    const member = this.#roster.instance(groupInstanceId) ?? this.#roster.get(memberId);
-    return member ? weightOf(member) : 0;
+  /** How many bytes are already held for the member that a request names. */
+  bytesOf({ memberId, groupInstanceId }: MemberIdentity): number {
+    const member = this.#members.instance(groupInstanceId) ?? this.#members.get(memberId);
+    return member ? bytesOf(member) : 0;
   }
 
   get assignedBytes(): number {
-    return this.#roster.all().reduce((sum, { assignment }) => sum + assignment.length, 0);
+    return this.#members.all().reduce((sum, { assignment }) => sum + assignment.length, 0);
   }
 
   get mayBeInLog(): boolean {
     return this.#appended !== undefined;
   }
 
-  /** `heartbeat` and `admitCommit` only ever put this off and have no effects, so no driver work follows them. */
+  /** `heartbeat` and `validateOffsetCommit` only ever postpone this and have no effects, so nothing need follow them. */
   get nextDeadlineMs(): number {
-    const members = this.#roster.all();
-    return [...members.map(sessionDeadlineMs), ...this.#roster.pending.values()].reduce(
+    const members = this.#members.all();
+    return [...members.map(sessionDeadlineMs), ...this.#members.pending.values()].reduce(
       (earliest, deadlineMs) => Math.min(earliest, deadlineMs),
       members.some((member) => member.isIdUnsaved) ? Infinity : this.#phaseDeadlineMs,
     );
@@ -140,40 +138,46 @@ export class ClassicGroup {
     };
     const hasId = request.memberId !== "";
     const isStatic = request.groupInstanceId !== null;
-    const isPending = !isStatic && this.#roster.pending.has(request.memberId);
-    const incumbent = hasId && !isPending
-      ? this.#roster.identify(request)
-      : this.#roster.instance(request.groupInstanceId);
-    if (typeof incumbent === "number") return refuse(incumbent);
+    const isPending = !isStatic && this.#members.pending.has(request.memberId);
+    const existing = hasId && !isPending
+      ? this.#members.identify(request)
+      : this.#members.instance(request.groupInstanceId);
+    if (typeof existing === "number") return refuse(existing);
 
-    const offer = offerOf(request.protocols);
-    const others = this.#roster.all().filter((member) => member !== incumbent);
-    if (!this.#isCompatible(request.protocolType, offer, others.filter((member) => !member.isOfferPartial))) {
+    const protocols = protocolsOf(request.protocols);
+    const others = this.#members.all().filter((member) => member !== existing);
+    if (
+      !this.#isCompatible(
+        request.protocolType,
+        protocols,
+        others.filter((member) => !member.hasOnlyChosenProtocol),
+      )
+    ) {
       refuse(ErrorCode.InconsistentGroupProtocol);
-    } else if (!this.#isCompatible(request.protocolType, offer, others)) {
-      // Clients take a mismatch for fatal, so make sure of it first.
+    } else if (!this.#isCompatible(request.protocolType, protocols, others)) {
+      // Clients treat a mismatch as fatal, so first have the restored members list all their protocols again.
       this.#rebalance("it must learn again which protocols its members support", nowMs);
       refuse(ErrorCode.CoordinatorLoadInProgress);
-    } else if (others.length >= this.#rules.maxSize) {
-      this.#roster.pending.delete(request.memberId);
-      if (incumbent) this.#expel(incumbent, "does not fit within group.max.size", nowMs);
+    } else if (others.length >= this.#config.maxSize) {
+      this.#members.removePending(request.memberId);
+      if (existing) this.#evict(existing, "does not fit within group.max.size", nowMs);
       refuse(ErrorCode.GroupMaxSizeReached, "");
-    } else if (hasId && incumbent) {
-      this.#rejoin(incumbent, request, offer, ticket, nowMs);
+    } else if (hasId && existing) {
+      this.#rejoin(existing, request, protocols, ticket, nowMs);
     } else if (!hasId && !isStatic && request.canRetryWithId) {
       const memberId = this.#newMemberId(request);
-      this.#roster.promise(memberId, nowMs + request.sessionTimeoutMs);
+      this.#members.addPending(memberId, nowMs + request.sessionTimeoutMs);
       refuse(ErrorCode.MemberIdRequired, memberId);
     } else {
-      this.#enrol(incumbent, request, offer, ticket, nowMs);
+      this.#addMember(existing, request, protocols, ticket, nowMs);
     }
     this.#advanceJoinPhase(nowMs);
   }
 
-  /** The client hung up on a parked request. If that was its first join, it may never learn its id: forget it. */
+  /** The client hung up while its join was waiting. If that was its first join, it may never learn its id: forget it. */
   abandon(ticket: Ticket, nowMs: number): void {
-    const member = this.#roster.all().find((member) => member.parkedJoin === ticket);
-    if (member?.isNew) this.#expel(member, "hung up while joining", nowMs);
+    const member = this.#members.all().find((member) => member.awaitingJoin === ticket);
+    if (member?.isNew) this.#evict(member, "hung up while joining", nowMs);
     this.#advanceJoinPhase(nowMs);
   }
 
@@ -181,7 +185,7 @@ export class ClassicGroup {
     const refuse = (errorCode: ErrorCode) => {
       this.#effects.push({ kind: "answerSync", ticket, response: syncRefusal(errorCode) });
     };
-    const member = this.#hearFrom(request, nowMs);
+    const member = this.#validateMember(request, nowMs);
     if (typeof member === "number") return refuse(member);
     if (
       (request.protocolType ?? this.#protocolType) !== this.#protocolType ||
@@ -190,27 +194,27 @@ export class ClassicGroup {
     if (this.#state === "PreparingRebalance") return refuse(ErrorCode.RebalanceInProgress);
 
     this.#answerSync(member, syncRefusal(ErrorCode.RebalanceInProgress), nowMs);
-    member.parkedSync = ticket;
-    member.owesSync = false;
+    member.awaitingSync = ticket;
+    member.isSyncPending = false;
     if (this.#state === "Stable") this.#answerSync(member, this.#assignmentOf(member), nowMs);
     else if (member.memberId === this.#leaderId && !this.#isStoringAssignment) this.#assign(request.assignments);
   }
 
-  heartbeat(claim: Claim, nowMs: number): ErrorCode {
-    const member = this.#hearFrom(claim, nowMs);
+  heartbeat(sender: MemberGeneration, nowMs: number): ErrorCode {
+    const member = this.#validateMember(sender, nowMs);
     if (typeof member === "number") return member;
     return this.#state === "PreparingRebalance" ? ErrorCode.RebalanceInProgress : ErrorCode.None;
   }
 
-  /** Returns a code for each leaver. An admin client names a static member by its instance id alone. */
-  leave(leavers: readonly Identity[], nowMs: number): ErrorCode[] {
-    const codes = leavers.map((leaver) => {
-      if (this.#roster.pending.delete(leaver.memberId)) return ErrorCode.None;
-      const member = leaver.memberId === ""
-        ? this.#roster.instance(leaver.groupInstanceId) ?? ErrorCode.UnknownMemberId
-        : this.#roster.identify(leaver);
+  /** Returns a code for each member that is named. An admin client names a static member by its instance id alone. */
+  leave(leaving: readonly MemberIdentity[], nowMs: number): ErrorCode[] {
+    const codes = leaving.map((identity) => {
+      if (this.#members.removePending(identity.memberId)) return ErrorCode.None;
+      const member = identity.memberId === ""
+        ? this.#members.instance(identity.groupInstanceId) ?? ErrorCode.UnknownMemberId
+        : this.#members.identify(identity);
       if (typeof member === "number") return member;
-      this.#expel(member, "left", nowMs);
+      this.#evict(member, "left", nowMs);
       return ErrorCode.None;
     });
     this.#advanceJoinPhase(nowMs);
@@ -218,33 +222,44 @@ export class ClassicGroup {
   }
 
   /** Members may still commit while a rebalance is prepared: that is when they hand over their partitions. */
-  admitCommit(claim: Claim, nowMs: number, isTransactional = false): ErrorCode {
+  validateOffsetCommit(sender: MemberGeneration, nowMs: number, isTransactional = false): ErrorCode {
     // A producer that is given only the group's id cannot name a member.
-    if (claim.generationId < 0 && (this.#state === "Empty" || (isTransactional && !claim.memberId))) {
+    if (sender.generationId < 0 && (this.#state === "Empty" || (isTransactional && !sender.memberId))) {
       return ErrorCode.None;
     }
-    const member = this.#hearFrom(claim, nowMs);
+    const member = this.#validateMember(sender, nowMs);
     if (typeof member === "number") return member;
     return this.#state === "CompletingRebalance" && !isTransactional ? ErrorCode.RebalanceInProgress : ErrorCode.None;
   }
 
+  /** OffsetFetch names no member under this protocol. */
+  validateOffsetFetch(): ErrorCode {
+    return ErrorCode.None;
+  }
+
   tick(nowMs: number): void {
-    for (const [memberId, deadlineMs] of this.#roster.pending) {
-      if (deadlineMs <= nowMs) this.#roster.pending.delete(memberId);
+    for (const [memberId, deadlineMs] of this.#members.pending) {
+      if (deadlineMs <= nowMs) this.#members.removePending(memberId);
     }
     const isSyncOver = this.#state !== "PreparingRebalance" && this.#phaseDeadlineMs <= nowMs;
     if (isSyncOver) this.#phaseDeadlineMs = Infinity;
-    for (const member of this.#roster.all()) {
-      if (sessionDeadlineMs(member) <= nowMs) this.#expel(member, "sent no heartbeat in time", nowMs);
-      else if (isSyncOver && member.owesSync) this.#expel(member, "did not ask for its assignment in time", nowMs);
+    for (const member of this.#members.all()) {
+      if (sessionDeadlineMs(member) <= nowMs) this.#evict(member, "sent no heartbeat in time", nowMs);
+      else if (isSyncOver && member.isSyncPending) this.#evict(member, "did not ask for its assignment in time", nowMs);
     }
     this.#advanceJoinPhase(nowMs);
   }
 
-  /** Tells which topics the members may be reading. Undefined where they are not consumers, so that we cannot know. */
+  /** The leader assigns the partitions, and notices such changes itself. */
+  topicsChanged(): void {}
+
+  members(): Member[] {
+    return this.#members.all();
+  }
+
   subscription(): ((topic: string) => boolean) | undefined {
     if (this.#state !== "Empty" && this.#protocolType !== CONSUMER_PROTOCOL_TYPE) return undefined;
-    const topics = subscribedTopics(this.#offers());
+    const topics = subscribedTopics(this.#protocolsOfMembers());
     return (topic) => topics?.has(topic) ?? true;
   }
 
@@ -254,30 +269,38 @@ export class ClassicGroup {
       groupState: this.#state,
       protocolType: this.#protocolType,
       protocolData: protocol ?? "",
-      members: this.#roster.all().map(({ memberId, groupInstanceId, clientId, clientHost, offer, assignment }) => ({
+      members: this.#members.all().map((
+        { memberId, groupInstanceId, clientId, clientHost, protocols, assignment },
+      ) => ({
         memberId,
         groupInstanceId,
         clientId,
         clientHost,
-        memberMetadata: protocol === null ? NO_BYTES : offer.get(protocol)!,
+        memberMetadata: protocol === null ? NO_BYTES : protocols.get(protocol)!,
         memberAssignment: assignment,
       })),
     };
   }
 
-  /** Upholds that some protocol is supported by every member. */
-  #isCompatible(protocolType: string, offer: Offer, others: readonly Member[]): boolean {
+  /** There must always be a protocol that every member supports. */
+  #isCompatible(protocolType: string, protocols: Protocols, others: readonly Member[]): boolean {
     if (protocolType === "" || (this.#state !== "Empty" && protocolType !== this.#protocolType)) return false;
-    return commonProtocols([offer, ...others.map((member) => member.offer)]).length > 0;
+    return commonProtocols([protocols, ...others.map((member) => member.protocols)]).length > 0;
   }
 
   #newMemberId({ groupInstanceId, clientId }: JoinRequest): string {
     const prefix = (groupInstanceId ?? clientId).slice(0, MAX_ID_PREFIX_LENGTH).toWellFormed();
-    return `${prefix}-${this.#rules.uniqueSuffix()}`;
+    return `${prefix}-${this.#config.uniqueSuffix()}`;
   }
 
   /** Adds a member. A static one that has restarted takes over from its `predecessor`, which is fenced. */
-  #enrol(predecessor: Member | undefined, request: JoinRequest, offer: Offer, ticket: Ticket, nowMs: number): void {
+  #addMember(
+    predecessor: Member | undefined,
+    request: JoinRequest,
+    protocols: Protocols,
+    ticket: Ticket,
+    nowMs: number,
+  ): void {
     const member: Member = {
       memberId: request.memberId || this.#newMemberId(request),
       groupInstanceId: request.groupInstanceId,
@@ -285,23 +308,23 @@ export class ClassicGroup {
       clientHost: request.clientHost,
       sessionTimeoutMs: request.sessionTimeoutMs,
       rebalanceTimeoutMs: request.rebalanceTimeoutMs,
-      offer,
+      protocols,
       assignment: predecessor?.assignment ?? NO_BYTES,
       lastSeenMs: nowMs,
-      parkedJoin: ticket,
+      awaitingJoin: ticket,
       isNew: !predecessor || predecessor.isNew,
     };
     const formerLeaderId = this.#leaderId;
     if (predecessor) this.#remove(predecessor, ErrorCode.FencedInstanceId, nowMs);
     if (predecessor?.memberId === formerLeaderId) this.#leaderId = member.memberId;
-    this.#roster.add(member);
+    this.#members.add(member);
     this.#protocolType = request.protocolType;
 
-    if (!predecessor || this.#state !== "Stable" || chooseProtocol(this.#offers()) !== this.#protocol) {
+    if (!predecessor || this.#state !== "Stable" || chooseProtocol(this.#protocolsOfMembers()) !== this.#protocol) {
       this.#rebalance(`${quote(member.memberId)} joined`, nowMs);
     }
-    if (this.#gatherLimitMs !== undefined) {
-      this.#phaseDeadlineMs = Math.min(nowMs + this.#rules.initialDelayMs, this.#gatherLimitMs);
+    if (this.#initialDelayLimitMs !== undefined) {
+      this.#phaseDeadlineMs = Math.min(nowMs + this.#config.initialDelayMs, this.#initialDelayLimitMs);
     }
     this.#saveStaticId(member, () => {
       const response = this.#generationFor(member);
@@ -321,7 +344,7 @@ export class ClassicGroup {
     const stored = this.#appended;
     if (!stored || member.groupInstanceId === null) return;
     const renamed = this.#state === "Stable" ? this.#snapshot() : renameInstance(stored, member);
-    // A record without the instance settles the matter only once committed: the one before it may have the instance.
+    // If the last record lacks the instance, nothing need be written, but only once it is committed: an earlier one may have it.
     if (renamed === this.#committed) return;
     member.isIdUnsaved = true;
     this.#store(renamed, (errorCode, nowMs) => {
@@ -332,16 +355,16 @@ export class ClassicGroup {
     });
   }
 
-  #rejoin(member: Member, request: JoinRequest, offer: Offer, ticket: Ticket, nowMs: number): void {
+  #rejoin(member: Member, request: JoinRequest, protocols: Protocols, ticket: Ticket, nowMs: number): void {
     this.#answerJoin(member, joinRefusal(ErrorCode.RebalanceInProgress, member.memberId), nowMs);
-    member.parkedJoin = ticket;
-    member.isOfferPartial = false;
-    // A leader rejoins when it sees a change that is not in any offer, such as added partitions.
+    member.awaitingJoin = ticket;
+    member.hasOnlyChosenProtocol = false;
+    // A leader rejoins when it sees a change that is not in any member's metadata, such as added partitions.
     const wantsRebalance = this.#state === "Stable" && member.memberId === this.#leaderId;
-    if (this.#state !== "PreparingRebalance" && !wantsRebalance && isSameOffer(member.offer, offer)) {
+    if (this.#state !== "PreparingRebalance" && !wantsRebalance && isSameProtocols(member.protocols, protocols)) {
       return this.#answerJoin(member, this.#generationFor(member), nowMs);
     }
-    member.offer = offer;
+    member.protocols = protocols;
     member.sessionTimeoutMs = request.sessionTimeoutMs;
     member.rebalanceTimeoutMs = request.rebalanceTimeoutMs;
     this.#rebalance(`${quote(member.memberId)} rejoined`, nowMs);
@@ -350,11 +373,11 @@ export class ClassicGroup {
   /** Opens the join phase, unless it is open. Every event that calls this ends with `#advanceJoinPhase`. */
   #rebalance(reason: string, nowMs: number): void {
     if (this.#state === "PreparingRebalance") return;
-    for (const member of this.#roster.all()) {
+    for (const member of this.#members.all()) {
       this.#answerSync(member, syncRefusal(ErrorCode.RebalanceInProgress), nowMs);
     }
     this.#phaseDeadlineMs = nowMs + this.#rebalanceTimeoutMs();
-    if (this.#state === "Empty") this.#gatherLimitMs = this.#phaseDeadlineMs;
+    if (this.#state === "Empty") this.#initialDelayLimitMs = this.#phaseDeadlineMs;
     this.#state = "PreparingRebalance";
     this.#isStoringAssignment = false;
     this.#report(`is rebalancing because ${reason}`);
@@ -362,24 +385,24 @@ export class ClassicGroup {
 
   #advanceJoinPhase(nowMs: number): void {
     if (this.#state !== "PreparingRebalance") return;
-    const members = this.#roster.all();
+    const members = this.#members.all();
     if (members.some((member) => member.isIdUnsaved)) return;
-    const joined = members.filter((member) => member.parkedJoin !== undefined);
-    const absent = members.filter((member) => member.parkedJoin === undefined);
+    const joined = members.filter((member) => member.awaitingJoin !== undefined);
+    const absent = members.filter((member) => member.awaitingJoin === undefined);
     if (joined.length > 0 && this.#phaseDeadlineMs === Infinity) {
       this.#phaseDeadlineMs = nowMs + this.#rebalanceTimeoutMs();
     }
-    const expectsMore = absent.length > 0 || this.#roster.pending.size > 0 || this.#gatherLimitMs !== undefined;
+    const expectsMore = absent.length > 0 || this.#members.pending.size > 0 || this.#initialDelayLimitMs !== undefined;
     if (members.length > 0 && expectsMore && nowMs < this.#phaseDeadlineMs) return;
 
     this.#phaseDeadlineMs = Infinity;
-    this.#gatherLimitMs = undefined;
+    this.#initialDelayLimitMs = undefined;
     for (const member of absent) {
-      if (member.groupInstanceId === null) this.#expel(member, "did not rejoin in time", nowMs);
+      if (member.groupInstanceId === null) this.#evict(member, "did not rejoin in time", nowMs);
     }
     const leader = joined.find((member) => member.memberId === this.#leaderId) ?? joined.at(0);
     if (leader) this.#startGeneration(leader, nowMs);
-    else if (this.#roster.size === 0) this.#becomeEmpty();
+    else if (this.#members.size === 0) this.#becomeEmpty();
     // Otherwise only absent static members remain. The phase starts over when one returns.
   }
 
@@ -387,11 +410,11 @@ export class ClassicGroup {
     this.#state = "CompletingRebalance";
     this.#generation++;
     this.#leaderId = leader.memberId;
-    this.#protocol = chooseProtocol(this.#offers());
+    this.#protocol = chooseProtocol(this.#protocolsOfMembers());
     this.#phaseDeadlineMs = nowMs + this.#rebalanceTimeoutMs();
-    for (const member of this.#roster.all()) {
+    for (const member of this.#members.all()) {
       member.isNew = false;
-      member.owesSync = true;
+      member.isSyncPending = true;
       this.#answerJoin(member, this.#generationFor(member), nowMs);
     }
   }
@@ -407,31 +430,31 @@ export class ClassicGroup {
 
   #assign(assignments: SyncRequest["assignments"]): void {
     const byMember = new Map(assignments.map(({ memberId, assignment }) => [memberId, assignment]));
-    for (const member of this.#roster.all()) member.assignment = byMember.get(member.memberId) ?? NO_BYTES;
+    for (const member of this.#members.all()) member.assignment = byMember.get(member.memberId) ?? NO_BYTES;
     const generation = this.#generation;
     this.#isStoringAssignment = true;
     this.#store(this.#snapshot(), (errorCode, nowMs) => {
       if (this.#state !== "CompletingRebalance" || this.#generation !== generation) return;
       const isStored = errorCode === ErrorCode.None;
-      for (const member of this.#roster.all()) {
+      for (const member of this.#members.all()) {
         this.#answerSync(member, isStored ? this.#assignmentOf(member) : syncRefusal(errorCode), nowMs);
       }
       if (!isStored) return this.#rebalance("its assignment could not be stored", nowMs);
       this.#state = "Stable";
-      this.#report(`is stable in generation ${generation} with ${this.#roster.size} member(s)`);
+      this.#report(`is stable in generation ${generation} with ${this.#members.size} member(s)`);
     });
   }
 
-  /** Checks a claim, and counts a true one as a heartbeat. */
-  #hearFrom(claim: Claim, nowMs: number): Member | ErrorCode {
-    const member = this.#roster.identify(claim);
+  /** Checks that a request is from a member of the current generation, and if so counts it as a heartbeat. */
+  #validateMember(sender: MemberGeneration, nowMs: number): Member | ErrorCode {
+    const member = this.#members.identify(sender);
     if (typeof member === "number") return member;
-    if (claim.generationId !== this.#generation) return ErrorCode.IllegalGeneration;
+    if (sender.generationId !== this.#generation) return ErrorCode.IllegalGeneration;
     member.lastSeenMs = nowMs;
     return member;
   }
 
-  #expel(member: Member, cause: string, nowMs: number): void {
+  #evict(member: Member, cause: string, nowMs: number): void {
     this.#remove(member, ErrorCode.UnknownMemberId, nowMs);
     this.#report(`lost ${quote(member.memberId)}, which ${cause}`);
     this.#rebalance("it lost a member", nowMs);
@@ -440,22 +463,22 @@ export class ClassicGroup {
   #remove(member: Member, errorCode: ErrorCode, nowMs: number): void {
     this.#answerJoin(member, joinRefusal(errorCode, member.memberId), nowMs);
     this.#answerSync(member, syncRefusal(errorCode), nowMs);
-    this.#roster.remove(member);
+    this.#members.remove(member);
   }
 
-  /** Answers the member's parked join, if it has one. */
+  /** Answers the member's waiting join, if it has one. */
   #answerJoin(member: Member, response: JoinResponse, nowMs: number): void {
-    if (member.parkedJoin === undefined) return;
-    this.#effects.push({ kind: "answerJoin", ticket: member.parkedJoin, response });
-    member.parkedJoin = undefined;
+    if (member.awaitingJoin === undefined) return;
+    this.#effects.push({ kind: "answerJoin", ticket: member.awaitingJoin, response });
+    member.awaitingJoin = undefined;
     member.lastSeenMs = nowMs;
   }
 
-  /** Answers the member's parked sync, if it has one. */
+  /** Answers the member's waiting sync, if it has one. */
   #answerSync(member: Member, response: SyncResponse, nowMs: number): void {
-    if (member.parkedSync === undefined) return;
-    this.#effects.push({ kind: "answerSync", ticket: member.parkedSync, response });
-    member.parkedSync = undefined;
+    if (member.awaitingSync === undefined) return;
+    this.#effects.push({ kind: "answerSync", ticket: member.awaitingSync, response });
+    member.awaitingSync = undefined;
     member.lastSeenMs = nowMs;
   }
 
@@ -467,10 +490,10 @@ export class ClassicGroup {
       protocolName: this.#protocol,
       leader: this.#leaderId!,
       memberId,
-      members: (memberId === this.#leaderId ? this.#roster.all() : []).map((member) => ({
+      members: (memberId === this.#leaderId ? this.#members.all() : []).map((member) => ({
         memberId: member.memberId,
         groupInstanceId: member.groupInstanceId,
-        metadata: member.offer.get(this.#protocol!)!,
+        metadata: member.protocols.get(this.#protocol!)!,
       })),
     };
   }
@@ -485,7 +508,7 @@ export class ClassicGroup {
       generation: this.#generation,
       protocol: this.#protocol,
       leader: this.#leaderId,
-      members: this.#roster.all().map((member) => storeMember(member, this.#protocol!)),
+      members: this.#members.all().map((member) => storeMember(member, this.#protocol!)),
     };
   }
 
@@ -505,11 +528,11 @@ export class ClassicGroup {
     this.#effects.push({ kind: "report", message });
   }
 
-  #offers(): Offer[] {
-    return this.#roster.all().map((member) => member.offer);
+  #protocolsOfMembers(): Protocols[] {
+    return this.#members.all().map((member) => member.protocols);
   }
 
   #rebalanceTimeoutMs(): number {
-    return this.#roster.all().reduce((longest, member) => Math.max(longest, member.rebalanceTimeoutMs), 0);
+    return this.#members.all().reduce((longest, member) => Math.max(longest, member.rebalanceTimeoutMs), 0);
   }
 }

@@ -1,0 +1,183 @@
+import { whenAborted } from "../../../../host/async.ts";
+import { ErrorCode, quote } from "../../../../protocol/errors.ts";
+import { formatUuid } from "../../../../protocol/schema.ts";
+import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
+import { PendingReplies } from "../../runtime/pending_replies.ts";
+import type { GroupDependencies, GroupManager, GroupRegistry, MemberGeneration, MemberIdentity } from "../group.ts";
+import { ClassicGroup, type ClassicGroupConfig } from "./classic_group.ts";
+import {
+  joinRefusal,
+  type JoinRequest,
+  type JoinResponse,
+  type StoreEffect,
+  syncRefusal,
+  type SyncRequest,
+  type SyncResponse,
+} from "./events.ts";
+import { bytesOf, type Ticket } from "./members.ts";
+import { protocolsOf } from "./protocols.ts";
+import type { ClassicRecord, StoredGroup } from "./records.ts";
+
+/** The most memory for one member as it joins, and for all members of a shard with their assignments. */
+export const MAX_MEMBER_BYTES = 1024 * 1024;
+export const MAX_SHARD_BYTES = 32 * 1024 * 1024;
+
+/** Connects the classic groups of one shard to its log, and to the requests that wait for them. */
+export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRecord> {
+  readonly #config: ClassicGroupConfig;
+  readonly #joins = new PendingReplies<JoinResponse>();
+  readonly #syncs = new PendingReplies<SyncResponse>();
+  readonly #replayed = new Map<string, StoredGroup>();
+  /** As of each group's last event, so that a join need not count every member of the shard. */
+  readonly #heldBytes = new WeakMap<ClassicGroup, number>();
+
+  constructor(
+    private readonly registry: GroupRegistry<ClassicGroup, ClassicRecord>,
+    private readonly dependencies: GroupDependencies,
+  ) {
+    const { host, config: { settings } } = dependencies;
+    this.#config = {
+      maxSize: settings["group.max.size"],
+      initialDelayMs: settings["group.initial.rebalance.delay.ms"],
+      uniqueSuffix: () => formatUuid(host.random.bytes(16)),
+    };
+  }
+
+  newGroup(): ClassicGroup {
+    return new ClassicGroup(this.#config);
+  }
+
+  get(groupId: string): ClassicGroup | undefined {
+    return this.registry.get(groupId);
+  }
+
+  replay({ key, value }: ClassicRecord): void {
+    if (value) this.#replayed.set(key.group, value);
+    else this.#replayed.delete(key.group);
+  }
+
+  restore(nowMs: number): Map<string, ClassicGroup> {
+    const groups = new Map<string, ClassicGroup>();
+    for (const [groupId, stored] of this.#replayed) {
+      const group = ClassicGroup.restore(stored, this.#config, nowMs);
+      this.#performEffects(groupId, group);
+      groups.set(groupId, group);
+    }
+    this.#replayed.clear();
+    return groups;
+  }
+
+  async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
+    const { groupId, memberId } = request;
+    if (!this.registry.hasRoomFor(groupId)) return joinRefusal(ErrorCode.PolicyViolation, memberId);
+    const group = this.get(groupId) ?? this.newGroup();
+    const bytes = bytesOf({ ...request, protocols: protocolsOf(request.protocols) });
+    if (bytes > MAX_MEMBER_BYTES) {
+      this.registry.warn(
+        `Cannot let a member into group ${quote(groupId)}: its metadata is over ${MAX_MEMBER_BYTES} bytes`,
+      );
+      return joinRefusal(ErrorCode.PolicyViolation, memberId);
+    }
+    const refusal = this.#checkGrowth(groupId, bytes - group.bytesOf(request)) || this.registry.convert(groupId, group);
+    if (refusal) return joinRefusal(refusal, memberId);
+    const { ticket, answered } = this.#joins.park();
+    group.join(request, ticket, this.#nowMs());
+    this.registry.add(groupId, group);
+    this.#afterEvent(groupId, group);
+    using _ = whenAborted(hungUp, () => this.#abandonJoin(groupId, group, ticket));
+    return await answered;
+  }
+
+  async sync(request: SyncRequest, hungUp: AbortSignal): Promise<SyncResponse> {
+    const { groupId } = request;
+    const group = this.get(groupId);
+    if (!group) return syncRefusal(ErrorCode.UnknownMemberId);
+    const bytes = request.assignments.reduce((sum, { assignment }) => sum + assignment.length, 0);
+    const refusal = bytes > 0 && this.#checkGrowth(groupId, bytes - group.assignedBytes);
+    if (refusal) return syncRefusal(refusal);
+    const { ticket, answered } = this.#syncs.park();
+    group.sync(request, ticket, this.#nowMs());
+    this.#afterEvent(groupId, group);
+    using _ = whenAborted(hungUp, () => this.#syncs.answer(ticket, syncRefusal(ErrorCode.NotCoordinator)));
+    return await answered;
+  }
+
+  heartbeat(groupId: string, sender: MemberGeneration): ErrorCode {
+    return this.get(groupId)?.heartbeat(sender, this.#nowMs()) ?? ErrorCode.UnknownMemberId;
+  }
+
+  async leave(groupId: string, group: ClassicGroup, leaving: readonly MemberIdentity[]): Promise<ErrorCode[]> {
+    const codes = group.leave(leaving, this.#nowMs());
+    this.#afterEvent(groupId, group);
+    // So that a restart does not bring back the last member. It has left whether or not the write succeeds.
+    if (group.state === "Empty") await this.registry.log.committed();
+    return codes;
+  }
+
+  tick(groupId: string, group: ClassicGroup, nowMs: number): void {
+    group.tick(nowMs);
+    this.#performEffects(groupId, group);
+  }
+
+  tombstonesOf(groupId: string, group: ClassicGroup): ClassicRecord[] {
+    return group.mayBeInLog ? [{ kind: "group", key: { group: groupId }, value: null }] : [];
+  }
+
+  close(): void {
+    this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
+    this.#syncs.answerAll(syncRefusal(ErrorCode.NotCoordinator));
+  }
+
+  #checkGrowth(groupId: string, bytes: number): ErrorCode {
+    if (bytes <= 0) return ErrorCode.None;
+    const total = this.registry.all().reduce((sum, group) => sum + (this.#heldBytes.get(group) ?? 0), bytes);
+    if (total <= MAX_SHARD_BYTES) return ErrorCode.None;
+    this.registry.warn(
+      `Group ${quote(groupId)} cannot grow: ` +
+        `its coordinator partition would hold over ${MAX_SHARD_BYTES} bytes for members`,
+    );
+    return ErrorCode.PolicyViolation;
+  }
+
+  #abandonJoin(groupId: string, group: ClassicGroup, ticket: Ticket): void {
+    group.abandon(ticket, this.#nowMs());
+    this.#afterEvent(groupId, group);
+    this.#joins.answer(ticket, joinRefusal(ErrorCode.NotCoordinator, ""));
+  }
+
+  #afterEvent(groupId: string, group: ClassicGroup): void {
+    this.#performEffects(groupId, group);
+    this.registry.reschedule(groupId);
+  }
+
+  #performEffects(groupId: string, group: ClassicGroup): void {
+    for (const effect of group.takeEffects()) {
+      if (effect.kind === "answerJoin") this.#joins.answer(effect.ticket, effect.response);
+      else if (effect.kind === "answerSync") this.#syncs.answer(effect.ticket, effect.response);
+      else if (effect.kind === "store") this.#store(groupId, group, effect);
+      else this.dependencies.host.logger.info(`Group ${quote(groupId)} ${effect.message}`);
+    }
+    this.#heldBytes.set(group, group.heldBytes);
+  }
+
+  /** The end of the write is another event. */
+  async #store(groupId: string, group: ClassicGroup, effect: StoreEffect): Promise<void> {
+    const { clock, logger } = this.dependencies.host;
+    const { log } = this.registry;
+    const value = { ...effect.group, currentStateTimestamp: clock.wallMs() };
+    let refusal = log.append([{ kind: "group", key: { group: groupId }, value }]);
+    if (!refusal) effect.onAppended();
+    if (refusal === ErrorCode.MessageTooLarge) {
+      logger.error(
+        `Cannot store group ${quote(groupId)}: it is too large; raise max.message.bytes of ${OFFSETS_TOPIC}`,
+      );
+      refusal = ErrorCode.UnknownServerError;
+    }
+    effect.onStored(await (refusal || log.committed()), clock.monotonicMs());
+    this.#afterEvent(groupId, group);
+  }
+
+  #nowMs(): number {
+    return this.dependencies.host.clock.monotonicMs();
+  }
+}

@@ -1,0 +1,129 @@
+import { limitLog } from "../../../../host/log_limiter.ts";
+import { ErrorCode, errorFields, quote } from "../../../../protocol/errors.ts";
+import { compilePattern } from "../../../base/patterns.ts";
+import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
+import { Access } from "../../../security/access.ts";
+import type { GroupDependencies, GroupManager, GroupRegistry, MemberIdentity } from "../group.ts";
+import { Budget } from "./budget.ts";
+import { ConsumerGroup, type ConsumerGroupConfig, type Steps } from "./consumer_group.ts";
+import { JOIN_EPOCH } from "./current_assignment.ts";
+import { ConsumerGroupMetadata } from "./group_metadata.ts";
+import type { Heartbeat, HeartbeatResponse } from "./heartbeat.ts";
+import type { ConsumerRecord } from "./records.ts";
+
+const TOO_LARGE = `The topics do not fit one batch; name fewer, or raise message.max.bytes for ${OFFSETS_TOPIC}`;
+
+/** Connects the consumer groups of one shard to its log, and to the broker's settings and topics. */
+export class ConsumerGroupManager implements GroupManager<ConsumerGroup, ConsumerRecord> {
+  readonly #config: ConsumerGroupConfig;
+  readonly #replayed = new Map<string, ConsumerGroupMetadata>();
+
+  constructor(
+    private readonly registry: GroupRegistry<ConsumerGroup, ConsumerRecord>,
+    private readonly dependencies: GroupDependencies,
+  ) {
+    const { config: { settings }, metadata, guard, host } = dependencies;
+    const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
+    this.#config = {
+      maxSize: settings["group.consumer.max.size"],
+      budget: new Budget(limitLog(host.clock, 20, (message) => host.logger.warn(message))),
+      sessionTimeoutMs,
+      // However the two are set, a member may miss a heartbeat and stay.
+      heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
+      assignors: settings["group.consumer.assignors"],
+      topics: () => metadata.image.topics,
+      describableBy({ principal, clientHost }) {
+        const access = new Access(guard, principal, clientHost.slice("/".length));
+        return (topic) => access.may("Describe", "topic", topic);
+      },
+      report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
+    };
+  }
+
+  get(groupId: string): ConsumerGroup | undefined {
+    return this.registry.get(groupId);
+  }
+
+  replay(record: ConsumerRecord): void {
+    const metadata = this.#replayed.get(record.key.group) ?? new ConsumerGroupMetadata();
+    metadata.apply(record);
+    this.#replayed.set(record.key.group, metadata);
+  }
+
+  async restore(nowMs: number): Promise<Map<string, ConsumerGroup>> {
+    const groups = new Map<string, ConsumerGroup>();
+    for (const [groupId, metadata] of this.#replayed) {
+      if (metadata.epoch === 0) continue;
+      const group = new ConsumerGroup(groupId, metadata, this.#config, nowMs);
+      const { subscriptions } = group;
+      for (const pattern of subscriptions.patterns()) subscriptions.addPattern(pattern, await compilePattern(pattern));
+      groups.set(groupId, group);
+    }
+    this.#replayed.clear();
+    return groups;
+  }
+
+  /** Even a response that writes nothing may depend on a write in flight, or come from a coordinator that was replaced. */
+  async heartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
+    const { log } = this.registry;
+    const { endOffset } = log.partition.log;
+    const response = this.#respondTo(heartbeat);
+    const hasWritten = log.partition.log.endOffset > endOffset;
+    const errorCode = await log.committed() || (!hasWritten && await log.confirmLeadership());
+    return errorCode ? { errorCode } : response;
+  }
+
+  async leave(groupId: string, group: ConsumerGroup, leaving: readonly MemberIdentity[]): Promise<ErrorCode[]> {
+    const codes = leaving.map((identity) => this.#perform(group.removeMember(identity)).errorCode);
+    this.registry.reschedule(groupId);
+    const errorCode = await this.registry.log.committed();
+    return codes.map((code) => errorCode || code);
+  }
+
+  tick(_groupId: string, group: ConsumerGroup, nowMs: number): void {
+    this.#perform(group.tick(nowMs));
+  }
+
+  tombstonesOf(groupId: string): ConsumerRecord[] {
+    const tombstone = { key: { group: groupId }, value: null };
+    return [{ kind: "targetEpoch", ...tombstone }, { kind: "groupEpoch", ...tombstone }];
+  }
+
+  #respondTo(heartbeat: Heartbeat): HeartbeatResponse {
+    const { groupId, memberEpoch } = heartbeat;
+    const nowMs = this.dependencies.host.clock.monotonicMs();
+    const existing = this.get(groupId);
+    // Kafka says that the group is not found, which is fatal to a member that was merely cut off for long.
+    if (!existing && memberEpoch !== JOIN_EPOCH) return { errorCode: ErrorCode.UnknownMemberId };
+    if (!this.registry.hasRoomFor(groupId)) {
+      return { errorCode: ErrorCode.PolicyViolation, errorMessage: "There are too many groups; delete some" };
+    }
+    const group = existing ?? new ConsumerGroup(groupId, new ConsumerGroupMetadata(), this.#config, nowMs);
+    const refusal = this.registry.convert(groupId, group);
+    if (refusal === ErrorCode.InconsistentGroupProtocol) {
+      const errorMessage = `Group ${quote(groupId)} has members that use the classic protocol; ` +
+        "stop them all to change it";
+      // Clients retry this code, so a rolling change of protocol succeeds once the last old member has left.
+      return { errorCode: ErrorCode.CoordinatorLoadInProgress, errorMessage };
+    }
+    if (refusal) return { errorCode: refusal };
+    const response = this.#perform(group.heartbeat(heartbeat, nowMs));
+    this.registry.add(groupId, group);
+    this.registry.reschedule(groupId);
+    return response;
+  }
+
+  /** Runs an event until it ends or the log refuses a step. Its records are appended, but not yet committed. */
+  #perform<Result>(steps: Steps<Result>): Result | { errorCode: ErrorCode; errorMessage?: string } {
+    try {
+      for (let step = steps.next();; step = steps.next()) {
+        if (step.done) return step.value;
+        const errorCode = this.registry.log.append(step.value);
+        if (errorCode === ErrorCode.MessageTooLarge) return { errorCode, errorMessage: TOO_LARGE };
+        if (errorCode) return { errorCode };
+      }
+    } catch (error) {
+      return errorFields(error);
+    }
+  }
+}
