@@ -1,6 +1,6 @@
 /** One round of a read by a member of a group that holds leases on its partitions, in place of an assignment. */
 import type { Random } from "../../host/mod.ts";
-import type { Move, ReaderId, Standing } from "../coordinators/groups/readers.ts";
+import type { Move, PartitionProgress, ReaderId } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { askReaders, type GroupAccess, isUnanswered } from "./groups.ts";
 import type { Limits, Page, PageReader, Round } from "./page_reader.ts";
@@ -19,7 +19,7 @@ export interface GroupRead extends Limits {
   /** A reader that remembers its own position gets past markers and aborted records without a lease. */
   readonly tracksOwnPosition?: boolean;
   /** The offset at which to read a partition, or null for the earliest. */
-  startOf(partition: TopicIdPartition, standing: Standing): number | null;
+  startOf(partition: TopicIdPartition, progress: PartitionProgress): number | null;
   hasGone(): boolean;
 }
 
@@ -28,20 +28,20 @@ export async function readForGroup(
   dependencies: Dependencies,
   read: GroupRead,
   waitMs: number,
-): Promise<Round & { standings: Standing[] }> {
+): Promise<Round & { progresses: PartitionProgress[] }> {
   const { reader, partitions, leaseMs, readId } = read;
   const needsNoLease = ({ records }: Page) => read.tracksOwnPosition && records.length === 0;
-  const standings = await askReaders(dependencies, "look", reader, partitions);
+  const progresses = await askReaders(dependencies, "look", reader, partitions);
   const free = partitions.flatMap((partition, at) =>
-    standings[at].isLeasedToOther
+    progresses[at].isLeasedToOther
       ? []
-      : [{ ...partition, offset: read.startOf(partition, standings[at]) ?? -1, seen: standings[at].position }]
+      : [{ ...partition, offset: read.startOf(partition, progresses[at]) ?? -1, seen: progresses[at].position }]
   );
   const firstIndex = Math.floor(dependencies.host.random.fraction() * free.length);
   const { pages, unreached } = await dependencies.pageReader.readAvailable(free, read, { waitMs, firstIndex });
-  if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, standings };
+  if (pages.length === 0 || read.hasGone()) return { pages: [], unreached, progresses };
   const [passed, wanted] = [pages.filter(needsNoLease), pages.filter((page) => !needsNoLease(page))];
-  if (wanted.length === 0) return { pages: passed, unreached, standings };
+  if (wanted.length === 0) return { pages: passed, unreached, progresses };
   const granted = await askReaders(dependencies, "take", reader, wanted.map(moveOf), leaseMs, { readId }).catch(
     (error) => {
       if (read.tracksOwnPosition || !isUnanswered(error)) throw error;
@@ -51,7 +51,7 @@ export async function readForGroup(
   );
   // Another reader was quicker everywhere, and there may be more elsewhere.
   return granted.includes(true)
-    ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], unreached, standings }
+    ? { pages: [...passed, ...wanted.filter((_, at) => granted[at])], unreached, progresses }
     : await readForGroup(dependencies, read, 0);
 }
 

@@ -5,8 +5,8 @@ import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
-import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/reader_operations.ts";
-import { Position, type Readers, refuse } from "../coordinators/groups/readers.ts";
+import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/http_reader_operations.ts";
+import { type HttpReaders, Position, refuse } from "../coordinators/groups/http_readers.ts";
 import type { GroupShard } from "../coordinators/groups/shard.ts";
 import type { Router } from "./router.ts";
 
@@ -46,19 +46,19 @@ export function serveGroupsToPeers({ peers, groups }: Pick<GroupAccess, "peers" 
   );
 }
 
-/** Calls a method of the `Readers` at the group's coordinator, and waits out a failover. Throws a `KafkaError`. */
+/** Calls a method of the `HttpReaders` at the group's coordinator, and waits out a failover. Throws a `KafkaError`. */
 export async function askReaders<Name extends Operation>(
   node: GroupAccess,
   operation: Name,
-  ...args: Parameters<Readers[Name]>
-): Promise<Awaited<ReturnType<Readers[Name]>>> {
+  ...args: Parameters<HttpReaders[Name]>
+): Promise<Awaited<ReturnType<HttpReaders[Name]>>> {
   const { groups, router } = node;
   const method = readersMethod(OPERATIONS[operation].result);
   const { result } = await router.retry(async () => {
     await groups.ensureTopic();
     return await callNode(node, groups.nodeOf(args[0].group), method, { operation, args: args as never });
   }, isRetriable);
-  return result as Awaited<ReturnType<Readers[Name]>>;
+  return result as Awaited<ReturnType<HttpReaders[Name]>>;
 }
 
 /** Whether `askReaders` gave up on the coordinator, which may have carried out the operation all the same. */

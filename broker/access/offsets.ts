@@ -1,7 +1,7 @@
 /** Finds and checks offsets in partitions that any node may lead. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import type { Position } from "../coordinators/groups/readers.ts";
+import type { Position } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { Router } from "./router.ts";
 

@@ -4,7 +4,7 @@ import type { Clock } from "../../host/mod.ts";
 import { batchesIn } from "../../protocol/batch.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { Meters } from "../base/meters.ts";
-import type { Position } from "../coordinators/groups/readers.ts";
+import type { Position } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { hasRecordsAfter, type Router } from "./router.ts";
 

@@ -1,6 +1,6 @@
 import type { TopicPartition } from "../../protocol/client/partitions.ts";
 import { ErrorCode, ignoreRefusal, isRefusal } from "../../protocol/errors.ts";
-import type { Instance, Move, Position, ReaderId, Standing } from "../coordinators/groups/readers.ts";
+import type { Instance, Move, PartitionProgress, Position, ReaderId } from "../coordinators/groups/http_readers.ts";
 import { askReaders } from "../access/groups.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import { checkTopicName, isInternalTopic } from "../metadata/topic_names.ts";
@@ -71,9 +71,9 @@ export class ConsumerInstance {
         .values(),
     ];
     await this.#autoCommit();
-    const standings = await askReaders(services, "look", id, assigned, { mayShare: true });
+    const progresses = await askReaders(services, "look", id, assigned, { mayShare: true });
     const fresh = this.instance.startsAt === "latest"
-      ? assigned.filter((_, at) => standings[at].committed === null)
+      ? assigned.filter((_, at) => progresses[at].committed === null)
       : [];
     const seeks = (await positionsAt(services, fresh, "latest")).map((position) => [keyOf(position), position.offset]);
     await askReaders(services, "choose", id, { assigned, seeks: Object.fromEntries(seeks) });
@@ -81,8 +81,8 @@ export class ConsumerInstance {
 
   async assignments(): Promise<TopicPartition[]> {
     const partitions = this.#partitions();
-    const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
-    return partitions.filter((_, at) => !standings[at].isLeasedToOther).map((partition) => this.#byName(partition));
+    const progresses = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
+    return partitions.filter((_, at) => !progresses[at].isLeasedToOther).map((partition) => this.#byName(partition));
   }
 
   /** Returns each record as JSON. A poll also confirms that the previous page arrived, and so may commit it. */
@@ -149,10 +149,10 @@ export class ConsumerInstance {
     { isNextOffset }: { isNextOffset: boolean },
   ): Promise<void> {
     const partitions = given?.map((partition) => this.#byId(partition)) ?? [];
-    const standings = given ? await askReaders(this.services, "look", this.id, partitions, { mayShare: true }) : [];
+    const progresses = given ? await askReaders(this.services, "look", this.id, partitions, { mayShare: true }) : [];
     const targets = given?.map(({ offset, metadata }, at) => {
       const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
-        this.#isNextToRead({ ...partitions[at], offset }, standings[at]);
+        this.#isNextToRead({ ...partitions[at], offset }, progresses[at]);
       return {
         ...partitions[at],
         offset: isAsGiven ? offset : offset + 1,
@@ -170,8 +170,8 @@ export class ConsumerInstance {
     named: readonly TopicPartition[] | undefined,
   ): Promise<(TopicPartition & { offset: number; metadata: string })[]> {
     const partitions = named?.map((partition) => this.#byId(partition)) ?? this.#partitions();
-    const standings = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
-    return standings.flatMap(({ committed: offset, metadata }, at) =>
+    const progresses = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
+    return progresses.flatMap(({ committed: offset, metadata }, at) =>
       offset === null ? [] : [{ ...this.#byName(partitions[at]), offset, metadata }]
     );
   }
@@ -192,7 +192,7 @@ export class ConsumerInstance {
     await askReaders(this.services, "dismiss", this.id);
   }
 
-  #isNextToRead(named: Position, { position }: Standing): boolean {
+  #isNextToRead(named: Position, { position }: PartitionProgress): boolean {
     const ends = this.instance.pageEnds?.[keyOf(named)] ?? [];
     if (ends.includes(named.offset)) return true;
     // A failover can move the position back to a record that was delivered. A client that names that offset has read it,

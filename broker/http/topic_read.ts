@@ -1,6 +1,6 @@
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
-import type { Standing } from "../coordinators/groups/readers.ts";
+import type { PartitionProgress } from "../coordinators/groups/http_readers.ts";
 import { askReaders } from "../access/groups.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { checkPartition, findTopic, partitionsOf } from "../access/find_topic.ts";
@@ -151,21 +151,21 @@ export class TopicRead {
   async #readInGroup(limits: Limits, waitMs: number, hasGone: () => boolean): Promise<Round> {
     const { offsets, resetNumber } = this.cursor;
     const partitions = this.#partitions();
-    const isReset = (standing: Standing) => standing.resetNumber > resetNumber;
-    const { standings, ...round } = await readForGroup(this.services, {
+    const isReset = (progress: PartitionProgress) => progress.resetNumber > resetNumber;
+    const { progresses, ...round } = await readForGroup(this.services, {
       ...limits,
       reader: this.#reader,
       partitions,
       leaseMs: this.options.leaseMs,
       tracksOwnPosition: true,
-      startOf: ({ index }, standing) =>
-        isReset(standing) ? standing.committed : Math.max(offsets[index] ?? -1, standing.committed ?? -1),
+      startOf: ({ index }, progress) =>
+        isReset(progress) ? progress.committed : Math.max(offsets[index] ?? -1, progress.committed ?? -1),
       hasGone,
     }, waitMs);
-    this.#leased = partitions.filter((_, at) => standings[at].isLeasedToOther);
+    this.#leased = partitions.filter((_, at) => progresses[at].isLeasedToOther);
     const kept = { ...offsets };
-    for (const [at, { index }] of partitions.entries()) if (isReset(standings[at])) delete kept[index];
-    const lastReset = standings.reduce((last, standing) => Math.max(last, standing.resetNumber), resetNumber);
+    for (const [at, { index }] of partitions.entries()) if (isReset(progresses[at])) delete kept[index];
+    const lastReset = progresses.reduce((last, progress) => Math.max(last, progress.resetNumber), resetNumber);
     this.#cursor = { ...this.cursor, offsets: kept, resetNumber: lastReset };
     return round;
   }

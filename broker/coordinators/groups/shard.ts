@@ -25,7 +25,7 @@ import {
 } from "./group_types.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
-import { Readers } from "./readers.ts";
+import { HttpReaders } from "./http_readers.ts";
 import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey } from "./records.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
@@ -50,7 +50,7 @@ interface Entry {
 
 export class GroupShard {
   readonly offsets: Offsets;
-  readonly readers: Readers;
+  readonly readers: HttpReaders;
   readonly log: ShardLog<GroupRecord>;
   /** By type of group. A request that only one type has goes straight to its manager. */
   readonly managers: GroupManagers;
@@ -63,7 +63,7 @@ export class GroupShard {
     this.#dependencies = dependencies;
     this.#warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
     this.offsets = new Offsets(metadata);
-    this.readers = new Readers(this, host.clock, metadata);
+    this.readers = new HttpReaders(this, host.clock, metadata);
     this.log = new ShardLog(partition, dependencies, { encodeRecord, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
       onCommitted: (change) => this.offsets.committed.apply(change),

@@ -1,7 +1,15 @@
-/** The methods of `Readers` that other nodes may call. The compiler holds these shapes to their signatures. */
+/** The methods of `HttpReaders` that other nodes may call. The compiler holds these shapes to their signatures. */
 import * as is from "../../base/shape.ts";
 import { TopicIdPartition } from "../../metadata/commands.ts";
-import { Instance, Move, Position, ReaderId, type Readers, ReadOptions, Standing } from "./readers.ts";
+import {
+  type HttpReaders,
+  Instance,
+  Move,
+  PartitionProgress,
+  Position,
+  ReaderId,
+  ReadOptions,
+} from "./http_readers.ts";
 
 const { topics, pattern, assigned, seeks } = Instance.fields;
 const Target = is.object({
@@ -22,7 +30,7 @@ export const OPERATIONS = {
   dismiss: { args: is.tuple(ReaderId), result: is.nothing },
   look: {
     args: is.tuple(ReaderId, is.array(TopicIdPartition), is.optional(is.object({ mayShare: is.boolean }))),
-    result: is.array(Standing),
+    result: is.array(PartitionProgress),
   },
   take: {
     args: is.tuple(ReaderId, is.array(Move), is.number, is.optional(ReadOptions)),
@@ -35,7 +43,7 @@ export const OPERATIONS = {
     result: is.nothing,
   },
   deleteGroup: { args: is.tuple(ReaderId), result: is.nothing },
-} satisfies { [Name in keyof Readers]?: Signature<Readers[Name]> };
+} satisfies { [Name in keyof HttpReaders]?: Signature<HttpReaders[Name]> };
 export type Operation = keyof typeof OPERATIONS;
 
 interface Signature<Method extends (...args: never) => unknown> {

@@ -1,7 +1,9 @@
 /**
- * The HTTP readers of one shard's groups. They need no rebalance: a partition belongs to whoever has read past its
- * committed offset, until that is committed too or the reader's time is up. Positions are kept in memory only, so after
+ * The HTTP readers of one shard's groups. They are not members, and need no rebalance: a reader that has read past a
+ * partition's committed offset has a lease on it, until it commits or expires. Positions are kept in memory only, so after
  * a failover readers go on from what was committed. Consumer instances are in the log, and outlive their coordinator.
+ *
+ * Peers call the methods by name (http_reader_operations.ts), so those names cannot change.
  */
 import { Alarm } from "../../../host/async.ts";
 import type { Clock } from "../../../host/mod.ts";
@@ -18,13 +20,13 @@ import type { GroupRecord, InstanceRecord } from "./records.ts";
 const INSTANCE_LIFETIME_MS = 300_000;
 const MAX_READERS_PER_SHARD = 10_000;
 const SWEEP_INTERVAL_MS = 10_000;
-/** A reset leaves its number in the offset's metadata, where it outlasts a failover and voids older cursors. */
+/** A reset leaves its number in the offset's metadata, where it survives a failover and invalidates older cursors. */
 const RESET_MARK = /^reset (\d{1,15})$/;
 const NOT_A_MEMBER = { memberId: "", groupInstanceId: null, generationId: -1 };
 
 /** A consumer instance of Confluent's REST proxy. */
 export const Instance = is.object({
-  /** Tells a call to create it that is repeated after a lost answer from another's call for the same name. */
+  /** Random. It tells a retry of the call that created the instance from another call for the same name. */
   creationId: is.string,
   format: is.oneOf("json", "binary", "text"),
   startsAt: is.oneOf("earliest", "latest"),
@@ -34,9 +36,9 @@ export const Instance = is.object({
   timeoutMs: is.number,
   topics: is.optional(is.array(is.string)),
   pattern: is.optional(is.string),
-  /** With these, it reads them whatever the rest of the group does. */
+  /** Manually assigned partitions, which it reads without leases. */
   assigned: is.optional(is.array(TopicIdPartition)),
-  /** By partition key: where it was told to go, until it has read there and commits. */
+  /** By partition key: the offset of a seek, kept until it has read from there and committed. */
   seeks: is.optional(is.record(is.integer)),
   /**
    * By partition key, until they are committed: the offsets after its latest page and after its furthest. A commit of
@@ -57,21 +59,21 @@ export type ReaderId = is.Infer<typeof ReaderId>;
 export const Position = is.object({ ...TopicIdPartition.fields, offset: is.integer });
 export type Position = is.Infer<typeof Position>;
 
-/** To `offset`, from the position that the reader has `seen`. */
+/** A change of a reader's position to `offset`, on condition that it is still the one that was `seen`. */
 export const Move = is.object({ ...Position.fields, seen: is.nullable(is.integer) });
 export type Move = is.Infer<typeof Move>;
 
-/** One partition as a reader finds it. */
-export const Standing = is.object({
+/** The group's and one reader's progress in a partition. */
+export const PartitionProgress = is.object({
   committed: is.nullable(is.integer),
   metadata: is.string,
-  /** Of the last reset that moved it, or 0. They count up within a topic. */
+  /** The number of the last reset of its offset, or 0. Resets are numbered within a topic. */
   resetNumber: is.integer,
   /** Where this reader is, which is the committed offset unless it has read on or sought. */
   position: is.nullable(is.integer),
   isLeasedToOther: is.boolean,
 });
-export type Standing = is.Infer<typeof Standing>;
+export type PartitionProgress = is.Infer<typeof PartitionProgress>;
 
 /** Only an instance's reads have ids. */
 export const ReadOptions = is.object({ readId: is.optional(is.string) });
@@ -81,7 +83,7 @@ interface Reader {
   instance?: Instance;
   /** By partition key: how far it has read. For all but an assigned instance, these are its leases. */
   readonly positions: Map<string, Position>;
-  untilMs: number;
+  expiryMs: number;
   /**
    * An instance's latest read, and its moves until their page is all but sent. A client that asks again has given up on
    * the read before, though that one's node may not have noticed.
@@ -99,7 +101,7 @@ interface ShardOfReaders {
   deleteGroup(groupId: string): Promise<ErrorCode>;
 }
 
-export class Readers {
+export class HttpReaders {
   /** By group, then name. */
   readonly #groups = new Map<string, Map<string, Reader>>();
   readonly #alarm: Alarm;
@@ -117,7 +119,7 @@ export class Readers {
     if (!value) return this.#remove(key);
     const reader = this.#find(key) ?? this.#add(key);
     reader.instance = JSON.parse(new TextDecoder().decode(value.json));
-    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+    reader.expiryMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
   }
 
   close(): void {
@@ -137,7 +139,7 @@ export class Readers {
         `Group ${quote(id.group)} already has a consumer ${quote(id.name)}`,
       );
     }
-    this.#checkRoom();
+    this.#requireRoom();
     await this.#store(id, instance);
   }
 
@@ -148,7 +150,7 @@ export class Readers {
   ): Promise<{ instance: Instance; positions: Position[] }> {
     const reader = await this.#instanceOf(id);
     if (isToRead && !reader.instance!.pageEnds) await this.#store(id, { ...reader.instance!, pageEnds: {} });
-    reader.untilMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
+    reader.expiryMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
     if (readId !== undefined && readId !== reader.read?.id) {
       this.giveBack(id, reader.read?.unsent ?? []);
       reader.read = { id: readId, unsent: [] };
@@ -170,11 +172,11 @@ export class Readers {
     return true;
   }
 
-  /** A new choice of partitions gives up what was read of the old. */
+  /** Sets the subscription or the manual assignment, and drops the positions that were not committed. */
   async choose(id: ReaderId, choice: Pick<Instance, "topics" | "pattern" | "assigned" | "seeks">): Promise<void> {
     const { instance, positions } = await this.#instanceOf(id);
     const { topics, pattern, assigned, seeks } = choice;
-    if (!assigned && (topics || pattern)) this.#refuseMembers(id.group);
+    if (!assigned && (topics || pattern)) this.#requireNoMembers(id.group);
     positions.clear();
     await this.#store(id, { ...instance!, topics, pattern, assigned, seeks });
   }
@@ -192,32 +194,33 @@ export class Readers {
     else this.#remove(id);
   }
 
+  /** Changes no position. Unless `mayShare` or manually assigned, refuses a group that has members. */
   async look(
     id: ReaderId,
     partitions: readonly TopicIdPartition[],
     { mayShare } = { mayShare: false },
-  ): Promise<Standing[]> {
+  ): Promise<PartitionProgress[]> {
     this.shard.keepOffsets(id.group);
     await this.#confirm();
-    if (!mayShare && !this.#find(id)?.instance?.assigned) this.#refuseMembers(id.group);
-    return partitions.map((partition) => this.#standingOf(id, partition));
+    if (!mayShare && !this.#find(id)?.instance?.assigned) this.#requireNoMembers(id.group);
+    return partitions.map((partition) => this.#progressOf(id, partition));
   }
 
-  /** Moves the reader on, in each partition where nothing has changed since it saw that position. Safe to repeat. */
+  /** Advances the reader and leases it each partition where nothing has changed since `look`. Safe to repeat. */
   async take(
     id: ReaderId,
     moves: readonly Move[],
     leaseMs: number,
     { readId }: ReadOptions = {},
   ): Promise<boolean[]> {
-    if (!this.#find(id)) this.#checkRoom();
+    if (!this.#find(id)) this.#requireRoom();
     const reader = this.#find(id) ?? this.#add(id);
     if (isReplaced(reader, readId)) {
       throw new KafkaError(ErrorCode.FencedInstanceId, "A later read has taken this one's place");
     }
-    if (!reader.instance) reader.untilMs = this.clock.monotonicMs() + leaseMs;
+    if (!reader.instance) reader.expiryMs = this.clock.monotonicMs() + leaseMs;
     const granted = moves.map(({ seen, ...target }) => {
-      const { position, isLeasedToOther } = this.#standingOf(id, target);
+      const { position, isLeasedToOther } = this.#progressOf(id, target);
       if (isLeasedToOther || (position !== seen && reader.positions.get(keyOf(target))?.offset !== target.offset)) {
         return false;
       }
@@ -248,16 +251,21 @@ export class Readers {
     for (const { seen, ...target } of moves) {
       if (positions.get(keyOf(target))?.offset !== target.offset) continue;
       positions.delete(keyOf(target));
-      if (seen !== null && seen !== this.#standingOf(id, target).position) {
+      if (seen !== null && seen !== this.#progressOf(id, target).position) {
         positions.set(keyOf(target), { ...target, offset: seen });
       }
     }
   }
 
   /**
-   * `forward` leaves alone what is further already, as after a lease has run out and another has taken over, and what
-   * has been reset since the target's `resetNumber`. `initial` leaves alone whatever has an offset. `reset` also takes
-   * every reader of those partitions there. A target `wasNamed` if an instance's script gave that very offset.
+   * Commits offsets in one of four modes:
+   * - `exact` commits them as given.
+   * - `forward` keeps an offset that is further already, as when another reader took over an expired lease, or that has
+   *   been reset since the target's `resetNumber`.
+   * - `initial` commits only where there is no offset yet.
+   * - `reset` also moves every reader of those partitions to the new offsets.
+   *
+   * A target `wasNamed` if an instance's client gave that very offset.
    */
   async commit(
     id: ReaderId,
@@ -265,7 +273,7 @@ export class Readers {
     mode: "forward" | "initial" | "exact" | "reset",
   ): Promise<void> {
     const { group } = id;
-    this.#refuseMembers(group);
+    this.#requireNoMembers(group);
     const commitTimestamp = this.clock.wallMs();
     const newMark = mode === "reset" ? `reset ${this.#lastResetOf(group, targets[0].topicId) + 1}` : undefined;
     const offsets = targets.map(({ topicId, index, offset, metadata: given = "", resetNumber = Infinity }) => {
@@ -304,12 +312,12 @@ export class Readers {
   }
 
   async deleteGroup({ group }: ReaderId): Promise<void> {
-    this.#refuseMembers(group);
+    this.#requireNoMembers(group);
     check(await this.shard.deleteGroup(group));
     for (const [name] of this.#readersOf(group)) await this.dismiss({ group, name });
   }
 
-  #standingOf({ group, name }: ReaderId, partition: TopicIdPartition): Standing {
+  #progressOf({ group, name }: ReaderId, partition: TopicIdPartition): PartitionProgress {
     const key = keyOf(partition);
     const topic = this.metadata.image.topicsById.get(partition.topicId)?.name ?? "";
     const offsetKey = { group, topic, partition: partition.index };
@@ -349,7 +357,7 @@ export class Readers {
       .reduce((last, { value }) => value.topicId === topicId ? Math.max(last, resetNumberIn(value.metadata)) : last, 0);
   }
 
-  #refuseMembers(group: string): void {
+  #requireNoMembers(group: string): void {
     if (this.shard.group(group)?.hasNoMembers ?? true) return;
     throw new KafkaError(
       ErrorCode.NonEmptyGroup,
@@ -357,7 +365,7 @@ export class Readers {
     );
   }
 
-  #checkRoom(): void {
+  #requireRoom(): void {
     if (this.#count < MAX_READERS_PER_SHARD) return;
     throw new KafkaError(
       ErrorCode.PolicyViolation,
@@ -391,17 +399,17 @@ export class Readers {
 
   #readersOf(group: string): [string, Reader][] {
     const nowMs = this.clock.monotonicMs();
-    return [...this.#groups.get(group) ?? []].filter(([, { untilMs }]) => untilMs > nowMs);
+    return [...this.#groups.get(group) ?? []].filter(([, { expiryMs }]) => expiryMs > nowMs);
   }
 
   #find({ group, name }: ReaderId): Reader | undefined {
     const reader = this.#groups.get(group)?.get(name);
-    return reader && reader.untilMs > this.clock.monotonicMs() ? reader : undefined;
+    return reader && reader.expiryMs > this.clock.monotonicMs() ? reader : undefined;
   }
 
   #add(id: ReaderId): Reader {
     this.#remove(id);
-    const reader = { positions: new Map(), untilMs: Infinity };
+    const reader = { positions: new Map(), expiryMs: Infinity };
     this.#groups.set(id.group, (this.#groups.get(id.group) ?? new Map()).set(id.name, reader));
     this.#count++;
     this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
@@ -416,8 +424,8 @@ export class Readers {
 
   #sweep(): void {
     for (const [group, readers] of this.#groups) {
-      for (const [name, { instance, untilMs }] of readers) {
-        if (untilMs > this.clock.monotonicMs()) continue;
+      for (const [name, { instance, expiryMs }] of readers) {
+        if (expiryMs > this.clock.monotonicMs()) continue;
         if (instance) this.#append({ group, name }, null);
         else this.#remove({ group, name });
       }
