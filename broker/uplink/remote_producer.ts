@@ -2,6 +2,7 @@
  * Writes to the remote, in transactions or merely in order. It never sends a record twice: after any failure it is given
  * up, and the next one fences it. It speaks the transaction protocol from before KIP-890, which every broker has.
  */
+import { invariant } from "../../host/invariant.ts";
 import { Backoff, retry } from "../../host/retry.ts";
 import type { BatchHeader, Codec } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
@@ -55,6 +56,8 @@ interface ProducerOptions {
 export class RemoteProducer {
   /** By remote partition. */
   readonly #sequences = new Map<string, number>();
+  /** Those that are in flight, and those that were refused. */
+  #unacknowledgedBatches = 0;
 
   private constructor(
     private readonly client: Client,
@@ -133,6 +136,7 @@ export class RemoteProducer {
     const { transactionalId, timeoutMs } = this.options;
     const encoded = batches.map((batch) => ({ batch, records: this.#encode(batch) }));
     const refusals = new Map<Sent, Refusal>();
+    this.#unacknowledgedBatches += batches.length;
     const answers = Array.from(
       Map.groupBy(encoded, ({ batch }) => batch.topic.leaders[batch.index]),
       ([leader, parts]) => {
@@ -163,12 +167,16 @@ export class RemoteProducer {
     );
     return {
       bytes: encoded.reduce((sum, { records }) => sum + records.length, 0),
-      refusals: Promise.all(answers).then(() => refusals),
+      refusals: Promise.all(answers).then(() => {
+        this.#unacknowledgedBatches -= batches.length - refusals.size;
+        return refusals;
+      }),
     };
   }
 
   /** Call once every batch is acknowledged. If this throws, the transaction may have been committed all the same. */
   async commit(): Promise<void> {
+    invariant(this.#unacknowledgedBatches === 0, "The uplink would commit past records that the remote lacks");
     const { transactionalId } = this.options;
     if (transactionalId === null) return;
     const request = { transactionalId, ...this.identity, committed: true };

@@ -118,11 +118,9 @@ export class Session {
         sources,
         ({ topic }) => refusalTracker.hasFailed(topic.id) ? "failed" : "fresh",
       );
-      const isFull = [await this.#transact(fresh), await this.#retry(failed), await this.#resend(deadLetters)].includes(
-        true,
-      );
+      const wereFull = [await this.#transact(fresh), await this.#retry(failed), await this.#resend(deadLetters)];
       const tookMs = clock.monotonicMs() - startMs;
-      const pauseMs = Math.max(throttle.delayMs, isFull ? 0 : MIN_PERIOD_MS - tookMs);
+      const pauseMs = Math.max(throttle.delayMs, wereFull.includes(true) ? 0 : MIN_PERIOD_MS - tookMs);
       if (pauseMs > 0) await sleep(clock, pauseMs, this.remote.client.closed);
     }
   }
@@ -146,8 +144,7 @@ export class Session {
     if (!deadLetters?.resend) return false;
     const { topic: { id }, position, resend } = deadLetters;
     const destinations = await this.#destinations.openForResend(resend, id, position.offset);
-    if (!destinations) return false;
-    return await this.#transact([sourceOf(deadLetters, destinations)]);
+    return destinations !== undefined && await this.#transact([sourceOf(deadLetters, destinations)]);
   }
 
   /** Runs one transaction. Returns whether it reached its size limit. */
