@@ -1,4 +1,5 @@
 import { sleep, WakeableSleep } from "../../host/async.ts";
+import { LogLimiter } from "../../host/log_limiter.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import type { LogStore } from "../../storage/log_store.ts";
 import { rollingAt } from "../../storage/retention.ts";
@@ -14,7 +15,7 @@ export interface SpaceContext extends ChoreContext {
 }
 
 const REVIEW_INTERVAL_MS = 2000;
-const REPORT_INTERVAL_MS = 60_000;
+const REPORT_RATE = { lines: 1, intervalMs: 60_000 };
 
 /** Keeps each disk's reserve in step with its free space and, under `delete-oldest`, drops records to make room. */
 export async function watchSpace(context: SpaceContext, signal: AbortSignal): Promise<void> {
@@ -23,7 +24,8 @@ export async function watchSpace(context: SpaceContext, signal: AbortSignal): Pr
   const deletesOldest = config.settings["disk.full.policy"] === "delete-oldest";
   let isMakingRoom = false;
   using _ = space.onLow(() => !isMakingRoom && pause.wake());
-  let reported = { records: 0, ms: -Infinity };
+  const reports = new LogLimiter(clock, REPORT_RATE);
+  let reportedRecords = 0;
   const reportedFull = new Set<Volume>();
   const reportIfChanged = (volume: Volume) => {
     const refusal = space.refusalAt(volume);
@@ -48,9 +50,9 @@ export async function watchSpace(context: SpaceContext, signal: AbortSignal): Pr
       }
     }
     const { records, bytes } = space.dropped;
-    if (records > reported.records && clock.monotonicMs() - reported.ms >= REPORT_INTERVAL_MS) {
+    if (records > reportedRecords && reports.admit()) {
       logger.warn(`To make room, the oldest ${records} records (${bytes} bytes) have been dropped since the start`);
-      reported = { records, ms: clock.monotonicMs() };
+      reportedRecords = records;
     }
     isMakingRoom = false;
     // Every write to a disk that is nearly full ends the pause, and must not keep this loop turning.
