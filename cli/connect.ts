@@ -17,7 +17,7 @@ import { whyUnreadable } from "./wording.ts";
 export const ADMIN_TIMEOUT_MS = 30_000;
 
 const LOCAL_BROKER = "127.0.0.1:9092";
-const KNOBS = {
+const SETTING_NAMES = {
   address: "--bootstrap-server",
   tls: "--tls",
   ca: "--ca-file",
@@ -75,7 +75,7 @@ export async function clientOptionsOf(options: ConnectionOptions): Promise<Clien
       options.bootstrapServer ?? options.brokerList ?? properties.get("bootstrap.servers") ?? LOCAL_BROKER,
     ),
     clientId: properties.get("client.id") ?? "rivulet-cli",
-    knobs: KNOBS,
+    settingNames: SETTING_NAMES,
     tls: tls && checkedTls(tls, properties.get("ssl.key.password") ?? await readSecret("RIVULET_SSL_KEY_PASSWORD")),
     credentials: credentials && { ...credentials, isOptional: login && options.user === undefined },
   };

@@ -1,4 +1,4 @@
-import { errorOf } from "../protocol/client/refusals.ts";
+import { UnexplainedRefusal } from "../protocol/client/refusals.ts";
 import { ErrorCode, type KafkaError } from "../protocol/errors.ts";
 
 const ASK_FOR_ACL = "log in as another --user, or have it granted with rivulet acls add";
@@ -39,8 +39,10 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
 };
 
 /** Action, cause and remedy. A message that has a remedy of its own has it after a semicolon. */
-export function explain({ code, message: given }: KafkaError, action: string): string {
-  const message = given === errorOf({ errorCode: ErrorCode.InvalidTopicException }).message ? BAD_NAME : given;
+export function explain(error: KafkaError, action: string): string {
+  const { code } = error;
+  const isBadName = error instanceof UnexplainedRefusal && code === ErrorCode.InvalidTopicException;
+  const message = isBadName ? BAD_NAME : error.message;
   const line = message.startsWith("Cannot ") ? message : `Cannot ${action}: ${message}`;
   return REMEDIES[code] && !message.includes("; ") ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;
 }

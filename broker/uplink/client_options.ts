@@ -2,7 +2,7 @@ import { type ClientTls, messageOf, StartupError } from "../../host/mod.ts";
 import { type ClientOptions, securityOf } from "../../protocol/client/options.ts";
 import type { UplinkContext } from "./context.ts";
 
-const KNOBS = {
+const SETTING_NAMES = {
   address: "uplink.bootstrap.servers",
   tls: "uplink.security.protocol=SSL",
   ca: "uplink.ssl.truststore.location",
@@ -27,7 +27,7 @@ export async function clientOptionsOf(
     return {
       bootstrap: settings["uplink.bootstrap.servers"]!,
       clientId: "rivulet-uplink",
-      knobs: KNOBS,
+      settingNames: SETTING_NAMES,
       tls,
       credentials,
     };

@@ -2,7 +2,7 @@
 import type { TopicPartition } from "../../protocol/client/partitions.ts";
 
 export interface Placed extends TopicPartition {
-  /** The first is to lead. */
+  /** The first is the preferred leader. */
   readonly replicas: readonly number[];
 }
 
@@ -19,7 +19,7 @@ interface Draft extends TopicPartition {
 export function balanced(partitions: readonly Placed[], nodes: readonly Node[]): Placed[] {
   const drafts = partitions.map(({ topic, partition, replicas }) => ({ topic, partition, replicas: [...replicas] }));
   while (moveOneReplica(drafts, nodes));
-  while (moveOneLead(drafts, nodes));
+  while (moveOneLeader(drafts, nodes));
   return drafts;
 }
 
@@ -46,8 +46,8 @@ function moveOneReplica(drafts: readonly Draft[], nodes: readonly Node[]): boole
   return false;
 }
 
-/** A busy node may share no partition with an idle one, so a lead is passed along the shortest chain between them. */
-function moveOneLead(drafts: readonly Draft[], nodes: readonly Node[]): boolean {
+/** A busy node may share no partition with an idle one, so leadership is passed along the shortest chain between them. */
+function moveOneLeader(drafts: readonly Draft[], nodes: readonly Node[]): boolean {
   const leads = Map.groupBy(drafts, ({ replicas }) => replicas[0]);
   const ledBy = (id: number) => leads.get(id) ?? [];
   for (const { nodeId: busy } of nodes.toSorted((a, b) => ledBy(b.nodeId).length - ledBy(a.nodeId).length)) {

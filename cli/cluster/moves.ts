@@ -111,11 +111,13 @@ async function confirm(client: Client, moves: readonly Move[]): Promise<void> {
   const topics = [...new Set(moves.map(({ topic }) => topic))];
   for (const deadlineMs = performance.now() + SETTLING_MS;; await sleep(POLL_INTERVAL_MS / 5)) {
     const now = byName(await partitionsNamed(client, topics));
-    const astray = moves.find((move) => now.get(nameOf(move))?.replicaNodes.join() !== move.to.join());
-    if (!astray) return;
+    const unfinished = moves.find((move) => now.get(nameOf(move))?.replicaNodes.join() !== move.to.join());
+    if (!unfinished) return;
     if (performance.now() < deadlineMs) continue;
     throw new StartupError(
-      `Cannot move ${nameOf(astray)} to ${astray.to}: the move was cancelled or replaced; see rivulet topics describe`,
+      `Cannot move ${
+        nameOf(unfinished)
+      } to ${unfinished.to}: the move was cancelled or replaced; see rivulet topics describe`,
     );
   }
 }

@@ -121,6 +121,7 @@ function originOf(url: string, defaultScheme: string): string {
   throw new StartupError(`--url: Cannot use ${shown}: it is no HTTP address; write one like http://127.0.0.1:8082`);
 }
 
+/** Chooses the advice. It goes by the wording, since `fetch` gives these failures no code. */
 function explain(cause: string): string {
   if (/invalid HTTP version/.test(cause)) return "it may speak HTTPS; pass --ca-file or --tls, and no http:// in --url";
   if (/InvalidContentType/.test(cause)) {

@@ -60,7 +60,7 @@ class Reading {
     this.#consumer = new Consumer(client, {
       isolation: plan.isolation,
       restartAt: plan.time,
-      onJump: (from, offset) => note(`${nameOf(from)} has no offset ${from.offset} now; going on at ${offset}`),
+      onOffsetReset: (from, offset) => note(`${nameOf(from)} has no offset ${from.offset} now; going on at ${offset}`),
     });
     interrupted.addEventListener("abort", () => setTimeout(() => this.#abandoning.abort(), LAST_PAGE_MS));
   }

@@ -61,10 +61,10 @@ export function resetOffsets(names: readonly string[], options: ResetOptions): P
     });
     printRows(rows, options, "The group has no offsets.");
     if (options.dryRun || rows.length === 0) return;
-    const novelty = group ? "" : ", which is new"; // Its name may be misspelt.
-    requireConsent(`Reset ${count(rows.length, "offset")} of group ${quote(id)}${novelty}?`, options);
+    const newGroupNote = group ? "" : ", which is new"; // Its name may be misspelt.
+    requireConsent(`Reset ${count(rows.length, "offset")} of group ${quote(id)}${newGroupNote}?`, options);
     await commitPositions(client, id, rows);
-    if (!options.json) print(`Reset ${count(rows.length, "offset")} of group ${id}${novelty}.`);
+    if (!options.json) print(`Reset ${count(rows.length, "offset")} of group ${id}${newGroupNote}.`);
   });
 }
 

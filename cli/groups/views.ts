@@ -8,7 +8,7 @@ import { count } from "../wording.ts";
 import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
 import { OFFSET_BLOCK } from "../../broker/metadata/offset_limits.ts";
 
-interface Standing extends TopicPartition {
+interface PartitionLag extends TopicPartition {
   readonly committed: number | null;
   readonly end: number | null;
   readonly lag: number | null;
@@ -19,7 +19,7 @@ interface Standing extends TopicPartition {
 interface Described extends Group {
   /** Null if that of some partition with a commit is not known. */
   readonly lag: number | null;
-  readonly offsets: readonly Standing[];
+  readonly offsets: readonly PartitionLag[];
 }
 
 const NO_GROUPS = "There are no groups.";

@@ -1,4 +1,4 @@
-import { setImmediate as breathe, setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { Producer } from "../../protocol/client/producer.ts";
 import { quote } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
@@ -54,7 +54,7 @@ export async function produce(options: Options): Promise<void> {
           const at = sent * recordSize % LETTERS_BYTES;
           producer.send({ key: null, value: letters.subarray(at, at + recordSize), timestamp, sentMs });
         }
-        await (sent === due ? sleep(1) : breathe());
+        await (sent === due ? sleep(1) : nextTurn());
       }
       await producer.flush();
     }

@@ -49,27 +49,27 @@ export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: numb
     .map((text) => text === undefined ? null : Buffer.from(text));
   const orNull = (field: Uint8Array) => marker?.equals(field) ? null : field;
   const keySeparator = options.keySeparator ?? (format["parse.key"] ? format["key.separator"] ?? "\t" : undefined);
-  const cutKey = keySeparator && cutterAt(keySeparator, "between its key and its value");
-  const cutHeaders = format["parse.headers"] && cutterAt(format["headers.delimiter"] ?? "\t", "after its headers");
-  const cutHeader = cutterAt(format["headers.key.separator"] ?? ":", "between each header's key and its value");
+  const splitKey = keySeparator && splitterAt(keySeparator, "between its key and its value");
+  const splitHeaders = format["parse.headers"] && splitterAt(format["headers.delimiter"] ?? "\t", "after its headers");
+  const splitHeader = splitterAt(format["headers.key.separator"] ?? ":", "between each header's key and its value");
   const betweenHeaders = Buffer.from(format["headers.separator"] ?? ",");
 
   const recordOf = (text: Uint8Array, headers: NewRecord["headers"], timestamp: number): NewRecord => {
-    if (!cutKey) return { key, value: orNull(text), headers, timestamp };
-    const [before, after] = cutKey(text);
+    if (!splitKey) return { key, value: orNull(text), headers, timestamp };
+    const [before, after] = splitKey(text);
     return { key: orNull(before), value: orNull(after), headers, timestamp };
   };
   return (line, nowMs) => {
-    if (line.length === 0 && (cutKey || cutHeaders) && !options.whole) return undefined;
-    if (!cutHeaders) return recordOf(line, headers, nowMs);
-    const [list, rest] = cutHeaders(line);
-    const own = list.length === 0 || !orNull(list) ? [] : split(list, betweenHeaders).map(cutHeader);
+    if (line.length === 0 && (splitKey || splitHeaders) && !options.whole) return undefined;
+    if (!splitHeaders) return recordOf(line, headers, nowMs);
+    const [list, rest] = splitHeaders(line);
+    const own = list.length === 0 || !orNull(list) ? [] : split(list, betweenHeaders).map(splitHeader);
     return recordOf(rest, [...own.map(([key, value]) => ({ key, value: orNull(value) })), ...headers], nowMs);
   };
 }
 
-/** The cutter gives what is before and after the first `text`. `place` says where that belongs. */
-function cutterAt(text: string, place: string): (bytes: Uint8Array) => [Uint8Array, Uint8Array] {
+/** The function that this returns gives what is before and after the first `text`. `place` says where that belongs. */
+function splitterAt(text: string, place: string): (bytes: Uint8Array) => [Uint8Array, Uint8Array] {
   const between = Buffer.from(text);
   return (bytes) => {
     const at = indexIn(bytes, between);

@@ -10,7 +10,7 @@ const UTF16_BOMS = [[0xff, 0xfe], [0xfe, 0xff]];
 export class BadInput extends Error {}
 
 /** Cuts bytes into lines, without their ends or a first BOM. If `isWhole`, they are one piece, and stay as they are. */
-export class Cutter {
+export class LineSplitter {
   #partial: Uint8Array[] = [];
   #partialBytes = 0;
   #isFirst = true;
@@ -18,7 +18,7 @@ export class Cutter {
   constructor(private readonly maxBytes: number, private readonly isWhole = false) {}
 
   /** The lines that the chunk completes, as views of it. */
-  *cut(chunk: Uint8Array): Generator<Uint8Array> {
+  *split(chunk: Uint8Array): Generator<Uint8Array> {
     let start = 0;
     for (let end; !this.isWhole && (end = chunk.indexOf(LF, start)) >= 0; start = end + 1) {
       const line = this.#complete(chunk.subarray(start, end));

@@ -8,7 +8,7 @@ import { explain } from "../remedies.ts";
 import { oneTopic } from "../selection.ts";
 import { count, whyUnreadable } from "../wording.ts";
 import { type LineOptions, lineParser } from "./line_format.ts";
-import { BadInput, Cutter } from "./lines.ts";
+import { BadInput, LineSplitter } from "./lines.ts";
 import { MAX_RECORD_BYTES, producerOptionsOf, type WritingOptions } from "./settings.ts";
 
 interface Options extends WritingOptions, LineOptions {
@@ -38,11 +38,11 @@ export async function produce(options: Options): Promise<void> {
     if (input.isTerminal) note("Type a record on each line, and end with Ctrl-D.");
     try {
       try {
-        const cutter = new Cutter(MAX_RECORD_BYTES, options.whole);
+        const splitter = new LineSplitter(MAX_RECORD_BYTES, options.whole);
         for (let chunk; (chunk = await unlessAborted(stopped, input.read())); await producer.room()) {
-          send(cutter.cut(chunk));
+          send(splitter.split(chunk));
         }
-        if (!stopped.aborted) send(cutter.rest());
+        if (!stopped.aborted) send(splitter.rest());
       } finally {
         await producer.flush(); // Also before a bad line, so that it is known where to go on.
       }

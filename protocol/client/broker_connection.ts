@@ -120,7 +120,7 @@ export class BrokerConnection implements Disposable {
   #call<A extends Api>(api: A, request: RequestInput<A>, version: number, timeoutMs: number): Promise<ResponseOf<A>> {
     const { header } = this.#send(api, request, version);
     return this.#reads.run(async () => {
-      let cause = `it closed the connection${this.#guessWhy()}`;
+      let cause = `it closed the connection${this.#likelyCause()}`;
       using _timer = this.host.clock.after(timeoutMs, () => {
         cause = `no answer came in ${timeoutMs / 1000} s`;
         this[Symbol.dispose]();
@@ -133,22 +133,22 @@ export class BrokerConnection implements Disposable {
         }
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;
-        cause = `its answer is not Kafka's${this.#guessWhy()}`;
+        cause = `its answer is not Kafka's${this.#likelyCause()}`;
       }
       this[Symbol.dispose]();
       throw this.#lost(cause);
     });
   }
 
-  /** A broker tells a client that has the wrong protocol nothing, but when it hangs up says a good deal. */
-  #guessWhy(): string {
-    const { tls, credentials, knobs } = this.options;
+  /** A broker hangs up on the wrong protocol without a word, but how many requests it answered first hints at why. */
+  #likelyCause(): string {
+    const { tls, credentials, settingNames } = this.options;
     if (this.#answerCount === 0) {
       return tls
         ? "; it may want a client certificate"
-        : `; it may speak TLS (${knobs.tls}), be still starting, or not be a Kafka port`;
+        : `; it may speak TLS (${settingNames.tls}), be still starting, or not be a Kafka port`;
     }
-    return this.#answerCount === 1 && !credentials ? `; it probably wants a login (${knobs.login})` : "";
+    return this.#answerCount === 1 && !credentials ? `; it probably wants a login (${settingNames.login})` : "";
   }
 
   #lost(cause: string): KafkaError {
@@ -196,16 +196,17 @@ export class BrokerConnection implements Disposable {
   }
 }
 
-function explain(error: unknown, { tls, knobs }: ClientOptions): string {
+/** Chooses the advice. For TLS it goes by the wording, since Deno gives those failures no code. */
+function explain(error: unknown, { tls, settingNames }: ClientOptions): string {
   if (errnoOf(error) === "ECONNREFUSED") {
-    return `nothing listens there; check that the broker runs, and ${knobs.address}`;
+    return `nothing listens there; check that the broker runs, and ${settingNames.address}`;
   }
   const message = messageOf(error).replace(/ \(os error \d+\)$/, "");
   if (/certificate/i.test(message)) {
-    return `${message}; check the CA certificate (${knobs.ca}), and the name by which the broker is reached`;
+    return `${message}; check the CA certificate (${settingNames.ca}), and the name by which the broker is reached`;
   }
   const isHandshake = tls && /handshake|corrupt message|eof|end of file|reset/i.test(message);
   return isHandshake
-    ? `the TLS handshake failed (${message}); that port may be plain, so try without ${knobs.tls}`
-    : `${message}; check ${knobs.address} and the network`;
+    ? `the TLS handshake failed (${message}); that port may be plain, so try without ${settingNames.tls}`
+    : `${message}; check ${settingNames.address} and the network`;
 }

@@ -1,5 +1,9 @@
-import { Backoff, retry } from "../../host/retry.ts";
+/**
+ * A Kafka client, which the command line and the uplink use. `Client` finds brokers and keeps a `BrokerConnection` to each;
+ * `Producer`, `Consumer` and `GroupMember` are built on it. Whatever a broker or a socket refuses is a `KafkaError`.
+ */
 import { type Address, formatAddress } from "../../host/mod.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import type { ResponseOf } from "../api.ts";
 import { ErrorCode, isRetriable, KafkaError, quote } from "../errors.ts";
 import { findCoordinatorApi } from "../messages/find_coordinator.ts";
@@ -25,7 +29,7 @@ export enum KeyType {
   Transaction = 1,
 }
 
-/** The one small Kafka client, for Rivulet and Apache Kafka alike: it finds brokers, and keeps a connection to each. */
+/** It works with Rivulet and Apache Kafka alike. */
 export class Client implements Disposable {
   /** By address. */
   readonly #connections = new Map<string, Promise<BrokerConnection>>();

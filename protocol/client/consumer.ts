@@ -24,7 +24,7 @@ export interface ConsumerOptions {
   /** The time at which to go on if a position is past the end, as it is in a topic that was made anew. */
   readonly restartAt: number;
   /** A position was not in its partition, and reading goes on at `offset`. */
-  onJump(from: Position, offset: number): void;
+  onOffsetReset(from: Position, offset: number): void;
 }
 
 /** A stretch of one partition. `offset` is where the next starts, even if this one shows no record. */
@@ -88,7 +88,7 @@ export class Consumer {
     try {
       await this.#leaders.at(cursors[0], (leader) => this.#fetchFrom(leader, cursors));
     } catch (error) {
-      this.#setBack(cursors, error);
+      this.#noteFailure(cursors, error);
       await this.#pause(RETRY_MS);
     }
   }
@@ -108,37 +108,37 @@ export class Consumer {
     this.#retryTimeoutMs = OUTAGE_TIMEOUT_MS;
 
     const asked = byName(cursors);
-    let isTroubled = false;
+    let hasFailed = false;
     for (const answer of flattened(responses.map(({ topic, partitions }) => ({ name: topic, partitions })))) {
       const from = asked.get(nameOf(answer))!;
       const { topic, partition } = from;
       try {
-        const isOutside = answer.errorCode === ErrorCode.OffsetOutOfRange;
-        const bytes = isOutside ? NO_BYTES : acceptedByLeader(answer, from).records ?? NO_BYTES;
-        const offset = isOutside ? await this.#wayBackIn(from) : offsetAfter(bytes, from);
+        const isOutOfRange = answer.errorCode === ErrorCode.OffsetOutOfRange;
+        const bytes = isOutOfRange ? NO_BYTES : acceptedByLeader(answer, from).records ?? NO_BYTES;
+        const offset = isOutOfRange ? await this.#resetOffset(from) : offsetAfter(bytes, from);
         const records = visibleRecords(bytes, from, answer.abortedTransactions ?? []);
         from.failingSinceMs = undefined;
         if (offset !== from.offset) this.#arrived.push({ from, page: { topic, partition, offset, records, fetchMs } });
       } catch (error) {
-        this.#setBack([from], error);
-        isTroubled = true;
+        this.#noteFailure([from], error);
+        hasFailed = true;
       }
     }
     // One partition's error ends a fetch at once, so without a pause this would spin.
-    if (isTroubled && this.#arrived.length === 0) await this.#pause(RETRY_MS);
+    if (hasFailed && this.#arrived.length === 0) await this.#pause(RETRY_MS);
   }
 
-  async #wayBackIn(from: Cursor): Promise<number> {
-    const { isolation, restartAt, onJump } = this.options;
+  async #resetOffset(from: Cursor): Promise<number> {
+    const { isolation, restartAt, onOffsetReset } = this.options;
     const [start] = await positionsAt(this.client, [from], EARLIEST);
     const [{ offset }] = from.offset < start.offset
       ? [start]
       : await positionsAt(this.client, [from], restartAt, isolation);
-    onJump(from, offset);
+    onOffsetReset(from, offset);
     return offset;
   }
 
-  #setBack(cursors: readonly Cursor[], error: unknown): void {
+  #noteFailure(cursors: readonly Cursor[], error: unknown): void {
     const nowMs = this.client.host.clock.monotonicMs();
     this.#leaders.forget();
     for (const cursor of cursors) {

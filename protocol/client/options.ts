@@ -9,7 +9,7 @@ export interface ClientOptions {
   readonly tls?: ClientTls;
   readonly credentials?: Credentials;
   /** For errors: the flag or setting by which the user gives each of these. */
-  readonly knobs: Readonly<Record<"address" | "tls" | "ca" | "login", string>>;
+  readonly settingNames: Readonly<Record<"address" | "tls" | "ca" | "login", string>>;
 }
 
 const PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];

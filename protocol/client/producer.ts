@@ -43,7 +43,7 @@ interface Batch<Item> {
   bytes: number;
 }
 
-interface Lane<Item> {
+interface PartitionQueue<Item> {
   readonly topic: string;
   readonly partition: number;
   /** The first may be in flight. */
@@ -61,11 +61,11 @@ export class Producer<Item extends NewRecord = NewRecord> {
   readonly #batchBytes: number;
   #failure?: unknown;
   readonly #failing = new AbortController();
-  readonly #lanes: Lane<Item>[];
+  readonly #queues: PartitionQueue<Item>[];
   /** Where records without a key go, a batch to each in turn. */
-  readonly #rota: Lane<Item>[];
+  readonly #roundRobin: PartitionQueue<Item>[];
   readonly #firstTurn: number;
-  readonly #busy = new Set<Lane<Item>>();
+  readonly #busy = new Set<PartitionQueue<Item>>();
   readonly #progress = new Listeners();
   readonly #leaders: Leaders;
   /** Those that were sent something which they do not answer. */
@@ -79,10 +79,10 @@ export class Producer<Item extends NewRecord = NewRecord> {
   ) {
     this.#batchBytes = options.batchBytes ?? BATCH_BYTES;
     this.#leaders = new Leaders(client);
-    this.#lanes = partitions.map((_, partition) => ({ topic: name!, partition, batches: [], sequence: 0 }));
-    const led = this.#lanes.filter(({ partition }) => partitions[partition].leaderId >= 0);
-    this.#rota = led.length > 0 ? led : this.#lanes;
-    this.#firstTurn = Math.floor(client.host.random.fraction() * this.#rota.length);
+    this.#queues = partitions.map((_, partition) => ({ topic: name!, partition, batches: [], sequence: 0 }));
+    const led = this.#queues.filter(({ partition }) => partitions[partition].leaderId >= 0);
+    this.#roundRobin = led.length > 0 ? led : this.#queues;
+    this.#firstTurn = Math.floor(client.host.random.fraction() * this.#roundRobin.length);
   }
 
   /** Creates the topic if the cluster does that by itself. Disposing of the client ends the producer. */
@@ -108,23 +108,23 @@ export class Producer<Item extends NewRecord = NewRecord> {
 
   /** The record's bytes must stay as they are. Call `room` every so often. */
   send(record: Item): void {
-    const lane = this.#laneFor(record);
+    const queue = this.#queueFor(record);
     const bytes = recordSizeBound(record);
-    if (!lane.filling || lane.filling.bytes + bytes > this.#batchBytes) {
-      lane.lingering?.abort();
-      lane.batches.push(lane.filling = { records: [], mark: this.#givenBytes, bytes: 0 });
+    if (!queue.filling || queue.filling.bytes + bytes > this.#batchBytes) {
+      queue.lingering?.abort();
+      queue.batches.push(queue.filling = { records: [], mark: this.#givenBytes, bytes: 0 });
     }
-    lane.filling.records.push(record);
-    lane.filling.bytes += bytes;
+    queue.filling.records.push(record);
+    queue.filling.bytes += bytes;
     this.#givenBytes += bytes;
     this.givenCount++;
-    if (!this.#busy.has(lane)) this.#drain(lane);
+    if (!this.#busy.has(queue)) this.#drain(queue);
   }
 
   /** Counts all that came after the oldest record which waits, since a record may be a view that keeps more alive. */
   room(): Promise<void> {
     return this.#until(() =>
-      this.#busy.values().every((lane) => this.#givenBytes - lane.batches[0].mark < WINDOW_BYTES)
+      this.#busy.values().every((queue) => this.#givenBytes - queue.batches[0].mark < WINDOW_BYTES)
     );
   }
 
@@ -135,10 +135,11 @@ export class Producer<Item extends NewRecord = NewRecord> {
     this.#unconfirmed.clear();
   }
 
-  #laneFor({ key }: Item): Lane<Item> {
-    if (this.options.partition !== undefined) return this.#lanes[this.options.partition];
-    if (key) return this.#lanes[partitionForKey(key, this.#lanes.length)];
-    return this.#rota[(this.#firstTurn + Math.floor(this.#givenBytes / this.#batchBytes)) % this.#rota.length];
+  #queueFor({ key }: Item): PartitionQueue<Item> {
+    if (this.options.partition !== undefined) return this.#queues[this.options.partition];
+    if (key) return this.#queues[partitionForKey(key, this.#queues.length)];
+    return this
+      .#roundRobin[(this.#firstTurn + Math.floor(this.#givenBytes / this.#batchBytes)) % this.#roundRobin.length];
   }
 
   /** After a failure it waits for the batches in flight, so that `acknowledgedCount` is final. */
@@ -152,42 +153,42 @@ export class Producer<Item extends NewRecord = NewRecord> {
     if (this.failed.aborted) throw this.#failure;
   }
 
-  async #drain(lane: Lane<Item>): Promise<void> {
+  async #drain(queue: PartitionQueue<Item>): Promise<void> {
     const { lingerMs } = this.options;
-    this.#busy.add(lane);
+    this.#busy.add(queue);
     try {
       // Even without lingering, the records that are given in one go share a batch.
-      await (lingerMs ? this.#linger(lane, lingerMs) : undefined);
-      while (lane.batches.length > 0 && !this.failed.aborted) {
-        const [batch] = lane.batches;
-        if (lane.filling === batch) lane.filling = undefined;
-        await this.#deliver(lane, batch.records);
-        lane.batches.shift();
+      await (lingerMs ? this.#linger(queue, lingerMs) : undefined);
+      while (queue.batches.length > 0 && !this.failed.aborted) {
+        const [batch] = queue.batches;
+        if (queue.filling === batch) queue.filling = undefined;
+        await this.#deliver(queue, batch.records);
+        queue.batches.shift();
         this.#progress.notify();
       }
     } catch (error) {
       this.#failure ??= error;
       this.#failing.abort();
     }
-    this.#busy.delete(lane);
+    this.#busy.delete(queue);
     this.#progress.notify();
   }
 
-  async #linger(lane: Lane<Item>, lingerMs: number): Promise<void> {
-    const lingering = lane.lingering = new AbortController();
+  async #linger(queue: PartitionQueue<Item>, lingerMs: number): Promise<void> {
+    const lingering = queue.lingering = new AbortController();
     using _closing = whenAborted(this.client.closed, () => lingering.abort());
     await sleep(this.client.host.clock, lingerMs, lingering.signal);
   }
 
-  async #deliver(lane: Lane<Item>, records: readonly Item[]): Promise<void> {
+  async #deliver(queue: PartitionQueue<Item>, records: readonly Item[]): Promise<void> {
     const { codec, deliveryTimeoutMs, onAcknowledged } = this.options;
     const batch = encodeBatch(records, {
       codec,
-      ...this.identity && { ...this.identity, baseSequence: lane.sequence },
+      ...this.identity && { ...this.identity, baseSequence: queue.sequence },
     });
     try {
       await this.client.retry(
-        () => this.#leaders.at(lane, (leader) => this.#write(leader, lane, batch)),
+        () => this.#leaders.at(queue, (leader) => this.#write(leader, queue, batch)),
         deliveryTimeoutMs ?? (this.acknowledgedCount > 0 ? OUTAGE_TIMEOUT_MS : undefined),
       );
     } catch (error) {
@@ -197,20 +198,20 @@ export class Producer<Item extends NewRecord = NewRecord> {
         throw new KafkaError(ErrorCode.MessageTooLarge, message, { cause: error });
       }
       const half = records.length >> 1;
-      await this.#deliver(lane, records.slice(0, half));
-      return await this.#deliver(lane, records.slice(half));
+      await this.#deliver(queue, records.slice(0, half));
+      return await this.#deliver(queue, records.slice(half));
     }
-    lane.sequence = sequenceAfter(lane.sequence, records.length);
+    queue.sequence = sequenceAfter(queue.sequence, records.length);
     this.acknowledgedCount += records.length;
     onAcknowledged?.(records);
   }
 
-  async #write(leader: BrokerConnection, lane: Lane<Item>, records: Uint8Array): Promise<void> {
+  async #write(leader: BrokerConnection, queue: PartitionQueue<Item>, records: Uint8Array): Promise<void> {
     const { acks } = this.options;
-    const topicData = [{ name: lane.topic, partitionData: [{ index: lane.partition, records }] }];
+    const topicData = [{ name: queue.topic, partitionData: [{ index: queue.partition, records }] }];
     const request = { acks, timeoutMs: REPLICATION_TIMEOUT_MS, topicData };
     if (acks !== 0) {
-      acceptedByLeader((await leader.call(produceApi, request, CALL)).responses[0].partitionResponses[0], lane);
+      acceptedByLeader((await leader.call(produceApi, request, CALL)).responses[0].partitionResponses[0], queue);
     } else {
       this.#unconfirmed.add(leader);
       await leader.send(produceApi, request, CALL);

@@ -11,8 +11,11 @@ export function accepted<Part extends Outcome>(part: Part): Part {
   throw errorOf(part);
 }
 
-/** Many refusals have no message, so the code is put into words. */
+/** A refusal that came without a message, as many do. Its code is put into words instead. */
+export class UnexplainedRefusal extends KafkaError {}
+
 export function errorOf({ errorCode, errorMessage }: Outcome): KafkaError {
+  if (errorMessage) return new KafkaError(errorCode, errorMessage);
   const words = ErrorCode[errorCode]?.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-  return new KafkaError(errorCode, errorMessage || words || `Error code ${errorCode}`);
+  return new UnexplainedRefusal(errorCode, words || `Error code ${errorCode}`);
 }

@@ -18,7 +18,7 @@ export async function authenticate(
 ): Promise<void> {
   if (mechanism === "PLAIN") return void await send(`\0${name}\0${password}`);
 
-  const impostor = () =>
+  const serverNotProved = () =>
     new KafkaError(ErrorCode.SaslAuthenticationFailed, "The broker did not prove that it knows this user");
   const ownNonce = random.bytes(18).toHex();
   const first = `n=${name.replaceAll("=", "=3D").replaceAll(",", "=2C")},r=${ownNonce}`;
@@ -26,12 +26,14 @@ export async function authenticate(
   const [, nonce, salt, count] =
     /^r=([^,]+),s=((?:[A-Za-z\d+/]{4})*[A-Za-z\d+/]{2}(?:==|[A-Za-z\d+/][A-Za-z\d+/=])),i=(\d+)/.exec(challenge) ?? [];
   const iterations = Number(count);
-  if (!nonce?.startsWith(ownNonce) || iterations < MIN_ITERATIONS || iterations > MAX_ITERATIONS) throw impostor();
+  if (!nonce?.startsWith(ownNonce) || iterations < MIN_ITERATIONS || iterations > MAX_ITERATIONS) {
+    throw serverNotProved();
+  }
 
   const salted = saltPassword(mechanism, password, Uint8Array.fromBase64(salt), iterations);
   const { clientKey, storedKey, serverKey } = keysOf(mechanism, salted);
   const unproved = `c=biws,r=${nonce}`; // "biws" is the header "n,," in base64.
   const transcript = `${first},${challenge},${unproved}`;
   const answer = await send(`${unproved},p=${mask(clientKey, sign(mechanism, storedKey, transcript)).toBase64()}`);
-  if (answer !== `v=${sign(mechanism, serverKey, transcript).toBase64()}`) throw impostor();
+  if (answer !== `v=${sign(mechanism, serverKey, transcript).toBase64()}`) throw serverNotProved();
 }

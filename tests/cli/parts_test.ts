@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { balanced } from "../../cli/cluster/balance.ts";
 import { settingsIn } from "../../cli/configs/actions.ts";
 import { Latencies } from "../../cli/perf/meter.ts";
-import { Cutter } from "../../cli/produce/lines.ts";
+import { LineSplitter } from "../../cli/produce/lines.ts";
 import { time } from "../../cli/values.ts";
 
 const SEED = { seed: 1 };
@@ -12,12 +12,12 @@ Deno.test("lines are the same wherever the chunks end", () => {
   const texts = fc.string({ unit: fc.constantFrom("a", "é", "\r", "\n", "\uFEFF") });
   fc.assert(
     fc.property(texts, fc.integer({ min: 1, max: 5 }), (text, step) => {
-      const [bytes, cutter, lines] = [new TextEncoder().encode(text), new Cutter(1000), []];
-      for (let at = 0; at < bytes.length; at += step) lines.push(...cutter.cut(bytes.subarray(at, at + step)));
+      const [bytes, splitter, lines] = [new TextEncoder().encode(text), new LineSplitter(1000), []];
+      for (let at = 0; at < bytes.length; at += step) lines.push(...splitter.split(bytes.subarray(at, at + step)));
       const expected = text.replace(/^\uFEFF/, "").split(/\r?\n/);
       if (expected.at(-1) === "") expected.pop();
       const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-      assert.deepEqual([...lines, ...cutter.rest()].map((line) => decoder.decode(line)), expected);
+      assert.deepEqual([...lines, ...splitter.rest()].map((line) => decoder.decode(line)), expected);
     }),
     SEED,
   );

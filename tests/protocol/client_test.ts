@@ -24,12 +24,12 @@ const valuesOf = (records) => Array.from(records, ({ value }) => new TextDecoder
 
 function clientOf(site) {
   const bootstrap = site.boxes.map(({ machine }) => ({ host: machine.ip, port: KAFKA_PORT }));
-  return new Client(site.clientHost, { bootstrap, clientId: "test", knobs: {} });
+  return new Client(site.clientHost, { bootstrap, clientId: "test", settingNames: {} });
 }
 
 function consumerOf(client, jumps = []) {
-  const onJump = (from, to) => jumps.push([from.offset, to]);
-  return new Consumer(client, { isolation: Isolation.Committed, restartAt: LATEST, onJump });
+  const onOffsetReset = (from, to) => jumps.push([from.offset, to]);
+  return new Consumer(client, { isolation: Isolation.Committed, restartAt: LATEST, onOffsetReset });
 }
 
 for (const fault of ["kill", "cutPower", "stop"]) {
@@ -200,7 +200,10 @@ Deno.test("a write that wants no answer still gives up on a broker that reads no
   await using relay = new AsyncDisposableStack();
   const listener = relay.use(Deno.listen({ hostname: "127.0.0.1", port: 0 }));
   using machine = denoHost(silentLogger);
-  const opening = BrokerConnection.open(machine, { host, port: listener.addr.port }, { clientId: "test", knobs: {} });
+  const opening = BrokerConnection.open(machine, { host, port: listener.addr.port }, {
+    clientId: "test",
+    settingNames: {},
+  });
   // Passes on the first request and its answer, and then reads no more.
   const [near, far] = [
     relay.use(await listener.accept()),

@@ -63,7 +63,11 @@ Deno.test("our own client keeps one connection through many lifetimes, and its c
   const { topicId } = await sim.client.describeTopic("orders");
   const credentials = { mechanism: "SCRAM-SHA-512", name: "admin", password: ADMIN_PASSWORD };
   const address = { host: sim.machine.ip, port: 9092 };
-  using connection = await BrokerConnection.open(sim.clientHost, address, { clientId: "test", credentials, knobs: {} });
+  using connection = await BrokerConnection.open(sim.clientHost, address, {
+    clientId: "test",
+    credentials,
+    settingNames: {},
+  });
   const sent = [];
   const write = (acks) => {
     sent.push(`${sent.length}`);
