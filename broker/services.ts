@@ -15,10 +15,7 @@ import type { Problems } from "./base/problems.ts";
 import type { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
 import type { Participant } from "./coordinators/transactions/participant.ts";
 
-/** What it takes to reach the other nodes. */
-export type Cluster = Pick<Services, "metadata" | "peers" | "nodeId">;
-
-/** The parts of a running broker that Kafka handlers and HTTP routes work with. */
+/** The parts of a running broker that Kafka handlers and HTTP routes work with. Lower layers declare the few that they need. */
 export interface Services {
   readonly host: Host;
   readonly config: BrokerConfig;

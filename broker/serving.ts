@@ -7,6 +7,7 @@ import type { BrokerConfig } from "./config/mod.ts";
 import { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
 import { KafkaServer } from "./kafka/server.ts";
+import { lossLogOf } from "./cluster/loss_log.ts";
 import type { Metadata } from "./cluster/metadata.ts";
 import { meterChanges } from "./status/changes.ts";
 import { diskProblemsOf } from "./status/disks.ts";
@@ -95,7 +96,7 @@ export class Serving {
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
     problems.watch(() => diskProblemsOf(this.services));
     problems.watch(() => replicaConditions(this.services));
-    problems.deliverTo(metadata, nodeId);
+    problems.deliverTo(lossLogOf(metadata, nodeId));
     replicas.start();
     this.#uplink = keepForwarding(this.services, directory.identity);
   }

@@ -1,8 +1,10 @@
-/** What AlterConfigs and IncrementalAlterConfigs have in common. */
+/** Changes the config overrides of topics and brokers. */
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../protocol/errors.ts";
-import type { Permit } from "../security/needs.ts";
+import type { Metadata } from "../cluster/metadata.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import type { Access } from "../security/access.ts";
+import { Permit } from "../security/needs.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
-import type { Services } from "../services.ts";
 import { findResource, requirePermit, type Resource, type ResourceId, ResourceType } from "./config_resource.ts";
 import { isThrottle } from "../config/throttles.ts";
 import { ConfigType, splitList } from "../config/value_types.ts";
@@ -22,36 +24,65 @@ interface Edit {
   readonly configOperation?: Operation;
 }
 
-interface AlterRequest {
-  readonly resources: readonly (ResourceId & { readonly configs: readonly Edit[] })[];
-  readonly validateOnly: boolean;
+interface ConfigsContext {
+  readonly config: BrokerConfig;
+  readonly metadata: Metadata;
+  readonly nodeId: number;
+}
+
+type ResourceEdits = ResourceId & { readonly configs: readonly Edit[] };
+
+interface AlterOptions {
+  readonly validateOnly?: boolean;
+  /** Whether a resource loses the overrides that the edits leave out. */
+  readonly replace?: boolean;
 }
 
 type AlterResult = ResourceId & { readonly errorCode: ErrorCode; readonly errorMessage: string | null };
 
-/** Each resource changes wholly or not at all. With `replace`, it loses the overrides that the request leaves out. */
+export const ALTER_CONFIGS_PERMISSIONS = { topic: "AlterConfigs", cluster: "AlterConfigs" } as const;
+
+/** Makes all of the edits, or none. */
+export async function alterResource(
+  { config, metadata, nodeId }: ConfigsContext,
+  access: Access,
+  { configs, ...id }: ResourceEdits,
+  { validateOnly = false, replace = false }: AlterOptions = {},
+): Promise<void> {
+  authorize(access, id);
+  if (id.resourceType === ResourceType.Topic && !onlyClearsThrottles(configs)) refuseIfInternal(id.resourceName);
+  const resource = findResource(id, config, metadata.image, nodeId);
+  const changes = changesFor(resource, configs);
+  if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
+}
+
+/** Each resource succeeds or fails alone. */
 export async function alterResources(
-  { resources, validateOnly }: AlterRequest,
-  { config, metadata, nodeId }: Services,
-  { replace, permit }: { replace: boolean; permit: Permit },
+  context: ConfigsContext,
+  access: Access,
+  resources: readonly ResourceEdits[],
+  options: AlterOptions,
 ): Promise<AlterResult[]> {
   const keyOf = (id: ResourceId) => `${id.resourceType} ${id.resourceName}`;
-  const namesakes = Map.groupBy(resources, keyOf);
+  const byKey = Map.groupBy(resources, keyOf);
   const results: AlterResult[] = [];
   for (const { configs, ...id } of resources) {
     try {
-      requirePermit(permit, id);
-      if (namesakes.get(keyOf(id))!.length > 1) throw invalidRequest("The request names this resource more than once");
-      if (id.resourceType === ResourceType.Topic && !onlyClearsThrottles(configs)) refuseIfInternal(id.resourceName);
-      const resource = findResource(id, config, metadata.image, nodeId);
-      const changes = changesFor(resource, configs);
-      if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
+      if (byKey.get(keyOf(id))!.length > 1) {
+        authorize(access, id); // A denial takes precedence.
+        throw invalidRequest("The request names this resource more than once");
+      }
+      await alterResource(context, access, { ...id, configs }, options);
       results.push({ ...id, ...NO_ERROR });
     } catch (error) {
       results.push({ ...id, ...errorFields(error) });
     }
   }
   return results;
+}
+
+function authorize(access: Access, id: ResourceId): void {
+  requirePermit(new Permit(access, ALTER_CONFIGS_PERMISSIONS), id);
 }
 
 /** Allowed even on an internal topic, whose partitions may be reassigned like any others. */

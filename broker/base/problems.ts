@@ -1,25 +1,35 @@
 /**
- * Where the parts of a node tell of problems. Conditions are only asked for. A loss goes to this node's disk first, which
+ * Where the parts of a node report problems. Conditions are polled, never stored. A loss goes to this node's disk first, which
  * needs no controller, and from there into the metadata log, where it stays until it is acknowledged.
  */
 import { Cleanup, Serial, sleep } from "../../host/async.ts";
+import { InvariantError } from "../../host/invariant.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { ClosedError, type Host } from "../../host/mod.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import { lossOf } from "./losses.ts";
-import type { LossBatch, LossKind, LossReport, Problem, ProblemSink } from "./problem.ts";
-import type { Metadata } from "../cluster/metadata.ts";
+import type { Loss, LossBatch, LossKind, LossReport, Problem, ProblemSink } from "./problem.ts";
 import { LossOutbox } from "./loss_outbox.ts";
-import { requireVersion } from "../metadata/image.ts";
 
 /** However fast losses come, the metadata log hears of them no more often than this. */
 const DELIVERY_INTERVAL_MS = 1000;
+
+/** The cluster's list of losses, as one node reaches it. Its methods throw a `KafkaError`. */
+export interface LossLog {
+  /** Those that nobody has acknowledged. */
+  readonly open: readonly Loss[];
+  /** Throws while some node runs a release that keeps no such list. */
+  requireSupport(): void;
+  append(batch: LossBatch): Promise<unknown>;
+  acknowledge(ids: readonly string[]): Promise<unknown>;
+}
 
 export class Problems implements ProblemSink, AsyncDisposable {
   readonly #sources = new Set<() => readonly Problem[]>();
   readonly #deliveries = new Serial();
   readonly #closing = new AbortController();
   #outbox?: LossOutbox;
-  #cluster?: { readonly metadata: Metadata; readonly nodeId: number };
+  #lossLog?: LossLog;
   #isDelivering = false;
 
   constructor(private readonly host: Host) {}
@@ -30,8 +40,8 @@ export class Problems implements ProblemSink, AsyncDisposable {
   }
 
   /** For a node that has registered. */
-  deliverTo(metadata: Metadata, nodeId: number): void {
-    this.#cluster = { metadata, nodeId };
+  deliverTo(lossLog: LossLog): void {
+    this.#lossLog = lossLog;
     this.#keepDelivering();
   }
 
@@ -58,11 +68,11 @@ export class Problems implements ProblemSink, AsyncDisposable {
 
   /** Ends the losses that still have these ids, and returns those ids. Throws a `KafkaError`. */
   async acknowledge(ids: readonly string[]): Promise<string[]> {
-    const { metadata } = this.#cluster!;
+    const lossLog = this.#lossLog!;
     await this.deliver();
-    const known = metadata.image.losses.open.map(({ id }) => id).filter((id) => ids.includes(id));
-    await metadata.submit({ kind: "acknowledgeLosses", ids });
-    return known.filter((id) => !metadata.image.losses.open.some((loss) => loss.id === id));
+    const known = lossLog.open.map(({ id }) => id).filter((id) => ids.includes(id));
+    await lossLog.acknowledge(ids);
+    return known.filter((id) => !lossLog.open.some((loss) => loss.id === id));
   }
 
   /**
@@ -71,18 +81,18 @@ export class Problems implements ProblemSink, AsyncDisposable {
    */
   async clearLosses(kind: LossKind, remedy?: () => Promise<unknown>): Promise<void> {
     await this.deliver();
-    const seen = this.#cluster!.metadata.image.losses.open.filter((loss) => loss.kind === kind);
+    const seen = this.#lossLog!.open.filter((loss) => loss.kind === kind);
     await remedy?.();
     if (seen.length > 0) await this.acknowledge(seen.map(({ id }) => id));
   }
 
   /** Delivers all that has been reported so far. Throws a `KafkaError`. */
   deliver(): Promise<void> {
-    const { metadata, nodeId } = this.#cluster!;
+    const lossLog = this.#lossLog!;
     return this.#deliveries.run(async () => {
-      requireVersion(metadata.image, 2, "Acknowledging a loss");
+      lossLog.requireSupport();
       for (let count = this.undelivered.length; count > 0; count--) {
-        await metadata.submit({ kind: "reportLosses", nodeId, batch: (await this.#outbox!.next())! });
+        await lossLog.append((await this.#outbox!.next())!);
         await this.#outbox!.delivered();
       }
     });
@@ -94,12 +104,14 @@ export class Problems implements ProblemSink, AsyncDisposable {
   }
 
   async #keepDelivering(): Promise<void> {
-    if (this.#isDelivering || !this.#cluster) return;
+    if (this.#isDelivering || !this.#lossLog) return;
     this.#isDelivering = true;
     const { signal } = this.#closing;
     while (this.undelivered.length > 0 && !signal.aborted) {
-      // The losses stay in the outbox whatever fails, and the disk and the controller each tell of their own trouble.
-      await this.deliver().catch(() => {});
+      // The losses stay in the outbox whatever fails, and the disk and the controller each report their own faults.
+      await this.deliver().catch((error) => {
+        if (error instanceof InvariantError) logBug(this.host.logger, "Delivering losses", error);
+      });
       await sleep(this.host.clock, DELIVERY_INTERVAL_MS, signal);
     }
     this.#isDelivering = false;

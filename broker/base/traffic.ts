@@ -1,5 +1,3 @@
-import type { Image } from "../metadata/image.ts";
-
 /** Bytes are those of record batches, as stored. */
 export class Flow {
   bytesIn = 0;
@@ -30,7 +28,7 @@ export class Traffic {
     this.total.recordsOut += records;
   }
 
-  forgetDeletedTopics({ topicsById }: Image): void {
+  forgetDeletedTopics(topicsById: ReadonlyMap<string, unknown>): void {
     for (const topicId of this.byTopicId.keys()) if (!topicsById.has(topicId)) this.byTopicId.delete(topicId);
   }
 

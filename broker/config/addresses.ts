@@ -1,26 +1,10 @@
 /** Works out where to listen and what to advertise, from Rivulet's settings and both generations of Kafka's. */
 import type { Address } from "../../host/mod.ts";
-import { noteExposure, refuseOpenHost, refuseUnusedTls } from "./exposure.ts";
+import { type ListenerConfig, noteExposure, refuseOpenHost, refuseUnusedTls } from "./listener.ts";
 import type { Given } from "./given.ts";
 import { bindable, isWildcard, LOOPBACK } from "./hosts.ts";
-import type { Settings } from "./settings.ts";
-import { askingForTls, resolveTls, type TlsConfig } from "./tls.ts";
+import { askingForTls, resolveTls } from "./tls.ts";
 import { type ListenerUrl, SECURITY_PROTOCOLS, type SecurityProtocol } from "./value_types.ts";
-
-export interface ListenerConfig {
-  readonly name: string;
-  readonly bind: Address;
-  readonly protocol: SecurityProtocol;
-  /** True where `listeners` is unset, so that the protocol follows from the other settings. */
-  readonly isProtocolImplied: boolean;
-  readonly mechanisms: Settings["sasl.enabled.mechanisms"];
-  /** How long a SASL login lasts. Zero means as long as its connection. */
-  readonly sessionLifetimeMs: number;
-  /** Set for SSL and SASL_SSL. */
-  readonly tls?: TlsConfig;
-  /** Without it, or with a null host, the broker advertises the address that the client reached. */
-  readonly advertised?: { readonly host: string | null; readonly port: number };
-}
 
 const DEFAULT_HTTP_PORT = 8082;
 const HTTP_PORT_DISTANCE = 9092 - DEFAULT_HTTP_PORT;

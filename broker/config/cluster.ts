@@ -1,5 +1,5 @@
 import type { Address } from "../../host/mod.ts";
-import type { ListenerConfig } from "./addresses.ts";
+import type { ListenerConfig } from "./listener.ts";
 import type { Given } from "./given.ts";
 import { isLoopback } from "./hosts.ts";
 

@@ -1,15 +1,14 @@
 import { resolve } from "node:path";
 import type { Address } from "../../host/mod.ts";
-import type { UplinkScope } from "../metadata/records.ts";
-import { type ListenerConfig, resolveAddresses } from "./addresses.ts";
+import { resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
-import { demandsAuthentication } from "./exposure.ts";
+import { demandsAuthentication, type ListenerConfig } from "./listener.ts";
 import { Given } from "./given.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseFewerCopies, refuseProviderReference, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
 import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
-import { resolveUplink } from "./uplink.ts";
+import { resolveUplink, type UplinkConfig } from "./uplink.ts";
 import { INT_MAX, splitList } from "./value_types.ts";
 
 /** What a produce request may need around its largest batch. */
@@ -28,7 +27,7 @@ export interface BrokerConfig {
   /** Undefined for a broker that runs alone. */
   readonly cluster: ClusterConfig | undefined;
   /** Undefined for a node without an uplink. */
-  readonly uplink: UplinkScope | undefined;
+  readonly uplink: UplinkConfig | undefined;
   /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
   readonly settings: Settings;
   /** The settings that were given, each with the name or alias by which it was. */

@@ -1,13 +1,13 @@
-/** Settings: read at start-up, overridden by admin clients, and described to them. `settings.ts` lists them all. */
-export type { ListenerConfig } from "./addresses.ts";
-export { alterResources, Operation } from "../admin/alter_configs.ts";
+/**
+ * The broker's settings. `settings.ts` declares every one, and is where a new one goes. `load.ts` reads them once, at
+ * start-up, from the sources in `sources.ts`, and refuses whatever would be unsafe or have no effect. `overrides.ts` checks
+ * what admin clients set later. Those values live in the metadata, and `metadata/config_layers.ts` lays them over these.
+ */
 export type { ClusterConfig } from "./cluster.ts";
-export { describeTopicConfigs } from "../admin/describe_configs.ts";
 export { isLoopback, isWildcard } from "./hosts.ts";
-export { ConfigSource, topicConfig } from "../metadata/config_layers.ts";
+export type { ListenerConfig } from "./listener.ts";
 export { type BrokerConfig, loadConfig } from "./load.ts";
 export { checkTopicOverrides } from "./overrides.ts";
 export { parseProperties } from "./properties.ts";
-export { findResource, requirePermit, ResourceType } from "../admin/config_resource.ts";
 export type { Settings, TopicConfig } from "./settings.ts";
 export type { Flags, Sources } from "./sources.ts";

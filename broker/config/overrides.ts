@@ -1,6 +1,5 @@
 /** Checks the values that admin clients send, and gives the text in which they are stored. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import type { Overrides } from "../metadata/records.ts";
 import { FIXED_TOPIC_CONFIGS } from "./fixed_topic_configs.ts";
 import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
@@ -8,7 +7,9 @@ import { refuseThrottle } from "./throttles.ts";
 import { formatValue, parseValue, showAssignment } from "./values.ts";
 
 /** For a new topic. As in Kafka, the last of two entries with one name prevails. */
-export function checkTopicOverrides(entries: readonly { name: string; value: string | null }[]): Overrides {
+export function checkTopicOverrides(
+  entries: readonly { name: string; value: string | null }[],
+): Record<string, string> {
   return Object.fromEntries(entries.map(({ name, value }) => {
     if (value === null) throw new KafkaError(ErrorCode.InvalidConfig, `${quote(name)} needs a value, not null`);
     return [name, checkTopicOverride(name, value)];

@@ -1,10 +1,15 @@
-import type { UplinkScope } from "../metadata/records.ts";
 import { isInternalTopic } from "../base/internal_topics.ts";
 import type { Given } from "./given.ts";
 import { SETTINGS } from "./settings.ts";
 
+/** Which topics this node would forward. It registers this with the controller. */
+export interface UplinkConfig {
+  readonly patterns: readonly string[];
+  readonly deadLetterTopic: string;
+}
+
 /** Undefined without an uplink. Refuses settings that would have no effect, above all those that look like protection. */
-export function resolveUplink(given: Given): UplinkScope | undefined {
+export function resolveUplink(given: Given): UplinkConfig | undefined {
   const named = SETTINGS.map(({ name }) => name).filter((name) => name.startsWith("uplink.") && given.choice(name));
   if (named.length === 0) return undefined;
   const patterns = given.value("uplink.topics");

@@ -1,7 +1,7 @@
 import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
-import { topicConfig } from "../config/mod.ts";
+import { topicConfig } from "../metadata/config_layers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import type { PartitionState } from "../metadata/records.ts";

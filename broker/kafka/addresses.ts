@@ -1,7 +1,7 @@
 import type { Address } from "../../host/mod.ts";
 import { isLoopback } from "../config/mod.ts";
 import type { NodeState } from "../metadata/records.ts";
-import type { Cluster } from "../services.ts";
+import type { Cluster } from "../cluster/call_node.ts";
 import type { Session } from "./handler.ts";
 
 /** Where this client should dial a broker, if that is live and has the listener that the client came in by. */

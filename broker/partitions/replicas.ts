@@ -10,7 +10,8 @@ import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../
 import type { Traffic } from "../base/traffic.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import { topicConfig } from "../metadata/config_layers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";

@@ -1,10 +1,14 @@
+/**
+ * Authentication and authorization for both front ends. The `Guard` checks a login, which for Kafka comes by way of
+ * `login.ts` and `sasl.ts`, and gives the caller an `Access`. That answers each question from the current ACLs, so a change
+ * applies to open connections too. Every Kafka handler declares the permissions that it needs, in the terms of `needs.ts`.
+ */
 import type { Host } from "../../host/mod.ts";
 import type { Acl } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { isSameSecret, MIN_ITERATIONS, type ScramMechanism, scramMechanisms, sign } from "../../protocol/scram.ts";
 import type { BrokerConfig, ListenerConfig } from "../config/mod.ts";
 import { Image } from "../metadata/image.ts";
-import type { Metadata } from "../cluster/metadata.ts";
 import { ADMIN, type UserState, type Verifier } from "../metadata/records.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { Access, type Policy } from "./access.ts";
@@ -14,7 +18,7 @@ import { isPasswordOf, SALT_BYTES } from "./verifiers.ts";
 export const ANONYMOUS = "ANONYMOUS";
 const LOG_LINES_PER_MINUTE = 20;
 
-/** Who may come in, by whichever port, and under which rules. */
+/** Decides logins on every port, and holds the policy under which callers are authorized. */
 export class Guard implements Policy {
   readonly onDenial: (message: string) => void;
   readonly #warn: (message: string) => void;
@@ -28,7 +32,7 @@ export class Guard implements Policy {
     private readonly host: Host,
     private readonly config: BrokerConfig,
     /** Undefined until the node has a cluster. */
-    private readonly metadata: () => Pick<Metadata, "image" | "clusterId"> | undefined,
+    private readonly metadata: () => { readonly image: Image; readonly clusterId: string } | undefined,
   ) {
     this.onDenial = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.info(line));
     this.#warn = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));

@@ -1,4 +1,5 @@
 /** What a handler declares that its caller must have. No handler can be made without saying. */
+import { invariant } from "../../host/invariant.ts";
 import type { Operation, ResourceType } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Image, TopicRef } from "../metadata/image.ts";
@@ -58,7 +59,7 @@ export class Permit {
 
   #operationOn(type: ResourceType): Operation {
     const operation = this.declared[type];
-    if (!operation) throw new Error(`The handler has not declared what it needs of a ${type}`);
+    invariant(operation, "A handler checks a type of resource for which it has declared no operation");
     return operation;
   }
 }

@@ -5,7 +5,7 @@ import type { Services } from "../services.ts";
 export function meterChanges({ metadata, replicas, meters, nodeId }: Services): void {
   const lastIsrs = new WeakMap<Partition, readonly number[]>();
   replicas.onChange(() => {
-    meters.traffic.forgetDeletedTopics(metadata.image);
+    meters.traffic.forgetDeletedTopics(metadata.image.topicsById);
     for (const partition of replicas.all()) {
       const { isr, leader } = partition.state;
       const lastIsr = lastIsrs.get(partition) ?? isr;

@@ -2,7 +2,8 @@
 import { mergeLosses } from "../base/losses.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
 import type { Membership } from "../cluster/membership.ts";
-import { type BrokerConfig, topicConfig } from "../config/mod.ts";
+import type { BrokerConfig } from "../config/mod.ts";
+import { topicConfig } from "../metadata/config_layers.ts";
 import { Image, unrecordedLosses } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";

@@ -1,7 +1,7 @@
 /** Opens the remote topics that one session writes to. One that cannot be reached holds up only its own source. */
 import type { Client } from "../../protocol/client/client.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { topicConfig } from "../config/mod.ts";
+import { topicConfig } from "../metadata/config_layers.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicState, UplinkScope } from "../metadata/records.ts";
 import { isInScope } from "../metadata/uplink_scope.ts";

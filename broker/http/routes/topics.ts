@@ -1,13 +1,9 @@
-/** The shapes for looking are Confluent's. Changes go through the Kafka handlers, and so meet the same rules. */
+/** The replies to GET have Confluent's shapes. Changes are the operations in `admin/`, which check permissions themselves. */
 import * as z from "zod";
-import { accepted } from "../../../protocol/client/refusals.ts";
-import { ZERO_UUID } from "../../../protocol/schema.ts";
-import { describeTopicConfigs, Operation, ResourceType } from "../../config/mod.ts";
-import { createPartitions } from "../../kafka/handlers/create_partitions.ts";
-import { createTopics } from "../../kafka/handlers/create_topics.ts";
-import { deleteTopics } from "../../kafka/handlers/delete_topics.ts";
-import { incrementalAlterConfigs } from "../../kafka/handlers/incremental_alter_configs.ts";
-import { invoke } from "../../kafka/invoke.ts";
+import { alterResource, Operation } from "../../admin/alter_configs.ts";
+import { ResourceType } from "../../admin/config_resource.ts";
+import { describeTopicConfigs } from "../../admin/describe_configs.ts";
+import { createTopic, deleteTopic, growTopic } from "../../admin/topics.ts";
 import { findPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { isInternalTopic } from "../../metadata/topic_names.ts";
@@ -55,15 +51,14 @@ export function topicRoutes(): Route[] {
         configs: z.record(name(), value).optional(),
       }),
       needs: () => [],
-      async handle({ services, access, body: { name, partitions = -1, replication_factor = -1, configs = {} } }) {
-        const topic = {
+      async handle({ services, access, body: { name, partitions, replication_factor, configs = {} } }) {
+        await createTopic(services, access, {
           name,
-          numPartitions: partitions,
+          partitionCount: partitions,
           replicationFactor: replication_factor,
-          assignments: [],
           configs: Object.entries(configs).map(([name, value]) => ({ name, value })),
-        };
-        (await invoke(createTopics, { topics: [topic] }, services, access)).topics.forEach(accepted);
+        });
+        await services.replicas.settled();
         return jsonReply(await describe(services, access, name), 201);
       },
     }),
@@ -85,21 +80,19 @@ export function topicRoutes(): Route[] {
       async handle({ services, access, input: { topic }, body: { partitions, configs } }) {
         const grow = async (validateOnly: boolean) => {
           if (partitions === undefined || partitions === findTopic(services, topic).partitions.length) return;
-          const request = {
-            topics: [{ name: topic, count: partitions, assignments: null }],
-            timeoutMs: 0,
-            validateOnly,
-          };
-          (await invoke(createPartitions, request, services, access)).results.forEach(accepted);
+          await growTopic(services, access, { name: topic, partitionCount: partitions }, { validateOnly });
+          await services.replicas.settled();
         };
         await grow(true); // So that a bad count changes no config either.
         if (configs) {
           const edits = Object.entries(configs).map(([name, value]) => (
             { name, value, configOperation: value === null ? Operation.Delete : Operation.Set }
           ));
-          const resources = [{ resourceType: ResourceType.Topic, resourceName: topic, configs: edits }];
-          (await invoke(incrementalAlterConfigs, { resources, validateOnly: false }, services, access)).responses
-            .forEach(accepted);
+          await alterResource(services, access, {
+            resourceType: ResourceType.Topic,
+            resourceName: topic,
+            configs: edits,
+          });
         }
         await grow(false);
         return await describe(services, access, topic);
@@ -112,13 +105,7 @@ export function topicRoutes(): Route[] {
       input: oneTopic,
       needs: () => [],
       async handle({ services, access, input }) {
-        (await invoke(
-          deleteTopics,
-          { topics: [{ name: input.topic, topicId: ZERO_UUID }], timeoutMs: 0 },
-          services,
-          access,
-        )).responses
-          .forEach(accepted);
+        await deleteTopic(services, access, { name: input.topic });
       },
     }),
     route({

@@ -1,25 +1,22 @@
 import { createPartitionsApi } from "../../../protocol/messages/create_partitions.ts";
-import { refuseIfInternal } from "../../metadata/topic_names.ts";
+import { growTopic } from "../../admin/topics.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
 
 export const createPartitions = handler(
   createPartitionsApi,
   { each: { topic: "Alter" } },
-  async (request, { metadata, replicas }, { permit }) => {
-    const outcomes = await forEachItem(request.topics, ({ name }) => name, ({ name, count, assignments }) => {
-      permit.require("topic", name);
-      refuseIfInternal(name);
-      const command = {
-        kind: "growTopic" as const,
+  async ({ topics, validateOnly }, services, { permit }) => {
+    const outcomes = await forEachItem(topics, ({ name }) => name, ({ name, count, assignments }) => {
+      const growth = {
         name,
         partitionCount: count,
         // Some clients send an empty list where they mean none.
         assignments: assignments?.length ? assignments.map(({ brokerIds }) => brokerIds) : undefined,
       };
-      return request.validateOnly ? metadata.preview(command) : metadata.submit(command);
+      return growTopic(services, permit.access, growth, { validateOnly });
     });
-    await replicas.settled();
+    await services.replicas.settled();
     return { results: outcomes.map(({ item, error }) => ({ name: item.name, ...error })) };
   },
 );

@@ -1,7 +1,8 @@
 /** Topics and brokers only: Rivulet has no configs for loggers, groups or client metrics. */
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
-import { ConfigSource, findResource, requirePermit, ResourceType } from "../../config/mod.ts";
+import { ConfigSource } from "../../metadata/config_layers.ts";
+import { findResource, requirePermit, ResourceType } from "../../admin/config_resource.ts";
 import { handler } from "../handler.ts";
 
 /** Enough for every topic that a cluster can hold. Without it, a small request could repeat one name for gigabytes. */

@@ -1,9 +1,11 @@
 import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
-import { alterResources } from "../../config/mod.ts";
+import { ALTER_CONFIGS_PERMISSIONS, alterResources } from "../../admin/alter_configs.ts";
 import { handler } from "../handler.ts";
 
-export const incrementalAlterConfigs = handler(incrementalAlterConfigsApi, {
-  each: { topic: "AlterConfigs", cluster: "AlterConfigs" },
-}, async (request, services, { permit }) => ({
-  responses: await alterResources(request, services, { replace: false, permit }),
-}));
+export const incrementalAlterConfigs = handler(
+  incrementalAlterConfigsApi,
+  { each: ALTER_CONFIGS_PERMISSIONS },
+  async ({ resources, validateOnly }, services, { permit }) => ({
+    responses: await alterResources(services, permit.access, resources, { validateOnly, replace: false }),
+  }),
+);

@@ -21,7 +21,7 @@ export async function exposeTopicsAndGroups(out: Exposition, services: Services)
 
 /** Those with the most traffic. Returns how many are left out. */
 function exposeTopics(out: Exposition, { metadata: { image }, meters: { traffic } }: Services): number {
-  traffic.forgetDeletedTopics(image);
+  traffic.forgetDeletedTopics(image.topicsById);
   const bytesOf = ([, { bytesIn, bytesOut }]: [string, Flow]) => bytesIn + bytesOut;
   const shown = [...traffic.byTopicId].sort((a, b) => bytesOf(b) - bytesOf(a)).slice(0, MAX_SERIES);
   const each = (figure: keyof Flow) =>

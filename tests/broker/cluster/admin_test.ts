@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { Operation, ResourceType } from "../../../broker/config/mod.ts";
+import { Operation } from "../../../broker/admin/alter_configs.ts";
+import { ResourceType } from "../../../broker/admin/config_resource.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter_partition_reassignments.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { checkTopicOverrides, describeTopicConfigs, loadConfig, topicConfig } from "../../../broker/config/mod.ts";
+import { checkTopicOverrides, loadConfig } from "../../../broker/config/mod.ts";
+import { describeTopicConfigs } from "../../../broker/admin/describe_configs.ts";
+import { topicConfig } from "../../../broker/metadata/config_layers.ts";
 import { TOPIC_SETTINGS } from "../../../broker/config/settings.ts";
 import { Image } from "../../../broker/metadata/image.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";

@@ -1,8 +1,25 @@
-/** Whom the listeners let in: refuses settings that open a broker by accident, and warns of those that may. */
-import type { ListenerConfig } from "./addresses.ts";
+/** A Kafka listener, and whom it lets in. Settings that open a broker by accident are refused, or else warned of. */
+import type { Address } from "../../host/mod.ts";
 import type { Given } from "./given.ts";
 import { isLoopback } from "./hosts.ts";
-import { askingForTls } from "./tls.ts";
+import type { Settings } from "./settings.ts";
+import { askingForTls, type TlsConfig } from "./tls.ts";
+import type { SecurityProtocol } from "./value_types.ts";
+
+export interface ListenerConfig {
+  readonly name: string;
+  readonly bind: Address;
+  readonly protocol: SecurityProtocol;
+  /** True where `listeners` is unset, so that the protocol follows from the other settings. */
+  readonly isProtocolImplied: boolean;
+  readonly mechanisms: Settings["sasl.enabled.mechanisms"];
+  /** How long a SASL login lasts. Zero means as long as its connection. */
+  readonly sessionLifetimeMs: number;
+  /** Set for SSL and SASL_SSL. */
+  readonly tls?: TlsConfig;
+  /** Without it, or with a null host, the broker advertises the address that the client reached. */
+  readonly advertised?: { readonly host: string | null; readonly port: number };
+}
 
 const TRUSTSTORES = ["ssl.truststore.location", "ssl.truststore.certificates"] as const;
 
