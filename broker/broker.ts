@@ -1,7 +1,10 @@
 import { sleep } from "../host/async.ts";
+import { limitLog } from "../host/log_limiter.ts";
 import { type Address, type Connection, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore } from "../storage/log_store.ts";
+import { Meters } from "./base/meters.ts";
+import { Problems } from "./base/problems.ts";
 import { type ClusterHooks, Membership } from "./cluster/membership.ts";
 import { nameConditions } from "./cluster/name_conditions.ts";
 import { recordStop } from "./cluster/starts.ts";
@@ -9,22 +12,29 @@ import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
-import { Meters } from "./base/meters.ts";
-import { scrape } from "./status/scrape.ts";
 import { bindPorts, type Ports } from "./ports.ts";
+import { presumeCommitted } from "./replication/committed_tail.ts";
+import { sendRescued } from "./replication/rescue.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
-import { Problems } from "./base/problems.ts";
-import { limitLog } from "../host/log_limiter.ts";
+import { scrape } from "./status/metrics/scrape.ts";
 import { clientOptionsOf } from "./uplink/client_options.ts";
-import { presumeCommitted } from "./replication/committed_tail.ts";
-import { sendRescued } from "./replication/rescue.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
-const DOORSTEP_MS = 1000;
+const STARTUP_HOLD_MS = 1000;
 
-/** Puts a broker's parts together, and takes them apart in the reverse order. */
+/** The parts that exist from the start, since HTTP reports on a node even while it waits for its disk or its cluster. */
+interface EarlyParts {
+  readonly guard: Guard;
+  readonly meters: Meters;
+  readonly problems: Problems;
+}
+
+/**
+ * Puts a broker's parts together, and takes them apart in the reverse order. A start has three stages: `#start` binds the
+ * ports, `#open` recovers the logs once their disks are there, and `#join` registers with the cluster and begins `Serving`.
+ */
 export class Broker {
   readonly #parts = new AsyncDisposableStack();
   readonly #ready = Promise.withResolvers<void>();
@@ -110,15 +120,8 @@ export class Broker {
     const meters = new Meters(host.clock);
     const problems = new Problems(host);
     problems.watch(() => nameConditions(host.network));
-    const services = () => parts.disposed ? undefined : this.services;
-    const now = () => ({ config, problems, membership: this.#membership, services: services() });
-    const http = httpHandler(config, host.logger, guard, {
-      now,
-      services: () => services() && this.#serving?.http,
-      meters,
-      metrics: () =>
-        scrape({ ...now(), host, meters, connectionCount: this.#connections.count, keystores: this.#ports?.keystores }),
-    });
+    const early = { guard, meters, problems };
+    const http = this.#httpHandler(early);
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
       await bindPorts(host, config, {
@@ -129,15 +132,29 @@ export class Broker {
     );
     for (const keystore of this.#ports.keystores.values()) problems.watch(() => keystore.problems);
     const missing = await findMissingDisk(host, config);
-    if (!missing) return await this.#open(guard, meters, problems);
+    if (!missing) return await this.#open(early);
     const { signal } = this.#stopRequest;
     this.#opening = waitForDisks({ host, config, problems }, missing, signal)
-      .then(() => signal.aborted ? undefined : this.#open(guard, meters, problems))
+      .then(() => signal.aborted ? undefined : this.#open(early))
       .catch(this.#fail);
   }
 
+  #httpHandler({ guard, meters, problems }: EarlyParts): ReturnType<typeof httpHandler> {
+    const { config, host } = this;
+    const services = () => this.#parts.disposed ? undefined : this.services;
+    const now = () => ({ config, problems, membership: this.#membership, services: services() });
+    return httpHandler(config, host.logger, guard, {
+      now,
+      services: () => services() && this.#serving?.http,
+      meters,
+      metrics: () =>
+        scrape({ ...now(), host, meters, connectionCount: this.#connections.count, keystores: this.#ports?.keystores }),
+    });
+  }
+
   /** Opens the directories, and goes on in the background to join the cluster and serve. */
-  async #open(guard: Guard, meters: Meters, problems: Problems): Promise<void> {
+  async #open(early: EarlyParts): Promise<void> {
+    const { problems } = early;
     const { config, host } = this;
     const parts = this.#parts;
     const directory = parts.use(await DataDirectory.open(host, config.dataDir));
@@ -160,23 +177,26 @@ export class Broker {
       this.#fail(new StartupError(`${message}; check its disk, and start again`))
     );
     membership.expulsion.then(this.#fail);
-    membership.join(this.#ports.endpoints, this.#ports.peer).then(async (node) => {
-      if (!node || parts.disposed) return;
-      await logs.forgetOtherDirectories();
-      if (parts.disposed) return;
-      const { peers, metadata } = membership;
-      this.#serving = new Serving(directory, logs, config, peers, metadata!, guard, meters, problems, node.id);
-      await this.#serving.services.replicas.settled();
-      this.#starting.abort();
-      if (!this.#stopping) this.#ready.resolve();
-    }).catch(this.#fail);
+    this.#join(membership, directory, logs, early).catch(this.#fail);
+  }
+
+  async #join(membership: Membership, directory: DataDirectory, logs: LogStore, early: EarlyParts): Promise<void> {
+    const node = await membership.join(this.#ports.endpoints, this.#ports.peer);
+    if (!node || this.#parts.disposed) return;
+    await logs.forgetOtherDirectories();
+    if (this.#parts.disposed) return;
+    const cluster = { nodeId: node.id, peers: membership.peers, metadata: membership.metadata! };
+    this.#serving = new Serving({ ...early, ...cluster, config: this.config, directory, logs });
+    await this.#serving.services.replicas.settled();
+    this.#starting.abort();
+    if (!this.#stopping) this.#ready.resolve();
   }
 
   async #acceptClient(connection: Connection, listener: ListenerConfig): Promise<void> {
-    using seat = this.#connections.admit(connection);
-    if (!seat) return;
-    await sleep(this.host.clock, DOORSTEP_MS, this.#starting.signal);
-    if (this.services) await this.#serving!.kafka.serve(connection, listener, seat);
+    using slot = this.#connections.admit(connection);
+    if (!slot) return;
+    await sleep(this.host.clock, STARTUP_HOLD_MS, this.#starting.signal);
+    if (this.services) await this.#serving!.kafka.serve(connection, listener, slot);
     else connection.close();
   }
 

@@ -13,8 +13,8 @@ import type { Endpoint } from "./metadata/records.ts";
 import { Keystore } from "./security/keystore.ts";
 import { TlsHandshakes } from "./security/tls_handshakes.ts";
 
-/** Who answers on the ports. They are bound first of all, so that a busy one is reported before any data is touched. */
-interface Doors {
+/** What serves each port. The ports are bound first of all, so that a busy one is reported before any data is touched. */
+interface PortHandlers {
   kafka(connection: Connection, listener: ListenerConfig): void;
   peer(connection: Connection): void;
   http(request: Request, remoteAddress: Address): Response | Promise<Response>;
@@ -32,7 +32,7 @@ export interface Ports extends AsyncDisposable {
   readonly keystores: ReadonlyMap<string, Keystore>;
 }
 
-export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors): Promise<Ports> {
+export async function bindPorts(host: Host, config: BrokerConfig, handlers: PortHandlers): Promise<Ports> {
   const { network } = host;
   await using bound = new AsyncDisposableStack();
   const bind = (address: Address, option: string, listen: () => Listener): Address => {
@@ -50,16 +50,16 @@ export async function bindPorts(host: Host, config: BrokerConfig, doors: Doors):
   const admit = async (plain: Connection, listener: ListenerConfig) => {
     const { name, tls } = listener;
     const connection = tls ? await handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth) : plain;
-    if (connection) doors.kafka(connection, listener);
+    if (connection) handlers.kafka(connection, listener);
   };
   const kafka = config.listeners.map((listener) =>
     bind(listener.bind, "--port", () => network.listen(listener.bind, (plain) => admit(plain, listener)))
   );
   const https = isLoopback(config.http.host) ? undefined : keystores.values().next().value?.server;
-  const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, doors.http, https));
+  const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, handlers.http, https));
   const httpUrl = `${https ? "https" : "http"}://${formatAddress(http)}`;
   const { cluster } = config;
-  const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, doors.peer));
+  const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, handlers.peer));
   const endpoints = config.listeners.map(({ name, bind, advertised }, i) => ({
     listener: name,
     host: advertised?.host ?? (isWildcard(bind.host) ? null : kafka[i].host),

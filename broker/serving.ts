@@ -1,37 +1,50 @@
 import type { DataDirectory } from "../storage/data_directory.ts";
 import { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
-import type { Peers } from "./peers/peers.ts";
-import { serveAsRelay } from "./peers/relay.ts";
-import type { BrokerConfig } from "./config/mod.ts";
-import { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
+import { Batcher } from "./access/batcher.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
-import { KafkaServer } from "./kafka/server.ts";
+import { Router } from "./access/router.ts";
+import type { Meters } from "./base/meters.ts";
+import type { Problems } from "./base/problems.ts";
+import { RequestMemory } from "./base/request_memory.ts";
 import { lossLogOf } from "./cluster/loss_log.ts";
 import type { Metadata } from "./cluster/metadata.ts";
-import { meterChanges } from "./status/changes.ts";
-import { diskProblemsOf } from "./status/disks.ts";
-import type { Meters } from "./base/meters.ts";
-import { serveVitalsToPeers } from "./status/vitals.ts";
-import { Batcher } from "./access/batcher.ts";
+import type { BrokerConfig } from "./config/mod.ts";
+import { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
+import { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
+import { Participant } from "./coordinators/transactions/participant.ts";
+import { keepHouse } from "./housekeeping/mod.ts";
+import { type HttpServices, httpServicesOf } from "./http/services.ts";
+import { KafkaServer } from "./kafka/server.ts";
 import { replicaConditions } from "./partitions/conditions.ts";
 import { answerAboutEpochs } from "./partitions/leader_check.ts";
+import { Replicas } from "./partitions/replicas.ts";
+import type { Peers } from "./peers/peers.ts";
+import { serveAsRelay } from "./peers/relay.ts";
 import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
 import { describeLogsToPeers, handOverRecords } from "./replication/former_replica.ts";
-import { keepHouse } from "./housekeeping/mod.ts";
-import { Replicas } from "./partitions/replicas.ts";
 import { acceptRescued } from "./replication/rescue.ts";
-import { Router } from "./access/router.ts";
-import { type HttpServices, httpServicesOf } from "./http/services.ts";
-import { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
-import type { Problems } from "./base/problems.ts";
-import { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
-import { Participant } from "./coordinators/transactions/participant.ts";
+import { diskProblemsOf } from "./status/disks.ts";
+import { meterChanges } from "./status/metrics/changes.ts";
+import { serveVitalsToPeers } from "./status/vitals.ts";
 import { reportLateRecords } from "./uplink/late_records.ts";
 import { keepForwarding } from "./uplink/mod.ts";
+
+/** The parts that a node has before it registers, and the id that it is then given. */
+interface RegisteredNode {
+  readonly config: BrokerConfig;
+  readonly nodeId: number;
+  readonly directory: DataDirectory;
+  readonly logs: LogStore;
+  readonly peers: Peers;
+  readonly metadata: Metadata;
+  readonly guard: Guard;
+  readonly meters: Meters;
+  readonly problems: Problems;
+}
 
 /** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
 export class Serving {
@@ -43,62 +56,22 @@ export class Serving {
   readonly #uplink: Disposable;
   readonly #housekeeping: Promise<void>;
 
-  constructor(
-    directory: DataDirectory,
-    logs: LogStore,
-    config: BrokerConfig,
-    peers: Peers,
-    metadata: Metadata,
-    guard: Guard,
-    meters: Meters,
-    problems: Problems,
-    nodeId: number,
-  ) {
-    const { host } = directory;
-    const maxBytes = config.settings["disk.max.bytes"];
-    const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
-    const replicas = new Replicas(
-      directory,
-      logs,
-      { config, metadata, nodeId, peers, space, traffic: meters.traffic },
-      {
-        handOver: (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored),
-        reportUnforwarded: (stored) => reportLateRecords({ metadata, problems }, stored),
-      },
-    );
-    const core = { host, config, nodeId, peers, metadata, guard, meters, problems, replicas };
-    const router = new Router(core);
-    const groups = new GroupCoordinator(core);
-    const transactions = new TransactionCoordinator(core);
-    this.services = {
-      ...core,
-      logs,
-      space,
-      router,
-      batcher: new Batcher(host, router),
-      groups,
-      transactions,
-      participant: new Participant({ ...core, groups, transactions }),
-      requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
-    };
-    this.kafka = new KafkaServer(this.services);
-    this.http = httpServicesOf(this.services);
-    this.#following = new Following(core);
-    this.#housekeeping = keepHouse(directory, this.services, this.#stopping.signal);
-    serveAsRelay(peers);
-    answerAboutEpochs(core);
-    acceptRescued(core);
-    describeLogsToPeers(peers, replicas);
-    serveGroupsToPeers(this.services);
-    serveVitalsToPeers(this.services);
-    meterChanges(this.services);
-    serveFollowers(host, peers, metadata, replicas);
+  constructor(node: RegisteredNode) {
+    const { directory } = node;
+    const services = this.services = createServices(node);
+    const { metadata, nodeId, peers, problems, replicas } = services;
+    this.kafka = new KafkaServer(services);
+    this.http = httpServicesOf(services);
+    this.#following = new Following(services);
+    this.#housekeeping = keepHouse(directory, services, this.#stopping.signal);
+    servePeers(services);
+    meterChanges(services);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
-    problems.watch(() => diskProblemsOf(this.services));
-    problems.watch(() => replicaConditions(this.services));
+    problems.watch(() => diskProblemsOf(services));
+    problems.watch(() => replicaConditions(services));
     problems.deliverTo(lossLogOf(metadata, nodeId));
     replicas.start();
-    this.#uplink = keepForwarding(this.services, directory.identity);
+    this.#uplink = keepForwarding(services, directory.identity);
   }
 
   async close(): Promise<void> {
@@ -113,4 +86,47 @@ export class Serving {
     requestMemory[Symbol.dispose]();
     this.http.slowReaders[Symbol.dispose]();
   }
+}
+
+function createServices({ directory, logs, ...node }: RegisteredNode): Services {
+  const { config, nodeId, peers, metadata, meters, problems } = node;
+  const { host } = directory;
+  const maxBytes = config.settings["disk.max.bytes"];
+  const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
+  const replicas = new Replicas(
+    directory,
+    logs,
+    { config, metadata, nodeId, peers, space, traffic: meters.traffic },
+    {
+      handOver: (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored),
+      reportUnforwarded: (stored) => reportLateRecords({ metadata, problems }, stored),
+    },
+  );
+  const core = { ...node, host, replicas };
+  const router = new Router(core);
+  const groups = new GroupCoordinator(core);
+  const transactions = new TransactionCoordinator(core);
+  return {
+    ...core,
+    logs,
+    space,
+    router,
+    batcher: new Batcher(host, router),
+    groups,
+    transactions,
+    participant: new Participant({ ...core, groups, transactions }),
+    requestMemory: new RequestMemory(host.clock, config.settings["socket.request.max.bytes"]),
+  };
+}
+
+/** Registers the methods that other nodes call, apart from those that a service registers itself. */
+function servePeers(services: Services): void {
+  const { host, peers, metadata, replicas } = services;
+  serveAsRelay(peers);
+  answerAboutEpochs(services);
+  acceptRescued(services);
+  describeLogsToPeers(peers, replicas);
+  serveGroupsToPeers(services);
+  serveVitalsToPeers(services);
+  serveFollowers(host, peers, metadata, replicas);
 }

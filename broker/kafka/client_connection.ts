@@ -1,4 +1,5 @@
 import { Alarm } from "../../host/async.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { type Address, type Connection, formatAddress } from "../../host/mod.ts";
 import { FrameSizeError } from "../../protocol/frames.ts";
 import { MalformedError } from "../../protocol/reader.ts";
@@ -47,7 +48,7 @@ export class ClientConnection implements Session {
     private readonly connection: Connection,
     readonly listener: string,
     readonly login: Login,
-    private readonly seat: ConnectionSlot,
+    private readonly slot: ConnectionSlot,
     private readonly services: Services,
     private readonly shared: SharedLimits,
   ) {
@@ -102,7 +103,7 @@ export class ClientConnection implements Session {
     const { slowLane } = this.shared;
     let wasPipelined = false;
     let wasQuick = false;
-    let isStranger = true;
+    let isUnconfirmed = true;
     // Reading on while a request runs is what notices a client that has left.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
@@ -117,8 +118,8 @@ export class ClientConnection implements Session {
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.maxFrameBytes = maxBytes();
-      if (isStranger && this.login.access) this.seat.confirm();
-      isStranger = !this.login.access;
+      if (isUnconfirmed && this.login.access) this.slot.confirm();
+      isUnconfirmed = !this.login.access;
     }
   }
 
@@ -207,7 +208,7 @@ export class ClientConnection implements Session {
   #report(error: unknown): void {
     if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error, this.login));
     else if (error instanceof MalformedError || error instanceof SpoolError) this.#warnOfClosing(error.message);
-    else this.services.host.logger.error(`A request failed: ${error instanceof Error ? error.stack : error}`);
+    else logBug(this.services.host.logger, "A request", error);
   }
 }
 

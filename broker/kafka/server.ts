@@ -1,3 +1,10 @@
+/**
+ * The Kafka front end. Each socket has a `ClientConnection`, which reads frames and keeps the replies in the order of their
+ * requests. `dispatch.ts` decodes a frame, checks its version, the login and the permissions that its handler declares,
+ * runs the handler and encodes the reply. A handler translates between the wire and the layers below.
+ *
+ * A new API is a message in `protocol/messages/`, a file in `handlers/`, and a line in the list in `handlers.ts`.
+ */
 import type { Connection } from "../../host/mod.ts";
 import type { ListenerConfig } from "../config/mod.ts";
 import { Login } from "../security/login.ts";
@@ -32,11 +39,11 @@ export class KafkaServer {
   }
 
   /** Resolves once the connection is closed and none of its requests is running. */
-  async serve(connection: Connection, listener: ListenerConfig, seat: ConnectionSlot): Promise<void> {
+  async serve(connection: Connection, listener: ListenerConfig, slot: ConnectionSlot): Promise<void> {
     if (this.#isClosed) return connection.close();
     const { guard, host } = this.services;
     const login = new Login(guard, host.clock, listener, connection.remoteAddress.host, connection.clientSubject);
-    const client = new ClientConnection(connection, listener.name, login, seat, this.services, this.#shared);
+    const client = new ClientConnection(connection, listener.name, login, slot, this.services, this.#shared);
     const served = client.serve().finally(() => this.#clients.delete(client));
     this.#clients.set(client, served);
     await served;

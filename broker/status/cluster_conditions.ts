@@ -1,9 +1,8 @@
 /** The problems that follow from the state of the nodes and the partitions. */
-import { formatAddress } from "../../host/mod.ts";
 import type { Problem } from "../base/problem.ts";
 import type { Image } from "../metadata/image.ts";
 import { senderOf } from "../metadata/uplink_scope.ts";
-import type { NodeStatus, PartitionStatus } from "./cluster_status.ts";
+import { nameOf, type NodeStatus, type PartitionStatus } from "./cluster_view.ts";
 
 const BRING_BACK = "Bring back the nodes that are down, and mend any disk that is full or offline";
 
@@ -91,10 +90,6 @@ export function uplinkWithoutSender(image: Image): Problem[] {
     effect: "Records are kept here, and do not reach the remote cluster for now",
     nextStep: "Bring back such a node",
   }];
-}
-
-export function nameOf({ id, host, port }: NodeStatus): string {
-  return host === null ? `Node ${id}` : `Node ${id} (${formatAddress({ host, port })})`;
 }
 
 function about(partitions: readonly PartitionStatus[], problem: Problem): Problem[] {

@@ -1,77 +1,40 @@
-/** The cluster as one node sees it, with the one list of problems that every surface shows. */
+/**
+ * The cluster's status, with the one list of problems that the command line, HTTP, the console and `metrics/` all show. It
+ * is computed at each request, from this node's view (`cluster_view.ts`) and a report from every node (`vitals.ts`).
+ *
+ * A new problem gets a kind in `base/problem.ts`, and then goes in one of three places:
+ * - A condition that a node finds in itself is returned from a source given to `Problems.watch`, as in `disks.ts`.
+ * - A condition of the cluster as a whole goes in `cluster_conditions.ts`, and into the list in `statusOf` below.
+ * - A loss of records is passed to `Problems.reportLoss` by whoever finds it, and is worded in `base/loss_problems.ts`.
+ */
+import { problemOfLoss } from "../base/loss_problems.ts";
 import { mergeLosses } from "../base/losses.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
+import type { Problems } from "../base/problems.ts";
 import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import { topicConfig } from "../metadata/config_layers.ts";
 import { Image, unrecordedLosses } from "../metadata/image.ts";
-import { minIsrOf } from "../metadata/min_isr.ts";
-import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
-import { askEveryNode, type NodeReport } from "./vitals.ts";
-import type { Services } from "../services.ts";
-import {
-  nameOf,
-  nodeDown,
-  nodeSilent,
-  nodeWaiting,
-  partitionProblems,
-  uplinkWithoutSender,
-} from "./cluster_conditions.ts";
+import { nodeDown, nodeSilent, nodeWaiting, partitionProblems, uplinkWithoutSender } from "./cluster_conditions.ts";
+import { type ClusterView, isServing, viewOf } from "./cluster_view.ts";
+import type { StatusContext } from "./context.ts";
 import { differences } from "./differences.ts";
-import { problemOfLoss } from "../base/loss_problems.ts";
-import type { Problems } from "../base/problems.ts";
+import { askEveryNode, type NodeReport } from "./vitals.ts";
 
-/** What there is of a node at one moment. It has a status from the moment that its ports are open. */
+/** The parts of a node that exist at one moment. It has a status from the moment that its ports are open. */
 export interface NodeParts {
   readonly config: BrokerConfig;
   readonly problems: Problems;
   readonly membership: Membership | undefined;
-  readonly services: Services | undefined;
+  /** Set while the node serves. */
+  readonly services: StatusContext | undefined;
 }
 
-export interface NodeStatus {
-  readonly id: number;
-  readonly role: "broker" | "witness";
-  readonly isVoter: boolean;
-  readonly isController: boolean;
-  /** One that is "waiting" runs, but serves nothing until a controller has taken it in. */
-  readonly state: "up" | "stopping" | "waiting" | "down";
-  readonly leaving: NodeState["leaving"] | null;
-  /** Its first Kafka listener. Null where that is not known here, as for a node's own if it listens on every address. */
-  readonly host: string | null;
-  readonly port: number;
-  readonly leaders: number;
-  readonly replicas: number;
-}
-
-export interface PartitionStatus {
-  readonly topic: string;
-  readonly partition: number;
-  readonly leader: number | null;
-  readonly replicas: readonly number[];
-  /** Those of the ISR that serve. */
-  readonly inSync: readonly number[];
-  readonly state: "offline" | "read-only" | "under-replicated" | "moving";
-}
-
-export interface ClusterStatus {
-  /** Null for a broker that runs alone. */
-  readonly name: string | null;
-  readonly clusterId: string | null;
-  /** The node that answered. */
-  readonly nodeId: number | null;
-  readonly nodes: readonly NodeStatus[];
-  readonly partitionCount: number;
-  /** Only those that are not fully replicated and at rest. */
-  readonly partitions: readonly PartitionStatus[];
+/** The view, with what is wrong in it and what the nodes report. */
+export interface ClusterStatus extends ClusterView {
   /** What is wrong now, and what has been lost, with the critical ones first. */
   readonly problemDetails: readonly Problem[];
   /** The same, in one line each. */
   readonly problems: readonly string[];
-  /** What would stop the site if it happened. */
-  readonly risks: readonly string[];
-  /** What `disk.full.policy=delete-oldest` has taken from the node that answered, since it started. */
-  readonly dropped: { readonly records: number; readonly bytes: number };
 }
 
 /** Takes a second at most: whatever has not answered by then is a problem itself. */
@@ -79,7 +42,7 @@ export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
   const { services } = parts;
   if (!services) return localStatus(parts);
   const reports = await askEveryNode(services);
-  const view = viewOf(parts);
+  const view = viewOf(parts.config, parts.membership, parts.services?.space);
   const silent = view.nodes.filter(({ id, state }) =>
     state === "up" && !reports.some(({ vitals }) => vitals.id === id)
   );
@@ -93,12 +56,11 @@ export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
 
 /** What this node knows without asking another. */
 export function localStatus(parts: NodeParts): ClusterStatus {
-  const view = viewOf(parts);
+  const view = viewOf(parts.config, parts.membership, parts.services?.space);
   const { conditions, undelivered } = parts.problems;
   return statusOf(parts, view, [{ nodeId: view.nodeId ?? undefined, conditions, undelivered }], []);
 }
 
-type View = Omit<ClusterStatus, "problems" | "problemDetails">;
 /** What one node has found out about itself. */
 type Findings = Pick<Problems, "conditions" | "undelivered"> & { readonly nodeId?: number };
 
@@ -119,7 +81,7 @@ function findingsIn({ vitals, conditions, undelivered = [], diskProblems }: Node
 
 function statusOf(
   parts: NodeParts,
-  view: View,
+  view: ClusterView,
   findings: readonly Findings[],
   further: readonly Problem[],
 ): ClusterStatus {
@@ -164,80 +126,4 @@ export function readinessOf({ membership, services, problems }: NodeParts): Prob
     effect: "This node takes no records for now",
     nextStep: obstacle?.nextStep ?? "Try again shortly",
   }];
-}
-
-function viewOf({ config, membership, services }: NodeParts): View {
-  const image = membership?.metadata?.image;
-  const nodeId = membership?.node?.id ?? null;
-  const nodes = image ? nodesOf(membership, image) : [];
-  return {
-    name: config.cluster?.name ?? null,
-    clusterId: membership?.metadata?.clusterId ?? null,
-    nodeId,
-    nodes,
-    partitionCount: image?.partitions().reduce((count) => count + 1, 0) ?? 0,
-    partitions: image ? [...troubledPartitions(image, nodes, config, nodeId ?? -1)] : [],
-    risks: nodes.length > 1 ? risksOf(nodes) : [],
-    dropped: services?.space.dropped ?? { records: 0, bytes: 0 },
-  };
-}
-
-function nodesOf(
-  { metadata, peers, hasController, node: self, lastRegistered }: Membership,
-  image: Image,
-): NodeStatus[] {
-  const partitions = [...image.partitions()];
-  return [...image.nodes.values()].sort((a, b) => a.id - b.id).map((node) => {
-    const { host, port }: Endpoint = node.endpoints[0];
-    // Without a controller nobody is fenced, so this node's own ears count too.
-    const isRunning = node === lastRegistered || peers.get(node.directoryId) !== undefined;
-    const isWaiting = node.status === "fenced" || (node === lastRegistered && !self);
-    return {
-      id: node.id,
-      role: node.isWitness ? "witness" : "broker",
-      isVoter: image.voters.includes(node.directoryId),
-      isController: hasController && node === metadata!.controller,
-      state: !isRunning ? "down" : isWaiting ? "waiting" : node.status === "stopping" ? "stopping" : "up",
-      leaving: node.leaving ?? null,
-      host: host ?? (node === self ? null : peers.book.addressOf(node.directoryId)?.host ?? null),
-      port,
-      leaders: partitions.filter(({ leader }) => leader === node.id).length,
-      replicas: partitions.filter(({ replicas }) => replicas.includes(node.id)).length,
-    };
-  });
-}
-
-export function isServing({ state }: NodeStatus): boolean {
-  return state === "up" || state === "stopping";
-}
-
-function* troubledPartitions(
-  image: Image,
-  nodes: readonly NodeStatus[],
-  config: BrokerConfig,
-  nodeId: number,
-): Generator<PartitionStatus> {
-  const isUp = (id: number) => nodes.some((node) => node.id === id && isServing(node));
-  for (const topic of image.topics.values()) {
-    const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
-    for (const [partition, state] of topic.partitions.entries()) {
-      const { leader, replicas, reassignment } = state;
-      const inSync = state.isr.filter((id) => isUp(id) && !state.offline?.includes(id));
-      const report = { topic: topic.name, partition, leader: leader === NO_LEADER ? null : leader, replicas, inSync };
-      if (!isUp(leader)) yield { ...report, state: "offline" };
-      else if (inSync.length < minIsrOf(state, configuredMinIsr)) yield { ...report, state: "read-only" };
-      else if (reassignment) yield { ...report, state: "moving" };
-      else if (inSync.length < replicas.length) yield { ...report, state: "under-replicated" };
-    }
-  }
-}
-
-function risksOf(nodes: readonly NodeStatus[]): string[] {
-  const voters = nodes.filter(({ isVoter }) => isVoter);
-  const running = voters.filter(isServing);
-  if (running.length !== (voters.length >> 1) + 1) return [];
-  const remedy = voters.length === 1
-    ? "add a third node or a --witness"
-    : "bring back or replace the voters that are down";
-  return [`Losing ${running.map(nameOf).join(" or ").replaceAll("Node", "node")} would stop the site; ${remedy}`];
 }

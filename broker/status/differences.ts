@@ -3,7 +3,7 @@ import type { Problem } from "../base/problem.ts";
 import { RELEASE } from "../base/release.ts";
 import * as is from "../base/shape.ts";
 import type { NodeState } from "../metadata/records.ts";
-import type { Services } from "../services.ts";
+import type { StatusContext } from "./context.ts";
 
 /** Settings that must be alike on every node that has them, by name. They are shown, so none may be a secret. */
 const SharedSettings = is.record(is.string);
@@ -18,7 +18,9 @@ export type NodeSetup = is.Infer<typeof NodeSetup>;
 
 const SAME_SETTINGS = "Give every node the same settings, and restart one at a time";
 
-export function setupOf({ config: { settings, listeners, uplink }, guard }: Services): NodeSetup {
+export function setupOf(
+  { config: { settings, listeners, uplink }, guard }: Pick<StatusContext, "config" | "guard">,
+): NodeSetup {
   const ofListeners = listeners.flatMap((listener) => {
     const login = guard.demandsLogin(listener) && {
       "sasl.enabled.mechanisms": listed(listener.mechanisms),

@@ -1,7 +1,7 @@
 /** How full a node's data directories are, and what an operator should know about them. */
 import type { Problem } from "../base/problem.ts";
 import * as is from "../base/shape.ts";
-import type { Services } from "../services.ts";
+import type { StatusContext } from "./context.ts";
 
 /** A disk is nearly full with less room than both of these. */
 const LOW_ROOM_SHARE = 0.1;
@@ -19,7 +19,7 @@ export const DiskUse = is.object({
 });
 export type DiskUse = is.Infer<typeof DiskUse>;
 
-export function disksOf({ logs, space }: Services): DiskUse[] {
+export function disksOf({ logs, space }: Pick<StatusContext, "logs" | "space">): DiskUse[] {
   const online = logs.volumes.map((volume) => {
     const totalBytes = space.capacityOf(volume);
     return {
@@ -40,7 +40,7 @@ export function disksOf({ logs, space }: Services): DiskUse[] {
   return [...online, ...offline];
 }
 
-export function diskProblemsOf({ config, logs, space }: Services): Problem[] {
+export function diskProblemsOf({ config, logs, space }: Pick<StatusContext, "config" | "logs" | "space">): Problem[] {
   const failures = Array.from(logs.offline, ([path, reason]): Problem => ({
     kind: "disk-offline",
     severity: "critical",

@@ -4,13 +4,13 @@ import { ignoreRefusal } from "../../protocol/errors.ts";
 import { lineOf } from "../base/problem.ts";
 import { lossBatchShape, problemShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
-import { callNode } from "../cluster/call_node.ts";
+import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
-import type { Services } from "../services.ts";
+import type { StatusContext } from "./context.ts";
 import { NodeSetup, setupOf } from "./differences.ts";
 import { disksOf, DiskUse } from "./disks.ts";
 
-const PATIENCE_MS = 1000;
+const ANSWER_TIMEOUT_MS = 1000;
 
 export const Vitals = is.object({
   id: is.integer,
@@ -35,32 +35,32 @@ export type NodeReport = is.Infer<typeof NodeReport>;
 
 const reportMethod = method("vitals", is.nothing, NodeReport);
 
-export function serveVitalsToPeers(services: Services): void {
-  const { peers, nodeId, meters, problems } = services;
+export function serveVitalsToPeers(context: StatusContext): void {
+  const { peers, nodeId, meters, problems } = context;
   peers.handle(reportMethod, () => {
     const { conditions, undelivered } = problems;
     return {
-      vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(services) },
+      vitals: { id: nodeId, uptimeMs: meters.uptimeMs, ...meters.traffic.total, disks: disksOf(context) },
       diskProblems: [...conditions.map(lineOf), ...undelivered.flatMap(({ losses }) => losses.map((it) => it.summary))],
       conditions,
       undelivered,
-      setup: setupOf(services),
+      setup: setupOf(context),
     };
   });
 }
 
 /** By node id. A node that does not answer in time is left out. */
-export async function askEveryNode(services: Services): Promise<NodeReport[]> {
-  const ids = [...services.metadata.image.nodes.keys()].sort((a, b) => a - b);
+export async function askEveryNode(context: Cluster & Pick<StatusContext, "host">): Promise<NodeReport[]> {
+  const ids = [...context.metadata.image.nodes.keys()].sort((a, b) => a - b);
   const reports = await Promise.all(
-    ids.map((id) => ifPrompt(services.host.clock, callNode(services, id, reportMethod, undefined))),
+    ids.map((id) => unlessSlow(context.host.clock, callNode(context, id, reportMethod, undefined))),
   );
   return reports.filter((report) => report !== undefined);
 }
 
-/** What another node answers, or nothing if it refuses or is slow: monitoring matters most when nodes are unwell. */
-export async function ifPrompt<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
+/** What another node answers, or nothing if it refuses or is slow: monitoring matters most when nodes are failing. */
+export async function unlessSlow<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
   const late = Promise.withResolvers<undefined>();
-  using _timer = clock.after(PATIENCE_MS, () => late.resolve(undefined));
+  using _timer = clock.after(ANSWER_TIMEOUT_MS, () => late.resolve(undefined));
   return await Promise.race([answer.catch(ignoreRefusal), late.promise]);
 }

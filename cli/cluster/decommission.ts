@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ClusterStatus, NodeStatus } from "../../broker/status/cluster_status.ts";
+import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
+import type { NodeStatus } from "../../broker/status/cluster_view.ts";
 import { type Address, StartupError } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { print } from "../print.ts";

@@ -1,4 +1,5 @@
-import type { ClusterStatus, NodeStatus, PartitionStatus } from "../../broker/status/cluster_status.ts";
+import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
+import type { NodeStatus, PartitionStatus } from "../../broker/status/cluster_view.ts";
 import { formatAddress } from "../../host/mod.ts";
 import { print, printJson } from "../print.ts";
 import { describeProblems } from "../problems.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { EXPOSITION_TYPE } from "../../status/exposition.ts";
+import { EXPOSITION_TYPE } from "../../status/metrics/exposition.ts";
 import { askEveryNode } from "../../status/vitals.ts";
 import { type Route, route } from "../route.ts";
 import type { Node } from "./cluster.ts";

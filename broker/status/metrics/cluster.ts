@@ -1,12 +1,12 @@
 import type { Membership } from "../../cluster/membership.ts";
-import { type ClusterStatus, isServing } from "../cluster_status.ts";
-import type { Services } from "../../services.ts";
-import type { Exposition } from "../exposition.ts";
+import { type ClusterView, isServing } from "../cluster_view.ts";
+import type { StatusContext } from "../context.ts";
+import type { Exposition } from "./exposition.ts";
 
 /** The whole cluster as this node sees it, so that what a dead node held is still reported. */
-export function exposeCluster(out: Exposition, membership: Membership, status: ClusterStatus): void {
+export function exposeCluster(out: Exposition, membership: Membership, view: ClusterView): void {
   const { metadata, peers } = membership;
-  const { nodeId, nodes, partitionCount, partitions } = status;
+  const { nodeId, nodes, partitionCount, partitions } = view;
   const isController = nodes.some(({ id, isController }) => isController && id === nodeId);
   out.gauge("rivulet_active_controller", "Whether this node is the controller.", isController);
   if (!metadata || nodes.length === 0) return;
@@ -42,7 +42,10 @@ export function exposeCluster(out: Exposition, membership: Membership, status: C
   );
 }
 
-export function exposeReplication(out: Exposition, { replicas, meters: { isr, following } }: Services): void {
+export function exposeReplication(
+  out: Exposition,
+  { replicas, meters: { isr, following } }: Pick<StatusContext, "replicas" | "meters">,
+): void {
   const led = replicas.all().filter(({ isLeader }) => isLeader);
   const lags = new Map<number, number>();
   for (const partition of led) {

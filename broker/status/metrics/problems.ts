@@ -1,5 +1,5 @@
 import { CONDITION_KINDS, LOSS_KINDS, type Problem } from "../../base/problem.ts";
-import type { Exposition } from "../exposition.ts";
+import type { Exposition } from "./exposition.ts";
 
 /** The whole cluster's, as in this node's status. */
 export function exposeProblems(out: Exposition, problems: readonly Problem[]): void {

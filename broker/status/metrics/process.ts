@@ -1,5 +1,5 @@
 import type { ProcessFigures } from "../../../host/mod.ts";
-import type { Exposition } from "../exposition.ts";
+import type { Exposition } from "./exposition.ts";
 
 /** Those named `process_` are the ones that every Prometheus client has. */
 export function exposeProcess(out: Exposition, figures: ProcessFigures): void {

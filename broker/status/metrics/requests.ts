@@ -1,5 +1,5 @@
 import { ErrorCode } from "../../../protocol/errors.ts";
-import type { Exposition } from "../exposition.ts";
+import type { Exposition } from "./exposition.ts";
 import type { Meters } from "../../base/meters.ts";
 
 export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http }: Meters): void {

@@ -1,10 +1,10 @@
-import type { Services } from "../../services.ts";
+import type { StatusContext } from "../context.ts";
 import { disksOf, type DiskUse } from "../disks.ts";
-import type { Exposition } from "../exposition.ts";
+import type { Exposition } from "./exposition.ts";
 
-export function exposeDisks(out: Exposition, services: Services): void {
-  const { logs, space } = services;
-  const disks = disksOf(services);
+export function exposeDisks(out: Exposition, context: Pick<StatusContext, "logs" | "space">): void {
+  const { logs, space } = context;
+  const disks = disksOf(context);
   const each = (figure: keyof DiskUse & `${string}Bytes`) =>
     disks.map((disk) => [{ path: disk.path }, disk.isOffline ? undefined : disk[figure]] as const);
   out.gauge("rivulet_disk_data_bytes", "This node's partitions.", each("dataBytes"));
@@ -28,7 +28,10 @@ export function exposeDisks(out: Exposition, services: Services): void {
   );
 }
 
-export function exposeCleaner(out: Exposition, { replicas, meters: { cleaner } }: Services): void {
+export function exposeCleaner(
+  out: Exposition,
+  { replicas, meters: { cleaner } }: Pick<StatusContext, "replicas" | "meters">,
+): void {
   const dirtySegments = replicas.all()
     .filter(({ config }) => config["cleanup.policy"].includes("compact"))
     .flatMap(({ log }) => log.segments.slice(0, -1).filter(({ end }) => end.offset > log.marks.cleanOffset));

@@ -1,18 +1,18 @@
 /** The metrics whose labels users choose, and whose number must therefore be bounded. */
 import { lagsOf } from "../../access/lag.ts";
 import { summariesOf } from "../../access/groups.ts";
-import type { Services } from "../../services.ts";
-import type { Exposition } from "../exposition.ts";
+import type { StatusContext } from "../context.ts";
+import type { Exposition } from "./exposition.ts";
 import type { Flow } from "../../base/traffic.ts";
-import { ifPrompt } from "../vitals.ts";
+import { unlessSlow } from "../vitals.ts";
 
 const MAX_SERIES = 1000;
 /** A group's id may take 32 KB. Cut short, two could become one. */
 const MAX_GROUP_ID_LENGTH = 255;
 
-export async function exposeTopicsAndGroups(out: Exposition, services: Services): Promise<void> {
-  const omittedTopics = exposeTopics(out, services);
-  const omittedLags = await exposeLags(out, services);
+export async function exposeTopicsAndGroups(out: Exposition, context: StatusContext): Promise<void> {
+  const omittedTopics = exposeTopics(out, context);
+  const omittedLags = await exposeLags(out, context);
   out.gauge("rivulet_omitted_series", "Topics and group lags that are left out to bound this page.", [
     [{ of: "topic" }, omittedTopics],
     [{ of: "group" }, omittedLags],
@@ -20,7 +20,10 @@ export async function exposeTopicsAndGroups(out: Exposition, services: Services)
 }
 
 /** Those with the most traffic. Returns how many are left out. */
-function exposeTopics(out: Exposition, { metadata: { image }, meters: { traffic } }: Services): number {
+function exposeTopics(
+  out: Exposition,
+  { metadata: { image }, meters: { traffic } }: Pick<StatusContext, "metadata" | "meters">,
+): number {
   traffic.forgetDeletedTopics(image.topicsById);
   const bytesOf = ([, { bytesIn, bytesOut }]: [string, Flow]) => bytesIn + bytesOut;
   const shown = [...traffic.byTopicId].sort((a, b) => bytesOf(b) - bytesOf(a)).slice(0, MAX_SERIES);
@@ -34,9 +37,12 @@ function exposeTopics(out: Exposition, { metadata: { image }, meters: { traffic 
 }
 
 /** The greatest, of the groups that this node coordinates. Returns how many are left out. */
-async function exposeLags(out: Exposition, { host, groups, router }: Services): Promise<number> {
+async function exposeLags(
+  out: Exposition,
+  { host, groups, router }: Pick<StatusContext, "host" | "groups" | "router">,
+): Promise<number> {
   const own = groups.serving().flatMap((shard) => summariesOf(shard));
-  const positions = await ifPrompt(host.clock, lagsOf(router, own)) ?? [];
+  const positions = await unlessSlow(host.clock, lagsOf(router, own)) ?? [];
   const lags = positions.flatMap((ofGroup, at) =>
     [...Map.groupBy(ofGroup, ({ topic }) => topic)]
       // A sum that lacked a partition would look like progress.

@@ -1,13 +1,13 @@
-import type { Services } from "../../services.ts";
+import type { StatusContext } from "../context.ts";
 import { senderOf } from "../../metadata/uplink_scope.ts";
 import { uplinkStatus } from "../../uplink/status.ts";
-import type { Exposition } from "../exposition.ts";
-import { ifPrompt } from "../vitals.ts";
+import type { Exposition } from "./exposition.ts";
+import { unlessSlow } from "../vitals.ts";
 
 /** Only on the node that forwards, so that a sum over the site counts them once. */
-export async function exposeUplink(out: Exposition, services: Services): Promise<void> {
-  if (senderOf(services.metadata.image)?.id !== services.nodeId) return;
-  const status = await ifPrompt(services.host.clock, uplinkStatus(services));
+export async function exposeUplink(out: Exposition, context: StatusContext): Promise<void> {
+  if (senderOf(context.metadata.image)?.id !== context.nodeId) return;
+  const status = await unlessSlow(context.host.clock, uplinkStatus(context));
   if (!status) return;
   const seconds = (ms: number | null | undefined) => typeof ms === "number" ? ms / 1000 : undefined;
   out.gauge("rivulet_uplink_up", "Whether every topic can be forwarded.", status.state === "forwarding");

@@ -2,7 +2,8 @@
 import type { Vitals as NodeVitals } from "../../../status/vitals.ts";
 
 export type { Problem } from "../../../base/problem.ts";
-export type { ClusterStatus, NodeStatus, PartitionStatus } from "../../../status/cluster_status.ts";
+export type { ClusterStatus } from "../../../status/cluster_status.ts";
+export type { NodeStatus, PartitionStatus } from "../../../status/cluster_view.ts";
 export type { DiskUse as Disk } from "../../../status/disks.ts";
 export type { Flow as Traffic } from "../../../base/traffic.ts";
 export type { UplinkStatus } from "../../../uplink/status.ts";

@@ -1,5 +1,5 @@
 /** Prometheus's text format, version 0.0.4. */
-import { BUCKETS_MS, type Histogram } from "../../host/histogram.ts";
+import { BUCKETS_MS, type Histogram } from "../../../host/histogram.ts";
 
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 

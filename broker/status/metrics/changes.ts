@@ -1,8 +1,10 @@
-import type { Partition } from "../partitions/partition.ts";
-import type { Services } from "../services.ts";
+import type { Partition } from "../../partitions/partition.ts";
+import type { StatusContext } from "../context.ts";
 
 /** Keeps the meters in step with the metadata. Only a partition's leader counts, so that the nodes' counts add up. */
-export function meterChanges({ metadata, replicas, meters, nodeId }: Services): void {
+export function meterChanges(
+  { metadata, replicas, meters, nodeId }: Pick<StatusContext, "metadata" | "replicas" | "meters" | "nodeId">,
+): void {
   const lastIsrs = new WeakMap<Partition, readonly number[]>();
   replicas.onChange(() => {
     meters.traffic.forgetDeletedTopics(metadata.image.topicsById);

@@ -1,16 +1,16 @@
 /** What `/metrics` says of one node. Each part is there as soon as the node has what it describes. */
-import type { Host } from "../../host/mod.ts";
-import type { Keystore } from "../security/keystore.ts";
-import { clusterStatus, type NodeParts, readinessOf } from "./cluster_status.ts";
+import type { Host } from "../../../host/mod.ts";
+import type { Keystore } from "../../security/keystore.ts";
+import { clusterStatus, type NodeParts, readinessOf } from "../cluster_status.ts";
 import { Exposition } from "./exposition.ts";
-import type { Meters } from "../base/meters.ts";
-import { exposeCluster, exposeReplication } from "./metrics/cluster.ts";
-import { exposeProblems } from "./metrics/problems.ts";
-import { exposeProcess } from "./metrics/process.ts";
-import { exposeRequests } from "./metrics/requests.ts";
-import { exposeCleaner, exposeDisks } from "./metrics/storage.ts";
-import { exposeTopicsAndGroups } from "./metrics/topics.ts";
-import { exposeUplink } from "./metrics/uplink.ts";
+import type { Meters } from "../../base/meters.ts";
+import { exposeCluster, exposeReplication } from "./cluster.ts";
+import { exposeProblems } from "./problems.ts";
+import { exposeProcess } from "./process.ts";
+import { exposeRequests } from "./requests.ts";
+import { exposeCleaner, exposeDisks } from "./storage.ts";
+import { exposeTopicsAndGroups } from "./topics.ts";
+import { exposeUplink } from "./uplink.ts";
 
 interface Scraped extends NodeParts {
   readonly host: Host;
