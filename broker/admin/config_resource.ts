@@ -1,5 +1,6 @@
 /** What the three config APIs are about: a topic, this broker, or the defaults of the whole cluster. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
+import { ResourceType } from "../../protocol/messages/describe_configs.ts";
 import type { Permit } from "../security/needs.ts";
 import type { Image } from "../metadata/image.ts";
 import { checkTopicName, unknownTopic } from "../metadata/topic_names.ts";
@@ -12,11 +13,6 @@ import {
 import type { BrokerConfig } from "../config/load.ts";
 import { checkBrokerOverride, checkTopicOverride } from "../config/overrides.ts";
 import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "../config/settings.ts";
-
-export enum ResourceType {
-  Topic = 2,
-  Broker = 4,
-}
 
 export interface ResourceId {
   readonly resourceType: ResourceType;

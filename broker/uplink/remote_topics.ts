@@ -4,7 +4,7 @@ import { errorOf } from "../../protocol/client/refusals.ts";
 import { ErrorCode, errorFields, isRetriable, KafkaError } from "../../protocol/errors.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
-import { ResourceType } from "../admin/config_resource.ts";
+import { ResourceType } from "../../protocol/messages/describe_configs.ts";
 
 /** A topic that has just been created takes a moment to reach every broker. */
 const NEW_TOPIC_TIMEOUT_MS = 5000;

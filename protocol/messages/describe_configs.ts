@@ -1,6 +1,12 @@
 import type { Api } from "../api.ts";
 import { array, bool, int16, int32, int8, nullable, optional, since, string, struct, until } from "../schema.ts";
 
+/** What a config belongs to, in this API and in those that alter configs. */
+export enum ResourceType {
+  Topic = 2,
+  Broker = 4,
+}
+
 const describeConfigsResourceResult = struct({
   name: string,
   value: nullable(string),

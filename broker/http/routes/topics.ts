@@ -1,7 +1,7 @@
 /** The replies to GET have Confluent's shapes. Changes are the operations in `admin/`, which check permissions themselves. */
 import * as z from "zod";
 import { alterResource, Operation } from "../../admin/alter_configs.ts";
-import { ResourceType } from "../../admin/config_resource.ts";
+import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { describeTopicConfigs } from "../../admin/describe_configs.ts";
 import { createTopic, deleteTopic, growTopic } from "../../admin/topics.ts";
 import { findPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";

@@ -2,7 +2,8 @@
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
 import { ConfigSource } from "../../metadata/config_layers.ts";
-import { findResource, requirePermit, ResourceType } from "../../admin/config_resource.ts";
+import { findResource, requirePermit } from "../../admin/config_resource.ts";
+import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { handler } from "../handler.ts";
 
 /** Enough for every topic that a cluster can hold. Without it, a small request could repeat one name for gigabytes. */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { Operation } from "../../../broker/admin/alter_configs.ts";
-import { ResourceType } from "../../../broker/admin/config_resource.ts";
+import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter_partition_reassignments.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";

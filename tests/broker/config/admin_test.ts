@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { ConfigSource } from "../../../broker/metadata/config_layers.ts";
 import { Operation } from "../../../broker/admin/alter_configs.ts";
-import { ResourceType } from "../../../broker/admin/config_resource.ts";
+import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { MAX_ENTRIES_PER_REQUEST } from "../../../broker/kafka/handlers/describe_configs.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { alterConfigsApi } from "../../../protocol/messages/alter_configs.ts";
