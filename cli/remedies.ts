@@ -1,11 +1,13 @@
-import { UnexplainedRefusal } from "../protocol/client/refusals.ts";
+import { type Diagnosis, diagnosisOf, UnexplainedRefusal } from "../protocol/client/refusals.ts";
 import { ErrorCode, type KafkaError } from "../protocol/errors.ts";
 
 const ASK_FOR_ACL = "log in as another --user, or have it granted with rivulet acls add";
 const LOOK_AT_NODES = "rivulet cluster status shows which nodes are down";
 /** Metadata refuses a name without a word of why, and Kafka's scripts would take a pattern. */
-const BAD_NAME =
-  "No topic can have that name; give it in full, in letters, digits, '.', '_' and '-', and not as a pattern";
+const BAD_NAME: Diagnosis = {
+  problem: "No topic can have that name",
+  remedy: "give it in full, in letters, digits, '.', '_' and '-', and not as a pattern",
+};
 
 const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.UnknownTopicOrPartition]: "rivulet topics list shows them all",
@@ -38,11 +40,12 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.RequestTimedOut]: LOOK_AT_NODES,
 };
 
-/** Action, cause and remedy. A message that has a remedy of its own has it after a semicolon. */
+/** Action, cause and remedy. The error's own action and remedy come before the general ones. */
 export function explain(error: KafkaError, action: string): string {
   const { code } = error;
   const isBadName = error instanceof UnexplainedRefusal && code === ErrorCode.InvalidTopicException;
-  const message = isBadName ? BAD_NAME : error.message;
-  const line = message.startsWith("Cannot ") ? message : `Cannot ${action}: ${message}`;
-  return REMEDIES[code] && !message.includes("; ") ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;
+  const { problem, remedy, namesAction } = isBadName ? BAD_NAME : diagnosisOf(error);
+  const line = namesAction ? problem : `Cannot ${action}: ${problem}`;
+  if (remedy !== undefined) return `${line}; ${remedy}`;
+  return REMEDIES[code] ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;
 }

@@ -8,7 +8,7 @@ import { saslAuthenticateApi } from "../messages/sasl_authenticate.ts";
 import { saslHandshakeApi } from "../messages/sasl_handshake.ts";
 import { MalformedError } from "../reader.ts";
 import type { ClientOptions } from "./options.ts";
-import { accepted } from "./refusals.ts";
+import { accepted, DiagnosedError, type Diagnosis, parseErrorMessage } from "./refusals.ts";
 import { authenticate, type Credentials } from "./sasl.ts";
 
 export type ClientHost = Pick<Host, "network" | "clock" | "random">;
@@ -52,10 +52,7 @@ export class BrokerConnection implements Disposable {
   /** Connects, agrees on versions and logs in. Throws a `KafkaError`. */
   static async open(host: ClientHost, address: Address, options: ClientOptions): Promise<BrokerConnection> {
     const socket = await host.network.connect(address, CONNECT_TIMEOUT_MS, options.tls).catch((error) => {
-      throw new KafkaError(
-        ErrorCode.NetworkException,
-        `Cannot reach ${formatAddress(address)}: ${explain(error, options)}`,
-      );
+      throw cannot(ErrorCode.NetworkException, `reach ${formatAddress(address)}`, diagnose(error, options));
     });
     const connection = new BrokerConnection(host, socket, address, options);
     try {
@@ -88,13 +85,13 @@ export class BrokerConnection implements Disposable {
   async send<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<void> {
     if (this.#isLoginDue) await this.#logInAgain();
     const { timeoutMs = REQUEST_TIMEOUT_MS } = options;
-    let cause = "it closed the connection";
+    let problem = "it closed the connection";
     using _timer = this.host.clock.after(timeoutMs, () => {
-      cause = `it did not take the request in ${timeoutMs / 1000} s`;
+      problem = `it did not take the request in ${timeoutMs / 1000} s`;
       this[Symbol.dispose]();
     });
     await this.#send(api, request, this.#require(api, options)).sent;
-    if (this.isClosed) throw this.#lost(cause);
+    if (this.isClosed) throw this.#lost({ problem });
   }
 
   [Symbol.dispose](): void {
@@ -120,9 +117,9 @@ export class BrokerConnection implements Disposable {
   #call<A extends Api>(api: A, request: RequestInput<A>, version: number, timeoutMs: number): Promise<ResponseOf<A>> {
     const { header } = this.#send(api, request, version);
     return this.#reads.run(async () => {
-      let cause = `it closed the connection${this.#likelyCause()}`;
+      let cause: Diagnosis = { problem: "it closed the connection", remedy: this.#likelyCause() };
       using _timer = this.host.clock.after(timeoutMs, () => {
-        cause = `no answer came in ${timeoutMs / 1000} s`;
+        cause = { problem: `no answer came in ${timeoutMs / 1000} s` };
         this[Symbol.dispose]();
       });
       try {
@@ -133,7 +130,7 @@ export class BrokerConnection implements Disposable {
         }
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;
-        cause = `its answer is not Kafka's${this.#likelyCause()}`;
+        cause = { problem: "its answer is not Kafka's", remedy: this.#likelyCause() };
       }
       this[Symbol.dispose]();
       throw this.#lost(cause);
@@ -141,21 +138,18 @@ export class BrokerConnection implements Disposable {
   }
 
   /** A broker hangs up on the wrong protocol without a word, but how many requests it answered first hints at why. */
-  #likelyCause(): string {
+  #likelyCause(): string | undefined {
     const { tls, credentials, settingNames } = this.options;
     if (this.#answerCount === 0) {
       return tls
-        ? "; it may want a client certificate"
-        : `; it may speak TLS (${settingNames.tls}), be still starting, or not be a Kafka port`;
+        ? "it may want a client certificate"
+        : `it may speak TLS (${settingNames.tls}), be still starting, or not be a Kafka port`;
     }
-    return this.#answerCount === 1 && !credentials ? `; it probably wants a login (${settingNames.login})` : "";
+    return this.#answerCount === 1 && !credentials ? `it probably wants a login (${settingNames.login})` : undefined;
   }
 
-  #lost(cause: string): KafkaError {
-    return new KafkaError(
-      ErrorCode.NetworkException,
-      `Cannot use the broker at ${formatAddress(this.address)}: ${cause}`,
-    );
+  #lost(cause: Diagnosis): KafkaError {
+    return cannot(ErrorCode.NetworkException, `use the broker at ${formatAddress(this.address)}`, cause);
   }
 
   get #isLoginDue(): boolean {
@@ -172,23 +166,27 @@ export class BrokerConnection implements Disposable {
 
   async #logIn(credentials: Credentials): Promise<void> {
     const { mechanism, name, isOptional } = credentials;
-    const refuse = (cause: string) =>
-      new KafkaError(
-        ErrorCode.SaslAuthenticationFailed,
-        `Cannot log in at ${formatAddress(this.address)} as ${quote(name)}: ${cause}`,
-      );
+    const refuse = (cause: Diagnosis) =>
+      cannot(ErrorCode.SaslAuthenticationFailed, `log in at ${formatAddress(this.address)} as ${quote(name)}`, cause);
     const call = <A extends Api>(api: A, request: RequestInput<A>) =>
       this.#call(api, request, this.#require(api, {}), REQUEST_TIMEOUT_MS);
     const { errorCode, mechanisms } = await call(saslHandshakeApi, { mechanism });
     if (errorCode === ErrorCode.IllegalSaslState && isOptional) return;
-    if (errorCode === ErrorCode.IllegalSaslState) throw refuse("that listener takes no login; connect without one");
+    if (errorCode === ErrorCode.IllegalSaslState) {
+      throw refuse({ problem: "that listener takes no login", remedy: "connect without one" });
+    }
     if (errorCode) {
-      throw refuse(`it does not offer ${mechanism}; set sasl.mechanism to one of ${mechanisms.join(", ")}`);
+      throw refuse({
+        problem: `it does not offer ${mechanism}`,
+        remedy: `set sasl.mechanism to one of ${mechanisms.join(", ")}`,
+      });
     }
     await authenticate(credentials, this.host.random, async (token) => {
       const sentMs = this.host.clock.monotonicMs();
       const response = await call(saslAuthenticateApi, { authBytes: new TextEncoder().encode(token) });
-      if (response.errorCode) throw refuse(response.errorMessage ?? "the user name or the password is wrong");
+      if (response.errorCode) {
+        throw refuse(parseErrorMessage(response.errorMessage ?? "the user name or the password is wrong"));
+      }
       const { sessionLifetimeMs } = response;
       this.#nextLoginMs = sessionLifetimeMs > 0 ? sentMs + SHARE_BEFORE_NEXT_LOGIN * sessionLifetimeMs : Infinity;
       return new TextDecoder().decode(response.authBytes);
@@ -196,17 +194,27 @@ export class BrokerConnection implements Disposable {
   }
 }
 
+function cannot(code: ErrorCode, action: string, { problem, remedy }: Diagnosis): DiagnosedError {
+  return new DiagnosedError(code, { problem: `Cannot ${action}: ${problem}`, remedy, namesAction: true });
+}
+
 /** Chooses the advice. For TLS it goes by the wording, since Deno gives those failures no code. */
-function explain(error: unknown, { tls, settingNames }: ClientOptions): string {
+function diagnose(error: unknown, { tls, settingNames }: ClientOptions): Diagnosis {
   if (errnoOf(error) === "ECONNREFUSED") {
-    return `nothing listens there; check that the broker runs, and ${settingNames.address}`;
+    return { problem: "nothing listens there", remedy: `check that the broker runs, and ${settingNames.address}` };
   }
   const message = messageOf(error).replace(/ \(os error \d+\)$/, "");
   if (/certificate/i.test(message)) {
-    return `${message}; check the CA certificate (${settingNames.ca}), and the name by which the broker is reached`;
+    return {
+      problem: message,
+      remedy: `check the CA certificate (${settingNames.ca}), and the name by which the broker is reached`,
+    };
   }
   const isHandshake = tls && /handshake|corrupt message|eof|end of file|reset/i.test(message);
   return isHandshake
-    ? `the TLS handshake failed (${message}); that port may be plain, so try without ${settingNames.tls}`
-    : `${message}; check ${settingNames.address} and the network`;
+    ? {
+      problem: `the TLS handshake failed (${message})`,
+      remedy: `that port may be plain, so try without ${settingNames.tls}`,
+    }
+    : { problem: message, remedy: `check ${settingNames.address} and the network` };
 }

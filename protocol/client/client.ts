@@ -10,7 +10,7 @@ import { findCoordinatorApi } from "../messages/find_coordinator.ts";
 import { metadataApi } from "../messages/metadata.ts";
 import { BrokerConnection, type ClientHost } from "./broker_connection.ts";
 import type { ClientOptions } from "./options.ts";
-import { accepted } from "./refusals.ts";
+import { accepted, DiagnosedError, diagnosisOf } from "./refusals.ts";
 
 /** Long enough for a leader to be replaced. */
 export const RETRY_TIMEOUT_MS = 15_000;
@@ -73,8 +73,8 @@ export class Client implements Disposable {
       if (
         !isRetriable(error) || this.options.bootstrap.some((given) => formatAddress(given) === formatAddress(address))
       ) throw error;
-      const hint = `broker ${nodeId} gives that as its address, so start it or correct its advertised.listeners`;
-      throw new KafkaError(error.code, `${error.message.split("; ")[0]}; ${hint}`);
+      const remedy = `broker ${nodeId} gives that as its address, so start it or correct its advertised.listeners`;
+      throw new DiagnosedError(error.code, { ...diagnosisOf(error), remedy });
     });
   }
 
@@ -142,8 +142,8 @@ export class Client implements Disposable {
 
 export function requirePartition({ name, partitions }: TopicMetadata, index: number): TopicMetadata["partitions"][0] {
   if (partitions[index]) return partitions[index];
-  throw new KafkaError(
-    ErrorCode.UnknownTopicOrPartition,
-    `Topic ${name} has no partition ${index}; its last is ${partitions.length - 1}`,
-  );
+  throw new DiagnosedError(ErrorCode.UnknownTopicOrPartition, {
+    problem: `Topic ${name} has no partition ${index}`,
+    remedy: `its last is ${partitions.length - 1}`,
+  });
 }
