@@ -35,7 +35,12 @@ export class FrameReader implements Disposable {
   #end = 0;
   #hasCutFrame = false;
 
-  constructor(private readonly connection: Connection, public maxFrameBytes: number, private readonly lend: Lender) {}
+  constructor(private readonly connection: Connection, private maxFrameBytes: number, private readonly lend: Lender) {}
+
+  /** Applies to every frame that has not been returned yet. */
+  limitFramesTo(maxBytes: number): void {
+    this.maxFrameBytes = maxBytes;
+  }
 
   /** The next frame without its prefix, or undefined at the end. It is valid until the next call of any method. */
   async read(): Promise<Uint8Array | undefined> {

@@ -1,4 +1,5 @@
-import { Serial, sleep } from "../../host/async.ts";
+import { Serial } from "../../host/async.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import { isShortage } from "../../storage/context.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import { PreallocatedFile } from "../../storage/preallocated_file.ts";
@@ -64,18 +65,27 @@ export class LossOutbox {
   #save(contents: Contents): Promise<void> {
     this.contents = contents;
     return this.#writes.run(async () => {
-      for (const wanted = this.contents; this.#saved !== wanted;) {
-        this.signal.throwIfAborted();
-        try {
-          await this.file.write(wanted);
-          this.#saved = wanted;
-        } catch (error) {
-          // A copy-on-write file system needs room even to overwrite, and this releases the reserve.
-          this.directory.reportFault(error);
-          if (!isShortage(error)) throw error;
-          await sleep(this.directory.host.clock, RETRY_MS, this.signal);
-        }
+      const wanted = this.contents;
+      if (this.#saved === wanted) return;
+      const { directory, signal } = this;
+      const policy = { backoff: new Backoff(RETRY_MS), signal, isRetriable: isShortage };
+      try {
+        await retry(directory.host.clock, policy, () => this.#write(wanted));
+      } catch (error) {
+        throw isShortage(error) ? signal.reason : error; // Only the signal ends the wait for room.
       }
     });
+  }
+
+  async #write(contents: Contents): Promise<void> {
+    this.signal.throwIfAborted();
+    try {
+      await this.file.write(contents);
+      this.#saved = contents;
+    } catch (error) {
+      // A copy-on-write file system needs room even to overwrite, and reporting the fault releases the disk's reserve.
+      this.directory.reportFault(error);
+      throw error;
+    }
   }
 }

@@ -18,14 +18,21 @@ class RequestMeters extends Map<string, RequestMeter> {
   }
 }
 
+class Counts {
+  isrShrinks = 0;
+  isrExpansions = 0;
+  copiedBytes = 0;
+  cleanerPasses = 0;
+  cleanerReadBytes = 0;
+  cleanerKeptBytes = 0;
+}
+
 /** What a node has counted since it started. Whatever can be read off its state at a scrape is not kept here. */
 export class Meters {
   readonly traffic = new Traffic();
   readonly kafka = new RequestMeters();
   readonly http = new RequestMeters();
-  readonly isr = { shrinks: 0, expansions: 0 };
-  readonly cleaner = { passes: 0, bytesBefore: 0, bytesAfter: 0 };
-  readonly following = { copiedBytes: 0 };
+  readonly #counts = new Counts();
   readonly #startMs: number;
 
   constructor(readonly clock: Clock) {
@@ -34,6 +41,26 @@ export class Meters {
 
   get uptimeMs(): number {
     return Math.round(this.clock.monotonicMs() - this.#startMs);
+  }
+
+  get counts(): Readonly<Counts> {
+    return this.#counts;
+  }
+
+  countIsrChange(before: readonly number[], after: readonly number[]): void {
+    this.#counts.isrShrinks += before.filter((id) => !after.includes(id)).length;
+    this.#counts.isrExpansions += after.filter((id) => !before.includes(id)).length;
+  }
+
+  /** Counts bytes that this node has copied from a leader. */
+  countCopied(bytes: number): void {
+    this.#counts.copiedBytes += bytes;
+  }
+
+  countCompaction(bytesBefore: number, bytesAfter: number): void {
+    this.#counts.cleanerPasses++;
+    this.#counts.cleanerReadBytes += bytesBefore;
+    this.#counts.cleanerKeptBytes += bytesAfter;
   }
 }
 

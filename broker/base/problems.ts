@@ -3,10 +3,11 @@
  * needs no controller, and from there into the metadata log, where it stays until it is acknowledged.
  */
 import { Cleanup, Serial, sleep } from "../../host/async.ts";
-import { InvariantError } from "../../host/invariant.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { ClosedError, type Host } from "../../host/mod.ts";
+import { Backoff, retry } from "../../host/retry.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
+import { isBug } from "./is_bug.ts";
 import { lossOf } from "./losses.ts";
 import type { Loss, LossBatch, LossKind, LossReport, Problem, ProblemSink } from "./problem.ts";
 import { LossOutbox } from "./loss_outbox.ts";
@@ -107,12 +108,20 @@ export class Problems implements ProblemSink, AsyncDisposable {
     if (this.#isDelivering || !this.#lossLog) return;
     this.#isDelivering = true;
     const { signal } = this.#closing;
+    const { clock, logger } = this.host;
+    // The disk and the controller each report their own faults, so those are retried without a log line.
+    const policy = {
+      backoff: new Backoff(DELIVERY_INTERVAL_MS),
+      signal,
+      isRetriable: (error: unknown) => !isBug(error),
+    };
     while (this.undelivered.length > 0 && !signal.aborted) {
-      // The losses stay in the outbox whatever fails, and the disk and the controller each report their own faults.
-      await this.deliver().catch((error) => {
-        if (error instanceof InvariantError) logBug(this.host.logger, "Delivering losses", error);
+      await retry(clock, policy, async () => {
+        if (!signal.aborted) await this.deliver();
+      }).catch((error) => {
+        if (isBug(error)) logBug(logger, "Delivering losses", error);
       });
-      await sleep(this.host.clock, DELIVERY_INTERVAL_MS, signal);
+      await sleep(clock, DELIVERY_INTERVAL_MS, signal);
     }
     this.#isDelivering = false;
   }

@@ -14,7 +14,7 @@ export interface CompactionContext extends ChoreContext {
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
-  { host, config: { settings }, metadata, replicas, meters: { cleaner } }: CompactionContext,
+  { host, config: { settings }, metadata, replicas, meters }: CompactionContext,
   signal: AbortSignal,
 ): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
@@ -42,9 +42,7 @@ export async function compactLogs(
       });
       if (!pass) continue;
       host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
-      cleaner.passes++;
-      cleaner.bytesBefore += pass.bytesBefore;
-      cleaner.bytesAfter += pass.bytesAfter;
+      meters.countCompaction(pass.bytesBefore, pass.bytesAfter);
       wasBusy = true;
     }
   }

@@ -117,7 +117,7 @@ export class ClientConnection implements Session {
       if (request.mayDecompress) wasQuick = slowLane.account(this.#lastActiveMs);
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
-      frames.maxFrameBytes = maxBytes();
+      frames.limitFramesTo(maxBytes());
       if (isUnconfirmed && this.login.access) this.slot.confirm();
       isUnconfirmed = !this.login.access;
     }

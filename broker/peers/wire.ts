@@ -36,16 +36,16 @@ export class Wire {
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
   trust(seal: FrameCipher): void {
     this.#seal = seal;
-    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
+    this.#frames.limitFramesTo(MAX_UNANNOUNCED_FRAME_BYTES);
   }
 
   /** Undefined at the end. */
   async receive(): Promise<Frame | undefined> {
     const frame = await this.#read();
     if (!this.#seal || typeof frame?.json !== "number") return frame;
-    this.#frames.maxFrameBytes = frame.json;
+    this.#frames.limitFramesTo(frame.json);
     const announced = await this.#read();
-    this.#frames.maxFrameBytes = MAX_UNANNOUNCED_FRAME_BYTES;
+    this.#frames.limitFramesTo(MAX_UNANNOUNCED_FRAME_BYTES);
     return announced;
   }
 

@@ -9,7 +9,7 @@
  *   replaced, or first sends it the records (rescue.ts). So does a replica that is about to be deleted (former_replica.ts).
  */
 import { Alarm } from "../../host/async.ts";
-import { InvariantError } from "../../host/invariant.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
@@ -17,6 +17,7 @@ import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
 import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
+import { isBug } from "../base/is_bug.ts";
 import type { Metadata } from "../cluster/metadata.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
@@ -75,7 +76,11 @@ class Feed {
   #buffer = NO_BYTES;
   #isPumping = false;
 
-  constructor(host: Host, private readonly link: Link, private readonly warn: (message: string) => void) {
+  constructor(
+    private readonly host: Host,
+    private readonly link: Link,
+    private readonly warn: (message: string) => void,
+  ) {
     this.#watermarkAlarm = new Alarm(host.clock, () => {
       for (const cursor of this.#watermarkDue) {
         if (cursor.sentWatermark < cursor.partition.highWatermark) this.#serve(cursor);
@@ -212,9 +217,9 @@ class Feed {
         if (cursor.nextOffset < partition.log.endOffset && (batches || filled > 0)) this.#serve(cursor);
         if (filled >= MESSAGE_BYTES / 2) break;
       } catch (error) {
-        if (error instanceof InvariantError) throw error;
         const isRoutine = isRefusal(error, ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange);
-        if (!isRoutine && isValid(cursor)) this.warn(`Cannot replicate ${partition.name}: ${messageOf(error)}`);
+        if (isBug(error)) logBug(this.host.logger, `Replicating ${partition.name}`, error);
+        else if (!isRoutine && isValid(cursor)) this.warn(`Cannot replicate ${partition.name}: ${messageOf(error)}`);
         this.#end(cursor);
       }
     }

@@ -1,10 +1,11 @@
 import { sleep } from "../../host/async.ts";
-import { InvariantError } from "../../host/invariant.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { Backoff } from "../../host/retry.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import { isBug } from "../base/is_bug.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Problems } from "../base/problems.ts";
 import type { Cluster } from "../cluster/call_node.ts";
@@ -116,8 +117,8 @@ export class Following {
           correction = { kind: "wait" };
         }
       } catch (error) {
-        if (error instanceof InvariantError) throw error;
-        if (!isRefusal(error, ErrorCode.BrokerNotAvailable) && !signal.aborted) {
+        if (isBug(error)) logBug(this.context.host.logger, `Copying ${partition.name} from its leader`, error);
+        else if (!isRefusal(error, ErrorCode.BrokerNotAvailable) && !signal.aborted) {
           this.#warn(`Cannot copy ${partition.name} from its leader: ${messageOf(error)}`);
         }
         correction = { kind: "wait" };
@@ -184,7 +185,7 @@ export class Following {
           throw new KafkaError(ErrorCode.CorruptMessage, `its batch for offset ${log.endOffset} is damaged`);
         }
         partition.appendCopy(batch, header);
-        this.context.meters.following.copiedBytes += batch.length;
+        this.context.meters.countCopied(batch.length);
       }
     } catch (error) {
       if (!(error instanceof KafkaError)) throw error;
@@ -250,9 +251,12 @@ export class Following {
       const { subscriptions, offsets, ended } = outbox;
       if (subscriptions.length > 0) {
         // The leader refuses the whole message while it is still starting.
-        link.call(subscribe, { nodeId: this.context.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(() => {
-          for (const { token } of subscriptions) this.#open.get(token)?.end({ kind: "wait" });
-        });
+        link.call(subscribe, { nodeId: this.context.nodeId, nodeEpoch: this.#nodeEpoch, subscriptions }).catch(
+          (error) => {
+            if (isBug(error)) logBug(this.context.host.logger, "Subscribing to a leader", error);
+            for (const { token } of subscriptions) this.#open.get(token)?.end({ kind: "wait" });
+          },
+        );
       }
       if (offsets.size + ended.length > 0) link.notify(confirm, { offsets: [...offsets], ended });
     });

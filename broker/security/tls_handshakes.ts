@@ -1,11 +1,14 @@
 import {
   type ClientAuth,
   type Connection,
+  errnoOf,
   formatAddress,
   type Host,
   messageOf,
   type TlsServer,
 } from "../../host/mod.ts";
+import { InvariantError } from "../../host/invariant.ts";
+import { logBug } from "../../host/log_bug.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 
 const TIMEOUT_MS = 10_000;
@@ -23,7 +26,7 @@ export class TlsHandshakes implements Disposable {
 
   /** Closes the connection unless it returns the encrypted one. */
   async secure(plain: Connection, server: TlsServer, clientAuth: ClientAuth): Promise<Connection | undefined> {
-    // The oldest gives way, so that connections which say nothing cannot keep a client out.
+    // The oldest is closed to make room, so that idle connections cannot keep a client out.
     if (this.#pending.size >= MAX_HANDSHAKES) {
       this.#abandon(this.#pending.values().next().value!, `${MAX_HANDSHAKES} TLS handshakes are under way`);
     }
@@ -34,6 +37,7 @@ export class TlsHandshakes implements Disposable {
       if (this.#pending.delete(plain)) return connection;
       connection?.close();
     } catch (error) {
+      if (isProgrammingError(error)) logBug(this.host.logger, "A TLS handshake", error);
       this.#abandon(plain, messageOf(error));
     }
   }
@@ -48,4 +52,9 @@ export class TlsHandshakes implements Disposable {
     this.#warn(`Closing the connection from ${formatAddress(plain.remoteAddress)}: ${reason}`);
     plain.close();
   }
+}
+
+/** `TlsServer.accept` refuses a client with a plain `Error` or one that has a code, so `isBug` would count those too. */
+function isProgrammingError(error: unknown): boolean {
+  return [InvariantError, TypeError, ReferenceError].some((type) => error instanceof type) && !errnoOf(error);
 }

@@ -1,7 +1,9 @@
 /** Partitions are not moved between directories, so no replica is ever a future one. */
+import { logBug } from "../../../host/log_bug.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import type { Volume } from "../../../storage/volume.ts";
+import { isBug } from "../../base/is_bug.ts";
 import { handler } from "../handler.ts";
 import { onCluster } from "../../security/needs.ts";
 import { selectPartitions } from "../partition_selection.ts";
@@ -27,7 +29,8 @@ export const describeLogDirs = handler(
       try {
         const { totalBytes, freeBytes: usableBytes } = host.disk.space(volume.path);
         return { logDir: volume.path, topics: topicsOn(volume), errorCode: ErrorCode.None, totalBytes, usableBytes };
-      } catch {
+      } catch (error) {
+        if (isBug(error)) logBug(host.logger, `Describing ${volume.path}`, error);
         return failed(volume.path);
       }
     });

@@ -12,9 +12,7 @@ export function meterChanges(
       const { isr, leader } = partition.state;
       const lastIsr = lastIsrs.get(partition) ?? isr;
       lastIsrs.set(partition, isr);
-      if (isr === lastIsr || leader !== nodeId) continue;
-      meters.isr.shrinks += lastIsr.filter((id) => !isr.includes(id)).length;
-      meters.isr.expansions += isr.filter((id) => !lastIsr.includes(id)).length;
+      if (isr !== lastIsr && leader === nodeId) meters.countIsrChange(lastIsr, isr);
     }
   });
 }

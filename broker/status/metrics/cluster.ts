@@ -44,7 +44,7 @@ export function exposeCluster(out: Exposition, membership: Membership, view: Clu
 
 export function exposeReplication(
   out: Exposition,
-  { replicas, meters: { isr, following } }: Pick<StatusContext, "replicas" | "meters">,
+  { replicas, meters: { counts } }: Pick<StatusContext, "replicas" | "meters">,
 ): void {
   const led = replicas.all().filter(({ isLeader }) => isLeader);
   const lags = new Map<number, number>();
@@ -53,9 +53,13 @@ export function exposeReplication(
   }
   out.gauge("rivulet_replicas", "Partitions that this node holds.", replicas.all().length);
   out.gauge("rivulet_leaders", "Partitions that this node leads.", led.length);
-  out.counter("rivulet_isr_shrinks_total", "Replicas that left the ISR of a partition led here.", isr.shrinks);
-  out.counter("rivulet_isr_expansions_total", "Replicas that joined the ISR of a partition led here.", isr.expansions);
-  out.counter("rivulet_replica_copied_bytes_total", "Copied from leaders to this node.", following.copiedBytes);
+  out.counter("rivulet_isr_shrinks_total", "Replicas that left the ISR of a partition led here.", counts.isrShrinks);
+  out.counter(
+    "rivulet_isr_expansions_total",
+    "Replicas that joined the ISR of a partition led here.",
+    counts.isrExpansions,
+  );
+  out.counter("rivulet_replica_copied_bytes_total", "Copied from leaders to this node.", counts.copiedBytes);
   out.gauge(
     "rivulet_replica_lag_records",
     "What a follower has yet to store of the partitions led here.",

@@ -30,14 +30,14 @@ export function exposeDisks(out: Exposition, context: Pick<StatusContext, "logs"
 
 export function exposeCleaner(
   out: Exposition,
-  { replicas, meters: { cleaner } }: Pick<StatusContext, "replicas" | "meters">,
+  { replicas, meters: { counts } }: Pick<StatusContext, "replicas" | "meters">,
 ): void {
   const dirtySegments = replicas.all()
     .filter(({ config }) => config["cleanup.policy"].includes("compact"))
     .flatMap(({ log }) => log.segments.slice(0, -1).filter(({ end }) => end.offset > log.marks.cleanOffset));
-  out.counter("rivulet_cleaner_passes_total", "Finished compactions of a partition.", cleaner.passes);
-  out.counter("rivulet_cleaner_read_bytes_total", "What those passes began with.", cleaner.bytesBefore);
-  out.counter("rivulet_cleaner_kept_bytes_total", "What those passes left.", cleaner.bytesAfter);
+  out.counter("rivulet_cleaner_passes_total", "Finished compactions of a partition.", counts.cleanerPasses);
+  out.counter("rivulet_cleaner_read_bytes_total", "What those passes began with.", counts.cleanerReadBytes);
+  out.counter("rivulet_cleaner_kept_bytes_total", "What those passes left.", counts.cleanerKeptBytes);
   out.gauge(
     "rivulet_cleaner_dirty_bytes",
     "Closed segments that have yet to be compacted.",
