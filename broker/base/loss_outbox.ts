@@ -8,7 +8,7 @@ import type { Loss, LossBatch } from "./problem.ts";
 
 const LOSSES_FILE = "losses";
 const RETRY_MS = 1000;
-/** Room for two lists, and what surrounds them. */
+/** Room for the sent and the unsent list, and the JSON around them. */
 const FILE_COPY_BYTES = 2 * (MAX_LOSSES_BYTES + 1024);
 
 interface Contents {

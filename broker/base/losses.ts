@@ -1,8 +1,8 @@
-/** The arithmetic of losses, which keeps any number of events within a few kilobytes. */
+/** Merges losses, so that any number of events fits in a few kilobytes. */
 import type { Random } from "../../host/mod.ts";
 import type { Loss, LossReport } from "./problem.ts";
 
-/** Of a list as JSON. Past this, further topics share one entry for each kind. */
+/** The largest size of a list of losses, as JSON. Past this, further topics share one entry for each kind. */
 export const MAX_LOSSES_BYTES = 7 * 1024;
 /** Small enough that one entry of each kind always fits. */
 const MAX_SUMMARY_BYTES = 400;

@@ -1,4 +1,11 @@
-/** What a site tells its operator. Every surface shows the one list of these, and goes by `kind`, never by the words. */
+/**
+ * The problems that a site reports to its operator. The command line, HTTP, the console and the metrics all show one list of
+ * them, and tell them apart by `kind`, never by their text.
+ *
+ * base/ holds what every layer of the broker may use, and knows none of them. `problems.ts` collects a node's problems,
+ * `losses.ts` and `loss_outbox.ts` merge and store its losses, `meters.ts` counts for the metrics, `request_memory.ts` bounds
+ * the memory of incoming requests, and `shape.ts` checks the JSON that peers send.
+ */
 
 /** A condition is true now, and leaves the list by itself once it is not. */
 export const CONDITION_KINDS = [
@@ -79,7 +86,7 @@ export interface LossFigures {
   readonly events: number;
   /** Null if the count of any event is unknown. */
   readonly records: number | null;
-  /** The first few that were concerned. */
+  /** The first few partitions that were affected. */
   readonly partitions: readonly number[];
   /** By the wall clock of the node that found the latest event. */
   readonly lastMs: number;

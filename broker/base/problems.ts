@@ -17,7 +17,7 @@ const DELIVERY_INTERVAL_MS = 1000;
 
 /** The cluster's list of losses, as one node reaches it. Its methods throw a `KafkaError`. */
 export interface LossLog {
-  /** Those that nobody has acknowledged. */
+  /** The losses that nobody has acknowledged. */
   readonly open: readonly Loss[];
   /** Throws while some node runs a release that keeps no such list. */
   requireSupport(): void;
@@ -40,13 +40,13 @@ export class Problems implements ProblemSink, AsyncDisposable {
     this.#outbox = await LossOutbox.open(directory, this.#closing.signal);
   }
 
-  /** For a node that has registered. */
+  /** Starts sending losses to the metadata log. Call it once the node has registered. */
   deliverTo(lossLog: LossLog): void {
     this.#lossLog = lossLog;
     this.#keepDelivering();
   }
 
-  /** This node's, now. */
+  /** The conditions that hold on this node now. */
   get conditions(): Problem[] {
     return [...this.#sources].flatMap((source) => source());
   }

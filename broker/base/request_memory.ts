@@ -16,8 +16,8 @@ const ORDINARY_BUDGET_BYTES = 32 * MIB;
 export const MAX_UNSPOOLED_BYTES = 32 * MIB;
 /** While others wait for memory, a borrower that has received nothing for this long is closed. */
 const STALL_MS = 2_000;
-/** And so is one that takes this long over a single request. */
-const TRICKLE_MS = 30_000;
+/** While others wait for memory, a borrower that takes this long over a single request is closed too. */
+const MAX_LOAN_MS = 30_000;
 /** Deno's HTTP server has no limits of its own on how many bodies are under way, or for how long. */
 const MAX_HTTP_BODIES = 1000;
 const HTTP_BODY_TIMEOUT_MS = 120_000;
@@ -39,7 +39,7 @@ export class RequestMemory implements Disposable {
   readonly #large: Budget;
   readonly #spooled: Budget;
   #spares: Uint8Array[] = [];
-  /** With their deadlines, oldest first. */
+  /** The HTTP bodies that are being received, with their deadlines, oldest first. */
   readonly #httpBodies = new Map<Borrower, number>();
   readonly #httpAlarm: Alarm;
 
@@ -52,14 +52,17 @@ export class RequestMemory implements Disposable {
 
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
     if (bytes > MAX_RECYCLED_BYTES) return this.#large.lend(bytes, borrower, () => new Uint8Array(bytes), free);
-    // Requests that arrive by one read share one sync.
+    // The buffer has room for several pipelined requests, because those that arrive in one read share one sync.
     const pipelineBytes = this.#ordinary.isMostlyFree ? Math.min(PIPELINED_REQUESTS * bytes, MIB) : 0;
     const size = 2 ** Math.ceil(Math.log2(Math.max(MIN_RECYCLED_BYTES, bytes, pipelineBytes)));
     const budget = bytes > MAX_ORDINARY_BYTES ? this.#large : this.#ordinary;
     return budget.lend(size, borrower, () => this.#takeSpare(size), (buffer) => this.#keepSpare(buffer));
   }
 
-  /** To one borrower at a time, for one request. The buffer has exactly that size, and costs nothing until written. */
+  /**
+   * Lends to one borrower at a time, for one request. The buffer has exactly that size, and costs nothing until
+   * written.
+   */
   async lendForSpool(bytes: number, borrower: Borrower): Promise<Loan | undefined> {
     const loan = await this.#spooled.lend(bytes, borrower, () => new Uint8Array(bytes), free);
     return loan && { ...loan, renew: () => false };
@@ -68,7 +71,7 @@ export class RequestMemory implements Disposable {
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
   watchHttpBody(borrower: Borrower): Disposable {
     this.#httpBodies.set(borrower, this.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
-    // With others before it, the alarm is set already.
+    // If older bodies are being watched, the alarm is set already.
     if (this.#httpBodies.size === 1 || this.#httpBodies.size > MAX_HTTP_BODIES) this.#evictHttpBodies();
     return new Cleanup(() => this.#httpBodies.delete(borrower));
   }
@@ -189,7 +192,7 @@ class Budget implements Disposable {
     const nowMs = this.clock.monotonicMs();
     for (const { borrower, sinceMs, progressMs } of this.#holders) {
       const isStalled = borrower.isReceiving() && nowMs - progressMs >= STALL_MS;
-      if (isStalled || nowMs - sinceMs >= TRICKLE_MS) borrower.evict();
+      if (isStalled || nowMs - sinceMs >= MAX_LOAN_MS) borrower.evict();
     }
     this.#alarm.ringWithin(STALL_MS / 4);
   }

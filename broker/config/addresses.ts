@@ -113,7 +113,7 @@ export function httpPortFor({ port }: Address): number {
   return port - HTTP_PORT_DISTANCE >= FIRST_UNPRIVILEGED_PORT ? port - HTTP_PORT_DISTANCE : DEFAULT_HTTP_PORT;
 }
 
-/** Found only when binding, this would look like another process's fault. */
+/** Refuses two listeners on one port. Left until binding, the clash would look as if another process held the port. */
 function refuseSharedPorts(given: Given, listeners: readonly ListenerConfig[], http: Address): void {
   const clash = (a: Address, b: Address) =>
     a.port !== 0 && a.port === b.port && (a.host === b.host || isWildcard(a.host) || isWildcard(b.host));

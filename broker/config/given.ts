@@ -28,7 +28,10 @@ export class Given {
     return view;
   }
 
-  /** A mistyped name would leave the listener that was meant without its protection. */
+  /**
+   * Refuses settings for a listener that does not exist, since a mistyped name would leave the intended one
+   * unprotected.
+   */
   refuseOtherListeners(names: readonly string[]): void {
     for (const [key, own] of this.#listeners) {
       if (names.some((name) => listenerKey(name) === key)) continue;
@@ -87,7 +90,7 @@ export class Given {
     throw refusal(this.choice(name)!, problem);
   }
 
-  /** That a flag beats a file is what the operator meant. A source that contradicts itself may be a mistake. */
+  /** One source overriding another is intended. A source that contradicts itself may be a mistake. */
   #noteOverruled(loser: Choice, winner: Choice): void {
     if (loser.rank !== winner.rank || JSON.stringify(loser.value) === JSON.stringify(winner.value)) return;
     this.notices.push(`${loser.origin}: Ignoring ${loser.key}, because ${winner.key} (${winner.origin}) overrides it`);

@@ -53,8 +53,8 @@ function listKeys(assignments: readonly Assignment[]): string {
 function noticeOfUnknown({ key, text, rank, origin }: Assignment): string {
   const meant = TOPIC_SETTINGS.get(key)?.name ?? key;
   const hint = didYouMean(meant, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
-  // Typed for this very run, so unlike a file's it cannot be meant for some other program or release.
-  // Nor can the uplink's, where a slip could send a site's records out unprotected.
+  // A key in --set was typed for this run, so unlike one in a file it cannot be meant for another program or release.
+  // An unknown uplink key is refused too, since a typing error there could send a site's records out unprotected.
   if (rank === Rank.Set || key.startsWith("uplink.")) {
     throw new StartupError(`${origin}: There is no setting ${quote(key)}${hint}`);
   }

@@ -44,7 +44,10 @@ const PROTECTIONS: readonly [keys: RegExp, remedy: string][] = [
 const BETWEEN_NODES =
   /^zookeeper\.|^ssl\.endpoint\.identification\.algorithm$|^sasl\.mechanism\.(inter\.broker|controller)\.protocol$/;
 
-/** A PEM store has none. Refusing these would hide the advice on converting a store that has. */
+/**
+ * A PEM store has no password. These keys are let through, because refusing them would hide the advice on converting a
+ * store.
+ */
 const STORE_PASSWORD = /(^|\.)ssl\.(key|trust)store\.password$/;
 
 const INTERNAL_REPLICATION = /^(offsets\.topic|transaction\.state\.log)\.replication\.factor$/;

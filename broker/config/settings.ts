@@ -687,7 +687,10 @@ export const BROKER_SETTINGS: ReadonlyMap<string, Setting> = new Map(
   SETTINGS.flatMap((setting) => namesOf(setting).map((name) => [name, setting])),
 );
 
-/** Kafka also takes a mechanism's name after the listener's, which is not a part of that. */
+/**
+ * Kafka allows a SASL mechanism's name after the listener's. The pattern keeps it from being read as part of the
+ * listener's name.
+ */
 const LISTENER_KEY = /^listener\.name\.([\w.-]+)(?<!\.plain|\.scram.sha.\d+)\.((?:ssl|sasl|connections)\..+)$/;
 
 /** What a key sets, and for which listener if only for one. */

@@ -160,7 +160,7 @@ export const topicPrefix: ValueType<string> = {
   schema: z.string().regex(/^[\w.-]{0,200}$/, "give up to 200 ASCII letters, digits, '.', '_' and '-'"),
 };
 
-/** A comma inside braces, as in `{1,3}`, parts nothing. */
+/** A comma inside braces, as in `{1,3}`, does not separate items. */
 export const patterns: ValueType<readonly string[]> = {
   code: ConfigType.List,
   accepts: "regular expressions (a list)",
@@ -199,7 +199,7 @@ export const pem: ValueType<string> = {
   ),
 };
 
-/** Semicolons part them, since the name in a certificate has commas. */
+/** They are separated by semicolons, since the name in a certificate has commas. */
 export const principals: ValueType<readonly string[]> = {
   code: ConfigType.String,
   accepts: "User:name, with semicolons between several",

@@ -1,4 +1,4 @@
-/** Settings' values, from text and back. */
+/** Parses settings' values from text, and formats them as text. */
 import { type Address, formatAddress } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";

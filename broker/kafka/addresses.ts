@@ -22,13 +22,19 @@ export function reachableBrokers(
   });
 }
 
-/** What clients are told is the controller. Any broker takes admin requests, best the one that they are known to reach. */
+/**
+ * The broker that clients are told is the controller. Any broker takes admin requests, so this prefers the one that the
+ * client has reached.
+ */
 export function adminBrokerId(cluster: Cluster, session: Session): number {
   const ids = reachableBrokers(cluster, session).map(({ nodeId }) => nodeId);
   return ids.includes(cluster.nodeId) ? cluster.nodeId : ids[0] ?? -1;
 }
 
-/** A node that advertises no host is wherever it was last reached, so clients follow it when its address changes. */
+/**
+ * A node that advertises no host is given the address at which it was last reached, so clients follow it when that
+ * changes.
+ */
 function addressOf({ peers, nodeId }: Cluster, session: Session, node: NodeState): Address | undefined {
   const endpoint = node.endpoints.find(({ listener }) => listener === session.listener);
   if (!endpoint || node.isWitness) return undefined;

@@ -8,24 +8,27 @@ import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
-import { HANG_UP, type Session } from "./handler.ts";
-import type { SlowLane } from "./slow_lane.ts";
+import { CLOSE_CONNECTION, type Session } from "./handler.ts";
+import type { DecompressionThrottle } from "./decompression_throttle.ts";
 import { requestFrames, SpoolError } from "./spool.ts";
 import type { UnreadReplies } from "./unread_replies.ts";
 
 /** With this many replies owed, the socket is not read: that is how a slow disk slows a producer down. */
 const MAX_PENDING_REPLIES = 256;
-/** Nor is it read while this much waits for a client that does not read. */
+/** The socket is not read either while this many bytes of replies are waiting to be sent. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
-/** Until the login. Such a request fits the connection's own buffer, so a stranger borrows nothing. */
-const MAX_STRANGER_BYTES = 4092;
+/**
+ * The largest request before a login. It fits the connection's own buffer, so an unauthenticated client borrows no
+ * memory.
+ */
+const MAX_UNAUTHENTICATED_BYTES = 4092;
 const LOGIN_TIMEOUT_MS = 15_000;
 
 /** What all connections of a broker share. */
 export interface SharedLimits {
   warn(message: string): void;
   readonly unread: UnreadReplies;
-  readonly slowLane: SlowLane;
+  readonly throttle: DecompressionThrottle;
 }
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
@@ -37,7 +40,7 @@ export class ClientConnection implements Session {
   #unsentBytes = 0;
   #isSending = false;
   #isClosed = false;
-  #isInSlowLane = false;
+  #isThrottled = false;
   #onReplySent?: () => void;
   #afterReply?: () => Promise<void>;
   #runningAfterReply?: Promise<void>;
@@ -94,27 +97,27 @@ export class ClientConnection implements Session {
   async #readRequests(): Promise<void> {
     const borrower = {
       ended: this.ended,
-      isReceiving: () => !this.#onReplySent && !this.#isInSlowLane,
+      isReceiving: () => !this.#onReplySent && !this.#isThrottled,
       evict: () => this.closeBecause("its request stalled while memory was short"),
     };
     const maxBytes = () =>
-      this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_STRANGER_BYTES;
+      this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_UNAUTHENTICATED_BYTES;
     using frames = requestFrames(this.connection, maxBytes(), borrower, this.services);
-    const { slowLane } = this.shared;
+    const { throttle } = this.shared;
     let wasPipelined = false;
     let wasQuick = false;
     let isUnconfirmed = true;
-    // Reading on while a request runs is what notices a client that has left.
+    // The socket is read while a request runs, because only a read notices that the client has disconnected.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
       const limit = request.pipelined && wasPipelined && this.#unsentBytes < MAX_UNSENT_BYTES ? MAX_PENDING_REPLIES : 1;
       if (this.#replies.length >= limit) await this.#repliesBelow(limit);
-      if (request.mayDecompress && !wasQuick && slowLane.isBusy && !this.#isClosed) await this.#awaitTurn();
+      if (request.mayDecompress && !wasQuick && throttle.isBusy && !this.#isClosed) await this.#awaitTurn();
       if (this.#isClosed) return;
       wasPipelined = request.pipelined;
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replyWith(request.run());
-      if (request.mayDecompress) wasQuick = slowLane.account(this.#lastActiveMs);
+      if (request.mayDecompress) wasQuick = throttle.account(this.#lastActiveMs);
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.limitFramesTo(maxBytes());
@@ -124,22 +127,22 @@ export class ClientConnection implements Session {
   }
 
   async #awaitTurn(): Promise<void> {
-    this.#isInSlowLane = true;
-    await this.shared.slowLane.turn();
-    this.#isInSlowLane = false;
+    this.#isThrottled = true;
+    await this.shared.throttle.turn();
+    this.#isThrottled = false;
   }
 
   #replyWith(running: Promise<Outcome>): void {
     const reply: { outcome?: Outcome } = {};
     const settle = (outcome: Outcome) => {
       reply.outcome = outcome;
-      if (outcome !== HANG_UP) this.#unsentBytes += sizeOf(outcome);
+      if (outcome !== CLOSE_CONNECTION) this.#unsentBytes += sizeOf(outcome);
       if (!this.#isSending) this.#sendReplies();
     };
     this.#replies.push(reply);
     running.then(settle, (error) => {
       this.#report(error);
-      settle(HANG_UP);
+      settle(CLOSE_CONNECTION);
     });
   }
 
@@ -151,7 +154,7 @@ export class ClientConnection implements Session {
       let count = 0;
       let hangUp = false;
       for (let outcome; !hangUp && (outcome = this.#replies[count]?.outcome); count++) {
-        if (outcome === HANG_UP) hangUp = true;
+        if (outcome === CLOSE_CONNECTION) hangUp = true;
         else for (const part of outcome) parts.push(part);
       }
       this.shared.unread.add(this, parts);

@@ -2,7 +2,9 @@ import { type Connection, type Disk, formatAddress } from "../../host/mod.ts";
 import type { Settings } from "../config/mod.ts";
 
 const PROCESS_LIMITS = "/proc/self/limits";
-/** For files, peers and HTTP. They get half of a limit that is too low to spare so many. */
+/**
+ * File descriptors that are kept for files, peers and HTTP. If the process's limit is low, half of it is kept instead.
+ */
 const RESERVED_DESCRIPTORS = 2048;
 
 /** One connection's share of the limits. Until it is confirmed, a new connection may take it. */
@@ -30,7 +32,7 @@ export class ConnectionLimits {
     return this.#total.all.size;
   }
 
-  /** From now on, clients leave descriptors for all else, on a system that says how many there are. */
+  /** Limits connections so that file descriptors remain for other uses, if the system reports the process's limit. */
   async heedOpenFileLimit(disk: Disk): Promise<void> {
     // Deno lets only a program with every permission read it.
     const text = await disk.readFile(PROCESS_LIMITS).then((bytes) => new TextDecoder().decode(bytes), () => "");
@@ -49,7 +51,7 @@ export class ConnectionLimits {
     const { size } = this.#total.all;
     const isOutOfDescriptors = size >= this.#maxByDescriptors;
     if (isAddressFull || isOutOfDescriptors || size >= this.settings["max.connections"]) {
-      // A flood displaces its own connections first.
+      // An address that opens many connections loses its own unconfirmed ones before any other address does.
       const [displaced] = isAddressFull || ofAddress.unconfirmed.size > 0
         ? ofAddress.unconfirmed
         : this.#total.unconfirmed;

@@ -6,13 +6,13 @@ import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { bytes, encode } from "../../protocol/schema.ts";
 import type { Part } from "../../protocol/writer.ts";
 import type { Services } from "../services.ts";
-import { type Handler, HANG_UP, NO_REPLY, type Session } from "./handler.ts";
+import { CLOSE_CONNECTION, type Handler, NO_REPLY, type Session } from "./handler.ts";
 import { handlers } from "./handlers.ts";
 import { versionRange } from "./handlers/api_versions.ts";
 import { Permit } from "../security/needs.ts";
 
 /** What to send, which may be nothing, or else the order to close the connection. */
-export type Outcome = readonly Part[] | typeof HANG_UP;
+export type Outcome = readonly Part[] | typeof CLOSE_CONNECTION;
 
 export interface PendingRequest {
   readonly pipelined: boolean;
@@ -64,17 +64,21 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
         ? { ...api.response.zero as object, ...error, ...refusal?.(request, error) as object | undefined } as never
         : await handler.handle(request, services, { version, clientId, session, permit: new Permit(access!, each) });
       durations.observe(clock.monotonicMs() - startMs);
-      return reply === NO_REPLY ? [] : reply === HANG_UP ? HANG_UP : frameResponse(api, header, reply, countError);
+      return reply === NO_REPLY
+        ? []
+        : reply === CLOSE_CONNECTION
+        ? CLOSE_CONNECTION
+        : frameResponse(api, header, reply, countError);
     },
   };
 }
 
-/** This framing has no place for an error, so a client learns of one from the closing. */
+/** A bare SASL frame has no field for an error, so a failure closes the connection. */
 function answerToken(token: Uint8Array, { login }: Session): Outcome {
   try {
     return [encode(bytes, login.answer(token))];
   } catch (error) {
-    if (error instanceof KafkaError) return HANG_UP;
+    if (error instanceof KafkaError) return CLOSE_CONNECTION;
     throw error;
   }
 }

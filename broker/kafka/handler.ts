@@ -24,15 +24,15 @@ export interface Call {
   readonly version: number;
   readonly clientId: string | null;
   readonly session: Session;
-  /** Not there for a handler that needs "nothing". */
+  /** A handler that needs "nothing" does not get this. */
   readonly permit: Permit;
 }
 
 /** What a handler may return in place of a response. */
 export const NO_REPLY = Symbol("no reply");
-export const HANG_UP = Symbol("hang up");
+export const CLOSE_CONNECTION = Symbol("hang up");
 
-type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof HANG_UP;
+type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof CLOSE_CONNECTION;
 
 export interface Handler<A extends Api = Api> {
   readonly api: A;

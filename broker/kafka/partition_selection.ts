@@ -5,7 +5,7 @@ export interface SelectedPartitions {
   readonly name: string;
   /** Undefined if there is no such topic. */
   readonly topic: TopicState | undefined;
-  /** As named, so some may not exist. */
+  /** The indexes that the request named, so some may not exist. */
   readonly indexes: readonly number[];
 }
 

@@ -13,7 +13,7 @@ import type { Session } from "./handler.ts";
 /** librdkafka has five batches in flight on a connection. Clients that send more overlook a gap behind a refusal. */
 const MAX_REMEMBERED = 256;
 
-/** A code may take a while to decide, and the next batch does not wait for that. */
+/** A promise where the error code is not known yet, since the next batch does not wait for it. */
 type Refusal = ErrorCode | Promise<ErrorCode>;
 
 export interface SentBatch {

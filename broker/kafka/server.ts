@@ -12,7 +12,7 @@ import type { Services } from "../services.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { ClientConnection, type SharedLimits } from "./client_connection.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
-import { SlowLane } from "./slow_lane.ts";
+import { DecompressionThrottle } from "./decompression_throttle.ts";
 import { emptySpool } from "./spool.ts";
 import { UnreadReplies } from "./unread_replies.ts";
 
@@ -29,7 +29,7 @@ export class KafkaServer {
     this.#shared = {
       warn: limitLog(clock, 20, (message) => logger.warn(message)),
       unread: new UnreadReplies(clock),
-      slowLane: new SlowLane(clock),
+      throttle: new DecompressionThrottle(clock),
     };
     this.#subscription = services.metadata.onChange(() => {
       for (const client of this.#clients.keys()) {
@@ -55,7 +55,7 @@ export class KafkaServer {
     this.#subscription[Symbol.dispose]();
     for (const client of this.#clients.keys()) client.close();
     this.#shared.unread[Symbol.dispose]();
-    this.#shared.slowLane[Symbol.dispose]();
+    this.#shared.throttle[Symbol.dispose]();
     await Promise.all(this.#clients.values());
   }
 }

@@ -1,4 +1,7 @@
-/** A huge request waits in a file until all of it has arrived, so that one that never does holds no memory. */
+/**
+ * A huge request is kept in a file until all of it has arrived, so that a client which never finishes it holds no
+ * memory.
+ */
 import { type Connection, type Disk, messageOf } from "../../host/mod.ts";
 import { FrameReader, type Loan } from "../../protocol/frames.ts";
 import { type Borrower, MAX_UNSPOOLED_BYTES } from "../base/request_memory.ts";

@@ -9,12 +9,12 @@ const SMALL_REPLY_BYTES = 4096;
 const SEND_BUFFER_BYTES = 64 * 1024;
 const REVIEW_MS = 500;
 
-/** While replies hold more than `max` of something in all, the oldest that have waited `patienceMs` are given up. */
+/** While replies hold more than `max` of something in all, the oldest that have waited `graceMs` are given up. */
 const LIMITS = [
-  { of: "encodedBytes", max: 48 * MIB, patienceMs: 0 },
-  { of: "bytes", max: 32 * MIB, patienceMs: 2000 },
+  { of: "encodedBytes", max: 48 * MIB, graceMs: 0 },
+  { of: "bytes", max: 32 * MIB, graceMs: 2000 },
   // A slice keeps a descriptor open once its segment is removed.
-  { of: "slices", max: 256, patienceMs: 30_000 },
+  { of: "slices", max: 256, graceMs: 30_000 },
 ] as const;
 
 type Holding = Record<typeof LIMITS[number]["of"], number>;
@@ -60,13 +60,13 @@ export class UnreadReplies implements Disposable {
   }
 
   #review(): void {
-    for (const { of, max, patienceMs } of LIMITS) {
+    for (const { of, max, graceMs } of LIMITS) {
       if (this.#total[of] <= max) continue;
       this.#alarm.ringWithin(REVIEW_MS);
       for (const [recipient, send] of this.#sends) {
-        if (this.#total[of] <= max || this.clock.monotonicMs() - send.sinceMs < patienceMs) break;
+        if (this.#total[of] <= max || this.clock.monotonicMs() - send.sinceMs < graceMs) break;
         // One reply of any size may always begin.
-        if (send[of] === 0 || (patienceMs === 0 && this.#sends.size === 1)) continue;
+        if (send[of] === 0 || (graceMs === 0 && this.#sends.size === 1)) continue;
         this.remove(recipient);
         recipient.closeBecause("it does not read its replies, and too much is held for such clients");
       }

@@ -7,7 +7,7 @@ const MAX_NOTICE_MS = 30 * 86_400_000;
 const NOTICE_SHARE = 1 / 6;
 
 /** Why a new certificate must not take the place of the one in use, if it must not. */
-export function objectionTo(candidate: Validity, inUse: Validity, nowMs: number): string | undefined {
+export function reasonToReject(candidate: Validity, inUse: Validity, nowMs: number): string | undefined {
   const flaw = flawOf(candidate, nowMs);
   if (!flaw) return undefined;
   if (!flawOf(inUse, nowMs)) return `the new one ${flaw}`;
@@ -16,7 +16,7 @@ export function objectionTo(candidate: Validity, inUse: Validity, nowMs: number)
   return isOlder ? `the new one is older than that in use, and ends at ${dateOf(candidate.untilMs)}` : undefined;
 }
 
-/** For the certificate in use. */
+/** Describes what is wrong with the dates of the certificate in use, if anything. */
 export function expiryProblem(title: string, validity: Validity, clock: Clock): Problem | undefined {
   const { fromMs, untilMs } = validity;
   const nowMs = clock.wallMs();

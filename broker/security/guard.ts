@@ -64,7 +64,7 @@ export class Guard implements Policy {
     return !this.isOn || this.#superUsers.has(principal);
   }
 
-  /** A name alone is for whoever is not one of the cluster's users. */
+  /** `who` is a plain name for a principal that is not one of the cluster's users. */
   accessOf(who: UserState | string, host: string): Access {
     if (typeof who === "string") return new Access(this, `User:${who}`, host);
     return new Access(this, `User:${who.name}`, host, () => this.isCurrent(who));
@@ -75,10 +75,10 @@ export class Guard implements Policy {
     return this.#image.users.get(name)?.id === id;
   }
 
-  /** An unknown user gets one that no password fits, so that a stranger cannot tell which names exist. */
+  /** An unknown user gets a verifier that no password fits, so that a client cannot tell which names exist. */
   verifierOf(name: string, mechanism: ScramMechanism): Verifier {
     const { users } = this.#image;
-    // Every node must make up the same salt, from something that clients are not told, as they are the cluster's id.
+    // Every node must derive the same salt, from a value that clients do not know. They do know the cluster's id.
     const key = users.get(ADMIN)?.id ?? this.metadata()!.clusterId;
     return users.get(name)?.verifiers[mechanism] ?? {
       salt: sign(mechanism, key, name).subarray(0, SALT_BYTES).toBase64(),
@@ -160,7 +160,7 @@ export class Guard implements Policy {
     return this.host.random.bytes(18).toHex();
   }
 
-  /** Stands for a password in memory, and has the same length for all. */
+  /** A keyed hash of fixed length, which is kept in memory in place of the password. */
   #tokenOf(password: string): Uint8Array {
     return sign("SCRAM-SHA-256", this.#pepper, password);
   }

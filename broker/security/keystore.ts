@@ -2,11 +2,11 @@ import { sleep } from "../../host/async.ts";
 import { type Host, messageOf, type ServerTls, StartupError, type TlsServer } from "../../host/mod.ts";
 import type { Problem } from "../base/problem.ts";
 import { conversionAdvice, type PemSource, type Store, type TlsConfig } from "../config/tls.ts";
-import { expiryProblem, objectionTo } from "./certificate_dates.ts";
+import { expiryProblem, reasonToReject } from "./certificate_dates.ts";
 
 /** Reading the files follows a swapped link or directory, which a watch on them would miss. */
 const POLL_MS = 2000;
-/** The second is JCEKS, which the same command converts. */
+/** The magic numbers of JKS and JCEKS, which the same command converts. */
 const JKS_START = /^(feedfeed|cececece)/;
 /** A DER sequence that starts with the version 3. */
 const PKCS12_START = /^30(80|82.{4}|83.{6})020103/;
@@ -86,7 +86,7 @@ export class Keystore implements Disposable {
     const read = await readStores(host, this.config);
     const objection = read.key === inUse.key
       ? undefined
-      : objectionTo(host.network.tlsServer(read).validity, server.validity, host.clock.wallMs());
+      : reasonToReject(host.network.tlsServer(read).validity, server.validity, host.clock.wallMs());
     const next = objection ? { ...inUse, caCertificates: read.caCertificates } : read;
     if (next.key !== inUse.key || next.caCertificates !== inUse.caCertificates) {
       server.renew(next);

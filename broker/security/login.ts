@@ -11,9 +11,9 @@ import { type Exchange, exchange, type Mechanism } from "./sasl.ts";
  * repeats its login on the same connection, as the same user and by the same mechanism (KIP-368).
  */
 export class Login {
-  /** Set once it may make requests. */
+  /** Set once the client may make requests. */
   access?: Access;
-  /** A connection gets one try. */
+  /** A connection gets only one attempt to log in. */
   hasFailed = false;
   /** After version 0 of the handshake, tokens come as frames of their own. */
   expectsBareToken = false;
@@ -26,19 +26,22 @@ export class Login {
     private readonly clock: Clock,
     private readonly listener: ListenerConfig,
     private readonly host: string,
-    /** Of the client's certificate. Where a login is demanded too, that names the client. */
+    /**
+     * The subject of the client's certificate. If the listener demands a SASL login too, the login names the client
+     * instead.
+     */
     subject = ANONYMOUS,
   ) {
     if (!guard.demandsLogin(listener)) this.access = guard.accessOf(subject, host);
   }
 
-  /** Those by which the client may log in now. */
+  /** The mechanisms by which the client may log in now. */
   get mechanisms(): readonly Mechanism[] {
     if (!this.access) return this.listener.mechanisms;
     return this.#session && this.listener.sessionLifetimeMs > 0 ? [this.#session.mechanism] : [];
   }
 
-  /** Of a session that has just begun. Zero means that it has no end. */
+  /** The lifetime of a session that has just begun. Zero means that it has no end. */
   get lifetimeMs(): number {
     return this.#pending ? 0 : this.listener.sessionLifetimeMs;
   }

@@ -8,7 +8,7 @@ const MAX_ENTRIES = 10_000;
 export interface Attempt {
   readonly host: string;
   readonly user: string;
-  /** Stands for what the password is checked against, and changes when that does. */
+  /** Identifies the stored credential that the password is checked against, and changes with it. */
   readonly credential: string;
 }
 

@@ -41,7 +41,7 @@ export function nodeSilent(node: NodeStatus): Problem {
   };
 }
 
-/** The worst first. */
+/** Returns the most serious problems first. */
 export function partitionProblems(partitions: readonly PartitionStatus[], hasController: boolean): Problem[] {
   const inState = (wanted: PartitionStatus["state"]) => partitions.filter(({ state }) => state === wanted);
   const offline = {

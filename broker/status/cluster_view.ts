@@ -28,7 +28,7 @@ export interface PartitionStatus {
   readonly partition: number;
   readonly leader: number | null;
   readonly replicas: readonly number[];
-  /** Those of the ISR that serve. */
+  /** The members of the ISR that are serving. */
   readonly inSync: readonly number[];
   readonly state: "offline" | "read-only" | "under-replicated" | "moving";
 }
@@ -41,9 +41,9 @@ export interface ClusterView {
   readonly nodeId: number | null;
   readonly nodes: readonly NodeStatus[];
   readonly partitionCount: number;
-  /** Only those that are not fully replicated and at rest. */
+  /** Only the partitions that are not fully replicated, or are being moved. */
   readonly partitions: readonly PartitionStatus[];
-  /** What would stop the site if it happened. */
+  /** Failures that have not happened, but would stop the site. */
   readonly risks: readonly string[];
   /** What `disk.full.policy=delete-oldest` has taken from the node that answered, since it started. */
   readonly dropped: { readonly records: number; readonly bytes: number };

@@ -11,7 +11,7 @@ export const DiskUse = is.object({
   path: is.string,
   /** This node's partitions. */
   dataBytes: is.number,
-  /** All that records cannot have: the data, the reserve and other programs' files. */
+  /** The space that is not free for records: the data, the reserve and other programs' files. */
   usedBytes: is.number,
   /** No more than `disk.max.bytes`. */
   totalBytes: is.number,
@@ -48,8 +48,8 @@ export function diskProblemsOf({ config, logs, space }: Pick<StatusContext, "con
     effect: "Its partitions work only where another node holds them too",
     nextStep: "Check that the disk is connected and mounted, and replace it if it has failed",
   }));
-  // A ring buffer is meant to be nearly full.
-  const isRing = config.settings["disk.full.policy"] === "delete-oldest";
+  // A disk under `disk.full.policy=delete-oldest` is meant to be nearly full.
+  const deletesOldest = config.settings["disk.full.policy"] === "delete-oldest";
   const nextStep = "Free some space or shorten retention";
   const shortages = logs.volumes.flatMap((volume): Problem[] => {
     const refusal = space.refusalAt(volume);
@@ -64,7 +64,7 @@ export function diskProblemsOf({ config, logs, space }: Pick<StatusContext, "con
       }];
     }
     const [roomBytes, totalBytes] = [space.roomAt(volume), space.capacityOf(volume)];
-    if (isRing || roomBytes >= Math.min(LOW_ROOM_BYTES, LOW_ROOM_SHARE * totalBytes)) return [];
+    if (deletesOldest || roomBytes >= Math.min(LOW_ROOM_BYTES, LOW_ROOM_SHARE * totalBytes)) return [];
     const summary = `${volume.path} is nearly full (${Math.floor(100 * (1 - roomBytes / totalBytes))}% used)`;
     const effect = "Once it is full, this node refuses records";
     return [{ kind: "disk-nearly-full", severity: "warning", summary, effect, nextStep }];

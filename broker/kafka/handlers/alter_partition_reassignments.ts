@@ -21,7 +21,7 @@ export const alterPartitionReassignments = handler(
     const moves = request.topics.flatMap(({ name, partitions }) => partitions.map((move) => ({ name, ...move })));
     let timeout: KafkaError | undefined;
     const outcomes = await forEachItem(moves, (move) => `${move.partitionIndex} ${move.name}`, async (move) => {
-      // Without a controller, each of the rest would wait as long again.
+      // After one timeout the remaining moves fail at once, since each would wait just as long for a controller.
       if (timeout) throw timeout;
       const topic = metadata.image.topics.get(move.name);
       if (!topic) throw unknownTopic(move.name);

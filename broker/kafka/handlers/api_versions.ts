@@ -4,7 +4,7 @@ import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { type Handler, handler } from "../handler.ts";
 
 const FEATURES = [
-  // By this, clients know to use the transaction protocol that gives each transaction an epoch of its own.
+  // This tells clients to use the transaction protocol that gives each transaction an epoch of its own.
   { name: "transaction.version", level: 2 },
   // Groups may use the consumer protocol.
   { name: "group.version", level: 1 },

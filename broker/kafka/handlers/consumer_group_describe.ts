@@ -17,7 +17,7 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
   async function describe(shard: GroupShard, groupId: string): Promise<Described> {
     const group = shard.managers.consumer.get(groupId);
     if (!group) {
-      // Admin clients go on to DescribeGroups.
+      // On this error, admin clients fall back to DescribeGroups.
       const type = shard.group(groupId)?.type;
       const errorMessage = `Group ${quote(groupId)} ${type ? `uses the ${type} protocol` : "does not exist"}`;
       return { groupId, errorCode: ErrorCode.GroupIdNotFound, errorMessage };

@@ -5,7 +5,7 @@ import { isKnownToKafka, matches } from "../../metadata/acl_filter.ts";
 import { handler } from "../handler.ts";
 import { requireEnforcement } from "../../security/guard.ts";
 
-/** Each is tried against every ACL. */
+/** Filters are limited in number because each is tried against every ACL. */
 const MAX_FILTERS = 1000;
 const UNKNOWN_CODE = {
   errorCode: ErrorCode.InvalidRequest,

@@ -5,7 +5,7 @@ import { handler } from "../handler.ts";
 import { onCluster } from "../../security/needs.ts";
 
 const ENTITY_TYPES = ["user", "client-id", "ip"];
-/** A name, the default, or any name. */
+/** The match types are an exact name (0), the default entity (1) and any name (2). */
 const MATCH_TYPES = [0, 1, 2];
 
 export const describeClientQuotas = handler(

@@ -10,22 +10,22 @@ type Result = { errorCode: ErrorCode; errorMessage: string | null };
 
 interface Election {
   readonly name: ElectLeaders["election"];
-  isWon(state: PartitionState): boolean;
-  readonly defeat: Result;
+  isSatisfied(state: PartitionState): boolean;
+  readonly failure: Result;
 }
 
-/** By the number that a request gives. */
+/** Indexed by the request's election type. */
 const ELECTIONS: readonly Election[] = [{
   name: "preferred",
-  isWon: ({ leader, replicas }) => leader === replicas[0],
-  defeat: {
+  isSatisfied: ({ leader, replicas }) => leader === replicas[0],
+  failure: {
     errorCode: ErrorCode.PreferredLeaderNotAvailable,
     errorMessage: "The first replica is down or not in sync",
   },
 }, {
   name: "unclean",
-  isWon: ({ leader }) => leader !== NO_LEADER,
-  defeat: { errorCode: ErrorCode.EligibleLeadersNotAvailable, errorMessage: "No replica is able to lead" },
+  isSatisfied: ({ leader }) => leader !== NO_LEADER,
+  failure: { errorCode: ErrorCode.EligibleLeadersNotAvailable, errorMessage: "No replica is able to lead" },
 }];
 
 export const electLeaders = handler(
@@ -48,13 +48,15 @@ export const electLeaders = handler(
       const changed = await hold(election, selected, metadata);
       const replicaElectionResults = report(({ name, topic }, index) => {
         const elected = topic && changed.get(keyOf({ topicId: topic.id, index }));
-        if (elected && election.isWon(elected)) return NO_ERROR;
+        if (elected && election.isSatisfied(elected)) return NO_ERROR;
         const state = topic && metadata.image.topicsById.get(topic.id)?.partitions[index];
         if (!state) {
           const errorMessage = `There is no partition ${index} of topic ${quote(name)}`;
           return { errorCode: ErrorCode.UnknownTopicOrPartition, errorMessage };
         }
-        return election.isWon(state) ? { errorCode: ErrorCode.ElectionNotNeeded, errorMessage: null } : election.defeat;
+        return election.isSatisfied(state)
+          ? { errorCode: ErrorCode.ElectionNotNeeded, errorMessage: null }
+          : election.failure;
       });
       return { replicaElectionResults };
     } catch (error) {

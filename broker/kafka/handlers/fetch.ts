@@ -48,7 +48,7 @@ export const fetch = handler(
         maxBytes: partitionMaxBytes,
       }))
     );
-    // That covers kafka-go and kafka-python 2.0, which fail on a reply that holds only empty batches.
+    // Versions up to 10 include kafka-go and kafka-python 2.0, which fail on a reply that holds only empty batches.
     const needsRecords = version <= 10;
     const fetched = await fetchCommitted(services, targets, { ...request, needsRecords, signal: session.ended });
     checkAhead(fetched, session);

@@ -4,7 +4,9 @@ import { compilePattern } from "../../base/patterns.ts";
 import { Status } from "../../coordinators/transactions/records.ts";
 import { handler } from "../handler.ts";
 
-/** The last two are Kafka's, and never last long enough to be seen. */
+/**
+ * Dead and PrepareEpochFence are valid in a filter because Kafka has them, but no transaction is ever reported in them.
+ */
 const KNOWN_STATES: readonly unknown[] = [...Object.values(Status), "Dead", "PrepareEpochFence"];
 
 export const listTransactions = handler(

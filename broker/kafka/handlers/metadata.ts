@@ -78,6 +78,6 @@ function find(
 
 /** A creation that failed for the moment must look to the client like one that is still under way. */
 function asMetadataError(code: ErrorCode): ErrorCode {
-  const isPassing = code === ErrorCode.KafkaStorageError || code === ErrorCode.RequestTimedOut;
-  return isPassing ? ErrorCode.LeaderNotAvailable : code;
+  const isTransient = code === ErrorCode.KafkaStorageError || code === ErrorCode.RequestTimedOut;
+  return isTransient ? ErrorCode.LeaderNotAvailable : code;
 }

@@ -12,7 +12,7 @@ import type { AppendGate, Partition, Produced, ProduceOptions } from "../../part
 import type { Services } from "../../services.ts";
 import type { Admission } from "../../coordinators/transactions/messages.ts";
 import { isInTransaction } from "../../coordinators/transactions/participant.ts";
-import { type Call, handler, HANG_UP, NO_REPLY } from "../handler.ts";
+import { type Call, CLOSE_CONNECTION, handler, NO_REPLY } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 import { isResent, noteRefusal, type SentBatch, takeRefusalBefore } from "../refused_batches.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../config/limits.ts";
@@ -50,16 +50,19 @@ export const produce = handler(
     if (request.acks !== 0) {
       return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
     }
-    // Such a client reads no replies, so closing is the only way to make it look up the leader again.
+    // A client with acks=0 reads no replies, so closing is the only way to make it look up the leader again.
     const refused = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode);
     if (!refused) return Promise.all(waits).then(() => NO_REPLY);
     services.meters.kafka.of(produceApi.name).countError(refused.errorCode!);
-    return HANG_UP;
+    return CLOSE_CONNECTION;
   },
   { isPipelined: (request, services) => !opensTransaction(request, services) },
 );
 
-/** Such a request waits for the coordinator before it takes effect, and none may overtake it. */
+/**
+ * A request that opens a transaction waits for the coordinator before it takes effect, so no later request may overtake
+ * it.
+ */
 function opensTransaction(
   { transactionalId, topicData }: Request,
   { metadata: { image }, replicas }: Services,
@@ -73,7 +76,9 @@ function opensTransaction(
     );
 }
 
-/** Comes last, since leadership may move while a batch waits for its replicas. */
+/**
+ * Adds the current leaders to the errors. Call it last, since leadership may move while a batch waits for its replicas.
+ */
 function withHints(responses: Response["responses"], version: number, hints: LeaderHints): Response {
   for (const { name = "", topicId: id = "", partitionResponses } of responses) {
     for (const response of partitionResponses) {

@@ -4,7 +4,7 @@ import { BUCKETS_MS, type Histogram } from "../../../host/histogram.ts";
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 
 type Labels = Readonly<Record<string, string | number>>;
-/** One value, or one for each set of labels. A value that is not known is left out, since 0 would be a claim. */
+/** One value, or one for each set of labels. An unknown value is left out, since 0 would read as a measurement. */
 type Samples<Value> = Value | undefined | readonly (readonly [Labels, Value | undefined])[];
 
 export class Exposition {

@@ -1,7 +1,7 @@
 import { CONDITION_KINDS, LOSS_KINDS, type Problem } from "../../base/problem.ts";
 import type { Exposition } from "./exposition.ts";
 
-/** The whole cluster's, as in this node's status. */
+/** Exposes the problems of the whole cluster, as this node's status lists them. */
 export function exposeProblems(out: Exposition, problems: readonly Problem[]): void {
   const byKind = Map.groupBy(problems, ({ kind }) => kind);
   out.gauge("rivulet_healthy", "Whether the list of problems is empty.", problems.length === 0);

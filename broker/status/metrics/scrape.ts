@@ -40,7 +40,7 @@ export async function scrape(node: Scraped): Promise<string> {
     exposeDisks(out, services);
     exposeCleaner(out, services);
   }
-  // Side by side, so that a silent node is waited for only once.
+  // These run concurrently, so that a silent node is waited for only once.
   const [status] = await Promise.all([
     clusterStatus(node),
     services && exposeTopicsAndGroups(out, services).then(() => exposeUplink(out, services)),

@@ -7,7 +7,7 @@ import type { Flow } from "../../base/traffic.ts";
 import { unlessSlow } from "../vitals.ts";
 
 const MAX_SERIES = 1000;
-/** A group's id may take 32 KB. Cut short, two could become one. */
+/** A group's id may take 32 KB. Long ones are left out, since two truncated ids could be equal. */
 const MAX_GROUP_ID_LENGTH = 255;
 
 export async function exposeTopicsAndGroups(out: Exposition, context: StatusContext): Promise<void> {
@@ -19,7 +19,7 @@ export async function exposeTopicsAndGroups(out: Exposition, context: StatusCont
   ]);
 }
 
-/** Those with the most traffic. Returns how many are left out. */
+/** Exposes the topics with the most traffic. Returns how many are left out. */
 function exposeTopics(
   out: Exposition,
   { metadata: { image }, meters: { traffic } }: Pick<StatusContext, "metadata" | "meters">,
@@ -36,7 +36,7 @@ function exposeTopics(
   return traffic.byTopicId.size - shown.length;
 }
 
-/** The greatest, of the groups that this node coordinates. Returns how many are left out. */
+/** Exposes the greatest lags of the groups that this node coordinates. Returns how many are left out. */
 async function exposeLags(
   out: Exposition,
   { host, groups, router }: Pick<StatusContext, "host" | "groups" | "router">,

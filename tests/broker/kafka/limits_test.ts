@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/coordinators/groups/classic/manager.ts";
 import { readBody } from "../../../broker/http/body.ts";
 import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
-import { SlowLane } from "../../../broker/kafka/slow_lane.ts";
+import { DecompressionThrottle } from "../../../broker/kafka/decompression_throttle.ts";
 import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
 import { RequestMemory } from "../../../broker/base/request_memory.ts";
 import { denoHost } from "../../../host/deno/mod.ts";
@@ -96,15 +96,15 @@ Deno.test("the clients that have left replies unread the longest are closed, onc
   assert.deepEqual(await closedAfter(60_000, 2, slices(100)), []);
 });
 
-Deno.test("slow requests go one at a time, with a rest after each", async () => {
+Deno.test("slow requests go one at a time, with a pause after each", async () => {
   using world = new World();
   const clock = clockOf(world);
-  using lane = new SlowLane(clock);
-  assert(lane.account(clock.monotonicMs() - 10) && !lane.isBusy);
-  assert(!lane.account(clock.monotonicMs() - 400) && lane.isBusy);
+  using throttle = new DecompressionThrottle(clock);
+  assert(throttle.account(clock.monotonicMs() - 10) && !throttle.isBusy);
+  assert(!throttle.account(clock.monotonicMs() - 400) && throttle.isBusy);
   const turnsMs = await Promise.all([1, 2, 3].map(async () => {
-    await lane.turn();
-    lane.account(clock.monotonicMs() - 400);
+    await throttle.turn();
+    throttle.account(clock.monotonicMs() - 400);
     return Math.round(world.nowMs);
   }));
   assert.deepEqual(turnsMs, [100, 200, 300]);

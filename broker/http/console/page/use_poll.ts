@@ -15,7 +15,7 @@ export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
       while (!signal.aborted) {
         await request<Data>(url, { signal }).then(
           (data) => setPolled({ data }),
-          (error: ApiError) => setPolled(({ data }) => ({ data: isPassing(error) ? data : undefined, error })),
+          (error: ApiError) => setPolled(({ data }) => ({ data: isTransient(error) ? data : undefined, error })),
         );
         await rest(intervalMs);
       }
@@ -23,7 +23,7 @@ export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
   return polled;
 }
 
-function isPassing({ status }: ApiError): boolean {
+function isTransient({ status }: ApiError): boolean {
   return status < 400 || status >= 500;
 }
 

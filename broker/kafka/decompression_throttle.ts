@@ -3,24 +3,24 @@ import type { Clock } from "../../host/mod.ts";
 
 /** A request that keeps the thread for this long is slow. */
 const SLOW_MS = 50;
-/** After one, this share of the time that it took belongs to everybody else. */
-const REST_SHARE = 1 / 4;
+/** After a slow request, the throttle pauses for this share of the time that the request took. */
+const PAUSE_SHARE = 1 / 4;
 
 /**
  * A few bytes can take long to decompress, and nothing else runs meanwhile. So after a slow request, producers that are
- * not known to be quick go one at a time, with rests in which all other clients are served.
+ * not known to be quick go one at a time, with pauses in which all other clients are served.
  */
-export class SlowLane implements Disposable {
+export class DecompressionThrottle implements Disposable {
   readonly #waiting: (() => void)[] = [];
   readonly #alarm: Alarm;
-  #restUntilMs = -Infinity;
+  #pausedUntilMs = -Infinity;
 
   constructor(private readonly clock: Clock) {
     this.#alarm = new Alarm(clock, () => this.#admitNext());
   }
 
   get isBusy(): boolean {
-    return this.#waiting.length > 0 || this.clock.monotonicMs() < this.#restUntilMs;
+    return this.#waiting.length > 0 || this.clock.monotonicMs() < this.#pausedUntilMs;
   }
 
   turn(): Promise<void> {
@@ -32,7 +32,7 @@ export class SlowLane implements Disposable {
   account(startMs: number): boolean {
     const nowMs = this.clock.monotonicMs();
     if (nowMs - startMs < SLOW_MS) return true;
-    this.#restUntilMs = nowMs + REST_SHARE * (nowMs - startMs);
+    this.#pausedUntilMs = nowMs + PAUSE_SHARE * (nowMs - startMs);
     return false;
   }
 
@@ -42,8 +42,8 @@ export class SlowLane implements Disposable {
   }
 
   #admitNext(): void {
-    const restMs = this.#restUntilMs - this.clock.monotonicMs();
-    if (restMs <= 0) this.#waiting.shift()?.();
-    if (this.#waiting.length > 0) this.#alarm.ringWithin(Math.max(0, restMs));
+    const pauseMs = this.#pausedUntilMs - this.clock.monotonicMs();
+    if (pauseMs <= 0) this.#waiting.shift()?.();
+    if (this.#waiting.length > 0) this.#alarm.ringWithin(Math.max(0, pauseMs));
   }
 }
