@@ -2,7 +2,7 @@ import { sleep } from "../host/async.ts";
 import { limitLog } from "../host/log_limiter.ts";
 import { type Address, type Connection, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { DataDirectory } from "../storage/data_directory.ts";
-import { LogStore } from "../storage/log_store.ts";
+import { LogStore, MAX_JOURNAL_SHARE } from "../storage/log_store.ts";
 import { Meters } from "./base/meters.ts";
 import { Problems } from "./base/problems.ts";
 import { type ClusterHooks, Membership } from "./cluster/membership.ts";
@@ -162,7 +162,7 @@ export class Broker {
     parts.use(await guardMounts(directory, config, problems));
     parts.defer(() => recordStop(directory, this.#membership?.peers.incarnation));
     const logs = parts.adopt(
-      await LogStore.open(directory, config.logDirs),
+      await LogStore.open(directory, config.logDirs, maxJournalBytes(config)),
       (logs) => logs.close({ checkpoint: true }),
     );
     const rescue = { presumeCommitted, sendRescued };
@@ -183,6 +183,7 @@ export class Broker {
   async #join(membership: Membership, directory: DataDirectory, logs: LogStore, early: EarlyParts): Promise<void> {
     const node = await membership.join(this.#ports.endpoints, this.#ports.peer);
     if (!node || this.#parts.disposed) return;
+    await logs.forgetJournalDamage(logs.volumes);
     await logs.forgetOtherDirectories();
     if (this.#parts.disposed) return;
     const cluster = { nodeId: node.id, peers: membership.peers, metadata: membership.metadata! };
@@ -209,4 +210,9 @@ export class Broker {
     if (error instanceof StartupError) return error;
     return new StartupError(`Cannot run from ${this.config.dataDir}: ${messageOf(error)}`, { cause: error });
   }
+}
+
+function maxJournalBytes({ settings, logDirs }: BrokerConfig): number {
+  const diskBytes = settings["disk.max.bytes"] < 0 ? Infinity : settings["disk.max.bytes"];
+  return Math.min(settings["log.journal.max.bytes"], MAX_JOURNAL_SHARE * diskBytes / logDirs.length);
 }

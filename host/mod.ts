@@ -68,6 +68,8 @@ export interface Disk {
   open(path: string): DiskFile;
   /** Makes an empty file, emptying any that is there. */
   create(path: string): DiskFile;
+  /** Opens a file that exists, to overwrite blocks that have been written before. */
+  openDurable(path: string): DurableFile;
   exists(path: string): boolean;
   /** The absolute path with its symbolic links followed, as far as it exists. */
   realPath(path: string): string;
@@ -103,6 +105,14 @@ export interface DiskFile extends Disposable {
   sync(): Promise<void>;
   /** A range to send later. It stays readable until disposed of, even if the file is closed and removed. */
   slice(position: number, length: number): FileSlice;
+}
+
+/** The unit in which a `DurableFile` is written. */
+export const BLOCK_BYTES = 4096;
+
+export interface DurableFile extends Disposable {
+  /** Writes whole blocks, and resolves once they are on disk. `bytes` may be reused at once. One call at a time. */
+  write(bytes: Uint8Array, position: number): Promise<void>;
 }
 
 export interface FileSlice extends Disposable {

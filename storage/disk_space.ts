@@ -156,6 +156,9 @@ export class DiskSpace {
   }
 
   #usedBytes(): number {
-    return this.logs.all().reduce((sum, { log }) => sum + log.diskBytes + PARTITION_OVERHEAD_BYTES, 0);
+    return this.logs.all().reduce(
+      (sum, { log }) => sum + log.diskBytes + PARTITION_OVERHEAD_BYTES,
+      this.logs.journalBytes,
+    );
   }
 }

@@ -14,6 +14,7 @@ import type { Checkpoints } from "./checkpoints.ts";
 import { dirtyFrom, follows, isOriginal, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
+import type { Journal } from "./journal/journal.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
 import { type FlushSettings, LogSync, segmentsAfter } from "./log_sync.ts";
@@ -67,14 +68,22 @@ export class Log {
   #watermarkFile?: WatermarkFile;
   #state: "open" | "closed" | "failed" = "open";
 
-  private constructor(readonly storage: StorageContext, readonly directory: string, recovered: Recovered) {
+  private constructor(
+    readonly storage: StorageContext,
+    readonly directory: string,
+    journal: Journal | undefined,
+    recovered: Recovered,
+  ) {
     this.#segments = recovered.segments;
     this.#checkpoints = recovered.checkpoints;
     this.#history = recovered.history;
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
     this.#marks = recovered.marks;
-    this.#sync = new LogSync(this, { onDurable: () => this.#onDurable(), onFailure: (error) => this.#fail(error) });
+    this.#sync = new LogSync(this, journal, {
+      onDurable: () => this.#onDurable(),
+      onFailure: (error) => this.#fail(error),
+    });
     this.#highWatermark = Math.max(this.startOffset, recovered.highWatermark);
     this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
     this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
@@ -83,8 +92,9 @@ export class Log {
     }
   }
 
-  static async open(storage: StorageContext, directory: string): Promise<Log> {
-    return new Log(storage, directory, await recover(storage, directory));
+  /** Without a journal, the log syncs its own segments for every append. */
+  static async open(storage: StorageContext, directory: string, journal?: Journal): Promise<Log> {
+    return new Log(storage, directory, journal, await recover(storage, directory));
   }
 
   get startOffset(): number {
@@ -218,7 +228,8 @@ export class Log {
     const runningMs = this.storage.runningMs();
     try {
       if (this.#active.size + batch.length > this.#settings.segmentBytes) this.roll();
-      this.#active.append(batch, header, runningMs);
+      const isSyncing = this.#sync.append(this.#active, batch, header, runningMs);
+      if (!isSyncing) this.#flushAlarm.ringWithin(this.#settings.flushMs);
     } catch (error) {
       this.storage.reportFailedChange(error);
       throw new KafkaError(ErrorCode.KafkaStorageError, `Cannot write to ${this.directory}: ${messageOf(error)}`, {
@@ -226,9 +237,6 @@ export class Log {
       });
     }
     this.#history.apply(batch, header, runningMs, isOriginal(header, endOffset, marks));
-
-    // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
-    if (!this.#sync.appended({ mustSync: header.transactional })) this.#flushAlarm.ringWithin(this.#settings.flushMs);
     this.#bytesSinceCheckpoint += batch.length;
     this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
   }
@@ -255,7 +263,7 @@ export class Log {
 
   /** Resolves once all that was appended so far is on disk. */
   sync(): Promise<void> {
-    return this.#syncTo(this.endOffset);
+    return this.#sync.syncTo(this.endOffset);
   }
 
   /** For a log that has other replicas: soon notes the high watermark where a restart finds it. */
@@ -371,6 +379,7 @@ export class Log {
   async replace(group: readonly Segment[], draft: SegmentDraft): Promise<void> {
     const entries = await draft.finish();
     await this.#maintenance.run(async () => {
+      await this.#sync.leaveJournal();
       const { disk } = this.storage.host;
       const [first, ...merged] = group;
       const at = this.#segments.indexOf(first);
@@ -407,7 +416,7 @@ export class Log {
     return (this.#segments.findLast(({ baseOffset }) => baseOffset <= offset) ?? this.#segments[0]).entryAfter(offset);
   }
 
-  /** With `checkpoint` off, what is unsynced is left to the next recovery, or to nobody if the log is to be deleted. */
+  /** With `checkpoint` off, what is unsynced is left to the next recovery. */
   async close({ checkpoint } = { checkpoint: true }): Promise<void> {
     this.#checkpointAlarm[Symbol.dispose]();
     this.#flushAlarm[Symbol.dispose]();
@@ -415,8 +424,14 @@ export class Log {
     if (this.#state === "open") this.#state = "closed";
     await this.#watermarkFile?.close();
     await this.#maintenance.idle();
-    await this.#sync.idle();
+    await this.#sync.close();
     for (const segment of this.#segments) segment[Symbol.dispose]();
+  }
+
+  /** Closes a log that is to be deleted. What is unsynced may be lost. */
+  discard(): Promise<void> {
+    this.#sync.discard();
+    return this.close({ checkpoint: false });
   }
 
   #checkOpen(): void {
@@ -438,7 +453,8 @@ export class Log {
   /** Runs a change that cuts the log. It first waits for the syncs, or one could end later and vouch for other bytes. */
   #rewrite(change: () => Promise<void>): Promise<void> {
     return this.#maintenance.run(async () => {
-      await this.#syncTo(this.endOffset);
+      await this.#sync.syncTo(this.endOffset);
+      await this.#sync.leaveJournal();
       this.#checkOpen();
       // Twice, since neither what a reader found before the change nor what it finds during it will hold.
       this.#revision++;
@@ -512,19 +528,13 @@ export class Log {
     if (this.endOffset === this.recoveryPoint || this.#damagedTail) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.#highWatermark);
     const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
-    await allEnded([this.#syncTo(checkpoint.offset), ...indexSyncs]);
+    await allEnded([this.#sync.syncTo(checkpoint.offset), ...indexSyncs]);
     await this.#checkpoints.save(checkpoint, this.#highWatermark);
-  }
-
-  async #syncTo(offset: number): Promise<void> {
-    while (this.#sync.syncedOffset < Math.min(offset, this.endOffset)) {
-      if (this.#state === "failed") this.#checkOpen();
-      await this.#sync.run();
-    }
   }
 
   #fail(error: unknown): void {
     this.#state = "failed";
+    this.#sync.fail();
     this.storage.reportFailedChange(error);
   }
 }

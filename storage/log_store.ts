@@ -4,6 +4,7 @@ import { readChecked, writeChecked } from "./checked_file.ts";
 import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
 import { offsetsIn } from "./file_names.ts";
+import { Journal } from "./journal/journal.ts";
 import { Log } from "./log.ts";
 import { LogEnds } from "./log_ends.ts";
 import type { Volume } from "./volume.ts";
@@ -14,6 +15,8 @@ const SIDE_FILES = /^(partition\.metadata|compaction|watermark|\d+\.(idx|checkpo
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
 
+/** Of a disk, or of `disk.max.bytes`. */
+export const MAX_JOURNAL_SHARE = 1 / 64;
 export const CONCURRENT_LOG_OPERATIONS = 16;
 
 export interface StoredLog {
@@ -30,6 +33,7 @@ export class LogStore {
   readonly #offline = new Map<string, string>();
   readonly #lost = new Set<StoredLog>();
   readonly #volumes = new Map<string, Volume>();
+  readonly #journals = new Map<Volume, Journal>();
   /** By directory name. There are several only until those of deleted topics have been removed. */
   readonly #logs = new Map<string, StoredLog[]>();
   /** Logs that are being made count too, or those of one topic would all go to the same disk. */
@@ -41,12 +45,17 @@ export class LogStore {
   private constructor(
     private readonly home: DataDirectory,
     private readonly paths: readonly string[],
-    readonly ends: LogEnds,
+    private readonly maxJournalBytes: number,
+    private readonly ends: LogEnds,
   ) {}
 
   /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
-  static async open(home: DataDirectory, paths: readonly string[] = [home.path]): Promise<LogStore> {
-    const store = new LogStore(home, paths, await LogEnds.open(home));
+  static async open(
+    home: DataDirectory,
+    paths: readonly string[] = [home.path],
+    maxJournalBytes = 0,
+  ): Promise<LogStore> {
+    const store = new LogStore(home, paths, maxJournalBytes, await LogEnds.open(home));
     try {
       await store.#openLogsIn(home, true);
       for (const path of paths) if (path !== home.path) await store.bringOnline(path, { isStart: true });
@@ -83,6 +92,21 @@ export class LogStore {
 
   all(): StoredLog[] {
     return [...this.#logs.values()].flat();
+  }
+
+  /** The most that the journals may take. */
+  get journalBytes(): number {
+    return this.#journals.values().reduce((sum, { maxBytes }) => sum + maxBytes, 0);
+  }
+
+  /** Whether a log that looks whole may lack records that it had: it is an earlier copy, or its journal was damaged. */
+  mayLackEnd(stored: StoredLog): boolean {
+    return this.ends.hasGoneBack(stored) || (this.#journals.get(stored.volume)?.hasLostRounds ?? false);
+  }
+
+  /** Call once the controller has taken the report of the logs on these volumes. */
+  async forgetJournalDamage(volumes: readonly Volume[]): Promise<void> {
+    for (const volume of volumes) await this.#journals.get(volume)?.forgetLostRounds().catch(volume.reportFault);
   }
 
   /** Forgets the directories that `log.dirs` no longer names, so that their logs are stale if they come back. */
@@ -129,11 +153,14 @@ export class LogStore {
     const volume = stored?.volume ?? this.#place(name);
     if (!volume) return undefined;
     const { host } = volume;
+    const journal = this.#journals.get(volume)!;
     const path = `${volume.path}/${name}`;
     return await this.#on(volume, async () => {
+      // Otherwise a replay would put the records of a deleted topic into its successor.
+      await journal.release(name);
       await makeDirectoryDurably(host, path);
       await writeChecked(host.disk, path, TOPIC_ID_FILE, { topicId });
-      const log = stored?.log ?? await Log.open(volume, path);
+      const log = stored?.log ?? await Log.open(volume, path, journal);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
       return this.#logs.set(name, [{ topicName, index, topicId, volume, log }]).get(name)![0];
     });
@@ -146,14 +173,20 @@ export class LogStore {
 
   /** Takes the log out of service but keeps its files, and returns where. */
   setAside(stored: StoredLog): Promise<string> {
-    return this.#on(stored.volume, () => this.#retire(stored, SET_ASIDE));
+    return this.#on(stored.volume, async () => {
+      await stored.log.sync().catch(stored.volume.reportFault);
+      return await this.#retire(stored, SET_ASIDE);
+    });
   }
 
   async close(options: { checkpoint: boolean }): Promise<void> {
     const { volumes } = this;
     this.#volumes.clear();
     await forEachConcurrently(this.all(), CONCURRENT_LOG_OPERATIONS, ({ log }) => log.close(options));
-    await Promise.all(this.#closing.values());
+    await Promise.all([
+      ...this.#closing.values(),
+      ...volumes.map((volume) => this.#closeJournal(volume, options.checkpoint)),
+    ]);
     if (options.checkpoint) {
       await this.ends.save(this.all(), { isComplete: this.#offline.size === 0 }).catch(this.home.reportFault);
     }
@@ -163,6 +196,8 @@ export class LogStore {
   async #openLogsIn(volume: Volume, isStart: boolean): Promise<void> {
     const { disk, logger } = volume.host;
     await disk.remove(`${volume.path}/${TRASH}`);
+    const capacityBytes = volume.space().totalBytes;
+    const journal = await Journal.open(volume, Math.min(this.maxJournalBytes, MAX_JOURNAL_SHARE * capacityBytes));
     const opened: [string, StoredLog][] = [];
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
@@ -179,13 +214,20 @@ export class LogStore {
             `${path} is also on another disk; this one is now ${await moveInto(volume, SET_ASIDE, name)}`,
           );
         }
-        opened.push([name, { topicName, index: Number(index), topicId, volume, log: await Log.open(volume, path) }]);
+        opened.push([name, {
+          topicName,
+          index: Number(index),
+          topicId,
+          volume,
+          log: await Log.open(volume, path, journal),
+        }]);
       });
     } catch (error) {
       await Promise.all(opened.map(([, { log }]) => log.close({ checkpoint: false })));
       throw error;
     }
     this.#volumes.set(volume.path, volume);
+    this.#journals.set(volume, journal);
     for (const [name, stored] of opened) {
       this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
       this.#placed.set(name, volume);
@@ -213,11 +255,20 @@ export class LogStore {
       this.#lost.add(stored);
     }
     const closed = Promise.all(lost.map(({ log }) => log.close({ checkpoint: false })));
-    this.#closing.set(volume.path, closed.then(() => volume[Symbol.dispose]()));
+    this.#closing.set(
+      volume.path,
+      closed.then(() => this.#closeJournal(volume, false)).then(() => volume[Symbol.dispose]()),
+    );
     this.#failureListeners.notify();
     if (this.paths.every((path) => this.#offline.has(path))) {
       this.home.reportFailedChange(new Error("none of log.dirs is left"));
     }
+  }
+
+  async #closeJournal(volume: Volume, drain: boolean): Promise<void> {
+    const journal = this.#journals.get(volume);
+    this.#journals.delete(volume);
+    await journal?.close({ drain });
   }
 
   /** The disk with the fewest logs, of those that are not full. */
@@ -233,7 +284,7 @@ export class LogStore {
   }
 
   async #retire(stored: StoredLog, folder: string): Promise<string> {
-    await stored.log.close({ checkpoint: false });
+    await stored.log.discard();
     const target = await moveInto(stored.volume, folder, `${stored.topicName}-${stored.index}`);
     this.#forget(stored);
     return target;

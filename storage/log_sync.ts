@@ -1,6 +1,11 @@
 import { allEnded } from "../host/async.ts";
-import type { StorageContext } from "./context.ts";
+import type { BatchHeader } from "../protocol/batch.ts";
+import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import { isShortage, type StorageContext } from "./context.ts";
+import type { Journal, JournaledLog } from "./journal/journal.ts";
 import type { Segment } from "./segment.ts";
+
+const FULL_DISK_RETRY_MS = 100;
 
 export interface FlushSettings {
   /** Once this many records are unsynced, they count as durable only after a sync. 1 keeps the promise in full. */
@@ -23,36 +28,73 @@ interface SyncListener {
   onFailure(error: unknown): void;
 }
 
-/** Syncs a log, one sync at a time. Each vouches for all that was appended before it began, and for nothing later. */
-export class LogSync {
-  /** Everything below may be acknowledged. */
-  durableOffset: number;
-  /** Everything below is on disk. */
-  syncedOffset: number;
-  /** While this is above the synced offset, nothing unsynced counts as durable. */
+/**
+ * Takes a log's appends to the disk. A small batch is durable once the directory's journal has written it. Any other needs
+ * a sync of its segment, of which one runs at a time and vouches for all that was appended before it began. A batch counts
+ * as durable only once all before it are.
+ */
+export class LogSync implements JournaledLog {
+  readonly name: string;
+  readonly encodedName: Uint8Array;
+  #durableOffset: number;
+  /** Everything below is on disk in the segments. */
+  #syncedOffset: number;
+  /** Where the last batch ends that the journal was given, and the last that it has written. */
+  #addedOffset = 0;
+  #journaledOffset = 0;
+  /** Spans the batches that are neither in the journal nor synced. */
+  #bypassed?: { offset: number; endOffset: number };
+  /** Until all below this is on disk, nothing else counts as durable. Write caching lets it lag behind the log's end. */
   #requiredOffset = 0;
-  #running?: Promise<void>;
+  #running?: Promise<unknown>;
   #startedMs = 0;
   #isDirectorySynced = true;
+  #state: "open" | "failed" | "closed" | "discarded" = "open";
 
-  constructor(private readonly log: SyncedLog, private readonly listener: SyncListener) {
-    this.durableOffset = this.syncedOffset = log.endOffset;
+  constructor(
+    private readonly log: SyncedLog,
+    private readonly journal: Journal | undefined,
+    private readonly listener: SyncListener,
+  ) {
+    this.name = log.directory.slice(log.directory.lastIndexOf("/") + 1);
+    this.encodedName = new TextEncoder().encode(this.name);
+    this.#durableOffset = this.#syncedOffset = log.endOffset;
   }
 
-  /** How long the sync that is running has taken so far. */
+  /** Everything below may be acknowledged. */
+  get durableOffset(): number {
+    return this.#durableOffset;
+  }
+
+  /** How long the sync that the log is waiting for has taken so far. */
   get waitMs(): number {
-    return this.#running ? this.log.storage.runningMs() - this.#startedMs : 0;
+    const journalMs = this.#addedOffset > this.#journaledOffset ? this.journal!.waitMs : 0;
+    return Math.max(journalMs, this.#running ? this.log.storage.runningMs() - this.#startedMs : 0);
   }
 
-  /** Returns false if the append counts as durable without a sync, which is then the caller's to see to. */
-  appended({ mustSync }: { mustSync: boolean }): boolean {
-    const { endOffset, settings } = this.log;
-    if (!mustSync && endOffset - this.syncedOffset < settings.flushMessages) {
-      this.#updateDurableOffset();
-      return false;
+  /**
+   * Appends a batch to the log's last segment, whole or not at all. Returns false if it counts as durable without a sync,
+   * which is then the caller's to see to.
+   */
+  append(segment: Segment, batch: Uint8Array, header: BatchHeader, runningMs: number): boolean {
+    const { journal, log: { settings, endOffset } } = this;
+    const { nextOffset } = header;
+    // A replay makes no files, so the first batch of a new segment waits for a sync of the directory.
+    if (settings.flushMessages === 1 && this.#isDirectorySynced && journal?.accepts(this, batch.length)) {
+      const position = segment.size;
+      segment.append(batch, header, runningMs, journal.buffers);
+      journal.add(this, segment.baseOffset, position, batch, this.#addedOffset = nextOffset);
+    } else {
+      segment.append(batch, header, runningMs);
+      (this.#bypassed ??= { offset: endOffset, endOffset }).endOffset = nextOffset;
+      // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
+      if (!header.transactional && nextOffset - this.#syncedOffset < settings.flushMessages) {
+        this.#updateDurableOffset();
+        return false;
+      }
     }
-    this.#requiredOffset = endOffset;
-    this.run();
+    this.#requiredOffset = nextOffset;
+    if (this.#bypassed) this.#run();
     return true;
   }
 
@@ -60,47 +102,102 @@ export class LogSync {
     this.#isDirectorySynced = false;
   }
 
-  /** For a change that leaves all on disk, and during which no sync ran. */
-  rewritten(): void {
-    this.durableOffset = this.#requiredOffset = this.syncedOffset = this.log.endOffset;
+  /** Resolves once everything below `offset` is on disk in the segments. */
+  async syncTo(offset: number): Promise<void> {
+    while (this.#syncedOffset < Math.min(offset, this.log.endOffset)) {
+      if (this.#state !== "open") {
+        throw new KafkaError(ErrorCode.KafkaStorageError, `${this.log.directory} is offline`);
+      }
+      const shortage = await this.#run();
+      if (shortage) throw shortage;
+    }
   }
 
-  /** Starts a sync unless one is running, and resolves when that has ended, well or badly. */
-  run(): Promise<void> {
+  /** Call before a segment is cut or replaced, so that no replay of the journal undoes that. */
+  async leaveJournal(): Promise<void> {
+    await this.journal?.release(this.name);
+  }
+
+  /** For a change that leaves all on disk, and during which no sync ran. */
+  rewritten(): void {
+    this.#durableOffset = this.#requiredOffset = this.#syncedOffset = this.log.endOffset;
+    this.#addedOffset = this.#journaledOffset = 0;
+  }
+
+  /** For a log that has failed. It is not synced again, since a sync that succeeded now could not be believed. */
+  fail(): void {
+    if (this.#state === "open") this.#state = "failed";
+  }
+
+  /** For a log that is to be deleted, so that the journal need not wait for its segments. */
+  discard(): void {
+    this.#state = "discarded";
+  }
+
+  async close(): Promise<void> {
+    if (this.#state === "open") this.#state = "closed";
+    await this.#running;
+  }
+
+  onJournaled(endOffset: number): void {
+    this.#journaledOffset = endOffset;
+    this.#updateDurableOffset();
+    this.listener.onDurable();
+  }
+
+  onFailure(error: unknown): void {
+    this.listener.onFailure(error);
+  }
+
+  syncSegments(): Promise<void> {
+    return this.syncTo(this.#addedOffset).catch((error) => {
+      if (this.#state !== "discarded") throw error;
+    });
+  }
+
+  /** Starts a sync unless one is running. Resolves when that has ended, with the error if the disk had no room. */
+  #run(): Promise<unknown> {
     if (!this.#running) this.#startedMs = this.log.storage.runningMs();
     return this.#running ??= this.#sync();
   }
 
-  idle(): Promise<void> | undefined {
-    return this.#running;
-  }
-
-  async #sync(): Promise<void> {
+  async #sync(): Promise<unknown> {
     await undefined; // Lets the other requests of the same socket read join this sync.
     const { log, log: { endOffset, storage: { host: { clock, disk }, syncDurations, syncTimer } } } = this;
     const startMs = clock.monotonicMs();
     const timing = syncTimer.start();
-    const syncs = segmentsAfter(log.segments, this.syncedOffset).map((segment) => segment.file.sync());
-    if (!this.#isDirectorySynced) syncs.push(disk.syncDirectory(log.directory));
-    this.#isDirectorySynced = true;
     try {
+      const files = segmentsAfter(log.segments, this.#syncedOffset).map(({ file }) => file);
+      for (const file of files) file.flush();
+      const syncs = files.map((file) => file.sync());
+      if (!this.#isDirectorySynced) syncs.push(disk.syncDirectory(log.directory));
+      this.#isDirectorySynced = true;
       await allEnded(syncs);
     } catch (error) {
-      return this.listener.onFailure(error);
+      if (!isShortage(error)) return void this.onFailure(error);
+      clock.after(FULL_DISK_RETRY_MS, () => this.#continueIfNeeded());
+      return error;
     } finally {
       timing[Symbol.dispose]();
       this.#running = undefined;
     }
     syncDurations.observe(clock.monotonicMs() - startMs);
-    this.syncedOffset = endOffset;
-    if (this.#requiredOffset > endOffset && log.isOpen) this.run();
+    this.#syncedOffset = endOffset;
+    if (this.#bypassed && this.#bypassed.endOffset <= endOffset) this.#bypassed = undefined;
+    this.#continueIfNeeded();
     this.#updateDurableOffset();
     this.listener.onDurable();
   }
 
+  #continueIfNeeded(): void {
+    if (this.#bypassed && this.#requiredOffset > this.#syncedOffset && this.log.isOpen) this.#run();
+  }
+
   #updateDurableOffset(): void {
-    const offset = this.syncedOffset >= this.#requiredOffset ? this.log.endOffset : this.syncedOffset;
-    this.durableOffset = Math.max(this.durableOffset, offset);
+    const journaledOffset = Math.min(this.#journaledOffset, this.#bypassed?.offset ?? Infinity);
+    const storedOffset = Math.max(this.#syncedOffset, journaledOffset);
+    const offset = storedOffset >= this.#requiredOffset ? this.log.endOffset : storedOffset;
+    this.#durableOffset = Math.max(this.#durableOffset, offset);
   }
 }
 

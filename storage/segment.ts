@@ -2,6 +2,7 @@ import type { Disk, DiskFile } from "../host/mod.ts";
 import { BATCH_HEADER_BYTES, type BatchHeader } from "../protocol/batch.ts";
 import { BatchCursor } from "./batch_cursor.ts";
 import { fileName } from "./file_names.ts";
+import { GatheredFile, type WriteBuffers } from "./gathered_file.ts";
 import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
 
 const INDEX_INTERVAL_BYTES = 8192;
@@ -15,15 +16,17 @@ export class Segment implements Disposable {
   /** Set once it has been removed or replaced. A read that fails then should start again. */
   isClosed = false;
   #isSuspect = false;
+  readonly file: GatheredFile;
   readonly #start: IndexEntry;
 
   private constructor(
     private readonly disk: Disk,
     readonly directory: string,
     readonly baseOffset: number,
-    readonly file: DiskFile,
+    file: DiskFile,
     private readonly index: SegmentIndex,
   ) {
+    this.file = new GatheredFile(file);
     this.end = this.#start = startOf(baseOffset);
   }
 
@@ -83,11 +86,12 @@ export class Segment implements Disposable {
     this.#isSuspect = false;
   }
 
-  /** Stores the batch whole or not at all. */
-  append(batch: Uint8Array, header: BatchHeader, runningMs: number): void {
+  /** Stores the batch whole or not at all. With `buffers`, it may reach the file a moment later. */
+  append(batch: Uint8Array, header: BatchHeader, runningMs: number, buffers?: WriteBuffers): void {
     if (this.index.needsFlush) this.index.flush();
     try {
-      this.file.write(batch, this.size);
+      if (buffers) this.file.gather(batch, this.size, buffers);
+      else this.file.write(batch, this.size);
     } catch (error) {
       this.file.truncate(this.size);
       throw error;

@@ -7,14 +7,14 @@ export function reportLogs(store: LogStore): LogReports {
     isComplete: store.offline.size === 0,
     logs: store.all().map((stored) => {
       const { topicName, topicId, index, log } = stored;
-      const hasGoneBack = store.ends.hasGoneBack(stored);
+      const mayLackEnd = store.mayLackEnd(stored);
       return {
         topicName,
         topicId,
         index,
-        condition: hasGoneBack ? "damaged" : log.condition,
+        condition: mayLackEnd ? "damaged" : log.condition,
         end: { epoch: log.epochs.latest, offset: log.endOffset, isCut: log.condition === "cut" },
-        hasLostEnd: hasGoneBack || log.damagedTail?.reachesEnd || hasLostEnd(log) || undefined,
+        hasLostEnd: mayLackEnd || log.damagedTail?.reachesEnd || hasLostEnd(log) || undefined,
       };
     }),
   };

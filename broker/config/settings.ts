@@ -372,6 +372,12 @@ const TABLE = {
     default: 24 * MIB,
     description: "The memory for the keys of one pass of compaction. More keys take more passes.",
   },
+  "log.journal.max.bytes": {
+    type: int(0),
+    default: 64 * MIB,
+    description:
+      "How large each directory's journal may grow under load, up to 1/64 of the disk. Below 32 KiB there is none, and each partition syncs for itself.",
+  },
   "log.scrub.interval.ms": {
     type: long(1),
     default: DAY_MS,

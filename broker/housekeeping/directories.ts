@@ -58,6 +58,7 @@ export async function watchDirectories(
       if (!await logs.bringOnline(path)) continue;
       host.logger.info(`${path} is back online`);
       await submit({ kind: "logsOnline", ...sender, ...reportLogs(logs) });
+      if (!signal.aborted) await logs.forgetJournalDamage(logs.volumes);
       if (logs.lost.size > 0) break;
     }
   }

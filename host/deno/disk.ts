@@ -1,7 +1,8 @@
 import fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { Cleanup } from "../async.ts";
-import type { Disk, DiskFile } from "../mod.ts";
+import type { Disk, DiskFile, DurableFile } from "../mod.ts";
+import { DenoDurableFile } from "./durable_file.ts";
 import { DenoFile, DescriptorCache } from "./file.ts";
 import type { Libc } from "./libc.ts";
 import { LockedDirectories } from "./locked_directories.ts";
@@ -26,6 +27,10 @@ export class DenoDisk implements Disk {
     this.#locked.check(path);
     Deno.openSync(path, { write: true, create: true, truncate: true, mode: 0o600 }).close();
     return new DenoFile(path, 0, this.#descriptors, this.#syncs, this.libc);
+  }
+
+  openDurable(path: string): DurableFile {
+    return new DenoDurableFile(path, this.open(path));
   }
 
   exists(path: string): boolean {

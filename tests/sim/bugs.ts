@@ -2,8 +2,8 @@
 export const BUGS = {
   "ack before fsync": {
     file: "storage/log_sync.ts",
-    good: "this.#requiredOffset = endOffset;",
-    bad: "this.durableOffset = this.#requiredOffset = endOffset;",
+    good: "this.#requiredOffset = nextOffset;",
+    bad: "this.#durableOffset = this.#requiredOffset = nextOffset;",
   },
   "truncation to the high watermark": {
     file: "broker/replication/following.ts",

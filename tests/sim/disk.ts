@@ -25,6 +25,17 @@ export class SimulatedDisk {
     return this.open(path);
   }
 
+  openDurable(path) {
+    const file = this.open(path);
+    return {
+      async write(bytes, position) {
+        file.write(bytes, position);
+        await file.sync();
+      },
+      [Symbol.dispose]: () => file[Symbol.dispose](),
+    };
+  }
+
   exists(path) {
     return this.driveOf(path).find(path) !== undefined;
   }

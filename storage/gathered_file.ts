@@ -1,0 +1,164 @@
+/**
+ * A system call for each small batch costs more than all else that is done with it. So batches that the journal holds
+ * wait in memory for a moment, and go to their segment together. Readers see them all the same.
+ */
+import { Alarm } from "../host/async.ts";
+import type { DiskFile, FileSlice } from "../host/mod.ts";
+import { isShortage, type StorageContext } from "./context.ts";
+
+const BUFFER_BYTES = 16 * 1024;
+const MAX_GATHERED_WRITE_BYTES = BUFFER_BYTES / 4;
+const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
+const FLUSH_DELAY_MS = 20;
+/** How long buffers are kept after their last use, and a flush that found the disk full waits. */
+const IDLE_MS = 1000;
+
+/** The buffers that the files of one directory share. */
+export class WriteBuffers implements Disposable {
+  readonly #borrowers = new Set<GatheredFile>();
+  readonly #spare: Uint8Array[] = [];
+  readonly #alarm: Alarm;
+
+  /** `roomBytes` is the disk space that is sure to be there for what waits, even if another program fills the disk. */
+  constructor(readonly storage: StorageContext, private readonly roomBytes: () => number) {
+    this.#alarm = new Alarm(storage.host.clock, () => this.#flushAll());
+  }
+
+  borrow(file: GatheredFile): Uint8Array | undefined {
+    if ((this.#borrowers.size + 1) * BUFFER_BYTES > Math.min(MAX_BUFFERED_BYTES, this.roomBytes())) return undefined;
+    this.#borrowers.add(file);
+    this.#alarm.ringWithin(FLUSH_DELAY_MS);
+    return this.#spare.pop() ?? new Uint8Array(BUFFER_BYTES);
+  }
+
+  giveBack(file: GatheredFile, buffer: Uint8Array): void {
+    this.#borrowers.delete(file);
+    this.#spare.push(buffer);
+  }
+
+  [Symbol.dispose](): void {
+    this.#alarm[Symbol.dispose]();
+  }
+
+  #flushAll(): void {
+    if (this.#borrowers.size === 0) return void this.#spare.splice(0);
+    for (const file of [...this.#borrowers]) {
+      try {
+        file.flush();
+      } catch (error) {
+        this.storage.reportFault(error);
+      }
+    }
+    this.#alarm.ringWithin(IDLE_MS);
+  }
+}
+
+/** A file of which one run of bytes may still be in memory. */
+export class GatheredFile implements DiskFile {
+  #waiting?: { readonly pool: WriteBuffers; readonly buffer: Uint8Array; readonly position: number; length: number };
+
+  constructor(private readonly file: DiskFile) {}
+
+  get size(): number {
+    const waiting = this.#waiting;
+    return waiting ? Math.max(this.file.size, waiting.position + waiting.length) : this.file.size;
+  }
+
+  /** As `write`, but the bytes may not outlive the process until the next `flush`. */
+  gather(bytes: Uint8Array, position: number, pool: WriteBuffers): void {
+    if (bytes.length > MAX_GATHERED_WRITE_BYTES) return this.write(bytes, position);
+    let waiting = this.#waiting;
+    if (!waiting || position !== waiting.position + waiting.length || waiting.length + bytes.length > BUFFER_BYTES) {
+      this.flush();
+      const buffer = pool.borrow(this);
+      if (!buffer) return this.file.write(bytes, position);
+      waiting = this.#waiting = { pool, buffer, position, length: 0 };
+    }
+    waiting.buffer.set(bytes, waiting.length);
+    waiting.length += bytes.length;
+  }
+
+  /** If this throws, the bytes go on waiting. */
+  flush(): void {
+    if (!this.#waiting) return;
+    const { pool, buffer, position, length } = this.#waiting;
+    try {
+      this.file.write(buffer.subarray(0, length), position);
+    } catch (error) {
+      if (!isShortage(error)) throw error;
+      pool.storage.reportFault(error); // That releases the directory's reserve.
+      this.file.write(buffer.subarray(0, length), position);
+    }
+    this.#drop();
+  }
+
+  write(bytes: Uint8Array, position: number): void {
+    this.flush();
+    this.file.write(bytes, position);
+  }
+
+  read(into: Uint8Array, position: number): Promise<number> {
+    const waiting = this.#waitingIn(position, into.length);
+    if (!waiting) return this.file.read(into, position);
+    // The buffer is read first, since it may have gone to another file by the time that this one has been read.
+    const storedLength = Math.max(0, this.#waiting!.position - position);
+    into.set(waiting, storedLength);
+    if (storedLength === 0) return Promise.resolve(waiting.length);
+    return this.file.read(into.subarray(0, storedLength), position).then((count) =>
+      count < storedLength ? count : count + waiting.length
+    );
+  }
+
+  slice(position: number, length: number): FileSlice {
+    const waiting = this.#waitingIn(position, length);
+    if (waiting?.length === length) return new MemorySlice(waiting.slice());
+    if (waiting) this.flush();
+    return this.file.slice(position, length);
+  }
+
+  truncate(size: number): void {
+    if (size === this.size && this.#waiting) return;
+    this.flush();
+    this.file.truncate(size);
+  }
+
+  sync(): Promise<void> {
+    return Promise.try(() => {
+      this.flush();
+      return this.file.sync();
+    });
+  }
+
+  /** What is still waiting is left to the journal. */
+  [Symbol.dispose](): void {
+    this.#drop();
+    this.file[Symbol.dispose]();
+  }
+
+  /** The part of a range that is in memory, which is always its end. */
+  #waitingIn(position: number, length: number): Uint8Array | undefined {
+    if (!this.#waiting || position + length <= this.#waiting.position) return undefined;
+    const start = position - this.#waiting.position;
+    return this.#waiting.buffer.subarray(Math.max(0, start), Math.min(this.#waiting.length, start + length));
+  }
+
+  #drop(): void {
+    this.#waiting?.pool.giveBack(this, this.#waiting.buffer);
+    this.#waiting = undefined;
+  }
+}
+
+class MemorySlice implements FileSlice {
+  constructor(private readonly bytes: Uint8Array) {}
+
+  get length(): number {
+    return this.bytes.length;
+  }
+
+  read(into: Uint8Array, skip: number): Promise<void> {
+    into.set(this.bytes.subarray(skip, skip + into.length));
+    return Promise.resolve();
+  }
+
+  [Symbol.dispose](): void {}
+}

@@ -1,0 +1,99 @@
+/** Writes what the journal holds into the segments, before any log is opened. It can be cut short and repeated at will. */
+import { forEachConcurrently } from "../../host/async.ts";
+import { BLOCK_BYTES, type Disk, type DiskFile } from "../../host/mod.ts";
+import { readBatchHeader } from "../../protocol/batch.ts";
+import { fileName, offsetsIn } from "../file_names.ts";
+import { GatheredFile, WriteBuffers } from "../gathered_file.ts";
+import type { Volume } from "../volume.ts";
+import { entriesOf, type Entry, roundAt, type RoundHeader, type StoredRound } from "./round.ts";
+
+const SCAN_BYTES = 1024 * 1024;
+const CONCURRENT_SYNCS = 16;
+
+/** Replays from the round `first` on. Returns false if a round is missing that must have been acknowledged. */
+export async function replay(volume: Volume, journalPath: string, first: RoundHeader): Promise<boolean> {
+  using journal = volume.host.disk.open(journalPath);
+  using logs = new ReplayedLogs(volume);
+  const rounds = await findRounds(journal, first);
+  const buffer = new Uint8Array(rounds.reduce((longest, { length }) => Math.max(longest, length), 0));
+  let isWhole = true;
+  for (const [i, { sequence, position, length }] of rounds.entries()) {
+    const round = buffer.subarray(0, length);
+    await journal.read(round, position);
+    const entries = entriesOf(round);
+    // A round begins only once the one before it is durable, so only the last can be torn.
+    if (sequence !== first.sequence + i || (!entries && i < rounds.length - 1)) isWhole = false;
+    for (const entry of entries ?? []) logs.write(entry, { isAfterDamage: !isWhole });
+  }
+  await logs.sync();
+  return isWhole;
+}
+
+/** Looks at every block, so that no damage can hide the rounds behind it. Returns them in order. */
+async function findRounds(journal: DiskFile, first: RoundHeader): Promise<StoredRound[]> {
+  const rounds: StoredRound[] = [];
+  const chunk = new Uint8Array(Math.min(SCAN_BYTES, journal.size));
+  for (let position = 0; position < journal.size; position += SCAN_BYTES) {
+    const length = await journal.read(chunk, position);
+    for (let at = 0; at + BLOCK_BYTES <= length; at += BLOCK_BYTES) {
+      const round = roundAt(chunk.subarray(at), position + at, first.runId);
+      if (round && round.sequence >= first.sequence) rounds.push(round);
+    }
+  }
+  return rounds.sort((a, b) => a.sequence - b.sequence);
+}
+
+interface ReplayedLog {
+  readonly directory: string;
+  readonly recoveryPoint: number;
+  /** By base offset. One that is missing was removed, or nothing in it was acknowledged. */
+  readonly segments: Map<number, GatheredFile | undefined>;
+  /** Where the batches end that lie behind damage in the journal. */
+  endAfterDamage?: number;
+}
+
+class ReplayedLogs implements Disposable {
+  readonly #disk: Disk;
+  readonly #buffers: WriteBuffers;
+  readonly #logs = new Map<string, ReplayedLog>();
+
+  constructor(private readonly volume: Volume) {
+    this.#disk = volume.host.disk;
+    this.#buffers = new WriteBuffers(volume, () => Infinity);
+  }
+
+  write({ logName, baseOffset, position, batch }: Entry, { isAfterDamage }: { isAfterDamage: boolean }): void {
+    const log = this.#logs.getOrInsertComputed(logName, (name) => this.#open(name));
+    const { nextOffset } = readBatchHeader(batch);
+    if (nextOffset <= log.recoveryPoint) return;
+    const file = log.segments.getOrInsertComputed(baseOffset, () => {
+      const path = `${log.directory}/${fileName(baseOffset, "log")}`;
+      return this.#disk.exists(path) ? new GatheredFile(this.#disk.open(path)) : undefined;
+    });
+    // A large batch before this one went round the journal and never reached the disk, so neither was acknowledged.
+    if (!file || (position > file.size && !isAfterDamage)) return;
+    file.gather(batch, position, this.#buffers);
+    if (isAfterDamage) log.endAfterDamage = nextOffset;
+  }
+
+  sync(): Promise<void> {
+    return forEachConcurrently(this.#logs.values(), CONCURRENT_SYNCS, async ({ directory, ...log }) => {
+      for (const file of log.segments.values()) await file?.sync();
+      if (log.endAfterDamage === undefined) return;
+      // Below a recovery point, a hole counts as damage. Above it, the good batches behind the hole would be cut off.
+      this.#disk.create(`${directory}/${fileName(log.endAfterDamage, "checkpoint")}`)[Symbol.dispose]();
+      await this.#disk.syncDirectory(directory);
+    });
+  }
+
+  [Symbol.dispose](): void {
+    this.#buffers[Symbol.dispose]();
+    for (const { segments } of this.#logs.values()) segments.forEach((file) => file?.[Symbol.dispose]());
+  }
+
+  #open(name: string): ReplayedLog {
+    const directory = `${this.volume.path}/${name}`;
+    const names = this.#disk.exists(directory) ? this.#disk.list(directory) : [];
+    return { directory, recoveryPoint: offsetsIn(names, "checkpoint").at(-1) ?? 0, segments: new Map() };
+  }
+}
