@@ -86,6 +86,7 @@ export enum ErrorCode {
   BrokerIdNotRegistered = 102,
   InconsistentTopicId = 103,
   TransactionalIdNotFound = 105,
+  FetchSessionTopicIdError = 106,
   IneligibleReplica = 107,
   FencedMemberEpoch = 110,
   UnreleasedInstanceId = 111,

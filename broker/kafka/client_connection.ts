@@ -8,6 +8,7 @@ import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
 import { dispatch, type Outcome } from "./dispatch.ts";
+import type { FetchSessionCache } from "./fetch_session_cache.ts";
 import { CLOSE_CONNECTION, type Session } from "./handler.ts";
 import type { DecompressionThrottle } from "./decompression_throttle.ts";
 import { requestFrames, SpoolError } from "./spool.ts";
@@ -29,6 +30,7 @@ export interface SharedLimits {
   warn(message: string): void;
   readonly unread: UnreadReplies;
   readonly throttle: DecompressionThrottle;
+  readonly fetchSessions: FetchSessionCache;
 }
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
@@ -42,8 +44,6 @@ export class ClientConnection implements Session {
   #isClosed = false;
   #isThrottled = false;
   #onReplySent?: () => void;
-  #afterReply?: () => Promise<void>;
-  #runningAfterReply?: Promise<void>;
   #lastActiveMs: number;
   readonly #idleAlarm: Alarm;
 
@@ -65,6 +65,10 @@ export class ClientConnection implements Session {
     return this.#ended.signal;
   }
 
+  get fetchSessions(): FetchSessionCache {
+    return this.shared.fetchSessions;
+  }
+
   /** Resolves once the connection is closed and none of its requests is running. */
   async serve(): Promise<void> {
     this.#closeIfIdle();
@@ -80,11 +84,6 @@ export class ClientConnection implements Session {
     this.#ended.abort();
     await this.#repliesBelow(1);
     this.close();
-    await this.#runningAfterReply;
-  }
-
-  afterReply(task: () => Promise<void>): void {
-    this.#afterReply = task;
   }
 
   close(): void {
@@ -169,19 +168,9 @@ export class ClientConnection implements Session {
       this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.splice(0, count);
       this.#unsentBytes -= sizeOf(parts);
-      this.#runAfterReply();
       this.#onReplySent?.();
     }
     this.#isSending = false;
-  }
-
-  #runAfterReply(): void {
-    const task = this.#afterReply;
-    this.#afterReply = undefined;
-    if (!task || this.#isClosed || this.#runningAfterReply) return;
-    this.#runningAfterReply = task().catch((error) => this.#report(error)).finally(() => {
-      this.#runningAfterReply = undefined;
-    });
   }
 
   async #repliesBelow(count: number): Promise<void> {

@@ -3,6 +3,7 @@ import type { Api, RequestOf, ResponseInput } from "../../protocol/api.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import type { Needs, Permit } from "../security/needs.ts";
+import type { FetchSessionCache } from "./fetch_session_cache.ts";
 
 /** One client connection, as handlers see it. */
 export interface Session {
@@ -13,11 +14,7 @@ export interface Session {
   readonly login: Login;
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
-  /**
-   * Runs a task once the reply has been sent, unless the connection has closed or its last such task is still running.
-   * Not for a pipelined request.
-   */
-  afterReply(task: () => Promise<void>): void;
+  readonly fetchSessions: FetchSessionCache;
 }
 
 export interface Call {

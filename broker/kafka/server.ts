@@ -13,6 +13,7 @@ import { limitLog } from "../../host/log_limiter.ts";
 import { ClientConnection, type SharedLimits } from "./client_connection.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
 import { DecompressionThrottle } from "./decompression_throttle.ts";
+import { FetchSessionCache } from "./fetch_session_cache.ts";
 import { emptySpool } from "./spool.ts";
 import { UnreadReplies } from "./unread_replies.ts";
 
@@ -30,6 +31,7 @@ export class KafkaServer {
       warn: limitLog(clock, 20, (message) => logger.warn(message)),
       unread: new UnreadReplies(clock),
       throttle: new DecompressionThrottle(clock),
+      fetchSessions: new FetchSessionCache(services),
     };
     this.#subscription = services.metadata.onChange(() => {
       for (const client of this.#clients.keys()) {

@@ -27,12 +27,19 @@ interface FetchContext extends Cluster {
 }
 
 export interface FetchTarget {
-  /** Throws a `KafkaError` if the partition cannot be read here. */
-  locate(): Partition;
   readonly offset: number;
   /** The leader epoch of the last record that the reader has, if it wants that checked against the log. */
   readonly lastEpoch?: number;
   readonly maxBytes: number;
+}
+
+export interface FetchTargets<T extends FetchTarget> {
+  /** What each attempt reads, in order. It may grow while the fetch waits. */
+  readonly due: Iterable<T>;
+  /** Throws a `KafkaError` if the partition cannot be read here. */
+  locate(target: T): Partition;
+  /** Subscribes to the partitions that the fetch waits for. */
+  watch(wake: () => void): Disposable[];
 }
 
 export interface FetchLimits {
@@ -48,32 +55,30 @@ export interface FetchLimits {
 /** The caller owns the slices. */
 export type Fetched = { partition: Partition; batches?: Visible; divergence?: EpochEnd } | KafkaError;
 
-/** Reads committed batches, one result per target. Waits for `minBytes` unless one fails or diverges. */
-export function fetchCommitted(
+export interface Answer<T> {
+  readonly target: T;
+  readonly result: Fetched;
+}
+
+/** Reads committed batches, one answer for each target that is due. Waits for `minBytes` unless one fails or diverges. */
+export function fetchCommitted<T extends FetchTarget>(
   context: FetchContext,
-  targets: readonly FetchTarget[],
+  targets: FetchTargets<T>,
   { minBytes, maxBytes, maxWaitMs, isolationLevel, needsRecords, signal }: FetchLimits,
-): Promise<Fetched[]> {
+): Promise<Answer<T>[]> {
   return longPoll(context.host.clock, {
-    maxWaitMs: targets.length > 0 ? maxWaitMs : 0,
+    maxWaitMs,
     signal,
-    watch: (wake) =>
-      targets.flatMap((target) => {
-        try {
-          return [target.locate().watch(wake)];
-        } catch {
-          return []; // The first attempt reports it.
-        }
-      }),
+    watch: targets.watch,
     async attempt(isLast) {
       const budget = Math.min(maxBytes, context.config.settings["fetch.max.bytes"]);
-      const results: Fetched[] = [];
+      const answers: Answer<T>[] = [];
       const read = new Set<Partition>();
       let bytes = 0;
       let isUrgent = isLast;
-      for (const target of targets) {
+      for (const target of targets.due) {
         try {
-          const partition = target.locate();
+          const partition = targets.locate(target);
           // A request that names a partition over and over must not cost a read each time.
           const isRepeat = read.has(partition);
           read.add(partition);
@@ -84,7 +89,7 @@ export function fetchCommitted(
             await confirmLogEnd(context, partition);
           }
           if (divergence) {
-            results.push(divergence instanceof KafkaError ? divergence : { partition, divergence });
+            answers.push({ target, result: divergence instanceof KafkaError ? divergence : { partition, divergence } });
             isUrgent = true;
             continue;
           }
@@ -99,18 +104,18 @@ export function fetchCommitted(
           if (needsRecords && batches?.recordCount === 0 && batches.nextOffset === partition.state.gapEndOffset) {
             batches = void batches.slice[Symbol.dispose]();
           }
-          results.push({ partition, batches });
+          answers.push({ target, result: { partition, batches } });
           bytes += batches?.slice.length ?? 0;
           // A read that a limit or a segment's end cut short would gain nothing by waiting.
           isUrgent ||= batches !== undefined && batches.nextOffset < endOffset;
         } catch (error) {
           if (!(error instanceof KafkaError)) throw error;
-          results.push(error);
+          answers.push({ target, result: error });
           isUrgent = true;
         }
       }
-      if (isUrgent || bytes >= minBytes) return counted(results, targets, context.meters.traffic);
-      for (const result of results) if ("partition" in result) result.batches?.slice[Symbol.dispose]();
+      if (isUrgent || bytes >= minBytes) return counted(answers, context.meters.traffic);
+      for (const { result } of answers) if ("partition" in result) result.batches?.slice[Symbol.dispose]();
     },
   });
 }
@@ -189,11 +194,11 @@ function committedDataIn(bytes: Uint8Array, aborted: readonly Span[]): Uint8Arra
   return isAll ? bytes : concat(batches);
 }
 
-function counted(results: Fetched[], targets: readonly FetchTarget[], traffic: Traffic): Fetched[] {
-  results.forEach((result, at) => {
-    if (result instanceof KafkaError || !result.batches) return;
+function counted<T extends FetchTarget>(answers: Answer<T>[], traffic: Traffic): Answer<T>[] {
+  for (const { target, result } of answers) {
+    if (result instanceof KafkaError || !result.batches) continue;
     const { slice, nextOffset, recordCount = Infinity } = result.batches;
-    traffic.countOut(result.partition.id.topicId, slice.length, Math.min(recordCount, nextOffset - targets[at].offset));
-  });
-  return results;
+    traffic.countOut(result.partition.id.topicId, slice.length, Math.min(recordCount, nextOffset - target.offset));
+  }
+  return answers;
 }

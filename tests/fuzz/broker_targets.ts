@@ -1,6 +1,7 @@
 /** Inputs that need a broker: request frames and SASL tokens. */
 import assert from "node:assert/strict";
 import { dispatch } from "../../broker/kafka/dispatch.ts";
+import { FetchSessionCache } from "../../broker/kafka/fetch_session_cache.ts";
 import { handlers } from "../../broker/kafka/handlers.ts";
 import { compilePattern } from "../../broker/base/patterns.ts";
 import { Login } from "../../broker/security/login.ts";
@@ -43,6 +44,8 @@ export async function requests(random) {
     return type.kind === "bool" ? random.chance(0.5) : type.zero;
   };
 
+  const fetchSessions = new FetchSessionCache(services);
+
   async function answer(frame) {
     const ended = new AbortController();
     const login = new Login(services.guard, services.host.clock, listener, address.host);
@@ -52,7 +55,7 @@ export async function requests(random) {
       remoteAddress: address,
       login,
       ended: ended.signal,
-      afterReply() {},
+      fetchSessions,
     };
     const hang = Promise.withResolvers();
     using _leave = sim.world.scheduler.after(50, () => ended.abort());
@@ -62,6 +65,7 @@ export async function requests(random) {
     );
     const outcome = await Promise.race([dispatch(frame, services, session).run(), hang.promise]);
     if (Array.isArray(outcome)) outcome.forEach((part) => part[Symbol.dispose]?.());
+    ended.abort();
   }
 
   return {

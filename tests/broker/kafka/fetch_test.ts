@@ -7,7 +7,7 @@ import { listOffsetsApi } from "../../../protocol/messages/list_offsets.ts";
 import { offsetForLeaderEpochApi } from "../../../protocol/messages/offset_for_leader_epoch.ts";
 import { LONG_MAX } from "../../../protocol/schema.ts";
 import { rawBatch, rawRecord, varint } from "../../protocol/raw_batch.ts";
-import { batchOf, recordsOf } from "../../support/records.ts";
+import { recordsOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
 Deno.test("every version of Fetch returns the whole batch that holds the offset", async () => {
@@ -67,15 +67,6 @@ Deno.test("only the first partition with data may exceed the byte limits, and id
   assert.deepEqual(await counts(10_000, 1), [0, 1, 0]);
   assert.deepEqual(await counts(10_000, 600), [0, 1, 1]);
   assert.deepEqual(await counts(1200, 10_000), [0, 2, 0]);
-});
-
-Deno.test("fetch sessions are declined", async () => {
-  using sim = await simulateBroker();
-  assert.equal((await sim.client.call(fetchApi, { sessionEpoch: 0, maxWaitMs: 1e9 })).sessionId, 0);
-  assert.equal(
-    (await sim.client.call(fetchApi, { sessionId: 9, sessionEpoch: 1 })).errorCode,
-    ErrorCode.FetchSessionIdNotFound,
-  );
 });
 
 Deno.test("a long poll for no partition at all is answered at once", async () => {
@@ -249,58 +240,4 @@ Deno.test("a batch carries the leader epoch that Metadata gave when it was writt
   const [{ records }] = (await sim.client.call(fetchApi, { topics }, 12)).responses[0].partitions;
   assert.deepEqual(Array.from(batchesIn(records), (batch) => readBatchHeader(batch).leaderEpoch), epochs);
   assert(0 <= epochs[0] && epochs[0] < epochs[1]);
-});
-
-/** Three checkpointed partitions of six batches, whose every read takes 10 ms and is counted. */
-async function slowBacklog() {
-  const sim = await simulateBroker();
-  const partitions = [0, 1, 2];
-  await sim.client.createTopic("orders", { partitions: partitions.length });
-  for (const partition of partitions) {
-    for (const value of "abcdef") await sim.client.produce("orders", [value], { partition });
-  }
-  await sim.sleep(6000);
-  const reads = { begun: 0, running: 0, mostAtOnce: 0 };
-  for (const partition of partitions) {
-    const [{ file }] = sim.broker.services.replicas.leader({ name: "orders" }, partition).log.segments;
-    const read = file.read.bind(file);
-    file.read = async (...args) => {
-      reads.begun++;
-      reads.mostAtOnce = Math.max(reads.mostAtOnce, ++reads.running);
-      await sim.sleep(10);
-      return await read(...args).finally(() => reads.running--);
-    };
-  }
-  const fetch = async (fetchOffset) => {
-    const wanted = partitions.map((partition) => ({
-      partition,
-      fetchOffset,
-      partitionMaxBytes: batchOf(["a"]).length,
-    }));
-    const { responses } = await sim.client.call(fetchApi, { topics: [{ topic: "orders", partitions: wanted }] }, 12);
-    return responses[0].partitions.map(({ errorCode, records }) => errorCode || recordsOf(records)[0].value);
-  };
-  return Object.assign(sim, { reads, fetch });
-}
-
-Deno.test("stored batches are checked between a consumer's fetches, one partition at a time", async () => {
-  using sim = await slowBacklog();
-  sim.drive.flipBit("/data/orders-1/00000000000000000000.log", 3 * batchOf(["a"]).length + 65);
-  assert.deepEqual([await sim.fetch(0), await sim.fetch(1)], [["a", "a", "a"], ["b", "b", "b"]]);
-  await sim.sleep(200);
-  const startMs = sim.world.nowMs;
-  assert.deepEqual(await sim.fetch(2), ["c", "c", "c"]);
-  assert(sim.world.nowMs - startMs < 10, "The fetch waited for the disk");
-  assert.equal(sim.reads.mostAtOnce, 1);
-  assert.deepEqual(await sim.fetch(3), ["d", ErrorCode.KafkaStorageError, "d"]);
-});
-
-Deno.test("a broker that stops waits for the early check that is running, and starts no other", async () => {
-  using sim = await slowBacklog();
-  for (const offset of [0, 1]) await sim.fetch(offset);
-  const { begun, running } = sim.reads;
-  assert.equal(running, 1);
-  sim.drive.syncMs = [0, 0];
-  await sim.broker.stop();
-  assert.deepEqual([sim.reads.begun, sim.reads.running], [begun, 0]);
 });

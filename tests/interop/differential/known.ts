@@ -13,9 +13,6 @@ export const KNOWN = {
   "Auto-creation": `
     Metadata 0-13, creating: errorCode: UnknownTopicOrPartition / None
   `,
-  "Fetch sessions": `
-    Fetch 7-18, a new session: sessionId: granted / none
-  `,
   "Batches with trailing bytes, wrong offset deltas or a LogAppendTime flag": `
     Produce 3-13, a LogAppendTime flag: errorCode: None / InvalidTimestamp
     Produce 3-13, trailing bytes: errorCode: None / InvalidRecord
