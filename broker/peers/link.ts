@@ -97,7 +97,7 @@ export class Link {
     return call.promise as Promise<Response>;
   }
 
-  /** Sends without a reply. Resolves once `request.bytes` may be reused, whether or not it got through. */
+  /** Sends without a reply. `request.bytes` may be reused at once. Resolves once the message has left, or the link has failed. */
   notify<Request>({ name }: Method<Request>, request: Request): Promise<void> {
     this.context.onSend?.(this, name, request);
     return this.#send({ method: name, cluster: this.context.clusterId() }, request);

@@ -48,7 +48,7 @@ export class Seal {
 
   constructor(private readonly sendKey: Uint8Array, private readonly receiveKey: Uint8Array) {}
 
-  /** What to send for a frame's content, with the tag at the end. */
+  /** What to send for a frame's content, with the tag at the end. The caller owns it, and may reuse `parts` at once. */
   close(parts: readonly Uint8Array[]): Uint8Array[] {
     const cipher = crypto().createCipheriv(ALGORITHM, this.sendKey, nonce(this.#sent++), OPTIONS);
     const sent = parts.map((part) => cipher.update(part));
@@ -56,14 +56,15 @@ export class Seal {
     return [...sent, cipher.getAuthTag()];
   }
 
-  /** Undefined if the frame is forged. Overwrites `content`. */
+  /** Undefined if the frame is forged. The caller owns the result. */
   open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined {
     const decipher = crypto().createDecipheriv(ALGORITHM, this.receiveKey, nonce(this.#received++), OPTIONS);
     try {
       decipher.setAuthTag(tag);
-      content.set(decipher.update(content));
+      const opened = decipher.update(content);
       decipher.final();
-      return content;
+      // Not the `Buffer` itself, whose `slice` makes no copy.
+      return new Uint8Array(opened.buffer, opened.byteOffset, opened.length);
     } catch {
       return undefined;
     }

@@ -2,7 +2,7 @@ import type { Connection } from "../../host/mod.ts";
 import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
-import { type Part, setInt32 } from "../../protocol/writer.ts";
+import { setInt32 } from "../../protocol/writer.ts";
 import { type FrameCipher, TAG_BYTES } from "./seal.ts";
 
 /** Until the other end has proved the secret. */
@@ -10,6 +10,7 @@ const MAX_HANDSHAKE_FRAME_BYTES = 2048;
 /** A frame's length comes before its tag, so a longer frame must be announced by a short one, whose JSON is that length. */
 const MAX_UNANNOUNCED_FRAME_BYTES = 64 * 1024;
 const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
+const MIN_FREED_BYTES = 16 * 1024;
 
 export interface Frame {
   readonly json: unknown;
@@ -25,7 +26,8 @@ export class Wire {
   readonly #frames: FrameReader;
   #seal?: FrameCipher;
   #buffer = NO_BYTES;
-  #queued: Part[] = [];
+  #opened = NO_BYTES;
+  #queued: Uint8Array[] = [];
   #nextFlush?: Promise<void>;
   #lastFlush = Promise.resolve();
 
@@ -49,22 +51,26 @@ export class Wire {
     return announced;
   }
 
-  /** Resolves once `bytes` may be reused. A failure closes the connection, which the reader then finds. */
+  /** Keeps no reference to `bytes`, and resolves once they have left. A failure closes the connection, which the reader finds. */
   send(json: unknown, bytes = NO_BYTES): Promise<void> {
     this.#enqueue(json, bytes);
     // All that gathers while one write runs goes out in the next.
-    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(() => {
+    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(async () => {
       this.#nextFlush = undefined;
-      return this.connection.send(this.#queued.splice(0)).catch(() => this.connection.close());
+      const parts = this.#queued.splice(0);
+      await this.connection.send(parts).catch(() => this.connection.close());
+      for (const part of parts) free(part);
     });
   }
 
   async #read(): Promise<Frame | undefined> {
+    free(this.#opened);
     const frame = await this.#frames.read();
     if (!frame) return undefined;
     const tagStart = Math.max(0, frame.length - (this.#seal ? TAG_BYTES : 0));
     const content = this.#seal ? this.#seal.open(frame.subarray(0, tagStart), frame.subarray(tagStart)) : frame;
     if (!content) throw new MalformedError("a frame is forged");
+    if (content.buffer !== frame.buffer) this.#opened = content;
     const reader = new Reader(content);
     const text = reader.text(reader.int32());
     try {
@@ -91,4 +97,12 @@ export class Wire {
     else if (bytes > buffer.length) buffer = this.#buffer = new Uint8Array(2 ** Math.ceil(Math.log2(bytes)));
     return freeLoan(buffer);
   }
+}
+
+/**
+ * The cipher allocates all its output. Left to the garbage collector, that piles up to tens of megabytes, and each frame
+ * lands in cold memory. Freed at once, the same few buffers go round.
+ */
+function free({ buffer, length }: Uint8Array): void {
+  if (length >= MIN_FREED_BYTES && length === buffer.byteLength) (buffer as ArrayBuffer).transfer(0);
 }

@@ -10,7 +10,7 @@ export function wireOf(bytes, seal?) {
       bytes = bytes.subarray(chunk.length);
       return Promise.resolve(chunk.length);
     },
-    send: (parts) => Promise.resolve(sent.push(...parts)),
+    send: (parts) => Promise.resolve(sent.push(...parts.map((part) => new Uint8Array(part)))),
     close() {},
   });
   if (seal) wire.trust(seal);

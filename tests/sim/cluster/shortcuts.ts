@@ -6,7 +6,10 @@ const BLANK_TAG = new Uint8Array(TAG_BYTES);
 const ABORTED = new DOMException("The signal has been aborted", "AbortError");
 
 /** Nobody forges a peer's frame here. */
-export const NO_ENCRYPTION = { close: (parts) => [...parts, BLANK_TAG], open: (content) => content };
+export const NO_ENCRYPTION = {
+  close: (parts) => [...parts.map((part) => new Uint8Array(part)), BLANK_TAG],
+  open: (content) => content,
+};
 
 /** These replace parts of the runtime, not of Rivulet. They are in force until the result is disposed. */
 export function takeShortcuts() {
