@@ -65,16 +65,16 @@ export class Semaphore {
   }
 }
 
-export class Listeners {
-  readonly #listeners = new Set<() => void>();
+export class Listeners<Event = void> {
+  readonly #listeners = new Set<(event: Event) => void>();
 
-  add(listener: () => void): Disposable {
+  add(listener: (event: Event) => void): Disposable {
     this.#listeners.add(listener);
     return new Cleanup(() => this.#listeners.delete(listener));
   }
 
-  notify(): void {
-    if (this.#listeners.size > 0) [...this.#listeners].forEach((listener) => listener());
+  notify(event: Event): void {
+    if (this.#listeners.size > 0) { for (const listener of [...this.#listeners]) listener(event); }
   }
 }
 

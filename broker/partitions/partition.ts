@@ -70,6 +70,11 @@ export interface Appended {
   acknowledged(timeoutMs: number): Promise<ErrorCode>;
 }
 
+export interface AppendedBatch {
+  readonly batch: Uint8Array;
+  readonly header: BatchHeader;
+}
+
 /** What the partitions of one node share. */
 export interface PartitionContext {
   readonly clock: Clock;
@@ -102,7 +107,8 @@ export class Partition {
   #bytesInReserve = 0;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
-  readonly #logWatchers = new Listeners();
+  readonly #appendWatchers = new Listeners<AppendedBatch>();
+  readonly #durableWatchers = new Listeners();
   readonly #awaitingCommit: OffsetWaiters;
   readonly #awaitingDisk: OffsetWaiters;
 
@@ -117,7 +123,7 @@ export class Partition {
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
     log.onDurable(() => {
-      this.#logWatchers.notify();
+      this.#durableWatchers.notify();
       this.#advanceHighWatermark();
     });
   }
@@ -196,9 +202,14 @@ export class Partition {
     return this.#watchers.add(listener);
   }
 
-  /** Calls back whenever the log has grown or more of it is durable. */
-  watchLog(listener: () => void): Disposable {
-    return this.#logWatchers.add(listener);
+  /** Calls back with each batch that this node appends as the leader. The bytes are valid only during the call. */
+  watchAppends(listener: (appended: AppendedBatch) => void): Disposable {
+    return this.#appendWatchers.add(listener);
+  }
+
+  /** Calls back whenever more of a follower's log is durable. */
+  watchDurable(listener: () => void): Disposable {
+    return this.#durableWatchers.add(listener);
   }
 
   update(state: PartitionState, config: TopicConfig): void {
@@ -327,7 +338,7 @@ export class Partition {
       if (lacksReplicas) throw this.#tooFewReplicas();
       this.#store(batch, header);
       this.#tracker!.appended(log.endOffset, nowMs);
-      this.#logWatchers.notify();
+      this.#appendWatchers.notify({ batch, header });
       if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
     }
     const { baseOffset, nextOffset, maxTimestamp } = original ?? header;
@@ -387,7 +398,8 @@ export class Partition {
   appendCopy(batch: Uint8Array, header: BatchHeader): void {
     invariant(!this.isLeader, "A leader was given another leader's batch to copy");
     this.#store(batch, header);
-    this.#logWatchers.notify();
+    // With write caching, no sync has to come first.
+    if (this.log.durableOffset === this.log.endOffset) this.#durableWatchers.notify();
   }
 
   /** Runs a follower's change to the log. Should this node be elected meanwhile, it leads only once that is done. */

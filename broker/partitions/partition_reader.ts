@@ -76,9 +76,9 @@ export class PartitionReader {
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */
-  readUnreplicated(offset: number, maxBytes: number, atLeastOne: boolean): Promise<Batches | undefined> {
+  readUnreplicated(offset: number, maxBytes: number): Promise<Batches | undefined> {
     const { log } = this.partition;
-    const limits = { endOffset: log.endOffset, maxBytes, atLeastOne };
+    const limits = { endOffset: log.endOffset, maxBytes, atLeastOne: true };
     return this.#read(log, offset, log.startOffset, limits);
   }
 

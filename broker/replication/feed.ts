@@ -19,14 +19,15 @@ import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_e
 import type { Log } from "../../storage/log.ts";
 import { isBug } from "../base/is_bug.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import type { Partition } from "../partitions/partition.ts";
+import type { AppendedBatch, Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import type { Link } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
-import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
+import { DeliveryQueue } from "./delivery_queue.ts";
+import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
 
-/** A larger batch goes in a message of its own, so no setting can keep one from replicating. */
-const MESSAGE_BYTES = 1024 * 1024;
+/** A larger batch is read whole, so no setting can keep one from replicating. */
+const READ_BYTES = 1024 * 1024;
 /** How long a new high watermark waits for a batch to go with. A follower needs it to know what it must not truncate. */
 const WATERMARK_DELAY_MS = 20;
 
@@ -64,23 +65,27 @@ interface Cursor {
   sentWatermark: number;
 }
 
-/** All that one follower is sent. One message is in flight at a time, so a slow follower slows only its own feed. */
+/**
+ * All that one follower is sent. While it keeps up, it is handed each batch as that is appended. Otherwise its batches are
+ * read back from the log as fast as it takes them, so a slow follower costs no memory and slows only its own feed.
+ */
 class Feed {
   readonly #byToken = new Map<number, Cursor>();
   readonly #byPartition = new Map<Partition, Cursor>();
   /** In the order in which they are served, so that a busy partition cannot starve the others. */
-  readonly #due = new Set<Cursor>();
+  readonly #behind = new Set<Cursor>();
   readonly #watermarkDue = new Set<Cursor>();
   readonly #watermarkAlarm: Alarm;
-  #corrections: Delivery[] = [];
-  #buffer = NO_BYTES;
-  #isPumping = false;
+  readonly #queue: DeliveryQueue;
+  #readBuffer = NO_BYTES;
+  #isCatchingUp = false;
 
   constructor(
     private readonly host: Host,
-    private readonly link: Link,
+    link: Link,
     private readonly warn: (message: string) => void,
   ) {
+    this.#queue = new DeliveryQueue(link);
     this.#watermarkAlarm = new Alarm(host.clock, () => {
       for (const cursor of this.#watermarkDue) {
         if (cursor.sentWatermark < cursor.partition.highWatermark) this.#serve(cursor);
@@ -97,13 +102,15 @@ class Feed {
     const { token, leaderEpoch, endOffset } = subscription;
     const old = partition && this.#byPartition.get(partition);
     if (old) this.#drop(old);
-    if (!partition?.isFollowedBy(nodeId, leaderEpoch)) return this.#correct(token, { kind: "wait" });
+    if (!partition?.isFollowedBy(nodeId, leaderEpoch)) return this.#queue.addCorrection(token, { kind: "wait" });
     const tokens = newestTokens.get(partition) ?? new Map();
     const newest = tokens.get(nodeId);
-    if (newest?.nodeEpoch === nodeEpoch && newest.token > token) return this.#correct(token, { kind: "wait" });
+    if (newest?.nodeEpoch === nodeEpoch && newest.token > token) {
+      return this.#queue.addCorrection(token, { kind: "wait" });
+    }
     newestTokens.set(partition, tokens.set(nodeId, { nodeEpoch, token }));
     const correction = correctionFor(partition.log, subscription);
-    if (correction) return this.#correct(token, correction);
+    if (correction) return this.#queue.addCorrection(token, correction);
 
     const watch = new DisposableStack();
     const cursor = {
@@ -119,7 +126,7 @@ class Feed {
     };
     this.#byToken.set(token, cursor);
     this.#byPartition.set(partition, cursor);
-    watch.use(partition.watchLog(() => cursor.nextOffset < partition.log.endOffset && this.#serve(cursor)));
+    watch.use(partition.watchAppends((appended) => this.#handOver(cursor, appended)));
     watch.use(partition.watch(() => {
       if (!isValid(cursor)) return this.#end(cursor);
       this.#watermarkDue.add(cursor);
@@ -141,81 +148,49 @@ class Feed {
     if (cursor) this.#drop(cursor);
   }
 
-  #serve(cursor: Cursor): void {
-    if (this.#byToken.has(cursor.token)) this.#due.add(cursor);
-    this.#pump();
+  #handOver(cursor: Cursor, { batch, header }: AppendedBatch): void {
+    if (header.baseOffset !== cursor.nextOffset || this.#queue.isFull) this.#serve(cursor);
+    else this.#deliver(cursor, batch, header.nextOffset);
   }
 
-  #correct(token: number, correction: Correction): void {
-    this.#corrections.push({ token, correction });
-    this.#pump();
+  /** Sees to it that the follower gets the high watermark, and any batches that it lacks. */
+  #serve(cursor: Cursor): void {
+    if (!this.#byToken.has(cursor.token)) return;
+    if (cursor.nextOffset >= cursor.partition.log.endOffset) return this.#deliver(cursor, NO_BYTES, cursor.nextOffset);
+    this.#behind.add(cursor);
+    if (!this.#isCatchingUp) this.#catchUp();
+  }
+
+  #deliver(cursor: Cursor, batches: Uint8Array, nextOffset: number): void {
+    if (!this.#byToken.has(cursor.token) || !isValid(cursor)) return this.#end(cursor);
+    cursor.nextOffset = nextOffset;
+    cursor.sentWatermark = cursor.partition.highWatermark;
+    this.#queue.addBatches(cursor.token, batches, cursor.sentWatermark);
   }
 
   #end(cursor: Cursor): void {
     if (!this.#byToken.has(cursor.token)) return;
     this.#drop(cursor);
-    this.#correct(cursor.token, { kind: "wait" });
+    this.#queue.addCorrection(cursor.token, { kind: "wait" });
   }
 
   #drop(cursor: Cursor): void {
     cursor.watch.dispose();
     this.#byToken.delete(cursor.token);
     this.#byPartition.delete(cursor.partition);
-    this.#due.delete(cursor);
+    this.#behind.delete(cursor);
     this.#watermarkDue.delete(cursor);
   }
 
-  async #pump(): Promise<void> {
-    if (this.#isPumping) return;
-    this.#isPumping = true;
-    await undefined; // Lets the other appends of the same socket read share the message.
-    while ((this.#due.size > 0 || this.#corrections.length > 0) && !this.link.isClosed) {
-      const deliveries = this.#corrections.splice(0);
-      const bytes = await this.#fill(deliveries);
-      await this.link.notify(deliver, { deliveries, bytes });
-    }
-    this.#isPumping = false;
-  }
-
-  /** Copies rather than use `sendfile`: above the high watermark, a truncation could change bytes that are queued. */
-  async #fill(deliveries: Delivery[]): Promise<Uint8Array> {
-    let buffer = this.#buffer;
-    let filled = 0;
-    for (const cursor of [...this.#due]) {
-      const { token, partition } = cursor;
+  async #catchUp(): Promise<void> {
+    this.#isCatchingUp = true;
+    // A cursor that is added again comes up again, after the others.
+    for (const cursor of this.#behind) {
+      const { partition } = cursor;
+      await this.#queue.whenNotFull();
+      if (!this.#behind.delete(cursor)) continue;
       try {
-        if (!this.#due.delete(cursor)) continue;
-        const batches = await partition.reader.readUnreplicated(
-          cursor.nextOffset,
-          MESSAGE_BYTES - filled,
-          filled === 0,
-        );
-        using slice = batches?.slice;
-        const length = slice?.length ?? 0;
-        if (filled === 0 && length > 0 && this.#buffer.length === 0) {
-          buffer = this.#buffer = new Uint8Array(MESSAGE_BYTES);
-        }
-        if (length > buffer.length) buffer = new Uint8Array(length);
-        const room = buffer.subarray(filled, filled + length);
-        // Older batches are checked for damage. Those past the recovery point were checked as they were appended.
-        if (batches && cursor.nextOffset < partition.log.recoveryPoint) {
-          const { bytes, nextOffset } = await partition.reader.copy(cursor.nextOffset, batches.nextOffset, length);
-          if (nextOffset !== batches.nextOffset || bytes.length !== length) {
-            this.#end(cursor); // The segment is damaged, or has just been rewritten.
-            continue;
-          }
-          room.set(bytes);
-        } else await slice?.read(room, 0);
-        if (!isValid(cursor)) {
-          this.#end(cursor);
-          continue;
-        }
-        filled += length;
-        cursor.nextOffset = batches?.nextOffset ?? cursor.nextOffset;
-        cursor.sentWatermark = partition.highWatermark;
-        deliveries.push({ token, length, highWatermark: cursor.sentWatermark });
-        if (cursor.nextOffset < partition.log.endOffset && (batches || filled > 0)) this.#serve(cursor);
-        if (filled >= MESSAGE_BYTES / 2) break;
+        await this.#deliverFromLog(cursor);
       } catch (error) {
         const isRoutine = isRefusal(error, ErrorCode.NotLeaderOrFollower, ErrorCode.OffsetOutOfRange);
         if (isBug(error)) logBug(this.host.logger, `Replicating ${partition.name}`, error);
@@ -223,7 +198,31 @@ class Feed {
         this.#end(cursor);
       }
     }
-    return buffer.subarray(0, filled);
+    this.#isCatchingUp = false;
+  }
+
+  /** A cursor that is behind is handed nothing, so it stays where it is while this reads. */
+  async #deliverFromLog(cursor: Cursor): Promise<void> {
+    const { nextOffset: offset, partition: { log, reader } } = cursor;
+    if (offset >= log.endOffset) return;
+    const batches = await reader.readUnreplicated(offset, READ_BYTES);
+    if (!batches) return this.#deliver(cursor, NO_BYTES, offset);
+    using slice = batches.slice;
+    // Older batches are checked for damage. Those past the recovery point were checked as they were appended.
+    if (offset < log.recoveryPoint) {
+      const { bytes, nextOffset } = await reader.copy(offset, batches.nextOffset, slice.length);
+      // The segment is damaged, or has just been rewritten.
+      if (nextOffset !== batches.nextOffset || bytes.length !== slice.length) return this.#end(cursor);
+      this.#deliver(cursor, bytes, nextOffset);
+    } else {
+      if (this.#readBuffer.length === 0) this.#readBuffer = new Uint8Array(READ_BYTES);
+      const bytes = slice.length > READ_BYTES
+        ? new Uint8Array(slice.length)
+        : this.#readBuffer.subarray(0, slice.length);
+      await slice.read(bytes, 0);
+      this.#deliver(cursor, bytes, batches.nextOffset);
+    }
+    if (cursor.nextOffset < log.endOffset) this.#serve(cursor);
   }
 }
 

@@ -136,7 +136,7 @@ export class Following {
     const token = ++this.#lastToken;
     const { promise: ended, resolve } = Promise.withResolvers<Correction>();
     let { durableOffset } = log;
-    const watch = partition.watchLog(() => {
+    const watch = partition.watchDurable(() => {
       if (log.durableOffset > durableOffset) this.#outbox(link).offsets.set(token, durableOffset = log.durableOffset);
       raiseWatermark(open);
     });
