@@ -39,10 +39,16 @@ const KAFKA_JVM_OPTIONS = [
   "-XX:MaxInlineLevel=15",
 ];
 
+/** Kafka would keep a deleted topic's files for a minute. */
+const KAFKA_PROPERTIES = { "log.segment.delete.delay.ms": 100, "log.initial.task.delay.ms": 100 };
+
 export function kafka(baseEnv: Record<string, string>): Contender {
-  const complete = ({ heap = "1g", env, ...rest }: KafkaOptions = {}): KafkaOptions => (
-    { ...rest, heap, env: { ...baseEnv, JDK_JAVA_OPTIONS: [`-Xms${heap}`, ...KAFKA_JVM_OPTIONS].join(" "), ...env } }
-  );
+  const complete = ({ heap = "1g", env, properties, ...rest }: KafkaOptions = {}): KafkaOptions => ({
+    ...rest,
+    heap,
+    properties: { ...KAFKA_PROPERTIES, ...properties },
+    env: { ...baseEnv, JDK_JAVA_OPTIONS: [`-Xms${heap}`, ...KAFKA_JVM_OPTIONS].join(" "), ...env },
+  });
   return {
     name: "Apache Kafka",
     start: (options) => startKafka(complete(options)),

@@ -42,8 +42,14 @@ export async function preparePageCache(megabytes: number): Promise<void> {
   for (let written = 0; written < megabytes + CACHE_MARGIN_MEGABYTES; written++) file.writeSync(megabyte);
 }
 
-function filesUnder(directory: string): string[] {
-  return readdirSync(directory, { withFileTypes: true }).flatMap((entry) =>
-    entry.isDirectory() ? filesUnder(join(directory, entry.name)) : join(directory, entry.name)
-  );
+export function filesUnder(directory: string): string[] {
+  try {
+    return readdirSync(directory, { withFileTypes: true }).flatMap((entry) =>
+      entry.isDirectory() ? filesUnder(join(directory, entry.name)) : join(directory, entry.name)
+    );
+  } catch (error) {
+    // Its topic may just have been deleted.
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    throw error;
+  }
 }

@@ -35,6 +35,10 @@ export async function createTopicLedByAll(cluster: Cluster, topic: string): Prom
   await connected(client(cluster).admin(), (admin) => admin.createTopics(request));
 }
 
+export async function deleteTopic(target: Target, topic: string): Promise<void> {
+  await connected(client(target).admin(), (admin) => admin.deleteTopics({ topics: [topic], timeout: 60_000 }));
+}
+
 export async function commitOffset(target: Target, groupId: string, topic: string, offset: number): Promise<void> {
   const partitions = [{ partition: 0, offset: `${offset}` }];
   await connected(client(target).admin(), (admin) => admin.setOffsets({ groupId, topic, partitions }));

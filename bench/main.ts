@@ -28,7 +28,7 @@ await new Command("deno task bench")
     ),
   )
   .option("--quick", "use small counts, to check the benchmark itself")
-  .option("--slow-sync <ms>", "add this delay to every fsync of both brokers, as slow flash would", milliseconds)
+  .option("--slow-sync <ms>", "add this delay to every sync of both brokers, as slow flash would", milliseconds)
   .option("--executable <file>", "measure this build of Rivulet instead of building one")
   .option("--chart <file>", "draw the throughput scenarios as an SVG")
   .option("--tables <file>", "also write the results to this Markdown file, replacing it")

@@ -55,7 +55,8 @@ export async function measureWriteCosts(launch: Launch, share: number): Promise<
   return measurements;
 }
 
-async function deviceBytesWritten({ path }: ScratchDisk): Promise<number> {
+/** Since the disk was mounted, and with what is still in the page cache. */
+export async function deviceBytesWritten({ path }: ScratchDisk): Promise<number> {
   await run(["sync", "--file-system", path]);
   const device = (await run(["mountpoint", "--fs-devno", path])).stdout.trim();
   const [, , , , , , sectorsWritten] = Deno.readTextFileSync(`/sys/dev/block/${device}/stat`).trim().split(/\s+/);

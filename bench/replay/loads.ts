@@ -1,9 +1,11 @@
 /** The loads that the replay client makes. Each finds its brokers, and checks afterwards what they have stored. */
 import assert from "node:assert/strict";
 import { denoHost } from "../../host/deno/mod.ts";
-import { Client } from "../../protocol/client/client.ts";
+import { Backoff, retry } from "../../host/retry.ts";
+import { Client, RETRY_TIMEOUT_MS } from "../../protocol/client/client.ts";
 import { parseServers } from "../../protocol/client/options.ts";
 import { commitPositions, committedPositions, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
+import { KafkaError } from "../../protocol/errors.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { offsetCommitApi } from "../../protocol/messages/offset_commit.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
@@ -18,6 +20,7 @@ const RECORD_BYTES = 110;
 /** A consumer's default `max.partition.fetch.bytes`. */
 const FETCH_BYTES = 1 << 20;
 const FETCHED_LOG_BYTES = 256 << 20;
+const RETRY_MS = 20;
 const FILL_TIMEOUT_SECONDS = 300;
 /** A group commits these in turn, so that no commit repeats the one before. */
 const COMMITTED_OFFSETS = [1, 2, 3, 4, 5, 6, 7];
@@ -154,9 +157,13 @@ function recordsIn(batchBytes: number): number {
 }
 
 /** By partition. Waits until each leader serves, since the replay client tries nothing twice. */
-async function leaderPorts(client: Client, topic: string, partitions: number): Promise<number[]> {
-  await endOffsets(client, topic, partitions);
-  return await client.retry(async () => {
+function leaderPorts(client: Client, topic: string, partitions: number): Promise<number[]> {
+  const backoff = new Backoff(RETRY_MS, RETRY_MS);
+  // Kafka may deny for a moment that the topic which it has just created exists.
+  const isRetriable = (error: unknown) => error instanceof KafkaError;
+  const policy = { backoff, timeoutMs: RETRY_TIMEOUT_MS, signal: client.closed, isRetriable };
+  return retry(client.host.clock, policy, async () => {
+    await endOffsets(client, topic, partitions);
     const metadata = await client.topic(topic);
     return await Array.fromAsync(
       metadata.partitions.keys(),
@@ -165,7 +172,7 @@ async function leaderPorts(client: Client, topic: string, partitions: number): P
   });
 }
 
-async function endOffsets(client: Client, topic: string, count: number): Promise<number[]> {
+export async function endOffsets(client: Client, topic: string, count: number): Promise<number[]> {
   const partitions = Array.from({ length: count }, (_, partition) => ({ topic, partition }));
   return (await positionsAt(client, partitions, LATEST)).map(({ offset }) => offset);
 }

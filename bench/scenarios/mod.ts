@@ -1,10 +1,13 @@
+import { crashStart } from "./crash_start.ts";
 import { failover } from "./failover.ts";
+import { flashWear } from "./flash_wear.ts";
 import { fullLoad } from "./full_load.ts";
 import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
 import { machineLimit } from "./machine_limit.ts";
 import { manyPartitions } from "./many_partitions.ts";
+import { requests, requestsOnThreeNodes } from "./requests.ts";
 import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
 import { soak } from "./soak.ts";
@@ -15,6 +18,8 @@ import { distantUplink, uplink } from "./uplink.ts";
 
 export const SCENARIOS: Scenario[] = [
   startup,
+  requests,
+  requestsOnThreeNodes,
   throughput("base"),
   throughput("1kb", { recordBytes: 1000 }),
   ...[1, 3, 9, 12, 15].map((partitions) => throughput(`partitions-${partitions}`, { partitions })),
@@ -42,5 +47,7 @@ export const SCENARIOS: Scenario[] = [
   distantUplink,
   storedData,
   manyPartitions,
+  flashWear,
+  crashStart,
   soak,
 ];

@@ -30,7 +30,8 @@ export class ScratchDisk implements AsyncDisposable {
     await Deno.mkdir(disk.path);
     // A broker notes which disks it needs, and must not do so in the home of whoever runs the tests.
     Deno.env.set("XDG_STATE_HOME", join(disk.#home, "state"));
-    await run(["mkfs.ext4", "-q", "-b", "4096", "-m", "0", disk.#image, `${megabytes}M`]);
+    // The kernel would otherwise zero the inode tables later, among the writes that the benchmark counts.
+    await run(["mkfs.ext4", "-q", "-b", "4096", "-m", "0", "-E", "lazy_itable_init=0", disk.#image, `${megabytes}M`]);
     await disk.#mount();
     cleanup.move();
     return disk;
