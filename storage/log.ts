@@ -65,7 +65,7 @@ export class Log {
   #queuedCheckpoint?: Promise<void>;
   readonly #checkpointAlarm: Alarm;
   readonly #flushAlarm: Alarm;
-  #watermarkFile?: WatermarkFile;
+  readonly #watermarkFile: WatermarkFile;
   #state: "open" | "closed" | "failed" = "open";
 
   private constructor(
@@ -80,6 +80,7 @@ export class Log {
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
     this.#marks = recovered.marks;
+    this.#watermarkFile = WatermarkFile.of(storage, directory);
     this.#sync = new LogSync(this, journal, {
       onDurable: () => this.#onDurable(),
       onFailure: (error) => this.#fail(error),
@@ -268,7 +269,7 @@ export class Log {
 
   /** For a log that has other replicas: soon notes the high watermark where a restart finds it. */
   saveWatermark(): void {
-    if (this.isOpen) (this.#watermarkFile ??= new WatermarkFile(this)).save();
+    if (this.isOpen) this.#watermarkFile.save(this);
   }
 
   /** Syncs all that was appended so far, and makes that the recovery point. */
@@ -422,7 +423,7 @@ export class Log {
     this.#flushAlarm[Symbol.dispose]();
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
-    await this.#watermarkFile?.close();
+    await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
     await this.#sync.close();
     for (const segment of this.#segments) segment[Symbol.dispose]();

@@ -8,10 +8,11 @@ import { Journal } from "./journal/journal.ts";
 import { Log } from "./log.ts";
 import { LogEnds } from "./log_ends.ts";
 import type { Volume } from "./volume.ts";
+import { WatermarkFile } from "./watermark_file.ts";
 
 /** It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
-const SIDE_FILES = /^(partition\.metadata|compaction|watermark|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
+const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
 
@@ -286,6 +287,7 @@ export class LogStore {
   async #retire(stored: StoredLog, folder: string): Promise<string> {
     await stored.log.discard();
     const target = await moveInto(stored.volume, folder, `${stored.topicName}-${stored.index}`);
+    await WatermarkFile.of(stored.volume, stored.log.directory).erase(stored.log.directory);
     this.#forget(stored);
     return target;
   }

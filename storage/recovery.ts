@@ -56,7 +56,11 @@ export async function recover(context: StorageContext, directory: string): Promi
       if (segment.end.offset < segments[i + 1].baseOffset) segment.markSuspect();
     }
     if (hasGapAfter(segments, checkpoint.offset)) history.transactions.markPartial();
-    const saved = await WatermarkFile.read(disk, directory, history.epochs, segments.at(-1)!.end.offset);
+    const saved = await WatermarkFile.of(context, directory).read(
+      directory,
+      history.epochs,
+      segments.at(-1)!.end.offset,
+    );
     const highWatermark = Math.max(checkpoint.highWatermark, saved);
     return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition, damagedTail };
   } catch (error) {

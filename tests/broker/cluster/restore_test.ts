@@ -166,7 +166,7 @@ Deno.test("a member that has forgotten the last commits in a power cut still kee
   const copy = restored.machine.drive.clone();
   await write(site, SECOND);
   await killAll(site);
-  late.machine.drive.delete("/data/orders-0/watermark");
+  late.machine.drive.delete("/data/watermarks");
   restore(restored, copy);
   stale.start({ "disk.max.bytes": 1 });
   await site.world.until("the restored node to lead", () => site.leader("orders") === restored && restored.services);
