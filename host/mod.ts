@@ -96,6 +96,10 @@ export interface Disk {
 
 export interface DiskFile extends Disposable {
   readonly size: number;
+  /** Rises whenever a read, a send or `isCached` may have found a part of the file missing from the page cache. */
+  readonly cacheMisses: number;
+  /** Whether the page cache holds all of a range. False where the system does not tell. */
+  isCached(position: number, length: number): boolean;
   /** Writes all of `bytes`, or throws having written any part of them. */
   write(bytes: Uint8Array, position: number): void;
   /** Fills `into`, short only at the end of the file, and returns the count. Never blocks the event loop. */

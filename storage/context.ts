@@ -1,6 +1,7 @@
 import type { Histogram } from "../host/histogram.ts";
 import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
+import type { RangeMemory } from "./range_memory.ts";
 import type { SyncTimer } from "./sync_timer.ts";
 
 /** What the logs in one directory share. */
@@ -8,6 +9,7 @@ export interface StorageContext {
   readonly host: Host;
   readonly syncDurations: Histogram;
   readonly syncTimer: SyncTimer;
+  readonly rangeMemory: RangeMemory;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
   /** The age of a record that was written at that running time. It includes the time switched off, where that is known. */

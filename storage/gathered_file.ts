@@ -64,6 +64,15 @@ export class GatheredFile implements DiskFile {
     return waiting ? Math.max(this.file.size, waiting.position + waiting.length) : this.file.size;
   }
 
+  get cacheMisses(): number {
+    return this.file.cacheMisses;
+  }
+
+  isCached(position: number, length: number): boolean {
+    const storedLength = length - (this.#waitingIn(position, length)?.length ?? 0);
+    return storedLength === 0 || this.file.isCached(position, storedLength);
+  }
+
   /** As `write`, but the bytes may not outlive the process until the next `flush`. */
   gather(bytes: Uint8Array, position: number, pool: WriteBuffers): void {
     if (bytes.length > MAX_GATHERED_WRITE_BYTES) return this.write(bytes, position);

@@ -10,6 +10,7 @@ import { invariant } from "../host/invariant.ts";
 import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
+import { CheckedRanges } from "./checked_ranges.ts";
 import type { Checkpoints } from "./checkpoints.ts";
 import { dirtyFrom, follows, isOriginal, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
@@ -46,6 +47,7 @@ export class Superseded extends Error {}
 
 /** One partition's records on disk. Appends are synchronous, and one sync covers all that came before it. */
 export class Log {
+  readonly checked: CheckedRanges;
   #settings: LogSettings = { segmentBytes: 4 * 1024 * 1024, flushMessages: 1, flushMs: 0, maxTransactionMs: 0 };
   #onDurable = (): void => {};
   #highWatermark: number;
@@ -74,6 +76,7 @@ export class Log {
     journal: Journal | undefined,
     recovered: Recovered,
   ) {
+    this.checked = new CheckedRanges(storage.rangeMemory);
     this.#segments = recovered.segments;
     this.#checkpoints = recovered.checkpoints;
     this.#history = recovered.history;
@@ -237,6 +240,7 @@ export class Log {
         cause: error,
       });
     }
+    this.checked.add(this.#active, this.#active.size - batch.length, header);
     this.#history.apply(batch, header, runningMs, isOriginal(header, endOffset, marks));
     this.#bytesSinceCheckpoint += batch.length;
     this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
@@ -423,6 +427,7 @@ export class Log {
     this.#flushAlarm[Symbol.dispose]();
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
+    this.checked.clear();
     await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
     await this.#sync.close();
@@ -459,8 +464,10 @@ export class Log {
       this.#checkOpen();
       // Twice, since neither what a reader found before the change nor what it finds during it will hold.
       this.#revision++;
+      this.checked.clear();
       await this.#orFail(change);
       this.#revision++;
+      this.checked.clear();
       this.#sync.rewritten();
       this.#damagedTail = undefined;
       this.#highWatermark = Math.min(this.#highWatermark, this.endOffset);

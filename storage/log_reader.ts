@@ -21,7 +21,7 @@ export interface ReadLimits {
 export interface Batches {
   readonly slice: FileSlice;
   readonly nextOffset: number;
-  /** Known where the batches were looked at, as they are wherever compaction may have left gaps. */
+  /** Known if the batches were checked. */
   readonly recordCount?: number;
 }
 
@@ -103,12 +103,14 @@ export async function findIntactBatches(
   offset: number,
   limits: ReadLimits,
   scratch: Uint8Array,
+  onIntact: (batch: GoodBatch) => void,
 ): Promise<IntactBatches | undefined> {
   let first: GoodBatch | undefined;
   let last: GoodBatch | undefined;
   let recordCount = 0;
   const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
   for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined, scratch)) {
+    onIntact(next);
     if (!first || first.header.recordCount === 0) first = next;
     else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes || isFiller(next.header)) break;
     last = next;
@@ -207,7 +209,7 @@ export async function findMaxTimestamp(
 }
 
 /** The first segment with a record at or after `offset`. Readers mostly follow the tail, so the search starts there. */
-function segmentFrom(segments: readonly Segment[], offset: number): Segment | undefined {
+export function segmentFrom(segments: readonly Segment[], offset: number): Segment | undefined {
   for (
     let i = Math.max(0, segments.findLastIndex(({ baseOffset }) => baseOffset <= offset));
     i < segments.length;

@@ -4,6 +4,7 @@ import { LogLimiter } from "../host/log_limiter.ts";
 import { ClosedError, errnoOf, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import { isIoError, isShortage, type StorageContext } from "./context.ts";
+import { RangeMemory } from "./range_memory.ts";
 import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
 import { SyncTimer } from "./sync_timer.ts";
@@ -18,6 +19,7 @@ export abstract class Volume implements StorageContext, Disposable {
   reservedBytes = 0;
   readonly syncDurations = new Histogram();
   readonly syncTimer: SyncTimer;
+  readonly rangeMemory: RangeMemory;
   readonly scratch = new Scratch();
   readonly #failure = Promise.withResolvers<Error>();
   readonly #warnings: LogLimiter;
@@ -29,6 +31,7 @@ export abstract class Volume implements StorageContext, Disposable {
     private readonly lock: Disposable,
   ) {
     this.syncTimer = new SyncTimer(host.clock);
+    this.rangeMemory = new RangeMemory(host.clock);
     this.#warnings = new LogLimiter(host.clock, WARNING_RATE);
   }
 

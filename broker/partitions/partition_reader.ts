@@ -1,7 +1,7 @@
 import { ClosedError, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { findAborted } from "../../storage/aborted.ts";
-import { type CheckedBatches, CheckedReader } from "../../storage/checked_reader.ts";
+import { CheckedReader } from "../../storage/checked_reader.ts";
 import type { Log } from "../../storage/log.ts";
 import {
   type Batches,
@@ -13,7 +13,6 @@ import {
 } from "../../storage/log_reader.ts";
 import type { Span } from "../../storage/transactions.ts";
 import type { Volume } from "../../storage/volume.ts";
-import type { PartitionState } from "../metadata/records.ts";
 
 /** Kafka's isolation levels. Either way a reader sees only what is replicated; these are about transactions. */
 export enum Isolation {
@@ -21,7 +20,7 @@ export enum Isolation {
   ReadCommitted = 1,
 }
 
-export interface Visible extends CheckedBatches {
+export interface Visible extends Batches {
   /** Under `ReadCommitted`: the transactions whose records the reader must drop. */
   readonly aborted?: readonly Span[];
 }
@@ -37,7 +36,6 @@ interface ReadablePartition {
   readonly name: string;
   readonly log: Log;
   readonly volume: Volume;
-  readonly state: PartitionState;
   readonly isLeader: boolean;
   readonly leaderEpoch: number;
   readonly startOffset: number;
@@ -54,7 +52,7 @@ export class PartitionReader {
   readonly #checked: CheckedReader;
 
   constructor(private readonly partition: ReadablePartition) {
-    this.#checked = new CheckedReader(partition.log, partition.volume.scratch, () => partition.state.gapEndOffset ?? 0);
+    this.#checked = new CheckedReader(partition.log, partition.volume.scratch);
   }
 
   endOffsetFor(isolation: Isolation): number {
@@ -133,7 +131,7 @@ export class PartitionReader {
     offset: number,
     startOffset: number,
     limits: ReadLimits,
-  ): Promise<CheckedBatches | undefined> {
+  ): Promise<Batches | undefined> {
     const { log } = this.partition;
     if (offset < startOffset || offset > log.endOffset) throw this.#outOfRange(offset);
     if (offset >= limits.endOffset || (limits.maxBytes <= 0 && !limits.atLeastOne)) return undefined;

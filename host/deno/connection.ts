@@ -5,6 +5,8 @@ import type { Libc } from "./libc.ts";
 /** Smaller parts are gathered in a buffer of this size, which costs less than a system call for each. */
 const CHUNK_BYTES = 64 * 1024;
 const MAX_SPARE_CHUNKS = 16;
+/** A socket seldom takes more at once, and each call first looks for all its pages in the cache. */
+const MAX_SENDFILE_BYTES = 8 * 1024 * 1024;
 
 const spareChunks: Uint8Array[] = [];
 
@@ -72,7 +74,10 @@ export class DenoConnection implements Connection {
     const { libc } = this;
     const socket = this.#descriptor;
     if (!libc || socket === undefined || this.#closed || !(part instanceof DenoSlice)) return 0;
-    return await part.file.withReader((file) => libc.sendfile(socket, file, part.position + skip, part.length - skip));
+    const position = part.position + skip;
+    const length = Math.min(part.length - skip, MAX_SENDFILE_BYTES);
+    const isCached = part.file.isCached(position, length);
+    return await part.file.withReader((file) => libc.sendfile(socket, file, position, length, isCached));
   }
 
   async #write(bytes: Uint8Array): Promise<void> {

@@ -30,6 +30,7 @@ export class DescriptorCache {
 }
 
 export class DenoFile implements DiskFile {
+  cacheMisses = 0;
   #writer?: Deno.FsFile;
   #writerPosition = 0;
   /** Apart from the writer, because Deno lends a handle to its pending operation. */
@@ -64,11 +65,18 @@ export class DenoFile implements DiskFile {
     if (wanted.length === 0) return 0;
     let filled = this.libc?.readCached(this.#openReader(), wanted, position) ?? 0;
     while (filled < wanted.length) {
+      this.cacheMisses++;
       const count = await this.withReader((reader) => readInPool(reader, wanted.subarray(filled), position + filled));
       if (count === 0) break;
       filled += count;
     }
     return filled;
+  }
+
+  isCached(position: number, length: number): boolean {
+    const isCached = this.libc?.isCached(this.#openReader(), position, length) ?? false;
+    if (!isCached) this.cacheMisses++;
+    return isCached;
   }
 
   truncate(size: number): void {

@@ -2,8 +2,10 @@
 export interface Libc extends Disposable {
   /** Reads only what the page cache holds, so it never blocks. Returns the count, which may be 0. */
   readCached(file: number, into: Uint8Array, position: number): number;
+  /** Whether the page cache holds every byte of a range. The file must be one that this process may write. */
+  isCached(file: number, position: number, length: number): boolean;
   /** Sends what the socket has room for, without waiting for the disk on this thread. Returns 0 if it is full or broken. */
-  sendfile(socket: number, file: number, position: number, length: number): Promise<number>;
+  sendfile(socket: number, file: number, position: number, length: number, isCached: boolean): Promise<number>;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
   /** Whether the kernel holds its clock to be synchronised, as it does while an NTP or PTP client keeps telling it so. */
@@ -12,13 +14,14 @@ export interface Libc extends Disposable {
 
 export const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
+const PROT_READ = 1;
+const MAP_SHARED = 1;
 const RLIMIT_NOFILE = 7;
 const TIME_ERROR = 5;
 const TIMEX_BYTES = 208;
 /** A longer send would hold up the event loop, and is worth a trip to the thread pool. */
 const MAX_DIRECT_SEND_BYTES = 2 * 1024 * 1024;
-/** Linux's default read-ahead, and so about the least that a stray read brings into the page cache. */
-const PROBE_STEP_BYTES = 128 * 1024;
+const MAX_PAGES_IN_PROBE = 4096;
 const SENDFILE = { parameters: ["i32", "i32", "buffer", "usize"], result: "i32" } as const;
 
 export function canCallLibc(): boolean {
@@ -49,6 +52,10 @@ export function loadLibc(): Libc | undefined {
   // Results are declared as 32 bits, which Linux never exceeds in one call, to spare a BigInt.
   const library = Deno.dlopen(LIBC, {
     preadv2: { parameters: ["i32", "buffer", "i32", "i64", "i32"], result: "i32" },
+    mmap: { parameters: ["pointer", "usize", "i32", "i32", "i32", "i64"], result: "isize" },
+    mincore: { parameters: ["isize", "usize", "buffer"], result: "i32" },
+    munmap: { parameters: ["isize", "usize"], result: "i32" },
+    getpagesize: { parameters: [], result: "i32" },
     sendfile: SENDFILE,
     sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
@@ -56,9 +63,10 @@ export function loadLibc(): Libc | undefined {
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   });
-  const { preadv2, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } = library.symbols;
+  const { preadv2, mmap, mincore, munmap, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } = library.symbols;
   const iovec = new BigUint64Array(2);
-  const probe = new Uint8Array(new ArrayBuffer(1));
+  const pageBytes = library.symbols.getpagesize();
+  const probe = new Uint8Array(MAX_PAGES_IN_PROBE);
 
   function readCached(file: number, into: Uint8Array, position: number): number {
     iovec[0] = Deno.UnsafePointer.value(Deno.UnsafePointer.of(into as Uint8Array<ArrayBuffer>));
@@ -66,15 +74,28 @@ export function loadLibc(): Libc | undefined {
     return Math.max(0, preadv2(file, iovec, 1, BigInt(position), RWF_NOWAIT));
   }
 
-  /** By samples. The ends alone would not do: finding a range reads just those, as does sending its neighbours. */
-  function isCached(file: number, position: number, length: number): boolean {
-    const last = position + length - 1;
-    for (let at = position; at < last; at += PROBE_STEP_BYTES) if (readCached(file, probe, at) === 0) return false;
-    return readCached(file, probe, last) === 1;
+  /** The mapping is never touched. A trial read would not do, since a fast disk may serve it even with RWF_NOWAIT. */
+  function arePagesCached(file: number, firstPage: number, count: number): boolean {
+    const length = BigInt(count * pageBytes);
+    const address = mmap(null, length, PROT_READ, MAP_SHARED, file, BigInt(firstPage * pageBytes));
+    if (address === -1n) return false;
+    const isKnown = mincore(address, length, probe) === 0;
+    munmap(address, length);
+    for (let page = 0; page < count; page++) if ((probe[page] & 1) === 0) return false;
+    return isKnown;
   }
 
   return {
     readCached,
+
+    isCached(file, position, length) {
+      const endPage = Math.ceil((position + length) / pageBytes);
+      for (let page = Math.floor(position / pageBytes); page < endPage; page += probe.length) {
+        if (!arePagesCached(file, page, Math.min(probe.length, endPage - page))) return false;
+      }
+      return true;
+    },
+
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
 
     isClockSynchronized() {
@@ -83,9 +104,9 @@ export function loadLibc(): Libc | undefined {
       return state >= 0 && state !== TIME_ERROR;
     },
 
-    async sendfile(socket, file, position, length) {
+    async sendfile(socket, file, position, length, isCached) {
       const range = [BigInt64Array.of(BigInt(position)), BigInt(length)] as const;
-      if (length <= MAX_DIRECT_SEND_BYTES && isCached(file, position, length)) {
+      if (length <= MAX_DIRECT_SEND_BYTES && isCached) {
         return Math.max(0, sendfile(socket, file, ...range));
       }
       // If the connection closed while this call queued, its descriptor could pass to another client.

@@ -35,7 +35,7 @@ Deno.test("only a short range that is cached throughout is sent on the event loo
   const threadOf = async (length, evicted?) => {
     const { path, file, sink } = openFiles(stack);
     if (evicted) evictFromPageCache(path, ...evicted);
-    const sending = libc.sendfile(sink, file, 0, length);
+    const sending = libc.sendfile(sink, file, 0, length, libc.isCached(file, 0, length));
     const thread = await Promise.race([sending, "pending"]) === "pending" ? "pool" : "event loop";
     assert.equal(await sending, length);
     return thread;
@@ -43,13 +43,23 @@ Deno.test("only a short range that is cached throughout is sent on the event loo
   assert.equal(await threadOf(2 * MIB), "event loop");
   assert.equal(await threadOf(3 * MIB), "pool");
   for (const position of [0, MIB / 2, MIB]) {
-    // A probe that misses starts a read, which a fast disk may end in time for that same probe.
-    let thread;
-    for (let tries = 0; tries < 20 && thread !== "pool"; tries++) {
-      thread = await threadOf(1.5 * MIB, [position, MIB / 2]);
-    }
-    assert.equal(thread, "pool", `with a hole at ${position}`);
+    assert.equal(await threadOf(1.5 * MIB, [position, PIECE_BYTES]), "pool", `with a hole at ${position}`);
   }
+});
+
+Deno.test("a file tells which ranges are cached, and counts a read or a probe that misses", {
+  ignore: ignore || !canProbePageCache(),
+}, async () => {
+  using stack = new DisposableStack();
+  const { path } = openFiles(stack);
+  const file = stack.use(new DenoDisk(stack.use(loadLibc())).open(path));
+  await file.read(new Uint8Array(10), 5);
+  assert.deepEqual([file.isCached(5, 10), file.isCached(5, 3 * MIB - 5), file.cacheMisses], [true, true, 0]);
+  evictFromPageCache(path, MIB, PIECE_BYTES);
+  assert.deepEqual([file.isCached(5, MIB - 5), file.isCached(5, MIB - 4), file.cacheMisses], [true, false, 1]);
+  assert.equal(file.isCached(MIB + PIECE_BYTES, MIB), true);
+  await file.read(new Uint8Array(2 * MIB), 0);
+  assert.deepEqual([file.isCached(0, 3 * MIB), file.cacheMisses], [true, 2]);
 });
 
 Deno.test("a send to a client that has gone fails on either thread, and no SIGPIPE ends the process", {

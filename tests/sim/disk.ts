@@ -113,12 +113,16 @@ export class SimulatedDisk {
 }
 
 class SimulatedFile {
+  cacheMisses = 0;
+  /** Unless that is the count of its node, the next read goes to the drive. */
+  #evictionsAtLastRead;
   #isClosed = false;
 
   constructor(disk, path, node) {
     this.disk = disk;
     this.path = path;
     this.node = node;
+    this.#evictionsAtLastRead = node.evictions;
   }
 
   get size() {
@@ -136,6 +140,12 @@ class SimulatedFile {
 
   read(into, position) {
     return Promise.try(() => this.#open().#read(into, position));
+  }
+
+  isCached() {
+    const isCached = this.#evictionsAtLastRead === this.#open().node.evictions;
+    if (!isCached) this.cacheMisses++;
+    return isCached;
   }
 
   truncate(size) {
@@ -167,11 +177,14 @@ class SimulatedFile {
   }
 
   async #read(into, position) {
-    const missesCache = this.disk.random.chance(0.05);
-    if (missesCache) await this.disk.process.sleep(this.disk.random.between(0, 2));
+    const { random, process } = this.disk;
+    const missesCache = random.chance(process.machine.driveOf(this.path).cacheMissChance);
+    if (missesCache) await process.sleep(random.between(0, 2));
+    if (missesCache || this.#evictionsAtLastRead !== this.node.evictions) this.cacheMisses++;
+    this.#evictionsAtLastRead = this.node.evictions;
     const bytes = this.node.cached.view().subarray(position, position + into.length);
     into.set(bytes);
-    this.node.readMs = this.disk.process.machine.world.nowMs;
+    this.node.readMs = process.machine.world.nowMs;
     return bytes.length;
   }
 

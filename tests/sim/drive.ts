@@ -45,6 +45,8 @@ export class FileNode {
   /** Space that the file holds without content. */
   allocatedBytes = 0;
   readMs = -Infinity;
+  /** How often its pages have left the page cache. */
+  evictions = 0;
   /** Ranges that are waiting to be sent. */
   sliceCount = 0;
 
@@ -53,8 +55,9 @@ export class FileNode {
     this.unsynced.push(change);
   }
 
-  /** Flips a bit that is on the drive, and syncs nothing else. */
+  /** Flips a bit that is on the drive, and syncs nothing else. It shows at once, because the file is evicted. */
   rot(position, bit) {
+    this.evictions++;
     for (const { bytes } of [this.cached, this.durable]) bytes[position] ^= 1 << bit;
   }
 
@@ -111,6 +114,7 @@ export class Drive {
   isBroken = false;
   /** The least and the most that a sync takes. */
   syncMs = [0.2, 3];
+  cacheMissChance = 0.05;
   writtenBytes = 0;
   syncCount = 0;
   locks = new Map();
@@ -195,6 +199,7 @@ export class Drive {
   /** Replaces a file's bytes behind the back of whoever uses it, as rot or an operator would. */
   overwrite(path, data) {
     const file = this.require(path);
+    file.evictions++;
     file.change({ size: 0 });
     file.change({ position: 0, data });
     file.beginSync()({ failed: false });

@@ -1,5 +1,6 @@
 import { stampBatch } from "../../protocol/batch.ts";
 import { Log } from "../../storage/log.ts";
+import { RangeMemory } from "../../storage/range_memory.ts";
 import { World } from "../sim/world.ts";
 import { batchOf, recordsOf } from "../support/records.ts";
 
@@ -28,6 +29,7 @@ export class LogRig {
       host: this.process.host,
       syncDurations: { observe() {} },
       syncTimer: { start: () => new DisposableStack() },
+      rangeMemory: new RangeMemory(this.process.host.clock),
       runningMs: () => this.world.nowMs,
       elapsedSince: (runningMs) => this.world.nowMs - runningMs,
       reportFault: (error) => this.faults.push(error),

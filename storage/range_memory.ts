@@ -1,0 +1,47 @@
+import { Alarm } from "../host/async.ts";
+import type { Clock } from "../host/mod.ts";
+
+const REMEMBER_MS = 5 * 60_000;
+/** Enough for 250,000 batches. */
+const MAX_BYTES = 4 * 1024 * 1024;
+
+interface Range {
+  readonly bytes: number;
+}
+
+/** Bounds the `CheckedRanges` of one directory's logs in size and age. The oldest go first. */
+export class RangeMemory {
+  readonly #ranges = new Map<Range, { readonly untilMs: number; evict(): void }>();
+  readonly #alarm: Alarm;
+  #bytes = 0;
+
+  constructor(private readonly clock: Clock) {
+    this.#alarm = new Alarm(clock, () => this.#trim());
+  }
+
+  /** `evict` must call `remove`. */
+  add(range: Range, evict: () => void): void {
+    this.#ranges.set(range, { untilMs: this.clock.monotonicMs() + REMEMBER_MS, evict });
+    this.#alarm.ringWithin(REMEMBER_MS);
+    this.grow(range.bytes);
+  }
+
+  grow(bytes: number): void {
+    this.#bytes += bytes;
+    if (this.#bytes > MAX_BYTES) this.#trim();
+  }
+
+  remove(range: Range): void {
+    this.#ranges.delete(range);
+    this.#bytes -= range.bytes;
+    if (this.#ranges.size === 0) this.#alarm.cancel();
+  }
+
+  #trim(): void {
+    const nowMs = this.clock.monotonicMs();
+    for (const { untilMs, evict } of this.#ranges.values()) {
+      if (untilMs > nowMs && this.#bytes <= MAX_BYTES) return this.#alarm.ringWithin(untilMs - nowMs);
+      evict();
+    }
+  }
+}
