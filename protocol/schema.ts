@@ -51,12 +51,17 @@ export const float64 = primitive<number>(
   },
 );
 
+const uuidBytes = new Uint8Array(16);
+
 /** Held in Kafka's text form, 22 characters of URL-safe base64, so that ids compare and serve as map keys. */
 export const uuid = primitive<string>(
   "uuid",
   ZERO_UUID,
   (reader) => formatUuid(reader.view(16)),
-  (writer, value) => writer.bytes(Uint8Array.fromBase64(value, { alphabet: "base64url" })),
+  (writer, value) => {
+    const { written } = uuidBytes.setFromBase64(value, { alphabet: "base64url" });
+    writer.bytes(uuidBytes.subarray(0, written));
+  },
 );
 
 export function formatUuid(bytes: Uint8Array): string {
@@ -96,6 +101,8 @@ function writeLength(writer: Writer, classicLength: Type<number>, length: number
 }
 
 const utf8 = new TextEncoder();
+/** Nearly every name is such a string, for which `TextEncoder` costs far more than a loop. */
+const SHORT_ASCII = /^[ -~]{0,255}$/;
 
 export const string: NullCapable<string> = sized("string", "", int16, (reader, length) => {
   const text = reader.text(length);
@@ -105,6 +112,10 @@ export const string: NullCapable<string> = sized("string", "", int16, (reader, l
   }
   return text;
 }, (writer, value: string) => {
+  if (SHORT_ASCII.test(value)) {
+    writeLength(writer, int16, value.length);
+    return writer.ascii(value);
+  }
   const encoded = utf8.encode(value);
   if (encoded.length > MAX_STRING_BYTES) {
     throw new StringTooLongError(`Cannot encode a string of ${encoded.length} bytes`);

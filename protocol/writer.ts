@@ -5,12 +5,14 @@ export type Part = Uint8Array | FileSlice;
 
 /** Record batches at least this long are sent from where they lie rather than copied. */
 const COPY_LIMIT = 4096;
+/** V8 keeps arrays up to this size on its heap, which is far cheaper, until someone asks for a view of one. */
+const ON_HEAP_BYTES = 64;
 
 /** Builds a big-endian message. */
 export class Writer {
   /** The first error that has been written, at any depth. */
   errorCode = 0;
-  #buffer = new Uint8Array(64); // V8 keeps arrays up to this size on its heap, which is far cheaper.
+  #buffer = new Uint8Array(ON_HEAP_BYTES);
   #length = 0;
   #attachments: { position: number; part: Part }[] = [];
 
@@ -47,6 +49,12 @@ export class Writer {
     this.#buffer.set(value, at);
   }
 
+  /** The text must be all ASCII. */
+  ascii(text: string): void {
+    const at = this.#reserve(text.length);
+    for (let index = 0; index < text.length; index++) this.#buffer[at + index] = text.charCodeAt(index);
+  }
+
   /** Adds a part that must stay unchanged until the message is sent. */
   attach(part: Part): void {
     if (part instanceof Uint8Array && part.length < COPY_LIMIT) this.bytes(part);
@@ -63,6 +71,7 @@ export class Writer {
 
   /** The message as one array. It must hold no file slices. */
   toBytes(): Uint8Array {
+    if (this.#length <= ON_HEAP_BYTES && this.#attachments.length === 0) return this.#buffer.slice(0, this.#length);
     return concat(this.#parts() as Uint8Array[]);
   }
 

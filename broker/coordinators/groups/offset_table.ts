@@ -82,11 +82,11 @@ class ByKey<Value> {
   }
 
   set(key: OffsetKey, value: Value | undefined): void {
-    const values = this.groups.get(key.group) ?? new Map<string, Value>();
-    if (value) values.set(partitionKeyOf(key), value);
-    else values.delete(partitionKeyOf(key));
-    if (values.size > 0) this.groups.set(key.group, values);
-    else this.groups.delete(key.group);
+    const values = this.groups.get(key.group);
+    if (!value) {
+      if (values?.delete(partitionKeyOf(key)) && values.size === 0) this.groups.delete(key.group);
+    } else if (values) values.set(partitionKeyOf(key), value);
+    else this.groups.set(key.group, new Map([[partitionKeyOf(key), value]]));
   }
 }
 

@@ -40,7 +40,7 @@ export class Offsets {
       .filter(({ key, value }) =>
         evenIfSame || this.appended.isPending(key) || !isSamePosition(this.appended.get(key), value)
       )
-      .map((entry) => ({ kind: "offset", ...entry }));
+      .map(({ key, value }) => ({ kind: "offset", key, value }));
   }
 
   /** Repeats one offset, to show that the group is in use. It skips any that an open transaction would change, which it would undo. */
@@ -76,7 +76,8 @@ function tombstone({ key }: { key: OffsetKey }): OffsetRecord {
   return { kind: "offset", key, value: null };
 }
 
-function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): Item[] {
+function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): readonly Item[] {
+  if (items.length < 2) return items;
   return [...new Map(items.map((item) => [partitionKeyOf(item.key), item])).values()];
 }
 

@@ -113,7 +113,10 @@ export class ShardLog<Record> {
     const timestamp = this.dependencies.host.clock.wallMs();
     const { producerId, producerEpoch } = producer ?? {};
     const batch = encodeBatch(
-      records.map((record) => ({ ...this.codec.encodeRecord(record), timestamp })),
+      records.map((record) => {
+        const { key, value } = this.codec.encodeRecord(record);
+        return { key, value, timestamp };
+      }),
       { producerId, producerEpoch, transactional: producer !== undefined },
     );
     const { endOffset } = this.partition.log;
