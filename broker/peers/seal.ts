@@ -8,6 +8,8 @@ import { setInt64 } from "../../protocol/writer.ts";
 const ALGORITHM = "chacha20-poly1305";
 export const TAG_BYTES = 16;
 const OPTIONS = { authTagLength: TAG_BYTES };
+const PIECE_BYTES = 96 * 1024;
+const MIN_FREED_BYTES = 4096;
 /** What makes 32 bytes an X25519 key in PKCS #8. */
 const PRIVATE_KEY_PREFIX = "302e020100300506032b656e04220420";
 
@@ -48,31 +50,49 @@ export class Seal {
 
   constructor(private readonly sendKey: Uint8Array, private readonly receiveKey: Uint8Array) {}
 
-  /** What to send for a frame's content, with the tag at the end. The caller owns it, and may reuse `parts` at once. */
-  close(parts: readonly Uint8Array[]): Uint8Array[] {
+  /** Gives `send` a frame's content in pieces, and then its tag. Each is valid only during that call. */
+  close(parts: readonly Uint8Array[], send: (piece: Uint8Array) => void): void {
     const cipher = crypto().createCipheriv(ALGORITHM, this.sendKey, nonce(this.#sent++), OPTIONS);
-    const sent = parts.map((part) => cipher.update(part));
+    for (const part of parts) transform(cipher, part, send);
     cipher.final();
-    return [...sent, cipher.getAuthTag()];
+    send(cipher.getAuthTag());
   }
 
-  /** Undefined if the frame is forged. The caller owns the result. */
+  /** Undefined if the frame is forged. Overwrites `content`. */
   open(content: Uint8Array, tag: Uint8Array): Uint8Array | undefined {
     const decipher = crypto().createDecipheriv(ALGORITHM, this.receiveKey, nonce(this.#received++), OPTIONS);
     try {
       decipher.setAuthTag(tag);
-      const opened = decipher.update(content);
+      transform(decipher, content, (piece, at) => content.set(piece, at));
       decipher.final();
-      // Not the `Buffer` itself, whose `slice` makes no copy.
-      return new Uint8Array(opened.buffer, opened.byteOffset, opened.length);
+      return content;
     } catch {
       return undefined;
     }
   }
 }
 
+/**
+ * The cipher allocates all its output. Left to the garbage collector, that would pile up to tens of megabytes of cold
+ * memory. In pieces that are freed at once, it goes through one buffer that stays in the processor's cache.
+ */
+function transform(
+  cipher: { update(input: Uint8Array): Uint8Array },
+  input: Uint8Array,
+  take: (piece: Uint8Array, at: number) => void,
+): void {
+  for (let at = 0; at < input.length; at += PIECE_BYTES) {
+    const piece = cipher.update(input.subarray(at, at + PIECE_BYTES));
+    take(piece, at);
+    const { buffer, length } = piece;
+    if (length >= MIN_FREED_BYTES && length === buffer.byteLength) (buffer as ArrayBuffer).transfer(0);
+  }
+}
+
+/** The cipher copies it. A new array this small would lie on V8's heap, and have to be moved off it for each frame. */
+const nonceBytes = new Uint8Array(new ArrayBuffer(12));
+
 function nonce(count: number): Uint8Array {
-  const bytes = new Uint8Array(12);
-  setInt64(bytes, 4, count);
-  return bytes;
+  setInt64(nonceBytes, 4, count);
+  return nonceBytes;
 }

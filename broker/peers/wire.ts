@@ -4,13 +4,13 @@ import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { setInt32 } from "../../protocol/writer.ts";
 import { type FrameCipher, TAG_BYTES } from "./seal.ts";
+import { SendBuffer } from "./send_buffer.ts";
 
 /** Until the other end has proved the secret. */
 const MAX_HANDSHAKE_FRAME_BYTES = 2048;
 /** A frame's length comes before its tag, so a longer frame must be announced by a short one, whose JSON is that length. */
 const MAX_UNANNOUNCED_FRAME_BYTES = 64 * 1024;
 const MAX_KEPT_BUFFER_BYTES = 4 * 1024 * 1024;
-const MIN_FREED_BYTES = 16 * 1024;
 
 export interface Frame {
   readonly json: unknown;
@@ -24,15 +24,13 @@ const encoder = new TextEncoder();
 /** The peer port's framing: an int32 length of the rest, an int32 length of some JSON, the JSON, any record batches, and a tag. */
 export class Wire {
   readonly #frames: FrameReader;
+  readonly #output: SendBuffer;
   #seal?: FrameCipher;
   #buffer = NO_BYTES;
-  #opened = NO_BYTES;
-  #queued: Uint8Array[] = [];
-  #nextFlush?: Promise<void>;
-  #lastFlush = Promise.resolve();
 
   constructor(readonly connection: Connection) {
     this.#frames = new FrameReader(connection, MAX_HANDSHAKE_FRAME_BYTES, (bytes) => this.#lend(bytes));
+    this.#output = new SendBuffer(connection);
   }
 
   /** From here on every frame ends with a tag, so that a stranger who has relayed the handshake can add nothing. */
@@ -54,23 +52,15 @@ export class Wire {
   /** Keeps no reference to `bytes`, and resolves once they have left. A failure closes the connection, which the reader finds. */
   send(json: unknown, bytes = NO_BYTES): Promise<void> {
     this.#enqueue(json, bytes);
-    // All that gathers while one write runs goes out in the next.
-    return this.#nextFlush ??= this.#lastFlush = this.#lastFlush.then(async () => {
-      this.#nextFlush = undefined;
-      const parts = this.#queued.splice(0);
-      await this.connection.send(parts).catch(() => this.connection.close());
-      for (const part of parts) free(part);
-    });
+    return this.#output.flush();
   }
 
   async #read(): Promise<Frame | undefined> {
-    free(this.#opened);
     const frame = await this.#frames.read();
     if (!frame) return undefined;
     const tagStart = Math.max(0, frame.length - (this.#seal ? TAG_BYTES : 0));
     const content = this.#seal ? this.#seal.open(frame.subarray(0, tagStart), frame.subarray(tagStart)) : frame;
     if (!content) throw new MalformedError("a frame is forged");
-    if (content.buffer !== frame.buffer) this.#opened = content;
     const reader = new Reader(content);
     const text = reader.text(reader.int32());
     try {
@@ -87,8 +77,11 @@ export class Wire {
     if (length > MAX_UNANNOUNCED_FRAME_BYTES) this.#enqueue(length, NO_BYTES);
     setInt32(head, 0, length);
     setInt32(head, 4, head.length - LENGTHS_PADDING.length);
-    const content = bytes.length > 0 ? [head.subarray(4), bytes] : [head.subarray(4)];
-    this.#queued.push(head.subarray(0, 4), ...this.#seal?.close(content) ?? content);
+    const content = [head.subarray(4), bytes];
+    const add = (part: Uint8Array) => this.#output.add(part);
+    add(head.subarray(0, 4));
+    if (this.#seal) this.#seal.close(content, add);
+    else content.forEach(add);
   }
 
   #lend(bytes: number): Loan {
@@ -97,12 +90,4 @@ export class Wire {
     else if (bytes > buffer.length) buffer = this.#buffer = new Uint8Array(2 ** Math.ceil(Math.log2(bytes)));
     return freeLoan(buffer);
   }
-}
-
-/**
- * The cipher allocates all its output. Left to the garbage collector, that piles up to tens of megabytes, and each frame
- * lands in cold memory. Freed at once, the same few buffers go round.
- */
-function free({ buffer, length }: Uint8Array): void {
-  if (length >= MIN_FREED_BYTES && length === buffer.byteLength) (buffer as ArrayBuffer).transfer(0);
 }

@@ -7,7 +7,7 @@ const ABORTED = new DOMException("The signal has been aborted", "AbortError");
 
 /** Nobody forges a peer's frame here. */
 export const NO_ENCRYPTION = {
-  close: (parts) => [...parts.map((part) => new Uint8Array(part)), BLANK_TAG],
+  close: (parts, send) => [...parts, BLANK_TAG].forEach(send),
   open: (content) => content,
 };
 
