@@ -9,7 +9,7 @@ import { type ClusterHooks, Membership } from "./cluster/membership.ts";
 import { nameConditions } from "./cluster/name_conditions.ts";
 import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
-import { findMissingDisk, guardMounts, waitForDisks } from "./disk_wait.ts";
+import { findMissingDisk, guardMounts, waitForDisks, waitForRoom } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { bindPorts, type Ports } from "./ports.ts";
@@ -61,7 +61,7 @@ export class Broker {
     this.#connections = new ConnectionLimits(config.settings, warn);
   }
 
-  /** Resolves once the ports are open and the logs recovered, or their disk found missing. It may then wait long to be `ready`. */
+  /** Resolves once the ports are open and the logs recovered, or their disk found missing or full. It may then wait long to be `ready`. */
   static async start(config: BrokerConfig, host: Host, hooks?: ClusterHooks): Promise<Broker> {
     const broker = new Broker(config, host, hooks);
     try {
@@ -132,7 +132,12 @@ export class Broker {
     );
     for (const keystore of this.#ports.keystores.values()) problems.watch(() => keystore.problems);
     const missing = await findMissingDisk(host, config);
-    if (!missing) return await this.#open(early);
+    if (!missing) {
+      const waits = Promise.withResolvers<boolean>();
+      const opening = this.#open(early, () => waits.resolve(true));
+      if (await Promise.race([opening, waits.promise])) this.#opening = opening.catch(this.#fail);
+      return;
+    }
     const { signal } = this.#stopRequest;
     this.#opening = waitForDisks({ host, config, problems }, missing, signal)
       .then(() => signal.aborted ? undefined : this.#open(early))
@@ -153,7 +158,7 @@ export class Broker {
   }
 
   /** Opens the directories, and goes on in the background to join the cluster and serve. */
-  async #open(early: EarlyParts): Promise<void> {
+  async #open(early: EarlyParts, onWait = () => {}): Promise<void> {
     const { problems } = early;
     const { config, host } = this;
     const parts = this.#parts;
@@ -161,10 +166,10 @@ export class Broker {
     await parts.use(problems).open(directory);
     parts.use(await guardMounts(directory, config, problems));
     parts.defer(() => recordStop(directory, this.#membership?.peers.incarnation));
-    const logs = parts.adopt(
-      await LogStore.open(directory, config.logDirs, maxJournalBytes(config)),
-      (logs) => logs.close({ checkpoint: true }),
-    );
+    const openLogs = () => LogStore.open(directory, config.logDirs, maxJournalBytes(config));
+    const logs = await waitForRoom({ host, config, problems }, openLogs, onWait, this.#stopRequest.signal);
+    if (!logs) return;
+    parts.defer(() => logs.close({ checkpoint: true }));
     const rescue = { presumeCommitted, sendRescued };
     const membership = this.#membership = await Membership.open(directory, logs, config, rescue, this.hooks);
     parts.defer(async () => {

@@ -1,7 +1,7 @@
 /** What a start does about disks that are mounted late. `storage/mounts.ts` tells which are expected. */
 import { sleep } from "../host/async.ts";
 import { LogLimiter } from "../host/log_limiter.ts";
-import type { Host } from "../host/mod.ts";
+import { errnoOf, type Host } from "../host/mod.ts";
 import type { DataDirectory } from "../storage/data_directory.ts";
 import { noteIfHidden, reportIfHidden } from "../storage/hidden_directory.ts";
 import { findMissingMount, rememberMounts } from "../storage/mounts.ts";
@@ -36,6 +36,34 @@ export async function waitForDisks(
   for (; missing && !signal.aborted; missing = await findMissingDisk(host, config)) {
     if (warnings.admit()) host.logger.warn(`Waiting for a disk. ${lineOf(missing)}`);
     await sleep(host.clock, REVIEW_INTERVAL_MS, signal);
+  }
+}
+
+/** Repeats an attempt to open the logs while their journal's replay finds no room. Undefined if the signal aborts first. */
+export async function waitForRoom<T>(
+  { host, config, problems }: { host: Host; config: BrokerConfig; problems: ProblemSink },
+  open: () => Promise<T>,
+  onWait: () => void,
+  signal: AbortSignal,
+): Promise<T | undefined> {
+  const waiting: Problem[] = [];
+  using _ = problems.watch(() => waiting);
+  const warnings = new LogLimiter(host.clock, WARNING_RATE);
+  for (; !signal.aborted; await sleep(host.clock, REVIEW_INTERVAL_MS, signal)) {
+    try {
+      return await open();
+    } catch (error) {
+      if (!["ENOSPC", "EDQUOT"].includes(errnoOf(error) ?? "")) throw error;
+    }
+    waiting[0] = {
+      kind: "disk-full",
+      severity: "critical",
+      summary: `The disk of ${config.dataDir} has no room to recover its partitions`,
+      effect: "This node serves nothing",
+      nextStep: "Free some room, and the node carries on by itself",
+    };
+    if (warnings.admit()) host.logger.warn(`Waiting for room. ${lineOf(waiting[0])}`);
+    onWait();
   }
 }
 

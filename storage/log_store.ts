@@ -237,6 +237,7 @@ export class LogStore {
   }
 
   async #setAsideAllIn(volume: Volume): Promise<void> {
+    await Journal.open(volume, 0); // Its replay completes what is set aside.
     for (const [name] of partitionsIn(volume)) {
       volume.host.logger.warn(
         `${volume.path}/${name} is not this node's; it is now ${await moveInto(volume, SET_ASIDE, name)}`,

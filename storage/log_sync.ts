@@ -48,7 +48,12 @@ export class LogSync implements JournaledLog {
   #requiredOffset = 0;
   #running?: Promise<unknown>;
   #startedMs = 0;
-  #isDirectorySynced = true;
+  /**
+   * Counts the changes that a replay of the journal would not repeat: a new segment, and the undoing of a failed write.
+   * Until a sync has covered them all, batches go round the journal.
+   */
+  #changeCount = 0;
+  #syncedChangeCount = 0;
   #state: "open" | "failed" | "closed" | "discarded" = "open";
 
   constructor(
@@ -77,15 +82,19 @@ export class LogSync implements JournaledLog {
    * which is then the caller's to see to.
    */
   append(segment: Segment, batch: Uint8Array, header: BatchHeader, runningMs: number): boolean {
-    const { journal, log: { settings, endOffset } } = this;
+    const { settings, endOffset } = this.log;
     const { nextOffset } = header;
-    // A replay makes no files, so the first batch of a new segment waits for a sync of the directory.
-    if (settings.flushMessages === 1 && this.#isDirectorySynced && journal?.accepts(this, batch.length)) {
-      const position = segment.size;
-      segment.append(batch, header, runningMs, journal.buffers);
-      journal.add(this, segment.baseOffset, position, batch, this.#addedOffset = nextOffset);
-    } else {
-      segment.append(batch, header, runningMs);
+    const position = segment.size;
+    const mayJournal = settings.flushMessages === 1 && this.#changeCount === this.#syncedChangeCount;
+    const journal = mayJournal && this.journal?.accepts(this, batch.length) ? this.journal : undefined;
+    try {
+      segment.append(batch, header, runningMs, journal?.buffers);
+    } catch (error) {
+      this.#changeCount++;
+      throw error;
+    }
+    if (journal) journal.add(this, segment.baseOffset, position, batch, this.#addedOffset = nextOffset);
+    else {
       (this.#bypassed ??= { offset: endOffset, endOffset }).endOffset = nextOffset;
       // Whatever the settings, a transaction that lost a record or a marker would be torn, or never end.
       if (!header.transactional && nextOffset - this.#syncedOffset < settings.flushMessages) {
@@ -99,7 +108,7 @@ export class LogSync implements JournaledLog {
   }
 
   rolled(): void {
-    this.#isDirectorySynced = false;
+    this.#changeCount++;
   }
 
   /** Resolves once everything below `offset` is on disk in the segments. */
@@ -145,6 +154,11 @@ export class LogSync implements JournaledLog {
     this.listener.onDurable();
   }
 
+  onReturned(): void {
+    this.#bypassed = { offset: this.#syncedOffset, endOffset: this.log.endOffset };
+    this.#run();
+  }
+
   onFailure(error: unknown): void {
     this.listener.onFailure(error);
   }
@@ -166,12 +180,14 @@ export class LogSync implements JournaledLog {
     const { log, log: { endOffset, storage: { host: { clock, disk }, syncDurations, syncTimer } } } = this;
     const startMs = clock.monotonicMs();
     const timing = syncTimer.start();
+    const changeCount = this.#changeCount;
     try {
       const files = segmentsAfter(log.segments, this.#syncedOffset).map(({ file }) => file);
+      const hasChanged = changeCount > this.#syncedChangeCount;
+      if (hasChanged && files.length === 0) files.push(log.segments.at(-1)!.file);
       for (const file of files) file.flush();
       const syncs = files.map((file) => file.sync());
-      if (!this.#isDirectorySynced) syncs.push(disk.syncDirectory(log.directory));
-      this.#isDirectorySynced = true;
+      if (hasChanged) syncs.push(disk.syncDirectory(log.directory));
       await allEnded(syncs);
     } catch (error) {
       if (!isShortage(error)) return void this.onFailure(error);
@@ -183,6 +199,7 @@ export class LogSync implements JournaledLog {
     }
     syncDurations.observe(clock.monotonicMs() - startMs);
     this.#syncedOffset = endOffset;
+    this.#syncedChangeCount = changeCount;
     if (this.#bypassed && this.#bypassed.endOffset <= endOffset) this.#bypassed = undefined;
     this.#continueIfNeeded();
     this.#updateDurableOffset();

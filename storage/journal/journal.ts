@@ -13,21 +13,17 @@
  */
 import { Alarm, forEachConcurrently, Serial } from "../../host/async.ts";
 import { invariant } from "../../host/invariant.ts";
-import { BLOCK_BYTES, type DurableFile, messageOf } from "../../host/mod.ts";
+import { BLOCK_BYTES, ClosedError, type DurableFile, SyncError } from "../../host/mod.ts";
+import { isShortage } from "../context.ts";
 import { WriteBuffers } from "../gathered_file.ts";
-import { PreallocatedFile } from "../preallocated_file.ts";
 import type { Volume } from "../volume.ts";
-import { replay } from "./replay.ts";
+import { JournalFiles } from "./journal_files.ts";
 import { Ring } from "./ring.ts";
-import { RoundBuilder, type RoundHeader } from "./round.ts";
-
-const RING_FILE = "journal";
-const HEAD_FILE = "journal-head";
+import { RoundBuilder } from "./round.ts";
 
 /** The ring starts small and doubles under load, since making it means writing all of it. */
 const FIRST_CAPACITY = 256 * 1024;
 const MIN_CAPACITY = 8 * BLOCK_BYTES;
-const ZEROS_BYTES = 1024 * 1024;
 /** It grows if half of it fills within this time. */
 const MIN_DRAIN_INTERVAL_MS = 2000;
 const MAX_ROUND_BYTES = 4 * 1024 * 1024;
@@ -40,18 +36,14 @@ const SEAL_DELAY_MS = 100;
 const RETRY_MS = 100;
 const CONCURRENT_SYNCS = 16;
 
-interface Head {
-  /** Absent while there is nothing to replay. */
-  readonly first?: RoundHeader;
-  readonly hasLostRounds?: boolean;
-}
-
 export interface JournaledLog {
   /** Of its directory. */
   readonly name: string;
   readonly encodedName: Uint8Array;
   /** The batches that it has added, up to this offset, are durable. */
   onJournaled(endOffset: number): void;
+  /** The batches that it has added since will not be written, so it must sync them itself. */
+  onReturned(): void;
   onFailure(error: unknown): void;
   /** Resolves once all that it has added is on disk in its segments. */
   syncSegments(): Promise<void>;
@@ -67,14 +59,15 @@ interface Run {
   readonly id: number;
   readonly ring: Ring;
   readonly file: DurableFile;
-  /** The last round that is durable, and where it ends. */
+  /** The last round whose write has ended, and where it ends. */
   last: { readonly sequence: number; readonly position: number };
   drainedSequence: number;
+  /** Set once a write has found no room, as it can where the file system copies on write. No round may follow that one. */
+  isAbandoned?: boolean;
 }
 
 export class Journal {
   readonly buffers: WriteBuffers;
-  readonly #path: string;
   readonly #builder = new RoundBuilder();
   /** Begun by the first batch after a start, so that a node which takes no records writes nothing. */
   #run?: Run;
@@ -91,14 +84,13 @@ export class Journal {
   readonly #sealAlarm: Alarm;
   #lastRoundMs = 0;
   #state: "open" | "closed" | "failed" = "open";
+  #failure?: Error;
 
   private constructor(
     private readonly volume: Volume,
     readonly maxBytes: number,
-    private readonly headFile: PreallocatedFile<Head>,
-    private head: Head | undefined,
+    private readonly files: JournalFiles,
   ) {
-    this.#path = `${volume.path}/${RING_FILE}`;
     this.buffers = new WriteBuffers(volume, () => volume.reservedBytes / 4);
     this.#drainAlarm = new Alarm(volume.host.clock, () => this.#queueUpkeep(() => this.#drain()));
     this.#sealAlarm = new Alarm(volume.host.clock, () => this.#seal());
@@ -106,21 +98,12 @@ export class Journal {
 
   /** Replays what the last process left. Call it before any log of the directory is opened. */
   static async open(volume: Volume, maxBytes: number): Promise<Journal> {
-    const headFile = new PreallocatedFile<Head>(volume, HEAD_FILE, BLOCK_BYTES);
-    const head = await headFile.open();
-    const path = `${volume.path}/${RING_FILE}`;
-    const hasRing = volume.host.disk.exists(path);
-    const isWhole = head?.first ? hasRing && await replay(volume, path, head.first) : head !== undefined || !hasRing;
-    if (!isWhole) volume.host.logger.error(`${path} is damaged, so any partition beside it may lack its last records`);
-    const ringBytes = maxBytes - maxBytes % BLOCK_BYTES;
-    const journal = new Journal(volume, ringBytes, headFile, head);
-    if (head?.first || !isWhole) await journal.#saveHead({ hasLostRounds: journal.hasLostRounds || !isWhole });
-    return journal;
+    return new Journal(volume, maxBytes - maxBytes % BLOCK_BYTES, await JournalFiles.recover(volume));
   }
 
   /** Whether a replay has met damage, after which any log of the directory may lack records that were acknowledged. */
   get hasLostRounds(): boolean {
-    return this.head?.hasLostRounds ?? false;
+    return this.files.hasLostRounds;
   }
 
   /** How long the round that is being written has taken so far. */
@@ -134,7 +117,8 @@ export class Journal {
       if (this.maxBytes >= MIN_CAPACITY && this.#hasRestedFor(RETRY_MS)) this.#queueUpkeep(() => this.#beginRun());
       return false;
     }
-    const { ring } = this.#run;
+    const { ring, isAbandoned } = this.#run;
+    if (isAbandoned) return false;
     const size = this.#builder.sizeWith(log.encodedName, batchBytes);
     // The block to spare is for the empty round that may follow.
     if (size <= Math.min(MAX_ROUND_BYTES, ring.capacity / 4) && ring.fits(size + BLOCK_BYTES)) return true;
@@ -154,12 +138,12 @@ export class Journal {
     const round = [this.#filling, this.#writing].find((it) => it?.endOffsets.keys().some((log) => log.name === name));
     await round?.ended.promise;
     if (this.#undrained.has(name)) await this.#upkeep.run(() => this.#undrained.has(name) ? this.#drain() : undefined);
-    if (this.#state === "failed") throw new Error(`${this.#path} has failed`);
+    if (this.#failure) throw this.#failure;
   }
 
   /** Call once the controller knows. */
   async forgetLostRounds(): Promise<void> {
-    if (this.hasLostRounds) await this.#upkeep.run(() => this.#saveHead({ first: this.head?.first }));
+    if (this.hasLostRounds) await this.#upkeep.run(() => this.files.forgetLostRounds());
   }
 
   /** Call after the logs have closed. With `drain` on, it leaves nothing to replay, and removes the ring. */
@@ -169,12 +153,9 @@ export class Journal {
     await this.#writer;
     await this.#upkeep.run(async () => {
       this.#run?.file[Symbol.dispose]();
-      const { disk } = this.volume.host;
-      if (!drain || this.#state === "failed" || !disk.exists(this.#path)) return;
+      if (!drain || this.#state === "failed" || !this.files.hasRing) return;
       await this.#syncSegments();
-      await this.#saveHead({ ...this.head, first: undefined });
-      await disk.remove(this.#path);
-      await disk.syncDirectory(this.volume.path);
+      await this.files.removeRing();
     }).catch(this.volume.reportFault);
   }
 
@@ -182,13 +163,10 @@ export class Journal {
     const { disk, random } = this.volume.host;
     const capacity = Math.min(FIRST_CAPACITY, this.maxBytes);
     if (!this.#hasSpaceFor(capacity)) return;
-    // A ring with no head beside it counts as damage, and so does a head that names a round of no ring.
-    if (!this.head) await this.#saveHead({});
-    await this.#extendFile(0, capacity);
-    await disk.syncDirectory(this.volume.path);
+    await this.files.createRing(capacity);
     const id = random.bytes(6).reduce((id, byte) => 256 * id + byte, 1);
-    await this.#saveHead({ ...this.head, first: { runId: id, sequence: 1 } });
-    const file = disk.openDurable(this.#path);
+    await this.files.replayFrom({ runId: id, sequence: 1 });
+    const file = disk.openDurable(this.files.ringPath);
     this.#run = { id, ring: new Ring(capacity), file, last: { sequence: 0, position: 0 }, drainedSequence: 0 };
   }
 
@@ -209,28 +187,29 @@ export class Journal {
     const bytes = this.#builder.finish({ runId: run.id, sequence });
     const timing = syncTimer.start();
     try {
-      if (this.#state === "failed") throw new Error(`${this.#path} has failed`);
-      const position = run.ring.take(bytes.length);
-      invariant(position !== undefined, "The journal accepted more than it has room for");
-      await run.file.write(bytes, position);
+      if (this.#state !== "failed" && !run.isAbandoned) {
+        const position = run.ring.take(bytes.length);
+        invariant(position !== undefined, "The journal accepted more than it has room for");
+        await run.file.write(bytes, position);
+      }
     } catch (error) {
-      this.#state = "failed";
-      this.volume.reportFailedChange(new Error(`writing ${this.#path} failed: ${messageOf(error)}`, { cause: error }));
-      for (const log of endOffsets.keys()) log.onFailure(error);
-      return;
-    } finally {
-      timing[Symbol.dispose]();
-      this.#lastRoundMs = clock.monotonicMs();
-      syncDurations.observe(this.#lastRoundMs - this.#writing.startMs);
-      this.#writing = undefined;
-      ended.resolve();
+      if (isShortage(error)) run.isAbandoned = true;
+      else this.#fail(error);
     }
+    timing[Symbol.dispose]();
+    this.#lastRoundMs = clock.monotonicMs();
+    syncDurations.observe(this.#lastRoundMs - this.#writing.startMs);
+    this.#writing = undefined;
+    ended.resolve();
+    if (this.#state === "failed") return endOffsets.keys().forEach((log) => log.onFailure(this.#failure));
+
     run.last = { sequence, position: run.ring.tail };
     for (const [log, endOffset] of endOffsets) {
       const known = this.#undrained.get(log.name);
       if (known?.log === log) known.sequence = sequence;
       else this.#undrained.set(log.name, { log, sequence });
-      log.onJournaled(endOffset);
+      if (run.isAbandoned) log.onReturned();
+      else log.onJournaled(endOffset);
     }
     if (endOffsets.size > 0) this.#sealAlarm.ringWithin(SEAL_DELAY_MS);
     this.#drainAlarm.ringWithin(DRAIN_DELAY_MS);
@@ -247,43 +226,48 @@ export class Journal {
     const isTooSmall = !this.#hasRestedFor(MIN_DRAIN_INTERVAL_MS);
     this.#queueUpkeep(async () => {
       await this.#drain();
-      const { ring } = this.#run!;
+      if (!this.#run) return;
+      const { ring } = this.#run;
       const capacity = Math.min(2 * ring.capacity, this.maxBytes);
       if (!isTooSmall || capacity === ring.capacity || !this.#hasSpaceFor(capacity)) return;
-      await this.#extendFile(ring.capacity, capacity);
+      await this.files.extendRing(ring.capacity, capacity).catch((error) => {
+        // That sync may have taken the error for a round that was being written.
+        if (error instanceof SyncError) this.#fail(error);
+        throw error;
+      });
       ring.growTo(capacity);
     });
   }
 
   async #drain(): Promise<void> {
-    const run = this.#run!;
+    this.#checkOpen();
+    const run = this.#run;
+    if (!run || run.last.sequence === run.drainedSequence) return;
     const { sequence, position } = run.last;
-    if (sequence === run.drainedSequence) return;
     await this.#syncSegments();
-    await this.#saveHead({ ...this.head, first: { runId: run.id, sequence: sequence + 1 } });
+    await this.files.replayFrom({ runId: run.id, sequence: sequence + 1 });
     run.drainedSequence = sequence;
     run.ring.freeTo(position);
     for (const [name, known] of this.#undrained) if (known.sequence <= sequence) this.#undrained.delete(name);
+    if (run.isAbandoned && !this.#writer && sequence === run.last.sequence) {
+      run.file[Symbol.dispose]();
+      this.#run = undefined;
+    }
   }
 
   #syncSegments(): Promise<void> {
     return forEachConcurrently(this.#undrained.values(), CONCURRENT_SYNCS, ({ log }) => log.syncSegments());
   }
 
-  /** Writes zeros piece by piece, or the rounds that are written meanwhile would wait for all of them. */
-  async #extendFile(from: number, to: number): Promise<void> {
-    const { disk } = this.volume.host;
-    using file = from === 0 ? disk.create(this.#path) : disk.open(this.#path);
-    const zeros = new Uint8Array(Math.min(ZEROS_BYTES, to - from));
-    for (let position = from; position < to; position += zeros.length) {
-      file.write(zeros.subarray(0, to - position), position);
-      await file.sync();
-    }
+  #fail(cause: unknown): void {
+    this.#state = "failed";
+    this.#failure ??= cause instanceof SyncError ? cause : new SyncError(this.files.ringPath, cause);
+    this.volume.reportFailedChange(this.#failure);
   }
 
-  async #saveHead(head: Head): Promise<void> {
-    await this.headFile.write(head);
-    this.head = head;
+  /** Once it has closed, its files may belong to a later journal of the same directory. */
+  #checkOpen(): void {
+    if (this.#state !== "open") throw this.#failure ?? new ClosedError(`${this.files.ringPath} is closed`);
   }
 
   #hasSpaceFor(capacity: number): boolean {

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { denoHost } from "../../host/deno/mod.ts";
+import { BLOCK_BYTES } from "../../host/mod.ts";
 import { concat } from "../../protocol/writer.ts";
 import { World } from "../sim/world.ts";
 import { evictFromPageCache } from "../support/page_cache.ts";
@@ -52,6 +53,26 @@ contract(
     const bytes = new Uint8Array(20);
     assert.equal(textOf(bytes.subarray(0, await file.read(bytes, 0))), "Jello!!");
     assert.equal(await file.read(bytes, 7), 0);
+  },
+);
+
+contract(
+  "a durable file is overwritten in place, from a buffer that may be reused at once",
+  async (host, directory) => {
+    const expected = new Uint8Array(8 * BLOCK_BYTES);
+    using plain = host.disk.create(`${directory}/a`);
+    plain.write(expected, 0);
+    await plain.sync();
+    using file = host.disk.openDurable(`${directory}/a`);
+    // Enough writes for a quick disk to prove itself, so that both ways of writing are used.
+    for (let i = 1; i <= 40; i++) {
+      const bytes = new Uint8Array(1 + (1 + i % 3) * BLOCK_BYTES).subarray(1).fill(i);
+      expected.set(bytes, i % 6 * BLOCK_BYTES);
+      const written = file.write(bytes, i % 6 * BLOCK_BYTES);
+      bytes.fill(0);
+      await written;
+      assert.equal(Buffer.compare(await host.disk.readFile(`${directory}/a`), expected), 0);
+    }
   },
 );
 

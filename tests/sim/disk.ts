@@ -1,5 +1,5 @@
 import { ClosedError, SyncError } from "../../host/mod.ts";
-import { DirectoryNode, errnoError, FileNode } from "./drive.ts";
+import { DirectoryNode, errnoError, FileNode, SECTOR_BYTES } from "./drive.ts";
 
 /** One process's view of its machine's drives, behind the host's `Disk` interface. */
 export class SimulatedDisk {
@@ -28,8 +28,15 @@ export class SimulatedDisk {
   openDurable(path) {
     const file = this.open(path);
     return {
-      async write(bytes, position) {
-        file.write(bytes, position);
+      write: async (bytes, position) => {
+        const drive = this.driveOf(path);
+        // Either part may reach the drive without the other.
+        const split = SECTOR_BYTES * this.random.integer(1, bytes.length / SECTOR_BYTES - 1);
+        file.write(bytes.subarray(0, split), position);
+        if (drive.copiesOnWrite && this.space(path).freeBytes < bytes.length) {
+          throw errnoError("ENOSPC", "No space left on device");
+        }
+        file.write(bytes.subarray(split), position + split);
         await file.sync();
       },
       [Symbol.dispose]: () => file[Symbol.dispose](),

@@ -4,7 +4,7 @@
  */
 import { allocate } from "./bytes.ts";
 
-const SECTOR_BYTES = 512;
+export const SECTOR_BYTES = 512;
 
 const splitPaths = new Map();
 
@@ -108,6 +108,8 @@ export class DirectoryNode {
 export class Drive {
   root = new DirectoryNode();
   capacityBytes = Infinity;
+  /** As on btrfs, where even the journal, which is overwritten in place, needs free space. */
+  copiesOnWrite = false;
   /** Set to make the next sync fail. */
   failNextSync = false;
   /** While set, everything fails. */

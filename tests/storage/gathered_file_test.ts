@@ -1,0 +1,72 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { concat } from "../../protocol/writer.ts";
+import { GatheredFile, WriteBuffers } from "../../storage/gathered_file.ts";
+import { World } from "../sim/world.ts";
+import { textOf, utf8 } from "../support/records.ts";
+
+function rigIn(world, { roomBytes = Infinity, reportFault = assert.ifError } = {}) {
+  const machine = world.addMachine("box");
+  const { host } = machine.spawn();
+  const buffers = new WriteBuffers({ host, reportFault }, () => roomBytes);
+  return { drive: machine.drive, buffers, create: (path) => new GatheredFile(host.disk.create(path)) };
+}
+
+const steps = fc.array(
+  fc.record({
+    which: fc.nat(2),
+    action: fc.constantFrom("gather", "gather", "gather", "write", "truncate", "wait"),
+    size: fc.nat(5000),
+    back: fc.nat(9000),
+  }),
+  { maxLength: 40, size: "max" },
+);
+
+Deno.test("files that share too few buffers read as plain files would", () =>
+  fc.assert(
+    fc.property(steps, async (steps) => {
+      using world = new World();
+      const { drive, buffers, create } = rigIn(world, { roomBytes: 40_000 });
+      const files = ["/a", "/b", "/c"].map((path) => ({ path, file: create(path), model: new Uint8Array() }));
+      for (const [i, { which, action, size, back }] of steps.entries()) {
+        const it = files[which];
+        if (action === "wait") await world.sleep(size / 100);
+        else if (action === "truncate") it.file.truncate((it.model = it.model.slice(0, -size)).length);
+        else {
+          const bytes = Uint8Array.from({ length: size }, (_, at) => i + at);
+          it.file[action](bytes, it.model.length, buffers);
+          it.model = concat([it.model, bytes]);
+        }
+        assert.equal(it.file.size, it.model.length);
+        const position = Math.max(0, it.model.length - back);
+        const expected = it.model.subarray(position, position + size);
+        const into = new Uint8Array(size);
+        assert.deepEqual(into.subarray(0, await it.file.read(into, position)), expected);
+        if (i % 3 > 0) continue;
+        using slice = it.file.slice(position, expected.length);
+        await slice.read(into.fill(0).subarray(0, slice.length), 0);
+        assert.deepEqual(into.subarray(0, slice.length), expected);
+      }
+      await world.sleep(30);
+      for (const { path, model } of files) assert.deepEqual(drive.read(path), model);
+    }),
+    { seed: 1, numRuns: 60 },
+  ));
+
+Deno.test("bytes that find the disk full stay readable, and are written once there is room", async () => {
+  using world = new World();
+  const faults = [];
+  const { drive, buffers, create } = rigIn(world, { reportFault: ({ code }) => faults.push(code) });
+  const file = create("/a");
+  file.gather(utf8("waiting"), 0, buffers);
+  drive.fill(3);
+  await world.sleep(100);
+  assert.equal(faults[0], "ENOSPC");
+  await assert.rejects(file.sync(), { code: "ENOSPC" });
+  const into = new Uint8Array(file.size);
+  await file.read(into, 0);
+  assert.equal(textOf(into), "waiting");
+  drive.free();
+  await world.sleep(1000);
+  assert.equal(textOf(drive.read("/a")), "waiting");
+});
