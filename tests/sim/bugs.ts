@@ -5,6 +5,31 @@ export const BUGS = {
     good: "this.#requiredOffset = nextOffset;",
     bad: "this.#durableOffset = this.#requiredOffset = nextOffset;",
   },
+  "an ack before the journal's sync": {
+    file: "storage/journal/journal.ts",
+    good: "await run.file.write(bytes, position);",
+    bad: "const written = run.file.write(bytes, position);\n" +
+      "for (const [log, endOffset] of endOffsets) log.onJournaled(endOffset);\nawait written;",
+  },
+  "journal space freed before the segment's sync": {
+    file: "storage/journal/journal.ts",
+    good: "await this.#syncSegments();\n    await this.files.replayFrom(",
+    bad: "await this.files.replayFrom(",
+  },
+  "a truncation that the journal's replay undoes": {
+    file: "storage/log_sync.ts",
+    good: "await this.journal?.release(this.name);",
+    bad: "",
+  },
+  "an entry from an earlier lap of the journal": [{
+    file: "storage/journal/replay.ts",
+    good: "if (round && round.sequence >= first.sequence) rounds.push(round);",
+    bad: "if (round) rounds.push(round);",
+  }, {
+    file: "storage/journal/replay.ts",
+    good: "sequence !== first.sequence + i || (!entries && i < rounds.length - 1)",
+    bad: "sequence >= first.sequence && !entries && i < rounds.length - 1",
+  }],
   "truncation to the high watermark": {
     file: "broker/replication/following.ts",
     good: "    const backoff = new Backoff(",

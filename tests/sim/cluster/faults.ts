@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { KafkaError } from "../../../protocol/errors.ts";
 import { Drive } from "../drive.ts";
+import { roundsToReplay } from "../journal.ts";
 import { copyDisks, restoreDisks, startClone } from "./restores.ts";
 import { cutLink, slowReplica } from "./stalls.ts";
 
@@ -50,6 +51,7 @@ export class Faults {
       await this.world.sleep(this.random.between(0, 2 * meanGapMs));
       // Their moments are rare, so they are offered every one.
       if (this.enabled.includes("flippedBit")) this.#inject("flippedBit");
+      if (this.enabled.includes("rottenJournal") && this.random.chance(0.3)) this.#inject("rottenJournal");
       if (this.enabled.includes("restoredDisk")) this.#backUpOrRestore();
       this.#inject(this.random.pick(this.enabled));
     }
@@ -74,6 +76,13 @@ export class Faults {
   #kinds = {
     crash: (box) => this.takeDown(box, () => box.kill()),
     powerCut: (box) => this.takeDown(box, () => box.cutPower()),
+    powerCutInRecovery: (box) =>
+      this.takeDown(box, async () => {
+        box.cutPower();
+        box.start();
+        await this.world.sleep(this.random.between(0, 10 * box.syncMs[1]));
+        box.cutPower();
+      }),
     sitePowerCut: () => Promise.all(this.site.boxes.map((box) => this.takeDown(box, () => box.cutPower()))),
     restart: (box) => box.services && this.takeDown(box, () => box.stop()),
     newAddress: (box) =>
@@ -114,9 +123,15 @@ export class Faults {
       return Promise.resolve();
     },
     flippedBit: (box) => this.#isAllWell && this.#rotOneReplica(box),
+    rottenJournal: (box) =>
+      this.#active.size === 0 && this.#isAllWell && this.takeDown(box, () => {
+        box.cutPower();
+        this.#rotJournal(box);
+      }),
     fullDisk: ({ name, machine }) => {
       const drive = this.random.pick(machine.drives);
       return this.#meanwhile(`a disk of ${name} is full`, () => {
+        drive.copiesOnWrite = this.random.chance(0.3);
         const fill = () => drive.fill(this.random.pick([0, 100, 5000]));
         fill();
         // The other program may go on to take the reserve as well.
@@ -191,6 +206,17 @@ export class Faults {
     );
     this.#rotten = partition && this.flipBit(box, partition.log);
     return this.#rotten && Promise.resolve();
+  }
+
+  /** In any round but the last, which nobody could tell from a torn one. */
+  #rotJournal({ name, machine }) {
+    const directory = this.random.pick(["/data", ...machine.mounts.keys()]);
+    const drive = machine.driveOf(directory);
+    const round = this.random.pick(roundsToReplay(drive, directory).slice(0, -1));
+    if (!round) return;
+    this.world.note(`a bit flips in round ${round.sequence} of ${directory}/journal on ${name}`);
+    const position = round.position + this.random.integer(0, round.length - 1);
+    drive.require(`${directory}/journal`).rot(position, this.random.integer(0, 7));
   }
 
   /** Anywhere in a committed batch below the recovery point. Returns the file, if there is such a batch. */

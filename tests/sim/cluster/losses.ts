@@ -37,8 +37,8 @@ export class FragileTopic extends Caller {
     const stored = new Map(records.map(({ offset, value }) => [offset, value]));
     const missing = [...this.#acknowledged].filter(([value, offset]) => stored.get(offset) !== value);
     const hadUncleanElection = this.options.replicationFactor > 1 && this.site.state(this.name).gapEndOffset > 0;
-    const { wipedDisk, restoredDisk } = this.faults.counts;
-    const mayBeLost = this.#wasHarmed || hadUncleanElection || wipedDisk > 0 || restoredDisk > 0;
+    const { wipedDisk, restoredDisk, rottenJournal } = this.faults.counts;
+    const mayBeLost = this.#wasHarmed || hadUncleanElection || wipedDisk > 0 || restoredDisk > 0 || rottenJournal > 0;
     assert(mayBeLost || missing.length === 0, `${this.name} has lost ${missing.length} records for no reason`);
     return { topic: this.name, lostCount: missing.length, mayBeLost };
   }
@@ -80,7 +80,8 @@ export class FragileTopic extends Caller {
     rottenTail: (box, log) => {
       const { path, size, end } = log.segments.at(-1);
       const file = box.machine.driveOf(path).require(path);
-      if (size === 0 || end.offset <= log.recoveryPoint || file.unsynced.length > 0) return undefined;
+      const isSynced = file.unsynced.length === 0 && file.durable.size === size;
+      if (size === 0 || end.offset <= log.recoveryPoint || !isSynced) return undefined;
       return this.faults.takeDown(box, () => {
         box.cutPower();
         const position = this.random.integer(0, size - 1);

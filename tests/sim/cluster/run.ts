@@ -165,7 +165,7 @@ async function live(site, checker, faults, { remote, fragile }) {
   const unforwarded = await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
   const fragileLoss = await fragile?.assess(workload);
   await checker.checkReplicasAgree();
-  checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 });
+  checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 || faults.counts.rottenJournal > 0 });
   await checkLossesReported(site, [unforwarded ?? [], fragileLoss ?? []].flat());
   if (world.seed % 8 === 2) {
     checker[Symbol.dispose]();
@@ -231,6 +231,8 @@ function build(site, fail, hasLosses) {
     "log.retention.check.interval.ms": 2000,
     "log.cleaner.backoff.ms": 1000,
     "log.scrub.interval.ms": random.pick([5000, 20_000]),
+    // Most rings are so small that they lap and fill.
+    "log.journal.max.bytes": random.pick([0, 32_768, 32_768, 65_536, 262_144, undefined]),
     "offsets.topic.segment.bytes": 1024,
     "transaction.state.log.segment.bytes": 2000,
     "transaction.state.log.num.partitions": 2,
@@ -256,6 +258,7 @@ function build(site, fail, hasLosses) {
     !hasSecondDisk && "failedDirectory",
     // A repair waits for absent replicas only this long, and outages here last longer.
     replacementDelayMs < FAULTS_MS && "flippedBit",
+    replacementDelayMs < FAULTS_MS && "rottenJournal",
     // A partition whose only replica was on a node that is gone for good stays offline.
     hasLosses && !hasIds && "wipedDisk",
     // Nobody can tell what the only replica of a partition held after a snapshot of the running node.
