@@ -82,6 +82,7 @@ export class Listeners<Event = void> {
 export class Alarm implements Disposable {
   #timer?: Disposable;
   #dueMs = Infinity;
+  #delayMs = Infinity;
 
   constructor(private readonly clock: Clock, private readonly ring: () => void) {}
 
@@ -90,19 +91,22 @@ export class Alarm implements Disposable {
   }
 
   ringWithin(delayMs: number): void {
+    // This spares most calls a look at the clock: it was set earlier, for no longer.
+    if (delayMs >= this.#delayMs) return;
     const dueMs = this.clock.monotonicMs() + delayMs;
     if (dueMs >= this.#dueMs) return;
     this.cancel();
     this.#dueMs = dueMs;
+    this.#delayMs = delayMs;
     this.#timer = this.clock.after(delayMs, () => {
-      this.#dueMs = Infinity;
+      this.#dueMs = this.#delayMs = Infinity;
       this.ring();
     });
   }
 
   cancel(): void {
     this.#timer?.[Symbol.dispose]();
-    this.#dueMs = Infinity;
+    this.#dueMs = this.#delayMs = Infinity;
   }
 
   /** Cancels, and ignores all later requests. */
@@ -144,5 +148,30 @@ export class WakeableSleep {
     if (!this.signal.aborted) await sleep(this.clock, delayMs, this.#waker.signal);
     if (this.#waker.signal.aborted) this.#waker = new AbortController();
     return !this.signal.aborted;
+  }
+}
+
+/** Waits for many tasks with one promise, where a promise for each would cost more than the task. */
+export class Countdown {
+  /** The one is the caller's own, until it calls `ended`. */
+  #count = 1;
+  readonly #end = Promise.withResolvers<void>();
+
+  add(): void {
+    this.#count++;
+  }
+
+  done(): void {
+    if (--this.#count === 0) this.#end.resolve();
+  }
+
+  fail(error: unknown): void {
+    this.#end.reject(error);
+  }
+
+  /** Call once, when all tasks have been added. */
+  ended(): Promise<void> {
+    this.done();
+    return this.#end.promise;
   }
 }

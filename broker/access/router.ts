@@ -29,11 +29,11 @@ import { TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import { copyCommitted } from "../partitions/fetch.ts";
 import { longPoll } from "../partitions/long_poll.ts";
-import type { Partition, ProduceOptions } from "../partitions/partition.ts";
+import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import { Isolation } from "../partitions/partition_reader.ts";
 
-const PRODUCE_OPTIONS: ProduceOptions = { acks: -1, timeoutMs: 30_000, allowZstd: true, isBuiltByBroker: true };
+const ACK_TIMEOUT_MS = 30_000;
 
 /** Long enough for a leader to be replaced. */
 const RETRY_TIMEOUT_MS = 10_000;
@@ -197,7 +197,17 @@ export class Router {
     const partition = this.node.replicas.leader({ id: topicId }, index);
     // Appending stamps a batch in place, and a caller on this node needs its own unchanged for a retry.
     const batch = new Uint8Array(bytes);
-    const { errorCode, baseOffset } = await partition.produce(batch, readBatchHeader(batch), PRODUCE_OPTIONS);
+    let baseOffset = -1;
+    const errorCode = await new Promise<ErrorCode>((onOutcome) =>
+      partition.produce(batch, readBatchHeader(batch), {
+        acks: -1,
+        timeoutMs: ACK_TIMEOUT_MS,
+        allowZstd: true,
+        isBuiltByBroker: true,
+        onAppended: (offset) => baseOffset = offset,
+        onOutcome,
+      })
+    );
     if (errorCode === ErrorCode.None) return { baseOffset };
     throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
   }

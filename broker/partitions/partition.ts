@@ -29,7 +29,7 @@ import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/reco
 import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { fillGap } from "./offset_gap.ts";
-import { OffsetWaiters } from "./offset_waiters.ts";
+import { type OffsetListener, OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
 import type { ReplicaHealth } from "./replica_health.ts";
 
@@ -42,8 +42,8 @@ export interface NamedTopicIdPartition extends Readonly<TopicIdPartition> {
   readonly topicName: string;
 }
 
-/** How a client wants a batch written. */
-export interface ProduceOptions {
+/** A client's write of one batch. After an outcome other than `None`, the batch may or may not be committed later. */
+export interface ClientWrite extends OffsetListener {
   readonly acks: -1 | 1;
   readonly timeoutMs: number;
   readonly allowZstd: boolean;
@@ -51,21 +51,16 @@ export interface ProduceOptions {
   readonly isBuiltByBroker: boolean;
   /** Is called once the batch is known to be valid. Throws to refuse it, or returns a gate if its append must wait. */
   admit?(partition: Partition): AppendGate | undefined;
+  /** Comes before the outcome. The time is -1 unless the topic stamps records with that of their append. */
+  onAppended(baseOffset: number, logAppendTimeMs: number): void;
 }
 
-/** Calls `append` at a moment when the batch may be appended, or rejects. */
-export type AppendGate = (append: () => Promise<Produced>) => Promise<Produced>;
-
-export interface Produced extends Pick<Appended, "baseOffset" | "logAppendTimeMs"> {
-  /** After an error the batch is in the leader's log, and may or may not be committed later. */
-  readonly errorCode: ErrorCode;
-}
+/** Calls `append` at a moment when the batch may be appended, if one comes, and deals with what that throws. */
+export type AppendGate = (append: () => void) => void;
 
 export interface Appended {
   readonly baseOffset: number;
   readonly nextOffset: number;
-  /** -1 unless the topic stamps records with the time of their append. */
-  readonly logAppendTimeMs: number;
   /** Gives `None` once the batch may be acknowledged. After an error it may yet be committed, or may not. */
   acknowledged(timeoutMs: number): Promise<ErrorCode>;
 }
@@ -279,7 +274,7 @@ export class Partition {
       throw new KafkaError(ErrorCode.InvalidTxnState, `Producer ${header.producerId} has a transaction open`);
     }
     producers.expect(header);
-    if (!producers.hasRoomFor(header, storage.runningMs(), transactions.open)) {
+    if (header.producerId >= 0 && !producers.hasRoomFor(header, storage.runningMs(), transactions.open)) {
       // Every client retries after this code, and knows that the batch was not stored.
       throw new KafkaError(
         ErrorCode.NotEnoughReplicas,
@@ -293,19 +288,19 @@ export class Partition {
    * Every client's write, over Kafka or HTTP: validates the batch, appends it, counts it and waits for `acks`. A refusal
    * is thrown synchronously, unless it comes after a gate. The batch is stamped in place, and may be reused on return.
    */
-  produce(batch: Uint8Array, header: BatchHeader, options: ProduceOptions): Promise<Produced> {
+  produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): void {
     // A setting that has changed since a batch was stored must not turn its retry into a failure.
-    const isExempt = options.isBuiltByBroker || this.log.producers.findOriginal(header) !== undefined;
+    const isExempt = write.isBuiltByBroker || this.log.producers.findOriginal(header) !== undefined;
     // Even an exempt batch must be well formed, or followers would refuse it and ask for it again without end.
     validateProducedBatch(batch, {
       maxBytes: isExempt ? batch.length : this.config["max.message.bytes"],
-      allowZstd: options.allowZstd,
+      allowZstd: write.allowZstd,
       requireKeys: !isExempt && this.config["cleanup.policy"].includes("compact"),
     });
-    const gate = options.admit?.(this);
-    if (!gate) return this.#appendAndWait(batch, options);
+    const gate = write.admit?.(this);
+    if (!gate) return this.#appendAndWait(batch, write);
     const copy = batch.slice();
-    return gate(() => this.#appendAndWait(copy, options));
+    gate(() => this.#appendAndWait(copy, write));
   }
 
   /**
@@ -313,41 +308,10 @@ export class Partition {
    * such as markers and committed offsets, enter here.
    */
   append(batch: Uint8Array, acks: -1 | 1, maxBytes = this.config["max.message.bytes"]): Appended {
-    const { log, config, leaderEpoch } = this;
-    this.checkLeader();
-    if (batch.length > maxBytes && !this.#isExemptFromSizeLimit(readBatchHeader(batch))) {
-      throw new KafkaError(
-        ErrorCode.MessageTooLarge,
-        `A batch of ${batch.length} bytes is over the max.message.bytes of ${maxBytes}`,
-      );
-    }
-    const stampsTime = config["message.timestamp.type"] === "LogAppendTime";
-    if (stampsTime) stampLogAppendTime(batch, this.#clock.wallMs());
-    stampBatch(batch, log.endOffset, leaderEpoch);
-    const header = readBatchHeader(batch);
-    const nowMs = this.#clock.monotonicMs();
-    const lacksReplicas = acks === -1 && !this.#tracker!.canCommit(nowMs);
-    let original: StoredBatch | undefined;
-    try {
-      original = this.checkSequence(header);
-    } catch (error) {
-      // The previous batch may have been refused for too few replicas, so give that code, which the producer retries.
-      throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
-    }
-    if (!original) {
-      if (lacksReplicas) throw this.#tooFewReplicas();
-      this.#store(batch, header);
-      this.#tracker!.appended(log.endOffset, nowMs);
-      this.#appendWatchers.notify({ batch, header });
-      if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
-    }
-    const { baseOffset, nextOffset, maxTimestamp } = original ?? header;
-    return {
-      baseOffset,
-      nextOffset,
-      logAppendTimeMs: stampsTime ? maxTimestamp : -1,
-      acknowledged: (timeoutMs) => this.#whenReached(nextOffset, acks, leaderEpoch, timeoutMs),
-    };
+    const { leaderEpoch } = this;
+    const { baseOffset, nextOffset } = this.#append(batch, acks, maxBytes, this.#clock.monotonicMs());
+    const acknowledged = (timeoutMs: number) => this.#whenReached(nextOffset, acks, leaderEpoch, timeoutMs);
+    return { baseOffset, nextOffset, acknowledged };
   }
 
   whenCommitted(offset: number, timeoutMs: number): Promise<ErrorCode> {
@@ -413,10 +377,47 @@ export class Partition {
     }
   }
 
-  #appendAndWait(batch: Uint8Array, { acks, timeoutMs }: ProduceOptions): Promise<Produced> {
-    const { baseOffset, nextOffset, logAppendTimeMs, acknowledged } = this.append(batch, acks);
-    this.context.traffic.countIn(this.id.topicId, batch.length, nextOffset - baseOffset);
-    return acknowledged(timeoutMs).then((errorCode) => ({ errorCode, baseOffset, logAppendTimeMs }));
+  #appendAndWait(batch: Uint8Array, write: ClientWrite): void {
+    const nowMs = this.#clock.monotonicMs();
+    const stored = this.#append(batch, write.acks, this.config["max.message.bytes"], nowMs);
+    this.context.traffic.countIn(this.id.topicId, batch.length, stored.nextOffset - stored.baseOffset);
+    write.onAppended(stored.baseOffset, this.#stampsTime ? stored.maxTimestamp : -1);
+    this.#awaitOffset(stored.nextOffset, write.acks, write.timeoutMs, write, nowMs);
+  }
+
+  /** Returns the batch as it is stored, which for a retry is the original. */
+  #append(batch: Uint8Array, acks: -1 | 1, maxBytes: number, nowMs: number): StoredBatch {
+    const { log, leaderEpoch } = this;
+    this.checkLeader();
+    if (batch.length > maxBytes && !this.#isExemptFromSizeLimit(readBatchHeader(batch))) {
+      throw new KafkaError(
+        ErrorCode.MessageTooLarge,
+        `A batch of ${batch.length} bytes is over the max.message.bytes of ${maxBytes}`,
+      );
+    }
+    if (this.#stampsTime) stampLogAppendTime(batch, this.#clock.wallMs());
+    stampBatch(batch, log.endOffset, leaderEpoch);
+    const header = readBatchHeader(batch);
+    const lacksReplicas = acks === -1 && !this.#tracker!.canCommit(nowMs);
+    let original: StoredBatch | undefined;
+    try {
+      original = this.checkSequence(header);
+    } catch (error) {
+      // The previous batch may have been refused for too few replicas, so give that code, which the producer retries.
+      throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
+    }
+    if (!original) {
+      if (lacksReplicas) throw this.#tooFewReplicas();
+      this.#store(batch, header);
+      this.#tracker!.appended(log.endOffset, nowMs);
+      this.#appendWatchers.notify({ batch, header });
+      if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
+    }
+    return original ?? header;
+  }
+
+  get #stampsTime(): boolean {
+    return this.config["message.timestamp.type"] === "LogAppendTime";
   }
 
   /** No limit on size may keep a transaction from ending, or fail the retry of what is stored. */
@@ -455,8 +456,12 @@ export class Partition {
 
   #whenReached(offset: number, acks: -1 | 1, leaderEpoch: number, timeoutMs: number): Promise<ErrorCode> {
     if (!this.isLeader || leaderEpoch !== this.leaderEpoch) return Promise.resolve(ErrorCode.NotLeaderOrFollower);
-    if (offset <= (acks === 1 ? this.log.durableOffset : this.highWatermark)) return Promise.resolve(ErrorCode.None);
-    return (acks === 1 ? this.#awaitingDisk : this.#awaitingCommit).wait(offset, timeoutMs);
+    return new Promise((onOutcome) => this.#awaitOffset(offset, acks, timeoutMs, { onOutcome }));
+  }
+
+  #awaitOffset(offset: number, acks: -1 | 1, timeoutMs: number, listener: OffsetListener, nowMs?: number): void {
+    if (offset <= (acks === 1 ? this.log.durableOffset : this.highWatermark)) listener.onOutcome(ErrorCode.None);
+    else (acks === 1 ? this.#awaitingDisk : this.#awaitingCommit).add(offset, timeoutMs, listener, nowMs);
   }
 
   #advanceHighWatermark(): void {

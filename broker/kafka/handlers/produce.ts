@@ -1,4 +1,5 @@
 /** Versions 0 to 2 are refused. They are advertised only because librdkafka otherwise turns compression off. */
+import { Countdown } from "../../../host/async.ts";
 import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
 import { type BatchHeader, Codec, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
@@ -8,7 +9,7 @@ import { NO_BYTES } from "../../../protocol/schema.ts";
 import { ContentError } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
-import type { AppendGate, Partition, Produced, ProduceOptions } from "../../partitions/partition.ts";
+import type { AppendGate, ClientWrite, Partition } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
 import type { Admission } from "../../coordinators/transactions/messages.ts";
 import { isInTransaction } from "../../coordinators/transactions/participant.ts";
@@ -35,24 +36,25 @@ export const produce = handler(
     if (request.topicData.reduce((sum, topic) => sum + topic.partitionData.length, 0) > MAX_PARTITIONS_IN_CLUSTER) {
       throw new MalformedError("a Produce names more partitions than a cluster can have");
     }
-    const waits: Promise<unknown>[] = [];
+    const unanswered = new Countdown();
     const deadlineMs = services.host.clock.monotonicMs() + MAX_DECOMPRESSING_MS;
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
       topicId: topic.topicId,
       partitionResponses: topic.partitionData.map(({ index, records }) => {
         const batch = records ?? NO_BYTES;
-        const write = new PartitionWrite(services, request, call, topic, index, batch);
-        waits.push(write.run(batch, deadlineMs));
+        const write = new PartitionWrite(services, request, call, topic, index, batch, unanswered);
+        write.run(batch, deadlineMs);
         return write.response;
       }),
     }));
+    const answered = unanswered.ended();
     if (request.acks !== 0) {
-      return Promise.all(waits).then(() => withHints(responses, version, new LeaderHints(services, session)));
+      return answered.then(() => withHints(responses, version, new LeaderHints(services, session)));
     }
     // A client with acks=0 reads no replies, so closing is the only way to make it look up the leader again.
     const refused = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode);
-    if (!refused) return Promise.all(waits).then(() => NO_REPLY);
+    if (!refused) return answered.then(() => NO_REPLY);
     services.meters.kafka.of(produceApi.name).countError(refused.errorCode!);
     return CLOSE_CONNECTION;
   },
@@ -89,7 +91,7 @@ function withHints(responses: Response["responses"], version: number, hints: Lea
 }
 
 /** One batch of a request: what Kafka's protocol adds to `Partition.produce`, and the response for it. */
-class PartitionWrite implements ProduceOptions {
+class PartitionWrite implements ClientWrite {
   readonly response: PartitionResponse;
   readonly acks: -1 | 1;
   readonly timeoutMs: number;
@@ -107,8 +109,9 @@ class PartitionWrite implements ProduceOptions {
     private readonly topic: TopicData,
     index: number,
     batch: Uint8Array,
+    private readonly unanswered: Countdown,
   ) {
-    this.response = { index, errorCode: ErrorCode.None, baseOffset: -1 };
+    this.response = { index, errorCode: ErrorCode.None, baseOffset: -1, logAppendTimeMs: -1, logStartOffset: -1 };
     this.acks = request.acks === -1 ? -1 : 1;
     this.timeoutMs = Math.max(request.timeoutMs, MIN_TIMEOUT_MS);
     this.allowZstd = call.version >= 7;
@@ -116,19 +119,19 @@ class PartitionWrite implements ProduceOptions {
     this.#refusalBefore = takeRefusalBefore(call.session, this.#sent);
   }
 
-  /** The response is final once this resolves. An immediate refusal is in it already on return. */
-  run(batch: Uint8Array, deadlineMs: number): Promise<unknown> {
+  /** The response is final once this has counted down. An immediate refusal is in it already on return. */
+  run(batch: Uint8Array, deadlineMs: number): void {
+    this.unanswered.add();
     const { header } = this.#sent;
     try {
       const partition = this.#partition = this.#findLeader();
       refuseIfInternal(partition.id.topicName);
-      if (this.services.host.clock.monotonicMs() > deadlineMs && header.codec !== Codec.None) {
+      if (header.codec !== Codec.None && this.services.host.clock.monotonicMs() > deadlineMs) {
         throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
       }
-      return partition.produce(batch, header, this)
-        .then((produced) => this.#answer(produced), (error) => this.#refuse(error));
+      partition.produce(batch, header, this);
     } catch (error) {
-      return this.#refuse(error);
+      this.#refuse(error);
     }
   }
 
@@ -147,12 +150,25 @@ class PartitionWrite implements ProduceOptions {
     this.response.logStartOffset = partition.startOffset;
   }
 
+  onAppended(baseOffset: number, logAppendTimeMs: number): void {
+    this.response.baseOffset = baseOffset;
+    this.response.logAppendTimeMs = logAppendTimeMs;
+  }
+
+  onOutcome(errorCode: ErrorCode): void {
+    if (errorCode) {
+      noteRefusal(this.call.session, this.#sent, errorCode);
+      Object.assign(this.response, { errorCode, baseOffset: -1, logAppendTimeMs: -1 });
+    }
+    this.unanswered.done();
+  }
+
   #gateFor(partition: Partition, admission: Admission): AppendGate {
     return (append) =>
       this.services.participant.admit(partition, admission, () => {
         this.response.logStartOffset = partition.startOffset;
-        return append();
-      });
+        append();
+      }).catch((error) => this.#refuse(error));
   }
 
   #findLeader(): Partition {
@@ -169,21 +185,10 @@ class PartitionWrite implements ProduceOptions {
     return services.replicas.leader(ref, this.#sent.index);
   }
 
-  #answer({ errorCode, baseOffset, logAppendTimeMs }: Produced): void {
-    const { response } = this;
-    if (errorCode) {
-      noteRefusal(this.call.session, this.#sent, errorCode);
-      response.errorCode = errorCode;
-    } else {
-      response.baseOffset = baseOffset;
-      response.logAppendTimeMs = logAppendTimeMs;
-    }
-  }
-
-  #refuse(error: unknown): Promise<ErrorCode> {
+  #refuse(error: unknown): void {
     const refusal = this.#report(error);
     noteRefusal(this.call.session, this.#sent, refusal);
-    return refusal;
+    refusal.then(() => this.unanswered.done(), (bug) => this.unanswered.fail(bug));
   }
 
   async #report(error: unknown): Promise<ErrorCode> {
