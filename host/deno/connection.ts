@@ -8,7 +8,11 @@ const MAX_SPARE_CHUNKS = 16;
 /** A socket seldom takes more at once, and each call first looks for all its pages in the cache. */
 const MAX_SENDFILE_BYTES = 8 * 1024 * 1024;
 
+const SENT = Promise.resolve();
+
 const spareChunks: Uint8Array[] = [];
+/** Shared by all connections, each of which is done with it before it returns. */
+let joined: Uint8Array | undefined;
 
 export class DenoConnection implements Connection {
   readonly localAddress: Address;
@@ -30,6 +34,13 @@ export class DenoConnection implements Connection {
   }
 
   send(parts: readonly (Uint8Array | FileSlice)[]): Promise<void> {
+    const { libc } = this;
+    const length = libc && this.#descriptor !== undefined && !this.#closed ? joinIfSmall(parts) : undefined;
+    if (length !== undefined) {
+      // Most replies fit the socket's buffer, and so need neither memory of their own nor a turn of the event loop.
+      const sent = libc!.send(this.#descriptor!, joined!, length);
+      return sent === length ? SENT : this.#write(joined!.slice(sent, length));
+    }
     return parts.length === 1 && parts[0] instanceof Uint8Array ? this.#write(parts[0]) : this.#gather(parts);
   }
 
@@ -83,6 +94,17 @@ export class DenoConnection implements Connection {
   async #write(bytes: Uint8Array): Promise<void> {
     for (let sent = 0; sent < bytes.length;) sent += await this.socket.write(sent ? bytes.subarray(sent) : bytes);
   }
+}
+
+/** Copies the parts to `joined` and returns their length, if they are all in memory and fit. */
+function joinIfSmall(parts: readonly (Uint8Array | FileSlice)[]): number | undefined {
+  let length = 0;
+  for (const part of parts) {
+    if (!(part instanceof Uint8Array) || length + part.length > CHUNK_BYTES) return undefined;
+    (joined ??= new Uint8Array(CHUNK_BYTES)).set(part, length);
+    length += part.length;
+  }
+  return length || undefined;
 }
 
 export function toAddress({ hostname, port }: Deno.NetAddr): Address {

@@ -6,6 +6,8 @@ export interface Libc extends Disposable {
   isCached(file: number, position: number, length: number): boolean;
   /** Sends what the socket has room for, without waiting for the disk on this thread. Returns 0 if it is full or broken. */
   sendfile(socket: number, file: number, position: number, length: number, isCached: boolean): Promise<number>;
+  /** Sends what the socket has room for, at once. Returns 0 if it is full or broken. */
+  send(socket: number, bytes: Uint8Array, length: number): number;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
   /** Whether the kernel holds its clock to be synchronised, as it does while an NTP or PTP client keeps telling it so. */
@@ -16,6 +18,8 @@ export const LIBC = "libc.so.6";
 const RWF_NOWAIT = 8;
 const PROT_READ = 1;
 const MAP_SHARED = 1;
+const MSG_DONTWAIT = 0x40;
+const MSG_NOSIGNAL = 0x4000;
 const RLIMIT_NOFILE = 7;
 const TIME_ERROR = 5;
 const TIMEX_BYTES = 208;
@@ -56,6 +60,7 @@ export function loadLibc(): Libc | undefined {
     mincore: { parameters: ["isize", "usize", "buffer"], result: "i32" },
     munmap: { parameters: ["isize", "usize"], result: "i32" },
     getpagesize: { parameters: [], result: "i32" },
+    send: { parameters: ["i32", "buffer", "usize", "i32"], result: "i32" },
     sendfile: SENDFILE,
     sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
@@ -63,7 +68,8 @@ export function loadLibc(): Libc | undefined {
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   });
-  const { preadv2, mmap, mincore, munmap, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } = library.symbols;
+  const { preadv2, mmap, mincore, munmap, send, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } =
+    library.symbols;
   const iovec = new BigUint64Array(2);
   const pageBytes = library.symbols.getpagesize();
   const probe = new Uint8Array(MAX_PAGES_IN_PROBE);
@@ -96,6 +102,8 @@ export function loadLibc(): Libc | undefined {
       return true;
     },
 
+    send: (socket, bytes, length) =>
+      Math.max(0, send(socket, bytes as Uint8Array<ArrayBuffer>, BigInt(length), MSG_DONTWAIT | MSG_NOSIGNAL)),
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
 
     isClockSynchronized() {

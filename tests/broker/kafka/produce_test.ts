@@ -58,8 +58,16 @@ for (const acks of [1, -1]) {
   });
 }
 
+/** The first write of a run has the journal made, which takes syncs of its own. */
+async function startJournal(sim) {
+  await sim.client.createTopic("first");
+  await sim.client.produce("first", ["a"]);
+  await sim.sleep(1000);
+}
+
 Deno.test("pipelined requests share syncs, and are stored and answered in order", async () => {
   using sim = await brokerWithOrders();
+  await startJournal(sim);
   sim.drive.syncMs = [10, 10];
   const before = sim.drive.syncCount;
   const values = Array.from({ length: 600 }, (_, i) => `${i}`);
@@ -164,13 +172,19 @@ Deno.test("no producer id is given twice, across power cuts", async () => {
   assert.equal(ids.size, 9);
 });
 
-Deno.test("a failed sync acknowledges nothing and stops the broker, saying why", async () => {
-  using sim = await brokerWithOrders();
-  sim.drive.failNextSync = true;
-  const outcome = sim.client.produce("orders", ["a"]).then(({ errorCode }) => errorCode, () => "closed");
-  await assert.rejects(sim.broker.stopped, /The data directory \/data failed: syncing .*orders-0.* EIO/);
-  assert.notEqual(await outcome, ErrorCode.None);
-});
+for (const [file, value] of [["journal", "a"], ["orders-0", "a".repeat(500_000)]]) {
+  Deno.test(`a failed sync of ${file} acknowledges nothing and stops the broker, saying why`, async () => {
+    using sim = await brokerWithOrders();
+    await startJournal(sim);
+    sim.drive.failNextSync = true;
+    const outcome = sim.client.produce("orders", [value]).then(({ errorCode }) => errorCode, () => "closed");
+    await assert.rejects(
+      sim.broker.stopped,
+      new RegExp(`The data directory /data failed: .*syncing /data/${file}.* EIO`),
+    );
+    assert.notEqual(await outcome, ErrorCode.None);
+  });
+}
 
 Deno.test("a full disk gives a retriable error while reads go on, and writes resume with room", async () => {
   using sim = await brokerWithOrders();
