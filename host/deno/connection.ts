@@ -87,7 +87,7 @@ export class DenoConnection implements Connection {
     if (!libc || socket === undefined || this.#closed || !(part instanceof DenoSlice)) return 0;
     const position = part.position + skip;
     const length = Math.min(part.length - skip, MAX_SENDFILE_BYTES);
-    const isCached = part.file.isCached(position, length);
+    const isCached = part.file.wasJustCached(position, length);
     return await part.file.withReader((file) => libc.sendfile(socket, file, position, length, isCached));
   }
 

@@ -5,6 +5,7 @@ import type { SyncQueue } from "./sync_queue.ts";
 
 /** Each holds up to three descriptors, which leaves most of a limit of 1,024 to connections. */
 const MAX_OPEN_FILES = 128;
+const PROBE_HOLDS_MS = 5;
 
 /** Takes the descriptors of the files that were used longest ago. They reopen when needed. */
 export class DescriptorCache {
@@ -39,6 +40,7 @@ export class DenoFile implements DiskFile {
   #reader?: number;
   #readsInProgress = 0;
   #liveSlices = 0;
+  #lastCached?: { readonly position: number; readonly endPosition: number; readonly atMs: number };
   #cached = false;
   #closed = false;
 
@@ -75,8 +77,17 @@ export class DenoFile implements DiskFile {
 
   isCached(position: number, length: number): boolean {
     const isCached = this.libc?.isCached(this.#openReader(), position, length) ?? false;
-    if (!isCached) this.cacheMisses++;
+    if (isCached) this.#lastCached = { position, endPosition: position + length, atMs: performance.now() };
+    else this.cacheMisses++;
     return isCached;
+  }
+
+  /** As `isCached`, but it goes by an answer from a moment ago, since a range is mostly sent right after it was probed. */
+  wasJustCached(position: number, length: number): boolean {
+    const last = this.#lastCached;
+    const isKnown = last && last.position <= position && position + length <= last.endPosition &&
+      performance.now() - last.atMs < PROBE_HOLDS_MS;
+    return isKnown || this.isCached(position, length);
   }
 
   truncate(size: number): void {
