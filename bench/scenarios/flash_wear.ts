@@ -13,7 +13,7 @@ const TOPIC = "wear";
 const DISK_MEGABYTES = 4096;
 const TIMEOUT_SECONDS = 600;
 /** For the writes that a load leaves for later, which count towards it. */
-const SETTLE_SECONDS = 5;
+const SETTLE_SECONDS = 10;
 const IDLE_SECONDS = 20;
 
 /** `requests` is for each connection. */
