@@ -8,6 +8,7 @@ import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import type { Marker } from "../../../protocol/marker.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type Change, ShardLog } from "../runtime/shard_log.ts";
+import { type Commit, CommitQueue } from "./commit_queue.ts";
 import type {
   Group,
   GroupDependencies,
@@ -37,6 +38,8 @@ export const UNUSED_GROUP_LIFETIME_MS = 600_000;
 const REFRESH_SHARE = 1 / 8;
 export const MAX_GROUPS_PER_SHARD = 10_000;
 
+type Producer = Pick<Marker, "producerId" | "producerEpoch">;
+
 interface Entry {
   readonly id: string;
   /** Replaced when a group without members changes its type. */
@@ -57,6 +60,7 @@ export class GroupShard {
   readonly #dependencies: GroupDependencies;
   readonly #warn: (message: string) => void;
   readonly #entries = new Map<string, Entry>();
+  readonly #commitQueue = new CommitQueue((commits) => this.#commit(commits));
 
   constructor(partition: Partition, dependencies: GroupDependencies) {
     const { host, metadata } = dependencies;
@@ -136,32 +140,22 @@ export class GroupShard {
     return await this.#managerOf(group.type).leave(groupId, group, leaving);
   }
 
-  /** With a `producer`, the offsets are part of its transaction, which `Participant.admit` must have just checked. */
-  async commitOffsets(
+  /**
+   * Appends before it returns. With a `producer`, the offsets are part of its transaction, which `Participant.admit`
+   * must have just checked.
+   */
+  commitOffsets(
     groupId: string,
     sender: MemberGeneration,
     offsets: readonly OffsetEntry[],
-    producer?: Pick<Marker, "producerId" | "producerEpoch">,
+    producer?: Producer,
   ): Promise<ErrorCode> {
-    if (sender.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
-    if (!this.#hasRoomFor(groupId)) return ErrorCode.PolicyViolation;
-    const entry = this.#entries.get(groupId) ?? this.#newEntry(groupId);
-    const nowMs = this.#nowMs();
-    const changes = this.offsets.planCommit(offsets, {
-      evenIfSame: this.#isRefreshDue(entry) || producer !== undefined,
-    });
-    const partitions = offsets.map(({ key, value }) => ({ topicId: value.topicId, index: key.partition }));
-    const objection = entry.group.validateOffsetCommit(sender, nowMs, producer !== undefined, partitions);
-    const refusal = objection || this.log.append(changes, producer);
-    if (refusal) return refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal;
-    if (changes.length > 0) entry.writtenMs = nowMs;
-    if (entry.group.hasNoMembers && this.offsets.appended.hasGroup(groupId)) {
-      entry.idleSinceMs = nowMs;
-      this.#entries.set(groupId, entry);
-      this.#schedule(entry);
-    }
-    // Even with nothing to write: the same offsets may still be on their way to the disk.
-    return await this.log.committed() || (changes.length > 0 ? ErrorCode.None : await this.log.confirmLeadership());
+    return this.#commit([{ groupId, sender, offsets }], producer)[0];
+  }
+
+  /** Like `commitOffsets`, but appends a moment later, in one batch with the commits of other groups. */
+  queueCommit(commit: Commit): Promise<ErrorCode> {
+    return this.#commitQueue.add(commit);
   }
 
   /** HTTP readers are not members, and commit nothing while their topics are quiet. Reading keeps their offsets. */
@@ -169,7 +163,7 @@ export class GroupShard {
     const entry = this.#entries.get(groupId);
     if (!entry?.group.hasNoMembers || !this.offsets.appended.hasGroup(groupId)) return;
     entry.idleSinceMs = this.#nowMs();
-    if (!this.#isRefreshDue(entry)) return;
+    if (!this.#isRefreshDue(entry, entry.idleSinceMs)) return;
     const refusal = this.log.append(this.offsets.planRefresh(groupId));
     if (!refusal) entry.writtenMs = this.#nowMs();
   }
@@ -201,6 +195,51 @@ export class GroupShard {
       this.log.appendInParts(tombstones);
       this.#schedule(entry);
     }
+  }
+
+  /** Appends the commits of different groups as one batch, and gives the outcome of each. */
+  #commit(commits: readonly Commit[], producer?: Producer): Promise<ErrorCode>[] {
+    const oneByOne = () => commits.flatMap((commit) => this.#commit([commit], producer));
+    // Each new group must be counted before the next is let in.
+    if (commits.length > 1 && commits.some(({ groupId }) => !this.#entries.has(groupId))) return oneByOne();
+    const nowMs = this.#nowMs();
+    const plans = commits.map((commit) => this.#planCommit(commit, nowMs, producer !== undefined));
+    const refusal = this.log.append(plans.flatMap((plan) => typeof plan === "object" ? plan.changes : []), producer);
+    if (refusal === ErrorCode.MessageTooLarge && commits.length > 1) return oneByOne();
+
+    let committed: Promise<ErrorCode> | undefined;
+    return plans.map((plan) => {
+      if (typeof plan !== "object") return Promise.resolve(plan);
+      const isChange = plan.changes.length > 0;
+      if (isChange && refusal) {
+        return Promise.resolve(refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal);
+      }
+      this.#noteCommit(plan.entry, nowMs, isChange);
+      committed ??= this.log.committed();
+      // Even with nothing to write: the same offsets may still be on their way to the disk.
+      return isChange ? committed : committed.then((errorCode) => errorCode || this.log.confirmLeadership());
+    });
+  }
+
+  /** The records that a commit takes, or why it is refused. */
+  #planCommit({ groupId, sender, offsets }: Commit, nowMs: number, isTransactional: boolean) {
+    if (!this.isLeading) return ErrorCode.NotCoordinator;
+    if (sender.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
+    if (!this.#hasRoomFor(groupId)) return ErrorCode.PolicyViolation;
+    const entry = this.#entries.get(groupId) ?? this.#newEntry(groupId);
+    const changes = this.offsets.planCommit(offsets, {
+      evenIfSame: this.#isRefreshDue(entry, nowMs) || isTransactional,
+    });
+    const partitions = offsets.map(({ key, value }) => ({ topicId: value.topicId, index: key.partition }));
+    return entry.group.validateOffsetCommit(sender, nowMs, isTransactional, partitions) || { entry, changes };
+  }
+
+  #noteCommit(entry: Entry, nowMs: number, wasWritten: boolean): void {
+    if (wasWritten) entry.writtenMs = nowMs;
+    if (!entry.group.hasNoMembers || !this.offsets.appended.hasGroup(entry.id)) return;
+    entry.idleSinceMs = nowMs;
+    this.#entries.set(entry.id, entry);
+    this.#schedule(entry, nowMs);
   }
 
   #apply(change: Change<GroupRecord>): void {
@@ -286,8 +325,7 @@ export class GroupShard {
   }
 
   /** Heartbeats do not postpone the alarm. It rings early, finds nothing due, and is set again. */
-  #schedule(entry: Entry): void {
-    const nowMs = this.#nowMs();
+  #schedule(entry: Entry, nowMs = this.#nowMs()): void {
     entry.idleSinceMs = entry.group.hasNoMembers ? entry.idleSinceMs ?? nowMs : undefined;
     entry.alarm.ringWithin(Math.max(0, Math.min(this.#expiryMs(entry), entry.group.nextDeadlineMs) - nowMs));
   }
@@ -296,8 +334,8 @@ export class GroupShard {
     return idleSinceMs + (this.offsets.appended.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
   }
 
-  #isRefreshDue({ group, writtenMs }: Entry): boolean {
-    return group.hasNoMembers && this.#nowMs() - writtenMs >= REFRESH_SHARE * this.#retentionMs;
+  #isRefreshDue({ group, writtenMs }: Entry, nowMs: number): boolean {
+    return group.hasNoMembers && nowMs - writtenMs >= REFRESH_SHARE * this.#retentionMs;
   }
 
   get #retentionMs(): number {

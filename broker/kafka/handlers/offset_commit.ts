@@ -9,11 +9,11 @@ export const offsetCommit = handler(
   { each: { group: "Read", topic: "Read" } },
   (request, services, { version, permit }) => {
     const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
-    const claim = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
+    const sender = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
     return commitEach(services, request, { hasTopicIds: version >= 10, permit }, async (offsets) => {
       const outcome = await services.groups.withShard(
         groupId,
-        (shard) => shard.commitOffsets(groupId, claim, offsets),
+        (shard) => shard.queueCommit({ groupId, sender, offsets }),
         (errorCode) => errorCode,
       );
       return outcome === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : outcome;

@@ -23,6 +23,7 @@ class ScriptedPartition {
   highWatermark = 0;
   batches = [];
   hasEnoughReplicas = true;
+  maxBatchBytes = Infinity;
   isReadable = true;
   changes = new Listeners();
 
@@ -42,6 +43,7 @@ class ScriptedPartition {
 
   append(batch) {
     if (!this.hasEnoughReplicas) throw new KafkaError(ErrorCode.NotEnoughReplicas, "Too few replicas are in sync");
+    if (batch.length > this.maxBatchBytes) throw new KafkaError(ErrorCode.MessageTooLarge, "The batch is too large");
     return { nextOffset: this.batches.push(batch) };
   }
 
@@ -114,8 +116,21 @@ class Cluster {
     assert.equal(await commit, None);
   }
 
-  read() {
-    return this.#use((shard) => ({ offset: shard.offsets.read(KEY)?.offset }));
+  /** Queues the commits at once, and gives their outcomes. */
+  async commitTogether(...commits) {
+    const outcomes = commits.map(({ group, offset, metadata = "", generationId = -1 }) => {
+      const value = { offset, leaderEpoch: -1, metadata, commitTimestamp: 0, topicId: FIRST_ID };
+      const sender = { memberId: "", groupInstanceId: null, generationId };
+      const offsets = [{ key: { ...KEY, group }, value }];
+      return this.#use((shard) => shard.queueCommit({ groupId: group, sender, offsets }));
+    });
+    await this.world.sleep(1);
+    this.partition.replicate();
+    return await Promise.all(outcomes);
+  }
+
+  read(group = KEY.group) {
+    return this.#use((shard) => ({ offset: shard.offsets.read({ ...KEY, group })?.offset }));
   }
 
   join(groupId) {
@@ -146,6 +161,37 @@ class Cluster {
     this.world[Symbol.dispose]();
   }
 }
+
+Deno.test("commits that arrive together share a batch, and each is judged alone", async () => {
+  using cluster = new Cluster();
+  const [a, b, c] = ["a", "b", "c"].map((group) => (offset, fields?) => ({ group, offset, ...fields }));
+  const stored = () => ["a", "b", "c"].map((group) => cluster.read(group).offset);
+  await cluster.commitTogether(a(1), b(1), c(1));
+
+  const batchCount = cluster.partition.batches.length;
+  const outcomes = await cluster.commitTogether(a(2), b(2, { generationId: 7 }), c(2));
+  assert.deepEqual(outcomes, [None, ErrorCode.UnknownMemberId, None]);
+  assert.equal(cluster.partition.batches.length, batchCount + 1);
+  assert.deepEqual(stored(), [2, 1, 2]);
+
+  // The second repeats what the log says before the first, and must still be written.
+  assert.deepEqual(await cluster.commitTogether(a(3), a(2)), [None, None]);
+  assert.deepEqual(stored(), [2, 1, 2]);
+
+  cluster.partition.maxBatchBytes = 300;
+  const sized = await cluster.commitTogether(a(4), b(4, { metadata: "x".repeat(300) }), c(4));
+  assert.deepEqual(sized, [None, ErrorCode.InvalidCommitOffsetSize, None]);
+  assert.deepEqual(stored(), [4, 1, 4]);
+});
+
+Deno.test("a queued commit whose coordinator has moved is sent to the new one", async () => {
+  using cluster = new Cluster();
+  await cluster.commitAndReplicate(1);
+  const outcomes = cluster.commitTogether({ group: "billing", offset: 2, generationId: 1 });
+  cluster.partition.change({ isLeader: false });
+  assert.deepEqual(await outcomes, [NotCoordinator]);
+  assert.equal(cluster.partition.batches.length, 1);
+});
 
 Deno.test("a new leader serves nothing until all that it inherited is committed", async () => {
   using cluster = new Cluster();
