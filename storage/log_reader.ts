@@ -74,19 +74,21 @@ export async function* scanBatches(contents: Contents, offset: number, endOffset
   for await (const { batch } of scan(contents, offset, endOffset)) yield batch;
 }
 
-/** A copy of checked batches: as many as fit `maxBytes`, or else one. */
+/** A copy of checked batches: as many as fit `maxBytes`, or else one. It is made in `into`, if that is large enough. */
 export async function copyBatches(
   contents: Contents,
   offset: number,
   endOffset: number,
   maxBytes: number,
   scratch?: Uint8Array,
+  into = NO_BYTES,
 ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
-  let bytes = NO_BYTES;
+  let bytes = into;
   let length = 0;
   for await (const { batch, header } of scan(contents, offset, endOffset, () => length > 0, scratch)) {
-    if (length === 0) bytes = new Uint8Array(Math.max(maxBytes, batch.length));
-    else if (length + batch.length > maxBytes) break;
+    if (length > 0 && length + batch.length > maxBytes) break;
+    const size = Math.max(maxBytes, batch.length);
+    if (bytes.length < size) bytes = new Uint8Array(size);
     bytes.set(batch, length);
     length += batch.length;
     offset = header.nextOffset;

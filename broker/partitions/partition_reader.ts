@@ -81,10 +81,15 @@ export class PartitionReader {
   }
 
   /** A copy that has been checked for damage. A follower may ask past the high watermark. */
-  async copy(offset: number, endOffset: number, maxBytes: number): Promise<{ bytes: Uint8Array; nextOffset: number }> {
+  async copy(
+    offset: number,
+    endOffset: number,
+    maxBytes: number,
+    into?: Uint8Array,
+  ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
     const { log, volume } = this.partition;
     const copied = await this.#asLeader(() =>
-      volume.scratch.lend((scratch) => copyBatches(log, offset, endOffset, maxBytes, scratch))
+      volume.scratch.lend((scratch) => copyBatches(log, offset, endOffset, maxBytes, scratch, into))
     );
     if (offset < log.startOffset) throw this.#outOfRange(offset);
     return copied;

@@ -208,20 +208,16 @@ class Feed {
     const batches = await reader.readUnreplicated(offset, READ_BYTES);
     if (!batches) return this.#deliver(cursor, NO_BYTES, offset);
     using slice = batches.slice;
+    const { length } = slice;
+    if (this.#readBuffer.length === 0) this.#readBuffer = new Uint8Array(READ_BYTES);
+    const bytes = length > READ_BYTES ? new Uint8Array(length) : this.#readBuffer.subarray(0, length);
     // Older batches are checked for damage. Those past the recovery point were checked as they were appended.
     if (offset < log.recoveryPoint) {
-      const { bytes, nextOffset } = await reader.copy(offset, batches.nextOffset, slice.length);
+      const copy = await reader.copy(offset, batches.nextOffset, length, bytes);
       // The segment is damaged, or has just been rewritten.
-      if (nextOffset !== batches.nextOffset || bytes.length !== slice.length) return this.#end(cursor);
-      this.#deliver(cursor, bytes, nextOffset);
-    } else {
-      if (this.#readBuffer.length === 0) this.#readBuffer = new Uint8Array(READ_BYTES);
-      const bytes = slice.length > READ_BYTES
-        ? new Uint8Array(slice.length)
-        : this.#readBuffer.subarray(0, slice.length);
-      await slice.read(bytes, 0);
-      this.#deliver(cursor, bytes, batches.nextOffset);
-    }
+      if (copy.nextOffset !== batches.nextOffset || copy.bytes.length !== length) return this.#end(cursor);
+    } else await slice.read(bytes, 0);
+    this.#deliver(cursor, bytes, batches.nextOffset);
     if (cursor.nextOffset < log.endOffset) this.#serve(cursor);
   }
 }
