@@ -93,6 +93,10 @@ export function fetchCommitted<T extends FetchTarget>(
             isUrgent = true;
             continue;
           }
+          if (partition.reader.isCaughtUp(target.offset, isolationLevel)) {
+            answers.push({ target, result: { partition } });
+            continue;
+          }
           const endOffset = partition.reader.endOffsetFor(isolationLevel);
           const roomBytes = isRepeat ? 0 : Math.min(target.maxBytes, budget - bytes);
           let batches = await partition.reader.read(

@@ -59,6 +59,12 @@ export class PartitionReader {
     return isolation === Isolation.ReadCommitted ? this.partition.stableOffset : this.partition.highWatermark;
   }
 
+  /** Whether `read` would find neither records nor a fault. This answer costs no promise. */
+  isCaughtUp(offset: number, isolation: Isolation): boolean {
+    const { log, startOffset } = this.partition;
+    return offset === this.endOffsetFor(isolation) && offset >= startOffset && !log.transactions.isPartial;
+  }
+
   /** What a consumer may see from `offset`, or undefined if there is nothing or the first batch does not fit. */
   read(offset: number, maxBytes: number, atLeastOne: boolean, isolation: Isolation): Promise<Visible | undefined> {
     return this.#readVisible(this.#checked, offset, maxBytes, atLeastOne, isolation);
