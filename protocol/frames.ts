@@ -47,7 +47,7 @@ export class FrameReader implements Disposable {
     while (true) {
       const frame = this.buffered();
       if (frame) return frame;
-      if (!await this.#makeRoom()) return undefined;
+      if (!this.#makeRoom() && !await this.#borrow()) return undefined;
       const count = await this.connection.read(this.#buffer.subarray(this.#end, this.#readLimit()));
       if (count === 0) return undefined;
       this.#end += count;
@@ -84,8 +84,8 @@ export class FrameReader implements Disposable {
     return fitsAnother || !this.#loan ? this.#buffer.length : this.#start + needed + PREFIX_BYTES;
   }
 
-  /** Moves what there is of the next frame to where all of it will fit. */
-  async #makeRoom(): Promise<boolean> {
+  /** Moves what there is of the next frame to where all of it will fit. Returns false if that takes a new loan. */
+  #makeRoom(): boolean {
     const needed = this.#neededBytes();
     const mayKeep = !this.#hasCutFrame || this.#loan?.renew();
     this.#hasCutFrame = false;
@@ -95,14 +95,18 @@ export class FrameReader implements Disposable {
     if (needed <= OWN_BUFFER_BYTES) this.#moveTo(this.#own);
     else if (mayKeep && this.#start + needed <= this.#buffer.length) return true;
     else if (mayKeep && needed <= this.#buffer.length) this.#moveTo(this.#buffer, this.#loan);
-    else {
-      // Holding one loan while waiting for another could deadlock.
-      if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
-      const loan = await this.lend(needed);
-      if (!loan) return false;
-      this.#moveTo(loan.buffer, loan);
-    }
+    else return false;
     return true;
+  }
+
+  /** Returns false if the connection ends first. */
+  async #borrow(): Promise<boolean> {
+    const needed = this.#neededBytes();
+    // Holding one loan while waiting for another could deadlock.
+    if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
+    const loan = await this.lend(needed);
+    if (loan) this.#moveTo(loan.buffer, loan);
+    return loan !== undefined;
   }
 
   #moveTo(buffer: Uint8Array, loan?: Loan): void {

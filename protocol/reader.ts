@@ -7,8 +7,6 @@ export class MalformedError extends Error {
 export const MAX_ELEMENTS_PER_MESSAGE = 250_000;
 
 const utf8 = new TextDecoder("utf-8", { ignoreBOM: true });
-/** Up to this length, a loop over ASCII costs less than a call of `TextDecoder`. */
-const SHORT_TEXT_BYTES = 64;
 
 /** A cursor over big-endian bytes that checks every length before using it. */
 export class Reader {
@@ -55,8 +53,7 @@ export class Reader {
   }
 
   text(length: number): string {
-    const at = this.skip(length);
-    return shortAsciiAt(this.source, at, length) ?? utf8.decode(this.source.subarray(at, at + length));
+    return utf8.decode(this.view(length));
   }
 
   /** Call before allocating for `count` elements. */
@@ -77,13 +74,6 @@ export class Reader {
     this.position += length;
     return this.position - length;
   }
-}
-
-function shortAsciiAt(bytes: Uint8Array, at: number, length: number): string | undefined {
-  if (length > SHORT_TEXT_BYTES) return undefined;
-  const codes = new Array<number>(length);
-  for (let index = 0; index < length; index++) if ((codes[index] = bytes[at + index]) > 0x7f) return undefined;
-  return String.fromCharCode(...codes);
 }
 
 export function int32At(bytes: Uint8Array, at: number): number {

@@ -101,8 +101,8 @@ function writeLength(writer: Writer, classicLength: Type<number>, length: number
 }
 
 const utf8 = new TextEncoder();
-/** Nearly every name is such a string, for which `TextEncoder` costs far more than a loop. */
-const SHORT_ASCII = /^[ -~]{0,255}$/;
+/** Encoding into a new array costs more than all else about a short string. */
+const stringBytes = new Uint8Array(MAX_STRING_BYTES);
 
 export const string: NullCapable<string> = sized("string", "", int16, (reader, length) => {
   const text = reader.text(length);
@@ -112,16 +112,10 @@ export const string: NullCapable<string> = sized("string", "", int16, (reader, l
   }
   return text;
 }, (writer, value: string) => {
-  if (SHORT_ASCII.test(value)) {
-    writeLength(writer, int16, value.length);
-    return writer.ascii(value);
-  }
-  const encoded = utf8.encode(value);
-  if (encoded.length > MAX_STRING_BYTES) {
-    throw new StringTooLongError(`Cannot encode a string of ${encoded.length} bytes`);
-  }
-  writeLength(writer, int16, encoded.length);
-  writer.bytes(encoded);
+  const { read, written } = utf8.encodeInto(value, stringBytes);
+  if (read < value.length) throw new StringTooLongError(`Cannot encode a string of ${utf8.encode(value).length} bytes`);
+  writeLength(writer, int16, written);
+  writer.bytes(stringBytes.subarray(0, written));
 });
 
 /** Decodes to a copy, which may be kept. */

@@ -44,8 +44,7 @@ export class ContentError extends KafkaError {
  * Throws `KafkaError`. Corrects the max timestamp in place, because time lookups and retention rely on it and some
  * clients leave it unset. Whether the batch may be transactional is for the caller to decide.
  */
-export function validateProducedBatch(batch: Uint8Array, rules: BatchRules): void {
-  const header = readBatchHeader(batch);
+export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, header = readBatchHeader(batch)): void {
   checkFraming(batch, header, rules);
   checkHeader(header, rules);
   const body = batch.subarray(BATCH_HEADER_BYTES);

@@ -49,12 +49,6 @@ export class Writer {
     this.#buffer.set(value, at);
   }
 
-  /** The text must be all ASCII. */
-  ascii(text: string): void {
-    const at = this.#reserve(text.length);
-    for (let index = 0; index < text.length; index++) this.#buffer[at + index] = text.charCodeAt(index);
-  }
-
   /** Adds a part that must stay unchanged until the message is sent. */
   attach(part: Part): void {
     if (part instanceof Uint8Array && part.length < COPY_LIMIT) this.bytes(part);

@@ -6,8 +6,8 @@ import { Alarm } from "../host/async.ts";
 import type { DiskFile, FileSlice } from "../host/mod.ts";
 import { isShortage, type StorageContext } from "./context.ts";
 
-const BUFFER_BYTES = 16 * 1024;
-const MAX_GATHERED_WRITE_BYTES = BUFFER_BYTES / 4;
+/** A write goes to the smallest buffer that takes four of its kind. Small ones let many partitions have one. */
+const BUFFER_SIZES = [16 * 1024, 128 * 1024];
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
 const FLUSH_DELAY_MS = 20;
 /** How long buffers are kept after their last use, and a flush that found the disk full waits. */
@@ -16,7 +16,9 @@ const IDLE_MS = 1000;
 /** The buffers that the files of one directory share. */
 export class WriteBuffers implements Disposable {
   readonly #borrowers = new Set<GatheredFile>();
-  readonly #spare: Uint8Array[] = [];
+  #borrowedBytes = 0;
+  /** By size. */
+  readonly #spare = new Map<number, Uint8Array[]>();
   readonly #alarm: Alarm;
 
   /** `roomBytes` is the disk space that is sure to be there for what waits, even if another program fills the disk. */
@@ -24,16 +26,19 @@ export class WriteBuffers implements Disposable {
     this.#alarm = new Alarm(storage.host.clock, () => this.#flushAll());
   }
 
-  borrow(file: GatheredFile): Uint8Array | undefined {
-    if ((this.#borrowers.size + 1) * BUFFER_BYTES > Math.min(MAX_BUFFERED_BYTES, this.roomBytes())) return undefined;
+  borrow(file: GatheredFile, writeBytes: number): Uint8Array | undefined {
+    const size = BUFFER_SIZES.find((size) => size >= 4 * writeBytes) ?? Infinity;
+    if (this.#borrowedBytes + size > Math.min(MAX_BUFFERED_BYTES, this.roomBytes())) return undefined;
     this.#borrowers.add(file);
+    this.#borrowedBytes += size;
     this.#alarm.ringWithin(FLUSH_DELAY_MS);
-    return this.#spare.pop() ?? new Uint8Array(BUFFER_BYTES);
+    return this.#spare.get(size)?.pop() ?? new Uint8Array(size);
   }
 
   giveBack(file: GatheredFile, buffer: Uint8Array): void {
     this.#borrowers.delete(file);
-    this.#spare.push(buffer);
+    this.#borrowedBytes -= buffer.length;
+    this.#spare.getOrInsert(buffer.length, []).push(buffer);
   }
 
   [Symbol.dispose](): void {
@@ -41,7 +46,7 @@ export class WriteBuffers implements Disposable {
   }
 
   #flushAll(): void {
-    if (this.#borrowers.size === 0) return void this.#spare.splice(0);
+    if (this.#borrowers.size === 0) return this.#spare.clear();
     for (const file of [...this.#borrowers]) {
       try {
         file.flush();
@@ -75,11 +80,13 @@ export class GatheredFile implements DiskFile {
 
   /** As `write`, but the bytes may not outlive the process until the next `flush`. */
   gather(bytes: Uint8Array, position: number, pool: WriteBuffers): void {
-    if (bytes.length > MAX_GATHERED_WRITE_BYTES) return this.write(bytes, position);
     let waiting = this.#waiting;
-    if (!waiting || position !== waiting.position + waiting.length || waiting.length + bytes.length > BUFFER_BYTES) {
+    if (
+      !waiting || position !== waiting.position + waiting.length ||
+      waiting.length + bytes.length > waiting.buffer.length
+    ) {
       this.flush();
-      const buffer = pool.borrow(this);
+      const buffer = pool.borrow(this, bytes.length);
       if (!buffer) return this.file.write(bytes, position);
       waiting = this.#waiting = { pool, buffer, position, length: 0 };
     }

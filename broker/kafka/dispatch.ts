@@ -1,4 +1,11 @@
-import { frameResponse, readRequest, readRequestHeader, type RequestHeader } from "../../protocol/api.ts";
+import {
+  type Api,
+  frameResponse,
+  readRequest,
+  readRequestHeader,
+  type RequestHeader,
+  type RequestOf,
+} from "../../protocol/api.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
@@ -32,7 +39,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   }
   const reader = new Reader(frame);
   const header = readRequestHeader(reader);
-  const { apiKey, version, clientId } = header;
+  const { apiKey, version } = header;
   const handler: Handler | undefined = handlersByKey.get(apiKey);
   if (!handler) throw new MalformedError(`API ${apiKey} is not supported`);
   const { api, needs } = handler;
@@ -49,28 +56,50 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   if (needs !== "nothing" && session.login.isExpired) {
     throw new MalformedError("it did not log in again within connections.max.reauth.ms");
   }
-  const request = readRequest(reader, api, version);
-  return {
-    pipelined: handler.isPipelined(request, services),
-    mayDecompress: api === produceApi,
-    async run() {
-      const { clock, kafka } = services.meters;
-      const { durations, countError } = kafka.of(api.name);
-      const startMs = clock.monotonicMs();
-      const { whole, refusal, each } = typeof needs === "object" ? needs : {};
-      const denial = whole?.(request).values().map((permission) => access!.denial(...permission)).find(Boolean);
-      const error = denial && errorFields(denial);
-      const reply = error
-        ? { ...api.response.zero as object, ...error, ...refusal?.(request, error) as object | undefined } as never
-        : await handler.handle(request, services, { version, clientId, session, permit: new Permit(access!, each) });
-      durations.observe(clock.monotonicMs() - startMs);
-      return reply === NO_REPLY
-        ? []
-        : reply === CLOSE_CONNECTION
-        ? CLOSE_CONNECTION
-        : frameResponse(api, header, reply, countError);
-    },
-  };
+  return new ApiRequest(services, session, handler, header, readRequest(reader, api, version));
+}
+
+class ApiRequest implements PendingRequest {
+  readonly pipelined: boolean;
+  readonly mayDecompress: boolean;
+
+  constructor(
+    private readonly services: Services,
+    private readonly session: Session,
+    private readonly handler: Handler,
+    private readonly header: RequestHeader,
+    private readonly request: RequestOf<Api>,
+  ) {
+    this.pipelined = handler.isPipelined(request, services);
+    this.mayDecompress = handler.api === produceApi;
+  }
+
+  async run(): Promise<Outcome> {
+    const { clock, kafka } = this.services.meters;
+    const { api } = this.handler;
+    const startMs = clock.monotonicMs();
+    const reply = await this.#handle();
+    const { durations, countError } = kafka.of(api.name);
+    durations.observe(clock.monotonicMs() - startMs);
+    if (reply === CLOSE_CONNECTION) return reply;
+    return reply === NO_REPLY ? [] : frameResponse(api, this.header, reply, countError);
+  }
+
+  #handle(): ReturnType<Handler["handle"]> {
+    const { handler, request, session, header: { version, clientId } } = this;
+    const access = session.login.access!;
+    const { whole, refusal, each } = typeof handler.needs === "object" ? handler.needs : {};
+    const denial = whole?.(request).values().map((permission) => access.denial(...permission)).find(Boolean);
+    if (!denial) {
+      return handler.handle(request, this.services, { version, clientId, session, permit: new Permit(access, each) });
+    }
+    const error = errorFields(denial);
+    return {
+      ...handler.api.response.zero as object,
+      ...error,
+      ...refusal?.(request, error) as object | undefined,
+    } as never;
+  }
 }
 
 /** A bare SASL frame has no field for an error, so a failure closes the connection. */

@@ -296,7 +296,7 @@ export class Partition {
       maxBytes: isExempt ? batch.length : this.config["max.message.bytes"],
       allowZstd: write.allowZstd,
       requireKeys: !isExempt && this.config["cleanup.policy"].includes("compact"),
-    });
+    }, header);
     const gate = write.admit?.(this);
     if (!gate) return this.#appendAndWait(batch, write);
     const copy = batch.slice();

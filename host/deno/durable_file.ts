@@ -4,13 +4,15 @@ import { canCallLibc } from "./libc.ts";
 
 /** While writes take less than this on average, they cost less on the event loop than a trip to the thread pool would. */
 const QUICK_MS = 1;
+/** A longer write is quicker through the page cache, and the next requests can be read meanwhile. */
+const MAX_DIRECT_BYTES = 128 * 1024;
 /** The share of the average that the latest write makes up. One stall is enough to leave the event loop for a while. */
 const WEIGHT = 1 / 16;
 
 /** Writes past the page cache and on the event loop while the disk is quick, and otherwise syncs in the thread pool. */
 export class DenoDurableFile implements DurableFile {
   #descriptor?: number;
-  #aligned: Uint8Array = new Uint8Array();
+  #aligned?: Uint8Array;
   /** It starts high, so that a disk has to prove that it is quick. */
   #averageMs = 2 * QUICK_MS;
 
@@ -26,14 +28,15 @@ export class DenoDurableFile implements DurableFile {
 
   async write(bytes: Uint8Array, position: number): Promise<void> {
     const startMs = performance.now();
-    const isDirect = this.#averageMs < QUICK_MS && this.#writeDirectly(bytes, position);
+    const isShort = bytes.length <= MAX_DIRECT_BYTES;
+    const isDirect = isShort && this.#averageMs < QUICK_MS && this.#writeDirectly(bytes, position);
     if (!isDirect) {
       this.file.write(bytes, position);
       await this.file.sync();
     }
     // The pool is slower for the same disk, and a busy event loop hears late that it has finished.
     const tookMs = (performance.now() - startMs) / (isDirect ? 1 : 4);
-    this.#averageMs += WEIGHT * (tookMs - this.#averageMs);
+    if (isShort) this.#averageMs += WEIGHT * (tookMs - this.#averageMs);
   }
 
   [Symbol.dispose](): void {
@@ -43,7 +46,7 @@ export class DenoDurableFile implements DurableFile {
 
   #writeDirectly(bytes: Uint8Array, position: number): boolean {
     if (this.#descriptor === undefined) return false;
-    if (this.#aligned.length < bytes.length) this.#aligned = alignedBuffer(2 ** Math.ceil(Math.log2(bytes.length)));
+    this.#aligned ??= alignedBuffer(MAX_DIRECT_BYTES);
     this.#aligned.set(bytes);
     try {
       if (fs.writeSync(this.#descriptor, this.#aligned, 0, bytes.length, position) === bytes.length) return true;
