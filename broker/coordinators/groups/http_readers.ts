@@ -374,7 +374,9 @@ export class HttpReaders {
   }
 
   async #instanceOf(id: ReaderId): Promise<Reader> {
-    if (!this.#find(id)?.instance) await this.#confirm();
+    // A script gives up if its instance or its subscription is missing, as either may be at a deposed coordinator.
+    const { topics, pattern, assigned } = this.#find(id)?.instance ?? {};
+    if (!topics && !pattern && !assigned) await this.#confirm();
     const reader = this.#find(id);
     if (reader?.instance) return reader;
     throw new KafkaError(
