@@ -22,6 +22,8 @@ export class Faults {
   #lastHost = 100;
   /** The file in which a bit was last flipped. */
   #rotten;
+  #onAck;
+  #isInjecting = false;
   /** The box that stays down until whoever runs the site starts it. */
   dead;
 
@@ -45,7 +47,19 @@ export class Faults {
     return this.#held.size === 0 && !this.hasRot && !this.site.ailment;
   }
 
+  noteAck() {
+    this.#onAck?.();
+  }
+
+  /** The journal may still hold what was cut, but only for a moment. */
+  noteTruncation(machine) {
+    const box = this.site.boxes.find((box) => box.machine === machine);
+    if (!box || !this.#isInjecting || !this.enabled.includes("deposedLeader")) return;
+    this.world.scheduler.after(this.random.between(0, 20), () => this.#isInjecting && this.#inject("crash", box));
+  }
+
   async injectFor(durationMs) {
+    this.#isInjecting = true;
     const meanGapMs = this.random.pick([700, 2000, 5000]);
     for (const endMs = this.world.nowMs + durationMs; this.world.nowMs < endMs;) {
       await this.world.sleep(this.random.between(0, 2 * meanGapMs));
@@ -55,6 +69,7 @@ export class Faults {
       if (this.enabled.includes("restoredDisk")) this.#backUpOrRestore();
       this.#inject(this.random.pick(this.enabled));
     }
+    this.#isInjecting = false;
     await Promise.all(this.#active);
   }
 
@@ -64,8 +79,7 @@ export class Faults {
     else if (this.#isAllWell) this.#copies.set(box, copyDisks(box));
   }
 
-  #inject(kind) {
-    const box = this.random.chance(0.3) && this.site.controller || this.random.pick(this.site.boxes);
+  #inject(kind, box = this.random.chance(0.3) && this.site.controller || this.random.pick(this.site.boxes)) {
     const fault = this.#kinds[kind](box);
     if (!fault) return;
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
@@ -84,6 +98,12 @@ export class Faults {
         box.cutPower();
       }),
     sitePowerCut: () => Promise.all(this.site.boxes.map((box) => this.takeDown(box, () => box.cutPower()))),
+    // One that came too early would still be unsynced.
+    powerCutAtAck: async () => {
+      await Promise.race([new Promise((resolve) => this.#onAck = resolve), this.world.sleep(1000)]);
+      await this.world.sleep(0);
+      await this.#kinds.sitePowerCut();
+    },
     restart: (box) => box.services && this.takeDown(box, () => box.stop()),
     newAddress: (box) =>
       this.takeDown(box, () => {
@@ -172,6 +192,15 @@ export class Faults {
     isolation: ({ name, machine }) => {
       const others = this.random.chance(0.5) ? this.world.machines : this.site.boxes.map((box) => box.machine);
       return this.#meanwhile(`${name} is cut off`, () => this.world.lan.isolate(machine, others));
+    },
+    // It comes back as soon as it has been replaced, with records that it must truncate. Then it crashes.
+    deposedLeader: () => {
+      const { site, world } = this;
+      const leader = site.leader("orders");
+      if (!leader) return undefined;
+      world.note(`${leader.name} is cut off until another leads`);
+      const heal = world.lan.isolate(leader.machine, site.boxes.map((box) => box.machine));
+      return world.until("another leader", () => site.leader("orders") !== leader, 6000).then(heal, heal);
     },
     oneWayPartition: ({ name, machine }) => {
       const other = this.random.pick(this.site.boxes).machine;

@@ -8,6 +8,7 @@ import { idleNowAndThen } from "./idle.ts";
 import { checkLossesReported, FragileTopic } from "./losses.ts";
 import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
+import { checkRecoveries } from "./recoveries.ts";
 import { Forks } from "./restores.ts";
 import { NO_ENCRYPTION, takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
@@ -76,6 +77,7 @@ export async function runSeed(seed) {
   if (hasUplink) Object.assign(site.settings, uplinkSettings(".*"));
   const hasLosses = seed % 4 === 1;
   const faults = new Faults(site, build(site, failure.reject, hasLosses));
+  using _recoveries = checkRecoveries(failure.reject, (machine) => faults.noteTruncation(machine));
   const fragile = hasLosses ? new FragileTopic(site, faults) : undefined;
   const remote = hasUplink ? new Remote(site) : undefined;
   addEventListener("unhandledrejection", onRejection);

@@ -62,6 +62,7 @@ export class Workload extends Caller {
     contents.forEach((content, i) => this.checker.saw(partition, baseOffset + i, content));
     this.writtenMs.set(writer, this.world.nowMs);
     this.acknowledged++;
+    this.faults.noteAck();
   }
 
   async newProducerId() {
