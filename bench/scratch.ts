@@ -17,9 +17,19 @@ export function scratchDirectory(cleanup: AsyncDisposableStack): string {
     // Synchronous, so that the scenario can neither start another process nor report the deaths as its failure.
     Deno.addSignalListener(signal as Deno.Signal, () => {
       Process.killAll();
+      unmountUnder(path);
       remove();
       Deno.exit(code);
     });
   }
   return path;
+}
+
+/** Lazily, because a broker that has just been killed may still have files open there. */
+function unmountUnder(directory: string): void {
+  const prefix = `${Deno.realPathSync(directory)}/`;
+  const mountPoints = Deno.readTextFileSync("/proc/self/mounts").split("\n").map((line) => line.split(" ")[1]);
+  for (const path of mountPoints.filter((path) => path?.startsWith(prefix))) {
+    new Deno.Command("umount", { args: ["--lazy", path] }).outputSync();
+  }
 }

@@ -38,7 +38,7 @@ const PRODUCE_STEPS: Step[] = [
 export const requests: Scenario = scenarioOf("requests", 1, [
   ...PRODUCE_STEPS,
   { ...shapes.ONE_AT_A_TIME, seconds: 3, warmUpSeconds: 1 },
-  { ...shapes.COMMITS, seconds: 4, warmUpSeconds: 6 },
+  { ...shapes.COMMITS, seconds: 4, warmUpSeconds: 15 },
   { ...shapes.FETCHES, seconds: 1, warmUpSeconds: 3 },
 ]);
 
