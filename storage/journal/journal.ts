@@ -21,8 +21,9 @@ import { JournalFiles } from "./journal_files.ts";
 import { Ring } from "./ring.ts";
 import { RoundBuilder } from "./round.ts";
 
-/** The ring starts small and doubles under load, since making it means writing all of it. */
+/** The ring starts small and grows under load, since making it means writing all of it. */
 const FIRST_CAPACITY = 256 * 1024;
+const GROWTH_FACTOR = 4;
 const MIN_CAPACITY = 8 * BLOCK_BYTES;
 /** It grows if half of it fills within this time. */
 const MIN_DRAIN_INTERVAL_MS = 2000;
@@ -222,21 +223,30 @@ export class Journal {
     else if (this.#undrained.size > 0 && this.#run!.ring.fits(BLOCK_BYTES)) this.#writer ??= this.#writeRounds();
   }
 
+  /** A ring that fills quickly grows, which costs less than a drain of many partitions. */
   #makeRoom(): void {
     const isTooSmall = !this.#hasRestedFor(MIN_DRAIN_INTERVAL_MS);
     this.#queueUpkeep(async () => {
-      await this.#drain();
-      if (!this.#run) return;
-      const { ring } = this.#run;
-      const capacity = Math.min(2 * ring.capacity, this.maxBytes);
-      if (!isTooSmall || capacity === ring.capacity || !this.#hasSpaceFor(capacity)) return;
-      await this.files.extendRing(ring.capacity, capacity).catch((error) => {
-        // That sync may have taken the error for a round that was being written.
-        if (error instanceof SyncError) this.#fail(error);
-        throw error;
-      });
-      ring.growTo(capacity);
+      const ring = this.#run?.ring;
+      const hasRoom = isTooSmall && ring && await this.#grow(ring) && ring.fits(ring.capacity / 2);
+      if (!hasRoom) await this.#drain();
     });
+  }
+
+  /** Returns whether it did. */
+  async #grow(ring: Ring): Promise<boolean> {
+    const capacity = Math.min(GROWTH_FACTOR * ring.capacity, this.maxBytes);
+    if (capacity === ring.capacity || !this.#hasSpaceFor(capacity)) return false;
+    try {
+      await this.files.extendRing(ring.capacity, capacity);
+    } catch (error) {
+      if (isShortage(error)) return false;
+      // That sync may have taken the error for a round that was being written.
+      if (error instanceof SyncError) this.#fail(error);
+      throw error;
+    }
+    ring.growTo(capacity);
+    return true;
   }
 
   async #drain(): Promise<void> {

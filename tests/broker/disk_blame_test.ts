@@ -31,7 +31,7 @@ function failOnce(object, method, error) {
 Deno.test("an exception in a read fails that request, and leaves the disk online", async () => {
   using sim = await shop();
   for (const error of OUR_OWN) {
-    failOnce(sim.log, "read", error);
+    failOnce(sim.log.segments[0].file, "slice", error);
     assert.equal((await sim.client.fetch("orders", 0)).errorCode, ErrorCode.KafkaStorageError);
     assert.deepEqual(await sim.client.readAll("orders"), ["tea"]);
   }
@@ -48,7 +48,7 @@ Deno.test("an exception in a chore is logged, and leaves the disk online", async
 
 Deno.test("an I/O error in a read takes the disk offline", async () => {
   using sim = await shop();
-  failOnce(sim.log, "read", errnoError("EIO", "read"));
+  failOnce(sim.log.segments[0].file, "slice", errnoError("EIO", "read"));
   sim.client.fetch("orders", 0).catch(() => {});
   await assert.rejects(sim.broker.stopped, /The data directory \/data failed: EIO/);
 });

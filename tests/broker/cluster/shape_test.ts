@@ -260,5 +260,8 @@ Deno.test("a node that was away catches up from a snapshot, and the metadata log
   await away.start();
   await site.untilHealthy();
   assert.deepEqual(away.machine.drive.list("/data").filter((name) => /-\d$/.test(name)), ["orders-0"]);
-  for (const { machine: { drive } } of site.boxes) assert(drive.contentBytes < 50_000, `${drive.contentBytes} bytes`);
+  for (const { machine: { drive } } of site.boxes) {
+    const bytes = drive.contentBytes - drive.read("/data/journal-head").length; // That has a fixed size.
+    assert(bytes < 50_000, `${bytes} bytes`);
+  }
 });

@@ -129,7 +129,7 @@ Deno.test("the remains of a write that found the disk full are not taken for dam
     using rig = await JournalRig.open({ seed });
     await rig.begin();
     rig.drive.fill(3000);
-    assert.throws(() => rig.append("refused".repeat(1000)));
+    assert.throws(() => rig.append("too long to be gathered".repeat(1500)));
     rig.drive.free();
     await rig.write("small");
     await rig.cutPowerAndReopen();
