@@ -75,9 +75,10 @@ export class Positions {
     const { head } = stored;
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
-    const position = await new ResumeSearch(this.context, log, bookmark, stored).run();
+    const found = await new ResumeSearch(this.context, log, bookmark, stored).run();
     // A sender that has been replaced would compare its successor's bookmark with progress that is older.
-    if (!position || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
+    if (!found || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
+    const { unprovenOffset, ...position } = found;
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
     const divergedOffset = Math.max(position.offset, log.bounds.startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;
@@ -97,8 +98,33 @@ export class Positions {
       const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
       await this.context.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
+    if (unprovenOffset !== undefined) await this.#reportUnproven(topic, log, unprovenOffset, position.offset);
     const caughtUpEpoch = position.offset >= log.bounds.highWatermark ? leaderEpoch : undefined;
     this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset, caughtUpEpoch });
+  }
+
+  /** These offsets are passed over, since sending them would double the backlog of a disk that was put back. */
+  async #reportUnproven(topic: string, log: SourceLog, offset: number, endOffset: number): Promise<void> {
+    const { problems, metadata: { image: { uplink } } } = this.context;
+    const { partition, bounds: { startOffset } } = log;
+    const name = `${topic}-${partition.index}`;
+    const loss = { topic, partition: partition.index, records: null };
+    const reportedOffset = uplink?.reportedOffsets?.[keyOf(partition)] ?? 0;
+    // The sender itself removes the dead letters that it has resent.
+    const isForDeadLetters = partition.topicId === uplink?.deadLetters?.topicId;
+    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters) {
+      const summary = `Records of ${name} were removed, and may not have been forwarded: ` +
+        "the remote's records for their offsets may be others, if this machine was resumed from a snapshot";
+      this.warn(summary);
+      await problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
+    }
+    if (startOffset < endOffset) {
+      const summary = `Offsets ${Math.max(offset, startOffset)} to ${endOffset - 1} of ${name} may not have been ` +
+        "forwarded, if this machine was resumed from a snapshot. If the remote lacks those records, read them here " +
+        "before retention removes them, and produce them to the topic again";
+      this.warn(summary);
+      await problems.reportLoss({ kind: "diverged-history", ...loss, summary });
+    }
   }
 
   /** A copy of the site may hold records that were refused after it was made, and so have no dead letters for them. */

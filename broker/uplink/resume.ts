@@ -16,7 +16,13 @@ import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
 /** Local clients get a turn after each such read. */
 const COMPARED_BYTES = 512 * 1024;
 
-type ResumePoint = Omit<Position, keyof TopicIdPartition>;
+interface ResumePoint extends Omit<Position, keyof TopicIdPartition> {
+  /**
+   * From here to `offset` the remote has records of the same epoch, but nothing shows that they are this log's. A machine
+   * that was resumed from a snapshot may have written others.
+   */
+  readonly unprovenOffset?: number;
+}
 
 export interface SourceLog {
   readonly partition: TopicIdPartition;
@@ -35,7 +41,7 @@ export class ResumeSearch {
   ) {}
 
   /** Undefined while an open transaction hides records that decide it. Throws a `KafkaError`. */
-  async run(): Promise<Position | undefined> {
+  async run(): Promise<(Position & ResumePoint) | undefined> {
     let point = await this.#backToLog(this.#claimed());
     if (!point.span) point = await this.#pastUnmarked(point);
     const found = await this.#pastSpans(this.#pastRemoved(point));
@@ -139,46 +145,55 @@ export class ResumeSearch {
     }
     const firstToCheck = Math.max(startOffset, isOwn ? point.offset : 0);
     let isRecognised = isOwn;
+    let heldOffset = 0;
     for (const mark of span.marks.filter(([at]) => firstToCheck <= at && at < offset)) {
       const isHeld = await this.#holds(mark);
       hasDiverged ||= isHeld === false;
       isRecognised ||= isHeld === true;
+      if (isHeld) heldOffset = mark[0] + 1;
     }
+    let unprovenOffset: number | undefined;
     // Epoch 0 needs no id, since it begins with the partition. Two other epochs may merely begin alike.
     if (isOwn || leaderEpoch === 0 || (epochId && span.epochId)) {
-      const { matchedOffset, uncontradictedOffset } = await this.#compare(span, point.offset, offset);
+      const { matchedOffset, uncontradictedOffset, unknownOffset } = await this.#compare(span, point.offset, offset);
       isRecognised ||= matchedOffset > point.offset;
       offset = hasDiverged ? matchedOffset : uncontradictedOffset;
+      if (unknownOffset !== undefined && Math.max(unknownOffset, heldOffset) < offset) {
+        unprovenOffset = Math.max(unknownOffset, heldOffset);
+      }
     } else if (hasDiverged) return undefined;
-    return isRecognised && offset > point.offset ? { offset, leaderEpoch, span } : undefined;
+    return isRecognised && offset > point.offset ? { offset, leaderEpoch, span, unprovenOffset } : undefined;
   }
 
   /**
    * Compares batches of the log with the span's. `matchedOffset` is after the last that is known to be of the span.
    * `uncontradictedOffset` is the same if one is known not to be, since the logs may diverge anywhere in between.
+   * `unknownOffset` is the first after `matchedOffset` that has been removed, or of which nothing tells.
    */
   async #compare(
     span: Span,
     startOffset: number,
     endOffset: number,
-  ): Promise<{ matchedOffset: number; uncontradictedOffset: number }> {
+  ): Promise<{ matchedOffset: number; uncontradictedOffset: number; unknownOffset?: number }> {
     const isOfSpan = membershipIn(span, this.stored.chunks.values());
     let matchedOffset = startOffset;
+    let unknownOffset = startOffset < this.log.bounds.startOffset ? startOffset : undefined;
     for (let offset = Math.max(startOffset, this.log.bounds.startOffset); offset < endOffset;) {
       const { batches, nextOffset } = await this.#read(offset, COMPARED_BYTES);
       // An open transaction hides the rest.
-      if (nextOffset === offset) return { matchedOffset, uncontradictedOffset: offset };
+      if (nextOffset === offset) return { matchedOffset, uncontradictedOffset: offset, unknownOffset };
       for (const batch of batches) {
         const header = readBatchHeader(batch);
         if (header.baseOffset >= endOffset) break;
         const isMember = isOfSpan(batch);
         if (isMember === false) return { matchedOffset, uncontradictedOffset: matchedOffset };
         if (isMember) matchedOffset = Math.min(header.nextOffset, endOffset);
+        unknownOffset = isMember ? undefined : unknownOffset ?? Math.max(header.baseOffset, startOffset);
       }
       offset = nextOffset;
       await this.context.host.clock.nextTurn();
     }
-    return { matchedOffset, uncontradictedOffset: endOffset };
+    return { matchedOffset, uncontradictedOffset: endOffset, unknownOffset };
   }
 
   /** Undefined where the batch is hidden, or has been compacted, which changes its CRC. */

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { batchOf } from "../../support/records.ts";
 import { named, siteWithUplink } from "./support.ts";
 
@@ -81,3 +82,27 @@ Deno.test("a snapshot that is older than all fingerprints skips nothing, though 
   await restart(site);
   await assertArrived(site, named("lost", 2200), "new", "later");
 });
+
+Deno.test("records that cannot be told from an old copy's backlog are named, with how to send them", async () => {
+  using site = await resumed([], named("lost", 2200));
+  await write(site, named("new", 3));
+  await restart(site);
+  site.restoreLink();
+  const { problems: [{ summary }] } = await site.untilForwarded();
+  assert.match(summary, /^Offsets 4 to 6 of orders-0 may not have been forwarded.*produce them/);
+});
+
+for (const [count, restarts] of [[20, false], [10, true]]) {
+  Deno.test(`${count} records that a resumed machine writes in place of 20 and removes are a loss`, async () => {
+    using site = await resumed([], named("lost", 20));
+    await write(site, named("new", count));
+    if (restarts) await restart(site);
+    const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: SENT.length + count }] }];
+    await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+    site.restoreLink();
+    await write(site, ["last"]);
+    const { problems } = await site.untilForwarded();
+    assert.deepEqual(await site.arrived(), [...SENT, ...named("lost", 20), "last"]);
+    assert(problems.some(({ kind }) => kind === "unforwarded-records"));
+  });
+}
