@@ -119,9 +119,12 @@ export function afterRestart(
   if (!report) return { ...state, isr: others, blank: [...without(state.blank, nodeId) ?? [], nodeId] };
   if (!state.isr.includes(nodeId)) return state;
   const isDispensable = areEnoughInSync(draft, state, context, others);
-  if (isDispensable || (report.condition === "damaged" && others.length > 0)) return { ...state, isr: others };
-  // No CRC covers a batch's epoch. If a flipped bit has raised the last one, the next must not be lower.
-  if (others.length === 0) state = { ...state, leaderEpoch: Math.max(state.leaderEpoch, report.end.epoch) };
+  // No CRC covers a batch's epoch. A flipped bit that raises the last one would make this log pass for the longest.
+  const hasFalseEpoch = report.end.epoch > state.leaderEpoch;
+  const isDamaged = report.condition === "damaged" || hasFalseEpoch;
+  if (isDispensable || (isDamaged && others.length > 0)) return { ...state, isr: others };
+  // The only replica in sync keeps that batch, so the next epoch must not be lower.
+  if (hasFalseEpoch) state = { ...state, leaderEpoch: report.end.epoch };
   if (report.hasLostEnd) {
     const { topic, index } = context;
     draft.reportLoss({

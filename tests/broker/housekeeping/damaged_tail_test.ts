@@ -1,5 +1,6 @@
 /** Damage to what was written in the last seconds before a crash, which no checkpoint vouches for. */
 import assert from "node:assert/strict";
+import { batchesIn } from "../../../protocol/batch.ts";
 import { MARKER_BYTES } from "../../../protocol/marker.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
@@ -103,3 +104,40 @@ Deno.test("damage to the last entries of the metadata stops the start", async ()
   sim.drive.flipBit(`/data/metadata/${segment}`, -10);
   await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
 });
+
+Deno.test("so does a flipped bit that raises the epoch of its last batch", async () => {
+  using sim = await brokerWithRecords();
+  sim.machine.cutPower();
+  const path = `/data/metadata/${sim.drive.list("/data/metadata").findLast((name) => name.endsWith(".log"))}`;
+  const bytes = sim.drive.read(path);
+  sim.drive.flipBit(path, bytes.length - [...batchesIn(bytes)].at(-1).length + PLACES["its epoch"]);
+  await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
+});
+
+for (const isWholeSite of [true, false]) {
+  Deno.test(`a raised last epoch spreads to no other replica after ${isWholeSite ? "the site" : "one node"} loses power`, async () => {
+    for (const waitMs of [0, 1500]) {
+      using site = await Site.form(3);
+      await site.createTopic("orders");
+      await site.produce("orders", ["a"]);
+      // The journal would put a small batch right.
+      await site.produce("orders", ["b".repeat(200_000)]);
+      await site.sleep(waitMs);
+      const box = site.leader("orders");
+      const headOf = ({ machine }) => machine.drive.read(SEGMENT).slice(0, 2 * BATCH_BYTES);
+      const original = headOf(box);
+      const stopped = isWholeSite ? site.boxes : [box];
+      for (const other of stopped) other.cutPower();
+      box.machine.drive.flipBit(SEGMENT, BATCH_BYTES + PLACES["its epoch"]);
+      await Promise.all(stopped.map((other) => other.start()));
+      await site.untilHealthy();
+      await site.produce("orders", ["f"]);
+      await site.sleep(3000);
+      for (const other of site.boxes) {
+        assert.deepEqual(headOf(other), original);
+        assert.equal(other.partition("orders").log.endOffset, 3);
+      }
+      assert.deepEqual(lossesOf(box), []);
+    }
+  });
+}
