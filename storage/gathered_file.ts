@@ -9,6 +9,8 @@ import { isShortage, type StorageContext } from "./context.ts";
 /** A write goes to the smallest buffer that takes four of its kind. Small ones let many partitions have one. */
 const BUFFER_SIZES = [16 * 1024, 128 * 1024];
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
+/** Each reader gets a copy of its own, and a slow one holds it for long. */
+const MAX_COPIED_BYTES = 8 * 1024 * 1024;
 const FLUSH_DELAY_MS = 20;
 /** How long buffers are kept after their last use, and a flush that found the disk full waits. */
 const IDLE_MS = 1000;
@@ -17,6 +19,7 @@ const IDLE_MS = 1000;
 export class WriteBuffers implements Disposable {
   readonly #borrowers = new Set<GatheredFile>();
   #borrowedBytes = 0;
+  #copiedBytes = 0;
   /** By size. */
   readonly #spare = new Map<number, Uint8Array[]>();
   readonly #alarm: Alarm;
@@ -39,6 +42,14 @@ export class WriteBuffers implements Disposable {
     this.#borrowers.delete(file);
     this.#borrowedBytes -= buffer.length;
     this.#spare.getOrInsert(buffer.length, []).push(buffer);
+  }
+
+  /** A slice that outlasts the buffer, unless readers hold too many already. */
+  copy(bytes: Uint8Array): FileSlice | undefined {
+    const { length } = bytes;
+    if (this.#copiedBytes + length > MAX_COPIED_BYTES) return undefined;
+    this.#copiedBytes += length;
+    return new MemorySlice(bytes.slice(), () => this.#copiedBytes -= length);
   }
 
   [Symbol.dispose](): void {
@@ -127,7 +138,8 @@ export class GatheredFile implements DiskFile {
 
   slice(position: number, length: number): FileSlice {
     const waiting = this.#waitingIn(position, length);
-    if (waiting?.length === length) return new MemorySlice(waiting.slice());
+    const copy = waiting?.length === length && this.#waiting!.pool.copy(waiting);
+    if (copy) return copy;
     if (waiting) this.flush();
     return this.file.slice(position, length);
   }
@@ -165,7 +177,7 @@ export class GatheredFile implements DiskFile {
 }
 
 class MemorySlice implements FileSlice {
-  constructor(private readonly bytes: Uint8Array) {}
+  constructor(private readonly bytes: Uint8Array, private release?: () => void) {}
 
   get length(): number {
     return this.bytes.length;
@@ -176,5 +188,8 @@ class MemorySlice implements FileSlice {
     return Promise.resolve();
   }
 
-  [Symbol.dispose](): void {}
+  [Symbol.dispose](): void {
+    this.release?.();
+    this.release = undefined;
+  }
 }

@@ -70,3 +70,21 @@ Deno.test("bytes that find the disk full stay readable, and are written once the
   await world.sleep(1000);
   assert.equal(textOf(drive.read("/a")), "waiting");
 });
+
+Deno.test("readers that hold on to their slices get only so many copies, and then slices of the file", () => {
+  using world = new World();
+  const { drive, buffers, create } = rigIn(world);
+  const file = create("/a");
+  const bytes = new Uint8Array(32 * 1024);
+  const hold = (count) => {
+    const held = new DisposableStack();
+    for (let i = 0; i < count; i++) held.use(file.slice(0, bytes.length));
+    return held;
+  };
+  file.gather(bytes, 0, buffers);
+  hold(256).dispose();
+  using _copies = hold(256);
+  assert.equal(drive.read("/a").length, 0);
+  using _oneMore = hold(1);
+  assert.equal(drive.read("/a").length, bytes.length);
+});
