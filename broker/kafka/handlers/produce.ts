@@ -1,5 +1,6 @@
 /** Versions 0 to 2 are refused. They are advertised only because librdkafka otherwise turns compression off. */
 import { Countdown } from "../../../host/async.ts";
+import { logBug } from "../../../host/log_bug.ts";
 import type { RequestOf, ResponseInput } from "../../../protocol/api.ts";
 import { type BatchHeader, Codec, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
@@ -56,6 +57,8 @@ export const produce = handler(
     const refused = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode);
     if (!refused) return answered.then(() => NO_REPLY);
     services.meters.kafka.of(produceApi.name).countError(refused.errorCode!);
+    // The closing does not wait for the other batches, and a rejection that nothing handles would stop the process.
+    answered.catch((bug) => logBug(services.host.logger, "A request", bug));
     return CLOSE_CONNECTION;
   },
   { isPipelined: (request, services) => !opensTransaction(request, services) },

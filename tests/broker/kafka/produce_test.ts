@@ -88,6 +88,19 @@ Deno.test("acks=0 gets no reply, and a closed connection if it fails", async () 
   assert(await sim.client.isClosedByBroker());
 });
 
+Deno.test("with acks=0, a bug beside a refusal is logged, and costs only the connection", async () => {
+  using sim = await brokerWithOrders();
+  sim.world.expectsBugs = true;
+  await sim.client.produce("orders", ["a"]);
+  sim.broker.services.replicas.partition("orders", 0).produce = () => {
+    throw new TypeError("planted");
+  };
+  const topicData = ["orders", "nowhere"].map((name) => ({ name, partitionData: [{ records: batchOf(["b"]) }] }));
+  sim.client.send(produceApi, { acks: 0, topicData }, 9);
+  assert(await sim.client.isClosedByBroker());
+  assert.equal(sim.logged(/A request failed because of a bug.*planted/).length, 1);
+});
+
 Deno.test("a bad request gets Kafka's code and offset -1, and stores nothing", async () => {
   using sim = await brokerWithOrders({ "max.message.bytes": 1000 });
   const corrupt = batchOf(["abc"]);
