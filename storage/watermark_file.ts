@@ -205,8 +205,9 @@ export class WatermarkFile {
 
   #sync(): Promise<void> {
     return this.#syncs.run(async () => {
-      using file = this.#open();
-      await file.sync();
+      // Not `using`: the minifier would inline it, and the executable would never close the file.
+      const file = this.#open();
+      await Promise.try(() => file.sync()).finally(() => file[Symbol.dispose]());
       if (!this.#isNameSynced) await this.storage.host.disk.syncDirectory(this.directory || "/");
       this.#isNameSynced = true;
     }).catch((error) => this.#report(error));

@@ -55,7 +55,8 @@ for (const [place, position] of Object.entries(PLACES)) {
 
 Deno.test("a replica copies a damaged tail again, with what it tells of producers, and nothing is lost", async () => {
   for (const [victim, position] of [[2, 65], [3, 7], [4, 9]]) {
-    using site = await Site.form(3);
+    // A journal would mend the segment by itself.
+    using site = await Site.form(3, { settings: { "log.journal.max.bytes": 0 } });
     await site.createTopic("orders");
     for (const i of VALUES.keys()) await site.produce("orders", batchFor(i));
     const box = site.leader("orders");

@@ -57,6 +57,7 @@ Deno.test("a fetch that retention overtakes is told of the gap, and not moved pa
   const partition = site.boxes[0].partition("orders");
   const { file } = partition.log.segments[0];
   const read = file.read.bind(file);
+  file.isCached = () => false;
   file.read = (...args) => partition.log.removeBefore(1).then(() => read(...args));
   await assert.rejects(partition.reader.read(0, 1 << 20, true), { code: ErrorCode.OffsetOutOfRange });
 });

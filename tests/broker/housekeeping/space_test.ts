@@ -46,6 +46,9 @@ for (const [limit, { settings = {}, prepare, cause }] of Object.entries(LIMITS))
       (await sim.client.call(offsetCommitApi, { groupId: "billing", topics }, 8)).topics[0].partitions[0].errorCode,
       0,
     );
+    // The start has removed the journal, and records may take its place.
+    const refill = await fill((values) => sim.client.produce("bulk", values));
+    assert(refill.count <= Math.ceil(LIMIT_BYTES / 64 / RECORD.length));
     assert.equal((await sim.client.produce("orders", [RECORD])).errorCode, ErrorCode.KafkaStorageError);
     assert.equal((await sim.client.deleteTopic("bulk")).errorCode, 0);
     await sim.sleep(200);

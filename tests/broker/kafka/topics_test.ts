@@ -108,7 +108,7 @@ Deno.test("a topic that is deleted and made again has a new id and none of the o
 });
 
 Deno.test("deletion frees the disk, works by id, and obeys delete.topic.enable", async () => {
-  using sim = await simulateBroker();
+  using sim = await simulateBroker({ settings: { "log.journal.max.bytes": 0 } });
   const { topicId } = await sim.client.createTopic("a");
   await sim.client.createTopic("b");
   await sim.client.produce("a", ["x".repeat(100_000)]);

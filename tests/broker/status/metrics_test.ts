@@ -45,6 +45,7 @@ Deno.test("traffic, requests and their errors are counted, and a deleted topic l
 
 Deno.test("a slow disk shows in the right bucket of the fsync and Produce latencies", async () => {
   using sim = await brokerWith([[1]]);
+  await sim.sleep(10_000); // The journal is made, and the first record checkpointed.
   const before = await metricsOf(sim);
   sim.machine.drive.syncMs = [300, 300];
   await sim.client.produce("orders", ["2"]);

@@ -42,11 +42,11 @@ async function siteWithClock(aheadMs, { settings = {}, progressConfigs = undefin
     },
     refuseBeyond(limitMs) {
       const partition = site.remote.partition("readings");
-      const append = partition.append.bind(partition);
-      partition.append = (batch, ...rest) => {
+      const produce = partition.produce.bind(partition);
+      partition.produce = (batch, ...rest) => {
         const isFar = ({ timestamp }) => timestamp !== -1 && Math.abs(timestamp - remoteNowMs()) > limitMs;
         if (recordsIn(batch).some(isFar)) throw new KafkaError(ErrorCode.InvalidTimestamp, "Out of range");
-        return append(batch, ...rest);
+        return produce(batch, ...rest);
       };
     },
   });
