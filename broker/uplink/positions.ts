@@ -105,14 +105,16 @@ export class Positions {
 
   /** These offsets are passed over, since sending them would double the backlog of a disk that was put back. */
   async #reportUnproven(topic: string, log: SourceLog, offset: number, endOffset: number): Promise<void> {
-    const { problems, metadata: { image: { uplink } } } = this.context;
+    const { problems, metadata: { image: { uplink, nodes } } } = this.context;
     const { partition, bounds: { startOffset } } = log;
     const name = `${topic}-${partition.index}`;
     const loss = { topic, partition: partition.index, records: null };
     const reportedOffset = uplink?.reportedOffsets?.[keyOf(partition)] ?? 0;
     // The sender itself removes the dead letters that it has resent.
     const isForDeadLetters = partition.topicId === uplink?.deadLetters?.topicId;
-    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters) {
+    // In a cluster the other nodes give a resumed one away, and this is how an ordinary failover of the sender looks.
+    const isAlone = nodes.size === 1;
+    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters && isAlone) {
       const summary = `Records of ${name} were removed, and may not have been forwarded: ` +
         "the remote's records for their offsets may be others, if this machine was resumed from a snapshot";
       this.warn(summary);
