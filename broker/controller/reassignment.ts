@@ -59,6 +59,11 @@ export function restoreReplication(draft: Draft): void {
     const current = state.reassignment?.to ?? state.replicas;
     const kept = current.filter((id) => brokerIds.includes(id));
     const factor = state.replicationFactor ?? defaultReplicationFactor(image);
+    // A merge of two histories keeps the replicas of both. One that is in sync again has handed over all that it held.
+    const isSettled = state.isr.length === current.length && !state.doubted && !state.reassignment;
+    if (isSettled && kept.length === current.length && current.length > factor && factor > 0) {
+      return moveTo(state, current.slice(0, factor));
+    }
     const spares = brokerIds.filter((id) => !current.includes(id) && draft.isAvailable(id));
     const count = Math.min(spares.length, Math.max(0, factor - kept.length));
     // A replica is given up only for another, or where the cluster has become too small to need it.

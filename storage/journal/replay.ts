@@ -8,6 +8,8 @@ import type { Volume } from "../volume.ts";
 import { entriesOf, type Entry, roundAt, type RoundHeader, type StoredRound } from "./round.ts";
 
 const SCAN_BYTES = 1024 * 1024;
+/** Stands for what a damaged round held. Recovery would take zeros for a torn write, and cut the good batches behind them. */
+const LOST_BYTE = 0xa5;
 const CONCURRENT_SYNCS = 16;
 
 /** Replays from the round `first` on. Returns false if a round is missing that must have been acknowledged. */
@@ -48,8 +50,6 @@ interface ReplayedLog {
   readonly recoveryPoint: number;
   /** By base offset. One that is missing was removed, or nothing in it was acknowledged. */
   readonly segments: Map<number, GatheredFile | undefined>;
-  /** Where the batches end that lie behind damage in the journal. */
-  endAfterDamage?: number;
 }
 
 class ReplayedLogs implements Disposable {
@@ -72,17 +72,13 @@ class ReplayedLogs implements Disposable {
     });
     // A large batch before this one went round the journal and never reached the disk, so neither was acknowledged.
     if (!file || (position > file.size && !isAfterDamage)) return;
+    if (position > file.size) file.write(new Uint8Array(position - file.size).fill(LOST_BYTE), file.size);
     file.gather(batch, position, this.#buffers);
-    if (isAfterDamage) log.endAfterDamage = nextOffset;
   }
 
   sync(): Promise<void> {
-    return forEachConcurrently(this.#logs.values(), CONCURRENT_SYNCS, async ({ directory, ...log }) => {
-      for (const file of log.segments.values()) await file?.sync();
-      if (log.endAfterDamage === undefined) return;
-      // Below a recovery point, a hole counts as damage. Above it, the good batches behind the hole would be cut off.
-      this.#disk.create(`${directory}/${fileName(log.endAfterDamage, "checkpoint")}`)[Symbol.dispose]();
-      await this.#disk.syncDirectory(directory);
+    return forEachConcurrently(this.#logs.values(), CONCURRENT_SYNCS, async ({ segments }) => {
+      for (const file of segments.values()) await file?.sync();
     });
   }
 

@@ -227,3 +227,21 @@ for (const name of ["journal", "journal-head"]) {
     assert(rig.store.mayLackEnd(rig.stored()));
   });
 }
+
+Deno.test("batches behind a damaged round are kept as a damaged tail, which a follower copies again", async () => {
+  let damagedCount = 0;
+  for (const seed of SEEDS) {
+    using rig = await JournalRig.open({ seed });
+    await rig.begin();
+    await rig.write("lost");
+    await rig.write("later");
+    await rig.world.sleep(0);
+    rig.machine.cutPower();
+    rig.drive.flipBit("/data/journal", rig.rounds[0].position + 40);
+    await rig.reopen();
+    const { recoveryPoint, damagedTail, endOffset } = rig.log();
+    assert.deepEqual([recoveryPoint, endOffset], [0, 3]);
+    if (damagedTail?.offset === 1) damagedCount++;
+  }
+  assert(damagedCount > 0);
+});
