@@ -1,5 +1,10 @@
 /** docs/building.md gives the reason for each. The `start` task in deno.json repeats them. */
-export const V8_FLAGS = ["--max-semi-space-size=4", "--heap-growing-percent=25", "--expose-gc"];
+export const V8_FLAGS = [
+  "--max-semi-space-size=4",
+  "--heap-growing-percent=25",
+  "--no-allocation-site-pretenuring",
+  "--expose-gc",
+];
 
 /** What both forms of the executable, and the npm package, give to Deno. */
 export const RUNTIME_FLAGS = [
