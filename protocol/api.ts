@@ -56,6 +56,7 @@ export function frameRequest<A extends Api>(
   request: RequestInput<A>,
 ): Part[] {
   const writer = new Writer(version);
+  const start = writer.mark();
   writer.int32(0);
   writer.int16(api.key);
   writer.int16(version);
@@ -64,22 +65,36 @@ export function frameRequest<A extends Api>(
   writer.flexible = version >= api.flexibleSince;
   if (writer.flexible) writer.unsignedVarint(0);
   api.request.write(writer, request as never);
-  return writer.toFrame();
+  writer.endFrame(start);
+  return writer.toParts();
 }
 
-export function frameResponse<A extends Api>(
+/** Adds a frame to what the writer holds, and leaves the response's first error in its `errorCode`. */
+export function writeResponse<A extends Api>(
+  writer: Writer,
   api: A,
   { version, correlationId }: Pick<RequestHeader, "version" | "correlationId">,
   response: ResponseInput<A>,
-  onError?: (errorCode: number) => void,
-): Part[] {
-  const writer = new Writer(version, version >= api.flexibleSince);
+): void {
+  const start = writer.mark();
+  writer.version = version;
+  writer.flexible = version >= api.flexibleSince;
+  writer.errorCode = 0;
   writer.int32(0);
   writer.int32(correlationId);
   if (hasFlexibleResponseHeader(api, version)) writer.unsignedVarint(0);
   api.response.write(writer, response as never);
-  if (writer.errorCode) onError?.(writer.errorCode);
-  return writer.toFrame();
+  writer.endFrame(start);
+}
+
+export function frameResponse<A extends Api>(
+  api: A,
+  header: Pick<RequestHeader, "version" | "correlationId">,
+  response: ResponseInput<A>,
+): Part[] {
+  const writer = new Writer();
+  writeResponse(writer, api, header, response);
+  return writer.toParts();
 }
 
 /** Decodes a frame that has lost its length prefix. */

@@ -1,5 +1,6 @@
 /** The primitives from which messages are declared once, for every version, with their TypeScript types inferred. */
 import { MalformedError, Reader } from "./reader.ts";
+import { compileReader, compileWriter, type Fields } from "./struct_codec.ts";
 import { type Part, Writer } from "./writer.ts";
 
 /** Decodes to `Value` and encodes from `Given`, in which fields that have a default may be left out. */
@@ -60,7 +61,7 @@ export const uuid = primitive<string>(
   (reader) => formatUuid(reader.view(16)),
   (writer, value) => {
     const { written } = uuidBytes.setFromBase64(value, { alphabet: "base64url" });
-    writer.bytes(uuidBytes.subarray(0, written));
+    writer.bytes(written === uuidBytes.length ? uuidBytes : uuidBytes.subarray(0, written));
   },
 );
 
@@ -145,8 +146,9 @@ export const records: NullCapable<Uint8Array, Part> = sized(
 export function array<Value, Given>(element: Type<Value, Given>): NullCapable<readonly Value[], readonly Given[]> {
   const type = sized<readonly Value[], readonly Given[]>("array", [], int32, (reader, count) => {
     reader.expectElements(count);
-    const values: Value[] = [];
-    while (values.length < count) values.push(element.read(reader));
+    // An array that grows takes room for 17 at once, and most have one element.
+    const values = new Array<Value>(count);
+    for (let index = 0; index < count; index++) values[index] = element.read(reader);
     return values;
   }, (writer, values) => {
     writeLength(writer, int32, values.length);
@@ -222,34 +224,15 @@ export function struct<S extends Shape>(shape: S): NullCapable<Decoded<S>, Encod
     ({ name, ...("type" in entry ? entry : optional(entry)) }) as NamedField
   );
   const zero = Object.fromEntries(fields.map((field) => [field.name, field.fallback]));
-  const errorField = ["errorCode", "partitionErrorCode"].find((name) => name in shape);
-  const layouts: { plain: NamedField[]; tagged: NamedField[] }[] = [];
-
-  function layoutOf(version: number) {
-    if (layouts[version]) return layouts[version];
-    const present = fields.filter((field) => field.minVersion <= version && version <= field.maxVersion);
-    return layouts[version] = {
-      plain: present.filter((field) => field.tag === undefined),
-      tagged: present.filter((field) => field.tag !== undefined).sort((a, b) => a.tag! - b.tag!),
-    };
-  }
+  const layouts: Layout[] = [];
+  const layoutOf = (version: number) => layouts[version] ??= new Layout(fields, version);
 
   function read(reader: Reader): Decoded<S> {
-    const layout = layoutOf(reader.version);
-    const value = { ...zero };
-    for (const field of layout.plain) value[field.name] = field.type.read(reader);
-    if (reader.flexible) readTaggedFields(reader, layout.tagged, value);
-    return value as Decoded<S>;
+    return layoutOf(reader.version).read(reader) as Decoded<S>;
   }
 
-  function write(writer: Writer, given: Encodable<S>): void {
-    const layout = layoutOf(writer.version);
-    const value = given as Record<string, unknown>;
-    if (errorField) writer.errorCode ||= value[errorField] as number ?? 0;
-    for (const { name, type, fallback } of layout.plain) {
-      type.write(writer, value[name] === undefined ? fallback : value[name]);
-    }
-    if (writer.flexible) writeTaggedFields(writer, layout.tagged, value);
+  function write(writer: Writer, value: Encodable<S>): void {
+    layoutOf(writer.version).write(writer, value);
   }
 
   return {
@@ -263,8 +246,44 @@ export function struct<S extends Shape>(shape: S): NullCapable<Decoded<S>, Encod
   };
 }
 
+/** A struct in one version. Each direction is compiled at its first use, since few are ever needed. */
+class Layout {
+  readonly #plain: NamedField[];
+  readonly #tagged: NamedField[];
+  #read?: ReturnType<typeof compileReader>;
+  #write?: ReturnType<typeof compileWriter>;
+
+  constructor(private readonly fields: readonly NamedField[], version: number) {
+    const present = fields.filter((field) => field.minVersion <= version && version <= field.maxVersion);
+    this.#plain = present.filter((field) => field.tag === undefined);
+    this.#tagged = present.filter((field) => field.tag !== undefined).sort((a, b) => a.tag! - b.tag!);
+  }
+
+  read(reader: Reader): Fields {
+    const value = (this.#read ??= compileReader(this.fields, this.#plain))(reader);
+    if (reader.flexible) readTaggedFields(reader, this.#tagged, value);
+    return value;
+  }
+
+  write(writer: Writer, value: Fields): void {
+    (this.#write ??= compileWriter(this.#plain.map(notingErrors)))(writer, value);
+    if (writer.flexible) writeTaggedFields(writer, this.#tagged, value);
+  }
+}
+
+/** Has a field that holds an error code tell the writer, which is how errors are counted for every API alike. */
+function notingErrors(field: NamedField): NamedField {
+  if (field.name !== "errorCode" && field.name !== "partitionErrorCode") return field;
+  return { ...field, type: errorCode };
+}
+
+const errorCode = primitive<number>("int16", 0, int16.read, (writer, code) => {
+  writer.errorCode ||= code;
+  writer.int16(code);
+});
+
 /** Reads a tagged section, skipping the tags that are not among `fields`. */
-export function readTaggedFields(reader: Reader, fields: readonly NamedField[], into: Record<string, unknown>): void {
+export function readTaggedFields(reader: Reader, fields: readonly NamedField[], into: Fields): void {
   let count = reader.unsignedVarint();
   reader.expectElements(count);
   while (count-- > 0) {
@@ -279,8 +298,9 @@ export function readTaggedFields(reader: Reader, fields: readonly NamedField[], 
   }
 }
 
-function writeTaggedFields(writer: Writer, fields: readonly NamedField[], value: Record<string, unknown>): void {
-  const given = fields.filter(({ name, fallback }) => value[name] !== undefined && value[name] !== fallback);
+function writeTaggedFields(writer: Writer, fields: readonly NamedField[], value: Fields): void {
+  if (!fields.some((field) => isGiven(field, value))) return writer.int8(0);
+  const given = fields.filter((field) => isGiven(field, value));
   writer.unsignedVarint(given.length);
   for (const field of given) {
     const encoded = encode(field.type, value[field.name], writer.version, true);
@@ -288,6 +308,10 @@ function writeTaggedFields(writer: Writer, fields: readonly NamedField[], value:
     writer.unsignedVarint(encoded.length);
     writer.bytes(encoded);
   }
+}
+
+function isGiven({ name, fallback }: NamedField, value: Fields): boolean {
+  return value[name] !== undefined && value[name] !== fallback;
 }
 
 export function encode<Given>(

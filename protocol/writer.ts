@@ -8,15 +8,32 @@ const COPY_LIMIT = 4096;
 /** V8 keeps arrays up to this size on its heap, which is far cheaper, until someone asks for a view of one. */
 const ON_HEAP_BYTES = 64;
 
+/** A writer that is used again keeps a buffer up to this size. */
+const MAX_KEPT_BYTES = 4096;
+const NO_PARTS: readonly Part[] = [];
+
+/** A place in a writer's output. */
+export interface Mark {
+  readonly length: number;
+  readonly attachedBytes: number;
+  readonly attachmentCount: number;
+}
+
 /** Builds a big-endian message. */
 export class Writer {
   /** The first error that has been written, at any depth. */
   errorCode = 0;
   #buffer = new Uint8Array(ON_HEAP_BYTES);
   #length = 0;
-  #attachments: { position: number; part: Part }[] = [];
+  readonly #attachments: { position: number; part: Part }[] = [];
+  #attachedBytes = 0;
 
   constructor(public version = 0, public flexible = false) {}
+
+  /** Attached parts included. */
+  get totalLength(): number {
+    return this.#length + this.#attachedBytes;
+  }
 
   int8(value: number): void {
     const at = this.#reserve(1);
@@ -51,8 +68,9 @@ export class Writer {
 
   /** Adds a part that must stay unchanged until the message is sent. */
   attach(part: Part): void {
-    if (part instanceof Uint8Array && part.length < COPY_LIMIT) this.bytes(part);
-    else this.#attachments.push({ position: this.#length, part });
+    if (part instanceof Uint8Array && part.length < COPY_LIMIT) return this.bytes(part);
+    this.#attachments.push({ position: this.#length, part });
+    this.#attachedBytes += part.length;
   }
 
   /** Grows at once for this much more, rather than step by step. */
@@ -66,17 +84,34 @@ export class Writer {
   /** The message as one array. It must hold no file slices. */
   toBytes(): Uint8Array {
     if (this.#length <= ON_HEAP_BYTES && this.#attachments.length === 0) return this.#buffer.slice(0, this.#length);
-    return concat(this.#parts() as Uint8Array[]);
+    return concat(this.toParts() as Uint8Array[]);
   }
 
-  /** The message as parts, with its first four bytes set to the length of the rest. */
-  toFrame(): Part[] {
-    const attachedBytes = this.#attachments.reduce((sum, { part }) => sum + part.length, 0);
-    setInt32(this.#buffer, 0, this.#length + attachedBytes - 4);
-    return this.#parts();
+  mark(): Mark {
+    return { length: this.#length, attachedBytes: this.#attachedBytes, attachmentCount: this.#attachments.length };
   }
 
-  #parts(): Part[] {
+  /** Sets the four bytes at `start` to the length of all that follows them. */
+  endFrame(start: Mark): void {
+    setInt32(this.#buffer, start.length, this.totalLength - start.length - start.attachedBytes - 4);
+  }
+
+  /** Forgets what was written after the mark, and returns the parts that were attached there. */
+  rewind({ length, attachedBytes, attachmentCount }: Mark): readonly Part[] {
+    this.#length = length;
+    this.#attachedBytes = attachedBytes;
+    if (attachmentCount === this.#attachments.length) return NO_PARTS;
+    return this.#attachments.splice(attachmentCount).map(({ part }) => part);
+  }
+
+  /** Rewinds to the start. What `toParts` has returned must be in use no more. */
+  clear(): readonly Part[] {
+    if (this.#buffer.length > MAX_KEPT_BYTES) this.#buffer = new Uint8Array(ON_HEAP_BYTES);
+    return this.rewind({ length: 0, attachedBytes: 0, attachmentCount: 0 });
+  }
+
+  toParts(): Part[] {
+    if (this.#attachments.length === 0) return this.#length > 0 ? [this.#buffer.subarray(0, this.#length)] : [];
     const parts: Part[] = [];
     let start = 0;
     for (const { position, part } of this.#attachments) {

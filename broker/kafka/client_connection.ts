@@ -3,14 +3,14 @@ import { logBug } from "../../host/log_bug.ts";
 import { type Address, type Connection, formatAddress } from "../../host/mod.ts";
 import { FrameSizeError } from "../../protocol/frames.ts";
 import { MalformedError } from "../../protocol/reader.ts";
-import type { Part } from "../../protocol/writer.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
-import { dispatch, type Outcome } from "./dispatch.ts";
+import { dispatch } from "./dispatch.ts";
 import type { FetchSessionCache } from "./fetch_session_cache.ts";
-import { CLOSE_CONNECTION, type Session } from "./handler.ts";
+import type { Session } from "./handler.ts";
 import type { DecompressionThrottle } from "./decompression_throttle.ts";
+import { type ReplyListener, ReplyQueue } from "./reply_queue.ts";
 import { requestFrames, SpoolError } from "./spool.ts";
 import type { UnreadReplies } from "./unread_replies.ts";
 
@@ -34,13 +34,11 @@ export interface SharedLimits {
 }
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
-export class ClientConnection implements Session {
+export class ClientConnection implements Session, ReplyListener {
   readonly localAddress: Address;
   readonly remoteAddress: Address;
   readonly #ended = new AbortController();
-  readonly #replies: { outcome?: Outcome }[] = [];
-  #unsentBytes = 0;
-  #isSending = false;
+  readonly #replies: ReplyQueue;
   #isClosed = false;
   #isThrottled = false;
   #onReplySent?: () => void;
@@ -57,12 +55,17 @@ export class ClientConnection implements Session {
   ) {
     this.localAddress = connection.localAddress;
     this.remoteAddress = connection.remoteAddress;
+    this.#replies = new ReplyQueue(connection, shared.unread, this);
     this.#lastActiveMs = services.host.clock.monotonicMs();
     this.#idleAlarm = new Alarm(services.host.clock, () => this.#closeIfIdle());
   }
 
   get ended(): AbortSignal {
     return this.#ended.signal;
+  }
+
+  get isClosed(): boolean {
+    return this.#isClosed;
   }
 
   get fetchSessions(): FetchSessionCache {
@@ -79,7 +82,7 @@ export class ClientConnection implements Session {
     try {
       await this.#readRequests();
     } catch (error) {
-      this.#report(error);
+      this.onFault(error);
     }
     this.#ended.abort();
     await this.#repliesBelow(1);
@@ -109,14 +112,15 @@ export class ClientConnection implements Session {
     // The socket is read while a request runs, because only a read notices that the client has disconnected.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
-      const limit = request.pipelined && wasPipelined && this.#unsentBytes < MAX_UNSENT_BYTES ? MAX_PENDING_REPLIES : 1;
+      const mayOverlap = request.pipelined && wasPipelined && this.#replies.unsentBytes < MAX_UNSENT_BYTES;
+      const limit = mayOverlap ? MAX_PENDING_REPLIES : 1;
       if (this.#replies.length >= limit) await this.#repliesBelow(limit);
       if (request.mayDecompress && !wasQuick && throttle.isBusy && !this.#isClosed) await this.#awaitTurn();
       if (this.#isClosed) return;
       wasPipelined = request.pipelined;
-      this.#lastActiveMs = this.services.host.clock.monotonicMs();
-      this.#replyWith(request.run());
-      if (request.mayDecompress) wasQuick = throttle.account(this.#lastActiveMs);
+      const startMs = this.#lastActiveMs = this.services.host.clock.monotonicMs();
+      this.#replies.run(request, startMs);
+      if (request.mayDecompress) wasQuick = throttle.account(startMs);
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.limitFramesTo(maxBytes());
@@ -131,46 +135,9 @@ export class ClientConnection implements Session {
     this.#isThrottled = false;
   }
 
-  #replyWith(running: Promise<Outcome>): void {
-    const reply: { outcome?: Outcome } = {};
-    const settle = (outcome: Outcome) => {
-      reply.outcome = outcome;
-      if (outcome !== CLOSE_CONNECTION) this.#unsentBytes += sizeOf(outcome);
-      if (!this.#isSending) this.#sendReplies();
-    };
-    this.#replies.push(reply);
-    running.then(settle, (error) => {
-      this.#report(error);
-      settle(CLOSE_CONNECTION);
-    });
-  }
-
-  async #sendReplies(): Promise<void> {
-    this.#isSending = true;
-    await undefined; // Lets the other replies that the same sync released share the write.
-    while (this.#replies[0]?.outcome) {
-      const parts: Part[] = [];
-      let count = 0;
-      let hangUp = false;
-      for (let outcome; !hangUp && (outcome = this.#replies[count]?.outcome); count++) {
-        if (outcome === CLOSE_CONNECTION) hangUp = true;
-        else for (const part of outcome) parts.push(part);
-      }
-      this.shared.unread.add(this, parts);
-      try {
-        if (parts.length > 0 && !this.#isClosed) await this.connection.send(parts);
-      } catch {
-        hangUp = true;
-      }
-      this.shared.unread.remove(this);
-      for (const part of parts) if (!(part instanceof Uint8Array)) part[Symbol.dispose]();
-      if (hangUp) this.close();
-      this.#lastActiveMs = this.services.host.clock.monotonicMs();
-      this.#replies.splice(0, count);
-      this.#unsentBytes -= sizeOf(parts);
-      this.#onReplySent?.();
-    }
-    this.#isSending = false;
+  onSent(): void {
+    this.#lastActiveMs = this.services.host.clock.monotonicMs();
+    this.#onReplySent?.();
   }
 
   async #repliesBelow(count: number): Promise<void> {
@@ -181,7 +148,7 @@ export class ClientConnection implements Session {
   #closeIfIdle(): void {
     const maxIdleMs = this.services.config.settings["connections.max.idle.ms"];
     if (maxIdleMs <= 0) return;
-    const isWaitingForUs = this.#replies.length > 0 && !this.#isSending;
+    const isWaitingForUs = this.#replies.length > 0 && !this.#replies.isSending;
     const idleMs = isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
     if (idleMs >= maxIdleMs) this.close();
     else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);
@@ -197,15 +164,11 @@ export class ClientConnection implements Session {
   }
 
   /** A fault in serving one request has changed no shared state half way, so it costs only this connection. */
-  #report(error: unknown): void {
+  onFault(error: unknown): void {
     if (error instanceof FrameSizeError) this.#warnOfClosing(explainFrameSize(error, this.login));
     else if (error instanceof MalformedError || error instanceof SpoolError) this.#warnOfClosing(error.message);
     else logBug(this.services.host.logger, "A request", error);
   }
-}
-
-function sizeOf(parts: readonly Part[]): number {
-  return parts.reduce((sum, part) => sum + part.length, 0);
 }
 
 /** The first four bytes of another protocol read as an absurd length. */

@@ -1,42 +1,36 @@
 import {
   type Api,
-  frameResponse,
   readRequest,
   readRequestHeader,
   type RequestHeader,
   type RequestOf,
+  writeResponse,
 } from "../../protocol/api.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { bytes, encode } from "../../protocol/schema.ts";
-import type { Part } from "../../protocol/writer.ts";
+import type { Writer } from "../../protocol/writer.ts";
 import type { Services } from "../services.ts";
-import { CLOSE_CONNECTION, type Handler, NO_REPLY, type Session } from "./handler.ts";
+import { CLOSE_CONNECTION, type Handler, NO_REPLY, type Reply, type Session } from "./handler.ts";
 import { handlers } from "./handlers.ts";
 import { versionRange } from "./handlers/api_versions.ts";
 import { Permit } from "../security/needs.ts";
 
-/** What to send, which may be nothing, or else the order to close the connection. */
-export type Outcome = readonly Part[] | typeof CLOSE_CONNECTION;
-
 export interface PendingRequest {
   readonly pipelined: boolean;
   readonly mayDecompress?: boolean;
-  run(): Promise<Outcome>;
+  run(nowMs: number): Reply | Promise<Reply>;
+  /** Is given what `run` came to, once all earlier requests have finished, and writes what is to be sent. */
+  finish(writer: Writer, reply: Reply): void;
 }
 
 const handlersByKey = new Map(handlers.map((handler) => [handler.api.key, handler]));
 
 /** Decodes a frame, or throws a `MalformedError`. Only a pipelined request may go on referring to the frame's bytes. */
 export function dispatch(frame: Uint8Array, services: Services, session: Session): PendingRequest {
-  if (session.login.expectsBareToken) {
-    return {
-      pipelined: false,
-      run: () => Promise.resolve(answerToken(frame, session)),
-    };
-  }
+  if (session.login.expectsBareToken) return bareToken(frame, session);
   const reader = new Reader(frame);
   const header = readRequestHeader(reader);
   const { apiKey, version } = header;
@@ -44,7 +38,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   if (!handler) throw new MalformedError(`API ${apiKey} is not supported`);
   const { api, needs } = handler;
   if (version < api.minVersion || version > api.maxVersion) {
-    if (api === apiVersionsApi) return { pipelined: false, run: () => Promise.resolve(offerOlderVersions(header)) };
+    if (api === apiVersionsApi) return offerOlderVersions(header);
     throw new MalformedError(`${api.name} version ${version} is outside ${api.minVersion} to ${api.maxVersion}`);
   }
   const { access } = session.login;
@@ -62,6 +56,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
 class ApiRequest implements PendingRequest {
   readonly pipelined: boolean;
   readonly mayDecompress: boolean;
+  #startMs = 0;
 
   constructor(
     private readonly services: Services,
@@ -74,24 +69,15 @@ class ApiRequest implements PendingRequest {
     this.mayDecompress = handler.api === produceApi;
   }
 
-  async run(): Promise<Outcome> {
-    const { clock, kafka } = this.services.meters;
-    const { api } = this.handler;
-    const startMs = clock.monotonicMs();
-    const reply = await this.#handle();
-    const { durations, countError } = kafka.of(api.name);
-    durations.observe(clock.monotonicMs() - startMs);
-    if (reply === CLOSE_CONNECTION) return reply;
-    return reply === NO_REPLY ? [] : frameResponse(api, this.header, reply, countError);
-  }
-
-  #handle(): ReturnType<Handler["handle"]> {
+  run(startMs: number): Reply | Promise<Reply> {
+    this.#startMs = startMs;
     const { handler, request, session, header: { version, clientId } } = this;
     const access = session.login.access!;
     const { whole, refusal, each } = typeof handler.needs === "object" ? handler.needs : {};
     const denial = whole?.(request).values().map((permission) => access.denial(...permission)).find(Boolean);
     if (!denial) {
-      return handler.handle(request, this.services, { version, clientId, session, permit: new Permit(access, each) });
+      const permit = new Permit(access, each);
+      return handler.handle(request, this.services, { version, clientId, session, startMs, permit });
     }
     const error = errorFields(denial);
     return {
@@ -100,22 +86,42 @@ class ApiRequest implements PendingRequest {
       ...refusal?.(request, error) as object | undefined,
     } as never;
   }
-}
 
-/** A bare SASL frame has no field for an error, so a failure closes the connection. */
-function answerToken(token: Uint8Array, { login }: Session): Outcome {
-  try {
-    return [encode(bytes, login.answer(token))];
-  } catch (error) {
-    if (error instanceof KafkaError) return CLOSE_CONNECTION;
-    throw error;
+  finish(writer: Writer, reply: Reply): void {
+    const { clock, kafka } = this.services.meters;
+    const { api } = this.handler;
+    const { durations, countError } = kafka.of(api.name);
+    durations.observe(clock.monotonicMs() - this.#startMs);
+    if (reply === CLOSE_CONNECTION || reply === NO_REPLY) return;
+    writeResponse(writer, api, this.header, reply);
+    if (writer.errorCode) countError(writer.errorCode);
   }
 }
 
+/** A bare SASL frame has no field for an error, so a failure closes the connection. */
+function bareToken(token: Uint8Array, { login }: Session): PendingRequest {
+  let answer: Uint8Array | undefined;
+  return {
+    pipelined: false,
+    run() {
+      try {
+        answer = encode(bytes, login.answer(token));
+        return NO_REPLY;
+      } catch (error) {
+        if (error instanceof KafkaError) return CLOSE_CONNECTION;
+        throw error;
+      }
+    },
+    finish: (writer) => answer && writer.bytes(answer),
+  };
+}
+
 /** A client that is newer than we are can read only version 0, and tries again with what that tells it. */
-function offerOlderVersions({ correlationId }: RequestHeader): Outcome {
-  return frameResponse(apiVersionsApi, { version: 0, correlationId }, {
-    errorCode: ErrorCode.UnsupportedVersion,
-    apiKeys: [versionRange(apiVersionsApi)],
-  });
+function offerOlderVersions({ correlationId }: RequestHeader): PendingRequest {
+  const response = { errorCode: ErrorCode.UnsupportedVersion, apiKeys: [versionRange(apiVersionsApi)] };
+  return {
+    pipelined: false,
+    run: () => NO_REPLY,
+    finish: (writer) => writeResponse(writer, apiVersionsApi, { version: 0, correlationId }, response),
+  };
 }

@@ -21,6 +21,8 @@ export interface Call {
   readonly version: number;
   readonly clientId: string | null;
   readonly session: Session;
+  /** When the request began to run, by the monotonic clock. */
+  readonly startMs: number;
   /** A handler that needs "nothing" does not get this. */
   readonly permit: Permit;
 }
@@ -29,7 +31,7 @@ export interface Call {
 export const NO_REPLY = Symbol("no reply");
 export const CLOSE_CONNECTION = Symbol("hang up");
 
-type Reply<A extends Api> = ResponseInput<A> | typeof NO_REPLY | typeof CLOSE_CONNECTION;
+export type Reply<A extends Api = Api> = ResponseInput<A> | typeof NO_REPLY | typeof CLOSE_CONNECTION;
 
 export interface Handler<A extends Api = Api> {
   readonly api: A;

@@ -19,7 +19,7 @@ const LIMITS = [
 
 type Holding = Record<typeof LIMITS[number]["of"], number>;
 
-interface Recipient {
+export interface Recipient {
   closeBecause(reason: string): void;
 }
 

@@ -8,7 +8,7 @@ import { Login } from "../../broker/security/login.ts";
 import { frameRequest } from "../../protocol/api.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
-import { concat } from "../../protocol/writer.ts";
+import { concat, Writer } from "../../protocol/writer.ts";
 import { securedBroker } from "../broker/security/support.ts";
 import { batchOf, textOf, utf8 } from "../support/records.ts";
 import { simulateBroker } from "../support/simulated_broker.ts";
@@ -63,8 +63,10 @@ export async function requests(random) {
       ANSWER_TIMEOUT_MS,
       () => hang.reject(new Error(`This request hangs: ${frame.toHex()}`)),
     );
-    const outcome = await Promise.race([dispatch(frame, services, session).run(), hang.promise]);
-    if (Array.isArray(outcome)) outcome.forEach((part) => part[Symbol.dispose]?.());
+    const request = dispatch(frame, services, session);
+    const writer = new Writer();
+    request.finish(writer, await Promise.race([request.run(services.host.clock.monotonicMs()), hang.promise]));
+    writer.clear().forEach((part) => part[Symbol.dispose]?.());
     ended.abort();
   }
 

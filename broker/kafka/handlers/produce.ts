@@ -38,7 +38,7 @@ export const produce = handler(
       throw new MalformedError("a Produce names more partitions than a cluster can have");
     }
     const unanswered = new Countdown();
-    const deadlineMs = services.host.clock.monotonicMs() + MAX_DECOMPRESSING_MS;
+    const deadlineMs = call.startMs + MAX_DECOMPRESSING_MS;
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
       topicId: topic.topicId,
