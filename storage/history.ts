@@ -19,12 +19,16 @@ export class History {
     this.#transactions = new Transactions(checkpoint.transactions);
   }
 
-  /** Starts from a checkpoint, and applies the batches that follow it in `segments`. */
+  /**
+   * Starts from a checkpoint, and applies the batches that follow it in `segments`. No CRC covers their epochs, so it goes
+   * by `knownEpochs` where it has those.
+   */
   static async replay(
     checkpoint: Checkpoint,
     segments: readonly Segment[],
     marks: Marks,
     runningMs: number,
+    knownEpochs?: LeaderEpochs,
   ): Promise<History> {
     const history = new History(checkpoint);
     let intactOffset = checkpoint.offset;
@@ -33,6 +37,7 @@ export class History {
       let isWhole = true;
       for (let header; (header = await cursor.header()); cursor.skip(header)) {
         const batch = await cursor.batch(header);
+        if (knownEpochs) header = { ...header, leaderEpoch: knownEpochs.at(header.baseOffset) };
         if (hasValidCrc(batch)) {
           history.apply(batch, header, runningMs, isOriginal(header, intactOffset, marks));
           intactOffset = header.nextOffset;

@@ -11,9 +11,10 @@ import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import { CheckedRanges } from "./checked_ranges.ts";
-import type { Checkpoints } from "./checkpoints.ts";
+import type { Checkpoint, Checkpoints } from "./checkpoints.ts";
 import { dirtyFrom, follows, isOriginal, type Marks, NEVER_COMPACTED, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
+import type { EpochMarkers } from "./epoch_markers.ts";
 import { History } from "./history.ts";
 import type { Journal } from "./journal/journal.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
@@ -58,6 +59,7 @@ export class Log {
   #revision = 0;
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
+  readonly #markers: EpochMarkers;
   #history: History;
   readonly #sync: LogSync;
   #bytesSinceCheckpoint = 0;
@@ -79,12 +81,13 @@ export class Log {
     this.checked = new CheckedRanges(storage.rangeMemory);
     this.#segments = recovered.segments;
     this.#checkpoints = recovered.checkpoints;
+    this.#markers = recovered.markers;
     this.#history = recovered.history;
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
     this.#marks = recovered.marks;
     this.#watermarkFile = WatermarkFile.of(storage, directory);
-    this.#sync = new LogSync(this, journal, {
+    this.#sync = new LogSync(this, journal, this.#markers, {
       onDurable: () => this.#onDurable(),
       onFailure: (error) => this.#fail(error),
     });
@@ -331,7 +334,7 @@ export class Log {
       while (this.#active !== segment) await this.#segments.pop()!.remove();
       await segment.truncate(boundary);
       const checkpoint = await this.#checkpoints.load();
-      this.#history = await History.replay(checkpoint, this.#segments, this.#marks, this.storage.runningMs());
+      this.#history = await this.#replay(checkpoint, this.#segments);
       if (hasGapAfter(this.#segments, checkpoint.offset)) this.transactions.markPartial();
     });
   }
@@ -465,7 +468,7 @@ export class Log {
       // Twice, since neither what a reader found before the change nor what it finds during it will hold.
       this.#revision++;
       this.checked.clear();
-      await this.#orFail(change);
+      await this.#orFail(() => change().then(() => this.#markers.dropFrom(this.endOffset)));
       this.#revision++;
       this.checked.clear();
       this.#sync.rewritten();
@@ -528,7 +531,7 @@ export class Log {
     if (segments.length === 0) return;
     const { offset } = segments.at(-1)!.end;
     const checkpoint = await this.#checkpoints.load(committed);
-    const history = await History.replay(checkpoint, segments, this.#marks, this.storage.runningMs());
+    const history = await this.#replay(checkpoint, segments);
     await this.#checkpoints.save(history.checkpoint(offset, offset), this.#highWatermark);
   }
 
@@ -538,6 +541,11 @@ export class Log {
     const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
     await allEnded([this.#sync.syncTo(checkpoint.offset), ...indexSyncs]);
     await this.#checkpoints.save(checkpoint, this.#highWatermark);
+    await this.#markers.dropBefore(this.#checkpoints.committedPoint(this.#highWatermark));
+  }
+
+  #replay(checkpoint: Checkpoint, segments: readonly Segment[]): Promise<History> {
+    return History.replay(checkpoint, segments, this.#marks, this.storage.runningMs(), this.epochs);
   }
 
   #fail(error: unknown): void {

@@ -12,7 +12,7 @@ import { WatermarkFile } from "./watermark_file.ts";
 
 /** It tells a topic's directory from that of an earlier topic with the same name. */
 const TOPIC_ID_FILE = "partition.metadata";
-const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start))(\.copy|\.tmp)*$/;
+const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start|epoch\.\d+\.\w+))(\.copy|\.tmp)*$/;
 const TRASH = "trash";
 const SET_ASIDE = "set-aside";
 

@@ -2,6 +2,7 @@ import { allEnded } from "../host/async.ts";
 import type { BatchHeader } from "../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import { isShortage, type StorageContext } from "./context.ts";
+import type { EpochMarkers } from "./epoch_markers.ts";
 import type { Journal, JournaledLog } from "./journal/journal.ts";
 import type { Segment } from "./segment.ts";
 
@@ -21,6 +22,14 @@ interface SyncedLog {
   readonly endOffset: number;
   readonly settings: FlushSettings;
   readonly isOpen: boolean;
+}
+
+/** The first batch of an epoch. */
+interface FirstBatch {
+  readonly segment: Segment;
+  readonly position: number;
+  readonly offset: number;
+  readonly isJournaled: boolean;
 }
 
 interface SyncListener {
@@ -54,11 +63,14 @@ export class LogSync implements JournaledLog {
    */
   #changeCount = 0;
   #syncedChangeCount = 0;
+  /** Those whose markers are not synced yet. */
+  readonly #firstBatches: FirstBatch[] = [];
   #state: "open" | "failed" | "closed" | "discarded" = "open";
 
   constructor(
     private readonly log: SyncedLog,
     private readonly journal: Journal | undefined,
+    private readonly markers: EpochMarkers,
     private readonly listener: SyncListener,
   ) {
     this.name = log.directory.slice(log.directory.lastIndexOf("/") + 1);
@@ -87,12 +99,14 @@ export class LogSync implements JournaledLog {
     const position = segment.size;
     const mayJournal = settings.flushMessages === 1 && this.#changeCount === this.#syncedChangeCount;
     const journal = mayJournal && this.journal?.accepts(this, batch.length) ? this.journal : undefined;
+    const isFirst = header.leaderEpoch !== this.markers.latest?.epoch;
     try {
-      segment.append(batch, header, runningMs, journal?.buffers);
+      segment.append(batch, header, runningMs, journal?.buffers, isFirst ? this.markers : undefined);
     } catch (error) {
       this.#changeCount++;
       throw error;
     }
+    if (isFirst) this.#firstBatches.push({ segment, position, offset: endOffset, isJournaled: !!journal });
     if (journal) journal.add(this, segment.baseOffset, position, batch, this.#addedOffset = nextOffset);
     else {
       (this.#bypassed ??= { offset: endOffset, endOffset }).endOffset = nextOffset;
@@ -150,6 +164,7 @@ export class LogSync implements JournaledLog {
 
   onJournaled(endOffset: number): void {
     this.#journaledOffset = endOffset;
+    if (this.#firstBatches.length > 0) this.#showJournaledEpochs();
     this.#updateDurableOffset();
     this.listener.onDurable();
   }
@@ -182,6 +197,7 @@ export class LogSync implements JournaledLog {
     const timing = syncTimer.start();
     const changeCount = this.#changeCount;
     try {
+      if (this.#firstBatches.length > 0) await this.#syncMarkers();
       const files = segmentsAfter(log.segments, this.#syncedOffset).map(({ file }) => file);
       const hasChanged = changeCount > this.#syncedChangeCount;
       if (hasChanged && files.length === 0) files.push(log.segments.at(-1)!.file);
@@ -204,6 +220,24 @@ export class LogSync implements JournaledLog {
     this.#continueIfNeeded();
     this.#updateDurableOffset();
     this.listener.onDurable();
+  }
+
+  /** A replay would make their markers again, so the directory need not be synced before the segments are. */
+  #showJournaledEpochs(): void {
+    try {
+      for (const { segment, position, offset, isJournaled } of this.#firstBatches) {
+        if (isJournaled && offset < this.#journaledOffset) segment.showEpoch(position);
+      }
+    } catch (error) {
+      this.log.storage.reportFault(error); // The next sync tries again.
+    }
+  }
+
+  async #syncMarkers(): Promise<void> {
+    const batches = [...this.#firstBatches];
+    await this.log.storage.host.disk.syncDirectory(this.log.directory);
+    for (const { segment, position } of batches) segment.showEpoch(position);
+    this.#firstBatches.splice(0, batches.length);
   }
 
   #continueIfNeeded(): void {

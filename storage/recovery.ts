@@ -1,11 +1,21 @@
 /** Brings a log's files into a state that can be served, whatever stopped the last process. */
 import { forEachConcurrently } from "../host/async.ts";
-import { BATCH_HEADER_BYTES, type BatchHeader, hasValidCrc, isPlausible, readBatchHeader } from "../protocol/batch.ts";
+import {
+  At,
+  BATCH_HEADER_BYTES,
+  type BatchHeader,
+  hasValidCrc,
+  isPlausible,
+  readBatchHeader,
+} from "../protocol/batch.ts";
+import { setInt32 } from "../protocol/writer.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { follows, isOriginal, loadMarks, type Marks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
+import { EpochMarkers } from "./epoch_markers.ts";
 import { offsetsIn } from "./file_names.ts";
 import { History } from "./history.ts";
+import { NO_EPOCH } from "./leader_epochs.ts";
 import { findNextBatch } from "./resync.ts";
 import { hasGapAfter, Segment } from "./segment.ts";
 import { DRAFT_FILE } from "./segment_draft.ts";
@@ -28,6 +38,7 @@ export interface Recovered {
   /** At least one, all synced. */
   readonly segments: Segment[];
   readonly checkpoints: Checkpoints;
+  readonly markers: EpochMarkers;
   readonly history: History;
   readonly marks: Marks;
   readonly highWatermark: number;
@@ -45,7 +56,8 @@ export async function recover(context: StorageContext, directory: string): Promi
   await disk.remove(`${directory}/${DRAFT_FILE}`);
   const checkpoints = await Checkpoints.open(disk, directory);
   const marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
-  const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks);
+  const markers = new EpochMarkers(disk, directory);
+  const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks, markers);
   try {
     await recovery.openTrusted();
     const checkpoint = await checkpoints.load();
@@ -62,7 +74,7 @@ export async function recover(context: StorageContext, directory: string): Promi
       segments.at(-1)!.end.offset,
     );
     const highWatermark = Math.max(checkpoint.highWatermark, saved);
-    return { segments, checkpoints, history, marks, highWatermark, tailBytes, condition, damagedTail };
+    return { segments, checkpoints, markers, history, marks, highWatermark, tailBytes, condition, damagedTail };
   } catch (error) {
     for (const segment of [...recovery.opened, ...recovery.segments]) segment?.[Symbol.dispose]();
     throw error;
@@ -81,6 +93,7 @@ class Recovery {
     private readonly directory: string,
     private readonly recoveryPoint: number,
     private readonly marks: Marks,
+    private readonly markers: EpochMarkers,
   ) {}
 
   /** Below the recovery point the batches are trusted, and only what the indexes lack is scanned. */
@@ -139,6 +152,7 @@ class Recovery {
       this.segments.push(Segment.create(context.host.disk, directory, recoveryPoint));
       await context.host.disk.syncDirectory(directory);
     }
+    await this.markers.dropFrom(this.segments.at(-1)!.end.offset);
   }
 
   /** Extends a segment over the batches that follow in sequence, for as long as `accepts` them. */
@@ -171,8 +185,16 @@ class Recovery {
     const start = segment.size;
     const accepts = async (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => {
       const batch = await readBatch();
-      if (!hasValidCrc(batch) || !await this.#hasEpochInOrder(segment, header, history.epochs.latest)) return false;
-      history.apply(batch, header, this.context.runningMs(), isOriginal(header, segment.end.offset, this.marks));
+      if (!hasValidCrc(batch)) return false;
+      const leaderEpoch = await this.#trueEpochOf(segment, header, history.epochs.latest);
+      if (leaderEpoch === undefined) return false;
+      if (leaderEpoch !== header.leaderEpoch) this.#correctEpoch(segment, header, leaderEpoch);
+      history.apply(
+        batch,
+        { ...header, leaderEpoch },
+        this.context.runningMs(),
+        isOriginal(header, segment.end.offset, this.marks),
+      );
       if (this.damagedTail?.reachesEnd) this.damagedTail = { ...this.damagedTail, reachesEnd: false };
       return true;
     };
@@ -182,14 +204,40 @@ class Recovery {
     this.tailBytes += segment.size - start;
   }
 
-  /** Whether a batch at the segment's end may have its epoch. A rise is false if the next batch takes it back. */
-  async #hasEpochInOrder(segment: Segment, header: BatchHeader, latestEpoch: number): Promise<boolean> {
-    if (header.leaderEpoch <= latestEpoch) return header.leaderEpoch === latestEpoch;
+  /** Of the batch at the segment's end. Undefined if its own is blank or false, and no marker tells the true one. */
+  async #trueEpochOf(segment: Segment, header: BatchHeader, latestEpoch: number): Promise<number | undefined> {
+    const { baseOffset, leaderEpoch } = header;
+    const marker = this.markers.at(baseOffset);
+    if (marker?.startOffset === baseOffset) return marker.epoch;
+    if (leaderEpoch === NO_EPOCH) return undefined;
+    const expected = Math.max(latestEpoch, marker?.epoch ?? NO_EPOCH);
+    if (leaderEpoch === expected) return expected;
+    if (leaderEpoch < expected) return marker && expected;
+    const nextEpoch = await this.#epochAfter(segment, header);
+    // A copy of a running node may lack a marker, and no flipped bit makes two batches agree.
+    if (marker) {
+      return nextEpoch === leaderEpoch && this.markers.at(header.nextOffset) === marker ? leaderEpoch : expected;
+    }
+    // Format 1 has no markers. There a rise is known to be false only if the next batch takes it back.
+    return nextEpoch < Math.max(0, latestEpoch) || nextEpoch >= leaderEpoch ? leaderEpoch : undefined;
+  }
+
+  /** What the batch that follows the one at the segment's end gives as its epoch, if there is such a batch. */
+  async #epochAfter(segment: Segment, header: BatchHeader): Promise<number> {
     const position = segment.size + header.size;
     const nextSegment = position === segment.file.size && this.#after(segment);
     const next = await (nextSegment ? rawHeaderAt(nextSegment, 0) : rawHeaderAt(segment, position));
-    const isNext = isPlausible(next) && next.baseOffset === header.nextOffset;
-    return !isNext || next.leaderEpoch < Math.max(0, latestEpoch) || next.leaderEpoch >= header.leaderEpoch;
+    return isPlausible(next) && next.baseOffset === header.nextOffset ? next.leaderEpoch : NO_EPOCH;
+  }
+
+  #correctEpoch(segment: Segment, { baseOffset, leaderEpoch }: BatchHeader, trueEpoch: number): void {
+    const field = new Uint8Array(At.magic - At.leaderEpoch);
+    setInt32(field, 0, trueEpoch);
+    segment.file.write(field, segment.size + At.leaderEpoch);
+    if (leaderEpoch === NO_EPOCH) return;
+    this.context.host.logger.warn(
+      `Corrected the leader epoch at offset ${baseOffset} of ${segment.path} from ${leaderEpoch} to ${trueEpoch}`,
+    );
   }
 
   #after(segment: Segment): Segment | undefined {
@@ -203,6 +251,11 @@ class Recovery {
     const nextBaseOffset = this.#after(segment)?.baseOffset;
     // The next segment has these offsets, so the bytes are the remains of a write that failed.
     if (nextBaseOffset !== undefined && nextBaseOffset <= offset) return false;
+    const { baseOffset, leaderEpoch } = await rawHeaderAt(segment, position);
+    // The crash came before the marker of this batch's epoch was durable, so nobody was told of it or of any later one.
+    if (baseOffset === offset && leaderEpoch === NO_EPOCH && this.markers.at(offset)?.startOffset !== offset) {
+      return false;
+    }
     const next = await findNextBatch(segment, position, file.size, {
       from: offset + 1,
       to: nextBaseOffset ?? Infinity,
@@ -210,7 +263,6 @@ class Recovery {
     if (await isTornWrite(segment, next?.position ?? file.size)) return false;
 
     // A repair takes from other replicas only batches of the epoch that this log has for them.
-    const { leaderEpoch } = await rawHeaderAt(segment, position);
     const following = next && await rawHeaderAt(segment, next.position);
     if (following?.leaderEpoch === leaderEpoch) {
       history.epochs.apply({ ...following, baseOffset: offset });

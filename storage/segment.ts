@@ -1,9 +1,11 @@
 import type { Disk, DiskFile } from "../host/mod.ts";
-import { BATCH_HEADER_BYTES, type BatchHeader } from "../protocol/batch.ts";
+import { At, BATCH_HEADER_BYTES, type BatchHeader } from "../protocol/batch.ts";
 import { BatchCursor } from "./batch_cursor.ts";
+import type { EpochMarkers } from "./epoch_markers.ts";
 import { fileName } from "./file_names.ts";
 import { GatheredFile, type WriteBuffers } from "./gathered_file.ts";
 import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
+import { WithholdingFile } from "./withholding_file.ts";
 
 const INDEX_INTERVAL_BYTES = 8192;
 const SEEK_READ_AHEAD_BYTES = INDEX_INTERVAL_BYTES + BATCH_HEADER_BYTES;
@@ -17,6 +19,7 @@ export class Segment implements Disposable {
   isClosed = false;
   #isSuspect = false;
   readonly file: GatheredFile;
+  readonly #withholding: WithholdingFile;
   readonly #start: IndexEntry;
 
   private constructor(
@@ -26,7 +29,7 @@ export class Segment implements Disposable {
     file: DiskFile,
     private readonly index: SegmentIndex,
   ) {
-    this.file = new GatheredFile(file);
+    this.file = new GatheredFile(this.#withholding = new WithholdingFile(file));
     this.end = this.#start = startOf(baseOffset);
   }
 
@@ -86,17 +89,35 @@ export class Segment implements Disposable {
     this.#isSuspect = false;
   }
 
-  /** Stores the batch whole or not at all. With `buffers`, it may reach the file a moment later. */
-  append(batch: Uint8Array, header: BatchHeader, runningMs: number, buffers?: WriteBuffers): void {
+  /**
+   * Stores the batch whole or not at all. With `buffers`, it may reach the file a moment later. With `markers`, it begins
+   * an epoch, which is added to them, and stays blank in the file until `showEpoch`.
+   */
+  append(
+    batch: Uint8Array,
+    header: BatchHeader,
+    runningMs: number,
+    buffers?: WriteBuffers,
+    markers?: EpochMarkers,
+  ): void {
     if (this.index.needsFlush) this.index.flush();
     try {
+      if (markers) this.#withholding.withhold(batch.subarray(At.leaderEpoch, At.magic), this.size + At.leaderEpoch);
       if (buffers) this.file.gather(batch, this.size, buffers);
       else this.file.write(batch, this.size);
+      // The marker comes last, so that a failed write leaves none.
+      markers?.add({ epoch: header.leaderEpoch, startOffset: header.baseOffset });
     } catch (error) {
       this.file.truncate(this.size);
+      this.#withholding.forgetFrom(this.size);
       throw error;
     }
     this.extendOver(header, runningMs);
+  }
+
+  /** Lets the epoch of the batch at `position` reach the disk. */
+  showEpoch(position: number): void {
+    this.#withholding.release(position, At.magic);
   }
 
   /** Takes in the batch that lies in the file at the segment's end. */

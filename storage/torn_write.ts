@@ -33,7 +33,7 @@ export async function isTornWrite(segment: Segment, nextPosition: number): Promi
   for (let start = 0, end; start < to; start = end) {
     end = start + SECTOR_BYTES - (position + start) % SECTOR_BYTES;
     const part = batch.subarray(start, end);
-    if (end > from && isBlank(part) && !(start === 0 && beginsOffset(part, offset))) return true;
+    if (end > from && isBlank(part, start) && !(start === 0 && beginsOffset(part, offset))) return true;
   }
   return false;
 }
@@ -46,8 +46,10 @@ function suspectRange(batch: Uint8Array): [from: number, to: number] {
   return flipped < 0 ? [At.crc, At.attributes] : [At.attributes + flipped, At.attributes + flipped + 1];
 }
 
-function isBlank(bytes: Uint8Array): boolean {
-  return BLANK_BYTES.some((blank) => bytes.every((byte) => byte === blank));
+/** `part` lies `start` bytes into a batch. The epoch does not count, since it may have had a write of its own. */
+function isBlank(part: Uint8Array, start: number): boolean {
+  const isOfEpoch = (i: number) => start + i >= At.leaderEpoch && start + i < At.magic;
+  return BLANK_BYTES.some((blank) => part.every((byte, i) => byte === blank || isOfEpoch(i)));
 }
 
 /** A batch starts with its offset, whose first bytes are rightly zero. */

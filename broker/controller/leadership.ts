@@ -119,7 +119,7 @@ export function afterRestart(
   if (!report) return { ...state, isr: others, blank: [...without(state.blank, nodeId) ?? [], nodeId] };
   if (!state.isr.includes(nodeId)) return state;
   const isDispensable = areEnoughInSync(draft, state, context, others);
-  // No CRC covers a batch's epoch. A flipped bit that raises the last one would make this log pass for the longest.
+  // Nothing checks the epochs that format 1 wrote. A flipped bit that raises the last would make this log pass for the longest.
   const hasFalseEpoch = report.end.epoch > state.leaderEpoch;
   const isDamaged = report.condition === "damaged" || hasFalseEpoch;
   if (isDispensable || (isDamaged && others.length > 0)) return { ...state, isr: others };

@@ -65,7 +65,7 @@ export class RaftStore<R> {
         for (const { value } of recordsIn(batch)) entries.push(JSON.parse(new TextDecoder().decode(value!)));
       }
       if (snapshot.offset + entries.length !== log.endOffset) throw damaged("log");
-      // No CRC covers a batch's epoch. One that a flipped bit has raised would have a later start discard good entries.
+      // Nothing checks the epochs that format 1 wrote, and a raised one would have a later start discard good entries.
       if (log.epochs.latest > (entries.at(-1)?.term ?? Infinity)) throw damaged("log");
       // The controller proposes records only once all before them is committed, unless it says otherwise.
       const lastDecision = snapshot.offset +

@@ -60,7 +60,7 @@ async function dump(file: string, options: Options): Promise<boolean> {
 }
 
 async function segmentsAt(path: string): Promise<string[]> {
-  if (/\.(idx|index|timeindex|txnindex|checkpoint|snapshot|start)$/.test(path)) {
+  if (/\.(idx|index|timeindex|txnindex|checkpoint|snapshot|start|epoch\.\d+\.\w+)$/.test(path)) {
     throw new StartupError(`Cannot dump ${path}: it is no segment; name the .log file beside it`);
   }
   const info = await stat(path);

@@ -2,6 +2,7 @@
 import { forEachConcurrently } from "../../host/async.ts";
 import { BLOCK_BYTES, type Disk, type DiskFile } from "../../host/mod.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
+import { EpochMarkers } from "../epoch_markers.ts";
 import { fileName, offsetsIn } from "../file_names.ts";
 import { GatheredFile, WriteBuffers } from "../gathered_file.ts";
 import type { Volume } from "../volume.ts";
@@ -48,6 +49,7 @@ async function findRounds(journal: DiskFile, first: RoundHeader): Promise<Stored
 interface ReplayedLog {
   readonly directory: string;
   readonly recoveryPoint: number;
+  readonly markers: EpochMarkers;
   /** By base offset. One that is missing was removed, or nothing in it was acknowledged. */
   readonly segments: Map<number, GatheredFile | undefined>;
 }
@@ -64,7 +66,7 @@ class ReplayedLogs implements Disposable {
 
   write({ logName, baseOffset, position, batch }: Entry, { isAfterDamage }: { isAfterDamage: boolean }): void {
     const log = this.#logs.getOrInsertComputed(logName, (name) => this.#open(name));
-    const { nextOffset } = readBatchHeader(batch);
+    const { baseOffset: startOffset, nextOffset, leaderEpoch: epoch } = readBatchHeader(batch);
     if (nextOffset <= log.recoveryPoint) return;
     const file = log.segments.getOrInsertComputed(baseOffset, () => {
       const path = `${log.directory}/${fileName(baseOffset, "log")}`;
@@ -73,13 +75,20 @@ class ReplayedLogs implements Disposable {
     // A large batch before this one went round the journal and never reached the disk, so neither was acknowledged.
     if (!file || (position > file.size && !isAfterDamage)) return;
     if (position > file.size) file.write(new Uint8Array(position - file.size).fill(LOST_BYTE), file.size);
+    if (log.markers.at(startOffset)?.epoch !== epoch) log.markers.add({ epoch, startOffset });
     file.gather(batch, position, this.#buffers);
   }
 
   sync(): Promise<void> {
-    return forEachConcurrently(this.#logs.values(), CONCURRENT_SYNCS, async ({ segments }) => {
-      for (const file of segments.values()) await file?.sync();
-    });
+    return forEachConcurrently(
+      this.#logs.values(),
+      CONCURRENT_SYNCS,
+      async ({ directory, recoveryPoint, markers, segments }) => {
+        // After kill -9, even a marker that was there may not be durable yet.
+        if ((markers.latest?.startOffset ?? -1) >= recoveryPoint) await this.#disk.syncDirectory(directory);
+        for (const file of segments.values()) await file?.sync();
+      },
+    );
   }
 
   [Symbol.dispose](): void {
@@ -90,6 +99,7 @@ class ReplayedLogs implements Disposable {
   #open(name: string): ReplayedLog {
     const directory = `${this.volume.path}/${name}`;
     const names = this.#disk.exists(directory) ? this.#disk.list(directory) : [];
-    return { directory, recoveryPoint: offsetsIn(names, "checkpoint").at(-1) ?? 0, segments: new Map() };
+    const recoveryPoint = offsetsIn(names, "checkpoint").at(-1) ?? 0;
+    return { directory, recoveryPoint, markers: new EpochMarkers(this.#disk, directory, names), segments: new Map() };
   }
 }

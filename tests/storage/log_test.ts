@@ -59,12 +59,14 @@ Deno.test("a read keeps to its limits, in whole batches", async () => {
 
 Deno.test("one sync covers a burst of appends, and vouches for none that came after it began", async () => {
   using rig = await LogRig.open();
+  rig.append(["the epoch's first, which also needs its marker synced"]);
+  await rig.durable();
   rig.drive.syncMs = [5, 5];
   const before = rig.drive.syncCount;
-  for (let i = 0; i < 100; i++) rig.append(["early"]);
+  for (let i = 1; i < 100; i++) rig.append(["early"]);
   await rig.world.sleep(1);
   rig.append(["late"]);
-  assert.equal(rig.log.durableOffset, 0);
+  assert.equal(rig.log.durableOffset, 1);
   await rig.world.sleep(5);
   assert.equal(rig.log.durableOffset, 100);
   await rig.durable();

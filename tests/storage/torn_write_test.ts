@@ -1,5 +1,6 @@
 /** Past the recovery point, a torn write is cut without a word, and damage is not. */
 import assert from "node:assert/strict";
+import { At } from "../../protocol/batch.ts";
 import { batchOf } from "../support/records.ts";
 import { LogRig } from "./support.ts";
 
@@ -18,9 +19,10 @@ async function recoverAfter(values, harm, options = {}) {
 const flip = (position, mask = 1) => (bytes) => bytes.with(position, bytes[position] ^ mask);
 const sizeOf = (value) => batchOf([value]).length;
 
-Deno.test("a flipped bit anywhere in a batch is damage, and the batch behind it is kept", async () => {
+Deno.test("a flipped bit anywhere in a batch but its epoch is damage, and the batch behind it is kept", async () => {
   const size = sizeOf("a");
   for (let bit = 0; bit < 8 * size; bit++) {
+    if (bit >> 3 >= At.leaderEpoch && bit >> 3 < At.magic) continue;
     using rig = await recoverAfter("abc", flip(size + (bit >> 3), 1 << bit % 8));
     assert.deepEqual(rig.log.damagedTail, { offset: 1, reachesEnd: false }, `Bit ${bit}`);
     assert.deepEqual((await rig.read(2)).map(({ offset, value }) => [offset, value]), [[2, "c"]]);
@@ -52,7 +54,7 @@ Deno.test("a scrambled sector is damage, however many batches it takes", async (
 });
 
 Deno.test("the segments behind damage are kept", async () => {
-  for (const position of [14, 65]) {
+  for (const position of [7, 65]) {
     using rig = await recoverAfter("abc", flip(position), { segmentBytes: 1 });
     assert.deepEqual(rig.log.damagedTail, { offset: 0, reachesEnd: false });
     assert.equal(rig.log.endOffset, 3);

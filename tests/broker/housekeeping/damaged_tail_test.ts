@@ -11,7 +11,9 @@ import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 const SEGMENT = "/data/orders-0/00000000000000000000.log";
 const VALUES = [..."abcde"];
 const BATCH_BYTES = batchOf(["a"]).length;
-const PLACES = { "its records": 65, "its offset": 7, "its length": 9, "its epoch": 14, "its format": 16 };
+const PLACES = { "its records": 65, "its offset": 7, "its length": 9, "its format": 16 };
+/** A flipped bit here adds 256 to the epoch. */
+const EPOCH_BYTE = 14;
 
 const lossesOf = ({ services }) => services.metadata.image.losses.open.map(({ topic }) => topic);
 const batchFor = (i) => batchOf([VALUES[i]], { producerId: 7, producerEpoch: 0, baseSequence: i });
@@ -44,12 +46,10 @@ for (const [place, position] of Object.entries(PLACES)) {
     sim.machine.cutPower();
     sim.drive.flipBit(SEGMENT, 4 * BATCH_BYTES + position);
     await sim.start();
-    // An epoch that has risen cannot be told from a true one, and costs no record.
-    const isLost = position !== PLACES["its epoch"];
-    assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, isLost ? OFFSET_BLOCK : 5);
+    assert.equal((await sim.client.produce("orders", ["f"])).baseOffset, OFFSET_BLOCK);
     await sim.sleep(70_000);
-    assert.deepEqual(await sim.client.readAll("orders"), [...VALUES.slice(0, isLost ? 4 : 5), "f"]);
-    assert.equal(lossesOf(sim.broker).includes("orders"), isLost);
+    assert.deepEqual(await sim.client.readAll("orders"), [...VALUES.slice(0, 4), "f"]);
+    assert(lossesOf(sim.broker).includes("orders"));
   });
 }
 
@@ -106,13 +106,46 @@ Deno.test("damage to the last entries of the metadata stops the start", async ()
   await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
 });
 
-Deno.test("so does a flipped bit that raises the epoch of its last batch", async () => {
-  using sim = await brokerWithRecords();
-  sim.machine.cutPower();
-  const path = `/data/metadata/${sim.drive.list("/data/metadata").findLast((name) => name.endsWith(".log"))}`;
-  const bytes = sim.drive.read(path);
-  sim.drive.flipBit(path, bytes.length - [...batchesIn(bytes)].at(-1).length + PLACES["its epoch"]);
-  await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
+Deno.test("a raised epoch in the metadata's last batch is corrected, or in format 1 stops the start", async () => {
+  for (const hasMarkers of [true, false]) {
+    using sim = await brokerWithRecords();
+    sim.machine.cutPower();
+    const paths = sim.drive.list("/data/metadata").map((name) => `/data/metadata/${name}`);
+    const path = paths.findLast((path) => path.endsWith(".log"));
+    const bytes = sim.drive.read(path);
+    sim.drive.flipBit(path, bytes.length - [...batchesIn(bytes)].at(-1).length + EPOCH_BYTE);
+    if (hasMarkers) {
+      await sim.start();
+      assert.deepEqual(await sim.client.readAll("orders"), VALUES);
+    } else {
+      for (const path of paths) if (path.includes(".epoch.")) sim.drive.delete(path);
+      await assert.rejects(sim.start(), /the log in \/data\/metadata is damaged/);
+    }
+  }
+});
+
+Deno.test("a last epoch that is raised to one that the partition has reached wins no election", async () => {
+  using site = await Site.form(3, { settings: { "log.journal.max.bytes": 0 } });
+  await site.createTopic("orders");
+  await site.produce("orders", ["a"]);
+  await site.produce("orders", ["b"]);
+  const [behind] = site.followers("orders");
+  const { leaderEpoch } = site.state("orders");
+  // The next epoch has no record, so a log that claims to have one of it would pass for the longest.
+  const leader = site.leader("orders");
+  leader.kill();
+  await leader.start();
+  await site.world.until("the next epoch", () => site.state("orders").leaderEpoch > leaderEpoch);
+  await site.sleep(1000);
+  const original = behind.machine.drive.read(SEGMENT);
+  for (const box of site.boxes) box.cutPower();
+  behind.machine.drive.overwrite(SEGMENT, original.with(BATCH_BYTES + EPOCH_BYTE + 1, leaderEpoch + 1));
+  await Promise.all(site.boxes.map((box) => box.start()));
+  await site.sleep(15_000);
+  assert.deepEqual(await site.readAll("orders"), ["a", "b"]);
+  for (const box of site.boxes) assert.deepEqual(box.machine.drive.read(SEGMENT), original);
+  assert.deepEqual(site.logged(/lacks committed records|Truncating orders/), []);
+  assert.deepEqual(lossesOf(behind), []);
 });
 
 for (const isWholeSite of [true, false]) {
@@ -129,7 +162,7 @@ for (const isWholeSite of [true, false]) {
       const original = headOf(box);
       const stopped = isWholeSite ? site.boxes : [box];
       for (const other of stopped) other.cutPower();
-      box.machine.drive.flipBit(SEGMENT, BATCH_BYTES + PLACES["its epoch"]);
+      box.machine.drive.flipBit(SEGMENT, BATCH_BYTES + EPOCH_BYTE);
       await Promise.all(stopped.map((other) => other.start()));
       await site.untilHealthy();
       await site.produce("orders", ["f"]);
