@@ -14,11 +14,20 @@ interface TopicCommits {
   }[];
 }
 
+/** What depends on the caller, and on the version of its request. */
+interface CommitCall {
+  readonly version: number;
+  readonly hasTopicIds: boolean;
+  readonly permit: Permit;
+  /** Turns the coordinator's answer into a code that this version knows. */
+  codeFor(outcome: ErrorCode, version: number): ErrorCode;
+}
+
 /** Gives the valid offsets of a request to `commit`, and answers for each partition. */
-export async function commitEach(
+export function commitEach(
   { metadata: { image }, config, host }: Services,
   request: { readonly groupId: string; readonly transactionalId?: string; readonly topics: readonly TopicCommits[] },
-  { hasTopicIds, permit }: { hasTopicIds: boolean; permit: Permit },
+  { version, hasTopicIds, permit, codeFor }: CommitCall,
   commit: (offsets: readonly OffsetEntry[]) => ErrorCode | Promise<ErrorCode>,
 ) {
   const commitTimestamp = host.clock.wallMs();
@@ -49,7 +58,9 @@ export async function commitEach(
       partitions: partitions.map((given) => ({ partitionIndex: given.partitionIndex, errorCode: accept(given) })),
     };
   });
-  const outcome = offsets.length > 0 ? await commit(offsets) : ErrorCode.None;
-  for (const { partitions } of topics) for (const partition of partitions) partition.errorCode ||= outcome;
-  return { topics };
+  return Promise.resolve(offsets.length > 0 ? commit(offsets) : ErrorCode.None).then((outcome) => {
+    const errorCode = codeFor(outcome, version);
+    for (const { partitions } of topics) for (const partition of partitions) partition.errorCode ||= errorCode;
+    return { topics };
+  });
 }

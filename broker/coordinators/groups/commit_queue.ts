@@ -11,11 +11,10 @@ export interface Commit {
   readonly offsets: readonly OffsetEntry[];
 }
 
-interface Round {
-  /** By group. A second commit of a group must be planned against the first, and so goes into the next round. */
-  readonly commits: Map<string, Commit>;
-  readonly written: PromiseWithResolvers<Promise<ErrorCode>[]>;
-  offsetCount: number;
+interface QueuedCommit {
+  readonly commit: Commit;
+  readonly resolve: (errorCode: ErrorCode) => void;
+  readonly reject: (error: unknown) => void;
 }
 
 /**
@@ -23,33 +22,32 @@ interface Round {
  * requests that have been read already. A commit is checked when it is written, so nothing can change in between.
  */
 export class CommitQueue {
-  #round?: Round;
+  /** By group. A second commit of a group must be planned against the first, and so goes into the next batch. */
+  readonly #queued = new Map<string, QueuedCommit>();
+  #offsetCount = 0;
 
   /** `write` gives the outcome of each commit, in their order. */
   constructor(private readonly write: (commits: readonly Commit[]) => Promise<ErrorCode>[]) {}
 
-  async add(commit: Commit): Promise<ErrorCode> {
-    if (this.#round?.commits.has(commit.groupId)) this.#flush();
-    const round = this.#round ??= this.#newRound();
-    const index = round.commits.size;
-    round.commits.set(commit.groupId, commit);
-    if ((round.offsetCount += commit.offsets.length) >= MAX_OFFSETS) this.#flush();
-    return await (await round.written.promise)[index];
-  }
-
-  #newRound(): Round {
-    Promise.resolve().then(() => this.#flush());
-    return { commits: new Map(), written: Promise.withResolvers(), offsetCount: 0 };
+  add(commit: Commit): Promise<ErrorCode> {
+    const { promise, resolve, reject } = Promise.withResolvers<ErrorCode>();
+    if (this.#queued.has(commit.groupId)) this.#flush();
+    if (this.#queued.size === 0) Promise.resolve().then(() => this.#flush());
+    this.#queued.set(commit.groupId, { commit, resolve, reject });
+    if ((this.#offsetCount += commit.offsets.length) >= MAX_OFFSETS) this.#flush();
+    return promise;
   }
 
   #flush(): void {
-    if (!this.#round) return;
-    const { commits, written } = this.#round;
-    this.#round = undefined;
+    if (this.#queued.size === 0) return;
+    const queued = [...this.#queued.values()];
+    this.#queued.clear();
+    this.#offsetCount = 0;
     try {
-      written.resolve(this.write([...commits.values()]));
+      const outcomes = this.write(queued.map(({ commit }) => commit));
+      queued.forEach(({ resolve, reject }, i) => outcomes[i].then(resolve, reject));
     } catch (error) {
-      written.reject(error);
+      for (const { reject } of queued) reject(error);
     }
   }
 }

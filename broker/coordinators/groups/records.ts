@@ -31,6 +31,6 @@ export type GroupRecord = RecordOf<typeof LAYOUTS> | MembershipRecord;
 export type OffsetRecord = Extract<GroupRecord, { kind: "offset" }>;
 export type InstanceRecord = Extract<GroupRecord, { kind: "instance" }>;
 
-export const { encodeRecord, decodeRecord } = codecOf<GroupRecord>(
+export const { encodeRecords, decodeRecord } = codecOf<GroupRecord>(
   Object.assign({}, LAYOUTS, ...Object.values(GROUP_TYPES).map(({ layouts }) => layouts)),
 );

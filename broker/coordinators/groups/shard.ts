@@ -27,7 +27,7 @@ import {
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
 import { HttpReaders } from "./http_readers.ts";
-import { decodeRecord, encodeRecord, type GroupRecord, type OffsetKey } from "./records.ts";
+import { decodeRecord, encodeRecords, type GroupRecord, type OffsetKey } from "./records.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
 export const UNUSED_GROUP_LIFETIME_MS = 600_000;
@@ -68,7 +68,7 @@ export class GroupShard {
     this.#warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
     this.offsets = new Offsets(metadata);
     this.readers = new HttpReaders(this, host.clock, metadata);
-    this.log = new ShardLog(partition, dependencies, { encodeRecord, decodeRecord }, {
+    this.log = new ShardLog(partition, dependencies, { encodeRecords, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
       onCommitted: (change) => this.offsets.committed.apply(change),
     });
@@ -204,10 +204,13 @@ export class GroupShard {
     if (commits.length > 1 && commits.some(({ groupId }) => !this.#entries.has(groupId))) return oneByOne();
     const nowMs = this.#nowMs();
     const plans = commits.map((commit) => this.#planCommit(commit, nowMs, producer !== undefined));
-    const refusal = this.log.append(plans.flatMap((plan) => typeof plan === "object" ? plan.changes : []), producer);
+    const changes: GroupRecord[] = [];
+    for (const plan of plans) if (typeof plan === "object") { for (const change of plan.changes) changes.push(change); }
+    const refusal = this.log.append(changes, producer);
     if (refusal === ErrorCode.MessageTooLarge && commits.length > 1) return oneByOne();
 
     let committed: Promise<ErrorCode> | undefined;
+    let confirmed: Promise<ErrorCode> | undefined;
     return plans.map((plan) => {
       if (typeof plan !== "object") return Promise.resolve(plan);
       const isChange = plan.changes.length > 0;
@@ -215,18 +218,18 @@ export class GroupShard {
         return Promise.resolve(refusal === ErrorCode.MessageTooLarge ? ErrorCode.InvalidCommitOffsetSize : refusal);
       }
       this.#noteCommit(plan.entry, nowMs, isChange);
-      committed ??= this.log.committed();
       // Even with nothing to write: the same offsets may still be on their way to the disk.
-      return isChange ? committed : committed.then((errorCode) => errorCode || this.log.confirmLeadership());
+      return isChange ? committed ??= this.log.committed() : confirmed ??= this.log.confirmed();
     });
   }
 
   /** The records that a commit takes, or why it is refused. */
   #planCommit({ groupId, sender, offsets }: Commit, nowMs: number, isTransactional: boolean) {
     if (!this.isLeading) return ErrorCode.NotCoordinator;
-    if (sender.generationId >= 0 && !this.#entries.has(groupId)) return ErrorCode.GroupIdNotFound;
-    if (!this.#hasRoomFor(groupId)) return ErrorCode.PolicyViolation;
-    const entry = this.#entries.get(groupId) ?? this.#newEntry(groupId);
+    const known = this.#entries.get(groupId);
+    if (!known && sender.generationId >= 0) return ErrorCode.GroupIdNotFound;
+    if (!known && !this.#hasRoomFor(groupId)) return ErrorCode.PolicyViolation;
+    const entry = known ?? this.#newEntry(groupId);
     const changes = this.offsets.planCommit(offsets, {
       evenIfSame: this.#isRefreshDue(entry, nowMs) || isTransactional,
     });

@@ -3,6 +3,9 @@ import { MalformedError, Reader } from "../../../protocol/reader.ts";
 import type { Infer, Type } from "../../../protocol/schema.ts";
 import { Writer } from "../../../protocol/writer.ts";
 
+/** Enough for a committed offset, unless its names are long. */
+const USUAL_RECORD_BYTES = 100;
+
 /** One kind of record. Rivulet has only ever written one version of each, and reads no other. */
 interface Layout {
   readonly keyType: number;
@@ -24,7 +27,8 @@ export type RecordOf<Layouts> = Layouts extends Record<string, Layout> ? {
   : never;
 
 export interface Codec<Record> {
-  encodeRecord(record: Record): { key: Uint8Array; value: Uint8Array | null };
+  /** The keys and values are views of one array. */
+  encodeRecords(records: readonly Record[]): { key: Uint8Array; value: Uint8Array | null }[];
   /** Returns undefined for a type of key that only a later release knows. Throws `MalformedError`. */
   decodeRecord(key: Uint8Array | null, value: Uint8Array | null): Record | undefined;
 }
@@ -34,8 +38,19 @@ export function codecOf<Stored extends { kind: string; key: unknown; value: unkn
 ): Codec<Stored> {
   const kindsByKeyType = new Map(Object.entries(layouts).map(([kind, { keyType }]) => [keyType, kind]));
   return {
-    encodeRecord({ kind, key, value }) {
-      return { key: writeKey(layouts[kind], key), value: value === null ? null : writeValue(layouts[kind], value) };
+    encodeRecords(records) {
+      const writer = new Writer();
+      writer.makeRoom(records.length * USUAL_RECORD_BYTES);
+      const extents = records.map(({ kind, key, value }) => ({
+        start: writer.totalLength,
+        keyEnd: writeKey(writer, layouts[kind], key),
+        end: writeValue(writer, layouts[kind], value),
+      }));
+      const bytes = writer.toBytes();
+      return extents.map(({ start, keyEnd, end }) => ({
+        key: bytes.subarray(start, keyEnd),
+        value: end > keyEnd ? bytes.subarray(keyEnd, end) : null,
+      }));
     },
     decodeRecord(key, value) {
       if (key === null) throw new MalformedError("the record has no key");
@@ -47,18 +62,23 @@ export function codecOf<Stored extends { kind: string; key: unknown; value: unkn
   };
 }
 
-function writeKey(layout: Layout, key: unknown): Uint8Array {
-  const writer = new Writer();
+/** Returns where the key ends. */
+function writeKey(writer: Writer, layout: Layout, key: unknown): number {
+  writer.version = 0;
+  writer.flexible = false;
   writer.int16(layout.keyType);
   layout.key.write(writer, key);
-  return writer.toBytes();
+  return writer.totalLength;
 }
 
-function writeValue(layout: Layout, value: unknown): Uint8Array {
-  const writer = new Writer(layout.version, layout.isFlexible);
+/** Returns where the value ends. */
+function writeValue(writer: Writer, layout: Layout, value: unknown): number {
+  if (value === null) return writer.totalLength;
+  writer.version = layout.version;
+  writer.flexible = layout.isFlexible;
   writer.int16(layout.version);
   layout.value.write(writer, value);
-  return writer.toBytes();
+  return writer.totalLength;
 }
 
 function readValue(layout: Layout, value: Uint8Array): unknown {

@@ -113,10 +113,7 @@ export class ShardLog<Record> {
     const timestamp = this.dependencies.host.clock.wallMs();
     const { producerId, producerEpoch } = producer ?? {};
     const batch = encodeBatch(
-      records.map((record) => {
-        const { key, value } = this.codec.encodeRecord(record);
-        return { key, value, timestamp };
-      }),
+      this.codec.encodeRecords(records).map(({ key, value }) => ({ key, value, timestamp })),
       { producerId, producerEpoch, transactional: producer !== undefined },
     );
     const { endOffset } = this.partition.log;

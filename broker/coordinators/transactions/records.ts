@@ -48,4 +48,4 @@ const LAYOUTS = { transaction: { keyType: 0, key: string, version: 1, isFlexible
 /** Its key is the transactional id. */
 export type TransactionRecord = RecordOf<typeof LAYOUTS>;
 
-export const { encodeRecord, decodeRecord } = codecOf<TransactionRecord>(LAYOUTS);
+export const { encodeRecords, decodeRecord } = codecOf<TransactionRecord>(LAYOUTS);

@@ -12,7 +12,7 @@ import { type Change, type ShardDependencies, ShardLog } from "../runtime/shard_
 import { newProducerId } from "../../metadata/producer_ids.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type Stamp, writeMarker } from "./messages.ts";
-import { decodeRecord, encodeRecord, Status, type Transaction, type TransactionRecord } from "./records.ts";
+import { decodeRecord, encodeRecords, Status, type Transaction, type TransactionRecord } from "./records.ts";
 import { complete, isEnding, type Outcome, partitionsOf, timeOut, type TransitionContext } from "./transitions.ts";
 
 const MAX_IDS_PER_SHARD = 50_000;
@@ -55,7 +55,7 @@ export class TransactionShard {
     partition: Partition,
     private readonly dependencies: TransactionDependencies,
   ) {
-    this.log = new ShardLog(partition, dependencies, { encodeRecord, decodeRecord }, {
+    this.log = new ShardLog(partition, dependencies, { encodeRecords, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
       onCommitted: (change) => "record" in change && this.#carryOut(change.record.key, change.offset),
     });

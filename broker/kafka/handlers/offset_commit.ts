@@ -1,6 +1,7 @@
 /** The retention time of versions 2-4 and the timestamp of version 1 are ignored: the broker's clock decides. */
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
+import type { OffsetEntry } from "../../coordinators/groups/offset_table.ts";
 import { handler } from "../handler.ts";
 import { commitEach } from "../offset_commits.ts";
 
@@ -10,13 +11,12 @@ export const offsetCommit = handler(
   (request, services, { version, permit }) => {
     const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
     const sender = { memberId, groupInstanceId, generationId, predatesMemberEpochs: version < 9 };
-    return commitEach(services, request, { hasTopicIds: version >= 10, permit }, async (offsets) => {
-      const outcome = await services.groups.withShard(
-        groupId,
-        (shard) => shard.queueCommit({ groupId, sender, offsets }),
-        (errorCode) => errorCode,
-      );
-      return outcome === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : outcome;
-    });
+    const commit = (offsets: readonly OffsetEntry[]) =>
+      services.groups.withShard(groupId, (shard) => shard.queueCommit({ groupId, sender, offsets }), (code) => code);
+    return commitEach(services, request, { version, hasTopicIds: version >= 10, permit, codeFor }, commit);
   },
 );
+
+function codeFor(errorCode: ErrorCode, version: number): ErrorCode {
+  return errorCode === ErrorCode.GroupIdNotFound && version < 9 ? ErrorCode.IllegalGeneration : errorCode;
+}

@@ -10,14 +10,13 @@ export const txnOffsetCommit = handler(txnOffsetCommitApi, {
   const { groupId, memberId, groupInstanceId, generationIdOrMemberEpoch: generationId } = request;
   // From version 5 a producer sends no AddOffsetsToTxn first.
   const admission = { transactionalId, producerId, producerEpoch, joins: version >= 5 };
-  return commitEach(services, request, { hasTopicIds: version >= 6, permit }, async (offsets) => {
-    const outcome = await services.groups.withShard(groupId, (shard) => {
+  return commitEach(services, request, { version, hasTopicIds: version >= 6, permit, codeFor }, (offsets) => {
+    return services.groups.withShard(groupId, (shard) => {
       const commit = () =>
         shard.commitOffsets(groupId, { memberId, groupInstanceId, generationId }, offsets, admission);
       return services.participant.admit(shard.log.partition, admission, commit)
         .catch((error) => errorFields(error).errorCode);
     }, (errorCode) => errorCode);
-    return codeFor(outcome, version);
   });
 });
 

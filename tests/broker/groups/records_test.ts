@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { partitionOfKey } from "../../../broker/coordinators/runtime/coordinator.ts";
-import { decodeRecord, encodeRecord } from "../../../broker/coordinators/groups/records.ts";
+import { decodeRecord, encodeRecords } from "../../../broker/coordinators/groups/records.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 
 // The hex and the partition numbers in this file are what Apache Kafka 4.4's own classes give for the same values.
@@ -51,9 +51,9 @@ const group = {
 
 Deno.test("records and tombstones are Kafka's, byte for byte", () => {
   for (const [record, key, value] of [[offset, OFFSET_KEY, OFFSET_V4], [group, GROUP_KEY, GROUP_V3]]) {
-    assert.deepEqual(encodeRecord(record), { key, value });
+    const encoded = encodeRecords([record, { ...record, value: null }, record]);
+    assert.deepEqual(encoded, [{ key, value }, { key, value: null }, { key, value }]);
     assert.deepEqual(decodeRecord(key, value), record);
-    assert.deepEqual(encodeRecord({ ...record, value: null }), { key, value: null });
     assert.deepEqual(decodeRecord(key, null), { ...record, value: null });
   }
 });

@@ -4,7 +4,7 @@ import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups
 import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
 import { ConsumerGroupMetadata } from "../../../../broker/coordinators/groups/consumer/group_metadata.ts";
 import { byTopic, partitionKeysOf } from "../../../../broker/coordinators/groups/consumer/partition_keys.ts";
-import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
+import { decodeRecord, encodeRecords } from "../../../../broker/coordinators/groups/records.ts";
 import { ErrorCode, errorFields } from "../../../../protocol/errors.ts";
 import { formatUuid } from "../../../../protocol/schema.ts";
 
@@ -56,7 +56,7 @@ class Scene {
       for (let step = steps.next();; step = steps.next()) {
         if (step.done) return step.value;
         if (room-- === 0) return { errorCode: NotCoordinator };
-        this.log.push(...step.value.map(encodeRecord));
+        this.log.push(...encodeRecords(step.value));
       }
     } catch (error) {
       return errorFields(error);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { MemberState } from "../../../../broker/coordinators/groups/consumer/current_assignment.ts";
-import { decodeRecord, encodeRecord } from "../../../../broker/coordinators/groups/records.ts";
+import { decodeRecord, encodeRecords } from "../../../../broker/coordinators/groups/records.ts";
 
 const key = { group: "g", memberId: "m" };
 const share = { topicId: "AQIDBAUGBwgJCgsMDQ4PEA", partitions: [1] };
@@ -49,7 +49,7 @@ const SAMPLES = [
 
 Deno.test("a consumer group's records are byte for byte Kafka's", () => {
   for (const [keyHex, valueHex, record] of SAMPLES) {
-    const { key, value } = encodeRecord(record);
+    const [{ key, value }] = encodeRecords([record]);
     assert.deepEqual([key.toHex(), value.toHex()], [keyHex, valueHex]);
     assert.deepEqual(decodeRecord(key, value), record);
   }
