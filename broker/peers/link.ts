@@ -4,6 +4,7 @@ import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import * as is from "../base/shape.ts";
 import type { Hello } from "./handshake.ts";
+import type { Parcel } from "./parcel.ts";
 import type { Frame, Wire } from "./wire.ts";
 
 const REMEDY = "if the nodes run different releases, finish the upgrade";
@@ -97,10 +98,13 @@ export class Link {
     return call.promise as Promise<Response>;
   }
 
-  /** Sends without a reply. `request.bytes` may be reused at once. Resolves once the message has left, or the link has failed. */
-  notify<Request>({ name }: Method<Request>, request: Request): Promise<void> {
+  /**
+   * Sends without a reply. `request.bytes` may be reused at once, and if other peers are sent them too, `parcel` should
+   * hold them. Resolves once the message has left, or the link has failed.
+   */
+  notify<Request>({ name }: Method<Request>, request: Request, parcel?: Parcel): Promise<void> {
     this.context.onSend?.(this, name, request);
-    return this.#send({ method: name, cluster: this.context.clusterId() }, request);
+    return this.#send({ method: name, cluster: this.context.clusterId() }, request, parcel);
   }
 
   close(): void {
@@ -113,11 +117,13 @@ export class Link {
     this.#closed.resolve();
   }
 
-  #send(envelope: Envelope, content: unknown): Promise<void> {
+  #send(envelope: Envelope, content: unknown, parcel?: Parcel): Promise<void> {
     if (this.isClosed) return Promise.resolve();
     const body = content as Body;
     if (!(body?.bytes instanceof Uint8Array)) return this.wire.send({ ...envelope, body });
-    return this.wire.send({ ...envelope, body: { ...body, bytes: true } }, body.bytes);
+    const json = { ...envelope, body: { ...body, bytes: true } };
+    const takesParcels = this.peer.protocol.version >= 2;
+    return parcel && takesParcels ? this.wire.sendParcel(json, parcel) : this.wire.send(json, body.bytes);
   }
 
   async #receive(): Promise<void> {

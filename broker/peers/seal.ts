@@ -50,12 +50,12 @@ export class Seal {
 
   constructor(private readonly sendKey: Uint8Array, private readonly receiveKey: Uint8Array) {}
 
-  /** Gives `send` a frame's content in pieces, and then its tag. Each is valid only during that call. */
-  close(parts: readonly Uint8Array[], send: (piece: Uint8Array) => void): void {
+  /** Gives `send` a frame's content in pieces, each valid only during that call, and returns its tag. */
+  close(parts: readonly Uint8Array[], send: (piece: Uint8Array) => void): Uint8Array {
     const cipher = crypto().createCipheriv(ALGORITHM, this.sendKey, nonce(this.#sent++), OPTIONS);
     for (const part of parts) transform(cipher, part, send);
     cipher.final();
-    send(cipher.getAuthTag());
+    return cipher.getAuthTag();
   }
 
   /** Undefined if the frame is forged. Overwrites `content`. */

@@ -1,16 +1,11 @@
 import type { Connection } from "../../host/mod.ts";
-
-const BLOCK_BYTES = 256 * 1024;
-const MAX_SPARE_BLOCKS = 16;
-
-/** Shared, so that an idle link holds none. Fresh memory costs a page fault for every 4 KiB, which is more than the cipher. */
-const spareBlocks: Uint8Array[] = [];
+import { Blocks } from "./blocks.ts";
 
 /** The bytes that wait to go out on a connection. All that gathers while one write runs goes out in the next. */
 export class SendBuffer {
-  #blocks: Uint8Array[] = [];
-  /** Of the last block. */
-  #filled = BLOCK_BYTES;
+  #waiting: Blocks[] = [];
+  /** The last of those that wait, unless other connections share that. */
+  #own?: Blocks;
   #nextFlush?: Promise<void>;
   #lastFlush = Promise.resolve();
 
@@ -18,16 +13,16 @@ export class SendBuffer {
 
   /** Takes a copy. */
   add(bytes: Uint8Array): void {
-    for (let at = 0; at < bytes.length;) {
-      if (this.#filled === BLOCK_BYTES) {
-        this.#blocks.push(spareBlocks.pop() ?? new Uint8Array(BLOCK_BYTES));
-        this.#filled = 0;
-      }
-      const count = Math.min(bytes.length - at, BLOCK_BYTES - this.#filled);
-      this.#blocks.at(-1)!.set(count === bytes.length ? bytes : bytes.subarray(at, at + count), this.#filled);
-      this.#filled += count;
-      at += count;
-    }
+    const own = this.#own ?? new Blocks();
+    if (own !== this.#own) this.share(own);
+    (this.#own = own).add(bytes);
+  }
+
+  /** Holds the blocks until they have left. */
+  share(blocks: Blocks): void {
+    blocks.hold();
+    this.#waiting.push(blocks);
+    this.#own = undefined;
   }
 
   /** Resolves once all that was added has left. A failure closes the connection, which its reader then finds. */
@@ -36,12 +31,10 @@ export class SendBuffer {
   }
 
   async #write(): Promise<void> {
-    const blocks = this.#blocks;
-    const parts = blocks.with(-1, blocks.at(-1)!.subarray(0, this.#filled));
-    this.#nextFlush = undefined;
-    this.#blocks = [];
-    this.#filled = BLOCK_BYTES;
-    await this.connection.send(parts).catch(() => this.connection.close());
-    spareBlocks.push(...blocks.slice(0, MAX_SPARE_BLOCKS - spareBlocks.length));
+    const waiting = this.#waiting;
+    this.#nextFlush = this.#own = undefined;
+    this.#waiting = [];
+    await this.connection.send(waiting.flatMap(({ parts }) => parts)).catch(() => this.connection.close());
+    for (const blocks of waiting) blocks.release();
   }
 }

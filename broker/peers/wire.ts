@@ -1,8 +1,10 @@
 import type { Connection } from "../../host/mod.ts";
 import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
-import { NO_BYTES } from "../../protocol/schema.ts";
+import { encode, int32, NO_BYTES } from "../../protocol/schema.ts";
 import { setInt32 } from "../../protocol/writer.ts";
+import * as is from "../base/shape.ts";
+import { LABEL_BYTES, openParcel, type Parcel } from "./parcel.ts";
 import { type FrameCipher, TAG_BYTES } from "./seal.ts";
 import { SendBuffer } from "./send_buffer.ts";
 
@@ -17,6 +19,9 @@ export interface Frame {
   /** Valid until the next frame is read. */
   readonly bytes: Uint8Array;
 }
+
+/** From protocol 2 on. The bytes of such a frame are a label, and the next frame is nothing but the parcel's ciphertext. */
+const ParcelHead = is.object({ parcelLength: is.natural });
 
 const LENGTHS_PADDING = " ".repeat(8);
 const encoder = new TextEncoder();
@@ -42,17 +47,42 @@ export class Wire {
   /** Undefined at the end. */
   async receive(): Promise<Frame | undefined> {
     const frame = await this.#read();
-    if (!this.#seal || typeof frame?.json !== "number") return frame;
-    this.#frames.limitFramesTo(frame.json);
-    const announced = await this.#read();
-    this.#frames.limitFramesTo(MAX_UNANNOUNCED_FRAME_BYTES);
-    return announced;
+    if (!this.#seal || !frame) return frame;
+    if (typeof frame.json === "number") return await this.#readAnnounced(frame.json, () => this.#read());
+    return ParcelHead(frame.json) ? await this.#readParcel(frame, frame.json.parcelLength) : frame;
   }
 
   /** Keeps no reference to `bytes`, and resolves once they have left. A failure closes the connection, which the reader finds. */
   send(json: unknown, bytes = NO_BYTES): Promise<void> {
     this.#enqueue(json, bytes);
     return this.#output.flush();
+  }
+
+  /** As `send`, for a trusted peer of protocol 2 or later. `json` must be short. */
+  sendParcel(json: object, parcel: Parcel): Promise<void> {
+    const { label, ciphertext } = parcel.seal();
+    const { length } = parcel.bytes;
+    this.#enqueue({ ...json, parcelLength: length }, label);
+    this.#output.add(encode(int32, length));
+    this.#output.share(ciphertext);
+    return this.#output.flush();
+  }
+
+  async #readAnnounced<Result>(length: number, read: () => Promise<Result>): Promise<Result> {
+    this.#frames.limitFramesTo(length);
+    const result = await read();
+    this.#frames.limitFramesTo(MAX_UNANNOUNCED_FRAME_BYTES);
+    return result;
+  }
+
+  async #readParcel(head: Frame, length: number): Promise<Frame | undefined> {
+    if (head.bytes.length !== LABEL_BYTES) throw new MalformedError("a parcel has no label");
+    const label = head.bytes.slice();
+    const ciphertext = await this.#readAnnounced(length, () => this.#frames.read());
+    if (!ciphertext) return undefined;
+    const bytes = openParcel(label, ciphertext);
+    if (!bytes) throw new MalformedError("a parcel is forged");
+    return { json: head.json, bytes };
   }
 
   async #read(): Promise<Frame | undefined> {
@@ -80,7 +110,7 @@ export class Wire {
     const content = [head.subarray(4), bytes];
     const add = (part: Uint8Array) => this.#output.add(part);
     add(head.subarray(0, 4));
-    if (this.#seal) this.#seal.close(content, add);
+    if (this.#seal) add(this.#seal.close(content, add));
     else content.forEach(add);
   }
 

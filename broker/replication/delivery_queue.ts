@@ -1,10 +1,11 @@
 import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Link } from "../peers/link.ts";
+import type { Parcel } from "../peers/parcel.ts";
 import { type Correction, deliver, type Delivery } from "./feed_messages.ts";
 
 const GATHERED_BYTES = 256 * 1024;
 /** So much is worth a message of its own, which spares a copy. */
-const LARGE_BYTES = 64 * 1024;
+export const LARGE_BYTES = 64 * 1024;
 const MAX_UNSENT_BYTES = 1024 * 1024;
 
 /**
@@ -30,12 +31,15 @@ export class DeliveryQueue {
     while (this.isFull) await this.#lastSend;
   }
 
-  /** Keeps no reference to the batches. Without any, this passes on only the high watermark. */
-  addBatches(token: number, batches: Uint8Array, highWatermark: number): void {
+  /**
+   * Keeps no reference to the batches. Without any, this passes on only the high watermark. Large ones go as the `parcel`
+   * that holds them, if there is one.
+   */
+  addBatches(token: number, batches: Uint8Array, highWatermark: number, parcel?: Parcel): void {
     const { length } = batches;
     const isLarge = length >= LARGE_BYTES;
     if (isLarge || this.#filled + length > GATHERED_BYTES) this.#flush();
-    if (isLarge) return this.#send([{ token, length, highWatermark }], batches);
+    if (isLarge) return this.#send([{ token, length, highWatermark }], batches, parcel);
     if (length > this.#buffer.length) this.#buffer = new Uint8Array(GATHERED_BYTES);
     this.#buffer.set(batches, this.#filled);
     this.#filled += length;
@@ -63,9 +67,10 @@ export class DeliveryQueue {
     this.#filled = 0;
   }
 
-  #send(deliveries: Delivery[], bytes: Uint8Array): void {
+  #send(deliveries: Delivery[], bytes: Uint8Array, parcel?: Parcel): void {
     const { length } = bytes;
     this.#unsentBytes += length;
-    this.#lastSend = this.link.notify(deliver, { deliveries, bytes }).then(() => void (this.#unsentBytes -= length));
+    const sent = this.link.notify(deliver, { deliveries, bytes }, parcel);
+    this.#lastSend = sent.then(() => void (this.#unsentBytes -= length));
   }
 }

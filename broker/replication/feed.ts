@@ -22,8 +22,9 @@ import type { Metadata } from "../cluster/metadata.ts";
 import type { AppendedBatch, Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import type { Link } from "../peers/link.ts";
+import { Parcel } from "../peers/parcel.ts";
 import type { Peers } from "../peers/peers.ts";
-import { DeliveryQueue } from "./delivery_queue.ts";
+import { DeliveryQueue, LARGE_BYTES } from "./delivery_queue.ts";
 import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
 
 /** A larger batch is read whole, so no setting can keep one from replicating. */
@@ -51,6 +52,9 @@ export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, rep
 
 /** Each follower's newest token. Older ones are void, since a link that it has abandoned may still deliver late messages. */
 const newestTokens = new WeakMap<Partition, Map<number, Pick<Cursor, "nodeEpoch" | "token">>>();
+
+/** The followers of a partition are handed each batch one after another, and share the encryption of a large one. */
+const parcels = new WeakMap<AppendedBatch, Parcel>();
 
 interface Cursor {
   readonly token: number;
@@ -148,9 +152,15 @@ class Feed {
     if (cursor) this.#drop(cursor);
   }
 
-  #handOver(cursor: Cursor, { batch, header }: AppendedBatch): void {
+  #handOver(cursor: Cursor, appended: AppendedBatch): void {
+    const { batch, header } = appended;
     if (header.baseOffset !== cursor.nextOffset || this.#queue.isFull) this.#serve(cursor);
-    else this.#deliver(cursor, batch, header.nextOffset);
+    else this.#deliver(cursor, batch, header.nextOffset, this.#parcelOf(appended));
+  }
+
+  #parcelOf(appended: AppendedBatch): Parcel | undefined {
+    if (appended.batch.length < LARGE_BYTES) return undefined;
+    return parcels.getOrInsertComputed(appended, ({ batch }) => new Parcel(batch, this.host.random));
   }
 
   /** Sees to it that the follower gets the high watermark, and any batches that it lacks. */
@@ -161,11 +171,11 @@ class Feed {
     if (!this.#isCatchingUp) this.#catchUp();
   }
 
-  #deliver(cursor: Cursor, batches: Uint8Array, nextOffset: number): void {
+  #deliver(cursor: Cursor, batches: Uint8Array, nextOffset: number, parcel?: Parcel): void {
     if (!this.#byToken.has(cursor.token) || !isValid(cursor)) return this.#end(cursor);
     cursor.nextOffset = nextOffset;
     cursor.sentWatermark = cursor.partition.highWatermark;
-    this.#queue.addBatches(cursor.token, batches, cursor.sentWatermark);
+    this.#queue.addBatches(cursor.token, batches, cursor.sentWatermark, parcel);
   }
 
   #end(cursor: Cursor): void {

@@ -24,8 +24,8 @@ Deno.test("whoever watches the peer links sees neither records nor names", async
 Deno.test("a frame that is changed, cut, replayed or reflected does not open", () => {
   const [a, b] = [1, 2].map((fill) => new Uint8Array(32).fill(fill));
   const sent = [];
-  new Seal(a, b).close([utf8("he"), utf8("llo")], (piece) => sent.push(...piece));
-  const frame = Uint8Array.from(sent);
+  const tag = new Seal(a, b).close([utf8("he"), utf8("llo")], (piece) => sent.push(...piece));
+  const frame = Uint8Array.of(...sent, ...tag);
   const open = (seal, bytes) => seal.open(bytes.slice(0, 5), bytes.slice(5));
   const receiver = new Seal(b, a);
   assert.equal(textOf(open(receiver, frame)), "hello");

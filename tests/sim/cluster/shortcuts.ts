@@ -7,7 +7,7 @@ const ABORTED = new DOMException("The signal has been aborted", "AbortError");
 
 /** Nobody forges a peer's frame here. */
 export const NO_ENCRYPTION = {
-  close: (parts, send) => [...parts, BLANK_TAG].forEach(send),
+  close: (parts, send) => (parts.forEach(send), BLANK_TAG),
   open: (content) => content,
 };
 
