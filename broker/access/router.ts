@@ -213,7 +213,9 @@ export class Router {
   }
 
   async #readHere(read: Read): Promise<ReadResult> {
-    return await copyCommitted(this.node, this.node.replicas.leader({ id: read.topicId }, read.index), read);
+    const partition = this.node.replicas.leader({ id: read.topicId }, read.index);
+    this.node.replicas.clientsAhead.note(partition, read.leaderEpoch, read.offset);
+    return await copyCommitted(this.node, partition, read);
   }
 
   async #listOffsetsHere(

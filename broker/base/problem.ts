@@ -23,6 +23,7 @@ export const CONDITION_KINDS = [
   "slow-disk",
   "slow-replica",
   "link-cut",
+  "client-ahead",
   "name-lookup",
   "peer-refused",
   "wrong-secret",

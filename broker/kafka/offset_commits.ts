@@ -25,7 +25,7 @@ interface CommitCall {
 
 /** Gives the valid offsets of a request to `commit`, and answers for each partition. */
 export function commitEach(
-  { metadata: { image }, config, host }: Services,
+  { metadata: { image }, config, host, replicas }: Services,
   request: { readonly groupId: string; readonly transactionalId?: string; readonly topics: readonly TopicCommits[] },
   { version, hasTopicIds, permit, codeFor }: CommitCall,
   commit: (offsets: readonly OffsetEntry[]) => ErrorCode | Promise<ErrorCode>,
@@ -46,6 +46,7 @@ export function commitEach(
       if (!topic?.partitions[partition]) return ErrorCode.UnknownTopicOrPartition;
       // Kafka counts characters too, whatever the setting is called.
       if (metadata.length > config.settings["offset.metadata.max.bytes"]) return ErrorCode.OffsetMetadataTooLarge;
+      replicas.clientsAhead.note(replicas.partition(topic.name, partition), leaderEpoch, offset);
       offsets.push({
         key: { group: request.groupId, topic: topic.name, partition },
         value: { offset, leaderEpoch, metadata, commitTimestamp, topicId: topic.id },

@@ -11,9 +11,12 @@ interface Observed {
   readonly replicas: Replicas;
 }
 
-/** What this node sees of slow disks, cut links and replicas that have stalled. */
+/** What this node sees of slow disks, cut links, replicas that have stalled and clients that know more than it does. */
 export function replicaConditions(observed: Observed): Problem[] {
-  return [...slowDisks(observed), ...cutLinks(observed), ...stalledReplicas(observed)];
+  const { metadata, replicas } = observed;
+  // Without a controller, it may be this node's metadata that is behind.
+  const clientsAhead = metadata.controller ? replicas.clientsAhead.conditions(replicas.all()) : [];
+  return [...slowDisks(observed), ...cutLinks(observed), ...stalledReplicas(observed), ...clientsAhead];
 }
 
 function slowDisks({ logs, nodeId, replicas }: Observed): Problem[] {

@@ -16,6 +16,7 @@ import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
 import { ReplicaHealth } from "./replica_health.ts";
@@ -39,6 +40,7 @@ export interface BeforeRemoval {
 /** Keeps this node's partitions, and their directories, in step with the metadata. */
 export class Replicas {
   readonly health: ReplicaHealth;
+  readonly clientsAhead: ClientsAhead;
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
   readonly #listeners = new Listeners();
@@ -65,6 +67,7 @@ export class Replicas {
     this.#metadata = metadata;
     this.#nodeId = nodeId;
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
+    this.clientsAhead = new ClientsAhead(directory.host.clock);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
     this.#context = {
@@ -124,6 +127,7 @@ export class Replicas {
     }
     const partition = this.#partitions.get(topic.id)?.get(index);
     if (!partition) throw notLeader(`${topic.name}-${index}`);
+    this.clientsAhead.note(partition, clientEpoch);
     partition.checkLeader(clientEpoch);
     return partition;
   }

@@ -46,9 +46,11 @@ export const fetch = handler(fetchApi, { each: { topic: "Read" } }, async (reque
   });
   if (typeof fetchSession === "number") return { errorCode: fetchSession, responses: [] };
 
-  const locate = ({ topic, index, currentLeaderEpoch }: Wanted) => {
+  const locate = ({ topic, index, currentLeaderEpoch, lastEpoch, offset }: Wanted) => {
     permit.requireTopic(services.metadata.image, topic);
-    return services.replicas.leader(topic, index, currentLeaderEpoch);
+    const partition = services.replicas.leader(topic, index, currentLeaderEpoch);
+    services.replicas.clientsAhead.note(partition, lastEpoch, offset);
+    return partition;
   };
   const { minBytes, maxBytes, isolationLevel } = request;
   const isEmpty = fetchSession?.isEmpty ?? wanted.length === 0;

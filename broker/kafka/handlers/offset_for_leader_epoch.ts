@@ -11,9 +11,9 @@ export const offsetForLeaderEpoch = handler(
       partitions: partitions.map(({ partition, currentLeaderEpoch, leaderEpoch }) => {
         try {
           permit.require("topic", topic);
-          const { epoch, endOffset } = replicas.leader({ name: topic }, partition, currentLeaderEpoch).endOfEpoch(
-            leaderEpoch,
-          );
+          const led = replicas.leader({ name: topic }, partition, currentLeaderEpoch);
+          replicas.clientsAhead.note(led, leaderEpoch);
+          const { epoch, endOffset } = led.endOfEpoch(leaderEpoch);
           return { partition, errorCode: ErrorCode.None, leaderEpoch: epoch, endOffset };
         } catch (error) {
           return { partition, errorCode: errorFields(error).errorCode };
