@@ -70,24 +70,33 @@ export class OffsetTable {
   }
 }
 
+/** By group, topic and partition. A joined key would have to be built and hashed for each look-up. */
 class ByKey<Value> {
-  readonly groups = new Map<string, Map<string, Value>>();
+  readonly groups = new Map<string, Map<string, Map<number, Value>>>();
 
-  get(key: OffsetKey): Value | undefined {
-    return this.groups.get(key.group)?.get(partitionKeyOf(key));
+  get({ group, topic, partition }: OffsetKey): Value | undefined {
+    return this.groups.get(group)?.get(topic)?.get(partition);
   }
 
   of(groupId: string): Value[] {
-    return [...this.groups.get(groupId)?.values() ?? []];
+    return [...this.groups.get(groupId)?.values().flatMap((partitions) => partitions.values()) ?? []];
   }
 
-  set(key: OffsetKey, value: Value | undefined): void {
-    const values = this.groups.get(key.group);
-    if (!value) {
-      if (values?.delete(partitionKeyOf(key)) && values.size === 0) this.groups.delete(key.group);
-    } else if (values) values.set(partitionKeyOf(key), value);
-    else this.groups.set(key.group, new Map([[partitionKeyOf(key), value]]));
+  /** Undefined deletes. */
+  set({ group, topic, partition }: OffsetKey, value: Value | undefined): void {
+    if (value) {
+      this.groups.getOrInsertComputed(group, newMap).getOrInsertComputed(topic, newMap).set(partition, value);
+      return;
+    }
+    const topics = this.groups.get(group);
+    const partitions = topics?.get(topic);
+    if (partitions?.delete(partition) && partitions.size === 0) topics!.delete(topic);
+    if (topics?.size === 0) this.groups.delete(group);
   }
+}
+
+function newMap<Key, Value>(): Map<Key, Value> {
+  return new Map();
 }
 
 /** Tells apart the keys of one group. */

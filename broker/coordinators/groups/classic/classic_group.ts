@@ -121,6 +121,7 @@ export class ClassicGroup implements Group {
 
   /** `heartbeat` and `validateOffsetCommit` only ever postpone this and have no effects, so nothing need follow them. */
   get nextDeadlineMs(): number {
+    if (this.hasNoMembers) return this.#phaseDeadlineMs;
     const members = this.#members.all();
     return [...members.map(sessionDeadlineMs), ...this.#members.pending.values()].reduce(
       (earliest, deadlineMs) => Math.min(earliest, deadlineMs),
