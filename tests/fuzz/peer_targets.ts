@@ -6,6 +6,7 @@ import multicastDns from "multicast-dns";
 import * as is from "../../broker/base/shape.ts";
 import { PROTOCOL, Refusal, shakeHands } from "../../broker/peers/handshake.ts";
 import { Link, method } from "../../broker/peers/link.ts";
+import { Parcel } from "../../broker/peers/parcel.ts";
 import { Seal } from "../../broker/peers/seal.ts";
 import { Beacon } from "../../host/deno/mdns_beacon.ts";
 import { Service } from "../../host/deno/mdns_records.ts";
@@ -43,7 +44,9 @@ async function mutatedFrames(random, messages, seal?) {
   const { wire, sent } = wireOf(new Uint8Array(), seal);
   const changed = random.chance(0.5) ? random.pick(messages) : undefined;
   for (const json of messages) {
-    await wire.send(json === changed ? mutateJson(random, json) : json, seal && random.chance(0.1) ? LONG_BYTES : KEY);
+    const sentJson = json === changed ? mutateJson(random, json) : json;
+    if (seal && random.chance(0.1)) await wire.sendParcel(sentJson, new Parcel(KEY, random));
+    else await wire.send(sentJson, seal && random.chance(0.1) ? LONG_BYTES : KEY);
   }
   return changed ? concat(sent) : mutate(random, concat(sent));
 }

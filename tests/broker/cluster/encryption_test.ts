@@ -14,9 +14,11 @@ Deno.test("whoever watches the peer links sees neither records nor names", async
   for (let i = 0; i < 3; i++) site.addBox().start();
   await site.untilHealthy();
   await site.createTopic("card-payments");
-  assert.equal((await site.produce("card-payments", ["card 4111 1111"])).errorCode, 0);
+  // The second is large enough to travel as a parcel.
+  const values = ["card 4111 1111", "card 4111 1111".repeat(5000)];
+  for (const value of values) assert.equal((await site.produce("card-payments", [value])).errorCode, 0);
   await site.followers("card-payments")[0].stop();
-  assert.deepEqual(await site.readAll("card-payments"), ["card 4111 1111"]);
+  assert.deepEqual(await site.readAll("card-payments"), values);
   assert.match(text, /"cluster":"shop"/); // The hellos, which show that the tap works.
   assert.doesNotMatch(text, /card 4111 1111|card-payments/);
 });

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Link } from "../../../broker/peers/link.ts";
 import { Parcel } from "../../../broker/peers/parcel.ts";
 import { Seal } from "../../../broker/peers/seal.ts";
 import { FrameSizeError } from "../../../protocol/frames.ts";
@@ -64,5 +65,15 @@ Deno.test("a parcel with any byte changed does not arrive", async () => {
   for (let at = 0; at < frames.length; at++) {
     const { wire } = wireOf(frames.with(at, frames[at] ^ 4), new Seal(KEY, KEY));
     assert.equal(await wire.receive().catch((error) => assert(error instanceof MalformedError)), undefined);
+  }
+});
+
+Deno.test("a peer of protocol 1 is sent no parcel", async () => {
+  for (const version of [1, 2]) {
+    const { wire, sent } = wireOf(new Uint8Array(), new Seal(KEY, KEY));
+    const link = new Link(wire, { protocol: { version } }, { clusterId: () => "shop" });
+    await link.notify({ name: "deliver" }, { bytes: KEY }, parcelOf(KEY).parcel);
+    const { json, bytes } = await wireOf(concat(sent), new Seal(KEY, KEY)).wire.receive();
+    assert.deepEqual([json.parcelLength, bytes], [version === 1 ? undefined : KEY.length, KEY]);
   }
 });
