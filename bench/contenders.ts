@@ -4,6 +4,7 @@ import {
   type Cluster,
   type ClusterNode,
   type ClusterOptions,
+  freePort,
   type KafkaOptions,
   startKafka,
   startKafkaCluster,
@@ -24,8 +25,12 @@ export interface ControlledCluster extends Cluster {
 /** One of the brokers under comparison. */
 export interface Contender {
   name: string;
+  /** It takes no more warm-up than this, where a scenario offers more. */
+  maxWarmUpSeconds: number;
   /** Starts one node on loopback, by default with an empty data directory and default settings. */
   start(options?: KafkaOptions): Promise<BrokerProcess>;
+  /** Starts one with a second listener, which speaks TLS. `keystore` is a PEM file. */
+  startWithTls(tlsAddress: string, keystore: string, options?: KafkaOptions): Promise<BrokerProcess>;
   /** Starts three such nodes, on which a topic has three replicas and needs two in sync. */
   startCluster(options?: ClusterOptions<KafkaOptions>): Promise<ControlledCluster>;
 }
@@ -51,7 +56,18 @@ export function kafka(baseEnv: Record<string, string>): Contender {
   });
   return {
     name: "Apache Kafka",
+    maxWarmUpSeconds: Infinity,
     start: (options) => startKafka(complete(options)),
+    startWithTls(tlsAddress, keystore, options) {
+      const [port, controller] = [freePort(), `127.0.0.1:${freePort()}`];
+      const properties = {
+        ...options?.properties,
+        ...tlsProperties(port, tlsAddress, keystore, `CONTROLLER://${controller}`),
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SSL:SSL,CONTROLLER:PLAINTEXT",
+        "controller.quorum.voters": `1@${controller}`,
+      };
+      return this.start({ ...options, port, properties });
+    },
     async startCluster(options) {
       const cluster = await startKafkaCluster(complete(options));
       return { ...cluster, controllerId: () => quorumLeaderKnownTo(cluster.nodes[0]) };
@@ -63,12 +79,26 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
   const command = [executable];
   return {
     name: "Rivulet",
+    maxWarmUpSeconds: 3,
     start: (options) => startRivulet({ ...options, command, env: { ...env, ...options?.env } }),
+    startWithTls(tlsAddress, keystore, options) {
+      const port = freePort();
+      const properties = { ...options?.properties, ...tlsProperties(port, tlsAddress, keystore) };
+      return this.start({ ...options, port, properties });
+    },
     async startCluster(options) {
       const cluster = await startRivuletCluster({ ...options, command, env: { ...env, ...options?.env } });
       const controllerId = async () => (await cluster.nodes[0].status()).nodes.find((node) => node.isController)?.id;
       return { ...cluster, controllerId };
     },
+  };
+}
+
+function tlsProperties(port: number, tlsAddress: string, keystore: string, ...otherListeners: string[]) {
+  return {
+    "listeners": [`PLAINTEXT://127.0.0.1:${port}`, `SSL://${tlsAddress}`, ...otherListeners].join(),
+    "ssl.keystore.type": "PEM",
+    "ssl.keystore.location": keystore,
   };
 }
 

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { run } from "../scripts/harness/command.ts";
 import { sum } from "./statistics.ts";
 
@@ -10,6 +10,11 @@ const CACHE_MARGIN_MEGABYTES = 1500;
 /** Counts blocks, as `du` does. Files may come and go meanwhile. */
 export function diskMegabytes(directory: string): number {
   return sum(filesUnder(directory).map((path) => statSync(path, { throwIfNoEntry: false })?.blocks ?? 0)) / 2048;
+}
+
+/** The whole file system that holds the directory. */
+export async function syncDisk(directory: string): Promise<void> {
+  await run(["sync", "--file-system", directory], { timeoutMs: 600_000 });
 }
 
 /** Has Linux forget its cached pages of these files alone, so that the next read of them goes to the disk. */
@@ -40,6 +45,15 @@ export async function preparePageCache(megabytes: number): Promise<void> {
   await Deno.remove(path);
   const megabyte = new Uint8Array(1e6);
   for (let written = 0; written < megabytes + CACHE_MARGIN_MEGABYTES; written++) file.writeSync(megabyte);
+}
+
+/** The segments of partition 0, oldest first. Both brokers name them by their base offset. */
+export function segmentsOf(dataDir: string, topic: string): { path: string; baseOffset: number; size: number }[] {
+  return filesUnder(join(dataDir, `${topic}-0`)).filter((path) => path.endsWith(".log")).sort().map((path) => ({
+    path,
+    baseOffset: parseInt(basename(path), 10),
+    size: statSync(path, { throwIfNoEntry: false })?.size ?? 0,
+  }));
 }
 
 export function filesUnder(directory: string): string[] {

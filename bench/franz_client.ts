@@ -11,19 +11,35 @@ const TIMEOUT_MS = 600_000;
 const WARM_UP_SECONDS = 10;
 const WARM_UP_PARTITIONS = 6;
 
+export interface FranzTarget extends Target {
+  /** With this, in PEM, the client speaks TLS. */
+  authority?: string;
+  /** Batches and fetches hold 4 KB. */
+  hasSmallRequests?: boolean;
+}
+
 export async function produceFor(
-  target: Target,
+  target: FranzTarget,
   topic: string,
   seconds: number,
   recordBytes: number,
   codec: string,
 ): Promise<{ records: number; perSecond: number }> {
-  return await franz([target.bootstrapServers, topic, "produce", seconds, recordBytes, codec]);
+  return await franz(target, topic, "produce", seconds, recordBytes, codec);
 }
 
-/** Returns records per second. */
-export async function consume(target: Target, topic: string, expected: number): Promise<number> {
-  const { records, perSecond } = await franz([target.bootstrapServers, topic, "consume", expected]);
+export async function transactFor(
+  target: Target,
+  topic: string,
+  seconds: number,
+  { recordBytes, producers, recordsInEach }: { recordBytes: number; producers: number; recordsInEach: number },
+): Promise<{ records: number; perSecond: number }> {
+  return await franz(target, topic, "transact", seconds, recordBytes, "none", producers, recordsInEach);
+}
+
+/** Reads only what is committed. Returns records per second. */
+export async function consume(target: FranzTarget, topic: string, expected: number): Promise<number> {
+  const { records, perSecond } = await franz(target, topic, "consume", expected);
   assert.equal(records, expected, "Not every record came back exactly once");
   return perSecond;
 }
@@ -31,19 +47,26 @@ export async function consume(target: Target, topic: string, expected: number): 
 /** Compilers go by the count of calls, so small requests warm a broker up in seconds where large ones take minutes. */
 export async function warmUp(target: Target, quick: boolean, recordBytes: number, codec = "none"): Promise<void> {
   const seconds = quick ? 1 : WARM_UP_SECONDS;
-  const [common, env] = [[target.bootstrapServers, "warm-up"], { SMALL_REQUESTS: "1" }];
+  const small = { bootstrapServers: target.bootstrapServers, hasSmallRequests: true };
   // A Kafka that synced each record would take too few requests to warm up.
   await createTopic(target, "warm-up", WARM_UP_PARTITIONS, { "flush.messages": "1000000000" });
-  const { records } = await franz([...common, "produce", seconds, recordBytes, codec], env);
-  await franz([...common, "consume", records], env);
+  const { records } = await produceFor(small, "warm-up", seconds, recordBytes, codec);
+  await consume(small, "warm-up", records);
 }
 
-async function franz(args: (string | number)[], env = {}): Promise<{ records: number; perSecond: number }> {
+async function franz(
+  { bootstrapServers, authority = "", hasSmallRequests }: FranzTarget,
+  ...args: (string | number)[]
+): Promise<{ records: number; perSecond: number }> {
   const sources = await Promise.all(["main.go", "go.mod"].map((name) => Deno.readTextFile(join(SOURCE, name))));
   const built = await cachedDirectory("franz", sources, async (directory) => {
     await run(["go", "build", "-o", join(directory, "franz")], { cwd: SOURCE, timeoutMs: TIMEOUT_MS });
   });
-  const { stdout } = await run([join(built, "franz"), ...args.map(String)], { env, timeoutMs: TIMEOUT_MS });
+  const env = { TLS_CA: authority, SMALL_REQUESTS: hasSmallRequests ? "1" : "" };
+  const { stdout } = await run([join(built, "franz"), bootstrapServers, ...args.map(String)], {
+    env,
+    timeoutMs: TIMEOUT_MS,
+  });
   const [records, seconds] = stdout.split(" ").map(Number);
   return { records, perSecond: records / seconds };
 }

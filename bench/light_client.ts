@@ -17,10 +17,11 @@ export async function createTopic(
   topic: string,
   numPartitions: number,
   config: Record<string, string> = {},
+  replicationFactor = -1,
 ): Promise<void> {
-  const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
+  const configEntries = entriesOf(config);
   // kafkajs would wait for the leaders in steps of 50 ms and more. A producer's retries do that better.
-  const request = { topics: [{ topic, numPartitions, configEntries }], waitForLeaders: false };
+  const request = { topics: [{ topic, numPartitions, replicationFactor, configEntries }], waitForLeaders: false };
   await connected(client(target).admin(), (admin) => admin.createTopics(request));
 }
 
@@ -33,6 +34,18 @@ export async function createTopicLedByAll(cluster: Cluster, topic: string): Prom
   }));
   const request = { topics: [{ topic, replicaAssignment }], waitForLeaders: false };
   await connected(client(cluster).admin(), (admin) => admin.createTopics(request));
+}
+
+/** Replaces all of the topic's overrides. */
+export async function configureTopic(target: Target, name: string, config: Record<string, string>): Promise<void> {
+  const resources = [{ type: kafkajs.ConfigResourceTypes.TOPIC, name, configEntries: entriesOf(config) }];
+  await connected(client(target).admin(), (admin) => admin.alterConfigs({ validateOnly: false, resources }));
+}
+
+/** Of partition 0. */
+export async function assignReplicas(target: Target, topic: string, replicas: number[]): Promise<void> {
+  const topics = [{ topic, partitionAssignment: [{ partition: 0, replicas }] }];
+  await connected(client(target).admin(), (admin) => admin.alterPartitionReassignments({ topics }));
 }
 
 export async function deleteTopic(target: Target, topic: string): Promise<void> {
@@ -70,6 +83,10 @@ export function watchWrittenRecords(
     }
     throw new Error(`Waited in vain for the records of ${topic}`);
   });
+}
+
+function entriesOf(config: Record<string, string>): { name: string; value: string }[] {
+  return Object.entries(config).map(([name, value]) => ({ name, value }));
 }
 
 function client({ bootstrapServers }: Target): kafkajs.Kafka {

@@ -9,13 +9,15 @@ import { describeMachine } from "./machine.ts";
 import { explainMissingProgram, obstaclesTo } from "./prerequisites.ts";
 import { brokenLimits, type Comparison, formatTable } from "./report.ts";
 import { SCENARIOS } from "./scenarios/mod.ts";
-import type { Scenario } from "./scenarios/scenario.ts";
+import type { Conditions, Scenario } from "./scenarios/scenario.ts";
 import { scratchDirectory } from "./scratch.ts";
 import { slowSyncEnvironment } from "./slow_sync.ts";
 
 interface Options {
   quick?: boolean;
   slowSync?: number;
+  only?: RegExp;
+  kafka: boolean;
   executable?: string;
   chart?: string;
   tables?: string;
@@ -28,7 +30,9 @@ await new Command("deno task bench")
     ),
   )
   .option("--quick", "use small counts, to check the benchmark itself")
-  .option("--slow-sync <ms>", "add this delay to every sync of both brokers, as slow flash would", milliseconds)
+  .option("--slow-sync <ms>", "also measure a Rivulet whose every sync takes this much longer", milliseconds)
+  .option("--only <pattern>", "of the shapes in requests and survey, run those whose names match", pattern)
+  .option("--no-kafka", "measure Rivulet alone")
   .option("--executable <file>", "measure this build of Rivulet instead of building one")
   .option("--chart <file>", "draw the throughput scenarios as an SVG")
   .option("--tables <file>", "also write the results to this Markdown file, replacing it")
@@ -41,7 +45,8 @@ await new Command("deno task bench")
     fail([explanation]);
   });
 
-async function bench(names: string[], { quick = false, slowSync, executable, chart, tables }: Options): Promise<void> {
+async function bench(names: string[], options: Options): Promise<void> {
+  const { quick = false, slowSync, only, executable, chart, tables } = options;
   const scenarios = SCENARIOS.filter(({ name, isLong }) => names.length === 0 ? !isLong : names.includes(name));
   const obstacles = obstaclesTo({ isFullRun: names.length === 0, executable, outputs: [chart, tables] });
   if (obstacles.length > 0) return fail(obstacles);
@@ -50,12 +55,19 @@ async function bench(names: string[], { quick = false, slowSync, executable, cha
   await using cleanup = new AsyncDisposableStack();
   const scratch = scratchDirectory(cleanup);
   // A self-extracting build unpacks there, not into the user's own cache.
-  const env = { XDG_CACHE_HOME: scratch, ...slowSync ? await slowSyncEnvironment(slowSync) : {} };
-  const contenders = { kafka: kafka(env), rivulet: rivulet(resolve(executable ?? DEFAULT_EXECUTABLE), env) };
+  const env = { XDG_CACHE_HOME: scratch };
+  const path = resolve(executable ?? DEFAULT_EXECUTABLE);
+  const contenders = {
+    kafka: options.kafka ? kafka(env) : undefined,
+    rivulet: rivulet(path, env),
+    slowed: slowSync ? rivulet(path, { ...env, ...await slowSyncEnvironment(slowSync) }) : undefined,
+  };
 
   const comparisons: Comparison[] = [];
   for (const scenario of scenarios) {
-    comparisons.push(await compare(scenario, contenders, quick));
+    const startMs = performance.now();
+    comparisons.push(await compare(scenario, contenders, { quick, only }));
+    console.error(`${scenario.name} took ${Math.round((performance.now() - startMs) / 1000)} s`);
     if (scenarios.length > 1) console.error(formatTable(comparisons.slice(-1)));
   }
 
@@ -63,7 +75,7 @@ async function bench(names: string[], { quick = false, slowSync, executable, cha
     formatTable(comparisons),
     scenarios.map(({ name, about }) => `- ${name}: ${about}`).join("\n"),
     await describeMachine(scratch),
-    ...slowSync ? [`Every sync was delayed by ${slowSync} ms.`] : [],
+    ...slowSync ? [`"Slowed" is Rivulet with every sync delayed by ${slowSync} ms.`] : [],
     ...quick ? ["A quick run: the counts are too small for the figures to mean anything."] : [],
   ].join("\n\n");
   console.log(`\n${report}`);
@@ -87,19 +99,29 @@ function fail(reasons: string[]): void {
 
 async function compare(
   scenario: Scenario,
-  contenders: Record<"kafka" | "rivulet", Contender>,
-  quick: boolean,
+  contenders: { kafka?: Contender; rivulet: Contender; slowed?: Contender },
+  conditions: Omit<Conditions, "turns">,
 ): Promise<Comparison> {
   const turns = new Serial();
-  const measure = (contender: Contender) => {
-    console.error(`${scenario.name}: ${contender.name}`);
-    return scenario.measure(contender, { quick, turns });
-  };
-  const kafka = scenario.isRivuletAlone ? Promise.resolve(undefined) : measure(contenders.kafka);
-  if (!scenario.takesTurns) await kafka;
-  const rivulet = measure(contenders.rivulet);
-  await allEnded([kafka, rivulet]);
-  return { scenario: scenario.name, kafka: await kafka, rivulet: await rivulet };
+  const comparison: Comparison = { scenario: scenario.name, rivulet: [] };
+  const runs: Promise<unknown>[] = [];
+  for (const side of ["kafka", "rivulet", "slowed"] as const) {
+    const contender = contenders[side];
+    if (!contender || (side === "kafka" && scenario.isRivuletAlone)) continue;
+    console.error(`${scenario.name}: ${side}`);
+    runs.push(scenario.measure(contender, { ...conditions, turns }).then((figures) => comparison[side] = figures));
+    if (!scenario.takesTurns) await runs.at(-1);
+  }
+  await allEnded(runs);
+  return comparison;
+}
+
+function pattern(text: string): RegExp {
+  try {
+    return new RegExp(text, "i");
+  } catch {
+    throw new InvalidArgumentError("Give a regular expression.");
+  }
 }
 
 function milliseconds(text: string): number {

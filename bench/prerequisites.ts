@@ -8,6 +8,7 @@ const PROGRAMS: Record<string, string> = {
   go: "Go",
   cc: "a C compiler",
   wrk: "wrk",
+  openssl: "OpenSSL",
   findmnt: "util-linux",
 };
 

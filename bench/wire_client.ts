@@ -5,6 +5,7 @@ import { denoHost } from "../host/deno/mod.ts";
 import type { Connection } from "../host/mod.ts";
 import { frameRequest, readResponse } from "../protocol/api.ts";
 import { readBatchHeader } from "../protocol/batch.ts";
+import type { Codec } from "../protocol/compression/mod.ts";
 import { ErrorCode } from "../protocol/errors.ts";
 import { FrameReader, lendFreshBuffer } from "../protocol/frames.ts";
 import { fetchApi } from "../protocol/messages/fetch.ts";
@@ -20,6 +21,19 @@ export function batchOf(records: number, valueBytes: number, keyOf?: () => strin
   return encodeBatch(Array.from({ length: records }, () => (
     { key: keyOf ? new TextEncoder().encode(keyOf()) : null, value, timestamp: Date.now() }
   )));
+}
+
+/** Its values are text that compresses about as well as real JSON. */
+export function compressedBatchOf(records: number, valueBytes: number, codec: Codec): Uint8Array {
+  let seed = 1;
+  const random = (limit: number) => (seed = seed * 48_271 % (2 ** 31 - 1)) % limit;
+  const reading = () => `{"sensor":"door-${random(100)}","at":${random(1e6)},"value":0.${random(1000)}}`;
+  const batch = Array.from({ length: records }, () => {
+    let text = "";
+    while (text.length < valueBytes) text += reading();
+    return { key: null, value: new TextEncoder().encode(text.slice(0, valueBytes)), timestamp: Date.now() };
+  });
+  return encodeBatch(batch, { codec });
 }
 
 export class WireClient implements Disposable {
@@ -45,13 +59,18 @@ export class WireClient implements Disposable {
 
   /** Fetches the one batch that holds the offset. */
   async seek(fetchOffset: number): Promise<void> {
-    const topics = [{ topic: this.topic, partitions: [{ partition: 0, fetchOffset, partitionMaxBytes: 1 }] }];
+    const { baseOffset, nextOffset } = readBatchHeader(await this.fetch(fetchOffset, 1));
+    assert.ok(baseOffset <= fetchOffset && fetchOffset < nextOffset, "The fetch returned another batch");
+  }
+
+  /** Kafka may end the batches with a part of one. */
+  async fetch(fetchOffset: number, partitionMaxBytes: number): Promise<Uint8Array> {
+    const topics = [{ topic: this.topic, partitions: [{ partition: 0, fetchOffset, partitionMaxBytes }] }];
     const request = { maxWaitMs: 1000, minBytes: 1, isolationLevel: 0, topics };
     const frame = await this.#exchange(frameRequest(fetchApi, HEADER, request));
     const [{ errorCode, records }] = readResponse(frame, fetchApi, HEADER).responses[0].partitions;
     assert.equal(errorCode, ErrorCode.None);
-    const { baseOffset, nextOffset } = readBatchHeader(records!);
-    assert.ok(baseOffset <= fetchOffset && fetchOffset < nextOffset, "The fetch returned another batch");
+    return records!;
   }
 
   [Symbol.dispose](): void {

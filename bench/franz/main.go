@@ -1,19 +1,25 @@
 // A light client: franz-go on its defaults, but for compression and a buffer as large as the Java client's.
 //
 //	franz SERVERS TOPIC produce SECONDS RECORD_BYTES none|lz4
+//	franz SERVERS TOPIC transact SECONDS RECORD_BYTES none|lz4 PRODUCERS RECORDS_IN_EACH
 //	franz SERVERS TOPIC consume RECORDS
 //
 // It prints the count of records and the seconds that they took. With SMALL_REQUESTS set, batches and fetches hold 4 KB.
+// With TLS_CA set, it speaks TLS and trusts that PEM text.
 package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log"
 	"math/rand"
 	"os"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -33,14 +39,56 @@ func main() {
 		options = append(options, kgo.ProducerBatchMaxBytes(smallBytes), kgo.FetchMaxPartitionBytes(smallBytes))
 		bufferedBytes = 64 * smallBytes
 	}
+	if authority := os.Getenv("TLS_CA"); authority != "" {
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM([]byte(authority))
+		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
 	if os.Args[3] == "consume" {
-		consume(must(kgo.NewClient(append(options, kgo.ConsumeTopics(topic))...)), int(amount))
+		options = append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+		consume(must(kgo.NewClient(options...)), int(amount))
 		return
 	}
-	recordBytes := must(strconv.Atoi(os.Args[5]))
+	duration, recordBytes := time.Duration(amount*float64(time.Second)), must(strconv.Atoi(os.Args[5]))
 	options = append(options, kgo.DefaultProduceTopic(topic), kgo.ProducerBatchCompression(codecs[os.Args[6]]),
 		kgo.MaxBufferedRecords(bufferedBytes/recordBytes))
-	produce(must(kgo.NewClient(options...)), time.Duration(amount*float64(time.Second)), recordBytes)
+	if os.Args[3] == "transact" {
+		transact(options, topic, duration, recordBytes, must(strconv.Atoi(os.Args[7])), must(strconv.Atoi(os.Args[8])))
+		return
+	}
+	produce(must(kgo.NewClient(options...)), duration, recordBytes)
+}
+
+// Each producer commits one transaction after another, and deals the records of each out over the partitions.
+func transact(options []kgo.Opt, topic string, duration time.Duration, recordBytes, producers, recordsInEach int) {
+	ctx, value := context.Background(), readings(recordBytes)[:recordBytes]
+	clients := make([]*kgo.Client, producers)
+	for index := range clients {
+		clients[index] = must(kgo.NewClient(append(options, kgo.TransactionalID(fmt.Sprint(topic, "-", index)),
+			kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.ProducerLinger(0))...))
+		// Finding the coordinator is not timed.
+		_, _, err := clients[index].ProducerID(ctx)
+		must(0, err)
+	}
+	var count atomic.Int64
+	var running sync.WaitGroup
+	start := time.Now()
+	for _, client := range clients {
+		running.Go(func() {
+			for time.Since(start) < duration {
+				records := make([]*kgo.Record, recordsInEach)
+				for index := range records {
+					records[index] = kgo.SliceRecord(value)
+				}
+				must(0, client.BeginTransaction())
+				must(0, client.ProduceSync(ctx, records...).FirstErr())
+				must(0, client.EndTransaction(ctx, kgo.TryCommit))
+				count.Add(int64(recordsInEach))
+			}
+		})
+	}
+	running.Wait()
+	fmt.Println(count.Load(), time.Since(start).Seconds())
 }
 
 func produce(client *kgo.Client, duration time.Duration, recordBytes int) {

@@ -1,55 +1,41 @@
 /** The loads that the replay client makes. Each finds its brokers, and checks afterwards what they have stored. */
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { denoHost } from "../../host/deno/mod.ts";
 import { Backoff, retry } from "../../host/retry.ts";
 import { Client, RETRY_TIMEOUT_MS } from "../../protocol/client/client.ts";
 import { parseServers } from "../../protocol/client/options.ts";
 import { commitPositions, committedPositions, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
+import type { Codec } from "../../protocol/compression/mod.ts";
 import { KafkaError } from "../../protocol/errors.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { offsetCommitApi } from "../../protocol/messages/offset_commit.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import type { Target } from "../contenders.ts";
+import { evictFromPageCache, syncDisk } from "../data_files.ts";
+import type { Load, Outcome } from "../load.ts";
 import { sum } from "../statistics.ts";
-import { batchOf } from "../wire_client.ts";
-import { type Limits, replay, type Replayed, type Script } from "./client.ts";
+import { batchOf, compressedBatchOf } from "../wire_client.ts";
+import { replay, type Replayed, type Script } from "./client.ts";
 
 const VALUE_BYTES = 100;
-/** With its lengths and deltas. */
-const RECORD_BYTES = 110;
+/** Lengths and deltas. */
+const RECORD_FRAMING_BYTES = 10;
 /** A consumer's default `max.partition.fetch.bytes`. */
 const FETCH_BYTES = 1 << 20;
 const FETCHED_LOG_BYTES = 256 << 20;
 const RETRY_MS = 20;
-const FILL_TIMEOUT_SECONDS = 300;
+export const TIMEOUT_SECONDS = 300;
 /** A group commits these in turn, so that no commit repeats the one before. */
 const COMMITTED_OFFSETS = [1, 2, 3, 4, 5, 6, 7];
-
-export interface Outcome extends Replayed {
-  /** Records, or commits. */
-  count: number;
-  /** Of record batches. */
-  bytes: number;
-}
-
-export interface PreparedLoad {
-  run(limits: Limits): Promise<Outcome>;
-  /** Fails unless the brokers hold exactly what they have acknowledged in all runs. */
-  verify(): Promise<void>;
-}
-
-export interface Load {
-  unit: "records" | "commits";
-  /** The topic must have this many. */
-  partitions: number;
-  /** The topic must be empty. */
-  prepare(client: Client, topic: string): Promise<PreparedLoad>;
-}
 
 export interface ProduceOptions {
   partitions: number;
   /** Roughly. Without it, a batch is one record. */
   batchBytes?: number;
+  valueBytes?: number;
+  /** `batchBytes` is the size before compression. */
+  codec?: Codec;
   inFlight: number;
   /** Each writes to one partition. Without it, there is one for each leader, whose requests hold all that it leads. */
   connections?: number;
@@ -61,12 +47,14 @@ export function connect({ bootstrapServers }: Target): Client {
 }
 
 /** With acks=all. */
-export function producing({ partitions, batchBytes = RECORD_BYTES, inFlight, connections }: ProduceOptions): Load {
+export function producing(options: ProduceOptions): Load {
+  const { partitions, batchBytes = 0, valueBytes = VALUE_BYTES, codec, inFlight, connections } = options;
+  const records = recordsIn(batchBytes, valueBytes);
   return {
     unit: "records",
     partitions,
-    async prepare(client, topic) {
-      const batch = batchOf(recordsIn(batchBytes), VALUE_BYTES);
+    async prepare({ client }, topic) {
+      const batch = codec ? compressedBatchOf(records, valueBytes, codec) : batchOf(records, valueBytes);
       const ports = await leaderPorts(client, topic, partitions);
       const shares = connections
         ? Array.from({ length: connections }, (_, index) => [index % partitions])
@@ -77,10 +65,10 @@ export function producing({ partitions, batchBytes = RECORD_BYTES, inFlight, con
         async run(limits) {
           const replayed = await replay(scripts, limits);
           for (const [index, replies] of replayed.replies.entries()) {
-            for (const partition of shares[index]) acknowledged[partition] += replies * recordsIn(batchBytes);
+            for (const partition of shares[index]) acknowledged[partition] += replies * records;
           }
           const batches = sum(replayed.replies.map((replies, index) => replies * shares[index].length));
-          return { ...replayed, count: batches * recordsIn(batchBytes), bytes: batches * batch.length };
+          return outcomeOf(replayed, batches * records, batches * batch.length);
         },
         async verify() {
           const stored = await endOffsets(client, topic, partitions);
@@ -91,29 +79,40 @@ export function producing({ partitions, batchBytes = RECORD_BYTES, inFlight, con
   };
 }
 
-/** One connection reads a log that has just been written, over and over, with one fetch in flight. */
-export function fetching(batchBytes: number): Load {
+/**
+ * One connection reads a log that has just been written, with one fetch in flight. It does so over and over, unless the log
+ * `isCold`: then a run takes it out of the page cache, and reads it once.
+ */
+export function fetching(batchBytes: number, { logBytes = FETCHED_LOG_BYTES, isCold = false } = {}): Load {
   return {
     unit: "records",
     partitions: 1,
-    async prepare(client, topic) {
-      const batches = Math.floor(FETCHED_LOG_BYTES / batchBytes);
-      const filling = await producing({ partitions: 1, batchBytes, inFlight: 5 }).prepare(client, topic);
-      const filled = await filling.run({ seconds: FILL_TIMEOUT_SECONDS, requests: batches });
+    async prepare(site, topic) {
       const batch = batchOf(recordsIn(batchBytes), VALUE_BYTES);
+      const batches = Math.floor(logBytes / batch.length);
+      const filling = await producing({ partitions: 1, batchBytes, inFlight: 50 }).prepare(site, topic);
+      await filling.run({ seconds: TIMEOUT_SECONDS, requests: batches });
       // Whole batches, because Kafka would fill the rest of a reply with a part of the next.
       const batchesPerFetch = Math.floor(FETCH_BYTES / batch.length);
       const offsets = Array.from(
-        { length: Math.floor(filled.replies[0] / batchesPerFetch) },
+        { length: Math.floor(batches / batchesPerFetch) },
         (_, index) => index * batchesPerFetch * recordsIn(batchBytes),
       );
-      const [port] = await leaderPorts(client, topic, 1);
+      const [port] = await leaderPorts(site.client, topic, 1);
       const script = fetchScript(port, topic, offsets, batchesPerFetch * batch.length, batch);
       return {
+        async beforeRun() {
+          if (!isCold) return;
+          await syncDisk(site.brokers[0].dataDir);
+          evictFromPageCache(join(site.brokers[0].dataDir, `${topic}-0`));
+        },
         async run(limits) {
-          const replayed = await replay([script], limits);
+          const replayed = await replay(
+            [script],
+            isCold ? { seconds: TIMEOUT_SECONDS, requests: offsets.length } : limits,
+          );
           const count = Math.floor(replayed.replyBytes / batch.length) * recordsIn(batchBytes);
-          return { ...replayed, count, bytes: replayed.replyBytes };
+          return outcomeOf(replayed, count, replayed.replyBytes);
         },
         verify: filling.verify,
       };
@@ -126,7 +125,7 @@ export function committing(groups: number): Load {
   return {
     unit: "commits",
     partitions: 1,
-    async prepare(client, topic) {
+    async prepare({ client }, topic) {
       await leaderPorts(client, topic, 1);
       const groupIds = Array.from({ length: groups }, (_, index) => `${topic}-${index}`);
       const scripts = await Promise.all(groupIds.map(async (groupId) => {
@@ -139,7 +138,7 @@ export function committing(groups: number): Load {
         async run(limits) {
           const replayed = await replay(scripts, limits);
           acknowledged = replayed.replies.map((count) => COMMITTED_OFFSETS[(count - 1) % COMMITTED_OFFSETS.length]);
-          return { ...replayed, count: sum(replayed.replies), bytes: 0 };
+          return outcomeOf(replayed, sum(replayed.replies), 0);
         },
         async verify() {
           const stored = await Promise.all(
@@ -152,12 +151,16 @@ export function committing(groups: number): Load {
   };
 }
 
-function recordsIn(batchBytes: number): number {
-  return Math.floor(batchBytes / RECORD_BYTES);
+function outcomeOf({ seconds, replies }: Replayed, count: number, bytes: number): Outcome {
+  return { seconds, count, bytes, requests: sum(replies) };
+}
+
+function recordsIn(batchBytes: number, valueBytes = VALUE_BYTES): number {
+  return Math.max(1, Math.floor(batchBytes / (valueBytes + RECORD_FRAMING_BYTES)));
 }
 
 /** By partition. Waits until each leader serves, since the replay client tries nothing twice. */
-function leaderPorts(client: Client, topic: string, partitions: number): Promise<number[]> {
+export function leaderPorts(client: Client, topic: string, partitions: number): Promise<number[]> {
   const backoff = new Backoff(RETRY_MS, RETRY_MS);
   // Kafka may deny for a moment that the topic which it has just created exists.
   const isRetriable = (error: unknown) => error instanceof KafkaError;

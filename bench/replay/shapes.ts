@@ -1,4 +1,5 @@
-import { committing, fetching, type Load, producing } from "./loads.ts";
+import type { Load } from "../load.ts";
+import { committing, fetching, producing } from "./loads.ts";
 
 export interface Shape {
   name: string;

@@ -44,7 +44,7 @@ async function startTimesMs(contender: Contender, { load }: Shape, killsAfterMs:
   const timesMs = [];
   for (const delayMs of killsAfterMs) {
     using client = connect(broker);
-    const prepared = await load.prepare(client, TOPIC);
+    const prepared = await load.prepare({ target: broker, brokers: [broker], client }, TOPIC);
     const running = prepared.run({ seconds: LOAD_TIMEOUT_SECONDS });
     const stopped = assert.rejects(running, /closed the connection|Connection reset|Broken pipe/);
     const killing = sleep(delayMs).then(() => countRecords(broker, load.partitions)).finally(() => broker.kill());

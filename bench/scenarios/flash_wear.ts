@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { canMakeDisks, ScratchDisk } from "../../tests/chaos/scratch_disk.ts";
 import type { Contender } from "../contenders.ts";
 import { createTopic } from "../light_client.ts";
-import { connect, type PreparedLoad } from "../replay/loads.ts";
+import type { PreparedLoad } from "../load.ts";
+import { connect } from "../replay/loads.ts";
 import { LARGE_BATCHES, MANY_WRITERS, type Shape, SIX_SMALL_BATCHES } from "../replay/shapes.ts";
 import { deviceBytesWritten } from "../write_cost.ts";
 import type { Measurement, Scenario } from "./scenario.ts";
@@ -49,7 +50,7 @@ export const flashWear: Scenario = {
       const limit = quick ? undefined : shape.limit;
       measurements.push({
         label: `${shape.name}, bytes/byte`,
-        value: (after - before) / bytes,
+        value: (after - before) / bytes!,
         better: "lower",
         limit,
       });
@@ -71,7 +72,8 @@ async function startOn(
 ): Promise<PreparedLoad> {
   const broker = cleanup.use(await contender.start({ dataDir: join(disk.path, "data") }));
   await createTopic(broker, TOPIC, load.partitions);
-  const prepared = await load.prepare(cleanup.use(connect(broker)), TOPIC);
+  const client = cleanup.use(connect(broker));
+  const prepared = await load.prepare({ target: broker, brokers: [broker], client }, TOPIC);
   // The first records make the reserve, the journal and the first files, which happens only once in a disk's life.
   await prepared.run({ seconds: TIMEOUT_SECONDS, requests: 1 });
   return prepared;

@@ -13,6 +13,7 @@ import type { Scenario } from "./scenario.ts";
 import { soak } from "./soak.ts";
 import { startup } from "./startup.ts";
 import { storedData } from "./stored_data.ts";
+import { survey } from "./survey.ts";
 import { throughput } from "./throughput.ts";
 import { distantUplink, uplink } from "./uplink.ts";
 
@@ -20,6 +21,7 @@ export const SCENARIOS: Scenario[] = [
   startup,
   requests,
   requestsOnThreeNodes,
+  survey,
   throughput("base"),
   throughput("1kb", { recordBytes: 1000 }),
   ...[1, 3, 9, 12, 15].map((partitions) => throughput(`partitions-${partitions}`, { partitions })),

@@ -14,6 +14,8 @@ export interface Measurement {
 
 export interface Conditions {
   quick: boolean;
+  /** Chooses among the shapes of a scenario that has several, by name. */
+  only?: RegExp;
   turns: Serial;
 }
 
@@ -24,7 +26,7 @@ export interface Scenario {
   about: string;
   /** Apache Kafka sits it out. */
   isRivuletAlone?: boolean;
-  /** Both brokers run at once and do all their work in `turns`, so that a machine whose speed drifts favours neither. */
+  /** The brokers run at once and do all their work in `turns`, so that a machine whose speed drifts favours none. */
   takesTurns?: boolean;
   /** It runs only when named. */
   isLong?: boolean;
