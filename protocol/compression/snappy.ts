@@ -1,7 +1,7 @@
 /** Snappy comes in two forms: one raw block (librdkafka), or xerial's stream of such blocks (Java). */
 import { snappyCompressor, snappyUncompressor } from "hysnappy";
 import { MalformedError, Reader } from "../reader.ts";
-import { Writer } from "../writer.ts";
+import { free, Writer } from "../writer.ts";
 import { KEPT_SCRATCH_BYTES, type Output } from "./output.ts";
 import { decodeSnappyElements } from "./snappy_in_place.ts";
 
@@ -44,7 +44,11 @@ function decodeBlock(block: Uint8Array, output: Output): void {
   }
   output.expect(length);
   // The library is faster, but makes two more copies, and its WebAssembly memory never shrinks.
-  if (block.length + length <= KEPT_SCRATCH_BYTES) return output.append(uncompress(block, length));
+  if (block.length + length <= KEPT_SCRATCH_BYTES) {
+    const plain = uncompress(block, length);
+    output.append(plain);
+    return free(plain);
+  }
   output.reserve(length);
   decodeSnappyElements(reader, output.bytes.subarray(output.length, output.length + length));
   output.length += length;

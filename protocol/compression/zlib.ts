@@ -1,7 +1,7 @@
 /** gzip and zstd, by way of `node:zlib`. */
 import type { Zlib } from "node:zlib";
 import { MalformedError } from "../reader.ts";
-import { Output } from "./output.ts";
+import { KEPT_SCRATCH_BYTES, Output } from "./output.ts";
 import { expectWholeZstdFrames } from "./zstd_frames.ts";
 
 /** Loaded on first use, because it adds to idle memory. */
@@ -13,6 +13,10 @@ const ZSTD_FRAMING_BYTES = 1024;
 /** Only zstd levels above 19 use more. */
 const USUAL_WINDOW_BYTES = 8 * 1024 * 1024;
 
+type Stream = Zlib & { reset(): void; close(): void };
+
+const spareDecoders: { gzip?: Stream; zstd?: Stream } = {};
+
 export function encodeGzip(bytes: Uint8Array): Uint8Array {
   return new Uint8Array(zlib().gzipSync(bytes));
 }
@@ -22,16 +26,18 @@ export function encodeZstd(bytes: Uint8Array): Uint8Array {
   // On records, level 1 takes half the time of the default, and packs them about as tightly.
   const params = { [constants.ZSTD_c_compressionLevel]: 1 };
   const output = new Output(2 * bytes.length + ZSTD_FRAMING_BYTES);
+  const stream = createZstdCompress({ ...STREAM_OPTIONS, params });
   try {
-    drain("zstd", createZstdCompress({ ...STREAM_OPTIONS, params }), bytes, output);
+    drain("zstd", stream, bytes, output);
     return output.bytes.slice(0, output.length);
   } finally {
+    stream.close();
     output.release();
   }
 }
 
 export function decodeGzip(bytes: Uint8Array, output: Output): void {
-  drain("gzip", zlib().createGunzip(STREAM_OPTIONS), bytes, output);
+  decode("gzip", bytes, output);
 }
 
 export function decodeZstd(bytes: Uint8Array, output: Output): void {
@@ -40,7 +46,22 @@ export function decodeZstd(bytes: Uint8Array, output: Output): void {
   if (windowBytes > USUAL_WINDOW_BYTES) {
     output.maxBytes = Math.min(output.maxBytes, Math.max(USUAL_WINDOW_BYTES, output.maxBytes >>> 1));
   }
-  drain("zstd", zlib().createZstdDecompress(STREAM_OPTIONS), bytes, output);
+  decode("zstd", bytes, output);
+}
+
+/** Making a decoder costs as much as decoding a small batch, so one is kept unless it has failed or grown large. */
+function decode(name: "gzip" | "zstd", bytes: Uint8Array, output: Output): void {
+  const stream = spareDecoders[name] ??
+    zlib()[name === "gzip" ? "createGunzip" : "createZstdDecompress"](STREAM_OPTIONS) as Zlib as Stream;
+  spareDecoders[name] = undefined;
+  try {
+    drain(name, stream, bytes, output);
+    if (output.length > KEPT_SCRATCH_BYTES) return;
+    stream.reset();
+    spareDecoders[name] = stream;
+  } finally {
+    if (!spareDecoders[name]) stream.close();
+  }
 }
 
 /** What lies under a zlib stream. It is undocumented, but Deno keeps it as Node has it because npm packages use it. */
@@ -58,30 +79,26 @@ interface StreamInternals {
  * small chunks, whose memory the process never gives back, and the latter stops after one frame and leaves its
  * decoder open after an error.
  */
-function drain(name: string, stream: Zlib & { close(): void }, input: Uint8Array, output: Output): void {
+function drain(name: string, stream: Zlib, input: Uint8Array, output: Output): void {
   const { _handle: handle, _writeState: state, _finishFlushFlag: flush } = stream as unknown as StreamInternals;
   let failure: string | undefined;
   handle.onerror = (message) => failure = message; // gzip reports errors here, and zstd throws them.
-  try {
-    for (let position = 0;;) {
-      output.reserve(1);
-      const room = output.bytes.length - output.length;
-      try {
-        handle.writeSync(flush, input, position, input.length - position, output.bytes, output.length, room);
-      } catch (error) {
-        failure = (error as Error).message;
-      }
-      if (failure) throw new MalformedError(`the ${name} data does not decode: ${failure}`);
-
-      const written = room - state[0];
-      const read = input.length - position - state[1];
-      output.expect(written);
-      output.length += written;
-      position += read;
-      if (position === input.length && written < room) return;
-      if (read === 0 && written === 0) throw new MalformedError(`bytes follow the ${name} data`);
+  for (let position = 0;;) {
+    output.reserve(1);
+    const room = output.bytes.length - output.length;
+    try {
+      handle.writeSync(flush, input, position, input.length - position, output.bytes, output.length, room);
+    } catch (error) {
+      failure = (error as Error).message;
     }
-  } finally {
-    stream.close();
+    if (failure) throw new MalformedError(`the ${name} data does not decode: ${failure}`);
+
+    const written = room - state[0];
+    const read = input.length - position - state[1];
+    output.expect(written);
+    output.length += written;
+    position += read;
+    if (position === input.length && written < room) return;
+    if (read === 0 && written === 0) throw new MalformedError(`bytes follow the ${name} data`);
   }
 }
