@@ -5,6 +5,9 @@ const LOOK_INTERVAL_MS = 5000;
 const IDLE_CPU_MS = 100;
 /** V8 frees its pages on another thread. */
 const SETTLE_MS = 500;
+const MAX_GARBAGE_BYTES = 8 * 1024 * 1024;
+
+let garbageBytes = 0;
 
 /**
  * Gives back what starting took: 9 MB, and 45 MB the first time, when Deno parses the program. Neither V8 nor malloc does so
@@ -18,9 +21,20 @@ export function shedStartupMemory(): void {
     usage = process.cpuUsage();
     if (user + system > 1000 * IDLE_CPU_MS) return;
     clearInterval(timer);
-    // There under --expose-gc, which every way to run the program has but a bare `deno run`.
-    (globalThis as { gc?: (options: object) => void }).gc?.({ type: "major", flavor: "last-resort" });
+    collect({ type: "major", flavor: "last-resort" });
     Deno.unrefTimer(setTimeout(trimHeap, SETTLE_MS));
   }, LOOK_INTERVAL_MS);
   Deno.unrefTimer(timer);
+}
+
+/** For buffers that a library makes and drops. V8 would let 100 MB of them pile up, though a minor collection frees them. */
+export function countGarbage(bytes: number): void {
+  if ((garbageBytes += bytes) < MAX_GARBAGE_BYTES) return;
+  garbageBytes = 0;
+  collect({ type: "minor" });
+}
+
+/** It needs --expose-gc, which every way to run the program has but a bare `deno run`. */
+function collect(options: object): void {
+  (globalThis as { gc?: (options: object) => void }).gc?.(options);
 }

@@ -2,6 +2,7 @@ import process from "node:process";
 import type { Duplex } from "node:stream";
 import type { TlsOptions, TLSSocket } from "node:tls";
 import type { Address, Connection, FileSlice } from "../mod.ts";
+import { countGarbage } from "./shed_memory.ts";
 
 const HANDSHAKE_RECORD = 0x16;
 const FIRST_READ_BYTES = 2048;
@@ -19,6 +20,7 @@ export class TlsConnection implements Connection {
   #socket?: TLSSocket;
   readonly #plaintext: Uint8Array[] = [];
   #readBytes = FIRST_READ_BYTES;
+  #readBuffer?: Uint8Array;
   #isInUse = false;
   #isReading = false;
   #hasInputEnded = false;
@@ -73,6 +75,7 @@ export class TlsConnection implements Connection {
       if (bytes.length === this.#plaintext[0].length) this.#plaintext.shift();
       else this.#plaintext[0] = this.#plaintext[0].subarray(bytes.length);
     }
+    countGarbage(count);
     return count;
   }
 
@@ -132,13 +135,16 @@ export class TlsConnection implements Connection {
     // refused even after the truststore or the clock has been mended.
     if (!this.#isInUse) await new Promise((resolve) => setImmediate(resolve));
     await this.plain.send([bytes]).catch(() => this.close());
+    countGarbage(2 * bytes.length); // The library has made one more copy.
   }
 
   /** The buffer grows with the traffic, so that an idle connection holds little. */
   async #readPlain(): Promise<Uint8Array> {
-    const buffer = new Uint8Array(this.#readBytes);
+    // The stream may still hold what was read last.
+    const isReusable = this.#readBuffer?.length === this.#readBytes && this.#ciphertext?.readableLength === 0;
+    const buffer = this.#readBuffer = isReusable ? this.#readBuffer! : new Uint8Array(this.#readBytes);
     const count = await this.plain.read(buffer);
-    this.#readBytes = Math.min(CHUNK_BYTES, Math.max(FIRST_READ_BYTES, 4 * count));
+    this.#readBytes = Math.min(CHUNK_BYTES, Math.max(FIRST_READ_BYTES, 2 ** Math.ceil(Math.log2(4 * count))));
     return buffer.subarray(0, count);
   }
 
