@@ -19,13 +19,25 @@ export class BatchCursor {
   async header(): Promise<BatchHeader | undefined> {
     if (this.position + BATCH_HEADER_BYTES > this.endPosition) return undefined;
     if (!this.#holds(BATCH_HEADER_BYTES)) await this.#fill(BATCH_HEADER_BYTES);
+    return this.heldHeader();
+  }
+
+  /** As `header`, but also undefined if that would have to read. */
+  heldHeader(): BatchHeader | undefined {
+    if (!this.#holds(BATCH_HEADER_BYTES)) return undefined;
     const header = readBatchHeader(this.#window, this.position - this.#windowPosition);
     return isPlausible(header) && this.position + header.size <= this.endPosition ? header : undefined;
   }
 
   /** The batch here. The caller may keep it, unless the cursor was given `scratch` to read into. */
-  async batch({ size }: BatchHeader): Promise<Uint8Array> {
-    if (!this.#holds(size)) await this.#fill(size);
+  async batch(header: BatchHeader): Promise<Uint8Array> {
+    if (!this.#holds(header.size)) await this.#fill(header.size);
+    return this.heldBatch(header)!;
+  }
+
+  /** As `batch`, but undefined if that would have to read. */
+  heldBatch({ size }: BatchHeader): Uint8Array | undefined {
+    if (!this.#holds(size)) return undefined;
     const start = this.position - this.#windowPosition;
     return this.#window.subarray(start, start + size);
   }

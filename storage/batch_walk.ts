@@ -34,12 +34,16 @@ export type Piece =
  * Each good batch of a segment and each stretch of damage, from the last index entry at or before `fromOffset` up to where
  * the next segment starts. The CRC covers neither a batch's offset nor its epoch. So those must follow on from the batch
  * before or, after a gap that compaction has left, be confirmed by the index.
+ *
+ * A yield costs several times what checking a small batch does. So `take` is offered each good batch first, and only those
+ * that it declines are yielded.
  */
 export async function* walkSegment(
   contents: Contents,
   segment: Segment,
   fromOffset = 0,
   scratch?: Uint8Array,
+  take?: (batch: GoodBatch) => boolean,
 ): AsyncGenerator<Piece> {
   const { size, end } = segment;
   const endOffset = contents.segments[contents.segments.indexOf(segment) + 1]?.baseOffset ?? end.offset;
@@ -48,17 +52,18 @@ export async function* walkSegment(
   const indexedOffsetAt = offset < contents.marks.sparseBelow ? segment.indexReader(position) : undefined;
 
   while ((position = cursor.position) < size) {
-    const header = await cursor.header();
+    const header = cursor.heldHeader() ?? await cursor.header();
     const fits = header && follows(header, offset, contents.marks) && header.nextOffset <= endOffset &&
       header.leaderEpoch === contents.epochs.at(header.baseOffset);
     const indexed = fits && indexedOffsetAt ? await indexedOffsetAt(position + header.size) : "unknown";
     const isConfirmed = indexed === "unknown" ||
       (indexed === "none" ? header!.baseOffset === offset : indexed === header!.nextOffset);
-    const batch = fits && isConfirmed && await cursor.batch(header);
+    const batch = fits && isConfirmed && (cursor.heldBatch(header) ?? await cursor.batch(header));
     if (batch && hasValidCrc(batch)) {
       cursor.skip(header);
       offset = header.nextOffset;
-      yield { kind: "batch", segment, position, header, batch };
+      const good: GoodBatch = { kind: "batch", segment, position, header, batch };
+      if (!take?.(good)) yield good;
       continue;
     }
     const next = await findNextBatch(segment, position, size, { from: offset, to: endOffset }) ??

@@ -85,6 +85,26 @@ class Range {
   }
 }
 
+/** Goes on into the ranges that adjoin, since one read can span several if its batches are small. */
+function batchesAcross(
+  ranges: readonly Range[],
+  range: Range,
+  offset: number,
+  limits: ReadLimits,
+): { found: IntactBatches; isExhausted: boolean } {
+  let found = range.batchesFrom(offset, limits);
+  while (found.nextOffset === range.endOffset) {
+    const next = ranges.find(({ position }) => position === range.endPosition);
+    if (!next) return { found, isExhausted: true };
+    const left = { endOffset: limits.endOffset, maxBytes: limits.maxBytes - found.length, atLeastOne: false };
+    const { length, nextOffset, recordCount } = next.batchesFrom(next.offset, left);
+    if (length === 0) break;
+    found = { ...found, length: found.length + length, nextOffset, recordCount: found.recordCount + recordCount };
+    range = next;
+  }
+  return { found, isExhausted: false };
+}
+
 /** What is remembered of one log. */
 export class CheckedRanges {
   readonly #segments = new Map<Segment, { readonly cacheMisses: number; readonly ranges: Range[] }>();
@@ -107,11 +127,12 @@ export class CheckedRanges {
 
   /** What `findIntactBatches` would find, if that needs no check. Its length is 0 if the limits allow no batch. */
   find(segment: Segment, offset: number, limits: ReadLimits): IntactBatches | undefined {
-    const range = this.#rangesOf(segment).findLast((range) => range.offset <= offset && offset < range.endOffset);
+    const ranges = this.#rangesOf(segment);
+    const range = ranges.findLast((range) => range.offset <= offset && offset < range.endOffset);
     if (!range || segment.isSuspect) return undefined;
-    const found = range.batchesFrom(offset, limits);
+    const { found, isExhausted } = batchesAcross(ranges, range, offset, limits);
     const { position, length, nextOffset } = found;
-    const isCutShort = nextOffset === range.endOffset && nextOffset < Math.min(limits.endOffset, segment.end.offset);
+    const isCutShort = isExhausted && nextOffset < Math.min(limits.endOffset, segment.end.offset);
     if (isCutShort && length < limits.maxBytes / 2) return undefined;
     return length === 0 || segment.file.isCached(position, length) ? found : undefined;
   }

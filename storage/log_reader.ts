@@ -69,9 +69,14 @@ async function readSegment(
   return { slice: segment.file.slice(start.position, end.position - start.position), nextOffset: end.offset };
 }
 
-/** Each batch from the one that holds `offset`, checked. The caller may keep them. */
-export async function* scanBatches(contents: Contents, offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
-  for await (const { batch } of scan(contents, offset, endOffset)) yield batch;
+/** Each batch from the one that holds `offset`, checked. The caller may keep them, unless it gives `scratch`. */
+export async function* scanBatches(
+  contents: Contents,
+  offset: number,
+  endOffset: number,
+  scratch?: Uint8Array,
+): AsyncGenerator<Uint8Array> {
+  for await (const { batch } of scan(contents, offset, endOffset, undefined, scratch)) yield batch;
 }
 
 /** A copy of checked batches: as many as fit `maxBytes`, or else one. It is made in `into`, if that is large enough. */
@@ -85,14 +90,15 @@ export async function copyBatches(
 ): Promise<{ bytes: Uint8Array; nextOffset: number }> {
   let bytes = into;
   let length = 0;
-  for await (const { batch, header } of scan(contents, offset, endOffset, () => length > 0, scratch)) {
-    if (length > 0 && length + batch.length > maxBytes) break;
+  await visitBatches(contents, offset, endOffset, () => length > 0, scratch, ({ batch, header }) => {
+    if (length > 0 && length + batch.length > maxBytes) return false;
     const size = Math.max(maxBytes, batch.length);
     if (bytes.length < size) bytes = new Uint8Array(size);
     bytes.set(batch, length);
     length += batch.length;
     offset = header.nextOffset;
-  }
+    return true;
+  });
   return { bytes: bytes.subarray(0, length), nextOffset: offset };
 }
 
@@ -111,28 +117,51 @@ export async function findIntactBatches(
   let last: GoodBatch | undefined;
   let recordCount = 0;
   const lengthTo = ({ position, header }: GoodBatch) => position + header.size - first!.position;
-  for await (const next of scan(contents, offset, limits.endOffset, () => last !== undefined, scratch)) {
+  await visitBatches(contents, offset, limits.endOffset, () => last !== undefined, scratch, (next) => {
     onIntact(next);
     if (!first || first.header.recordCount === 0) first = next;
-    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes || isFiller(next.header)) break;
+    else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes || isFiller(next.header)) return false;
     last = next;
     recordCount += next.header.recordCount;
     // The next is likely to be as large, and would then be checked in vain.
-    if (next.header.size >= LARGE_BATCH_BYTES && lengthTo(next) + next.header.size > limits.maxBytes) break;
-  }
+    return next.header.size < LARGE_BATCH_BYTES || lengthTo(next) + next.header.size <= limits.maxBytes;
+  });
   if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
   const { segment, position } = first;
   return { segment, position, length: lengthTo(last), nextOffset: last.header.nextOffset, recordCount };
 }
 
-/** Damage is thrown, unless the caller `hasEnough` to be going on with. */
+/** Hands `visit` each batch until it returns false. */
+async function visitBatches(
+  contents: Contents,
+  offset: number,
+  endOffset: number,
+  hasEnough: () => boolean,
+  scratch: Uint8Array | undefined,
+  visit: (batch: GoodBatch) => boolean,
+): Promise<void> {
+  let goesOn = true;
+  for await (const batch of scan(contents, offset, endOffset, hasEnough, scratch, (batch) => goesOn = visit(batch))) {
+    if (!goesOn || !visit(batch)) return;
+  }
+}
+
+/** Damage is thrown, unless the caller `hasEnough` to be going on with. The batches that `take` accepts are not yielded. */
 async function* scan(
   contents: Contents,
   offset: number,
   endOffset: number,
   hasEnough = () => false,
   scratch?: Uint8Array,
+  take?: (batch: GoodBatch) => boolean,
 ): AsyncGenerator<GoodBatch> {
+  const takeInner = (piece: GoodBatch) => {
+    const { nextOffset } = piece.header;
+    if (nextOffset <= offset) return true;
+    if (nextOffset >= endOffset || !take?.(piece)) return false;
+    offset = nextOffset;
+    return true;
+  };
   while (offset < endOffset) {
     const beforeGap = segmentBeforeGap(contents.segments, offset);
     if (beforeGap && hasEnough()) return;
@@ -140,11 +169,11 @@ async function* scan(
     const segment = segmentFrom(contents.segments, offset);
     if (!segment) return;
     try {
-      for await (const piece of walkSegment(contents, segment, offset, scratch)) {
+      for await (const piece of walkSegment(contents, segment, offset, scratch, takeInner)) {
         if (piece.kind === "damage") {
           if (piece.offset >= endOffset) return;
           if (piece.endOffset > offset) throw reportDamage(segment, `offset ${piece.offset}`);
-        } else if (piece.header.nextOffset > offset) {
+        } else {
           if (piece.header.nextOffset > endOffset) return;
           offset = piece.header.nextOffset;
           yield piece;

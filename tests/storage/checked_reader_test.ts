@@ -18,9 +18,9 @@ class Consumer {
   /** How often a read had to check batches. */
   checks = 0;
 
-  static async open({ restart = false } = {}) {
+  static async open({ restart = false, segmentBytes = 8 * BATCH_BYTES } = {}) {
     const consumer = new Consumer();
-    const rig = consumer.rig = await LogRig.open({ segmentBytes: 8 * BATCH_BYTES });
+    const rig = consumer.rig = await LogRig.open({ segmentBytes });
     rig.drive.cacheMissChance = 0;
     for (const value of "abcdefghijklmnopqrstuvwx") rig.append([value]);
     rig.log.raiseHighWatermark(rig.log.endOffset);
@@ -78,6 +78,20 @@ Deno.test("what an earlier process wrote is checked once, and no read is cut sho
   assert.deepEqual([await consumer.read(0), await consumer.read(0)], [["ab", "checked"], ["ab", "remembered"]]);
   assert.deepEqual(await consumer.read(1, { maxBytes: 1 << 20 }), ["bcdefgh", "checked"]);
   assert.deepEqual(await consumer.read(0, { maxBytes: 1 << 20 }), ["abcdefgh", "remembered"]);
+});
+
+Deno.test("a read of many small batches goes on from one remembered range into the next", async () => {
+  using consumer = await Consumer.open({ segmentBytes: 1 << 30 });
+  while (consumer.log.endOffset < 8190) consumer.rig.append(["-"]);
+  for (const value of "ABCDEFGH") consumer.rig.append([value]);
+  const cases = [
+    [{ maxBytes: 6 * BATCH_BYTES + 1 }, "ABCDEF"],
+    [{ maxBytes: 3 * BATCH_BYTES - 1 }, "AB"],
+    [{ maxBytes: 1 << 20 }, "ABCDEFGH"],
+    [{ maxBytes: 1 << 20, endOffset: 8192 }, "AB"],
+    [{ maxBytes: 1 << 20, endOffset: 8193 }, "ABC"],
+  ];
+  for (const [limits, letters] of cases) assert.deepEqual(await consumer.read(8190, limits), [letters, "remembered"]);
 });
 
 Deno.test("batches are remembered for five minutes, however often they are read", async () => {
