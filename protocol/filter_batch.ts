@@ -18,21 +18,24 @@ export interface KeyedRecord {
 export function filterBatch(batch: Uint8Array, keep: (record: KeyedRecord) => boolean): Uint8Array {
   const header = readBatchHeader(batch);
   const kept: Uint8Array[] = [];
-  let maxTimestamp = -1n;
+  let maxTimestamp: number | bigint = -1;
   for (const { offset, cursor } of walkRecords(batch)) {
     if (!keep({ offset, key: cursor.key(), isTombstone: !cursor.hasValue })) continue;
     kept.push(cursor.encoded());
-    if (cursor.timestamp >= maxTimestamp) maxTimestamp = maxOf(maxTimestamp, cursor.exactTimestamp());
+    const timestamp = Number.isSafeInteger(cursor.timestamp) ? cursor.timestamp : cursor.exactTimestamp();
+    if (timestamp > maxTimestamp) maxTimestamp = timestamp;
   }
   if (kept.length === header.recordCount) return batch;
 
   const codec = kept.length > 0 ? header.codec : Codec.None;
-  const filtered = concat([batch.subarray(0, BATCH_HEADER_BYTES), compress(codec, concat(kept))]);
+  const body = codec === Codec.None ? kept : [compress(codec, concat(kept))];
+  // The header is copied first, because `concat` would return a lone chunk itself.
+  const filtered = concat([new Uint8Array(batch.subarray(0, BATCH_HEADER_BYTES)), ...body]);
   filtered[At.attributes + 1] = filtered[At.attributes + 1] & ~CODEC_BITS | codec;
   setInt32(filtered, At.length, filtered.length - At.leaderEpoch);
   setInt32(filtered, At.recordCount, kept.length);
   if (!header.logAppendTime || kept.length === 0) {
-    new DataView(filtered.buffer).setBigInt64(At.maxTimestamp, maxTimestamp);
+    new DataView(filtered.buffer).setBigInt64(At.maxTimestamp, BigInt(maxTimestamp));
   }
   stampCrc(filtered);
   return filtered;
@@ -54,8 +57,4 @@ export function emptyBatch(offset: number, leaderEpoch: number, offsetCount = 1)
 /** Whether `emptyBatch` made it, and so records may have been lost there. */
 export function isFiller({ recordCount, producerId, baseTimestamp }: BatchHeader): boolean {
   return recordCount === 0 && producerId < 0 && baseTimestamp === -1;
-}
-
-function maxOf(a: bigint, b: bigint): bigint {
-  return a > b ? a : b;
 }

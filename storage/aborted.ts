@@ -2,6 +2,7 @@
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
 import { readMarker } from "../protocol/marker.ts";
 import type { Log } from "./log.ts";
+import { scanBatches } from "./log_reader.ts";
 import type { Span, Transactions } from "./transactions.ts";
 
 const MAX_FAR_ENDS = 64;
@@ -78,17 +79,18 @@ export function abortedBy(spans: readonly Span[]): (header: BatchHeader) => bool
   };
 }
 
-/** Each batch of a range below the last stable offset, and whether it was aborted. */
+/** Each batch of a range below the last stable offset, and whether it was aborted. `scratch` is as for `scanBatches`. */
 export async function* judgeBatches(
   log: Log,
   offset: number,
   endOffset: number,
+  scratch?: Uint8Array,
 ): AsyncGenerator<{ batch: Uint8Array; header: BatchHeader; isAborted: boolean }> {
   // A segment at a time bounds the list.
   const ends = [...log.segments.map(({ baseOffset }) => baseOffset).filter((end) => end < endOffset), endOffset];
   for (const end of ends.filter((end) => end > offset)) {
     const isAborted = abortedBy(await findAborted(log, offset, end));
-    for await (const batch of log.batches(offset, end)) {
+    for await (const batch of scanBatches(log, offset, end, scratch)) {
       const header = readBatchHeader(batch);
       yield { batch, header, isAborted: isAborted(header) };
     }

@@ -18,6 +18,8 @@ export interface ChoreContext extends Cluster {
 
 /** About a millisecond or two of work. Reads from the page cache never yield by themselves. */
 const SLICE_BYTES = 256 * 1024;
+/** A turn of the event loop that takes longer has had work to do. */
+const IDLE_TURN_MS = 0.05;
 
 /** Gives clients a turn between slices of a chore, and keeps it under a rate. Ends it by throwing once `signal` aborts. */
 export function pacer(clock: Clock, bytesPerSecond: number, signal: AbortSignal): Pace {
@@ -27,8 +29,15 @@ export function pacer(clock: Clock, bytesPerSecond: number, signal: AbortSignal)
     if ((sliceBytes += bytes) < SLICE_BYTES) return undefined;
     const delayMs = 1000 * sliceBytes / bytesPerSecond;
     sliceBytes = 0;
-    return sleep(clock, delayMs, signal);
+    return delayMs > 0 ? sleep(clock, delayMs, signal) : giveWay(clock, signal);
   };
+}
+
+/** Even a timer of 0 takes longer than a slice, so a chore waits for one only if others have work. */
+async function giveWay(clock: Clock, signal: AbortSignal): Promise<void> {
+  const startMs = clock.monotonicMs();
+  await clock.nextTurn();
+  if (clock.monotonicMs() - startMs > IDLE_TURN_MS) await sleep(clock, 0, signal);
 }
 
 /** Ends a chore that is to be tried again later. */

@@ -17,6 +17,8 @@ import { CompactionFilter } from "./filter.ts";
 
 /** Past this, the newest entry takes in the next, which only keeps some tombstones for longer. */
 const MAX_TOMBSTONE_ENTRIES = 64;
+/** Reading into one buffer leaves no garbage. A larger batch gets its own. */
+const SCRATCH_BYTES = 256 * 1024;
 
 export interface CompactionPolicy {
   readonly minDirtyRatio: number;
@@ -52,7 +54,7 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
   );
   if (!isDirty && !purge) return undefined;
 
-  const keys = new KeyMap(Math.floor(storage.host.random.fraction() * 2 ** 31));
+  using keys = new KeyMap(Math.floor(storage.host.random.fraction() * 2 ** 31));
   const { cleanOffset, tombstonesBelow } = await mapKeys(log, keys, dirty.at(-1)?.end.offset ?? 0, policy, pace);
   const segments = log.sealedSegments().filter(({ baseOffset, end }) =>
     baseOffset < cleanOffset && end.offset <= log.stableOffset
@@ -87,7 +89,8 @@ async function mapKeys(
 ): Promise<{ cleanOffset: number; tombstonesBelow: number }> {
   let { cleanOffset } = log.marks;
   let tombstonesBelow = 0;
-  for await (const { batch, header, isAborted } of judgeBatches(log, cleanOffset, endOffset)) {
+  const scratch = new Uint8Array(SCRATCH_BYTES);
+  for await (const { batch, header, isAborted } of judgeBatches(log, cleanOffset, endOffset, scratch)) {
     // A marker is to its transaction what a tombstone is to its key, and goes the same way.
     if (header.control) tombstonesBelow = header.nextOffset;
     for (const { offset, cursor } of header.control || isAborted ? [] : walkRecords(batch)) {
@@ -123,10 +126,11 @@ async function rewrite(log: Log, group: readonly Segment[], filter: CompactionFi
   const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
   const rewind = filter.bookmark();
+  const scratch = new Uint8Array(SCRATCH_BYTES);
   /** Each batch as it is to be: the same, another, or none. */
   async function* outcomes() {
     rewind();
-    for await (const { batch, header, isAborted } of judgeBatches(log, baseOffset, endOffset)) {
+    for await (const { batch, header, isAborted } of judgeBatches(log, baseOffset, endOffset, scratch)) {
       // The last batch stays so that segments still meet, and a reader can reach the end of this one.
       const kept = filter.sift(batch, { isAborted, keepsHeader: header.nextOffset === endOffset });
       yield { offset: header.baseOffset, kept, isSame: kept === batch };
