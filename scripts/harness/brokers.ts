@@ -48,6 +48,8 @@ export interface RivuletOptions extends BrokerOptions {
 export interface KafkaOptions extends BrokerOptions {
   /** The JVM's heap size, such as `1g`. */
   heap?: string;
+  /** Whether to start it with `SHORT_RUN_JVM_OPTIONS`, which no measurement may do. */
+  isShortRun?: boolean;
   /** For a broker in a network namespace: its address there, and the command that enters it. */
   host?: string;
   wrapper?: string[];
@@ -55,6 +57,15 @@ export interface KafkaOptions extends BrokerOptions {
 
 /** Quiet, because Deno reports what it downloads on stderr, among the lines that tests examine. */
 export const RIVULET_FROM_SOURCE: string[] = [Deno.execPath(), "run", "-A", "--quiet", join(PROJECT_ROOT, "main.ts")];
+
+/** These save what only a long run repays: the optimising compiler, a concurrent collector and checking the jars. */
+export const SHORT_RUN_JVM_OPTIONS: string[] = [
+  "-XX:TieredStopAtLevel=1",
+  "-XX:+UseSerialGC",
+  "-XX:-UsePerfData",
+  "-XX:+UnlockDiagnosticVMOptions",
+  "-XX:-BytecodeVerificationRemote",
+];
 
 const RIVULET_READY = /is ready: Kafka on (\S+)(?: and \S+)*, HTTP on (\S+), data in /;
 const KAFKA_READY = /Kafka Server started/;
@@ -93,10 +104,13 @@ export async function startKafka(options: KafkaOptions = {}): Promise<BrokerProc
   const java = ["java", `-Xmx${heap}`, logLevel("warn"), "-cp", await kafkaClasspath()];
   const format = ["format", "--cluster-id", KAFKA_CLUSTER_ID, "--config", file];
   const isFormatted = existsSync(join(dataDir, "meta.properties"));
-  if (!isFormatted) await run([...java, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", ...format]);
+  if (!isFormatted) await run([...java, ...SHORT_RUN_JVM_OPTIONS, "kafka.tools.StorageTool", ...format]);
 
   const logReadiness = logLevel("info", "kafka.server.KafkaRaftServer");
-  const process = cleanup.use(new Process([...wrapper, ...java, logReadiness, "kafka.Kafka", file], { env }));
+  const tuning = options.isShortRun ? SHORT_RUN_JVM_OPTIONS : [];
+  const process = cleanup.use(
+    new Process([...wrapper, ...java, ...tuning, logReadiness, "kafka.Kafka", file], { env }),
+  );
   await process.until("its ready line", () => KAFKA_READY.test(process.stderr), 120_000);
   return { ...controls(process, cleanup.move()), bootstrapServers, dataDir };
 }

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
 const DEFAULT_TIMEOUT_MS = 60_000;
-const POLL_INTERVAL_MS = 5;
+const SHORTEST_POLL_MS = 5;
+const LONGEST_POLL_MS = 100;
 const REPORTED_OUTPUT_CHARACTERS = 8_000;
 
 export interface CommandOptions {
@@ -34,6 +35,8 @@ export class Process implements AsyncDisposable {
   readonly #exited: Promise<CommandResult>;
   #running = true;
   #ended = false;
+  /** Resolves when it next prints something, or ends. */
+  #news = Promise.withResolvers<void>();
 
   constructor(command: string[], { cwd, env }: CommandOptions = {}) {
     const [program, ...args] = command;
@@ -75,11 +78,15 @@ export class Process implements AsyncDisposable {
   async until<T>(goal: string, probe: () => T, timeoutMs = DEFAULT_TIMEOUT_MS): Promise<NonNullable<T>> {
     const deadlineMs = performance.now() + timeoutMs;
     while (true) {
+      const news = this.#news.promise;
       const value = probe();
       if (value) return value;
       if (this.#ended) throw this.failure(`Ended before ${goal}`);
       if (performance.now() > deadlineMs) throw this.failure(`Waited ${timeoutMs} ms for ${goal}`);
-      await sleep(POLL_INTERVAL_MS);
+      // Nearly every probe looks at the output, and polling a silent process every few milliseconds costs 3% of a core.
+      const timer = setTimeout(() => this.#announce(), LONGEST_POLL_MS);
+      await Promise.all([news, sleep(SHORTEST_POLL_MS)]);
+      clearTimeout(timer);
     }
   }
 
@@ -130,11 +137,20 @@ export class Process implements AsyncDisposable {
     this.closeInput();
     await collected;
     this.#ended = true;
+    this.#announce();
     return { code, signal, ...this.#output };
   }
 
   async #collect(stream: "stdout" | "stderr"): Promise<void> {
-    for await (const text of this.#child[stream].pipeThrough(new TextDecoderStream())) this.#output[stream] += text;
+    for await (const text of this.#child[stream].pipeThrough(new TextDecoderStream())) {
+      this.#output[stream] += text;
+      this.#announce();
+    }
+  }
+
+  #announce(): void {
+    this.#news.resolve();
+    this.#news = Promise.withResolvers();
   }
 }
 

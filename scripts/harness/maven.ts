@@ -8,6 +8,8 @@ export const KAFKA_VERSION = "4.4.0";
 export const SIMPLE_LOGGER = "org.slf4j:slf4j-simple:1.7.36";
 
 const COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies";
+/** Maven ends before the optimising compiler has repaid its time. */
+const MAVEN_OPTS = `-XX:TieredStopAtLevel=1 ${Deno.env.get("MAVEN_OPTS") ?? ""}`;
 const DOWNLOAD_TIMEOUT_MS = 600_000;
 
 /** Returns the paths of the artifacts, each given as `group:artifact:version`, and of their dependencies. */
@@ -15,7 +17,7 @@ export async function mavenJars(...coordinates: string[]): Promise<string[]> {
   const directory = await cachedDirectory("maven", coordinates, async (cwd) => {
     await Deno.writeTextFile(join(cwd, "pom.xml"), pomDependingOn(coordinates));
     const mvn = ["mvn", "--batch-mode", "--quiet", COPY_DEPENDENCIES, "-DoutputDirectory=lib"];
-    await run(mvn, { cwd, timeoutMs: DOWNLOAD_TIMEOUT_MS });
+    await run(mvn, { cwd, timeoutMs: DOWNLOAD_TIMEOUT_MS, env: { MAVEN_OPTS } });
   });
   const jars = await Array.fromAsync(Deno.readDir(join(directory, "lib")));
   return jars.map((jar) => join(directory, "lib", jar.name)).sort();

@@ -54,12 +54,13 @@ export async function storedCodecs(broker, topic) {
 /** Repeats `check` until it stops throwing, for what a client or broker does in the background. */
 export async function eventually(check, timeoutMs = 30_000) {
   const deadlineMs = performance.now() + timeoutMs;
-  while (true) {
+  // A failed assertion is costly to describe, so a long wait checks less often.
+  for (let pauseMs = 20;; pauseMs = Math.min(pauseMs + 5, 100)) {
     try {
       return await check();
     } catch (error) {
       if (performance.now() > deadlineMs) throw error;
-      await sleep(20);
+      await sleep(pauseMs);
     }
   }
 }

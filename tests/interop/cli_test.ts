@@ -12,7 +12,7 @@ Deno.test.afterAll(() => kafka[Symbol.asyncDispose]?.());
 
 function kafkaTest(name, fn) {
   toolTest(`against Apache Kafka, ${name}`, async () => {
-    if (!kafka.pid) Object.assign(kafka, await startKafka());
+    if (!kafka.pid) Object.assign(kafka, await startKafka({ isShortRun: true }));
     await fn();
   });
 }

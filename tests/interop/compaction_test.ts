@@ -5,13 +5,12 @@ import { join } from "node:path";
 import { denoHost } from "../../host/deno/mod.ts";
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { initProducerIdApi } from "../../protocol/messages/init_producer_id.ts";
-import { kafkaClasspath } from "../../scripts/harness/maven.ts";
 import { run } from "../../scripts/harness/processes.ts";
 import { Client } from "../support/client.ts";
 import { silentLogger, temporaryDirectory } from "../support/real.ts";
 import { batchOf } from "../support/records.ts";
 import { AGAINST_KAFKA, CODECS, eventually, sharedBroker } from "./broker.ts";
-import { JAVA } from "./builds.ts";
+import { kafkaToolCommand } from "./java.ts";
 import { ALL_NEEDS, READING_CLIENTS } from "./clients.ts";
 import { Driver } from "./driver.ts";
 import { AN_HOUR_AGO, record } from "./records.ts";
@@ -138,5 +137,5 @@ function connect() {
 }
 
 async function kafkaTool(name, ...args) {
-  return (await run([...JAVA, "-cp", await kafkaClasspath(), `org.apache.kafka.tools.${name}`, ...args])).stdout;
+  return (await run([...await kafkaToolCommand(name), ...args])).stdout;
 }

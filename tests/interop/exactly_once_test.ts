@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { KAFKA_VERSION, kafkaClasspath } from "../../scripts/harness/maven.ts";
+import { KAFKA_VERSION } from "../../scripts/harness/maven.ts";
 import { Process } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../../scripts/harness/temporary.ts";
 import { assertNoErrorLogged, eventually, startCluster } from "./broker.ts";
-import { JAVA, javaProgram } from "./builds.ts";
+import { javaProgram } from "./builds.ts";
 import { CLIENTS } from "./clients.ts";
 import { Driver, Member } from "./driver.ts";
+import { kafkaToolCommand } from "./java.ts";
 import { record } from "./records.ts";
 import { createTopic, produce } from "./scenario.ts";
 import { interopTest } from "./toolchains.ts";
@@ -121,7 +122,7 @@ interopTest("TransactionalMessageCopier copies exactly while it and the brokers 
   await using driver = await Driver.start(java, cluster);
   for (const topic of ["originals", "copies"]) await createTopic(driver, topic);
   const command = [
-    ...[...JAVA, "-cp", await kafkaClasspath(), "org.apache.kafka.tools.TransactionalMessageCopier"],
+    ...await kafkaToolCommand("TransactionalMessageCopier"),
     ...["--broker-list", cluster.bootstrapServers, "--consumer-group", "copier", "--transactional-id", "copier"],
     ...["--input-topic", "originals", "--input-partition", "0", "--output-topic", "copies"],
     ...["--transaction-size", "25", "--enable-random-aborts"],

@@ -18,6 +18,7 @@ interopTest("records whose timestamps Apache Kafka would refuse or expire arrive
 ], async () => {
   const [port, loginPort, controllerPort] = [freePort(), freePort(), freePort()];
   await using kafka = await startKafka({
+    isShortRun: true,
     port,
     properties: {
       "listeners": `PLAINTEXT://127.0.0.1:${port},SASL_PLAINTEXT://127.0.0.1:${loginPort},` +

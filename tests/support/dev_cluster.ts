@@ -2,25 +2,16 @@ import { join } from "node:path";
 import { httpPortFor } from "../../broker/config/addresses.ts";
 import { PEER_PORT_DISTANCE } from "../../broker/config/cluster.ts";
 import { PROJECT_ROOT } from "../../scripts/harness/cache.ts";
-import { freePort, Process } from "../../scripts/harness/processes.ts";
+import { isFree, Process, reservePorts } from "../../scripts/harness/processes.ts";
 
 /** Three Kafka ports in a row, each with the HTTP and peer ports that follow from it, and all nine free. */
 export function freeClusterPorts() {
+  const httpDistance = 9092 - httpPortFor({ port: 9092 });
   while (true) {
-    const first = freePort();
+    const first = reservePorts(httpDistance + PEER_PORT_DISTANCE + 3) + httpDistance;
     const nodes = [first, first + 1, first + 2]
       .map((port) => ({ port, httpPort: httpPortFor({ port }), peerPort: port + PEER_PORT_DISTANCE }));
     if (nodes.flatMap(Object.values).every(isFree)) return nodes;
-  }
-}
-
-function isFree(port) {
-  try {
-    Deno.listen({ hostname: "127.0.0.1", port }).close();
-    return true;
-  } catch (error) {
-    if (error instanceof Deno.errors.AddrInUse) return false;
-    throw error;
   }
 }
 

@@ -44,9 +44,7 @@ export async function kafkaSide() {
     "group.consumer.assignor.offload.enable": false,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
   };
-  // The run is too short for the optimising compiler to repay its time.
-  const env = { JAVA_TOOL_OPTIONS: "-XX:TieredStopAtLevel=1" };
-  return { ...await startKafka({ port, properties, env }), port, loginPort };
+  return { ...await startKafka({ port, properties, isShortRun: true }), port, loginPort };
 }
 
 export async function rivuletSide() {
