@@ -2,7 +2,9 @@ import type { Histogram } from "../host/histogram.ts";
 import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import type { RangeMemory } from "./range_memory.ts";
+import type { Scratch } from "./scratch.ts";
 import type { SyncTimer } from "./sync_timer.ts";
+import type { TailBudget } from "./tail_budget.ts";
 
 /** What the logs in one directory share. */
 export interface StorageContext {
@@ -10,6 +12,8 @@ export interface StorageContext {
   readonly syncDurations: Histogram;
   readonly syncTimer: SyncTimer;
   readonly rangeMemory: RangeMemory;
+  readonly scratch: Scratch;
+  readonly tailBudget: TailBudget;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
   /** The age of a record that was written at that running time. It includes the time switched off, where that is known. */

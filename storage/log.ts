@@ -28,12 +28,12 @@ import type { SegmentDraft } from "./segment_draft.ts";
 import type { IndexEntry } from "./segment_index.ts";
 import { setAside } from "./set_aside.ts";
 import { moveStart } from "./start_marker.ts";
+import type { Tail } from "./tail_budget.ts";
 import type { Transactions } from "./transactions.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
-/** These two bound what a restart has to check and rewrite. */
+/** This and the directory's `TailBudget` bound what a restart has to check and rewrite. */
 const CHECKPOINT_DELAY_MS = 5_000;
-const CHECKPOINT_BYTES = 64 * 1024 * 1024;
 /** Such a tail is checkpointed as soon as it is recovered, or each crash of a series would leave more than the last. */
 const LARGE_TAIL_BYTES = 1024 * 1024;
 
@@ -62,7 +62,7 @@ export class Log {
   readonly #markers: EpochMarkers;
   #history: History;
   readonly #sync: LogSync;
-  #bytesSinceCheckpoint = 0;
+  readonly #tail: Tail = { cost: 0, checkpoint: () => this.#checkpointAlarm.ringWithin(0) };
   /** Checkpoints, truncations and removals, which must not overlap. */
   readonly #maintenance = new Serial();
   readonly #drafting = new Serial();
@@ -245,8 +245,8 @@ export class Log {
     }
     this.checked.add(this.#active, this.#active.size - batch.length, header);
     this.#history.apply(batch, header, runningMs, isOriginal(header, endOffset, marks));
-    this.#bytesSinceCheckpoint += batch.length;
-    this.#checkpointAlarm.ringWithin(this.#bytesSinceCheckpoint < CHECKPOINT_BYTES ? CHECKPOINT_DELAY_MS : 0);
+    this.#checkpointAlarm.ringWithin(CHECKPOINT_DELAY_MS);
+    this.storage.tailBudget.add(this.#tail, batch.length);
   }
 
   follows(header: BatchHeader, endOffset: number): boolean {
@@ -281,7 +281,7 @@ export class Log {
 
   /** Syncs all that was appended so far, and makes that the recovery point. */
   checkpoint(): Promise<void> {
-    this.#bytesSinceCheckpoint = 0;
+    this.storage.tailBudget.clear(this.#tail);
     return this.#queuedCheckpoint ??= this.#maintain(() => {
       this.#queuedCheckpoint = undefined;
       return this.#checkpoint();
@@ -431,6 +431,7 @@ export class Log {
     if (checkpoint) await this.checkpoint().catch(this.storage.reportFault);
     if (this.#state === "open") this.#state = "closed";
     this.checked.clear();
+    this.storage.tailBudget.clear(this.#tail);
     await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
     await this.#sync.close();

@@ -25,6 +25,8 @@ import { isTornWrite } from "./torn_write.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
 const CONCURRENT_OPENS = 16;
+/** Only this much of a scratch buffer has to become resident. */
+const REWRITE_BYTES = 128 * 1024;
 
 /** Damage past the recovery point. It is left in place, since the records there may have been acknowledged. */
 export interface DamagedTail {
@@ -121,9 +123,7 @@ class Recovery {
         continue;
       }
       this.segments.push(segment);
-      do await this.#extend(segment, (header) => header.nextOffset <= recoveryPoint); while (
-        await this.#skipDamage(segment)
-      );
+      do await this.#extendTrusted(segment); while (await this.#skipDamage(segment));
     }
   }
 
@@ -155,17 +155,11 @@ class Recovery {
     await this.markers.dropFrom(this.segments.at(-1)!.end.offset);
   }
 
-  /** Extends a segment over the batches that follow in sequence, for as long as `accepts` them. */
-  async #extend(
-    segment: Segment,
-    accepts: (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => boolean | Promise<boolean>,
-  ): Promise<void> {
+  /** Extends a segment over the batches that follow in sequence, up to the recovery point. */
+  async #extendTrusted(segment: Segment): Promise<void> {
     const cursor = segment.scan(segment.size, segment.file.size);
-    for (let header: BatchHeader | undefined; (header = await cursor.header()); cursor.skip(header)) {
-      // The CRC covers neither the offset nor the epoch.
-      if (
-        !follows(header, segment.end.offset, this.marks) || !await accepts(header, cursor.batch.bind(cursor, header))
-      ) return;
+    for (let header; (header = await cursor.header()); cursor.skip(header)) {
+      if (!follows(header, segment.end.offset, this.marks) || header.nextOffset > this.recoveryPoint) return;
       segment.extendOver(header, this.context.runningMs());
     }
   }
@@ -183,25 +177,37 @@ class Recovery {
   /** After kill -9 or a failed sync, what reads back may be in the page cache only, so it is written and synced again. */
   async #verify(segment: Segment, history: History): Promise<void> {
     const start = segment.size;
-    const accepts = async (header: BatchHeader, readBatch: () => Promise<Uint8Array>) => {
-      const batch = await readBatch();
-      if (!hasValidCrc(batch)) return false;
-      const leaderEpoch = await this.#trueEpochOf(segment, header, history.epochs.latest);
-      if (leaderEpoch === undefined) return false;
-      if (leaderEpoch !== header.leaderEpoch) this.#correctEpoch(segment, header, leaderEpoch);
-      history.apply(
-        batch,
-        { ...header, leaderEpoch },
-        this.context.runningMs(),
-        isOriginal(header, segment.end.offset, this.marks),
-      );
-      if (this.damagedTail?.reachesEnd) this.damagedTail = { ...this.damagedTail, reachesEnd: false };
-      return true;
-    };
-    do await this.#extend(segment, accepts); while (await this.#skipTailDamage(segment, history));
-    for await (const [chunk, position] of chunksOf(segment, start, segment.size)) segment.file.write(chunk, position);
+    if (start < segment.file.size) {
+      await this.context.scratch.lend(async (scratch) => {
+        do await this.#extendChecked(segment, history, scratch); while (await this.#skipTailDamage(segment, history));
+        const chunks = chunksOf(segment, start, segment.size, scratch.subarray(0, REWRITE_BYTES));
+        for await (const [chunk, position] of chunks) segment.file.write(chunk, position);
+      });
+    }
     await segment.file.sync();
     this.tailBytes += segment.size - start;
+  }
+
+  /** Extends a segment over the good batches that follow. A tail may have a million, so the usual one awaits nothing. */
+  async #extendChecked(segment: Segment, history: History, scratch: Uint8Array): Promise<void> {
+    const { marks, markers } = this;
+    const runningMs = this.context.runningMs();
+    const cursor = segment.scan(segment.size, segment.file.size, scratch);
+    for (let header; (header = cursor.heldHeader() ?? await cursor.header()); cursor.skip(header)) {
+      // The CRC covers neither the offset nor the epoch.
+      if (!follows(header, segment.end.offset, marks)) return;
+      const batch = cursor.heldBatch(header) ?? await cursor.batch(header);
+      if (!hasValidCrc(batch)) return;
+      if (header.leaderEpoch !== markers.at(header.baseOffset)?.epoch) {
+        const leaderEpoch = await this.#trueEpochOf(segment, header, history.epochs.latest);
+        if (leaderEpoch === undefined) return;
+        if (leaderEpoch !== header.leaderEpoch) this.#correctEpoch(segment, header, leaderEpoch);
+        header = { ...header, leaderEpoch };
+      }
+      history.apply(batch, header, runningMs, isOriginal(header, segment.end.offset, marks));
+      segment.extendOver(header, runningMs);
+      if (this.damagedTail?.reachesEnd) this.damagedTail = { ...this.damagedTail, reachesEnd: false };
+    }
   }
 
   /** Of the batch at the segment's end. Undefined if its own is blank or false, and no marker tells the true one. */

@@ -32,8 +32,12 @@ export async function setAside(
 }
 
 /** Each chunk comes with its position, and is valid until the next. */
-export async function* chunksOf(segment: Segment, start: number, end: number): AsyncGenerator<[Uint8Array, number]> {
-  const buffer = new Uint8Array(Math.min(CHUNK_BYTES, end - start));
+export async function* chunksOf(
+  segment: Segment,
+  start: number,
+  end: number,
+  buffer: Uint8Array = new Uint8Array(Math.min(CHUNK_BYTES, end - start)),
+): AsyncGenerator<[Uint8Array, number]> {
   for (let position = start; position < end; position += buffer.length) {
     const chunk = buffer.subarray(0, end - position);
     await segment.file.read(chunk, position);

@@ -8,6 +8,7 @@ import { RangeMemory } from "./range_memory.ts";
 import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
 import { SyncTimer } from "./sync_timer.ts";
+import { TailBudget } from "./tail_budget.ts";
 
 const RESERVE_FILE = "reserve";
 const PROBE_FILE = "sync-probe";
@@ -21,6 +22,7 @@ export abstract class Volume implements StorageContext, Disposable {
   readonly syncTimer: SyncTimer;
   readonly rangeMemory: RangeMemory;
   readonly scratch = new Scratch();
+  readonly tailBudget = new TailBudget();
   readonly #failure = Promise.withResolvers<Error>();
   readonly #warnings: LogLimiter;
 

@@ -1,6 +1,8 @@
 import { stampBatch } from "../../protocol/batch.ts";
 import { Log } from "../../storage/log.ts";
 import { RangeMemory } from "../../storage/range_memory.ts";
+import { Scratch } from "../../storage/scratch.ts";
+import { TailBudget } from "../../storage/tail_budget.ts";
 import { World } from "../sim/world.ts";
 import { batchOf, recordsOf } from "../support/records.ts";
 
@@ -30,6 +32,8 @@ export class LogRig {
       syncDurations: { observe() {} },
       syncTimer: { start: () => new DisposableStack() },
       rangeMemory: new RangeMemory(this.process.host.clock),
+      scratch: new Scratch(),
+      tailBudget: new TailBudget(),
       runningMs: () => this.world.nowMs,
       elapsedSince: (runningMs) => this.world.nowMs - runningMs,
       reportFault: (error) => this.faults.push(error),
