@@ -12,6 +12,7 @@ import { Alarm } from "../../host/async.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { limitLog } from "../../host/log_limiter.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
@@ -221,15 +222,24 @@ class Feed {
     const { length } = slice;
     if (this.#readBuffer.length === 0) this.#readBuffer = new Uint8Array(READ_BYTES);
     const bytes = length > READ_BYTES ? new Uint8Array(length) : this.#readBuffer.subarray(0, length);
-    // Older batches are checked for damage. Those past the recovery point were checked as they were appended.
-    if (offset < log.recoveryPoint) {
+    // Older batches are checked for damage. Recent ones are left to the follower, which can check all but their epochs.
+    const isRecent = offset >= log.recoveryPoint;
+    if (isRecent) await slice.read(bytes, 0);
+    if (!isRecent || !hasTrueEpochs(log, bytes)) {
       const copy = await reader.copy(offset, batches.nextOffset, length, bytes);
       // The segment is damaged, or has just been rewritten.
       if (copy.nextOffset !== batches.nextOffset || copy.bytes.length !== length) return this.#end(cursor);
-    } else await slice.read(bytes, 0);
+    }
     this.#deliver(cursor, bytes, batches.nextOffset);
     if (cursor.nextOffset < log.endOffset) this.#serve(cursor);
   }
+}
+
+function hasTrueEpochs({ epochs }: Log, bytes: Uint8Array): boolean {
+  return batchesIn(bytes).every((batch) => {
+    const { baseOffset, leaderEpoch } = readBatchHeader(batch);
+    return leaderEpoch === epochs.at(baseOffset);
+  });
 }
 
 function isValid({ token, partition, nodeId, nodeEpoch, leaderEpoch, marks, nextOffset }: Cursor): boolean {

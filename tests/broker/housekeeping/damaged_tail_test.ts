@@ -175,3 +175,20 @@ for (const isWholeSite of [true, false]) {
     }
   });
 }
+
+Deno.test("a follower that catches up is not sent a recent batch whose epoch has flipped", async () => {
+  using site = await Site.form(3, { settings: { "log.journal.max.bytes": 0 } });
+  await site.createTopic("orders");
+  await site.produce("orders", ["a"]);
+  const away = site.leader("orders");
+  away.kill();
+  await site.world.until("the next epoch", () => site.state("orders").leaderEpoch === 1);
+  await site.produce("orders", ["b"]);
+  const { drive } = site.leader("orders").machine;
+  const original = drive.read(SEGMENT);
+  drive.flipBit(SEGMENT, BATCH_BYTES + EPOCH_BYTE + 1);
+  await away.start();
+  await site.untilHealthy();
+  assert.deepEqual(away.machine.drive.read(SEGMENT), original);
+  assert.equal(away.partition("orders").log.epochs.at(1), 1);
+});
