@@ -27,7 +27,7 @@ const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity
 
 /** Counts that are also noted outside the directory, by `run_notes.ts`. */
 export interface Runs {
-  readonly startsAndStops: number;
+  readonly steps: number;
   readonly restores: number;
 }
 

@@ -1,7 +1,7 @@
 /**
- * A data directory that is put back from a backup looks whole by itself. So its starts and stops are counted, and the
- * count is also noted outside it. The directory always learns a count before the note does, so one that is behind its
- * note has gone back, while a note that is old or missing says nothing.
+ * A data directory that is put back from a backup looks whole by itself. So its steps are counted: each start, each
+ * stop and each minute with writes. The count is also noted outside it. The directory always learns a count before the
+ * note does, so one that is behind its note has gone back, while a note that is old or missing says nothing.
  */
 import type { Disk } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
@@ -13,7 +13,7 @@ import { noteDirectories } from "./mounts.ts";
 const FOLDER = "runs";
 /** At this many, half are removed, so that few starts have to read them all. */
 export const MAX_NOTES = 32;
-export const NO_RUNS: Runs = { startsAndStops: 0, restores: 0 };
+export const NO_RUNS: Runs = { steps: 0, restores: 0 };
 
 interface Note extends Pick<Identity, "directoryId" | "clusterId"> {
   readonly path: string;
@@ -27,9 +27,16 @@ export async function readNotedRuns(directory: DataDirectory): Promise<Runs> {
   let latest = NO_RUNS;
   for (const folder of noteDirectories(host, FOLDER)) {
     const note = await readOrNothing<Note>(host.disk, folder, nameOf(directory));
-    if (note?.clusterId === identity.clusterId && note.runs.startsAndStops > latest.startsAndStops) latest = note.runs;
+    if (note?.clusterId === identity.clusterId && note.runs.steps > latest.steps) latest = note.runs;
   }
   return latest;
+}
+
+/** Call only once this start has been compared with the note. Rejects if the directory cannot be written. */
+export async function recordStep(directory: DataDirectory): Promise<void> {
+  const { runs = NO_RUNS } = directory.identity;
+  await directory.updateIdentity({ runs: { ...runs, steps: runs.steps + 1 } });
+  await noteRuns(directory);
 }
 
 /** Copies the directory's count to the first state directory that takes it. A node runs as well without one. */

@@ -1,5 +1,5 @@
 import type { DataDirectory } from "../../storage/data_directory.ts";
-import { NO_RUNS, noteRuns, readNotedRuns } from "../../storage/run_notes.ts";
+import { NO_RUNS, readNotedRuns, recordStep } from "../../storage/run_notes.ts";
 import type { Image } from "../metadata/image.ts";
 import type { NodeState } from "../metadata/records.ts";
 import type { Starts } from "../peers/handshake.ts";
@@ -14,17 +14,17 @@ const MAX_INCARNATIONS = 24;
 export async function recordStart(directory: DataDirectory, incarnation: string, image?: Image): Promise<void> {
   const { directoryId, runs = NO_RUNS } = directory.identity;
   let starts = sinceRegistered(directory.identity.starts, image?.nodeOfDirectory(directoryId));
-  let { startsAndStops, restores } = runs;
+  let { steps, restores } = runs;
   const noted = await readNotedRuns(directory);
-  if (noted.startsAndStops > startsAndStops) {
-    startsAndStops = noted.startsAndStops;
+  if (noted.steps > steps) {
+    steps = noted.steps;
     restores = Math.max(restores, noted.restores) + 1;
     starts = { epoch: starts.epoch, incarnations: [], restores: (starts.restores ?? 0) + restores - runs.restores };
   }
   const incarnations = [...starts.incarnations, incarnation];
   await directory.updateIdentity({
     starts: { ...starts, incarnations: incarnations.toSpliced(1, incarnations.length - MAX_INCARNATIONS) },
-    runs: { startsAndStops: startsAndStops + 1, restores },
+    runs: { steps: steps + 1, restores },
   });
 }
 
@@ -33,9 +33,8 @@ export async function recordStop(directory: DataDirectory, incarnation: string |
   const { starts, runs } = directory.identity;
   // A start that was never recorded has not compared the directory with its note, and must leave both as they are.
   if (!runs || starts?.incarnations.at(-1) !== incarnation) return;
-  await directory.updateIdentity({ runs: { ...runs, startsAndStops: runs.startsAndStops + 1 } })
-    // On a disk that is full or has failed, the run ends as if by a crash.
-    .then(() => noteRuns(directory), () => {});
+  // On a disk that is full or has failed, the run ends as if by a crash.
+  await recordStep(directory).catch(() => {});
 }
 
 function sinceRegistered(known: Starts = { epoch: 0, incarnations: [] }, registered: NodeState | undefined): Starts {

@@ -47,6 +47,27 @@ for (const isStopped of [true, false]) {
   });
 }
 
+Deno.test("a copy from a run that ended in a crash is noticed, once that run has written for a minute more", async () => {
+  using sim = await loneNode();
+  await write(sim, "lost");
+  await sim.sleep(61_000);
+  await sim.cutPowerAndRestart();
+  await assertUnharmed(sim, 2);
+
+  using other = await loneNode();
+  const copy = other.drive.clone();
+  await write(other, "lost");
+  await other.sleep(61_000);
+  const identity = other.drive.read("/data/identity");
+  await other.sleep(120_000);
+  assert.deepEqual(other.drive.read("/data/identity"), identity, "an idle node takes no step");
+  other.machine.cutPower();
+  other.drive.restore("/data", copy);
+  await other.start();
+  assert.equal(await write(other, "new"), OFFSET_BLOCK);
+  assert.deepEqual(lossesOf(other.broker), ["restored-directory orders"]);
+});
+
 Deno.test("a power cut at any moment of a stop or a start neither hides a restore nor makes one up", async () => {
   for (let delayMs = 0; delayMs < 60; delayMs += 2) {
     using sim = await loneNode({ seed: delayMs + 1 });
