@@ -10,7 +10,6 @@ import { type CompactionContext, compactLogs } from "./compaction.ts";
 import { type DirectoriesContext, probeSlowDisks, watchDirectories } from "./directories.ts";
 import { raiseOffsetLimits } from "./offset_limits.ts";
 import { abortOrphans, type OrphansContext } from "./orphans.ts";
-import { noteProgress } from "./progress_notes.ts";
 import { expireRecords } from "./retention.ts";
 import { saveRunningTime } from "./running_time.ts";
 import { type SpaceContext, watchSpace } from "./space.ts";
@@ -28,7 +27,6 @@ export async function keepHouse(directory: DataDirectory, context: Context, sign
   await Promise.all([
     expireRecords(directory, context, signal),
     saveRunningTime(directory, context, signal),
-    noteProgress(directory, context, signal),
     compactLogs(context, signal),
     scrubLogs(context, signal),
     repairLogs(context, signal),

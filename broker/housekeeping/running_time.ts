@@ -1,5 +1,6 @@
 import { WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
+import { recordStep } from "../../storage/run_notes.ts";
 import type { ChoreContext } from "../partitions/chores.ts";
 
 const REVIEW_INTERVAL_MS = 5000;
@@ -12,10 +13,11 @@ const UNSAVED_SHARE = 1 / 5;
 
 /** Saves the clock by which records age: often enough to outlast power cuts, and seldom enough to spare the flash. */
 export async function saveRunningTime(
-  { time, reportFault }: DataDirectory,
+  directory: DataDirectory,
   { host: { clock }, replicas }: ChoreContext,
   signal: AbortSignal,
 ): Promise<void> {
+  const { time, reportFault } = directory;
   const startMs = clock.monotonicMs();
   const review = () => ({
     ms: clock.monotonicMs(),
@@ -33,6 +35,8 @@ export async function saveRunningTime(
     const isDue = (hasChanged && now.ms >= nextBusySaveMs) ||
       now.ms - saved.ms >= Math.max(idleMs, MIN_SAVE_INTERVAL_MS);
     if (!isDue || now.offsetSum === 0) continue;
+    // A run that ends in a crash records no stop, and copies that lack its records must still be behind the note.
+    if (now.offsetSum !== saved.offsetSum) await recordStep(directory).catch(reportFault);
     saved = now;
     if (hasChanged) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
     await time.save().catch(reportFault);
