@@ -19,8 +19,7 @@ export class DenoDisk implements Disk {
   constructor(private readonly libc: Libc | undefined) {}
 
   open(path: string): DiskFile {
-    this.#locked.check(path);
-    return new DenoFile(path, Deno.statSync(path).size, this.#descriptors, this.#syncs, this.libc);
+    return this.#open(path, this.#syncs);
   }
 
   create(path: string): DiskFile {
@@ -30,7 +29,8 @@ export class DenoDisk implements Disk {
   }
 
   openDurable(path: string): DurableFile {
-    return new DenoDurableFile(path, this.open(path));
+    // In the common queue, each of its writes could wait behind the syncs of thousands of segments.
+    return new DenoDurableFile(path, this.#open(path, new SyncQueue()), this.libc);
   }
 
   exists(path: string): boolean {
@@ -109,6 +109,11 @@ export class DenoDisk implements Disk {
     this.#locked.check(path);
     const { bsize, blocks, bavail } = fs.statfsSync(path);
     return { totalBytes: blocks * bsize, freeBytes: bavail * bsize };
+  }
+
+  #open(path: string, syncs: SyncQueue): DiskFile {
+    this.#locked.check(path);
+    return new DenoFile(path, Deno.statSync(path).size, this.#descriptors, syncs, this.libc);
   }
 }
 

@@ -1,26 +1,28 @@
 import fs from "node:fs";
 import { BLOCK_BYTES, type DiskFile, type DurableFile, errnoOf } from "../mod.ts";
-import { canCallLibc } from "./libc.ts";
+import type { Libc } from "./libc.ts";
 
-/** While writes take less than this on average, they cost less on the event loop than a trip to the thread pool would. */
+/** While writes take less than this on average, a short one costs less on the event loop than a trip to the pool would. */
 const QUICK_MS = 1;
-/** A longer write is quicker through the page cache, and the next requests can be read meanwhile. */
+/** A longer write stands for enough work that it pays to read the next requests meanwhile. */
+const MAX_BLOCKING_BYTES = 16 * 1024;
+/** A longer write is no slower through the page cache, and so needs no aligned copy. */
 const MAX_DIRECT_BYTES = 128 * 1024;
 /** The share of the average that the latest write makes up. One stall is enough to leave the event loop for a while. */
 const WEIGHT = 1 / 16;
 
-/** Writes past the page cache and on the event loop while the disk is quick, and otherwise syncs in the thread pool. */
+/** Writes past the page cache while the disk is quick, and otherwise writes to the cache and syncs in the thread pool. */
 export class DenoDurableFile implements DurableFile {
   #descriptor?: number;
   #aligned?: Uint8Array;
   /** It starts high, so that a disk has to prove that it is quick. */
   #averageMs = 2 * QUICK_MS;
 
-  constructor(path: string, private readonly file: DiskFile) {
+  constructor(path: string, private readonly file: DiskFile, private readonly libc: Libc | undefined) {
     try {
       const { O_WRONLY, O_DIRECT, O_DSYNC } = fs.constants;
       // Only with FFI can a buffer be aligned, as O_DIRECT demands.
-      if (canCallLibc()) this.#descriptor = fs.openSync(path, O_WRONLY | O_DIRECT | O_DSYNC);
+      if (libc) this.#descriptor = fs.openSync(path, O_WRONLY | O_DIRECT | O_DSYNC);
     } catch {
       // The file system has no O_DIRECT.
     }
@@ -29,13 +31,23 @@ export class DenoDurableFile implements DurableFile {
   async write(bytes: Uint8Array, position: number): Promise<void> {
     const startMs = performance.now();
     const isShort = bytes.length <= MAX_DIRECT_BYTES;
-    const isDirect = isShort && this.#averageMs < QUICK_MS && this.#writeDirectly(bytes, position);
-    if (!isDirect) {
-      this.file.write(bytes, position);
-      await this.file.sync();
+    const descriptor = isShort && this.#averageMs < QUICK_MS ? this.#descriptor : undefined;
+    const isBlocking = descriptor !== undefined && bytes.length <= MAX_BLOCKING_BYTES;
+    if (descriptor === undefined) await this.#writeThroughCache(bytes, position);
+    else {
+      const copy = (this.#aligned ??= alignedBuffer(MAX_DIRECT_BYTES)).subarray(0, bytes.length);
+      copy.set(bytes);
+      const count = isBlocking
+        ? writeNow(descriptor, copy, position)
+        : await this.libc!.writeInPool(descriptor, copy, position);
+      if (count < copy.length) {
+        // The pool gives no reason for a failure. This does, and its success can be believed, since it writes all anew.
+        this.#closeDescriptor();
+        await this.#writeThroughCache(copy, position);
+      }
     }
     // The pool is slower for the same disk, and a busy event loop hears late that it has finished.
-    const tookMs = (performance.now() - startMs) / (isDirect ? 1 : 4);
+    const tookMs = (performance.now() - startMs) / (isBlocking ? 1 : 4);
     if (isShort) this.#averageMs += WEIGHT * (tookMs - this.#averageMs);
   }
 
@@ -44,23 +56,24 @@ export class DenoDurableFile implements DurableFile {
     this.file[Symbol.dispose]();
   }
 
-  #writeDirectly(bytes: Uint8Array, position: number): boolean {
-    if (this.#descriptor === undefined) return false;
-    this.#aligned ??= alignedBuffer(MAX_DIRECT_BYTES);
-    this.#aligned.set(bytes);
-    try {
-      if (fs.writeSync(this.#descriptor, this.#aligned, 0, bytes.length, position) === bytes.length) return true;
-    } catch (error) {
-      // That is a file system which takes the flag, but not blocks of our size.
-      if (errnoOf(error) !== "EINVAL") throw error;
-    }
-    this.#closeDescriptor();
-    return false;
+  #writeThroughCache(bytes: Uint8Array, position: number): Promise<void> {
+    this.file.write(bytes, position);
+    return this.file.sync();
   }
 
   #closeDescriptor(): void {
     if (this.#descriptor !== undefined) fs.closeSync(this.#descriptor);
     this.#descriptor = undefined;
+  }
+}
+
+function writeNow(descriptor: number, bytes: Uint8Array, position: number): number {
+  try {
+    return fs.writeSync(descriptor, bytes, 0, bytes.length, position);
+  } catch (error) {
+    // That is a file system which takes the flag, but not blocks of our size.
+    if (errnoOf(error) === "EINVAL") return 0;
+    throw error;
   }
 }
 

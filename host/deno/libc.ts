@@ -8,6 +8,8 @@ export interface Libc extends Disposable {
   sendfile(socket: number, file: number, position: number, length: number, isCached: boolean): Promise<number>;
   /** Sends what the socket has room for, at once. Returns 0 if it is full or broken. */
   send(socket: number, bytes: Uint8Array, length: number): number;
+  /** Writes from the thread pool. Returns the count, which is 0 after any error. */
+  writeInPool(file: number, bytes: Uint8Array, position: number): Promise<number>;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
   /** Whether the kernel holds its clock to be synchronised, as it does while an NTP or PTP client keeps telling it so. */
@@ -63,12 +65,13 @@ export function loadLibc(): Libc | undefined {
     send: { parameters: ["i32", "buffer", "usize", "i32"], result: "i32" },
     sendfile: SENDFILE,
     sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
+    pwrite: { parameters: ["i32", "buffer", "usize", "i64"], result: "i32", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
     adjtimex: { parameters: ["buffer"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
   });
-  const { preadv2, mmap, mincore, munmap, send, sendfile, sendfileInPool, fallocate, adjtimex, dup, close } =
+  const { preadv2, mmap, mincore, munmap, send, sendfile, sendfileInPool, pwrite, fallocate, adjtimex, dup, close } =
     library.symbols;
   const iovec = new BigUint64Array(2);
   const pageBytes = library.symbols.getpagesize();
@@ -104,6 +107,8 @@ export function loadLibc(): Libc | undefined {
 
     send: (socket, bytes, length) =>
       Math.max(0, send(socket, bytes as Uint8Array<ArrayBuffer>, BigInt(length), MSG_DONTWAIT | MSG_NOSIGNAL)),
+    writeInPool: async (file, bytes, position) =>
+      Math.max(0, await pwrite(file, bytes as Uint8Array<ArrayBuffer>, BigInt(bytes.length), BigInt(position))),
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
 
     isClockSynchronized() {

@@ -27,6 +27,9 @@ const GROWTH_FACTOR = 4;
 const MIN_CAPACITY = 8 * BLOCK_BYTES;
 /** It grows if half of it fills within this time. */
 const MIN_DRAIN_INTERVAL_MS = 2000;
+/** But only up to this size, and this much for each log that a drain must sync, unless it has had to refuse a batch. */
+const AMPLE_CAPACITY = 16 * 1024 * 1024;
+const AMPLE_BYTES_PER_LOG = 256 * 1024;
 const MAX_ROUND_BYTES = 4 * 1024 * 1024;
 /** A larger batch is not worth writing twice. */
 const MAX_BATCH_BYTES = 128 * 1024;
@@ -81,6 +84,8 @@ export class Journal {
   readonly #upkeep = new Serial();
   #isUpkeepQueued = false;
   #lastUpkeepMs = -Infinity;
+  /** Whether a batch has found no room since the ring last grew. */
+  #hasOverflowed = false;
   readonly #drainAlarm: Alarm;
   readonly #sealAlarm: Alarm;
   #lastRoundMs = 0;
@@ -123,6 +128,7 @@ export class Journal {
     const size = this.#builder.sizeWith(log.encodedName, batchBytes);
     // The block to spare is for the empty round that may follow.
     if (size <= Math.min(MAX_ROUND_BYTES, ring.capacity / 4) && ring.fits(size + BLOCK_BYTES)) return true;
+    this.#hasOverflowed = true;
     if (this.#hasRestedFor(RETRY_MS)) this.#makeRoom();
     return false;
   }
@@ -225,7 +231,9 @@ export class Journal {
 
   /** A ring that fills quickly grows, which costs less than a drain of many partitions. */
   #makeRoom(): void {
-    const isTooSmall = !this.#hasRestedFor(MIN_DRAIN_INTERVAL_MS);
+    const ampleBytes = Math.max(AMPLE_CAPACITY, AMPLE_BYTES_PER_LOG * this.#undrained.size);
+    const isTooSmall = !this.#hasRestedFor(MIN_DRAIN_INTERVAL_MS) &&
+      (this.#hasOverflowed || this.#run!.ring.capacity < ampleBytes);
     this.#queueUpkeep(async () => {
       const ring = this.#run?.ring;
       const hasRoom = isTooSmall && ring && await this.#grow(ring) && ring.fits(ring.capacity / 2);
@@ -246,6 +254,7 @@ export class Journal {
       throw error;
     }
     ring.growTo(capacity);
+    this.#hasOverflowed = false;
     return true;
   }
 

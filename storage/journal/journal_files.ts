@@ -73,11 +73,10 @@ export class JournalFiles {
 
   /** Writes zeros piece by piece, or the rounds that are written meanwhile would wait for all of them. */
   async extendRing(from: number, to: number): Promise<void> {
-    using file = this.volume.host.disk.open(this.ringPath);
+    using file = this.volume.host.disk.openDurable(this.ringPath);
     const zeros = new Uint8Array(Math.min(ZEROS_BYTES, to - from));
     for (let position = from; position < to; position += zeros.length) {
-      file.write(zeros.subarray(0, to - position), position);
-      await file.sync();
+      await file.write(zeros.subarray(0, to - position), position);
     }
   }
 

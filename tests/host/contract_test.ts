@@ -59,14 +59,14 @@ contract(
 contract(
   "a durable file is overwritten in place, from a buffer that may be reused at once",
   async (host, directory) => {
-    const expected = new Uint8Array(8 * BLOCK_BYTES);
+    const expected = new Uint8Array(16 * BLOCK_BYTES);
     using plain = host.disk.create(`${directory}/a`);
     plain.write(expected, 0);
     await plain.sync();
     using file = host.disk.openDurable(`${directory}/a`);
-    // Enough writes for a quick disk to prove itself, so that both ways of writing are used.
+    // Enough writes for a quick disk to prove itself, so that every way of writing is used.
     for (let i = 1; i <= 40; i++) {
-      const bytes = new Uint8Array(1 + (1 + i % 3) * BLOCK_BYTES).subarray(1).fill(i);
+      const bytes = new Uint8Array(1 + (1 + i % 7) * BLOCK_BYTES).subarray(1).fill(i);
       expected.set(bytes, i % 6 * BLOCK_BYTES);
       const written = file.write(bytes, i % 6 * BLOCK_BYTES);
       bytes.fill(0);

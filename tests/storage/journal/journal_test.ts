@@ -245,3 +245,12 @@ Deno.test("batches behind a damaged round are kept as a damaged tail, which a fo
   }
   assert(damagedCount > 0);
 });
+
+Deno.test("a ring that drains a few logs in time stops growing, since every start writes it anew", async () => {
+  using rig = await JournalRig.open({ journalBytes: 32 << 20, segmentBytes: 64 << 20 });
+  await rig.begin();
+  const value = "x".repeat(60_000);
+  // That is 6 MB a second at most, and enough to fill half of a ring of 16 MiB.
+  for (let i = 0; i < 300; i++) await Promise.all([rig.write(value), rig.world.sleep(10)]);
+  assert.equal(rig.drive.read("/data/journal").length, 16 << 20);
+});
