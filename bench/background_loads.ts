@@ -12,7 +12,7 @@ import { sum } from "./statistics.ts";
 import { batchOf, WireClient } from "./wire_client.ts";
 
 const POLL_INTERVAL_MS = 10;
-const COPIED_BATCHES = 30_000;
+const COPIED_BATCHES = 20_000;
 
 const KEYS = 200_000;
 /** Just over 128 MiB. Rivulet compacts only up to a checkpoint, and one comes after each 64 MiB or else 5 s later. */

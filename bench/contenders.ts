@@ -27,6 +27,8 @@ export interface Contender {
   name: string;
   /** It takes no more warm-up than this, where a scenario offers more. */
   maxWarmUpSeconds: number;
+  /** Nor more rounds than this, in the scenarios whose rounds are long. */
+  maxRounds: number;
   /** Starts one node on loopback, by default with an empty data directory and default settings. */
   start(options?: KafkaOptions): Promise<BrokerProcess>;
   /** Starts one with a second listener, which speaks TLS. `keystore` is a PEM file. */
@@ -57,6 +59,7 @@ export function kafka(baseEnv: Record<string, string>): Contender {
   return {
     name: "Apache Kafka",
     maxWarmUpSeconds: Infinity,
+    maxRounds: Infinity,
     start: (options) => startKafka(complete(options)),
     startWithTls(tlsAddress, keystore, options) {
       const [port, controller] = [freePort(), `127.0.0.1:${freePort()}`];
@@ -80,6 +83,7 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
   return {
     name: "Rivulet",
     maxWarmUpSeconds: 3,
+    maxRounds: Infinity,
     start: (options) => startRivulet({ ...options, command, env: { ...env, ...options?.env } }),
     startWithTls(tlsAddress, keystore, options) {
       const port = freePort();

@@ -60,7 +60,10 @@ async function bench(names: string[], options: Options): Promise<void> {
   const contenders = {
     kafka: options.kafka ? kafka(env) : undefined,
     rivulet: rivulet(path, env),
-    slowed: slowSync ? rivulet(path, { ...env, ...await slowSyncEnvironment(slowSync) }) : undefined,
+    // The delay sets its pace more than the machine does, so one round is enough.
+    slowed: slowSync
+      ? { ...rivulet(path, { ...env, ...await slowSyncEnvironment(slowSync) }), maxRounds: 1 }
+      : undefined,
   };
 
   const comparisons: Comparison[] = [];

@@ -8,7 +8,7 @@ import type { PreparedLoad, Site } from "./load.ts";
 import { cpuSeconds, residentMegabytes } from "./process_stats.ts";
 import { connect } from "./replay/loads.ts";
 import type { Shape } from "./replay/shapes.ts";
-import { inRounds } from "./rounds.ts";
+import { inRounds, ROUNDS } from "./rounds.ts";
 import type { Measurement, Scenario } from "./scenarios/scenario.ts";
 import { sum } from "./statistics.ts";
 
@@ -16,6 +16,8 @@ const QUICK_SECONDS = 0.1;
 const MAX_RESIDENT_MEGABYTES = 150;
 /** A topic that holds more is deleted after its round, which bounds disk use and spares writing out what Kafka left. */
 const BULK_MEGABYTES = 500;
+/** Low, so that it is not the faster broker alone whose rounds get a prepared page cache. */
+const UNPREPARED_MEGABYTES = 200;
 const DELETION_TIMEOUT_MS = 60_000;
 const POLL_INTERVAL_MS = 50;
 
@@ -39,17 +41,26 @@ export function inSteps(name: string, about: string, start: Start, steps: Step[]
       const started = await turns.run(() => start(contender, cleanup));
       const site = { ...started, client: cleanup.use(connect(started.target)) };
 
+      const roundCount = Math.min(ROUNDS, contender.maxRounds);
       const measurements: Measurement[] = [];
       for (const [index, step] of chosen.entries()) {
-        console.error(`  ${step.name}`);
         const rounds = new Rounds(site, step, `shape-${index}`);
         const warmUpSeconds = Math.min(step.warmUpSeconds, contender.maxWarmUpSeconds);
         const secondsOf = (round: number) => quick ? QUICK_SECONDS : round === 0 ? warmUpSeconds : step.seconds;
-        measurements.push(...await inRounds(quick, (round) => turns.run(() => rounds.run(secondsOf(round)))));
+        const run = async (round: number) => {
+          const startMs = performance.now();
+          const figures = await rounds.run(secondsOf(round));
+          const took = `${((performance.now() - startMs) / 1000).toFixed(1)} s in all`;
+          console.error(
+            `  ${contender.name}, round ${round}: ${figures[0].label}: ${Math.round(figures[0].value)} (${took})`,
+          );
+          return figures;
+        };
+        measurements.push(...await inRounds(quick, (round) => turns.run(() => run(round)), roundCount));
         await turns.run(() => rounds.deleteTopic());
       }
-      await turns.idle(); // Stopping would disturb another's last round.
       const value = Math.max(...site.brokers.map(({ pid }) => residentMegabytes(pid).peak));
+      await turns.run(() => cleanup.disposeAsync()); // Stopping would disturb another's round.
       const label = "Peak resident memory of a node, MB";
       return [...measurements, { label, value, better: "lower", limit: MAX_RESIDENT_MEGABYTES }];
     },
@@ -69,7 +80,7 @@ class Rounds {
     const { load, megabytesBefore } = this.#topic ??= await this.#createTopic();
     await load.beforeRun?.();
     const expectedMegabytes = this.#megabytesPerSecond * seconds;
-    if (expectedMegabytes > BULK_MEGABYTES) await preparePageCache(expectedMegabytes);
+    if (expectedMegabytes > UNPREPARED_MEGABYTES) await preparePageCache(expectedMegabytes);
 
     const [megabytesAtStart, cpuAtStart] = [this.#megabytes(), this.#cpuSeconds()];
     const outcome = await load.run({ seconds });

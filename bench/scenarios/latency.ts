@@ -6,7 +6,7 @@ import type { Scenario } from "./scenario.ts";
 
 const RECORDS_PER_SECOND = 10_000;
 const RECORD_BYTES = 100;
-const SECONDS = 10;
+const SECONDS = 6;
 const ROUNDS = 5;
 
 export const latency: Scenario = {
@@ -20,8 +20,9 @@ export const latency: Scenario = {
     await warmUp(broker, quick, RECORD_BYTES);
     await createTopic(broker, "latency", 1);
     const records = RECORDS_PER_SECOND * (quick ? 2 : SECONDS);
+    const rounds = Math.min(quick ? 1 : ROUNDS, contender.maxRounds);
     // One run of the clients spans all rounds, so that the first warms them up too.
-    const all = await latenciesAtFixedRate(broker, "latency", (1 + ROUNDS) * records, RECORD_BYTES, RECORDS_PER_SECOND);
+    const all = await latenciesAtFixedRate(broker, "latency", (1 + rounds) * records, RECORD_BYTES, RECORDS_PER_SECOND);
     return await inRounds(quick, (round) => {
       const sortedMs = all.slice(round * records, (round + 1) * records).sort();
       return Promise.resolve([50, 99, 99.9].map((percentile) => ({
@@ -29,6 +30,6 @@ export const latency: Scenario = {
         value: sortedMs[Math.ceil(records * percentile / 100) - 1],
         better: "lower",
       })));
-    }, ROUNDS);
+    }, rounds);
   },
 };

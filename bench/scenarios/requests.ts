@@ -27,7 +27,7 @@ const startThree: Start = async (contender, cleanup) => {
 export const requests = inSteps("requests", ABOUT, startOne, [
   ...PRODUCE_STEPS,
   { ...shapes.ONE_AT_A_TIME, seconds: 3, warmUpSeconds: 1 },
-  { ...shapes.COMMITS, seconds: 4, warmUpSeconds: 15 },
+  { ...shapes.COMMITS, seconds: 6, warmUpSeconds: 15 },
   { ...shapes.FETCHES, seconds: 1, warmUpSeconds: 3 },
 ]);
 

@@ -10,7 +10,7 @@ import type { Load } from "../load.ts";
 import { fetching, producing } from "../replay/loads.ts";
 import { inSteps, type Start, type Step } from "../steps.ts";
 
-const SECONDS = 0.7;
+const SECONDS = 0.6;
 const SELF_SIGN = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -addext subjectAltName=IP:127.0.0.1";
 
 const start: Start = async (contender, cleanup) => {

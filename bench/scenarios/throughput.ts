@@ -67,10 +67,10 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
         largestGigabytes = Math.max(largestGigabytes, gigabytes);
         return measurements;
       };
-      const count = javaRecords ? ROUNDS : FRANZ_ROUNDS;
+      const count = Math.min(javaRecords ? ROUNDS : FRANZ_ROUNDS, contender.maxRounds);
       const measurements = await inRounds(quick, (index) => turns.run(() => round(`round-${index}`)), count);
-      await turns.idle(); // Stopping would disturb the other's last round.
       const peak = sum(pids.map((pid) => residentMegabytes(pid).peak));
+      await turns.run(async () => await target[Symbol.asyncDispose]()); // Stopping would disturb another's round.
       return [...measurements, { label: "Peak resident memory, MB", value: peak, better: "lower" }];
     },
   };
