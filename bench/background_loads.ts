@@ -15,9 +15,10 @@ const POLL_INTERVAL_MS = 10;
 const COPIED_BATCHES = 20_000;
 
 const KEYS = 200_000;
-/** Just over 128 MiB. Rivulet compacts only up to a checkpoint, and one comes after each 64 MiB or else 5 s later. */
 const KEYED_BATCHES = 9300;
 const RECORDS_IN_BATCH = 130;
+/** Rivulet compacts only up to its last checkpoint, which follows a write within 5 s. */
+const SETTLE_MS = 5200;
 const SEGMENTS = { "segment.bytes": `${16 << 20}` };
 
 /** A second node is given a replica of a partition that holds 16 KB batches, and is timed until it is in sync. */
@@ -70,7 +71,7 @@ export const compacting: Load = {
     const activeOffset = sealed.pop()!.baseOffset;
     const last = sealed.at(-1)!;
     return {
-      beforeRun: () => syncDisk(dataDir),
+      beforeRun: async () => void await Promise.all([syncDisk(dataDir), sleep(SETTLE_MS)]),
       async run() {
         await configureTopic(target, topic, { ...SEGMENTS, "cleanup.policy": "compact" });
         // Both brokers go through the segments in order, and have room for all keys in one pass.
