@@ -177,11 +177,18 @@ function refusal(path: string, cause: string): StartupError {
   return new StartupError(`Cannot use the data directory ${path}: ${cause}`);
 }
 
-/** Makes a directory and any missing parents, each of which a power cut could otherwise take away with all below it. */
-export async function makeDirectoryDurably({ disk }: Pick<Host, "disk">, path: string): Promise<void> {
+/**
+ * Makes a directory and any missing parents, each of which a power cut could otherwise take away with all below it.
+ * Naming a `durableParent` spares listing it, which is slow if it holds thousands of partitions.
+ */
+export async function makeDirectoryDurably(
+  { disk }: Pick<Host, "disk">,
+  path: string,
+  durableParent?: string,
+): Promise<void> {
   const parent = path.includes("/") ? path.slice(0, path.lastIndexOf("/")) || "/" : ".";
   if (!disk.exists(path)) {
-    await makeDirectoryDurably({ disk }, parent);
+    if (parent !== durableParent) await makeDirectoryDurably({ disk }, parent);
     disk.makeDirectory(path);
     await disk.syncDirectory(parent);
   } else if (disk.list(path).length === 0) {

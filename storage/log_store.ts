@@ -159,7 +159,7 @@ export class LogStore {
     return await this.#on(volume, async () => {
       // Otherwise a replay would put the records of a deleted topic into its successor.
       await journal.release(name);
-      await makeDirectoryDurably(host, path);
+      await makeDirectoryDurably(host, path, volume.path);
       await writeChecked(host.disk, path, TOPIC_ID_FILE, { topicId });
       const log = stored?.log ?? await Log.open(volume, path, journal);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
