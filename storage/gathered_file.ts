@@ -7,11 +7,17 @@ import type { DiskFile, FileSlice } from "../host/mod.ts";
 import { isShortage, type StorageContext } from "./context.ts";
 
 /** A write goes to the smallest buffer that takes four of its kind. Small ones let many partitions have one. */
-const BUFFER_SIZES = [16 * 1024, 128 * 1024];
+const BUFFER_SIZES = [4 * 1024, 16 * 1024, 128 * 1024];
 const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
 /** Each reader gets a copy of its own, and a slow one holds it for long. */
 const MAX_COPIED_BYTES = 8 * 1024 * 1024;
 const FLUSH_DELAY_MS = 20;
+/**
+ * Beyond this many files, each write must open its file anew, and a short wait gathers little for any of them. So they
+ * wait longer, and make do with buffers that take two writes.
+ */
+const MANY_FILES = 128;
+const MANY_FILES_DELAY_MS = 1000;
 /** How long buffers are kept after their last use, and a flush that found the disk full waits. */
 const IDLE_MS = 1000;
 
@@ -20,6 +26,7 @@ export class WriteBuffers implements Disposable {
   readonly #borrowers = new Set<GatheredFile>();
   #borrowedBytes = 0;
   #copiedBytes = 0;
+  #lastFlushMs = -Infinity;
   /** By size. */
   readonly #spare = new Map<number, Uint8Array[]>();
   readonly #alarm: Alarm;
@@ -30,7 +37,8 @@ export class WriteBuffers implements Disposable {
   }
 
   borrow(file: GatheredFile, writeBytes: number): Uint8Array | undefined {
-    const size = BUFFER_SIZES.find((size) => size >= 4 * writeBytes) ?? Infinity;
+    const writes = this.#borrowers.size > MANY_FILES ? 2 : 4;
+    const size = BUFFER_SIZES.find((size) => size >= writes * writeBytes) ?? Infinity;
     if (this.#borrowedBytes + size > Math.min(MAX_BUFFERED_BYTES, this.roomBytes())) return undefined;
     this.#borrowers.add(file);
     this.#borrowedBytes += size;
@@ -58,6 +66,10 @@ export class WriteBuffers implements Disposable {
 
   #flushAll(): void {
     if (this.#borrowers.size === 0) return this.#spare.clear();
+    const nowMs = this.storage.host.clock.monotonicMs();
+    const leftMs = this.#lastFlushMs + MANY_FILES_DELAY_MS - nowMs;
+    if (this.#borrowers.size > MANY_FILES && leftMs > 0) return this.#alarm.ringWithin(leftMs);
+    this.#lastFlushMs = nowMs;
     for (const file of [...this.#borrowers]) {
       try {
         file.flush();

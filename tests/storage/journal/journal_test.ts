@@ -254,3 +254,20 @@ Deno.test("a ring that drains a few logs in time stops growing, since every star
   for (let i = 0; i < 300; i++) await Promise.all([rig.write(value), rig.world.sleep(10)]);
   assert.equal(rig.drive.read("/data/journal").length, 16 << 20);
 });
+
+Deno.test("records of very many logs can be read while they wait, and reach their segments within a second", async () => {
+  const names = ["a", ...Array.from({ length: 140 }, (_, i) => `log${i}`)];
+  using rig = await JournalRig.open({ names });
+  await rig.begin();
+  // The reserve bounds what may wait in memory.
+  rig.directory.holdReserve(4 << 20);
+  const storedBytes = () => rig.drive.read(rig.log("log139").segments[0].path).length;
+  for (const value of ["x", "y", "z"]) {
+    await Promise.all(names.map((name) => rig.write(value, name)));
+    await rig.world.sleep(50);
+  }
+  assert(storedBytes() < rig.log("log139").size);
+  assert.deepEqual(await rig.values("log139"), ["x", "y", "z"]);
+  await rig.world.sleep(1000);
+  assert.equal(storedBytes(), rig.log("log139").size);
+});
