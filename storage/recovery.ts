@@ -258,10 +258,9 @@ class Recovery {
     // The next segment has these offsets, so the bytes are the remains of a write that failed.
     if (nextBaseOffset !== undefined && nextBaseOffset <= offset) return false;
     const { baseOffset, leaderEpoch } = await rawHeaderAt(segment, position);
+    const hasBlankEpoch = leaderEpoch === NO_EPOCH && follows({ baseOffset }, offset, this.marks);
     // The crash came before the marker of this batch's epoch was durable, so nobody was told of it or of any later one.
-    if (baseOffset === offset && leaderEpoch === NO_EPOCH && this.markers.at(offset)?.startOffset !== offset) {
-      return false;
-    }
+    if (hasBlankEpoch && this.markers.at(baseOffset)?.startOffset !== baseOffset) return false;
     const next = await findNextBatch(segment, position, file.size, {
       from: offset + 1,
       to: nextBaseOffset ?? Infinity,

@@ -104,6 +104,20 @@ Deno.test("batches that agree keep their epoch in a copy that lacks its marker",
   assert.deepEqual(epochsOf(rig.log), [0, 1, 1]);
 });
 
+Deno.test("a first batch that outran its marker is a torn write, also after a gap that compaction has left", async () => {
+  for (const offset of [1, 5]) {
+    using rig = await logWith([0]);
+    await rig.log.updateMarks(() => ({ sparseBelow: 10 }));
+    const batch = batchOf(["a"]);
+    stampBatch(batch, offset, 1);
+    rig.log.append(batch);
+    rig.process.kill();
+    rig.drive.delete(`${rig.log.directory}/${markersOf(rig).at(-1)}`);
+    await rig.reopen();
+    assert.deepEqual([rig.log.condition, rig.log.endOffset], ["cut", 1], `At offset ${offset}`);
+  }
+});
+
 function appendIn(log, epoch, value = "x") {
   const batch = batchOf([value]);
   stampBatch(batch, log.endOffset, epoch);
