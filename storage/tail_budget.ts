@@ -31,7 +31,8 @@ export class TailBudget {
     this.#tails.delete(tail);
     this.#cost -= tail.cost;
     tail.cost = 0;
-    this.#costAtNextLook = Math.max(MAX_COST, this.#cost + RETRY_COST);
+    // This only brings the look forward, or the frequent checkpoints of quiet logs would put it off for ever.
+    this.#costAtNextLook = Math.min(this.#costAtNextLook, Math.max(MAX_COST, this.#cost + RETRY_COST));
   }
 
   #shrink(): void {

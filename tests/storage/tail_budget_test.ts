@@ -23,6 +23,17 @@ Deno.test("the tails of a directory stay within 160 MiB together, at the cost of
   assert(busy.every(({ checkpoints }) => checkpoints >= 2 && checkpoints <= 5));
 });
 
+Deno.test("the checkpoints of quiet logs do not put off that of a busy one", () => {
+  const budget = new TailBudget();
+  const [quiet, busy] = tails(2);
+  for (let round = 0; round < 1000; round++) {
+    budget.add(quiet, 100);
+    budget.add(busy, 500_000);
+    budget.clear(quiet);
+    assert(busy.cost <= 160 * MIB);
+  }
+});
+
 Deno.test("small tails are left to their timers, however many there are", () => {
   const budget = new TailBudget();
   const all = tails(2000);
