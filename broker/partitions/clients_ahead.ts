@@ -29,7 +29,8 @@ export class ClientsAhead {
   /** Notes that a client knows this leader epoch, and has read up to `offset` in it. */
   note(partition: Partition | undefined, leaderEpoch = -1, offset = 0): void {
     if (!partition || leaderEpoch < 0) return;
-    // Some clients commit later offsets under an old epoch, so an offset counts only past the log's end.
+    // Some clients commit later offsets under an old epoch, so an offset counts only past the end of a leader's log.
+    if (!partition.isLeader) offset = 0;
     if (leaderEpoch <= partition.leaderEpoch && offset <= partition.log.endOffset) return;
     const lastMs = this.clock.monotonicMs();
     const claim = { leaderEpoch, offset, firstMs: this.#standingClaim(partition)?.firstMs ?? lastMs, lastMs };

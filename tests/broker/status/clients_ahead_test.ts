@@ -73,3 +73,19 @@ Deno.test("a seek past the end, a commit under an old epoch and early news of an
   await sim.sleep(20_000);
   assert.deepEqual(problemsOf(sim), []);
 });
+
+Deno.test("nor does a commit under an old epoch that reaches a follower which is behind, and later leads", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["a"]);
+  await sim.restart();
+  const partition = sim.broker.services.replicas.partition("orders", 0);
+  const { state, config } = partition;
+  partition.update({ ...state, leader: state.leader + 1, leaderEpoch: 2 }, config);
+  await commit(sim, 2, 0);
+  partition.update({ ...state, leaderEpoch: 3 }, config);
+  await sim.client.produce("orders", ["b"]);
+  await sim.sleep(31_000);
+  assert(partition.isLeader);
+  assert.deepEqual(problemsOf(sim), []);
+});
