@@ -205,7 +205,10 @@ export class GroupShard {
     const nowMs = this.#nowMs();
     const plans = commits.map((commit) => this.#planCommit(commit, nowMs, producer !== undefined));
     const changes: GroupRecord[] = [];
-    for (const plan of plans) if (typeof plan === "object") { for (const change of plan.changes) changes.push(change); }
+    for (const plan of plans) {
+      if (typeof plan !== "object") continue;
+      for (const change of plan.changes) changes.push(change);
+    }
     const refusal = this.log.append(changes, producer);
     if (refusal === ErrorCode.MessageTooLarge && commits.length > 1) return oneByOne();
 
