@@ -57,6 +57,7 @@ export class Log {
   #marks: Marks;
   #isReadOnly = false;
   #revision = 0;
+  #truncationCount = 0;
   readonly #segments: Segment[];
   readonly #checkpoints: Checkpoints;
   readonly #markers: EpochMarkers;
@@ -164,6 +165,11 @@ export class Log {
   /** Rises whenever a segment is replaced, cut or removed from under readers. */
   get revision(): number {
     return this.#revision;
+  }
+
+  /** Rises at the end of each truncation or restart, after which other records may take the same offsets. */
+  get truncationCount(): number {
+    return this.#truncationCount;
   }
 
   get segments(): readonly Segment[] {
@@ -327,7 +333,7 @@ export class Log {
         await setAside(this.storage, cut, cut === segment ? boundary.position : 0, cut.size, "cut");
       }
       if (boundary.offset < this.#marks.sparseBelow) {
-        // Only an unclean election goes this far back. A new list of tombstones also voids a pass that is running.
+        // Only an unclean election goes this far back.
         await this.#saveMarks({ ...this.#marks, ...dirtyFrom(this.#marks, boundary.offset) });
       }
       await this.#checkpoints.dropAbove(boundary.offset);
@@ -383,8 +389,11 @@ export class Log {
     return this.#drafting.run(task);
   }
 
-  /** Puts a draft in the place of consecutive segments below the recovery point. A power cut leaves one or the other. */
-  async replace(group: readonly Segment[], draft: SegmentDraft): Promise<void> {
+  /**
+   * Puts a draft in the place of consecutive segments below the recovery point. A power cut leaves one or the other.
+   * `confirm` may refuse by throwing, at a moment when no truncation is under way.
+   */
+  async replace(group: readonly Segment[], draft: SegmentDraft, confirm?: () => void): Promise<void> {
     const entries = await draft.finish();
     await this.#maintenance.run(async () => {
       await this.#sync.leaveJournal();
@@ -395,6 +404,7 @@ export class Log {
         this.#segments[at + group.length]?.baseOffset === draft.end.offset && draft.end.offset <= this.recoveryPoint;
       this.#checkOpen();
       if (!isUnchanged) throw new Superseded();
+      confirm?.();
       await this.#orFail(async () => {
         await first.dropIndex();
         for (const segment of group) segment[Symbol.dispose]();
@@ -472,6 +482,7 @@ export class Log {
       await this.#orFail(() => change().then(() => this.#markers.dropFrom(this.endOffset)));
       this.#revision++;
       this.checked.clear();
+      this.#truncationCount++;
       this.#sync.rewritten();
       this.#damagedTail = undefined;
       this.#highWatermark = Math.min(this.#highWatermark, this.endOffset);

@@ -6,7 +6,7 @@ import { readBatchHeader } from "../../protocol/batch.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { judgeBatches } from "../aborted.ts";
 import { randomId } from "../data_directory.ts";
-import type { Log } from "../log.ts";
+import { type Log, Superseded } from "../log.ts";
 import type { Pace } from "../pace.ts";
 import { agesIn } from "../repair.ts";
 import type { Segment } from "../segment.ts";
@@ -37,9 +37,13 @@ export interface Compacted {
   readonly bytesAfter: number;
 }
 
-/** Returns undefined if no pass is due, or it got nowhere. */
+/** Returns undefined if no pass is due, or it got nowhere. Throws `Superseded` if the log is truncated meanwhile. */
 export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pace): Promise<Compacted | undefined> {
-  const { storage, marks } = log;
+  const { storage, marks, truncationCount } = log;
+  // The keys of records that have been cut would delete those that are the latest again, or have come since.
+  const confirm = () => {
+    if (log.truncationCount !== truncationCount) throw new Superseded();
+  };
   const nowMs = storage.runningMs();
   const { keptOffset = Infinity } = policy;
   const stable = log.sealedSegments().filter(({ end }) => end.offset <= Math.min(log.stableOffset, keptOffset));
@@ -59,24 +63,30 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
   const segments = log.sealedSegments().filter(({ baseOffset, end }) =>
     baseOffset < cleanOffset && end.offset <= log.stableOffset
   );
-  await log.updateMarks(({ sparseBelow, purgedBelow }) => ({
-    sparseBelow: Math.max(sparseBelow, segments.at(-1)?.end.offset ?? 0),
-    ...purge && { purgedBelow: Math.max(purgedBelow, purge.offset), purgeId: randomId(storage.host) },
-  }));
+  await log.updateMarks(({ sparseBelow, purgedBelow }) => {
+    confirm();
+    return {
+      sparseBelow: Math.max(sparseBelow, segments.at(-1)?.end.offset ?? 0),
+      ...purge && { purgedBelow: Math.max(purgedBelow, purge.offset), purgeId: randomId(storage.host) },
+    };
+  });
 
   const bytesBefore = sizeOf(segments);
   let bytesAfter = 0;
   const filter = new CompactionFilter(log, keys, purge?.offset ?? 0);
   for (const group of await groupsOf(segments, log.settings.segmentBytes, policy.maxAgeSpanMs)) {
-    bytesAfter += await rewrite(log, group, filter, pace);
+    bytesAfter += await rewrite(log, group, filter, pace, confirm);
   }
 
   const pending = marks.tombstones.filter(({ offset }) => offset > (purge?.offset ?? 0));
   const tombstones: Marks["tombstones"] = tombstonesBelow === 0
     ? pending
     : [...pending.slice(0, MAX_TOMBSTONE_ENTRIES - 1), { offset: tombstonesBelow, ms: storage.runningMs() }];
-  // A truncation meanwhile has put other records at these offsets.
-  await log.updateMarks((current) => current.tombstones === marks.tombstones ? { cleanOffset, tombstones } : {});
+  await log.updateMarks((current) => {
+    confirm();
+    // A repair meanwhile has brought back records that this pass has not seen.
+    return current.tombstones === marks.tombstones ? { cleanOffset, tombstones } : {};
+  });
   return purge || cleanOffset > marks.cleanOffset ? { bytesBefore, bytesAfter } : undefined;
 }
 
@@ -122,7 +132,13 @@ async function groupsOf(segments: readonly Segment[], maxBytes: number, maxAgeSp
 }
 
 /** Returns the size that the group has afterwards. */
-async function rewrite(log: Log, group: readonly Segment[], filter: CompactionFilter, pace: Pace): Promise<number> {
+async function rewrite(
+  log: Log,
+  group: readonly Segment[],
+  filter: CompactionFilter,
+  pace: Pace,
+  confirm: () => void,
+): Promise<number> {
   const [{ baseOffset }] = group;
   const endOffset = group.at(-1)!.end.offset;
   const rewind = filter.bookmark();
@@ -146,7 +162,7 @@ async function rewrite(log: Log, group: readonly Segment[], filter: CompactionFi
   await using draft = new SegmentDraft(log.storage.host.disk, log.directory, baseOffset);
   const writtenMs = agesIn(log);
   for await (const { offset, kept } of outcomes()) if (kept) draft.append(kept, await writtenMs(offset));
-  await log.replace(group, draft);
+  await log.replace(group, draft, confirm);
   return draft.end.position;
 }
 
