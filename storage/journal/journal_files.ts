@@ -9,7 +9,7 @@ import type { Volume } from "../volume.ts";
 import { replay } from "./replay.ts";
 import type { RoundHeader } from "./round.ts";
 
-const RING_FILE = "journal";
+export const RING_FILE = "journal";
 const HEAD_FILE = "journal-head";
 const ZEROS_BYTES = 1024 * 1024;
 
@@ -37,7 +37,12 @@ export class JournalFiles {
     if (!hasRing && !head?.first) return files;
     const isWhole = hasRing && head && (!head.first || await files.#replay(head.first));
     if (!isWhole) {
-      volume.host.logger.error(`${ringPath} is damaged, so any partition beside it may lack its last records`);
+      const fault = !hasRing
+        ? `${ringPath} is missing`
+        : !head
+        ? `${volume.path}/${HEAD_FILE} is missing or damaged`
+        : `${ringPath} is damaged`;
+      volume.host.logger.error(`${fault}, so any partition beside it may lack its last records`);
       files.#head = { hasLostRounds: true };
     }
     // This writes even a head that names no round. After kill -9, one that does may still be on the disk.

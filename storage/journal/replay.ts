@@ -12,6 +12,7 @@ const SCAN_BYTES = 1024 * 1024;
 /** Stands for what a damaged round held. Recovery would take zeros for a torn write, and cut the good batches behind them. */
 const LOST_BYTE = 0xa5;
 const CONCURRENT_SYNCS = 16;
+const NAMES_PER_LINE = 5;
 
 /** Replays from the round `first` on. Returns false if a round is missing that must have been acknowledged. */
 export async function replay(volume: Volume, journalPath: string, first: RoundHeader): Promise<boolean> {
@@ -29,6 +30,8 @@ export async function replay(volume: Volume, journalPath: string, first: RoundHe
     for (const entry of entries ?? []) logs.write(entry, { isAfterDamage: !isWhole });
   }
   await logs.sync();
+  if (rounds.length > 0) volume.host.logger.info(`Replayed ${journalPath}, which was not closed in order`);
+  logs.reportAbsent(journalPath);
   return isWhole;
 }
 
@@ -58,6 +61,7 @@ class ReplayedLogs implements Disposable {
   readonly #disk: Disk;
   readonly #buffers: WriteBuffers;
   readonly #logs = new Map<string, ReplayedLog>();
+  readonly #absentNames: string[] = [];
 
   constructor(private readonly volume: Volume) {
     this.#disk = volume.host.disk;
@@ -91,6 +95,19 @@ class ReplayedLogs implements Disposable {
     );
   }
 
+  /** A partition that was deleted just before the crash cannot be told from one that somebody has moved since. */
+  reportAbsent(journalPath: string): void {
+    const names = this.#absentNames;
+    if (names.length === 0) return;
+    const more = names.length > NAMES_PER_LINE ? ` and ${names.length - NAMES_PER_LINE} more` : "";
+    this.volume.host.logger.warn(
+      `${journalPath} held records of partitions that are no longer beside it: ${
+        names.slice(0, NAMES_PER_LINE).join(", ")
+      }${more}; ` +
+        "if they were moved by hand and not deleted, they may lack their last records",
+    );
+  }
+
   [Symbol.dispose](): void {
     this.#buffers[Symbol.dispose]();
     for (const { segments } of this.#logs.values()) segments.forEach((file) => file?.[Symbol.dispose]());
@@ -98,7 +115,9 @@ class ReplayedLogs implements Disposable {
 
   #open(name: string): ReplayedLog {
     const directory = `${this.volume.path}/${name}`;
-    const names = this.#disk.exists(directory) ? this.#disk.list(directory) : [];
+    const isPresent = this.#disk.exists(directory);
+    if (!isPresent) this.#absentNames.push(name);
+    const names = isPresent ? this.#disk.list(directory) : [];
     const recoveryPoint = offsetsIn(names, "checkpoint").at(-1) ?? 0;
     return { directory, recoveryPoint, markers: new EpochMarkers(this.#disk, directory, names), segments: new Map() };
   }

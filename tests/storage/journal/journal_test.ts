@@ -3,6 +3,13 @@ import { JournalRig } from "./support.ts";
 
 const SEEDS = Array.from({ length: 12 }, (_, i) => i + 1);
 
+/** Returns a function that gives all that has been logged since. */
+function captureLog({ world }) {
+  const lines = [];
+  world.note = (line) => lines.push(line);
+  return () => lines.join("\n");
+}
+
 Deno.test("one sync acknowledges many logs, and then an idle directory writes nothing", async () => {
   const names = [..."abcdefgh"];
   using rig = await JournalRig.open({ names });
@@ -223,10 +230,23 @@ for (const name of ["journal", "journal-head"]) {
     await rig.begin();
     await rig.write("last");
     rig.drive.delete(`/data/${name}`);
+    const logged = captureLog(rig);
     await rig.cutPowerAndReopen();
     assert(rig.store.mayLackEnd(rig.stored()));
+    assert.match(logged(), new RegExp(`error /data/${name} is missing`));
   });
 }
+
+Deno.test("a replay is logged, with the partitions that it did not find", async () => {
+  using rig = await JournalRig.open({ names: ["a", "b"] });
+  await rig.begin();
+  for (const value of ["first", "last"]) await rig.write(value, "b");
+  await rig.store.delete(rig.stored("b"));
+  const logged = captureLog(rig);
+  await rig.cutPowerAndReopen();
+  assert.match(logged(), /info Replayed \/data\/journal/);
+  assert.match(logged(), /warn .* no longer beside it: b-0;/);
+});
 
 Deno.test("batches behind a damaged round are kept as a damaged tail, which a follower copies again", async () => {
   let damagedCount = 0;
