@@ -1,6 +1,8 @@
+import { existsSync } from "node:fs";
 import { readdir, stat } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { errnoOf, StartupError } from "../../host/mod.ts";
+import { RING_FILE } from "../../storage/journal/journal_files.ts";
 import { oneLine } from "../one_line.ts";
 import type { OutputOptions } from "../options.ts";
 import { note } from "../print.ts";
@@ -21,14 +23,20 @@ export async function dumpLog(given: readonly string[], options: Options): Promi
   const paths = [...options.files ?? [], ...given];
   if (paths.length === 0) throw new StartupError("Name a segment file or a partition's directory");
   const damaged = [];
+  const journals = new Set<string>();
   try {
     for (const path of paths) {
       for (const file of await segmentsAt(path).catch(unreadable(path))) {
         if (!await dump(file, options).catch(unreadable(file))) damaged.push(file);
+        journals.add(resolve(file, "../..", RING_FILE));
       }
     }
   } catch (error) {
     return ignoreReaderGone(error);
+  }
+  // An orderly stop removes the ring, so the node either runs or has crashed.
+  for (const journal of journals.values().filter((path) => existsSync(path))) {
+    note(`The newest records may be only in ${journal}; to see them too, let the node run, and stop it in order`);
   }
   if (damaged.length === 0) return;
   note(`Found damage in ${damaged.join(", ")}; docs/storage.md says how a broker mends it`);

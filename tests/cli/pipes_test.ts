@@ -208,7 +208,18 @@ Deno.test("names and records cannot command a terminal", async () => {
 Deno.test("dump-log shows a segment, and finds each kind of damage", async () => {
   const dump = (...args) => tryRun([...RIVULET_FROM_SOURCE, "dump-log", ...args]);
   for (const lines of ["a\nb\n", "c\n", "d\n"]) await run("produce dumped --compression gzip --key k", lines);
-  const partition = join(broker.dataDir, "dumped-0");
+  const live = await until(async () => {
+    const result = await dump(join(broker.dataDir, "dumped-0"));
+    return result.stdout.includes("4 records") && result;
+  });
+  assert.equal(live.code, 0);
+  assert.match(live.stderr, /^The newest records may be only in \S+\/journal; .*\n$/);
+
+  using directory = temporaryDirectory();
+  const partition = join(directory.path, "dumped-0");
+  await Deno.mkdir(partition);
+  const segment = "00000000000000000000.log";
+  await Deno.copyFile(join(broker.dataDir, "dumped-0", segment), join(partition, segment));
   assert.match(
     await succeeds(dump(partition, "--print-data-log")),
     /^POSITION .*\n0 +0-1 +2 +\d+ +0 +gzip +\S+Z +id \d+ epoch 0 sequence 0\n {2}\| 0 {2}\S+Z {2}key="k" value="a" [^]*: 4 records in 3 batches, all sound\n$/,
@@ -217,8 +228,7 @@ Deno.test("dump-log shows a segment, and finds each kind of damage", async () =>
   assert.equal(entries.map(({ kind }) => kind).join(" "), "batch record record batch record batch record file");
   const [, second, third] = entries.filter(({ kind }) => kind === "batch");
 
-  using directory = temporaryDirectory();
-  const copy = join(directory.path, "00000000000000000000.log");
+  const copy = join(directory.path, segment);
   const sound = await Deno.readFile(entries.at(-1).file);
   for (
     const [bytes, { position }, problem, records] of [
