@@ -156,8 +156,14 @@ export class GatheredFile implements DiskFile {
     return this.file.slice(position, length);
   }
 
+  /** Even if this throws, what was waiting beyond `size` never reaches the file. */
   truncate(size: number): void {
-    if (size === this.size && this.#waiting) return;
+    const waiting = this.#waiting;
+    if (waiting) {
+      waiting.length = Math.min(waiting.length, size - waiting.position);
+      if (waiting.length <= 0) this.#drop();
+      if (size === this.size) return;
+    }
     this.flush();
     this.file.truncate(size);
   }

@@ -108,8 +108,9 @@ export class Segment implements Disposable {
       // The marker comes last, so that a failed write leaves none.
       markers?.add({ epoch: header.leaderEpoch, startOffset: header.baseOffset });
     } catch (error) {
-      this.file.truncate(this.size);
+      // This comes first, since the cut can fail for the same reason, and the next batch would then get this one's epoch.
       this.#withholding.forgetFrom(this.size);
+      this.file.truncate(this.size);
       throw error;
     }
     this.extendOver(header, runningMs);

@@ -1,6 +1,7 @@
 /** No CRC covers a batch's leader epoch, so recovery goes by the markers. */
 import assert from "node:assert/strict";
 import { At, batchesIn, readBatchHeader, stampBatch } from "../../protocol/batch.ts";
+import { errnoError } from "../sim/drive.ts";
 import { batchOf } from "../support/records.ts";
 import { JournalRig } from "./journal/support.ts";
 import { LogRig } from "./support.ts";
@@ -168,3 +169,34 @@ Deno.test("no crash around a change of epoch costs a durable batch, gives a fals
     }
   }
 });
+
+/** Without a descriptor to spare, no file can be made, and one that has lost its own can be neither written nor cut. */
+function withoutDescriptors({ process: { host: { disk } } }, log, task) {
+  using stack = new DisposableStack();
+  const files = Object.getPrototypeOf(stack.use(disk.open(log.segments[0].path)));
+  for (const [owner, name] of [[disk, "create"], [files, "write"], [files, "truncate"]]) {
+    stack.adopt(owner[name], (original) => owner[name] = original);
+    owner[name] = () => {
+      throw errnoError("EMFILE", "Too many open files");
+    };
+  }
+  task();
+}
+
+for (const [route, journalBytes] of [["the journal", 1 << 20], ["its segment", 0]]) {
+  Deno.test(`a first batch that fails on its way to ${route} leaves nothing to the batch in its place`, async () => {
+    for (const epoch of [0, 1, 2]) {
+      using rig = await JournalRig.open({ journalBytes });
+      await rig.begin();
+      const log = rig.log();
+      withoutDescriptors(rig, log, () => assert.throws(() => appendIn(log, 1, "x".repeat(200)), /Too many open files/));
+      appendIn(log, epoch, "second");
+      await log.sync();
+      const stored = rig.drive.read(log.segments[0].path);
+      assert.deepEqual([epochsIn(stored), stored.length], [[0, epoch], log.size], `Epoch ${epoch}`);
+      await rig.cutPowerAndReopen();
+      assert.deepEqual(await rig.values(), ["first", "second"], `Epoch ${epoch}`);
+      assert.deepEqual([epochsOf(rig.log()), rig.log().condition], [[0, epoch], "whole"], `Epoch ${epoch}`);
+    }
+  });
+}
