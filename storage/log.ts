@@ -1,5 +1,5 @@
 /**
- * A `Log` is a run of `Segment`s, of which only the last grows, and the `History` that its batches add up to. `LogSync`
+ * A `Log` is a `SegmentList` and the `History` that its batches add up to, and decides when either may change. `LogSync`
  * makes appends durable, `Checkpoints` bound what `recovery.ts` must check after a crash, and `log_reader.ts` reads.
  *
  * What must hold: the recovery point is at or below what is synced; an offset that was durable is given out again only
@@ -23,11 +23,10 @@ import { type FlushSettings, LogSync, segmentsAfter } from "./log_sync.ts";
 import type { Producers, ProducerState } from "./producers.ts";
 import { type DamagedTail, recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
-import { hasGapAfter, Segment } from "./segment.ts";
+import { hasGapAfter, type Segment } from "./segment.ts";
 import type { SegmentDraft } from "./segment_draft.ts";
 import type { IndexEntry } from "./segment_index.ts";
-import { setAside } from "./set_aside.ts";
-import { moveStart } from "./start_marker.ts";
+import { SegmentList } from "./segment_list.ts";
 import type { Tail } from "./tail_budget.ts";
 import type { Transactions } from "./transactions.ts";
 import { WatermarkFile } from "./watermark_file.ts";
@@ -58,7 +57,7 @@ export class Log {
   #isReadOnly = false;
   #revision = 0;
   #truncationCount = 0;
-  readonly #segments: Segment[];
+  readonly #list: SegmentList;
   readonly #checkpoints: Checkpoints;
   readonly #markers: EpochMarkers;
   #history: History;
@@ -80,7 +79,7 @@ export class Log {
     recovered: Recovered,
   ) {
     this.checked = new CheckedRanges(storage.rangeMemory);
-    this.#segments = recovered.segments;
+    this.#list = new SegmentList(storage, directory, recovered.segments, () => this.#revision++);
     this.#checkpoints = recovered.checkpoints;
     this.#markers = recovered.markers;
     this.#history = recovered.history;
@@ -106,7 +105,7 @@ export class Log {
   }
 
   get startOffset(): number {
-    return this.#segments[0].baseOffset;
+    return this.segments[0].baseOffset;
   }
 
   get endOffset(): number {
@@ -129,11 +128,11 @@ export class Log {
   }
 
   get size(): number {
-    return this.#segments.reduce((sum, segment) => sum + segment.size, 0);
+    return this.segments.reduce((sum, segment) => sum + segment.size, 0);
   }
 
   get diskBytes(): number {
-    return this.#segments.reduce((sum, segment) => sum + segment.diskBytes, 0);
+    return this.segments.reduce((sum, segment) => sum + segment.diskBytes, 0);
   }
 
   get syncWaitMs(): number {
@@ -173,7 +172,7 @@ export class Log {
   }
 
   get segments(): readonly Segment[] {
-    return this.#segments;
+    return this.#list.segments;
   }
 
   get epochs(): LeaderEpochs {
@@ -198,7 +197,7 @@ export class Log {
   }
 
   get #active(): Segment {
-    return this.#segments[this.#segments.length - 1];
+    return this.#list.active;
   }
 
   configure(settings: LogSettings): void {
@@ -223,7 +222,7 @@ export class Log {
   /** Notes that a suspect segment has been repaired, or found intact. */
   markRepaired(segment: Segment): void {
     segment.markIntact();
-    if (this.#condition === "damaged" && !this.#segments.some(({ isSuspect }) => isSuspect)) this.#condition = "whole";
+    if (this.#condition === "damaged" && !this.segments.some(({ isSuspect }) => isSuspect)) this.#condition = "whole";
   }
 
   /** Refuses appends until the result is disposed of, while the records are moved to another log. */
@@ -262,13 +261,12 @@ export class Log {
   /** Starts a new segment, unless the last is empty. */
   roll(): void {
     if (this.#active.size === 0) return;
-    this.#active.flushIndex();
-    this.#segments.push(Segment.create(this.storage.host.disk, this.directory, this.endOffset));
+    this.#list.roll();
     this.#sync.rolled();
   }
 
   read(offset: number, limits: reader.ReadLimits): Promise<reader.Batches | undefined> {
-    return reader.readBatches(this.#segments, offset, limits);
+    return reader.readBatches(this.segments, offset, limits);
   }
 
   batches(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
@@ -302,14 +300,14 @@ export class Log {
   /** Removes even the only segment, but none that holds an uncommitted record. */
   removeFirstSegment(): Promise<void> {
     return this.#maintain(() => {
-      if (this.#segments.length === 1) this.roll();
-      return this.#removeBefore(this.#segments[1]?.baseOffset ?? 0);
+      if (this.segments.length === 1) this.roll();
+      return this.#removeBefore(this.segments[1]?.baseOffset ?? 0);
     });
   }
 
   enforceRetention(policy: RetentionPolicy): Promise<void> {
     return this.#maintain(async () => {
-      const keepFrom = () => firstOffsetToKeep(policy, this.#segments, this.storage);
+      const keepFrom = () => firstOffsetToKeep(policy, this.segments, this.storage);
       await this.#removeBefore(keepFrom());
       const active = this.#active;
       const isDue = isDueToRoll(policy, active, this.storage.elapsedSince(await active.firstWrittenMs()));
@@ -322,41 +320,27 @@ export class Log {
   truncateTo(offset: number, { keepsCopy } = { keepsCopy: false }): Promise<void> {
     if (offset < this.startOffset) return this.restartAt(offset);
     return this.#rewrite(async () => {
-      const segment = this.#segments.findLast(({ baseOffset }) => baseOffset <= offset)!;
-      // Where the index knows the place, no batch is asked, since the one there may be damaged.
-      const indexed = await segment.indexedBefore(offset);
-      const boundary = indexed.offset === offset
-        ? indexed
-        : await segment.seek((boundary) => boundary.offset <= offset);
+      const cut = await this.#list.findCut(offset);
+      const { boundary } = cut;
       // They were never acknowledged, unless the leader has lost records. Then this is all that is left of them.
-      for (const cut of keepsCopy ? this.#segments.slice(this.#segments.indexOf(segment)) : []) {
-        await setAside(this.storage, cut, cut === segment ? boundary.position : 0, cut.size, "cut");
-      }
+      if (keepsCopy) await this.#list.setAsideFrom(cut);
       if (boundary.offset < this.#marks.sparseBelow) {
         // Only an unclean election goes this far back.
         await this.#saveMarks({ ...this.#marks, ...dirtyFrom(this.#marks, boundary.offset) });
       }
       await this.#checkpoints.dropAbove(boundary.offset);
-      while (this.#active !== segment) await this.#segments.pop()!.remove();
-      await segment.truncate(boundary);
+      await this.#list.truncate(cut);
       const checkpoint = await this.#checkpoints.load();
-      this.#history = await this.#replay(checkpoint, this.#segments);
-      if (hasGapAfter(this.#segments, checkpoint.offset)) this.transactions.markPartial();
+      this.#history = await this.#replay(checkpoint, this.segments);
+      if (hasGapAfter(this.segments, checkpoint.offset)) this.transactions.markPartial();
     });
   }
 
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
   restartAt(offset: number, producers: readonly ProducerState[] = []): Promise<void> {
     return this.#rewrite(async () => {
-      const { disk } = this.storage.host;
       await this.#checkpoints.dropAbove(-1);
-      while (this.#segments.length > 1 && this.#active.baseOffset >= offset) await this.#segments.pop()!.remove();
-      if (this.#active.baseOffset >= offset) await this.#active.remove();
-      // What lies before the offset goes last, or a crash could leave a log that ends there and gives its offsets out again.
-      await moveStart(disk, this.directory, offset);
-      const old = this.#segments.splice(0, Infinity, Segment.create(disk, this.directory, offset));
-      for (const segment of old) if (segment.baseOffset < offset) await segment.remove();
-      await disk.syncDirectory(this.directory);
+      await this.#list.restartAt(offset);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
       this.#history = new History({ epochs: [], producers: producers.map((state) => ({ ...state, lastSeenMs })) });
@@ -375,7 +359,7 @@ export class Log {
   /** The segments that nothing but `replace` and removal will change any more. */
   sealedSegments(): Segment[] {
     const limit = this.#checkpoints.committedPoint(this.#highWatermark);
-    return this.#segments.slice(0, -1).filter(({ end }) => end.offset <= limit);
+    return this.segments.slice(0, -1).filter(({ end }) => end.offset <= limit);
   }
 
   /** Makes a segment one that `replace` takes. */
@@ -397,24 +381,11 @@ export class Log {
     const entries = await draft.finish();
     await this.#maintenance.run(async () => {
       await this.#sync.leaveJournal();
-      const { disk } = this.storage.host;
-      const [first, ...merged] = group;
-      const at = this.#segments.indexOf(first);
-      const isUnchanged = at >= 0 && group.every((segment, i) => segment === this.#segments[at + i]) &&
-        this.#segments[at + group.length]?.baseOffset === draft.end.offset && draft.end.offset <= this.recoveryPoint;
       this.#checkOpen();
-      if (!isUnchanged) throw new Superseded();
+      if (!this.#list.hasRun(group, draft.end.offset) || draft.end.offset > this.recoveryPoint) throw new Superseded();
       confirm?.();
-      await this.#orFail(async () => {
-        await first.dropIndex();
-        for (const segment of group) segment[Symbol.dispose]();
-        disk.rename(draft.path, first.path);
-        this.#segments.splice(at, group.length, Segment.adopt(disk, this.directory, first.baseOffset, entries));
-        this.#revision++;
-        await disk.syncDirectory(this.directory);
-        for (const segment of merged) await segment.remove();
-      });
-      await this.#segments[at].syncIndex();
+      const segment = await this.#orFail(() => this.#list.replace(group, draft.path, entries));
+      await segment.syncIndex();
     });
   }
 
@@ -431,7 +402,7 @@ export class Log {
 
   /** The running time by which the record at `offset` had been written, and the offset up to which that holds. */
   writtenBy(offset: number): Promise<{ offset: number; writtenMs: number }> {
-    return (this.#segments.findLast(({ baseOffset }) => baseOffset <= offset) ?? this.#segments[0]).entryAfter(offset);
+    return this.#list.at(offset).entryAfter(offset);
   }
 
   /** With `checkpoint` off, what is unsynced is left to the next recovery. */
@@ -445,7 +416,7 @@ export class Log {
     await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
     await this.#sync.close();
-    for (const segment of this.#segments) segment[Symbol.dispose]();
+    this.#list[Symbol.dispose]();
   }
 
   /** Closes a log that is to be deleted. What is unsynced may be lost. */
@@ -491,9 +462,9 @@ export class Log {
   }
 
   /** Half done, memory no longer describes the files, so even a full disk takes the directory offline. */
-  async #orFail(change: () => Promise<void>): Promise<void> {
+  async #orFail<T>(change: () => Promise<T>): Promise<T> {
     try {
-      await change();
+      return await change();
     } catch (error) {
       this.#fail(new Error(`rewriting ${this.directory} failed: ${messageOf(error)}`, { cause: error }));
       throw error;
@@ -510,27 +481,22 @@ export class Log {
   async #removeBefore(offset: number): Promise<void> {
     // First what can go without a write, since the disk may be full.
     if (offset > this.recoveryPoint) await this.#removeBefore(this.recoveryPoint);
-    if (offset < (this.#segments[1]?.baseOffset ?? Infinity)) return;
+    if (offset < (this.segments[1]?.baseOffset ?? Infinity)) return;
     if (offset > this.recoveryPoint) await this.#checkpoint();
     const wanted = Math.min(offset, this.#heldOffset(), this.#highWatermark);
     if (this.endOffset === this.recoveryPoint) await this.#checkpointEarlier(wanted);
     // A truncation replays from there, and must find every batch after it.
     const limit = Math.min(wanted, this.#checkpoints.committedPoint(this.#highWatermark));
-    const first = this.#segments.findLast(({ baseOffset }) => baseOffset <= limit) ?? this.#segments[0];
-    if (first === this.#segments[0]) return;
-    // This also makes sure that the segment which becomes the first cannot vanish in a power cut.
-    await moveStart(this.storage.host.disk, this.directory, first.baseOffset);
-    while (this.#segments[0] !== first) {
-      this.#revision++;
-      await this.#segments.shift()!.remove();
-    }
+    const first = this.#list.at(limit);
+    if (first === this.segments[0]) return;
+    await this.#list.removeBefore(first);
     this.epochs.forgetBefore(this.startOffset);
   }
 
   /** Open transactions keep their records from retention, but not for ever: their markers may be waiting for the room. */
   #heldOffset(): number {
     const oldMs = this.storage.runningMs() - this.#settings.maxTransactionMs;
-    return Math.max(this.stableOffset, this.#segments.findLast(({ end }) => end.writtenMs <= oldMs)?.end.offset ?? 0);
+    return Math.max(this.stableOffset, this.segments.findLast(({ end }) => end.writtenMs <= oldMs)?.end.offset ?? 0);
   }
 
   /**
@@ -539,7 +505,7 @@ export class Log {
    */
   async #checkpointEarlier(limit: number): Promise<void> {
     const committed = this.#checkpoints.committedPoint(this.#highWatermark);
-    const segments = this.#segments.slice(0, -1).filter(({ end }) => committed < end.offset && end.offset <= limit);
+    const segments = this.segments.slice(0, -1).filter(({ end }) => committed < end.offset && end.offset <= limit);
     if (segments.length === 0) return;
     const { offset } = segments.at(-1)!.end;
     const checkpoint = await this.#checkpoints.load(committed);
@@ -550,7 +516,7 @@ export class Log {
   async #checkpoint(): Promise<void> {
     if (this.endOffset === this.recoveryPoint || this.#damagedTail) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.#highWatermark);
-    const indexSyncs = segmentsAfter(this.#segments, this.recoveryPoint).map((segment) => segment.syncIndex());
+    const indexSyncs = segmentsAfter(this.segments, this.recoveryPoint).map((segment) => segment.syncIndex());
     await allEnded([this.#sync.syncTo(checkpoint.offset), ...indexSyncs]);
     await this.#checkpoints.save(checkpoint, this.#highWatermark);
     await this.#markers.dropBefore(this.#checkpoints.committedPoint(this.#highWatermark));
