@@ -144,6 +144,39 @@ Deno.test("a node that was replaced while it alone had some records hands them o
   assert.deepEqual(await lossesAt(late), ["diverged-history orders"]);
 });
 
+for (const policy of ["delete", "compact"]) {
+  for (const later of [[], THIRD]) {
+    Deno.test(`a restored leader's partition moves off its whole ISR and takes ${later.length} records, yet none is lost (${policy})`, async () => {
+      using site = await Site.form(5, { settings: { "node.replacement.delay.ms": 5000 } });
+      await site.createTopic("orders", { configs: { "cleanup.policy": policy } });
+      const put = async (values) => {
+        for (const value of values) {
+          const batch = batchOf([{ key: value, value }]);
+          await site.world.until("a write", async () => !(await site.produce("orders", batch)).errorCode);
+        }
+      };
+      await put(FIRST);
+      const [restored, late] = [site.leader("orders"), site.followers("orders")];
+      const copy = restored.machine.drive.clone();
+      await put(SECOND);
+      await site.sleep(1000);
+      for (const box of site.boxes) box.cutPower();
+
+      restore(restored, copy);
+      for (const box of site.boxes) if (box !== restored && !late.includes(box)) box.start();
+      const hasMoved = () => site.image && late.every(({ nodeId }) => !site.state("orders").replicas.includes(nodeId));
+      await site.world.until("the partition to move", hasMoved);
+      assert.equal(restored.partition("orders").log.endOffset, FIRST.length);
+      await put(later);
+      for (const box of late) box.start();
+      const haveGone = () => late.every(({ machine }) => !machine.drive.find("/data/orders-0"));
+      await site.world.until("the former replicas to go", haveGone);
+      await assertEverywhere(site, [...FIRST, ...later, ...SECOND]);
+      for (const box of site.boxes) assert.deepEqual(await lossesAt(box), ["diverged-history orders"]);
+    });
+  }
+}
+
 Deno.test("a restored voter has no vote while another is away, and the status says so", async () => {
   using site = await siteWithRecords(3);
   const [restored, late, early] = site.boxes;
