@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { Cleanup } from "../async.ts";
-import type { Disk, DiskFile, DurableFile } from "../mod.ts";
+import type { Disk, DiskFile, DurableFile, Logger } from "../mod.ts";
 import { DenoDurableFile } from "./durable_file.ts";
 import { DenoFile, DescriptorCache } from "./file.ts";
 import type { Libc } from "./libc.ts";
@@ -16,7 +16,7 @@ export class DenoDisk implements Disk {
   readonly #descriptors = new DescriptorCache((path) => this.#locked.check(path));
   readonly #syncs = new SyncQueue();
 
-  constructor(private readonly libc: Libc | undefined) {}
+  constructor(private readonly libc: Libc | undefined, private readonly logger?: Logger) {}
 
   open(path: string): DiskFile {
     return this.#open(path, this.#syncs);
@@ -30,7 +30,7 @@ export class DenoDisk implements Disk {
 
   openDurable(path: string): DurableFile {
     // In the common queue, each of its writes could wait behind the syncs of thousands of segments.
-    return new DenoDurableFile(path, this.#open(path, new SyncQueue()), this.libc);
+    return new DenoDurableFile(path, this.#open(path, new SyncQueue()), this.libc, this.logger);
   }
 
   exists(path: string): boolean {

@@ -1,5 +1,5 @@
 import fs from "node:fs";
-import { BLOCK_BYTES, type DiskFile, type DurableFile, errnoOf } from "../mod.ts";
+import { BLOCK_BYTES, type DiskFile, type DurableFile, errnoOf, type Logger } from "../mod.ts";
 import type { Libc } from "./libc.ts";
 
 /** While writes take less than this on average, a short one costs less on the event loop than a trip to the pool would. */
@@ -18,7 +18,12 @@ export class DenoDurableFile implements DurableFile {
   /** It starts high, so that a disk has to prove that it is quick. */
   #averageMs = 2 * QUICK_MS;
 
-  constructor(path: string, private readonly file: DiskFile, private readonly libc: Libc | undefined) {
+  constructor(
+    private readonly path: string,
+    private readonly file: DiskFile,
+    private readonly libc: Libc | undefined,
+    private readonly logger?: Logger,
+  ) {
     try {
       const { O_WRONLY, O_DIRECT, O_DSYNC } = fs.constants;
       // Only with FFI can a buffer be aligned, as O_DIRECT demands.
@@ -43,6 +48,12 @@ export class DenoDurableFile implements DurableFile {
       if (count < copy.length) {
         // The pool gives no reason for a failure. This does, and its success can be believed, since it writes all anew.
         this.#closeDescriptor();
+        if (!isBlocking) {
+          this.logger?.warn(
+            `A direct write to ${this.path} failed after ${count} of ${copy.length} bytes, and is repeated through the page ` +
+              "cache; look for disk errors in the kernel's log",
+          );
+        }
         await this.#writeThroughCache(copy, position);
       }
     }

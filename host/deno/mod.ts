@@ -50,7 +50,7 @@ export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Dispos
   const ending = new AbortController();
   let watch: Watch | undefined;
   return {
-    disk: new DenoDisk(libc),
+    disk: new DenoDisk(libc, logger),
     network: new DenoNetwork(libc, clock, logger),
     clock,
     random,

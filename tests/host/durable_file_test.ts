@@ -41,13 +41,16 @@ async function openQuickFile(stack) {
   const rig = {
     libc,
     calls: [],
+    warnings: [],
     pool: libc.writeInPool,
     write: cached.write.bind(cached),
     sync: cached.sync.bind(cached),
   };
   const noted = (name) => (...args) => (rig.calls.push(name), rig[name](...args));
   Object.assign(cached, { write: noted("write"), sync: noted("sync") });
-  const file = stack.use(new DenoDurableFile(path, cached, { writeInPool: noted("pool") }));
+  const file = stack.use(
+    new DenoDurableFile(path, cached, { writeInPool: noted("pool") }, { warn: (line) => rig.warnings.push(line) }),
+  );
   while (rig.calls.at(-1) !== "pool") await file.write(new Uint8Array(POOLED_BYTES), POSITION);
 
   /** Reuses the buffer at once, as the journal does. */
@@ -77,6 +80,8 @@ Deno.test("a write that fails in the pool, or ends short, is made anew through t
     assert.deepEqual(await rig.store(POOLED_BYTES, 3), ["pool", "write", "sync"]);
     assert.deepEqual(await rig.store(POOLED_BYTES, 4), ["write", "sync"]);
     assert.deepEqual(await rig.store(BLOCKING_BYTES, 5), ["write", "sync"]);
+    assert.equal(rig.warnings.length, 1);
+    assert.match(rig.warnings[0], new RegExp(`journal failed after ${count} of ${POOLED_BYTES} bytes`));
   }
 });
 
