@@ -19,8 +19,9 @@ export const LABEL_FILE = "volume";
 const ERASING_FILE = "rivulet-reset-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
 const OWN_NAMES =
-  /-\d+$|^(metadata|trash|set-aside|peers|running-time|log-ends|reserve|journal|journal-head|watermarks|losses|sync-probe|admin-reset|request\.spool)$/;
-const DRAFTS_AND_COPIES = /^(identity|identity\.copy|peers|running-time|log-ends|admin-reset)\.tmp$|^identity\.copy$/;
+  /-\d+$|^(metadata|trash|set-aside|peers|running-time|log-ends|short-logs|reserve|journal|journal-head|watermarks|losses|sync-probe|admin-reset|request\.spool)$/;
+const DRAFTS_AND_COPIES =
+  /^(identity|identity\.copy|peers|running-time|log-ends|short-logs|admin-reset)\.tmp$|^identity\.copy$/;
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";
@@ -47,6 +48,8 @@ export interface Identity {
   readonly runs?: Runs;
   /** By path: the id of each further directory of `log.dirs`. */
   readonly volumes?: Readonly<Record<string, string>>;
+  /** By the id of a directory: a random one for its journal's ring, while that may hold acknowledged records. */
+  readonly rings?: Readonly<Record<string, string | undefined>>;
 }
 
 /** Kafka's tools take an id that starts with a dash for an option. */
@@ -57,6 +60,8 @@ export function randomId({ random }: Pick<Host, "random">): string {
 
 /** The directory that holds a node's identity and metadata, and by default its partitions too. */
 export class DataDirectory extends Volume {
+  /** Not the directory id, which a node may draw anew and keep its logs. */
+  readonly id = "first";
   readonly #writes = new Serial();
 
   private constructor(

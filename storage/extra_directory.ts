@@ -25,6 +25,10 @@ interface Label {
 
 /** One of the further `log.dirs`. It holds partitions only, so the node runs on without it. */
 export class ExtraDirectory extends Volume {
+  private constructor(home: DataDirectory, path: string, readonly id: string, lock: Disposable) {
+    super(home.host, path, home.time, lock);
+  }
+
   /** `disown` is called for logs that are there but are not this node's, before the directory is entered as its own. */
   static async open(
     home: DataDirectory,
@@ -61,8 +65,8 @@ export class ExtraDirectory extends Volume {
     using cleanup = new DisposableStack();
     const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
     if (!lock) throw new Error("another Rivulet is using it");
-    const volume = new ExtraDirectory(host, path, home.time, lock);
     const volumeId = label?.volumeId ?? randomId(host);
+    const volume = new ExtraDirectory(home, path, volumeId, lock);
     if (label?.directoryId !== directoryId || label.formatVersion < FORMAT_VERSION) {
       volume.releaseReserve(); // The disk may be full.
       await writeDuplicated<Label>(disk, path, LABEL_FILE, { formatVersion: FORMAT_VERSION, volumeId, directoryId });

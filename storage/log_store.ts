@@ -1,20 +1,19 @@
-import { forEachConcurrently, Listeners } from "../host/async.ts";
+import { forEachConcurrently, Listeners, Serial } from "../host/async.ts";
 import { type Disk, messageOf, StartupError } from "../host/mod.ts";
-import { readChecked, writeChecked } from "./checked_file.ts";
-import { type DataDirectory, makeDirectoryDurably, randomId } from "./data_directory.ts";
+import { isShortage } from "./context.ts";
+import { type DataDirectory, makeDirectoryDurably } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
 import { offsetsIn } from "./file_names.ts";
+import { moveInto, SET_ASIDE, TRASH } from "./folders.ts";
 import { Journal } from "./journal/journal.ts";
+import { JournalLedger, strangerOwning } from "./journal/ledger.ts";
 import { Log } from "./log.ts";
 import { LogEnds } from "./log_ends.ts";
+import { type PartitionLabel, readLabel, writeLabel } from "./partition_label.ts";
 import type { Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
-/** It tells a topic's directory from that of an earlier topic with the same name. */
-const TOPIC_ID_FILE = "partition.metadata";
 const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start|epoch\.\d+\.\w+))(\.copy|\.tmp)*$/;
-const TRASH = "trash";
-const SET_ASIDE = "set-aside";
 
 /** Of a disk, or of `disk.max.bytes`. */
 export const MAX_JOURNAL_SHARE = 1 / 64;
@@ -42,12 +41,16 @@ export class LogStore {
   readonly #failureListeners = new Listeners();
   /** By path: the closing of what was open on a directory that has failed. */
   readonly #closing = new Map<string, Promise<void>>();
+  /** Those that a journal's records may have missed, until the controller knows. */
+  readonly #short = new WeakSet<Log>();
+  readonly #settling = new Serial();
 
   private constructor(
     private readonly home: DataDirectory,
     private readonly paths: readonly string[],
     private readonly maxJournalBytes: number,
     private readonly ends: LogEnds,
+    private readonly ledger: JournalLedger,
   ) {}
 
   /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
@@ -56,10 +59,9 @@ export class LogStore {
     paths: readonly string[] = [home.path],
     maxJournalBytes = 0,
   ): Promise<LogStore> {
-    const store = new LogStore(home, paths, maxJournalBytes, await LogEnds.open(home));
+    const store = new LogStore(home, paths, maxJournalBytes, await LogEnds.open(home), await JournalLedger.open(home));
     try {
-      await store.#openLogsIn(home, true);
-      for (const path of paths) if (path !== home.path) await store.bringOnline(path, { isStart: true });
+      await store.#start();
       if (paths.every((path) => store.offline.has(path))) {
         throw new StartupError(
           `Cannot use any of log.dirs: ${[...store.offline].map((entry) => entry.join(": ")).join("; ")}`,
@@ -100,13 +102,23 @@ export class LogStore {
     return this.#journals.values().reduce((sum, { maxBytes }) => sum + maxBytes, 0);
   }
 
-  /** Whether a log that looks whole may lack records that it had: it is an earlier copy, or its journal was damaged. */
+  journalUsageAt(volume: Volume): Journal["usage"] | undefined {
+    return this.#journals.get(volume)?.usage;
+  }
+
+  /**
+   * Whether a log that looks whole may lack records that it had: it is an earlier copy, or its journal was damaged or did
+   * not reach it.
+   */
   mayLackEnd(stored: StoredLog): boolean {
-    return this.ends.hasGoneBack(stored) || (this.#journals.get(stored.volume)?.hasLostRounds ?? false);
+    return this.ends.hasGoneBack(stored) || this.#short.has(stored.log) ||
+      (this.#journals.get(stored.volume)?.hasLostRounds ?? false);
   }
 
   /** Call once the controller has taken the report of the logs on these volumes. */
   async forgetJournalDamage(volumes: readonly Volume[]): Promise<void> {
+    const short = this.all().filter(({ log, volume }) => this.#short.has(log) && volumes.includes(volume));
+    for (const stored of short) await this.#settling.run(() => this.#settle(stored)).catch(stored.volume.reportFault);
     for (const volume of volumes) await this.#journals.get(volume)?.forgetLostRounds().catch(volume.reportFault);
   }
 
@@ -123,25 +135,18 @@ export class LogStore {
   }
 
   /** Tries to open a directory, through recovery. Returns whether it is online. */
-  async bringOnline(path: string, { isStart } = { isStart: false }): Promise<boolean> {
+  async bringOnline(path: string): Promise<boolean> {
     await this.#closing.get(path);
     let volume: Volume | undefined;
     try {
-      volume = await ExtraDirectory.open(this.home, path, (stranger) => this.#setAsideAllIn(stranger));
-      await this.#openLogsIn(volume, isStart);
+      volume = await this.#openDirectory(path);
+      await this.#replayJournal(volume, [volume]);
+      await this.#openLogsIn(volume, { isStart: false });
+      return true;
     } catch (error) {
-      // What is refused outright is a mistake in the settings, which no retry mends.
-      if (isStart && error instanceof StartupError) throw error;
-      if (this.#offline.get(path) !== messageOf(error)) {
-        this.home.host.logger.error(`Cannot use ${path}: ${messageOf(error)}`);
-      }
-      this.#offline.set(path, messageOf(error));
-      volume?.[Symbol.dispose]();
+      this.#leaveOffline(path, volume, error);
       return false;
     }
-    this.#offline.delete(path);
-    volume.failure.then((failure) => this.#takeOffline(volume, failure));
-    return true;
   }
 
   /** Returns the log of that name, making it if need be. Returns undefined while another topic's log has the name. */
@@ -160,7 +165,7 @@ export class LogStore {
       // Otherwise a replay would put the records of a deleted topic into its successor.
       await journal.release(name);
       await makeDirectoryDurably(host, path, volume.path);
-      await writeChecked(host.disk, path, TOPIC_ID_FILE, { topicId });
+      await writeLabel(host.disk, path, this.ledger.settledLabel(name, topicId, volume));
       const log = stored?.log ?? await Log.open(volume, path, journal);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
       return this.#logs.set(name, [{ topicName, index, topicId, volume, log }]).get(name)![0];
@@ -194,18 +199,65 @@ export class LogStore {
     for (const volume of volumes) if (volume !== this.home) volume[Symbol.dispose]();
   }
 
-  async #openLogsIn(volume: Volume, isStart: boolean): Promise<void> {
+  /**
+   * Each step is taken in every directory before the next is in any. A journal may hold records of a log that has been
+   * moved to another directory, and the running time must be right before a recovery stamps records with it.
+   */
+  async #start(): Promise<void> {
+    const unopened = new Map<string, Volume>([[this.home.path, this.home]]);
+    const attempt = (path: string, step: () => Promise<unknown>) =>
+      step().catch((error) => {
+        // What is refused outright is a mistake in the settings, which no retry mends.
+        if (path === this.home.path || error instanceof StartupError) throw error;
+        this.#leaveOffline(path, unopened.get(path), error);
+        unopened.delete(path);
+      });
+    try {
+      for (const path of this.paths.filter((path) => path !== this.home.path)) {
+        await attempt(path, async () => unopened.set(path, await this.#openDirectory(path)));
+      }
+      for (const [path, volume] of unopened) {
+        await attempt(path, () => this.#replayJournal(volume, [...unopened.values()]));
+      }
+      for (const [path, volume] of unopened) {
+        await attempt(path, () => this.#openLogsIn(volume, { isStart: true }));
+        unopened.delete(path);
+      }
+    } finally {
+      for (const volume of unopened.values()) if (volume !== this.home) volume[Symbol.dispose]();
+    }
+  }
+
+  #openDirectory(path: string): Promise<Volume> {
+    return ExtraDirectory.open(this.home, path, (stranger) => this.#setAsideAllIn(stranger));
+  }
+
+  #leaveOffline(path: string, volume: Volume | undefined, error: unknown): void {
+    if (this.#offline.get(path) !== messageOf(error)) {
+      this.home.host.logger.error(`Cannot use ${path}: ${messageOf(error)}`);
+    }
+    this.#offline.set(path, messageOf(error));
+    if (volume) this.#journals.delete(volume);
+    volume?.[Symbol.dispose]();
+  }
+
+  async #replayJournal(volume: Volume, unopened: readonly Volume[]): Promise<void> {
+    await volume.host.disk.remove(`${volume.path}/${TRASH}`);
+    const maxBytes = Math.min(this.maxJournalBytes, MAX_JOURNAL_SHARE * volume.space().totalBytes);
+    this.#journals.set(volume, await Journal.open(volume, maxBytes, this.ledger.ownerOf(volume, unopened)));
+  }
+
+  async #openLogsIn(volume: Volume, { isStart }: { isStart: boolean }): Promise<void> {
     const { disk, logger } = volume.host;
-    await disk.remove(`${volume.path}/${TRASH}`);
-    const capacityBytes = volume.space().totalBytes;
-    const journal = await Journal.open(volume, Math.min(this.maxJournalBytes, MAX_JOURNAL_SHARE * capacityBytes));
+    const journal = this.#journals.get(volume)!;
     const opened: [string, StoredLog][] = [];
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
         // It is reported as missing, like a directory that is gone, since as a log it would start again at offset 0.
         if (!hasLog(disk, path)) return await discardEmptied(volume, name);
-        const topicId = (await readChecked<{ topicId: string }>(disk, path, TOPIC_ID_FILE))?.topicId;
+        const label = await readLabel(disk, path);
+        const topicId = label?.topicId;
         // Of two topics with one name, the metadata will tell which is deleted. Of one topic, an empty twin is what a
         // failing disk left of its creation.
         const twin = this.#logs.get(name)?.find((other) => !topicId || !other.topicId || other.topicId === topicId);
@@ -215,29 +267,56 @@ export class LogStore {
             `${path} is also on another disk; this one is now ${await moveInto(volume, SET_ASIDE, name)}`,
           );
         }
-        opened.push([name, {
-          topicName,
-          index: Number(index),
-          topicId,
-          volume,
-          log: await Log.open(volume, path, journal),
-        }]);
+        if (label && label.volumeId !== volume.id) await this.#adopt(volume, name, label);
+        const log = await Log.open(volume, path, journal);
+        if (this.ledger.isShort(name, label)) this.#short.add(log);
+        opened.push([name, { topicName, index: Number(index), topicId, volume, log }]);
       });
     } catch (error) {
       await Promise.all(opened.map(([, { log }]) => log.close({ checkpoint: false })));
       throw error;
     }
     this.#volumes.set(volume.path, volume);
-    this.#journals.set(volume, journal);
     for (const [name, stored] of opened) {
       this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
       this.#placed.set(name, volume);
       for (const { end } of isStart ? stored.log.segments : []) this.home.time.hasRunFor(end.writtenMs);
     }
+    this.#offline.delete(volume.path);
+    if (volume !== this.home) volume.failure.then((failure) => this.#takeOffline(volume, failure));
+  }
+
+  /** For a log that has been moved here, or is of format 1. From now on, only this volume's journal is replayed into it. */
+  async #adopt(volume: Volume, name: string, label: PartitionLabel): Promise<void> {
+    const relabel = () => writeLabel(volume.host.disk, `${volume.path}/${name}`, { ...label, volumeId: volume.id });
+    if (label.volumeId === undefined) {
+      // It can do without, as long as it stays here.
+      return await relabel().catch((error) => isShortage(error) ? undefined : Promise.reject(error));
+    }
+    const [, source] = this.#journals.entries().find(([{ id }]) => id === label.volumeId) ?? [];
+    if (source?.hasLostRounds ?? this.ledger.expectsRing(label.volumeId)) {
+      volume.host.logger.warn(
+        `${volume.path}/${name} comes from a directory whose journal is damaged or not there, so it may lack its last records`,
+      );
+      await this.ledger.noteMissed([name], label.volumeId);
+    }
+    await volume.withReserve(relabel);
+  }
+
+  async #settle({ topicName, index, topicId, volume, log }: StoredLog): Promise<void> {
+    // One that has no label gets it from `ensure`.
+    if (topicId !== undefined && log.isOpen) {
+      await writeLabel(
+        volume.host.disk,
+        log.directory,
+        this.ledger.settledLabel(`${topicName}-${index}`, topicId, volume),
+      );
+    }
+    this.#short.delete(log);
   }
 
   async #setAsideAllIn(volume: Volume): Promise<void> {
-    await Journal.open(volume, 0); // Its replay completes what is set aside.
+    await Journal.open(volume, 0, strangerOwning(volume)); // Its replay completes what is set aside.
     for (const [name] of partitionsIn(volume)) {
       volume.host.logger.warn(
         `${volume.path}/${name} is not this node's; it is now ${await moveInto(volume, SET_ASIDE, name)}`,
@@ -286,8 +365,12 @@ export class LogStore {
   }
 
   async #retire(stored: StoredLog, folder: string): Promise<string> {
+    const name = `${stored.topicName}-${stored.index}`;
+    // So that a replay misses only logs that somebody has moved. A full disk must not hold up a deletion, though.
+    await this.#journals.get(stored.volume)?.release(name).catch(stored.volume.reportFault);
     await stored.log.discard();
-    const target = await moveInto(stored.volume, folder, `${stored.topicName}-${stored.index}`);
+    await this.#settling.idle();
+    const target = await moveInto(stored.volume, folder, name);
     await WatermarkFile.of(stored.volume, stored.log.directory).erase(stored.log.directory);
     this.#forget(stored);
     return target;
@@ -330,13 +413,4 @@ async function discardEmptied(volume: Volume, name: string): Promise<void> {
 
 function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[] {
   return disk.list(path).flatMap((name) => [...name.matchAll(/^([\w.-]+)-(0|[1-9]\d*)$/g)]);
-}
-
-async function moveInto({ host, path }: Volume, folder: string, name: string): Promise<string> {
-  const target = `${path}/${folder}/${name.slice(-200)}.${randomId(host)}`;
-  await makeDirectoryDurably(host, `${path}/${folder}`);
-  host.disk.rename(`${path}/${name}`, target);
-  await host.disk.syncDirectory(`${path}/${folder}`);
-  await host.disk.syncDirectory(path);
-  return target;
 }

@@ -16,6 +16,8 @@ const WARNING_RATE = { lines: 1, intervalMs: 60_000 };
 
 /** A locked directory that holds logs, for as long as its disk behaves. */
 export abstract class Volume implements StorageContext, Disposable {
+  /** It stays the same wherever the directory is mounted. */
+  abstract readonly id: string;
   /** The size of the reserve file, or 0 while it is released. */
   reservedBytes = 0;
   readonly syncDurations = new Histogram();
@@ -97,6 +99,15 @@ export abstract class Volume implements StorageContext, Disposable {
     } catch (error) {
       if (!isShortage(error)) this.reportFault(error);
     }
+  }
+
+  /** For a step of a start that can be repeated. If it finds no room, it has the reserve for a second try. */
+  withReserve<T>(step: () => Promise<T>): Promise<T> {
+    return step().catch((error) => {
+      if (!isShortage(error)) throw error;
+      this.reportFault(error); // That releases the reserve.
+      return step();
+    });
   }
 
   /** Gives the sync timer something to measure. */

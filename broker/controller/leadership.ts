@@ -132,8 +132,8 @@ export function afterRestart(
       topic: topic.name,
       partition: index,
       records: null,
-      summary: `The end of ${topic.name}-${index} is missing on node ${nodeId}, its last replica in sync; ` +
-        `any records from offset ${report.end.offset} on are lost`,
+      summary: `The end of ${topic.name}-${index} may be missing on node ${nodeId}, its last replica in sync; ` +
+        `if it had records from offset ${report.end.offset} on, they are lost`,
     });
     state = { ...state, ...resumingAfterGap(state) };
   }

@@ -17,7 +17,7 @@ import { BLOCK_BYTES, ClosedError, type DurableFile, SyncError } from "../../hos
 import { isShortage } from "../context.ts";
 import { WriteBuffers } from "../gathered_file.ts";
 import type { Volume } from "../volume.ts";
-import { JournalFiles } from "./journal_files.ts";
+import { JournalFiles, type JournalOwner } from "./journal_files.ts";
 import { Ring } from "./ring.ts";
 import { RoundBuilder } from "./round.ts";
 
@@ -103,13 +103,18 @@ export class Journal {
   }
 
   /** Replays what the last process left. Call it before any log of the directory is opened. */
-  static async open(volume: Volume, maxBytes: number): Promise<Journal> {
-    return new Journal(volume, maxBytes - maxBytes % BLOCK_BYTES, await JournalFiles.recover(volume));
+  static async open(volume: Volume, maxBytes: number, owner: JournalOwner): Promise<Journal> {
+    return new Journal(volume, maxBytes - maxBytes % BLOCK_BYTES, await JournalFiles.recover(volume, owner));
   }
 
   /** Whether a replay has met damage, after which any log of the directory may lack records that were acknowledged. */
   get hasLostRounds(): boolean {
     return this.files.hasLostRounds;
+  }
+
+  /** The size of the ring, and how much of it a start would replay. */
+  get usage(): { readonly sizeBytes: number; readonly usedBytes: number } {
+    return { sizeBytes: this.#run?.ring.capacity ?? 0, usedBytes: this.#run?.ring.usedBytes ?? 0 };
   }
 
   /** How long the round that is being written has taken so far. */
@@ -172,7 +177,7 @@ export class Journal {
     if (!this.#hasSpaceFor(capacity)) return;
     await this.files.createRing(capacity);
     const id = random.bytes(6).reduce((id, byte) => 256 * id + byte, 1);
-    await this.files.replayFrom({ runId: id, sequence: 1 });
+    if (!await this.files.begin({ runId: id, sequence: 1 })) return;
     const file = disk.openDurable(this.files.ringPath);
     this.#run = { id, ring: new Ring(capacity), file, last: { sequence: 0, position: 0 }, drainedSequence: 0 };
   }

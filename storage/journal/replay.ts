@@ -14,10 +14,22 @@ const LOST_BYTE = 0xa5;
 const CONCURRENT_SYNCS = 16;
 const NAMES_PER_LINE = 5;
 
+export interface LogLocator {
+  /** The directories that may be the log which the journal knows by that name, the likeliest first. */
+  locate(name: string): Promise<string[]>;
+  /** Durably notes logs that may lack what the journal held. */
+  noteMissed(names: readonly string[]): Promise<void>;
+}
+
 /** Replays from the round `first` on. Returns false if a round is missing that must have been acknowledged. */
-export async function replay(volume: Volume, journalPath: string, first: RoundHeader): Promise<boolean> {
+export async function replay(
+  volume: Volume,
+  journalPath: string,
+  first: RoundHeader,
+  locator: LogLocator,
+): Promise<boolean> {
   using journal = volume.host.disk.open(journalPath);
-  using logs = new ReplayedLogs(volume);
+  using logs = new ReplayedLogs(volume, locator);
   const rounds = await findRounds(journal, first);
   const buffer = new Uint8Array(rounds.reduce((longest, { length }) => Math.max(longest, length), 0));
   let isWhole = true;
@@ -27,11 +39,14 @@ export async function replay(volume: Volume, journalPath: string, first: RoundHe
     const entries = entriesOf(round);
     // A round begins only once the one before it is durable, so only the last can be torn.
     if (sequence !== first.sequence + i || (!entries && i < rounds.length - 1)) isWhole = false;
-    for (const entry of entries ?? []) logs.write(entry, { isAfterDamage: !isWhole });
+    for (const entry of entries ?? []) {
+      if (!logs.has(entry.logName)) await logs.open(entry.logName);
+      logs.write(entry, { isAfterDamage: !isWhole });
+    }
   }
   await logs.sync();
   if (rounds.length > 0) volume.host.logger.info(`Replayed ${journalPath}, which was not closed in order`);
-  logs.reportAbsent(journalPath);
+  await logs.reportMissed(journalPath);
   return isWhole;
 }
 
@@ -60,16 +75,28 @@ interface ReplayedLog {
 class ReplayedLogs implements Disposable {
   readonly #disk: Disk;
   readonly #buffers: WriteBuffers;
-  readonly #logs = new Map<string, ReplayedLog>();
-  readonly #absentNames: string[] = [];
+  readonly #logs = new Map<string, ReplayedLog | undefined>();
+  readonly #missedNames: string[] = [];
 
-  constructor(private readonly volume: Volume) {
+  constructor(private readonly volume: Volume, private readonly locator: LogLocator) {
     this.#disk = volume.host.disk;
     this.#buffers = new WriteBuffers(volume, () => Infinity);
   }
 
+  has(name: string): boolean {
+    return this.#logs.has(name);
+  }
+
+  async open(name: string): Promise<void> {
+    const directories = await this.locator.locate(name);
+    // Of two copies, the node may go on with the one that is not written to here.
+    if (directories.length !== 1) this.#missedNames.push(name);
+    this.#logs.set(name, directories.length > 0 ? this.#logIn(directories[0]) : undefined);
+  }
+
   write({ logName, baseOffset, position, batch }: Entry, { isAfterDamage }: { isAfterDamage: boolean }): void {
-    const log = this.#logs.getOrInsertComputed(logName, (name) => this.#open(name));
+    const log = this.#logs.get(logName);
+    if (!log) return;
     const { baseOffset: startOffset, nextOffset, leaderEpoch: epoch } = readBatchHeader(batch);
     if (nextOffset <= log.recoveryPoint) return;
     const file = log.segments.getOrInsertComputed(baseOffset, () => {
@@ -85,7 +112,7 @@ class ReplayedLogs implements Disposable {
 
   sync(): Promise<void> {
     return forEachConcurrently(
-      this.#logs.values(),
+      this.#found(),
       CONCURRENT_SYNCS,
       async ({ directory, recoveryPoint, markers, segments }) => {
         // After kill -9, even a marker that was there may not be durable yet.
@@ -95,29 +122,30 @@ class ReplayedLogs implements Disposable {
     );
   }
 
-  /** A partition that was deleted just before the crash cannot be told from one that somebody has moved since. */
-  reportAbsent(journalPath: string): void {
-    const names = this.#absentNames;
+  /** A deletion releases the journal first, so these have been moved, or are on a disk that is offline. */
+  async reportMissed(journalPath: string): Promise<void> {
+    const names = this.#missedNames;
     if (names.length === 0) return;
+    await this.locator.noteMissed(names);
     const more = names.length > NAMES_PER_LINE ? ` and ${names.length - NAMES_PER_LINE} more` : "";
+    const list = names.slice(0, NAMES_PER_LINE).join(", ") + more;
     this.volume.host.logger.warn(
-      `${journalPath} held records of partitions that are no longer beside it: ${
-        names.slice(0, NAMES_PER_LINE).join(", ")
-      }${more}; ` +
-        "if they were moved by hand and not deleted, they may lack their last records",
+      `${journalPath} held records of partitions that are in none of log.dirs, or in several: ${list}; ` +
+        "they may lack their last records",
     );
   }
 
   [Symbol.dispose](): void {
     this.#buffers[Symbol.dispose]();
-    for (const { segments } of this.#logs.values()) segments.forEach((file) => file?.[Symbol.dispose]());
+    for (const { segments } of this.#found()) segments.forEach((file) => file?.[Symbol.dispose]());
   }
 
-  #open(name: string): ReplayedLog {
-    const directory = `${this.volume.path}/${name}`;
-    const isPresent = this.#disk.exists(directory);
-    if (!isPresent) this.#absentNames.push(name);
-    const names = isPresent ? this.#disk.list(directory) : [];
+  #found(): ReplayedLog[] {
+    return [...this.#logs.values()].filter((log) => log !== undefined);
+  }
+
+  #logIn(directory: string): ReplayedLog {
+    const names = this.#disk.list(directory);
     const recoveryPoint = offsetsIn(names, "checkpoint").at(-1) ?? 0;
     return { directory, recoveryPoint, markers: new EpochMarkers(this.#disk, directory, names), segments: new Map() };
   }

@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { readChecked, writeDuplicated } from "../../storage/checked_file.ts";
 import { FORMAT_VERSION } from "../../storage/data_directory.ts";
+import { readLabel, writeLabel } from "../../storage/partition_label.ts";
 import { roundsToReplay } from "../sim/journal.ts";
 import { simulateBroker } from "../support/simulated_broker.ts";
 
 /** Leaves a broker without power, and the last of the values that it returns only in its journal. */
-async function crashWithJournal(sim) {
+async function crashWithJournal(sim, directory = "/data") {
   await sim.client.createTopic("orders");
   const values = ["a", "b", "c".repeat(5000), "d"];
   for (const value of values) {
@@ -14,7 +15,7 @@ async function crashWithJournal(sim) {
     assert.equal((await sim.client.produce("orders", [value])).errorCode, ErrorCode.None);
   }
   await sim.sleep(0);
-  sim.drive.require("/data/orders-0/00000000000000000000.log").unsynced = [];
+  sim.drive.require(`${directory}/orders-0/00000000000000000000.log`).unsynced = [];
   sim.machine.cutPower();
   return values;
 }
@@ -49,6 +50,83 @@ Deno.test("damage in the middle of the journal is reported, and gives no offset 
   assert((await sim.client.produce("orders", ["next"])).baseOffset >= values.length);
 });
 
+function move({ drive }, from, to) {
+  drive.changeNames(drive.locate(from), { ...drive.locate(to), node: drive.require(from) });
+  drive.beginDirectorySync(drive.locate(to).directory)({ failed: false });
+}
+
+/** A broker whose next partition goes to `first`. */
+function brokerWithDirectories(first, second) {
+  return simulateBroker({ settings: { "metadata.log.dir": "/data", "log.dirs": `${first},${second}` } }).then(
+    async (sim) => {
+      if (second === "/data") await sim.client.createTopic("filler");
+      return sim;
+    },
+  );
+}
+
+function lossesOf(sim) {
+  return sim.broker.services.metadata.image.losses.open;
+}
+
+async function assertReportedOnce(sim, values) {
+  assert.match(lossesOf(sim)[0].summary, /end of orders-0 may be missing/);
+  assert((await sim.client.produce("orders", ["next"])).baseOffset >= values.length);
+  await sim.cutPowerAndRestart();
+  assert.deepEqual(lossesOf(sim).map(({ events }) => events), [1]);
+  assert.equal((await sim.client.readAll("orders")).at(-1), "next");
+}
+
+for (const [from, to] of [["/data", "/second"], ["/second", "/data"], ["/second", "/third"]]) {
+  Deno.test(`a partition that is moved from ${from} to ${to} after a crash loses nothing`, async () => {
+    using sim = await brokerWithDirectories(from, to);
+    const values = await crashWithJournal(sim, from);
+    move(sim, `${from}/orders-0`, `${to}/orders-0`);
+    await sim.start();
+    for (const value of ["e", "f"]) {
+      await sim.sleep(200);
+      assert.equal((await sim.client.produce("orders", [value])).baseOffset, values.push(value) - 1);
+    }
+    await sim.cutPowerAndRestart();
+    assert.deepEqual([await sim.client.readAll("orders"), lossesOf(sim)], [values, []]);
+  });
+}
+
+Deno.test("a partition that is moved off a directory which is then given up reports a loss, unless the node was stopped", async () => {
+  for (const wasStopped of [false, true]) {
+    using sim = await brokerWithDirectories("/second", "/third");
+    const values = await crashWithJournal(sim, "/second");
+    if (wasStopped) await sim.start().then(() => sim.broker.stop());
+    move(sim, "/second/orders-0", "/third/orders-0");
+    await sim.start({ "log.dirs": "/third" });
+    if (wasStopped) assert.deepEqual([await sim.client.readAll("orders"), lossesOf(sim)], [values, []]);
+    else await assertReportedOnce(sim, values);
+  }
+});
+
+for (const late of ["/second", "/third"]) {
+  Deno.test(`a partition that is moved from /second to /third reports a loss if ${late} is mounted late`, async () => {
+    using sim = await brokerWithDirectories("/second", "/third");
+    const values = await crashWithJournal(sim, "/second");
+    move(sim, "/second/orders-0", "/third/orders-0");
+    move(sim, late, "/away");
+    await sim.start();
+    move(sim, "/away", late);
+    await sim.sleep(10_000);
+    await assertReportedOnce(sim, values);
+  });
+}
+
+for (const directory of ["/data", "/second"]) {
+  Deno.test(`a copy of ${directory} that lacks both of the journal's files reports a loss`, async () => {
+    using sim = await brokerWithDirectories(directory, "/third");
+    const values = await crashWithJournal(sim, directory);
+    for (const name of ["journal", "journal-head"]) sim.drive.delete(`${directory}/${name}`);
+    await sim.start();
+    await assertReportedOnce(sim, values);
+  });
+}
+
 Deno.test("data of format 1 opens whole, wherever in its upgrade the power fails", async () => {
   const labels = [["/data", "identity"], ["/second", "volume"]];
   const settings = { "log.dirs": "/data,/second", "log.journal.max.bytes": 0 };
@@ -61,6 +139,8 @@ Deno.test("data of format 1 opens whole, wherever in its upgrade the power fails
   for (const [path, name] of labels) {
     await writeDuplicated(disk, path, name, { ...await readChecked(disk, path, name), formatVersion: 1 });
     sim.drive.delete(`${path}/journal-head`);
+    const partition = `${path}/${sim.drive.list(path).find((name) => name.startsWith("orders-"))}`;
+    await writeLabel(disk, partition, { topicId: (await readLabel(disk, partition)).topicId });
   }
   const format1 = sim.drive.clone();
 

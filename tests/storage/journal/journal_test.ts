@@ -224,28 +224,91 @@ Deno.test("damage to the last records is no torn write, once a moment has passed
   assert(rig.store.mayLackEnd(rig.stored()));
 });
 
-for (const name of ["journal", "journal-head"]) {
-  Deno.test(`a missing ${name} counts as damage`, async () => {
+for (const names of [["journal"], ["journal-head"], ["journal", "journal-head"]]) {
+  Deno.test(`a missing ${names.join(" and ")} counts as damage`, async () => {
     using rig = await JournalRig.open();
     await rig.begin();
     await rig.write("last");
-    rig.drive.delete(`/data/${name}`);
+    for (const name of names) rig.drive.delete(`/data/${name}`);
     const logged = captureLog(rig);
     await rig.cutPowerAndReopen();
     assert(rig.store.mayLackEnd(rig.stored()));
-    assert.match(logged(), new RegExp(`error /data/${name} is missing`));
+    assert.match(logged(), new RegExp(`error /data/${names[0]} is missing`));
+    await rig.cutPowerAndReopen();
+    assert(rig.store.mayLackEnd(rig.stored()));
   });
 }
 
-Deno.test("a replay is logged, with the partitions that it did not find", async () => {
+Deno.test("a ring without its head is set aside", async () => {
+  using rig = await JournalRig.open();
+  await rig.begin();
+  await rig.write("last");
+  const ring = rig.drive.read("/data/journal");
+  rig.drive.delete("/data/journal-head");
+  await rig.cutPowerAndReopen();
+  assert.deepEqual(rig.drive.read(`/data/set-aside/${rig.drive.list("/data/set-aside")[0]}`), ring);
+});
+
+Deno.test("a copy of a directory that was stopped in order needs neither of the journal's files", async () => {
+  using rig = await JournalRig.open();
+  await rig.begin();
+  await rig.write("last");
+  await rig.store.close({ checkpoint: true });
+  rig.drive.delete("/data/journal-head");
+  await rig.cutPowerAndReopen();
+  assert(!rig.store.mayLackEnd(rig.stored()));
+});
+
+Deno.test("no crash while a ring is made or removed looks like a missing journal", async () => {
+  for (const isKilled of [false, true]) {
+    for (let syncs = 1, isOver = false; !isOver; syncs++) {
+      using rig = await JournalRig.open({ seed: syncs });
+      const limit = rig.drive.syncCount + syncs;
+      rig.begin().then(() => rig.write("last")).then(() => rig.store.close({ checkpoint: true })).then(() =>
+        isOver = true
+      );
+      while (!isOver && rig.drive.syncCount < limit) await rig.world.sleep(0.2);
+      if (isKilled) {
+        rig.process.kill();
+        await rig.reopen();
+      }
+      rig.journalBytes = 0;
+      await rig.cutPowerAndReopen();
+      assert(!rig.store.mayLackEnd(rig.stored()), `Sync ${syncs}`);
+    }
+  }
+});
+
+Deno.test("a replay is logged, and does not miss a partition that was deleted", async () => {
   using rig = await JournalRig.open({ names: ["a", "b"] });
   await rig.begin();
   for (const value of ["first", "last"]) await rig.write(value, "b");
   await rig.store.delete(rig.stored("b"));
+  await rig.write("last");
   const logged = captureLog(rig);
   await rig.cutPowerAndReopen();
   assert.match(logged(), /info Replayed \/data\/journal/);
-  assert.match(logged(), /warn .* no longer beside it: b-0;/);
+  assert.doesNotMatch(logged(), /warn/);
+});
+
+Deno.test("a partition that a replay missed may lack its end whenever it turns up, but its successor does not", async () => {
+  using rig = await JournalRig.open();
+  await rig.begin();
+  await rig.write("last");
+  const backup = rig.drive.clone();
+  rig.drive.delete("/data/a-0");
+  const logged = captureLog(rig);
+  await rig.cutPowerAndReopen();
+  assert.match(logged(), /warn .* none of log.dirs, or in several: a-0;/);
+  await rig.cutPowerAndReopen();
+  assert(!rig.store.mayLackEnd(rig.stored()));
+  await rig.store.forgetJournalDamage([rig.directory]);
+  rig.drive.restore("/data/a-0", backup);
+  await rig.cutPowerAndReopen();
+  assert(rig.store.mayLackEnd(rig.stored()));
+  await rig.store.forgetJournalDamage([rig.directory]);
+  await rig.cutPowerAndReopen();
+  assert(!rig.store.mayLackEnd(rig.stored()));
 });
 
 Deno.test("batches behind a damaged round are kept as a damaged tail, which a follower copies again", async () => {
