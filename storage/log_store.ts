@@ -10,6 +10,7 @@ import { JournalLedger, strangerOwning } from "./journal/ledger.ts";
 import { Log } from "./log.ts";
 import { LogEnds } from "./log_ends.ts";
 import { type PartitionLabel, readLabel, writeLabel } from "./partition_label.ts";
+import { lastIndexedMs } from "./segment.ts";
 import type { Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
@@ -219,6 +220,7 @@ export class LogStore {
       for (const [path, volume] of unopened) {
         await attempt(path, () => this.#replayJournal(volume, [...unopened.values()]));
       }
+      for (const [path, volume] of unopened) await attempt(path, () => catchUpRunningTime(volume));
       for (const [path, volume] of unopened) {
         await attempt(path, () => this.#openLogsIn(volume, { isStart: true }));
         unopened.delete(path);
@@ -280,7 +282,6 @@ export class LogStore {
     for (const [name, stored] of opened) {
       this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
       this.#placed.set(name, volume);
-      for (const { end } of isStart ? stored.log.segments : []) this.home.time.hasRunFor(end.writtenMs);
     }
     this.#offline.delete(volume.path);
     if (volume !== this.home) volume.failure.then((failure) => this.#takeOffline(volume, failure));
@@ -413,4 +414,12 @@ async function discardEmptied(volume: Volume, name: string): Promise<void> {
 
 function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[] {
   return disk.list(path).flatMap((name) => [...name.matchAll(/^([\w.-]+)-(0|[1-9]\d*)$/g)]);
+}
+
+/** A crash sets the clock back to its last save, and new records would pass for older than those from before the crash. */
+async function catchUpRunningTime(volume: Volume): Promise<void> {
+  if (!volume.time.mayBeBehind) return;
+  await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name]) => {
+    volume.time.hasRunFor(await lastIndexedMs(volume.host.disk, `${volume.path}/${name}`));
+  });
 }

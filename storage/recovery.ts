@@ -205,7 +205,7 @@ class Recovery {
         header = { ...header, leaderEpoch };
       }
       history.apply(batch, header, runningMs, isOriginal(header, segment.end.offset, marks));
-      segment.extendOver(header, runningMs);
+      segment.extendOverRecovered(header, runningMs);
       if (this.damagedTail?.reachesEnd) this.damagedTail = { ...this.damagedTail, reachesEnd: false };
     }
   }

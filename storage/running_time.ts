@@ -13,6 +13,8 @@ const RUNNING_TIME_FILE = "running-time";
 const MAX_DOWNTIMES = 64;
 /** Two readings of a synchronised clock may disagree with the running time by this much. */
 const TOLERANCE_MS = 1000;
+/** The clock is saved at least hourly. A log that is further ahead than this was stamped by another node's. */
+const MAX_UNSAVED_MS = 65 * 60_000;
 
 /** A reading of a synchronised wall clock. */
 interface Reading {
@@ -35,7 +37,8 @@ interface Saved {
 export class RunningTime {
   /** Whether the last process ended without saving, and so has lost some of its running time. */
   readonly wasInterrupted: boolean;
-  readonly #isLost: boolean;
+  /** The most that the last process can have reached. */
+  readonly #maxReachedMs: number;
   readonly #writes = new Serial();
   #monotonicAtZeroMs: number;
   #reading?: Reading;
@@ -44,7 +47,7 @@ export class RunningTime {
 
   private constructor(private readonly host: Host, private readonly directory: string, saved: Saved | undefined) {
     this.wasInterrupted = saved !== undefined && !saved.isFinal;
-    this.#isLost = saved === undefined;
+    this.#maxReachedMs = !saved ? Infinity : saved.isFinal ? 0 : saved.runningMs + MAX_UNSAVED_MS;
     // One more, so that nothing written from now on seems to have lived through the downtime that has just ended.
     this.#monotonicAtZeroMs = host.clock.monotonicMs() - (saved?.runningMs ?? 0) - 1;
     this.#reading = saved?.reading;
@@ -69,9 +72,14 @@ export class RunningTime {
     );
   }
 
-  /** Takes evidence from the logs at a start, in case the file was lost. */
+  /** Whether the logs may know of a later time than the file did. */
+  get mayBeBehind(): boolean {
+    return this.#maxReachedMs > 0;
+  }
+
+  /** Takes evidence from the logs at a start. Call it before anything is stamped, which the leap would otherwise age. */
   hasRunFor(runningMs: number): void {
-    if (this.#isLost) this.#monotonicAtZeroMs -= Math.max(0, runningMs - this.nowMs());
+    if (runningMs <= this.#maxReachedMs) this.#monotonicAtZeroMs -= Math.max(0, runningMs + 1 - this.nowMs());
   }
 
   /** Returns whether the wall clock is synchronised. The first time that it is, this counts the downtime before the start. */
@@ -91,7 +99,7 @@ export class RunningTime {
     return this.#hasReadClock = true;
   }
 
-  /** Running time since the last save is lost in a crash, which only makes things live longer. */
+  /** A crash loses the running time since the last save or index entry, which only makes things live longer. */
   save({ isFinal } = { isFinal: false }): Promise<void> {
     return this.#writes.run(() =>
       writeChecked<Saved>(this.host.disk, this.directory, RUNNING_TIME_FILE, {

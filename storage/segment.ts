@@ -2,7 +2,7 @@ import type { Disk, DiskFile } from "../host/mod.ts";
 import { At, BATCH_HEADER_BYTES, type BatchHeader } from "../protocol/batch.ts";
 import { BatchCursor } from "./batch_cursor.ts";
 import type { EpochMarkers } from "./epoch_markers.ts";
-import { fileName } from "./file_names.ts";
+import { fileName, offsetsIn } from "./file_names.ts";
 import { GatheredFile, type WriteBuffers } from "./gathered_file.ts";
 import { type Boundary, type IndexEntry, SegmentIndex } from "./segment_index.ts";
 import { WithholdingFile } from "./withholding_file.ts";
@@ -18,6 +18,8 @@ export class Segment implements Disposable {
   /** Set once it has been removed or replaced. A read that fails then should start again. */
   isClosed = false;
   #isSuspect = false;
+  /** The first entry that the index had, where that lay past the recovery point. It is believed only if its batch is found. */
+  #formerFirst?: IndexEntry;
   readonly file: GatheredFile;
   readonly #withholding: WithholdingFile;
   readonly #start: IndexEntry;
@@ -45,6 +47,7 @@ export class Segment implements Disposable {
     const index = new SegmentIndex(disk.exists(indexPath) ? disk.open(indexPath) : disk.create(indexPath));
     const file = disk.open(`${directory}/${fileName(baseOffset, "log")}`);
     const segment = new Segment(disk, directory, baseOffset, file, index);
+    if (baseOffset >= trustedOffset) segment.#formerFirst = await index.first();
     segment.end = await index.keepWhile(({ offset, position }) => offset <= trustedOffset && position <= file.size) ??
       segment.end;
     return segment;
@@ -126,6 +129,17 @@ export class Segment implements Disposable {
     const isIndexed = needsEntry(this.end, header, this.index.lastPosition);
     this.end = extended(this.end, header, writtenMs);
     if (isIndexed) this.index.add(this.end);
+  }
+
+  /**
+   * As `extendOver`, for a batch past the recovery point, which counts as written now. The first keeps its time if that is
+   * known, since a ring buffer drops segments in the order of those.
+   */
+  extendOverRecovered(header: BatchHeader, nowMs: number): void {
+    const first = this.size === 0 ? this.#formerFirst : undefined;
+    const isSame = first?.offset === header.nextOffset && first.position === header.size &&
+      first.maxTimestamp === header.maxTimestamp;
+    this.extendOver(header, isSame ? first.writtenMs : nowMs);
   }
 
   /** Takes in damaged bytes up to a good batch, which the index then leads to. */
@@ -228,6 +242,16 @@ export class Segment implements Disposable {
     this.file[Symbol.dispose]();
     this.index[Symbol.dispose]();
   }
+}
+
+/** The running time of the last index entry of a log that is not open, or 0. */
+export async function lastIndexedMs(disk: Disk, directory: string): Promise<number> {
+  for (const baseOffset of offsetsIn(disk.list(directory), "idx").toReversed()) {
+    using index = new SegmentIndex(disk.open(`${directory}/${fileName(baseOffset, "idx")}`));
+    const last = await index.findLast(() => true);
+    if (last) return last.writtenMs;
+  }
+  return 0;
 }
 
 /** Whether any offsets from `offset` on are missing between two of the segments. */

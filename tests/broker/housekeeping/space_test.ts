@@ -224,3 +224,20 @@ Deno.test("a node with no room for a metadata entry keeps running, and stores it
   full.machine.drive.free();
   await site.untilHealthy(10_000);
 });
+
+Deno.test("after kill -9, delete-oldest still drops the oldest segment first, and refuses nothing", async () => {
+  for (const [countBefore, pauseMs] of [[900, 20], [1000, 2], [1130, 2]]) {
+    using sim = await simulateBroker({ settings: { "disk.max.bytes": 4 << 20, ...RING } });
+    await sim.client.createTopic("orders", { partitions: 3 });
+    for (let i = 0; i < countBefore + 600; i++) {
+      if (i === countBefore) await sim.killAndRestart();
+      const { errorCode } = await sim.client.produce("orders", ["x".repeat(10_000)], { partition: i % 3 });
+      assert.equal(errorCode, 0, `Record ${i}`);
+      await sim.sleep(pauseMs);
+      const logs = sim.broker.services.replicas.all().map(({ log }) => log);
+      const starts = logs.map(({ startOffset }) => startOffset);
+      // A segment holds 13 records.
+      assert(Math.max(...starts) - Math.min(...starts) <= 13, `After record ${i} the logs start at ${starts}`);
+    }
+  }
+});
