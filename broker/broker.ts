@@ -153,7 +153,14 @@ export class Broker {
       services: () => services() && this.#serving?.http,
       meters,
       metrics: () =>
-        scrape({ ...now(), host, meters, connectionCount: this.#connections.count, keystores: this.#ports?.keystores }),
+        scrape({
+          ...now(),
+          host,
+          meters,
+          connectionCount: this.#connections.count,
+          fetchSessions: this.#serving?.kafka.fetchSessions,
+          keystores: this.#ports?.keystores,
+        }),
     });
   }
 

@@ -35,6 +35,14 @@ export class FetchSessionCache {
 
   constructor(private readonly services: Pick<Services, "host" | "replicas">) {}
 
+  get count(): number {
+    return this.#slots.size;
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
   /** Returns the session, updated, or else the error for the client, or nothing if the request is served without one. */
   enter(connection: AbortSignal, request: SessionRequest): FetchSession | ErrorCode | undefined {
     const slot = this.#slots.get(connection);

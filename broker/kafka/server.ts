@@ -40,6 +40,10 @@ export class KafkaServer {
     });
   }
 
+  get fetchSessions(): FetchSessionCache {
+    return this.#shared.fetchSessions;
+  }
+
   /** Resolves once the connection is closed and none of its requests is running. */
   async serve(connection: Connection, listener: ListenerConfig, slot: ConnectionSlot): Promise<void> {
     if (this.#isClosed) return connection.close();

@@ -16,12 +16,14 @@ interface Scraped extends NodeParts {
   readonly host: Host;
   readonly meters: Meters;
   readonly connectionCount: number;
+  /** Undefined until the node serves. */
+  readonly fetchSessions: { readonly count: number; readonly bytes: number } | undefined;
   /** By listener. Undefined until the ports are open. */
   readonly keystores: ReadonlyMap<string, Keystore> | undefined;
 }
 
 export async function scrape(node: Scraped): Promise<string> {
-  const { host, meters, connectionCount, membership, services } = node;
+  const { host, meters, connectionCount, fetchSessions, membership, services } = node;
   const out = new Exposition();
   out.gauge("rivulet_ready", "Whether the node can take writes.", readinessOf(node).length === 0);
   out.gauge("rivulet_uptime_seconds", "Time since the node started.", meters.uptimeMs / 1000);
@@ -34,6 +36,10 @@ export async function scrape(node: Scraped): Promise<string> {
       ([listener, { server }]) => [{ listener }, server.validity.untilMs / 1000] as const,
     ),
   );
+  if (fetchSessions) {
+    out.gauge("rivulet_fetch_sessions", "Open fetch sessions of Kafka consumers.", fetchSessions.count);
+    out.gauge("rivulet_fetch_session_bytes", "Their memory, as it counts towards the limit.", fetchSessions.bytes);
+  }
   exposeRequests(out, meters);
   if (services) {
     exposeReplication(out, services);

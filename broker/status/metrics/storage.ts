@@ -20,6 +20,10 @@ export function exposeDisks(out: Exposition, context: Pick<StatusContext, "logs"
     "Whether records are refused for want of room.",
     logs.volumes.map((volume) => [{ path: volume.path }, space.isRefusing(volume)]),
   );
+  const eachJournal = (figure: "sizeBytes" | "usedBytes") =>
+    logs.volumes.map((volume) => [{ path: volume.path }, logs.journalUsageAt(volume)?.[figure]] as const);
+  out.gauge("rivulet_journal_size_bytes", "The journal's ring, or 0 while there is none.", eachJournal("sizeBytes"));
+  out.gauge("rivulet_journal_used_bytes", "The part of it that a start would replay.", eachJournal("usedBytes"));
   out.counter("rivulet_dropped_records_total", "Dropped by disk.full.policy=delete-oldest.", space.dropped.records);
   out.histogram(
     "rivulet_fsync_duration_seconds",

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { Broker } from "../../../broker/broker.ts";
 import { loadConfig } from "../../../broker/config/mod.ts";
+import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { basic } from "../../support/sasl.ts";
@@ -164,4 +165,16 @@ Deno.test("a seed gives the same metrics every time", async () => {
     return await Promise.all(site.boxes.map(metricsOf));
   };
   assert.deepEqual(await run(), await run());
+});
+
+Deno.test("the journal's size and the fetch sessions are shown", async () => {
+  using sim = await brokerWith([[1]]);
+  await sim.sleep(10_000);
+  assertHas(await metricsOf(sim), { 'journal_used_bytes{path="/data"}': 0, fetch_sessions: 0, fetch_session_bytes: 0 });
+  await sim.client.produce("orders", ["2"]);
+  const topics = [{ topic: "orders", partitions: [{ partition: 0, fetchOffset: 0, partitionMaxBytes: 1000 }] }];
+  await sim.client.call(fetchApi, { maxBytes: 1000, sessionEpoch: 0, topics }, 11);
+  const samples = await metricsOf(sim);
+  assertHas(samples, { 'journal_size_bytes{path="/data"}': 256 * 1024, fetch_sessions: 1 });
+  assert(samples['rivulet_journal_used_bytes{path="/data"}'] > 0 && samples.rivulet_fetch_session_bytes > 0);
 });
