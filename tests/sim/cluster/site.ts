@@ -129,14 +129,13 @@ export class Site {
     return this.atLeader(topic, options.partition ?? 0, (client) => client.produce(topic, values, options));
   }
 
+  /** Looks for the leader anew at each try, since one may be replaced before it has a watermark. */
   readAll(topic, index = 0) {
-    return this.atLeader(topic, index, async (client) => {
-      await this.world.until(
-        "the watermark",
-        async () => !(await client.listOffset(topic, -1, { partition: index })).errorCode,
-      );
-      return client.readAll(topic, index);
-    });
+    const read = async (client) => {
+      const { errorCode } = await client.listOffset(topic, -1, { partition: index });
+      return !errorCode && await client.readAll(topic, index);
+    };
+    return this.world.until("the watermark", () => this.atLeader(topic, index, read));
   }
 
   sleep(delayMs) {
