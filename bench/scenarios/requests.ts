@@ -35,5 +35,9 @@ export const requestsOnThreeNodes = inSteps(
   "requests-three-nodes",
   `${ABOUT}, and then a new replica catches up; 3 nodes whose CPU is added up`,
   startThree,
-  [...PRODUCE_STEPS, { name: "A follower catching up", load: catchingUp, seconds: 0, warmUpSeconds: 0 }],
+  [
+    // Three JVMs compile on the same cores, and so take far longer to reach their speed.
+    ...PRODUCE_STEPS.map((step) => ({ ...step, warmUpSeconds: Math.max(12, 4 * step.warmUpSeconds) })),
+    { name: "A follower catching up", load: catchingUp, seconds: 0, warmUpSeconds: 0 },
+  ],
 );
