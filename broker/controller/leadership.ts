@@ -27,12 +27,19 @@ export function reconcilePartition(draft: Draft, state: PartitionState, context:
     return retainDoubted({ ...state, leader }, (_, end) => !longest || compareEnds(end, longest) < 0);
   }
   if (state.isr.includes(state.leader) && statusOf(state.leader) === "stopping") return state;
-  const isNothingLeftToLose = state.isr.length === 0 && state.replicas.every((id) => state.blank?.includes(id));
   const mayLose = context.config["unclean.leader.election.enable"] &&
     state.isr.every((id) => statusOf(id) === "fenced");
-  const elected = isNothingLeftToLose || mayLose ? electUnclean(draft, state, context) : state;
+  const elected = isNothingLeftToLose(draft, state) || mayLose ? electUnclean(draft, state, context) : state;
   if (elected !== state) return elected;
   return state.leader === NO_LEADER ? state : { ...state, leader: NO_LEADER };
+}
+
+/** A replica that a move was still filling has at most a part of what the blank ones had, so nothing better can come. */
+function isNothingLeftToLose(draft: Draft, state: PartitionState): boolean {
+  const { isr, replicas, blank, reassignment } = state;
+  const isRunningNewcomer = (id: number) =>
+    reassignment?.from.includes(id) === false && draft.isAvailableFor(state)(id);
+  return isr.length === 0 && replicas.every((id) => blank?.includes(id) || isRunningNewcomer(id));
 }
 
 /** Whether these members meet `min.insync.replicas` by themselves. A doubted one may lack records, and does not count. */
@@ -57,12 +64,14 @@ function chooseFromIsr(draft: Draft, state: PartitionState): number | undefined 
   const available = replicas.filter((id) => isr.includes(id) && draft.isAvailableFor(state)(id));
   const trusted = available.find((id) => !doubted[id]);
   if (trusted !== undefined) return trusted;
-  const isUnconfirmedCut = available.length === 1 && doubted[available[0]]!.isCut;
+  const [longest] = available.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!));
+  if (longest === undefined || available.length === isr.length) return longest;
+  const isUnconfirmedCut = available.length === 1 && doubted[longest]!.isCut;
+  const isLongerAway = isr.some((id) => doubted[id] && compareEnds(doubted[id], doubted[longest]!) > 0);
   const hasWaited = available.some((id) =>
-    isUnconfirmedCut ? draft.liveness(id).isLongSettled : draft.liveness(id).isSettled
+    isUnconfirmedCut || isLongerAway ? draft.liveness(id).isLongSettled : draft.liveness(id).isSettled
   );
-  if (available.length < isr.length && !hasWaited) return undefined;
-  return available.toSorted((a, b) => compareEnds(doubted[b]!, doubted[a]!))[0];
+  return hasWaited ? longest : undefined;
 }
 
 /** A member that may lack records stays in doubt until its leader vouches for it. */

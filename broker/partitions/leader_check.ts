@@ -30,12 +30,15 @@ export async function isLeadershipUnconfirmed(
 }
 
 /**
- * Call before telling a reader that its position is not in the log. Throws NotLeaderOrFollower if it may be this log that
- * ends too early. Besides having been replaced, the leader may have been restored from a backup, which it finds out only
- * when the other members of its ISR compare their logs with its own.
+ * Whether the log may end too early. Besides having been replaced, the leader may have been restored from a backup, which
+ * it finds out only when the other members of its ISR compare their logs with its own.
  */
-export async function confirmLogEnd(cluster: Cluster, partition: Partition): Promise<void> {
+export async function isLogEndUnconfirmed(cluster: Cluster, partition: Partition): Promise<boolean> {
   const compared = new Set([cluster.nodeId, ...partition.followerLags.map(([nodeId]) => nodeId)]);
-  const isCompared = partition.state.isr.every((id) => compared.has(id));
-  if (!isCompared || await isLeadershipUnconfirmed(cluster, partition)) throw partition.notLeader();
+  return !partition.state.isr.every((id) => compared.has(id)) || await isLeadershipUnconfirmed(cluster, partition);
+}
+
+/** Call before telling a reader that its position is not in the log. Throws NotLeaderOrFollower if the log may be at fault. */
+export async function confirmLogEnd(cluster: Cluster, partition: Partition): Promise<void> {
+  if (await isLogEndUnconfirmed(cluster, partition)) throw partition.notLeader();
 }

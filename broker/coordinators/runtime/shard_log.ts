@@ -7,7 +7,7 @@ import { encodeMarker, type Marker, readMarker } from "../../../protocol/marker.
 import { MalformedError } from "../../../protocol/reader.ts";
 import { encodeBatch, recordsIn } from "../../../protocol/records.ts";
 import type { Metadata } from "../../cluster/metadata.ts";
-import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
+import { isLeadershipUnconfirmed, isLogEndUnconfirmed } from "../../partitions/leader_check.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import type { Peers } from "../../peers/peers.ts";
 import type { Codec } from "./layouts.ts";
@@ -74,6 +74,12 @@ export class ShardLog<Record> {
   /** Gives None if no other node has become the leader. Call it before an answer that writes nothing, which may be stale. */
   async confirmLeadership(): Promise<ErrorCode> {
     const isSure = this.isLeading && !await isLeadershipUnconfirmed(this.dependencies, this.partition);
+    return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
+  }
+
+  /** Like `confirmLeadership`, and also doubts a log that a restore may have shortened. For an answer that clients act on for good. */
+  async confirmLogEnd(): Promise<ErrorCode> {
+    const isSure = this.isLeading && !await isLogEndUnconfirmed(this.dependencies, this.partition);
     return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
   }
 
@@ -145,9 +151,9 @@ export class ShardLog<Record> {
     return answered;
   }
 
-  /** Gives None once the state in memory is safe to answer from: it is committed, and this node still leads. */
+  /** Gives None once the state in memory is safe to answer from: it is committed and whole, and this node still leads. */
   async confirmed(): Promise<ErrorCode> {
-    return await this.committed() || await this.confirmLeadership();
+    return await this.committed() || await this.confirmLogEnd();
   }
 
   close(): void {

@@ -69,7 +69,7 @@ function fetchGroup(
     const found = wanted
       ? wanted.map((topic) => readTopic(offsets, topic))
       : readAll(offsets, groupId, requireStable).filter(({ name }) => permit.covers("topic", name));
-    const errorCode = await shard.log.confirmLeadership() || objection;
+    const errorCode = await shard.log.confirmLogEnd() || objection;
     return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
   }, refuse);
 }

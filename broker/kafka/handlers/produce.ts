@@ -9,7 +9,7 @@ import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
 import { ContentError } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
-import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
+import { isLogEndUnconfirmed } from "../../partitions/leader_check.ts";
 import type { AppendGate, ClientWrite, Partition } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
 import type { Admission } from "../../coordinators/transactions/messages.ts";
@@ -210,7 +210,7 @@ class PartitionWrite implements ClientWrite {
       const inherited = await this.#refusalBefore;
       if (inherited && isResent(inherited)) {
         Object.assign(response, { errorCode: inherited, errorMessage: "The batch before this one must be sent again" });
-      } else if (await isLeadershipUnconfirmed(this.services, partition)) {
+      } else if (await isLogEndUnconfirmed(this.services, partition)) {
         Object.assign(response, errorFields(partition.notLeader()));
       }
     }

@@ -177,6 +177,26 @@ for (const policy of ["delete", "compact"]) {
   }
 }
 
+Deno.test("a restored leader whose ISR is away calls no sequence wrong", async () => {
+  using site = await Site.form(5);
+  await site.createTopic("orders");
+  const send = (baseSequence) =>
+    site.produce("orders", batchOf(["sale"], { producerId: 7, producerEpoch: 0, baseSequence }), { acks: 1 });
+  await site.world.until("a write", async () => !(await send(0)).errorCode);
+  const [restored, away] = [site.leader("orders"), site.followers("orders")];
+  const copy = restored.machine.drive.clone();
+  assert.equal((await send(1)).errorCode, ErrorCode.None);
+  await killAll(site);
+
+  restore(restored, copy);
+  for (const box of site.boxes) if (box !== restored && !away.includes(box)) box.start();
+  await site.world.until("the copy to lead", () => restored.partition("orders")?.isLeader);
+  assert.equal((await send(2)).errorCode, ErrorCode.NotLeaderOrFollower);
+  for (const box of away) box.start();
+  await site.untilHealthy();
+  assert.equal((await send(2)).baseOffset, 2);
+});
+
 Deno.test("a restored voter has no vote while another is away, and the status says so", async () => {
   using site = await siteWithRecords(3);
   const [restored, late, early] = site.boxes;
