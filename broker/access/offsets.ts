@@ -25,8 +25,10 @@ export async function checkNotBeyondEnd(
   positions: readonly Position[],
 ): Promise<void> {
   // A partition without a leader is not checked, since a commit needs only the coordinator.
-  const bounds = await router.listOffsets({ partitions: positions });
-  for (const [at, { topicId, index, offset }] of positions.entries()) {
+  const seen = await router.listOffsets({ partitions: positions });
+  const suspects = positions.filter(({ offset }, at) => offset > (seen[at]?.highWatermark ?? Infinity));
+  const bounds = await router.listOffsets({ partitions: suspects, confirmsEnd: true });
+  for (const [at, { topicId, index, offset }] of suspects.entries()) {
     const end = bounds[at]?.highWatermark ?? Infinity;
     if (offset <= end) continue;
     const topic = metadata.image.topicsById.get(topicId)?.name;

@@ -28,6 +28,7 @@ import { type Method, method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import { copyCommitted } from "../partitions/fetch.ts";
+import { isLogEndUnconfirmed } from "../partitions/leader_check.ts";
 import { longPoll } from "../partitions/long_poll.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
@@ -69,6 +70,8 @@ export const ListOffsets = is.object({
   partitions: is.array(is.object({ ...TopicIdPartition.fields, offset: is.optional(is.integer) })),
   maxWaitMs: is.optional(is.number),
   timestamp: is.optional(is.number),
+  /** Whether a leader whose log may end too early must give no answer. */
+  confirmsEnd: is.optional(is.boolean),
 });
 export type ListOffsets = is.Infer<typeof ListOffsets>;
 
@@ -219,7 +222,7 @@ export class Router {
   }
 
   async #listOffsetsHere(
-    { partitions: wanted, maxWaitMs = 0, timestamp }: ListOffsets,
+    { partitions: wanted, maxWaitMs = 0, timestamp, confirmsEnd }: ListOffsets,
   ): Promise<(OffsetBounds | null)[]> {
     const { host, replicas } = this.node;
     const partitions = wanted.map((partition) => replicas.find(partition));
@@ -237,6 +240,9 @@ export class Router {
     for (const [at, bounds] of timestamp === undefined ? [] : allBounds.entries()) {
       const found = bounds && await partitions[at]!.reader.findRecord(timestamp!, Isolation.ReadCommitted);
       if (found) allBounds[at] = { ...bounds, offsetAtTime: found.offset };
+    }
+    for (const [at, bounds] of confirmsEnd ? allBounds.entries() : []) {
+      if (bounds && await isLogEndUnconfirmed(this.node, partitions[at]!)) allBounds[at] = null;
     }
     return allBounds;
   }

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { checkNotBeyondEnd } from "../../../broker/access/offsets.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
@@ -140,11 +141,14 @@ Deno.test("a deposed leader drops what only it had, and tells nobody to reset or
   }
   assert.equal((await stale.produce("orders", sequenced(4))).errorCode, ErrorCode.NotLeaderOrFollower);
   assert.equal((await old.http("/readyz")).status, 503);
+  const checkCommit = (offset) => checkNotBeyondEnd(old.services, [{ ...old.partition("orders").id, offset }]);
+  await checkCommit(4);
 
   site.lan.heal();
   await site.untilHealthy();
   await site.sleep(3000);
   assert.equal(await valuesOn(old), 4);
+  await assert.rejects(checkCommit(5), /orders-0 ends at 4/);
   assert.equal((await site.produce("orders", sequenced(2))).baseOffset, 2);
   assert.equal((await site.produce("orders", sequenced(9))).errorCode, ErrorCode.OutOfOrderSequenceNumber);
 });
