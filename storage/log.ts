@@ -222,6 +222,11 @@ export class Log {
   /** Notes that a suspect segment has been repaired, or found intact. */
   markRepaired(segment: Segment): void {
     segment.markIntact();
+    this.#reviewDamage();
+  }
+
+  /** Damage ends with the last suspect segment, whether that was repaired or removed. */
+  #reviewDamage(): void {
     if (this.#condition === "damaged" && !this.segments.some(({ isSuspect }) => isSuspect)) this.#condition = "whole";
   }
 
@@ -456,6 +461,7 @@ export class Log {
       this.#truncationCount++;
       this.#sync.rewritten();
       this.#damagedTail = undefined;
+      this.#reviewDamage();
       this.#highWatermark = Math.min(this.#highWatermark, this.endOffset);
       this.#checkpointAlarm.ringWithin(0);
     });
@@ -491,6 +497,7 @@ export class Log {
     if (first === this.segments[0]) return;
     await this.#list.removeBefore(first);
     this.epochs.forgetBefore(this.startOffset);
+    if (!this.#damagedTail) this.#reviewDamage();
   }
 
   /** Open transactions keep their records from retention, but not for ever: their markers may be waiting for the room. */

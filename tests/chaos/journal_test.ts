@@ -35,13 +35,15 @@ Deno.test(`${CUTS} power cuts under small writes lose nothing (seed ${SEED}, nee
   console.log(`${box.acknowledged} records survived ${CUTS} cuts under load and ${cutsInReplay} during a replay`);
 });
 
-Deno.test("the same check finds losses if the journal is taken away (needs root)", needsRoot, async () => {
+Deno.test("records are lost, and that is reported, if the journal is taken away (needs root)", needsRoot, async () => {
   await using box = await Box.make();
   for (let cut = 1; cut <= 10; cut++) {
     await box.writeUntilCut();
     for (const name of ["journal", "journal-head"]) rmSync(join(box.dataDir, name), { force: true });
     await box.boot();
-    if ((await box.losses()).length > 0) return;
+    const losses = await box.losses();
+    assert.ok(losses.some((loss) => /may be missing/.test(loss)), "The node did not report the lack of its journal");
+    if (await box.lacksRecords()) return;
   }
   assert.fail("No cut needed the journal, so the test above proves nothing");
 });
@@ -129,12 +131,23 @@ class Box {
           }
           offset = record.offset + 1;
         }
+        if (offset < fetched.nextOffset) losses.push(`${TOPIC}-${partition} has a gap at ${offset}`);
+        offset = fetched.nextOffset;
       }
       if (offset < promised.length) losses.push(`${TOPIC}-${partition} ends at ${offset}, not ${promised.length}`);
       this.#checkedOffsets[partition] = offset;
     }
     const { problemDetails } = await (await fetch(`${this.#broker.httpUrl}/cluster`)).json();
     return [...losses, ...problemDetails.filter(({ loss }) => loss).map(({ summary }) => summary)];
+  }
+
+  async lacksRecords() {
+    using client = await this.#connect();
+    for (const [partition, promised] of this.#promised.entries()) {
+      const stored = new Set(await client.readAll(TOPIC, partition));
+      if (promised.some((value) => !stored.has(value))) return true;
+    }
+    return false;
   }
 
   async [Symbol.asyncDispose]() {

@@ -102,6 +102,17 @@ Deno.test("a missing segment is reported, and the segments after it are served",
   await assert.rejects(rig.values(), /is damaged/, "a walk must not pass the gap in silence");
 });
 
+Deno.test("a log is whole again once its damaged segment has been removed", async () => {
+  using rig = await LogRig.open({ segmentBytes: 1 });
+  for (const value of "abc") rig.append([value]);
+  await rig.log.close();
+  rig.drive.delete(rig.files(".log")[1]);
+  await rig.reopen();
+  rig.log.raiseHighWatermark(3);
+  await rig.log.removeBefore(2);
+  assert.deepEqual([rig.log.startOffset, rig.log.condition], [2, "whole"]);
+});
+
 for (const extension of [".checkpoint", ".idx"]) {
   Deno.test(`a damaged ${extension} file costs no record, epoch or producer`, async () => {
     using rig = await LogRig.open();

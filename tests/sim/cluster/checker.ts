@@ -180,7 +180,7 @@ export class Checker {
     const { name, state, log } = partition;
     const { committedOffset, partitionEpoch, restored } = this.#historyOf(partition);
     // A restored node may keep its seat until it has caught up, but only in doubt, or as a leader that is found out.
-    if (log.endOffset >= committedOffset) restored.delete(nodeId);
+    if (log.durableOffset >= committedOffset) restored.delete(nodeId);
     if (restored.has(nodeId) && (state.doubted?.[nodeId] || state.leader === nodeId)) return;
     // A node whose metadata lags may only believe itself a member.
     if (log.endOffset >= committedOffset || !state.isr.includes(nodeId) || state.partitionEpoch < partitionEpoch) {
