@@ -3,6 +3,7 @@ import { limitLog } from "../host/log_limiter.ts";
 import { type Address, type Connection, type Host, messageOf, StartupError } from "../host/mod.ts";
 import { DataDirectory } from "../storage/data_directory.ts";
 import { LogStore, MAX_JOURNAL_SHARE } from "../storage/log_store.ts";
+import { MemoryBudget } from "./base/memory_budget.ts";
 import { Meters } from "./base/meters.ts";
 import { Problems } from "./base/problems.ts";
 import { type ClusterHooks, Membership } from "./cluster/membership.ts";
@@ -28,6 +29,7 @@ const STARTUP_HOLD_MS = 1000;
 interface EarlyParts {
   readonly guard: Guard;
   readonly meters: Meters;
+  readonly memory: MemoryBudget;
   readonly problems: Problems;
 }
 
@@ -42,6 +44,7 @@ export class Broker {
   /** Aborted once the broker serves, or never will. */
   readonly #starting = new AbortController();
   readonly #stopRequest = new AbortController();
+  readonly #memory: MemoryBudget;
   readonly #connections: ConnectionLimits;
   /** Ends once a start that had to wait for a disk has opened it, or has given up. */
   #opening?: Promise<void>;
@@ -58,6 +61,7 @@ export class Broker {
   ) {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
     const warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
+    this.#memory = new MemoryBudget(host, config.settings["memory.max.bytes"]);
     this.#connections = new ConnectionLimits(config.settings, warn);
   }
 
@@ -120,7 +124,8 @@ export class Broker {
     const meters = new Meters(host.clock);
     const problems = new Problems(host);
     problems.watch(() => nameConditions(host.network));
-    const early = { guard, meters, problems };
+    problems.watch(() => this.#memory.conditions);
+    const early = { guard, meters, memory: this.#memory, problems };
     const http = this.#httpHandler(early);
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
@@ -144,7 +149,7 @@ export class Broker {
       .catch(this.#fail);
   }
 
-  #httpHandler({ guard, meters, problems }: EarlyParts): ReturnType<typeof httpHandler> {
+  #httpHandler({ guard, meters, memory, problems }: EarlyParts): ReturnType<typeof httpHandler> {
     const { config, host } = this;
     const services = () => this.#parts.disposed ? undefined : this.services;
     const now = () => ({ config, problems, membership: this.#membership, services: services() });
@@ -157,6 +162,7 @@ export class Broker {
           ...now(),
           host,
           meters,
+          memory,
           connectionCount: this.#connections.count,
           fetchSessions: this.#serving?.kafka.fetchSessions,
           keystores: this.#ports?.keystores,

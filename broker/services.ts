@@ -5,6 +5,7 @@ import type { Peers } from "./peers/peers.ts";
 import type { BrokerConfig } from "./config/mod.ts";
 import type { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
 import type { Metadata } from "./cluster/metadata.ts";
+import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Batcher } from "./access/batcher.ts";
 import type { Replicas } from "./partitions/replicas.ts";
@@ -24,6 +25,7 @@ export interface Services {
   readonly metadata: Metadata;
   readonly guard: Guard;
   readonly meters: Meters;
+  readonly memory: MemoryBudget;
   readonly logs: LogStore;
   readonly space: DiskSpace;
   readonly problems: Problems;

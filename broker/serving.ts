@@ -4,6 +4,7 @@ import type { LogStore } from "../storage/log_store.ts";
 import { Batcher } from "./access/batcher.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
 import { Router } from "./access/router.ts";
+import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Problems } from "./base/problems.ts";
 import { RequestMemory } from "./base/request_memory.ts";
@@ -43,6 +44,7 @@ interface RegisteredNode {
   readonly metadata: Metadata;
   readonly guard: Guard;
   readonly meters: Meters;
+  readonly memory: MemoryBudget;
   readonly problems: Problems;
 }
 

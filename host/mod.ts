@@ -12,6 +12,8 @@ export interface Host {
   readonly logger: Logger;
   /** Where this user's nodes may keep notes apart from their data, the best first. Any may be missing or read-only. */
   readonly stateDirectories: readonly string[];
+  /** What the process may use before it is killed, which is huge unless its cgroup has a limit. */
+  readonly memoryLimitBytes: number;
   /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
   measureProcess(): Promise<ProcessFigures>;
 }

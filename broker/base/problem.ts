@@ -20,6 +20,7 @@ export const CONDITION_KINDS = [
   "disk-nearly-full",
   "disk-offline",
   "disk-not-mounted",
+  "memory-full",
   "slow-disk",
   "slow-replica",
   "link-cut",

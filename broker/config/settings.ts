@@ -1,5 +1,6 @@
 /** Every setting. Validation, DescribeConfigs and the tables in docs/configuration.md all come from this table. */
 import { LONG_MAX } from "../../protocol/schema.ts";
+import { MIN_MEMORY_BYTES } from "../base/memory_budget.ts";
 import {
   address,
   addressCount,
@@ -86,6 +87,11 @@ const TABLE = {
     default: "refuse",
     description:
       "Whether a full disk refuses new records, or drops the oldest of the topics whose cleanup.policy has delete.",
+  },
+  "memory.max.bytes": {
+    type: long(MIN_MEMORY_BYTES),
+    default: null,
+    description: "The memory that this node keeps within. Unset, 256 MiB, or its cgroup's limit if that is less.",
   },
   "log.level": {
     type: oneOf(["debug", "info", "warn", "error"]),

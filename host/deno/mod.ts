@@ -1,3 +1,4 @@
+import process from "node:process";
 import { Cleanup } from "../async.ts";
 import type { Clock, Host, Logger, Random } from "../mod.ts";
 import { DenoDisk } from "./disk.ts";
@@ -56,6 +57,7 @@ export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Dispos
     random,
     logger,
     stateDirectories: stateDirectories(),
+    memoryLimitBytes: process.constrainedMemory() || Infinity,
     async measureProcess() {
       const { measureProcess, Watch } = await import("./process.ts");
       return measureProcess(watch ??= new Watch(ending.signal));

@@ -136,6 +136,7 @@ class Process {
       network: new SimulatedNetwork(this, world.lan),
       random: world.random,
       stateDirectories: ["/state"],
+      memoryLimitBytes: Infinity,
       logger: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
       measureProcess: () => Promise.resolve(WEIGHTLESS),
       clock: {

@@ -1,5 +1,21 @@
 import type { ProcessFigures } from "../../../host/mod.ts";
+import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Exposition } from "./exposition.ts";
+
+export function exposeMemory(out: Exposition, memory: MemoryBudget): void {
+  const shares = Object.entries(memory.shares);
+  out.gauge("rivulet_memory_max_bytes", "The memory that the node keeps within.", memory.maxBytes);
+  out.gauge(
+    "rivulet_memory_share_used_bytes",
+    "What a share of the memory holds, by the node's own estimate.",
+    shares.map(([share, { usedBytes }]) => [{ share }, usedBytes] as const),
+  );
+  out.gauge(
+    "rivulet_memory_share_limit_bytes",
+    "The size of a share of the memory.",
+    shares.map(([share, { limitBytes }]) => [{ share }, limitBytes] as const),
+  );
+}
 
 /** Those named `process_` are the ones that every Prometheus client has. */
 export function exposeProcess(out: Exposition, figures: ProcessFigures): void {

@@ -3,10 +3,11 @@ import type { Host } from "../../../host/mod.ts";
 import type { Keystore } from "../../security/keystore.ts";
 import { clusterStatus, type NodeParts, readinessOf } from "../cluster_status.ts";
 import { Exposition } from "./exposition.ts";
+import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Meters } from "../../base/meters.ts";
 import { exposeCluster, exposeReplication } from "./cluster.ts";
 import { exposeProblems } from "./problems.ts";
-import { exposeProcess } from "./process.ts";
+import { exposeMemory, exposeProcess } from "./process.ts";
 import { exposeRequests } from "./requests.ts";
 import { exposeCleaner, exposeDisks } from "./storage.ts";
 import { exposeTopicsAndGroups } from "./topics.ts";
@@ -15,6 +16,7 @@ import { exposeUplink } from "./uplink.ts";
 interface Scraped extends NodeParts {
   readonly host: Host;
   readonly meters: Meters;
+  readonly memory: MemoryBudget;
   readonly connectionCount: number;
   /** Undefined until the node serves. */
   readonly fetchSessions: { readonly count: number; readonly bytes: number } | undefined;
@@ -53,6 +55,7 @@ export async function scrape(node: Scraped): Promise<string> {
   ]);
   exposeProblems(out, status.problemDetails);
   if (membership) exposeCluster(out, membership, status);
+  exposeMemory(out, node.memory);
   exposeProcess(out, await host.measureProcess());
   return out.text;
 }

@@ -1,0 +1,66 @@
+/**
+ * `memory.max.bytes` is split into shares, so that no kind of client can take what another needs, and all together fit.
+ * Memory that is in transit is waited for. State is never dropped to make room: what is new is refused.
+ */
+import { MemoryShare } from "../../host/memory_share.ts";
+import { type Host, StartupError } from "../../host/mod.ts";
+import type { Problem } from "./problem.ts";
+
+const MIB = 1024 * 1024;
+const DEFAULT_BYTES = 256 * MIB;
+export const MIN_MEMORY_BYTES = 96 * MIB;
+/** The runtime, the code and the young heap. */
+const RUNTIME_BYTES = 64 * MIB;
+
+/** The fractions leave a sixth for garbage that has yet to be collected. */
+const SHARES = {
+  requests: { fraction: 0.16, holds: "requests that are being received", remedy: "Find the clients that send most" },
+  replies: { fraction: 0.1, holds: "replies that are being read", remedy: "Find the clients that read slowly" },
+  connections: { fraction: 0.07, holds: "connections", remedy: "Find the client that leaks connections" },
+  groups: {
+    fraction: 0.16,
+    holds: "consumer groups and their offsets",
+    remedy: "Delete groups that are not needed, and have scripts keep one group id",
+  },
+  producers: {
+    fraction: 0.12,
+    holds: "producer ids and transactions",
+    remedy: "Have scripts keep one producer, or turn their enable.idempotence off",
+  },
+  partitions: { fraction: 0.14, holds: "partitions", remedy: "Delete topics that are not needed" },
+  background: { fraction: 0.08, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },
+} as const;
+
+export type MemoryShares = Readonly<Record<keyof typeof SHARES, MemoryShare>>;
+
+export class MemoryBudget {
+  readonly maxBytes: number;
+  readonly shares: MemoryShares;
+
+  constructor({ clock, memoryLimitBytes }: Host, settingBytes: number | null) {
+    this.maxBytes = settingBytes ?? Math.max(MIN_MEMORY_BYTES, Math.min(DEFAULT_BYTES, memoryLimitBytes));
+    if (settingBytes !== null && settingBytes > memoryLimitBytes) {
+      throw new StartupError(
+        `Cannot use a memory.max.bytes of ${settingBytes}: the cgroup allows ${memoryLimitBytes}; lower one or raise the other`,
+      );
+    }
+    const sharedBytes = this.maxBytes - RUNTIME_BYTES;
+    const nowMs = () => clock.monotonicMs();
+    this.shares = Object.fromEntries(
+      Object.entries(SHARES).map(([name, { holds, fraction }]) => [
+        name,
+        new MemoryShare(holds, Math.floor(fraction * sharedBytes), nowMs),
+      ]),
+    ) as MemoryShares;
+  }
+
+  get conditions(): Problem[] {
+    return Object.entries(this.shares).filter(([, share]) => share.hasRefusedRecently).map(([name, share]) => ({
+      kind: "memory-full",
+      severity: "warning",
+      summary: `The ${Math.round(share.limitBytes / MIB)} MiB for ${share.holds} are used up`,
+      effect: "Further ones are refused. Those that are there already carry on",
+      nextStep: `${SHARES[name as keyof MemoryShares].remedy}, or raise memory.max.bytes`,
+    }));
+  }
+}
