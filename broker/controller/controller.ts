@@ -25,6 +25,7 @@ import {
   stop,
 } from "./nodes.ts";
 import { reserveOffsets } from "./offset_gaps.ts";
+import { alterQuota } from "./quotas.ts";
 import { finishReassignment, reassign, restoreReplication } from "./reassignment.ts";
 import type { Overrides } from "../metadata/records.ts";
 import { forgetRestored, replaceShortLeader } from "./restores.ts";
@@ -85,6 +86,8 @@ function applyCommand(draft: Draft, command: Command): void {
       return alterOverrides(draft, command);
     case "alterUser":
       return alterUser(draft, command);
+    case "alterQuota":
+      return alterQuota(draft, command);
     case "setAdmin":
       return setAdmin(draft, command);
     case "createAcls":

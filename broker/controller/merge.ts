@@ -127,7 +127,7 @@ function mergeSettings(draft: Draft, other: Image, takesTheirs: boolean): void {
   });
 }
 
-/** The records that would give `image` the users, ACLs and configs of `target`. */
+/** The records that would give `image` the users, ACLs, quotas and configs of `target`. */
 function settingsChanges(image: Image, target: Image): MetadataRecord[] {
   const differs = (a: unknown, b: unknown) => JSON.stringify(a) !== JSON.stringify(b);
   const changes: MetadataRecord[] = [];
@@ -139,6 +139,10 @@ function settingsChanges(image: Image, target: Image): MetadataRecord[] {
   }
   if (target.hasAdmin && !image.hasAdmin) changes.push({ kind: "admin" });
   if (differs(image.acls, target.acls)) changes.push({ kind: "acls", added: target.acls, removed: image.acls });
+  for (const [key, { entity }] of new Map([...image.quotas, ...target.quotas])) {
+    const rates = target.quotas.get(key)?.rates ?? {};
+    if (differs(image.quotas.get(key)?.rates, rates)) changes.push({ kind: "quota", quota: { entity, rates } });
+  }
   for (const nodeId of new Set([...image.brokerOverrides.keys(), ...target.brokerOverrides.keys()])) {
     const [current, overrides] = [image, target].map(({ brokerOverrides }) => brokerOverrides.get(nodeId) ?? {});
     if (differs(current, overrides)) changes.push({ kind: "brokerOverrides", nodeId, overrides });

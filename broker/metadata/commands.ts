@@ -7,6 +7,9 @@ import {
   LogEnd,
   MetadataRecord,
   Overrides,
+  QUOTA_KEYS,
+  QuotaEntity,
+  QuotaRates,
   StoredAcl,
   UplinkScope,
   UplinkState,
@@ -150,6 +153,7 @@ export const Command = is.kinds({
     /** Without this, only the first counts. */
     isReset: is.boolean,
   },
+  alterQuota: { entity: QuotaEntity, set: QuotaRates, remove: is.array(is.oneOf(...QUOTA_KEYS)) },
   createAcls: { acls: is.array(StoredAcl) },
   deleteAcls: { filters: is.array(AclFilter) },
   reportLosses: { nodeId: is.integer, batch: lossBatchShape },
@@ -170,4 +174,5 @@ export type GrowTopic = Extract<Command, { kind: "growTopic" }>;
 export type AlterOverrides = Extract<Command, { kind: "alterOverrides" }>;
 export type MergeHistory = Extract<Command, { kind: "mergeHistory" }>;
 export type AlterUser = Extract<Command, { kind: "alterUser" }>;
+export type AlterQuota = Extract<Command, { kind: "alterQuota" }>;
 export type SetAdmin = Extract<Command, { kind: "setAdmin" }>;

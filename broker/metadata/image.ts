@@ -9,6 +9,7 @@ import type { Acl } from "../../protocol/acl.ts";
 import type { TopicIdPartition } from "./commands.ts";
 import {
   keyOfAcl,
+  keyOfEntity,
   LOSS_CARRIER_ID,
   lossesRecord,
   type LossesState,
@@ -16,6 +17,7 @@ import {
   type NodeState,
   type Overrides,
   type PartitionState,
+  type QuotaState,
   type TopicState,
   type UplinkState,
   type UserState,
@@ -27,7 +29,14 @@ import type { Loss, LossBatch } from "../base/problem.ts";
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
 
-const EDITS = new Set<MetadataRecord["kind"]>(["user", "userRemoved", "acls", "topicOverrides", "brokerOverrides"]);
+const EDITS = new Set<MetadataRecord["kind"]>([
+  "user",
+  "userRemoved",
+  "acls",
+  "quota",
+  "topicOverrides",
+  "brokerOverrides",
+]);
 
 const NO_LOSSES: LossesState = { open: [], receipts: {} };
 
@@ -55,9 +64,11 @@ export class Image {
   readonly users = new Map<string, UserState>();
   hasAdmin = false;
   acls: readonly Acl[] = [];
+  /** By `keyOfEntity`. */
+  readonly quotas = new Map<string, QuotaState>();
   uplink?: UplinkState;
   losses = NO_LOSSES;
-  /** How many changes to users, ACLs and configs there have been since the cluster reached version 2. */
+  /** How many changes to users, ACLs, quotas and configs there have been since the cluster reached version 2. */
   editCount = 0;
 
   static of(records: Iterable<MetadataRecord>): Image {
@@ -147,6 +158,10 @@ export class Image {
       case "userRemoved":
         this.users.delete(record.name);
         return;
+      case "quota":
+        if (Object.keys(record.quota.rates).length > 0) this.quotas.set(keyOfEntity(record.quota.entity), record.quota);
+        else this.quotas.delete(keyOfEntity(record.quota.entity));
+        return;
       case "admin":
         this.hasAdmin = true;
         return;
@@ -190,6 +205,7 @@ export class Image {
       ...this.users.values().map((user) => ({ kind: "user" as const, user })),
       ...this.hasAdmin ? [{ kind: "admin" as const }] : [],
       { kind: "acls", added: this.acls, removed: [] },
+      ...this.quotas.values().map((quota) => ({ kind: "quota" as const, quota })),
       ...this.uplink ? [{ kind: "uplink" as const, state: this.uplink }] : [],
       ...this.losses === NO_LOSSES ? [] : [lossesRecord(this, this.losses)],
       ...this.version >= 2 ? [{ kind: "editCount" as const, count: this.editCount }] : [],

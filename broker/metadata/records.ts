@@ -202,6 +202,28 @@ export function keyOfAcl(
   return JSON.stringify([resourceType, resourceName, patternType, principal, host, operation, permission]);
 }
 
+/** Whom a quota is for. Null stands for the default, and a part that is left out does not matter. */
+export const QuotaEntity = is.object({
+  user: is.optional(is.nullable(is.string)),
+  clientId: is.optional(is.nullable(is.string)),
+});
+export type QuotaEntity = is.Infer<typeof QuotaEntity>;
+
+export function keyOfEntity({ user, clientId }: QuotaEntity): string {
+  return JSON.stringify({ user, clientId });
+}
+
+export const QUOTA_KEYS = ["producer_byte_rate", "consumer_byte_rate"] as const;
+export type QuotaKey = typeof QUOTA_KEYS[number];
+
+const ByteRate = is.optional(is.where(is.integer, (rate) => rate > 0));
+
+/** In bytes a second, on each node. */
+export const QuotaRates = is.object({ producer_byte_rate: ByteRate, consumer_byte_rate: ByteRate });
+
+export const QuotaState = is.object({ entity: QuotaEntity, rates: QuotaRates });
+export type QuotaState = is.Infer<typeof QuotaState>;
+
 export const MetadataRecord = is.kinds({
   /** Directory ids. Unlike all other records, this takes effect in Raft as soon as it is in the log. */
   voters: { voters: is.array(is.string) },
@@ -227,6 +249,8 @@ export const MetadataRecord = is.kinds({
   producerIds: { nextId: is.integer },
   user: { user: UserState },
   userRemoved: { name: is.string },
+  /** One without rates is removed. */
+  quota: { quota: QuotaState },
   /** The super user has been given its password by an operator, and not by whoever could reach an open broker. */
   admin: {},
   uplink: { state: UplinkState },
