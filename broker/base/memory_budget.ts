@@ -12,10 +12,10 @@ export const MIN_MEMORY_BYTES = 96 * MIB;
 /** The runtime, the code and the young heap. */
 const RUNTIME_BYTES = 64 * MIB;
 
-/** The fractions leave a sixth for garbage that has yet to be collected. */
+/** The fractions leave an eighth for garbage that has yet to be collected. */
 const SHARES = {
-  requests: { fraction: 0.16, holds: "requests that are being received", remedy: "Find the clients that send most" },
-  replies: { fraction: 0.1, holds: "replies that are being read", remedy: "Find the clients that read slowly" },
+  requests: { fraction: 0.14, holds: "requests that are being received", remedy: "Find the clients that send most" },
+  replies: { fraction: 0.09, holds: "replies that are being read", remedy: "Find the clients that read slowly" },
   connections: { fraction: 0.07, holds: "connections", remedy: "Find the client that leaks connections" },
   groups: {
     fraction: 0.16,
@@ -27,8 +27,8 @@ const SHARES = {
     holds: "producer ids and transactions",
     remedy: "Have scripts keep one producer, or turn their enable.idempotence off",
   },
-  partitions: { fraction: 0.14, holds: "partitions", remedy: "Delete topics that are not needed" },
-  background: { fraction: 0.08, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },
+  partitions: { fraction: 0.21, holds: "partitions", remedy: "Delete topics that are not needed" },
+  background: { fraction: 0.07, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },
 } as const;
 
 export type MemoryShares = Readonly<Record<keyof typeof SHARES, MemoryShare>>;
