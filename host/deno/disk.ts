@@ -107,6 +107,9 @@ export class DenoDisk implements Disk {
 
   space(path: string): { totalBytes: number; freeBytes: number } {
     this.#locked.check(path);
+    // Blocks are counted in `f_frsize`, which Deno does not report. On virtiofs, `bsize` is 256 times as much.
+    const space = this.libc?.space(path);
+    if (space) return space;
     const { bsize, blocks, bavail } = fs.statfsSync(path);
     return { totalBytes: blocks * bsize, freeBytes: bavail * bsize };
   }

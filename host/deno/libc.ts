@@ -12,6 +12,8 @@ export interface Libc extends Disposable {
   writeInPool(file: number, bytes: Uint8Array, position: number): Promise<number>;
   /** Reserves a file's blocks without writing them. Returns false if it could not. */
   fallocate(file: number, bytes: number): boolean;
+  /** The size of a file system, and what of it is free. Undefined after any error. */
+  space(path: string): { totalBytes: number; freeBytes: number } | undefined;
   /** Whether the kernel holds its clock to be synchronised, as it does while an NTP or PTP client keeps telling it so. */
   isClockSynchronized(): boolean;
 }
@@ -25,6 +27,7 @@ const MSG_NOSIGNAL = 0x4000;
 const RLIMIT_NOFILE = 7;
 const TIME_ERROR = 5;
 const TIMEX_BYTES = 208;
+const STATVFS_WORDS = 14;
 /** A longer send would hold up the event loop, and is worth a trip to the thread pool. */
 const MAX_DIRECT_SEND_BYTES = 2 * 1024 * 1024;
 const MAX_PAGES_IN_PROBE = 4096;
@@ -67,6 +70,7 @@ export function loadLibc(): Libc | undefined {
     sendfileInPool: { ...SENDFILE, name: "sendfile", nonblocking: true },
     pwrite: { parameters: ["i32", "buffer", "usize", "i64"], result: "i32", nonblocking: true },
     fallocate: { parameters: ["i32", "i32", "i64", "i64"], result: "i32" },
+    statvfs: { parameters: ["buffer", "buffer"], result: "i32" },
     adjtimex: { parameters: ["buffer"], result: "i32" },
     dup: { parameters: ["i32"], result: "i32" },
     close: { parameters: ["i32"], result: "i32" },
@@ -110,6 +114,13 @@ export function loadLibc(): Libc | undefined {
     writeInPool: async (file, bytes, position) =>
       Math.max(0, await pwrite(file, bytes as Uint8Array<ArrayBuffer>, BigInt(bytes.length), BigInt(position))),
     fallocate: (file, bytes) => fallocate(file, 0, 0n, BigInt(bytes)) === 0,
+
+    space(path) {
+      const fields = new BigUint64Array(STATVFS_WORDS);
+      if (library.symbols.statvfs(new TextEncoder().encode(`${path}\0`), fields) !== 0) return undefined;
+      const [_bsize, frsize, blocks, _bfree, bavail] = fields;
+      return { totalBytes: Number(blocks * frsize), freeBytes: Number(bavail * frsize) };
+    },
 
     isClockSynchronized() {
       // With all its fields zero, the call changes nothing and needs no privilege.
