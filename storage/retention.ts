@@ -30,8 +30,25 @@ export function firstOffsetToKeep(
   segments: readonly Segment[],
   time: Pick<StorageContext, "elapsedSince">,
 ): number {
+  return (firstToKeep(policy, segments, time) ?? segments.at(-1)!).baseOffset;
+}
+
+/** Whether the policy no longer keeps the first segment, which may be the only one. */
+export function hasExpired(
+  policy: RetentionPolicy,
+  segments: readonly Segment[],
+  time: Pick<StorageContext, "elapsedSince">,
+): boolean {
+  return (segments.length > 1 || segments[0].size > 0) && firstToKeep(policy, segments, time) !== segments[0];
+}
+
+function firstToKeep(
+  policy: RetentionPolicy,
+  segments: readonly Segment[],
+  time: Pick<StorageContext, "elapsedSince">,
+): Segment | undefined {
   let bytesAfter = segments.reduce((sum, segment) => sum + segment.size, 0);
-  const first = segments.find(({ size, end, isSuspect }) => {
+  return segments.find(({ size, end, isSuspect }) => {
     bytesAfter -= size;
     // One that stands in for a missing segment has no age until it is mended.
     if (isSuspect && size === 0) return true;
@@ -39,7 +56,6 @@ export function firstOffsetToKeep(
       time.elapsedSince(end.writtenMs) < limit(policy.retentionMs);
     return end.offset > policy.startOffset && (isWithinLimits || end.offset > (policy.keptOffset ?? Infinity));
   });
-  return (first ?? segments.at(-1)!).baseOffset;
 }
 
 function limit(value: number): number {

@@ -10,7 +10,7 @@ import { type CompactionContext, compactLogs } from "./compaction.ts";
 import { type DirectoriesContext, probeSlowDisks, watchDirectories } from "./directories.ts";
 import { raiseOffsetLimits } from "./offset_limits.ts";
 import { abortOrphans, type OrphansContext } from "./orphans.ts";
-import { expireRecords } from "./retention.ts";
+import { expireRecords, trimAsWritten } from "./retention.ts";
 import { saveRunningTime } from "./running_time.ts";
 import { type SpaceContext, watchSpace } from "./space.ts";
 import { type StandDownContext, standDownWhenUnfit } from "./stand_down.ts";
@@ -26,6 +26,7 @@ type Context =
 export async function keepHouse(directory: DataDirectory, context: Context, signal: AbortSignal): Promise<void> {
   await Promise.all([
     expireRecords(directory, context, signal),
+    trimAsWritten(context, signal),
     saveRunningTime(directory, context, signal),
     compactLogs(context, signal),
     scrubLogs(context, signal),

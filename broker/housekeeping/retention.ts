@@ -1,6 +1,6 @@
-import { WakeableSleep } from "../../host/async.ts";
+import { forEachConcurrently, WakeableSleep } from "../../host/async.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
-import type { RetentionPolicy } from "../../storage/retention.ts";
+import { hasExpired, type RetentionPolicy } from "../../storage/retention.ts";
 import type { Image } from "../metadata/image.ts";
 import { firstKeptOffset } from "../metadata/uplink_scope.ts";
 import { attempt, type ChoreContext } from "../partitions/chores.ts";
@@ -8,6 +8,7 @@ import type { Partition } from "../partitions/partition.ts";
 
 /** The checks come sooner after a start, for a box that never runs for a whole interval. */
 const FIRST_CHECK_MS = 30_000;
+const CONCURRENT_REMOVALS = 8;
 
 /** Expires records and producers. Producers do not age while the node is off, since they may have been off too. */
 export async function expireRecords(
@@ -39,6 +40,28 @@ export async function expireRecords(
       await attempt(partition, signal, () => log.enforceRetention(policyOf(partition, metadata.image)));
     }
   }
+}
+
+/** Enforces `retention.bytes` as records arrive. */
+export async function trimAsWritten(context: ChoreContext, signal: AbortSignal): Promise<void> {
+  const { host, replicas, replicas: { trims } } = context;
+  const pause = new WakeableSleep(host.clock, signal);
+  using _ = trims.onAdded(pause.wake);
+  while (await pause.sleep(Infinity)) {
+    await trims.drain((ids) => removeExpired(context, ids.flatMap((id) => replicas.find(id) ?? []), signal));
+  }
+}
+
+/** Does now what the next check would do to those of the partitions that have a segment to remove. */
+export async function removeExpired(
+  { metadata }: ChoreContext,
+  partitions: readonly Partition[],
+  signal: AbortSignal,
+): Promise<void> {
+  const expired = partitions.filter((it) => hasExpired(policyOf(it, metadata.image), it.log.segments, it.log.storage));
+  await forEachConcurrently(expired, CONCURRENT_REMOVALS, async (partition) => {
+    await attempt(partition, signal, () => partition.log.enforceRetention(policyOf(partition, metadata.image)));
+  });
 }
 
 function policyOf({ id, log, config, state }: Partition, image: Image): RetentionPolicy {

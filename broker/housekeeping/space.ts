@@ -8,6 +8,8 @@ import { firstUnforwardedOffset } from "../metadata/uplink_scope.ts";
 import { attempt, type ChoreContext } from "../partitions/chores.ts";
 import { countOffsets } from "../partitions/offset_gap.ts";
 import type { Partition } from "../partitions/partition.ts";
+import { PinningTransactions } from "./pinning_transactions.ts";
+import { removeExpired } from "./retention.ts";
 
 export interface SpaceContext extends ChoreContext {
   readonly logs: LogStore;
@@ -17,9 +19,13 @@ export interface SpaceContext extends ChoreContext {
 const REVIEW_INTERVAL_MS = 2000;
 const REPORT_RATE = { lines: 1, intervalMs: 60_000 };
 
-/** Keeps each disk's reserve in step with its free space and, under `delete-oldest`, drops records to make room. */
+/**
+ * Keeps each disk's reserve in step with its free space. Where room is short it removes what has expired and then, under
+ * `delete-oldest`, drops records.
+ */
 export async function watchSpace(context: SpaceContext, signal: AbortSignal): Promise<void> {
-  const { host: { clock, logger }, config, logs, space } = context;
+  const { host: { clock, logger }, config, logs, replicas, space } = context;
+  const pinning = new PinningTransactions(context, signal);
   const pause = new WakeableSleep(clock, signal);
   const deletesOldest = config.settings["disk.full.policy"] === "delete-oldest";
   let isMakingRoom = false;
@@ -41,7 +47,8 @@ export async function watchSpace(context: SpaceContext, signal: AbortSignal): Pr
     isMakingRoom = true;
     for (const volume of logs.volumes) {
       try {
-        while (deletesOldest && await dropOldest(context, volume, signal));
+        if (space.shortage(volume)) await removeExpired(context, replicas.all(), signal);
+        while (deletesOldest && await dropOldest(context, volume, pinning, signal));
         space.review(volume);
         // After the deletions, so that a disk which they have relieved is not reported as full.
         reportIfChanged(volume);
@@ -64,6 +71,7 @@ export async function watchSpace(context: SpaceContext, signal: AbortSignal): Pr
 async function dropOldest(
   { metadata, replicas, space }: SpaceContext,
   volume: Volume,
+  pinning: PinningTransactions,
   signal: AbortSignal,
 ): Promise<boolean> {
   const shortage = space.shortage(volume);
@@ -82,7 +90,7 @@ async function dropOldest(
 
   // What the uplink has yet to forward exists nowhere else, so it goes last.
   aged.sort((a, b) => a.isUnforwarded - b.isUnforwarded || a.writtenMs - b.writtenMs);
-  for (const { partition, partition: { log, gap } } of aged) {
+  for (const { partition, partition: { log, gap }, writtenMs } of aged) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
     // If the logs are this small, another program is filling the disk, and would take the freed space too.
@@ -94,7 +102,9 @@ async function dropOldest(
     await attempt(partition, signal, () => log.removeFirstSegment());
     if (!oldest.isClosed || !log.isOpen) continue;
     space.countDropped(countOffsets(oldest.baseOffset, oldest.end.offset, gap), oldest.size);
+    await pinning.abort(candidates, writtenMs, space.ringFloorFor(volume));
     return true;
   }
+  await pinning.abort(candidates, Infinity, space.ringFloorFor(volume));
   return false;
 }

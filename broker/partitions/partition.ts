@@ -32,9 +32,13 @@ import { fillGap } from "./offset_gap.ts";
 import { type OffsetListener, OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
 import type { ReplicaHealth } from "./replica_health.ts";
+import type { TrimQueue } from "./trim_queue.ts";
 
 /** Space is freed a segment at a time, so segments are kept small beside the disk, whatever `disk.full.policy` is now. */
 const MIN_SEGMENTS_PER_DISK = 32;
+/** And beside `retention.bytes`, but not so small that closing and removing them costs more than filling them. */
+const SEGMENTS_PER_RETENTION = 4;
+const MIN_RETAINED_SEGMENT_BYTES = 1024 * 1024;
 /** How much of a full disk's reserve the uplink's dead letters may use. */
 const DEAD_LETTER_SHARE = 1 / 4;
 
@@ -74,6 +78,7 @@ export interface AppendedBatch {
 export interface PartitionContext {
   readonly clock: Clock;
   readonly space: DiskSpace;
+  readonly trims: TrimQueue;
   readonly traffic: Traffic;
   readonly nodeId: number;
   readonly health: ReplicaHealth;
@@ -100,6 +105,9 @@ export class Partition {
   #isForDeadLetters = false;
   /** The bytes of dead letters that have been stored since the disk became full. */
   #bytesInReserve = 0;
+  /** The size is compared with `retention.bytes` each time that this much has been stored. */
+  #trimStepBytes = Infinity;
+  #bytesSinceTrim = 0;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #appendWatchers = new Listeners<AppendedBatch>();
@@ -217,10 +225,14 @@ export class Partition {
     this.#isForDeadLetters = state.replicas.some((id) =>
       context.node(id)?.uplink?.deadLetterTopic === this.id.topicName
     );
+    const isLimitedBySize = config["cleanup.policy"].includes("delete") && config["retention.bytes"] >= 0;
     log.configure({
       segmentBytes: Math.min(
         config["segment.bytes"],
         context.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
+        isLimitedBySize
+          ? Math.max(MIN_RETAINED_SEGMENT_BYTES, config["retention.bytes"] / SEGMENTS_PER_RETENTION)
+          : Infinity,
         // On a full disk, the reserve is all the room that there is for rewriting a segment.
         config["cleanup.policy"].includes("compact") ? context.space.reserveFor(this.volume) / 2 : Infinity,
       ),
@@ -228,6 +240,7 @@ export class Partition {
       flushMs: config["flush.ms"],
       maxTransactionMs: context.maxTransactionMs,
     });
+    this.#trimStepBytes = isLimitedBySize ? log.settings.segmentBytes / 2 : Infinity;
     if (isNewRole) {
       this.#tracker = leads ? new IsrTracker(context.nodeId, log.endOffset) : undefined;
       this.#awaitingCommit.abandon(ErrorCode.NotLeaderOrFollower);
@@ -446,12 +459,34 @@ export class Partition {
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {
+    const isTrimDue = this.#bytesSinceTrim + batch.length > this.#trimStepBytes;
+    if (isTrimDue && !header.control) this.#checkTrimsKeepUp();
     // A transaction that could not end would hold back retention, which is what makes room.
     if (!this.#mayUseReserve && !header.control) this.context.space.admit(this.volume, batch.length);
     if (this.#isForDeadLetters) {
       this.#bytesInReserve = this.context.space.isRefusing(this.volume) ? this.#bytesInReserve + batch.length : 0;
     }
     this.log.append(batch, header);
+    if (this.#trimStepBytes < Infinity) this.#bytesSinceTrim += batch.length;
+    if (isTrimDue) this.#requestTrim();
+  }
+
+  get #isOverSize(): boolean {
+    return this.log.size > this.config["retention.bytes"];
+  }
+
+  /** The partitions that outrun their retention are refused before they can fill the disk for all. */
+  #checkTrimsKeepUp(): void {
+    if (!this.isLeader || !this.context.trims.isBehind(this.volume) || !this.#isOverSize) return;
+    throw new KafkaError(
+      ErrorCode.KafkaStorageError,
+      `${this.name} is written faster than its retention.bytes can be enforced, and the disk is short of room`,
+    );
+  }
+
+  #requestTrim(): void {
+    if (this.#isOverSize) this.context.trims.add(this.id, this.#bytesSinceTrim);
+    this.#bytesSinceTrim = 0;
   }
 
   #whenReached(offset: number, acks: -1 | 1, leaderEpoch: number, timeoutMs: number): Promise<ErrorCode> {

@@ -20,6 +20,7 @@ import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
 import { ReplicaHealth } from "./replica_health.ts";
+import { TrimQueue } from "./trim_queue.ts";
 
 const RETRY_MS = 1000;
 
@@ -41,6 +42,7 @@ export interface BeforeRemoval {
 export class Replicas {
   readonly health: ReplicaHealth;
   readonly clientsAhead: ClientsAhead;
+  readonly trims: TrimQueue;
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
   readonly #listeners = new Listeners();
@@ -68,11 +70,13 @@ export class Replicas {
     this.#nodeId = nodeId;
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     this.clientsAhead = new ClientsAhead(directory.host.clock);
+    this.trims = new TrimQueue(space);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
     this.#context = {
       clock: directory.host.clock,
       space,
+      trims: this.trims,
       traffic,
       nodeId,
       health: this.health,

@@ -4,7 +4,7 @@ import { askReaders, findGroups } from "../../broker/access/groups.ts";
 import { repairSourceFor } from "../../broker/repair/repair_source.ts";
 import { askEveryNode } from "../../broker/status/vitals.ts";
 import { isLeadershipUnconfirmed } from "../../broker/partitions/leader_check.ts";
-import { askIfOwed } from "../../broker/coordinators/transactions/messages.ts";
+import { abortForRoom, askIfOwed } from "../../broker/coordinators/transactions/messages.ts";
 import { findCoordinatorApi } from "../../protocol/messages/find_coordinator.ts";
 import { batchOf } from "../support/records.ts";
 import { TransactionalRequests } from "../support/transactions.ts";
@@ -76,5 +76,6 @@ export const ERRANDS = [
     await repairSourceFor(services, partition, false)({ offset: 0, endOffset: 1 });
     const { leader } = site.state("__transaction_state");
     await callNode(services, leader, askIfOwed, { ...ordersOf(site), shard: 0, producerId: 7 });
+    await callNode(services, leader, abortForRoom, { ...ordersOf(site), shard: 0, producerId: 7, producerEpoch: 0 });
   },
 ];

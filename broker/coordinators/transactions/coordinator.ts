@@ -11,7 +11,7 @@ import { Coordinator, type CoordinatorDependencies } from "../runtime/coordinato
 import type { Metadata } from "../../cluster/metadata.ts";
 import type { TopicIdPartition } from "../../metadata/commands.ts";
 import { TRANSACTIONS_TOPIC } from "../../metadata/topic_names.ts";
-import { askAdmission, askIfOwed } from "./messages.ts";
+import { abortForRoom, askAdmission, askIfOwed } from "./messages.ts";
 import { type Decision, refusal, type TransactionDependencies, TransactionShard, type Transition } from "./shard.ts";
 import {
   addPartitions,
@@ -56,6 +56,10 @@ export class TransactionCoordinator extends Coordinator<TransactionShard> {
         refuse,
       );
       return typeof isOwed === "boolean" ? { isOwed } : refuse(isOwed);
+    });
+    peers.handle(abortForRoom, async (request) => {
+      const partition = this.#topicPartitionOf(request);
+      await this.withShard(request.shard, (shard) => shard.abortForRoom(request, partition), refuse);
     });
   }
 

@@ -43,3 +43,9 @@ export const askIfOwed = method(
   is.object({ ...TopicIdPartition.fields, shard: is.natural, producerId: is.integer }),
   is.object({ isOwed: is.boolean }),
 );
+/** Has one partition of `__transaction_state` abort this producer's transaction, if it is open and has that partition. */
+export const abortForRoom = method(
+  "abortForRoom",
+  is.object({ ...TopicIdPartition.fields, ...Producer.fields, shard: is.natural }),
+  is.nothing,
+);

@@ -13,7 +13,16 @@ import { newProducerId } from "../../metadata/producer_ids.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type Stamp, writeMarker } from "./messages.ts";
 import { decodeRecord, encodeRecords, Status, type Transaction, type TransactionRecord } from "./records.ts";
-import { complete, isEnding, type Outcome, partitionsOf, timeOut, type TransitionContext } from "./transitions.ts";
+import {
+  complete,
+  isEnding,
+  type Outcome,
+  partitionsOf,
+  type Producer,
+  timeOut,
+  type TransitionContext,
+  verifyPartition,
+} from "./transitions.ts";
 
 const MAX_IDS_PER_SHARD = 50_000;
 /** A request that finds the last transaction still ending waits up to this long, which spares its client a retry. */
@@ -123,6 +132,21 @@ export class TransactionShard {
       partitionsOf(state).some((it) => it.topic === topic && it.partition === partition)
     );
     return await this.log.confirmed() || isOwed;
+  }
+
+  /** Ends an open transaction as its timeout would. */
+  abortForRoom(producer: Producer, partition: TopicPartition): void {
+    const { clock, logger } = this.dependencies.host;
+    const found = this.#entries.entries().find(([, { state }]) =>
+      verifyPartition(state, producer, partition) === state
+    );
+    if (!found) return;
+    const [id, { state }] = found;
+    this.#writeOrThrow(id, timeOut(state, clock.wallMs()));
+    logger.warn(
+      `Aborting the transaction of ${quote(id)}: it keeps disk.full.policy=delete-oldest from making room in ` +
+        `${partition.topic}-${partition.partition}`,
+    );
   }
 
   #write(transactionalId: string, value: Transaction | null): ErrorCode {

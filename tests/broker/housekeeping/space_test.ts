@@ -241,3 +241,54 @@ Deno.test("after kill -9, delete-oldest still drops the oldest segment first, an
     }
   }
 });
+
+const SMALL_NODE = { "disk.max.bytes": 20_000_000 };
+const DEBUG = { configs: { "retention.bytes": 2_000_000 } };
+
+Deno.test("retention.bytes holds as records arrive, on a small disk and a large one, and on every replica", async () => {
+  for (const [nodeCount, settings] of [[1, SMALL_NODE], [3, {}]]) {
+    using site = await Site.form(nodeCount, { settings });
+    await site.createTopic("debug", DEBUG);
+    for (let i = 1; i <= 120; i++) {
+      assert.equal((await site.produce("debug", Array(4).fill(RECORD))).errorCode, 0);
+      for (const { size } of i > 11 ? site.boxes.map((box) => box.partition("debug").log) : []) {
+        assert(size >= 2_000_000 && size < 5_000_000, `${size} bytes after ${i} batches`);
+      }
+    }
+  }
+});
+
+Deno.test("a topic that outruns its retention.bytes is refused before it fills the disk for the others", async () => {
+  using sim = await simulateBroker({ settings: SMALL_NODE });
+  await sim.client.createTopic("debug", DEBUG);
+  await sim.client.createTopic("sales");
+  const { log } = sim.broker.services.replicas.partition("debug", 0);
+  const slowDisk = Promise.withResolvers();
+  const enforce = log.enforceRetention.bind(log);
+  log.enforceRetention = (policy) => slowDisk.promise.then(() => enforce(policy));
+  assert.match((await fill((values) => sim.client.produce("debug", values))).errorMessage, /faster than its retention/);
+  assert.equal((await sim.client.produce("sales", LARGE_BATCH)).errorCode, 0);
+  slowDisk.resolve();
+  await sim.sleep(500);
+  assert.equal((await sim.client.produce("debug", [RECORD])).errorCode, 0);
+  assert(log.size < 3_000_000);
+});
+
+for (const policy of ["refuse", "delete-oldest"]) {
+  Deno.test(`under ${policy}, a node that runs short first removes what has expired, and nothing early`, async () => {
+    using sim = await simulateBroker({ settings: { "disk.max.bytes": LIMIT_BYTES, "disk.full.policy": policy } });
+    const retentionMs = { orders: -1, expired: 5000, young: 25_000 };
+    for (const [name, ms] of Object.entries(retentionMs)) {
+      await sim.client.createTopic(name, { configs: { "retention.ms": ms } });
+      for (let i = 0; i < 40; i++) await sim.client.produce(name, [RECORD]);
+    }
+    await sim.sleep(6000);
+    for (let i = 0; i < 45; i++) {
+      assert.equal((await sim.client.produce("orders", [RECORD])).errorCode, 0);
+      await sim.sleep(20);
+    }
+    const counts = [];
+    for (const name of Object.keys(retentionMs)) counts.push((await sim.client.readAll(name)).length);
+    assert.deepEqual(counts, [85, 0, 40]);
+  });
+}
