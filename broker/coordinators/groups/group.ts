@@ -4,6 +4,7 @@ import type { BrokerConfig } from "../../config/mod.ts";
 import type { TopicIdPartition } from "../../metadata/commands.ts";
 import type { Guard } from "../../security/guard.ts";
 import type { ShardDependencies, ShardLog } from "../runtime/shard_log.ts";
+import type { ShardMemory } from "./memory.ts";
 
 export const CONSUMER_PROTOCOL_TYPE = "consumer";
 
@@ -69,21 +70,22 @@ export interface GroupManager<Own extends Group, OwnRecord> {
   leave(groupId: string, group: Own, leaving: readonly MemberIdentity[]): Promise<ErrorCode[]>;
   /** The records that take an empty group out of the log, all but its offsets. */
   tombstonesOf(groupId: string, group: Own): OwnRecord[];
+  /** Called when a group has been deleted, or replaced by one of another type. */
+  forget?(group: Own): void;
   /** Answers the requests that still wait. */
   close?(): void;
 }
 
-/** The shard, as one manager sees it. Groups of all types share one space of ids, and one limit on their number. */
+/** The shard, as one manager sees it. Groups of all types share one space of ids, and one share of memory. */
 export interface GroupRegistry<Own extends Group, OwnRecord> {
   readonly log: Pick<ShardLog<OwnRecord>, "partition" | "append" | "committed" | "confirmLeadership">;
+  readonly memory: ShardMemory;
   /** Logs a warning, at a limited rate. */
   warn(message: string): void;
   /** Undefined also if the id belongs to a group of another type. */
   get(groupId: string): Own | undefined;
-  /** The groups of this type. */
-  all(): IteratorObject<Own>;
-  /** Whether the group exists, or there is room for one more. Warns if not. */
-  hasRoomFor(groupId: string): boolean;
+  /** Undefined if the group exists, or there is room for one more. Otherwise warns, and says why not. */
+  refusalOf(groupId: string): string | undefined;
   /**
    * If the id belongs to a group of another type, puts `group` in its place and keeps the offsets. Gives
    * INCONSISTENT_GROUP_PROTOCOL unless that group is empty.

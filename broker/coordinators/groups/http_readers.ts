@@ -13,12 +13,17 @@ import { keyOf, TopicIdPartition } from "../../metadata/commands.ts";
 import type { Metadata } from "../../cluster/metadata.ts";
 import type { ShardLog } from "../runtime/shard_log.ts";
 import type { Group, MemberGeneration } from "./group.ts";
+import type { ShardMemory } from "./memory.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import type { Offsets } from "./offsets.ts";
 import type { GroupRecord, InstanceRecord } from "./records.ts";
 
 const INSTANCE_LIFETIME_MS = 300_000;
-const MAX_READERS_PER_SHARD = 10_000;
+const READER_BYTES = 1024;
+/** For a position, and the move that led to it. */
+const POSITION_BYTES = 320;
+/** For each byte of an instance's JSON, once that is parsed. */
+const BYTES_PER_JSON_BYTE = 4;
 const SWEEP_INTERVAL_MS = 10_000;
 /** A reset leaves its number in the offset's metadata, where it survives a failover and invalidates older cursors. */
 const RESET_MARK = /^reset (\d{1,15})$/;
@@ -84,6 +89,8 @@ interface Reader {
   /** By partition key: how far it has read. For all but an assigned instance, these are its leases. */
   readonly positions: Map<string, Position>;
   expiryMs: number;
+  instanceBytes: number;
+  chargedBytes: number;
   /**
    * An instance's latest read, and its moves until their page is all but sent. A client that asks again has given up on
    * the read before, though that one's node may not have noticed.
@@ -95,6 +102,7 @@ interface Reader {
 interface ShardOfReaders {
   readonly log: ShardLog<GroupRecord>;
   readonly offsets: Offsets;
+  readonly memory: ShardMemory;
   group(groupId: string): Group | undefined;
   commitOffsets(groupId: string, sender: MemberGeneration, offsets: readonly OffsetEntry[]): Promise<ErrorCode>;
   keepOffsets(groupId: string): void;
@@ -105,7 +113,6 @@ export class HttpReaders {
   /** By group, then name. */
   readonly #groups = new Map<string, Map<string, Reader>>();
   readonly #alarm: Alarm;
-  #count = 0;
 
   constructor(
     private readonly shard: ShardOfReaders,
@@ -119,6 +126,8 @@ export class HttpReaders {
     if (!value) return this.#remove(key);
     const reader = this.#find(key) ?? this.#add(key);
     reader.instance = JSON.parse(new TextDecoder().decode(value.json));
+    reader.instanceBytes = BYTES_PER_JSON_BYTE * value.json.length;
+    this.#charge(key, reader);
     reader.expiryMs = this.clock.monotonicMs() + INSTANCE_LIFETIME_MS;
   }
 
@@ -139,7 +148,7 @@ export class HttpReaders {
         `Group ${quote(id.group)} already has a consumer ${quote(id.name)}`,
       );
     }
-    this.#requireRoom();
+    this.#requireRoom(id, bytesOfInstance(instance));
     await this.#store(id, instance);
   }
 
@@ -177,15 +186,19 @@ export class HttpReaders {
     const { instance, positions } = await this.#instanceOf(id);
     const { topics, pattern, assigned, seeks } = choice;
     if (!assigned && (topics || pattern)) this.#requireNoMembers(id.group);
+    const chosen = { ...instance!, topics, pattern, assigned, seeks };
+    this.#requireRoom(id, bytesOfInstance(chosen) - bytesOfInstance(instance!));
     positions.clear();
-    await this.#store(id, { ...instance!, topics, pattern, assigned, seeks });
+    await this.#store(id, chosen);
   }
 
   async seek(id: ReaderId, targets: readonly Position[]): Promise<void> {
     const { instance, positions } = await this.#instanceOf(id);
-    for (const target of targets) positions.delete(keyOf(target));
     const seeks = Object.fromEntries(targets.map((target) => [keyOf(target), target.offset]));
-    await this.#store(id, { ...instance!, seeks: { ...instance!.seeks, ...seeks } });
+    const sought = { ...instance!, seeks: { ...instance!.seeks, ...seeks } };
+    this.#requireRoom(id, bytesOfInstance(sought) - bytesOfInstance(instance!));
+    for (const target of targets) positions.delete(keyOf(target));
+    await this.#store(id, sought);
   }
 
   /** Ends a reader, and with it its leases. */
@@ -213,7 +226,8 @@ export class HttpReaders {
     leaseMs: number,
     { readId }: ReadOptions = {},
   ): Promise<boolean[]> {
-    if (!this.#find(id)) this.#requireRoom();
+    const held = this.#find(id)?.positions;
+    this.#requireRoom(id, POSITION_BYTES * moves.filter((move) => !held?.has(keyOf(move))).length);
     const reader = this.#find(id) ?? this.#add(id);
     if (isReplaced(reader, readId)) {
       throw new KafkaError(ErrorCode.FencedInstanceId, "A later read has taken this one's place");
@@ -227,6 +241,7 @@ export class HttpReaders {
       reader.positions.set(keyOf(target), target);
       return true;
     });
+    this.#charge(id, reader);
     const made = moves.filter((_, at) => granted[at]);
     if (readId !== undefined) reader.read = { id: readId, unsent: made };
     const { instance } = reader;
@@ -291,7 +306,9 @@ export class HttpReaders {
     if (own && !own.hasNamedNextOffset && targets.some(({ wasNamed }) => wasNamed)) {
       check(this.#append(id, { ...own, hasNamedNextOffset: true }));
     }
-    check(await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets));
+    const errorCode = await this.shard.commitOffsets(group, NOT_A_MEMBER, offsets);
+    if (errorCode === ErrorCode.PolicyViolation) throw new KafkaError(errorCode, this.shard.memory.refuse(group));
+    check(errorCode);
 
     for (const [name, reader] of mode === "initial" ? [] : this.#readersOf(group)) {
       if (name !== id.name && mode !== "reset") continue;
@@ -365,12 +382,18 @@ export class HttpReaders {
     );
   }
 
-  #requireRoom(): void {
-    if (this.#count < MAX_READERS_PER_SHARD) return;
-    throw new KafkaError(
-      ErrorCode.PolicyViolation,
-      `There are ${MAX_READERS_PER_SHARD} readers already; commit what you read, and delete consumers after use`,
-    );
+  /** For `bytes` more, and for the reader itself if it is new. */
+  #requireRoom(id: ReaderId, bytes: number): void {
+    const isKnown = this.#find(id) !== undefined;
+    const growth = isKnown || this.shard.group(id.group) ? "active" : "newGroup";
+    this.shard.memory.requireRoom(id.group, growth, bytes + (isKnown ? 0 : bytesOfReader(id)));
+  }
+
+  /** Call when a reader has grown. The sweep notices those that have shrunk. */
+  #charge(id: ReaderId, reader: Reader): void {
+    const bytes = bytesOfReader(id) + reader.instanceBytes + POSITION_BYTES * reader.positions.size;
+    this.shard.memory.charge("active", bytes - reader.chargedBytes);
+    reader.chargedBytes = bytes;
   }
 
   async #instanceOf(id: ReaderId): Promise<Reader> {
@@ -411,29 +434,37 @@ export class HttpReaders {
 
   #add(id: ReaderId): Reader {
     this.#remove(id);
-    const reader = { positions: new Map(), expiryMs: Infinity };
+    const reader = { positions: new Map(), expiryMs: Infinity, instanceBytes: 0, chargedBytes: 0 };
     this.#groups.set(id.group, (this.#groups.get(id.group) ?? new Map()).set(id.name, reader));
-    this.#count++;
     this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
     return reader;
   }
 
   #remove({ group, name }: ReaderId): void {
     const readers = this.#groups.get(group);
-    if (readers?.delete(name)) this.#count--;
+    this.shard.memory.charge("active", -(readers?.get(name)?.chargedBytes ?? 0));
+    readers?.delete(name);
     if (readers?.size === 0) this.#groups.delete(group);
   }
 
   #sweep(): void {
     for (const [group, readers] of this.#groups) {
-      for (const [name, { instance, expiryMs }] of readers) {
-        if (expiryMs > this.clock.monotonicMs()) continue;
-        if (instance) this.#append({ group, name }, null);
+      for (const [name, reader] of readers) {
+        if (reader.expiryMs > this.clock.monotonicMs()) this.#charge({ group, name }, reader);
+        else if (reader.instance) this.#append({ group, name }, null);
         else this.#remove({ group, name });
       }
     }
-    if (this.#count > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
+    if (this.#groups.size > 0) this.#alarm.ringWithin(SWEEP_INTERVAL_MS);
   }
+}
+
+function bytesOfReader({ group, name }: ReaderId): number {
+  return READER_BYTES + 2 * (group.length + name.length);
+}
+
+function bytesOfInstance(instance: Instance): number {
+  return BYTES_PER_JSON_BYTE * JSON.stringify(instance).length;
 }
 
 function isReplaced({ read }: Reader, readId: string | undefined): boolean {

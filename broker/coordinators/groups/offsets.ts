@@ -1,17 +1,61 @@
 /** The offsets of one shard's groups: what may be read, and which records a change takes. No I/O. */
 import type { Image } from "../../metadata/image.ts";
-import { type OffsetEntry, OffsetTable, partitionKeyOf } from "./offset_table.ts";
+import { CommittedView } from "./committed_view.ts";
+import type { ShardMemory } from "./memory.ts";
+import { bytesOfPending, type OffsetEntry, OffsetTable, partitionKeyOf } from "./offset_table.ts";
+import { PackedOffsets } from "./packed_offsets.ts";
 import type { CommittedOffset, OffsetKey, OffsetRecord } from "./records.ts";
 
 export class Offsets {
   /** Replays the log up to its end. Writes are planned against this, since they land behind all that is in flight. */
-  readonly appended = new OffsetTable();
+  readonly appended: OffsetTable;
   /** Replays the log up to the high watermark. Clients see only this. */
-  readonly committed = new OffsetTable();
+  readonly committed: OffsetTable;
   readonly #metadata: { readonly image: Image };
+  readonly #packed: PackedOffsets;
+  readonly #committedView: CommittedView;
 
-  constructor(metadata: { readonly image: Image }) {
+  constructor(metadata: { readonly image: Image }, memory: ShardMemory) {
     this.#metadata = metadata;
+    const packed = this.#packed = new PackedOffsets(memory);
+    const view = this.#committedView = new CommittedView(packed);
+    this.appended = new OffsetTable({
+      get: (key) => packed.get(key),
+      entriesOf: (groupId) => packed.entriesOf(groupId),
+      set: (key, value) => view.noteAppended(key, packed.set(key, value)),
+    }, memory);
+    this.committed = new OffsetTable(view, memory);
+  }
+
+  /** How many offsets have been written or deleted past the high watermark. */
+  get inFlightCount(): number {
+    return this.#committedView.inFlightCount;
+  }
+
+  /** Whether any offset is in a topic that is gone. */
+  get hasOrphans(): boolean {
+    return this.#packed.topics().some(({ name, id }) => this.#metadata.image.topics.get(name)?.id !== id);
+  }
+
+  /** As of the log's end, and counting open transactions. */
+  hasGroup(groupId: string): boolean {
+    return this.#packed.hasGroup(groupId) || this.appended.pendingGroups.has(groupId);
+  }
+
+  groupIds(): Iterable<string> {
+    return new Set([...this.#packed.groupIds(), ...this.appended.pendingGroups.keys()]);
+  }
+
+  /** The bytes that these commits add for good, and those that they add while they are in an open transaction. */
+  growthOf(commits: readonly OffsetRecord[], isTransactional: boolean) {
+    let storedBytes = 0;
+    let pendingBytes = 0;
+    for (const { key, value } of commits) {
+      if (!value) continue;
+      storedBytes += this.#packed.growthOf(key, value);
+      if (isTransactional) pendingBytes += 2 * bytesOfPending({ key, value });
+    }
+    return { storedBytes, pendingBytes };
   }
 
   read(key: OffsetKey): CommittedOffset | undefined {
@@ -31,7 +75,7 @@ export class Offsets {
   }
 
   readAll(groupId: string): OffsetEntry[] {
-    return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry));
+    return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry)).sort(byPartition);
   }
 
   /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
@@ -70,6 +114,10 @@ export class Offsets {
   #hasTopic({ key, value }: OffsetEntry): boolean {
     return this.#metadata.image.topics.get(key.topic)?.id === value.topicId;
   }
+}
+
+function byPartition({ key: a }: OffsetEntry, { key: b }: OffsetEntry): number {
+  return a.topic === b.topic ? a.partition - b.partition : a.topic < b.topic ? -1 : 1;
 }
 
 function tombstone({ key }: { key: OffsetKey }): OffsetRecord {

@@ -24,6 +24,7 @@ import {
   type MembershipRecord,
   TYPE_OF_RECORD,
 } from "./group_types.ts";
+import { type GroupMemory, ShardMemory } from "./memory.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
 import { HttpReaders } from "./http_readers.ts";
@@ -36,7 +37,11 @@ export const UNUSED_GROUP_LIFETIME_MS = 600_000;
  * the last write is older than this share of the retention, and a loaded group gets that much more time before it expires.
  */
 const REFRESH_SHARE = 1 / 8;
-export const MAX_GROUPS_PER_SHARD = 10_000;
+/** For a group of either type with neither members nor offsets, apart from its id. */
+const GROUP_BYTES = 704;
+/** Expiry and the deletion of topics pause while this many offsets are in flight, each of which takes far more than a stored one. */
+const MAX_DELETIONS_IN_FLIGHT = 5000;
+const DELETION_PAUSE_MS = 100;
 
 type Producer = Pick<Marker, "producerId" | "producerEpoch">;
 
@@ -44,9 +49,10 @@ interface Entry {
   readonly id: string;
   /** Replaced when a group without members changes its type. */
   group: Group;
-  readonly alarm: Alarm;
+  /** For the deadlines of its members. Idle groups share one alarm, as a timer takes more memory than a group. */
+  alarm: Alarm | undefined;
   /** Set while the group has no members: when it last had a member, a commit or an HTTP reader. */
-  idleSinceMs?: number;
+  idleSinceMs: number | undefined;
   /** When a commit last reached the log. */
   writtenMs: number;
 }
@@ -55,18 +61,28 @@ export class GroupShard {
   readonly offsets: Offsets;
   readonly readers: HttpReaders;
   readonly log: ShardLog<GroupRecord>;
+  readonly memory: ShardMemory;
   /** By type of group. A request that only one type has goes straight to its manager. */
   readonly managers: GroupManagers;
   readonly #dependencies: GroupDependencies;
   readonly #warn: (message: string) => void;
   readonly #entries = new Map<string, Entry>();
   readonly #commitQueue = new CommitQueue((commits) => this.#commit(commits));
+  readonly #nodeMemory: GroupMemory;
+  readonly #expiryAlarm: Alarm;
+  readonly #orphanAlarm: Alarm;
+  /** The groups that have yet to be searched for offsets of deleted topics. */
+  #unswept: Iterator<Entry, undefined> | undefined;
 
-  constructor(partition: Partition, dependencies: GroupDependencies) {
+  constructor(partition: Partition, dependencies: GroupDependencies, nodeMemory: GroupMemory) {
     const { host, metadata } = dependencies;
     this.#dependencies = dependencies;
     this.#warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
-    this.offsets = new Offsets(metadata);
+    this.#nodeMemory = nodeMemory;
+    this.#expiryAlarm = new Alarm(host.clock, () => this.#expireGroups());
+    this.#orphanAlarm = new Alarm(host.clock, () => this.#deleteOrphans());
+    this.memory = new ShardMemory(nodeMemory, this.#warn);
+    this.offsets = new Offsets(metadata, this.memory);
     this.readers = new HttpReaders(this, host.clock, metadata);
     this.log = new ShardLog(partition, dependencies, { encodeRecords, decodeRecord }, {
       onAppended: (change) => this.#apply(change),
@@ -92,19 +108,21 @@ export class GroupShard {
       if ("marker" in change) return;
       const { record, offset } = change;
       if (record.value) lastOffsets.set(record.key.group, offset);
+      else if (!this.offsets.hasGroup(record.key.group)) lastOffsets.delete(record.key.group);
       if (record.kind === "offset" || record.kind === "instance") return;
       this.#managerOf(TYPE_OF_RECORD[record.kind]).replay(record);
     });
     const agesMs = new Map<string, number>();
-    for (const id of this.offsets.appended.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
+    for (const id of this.offsets.groupIds()) agesMs.set(id, await this.log.ageMs(lastOffsets.get(id)!));
     if (!this.isLeading) return;
     const groups = new Map<string, Group>();
     for (const manager of Object.values(this.managers)) {
       for (const [id, group] of await manager.restore(this.#nowMs())) groups.set(id, group);
     }
     if (!this.isLeading) return;
-    for (const id of this.offsets.appended.groupIds()) this.#entries.set(id, this.#newEntry(id));
-    for (const [id, group] of groups) this.#entries.set(id, this.#newEntry(id, group));
+    for (const id of agesMs.keys()) this.#keep(this.#newEntry(id, groups.get(id)));
+    for (const [id, group] of groups) if (!agesMs.has(id)) this.#keep(this.#newEntry(id, group));
+    this.#nodeMemory.renewOverdraft();
     for (const entry of this.#entries.values()) {
       entry.writtenMs = this.#nowMs() - (agesMs.get(entry.id) ?? 0);
       if (agesMs.has(entry.id)) entry.idleSinceMs = entry.writtenMs + REFRESH_SHARE * this.#retentionMs;
@@ -116,7 +134,10 @@ export class GroupShard {
   close(): void {
     this.log.close();
     this.readers.close();
-    for (const { alarm } of this.#entries.values()) alarm[Symbol.dispose]();
+    this.memory.close();
+    this.#expiryAlarm[Symbol.dispose]();
+    this.#orphanAlarm[Symbol.dispose]();
+    for (const { alarm } of this.#entries.values()) alarm?.[Symbol.dispose]();
     this.#entries.clear();
     for (const type of Object.keys(this.managers)) this.#managerOf(type).close?.();
   }
@@ -161,7 +182,7 @@ export class GroupShard {
   /** HTTP readers are not members, and commit nothing while their topics are quiet. Reading keeps their offsets. */
   keepOffsets(groupId: string): void {
     const entry = this.#entries.get(groupId);
-    if (!entry?.group.hasNoMembers || !this.offsets.appended.hasGroup(groupId)) return;
+    if (!entry?.group.hasNoMembers || !this.offsets.hasGroup(groupId)) return;
     entry.idleSinceMs = this.#nowMs();
     if (!this.#isRefreshDue(entry, entry.idleSinceMs)) return;
     const refusal = this.log.append(this.offsets.planRefresh(groupId));
@@ -180,6 +201,10 @@ export class GroupShard {
   }
 
   async deleteGroup(groupId: string): Promise<ErrorCode> {
+    while (this.#mustPauseDeletions) {
+      const errorCode = await this.log.committed();
+      if (errorCode) return errorCode;
+    }
     const entry = this.#entries.get(groupId);
     if (!entry) return await this.#notFound();
     if (entry.group.state !== "Empty") return ErrorCode.NonEmptyGroup;
@@ -188,13 +213,26 @@ export class GroupShard {
 
   /** Call after any change of metadata. Deletes the offsets of deleted topics; if the log refuses, the next call tries again. */
   followTopics(): void {
-    for (const entry of this.#entries.values()) {
-      entry.group.topicsChanged();
+    for (const { group } of this.#entries.values()) group.topicsChanged();
+    this.#unswept = this.offsets.hasOrphans ? this.#entries.values() : undefined;
+    this.#deleteOrphans();
+  }
+
+  #deleteOrphans(): void {
+    while (this.#unswept) {
+      if (this.#mustPauseDeletions) return this.#orphanAlarm.ringWithin(DELETION_PAUSE_MS);
+      const entry = this.#unswept.next().value;
+      if (!entry) break;
       const tombstones = this.offsets.planOrphanDeletion(entry.id);
       if (tombstones.length === 0) continue;
       this.log.appendInParts(tombstones);
       this.#schedule(entry);
     }
+    this.#unswept = undefined;
+  }
+
+  get #mustPauseDeletions(): boolean {
+    return this.offsets.inFlightCount >= MAX_DELETIONS_IN_FLIGHT;
   }
 
   /** Appends the commits of different groups as one batch, and gives the outcome of each. */
@@ -231,20 +269,25 @@ export class GroupShard {
     if (!this.isLeading) return ErrorCode.NotCoordinator;
     const known = this.#entries.get(groupId);
     if (!known && sender.generationId >= 0) return ErrorCode.GroupIdNotFound;
-    if (!known && !this.#hasRoomFor(groupId)) return ErrorCode.PolicyViolation;
     const entry = known ?? this.#newEntry(groupId);
     const changes = this.offsets.planCommit(offsets, {
       evenIfSame: this.#isRefreshDue(entry, nowMs) || isTransactional,
     });
     const partitions = offsets.map(({ key, value }) => ({ topicId: value.topicId, index: key.partition }));
-    return entry.group.validateOffsetCommit(sender, nowMs, isTransactional, partitions) || { entry, changes };
+    const objection = entry.group.validateOffsetCommit(sender, nowMs, isTransactional, partitions);
+    if (objection) return objection;
+    const { storedBytes, pendingBytes } = this.offsets.growthOf(changes, isTransactional);
+    const refusal = known
+      ? this.memory.refusalOf(groupId, "stored", storedBytes) ?? this.memory.refusalOf(groupId, "active", pendingBytes)
+      : this.memory.refusalOf(groupId, "newGroup", bytesOfGroup(groupId) + storedBytes + pendingBytes);
+    return refusal ? ErrorCode.PolicyViolation : { entry, changes };
   }
 
   #noteCommit(entry: Entry, nowMs: number, wasWritten: boolean): void {
     if (wasWritten) entry.writtenMs = nowMs;
-    if (!entry.group.hasNoMembers || !this.offsets.appended.hasGroup(entry.id)) return;
+    if (!entry.group.hasNoMembers || !this.offsets.hasGroup(entry.id)) return;
     entry.idleSinceMs = nowMs;
-    this.#entries.set(entry.id, entry);
+    this.#keep(entry);
     this.#schedule(entry, nowMs);
   }
 
@@ -266,16 +309,16 @@ export class GroupShard {
     const isOwn = (group: Group): group is Own => group.type === type;
     return {
       log: this.log,
+      memory: this.memory,
       warn: this.#warn,
       get: (id) => {
         const group = this.group(id);
         return group && isOwn(group) ? group : undefined;
       },
-      all: () => this.#entries.values().map(({ group }) => group).filter(isOwn),
-      hasRoomFor: (id) => this.#hasRoomFor(id),
+      refusalOf: (id) => this.#entries.has(id) ? undefined : this.memory.refusalOf(id, "newGroup", bytesOfGroup(id)),
       convert: (id, group) => this.#convert(id, group),
       add: (id, group) => {
-        if (!group.hasNoMembers && !this.#entries.has(id)) this.#entries.set(id, this.#newEntry(id, group));
+        if (!group.hasNoMembers && !this.#entries.has(id)) this.#keep(this.#newEntry(id, group));
       },
       reschedule: (id) => {
         const entry = this.#entries.get(id);
@@ -284,23 +327,15 @@ export class GroupShard {
     };
   }
 
-  #hasRoomFor(id: string): boolean {
-    if (this.#entries.has(id) || this.#entries.size < MAX_GROUPS_PER_SHARD) return true;
-    this.#warn(
-      `Cannot create group ${quote(id)}: its coordinator partition has ${MAX_GROUPS_PER_SHARD} groups; delete some`,
-    );
-    return false;
+  #keep(entry: Entry): void {
+    if (this.#entries.has(entry.id)) return;
+    this.#entries.set(entry.id, entry);
+    this.memory.charge("stored", bytesOfGroup(entry.id));
   }
 
   /** As in Kafka, a group that has only ever had offsets is an empty classic group. */
   #newEntry(id: string, group: Group = this.managers.classic.newGroup()): Entry {
-    const entry: Entry = {
-      id,
-      group,
-      writtenMs: this.#nowMs(),
-      alarm: new Alarm(this.#dependencies.host.clock, () => this.#wake(entry)),
-    };
-    return entry;
+    return { id, group, writtenMs: this.#nowMs(), alarm: undefined, idleSinceMs: undefined };
   }
 
   #convert(id: string, group: Group): ErrorCode {
@@ -313,8 +348,10 @@ export class GroupShard {
       return ErrorCode.InconsistentGroupProtocol;
     }
     const refusal = this.log.append(this.#tombstonesOf(entry));
-    if (!refusal) entry.group = group;
-    return refusal;
+    if (refusal) return refusal;
+    this.#managerOf(entry.group.type).forget?.(entry.group);
+    entry.group = group;
+    return ErrorCode.None;
   }
 
   #tombstonesOf({ id, group }: Entry): MembershipRecord[] {
@@ -325,19 +362,29 @@ export class GroupShard {
     const { id, alarm } = entry;
     const refusal = this.log.appendInParts([...this.offsets.planGroupDeletion(id), ...this.#tombstonesOf(entry)]);
     if (refusal) return refusal;
-    alarm[Symbol.dispose]();
+    alarm?.[Symbol.dispose]();
     this.#entries.delete(id);
+    this.#managerOf(entry.group.type).forget?.(entry.group);
+    this.memory.charge("stored", -bytesOfGroup(id));
     return ErrorCode.None;
   }
 
   /** Heartbeats do not postpone the alarm. It rings early, finds nothing due, and is set again. */
   #schedule(entry: Entry, nowMs = this.#nowMs()): void {
     entry.idleSinceMs = entry.group.hasNoMembers ? entry.idleSinceMs ?? nowMs : undefined;
-    entry.alarm.ringWithin(Math.max(0, Math.min(this.#expiryMs(entry), entry.group.nextDeadlineMs) - nowMs));
+    if (entry.group.hasNoMembers) this.#expiryAlarm.ringWithin(Math.max(0, this.#expiryMs(entry) - nowMs));
+    const { nextDeadlineMs } = entry.group;
+    if (nextDeadlineMs < Infinity) {
+      entry.alarm ??= new Alarm(this.#dependencies.host.clock, () => this.#tick(entry));
+      entry.alarm.ringWithin(Math.max(0, nextDeadlineMs - nowMs));
+    } else {
+      entry.alarm?.[Symbol.dispose]();
+      entry.alarm = undefined;
+    }
   }
 
   #expiryMs({ id, idleSinceMs = Infinity }: Entry): number {
-    return idleSinceMs + (this.offsets.appended.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
+    return idleSinceMs + (this.offsets.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
   }
 
   #isRefreshDue({ group, writtenMs }: Entry, nowMs: number): boolean {
@@ -348,23 +395,38 @@ export class GroupShard {
     return this.#dependencies.config.settings["offsets.retention.minutes"] * 60_000;
   }
 
-  #wake(entry: Entry): void {
-    const nowMs = this.#nowMs();
-    this.#managerOf(entry.group.type).tick(entry.id, entry.group, nowMs);
-    if (this.readers.countIn(entry.id) > 0) this.keepOffsets(entry.id);
-    if (nowMs >= this.#expiryMs(entry)) {
-      entry.idleSinceMs = undefined; // Should the log refuse, the group gets another lifetime.
-      if (this.offsets.appended.hasGroup(entry.id)) {
-        this.#dependencies.host.logger.info(
-          `Group ${quote(entry.id)} has been idle for offsets.retention.minutes, and expires`,
-        );
-      }
-      this.#delete(entry);
-    }
+  #tick(entry: Entry): void {
+    this.#managerOf(entry.group.type).tick(entry.id, entry.group, this.#nowMs());
     if (this.#entries.has(entry.id)) this.#schedule(entry);
+  }
+
+  #expireGroups(): void {
+    const nowMs = this.#nowMs();
+    let nextMs = Infinity;
+    for (const entry of this.#entries.values()) {
+      if (nowMs >= this.#expiryMs(entry) && !this.#mustPauseDeletions) this.#expire(entry, nowMs);
+      if (this.#entries.has(entry.id)) nextMs = Math.min(nextMs, this.#expiryMs(entry));
+    }
+    if (nextMs < Infinity) this.#expiryAlarm.ringWithin(Math.max(DELETION_PAUSE_MS, nextMs - nowMs));
+  }
+
+  #expire(entry: Entry, nowMs: number): void {
+    if (this.readers.countIn(entry.id) > 0) this.keepOffsets(entry.id);
+    if (nowMs < this.#expiryMs(entry)) return;
+    entry.idleSinceMs = nowMs; // Should the log refuse, the group gets another lifetime.
+    if (this.offsets.hasGroup(entry.id)) {
+      this.#dependencies.host.logger.info(
+        `Group ${quote(entry.id)} has been idle for offsets.retention.minutes, and expires`,
+      );
+    }
+    this.#delete(entry);
   }
 
   #nowMs(): number {
     return this.#dependencies.host.clock.monotonicMs();
   }
+}
+
+function bytesOfGroup(id: string): number {
+  return GROUP_BYTES + 2 * id.length;
 }

@@ -1,5 +1,6 @@
 /** What one broker cannot show: leadership that moves, a high watermark that lags, and a log that fails to load. */
 import assert from "node:assert/strict";
+import { MemoryBudget } from "../../../broker/base/memory_budget.ts";
 import { GroupCoordinator } from "../../../broker/coordinators/groups/coordinator.ts";
 import { decodeRecord } from "../../../broker/coordinators/groups/records.ts";
 import { Image } from "../../../broker/metadata/image.ts";
@@ -85,6 +86,7 @@ class Cluster {
       host: { ...host, clock: { ...host.clock, after } },
       config: { settings: { "group.max.size": 10, "group.initial.rebalance.delay.ms": 0 } },
       nodeId: 1,
+      memory: new MemoryBudget(host, null),
       metadata: { image: this.image, onChange: (listener) => this.metadataChanges.add(listener) },
       replicas: { partition: () => this.partition, onChange: (listener) => this.partition.watch(listener) },
     });

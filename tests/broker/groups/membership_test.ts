@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MAX_GROUPS_PER_SHARD, UNUSED_GROUP_LIFETIME_MS } from "../../../broker/coordinators/groups/shard.ts";
+import { UNUSED_GROUP_LIFETIME_MS } from "../../../broker/coordinators/groups/shard.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
@@ -145,18 +145,18 @@ Deno.test("group.max.size and group.initial.rebalance.delay.ms are honoured", as
 });
 
 Deno.test("past the limit on groups a new one is refused, until unused ones have vanished", async () => {
-  using sim = await simulateGroups({ settings: { "offsets.topic.num.partitions": 1 } });
+  using sim = await simulateGroups({ settings: { "memory.max.bytes": 96 * 2 ** 20 } });
   const client = new GroupClient(sim);
-  const joins = Array.from(
-    { length: MAX_GROUPS_PER_SHARD },
-    (_, at) => client.join({ groupId: `g${at}`, memberId: "" }, 3),
-  );
-  assert.ok((await Promise.all(joins)).every((join) => join.errorCode === None));
+  const joins = Array.from({ length: 2000 }, (_, at) => client.join({ groupId: `g${at}`, memberId: "" }, 3));
+  const codes = (await Promise.all(joins)).map((join) => join.errorCode);
+  assert.deepEqual([...new Set(codes)], [None, ErrorCode.PolicyViolation]);
+  assert.ok(codes.lastIndexOf(None) > 1000);
   const late = new GroupClient(sim);
   assert.equal((await late.join()).errorCode, ErrorCode.PolicyViolation);
   assert.equal(await late.commit(1), ErrorCode.PolicyViolation);
-  assert.equal(sim.logged(/Cannot create group "billing"/).length, 2);
+  assert.ok(sim.logged(/Cannot store more for group.*raise memory\.max\.bytes/).length > 0);
   await sim.sleep(SESSION_MS + UNUSED_GROUP_LIFETIME_MS + 1000);
+  assert.equal(sim.broker.services.memory.shares.groups.usedBytes, 0);
   await new GroupClient(sim).settle();
 });
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { MAX_MEMBER_BYTES, MAX_SHARD_BYTES } from "../../../broker/coordinators/groups/classic/manager.ts";
+import { MAX_MEMBER_BYTES } from "../../../broker/coordinators/groups/classic/manager.ts";
 import { readBody } from "../../../broker/http/body.ts";
 import { ConnectionLimits } from "../../../broker/kafka/connection_limits.ts";
 import { DecompressionThrottle } from "../../../broker/kafka/decompression_throttle.ts";
@@ -139,16 +139,14 @@ Deno.test("a partition forgets the producers that wrote longest ago, but none wi
 });
 
 Deno.test("members' metadata is bounded, for each and in all, and those that are in carry on", async () => {
-  using sim = await simulateGroups({ settings: { "offsets.topic.num.partitions": 1 } });
+  using sim = await simulateGroups({ settings: { "memory.max.bytes": 96 * MIB } });
   const offering = (bytes) => ({ protocols: [{ name: "range", metadata: new Uint8Array(bytes) }] });
   const tryJoin = async (member, bytes) => (await member.join(offering(bytes))).errorCode;
   assert.equal(await tryJoin(new GroupClient(sim), MAX_MEMBER_BYTES), ErrorCode.PolicyViolation);
 
-  const bytes = MAX_MEMBER_BYTES - 1000;
-  const members = Array.from(
-    { length: MAX_SHARD_BYTES / MAX_MEMBER_BYTES + 1 },
-    (_, i) => new GroupClient(sim, { groupId: `g${i}` }),
-  );
+  const bytes = Math.floor(sim.broker.services.memory.shares.groups.limitBytes / 8) - 10_000;
+  const members = Array.from({ length: 9 }, (_, i) => new GroupClient(sim, { groupId: `g${i}` }));
+  for (const member of members) assert.equal(await member.commit(1), ErrorCode.None);
   const late = members.pop();
   for (const member of members) assert.equal(await tryJoin(member, bytes), ErrorCode.None);
   assert.equal(await tryJoin(late, bytes), ErrorCode.PolicyViolation);

@@ -18,9 +18,8 @@ import { bytesOf, type Ticket } from "./members.ts";
 import { protocolsOf } from "./protocols.ts";
 import type { ClassicRecord, StoredGroup } from "./records.ts";
 
-/** The most memory for one member as it joins, and for all members of a shard with their assignments. */
+/** The most memory for one member as it joins. */
 export const MAX_MEMBER_BYTES = 1024 * 1024;
-export const MAX_SHARD_BYTES = 32 * 1024 * 1024;
 
 /** Connects the classic groups of one shard to its log, and to the requests that wait for them. */
 export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRecord> {
@@ -28,8 +27,8 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
   readonly #joins = new PendingReplies<JoinResponse>();
   readonly #syncs = new PendingReplies<SyncResponse>();
   readonly #replayed = new Map<string, StoredGroup>();
-  /** As of each group's last event, so that a join need not count every member of the shard. */
-  readonly #heldBytes = new WeakMap<ClassicGroup, number>();
+  /** What is charged for each group that has members, as of its last event. */
+  readonly #heldBytes = new Map<ClassicGroup, number>();
 
   constructor(
     private readonly registry: GroupRegistry<ClassicGroup, ClassicRecord>,
@@ -61,6 +60,7 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
     for (const [groupId, stored] of this.#replayed) {
       const group = ClassicGroup.restore(stored, this.#config, nowMs);
       this.#performEffects(groupId, group);
+      this.#charge(group, group.heldBytes);
       groups.set(groupId, group);
     }
     this.#replayed.clear();
@@ -69,7 +69,7 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
 
   async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
     const { groupId, memberId } = request;
-    if (!this.registry.hasRoomFor(groupId)) return joinRefusal(ErrorCode.PolicyViolation, memberId);
+    if (this.registry.refusalOf(groupId)) return joinRefusal(ErrorCode.PolicyViolation, memberId);
     const group = this.get(groupId) ?? this.newGroup();
     const bytes = bytesOf({ ...request, protocols: protocolsOf(request.protocols) });
     if (bytes > MAX_MEMBER_BYTES) {
@@ -123,20 +123,18 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
     return group.mayBeInLog ? [{ kind: "group", key: { group: groupId }, value: null }] : [];
   }
 
+  /** An empty group may still have pending members. */
+  forget(group: ClassicGroup): void {
+    this.#charge(group, 0);
+  }
+
   close(): void {
     this.#joins.answerAll(joinRefusal(ErrorCode.NotCoordinator, ""));
     this.#syncs.answerAll(syncRefusal(ErrorCode.NotCoordinator));
   }
 
   #checkGrowth(groupId: string, bytes: number): ErrorCode {
-    if (bytes <= 0) return ErrorCode.None;
-    const total = this.registry.all().reduce((sum, group) => sum + (this.#heldBytes.get(group) ?? 0), bytes);
-    if (total <= MAX_SHARD_BYTES) return ErrorCode.None;
-    this.registry.warn(
-      `Group ${quote(groupId)} cannot grow: ` +
-        `its coordinator partition would hold over ${MAX_SHARD_BYTES} bytes for members`,
-    );
-    return ErrorCode.PolicyViolation;
+    return this.registry.memory.refusalOf(groupId, "active", bytes) ? ErrorCode.PolicyViolation : ErrorCode.None;
   }
 
   #abandonJoin(groupId: string, group: ClassicGroup, ticket: Ticket): void {
@@ -157,7 +155,13 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
       else if (effect.kind === "store") this.#store(groupId, group, effect);
       else this.dependencies.host.logger.info(`Group ${quote(groupId)} ${effect.message}`);
     }
-    this.#heldBytes.set(group, group.heldBytes);
+    if (this.get(groupId) === group) this.#charge(group, group.heldBytes);
+  }
+
+  #charge(group: ClassicGroup, heldBytes: number): void {
+    this.registry.memory.charge("active", heldBytes - (this.#heldBytes.get(group) ?? 0));
+    if (heldBytes > 0) this.#heldBytes.set(group, heldBytes);
+    else this.#heldBytes.delete(group);
   }
 
   /** The end of the write is another event. */

@@ -1,6 +1,7 @@
 /** The members of a classic group, and its pending members: those that were given an id and have yet to join with it. */
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import type { MemberIdentity } from "../group.ts";
+import { LazyMap } from "../lazy_map.ts";
 import type { Protocols } from "./protocols.ts";
 import type { StoredGroup, StoredMember } from "./records.ts";
 
@@ -37,7 +38,9 @@ export function sessionDeadlineMs(member: Member): number {
 }
 
 /** Roughly what a member, a protocol or a pending member costs, apart from the text and bytes that its client chose. */
-const OVERHEAD_BYTES = 256;
+const OVERHEAD_BYTES = 512;
+/** For the tables and the timer of a group that has members. */
+const ACTIVE_GROUP_BYTES = 1280;
 
 export function bytesOf(
   { clientId, groupInstanceId, protocols }: Pick<Member, "clientId" | "groupInstanceId" | "protocols">,
@@ -84,9 +87,9 @@ export function renameInstance(group: StoredGroup, { memberId, groupInstanceId }
 }
 
 export class Members {
-  readonly #members = new Map<string, Member>();
-  readonly #instances = new Map<string, Member>();
-  readonly #pending = new Map<string, number>();
+  readonly #members = new LazyMap<string, Member>();
+  readonly #instances = new LazyMap<string, Member>();
+  readonly #pending = new LazyMap<string, number>();
 
   get size(): number {
     return this.#members.size;
@@ -98,9 +101,10 @@ export class Members {
   }
 
   get heldBytes(): number {
+    if (this.#members.size + this.#pending.size === 0) return 0;
     return this.#members.values().reduce(
       (sum, member) => sum + bytesOf(member) + member.assignment.length,
-      this.#pending.size * OVERHEAD_BYTES,
+      ACTIVE_GROUP_BYTES + this.#pending.size * OVERHEAD_BYTES,
     );
   }
 

@@ -15,8 +15,10 @@ import {
   type MemberIdentity,
   type MemberSummary,
 } from "../group.ts";
+import { LazyMap } from "../lazy_map.ts";
+import type { ShardMemory } from "../memory.ts";
 import { type AssignorName, ASSIGNORS } from "./assignors.ts";
-import { type Budget, bytesOf, PARTITION_BYTES } from "./budget.ts";
+import { bytesOf, PARTITION_BYTES } from "./budget.ts";
 import {
   describedMember,
   type Heartbeat,
@@ -55,7 +57,8 @@ export type Steps<Result = void> = Generator<readonly ConsumerRecord[], Result, 
 
 export interface ConsumerGroupConfig extends TopicDescriber {
   readonly maxSize: number;
-  readonly budget: Budget;
+  /** Only what a member asks for can be refused. Topics that come or grow may exceed the share. */
+  readonly memory: ShardMemory;
   readonly sessionTimeoutMs: number;
   readonly heartbeatIntervalMs: number;
   /** The first serves groups whose members name none. */
@@ -69,7 +72,7 @@ export class ConsumerGroup implements Group {
   readonly protocolType = CONSUMER_PROTOCOL_TYPE;
   readonly subscriptions: Subscriptions;
   /** By member id: when it must be heard from, and by when it must have given up what it is revoking. */
-  readonly #deadlines = new Map<string, { sessionMs: number; revocationMs: number }>();
+  readonly #deadlines = new LazyMap<string, { sessionMs: number; revocationMs: number }>();
   /** Zero without members, so nothing need be refunded when the group is deleted or changes protocol. */
   #chargedBytes = 0;
 
@@ -252,7 +255,7 @@ export class ConsumerGroup implements Group {
     if (known && existingId === memberId && isSameMember(known, member)) return;
     if (subscribedTopicRegex) this.subscriptions.addPattern(subscribedTopicRegex, matcher!, known);
     try {
-      this.config.budget.requireRoom(this.id, this.#costOf(member) - this.#costOf(known));
+      this.config.memory.requireRoom(this.id, "active", this.#costOf(member) - this.#costOf(known));
     } catch (error) {
       this.subscriptions.dropUnusedPatterns();
       throw error;
@@ -364,7 +367,7 @@ export class ConsumerGroup implements Group {
 
   #charge(): void {
     const bytes = this.metadata.heldBytes + this.subscriptions.heldBytes;
-    this.config.budget.charge(bytes - this.#chargedBytes);
+    this.config.memory.charge("active", bytes - this.#chargedBytes);
     this.#chargedBytes = bytes;
   }
 

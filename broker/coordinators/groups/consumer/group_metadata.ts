@@ -1,3 +1,4 @@
+import { LazyMap } from "../lazy_map.ts";
 import { bytesOf, PARTITION_BYTES } from "./budget.ts";
 import { type CurrentAssignment, NO_ASSIGNMENT, restoreCurrentAssignment } from "./current_assignment.ts";
 import type { ConsumerRecord, Member } from "./records.ts";
@@ -11,12 +12,18 @@ export class ConsumerGroupMetadata {
   targetEpoch = 0;
   /** A hash of the topics that the members read in `epoch`. */
   topicsHash = 0;
-  readonly members = new Map<string, Member>();
-  readonly #targets = new Map<string, ReadonlySet<PartitionKey>>();
-  readonly #currentAssignments = new Map<string, CurrentAssignment>();
-  readonly #owners = new Map<PartitionKey, string>();
+  readonly members = new LazyMap<string, Member>();
+  readonly #targets = new LazyMap<string, ReadonlySet<PartitionKey>>();
+  readonly #currentAssignments = new LazyMap<string, CurrentAssignment>();
+  readonly #owners = new LazyMap<PartitionKey, string>();
   #memberBytes = 0;
   #targetPartitionCount = 0;
+
+  /** Whether it is as if no record had been applied, as after the group's deletion. */
+  get isBlank(): boolean {
+    const count = this.members.size + this.#targets.size + this.#currentAssignments.size;
+    return count === 0 && this.epoch === 0 && this.targetEpoch === 0;
+  }
 
   get heldBytes(): number {
     return this.#memberBytes + PARTITION_BYTES * (this.#targetPartitionCount + this.#owners.size);
@@ -70,7 +77,7 @@ export class ConsumerGroupMetadata {
   }
 }
 
-function put<Value>(map: Map<string, Value>, key: string, value: Value | null): void {
+function put<Value>(map: LazyMap<string, Value>, key: string, value: Value | null): void {
   if (value === null) map.delete(key);
   else map.set(key, value);
 }

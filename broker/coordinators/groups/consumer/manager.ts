@@ -1,10 +1,8 @@
-import { limitLog } from "../../../../host/log_limiter.ts";
 import { ErrorCode, errorFields, quote } from "../../../../protocol/errors.ts";
 import { compilePattern } from "../../../base/patterns.ts";
 import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
 import { Access } from "../../../security/access.ts";
 import type { GroupDependencies, GroupManager, GroupRegistry, MemberIdentity } from "../group.ts";
-import { Budget } from "./budget.ts";
 import { ConsumerGroup, type ConsumerGroupConfig, type Steps } from "./consumer_group.ts";
 import { JOIN_EPOCH } from "./current_assignment.ts";
 import { ConsumerGroupMetadata } from "./group_metadata.ts";
@@ -26,7 +24,7 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
     this.#config = {
       maxSize: settings["group.consumer.max.size"],
-      budget: new Budget(limitLog(host.clock, 20, (message) => host.logger.warn(message))),
+      memory: registry.memory,
       sessionTimeoutMs,
       // However the two are set, a member may miss a heartbeat and stay.
       heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
@@ -47,7 +45,8 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
   replay(record: ConsumerRecord): void {
     const metadata = this.#replayed.get(record.key.group) ?? new ConsumerGroupMetadata();
     metadata.apply(record);
-    this.#replayed.set(record.key.group, metadata);
+    if (metadata.isBlank) this.#replayed.delete(record.key.group);
+    else this.#replayed.set(record.key.group, metadata);
   }
 
   async restore(nowMs: number): Promise<Map<string, ConsumerGroup>> {
@@ -95,9 +94,8 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     const existing = this.get(groupId);
     // Kafka says that the group is not found, which is fatal to a member that was merely cut off for long.
     if (!existing && memberEpoch !== JOIN_EPOCH) return { errorCode: ErrorCode.UnknownMemberId };
-    if (!this.registry.hasRoomFor(groupId)) {
-      return { errorCode: ErrorCode.PolicyViolation, errorMessage: "There are too many groups; delete some" };
-    }
+    const noRoom = this.registry.refusalOf(groupId);
+    if (noRoom) return { errorCode: ErrorCode.PolicyViolation, errorMessage: noRoom };
     const group = existing ?? new ConsumerGroup(groupId, new ConsumerGroupMetadata(), this.#config, nowMs);
     const refusal = this.registry.convert(groupId, group);
     if (refusal === ErrorCode.InconsistentGroupProtocol) {

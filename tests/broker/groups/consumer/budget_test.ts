@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
+import { GroupMemory, ShardMemory } from "../../../../broker/coordinators/groups/memory.ts";
+import { MemoryShare } from "../../../../host/memory_share.ts";
 import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
 import { ConsumerGroupMetadata } from "../../../../broker/coordinators/groups/consumer/group_metadata.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
@@ -9,29 +10,32 @@ import { Member } from "./member.ts";
 const namesOf = (count) => Array.from({ length: count }, (_, at) => `${at}`.padStart(240, "t"));
 
 Deno.test("members are bounded in bytes, across groups and restarts, and those that are in carry on", async () => {
-  using sim = await simulateGroups({ settings: { "offsets.topic.num.partitions": 1 } });
-  const subscribedTopicNames = ["orders", ...namesOf(3800)];
+  using sim = await simulateGroups({ settings: { "memory.max.bytes": 96 * 2 ** 20 } });
+  const subscribedTopicNames = ["orders", ...namesOf(1000)];
   const memberOf = (groupId, memberId = "a") =>
     new Member(sim, memberId, { groupId, instanceId: "till", subscribedTopicNames });
-  const members = Array.from({ length: 32 }, (_, at) => memberOf(`g${at}`));
-  for (const member of members) assert.deepEqual(await member.beat(), [0, 1]);
+  const members = [];
+  while (await (members[members.length] = memberOf(`g${members.length}`)).beat() !== ErrorCode.PolicyViolation);
+  members.pop();
+  const { limitBytes } = sim.broker.services.memory.shares.groups;
+  assert.ok(members.length > limitBytes / 400_000 && members.length < limitBytes / 240_000);
   const late = memberOf("late");
-  assert.match((await late.send()).errorMessage, /"late" cannot grow/);
+  assert.match((await late.send()).errorMessage, /"late".*raise memory\.max\.bytes/);
   await sim.restart();
   assert.equal(await late.beat(), ErrorCode.PolicyViolation);
-  assert.equal((await late.listIds()).length, 32);
+  assert.equal((await late.listIds()).length, members.length);
 
   assert.deepEqual(await members[0].beat(), [0, 1]);
   await members[0].send({ memberEpoch: -2 });
   assert.deepEqual(await memberOf("g0", "its successor").beat(), [0, 1]);
-  await members[1].send({ memberEpoch: -1 });
+  for (const member of members.slice(1, 5)) await member.send({ memberEpoch: -1 });
   assert.deepEqual(await late.beat(), [0, 1]);
 });
 
 Deno.test("partitions count once for each group that reads them, however short its subscription", () => {
   const rules = {
     maxSize: 1000,
-    budget: new Budget(() => {}),
+    memory: new ShardMemory(new GroupMemory(new MemoryShare("groups", 300_000, () => 0)), () => {}),
     assignors: ["range"],
     topics: () => new Map([["wide", { id: "w", partitions: { length: 1000 } }]]),
     describableBy: () => () => true,
@@ -48,7 +52,6 @@ Deno.test("partitions count once for each group that reads them, however short i
   };
   const join = (group, memberId) => Array.from(group.heartbeat({ ...heartbeat, memberId }, 0));
   const [first, second] = ["first", "second"].map((id) => new ConsumerGroup(id, new ConsumerGroupMetadata(), rules, 0));
-  rules.budget.charge(MAX_BUDGET_BYTES - 300_000);
   join(first, "a");
   join(first, "b");
   assert.throws(() => join(second, "a"), { code: ErrorCode.PolicyViolation });

@@ -1,6 +1,7 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
-import { Budget, MAX_BUDGET_BYTES } from "../../../../broker/coordinators/groups/consumer/budget.ts";
+import { GroupMemory, ShardMemory } from "../../../../broker/coordinators/groups/memory.ts";
+import { MemoryShare } from "../../../../host/memory_share.ts";
 import { ConsumerGroup } from "../../../../broker/coordinators/groups/consumer/consumer_group.ts";
 import { ConsumerGroupMetadata } from "../../../../broker/coordinators/groups/consumer/group_metadata.ts";
 import { byTopic, partitionKeysOf } from "../../../../broker/coordinators/groups/consumer/partition_keys.ts";
@@ -46,7 +47,8 @@ class Scene {
     if (isCompacted) this.log = this.log.filter(isLast);
     const metadata = new ConsumerGroupMetadata();
     for (const { key, value } of this.log) metadata.apply(decodeRecord(key, value));
-    this.rules.budget = new Budget(() => {});
+    this.share = new MemoryShare("groups", 2 ** 25, () => 0);
+    this.rules.memory = new ShardMemory(new GroupMemory(this.share), () => {});
     this.group = new ConsumerGroup("g", metadata, this.rules, this.nowMs);
   }
 
@@ -161,8 +163,7 @@ Deno.test("whatever befalls members and coordinators, no partition is owned twic
       assert.deepEqual([scene.group.state, scene.group.metadata.members.size], ["Stable", 5]);
 
       scene.pass(SESSION_MS);
-      scene.rules.budget.requireRoom("g", MAX_BUDGET_BYTES);
-      assert.throws(() => scene.rules.budget.requireRoom("g", MAX_BUDGET_BYTES + 1), /cannot grow/);
+      assert.equal(scene.share.usedBytes, 0);
     }),
     { seed: 1, numRuns: 300 },
   );
