@@ -1,25 +1,36 @@
 import { WakeableSleep } from "../../host/async.ts";
-import { compactIfDue, type CompactionPolicy } from "../../storage/compaction/cleaner.ts";
+import { compactIfDue, type CompactionPolicy, SCRATCH_BYTES } from "../../storage/compaction/cleaner.ts";
 import { rollingAt } from "../../storage/retention.ts";
+import type { MemoryBudget } from "../base/memory_budget.ts";
 import type { Meters } from "../base/meters.ts";
-import type { Settings } from "../config/mod.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import { firstKeptOffset } from "../metadata/uplink_scope.ts";
 import { type ChoreContext, pacer, Rewriter } from "../partitions/chores.ts";
 import type { Partition } from "../partitions/partition.ts";
 
+/** The rest of the share is for caches and replication. */
+const KEY_MAP_FRACTION = 1 / 2;
+/** For reading, for filtering and for the new segment. */
+const BUFFER_BYTES = 3 * SCRATCH_BYTES;
+
 export interface CompactionContext extends ChoreContext {
+  readonly memory: MemoryBudget;
   readonly meters: Meters;
 }
 
 /** Compacts one partition at a time, so that one key map bounds the memory. Each replica does this for itself. */
 export async function compactLogs(
-  { host, config: { settings }, metadata, replicas, meters }: CompactionContext,
+  { host, config: { settings }, metadata, replicas, memory, meters }: CompactionContext,
   signal: AbortSignal,
 ): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
   const rewriter = new Rewriter(host, signal);
   const pace = pacer(host.clock, Infinity, signal);
+  const share = memory.shares.background;
+  const keyMapBytes = Math.min(
+    settings["log.cleaner.dedupe.buffer.size"],
+    Math.floor(KEY_MAP_FRACTION * share.limitBytes),
+  );
   const isCompacted = ({ config, id, log }: Partition) =>
     config["cleanup.policy"].includes("compact") && (settings["log.cleaner.enable"] || isInternalTopic(id.topicName)) &&
     !log.segments.some(({ isSuspect }) => isSuspect) && !log.transactions.isPartial;
@@ -34,11 +45,9 @@ export async function compactLogs(
         const isUrgent = isOutOfRoom || partition.isCompactionRequested;
         if (isUrgent) await log.seal(log.segments.at(-1)!);
         const keptOffset = firstKeptOffset(metadata.image, partition);
-        return await compactIfDue(log, {
-          ...policyOf(partition, settings),
-          keptOffset,
-          ...isUrgent && { minDirtyRatio: 0 },
-        }, pace);
+        const policy = { ...policyOf(partition), keyMapBytes, keptOffset, ...isUrgent && { minDirtyRatio: 0 } };
+        share.take(keyMapBytes + BUFFER_BYTES);
+        return await compactIfDue(log, policy, pace).finally(() => share.release(keyMapBytes + BUFFER_BYTES));
       });
       if (!pass) continue;
       host.logger.debug(`Compacted ${pass.bytesBefore} bytes of ${partition.name} to ${pass.bytesAfter}`);
@@ -48,7 +57,7 @@ export async function compactLogs(
   }
 }
 
-function policyOf({ config }: Partition, settings: Settings): CompactionPolicy {
+function policyOf({ config }: Partition): Omit<CompactionPolicy, "keyMapBytes"> {
   const expires = config["cleanup.policy"].includes("delete") && config["retention.ms"] >= 0;
   return {
     minDirtyRatio: config["min.cleanable.dirty.ratio"],
@@ -56,6 +65,5 @@ function policyOf({ config }: Partition, settings: Settings): CompactionPolicy {
     maxLagMs: config["max.compaction.lag.ms"],
     deleteRetentionMs: config["delete.retention.ms"],
     maxAgeSpanMs: expires ? Math.min(config["retention.ms"], config["segment.ms"]) : Infinity,
-    keyMapBytes: settings["log.cleaner.dedupe.buffer.size"],
   };
 }

@@ -18,7 +18,7 @@ import { CompactionFilter } from "./filter.ts";
 /** Past this, the newest entry takes in the next, which only keeps some tombstones for longer. */
 const MAX_TOMBSTONE_ENTRIES = 64;
 /** Reading into one buffer leaves no garbage. A larger batch gets its own. */
-const SCRATCH_BYTES = 256 * 1024;
+export const SCRATCH_BYTES = 256 * 1024;
 
 export interface CompactionPolicy {
   readonly minDirtyRatio: number;
@@ -58,7 +58,8 @@ export async function compactIfDue(log: Log, policy: CompactionPolicy, pace: Pac
   );
   if (!isDirty && !purge) return undefined;
 
-  using keys = new KeyMap(Math.floor(storage.host.random.fraction() * 2 ** 31));
+  const salt = Math.floor(storage.host.random.fraction() * 2 ** 31);
+  using keys = new KeyMap(salt, Math.min(policy.keyMapBytes, sizeOf(dirty)));
   const { cleanOffset, tombstonesBelow } = await mapKeys(log, keys, dirty.at(-1)?.end.offset ?? 0, policy, pace);
   const segments = log.sealedSegments().filter(({ baseOffset, end }) =>
     baseOffset < cleanOffset && end.offset <= log.stableOffset

@@ -126,7 +126,9 @@ Deno.test("more keys than the cleaner's memory holds take more passes, to the sa
     configs: { "segment.bytes": 50_000 },
   });
   for (const value of ["old", "new"]) {
-    for (let i = 0; i < 100; i++) await sim.put(Array.from({ length: 100 }, (_, j) => [`key-${i}-${j}`, value]));
+    for (let i = 0; i < 100; i++) {
+      await sim.put(Array.from({ length: 100 }, (_, j) => [`key-${i}-${j}`.padEnd(30), value]));
+    }
   }
   await sim.sleep(2 * MINUTE_MS);
   assert.deepEqual(await sim.client.readAll("stock"), Array(10_000).fill("new"));
