@@ -1,4 +1,5 @@
 /** How any node reaches any group, for callers that cannot go to its coordinator themselves. */
+import type { Host } from "../../host/mod.ts";
 import { ignoreRefusal, isRetriable } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
@@ -8,12 +9,21 @@ import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
 import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/http_reader_operations.ts";
 import { type HttpReaders, Position, refuse } from "../coordinators/groups/http_readers.ts";
 import type { GroupShard } from "../coordinators/groups/shard.ts";
+import { addLags, findBounds, forEachGroupLag } from "./lag.ts";
 import type { Router } from "./router.ts";
+
+/** A list of groups has their offsets only from a shard with no more than this. A larger one gives totals. */
+const MAX_LISTED_OFFSETS = 5000;
+const MAX_NAMED_TOPICS = 3;
 
 export interface GroupAccess extends Cluster {
   readonly groups: GroupCoordinator;
   readonly router: Router;
 }
+
+/** Over a group's topics, of which only the first few are named. */
+const GroupTotals = is.object({ lag: is.nullable(is.number), topics: is.array(is.string), topicCount: is.natural });
+export type GroupTotals = is.Infer<typeof GroupTotals>;
 
 export const GroupSummary = is.object({
   groupId: is.string,
@@ -22,18 +32,23 @@ export const GroupSummary = is.object({
   members: is.array(is.object({ memberId: is.string, clientId: is.string, clientHost: is.string })),
   httpReaderCount: is.integer,
   offsets: is.array(is.object({ ...Position.fields, topic: is.string })),
+  /** If this is given, `offsets` is left empty. */
+  totals: is.optional(GroupTotals),
 });
 export type GroupSummary = is.Infer<typeof GroupSummary>;
 
 /** The shape of the result depends on the operation. */
 const readersMethod = (result: is.Shape<unknown>) => method("readers", OperationCall, is.object({ result }));
-const summariesMethod = method(
-  "groupSummaries",
-  is.object({ shard: is.natural, groupId: is.optional(is.string) }),
-  is.array(GroupSummary),
-);
+const SummariesRequest = is.object({
+  shard: is.natural,
+  groupId: is.optional(is.string),
+  /** Those that totals must leave out. Release 0.1.0 sends none, and knows no totals. */
+  hiddenTopics: is.optional(is.array(is.string)),
+});
+const summariesMethod = method("groupSummaries", SummariesRequest, is.array(GroupSummary));
 
-export function serveGroupsToPeers({ peers, groups }: Pick<GroupAccess, "peers" | "groups">): void {
+export function serveGroupsToPeers(node: GroupAccess & { readonly host: Host }): void {
+  const { peers, groups } = node;
   peers.handle(readersMethod(is.nothing), ({ operation, args }) =>
     groups.withShard(
       args[0].group,
@@ -42,7 +57,7 @@ export function serveGroupsToPeers({ peers, groups }: Pick<GroupAccess, "peers" 
     ));
   peers.handle(
     summariesMethod,
-    ({ shard, groupId }) => groups.withConfirmedShard(shard, (shard) => summariesOf(shard, groupId), refuse),
+    (request) => groups.withConfirmedShard(request.shard, (shard) => summariesOf(node, shard, request), refuse),
   );
 }
 
@@ -66,39 +81,77 @@ export function isUnanswered(error: unknown): boolean {
   return isRetriable(error);
 }
 
-/** One group, or all of those whose coordinator answers. */
-export async function findGroups(
+export async function findGroup(node: GroupAccess, groupId: string): Promise<GroupSummary | undefined> {
+  if (shardsOf(node).length === 0) return undefined;
+  const [group] = await node.router.retry(
+    () => askShard(node, { shard: node.groups.indexOf(groupId), groupId }),
+    isRetriable,
+  );
+  return group;
+}
+
+/** All of the groups whose coordinator answers. */
+export async function listGroups(
   node: GroupAccess,
-  groupId?: string,
+  hiddenTopics: readonly string[],
 ): Promise<{ groups: readonly GroupSummary[]; isComplete: boolean }> {
-  const partitions = () => node.metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
-  const ask = (shard: number) => callNode(node, partitions()[shard].leader, summariesMethod, { shard, groupId });
-  if (groupId !== undefined && partitions().length > 0) {
-    const groups = await node.router.retry(() => ask(node.groups.indexOf(groupId)), isRetriable);
-    return { groups, isComplete: true };
-  }
   const answers = await Promise.all(
-    partitions().map((_, shard) => ask(shard).catch(ignoreRefusal)),
+    shardsOf(node).map((_, shard) => askShard(node, { shard, hiddenTopics }).catch(ignoreRefusal)),
   );
   return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
 }
 
-export function summariesOf(shard: GroupShard, only?: string): GroupSummary[] {
-  const wanted = shard.list().filter(({ groupId }) => groupId === (only ?? groupId));
-  return wanted.map(({ groupId, groupState, groupType }) => {
-    const members = shard.group(groupId)!.members();
-    return {
-      groupId,
-      groupState,
-      groupType,
-      members: members.map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
-      httpReaderCount: shard.readers.countIn(groupId),
-      offsets: shard.offsets.readAll(groupId).map(({ key, value }) => ({
-        topic: key.topic,
-        topicId: value.topicId,
-        index: key.partition,
-        offset: value.offset,
-      })),
-    };
+/** Takes a lag for each topic, or for each partition. */
+export function totalsOf(lags: readonly (readonly [topic: string, lag: number | null])[]): GroupTotals {
+  const topics = [...new Set(lags.map(([topic]) => topic))].sort();
+  return {
+    lag: lags.reduce<number | null>((sum, [, lag]) => addLags(sum, lag), 0),
+    topics: topics.slice(0, MAX_NAMED_TOPICS),
+    topicCount: topics.length,
+  };
+}
+
+function shardsOf({ metadata }: GroupAccess) {
+  return metadata.image.topics.get(OFFSETS_TOPIC)?.partitions ?? [];
+}
+
+function askShard(node: GroupAccess, request: is.Infer<typeof SummariesRequest>): Promise<readonly GroupSummary[]> {
+  return callNode(node, shardsOf(node)[request.shard].leader, summariesMethod, request);
+}
+
+async function summariesOf(
+  { host, router }: { host: Host; router: Router },
+  shard: GroupShard,
+  { groupId, hiddenTopics }: is.Infer<typeof SummariesRequest>,
+): Promise<readonly GroupSummary[]> {
+  if (groupId !== undefined) return summaryOf(shard, groupId);
+  if (!hiddenTopics || shard.offsets.count <= MAX_LISTED_OFFSETS) {
+    return shard.groupIds().flatMap((id) => summaryOf(shard, id));
+  }
+  const hidden = new Set(hiddenTopics);
+  const summaries: GroupSummary[] = [];
+  await forEachGroupLag(host.clock, shard, await findBounds(router, shard.offsets.partitions()), (id, lags) => {
+    summaries.push(...summaryOf(shard, id, totalsOf([...lags].filter(([topic]) => !hidden.has(topic)))));
   });
+  return summaries;
+}
+
+/** Empty if there is no such group. */
+function summaryOf(shard: GroupShard, groupId: string, totals?: GroupTotals): GroupSummary[] {
+  const group = shard.group(groupId);
+  if (!group) return [];
+  return [{
+    groupId,
+    groupState: group.state,
+    groupType: group.type,
+    members: group.members().map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
+    httpReaderCount: shard.readers.countIn(groupId),
+    offsets: totals ? [] : shard.offsets.readAll(groupId).map(({ key, value }) => ({
+      topic: key.topic,
+      topicId: value.topicId,
+      index: key.partition,
+      offset: value.offset,
+    })),
+    totals,
+  }];
 }

@@ -1,27 +1,58 @@
-import { keyOf } from "../metadata/commands.ts";
+import type { Clock } from "../../host/mod.ts";
+import type { GroupShard } from "../coordinators/groups/shard.ts";
+import type { TopicIdPartition } from "../metadata/commands.ts";
 import { countOffsets } from "../partitions/offset_gap.ts";
-import type { Router } from "./router.ts";
-import type { GroupSummary } from "./groups.ts";
+import type { OffsetBounds, Router } from "./router.ts";
 
-export type PartitionLag = GroupSummary["offsets"][number] & {
-  /** Both are null while the partition has no leader. */
-  readonly endOffset: number | null;
-  readonly lag: number | null;
-};
+/** A walk over all groups gives clients a turn after this many offsets. A group counts as `GROUP_WORK` more. */
+const SLICE_WORK = 20_000;
+const GROUP_WORK = 20;
 
-/** For each group, how far it is behind in each partition. Records that retention has removed do not count. */
-export async function lagsOf(router: Router, groups: readonly GroupSummary[]): Promise<PartitionLag[][]> {
-  const committed = groups.flatMap(({ offsets }) => offsets).map(({ topicId, index }) => ({ topicId, index }));
-  const partitions = new Map(committed.map((partition) => [keyOf(partition), partition]));
-  const found = await router.listOffsets({ partitions: [...partitions.values()] });
-  const boundsByKey = new Map(Array.from(partitions.keys(), (key, at) => [key, found[at]]));
-  return groups.map(({ offsets }) =>
-    offsets.map((position) => {
-      const bounds = boundsByKey.get(keyOf(position));
-      const lag = bounds
-        ? countOffsets(Math.max(position.offset, bounds.startOffset), bounds.highWatermark, bounds.gap)
-        : null;
-      return { ...position, endOffset: bounds?.highWatermark ?? null, lag };
-    }).sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index)
-  );
+/** By topic id, then partition. Null while a partition has no leader. */
+export type BoundsByTopic = ReadonlyMap<string, readonly (OffsetBounds | null | undefined)[]>;
+
+/** Asks the leaders once for each partition, however often it is named. */
+export async function findBounds(router: Router, named: Iterable<TopicIdPartition>): Promise<BoundsByTopic> {
+  const byTopic = new Map<string, (OffsetBounds | null)[]>();
+  const partitions: TopicIdPartition[] = [];
+  for (const { topicId, index } of named) {
+    const ofTopic = byTopic.getOrInsertComputed(topicId, () => []);
+    if (ofTopic[index] === undefined) partitions.push({ topicId, index });
+    ofTopic[index] = null;
+  }
+  const found = await router.listOffsets({ partitions });
+  partitions.forEach(({ topicId, index }, at) => byTopic.get(topicId)![index] = found[at]);
+  return byTopic;
+}
+
+/** Null if it cannot be known. Records that retention has removed do not count. */
+export function lagOf(offset: number, bounds: OffsetBounds | null | undefined): number | null {
+  return bounds ? countOffsets(Math.max(offset, bounds.startOffset), bounds.highWatermark, bounds.gap) : null;
+}
+
+/** A sum that lacked a partition would look like progress, so one unknown lag makes it unknown. */
+export function addLags(a: number | null, b: number | null): number | null {
+  return a === null || b === null ? null : a + b;
+}
+
+/** Gives each group of a shard with its lag by topic name, in the topics that `bounds` has. */
+export async function forEachGroupLag(
+  clock: Clock,
+  shard: GroupShard,
+  bounds: BoundsByTopic,
+  visit: (groupId: string, lags: ReadonlyMap<string, number | null>) => void,
+): Promise<void> {
+  let work = 0;
+  for (const groupId of shard.groupIds()) {
+    const lags = new Map<string, number | null>();
+    shard.offsets.forEachCommitted(groupId, ({ name, id }, partition, offset) => {
+      work++;
+      const ofTopic = bounds.get(id);
+      if (ofTopic) lags.set(name, addLags(lags.getOrInsert(name, 0), lagOf(offset, ofTopic[partition])));
+    });
+    visit(groupId, lags);
+    if ((work += GROUP_WORK) < SLICE_WORK) continue;
+    work = 0;
+    await clock.nextTurn();
+  }
 }

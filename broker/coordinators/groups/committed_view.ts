@@ -29,6 +29,10 @@ export class CommittedView implements StableOffsets {
     return this.#inFlightCount;
   }
 
+  hasInFlight(groupId: string): boolean {
+    return this.#inFlight.has(groupId);
+  }
+
   noteAppended(key: OffsetKey, before: CommittedOffset | undefined): void {
     const undo = { key, value: before };
     const inFlight = this.#inFlight.get(key.group);

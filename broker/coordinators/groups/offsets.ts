@@ -1,9 +1,10 @@
 /** The offsets of one shard's groups: what may be read, and which records a change takes. No I/O. */
+import type { TopicIdPartition } from "../../metadata/commands.ts";
 import type { Image } from "../../metadata/image.ts";
 import { CommittedView } from "./committed_view.ts";
 import type { ShardMemory } from "./memory.ts";
 import { bytesOfPending, type OffsetEntry, OffsetTable, partitionKeyOf } from "./offset_table.ts";
-import { PackedOffsets } from "./packed_offsets.ts";
+import { type OffsetVisitor, PackedOffsets } from "./packed_offsets.ts";
 import type { CommittedOffset, OffsetKey, OffsetRecord } from "./records.ts";
 
 export class Offsets {
@@ -27,6 +28,11 @@ export class Offsets {
     this.committed = new OffsetTable(view, memory);
   }
 
+  /** As of the log's end. */
+  get count(): number {
+    return this.#packed.count;
+  }
+
   /** How many offsets have been written or deleted past the high watermark. */
   get inFlightCount(): number {
     return this.#committedView.inFlightCount;
@@ -34,7 +40,13 @@ export class Offsets {
 
   /** Whether any offset is in a topic that is gone. */
   get hasOrphans(): boolean {
-    return this.#packed.topics().some(({ name, id }) => this.#metadata.image.topics.get(name)?.id !== id);
+    return this.#packed.topics().some(({ name, id }) => !this.#exists(name, id));
+  }
+
+  /** Those in which any group has an offset, of topics that still exist. */
+  partitions(): TopicIdPartition[] {
+    return this.#packed.topics().filter(({ name, id }) => this.#exists(name, id))
+      .flatMap(({ id, slots }) => slots.keys().map((index) => ({ topicId: id, index }))).toArray();
   }
 
   /** As of the log's end, and counting open transactions. */
@@ -78,6 +90,14 @@ export class Offsets {
     return this.committed.entriesOf(groupId).filter((entry) => this.#hasTopic(entry)).sort(byPartition);
   }
 
+  /** Far cheaper than `readAll`, for a walk over all groups. It includes offsets of deleted topics, and has no order. */
+  forEachCommitted(groupId: string, visit: OffsetVisitor): void {
+    if (!this.#committedView.hasInFlight(groupId)) return this.#packed.forEachOf(groupId, visit);
+    for (const { key, value } of this.committed.entriesOf(groupId)) {
+      visit({ name: key.topic, id: value.topicId }, key.partition, value.offset);
+    }
+  }
+
   /** Leaves out what the log says already. Idle consumers repeat their commit every few seconds, and flash wears. */
   planCommit(entries: readonly OffsetEntry[], { evenIfSame } = { evenIfSame: false }): OffsetRecord[] {
     return lastOfEachKey(entries)
@@ -105,14 +125,20 @@ export class Offsets {
 
   /** Deletes the group's offsets in topics that are gone. Reads hide those even before this is committed. */
   planOrphanDeletion(groupId: string): OffsetRecord[] {
-    return this.appended.entriesOf(groupId).filter((entry) =>
-      !this.#hasTopic(entry) && !this.appended.isPending(entry.key)
-    ).map(tombstone);
+    const keys: OffsetKey[] = [];
+    this.#packed.forEachOf(groupId, ({ name, id }, partition) => {
+      if (!this.#exists(name, id)) keys.push({ group: groupId, topic: name, partition });
+    });
+    return keys.filter((key) => !this.appended.isPending(key)).map((key) => tombstone({ key }));
+  }
+
+  #hasTopic({ key, value }: OffsetEntry): boolean {
+    return this.#exists(key.topic, value.topicId);
   }
 
   /** The id tells a topic from a deleted one of the same name. */
-  #hasTopic({ key, value }: OffsetEntry): boolean {
-    return this.#metadata.image.topics.get(key.topic)?.id === value.topicId;
+  #exists(topic: string, topicId: string): boolean {
+    return this.#metadata.image.topics.get(topic)?.id === topicId;
   }
 }
 

@@ -10,6 +10,8 @@ const ROWS_BYTES = 320;
 const EPOCH_RANGE = 2 ** 32;
 const NO_CELLS = new Float64Array();
 
+export type OffsetVisitor = (topic: { name: string; id: string }, partition: number, offset: number) => void;
+
 /** One group's offsets, sorted by slot. A row has two cells: the slot's number above the leader epoch, and the offset. */
 class Rows {
   cells = NO_CELLS;
@@ -39,9 +41,14 @@ class Rows {
 export class PackedOffsets implements StableOffsets {
   readonly #groups = new Map<string, Rows>();
   readonly #slots: PartitionSlots;
+  #count = 0;
 
   constructor(private readonly memory: ShardMemory) {
     this.#slots = new PartitionSlots(memory);
+  }
+
+  get count(): number {
+    return this.#count;
   }
 
   hasGroup(groupId: string): boolean {
@@ -71,6 +78,15 @@ export class PackedOffsets implements StableOffsets {
       entries.push({ key: { group, topic: topic.name, partition }, value: this.#valueAt(rows, row) });
     }
     return entries;
+  }
+
+  /** Like `entriesOf`, but makes no objects. */
+  forEachOf(group: string, visit: OffsetVisitor): void {
+    const rows = this.#groups.get(group);
+    for (let row = 0; rows && row < rows.count; row++) {
+      const { topic, partition } = this.#slots.at(rows.slotAt(row));
+      visit(topic, partition, rows.cells[2 * row + 1]);
+    }
   }
 
   /** Returns the value before. */
@@ -131,6 +147,7 @@ export class PackedOffsets implements StableOffsets {
     const row = rows.search(slot);
     rows.cells.copyWithin(2 * row + 2, 2 * row, 2 * rows.count++);
     rows.cells[2 * row] = slot * EPOCH_RANGE;
+    this.#count++;
     return row;
   }
 
@@ -139,6 +156,7 @@ export class PackedOffsets implements StableOffsets {
     this.#setMetadata(rows, slot, "");
     this.#slots.release(this.#slots.at(slot));
     rows.cells.copyWithin(2 * row, 2 * row + 2, 2 * rows.count--);
+    this.#count--;
     if (rows.count >= 8 && 4 * rows.count < rows.cells.length) this.#resize(rows);
   }
 

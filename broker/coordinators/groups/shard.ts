@@ -146,6 +146,10 @@ export class GroupShard {
     return this.#entries.get(groupId)?.group;
   }
 
+  groupIds(): string[] {
+    return [...this.#entries.keys()];
+  }
+
   list() {
     return [...this.#entries.values()].map(({ id, group }) => ({
       groupId: id,

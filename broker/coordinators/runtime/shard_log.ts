@@ -46,6 +46,8 @@ export class ShardLog<Record> {
   /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
   readonly #uncommitted: { nextOffset: number; onCommitted(): void }[] = [];
   readonly #closing = new AbortController();
+  readonly #checkLeadership = shareCheck(() => isLeadershipUnconfirmed(this.dependencies, this.partition));
+  readonly #checkLogEnd = shareCheck(() => isLogEndUnconfirmed(this.dependencies, this.partition));
 
   constructor(
     readonly partition: Partition,
@@ -73,13 +75,13 @@ export class ShardLog<Record> {
 
   /** Gives None if no other node has become the leader. Call it before an answer that writes nothing, which may be stale. */
   async confirmLeadership(): Promise<ErrorCode> {
-    const isSure = this.isLeading && !await isLeadershipUnconfirmed(this.dependencies, this.partition);
+    const isSure = this.isLeading && !await this.#checkLeadership();
     return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
   }
 
   /** Like `confirmLeadership`, and also doubts a log that a restore may have shortened. For an answer that clients act on for good. */
   async confirmLogEnd(): Promise<ErrorCode> {
-    const isSure = this.isLeading && !await isLogEndUnconfirmed(this.dependencies, this.partition);
+    const isSure = this.isLeading && !await this.#checkLogEnd();
     return isSure ? ErrorCode.None : ErrorCode.NotCoordinator;
   }
 
@@ -204,6 +206,19 @@ export class ShardLog<Record> {
       }
     }
   }
+}
+
+/**
+ * One request can name thousands of groups, and a check asks the other replicas. So calls that come together share one,
+ * which begins only after the last of them.
+ */
+function shareCheck(check: () => Promise<boolean>): () => Promise<boolean> {
+  let next: Promise<boolean> | undefined;
+  return () =>
+    next ??= Promise.resolve().then(() => {
+      next = undefined;
+      return check();
+    });
 }
 
 /** Clients treat a partition's errors as fatal here, so those become codes on which they find the coordinator and retry. */

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
-import { lagsOf, type PartitionLag } from "../../access/lag.ts";
-import { askReaders, findGroups, type GroupSummary } from "../../access/groups.ts";
+import { findBounds, lagOf } from "../../access/lag.ts";
+import { askReaders, findGroup, type GroupSummary, listGroups, totalsOf } from "../../access/groups.ts";
 import { checkPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
@@ -21,7 +21,9 @@ export function groupRoutes(): Route[] {
       input: z.strictObject({}),
       needs: () => [],
       async handle({ services, access }) {
-        const { groups, isComplete } = await findGroups(services);
+        const topics = [...services.metadata.image.topics.keys()];
+        const hiddenTopics = topics.filter((topic) => !access.may("Describe", "topic", topic));
+        const { groups, isComplete } = await listGroups(services, hiddenTopics);
         const visible = groups.filter(({ groupId }) => access.may("Describe", "group", groupId));
         const described = await describe(services, access, visible.sort((a, b) => a.groupId.localeCompare(b.groupId)));
         return jsonReply({ groups: described, complete: isComplete });
@@ -94,39 +96,40 @@ export function groupRoutes(): Route[] {
 }
 
 async function describeOne(services: Services, access: Access, groupId: string) {
-  const [group] = await describe(services, access, (await findGroups(services, groupId)).groups);
+  const group = await findGroup(services, groupId);
   if (!group) {
     throw new HttpError(
       HttpCode.NoSuchGroup,
       `There is no group ${quote(groupId)}; one exists once it has members or has committed`,
     );
   }
-  return group;
+  return (await describe(services, access, [group]))[0];
 }
 
 async function describe({ router }: Services, access: Access, groups: readonly GroupSummary[]) {
-  const lags = await lagsOf(router, groups);
-  const isVisible = ({ topic }: PartitionLag) => access.may("Describe", "topic", topic);
-  return groups.map(({ groupId, groupState, groupType, members, httpReaderCount }, at) => {
-    const partitions = lags[at].filter(isVisible);
+  const bounds = await findBounds(router, groups.flatMap(({ offsets }) => offsets));
+  return groups.map(({ groupId, groupState, groupType, members, httpReaderCount, offsets, totals }) => {
+    const partitions = offsets.filter(({ topic }) => access.may("Describe", "topic", topic))
+      .sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index)
+      .map(({ topic, topicId, index, offset }) => {
+        const known = bounds.get(topicId)![index];
+        return { topic, partition: index, offset, end_offset: known?.highWatermark ?? null, lag: lagOf(offset, known) };
+      });
+    const { lag, topics, topicCount } = totals ?? totalsOf(partitions.map(({ topic, lag }) => [topic, lag]));
     return {
       group: groupId,
       state: groupState,
       type: groupType,
-      lag: partitions.some(({ lag }) => lag === null) ? null : partitions.reduce((sum, { lag }) => sum + lag!, 0),
+      lag,
+      topics,
+      topic_count: topicCount,
       members: members.map(({ memberId, clientId, clientHost }) => ({
         id: memberId,
         client_id: clientId,
         host: clientHost.replace(/^\//, ""),
       })),
       http_readers: httpReaderCount,
-      partitions: partitions.map(({ topic, index, offset, endOffset, lag }) => ({
-        topic,
-        partition: index,
-        offset,
-        end_offset: endOffset,
-        lag,
-      })),
+      partitions: totals ? null : partitions,
     };
   });
 }

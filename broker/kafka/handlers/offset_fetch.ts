@@ -5,6 +5,9 @@ import type { CommittedOffset, OffsetKey } from "../../coordinators/groups/recor
 import type { Services } from "../../services.ts";
 import { type Call, handler } from "../handler.ts";
 
+/** Once a response has this many offsets that were not asked for by name, further groups are told to ask again. */
+export const MAX_UNNAMED_OFFSETS = 100_000;
+
 interface WantedTopic {
   readonly name: string;
   readonly topicId?: string;
@@ -23,12 +26,13 @@ export const offsetFetch = handler(
   offsetFetchApi,
   { each: { group: "Describe", topic: "Describe" } },
   async (request, services, call) => {
-    if (call.version < 8) return await fetchGroup(request, request.requireStable, services, call);
+    const response = { requireStable: request.requireStable, unnamedCount: 0 };
+    if (call.version < 8) return await fetchGroup(request, response, services, call);
     // Here and below, what is asked for twice is answered once, or a small request could demand a huge response.
     const distinct = new Map(request.groups.map((group) => [group.groupId, group]));
     return {
       groups: await Promise.all(
-        distinct.values().map(async (group) => await fetchGroup(group, request.requireStable, services, call)),
+        distinct.values().map(async (group) => await fetchGroup(group, response, services, call)),
       ),
     };
   },
@@ -36,10 +40,11 @@ export const offsetFetch = handler(
 
 function fetchGroup(
   { groupId, memberId = null, memberEpoch = -1, topics }: Wanted,
-  requireStable: boolean,
+  response: { readonly requireStable: boolean; unnamedCount: number },
   { groups, metadata }: Services,
   { version, permit }: Call,
 ) {
+  const { requireStable } = response;
   const wanted = topics && mergeRepeats(topics);
   const readTopic = (offsets: Offsets, { name, topicId, partitionIndexes }: WantedTopic) => {
     const topic = version >= 10 ? metadata.image.topicsById.get(topicId!)?.name : name;
@@ -64,11 +69,13 @@ function fetchGroup(
   const denial = permit.errorCode("group", groupId);
   if (denial) return refuse(denial);
   return groups.withShard(groupId, async (shard) => {
+    if (!wanted && response.unnamedCount >= MAX_UNNAMED_OFFSETS) return refuse(ErrorCode.CoordinatorLoadInProgress);
     const { offsets } = shard;
     const objection = shard.group(groupId)?.validateOffsetFetch(memberId, memberEpoch) ?? ErrorCode.None;
     const found = wanted
       ? wanted.map((topic) => readTopic(offsets, topic))
       : readAll(offsets, groupId, requireStable).filter(({ name }) => permit.covers("topic", name));
+    if (!wanted) { for (const { partitions } of found) response.unnamedCount += partitions.length; }
     const errorCode = await shard.log.confirmLogEnd() || objection;
     return errorCode ? refuse(errorCode) : { groupId, errorCode, topics: found };
   }, refuse);

@@ -1,6 +1,5 @@
 /** The metrics whose labels users choose, and whose number must therefore be bounded. */
-import { lagsOf } from "../../access/lag.ts";
-import { summariesOf } from "../../access/groups.ts";
+import { findBounds, forEachGroupLag } from "../../access/lag.ts";
 import type { StatusContext } from "../context.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Flow } from "../../base/traffic.ts";
@@ -41,23 +40,24 @@ async function exposeLags(
   out: Exposition,
   { host, groups, router }: Pick<StatusContext, "host" | "groups" | "router">,
 ): Promise<number> {
-  const own = groups.serving().flatMap((shard) => summariesOf(shard));
-  const positions = await unlessSlow(host.clock, lagsOf(router, own)) ?? [];
-  const lags = positions.flatMap((ofGroup, at) =>
-    [...Map.groupBy(ofGroup, ({ topic }) => topic)]
-      // A sum that lacked a partition would look like progress.
-      .filter(([, partitions]) => partitions.every(({ lag }) => lag !== null))
-      .map(([topic, partitions]) => ({
-        labels: { group: own[at].groupId, topic },
-        lag: partitions.reduce((sum, { lag }) => sum + lag!, 0),
-      }))
-  );
-  const shown = lags.filter(({ labels }) => labels.group.length <= MAX_GROUP_ID_LENGTH)
-    .sort((a, b) => b.lag - a.lag).slice(0, MAX_SERIES);
-  out.gauge(
-    "rivulet_group_lag_records",
-    "Records after a group's committed offsets in a topic.",
-    shown.map(({ labels, lag }) => [labels, lag]),
-  );
-  return lags.length - shown.length;
+  const shards = groups.serving();
+  const partitions = shards.values().flatMap(({ offsets }) => offsets.partitions());
+  const bounds = await unlessSlow(host.clock, findBounds(router, partitions)) ?? new Map();
+  const shown: [labels: { group: string; topic: string }, lag: number][] = [];
+  const keepGreatest = () => shown.sort(([, a], [, b]) => b - a).splice(MAX_SERIES);
+  let count = 0;
+  let greatestOmitted = -1;
+  for (const shard of shards) {
+    await forEachGroupLag(host.clock, shard, bounds, (group, lags) => {
+      for (const [topic, lag] of lags) {
+        if (lag === null) continue;
+        count++;
+        if (lag > greatestOmitted && group.length <= MAX_GROUP_ID_LENGTH) shown.push([{ group, topic }, lag]);
+      }
+      if (shown.length >= 2 * MAX_SERIES) greatestOmitted = keepGreatest()[0][1];
+    });
+  }
+  keepGreatest();
+  out.gauge("rivulet_group_lag_records", "Records after a group's committed offsets in a topic.", shown);
+  return count - shown.length;
 }

@@ -32,6 +32,9 @@ export interface Group {
   readonly group: string;
   readonly state: string;
   readonly lag: number | null;
+  /** The first few. */
+  readonly topics: readonly string[];
+  readonly topic_count: number;
   readonly members: readonly { id: string; client_id: string; host: string }[];
   readonly http_readers: number;
   readonly partitions: readonly {
@@ -43,8 +46,10 @@ export interface Group {
   }[];
 }
 
+export type ListedGroup = Omit<Group, "partitions">;
+
 export interface Groups {
-  readonly groups: readonly Group[];
+  readonly groups: readonly ListedGroup[];
   readonly complete: boolean;
 }
 

@@ -1,4 +1,4 @@
-import { type Group, type Groups, urlOf } from "./api.ts";
+import { type Groups, type ListedGroup, urlOf } from "./api.ts";
 import { count, plural } from "./format.ts";
 import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
@@ -22,17 +22,15 @@ export function GroupsPage(): Child {
   ];
 }
 
-export function activityOf({ state, members, http_readers }: Group): Child {
+export function activityOf({ state, members, http_readers }: ListedGroup): Child {
   if (REBALANCING.includes(state)) return badge("warning", "Rebalancing");
   const readers = members.length + http_readers;
   return readers > 0 ? badge("good", plural(readers, "reader")) : badge("quiet", "No readers");
 }
 
-function groupTable(groups: readonly Group[]): Child {
-  const topicsOf = ({ partitions }: Group) => {
-    const topics = [...new Set(partitions.map(({ topic }) => topic))];
-    return topics.length > 3 ? plural(topics.length, "topic") : topics.join(", ");
-  };
+function groupTable(groups: readonly ListedGroup[]): Child {
+  const topicsOf = ({ topics, topic_count }: ListedGroup) =>
+    topic_count > topics.length ? plural(topic_count, "topic") : topics.join(", ");
   return tableOf({
     noun: "groups",
     rows: groups,
