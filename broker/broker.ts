@@ -184,7 +184,9 @@ export class Broker {
     if (!logs) return;
     parts.defer(() => logs.close({ checkpoint: true }));
     const rescue = { presumeCommitted, sendRescued };
-    const membership = this.#membership = await Membership.open(directory, logs, config, rescue, this.hooks);
+    const { partitions } = this.#memory.shares;
+    const membership = await Membership.open(directory, logs, config, rescue, partitions, this.hooks);
+    this.#membership = membership;
     parts.defer(async () => {
       const serving = this.#serving;
       this.#serving = undefined;

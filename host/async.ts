@@ -66,15 +66,16 @@ export class Semaphore {
 }
 
 export class Listeners<Event = void> {
-  readonly #listeners = new Set<(event: Event) => void>();
+  /** Made on first use, since each partition has several of these that may never get a listener. */
+  #listeners?: Set<(event: Event) => void>;
 
   add(listener: (event: Event) => void): Disposable {
-    this.#listeners.add(listener);
-    return new Cleanup(() => this.#listeners.delete(listener));
+    (this.#listeners ??= new Set()).add(listener);
+    return new Cleanup(() => this.#listeners?.delete(listener));
   }
 
   notify(event: Event): void {
-    if (this.#listeners.size > 0) { for (const listener of [...this.#listeners]) listener(event); }
+    if (this.#listeners?.size) { for (const listener of [...this.#listeners]) listener(event); }
   }
 }
 

@@ -1,4 +1,5 @@
 import { Serial } from "../../host/async.ts";
+import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
@@ -7,9 +8,11 @@ import type { Quorum } from "./quorum.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
 import { describeChanges } from "../controller/change_notes.ts";
+import { NoMemoryForReplicas } from "../controller/topics.ts";
+import type { ChangeMark } from "../metadata/change_log.ts";
 import type { Command } from "../metadata/commands.ts";
 import { decide } from "../controller/controller.ts";
-import type { Circumstances, Liveness } from "../controller/draft.ts";
+import type { Circumstances, Draft, Liveness } from "../controller/draft.ts";
 import { MetadataRecord, type NodeState } from "../metadata/records.ts";
 
 const COMMIT_TIMEOUT_MS = 10_000;
@@ -34,6 +37,8 @@ export class ActiveController {
   /** One at a time, so that each is decided on the committed outcome of all before it. */
   readonly #commands = new Serial();
   #lastUpkeepInputs = "";
+  /** What the last upkeep that was carried out went by. Under the same liveness, only later changes need another look. */
+  #settled?: { readonly mark: ChangeMark; readonly liveness: string };
   #isUpkeepQueued = false;
   #announcedTerm = 0;
 
@@ -42,6 +47,7 @@ export class ActiveController {
     private readonly config: BrokerConfig,
     private readonly quorum: Quorum,
     private readonly peers: Peers,
+    private readonly partitionMemory: MemoryShare,
   ) {
     const { self } = quorum.raft;
     this.circumstances = {
@@ -77,8 +83,13 @@ export class ActiveController {
       }
       const { image } = quorum;
       const { term } = raft;
-      const draft = decide(image, command, this.circumstances);
-      if (draft.records.length === 0) return { records: [], offset: raft.commitOffset };
+      const basis = { mark: image.changes.mark, liveness: this.#livenessOfAll() };
+      if (basis.liveness !== this.#settled?.liveness) this.#settled = undefined;
+      const draft = this.#decide(command);
+      if (draft.records.length === 0) {
+        if (command.kind === "upkeep") this.#settled = basis;
+        return { records: [], offset: raft.commitOffset };
+      }
 
       // The other nodes would refuse such an entry, and with it all that follow.
       // It is no invariant, since a value from a client could be the cause, and nothing has been changed yet.
@@ -86,17 +97,35 @@ export class ActiveController {
         throw new Error(`The ${command.kind} command led to a misshapen record`);
       }
 
-      const notes = [...draft.notes, ...describeChanges(image, draft.image)];
+      const notes = [...draft.notes, ...describeChanges(image, draft.image, draft.changedTopics)];
       quorum.propose(draft.records);
       const offset = raft.log.endOffset;
       await quorum.until(() => raft.commitOffset >= offset || raft.role !== "leader", COMMIT_TIMEOUT_MS);
       if (raft.commitOffset < offset || raft.term !== term) {
         throw new KafkaError(ErrorCode.RequestTimedOut, "The controller could not confirm the change");
       }
+      if (command.kind === "upkeep") this.#settled = basis;
       for (const note of notes) this.host.logger.info(note);
       for (const warning of draft.warnings) this.host.logger.warn(warning);
       return { records: draft.records, offset };
     });
+  }
+
+  #decide(command: Command): Draft {
+    const { image } = this.quorum;
+    try {
+      return decide(image, command, this.circumstances, image.changes.since(this.#settled?.mark));
+    } catch (error) {
+      if (error instanceof NoMemoryForReplicas) this.partitionMemory.refuse();
+      throw error;
+    }
+  }
+
+  /** As far as it bears on partitions. Whether a node has caught up changes with every entry, and matters only to voters. */
+  #livenessOfAll(): string {
+    const { raft, image } = this.quorum;
+    const nodes = image.nodes.values().map((node) => ({ ...this.#liveness(node), isCaughtUp: undefined }));
+    return JSON.stringify([raft.term, ...nodes]);
   }
 
   /** Only the controller logs changes to nodes and partitions, so the other nodes log which node that is. */

@@ -6,6 +6,7 @@
  * The image holds only committed records, and a command is decided only once all before it are committed. Committed
  * metadata is never cut on a leader's word: `history_merger` merges it.
  */
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { type Address, formatAddress, StartupError } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isShortage } from "../../storage/context.ts";
@@ -81,6 +82,7 @@ export class Membership {
     private readonly config: BrokerConfig,
     book: AddressBook,
     private readonly rescue: RecordRescue,
+    private readonly partitionMemory: MemoryShare,
     private readonly hooks?: ClusterHooks,
   ) {
     const local = {
@@ -101,10 +103,12 @@ export class Membership {
     logs: LogStore,
     config: BrokerConfig,
     rescue: RecordRescue,
+    partitionMemory: MemoryShare,
     hooks?: ClusterHooks,
   ): Promise<Membership> {
     await prepareIdentity(directory, logs, config);
-    const membership = new Membership(directory, logs, config, await AddressBook.open(directory), rescue, hooks);
+    const book = await AddressBook.open(directory);
+    const membership = new Membership(directory, logs, config, book, rescue, partitionMemory, hooks);
     if (directory.identity.clusterId !== null) await membership.#openQuorum();
     return membership;
   }
@@ -227,7 +231,14 @@ export class Membership {
   async #openQuorum(): Promise<void> {
     const { directory, config, peers } = this;
     this.#quorum = new Quorum(directory, peers, await RaftStore.open<MetadataRecord>(directory), this.hooks);
-    this.metadata = new Metadata(directory.host, config, directory.identity.clusterId!, this.#quorum, peers);
+    this.metadata = new Metadata(
+      directory.host,
+      config,
+      directory.identity.clusterId!,
+      this.#quorum,
+      peers,
+      this.partitionMemory,
+    );
     if (!config.cluster) return;
     const parts = {
       host: directory.host,
@@ -277,6 +288,7 @@ export class Membership {
       endpoints,
       uplink: config.uplink,
       starts: identity.starts,
+      replicaMemoryBytes: this.partitionMemory.limitBytes,
       ...reportLogs(this.logs),
     };
     try {

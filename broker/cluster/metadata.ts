@@ -1,3 +1,4 @@
+import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
@@ -39,8 +40,9 @@ export class Metadata {
     readonly clusterId: string,
     private readonly quorum: Quorum,
     private readonly peers: Peers,
+    partitionMemory: MemoryShare,
   ) {
-    this.#controller = new ActiveController(host, config, quorum, peers);
+    this.#controller = new ActiveController(host, config, quorum, peers, partitionMemory);
     peers.onTick(() => transferIfBetterConnected(quorum, peers));
     peers.handle(commandMethod, (command) => this.#controller.execute(command));
     peers.handle(quorumMethod, () => this.#reportQuorum());

@@ -276,13 +276,15 @@ export class Quorum {
     }
     for (const record of log.slice(this.appliedOffset, commitOffset).flatMap(({ records }) => records)) {
       this.image.apply(record);
-      this.#statesSinceSnapshot += record.kind === "partitions" ? record.changes.length : 1;
+      this.#statesSinceSnapshot += weightOf(record, this.image);
     }
     this.appliedOffset = commitOffset;
     this.#updateObservers();
 
-    const isDue = commitOffset - log.snapshot.offset >= ENTRIES_PER_SNAPSHOT ||
-      this.#statesSinceSnapshot >= PARTITION_STATES_PER_SNAPSHOT;
+    // A snapshot costs as much as there are partitions, so it waits until a good part of that has changed.
+    const isWorthIt = commitOffset - log.snapshot.offset >= ENTRIES_PER_SNAPSHOT &&
+      this.#statesSinceSnapshot >= this.image.partitionCount / 4;
+    const isDue = isWorthIt || this.#statesSinceSnapshot >= PARTITION_STATES_PER_SNAPSHOT;
     if (isDue) {
       this.#statesSinceSnapshot = 0;
       this.raft.compact(this.snapshot());
@@ -293,4 +295,11 @@ export class Quorum {
   #updateObservers(): void {
     this.raft.setObservers(Array.from(this.image.nodes.values(), ({ directoryId }) => directoryId));
   }
+}
+
+/** In partition states. Other records may be large, such as the uplink's, so the usual count of them brings a snapshot. */
+function weightOf(record: MetadataRecord, { partitionCount }: Image): number {
+  if (record.kind === "partitions") return record.changes.length;
+  if (record.kind === "topic") return record.topic.partitions.length;
+  return record.kind === "topicDeleted" ? 1 : Math.max(1, partitionCount / 4 / ENTRIES_PER_SNAPSHOT);
 }

@@ -1,12 +1,13 @@
+import type { TopicScope } from "../metadata/change_log.ts";
 import type { Image } from "../metadata/image.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
 
 const NAMES_PER_LINE = 5;
 
 /** What became of the partitions between two images, for the log: one line per kind of change, however many there are. */
-export function describeChanges(before: Image, after: Image): string[] {
+export function describeChanges(before: Image, after: Image, scope: TopicScope): string[] {
   const names = new Map<string, string[]>();
-  for (const topic of after.topics.values()) {
+  for (const topic of after.topicsIn(scope)) {
     const old = before.topicsById.get(topic.id);
     if (!old || old === topic) continue;
     old.partitions.forEach((state, index) => {

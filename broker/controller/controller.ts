@@ -3,11 +3,13 @@
  * the command, or a `KafkaError`. The other files here each decide one family of commands, by adding records to a `Draft`.
  * `cluster/active_controller.ts` commits the result.
  *
- * Every decision ends by reconciling every partition, so these hold whatever the command was: a leader is in the ISR, each
- * election raises the leader epoch, and an election from outside the ISR is committed together with its loss.
+ * Every decision ends by reconciling every partition that it or an earlier change may have unsettled, so these hold whatever
+ * the command was: a leader is in the ISR, each election raises the leader epoch, and an election from outside the ISR is
+ * committed together with its loss. A change to a node, or to its liveness, unsettles all.
  */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isSuperseded, senderOf } from "../metadata/uplink_scope.ts";
+import type { TopicScope } from "../metadata/change_log.ts";
 import type { AlterOverrides, Command } from "../metadata/commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "../metadata/image.ts";
@@ -34,12 +36,14 @@ import { createTopic, deleteRecords, deleteTopic, growTopic } from "./topics.ts"
 import { alterUser, createAcls, deleteAcls, setAdmin } from "./users.ts";
 import { adjustVoters, finishFormation } from "./voters.ts";
 
-export function decide(image: Image, command: Command, circumstances: Circumstances): Draft {
-  const draft = new Draft(image, circumstances);
+export function decide(image: Image, command: Command, circumstances: Circumstances, unsettled?: TopicScope): Draft {
+  const draft = new Draft(image, circumstances, unsettled);
   applyCommand(draft, command);
   raiseVersion(draft);
-  draft.changePartitions((state, context) =>
-    forgetRestored(draft, reconcilePartition(draft, finishReassignment(draft, state, context), context))
+  draft.changePartitions(
+    (state, context) =>
+      forgetRestored(draft, reconcilePartition(draft, finishReassignment(draft, state, context), context)),
+    draft.unsettledTopics,
   );
   return draft;
 }
@@ -114,8 +118,9 @@ function upkeep(draft: Draft): void {
   adjustVoters(draft);
   restoreReplication(draft);
   if (draft.circumstances.rebalancesLeaders) {
-    draft.changePartitions((state) =>
-      draft.liveness(state.replicas[0]).isSteady ? electPreferred(draft, state) : state
+    draft.changePartitions(
+      (state) => draft.liveness(state.replicas[0]).isSteady ? electPreferred(draft, state) : state,
+      draft.unsettledTopics,
     );
   }
 }

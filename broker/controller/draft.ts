@@ -4,7 +4,8 @@ import type { LossReport } from "../base/problem.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { withNewEpochId } from "./epoch_ids.ts";
-import { Image } from "../metadata/image.ts";
+import { type ChangeMark, type TopicScope, unionOf } from "../metadata/change_log.ts";
+import type { Image } from "../metadata/image.ts";
 import {
   lossesRecord,
   type MetadataRecord,
@@ -56,10 +57,23 @@ export class Draft {
   /** For the log, once the records are committed. */
   readonly notes: string[] = [];
   readonly warnings: string[] = [];
+  readonly #start: ChangeMark;
   #lossesRecord?: MetadataRecord;
 
-  constructor(committed: Image, readonly circumstances: Circumstances) {
-    this.image = Image.of(committed.snapshot());
+  /** Only the topics in `unsettled` may be out of line with the committed nodes and their present liveness. */
+  constructor(committed: Image, readonly circumstances: Circumstances, private readonly unsettled: TopicScope = "all") {
+    this.image = committed.fork();
+    this.#start = this.image.changes.mark;
+  }
+
+  /** The topics that the records so far bear on. */
+  get changedTopics(): TopicScope {
+    return this.image.changes.since(this.#start);
+  }
+
+  /** The topics that may have to be brought in line with the nodes. */
+  get unsettledTopics(): TopicScope {
+    return unionOf(this.unsettled, this.changedTopics);
   }
 
   add(record: MetadataRecord): void {
@@ -82,9 +96,12 @@ export class Draft {
     this.warnings.push(report.summary);
   }
 
-  /** Passes every partition through `change`. Each that comes back as another object gets new epochs. */
-  changePartitions(change: (state: PartitionState, context: PartitionContext) => PartitionState): void {
-    for (const topic of [...this.image.topics.values()]) {
+  /** Passes every partition in `scope` through `change`. Each that comes back as another object gets new epochs. */
+  changePartitions(
+    change: (state: PartitionState, context: PartitionContext) => PartitionState,
+    scope: TopicScope = "all",
+  ): void {
+    for (const topic of this.image.topicsIn(scope)) {
       const configOf = () => this.circumstances.configOf(this.image, topic);
       let config: TopicConfig | undefined;
       const changes = topic.partitions.flatMap((old, index) => {

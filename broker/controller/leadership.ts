@@ -7,12 +7,13 @@ import {
   type Sender,
   type TopicIdPartition,
 } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type LogEnd, NO_LEADER, type PartitionState } from "../metadata/records.ts";
 import { isUnwritten, resumingAfterGap } from "../metadata/offset_limits.ts";
 
-/** Brings a partition in line with the state of its nodes. Every decision ends with this, for every partition. */
+/** Brings a partition in line with the state of its nodes. Every decision ends with this. */
 export function reconcilePartition(draft: Draft, state: PartitionState, context: PartitionContext): PartitionState {
   const statusOf = (id: number) => state.offline?.includes(id) ? "fenced" : draft.image.nodes.get(id)?.status;
   // Absent replicas leave the ISR only if enough remain. Otherwise they stay, since only a member can be elected cleanly.
@@ -163,7 +164,7 @@ export function alterIsr(draft: Draft, changes: readonly (TopicIdPartition & Isr
     const shrunk = grown.isr.filter((id) => !change.remove.includes(id));
     const isr = shrunk.length >= minIsrOf(grown, context.config["min.insync.replicas"]) ? shrunk : grown.isr;
     return retainDoubted({ ...state, isr, blank: without(state.blank, ...added) }, (id) => !added.includes(id));
-  });
+  }, scopeOf(changes));
 }
 
 /** A replica that cannot store records leaves the ISR, and the leadership, wherever others can carry on without it. */
@@ -177,7 +178,7 @@ export function standDown(
     if (!keys.has(keyOf(context)) || !state.isr.includes(nodeId)) return state;
     const isr = state.isr.filter((id) => id !== nodeId);
     return areEnoughInSync(draft, state, context, isr) ? { ...state, isr } : state;
-  });
+  }, scopeOf(partitions));
 }
 
 export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {
@@ -188,7 +189,7 @@ export function electLeaders(draft: Draft, { election, partitions }: ElectLeader
     return state.leader === NO_LEADER && !state.isr.some(draft.isAvailableFor(state))
       ? electUnclean(draft, state, context)
       : state;
-  });
+  }, scopeOf(partitions));
 }
 
 export function electPreferred(draft: Draft, state: PartitionState): PartitionState {

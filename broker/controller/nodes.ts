@@ -1,6 +1,7 @@
 /** The controller's decisions about nodes: registration, fencing and removal. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { keyOf, type LogReports, type Register, type Sender, type TopicIdPartition } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft } from "./draft.ts";
 import type { Image } from "../metadata/image.ts";
 import { afterRestart, without } from "./leadership.ts";
@@ -11,7 +12,7 @@ import { MAX_NODES } from "../config/limits.ts";
 
 export function register(draft: Draft, command: Register): void {
   const { image } = draft;
-  const { directoryId, incarnation, protocolVersion, isWitness, endpoints, uplink } = command;
+  const { directoryId, incarnation, protocolVersion, isWitness, endpoints, uplink, replicaMemoryBytes } = command;
   const old = image.nodeOfDirectory(directoryId);
   if (old?.incarnation === incarnation) return;
   const id = admit(draft, command, old);
@@ -29,6 +30,7 @@ export function register(draft: Draft, command: Register): void {
     isWitness,
     endpoints,
     uplink,
+    replicaMemoryBytes,
     status: "active",
     leaving,
   };
@@ -52,7 +54,10 @@ export function logsOffline(
 ): void {
   if (draft.image.nodes.get(nodeId)?.incarnation !== incarnation) return;
   const keys = new Set(partitions.map(keyOf));
-  draft.changePartitions((state, context) => keys.has(keyOf(context)) ? withOffline(state, nodeId) : state);
+  draft.changePartitions(
+    (state, context) => keys.has(keyOf(context)) ? withOffline(state, nodeId) : state,
+    scopeOf(partitions),
+  );
 }
 
 /** For the partitions concerned this is a restart, so the node gets a new epoch, which voids what leaders knew of them. */

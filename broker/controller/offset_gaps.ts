@@ -1,5 +1,6 @@
 /** The controller's decisions about offset limits, which `metadata/offset_limits.ts` explains. */
 import { keyOf, type OffsetReservation } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft } from "./draft.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import { isUnwritten, OFFSET_BLOCK, offsetLimitOf } from "../metadata/offset_limits.ts";
@@ -7,7 +8,7 @@ import { isUnwritten, OFFSET_BLOCK, offsetLimitOf } from "../metadata/offset_lim
 /** Leaves the partitions' epochs alone, since a higher limit invalidates no request that is under way. */
 export function reserveOffsets(draft: Draft, reservations: readonly OffsetReservation[]): void {
   const limits = new Map(reservations.map((reservation) => [keyOf(reservation), reservation.offsetLimit]));
-  for (const { id: topicId, partitions } of [...draft.image.topics.values()]) {
+  for (const { id: topicId, partitions } of draft.image.topicsIn(scopeOf(reservations))) {
     const changes = partitions.flatMap((state, index) => {
       const offsetLimit = limits.get(keyOf({ topicId, index })) ?? 0;
       return offsetLimit > offsetLimitOf(state) ? [[index, { ...state, offsetLimit }] as const] : [];

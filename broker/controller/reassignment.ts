@@ -1,6 +1,7 @@
 /** The controller's decisions about moving partitions. New replicas are added first, and old ones go once those are in sync. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Reassign } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft, PartitionContext } from "./draft.ts";
 import { without } from "./leadership.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
@@ -26,7 +27,7 @@ export function reassign(draft: Draft, { topicId, index, replicas, mayChangeFact
   // A count that was changed by hand, or kept by a cancellation, must not be changed back by `restoreReplication`.
   const replicationFactor = to.length === (state.reassignment?.to ?? from).length ? state.replicationFactor : to.length;
   const moved = { ...moveTo(state, to), replicationFactor };
-  draft.changePartitions((old, context) => context.topicId === topicId && context.index === index ? moved : old);
+  draft.changePartitions((old, context) => context.index === index ? moved : old, scopeOf([{ topicId }]));
 }
 
 /** Replicas of an earlier target stay until the end as well, since they may be in the ISR. */
@@ -71,5 +72,5 @@ export function restoreReplication(draft: Draft): void {
       ? kept.length + count >= Math.min(factor, current.length)
       : count > 0;
     return isPossible && factor > 0 ? moveTo(state, placement.replace(topic.name, current, kept, count)) : state;
-  });
+  }, draft.unsettledTopics);
 }

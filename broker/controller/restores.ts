@@ -8,6 +8,7 @@
  * And a node that finds its directory behind a note that it keeps elsewhere disowns its earlier starts.
  */
 import { keyOf, type Register, type ReplaceShortLeader } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft } from "./draft.ts";
 import { compareEnds, without } from "./leadership.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
@@ -84,7 +85,7 @@ export function replaceShortLeader(draft: Draft, command: ReplaceShortLeader): v
     if (isr.length === 0) reportShortfall(draft, topic.name, index, follower);
     const blank = [...new Set([...without(state.blank, follower) ?? [], ...state.isr.filter(isShort)])];
     return { ...state, leader: NO_LEADER, isr: isr.length > 0 ? isr : [follower], blank };
-  });
+  }, scopeOf([command]));
 }
 
 function reportShortfall(draft: Draft, topic: string, partition: number, nodeId: number): void {

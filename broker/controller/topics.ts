@@ -3,19 +3,29 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
 import { isForwarded } from "../metadata/uplink_scope.ts";
 import type { Assignments, Command, CreateTopic, GrowTopic, TopicIdPartition } from "../metadata/commands.ts";
+import { scopeOf } from "../metadata/change_log.ts";
 import type { Draft } from "./draft.ts";
 import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
 import { checkReplicas, Placement } from "./placement.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
-import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { checkTopicName, isInternalTopic, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../config/limits.ts";
+
+const MIB = 1024 * 1024;
+
+/** A node's share of memory for partitions would not hold the new ones. */
+export class NoMemoryForReplicas extends KafkaError {
+  constructor(message: string) {
+    super(ErrorCode.PolicyViolation, message);
+  }
+}
 
 export function createTopic(draft: Draft, command: CreateTopic): void {
   const { image } = draft;
   const { name, partitionCount, replicationFactor, overrides, assignments } = command;
   checkTopicName(name);
   if (image.topics.has(name)) throw new KafkaError(ErrorCode.TopicAlreadyExists, `Topic '${name}' already exists.`);
-  const colliding = image.topics.keys().find((other) => other.replaceAll(".", "_") === name.replaceAll(".", "_"));
+  const colliding = image.topicCollidingWith(name)?.name;
   if (colliding) {
     throw new KafkaError(
       ErrorCode.InvalidTopicException,
@@ -65,8 +75,9 @@ export function deleteRecords(draft: Draft, command: TopicIdPartition & { leader
   if (target?.leaderEpoch !== leaderEpoch) {
     throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
   }
-  draft.changePartitions((state) =>
-    state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset } : state
+  draft.changePartitions(
+    (state) => state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset } : state,
+    scopeOf([command]),
   );
 }
 
@@ -77,7 +88,7 @@ function newPartitions(
   replicationFactor: number | null,
   assignments?: Assignments,
 ): PartitionState[] {
-  const total = image.topics.values().reduce((sum, topic) => sum + topic.partitions.length, count);
+  const total = image.partitionCount + count;
   if (total > MAX_PARTITIONS_IN_CLUSTER) {
     throw new KafkaError(
       ErrorCode.PolicyViolation,
@@ -89,11 +100,28 @@ function newPartitions(
   // A leader of an older release would never raise the limit.
   const unwritten = image.version >= 2 && { offsetLimit: 0 };
   const placement = new Placement(image, isAvailable);
-  return Array.from({ length: count }, (_, i) => {
+  const partitions = Array.from({ length: count }, (_, i) => {
     const replicas = assignments?.[i] ?? placement.place(name, factor);
     const leader = replicas.find(isAvailable) ?? NO_LEADER;
     return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
   });
+  // Groups and transactions must work on a node that is full of topics.
+  if (!isInternalTopic(name)) checkMemory(image, partitions);
+  return partitions;
+}
+
+function checkMemory(image: Image, added: readonly PartitionState[]): void {
+  const load = image.load();
+  for (const state of added) load.count(state, 1);
+  for (const id of new Set(added.flatMap(({ replicas }) => replicas))) {
+    const limitBytes = image.nodes.get(id)?.replicaMemoryBytes ?? Infinity;
+    if (load.memoryBytes(id) <= limitBytes) continue;
+    const [needed, limit] = [load.memoryBytes(id), limitBytes].map((bytes) => (bytes / MIB).toFixed(1));
+    throw new NoMemoryForReplicas(
+      `Node ${id} would need ${needed} MiB for ${load.replicas(id)} partitions, and has ${limit} MiB for them; ` +
+        "delete topics, or raise memory.max.bytes",
+    );
+  }
 }
 
 function checkAssignments(image: Image, assignments: Assignments, count: number, factor: number): void {

@@ -82,6 +82,7 @@ export const Command = is.kinds({
     endpoints: Endpoints,
     uplink: is.optional(UplinkScope),
     starts: is.optional(Starts),
+    replicaMemoryBytes: is.optional(is.natural),
   },
   stop: Sender.fields,
   standDown: { ...Sender.fields, partitions: is.array(TopicIdPartition) },

@@ -6,6 +6,7 @@
  * long as the cluster's version is 1.
  */
 import type { Acl } from "../../protocol/acl.ts";
+import { ChangeLog, type TopicScope } from "./change_log.ts";
 import type { TopicIdPartition } from "./commands.ts";
 import {
   keyOfAcl,
@@ -22,12 +23,11 @@ import {
   type UplinkState,
   type UserState,
 } from "./records.ts";
+import type { NodeLoad } from "./node_load.ts";
+import { TopicTable } from "./topic_table.ts";
 import { MAX_DEFAULT_REPLICAS } from "../config/limits.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Loss, LossBatch } from "../base/problem.ts";
-
-/** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
-const REMEMBERED_DELETIONS = 10_000;
 
 const EDITS = new Set<MetadataRecord["kind"]>([
   "user",
@@ -52,13 +52,6 @@ export class Image {
   lastNodeEpoch = 0;
   readonly retiredDirectories = new Set<string>();
   readonly nodes = new Map<number, NodeState>();
-  /** By name. */
-  readonly topics = new Map<string, TopicState>();
-  readonly topicsById = new Map<string, TopicState>();
-  /** Proof that a directory may be deleted, as opposed to being merely unknown. */
-  readonly deletedTopicIds = new Set<string>();
-  /** By the id of a deleted topic, then by partition: how far the uplink had confirmed that it was forwarded. */
-  readonly forwardedAtDeletion = new Map<string, readonly number[]>();
   readonly brokerOverrides = new Map<number | null, Overrides>();
   nextProducerId = 0;
   readonly users = new Map<string, UserState>();
@@ -70,11 +63,58 @@ export class Image {
   losses = NO_LOSSES;
   /** How many changes to users, ACLs, quotas and configs there have been since the cluster reached version 2. */
   editCount = 0;
+  readonly changes = new ChangeLog();
+  #table = new TopicTable();
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
     for (const record of records) image.apply(record);
     return image;
+  }
+
+  /** A private copy, at a cost that does not grow with the topics. It is valid until this image next changes. */
+  fork(): Image {
+    const fork = Image.of(this.#snapshotWith([], []));
+    fork.#table = new TopicTable(this.#table);
+    return fork;
+  }
+
+  /** By name. */
+  get topics(): ReadonlyMap<string, TopicState> {
+    return this.#table.byName;
+  }
+
+  get topicsById(): ReadonlyMap<string, TopicState> {
+    return this.#table.byId;
+  }
+
+  /** Proof that a directory may be deleted, as opposed to being merely unknown. */
+  get deletedTopicIds(): ReadonlySet<string> {
+    return this.#table.deletedIds;
+  }
+
+  /** By the id of a deleted topic, then by partition: how far the uplink had confirmed that it was forwarded. */
+  get forwardedAtDeletion(): ReadonlyMap<string, readonly number[]> {
+    return this.#table.forwardedAtDeletion;
+  }
+
+  get partitionCount(): number {
+    return this.#table.partitionCount;
+  }
+
+  /** A copy, which the caller may change. */
+  load(): NodeLoad {
+    return this.#table.load.copy();
+  }
+
+  /** A topic whose name differs from this at most in '.' and '_'. */
+  topicCollidingWith(name: string): TopicState | undefined {
+    return this.#table.collidingWith(name);
+  }
+
+  /** Leaves out those that have been deleted. */
+  topicsIn(scope: TopicScope): TopicState[] {
+    return scope === "all" ? [...this.topics.values()] : [...scope].flatMap((id) => this.topicsById.get(id) ?? []);
   }
 
   /** The nodes that hold partitions and are not on their way out. */
@@ -105,6 +145,7 @@ export class Image {
 
   apply(record: MetadataRecord): void {
     if (this.version >= 2 && EDITS.has(record.kind)) this.editCount++;
+    this.changes.note(record);
     switch (record.kind) {
       case "voters":
         this.voters = record.voters;
@@ -128,16 +169,16 @@ export class Image {
       case "nodeCounters":
         return this.#raiseCounters(record.lastId, record.lastEpoch);
       case "topic":
-        return this.#setTopic(record.topic);
+        return this.#table.set(record.topic);
       case "topicDeleted":
-        return this.#deleteTopic(record.topicId, record.forwardedOffsets);
+        return this.#table.delete(record.topicId, record.forwardedOffsets);
       case "topicOverrides":
-        return this.#setTopic({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
+        return this.#table.set({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
       case "partitions": {
         const topic = this.topicsById.get(record.topicId)!;
         const partitions: PartitionState[] = [...topic.partitions];
         for (const [index, state] of record.changes) partitions[index] = state;
-        return this.#setTopic({ ...topic, partitions });
+        return this.#table.set({ ...topic, partitions });
       }
       case "brokerOverrides":
         if (record.nodeId === LOSS_CARRIER_ID) this.losses = JSON.parse(record.overrides.losses);
@@ -183,6 +224,10 @@ export class Image {
 
   /** The fewest records that replay to this image. */
   snapshot(): MetadataRecord[] {
+    return this.#snapshotWith([...this.deletedTopicIds], [...this.topics.values()]);
+  }
+
+  #snapshotWith(deletedTopicIds: readonly string[], topics: readonly TopicState[]): MetadataRecord[] {
     return [
       { kind: "voters", voters: this.voters },
       { kind: "formation", awaitedNodes: this.awaitedNodes },
@@ -190,12 +235,12 @@ export class Image {
       { kind: "nodeCounters", lastId: this.lastNodeId, lastEpoch: this.lastNodeEpoch },
       ...this.retiredDirectories.values().map((directoryId) => ({ kind: "directoryRetired" as const, directoryId })),
       ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),
-      ...this.deletedTopicIds.values().map((topicId) => ({
+      ...deletedTopicIds.map((topicId) => ({
         kind: "topicDeleted" as const,
         topicId,
         forwardedOffsets: this.forwardedAtDeletion.get(topicId),
       })),
-      ...this.topics.values().map((topic) => ({ kind: "topic" as const, topic })),
+      ...topics.map((topic) => ({ kind: "topic" as const, topic })),
       ...this.brokerOverrides.entries().map(([nodeId, overrides]) => ({
         kind: "brokerOverrides" as const,
         nodeId,
@@ -215,24 +260,6 @@ export class Image {
   #raiseCounters(id: number, epoch: number): void {
     this.lastNodeId = Math.max(this.lastNodeId, id);
     this.lastNodeEpoch = Math.max(this.lastNodeEpoch, epoch);
-  }
-
-  #setTopic(topic: TopicState): void {
-    this.topics.set(topic.name, topic);
-    this.topicsById.set(topic.id, topic);
-  }
-
-  #deleteTopic(id: string, forwardedOffsets?: readonly number[]): void {
-    const topic = this.topicsById.get(id);
-    if (topic) this.topics.delete(topic.name);
-    this.topicsById.delete(id);
-    this.deletedTopicIds.add(id);
-    if (forwardedOffsets) this.forwardedAtDeletion.set(id, forwardedOffsets);
-    if (this.deletedTopicIds.size > REMEMBERED_DELETIONS) {
-      const [oldest] = this.deletedTopicIds;
-      this.deletedTopicIds.delete(oldest);
-      this.forwardedAtDeletion.delete(oldest);
-    }
   }
 }
 

@@ -46,6 +46,8 @@ export const NodeState = is.object({
   endpoints: Endpoints,
   /** Set if it was started with an uplink. */
   uplink: is.optional(UplinkScope),
+  /** The part of its `memory.max.bytes` that is for replicas. Release 0.1.0 has no such limit. */
+  replicaMemoryBytes: is.optional(is.natural),
   /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
   status: is.oneOf("active", "stopping", "fenced"),
   /** Set while its replicas and its vote move elsewhere, after which the node is removed. */
