@@ -32,9 +32,11 @@ export function whenAborted(signal: AbortSignal, listener: () => void): Disposab
   return new Cleanup(() => signal.removeEventListener("abort", listener));
 }
 
+const RESOLVED = Promise.resolve();
+
 /** Runs tasks one at a time, in order. */
 export class Serial {
-  #last: Promise<unknown> = Promise.resolve();
+  #last: Promise<unknown> = RESOLVED;
 
   run<T>(task: () => T | Promise<T>): Promise<T> {
     const result = this.#last.then(task);
@@ -100,6 +102,7 @@ export class Alarm implements Disposable {
     this.#dueMs = dueMs;
     this.#delayMs = delayMs;
     this.#timer = this.clock.after(delayMs, () => {
+      this.#timer = undefined;
       this.#dueMs = this.#delayMs = Infinity;
       this.ring();
     });
@@ -107,6 +110,7 @@ export class Alarm implements Disposable {
 
   cancel(): void {
     this.#timer?.[Symbol.dispose]();
+    this.#timer = undefined;
     this.#dueMs = this.#delayMs = Infinity;
   }
 
@@ -128,8 +132,9 @@ export function forEachConcurrently<T>(
   limit: number,
   task: (item: T) => Promise<void>,
 ): Promise<void> {
-  const queue = [...items].values();
-  return allEnded(Array.from({ length: limit }, async () => {
+  const all = [...items];
+  const queue = all.values();
+  return allEnded(Array.from({ length: Math.min(limit, all.length) }, async () => {
     for (const item of queue) await task(item);
   }));
 }

@@ -15,7 +15,7 @@ const NAME = /^(\d{20})\.epoch\.(\d+)\./;
 
 export class EpochMarkers {
   /** In the order of their offsets. */
-  readonly #starts: EpochStart[];
+  #starts: EpochStart[];
 
   constructor(private readonly disk: Disk, private readonly directory: string, names = disk.list(directory)) {
     this.#starts = names.flatMap((name) => {
@@ -37,7 +37,7 @@ export class EpochMarkers {
   /** The caller syncs the directory. */
   add(start: EpochStart): void {
     this.disk.create(this.#pathOf(start))[Symbol.dispose]();
-    this.#starts.splice(
+    this.#starts = this.#starts.toSpliced(
       this.#starts.findLastIndex(({ startOffset }) => startOffset <= start.startOffset) + 1,
       0,
       start,

@@ -38,7 +38,8 @@ export class LeaderEpochs {
     if (leaderEpoch <= this.latest) return;
     const start = { epoch: leaderEpoch, startOffset: baseOffset };
     const hasAllRecords = recordCount === nextOffset - baseOffset;
-    this.#starts.push(batch && hasAllRecords ? { ...start, crc: crcOf(batch) } : start);
+    // `push` would set room aside for sixteen more, in every partition.
+    this.#starts = this.#starts.concat(batch && hasAllRecords ? { ...start, crc: crcOf(batch) } : start);
   }
 
   /** The epoch of the record at `offset`. */

@@ -11,6 +11,7 @@ import { Log } from "./log.ts";
 import { LogEnds } from "./log_ends.ts";
 import { type PartitionLabel, readLabel, writeLabel } from "./partition_label.ts";
 import { lastIndexedMs } from "./segment.ts";
+import { type StoredLog, StoredLogs } from "./stored_logs.ts";
 import type { Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
@@ -20,14 +21,7 @@ const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start|
 export const MAX_JOURNAL_SHARE = 1 / 64;
 export const CONCURRENT_LOG_OPERATIONS = 16;
 
-export interface StoredLog {
-  readonly topicName: string;
-  readonly index: number;
-  /** Undefined where the file that names it is missing or damaged. */
-  readonly topicId: string | undefined;
-  readonly volume: Volume;
-  readonly log: Log;
-}
+export type { StoredLog };
 
 /** The partition directories of a node, over all its disks, each with its open log. */
 export class LogStore {
@@ -35,9 +29,8 @@ export class LogStore {
   readonly #lost = new Set<StoredLog>();
   readonly #volumes = new Map<string, Volume>();
   readonly #journals = new Map<Volume, Journal>();
-  /** By directory name. There are several only until those of deleted topics have been removed. */
-  readonly #logs = new Map<string, StoredLog[]>();
-  /** Logs that are being made count too, or those of one topic would all go to the same disk. */
+  readonly #logs = new StoredLogs();
+  /** By directory name: the logs that are being made. They count too, or those of one topic would all go to the same disk. */
   readonly #placed = new Map<string, Volume>();
   readonly #failureListeners = new Listeners();
   /** By path: the closing of what was open on a directory that has failed. */
@@ -95,7 +88,12 @@ export class LogStore {
   }
 
   all(): StoredLog[] {
-    return [...this.#logs.values()].flat();
+    return this.#logs.all();
+  }
+
+  /** Of every topic that has had this name. */
+  ofTopic(topicName: string): StoredLog[] {
+    return this.#logs.ofTopic(topicName);
   }
 
   /** The most that the journals may take. */
@@ -153,7 +151,7 @@ export class LogStore {
   /** Returns the log of that name, making it if need be. Returns undefined while another topic's log has the name. */
   async ensure(topicName: string, index: number, topicId: string): Promise<StoredLog | undefined> {
     const name = `${topicName}-${index}`;
-    const namesakes = this.#logs.get(name) ?? [];
+    const namesakes = this.#logs.named(topicName, index);
     if (namesakes.some((other) => other.topicId)) return namesakes.find((other) => other.topicId === topicId);
     const [stored]: (StoredLog | undefined)[] = namesakes;
     if (this.#lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
@@ -169,7 +167,11 @@ export class LogStore {
       await writeLabel(host.disk, path, this.ledger.settledLabel(name, topicId, volume));
       const log = stored?.log ?? await Log.open(volume, path, journal);
       if (this.#volumes.get(volume.path) !== volume) return void await log.close({ checkpoint: false });
-      return this.#logs.set(name, [{ topicName, index, topicId, volume, log }]).get(name)![0];
+      const labelled = { topicName, index, topicId, volume, log };
+      if (stored) this.#logs.delete(stored);
+      this.#logs.add(labelled);
+      this.#placed.delete(name);
+      return labelled;
     });
   }
 
@@ -252,7 +254,7 @@ export class LogStore {
   async #openLogsIn(volume: Volume, { isStart }: { isStart: boolean }): Promise<void> {
     const { disk, logger } = volume.host;
     const journal = this.#journals.get(volume)!;
-    const opened: [string, StoredLog][] = [];
+    const opened: StoredLog[] = [];
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
@@ -262,7 +264,9 @@ export class LogStore {
         const topicId = label?.topicId;
         // Of two topics with one name, the metadata will tell which is deleted. Of one topic, an empty twin is what a
         // failing disk left of its creation.
-        const twin = this.#logs.get(name)?.find((other) => !topicId || !other.topicId || other.topicId === topicId);
+        const twin = this.#logs.named(topicName, Number(index)).find((other) =>
+          !topicId || !other.topicId || other.topicId === topicId
+        );
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
         else if (twin) {
           return logger.warn(
@@ -272,17 +276,14 @@ export class LogStore {
         if (label && label.volumeId !== volume.id) await this.#adopt(volume, name, label);
         const log = await Log.open(volume, path, journal);
         if (this.ledger.isShort(name, label)) this.#short.add(log);
-        opened.push([name, { topicName, index: Number(index), topicId, volume, log }]);
+        opened.push({ topicName, index: Number(index), topicId, volume, log });
       });
     } catch (error) {
-      await Promise.all(opened.map(([, { log }]) => log.close({ checkpoint: false })));
+      await Promise.all(opened.map(({ log }) => log.close({ checkpoint: false })));
       throw error;
     }
     this.#volumes.set(volume.path, volume);
-    for (const [name, stored] of opened) {
-      this.#logs.set(name, [...this.#logs.get(name) ?? [], stored]);
-      this.#placed.set(name, volume);
-    }
+    for (const stored of opened) this.#logs.add(stored);
     this.#offline.delete(volume.path);
     if (volume !== this.home) volume.failure.then((failure) => this.#takeOffline(volume, failure));
   }
@@ -333,7 +334,7 @@ export class LogStore {
     const lost = this.all().filter((stored) => stored.volume === volume);
     for (const [name, placed] of this.#placed) if (placed === volume) this.#placed.delete(name);
     for (const stored of lost) {
-      this.#forget(stored);
+      this.#logs.delete(stored);
       this.#lost.add(stored);
     }
     const closed = Promise.all(lost.map(({ log }) => log.close({ checkpoint: false })));
@@ -356,11 +357,10 @@ export class LogStore {
   /** The disk with the fewest logs, of those that are not full. */
   #place(name: string): Volume | undefined {
     const load = (volume: Volume) =>
-      (volume.reservedBytes > 0 ? 0 : this.#placed.size + 1) +
-      this.#placed.values().reduce((count, other) => count + Number(other === volume), 0);
+      this.#logs.countOn(volume) + this.#placed.values().reduce((count, other) => count + Number(other === volume), 0);
+    const isFull = (volume: Volume) => Number(volume.reservedBytes === 0);
     const candidates = this.volumes.filter(({ path }) => this.paths.includes(path));
-    const volume = this.#placed.get(name) ??
-      (candidates.length > 1 ? candidates.sort((a, b) => load(a) - load(b)) : candidates)[0];
+    const volume = this.#placed.get(name) ?? candidates.sort((a, b) => isFull(a) - isFull(b) || load(a) - load(b))[0];
     if (volume) this.#placed.set(name, volume);
     return volume;
   }
@@ -373,20 +373,8 @@ export class LogStore {
     await this.#settling.idle();
     const target = await moveInto(stored.volume, folder, name);
     await WatermarkFile.of(stored.volume, stored.log.directory).erase(stored.log.directory);
-    this.#forget(stored);
+    this.#logs.delete(stored);
     return target;
-  }
-
-  #forget(stored: StoredLog): void {
-    const name = `${stored.topicName}-${stored.index}`;
-    const rest = this.#logs.get(name)?.filter((other) => other !== stored) ?? [];
-    if (rest.length > 0) {
-      this.#logs.set(name, rest);
-      this.#placed.set(name, rest[0].volume);
-    } else {
-      this.#logs.delete(name);
-      this.#placed.delete(name);
-    }
   }
 
   /** A fault is that disk's alone. */

@@ -24,7 +24,7 @@ export class SegmentList implements Disposable {
     segments: Segment[],
     private readonly onTaken: () => void,
   ) {
-    this.#segments = segments;
+    this.#segments = segments.slice(); // Without the room for growth, which most logs never need.
   }
 
   /** The same array throughout, so that a reader sees each change. */

@@ -7,6 +7,7 @@ import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
 import { machineLimit } from "./machine_limit.ts";
 import { manyPartitions } from "./many_partitions.ts";
+import { fullCluster, manyTopics } from "./metadata.ts";
 import { requests, requestsOnThreeNodes } from "./requests.ts";
 import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
@@ -49,6 +50,8 @@ export const SCENARIOS: Scenario[] = [
   distantUplink,
   storedData,
   manyPartitions,
+  manyTopics,
+  fullCluster,
   flashWear,
   crashStart,
   soak,

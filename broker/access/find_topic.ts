@@ -40,7 +40,7 @@ export async function findOrCreateTopic(
     } catch (error) {
       if (!isRefusal(error, ErrorCode.TopicAlreadyExists)) throw error;
     }
-    await replicas.settled();
+    await replicas.settled([name]);
   }
   return findTopic({ metadata }, name);
 }

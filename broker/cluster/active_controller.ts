@@ -8,7 +8,7 @@ import type { Quorum } from "./quorum.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
 import { describeChanges } from "../controller/change_notes.ts";
-import { NoMemoryForReplicas } from "../controller/topics.ts";
+import { MetadataMemoryFull } from "../controller/memory.ts";
 import type { ChangeMark } from "../metadata/change_log.ts";
 import type { Command } from "../metadata/commands.ts";
 import { decide } from "../controller/controller.ts";
@@ -116,7 +116,7 @@ export class ActiveController {
     try {
       return decide(image, command, this.circumstances, image.changes.since(this.#settled?.mark));
     } catch (error) {
-      if (error instanceof NoMemoryForReplicas) this.partitionMemory.refuse();
+      if (error instanceof MetadataMemoryFull) this.partitionMemory.refuse();
       throw error;
     }
   }

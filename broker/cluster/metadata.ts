@@ -43,6 +43,12 @@ export class Metadata {
     partitionMemory: MemoryShare,
   ) {
     this.#controller = new ActiveController(host, config, quorum, peers, partitionMemory);
+    const count = () => {
+      const nodeId = this.image.nodeOfDirectory(quorum.raft.self)?.id ?? -1;
+      partitionMemory.take(this.image.memoryBytesOn(nodeId) - partitionMemory.usedBytes);
+    };
+    count();
+    quorum.onImageChange(count);
     peers.onTick(() => transferIfBetterConnected(quorum, peers));
     peers.handle(commandMethod, (command) => this.#controller.execute(command));
     peers.handle(quorumMethod, () => this.#reportQuorum());

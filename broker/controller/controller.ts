@@ -15,6 +15,7 @@ import { type Circumstances, Draft } from "./draft.ts";
 import type { Image } from "../metadata/image.ts";
 import { alterIsr, electLeaders, electPreferred, reconcilePartition, standDown } from "./leadership.ts";
 import { acknowledgeLosses, reportLosses } from "./losses.ts";
+import { checkMemory } from "./memory.ts";
 import { mergeHistory } from "./merge.ts";
 import {
   decommission,
@@ -39,6 +40,7 @@ import { adjustVoters, finishFormation } from "./voters.ts";
 export function decide(image: Image, command: Command, circumstances: Circumstances, unsettled?: TopicScope): Draft {
   const draft = new Draft(image, circumstances, unsettled);
   applyCommand(draft, command);
+  checkMemory(image, draft.image, command);
   raiseVersion(draft);
   draft.changePartitions(
     (state, context) =>

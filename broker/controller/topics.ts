@@ -8,17 +8,8 @@ import type { Draft } from "./draft.ts";
 import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
 import { checkReplicas, Placement } from "./placement.ts";
 import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
-import { checkTopicName, isInternalTopic, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../config/limits.ts";
-
-const MIB = 1024 * 1024;
-
-/** A node's share of memory for partitions would not hold the new ones. */
-export class NoMemoryForReplicas extends KafkaError {
-  constructor(message: string) {
-    super(ErrorCode.PolicyViolation, message);
-  }
-}
 
 export function createTopic(draft: Draft, command: CreateTopic): void {
   const { image } = draft;
@@ -100,28 +91,11 @@ function newPartitions(
   // A leader of an older release would never raise the limit.
   const unwritten = image.version >= 2 && { offsetLimit: 0 };
   const placement = new Placement(image, isAvailable);
-  const partitions = Array.from({ length: count }, (_, i) => {
+  return Array.from({ length: count }, (_, i) => {
     const replicas = assignments?.[i] ?? placement.place(name, factor);
     const leader = replicas.find(isAvailable) ?? NO_LEADER;
     return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
   });
-  // Groups and transactions must work on a node that is full of topics.
-  if (!isInternalTopic(name)) checkMemory(image, partitions);
-  return partitions;
-}
-
-function checkMemory(image: Image, added: readonly PartitionState[]): void {
-  const load = image.load();
-  for (const state of added) load.count(state, 1);
-  for (const id of new Set(added.flatMap(({ replicas }) => replicas))) {
-    const limitBytes = image.nodes.get(id)?.replicaMemoryBytes ?? Infinity;
-    if (load.memoryBytes(id) <= limitBytes) continue;
-    const [needed, limit] = [load.memoryBytes(id), limitBytes].map((bytes) => (bytes / MIB).toFixed(1));
-    throw new NoMemoryForReplicas(
-      `Node ${id} would need ${needed} MiB for ${load.replicas(id)} partitions, and has ${limit} MiB for them; ` +
-        "delete topics, or raise memory.max.bytes",
-    );
-  }
 }
 
 function checkAssignments(image: Image, assignments: Assignments, count: number, factor: number): void {

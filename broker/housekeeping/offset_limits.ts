@@ -2,6 +2,7 @@ import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import { offsetLimitFor, offsetLimitOf } from "../metadata/offset_limits.ts";
 import type { ChoreContext } from "../partitions/chores.ts";
+import type { Partition } from "../partitions/partition.ts";
 
 const REVIEW_INTERVAL_MS = 10_000;
 
@@ -11,13 +12,29 @@ export async function raiseOffsetLimits(
   signal: AbortSignal,
 ): Promise<void> {
   const pause = new WakeableSleep(host.clock, signal);
-  using _ = replicas.onChange(pause.wake);
-  while (await pause.sleep(REVIEW_INTERVAL_MS)) {
-    const reservations = replicas.all().flatMap(({ id: { topicId, index }, isLeader, log, state }) => {
-      const offsetLimit = offsetLimitFor(log.endOffset);
-      return isLeader && offsetLimit > offsetLimitOf(state) ? [{ topicId, index, offsetLimit }] : [];
-    });
-    if (reservations.length === 0 || metadata.image.version < 2) continue;
+  const due = new Set<Partition>();
+  const review = (partitions: readonly Partition[]) => {
+    for (const partition of partitions) if (needsHigherLimit(partition)) due.add(partition);
+  };
+  using _ = replicas.onChange((changed) => {
+    review(changed);
+    if (due.size > 0) pause.wake();
+  });
+  let reviewedMs = host.clock.monotonicMs();
+  while (await pause.sleep(Math.max(0, reviewedMs + REVIEW_INTERVAL_MS - host.clock.monotonicMs()))) {
+    if (host.clock.monotonicMs() >= reviewedMs + REVIEW_INTERVAL_MS) {
+      reviewedMs = host.clock.monotonicMs();
+      review(replicas.all());
+    }
+    for (const partition of due) if (!needsHigherLimit(partition)) due.delete(partition);
+    if (due.size === 0 || metadata.image.version < 2) continue;
+    const reservations = Array.from(due, ({ id: { topicId, index }, log }) => (
+      { topicId, index, offsetLimit: offsetLimitFor(log.endOffset) }
+    ));
     await metadata.submit({ kind: "reserveOffsets", reservations }).catch(ignoreRefusal);
   }
+}
+
+function needsHigherLimit({ isLeader, log, state }: Partition): boolean {
+  return isLeader && offsetLimitFor(log.endOffset) > offsetLimitOf(state);
 }

@@ -22,15 +22,8 @@ export async function expireRecords(
     Math.min(settings["log.retention.check.interval.ms"], Math.max(FIRST_CHECK_MS, host.clock.monotonicMs() - startMs));
   // DeleteRecords is acted on at once, since its caller may be waiting for the space.
   const enforcedStartOffsets = new WeakMap<Partition, number>();
-  using _ = replicas.onChange(() => {
-    if (
-      replicas.all().some((partition) =>
-        (partition.state.startOffset ?? 0) > (enforcedStartOffsets.get(partition) ?? 0)
-      )
-    ) {
-      pause.wake();
-    }
-  });
+  const hasNewStart = (it: Partition) => (it.state.startOffset ?? 0) > (enforcedStartOffsets.get(it) ?? 0);
+  using _ = replicas.onChange((changed) => changed.some(hasNewStart) && pause.wake());
 
   while (await pause.sleep(delayMs())) {
     for (const partition of replicas.all()) {

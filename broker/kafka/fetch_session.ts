@@ -77,9 +77,20 @@ export class FetchSession implements Disposable {
     for (const cached of this.#partitions.values()) this.#due.add(cached);
   }
 
-  /** Has the next request look at every partition, since any may have a new leader, start or ACL. */
+  /** Has the next request look at every partition, since any may have a new ACL. */
   reviewSoon(): void {
     this.#nextReviewMs = 0;
+  }
+
+  /** Has the next request look at these, which may have a new leader or start. */
+  review(changed: readonly Partition[]): void {
+    if (changed.length > this.#partitions.size) return this.reviewSoon();
+    for (const { id: { topicId, topicName, index } } of changed) {
+      const cached = this.#partitions.get(
+        keyOf({ topic: this.usesTopicIds ? { id: topicId } : { name: topicName }, index }),
+      );
+      if (cached) this.#due.add(cached);
+    }
   }
 
   /** Calls back whenever a partition that is followed has changed. */

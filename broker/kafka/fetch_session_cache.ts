@@ -33,7 +33,7 @@ export class FetchSessionCache {
   #bytes = 0;
   #lastId = 0;
 
-  constructor(private readonly services: Pick<Services, "host" | "replicas">) {}
+  constructor(private readonly services: Pick<Services, "host" | "metadata" | "replicas">) {}
 
   get count(): number {
     return this.#slots.size;
@@ -65,7 +65,13 @@ export class FetchSessionCache {
     this.#lastId = this.#lastId % MAX_ID + 1;
     const resources = new DisposableStack();
     const session = resources.use(new FetchSession(this.#lastId, request.usesTopicIds));
-    resources.use(this.services.replicas.onChange(() => session.reviewSoon()));
+    const { metadata, replicas } = this.services;
+    let { acls } = metadata.image;
+    resources.use(replicas.onChange((changed) => {
+      if (acls === metadata.image.acls) return session.review(changed);
+      acls = metadata.image.acls;
+      session.reviewSoon();
+    }));
     resources.use(whenAborted(connection, () => this.#close(connection)));
     const slot = { session, resources, lastUsedMs: 0 };
     this.#slots.set(connection, slot);

@@ -8,6 +8,7 @@
 import type { Acl } from "../../protocol/acl.ts";
 import { ChangeLog, type TopicScope } from "./change_log.ts";
 import type { TopicIdPartition } from "./commands.ts";
+import { settingBytes } from "./footprint.ts";
 import {
   keyOfAcl,
   keyOfEntity,
@@ -24,6 +25,7 @@ import {
   type UserState,
 } from "./records.ts";
 import type { NodeLoad } from "./node_load.ts";
+import { type ForkableMap, OverlayMap } from "./overlay_map.ts";
 import { TopicTable } from "./topic_table.ts";
 import { MAX_DEFAULT_REPLICAS } from "../config/limits.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
@@ -54,17 +56,18 @@ export class Image {
   readonly nodes = new Map<number, NodeState>();
   readonly brokerOverrides = new Map<number | null, Overrides>();
   nextProducerId = 0;
-  readonly users = new Map<string, UserState>();
   hasAdmin = false;
   acls: readonly Acl[] = [];
-  /** By `keyOfEntity`. */
-  readonly quotas = new Map<string, QuotaState>();
   uplink?: UplinkState;
   losses = NO_LOSSES;
   /** How many changes to users, ACLs, quotas and configs there have been since the cluster reached version 2. */
   editCount = 0;
   readonly changes = new ChangeLog();
+  /** Of users, ACLs and quotas. */
+  #accessBytes = 0;
   #table = new TopicTable();
+  #users: ForkableMap<string, UserState> = new Map();
+  #quotas: ForkableMap<string, QuotaState> = new Map();
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -72,11 +75,24 @@ export class Image {
     return image;
   }
 
-  /** A private copy, at a cost that does not grow with the topics. It is valid until this image next changes. */
+  /** A private copy, at a cost that grows only with the nodes. It is valid until this image next changes. */
   fork(): Image {
-    const fork = Image.of(this.#snapshotWith([], []));
+    const fork = Image.of(this.#snapshotWith([]));
     fork.#table = new TopicTable(this.#table);
+    fork.#users = new OverlayMap(this.#users);
+    fork.#quotas = new OverlayMap(this.#quotas);
+    fork.acls = this.acls;
+    fork.#accessBytes = this.#accessBytes;
     return fork;
+  }
+
+  get users(): ReadonlyMap<string, UserState> {
+    return this.#users;
+  }
+
+  /** By `keyOfEntity`. */
+  get quotas(): ReadonlyMap<string, QuotaState> {
+    return this.#quotas;
   }
 
   /** By name. */
@@ -100,6 +116,17 @@ export class Image {
 
   get partitionCount(): number {
     return this.#table.partitionCount;
+  }
+
+  /** The memory that users, ACLs, quotas and configs take on each node. */
+  get settingsBytes(): number {
+    const brokerBytes = this.brokerOverrides.values().reduce((sum, overrides) => sum + settingBytes(overrides), 0);
+    return this.#accessBytes + this.#table.overridesBytes + brokerBytes;
+  }
+
+  /** The memory that this image and the node's replicas take there. */
+  memoryBytesOn(nodeId: number): number {
+    return this.settingsBytes + this.#table.topicBytes + (this.#table.replicaBytes.get(nodeId) ?? 0);
   }
 
   /** A copy, which the caller may change. */
@@ -145,7 +172,7 @@ export class Image {
 
   apply(record: MetadataRecord): void {
     if (this.version >= 2 && EDITS.has(record.kind)) this.editCount++;
-    this.changes.note(record);
+    this.changes.note(record, this.topicsById);
     switch (record.kind) {
       case "voters":
         this.voters = record.voters;
@@ -194,15 +221,17 @@ export class Image {
         this.nextProducerId = record.nextId;
         return;
       case "user":
-        this.users.set(record.user.name, record.user);
-        return;
+        return this.#replace(this.#users, record.user.name, record.user);
       case "userRemoved":
-        this.users.delete(record.name);
-        return;
-      case "quota":
-        if (Object.keys(record.quota.rates).length > 0) this.quotas.set(keyOfEntity(record.quota.entity), record.quota);
-        else this.quotas.delete(keyOfEntity(record.quota.entity));
-        return;
+        return this.#replace(this.#users, record.name, undefined);
+      case "quota": {
+        const { quota } = record;
+        return this.#replace(
+          this.#quotas,
+          keyOfEntity(quota.entity),
+          Object.keys(quota.rates).length > 0 ? quota : undefined,
+        );
+      }
       case "admin":
         this.hasAdmin = true;
         return;
@@ -210,11 +239,13 @@ export class Image {
         this.uplink = record.state;
         return;
       case "acls": {
-        const removed = new Set(record.removed.map(keyOfAcl));
-        this.acls = [
-          ...removed.size > 0 ? this.acls.filter((acl) => !removed.has(keyOfAcl(acl))) : this.acls,
-          ...record.added,
-        ];
+        const keys = new Set(record.removed.map(keyOfAcl));
+        const { kept = [], gone = [] } = keys.size > 0
+          ? Object.groupBy(this.acls, (acl) => keys.has(keyOfAcl(acl)) ? "gone" : "kept")
+          : { kept: this.acls };
+        for (const acl of gone) this.#accessBytes -= settingBytes(acl);
+        for (const acl of record.added) this.#accessBytes += settingBytes(acl);
+        this.acls = [...kept, ...record.added];
         return;
       }
       default:
@@ -224,10 +255,21 @@ export class Image {
 
   /** The fewest records that replay to this image. */
   snapshot(): MetadataRecord[] {
-    return this.#snapshotWith([...this.deletedTopicIds], [...this.topics.values()]);
+    return this.#snapshotWith([
+      ...this.deletedTopicIds.values().map((topicId) => ({
+        kind: "topicDeleted" as const,
+        topicId,
+        forwardedOffsets: this.forwardedAtDeletion.get(topicId),
+      })),
+      ...this.topics.values().map((topic) => ({ kind: "topic" as const, topic })),
+      ...this.users.values().map((user) => ({ kind: "user" as const, user })),
+      { kind: "acls", added: this.acls, removed: [] },
+      ...this.quotas.values().map((quota) => ({ kind: "quota" as const, quota })),
+    ]);
   }
 
-  #snapshotWith(deletedTopicIds: readonly string[], topics: readonly TopicState[]): MetadataRecord[] {
+  /** `bulk` stands for all of which there may be thousands. */
+  #snapshotWith(bulk: readonly MetadataRecord[]): MetadataRecord[] {
     return [
       { kind: "voters", voters: this.voters },
       { kind: "formation", awaitedNodes: this.awaitedNodes },
@@ -235,26 +277,24 @@ export class Image {
       { kind: "nodeCounters", lastId: this.lastNodeId, lastEpoch: this.lastNodeEpoch },
       ...this.retiredDirectories.values().map((directoryId) => ({ kind: "directoryRetired" as const, directoryId })),
       ...this.nodes.values().map((node) => ({ kind: "node" as const, node })),
-      ...deletedTopicIds.map((topicId) => ({
-        kind: "topicDeleted" as const,
-        topicId,
-        forwardedOffsets: this.forwardedAtDeletion.get(topicId),
-      })),
-      ...topics.map((topic) => ({ kind: "topic" as const, topic })),
+      ...bulk,
       ...this.brokerOverrides.entries().map(([nodeId, overrides]) => ({
         kind: "brokerOverrides" as const,
         nodeId,
         overrides,
       })),
       { kind: "producerIds", nextId: this.nextProducerId },
-      ...this.users.values().map((user) => ({ kind: "user" as const, user })),
       ...this.hasAdmin ? [{ kind: "admin" as const }] : [],
-      { kind: "acls", added: this.acls, removed: [] },
-      ...this.quotas.values().map((quota) => ({ kind: "quota" as const, quota })),
       ...this.uplink ? [{ kind: "uplink" as const, state: this.uplink }] : [],
       ...this.losses === NO_LOSSES ? [] : [lossesRecord(this, this.losses)],
       ...this.version >= 2 ? [{ kind: "editCount" as const, count: this.editCount }] : [],
     ];
+  }
+
+  #replace<State extends UserState | QuotaState>(states: ForkableMap<string, State>, key: string, state?: State): void {
+    this.#accessBytes += settingBytes(state) - settingBytes(states.get(key));
+    if (state) states.set(key, state);
+    else states.delete(key);
   }
 
   #raiseCounters(id: number, epoch: number): void {

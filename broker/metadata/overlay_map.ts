@@ -1,3 +1,5 @@
+export type ForkableMap<Key, Value extends object> = Map<Key, Value> | OverlayMap<Key, Value>;
+
 /** A map that starts as another, without the cost of a copy. It is valid only while that one stays as it is. */
 export class OverlayMap<Key, Value extends object> implements ReadonlyMap<Key, Value> {
   /** Undefined where a key has been deleted. */

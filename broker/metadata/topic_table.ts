@@ -1,17 +1,23 @@
+import { replicaBytes, settingBytes, topicBytes } from "./footprint.ts";
 import { NodeLoad } from "./node_load.ts";
-import { OverlayMap } from "./overlay_map.ts";
-import type { PartitionState, TopicState } from "./records.ts";
+import { type ForkableMap, OverlayMap } from "./overlay_map.ts";
+import type { TopicState } from "./records.ts";
 
 /** A node that missed more deletions than this sets those topics' directories aside instead of deleting them. */
 const REMEMBERED_DELETIONS = 10_000;
 
-type Index = Map<string, TopicState> | OverlayMap<string, TopicState>;
+type Index = ForkableMap<string, TopicState>;
 
 /** An image's topics, with the sums and indexes that spare a decision from visiting them all. */
 export class TopicTable {
   readonly byName: Index;
   readonly byId: Index;
   readonly load: NodeLoad;
+  /** By node id. A partition that is being moved takes memory in both places. */
+  readonly replicaBytes: Map<number, number>;
+  /** What every node holds of the topics, and of their overrides. */
+  topicBytes: number;
+  overridesBytes: number;
   partitionCount: number;
   deletedIds: Set<string>;
   forwardedAtDeletion: Map<string, readonly number[]>;
@@ -25,6 +31,9 @@ export class TopicTable {
     this.byId = base ? new OverlayMap(base.byId) : new Map();
     this.#dotted = base ? new OverlayMap(base.#dotted) : new Map();
     this.load = base?.load.copy() ?? new NodeLoad();
+    this.replicaBytes = new Map(base?.replicaBytes);
+    this.topicBytes = base?.topicBytes ?? 0;
+    this.overridesBytes = base?.overridesBytes ?? 0;
     this.partitionCount = base?.partitionCount ?? 0;
     this.deletedIds = base?.deletedIds ?? new Set();
     this.forwardedAtDeletion = base?.forwardedAtDeletion ?? new Map();
@@ -37,7 +46,7 @@ export class TopicTable {
   }
 
   set(topic: TopicState): void {
-    this.#recount(this.byId.get(topic.id)?.partitions ?? [], topic.partitions);
+    this.#recount(this.byId.get(topic.id), topic);
     this.byName.set(topic.name, topic);
     this.byId.set(topic.id, topic);
     if (topic.name.includes(".")) this.#dotted.set(undotted(topic.name), topic);
@@ -46,7 +55,7 @@ export class TopicTable {
   delete(id: string, forwardedOffsets?: readonly number[]): void {
     const topic = this.byId.get(id);
     if (topic) {
-      this.#recount(topic.partitions, []);
+      this.#recount(topic, undefined);
       this.byName.delete(topic.name);
       this.byId.delete(id);
       if (this.#dotted.get(undotted(topic.name)) === topic) this.#dotted.delete(undotted(topic.name));
@@ -65,14 +74,23 @@ export class TopicTable {
     }
   }
 
-  #recount(before: readonly PartitionState[], after: readonly PartitionState[]): void {
-    this.partitionCount += after.length - before.length;
-    for (let index = 0; index < Math.max(before.length, after.length); index++) {
-      const [old, state] = [before.at(index), after.at(index)];
-      if (old?.replicas === state?.replicas && old?.reassignment === state?.reassignment) continue;
-      if (old) this.load.count(old, -1);
-      if (state) this.load.count(state, 1);
-    }
+  #recount(before: TopicState | undefined, after: TopicState | undefined): void {
+    if (before) this.#count(before, after, -1);
+    if (after) this.#count(after, before, 1);
+  }
+
+  /** Leaves out the partitions that are placed just as in `other`, since those would cancel out. */
+  #count(topic: TopicState, other: TopicState | undefined, sign: 1 | -1): void {
+    this.partitionCount += sign * topic.partitions.length;
+    this.topicBytes += sign * topicBytes(topic);
+    if (topic.overrides !== other?.overrides) this.overridesBytes += sign * settingBytes(topic.overrides);
+    topic.partitions.forEach((state, index) => {
+      const twin = other?.partitions[index];
+      if (twin?.replicas === state.replicas && twin.reassignment === state.reassignment) return;
+      this.load.count(state, sign);
+      const bytes = sign * replicaBytes(topic.name, state);
+      for (const id of state.replicas) this.replicaBytes.set(id, (this.replicaBytes.get(id) ?? 0) + bytes);
+    });
   }
 }
 

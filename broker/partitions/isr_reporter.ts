@@ -9,13 +9,17 @@ const RETRY_MS = 200;
 /** Sends this node's ISR proposals to the controller in one command, and repeats each until its partition epoch moves. */
 export class IsrReporter implements Disposable {
   readonly #alarm: Alarm;
+  readonly #proposing = new Set<Partition>();
   #isSending = false;
 
-  constructor(clock: Clock, private readonly metadata: Metadata, private readonly partitions: () => Partition[]) {
+  constructor(clock: Clock, private readonly metadata: Metadata) {
     this.#alarm = new Alarm(clock, () => this.#send());
   }
 
-  readonly wake = (): void => this.#alarm.ringWithin(0);
+  readonly add = (partition: Partition): void => {
+    this.#proposing.add(partition);
+    this.#alarm.ringWithin(0);
+  };
 
   [Symbol.dispose](): void {
     this.#alarm[Symbol.dispose]();
@@ -23,9 +27,10 @@ export class IsrReporter implements Disposable {
 
   async #send(): Promise<void> {
     if (this.#isSending) return;
-    const changes = this.partitions().flatMap(({ id: { topicId, index }, isrProposal }) =>
-      isrProposal ? [{ topicId, index, ...isrProposal }] : []
-    );
+    for (const partition of this.#proposing) if (!partition.isrProposal) this.#proposing.delete(partition);
+    const changes = Array.from(this.#proposing, ({ id: { topicId, index }, isrProposal }) => (
+      { topicId, index, ...isrProposal! }
+    ));
     if (changes.length === 0) return;
     this.#isSending = true;
     const isDone = await this.metadata.submit({ kind: "alterIsr", changes }).then(() => true, ignoreRefusal);

@@ -86,9 +86,9 @@ export interface PartitionContext {
   node(nodeId: number): NodeState | undefined;
   /** Whether another node is refusing records for want of room. */
   isFull(nodeId: number): boolean;
-  onIsrProposal(): void;
+  onIsrProposal(partition: Partition): void;
   /** Asks for another `update`, since this node was elected during a `rewrite` and can lead only now. */
-  onLeadershipDeferred(): void;
+  onLeadershipDeferred(partition: Partition): void;
   /** Asks for another `update` after a while, since the disk refused what this one had to write. */
   onLeadershipFailed(): void;
 }
@@ -363,7 +363,7 @@ export class Partition {
     if (!tracker) return;
     this.#advanceHighWatermark();
     const nowMs = this.#clock.monotonicMs();
-    if (tracker.review(this.highWatermark, nowMs)) this.context.onIsrProposal();
+    if (tracker.review(this.highWatermark, nowMs)) this.context.onIsrProposal(this);
     if (!tracker.canCommit(nowMs)) this.#awaitingCommit.abandon(ErrorCode.NotEnoughReplicasAfterAppend);
   }
 
@@ -386,7 +386,7 @@ export class Partition {
       await change(this.log);
     } finally {
       this.#isRewriting = false;
-      if (this.state.leader === this.context.nodeId) this.context.onLeadershipDeferred();
+      if (this.state.leader === this.context.nodeId) this.context.onLeadershipDeferred(this);
     }
   }
 

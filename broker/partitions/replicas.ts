@@ -1,4 +1,4 @@
-import { Alarm, forEachConcurrently, Listeners, Serial } from "../../host/async.ts";
+import { Alarm, Listeners } from "../../host/async.ts";
 import { InvariantError } from "../../host/invariant.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { messageOf } from "../../host/mod.ts";
@@ -6,12 +6,12 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import type { Log } from "../../storage/log.ts";
-import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
+import type { LogStore, StoredLog } from "../../storage/log_store.ts";
 import type { Traffic } from "../base/traffic.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { Metadata } from "../cluster/metadata.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import { topicConfig } from "../metadata/config_layers.ts";
+import type { ChangeMark } from "../metadata/change_log.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
@@ -20,9 +20,13 @@ import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
 import { ReplicaHealth } from "./replica_health.ts";
+import { TopicConfigs } from "./topic_configs.ts";
+import { TopicWork } from "./topic_work.ts";
 import { TrimQueue } from "./trim_queue.ts";
 
 const RETRY_MS = 1000;
+/** The listeners hear of a large topic's partitions in parts, so that the first are replicated while the rest open. */
+const PARTITIONS_PER_NOTICE = 256;
 
 interface ReplicasContext extends Cluster {
   readonly config: BrokerConfig;
@@ -38,15 +42,15 @@ export interface BeforeRemoval {
   reportUnforwarded(stored: StoredLog): Promise<void>;
 }
 
-/** Keeps this node's partitions, and their directories, in step with the metadata. */
+/** Keeps this node's partitions, and their directories, in step with the metadata. It visits only the topics that change. */
 export class Replicas {
   readonly health: ReplicaHealth;
   readonly clientsAhead: ClientsAhead;
   readonly trims: TrimQueue;
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
-  readonly #listeners = new Listeners();
-  readonly #diskWork = new Serial();
+  readonly #listeners = new Listeners<readonly Partition[]>();
+  readonly #diskWork = new TopicWork();
   readonly #retry: Alarm;
   readonly #isrReporter: IsrReporter;
   readonly #context: PartitionContext;
@@ -54,10 +58,12 @@ export class Replicas {
   readonly #served = new WeakSet<Log>();
   /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
   readonly #handOvers = new WeakMap<Log, "running" | "done">();
-  readonly #config: BrokerConfig;
+  readonly #configs: TopicConfigs;
   readonly #metadata: Metadata;
   readonly #nodeId: number;
   #subscription?: Disposable;
+  /** How much of the image the partitions show. */
+  #mark?: ChangeMark;
 
   constructor(
     private readonly directory: DataDirectory,
@@ -65,14 +71,14 @@ export class Replicas {
     { config, metadata, nodeId, peers, space, traffic }: ReplicasContext,
     private readonly beforeRemoval: BeforeRemoval,
   ) {
-    this.#config = config;
+    this.#configs = new TopicConfigs(config, nodeId);
     this.#metadata = metadata;
     this.#nodeId = nodeId;
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     this.clientsAhead = new ClientsAhead(directory.host.clock);
     this.trims = new TrimQueue(space);
-    this.#retry = new Alarm(directory.host.clock, () => this.#reconcile());
-    this.#isrReporter = new IsrReporter(directory.host.clock, metadata, () => this.all());
+    this.#retry = new Alarm(directory.host.clock, () => this.#reconcile(undefined));
+    this.#isrReporter = new IsrReporter(directory.host.clock, metadata);
     this.#context = {
       clock: directory.host.clock,
       space,
@@ -83,26 +89,26 @@ export class Replicas {
       maxTransactionMs: config.settings["transaction.max.timeout.ms"],
       node: (id) => metadata.image.nodes.get(id),
       isFull: (id) => peers.get(metadata.image.directoryOf(id))?.standing.isFull ?? false,
-      onIsrProposal: this.#isrReporter.wake,
+      onIsrProposal: this.#isrReporter.add,
       onLeadershipFailed: () => this.#subscription && this.#retry.ringWithin(RETRY_MS),
-      onLeadershipDeferred: () => this.#subscription && this.#updatePartitions(),
+      onLeadershipDeferred: (partition) => this.#subscription && this.#lead(partition),
     };
   }
 
   /** Call once the image is current: an old one would make good directories look unknown. */
   start(): void {
-    this.#subscription = this.#metadata.onChange(() => this.#reconcile());
+    this.#subscription = this.#metadata.onChange(() => this.#reconcile(this.#mark));
     this.logs.onFailure(() => this.#dropFailed());
-    this.#reconcile();
+    this.#reconcile(undefined);
   }
 
-  /** Resolves once the partitions of the current image are open, or have failed to open. */
-  settled(): Promise<void> {
-    return this.#diskWork.idle();
+  /** Resolves once the current image's partitions of these topics, or of all, are open or have failed to open. */
+  settled(topicNames?: readonly string[]): Promise<void> {
+    return this.#diskWork.idle(topicNames);
   }
 
-  /** Calls back after partitions have opened or closed, or their state has changed. */
-  onChange(listener: () => void): Disposable {
+  /** Calls back after each change of the metadata, and when partitions open or close, with those that may have changed. */
+  onChange(listener: (changed: readonly Partition[]) => void): Disposable {
     return this.#listeners.add(listener);
   }
 
@@ -148,19 +154,68 @@ export class Replicas {
 
   #dropFailed(): void {
     const open = new Set(this.logs.all().map(({ log }) => log));
-    for (const partition of this.all().filter(({ log }) => !open.has(log))) {
-      this.#partitions.get(partition.id.topicId)!.delete(partition.id.index);
-      partition.retire();
-    }
-    this.#listeners.notify();
+    const failed = this.all().filter(({ log }) => !open.has(log));
+    for (const partition of failed) this.#retire(partition);
+    this.#listeners.notify(failed);
   }
 
-  #reconcile(): void {
-    this.#updatePartitions();
-    this.#diskWork.run(async () => {
+  /** Without a mark it looks at everything. Synchronous with the image, so that no request is served under an old state. */
+  #reconcile(since: ChangeMark | undefined): void {
+    const { image } = this.#metadata;
+    const topics = image.changes.topicsSince(since);
+    const { mark } = image.changes;
+    this.#mark = undefined; // So that all is looked at again if a listener throws.
+    if (topics === "all") {
+      this.#configs.clear();
+      this.#listeners.notify(this.all().map((partition) => this.#update(partition)));
+    } else {
+      const ids = new Set(topics.map(({ id }) => id));
+      const partitions = [...ids].flatMap((id) => [...this.#partitions.get(id)?.values() ?? []]);
+      this.#listeners.notify(partitions.filter((it) => this.#isStale(it)).map((it) => this.#update(it)));
+    }
+    this.#mark = mark;
+    const names = topics === "all"
+      ? [...image.topics.keys(), ...this.logs.all().map(({ topicName }) => topicName)]
+      : topics.map(({ name }) => name);
+    for (const name of new Set(names)) this.#tend(name);
+  }
+
+  #isStale({ id, state, config }: Partition): boolean {
+    const { image } = this.#metadata;
+    const topic = image.topicsById.get(id.topicId);
+    return topic?.partitions[id.index] !== state || this.#configs.of(image, topic) !== config;
+  }
+
+  #update(partition: Partition): Partition {
+    const { image } = this.#metadata;
+    const { topicId, index } = partition.id;
+    const topic = image.topicsById.get(topicId);
+    if (topic && this.#holds(topic, index)) partition.update(topic.partitions[index], this.#configs.of(image, topic));
+    else this.#retire(partition);
+    return partition;
+  }
+
+  #lead(partition: Partition): void {
+    if (this.find(partition.id) === partition) this.#listeners.notify([this.#update(partition)]);
+  }
+
+  #retire(partition: Partition): void {
+    const { topicId, index } = partition.id;
+    const partitions = this.#partitions.get(topicId)!;
+    partitions.delete(index);
+    if (partitions.size === 0) this.#partitions.delete(topicId);
+    partition.retire();
+  }
+
+  /** Brings the directories of a topic name in line with the image. */
+  #tend(topicName: string): void {
+    const hasWork = this.#diskWork.isBusyWith(topicName) || this.#unopened(topicName).length > 0 ||
+      this.#unwanted(topicName).length > 0;
+    if (!hasWork || !this.#subscription) return;
+    this.#diskWork.run(topicName, async () => {
       try {
-        await this.#removeUnwanted();
-        await this.#openWanted();
+        await this.#removeUnwanted(topicName);
+        await this.#openWanted(topicName);
       } catch (error) {
         if (error instanceof InvariantError) return logBug(this.directory.host.logger, "Opening a partition", error);
         // The store has already reported the fault to the directory concerned.
@@ -170,27 +225,22 @@ export class Replicas {
     });
   }
 
-  /** Synchronous with the image, so that no request is served under a state that has been superseded. */
-  #updatePartitions(): void {
-    for (const [topicId, partitions] of this.#partitions) {
-      const topic = this.#metadata.image.topicsById.get(topicId);
-      const config = topic && topicConfig(this.#config, this.#metadata.image, this.#nodeId, topic);
-      for (const [index, partition] of partitions) {
-        if (config && this.#holds(topic, index)) {
-          partition.update(topic.partitions[index], config);
-        } else {
-          partitions.delete(index);
-          partition.retire();
-        }
-      }
-      if (partitions.size === 0) this.#partitions.delete(topicId);
-    }
-    this.#listeners.notify();
+  #unwanted(topicName: string): StoredLog[] {
+    return this.logs.ofTopic(topicName).filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
   }
 
-  async #removeUnwanted(): Promise<void> {
-    const unwanted = this.logs.all().filter((stored) => !this.#holds(this.#topicOf(stored), stored.index));
-    await forEachConcurrently(unwanted, CONCURRENT_LOG_OPERATIONS, async (stored) => {
+  #unopened(topicName: string): NamedTopicIdPartition[] {
+    const topic = this.#metadata.image.topics.get(topicName);
+    if (!topic) return [];
+    const open = this.#partitions.get(topic.id);
+    return [...topic.partitions.keys().filter((index) => !open?.has(index) && this.#holds(topic, index))]
+      .map((index) => ({ topicName, topicId: topic.id, index }));
+  }
+
+  async #removeUnwanted(topicName: string): Promise<void> {
+    await this.#diskWork.forEach(this.#unwanted(topicName), async (stored) => {
+      // The partition may have come back while this waited its turn.
+      if (this.#holds(this.#topicOf(stored), stored.index)) return;
       if (!this.#isHandedOver(stored)) return;
       if (this.#isDisposable(stored)) {
         await this.beforeRemoval.reportUnforwarded(stored);
@@ -213,7 +263,7 @@ export class Replicas {
     this.beforeRemoval.handOver(topic, stored).then(() => {
       // The partition may have come back meanwhile.
       if (this.#handOvers.has(log)) this.#handOvers.set(log, "done");
-      this.#retry.ringWithin(0);
+      this.#tend(stored.topicName);
     }, (error) => {
       if (error instanceof InvariantError) throw error;
       this.directory.host.logger.debug(
@@ -234,22 +284,20 @@ export class Replicas {
     return this.#served.has(log) || state.isr.length > 1;
   }
 
-  async #openWanted(): Promise<void> {
-    const wanted = this.#metadata.image.topics.values().flatMap((topic) =>
-      [...topic.partitions.keys()]
-        .filter((index) => this.#holds(topic, index) && !this.#partitions.get(topic.id)?.has(index))
-        .map((index) => ({ topicName: topic.name, topicId: topic.id, index }))
-    ).toArray();
-    if (wanted.length === 0) return;
+  async #openWanted(topicName: string): Promise<void> {
+    const opened: Partition[] = [];
     try {
-      await forEachConcurrently(wanted, CONCURRENT_LOG_OPERATIONS, (id) => this.#open(id));
+      await this.#diskWork.forEach(this.#unopened(topicName), async (id) => {
+        const partition = await this.#open(id);
+        if (partition && opened.push(partition) >= PARTITIONS_PER_NOTICE) this.#listeners.notify(opened.splice(0));
+      });
     } finally {
-      this.#listeners.notify();
+      if (opened.length > 0) this.#listeners.notify(opened);
     }
   }
 
-  async #open(id: NamedTopicIdPartition): Promise<void> {
-    if (!this.#subscription) return;
+  async #open(id: NamedTopicIdPartition): Promise<Partition | undefined> {
+    if (!this.#subscription || !this.#holds(this.#metadata.image.topicsById.get(id.topicId), id.index)) return;
     // Its log may be on a disk that will come back, so it must not be made anew on another.
     if (this.#metadata.image.partition(id)?.offline?.includes(this.#nodeId)) return;
     const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
@@ -259,8 +307,9 @@ export class Replicas {
     const partition = new Partition(this.#context, id, stored.log, stored.volume);
     this.#served.add(stored.log);
     this.#handOvers.delete(stored.log);
-    partition.update(topic.partitions[id.index], topicConfig(this.#config, this.#metadata.image, this.#nodeId, topic));
+    partition.update(topic.partitions[id.index], this.#configs.of(this.#metadata.image, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
+    return partition;
   }
 
   #holds(topic: TopicState | undefined, index: number): boolean {

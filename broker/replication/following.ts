@@ -55,7 +55,7 @@ export class Following {
   constructor(private readonly context: FollowerContext) {
     const { host, peers, replicas } = context;
     this.#warn = limitLog(host.clock, 10, (message) => host.logger.warn(message));
-    this.#subscription = replicas.onChange(() => this.#followLeaders());
+    this.#subscription = replicas.onChange((changed) => this.#followLeaders(changed));
     peers.handle(deliver, ({ deliveries, bytes }) => {
       for (const delivery of deliveries) {
         const length = "length" in delivery ? delivery.length : 0;
@@ -71,16 +71,17 @@ export class Following {
     await Promise.all(this.#tasks.values().map(({ ended }) => ended));
   }
 
-  #followLeaders(): void {
-    const nodeEpoch = this.context.metadata.image.nodes.get(this.context.nodeId)?.epoch ?? -1;
-    for (const [partition, { leaderEpoch, stop }] of this.#tasks) {
-      if (!partition.isFollowing || partition.leaderEpoch !== leaderEpoch || nodeEpoch !== this.#nodeEpoch) {
-        stop.abort();
-      }
+  #followLeaders(changed: readonly Partition[]): void {
+    const { metadata, nodeId, replicas } = this.context;
+    const nodeEpoch = metadata.image.nodes.get(nodeId)?.epoch ?? -1;
+    if (nodeEpoch !== this.#nodeEpoch) {
+      this.#nodeEpoch = nodeEpoch;
+      for (const { stop } of this.#tasks.values()) stop.abort();
+      changed = replicas.all();
     }
-    this.#nodeEpoch = nodeEpoch;
-    for (const partition of this.context.replicas.all()) {
+    for (const partition of changed) {
       const previous = this.#tasks.get(partition);
+      if (!partition.isFollowing || partition.leaderEpoch !== previous?.leaderEpoch) previous?.stop.abort();
       if (!partition.isFollowing || (previous && !previous.stop.signal.aborted)) continue;
       const stop = new AbortController();
       // The previous task may be in the middle of a truncation.

@@ -1,27 +1,17 @@
 import process from "node:process";
-import { Cleanup } from "../async.ts";
 import type { Clock, Host, Logger, Random } from "../mod.ts";
 import { DenoDisk } from "./disk.ts";
 import { loadLibc } from "./libc.ts";
 import { DenoNetwork } from "./network.ts";
 import type { Watch } from "./process.ts";
+import { Timers } from "./timers.ts";
 
-/** `setTimeout` fires at once if asked to wait longer than this. */
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+const scheduler = new Timers();
 
 const timers: Omit<Clock, "synchronizedWallMs"> = {
   monotonicMs: () => performance.now(),
   wallMs: () => Date.now(),
-  after(delayMs, callback) {
-    let timer: ReturnType<typeof setTimeout>;
-    const wait = (leftMs: number) => {
-      timer = leftMs > MAX_TIMEOUT_MS
-        ? setTimeout(wait, MAX_TIMEOUT_MS, leftMs - MAX_TIMEOUT_MS)
-        : setTimeout(callback, Math.max(0, Math.ceil(leftMs)));
-    };
-    wait(delayMs);
-    return new Cleanup(() => clearTimeout(timer));
-  },
+  after: (delayMs, callback) => scheduler.after(delayMs, callback),
   nextTurn: () => new Promise((resolve) => setImmediate(resolve)),
 };
 

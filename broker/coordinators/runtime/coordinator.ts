@@ -164,7 +164,7 @@ export class Coordinator<Shard extends AnyShard> {
         throw new KafkaError(ErrorCode.CoordinatorNotAvailable, `Cannot create ${this.spec.topic}: ${errorMessage}`);
       }
     }
-    await replicas.settled();
+    await replicas.settled([this.spec.topic]);
   }
 
   #followLeadership(): void {

@@ -58,7 +58,7 @@ export function topicRoutes(): Route[] {
           replicationFactor: replication_factor,
           configs: Object.entries(configs).map(([name, value]) => ({ name, value })),
         });
-        await services.replicas.settled();
+        await services.replicas.settled([name]);
         return jsonReply(await describe(services, access, name), 201);
       },
     }),
@@ -81,7 +81,7 @@ export function topicRoutes(): Route[] {
         const grow = async (validateOnly: boolean) => {
           if (partitions === undefined || partitions === findTopic(services, topic).partitions.length) return;
           await growTopic(services, access, { name: topic, partitionCount: partitions }, { validateOnly });
-          await services.replicas.settled();
+          await services.replicas.settled([topic]);
         };
         await grow(true); // So that a bad count changes no config either.
         if (configs) {

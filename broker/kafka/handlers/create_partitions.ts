@@ -16,7 +16,7 @@ export const createPartitions = handler(
       };
       return growTopic(services, permit.access, growth, { validateOnly });
     });
-    await services.replicas.settled();
+    await services.replicas.settled(topics.map(({ name }) => name));
     return { results: outcomes.map(({ item, error }) => ({ name: item.name, ...error })) };
   },
 );

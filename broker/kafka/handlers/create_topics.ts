@@ -28,7 +28,7 @@ export const createTopics = handler(
           : { topicConfigErrorCode: ErrorCode.TopicAuthorizationFailed },
       };
     });
-    await replicas.settled();
+    await replicas.settled(topics.map(({ name }) => name));
     return { topics: outcomes.map(({ item, result, error }) => ({ name: item.name, ...result, ...error })) };
   },
 );

@@ -6,9 +6,9 @@ export function meterChanges(
   { metadata, replicas, meters, nodeId }: Pick<StatusContext, "metadata" | "replicas" | "meters" | "nodeId">,
 ): void {
   const lastIsrs = new WeakMap<Partition, readonly number[]>();
-  replicas.onChange(() => {
-    meters.traffic.forgetDeletedTopics(metadata.image.topicsById);
-    for (const partition of replicas.all()) {
+  replicas.onChange((changed) => {
+    for (const partition of changed) {
+      if (!metadata.image.topicsById.has(partition.id.topicId)) meters.traffic.forget(partition.id.topicId);
       const { isr, leader } = partition.state;
       const lastIsr = lastIsrs.get(partition) ?? isr;
       lastIsrs.set(partition, isr);
