@@ -80,7 +80,10 @@ class Cluster {
       this.timers.add(timer);
       return { [Symbol.dispose]: () => this.timers.delete(timer) };
     };
-    this.apply({ kind: "topic", topic: { name: "__consumer_offsets", id: "offsets", partitions: [{ leader: 1 }] } });
+    this.apply({
+      kind: "topic",
+      topic: { name: "__consumer_offsets", id: "offsets", partitions: [{ leader: 1, replicas: [1] }] },
+    });
     this.createOrders(FIRST_ID);
     this.groups = new GroupCoordinator({
       host: { ...host, clock: { ...host.clock, after } },
@@ -98,7 +101,7 @@ class Cluster {
   }
 
   createOrders(id) {
-    this.apply({ kind: "topic", topic: { name: "orders", id, partitions: [{}] } });
+    this.apply({ kind: "topic", topic: { name: "orders", id, partitions: [{ replicas: [1] }] } });
   }
 
   elect(fields = {}) {
