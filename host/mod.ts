@@ -93,6 +93,8 @@ export interface Disk {
   lock(path: string): Disposable | undefined;
   /** Gives a file, which is made if need be, that size and the disk space for it. Its content is of no use. */
   allocate(path: string, bytes: number): void;
+  /** The bytes in a file, or in all the files below a directory. Links are not followed, and what is gone counts as 0. */
+  sizeOf(path: string): number;
   space(path: string): { totalBytes: number; freeBytes: number };
 }
 

@@ -105,6 +105,12 @@ export class DenoDisk implements Disk {
     }
   }
 
+  sizeOf(path: string): number {
+    const info = fs.lstatSync(path, { throwIfNoEntry: false });
+    if (!info?.isDirectory()) return info?.size ?? 0;
+    return this.list(path).reduce((sum, name) => sum + this.sizeOf(`${path}/${name}`), 0);
+  }
+
   space(path: string): { totalBytes: number; freeBytes: number } {
     this.#locked.check(path);
     // Blocks are counted in `f_frsize`, which Deno does not report. On virtiofs, `bsize` is 256 times as much.

@@ -103,6 +103,12 @@ export class SimulatedDisk {
     node.allocatedBytes = bytes;
   }
 
+  sizeOf(path) {
+    const node = this.driveOf(path).find(path);
+    if (!(node instanceof DirectoryNode)) return node?.cached.size ?? 0;
+    return this.list(path).reduce((sum, name) => sum + this.sizeOf(`${path}/${name}`), 0);
+  }
+
   space(path) {
     const totalBytes = Math.min(this.driveOf(path).capacityBytes, 2 ** 40);
     return { totalBytes, freeBytes: Math.max(0, totalBytes - this.driveOf(path).usedBytes) };
