@@ -205,9 +205,8 @@ export class WatermarkFile {
 
   #sync(): Promise<void> {
     return this.#syncs.run(async () => {
-      // Not `using`: the minifier would inline it, and the executable would never close the file.
-      const file = this.#open();
-      await Promise.try(() => file.sync()).finally(() => file[Symbol.dispose]());
+      using file = this.#open();
+      await file.sync();
       if (!this.#isNameSynced) await this.storage.host.disk.syncDirectory(this.directory || "/");
       this.#isNameSynced = true;
     }).catch((error) => this.#report(error));

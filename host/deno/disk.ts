@@ -72,9 +72,8 @@ export class DenoDisk implements Disk {
 
   syncDirectory(path: string): Promise<void> {
     return this.#syncs.run(path, async () => {
-      // Not `using`: the minifier would inline it, and the executable would never close the directory.
-      const directory = Deno.openSync(path);
-      await directory.sync().finally(() => directory.close());
+      using directory = Deno.openSync(path);
+      await directory.sync();
     });
   }
 

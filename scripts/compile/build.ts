@@ -1,3 +1,4 @@
+import { transform } from "esbuild";
 import { dirname, join, resolve } from "node:path";
 import { PROJECT_ROOT } from "../harness/cache.ts";
 import { run } from "../harness/command.ts";
@@ -47,7 +48,13 @@ export async function buildExecutable(output: string, options: BuildOptions = {}
 /** Writes the program and its dependencies into `dir` as one file, and returns that file's path. */
 export async function bundleProgram(dir: string): Promise<string> {
   const bundle = join(dir, "rivulet.mjs");
-  await deno(["bundle", "--minify", "--output", bundle, "main.ts"], PROJECT_ROOT);
+  await deno(["bundle", "--output", bundle, "main.ts"], PROJECT_ROOT);
+  // Deno's own --minify also rewrites statements: it inlines a `using` that is used once, which is then never disposed of.
+  const { code } = await transform(await Deno.readTextFile(bundle), {
+    minifyWhitespace: true,
+    minifyIdentifiers: true,
+  });
+  await Deno.writeTextFile(bundle, code);
   return bundle;
 }
 

@@ -66,7 +66,7 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
   };
 
   await t.step(
-    "keeps every `using`, though the minifier inlines one that is used once and never disposes of it",
+    "keeps every `using`, which a minifier of statements would drop",
     async () => {
       const plain = join(newFolder(), "plain.mjs");
       await run([Deno.execPath(), "bundle", "--output", plain, "main.ts"], { cwd: PROJECT_ROOT });
@@ -170,20 +170,7 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
   });
 });
 
-/** The minifier joins neighbours into `using a=f(),b=g()`, which disposes of both and so counts as two. */
-function countUsings(path) {
-  const code = readFileSync(path, "utf8");
-  let count = 0;
-  for (const { index } of code.matchAll(/\busing [\w$]+ ?=/g)) {
-    count++;
-    for (let at = index, depth = 0; depth > 0 || (depth === 0 && code[at] !== ";"); at++) {
-      if ("([{".includes(code[at])) depth++;
-      else if (")]}".includes(code[at])) depth--;
-      else if (code[at] === "," && depth === 0) count++;
-    }
-  }
-  return count;
-}
+const countUsings = (path) => readFileSync(path, "utf8").match(/\busing [\w$]+ ?=/g).length;
 
 async function sendAndReceiveInGzip(bootstrapServers, value) {
   const kafka = new kafkajs.Kafka({ brokers: [bootstrapServers], logLevel: kafkajs.logLevel.NOTHING });
