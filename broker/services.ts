@@ -8,6 +8,7 @@ import type { Metadata } from "./cluster/metadata.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Batcher } from "./access/batcher.ts";
+import type { Quotas } from "./access/quotas.ts";
 import type { Replicas } from "./partitions/replicas.ts";
 import type { Router } from "./access/router.ts";
 import type { RequestMemory } from "./base/request_memory.ts";
@@ -32,6 +33,7 @@ export interface Services {
   readonly replicas: Replicas;
   readonly router: Router;
   readonly batcher: Batcher;
+  readonly quotas: Quotas;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;
   readonly transactions: TransactionCoordinator;

@@ -3,6 +3,7 @@ import { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
 import { Batcher } from "./access/batcher.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
+import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
@@ -114,6 +115,7 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     space,
     router,
     batcher: new Batcher(host, router),
+    quotas: new Quotas(core),
     groups,
     transactions,
     participant: new Participant({ ...core, groups, transactions }),

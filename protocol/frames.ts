@@ -34,12 +34,19 @@ export class FrameReader implements Disposable {
   #start = 0;
   #end = 0;
   #hasCutFrame = false;
+  #mayBorrow?: Promise<void>;
 
   constructor(private readonly connection: Connection, private maxFrameBytes: number, private readonly lend: Lender) {}
 
   /** Applies to every frame that has not been returned yet. */
   limitFramesTo(maxBytes: number): void {
     this.maxFrameBytes = maxBytes;
+  }
+
+  /** Gives back its loan, for a connection that has to wait. Small frames and the stream's end are still read. */
+  borrowNothingUntil(resumed: Promise<void>): void {
+    this.#mayBorrow = resumed.then(() => this.#mayBorrow = undefined);
+    this.#returnLoan();
   }
 
   /** The next frame without its prefix, or undefined at the end. It is valid until the next call of any method. */
@@ -103,10 +110,15 @@ export class FrameReader implements Disposable {
   async #borrow(): Promise<boolean> {
     const needed = this.#neededBytes();
     // Holding one loan while waiting for another could deadlock.
-    if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
+    this.#returnLoan();
+    if (this.#mayBorrow) await this.#mayBorrow;
     const loan = await this.lend(needed);
     if (loan) this.#moveTo(loan.buffer, loan);
     return loan !== undefined;
+  }
+
+  #returnLoan(): void {
+    if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
   }
 
   #moveTo(buffer: Uint8Array, loan?: Loan): void {

@@ -1,5 +1,6 @@
 import { Histogram } from "../../host/histogram.ts";
 import type { Clock } from "../../host/mod.ts";
+import { ClientTraffic } from "./client_traffic.ts";
 import { Traffic } from "./traffic.ts";
 
 /** The requests of one Kafka API or HTTP route. */
@@ -30,12 +31,14 @@ class Counts {
 /** What a node has counted since it started. Whatever can be read off its state at a scrape is not kept here. */
 export class Meters {
   readonly traffic = new Traffic();
+  readonly clients: ClientTraffic;
   readonly kafka = new RequestMeters();
   readonly http = new RequestMeters();
   readonly #counts = new Counts();
   readonly #startMs: number;
 
   constructor(readonly clock: Clock) {
+    this.clients = new ClientTraffic(clock);
     this.#startMs = clock.monotonicMs();
   }
 

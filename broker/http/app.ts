@@ -17,6 +17,7 @@ import { Call } from "./call.ts";
 import { authenticate } from "./authenticate.ts";
 import { HttpCode, HttpError, isExpected, toHttpError } from "./errors.ts";
 import { jsonReply, replyTypeFor } from "./formats.ts";
+import { OverQuotaError } from "./quotas.ts";
 import type { Route } from "./route.ts";
 import type { HttpServices } from "./services.ts";
 import { allRoutes } from "./routes/mod.ts";
@@ -133,5 +134,6 @@ function replyTo(cause: Error, logger: Logger): Response {
   if (error.code === HttpCode.Unauthenticated) {
     reply.headers.set("www-authenticate", 'Basic realm="Rivulet", charset="UTF-8"');
   }
+  if (error instanceof OverQuotaError) reply.headers.set("retry-after", `${error.retryAfterSeconds}`);
   return reply;
 }

@@ -1,10 +1,12 @@
 import type { Context as HonoContext } from "hono";
 import type * as z from "zod";
+import type { Account } from "../access/quotas.ts";
 import type { Access } from "../security/access.ts";
 import type { HttpServices } from "./services.ts";
 import { readBody } from "./body.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { parseJson, validate } from "./input.ts";
+import { accountOf } from "./quotas.ts";
 import type { Context, Route } from "./route.ts";
 
 const MAX_CONTROL_BODY_BYTES = 1024 * 1024;
@@ -15,6 +17,7 @@ export class Call implements Context {
   readonly input: Record<string, unknown>;
   body: unknown;
   #services?: HttpServices;
+  #account?: Account;
 
   constructor(
     route: Route,
@@ -35,6 +38,10 @@ export class Call implements Context {
   /** Looked up once, so that a request which has taken effect is not refused because the node has begun to stop. */
   get services(): HttpServices {
     return this.#services ??= this.findServices();
+  }
+
+  get account(): Account {
+    return this.#account ??= accountOf(this);
   }
 
   async readJson(shape: z.ZodType): Promise<void> {

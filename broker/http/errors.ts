@@ -38,6 +38,7 @@ export enum HttpCode {
   UnsupportedMediaType = 41501,
   OffsetOutOfRange = 41601,
   InvalidBody = 42201,
+  OverQuota = 42901,
   Internal = 50001,
   /** Worth another try. */
   Unavailable = 50301,

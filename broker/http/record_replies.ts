@@ -1,9 +1,9 @@
-/** Replies that carry records, and so count against the bound on what slow readers hold. */
+/** Replies that carry records, and so count against a quota and the bound on what slow readers hold. */
 import { replyTypeFor } from "./formats.ts";
 import type { Context } from "./route.ts";
 import { CHUNK_BYTES, type Source } from "./slow_readers.ts";
 
-type ReplyContext = Pick<Context, "services" | "request">;
+type ReplyContext = Pick<Context, "services" | "request" | "account">;
 
 const encoder = new TextEncoder();
 
@@ -27,11 +27,12 @@ export async function instancePageReply(
 
 /** Keeps `bytes`, which should not be a view of something larger. */
 export function bytesReply(
-  { services, request }: ReplyContext,
+  { services, request, account }: ReplyContext,
   bytes: Uint8Array<ArrayBuffer>,
   headers: Record<string, string>,
   source?: Source,
 ): Response {
+  account.charge("consumer_byte_rate", bytes.length);
   // The body of a reply to HEAD is dropped without being cancelled.
   if (bytes.length <= CHUNK_BYTES || request.method === "HEAD") return new Response(bytes, { headers });
   return new Response(services.slowReaders.stream(bytes, source), {

@@ -1,6 +1,7 @@
 /** A route is declared once: what it takes, what it needs and what it does. Validation and `/openapi.json` both follow from that. */
 import * as z from "zod";
 import type { OffsetSpec } from "../access/offsets.ts";
+import type { Account } from "../access/quotas.ts";
 import type { Permission } from "../security/needs.ts";
 import type { Access } from "../security/access.ts";
 import type { HttpServices } from "./services.ts";
@@ -11,6 +12,7 @@ export interface Context<Input = unknown, Body = unknown> {
   readonly input: Input;
   readonly body: Body;
   readonly access: Access;
+  readonly account: Account;
   /** Throws while the node does not serve. */
   readonly services: HttpServices;
 }

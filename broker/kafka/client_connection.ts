@@ -5,6 +5,7 @@ import { FrameSizeError } from "../../protocol/frames.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
+import { ClientThrottle } from "./client_throttle.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
 import { dispatch } from "./dispatch.ts";
 import type { FetchSessionCache } from "./fetch_session_cache.ts";
@@ -37,6 +38,7 @@ export interface SharedLimits {
 export class ClientConnection implements Session, ReplyListener {
   readonly localAddress: Address;
   readonly remoteAddress: Address;
+  readonly throttle: ClientThrottle;
   readonly #ended = new AbortController();
   readonly #replies: ReplyQueue;
   #isClosed = false;
@@ -55,6 +57,7 @@ export class ClientConnection implements Session, ReplyListener {
   ) {
     this.localAddress = connection.localAddress;
     this.remoteAddress = connection.remoteAddress;
+    this.throttle = new ClientThrottle(services.quotas, this.ended);
     this.#replies = new ReplyQueue(connection, shared.unread, this);
     this.#lastActiveMs = services.host.clock.monotonicMs();
     this.#idleAlarm = new Alarm(services.host.clock, () => this.#closeIfIdle());
@@ -114,6 +117,7 @@ export class ClientConnection implements Session, ReplyListener {
       const request = dispatch(frame, this.services, this);
       const mayOverlap = request.pipelined && wasPipelined && this.#replies.unsentBytes < MAX_UNSENT_BYTES;
       const limit = mayOverlap ? MAX_PENDING_REPLIES : 1;
+      if (this.throttle.muted) await this.throttle.muted;
       if (this.#replies.length >= limit) await this.#repliesBelow(limit);
       if (request.mayDecompress && !wasQuick && throttle.isBusy && !this.#isClosed) await this.#awaitTurn();
       if (this.#isClosed) return;
@@ -121,6 +125,7 @@ export class ClientConnection implements Session, ReplyListener {
       const startMs = this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.run(request, startMs);
       if (request.mayDecompress) wasQuick = throttle.account(startMs);
+      if (this.throttle.muted) frames.borrowNothingUntil(this.throttle.muted);
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.limitFramesTo(maxBytes());
@@ -148,7 +153,7 @@ export class ClientConnection implements Session, ReplyListener {
   #closeIfIdle(): void {
     const maxIdleMs = this.services.config.settings["connections.max.idle.ms"];
     if (maxIdleMs <= 0) return;
-    const isWaitingForUs = this.#replies.length > 0 && !this.#replies.isSending;
+    const isWaitingForUs = (this.#replies.length > 0 || this.throttle.muted) && !this.#replies.isSending;
     const idleMs = isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
     if (idleMs >= maxIdleMs) this.close();
     else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);

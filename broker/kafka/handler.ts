@@ -3,6 +3,7 @@ import type { Api, RequestOf, ResponseInput } from "../../protocol/api.ts";
 import type { Login } from "../security/login.ts";
 import type { Services } from "../services.ts";
 import type { Needs, Permit } from "../security/needs.ts";
+import type { ClientThrottle } from "./client_throttle.ts";
 import type { FetchSessionCache } from "./fetch_session_cache.ts";
 
 /** One client connection, as handlers see it. */
@@ -15,6 +16,7 @@ export interface Session {
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
   readonly fetchSessions: FetchSessionCache;
+  readonly throttle: ClientThrottle;
 }
 
 export interface Call {

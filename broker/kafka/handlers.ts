@@ -1,6 +1,7 @@
 import type { Handler } from "./handler.ts";
 import { addOffsetsToTxn } from "./handlers/add_offsets_to_txn.ts";
 import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
+import { alterClientQuotas } from "./handlers/alter_client_quotas.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
 import { alterUserScramCredentials } from "./handlers/alter_user_scram_credentials.ts";
@@ -98,6 +99,7 @@ export const handlers: readonly Handler[] = [
   createAcls,
   deleteAcls,
   describeClientQuotas,
+  alterClientQuotas,
   describeUserScramCredentials,
   alterUserScramCredentials,
 ];

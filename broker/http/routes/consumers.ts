@@ -6,6 +6,7 @@ import { ConsumerInstance } from "../consumer_instance.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead } from "../formats.ts";
 import { DEFAULT_BYTES, MAX_WAIT_MS } from "../../access/page_reader.ts";
+import { refuseIfOverQuota } from "../quotas.ts";
 import { instancePageReply } from "../record_replies.ts";
 import { type Context, name, type Route, route, wholeNumber } from "../route.ts";
 
@@ -85,7 +86,8 @@ export function consumerRoutes(): Route[] {
       input: input.extend({ timeout: wholeNumber().optional(), max_bytes: wholeNumber().default(DEFAULT_BYTES) }),
       needs,
       async handle(context) {
-        const { request, input: { timeout, max_bytes } } = context;
+        const { request, account, input: { timeout, max_bytes } } = context;
+        refuseIfOverQuota(account, "consumer_byte_rate");
         const consumer = await consumerOf(context, context.services.host.random.bytes(6).toHex());
         const { format } = consumer.instance;
         const accept = request.headers.get("accept") ?? "";
@@ -95,7 +97,7 @@ export function consumerRoutes(): Route[] {
             `The consumer was created for the ${format} format; ask for that, or for */*`,
           );
         }
-        const records = await consumer.poll(max_bytes, timeout, () => request.signal.aborted);
+        const records = await consumer.poll(account.limitRead(max_bytes), timeout, () => request.signal.aborted);
         return await instancePageReply(context, records, {
           mayFinish: () => consumer.finishRead(),
           cancel: () => consumer.giveBack(),

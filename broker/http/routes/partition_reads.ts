@@ -4,6 +4,7 @@ import { HttpCode, HttpError } from "../errors.ts";
 import { formatToRead, renderRecord } from "../formats.ts";
 import { findPartition } from "../../access/find_topic.ts";
 import { DEFAULT_BYTES, type Limits, type Page, poll } from "../../access/page_reader.ts";
+import { refuseIfOverQuota } from "../quotas.ts";
 import { bytesReply, pageReply } from "../record_replies.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
@@ -26,12 +27,14 @@ export function partitionReadRoutes(): Route[] {
         max_bytes: wholeNumber().default(DEFAULT_BYTES),
       }),
       needs: ({ topic }) => [["Read", "topic", topic]],
-      async handle({ services, access, input, request }) {
+      async handle({ services, access, account, input, request }) {
+        refuseIfOverQuota(account, "consumer_byte_rate");
         const format = formatToRead(request.headers.get("accept") ?? undefined);
-        const page = await read(services, input, input.timeout, { maxBytes: input.max_bytes, maxRecords: Infinity });
+        const limits = { maxBytes: account.limitRead(input.max_bytes), maxRecords: Infinity };
+        const page = await read(services, input, input.timeout, limits);
         access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
         const records = page?.records.map((record) => renderRecord(input.topic, input.partition, record, format)) ?? [];
-        return pageReply({ services, request }, `[${records.join(",")}]`);
+        return pageReply({ services, request, account }, `[${records.join(",")}]`);
       },
     }),
     route({
@@ -40,7 +43,8 @@ export function partitionReadRoutes(): Route[] {
       summary: "The bytes of one record's value",
       input: topicPartition.extend({ offset: wholeNumber() }),
       needs: ({ topic }) => [["Read", "topic", topic]],
-      async handle({ services, input, request }) {
+      async handle({ services, account, input, request }) {
+        refuseIfOverQuota(account, "consumer_byte_rate");
         const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records[0];
         if (record?.offset !== input.offset) {
           throw new HttpError(
@@ -50,7 +54,7 @@ export function partitionReadRoutes(): Route[] {
         }
         const headers = { "content-type": "application/octet-stream", "x-content-type-options": "nosniff" };
         return record.value
-          ? bytesReply({ services, request }, new Uint8Array(record.value), headers)
+          ? bytesReply({ services, request, account }, new Uint8Array(record.value), headers)
           : new Response(null, { status: 204, headers });
       },
     }),

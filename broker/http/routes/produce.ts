@@ -7,6 +7,7 @@ import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toByt
 import { readBody } from "../body.ts";
 import { parseJson, validate } from "../input.ts";
 import { fieldSources } from "../json_source.ts";
+import { refuseIfOverQuota } from "../quotas.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
 import { TopicWriter } from "../../access/topic_writer.ts";
 
@@ -92,16 +93,18 @@ export function produceRoutes(): Route[] {
 
 /** All records are checked before anything is created or stored, and a 2xx means that all were. */
 async function produce(
-  { services, access, input, request }: Context<{ topic: string; partition?: number }>,
+  { services, access, account, input, request }: Context<{ topic: string; partition?: number }>,
   shapes: ReturnType<typeof schemas>,
 ): Promise<Response> {
   const format = formatToWrite(request.headers.get("content-type") ?? undefined);
   const writer = new TopicWriter(services, access, input.topic);
+  refuseIfOverQuota(account, "producer_byte_rate");
   using body = await readBody(
     request,
     Math.max(MIN_BODY_LIMIT_BYTES, 2 * writer.maxBatchBytes),
     services.requestMemory,
   );
+  account.charge("producer_byte_rate", body.bytes.length);
   const nowMs = services.host.clock.wallMs();
   const records = recordsIn(body.bytes, format, shapes, nowMs);
   const wanted = (record: PostedRecord) => input.partition ?? record.partition;

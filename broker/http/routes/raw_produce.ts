@@ -5,6 +5,7 @@ import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineSplitter } from "../lines.ts";
+import { paced, refuseIfOverQuota } from "../quotas.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
 import { TopicWriter } from "../../access/topic_writer.ts";
 
@@ -52,7 +53,7 @@ export function rawProduceRoute(): Route {
 }
 
 async function produce(context: Context<Input>): Promise<Response> {
-  const { services, access, input, request } = context;
+  const { services, access, account, input, request } = context;
   const type = essenceOf(request.headers.get("content-type") ?? "");
   if (type.startsWith("application/vnd.kafka.")) {
     throw new HttpError(
@@ -67,12 +68,14 @@ async function produce(context: Context<Input>): Promise<Response> {
     );
   }
   const writer = new TopicWriter(services, access, input.topic);
+  refuseIfOverQuota(account, "producer_byte_rate");
   const write = new RawWrite(context, writer);
   try {
     if (LINE_TYPE.test(type) && !input.tombstone) {
-      await storeLines(readChunks(request, services.requestMemory), writer.maxBatchBytes, write);
+      await storeLines(paced(readChunks(request, services.requestMemory), context), writer.maxBatchBytes, write);
     } else {
       using body = await readBody(request, writer.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
+      account.charge("producer_byte_rate", body.bytes.length);
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }

@@ -6,6 +6,7 @@ import { formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError, isExpected, toHttpError } from "../errors.ts";
 import { type Format, formatToRead, renderRecord } from "../formats.ts";
 import { DEFAULT_BYTES, type Page } from "../../access/page_reader.ts";
+import { refuseIfOverQuota } from "../quotas.ts";
 import { pageReply } from "../record_replies.ts";
 import { type Context, name, offsetSpec, type Route, route, wholeNumber } from "../route.ts";
 import { TopicRead, type TopicReadOptions } from "../topic_read.ts";
@@ -50,7 +51,7 @@ export function topicReadRoute(): Route {
     }),
     needs: ({ topic, group }) => [["Read", "topic", topic], ...group ? [["Read", "group", group] as const] : []],
     async handle(context) {
-      const { services, access, input, request: { headers } } = context;
+      const { services, access, account, input, request: { headers } } = context;
       const accept = headers.get("accept") ?? "";
       const isStream = accept.includes("text/event-stream");
       const format = input.format ?? (isStream ? "json" : formatToRead(accept));
@@ -58,10 +59,12 @@ export function topicReadRoute(): Route {
       if (input.offset !== undefined && (input.partition === undefined || input.group || input.from !== undefined)) {
         throw new HttpError(HttpCode.BadRequest, "offset goes with partition, and with neither group nor from");
       }
+      // A browser gives up for good on a stream that is refused, so that waits instead.
+      if (!isStream) refuseIfOverQuota(account, "consumer_byte_rate");
       const options: TopicReadOptions = {
         ...input,
         cursor: cursor === undefined ? undefined : parseCursor(cursor),
-        maxBytes: input.max_bytes,
+        maxBytes: account.limitRead(input.max_bytes),
         maxRecords: input.limit ?? Infinity,
         leaseMs: isStream ? Math.max(input.lease, DEFAULT_LEASE_MS) : input.lease,
       };
@@ -72,7 +75,7 @@ export function topicReadRoute(): Route {
 }
 
 async function page(
-  { services, input, request }: Context<{ topic: string; timeout: number }>,
+  { services, account, input, request }: Context<{ topic: string; timeout: number }>,
   read: TopicRead,
   format: Format,
 ): Promise<Response> {
@@ -82,14 +85,14 @@ async function page(
   );
   const cursor = formatCursor(read.cursor);
   const rest = JSON.stringify({ cursor, ...read.takeNotices() });
-  const reply = pageReply({ services, request }, `{"records":[${records.join(",")}],${rest.slice(1)}`);
+  const reply = pageReply({ services, request, account }, `{"records":[${records.join(",")}],${rest.slice(1)}`);
   if (cursor.length <= MAX_HEADER_LENGTH) reply.headers.set("rivulet-cursor", cursor);
   return reply;
 }
 
 /** The next page is read only once the last has been sent, so a slow client holds one. */
 async function stream(
-  { services, input, request }: Context<{ topic: string }>,
+  { services, account, input, request }: Context<{ topic: string }>,
   read: TopicRead,
   format: Format,
   limit: number,
@@ -112,12 +115,20 @@ async function stream(
     limit -= events.length;
     return (skipped ? `event: skipped\ndata: ${JSON.stringify(skipped)}\n\n` : "") + (events.join("") || ":\n\n");
   };
-  const next = (waitMs: number): Promise<Page[]> => {
+  const next = async (waitMs: number): Promise<Page[]> => {
+    const delayMs = account.delayMs("consumer_byte_rate");
+    if (delayMs > 0) await account.wait("consumer_byte_rate", router.closed, waitMs);
+    if (delayMs > waitMs || hasGone) return [];
     const partitionCount = metadata.image.topicsById.get(read.cursor.topicId)?.partitions.length ?? 1;
     const maxRecords = Math.min(limit, Math.ceil(MAX_ID_OFFSETS_PER_PAGE / partitionCount));
     return read.next(waitMs, () => hasGone, maxRecords);
   };
   const encoder = new TextEncoder();
+  const charged = (events: string) => {
+    const bytes = encoder.encode(events);
+    account.charge("consumer_byte_rate", bytes.length);
+    return bytes;
+  };
   // Before the reply begins, so that a refusal is still a status.
   const opening = `id: ${formatCursor(read.cursor)}\n\n${eventsOf(await next(0))}`;
 
@@ -129,7 +140,7 @@ async function stream(
     isOver = true;
     return encoder.encode(text);
   };
-  const body = services.slowReaders.stream(encoder.encode(opening), {
+  const body = services.slowReaders.stream(charged(opening), {
     async next() {
       await sleep(clock, STREAM_PAUSE_MS, router.closed);
       if (hasGone || isOver) return undefined;
@@ -142,7 +153,7 @@ async function stream(
       });
       if (failure && failure.code !== HttpCode.Unavailable) return finalChunk(errorEvent(failure));
       if (failure) await sleep(clock, STREAM_RETRY_MS, router.closed);
-      return encoder.encode(eventsOf(pages ?? []));
+      return charged(eventsOf(pages ?? []));
     },
     cancel() {
       hasGone = true;

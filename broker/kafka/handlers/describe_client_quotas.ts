@@ -1,30 +1,56 @@
-/** There are no quotas, and none can be set. `kafka-configs` asks for them before it describes a user. */
-import { ErrorCode, NO_ERROR, quote } from "../../../protocol/errors.ts";
+import type { RequestOf } from "../../../protocol/api.ts";
+import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
 import { handler } from "../handler.ts";
+import { partsOf } from "../quota_entities.ts";
 import { onCluster } from "../../security/needs.ts";
 
+type Component = RequestOf<typeof describeClientQuotasApi>["components"][number];
+
+/** No quota is for an ip, but tools ask. */
 const ENTITY_TYPES = ["user", "client-id", "ip"];
-/** The match types are an exact name (0), the default entity (1) and any name (2). */
-const MATCH_TYPES = [0, 1, 2];
+
+enum Match {
+  Exact = 0,
+  Default = 1,
+  Any = 2,
+}
 
 export const describeClientQuotas = handler(
   describeClientQuotasApi,
   { ...onCluster("DescribeConfigs"), refusal: () => ({ entries: null }) },
-  ({ components }) => {
-    for (const { entityType, matchType } of components) {
-      if (!MATCH_TYPES.includes(matchType)) {
-        return {
-          errorCode: ErrorCode.InvalidRequest,
-          errorMessage: `There is no match type ${matchType}`,
-          entries: null,
-        };
-      }
-      if (!ENTITY_TYPES.includes(entityType)) {
-        const errorMessage = `There is no entity type ${quote(entityType)}`;
-        return { errorCode: ErrorCode.UnsupportedVersion, errorMessage, entries: null };
-      }
-    }
-    return { ...NO_ERROR, entries: [] };
+  ({ components, strict }, { metadata }) => {
+    const fault = faultIn(components);
+    if (fault) return { ...errorFields(fault), entries: null };
+    const entries = metadata.image.quotas.values()
+      .map(({ entity, rates }) => ({
+        entity: partsOf(entity),
+        values: Object.entries(rates).map(([key, value]) => ({ key, value: value! })),
+      }))
+      .filter(({ entity }) =>
+        (!strict || entity.length === components.length) &&
+        components.every(({ entityType, matchType, match }) =>
+          entity.some((part) =>
+            part.entityType === entityType && (matchType === Match.Any || part.entityName === match)
+          )
+        )
+      );
+    return { ...NO_ERROR, entries: [...entries] };
   },
 );
+
+function faultIn(components: readonly Component[]): KafkaError | undefined {
+  const invalid = (message: string) => new KafkaError(ErrorCode.InvalidRequest, message);
+  const seen = new Set<string>();
+  for (const { entityType, matchType, match } of components) {
+    if (!(matchType in Match)) return invalid(`There is no match type ${matchType}`);
+    if (!ENTITY_TYPES.includes(entityType)) {
+      return new KafkaError(ErrorCode.UnsupportedVersion, `There is no entity type ${quote(entityType)}`);
+    }
+    if (seen.has(entityType)) return invalid(`The filter names ${entityType} twice`);
+    if ((matchType === Match.Exact) !== (match !== null)) {
+      return invalid("An exact match has a name, and no other does");
+    }
+    seen.add(entityType);
+  }
+}

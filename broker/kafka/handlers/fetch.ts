@@ -8,7 +8,7 @@ import type { TopicRef } from "../../metadata/image.ts";
 import { type Answer, fetchCommitted, type Fetched, type FetchTargets } from "../../partitions/fetch.ts";
 import { Isolation } from "../../partitions/partition_reader.ts";
 import { type CachedPartition, type FetchSession, nameOrId, type Wanted } from "../fetch_session.ts";
-import { handler } from "../handler.ts";
+import { CLOSE_CONNECTION, handler } from "../handler.ts";
 import { LeaderHints } from "../leader_hints.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../../config/limits.ts";
 
@@ -34,6 +34,12 @@ export const fetch = handler(fetchApi, { each: { topic: "Read" } }, async (reque
     const answers = wanted.map((target) => ({ target, result }));
     return { errorCode: result.code, responses: respond(answers, request, version) };
   }
+  const account = session.throttle.accountOf(session.login.access!.principal, call.clientId);
+  // A client that has heeded its throttle time owes nothing by now.
+  if (account.delayMs("consumer_byte_rate") > 0) {
+    await account.wait("consumer_byte_rate", session.ended);
+    if (session.ended.aborted) return CLOSE_CONNECTION;
+  }
   const fetchSession = session.fetchSessions.enter(session.ended, {
     id: request.sessionId,
     epoch: request.sessionEpoch,
@@ -52,7 +58,9 @@ export const fetch = handler(fetchApi, { each: { topic: "Read" } }, async (reque
     services.replicas.clientsAhead.note(partition, lastEpoch, offset);
     return partition;
   };
-  const { minBytes, maxBytes, isolationLevel } = request;
+  const { isolationLevel } = request;
+  const minBytes = account.limitRead(request.minBytes);
+  const maxBytes = account.limitRead(request.maxBytes);
   const isEmpty = fetchSession?.isEmpty ?? wanted.length === 0;
   const maxWaitMs = isEmpty ? 0 : request.maxWaitMs;
   // Versions up to 10 include kafka-go and kafka-python 2.0, which fail on a reply that holds only empty batches.
@@ -65,8 +73,13 @@ export const fetch = handler(fetchApi, { each: { topic: "Read" } }, async (reque
   const responses = respond(answers, request, version);
   // Before version 16, a response can name a leader but not say where it is.
   const nodeEndpoints = version >= 16 ? addHints(responses, new LeaderHints(services, session)) : undefined;
-  return { sessionId: fetchSession?.id ?? 0, responses, nodeEndpoints };
+  const throttleTimeMs = account.charge("consumer_byte_rate", bytesIn(answers));
+  return { throttleTimeMs, sessionId: fetchSession?.id ?? 0, responses, nodeEndpoints };
 });
+
+function bytesIn(answers: readonly Answer<Wanted>[]): number {
+  return answers.reduce((sum, { result }) => sum + ("partition" in result ? result.batches?.slice.length ?? 0 : 0), 0);
+}
 
 function topicOf({ topic, topicId }: { topic: string; topicId: string }, version: number): TopicRef {
   return version >= TOPIC_IDS_SINCE ? { id: topicId } : { name: topic };

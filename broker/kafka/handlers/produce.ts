@@ -28,6 +28,8 @@ type PartitionResponse = Response["responses"][number]["partitionResponses"][num
 const MIN_TIMEOUT_MS = 1000;
 /** Each batch's expansion is bounded, but a request may hold thousands of batches, and nothing else runs meanwhile. */
 const MAX_DECOMPRESSING_MS = 250;
+/** A reply that a quota held back for too long would make the client send its batches again. */
+const MAX_HOLD_MS = 5000;
 
 export const produce = handler(
   produceApi,
@@ -39,19 +41,29 @@ export const produce = handler(
     }
     const unanswered = new Countdown();
     const deadlineMs = call.startMs + MAX_DECOMPRESSING_MS;
+    let bytes = 0;
     const responses = request.topicData.map((topic) => ({
       name: topic.name,
       topicId: topic.topicId,
       partitionResponses: topic.partitionData.map(({ index, records }) => {
         const batch = records ?? NO_BYTES;
+        bytes += batch.length;
         const write = new PartitionWrite(services, request, call, topic, index, batch, unanswered);
         write.run(batch, deadlineMs);
         return write.response;
       }),
     }));
+    const account = session.throttle.accountOf(session.login.access!.principal, call.clientId);
+    const { throttleTimeMs, holdMs } = session.throttle.chargeWrite(account, bytes, call.startMs);
     const answered = unanswered.ended();
     if (request.acks !== 0) {
-      return answered.then(() => withHints(responses, version, new LeaderHints(services, session)));
+      const held = holdMs > 0 &&
+        account.wait("producer_byte_rate", session.ended, Math.min(holdMs, request.timeoutMs / 2, MAX_HOLD_MS));
+      return (held ? Promise.all([answered, held]) : answered).then(() => ({
+        responses,
+        nodeEndpoints: addHints(responses, version, new LeaderHints(services, session)),
+        throttleTimeMs,
+      }));
     }
     // A client with acks=0 reads no replies, so closing is the only way to make it look up the leader again.
     const refused = responses.flatMap((topic) => topic.partitionResponses).find(({ errorCode }) => errorCode);
@@ -84,13 +96,13 @@ function opensTransaction(
 /**
  * Adds the current leaders to the errors. Call it last, since leadership may move while a batch waits for its replicas.
  */
-function withHints(responses: Response["responses"], version: number, hints: LeaderHints): Response {
+function addHints(responses: Response["responses"], version: number, hints: LeaderHints): LeaderHints["nodeEndpoints"] {
   for (const { name = "", topicId: id = "", partitionResponses } of responses) {
     for (const response of partitionResponses) {
       if (response.errorCode) hints.addTo(response, version >= 13 ? { id } : { name }, response.index);
     }
   }
-  return { responses, nodeEndpoints: hints.nodeEndpoints };
+  return hints.nodeEndpoints;
 }
 
 /** One batch of a request: what Kafka's protocol adds to `Partition.produce`, and the response for it. */

@@ -107,6 +107,10 @@ const APIS = {
   CreateAcls: [() => ({ creations: [aclOf("nobody", "Read", "topic", "x")] }), cluster("Alter")],
   DeleteAcls: [() => ({ filters: [ANY_ACL] }), cluster("Alter")],
   DescribeClientQuotas: [() => ({}), cluster("DescribeConfigs")],
+  AlterClientQuotas: [
+    () => ({ entries: [{ entity: [{ entityType: "user", entityName: "nobody" }], ops: [] }] }),
+    cluster("AlterConfigs"),
+  ],
   DescribeUserScramCredentials: [() => ({ users: null }), cluster("Describe")],
   AlterUserScramCredentials: [() => ({ deletions: [{ name: "nobody", mechanism: 1 }] }), cluster("Alter")],
 };

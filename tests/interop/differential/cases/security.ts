@@ -159,3 +159,19 @@ export async function DescribeClientQuotas(t) {
   await t.odd("an unknown entity type", ask({ entityType: "planet" }));
   await t.odd("an unknown match type", ask({ matchType: 9 }));
 }
+
+export async function AlterClientQuotas(t) {
+  const ask = (op, entityType = "client-id") => ({
+    entries: [{
+      entity: [{ entityType, entityName: "chatty" }],
+      ops: [{ key: "producer_byte_rate", value: 1000, remove: false, ...op }],
+    }],
+    validateOnly: true,
+  });
+  await t.good("a rate", ask({}));
+  await t.good("a removal", ask({ remove: true }));
+  await t.odd("an unknown key", ask({ key: "speed" }));
+  await t.odd("a negative rate", ask({ value: -1 }));
+  await t.odd("a fraction", ask({ value: 1.5 }));
+  await t.odd("an unknown entity type", ask({}, "planet"));
+}
