@@ -1,6 +1,7 @@
 import { Listeners } from "../host/async.ts";
 import { ErrorCode, KafkaError } from "../protocol/errors.ts";
 import type { LogStore } from "./log_store.ts";
+import { SetAsideTally } from "./set_aside_tally.ts";
 import type { Volume } from "./volume.ts";
 
 const MIB = 1024 * 1024;
@@ -46,6 +47,11 @@ export class DiskSpace {
 
   countDropped(records: number, bytes: number): void {
     this.#dropped = { records: this.#dropped.records + records, bytes: this.#dropped.bytes + bytes };
+  }
+
+  /** What is kept for the operator, in all directories. */
+  get setAsideBytes(): number {
+    return this.logs.volumes.reduce((sum, volume) => sum + SetAsideTally.of(volume).bytes, 0);
   }
 
   /** Why records are being refused, for each directory where they are. */
@@ -158,7 +164,7 @@ export class DiskSpace {
   #usedBytes(): number {
     return this.logs.all().reduce(
       (sum, { log }) => sum + log.diskBytes + PARTITION_OVERHEAD_BYTES,
-      this.logs.journalBytes,
+      this.logs.journalBytes + this.setAsideBytes,
     );
   }
 }

@@ -1,4 +1,5 @@
 import { isShortage, type StorageContext } from "./context.ts";
+import { type CopyKind, SetAsideTally } from "./set_aside_tally.ts";
 import type { Segment } from "./segment.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
@@ -9,13 +10,14 @@ const MAX_FILES_OF_A_KIND = 5;
  * undefined if there is no room.
  */
 export async function setAside(
-  { host: { disk } }: StorageContext,
+  storage: StorageContext,
   segment: Segment,
   position: number,
   endPosition: number,
-  kind: "torn" | "damaged" | "cut" | "undecided",
+  kind: CopyKind,
 ): Promise<string | undefined> {
   if (position === endPosition) return undefined;
+  const { disk } = storage.host;
   const path = `${segment.path}.${position}.${kind}`;
   const earlier = disk.list(segment.directory).filter((name) => name.endsWith(`.${kind}`));
   for (const name of earlier.slice(0, 1 - MAX_FILES_OF_A_KIND)) await disk.remove(`${segment.directory}/${name}`);
@@ -23,6 +25,7 @@ export async function setAside(
     using copy = disk.create(path);
     for await (const [chunk] of chunksOf(segment, position, endPosition)) copy.write(chunk, copy.size);
     await copy.sync();
+    SetAsideTally.of(storage).measure(path);
     return path;
   } catch (error) {
     if (!isShortage(error)) throw error;

@@ -18,6 +18,7 @@ export const CONDITION_KINDS = [
   "under-replicated",
   "disk-full",
   "disk-nearly-full",
+  "set-aside",
   "disk-offline",
   "disk-not-mounted",
   "memory-full",

@@ -12,6 +12,7 @@ import { raiseOffsetLimits } from "./offset_limits.ts";
 import { abortOrphans, type OrphansContext } from "./orphans.ts";
 import { expireRecords, trimAsWritten } from "./retention.ts";
 import { saveRunningTime } from "./running_time.ts";
+import { measureSetAside } from "./set_aside.ts";
 import { type SpaceContext, watchSpace } from "./space.ts";
 import { type StandDownContext, standDownWhenUnfit } from "./stand_down.ts";
 
@@ -33,6 +34,7 @@ export async function keepHouse(directory: DataDirectory, context: Context, sign
     repairLogs(context, signal),
     abortOrphans(context, signal),
     raiseOffsetLimits(context, signal),
+    measureSetAside(context, signal),
     watchSpace(context, signal),
     watchDirectories(context, signal),
     probeSlowDisks(context, signal),

@@ -93,8 +93,9 @@ async function dropOldest(
   for (const { partition, partition: { log, gap }, writtenMs } of aged) {
     const [oldest] = log.segments;
     const keptBytes = candidates.reduce((sum, { log }) => sum + log.size, 0) - oldest.size;
-    // If the logs are this small, another program is filling the disk, and would take the freed space too.
-    if (shortage === "disk" && keptBytes < space.ringFloorFor(volume)) {
+    // If the logs are this small, the room has gone to another program or to what is set aside, and dropping gains nothing.
+    const floorBytes = space.ringFloorFor(volume);
+    if ((shortage === "disk" || space.setAsideBytes > floorBytes) && keptBytes < floorBytes) {
       // Roll the only segment, so that it can be deleted once enough has been written after it.
       if (log.segments.length === 1) await attempt(partition, signal, () => log.enforceRetention(rollingAt(0)));
       return false;
@@ -102,7 +103,7 @@ async function dropOldest(
     await attempt(partition, signal, () => log.removeFirstSegment());
     if (!oldest.isClosed || !log.isOpen) continue;
     space.countDropped(countOffsets(oldest.baseOffset, oldest.end.offset, gap), oldest.size);
-    await pinning.abort(candidates, writtenMs, space.ringFloorFor(volume));
+    await pinning.abort(candidates, writtenMs, floorBytes);
     return true;
   }
   await pinning.abort(candidates, Infinity, space.ringFloorFor(volume));

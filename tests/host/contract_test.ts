@@ -76,6 +76,15 @@ contract(
   },
 );
 
+contract("the size of a directory is that of all the files below it", ({ disk }, directory) => {
+  disk.makeDirectory(`${directory}/a/b`);
+  for (const path of ["a/x", "a/b/y"]) {
+    using file = disk.create(`${directory}/${path}`);
+    file.write(new Uint8Array(100), 0);
+  }
+  assert.deepEqual(["a", "a/x", "missing"].map((path) => disk.sizeOf(`${directory}/${path}`)), [200, 100, 0]);
+});
+
 contract("a lock keeps out a second holder until it is released", ({ disk }, directory) => {
   {
     using first = disk.lock(`${directory}/lock`);

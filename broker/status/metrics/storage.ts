@@ -8,6 +8,7 @@ export function exposeDisks(out: Exposition, context: Pick<StatusContext, "logs"
   const each = (figure: keyof DiskUse & `${string}Bytes`) =>
     disks.map((disk) => [{ path: disk.path }, disk.isOffline ? undefined : disk[figure]] as const);
   out.gauge("rivulet_disk_data_bytes", "This node's partitions.", each("dataBytes"));
+  out.gauge("rivulet_disk_set_aside_bytes", "set-aside/, and copies of cut or damaged bytes.", each("setAsideBytes"));
   out.gauge("rivulet_disk_used_bytes", "What records cannot have, whoever uses it.", each("usedBytes"));
   out.gauge("rivulet_disk_size_bytes", "The size of the disk, or disk.max.bytes if that is less.", each("totalBytes"));
   out.gauge(
