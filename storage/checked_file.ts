@@ -6,10 +6,14 @@ import { isShortage } from "./context.ts";
 const HEADER_LENGTH = 9;
 
 export async function readText(disk: Disk, path: string): Promise<string> {
+  return new TextDecoder().decode(await readBytes(disk, path));
+}
+
+async function readBytes(disk: Disk, path: string): Promise<Uint8Array> {
   using file = disk.open(path);
   const bytes = new Uint8Array(file.size);
   await file.read(bytes, 0);
-  return new TextDecoder().decode(bytes);
+  return bytes;
 }
 
 /** A power cut leaves the old content or the new, and the new once this resolves. */
@@ -29,18 +33,19 @@ async function replaceText(disk: Disk, directory: string, name: string, text: st
 export async function readChecked<T>(disk: Disk, directory: string, name: string): Promise<T | undefined> {
   const path = `${directory}/${name}`;
   if (!disk.exists(path)) return undefined;
-  const text = await readText(disk, path);
-  const json = text.slice(HEADER_LENGTH);
-  return text.startsWith(headerFor(json)) && json !== "" ? JSON.parse(json) : undefined;
+  const bytes = await readBytes(disk, path);
+  const [header, json] = [bytes.subarray(0, HEADER_LENGTH), bytes.subarray(HEADER_LENGTH)];
+  const decoder = new TextDecoder();
+  return json.length > 0 && decoder.decode(header) === headerFor(json) ? JSON.parse(decoder.decode(json)) : undefined;
 }
 
 export function writeChecked<T>(disk: Disk, directory: string, name: string, value: T): Promise<void> {
   const json = `${JSON.stringify(value)}\n`;
-  return replaceText(disk, directory, name, headerFor(json) + json);
+  return replaceText(disk, directory, name, headerFor(new TextEncoder().encode(json)) + json);
 }
 
-function headerFor(json: string): string {
-  return `${crc32c(new TextEncoder().encode(json)).toString(16).padStart(HEADER_LENGTH - 1, "0")}\n`;
+function headerFor(json: Uint8Array): string {
+  return `${crc32c(json).toString(16).padStart(HEADER_LENGTH - 1, "0")}\n`;
 }
 
 /** For what cannot be rebuilt. The copy is written first, so it is never the older of the two. */

@@ -1,8 +1,10 @@
+import { allEnded } from "../host/async.ts";
 import type { Disk } from "../host/mod.ts";
 import { readChecked, writeChecked } from "./checked_file.ts";
 import { fileName, offsetsIn } from "./file_names.ts";
 import type { EpochStart } from "./leader_epochs.ts";
-import type { ProducerState } from "./producers.ts";
+import { ProducerSnapshots, type StoredProducers } from "./producer_snapshots.ts";
+import { ProducerTable } from "./producer_table.ts";
 import { salvageEnd } from "./salvage.ts";
 import type { TransactionsSnapshot } from "./transactions.ts";
 
@@ -11,11 +13,14 @@ export interface Checkpoint {
   readonly offset: number;
   readonly highWatermark: number;
   readonly epochs: readonly EpochStart[];
-  readonly producers: readonly ProducerState[];
+  /** Not a copy: whoever is given a checkpoint takes the table over, or stores it at once. */
+  readonly producers: ProducerTable;
   readonly transactions?: TransactionsSnapshot;
 }
 
-const ORIGIN: Checkpoint = { offset: 0, highWatermark: 0, epochs: [], producers: [] };
+type StoredCheckpoint = Omit<Checkpoint, "producers"> & StoredProducers;
+
+const ORIGIN_OFFSET = 0;
 
 /**
  * A log's checkpoint files. The newest one's name is the recovery point, and stays good even if its content does not.
@@ -32,7 +37,7 @@ export class Checkpoints {
   /** The caller syncs the directory. */
   static async open(disk: Disk, directory: string): Promise<Checkpoints> {
     if (offsetsIn(disk.list(directory), "checkpoint").length === 0) {
-      for (const offset of new Set([await salvageEnd(disk, directory), ORIGIN.offset])) {
+      for (const offset of new Set([await salvageEnd(disk, directory), ORIGIN_OFFSET])) {
         disk.create(`${directory}/${fileName(offset, "checkpoint")}`)[Symbol.dispose]();
       }
     }
@@ -51,17 +56,23 @@ export class Checkpoints {
   /** The newest up to `limit` that is intact. */
   async load(limit = Infinity): Promise<Checkpoint> {
     for (const offset of this.#offsets.filter((offset) => offset <= limit).reverse()) {
-      const checkpoint = await readChecked<Checkpoint>(this.disk, this.directory, fileName(offset, "checkpoint"));
-      if (checkpoint) return checkpoint;
+      const stored = await this.#read(offset);
+      const producers = stored && await this.#snapshots.load(stored);
+      if (producers) return { ...stored, producers };
     }
-    return ORIGIN;
+    return { offset: ORIGIN_OFFSET, highWatermark: 0, epochs: [], producers: new ProducerTable() };
   }
 
-  async save(checkpoint: Checkpoint, highWatermark: number): Promise<void> {
-    await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), checkpoint);
+  /** Takes the producers as they are at the call, and writes the checkpoint once its batches are `synced`. */
+  async save(checkpoint: Checkpoint, highWatermark: () => number, synced: Promise<unknown>[] = []): Promise<void> {
+    const storing = this.#snapshots.store(checkpoint.producers, checkpoint.offset);
+    await allEnded([storing, ...synced]);
+    const stored: StoredCheckpoint = { ...checkpoint, ...await storing };
+    await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), stored);
     this.#offsets = [...new Set([...this.#offsets, checkpoint.offset])].sort((a, b) => a - b);
-    const committed = this.committedPoint(highWatermark);
+    const committed = this.committedPoint(highWatermark());
     await this.#keep((offset) => offset === this.recoveryPoint || offset === committed);
+    await this.#removeUnusedSnapshots(stored);
   }
 
   /** Durably lowers the recovery point to `limit` or below. */
@@ -70,10 +81,28 @@ export class Checkpoints {
     await this.disk.syncDirectory(this.directory);
   }
 
+  get #snapshots(): ProducerSnapshots {
+    return new ProducerSnapshots(this.disk, this.directory);
+  }
+
+  #read(offset: number): Promise<StoredCheckpoint | undefined> {
+    return readChecked(this.disk, this.directory, fileName(offset, "checkpoint"));
+  }
+
+  async #removeUnusedSnapshots(saved: StoredCheckpoint): Promise<void> {
+    const unused = new Set(this.#snapshots.list().filter((offset) => offset !== saved.snapshot?.offset));
+    if (unused.size === 0) return;
+    for (const offset of this.#offsets.filter((offset) => offset !== saved.offset)) {
+      const { snapshot } = await this.#read(offset) ?? {};
+      if (snapshot) unused.delete(snapshot.offset);
+    }
+    for (const offset of unused) await this.#snapshots.remove(offset);
+  }
+
   async #keep(isKept: (offset: number) => boolean): Promise<void> {
     // The directory is asked, since a save that failed half way may have left its file.
     for (const offset of offsetsIn(this.disk.list(this.directory), "checkpoint")) {
-      if (offset !== ORIGIN.offset && !isKept(offset)) {
+      if (offset !== ORIGIN_OFFSET && !isKept(offset)) {
         await this.disk.remove(`${this.directory}/${fileName(offset, "checkpoint")}`);
       }
     }

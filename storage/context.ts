@@ -3,12 +3,14 @@ import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
 import type { RangeMemory } from "./range_memory.ts";
 import type { Scratch } from "./scratch.ts";
+import type { StorageMemory } from "./storage_memory.ts";
 import type { SyncTimer } from "./sync_timer.ts";
 import type { TailBudget } from "./tail_budget.ts";
 
 /** What the logs in one directory share. */
 export interface StorageContext {
   readonly host: Host;
+  readonly memory: StorageMemory;
   readonly syncDurations: Histogram;
   readonly syncTimer: SyncTimer;
   readonly rangeMemory: RangeMemory;

@@ -3,6 +3,7 @@ import { type Disk, errnoOf, type Host, messageOf, StartupError } from "../host/
 import { formatUuid } from "../protocol/schema.ts";
 import { hasDuplicated, readChecked, readDuplicated, writeDuplicated } from "./checked_file.ts";
 import { RunningTime } from "./running_time.ts";
+import { type StorageMemory, unbudgetedMemory } from "./storage_memory.ts";
 import { Volume } from "./volume.ts";
 
 /** Format 2 only adds files and fields to format 1, so a directory moves to it by saying so. */
@@ -69,9 +70,10 @@ export class DataDirectory extends Volume {
     path: string,
     public identity: Identity,
     time: RunningTime,
+    memory: StorageMemory,
     lock: Disposable,
   ) {
-    super(host, path, time, lock);
+    super(host, path, time, memory, lock);
   }
 
   /** Only to serve is a directory made, or given an identity. Only to be erased may it have lost the one that it had. */
@@ -79,6 +81,7 @@ export class DataDirectory extends Volume {
     host: Host,
     path: string,
     purpose: "serve" | "recover" | "erase" = "serve",
+    memory = unbudgetedMemory(),
   ): Promise<DataDirectory> {
     const { disk } = host;
     const refuse = (cause: string) => refusal(path, cause);
@@ -110,7 +113,7 @@ export class DataDirectory extends Volume {
       checkFormat(identity, path);
       // After kill -9, a rename that the last process made may not be durable yet.
       await disk.syncDirectory(path);
-      const directory = new DataDirectory(host, path, identity, await RunningTime.open(host, path), lock);
+      const directory = new DataDirectory(host, path, identity, await RunningTime.open(host, path), memory, lock);
       if (purpose !== "erase" && identity.formatVersion < FORMAT_VERSION) await directory.#upgrade();
       cleanup.move();
       return directory;

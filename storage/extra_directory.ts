@@ -26,7 +26,7 @@ interface Label {
 /** One of the further `log.dirs`. It holds partitions only, so the node runs on without it. */
 export class ExtraDirectory extends Volume {
   private constructor(home: DataDirectory, path: string, readonly id: string, lock: Disposable) {
-    super(home.host, path, home.time, lock);
+    super(home.host, path, home.time, home.memory, lock);
   }
 
   /** `disown` is called for logs that are there but are not this node's, before the directory is entered as its own. */

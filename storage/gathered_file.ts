@@ -3,14 +3,16 @@
  * wait in memory for a moment, and go to their segment together. Readers see them all the same.
  */
 import { Alarm } from "../host/async.ts";
+import type { MemoryShare } from "../host/memory_share.ts";
 import type { DiskFile, FileSlice } from "../host/mod.ts";
 import { isShortage, type StorageContext } from "./context.ts";
 
 /** A write goes to the smallest buffer that takes four of its kind. Small ones let many partitions have one. */
 const BUFFER_SIZES = [4 * 1024, 16 * 1024, 128 * 1024];
-const MAX_BUFFERED_BYTES = 8 * 1024 * 1024;
+/** Of the background share, spare buffers included. */
+const MAX_BUFFERED_FRACTION = 1 / 2;
 /** Each reader gets a copy of its own, and a slow one holds it for long. */
-const MAX_COPIED_BYTES = 8 * 1024 * 1024;
+const MAX_COPIED_FRACTION = 1 / 8;
 const FLUSH_DELAY_MS = 20;
 /**
  * Beyond this many files, each write must open its file anew, and a short wait gathers little for any of them. So they
@@ -25,47 +27,86 @@ const IDLE_MS = 1000;
 export class WriteBuffers implements Disposable {
   readonly #borrowers = new Set<GatheredFile>();
   #borrowedBytes = 0;
+  #spareBytes = 0;
   #copiedBytes = 0;
   #lastFlushMs = -Infinity;
   /** By size. */
   readonly #spare = new Map<number, Uint8Array[]>();
   readonly #alarm: Alarm;
+  readonly #share: MemoryShare;
+  #isClosed = false;
 
   /** `roomBytes` is the disk space that is sure to be there for what waits, even if another program fills the disk. */
   constructor(readonly storage: StorageContext, private readonly roomBytes: () => number) {
+    this.#share = storage.memory.background;
     this.#alarm = new Alarm(storage.host.clock, () => this.#flushAll());
   }
 
   borrow(file: GatheredFile, writeBytes: number): Uint8Array | undefined {
     const writes = this.#borrowers.size > MANY_FILES ? 2 : 4;
     const size = BUFFER_SIZES.find((size) => size >= writes * writeBytes) ?? Infinity;
-    if (this.#borrowedBytes + size > Math.min(MAX_BUFFERED_BYTES, this.roomBytes())) return undefined;
+    if (this.#borrowedBytes + size > this.roomBytes() || size === Infinity) return undefined;
+    const buffer = this.#takeSpare(size) ?? this.#allocate(size);
+    if (!buffer) return undefined;
     this.#borrowers.add(file);
     this.#borrowedBytes += size;
     this.#alarm.ringWithin(FLUSH_DELAY_MS);
-    return this.#spare.get(size)?.pop() ?? new Uint8Array(size);
+    return buffer;
   }
 
   giveBack(file: GatheredFile, buffer: Uint8Array): void {
     this.#borrowers.delete(file);
     this.#borrowedBytes -= buffer.length;
     this.#spare.getOrInsert(buffer.length, []).push(buffer);
+    this.#spareBytes += buffer.length;
+    if (this.#isClosed) this.#dropSpare();
   }
 
   /** A slice that outlasts the buffer, unless readers hold too many already. */
   copy(bytes: Uint8Array): FileSlice | undefined {
     const { length } = bytes;
-    if (this.#copiedBytes + length > MAX_COPIED_BYTES) return undefined;
+    const share = this.#share;
+    if (this.#copiedBytes + length > MAX_COPIED_FRACTION * share.limitBytes || !share.fits(length)) return undefined;
     this.#copiedBytes += length;
-    return new MemorySlice(bytes.slice(), () => this.#copiedBytes -= length);
+    share.take(length);
+    return new MemorySlice(bytes.slice(), () => {
+      this.#copiedBytes -= length;
+      share.release(length);
+    });
   }
 
   [Symbol.dispose](): void {
     this.#alarm[Symbol.dispose]();
+    this.#isClosed = true;
+    this.#dropSpare();
+  }
+
+  #takeSpare(size: number): Uint8Array | undefined {
+    const buffer = this.#spare.get(size)?.pop();
+    if (buffer) this.#spareBytes -= size;
+    return buffer;
+  }
+
+  /** Spare buffers of other sizes make way if need be. */
+  #allocate(size: number): Uint8Array | undefined {
+    const share = this.#share;
+    const fits = () =>
+      this.#borrowedBytes + this.#spareBytes + size <= MAX_BUFFERED_FRACTION * share.limitBytes && share.fits(size);
+    if (!fits()) this.#dropSpare();
+    if (!fits()) return undefined;
+    share.take(size);
+    return new Uint8Array(size);
+  }
+
+  #dropSpare(): void {
+    if (this.#spareBytes === 0) return;
+    this.#share.release(this.#spareBytes);
+    this.#spareBytes = 0;
+    this.#spare.clear();
   }
 
   #flushAll(): void {
-    if (this.#borrowers.size === 0) return this.#spare.clear();
+    if (this.#borrowers.size === 0) return this.#dropSpare();
     const nowMs = this.storage.host.clock.monotonicMs();
     const leftMs = this.#lastFlushMs + MANY_FILES_DELAY_MS - nowMs;
     if (this.#borrowers.size > MANY_FILES && leftMs > 0) return this.#alarm.ringWithin(leftMs);

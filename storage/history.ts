@@ -79,7 +79,7 @@ export class History {
       offset,
       highWatermark,
       epochs: this.epochs.snapshot(),
-      producers: this.producers.snapshot(),
+      producers: this.producers.table,
       transactions: this.transactions.snapshot(highWatermark),
     };
   }

@@ -5,7 +5,7 @@
  * What must hold: the recovery point is at or below what is synced; an offset that was durable is given out again only
  * after a truncation; and after a failed sync the log takes no more writes, since the kernel may have dropped the data.
  */
-import { Alarm, allEnded, Cleanup, Serial } from "../host/async.ts";
+import { Alarm, Cleanup, Serial } from "../host/async.ts";
 import { invariant } from "../host/invariant.ts";
 import { messageOf, SyncError } from "../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../protocol/batch.ts";
@@ -20,7 +20,8 @@ import type { Journal } from "./journal/journal.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import * as reader from "./log_reader.ts";
 import { type FlushSettings, LogSync, segmentsAfter } from "./log_sync.ts";
-import type { Producers, ProducerState } from "./producers.ts";
+import { type ProducerState, ProducerTable } from "./producer_table.ts";
+import type { Producers } from "./producers.ts";
 import { type DamagedTail, recover, type Recovered } from "./recovery.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { hasGapAfter, type Segment } from "./segment.ts";
@@ -83,6 +84,9 @@ export class Log {
     this.#checkpoints = recovered.checkpoints;
     this.#markers = recovered.markers;
     this.#history = recovered.history;
+    // No checkpoint follows an expiry, so all logs together may have many more on disk than were ever held at once.
+    this.expireProducers();
+    this.producers.countIn(storage.memory.producers);
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
     this.#marks = recovered.marks;
@@ -202,6 +206,11 @@ export class Log {
 
   configure(settings: LogSettings): void {
     this.#settings = settings;
+  }
+
+  /** Producers do not age while the node is off, since they may have been off too. */
+  expireProducers(): void {
+    this.#history.forgetProducersIdleSince(this.storage.runningMs() - this.storage.memory.producerExpirationMs);
   }
 
   /** Names the one listener that is called when `durableOffset` has risen after a sync. */
@@ -336,7 +345,7 @@ export class Log {
       await this.#checkpoints.dropAbove(boundary.offset);
       await this.#list.truncate(cut);
       const checkpoint = await this.#checkpoints.load();
-      this.#history = await this.#replay(checkpoint, this.segments);
+      this.#replaceHistory(await this.#replay(checkpoint, this.segments));
       if (hasGapAfter(this.segments, checkpoint.offset)) this.transactions.markPartial();
     });
   }
@@ -348,7 +357,8 @@ export class Log {
       await this.#list.restartAt(offset);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
-      this.#history = new History({ epochs: [], producers: producers.map((state) => ({ ...state, lastSeenMs })) });
+      const table = ProducerTable.of(producers.map((state) => ({ ...state, lastSeenMs })));
+      this.#replaceHistory(new History({ epochs: [], producers: table }));
       this.#condition = "whole";
       this.#highWatermark = offset;
     });
@@ -420,6 +430,7 @@ export class Log {
     this.storage.tailBudget.clear(this.#tail);
     await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
+    this.producers.countIn(undefined);
     await this.#sync.close();
     this.#list[Symbol.dispose]();
   }
@@ -517,16 +528,22 @@ export class Log {
     const { offset } = segments.at(-1)!.end;
     const checkpoint = await this.#checkpoints.load(committed);
     const history = await this.#replay(checkpoint, segments);
-    await this.#checkpoints.save(history.checkpoint(offset, offset), this.#highWatermark);
+    await this.#checkpoints.save(history.checkpoint(offset, offset), () => this.#highWatermark);
   }
 
   async #checkpoint(): Promise<void> {
     if (this.endOffset === this.recoveryPoint || this.#damagedTail) return;
     const checkpoint = this.#history.checkpoint(this.endOffset, this.#highWatermark);
     const indexSyncs = segmentsAfter(this.segments, this.recoveryPoint).map((segment) => segment.syncIndex());
-    await allEnded([this.#sync.syncTo(checkpoint.offset), ...indexSyncs]);
-    await this.#checkpoints.save(checkpoint, this.#highWatermark);
+    const syncs = [this.#sync.syncTo(checkpoint.offset), ...indexSyncs];
+    await this.#checkpoints.save(checkpoint, () => this.#highWatermark, syncs);
     await this.#markers.dropBefore(this.#checkpoints.committedPoint(this.#highWatermark));
+  }
+
+  #replaceHistory(history: History): void {
+    this.producers.countIn(undefined);
+    this.#history = history;
+    this.producers.countIn(this.storage.memory.producers);
   }
 
   #replay(checkpoint: Checkpoint, segments: readonly Segment[]): Promise<History> {

@@ -15,7 +15,8 @@ import { type StoredLog, StoredLogs } from "./stored_logs.ts";
 import type { Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
 
-const SIDE_FILES = /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|start|epoch\.\d+\.\w+))(\.copy|\.tmp)*$/;
+const SIDE_FILES =
+  /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|producers|start|epoch\.\d+\.\w+))(\.copy|\.tmp)*$/;
 
 /** Of a disk, or of `disk.max.bytes`. */
 export const MAX_JOURNAL_SHARE = 1 / 64;

@@ -1,9 +1,10 @@
 import { Alarm } from "../host/async.ts";
+import type { MemoryShare } from "../host/memory_share.ts";
 import type { Clock } from "../host/mod.ts";
 
 const REMEMBER_MS = 5 * 60_000;
-/** Enough for 250,000 batches. */
-const MAX_BYTES = 4 * 1024 * 1024;
+/** Of the share. A megabyte is enough for 60,000 batches. */
+const MAX_FRACTION = 1 / 8;
 
 interface Range {
   readonly bytes: number;
@@ -15,7 +16,7 @@ export class RangeMemory {
   readonly #alarm: Alarm;
   #bytes = 0;
 
-  constructor(private readonly clock: Clock) {
+  constructor(private readonly clock: Clock, private readonly share: MemoryShare) {
     this.#alarm = new Alarm(clock, () => this.#trim());
   }
 
@@ -28,19 +29,25 @@ export class RangeMemory {
 
   grow(bytes: number): void {
     this.#bytes += bytes;
-    if (this.#bytes > MAX_BYTES) this.#trim();
+    this.share.take(bytes);
+    if (this.#isTooLarge) this.#trim();
   }
 
   remove(range: Range): void {
     this.#ranges.delete(range);
     this.#bytes -= range.bytes;
+    this.share.release(range.bytes);
     if (this.#ranges.size === 0) this.#alarm.cancel();
+  }
+
+  get #isTooLarge(): boolean {
+    return this.#bytes > MAX_FRACTION * this.share.limitBytes || !this.share.fits(0);
   }
 
   #trim(): void {
     const nowMs = this.clock.monotonicMs();
     for (const { untilMs, evict } of this.#ranges.values()) {
-      if (untilMs > nowMs && this.#bytes <= MAX_BYTES) return this.#alarm.ringWithin(untilMs - nowMs);
+      if (untilMs > nowMs && !this.#isTooLarge) return this.#alarm.ringWithin(untilMs - nowMs);
       evict();
     }
   }

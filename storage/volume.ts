@@ -7,6 +7,7 @@ import { isIoError, isShortage, type StorageContext } from "./context.ts";
 import { RangeMemory } from "./range_memory.ts";
 import type { RunningTime } from "./running_time.ts";
 import { Scratch } from "./scratch.ts";
+import type { StorageMemory } from "./storage_memory.ts";
 import { SyncTimer } from "./sync_timer.ts";
 import { TailBudget } from "./tail_budget.ts";
 
@@ -23,7 +24,7 @@ export abstract class Volume implements StorageContext, Disposable {
   readonly syncDurations = new Histogram();
   readonly syncTimer: SyncTimer;
   readonly rangeMemory: RangeMemory;
-  readonly scratch = new Scratch();
+  readonly scratch: Scratch;
   readonly tailBudget = new TailBudget();
   readonly #failure = Promise.withResolvers<Error>();
   readonly #warnings: LogLimiter;
@@ -32,10 +33,12 @@ export abstract class Volume implements StorageContext, Disposable {
     readonly host: Host,
     readonly path: string,
     readonly time: RunningTime,
+    readonly memory: StorageMemory,
     private readonly lock: Disposable,
   ) {
     this.syncTimer = new SyncTimer(host.clock);
-    this.rangeMemory = new RangeMemory(host.clock);
+    this.rangeMemory = new RangeMemory(host.clock, memory.background);
+    this.scratch = new Scratch(memory.background);
     this.#warnings = new LogLimiter(host.clock, WARNING_RATE);
   }
 
@@ -128,6 +131,7 @@ export abstract class Volume implements StorageContext, Disposable {
 
   [Symbol.dispose](): void {
     this.syncTimer[Symbol.dispose]();
+    this.scratch[Symbol.dispose]();
     this.lock[Symbol.dispose]();
   }
 }

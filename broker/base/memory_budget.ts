@@ -4,6 +4,7 @@
  */
 import { MemoryShare } from "../../host/memory_share.ts";
 import { type Host, StartupError } from "../../host/mod.ts";
+import { ProducerMemory } from "../../storage/producer_memory.ts";
 import type { Problem } from "./problem.ts";
 
 const MIB = 1024 * 1024;
@@ -25,7 +26,7 @@ const SHARES = {
   producers: {
     fraction: 0.12,
     holds: "producer ids and transactions",
-    remedy: "Have scripts keep one producer, or turn their enable.idempotence off",
+    remedy: "Have scripts keep one producer or turn enable.idempotence off, lower producer.id.expiration.ms",
   },
   partitions: { fraction: 0.21, holds: "partitions", remedy: "Delete topics that are not needed" },
   background: { fraction: 0.07, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },
@@ -36,6 +37,7 @@ export type MemoryShares = Readonly<Record<keyof typeof SHARES, MemoryShare>>;
 export class MemoryBudget {
   readonly maxBytes: number;
   readonly shares: MemoryShares;
+  readonly producers: ProducerMemory;
 
   constructor({ clock, memoryLimitBytes }: Host, settingBytes: number | null) {
     this.maxBytes = settingBytes ?? Math.max(MIN_MEMORY_BYTES, Math.min(DEFAULT_BYTES, memoryLimitBytes));
@@ -52,6 +54,7 @@ export class MemoryBudget {
         new MemoryShare(holds, Math.floor(fraction * sharedBytes), nowMs),
       ]),
     ) as MemoryShares;
+    this.producers = new ProducerMemory(this.shares.producers);
   }
 
   get conditions(): Problem[] {

@@ -1,5 +1,5 @@
 /** The peer messages of replication. feed.ts says how they are used. */
-import type { ProducerState } from "../../storage/producers.ts";
+import type { ProducerState } from "../../storage/producer_table.ts";
 import * as is from "../base/shape.ts";
 import { method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";

@@ -30,7 +30,6 @@ const MIN_DRAIN_INTERVAL_MS = 2000;
 /** But only up to this size, and this much for each log that a drain must sync, unless it has had to refuse a batch. */
 const AMPLE_CAPACITY = 16 * 1024 * 1024;
 const AMPLE_BYTES_PER_LOG = 256 * 1024;
-const MAX_ROUND_BYTES = 4 * 1024 * 1024;
 /** A larger batch is not worth writing twice. */
 const MAX_BATCH_BYTES = 128 * 1024;
 /** A little longer than a log waits with its checkpoint, which leaves a drain nothing to sync. */
@@ -72,7 +71,7 @@ interface Run {
 
 export class Journal {
   readonly buffers: WriteBuffers;
-  readonly #builder = new RoundBuilder();
+  readonly #builder: RoundBuilder;
   /** Begun by the first batch after a start, so that a node which takes no records writes nothing. */
   #run?: Run;
   #filling = newRound();
@@ -97,6 +96,7 @@ export class Journal {
     readonly maxBytes: number,
     private readonly files: JournalFiles,
   ) {
+    this.#builder = new RoundBuilder(volume.memory.background);
     this.buffers = new WriteBuffers(volume, () => volume.reservedBytes / 4);
     this.#drainAlarm = new Alarm(volume.host.clock, () => this.#queueUpkeep(() => this.#drain()));
     this.#sealAlarm = new Alarm(volume.host.clock, () => this.#seal());
@@ -132,7 +132,7 @@ export class Journal {
     if (isAbandoned) return false;
     const size = this.#builder.sizeWith(log.encodedName, batchBytes);
     // The block to spare is for the empty round that may follow.
-    if (size <= Math.min(MAX_ROUND_BYTES, ring.capacity / 4) && ring.fits(size + BLOCK_BYTES)) return true;
+    if (size <= Math.min(this.#builder.maxBytes, ring.capacity / 4) && ring.fits(size + BLOCK_BYTES)) return true;
     this.#hasOverflowed = true;
     if (this.#hasRestedFor(RETRY_MS)) this.#makeRoom();
     return false;
@@ -161,7 +161,7 @@ export class Journal {
   /** Call after the logs have closed. With `drain` on, it leaves nothing to replay, and removes the ring. */
   async close({ drain }: { drain: boolean }): Promise<void> {
     if (this.#state === "open") this.#state = "closed";
-    for (const part of [this.#drainAlarm, this.#sealAlarm, this.buffers]) part[Symbol.dispose]();
+    for (const part of [this.#drainAlarm, this.#sealAlarm, this.buffers, this.#builder]) part[Symbol.dispose]();
     await this.#writer;
     await this.#upkeep.run(async () => {
       this.#run?.file[Symbol.dispose]();

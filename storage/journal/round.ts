@@ -2,6 +2,7 @@
  * The journal's format. A round is what one write puts on the disk: a header, its entries, and padding up to a block, so
  * that a write which tears cannot touch an earlier round. An entry is one batch, and the place in a segment where it belongs.
  */
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { BLOCK_BYTES } from "../../host/mod.ts";
 import { crc32c } from "../../protocol/crc32c.ts";
 import { int32At, int64At } from "../../protocol/reader.ts";
@@ -10,6 +11,10 @@ import { setInt32, setInt64 } from "../../protocol/writer.ts";
 const At = { runId: 0, sequence: 8, length: 16, bodyCrc: 20, headerCrc: 24, body: 28 };
 /** The name of the log's directory follows these, and then the batch. */
 const EntryAt = { baseOffset: 0, position: 8, batchLength: 12, nameLength: 16, name: 20 };
+
+const MAX_ROUND_BYTES = 4 * 1024 * 1024;
+/** Of the share. */
+const MAX_FRACTION = 1 / 4;
 
 export interface RoundHeader {
   /** Random, and new at each start. Records end up in the journal, and must not be able to pass for a header. */
@@ -33,9 +38,16 @@ export interface Entry {
 }
 
 /** Builds one round after another in the same buffer. */
-export class RoundBuilder {
+export class RoundBuilder implements Disposable {
+  /** The most that a round may take. It is a power of two, as the buffer's size is. */
+  readonly maxBytes: number;
   #bytes = new Uint8Array(BLOCK_BYTES);
   #length = At.body;
+  #countedBytes = 0;
+
+  constructor(private readonly share: MemoryShare) {
+    this.maxBytes = Math.min(MAX_ROUND_BYTES, 2 ** Math.floor(Math.log2(MAX_FRACTION * share.limitBytes)));
+  }
 
   get isEmpty(): boolean {
     return this.#length === At.body;
@@ -71,10 +83,20 @@ export class RoundBuilder {
     return bytes.subarray(0, padded(length)).fill(0, length);
   }
 
+  [Symbol.dispose](): void {
+    this.#count(0);
+  }
+
+  #count(bytes: number): void {
+    this.share.take(bytes - this.#countedBytes);
+    this.#countedBytes = bytes;
+  }
+
   #grow(size: number): void {
     const grown = new Uint8Array(2 ** Math.ceil(Math.log2(size)));
     grown.set(this.#bytes.subarray(0, this.#length));
     this.#bytes = grown;
+    this.#count(grown.length);
   }
 }
 

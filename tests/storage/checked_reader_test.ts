@@ -26,7 +26,7 @@ class Consumer {
     rig.log.raiseHighWatermark(rig.log.endOffset);
     await rig.log.checkpoint();
     if (restart) await rig.log.close().then(() => rig.reopen());
-    const scratch = new Scratch();
+    const scratch = new Scratch(rig.log.storage.memory.background);
     consumer.log = rig.log;
     consumer.reader = new CheckedReader(rig.log, { lend: (use) => (consumer.checks++, scratch.lend(use)) });
     return consumer;
@@ -149,12 +149,12 @@ Deno.test("nothing is served from a segment that has been removed, or a log that
   assert.deepEqual(consumer.rig.faults, []);
 });
 
-Deno.test("the oldest ranges are evicted once all take more than 4 MiB", async () => {
+Deno.test("the oldest ranges are evicted once all take more than an eighth of their share", async () => {
   using rig = await LogRig.open();
-  const memory = new RangeMemory(rig.process.host.clock);
+  const memory = new RangeMemory(rig.process.host.clock, rig.log.storage.memory.background);
   const evicted = [];
   for (const name of "abcdef") {
-    const range = { bytes: 1 << 20 };
+    const range = { bytes: 1 << 19 };
     memory.add(range, () => (evicted.push(name), memory.remove(range)));
   }
   assert.deepEqual(evicted, ["a", "b"]);

@@ -2,14 +2,21 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { concat } from "../../protocol/writer.ts";
 import { GatheredFile, WriteBuffers } from "../../storage/gathered_file.ts";
+import { unbudgetedMemory } from "../../storage/storage_memory.ts";
 import { World } from "../sim/world.ts";
 import { textOf, utf8 } from "../support/records.ts";
 
 function rigIn(world, { roomBytes = Infinity, reportFault = assert.ifError } = {}) {
   const machine = world.addMachine("box");
   const { host } = machine.spawn();
-  const buffers = new WriteBuffers({ host, reportFault }, () => roomBytes);
-  return { drive: machine.drive, buffers, create: (path) => new GatheredFile(host.disk.create(path)) };
+  const memory = unbudgetedMemory();
+  const buffers = new WriteBuffers({ host, memory, reportFault }, () => roomBytes);
+  return {
+    drive: machine.drive,
+    share: memory.background,
+    buffers,
+    create: (path) => new GatheredFile(host.disk.create(path)),
+  };
 }
 
 const steps = fc.array(
@@ -82,9 +89,23 @@ Deno.test("readers that hold on to their slices get only so many copies, and the
     return held;
   };
   file.gather(bytes, 0, buffers);
-  hold(256).dispose();
-  using _copies = hold(256);
+  hold(64).dispose();
+  using _copies = hold(64);
   assert.equal(drive.read("/a").length, 0);
   using _oneMore = hold(1);
   assert.equal(drive.read("/a").length, bytes.length);
+});
+
+Deno.test("buffers take half of their share at most, none of a full one, and give it back when idle", async () => {
+  using world = new World();
+  const { drive, share, buffers, create } = rigIn(world);
+  const bytes = new Uint8Array(8 * 1024);
+  for (let i = 0; i < 1000; i++) create(`/${i}`).gather(bytes, 0, buffers);
+  assert.equal(share.usedBytes, share.limitBytes / 2);
+  assert.equal(drive.read("/999").length, bytes.length);
+  await world.sleep(3000);
+  assert.equal(share.usedBytes, 0);
+  share.take(share.limitBytes);
+  create("/late").gather(bytes, 0, buffers);
+  assert.equal(drive.read("/late").length, bytes.length);
 });

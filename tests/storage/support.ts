@@ -2,6 +2,7 @@ import { stampBatch } from "../../protocol/batch.ts";
 import { Log } from "../../storage/log.ts";
 import { RangeMemory } from "../../storage/range_memory.ts";
 import { Scratch } from "../../storage/scratch.ts";
+import { unbudgetedMemory } from "../../storage/storage_memory.ts";
 import { TailBudget } from "../../storage/tail_budget.ts";
 import { World } from "../sim/world.ts";
 import { batchOf, recordsOf } from "../support/records.ts";
@@ -27,12 +28,14 @@ export class LogRig {
 
   async reopen() {
     this.process = this.machine.spawn();
+    const memory = unbudgetedMemory();
     const context = {
+      memory,
       host: this.process.host,
       syncDurations: { observe() {} },
       syncTimer: { start: () => new DisposableStack() },
-      rangeMemory: new RangeMemory(this.process.host.clock),
-      scratch: new Scratch(),
+      rangeMemory: new RangeMemory(this.process.host.clock, memory.background),
+      scratch: new Scratch(memory.background),
       tailBudget: new TailBudget(),
       runningMs: () => this.world.nowMs,
       elapsedSince: (runningMs) => this.world.nowMs - runningMs,

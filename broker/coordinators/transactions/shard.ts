@@ -6,6 +6,7 @@ import { Alarm, sleep } from "../../../host/async.ts";
 import { Backoff, retry } from "../../../host/retry.ts";
 import type { TopicPartition } from "../../../protocol/client/partitions.ts";
 import { ErrorCode, ignoreRefusal, KafkaError, quote } from "../../../protocol/errors.ts";
+import type { ProducerMemory } from "../../../storage/producer_memory.ts";
 import { callNode } from "../../cluster/call_node.ts";
 import type { BrokerConfig } from "../../config/mod.ts";
 import { type Change, type ShardDependencies, ShardLog } from "../runtime/shard_log.ts";
@@ -24,7 +25,10 @@ import {
   verifyPartition,
 } from "./transitions.ts";
 
-const MAX_IDS_PER_SHARD = 50_000;
+/** What an id takes on the heap besides its characters, and what each topic and partition of its transaction adds. */
+const ID_BYTES = 400;
+const TOPIC_BYTES = 200;
+const PARTITION_BYTES = 12;
 /** A request that finds the last transaction still ending waits up to this long, which spares its client a retry. */
 const ENDING_WAIT_MS = 2000;
 const FIRST_RETRY_MS = 10;
@@ -32,6 +36,7 @@ const MAX_RETRY_MS = 500;
 
 export interface TransactionDependencies extends ShardDependencies {
   readonly config: BrokerConfig;
+  readonly memory: { readonly producers: ProducerMemory };
 }
 
 interface Entry {
@@ -55,10 +60,20 @@ export function refusal(errorCode: ErrorCode): Decision {
   return { errorCode } as Decision;
 }
 
+function bytesOf(id: string, state: Transaction | null | undefined): number {
+  if (!state) return 0;
+  let bytes = ID_BYTES + 2 * id.length;
+  for (const { topic, partitions } of state.topics ?? []) {
+    bytes += TOPIC_BYTES + topic.length + PARTITION_BYTES * partitions.length;
+  }
+  return bytes;
+}
+
 export class TransactionShard {
   readonly log: ShardLog<TransactionRecord>;
   readonly #entries = new Map<string, Entry>();
   readonly #alarm: Alarm;
+  #countedBytes = 0;
 
   constructor(
     partition: Partition,
@@ -89,6 +104,7 @@ export class TransactionShard {
   }
 
   close(): void {
+    this.#count(-this.#countedBytes);
     this.log.close();
     this.#alarm[Symbol.dispose]();
     for (const { ending } of this.#entries.values()) ending?.abort();
@@ -150,10 +166,10 @@ export class TransactionShard {
   }
 
   #write(transactionalId: string, value: Transaction | null): ErrorCode {
-    const { logger } = this.dependencies.host;
-    if (this.#entries.size >= MAX_IDS_PER_SHARD && !this.#entries.has(transactionalId)) {
+    const { host: { logger }, memory: { producers } } = this.dependencies;
+    if (!this.#entries.has(transactionalId) && !producers.admitsTransactionalId(bytesOf(transactionalId, value))) {
       logger.warn(
-        `Cannot add transactional id ${quote(transactionalId)}: ${this.log.partition.name} has ${MAX_IDS_PER_SHARD}; ` +
+        `Cannot add transactional id ${quote(transactionalId)}. ${producers.share.refuse()}, ` +
           "reuse ids, or lower transactional.id.expiration.ms",
       );
       return ErrorCode.PolicyViolation;
@@ -166,12 +182,20 @@ export class TransactionShard {
     const { record: { key: id, value: state }, offset } = change;
     const before = this.#entries.get(id);
     before?.ending?.abort();
+    this.#count(bytesOf(id, state) - bytesOf(id, before?.state));
     if (!state) return void this.#entries.delete(id);
     const { host: { clock }, config: { settings } } = this.dependencies;
     const isOpen = state.status === Status.Ongoing;
     const lifetimeMs = isOpen ? state.timeoutMs : settings["transactional.id.expiration.ms"];
     const dueMs = isOpen && before?.state.status === Status.Ongoing ? before.dueMs : clock.monotonicMs() + lifetimeMs;
     this.#entries.set(id, { state, offset, dueMs, ending: isEnding(state) ? new AbortController() : undefined });
+  }
+
+  #count(change: number): void {
+    // A load may go on for a moment after the shard has closed.
+    if (this.log.closed.aborted) return;
+    this.#countedBytes += change;
+    this.dependencies.memory.producers.countTransactionalIdBytes(change);
   }
 
   /**

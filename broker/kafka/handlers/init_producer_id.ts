@@ -2,11 +2,16 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { fencingCode } from "../fencing.ts";
 import { newProducerId } from "../../metadata/producer_ids.ts";
-import { handler } from "../handler.ts";
+import type { Services } from "../../services.ts";
+import { type Call, handler } from "../handler.ts";
+import { ProducerIdRation } from "../producer_id_ration.ts";
+
+const rations = new WeakMap<Services, ProducerIdRation>();
 
 export const initProducerId = handler(initProducerIdApi, {
   each: { transactionalId: "Write", cluster: "IdempotentWrite" },
-}, async (request, services, { version, permit }) => {
+}, async (request, services, call) => {
+  const { version, permit } = call;
   const { transactionalId, transactionTimeoutMs: timeoutMs, producerId, producerEpoch } = request;
   const refuse = (errorCode: ErrorCode) => ({ errorCode: fencingCode(errorCode, version, 4), producerEpoch: -1 });
   if (transactionalId === "" || (producerId === -1) !== (producerEpoch === -1)) return refuse(ErrorCode.InvalidRequest);
@@ -15,6 +20,8 @@ export const initProducerId = handler(initProducerIdApi, {
     : !permit.access.mayOnSome("Write", "topic") && permit.errorCode("cluster");
   if (denial) return refuse(denial);
   if (transactionalId === null) {
+    // One that names its last id is running already.
+    if (producerId === -1 && !admitsProducer(services, call)) return refuse(ErrorCode.PolicyViolation);
     return { errorCode: ErrorCode.None, producerId: newProducerId(services.host.random), producerEpoch: 0 };
   }
   if (timeoutMs <= 0 || timeoutMs > services.config.settings["transaction.max.timeout.ms"]) {
@@ -24,3 +31,13 @@ export const initProducerId = handler(initProducerIdApi, {
   const { errorCode, state } = await services.transactions.initialize(transactionalId, holder, timeoutMs);
   return state ? { errorCode, producerId: state.producerId, producerEpoch: state.producerEpoch } : refuse(errorCode);
 });
+
+function admitsProducer(services: Services, { session, clientId }: Call): boolean {
+  const { producers } = services.memory;
+  if (!producers.isScarce) return true;
+  const ration = rations.getOrInsertComputed(services, () => new ProducerIdRation(services.host.clock));
+  if (ration.take(session.remoteAddress.host, clientId)) return true;
+  // The reply has no room for the reason, so only the problem tells it.
+  producers.share.refuse();
+  return false;
+}

@@ -12,6 +12,7 @@ import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
 import { encode, int32 } from "../../../protocol/schema.ts";
 import { RIVULET_FROM_SOURCE, startRivulet } from "../../../scripts/harness/brokers.ts";
 import { History } from "../../../storage/history.ts";
+import { ProducerTable } from "../../../storage/producer_table.ts";
 import { MAX_PRODUCERS } from "../../../storage/producers.ts";
 import { World } from "../../sim/world.ts";
 import { Client } from "../../support/client.ts";
@@ -122,7 +123,7 @@ Deno.test("an HTTP body that never ends is given up, at once if it is the oldest
 });
 
 Deno.test("a partition forgets the producers that wrote longest ago, but none with a transaction open", () => {
-  const history = new History({ epochs: [], producers: [] });
+  const history = new History({ epochs: [], producers: new ProducerTable() });
   let offset = 0;
   const write = (producerId, transactional = false) => {
     const batch = batchOf(["a"], { producerId, producerEpoch: 0, baseSequence: 0, transactional });

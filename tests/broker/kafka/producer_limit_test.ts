@@ -4,6 +4,7 @@ import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { encodeMarker } from "../../../protocol/marker.ts";
 import { History } from "../../../storage/history.ts";
+import { ProducerTable } from "../../../storage/producer_table.ts";
 import { MAX_ACTIVE_PRODUCERS, MAX_PRODUCERS, RETRY_WINDOW_MS } from "../../../storage/producers.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
@@ -37,7 +38,7 @@ Deno.test("a producer waits for room rather than crowd out one that may retry", 
 });
 
 Deno.test("markers, which cannot be refused, crowd out no producer that may retry", () => {
-  const history = new History({ epochs: [], producers: [] });
+  const history = new History({ epochs: [], producers: new ProducerTable() });
   let offset = 0;
   const write = (batch) =>
     history.apply(batch, { ...readBatchHeader(batch), baseOffset: offset, nextOffset: ++offset }, 0);

@@ -3,6 +3,7 @@ import * as fc from "fast-check";
 import { BLOCK_BYTES } from "../../../host/mod.ts";
 import { Ring } from "../../../storage/journal/ring.ts";
 import { entriesOf, roundAt, RoundBuilder } from "../../../storage/journal/round.ts";
+import { unbudgetedMemory } from "../../../storage/storage_memory.ts";
 import { utf8 } from "../../support/records.ts";
 
 const steps = fc.array(
@@ -47,7 +48,7 @@ function parse(bytes, runId) {
 }
 
 Deno.test("a round reads back as it was built, but not with a bit flipped, nor in another run", () => {
-  const builder = new RoundBuilder();
+  const builder = new RoundBuilder(unbudgetedMemory().background);
   return fc.assert(
     fc.property(entries, fc.nat(), (entries, bit) => {
       let size = BLOCK_BYTES;
