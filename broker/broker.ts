@@ -12,6 +12,7 @@ import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks, waitForRoom } from "./disk_wait.ts";
 import { httpHandler } from "./http/app.ts";
+import { HttpConnections } from "./http/connections.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { presumeCommitted } from "./replication/committed_tail.ts";
@@ -46,6 +47,7 @@ export class Broker {
   readonly #stopRequest = new AbortController();
   readonly #memory: MemoryBudget;
   readonly #connections: ConnectionLimits;
+  readonly #httpConnections: HttpConnections;
   /** Ends once a start that had to wait for a disk has opened it, or has given up. */
   #opening?: Promise<void>;
   #stopping?: Promise<void>;
@@ -62,7 +64,9 @@ export class Broker {
     this.#stopped.promise.catch(() => {}); // Nobody has to watch it.
     const warn = limitLog(host.clock, 20, (message) => host.logger.warn(message));
     this.#memory = new MemoryBudget(host, config.settings["memory.max.bytes"]);
-    this.#connections = new ConnectionLimits(config.settings, warn);
+    const share = this.#memory.shares.connections;
+    this.#connections = new ConnectionLimits(host.clock, config.settings, share, warn);
+    this.#httpConnections = new HttpConnections(host, share, () => this.#connections.httpDescriptors);
   }
 
   /** Resolves once the ports are open and the logs recovered, or their disk found missing or full. It may then wait long to be `ready`. */
@@ -130,11 +134,12 @@ export class Broker {
     parts.defer(() => this.#starting.abort());
     this.#ports = parts.use(
       await bindPorts(host, config, {
-        kafka: (connection, listener) => this.#acceptClient(connection, listener),
+        kafka: (plain, listener, secure) => this.#acceptClient(plain, listener, secure),
         peer: (connection) => this.#membership ? this.#membership.peers.accept(connection) : connection.close(),
-        http,
+        http: (request, from) => this.#httpConnections.admit(request, from, http),
       }),
     );
+    parts.use(this.#httpConnections).watch(this.#ports.http, this.#ports.isHttps);
     for (const keystore of this.#ports.keystores.values()) problems.watch(() => keystore.problems);
     const missing = await findMissingDisk(host, config);
     if (!missing) {
@@ -213,9 +218,14 @@ export class Broker {
     if (!this.#stopping) this.#ready.resolve();
   }
 
-  async #acceptClient(connection: Connection, listener: ListenerConfig): Promise<void> {
-    using slot = this.#connections.admit(connection);
-    if (!slot) return;
+  async #acceptClient(
+    plain: Connection,
+    listener: ListenerConfig,
+    secure: () => Promise<Connection | undefined>,
+  ): Promise<void> {
+    using slot = this.#connections.admit(plain, listener.tls !== undefined);
+    const connection = slot && await secure();
+    if (!slot || !connection) return;
     await sleep(this.host.clock, STARTUP_HOLD_MS, this.#starting.signal);
     if (this.services) await this.#serving!.kafka.serve(connection, listener, slot);
     else connection.close();

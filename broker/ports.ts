@@ -4,6 +4,7 @@ import {
   errnoOf,
   formatAddress,
   type Host,
+  type HttpListener,
   type Listener,
   messageOf,
   StartupError,
@@ -15,14 +16,16 @@ import { TlsHandshakes } from "./security/tls_handshakes.ts";
 
 /** What serves each port. The ports are bound first of all, so that a busy one is reported before any data is touched. */
 interface PortHandlers {
-  kafka(connection: Connection, listener: ListenerConfig): void;
+  /** `secure` shakes hands if the listener uses TLS, and closes the connection unless it returns one. */
+  kafka(plain: Connection, listener: ListenerConfig, secure: () => Promise<Connection | undefined>): void;
   peer(connection: Connection): void;
   http(request: Request, remoteAddress: Address): Response | Promise<Response>;
 }
 
 export interface Ports extends AsyncDisposable {
   readonly kafka: readonly Address[];
-  readonly http: Address;
+  readonly http: HttpListener;
+  readonly isHttps: boolean;
   readonly httpUrl: string;
   /** Only a node of a cluster has one. */
   readonly peer?: Address;
@@ -35,9 +38,9 @@ export interface Ports extends AsyncDisposable {
 export async function bindPorts(host: Host, config: BrokerConfig, handlers: PortHandlers): Promise<Ports> {
   const { network } = host;
   await using bound = new AsyncDisposableStack();
-  const bind = (address: Address, option: string, listen: () => Listener): Address => {
+  const bind = <Bound extends Listener>(address: Address, option: string, listen: () => Bound): Bound => {
     try {
-      return bound.use(listen()).address;
+      return bound.use(listen());
     } catch (cause) {
       throw new StartupError(`Cannot listen on ${formatAddress(address)}: ${explain(cause, option)}`, { cause });
     }
@@ -47,26 +50,36 @@ export async function bindPorts(host: Host, config: BrokerConfig, handlers: Port
     if (tls) keystores.set(name, bound.use(await Keystore.open(host, isProtocolImplied ? "Kafka" : name, tls)));
   }
   const handshakes = bound.use(new TlsHandshakes(host));
-  const admit = async (plain: Connection, listener: ListenerConfig) => {
+  const admit = (plain: Connection, listener: ListenerConfig) => {
     const { name, tls } = listener;
-    const connection = tls ? await handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth) : plain;
-    if (connection) handlers.kafka(connection, listener);
+    const secure = () =>
+      tls ? handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth) : Promise.resolve(plain);
+    handlers.kafka(plain, listener, secure);
   };
   const kafka = config.listeners.map((listener) =>
-    bind(listener.bind, "--port", () => network.listen(listener.bind, (plain) => admit(plain, listener)))
+    bind(listener.bind, "--port", () => network.listen(listener.bind, (plain) => admit(plain, listener))).address
   );
   const https = isLoopback(config.http.host) ? undefined : keystores.values().next().value?.server;
   const http = bind(config.http, "--http-port", () => network.serveHttp(config.http, handlers.http, https));
-  const httpUrl = `${https ? "https" : "http"}://${formatAddress(http)}`;
+  const httpUrl = `${https ? "https" : "http"}://${formatAddress(http.address)}`;
   const { cluster } = config;
-  const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, handlers.peer));
+  const peer = cluster && bind(cluster.bind, "--peer-port", () => network.listen(cluster.bind, handlers.peer)).address;
   const endpoints = config.listeners.map(({ name, bind, advertised }, i) => ({
     listener: name,
     host: advertised?.host ?? (isWildcard(bind.host) ? null : kafka[i].host),
     port: advertised?.port || kafka[i].port,
   }));
   const listeners = bound.move();
-  return { kafka, http, httpUrl, peer, endpoints, keystores, [Symbol.asyncDispose]: () => listeners.disposeAsync() };
+  return {
+    kafka,
+    http,
+    isHttps: !!https,
+    httpUrl,
+    peer,
+    endpoints,
+    keystores,
+    [Symbol.asyncDispose]: () => listeners.disposeAsync(),
+  };
 }
 
 function explain(error: unknown, option: string): string {

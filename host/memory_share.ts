@@ -21,6 +21,11 @@ export class MemoryShare {
     return this.#usedBytes + bytes <= this.limitBytes;
   }
 
+  /** The most that one of several users may hold, if it holds `ownBytes` now: what the others leave, or its assured part. */
+  roomFor(ownBytes: number, assuredFraction: number): number {
+    return Math.max(assuredFraction * this.limitBytes, this.limitBytes - this.#usedBytes + ownBytes);
+  }
+
   /** Never refuses, since what has been acknowledged must load whatever the limit. Ask `fits` before taking on more. */
   take(bytes: number): void {
     this.#usedBytes += bytes;

@@ -14,6 +14,8 @@ export interface Host {
   readonly stateDirectories: readonly string[];
   /** What the process may use before it is killed, which is huge unless its cgroup has a limit. */
   readonly memoryLimitBytes: number;
+  /** Tells of buffers that will soon be dropped, which the runtime would otherwise let pile up. */
+  countGarbage(bytes: number): void;
   /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
   measureProcess(): Promise<ProcessFigures>;
 }
@@ -140,7 +142,7 @@ export interface Network {
     address: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
     tls?: TlsServer,
-  ): Listener;
+  ): HttpListener;
   /** Throws an error that says why `tls` is of no use. */
   tlsServer(tls: ServerTls): TlsServer;
   /** The timeout covers looking up a name, trying each of its addresses and, with `tls`, the handshake. */
@@ -199,6 +201,20 @@ export interface TlsServer {
 export interface Listener extends AsyncDisposable {
   /** As bound, so with the real port where 0 was asked for. */
   readonly address: Address;
+}
+
+export interface HttpListener extends Listener {
+  /** The connections that are open now. Missing where the system does not show them. */
+  sockets?(): HttpSocket[];
+}
+
+/** Valid until the next `await`. */
+export interface HttpSocket {
+  readonly remotePort: number;
+  /** How long no data has moved either way. 0 while a request is being answered, unless its client has stopped reading. */
+  readonly idleMs: number;
+  /** What has been written is still delivered. */
+  close(): void;
 }
 
 export interface Connection {

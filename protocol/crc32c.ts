@@ -36,6 +36,12 @@ export function crc32c(bytes: Uint8Array): number {
   return finish(bytes.length - position) >>> 0;
 }
 
+/** The CRC of what had the CRC `before`, followed by `bytes`. There must be four of those at least, and they are changed. */
+export function continueCrc32c(before: number, bytes: Uint8Array): number {
+  for (let i = 0; i < 4; i++) bytes[i] ^= before >>> 8 * i;
+  return crc32c(bytes);
+}
+
 /** CRC-32C's polynomial, with its bits in the order in which the checksum takes them. */
 const POLYNOMIAL = 0x82f63b78;
 

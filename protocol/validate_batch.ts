@@ -19,6 +19,8 @@ export const MAX_HEADERS = 10_000;
 interface BatchRules {
   /** The limit on the batch as sent. */
   readonly maxBytes: number;
+  /** What memory can hold of it once decompressed, if that is a limit. */
+  readonly memoryBytes?: number;
   /** False for Produce before version 7. */
   readonly allowZstd: boolean;
   /** True for a compacted topic. */
@@ -48,7 +50,8 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
   checkFraming(batch, header, rules);
   checkHeader(header, rules);
   const body = batch.subarray(BATCH_HEADER_BYTES);
-  const maxExpandedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
+  const allowedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
+  const maxExpandedBytes = Math.min(allowedBytes, rules.memoryBytes ?? Infinity);
   const check = (records: Uint8Array) => checkRecords(new RecordCursor(batch, records), header.recordCount, rules);
   let maxTimestamp;
   try {
@@ -56,7 +59,8 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
   } catch (error) {
     if (!(error instanceof MalformedError)) throw error;
     const code = error instanceof ExpansionError ? ErrorCode.MessageTooLarge : ErrorCode.InvalidRecord;
-    throw new KafkaError(code, `Cannot read the batch's records: ${error.message}`);
+    const remedy = error instanceof ExpansionError && maxExpandedBytes < allowedBytes ? "; raise memory.max.bytes" : "";
+    throw new KafkaError(code, `Cannot read the batch's records: ${error.message}${remedy}`);
   }
   if (maxTimestamp !== header.maxTimestamp) correctMaxTimestamp(batch, BigInt(maxTimestamp));
 }

@@ -1,5 +1,6 @@
 import type { DiskFile } from "../host/mod.ts";
-import { BATCH_HEADER_BYTES, type BatchHeader, isPlausible, readBatchHeader } from "../protocol/batch.ts";
+import { At, BATCH_HEADER_BYTES, type BatchHeader, crcOf, isPlausible, readBatchHeader } from "../protocol/batch.ts";
+import { continueCrc32c } from "../protocol/crc32c.ts";
 import { NO_BYTES } from "../protocol/schema.ts";
 
 /** Steps through the batches of a segment file, reading ahead so that small batches share a read. */
@@ -40,6 +41,23 @@ export class BatchCursor {
     if (!this.#holds(size)) return undefined;
     const start = this.position - this.#windowPosition;
     return this.#window.subarray(start, start + size);
+  }
+
+  /** Checks the batch here piece by piece in the scratch buffer, however large it is. */
+  async hasValidCrc({ size }: BatchHeader): Promise<boolean> {
+    const expected = crcOf(this.#window.subarray(this.position - this.#windowPosition));
+    const length = size - At.attributes;
+    const count = Math.ceil(length / this.scratch.length);
+    this.#window = NO_BYTES;
+    this.#windowPosition = this.position;
+    let crc = 0;
+    for (let i = 0; i < count; i++) {
+      const start = Math.floor(i * length / count);
+      const piece = this.scratch.subarray(0, Math.floor((i + 1) * length / count) - start);
+      if (await this.file.read(piece, this.position + At.attributes + start) < piece.length) return false;
+      crc = continueCrc32c(crc, piece);
+    }
+    return crc === expected;
   }
 
   skip({ size }: BatchHeader): void {

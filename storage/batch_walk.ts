@@ -1,5 +1,6 @@
 /** The one place that decides whether stored batches are as they were written. */
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
+import { NO_BYTES } from "../protocol/schema.ts";
 import { follows, type Marks } from "./compaction/marks.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import { findNextBatch } from "./resync.ts";
@@ -36,7 +37,7 @@ export type Piece =
  * before or, after a gap that compaction has left, be confirmed by the index.
  *
  * A yield costs several times what checking a small batch does. So `take` is offered each good batch first, and only those
- * that it declines are yielded.
+ * that it declines are yielded. With `onlyChecks`, a batch that does not fit `scratch` is never held, and comes as no bytes.
  */
 export async function* walkSegment(
   contents: Contents,
@@ -44,6 +45,7 @@ export async function* walkSegment(
   fromOffset = 0,
   scratch?: Uint8Array,
   take?: (batch: GoodBatch) => boolean,
+  onlyChecks = false,
 ): AsyncGenerator<Piece> {
   const { size, end } = segment;
   const endOffset = contents.segments[contents.segments.indexOf(segment) + 1]?.baseOffset ?? end.offset;
@@ -58,8 +60,10 @@ export async function* walkSegment(
     const indexed = fits && indexedOffsetAt ? await indexedOffsetAt(position + header.size) : "unknown";
     const isConfirmed = indexed === "unknown" ||
       (indexed === "none" ? header!.baseOffset === offset : indexed === header!.nextOffset);
-    const batch = fits && isConfirmed && (cursor.heldBatch(header) ?? await cursor.batch(header));
-    if (batch && hasValidCrc(batch)) {
+    const isPiecemeal = fits && onlyChecks && header.size > (scratch?.length ?? Infinity);
+    const batch = fits && isConfirmed &&
+      (isPiecemeal ? NO_BYTES : cursor.heldBatch(header) ?? await cursor.batch(header));
+    if (batch && (isPiecemeal ? await cursor.hasValidCrc(header) : hasValidCrc(batch))) {
       cursor.skip(header);
       offset = header.nextOffset;
       const good: GoodBatch = { kind: "batch", segment, position, header, batch };

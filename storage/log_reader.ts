@@ -93,8 +93,12 @@ export async function copyBatches(
   await visitBatches(contents, offset, endOffset, () => length > 0, scratch, ({ batch, header }) => {
     if (length > 0 && length + batch.length > maxBytes) return false;
     const size = Math.max(maxBytes, batch.length);
-    if (bytes.length < size) bytes = new Uint8Array(size);
-    bytes.set(batch, length);
+    // A batch that fills the copy and did not fit the scratch buffer has memory of its own already.
+    if (bytes.length < size && size === batch.length && size > (scratch?.length ?? Infinity)) bytes = batch;
+    else {
+      if (bytes.length < size) bytes = new Uint8Array(size);
+      bytes.set(batch, length);
+    }
     length += batch.length;
     offset = header.nextOffset;
     return true;
@@ -125,7 +129,7 @@ export async function findIntactBatches(
     recordCount += next.header.recordCount;
     // The next is likely to be as large, and would then be checked in vain.
     return next.header.size < LARGE_BATCH_BYTES || lengthTo(next) + next.header.size <= limits.maxBytes;
-  });
+  }, { onlyChecks: true });
   if (!first || !last || (lengthTo(last) > limits.maxBytes && !limits.atLeastOne)) return undefined;
   const { segment, position } = first;
   return { segment, position, length: lengthTo(last), nextOffset: last.header.nextOffset, recordCount };
@@ -139,9 +143,11 @@ async function visitBatches(
   hasEnough: () => boolean,
   scratch: Uint8Array | undefined,
   visit: (batch: GoodBatch) => boolean,
+  { onlyChecks } = { onlyChecks: false },
 ): Promise<void> {
   let goesOn = true;
-  for await (const batch of scan(contents, offset, endOffset, hasEnough, scratch, (batch) => goesOn = visit(batch))) {
+  const take = (batch: GoodBatch) => goesOn = visit(batch);
+  for await (const batch of scan(contents, offset, endOffset, hasEnough, scratch, take, onlyChecks)) {
     if (!goesOn || !visit(batch)) return;
   }
 }
@@ -154,6 +160,7 @@ async function* scan(
   hasEnough = () => false,
   scratch?: Uint8Array,
   take?: (batch: GoodBatch) => boolean,
+  onlyChecks = false,
 ): AsyncGenerator<GoodBatch> {
   const takeInner = (piece: GoodBatch) => {
     const { nextOffset } = piece.header;
@@ -169,7 +176,7 @@ async function* scan(
     const segment = segmentFrom(contents.segments, offset);
     if (!segment) return;
     try {
-      for await (const piece of walkSegment(contents, segment, offset, scratch, takeInner)) {
+      for await (const piece of walkSegment(contents, segment, offset, scratch, takeInner, onlyChecks)) {
         if (piece.kind === "damage") {
           if (piece.offset >= endOffset) return;
           if (piece.endOffset > offset) throw reportDamage(segment, `offset ${piece.offset}`);

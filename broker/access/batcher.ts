@@ -30,7 +30,10 @@ interface PartitionQueue {
 export class Batcher {
   readonly #queues = new Map<string, PartitionQueue>();
 
-  constructor(private readonly host: Pick<Host, "clock" | "random">, private readonly router: Router) {}
+  constructor(
+    private readonly host: Pick<Host, "clock" | "random" | "countGarbage">,
+    private readonly router: Router,
+  ) {}
 
   /** Stores records that fit one batch, at consecutive offsets, and returns the offset of the first. Fails as `Router.write` does. */
   write(partition: TopicIdPartition, records: readonly NewRecord[], maxBatchBytes: number): Promise<number> {
@@ -71,6 +74,7 @@ export class Batcher {
   async #send(partition: TopicIdPartition, queue: PartitionQueue, records: readonly NewRecord[]): Promise<number> {
     const producer = queue.producer ??= { producerId: newProducerId(this.host.random), baseSequence: 0 };
     const bytes = encodeBatch(records, { ...producer, producerEpoch: 0 });
+    this.host.countGarbage(2 * bytes.length); // The records have come in buffers of that size too.
     try {
       const { baseOffset } = await this.router.write({ ...partition, bytes });
       producer.baseSequence = sequenceAfter(producer.baseSequence, records.length);

@@ -1,12 +1,12 @@
 /** Reads decoded records from any partitions, within the limits of the request and the memory of the node. */
 import { Semaphore, sleep } from "../../host/async.ts";
-import type { Clock } from "../../host/mod.ts";
+import type { Host } from "../../host/mod.ts";
 import { batchesIn } from "../../protocol/batch.ts";
 import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Position } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
-import { hasRecordsAfter, type Router } from "./router.ts";
+import { hasRecordsAfter, type ReadResult, type Router } from "./router.ts";
 
 export const DEFAULT_BYTES = 1024 * 1024;
 const MAX_BYTES = 2 * DEFAULT_BYTES;
@@ -46,6 +46,13 @@ export interface Round {
 export interface PageMemory {
   /** How many bytes of records a read may return now. */
   readonly availableBytes: number;
+  /** A batch or a record above this size is oversized. */
+  readonly maxLargeBytes: number;
+  /**
+   * Runs `read` while nothing else that is oversized is in memory, or throws at the deadline. If its result keeps that many
+   * bytes, the next oversized thing waits until they have been passed on.
+   */
+  withOversized<T>(bytes: number, deadlineMs: number, read: () => Promise<[T, isKept: boolean]>): Promise<T>;
   /** Tells it that a read was cut short for lack of memory. */
   reclaim(): void;
   /** Throws if there is still too little at the deadline. */
@@ -53,7 +60,7 @@ export interface PageMemory {
 }
 
 interface Dependencies {
-  readonly host: { readonly clock: Clock };
+  readonly host: Pick<Host, "clock" | "countGarbage">;
   readonly router: Router;
   readonly meters: Meters;
 }
@@ -62,6 +69,7 @@ interface Dependencies {
 interface Attempt {
   readonly pages?: Page[];
   readonly neededBytes: number;
+  readonly isOversized?: boolean;
 }
 
 export class PageReader {
@@ -101,15 +109,26 @@ export class PageReader {
     const { host: { clock }, router } = this.dependencies;
     const deadlineMs = clock.monotonicMs() + MEMORY_WAIT_MS;
     let neededBytes = 1;
+    const tryUpTo = (limitBytes: number) =>
+      this.#running.run(() => this.#attempt(starts, limits, neededBytes, limitBytes));
+    const tryAnySize = async () => {
+      const attempt = await tryUpTo(this.memory.maxLargeBytes);
+      if (attempt.pages || !attempt.isOversized) return attempt;
+      return await this.memory.withOversized(attempt.neededBytes, deadlineMs, async () => {
+        const oversized = await tryUpTo(Number.MAX_SAFE_INTEGER);
+        return [oversized, oversized.isOversized ?? false];
+      });
+    };
     while (true) {
-      const attempt = await router.retry(() => this.#running.run(() => this.#attempt(starts, limits, neededBytes)));
+      const attempt = await router.retry(tryAnySize);
       if (attempt.pages) return attempt.pages;
       neededBytes = attempt.neededBytes;
       await this.memory.untilAvailable(deadlineMs);
     }
   }
 
-  async #attempt(starts: readonly Start[], limits: Limits, neededBytes: number): Promise<Attempt> {
+  async #attempt(starts: readonly Start[], limits: Limits, neededBytes: number, limitBytes: number): Promise<Attempt> {
+    const { host, router } = this.dependencies;
     const { availableBytes } = this.memory;
     if (availableBytes < neededBytes) return { neededBytes };
     const wantedBytes = Math.min(limits.maxBytes, MAX_BYTES);
@@ -117,18 +136,25 @@ export class PageReader {
     const pages: Page[] = [];
     for (const start of starts) {
       if (budget.isSpent) break;
-      const page = await this.#readPage(start, budget);
+      const { topicId, index, offset } = start;
+      const maxBytes = Math.max(1, budget.bytesLeft);
+      const read = await router.readOnce({ topicId, index, offset, maxBytes, limitBytes });
+      if (read.refusedBytes && budget.takenBytes > 0) break;
+      if (read.refusedBytes) return { neededBytes: read.refusedBytes, isOversized: true };
+      const page = this.#decode(start, read, budget);
+      host.countGarbage(read.bytes.length);
       if (page.offset > start.offset) pages.push(page);
     }
+    if (budget.takenBytes > limitBytes) return { neededBytes: budget.takenBytes, isOversized: true };
+    if (budget.takenBytes > this.memory.maxLargeBytes) return { pages, neededBytes, isOversized: true };
     if (budget.takenBytes > availableBytes) return { neededBytes: budget.takenBytes };
     if (availableBytes < wantedBytes && budget.bytesLeft <= 0) this.memory.reclaim();
     return { pages, neededBytes };
   }
 
-  async #readPage(start: Start, budget: Budget): Promise<Page> {
-    const { router, meters: { traffic } } = this.dependencies;
-    const { topicId, index, offset } = start;
-    const read = await router.readOnce({ topicId, index, offset, maxBytes: Math.max(1, budget.bytesLeft) });
+  #decode(start: Start, read: ReadResult, budget: Budget): Page {
+    const { traffic } = this.dependencies.meters;
+    const { topicId, offset } = start;
     const records: StoredRecord[] = [];
     for (const batch of batchesIn(read.bytes)) {
       traffic.countOut(topicId, batch.length, 0);

@@ -12,7 +12,7 @@
  */
 import type { Host } from "../../host/mod.ts";
 import { Backoff, retry } from "../../host/retry.ts";
-import { readBatchHeader } from "../../protocol/batch.ts";
+import { BATCH_HEADER_BYTES, readBatchHeader } from "../../protocol/batch.ts";
 import {
   ErrorCode,
   errorFields,
@@ -51,6 +51,8 @@ export const Read = is.object({
   ...TopicIdPartition.fields,
   offset: is.integer,
   maxBytes: is.number,
+  /** A first batch that is larger is not read. Release 0.1.0 ignores this. */
+  limitBytes: is.optional(is.number),
   /** From the previous result. If the log has been truncated since, `nextOffset` goes back to the point of divergence. */
   leaderEpoch: is.optional(is.integer),
 });
@@ -62,6 +64,8 @@ export const ReadResult = is.object({
   nextOffset: is.integer,
   /** Of the record before `nextOffset`. */
   leaderEpoch: is.integer,
+  /** The size of the batch that `limitBytes` kept out. */
+  refusedBytes: is.optional(is.number),
 });
 export type ReadResult = is.Infer<typeof ReadResult>;
 
@@ -198,11 +202,10 @@ export class Router {
 
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
     const partition = this.node.replicas.leader({ id: topicId }, index);
-    // Appending stamps a batch in place, and a caller on this node needs its own unchanged for a retry.
-    const batch = new Uint8Array(bytes);
+    const header = bytes.slice(0, BATCH_HEADER_BYTES);
     let baseOffset = -1;
-    const errorCode = await new Promise<ErrorCode>((onOutcome) =>
-      partition.produce(batch, readBatchHeader(batch), {
+    const outcome = new Promise<ErrorCode>((onOutcome) =>
+      partition.produce(bytes, readBatchHeader(bytes), {
         acks: -1,
         timeoutMs: ACK_TIMEOUT_MS,
         allowZstd: true,
@@ -211,6 +214,9 @@ export class Router {
         onOutcome,
       })
     );
+    // Appending stamps the header in place, and a caller on this node needs its batch unchanged for a retry.
+    bytes.set(header);
+    const errorCode = await outcome;
     if (errorCode === ErrorCode.None) return { baseOffset };
     throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
   }

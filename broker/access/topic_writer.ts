@@ -4,6 +4,7 @@ import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
+import { SMALL_WRITE_BYTES, type WaitingWrites } from "../base/waiting_writes.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
 import type { Batcher } from "./batcher.ts";
@@ -16,7 +17,11 @@ interface Dependencies extends TopicAccess {
   readonly host: { readonly random: Random };
   readonly nodeId: number;
   readonly batcher: Batcher;
+  readonly requestMemory: { readonly waitingWrites: WaitingWrites };
 }
+
+/** What the objects of a record take, besides its bytes. */
+const RECORD_OVERHEAD_BYTES = 128;
 
 /** A record without a key, for a compacted topic. */
 export class MissingKeyError extends KafkaError {
@@ -65,8 +70,10 @@ export class TopicWriter {
     return this.#topic !== undefined;
   }
 
-  /** Must come before `partitionFor` and `write`. */
-  async open(): Promise<void> {
+  /** Must come before `partitionFor` and `write`. Takes the records that wait for it, and their room, as `write` does. */
+  async open(records: readonly NewRecord[], room?: Room): Promise<void> {
+    if (this.#topic) return;
+    using _held = await this.#hold(undefined, records, room);
     this.#topic ??= await findOrCreateTopic(this.dependencies, this.name, this.access);
   }
 
@@ -89,24 +96,57 @@ export class TopicWriter {
     return first;
   }
 
-  /** Sends one batch after another and stops at a failure, so that what is stored is always the first of the records. */
-  async write(index: number, records: readonly NewRecord[]): Promise<Written> {
+  /**
+   * Sends one batch after another and stops at a failure, so that what is stored is always the first of the records.
+   * Their `room` is given back as soon as they count as a waiting write, which is before any wait for the leader.
+   */
+  async write(index: number, records: readonly NewRecord[], room?: Room): Promise<Written> {
+    const { dependencies: { batcher }, maxBatchBytes } = this;
     const offsets: number[] = [];
-    for (const batch of splitToFit(records, this.maxBatchBytes)) {
-      try {
-        const baseOffset = await this.dependencies.batcher.write(
-          { topicId: this.#topic!.id, index },
-          batch,
-          this.maxBatchBytes,
-        );
+    let held: Disposable | undefined;
+    let sentCount = 0;
+    try {
+      const holding = this.#hold(index, records, room);
+      if (holding) held = await holding;
+      for (const batch of splitToFit(records, maxBatchBytes)) {
+        sentCount = batch.length;
+        const baseOffset = await batcher.write({ topicId: this.#topic!.id, index }, batch, maxBatchBytes);
         for (let i = 0; i < batch.length; i++) offsets.push(baseOffset + i);
-      } catch (error) {
-        if (!(error instanceof KafkaError)) throw error;
-        return { offsets, error, unconfirmedCount: error.code === ErrorCode.RequestTimedOut ? batch.length : 0 };
       }
+      return { offsets, unconfirmedCount: 0 };
+    } catch (error) {
+      if (!(error instanceof KafkaError)) throw error;
+      return { offsets, error, unconfirmedCount: error.code === ErrorCode.RequestTimedOut ? sentCount : 0 };
+    } finally {
+      held?.[Symbol.dispose]();
     }
-    return { offsets, unconfirmedCount: 0 };
   }
+
+  /** Without an index, the records wait for their topic to be created. */
+  #hold(index: number | undefined, records: readonly NewRecord[], room?: Room): Promise<Disposable> | undefined {
+    const { metadata, requestMemory: { waitingWrites } } = this.dependencies;
+    const bytes = records.reduce((sum, record) => sum + heldBytesOf(record), 0);
+    if (bytes <= SMALL_WRITE_BYTES && !room) return undefined;
+    return waitingWrites.admit({
+      target: `${this.name} ${index}`,
+      bytes,
+      isBorrowing: room?.isBorrowed ?? false,
+      isLeaderless: () =>
+        index !== undefined && metadata.image.partition({ topicId: this.#topic!.id, index })?.leader === NO_LEADER,
+    }).finally(() => room?.giveBack());
+  }
+}
+
+/** Where records are counted until they are a waiting write. */
+export interface Room {
+  /** Whether other requests may be waiting for it. */
+  readonly isBorrowed: boolean;
+  giveBack(): void;
+}
+
+/** What a record takes while it waits: itself, and its copy in a batch. */
+export function heldBytesOf(record: NewRecord): number {
+  return 2 * recordSizeBound(record) + RECORD_OVERHEAD_BYTES;
 }
 
 export interface Written {

@@ -1,64 +1,105 @@
-/** Receives a request's body within the node's budget for requests. */
+/** Receives a request's body within the node's memory for requests. */
 import { messageOf } from "../../host/mod.ts";
-import type { Loan } from "../../protocol/frames.ts";
-import type { Borrower, RequestMemory } from "../base/request_memory.ts";
+import { free } from "../../protocol/writer.ts";
+import type { Room } from "../access/topic_writer.ts";
+import type { Borrower, Reservation } from "../base/memory_lane.ts";
+import { FULL_BATCH_BYTES, type RequestMemory } from "../base/request_memory.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
-/** As with a Kafka request, this much needs nothing from the budget. */
+/** As with a Kafka request, this much is part of what a connection costs. */
 const SMALL_BYTES = 4096;
-/** About what a stream of lines holds when it is busy. */
-const STREAM_BYTES = 1024 * 1024;
 const LF = 0x0a;
+/** JSON is held as bytes, as text, as values, as records and as a batch. */
+export const PARSED_COPIES = 6;
+
+export interface BodyLimit {
+  readonly maxBytes: number;
+  readonly remedy?: string;
+  /** How many times its size the body takes while it is turned into a batch. */
+  readonly copies?: number;
+}
 
 class Body implements Disposable {
   /** `bytes` are valid until disposal. */
-  constructor(readonly bytes: Uint8Array, private readonly loan?: Loan) {}
+  constructor(readonly bytes: Uint8Array, private readonly reservation?: Reservation) {}
+
+  /** Its room in memory, which goes back to the node once that many writes have each given it back. */
+  roomFor(writeCount: number): Room | undefined {
+    const { reservation } = this;
+    return reservation && { isBorrowed: true, giveBack: () => --writeCount === 0 && reservation[Symbol.dispose]() };
+  }
 
   [Symbol.dispose](): void {
-    this.loan?.[Symbol.dispose]();
+    if (!this.reservation) return;
+    free(this.bytes);
+    this.reservation[Symbol.dispose]();
   }
 }
 
-export async function readBody(
-  request: Request,
-  maxBytes: number,
-  memory: RequestMemory,
-  remedy?: string,
-): Promise<Body> {
+export async function readBody(request: Request, limit: BodyLimit, memory: RequestMemory): Promise<Body> {
   const upload = new Upload(request);
   const statedBytes = Number(request.headers.get("content-length") ?? NaN);
-  if (statedBytes > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
+  if (statedBytes > SMALL_BYTES || statedBytes > limit.maxBytes) checkSize(statedBytes, limit, memory);
   const watch = memory.watchHttpBody(upload);
   try {
     return statedBytes <= SMALL_BYTES || !request.body
       ? new Body(await upload.receive(request.bytes()))
-      : await fill(await upload.borrow(memory, statedBytes || maxBytes), upload, request.body, maxBytes, remedy);
+      : await gather(upload, request.body, statedBytes, limit, memory);
   } finally {
     watch[Symbol.dispose]();
   }
 }
 
-async function fill(
-  loan: Loan,
-  upload: Upload,
-  stream: ReadableStream<Uint8Array>,
-  maxBytes: number,
-  remedy?: string,
-): Promise<Body> {
-  using unlessWhole = new DisposableStack();
-  unlessWhole.use(loan);
-  const reader = stream.getReader();
-  let length = 0;
-  for (let chunk; (chunk = (await upload.receive(reader.read())).value); length += chunk.length) {
-    if (length + chunk.length > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
-    loan.buffer.set(chunk, length);
-    loan.progressed();
-  }
-  unlessWhole.move();
-  return new Body(loan.buffer.subarray(0, length), loan);
+function checkSize(bytes: number, { maxBytes, remedy, copies = 1 }: BodyLimit, memory: RequestMemory): void {
+  if (bytes > maxBytes) throw tooLarge(`${maxBytes} bytes`, remedy);
+  const fittingBytes = Math.floor(memory.maxBatchBytes / copies);
+  if (bytes > fittingBytes) throw tooLarge(`${fittingBytes} bytes`, "send less at a time, or raise memory.max.bytes");
 }
 
-/** For a body of lines, which may go on for ever. One that pauses at the end of a line takes nothing from the budget. */
+/** A body of unknown length gets room as it grows: none at first, then enough for a usual batch, then for its limit. */
+async function gather(
+  upload: Upload,
+  stream: ReadableStream<Uint8Array>,
+  statedBytes: number,
+  limit: BodyLimit,
+  memory: RequestMemory,
+): Promise<Body> {
+  const reader = stream.getReader();
+  let buffer = new Uint8Array(0);
+  let length = 0;
+  let room: Reservation | undefined;
+  let roomBytes = SMALL_BYTES;
+  const reserve = async (bytes: number) => {
+    // The two are in different lanes, and nobody waits for the smaller while holding the larger.
+    using _smaller = room;
+    room = await upload.reserve(memory, roomBytes = bytes);
+  };
+  try {
+    if (statedBytes) await reserve(statedBytes);
+    for (let chunk; (chunk = (await upload.receive(reader.read())).value); length += chunk.length) {
+      const needed = length + chunk.length;
+      checkSize(needed, limit, memory);
+      if (needed > roomBytes) {
+        const isUsual = needed <= FULL_BATCH_BYTES;
+        await reserve(
+          isUsual ? FULL_BATCH_BYTES : Math.max(2 * FULL_BATCH_BYTES, Math.min(limit.maxBytes, memory.maxBatchBytes)),
+        );
+      }
+      if (needed > buffer.length) {
+        buffer = new Uint8Array(buffer.buffer.transfer(statedBytes || Math.min(2 * needed, roomBytes)));
+      }
+      buffer.set(chunk, length);
+      room?.progressed();
+    }
+  } catch (error) {
+    free(buffer);
+    room?.[Symbol.dispose]();
+    throw error;
+  }
+  return new Body(buffer.subarray(0, length), room);
+}
+
+/** For a body of lines, which may go on for ever. It has room only for a line that has yet to end. */
 export async function* readChunks(request: Request, memory: RequestMemory): AsyncGenerator<Uint8Array> {
   const upload = new Upload(request);
   const reader = request.body?.getReader();
@@ -66,20 +107,27 @@ export async function* readChunks(request: Request, memory: RequestMemory): Asyn
     const watch = memory.watchHttpBody(upload);
     return (await upload.receive(reader!.read()).finally(() => watch[Symbol.dispose]())).value;
   };
-  let loan: Loan | undefined;
-  let bytesSinceLineEnd = 0;
+  let room: Reservation | undefined;
+  let roomBytes = SMALL_BYTES;
+  let lineBytes = 0;
   try {
     for (let chunk; reader && (chunk = await next());) {
-      bytesSinceLineEnd += chunk.length;
-      if (bytesSinceLineEnd > SMALL_BYTES) loan ??= await upload.borrow(memory, STREAM_BYTES);
-      yield chunk;
-      if (chunk.at(-1) === LF) bytesSinceLineEnd = 0;
-      if (bytesSinceLineEnd > 0 && loan?.renew()) continue;
-      loan?.[Symbol.dispose]();
-      loan = undefined;
+      const end = chunk.lastIndexOf(LF);
+      lineBytes = end < 0 ? lineBytes + chunk.length : chunk.length - end - 1;
+      if (end >= 0 || lineBytes > roomBytes) {
+        room?.[Symbol.dispose]();
+        roomBytes = SMALL_BYTES;
+      }
+      if (end >= 0) yield chunk;
+      if (lineBytes > roomBytes) {
+        checkSize(lineBytes, { maxBytes: Infinity, copies: PARSED_COPIES }, memory);
+        room = await upload.reserve(memory, roomBytes = 2 * lineBytes);
+      }
+      room?.progressed();
+      if (end < 0) yield chunk;
     }
   } finally {
-    loan?.[Symbol.dispose]();
+    room?.[Symbol.dispose]();
   }
 }
 
@@ -110,8 +158,8 @@ class Upload implements Borrower {
     this.#refuse?.(tooSlow());
   }
 
-  async borrow(memory: RequestMemory, bytes: number): Promise<Loan> {
-    return await memory.lend(bytes, this) ?? Promise.reject(tooSlow());
+  async reserve(memory: RequestMemory, bytes: number): Promise<Reservation> {
+    return await memory.reserve(bytes, this) ?? Promise.reject(tooSlow());
   }
 
   receive<Part>(read: Promise<Part>): Promise<Part> {

@@ -9,6 +9,7 @@ import type { Access } from "../security/access.ts";
 import type { HttpServices } from "./services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { renderRecord } from "./formats.ts";
+import type { Text } from "./payload.ts";
 import { findPartition, partitionsOf } from "../access/find_topic.ts";
 import { moveOf, readForGroup } from "../access/group_read.ts";
 import { checkNotBeyondEnd, type OffsetSpec, positionsAt } from "../access/offsets.ts";
@@ -86,7 +87,7 @@ export class ConsumerInstance {
   }
 
   /** Returns each record as JSON. A poll also confirms that the previous page arrived, and so may commit it. */
-  async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<string[]> {
+  async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<Text[]> {
     const { services, instance } = this;
     if (!instance.topics && !instance.pattern && !instance.assigned) {
       throw new HttpError(

@@ -3,6 +3,8 @@ import { messageOf } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
 import { HttpCode, HttpError } from "./errors.ts";
+import { isJson } from "./json_syntax.ts";
+import { joinText, type Text } from "./payload.ts";
 
 export type Format = "json" | "binary" | "text";
 
@@ -17,6 +19,11 @@ const CONTROL_TYPE = "application/vnd.kafka.v2+json";
 const ANY_JSON = ["", "*/*", "application/*", CONTROL_TYPE];
 /** What curl and `fetch` send when they are not told. */
 const UNSTATED_TYPES = ["", "application/x-www-form-urlencoded", "text/plain"];
+
+/** A longer key or value is never held as text. */
+export const LONG_FIELD_BYTES = 2 * 1024 * 1024;
+/** A multiple of three, so that pieces of base64 can be joined. */
+const PIECE_BYTES = 48 * 1024;
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
@@ -58,7 +65,7 @@ export function toBytes(format: Format, field: string | null | undefined): Uint8
 }
 
 /** Built as text, so that stored JSON is passed on byte for byte. */
-export function renderRecord(topic: string, partition: number, record: StoredRecord, format: Format): string {
+export function renderRecord(topic: string, partition: number, record: StoredRecord, format: Format): Text {
   const key = fromBytes(format, record.key);
   const value = fromBytes(format, record.value);
   const rest = JSON.stringify({
@@ -69,16 +76,41 @@ export function renderRecord(topic: string, partition: number, record: StoredRec
     key_format: key.format === format ? undefined : key.format,
     value_format: value.format === format ? undefined : value.format,
   });
-  return `{"topic":${JSON.stringify(topic)},"key":${key.json},"value":${value.json},${rest.slice(1)}`;
+  return joinText(`{"topic":${JSON.stringify(topic)},"key":`, [key.json, value.json], ',"value":', `,${rest.slice(1)}`);
 }
 
 /** The JSON for a stored field. Bytes that are not in the format asked for come as text or base64, and say so. */
-function fromBytes(format: Format, bytes: Uint8Array | null): { json: string; format: Format } {
+function fromBytes(format: Format, bytes: Uint8Array | null): { json: Text; format: Format } {
   if (bytes === null) return { json: "null", format };
+  if (bytes.length > LONG_FIELD_BYTES) return fromLongBytes(format, bytes);
   const text = format === "binary" ? undefined : attempt(() => strictDecoder.decode(bytes));
   if (text === undefined) return { json: `"${bytes.toBase64()}"`, format: "binary" };
-  const isJson = format === "json" && attempt(() => JSON.parse(text)) !== undefined;
-  return isJson ? { json: text, format } : { json: JSON.stringify(text), format: "text" };
+  const isValue = format === "json" && attempt(() => JSON.parse(text)) !== undefined;
+  return isValue ? { json: text, format } : { json: JSON.stringify(text), format: "text" };
+}
+
+function fromLongBytes(format: Format, source: Uint8Array): { json: Text; format: Format } {
+  const quoted = (pieces: () => Iterable<string>) => ['"', { source, pieces }, '"'];
+  if (format === "binary" || !attempt(() => textPiecesOf(source).every(() => true))) {
+    return { json: quoted(() => piecesOf(source).map((piece) => piece.toBase64())), format: "binary" };
+  }
+  if (format === "json" && isJson(source)) return { json: [{ source, pieces: () => textPiecesOf(source) }], format };
+  return { json: quoted(() => textPiecesOf(source).map((text) => JSON.stringify(text).slice(1, -1))), format: "text" };
+}
+
+function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
+}
+
+/** Throws if the bytes are not UTF-8. */
+function* textPiecesOf(bytes: Uint8Array): Generator<string> {
+  for (let start = 0, end; start < bytes.length; start = end) {
+    end = start + PIECE_BYTES;
+    // Neither a character nor the two that end a line are split.
+    while (end < start + PIECE_BYTES + 3 && (bytes[end] & 0xc0) === 0x80) end++;
+    if (bytes[end - 1] === 0x0d && bytes[end] === 0x0a) end++;
+    yield strictDecoder.decode(bytes.subarray(start, end));
+  }
 }
 
 function formatOf(mediaType: string): Format | undefined {

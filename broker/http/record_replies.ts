@@ -1,41 +1,40 @@
 /** Replies that carry records, and so count against a quota and the bound on what slow readers hold. */
 import { replyTypeFor } from "./formats.ts";
+import { CHUNK_BYTES, joinText, Payload, type Text } from "./payload.ts";
 import type { Context } from "./route.ts";
-import { CHUNK_BYTES, type Source } from "./slow_readers.ts";
+import type { Source } from "./slow_readers.ts";
 
 type ReplyContext = Pick<Context, "services" | "request" | "account">;
 
-const encoder = new TextEncoder();
-
-export function pageReply(context: ReplyContext, json: string): Response {
-  return bytesReply(context, encoder.encode(`${json}\n`), { "content-type": replyTypeFor(context.request) });
+export function pageReply(context: ReplyContext, json: Text): Response {
+  return payloadReply(context, Payload.ofText(joinText("", [json], "", "\n")), {
+    "content-type": replyTypeFor(context.request),
+  });
 }
 
 /** For an instance, which must not move past the records unless they are all sent. */
 export async function instancePageReply(
   context: ReplyContext,
-  records: readonly string[],
+  records: readonly Text[],
   source: Required<Omit<Source, "next">>,
 ): Promise<Response> {
   const { request } = context;
-  const bytes = encoder.encode(`[${records.join(",")}]\n`);
+  const page = Payload.ofText(joinText("[", records, ",", "]\n"));
   const isWanted = () => request.method !== "HEAD" && !request.signal.aborted;
-  if (isWanted() && bytes.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(context, "[]");
+  if (isWanted() && page.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(context, "[]");
   if (!isWanted()) await source.cancel();
-  return bytesReply(context, bytes, { "content-type": replyTypeFor(request) }, source);
+  return payloadReply(context, page, { "content-type": replyTypeFor(request) }, source);
 }
 
-/** Keeps `bytes`, which should not be a view of something larger. */
-export function bytesReply(
+export function payloadReply(
   { services, request, account }: ReplyContext,
-  bytes: Uint8Array<ArrayBuffer>,
+  page: Payload,
   headers: Record<string, string>,
   source?: Source,
 ): Response {
-  account.charge("consumer_byte_rate", bytes.length);
+  account.charge("consumer_byte_rate", page.length);
+  if (page.length <= CHUNK_BYTES) return new Response(page.nextChunk(), { headers });
   // The body of a reply to HEAD is dropped without being cancelled.
-  if (bytes.length <= CHUNK_BYTES || request.method === "HEAD") return new Response(bytes, { headers });
-  return new Response(services.slowReaders.stream(bytes, source), {
-    headers: { ...headers, "content-length": `${bytes.length}` },
-  });
+  const body = request.method === "HEAD" ? new ReadableStream() : services.slowReaders.stream(page, source);
+  return new Response(body, { headers: { ...headers, "content-length": `${page.length}` } });
 }

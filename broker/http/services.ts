@@ -9,6 +9,6 @@ export interface HttpServices extends Services {
 }
 
 export function httpServicesOf(services: Services): HttpServices {
-  const slowReaders = new SlowReaders(services.host.clock);
+  const slowReaders = new SlowReaders(services.host, services.memory.shares.replies, services.requestMemory);
   return { ...services, slowReaders, pageReader: new PageReader(services, slowReaders) };
 }

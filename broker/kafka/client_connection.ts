@@ -126,10 +126,16 @@ export class ClientConnection implements Session, ReplyListener {
       this.#replies.run(request, startMs);
       if (request.mayDecompress) wasQuick = throttle.account(startMs);
       if (this.throttle.muted) frames.borrowNothingUntil(this.throttle.muted);
+      if (this.#replies.length >= MAX_PENDING_REPLIES) {
+        // The wait may be for replicas, and so must keep no memory from other clients.
+        const drained = this.#repliesBelow(MAX_PENDING_REPLIES);
+        frames.borrowNothingUntil(drained);
+        await drained;
+      }
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.limitFramesTo(maxBytes());
-      if (isUnconfirmed && this.login.access) this.slot.confirm();
+      if (isUnconfirmed && this.login.access) this.slot.confirm(() => this.#idleMs);
       isUnconfirmed = !this.login.access;
     }
   }
@@ -150,11 +156,15 @@ export class ClientConnection implements Session, ReplyListener {
     this.#onReplySent = undefined;
   }
 
+  get #idleMs(): number {
+    const isWaitingForUs = (this.#replies.length > 0 || this.throttle.muted) && !this.#replies.isSending;
+    return isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
+  }
+
   #closeIfIdle(): void {
     const maxIdleMs = this.services.config.settings["connections.max.idle.ms"];
     if (maxIdleMs <= 0) return;
-    const isWaitingForUs = (this.#replies.length > 0 || this.throttle.muted) && !this.#replies.isSending;
-    const idleMs = isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
+    const idleMs = this.#idleMs;
     if (idleMs >= maxIdleMs) this.close();
     else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);
   }

@@ -6,7 +6,8 @@ import { bytesToCache, FetchSession, type PartitionName, type Wanted } from "./f
 const INITIAL_EPOCH = 0;
 const FINAL_EPOCH = -1;
 const MAX_ID = 0x7fffffff;
-const MAX_BYTES = 24 * 1024 * 1024;
+/** Of the share for replies. */
+const MAX_FRACTION = 1 / 2;
 /** As in Kafka, a session gives way to another only once it has been unused for this long. */
 const EVICTION_MS = 120_000;
 
@@ -33,7 +34,7 @@ export class FetchSessionCache {
   #bytes = 0;
   #lastId = 0;
 
-  constructor(private readonly services: Pick<Services, "host" | "metadata" | "replicas">) {}
+  constructor(private readonly services: Pick<Services, "host" | "memory" | "metadata" | "replicas">) {}
 
   get count(): number {
     return this.#slots.size;
@@ -82,14 +83,19 @@ export class FetchSessionCache {
   #update(slot: Slot, { wanted, forgotten }: SessionRequest): void {
     const { session } = slot;
     slot.lastUsedMs = this.services.host.clock.monotonicMs();
-    this.#bytes -= session.bytes;
+    const { bytes } = session;
     session.update(wanted, forgotten, slot.lastUsedMs);
-    this.#bytes += session.bytes;
+    this.#count(session.bytes - bytes);
+  }
+
+  #count(bytes: number): void {
+    this.#bytes += bytes;
+    this.services.memory.shares.replies.take(bytes);
   }
 
   /** Evicts unused sessions as far as needed, and returns whether there is room. */
   #makeRoom(bytes: number): boolean {
-    const hasRoom = () => this.#bytes + bytes <= MAX_BYTES;
+    const hasRoom = () => this.#bytes + bytes <= MAX_FRACTION * this.services.memory.shares.replies.limitBytes;
     if (hasRoom()) return true;
     const staleMs = this.services.host.clock.monotonicMs() - EVICTION_MS;
     for (const [connection, { session, lastUsedMs }] of this.#slots) {
@@ -103,7 +109,7 @@ export class FetchSessionCache {
     const slot = this.#slots.get(connection);
     if (!slot) return;
     this.#slots.delete(connection);
-    this.#bytes -= slot.session.bytes;
+    this.#count(-slot.session.bytes);
     slot.resources[Symbol.dispose]();
   }
 }

@@ -29,7 +29,7 @@ export class KafkaServer {
     emptySpool(services);
     this.#shared = {
       warn: limitLog(clock, 20, (message) => logger.warn(message)),
-      unread: new UnreadReplies(clock),
+      unread: new UnreadReplies(clock, services.memory.shares.replies),
       throttle: new DecompressionThrottle(clock),
       fetchSessions: new FetchSessionCache(services),
     };

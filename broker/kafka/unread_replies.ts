@@ -1,23 +1,25 @@
 import { Alarm } from "../../host/async.ts";
+import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Clock } from "../../host/mod.ts";
 import type { Part } from "../../protocol/writer.ts";
 
-const MIB = 1024 * 1024;
 /** A reply this small, with no records, costs no more than its connection does. */
 const SMALL_REPLY_BYTES = 4096;
 /** Records stay in their files, but for a buffer of this size on the way to the socket. */
 const SEND_BUFFER_BYTES = 64 * 1024;
+/** Of the share, whatever fetch sessions and HTTP readers hold. */
+const ASSURED_FRACTION = 1 / 4;
 const REVIEW_MS = 500;
 
-/** While replies hold more than `max` of something in all, the oldest that have waited `graceMs` are given up. */
-const LIMITS = [
-  { of: "encodedBytes", max: 48 * MIB, graceMs: 0 },
-  { of: "bytes", max: 32 * MIB, graceMs: 2000 },
-  // A slice keeps a descriptor open once its segment is removed.
-  { of: "slices", max: 256, graceMs: 30_000 },
-] as const;
+type Holding = Record<"encodedBytes" | "bytes" | "slices", number>;
 
-type Holding = Record<typeof LIMITS[number]["of"], number>;
+/** While replies hold more than `maxIn` of something in all, the oldest that have waited `graceMs` are given up. */
+const LIMITS: { of: keyof Holding; maxIn(share: MemoryShare, total: Holding): number; graceMs: number }[] = [
+  { of: "encodedBytes", maxIn: (share) => share.limitBytes, graceMs: 0 },
+  { of: "bytes", maxIn: (share, total) => share.roomFor(total.bytes, ASSURED_FRACTION), graceMs: 2000 },
+  // A slice keeps a descriptor open once its segment is removed.
+  { of: "slices", maxIn: () => 256, graceMs: 30_000 },
+];
 
 export interface Recipient {
   closeBecause(reason: string): void;
@@ -30,7 +32,7 @@ export class UnreadReplies implements Disposable {
   readonly #total: Holding = { encodedBytes: 0, bytes: 0, slices: 0 };
   readonly #alarm: Alarm;
 
-  constructor(private readonly clock: Clock) {
+  constructor(private readonly clock: Clock, private readonly share: MemoryShare) {
     this.#alarm = new Alarm(clock, () => this.#review());
   }
 
@@ -45,6 +47,7 @@ export class UnreadReplies implements Disposable {
     const send = { encodedBytes, bytes: encodedBytes + SEND_BUFFER_BYTES, slices, sinceMs: this.clock.monotonicMs() };
     this.#sends.set(recipient, send);
     for (const { of } of LIMITS) this.#total[of] += send[of];
+    this.share.take(send.bytes);
     this.#review();
   }
 
@@ -53,6 +56,7 @@ export class UnreadReplies implements Disposable {
     if (!send) return;
     this.#sends.delete(recipient);
     for (const { of } of LIMITS) this.#total[of] -= send[of];
+    this.share.release(send.bytes);
   }
 
   [Symbol.dispose](): void {
@@ -60,7 +64,8 @@ export class UnreadReplies implements Disposable {
   }
 
   #review(): void {
-    for (const { of, max, graceMs } of LIMITS) {
+    for (const { of, maxIn, graceMs } of LIMITS) {
+      const max = maxIn(this.share, this.#total);
       if (this.#total[of] <= max) continue;
       this.#alarm.ringWithin(REVIEW_MS);
       for (const [recipient, send] of this.#sends) {
@@ -68,7 +73,8 @@ export class UnreadReplies implements Disposable {
         // One reply of any size may always begin.
         if (send[of] === 0 || (graceMs === 0 && this.#sends.size === 1)) continue;
         this.remove(recipient);
-        recipient.closeBecause("it does not read its replies, and too much is held for such clients");
+        const cause = of === "slices" ? "Too many files are held open for such clients" : this.share.refuse();
+        recipient.closeBecause(`it does not read its replies. ${cause}`);
       }
     }
   }

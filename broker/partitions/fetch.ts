@@ -127,6 +127,8 @@ export function fetchCommitted<T extends FetchTarget>(
 export interface CopyRequest {
   readonly offset: number;
   readonly maxBytes: number;
+  /** A first batch that is larger is not read. */
+  readonly limitBytes?: number;
   /** As the previous copy gave it. */
   readonly leaderEpoch?: number;
 }
@@ -138,22 +140,27 @@ export interface Copied {
   readonly nextOffset: number;
   /** Of the record before `nextOffset`. */
   readonly leaderEpoch: number;
+  /** The size of the batch that `limitBytes` kept out. */
+  readonly refusedBytes?: number;
 }
 
 /** Reads under `ReadCommitted`, without waiting. The node that serves the client counts the traffic. */
 export async function copyCommitted(
   cluster: Cluster,
   partition: Partition,
-  { offset, maxBytes, leaderEpoch }: CopyRequest,
+  { offset, maxBytes, limitBytes, leaderEpoch }: CopyRequest,
 ): Promise<Copied> {
   const rewindOffset = findRewindOffset(partition, offset, leaderEpoch);
   if (movesReader(partition, offset, rewindOffset)) await confirmLogEnd(cluster, partition);
-  const copy = rewindOffset === undefined ? await partition.reader.copyCommitted(offset, maxBytes) : undefined;
+  const copy = rewindOffset === undefined
+    ? await partition.reader.copyCommitted(offset, maxBytes, limitBytes)
+    : undefined;
   const nextOffset = rewindOffset ?? copy?.nextOffset ?? offset;
   return {
     bytes: copy ? committedDataIn(copy.bytes, copy.aborted) : NO_BYTES,
     nextOffset,
     leaderEpoch: partition.log.epochs.at(nextOffset - 1),
+    refusedBytes: copy?.refusedBytes,
   };
 }
 

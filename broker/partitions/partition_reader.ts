@@ -1,5 +1,6 @@
 import { ClosedError, messageOf } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { NO_BYTES } from "../../protocol/schema.ts";
 import { findAborted } from "../../storage/aborted.ts";
 import { CheckedReader } from "../../storage/checked_reader.ts";
 import type { Log } from "../../storage/log.ts";
@@ -29,6 +30,7 @@ interface CommittedCopy {
   readonly bytes: Uint8Array;
   readonly nextOffset: number;
   readonly aborted: readonly Span[];
+  readonly refusedBytes?: number;
 }
 
 /** What a reader needs of its `Partition`. */
@@ -70,13 +72,15 @@ export class PartitionReader {
     return this.#readVisible(this.#checked, offset, maxBytes, atLeastOne, isolation);
   }
 
-  /** A checked copy of what `read` gives under `ReadCommitted`. */
-  async copyCommitted(offset: number, maxBytes: number): Promise<CommittedCopy | undefined> {
+  /** A checked copy of what `read` gives under `ReadCommitted`, or only its size if that is over `limitBytes`. */
+  async copyCommitted(offset: number, maxBytes: number, limitBytes = Infinity): Promise<CommittedCopy | undefined> {
     // The copying checks the batches, so this read only has to tell how far they go.
     const visible = await this.#readVisible(this.partition.log, offset, maxBytes, true, Isolation.ReadCommitted);
     if (!visible) return undefined;
     discard(visible);
-    return { ...await this.copy(offset, visible.nextOffset, visible.slice.length), aborted: visible.aborted! };
+    const { length } = visible.slice;
+    if (length > limitBytes) return { bytes: NO_BYTES, nextOffset: offset, aborted: [], refusedBytes: length };
+    return { ...await this.copy(offset, visible.nextOffset, length), aborted: visible.aborted! };
   }
 
   /** For followers. The bytes of the slice are good only if this node still leads after they have been copied. */

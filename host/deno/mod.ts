@@ -4,6 +4,7 @@ import { DenoDisk } from "./disk.ts";
 import { loadLibc } from "./libc.ts";
 import { DenoNetwork } from "./network.ts";
 import type { Watch } from "./process.ts";
+import { countGarbage } from "./shed_memory.ts";
 import { Timers } from "./timers.ts";
 
 const scheduler = new Timers();
@@ -48,6 +49,7 @@ export function denoHost(logger: Logger, { ffi } = { ffi: true }): Host & Dispos
     logger,
     stateDirectories: stateDirectories(),
     memoryLimitBytes: process.constrainedMemory() || Infinity,
+    countGarbage,
     async measureProcess() {
       const { measureProcess, Watch } = await import("./process.ts");
       return measureProcess(watch ??= new Watch(ending.signal));

@@ -7,6 +7,7 @@ import {
   type Clock,
   type Connection,
   errnoOf,
+  type HttpListener,
   type Listener,
   type Logger,
   messageOf,
@@ -16,6 +17,7 @@ import {
 } from "../mod.ts";
 import { DenoConnection, toAddress } from "./connection.ts";
 import { dialAny } from "./dial.ts";
+import { HttpSockets } from "./http_sockets.ts";
 import type { Libc } from "./libc.ts";
 import { discoverByMdns } from "./mdns.ts";
 import { Resolver } from "./resolver.ts";
@@ -65,16 +67,22 @@ export class DenoNetwork implements Network {
     wanted: Address,
     respond: (request: Request, remoteAddress: Address) => Response | Promise<Response>,
     tls?: DenoTlsServer,
-  ): Listener {
+  ): HttpListener {
     let closed = false;
+    let sockets: HttpSockets | undefined;
     let closing: AbortController;
     const serve = ({ host, port }: Address) =>
       Deno.serve(
         { hostname: host, port, signal: (closing = new AbortController()).signal, onListen() {}, ...tls?.identity },
-        (request, info) => respond(request, toAddress(info.remoteAddr)),
+        (request, info) => {
+          const remoteAddress = toAddress(info.remoteAddr);
+          const reply = respond(request, remoteAddress);
+          return sockets?.track(request, remoteAddress.port, reply, info) ?? reply;
+        },
       );
     let server: Deno.HttpServer<Deno.NetAddr> | undefined = serve(wanted);
     const address = toAddress(server.addr);
+    if (this.libc) sockets = new HttpSockets(address);
     const serving = (async () => {
       // Deno's server cannot change its certificate, and gives up when `accept` runs out of descriptors.
       using _subscription = tls?.renewals.add(() => closing.abort());
@@ -90,10 +98,12 @@ export class DenoNetwork implements Network {
     })();
     return {
       address,
+      sockets: sockets?.list.bind(sockets),
       async [Symbol.asyncDispose]() {
         closed = true;
         closing.abort();
         await serving;
+        sockets?.[Symbol.dispose]();
       },
     };
   }

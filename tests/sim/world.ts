@@ -137,6 +137,7 @@ class Process {
       random: world.random,
       stateDirectories: ["/state"],
       memoryLimitBytes: Infinity,
+      countGarbage() {},
       logger: { debug: log("debug"), info: log("info"), warn: log("warn"), error: log("error") },
       measureProcess: () => Promise.resolve(WEIGHTLESS),
       clock: {

@@ -1,11 +1,12 @@
 import * as z from "zod";
 import type { HttpServices } from "../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
-import { formatToRead, renderRecord } from "../formats.ts";
+import { formatToRead, LONG_FIELD_BYTES, renderRecord } from "../formats.ts";
 import { findPartition } from "../../access/find_topic.ts";
 import { DEFAULT_BYTES, type Limits, type Page, poll } from "../../access/page_reader.ts";
+import { joinText, Payload } from "../payload.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
-import { bytesReply, pageReply } from "../record_replies.ts";
+import { pageReply, payloadReply } from "../record_replies.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 interface ReadFrom {
@@ -34,7 +35,7 @@ export function partitionReadRoutes(): Route[] {
         const page = await read(services, input, input.timeout, limits);
         access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
         const records = page?.records.map((record) => renderRecord(input.topic, input.partition, record, format)) ?? [];
-        return pageReply({ services, request, account }, `[${records.join(",")}]`);
+        return pageReply({ services, request, account }, joinText("[", records, ",", "]"));
       },
     }),
     route({
@@ -54,11 +55,16 @@ export function partitionReadRoutes(): Route[] {
         }
         const headers = { "content-type": "application/octet-stream", "x-content-type-options": "nosniff" };
         return record.value
-          ? bytesReply({ services, request, account }, new Uint8Array(record.value), headers)
+          ? payloadReply({ services, request, account }, payloadOf(record.value), headers)
           : new Response(null, { status: 204, headers });
       },
     }),
   ];
+}
+
+/** A short value is copied, so that it does not keep its whole batch in memory. */
+function payloadOf(value: Uint8Array): Payload {
+  return Payload.ofBytes(value.length > LONG_FIELD_BYTES ? value : value.slice());
 }
 
 /** An offset that was asked for by number is not moved past what retention has removed. */

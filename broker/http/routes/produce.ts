@@ -4,7 +4,7 @@ import type { NewRecord } from "../../../protocol/records.ts";
 import { MAX_HEADERS } from "../../../protocol/validate_batch.ts";
 import { HttpCode, HttpError, writeErrorOf } from "../errors.ts";
 import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toBytes } from "../formats.ts";
-import { readBody } from "../body.ts";
+import { PARSED_COPIES, readBody } from "../body.ts";
 import { parseJson, validate } from "../input.ts";
 import { fieldSources } from "../json_source.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
@@ -101,7 +101,7 @@ async function produce(
   refuseIfOverQuota(account, "producer_byte_rate");
   using body = await readBody(
     request,
-    Math.max(MIN_BODY_LIMIT_BYTES, 2 * writer.maxBatchBytes),
+    { maxBytes: Math.max(MIN_BODY_LIMIT_BYTES, 2 * writer.maxBatchBytes), copies: PARSED_COPIES },
     services.requestMemory,
   );
   account.charge("producer_byte_rate", body.bytes.length);
@@ -109,13 +109,14 @@ async function produce(
   const records = recordsIn(body.bytes, format, shapes, nowMs);
   const wanted = (record: PostedRecord) => input.partition ?? record.partition;
   records.forEach((record, at) => writer.check(record, wanted(record), () => `records[${at}]`));
-  await writer.open();
+  await writer.open(records, body.roomFor(1));
 
   const offsets: Outcome[] = [];
   let failure: HttpError | undefined;
   const byPartition = Map.groupBy(records.keys(), (at) => writer.partitionFor(records[at], wanted(records[at])));
+  const room = body.roomFor(byPartition.size);
   await Promise.all(Array.from(byPartition, async ([partition, indexes]) => {
-    const written = await writer.write(partition, indexes.map((at) => records[at]));
+    const written = await writer.write(partition, indexes.map((at) => records[at]), room);
     const writeError = writeErrorOf(written);
     failure ??= writeError;
     indexes.forEach((at, i) => {

@@ -1,17 +1,18 @@
 /** For curl: the body is the record, or each of its lines is. */
 import * as z from "zod";
-import { type NewRecord, type RecordHeader, recordSizeBound } from "../../../protocol/records.ts";
+import { type NewRecord, type RecordHeader } from "../../../protocol/records.ts";
+import type { WaitingWrites } from "../../base/waiting_writes.ts";
 import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineSplitter } from "../lines.ts";
 import { paced, refuseIfOverQuota } from "../quotas.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { TopicWriter } from "../../access/topic_writer.ts";
+import { heldBytesOf, type Room, TopicWriter } from "../../access/topic_writer.ts";
 
 const LINE_TYPE = /^application\/(x-)?(ndjson|jsonl|jsonlines)$/;
-/** Reading stops while this much waits for the write before it. */
-const MAX_WAITING_BYTES = 512 * 1024;
+/** Reading stops while lines that take this much memory wait for the write before them. */
+const MAX_WAITING_BYTES = 1024 * 1024;
 const IF_TOO_LARGE = "raise the topic's max.message.bytes, or send one record to a line as application/x-ndjson";
 
 type Input = {
@@ -72,14 +73,23 @@ async function produce(context: Context<Input>): Promise<Response> {
   const write = new RawWrite(context, writer);
   try {
     if (LINE_TYPE.test(type) && !input.tombstone) {
-      await storeLines(paced(readChunks(request, services.requestMemory), context), writer.maxBatchBytes, write);
+      await storeLines(
+        paced(readChunks(request, services.requestMemory), context),
+        writer.maxBatchBytes,
+        write,
+        services.requestMemory.waitingWrites,
+      );
     } else {
-      using body = await readBody(request, writer.maxBatchBytes, services.requestMemory, IF_TOO_LARGE);
+      using body = await readBody(
+        request,
+        { maxBytes: writer.maxBatchBytes, remedy: IF_TOO_LARGE, copies: 2 },
+        services.requestMemory,
+      );
       account.charge("producer_byte_rate", body.bytes.length);
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }
-      await write.store([write.recordOf(input.tombstone ? null : body.bytes)]);
+      await write.store([write.recordOf(input.tombstone ? null : body.bytes)], body.roomFor(1));
     }
     return jsonReply(write.outcome);
   } catch (cause) {
@@ -108,12 +118,12 @@ class RawWrite {
     return record;
   }
 
-  async store(records: readonly NewRecord[]): Promise<void> {
+  async store(records: readonly NewRecord[], room?: Room): Promise<void> {
     const { context: { access, input }, writer, outcome } = this;
     access.require("Write", "topic", input.topic); // A stream can outlast a permission.
-    if (!writer.isOpen) await writer.open();
+    if (!writer.isOpen) await writer.open(records, room);
     outcome.partition ??= writer.partitionFor(records[0], input.partition);
-    const written = await writer.write(outcome.partition, records);
+    const written = await writer.write(outcome.partition, records, room);
     const { offsets, unconfirmedCount } = written;
     outcome.offset ??= offsets[0] ?? null;
     outcome.last_offset = offsets.at(-1) ?? outcome.last_offset;
@@ -133,10 +143,13 @@ async function storeLines(
   chunks: AsyncIterable<Uint8Array>,
   maxLineBytes: number,
   write: RawWrite,
+  waitingWrites: WaitingWrites,
 ): Promise<void> {
   const splitter = new LineSplitter(maxLineBytes);
   const waiting: NewRecord[] = [];
   let waitingBytes = 0;
+  /** The room of the lines that have been read ahead. */
+  const readAhead: Disposable[] = [];
   let storing = Promise.resolve();
   let isFailed = false;
   const take = (chunk?: Uint8Array): void => {
@@ -151,12 +164,15 @@ async function storeLines(
           );
         }
         waiting.push(write.recordOf(bytes, number));
-        waitingBytes += recordSizeBound(waiting.at(-1)!);
+        waitingBytes += heldBytesOf(waiting.at(-1)!);
       }
     } finally {
       storing = storing.then(() => {
         waitingBytes = 0;
-        if (waiting.length > 0) return write.store(waiting.splice(0));
+        const held = readAhead.splice(0);
+        const giveBack = () => held.splice(0).forEach((room) => room[Symbol.dispose]());
+        if (waiting.length === 0) return giveBack();
+        return write.store(waiting.splice(0), { isBorrowed: false, giveBack }).finally(giveBack);
       });
       storing.catch(() => isFailed = true);
     }
@@ -164,11 +180,17 @@ async function storeLines(
 
   try {
     for await (const chunk of chunks) {
+      const bytesBefore = waitingBytes;
       take(chunk);
-      if (isFailed || waitingBytes >= MAX_WAITING_BYTES) await storing;
+      if (waitingBytes === bytesBefore && !isFailed) continue;
+      const room = isFailed || waitingBytes >= MAX_WAITING_BYTES
+        ? undefined
+        : waitingWrites.tryHold(waitingBytes - bytesBefore);
+      if (room) readAhead.push(room);
+      else await storing;
     }
     take();
   } finally {
-    await storing;
+    await storing.finally(() => readAhead.forEach((room) => room[Symbol.dispose]()));
   }
 }

@@ -6,6 +6,7 @@ import { formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError, isExpected, toHttpError } from "../errors.ts";
 import { type Format, formatToRead, renderRecord } from "../formats.ts";
 import { DEFAULT_BYTES, type Page } from "../../access/page_reader.ts";
+import { joinText, mapText, Payload, type Text } from "../payload.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
 import { pageReply } from "../record_replies.ts";
 import { type Context, name, offsetSpec, type Route, route, wholeNumber } from "../route.ts";
@@ -85,7 +86,7 @@ async function page(
   );
   const cursor = formatCursor(read.cursor);
   const rest = JSON.stringify({ cursor, ...read.takeNotices() });
-  const reply = pageReply({ services, request, account }, `{"records":[${records.join(",")}],${rest.slice(1)}`);
+  const reply = pageReply({ services, request, account }, joinText('{"records":[', records, ",", `],${rest.slice(1)}`));
   if (cursor.length <= MAX_HEADER_LENGTH) reply.headers.set("rivulet-cursor", cursor);
   return reply;
 }
@@ -99,7 +100,7 @@ async function stream(
 ): Promise<Response> {
   const { host: { clock, logger }, metadata, router } = services;
   let hasGone = false;
-  const eventsOf = (pages: readonly Page[]): string => {
+  const eventsOf = (pages: readonly Page[]): Text => {
     const { skipped } = read.takeNotices();
     // The cursor is past all of these pages, and an event's id must be past only what has been sent.
     const offsets = { ...read.cursor.offsets };
@@ -107,13 +108,15 @@ async function stream(
     const events = pages.flatMap(({ index, records, offset }) =>
       records.map((record, at) => {
         offsets[index] = records[at + 1]?.offset ?? offset;
-        const data = renderRecord(input.topic, index, record, format).replace(/\r\n?|\n/g, "\ndata: ");
+        const data = mapText(renderRecord(input.topic, index, record, format), (text) =>
+          text.replace(/\r\n?|\n/g, "\ndata: "));
         // The id comes last, since some clients note it before the event is whole.
-        return `data: ${data}\nid: ${formatCursor({ ...read.cursor, offsets })}\n\n`;
+        return joinText("data: ", [data], "", `\nid: ${formatCursor({ ...read.cursor, offsets })}\n\n`);
       })
     );
     limit -= events.length;
-    return (skipped ? `event: skipped\ndata: ${JSON.stringify(skipped)}\n\n` : "") + (events.join("") || ":\n\n");
+    const notice = skipped ? `event: skipped\ndata: ${JSON.stringify(skipped)}\n\n` : "";
+    return joinText(notice, events, "", events.length > 0 ? "" : ":\n\n");
   };
   const next = async (waitMs: number): Promise<Page[]> => {
     const delayMs = account.delayMs("consumer_byte_rate");
@@ -123,14 +126,13 @@ async function stream(
     const maxRecords = Math.min(limit, Math.ceil(MAX_ID_OFFSETS_PER_PAGE / partitionCount));
     return read.next(waitMs, () => hasGone, maxRecords);
   };
-  const encoder = new TextEncoder();
-  const charged = (events: string) => {
-    const bytes = encoder.encode(events);
-    account.charge("consumer_byte_rate", bytes.length);
-    return bytes;
+  const charged = (events: Text) => {
+    const page = Payload.ofText(events);
+    account.charge("consumer_byte_rate", page.length);
+    return page;
   };
   // Before the reply begins, so that a refusal is still a status.
-  const opening = `id: ${formatCursor(read.cursor)}\n\n${eventsOf(await next(0))}`;
+  const opening = charged(joinText(`id: ${formatCursor(read.cursor)}\n\n`, [eventsOf(await next(0))], "", ""));
 
   const headers = { "content-type": "text/event-stream", "cache-control": "no-store" };
   if (request.method === "HEAD") return new Response(null, { headers });
@@ -138,9 +140,9 @@ async function stream(
   let isOver = false;
   const finalChunk = (text: string) => {
     isOver = true;
-    return encoder.encode(text);
+    return Payload.ofText(text);
   };
-  const body = services.slowReaders.stream(charged(opening), {
+  const body = services.slowReaders.stream(opening, {
     async next() {
       await sleep(clock, STREAM_PAUSE_MS, router.closed);
       if (hasGone || isOver) return undefined;

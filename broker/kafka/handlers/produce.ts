@@ -134,6 +134,10 @@ class PartitionWrite implements ClientWrite {
     this.#refusalBefore = takeRefusalBefore(call.session, this.#sent);
   }
 
+  get memoryBytes(): number {
+    return this.services.requestMemory.maxBatchBytes;
+  }
+
   /** The response is final once this has counted down. An immediate refusal is in it already on return. */
   run(batch: Uint8Array, deadlineMs: number): void {
     this.unanswered.add();
@@ -141,6 +145,14 @@ class PartitionWrite implements ClientWrite {
     try {
       const partition = this.#partition = this.#findLeader();
       refuseIfInternal(partition.id.topicName);
+      const { maxBatchBytes } = this.services.requestMemory;
+      // Only the start of such a batch has been kept.
+      if (batch.length > maxBatchBytes) {
+        const limit = batch.length > partition.config["max.message.bytes"]
+          ? `max.message.bytes is ${partition.config["max.message.bytes"]}`
+          : `memory.max.bytes leaves room for ${maxBatchBytes}`;
+        throw new KafkaError(ErrorCode.MessageTooLarge, `The batch has ${batch.length} bytes, but ${limit}`);
+      }
       if (header.codec !== Codec.None && this.services.host.clock.monotonicMs() > deadlineMs) {
         throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
       }

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { realBroker } from "../../support/real.ts";
 import { brokerWith } from "./support.ts";
 
-/** 34 replies with one of these fill the room. */
 const VALUE = "x".repeat(1_000_000);
+/** So many replies with that value fill the room. */
+const FULL_COUNT = 13;
 const PAGE = "/topics/orders/records?format=text";
 const EVENTS = { accept: "text/event-stream" };
 
@@ -31,18 +32,18 @@ const WAYS = {
 for (const [way, open] of Object.entries(WAYS)) {
   Deno.test(`of readers that never take ${way}, the oldest are cut off to make room`, async () => {
     using sim = await brokerWith([[VALUE]]);
-    const replies = await openMany(40, () => open(sim.http));
+    const replies = await openMany(FULL_COUNT + 6, () => open(sim.http));
     assert.equal((await sim.http.get(PAGE)).records[0].value, VALUE);
     const lengths = await Promise.all(replies.map((reply) => reply.bytes().then(({ length }) => length, () => 0)));
     assert.deepEqual([lengths[0], lengths.at(-1) >= VALUE.length], [0, true]);
-    assert(lengths.reduce((sum, length) => sum + length) <= 32 * 1024 * 1024);
+    assert(lengths.reduce((sum, length) => sum + length) < FULL_COUNT * VALUE.length);
   });
 }
 
 Deno.test("readers that keep moving are not cut off, and a read that finds no room loses nothing", async () => {
   using sim = await brokerWith([[VALUE]]);
   const records = await newConsumer(sim.http, "patient");
-  const replies = await openMany(34, () => sim.http.send("GET", PAGE));
+  const replies = await openMany(FULL_COUNT, () => sim.http.send("GET", PAGE));
   const readings = replies.map(async ({ body, headers }) => {
     let length = 0;
     for await (const chunk of body) {
@@ -59,7 +60,7 @@ Deno.test("readers that keep moving are not cut off, and a read that finds no ro
 
 Deno.test("readers that trickle make room after 30 s", async () => {
   using sim = await brokerWith([[VALUE]]);
-  const readers = (await openMany(34, () => sim.http.send("GET", PAGE))).map(({ body }) => body.getReader());
+  const readers = (await openMany(FULL_COUNT, () => sim.http.send("GET", PAGE))).map(({ body }) => body.getReader());
   for (let round = 0; round < 8; round++) {
     await sim.sleep(4000);
     for (const reader of readers) await reader.read();
@@ -74,8 +75,8 @@ Deno.test("a reader that has gone holds nothing, nor does HEAD", async () => {
   using sim = await brokerWith([[VALUE]]);
   const startMs = sim.world.nowMs;
   for (const headers of [{}, EVENTS]) {
-    await openMany(35, async () => (await sim.http.send("GET", PAGE, undefined, headers)).body.cancel());
-    await openMany(35, () => sim.http.send("HEAD", PAGE, undefined, headers));
+    await openMany(FULL_COUNT + 1, async () => (await sim.http.send("GET", PAGE, undefined, headers)).body.cancel());
+    await openMany(FULL_COUNT + 1, () => sim.http.send("HEAD", PAGE, undefined, headers));
   }
   assert(sim.world.nowMs - startMs < 4000);
 });
@@ -87,12 +88,12 @@ Deno.test("over a real socket, a reply that was cut short is an error to its rea
   // Far more than the kernel's buffers take.
   const value = VALUE.repeat(20);
   assert.equal((await client.produce("orders", [value])).errorCode, 0);
-  const [first, second, third] = await openMany(
-    3,
+  const [first, second] = await openMany(
+    2,
     () => fetch(`${broker.httpUrl}/topics/orders/partitions/0/records/0`),
   );
   await assert.rejects(first.bytes());
-  for (const reply of [second, third]) assert.equal((await reply.bytes()).length, value.length);
+  assert.equal((await second.bytes()).length, value.length);
 });
 
 Deno.test("over a real socket, a stream that was cut short is an error, and a consumer that hangs up misses nothing", async () => {
@@ -106,7 +107,6 @@ Deno.test("over a real socket, a stream that was cut short is an error, and a co
 
   const stream = await fetch(`${broker.httpUrl}${PAGE}&limit=1`, { headers: EVENTS });
   const page = await fetch(records);
-  await (await fetch(broker.httpUrl + PAGE)).body.cancel();
   await assert.rejects(stream.bytes());
   await page.body.cancel();
   assert.equal((await (await fetch(`${records}?timeout=5000`)).json())[0]?.offset, 0);
@@ -120,7 +120,7 @@ async function brokerWithPages(count) {
 
 /** Leaves no room, until those readers are cut off. */
 function fillRoom({ http }) {
-  return openMany(34, () => http.send("GET", PAGE));
+  return openMany(FULL_COUNT, () => http.send("GET", PAGE));
 }
 
 for (const commitsItself of [true, false]) {

@@ -148,11 +148,11 @@ Deno.test("another connection can neither use nor close a session", async () => 
 
 Deno.test("when memory is short, a session is declined until another has closed or gone unused", async () => {
   using sim = await simulateBroker();
-  // With such a name, 150 partitions take more than half of the memory.
+  // With such a name, 50 partitions take more than half of the memory.
   const connect = async () => new Consumer(await sim.connect(), { topic: "x".repeat(30_000) });
-  const offsets = (from) => Object.fromEntries(Array.from({ length: 150 }, (_, i) => [from + i, 0]));
+  const offsets = (from) => Object.fromEntries(Array.from({ length: 50 }, (_, i) => [from + i, 0]));
   const isGranted = async (consumer) => {
-    assert.equal((await consumer.poll(offsets(0))).length, 150);
+    assert.equal((await consumer.poll(offsets(0))).length, 50);
     return consumer.sessionId !== 0;
   };
   const [first, second, third] = [await connect(), await connect(), await connect()];
@@ -162,5 +162,5 @@ Deno.test("when memory is short, a session is declined until another has closed 
   second.client.close();
   await sim.sleep(100);
   assert(await isGranted(third));
-  assert.equal(await third.poll(offsets(150)), ErrorCode.FetchSessionIdNotFound);
+  assert.equal(await third.poll(offsets(50)), ErrorCode.FetchSessionIdNotFound);
 });

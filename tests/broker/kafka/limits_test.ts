@@ -6,6 +6,7 @@ import { DecompressionThrottle } from "../../../broker/kafka/decompression_throt
 import { UnreadReplies } from "../../../broker/kafka/unread_replies.ts";
 import { RequestMemory } from "../../../broker/base/request_memory.ts";
 import { denoHost } from "../../../host/deno/mod.ts";
+import { MemoryShare } from "../../../host/memory_share.ts";
 import { readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { apiVersionsApi } from "../../../protocol/messages/api_versions.ts";
@@ -25,6 +26,7 @@ import { ADMIN_PASSWORD, securedBroker } from "../security/support.ts";
 
 const MIB = 1024 * 1024;
 const SPOOL = "/data/request.spool";
+const shareOf = (bytes) => new MemoryShare("a test", bytes, () => 0);
 const clockOf = (world) => world.addMachine("broker").spawn().host.clock;
 
 for (
@@ -69,7 +71,12 @@ Deno.test("connections that never log in give way to one that does", async () =>
 });
 
 Deno.test("a flood from one address does not displace another's connection that is about to log in", () => {
-  const limits = new ConnectionLimits({ "max.connections": 3, "max.connections.per.ip": 3 }, () => {});
+  const limits = new ConnectionLimits(
+    { monotonicMs: () => 0 },
+    { "max.connections": 3, "max.connections.per.ip": 3 },
+    shareOf(MIB),
+    () => {},
+  );
   const closed = [];
   for (const host of ["till", ...Array(10).fill("guest")]) {
     assert(limits.admit({ remoteAddress: { host, port: 1 }, close: () => closed.push(host) }));
@@ -81,7 +88,7 @@ Deno.test("the clients that have left replies unread the longest are closed, onc
   using world = new World();
   const clock = clockOf(world);
   const closedAfter = async (waitMs, count, parts) => {
-    using unread = new UnreadReplies(clock);
+    using unread = new UnreadReplies(clock, shareOf(32 * MIB));
     const closed = [];
     for (let i = 0; i < count; i++) unread.add({ closeBecause: () => closed.push(i) }, parts);
     await world.sleep(waitMs);
@@ -89,7 +96,7 @@ Deno.test("the clients that have left replies unread the longest are closed, onc
   };
   const slices = (count) => Array(count).fill({ length: MIB });
   assert.deepEqual(await closedAfter(0, 1, [new Uint8Array(60 * MIB)]), []);
-  assert.deepEqual(await closedAfter(0, 6, [new Uint8Array(10 * MIB)]), [0, 1]);
+  assert.deepEqual(await closedAfter(0, 5, [new Uint8Array(10 * MIB)]), [0, 1]);
   assert.deepEqual(await closedAfter(1000, 514, slices(1)), []);
   assert.deepEqual(await closedAfter(3000, 514, slices(1)), [0, 1]);
   assert.deepEqual(await closedAfter(29_000, 3, slices(100)), []);
@@ -113,10 +120,10 @@ Deno.test("slow requests go one at a time, with a pause after each", async () =>
 
 Deno.test("an HTTP body that never ends is given up, at once if it is the oldest of too many", async () => {
   using world = new World();
-  using memory = new RequestMemory(clockOf(world), MIB);
+  using memory = new RequestMemory(clockOf(world), shareOf(MIB));
   const refusedAtMs = await Promise.all(Array.from({ length: 1001 }, async () => {
     const init = { method: "POST", headers: { "content-length": "10" }, body: new ReadableStream() };
-    await assert.rejects(readBody(new Request("http://localhost/", init), MIB, memory), /took too long/);
+    await assert.rejects(readBody(new Request("http://localhost/", init), { maxBytes: MIB }, memory), /took too long/);
     return Math.round(world.nowMs);
   }));
   assert.deepEqual(refusedAtMs, [0, ...Array(1000).fill(120_000)]);
@@ -162,7 +169,7 @@ Deno.test("a huge request waits in a file, which goes once it is whole, is given
   await sim.client.createTopic("orders");
   const { disk } = sim.process.host;
   const stalled = await sim.connect();
-  stalled.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  stalled.sendBytes(encode(int32, 50 * MIB), new Uint8Array(MIB));
   await sim.sleep(500);
   assert(disk.exists(SPOOL));
   const startMs = sim.world.nowMs;
@@ -178,7 +185,7 @@ Deno.test("a huge request waits in a file, which goes once it is whole, is given
 
   sim.drive.fill();
   const unlucky = await sim.connect();
-  unlucky.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  unlucky.sendBytes(encode(int32, 50 * MIB), new Uint8Array(MIB));
   assert(await unlucky.isClosedByBroker());
   assert.equal(sim.logged(/warn .*request.spool failed/).length, 1);
   assert(!disk.exists(SPOOL));
@@ -186,7 +193,7 @@ Deno.test("a huge request waits in a file, which goes once it is whole, is given
 
 Deno.test("what a crash leaves of a huge request takes no room after the next start", async () => {
   using sim = await simulateBroker();
-  sim.client.sendBytes(encode(int32, 100 * MIB), new Uint8Array(MIB));
+  sim.client.sendBytes(encode(int32, 50 * MIB), new Uint8Array(MIB));
   await sim.sleep(500);
   const spooledBytes = () => sim.process.host.disk.open(SPOOL).size;
   assert(spooledBytes() > 0);
@@ -196,7 +203,7 @@ Deno.test("what a crash leaves of a huge request takes no room after the next st
 
 Deno.test("a large request's buffer is used again, and one that there is no room to keep is freed at once", () => {
   using world = new World();
-  using memory = new RequestMemory(clockOf(world), 100 * MIB);
+  using memory = new RequestMemory(clockOf(world), shareOf(100 * MIB));
   const borrow = (bytes) => memory.lend(bytes, { ended: new AbortController().signal });
   const [first, second] = [borrow(6 * MIB), borrow(6 * MIB)];
   for (const loan of [first, second]) loan[Symbol.dispose]();
