@@ -283,8 +283,8 @@ export class Log {
     return reader.readBatches(this.segments, offset, limits);
   }
 
-  batches(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
-    return reader.scanBatches(this, offset, endOffset);
+  batches(offset: number, endOffset: number, scratch?: Uint8Array): AsyncGenerator<Uint8Array> {
+    return reader.scanBatches(this, offset, endOffset, scratch);
   }
 
   /** Resolves once all that was appended so far is on disk. */

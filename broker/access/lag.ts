@@ -1,3 +1,4 @@
+import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 import type { GroupShard } from "../coordinators/groups/shard.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
@@ -5,8 +6,8 @@ import { countOffsets } from "../partitions/offset_gap.ts";
 import type { OffsetBounds, Router } from "./router.ts";
 
 /** A walk over all groups gives clients a turn after this many offsets. A group counts as `GROUP_WORK` more. */
-const SLICE_WORK = 20_000;
-const GROUP_WORK = 20;
+const SLICE_WORK = 100_000;
+const GROUP_WORK = 100;
 
 /** By topic id, then partition. Null while a partition has no leader. */
 export type BoundsByTopic = ReadonlyMap<string, readonly (OffsetBounds | null | undefined)[]>;
@@ -53,6 +54,6 @@ export async function forEachGroupLag(
     visit(groupId, lags);
     if ((work += GROUP_WORK) < SLICE_WORK) continue;
     work = 0;
-    await clock.nextTurn();
+    await sleep(clock, 0);
   }
 }

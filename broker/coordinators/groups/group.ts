@@ -47,8 +47,6 @@ export interface Group {
   members(): readonly MemberSummary[];
   /** Tells which topics the members may be reading. Undefined if they are not consumers, so that we cannot know. */
   subscription(): ((topic: string) => boolean) | undefined;
-  /** Called after any change of the cluster's metadata. */
-  topicsChanged(): void;
   validateOffsetCommit(
     sender: MemberGeneration,
     nowMs: number,
@@ -70,6 +68,8 @@ export interface GroupManager<Own extends Group, OwnRecord> {
   leave(groupId: string, group: Own, leaving: readonly MemberIdentity[]): Promise<ErrorCode[]>;
   /** The records that take an empty group out of the log, all but its offsets. */
   tombstonesOf(groupId: string, group: Own): OwnRecord[];
+  /** Called after any change of the cluster's metadata. */
+  topicsChanged?(): void;
   /** Called when a group has been deleted, or replaced by one of another type. */
   forget?(group: Own): void;
   /** Answers the requests that still wait. */

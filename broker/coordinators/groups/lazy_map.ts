@@ -26,6 +26,10 @@ export class LazyMap<Key, Value> implements ReadonlyMap<Key, Value> {
     return wasThere;
   }
 
+  clear(): void {
+    this.#map = undefined;
+  }
+
   keys(): MapIterator<Key> {
     return (this.#map ?? EMPTY).keys();
   }

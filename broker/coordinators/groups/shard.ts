@@ -217,7 +217,7 @@ export class GroupShard {
 
   /** Call after any change of metadata. Deletes the offsets of deleted topics; if the log refuses, the next call tries again. */
   followTopics(): void {
-    for (const { group } of this.#entries.values()) group.topicsChanged();
+    for (const type of Object.keys(this.managers)) this.#managerOf(type).topicsChanged?.();
     this.#unswept = this.offsets.hasOrphans ? this.#entries.values() : undefined;
     this.#deleteOrphans();
   }

@@ -1,4 +1,3 @@
-import { sleep } from "../../../host/async.ts";
 import type { Host } from "../../../host/mod.ts";
 import { type BatchHeader, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode, errorFields } from "../../../protocol/errors.ts";
@@ -11,12 +10,13 @@ import { isLeadershipUnconfirmed, isLogEndUnconfirmed } from "../../partitions/l
 import type { Partition } from "../../partitions/partition.ts";
 import type { Peers } from "../../peers/peers.ts";
 import type { Codec } from "./layouts.ts";
+import { LoadPacer } from "./load_pacer.ts";
 import { PendingReplies } from "./pending_replies.ts";
 
 /** Kafka's default for `offsets.commit.timeout.ms`. */
 const COMMIT_TIMEOUT_MS = 5000;
-/** One read from the disk can bring thousands of records. Other clients get a turn after this much replaying. */
-const LOAD_SLICE_MS = 20;
+/** A load reads into one buffer, which leaves no garbage. A larger batch gets its own. */
+const SCRATCH_BYTES = 256 * 1024;
 
 /** What every shard needs: the outside world, and the other nodes, to ask whether it still leads. */
 export interface ShardDependencies {
@@ -42,6 +42,7 @@ export class ShardLog<Record> {
   readonly leaderEpoch: number;
   #lossOffset = -1;
   readonly #watch: Disposable;
+  readonly #pacer: LoadPacer;
   readonly #waiters = new PendingReplies<ErrorCode>();
   /** A write that timed out may be committed yet, so only the high watermark takes anything off this queue. */
   readonly #uncommitted: { nextOffset: number; onCommitted(): void }[] = [];
@@ -56,6 +57,7 @@ export class ShardLog<Record> {
     private readonly listener: ChangeListener<Record>,
   ) {
     this.leaderEpoch = partition.leaderEpoch;
+    this.#pacer = LoadPacer.of(dependencies.host.clock);
     this.#watch = partition.watch(() => this.#followHighWatermark());
   }
 
@@ -90,17 +92,14 @@ export class ShardLog<Record> {
    * high watermark may lag behind commits that were acknowledged.
    */
   async load(replay: (change: Change<Record>) => void): Promise<void> {
-    const { clock } = this.dependencies.host;
-    const { startOffset, endOffset } = this.partition.log;
-    let sliceStartMs = clock.monotonicMs();
-    for await (const batch of this.partition.log.batches(startOffset, endOffset)) {
+    const { log } = this.partition;
+    const { startOffset, endOffset } = log;
+    this.#pacer.beginSlice();
+    for await (const batch of log.batches(startOffset, endOffset, new Uint8Array(SCRATCH_BYTES))) {
       const header = readBatchHeader(batch);
       if (isFiller(header)) this.#lossOffset = header.baseOffset;
       for (const change of this.#decode(batch, header)) replay(change);
-      if (clock.monotonicMs() - sliceStartMs >= LOAD_SLICE_MS) {
-        await sleep(clock, 0, this.#closing.signal);
-        sliceStartMs = clock.monotonicMs();
-      }
+      await this.#pacer.giveWay(this.closed);
       if (!this.isLeading) return;
     }
     if (!this.isLeading) return;
@@ -112,7 +111,9 @@ export class ShardLog<Record> {
   /** A lower bound on how long this node has been running since it stored the record at `offset`. */
   async ageMs(offset: number): Promise<number> {
     const { log } = this.partition;
-    return Math.max(0, log.storage.runningMs() - (await log.writtenBy(offset)).writtenMs);
+    const ageMs = Math.max(0, log.storage.runningMs() - (await log.writtenBy(offset)).writtenMs);
+    await this.#pacer.giveWay(this.closed); // A load asks this for thousands of keys.
+    return ageMs;
   }
 
   /** Appends all of the records or none. They are durable only after `committed`. */

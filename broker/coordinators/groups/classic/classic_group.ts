@@ -252,8 +252,6 @@ export class ClassicGroup implements Group {
   }
 
   /** The leader assigns the partitions, and notices such changes itself. */
-  topicsChanged(): void {}
-
   members(): Member[] {
     return this.#members.all();
   }

@@ -211,10 +211,6 @@ export class ConsumerGroup implements Group {
     );
   }
 
-  topicsChanged(): void {
-    this.subscriptions.topicsChanged();
-  }
-
   subscription(): (topic: string) => boolean {
     const names = new Set(this.metadata.members.values().flatMap((member) => this.subscriptions.namesOf(member)));
     return (topic) => names.has(topic);

@@ -13,7 +13,7 @@ const TOO_LARGE = `The topics do not fit one batch; name fewer, or raise message
 
 /** Connects the consumer groups of one shard to its log, and to the broker's settings and topics. */
 export class ConsumerGroupManager implements GroupManager<ConsumerGroup, ConsumerRecord> {
-  readonly #config: ConsumerGroupConfig;
+  readonly #config: ConsumerGroupConfig & { changeCount: number };
   readonly #replayed = new Map<string, ConsumerGroupMetadata>();
 
   constructor(
@@ -29,6 +29,7 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
       // However the two are set, a member may miss a heartbeat and stay.
       heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
       assignors: settings["group.consumer.assignors"],
+      changeCount: 0,
       topics: () => metadata.image.topics,
       describableBy({ principal, clientHost }) {
         const access = new Access(guard, principal, clientHost.slice("/".length));
@@ -77,6 +78,10 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     this.registry.reschedule(groupId);
     const errorCode = await this.registry.log.committed();
     return codes.map((code) => errorCode || code);
+  }
+
+  topicsChanged(): void {
+    this.#config.changeCount++;
   }
 
   tick(_groupId: string, group: ConsumerGroup, nowMs: number): void {

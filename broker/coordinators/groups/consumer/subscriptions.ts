@@ -1,5 +1,6 @@
 import { crc32c } from "../../../../protocol/crc32c.ts";
 import { ErrorCode, KafkaError } from "../../../../protocol/errors.ts";
+import { LazyMap } from "../lazy_map.ts";
 import type { Member } from "./records.ts";
 
 /** Each is matched against every topic whenever one comes or goes. */
@@ -12,6 +13,8 @@ export type Matcher = (topic: string) => boolean;
 export type Topics = ReadonlyMap<string, { readonly id: string; readonly partitions: { readonly length: number } }>;
 
 export interface TopicDescriber {
+  /** Counts the changes of metadata, ACLs included. Groups look at it when they need to, so a change visits none. */
+  readonly changeCount: number;
   topics(): Topics;
   /** Tells which topics a member has the right to describe. */
   describableBy(member: Member): Matcher;
@@ -19,12 +22,13 @@ export interface TopicDescriber {
 
 /** Turns the names and patterns that a group's members subscribe to into the topics that exist. */
 export class Subscriptions {
-  readonly #matchers = new Map<string, Matcher>();
-  readonly #matches = new Map<string, string[]>();
+  readonly #matchers = new LazyMap<string, Matcher>();
+  readonly #matches = new LazyMap<string, string[]>();
   #hash: number | undefined;
   /** A hash of the topic names that `#matches` were picked from. Most changes of metadata leave those as they are. */
   #namesHash: number | undefined;
   #mayHaveNewNames = true;
+  #seenChangeCount = 0;
 
   constructor(private readonly members: ReadonlyMap<string, Member>, private readonly describer: TopicDescriber) {}
 
@@ -62,14 +66,9 @@ export class Subscriptions {
     this.dropUnusedPatterns();
   }
 
-  /** Call after any change of metadata, ACLs included. */
-  topicsChanged(): void {
-    this.#hash = undefined;
-    this.#mayHaveNewNames = true;
-  }
-
   /** Changes when a topic comes, goes or grows for any one member, as it does with the right to describe it. */
   get hash(): number {
+    this.#followMetadata();
     return this.#hash ??= this.members.entries().reduce(
       (sum, [memberId, member]) => (sum + hashOf([member.instanceId ?? memberId, ...this.resolve(member)])) >>> 0,
       0,
@@ -88,9 +87,17 @@ export class Subscriptions {
     return pattern ? [...names, ...this.#matchesOf(pattern).filter(this.describer.describableBy(member))] : names;
   }
 
+  #followMetadata(): void {
+    if (this.#seenChangeCount === this.describer.changeCount) return;
+    this.#seenChangeCount = this.describer.changeCount;
+    this.#hash = undefined;
+    this.#mayHaveNewNames = true;
+  }
+
   /** Sorted, so that every coordinator arrives at the same hash. */
   #matchesOf(pattern: string): string[] {
     const topics = this.describer.topics();
+    this.#followMetadata();
     if (this.#mayHaveNewNames) {
       const namesHash = hashOf([...topics.keys()]);
       if (namesHash !== this.#namesHash) this.#matches.clear();

@@ -31,6 +31,7 @@ class Scene {
       heartbeatIntervalMs: 1000,
       assignors: [assignor],
       topics,
+      changeCount: 0,
       describableBy: () => () => true,
       report() {},
     };
@@ -134,7 +135,7 @@ const EVENTS = {
   },
   grow(scene, _consumer, n) {
     scene.topics.get(n % 2 ? "x" : "y").partitions.push(0);
-    scene.group.subscriptions.topicsChanged();
+    scene.rules.changeCount++;
   },
   wait: (scene, _consumer, n) => scene.pass(n * 1500),
   failOver: (scene, _consumer, n) => scene.failOver(n === 0),

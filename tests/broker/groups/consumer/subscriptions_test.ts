@@ -10,19 +10,21 @@ const reader = (principal, subscribedTopicRegex = ".*") => [
 
 function subscribe(readers, names, matcher = () => true) {
   const [members, topics, denied] = [new Map(readers), new Map(names.map(topicOf)), new Set()];
-  const subscriptions = new Subscriptions(members, {
+  const describer = {
+    changeCount: 0,
     topics: () => topics,
     describableBy: ({ principal }) => (topic) => !denied.has(`${principal} ${topic}`),
-  });
+  };
+  const subscriptions = new Subscriptions(members, describer);
   subscriptions.addPattern(".*", matcher);
-  return { subscriptions, members, topics, denied };
+  return { subscriptions, members, topics, denied, describer };
 }
 
 Deno.test("the hash changes when one member loses sight of a topic that another still reads", () => {
-  const { subscriptions, denied } = subscribe([reader("a"), reader("b")], ["x", "y"]);
+  const { subscriptions, denied, describer } = subscribe([reader("a"), reader("b")], ["x", "y"]);
   const before = subscriptions.hash;
   denied.add("a x");
-  subscriptions.topicsChanged();
+  describer.changeCount++;
   assert.notEqual(subscriptions.hash, before);
 });
 
@@ -35,8 +37,8 @@ Deno.test("the hash does not depend on the order in which a coordinator learnt o
 
 Deno.test("a pattern is matched again only when names change, and is forgotten with its last member", () => {
   const tried = [];
-  const { subscriptions, members, topics } = subscribe([reader("a")], ["x"], (name) => tried.push(name));
-  const namesNow = () => (subscriptions.topicsChanged(), subscriptions.namesOf(members.get("a")));
+  const { subscriptions, members, topics, describer } = subscribe([reader("a")], ["x"], (name) => tried.push(name));
+  const namesNow = () => (describer.changeCount++, subscriptions.namesOf(members.get("a")));
   assert.deepEqual([namesNow(), namesNow(), tried], [["x"], ["x"], ["x"]]);
   topics.set(...topicOf("y"));
   assert.deepEqual(namesNow(), ["x", "y"]);
