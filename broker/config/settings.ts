@@ -376,7 +376,8 @@ const TABLE = {
   "log.cleaner.dedupe.buffer.size": {
     type: long(64 * 1024),
     default: 24 * MIB,
-    description: "The memory for the keys of one pass of compaction. More keys take more passes.",
+    description:
+      "The most memory for the keys of one pass of compaction; memory.max.bytes may allow less. More keys take more passes.",
   },
   "log.journal.max.bytes": {
     type: int(0),
