@@ -32,10 +32,32 @@ unpack() (
   mv "$files" "$cache/" 2>/dev/null || [ -d "$unpacked" ]
 )
 
+# Builds of 0.1.0 take no lock. Linux refuses to open a running program for writing, except for a few releases.
+is_running() {
+  for exe in /proc/[0-9]*/exe; do [ "$exe" -ef "$1" ] && return; done
+  [ -e "$1" ] && ! true >>"$1"
+}
+
+# Removes the other builds that nothing runs, and what a power cut has left of an unpacking.
+sweep() {
+  for old in "$cache"/????????????????????????????????; do
+    [ "$old" != "$unpacked" ] && [ -f "$old/rivulet.mjs" ] && flock -n "$old" true && ! is_running "$old/rivulet" &&
+      trash=$(mktemp -d "$cache/unpacking.XXXXXX") && mv "$old" "$trash/" &&
+      sync "$cache" # So that no half of it keeps its name.
+  done
+  for old in "$cache"/unpacking.??????; do [ -d "$old" ] && rm -rf "$old"; done
+}
+
 [ -d "$cache" ] || (umask 077 && mkdir -p "$cache") || fail "set XDG_CACHE_HOME to a directory that you can write to"
 # Whoever controls this directory chooses the code that runs.
 [ -O "$cache" ] && [ ! -L "$cache" ] || fail "it is a link or another user's; set XDG_CACHE_HOME to a directory of yours"
+# Starts take turns from here, so that none loses its build before it has locked it. Without flock, nothing is removed.
+exec 8<"$cache"
+{ flock 8 && sweep; } 2>/dev/null
 [ -d "$unpacked" ] || unpack || fail "check that there is room, and that this file was copied whole"
+exec 9<"$unpacked" # The broker inherits this lock.
+flock -s 9 2>/dev/null
+exec 8<&-
 
 unset DENO_V8_FLAGS # The compiled form ignores it too.
 export DENO_DIR="$unpacked/code-cache" DENO_NO_PACKAGE_JSON=1 DENO_NO_UPDATE_CHECK=1

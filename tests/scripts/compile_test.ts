@@ -152,6 +152,34 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     assert.match(stderr, /two {2}words \*/);
   });
 
+  await t.step("removes other builds and unfinished unpackings, but none that runs, and nothing else", async () => {
+    const [current] = readdirSync(cache).filter((name) => /^[\da-f]{32}$/.test(name));
+    const [idle, locked, running] = ["a", "b", "c"].map((letter) => join(cache, letter.repeat(32)));
+    const [unfinished, foreign] = [join(cache, "unpacking.123456"), join(cache, "d".repeat(32))];
+    for (const folder of [idle, locked, running, unfinished, foreign]) Deno.mkdirSync(folder);
+    for (const folder of [idle, locked, running]) {
+      Deno.copyFileSync("/bin/sh", join(folder, "rivulet"));
+      writeFileSync(join(folder, "rivulet.mjs"), "");
+    }
+    const withFlock = rivulet({ variables: [`HOME=${home}`, `PATH=${Deno.env.get("PATH")}`] });
+    const remaining = async () => {
+      await run([...withFlock, "--version"]);
+      return [idle, locked, running, unfinished, foreign].filter(existsSync);
+    };
+    {
+      using lock = Deno.openSync(locked);
+      lock.lockSync();
+      await using old = new Deno.Command(join(running, "rivulet"), { stdin: "piped" }).spawn();
+      assert.deepEqual(await remaining(), [locked, running, foreign]);
+      await old.stdin.close();
+    }
+    assert.deepEqual(await remaining(), [foreign]);
+
+    await using _broker = await startRivulet({ command: withFlock });
+    using build = Deno.openSync(join(cache, current));
+    assert.equal(build.tryLockSync(true), false);
+  });
+
   await t.step("refuses a directory that somebody else could have planted", async () => {
     const temporary = newFolder();
     symlinkSync(cache, join(temporary, `rivulet-${Deno.uid()}`));
