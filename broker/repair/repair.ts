@@ -16,24 +16,31 @@ import {
   repairSegment,
 } from "../../storage/repair.ts";
 import type { Segment } from "../../storage/segment.ts";
+import type { MemoryBudget } from "../base/memory_budget.ts";
 import type { Problems } from "../base/problems.ts";
+import { chunkBytesIn } from "../base/send_window.ts";
 import { type ChoreContext, pacer, Rewriter } from "../partitions/chores.ts";
 import type { Partition } from "../partitions/partition.ts";
 import { repairSourceFor, serveAsRepairSource, TombstonesGone } from "./repair_source.ts";
 
 export interface RepairContext extends ChoreContext {
+  readonly memory: MemoryBudget;
   readonly problems: Problems;
 }
 
 const REPAIR_INTERVAL_MS = 1000;
 const REPAIR_RETRY_MS = 15_000;
+/** For reading the old segment and writing the new one, besides a replica's answer. */
+const BUFFER_BYTES = 512 * 1024;
 
 /** A repair that fails after its report, as for want of room, must not count the same loss again at each try. */
 const reported = new WeakMap<Partition, Set<string>>();
 
 /** Repairs this node's suspect segments, and serves as a repair source for other nodes. */
 export async function repairLogs(context: RepairContext, signal: AbortSignal): Promise<void> {
-  serveAsRepairSource(context.peers, context.replicas);
+  const share = context.memory.shares.background;
+  const repairBytes = BUFFER_BYTES + chunkBytesIn(share);
+  serveAsRepairSource(context.peers, context.replicas, share);
   const { host: { clock }, config: { settings }, replicas } = context;
   const pause = new WakeableSleep(clock, signal);
   const rewriter = new Rewriter(context.host, signal);
@@ -48,7 +55,9 @@ export async function repairLogs(context: RepairContext, signal: AbortSignal): P
         if (nowMs < retryMs) continue;
         schedules.set(segment, { sinceMs, retryMs: nowMs + Math.min(nowMs - sinceMs, REPAIR_RETRY_MS) });
         const mayWait = nowMs - sinceMs < settings["node.replacement.delay.ms"];
+        share.take(repairBytes);
         await rewriter.attempt(partition, () => repairIfDamaged(context, partition, segment, mayWait, signal));
+        share.release(repairBytes);
       }
       const { log } = partition;
       if (log.transactions.isPartial && !log.segments.some(({ isSuspect }) => isSuspect)) {

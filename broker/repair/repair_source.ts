@@ -1,9 +1,11 @@
 /** Both sides of the request by which a damaged replica gets batches from another, its repair source. */
 import { InvariantError } from "../../host/invariant.ts";
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import { copyBatches, DamageError } from "../../storage/log_reader.ts";
 import type { RepairSource } from "../../storage/repair.ts";
+import { chunkBytesIn } from "../base/send_window.ts";
 import * as is from "../base/shape.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
@@ -13,7 +15,6 @@ import type { Replicas } from "../partitions/replicas.ts";
 import { method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
 
-const MAX_ANSWER_BYTES = 1024 * 1024;
 /** The kind of answer that carries batches, as it is named on the wire. */
 const BATCHES = "gift";
 
@@ -46,7 +47,9 @@ export class TombstonesGone extends Error {
   }
 }
 
-export function serveAsRepairSource(peers: Peers, replicas: Replicas): void {
+/** Each node repairs one segment at a time, and so has at most one request here. */
+export function serveAsRepairSource(peers: Peers, replicas: Replicas, share: MemoryShare): void {
+  const maxBytes = chunkBytesIn(share);
   peers.handle(askForBatches, async (request): Promise<Answer> => {
     const { offset, endOffset } = request;
     const partition = replicas.find(request);
@@ -59,8 +62,9 @@ export function serveAsRepairSource(peers: Peers, replicas: Replicas): void {
       return { kind: "later" };
     }
     if (log.startOffset > offset || log.endOffset < endOffset) return { kind: "lacking" };
+    share.take(maxBytes);
     try {
-      const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, MAX_ANSWER_BYTES);
+      const { bytes, nextOffset } = await copyBatches(log, offset, endOffset, maxBytes);
       // Deleted records would also come back if this range has lost tombstones that the requester has yet to apply.
       const { purgedBelow, purgeId, sparseBelow } = log.marks;
       const mayLackTombstones = request.sincePurge === undefined
@@ -73,6 +77,8 @@ export function serveAsRepairSource(peers: Peers, replicas: Replicas): void {
     } catch (error) {
       if (error instanceof InvariantError) throw error;
       return { kind: error instanceof DamageError ? "lacking" : "later" };
+    } finally {
+      share.release(maxBytes);
     }
   });
 }

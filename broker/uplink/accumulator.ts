@@ -1,5 +1,7 @@
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { type NewRecord, recordSizeBound } from "../../protocol/records.ts";
+import { SendWindow } from "../base/send_window.ts";
 import type { RefusalTracker, SentRecord } from "./refusal_tracker.ts";
 import type { Batch, Refusal, RemoteProducer, Target } from "./remote_producer.ts";
 import type { Throttle } from "./throttle.ts";
@@ -7,8 +9,10 @@ import type { Timestamps } from "./timestamps.ts";
 
 /** Encoding this much keeps local clients waiting for a few milliseconds. */
 const REQUEST_BYTES = 512 * 1024;
-/** Before compression. Enough for 80 MB/s at a round trip of 100 ms. */
-const WINDOW_BYTES = 8 * 1024 * 1024;
+/** Of the share. By default that is 8 MiB, enough for 80 MB/s of large records at a round trip of 100 ms. */
+const WINDOW_FRACTION = 0.6;
+/** What is kept of a record until the answer, to tell which one the remote refuses. */
+const SENT_RECORD_BYTES = 96;
 
 /** A refusal that ends a session, but that the next one knows how to avoid. So that one starts without a delay. */
 export class RecoverableRefusal extends KafkaError {}
@@ -24,7 +28,8 @@ export class RecordAccumulator {
   /** All that has been added, before compression. */
   bytes = 0;
   readonly #batches = new Map<Target, PendingBatch>();
-  readonly #inFlight: { bytes: number; answered: Promise<void> }[] = [];
+  readonly #inFlight: Promise<void>[] = [];
+  readonly #window: SendWindow;
   #gatheredBytes = 0;
   #failure?: KafkaError;
 
@@ -33,7 +38,10 @@ export class RecordAccumulator {
     private readonly refusalTracker: RefusalTracker,
     private readonly timestamps: Timestamps,
     private readonly throttle: Throttle,
-  ) {}
+    share: MemoryShare,
+  ) {
+    this.#window = new SendWindow(share, WINDOW_FRACTION * share.limitBytes);
+  }
 
   /** Returns false if there is no room until after a `flush`. */
   add(
@@ -57,16 +65,14 @@ export class RecordAccumulator {
   /** Sends what has gathered, and resolves once there is room for more. Throws if anything has been refused. */
   async flush(): Promise<void> {
     this.#send();
-    while (this.#inFlight.reduce((sum, { bytes }) => sum + bytes, 0) > WINDOW_BYTES) {
-      await this.#inFlight.shift()!.answered;
-    }
+    while (this.#window.isFull) await this.#inFlight.shift();
     if (this.#failure) await this.drain();
   }
 
   /** Resolves once everything is acknowledged. Before it throws it waits for every answer, to learn from them all. */
   async drain(): Promise<void> {
     if (!this.#failure) this.#send();
-    await Promise.all(this.#inFlight.splice(0).map(({ answered }) => answered));
+    await Promise.all(this.#inFlight.splice(0));
     if (this.#failure) throw this.#failure;
   }
 
@@ -76,6 +82,11 @@ export class RecordAccumulator {
     // Held until the answer, they would outlive the young heap, and wait long for the collector.
     for (const batch of this.#batches.values()) batch.records.length = 0;
     this.throttle.count(bytes);
+    const heldBytes = this.#batches.values().reduce(
+      (sum, it) => sum + SENT_RECORD_BYTES * it.sentRecords.length,
+      bytes,
+    );
+    this.#window.take(heldBytes);
     const answered = refusals.then((refusals) => {
       for (const [batch, refusal] of refusals) {
         const { error } = refusal;
@@ -83,7 +94,7 @@ export class RecordAccumulator {
         this.#failure ??= error;
       }
     });
-    this.#inFlight.push({ bytes: this.#gatheredBytes, answered });
+    this.#inFlight.push(answered.finally(() => this.#window.release(heldBytes)));
     this.#batches.clear();
     this.#gatheredBytes = 0;
   }

@@ -1,6 +1,7 @@
 import type { Host } from "../../host/mod.ts";
 import type { Batcher } from "../access/batcher.ts";
 import type { Router } from "../access/router.ts";
+import type { MemoryBudget } from "../base/memory_budget.ts";
 import type { Problems } from "../base/problems.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { BrokerConfig } from "../config/mod.ts";
@@ -9,6 +10,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 export interface UplinkContext extends Cluster {
   readonly host: Host;
   readonly config: BrokerConfig;
+  readonly memory: MemoryBudget;
   readonly problems: Problems;
   /** Reads the site's partitions, whichever node leads them. */
   readonly router: Router;

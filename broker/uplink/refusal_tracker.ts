@@ -6,6 +6,7 @@ import type { Clock } from "../../host/mod.ts";
 import { Backoff } from "../../host/retry.ts";
 import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
+import { dropExpired } from "./expiry.ts";
 import type { Refusal } from "./remote_producer.ts";
 
 const FIRST_RETRY_MS = 100;
@@ -127,6 +128,7 @@ export class RefusalTracker {
         this.batchBytesFor(topicId),
         records.reduce((sum, it) => sum + it.bytes, 0) / 2,
       );
+      dropExpired(this.#batchLimits, this.clock.monotonicMs());
       this.#batchLimits.set(topicId, { bytes, untilMs: this.clock.monotonicMs() + SMALL_BATCHES_MS });
     }
     return true;

@@ -51,7 +51,7 @@ interface SessionParts extends TransactionParts {
   onCommit(commit: Commit): Promise<void>;
 }
 
-type SessionContext = Pick<UplinkContext, "host" | "config" | "metadata" | "nodeId" | "router">;
+type SessionContext = Pick<UplinkContext, "host" | "config" | "memory" | "metadata" | "nodeId" | "router">;
 
 export class Session {
   readonly #destinations: Destinations;

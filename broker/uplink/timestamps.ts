@@ -4,6 +4,7 @@
  */
 import type { Clock } from "../../host/mod.ts";
 import type { NewRecord } from "../../protocol/records.ts";
+import { dropExpired } from "./expiry.ts";
 import type { RemoteClock } from "./remote_clock.ts";
 
 /** Kafka takes this whatever its limits are. */
@@ -116,6 +117,7 @@ export class Timestamps {
     if (worst.isRestamped) learned.refusesNow = true;
     else if (worst.timestamp > nowMs) learned.aheadMs = Math.min(learned.aheadMs, limitMs);
     else learned.behindMs = Math.min(learned.behindMs, limitMs);
+    dropExpired(this.#learned, this.clock.monotonicMs());
     this.#learned.set(topic, learned);
     return true;
   }

@@ -70,12 +70,14 @@ export class UplinkTransaction {
   #hasMoved = false;
 
   constructor(
-    private readonly context: Pick<UplinkContext, "host" | "router">,
+    private readonly context: Pick<UplinkContext, "host" | "memory" | "router">,
     private readonly parts: TransactionParts,
     private readonly remote: Remote,
     private readonly maxBytes: number,
   ) {
-    this.#accumulator = new RecordAccumulator(remote.producer, parts.refusalTracker, parts.timestamps, parts.throttle);
+    const { refusalTracker, timestamps, throttle } = parts;
+    const share = context.memory.shares.background;
+    this.#accumulator = new RecordAccumulator(remote.producer, refusalTracker, timestamps, throttle, share);
     this.#deadlineMs = context.host.clock.monotonicMs() + MAX_SENDING_MS;
   }
 

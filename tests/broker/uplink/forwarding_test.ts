@@ -206,3 +206,24 @@ Deno.test("a topic is not forwarded into the progress topic", async () => {
   assert.match((await site.status()).topics[0].error, /orders holds the progress/);
   assert.deepEqual([(await site.arrived()).includes("0"), await site.arrived("sensors.door")], [false, ["0"]]);
 });
+
+Deno.test("a backlog of ten times the background share is forwarded within it, across a slow round trip", async () => {
+  using site = await siteWithUplink({ settings: { "memory.max.bytes": 96 << 20, "uplink.compression.type": "none" } });
+  await site.createTopic("orders");
+  const share = site.boxes[0].services.memory.shares.background;
+  const restore = site.cutLink();
+  for (let bytes = 0; bytes < 10 * share.limitBytes; bytes += 500_000) {
+    await site.produce("orders", batchOf(Array(50).fill("x".repeat(10_000))));
+  }
+  await site.sleep(10_000);
+  const idleBytes = share.usedBytes;
+  let peakBytes = 0;
+  const take = share.take.bind(share);
+  share.take = (bytes) => (take(bytes), peakBytes = Math.max(peakBytes, share.usedBytes));
+  site.lan.latencyMs = [50, 50];
+  restore();
+  await site.untilForwarded();
+  assert(peakBytes > share.limitBytes / 2 && peakBytes < share.limitBytes + 600_000, `${peakBytes} bytes`);
+  await site.sleep(10_000);
+  assert(share.usedBytes < idleBytes + 100_000 + (1 << 20), `${share.usedBytes} bytes are kept`);
+});
