@@ -67,6 +67,21 @@ export class Semaphore {
   }
 }
 
+/** As `Semaphore`, but the sockets are served between any two starts, so that thousands of tasks hold up no client. */
+export class BackgroundQueue {
+  readonly #slots: Semaphore;
+  readonly #starts = new Serial();
+
+  constructor(private readonly clock: Clock, limit: number) {
+    this.#slots = new Semaphore(limit);
+  }
+
+  run<T>(task: () => Promise<T>): Promise<T> {
+    // A timer, since Deno may run dozens of turns without a look at its sockets while the thread pool keeps it busy.
+    return this.#slots.run(() => this.#starts.run(() => sleep(this.clock, 0)).then(task));
+  }
+}
+
 export class Listeners<Event = void> {
   /** Made on first use, since each partition has several of these that may never get a listener. */
   #listeners?: Set<(event: Event) => void>;

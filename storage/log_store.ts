@@ -92,6 +92,10 @@ export class LogStore {
     return this.#logs.all();
   }
 
+  find(topicName: string, index: number, topicId: string): StoredLog | undefined {
+    return this.#logs.named(topicName, index).find((stored) => stored.topicId === topicId);
+  }
+
   /** Of every topic that has had this name. */
   ofTopic(topicName: string): StoredLog[] {
     return this.#logs.ofTopic(topicName);
@@ -153,7 +157,7 @@ export class LogStore {
   async ensure(topicName: string, index: number, topicId: string): Promise<StoredLog | undefined> {
     const name = `${topicName}-${index}`;
     const namesakes = this.#logs.named(topicName, index);
-    if (namesakes.some((other) => other.topicId)) return namesakes.find((other) => other.topicId === topicId);
+    if (namesakes.some((other) => other.topicId)) return this.find(topicName, index, topicId);
     const [stored]: (StoredLog | undefined)[] = namesakes;
     if (this.#lost.values().some((lost) => lost.topicName === topicName && lost.index === index)) return undefined;
     const volume = stored?.volume ?? this.#place(name);

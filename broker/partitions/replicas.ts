@@ -1,4 +1,4 @@
-import { Alarm, Listeners } from "../../host/async.ts";
+import { Alarm, forEachConcurrently, Listeners } from "../../host/async.ts";
 import { InvariantError } from "../../host/invariant.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { messageOf } from "../../host/mod.ts";
@@ -6,7 +6,7 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import type { Log } from "../../storage/log.ts";
-import type { LogStore, StoredLog } from "../../storage/log_store.ts";
+import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../storage/log_store.ts";
 import type { Traffic } from "../base/traffic.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { Metadata } from "../cluster/metadata.ts";
@@ -50,7 +50,7 @@ export class Replicas {
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
   readonly #listeners = new Listeners<readonly Partition[]>();
-  readonly #diskWork = new TopicWork();
+  readonly #diskWork: TopicWork;
   readonly #retry: Alarm;
   readonly #isrReporter: IsrReporter;
   readonly #context: PartitionContext;
@@ -77,6 +77,7 @@ export class Replicas {
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     this.clientsAhead = new ClientsAhead(directory.host.clock);
     this.trims = new TrimQueue(space);
+    this.#diskWork = new TopicWork(directory.host.clock);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile(undefined));
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata);
     this.#context = {
@@ -238,19 +239,24 @@ export class Replicas {
   }
 
   async #removeUnwanted(topicName: string): Promise<void> {
-    await this.#diskWork.forEach(this.#unwanted(topicName), async (stored) => {
-      // The partition may have come back while this waited its turn.
-      if (this.#holds(this.#topicOf(stored), stored.index)) return;
-      if (!this.#isHandedOver(stored)) return;
-      if (this.#isDisposable(stored)) {
-        await this.beforeRemoval.reportUnforwarded(stored);
-        return await this.logs.delete(stored);
-      }
-      const path = await this.logs.setAside(stored);
-      this.directory.host.logger.warn(
-        `${stored.log.directory} belongs to no partition of this node; it is now ${path}`,
-      );
+    await forEachConcurrently(this.#unwanted(topicName), CONCURRENT_LOG_OPERATIONS, async (stored) => {
+      if (this.#isToGo(stored)) await this.#diskWork.inTurn(() => this.#remove(stored));
     });
+  }
+
+  async #remove(stored: StoredLog): Promise<void> {
+    // The partition may have come back while this waited its turn.
+    if (!this.#isToGo(stored)) return;
+    if (this.#isDisposable(stored)) {
+      await this.beforeRemoval.reportUnforwarded(stored);
+      return await this.logs.delete(stored);
+    }
+    const path = await this.logs.setAside(stored);
+    this.directory.host.logger.warn(`${stored.log.directory} belongs to no partition of this node; it is now ${path}`);
+  }
+
+  #isToGo(stored: StoredLog): boolean {
+    return !this.#holds(this.#topicOf(stored), stored.index) && this.#isHandedOver(stored);
   }
 
   /** Starts a hand-over if one is needed. That waits for another node, so it must not hold up the work on the disk. */
@@ -287,7 +293,7 @@ export class Replicas {
   async #openWanted(topicName: string): Promise<void> {
     const opened: Partition[] = [];
     try {
-      await this.#diskWork.forEach(this.#unopened(topicName), async (id) => {
+      await forEachConcurrently(this.#unopened(topicName), CONCURRENT_LOG_OPERATIONS, async (id) => {
         const partition = await this.#open(id);
         if (partition && opened.push(partition) >= PARTITIONS_PER_NOTICE) this.#listeners.notify(opened.splice(0));
       });
@@ -297,10 +303,12 @@ export class Replicas {
   }
 
   async #open(id: NamedTopicIdPartition): Promise<Partition | undefined> {
-    if (!this.#subscription || !this.#holds(this.#metadata.image.topicsById.get(id.topicId), id.index)) return;
-    // Its log may be on a disk that will come back, so it must not be made anew on another.
-    if (this.#metadata.image.partition(id)?.offline?.includes(this.#nodeId)) return;
-    const stored = await this.logs.ensure(id.topicName, id.index, id.topicId);
+    if (!this.#mayOpen(id)) return;
+    const { topicName, index, topicId } = id;
+    const stored = this.logs.find(topicName, index, topicId) ??
+      await this.#diskWork.inTurn(async () =>
+        this.#mayOpen(id) ? await this.logs.ensure(topicName, index, topicId) : undefined
+      );
     // If the image has changed meanwhile, another round is already queued.
     const topic = this.#metadata.image.topicsById.get(id.topicId);
     if (!stored?.log.isOpen || !topic || !this.#holds(topic, id.index)) return;
@@ -310,6 +318,13 @@ export class Replicas {
     partition.update(topic.partitions[id.index], this.#configs.of(this.#metadata.image, topic));
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
     return partition;
+  }
+
+  #mayOpen(id: TopicIdPartition): boolean {
+    const topic = this.#metadata.image.topicsById.get(id.topicId);
+    // The log of one that is offline may be on a disk that will come back, so it must not be made anew on another.
+    return !!this.#subscription && this.#holds(topic, id.index) &&
+      !topic!.partitions[id.index].offline?.includes(this.#nodeId);
   }
 
   #holds(topic: TopicState | undefined, index: number): boolean {

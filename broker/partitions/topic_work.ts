@@ -1,4 +1,5 @@
-import { forEachConcurrently, Semaphore } from "../../host/async.ts";
+import { BackgroundQueue, Semaphore } from "../../host/async.ts";
+import type { Clock } from "../../host/mod.ts";
 import { CONCURRENT_LOG_OPERATIONS } from "../../storage/log_store.ts";
 
 /**
@@ -8,9 +9,13 @@ import { CONCURRENT_LOG_OPERATIONS } from "../../storage/log_store.ts";
 export class TopicWork {
   /** By topic name: the end of its last task, while it has any. */
   readonly #ends = new Map<string, Promise<void>>();
-  readonly #slots = new Semaphore(CONCURRENT_LOG_OPERATIONS);
+  readonly #operations: BackgroundQueue;
   /** So that a start does not begin with a task under way for each of thousands of topics. */
   readonly #topics = new Semaphore(4 * CONCURRENT_LOG_OPERATIONS);
+
+  constructor(clock: Clock) {
+    this.#operations = new BackgroundQueue(clock, CONCURRENT_LOG_OPERATIONS);
+  }
 
   isBusyWith(topicName: string): boolean {
     return this.#ends.has(topicName);
@@ -24,9 +29,9 @@ export class TopicWork {
     this.#ends.set(topicName, end);
   }
 
-  /** For a task's operations on the disk. */
-  forEach<T>(items: readonly T[], operation: (item: T) => Promise<void>): Promise<void> {
-    return forEachConcurrently(items, CONCURRENT_LOG_OPERATIONS, (item) => this.#slots.run(() => operation(item)));
+  /** For each of a task's operations on the disk. */
+  inTurn<T>(operation: () => Promise<T>): Promise<T> {
+    return this.#operations.run(operation);
   }
 
   /** Resolves once the tasks given so far have ended. */
