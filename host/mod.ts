@@ -211,8 +211,8 @@ export interface HttpListener extends Listener {
 /** Valid until the next `await`. */
 export interface HttpSocket {
   readonly remotePort: number;
-  /** How long no data has moved either way. 0 while a request is being answered, unless its client has stopped reading. */
-  readonly idleMs: number;
+  /** How long no data has moved either way. Undefined while a request is being answered, unless its client has stopped reading. */
+  readonly idleMs?: number;
   /** What has been written is still delivered. */
   close(): void;
 }

@@ -25,6 +25,8 @@ export class HttpConnections implements Disposable {
   /** While there are too many and none is idle: the remote ports of those that are still served. */
   #served?: Set<number>;
   #lastPorts = new Set<number>();
+  /** Those that were told to close. Deno leaves that to the client. */
+  #dismissed = new Set<number>();
   readonly #newPorts = new Set<number>();
   /** How many more may come before they are counted at once. */
   #spareCount = 0;
@@ -56,6 +58,7 @@ export class HttpConnections implements Disposable {
     const reply = PROBE.test(request.url) ? respond(request, from) : jsonReply(error, error.status);
     return Promise.resolve(reply).then((reply) => {
       reply.headers.set("connection", "close");
+      this.#dismissed.add(from.port);
       return reply;
     });
   }
@@ -64,7 +67,20 @@ export class HttpConnections implements Disposable {
     this.#review?.[Symbol.dispose]();
   }
 
-  #keepWithinLimits(sockets: HttpSocket[], costBytes: number): void {
+  /** Returns the rest. */
+  #closeDismissed(sockets: HttpSocket[]): HttpSocket[] {
+    const dismissed = this.#dismissed;
+    this.#dismissed = new Set();
+    return sockets.filter(({ remotePort, idleMs, close }) => {
+      if (!dismissed.has(remotePort)) return true;
+      if (idleMs === undefined) return this.#dismissed.add(remotePort);
+      close();
+      return false;
+    });
+  }
+
+  #keepWithinLimits(found: HttpSocket[], costBytes: number): void {
+    const sockets = this.#closeDismissed(found);
     const maxByMemory = Math.floor(this.share.roomFor(this.#heldBytes, ASSURED_FRACTION) / costBytes);
     const max = Math.min(maxByMemory, Math.floor(this.maxDescriptors()));
     if (sockets.length > max) {
@@ -72,8 +88,8 @@ export class HttpConnections implements Disposable {
       if (this.#warnings.admit()) {
         this.host.logger.warn(`Closing idle HTTP connections, since there are more than ${max}. ${this.#limit}`);
       }
-      sockets.sort((a, b) => a.idleMs - b.idleMs);
-      while (sockets.length > max && sockets.at(-1)!.idleMs >= MIN_IDLE_MS) sockets.pop()!.close();
+      sockets.sort((a, b) => (a.idleMs ?? 0) - (b.idleMs ?? 0));
+      while (sockets.length > max && (sockets.at(-1)!.idleMs ?? 0) >= MIN_IDLE_MS) sockets.pop()!.close();
     }
     // Those that came before the last count keep their place, so that a flood takes none from a busy client.
     this.#served = sockets.length > max ? this.#served ?? this.#lastPorts : undefined;

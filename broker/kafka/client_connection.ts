@@ -107,11 +107,20 @@ export class ClientConnection implements Session, ReplyListener {
     };
     const maxBytes = () =>
       this.login.access ? this.services.config.settings["socket.request.max.bytes"] : MAX_UNAUTHENTICATED_BYTES;
-    using frames = requestFrames(this.connection, maxBytes(), borrower, this.services);
+    let isUnconfirmed = true;
+    // A client whose request is arriving, or waits for memory, is not idle. If it stalls, the lender closes it.
+    let isBorrowing = false;
+    const confirm = () => {
+      if (isUnconfirmed && this.login.access) this.slot.confirm(() => isBorrowing ? 0 : this.#idleMs);
+      isUnconfirmed = !this.login.access;
+    };
+    using frames = requestFrames(this.connection, maxBytes(), borrower, this.services, () => {
+      isBorrowing = true;
+      confirm();
+    });
     const { throttle } = this.shared;
     let wasPipelined = false;
     let wasQuick = false;
-    let isUnconfirmed = true;
     // The socket is read while a request runs, because only a read notices that the client has disconnected.
     for (let frame; (frame = frames.buffered() ?? await frames.read());) {
       const request = dispatch(frame, this.services, this);
@@ -135,8 +144,8 @@ export class ClientConnection implements Session, ReplyListener {
       // A login has taken effect by now, whatever became of its reply.
       if (this.login.hasFailed) return;
       frames.limitFramesTo(maxBytes());
-      if (isUnconfirmed && this.login.access) this.slot.confirm(() => this.#idleMs);
-      isUnconfirmed = !this.login.access;
+      isBorrowing = false;
+      confirm();
     }
   }
 

@@ -29,6 +29,7 @@ export function requestFrames(
   maxBytes: number,
   borrower: Borrower,
   services: Services,
+  onBorrow: () => void,
 ): FrameReader {
   const { requestMemory } = services;
   let oversized: OversizedRequest | undefined;
@@ -38,10 +39,12 @@ export function requestFrames(
     oversized = undefined;
     return request ? request.fill(into) : connection.read(into);
   };
-  const lend = (bytes: number) =>
-    bytes <= requestMemory.maxLargeBytes
+  const lend = (bytes: number) => {
+    onBorrow();
+    return bytes <= requestMemory.maxLargeBytes
       ? requestMemory.lend(bytes, borrower)
       : (oversized = new OversizedRequest(bytes, connection, borrower, services)).loan;
+  };
   return new FrameReader({ read } as Connection, maxBytes, lend);
 }
 

@@ -73,7 +73,7 @@ export class HttpSockets implements Disposable {
       const hasStalled = view.getUint32(INFO.unsentBytes, true) > 0 && silentMs >= STALL_MS;
       if (getpeername(descriptor, this.#result, this.#wholeResult()) !== 0) continue;
       const remotePort = view.getUint16(2);
-      const idleMs = this.#answering.has(remotePort) && !hasStalled ? 0 : silentMs;
+      const idleMs = this.#answering.has(remotePort) && !hasStalled ? undefined : silentMs;
       // Deno owns the descriptor, and closes it once it sees the end.
       sockets.push({ remotePort, idleMs, close: () => void shutdown(descriptor, SHUT_RDWR) });
     }

@@ -5,6 +5,7 @@ import { Codec } from "../../protocol/compression/mod.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
 import { encode, int32 } from "../../protocol/schema.ts";
+import { RIVULET_FROM_SOURCE, startRivulet } from "../../scripts/harness/brokers.ts";
 import { until } from "../chaos/until.ts";
 import { Site } from "../sim/cluster/site.ts";
 import { realBroker } from "../support/real.ts";
@@ -137,6 +138,8 @@ Deno.test("at the memory for connections, idle ones make room and busy ones stay
     return client;
   };
   const { connections } = sim.broker.services.memory.shares;
+  const sending = await sim.connect();
+  sending.sendBytes(encode(int32, MIB), new Uint8Array(1000));
   const crowd = [];
   while (connections.fits(9 * 1024)) crowd.push(await greet());
   assert(crowd.length > 250);
@@ -147,6 +150,7 @@ Deno.test("at the memory for connections, idle ones make room and busy ones stay
   await sim.client.produce("orders", ["a"]);
   await greet();
   assert(await crowd[0].isClosedByBroker());
+  assert(sim.broker.services.memory.shares.requests.usedBytes > 0, "a request that is arriving keeps its connection");
   for (const client of [sim.client, crowd[1]]) assert.equal((await client.produce("orders", ["b"])).errorCode, 0);
 });
 
@@ -161,6 +165,23 @@ async function replyOn(socket) {
   const buffer = new Uint8Array(4096);
   return new TextDecoder().decode(buffer.subarray(0, await socket.read(buffer) ?? 0));
 }
+
+Deno.test("leaked HTTP connections are closed before the descriptors run out, and a long poll is not", async () => {
+  await using broker = await startRivulet({
+    command: ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", ...RIVULET_FROM_SOURCE],
+  });
+  const post = async () =>
+    (await fetch(`${broker.httpUrl}/topics/orders/records`, { method: "POST", body: "1" })).json();
+  await post();
+  using sockets = new DisposableStack();
+  const poll = await leak(sockets, broker.httpUrl, "/topics/orders/partitions/0/records?offset=1&timeout=60000");
+  for (let i = 0; i < 300; i++) {
+    assert.match(await replyOn(await leak(sockets, broker.httpUrl, "/healthz")), /200 OK/);
+  }
+  await until("a write", async () => (await post().catch(() => ({}))).offset === 1);
+  assert.match(await replyOn(poll), /"offset":1/);
+  assert.match((await broker.stop()).stderr, /Closing idle HTTP connections.*ulimit -n/);
+});
 
 Deno.test("while too many HTTP connections are in use, a new one is refused, but not a probe", async () => {
   await using broker = await realBroker(LEAST_MEMORY);
