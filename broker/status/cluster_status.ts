@@ -7,6 +7,7 @@
  * - A condition of the cluster as a whole goes in `cluster_conditions.ts`, and into the list in `statusOf` below.
  * - A loss of records is passed to `Problems.reportLoss` by whoever finds it, and is worded in `base/loss_problems.ts`.
  */
+import { busiestOf, type ClientRates } from "../base/client_traffic.ts";
 import { problemOfLoss } from "../base/loss_problems.ts";
 import { mergeLosses } from "../base/losses.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
@@ -35,6 +36,8 @@ export interface ClusterStatus extends ClusterView {
   readonly problemDetails: readonly Problem[];
   /** The same, in one line each. */
   readonly problems: readonly string[];
+  /** A client of several nodes is listed for each, since that is how quotas count. */
+  readonly busiestClients: readonly (ClientRates & { readonly nodeId: number })[];
 }
 
 /** Takes a second at most: whatever has not answered by then is a problem itself. */
@@ -48,10 +51,14 @@ export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
   );
   const setups = new Map(reports.flatMap(({ vitals, setup }) => setup ? [[vitals.id, setup]] : []));
   const members = view.nodes.map(({ id }) => services.metadata.image.nodes.get(id)!);
-  return statusOf(parts, view, reports.map(findingsIn), [
+  const status = statusOf(parts, view, reports.map(findingsIn), [
     ...silent.map(nodeSilent),
     ...differences(members, setups),
   ]);
+  const clients = reports.flatMap(({ vitals, busiestClients = [] }) =>
+    busiestClients.map((it) => ({ ...it, nodeId: vitals.id }))
+  );
+  return { ...status, busiestClients: busiestOf(clients) };
 }
 
 /** What this node knows without asking another. */
@@ -110,7 +117,7 @@ function statusOf(
     ...losses.map((loss) => foundBy(loss.nodeId, problemOfLoss(loss))),
     ...further,
   ].sort((a, b) => Number(b.severity === "critical") - Number(a.severity === "critical"));
-  return { ...view, problems: problems.map(lineOf), problemDetails: problems };
+  return { ...view, problems: problems.map(lineOf), problemDetails: problems, busiestClients: [] };
 }
 
 /** Empty if the node takes writes. */

@@ -1,6 +1,7 @@
 /** The few figures that any node can give for every node. */
 import type { Clock } from "../../host/mod.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
+import { ClientRates } from "../base/client_traffic.ts";
 import { lineOf } from "../base/problem.ts";
 import { lossBatchShape, problemShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
@@ -30,6 +31,7 @@ export const NodeReport = is.object({
   conditions: is.optional(is.array(problemShape)),
   undelivered: is.optional(is.array(lossBatchShape)),
   setup: is.optional(NodeSetup),
+  busiestClients: is.optional(is.array(ClientRates)),
 });
 export type NodeReport = is.Infer<typeof NodeReport>;
 
@@ -45,6 +47,7 @@ export function serveVitalsToPeers(context: StatusContext): void {
       conditions,
       undelivered,
       setup: setupOf(context),
+      busiestClients: meters.clients.busiest,
     };
   });
 }

@@ -1,14 +1,16 @@
 import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
 import type { NodeStatus, PartitionStatus } from "../../broker/status/cluster_view.ts";
 import { formatAddress } from "../../host/mod.ts";
+import { oneLine } from "../one_line.ts";
 import { print, printJson } from "../print.ts";
 import { describeProblems } from "../problems.ts";
 import { type Cell, table } from "../table.ts";
-import { count } from "../wording.ts";
+import { count, size } from "../wording.ts";
 import { type NodeOptions, Nodes } from "./running_node.ts";
 
 /** With a node down, every partition may be listed, and the problems would scroll out of sight. */
 const MAX_PARTITION_ROWS = 50;
+const MAX_CLIENT_ROWS = 5;
 /** 1 is taken: it means that no status could be had. */
 export const EXIT_CODE_FOR_PROBLEMS = 2;
 const WORST_FIRST: readonly PartitionStatus["state"][] = ["offline", "read-only", "under-replicated", "moving"];
@@ -40,6 +42,7 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
       : partitionCount > 0
       ? [`${count(partitionCount, "partition")}, with every replica in sync.`]
       : [],
+    clientTable(status),
     risks.length > 0 ? ["Risks:", ...bullets(risks)] : [],
     dropped.records > 0
       ? [
@@ -75,6 +78,19 @@ function partitionTable(partitions: readonly PartitionStatus[]): string[] {
     ...table([["TOPIC", "PARTITION", "STATE", "LEADER", "REPLICAS", "IN SYNC"], ...rows]),
     ...rest > 0 ? [`and ${rest} more, which --json lists`] : [],
   ];
+}
+
+/** A node of an older release names none. */
+function clientTable({ busiestClients = [] }: ClusterStatus): string[] {
+  const rows = busiestClients.slice(0, MAX_CLIENT_ROWS).map((client): Cell[] => [
+    oneLine(client.clientId) || "-",
+    oneLine(client.user),
+    client.nodeId,
+    `${size(client.bytesInPerSecond)}/s`,
+    `${size(client.bytesOutPerSecond)}/s`,
+    client.isThrottled ? "yes" : "no",
+  ]);
+  return rows.length > 0 ? table([["BUSIEST CLIENT", "USER", "NODE", "WRITES", "READS", "THROTTLED"], ...rows]) : [];
 }
 
 function bullets(sentences: readonly string[]): string[] {

@@ -2,11 +2,27 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Meters } from "../../base/meters.ts";
 
-export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http }: Meters): void {
+export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http, clients }: Meters): void {
   out.counter("rivulet_in_bytes_total", "Record batches that clients wrote.", total.bytesIn);
   out.counter("rivulet_out_bytes_total", "Record batches that clients read.", total.bytesOut);
   out.counter("rivulet_in_records_total", "Records that clients wrote.", total.recordsIn);
   out.counter("rivulet_out_records_total", "Records that clients read.", total.recordsOut);
+  const busiest = clients.busiest.map((rates) => [{ user: rates.user, client_id: rates.clientId }, rates] as const);
+  out.gauge(
+    "rivulet_client_in_bytes_per_second",
+    "What the ten busiest clients have written lately.",
+    busiest.map(([labels, rates]) => [labels, rates.bytesInPerSecond]),
+  );
+  out.gauge(
+    "rivulet_client_out_bytes_per_second",
+    "What they have read.",
+    busiest.map(([labels, rates]) => [labels, rates.bytesOutPerSecond]),
+  );
+  out.gauge(
+    "rivulet_client_throttled",
+    "Whether a quota has held them back.",
+    busiest.map(([labels, rates]) => [labels, rates.isThrottled]),
+  );
   out.histogram(
     "rivulet_kafka_request_duration_seconds",
     "From the start of a request to its reply, with any wait for records or replicas.",
