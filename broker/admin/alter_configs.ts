@@ -4,10 +4,11 @@ import type { Metadata } from "../cluster/metadata.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Access } from "../security/access.ts";
 import { Permit } from "../security/needs.ts";
+import { requireVersion } from "../metadata/image.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import { findResource, requirePermit, type Resource, type ResourceId } from "./config_resource.ts";
 import { ResourceType } from "../../protocol/messages/describe_configs.ts";
-import { isThrottle } from "../config/throttles.ts";
+import { isThrottle, THROTTLED_REPLICAS } from "../config/throttles.ts";
 import { ConfigType, splitList } from "../config/value_types.ts";
 import { formatValue } from "../config/values.ts";
 
@@ -51,9 +52,13 @@ export async function alterResource(
   { validateOnly = false, replace = false }: AlterOptions = {},
 ): Promise<void> {
   authorize(access, id);
-  if (id.resourceType === ResourceType.Topic && !onlyClearsThrottles(configs)) refuseIfInternal(id.resourceName);
+  if (id.resourceType === ResourceType.Topic && (replace || !onlyEditsThrottles(configs))) {
+    refuseIfInternal(id.resourceName);
+  }
   const resource = findResource(id, config, metadata.image, nodeId);
   const changes = changesFor(resource, configs);
+  // A leader of an older release would ignore it.
+  if (configs.some(({ name }) => isThrottle(name) && changes[name])) requireVersion(metadata.image, 2, "A throttle");
   if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
 }
 
@@ -87,8 +92,8 @@ function authorize(access: Access, id: ResourceId): void {
 }
 
 /** Allowed even on an internal topic, whose partitions may be reassigned like any others. */
-function onlyClearsThrottles(edits: readonly Edit[]): boolean {
-  return edits.length > 0 && edits.every((edit) => edit.configOperation === Operation.Delete && isThrottle(edit.name));
+function onlyEditsThrottles(edits: readonly Edit[]): boolean {
+  return edits.length > 0 && edits.every((edit) => isThrottle(edit.name));
 }
 
 function changesFor(resource: Resource, edits: readonly Edit[]): Record<string, string | null> {
@@ -118,11 +123,12 @@ function editedText(resource: Resource, { name, value, configOperation = Operati
 }
 
 function currentItems(resource: Resource, name: string): string[] {
+  const current = resource.describe().find((entry) => entry.name === name)?.value;
+  if (THROTTLED_REPLICAS.includes(name)) return splitList(current ?? "");
   const setting = resource.settings.get(name);
   if (setting?.type.code !== ConfigType.List) {
     throw new KafkaError(ErrorCode.InvalidConfig, `Cannot append to or subtract from ${quote(name)}: it is not a list`);
   }
-  const current = resource.describe().find((entry) => entry.name === name)?.value;
   return splitList(current ?? formatValue(setting, name, setting.default) ?? "");
 }
 

@@ -1,6 +1,6 @@
 /** Settings as DescribeConfigs and CreateTopics report them. */
 import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
-import type { TopicState } from "../metadata/records.ts";
+import type { Overrides, TopicState } from "../metadata/records.ts";
 import { FIXED_TOPIC_CONFIGS } from "../config/fixed_topic_configs.ts";
 import {
   brokerLayers,
@@ -12,7 +12,8 @@ import {
 } from "../metadata/config_layers.ts";
 import type { BrokerConfig } from "../config/load.ts";
 import { BROKER_SETTINGS, type Setting, SETTINGS, type Settings, TOPIC_SETTINGS } from "../config/settings.ts";
-import type { ConfigType } from "../config/value_types.ts";
+import { THROTTLED_RATES, THROTTLED_REPLICAS } from "../config/throttles.ts";
+import { ConfigType } from "../config/value_types.ts";
 import { formatValue } from "../config/values.ts";
 import { defaultMinIsr } from "../config/limits.ts";
 
@@ -51,7 +52,7 @@ export function describeTopicConfigs(
       documentation: "Rivulet supports only this value.",
     });
   }
-  return entries;
+  return [...entries, ...throttleEntries(THROTTLED_REPLICAS, ConfigType.List, [ConfigSource.Topic, topic.overrides])];
 }
 
 /** Aliases are listed too, since tools ask for them. As in Kafka, they show only what held at start-up. */
@@ -62,19 +63,41 @@ export function describeBrokerConfigs(config: BrokerConfig, image: Image, nodeId
     "default.replication.factor": replicationFactor,
     "min.insync.replicas": defaultMinIsr(replicationFactor),
   };
-  return [...BROKER_SETTINGS].map(([name, setting]) => {
+  const entries = [...BROKER_SETTINGS].map(([name, setting]) => {
     const layers = name === setting.name
       ? brokerLayers(setting, config, image, nodeId)
       : startupLayers(setting, config);
     return entry(setting, name, layers, automatic);
   });
+  const own: Level = [ConfigSource.DynamicBroker, image.brokerOverrides.get(nodeId)];
+  return [...entries, ...throttleEntries(THROTTLED_RATES, ConfigType.Long, own, clusterLevel(image))];
 }
 
 /** Only what has been set for the whole cluster. */
 export function describeClusterConfigs(image: Image): ConfigEntry[] {
-  return SETTINGS.flatMap((setting) => {
+  const entries = SETTINGS.flatMap((setting) => {
     const layers = clusterLayers(setting, image);
     return layers.length > 0 ? [entry(setting, setting.name, layers, {})] : [];
+  });
+  return [...entries, ...throttleEntries(THROTTLED_RATES, ConfigType.Long, clusterLevel(image))];
+}
+
+type Level = readonly [ConfigSource, Overrides | undefined];
+
+function clusterLevel(image: Image): Level {
+  return [ConfigSource.DynamicCluster, image.brokerOverrides.get(null)];
+}
+
+/** Only those that are set. `levels` come strongest first. */
+function throttleEntries(names: readonly string[], configType: ConfigType, ...levels: Level[]): ConfigEntry[] {
+  return names.flatMap((name) => {
+    const synonyms = levels.flatMap(([source, overrides = {}]) =>
+      name in overrides ? [{ name, value: overrides[name], source }] : []
+    );
+    if (synonyms.length === 0) return [];
+    const [{ value, source: configSource }] = synonyms;
+    const documentation = "Throttles the copying to replicas that are out of sync.";
+    return [{ name, value, readOnly: false, configSource, isSensitive: false, synonyms, configType, documentation }];
   });
 }
 

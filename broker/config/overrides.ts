@@ -3,7 +3,7 @@ import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { FIXED_TOPIC_CONFIGS } from "./fixed_topic_configs.ts";
 import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
-import { refuseThrottle } from "./throttles.ts";
+import { checkThrottledRate, checkThrottledReplicas, THROTTLED_RATES, THROTTLED_REPLICAS } from "./throttles.ts";
 import { formatValue, parseValue, showAssignment } from "./values.ts";
 
 /** For a new topic. As in Kafka, the last of two entries with one name prevails. */
@@ -17,7 +17,7 @@ export function checkTopicOverrides(
 }
 
 export function checkTopicOverride(name: string, text: string): string {
-  refuseThrottle(name, text);
+  if (THROTTLED_REPLICAS.includes(name)) return checkThrottledReplicas(name, text);
   const setting = TOPIC_SETTINGS.get(name);
   if (setting) return checkValue(setting, name, text, ErrorCode.InvalidConfig);
   const fixed = FIXED_TOPIC_CONFIGS.get(name);
@@ -32,7 +32,7 @@ export function checkTopicOverride(name: string, text: string): string {
 
 /** Kafka reports these faults as INVALID_REQUEST, where a topic's are INVALID_CONFIG. */
 export function checkBrokerOverride(name: string, text: string): string {
-  refuseThrottle(name, text);
+  if (THROTTLED_RATES.includes(name)) return checkThrottledRate(name, text);
   const setting = BROKER_SETTINGS.get(name);
   if (!setting) {
     const hint = didYouMean(TOPIC_SETTINGS.get(name)?.name ?? name, BROKER_SETTINGS.keys());

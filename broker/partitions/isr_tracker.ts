@@ -101,11 +101,14 @@ export class IsrTracker {
     if (isr.length < this.#rules.minIsr) return -1;
     let offset = ownDurableOffset;
     for (const [id, follower] of this.#followers) {
-      const counts = isr.includes(id) || this.#proposal?.add.some(({ nodeId }) => nodeId === id) ||
-        this.#isJoining(id, follower, nowMs);
-      if (counts) offset = Math.min(offset, follower.durableOffset);
+      if (this.#isAwaited(id, follower, nowMs)) offset = Math.min(offset, follower.durableOffset);
     }
     return offset;
+  }
+
+  dependsOn(nodeId: number, nowMs: number): boolean {
+    const follower = this.#followers.get(nodeId);
+    return follower !== undefined && (this.#isAwaited(nodeId, follower, nowMs) || !this.canCommit(nowMs));
   }
 
   /** Whether enough of the ISR is live and keeping up for a write to be committed. */
@@ -141,6 +144,11 @@ export class IsrTracker {
     if (this.#countReachable([...remaining]) < this.#rules.minIsr) remove = [];
     if (add.length + remove.length > 0) this.#proposal = { partitionEpoch, add, remove };
     return this.#proposal !== undefined;
+  }
+
+  #isAwaited(id: number, follower: Follower, nowMs: number): boolean {
+    return this.#state.isr.includes(id) || this.#proposal?.add.some(({ nodeId }) => nodeId === id) ||
+      this.#isJoining(id, follower, nowMs);
   }
 
   #lagMs({ durableOffset, caughtUpMs }: Follower, nowMs: number): number {

@@ -354,6 +354,11 @@ export class Partition {
     return this.isLeader && leaderEpoch === this.leaderEpoch && this.state.replicas.includes(nodeId);
   }
 
+  /** Whether writes wait for this follower, or are refused for want of replicas. */
+  dependsOn(nodeId: number): boolean {
+    return this.#tracker?.dependsOn(nodeId, this.#clock.monotonicMs()) ?? false;
+  }
+
   recordFollowerOffset(nodeId: number, nodeEpoch: number, durableOffset: number): void {
     this.#tracker?.stored(nodeId, nodeEpoch, durableOffset, this.#clock.monotonicMs());
     if (this.state.isr.includes(nodeId)) this.#advanceHighWatermark();

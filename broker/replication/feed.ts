@@ -25,20 +25,24 @@ import type { Replicas } from "../partitions/replicas.ts";
 import type { Link } from "../peers/link.ts";
 import { Parcel } from "../peers/parcel.ts";
 import type { Peers } from "../peers/peers.ts";
+import { CatchUpQueue } from "./catch_up_queue.ts";
+import { CopyThrottle } from "./copy_throttle.ts";
 import { DeliveryQueue, LARGE_BYTES } from "./delivery_queue.ts";
 import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
 
 /** A larger batch is read whole, so no setting can keep one from replicating. */
 const READ_BYTES = 1024 * 1024;
+const THROTTLED_READS_PER_SECOND = 4;
 /** How long a new high watermark waits for a batch to go with. A follower needs it to know what it must not truncate. */
 const WATERMARK_DELAY_MS = 20;
 
 /** Serves the followers of the partitions that this node leads. */
 export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, replicas: Replicas): void {
+  const throttle = new CopyThrottle(host.clock, metadata);
   const feeds = new WeakMap<Link, Feed>();
   const warn = limitLog(host.clock, 2, (message) => host.logger.error(message));
   peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
-    const feed = feeds.get(link) ?? feeds.set(link, new Feed(host, link, warn)).get(link)!;
+    const feed = feeds.get(link) ?? feeds.set(link, new Feed(host, link, throttle, warn)).get(link)!;
     const node = metadata.image.nodes.get(nodeId);
     const isCurrent = node?.epoch === nodeEpoch && node.directoryId === link.peer.directoryId;
     for (const subscription of subscriptions) {
@@ -77,8 +81,7 @@ interface Cursor {
 class Feed {
   readonly #byToken = new Map<number, Cursor>();
   readonly #byPartition = new Map<Partition, Cursor>();
-  /** In the order in which they are served, so that a busy partition cannot starve the others. */
-  readonly #behind = new Set<Cursor>();
+  readonly #behind: CatchUpQueue<Cursor>;
   readonly #watermarkDue = new Set<Cursor>();
   readonly #watermarkAlarm: Alarm;
   readonly #queue: DeliveryQueue;
@@ -88,9 +91,11 @@ class Feed {
   constructor(
     private readonly host: Host,
     link: Link,
+    private readonly throttle: CopyThrottle,
     private readonly warn: (message: string) => void,
   ) {
     this.#queue = new DeliveryQueue(link);
+    this.#behind = new CatchUpQueue(host.clock, throttle, () => this.#catchUp());
     this.#watermarkAlarm = new Alarm(host.clock, () => {
       for (const cursor of this.#watermarkDue) {
         if (cursor.sentWatermark < cursor.partition.highWatermark) this.#serve(cursor);
@@ -99,6 +104,7 @@ class Feed {
     });
     link.closed.then(() => {
       this.#watermarkAlarm[Symbol.dispose]();
+      this.#behind[Symbol.dispose]();
       for (const cursor of this.#byToken.values()) this.#drop(cursor);
     });
   }
@@ -145,6 +151,8 @@ class Feed {
     const cursor = this.#byToken.get(token);
     if (cursor && isValid(cursor)) {
       cursor.partition.recordFollowerOffset(cursor.nodeId, cursor.nodeEpoch, durableOffset);
+      // It may have come so close that writes now wait for it.
+      if (this.#behind.has(cursor)) this.#serve(cursor);
     }
   }
 
@@ -169,7 +177,7 @@ class Feed {
     if (!this.#byToken.has(cursor.token)) return;
     if (cursor.nextOffset >= cursor.partition.log.endOffset) return this.#deliver(cursor, NO_BYTES, cursor.nextOffset);
     this.#behind.add(cursor);
-    if (!this.#isCatchingUp) this.#catchUp();
+    this.#catchUp();
   }
 
   #deliver(cursor: Cursor, batches: Uint8Array, nextOffset: number, parcel?: Parcel): void {
@@ -194,12 +202,13 @@ class Feed {
   }
 
   async #catchUp(): Promise<void> {
+    if (this.#isCatchingUp) return;
     this.#isCatchingUp = true;
-    // A cursor that is added again comes up again, after the others.
-    for (const cursor of this.#behind) {
-      const { partition } = cursor;
+    while (true) {
       await this.#queue.whenNotFull();
-      if (!this.#behind.delete(cursor)) continue;
+      const cursor = this.#behind.take();
+      if (!cursor) break;
+      const { partition } = cursor;
       try {
         await this.#deliverFromLog(cursor);
       } catch (error) {
@@ -216,7 +225,8 @@ class Feed {
   async #deliverFromLog(cursor: Cursor): Promise<void> {
     const { nextOffset: offset, partition: { log, reader } } = cursor;
     if (offset >= log.endOffset) return;
-    const batches = await reader.readUnreplicated(offset, READ_BYTES);
+    const maxBytes = Math.min(READ_BYTES, Math.ceil(this.throttle.bytesPerSecond(cursor) / THROTTLED_READS_PER_SECOND));
+    const batches = await reader.readUnreplicated(offset, maxBytes);
     if (!batches) return this.#deliver(cursor, NO_BYTES, offset);
     using slice = batches.slice;
     const { length } = slice;
@@ -230,6 +240,7 @@ class Feed {
       // The segment is damaged, or has just been rewritten.
       if (copy.nextOffset !== batches.nextOffset || copy.bytes.length !== length) return this.#end(cursor);
     }
+    this.throttle.take(cursor, length);
     this.#deliver(cursor, bytes, batches.nextOffset);
     if (cursor.nextOffset < log.endOffset) this.#serve(cursor);
   }

@@ -50,11 +50,11 @@ if the command is interrupted. It asks first if a partition is to have fewer rep
 
 Examples:
   rivulet cluster reassign orders --partition 0 --replicas 2,3,4
-  rivulet cluster reassign --reassignment-json-file plan.json --no-wait
+  rivulet cluster reassign --reassignment-json-file plan.json --throttle 5000000
   rivulet cluster reassign --list
   rivulet cluster reassign orders --cancel`;
 
-const PLANNING = ["replicas", "reassignmentJsonFile"];
+const PLANNING = ["replicas", "reassignmentJsonFile", "throttle"];
 
 export function clusterCommand(): Command {
   return new Command("cluster")
@@ -89,6 +89,13 @@ export function clusterCommand(): Command {
             .conflicts(["replicas", "partition"]),
         )
         .addOption(new Option("--list", "show the moves that are under way").conflicts(PLANNING))
+        .addOption(
+          new Option("--verify", "as --list, and remove the throttle once all moves have ended").conflicts([
+            ...PLANNING,
+            "cancel",
+            "dryRun",
+          ]),
+        )
         .addOption(
           new Option("--cancel", "undo the moves that are under way").conflicts([...PLANNING, "list", "dryRun"]),
         )
@@ -139,6 +146,11 @@ export function clusterCommand(): Command {
 function moving(name: string, topics: string): Command {
   return withTopics(online(name), topics)
     .option("--dry-run", "only show what would move")
+    .option(
+      "--throttle <bytes>",
+      "the most that a node copies in a second, in or out",
+      whole("--throttle", 1, Number.MAX_SAFE_INTEGER),
+    )
     .option("--no-wait", "start the moves, and do not follow them")
     .option("--json", "print the moves as JSON");
 }

@@ -15,15 +15,12 @@ import { showProgress } from "../progress.ts";
 import { partitionsNamed } from "../selection.ts";
 import { count, size } from "../wording.ts";
 import { elect } from "./elect_leaders.ts";
+import { clearThrottle, type Move, throttleMoves } from "./throttle.ts";
 
 export interface MoveOptions extends ConnectionOptions, OutputOptions, TopicOptions {
   readonly dryRun?: boolean;
   readonly wait: boolean;
-}
-
-interface Move extends TopicPartition {
-  readonly from: readonly number[];
-  readonly to: readonly number[];
+  readonly throttle?: number;
 }
 
 const POLL_INTERVAL_MS = 500;
@@ -59,16 +56,35 @@ export async function submit(
   accepted({ errorCode, errorMessage: errorMessage && `${nameOf(first)}: ${errorMessage}${others}` });
 }
 
-export async function carryOut(client: Client, moves: readonly Move[], { wait, json }: MoveOptions): Promise<void> {
+export async function carryOut(
+  client: Client,
+  moves: readonly Move[],
+  { wait, json, throttle }: MoveOptions,
+): Promise<void> {
   const say = (line: string) => json || print(line);
   const partitions = count(moves.length, "partition");
-  await submit(client, moves);
+  if (throttle) await throttleMoves(client, [...byName([...await movesUnderWay(client), ...moves]).values()], throttle);
+  try {
+    await submit(client, moves);
+  } catch (error) {
+    if (throttle) await unthrottleIfDone(client);
+    throw error;
+  }
+  if (throttle) {
+    say("If this command does not see the moves end, remove the throttle with rivulet cluster reassign --verify.");
+  }
   if (!wait) return void say(`Moving ${partitions}. rivulet cluster reassign --list shows what is left.`);
   say(`Moving ${partitions}. The cluster carries on with this if you press Ctrl-C.`);
   await follow(client, moves);
+  if (throttle) await unthrottleIfDone(client);
   await confirm(client, moves);
   await elect(client, "preferred", moves); // A node that is down gets its leads when it is back.
   say(`Moved ${partitions}.`);
+}
+
+/** All moves share the rates, so those stay while any is under way. Returns whether it removed a throttle. */
+export async function unthrottleIfDone(client: Client): Promise<boolean> {
+  return (await movesUnderWay(client)).length === 0 && await clearThrottle(client);
 }
 
 async function follow(client: Client, moves: readonly Move[]): Promise<void> {

@@ -7,13 +7,14 @@ import { print, printRows } from "../print.ts";
 import { partitionsNamed, someTopics } from "../selection.ts";
 import { count } from "../wording.ts";
 import type { Placed } from "./balance.ts";
-import { carryOut, type MoveOptions, movesUnderWay, submit } from "./moves.ts";
+import { carryOut, type MoveOptions, movesUnderWay, submit, unthrottleIfDone } from "./moves.ts";
 
 interface Options extends MoveOptions {
   readonly partition?: readonly number[];
   readonly replicas?: readonly number[];
   readonly reassignmentJsonFile?: string;
   readonly list?: boolean;
+  readonly verify?: boolean;
   readonly cancel?: boolean;
   readonly yes?: boolean;
 }
@@ -29,7 +30,7 @@ const planShape = z.object({
 
 export async function reassign(options: Options): Promise<void> {
   const { topic = [], partition, replicas, reassignmentJsonFile: path } = options;
-  if (options.list || options.cancel) return await listOrCancel(options);
+  if (options.list || options.verify || options.cancel) return await listOrCancel(options);
   if (!replicas && path === undefined) {
     throw new StartupError("Say where to with --replicas or --reassignment-json-file, or pass --list or --cancel");
   }
@@ -63,9 +64,12 @@ function listOrCancel(options: Options): Promise<void> {
     const selected = byName(await partitionsNamed(client, options.topic, options.partition));
     const moves = (await movesUnderWay(client)).filter((move) => selected.has(nameOf(move)));
     printRows(moves, options, "No partition is moving.");
-    if (!options.cancel || moves.length === 0) return;
-    await submit(client, moves.map((move) => ({ ...move, to: null })));
-    if (!options.json) print(`Cancelled ${count(moves.length, "move")}.`);
+    const cancels = options.cancel && moves.length > 0;
+    if (cancels) {
+      await submit(client, moves.map((move) => ({ ...move, to: null })));
+      if (!options.json) print(`Cancelled ${count(moves.length, "move")}.`);
+    }
+    if ((cancels || options.verify) && await unthrottleIfDone(client) && !options.json) print("Removed the throttle.");
   });
 }
 

@@ -21,7 +21,7 @@ export interface Resource {
 export type Change = readonly [name: string, value: string | null];
 
 /** Without the value, which may be secret. */
-interface Outcome {
+export interface Outcome {
   readonly name: string;
   readonly change: "set" | "reset" | "none";
 }
@@ -51,9 +51,13 @@ export function isOwn(resource: Resource, config: { configSource: number }): boo
 }
 
 /** For topics, or one other resource. The results are in the same order, and each may have an error. */
-export async function describeConfigs(client: Client, resources: readonly Resource[]): Promise<Described[]> {
+export async function describeConfigs(
+  client: Client,
+  resources: readonly Resource[],
+  names: readonly string[] | null = null,
+): Promise<Described[]> {
   if (resources.length === 0) return [];
-  const request = { resources: resources.map((resource) => ({ ...resource, configurationKeys: null })) };
+  const request = { resources: resources.map((resource) => ({ ...resource, configurationKeys: names })) };
   const { results } = await (await brokerFor(client, resources[0])).call(describeConfigsApi, request);
   const byName = new Map(results.map((result) => [result.resourceName, result]));
   return resources.map(({ resourceName }) => byName.get(resourceName)!);
@@ -71,10 +75,10 @@ export async function alterConfigs(client: Client, resource: Resource, changes: 
   return changes.map(([name, value]) => ({ name, change: value !== null ? "set" : wasSet(name) ? "reset" : "none" }));
 }
 
-export function describeChanges(resource: Resource, outcomes: readonly Outcome[]): string[] {
+export function describeChanges(label: string, outcomes: readonly Outcome[]): string[] {
   const start = { set: "Set", reset: "Reset", none: "There was no" };
   return outcomes.map(({ name, change }) =>
-    `${start[change]} ${name} ${change === "none" ? "to reset " : ""}for ${labelOf(resource)}.`
+    `${start[change]} ${name} ${change === "none" ? "to reset " : ""}for ${label}.`
   );
 }
 

@@ -4,7 +4,7 @@ import { ErrorCode, quote } from "../../protocol/errors.ts";
 import { createPartitionsApi } from "../../protocol/messages/create_partitions.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { deleteTopicsApi } from "../../protocol/messages/delete_topics.ts";
-import { alterConfigs, type Change, describeChanges, topicResource } from "../configs/resources.ts";
+import { alterConfigs, type Change, describeChanges, labelOf, topicResource } from "../configs/resources.ts";
 import { ADMIN_TIMEOUT_MS, withClient } from "../connect.ts";
 import { requireConsent } from "../consent.ts";
 import type { ConnectionOptions, OutputOptions, TopicOptions } from "../options.ts";
@@ -83,7 +83,7 @@ export function alter(options: Options): Promise<void> {
       configs: Object.fromEntries(changes),
     }, [
       ...partitions === undefined ? [] : [`Topic ${name} has ${count(partitions, "partition")}.`],
-      ...describeChanges(topicResource(name), outcomes),
+      ...describeChanges(labelOf(topicResource(name)), outcomes),
     ]);
   });
 }

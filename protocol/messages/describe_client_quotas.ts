@@ -1,6 +1,12 @@
 import type { Api } from "../api.ts";
 import { array, bool, float64, int16, int32, int8, nullable, optional, string, struct } from "../schema.ts";
 
+export enum Match {
+  Exact = 0,
+  Default = 1,
+  Any = 2,
+}
+
 export const describeClientQuotasApi = {
   name: "DescribeClientQuotas",
   key: 48,

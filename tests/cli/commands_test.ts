@@ -31,8 +31,8 @@ Deno.test("a mistake on the command line is one line", async () => {
       ["topics list --ca-file /dev/null", /^--ca-file: \/dev\/null is not PEM; /],
       ["produce a --file /", /^Cannot read \/: it is a directory/],
       ["consume --include a.*", /^--include: There is no such flag; name the topics/],
-      ["cluster reassign --verify", /^--verify: There is no such flag; pass --list/],
-      ["configs describe --entity-type users", /; rivulet users /],
+      ["cluster reassign --generate", /^--generate: There is no such flag; rivulet cluster rebalance/],
+      ["configs describe --entity-type users --entity-type topics", /only users and clients go together/],
       ["groups reset-offsets g --topic a --by-duration P1M", /^--by-duration: Cannot use "P1M"; /],
       ["topics list --tls", /^Cannot reach .* that port may be plain/],
     ]

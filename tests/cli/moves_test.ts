@@ -39,7 +39,8 @@ Deno.test("partitions are moved, evened out and given back to their leaders", as
       plan,
       '{"version":1,"partitions":[{"topic":"lopsided","partition":0,"replicas":[3,2,1]}]}',
     );
-    await move(`reassign --reassignment-json-file ${plan}`);
+    await move(`reassign --reassignment-json-file ${plan} --throttle 1000000`);
+    assert.deepEqual(await json("configs describe --topic lopsided"), []);
     await until(async () => (await partitionsOf("lopsided"))[0].leader === 3);
     assert.equal((await records("lopsided")).length, 100);
   });
@@ -56,10 +57,13 @@ Deno.test("partitions are moved, evened out and given back to their leaders", as
     await fails(attempt("cluster elect-leaders --election-type unclean"), /^Nothing was changed/);
     await fails(attempt("cluster elect-leaders --election-type unclean --yes"), /lonely-0: No replica is able to lead/);
 
-    await using stuck = start("cluster reassign small --replicas 3");
+    await using stuck = start("cluster reassign small --replicas 3 --throttle 5000");
     await stuck.until("its progress", () => /^0 of 1 partition moved; waiting for node 3/.test(stuck.stderr));
     assert.deepEqual(await json("cluster reassign --list"), [{ topic: "small", partition: 0, from: [1], to: [3] }]);
+    assert.doesNotMatch(await run("cluster reassign --verify"), /Removed/);
+    assert.deepEqual((await json("configs describe --topic small")).map(({ value }) => value), ["0:3", "0:1"]);
     assert.match(await run("cluster reassign small --cancel"), /Cancelled 1 move/);
+    assert.deepEqual(await json("configs describe --broker-defaults"), []);
 
     await cluster.nodes[2].restart();
     await until(async () => /no such partitions/.test(await run("topics describe --under-replicated-partitions")));

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { denoHost } from "../../host/deno/mod.ts";
 import { alterPartitionReassignmentsApi } from "../../protocol/messages/alter_partition_reassignments.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
-import { Process, RIVULET_FROM_SOURCE, run, startRivuletCluster, tryRun } from "../../scripts/harness/processes.ts";
+import { Process, RIVULET_FROM_SOURCE, run, startRivuletCluster } from "../../scripts/harness/processes.ts";
 import { fixture } from "../broker/config/support.ts";
 import { produce as produceOverHttp } from "../cli/support.ts";
 import { freeClusterPorts } from "../support/dev_cluster.ts";
@@ -15,7 +15,7 @@ import { Driver, Member } from "./driver.ts";
 import { record } from "./records.ts";
 import { produce } from "./scenario.ts";
 import { interopTest } from "./toolchains.ts";
-import { runTool, toolCommand, toolTest } from "./tools.ts";
+import { runTool, toolTest } from "./tools.ts";
 
 const [java] = CLIENTS;
 
@@ -72,12 +72,15 @@ toolTest("kafka-reassign-partitions moves a topic, and kafka-log-dirs shows wher
   assert.deepEqual(plan.partitions.map(({ replicas }) => replicas), [[3]]);
 
   const reassign = `reassign-partitions --reassignment-json-file ${jsonFile(directory, plan)}`;
-  const throttled = await tryRun(await toolCommand(`${reassign} --execute --throttle 1000`, cluster));
-  assert.notEqual(throttled.code, 0);
-  assert.match(throttled.stdout + throttled.stderr, /Rivulet does not throttle replication/);
-  assert.match(await kafka(`${reassign} --execute`), /Successfully started partition reassignment for moved-0/);
+  assert.match(
+    await kafka(`${reassign} --execute --throttle 1000`),
+    /Successfully started partition reassignment for moved-0/,
+  );
+  const described = async () => await (await fetch(`${cluster.nodes[0].httpUrl}/topics/moved`)).text();
+  await eventually(async () => assert.match(await described(), /"follower.replication.throttled.replicas":"0:3"/));
   await untilWhole();
   assert.match(await kafka(`${reassign} --verify`), /moved-0 is completed\.[^]*Clearing topic-level throttles/);
+  await eventually(async () => assert.doesNotMatch(await described(), /throttled/));
 
   const { brokers } = JSON.parse((await kafka("log-dirs --describe --topic-list moved")).split("\n").at(-1));
   const { dataDir } = cluster.nodes[2];

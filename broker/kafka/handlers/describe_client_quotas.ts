@@ -1,6 +1,6 @@
 import type { RequestOf } from "../../../protocol/api.ts";
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
-import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
+import { describeClientQuotasApi, Match } from "../../../protocol/messages/describe_client_quotas.ts";
 import { handler } from "../handler.ts";
 import { partsOf } from "../quota_entities.ts";
 import { onCluster } from "../../security/needs.ts";
@@ -9,12 +9,6 @@ type Component = RequestOf<typeof describeClientQuotasApi>["components"][number]
 
 /** No quota is for an ip, but tools ask. */
 const ENTITY_TYPES = ["user", "client-id", "ip"];
-
-enum Match {
-  Exact = 0,
-  Default = 1,
-  Any = 2,
-}
 
 export const describeClientQuotas = handler(
   describeClientQuotasApi,

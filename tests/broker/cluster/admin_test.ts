@@ -1,14 +1,10 @@
 import assert from "node:assert/strict";
-import { Operation } from "../../../broker/admin/alter_configs.ts";
-import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { alterPartitionReassignmentsApi } from "../../../protocol/messages/alter_partition_reassignments.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
 import { describeQuorumApi } from "../../../protocol/messages/describe_quorum.ts";
 import { electLeadersApi } from "../../../protocol/messages/elect_leaders.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
-import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
-import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
 import { listPartitionReassignmentsApi } from "../../../protocol/messages/list_partition_reassignments.ts";
 import { metadataApi } from "../../../protocol/messages/metadata.ts";
 import { produceApi } from "../../../protocol/messages/produce.ts";
@@ -215,38 +211,6 @@ Deno.test("a broker reports the replicas that it holds, their sizes and its disk
   assert.deepEqual(await describe(null), [expected]);
   assert.deepEqual((await describe([{ topic: "orders", partitions: [0, 1, 9] }]))[0].topics, topics);
   assert.deepEqual((await describe([{ topic: "nothing", partitions: [0] }]))[0].topics, []);
-});
-
-Deno.test("a throttle can be cleared, even on an internal topic, but not set", async () => {
-  using site = await Site.form(3);
-  await site.createTopic("orders");
-  const box = bystander(site);
-  await call(box, findCoordinatorApi, { key: "billing" }, 3);
-  const alter = async (resourceType, resourceName, config) => {
-    const resources = [{ resourceType, resourceName, configs: [config] }];
-    return (await call(box, incrementalAlterConfigsApi, { resources })).responses[0];
-  };
-  const clear = async (type, resource, name) =>
-    (await alter(type, resource, { name, configOperation: Operation.Delete, value: null })).errorCode;
-  for (
-    const [type, resource, name] of [
-      [ResourceType.Topic, "orders", "leader.replication.throttled.replicas"],
-      [ResourceType.Broker, `${box.nodeId}`, "follower.replication.throttled.rate"],
-      [ResourceType.Broker, `${box.nodeId}`, "replica.alter.log.dirs.io.max.bytes.per.second"],
-    ]
-  ) {
-    assert.equal(await clear(type, resource, name), ErrorCode.None);
-    const { errorCode, errorMessage } = await alter(type, resource, {
-      name,
-      configOperation: Operation.Set,
-      value: "1",
-    });
-    assert.equal(errorCode, ErrorCode.InvalidConfig);
-    assert.match(errorMessage, /does not throttle replication.*without --throttle/);
-  }
-  const clearInternal = (name) => clear(ResourceType.Topic, "__consumer_offsets", name);
-  assert.equal(await clearInternal("follower.replication.throttled.replicas"), ErrorCode.None);
-  assert.equal(await clearInternal("segment.bytes"), ErrorCode.InvalidTopicException);
 });
 
 Deno.test("a refused Produce or Fetch names the leader and its address, if there is one", async () => {
