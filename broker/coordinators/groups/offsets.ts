@@ -142,7 +142,7 @@ export class Offsets {
   }
 }
 
-function byPartition({ key: a }: OffsetEntry, { key: b }: OffsetEntry): number {
+function byPartition({ key: a }: { key: OffsetKey }, { key: b }: { key: OffsetKey }): number {
   return a.topic === b.topic ? a.partition - b.partition : a.topic < b.topic ? -1 : 1;
 }
 
@@ -151,7 +151,8 @@ function tombstone({ key }: { key: OffsetKey }): OffsetRecord {
 }
 
 function lastOfEachKey<Item extends { key: OffsetKey }>(items: readonly Item[]): readonly Item[] {
-  if (items.length < 2) return items;
+  // Most clients send their partitions in order, which shows without a map that none is repeated.
+  if (items.every((item, at) => at === 0 || byPartition(items[at - 1], item) < 0)) return items;
   return [...new Map(items.map((item) => [partitionKeyOf(item.key), item])).values()];
 }
 

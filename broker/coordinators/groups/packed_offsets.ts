@@ -117,8 +117,10 @@ export class PackedOffsets implements StableOffsets {
 
   /** About how many more bytes would be held after `set`. */
   growthOf(key: OffsetKey, { metadata }: CommittedOffset): number {
-    const before = this.get(key);
-    return bytesOfMetadata(metadata) + (before ? -bytesOfMetadata(before.metadata) : ROW_BYTES);
+    const rows = this.#groups.get(key.group);
+    const row = rows ? this.#find(rows, key) : -1;
+    if (row < 0) return ROW_BYTES + bytesOfMetadata(metadata);
+    return bytesOfMetadata(metadata) - bytesOfMetadata(rows!.metadata?.get(rows!.slotAt(row)) ?? "");
   }
 
   #find(rows: Rows, { topic, partition }: OffsetKey): number {
