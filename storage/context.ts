@@ -1,3 +1,4 @@
+import type { BackgroundQueue } from "../host/async.ts";
 import type { Histogram } from "../host/histogram.ts";
 import { errnoOf, type Host, SyncError } from "../host/mod.ts";
 import { KafkaError } from "../protocol/errors.ts";
@@ -16,6 +17,8 @@ export interface StorageContext {
   readonly rangeMemory: RangeMemory;
   readonly scratch: Scratch;
   readonly tailBudget: TailBudget;
+  /** For the checkpoints that come by the clock, which do so together for all the logs that one request wrote to. */
+  readonly checkpointQueue: BackgroundQueue;
   /** How long the node has run, over all its starts. Ages are measured by this, since the wall clock may be wrong. */
   runningMs(): number;
   /** The age of a record that was written at that running time. It includes the time switched off, where that is known. */

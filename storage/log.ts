@@ -67,6 +67,7 @@ export class Log {
   /** Checkpoints, truncations and removals, which must not overlap. */
   readonly #maintenance = new Serial();
   readonly #drafting = new Serial();
+  #isAwaitingTurn = false;
   #queuedCheckpoint?: Promise<void>;
   readonly #checkpointAlarm: Alarm;
   readonly #flushAlarm: Alarm;
@@ -96,7 +97,7 @@ export class Log {
       onFailure: (error) => this.#fail(error),
     });
     this.#highWatermark = Math.max(this.startOffset, recovered.highWatermark);
-    this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.checkpoint().catch(storage.reportFault));
+    this.#checkpointAlarm = new Alarm(storage.host.clock, () => this.#checkpointInTurn().catch(storage.reportFault));
     this.#flushAlarm = new Alarm(storage.host.clock, () => this.sync().catch(storage.reportFault));
     if (this.endOffset > this.recoveryPoint) {
       this.#checkpointAlarm.ringWithin(recovered.tailBytes < LARGE_TAIL_BYTES ? CHECKPOINT_DELAY_MS : 0);
@@ -529,6 +530,17 @@ export class Log {
     const checkpoint = await this.#checkpoints.load(committed);
     const history = await this.#replay(checkpoint, segments);
     await this.#checkpoints.save(history.checkpoint(offset, offset), () => this.#highWatermark);
+  }
+
+  async #checkpointInTurn(): Promise<void> {
+    // A tail that cannot wait has no cost: the budget has cleared it, or it was recovered.
+    if (this.#tail.cost === 0) return await this.checkpoint();
+    if (this.#isAwaitingTurn) return;
+    this.#isAwaitingTurn = true;
+    await this.storage.checkpointQueue.run(() => {
+      this.#isAwaitingTurn = false;
+      return this.checkpoint();
+    });
   }
 
   async #checkpoint(): Promise<void> {

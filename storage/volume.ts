@@ -1,3 +1,4 @@
+import { BackgroundQueue } from "../host/async.ts";
 import { Histogram } from "../host/histogram.ts";
 import { logBug } from "../host/log_bug.ts";
 import { LogLimiter } from "../host/log_limiter.ts";
@@ -13,6 +14,7 @@ import { TailBudget } from "./tail_budget.ts";
 
 const RESERVE_FILE = "reserve";
 const PROBE_FILE = "sync-probe";
+const CONCURRENT_CHECKPOINTS = 16;
 const WARNING_RATE = { lines: 1, intervalMs: 60_000 };
 
 /** A locked directory that holds logs, for as long as its disk behaves. */
@@ -26,6 +28,7 @@ export abstract class Volume implements StorageContext, Disposable {
   readonly rangeMemory: RangeMemory;
   readonly scratch: Scratch;
   readonly tailBudget = new TailBudget();
+  readonly checkpointQueue: BackgroundQueue;
   readonly #failure = Promise.withResolvers<Error>();
   readonly #warnings: LogLimiter;
 
@@ -36,6 +39,7 @@ export abstract class Volume implements StorageContext, Disposable {
     readonly memory: StorageMemory,
     private readonly lock: Disposable,
   ) {
+    this.checkpointQueue = new BackgroundQueue(host.clock, CONCURRENT_CHECKPOINTS);
     this.syncTimer = new SyncTimer(host.clock);
     this.rangeMemory = new RangeMemory(host.clock, memory.background);
     this.scratch = new Scratch(memory.background);

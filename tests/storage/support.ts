@@ -1,3 +1,4 @@
+import { BackgroundQueue } from "../../host/async.ts";
 import { stampBatch } from "../../protocol/batch.ts";
 import { Log } from "../../storage/log.ts";
 import { RangeMemory } from "../../storage/range_memory.ts";
@@ -37,6 +38,7 @@ export class LogRig {
       rangeMemory: new RangeMemory(this.process.host.clock, memory.background),
       scratch: new Scratch(memory.background),
       tailBudget: new TailBudget(),
+      checkpointQueue: new BackgroundQueue(this.process.host.clock, 1),
       runningMs: () => this.world.nowMs,
       elapsedSince: (runningMs) => this.world.nowMs - runningMs,
       reportFault: (error) => this.faults.push(error),
