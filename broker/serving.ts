@@ -125,12 +125,12 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
 
 /** Registers the methods that other nodes call, apart from those that a service registers itself. */
 function servePeers(services: Services): void {
-  const { host, peers, metadata, replicas } = services;
+  const { peers, replicas } = services;
   serveAsRelay(peers);
   answerAboutEpochs(services);
   acceptRescued(services);
   describeLogsToPeers(peers, replicas);
   serveGroupsToPeers(services);
   serveVitalsToPeers(services);
-  serveFollowers(host, peers, metadata, replicas);
+  serveFollowers(services);
 }

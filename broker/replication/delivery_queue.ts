@@ -1,4 +1,6 @@
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
+import { SendWindow } from "../base/send_window.ts";
 import type { Link } from "../peers/link.ts";
 import type { Parcel } from "../peers/parcel.ts";
 import { type Correction, deliver, type Delivery } from "./feed_messages.ts";
@@ -16,15 +18,17 @@ export class DeliveryQueue {
   #deliveries: Delivery[] = [];
   #buffer = NO_BYTES;
   #filled = 0;
-  #unsentBytes = 0;
+  readonly #unsent: SendWindow;
   #lastSend = Promise.resolve();
   #isFlushDue = false;
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly link: Link, share: MemoryShare) {
+    this.#unsent = new SendWindow(share, MAX_UNSENT_BYTES);
+  }
 
   /** Whether the follower is taking bytes more slowly than they are added. */
   get isFull(): boolean {
-    return this.#unsentBytes >= MAX_UNSENT_BYTES;
+    return this.#unsent.isFull;
   }
 
   async whenNotFull(): Promise<void> {
@@ -69,8 +73,8 @@ export class DeliveryQueue {
 
   #send(deliveries: Delivery[], bytes: Uint8Array, parcel?: Parcel): void {
     const { length } = bytes;
-    this.#unsentBytes += length;
+    this.#unsent.take(length);
     const sent = this.link.notify(deliver, { deliveries, bytes }, parcel);
-    this.#lastSend = sent.then(() => void (this.#unsentBytes -= length));
+    this.#lastSend = sent.then(() => this.#unsent.release(length));
   }
 }

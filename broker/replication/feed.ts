@@ -11,6 +11,7 @@
 import { Alarm } from "../../host/async.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { limitLog } from "../../host/log_limiter.ts";
+import type { MemoryShare } from "../../host/memory_share.ts";
 import { type Host, messageOf } from "../../host/mod.ts";
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
@@ -19,6 +20,7 @@ import type { Marks } from "../../storage/compaction/marks.ts";
 import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
 import { isBug } from "../base/is_bug.ts";
+import type { MemoryBudget } from "../base/memory_budget.ts";
 import type { Metadata } from "../cluster/metadata.ts";
 import type { AppendedBatch, Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
@@ -29,20 +31,27 @@ import { CatchUpQueue } from "./catch_up_queue.ts";
 import { CopyThrottle } from "./copy_throttle.ts";
 import { DeliveryQueue, LARGE_BYTES } from "./delivery_queue.ts";
 import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
+import { ReadBuffer } from "./read_buffer.ts";
 
-/** A larger batch is read whole, so no setting can keep one from replicating. */
-const READ_BYTES = 1024 * 1024;
 const THROTTLED_READS_PER_SECOND = 4;
 /** How long a new high watermark waits for a batch to go with. A follower needs it to know what it must not truncate. */
 const WATERMARK_DELAY_MS = 20;
 
+interface FeedContext {
+  readonly host: Host;
+  readonly peers: Peers;
+  readonly metadata: Metadata;
+  readonly replicas: Replicas;
+  readonly memory: MemoryBudget;
+}
+
 /** Serves the followers of the partitions that this node leads. */
-export function serveFollowers(host: Host, peers: Peers, metadata: Metadata, replicas: Replicas): void {
+export function serveFollowers({ host, peers, metadata, replicas, memory }: FeedContext): void {
   const throttle = new CopyThrottle(host.clock, metadata);
   const feeds = new WeakMap<Link, Feed>();
   const warn = limitLog(host.clock, 2, (message) => host.logger.error(message));
   peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
-    const feed = feeds.get(link) ?? feeds.set(link, new Feed(host, link, throttle, warn)).get(link)!;
+    const feed = feeds.getOrInsertComputed(link, () => new Feed(host, link, memory.shares.background, throttle, warn));
     const node = metadata.image.nodes.get(nodeId);
     const isCurrent = node?.epoch === nodeEpoch && node.directoryId === link.peer.directoryId;
     for (const subscription of subscriptions) {
@@ -85,16 +94,18 @@ class Feed {
   readonly #watermarkDue = new Set<Cursor>();
   readonly #watermarkAlarm: Alarm;
   readonly #queue: DeliveryQueue;
-  #readBuffer = NO_BYTES;
+  readonly #readBuffer: ReadBuffer;
   #isCatchingUp = false;
 
   constructor(
     private readonly host: Host,
     link: Link,
+    share: MemoryShare,
     private readonly throttle: CopyThrottle,
     private readonly warn: (message: string) => void,
   ) {
-    this.#queue = new DeliveryQueue(link);
+    this.#queue = new DeliveryQueue(link, share);
+    this.#readBuffer = new ReadBuffer(host.clock, share);
     this.#behind = new CatchUpQueue(host.clock, throttle, () => this.#catchUp());
     this.#watermarkAlarm = new Alarm(host.clock, () => {
       for (const cursor of this.#watermarkDue) {
@@ -105,6 +116,7 @@ class Feed {
     link.closed.then(() => {
       this.#watermarkAlarm[Symbol.dispose]();
       this.#behind[Symbol.dispose]();
+      this.#readBuffer[Symbol.dispose]();
       for (const cursor of this.#byToken.values()) this.#drop(cursor);
     });
   }
@@ -225,13 +237,12 @@ class Feed {
   async #deliverFromLog(cursor: Cursor): Promise<void> {
     const { nextOffset: offset, partition: { log, reader } } = cursor;
     if (offset >= log.endOffset) return;
-    const maxBytes = Math.min(READ_BYTES, Math.ceil(this.throttle.bytesPerSecond(cursor) / THROTTLED_READS_PER_SECOND));
-    const batches = await reader.readUnreplicated(offset, maxBytes);
+    const throttledBytes = Math.ceil(this.throttle.bytesPerSecond(cursor) / THROTTLED_READS_PER_SECOND);
+    const batches = await reader.readUnreplicated(offset, Math.min(this.#readBuffer.size, throttledBytes));
     if (!batches) return this.#deliver(cursor, NO_BYTES, offset);
     using slice = batches.slice;
     const { length } = slice;
-    if (this.#readBuffer.length === 0) this.#readBuffer = new Uint8Array(READ_BYTES);
-    const bytes = length > READ_BYTES ? new Uint8Array(length) : this.#readBuffer.subarray(0, length);
+    const bytes = this.#readBuffer.lend(length);
     // Older batches are checked for damage. Recent ones are left to the follower, which can check all but their epochs.
     const isRecent = offset >= log.recoveryPoint;
     if (isRecent) await slice.read(bytes, 0);

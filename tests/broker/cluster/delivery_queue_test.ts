@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { DeliveryQueue } from "../../../broker/replication/delivery_queue.ts";
+import { MemoryShare } from "../../../host/memory_share.ts";
+
+const shareOf = (bytes) => new MemoryShare("replication", bytes, () => 0);
 
 /** Its messages leave only once `drain` is called. */
 function stalledLink() {
@@ -14,7 +17,7 @@ function stalledLink() {
 
 Deno.test("small deliveries share a message, keep their order around a large one, and are copied at once", async () => {
   const { link, messages, drain } = stalledLink();
-  const queue = new DeliveryQueue(link);
+  const queue = new DeliveryQueue(link, shareOf(1e7));
   const buffer = new Uint8Array(100_000);
   for (const [token, length] of [2, 1, buffer.length, 1].entries()) {
     queue.addBatches(token, buffer.fill(token).subarray(0, length), 0);
@@ -32,11 +35,23 @@ Deno.test("small deliveries share a message, keep their order around a large one
 
 Deno.test("the queue of a follower that takes nothing is soon full, until it does", async () => {
   const { link, drain } = stalledLink();
-  const queue = new DeliveryQueue(link);
+  const queue = new DeliveryQueue(link, shareOf(1e7));
   let added = 0;
   for (; !queue.isFull && added < 2_000_000; added += 1000) queue.addBatches(1, new Uint8Array(1000), 0);
   assert(queue.isFull, `It took ${added} bytes`);
   drain();
   await queue.whenNotFull();
   assert(!queue.isFull);
+});
+
+Deno.test("a queue holds less while its share of memory is used up, and returns what it took", async () => {
+  const { link, drain } = stalledLink();
+  const share = shareOf(3_200_000);
+  share.take(share.limitBytes);
+  const queue = new DeliveryQueue(link, share);
+  queue.addBatches(1, new Uint8Array(100_000), 0);
+  assert(queue.isFull);
+  drain();
+  await queue.whenNotFull();
+  assert.equal(share.usedBytes, share.limitBytes);
 });
