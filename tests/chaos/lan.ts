@@ -7,7 +7,7 @@ import { type CommandResult, Process, run, type RunOptions } from "../../scripts
 
 export const LAN_PROGRAMS = ["ip", "nft", "unshare", "nsenter", "setpriv"];
 
-class Namespace implements Disposable {
+export class Namespace implements Disposable {
   readonly path: string;
 
   constructor(private readonly descriptor: number) {
