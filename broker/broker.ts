@@ -180,7 +180,13 @@ export class Broker {
     const { problems } = early;
     const { config, host } = this;
     const parts = this.#parts;
-    const directory = parts.use(await DataDirectory.open(host, config.dataDir));
+    const directory = parts.use(
+      await DataDirectory.open(host, config.dataDir, "serve", {
+        producers: early.memory.producers,
+        producerExpirationMs: config.settings["producer.id.expiration.ms"],
+        background: early.memory.shares.background,
+      }),
+    );
     await parts.use(problems).open(directory);
     parts.use(await guardMounts(directory, config, problems));
     parts.defer(() => recordStop(directory, this.#membership?.peers.incarnation));

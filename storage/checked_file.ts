@@ -9,7 +9,7 @@ export async function readText(disk: Disk, path: string): Promise<string> {
   return new TextDecoder().decode(await readBytes(disk, path));
 }
 
-async function readBytes(disk: Disk, path: string): Promise<Uint8Array> {
+async function readBytes(disk: Disk, path: string): Promise<Uint8Array<ArrayBuffer>> {
   using file = disk.open(path);
   const bytes = new Uint8Array(file.size);
   await file.read(bytes, 0);
@@ -31,12 +31,21 @@ async function replaceText(disk: Disk, directory: string, name: string, text: st
 
 /** Returns undefined if the file is missing or damaged. */
 export async function readChecked<T>(disk: Disk, directory: string, name: string): Promise<T | undefined> {
+  const json = await readCheckedJson(disk, directory, name);
+  return json && JSON.parse(new TextDecoder().decode(json));
+}
+
+/** As `readChecked`, but leaves the parsing, and the buffer, to the caller. */
+export async function readCheckedJson(
+  disk: Disk,
+  directory: string,
+  name: string,
+): Promise<Uint8Array<ArrayBuffer> | undefined> {
   const path = `${directory}/${name}`;
   if (!disk.exists(path)) return undefined;
   const bytes = await readBytes(disk, path);
   const [header, json] = [bytes.subarray(0, HEADER_LENGTH), bytes.subarray(HEADER_LENGTH)];
-  const decoder = new TextDecoder();
-  return json.length > 0 && decoder.decode(header) === headerFor(json) ? JSON.parse(decoder.decode(json)) : undefined;
+  return json.length > 0 && new TextDecoder().decode(header) === headerFor(json) ? json : undefined;
 }
 
 export function writeChecked<T>(disk: Disk, directory: string, name: string, value: T): Promise<void> {

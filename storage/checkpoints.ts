@@ -1,6 +1,7 @@
 import { allEnded } from "../host/async.ts";
 import type { Disk } from "../host/mod.ts";
-import { readChecked, writeChecked } from "./checked_file.ts";
+import { readCheckedJson, writeChecked } from "./checked_file.ts";
+import { parseCheckpoint } from "./checkpoint_json.ts";
 import { fileName, offsetsIn } from "./file_names.ts";
 import type { EpochStart } from "./leader_epochs.ts";
 import { ProducerSnapshots, type StoredProducers } from "./producer_snapshots.ts";
@@ -56,9 +57,11 @@ export class Checkpoints {
   /** The newest up to `limit` that is intact. */
   async load(limit = Infinity): Promise<Checkpoint> {
     for (const offset of this.#offsets.filter((offset) => offset <= limit).reverse()) {
-      const stored = await this.#read(offset);
-      const producers = stored && await this.#snapshots.load(stored);
-      if (producers) return { ...stored, producers };
+      const checkpoint = await this.#read(offset, async (stored) => {
+        const producers = await this.#snapshots.load(stored);
+        return producers && { ...stored, producers };
+      });
+      if (checkpoint) return checkpoint;
     }
     return { offset: ORIGIN_OFFSET, highWatermark: 0, epochs: [], producers: new ProducerTable() };
   }
@@ -85,17 +88,20 @@ export class Checkpoints {
     return new ProducerSnapshots(this.disk, this.directory);
   }
 
-  #read(offset: number): Promise<StoredCheckpoint | undefined> {
-    return readChecked(this.disk, this.directory, fileName(offset, "checkpoint"));
+  async #read<T>(offset: number, use: (stored: StoredCheckpoint) => T | Promise<T>): Promise<T | undefined> {
+    const json = await readCheckedJson(this.disk, this.directory, fileName(offset, "checkpoint"));
+    if (!json) return undefined;
+    const result = await use(parseCheckpoint<StoredCheckpoint>(json));
+    json.buffer.transfer(0); // Otherwise those of many logs pile up during a start, until the collector frees them.
+    return result;
   }
 
   async #removeUnusedSnapshots(saved: StoredCheckpoint): Promise<void> {
-    const unused = new Set(this.#snapshots.list().filter((offset) => offset !== saved.snapshot?.offset));
+    const unused = new Set(this.#snapshots.list());
+    const spare = ({ snapshots = [] }: StoredProducers) => snapshots.forEach(({ offset }) => unused.delete(offset));
+    spare(saved);
     if (unused.size === 0) return;
-    for (const offset of this.#offsets.filter((offset) => offset !== saved.offset)) {
-      const { snapshot } = await this.#read(offset) ?? {};
-      if (snapshot) unused.delete(snapshot.offset);
-    }
+    for (const offset of this.#offsets) if (offset !== saved.offset) await this.#read(offset, spare);
     for (const offset of unused) await this.#snapshots.remove(offset);
   }
 

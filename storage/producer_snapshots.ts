@@ -1,6 +1,7 @@
 /**
- * A log with many producers keeps them in a snapshot file, and each checkpoint names that and lists only those that have
- * changed since. A snapshot is never changed, and is durable before any checkpoint names it.
+ * A log with many producers keeps them in snapshot files: a full one, and then some that hold only what had changed since
+ * the one before. A checkpoint names those, and lists the few producers that have changed since the last. A snapshot is
+ * never changed, and is durable before any checkpoint names it.
  */
 import type { Disk } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
@@ -8,45 +9,46 @@ import { fileName, offsetsIn } from "./file_names.ts";
 import { type ProducerState, ProducerTable, type SnapshotName } from "./producer_table.ts";
 
 /** So few are not worth the syncs of a snapshot. */
-const MAX_ALWAYS_LISTED = 64;
-/** A producer takes about this many times the bytes in a checkpoint that it takes in a snapshot. */
-const LISTING_COST = 4;
+const MAX_LISTED = 64;
+const MAX_SNAPSHOTS = 16;
 
 /** A checkpoint's producers. Format 1 has no snapshots. */
 export interface StoredProducers {
-  readonly snapshot?: SnapshotName;
-  readonly producers: readonly ProducerState[];
+  readonly snapshots?: readonly SnapshotName[];
+  readonly producers: Iterable<ProducerState>;
 }
 
 export class ProducerSnapshots {
   constructor(private readonly disk: Disk, private readonly directory: string) {}
 
-  /** Undefined if the snapshot is missing or damaged. */
-  async load({ snapshot, producers }: StoredProducers): Promise<ProducerTable | undefined> {
-    const table = snapshot ? await this.#read(snapshot) : new ProducerTable();
-    for (const state of producers) table?.put(state);
+  /** Undefined if a snapshot is missing or damaged. */
+  async load({ snapshots = [], producers }: StoredProducers): Promise<ProducerTable | undefined> {
+    const table = snapshots.length > 0 ? await this.#read(snapshots[0]) : new ProducerTable();
+    if (!table) return undefined;
+    for (const name of snapshots.slice(1)) {
+      const changes = await this.#read(name);
+      if (!changes) return undefined;
+      for (const row of changes.rows()) table.put(changes.state(row));
+    }
+    table.rebase().names = snapshots;
+    for (const state of producers) table.put(state);
     return table;
   }
 
-  /**
-   * Takes the producers as they are at the call, which is at `offset`. It writes a new snapshot once listing the changes
-   * again and again has cost as much as one.
-   */
+  /** Takes the producers as they are at the call, which is at `offset`. */
   async store(table: ProducerTable, offset: number): Promise<StoredProducers> {
-    const isWorthOne = table.size > MAX_ALWAYS_LISTED;
-    const base = isWorthOne && table.base?.name && this.#exists(table.base.name.offset) ? table.base : undefined;
-    const listed = table.rows((row) => !base || table.hasChanged(row));
-    if (base) base.listedCount += listed.length;
-    const isCheap = listed.length <= MAX_ALWAYS_LISTED || (base && LISTING_COST * base.listedCount < table.size);
-    // Another checkpoint may name the one that is at this offset.
-    if (isCheap || this.#exists(offset)) {
-      return {
-        snapshot: base?.name,
-        producers: listed.map((row) => table.state(row)),
-      };
+    const isBased = table.size > MAX_LISTED && table.base.every(({ offset }) => this.#exists(offset));
+    const base = isBased ? table.base : [];
+    const changed = table.rows((row) => base.length === 0 || table.hasChanged(row));
+    // Another checkpoint may name the snapshot that is at this offset.
+    if (changed.length <= MAX_LISTED || this.#exists(offset)) {
+      return { snapshots: base, producers: changed.map((row) => table.state(row)) };
     }
-    const newBase = table.rebase();
-    return { snapshot: newBase.name = await this.#write(table, offset), producers: [] };
+    const isFull = base.length === MAX_SNAPSHOTS || 2 * changed.length > table.size;
+    const content = isFull ? table : ProducerTable.of(changed.values().map((row) => table.state(row)));
+    const next = table.rebase();
+    next.names = [...isFull ? [] : base, await this.#write(content, offset)];
+    return { snapshots: next.names, producers: [] };
   }
 
   /** The offsets of those on disk, some of which no checkpoint may name. */
@@ -70,14 +72,13 @@ export class ProducerSnapshots {
     return name;
   }
 
-  async #read(name: SnapshotName): Promise<ProducerTable | undefined> {
-    const { offset, rowBytes, crcs } = name;
+  async #read({ offset, rowBytes, crcs }: SnapshotName): Promise<ProducerTable | undefined> {
     if (!this.#exists(offset)) return undefined;
     using file = this.disk.open(this.#pathOf(offset));
     const bytes = new Uint8Array(file.size);
     await file.read(bytes, 0);
     const isIntact = crc32c(bytes.subarray(0, rowBytes)) === crcs[0] && crc32c(bytes.subarray(rowBytes)) === crcs[1];
-    return isIntact ? ProducerTable.decode(bytes.buffer, name) : undefined;
+    return isIntact ? ProducerTable.decode(bytes.buffer) : undefined;
   }
 
   #exists(offset: number): boolean {

@@ -36,12 +36,10 @@ export interface SnapshotName {
   readonly crcs: readonly [rows: number, cells: number];
 }
 
-/** The snapshot that has all of a table's unchanged rows. */
+/** The snapshots that add up to a table's unchanged rows. */
 interface Base {
-  /** Set once it is durable. */
-  name?: SnapshotName;
-  /** How many changed rows the checkpoints since have listed, all together. */
-  listedCount: number;
+  /** Oldest first. There are none until the newest is durable. */
+  names: readonly SnapshotName[];
 }
 
 /** As many as a producer may have in flight, and so may retry. */
@@ -78,9 +76,8 @@ export class ProducerTable {
   #index?: Int32Array;
 
   /** Takes over the joined `parts` of a table. */
-  static decode(buffer: ArrayBuffer, name: SnapshotName): ProducerTable {
+  static decode(buffer: ArrayBuffer): ProducerTable {
     const table = new ProducerTable();
-    table.#base = { name, listedCount: 0 };
     table.#view = new DataView(buffer);
     table.#rowsEnd += table.size * Row.bytes;
     table.#cellCount = (buffer.byteLength - table.#rowsEnd) / Cell.bytes;
@@ -88,20 +85,20 @@ export class ProducerTable {
     return table;
   }
 
-  static of(states: readonly ProducerState[]): ProducerTable {
+  static of(states: Iterable<ProducerState>): ProducerTable {
     const table = new ProducerTable();
     for (const state of states) table.put(state);
     return table;
   }
 
-  get base(): Base | undefined {
-    return this.#base;
+  get base(): readonly SnapshotName[] {
+    return this.#base?.names ?? [];
   }
 
-  /** Call when taking a snapshot. From here on, only what changes anew counts as changed. */
+  /** Call when taking a snapshot, and fill in the result later. From here on, only what changes anew counts as changed. */
   rebase(): Base {
     for (const row of this.rows()) this.#view.setUint8(row + Row.hasChanged, 0);
-    return this.#base = { listedCount: 0 };
+    return this.#base = { names: [] };
   }
 
   /** How many producers have a marker. */
@@ -235,8 +232,8 @@ export class ProducerTable {
   }
 
   /**
-   * Drops all other producers, and gives their memory back. A start may find them in the snapshot, and drops them again. But
-   * one that has changed since must not come back as it was, so that takes a new snapshot.
+   * Drops all other producers, and gives their memory back. A start may find them in a snapshot, and drops them again. But
+   * one that has changed since must not come back as it was, so that takes a full snapshot.
    */
   retain(isKept: (row: ProducerRow) => boolean): void {
     const kept = new ProducerTable();

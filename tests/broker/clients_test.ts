@@ -73,8 +73,9 @@ Deno.test("@platformatic/kafka reads back what it produced, in every codec", asy
   assert.deepEqual(received, codecs.map((codec) => codec.repeat(30_000)));
 });
 
-Deno.test("a record of 100 MB is stored and read once message.max.bytes allows it", async () => {
-  await using broker = await realBroker({ "message.max.bytes": `${100 * 1024 * 1024}` });
+Deno.test("a record of 100 MB is stored and read once message.max.bytes and memory.max.bytes allow it", async () => {
+  const MIB = 1024 * 1024;
+  await using broker = await realBroker({ "message.max.bytes": `${100 * MIB}`, "memory.max.bytes": `${512 * MIB}` });
   const client = await broker.connect();
   await client.createTopic("video");
   const value = "0123456789".repeat(10_480_000);

@@ -38,15 +38,20 @@ Deno.test("a checkpoint costs what has changed, however many producers there are
   assert.deepEqual(rig.log.producers.snapshot(), expected);
 });
 
-Deno.test("a snapshot is replaced as changes add up, and the old one is removed", async () => {
-  using rig = await rigWith(1000);
-  const [first] = rig.files(".producers");
-  for (let id = 0; id < 200; id++) {
-    write(rig, id, 1);
-    if (id % 10 === 0) await checkpoint(rig);
+Deno.test("many changes get a snapshot of their own, until a full one replaces them all", async () => {
+  using rig = await rigWith(2000);
+  const fileCounts = [];
+  for (let round = 0; round < 17; round++) {
+    for (let id = 100 * round; id < 100 * (round + 1); id++) write(rig, id, 1);
+    await checkpoint(rig);
+    fileCounts.push(rig.files(".producers").length);
+    if (round % 8 > 0) continue;
+    assert(rig.drive.read(rig.files(".producers").at(-1)).length < 10_000);
+    const expected = rig.log.producers.snapshot();
+    await restart(rig);
+    assert.deepEqual(rig.log.producers.snapshot(), expected);
   }
-  assert.equal(rig.files(".producers").length, 1);
-  assert.notEqual(rig.files(".producers")[0], first);
+  assert.deepEqual(fileCounts.slice(-3), [16, 1, 2]);
 });
 
 for (const [what, harm] of [["damaged", "flipBit"], ["missing", "delete"]]) {

@@ -173,6 +173,11 @@ class PartitionWrite implements ClientWrite {
     const mayOvertake = producers.isUnheardOf(header) && this.services.metadata.image.nodes.size > 1;
     const admission = admissionFor(this.request, this.call.version, partition, header);
     if (mayOvertake) askForRetry(partition, header);
+    if (!producers.hasMemoryFor(header)) {
+      // The check also notes the batch, so that none behind it is taken first once there is room.
+      partition.checkSequence(header);
+      throw new KafkaError(ErrorCode.NotEnoughReplicas, this.services.memory.shares.producers.refuse());
+    }
     if (admission) return this.#gateFor(partition, admission);
     this.response.logStartOffset = partition.startOffset;
   }
