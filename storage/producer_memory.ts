@@ -49,12 +49,16 @@ export class ProducerMemory {
     this.share.take(change);
   }
 
-  /** Whether a partition may add a producer. The others keep their part even if the crowded ones were loaded past the limit. */
+  /**
+   * Whether a partition may add a producer. Those that are not crowded keep their part even if crowded ones, or
+   * transactional ids, were loaded past the limit.
+   */
   admitsProducer(isCrowded: boolean): boolean {
     const { limitBytes } = this.share;
     const crowdedLimit = CROWDED_FRACTION * limitBytes;
     if (isCrowded) return this.#heldBytes < crowdedLimit;
-    return this.#heldBytes - Math.max(0, this.#crowdedBytes - crowdedLimit) < limitBytes;
+    const excessBytes = Math.max(0, this.#crowdedBytes + this.#transactionalIdBytes - crowdedLimit);
+    return this.#heldBytes - excessBytes < limitBytes;
   }
 
   admitsTransactionalId(bytes: number): boolean {

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { denoHost } from "../../host/deno/mod.ts";
 import { ANY, OPERATIONS, PERMISSIONS, RESOURCE_TYPES } from "../../protocol/acl.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { createAclsApi } from "../../protocol/messages/create_acls.ts";
@@ -16,12 +15,12 @@ import { metadataApi } from "../../protocol/messages/metadata.ts";
 import { offsetCommitApi } from "../../protocol/messages/offset_commit.ts";
 import { startRivulet, tryRun } from "../../scripts/harness/processes.ts";
 import { FORMAT_VERSION } from "../../storage/data_directory.ts";
-import { Client } from "../support/client.ts";
-import { silentLogger, temporaryDirectory } from "../support/real.ts";
+import { temporaryDirectory } from "../support/real.ts";
 import { batchOf } from "../support/records.ts";
 import { logIn, setPassword, tryLogIn } from "../support/sasl.ts";
 import { fetchCommitted, fetchStableOffset, TransactionalRequests } from "../support/transactions.ts";
 import { eventually } from "./broker.ts";
+import { connect, succeed } from "./raw_requests.ts";
 import { releasedCommand, RELEASES } from "./releases.ts";
 import { interopTest } from "./toolchains.ts";
 
@@ -63,20 +62,6 @@ for (const release of RELEASES) {
       assert.deepEqual(contentsOf(root.path), files);
     });
   }
-}
-
-function connect({ bootstrapServers }) {
-  const [host, port] = bootstrapServers.split(":");
-  return Client.connect(denoHost(silentLogger), { host, port: Number(port) });
-}
-
-/** Repeats a request while its coordinator is loading, or busy with the last transaction. */
-function succeed(request) {
-  return eventually(async () => {
-    const response = await request();
-    assert.equal(response.errorCode, ErrorCode.None);
-    return response;
-  });
 }
 
 /** Stores some of everything, and returns what its clients are in the middle of. */

@@ -105,6 +105,14 @@ Deno.test("producers load past the limit and lock out no quiet partition, and ex
   assert.equal(shareOf(sim).usedBytes, 0);
 });
 
+Deno.test("transactional ids that are past the whole share lock out no quiet partition", async () => {
+  using sim = await brokerWithOrders();
+  remember(partitionOf(sim, 0), CROWDED_PRODUCERS);
+  sim.broker.services.memory.producers.countTransactionalIdBytes(2 * shareOf(sim).limitBytes);
+  assert.equal((await send(sim, 0, 1)).errorCode, ErrorCode.NotEnoughReplicas);
+  assert.equal((await send(sim, 1, 1)).errorCode, ErrorCode.None);
+});
+
 Deno.test("new transactional ids are refused past their half of the share, until some expire", async () => {
   using sim = await brokerWithOrders({ settings: { "transactional.id.expiration.ms": 60_000 } });
   const till = await sim.producer();
