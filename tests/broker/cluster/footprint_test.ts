@@ -72,12 +72,19 @@ Deno.test("the default memory holds 5,000 topics, and a full node still takes gr
   assert.equal(Image.of(image.snapshot()).memoryBytesOn(1), image.memoryBytesOn(1));
 });
 
-Deno.test("three nodes hold 4,000 replicated partitions by default, and 20,000 in 1 GiB, but no more", async () => {
+Deno.test("three nodes hold 4,400 replicated partitions by default, and 20,000 in 1 GiB, but no more", async () => {
   const small = await controllerOf(3);
-  assert.equal(fill((i) => small.create(`topic-${i}`, 1000)).count, 4);
+  assert.equal(fill((i) => small.create(`topic-${i}`, 100)).count, 44);
   const large = await controllerOf(3, { "memory.max.bytes": 1024 * MIB });
   large.create("wide", 20_000);
   assert.throws(() => large.create("more", 1), /a cluster holds at most 20000/);
+});
+
+Deno.test("one node holds 6,000 partitions by default, and 20,000 topics in 768 MiB", async () => {
+  const small = await controllerOf(1);
+  assert.equal(fill((i) => small.create(`topic-${i}`, 100)).count, 60);
+  const large = await controllerOf(1, { "memory.max.bytes": 768 * MIB });
+  assert.equal(fill((i) => large.create(`topic-${i}`, 1)).count, 20_000);
 });
 
 Deno.test("10,000 users and 20,000 ACLs fit, and no more", async () => {

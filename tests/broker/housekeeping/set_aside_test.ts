@@ -35,6 +35,20 @@ Deno.test("set-aside/ and cut copies count towards disk.max.bytes, and are repor
   assert.deepEqual(await problems(), []);
 });
 
+Deno.test("a partition keeps five copies of each kind", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("orders");
+  await sim.client.produce("orders", ["a"]);
+  const { log } = sim.broker.services.replicas.partition("orders", 0);
+  const copies = (kind) => sim.drive.list("/data/orders-0").filter((name) => name.endsWith(kind));
+  await setAside(log.storage, log.segments[0], 0, log.size, "damaged");
+  for (let count = 1; count <= 6; count++) {
+    const path = await setAside(log.storage, log.segments[0], count, log.size, "cut");
+    assert(sim.process.host.disk.exists(path));
+    assert.deepEqual([copies(".cut").length, copies(".damaged").length], [Math.min(count, 5), 1]);
+  }
+});
+
 Deno.test("a copy counts as soon as it is made", async () => {
   using sim = await simulateBroker();
   await sim.client.createTopic("orders");

@@ -85,7 +85,7 @@ export class Site {
     const nodes = [...image.nodes.values()];
     const absent = nodes.find(({ id, status, leaving }) => status !== "active" || leaving || !this.box(id)?.services);
     if (absent || nodes.length !== running.length) return `nodes: ${JSON.stringify(nodes)}`;
-    if (image.voters.length !== [1, 1, 3, 3, 5, 5, 5][nodes.length - 1]) return `${image.voters.length} voters`;
+    if (image.voters.length !== ([1, 1, 3, 3][nodes.length - 1] ?? 5)) return `${image.voters.length} voters`;
     for (const { name, partitions } of image.topics.values()) {
       for (const [index, state] of partitions.entries()) {
         const { replicas, isr, leader, reassignment, replicationFactor } = state;

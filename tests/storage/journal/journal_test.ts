@@ -338,6 +338,22 @@ Deno.test("a ring that drains a few logs in time stops growing, since every star
   assert.equal(rig.drive.read("/data/journal").length, 16 << 20);
 });
 
+Deno.test("a batch over 128 KiB goes round the journal, and a flood keeps the ring to its limit", async () => {
+  using rig = await JournalRig.open({ journalBytes: 1 << 20, segmentBytes: 64 << 20 });
+  await rig.begin();
+  const isJournalled = async (letter, bytes) => {
+    await rig.write(letter.repeat(bytes));
+    return new TextDecoder().decode(rig.drive.read("/data/journal")).includes(letter.repeat(100));
+  };
+  for (let count = 0; count < 100; count++) await rig.write("x".repeat(60_000));
+  await rig.world.sleep(1000);
+  assert.equal(rig.drive.read("/data/journal").length, 1 << 20);
+  assert.deepEqual([await isJournalled("y", (128 << 10) - 100), await isJournalled("z", 128 << 10)], [true, false]);
+  const { endOffset } = rig.log();
+  await rig.cutPowerAndReopen();
+  assert.equal(rig.log().endOffset, endOffset);
+});
+
 Deno.test("records of very many logs can be read while they wait, and reach their segments within a second", async () => {
   const names = ["a", ...Array.from({ length: 140 }, (_, i) => `log${i}`)];
   using rig = await JournalRig.open({ names });
