@@ -13,7 +13,7 @@ export const MIN_MEMORY_BYTES = 96 * MIB;
 /** The runtime, the code and the young heap. */
 const RUNTIME_BYTES = 64 * MIB;
 
-/** The fractions leave an eighth for garbage that has yet to be collected. */
+/** The fractions leave a seventh for garbage that has yet to be collected. */
 const SHARES = {
   requests: { fraction: 0.14, holds: "requests that are being received", remedy: "Find the clients that send most" },
   replies: { fraction: 0.09, holds: "replies that are being read", remedy: "Find the clients that read slowly" },

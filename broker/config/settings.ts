@@ -169,7 +169,7 @@ const TABLE = {
   "max.connections": {
     type: int(1),
     default: 12_000,
-    description: "The most Kafka connections, over all listeners.",
+    description: "The most Kafka connections, over all listeners. memory.max.bytes may allow fewer.",
   },
   "max.connections.per.ip": {
     type: int(0),
@@ -566,7 +566,8 @@ const TABLE = {
     topic: "max.message.bytes",
     type: int(0),
     default: MIB + 12,
-    description: "The largest record batch, after compression. It must also fit in socket.request.max.bytes.",
+    description:
+      "The largest record batch, after compression. It must also fit in socket.request.max.bytes and in memory.",
   },
   "log.message.timestamp.type": {
     topic: "message.timestamp.type",
