@@ -319,6 +319,14 @@ export class Partition {
     gate(() => this.#appendAndWait(copy, write));
   }
 
+  /** For a batch of which only the header is at hand: if it is stored already, answers as `produce` would. */
+  answerIfRetry(header: BatchHeader, write: ClientWrite): boolean {
+    this.checkLeader();
+    const original = this.log.producers.findOriginal(header);
+    if (original) this.#answer(original, write);
+    return original !== undefined;
+  }
+
   /**
    * Stamps a valid batch in place and stores it, unless it is a retry. Keeps no reference to it. The broker's own records,
    * such as markers and committed offsets, enter here.
@@ -402,6 +410,10 @@ export class Partition {
     const nowMs = this.#clock.monotonicMs();
     const stored = this.#append(batch, write.acks, this.config["max.message.bytes"], nowMs);
     this.context.traffic.countIn(this.id.topicId, batch.length, stored.nextOffset - stored.baseOffset);
+    this.#answer(stored, write, nowMs);
+  }
+
+  #answer(stored: StoredBatch, write: ClientWrite, nowMs?: number): void {
     write.onAppended(stored.baseOffset, this.#stampsTime ? stored.maxTimestamp : -1);
     this.#awaitOffset(stored.nextOffset, write.acks, write.timeoutMs, write, nowMs);
   }

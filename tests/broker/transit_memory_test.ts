@@ -83,6 +83,18 @@ Deno.test("a record that memory can never hold is refused by the setting's name,
   assert.equal(sim.logged(/can never fit.*memory.max.bytes/).length, 1);
 });
 
+Deno.test("the retry of a batch that was stored with more memory gets its offset, not a refusal", async () => {
+  using sim = await brokerWith([["first"]], { settings: { "message.max.bytes": 20 * MIB } });
+  const batchAt = (baseSequence) =>
+    batchOf(["x".repeat(5 * MIB), "y".repeat(5 * MIB)], { producerId: 7, producerEpoch: 0, baseSequence });
+  assert.equal((await sim.client.produce("orders", batchAt(0))).baseOffset, 1);
+  await sim.restart(LEAST_MEMORY);
+  const { errorCode, baseOffset } = await sim.client.produce("orders", batchAt(0));
+  assert.deepEqual([errorCode, baseOffset], [ErrorCode.None, 1]);
+  assert.equal((await sim.client.produce("orders", batchAt(2))).errorCode, ErrorCode.MessageTooLarge);
+  assert.equal((await sim.client.produce("orders", ["last"])).baseOffset, 3);
+});
+
 Deno.test("records that were stored with more memory are read in every format, one at a time", async () => {
   using sim = await brokerWith([[]], { settings: { "message.max.bytes": 20 * MIB } });
   const text = `é"😀\r\n${"x".repeat(1000)}`.repeat(3000);

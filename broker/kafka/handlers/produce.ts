@@ -148,6 +148,8 @@ class PartitionWrite implements ClientWrite {
       const { maxBatchBytes } = this.services.requestMemory;
       // Only the start of such a batch has been kept.
       if (batch.length > maxBatchBytes) {
+        // A leader with more memory may have stored it, and a client that is refused splits it and stores it again.
+        if (partition.answerIfRetry(header, this)) return void (this.response.logStartOffset = partition.startOffset);
         const limit = batch.length > partition.config["max.message.bytes"]
           ? `max.message.bytes is ${partition.config["max.message.bytes"]}`
           : `memory.max.bytes leaves room for ${maxBatchBytes}`;
