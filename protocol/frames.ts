@@ -33,10 +33,18 @@ export class FrameReader implements Disposable {
   #buffer: Uint8Array = this.#own;
   #start = 0;
   #end = 0;
+  /** Set while the buffer is a copy of what was unread in a loan. */
+  #remainder?: Disposable;
   #hasCutFrame = false;
   #mayBorrow?: Promise<void>;
 
-  constructor(private readonly connection: Connection, private maxFrameBytes: number, private readonly lend: Lender) {}
+  /** `countRemainder` is told of the bytes that are kept when a loan has to go back before they are read. */
+  constructor(
+    private readonly connection: Connection,
+    private maxFrameBytes: number,
+    private readonly lend: Lender,
+    private readonly countRemainder?: (bytes: number) => Disposable,
+  ) {}
 
   /** Applies to every frame that has not been returned yet. */
   limitFramesTo(maxBytes: number): void {
@@ -75,6 +83,7 @@ export class FrameReader implements Disposable {
   [Symbol.dispose](): void {
     this.#loan?.[Symbol.dispose]();
     this.#loan = undefined;
+    this.#dropRemainder();
   }
 
   #neededBytes(): number {
@@ -118,7 +127,17 @@ export class FrameReader implements Disposable {
   }
 
   #returnLoan(): void {
-    if (this.#loan) this.#moveTo(new Uint8Array(this.#end - this.#start));
+    if (!this.#loan) return;
+    const bytes = this.#end - this.#start;
+    // Counted first, since the loan's return lets the next borrower in.
+    const remainder = bytes > OWN_BUFFER_BYTES ? this.countRemainder?.(bytes) : undefined;
+    this.#moveTo(new Uint8Array(bytes));
+    this.#remainder = remainder;
+  }
+
+  #dropRemainder(): void {
+    this.#remainder?.[Symbol.dispose]();
+    this.#remainder = undefined;
   }
 
   #moveTo(buffer: Uint8Array, loan?: Loan): void {
@@ -126,6 +145,7 @@ export class FrameReader implements Disposable {
       buffer.set(this.#buffer.subarray(this.#start, this.#end));
     }
     if (loan !== this.#loan) this.#loan?.[Symbol.dispose]();
+    if (buffer !== this.#buffer) this.#dropRemainder();
     this.#loan = loan;
     this.#buffer = buffer;
     this.#end -= this.#start;

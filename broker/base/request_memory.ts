@@ -18,6 +18,8 @@ const MAX_ORDINARY_BYTES = 2 * MIB;
 export const FULL_BATCH_BYTES = 1.25 * MIB;
 /** As many as an idempotent producer has in flight. */
 const PIPELINED_REQUESTS = 5;
+/** Of the share. While waiting connections keep this much that they had read ahead, no connection reads ahead. */
+const MAX_REMAINDER_FRACTION = 1 / 8;
 const MAX_SPARE_BYTES = 10 * MIB;
 /** Deno's HTTP server has no limits of its own on how many bodies are under way, or for how long. */
 const MAX_HTTP_BODIES = 1000;
@@ -46,6 +48,7 @@ export class RequestMemory implements Disposable {
   /** Buffers to use again, oldest first. They stay only while the share has room that nobody uses. */
   readonly #spares: Uint8Array[] = [];
   #spareBytes = 0;
+  #remainderBytes = 0;
   /** The HTTP bodies that are being received, with their deadlines, oldest first. */
   readonly #httpBodies = new Map<Borrower, number>();
   readonly #httpAlarm: Alarm;
@@ -73,10 +76,21 @@ export class RequestMemory implements Disposable {
   lend(bytes: number, borrower: Borrower): Loan | Promise<Loan | undefined> {
     // The buffer has room for several pipelined requests, because those that arrive in one read share one sync.
     const pipelineBytes = Math.min(Math.max(MAX_SMALL_BYTES, PIPELINED_REQUESTS * bytes), MIB);
-    const hasRoom = this.#ordinary.isMostlyFree && this.#ordinary.isAvailable(pipelineBytes);
+    const hasRoom = this.#ordinary.isMostlyFree && this.#ordinary.isAvailable(pipelineBytes) &&
+      this.#remainderBytes < MAX_REMAINDER_FRACTION * this.share.limitBytes;
     const size = bufferSizeFor(hasRoom ? Math.max(bytes, pipelineBytes) : bytes);
     const room = this.#laneFor(size).reserve(size, borrower);
     return room instanceof Promise ? room.then((room) => room && this.#loan(size, room)) : this.#loan(size, room);
+  }
+
+  /** For the requests that a connection had read ahead when it had to give its buffer back. They are in no lane. */
+  countRemainder(bytes: number): Disposable {
+    const count = (change: number) => {
+      this.#remainderBytes += change;
+      this.share.take(change);
+    };
+    count(bytes);
+    return new Cleanup(() => count(-bytes));
   }
 
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */

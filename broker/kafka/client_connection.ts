@@ -165,15 +165,16 @@ export class ClientConnection implements Session, ReplyListener {
     this.#onReplySent = undefined;
   }
 
+  /** A muted connection is not read, so its client may be long gone. It therefore gives way to a new one like any other. */
   get #idleMs(): number {
-    const isWaitingForUs = (this.#replies.length > 0 || this.throttle.muted) && !this.#replies.isSending;
+    const isWaitingForUs = this.#replies.length > 0 && !this.#replies.isSending;
     return isWaitingForUs ? 0 : this.services.host.clock.monotonicMs() - this.#lastActiveMs;
   }
 
   #closeIfIdle(): void {
     const maxIdleMs = this.services.config.settings["connections.max.idle.ms"];
     if (maxIdleMs <= 0) return;
-    const idleMs = this.#idleMs;
+    const idleMs = this.throttle.muted && !this.#replies.isSending ? 0 : this.#idleMs;
     if (idleMs >= maxIdleMs) this.close();
     else this.#idleAlarm.ringWithin(maxIdleMs - idleMs);
   }

@@ -45,7 +45,7 @@ export function requestFrames(
       ? requestMemory.lend(bytes, borrower)
       : (oversized = new OversizedRequest(bytes, connection, borrower, services)).loan;
   };
-  return new FrameReader({ read } as Connection, maxBytes, lend);
+  return new FrameReader({ read } as Connection, maxBytes, lend, (bytes) => requestMemory.countRemainder(bytes));
 }
 
 /** Gives back the space of a request that a crash cut short. */

@@ -1,14 +1,21 @@
 import assert from "node:assert/strict";
 import { Image } from "../../../broker/metadata/image.ts";
 import { quotaOf } from "../../../broker/metadata/quotas.ts";
+import { Cleanup } from "../../../host/async.ts";
+import { frameRequest } from "../../../protocol/api.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
+import { FrameReader } from "../../../protocol/frames.ts";
 import { alterClientQuotasApi } from "../../../protocol/messages/alter_client_quotas.ts";
 import { describeClientQuotasApi } from "../../../protocol/messages/describe_client_quotas.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
+import { produceApi } from "../../../protocol/messages/produce.ts";
+import { concat } from "../../../protocol/writer.ts";
+import { batchOf } from "../../support/records.ts";
 import { brokerWith } from "../http/support.ts";
 import { assertWithin, entryOf, secondsFor, setQuota, tryQuota, write } from "./support.ts";
 
 const CHATTY = { "client-id": "chatty" };
+const LEAST_MEMORY = { "memory.max.bytes": 96 * 1024 * 1024 };
 
 Deno.test("the most specific quota applies, in Kafka's order", () => {
   const order = ["ana", null, undefined]
@@ -101,6 +108,51 @@ Deno.test("a muted producer outlasts the idle limit, and goes on as soon as its 
   await sim.sleep(60_000);
   await setQuota(await sim.connect(), CHATTY, { producer_byte_rate: null });
   assertWithin(await secondsFor(sim.clientHost, () => next), 0, 1.1);
+});
+
+/** Sends all of its requests at once and wants no reply, as a script does that then exits. */
+async function sendAndForget(sim, count, bytes) {
+  const script = await sim.connect("chatty");
+  const topicData = [{ name: "orders", partitionData: [{ index: 0, records: batchOf(["1".repeat(bytes)]) }] }];
+  const header = { version: 9, correlationId: 1, clientId: "chatty" };
+  const frame = concat(frameRequest(produceApi, header, { acks: 0, topicData }));
+  script.sendBytes(concat(Array(count).fill(frame)));
+  await sim.sleep(20);
+  return script;
+}
+
+Deno.test("what muted producers have sent ahead is counted and bounded, and stored in the end", async () => {
+  using sim = await brokerWith([[]], { settings: LEAST_MEMORY });
+  await setQuota(sim.client, CHATTY, { producer_byte_rate: 1 });
+  const { requests } = sim.broker.services.memory.shares;
+  const buffered = FrameReader.prototype.buffered;
+  const buffers = new Map();
+  using _restore = new Cleanup(() => FrameReader.prototype.buffered = buffered);
+  FrameReader.prototype.buffered = function () {
+    const frame = buffered.call(this);
+    if (frame?.length > 100_000) buffers.set(this, frame.buffer);
+    return frame;
+  };
+  for (let run = 0; run < 30; run++) await sendAndForget(sim, 5, 150_000);
+  const heldBytes = new Set(buffers.values()).values().reduce((sum, { byteLength }) => sum + byteLength, 0);
+  assert(heldBytes < requests.limitBytes / 2, `${heldBytes}`);
+  assert(requests.usedBytes > 0);
+  assert((await secondsFor(sim.clientHost, () => write(sim.client, 500_000))) < 0.1);
+
+  await setQuota(sim.client, CHATTY, { producer_byte_rate: null });
+  await sim.sleep(3000);
+  assert.equal(sim.broker.services.replicas.partition("orders", 0).log.endOffset, 151);
+  assert.equal(requests.usedBytes, 0);
+});
+
+Deno.test("muted connections make room for a new client", async () => {
+  using sim = await brokerWith([[]], { settings: LEAST_MEMORY });
+  await setQuota(sim.client, CHATTY, { producer_byte_rate: 1 });
+  sim.client.close();
+  const { connections } = sim.broker.services.memory.shares;
+  while (connections.fits(9 * 1024)) (await sendAndForget(sim, 3, 500)).close();
+  await sim.sleep(11_000);
+  await write(await sim.connect("till"), 100);
 });
 
 Deno.test("a consumer is held to its rate, in small steps, however often it connects", async () => {
