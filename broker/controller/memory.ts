@@ -21,8 +21,7 @@ export class MetadataMemoryFull extends KafkaError {
 export function checkMemory(before: Image, after: Image, command: Command): void {
   const addsSettings = ADDS_SETTINGS.includes(command.kind);
   if (!addsSettings && !ADDS_REPLICAS.includes(command.kind)) return;
-  // Groups and transactions must work on a node that is full of topics.
-  if (command.kind === "createTopic" && isInternalTopic(command.name)) return;
+  if (command.kind === "createTopic" && isEssential(before, command.name)) return;
   for (const { id, replicaMemoryBytes: limitBytes = Infinity, leaving } of after.nodes.values()) {
     const bytes = after.memoryBytesOn(id);
     if (leaving || bytes <= limitBytes || bytes <= before.memoryBytesOn(id)) continue;
@@ -34,4 +33,9 @@ export function checkMemory(before: Image, after: Image, command: Command): void
         : `${shortage}, too little for ${after.load().replicas(id)} partitions; delete topics`,
     );
   }
+}
+
+/** Groups, transactions and the uplink must work on a node that is full of topics. */
+function isEssential({ nodes }: Image, topicName: string): boolean {
+  return isInternalTopic(topicName) || nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === topicName);
 }

@@ -32,6 +32,18 @@ async function siteWithRefusals(options?) {
   });
 }
 
+Deno.test("a node that is full of topics still takes dead letters, and forwards what follows them", async () => {
+  using site = await siteWithRefusals({ settings: { "memory.max.bytes": 96 * 1024 * 1024 } });
+  using client = await site.boxes[0].connect();
+  for (let partitions = 512, i = 0; partitions >= 1; i++) {
+    if ((await client.tryCreateTopic(`filler-${i}`, { partitions })).errorCode) partitions /= 2;
+  }
+  await site.http.post("/topics/orders/records?partition=0", "no key");
+  await site.http.post("/topics/orders/records?partition=0&key=a", "keyed");
+  await site.untilForwarded();
+  assert.deepEqual([await site.arrived(), site.letterCount()], [["keyed"], 1]);
+});
+
 Deno.test("dead letters are a loss until they are resent, as the records that they were", async () => {
   using site = await siteWithRefusals();
   assert.equal(await site.resend(), 0);
