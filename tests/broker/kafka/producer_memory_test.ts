@@ -61,6 +61,18 @@ Deno.test("when memory is scarce, a script is refused further ids, and other cli
   assert.equal(await askForId(till), "None");
 });
 
+Deno.test("a script with a new client id at each run leaves ids for other addresses", async () => {
+  using sim = await brokerWithOrders();
+  fillTo(sim, 3 / 4, -1);
+  for (let run = 0; run <= 1000; run++) {
+    sim.client.clientId = `script-${run}`;
+    await askForId(sim.client);
+  }
+  assert.equal(await askForId(sim.client), "PolicyViolation");
+  sim.clientHost = sim.world.addMachine("till").spawn().host;
+  assert.equal(await askForId(await sim.connect("till")), "None");
+});
+
 Deno.test("past the limit a new producer waits in order, others carry on, and expiry makes room", async () => {
   using sim = await brokerWithOrders({ settings: { "producer.id.expiration.ms": 20_000 } });
   await send(sim, 0, 1);
@@ -137,8 +149,8 @@ Deno.test("new transactional ids are refused past their half of the share, until
 Deno.test("the ration of ids is for a bounded number of clients, and is renewed", () => {
   let nowMs = 0;
   const ration = new ProducerIdRation({ monotonicMs: () => nowMs });
-  const granted = Array.from({ length: 1001 }, (_, run) => ration.take("10.0.0.1", `script-${run}`));
+  const granted = Array.from({ length: 1001 }, (_, run) => ration.take(`host-${run % 50}`, `script-${run}`));
   assert.equal(granted.indexOf(false), 1000);
   nowMs += PERIOD_MS;
-  assert(ration.take("10.0.0.1", "script-1000"));
+  assert(ration.take("host-0", "script-1000"));
 });
