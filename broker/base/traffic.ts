@@ -28,12 +28,8 @@ export class Traffic {
     this.total.recordsOut += records;
   }
 
-  forget(topicId: string): void {
-    this.byTopicId.delete(topicId);
-  }
-
   forgetDeletedTopics(topicsById: ReadonlyMap<string, unknown>): void {
-    for (const topicId of this.byTopicId.keys()) if (!topicsById.has(topicId)) this.forget(topicId);
+    for (const topicId of this.byTopicId.keys()) if (!topicsById.has(topicId)) this.byTopicId.delete(topicId);
   }
 
   #flowOf(topicId: string): Flow {

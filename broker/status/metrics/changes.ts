@@ -7,8 +7,10 @@ export function meterChanges(
 ): void {
   const lastIsrs = new WeakMap<Partition, readonly number[]>();
   replicas.onChange((changed) => {
+    // Only once half are of deleted topics, so that few changes visit them all. A scrape does this too.
+    const { topicsById } = metadata.image;
+    if (meters.traffic.byTopicId.size > 2 * topicsById.size) meters.traffic.forgetDeletedTopics(topicsById);
     for (const partition of changed) {
-      if (!metadata.image.topicsById.has(partition.id.topicId)) meters.traffic.forget(partition.id.topicId);
       const { isr, leader } = partition.state;
       const lastIsr = lastIsrs.get(partition) ?? isr;
       lastIsrs.set(partition, isr);

@@ -4,6 +4,7 @@ import { Image } from "../../../broker/metadata/image.ts";
 import { Partition } from "../../../broker/partitions/partition.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { Site } from "../../sim/cluster/site.ts";
+import { httpOf } from "../http/support.ts";
 
 const MIB = 1024 * 1024;
 
@@ -118,6 +119,29 @@ Deno.test("the smallest node sets the limit, and starts again with more than its
   assert.match(errorMessage, new RegExp(`^Node ${small.nodeId} has 6.7 MiB`));
   const { problemDetails } = (await site.controller.http("/cluster")).body;
   assert(problemDetails.some(({ kind }) => kind === "memory-full"));
+});
+
+Deno.test("a node forgets the traffic of deleted topics that it only read for HTTP clients", async () => {
+  using site = await Site.form(2);
+  const [holder, reader] = site.running;
+  using client = await holder.connect();
+  for (let i = 0; i < 10; i++) {
+    const name = `run-${i}`;
+    const assignments = [[holder.nodeId]];
+    await reader.services.metadata.submit({
+      kind: "createTopic",
+      name,
+      partitionCount: 1,
+      replicationFactor: 1,
+      overrides: {},
+      assignments,
+    });
+    await httpOf(reader.machine).post(`/topics/${name}/records`, "1");
+    assert.equal((await httpOf(reader.machine).get(`/topics/${name}/partitions/0/records?offset=0`)).length, 1);
+    await client.deleteTopic(name);
+  }
+  await site.sleep(1000);
+  assert.equal(reader.services.meters.traffic.byTopicId.size, 0);
 });
 
 Deno.test("a change visits no other topic's partitions, and a small topic does not wait for a large one", async () => {
