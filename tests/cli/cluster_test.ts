@@ -18,9 +18,11 @@ Deno.test("status shows a healthy cluster, and then what the loss of a node mean
     assert.match(healthy, new RegExp(`^${id} {5}${kafka} {2}up {5}broker, voter`, "m"));
   }
   assert.equal(healthy.match(/controller/g).length, 1);
-  assert.match(healthy, /\n\n1 partition, with every replica in sync\.\n$/);
+  assert.match(healthy, /\n\n1 partition, with every replica in sync\.\n\nBUSIEST CLIENT .*\n(http .*\n)+$/);
   const json = await succeeds(cluster(["status", "--url", first.httpUrl, "--json"]));
-  assert.deepEqual(JSON.parse(json), await getJson(first, "/cluster"));
+  // A rate changes from one moment to the next.
+  const steady = (status) => ({ ...status, busiestClients: status.busiestClients.map(({ clientId }) => clientId) });
+  assert.deepEqual(steady(JSON.parse(json)), steady(await getJson(first, "/cluster")));
 
   Deno.kill(first.pid, "SIGKILL");
   await untilStatus(

@@ -1,6 +1,6 @@
 /** Work that makes the nodes of a site call each other. */
 import { callNode } from "../../broker/cluster/call_node.ts";
-import { askReaders, findGroups } from "../../broker/access/groups.ts";
+import { askReaders, findGroup, listGroups } from "../../broker/access/groups.ts";
 import { repairSourceFor } from "../../broker/repair/repair_source.ts";
 import { askEveryNode } from "../../broker/status/vitals.ts";
 import { isLeadershipUnconfirmed } from "../../broker/partitions/leader_check.ts";
@@ -65,7 +65,8 @@ export const ERRANDS = [
     await askReaders(services, "finishRead", reader, "first");
     await askReaders(services, "giveBack", reader, [{ ...position, seen: 1 }]);
     await askReaders(services, "commit", reader, [{ ...position, metadata: "", resetNumber: 0 }], "forward");
-    await findGroups(services, "billing");
+    await findGroup(services, "billing");
+    await listGroups(services, ["hidden"]);
     await askReaders(services, "dismiss", reader);
   },
   async function askAround(box, site) {
