@@ -1,5 +1,6 @@
 /** Inputs that need a broker: request frames and SASL tokens. */
 import assert from "node:assert/strict";
+import { ClientThrottle } from "../../broker/kafka/client_throttle.ts";
 import { dispatch } from "../../broker/kafka/dispatch.ts";
 import { FetchSessionCache } from "../../broker/kafka/fetch_session_cache.ts";
 import { handlers } from "../../broker/kafka/handlers.ts";
@@ -56,6 +57,7 @@ export async function requests(random) {
       login,
       ended: ended.signal,
       fetchSessions,
+      throttle: new ClientThrottle(services.quotas, ended.signal),
     };
     const hang = Promise.withResolvers();
     using _leave = sim.world.scheduler.after(50, () => ended.abort());

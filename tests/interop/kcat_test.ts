@@ -81,7 +81,7 @@ interopTest("kcat takes over from a member whose session expires", ["kcat"], asy
   await survivor.until("both partitions", holds(survivor, 2));
 });
 
-interopTest("kcat sends a 100 MB record once message.max.bytes allows it", ["kcat"], async () => {
+interopTest("kcat sends a 100 MB record once message.max.bytes and memory.max.bytes allow it", ["kcat"], async () => {
   const value = randomBytes(75_000_000).toString("base64");
   await using cleanup = new AsyncDisposableStack();
   const file = cleanup.adopt(await Deno.makeTempFile(), Deno.remove);
@@ -90,7 +90,9 @@ interopTest("kcat sends a 100 MB record once message.max.bytes allows it", ["kca
 
   assert.match((await tryRun(kcat(sendFile))).stderr, /Broker: Message size too large/);
 
-  await using generous = await startBroker({ properties: { "message.max.bytes": 104_857_600 } });
+  await using generous = await startBroker({
+    properties: { "message.max.bytes": 104_857_600, "memory.max.bytes": 512 * 1024 * 1024 },
+  });
   await run(kcat(sendFile, generous));
   const { stdout } = await run(
     kcat("-C -e -t huge -f %s -X check.crcs=true -X receive.message.max.bytes=200000000", generous),

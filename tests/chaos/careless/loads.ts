@@ -1,4 +1,7 @@
-/** Every kind of careless client at once. They run until the input ends, and then their outcomes are printed. */
+/**
+ * Every kind of careless client at once, or those whose names match `CHAOS_LOADS`. They run until the input ends, and then
+ * their outcomes are printed.
+ */
 import { setTimeout as sleep } from "node:timers/promises";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
@@ -112,6 +115,7 @@ const LOADS = {
 
 const outcomes = {};
 for (const [name, [clients, pauseMs, runOnce]] of Object.entries(LOADS)) {
+  if (!name.match(Deno.env.get("CHAOS_LOADS") ?? "")) continue;
   const counts = outcomes[name] = {};
   let runs = 0;
   for (const client of indexes(clients)) {
