@@ -251,7 +251,6 @@ export class ClassicGroup implements Group {
     this.#advanceJoinPhase(nowMs);
   }
 
-  /** The leader assigns the partitions, and notices such changes itself. */
   members(): Member[] {
     return this.#members.all();
   }
