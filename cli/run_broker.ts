@@ -6,6 +6,7 @@ import { findSetting } from "../broker/config/settings.ts";
 import { variableFor } from "../broker/config/sources.ts";
 import { raiseOpenFileLimit } from "../host/deno/libc.ts";
 import { denoHost } from "../host/deno/mod.ts";
+import { residentMemory } from "../host/deno/resident_memory.ts";
 import { shedStartupMemory } from "../host/deno/shed_memory.ts";
 import { formatAddress, type Logger, messageOf, StartupError } from "../host/mod.ts";
 import { stderrLogger } from "./logging.ts";
@@ -38,7 +39,7 @@ export async function runBroker(
 
 async function serve(config: BrokerConfig, logger: Logger, signalled: Promise<Deno.Signal>): Promise<void> {
   raiseOpenFileLimit();
-  const broker = await Broker.start(config, denoHost(logger));
+  const broker = await Broker.start(config, { ...denoHost(logger), resident: residentMemory() });
   try {
     let signal = await Promise.race([signalled, broker.stopped, broker.ready]);
     if (!signal) {

@@ -14,10 +14,20 @@ export interface Host {
   readonly stateDirectories: readonly string[];
   /** What the process may use before it is killed, which is huge unless its cgroup has a limit. */
   readonly memoryLimitBytes: number;
+  /** Only where the process is one node and nothing else, so that all of its memory is that node's. */
+  readonly resident?: ResidentMemory;
   /** Tells of buffers that will soon be dropped, which the runtime would otherwise let pile up. */
   countGarbage(bytes: number): void;
   /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
   measureProcess(): Promise<ProcessFigures>;
+}
+
+/** What the process really holds, garbage included. */
+export interface ResidentMemory {
+  /** From now on, garbage is given back before it can take the process past the limit. */
+  keepWithin(limitBytes: number): void;
+  /** Whether so much more fits the limit, if need be once garbage has been given back. */
+  makeRoom(bytes: number): boolean;
 }
 
 /** Totals are since the start, except that collections and delays count only while somebody keeps asking. */

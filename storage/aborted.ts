@@ -29,7 +29,7 @@ export async function findAborted(log: Log, offset: number, endOffset: number): 
 async function readTransactions(log: Log, offset: number, endOffset: number) {
   const ended: Ended[] = [];
   const open = new Map<number, number>();
-  for await (const batch of log.batches(offset, endOffset)) {
+  for await (const batch of log.outlines(offset, endOffset)) {
     const header = readBatchHeader(batch);
     const { producerId, baseOffset } = header;
     if (!header.transactional || header.recordCount === 0) continue;
@@ -56,7 +56,7 @@ async function findEnds(log: Log, open: Map<number, number>, fromOffset: number)
   }
   if (open.size === 0) return ended;
   const knownCount = ended.length;
-  for await (const batch of log.batches(fromOffset, log.highWatermark)) {
+  for await (const batch of log.outlines(fromOffset, log.highWatermark)) {
     const marker = readMarker(batch);
     if (marker && open.has(marker.producerId)) {
       close(marker.producerId, readBatchHeader(batch).baseOffset, marker.isCommit);

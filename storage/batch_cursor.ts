@@ -1,7 +1,18 @@
 import type { DiskFile } from "../host/mod.ts";
-import { At, BATCH_HEADER_BYTES, type BatchHeader, crcOf, isPlausible, readBatchHeader } from "../protocol/batch.ts";
+import {
+  At,
+  BATCH_HEADER_BYTES,
+  type BatchHeader,
+  crcOf,
+  hasValidCrc,
+  isPlausible,
+  readBatchHeader,
+} from "../protocol/batch.ts";
 import { continueCrc32c } from "../protocol/crc32c.ts";
 import { NO_BYTES } from "../protocol/schema.ts";
+
+/** A little more than the largest batch that the defaults allow. */
+export const USUAL_BATCH_BYTES = 1024 * 1024 + 4096;
 
 /** Steps through the batches of a segment file, reading ahead so that small batches share a read. */
 export class BatchCursor {
@@ -43,21 +54,30 @@ export class BatchCursor {
     return this.#window.subarray(start, start + size);
   }
 
-  /** Checks the batch here piece by piece in the scratch buffer, however large it is. */
-  async hasValidCrc({ size }: BatchHeader): Promise<boolean> {
-    const expected = crcOf(this.#window.subarray(this.position - this.#windowPosition));
-    const length = size - At.attributes;
-    const count = Math.ceil(length / this.scratch.length);
+  /**
+   * The outline of the batch here, or undefined if its CRC is wrong. An outline is all of a usual batch, such as a marker,
+   * and the header of a larger one, which is checked piece by piece.
+   */
+  async checkedOutline(header: BatchHeader): Promise<Uint8Array | undefined> {
+    if (header.size <= USUAL_BATCH_BYTES) {
+      const batch = await this.batch(header);
+      return hasValidCrc(batch) ? batch : undefined;
+    }
+    if (!this.#holds(BATCH_HEADER_BYTES)) await this.#fill(BATCH_HEADER_BYTES);
+    const outline = this.heldBatch({ ...header, size: BATCH_HEADER_BYTES })!.slice();
     this.#window = NO_BYTES;
     this.#windowPosition = this.position;
+    const buffer = this.scratch.length > 0 ? this.scratch : new Uint8Array(USUAL_BATCH_BYTES);
+    const length = header.size - At.attributes;
+    const count = Math.ceil(length / buffer.length);
     let crc = 0;
     for (let i = 0; i < count; i++) {
       const start = Math.floor(i * length / count);
-      const piece = this.scratch.subarray(0, Math.floor((i + 1) * length / count) - start);
-      if (await this.file.read(piece, this.position + At.attributes + start) < piece.length) return false;
+      const piece = buffer.subarray(0, Math.floor((i + 1) * length / count) - start);
+      if (await this.file.read(piece, this.position + At.attributes + start) < piece.length) return undefined;
       crc = continueCrc32c(crc, piece);
     }
-    return crc === expected;
+    return crc === crcOf(outline) ? outline : undefined;
   }
 
   skip({ size }: BatchHeader): void {

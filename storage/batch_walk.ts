@@ -1,6 +1,6 @@
 /** The one place that decides whether stored batches are as they were written. */
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
-import { NO_BYTES } from "../protocol/schema.ts";
+import { USUAL_BATCH_BYTES } from "./batch_cursor.ts";
 import { follows, type Marks } from "./compaction/marks.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import { findNextBatch } from "./resync.ts";
@@ -37,7 +37,7 @@ export type Piece =
  * before or, after a gap that compaction has left, be confirmed by the index.
  *
  * A yield costs several times what checking a small batch does. So `take` is offered each good batch first, and only those
- * that it declines are yielded. With `onlyChecks`, a batch that does not fit `scratch` is never held, and comes as no bytes.
+ * that it declines are yielded. With `onlyChecks`, a large batch is never held, and comes as its header alone.
  */
 export async function* walkSegment(
   contents: Contents,
@@ -60,10 +60,10 @@ export async function* walkSegment(
     const indexed = fits && indexedOffsetAt ? await indexedOffsetAt(position + header.size) : "unknown";
     const isConfirmed = indexed === "unknown" ||
       (indexed === "none" ? header!.baseOffset === offset : indexed === header!.nextOffset);
-    const isPiecemeal = fits && onlyChecks && header.size > (scratch?.length ?? Infinity);
+    const isPiecemeal = fits && onlyChecks && header.size > USUAL_BATCH_BYTES;
     const batch = fits && isConfirmed &&
-      (isPiecemeal ? NO_BYTES : cursor.heldBatch(header) ?? await cursor.batch(header));
-    if (batch && (isPiecemeal ? await cursor.hasValidCrc(header) : hasValidCrc(batch))) {
+      (isPiecemeal ? await cursor.checkedOutline(header) : cursor.heldBatch(header) ?? await cursor.batch(header));
+    if (batch && (isPiecemeal || hasValidCrc(batch))) {
       cursor.skip(header);
       offset = header.nextOffset;
       const good: GoodBatch = { kind: "batch", segment, position, header, batch };

@@ -1,4 +1,4 @@
-import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
+import { type BatchHeader } from "../protocol/batch.ts";
 import { readMarker } from "../protocol/marker.ts";
 import type { Checkpoint } from "./checkpoints.ts";
 import { isOriginal, type Marks } from "./compaction/marks.ts";
@@ -36,9 +36,9 @@ export class History {
       const cursor = segment.scan((await segment.seek(({ offset }) => offset <= checkpoint.offset)).position);
       let isWhole = true;
       for (let header; (header = await cursor.header()); cursor.skip(header)) {
-        const batch = await cursor.batch(header);
+        const batch = await cursor.checkedOutline(header);
         if (knownEpochs) header = { ...header, leaderEpoch: knownEpochs.at(header.baseOffset) };
-        if (hasValidCrc(batch)) {
+        if (batch) {
           history.apply(batch, header, runningMs, isOriginal(header, intactOffset, marks));
           intactOffset = header.nextOffset;
         } else {

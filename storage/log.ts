@@ -288,6 +288,10 @@ export class Log {
     return reader.scanBatches(this, offset, endOffset, scratch);
   }
 
+  outlines(offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
+    return reader.scanOutlines(this, offset, endOffset);
+  }
+
   /** Resolves once all that was appended so far is on disk. */
   sync(): Promise<void> {
     return this.#sync.syncTo(this.endOffset);

@@ -79,6 +79,11 @@ export async function* scanBatches(
   for await (const { batch } of scan(contents, offset, endOffset, undefined, scratch)) yield batch;
 }
 
+/** As `scanBatches`, for those who look only at headers and markers: a large batch comes as its header alone. */
+export async function* scanOutlines(contents: Contents, offset: number, endOffset: number): AsyncGenerator<Uint8Array> {
+  for await (const { batch } of scan(contents, offset, endOffset, undefined, undefined, undefined, true)) yield batch;
+}
+
 /** A copy of checked batches: as many as fit `maxBytes`, or else one. It is made in `into`, if that is large enough. */
 export async function copyBatches(
   contents: Contents,

@@ -83,9 +83,9 @@ export class LostMarkers {
   async #readEarlierSegments(): Promise<void> {
     if (this.#hasReadEarlierSegments) return;
     const earlier = new OpenTransactions();
-    for await (const batch of this.log.batches(this.log.startOffset, this.segment.baseOffset)) {
+    for await (const batch of this.log.outlines(this.log.startOffset, this.segment.baseOffset)) {
       earlier.apply(batch);
-      await this.pace(batch.length);
+      await this.pace(readBatchHeader(batch).size);
     }
     this.#open.prepend(earlier);
     this.#hasReadEarlierSegments = true;
@@ -96,11 +96,11 @@ export class LostMarkers {
     const unseen = new Set(producerIds);
     const aborted: number[] = [];
     try {
-      for await (const batch of unseen.size > 0 ? this.log.batches(offset, this.log.endOffset) : []) {
+      for await (const batch of unseen.size > 0 ? this.log.outlines(offset, this.log.endOffset) : []) {
         const marker = readMarker(batch);
         if (marker && unseen.delete(marker.producerId) && !marker.isCommit) aborted.push(marker.producerId);
         if (unseen.size === 0) break;
-        await this.pace(batch.length);
+        await this.pace(readBatchHeader(batch).size);
       }
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;

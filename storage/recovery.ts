@@ -196,8 +196,9 @@ class Recovery {
     for (let header; (header = cursor.heldHeader() ?? await cursor.header()); cursor.skip(header)) {
       // The CRC covers neither the offset nor the epoch.
       if (!follows(header, segment.end.offset, marks)) return;
-      const batch = cursor.heldBatch(header) ?? await cursor.batch(header);
-      if (!hasValidCrc(batch)) return;
+      const held = cursor.heldBatch(header);
+      const batch = held ? hasValidCrc(held) && held : await cursor.checkedOutline(header);
+      if (!batch) return;
       if (header.leaderEpoch !== markers.at(header.baseOffset)?.epoch) {
         const leaderEpoch = await this.#trueEpochOf(segment, header, history.epochs.latest);
         if (leaderEpoch === undefined) return;

@@ -25,9 +25,9 @@ export interface RepairResult {
 }
 
 export async function checkSegment(log: Log, segment: Segment, pace: Pace): Promise<"intact" | "badIndex" | "damaged"> {
-  for await (const piece of walkSegment(log, segment)) {
+  for await (const piece of walkSegment(log, segment, 0, undefined, undefined, true)) {
     if (piece.kind === "damage") return "damaged";
-    await pace(piece.batch.length);
+    await pace(piece.header.size);
   }
   return await segment.hasIntactIndex() ? "intact" : "badIndex";
 }
@@ -36,10 +36,10 @@ export async function checkSegment(log: Log, segment: Segment, pace: Pace): Prom
 export async function rebuildIndex(log: Log, segment: Segment, pace: Pace): Promise<void> {
   const index = new IndexDraft(segment.baseOffset);
   const writtenMs = agesIn(log);
-  for await (const batch of log.batches(segment.baseOffset, segment.end.offset)) {
+  for await (const batch of log.outlines(segment.baseOffset, segment.end.offset)) {
     const header = readBatchHeader(batch);
     index.add(header, await writtenMs(header.baseOffset));
-    await pace(batch.length);
+    await pace(header.size);
   }
   await log.replaceIndex(segment, index.finish());
 }

@@ -1,5 +1,5 @@
 import type { DiskFile } from "../host/mod.ts";
-import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, hasValidCrc, isPlausible, readBatchHeader } from "../protocol/batch.ts";
+import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, isPlausible, readBatchHeader } from "../protocol/batch.ts";
 import type { Segment } from "./segment.ts";
 
 const CHUNK_BYTES = 64 * 1024;
@@ -24,7 +24,7 @@ export async function findNextBatch(
       const fits = header.baseOffset >= offsets.from && header.nextOffset <= offsets.to;
       if (!isPlausible(header) || !fits || position + header.size > endPosition) continue;
       const cursor = segment.scan(position, endPosition);
-      if (!hasValidCrc(await cursor.batch(header))) continue;
+      if (!await cursor.checkedOutline(header)) continue;
       cursor.skip(header);
       const isFollowed = cursor.position === endPosition || header.nextOffset === offsets.to ||
         ((await cursor.header())?.baseOffset ?? -1) >= header.nextOffset;

@@ -1,4 +1,3 @@
-import { hasValidCrc } from "../protocol/batch.ts";
 import type { Disk } from "../host/mod.ts";
 import { offsetsIn } from "./file_names.ts";
 import { findNextBatch } from "./resync.ts";
@@ -16,7 +15,7 @@ export async function salvageEnd(disk: Disk, directory: string): Promise<number>
     endOffset = Math.max(endOffset, segment.end.offset);
     for (const cursor = segment.scan(segment.size, size); cursor.position < size;) {
       const header = await cursor.header();
-      if (header && header.baseOffset >= endOffset && hasValidCrc(await cursor.batch(header))) {
+      if (header && header.baseOffset >= endOffset && await cursor.checkedOutline(header)) {
         endOffset = header.nextOffset;
         cursor.skip(header);
       } else {

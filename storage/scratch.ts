@@ -1,11 +1,12 @@
 import type { MemoryShare } from "../host/memory_share.ts";
+import { USUAL_BATCH_BYTES } from "./batch_cursor.ts";
 
 /** A disk that has to seek gains from a few reads at once. */
 const MAX_BUFFERS = 4;
 /** Of the share. There is one buffer however small or full that is. */
 const MAX_FRACTION = 1 / 4;
-/** Holds the largest batch that the defaults allow. Only the part that is used becomes resident. */
-const BUFFER_BYTES = 1024 * 1024 + 4096;
+/** Only the part that is used becomes resident. */
+const BUFFER_BYTES = USUAL_BATCH_BYTES;
 
 /** Buffers for batches that are read only to be checked. Fresh ones would cost more than the checking, and have no bound. */
 export class Scratch implements Disposable {

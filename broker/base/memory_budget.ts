@@ -39,13 +39,14 @@ export class MemoryBudget {
   readonly shares: MemoryShares;
   readonly producers: ProducerMemory;
 
-  constructor({ clock, memoryLimitBytes }: Host, settingBytes: number | null) {
+  constructor({ clock, memoryLimitBytes, resident }: Host, settingBytes: number | null) {
     this.maxBytes = settingBytes ?? Math.max(MIN_MEMORY_BYTES, Math.min(DEFAULT_BYTES, memoryLimitBytes));
     if (settingBytes !== null && settingBytes > memoryLimitBytes) {
       throw new StartupError(
         `Cannot use a memory.max.bytes of ${settingBytes}: the cgroup allows ${memoryLimitBytes}; lower one or raise the other`,
       );
     }
+    resident?.keepWithin(this.maxBytes);
     const sharedBytes = this.maxBytes - RUNTIME_BYTES;
     const nowMs = () => clock.monotonicMs();
     this.shares = Object.fromEntries(

@@ -4,7 +4,8 @@
  */
 import { Alarm, Cleanup } from "../../host/async.ts";
 import type { MemoryShare } from "../../host/memory_share.ts";
-import type { Clock } from "../../host/mod.ts";
+import type { Clock, ResidentMemory } from "../../host/mod.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Loan } from "../../protocol/frames.ts";
 import { free } from "../../protocol/writer.ts";
 import { type Borrower, MemoryLane, type Reservation } from "./memory_lane.ts";
@@ -53,7 +54,7 @@ export class RequestMemory implements Disposable {
   readonly #httpBodies = new Map<Borrower, number>();
   readonly #httpAlarm: Alarm;
 
-  constructor(private readonly clock: Clock, readonly share: MemoryShare) {
+  constructor(private readonly clock: Clock, readonly share: MemoryShare, private readonly resident?: ResidentMemory) {
     const lane = (fraction: number) => new MemoryLane(clock, share, fraction * share.limitBytes);
     this.#small = lane(FRACTIONS.small);
     this.#ordinary = lane(FRACTIONS.ordinary);
@@ -66,9 +67,10 @@ export class RequestMemory implements Disposable {
     this.#httpAlarm = new Alarm(clock, () => this.#evictHttpBodies());
   }
 
-  /** Room for a borrower that brings its own buffer. Undefined if the borrower ends first. */
+  /** Room for a borrower that brings its own buffer. Undefined if the borrower ends first. May refuse what is oversized. */
   reserve(bytes: number, borrower: Borrower): Reservation | Promise<Reservation | undefined> {
     this.#dropSpares(bytes);
+    if (bytes > this.maxLargeBytes) return this.#reserveOversized(bytes, borrower);
     return this.#laneFor(bytes).reserve(bytes, borrower);
   }
 
@@ -107,8 +109,19 @@ export class RequestMemory implements Disposable {
     for (const borrower of this.#httpBodies.keys()) borrower.evict();
   }
 
+  /** No share has room for it, so it can have only what the others do not use at the moment. */
+  async #reserveOversized(bytes: number, borrower: Borrower): Promise<Reservation | undefined> {
+    const room = await this.#oversized.reserve(bytes, borrower);
+    if (!room || (this.resident?.makeRoom(bytes) ?? true)) return room;
+    room[Symbol.dispose]();
+    throw new KafkaError(
+      ErrorCode.NotEnoughReplicas,
+      `There is no room for ${bytes} bytes now. ${this.share.refuse()}`,
+    );
+  }
+
   #laneFor(bytes: number): MemoryLane {
-    if (bytes > MAX_ORDINARY_BYTES) return bytes > this.maxLargeBytes ? this.#oversized : this.#large;
+    if (bytes > MAX_ORDINARY_BYTES) return this.#large;
     return bytes > MAX_SMALL_BYTES || this.#ordinary.isAvailable(bytes) ? this.#ordinary : this.#small;
   }
 

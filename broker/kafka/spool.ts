@@ -4,6 +4,7 @@
  */
 import { type Connection, type Disk, messageOf } from "../../host/mod.ts";
 import { readRequest, readRequestHeader } from "../../protocol/api.ts";
+import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { Reader } from "../../protocol/reader.ts";
@@ -99,6 +100,9 @@ class OversizedRequest {
       this.#room?.finish();
       return this.#room ? await file.read(rest, 0) : 0;
     } catch (cause) {
+      if (isRefusal(cause, ErrorCode.NotEnoughReplicas)) {
+        throw new SpoolError(`its request is oversized. ${messageOf(cause)}`);
+      }
       throw new SpoolError(`its request is too large for memory, and ${path} failed: ${messageOf(cause)}`, { cause });
     }
   }

@@ -65,7 +65,7 @@ export class OutcomeReader {
 }
 
 async function* markersIn(log: Log, offset: number, endOffset: number): AsyncGenerator<PlacedMarker> {
-  for await (const batch of log.batches(offset, endOffset)) {
+  for await (const batch of log.outlines(offset, endOffset)) {
     const header = readBatchHeader(batch);
     const marker = readMarker(batch, header);
     if (marker) yield { ...marker, offset: header.baseOffset };
@@ -122,7 +122,7 @@ async function findOpenAtFork(log: Log, offset: number): Promise<ReadonlyMap<num
   if (known?.offset === offset && known.revision === revision) return known.openAtFork;
   const openAtFork = new Map<number, number>();
   if (offset <= log.startOffset || !await hasTransactionsFrom(log, offset)) return openAtFork;
-  for await (const batch of log.batches(log.startOffset, offset)) {
+  for await (const batch of log.outlines(log.startOffset, offset)) {
     const { transactional, control, recordCount, producerId, baseOffset } = readBatchHeader(batch);
     if (control) openAtFork.delete(producerId);
     else if (transactional && recordCount > 0) openAtFork.getOrInsert(producerId, baseOffset);
@@ -133,7 +133,7 @@ async function findOpenAtFork(log: Log, offset: number): Promise<ReadonlyMap<num
 
 async function hasTransactionsFrom(log: Log, offset: number): Promise<boolean> {
   if (log.transactions.isUnused) return false;
-  for await (const batch of log.batches(offset, log.endOffset)) if (readBatchHeader(batch).transactional) return true;
+  for await (const batch of log.outlines(offset, log.endOffset)) if (readBatchHeader(batch).transactional) return true;
   return false;
 }
 

@@ -27,6 +27,12 @@ export function shedStartupMemory(): void {
   Deno.unrefTimer(timer);
 }
 
+/** Collects all garbage and returns the free pages, which stops the process for up to 0.1 s. */
+export function shedMemory(): void {
+  collect({ type: "major" });
+  trimHeap();
+}
+
 /** For buffers that a library makes and drops. V8 would let 100 MB of them pile up, though a minor collection frees them. */
 export function countGarbage(bytes: number): void {
   if ((garbageBytes += bytes) < MAX_GARBAGE_BYTES) return;

@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { residentMegabytes } from "../../bench/process_stats.ts";
 import { denoHost } from "../../host/deno/mod.ts";
-import { Codec, compress } from "../../protocol/compression/mod.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
 import { fetchApi } from "../../protocol/messages/fetch.ts";
@@ -10,23 +9,13 @@ import { produceApi } from "../../protocol/messages/produce.ts";
 import { encode, int32 } from "../../protocol/schema.ts";
 import { RIVULET_FROM_SOURCE, startRivulet } from "../../scripts/harness/brokers.ts";
 import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
-import { rawBatch } from "../protocol/raw_batch.ts";
 import { Client } from "../support/client.ts";
 import { silentLogger } from "../support/real.ts";
+import { makeBombs } from "./careless/bombs.ts";
 import { until } from "./until.ts";
 
 const MIB = 1024 * 1024;
 const MAX_REQUEST_BYTES = 50 * MIB;
-
-/** A zstd frame of 128 MiB of zeros in 4 KB. It asks for the widest window, which the decoder fills as well. */
-function zstdBomb() {
-  return Uint8Array.fromHex(`28b52ffd0088${"02001000".repeat(1023)}03001000`);
-}
-
-/** One snappy block of under 1 MiB that expands as far as snappy can: 21 times. */
-function snappyBomb() {
-  return Uint8Array.fromHex(`8180800a0000${"fe0100".repeat(20 * MIB / 64)}`);
-}
 
 Deno.test("idle connections, half-sent requests, deaf readers and bombs at once stop no client, in 256 MB", async () => {
   const flagsOfStartTask = ["--node-modules-dir=manual", "--no-code-cache", `--v8-flags=${V8_FLAGS}`];
@@ -64,13 +53,7 @@ Deno.test("idle connections, half-sent requests, deaf readers and bombs at once 
     for (let i = 0; i < 10; i++) client.send(fetchApi, { topics: [{ topic: "backlog", partitions }] }, 12);
   }
 
-  const zeros = new Uint8Array(80 * MIB);
-  const bombs = [
-    { codec: Codec.Gzip, body: compress(Codec.Gzip, zeros) },
-    { codec: Codec.Lz4, body: compress(Codec.Lz4, zeros) },
-    { codec: Codec.Snappy, body: snappyBomb() },
-    { codec: Codec.Zstd, body: zstdBomb() },
-  ].map(rawBatch);
+  const bombs = makeBombs();
   const requests = [...bombs, ...bombs].map((records) => [{ index: 0, records }]);
   requests.push(Array.from({ length: 200 }, (_, index) => ({ index, records: bombs.at(-1) })));
   const refusals = new Set();

@@ -12,12 +12,14 @@ import { produceApi } from "../../../protocol/messages/produce.ts";
 import { encode, int32 } from "../../../protocol/schema.ts";
 import { batchOf } from "../../support/records.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
+import { makeBombs } from "./bombs.ts";
 import { connectKafka, sendHttp } from "./target.ts";
 
 const MIB = 1024 * 1024;
 const indexes = (count) => Array.from({ length: count }, (_, index) => index);
 const [HUGE, LARGE, SMALL] = [50_000_000, 500_000, 50_000].map((bytes) => batchOf(["x".repeat(bytes)]));
 const UNFINISHED = new Uint8Array(MIB);
+const BOMBS = makeBombs();
 const HOST = "Host: localhost\r\n";
 
 /** Runs `work` on a new Kafka connection, and returns the name of its error code. */
@@ -65,6 +67,11 @@ const LOADS = {
   "debug topic": [1, 20, overKafka(async (client) => (await client.produce("debug", SMALL)).errorCode)],
   "bulk": [20, 2000, overKafka(async (client) => (await client.produce("backlog", LARGE)).errorCode)],
   "50 MB record": [4, 30_000, overKafka(async (client) => (await client.produce("huge", HUGE)).errorCode)],
+  "bomb": [
+    9,
+    3000,
+    overKafka(async (client, run) => (await client.produce("debug", BOMBS[run % BOMBS.length])).errorCode),
+  ],
   "open transaction": [
     1,
     1000,
