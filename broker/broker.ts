@@ -66,7 +66,7 @@ export class Broker {
     this.#memory = new MemoryBudget(host, config.settings["memory.max.bytes"]);
     const share = this.#memory.shares.connections;
     this.#connections = new ConnectionLimits(host.clock, config.settings, share, warn);
-    this.#httpConnections = new HttpConnections(host, share, () => this.#connections.httpDescriptors);
+    this.#httpConnections = new HttpConnections(host, this.#memory.shares, () => this.#connections.httpDescriptors);
   }
 
   /** Resolves once the ports are open and the logs recovered, or their disk found missing or full. It may then wait long to be `ready`. */

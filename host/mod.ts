@@ -24,6 +24,8 @@ export interface Host {
 
 /** What the process really holds, garbage included. */
 export interface ResidentMemory {
+  /** How much more fits the limit. It is cheap to ask. */
+  roomBytes(): number;
   /** From now on, garbage is given back before it can take the process past the limit. */
   keepWithin(limitBytes: number): void;
   /** Whether so much more fits the limit, if need be once garbage has been given back. */
@@ -221,8 +223,10 @@ export interface HttpListener extends Listener {
 /** Valid until the next `await`. */
 export interface HttpSocket {
   readonly remotePort: number;
-  /** How long no data has moved either way. Undefined while a request is being answered, unless its client has stopped reading. */
+  /** How long no data has moved either way. Undefined while a request is being answered. */
   readonly idleMs?: number;
+  /** Set while a reply waits for the client to read: how long none of it has gone. */
+  readonly stalledMs?: number;
   /** What has been written is still delivered. */
   close(): void;
 }

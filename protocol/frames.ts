@@ -10,6 +10,8 @@ const PREFIX_BYTES = 4;
 /** A buffer on loan for a frame that does not fit the connection's own. */
 export interface Loan extends Disposable {
   readonly buffer: Uint8Array;
+  /** Set if the lender has itself read the rest of the frame from the connection, into its place in the buffer. */
+  readonly hasWholeFrame?: boolean;
   /** Tells the lender that bytes are still arriving. */
   progressed(): void;
   /** Asks to keep the buffer for another frame. False if others are waiting for it. */
@@ -17,7 +19,7 @@ export interface Loan extends Disposable {
 }
 
 /** Gives a buffer of at least that size when memory allows, or undefined if the connection has ended first. */
-export type Lender = (bytes: number) => Loan | Promise<Loan | undefined>;
+export type Lender = (bytes: number, arrived: Uint8Array) => Loan | Promise<Loan | undefined>;
 
 /** A loan that nobody waits to have back. */
 export function freeLoan(buffer: Uint8Array): Loan {
@@ -62,7 +64,10 @@ export class FrameReader implements Disposable {
     while (true) {
       const frame = this.buffered();
       if (frame) return frame;
-      if (!this.#makeRoom() && !await this.#borrow()) return undefined;
+      if (!this.#makeRoom()) {
+        if (!await this.#borrow()) return undefined;
+        continue;
+      }
       const count = await this.connection.read(this.#buffer.subarray(this.#end, this.#readLimit()));
       if (count === 0) return undefined;
       this.#end += count;
@@ -121,8 +126,9 @@ export class FrameReader implements Disposable {
     // Holding one loan while waiting for another could deadlock.
     this.#returnLoan();
     if (this.#mayBorrow) await this.#mayBorrow;
-    const loan = await this.lend(needed);
+    const loan = await this.lend(needed, this.#buffer.subarray(this.#start, this.#end));
     if (loan) this.#moveTo(loan.buffer, loan);
+    if (loan?.hasWholeFrame) this.#end = needed;
     return loan !== undefined;
   }
 

@@ -16,11 +16,19 @@ import { RecordCursor } from "./record_cursor.ts";
 /** A header takes two bytes before compression, and a hundred once it is read. */
 export const MAX_HEADERS = 10_000;
 
+/** What memory can hold of a batch once it is decompressed. */
+export interface BatchMemory {
+  readonly maxBatchBytes: number;
+  /** At the moment, which may be less. */
+  readonly freeBatchBytes: number;
+  /** An error that is worth a retry. */
+  refuseForNow(): KafkaError;
+}
+
 interface BatchRules {
   /** The limit on the batch as sent. */
   readonly maxBytes: number;
-  /** What memory can hold of it once decompressed, if that is a limit. */
-  readonly memoryBytes?: number;
+  readonly memory?: BatchMemory;
   /** False for Produce before version 7. */
   readonly allowZstd: boolean;
   /** True for a compacted topic. */
@@ -51,13 +59,15 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
   checkHeader(header, rules);
   const body = batch.subarray(BATCH_HEADER_BYTES);
   const allowedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
-  const maxExpandedBytes = Math.min(allowedBytes, rules.memoryBytes ?? Infinity);
+  const maxExpandedBytes = Math.min(allowedBytes, rules.memory?.maxBatchBytes ?? Infinity);
+  const freeBytes = header.codec === Codec.None ? Infinity : rules.memory?.freeBatchBytes ?? Infinity;
   const check = (records: Uint8Array) => checkRecords(new RecordCursor(batch, records), header.recordCount, rules);
   let maxTimestamp;
   try {
-    maxTimestamp = withDecompressed(header.codec, body, maxExpandedBytes, check);
+    maxTimestamp = withDecompressed(header.codec, body, Math.min(maxExpandedBytes, freeBytes), check);
   } catch (error) {
     if (!(error instanceof MalformedError)) throw error;
+    if (error instanceof ExpansionError && freeBytes < maxExpandedBytes) throw rules.memory!.refuseForNow();
     const code = error instanceof ExpansionError ? ErrorCode.MessageTooLarge : ErrorCode.InvalidRecord;
     const remedy = error instanceof ExpansionError && maxExpandedBytes < allowedBytes ? "; raise memory.max.bytes" : "";
     throw new KafkaError(code, `Cannot read the batch's records: ${error.message}${remedy}`);

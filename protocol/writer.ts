@@ -156,6 +156,14 @@ export function concat(chunks: readonly Uint8Array[]): Uint8Array {
   return joined;
 }
 
+/** malloc maps so large a block on its own. A smaller one may be an old block, all of which it fills with zeros. */
+const MAPPED_BYTES = 128 * 1024 * 1024;
+
+/** Bytes that are resident only where they are written, and go back to the system when they are freed. */
+export function sparseBytes(length: number): Uint8Array<ArrayBuffer> {
+  return new Uint8Array(Math.max(length, MAPPED_BYTES)).subarray(0, length);
+}
+
 /** Frees the whole buffer under `bytes`. Left to the garbage collector, it would still be resident when many more are. */
 export function free({ buffer }: Uint8Array): void {
   (buffer as ArrayBuffer).transfer(0);

@@ -17,6 +17,8 @@ const ROUND_MS = 500;
 const MEMORY_WAIT_MS = 10_000;
 /** A page takes several times its size while it is put together. */
 const MAX_CONCURRENT_READS = 4;
+/** As it is read, as text, as JSON, as a whole page, and as the bytes of that. */
+const COPIES_OF_PAGE = 5;
 
 export interface Limits {
   readonly maxBytes: number;
@@ -142,7 +144,7 @@ export class PageReader {
       if (read.refusedBytes && budget.takenBytes > 0) break;
       if (read.refusedBytes) return { neededBytes: read.refusedBytes, isOversized: true };
       const page = this.#decode(start, read, budget);
-      host.countGarbage(read.bytes.length);
+      host.countGarbage(COPIES_OF_PAGE * read.bytes.length);
       if (page.offset > start.offset) pages.push(page);
     }
     if (budget.takenBytes > limitBytes) return { neededBytes: budget.takenBytes, isOversized: true };

@@ -7,6 +7,7 @@ import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Clock, ResidentMemory } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Loan } from "../../protocol/frames.ts";
+import type { BatchMemory } from "../../protocol/validate_batch.ts";
 import { free } from "../../protocol/writer.ts";
 import { type Borrower, MemoryLane, type Reservation } from "./memory_lane.ts";
 import { WaitingWrites } from "./waiting_writes.ts";
@@ -34,7 +35,7 @@ export function maxBatchBytesIn(share: MemoryShare): number {
   return 2 * share.limitBytes;
 }
 
-export class RequestMemory implements Disposable {
+export class RequestMemory implements BatchMemory, Disposable {
   readonly maxBatchBytes: number;
   /** A larger request is oversized: it is in memory only while no other oversized request or page is. */
   readonly maxLargeBytes: number;
@@ -65,6 +66,14 @@ export class RequestMemory implements Disposable {
     this.maxBatchBytes = maxBatchBytesIn(share);
     this.maxLargeBytes = Math.max(MAX_ORDINARY_BYTES, 2 ** Math.floor(Math.log2(this.#large.limitBytes)));
     this.#httpAlarm = new Alarm(clock, () => this.#evictHttpBodies());
+  }
+
+  get freeBatchBytes(): number {
+    return Math.max(this.maxLargeBytes, this.resident?.roomBytes() ?? Infinity);
+  }
+
+  refuseForNow(): KafkaError {
+    return new KafkaError(ErrorCode.NotEnoughReplicas, `There is no room for so much now. ${this.share.refuse()}`);
   }
 
   /** Room for a borrower that brings its own buffer. Undefined if the borrower ends first. May refuse what is oversized. */
@@ -114,10 +123,7 @@ export class RequestMemory implements Disposable {
     const room = await this.#oversized.reserve(bytes, borrower);
     if (!room || (this.resident?.makeRoom(bytes) ?? true)) return room;
     room[Symbol.dispose]();
-    throw new KafkaError(
-      ErrorCode.NotEnoughReplicas,
-      `There is no room for ${bytes} bytes now. ${this.share.refuse()}`,
-    );
+    throw this.refuseForNow();
   }
 
   #laneFor(bytes: number): MemoryLane {

@@ -3,6 +3,8 @@ import { Alarm } from "../../host/async.ts";
 import { LogLimiter } from "../../host/log_limiter.ts";
 import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Address, Host, HttpListener, HttpSocket } from "../../host/mod.ts";
+import type { MemoryShares } from "../base/memory_budget.ts";
+import { BackedUpSockets } from "./backed_up_sockets.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import { jsonReply } from "./formats.ts";
 
@@ -33,12 +35,16 @@ export class HttpConnections implements Disposable {
   #limit = "";
   #review?: Alarm;
   readonly #warnings: LogLimiter;
+  readonly #share: MemoryShare;
+  readonly #backedUp: BackedUpSockets;
 
   constructor(
     private readonly host: Pick<Host, "clock" | "logger">,
-    private readonly share: MemoryShare,
+    shares: Pick<MemoryShares, "connections" | "replies">,
     private readonly maxDescriptors: () => number,
   ) {
+    this.#share = shares.connections;
+    this.#backedUp = new BackedUpSockets(shares.replies);
     this.#warnings = new LogLimiter(host.clock, WARNING_RATE);
   }
 
@@ -53,6 +59,7 @@ export class HttpConnections implements Disposable {
     const isFlood = this.#review && !this.#lastPorts.has(from.port) &&
       this.#newPorts.add(from.port).size > this.#spareCount;
     this.#review?.ringWithin(isFlood ? 0 : BUSY_REVIEW_MS);
+    if (this.#review && request.method === "GET") this.#backedUp.noteRead(request, from.port);
     if (!this.#served || this.#served.has(from.port)) return respond(request, from);
     const error = new HttpError(HttpCode.Unavailable, `Too many HTTP connections are in use. ${this.#limit}`);
     const reply = PROBE.test(request.url) ? respond(request, from) : jsonReply(error, error.status);
@@ -65,6 +72,9 @@ export class HttpConnections implements Disposable {
 
   [Symbol.dispose](): void {
     this.#review?.[Symbol.dispose]();
+    this.#backedUp[Symbol.dispose]();
+    this.#share.release(this.#heldBytes);
+    this.#heldBytes = 0;
   }
 
   /** Returns the rest. */
@@ -80,11 +90,11 @@ export class HttpConnections implements Disposable {
   }
 
   #keepWithinLimits(found: HttpSocket[], costBytes: number): void {
-    const sockets = this.#closeDismissed(found);
-    const maxByMemory = Math.floor(this.share.roomFor(this.#heldBytes, ASSURED_FRACTION) / costBytes);
+    const sockets = this.#backedUp.review(this.#closeDismissed(found));
+    const maxByMemory = Math.floor(this.#share.roomFor(this.#heldBytes, ASSURED_FRACTION) / costBytes);
     const max = Math.min(maxByMemory, Math.floor(this.maxDescriptors()));
     if (sockets.length > max) {
-      this.#limit = max === maxByMemory ? this.share.refuse() : "Descriptors are short; raise ulimit -n";
+      this.#limit = max === maxByMemory ? this.#share.refuse() : "Descriptors are short; raise ulimit -n";
       if (this.#warnings.admit()) {
         this.host.logger.warn(`Closing idle HTTP connections, since there are more than ${max}. ${this.#limit}`);
       }
@@ -96,8 +106,8 @@ export class HttpConnections implements Disposable {
     this.#lastPorts = new Set(sockets.map(({ remotePort }) => remotePort));
     this.#newPorts.clear();
     this.#spareCount = Math.max(max / 8, max - sockets.length);
-    this.share.release(this.#heldBytes);
-    this.share.take(this.#heldBytes = sockets.length * costBytes);
-    this.#review!.ringWithin(sockets.length > max / 2 ? BUSY_REVIEW_MS : QUIET_REVIEW_MS);
+    this.#share.release(this.#heldBytes);
+    this.#share.take(this.#heldBytes = sockets.length * costBytes);
+    this.#review!.ringWithin(sockets.length > max / 2 || !this.#backedUp.isEmpty ? BUSY_REVIEW_MS : QUIET_REVIEW_MS);
   }
 }

@@ -1,4 +1,5 @@
 /** Replies that carry records, and so count against a quota and the bound on what slow readers hold. */
+import { undoOfReply } from "./backed_up_sockets.ts";
 import { replyTypeFor } from "./formats.ts";
 import { CHUNK_BYTES, joinText, Payload, type Text } from "./payload.ts";
 import type { Context } from "./route.ts";
@@ -23,6 +24,7 @@ export async function instancePageReply(
   const isWanted = () => request.method !== "HEAD" && !request.signal.aborted;
   if (isWanted() && page.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(context, "[]");
   if (!isWanted()) await source.cancel();
+  if (page.length > CHUNK_BYTES) undoOfReply.set(request, source.cancel);
   return payloadReply(context, page, { "content-type": replyTypeFor(request) }, source);
 }
 

@@ -14,10 +14,10 @@ import type { Payload } from "./payload.ts";
 /** Of the share, whatever Kafka consumers hold. */
 const ASSURED_FRACTION = 1 / 4;
 /** The last part of the room is for small pages. They need a limit too, since as JSON they can outgrow a chunk. */
-const FRACTION_FOR_ANY_PAGE = 2 / 3;
+export const FRACTION_FOR_ANY_PAGE = 2 / 3;
 const SMALL_PAGE_BYTES = 16 * 1024;
 /** While reads wait for memory, a reply that has not moved for this long is cut short. */
-const STALL_MS = 5000;
+export const STALL_MS = 5000;
 /** And so is one that takes this long over a single page. */
 const TRICKLE_MS = 30_000;
 const REVIEW_MS = 500;
@@ -68,7 +68,7 @@ export class SlowReaders implements PageMemory, Disposable {
   readonly #handOver: Alarm;
 
   constructor(
-    private readonly host: Pick<Host, "clock" | "countGarbage">,
+    private readonly host: Pick<Host, "clock" | "countGarbage" | "resident">,
     private readonly share: MemoryShare,
     private readonly requestMemory: RequestMemory,
   ) {
@@ -166,8 +166,10 @@ export class SlowReaders implements PageMemory, Disposable {
     return this.share.roomFor(this.#heldBytes, ASSURED_FRACTION);
   }
 
+  /** Putting pages together takes several times their size, so there must be that much room in the process too. */
   get #isFull(): boolean {
-    return this.#heldBytes >= FRACTION_FOR_ANY_PAGE * this.#roomBytes;
+    if (this.#heldBytes >= FRACTION_FOR_ANY_PAGE * this.#roomBytes || !this.share.fits(0)) return true;
+    return this.#heldBytes > 0 && (this.host.resident?.roomBytes() ?? Infinity) < this.maxLargeBytes;
   }
 
   #refusal(): HttpError {

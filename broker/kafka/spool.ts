@@ -8,7 +8,7 @@ import { ErrorCode, isRefusal } from "../../protocol/errors.ts";
 import { FrameReader, freeLoan, type Loan } from "../../protocol/frames.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { Reader } from "../../protocol/reader.ts";
-import { free } from "../../protocol/writer.ts";
+import { free, sparseBytes } from "../../protocol/writer.ts";
 import type { Borrower, Reservation } from "../base/memory_lane.ts";
 import type { Services } from "../services.ts";
 
@@ -33,20 +33,13 @@ export function requestFrames(
   onBorrow: () => void,
 ): FrameReader {
   const { requestMemory } = services;
-  let oversized: OversizedRequest | undefined;
-  // The first read into a buffer of the frame's exact size asks for just the rest of that frame.
-  const read = (into: Uint8Array) => {
-    const request = oversized;
-    oversized = undefined;
-    return request ? request.fill(into) : connection.read(into);
-  };
-  const lend = (bytes: number) => {
+  const lend = (bytes: number, arrived: Uint8Array) => {
     onBorrow();
     return bytes <= requestMemory.maxLargeBytes
       ? requestMemory.lend(bytes, borrower)
-      : (oversized = new OversizedRequest(bytes, connection, borrower, services)).loan;
+      : new OversizedRequest(bytes, arrived, connection, borrower, services).receive();
   };
-  return new FrameReader({ read } as Connection, maxBytes, lend, (bytes) => requestMemory.countRemainder(bytes));
+  return new FrameReader(connection, maxBytes, lend, (bytes) => requestMemory.countRemainder(bytes));
 }
 
 /** Gives back the space of a request that a crash cut short. */
@@ -56,73 +49,73 @@ export function emptySpool(services: Services): void {
 }
 
 class OversizedRequest {
-  /** Its buffer has exactly the frame's size, and costs nothing until written. */
-  readonly loan: Loan;
-  #room?: Reservation;
-
   constructor(
-    bytes: number,
+    private readonly bytes: number,
+    private readonly arrived: Uint8Array,
     private readonly connection: Connection,
     private readonly borrower: Borrower,
     private readonly services: Services,
-  ) {
-    const buffer = new Uint8Array(bytes);
-    const giveBack = () => {
-      free(buffer);
-      this.#room?.[Symbol.dispose]();
-    };
-    this.loan = { ...freeLoan(buffer), renew: () => false, [Symbol.dispose]: giveBack };
-  }
+  ) {}
 
-  /** Receives the rest of the frame and returns its length, or 0 if the connection ends first. */
-  fill(rest: Uint8Array): Promise<number> {
-    const canFit = this.loan.buffer.length <= this.services.requestMemory.maxBatchBytes + FRAMING_BYTES;
-    return canFit ? this.#fillThroughFile(rest) : this.#skipBatch(rest);
+  /** Undefined if the connection ends first. */
+  receive(): Promise<Loan | undefined> {
+    const canFit = this.bytes <= this.services.requestMemory.maxBatchBytes + FRAMING_BYTES;
+    return canFit ? this.#receiveThroughFile() : this.#skipBatch();
   }
 
   /** The file is never synced, and seldom reaches the disk. */
-  async #fillThroughFile(rest: Uint8Array): Promise<number> {
-    const { requestMemory } = this.services;
+  async #receiveThroughFile(): Promise<Loan | undefined> {
+    const { bytes, arrived, borrower, services: { requestMemory } } = this;
     const { disk, path } = spoolOf(this.services);
-    using turn = await requestMemory.spool.reserve(CHUNK_BYTES, this.borrower);
-    if (!turn) return 0;
+    using turn = await requestMemory.spool.reserve(CHUNK_BYTES, borrower);
+    if (!turn) return undefined;
+    using unlessLent = new DisposableStack();
+    let loan;
     try {
       await using cleanup = new AsyncDisposableStack();
       cleanup.defer(() => disk.remove(path));
       const file = cleanup.use(disk.create(path));
-      const isWhole = await this.#receive(rest.subarray(0, CHUNK_BYTES), rest.length, (chunk) => {
+      const isWhole = await this.#receive(new Uint8Array(CHUNK_BYTES), bytes - arrived.length, (chunk) => {
         file.write(chunk, file.size);
         turn.progressed();
       });
-      if (!isWhole) return 0;
+      if (!isWhole) return undefined;
       turn.finish();
-      this.#room = await requestMemory.reserve(this.loan.buffer.length, this.borrower);
-      this.#room?.finish();
-      return this.#room ? await file.read(rest, 0) : 0;
+      const room = await requestMemory.reserve(bytes, borrower);
+      if (!room) return undefined;
+      room.finish();
+      loan = unlessLent.use(loanOfFrame(new Uint8Array(bytes), room));
+      await file.read(loan.buffer.subarray(arrived.length), 0);
     } catch (cause) {
-      if (isRefusal(cause, ErrorCode.NotEnoughReplicas)) {
-        throw new SpoolError(`its request is oversized. ${messageOf(cause)}`);
-      }
-      throw new SpoolError(`its request is too large for memory, and ${path} failed: ${messageOf(cause)}`, { cause });
+      const isRefused = isRefusal(cause, ErrorCode.NotEnoughReplicas);
+      const problem = isRefused ? "is oversized." : `is too large for memory, and ${path} failed:`;
+      throw new SpoolError(`its request ${problem} ${messageOf(cause)}`, { cause });
     }
+    unlessLent.move();
+    return loan;
   }
 
   /**
    * Keeps only the start of a Produce with one batch, which is enough for its handler to refuse the batch by its size.
    * A client that was disconnected instead would send it again and again.
    */
-  async #skipBatch(rest: Uint8Array): Promise<number> {
-    const { share, maxBatchBytes } = this.services.requestMemory;
-    const { buffer } = this.loan;
-    const start = rest.subarray(0, FRAMING_BYTES);
-    for (let length = 0, count; length < start.length; length += count) {
-      if ((count = await this.connection.read(start.subarray(length))) === 0) return 0;
+  async #skipBatch(): Promise<Loan | undefined> {
+    const { bytes, arrived, services: { requestMemory: { share, maxBatchBytes } } } = this;
+    const start = new Uint8Array(FRAMING_BYTES);
+    start.set(arrived.subarray(0, start.length));
+    for (let length = arrived.length, count; length < start.length; length += count) {
+      if ((count = await this.connection.read(start.subarray(length))) === 0) return undefined;
     }
-    if (onlyBatchBytesIn(buffer.subarray(PREFIX_BYTES)) <= maxBatchBytes) {
-      throw new SpoolError(`its request of ${buffer.length} bytes can never fit. ${share.refuse()}`);
+    using unlessLent = new DisposableStack();
+    const loan = unlessLent.use(loanOfFrame(sparseBytes(bytes)));
+    loan.buffer.set(start);
+    if (onlyBatchBytesIn(loan.buffer.subarray(PREFIX_BYTES)) <= maxBatchBytes) {
+      throw new SpoolError(`its request of ${bytes} bytes can never fit. ${share.refuse()}`);
     }
     discarded ??= new Uint8Array(CHUNK_BYTES);
-    return await this.#receive(discarded, rest.length - start.length, () => {}) ? rest.length : 0;
+    if (!await this.#receive(discarded, bytes - Math.max(arrived.length, start.length), () => {})) return undefined;
+    unlessLent.move();
+    return loan;
   }
 
   /** Passes `length` bytes through `chunk`, and returns whether they all came. */
@@ -133,6 +126,14 @@ class OversizedRequest {
     }
     return true;
   }
+}
+
+function loanOfFrame(buffer: Uint8Array, room?: Reservation): Loan {
+  const giveBack = () => {
+    free(buffer);
+    room?.[Symbol.dispose]();
+  };
+  return { ...freeLoan(buffer), hasWholeFrame: true, renew: () => false, [Symbol.dispose]: giveBack };
 }
 
 /** 0 unless the frame is a Produce with a single batch. */

@@ -14,7 +14,7 @@ import { invariant } from "../../host/invariant.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
-import { validateProducedBatch } from "../../protocol/validate_batch.ts";
+import { type BatchMemory, validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
@@ -53,8 +53,7 @@ export interface ClientWrite extends OffsetListener {
   readonly allowZstd: boolean;
   /** Set if a broker built the batch, and has already checked its records against the topic's settings. */
   readonly isBuiltByBroker: boolean;
-  /** What the node's memory can hold of a batch once it is decompressed. */
-  readonly memoryBytes?: number;
+  readonly memory?: BatchMemory;
   /** Is called once the batch is known to be valid. Throws to refuse it, or returns a gate if its append must wait. */
   admit?(partition: Partition): AppendGate | undefined;
   /** Comes before the outcome. The time is -1 unless the topic stamps records with that of their append. */
@@ -309,7 +308,7 @@ export class Partition {
     // Even an exempt batch must be well formed, or followers would refuse it and ask for it again without end.
     validateProducedBatch(batch, {
       maxBytes: isExempt ? batch.length : this.config["max.message.bytes"],
-      memoryBytes: isExempt ? undefined : write.memoryBytes,
+      memory: isExempt ? undefined : write.memory,
       allowZstd: write.allowZstd,
       requireKeys: !isExempt && this.config["cleanup.policy"].includes("compact"),
     }, header);

@@ -14,8 +14,6 @@ const LISTENING = 10;
 const INFO = { state: 0, sentMs: 44, receivedMs: 52, unsentBytes: 144, size: 148 };
 /** The kernel would queue megabytes for a client that does not read, and charge them to the node's cgroup. */
 const MAX_UNSENT_BYTES = 128 * 1024;
-/** A client that has taken nothing of its reply for this long has stopped reading. */
-const STALL_MS = 30_000;
 
 const NAME_CALL = { parameters: ["i32", "buffer", "buffer"], result: "i32" } as const;
 const CALLS = {
@@ -70,12 +68,12 @@ export class HttpSockets implements Disposable {
       }
       if (state !== ESTABLISHED) continue;
       const silentMs = Math.min(view.getUint32(INFO.sentMs, true), view.getUint32(INFO.receivedMs, true));
-      const hasStalled = view.getUint32(INFO.unsentBytes, true) > 0 && silentMs >= STALL_MS;
+      const stalledMs = view.getUint32(INFO.unsentBytes, true) > 0 ? view.getUint32(INFO.sentMs, true) : undefined;
       if (getpeername(descriptor, this.#result, this.#wholeResult()) !== 0) continue;
       const remotePort = view.getUint16(2);
-      const idleMs = this.#answering.has(remotePort) && !hasStalled ? undefined : silentMs;
+      const idleMs = this.#answering.has(remotePort) || stalledMs !== undefined ? undefined : silentMs;
       // Deno owns the descriptor, and closes it once it sees the end.
-      sockets.push({ remotePort, idleMs, close: () => void shutdown(descriptor, SHUT_RDWR) });
+      sockets.push({ remotePort, idleMs, stalledMs, close: () => void shutdown(descriptor, SHUT_RDWR) });
     }
     return sockets;
   }

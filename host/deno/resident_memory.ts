@@ -3,53 +3,93 @@
  * a process that is one node watches what it really holds, and gives the rest back in time.
  */
 import type { ResidentMemory } from "../mod.ts";
-import { shedMemory } from "./shed_memory.ts";
+import { trimHeap } from "./libc.ts";
+import { collectAll, watchGarbage } from "./shed_memory.ts";
 
 const MIB = 1024 * 1024;
 /** For the pages of the executable that a busy node runs, and what the kernel holds for it. */
-const CODE_BYTES = 40 * MIB;
-const LOOK_INTERVAL_MS = 200;
+const CODE_BYTES = 48 * MIB;
+const LOOK_INTERVAL_MS = 250;
+/** With less room than this, the process is looked at ten times as often. */
+const TIGHT_BYTES = 32 * MIB;
+/** V8 frees most buffers a little after a collection, on another thread. */
+const SETTLE_MS = 20;
+/** What is promised is written, and so resident, by then. */
+const PROMISE_MS = 500;
+/** A burst of work may let no timer fire, so whoever asks has the process looked at, but only this often. */
+const FRESH_MS = 5;
 /** A node that is full of state gains nothing from collecting sooner. */
 const MIN_GROWTH_BYTES = 6 * MIB;
 
 /** Undefined where the system does not tell, which Deno also requires every permission for. */
 export function residentMemory(): ResidentMemory | undefined {
   try {
-    anonymousBytes();
+    return new ProcessMemory(Deno.openSync("/proc/self/status"));
   } catch {
     return undefined;
   }
-  let ceilingBytes = Infinity;
-  let liveBytes = 0;
-  const shed = () => {
-    shedMemory();
-    liveBytes = anonymousBytes();
-  };
-  const look = () => {
-    const bytes = anonymousBytes();
-    liveBytes = Math.min(liveBytes, bytes);
-    if (bytes - liveBytes > Math.max(MIN_GROWTH_BYTES, (ceilingBytes - liveBytes) / 2)) shed();
-  };
-  return {
-    keepWithin(limitBytes) {
-      ceilingBytes = limitBytes - CODE_BYTES;
-      Deno.unrefTimer(setInterval(look, LOOK_INTERVAL_MS));
-    },
-    makeRoom(bytes) {
-      const heldBytes = anonymousBytes();
-      if (heldBytes + bytes <= ceilingBytes) return true;
-      if (heldBytes - liveBytes > MIN_GROWTH_BYTES) shed();
-      return anonymousBytes() + bytes <= ceilingBytes;
-    },
-  };
 }
 
-const status = { file: undefined as Deno.FsFile | undefined, buffer: new Uint8Array(4096) };
+class ProcessMemory implements ResidentMemory {
+  readonly #buffer = new Uint8Array(4096);
+  #ceilingBytes = Infinity;
+  #heldBytes = 0;
+  /** The least that has been held since the last collection. */
+  #liveBytes = 0;
+  /** What `makeRoom` has promised last, as what the process will then hold. */
+  #promise = { heldBytes: 0, untilMs: 0 };
+  #measuredMs = -Infinity;
 
-/** What the kernel cannot take back. The file stays open, since descriptors may run out. */
-function anonymousBytes(): number {
-  const file = status.file ??= Deno.openSync("/proc/self/status");
-  file.seekSync(0, Deno.SeekMode.Start);
-  const text = new TextDecoder().decode(status.buffer.subarray(0, file.readSync(status.buffer) ?? 0));
-  return 1024 * Number(/^RssAnon:\s+(\d+)/m.exec(text)![1]);
+  /** The file stays open, since descriptors may run out. */
+  constructor(private readonly status: Deno.FsFile) {}
+
+  roomBytes(): number {
+    if (performance.now() - this.#measuredMs > FRESH_MS) this.#look();
+    const promisedBytes = this.#measuredMs < this.#promise.untilMs ? this.#promise.heldBytes : 0;
+    return this.#ceilingBytes - Math.max(this.#heldBytes, promisedBytes);
+  }
+
+  keepWithin(limitBytes: number): void {
+    this.#ceilingBytes = limitBytes - CODE_BYTES;
+    watchGarbage(() => this.#look());
+    const watch = () => later(this.roomBytes() < TIGHT_BYTES ? LOOK_INTERVAL_MS / 10 : LOOK_INTERVAL_MS, watch);
+    watch();
+  }
+
+  makeRoom(bytes: number): boolean {
+    this.#promise.untilMs = 0;
+    this.#measure();
+    if (bytes > this.roomBytes() && this.#heldBytes - this.#liveBytes > MIN_GROWTH_BYTES) this.#shed();
+    if (bytes > this.roomBytes()) return false;
+    this.#promise = { heldBytes: this.#heldBytes + bytes, untilMs: this.#measuredMs + PROMISE_MS };
+    return true;
+  }
+
+  /** Sheds at half the way from what is live to the ceiling. */
+  #look(): void {
+    this.#measure();
+    const allowedGrowth = Math.max(MIN_GROWTH_BYTES, (this.#ceilingBytes - this.#liveBytes) / 2);
+    if (this.#heldBytes - this.#liveBytes > allowedGrowth) this.#shed();
+  }
+
+  #shed(): void {
+    collectAll();
+    trimHeap();
+    later(SETTLE_MS, trimHeap);
+    this.#liveBytes = Infinity;
+    this.#measure();
+  }
+
+  /** Anonymous memory is what the kernel cannot take back. */
+  #measure(): void {
+    this.status.seekSync(0, Deno.SeekMode.Start);
+    const text = new TextDecoder().decode(this.#buffer.subarray(0, this.status.readSync(this.#buffer) ?? 0));
+    this.#heldBytes = 1024 * Number(/^RssAnon:\s+(\d+)/m.exec(text)?.[1] ?? 0);
+    this.#measuredMs = performance.now();
+    this.#liveBytes = Math.min(this.#liveBytes, this.#heldBytes);
+  }
+}
+
+function later(delayMs: number, callback: () => void): void {
+  Deno.unrefTimer(setTimeout(callback, delayMs));
 }

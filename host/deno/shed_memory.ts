@@ -8,6 +8,7 @@ const SETTLE_MS = 500;
 const MAX_GARBAGE_BYTES = 8 * 1024 * 1024;
 
 let garbageBytes = 0;
+let onGarbage: (() => void) | undefined;
 
 /**
  * Gives back what starting took: 9 MB, and 45 MB the first time, when Deno parses the program. Neither V8 nor malloc does so
@@ -27,10 +28,9 @@ export function shedStartupMemory(): void {
   Deno.unrefTimer(timer);
 }
 
-/** Collects all garbage and returns the free pages, which stops the process for up to 0.1 s. */
-export function shedMemory(): void {
+/** Stops the process for up to 0.1 s. */
+export function collectAll(): void {
   collect({ type: "major" });
-  trimHeap();
 }
 
 /** For buffers that a library makes and drops. V8 would let 100 MB of them pile up, though a minor collection frees them. */
@@ -38,6 +38,12 @@ export function countGarbage(bytes: number): void {
   if ((garbageBytes += bytes) < MAX_GARBAGE_BYTES) return;
   garbageBytes = 0;
   collect({ type: "minor" });
+  onGarbage?.();
+}
+
+/** Calls back after each few megabytes of counted garbage. */
+export function watchGarbage(callback: () => void): void {
+  onGarbage = callback;
 }
 
 /** It needs --expose-gc, which every way to run the program has but a bare `deno run`. */

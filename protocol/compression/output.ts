@@ -1,4 +1,5 @@
 import { MalformedError } from "../reader.ts";
+import { sparseBytes } from "../writer.ts";
 
 /** Compressed data that would expand to more than the caller allows. */
 export class ExpansionError extends MalformedError {
@@ -11,7 +12,6 @@ export class ExpansionError extends MalformedError {
 
 /** Scratch memory of this size is reused from batch to batch. */
 export const KEPT_SCRATCH_BYTES = 2 * 1024 * 1024;
-/** malloc maps so large a block on its own: it is resident only where written, and freeing it returns it to the OS. */
 const LARGE_SCRATCH_BYTES = 128 * 1024 * 1024;
 
 let keptScratch: Uint8Array<ArrayBuffer> | undefined;
@@ -39,8 +39,7 @@ export class Output {
   reserve(count: number): void {
     const needed = this.length + count;
     if (needed <= this.bytes.length) return;
-    const grown = new Uint8Array(Math.max(Math.min(2 * needed, this.maxBytes + 1), LARGE_SCRATCH_BYTES))
-      .subarray(0, this.maxBytes + 1);
+    const grown = sparseBytes(Math.min(Math.max(2 * needed, LARGE_SCRATCH_BYTES), this.maxBytes + 1));
     grown.set(this.bytes.subarray(0, this.length));
     this.release();
     this.bytes = grown;

@@ -3,6 +3,7 @@ export const V8_FLAGS = [
   "--max-semi-space-size=4",
   "--heap-growing-percent=25",
   "--no-allocation-site-pretenuring",
+  "--max-large-page-pool-size=4",
   "--expose-gc",
 ];
 

@@ -7,7 +7,7 @@ import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts"
 import { produceApi } from "../../../protocol/messages/produce.ts";
 import { MalformedError } from "../../../protocol/reader.ts";
 import { NO_BYTES } from "../../../protocol/schema.ts";
-import { ContentError } from "../../../protocol/validate_batch.ts";
+import { type BatchMemory, ContentError } from "../../../protocol/validate_batch.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { isLogEndUnconfirmed } from "../../partitions/leader_check.ts";
 import type { AppendGate, ClientWrite, Partition } from "../../partitions/partition.ts";
@@ -134,8 +134,8 @@ class PartitionWrite implements ClientWrite {
     this.#refusalBefore = takeRefusalBefore(call.session, this.#sent);
   }
 
-  get memoryBytes(): number {
-    return this.services.requestMemory.maxBatchBytes;
+  get memory(): BatchMemory {
+    return this.services.requestMemory;
   }
 
   /** The response is final once this has counted down. An immediate refusal is in it already on return. */
