@@ -119,7 +119,7 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     groups,
     transactions,
     participant: new Participant({ ...core, groups, transactions }),
-    requestMemory: new RequestMemory(host.clock, node.memory.shares.requests, host.resident),
+    requestMemory: new RequestMemory(host, node.memory.shares.requests),
   };
 }
 

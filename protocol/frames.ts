@@ -55,7 +55,9 @@ export class FrameReader implements Disposable {
 
   /** Gives back its loan, for a connection that has to wait. Small frames and the stream's end are still read. */
   borrowNothingUntil(resumed: Promise<void>): void {
-    this.#mayBorrow = resumed.then(() => this.#mayBorrow = undefined);
+    const mayBorrow = this.#mayBorrow = Promise.all([this.#mayBorrow, resumed]).then(() => {
+      if (this.#mayBorrow === mayBorrow) this.#mayBorrow = undefined;
+    });
     this.#returnLoan();
   }
 

@@ -4,7 +4,7 @@ import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
-import { SMALL_WRITE_BYTES, type WaitingWrites } from "../base/waiting_writes.ts";
+import { type WaitingWrites } from "../base/waiting_writes.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
 import type { Batcher } from "./batcher.ts";
@@ -123,11 +123,11 @@ export class TopicWriter {
   }
 
   /** Without an index, the records wait for their topic to be created. */
-  #hold(index: number | undefined, records: readonly NewRecord[], room?: Room): Promise<Disposable> | undefined {
+  #hold(index: number | undefined, records: readonly NewRecord[], room?: Room): Disposable | Promise<Disposable> {
     const { metadata, requestMemory: { waitingWrites } } = this.dependencies;
     const bytes = records.reduce((sum, record) => sum + heldBytesOf(record), 0);
-    if (bytes <= SMALL_WRITE_BYTES && !room) return undefined;
-    return waitingWrites.admit({
+    const small = room ? undefined : waitingWrites.trySmall(bytes);
+    return small ?? waitingWrites.admit({
       target: `${this.name} ${index}`,
       bytes,
       isBorrowing: room?.isBorrowed ?? false,

@@ -4,7 +4,7 @@
  */
 import { Alarm, Cleanup } from "../../host/async.ts";
 import type { MemoryShare } from "../../host/memory_share.ts";
-import type { Clock, ResidentMemory } from "../../host/mod.ts";
+import type { Host } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Loan } from "../../protocol/frames.ts";
 import type { BatchMemory } from "../../protocol/validate_batch.ts";
@@ -55,7 +55,8 @@ export class RequestMemory implements BatchMemory, Disposable {
   readonly #httpBodies = new Map<Borrower, number>();
   readonly #httpAlarm: Alarm;
 
-  constructor(private readonly clock: Clock, readonly share: MemoryShare, private readonly resident?: ResidentMemory) {
+  constructor(private readonly host: Pick<Host, "clock" | "resident">, readonly share: MemoryShare) {
+    const { clock } = host;
     const lane = (fraction: number) => new MemoryLane(clock, share, fraction * share.limitBytes);
     this.#small = lane(FRACTIONS.small);
     this.#ordinary = lane(FRACTIONS.ordinary);
@@ -69,7 +70,7 @@ export class RequestMemory implements BatchMemory, Disposable {
   }
 
   get freeBatchBytes(): number {
-    return Math.max(this.maxLargeBytes, this.resident?.roomBytes() ?? Infinity);
+    return Math.max(this.maxLargeBytes, this.host.resident?.roomBytes() ?? Infinity);
   }
 
   refuseForNow(): KafkaError {
@@ -106,7 +107,7 @@ export class RequestMemory implements BatchMemory, Disposable {
 
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
   watchHttpBody(borrower: Borrower): Disposable {
-    this.#httpBodies.set(borrower, this.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
+    this.#httpBodies.set(borrower, this.host.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
     // If older bodies are being watched, the alarm is set already.
     if (this.#httpBodies.size === 1 || this.#httpBodies.size > MAX_HTTP_BODIES) this.#evictHttpBodies();
     return new Cleanup(() => this.#httpBodies.delete(borrower));
@@ -121,7 +122,7 @@ export class RequestMemory implements BatchMemory, Disposable {
   /** No share has room for it, so it can have only what the others do not use at the moment. */
   async #reserveOversized(bytes: number, borrower: Borrower): Promise<Reservation | undefined> {
     const room = await this.#oversized.reserve(bytes, borrower);
-    if (!room || (this.resident?.makeRoom(bytes) ?? true)) return room;
+    if (!room || (this.host.resident?.makeRoom(bytes) ?? true)) return room;
     room[Symbol.dispose]();
     throw this.refuseForNow();
   }
@@ -156,7 +157,7 @@ export class RequestMemory implements BatchMemory, Disposable {
 
   #evictHttpBodies(): void {
     for (const [borrower, deadlineMs] of this.#httpBodies) {
-      const leftMs = deadlineMs - this.clock.monotonicMs();
+      const leftMs = deadlineMs - this.host.clock.monotonicMs();
       if (leftMs > 0 && this.#httpBodies.size <= MAX_HTTP_BODIES) return this.#httpAlarm.ringWithin(leftMs);
       this.#httpBodies.delete(borrower);
       borrower.evict();

@@ -3,8 +3,10 @@ import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 
-/** A write this small is part of what its connection costs, and a connection has one write at a time. */
-export const SMALL_WRITE_BYTES = 8 * 1024;
+/** A write this small is part of what its connection costs. */
+const SMALL_WRITE_BYTES = 8 * 1024;
+/** Further ones count like any other, since a client may send many at once, or hang up and leave them waiting. */
+const MAX_SMALL_WRITES = 512;
 /** A partition whose oldest write has waited this long is stalled. */
 const STALL_MS = 500;
 /** Long enough for a leader to be replaced. */
@@ -25,6 +27,7 @@ export interface Write {
  */
 export class WaitingWrites {
   #heldBytes = 0;
+  #smallCount = 0;
   /** One write that is larger than half of the room may be held beside it. */
   #hasLargeWrite = false;
   /** The writes of each are oldest first. */
@@ -36,6 +39,13 @@ export class WaitingWrites {
     this.#halfBytes = limitBytes / 2;
   }
 
+  /** The quick way in for a write that is small, unless too many are. */
+  trySmall(bytes: number): Disposable | undefined {
+    if (bytes > SMALL_WRITE_BYTES || this.#smallCount >= MAX_SMALL_WRITES) return undefined;
+    this.#smallCount++;
+    return new Cleanup(() => this.#smallCount--);
+  }
+
   /** Waits for room, or throws a `KafkaError` that is worth a retry. */
   async admit(write: Write): Promise<Disposable> {
     const deadlineMs = this.clock.monotonicMs() + MAX_WAIT_MS;
@@ -45,7 +55,7 @@ export class WaitingWrites {
       const [oldest] = target?.writes ?? [];
       const isStalled = write.isLeaderless() || (oldest !== undefined && nowMs - oldest.sinceMs >= STALL_MS);
       if (this.#fits(write.bytes, target?.bytes ?? 0, isStalled)) return this.#hold(write, nowMs);
-      if ((isStalled && write.isBorrowing) || nowMs >= deadlineMs) {
+      if ((isStalled && (write.isBorrowing || write.bytes <= SMALL_WRITE_BYTES)) || nowMs >= deadlineMs) {
         const cause = isStalled ? "The partition does not confirm writes now. " : "";
         throw new KafkaError(ErrorCode.NotEnoughReplicas, cause + this.share.refuse());
       }

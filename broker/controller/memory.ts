@@ -22,7 +22,9 @@ export function checkMemory(before: Image, after: Image, command: Command): void
   const addsSettings = ADDS_SETTINGS.includes(command.kind);
   if (!addsSettings && !ADDS_REPLICAS.includes(command.kind)) return;
   if (command.kind === "createTopic" && isEssential(before, command.name)) return;
-  for (const { id, replicaMemoryBytes: limitBytes = Infinity, leaving } of after.nodes.values()) {
+  // Release 0.1.0 tells none, and as controller it drops what others tell. Such a node is taken to be like the largest.
+  const largestBytes = Math.max(...after.nodes.values().map((node) => node.replicaMemoryBytes ?? 0)) || Infinity;
+  for (const { id, replicaMemoryBytes: limitBytes = largestBytes, leaving } of after.nodes.values()) {
     const bytes = after.memoryBytesOn(id);
     if (leaving || bytes <= limitBytes || bytes <= before.memoryBytesOn(id)) continue;
     if (addsSettings && after.settingsBytes <= ASSURED_TO_SETTINGS * limitBytes) continue;

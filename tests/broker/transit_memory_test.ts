@@ -49,6 +49,42 @@ Deno.test("HTTP writes to an offline partition are bounded, and hold up no other
   assert.equal(requests.usedBytes, 0);
 });
 
+Deno.test("small HTTP writes to an offline partition do not pile up either", async () => {
+  using site = await Site.form(3, { settings: LEAST_MEMORY });
+  await site.createTopic("offline", { replicationFactor: 1 });
+  const lost = site.leader("offline");
+  await lost.stop();
+  await site.sleep(5000);
+  const http = httpOf(site.boxes.find((box) => box !== lost).machine);
+  const refusals = [];
+  const posts = times(700, async () => {
+    refusals.push(await http.call("POST", "/topics/offline/records", "x".repeat(7000)));
+  });
+  await site.sleep(1000);
+  assert(refusals.length > 100, `${refusals.length} were refused at once`);
+  assert.match(refusals[0].body.message, /memory.max.bytes/);
+  await Promise.all(posts);
+});
+
+Deno.test("what is very large is refused for as long as the process has no room for it", async () => {
+  using sim = await brokerWith([[]], { settings: LEAST_MEMORY });
+  const { host, memory } = sim.broker.services;
+  let roomBytes = 0;
+  host.resident = { roomBytes: () => roomBytes, makeRoom: (bytes) => bytes <= roomBytes };
+  const value = "x".repeat(5 * MIB);
+  const packed = batchOf([value], { codec: Codec.Gzip });
+  const { errorCode, errorMessage } = await sim.client.produce("orders", packed);
+  assert.deepEqual([errorCode, /memory.max.bytes/.test(errorMessage)], [ErrorCode.NotEnoughReplicas, true]);
+  await assert.rejects((await sim.connect()).produce("orders", [value]));
+  await sim.http.refuses(50301, /memory.max.bytes/, "POST", "/topics/orders/records", value.slice(2 * MIB));
+  assert.equal(memory.conditions[0].kind, "memory-full");
+  assert.equal((await sim.client.produce("orders", ["x".repeat(MIB)])).baseOffset, 0);
+
+  roomBytes = 6 * MIB;
+  assert.equal((await sim.client.produce("orders", packed)).baseOffset, 1);
+  assert.equal((await sim.client.produce("orders", [value])).baseOffset, 2);
+});
+
 Deno.test("unfinished requests hold up no small one, and large ones all get their turn", async () => {
   using sim = await brokerWith([[]], { settings: LEAST_MEMORY });
   const { requests } = sim.broker.services.memory.shares;

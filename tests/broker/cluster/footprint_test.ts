@@ -174,3 +174,21 @@ Deno.test("a change visits no other topic's partitions, and a small topic does n
   await site.untilHealthy();
   assert.deepEqual(visited, new Set(["large", "small"]));
 });
+
+Deno.test("a node whose memory a controller of 0.1.0 has dropped is held to that of the largest", async () => {
+  const { image, submit } = await controllerOf(3);
+  image.apply({ kind: "node", node: { ...image.nodes.get(2), replicaMemoryBytes: undefined } });
+  const assignments = Array.from({ length: 1000 }, () => [2]);
+  const { count, message } = fill((i) =>
+    submit({
+      kind: "createTopic",
+      name: `t${i}`,
+      partitionCount: 1000,
+      replicationFactor: null,
+      assignments,
+      overrides: {},
+    })
+  );
+  assert.equal(count, 6);
+  assert.match(message, /^Node 2 has 40.3 MiB/);
+});

@@ -120,7 +120,7 @@ Deno.test("slow requests go one at a time, with a pause after each", async () =>
 
 Deno.test("an HTTP body that never ends is given up, at once if it is the oldest of too many", async () => {
   using world = new World();
-  using memory = new RequestMemory(clockOf(world), shareOf(MIB));
+  using memory = new RequestMemory({ clock: clockOf(world) }, shareOf(MIB));
   const refusedAtMs = await Promise.all(Array.from({ length: 1001 }, async () => {
     const init = { method: "POST", headers: { "content-length": "10" }, body: new ReadableStream() };
     await assert.rejects(readBody(new Request("http://localhost/", init), { maxBytes: MIB }, memory), /took too long/);
@@ -203,7 +203,7 @@ Deno.test("what a crash leaves of a huge request takes no room after the next st
 
 Deno.test("a large request's buffer is used again, and one that there is no room to keep is freed at once", () => {
   using world = new World();
-  using memory = new RequestMemory(clockOf(world), shareOf(100 * MIB));
+  using memory = new RequestMemory({ clock: clockOf(world) }, shareOf(100 * MIB));
   const borrow = (bytes) => memory.lend(bytes, { ended: new AbortController().signal });
   const [first, second] = [borrow(6 * MIB), borrow(6 * MIB)];
   for (const loan of [first, second]) loan[Symbol.dispose]();
