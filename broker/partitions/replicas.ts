@@ -262,7 +262,7 @@ export class Replicas {
   /** Starts a hand-over if one is needed. That waits for another node, so it must not hold up the work on the disk. */
   #isHandedOver(stored: StoredLog): boolean {
     const { log, topicId, index } = stored;
-    const topic = topicId === undefined ? undefined : this.#metadata.image.topicsById.get(topicId);
+    const topic = topicId === undefined ? undefined : this.#topicOf(stored);
     if (!topic?.partitions[index] || this.#handOvers.get(log) === "done") return true;
     if (this.#handOvers.has(log)) return false;
     this.#handOvers.set(log, "running");
@@ -282,10 +282,11 @@ export class Replicas {
   }
 
   /** A log is deleted, rather than set aside, only on evidence that the topic was deleted, or that the partition has been copied elsewhere. */
-  #isDisposable({ topicId, index, log }: StoredLog): boolean {
+  #isDisposable(stored: StoredLog): boolean {
+    const { topicId, index, log } = stored;
     const { image } = this.#metadata;
     if (topicId === undefined) return false;
-    const state = image.partition({ topicId, index });
+    const state = this.#topicOf(stored)?.partitions[index];
     if (!state) return image.deletedTopicIds.has(topicId);
     return this.#served.has(log) || state.isr.length > 1;
   }
@@ -334,7 +335,8 @@ export class Replicas {
   }
 
   #topicOf({ topicId, topicName }: StoredLog): TopicState | undefined {
-    const { image } = this.#metadata;
-    return topicId === undefined ? image.topics.get(topicName) : image.topicsById.get(topicId);
+    const topic = this.#metadata.image.topics.get(topicName);
+    // A copy of a directory under another name has the topic's id too.
+    return topicId === undefined || topicId === topic?.id ? topic : undefined;
   }
 }

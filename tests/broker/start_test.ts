@@ -60,6 +60,15 @@ Deno.test("a directory that the metadata does not know is set aside, not deleted
   assert.equal(sim.logged(/orders-7 belongs to no partition/).length, 1);
 });
 
+Deno.test("a partition's directory under another topic's name is set aside", async () => {
+  using sim = await stoppedBroker();
+  sim.process.host.disk.rename("/data/orders-0", "/data/backup-0");
+  await sim.start();
+  const [name] = sim.drive.list("/data/set-aside");
+  assert(sim.drive.read(`/data/set-aside/${name}/00000000000000000000.log`).length > 0);
+  assert.equal(sim.logged(/backup-0 belongs to no partition/).length, 1);
+});
+
 Deno.test("a partition that has lost the file with its topic id keeps its records", async () => {
   using sim = await stoppedBroker();
   sim.drive.delete("/data/orders-0/partition.metadata");
