@@ -8,6 +8,15 @@ const BAD_NAME: Diagnosis = {
   problem: "No topic can have that name",
   remedy: "give it in full, in letters, digits, '.', '_' and '-', and not as a pattern",
 };
+/** The replies that refuse a new group or producer have no room for a message. */
+const POLICY: Diagnosis = {
+  problem: "The broker refuses it by policy, as Rivulet does once memory.max.bytes has no room for a group or producer",
+  remedy: "rivulet cluster status and the broker's log say what to do",
+};
+const UNEXPLAINED: Partial<Record<ErrorCode, Diagnosis>> = {
+  [ErrorCode.InvalidTopicException]: BAD_NAME,
+  [ErrorCode.PolicyViolation]: POLICY,
+};
 
 const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.UnknownTopicOrPartition]: "rivulet topics list shows them all",
@@ -43,8 +52,8 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
 /** Action, cause and remedy. The error's own action and remedy come before the general ones. */
 export function explain(error: KafkaError, action: string): string {
   const { code } = error;
-  const isBadName = error instanceof UnexplainedRefusal && code === ErrorCode.InvalidTopicException;
-  const { problem, remedy, namesAction } = isBadName ? BAD_NAME : diagnosisOf(error);
+  const known = error instanceof UnexplainedRefusal ? UNEXPLAINED[code] : undefined;
+  const { problem, remedy, namesAction } = known ?? diagnosisOf(error);
   const line = namesAction ? problem : `Cannot ${action}: ${problem}`;
   if (remedy !== undefined) return `${line}; ${remedy}`;
   return REMEDIES[code] ? `${line.replace(/\.$/, "")}; ${REMEDIES[code]}` : line;

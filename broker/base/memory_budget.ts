@@ -62,8 +62,9 @@ export class MemoryBudget {
     return Object.entries(this.shares).filter(([, share]) => share.hasRefusedRecently).map(([name, share]) => ({
       kind: "memory-full",
       severity: "warning",
-      summary: `The ${Math.round(share.limitBytes / MIB)} MiB for ${share.holds} are used up`,
-      effect: "Further ones are refused. Those that are there already carry on",
+      summary: `The ${Math.round(share.limitBytes / MIB)} MiB for ${share.holds} ran short in the last five minutes, ` +
+        `and are now ${Math.round(100 * share.usedBytes / share.limitBytes)}% full`,
+      effect: "New ones are refused while room is short. Those that are there already carry on",
       nextStep: `${SHARES[name as keyof MemoryShares].remedy}, or raise memory.max.bytes`,
     }));
   }

@@ -116,7 +116,11 @@ export class ActiveController {
     try {
       return decide(image, command, this.circumstances, image.changes.since(this.#settled?.mark));
     } catch (error) {
-      if (error instanceof MetadataMemoryFull) this.partitionMemory.refuse();
+      if (error instanceof MetadataMemoryFull) {
+        this.partitionMemory.refuse();
+        // A client whose write would have made the topic hears only a code.
+        this.host.logger.warn(error.message);
+      }
       throw error;
     }
   }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { MemoryBudget } from "../../broker/base/memory_budget.ts";
 import { Site } from "../sim/cluster/site.ts";
 import { httpOf } from "./http/support.ts";
+import { brokerWithOrders } from "./transactions/support.ts";
 
 const MIB = 1024 * 1024;
 const budgetOf = (memoryLimitBytes, setting = null) => new MemoryBudget({ clock: {}, memoryLimitBytes }, setting);
@@ -23,6 +24,16 @@ Deno.test("a refusal for want of memory names the setting, and is a problem for 
   assert.deepEqual((await problems()).map(({ kind }) => kind), ["memory-full"]);
   const metrics = await (await httpOf(box.machine).send("GET", "/metrics")).text();
   assert.match(metrics, /^rivulet_memory_share_used_bytes\{share="groups"\} 1000$/m);
+  groups.take(groups.limitBytes);
+  assert.match((await problems())[0].summary, /now 100% full/);
+  groups.release(groups.limitBytes);
+  assert.match((await problems())[0].summary, /now 0% full/, "an operator sees that deleting has helped");
   await site.sleep(301_000);
   assert.deepEqual(await problems(), []);
+});
+
+Deno.test("the log says why a topic does not fit", async () => {
+  using sim = await brokerWithOrders();
+  await sim.client.tryCreateTopic("wide", { partitions: 10_000 });
+  assert.equal(sim.logged(/too little for \d+ partitions.*memory\.max\.bytes/).length, 1);
 });

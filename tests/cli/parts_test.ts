@@ -4,7 +4,10 @@ import { balanced } from "../../cli/cluster/balance.ts";
 import { settingsIn } from "../../cli/configs/actions.ts";
 import { Latencies } from "../../cli/perf/meter.ts";
 import { LineSplitter } from "../../cli/produce/lines.ts";
+import { explain } from "../../cli/remedies.ts";
 import { time } from "../../cli/values.ts";
+import { errorOf } from "../../protocol/client/refusals.ts";
+import { ErrorCode } from "../../protocol/errors.ts";
 
 const SEED = { seed: 1 };
 
@@ -86,4 +89,10 @@ Deno.test("percentiles are at most 1% too high", () => {
     const found = latencies.percentile(exact / 1000);
     assert(exact <= found && found <= Math.min(1000, exact * 1.01), `${found}`);
   }
+});
+
+Deno.test("a refusal by policy names the memory budget, unless the broker gave its reason", () => {
+  const lineFor = (errorMessage) => explain(errorOf({ errorCode: ErrorCode.PolicyViolation, errorMessage }), "consume");
+  assert.match(lineFor(null), /^Cannot consume: .*memory\.max\.bytes.*; rivulet cluster status/);
+  assert.equal(lineFor("Too many users; remove some"), "Cannot consume: Too many users; remove some");
 });

@@ -1,4 +1,5 @@
-import { ErrorCode } from "../../../protocol/errors.ts";
+import { limitLog } from "../../../host/log_limiter.ts";
+import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { fencingCode } from "../fencing.ts";
 import { newProducerId } from "../../metadata/producer_ids.ts";
@@ -7,6 +8,7 @@ import { type Call, handler } from "../handler.ts";
 import { ProducerIdRation } from "../producer_id_ration.ts";
 
 const rations = new WeakMap<Services, ProducerIdRation>();
+const warnings = new WeakMap<Services, (message: string) => void>();
 
 export const initProducerId = handler(initProducerIdApi, {
   each: { transactionalId: "Write", cluster: "IdempotentWrite" },
@@ -35,9 +37,14 @@ export const initProducerId = handler(initProducerIdApi, {
 function admitsProducer(services: Services, { session, clientId }: Call): boolean {
   const { producers } = services.memory;
   if (!producers.isScarce) return true;
-  const ration = rations.getOrInsertComputed(services, () => new ProducerIdRation(services.host.clock));
+  const { clock, logger } = services.host;
+  const ration = rations.getOrInsertComputed(services, () => new ProducerIdRation(clock));
   if (ration.take(session.remoteAddress.host, clientId)) return true;
-  // The reply has no room for the reason, so only the problem tells it.
-  producers.share.refuse();
+  // The reply has no room for the reason, so only the log and the problem tell it.
+  const warn = warnings.getOrInsertComputed(services, () => limitLog(clock, 5, (message) => logger.warn(message)));
+  warn(
+    `Cannot give client ${quote(clientId ?? "")} at ${session.remoteAddress.host} another producer id. ` +
+      `${producers.share.refuse()}, or have it keep one producer or turn enable.idempotence off`,
+  );
   return false;
 }

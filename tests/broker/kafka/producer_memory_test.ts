@@ -57,6 +57,7 @@ Deno.test("when memory is scarce, a script is refused further ids, and other cli
   for (let run = 0; run < IDS_PER_PERIOD; run++) assert.equal(await askForId(script), "None");
   assert.equal(await askForId(script), "PolicyViolation");
   assert(problemsOf(sim).includes("memory-full"));
+  assert.equal(sim.logged(/Cannot give client .* another producer id.*memory\.max\.bytes/).length, 1);
   assert.equal(await askForId(script, 7), "None", "a running producer may replace its id");
   assert.equal(await askForId(till), "None");
 });
