@@ -184,7 +184,7 @@ Deno.test("a node whose memory a controller of 0.1.0 has dropped is held to that
       kind: "createTopic",
       name: `t${i}`,
       partitionCount: 1000,
-      replicationFactor: null,
+      replicationFactor: 1,
       assignments,
       overrides: {},
     })
