@@ -76,6 +76,8 @@ interface Attempt {
 
 export class PageReader {
   readonly #running = new Semaphore(MAX_CONCURRENT_READS);
+  #bytesInTurn = 0;
+  #nextTurn?: Promise<void>;
 
   constructor(private readonly dependencies: Dependencies, private readonly memory: PageMemory) {}
 
@@ -112,7 +114,11 @@ export class PageReader {
     const deadlineMs = clock.monotonicMs() + MEMORY_WAIT_MS;
     let neededBytes = 1;
     const tryUpTo = (limitBytes: number) =>
-      this.#running.run(() => this.#attempt(starts, limits, neededBytes, limitBytes));
+      this.#running.run(async () => {
+        // Cached records are read without a pause, so a crowd of readers would keep every other client waiting.
+        if (this.#bytesInTurn >= DEFAULT_BYTES) await (this.#nextTurn ??= this.#pause());
+        return await this.#attempt(starts, limits, neededBytes, limitBytes);
+      });
     const tryAnySize = async () => {
       const attempt = await tryUpTo(this.memory.maxLargeBytes);
       if (attempt.pages || !attempt.isOversized) return attempt;
@@ -127,6 +133,12 @@ export class PageReader {
       neededBytes = attempt.neededBytes;
       await this.memory.untilAvailable(deadlineMs);
     }
+  }
+
+  async #pause(): Promise<void> {
+    await this.dependencies.host.clock.nextTurn();
+    this.#bytesInTurn = 0;
+    this.#nextTurn = undefined;
   }
 
   async #attempt(starts: readonly Start[], limits: Limits, neededBytes: number, limitBytes: number): Promise<Attempt> {
@@ -144,6 +156,7 @@ export class PageReader {
       if (read.refusedBytes && budget.takenBytes > 0) break;
       if (read.refusedBytes) return { neededBytes: read.refusedBytes, isOversized: true };
       const page = this.#decode(start, read, budget);
+      this.#bytesInTurn += read.bytes.length;
       host.countGarbage(COPIES_OF_PAGE * read.bytes.length);
       if (page.offset > start.offset) pages.push(page);
     }

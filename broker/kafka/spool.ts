@@ -123,6 +123,8 @@ class OversizedRequest {
     for (let count; length > 0; length -= count) {
       if ((count = await this.connection.read(chunk.subarray(0, length))) === 0) return false;
       onChunk(chunk.subarray(0, count));
+      // A fast sender always has more, and its reads would let nothing else run.
+      if (count === CHUNK_BYTES) await this.services.host.clock.nextTurn();
     }
     return true;
   }

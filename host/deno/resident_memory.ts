@@ -18,6 +18,8 @@ const SETTLE_MS = 20;
 const PROMISE_MS = 500;
 /** A burst of work may let no timer fire, so whoever asks has the process looked at, but only this often. */
 const FRESH_MS = 5;
+/** Clients are served for this many times as long as a collection took, before the next. */
+const REST_FACTOR = 2;
 /** A node that is full of state gains nothing from collecting sooner. */
 const MIN_GROWTH_BYTES = 6 * MIB;
 
@@ -39,6 +41,7 @@ class ProcessMemory implements ResidentMemory {
   /** What `makeRoom` has promised last, as what the process will then hold. */
   #promise = { heldBytes: 0, untilMs: 0 };
   #measuredMs = -Infinity;
+  #restedMs = 0;
 
   /** The file stays open, since descriptors may run out. */
   constructor(private readonly status: Deno.FsFile) {}
@@ -69,15 +72,17 @@ class ProcessMemory implements ResidentMemory {
   #look(): void {
     this.#measure();
     const allowedGrowth = Math.max(MIN_GROWTH_BYTES, (this.#ceilingBytes - this.#liveBytes) / 2);
-    if (this.#heldBytes - this.#liveBytes > allowedGrowth) this.#shed();
+    if (this.#heldBytes - this.#liveBytes > allowedGrowth && this.#measuredMs >= this.#restedMs) this.#shed();
   }
 
   #shed(): void {
+    const startMs = performance.now();
     collectAll();
     trimHeap();
     later(SETTLE_MS, trimHeap);
     this.#liveBytes = Infinity;
     this.#measure();
+    this.#restedMs = this.#measuredMs + REST_FACTOR * (this.#measuredMs - startMs);
   }
 
   /** Anonymous memory is what the kernel cannot take back. */

@@ -46,7 +46,8 @@ for (const isTls of [false, true]) {
       for (const load of ["fresh group", "fresh producer", "new topic", "debug topic", "bulk", "50 MB record"]) {
         assert.ok(outcomes[load].None > 0, `Nothing of "${load}" was taken`);
       }
-      assert.doesNotMatch(node.output(), / ERROR (?!.*offline)/);
+      const errors = node.output().split("\n").filter((line) => line.includes(" ERROR "));
+      assert.deepEqual(errors.filter((line) => !line.includes(second.path)), []);
       await node.kill();
       sales = figures.sales;
     }
