@@ -48,11 +48,11 @@ const RETRY_MS = 100;
 
 export const fullCluster: Scenario = {
   name: "full-cluster",
-  about: "3 nodes make 4,000 partitions of 3 replicas and store a record in each, while another topic is written to; " +
+  about: "3 nodes make 4,400 partitions of 3 replicas and store a record in each, while another topic is written to; " +
     "then the controller is killed, and the partitions are deleted",
 
   async measure(contender, { quick }) {
-    const width = quick ? 50 : 1000;
+    const width = quick ? 50 : 1100;
     await using cluster = await contender.startCluster();
     using client = new TopicClient(cluster);
     await client.create(BYSTANDER, 3);
