@@ -95,8 +95,13 @@ export enum ErrorCode {
   MismatchedEndpointType = 114,
   UnsupportedEndpointType = 115,
   TransactionAbortable = 120,
+  InvalidRecordState = 121,
+  ShareSessionNotFound = 122,
+  InvalidShareSessionEpoch = 123,
+  FencedStateEpoch = 124,
   InvalidRegularExpression = 128,
   RebootstrapRequired = 129,
+  ShareSessionLimitReached = 133,
 }
 
 /** A refusal on its way to a client. Handlers turn it into the code and message of the item that it concerns. */
