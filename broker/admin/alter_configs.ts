@@ -1,4 +1,4 @@
-/** Changes the config overrides of topics and brokers. */
+/** Changes the config overrides of topics, groups and brokers. */
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../protocol/errors.ts";
 import type { Metadata } from "../cluster/metadata.ts";
 import type { BrokerConfig } from "../config/mod.ts";
@@ -42,7 +42,11 @@ interface AlterOptions {
 
 type AlterResult = ResourceId & { readonly errorCode: ErrorCode; readonly errorMessage: string | null };
 
-export const ALTER_CONFIGS_PERMISSIONS = { topic: "AlterConfigs", cluster: "AlterConfigs" } as const;
+export const ALTER_CONFIGS_PERMISSIONS = {
+  topic: "AlterConfigs",
+  group: "AlterConfigs",
+  cluster: "AlterConfigs",
+} as const;
 
 /** Makes all of the edits, or none. */
 export async function alterResource(
@@ -59,6 +63,7 @@ export async function alterResource(
   const changes = changesFor(resource, configs);
   // A leader of an older release would ignore it.
   if (configs.some(({ name }) => isThrottle(name) && changes[name])) requireVersion(metadata.image, 2, "A throttle");
+  if ("groupId" in resource.target) requireVersion(metadata.image, 2, "A group's config");
   if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
 }
 

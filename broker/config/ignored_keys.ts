@@ -8,9 +8,9 @@ import { didYouMean } from "./suggest.ts";
 /** Kafka's keys that would change what clients see. In these patterns, `*` stands for any text. */
 const NOT_SUPPORTED = patterns(`
   max.connection.creation.* listener.name.* *quota* max.decompressed.message.bytes config.providers*
-  log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.share.*
+  log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.share.enable
   group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack cordoned.*
-  group.consumer.min.* group.consumer.max.*.ms group.consumer.migration.policy
+  group.consumer.migration.policy
 `);
 
 /** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */
@@ -27,6 +27,7 @@ const NOT_NEEDED = patterns(`
   transaction.state.log.replication.factor transaction.state.log.min.isr transaction.state.log.load.* transaction.abort.*
   transaction.remove.* transaction.partition.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
   auto.include.jmx.* unstable.* delegation.token.* password.encoder.* confluent.* ssl.* sasl.*  group.consumer.regex.* group.consumer.assignment.* group.consumer.assignor.*
+  group.*.assignment.interval.ms group.share.assignor.* group.share.initialize.* group.share.*.class.name
 `);
 
 function patterns(list: string): RegExp {

@@ -4,6 +4,7 @@ import { resolveAddresses } from "./addresses.ts";
 import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { demandsAuthentication, type ListenerConfig } from "./listener.ts";
 import { Given } from "./given.ts";
+import { GROUP_CONFIGS } from "./group_configs.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseFewerCopies, refuseProviderReference, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
@@ -56,7 +57,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
     refuseFewerCopies(assignment, given.value("min.insync.replicas"));
     refuseProviderReference(assignment);
   }
-  checkSessionTimeouts(given);
+  checkGroupBounds(given);
 
   const controllers = splitList(prevailing.get("controller.listener.names")?.text.toUpperCase() ?? "CONTROLLER");
   const { listeners, http } = resolveAddresses(given, controllers);
@@ -112,8 +113,11 @@ function chooseRequestLimit(given: Given): number {
   return limit;
 }
 
-function checkSessionTimeouts(given: Given): void {
-  const [min, max] = ["group.min.session.timeout.ms", "group.max.session.timeout.ms"] as const;
-  if (given.value(min) <= given.value(max)) return;
-  given.refuse(given.rank(min) > given.rank(max) ? min : max, `no consumer could join; keep ${min} at or below ${max}`);
+function checkGroupBounds(given: Given): void {
+  const classic = { min: "group.min.session.timeout.ms", max: "group.max.session.timeout.ms" } as const;
+  for (const { min, max } of [classic, ...GROUP_CONFIGS.values().filter((definition) => "setting" in definition)]) {
+    if (given.value(min) <= given.value(max)) continue;
+    const effect = min === classic.min ? "no consumer could join" : "no value would be allowed";
+    given.refuse(given.rank(min) > given.rank(max) ? min : max, `${effect}; keep ${min} at or below ${max}`);
+  }
 }

@@ -27,6 +27,7 @@ import {
   userName,
   type ValueType,
 } from "./value_types.ts";
+import { GROUP_SETTINGS } from "./group_settings.ts";
 import { MAX_NODES, MAX_PARTITIONS_IN_CLUSTER } from "./limits.ts";
 
 const MIB = 2 ** 20;
@@ -461,6 +462,7 @@ const TABLE = {
     default: ["uniform", "range"],
     description: "The assignors that such a group may use. The first is the default.",
   },
+  ...GROUP_SETTINGS,
 
   "transaction.max.timeout.ms": {
     type: int(1),

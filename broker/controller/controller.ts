@@ -12,7 +12,7 @@ import { isSuperseded, senderOf } from "../metadata/uplink_scope.ts";
 import type { TopicScope } from "../metadata/change_log.ts";
 import type { AlterOverrides, Command } from "../metadata/commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
-import type { Image } from "../metadata/image.ts";
+import { type Image, requireVersion } from "../metadata/image.ts";
 import { alterIsr, electLeaders, electPreferred, reconcilePartition, standDown } from "./leadership.ts";
 import { acknowledgeLosses, reportLosses } from "./losses.ts";
 import { checkMemory } from "./memory.ts";
@@ -144,6 +144,11 @@ function alterOverrides(draft: Draft, { target, changes, replace }: AlterOverrid
   if ("nodeId" in target) {
     const overrides = change(draft.image.brokerOverrides.get(target.nodeId));
     return draft.add({ kind: "brokerOverrides", ...target, overrides });
+  }
+  if ("groupId" in target) {
+    requireVersion(draft.image, 2, "A group's config");
+    const overrides = change(draft.image.groupOverrides.get(target.groupId));
+    return draft.add({ kind: "groupOverrides", groupId: target.groupId, overrides });
   }
   const topic = draft.image.topics.get(target.topic);
   if (!topic) throw unknownTopic(target.topic);

@@ -147,6 +147,10 @@ function settingsChanges(image: Image, target: Image): MetadataRecord[] {
     const [current, overrides] = [image, target].map(({ brokerOverrides }) => brokerOverrides.get(nodeId) ?? {});
     if (differs(current, overrides)) changes.push({ kind: "brokerOverrides", nodeId, overrides });
   }
+  for (const groupId of new Set([...image.groupOverrides.keys(), ...target.groupOverrides.keys()])) {
+    const [current, overrides] = [image, target].map(({ groupOverrides }) => groupOverrides.get(groupId) ?? {});
+    if (differs(current, overrides)) changes.push({ kind: "groupOverrides", groupId, overrides });
+  }
   for (const { id: topicId, overrides } of target.topics.values()) {
     const current = image.topicsById.get(topicId)?.overrides;
     if (current && differs(current, overrides)) changes.push({ kind: "topicOverrides", topicId, overrides });

@@ -46,6 +46,7 @@ export class ChangeLog {
       case "producerIds":
       case "uplink":
       case "quota":
+      case "groupOverrides":
       case "losses":
       case "user":
       case "userRemoved":

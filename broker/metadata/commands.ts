@@ -138,7 +138,11 @@ export const Command = is.kinds({
     assignments: is.optional(Assignments),
   },
   alterOverrides: {
-    target: is.ifHas("nodeId", is.object({ nodeId: is.nullable(is.integer) }), is.object({ topic: is.string })),
+    target: is.ifHas(
+      "nodeId",
+      is.object({ nodeId: is.nullable(is.integer) }),
+      is.ifHas("groupId", is.object({ groupId: is.string }), is.object({ topic: is.string })),
+    ),
     /** Null removes an override. */
     changes: is.record(is.nullable(is.string)),
     /** Whether the overrides that `changes` does not name are removed. */

@@ -22,6 +22,8 @@ export enum ConfigSource {
   DynamicCluster = 3,
   Static = 4,
   Default = 5,
+  Logger = 6,
+  Group = 8,
 }
 
 export interface Layer {

@@ -30,3 +30,9 @@ export function settingBytes(setting: UserState | QuotaState | Acl | Overrides |
   const isEmpty = !setting || Object.keys(setting).length === 0;
   return isEmpty ? 0 : ENTRY_BYTES + 2 * JSON.stringify(setting).length;
 }
+
+/** The second entry is the group's effective configs, which are kept once they have been asked for. */
+export function groupConfigBytes(groupId: string, overrides: Overrides | undefined): number {
+  const bytes = settingBytes(overrides);
+  return bytes && bytes + ENTRY_BYTES + 2 * groupId.length;
+}

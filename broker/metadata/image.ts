@@ -8,7 +8,7 @@
 import type { Acl } from "../../protocol/acl.ts";
 import { ChangeLog, type TopicScope } from "./change_log.ts";
 import type { TopicIdPartition } from "./commands.ts";
-import { settingBytes } from "./footprint.ts";
+import { groupConfigBytes, settingBytes } from "./footprint.ts";
 import {
   keyOfAcl,
   keyOfEntity,
@@ -38,6 +38,7 @@ const EDITS = new Set<MetadataRecord["kind"]>([
   "quota",
   "topicOverrides",
   "brokerOverrides",
+  "groupOverrides",
 ]);
 
 const NO_LOSSES: LossesState = { open: [], receipts: {} };
@@ -63,11 +64,12 @@ export class Image {
   /** How many changes to users, ACLs, quotas and configs there have been since the cluster reached version 2. */
   editCount = 0;
   readonly changes = new ChangeLog();
-  /** Of users, ACLs and quotas. */
+  /** Of users, ACLs, quotas and the configs of groups. */
   #accessBytes = 0;
   #table = new TopicTable();
   #users: ForkableMap<string, UserState> = new Map();
   #quotas: ForkableMap<string, QuotaState> = new Map();
+  #groupOverrides: ForkableMap<string, Overrides> = new Map();
 
   static of(records: Iterable<MetadataRecord>): Image {
     const image = new Image();
@@ -81,6 +83,7 @@ export class Image {
     fork.#table = new TopicTable(this.#table);
     fork.#users = new OverlayMap(this.#users);
     fork.#quotas = new OverlayMap(this.#quotas);
+    fork.#groupOverrides = new OverlayMap(this.#groupOverrides);
     fork.acls = this.acls;
     fork.#accessBytes = this.#accessBytes;
     return fork;
@@ -93,6 +96,11 @@ export class Image {
   /** By `keyOfEntity`. */
   get quotas(): ReadonlyMap<string, QuotaState> {
     return this.#quotas;
+  }
+
+  /** By group id. */
+  get groupOverrides(): ReadonlyMap<string, Overrides> {
+    return this.#groupOverrides;
   }
 
   /** By name. */
@@ -211,6 +219,8 @@ export class Image {
         if (record.nodeId === LOSS_CARRIER_ID) this.losses = JSON.parse(record.overrides.losses);
         else this.brokerOverrides.set(record.nodeId, record.overrides);
         return;
+      case "groupOverrides":
+        return this.#setGroupOverrides(record.groupId, record.overrides);
       case "editCount":
         this.editCount = record.count;
         return;
@@ -265,6 +275,11 @@ export class Image {
       ...this.users.values().map((user) => ({ kind: "user" as const, user })),
       { kind: "acls", added: this.acls, removed: [] },
       ...this.quotas.values().map((quota) => ({ kind: "quota" as const, quota })),
+      ...this.groupOverrides.entries().map(([groupId, overrides]) => ({
+        kind: "groupOverrides" as const,
+        groupId,
+        overrides,
+      })),
     ]);
   }
 
@@ -295,6 +310,13 @@ export class Image {
     this.#accessBytes += settingBytes(state) - settingBytes(states.get(key));
     if (state) states.set(key, state);
     else states.delete(key);
+  }
+
+  #setGroupOverrides(groupId: string, overrides: Overrides): void {
+    this.#accessBytes += groupConfigBytes(groupId, overrides) -
+      groupConfigBytes(groupId, this.groupOverrides.get(groupId));
+    if (Object.keys(overrides).length > 0) this.#groupOverrides.set(groupId, overrides);
+    else this.#groupOverrides.delete(groupId);
   }
 
   #raiseCounters(id: number, epoch: number): void {

@@ -246,6 +246,8 @@ export const MetadataRecord = is.kinds({
   partitions: { topicId: is.string, changes: is.array(is.tuple(is.natural, PartitionState)) },
   /** A null node stands for the defaults of the whole cluster. */
   brokerOverrides: { nodeId: is.nullable(is.integer), overrides: Overrides },
+  /** A group without any is removed. */
+  groupOverrides: { groupId: is.string, overrides: Overrides },
   /** For snapshots and merges. */
   editCount: { count: is.natural },
   producerIds: { nextId: is.integer },

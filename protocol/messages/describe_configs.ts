@@ -5,6 +5,9 @@ import { array, bool, int16, int32, int8, nullable, optional, since, string, str
 export enum ResourceType {
   Topic = 2,
   Broker = 4,
+  BrokerLogger = 8,
+  ClientMetrics = 16,
+  Group = 32,
 }
 
 const describeConfigsResourceResult = struct({

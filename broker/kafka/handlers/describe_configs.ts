@@ -1,4 +1,4 @@
-/** Topics and brokers only: Rivulet has no configs for loggers, groups or client metrics. */
+/** Rivulet has no configs for client metrics. */
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { describeConfigsApi } from "../../../protocol/messages/describe_configs.ts";
 import { ConfigSource } from "../../metadata/config_layers.ts";
@@ -10,7 +10,7 @@ import { handler } from "../handler.ts";
 export const MAX_ENTRIES_PER_REQUEST = 250_000;
 
 export const describeConfigs = handler(describeConfigsApi, {
-  each: { topic: "DescribeConfigs", cluster: "DescribeConfigs" },
+  each: { topic: "DescribeConfigs", group: "DescribeConfigs", cluster: "DescribeConfigs" },
 }, (request, { config, metadata, nodeId }, { permit }) => {
   let entryCount = 0;
   const results = request.resources.map(({ configurationKeys, ...id }) => {

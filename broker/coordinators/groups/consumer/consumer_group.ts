@@ -15,6 +15,7 @@ import {
   type MemberIdentity,
   type MemberSummary,
 } from "../group.ts";
+import type { MemberTiming } from "../../../metadata/group_config.ts";
 import { LazyMap } from "../lazy_map.ts";
 import type { ShardMemory } from "../memory.ts";
 import { type AssignorName, ASSIGNORS } from "./assignors.ts";
@@ -59,8 +60,7 @@ export interface ConsumerGroupConfig extends TopicDescriber {
   readonly maxSize: number;
   /** Only what a member asks for can be refused. Topics that come or grow may exceed the share. */
   readonly memory: ShardMemory;
-  readonly sessionTimeoutMs: number;
-  readonly heartbeatIntervalMs: number;
+  timingOf(groupId: string): MemberTiming;
   /** The first serves groups whose members name none. */
   readonly assignors: readonly AssignorName[];
   /** For the operator's log. `message` continues a sentence that starts with the group's name. */
@@ -132,8 +132,9 @@ export class ConsumerGroup implements Group {
       );
     }
     yield* this.#addMember(heartbeat, existingId);
-    if (this.#deadlines.has(memberId)) this.#deadlines.get(memberId)!.sessionMs = nowMs + this.config.sessionTimeoutMs;
-    else this.#restartDeadlines(memberId, nowMs);
+    if (this.#deadlines.has(memberId)) {
+      this.#deadlines.get(memberId)!.sessionMs = nowMs + this.config.timingOf(this.id).sessionTimeoutMs;
+    } else this.#restartDeadlines(memberId, nowMs);
     yield* this.#updateTargetAssignment();
     yield* this.#reconcile(memberId, report, nowMs);
 
@@ -141,7 +142,7 @@ export class ConsumerGroup implements Group {
     // A client that may have missed a reply sends every field.
     const mayBeUnaware = !isSameSet(after.assigned, before.assigned) || epoch !== before.epoch ||
       heartbeat.rebalanceTimeoutMs !== -1;
-    const { heartbeatIntervalMs } = this.config;
+    const { heartbeatIntervalMs } = this.config.timingOf(this.id);
     return {
       errorCode: ErrorCode.None,
       memberId,
@@ -349,7 +350,7 @@ export class ConsumerGroup implements Group {
   #restartDeadlines(memberId: string, nowMs: number): void {
     const isRevoking = this.metadata.currentAssignmentOf(memberId).state === MemberState.UnrevokedPartitions;
     this.#deadlines.set(memberId, {
-      sessionMs: nowMs + this.config.sessionTimeoutMs,
+      sessionMs: nowMs + this.config.timingOf(this.id).sessionTimeoutMs,
       revocationMs: isRevoking ? nowMs + this.metadata.members.get(memberId)!.rebalanceTimeoutMs : Infinity,
     });
   }

@@ -1,5 +1,6 @@
 import { ErrorCode, errorFields, quote } from "../../../../protocol/errors.ts";
 import { compilePattern } from "../../../base/patterns.ts";
+import { groupConfig, memberTiming } from "../../../metadata/group_config.ts";
 import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
 import { Access } from "../../../security/access.ts";
 import type { GroupDependencies, GroupManager, GroupRegistry, MemberIdentity } from "../group.ts";
@@ -20,14 +21,12 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     private readonly registry: GroupRegistry<ConsumerGroup, ConsumerRecord>,
     private readonly dependencies: GroupDependencies,
   ) {
-    const { config: { settings }, metadata, guard, host } = dependencies;
-    const sessionTimeoutMs = settings["group.consumer.session.timeout.ms"];
+    const { config, metadata, guard, host } = dependencies;
+    const { settings } = config;
     this.#config = {
       maxSize: settings["group.consumer.max.size"],
       memory: registry.memory,
-      sessionTimeoutMs,
-      // However the two are set, a member may miss a heartbeat and stay.
-      heartbeatIntervalMs: Math.min(settings["group.consumer.heartbeat.interval.ms"], Math.ceil(sessionTimeoutMs / 3)),
+      timingOf: (groupId) => memberTiming(groupConfig(config, metadata.image, groupId), "consumer"),
       assignors: settings["group.consumer.assignors"],
       changeCount: 0,
       topics: () => metadata.image.topics,

@@ -27,8 +27,7 @@ class Scene {
     const topics = () => this.topics;
     this.rules = {
       maxSize: 1000,
-      sessionTimeoutMs: SESSION_MS,
-      heartbeatIntervalMs: 1000,
+      timingOf: () => ({ sessionTimeoutMs: SESSION_MS, heartbeatIntervalMs: 1000 }),
       assignors: [assignor],
       topics,
       changeCount: 0,
