@@ -1,5 +1,4 @@
 /** `deno run -A scripts/settings_page.ts` rewrites the tables in docs/configuration.md from the table of settings. */
-import { FIXED_TOPIC_CONFIGS } from "../broker/config/fixed_topic_configs.ts";
 import { namesOf, type Setting, SETTINGS, TOPIC_SETTINGS } from "../broker/config/settings.ts";
 import { formatValue } from "../broker/config/values.ts";
 
@@ -14,10 +13,17 @@ const inBrief = (accepts: string) =>
 function details(setting: Setting): string[] {
   const fallback = formatValue(setting, setting.name, setting.default);
   return [
-    namesOf(setting).map(code).join("<br>"),
+    setting.isTopicOnly ? "none" : namesOf(setting).map(code).join("<br>"),
     fallback === null ? "unset" : code(fallback),
     inBrief(setting.type.accepts),
     setting.description,
+  ];
+}
+
+function topicTable(lastHeading: string, includes: (setting: Setting) => boolean): string[][] {
+  return [
+    ["On a topic", "On the broker", "Default", "Accepts", lastHeading],
+    ...TOPIC_SETTINGS.values().filter(includes).map((setting) => [code(setting.topic!), ...details(setting)]),
   ];
 }
 
@@ -26,17 +32,8 @@ const TABLES: Record<string, string[][]> = {
     ["Setting", "Default", "Accepts", "Meaning"],
     ...SETTINGS.filter(({ topic }) => !topic).map(details),
   ],
-  "topic settings": [
-    ["On a topic", "On the broker", "Default", "Accepts", "Meaning"],
-    ...TOPIC_SETTINGS.entries().map(([name, setting]) => [code(name), ...details(setting)]),
-  ],
-  "fixed topic configs": [
-    ["Topic config", "Accepted value"],
-    ...FIXED_TOPIC_CONFIGS.entries().map(([name, { value }]) => [
-      code(name),
-      value === null ? "none" : value === "" ? "empty" : code(value),
-    ]),
-  ],
+  "topic settings": topicTable("Meaning", ({ hasNoEffect }) => !hasNoEffect),
+  "topic settings without effect": topicTable("Why", ({ hasNoEffect }) => !!hasNoEffect),
 };
 
 /** `page` with each table put between its two marks. */

@@ -7,6 +7,7 @@ import { Permit } from "../security/needs.ts";
 import { requireVersion } from "../metadata/image.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import { findResource, requirePermit, type Resource, type ResourceId } from "./config_resource.ts";
+import { requireEnforceable } from "./config_versions.ts";
 import { ResourceType } from "../../protocol/messages/describe_configs.ts";
 import { isThrottle, THROTTLED_REPLICAS } from "../config/throttles.ts";
 import { ConfigType, splitList } from "../config/value_types.ts";
@@ -61,8 +62,7 @@ export async function alterResource(
   }
   const resource = findResource(id, config, metadata.image, nodeId);
   const changes = changesFor(resource, configs);
-  // A leader of an older release would ignore it.
-  if (configs.some(({ name }) => isThrottle(name) && changes[name])) requireVersion(metadata.image, 2, "A throttle");
+  requireEnforceable(metadata.image, changes);
   if ("groupId" in resource.target) requireVersion(metadata.image, 2, "A group's config");
   if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
 }

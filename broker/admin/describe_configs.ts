@@ -1,7 +1,6 @@
 /** Settings as DescribeConfigs and CreateTopics report them. */
 import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
 import type { Overrides, TopicState } from "../metadata/records.ts";
-import { FIXED_TOPIC_CONFIGS } from "../config/fixed_topic_configs.ts";
 import {
   brokerLayers,
   clusterLayers,
@@ -36,22 +35,10 @@ export function describeTopicConfigs(
   topic: Pick<TopicState, "name" | "overrides" | "partitions">,
 ): ConfigEntry[] {
   const automatic = { "min.insync.replicas": defaultMinIsr(topic.partitions[0].replicas.length) };
-  const entries = [...TOPIC_SETTINGS].map(([name, setting]) =>
-    entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic)
-  );
-  for (const [name, { type, value }] of FIXED_TOPIC_CONFIGS) {
-    if (!Object.hasOwn(topic.overrides, name)) continue;
-    entries.push({
-      name,
-      value,
-      readOnly: false,
-      configSource: ConfigSource.Topic,
-      isSensitive: false,
-      synonyms: [{ name, value, source: ConfigSource.Topic }],
-      configType: type,
-      documentation: "Rivulet supports only this value.",
-    });
-  }
+  const entries = [...TOPIC_SETTINGS]
+    // These are the configs that Kafka 4 hides or has dropped.
+    .filter(([name, setting]) => !setting.isTopicOnly || setting.default !== null || name in topic.overrides)
+    .map(([name, setting]) => entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic));
   return [...entries, ...throttleEntries(THROTTLED_REPLICAS, ConfigType.List, [ConfigSource.Topic, topic.overrides])];
 }
 
@@ -115,6 +102,6 @@ function entry(setting: Setting, name: string, layers: readonly Layer[], automat
       .map((layer) => ({ name: layer.name, value: text(layer.name, layer), source: layer.source }))
       .filter(({ value }) => value !== null),
     configType: setting.type.code,
-    documentation: setting.description,
+    documentation: setting.hasNoEffect ? `This has no effect. ${setting.description}` : setting.description,
   };
 }

@@ -13,6 +13,7 @@ import { refuseIfInternal, unknownTopic, unknownTopicId } from "../metadata/topi
 import type { Access } from "../security/access.ts";
 import { Permit } from "../security/needs.ts";
 import { confirmForwarded } from "../uplink/status.ts";
+import { requireEnforceable } from "./config_versions.ts";
 
 interface TopicsContext extends Cluster {
   readonly config: BrokerConfig;
@@ -46,6 +47,7 @@ export async function createTopic(
   access.requireCreating(wanted.name);
   if (!metadata.image.topics.has(wanted.name)) refuseIfInternal(wanted.name);
   const command = creationCommand(wanted, config);
+  requireEnforceable(metadata.image, command.overrides);
   const records = validateOnly ? metadata.preview(command) : await metadata.submit(command);
   return records.find((record) => record.kind === "topic")!.topic;
 }

@@ -75,7 +75,9 @@ export class Given {
   }
 
   values(): Settings {
-    return Object.fromEntries(SETTINGS.map(({ name }) => [name, this.value(name)])) as Settings;
+    return Object.fromEntries(
+      SETTINGS.map(({ name, default: fallback }) => [name, this.choice(name)?.value ?? fallback]),
+    ) as Settings;
   }
 
   /** Of two settings that say the same thing, the one from the higher source. `preferred` wins a tie. */

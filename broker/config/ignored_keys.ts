@@ -7,8 +7,8 @@ import { didYouMean } from "./suggest.ts";
 
 /** Kafka's keys that would change what clients see. In these patterns, `*` stands for any text. */
 const NOT_SUPPORTED = patterns(`
-  max.connection.creation.* listener.name.* *quota* max.decompressed.message.bytes config.providers*
-  log.message.timestamp.*.max.ms log.cleaner.io.max.* remote.* log.remote.* log.local.* group.share.enable
+  max.connection.creation.* listener.name.* *quota* config.providers*
+  log.message.timestamp.difference.max.ms log.cleaner.io.max.* remote.* group.share.enable
   group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack cordoned.*
   group.consumer.migration.policy
 `);
@@ -21,8 +21,8 @@ const NOT_NEEDED = patterns(`
   leader.imbalance.per.* unclean.leader.election.interval.*
   *.threads num.recovery.* num.replica.* queued.* socket.*.buffer.bytes socket.listen.* socket.connection.*
   *.purgatory.* request.timeout.ms max.incremental.* max.request.partition.* connection.failed.*
-  log.index.* log.preallocate log.roll.jitter.* log.segment.delete.* log.flush.*offset.* log.flush.scheduler.*
-  log.cleaner.io.buffer.* offsets.retention.check.* log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.* compression.*.level
+  log.flush.*offset.* log.flush.scheduler.*
+  log.cleaner.io.buffer.* offsets.retention.check.* log.dir.failure.* log.initial.* log.message.format.* log.message.downconversion.*
   offsets.topic.replication.factor offsets.topic.compression.* offsets.commit.* offsets.load.* group.coordinator.*
   transaction.state.log.replication.factor transaction.state.log.min.isr transaction.state.log.load.* transaction.abort.*
   transaction.remove.* transaction.partition.* add.partitions.* producer.id.expiration.check.* metric* kafka.metrics.* kafka.csv.* telemetry.*
@@ -38,13 +38,17 @@ function patterns(list: string): RegExp {
 export function noticesOfIgnored(assignments: readonly Assignment[]): string[] {
   const { notNeeded, notSupported, unknown = [] } = Object.groupBy(
     assignments,
-    ({ key }) => NOT_SUPPORTED.test(key) ? "notSupported" : NOT_NEEDED.test(key) ? "notNeeded" : "unknown",
+    ({ key }) => NOT_SUPPORTED.test(key) ? "notSupported" : isNotNeeded(key) ? "notNeeded" : "unknown",
   );
   return [
     ...notNeeded ? [`Ignoring settings that Rivulet does not need: ${listKeys(notNeeded)}`] : [],
     ...notSupported ? [`Ignoring settings that Rivulet does not support yet: ${listKeys(notSupported)}`] : [],
     ...unknown.map(noticeOfUnknown),
   ];
+}
+
+function isNotNeeded(key: string): boolean {
+  return BROKER_SETTINGS.get(key)?.hasNoEffect ?? NOT_NEEDED.test(key);
 }
 
 function listKeys(assignments: readonly Assignment[]): string {

@@ -74,6 +74,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
     "peer.port": cluster?.bind.port ?? null,
     "socket.request.max.bytes": chooseRequestLimit(given),
   };
+  const inert = assignments.filter(({ key }) => findSetting(key)?.setting.hasNoEffect);
   const givenAs = new Map(SETTINGS.flatMap(({ name }) => given.choice(name) ? [[name, given.choice(name)!.key]] : []));
   return {
     config: {
@@ -88,7 +89,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
       settings,
       givenAs,
     },
-    notices: [...noticesOfIgnored(ignored), ...given.notices],
+    notices: [...noticesOfIgnored([...ignored, ...inert]), ...given.notices],
   };
 }
 

@@ -1,6 +1,5 @@
 /** Checks the values that admin clients send, and gives the text in which they are stored. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import { FIXED_TOPIC_CONFIGS } from "./fixed_topic_configs.ts";
 import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
 import { checkThrottledRate, checkThrottledReplicas, THROTTLED_RATES, THROTTLED_REPLICAS } from "./throttles.ts";
@@ -20,14 +19,8 @@ export function checkTopicOverride(name: string, text: string): string {
   if (THROTTLED_REPLICAS.includes(name)) return checkThrottledReplicas(name, text);
   const setting = TOPIC_SETTINGS.get(name);
   if (setting) return checkValue(setting, name, text, ErrorCode.InvalidConfig);
-  const fixed = FIXED_TOPIC_CONFIGS.get(name);
-  if (!fixed) {
-    const hint = didYouMean(BROKER_SETTINGS.get(name)?.topic ?? name, TOPIC_SETTINGS.keys());
-    throw new KafkaError(ErrorCode.InvalidConfig, `There is no topic config ${quote(name)}${hint}`);
-  }
-  if (fixed.value === text.trim().toLowerCase()) return fixed.value;
-  const remedy = fixed.value === null ? "leave it out" : `leave it out or give ${quote(fixed.value)}`;
-  throw new KafkaError(ErrorCode.InvalidConfig, `Rivulet does not support changing ${name}; ${remedy}`);
+  const hint = didYouMean(BROKER_SETTINGS.get(name)?.topic ?? name, TOPIC_SETTINGS.keys());
+  throw new KafkaError(ErrorCode.InvalidConfig, `There is no topic config ${quote(name)}${hint}`);
 }
 
 /** Kafka reports these faults as INVALID_REQUEST, where a topic's are INVALID_CONFIG. */

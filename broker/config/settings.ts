@@ -7,6 +7,7 @@ import {
   authorizer,
   boolean,
   clusterName,
+  gzipLevel,
   host,
   int,
   listenerUrl,
@@ -28,6 +29,7 @@ import {
   type ValueType,
 } from "./value_types.ts";
 import { GROUP_SETTINGS } from "./group_settings.ts";
+import { INERT_SETTINGS } from "./inert_settings.ts";
 import { MAX_NODES, MAX_PARTITIONS_IN_CLUSTER } from "./limits.ts";
 
 const MIB = 2 ** 20;
@@ -42,6 +44,12 @@ interface Definition {
   readonly description: string;
   /** Its name on a topic. Only settings that have one can be altered while the broker runs. */
   readonly topic?: string;
+  /** It has no form on the broker. */
+  readonly isTopicOnly?: boolean;
+  /** It is only kept and described, and the description says why. */
+  readonly hasNoEffect?: boolean;
+  /** The cluster version before which nodes act as if it had its default. */
+  readonly enforcedSince?: number;
   /** Its value is never shown. */
   readonly isSecret?: boolean;
   /** One listener can have its own, as `listener.name.NAME.` and this name. */
@@ -49,6 +57,9 @@ interface Definition {
   /** Other names, strongest first, each with the factor that turns its unit into this setting's. */
   readonly aliases?: Readonly<Record<string, number>>;
 }
+
+/** Kafka's default, and its greatest. */
+const MAX_RECORD_BYTES = 2 ** 31 - 9;
 
 const partitionCount = int(1, MAX_PARTITIONS_IN_CLUSTER);
 const storeType = oneOf(["PEM", "JKS", "PKCS12"]);
@@ -577,6 +588,27 @@ const TABLE = {
     default: "CreateTime",
     description: "Whether records keep the producer's timestamp or get the broker's.",
   },
+  "log.message.timestamp.before.max.ms": {
+    topic: "message.timestamp.before.max.ms",
+    type: long(0),
+    default: LONG_MAX,
+    enforcedSince: 2,
+    description: "Under CreateTime, how far behind the broker's clock a record's timestamp may be.",
+  },
+  "log.message.timestamp.after.max.ms": {
+    topic: "message.timestamp.after.max.ms",
+    type: long(0),
+    default: LONG_MAX,
+    enforcedSince: 2,
+    description: "Under CreateTime, how far ahead of the broker's clock a record's timestamp may be.",
+  },
+  "max.decompressed.message.bytes": {
+    topic: "max.decompressed.message.bytes",
+    type: int(1, MAX_RECORD_BYTES),
+    default: MAX_RECORD_BYTES,
+    enforcedSince: 2,
+    description: "The largest record in a batch that a producer has compressed.",
+  },
   "log.segment.bytes": {
     topic: "segment.bytes",
     type: segmentBytes,
@@ -599,9 +631,9 @@ const TABLE = {
   },
   "log.retention.bytes": {
     topic: "retention.bytes",
-    type: long(-1),
+    type: long(),
     default: -1,
-    description: "The size of a partition beyond which its oldest segments are deleted. -1 means no limit.",
+    description: "The size of a partition beyond which its oldest segments are deleted. Below 0, there is no limit.",
   },
   "log.cleanup.policy": {
     topic: "cleanup.policy",
@@ -636,9 +668,29 @@ const TABLE = {
   },
   "compression.type": {
     topic: "compression.type",
-    type: oneOf(["producer"], ["uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+    type: oneOf(["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
     default: "producer",
-    description: "Batches are stored as the producer compressed them, so choose the codec there.",
+    enforcedSince: 2,
+    description: "The codec in which batches are stored. One that arrives in another is recompressed.",
+  },
+  "compression.gzip.level": {
+    topic: "compression.gzip.level",
+    type: gzipLevel,
+    default: -1,
+    description: "The level for recompressing to gzip. -1 means 6.",
+  },
+  "compression.lz4.level": {
+    topic: "compression.lz4.level",
+    type: int(1, 17),
+    default: 9,
+    description:
+      "The level for recompressing to lz4. As in Kafka, 9 is the fastest, and the others search harder as they rise.",
+  },
+  "compression.zstd.level": {
+    topic: "compression.zstd.level",
+    type: int(-131072, 22),
+    default: 3,
+    description: "The level for recompressing to zstd.",
   },
   "min.insync.replicas": {
     topic: "min.insync.replicas",
@@ -671,6 +723,7 @@ const TABLE = {
     default: LONG_MAX,
     description: "Under write.caching, the count of unsynced records at which a partition is synced to disk.",
   },
+  ...INERT_SETTINGS,
 } as const satisfies Record<string, Definition>;
 
 type Table = typeof TABLE;
@@ -683,9 +736,13 @@ export type SettingName = keyof Table;
 /** Values by broker-level name. */
 export type Settings = { readonly [Name in SettingName]: ValueOf<Table[Name]> };
 
-/** Values by topic-level name. */
+/** Values by topic-level name, of the settings that have an effect. */
 export type TopicConfig = {
-  readonly [Name in SettingName as Table[Name] extends { topic: infer T extends string } ? T : never]: Settings[Name];
+  readonly [
+    Name in Exclude<SettingName, keyof typeof INERT_SETTINGS> as Table[Name] extends { topic: infer T extends string }
+      ? T
+      : never
+  ]: Settings[Name];
 };
 
 export type Setting = Definition & { readonly name: SettingName };
@@ -700,7 +757,9 @@ export const TOPIC_SETTINGS: ReadonlyMap<string, Setting> = new Map(
 
 /** By broker-level name and by alias. */
 export const BROKER_SETTINGS: ReadonlyMap<string, Setting> = new Map(
-  SETTINGS.flatMap((setting) => namesOf(setting).map((name) => [name, setting])),
+  SETTINGS.filter(({ isTopicOnly }) => !isTopicOnly).flatMap((setting) =>
+    namesOf(setting).map((name) => [name, setting])
+  ),
 );
 
 /**

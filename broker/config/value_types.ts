@@ -33,17 +33,31 @@ export function int(min: number, max = INT_MAX): ValueType<number> {
   return wholeNumber(ConfigType.Int, `a whole number from ${min} to ${max}`, min, max);
 }
 
-export function long(min: number): ValueType<number> {
-  return wholeNumber(ConfigType.Long, `a 64-bit whole number from ${min} up`, min, LONG_MAX);
+export function long(min = -LONG_MAX): ValueType<number> {
+  const accepts = `a 64-bit whole number${min > -LONG_MAX ? ` from ${min} up` : ""}`;
+  return wholeNumber(ConfigType.Long, accepts, min, LONG_MAX);
 }
 
 export const ratio: ValueType<number> = {
   code: ConfigType.Double,
   accepts: "a number from 0 to 1",
-  schema: z.string().regex(/^(0|0?\.\d+|[01]\.0*|1|\d(\.\d+)?[eE]-\d+)$/, "give a number from 0 to 1").transform(
-    Number,
-  ),
+  schema: z.string().regex(/^\+?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i, "give a number from 0 to 1").transform(Number)
+    .refine((value) => value <= 1, "give a number from 0 to 1"),
 };
+
+export const gzipLevel: ValueType<number> = {
+  code: ConfigType.Int,
+  accepts: "1 to 9, or -1",
+  schema: z.string().regex(/^(-1|\+?[1-9])$/, "give 1 to 9, or -1").transform(Number),
+};
+
+/** Of the values that Kafka takes, the one that promises nothing. */
+export function only<Value>(type: ValueType<Value>, value: Value, problem: string): ValueType<Value> {
+  const accepts = `only ${value === LONG_MAX ? "the greatest 64-bit number" : value}`;
+  return { code: type.code, accepts, schema: type.schema.refine((given) => given === value, problem) };
+}
+
+export const anyText: ValueType<string> = { code: ConfigType.String, accepts: "any text", schema: z.string() };
 
 export const port = int(0, 65535);
 

@@ -9,6 +9,7 @@ import { parseValue } from "../config/values.ts";
 /** No broker-wide default may make committed offsets expire with their segment, go unsynced, or go back. */
 const INTERNAL_OVERRIDES: Overrides = {
   "cleanup.policy": "compact",
+  "compression.type": "producer",
   "retention.ms": "-1",
   "retention.bytes": "-1",
   "write.caching": "false",
@@ -40,6 +41,7 @@ export function topicConfig(
   topic: Pick<TopicState, "name" | "overrides">,
 ): TopicConfig {
   const values = TOPIC_SETTINGS.entries()
+    .filter(([, setting]) => !setting.hasNoEffect)
     .map(([name, setting]) => [name, topicLayers(setting, config, image, nodeId, topic)[0].value]);
   return Object.fromEntries(values) as TopicConfig;
 }

@@ -4,6 +4,7 @@
  */
 import type { Clock } from "../../host/mod.ts";
 import type { NewRecord } from "../../protocol/records.ts";
+import { LONG_MAX } from "../../protocol/schema.ts";
 import { dropExpired } from "./expiry.ts";
 import type { RemoteClock } from "./remote_clock.ts";
 
@@ -26,7 +27,10 @@ const AFTER = "message.timestamp.after.max.ms";
 const BEFORE = "message.timestamp.before.max.ms";
 /** Stood for both until Kafka 3.6. */
 const DIFFERENCE = "message.timestamp.difference.max.ms";
+/** Kafka has only the second of these. */
+const SIGNS_OF_RIVULET = ["write.caching", "preallocate"];
 export const TIMESTAMP_SETTINGS = [
+  ...SIGNS_OF_RIVULET,
   AFTER,
   BEFORE,
   DIFFERENCE,
@@ -47,12 +51,15 @@ export interface TimestampLimits {
 
 export function timestampLimitsOf(settings: Readonly<Record<string, string | undefined>> | undefined): TimestampLimits {
   if (!settings) return ASSUMED;
-  // Rivulet has neither setting. It takes any timestamp, and ages a record from its arrival.
+  // Rivulet 0.1.0 has neither setting, and takes any timestamp.
   const goesByTimestamps = (AFTER in settings || DIFFERENCE in settings) &&
     settings["message.timestamp.type"] !== "LogAppendTime";
   if (!goesByTimestamps) return { aheadMs: Infinity, behindMs: Infinity };
-  const least = (...keys: string[]) => Math.min(...keys.map((key) => Number(settings[key])).filter((ms) => ms >= 0));
-  const retentionMs = settings["cleanup.policy"]?.includes("delete") ? least("retention.ms") : Infinity;
+  const least = (...keys: string[]) =>
+    Math.min(...keys.map((key) => Number(settings[key])).filter((ms) => ms >= 0 && ms < LONG_MAX));
+  // Rivulet ages a record from its arrival.
+  const expires = settings["cleanup.policy"]?.includes("delete") && !SIGNS_OF_RIVULET.every((key) => key in settings);
+  const retentionMs = expires ? least("retention.ms") : Infinity;
   return { aheadMs: least(AFTER, DIFFERENCE), behindMs: Math.min(least(BEFORE, DIFFERENCE), retentionMs) };
 }
 

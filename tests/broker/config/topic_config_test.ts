@@ -34,7 +34,7 @@ Deno.test("whatever is stored, every value has its setting's type", async () => 
     fc.property(stored, (overrides) => {
       const values = topicConfig(config, new Image(), 1, { name: "orders", overrides });
       for (const [name, setting] of TOPIC_SETTINGS) {
-        if (setting.default !== null) assert.equal(typeof values[name], typeof setting.default);
+        if (setting.default !== null && !setting.hasNoEffect) assert.equal(typeof values[name], typeof setting.default);
       }
     }),
     { seed: 1 },
@@ -60,13 +60,13 @@ Deno.test("an override that would not work is refused with its cause", () => {
     const [name, value, message] of [
       ["min.cleanable.dirty.ratio", "1.5", /a number from 0 to 1/],
       ["cleanup.policy", "shred", /give delete/],
-      ["compression.type", "zstd", /zstd is not supported yet; give producer/],
+      ["compression.gzip.level", "0", /give 1 to 9, or -1/],
       ["retention.ms", "-2", /from -1 up/],
       ["retention.ms", null, /needs a value/],
       ["segment.bytes", "2147483648", /to 2147483647/],
       ["retention.m", "1", /did you mean retention.ms\?/],
       ["log.retention.hours", "1", /did you mean retention.ms\?/],
-      ["segment.index.bytes", "4096", /does not support changing .* leave it out$/],
+      ["remote.storage.enable", "true", /no tiered storage; leave it out$/],
       ["__proto__", "1", /no topic config/],
       ["x".repeat(32_000), "1", /^.{1,400}$/],
     ]

@@ -111,6 +111,7 @@ Deno.test("the limits follow the remote topic's settings", () => {
       [{ ...kafka, "retention.ms": "-1" }, 10, Infinity],
       [{ ...kafka, "cleanup.policy": "compact" }, 10, Infinity],
       [{ ...kafka, "message.timestamp.type": "LogAppendTime" }, Infinity, Infinity],
+      [{ ...kafka, "write.caching": "false", "preallocate": "false" }, 10, Infinity],
       [{ "message.timestamp.difference.max.ms": "5" }, 5, 5],
       [{ "cleanup.policy": "delete", "retention.ms": "30" }, Infinity, Infinity],
     ]
