@@ -3,6 +3,7 @@ import { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
 import { Batcher } from "./access/batcher.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
+import { serveShareStateToPeers } from "./access/share_state.ts";
 import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
@@ -131,6 +132,7 @@ function servePeers(services: Services): void {
   acceptRescued(services);
   describeLogsToPeers(peers, replicas);
   serveGroupsToPeers(services);
+  serveShareStateToPeers(services);
   serveVitalsToPeers(services);
   serveFollowers(services);
 }

@@ -4,6 +4,7 @@ import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
 import { alterClientQuotas } from "./handlers/alter_client_quotas.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
+import { alterShareGroupOffsets } from "./handlers/alter_share_group_offsets.ts";
 import { alterUserScramCredentials } from "./handlers/alter_user_scram_credentials.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
 import { consumerGroupDescribe } from "./handlers/consumer_group_describe.ts";
@@ -14,6 +15,7 @@ import { createTopics } from "./handlers/create_topics.ts";
 import { deleteAcls } from "./handlers/delete_acls.ts";
 import { deleteGroups } from "./handlers/delete_groups.ts";
 import { deleteRecords } from "./handlers/delete_records.ts";
+import { deleteShareGroupOffsets } from "./handlers/delete_share_group_offsets.ts";
 import { deleteTopics } from "./handlers/delete_topics.ts";
 import { describeAcls } from "./handlers/describe_acls.ts";
 import { describeClientQuotas } from "./handlers/describe_client_quotas.ts";
@@ -23,6 +25,7 @@ import { describeGroups } from "./handlers/describe_groups.ts";
 import { describeLogDirs } from "./handlers/describe_log_dirs.ts";
 import { describeProducers } from "./handlers/describe_producers.ts";
 import { describeQuorum } from "./handlers/describe_quorum.ts";
+import { describeShareGroupOffsets } from "./handlers/describe_share_group_offsets.ts";
 import { describeTopicPartitions } from "./handlers/describe_topic_partitions.ts";
 import { describeTransactions } from "./handlers/describe_transactions.ts";
 import { describeUserScramCredentials } from "./handlers/describe_user_scram_credentials.ts";
@@ -47,6 +50,8 @@ import { offsetForLeaderEpoch } from "./handlers/offset_for_leader_epoch.ts";
 import { produce } from "./handlers/produce.ts";
 import { saslAuthenticate } from "./handlers/sasl_authenticate.ts";
 import { saslHandshake } from "./handlers/sasl_handshake.ts";
+import { shareGroupDescribe } from "./handlers/share_group_describe.ts";
+import { shareGroupHeartbeat } from "./handlers/share_group_heartbeat.ts";
 import { syncGroup } from "./handlers/sync_group.ts";
 import { txnOffsetCommit } from "./handlers/txn_offset_commit.ts";
 
@@ -80,6 +85,11 @@ export const handlers: readonly Handler[] = [
   leaveGroup,
   consumerGroupHeartbeat,
   consumerGroupDescribe,
+  shareGroupHeartbeat,
+  shareGroupDescribe,
+  describeShareGroupOffsets,
+  alterShareGroupOffsets,
+  deleteShareGroupOffsets,
   offsetCommit,
   offsetFetch,
   offsetDelete,

@@ -344,3 +344,8 @@ export function requireVersion(image: Image, version: number, feature: string): 
     : "try again once the cluster has formed";
   throw new KafkaError(ErrorCode.UnsupportedVersion, `${feature} needs a newer release on every node; ${remedy}`);
 }
+
+/** An older node would take a share group's id for a free one, and could not be asked for its state. */
+export function requireShareGroups(image: Image): void {
+  requireVersion(image, 2, "A share group");
+}

@@ -1,9 +1,9 @@
 /**
  * The group coordinator. Each `GroupShard` keeps the committed offsets, the HTTP readers and the groups of one partition
- * of `__consumer_offsets`. Each type of group has a folder (classic/, and consumer/ for KIP-848) with a state machine that
- * does no I/O and a manager that drives it. group.ts has their interfaces, and group_types.ts lists them.
+ * of `__consumer_offsets`. Each type of group has a folder (classic/, consumer/ for KIP-848, share/) with a state
+ * machine that does no I/O and a manager that drives it. group.ts has their interfaces, and group_types.ts lists them.
  *
- * An id belongs to one type of group at a time, and changes type only while the group is empty. Clients are shown only
+ * An id belongs to one type of group at a time, and a share group never changes its type. Clients are shown only
  * offsets that are committed in the log, and a member hears of an assignment only once that is committed too.
  */
 import type { MemoryBudget } from "../../base/memory_budget.ts";

@@ -42,6 +42,8 @@ export interface Group {
   readonly state: string;
   /** Pending members count as members here. Only a group without any can expire. */
   readonly hasNoMembers: boolean;
+  /** It holds progress of its own, and never expires. */
+  readonly isKeptForGood?: boolean;
   /** When its manager's `tick` is next due. */
   readonly nextDeadlineMs: number;
   members(): readonly MemberSummary[];
@@ -60,6 +62,8 @@ export interface Group {
 export interface GroupManager<Own extends Group, OwnRecord> {
   /** Called with each of the type's records while the shard loads. */
   replay(record: OwnRecord): void;
+  /** Called with each of the type's records that is appended later. */
+  onAppended?(record: OwnRecord): void;
   /** Called once, after the last `replay`. Returns the groups by id. */
   restore(nowMs: number): Map<string, Own> | Promise<Map<string, Own>>;
   /** Removes the members that have missed a deadline. May be called early. */
@@ -78,12 +82,17 @@ export interface GroupManager<Own extends Group, OwnRecord> {
 
 /** The shard, as one manager sees it. Groups of all types share one space of ids, and one share of memory. */
 export interface GroupRegistry<Own extends Group, OwnRecord> {
-  readonly log: Pick<ShardLog<OwnRecord>, "partition" | "append" | "committed" | "confirmLeadership">;
+  readonly log: Pick<
+    ShardLog<OwnRecord>,
+    "partition" | "append" | "appendInParts" | "confirmed" | "committed" | "confirmLeadership"
+  >;
   readonly memory: ShardMemory;
   /** Logs a warning, at a limited rate. */
   warn(message: string): void;
   /** Undefined also if the id belongs to a group of another type. */
   get(groupId: string): Own | undefined;
+  /** Whether a group of any type has the id. */
+  has(groupId: string): boolean;
   /** Undefined if the group exists, or there is room for one more. Otherwise warns, and says why not. */
   refusalOf(groupId: string): string | undefined;
   /**
@@ -91,7 +100,7 @@ export interface GroupRegistry<Own extends Group, OwnRecord> {
    * INCONSISTENT_GROUP_PROTOCOL unless that group is empty.
    */
   convert(groupId: string, group: Own): ErrorCode;
-  /** Call after a join. A new group is kept only if that left a member in it. */
+  /** Call after a join. A new group is kept only if that left a member in it, or it `isKeptForGood`. */
   add(groupId: string, group: Own): void;
   /** Call after every event that may have changed the group's members or brought its deadline forward. */
   reschedule(groupId: string): void;

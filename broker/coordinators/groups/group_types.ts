@@ -4,11 +4,14 @@ import { ClassicGroupManager } from "./classic/manager.ts";
 import { CLASSIC_LAYOUTS } from "./classic/records.ts";
 import { ConsumerGroupManager } from "./consumer/manager.ts";
 import { CONSUMER_LAYOUTS } from "./consumer/records.ts";
+import { ShareGroupManager } from "./share/manager.ts";
+import { SHARE_LAYOUTS } from "./share/records.ts";
 
 /** By `Group.type`. No two layouts may have the same name or key type. */
 export const GROUP_TYPES = {
   classic: { Manager: ClassicGroupManager, layouts: CLASSIC_LAYOUTS },
   consumer: { Manager: ConsumerGroupManager, layouts: CONSUMER_LAYOUTS },
+  share: { Manager: ShareGroupManager, layouts: SHARE_LAYOUTS },
 };
 
 export type GroupType = keyof typeof GROUP_TYPES;

@@ -8,7 +8,7 @@ import { ErrorCode, quote } from "../../../protocol/errors.ts";
 import type { Marker } from "../../../protocol/marker.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type Change, ShardLog } from "../runtime/shard_log.ts";
-import { type Commit, CommitQueue } from "./commit_queue.ts";
+import { CommitQueue } from "./commit_queue.ts";
 import type {
   Group,
   GroupDependencies,
@@ -29,6 +29,7 @@ import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
 import { HttpReaders } from "./http_readers.ts";
 import { decodeRecord, encodeRecords, type GroupRecord, type OffsetKey } from "./records.ts";
+import { SHARE_TYPE } from "./share/share_group.ts";
 
 /** How long a group with neither members nor offsets stays. Kafka sweeps such groups away every ten minutes. */
 export const UNUSED_GROUP_LIFETIME_MS = 600_000;
@@ -44,6 +45,12 @@ const MAX_DELETIONS_IN_FLIGHT = 5000;
 const DELETION_PAUSE_MS = 100;
 
 type Producer = Pick<Marker, "producerId" | "producerEpoch">;
+
+export interface Commit {
+  readonly groupId: string;
+  readonly sender: MemberGeneration;
+  readonly offsets: readonly OffsetEntry[];
+}
 
 interface Entry {
   readonly id: string;
@@ -67,7 +74,11 @@ export class GroupShard {
   readonly #dependencies: GroupDependencies;
   readonly #warn: (message: string) => void;
   readonly #entries = new Map<string, Entry>();
-  readonly #commitQueue = new CommitQueue((commits) => this.#commit(commits));
+  readonly #commitQueue = new CommitQueue<Commit>(
+    (commits) => this.#commit(commits),
+    ({ groupId }) => groupId,
+    ({ offsets }) => offsets.length,
+  );
   readonly #nodeMemory: GroupMemory;
   readonly #expiryAlarm: Alarm;
   readonly #orphanAlarm: Alarm;
@@ -85,7 +96,7 @@ export class GroupShard {
     this.offsets = new Offsets(metadata, this.memory);
     this.readers = new HttpReaders(this, host.clock, metadata);
     this.log = new ShardLog(partition, dependencies, { encodeRecords, decodeRecord }, {
-      onAppended: (change) => this.#apply(change),
+      onAppended: (change) => this.#onAppended(change),
       onCommitted: (change) => this.offsets.committed.apply(change),
     });
     this.managers = Object.fromEntries(
@@ -196,7 +207,7 @@ export class GroupShard {
   /** Keeps the offsets of topics that members subscribe to. `isSubscribed` in the result tells which those are. */
   async deleteOffsets(groupId: string, keys: readonly OffsetKey[]) {
     const entry = this.#entries.get(groupId);
-    if (!entry) return { errorCode: await this.#notFound() };
+    if (!entry || entry.group.type === SHARE_TYPE) return { errorCode: await this.#notFound() };
     const isSubscribed = entry.group.subscription();
     if (!isSubscribed) return { errorCode: ErrorCode.NonEmptyGroup };
     const refusal = this.log.appendInParts(this.offsets.planDeletion(keys.filter((key) => !isSubscribed(key.topic))));
@@ -295,6 +306,12 @@ export class GroupShard {
     this.#schedule(entry, nowMs);
   }
 
+  #onAppended(change: Change<GroupRecord>): void {
+    this.#apply(change);
+    if ("marker" in change || change.record.kind === "offset" || change.record.kind === "instance") return;
+    this.#managerOf(TYPE_OF_RECORD[change.record.kind]).onAppended?.(change.record);
+  }
+
   #apply(change: Change<GroupRecord>): void {
     this.offsets.appended.apply(change);
     if ("record" in change && change.record.kind === "instance") this.readers.apply(change.record);
@@ -319,10 +336,13 @@ export class GroupShard {
         const group = this.group(id);
         return group && isOwn(group) ? group : undefined;
       },
+      has: (id) => this.#entries.has(id),
       refusalOf: (id) => this.#entries.has(id) ? undefined : this.memory.refusalOf(id, "newGroup", bytesOfGroup(id)),
       convert: (id, group) => this.#convert(id, group),
       add: (id, group) => {
-        if (!group.hasNoMembers && !this.#entries.has(id)) this.#keep(this.#newEntry(id, group));
+        if ((!group.hasNoMembers || group.isKeptForGood) && !this.#entries.has(id)) {
+          this.#keep(this.#newEntry(id, group));
+        }
       },
       reschedule: (id) => {
         const entry = this.#entries.get(id);
@@ -345,6 +365,12 @@ export class GroupShard {
   #convert(id: string, group: Group): ErrorCode {
     const entry = this.#entries.get(id);
     if (!entry || entry.group === group) return ErrorCode.None;
+    if (entry.group.type === SHARE_TYPE) {
+      this.#warn(
+        `Group ${quote(id)} is a share group, and refuses a member of another kind; give that another group.id`,
+      );
+      return group.type === "classic" ? ErrorCode.InconsistentGroupProtocol : ErrorCode.GroupIdNotFound;
+    }
     if (entry.group.state !== "Empty") {
       this.#warn(
         `Group ${quote(id)} refuses a member with another group.protocol; stop all its members to change that`,
@@ -387,7 +413,8 @@ export class GroupShard {
     }
   }
 
-  #expiryMs({ id, idleSinceMs = Infinity }: Entry): number {
+  #expiryMs({ id, group, idleSinceMs = Infinity }: Entry): number {
+    if (group.isKeptForGood) return Infinity;
     return idleSinceMs + (this.offsets.hasGroup(id) ? this.#retentionMs : UNUSED_GROUP_LIFETIME_MS);
   }
 

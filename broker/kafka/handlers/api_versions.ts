@@ -8,6 +8,7 @@ const FEATURES = [
   { name: "transaction.version", level: 2 },
   // Groups may use the consumer protocol.
   { name: "group.version", level: 1 },
+  { name: "share.version", level: 1 },
 ];
 
 /** Kafka's rule, so that a client which works here is not turned away there. */

@@ -1,4 +1,4 @@
-/** Groups and transactions have coordinators. Share groups get an error on which clients stop trying. */
+/** Groups and transactions have coordinators. A share group's state has none of its own, which only brokers would ask for. */
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import type { Services } from "../../services.ts";

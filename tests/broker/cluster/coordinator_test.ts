@@ -6,6 +6,7 @@ import { describeTransactionsApi } from "../../../protocol/messages/describe_tra
 import { listGroupsApi } from "../../../protocol/messages/list_groups.ts";
 import { listTransactionsApi } from "../../../protocol/messages/list_transactions.ts";
 import { Site } from "../../sim/cluster/site.ts";
+import { batch, openState, ShareMember } from "../groups/share/member.ts";
 import { GroupClient } from "../groups/wire.ts";
 
 const clientOf = (box, options?) => new GroupClient({ process: box.process, connect: () => box.connect() }, options);
@@ -79,4 +80,27 @@ Deno.test("a deposed coordinator does not describe its transactions", async () =
   const { transactionStates } = await stale.call(describeTransactionsApi, { transactionalIds: ["till"] });
   assert.equal(transactionStates[0].errorCode, ErrorCode.NotCoordinator);
   assert.equal((await stale.call(listTransactionsApi, {})).errorCode, ErrorCode.CoordinatorLoadInProgress);
+});
+
+Deno.test("a share group's members and state fail over, and a write from another node waits for that", async () => {
+  using site = await Site.form(3, { seed: 1, settings: { "offsets.topic.num.partitions": 1 } });
+  await site.createTopic("orders", { partitions: 2 });
+  await clientOf(site.controller).call(findCoordinatorApi, { key: "billing" }, 0);
+  await site.untilHealthy();
+  const old = site.leader("__consumer_offsets");
+  const memberAt = (box) => new ShareMember({ process: box.process, connect: () => box.connect() });
+  const stale = memberAt(old);
+  const { memberEpoch } = await stale.beat();
+  const { services } = site.boxes.find((box) => box !== old).broker;
+  const state = await openState(services);
+  await state.write(1);
+
+  const deposed = depose(site, "__consumer_offsets");
+  await Promise.all([deposed, state.write(2, [batch(4, 5, 2)])]);
+  assert.equal((await stale.beat()).errorCode, ErrorCode.NotCoordinator);
+  const successor = site.boxes.find((box) => box !== old && box.partition("__consumer_offsets").isLeader);
+  const { errorCode, assignment } = await memberAt(successor).beat({ memberEpoch, subscribedTopicNames: null });
+  assert.deepEqual([errorCode, assignment], [ErrorCode.None, null]);
+  const { startOffset, batches } = await openState(services);
+  assert.deepEqual([startOffset, batches], [2, [batch(4, 5, 2)]]);
 });

@@ -26,6 +26,7 @@ const ANY_ACL = {
   operation: 1,
   permissionType: 1,
 };
+const workers = { groupId: "workers", topics: [{ topicName: "orders", partitions: [{}] }] };
 const config = { resources: [{ resourceType: 2, resourceName: "orders" }] };
 const orders = (topicId, partitions) => [{ name: "orders", topic: "orders", topicId, partitions }];
 
@@ -76,6 +77,15 @@ const APIS = {
   LeaveGroup: [() => ({ groupId }), group("Read")],
   ConsumerGroupHeartbeat: [() => ({ groupId, subscribedTopicNames: ["orders"] }), group("Read"), topic("Describe")],
   ConsumerGroupDescribe: [() => ({ groupIds: [groupId] }), group("Describe")],
+  ShareGroupHeartbeat: [() => ({ groupId, subscribedTopicNames: ["orders"] }), group("Read"), topic("Describe")],
+  ShareGroupDescribe: [() => ({ groupIds: [groupId] }), group("Describe")],
+  DescribeShareGroupOffsets: [
+    () => ({ groups: [{ groupId, topics: [{ topicName: "orders", partitions: [0] }] }] }),
+    group("Describe"),
+    topic("Describe"),
+  ],
+  AlterShareGroupOffsets: [() => workers, ["Read", "group", workers.groupId], topic("Read")],
+  DeleteShareGroupOffsets: [() => workers, ["Delete", "group", workers.groupId], topic("Read")],
   DescribeGroups: [() => ({ groups: [groupId] }), group("Describe")],
   DeleteGroups: [() => ({ groupsNames: [groupId] }), group("Delete")],
   OffsetCommit: [(id) => ({ groupId, topics: orders(id, [{}]) }), group("Read"), topic("Read")],

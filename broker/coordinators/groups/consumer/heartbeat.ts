@@ -23,7 +23,7 @@ export interface Heartbeat extends Request {
 export type HeartbeatResponse = ResponseInput<typeof consumerGroupHeartbeatApi>;
 
 export function checkHeartbeat(request: Request, assignors: readonly string[]): void {
-  const invalidity = invalidityOf(request);
+  const invalidity = invalidityOfNames(request) ?? invalidityOf(request);
   if (invalidity) throw new KafkaError(ErrorCode.InvalidRequest, invalidity);
   if (request.serverAssignor !== null && !assignors.includes(request.serverAssignor)) {
     throw new KafkaError(
@@ -33,14 +33,20 @@ export function checkHeartbeat(request: Request, assignors: readonly string[]): 
   }
 }
 
-function invalidityOf(request: Request): string | undefined {
-  const { groupId, memberId, memberEpoch, instanceId, rackId, subscribedTopicNames: names } = request;
+export function invalidityOfNames(
+  request: Pick<Request, "groupId" | "memberId" | "instanceId" | "rackId" | "subscribedTopicNames">,
+): string | undefined {
+  const { groupId, memberId, instanceId, rackId, subscribedTopicNames: names } = request;
   for (const [field, text] of Object.entries({ groupId, memberId, instanceId, rackId })) {
     if (text?.trim() === "") return `${field} is empty`;
   }
   const long = [memberId, instanceId, rackId, ...names ?? []].find((text) => text && text.length > MAX_NAME_LENGTH);
   if (long) return `${quote(long)} is longer than ${MAX_NAME_LENGTH} characters`;
   if (names && names.length > MAX_SUBSCRIBED_NAMES) return `A member can name at most ${MAX_SUBSCRIBED_NAMES} topics`;
+}
+
+function invalidityOf(request: Request): string | undefined {
+  const { memberEpoch, instanceId, subscribedTopicNames: names } = request;
   if (request.rebalanceTimeoutMs < -1) return "rebalanceTimeoutMs is negative";
   if (memberEpoch < STATIC_LEAVE_EPOCH) return `${memberEpoch} is not a member epoch`;
   if (memberEpoch === STATIC_LEAVE_EPOCH && instanceId === null) return "Only a static member can leave for a while";

@@ -1,0 +1,47 @@
+/** How a partition's leader reaches a share group's stored state, which the group's coordinator keeps. */
+import { ErrorCode, isRefusal, isRetriable } from "../../protocol/errors.ts";
+import * as is from "../base/shape.ts";
+import { callNode } from "../cluster/call_node.ts";
+import { ShareState, StateRead, StateWrite } from "../coordinators/groups/share/state.ts";
+import { check } from "../coordinators/groups/share/states.ts";
+import { requireShareGroups } from "../metadata/image.ts";
+import { type Method, method } from "../peers/link.ts";
+import type { GroupAccess } from "./groups.ts";
+
+const readMethod = method("readShareState", StateRead, ShareState);
+const writeMethod = method("writeShareState", StateWrite, is.nothing);
+
+export function serveShareStateToPeers({ peers, groups }: GroupAccess): void {
+  const refuse = (errorCode: ErrorCode) => check(errorCode) as never;
+  peers.handle(
+    readMethod,
+    (read) => groups.withShard(read.groupId, ({ managers }) => managers.share.states.read(read), refuse),
+  );
+  peers.handle(
+    writeMethod,
+    (write) => groups.withShard(write.groupId, ({ managers }) => managers.share.states.write(write), refuse),
+  );
+}
+
+/** Begins a state epoch, which fences every earlier reader. Waits out a failover, and then throws a `KafkaError`. */
+export function readShareState(node: GroupAccess, read: StateRead): Promise<ShareState> {
+  return askCoordinator(node, readMethod, read);
+}
+
+/** Replaces the whole state, and resolves once that is committed. After a retriable error it may or may not be stored. */
+export function writeShareState(node: GroupAccess, write: StateWrite): Promise<void> {
+  return askCoordinator(node, writeMethod, write);
+}
+
+function askCoordinator<Request extends StateRead, Response>(
+  node: GroupAccess,
+  method: Method<Request, Response>,
+  request: Request,
+): Promise<Response> {
+  const { groups, router, metadata } = node;
+  return router.retry(async () => {
+    requireShareGroups(metadata.image);
+    await groups.ensureTopic();
+    return await callNode(node, groups.nodeOf(request.groupId), method, request);
+  }, (error) => isRetriable(error) && !isRefusal(error, ErrorCode.FencedLeaderEpoch));
+}
