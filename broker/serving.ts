@@ -21,6 +21,7 @@ import { type HttpServices, httpServicesOf } from "./http/services.ts";
 import { KafkaServer } from "./kafka/server.ts";
 import { replicaConditions } from "./partitions/conditions.ts";
 import { answerAboutEpochs } from "./partitions/leader_check.ts";
+import { Recompressor } from "./partitions/recompressor.ts";
 import { Replicas } from "./partitions/replicas.ts";
 import type { Peers } from "./peers/peers.ts";
 import { serveAsRelay } from "./peers/relay.ts";
@@ -97,10 +98,11 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
   const { host } = directory;
   const maxBytes = config.settings["disk.max.bytes"];
   const space = new DiskSpace(logs, maxBytes < 0 ? Infinity : maxBytes);
+  const recompressor = new Recompressor(host.clock, node.memory.shares.requests);
   const replicas = new Replicas(
     directory,
     logs,
-    { config, metadata, nodeId, peers, space, traffic: meters.traffic },
+    { config, metadata, nodeId, peers, space, traffic: meters.traffic, recompressor },
     {
       handOver: (topic, stored) => handOverRecords({ config, metadata, nodeId, peers, problems }, topic, stored),
       reportUnforwarded: (stored) => reportLateRecords({ metadata, problems }, stored),

@@ -103,6 +103,14 @@ export function stampBatch(batch: Uint8Array, baseOffset: number, leaderEpoch: n
   setInt32(batch, At.leaderEpoch, leaderEpoch);
 }
 
+/** For a batch whose records have been replaced. Returns it. */
+export function stampCodecAndLength(batch: Uint8Array, codec: Codec): Uint8Array {
+  batch[FLAGS_AT] = batch[FLAGS_AT] & ~CODEC_MASK | codec;
+  setInt32(batch, At.length, batch.length - At.leaderEpoch);
+  stampCrc(batch);
+  return batch;
+}
+
 export function stampLogAppendTime(batch: Uint8Array, nowMs: number): void {
   batch[FLAGS_AT] |= LOG_APPEND_TIME;
   setInt64(batch, At.maxTimestamp, nowMs);

@@ -1,9 +1,7 @@
-import { At, BATCH_HEADER_BYTES, type BatchHeader, readBatchHeader, stampCrc } from "./batch.ts";
+import { At, BATCH_HEADER_BYTES, type BatchHeader, readBatchHeader, stampCodecAndLength, stampCrc } from "./batch.ts";
 import { Codec, compress } from "./compression/mod.ts";
 import { encodeBatch, walkRecords } from "./records.ts";
 import { concat, setInt32, setInt64 } from "./writer.ts";
-
-const CODEC_BITS = 0b111;
 
 export interface KeyedRecord {
   readonly offset: number;
@@ -31,14 +29,11 @@ export function filterBatch(batch: Uint8Array, keep: (record: KeyedRecord) => bo
   const body = codec === Codec.None ? kept : [compress(codec, concat(kept))];
   // The header is copied first, because `concat` would return a lone chunk itself.
   const filtered = concat([new Uint8Array(batch.subarray(0, BATCH_HEADER_BYTES)), ...body]);
-  filtered[At.attributes + 1] = filtered[At.attributes + 1] & ~CODEC_BITS | codec;
-  setInt32(filtered, At.length, filtered.length - At.leaderEpoch);
   setInt32(filtered, At.recordCount, kept.length);
   if (!header.logAppendTime || kept.length === 0) {
     new DataView(filtered.buffer).setBigInt64(At.maxTimestamp, BigInt(maxTimestamp));
   }
-  stampCrc(filtered);
-  return filtered;
+  return stampCodecAndLength(filtered, codec);
 }
 
 /** The most offsets that one batch can span. */

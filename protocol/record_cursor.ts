@@ -14,6 +14,8 @@ const EXACT_ADDEND = 2 ** 52;
 export class RecordCursor {
   /** Of the current record. It is rounded beyond 2^53; see `exactTimestamp`. */
   timestamp = 0;
+  /** Of all that follows the length itself. */
+  length = 0;
   offsetDelta = 0;
   hasKey = false;
   hasValue = false;
@@ -38,7 +40,7 @@ export class RecordCursor {
   advance(): void {
     if (this.#position === this.#bytes.length) throw new MalformedError("there are fewer records than declared");
     this.#recordAt = this.#position;
-    const length = this.#varint();
+    const length = this.length = this.#varint();
     const end = this.#position + length;
     if (length < 0 || end > this.#bytes.length) throw new MalformedError(`a record's length of ${length} does not fit`);
 

@@ -25,6 +25,11 @@ export interface BatchMemory {
   refuseForNow(): KafkaError;
 }
 
+export interface TimestampBounds {
+  readonly minMs: number;
+  readonly maxMs: number;
+}
+
 interface BatchRules {
   /** The limit on the batch as sent. */
   readonly maxBytes: number;
@@ -33,6 +38,11 @@ interface BatchRules {
   readonly allowZstd: boolean;
   /** True for a compacted topic. */
   readonly requireKeys: boolean;
+  readonly timestamps?: TimestampBounds;
+  /** The limit on each record of a compressed batch. */
+  readonly maxRecordBytes?: number;
+  /** Borrows the decompressed records once the batch has passed. It must not decompress anything. */
+  readonly onValid?: (records: Uint8Array) => void;
 }
 
 /** A compressed batch may expand to this, or to `maxBytes` if that is more. */
@@ -45,8 +55,8 @@ const MAX_CULPRITS = 100;
 /** The batch arrived whole, but what it says is not allowed. */
 export class ContentError extends KafkaError {
   /** `culprits` are the indexes of the records at fault, where the rest would do without them. */
-  constructor(message: string, readonly culprits: readonly number[] = []) {
-    super(ErrorCode.InvalidRecord, message);
+  constructor(message: string, readonly culprits: readonly number[] = [], code = ErrorCode.InvalidRecord) {
+    super(code, message);
   }
 }
 
@@ -61,10 +71,13 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
   const allowedBytes = Math.max(EXPANSION_LIMIT_BYTES, rules.maxBytes);
   const maxExpandedBytes = Math.min(allowedBytes, rules.memory?.maxBatchBytes ?? Infinity);
   const freeBytes = header.codec === Codec.None ? Infinity : rules.memory?.freeBatchBytes ?? Infinity;
-  const check = (records: Uint8Array) => checkRecords(new RecordCursor(batch, records), header.recordCount, rules);
-  let maxTimestamp;
+  const check = (records: Uint8Array) => {
+    const maxTimestamp = checkRecords(new RecordCursor(batch, records), header, rules);
+    if (maxTimestamp !== header.maxTimestamp) correctMaxTimestamp(batch, BigInt(maxTimestamp));
+    rules.onValid?.(records);
+  };
   try {
-    maxTimestamp = withDecompressed(header.codec, body, Math.min(maxExpandedBytes, freeBytes), check);
+    withDecompressed(header.codec, body, Math.min(maxExpandedBytes, freeBytes), check);
   } catch (error) {
     if (!(error instanceof MalformedError)) throw error;
     if (error instanceof ExpansionError && freeBytes < maxExpandedBytes) throw rules.memory!.refuseForNow();
@@ -72,7 +85,13 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
     const remedy = error instanceof ExpansionError && maxExpandedBytes < allowedBytes ? "; raise memory.max.bytes" : "";
     throw new KafkaError(code, `Cannot read the batch's records: ${error.message}${remedy}`);
   }
-  if (maxTimestamp !== header.maxTimestamp) correctMaxTimestamp(batch, BigInt(maxTimestamp));
+}
+
+/** Why the timestamp is refused, if it is, as the end of a sentence about its record. */
+export function timestampProblem(timestamp: number, { minMs, maxMs }: TimestampBounds): string | undefined {
+  if (timestamp === NO_TIMESTAMP || (minMs <= timestamp && timestamp <= maxMs)) return undefined;
+  const [side, excessMs] = timestamp < minMs ? ["before", minMs - timestamp] : ["after", timestamp - maxMs];
+  return `has the timestamp ${timestamp}, which is ${Math.ceil(excessMs)} ms beyond message.timestamp.${side}.max.ms`;
 }
 
 function checkFraming(batch: Uint8Array, { magic, size }: BatchHeader, { maxBytes }: BatchRules): void {
@@ -116,16 +135,26 @@ function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
 }
 
 /** Returns the greatest timestamp, as a `bigint` if a number would round it. */
-function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRules): number | bigint {
+function checkRecords(cursor: RecordCursor, { recordCount, codec }: BatchHeader, rules: BatchRules): number | bigint {
+  const { timestamps, requireKeys } = rules;
+  const maxRecordBytes = codec === Codec.None ? Infinity : rules.maxRecordBytes ?? Infinity;
   let maxTimestamp = NO_TIMESTAMP;
   let maxHugeTimestamp: bigint | undefined;
-  let keyless: number[] | undefined;
+  let culprits: number[] | undefined;
+  let untimely: string | undefined;
   for (let index = 0; index < recordCount; index++) {
     cursor.advance();
     if (cursor.offsetDelta !== index) {
       throw new ContentError(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
     }
-    if (rules.requireKeys && !cursor.hasKey && (keyless ??= []).length < MAX_CULPRITS) keyless.push(index);
+    if (cursor.length > maxRecordBytes) {
+      throw new ContentError(
+        `Record ${index} has ${cursor.length} bytes, but max.decompressed.message.bytes is ${maxRecordBytes}`,
+      );
+    }
+    const problem = timestamps && timestampProblem(cursor.timestamp, timestamps);
+    if (problem) untimely ??= `Record ${index} ${problem}`;
+    if ((problem || (requireKeys && !cursor.hasKey)) && (culprits ??= []).length < MAX_CULPRITS) culprits.push(index);
     if (cursor.headerCount > MAX_HEADERS) {
       throw new ContentError(`Record ${index} has more than ${MAX_HEADERS} headers`);
     }
@@ -136,7 +165,8 @@ function checkRecords(cursor: RecordCursor, recordCount: number, rules: BatchRul
     }
   }
   cursor.expectEnd();
-  if (keyless) throw new ContentError("A record has no key, which a compacted topic needs", keyless);
+  if (untimely) throw new ContentError(untimely, culprits, ErrorCode.InvalidTimestamp);
+  if (culprits) throw new ContentError("A record has no key, which a compacted topic needs", culprits);
   return maxHugeTimestamp ?? maxTimestamp;
 }
 

@@ -27,6 +27,11 @@ export const SCENARIOS: Scenario[] = [
   throughput("1kb", { recordBytes: 1000 }),
   ...[1, 3, 9, 12, 15].map((partitions) => throughput(`partitions-${partitions}`, { partitions })),
   throughput("lz4", { codec: "lz4" }),
+  ...(["gzip", "snappy", "lz4", "zstd"] as const).map((storedAs) =>
+    throughput(`recompress-none-${storedAs}`, { storedAs })
+  ),
+  throughput("recompress-lz4-zstd", { codec: "lz4", storedAs: "zstd" }),
+  throughput("recompress-lz4-none", { codec: "lz4", storedAs: "uncompressed" }),
   throughput("three-nodes", { nodes: 3 }),
   throughput("small-heap", { kafkaHeap: "256m" }),
   throughput("no-sync", { syncing: "neither" }),

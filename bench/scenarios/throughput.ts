@@ -20,6 +20,8 @@ export interface Workload {
   recordBytes: number;
   partitions: number;
   codec: "none" | "lz4";
+  /** The broker's `compression.type`. */
+  storedAs?: "uncompressed" | "gzip" | "snappy" | "lz4" | "zstd";
   /** Each with a replica of every partition. */
   nodes: 1 | 3;
   /** On their defaults, Rivulet syncs before it acknowledges and Kafka does not. */
@@ -34,7 +36,7 @@ const SYNCING = { defaults: {}, neither: { "write.caching": true }, both: { "log
 /** A producer fills a topic as fast as it can, and then a consumer reads it all. */
 export function throughput(name: string, changes: Partial<Workload> = {}): Scenario {
   const workload = { ...BASE, ...changes };
-  const { javaRecords, recordBytes, partitions, codec, nodes, syncing, syncDelayMs, kafkaHeap } = workload;
+  const { javaRecords, recordBytes, partitions, codec, storedAs, nodes, syncing, syncDelayMs, kafkaHeap } = workload;
   return {
     name,
     about: [
@@ -43,6 +45,7 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
         : `franz-go for ${FRANZ_SECONDS} s, records`,
       ` of ${recordBytes} bytes, ${partitions} partition(s)`,
       codec !== "none" && `, ${codec}`,
+      storedAs && `, which the broker stores ${storedAs === "uncompressed" ? storedAs : `as ${storedAs}`}`,
       nodes > 1 && `, ${nodes} nodes whose CPU and memory are added up`,
       syncing !== "defaults" && `, ${syncing} syncing`,
       syncDelayMs && `, each sync ${syncDelayMs} ms slower`,
@@ -52,7 +55,8 @@ export function throughput(name: string, changes: Partial<Workload> = {}): Scena
 
     async measure(contender, { quick, turns }) {
       const env = syncDelayMs ? await turns.run(() => slowSyncEnvironment(syncDelayMs)) : {};
-      const options = { properties: SYNCING[syncing], env, heap: kafkaHeap };
+      const properties = { ...SYNCING[syncing], ...storedAs && { "compression.type": storedAs } };
+      const options = { properties, env, heap: kafkaHeap };
       await using target = await turns.run<BrokerProcess | Cluster>(() =>
         nodes > 1 ? contender.startCluster(options) : contender.start(options)
       );

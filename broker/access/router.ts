@@ -33,6 +33,7 @@ import { longPoll } from "../partitions/long_poll.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import { Isolation } from "../partitions/partition_reader.ts";
+import { compressionOf } from "../partitions/recompressor.ts";
 
 const ACK_TIMEOUT_MS = 30_000;
 
@@ -203,16 +204,18 @@ export class Router {
   async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
     const partition = this.node.replicas.leader({ id: topicId }, index);
     const header = bytes.slice(0, BATCH_HEADER_BYTES);
+    // A recompression may outlast this call's first turn, after which a peer's bytes are reused.
+    const batch = compressionOf(partition.config)?.codec ? bytes.slice() : bytes;
     let baseOffset = -1;
-    const outcome = new Promise<ErrorCode>((onOutcome) =>
-      partition.produce(bytes, readBatchHeader(bytes), {
+    const outcome = new Promise<ErrorCode>((onOutcome, onRefusal) =>
+      partition.produce(batch, readBatchHeader(batch), {
         acks: -1,
         timeoutMs: ACK_TIMEOUT_MS,
         allowZstd: true,
         isBuiltByBroker: true,
         onAppended: (offset) => baseOffset = offset,
         onOutcome,
-      })
+      })?.catch(onRefusal)
     );
     // Appending stamps the header in place, and a caller on this node needs its batch unchanged for a retry.
     bytes.set(header);

@@ -1,9 +1,10 @@
 /** Checks, partitions and stores the records of one request to one topic, as a Kafka producer would. */
-import type { Random } from "../../host/mod.ts";
+import type { Clock, Random } from "../../host/mod.ts";
 import { BATCH_HEADER_BYTES } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
 import { encodeBatch, type NewRecord, recordSizeBound } from "../../protocol/records.ts";
+import { timestampProblem } from "../../protocol/validate_batch.ts";
 import { type WaitingWrites } from "../base/waiting_writes.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
@@ -11,10 +12,11 @@ import type { Batcher } from "./batcher.ts";
 import { checkPartition, findOrCreateTopic, type TopicAccess } from "./find_topic.ts";
 import { NO_LEADER, type TopicState } from "../metadata/records.ts";
 import { checkTopicName, refuseIfInternal } from "../metadata/topic_names.ts";
+import { timestampBoundsOf } from "../partitions/timestamp_bounds.ts";
 import type { Access } from "../security/access.ts";
 
 interface Dependencies extends TopicAccess {
-  readonly host: { readonly random: Random };
+  readonly host: { readonly random: Random; readonly clock: Clock };
   readonly nodeId: number;
   readonly batcher: Batcher;
   readonly requestMemory: { readonly waitingWrites: WaitingWrites };
@@ -54,6 +56,9 @@ export class TopicWriter {
     if (record.key === null && this.#config["cleanup.policy"].includes("compact")) {
       throw new MissingKeyError(`${what()} has no key, which a compacted topic needs`);
     }
+    const bounds = timestampBoundsOf(this.#config, this.dependencies.host.clock);
+    const problem = bounds && timestampProblem(record.timestamp, bounds);
+    if (problem) throw new KafkaError(ErrorCode.InvalidTimestamp, `${what()} ${problem}`);
     const count = this.#topic?.partitions.length ??
       (settings["auto.create.topics.enable"] ? settings["num.partitions"] : Infinity);
     checkPartition(this.name, count, partition ?? 0);

@@ -43,6 +43,8 @@ export class ClientConnection implements Session, ReplyListener {
   readonly #replies: ReplyQueue;
   #isClosed = false;
   #isThrottled = false;
+  /** What the running request has yet to do with its bytes. */
+  readonly #holds: Promise<void>[] = [];
   #onReplySent?: () => void;
   #lastActiveMs: number;
   readonly #idleAlarm: Alarm;
@@ -92,6 +94,10 @@ export class ClientConnection implements Session, ReplyListener {
     this.close();
   }
 
+  holdFor(work: Promise<void>): void {
+    this.#holds.push(work);
+  }
+
   close(): void {
     this.#isClosed = true;
     this.#idleAlarm[Symbol.dispose]();
@@ -102,7 +108,7 @@ export class ClientConnection implements Session, ReplyListener {
   async #readRequests(): Promise<void> {
     const borrower = {
       ended: this.ended,
-      isReceiving: () => !this.#onReplySent && !this.#isThrottled,
+      isReceiving: () => !this.#onReplySent && !this.#isThrottled && this.#holds.length === 0,
       evict: () => this.closeBecause("its request stalled while memory was short"),
     };
     const maxBytes = () =>
@@ -134,6 +140,10 @@ export class ClientConnection implements Session, ReplyListener {
       const startMs = this.#lastActiveMs = this.services.host.clock.monotonicMs();
       this.#replies.run(request, startMs);
       if (request.mayDecompress) wasQuick = throttle.account(startMs);
+      if (this.#holds.length > 0) {
+        await Promise.all(this.#holds);
+        this.#holds.length = 0;
+      }
       if (this.throttle.muted) frames.borrowNothingUntil(this.throttle.muted);
       if (this.#replies.length >= MAX_PENDING_REPLIES) {
         // The wait may be for replicas, and so must keep no memory from other clients.

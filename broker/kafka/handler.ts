@@ -17,6 +17,8 @@ export interface Session {
   readonly ended: AbortSignal;
   readonly fetchSessions: FetchSessionCache;
   readonly throttle: ClientThrottle;
+  /** Keeps the running request's bytes as they are, and starts no later request, until `work` ends. It must not reject. */
+  holdFor(work: Promise<void>): void;
 }
 
 export interface Call {

@@ -14,6 +14,7 @@ import { invariant } from "../../host/invariant.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import { isQuickToCompress, recompressAtOnce } from "../../protocol/recompress.ts";
 import { type BatchMemory, validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
@@ -31,7 +32,9 @@ import { IsrTracker } from "./isr_tracker.ts";
 import { fillGap } from "./offset_gap.ts";
 import { type OffsetListener, OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
+import { compressionOf, type Recompressor } from "./recompressor.ts";
 import type { ReplicaHealth } from "./replica_health.ts";
+import { timestampBoundsOf } from "./timestamp_bounds.ts";
 import type { TrimQueue } from "./trim_queue.ts";
 
 /** Space is freed a segment at a time, so segments are kept small beside the disk, whatever `disk.full.policy` is now. */
@@ -54,6 +57,10 @@ export interface ClientWrite extends OffsetListener {
   /** Set if a broker built the batch, and has already checked its records against the topic's settings. */
   readonly isBuiltByBroker: boolean;
   readonly memory?: BatchMemory;
+  /** Set if its request has kept the thread for so long that even a quick recompression must let others in first. */
+  readonly mustYield?: boolean;
+  /** Aborted once nobody wants the write any more. */
+  readonly abandoned?: AbortSignal;
   /** Is called once the batch is known to be valid. Throws to refuse it, or returns a gate if its append must wait. */
   admit?(partition: Partition): AppendGate | undefined;
   /** Comes before the outcome. The time is -1 unless the topic stamps records with that of their append. */
@@ -80,6 +87,7 @@ export interface PartitionContext {
   readonly clock: Clock;
   readonly space: DiskSpace;
   readonly trims: TrimQueue;
+  readonly recompressor: Recompressor;
   readonly traffic: Traffic;
   readonly nodeId: number;
   readonly health: ReplicaHealth;
@@ -299,23 +307,50 @@ export class Partition {
   }
 
   /**
-   * Every client's write, over Kafka or HTTP: validates the batch, appends it, counts it and waits for `acks`. A refusal
-   * is thrown synchronously, unless it comes after a gate. The batch is stamped in place, and may be reused on return.
+   * Every client's write, over Kafka or HTTP: validates the batch, puts it in the topic's codec, appends it, counts it and
+   * waits for `acks`. A refusal is thrown synchronously, unless it comes after a gate. The batch is stamped in place, and
+   * may be reused on return.
+   *
+   * A recompression that takes long returns a promise instead, which stands for that return or throw. Until it settles,
+   * the caller must keep the batch as it is, and hold back the producer's later ones.
    */
-  produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): void {
+  produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): Promise<void> | undefined {
+    const { config } = this;
     // A setting that has changed since a batch was stored must not turn its retry into a failure.
-    const isExempt = write.isBuiltByBroker || this.log.producers.findOriginal(header) !== undefined;
+    const isRetry = this.log.producers.findOriginal(header) !== undefined;
+    const isExempt = write.isBuiltByBroker || isRetry;
+    const compression = isRetry ? undefined : compressionOf(config);
+    const isInOtherCodec = compression !== undefined && compression.codec !== header.codec;
+    let recordBytes = 0;
+    let recompressed: Uint8Array | undefined;
     // Even an exempt batch must be well formed, or followers would refuse it and ask for it again without end.
     validateProducedBatch(batch, {
-      maxBytes: isExempt ? batch.length : this.config["max.message.bytes"],
+      maxBytes: isExempt ? batch.length : config["max.message.bytes"],
       memory: isExempt ? undefined : write.memory,
       allowZstd: write.allowZstd,
-      requireKeys: !isExempt && this.config["cleanup.policy"].includes("compact"),
+      requireKeys: !isExempt && config["cleanup.policy"].includes("compact"),
+      timestamps: isExempt ? undefined : timestampBoundsOf(config, this.#clock),
+      maxRecordBytes: isExempt ? undefined : config["max.decompressed.message.bytes"],
+      onValid: !isInOtherCodec ? undefined : (records) => {
+        recordBytes = records.length;
+        if (write.mustYield || !isQuickToCompress(recordBytes, compression)) return;
+        recompressed = recompressAtOnce(batch, records, compression);
+      },
     }, header);
-    const gate = write.admit?.(this);
-    if (!gate) return this.#appendAndWait(batch, write);
-    const copy = batch.slice();
-    gate(() => this.#appendAndWait(copy, write));
+    if (!isInOtherCodec) return void this.#admit(batch, write);
+    if (recompressed) return void this.#admitRecompressed(batch, recompressed, write);
+    return this.context.recompressor.run({
+      batch,
+      recordBytes,
+      compression,
+      maxBytes: config["max.message.bytes"],
+      memory: write.memory,
+      check: () => {
+        this.checkLeader();
+        if (write.abandoned?.aborted) throw new KafkaError(ErrorCode.RequestTimedOut, "The client has gone");
+      },
+      use: (recompressed) => this.#admitRecompressed(batch, recompressed, write),
+    });
   }
 
   /** For a batch of which only the header is at hand: if it is stored already, answers as `produce` would. */
@@ -403,6 +438,28 @@ export class Partition {
       this.#isRewriting = false;
       if (this.state.leader === this.context.nodeId) this.context.onLeadershipDeferred(this);
     }
+  }
+
+  #admitRecompressed(sent: Uint8Array, recompressed: Uint8Array | undefined, write: ClientWrite): void {
+    const maxBytes = this.config["max.message.bytes"];
+    if (recompressed && recompressed.length <= maxBytes) return this.#admit(recompressed, write);
+    // The broker fills its own batches to the limit, and records that do not compress must not fail for that.
+    if (write.isBuiltByBroker || this.log.producers.findOriginal(readBatchHeader(sent))) {
+      return this.#admit(sent, write);
+    }
+    throw new KafkaError(
+      ErrorCode.MessageTooLarge,
+      `With compression.type=${
+        this.config["compression.type"]
+      }, the batch is over the max.message.bytes of ${maxBytes}`,
+    );
+  }
+
+  #admit(batch: Uint8Array, write: ClientWrite): void {
+    const gate = write.admit?.(this);
+    if (!gate) return this.#appendAndWait(batch, write);
+    const copy = batch.slice();
+    gate(() => this.#appendAndWait(copy, write));
   }
 
   #appendAndWait(batch: Uint8Array, write: ClientWrite): void {

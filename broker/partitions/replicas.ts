@@ -19,6 +19,7 @@ import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
+import type { Recompressor } from "./recompressor.ts";
 import { ReplicaHealth } from "./replica_health.ts";
 import { TopicConfigs } from "./topic_configs.ts";
 import { TopicWork } from "./topic_work.ts";
@@ -32,6 +33,7 @@ interface ReplicasContext extends Cluster {
   readonly config: BrokerConfig;
   readonly space: DiskSpace;
   readonly traffic: Traffic;
+  readonly recompressor: Recompressor;
 }
 
 /** What must happen before a log is removed, so that no record goes with it unnoticed. After a rejection it is tried again. */
@@ -68,7 +70,7 @@ export class Replicas {
   constructor(
     private readonly directory: DataDirectory,
     private readonly logs: LogStore,
-    { config, metadata, nodeId, peers, space, traffic }: ReplicasContext,
+    { config, metadata, nodeId, peers, space, traffic, recompressor }: ReplicasContext,
     private readonly beforeRemoval: BeforeRemoval,
   ) {
     this.#configs = new TopicConfigs(config, nodeId);
@@ -84,6 +86,7 @@ export class Replicas {
       clock: directory.host.clock,
       space,
       trims: this.trims,
+      recompressor,
       traffic,
       nodeId,
       health: this.health,

@@ -1,12 +1,12 @@
 /** Kafka's compression codecs, all synchronous. */
 import { MalformedError } from "../reader.ts";
 import { decodeLz4 } from "./lz4_decode.ts";
-import { encodeLz4 } from "./lz4_encode.ts";
-import { ExpansionError, Output } from "./output.ts";
+import { encodeLz4, FAST_LZ4_LEVEL, LZ4_BLOCK_BYTES } from "./lz4_encode.ts";
+import { encoderOutput, ExpansionError, Output } from "./output.ts";
 import { decodeSnappy, encodeSnappy } from "./snappy.ts";
 import { decodeGzip, decodeZstd, encodeGzip, encodeZstd } from "./zlib.ts";
 
-export { ExpansionError };
+export { encoderOutput, ExpansionError };
 
 /** Numbered as in a batch's attributes. */
 export enum Codec {
@@ -17,19 +17,58 @@ export enum Codec {
   Zstd,
 }
 
+export interface Compression {
+  readonly codec: Codec;
+  /** With the meaning that it has in Kafka. */
+  readonly level?: number;
+}
+
+const KIB = 1024;
+/** Holds a batch of the default max.message.bytes, and fits the scratch in any codec. */
+const LONGEST_STEP_BYTES = 1280 * KIB;
+
+const ENCODERS = {
+  [Codec.None]: copy,
+  [Codec.Gzip]: encodeGzip,
+  [Codec.Snappy]: encodeSnappy,
+  [Codec.Lz4]: encodeLz4,
+  [Codec.Zstd]: encodeZstd,
+};
+
 /** `Codec.None` returns `bytes` itself. */
-export function compress(codec: Codec, bytes: Uint8Array): Uint8Array {
-  switch (codec) {
-    case Codec.None:
-      return bytes;
-    case Codec.Gzip:
-      return encodeGzip(bytes);
-    case Codec.Snappy:
-      return encodeSnappy(bytes);
-    case Codec.Lz4:
-      return encodeLz4(bytes);
-    case Codec.Zstd:
-      return encodeZstd(bytes);
+export function compress(codec: Codec, bytes: Uint8Array, level?: number): Uint8Array {
+  if (codec === Codec.None) return bytes;
+  const output = encoderOutput(bytes.length);
+  try {
+    compressInSteps(bytes, output, { codec, level }, Infinity).next();
+    return output.bytes.slice(0, output.length);
+  } finally {
+    output.release();
+  }
+}
+
+/** Appends to `output`, and pauses after each `stepBytes` of input, which is `stepBytesOf` or infinite. */
+export function compressInSteps(
+  bytes: Uint8Array,
+  output: Output,
+  { codec, level }: Compression,
+  stepBytes: number,
+): Generator<void> {
+  return ENCODERS[codec](bytes, output, stepBytes, level);
+}
+
+/** As much as takes about ten milliseconds to compress, or less. */
+export function stepBytesOf({ codec, level = 0 }: Compression): number {
+  if (codec === Codec.Gzip) return level > 6 ? 64 * KIB : 256 * KIB;
+  if (codec === Codec.Lz4 && level !== FAST_LZ4_LEVEL) return LZ4_BLOCK_BYTES;
+  if (codec === Codec.Zstd && level > 3) return level > 12 ? 16 * KIB : 128 * KIB;
+  return LONGEST_STEP_BYTES;
+}
+
+function* copy(bytes: Uint8Array, output: Output, stepBytes: number): Generator<void> {
+  for (let start = 0; start < bytes.length; start += stepBytes) {
+    if (start > 0) yield;
+    output.append(bytes.subarray(start, start + stepBytes));
   }
 }
 

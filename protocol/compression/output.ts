@@ -14,14 +14,29 @@ export class ExpansionError extends MalformedError {
 export const KEPT_SCRATCH_BYTES = 2 * 1024 * 1024;
 const LARGE_SCRATCH_BYTES = 128 * 1024 * 1024;
 
-let keptScratch: Uint8Array<ArrayBuffer> | undefined;
+/** More than any encoder adds to data that does not compress, besides a quarter of its size. */
+const FRAMING_BYTES = 4096;
 
-/** Where a decoder puts what it decodes, up to a limit. Outputs share memory, so only one may be in use at a time. */
+let decoderScratch: Uint8Array<ArrayBuffer> | undefined;
+let encoderScratch: Uint8Array<ArrayBuffer> | undefined;
+
+/** With room for `plainBytes` in any codec. It may be in use beside a decoder's. */
+export function encoderOutput(plainBytes: number, { isShared = true } = {}): Output {
+  const scratch = isShared ? encoderScratch ??= new Uint8Array(KEPT_SCRATCH_BYTES) : new Uint8Array(0);
+  return new Output(Math.ceil(1.25 * plainBytes) + FRAMING_BYTES, scratch);
+}
+
+/** Where a coder puts its result, up to a limit. Of the outputs that share a scratch, only one may be in use at a time. */
 export class Output {
-  bytes: Uint8Array<ArrayBuffer> = keptScratch ??= new Uint8Array(KEPT_SCRATCH_BYTES);
+  bytes: Uint8Array<ArrayBuffer>;
   length = 0;
 
-  constructor(public maxBytes: number) {}
+  constructor(
+    public maxBytes: number,
+    private readonly scratch = decoderScratch ??= new Uint8Array(KEPT_SCRATCH_BYTES),
+  ) {
+    this.bytes = scratch;
+  }
 
   append(chunk: Uint8Array): void {
     this.expect(chunk.length);
@@ -47,6 +62,6 @@ export class Output {
 
   /** Frees large memory now, because an idle process collects no garbage. Views of it become empty. */
   release(): void {
-    if (this.bytes !== keptScratch) this.bytes.buffer.transfer(0);
+    if (this.bytes !== this.scratch) this.bytes.buffer.transfer(0);
   }
 }

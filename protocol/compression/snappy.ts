@@ -1,7 +1,7 @@
 /** Snappy comes in two forms: one raw block (librdkafka), or xerial's stream of such blocks (Java). */
 import { snappyCompressor, snappyUncompressor } from "hysnappy";
 import { MalformedError, Reader } from "../reader.ts";
-import { free, Writer } from "../writer.ts";
+import { free, setInt32 } from "../writer.ts";
 import { KEPT_SCRATCH_BYTES, type Output } from "./output.ts";
 import { decodeSnappyElements } from "./snappy_in_place.ts";
 
@@ -15,16 +15,19 @@ const MAX_RATIO = 64 / 3;
 let compressor: ReturnType<typeof snappyCompressor> | undefined;
 let uncompressor: ReturnType<typeof snappyUncompressor> | undefined;
 
-export function encodeSnappy(bytes: Uint8Array): Uint8Array {
+/** Pauses after each `stepBytes`, a multiple of the block size. */
+export function* encodeSnappy(bytes: Uint8Array, output: Output, stepBytes: number): Generator<void> {
   compressor ??= snappyCompressor();
-  const writer = new Writer();
-  writer.bytes(XERIAL_HEADER);
+  output.append(XERIAL_HEADER);
   for (let start = 0; start < bytes.length; start += XERIAL_BLOCK_BYTES) {
+    if (start > 0 && start % stepBytes === 0) yield;
     const block = compressor(bytes.subarray(start, start + XERIAL_BLOCK_BYTES));
-    writer.int32(block.length);
-    writer.attach(block);
+    output.reserve(4);
+    setInt32(output.bytes, output.length, block.length);
+    output.length += 4;
+    output.append(block);
+    free(block);
   }
-  return writer.toBytes();
 }
 
 export function decodeSnappy(bytes: Uint8Array, output: Output): void {

@@ -1,7 +1,7 @@
 /** gzip and zstd, by way of `node:zlib`. */
 import type { Zlib } from "node:zlib";
 import { MalformedError } from "../reader.ts";
-import { KEPT_SCRATCH_BYTES, Output } from "./output.ts";
+import { KEPT_SCRATCH_BYTES, type Output } from "./output.ts";
 import { expectWholeZstdFrames } from "./zstd_frames.ts";
 
 /** Loaded on first use, because it adds to idle memory. */
@@ -9,7 +9,11 @@ const zlib = () => globalThis.process.getBuiltinModule("node:zlib");
 
 /** The stream's own output buffer goes unused, so it gets the least size that is allowed. */
 const STREAM_OPTIONS = { chunkSize: 64 };
-const ZSTD_FRAMING_BYTES = 1024;
+/** On records, level 1 takes half the time of zstd's default, and packs them about as tightly. */
+const OWN_ZSTD_LEVEL = 1;
+/** Above this level, tables would grow with the window to hundreds of megabytes, so the window is kept to 512 KiB. */
+const MAX_LEAN_ZSTD_LEVEL = 3;
+const NARROW_WINDOW_LOG = 19;
 /** Only zstd levels above 19 use more. */
 const USUAL_WINDOW_BYTES = 8 * 1024 * 1024;
 
@@ -17,23 +21,57 @@ type Stream = Zlib & { reset(): void; close(): void };
 
 const spareDecoders: { gzip?: Stream; zstd?: Stream } = {};
 
-export function encodeGzip(bytes: Uint8Array): Uint8Array {
-  return new Uint8Array(zlib().gzipSync(bytes));
+const spareEncoders: Partial<Record<"gzip" | "zstd", { stream: Stream; level: number }>> = {};
+
+export function encodeGzip(bytes: Uint8Array, output: Output, stepBytes: number, level = -1): Generator<void> {
+  return encode("gzip", bytes, output, stepBytes, level);
 }
 
-export function encodeZstd(bytes: Uint8Array): Uint8Array {
-  const { createZstdCompress, constants } = zlib();
-  // On records, level 1 takes half the time of the default, and packs them about as tightly.
-  const params = { [constants.ZSTD_c_compressionLevel]: 1 };
-  const output = new Output(2 * bytes.length + ZSTD_FRAMING_BYTES);
-  const stream = createZstdCompress({ ...STREAM_OPTIONS, params });
+export function encodeZstd(
+  bytes: Uint8Array,
+  output: Output,
+  stepBytes: number,
+  level = OWN_ZSTD_LEVEL,
+): Generator<void> {
+  return encode("zstd", bytes, output, stepBytes, level);
+}
+
+/** Pauses after each `stepBytes`. Making an encoder costs more than a small batch, so the latest is kept while it is small. */
+function* encode(
+  name: "gzip" | "zstd",
+  bytes: Uint8Array,
+  output: Output,
+  stepBytes: number,
+  level: number,
+): Generator<void> {
+  const spare = spareEncoders[name]?.level === level ? spareEncoders[name] : undefined;
+  if (spare) spareEncoders[name] = undefined;
+  const stream = spare?.stream ?? newEncoder(name, level);
   try {
-    drain("zstd", stream, bytes, output);
-    return output.bytes.slice(0, output.length);
+    // zstd would gather 128 KiB, and do the work of several steps in one.
+    const flush = name === "zstd" ? zlib().constants.ZSTD_e_flush : zlib().constants.Z_NO_FLUSH;
+    let start = 0;
+    for (; bytes.length - start > stepBytes; start += stepBytes) {
+      drain(name, stream, bytes.subarray(start, start + stepBytes), output, flush);
+      yield;
+    }
+    drain(name, stream, bytes.subarray(start), output);
+    if (start > 0 || bytes.length > KEPT_SCRATCH_BYTES) return;
+    // zstd begins a new frame by itself.
+    if (name === "gzip") stream.reset();
+    spareEncoders[name]?.stream.close();
+    spareEncoders[name] = { stream, level };
   } finally {
-    stream.close();
-    output.release();
+    if (spareEncoders[name]?.stream !== stream) stream.close();
   }
+}
+
+function newEncoder(name: "gzip" | "zstd", level: number): Stream {
+  const { createGzip, createZstdCompress, constants } = zlib();
+  if (name === "gzip") return createGzip({ ...STREAM_OPTIONS, level }) as Zlib as Stream;
+  const params = { [constants.ZSTD_c_compressionLevel]: level };
+  if (level > MAX_LEAN_ZSTD_LEVEL) params[constants.ZSTD_c_windowLog] = NARROW_WINDOW_LOG;
+  return createZstdCompress({ ...STREAM_OPTIONS, params }) as Zlib as Stream;
 }
 
 export function decodeGzip(bytes: Uint8Array, output: Output): void {
@@ -79,8 +117,9 @@ interface StreamInternals {
  * small chunks, whose memory the process never gives back, and the latter stops after one frame and leaves its
  * decoder open after an error.
  */
-function drain(name: string, stream: Zlib, input: Uint8Array, output: Output): void {
-  const { _handle: handle, _writeState: state, _finishFlushFlag: flush } = stream as unknown as StreamInternals;
+function drain(name: string, stream: Zlib, input: Uint8Array, output: Output, partialFlush?: number): void {
+  const { _handle: handle, _writeState: state, _finishFlushFlag } = stream as unknown as StreamInternals;
+  const flush = partialFlush ?? _finishFlushFlag;
   let failure: string | undefined;
   handle.onerror = (message) => failure = message; // gzip reports errors here, and zstd throws them.
   for (let position = 0;;) {

@@ -28,6 +28,8 @@ type PartitionResponse = Response["responses"][number]["partitionResponses"][num
 const MIN_TIMEOUT_MS = 1000;
 /** Each batch's expansion is bounded, but a request may hold thousands of batches, and nothing else runs meanwhile. */
 const MAX_DECOMPRESSING_MS = 250;
+/** After this long, the batches of a request that are left to recompress take turns with other clients. */
+const MAX_RECOMPRESSING_MS = 20;
 /** A reply that a quota held back for too long would make the client send its batches again. */
 const MAX_HOLD_MS = 5000;
 
@@ -138,6 +140,14 @@ class PartitionWrite implements ClientWrite {
     return this.services.requestMemory;
   }
 
+  get mustYield(): boolean {
+    return this.services.host.clock.monotonicMs() > this.call.startMs + MAX_RECOMPRESSING_MS;
+  }
+
+  get abandoned(): AbortSignal {
+    return this.call.session.ended;
+  }
+
   /** The response is final once this has counted down. An immediate refusal is in it already on return. */
   run(batch: Uint8Array, deadlineMs: number): void {
     this.unanswered.add();
@@ -158,7 +168,8 @@ class PartitionWrite implements ClientWrite {
       if (header.codec !== Codec.None && this.services.host.clock.monotonicMs() > deadlineMs) {
         throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
       }
-      partition.produce(batch, header, this);
+      const recompressing = partition.produce(batch, header, this);
+      if (recompressing) this.call.session.holdFor(recompressing.catch((error) => this.#refuse(error)));
     } catch (error) {
       this.#refuse(error);
     }
