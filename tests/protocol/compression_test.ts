@@ -34,6 +34,14 @@ for (const codec of CODECS) {
   });
 }
 
+Deno.test("lz4: the levels that search give back what was compressed", async () => {
+  await check(60, compressible, (bytes) => {
+    for (const level of [1, 17]) {
+      assert.deepEqual(decompress(Codec.Lz4, compress(Codec.Lz4, bytes, level), bytes.length), bytes);
+    }
+  });
+});
+
 for (const codec of CODECS.slice(1)) {
   const name = Codec[codec];
   const sample = compress(codec, join(TEXT, noise(40), TEXT, new Uint8Array(300), noise(20)));

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { checkTopicOverrides, loadConfig } from "../../../broker/config/mod.ts";
 import { describeTopicConfigs } from "../../../broker/admin/describe_configs.ts";
+import { requireEnforceable } from "../../../broker/admin/config_versions.ts";
 import { topicConfig } from "../../../broker/metadata/config_layers.ts";
 import { TOPIC_SETTINGS } from "../../../broker/config/settings.ts";
 import { Image } from "../../../broker/metadata/image.ts";
@@ -71,4 +72,24 @@ Deno.test("an override that would not work is refused with its cause", () => {
       ["x".repeat(32_000), "1", /^.{1,400}$/],
     ]
   ) assert.throws(() => check(name, value), { code: ErrorCode.InvalidConfig, message });
+});
+
+Deno.test("a setting without effect is described back, and a start says that it is not needed", () => {
+  const { config, notices } = loadConfig({ set: { "log.roll.jitter.hours": "1" } });
+  assert.match(notices.join(), /does not need: log.roll.jitter.hours$/);
+  const topic = { name: "orders", overrides: check("segment.index.bytes", "4096"), partitions: [{ replicas: [1] }] };
+  const described = new Map(
+    describeTopicConfigs(config, new Image(), 1, topic).map(({ name, value }) => [name, value]),
+  );
+  const names = ["segment.index.bytes", "segment.jitter.ms", "preallocate", "message.format.version"];
+  assert.deepEqual(names.map((name) => described.get(name)), ["4096", "3600000", "false", undefined]);
+});
+
+Deno.test("only what an older leader would ignore waits for the upgrade", () => {
+  const image = { version: 1, nodes: new Map([[3, { id: 3, protocolVersion: 1 }]]) };
+  requireEnforceable(image, { "compression.type": "producer", "preallocate": "true", "compression.lz4.level": "1" });
+  requireEnforceable(image, { "compression.type": null, "leader.replication.throttled.replicas": "" });
+  for (const name of ["compression.type", "log.message.timestamp.after.max.ms", "max.decompressed.message.bytes"]) {
+    assert.throws(() => requireEnforceable(image, { [name]: "1" }), /upgrade node 3 first/);
+  }
 });

@@ -5,6 +5,8 @@ import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { encodeBatch } from "../../../protocol/records.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
+import { httpOf } from "../http/support.ts";
+import { brokerWithOrders } from "../transactions/support.ts";
 
 const CODECS = { uncompressed: Codec.None, gzip: Codec.Gzip, snappy: Codec.Snappy, lz4: Codec.Lz4, zstd: Codec.Zstd };
 /** Takes several steps for `readings(1000)`. */
@@ -146,4 +148,34 @@ Deno.test("max.decompressed.message.bytes bounds each record of a compressed bat
   assert.equal(await codeFor(50, Codec.Gzip), ErrorCode.None);
   assert.equal(await codeFor(51, Codec.Gzip), ErrorCode.InvalidRecord);
   assert.equal(await codeFor(51, Codec.None), ErrorCode.None);
+});
+
+Deno.test("a recompressed batch stays in its transaction", async () => {
+  using sim = await brokerWithOrders({ configs: SLOW });
+  const producer = await sim.producer();
+  for (const [values, commits] of [[readings(1000), false], [readings(2), true], [readings(1000), true]]) {
+    await producer.write(values);
+    await producer.finish(commits);
+  }
+  const headers = (await storedBatches(sim, "orders")).map((batch) => readBatchHeader(batch));
+  assert.ok(headers.every(({ transactional }) => transactional));
+  assert.deepEqual(headers.map(({ codec }) => codec), Array(3).fill([Codec.Zstd, Codec.None]).flat());
+  assert.deepEqual(await sim.committed(), [...readings(2), ...readings(1000)]);
+});
+
+Deno.test("an HTTP write is recompressed, and held to the timestamp bounds", async () => {
+  using sim = await simulateBroker();
+  await sim.client.createTopic("web", { configs: { ...SLOW, "message.timestamp.before.max.ms": 60_000 } });
+  const http = httpOf(sim.machine);
+  await http.post("/topics/web/records", { open: true });
+  await http.refuses(40001, /beyond message.timestamp.before.max.ms/, "POST", "/topics/web/records?timestamp=5", {});
+  assert.deepEqual((await storedBatches(sim, "web")).map((batch) => readBatchHeader(batch).codec), [Codec.Zstd]);
+});
+
+Deno.test("a topic is not created with what an older leader would ignore", async () => {
+  using sim = await simulateBroker();
+  sim.broker.services.metadata.image.version = 1;
+  for (const configs of [{ "compression.type": "lz4" }, { "leader.replication.throttled.replicas": "*" }]) {
+    assert.equal((await sim.client.tryCreateTopic("orders", { configs })).errorCode, ErrorCode.UnsupportedVersion);
+  }
 });

@@ -4,6 +4,7 @@
  */
 export const KNOWN = {
   "Record timestamps": `
+    DescribeConfigs 4, every key: configs[message.timestamp.after.max.ms].value: 3600000 / 9223372036854775807
     Produce 3-13, a time far ahead: errorCode: InvalidTimestamp / None
     Produce 8-13, a time far ahead: recordErrors[]: present / absent
   `,
@@ -64,38 +65,12 @@ export const KNOWN = {
   "An empty assignment in CreatePartitions": `
     CreatePartitions 0-3, an empty assignment: results[topic].errorCode: InvalidReplicaAssignment / None
   `,
-  "`compression.type`": `
-    CreateTopics 0-7, a codec for the topic: topics[a-codec-for-the-topic].errorCode: None / InvalidConfig
-    CreateTopics 5-7, a codec for the topic: configs[retention.ms]: present / absent
-    CreateTopics 5-7, a codec for the topic: topics[a-codec-for-the-topic].numPartitions: 1 / -1
-    CreateTopics 5-7, a codec for the topic: topics[a-codec-for-the-topic].replicationFactor: 1 / -1
-    CreateTopics 7, a codec for the topic: topics[a-codec-for-the-topic].topicId: id6 / AAAAAAAAAAAAAAAAAAAAAA
-  `,
   "A topic's configs in DescribeConfigs": `
     DescribeConfigs 1-4, synonyms: configs[retention.ms].synonyms.1: absent / present
-    DescribeConfigs 4, every key: configs[compression.gzip.level]: present / absent
-    DescribeConfigs 4, every key: configs[compression.lz4.level]: present / absent
-    DescribeConfigs 4, every key: configs[compression.zstd.level]: present / absent
-    DescribeConfigs 4, every key: configs[errors.deadletterqueue.group.enable]: present / absent
-    DescribeConfigs 4, every key: configs[file.delete.delay.ms]: present / absent
     DescribeConfigs 4, every key: configs[flush.ms].value: 9223372036854775807 / 5000
     DescribeConfigs 4, every key: configs[follower.replication.throttled.replicas]: present / absent
-    DescribeConfigs 4, every key: configs[index.interval.bytes]: present / absent
     DescribeConfigs 4, every key: configs[leader.replication.throttled.replicas]: present / absent
-    DescribeConfigs 4, every key: configs[local.retention.bytes]: present / absent
-    DescribeConfigs 4, every key: configs[local.retention.ms]: present / absent
-    DescribeConfigs 4, every key: configs[max.decompressed.message.bytes]: present / absent
-    DescribeConfigs 4, every key: configs[message.timestamp.after.max.ms]: present / absent
-    DescribeConfigs 4, every key: configs[message.timestamp.before.max.ms]: present / absent
     DescribeConfigs 4, every key: configs[min.insync.replicas].configSource: 3 / 5
-    DescribeConfigs 4, every key: configs[preallocate]: present / absent
-    DescribeConfigs 4, every key: configs[remote.copy.lag.bytes]: present / absent
-    DescribeConfigs 4, every key: configs[remote.copy.lag.ms]: present / absent
-    DescribeConfigs 4, every key: configs[remote.log.copy.disable]: present / absent
-    DescribeConfigs 4, every key: configs[remote.log.delete.on.disable]: present / absent
-    DescribeConfigs 4, every key: configs[remote.storage.enable]: present / absent
-    DescribeConfigs 4, every key: configs[segment.index.bytes]: present / absent
-    DescribeConfigs 4, every key: configs[segment.jitter.ms]: present / absent
     DescribeConfigs 4, every key: configs[write.caching]: absent / present
   `,
   "Configs of groups and loggers, and unknown broker configs": `

@@ -5,6 +5,31 @@ const [SET, DELETE, APPEND, SUBTRACT] = [0, 1, 2, 3];
 
 const ofTopic = ({ name }) => ({ resourceType: TOPIC, resourceName: name });
 
+/** Each differs from its default. The broker's form comes last, where there is one. */
+const UNUSUAL = [
+  ["compression.type", "zstd", "compression.type"],
+  ["compression.gzip.level", "9", "compression.gzip.level"],
+  ["compression.lz4.level", "17", "compression.lz4.level"],
+  ["compression.zstd.level", "-131072", "compression.zstd.level"],
+  ["errors.deadletterqueue.group.enable", "true"],
+  ["file.delete.delay.ms", "5", "log.segment.delete.delay.ms"],
+  ["index.interval.bytes", "0", "log.index.interval.bytes"],
+  ["local.retention.bytes", "1000", "log.local.retention.bytes"],
+  ["local.retention.ms", "1000", "log.local.retention.ms"],
+  ["max.decompressed.message.bytes", "1000000", "max.decompressed.message.bytes"],
+  ["message.timestamp.after.max.ms", "0", "log.message.timestamp.after.max.ms"],
+  ["message.timestamp.before.max.ms", "0", "log.message.timestamp.before.max.ms"],
+  ["min.cleanable.dirty.ratio", "1e-1", "log.cleaner.min.cleanable.ratio"],
+  ["preallocate", "true", "log.preallocate"],
+  ["remote.copy.lag.bytes", "0", "log.remote.copy.lag.bytes"],
+  ["remote.copy.lag.ms", "-1", "log.remote.copy.lag.ms"],
+  ["remote.log.copy.disable", "true"],
+  ["remote.log.delete.on.disable", "true"],
+  ["retention.bytes", "-5", "log.retention.bytes"],
+  ["segment.index.bytes", "4096", "log.index.size.max.bytes"],
+  ["segment.jitter.ms", "1000", "log.roll.jitter.ms"],
+];
+
 export async function DescribeConfigs(t) {
   const topic = ofTopic(await newTopic(t, "topic", 1, { "retention.ms": "86400000" }));
   const ask = (resource, configurationKeys = null, rest = {}) => ({
@@ -19,6 +44,8 @@ export async function DescribeConfigs(t) {
   });
   await t.good("documentation", ask(topic, keys, { includeDocumentation: true }), { view });
   if (t.version === 4) await t.good("every key", ask(topic));
+  const unusual = ofTopic(await newTopic(t, "unusual", 1, Object.fromEntries(UNUSUAL)));
+  await t.good("unusual values", ask(unusual, UNUSUAL.map(([name]) => name)));
   await t.good("an unknown key", ask(topic, ["colour"]));
   await t.odd("an empty list of keys", ask(topic, []), { view: ({ results }) => results[0].configs.length > 0 });
   await t.good("the broker", ask({ resourceType: BROKER, resourceName: "1" }, ["num.partitions", "message.max.bytes"]));
@@ -48,6 +75,8 @@ async function alter(t) {
   await t.odd("an unknown key", set(topic, { colour: "red" }));
   await t.odd("a bad value", set(topic, { "retention.ms": "soon" }));
   await t.odd("a value out of range", set(topic, { "min.insync.replicas": "0" }));
+  await t.odd("a level that gzip lacks", set(topic, { "compression.gzip.level": "0" }));
+  await t.odd("tiered storage", set(topic, { "remote.storage.enable": "true" }));
   await t.odd("a null value", set(topic, { "retention.ms": null }));
   await t.odd("an unknown topic", set(ofTopic(missingTopic(t)), { "retention.ms": "5" }));
   await t.odd("an illegal name", set(ofTopic({ name: "a b" }), { "retention.ms": "5" }));
@@ -62,6 +91,11 @@ async function alter(t) {
     set({ resourceType: BROKER, resourceName }, configs, { validateOnly: true });
   await t.good("the broker", validate("1", { "message.max.bytes": "2000000" }));
   await t.good("the cluster", validate("", { "message.max.bytes": "2000000", "min.insync.replicas": "1" }));
+  const brokerForms = UNUSUAL.flatMap(([, value, name]) => name ? [[name, value]] : []);
+  await t.good(
+    "the cluster's unusual values",
+    validate("", { ...Object.fromEntries(brokerForms), "min.insync.replicas": "1" }),
+  );
   await t.odd("another broker", validate("7", { "message.max.bytes": "2000000" }));
   await t.odd("a broker's bad value", validate("1", { "message.max.bytes": "many" }));
   await t.odd("a broker's fixed key", validate("1", { "node.id": "2" }));

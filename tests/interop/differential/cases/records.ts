@@ -1,7 +1,7 @@
-import { At, Codec, stampCrc } from "../../../../protocol/batch.ts";
+import { At, batchesIn, Codec, readBatchHeader, stampCrc } from "../../../../protocol/batch.ts";
 import { LONG_MAX } from "../../../../protocol/schema.ts";
 import { concat } from "../../../../protocol/writer.ts";
-import { batchOf } from "../../../support/records.ts";
+import { batchOf, recordsOf } from "../../../support/records.ts";
 import { APIS } from "../apis.ts";
 import {
   addPartitionsRequest,
@@ -80,6 +80,36 @@ export async function Produce(t) {
   await t.good("the broker's time", produceRequest(strict, batchOf([{ key: "k", value: "a" }])));
   await t.odd("no key in a compacted topic", produceRequest(strict, batchOf([{ key: "k", value: "a" }, "b", "c"])));
   await idempotently(t);
+  if (t.version >= 12) await underConfigs(t);
+}
+
+async function underConfigs(t) {
+  const view = ({ responses }) =>
+    [...batchesIn(responses[0].partitions[0].records)].map((batch) => ({
+      name: `${readBatchHeader(batch).baseOffset} ${Codec[readBatchHeader(batch).codec]}`,
+      values: recordsOf(batch).map(({ value }) => value).join(),
+    }));
+  for (const type of ["uncompressed", "gzip", "snappy", "lz4", "zstd"]) {
+    const topic = await newTopic(t, type, 1, { "compression.type": type, "max.message.bytes": "1000" });
+    for (const codec of [Codec.None, Codec.Lz4]) await write(t, topic, ["a", "b"], { codec });
+    const expanding = batchOf(["x".repeat(2000)], { codec: Codec.Gzip });
+    await t.odd(`a batch that expands, stored as ${type}`, produceRequest(topic, expanding));
+    await t.good(`what is stored as ${type}`, fetchRequest(topic), { api: "Fetch", view });
+  }
+
+  const bounded = await newTopic(t, "bounded", 1, {
+    "message.timestamp.before.max.ms": "3600000",
+    "message.timestamp.after.max.ms": "3600000",
+    "max.decompressed.message.bytes": "56",
+  });
+  const to = (records, codec = Codec.None) => produceRequest(bounded, batchOf(records, { codec }));
+  const [now, past, future, untimed] = [Date.now(), 1000, 4e12, -1].map((timestamp) => ({ value: "a", timestamp }));
+  await t.good("times within the bounds", to([now, untimed]));
+  await t.odd("times beyond the bounds", to([now, past, future]));
+  await t.odd("compressed times beyond the bounds", to([now, past, future], Codec.Gzip));
+  await t.good("a record of the greatest size", to([{ ...now, value: "x".repeat(50) }], Codec.Gzip));
+  await t.odd("a record over that size", to([{ ...now, value: "x".repeat(51) }], Codec.Gzip));
+  await t.odd("such a record without compression", to([{ ...now, value: "x".repeat(51) }]));
 }
 
 async function idempotently(t) {
