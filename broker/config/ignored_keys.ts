@@ -10,7 +10,7 @@ const NOT_SUPPORTED = patterns(`
   max.connection.creation.* listener.name.* *quota* config.providers*
   log.message.timestamp.difference.max.ms log.cleaner.io.max.* remote.* group.share.enable
   group.streams.* share.* errors.deadletterqueue.* transaction.two.* broker.rack cordoned.*
-  group.consumer.migration.policy
+ 
 `);
 
 /** Kafka's keys for its threads, buffers, JVM, ZooKeeper and KRaft, and for other things that Rivulet arranges itself. */

@@ -468,6 +468,11 @@ const TABLE = {
     default: 1000,
     description: "The most members that a group with `group.protocol=consumer` may have.",
   },
+  "group.consumer.migration.policy": {
+    type: oneOf(["bidirectional", "upgrade", "downgrade", "disabled"]),
+    default: "bidirectional",
+    description: "Which ways a group may [change protocol](groups.md#changing-protocol) while it has members.",
+  },
   "group.consumer.assignors": {
     type: listOf(oneOf(["uniform", "range"])),
     default: ["uniform", "range"],

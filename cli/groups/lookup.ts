@@ -1,5 +1,5 @@
 /** What the coordinators know of groups, whichever protocol their members speak. */
-import { decodeAssignment } from "../../protocol/client/assignment.ts";
+import { partitionsIn } from "../../protocol/client/assignment.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { inOrder, type TopicPartition } from "../../protocol/client/partitions.ts";
@@ -89,7 +89,7 @@ async function classicGroup(coordinator: BrokerConnection, group: string): Promi
 /** The bytes are whatever the group's leader sent. */
 function shareIn(assignment: Uint8Array): TopicPartition[] {
   try {
-    return inOrder(decodeAssignment(assignment));
+    return inOrder(partitionsIn(assignment));
   } catch (error) {
     if (error instanceof MalformedError) return [];
     throw error;

@@ -1,14 +1,6 @@
-/** What the consumers of a classic group tell each other through the coordinator, and how their leader shares out. */
-import { array, bytes, decode, encode, int16, int32, nullable, string, struct } from "../schema.ts";
+/** How the leader of a classic group shares out the partitions. */
+import { decodeAssignment, encodeAssignment } from "../consumer_protocol.ts";
 import { inOrder, nested, type TopicPartition } from "./partitions.ts";
-
-/** Later versions of both only add fields at the end. */
-const subscription = struct({ version: int16, topics: array(string), userData: nullable(bytes) });
-const assignment = struct({
-  version: int16,
-  topics: array(struct({ name: string, partitions: array(int32) })),
-  userData: nullable(bytes),
-});
 
 export interface Subscriber {
   readonly memberId: string;
@@ -30,14 +22,6 @@ export const ASSIGNORS: Readonly<Record<string, Assignor>> = {
     partitions.map(({ topic }, at) => readersOf(topic)[at % readersOf(topic).length]),
 };
 
-export function encodeSubscription(topics: readonly string[]): Uint8Array {
-  return encode(subscription, { version: 0, topics, userData: null });
-}
-
-export function decodeSubscription(metadata: Uint8Array): readonly string[] {
-  return decode(subscription, metadata).topics;
-}
-
 /** Each member's encoded share of `partitions`, every one of which some member must read. */
 export function shareOut(
   assignor: string,
@@ -51,13 +35,12 @@ export function shareOut(
   );
   return members.map(({ memberId }) => {
     const topics = nested(ordered.filter((_, at) => owners[at] === memberId), ({ partition }) => partition);
-    return { memberId, assignment: encode(assignment, { version: 0, topics, userData: null }) };
+    return { memberId, assignment: encodeAssignment(topics) };
   });
 }
 
-export function decodeAssignment(encoded: Uint8Array): TopicPartition[] {
-  if (encoded.length === 0) return [];
-  return decode(assignment, encoded).topics.flatMap(({ name, partitions }) =>
+export function partitionsIn(encoded: Uint8Array): TopicPartition[] {
+  return decodeAssignment(encoded).topics.flatMap(({ name, partitions }) =>
     partitions.map((partition) => ({ topic: name, partition }))
   );
 }

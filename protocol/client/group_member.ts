@@ -5,7 +5,8 @@ import { heartbeatApi } from "../messages/heartbeat.ts";
 import { joinGroupApi } from "../messages/join_group.ts";
 import { leaveGroupApi } from "../messages/leave_group.ts";
 import { syncGroupApi } from "../messages/sync_group.ts";
-import { ASSIGNORS, decodeAssignment, decodeSubscription, encodeSubscription, shareOut } from "./assignment.ts";
+import { decodeSubscription, encodeSubscription } from "../consumer_protocol.ts";
+import { ASSIGNORS, partitionsIn, shareOut } from "./assignment.ts";
 import { type Client, OUTAGE_TIMEOUT_MS } from "./client.ts";
 import { commitPositions } from "./offsets.ts";
 import { flattened, type Position, type TopicPartition } from "./partitions.ts";
@@ -114,7 +115,7 @@ export class GroupMember implements AsyncDisposable {
 
     const members = joined.members.map(({ memberId, metadata }) => ({
       memberId,
-      topics: decodeSubscription(metadata),
+      topics: decodeSubscription(metadata).topics,
     }));
     const topics = [...new Set(members.flatMap(({ topics }) => topics))];
     const partitions = leader === memberId ? await this.#partitionsOf(topics) : undefined;
@@ -124,7 +125,7 @@ export class GroupMember implements AsyncDisposable {
     const { assignment } = accepted(await coordinator.call(syncGroupApi, request, JOIN));
     this.#generation = { memberId, generationId, isOver: false };
     this.#beat();
-    return decodeAssignment(assignment);
+    return partitionsIn(assignment);
   }
 
   /** Goes on after it hears of a rebalance, since the reader may be slow to get round to that. */

@@ -102,6 +102,25 @@ forEachClient("keeps its offsets when the empty group changes protocol", async (
   }
 });
 
+forEachOf([java], broker, "rolls to the consumer protocol and back", async ({ client, driver, topic }) => {
+  const partitions = partitionsOf(topic, 4);
+  await createTopic(driver, topic, partitions.length);
+  await using group = new ConsumerGroup(broker, { topic });
+  const everyone = [await group.add(client, { assignor: "CooperativeStickyAssignor" })];
+  // The group's assignor is the broker's for as long as any member has the consumer protocol.
+  const steps = [[null, "uniform"], ["RangeAssignor", "uniform"], ["RangeAssignor", "range"]];
+  await group.share(everyone, partitions);
+  for (const [round, [assignor, assignorOfGroup]] of steps.entries()) {
+    await everyone.at(-2)?.leave();
+    everyone.push(await group.add(client, { assignor }));
+    await group.share(everyone.slice(-2), partitions);
+    await deliver(`round ${round}`, { driver, topic, partitions }, everyone.slice(-2));
+    const described = await driver.call("describeGroup", { group: topic });
+    assert.deepEqual(described, { state: "Stable", assignor: assignorOfGroup, members: 2 });
+  }
+  assert.equal(everyone.flatMap((member) => member.records).length, steps.length * partitions.length);
+});
+
 forEachOf([java], broker, "is shown by kafka-consumer-groups", async ({ client, driver, topic }) => {
   const describe = async (args) =>
     (await runTool(`consumer-groups --describe --group shown ${args}`.trim(), broker)).split("\n").slice(1);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { denoHost } from "../../host/deno/mod.ts";
 import { startBroker } from "../../mod.ts";
-import { decodeAssignment, shareOut } from "../../protocol/client/assignment.ts";
+import { partitionsIn, shareOut } from "../../protocol/client/assignment.ts";
 import { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { Consumer } from "../../protocol/client/consumer.ts";
@@ -157,7 +157,7 @@ Deno.test("the assignors give each partition to one member that reads its topic"
   }];
   const partitions = [["u", 0], ["t", 2], ["t", 1], ["t", 0]].map(([topic, partition]) => ({ topic, partition }));
   const shares = (assignor) =>
-    shareOut(assignor, members, partitions).map(({ assignment }) => decodeAssignment(assignment).map(nameOf).join());
+    shareOut(assignor, members, partitions).map(({ assignment }) => partitionsIn(assignment).map(nameOf).join());
   assert.deepEqual(shares("range"), ["t-2,u-0", "t-0,t-1", ""]);
   assert.deepEqual(shares("roundrobin"), ["t-1,u-0", "t-0,t-2", ""]);
 });

@@ -3,8 +3,9 @@
  * of `__consumer_offsets`. Each type of group has a folder (classic/, consumer/ for KIP-848, share/) with a state
  * machine that does no I/O and a manager that drives it. group.ts has their interfaces, and group_types.ts lists them.
  *
- * An id belongs to one type of group at a time, and a share group never changes its type. Clients are shown only
- * offsets that are committed in the log, and a member hears of an assignment only once that is committed too.
+ * An id belongs to one type of group at a time. A share group never changes its type, and migration.ts changes that of
+ * the others while they have members. Clients are shown only offsets that are committed in the log, and a member hears of
+ * an assignment only once that is committed too.
  */
 import type { MemoryBudget } from "../../base/memory_budget.ts";
 import { Coordinator, type CoordinatorDependencies } from "../runtime/coordinator.ts";

@@ -38,7 +38,7 @@ export interface Group {
   /** As ListGroups names it, and its key in `GROUP_TYPES`. */
   readonly type: string;
   readonly protocolType: string;
-  /** As ListGroups names it. Only a group that is "Empty" can be deleted or change its type. */
+  /** As ListGroups names it. Only a group that is "Empty" can be deleted, or give way to one of any other type. */
   readonly state: string;
   /** Pending members count as members here. Only a group without any can expire. */
   readonly hasNoMembers: boolean;

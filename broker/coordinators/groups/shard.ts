@@ -25,6 +25,7 @@ import {
   TYPE_OF_RECORD,
 } from "./group_types.ts";
 import { type GroupMemory, ShardMemory } from "./memory.ts";
+import { Migration } from "./migration.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import { Offsets } from "./offsets.ts";
 import { HttpReaders } from "./http_readers.ts";
@@ -54,7 +55,7 @@ export interface Commit {
 
 interface Entry {
   readonly id: string;
-  /** Replaced when a group without members changes its type. */
+  /** Replaced when the group changes its type. */
   group: Group;
   /** For the deadlines of its members. Idle groups share one alarm, as a timer takes more memory than a group. */
   alarm: Alarm | undefined;
@@ -71,6 +72,8 @@ export class GroupShard {
   readonly memory: ShardMemory;
   /** By type of group. A request that only one type has goes straight to its manager. */
   readonly managers: GroupManagers;
+  /** For the requests of classic and consumer members, which can be in a group of the other type. */
+  readonly migration: Migration;
   readonly #dependencies: GroupDependencies;
   readonly #warn: (message: string) => void;
   readonly #entries = new Map<string, Entry>();
@@ -104,6 +107,9 @@ export class GroupShard {
         [type, { Manager }],
       ) => [type, new Manager(this.#registryFor<never>(type), dependencies)]),
     ) as GroupManagers;
+    const { managers, log, memory } = this;
+    const replace = (id: string, successor: Group) => this.#replace(this.#entries.get(id)!, successor);
+    this.migration = new Migration({ managers, log, memory, warn: this.#warn, replace }, dependencies);
   }
 
   get isLeading(): boolean {
@@ -346,7 +352,7 @@ export class GroupShard {
       },
       reschedule: (id) => {
         const entry = this.#entries.get(id);
-        if (entry) this.#schedule(entry);
+        if (entry) this.#afterEvent(entry);
       },
     };
   }
@@ -379,9 +385,18 @@ export class GroupShard {
     }
     const refusal = this.log.append(this.#tombstonesOf(entry));
     if (refusal) return refusal;
-    this.#managerOf(entry.group.type).forget?.(entry.group);
-    entry.group = group;
+    this.#replace(entry, group);
     return ErrorCode.None;
+  }
+
+  #replace(entry: Entry, successor: Group): void {
+    this.#managerOf(entry.group.type).forget?.(entry.group);
+    entry.group = successor;
+  }
+
+  #afterEvent(entry: Entry): void {
+    this.migration.downgradeIfDue(entry.id);
+    this.#schedule(entry);
   }
 
   #tombstonesOf({ id, group }: Entry): MembershipRecord[] {
@@ -428,7 +443,7 @@ export class GroupShard {
 
   #tick(entry: Entry): void {
     this.#managerOf(entry.group.type).tick(entry.id, entry.group, this.#nowMs());
-    if (this.#entries.has(entry.id)) this.#schedule(entry);
+    if (this.#entries.has(entry.id)) this.#afterEvent(entry);
   }
 
   #expireGroups(): void {

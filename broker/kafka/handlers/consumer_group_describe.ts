@@ -9,6 +9,7 @@ import { handler } from "../handler.ts";
 
 type Described = ResponseInput<typeof consumerGroupDescribeApi>["groups"][number];
 
+const CLASSIC_MEMBER_TYPE = 0;
 const CONSUMER_MEMBER_TYPE = 1;
 
 export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
@@ -71,7 +72,7 @@ function descriptionOf({ metadata, state, assignor }: ConsumerGroup, image: Imag
       memberEpoch: metadata.currentAssignmentOf(memberId).epoch,
       assignment: named(metadata.currentAssignmentOf(memberId).assigned.keys()),
       targetAssignment: named(metadata.targetAssignmentOf(memberId)),
-      memberType: CONSUMER_MEMBER_TYPE,
+      memberType: member.classic ? CLASSIC_MEMBER_TYPE : CONSUMER_MEMBER_TYPE,
     })),
   };
 }

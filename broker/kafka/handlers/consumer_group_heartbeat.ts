@@ -29,7 +29,7 @@ export const consumerGroupHeartbeat = handler(consumerGroupHeartbeatApi, {
     };
     return await groups.withShard(
       groupId,
-      (shard) => shard.managers.consumer.heartbeat(heartbeat),
+      (shard) => shard.migration.consumerHeartbeat(heartbeat),
       (errorCode) => ({ errorCode }),
     );
   } catch (error) {

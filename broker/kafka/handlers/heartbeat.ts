@@ -7,7 +7,7 @@ export const heartbeat = handler(heartbeatApi, onGroup("Read"), (request, { grou
   if (request.groupId === "") return { errorCode: ErrorCode.InvalidGroupId };
   return groups.withConfirmedShard(
     request.groupId,
-    (shard) => ({ errorCode: shard.managers.classic.heartbeat(request.groupId, request) }),
+    (shard) => ({ errorCode: shard.migration.classicHeartbeat(request.groupId, request) }),
     // Java takes a load in progress for fatal here. Sessions start afresh once it is over, so nothing is lost.
     (errorCode) => ({ errorCode: errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.None : errorCode }),
   );

@@ -24,6 +24,6 @@ export const joinGroup = handler(
       canRetryWithId: version >= 4,
       canSkipAssignment: version >= 9,
     };
-    return groups.withShard(groupId, (shard) => shard.managers.classic.join(join, session.ended), refuse);
+    return groups.withShard(groupId, (shard) => shard.migration.join(join, session.ended), refuse);
   },
 );

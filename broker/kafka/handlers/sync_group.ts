@@ -11,7 +11,7 @@ export const syncGroup = handler(syncGroupApi, onGroup("Read"), (request, { grou
   if (request.groupId === "") return syncRefusal(ErrorCode.InvalidGroupId);
   return groups.withConfirmedShard(
     request.groupId,
-    (shard) => shard.managers.classic.sync(request, session.ended),
+    (shard) => shard.migration.sync(request, session.ended),
     // Java takes a load in progress for fatal here. The generation being synced was lost with the old coordinator.
     (errorCode) =>
       syncRefusal(errorCode === ErrorCode.CoordinatorLoadInProgress ? ErrorCode.RebalanceInProgress : errorCode),

@@ -1,6 +1,7 @@
 /** Consumers that share a topic in a classic or a KIP-848 group. They read, commit, leave, crash and come back. */
 import assert from "node:assert/strict";
-import { decodeAssignment, encodeSubscription, shareOut } from "../../../protocol/client/assignment.ts";
+import { encodeSubscription } from "../../../protocol/consumer_protocol.ts";
+import { partitionsIn, shareOut } from "../../../protocol/client/assignment.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { consumerGroupHeartbeatApi } from "../../../protocol/messages/consumer_group_heartbeat.ts";
 import { heartbeatApi } from "../../../protocol/messages/heartbeat.ts";
@@ -169,7 +170,7 @@ export class ClassicMember extends Member {
     const synced = await this.ask(syncGroupApi, { generationId: joined.generationId, assignments }, 4, options);
     if (synced.errorCode) return false;
     this.epoch = joined.generationId;
-    this.own(decodeAssignment(synced.assignment).map(({ partition }) => partition));
+    this.own(partitionsIn(synced.assignment).map(({ partition }) => partition));
     return true;
   }
 }

@@ -32,6 +32,7 @@ import {
   bytesOf,
   type Member,
   Members,
+  newMemberId,
   renameInstance,
   restoreMember,
   sessionDeadlineMs,
@@ -48,9 +49,6 @@ export interface ClassicGroupConfig {
   /** Returns text that it never returned before, on any broker. */
   uniqueSuffix(): string;
 }
-
-/** Keeps a member id within a Kafka string, however long the client id. No valid instance id is cut. */
-const MAX_ID_PREFIX_LENGTH = 255;
 
 export class ClassicGroup implements Group {
   readonly type = "classic";
@@ -75,7 +73,7 @@ export class ClassicGroup implements Group {
     this.#config = config;
   }
 
-  /** Every member starts a fresh session, and carries on without a rebalance. */
+  /** Every member starts a fresh session, and carries on without a rebalance unless the group was just downgraded. */
   static restore(stored: StoredGroup, config: ClassicGroupConfig, nowMs: number): ClassicGroup {
     const group = new ClassicGroup(config);
     group.#appended = group.#committed = stored;
@@ -86,7 +84,12 @@ export class ClassicGroup implements Group {
     group.#leaderId = stored.leader;
     for (const member of stored.members) group.#members.add(restoreMember(member, stored.protocol!, nowMs));
     if (stored.members.length > config.maxSize) group.#rebalance("it is larger than group.max.size", nowMs);
+    if (stored.members.length > 0 && stored.leader === null) group.#rebalance("it has no leader", nowMs);
     return group;
+  }
+
+  get generation(): number {
+    return this.#generation;
   }
 
   get state(): GroupState {
@@ -166,7 +169,7 @@ export class ClassicGroup implements Group {
     } else if (hasId && existing) {
       this.#rejoin(existing, request, protocols, ticket, nowMs);
     } else if (!hasId && !isStatic && request.canRetryWithId) {
-      const memberId = this.#newMemberId(request);
+      const memberId = newMemberId(request, this.#config.uniqueSuffix());
       this.#members.addPending(memberId, nowMs + request.sessionTimeoutMs);
       refuse(ErrorCode.MemberIdRequired, memberId);
     } else {
@@ -251,6 +254,12 @@ export class ClassicGroup implements Group {
     this.#advanceJoinPhase(nowMs);
   }
 
+  /** The members have moved to a consumer group. Those that wait must join that, and no later event has any effect. */
+  dissolve(nowMs: number): void {
+    for (const member of this.#members.all()) this.#remove(member, ErrorCode.RebalanceInProgress, nowMs);
+    this.#state = "Empty";
+  }
+
   members(): Member[] {
     return this.#members.all();
   }
@@ -286,11 +295,6 @@ export class ClassicGroup implements Group {
     return commonProtocols([protocols, ...others.map((member) => member.protocols)]).length > 0;
   }
 
-  #newMemberId({ groupInstanceId, clientId }: JoinRequest): string {
-    const prefix = (groupInstanceId ?? clientId).slice(0, MAX_ID_PREFIX_LENGTH).toWellFormed();
-    return `${prefix}-${this.#config.uniqueSuffix()}`;
-  }
-
   /** Adds a member. A static one that has restarted takes over from its `predecessor`, which is fenced. */
   #addMember(
     predecessor: Member | undefined,
@@ -300,7 +304,7 @@ export class ClassicGroup implements Group {
     nowMs: number,
   ): void {
     const member: Member = {
-      memberId: request.memberId || this.#newMemberId(request),
+      memberId: request.memberId || newMemberId(request, this.#config.uniqueSuffix()),
       groupInstanceId: request.groupInstanceId,
       clientId: request.clientId,
       clientHost: request.clientHost,

@@ -21,6 +21,16 @@ import type { ClassicRecord, StoredGroup } from "./records.ts";
 /** The most memory for one member as it joins. */
 export const MAX_MEMBER_BYTES = 1024 * 1024;
 
+export function isOversized(request: JoinRequest, warn: (message: string) => void): boolean {
+  if (bytesOfJoiner(request) <= MAX_MEMBER_BYTES) return false;
+  warn(`Cannot let a member into group ${quote(request.groupId)}: its metadata is over ${MAX_MEMBER_BYTES} bytes`);
+  return true;
+}
+
+function bytesOfJoiner(request: JoinRequest): number {
+  return bytesOf({ ...request, protocols: protocolsOf(request.protocols) });
+}
+
 /** Connects the classic groups of one shard to its log, and to the requests that wait for them. */
 export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRecord> {
   readonly #config: ClassicGroupConfig;
@@ -57,27 +67,35 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
 
   restore(nowMs: number): Map<string, ClassicGroup> {
     const groups = new Map<string, ClassicGroup>();
-    for (const [groupId, stored] of this.#replayed) {
-      const group = ClassicGroup.restore(stored, this.#config, nowMs);
-      this.#performEffects(groupId, group);
-      this.#charge(group, group.heldBytes);
-      groups.set(groupId, group);
-    }
+    for (const [groupId, stored] of this.#replayed) groups.set(groupId, this.adopt(groupId, stored, nowMs));
     this.#replayed.clear();
     return groups;
+  }
+
+  /** Makes a group of what is in the log. */
+  adopt(groupId: string, stored: StoredGroup, nowMs = this.#nowMs()): ClassicGroup {
+    const group = ClassicGroup.restore(stored, this.#config, nowMs);
+    this.#performEffects(groupId, group);
+    this.#charge(group, group.heldBytes);
+    return group;
+  }
+
+  dissolve(groupId: string, group: ClassicGroup): void {
+    group.dissolve(this.#nowMs());
+    this.#performEffects(groupId, group);
+  }
+
+  recordOf(groupId: string, stored: StoredGroup): ClassicRecord {
+    const value = { ...stored, currentStateTimestamp: this.dependencies.host.clock.wallMs() };
+    return { kind: "group", key: { group: groupId }, value };
   }
 
   async join(request: JoinRequest, hungUp: AbortSignal): Promise<JoinResponse> {
     const { groupId, memberId } = request;
     if (this.registry.refusalOf(groupId)) return joinRefusal(ErrorCode.PolicyViolation, memberId);
     const group = this.get(groupId) ?? this.newGroup();
-    const bytes = bytesOf({ ...request, protocols: protocolsOf(request.protocols) });
-    if (bytes > MAX_MEMBER_BYTES) {
-      this.registry.warn(
-        `Cannot let a member into group ${quote(groupId)}: its metadata is over ${MAX_MEMBER_BYTES} bytes`,
-      );
-      return joinRefusal(ErrorCode.PolicyViolation, memberId);
-    }
+    if (isOversized(request, this.registry.warn)) return joinRefusal(ErrorCode.PolicyViolation, memberId);
+    const bytes = bytesOfJoiner(request);
     const refusal = this.#checkGrowth(groupId, bytes - group.bytesOf(request)) || this.registry.convert(groupId, group);
     if (refusal) return joinRefusal(refusal, memberId);
     const { ticket, answered } = this.#joins.park();
@@ -168,8 +186,7 @@ export class ClassicGroupManager implements GroupManager<ClassicGroup, ClassicRe
   async #store(groupId: string, group: ClassicGroup, effect: StoreEffect): Promise<void> {
     const { clock, logger } = this.dependencies.host;
     const { log } = this.registry;
-    const value = { ...effect.group, currentStateTimestamp: clock.wallMs() };
-    let refusal = log.append([{ kind: "group", key: { group: groupId }, value }]);
+    let refusal = log.append([this.recordOf(groupId, effect.group)]);
     if (!refusal) effect.onAppended();
     if (refusal === ErrorCode.MessageTooLarge) {
       logger.error(

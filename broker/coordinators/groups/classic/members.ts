@@ -8,6 +8,9 @@ import type { StoredGroup, StoredMember } from "./records.ts";
 /** Past this, the oldest pending member is forgotten. It is told that its id is unknown, and asks again. */
 export const MAX_PENDING_MEMBERS = 1000;
 
+/** Keeps a member id within a Kafka string, however long the client id. No valid instance id is cut. */
+const MAX_ID_PREFIX_LENGTH = 255;
+
 /** The manager's name for a request that is answered by an effect. */
 export type Ticket = number;
 
@@ -31,6 +34,13 @@ export interface Member extends MemberIdentity {
   isIdUnsaved?: boolean;
 }
 
+export function newMemberId(
+  { groupInstanceId, clientId }: Pick<Member, "groupInstanceId" | "clientId">,
+  uniqueSuffix: string,
+): string {
+  return `${(groupInstanceId ?? clientId).slice(0, MAX_ID_PREFIX_LENGTH).toWellFormed()}-${uniqueSuffix}`;
+}
+
 /** A member cannot send heartbeats while its connection waits for our reply. */
 export function sessionDeadlineMs(member: Member): number {
   const isAwaitingReply = member.awaitingJoin !== undefined || member.awaitingSync !== undefined;
@@ -38,7 +48,7 @@ export function sessionDeadlineMs(member: Member): number {
 }
 
 /** Roughly what a member, a protocol or a pending member costs, apart from the text and bytes that its client chose. */
-const OVERHEAD_BYTES = 512;
+export const OVERHEAD_BYTES = 512;
 /** For the tables and the timer of a group that has members. */
 const ACTIVE_GROUP_BYTES = 1280;
 

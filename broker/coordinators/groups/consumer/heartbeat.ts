@@ -2,6 +2,8 @@
 import type { RequestOf, ResponseInput } from "../../../../protocol/api.ts";
 import { ErrorCode, KafkaError, quote } from "../../../../protocol/errors.ts";
 import type { consumerGroupHeartbeatApi } from "../../../../protocol/messages/consumer_group_heartbeat.ts";
+import { isSameProtocols } from "../classic/protocols.ts";
+import { protocolsOfMember } from "./classic_members.ts";
 import { JOIN_EPOCH, STATIC_LEAVE_EPOCH } from "./current_assignment.ts";
 import type { Member } from "./records.ts";
 import type { Matcher } from "./subscriptions.ts";
@@ -72,6 +74,7 @@ export function describedMember(heartbeat: Heartbeat, known: Member | undefined)
     subscribedTopicRegex: (heartbeat.subscribedTopicRegex ?? last?.subscribedTopicRegex) || null,
     rebalanceTimeoutMs: rebalanceTimeoutMs === -1 ? last!.rebalanceTimeoutMs : rebalanceTimeoutMs,
     serverAssignor: heartbeat.serverAssignor ?? last?.serverAssignor ?? null,
+    classic: null,
   };
 }
 
@@ -83,5 +86,7 @@ export function isSameSubscription(a: Member, b: Member): boolean {
 
 export function isSameMember(a: Member, b: Member): boolean {
   return isSameSubscription(a, b) && a.rackId === b.rackId && a.clientId === b.clientId &&
-    a.clientHost === b.clientHost && a.principal === b.principal && a.rebalanceTimeoutMs === b.rebalanceTimeoutMs;
+    a.clientHost === b.clientHost && a.principal === b.principal && a.rebalanceTimeoutMs === b.rebalanceTimeoutMs &&
+    a.classic?.sessionTimeoutMs === b.classic?.sessionTimeoutMs &&
+    (!a.classic || isSameProtocols(protocolsOfMember(a), protocolsOfMember(b)));
 }

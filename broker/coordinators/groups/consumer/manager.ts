@@ -1,9 +1,19 @@
 import { ErrorCode, errorFields, quote } from "../../../../protocol/errors.ts";
+import { formatUuid } from "../../../../protocol/schema.ts";
 import { compilePattern } from "../../../base/patterns.ts";
 import { groupConfig, memberTiming } from "../../../metadata/group_config.ts";
 import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
 import { Access } from "../../../security/access.ts";
-import type { GroupDependencies, GroupManager, GroupRegistry, MemberIdentity } from "../group.ts";
+import {
+  joinRefusal,
+  type JoinRequest,
+  type JoinResponse,
+  syncRefusal,
+  type SyncRequest,
+  type SyncResponse,
+} from "../classic/events.ts";
+import { isOversized } from "../classic/manager.ts";
+import type { GroupDependencies, GroupManager, GroupRegistry, MemberGeneration, MemberIdentity } from "../group.ts";
 import { ConsumerGroup, type ConsumerGroupConfig, type Steps } from "./consumer_group.ts";
 import { JOIN_EPOCH } from "./current_assignment.ts";
 import { ConsumerGroupMetadata } from "./group_metadata.ts";
@@ -34,6 +44,7 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
         const access = new Access(guard, principal, clientHost.slice("/".length));
         return (topic) => access.may("Describe", "topic", topic);
       },
+      uniqueSuffix: () => formatUuid(host.random.bytes(16)),
       report: (groupId, message) => host.logger.info(`Group ${quote(groupId)} ${message}`),
     };
   }
@@ -53,7 +64,7 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     const groups = new Map<string, ConsumerGroup>();
     for (const [groupId, metadata] of this.#replayed) {
       if (metadata.epoch === 0) continue;
-      const group = new ConsumerGroup(groupId, metadata, this.#config, nowMs);
+      const group = this.adopt(groupId, metadata, nowMs);
       const { subscriptions } = group;
       for (const pattern of subscriptions.patterns()) subscriptions.addPattern(pattern, await compilePattern(pattern));
       groups.set(groupId, group);
@@ -62,14 +73,37 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     return groups;
   }
 
-  /** Even a response that writes nothing may depend on a write in flight, or come from a coordinator that was replaced. */
-  async heartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
-    const { log } = this.registry;
-    const { endOffset } = log.partition.log;
-    const response = this.#respondTo(heartbeat);
-    const hasWritten = log.partition.log.endOffset > endOffset;
-    const errorCode = await log.committed() || (!hasWritten && await log.confirmLeadership());
-    return errorCode ? { errorCode } : response;
+  /** Makes a group of what is in the log. */
+  adopt(groupId: string, metadata: ConsumerGroupMetadata, nowMs = this.#nowMs()): ConsumerGroup {
+    return new ConsumerGroup(groupId, metadata, this.#config, nowMs);
+  }
+
+  heartbeat(heartbeat: Heartbeat): Promise<HeartbeatResponse> {
+    return this.#confirmed(() => this.#respondTo(heartbeat), (errorCode) => ({ errorCode }));
+  }
+
+  joinClassic(group: ConsumerGroup, request: JoinRequest): Promise<JoinResponse> {
+    const refuse = (errorCode: ErrorCode) => joinRefusal(errorCode, "");
+    return this.#confirmed(() => {
+      if (isOversized(request, this.registry.warn)) return refuse(ErrorCode.PolicyViolation);
+      const outcome = this.#perform(group.joinClassic(request, this.#nowMs()));
+      this.registry.reschedule(group.id);
+      return "memberId" in outcome ? outcome : refuse(outcome.errorCode);
+    }, refuse);
+  }
+
+  /** The caller has confirmed the leadership. */
+  async syncClassic(group: ConsumerGroup, request: SyncRequest): Promise<SyncResponse> {
+    const response = group.syncClassic(request, this.#nowMs());
+    this.registry.reschedule(group.id);
+    const errorCode = await this.registry.log.committed();
+    return errorCode ? syncRefusal(errorCode) : response;
+  }
+
+  heartbeatClassic(group: ConsumerGroup, sender: MemberGeneration): ErrorCode {
+    const errorCode = group.heartbeatClassic(sender, this.#nowMs());
+    if (errorCode === ErrorCode.RebalanceInProgress) this.registry.reschedule(group.id);
+    return errorCode;
   }
 
   async leave(groupId: string, group: ConsumerGroup, leaving: readonly MemberIdentity[]): Promise<ErrorCode[]> {
@@ -92,9 +126,27 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     return [{ kind: "targetEpoch", ...tombstone }, { kind: "groupEpoch", ...tombstone }];
   }
 
+  forget(group: ConsumerGroup): void {
+    group.refundMemory();
+  }
+
+  /** Even a response that writes nothing may depend on a write in flight, or come from a coordinator that was replaced. */
+  async #confirmed<Response>(respond: () => Response, refuse: (errorCode: ErrorCode) => Response): Promise<Response> {
+    const { log } = this.registry;
+    const { endOffset } = log.partition.log;
+    const response = respond();
+    const hasWritten = log.partition.log.endOffset > endOffset;
+    const errorCode = await log.committed() || (!hasWritten && await log.confirmLeadership());
+    return errorCode ? refuse(errorCode) : response;
+  }
+
+  #nowMs(): number {
+    return this.dependencies.host.clock.monotonicMs();
+  }
+
   #respondTo(heartbeat: Heartbeat): HeartbeatResponse {
     const { groupId, memberEpoch } = heartbeat;
-    const nowMs = this.dependencies.host.clock.monotonicMs();
+    const nowMs = this.#nowMs();
     const existing = this.get(groupId);
     // Kafka says that the group is not found, which is fatal to a member that was merely cut off for long.
     if (!existing && memberEpoch !== JOIN_EPOCH) return { errorCode: ErrorCode.UnknownMemberId };
@@ -102,12 +154,6 @@ export class ConsumerGroupManager implements GroupManager<ConsumerGroup, Consume
     if (noRoom) return { errorCode: ErrorCode.PolicyViolation, errorMessage: noRoom };
     const group = existing ?? new ConsumerGroup(groupId, new ConsumerGroupMetadata(), this.#config, nowMs);
     const refusal = this.registry.convert(groupId, group);
-    if (refusal === ErrorCode.InconsistentGroupProtocol) {
-      const errorMessage = `Group ${quote(groupId)} has members that use the classic protocol; ` +
-        "stop them all to change it";
-      // Clients retry this code, so a rolling change of protocol succeeds once the last old member has left.
-      return { errorCode: ErrorCode.CoordinatorLoadInProgress, errorMessage };
-    }
     if (refusal) return { errorCode: refusal };
     const response = this.#perform(group.heartbeat(heartbeat, nowMs));
     this.registry.add(groupId, group);

@@ -1,6 +1,7 @@
 /** The records of a group under the consumer protocol, in Kafka's layouts. */
 import {
   array,
+  bytes,
   type Infer,
   int32,
   int64,
@@ -26,6 +27,8 @@ const partitionsWithEpochs = array(struct({
   assignmentEpochs: tagged(0, optional(array(int32))),
 }));
 
+const classicMember = struct({ sessionTimeoutMs: int32, protocols: array(struct({ name: string, metadata: bytes })) });
+
 export const CONSUMER_LAYOUTS = {
   groupEpoch: {
     keyType: 3,
@@ -46,6 +49,8 @@ export const CONSUMER_LAYOUTS = {
       subscribedTopicRegex: nullable(string),
       rebalanceTimeoutMs: int32,
       serverAssignor: nullable(string),
+      /** Set for a member that speaks the classic protocol. */
+      classic: tagged(0, optional(nullable(classicMember), null)),
       /** Ours, and skipped by Kafka's tools. A pattern matches only the topics that this principal may describe. */
       principal: tagged(1000, optional(string)),
     }),

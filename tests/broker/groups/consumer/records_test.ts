@@ -20,6 +20,7 @@ const SAMPLES = [
       rackId: null,
       clientId: "c",
       clientHost: "/h",
+      classic: null,
       principal: "",
       subscribedTopicNames: ["t"],
       subscribedTopicRegex: "t.*",

@@ -236,13 +236,13 @@ Deno.test("an older epoch may commit only partitions that the member has held si
   );
 });
 
-Deno.test("only an empty group changes protocol, and it keeps its offsets", async () => {
-  using sim = await simulateGroups();
+Deno.test("with migration disabled only an empty group changes protocol, and it keeps its offsets", async () => {
+  using sim = await simulateGroups({ settings: { "group.consumer.migration.policy": "disabled" } });
   const [classic, a] = [await new GroupClient(sim).settle(), new Member(sim, "a")];
   await classic.commit(7);
   const { errorCode, errorMessage } = await a.send();
-  assert.equal(errorCode, ErrorCode.CoordinatorLoadInProgress);
-  assert.match(errorMessage, /members that use the classic protocol/);
+  assert.equal(errorCode, GroupIdNotFound);
+  assert.match(errorMessage, /members that use the classic protocol.*migration.policy is disabled/);
   assert.equal((await a.describeConsumers()).errorCode, GroupIdNotFound);
   await classic.leave();
   assert.deepEqual(await a.beat(), [0, 1]);

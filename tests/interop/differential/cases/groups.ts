@@ -1,3 +1,4 @@
+import { encodeAssignment } from "../../../../protocol/consumer_protocol.ts";
 import {
   commit,
   consumerJoin,
@@ -169,6 +170,36 @@ export async function ConsumerGroupHeartbeat(t) {
   await t.odd("another's instance", beat({ ...pair, memberEpoch: second.memberEpoch, instanceId: "b" }));
   await t.good("pausing", beat({ ...pair, memberEpoch: -2, instanceId: "a" }));
   await t.good("returning", join({ ...pair, memberId: "third", instanceId: "a" }));
+  await bothProtocols(t, topic);
+}
+
+/** A classic group gains a member with the consumer protocol, and loses it again. */
+async function bothProtocols(t, topic) {
+  const opaque = await stableMember(t, "opaque", null, [topic.name]);
+  await t.odd("a classic group with an unreadable assignment", consumerJoin(opaque.groupId, topic));
+
+  const classic = await joinedMember(t, "both", "a", [topic.name]);
+  const { groupId, memberId } = classic;
+  const assignment = encodeAssignment([{ name: topic.name, partitions: [0, 1] }]);
+  await t.must("SyncGroup", syncRequest(classic, { assignments: [{ memberId, assignment }] }));
+  const join = consumerJoin(groupId, topic, { instanceId: "b", serverAssignor: "range" });
+  const { memberEpoch } = await t.must("ConsumerGroupHeartbeat", join);
+  await t.effect("an upgraded group", "ConsumerGroupDescribe", { groupIds: [groupId] });
+  await t.effect("a classic member is told to join", "Heartbeat", classic);
+  await t.effect("a classic member syncs too late", "SyncGroup", syncRequest(classic));
+  const rejoin = (rest?) => joinRequest(groupId, { memberId, groupInstanceId: "a", ...rest }, [topic.name]);
+  await t.effect("a joiner that is no consumer", "JoinGroup", rejoin({ protocolType: "connect" }));
+  await t.effect("a joiner with another's instance", "JoinGroup", rejoin({ memberId: "other" }));
+  const { generationId } = await t.effect("a classic member joins", "JoinGroup", rejoin());
+  await t.effect("a classic member's old generation", "Heartbeat", classic);
+  const rejoined = { ...classic, generationId };
+  await t.effect("a classic member syncs another protocol", "SyncGroup", syncRequest(rejoined, { protocolName: "x" }));
+  await t.effect("a classic member syncs", "SyncGroup", syncRequest(rejoined));
+  await t.effect("a classic member is settled", "Heartbeat", rejoined);
+  await t.good("taking over from a classic member", { groupId, memberId: "first", memberEpoch });
+  await t.good("leaving a classic member behind", { groupId, memberId: "first", memberEpoch: -1 });
+  await describe(t, "a downgraded group", classic);
+  await t.effect("a classic member after the downgrade", "Heartbeat", rejoined);
 }
 
 export async function ConsumerGroupDescribe(t) {

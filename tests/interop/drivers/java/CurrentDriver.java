@@ -35,8 +35,14 @@ public class CurrentDriver extends Driver {
 
     public void subscribe(Request request) {
         var config = memberConfig(request);
-        config.put("group.protocol", "consumer");
-        if (request.assignor != null) config.put("group.remote.assignor", request.assignor);
+        if (request.assignor != null && request.assignor.endsWith("Assignor")) {
+            // A class of the client's own, which only the classic protocol can use.
+            config.put("partition.assignment.strategy", "org.apache.kafka.clients.consumer." + request.assignor);
+            config.put("heartbeat.interval.ms", 100);
+        } else {
+            config.put("group.protocol", "consumer");
+            if (request.assignor != null) config.put("group.remote.assignor", request.assignor);
+        }
         var listener = new ConsumerRebalanceListener() {
             public void onPartitionsAssigned(Collection<TopicPartition> partitions) {
                 note("assigned", partitions);
