@@ -9,7 +9,7 @@ import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
 import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/http_reader_operations.ts";
 import { type HttpReaders, Position, refuse } from "../coordinators/groups/http_readers.ts";
 import type { GroupShard } from "../coordinators/groups/shard.ts";
-import { addLags, findBounds, forEachGroupLag } from "./lag.ts";
+import { addLags, findBounds, forEachGroupLag, partitionsReadIn } from "./lag.ts";
 import type { Router } from "./router.ts";
 
 /** A list of groups has their offsets only from a shard with no more than this. A larger one gives totals. */
@@ -31,7 +31,12 @@ export const GroupSummary = is.object({
   groupType: is.string,
   members: is.array(is.object({ memberId: is.string, clientId: is.string, clientHost: is.string })),
   httpReaderCount: is.integer,
-  offsets: is.array(is.object({ ...Position.fields, topic: is.string })),
+  offsets: is.array(is.object({
+    ...Position.fields,
+    topic: is.string,
+    /** How many records past the offset a share group is done with. */
+    settledCount: is.optional(is.natural),
+  })),
   /** If this is given, `offsets` is left empty. */
   totals: is.optional(GroupTotals),
 });
@@ -125,12 +130,12 @@ async function summariesOf(
   { groupId, hiddenTopics }: is.Infer<typeof SummariesRequest>,
 ): Promise<readonly GroupSummary[]> {
   if (groupId !== undefined) return summaryOf(shard, groupId);
-  if (!hiddenTopics || shard.offsets.count <= MAX_LISTED_OFFSETS) {
+  if (!hiddenTopics || shard.offsets.count + shard.managers.share.states.size <= MAX_LISTED_OFFSETS) {
     return shard.groupIds().flatMap((id) => summaryOf(shard, id));
   }
   const hidden = new Set(hiddenTopics);
   const summaries: GroupSummary[] = [];
-  await forEachGroupLag(host.clock, shard, await findBounds(router, shard.offsets.partitions()), (id, lags) => {
+  await forEachGroupLag(host.clock, shard, await findBounds(router, partitionsReadIn(shard)), (id, lags) => {
     summaries.push(...summaryOf(shard, id, totalsOf([...lags].filter(([topic]) => !hidden.has(topic)))));
   });
   return summaries;
@@ -146,12 +151,17 @@ function summaryOf(shard: GroupShard, groupId: string, totals?: GroupTotals): Gr
     groupType: group.type,
     members: group.members().map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
     httpReaderCount: shard.readers.countIn(groupId),
-    offsets: totals ? [] : shard.offsets.readAll(groupId).map(({ key, value }) => ({
-      topic: key.topic,
-      topicId: value.topicId,
-      index: key.partition,
-      offset: value.offset,
-    })),
+    offsets: totals ? [] : offsetsOf(shard, groupId),
     totals,
   }];
+}
+
+function offsetsOf({ offsets, managers }: GroupShard, groupId: string): GroupSummary["offsets"] {
+  if (managers.share.get(groupId)) return managers.share.states.positionsOf(groupId);
+  return offsets.readAll(groupId).map(({ key, value }) => ({
+    topic: key.topic,
+    topicId: value.topicId,
+    index: key.partition,
+    offset: value.offset,
+  }));
 }

@@ -36,6 +36,12 @@ export function addLags(a: number | null, b: number | null): number | null {
   return a === null || b === null ? null : a + b;
 }
 
+/** Those in which a group of the shard has an offset, with repeats. */
+export function* partitionsReadIn({ offsets, managers }: GroupShard): Generator<TopicIdPartition> {
+  yield* offsets.partitions();
+  yield* managers.share.states.partitions();
+}
+
 /** Gives each group of a shard with its lag by topic name, in the topics that `bounds` has. */
 export async function forEachGroupLag(
   clock: Clock,
@@ -46,11 +52,15 @@ export async function forEachGroupLag(
   let work = 0;
   for (const groupId of shard.groupIds()) {
     const lags = new Map<string, number | null>();
-    shard.offsets.forEachCommitted(groupId, ({ name, id }, partition, offset) => {
+    const add = ({ name, id }: { name: string; id: string }, partition: number, offset: number) => {
       work++;
       const ofTopic = bounds.get(id);
       if (ofTopic) lags.set(name, addLags(lags.getOrInsert(name, 0), lagOf(offset, ofTopic[partition])));
-    });
+    };
+    shard.offsets.forEachCommitted(groupId, add);
+    for (const { topic, topicId, index, offset, settledCount } of shard.managers.share.states.positionsOf(groupId)) {
+      add({ name: topic, id: topicId }, index, offset + settledCount);
+    }
     visit(groupId, lags);
     if ((work += GROUP_WORK) < SLICE_WORK) continue;
     work = 0;

@@ -1,7 +1,8 @@
-/** How a partition's leader reaches a share group's stored state, which the group's coordinator keeps. */
+/** How any node reaches a share group's stored state, which the group's coordinator keeps. */
 import { ErrorCode, isRefusal, isRetriable } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
 import { callNode } from "../cluster/call_node.ts";
+import { Position } from "../coordinators/groups/http_readers.ts";
 import { ShareState, StateRead, StateWrite } from "../coordinators/groups/share/state.ts";
 import { check } from "../coordinators/groups/share/states.ts";
 import { requireShareGroups } from "../metadata/image.ts";
@@ -9,6 +10,11 @@ import { type Method, method } from "../peers/link.ts";
 import type { GroupAccess } from "./groups.ts";
 
 const readMethod = method("readShareState", StateRead, ShareState);
+const resetMethod = method(
+  "resetShareGroup",
+  is.object({ groupId: is.string, starts: is.array(Position) }),
+  is.nothing,
+);
 const writeMethod = method("writeShareState", StateWrite, is.nothing);
 
 export function serveShareStateToPeers({ peers, groups }: GroupAccess): void {
@@ -20,6 +26,11 @@ export function serveShareStateToPeers({ peers, groups }: GroupAccess): void {
   peers.handle(
     writeMethod,
     (write) => groups.withShard(write.groupId, ({ managers }) => managers.share.states.write(write), refuse),
+  );
+  peers.handle(
+    resetMethod,
+    ({ groupId, starts }) =>
+      groups.withShard(groupId, ({ managers }) => managers.share.states.reset(groupId, starts), refuse),
   );
 }
 
@@ -33,7 +44,12 @@ export function writeShareState(node: GroupAccess, write: StateWrite): Promise<v
   return askCoordinator(node, writeMethod, write);
 }
 
-function askCoordinator<Request extends StateRead, Response>(
+/** Moves the start offsets of a group that has no members, and forgets what it had acknowledged there. */
+export function resetShareGroup(node: GroupAccess, groupId: string, starts: readonly Position[]): Promise<void> {
+  return askCoordinator(node, resetMethod, { groupId, starts });
+}
+
+function askCoordinator<Request extends { readonly groupId: string }, Response>(
   node: GroupAccess,
   method: Method<Request, Response>,
   request: Request,

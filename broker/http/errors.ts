@@ -66,6 +66,7 @@ const CODES: Partial<Record<ErrorCode, HttpCode>> = {
   [ErrorCode.TopicDeletionDisabled]: HttpCode.Forbidden,
   [ErrorCode.GroupIdNotFound]: HttpCode.NoSuchGroup,
   [ErrorCode.UnknownMemberId]: HttpCode.NoSuchConsumer,
+  [ErrorCode.InconsistentGroupProtocol]: HttpCode.Conflict,
   [ErrorCode.NonEmptyGroup]: HttpCode.Conflict,
   [ErrorCode.InconsistentTopicId]: HttpCode.Conflict,
   [ErrorCode.TopicAlreadyExists]: HttpCode.NameTaken,

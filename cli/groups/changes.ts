@@ -1,11 +1,10 @@
 import { StartupError } from "../../host/mod.ts";
 import type { Client } from "../../protocol/client/client.ts";
-import { commitPositions, committedPositions, EARLIEST, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
-import { byName, flattened, inOrder, nameOf, nested, type TopicPartition } from "../../protocol/client/partitions.ts";
+import { EARLIEST, LATEST, positionsAt } from "../../protocol/client/offsets.ts";
+import { byName, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { deleteGroupsApi } from "../../protocol/messages/delete_groups.ts";
-import { offsetDeleteApi } from "../../protocol/messages/offset_delete.ts";
 import { withClient } from "../connect.ts";
 import { requireConsent } from "../consent.ts";
 import { print, printRows, report } from "../print.ts";
@@ -13,6 +12,7 @@ import { partitionsNamed } from "../selection.ts";
 import { wholes } from "../values.ts";
 import { count, named } from "../wording.ts";
 import { findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
+import { offsetsOf } from "./offsets.ts";
 
 interface ResetOptions extends GroupOptions {
   readonly topic?: readonly string[];
@@ -24,6 +24,7 @@ interface ResetOptions extends GroupOptions {
   /** Kafka's form of an age, in milliseconds. */
   readonly byDuration?: number;
   readonly shiftBy?: number;
+  readonly share?: boolean;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
@@ -42,7 +43,11 @@ export function resetOffsets(names: readonly string[], options: ResetOptions): P
     // With a topic named, a group can be placed before it first reads.
     const group = await (allTopics ? requireGroup : findGroup)(client, id);
     if (group && !options.dryRun) requireEmpty(group);
-    const committed = byName(await committedPositions(client, id));
+    if (group && options.share && group.protocol !== "share") {
+      throw new StartupError(`--share: Group ${quote(id)} is not a share group; choose another id`);
+    }
+    const offsets = offsetsOf(group?.protocol ?? (options.share ? "share" : "classic"));
+    const committed = byName(await offsets.read(client, id));
     const partitions = inOrder((topic ? await partitionsIn(client, topic) : committed).values());
     const [starts, ends, targets] = await Promise.all(
       [EARLIEST, LATEST, toDatetime ?? (toEarliest ? EARLIEST : LATEST)].map((time) =>
@@ -63,7 +68,7 @@ export function resetOffsets(names: readonly string[], options: ResetOptions): P
     if (options.dryRun || rows.length === 0) return;
     const newGroupNote = group ? "" : ", which is new"; // Its name may be misspelt.
     requireConsent(`Reset ${count(rows.length, "offset")} of group ${quote(id)}${newGroupNote}?`, options);
-    await commitPositions(client, id, rows);
+    await offsets.move(client, id, rows);
     if (!options.json) print(`Reset ${count(rows.length, "offset")} of group ${id}${newGroupNote}.`);
   });
 }
@@ -74,18 +79,18 @@ export function deleteOffsets(
 ): Promise<void> {
   const id = oneGroup(names, options);
   return withClient(options, `delete offsets of group ${quote(id)}`, async (client) => {
-    await requireGroup(client, id);
+    const { protocol } = await requireGroup(client, id);
+    if (protocol === "share" && options.topic.some((selector) => selector.includes(":"))) {
+      throw new StartupError("--topic: A share group can only forget whole topics; leave out the partitions");
+    }
+    const offsets = offsetsOf(protocol);
     const chosen = await partitionsIn(client, options.topic);
-    const rows = inOrder(await committedPositions(client, id)).filter((position) => chosen.has(nameOf(position)))
+    const rows = inOrder(await offsets.read(client, id)).filter((position) => chosen.has(nameOf(position)))
       .map(({ topic, partition, offset }) => ({ topic, partition, offset }));
     printRows(rows, options, "The group has no offsets there.");
     if (rows.length === 0) return;
     requireConsent(`Delete ${count(rows.length, "offset")} of group ${quote(id)}?`, options);
-    const request = { groupId: id, topics: nested(rows, ({ partition }) => ({ partitionIndex: partition })) };
-    await client.retry(async () => {
-      const { topics } = accepted(await (await client.coordinatorOf(id)).call(offsetDeleteApi, request));
-      flattened(topics).forEach(accepted);
-    });
+    await offsets.delete(client, id, rows);
     if (!options.json) print(`Deleted ${count(rows.length, "offset")} of group ${id}.`);
   });
 }

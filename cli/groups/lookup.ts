@@ -8,6 +8,7 @@ import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { consumerGroupDescribeApi } from "../../protocol/messages/consumer_group_describe.ts";
 import { describeGroupsApi } from "../../protocol/messages/describe_groups.ts";
 import { listGroupsApi } from "../../protocol/messages/list_groups.ts";
+import { shareGroupDescribeApi } from "../../protocol/messages/share_group_describe.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import type { ConnectionOptions, OutputOptions } from "../options.ts";
 
@@ -18,7 +19,7 @@ export interface GroupOptions extends ConnectionOptions, OutputOptions {
 export interface Group {
   readonly group: string;
   readonly state: string;
-  readonly protocol: "classic" | "consumer";
+  readonly protocol: "classic" | "consumer" | "share";
   readonly members: readonly Member[];
 }
 
@@ -46,7 +47,8 @@ export function allGroupIds(client: Client): Promise<string[]> {
 export function findGroup(client: Client, id: string): Promise<Group | undefined> {
   return client.retry(async () => {
     const coordinator = await client.coordinatorOf(id);
-    return await consumerGroup(coordinator, id) ?? await classicGroup(coordinator, id);
+    return await assignedGroup(coordinator, id, "consumer") ?? await classicGroup(coordinator, id) ??
+      await assignedGroup(coordinator, id, "share");
   });
 }
 
@@ -56,10 +58,16 @@ export async function requireGroup(client: Client, id: string): Promise<Group> {
   return group;
 }
 
-async function consumerGroup(coordinator: BrokerConnection, group: string): Promise<Group | undefined> {
-  if (coordinator.versionOf(consumerGroupDescribeApi) === undefined) return undefined;
+/** One whose coordinator assigns the partitions. */
+async function assignedGroup(
+  coordinator: BrokerConnection,
+  group: string,
+  protocol: "consumer" | "share",
+): Promise<Group | undefined> {
+  const api = protocol === "share" ? shareGroupDescribeApi : consumerGroupDescribeApi;
+  if (coordinator.versionOf(api) === undefined) return undefined;
   const request = { groupIds: [group], includeAuthorizedOperations: false };
-  const [found] = (await coordinator.call(consumerGroupDescribeApi, request)).groups;
+  const [found] = (await coordinator.call(api, request)).groups;
   if (found.errorCode === ErrorCode.GroupIdNotFound || found.errorCode === ErrorCode.UnsupportedVersion) {
     return undefined;
   }
@@ -69,7 +77,7 @@ async function consumerGroup(coordinator: BrokerConnection, group: string): Prom
     );
     return { memberId, clientId, host: clientHost, partitions: inOrder(partitions) };
   });
-  return { group, state: found.groupState, protocol: "consumer", members };
+  return { group, state: found.groupState, protocol, members };
 }
 
 async function classicGroup(coordinator: BrokerConnection, group: string): Promise<Group | undefined> {

@@ -16,7 +16,7 @@ Examples:
 
 export function groupsCommand(): Command {
   return new Command("groups")
-    .description("List, describe, rewind and delete consumer groups")
+    .description("List, describe, rewind and delete consumer groups and share groups")
     .addCommand(
       withNames(online("list"))
         .description("List the groups, with their state and their lag")
@@ -54,6 +54,7 @@ export function groupsCommand(): Command {
           "forward by this much, or back if negative",
           whole("--shift-by", Number.MIN_SAFE_INTEGER, Number.MAX_SAFE_INTEGER),
         )
+        .option("--share", "if the group is new, make it a share group")
         .option("--dry-run", "only show the new offsets")
         .addHelpText("after", RESET_HELP)
         .action(async (names, options) => (await changes()).resetOffsets(names, options)),

@@ -1,11 +1,12 @@
 import type { Client } from "../../protocol/client/client.ts";
-import { committedPositions, EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
+import { EARLIEST, LATEST } from "../../protocol/client/offsets.ts";
 import { byName, flattened, inOrder, nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { withClient } from "../connect.ts";
 import { printNames, printRows, report, rowsAsTable } from "../print.ts";
 import { offsetsAt } from "../selection.ts";
 import { count } from "../wording.ts";
 import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
+import { offsetsOf } from "./offsets.ts";
 import { OFFSET_BLOCK } from "../../broker/metadata/offset_limits.ts";
 
 interface PartitionLag extends TopicPartition {
@@ -54,7 +55,7 @@ async function describeGroups(client: Client, ids: readonly string[]): Promise<D
   const groups = ids.length > 0
     ? await Promise.all(ids.map((id) => requireGroup(client, id)))
     : (await Promise.all((await allGroupIds(client)).map((id) => findGroup(client, id)))).filter((group) => !!group);
-  const commits = await Promise.all(groups.map(({ group }) => committedPositions(client, group)));
+  const commits = await Promise.all(groups.map(({ group, protocol }) => offsetsOf(protocol).read(client, group)));
   const used = byName([...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((it) => it.partitions))]);
   const { topics } = await client.metadata([...new Set(used.values().map(({ topic }) => topic))]);
   const partitions = flattened(topics).filter((partition) => used.has(nameOf(partition)));
@@ -62,13 +63,18 @@ async function describeGroups(client: Client, ids: readonly string[]): Promise<D
 
   return groups.map((group, at) => {
     const committedAt = byName(commits[at]);
-    const owners = byName(group.members.flatMap((member) => member.partitions.map((owned) => ({ ...owned, member }))));
-    const offsets = inOrder(byName([...commits[at], ...owners.values()]).values()).map(({ topic, partition }) => {
+    const held = group.members.flatMap((member) => member.partitions.map((owned) => ({ ...owned, member })));
+    const owners = Map.groupBy(held, nameOf);
+    const offsets = inOrder(byName([...commits[at], ...held]).values()).map(({ topic, partition }) => {
       const name = nameOf({ topic, partition });
       const [committed, end] = [committedAt.get(name)?.offset ?? null, ends.get(name) ?? null];
-      const lag = committed === null || end === null ? null : lagBetween(Math.max(committed, starts.get(name)!), end);
-      const { clientId = null, host = null } = owners.get(name)?.member ?? {};
-      return { topic, partition, committed, end, lag, clientId, host };
+      const {
+        lag = committed === null || end === null ? null : lagBetween(Math.max(committed, starts.get(name)!), end),
+      } = committedAt.get(name) ?? {};
+      // In a share group, a partition may have several readers.
+      const each = (field: "clientId" | "host") =>
+        owners.has(name) ? [...new Set(owners.get(name)!.map(({ member }) => member[field]))].join(",") : null;
+      return { topic, partition, committed, end, lag, clientId: each("clientId"), host: each("host") };
     });
     const isKnown = offsets.every(({ committed, lag }) => committed === null || lag !== null);
     return { ...group, lag: isKnown ? offsets.reduce((sum, { lag }) => sum + (lag ?? 0), 0) : null, offsets };

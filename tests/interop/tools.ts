@@ -9,6 +9,7 @@ const TOOLS = {
   "configs": "ConfigCommand",
   "console-consumer": "consumer.ConsoleConsumer",
   "console-producer": "ConsoleProducer",
+  "console-share-consumer": "consumer.ConsoleShareConsumer",
   "consumer-groups": "consumer.group.ConsumerGroupCommand",
   "consumer-perf-test": "ConsumerPerformance",
   "dump-log": "DumpLogSegments",
@@ -18,6 +19,7 @@ const TOOLS = {
   "metadata-quorum": "MetadataQuorumCommand",
   "producer-perf-test": "ProducerPerformance",
   "reassign-partitions": "reassign.ReassignPartitionsCommand",
+  "share-groups": "consumer.group.ShareGroupCommand",
   "topics": "TopicCommand",
   "transactions": "TransactionsCommand",
 };

@@ -17,6 +17,7 @@ import type { ShardMemory } from "./memory.ts";
 import type { OffsetEntry } from "./offset_table.ts";
 import type { Offsets } from "./offsets.ts";
 import type { GroupRecord, InstanceRecord } from "./records.ts";
+import { SHARE_TYPE } from "./share/share_group.ts";
 
 const INSTANCE_LIFETIME_MS = 300_000;
 const READER_BYTES = 1024;
@@ -140,6 +141,7 @@ export class HttpReaders {
   }
 
   async create(id: ReaderId, instance: Instance): Promise<void> {
+    this.#refuseShareGroup(id.group);
     const existing = this.#find(id);
     if (existing?.instance?.creationId === instance.creationId) return await this.#confirm();
     if (existing) {
@@ -215,6 +217,7 @@ export class HttpReaders {
   ): Promise<PartitionProgress[]> {
     this.shard.keepOffsets(id.group);
     await this.#confirm();
+    this.#refuseShareGroup(id.group);
     if (!mayShare && !this.#find(id)?.instance?.assigned) this.#requireNoMembers(id.group);
     return partitions.map((partition) => this.#progressOf(id, partition));
   }
@@ -288,6 +291,7 @@ export class HttpReaders {
     mode: "forward" | "initial" | "exact" | "reset",
   ): Promise<void> {
     const { group } = id;
+    this.#refuseShareGroup(group);
     this.#requireNoMembers(group);
     const commitTimestamp = this.clock.wallMs();
     const newMark = mode === "reset" ? `reset ${this.#lastResetOf(group, targets[0].topicId) + 1}` : undefined;
@@ -372,6 +376,14 @@ export class HttpReaders {
   #lastResetOf(group: string, topicId: string): number {
     return this.shard.offsets.appended.entriesOf(group)
       .reduce((last, { value }) => value.topicId === topicId ? Math.max(last, resetNumberIn(value.metadata)) : last, 0);
+  }
+
+  #refuseShareGroup(group: string): void {
+    if (this.shard.group(group)?.type !== SHARE_TYPE) return;
+    throw new KafkaError(
+      ErrorCode.InconsistentGroupProtocol,
+      `Group ${quote(group)} is a share group, which commits no offsets; use another group`,
+    );
   }
 
   #requireNoMembers(group: string): void {

@@ -3,6 +3,8 @@ import { quote } from "../../../protocol/errors.ts";
 import { findBounds, lagOf } from "../../access/lag.ts";
 import { askReaders, findGroup, type GroupSummary, listGroups, totalsOf } from "../../access/groups.ts";
 import { checkPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
+import { resetShareGroup } from "../../access/share_state.ts";
+import { SHARE_TYPE } from "../../coordinators/groups/share/share_group.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { checkCursor, parseCursor } from "../cursor.ts";
@@ -17,7 +19,7 @@ export function groupRoutes(): Route[] {
     route({
       method: "GET",
       path: "/groups",
-      summary: "The consumer groups, with their lag",
+      summary: "The consumer groups and share groups, with their lag",
       input: z.strictObject({}),
       needs: () => [],
       async handle({ services, access }) {
@@ -88,7 +90,9 @@ export function groupRoutes(): Route[] {
         const positions = await positionsAt(services, partitions, body.to ?? "latest");
         const targets = positions.map((position) => ({ ...position, offset: body.offset ?? position.offset }));
         if (body.offset !== undefined) await checkNotBeyondEnd(services, targets);
-        await askReaders(services, "commit", { group, name: "" }, targets, "reset");
+        if ((await findGroup(services, group))?.groupType === SHARE_TYPE) {
+          await resetShareGroup(services, group, targets);
+        } else await askReaders(services, "commit", { group, name: "" }, targets, "reset");
         return await describeOne(services, access, group);
       },
     }),
@@ -111,9 +115,10 @@ async function describe({ router }: Services, access: Access, groups: readonly G
   return groups.map(({ groupId, groupState, groupType, members, httpReaderCount, offsets, totals }) => {
     const partitions = offsets.filter(({ topic }) => access.may("Describe", "topic", topic))
       .sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index)
-      .map(({ topic, topicId, index, offset }) => {
+      .map(({ topic, topicId, index, offset, settledCount = 0 }) => {
         const known = bounds.get(topicId)![index];
-        return { topic, partition: index, offset, end_offset: known?.highWatermark ?? null, lag: lagOf(offset, known) };
+        const lag = lagOf(offset + settledCount, known);
+        return { topic, partition: index, offset, end_offset: known?.highWatermark ?? null, lag };
       });
     const { lag, topics, topicCount } = totals ?? totalsOf(partitions.map(({ topic, lag }) => [topic, lag]));
     return {

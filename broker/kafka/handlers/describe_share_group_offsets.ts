@@ -3,6 +3,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeShareGroupOffsetsApi } from "../../../protocol/messages/describe_share_group_offsets.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { findBounds, lagOf } from "../../access/lag.ts";
+import { byTopic, partitionKey, partitionKeysOf } from "../../coordinators/groups/consumer/partition_keys.ts";
 import type { GroupShard } from "../../coordinators/groups/shard.ts";
 import type { ShareGroup } from "../../coordinators/groups/share/share_group.ts";
 import { countSettled, NO_START_OFFSET } from "../../coordinators/groups/share/state.ts";
@@ -48,15 +49,19 @@ export const describeShareGroupOffsets = handler(describeShareGroupOffsetsApi, {
   const described = new Map(request.groups.map((wanted) => [wanted.groupId, wanted])).values().map((wanted) => {
     const { groupId } = wanted;
     const refuse = (errorCode: ErrorCode) => ({ groupId, errorCode });
-    const objection = permit.errorCode("group", groupId) || (groupId === "" && ErrorCode.InvalidGroupId);
+    const objection = permit.errorCode("group", groupId);
     return objection ? refuse(objection) : groups.withShard(groupId, (shard) => describe(shard, wanted), refuse);
   });
   return { groups: await Promise.all(described) };
 });
 
+/** The partitions in which the group has a state, and those that its members have yet to fetch from. */
 function topicsOf(group: ShareGroup | undefined, image: Image) {
-  return [...Map.groupBy(group?.partitions() ?? [], ({ topicId }) => topicId)].flatMap(([topicId, states]) => {
+  if (!group) return [];
+  const keys = partitionKeysOf([...group.membersById.values()].flatMap(({ assignment }) => assignment));
+  for (const { topicId, index } of group.partitions()) keys.add(partitionKey(topicId, index));
+  return byTopic(keys).flatMap(({ topicId, partitions }) => {
     const topic = image.topicsById.get(topicId);
-    return topic ? [{ topicName: topic.name, partitions: states.map(({ index }) => index).sort((a, b) => a - b) }] : [];
+    return topic ? [{ topicName: topic.name, partitions }] : [];
   });
 }

@@ -1,5 +1,5 @@
 /** The metrics whose labels users choose, and whose number must therefore be bounded. */
-import { findBounds, forEachGroupLag } from "../../access/lag.ts";
+import { findBounds, forEachGroupLag, partitionsReadIn } from "../../access/lag.ts";
 import type { StatusContext } from "../context.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Flow } from "../../base/traffic.ts";
@@ -41,7 +41,7 @@ async function exposeLags(
   { host, groups, router }: Pick<StatusContext, "host" | "groups" | "router">,
 ): Promise<number> {
   const shards = groups.serving();
-  const partitions = shards.values().flatMap(({ offsets }) => offsets.partitions());
+  const partitions = shards.values().flatMap(partitionsReadIn);
   const bounds = await unlessSlow(host.clock, findBounds(router, partitions)) ?? new Map();
   const shown: [labels: { group: string; topic: string }, lag: number][] = [];
   const keepGreatest = () => shown.sort(([, a], [, b]) => b - a).splice(MAX_SERIES);
@@ -58,6 +58,6 @@ async function exposeLags(
     });
   }
   keepGreatest();
-  out.gauge("rivulet_group_lag_records", "Records after a group's committed offsets in a topic.", shown);
+  out.gauge("rivulet_group_lag_records", "Records of a topic that a group has yet to commit or acknowledge.", shown);
   return count - shown.length;
 }

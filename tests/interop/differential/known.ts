@@ -35,7 +35,6 @@ export const KNOWN = {
     ApiVersions 5, the newest versions: apiKeys[24].maxVersion: 5 / 3
     ApiVersions 5, the newest versions: features[eligible.leader.replicas.version]: present / absent
     ApiVersions 5, the newest versions: features[metadata.version]: present / absent
-    ApiVersions 5, the newest versions: features[share.version]: present / absent
     ApiVersions 5, the newest versions: features[streams.version]: present / absent
   `,
   "Mistakes that Kafka answers with UNKNOWN_SERVER_ERROR": `
@@ -82,6 +81,7 @@ export const KNOWN = {
   "A consumer whose group is gone": `
     ConsumerGroupHeartbeat 0-1, an unknown group: errorCode: GroupIdNotFound / UnknownMemberId
     ConsumerGroupHeartbeat 0-1, leaving an unknown group: errorCode: GroupIdNotFound / UnknownMemberId
+    ShareGroupHeartbeat 1, an unknown group: errorCode: GroupIdNotFound / UnknownMemberId
   `,
   "A consumer that waits for a partition": `
     ConsumerGroupHeartbeat 0-1, the second of two: heartbeatIntervalMs: 5000 / 100

@@ -15,6 +15,7 @@ const SHARED = {
   "log.roll.ms": Number.MAX_SAFE_INTEGER,
   // No member's session may run out on a busy machine.
   "group.consumer.session.timeout.ms": 60_000,
+  "group.share.session.timeout.ms": 60_000,
 };
 
 function listeners() {
@@ -42,6 +43,12 @@ export async function kafkaSide() {
     "group.coordinator.append.linger.ms": 0,
     "group.consumer.assignment.interval.ms": 0,
     "group.consumer.assignor.offload.enable": false,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.assignor.offload.enable": false,
+    "share.coordinator.append.linger.ms": 0,
+    "share.coordinator.state.topic.num.partitions": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 100,
   };
   return { ...await startKafka({ port, properties, isShortRun: true }), port, loginPort };

@@ -147,3 +147,15 @@ export async function consumerMember(t, suffix, topic, rest?) {
 export function own(t, list, field) {
   return (reply) => ({ ...reply, [list]: reply[list].filter((element) => element[field].startsWith(t.prefix)) });
 }
+
+export function shareJoin(groupId, topic, rest = {}) {
+  return { groupId, memberId: "first", memberEpoch: 0, subscribedTopicNames: [topic.name], ...rest };
+}
+
+/** The only member of a share group, once it has partitions. Kafka assigns none until it has made their state. */
+export async function shareMember(t, suffix, topic, rest?) {
+  const groupId = t.name(suffix);
+  const isAssigned = ({ assignment }) => assignment?.topicPartitions.length > 0;
+  const { memberId, memberEpoch } = await t.until("ShareGroupHeartbeat", shareJoin(groupId, topic, rest), isAssigned);
+  return { groupId, memberId, memberEpoch };
+}

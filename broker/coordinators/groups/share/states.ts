@@ -14,6 +14,7 @@ import type { GroupRegistry } from "../group.ts";
 import type { ShareRecord, StateRecord, StoredState } from "./records.ts";
 import { bytesOfState, type ShareGroup } from "./share_group.ts";
 import {
+  countSettled,
   isInOrder,
   NO_START_OFFSET,
   packBatches,
@@ -55,6 +56,15 @@ export class ShareStates {
   /** With repeats. */
   partitions(): IteratorObject<TopicIdPartition> {
     return this.groups.values().flatMap((group) => group.partitions());
+  }
+
+  /** Where a group has a start offset, in topics that still exist. Empty unless it is a share group. */
+  positionsOf(groupId: string) {
+    return Array.from(this.groups.get(groupId)?.partitions() ?? []).flatMap(({ topicId, index, state }) => {
+      const topic = this.metadata.image.topicsById.get(topicId)?.name;
+      if (topic === undefined || state.startOffset === NO_START_OFFSET) return [];
+      return [{ topic, topicId, index, offset: state.startOffset, settledCount: countSettled(state) }];
+    });
   }
 
   /** Call with each record that is replayed. */

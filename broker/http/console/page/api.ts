@@ -30,6 +30,7 @@ export interface Topic {
 
 export interface Group {
   readonly group: string;
+  readonly type: string;
   readonly state: string;
   readonly lag: number | null;
   /** The first few. */
@@ -46,7 +47,8 @@ export interface Group {
   }[];
 }
 
-export type ListedGroup = Omit<Group, "partitions">;
+/** A long list leaves the partitions out. */
+export type ListedGroup = Omit<Group, "partitions"> & { readonly partitions: Group["partitions"] | null };
 
 export interface Groups {
   readonly groups: readonly ListedGroup[];

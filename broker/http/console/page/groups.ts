@@ -28,6 +28,10 @@ export function activityOf({ state, members, http_readers }: ListedGroup): Child
   return readers > 0 ? badge("good", plural(readers, "reader")) : badge("quiet", "No readers");
 }
 
+export function kindOf({ type }: ListedGroup): string {
+  return type === "share" ? "Share group" : "Consumer group";
+}
+
 function groupTable(groups: readonly ListedGroup[]): Child {
   const topicsOf = ({ topics, topic_count }: ListedGroup) =>
     topic_count > topics.length ? plural(topic_count, "topic") : topics.join(", ");
@@ -41,6 +45,7 @@ function groupTable(groups: readonly ListedGroup[]): Child {
         class: "name",
         cell: ({ group }) => a({ href: linkTo("groups", group) }, group || "(no name)"),
       },
+      { title: "Kind", class: "extra", cell: kindOf },
       { title: "State", cell: activityOf },
       { title: "Topics", class: "name extra", cell: topicsOf },
       { title: "Lag", class: "number", cell: ({ lag }) => count(lag) },

@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { DeliveryState, packBatches, unpackBatches } from "../../../../broker/coordinators/groups/share/state.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import { deleteTopicsApi } from "../../../../protocol/messages/delete_topics.ts";
+import { httpOf } from "../../http/support.ts";
+import { assertHas, metricsOf } from "../../status/support.ts";
 import { simulateGroups } from "../wire.ts";
 import { batch, openState, ShareMember } from "./member.ts";
 
@@ -23,13 +25,33 @@ Deno.test("a state survives a power cut and any idle time, and its lag leaves ou
   using sim = await simulateShareGroup({ "offsets.retention.minutes": 1 });
   const state = await sim.open();
   assert.deepEqual([state.startOffset, state.batches], [-1, []]);
-  assert.deepEqual(await sim.member.starts(), { "orders-0": [-1, -1] });
+  assert.deepEqual(await sim.member.starts(), { "orders-0": [-1, -1], "orders-1": [-1, -1] });
   const batches = [batch(2, 2, Available, 3), batch(3, 4, Acknowledged), batch(6, 6, Archived, 5)];
   await state.write(2, batches);
   await sim.cutPowerAndRestart();
   await sim.sleep(700_000);
   assert.deepEqual(await sim.member.starts(), { "orders-0": [2, 5] });
   assert.deepEqual((await sim.open()).batches, batches);
+});
+
+Deno.test("HTTP and the metrics show a share group's lag, and HTTP resets and deletes it but does not read in it", async () => {
+  using sim = await simulateShareGroup();
+  const http = httpOf(sim.machine);
+  await sim.open(1);
+  await (await sim.open()).write(2, [batch(3, 4, Acknowledged)]);
+  const [{ type, lag, members, partitions }] = (await http.get("/groups")).groups;
+  assert.deepEqual([type, lag, members.length], ["share", 6, 1]);
+  assert.deepEqual(partitions, [{ topic: "orders", partition: 0, offset: 2, end_offset: 10, lag: 6 }]);
+  assertHas(await metricsOf(sim), { 'group_lag_records{group="billing",topic="orders"}': 6 });
+  const reset = ["/groups/billing/reset", { topic: "orders", to: "earliest" }];
+  assert.equal((await http.call("POST", ...reset)).status, 409);
+
+  await sim.member.quit();
+  const { status, body } = await http.call("GET", "/topics/orders/records?group=billing");
+  assert.deepEqual([status, /is a share group/.test(body.message)], [409, true]);
+  assert.equal((await http.post(...reset)).lag, 10);
+  await http.delete("/groups/billing");
+  assert.deepEqual(await sim.member.listIds(), []);
 });
 
 Deno.test("only the latest reader writes, and a late repeat undoes nothing", async () => {
@@ -40,7 +62,7 @@ Deno.test("only the latest reader writes, and a late repeat undoes nothing", asy
   await assert.rejects(state.write(6, [batch(5, 5, Acknowledged)]), { code: ErrorCode.InvalidRequest });
   await assert.rejects(sim.open(0, { leaderEpoch: -1 }), { code: ErrorCode.FencedLeaderEpoch });
   await assert.rejects(sim.open(0, { groupId: "missing" }), { code: ErrorCode.GroupIdNotFound });
-  assert.deepEqual(await sim.member.starts(), { "orders-0": [5, 5] });
+  assert.deepEqual(await sim.member.starts(), { "orders-0": [5, 5], "orders-1": [-1, -1] });
 });
 
 for (

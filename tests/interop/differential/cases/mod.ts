@@ -5,5 +5,6 @@ export * from "./groups.ts";
 export * from "./offsets.ts";
 export * from "./records.ts";
 export * from "./security.ts";
+export * from "./share_groups.ts";
 export * from "./topics.ts";
 export * from "./transactions.ts";
