@@ -22,7 +22,8 @@ export const describeShareGroupOffsets = handler(describeShareGroupOffsetsApi, {
     const group = shard.managers.share.get(groupId);
     const wanted = named ??
       topicsOf(group, metadata.image).filter(({ topicName }) => permit.covers("topic", topicName));
-    const found = wanted.map(({ topicName, partitions }) => {
+    const found = Array.from(Map.groupBy(wanted, ({ topicName }) => topicName), ([topicName, repeats]) => {
+      const partitions = [...new Set(repeats.flatMap(({ partitions }) => partitions))];
       const errorCode = permit.errorCode("topic", topicName);
       const topicId = !errorCode && metadata.image.topics.get(topicName)?.id || ZERO_UUID;
       const states = partitions.map((index) => ({ topicId, index, state: group?.stateOf({ topicId, index }) }));

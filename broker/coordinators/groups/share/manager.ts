@@ -30,7 +30,11 @@ export class ShareGroupManager implements GroupManager<ShareGroup, ShareRecord> 
   }
 
   replay(record: ShareRecord): void {
-    const group = this.#groups.getOrInsertComputed(record.key.group, (id) => new ShareGroup(id, this.registry.memory));
+    // The shard keeps a group for a while after its last record has gone.
+    const group = this.#groups.getOrInsertComputed(
+      record.key.group,
+      (id) => this.get(id) ?? new ShareGroup(id, this.registry.memory),
+    );
     if (record.kind === "shareState") this.states.count(record, group.stateOf(record.key) !== undefined);
     group.apply(record);
     if (group.isBlank) this.#groups.delete(group.id);

@@ -10,6 +10,7 @@ import type { TopicIdPartition } from "../../../metadata/commands.ts";
 import type { Image } from "../../../metadata/image.ts";
 import { OFFSETS_TOPIC } from "../../../metadata/topic_names.ts";
 import { CommitQueue } from "../commit_queue.ts";
+import { partitionKey } from "../consumer/partition_keys.ts";
 import type { GroupRegistry } from "../group.ts";
 import type { ShareRecord, StateRecord, StoredState } from "./records.ts";
 import { bytesOfState, type ShareGroup } from "./share_group.ts";
@@ -103,7 +104,8 @@ export class ShareStates {
     if (group) checkEmpty(group);
     const noRoom = this.registry.refusalOf(groupId);
     if (noRoom) throw new KafkaError(ErrorCode.PolicyViolation, noRoom);
-    const records = starts.map(({ topicId, index, offset }): StateRecord => ({
+    const distinct = new Map(starts.map((start) => [partitionKey(start.topicId, start.index), start]));
+    const records = [...distinct.values()].map(({ topicId, index, offset }): StateRecord => ({
       kind: "shareState",
       key: { group: groupId, topicId, index },
       value: { ...this.#newEpoch(), leaderEpoch: 0, startOffset: offset, batches: NO_BYTES },

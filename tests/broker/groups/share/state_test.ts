@@ -88,6 +88,16 @@ for (
   });
 }
 
+Deno.test("a group that only ever had offsets can be joined once they are deleted", async () => {
+  using sim = await simulateGroups();
+  const member = new ShareMember(sim);
+  assert.deepEqual([await member.reset(1), await member.forget()], [None, None]);
+  await member.beat();
+  await (await openState(sim.broker.services)).write(0);
+  assert.equal((await member.group()).groupState, "Stable");
+  assert.deepEqual((await member.starts())["orders-0"], [0, 0]);
+});
+
 Deno.test("states go with their topic, and give their memory back", async () => {
   using sim = await simulateShareGroup();
   await sim.member.quit();

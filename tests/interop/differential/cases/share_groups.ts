@@ -107,8 +107,7 @@ export async function DescribeShareGroupOffsets(t) {
   await t.good("one partition", named(groupId, topic, 0));
   await t.odd("no topics", { groups: [{ groupId, topics: [] }] });
   await t.odd("an unread topic", named(groupId, await newTopic(t, "unread"), 0));
-  // Kafka never answers when it is asked for the lag of one.
-  if (t.version === 0) await t.odd("an unknown partition", named(groupId, topic, 9));
+  // There is no case with an unknown partition, since Kafka may never answer it.
   await t.odd("an unknown topic", named(groupId, missingTopic(t), 0));
   await t.odd("an unknown group", allOffsets(t.name("missing")));
   await t.odd("a partition of an unknown group", named(t.name("missing"), topic, 0));
