@@ -227,10 +227,10 @@ export class Broker {
   async #acceptClient(
     plain: Connection,
     listener: ListenerConfig,
-    secure: () => Promise<Connection | undefined>,
+    secure: (protocol: string) => Promise<Connection | undefined>,
   ): Promise<void> {
     using slot = this.#connections.admit(plain, listener.tls !== undefined);
-    const connection = slot && await secure();
+    const connection = slot && await secure(this.services?.guard.protocolOf(listener) ?? listener.protocol);
     if (!slot || !connection) return;
     await sleep(this.host.clock, STARTUP_HOLD_MS, this.#starting.signal);
     if (this.services) await this.#serving!.kafka.serve(connection, listener, slot);

@@ -17,7 +17,11 @@ import { TlsHandshakes } from "./security/tls_handshakes.ts";
 /** What serves each port. The ports are bound first of all, so that a busy one is reported before any data is touched. */
 interface PortHandlers {
   /** `secure` shakes hands if the listener uses TLS, and closes the connection unless it returns one. */
-  kafka(plain: Connection, listener: ListenerConfig, secure: () => Promise<Connection | undefined>): void;
+  kafka(
+    plain: Connection,
+    listener: ListenerConfig,
+    secure: (protocol: string) => Promise<Connection | undefined>,
+  ): void;
   peer(connection: Connection): void;
   http(request: Request, remoteAddress: Address): Response | Promise<Response>;
 }
@@ -52,8 +56,8 @@ export async function bindPorts(host: Host, config: BrokerConfig, handlers: Port
   const handshakes = bound.use(new TlsHandshakes(host));
   const admit = (plain: Connection, listener: ListenerConfig) => {
     const { name, tls } = listener;
-    const secure = () =>
-      tls ? handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth) : Promise.resolve(plain);
+    const secure = (protocol: string) =>
+      tls ? handshakes.secure(plain, keystores.get(name)!.server, tls.clientAuth, protocol) : Promise.resolve(plain);
     handlers.kafka(plain, listener, secure);
   };
   const kafka = config.listeners.map((listener) =>

@@ -17,12 +17,6 @@ import { whyUnreadable } from "./wording.ts";
 export const ADMIN_TIMEOUT_MS = 30_000;
 
 const LOCAL_BROKER = "127.0.0.1:9092";
-const SETTING_NAMES = {
-  address: "--bootstrap-server",
-  tls: "--tls",
-  ca: "--ca-file",
-  login: "--user with RIVULET_PASSWORD, or RIVULET_ADMIN_PASSWORD",
-};
 
 /** Runs a command's work with a client. `action` completes "Cannot ..." if a broker refuses. */
 export async function withClient<Result>(
@@ -75,9 +69,22 @@ export async function clientOptionsOf(options: ConnectionOptions): Promise<Clien
       options.bootstrapServer ?? options.brokerList ?? properties.get("bootstrap.servers") ?? LOCAL_BROKER,
     ),
     clientId: properties.get("client.id") ?? "rivulet-cli",
-    settingNames: SETTING_NAMES,
+    settingNames: settingNamesFor(protocol),
     tls: tls && checkedTls(tls, properties.get("ssl.key.password") ?? await readSecret("RIVULET_SSL_KEY_PASSWORD")),
     credentials: credentials && { ...credentials, isOptional: login && options.user === undefined },
+  };
+}
+
+/** `protocol` is what the properties say. No flag can take TLS away from that. */
+function settingNamesFor(protocol: string): ClientOptions["settingNames"] {
+  return {
+    address: "--bootstrap-server",
+    tls: "--tls",
+    plain: protocol.endsWith("SSL")
+      ? `with security.protocol=${protocol.replace(/SSL$/, "PLAINTEXT")}`
+      : "without --tls and --ca-file",
+    ca: "--ca-file",
+    login: "--user with RIVULET_PASSWORD, or RIVULET_ADMIN_PASSWORD",
   };
 }
 

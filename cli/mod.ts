@@ -3,11 +3,13 @@ import { RELEASE } from "../broker/base/release.ts";
 import { StartupError } from "../host/mod.ts";
 import { aclsCommand } from "./acls/mod.ts";
 import { actionFirst } from "./action_first.ts";
+import { joinAddressLists } from "./address_lists.ts";
 import { clusterCommand } from "./cluster/mod.ts";
 import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
 import { dumpLogCommand } from "./dump_log/mod.ts";
 import { groupsCommand } from "./groups/mod.ts";
+import { acceptKafkaFlags } from "./kafka_flags.ts";
 import { oneLine } from "./one_line.ts";
 import { perfCommand } from "./perf/mod.ts";
 import { produceCommand } from "./produce/mod.ts";
@@ -35,9 +37,10 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(uplinkCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
+  acceptKafkaFlags(program);
   explainMistakes(program);
   try {
-    await program.parseAsync(actionFirst(program, args), { from: "user" });
+    await program.parseAsync(actionFirst(program, joinAddressLists(args)), { from: "user" });
     return Deno.exitCode;
   } catch (error) {
     if (!(error instanceof StartupError)) throw error;

@@ -1,5 +1,6 @@
 /** Makes commander's complaints like every other failure: one line, with a remedy. */
 import type { Command } from "commander";
+import { keepsMeaning } from "../broker/config/suggest.ts";
 import { StartupError } from "../host/mod.ts";
 import { replacementFor } from "./kafka_flags.ts";
 import { print } from "./print.ts";
@@ -17,9 +18,10 @@ export function explainMistakes(command: Command, path = command.name()): void {
 
 function explain(command: Command, path: string, complaint: string): string {
   const [, problem, guess] = /^(?:error: )?(.*?)\.?(?:\n\(Did you mean (.*)\?\))?\s*$/s.exec(complaint)!;
-  const remedy = guess ? `did you mean ${guess}?` : `see ${path} --help`;
   // Without what follows a "=", which may be a password.
   const [, flag] = /^unknown option '([^=']*)/.exec(problem) ?? [];
+  const guesses = guess?.replace(/^one of /, "").split(", ").filter((name) => !flag || keepsMeaning(flag, name)) ?? [];
+  const remedy = guesses.length > 0 ? `did you mean ${guesses.join(" or ")}?` : `see ${path} --help`;
   if (flag === undefined) return `${problem[0].toUpperCase()}${problem.slice(1)}; ${remedy}`;
   if (command.commands.length > 0) {
     const names = command.commands.map((child) => child.name()).join(", ");

@@ -5,8 +5,8 @@ import { quote } from "../protocol/errors.ts";
 export type Parser<Value> = (text: string) => Value;
 
 const INT_MAX = 2 ** 31 - 1;
-/** Milliseconds before this are in 1970, and so more likely seconds. */
-const FIRST_PLAUSIBLE_MS = 10_000_000_000;
+/** As milliseconds these are early in 1970, and as seconds they are from 1973 on. */
+const LIKELY_SECONDS = /^[1-9]\d{8,9}$/;
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
 export function refuseValue(name: string, text: string, remedy: string): never {
@@ -40,12 +40,21 @@ export function time(name: string): Parser<number> {
   return (text) => {
     if (text === "earliest" || text === "-2") return -2;
     if (text === "latest" || text === "-1") return -1;
-    if (/^\d{1,15}$/.test(text) && (text === "0" || Number(text) >= FIRST_PLAUSIBLE_MS)) return Number(text);
+    if (LIKELY_SECONDS.test(text)) refuseValue(name, text, `that looks like seconds, so give ${text}000`);
+    if (/^\d{1,15}$/.test(text)) return Number(text);
     const [, amount, unit] = /^(\d+)([smhd])$/.exec(text) ?? [];
     const timeMs = unit ? Date.now() - Number(amount) * UNIT_MS[unit] : dateMs(text);
     return Number.isNaN(timeMs)
       ? refuseValue(name, text, "give a time like 2030-01-31T08:00:00Z, an age like 15m, or milliseconds since 1970")
       : Math.max(0, timeMs);
+  };
+}
+
+/** Like `time`, and takes what only Kafka's script for offsets does. With no tiered storage, every record is local. */
+export function offsetTime(name: string): Parser<number> {
+  return (text) => {
+    if (text === "max-timestamp" || text === "-3") return -3;
+    return time(name)(text === "earliest-local" || text === "-4" ? "earliest" : text);
   };
 }
 

@@ -254,6 +254,11 @@ export class ClosedError extends Error {
   override name = "ClosedError";
 }
 
+/** A client of a `TlsServer` has sent something other than a handshake. */
+export class NotTlsError extends Error {
+  override name = "NotTlsError";
+}
+
 /** Has no `errno` name of its own: whatever the cause, the kernel may have dropped the data, and a retry would lie. */
 export class SyncError extends Error {
   override name = "SyncError";

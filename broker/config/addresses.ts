@@ -72,7 +72,11 @@ function protocolOf(given: Given, name: string): SecurityProtocol {
   const mapping = given.value("listener.security.protocol.map")?.findLast((entry) => entry.startsWith(`${name}:`));
   const protocol = SECURITY_PROTOCOLS.find((protocol) => protocol === (mapping?.slice(name.length + 1) ?? name));
   return protocol ??
-    given.refuse("listeners", `${name} has no protocol; add ${name}:PLAINTEXT to listener.security.protocol.map`);
+    given.refuse(
+      "listeners",
+      `${name} has no protocol; add ${name}:PROTOCOL to listener.security.protocol.map, ` +
+        `with one of ${SECURITY_PROTOCOLS.join(", ")}`,
+    );
 }
 
 function advertisedListeners(given: Given, declared: readonly ListenerUrl[], controllers: readonly string[]) {

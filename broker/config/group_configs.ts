@@ -3,6 +3,7 @@ import * as z from "zod";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import type { Settings } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
+import { remedyForUnit } from "./units.ts";
 import { boolean, ConfigType, int, oneOf, type ValueType } from "./value_types.ts";
 import { showAssignment } from "./values.ts";
 
@@ -141,13 +142,13 @@ export function checkGroupOverride(settings: Settings, name: string, text: strin
   if (!definition) {
     const hint = name.startsWith("streams.")
       ? ", since Rivulet has no streams groups"
-      : didYouMean(name.replace(/^group\./, ""), GROUP_CONFIGS.keys());
+      : didYouMean({ name, text, synonym: name.replace(/^group\./, "") }, GROUP_CONFIGS.keys());
     throw new KafkaError(ErrorCode.InvalidConfig, `There is no group config ${quote(name)}${hint}`);
   }
   const refusal = (problem: string) =>
     new KafkaError(ErrorCode.InvalidConfig, `Cannot use ${showAssignment(name, text)}: ${problem}`);
   const { data, error } = definition.type.schema.safeParse(text.trim());
-  if (error) throw refusal(error.issues[0].message);
+  if (error) throw refusal(remedyForUnit(name, text) ?? error.issues[0].message);
   if ("setting" in definition) {
     const { min, max } = definition;
     if (Number(data) < settings[min]) throw refusal(`give ${settings[min]} or more, or lower the broker's ${min}`);

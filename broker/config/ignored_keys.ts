@@ -56,8 +56,8 @@ function listKeys(assignments: readonly Assignment[]): string {
 }
 
 function noticeOfUnknown({ key, text, rank, origin }: Assignment): string {
-  const meant = TOPIC_SETTINGS.get(key)?.name ?? key;
-  const hint = didYouMean(meant, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
+  const unknown = { name: key, text, synonym: TOPIC_SETTINGS.get(key)?.name };
+  const hint = didYouMean(unknown, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
   // A key in --set was typed for this run, so unlike one in a file it cannot be meant for another program or release.
   // An unknown uplink key is refused too, since a typing error there could send a site's records out unprotected.
   if (rank === Rank.Set || key.startsWith("uplink.")) {

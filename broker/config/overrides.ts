@@ -19,7 +19,10 @@ export function checkTopicOverride(name: string, text: string): string {
   if (THROTTLED_REPLICAS.includes(name)) return checkThrottledReplicas(name, text);
   const setting = TOPIC_SETTINGS.get(name);
   if (setting) return checkValue(setting, name, text, ErrorCode.InvalidConfig);
-  const hint = didYouMean(BROKER_SETTINGS.get(name)?.topic ?? name, TOPIC_SETTINGS.keys());
+  const hint = didYouMean(
+    { name, text, synonym: BROKER_SETTINGS.get(name)?.topic ?? name.replace(/^log\./, "") },
+    TOPIC_SETTINGS.keys(),
+  );
   throw new KafkaError(ErrorCode.InvalidConfig, `There is no topic config ${quote(name)}${hint}`);
 }
 
@@ -28,14 +31,21 @@ export function checkBrokerOverride(name: string, text: string): string {
   if (THROTTLED_RATES.includes(name)) return checkThrottledRate(name, text);
   const setting = BROKER_SETTINGS.get(name);
   if (!setting) {
-    const hint = didYouMean(TOPIC_SETTINGS.get(name)?.name ?? name, BROKER_SETTINGS.keys());
+    const hint = didYouMean({ name, text, synonym: TOPIC_SETTINGS.get(name)?.name }, BROKER_SETTINGS.keys());
     throw new KafkaError(ErrorCode.InvalidRequest, `Rivulet has no broker config ${quote(name)}${hint}`);
   }
   if (!setting.topic || name !== setting.name) {
-    const remedy = setting.topic ? `alter ${setting.name}` : "set it at start-up";
+    const remedy = setting.topic ? `alter ${inOwnUnit(setting, name, text)}` : "set it at start-up";
     throw new KafkaError(ErrorCode.InvalidRequest, `Cannot alter ${name} while the broker runs; ${remedy} instead`);
   }
   return checkValue(setting, name, text, ErrorCode.InvalidRequest);
+}
+
+/** For a value that was given under an alias. */
+function inOwnUnit(setting: Setting, alias: string, text: string): string {
+  const parsed = parseValue(setting, alias, text);
+  if (parsed.problem !== undefined) return setting.name;
+  return `${setting.name} to ${formatValue(setting, setting.name, parsed.value)}`;
 }
 
 function checkValue(setting: Setting, name: string, text: string, code: ErrorCode): string {

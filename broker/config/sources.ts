@@ -42,6 +42,12 @@ export interface Assignment {
 }
 
 const VARIABLE_PREFIX = "RIVULET_";
+/**
+ * What Kubernetes tells every pod about a Service named `rivulet`, or `rivulet-http` and the like, as NAME=value. Its
+ * `RIVULET_PORT` differs from our own only by the value.
+ */
+const SERVICE_LINK =
+  /^\w+_(SERVICE_HOST=|SERVICE_PORT(_\w+)?=\d+$|PORT=(tcp|udp|sctp):\/\/|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?=)/;
 
 const FLAG_KEYS: Record<keyof Flags, string> = {
   dataDir: "data.dir",
@@ -64,7 +70,7 @@ export function assignmentsIn({ file, env = {}, set = {}, flags = {} }: Sources)
 
   for (const { key, text, line } of file?.entries ?? []) add(Rank.File, `${file!.name}:${line}`, key, text);
   for (const [name, text] of Object.entries(env)) {
-    if (!name.startsWith(VARIABLE_PREFIX) || text === "") continue;
+    if (!name.startsWith(VARIABLE_PREFIX) || text === "" || SERVICE_LINK.test(`${name}=${text}`)) continue;
     add(Rank.Variable, name, name.slice(VARIABLE_PREFIX.length).replaceAll("_", "."), text);
   }
   for (const [key, text] of Object.entries(set)) add(Rank.Set, "--set", key, text);

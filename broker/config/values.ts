@@ -3,6 +3,7 @@ import { type Address, formatAddress } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import { LONG_MAX } from "../../protocol/schema.ts";
 import type { Setting } from "./settings.ts";
+import { remedyForUnit } from "./units.ts";
 import { type AddressCount, ConfigType, type ListenerUrl } from "./value_types.ts";
 
 export const LONG_MAX_TEXT = "9223372036854775807";
@@ -12,7 +13,7 @@ type Parsed = { readonly value: unknown; readonly problem?: never } | { readonly
 /** Parses `text`, which is in the unit of `name`, to a value in the unit of the setting itself. */
 export function parseValue(setting: Setting, name: string, text: string): Parsed {
   const { data, error } = setting.type.schema.safeParse(text.trim());
-  if (error) return { problem: error.issues[0].message };
+  if (error) return { problem: remedyForUnit(name, text) ?? error.issues[0].message };
   const factor = setting.aliases?.[name] ?? 1;
   return { value: typeof data === "number" && data > 0 ? Math.min(data * factor, LONG_MAX) : data };
 }

@@ -207,8 +207,10 @@ export class ClientConnection implements Session, ReplyListener {
 }
 
 /** The first four bytes of another protocol read as an absurd length. */
-function explainFrameSize({ length, message }: FrameSizeError, { access }: Login): string {
-  if (length >>> 16 === 0x1603) return "it speaks TLS, and this listener is plain";
+function explainFrameSize({ length, message }: FrameSizeError, { access, securityProtocol }: Login): string {
+  if (length >>> 16 === 0x1603) {
+    return `it speaks TLS, and this listener is plain; the client needs security.protocol=${securityProtocol}`;
+  }
   const start = String.fromCharCode(length >>> 24, length >>> 16 & 0xff, length >>> 8 & 0xff, length & 0xff);
   if (["GET ", "POST", "PUT ", "HEAD"].includes(start)) return "it speaks HTTP, and this is the Kafka port";
   return `${message} (${access ? "socket.request.max.bytes" : "before a login"})`;

@@ -44,7 +44,7 @@ export function dispatch(frame: Uint8Array, services: Services, session: Session
   const { access } = session.login;
   if (!access && needs !== "nothing") {
     throw new MalformedError(
-      `it sent ${api.name} without logging in; the client needs SASL, as in security.protocol=SASL_PLAINTEXT`,
+      `it sent ${api.name} without logging in; the client needs SASL, as in security.protocol=${session.login.securityProtocol}`,
     );
   }
   if (needs !== "nothing" && session.login.isExpired) {

@@ -8,6 +8,7 @@ import type { Acl } from "../../protocol/acl.ts";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { isSameSecret, MIN_ITERATIONS, type ScramMechanism, scramMechanisms, sign } from "../../protocol/scram.ts";
 import type { BrokerConfig, ListenerConfig } from "../config/mod.ts";
+import type { SecurityProtocol } from "../config/value_types.ts";
 import { Image } from "../metadata/image.ts";
 import { ADMIN, type UserState, type Verifier } from "../metadata/records.ts";
 import { limitLog } from "../../host/log_limiter.ts";
@@ -39,6 +40,11 @@ export class Guard implements Policy {
     this.#limits = new LoginLimits(host.clock);
     this.#superUsers = new Set([`User:${ADMIN}`, ...config.settings["super.users"] ?? []]);
     this.#pepper = host.random.bytes(32);
+  }
+
+  /** What a client must speak. A listener that does not name its protocol can come to demand a login. */
+  protocolOf(listener: ListenerConfig): SecurityProtocol {
+    return `${this.demandsLogin(listener) ? "SASL_" as const : ""}${listener.tls ? "SSL" : "PLAINTEXT"}`;
   }
 
   /** A cluster that has had an admin password stays closed when the variable is forgotten. */

@@ -1,6 +1,7 @@
 import type { Clock } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { ListenerConfig } from "../config/mod.ts";
+import type { SecurityProtocol } from "../config/value_types.ts";
 import type { UserState } from "../metadata/records.ts";
 import type { Access } from "./access.ts";
 import { ANONYMOUS, type Guard } from "./guard.ts";
@@ -54,6 +55,10 @@ export class Login {
 
   get isRevoked(): boolean {
     return this.#session !== undefined && !this.guard.isCurrent(this.#session.user);
+  }
+
+  get securityProtocol(): SecurityProtocol {
+    return this.guard.protocolOf(this.listener);
   }
 
   choose(wanted: string, { hasBareTokens }: { hasBareTokens: boolean }): ErrorCode {

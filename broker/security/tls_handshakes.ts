@@ -5,6 +5,7 @@ import {
   formatAddress,
   type Host,
   messageOf,
+  NotTlsError,
   type TlsServer,
 } from "../../host/mod.ts";
 import { InvariantError } from "../../host/invariant.ts";
@@ -24,8 +25,13 @@ export class TlsHandshakes implements Disposable {
     this.#warn = limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger.warn(line));
   }
 
-  /** Closes the connection unless it returns the encrypted one. */
-  async secure(plain: Connection, server: TlsServer, clientAuth: ClientAuth): Promise<Connection | undefined> {
+  /** Closes the connection unless it returns the encrypted one. `protocol` is what the log tells a plain client to use. */
+  async secure(
+    plain: Connection,
+    server: TlsServer,
+    clientAuth: ClientAuth,
+    protocol: string,
+  ): Promise<Connection | undefined> {
     // The oldest is closed to make room, so that idle connections cannot keep a client out.
     if (this.#pending.size >= MAX_HANDSHAKES) {
       this.#abandon(this.#pending.values().next().value!, `${MAX_HANDSHAKES} TLS handshakes are under way`);
@@ -38,7 +44,8 @@ export class TlsHandshakes implements Disposable {
       connection?.close();
     } catch (error) {
       if (isProgrammingError(error)) logBug(this.host.logger, "A TLS handshake", error);
-      this.#abandon(plain, messageOf(error));
+      const remedy = error instanceof NotTlsError ? `; the client needs security.protocol=${protocol}` : "";
+      this.#abandon(plain, `${messageOf(error)}${remedy}`);
     }
   }
 

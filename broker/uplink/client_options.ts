@@ -2,12 +2,17 @@ import { type ClientTls, messageOf, StartupError } from "../../host/mod.ts";
 import { type ClientOptions, securityOf } from "../../protocol/client/options.ts";
 import type { UplinkContext } from "./context.ts";
 
-const SETTING_NAMES = {
-  address: "uplink.bootstrap.servers",
-  tls: "uplink.security.protocol=SSL",
-  ca: "uplink.ssl.truststore.location",
-  login: "uplink.security.protocol=SASL_SSL, uplink.sasl.username and uplink.sasl.password",
-};
+/** Each change of protocol that is suggested keeps the half of the present one that is not in question. */
+export function settingNamesFor(protocol: string): ClientOptions["settingNames"] {
+  const [login, transport] = [protocol.startsWith("SASL_") ? "SASL_" : "", protocol.replace("SASL_", "")];
+  return {
+    address: "uplink.bootstrap.servers",
+    tls: `uplink.security.protocol=${login}SSL`,
+    plain: `with uplink.security.protocol=${login}PLAINTEXT`,
+    ca: "uplink.ssl.truststore.location",
+    login: `uplink.security.protocol=SASL_${transport}, uplink.sasl.username and uplink.sasl.password`,
+  };
+}
 
 /** Reads the certificates anew each time. Throws a `StartupError`. */
 export async function clientOptionsOf(
@@ -27,7 +32,7 @@ export async function clientOptionsOf(
     return {
       bootstrap: settings["uplink.bootstrap.servers"]!,
       clientId: "rivulet-uplink",
-      settingNames: SETTING_NAMES,
+      settingNames: settingNamesFor(settings["uplink.security.protocol"]),
       tls,
       credentials,
     };

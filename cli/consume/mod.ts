@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { FIELDS, ISOLATION_LEVELS } from "../choices.ts";
 import { online, repeated, synonym, withTopics } from "../options.ts";
-import { choice, separator, time, whole } from "../values.ts";
+import { choice, refuseValue, separator, time, whole } from "../values.ts";
 
 const HELP = `
 Starts at the end unless told otherwise, and waits for more until Ctrl-C. A group
@@ -13,6 +13,13 @@ Examples:
   rivulet consume orders --time 15m --exit-at-end --print timestamp,key,value
   rivulet consume orders --partition 0 --offset -10 --json
   rivulet consume orders --group billing --from-beginning --max-messages 100`;
+
+/** The classes with which Kafka's script prints records as they are, which is what happens here anyway. */
+const PLAIN_CLASSES = {
+  "--formatter": /\.DefaultMessageFormatter$/,
+  "--key-deserializer": /\.StringDeserializer$/,
+  "--value-deserializer": /\.StringDeserializer$/,
+};
 
 export function consumeCommand(): Command {
   const offset = (text: string) =>
@@ -52,6 +59,11 @@ export function consumeCommand(): Command {
     )
     .addHelpText("after", HELP)
     .action(async (_, options) => (await import("./consume.ts")).consume(options));
+  for (const [flag, plain] of Object.entries(PLAIN_CLASSES)) {
+    const check = (text: string) =>
+      plain.test(text) || refuseValue(flag, text, "no Java class is run, so choose the format with --print or --json");
+    command.addOption(new Option(`${flag} <class>`).hideHelp().argParser(check));
+  }
   return synonym(command, "--formatter-property <key=value>", "property");
 }
 

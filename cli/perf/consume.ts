@@ -4,13 +4,26 @@ import { withClient } from "../connect.ts";
 import { planOf, type ReadingOptions } from "../consume/plan.ts";
 import { read } from "../consume/reading.ts";
 import { EXIT_CODE_FOR_INTERRUPT, interruption } from "../interrupt.ts";
-import { showProgress } from "../progress.ts";
+import { LOG_INTERVAL_MS, showProgress } from "../progress.ts";
 import { named } from "../wording.ts";
 import { Meter } from "./meter.ts";
 
-export async function consume(options: ReadingOptions & { numRecords?: number }): Promise<void> {
-  const { numRecords } = options;
-  const plan = await planOf({ ...options, fromBeginning: true, maxMessages: numRecords, exitAtEnd: !numRecords });
+interface Options extends ReadingOptions {
+  readonly numRecords?: number;
+  readonly fromLatest?: boolean;
+  readonly reportingInterval?: number;
+  readonly showDetailedStats?: boolean;
+}
+
+export async function consume(options: Options): Promise<void> {
+  const { numRecords, fromLatest, showDetailedStats } = options;
+  const lineIntervalMs = options.reportingInterval ?? (showDetailedStats ? LOG_INTERVAL_MS : undefined);
+  const plan = await planOf({
+    ...options,
+    fromBeginning: !fromLatest,
+    maxMessages: numRecords,
+    exitAtEnd: !numRecords && !fromLatest,
+  });
   await withClient(options, `consume ${named("topic", plan.topics)}`, async (client) => {
     const interrupted = interruption("there is no result");
     // From the first fetch on, so that joining a group does not count.
@@ -26,7 +39,7 @@ export async function consume(options: ReadingOptions & { numRecords?: number })
       meter.latencies.add(fetchMs);
     };
     {
-      using _progress = showProgress(() => meter?.progress() ?? "Waiting for records");
+      using _progress = showProgress(() => meter?.progress() ?? "Waiting for records", lineIntervalMs);
       await read(client, plan, { take }, interrupted);
     }
     meter?.report(options);

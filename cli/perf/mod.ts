@@ -1,10 +1,14 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { reading } from "../consume/mod.ts";
 import { examples, synonym } from "../options.ts";
 import { writing } from "../produce/mod.ts";
 import { whole } from "../values.ts";
 
 const numRecords = whole("--num-records", 1, Number.MAX_SAFE_INTEGER);
+
+const reportingInterval = () =>
+  new Option("--reporting-interval <ms>", "show the rates on a new line this often")
+    .argParser(whole("--reporting-interval", 1));
 
 export function perfCommand(): Command {
   return new Command("perf")
@@ -15,6 +19,7 @@ export function perfCommand(): Command {
         .option("--num-records <n>", "how many", numRecords, 1_000_000)
         .option("--record-size <bytes>", "of each value", whole("--record-size", 0, 2 ** 26), 100)
         .option("--throughput <n>", "records a second, or -1 for as many as it takes", whole("--throughput", -1), -1)
+        .addOption(reportingInterval())
         .option("--json", "print the result as JSON")
         .addHelpText(
           "after",
@@ -30,6 +35,9 @@ export function perfCommand(): Command {
         .description("Read from the beginning; the latency is that of a fetch")
         .option("--num-records <n>", "how many (default: to the end)", numRecords)
         .option("--timeout-ms <ms>", "give up when no record has come for this long", whole("--timeout-ms"), 10_000)
+        .option("--from-latest", "read only what is written from now on")
+        .addOption(reportingInterval())
+        .addOption(new Option("--show-detailed-stats").hideHelp())
         .option("--json", "print the result as JSON")
         .addHelpText("after", examples("rivulet perf consume test", "rivulet perf consume test --num-records 1000000"))
         .action(async (_, options) => (await import("./consume.ts")).consume(options)),

@@ -14,6 +14,7 @@ interface Options extends WritingOptions {
   readonly numRecords: number;
   readonly recordSize: number;
   readonly throughput: number;
+  readonly reportingInterval?: number;
 }
 
 interface Timed extends NewRecord {
@@ -46,7 +47,7 @@ export async function produce(options: Options): Promise<void> {
     const startMs = performance.now();
     const meter = new Meter(startMs);
     {
-      using _progress = showProgress(() => meter.progress());
+      using _progress = showProgress(() => meter.progress(), options.reportingInterval);
       for (let sent = 0; sent < numRecords && !interrupted.aborted; await producer.room()) {
         const [sentMs, timestamp] = [performance.now(), Date.now()];
         const due = throughput < 0 ? Infinity : 1 + Math.floor((sentMs - startMs) * throughput / 1000);

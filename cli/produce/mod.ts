@@ -14,6 +14,13 @@ Examples:
   rivulet produce photos --file cat.jpg --whole --key cat --header type=image/jpeg
   rivulet consume old --from-beginning --exit-at-end --json | rivulet produce new --from-json`;
 
+/** As in Kafka's script. */
+const PROPERTY_OF_FLAG = {
+  "batch-size": "batch.size",
+  "max-partition-memory-bytes": "batch.size",
+  "timeout": "linger.ms",
+};
+
 export function produceCommand(): Command {
   const command = writing("produce")
     .description("Write lines from standard input or a file to a topic")
@@ -34,6 +41,11 @@ export function produceCommand(): Command {
     .option("--json", "print how many records were acknowledged")
     .addHelpText("after", HELP)
     .action(async (_, options) => (await import("./produce.ts")).produce(options));
+  for (const [flag, key] of Object.entries(PROPERTY_OF_FLAG)) {
+    command.addOption(new Option(`--${flag} <n>`).hideHelp()).on(`option:${flag}`, (text: string) => {
+      command.setOptionValue("commandProperty", repeated(`${key}=${text}`, command.getOptionValue("commandProperty")));
+    });
+  }
   return synonym(command, "--reader-property <key=value>", "property");
 }
 

@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
 import { examples, online, repeated, synonym, withConsent, withNames, withTopics } from "../options.ts";
-import { time, whole, wholes } from "../values.ts";
+import { offsetTime, whole, wholes } from "../values.ts";
 
 const changes = () => import("./changes.ts");
 const views = () => import("./views.ts");
@@ -82,8 +82,8 @@ export function topicsCommand(): Command {
         .option("--partition <n,...>", "only these", wholes("--partition"))
         .option(
           "--time <time>",
-          "earliest, latest, a time like 2030-01-31T08:00:00Z, or an age like 15m",
-          time("--time"),
+          "earliest, latest, max-timestamp, a time like 2030-01-31T08:00:00Z, or an age like 15m",
+          offsetTime("--time"),
         )
         .addHelpText("after", examples("rivulet topics offsets orders", "rivulet topics offsets orders --time 2h"))
         .action(async (_, options) => (await views()).offsets(options)),

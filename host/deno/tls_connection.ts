@@ -1,7 +1,7 @@
 import process from "node:process";
 import type { Duplex } from "node:stream";
 import type { TlsOptions, TLSSocket } from "node:tls";
-import type { Address, Connection, FileSlice } from "../mod.ts";
+import { type Address, type Connection, type FileSlice, NotTlsError } from "../mod.ts";
 import { countGarbage } from "./shed_memory.ts";
 
 const HANDSHAKE_RECORD = 0x16;
@@ -38,7 +38,7 @@ export class TlsConnection implements Connection {
     const greeting = await this.#readPlain();
     if (greeting.length === 0) return undefined;
     if (greeting[0] !== HANDSHAKE_RECORD) {
-      throw new Error("it does not speak TLS, and this listener does; set its security.protocol to SSL or SASL_SSL");
+      throw new NotTlsError("it does not speak TLS, and this listener does");
     }
     const ciphertext = this.#ciphertext = new (process.getBuiltinModule("node:stream").Duplex)({
       read() {},

@@ -214,7 +214,7 @@ function diagnose(error: unknown, { tls, settingNames }: ClientOptions): Diagnos
   return isHandshake
     ? {
       problem: `the TLS handshake failed (${message})`,
-      remedy: `that port may be plain, so try without ${settingNames.tls}`,
+      remedy: `that port may be plain, so try ${settingNames.plain}`,
     }
     : { problem: message, remedy: `check ${settingNames.address} and the network` };
 }

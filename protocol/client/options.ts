@@ -8,21 +8,21 @@ export interface ClientOptions {
   readonly clientId: string;
   readonly tls?: ClientTls;
   readonly credentials?: Credentials;
-  /** For errors: the flag or setting by which the user gives each of these. */
-  readonly settingNames: Readonly<Record<"address" | "tls" | "ca" | "login", string>>;
+  /** For errors: the flag or setting by which the user gives each of these. `plain` completes "try ...". */
+  readonly settingNames: Readonly<Record<"address" | "tls" | "plain" | "ca" | "login", string>>;
 }
 
 const PROTOCOLS = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 const MECHANISMS = ["SCRAM-SHA-512", "SCRAM-SHA-256", "PLAIN"] as const;
 
-/** Takes a listener's name in front, as Kafka does. */
+/** Takes a listener's name in front, as Kafka does, and commas or spaces between the brokers. */
 export function parseServers(text: string): Address[] {
-  return text.split(",").map((server) => {
-    const url = URL.parse(`kafka://${server.trim().replace(/^\w+:\/\//, "")}`);
+  return (text.match(/[^\s,]+/g) ?? [text]).map((server) => {
+    const url = URL.parse(`kafka://${server.replace(/^\w+:\/\//, "")}`);
     if (url?.port && !url.username) return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port) };
     throw new StartupError(
       `Cannot use ${
-        server.includes("@") ? "that" : quote(server)
+        text.includes("@") ? "that" : quote(server)
       } as a broker's address: write host:port, like 127.0.0.1:9092`,
     );
   });

@@ -31,6 +31,9 @@ Deno.test("a mistake on the command line is one line", async () => {
       ["topics list --ca-file /dev/null", /^--ca-file: \/dev\/null is not PEM; /],
       ["produce a --file /", /^Cannot read \/: it is a directory/],
       ["consume --include a.*", /^--include: There is no such flag; name the topics/],
+      ["consume a --timeout-sec 5", /^--timeout-sec: There is no such flag; see /],
+      ["consume a --key-deserializer x.LongDeserializer", /^--key-deserializer: Cannot use .*--print or --json/],
+      ["topics list --command-property security.protocol=SSL", /so try with security.protocol=PLAINTEXT/],
       ["cluster reassign --generate", /^--generate: There is no such flag; rivulet cluster rebalance/],
       ["configs describe --entity-type users --entity-type topics", /only users and clients go together/],
       ["groups reset-offsets g --topic a --by-duration P1M", /^--by-duration: Cannot use "P1M"; /],
@@ -52,6 +55,27 @@ Deno.test("a line written for Kafka's scripts works, with the action as a flag i
   assert.match(await run("groups --describe --group novice --offsets --verbose"), /^Group novice is Empty/);
   assert.match(await rivulet("help", "topics", "create"), /^Usage: rivulet topics create /);
   await fails(tryRun([...RIVULET_FROM_SOURCE, "serve", "--override", "num.partitions=two"]), /num.partitions="two"/);
+});
+
+Deno.test("lines from tutorials work, and a flag that changes nothing says so", async () => {
+  const address = `${broker.bootstrapServers}, ${broker.bootstrapServers}`;
+  const rivulet = async (line, input?) => {
+    const result = await tryRun([...RIVULET_FROM_SOURCE, ...`${line} --broker-list ${address}`.split(" ")], { input });
+    assert.equal(result.code, 0, result.stderr);
+    return result;
+  };
+  await rivulet("produce --topic taught --sync --batch-size 200 --timeout 5 --message-send-max-retries 3", "a\n");
+  for (const time of ["1", "max-timestamp"]) {
+    assert.match((await rivulet(`topics offsets --topic taught --time ${time}`)).stdout, /^taught +0 +0$/m);
+  }
+  const formatter = "--formatter kafka.tools.DefaultMessageFormatter";
+  const read = await rivulet(`consume --new-consumer --topic taught --from-beginning --max-messages 1 ${formatter}`);
+  assert.deepEqual([read.stdout, read.stderr], ["a\n", "Ignoring --new-consumer: there is only one consumer\n"]);
+  const measured = await rivulet(
+    "perf consume --topic taught --messages 1 --threads 4 --print-metrics --show-detailed-stats --reporting-interval 1",
+  );
+  assert.match(measured.stdout, /^1 records/);
+  assert.match(measured.stderr, /^Ignoring --threads: .*\nIgnoring --print-metrics: .*\n(Waiting for|1) records/);
 });
 
 Deno.test("a value that looks like a flag is a value", async () => {

@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { joinAddressLists } from "../../cli/address_lists.ts";
 import { balanced } from "../../cli/cluster/balance.ts";
 import { settingsIn } from "../../cli/configs/actions.ts";
 import { Latencies } from "../../cli/perf/meter.ts";
 import { LineSplitter } from "../../cli/produce/lines.ts";
 import { explain } from "../../cli/remedies.ts";
 import { time } from "../../cli/values.ts";
+import { parseServers } from "../../protocol/client/options.ts";
 import { errorOf } from "../../protocol/client/refusals.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 
@@ -69,9 +71,19 @@ Deno.test("a time is UTC unless it has a zone, and nothing doubtful is one", () 
   for (const text of ["2030-01-31T08:00:00.000", "2030-01-31 08:00", "2030-01-31T09:00+01:00", `${eight}`]) {
     assert.equal(parse(text), eight);
   }
-  assert.deepEqual(["earliest", "-1", "2030-01-31"].map(parse), [-2, -1, Date.UTC(2030, 0, 31)]);
-  for (const text of ["1896076800", "2030-02-30", "31/01/2030", "5", "yesterday", ""]) {
+  assert.deepEqual(["earliest", "-1", "1", "2030-01-31"].map(parse), [-2, -1, 1, Date.UTC(2030, 0, 31)]);
+  for (const text of ["1896076800", "2030-02-30", "31/01/2030", "-5", "yesterday", ""]) {
     assert.throws(() => parse(text), /--time: Cannot use/, text);
+  }
+});
+
+Deno.test("a list of brokers may have spaces, whether or not the shell has split it there", () => {
+  for (const list of ["a:1, b:2, [::1]:3", "a:1 ,b:2 ,[::1]:3", "a:1 , b:2 , [::1]:3"]) {
+    assert.deepEqual(joinAddressLists(`--peers ${list} orders`.split(" ")), ["--peers", "a:1,b:2,[::1]:3", "orders"]);
+    assert.deepEqual(parseServers(`${list}, `).map(({ port }) => port), [1, 2, 3]);
+  }
+  for (const line of ["--bootstrap-server a:1, orders", "--key-separator , --broker-list a:1", "--topic a:0 b:1"]) {
+    assert.deepEqual(joinAddressLists(line.split(" ")), line.split(" "));
   }
 });
 

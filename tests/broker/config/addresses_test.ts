@@ -78,7 +78,7 @@ Deno.test("an open listener that advertises loopback gets a notice", async () =>
 Deno.test("listeners that cannot work are refused", async () => {
   for (
     const [text, problem] of [
-      ["listeners=INSIDE://:9092", /add INSIDE:PLAINTEXT to listener.security.protocol.map/],
+      ["listeners=INSIDE://:9092", /add INSIDE:PROTOCOL to listener.security.protocol.map, with one of .*SASL_SSL/],
       ["listeners=PLAINTEXT://:9092,PLAINTEXT://:9094", /two are named PLAINTEXT/],
       ["listeners=RAFT://:9093\ncontroller.listener.names=raft", /none is for clients/],
       [TWO_LISTENERS.replace("9094", "9092"), /two listeners would share port 9092/],

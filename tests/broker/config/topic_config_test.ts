@@ -66,7 +66,7 @@ Deno.test("an override that would not work is refused with its cause", () => {
       ["retention.ms", null, /needs a value/],
       ["segment.bytes", "2147483648", /to 2147483647/],
       ["retention.m", "1", /did you mean retention.ms\?/],
-      ["log.retention.hours", "1", /did you mean retention.ms\?/],
+      ["log.retention.hours", "1", /did you mean retention.ms=3600000\?/],
       ["remote.storage.enable", "true", /no tiered storage; leave it out$/],
       ["__proto__", "1", /no topic config/],
       ["x".repeat(32_000), "1", /^.{1,400}$/],

@@ -72,7 +72,22 @@ Deno.test("a keystore alone turns TLS on, and a plain client is told apart in th
 
   using plain = await Client.connect(node, node.broker.kafkaAddresses[0]);
   await assert.rejects(plain.describeTopic("orders"));
-  await node.logged(/^Closing the connection from 127.0.0.1:\d+: it does not speak TLS/);
+  await node.logged(/^Closing the connection from 127.0.0.1:\d+: it does not speak TLS.*protocol=SSL$/);
+});
+
+Deno.test("a client with the wrong protocol is told in the log the one that its listener speaks", async () => {
+  await using node = await start({
+    "listeners": "SASL_SSL://127.0.0.1:0,SASL_PLAINTEXT://127.0.0.1:0",
+    "admin.password": "hunter2",
+  });
+  for (const [listener, protocol] of ["SASL_SSL", "SASL_PLAINTEXT"].entries()) {
+    await assert.rejects(async () => (await node.connect({ listener })).describeTopic("orders"));
+    using plain = await Client.connect(node, node.broker.kafkaAddresses[listener]);
+    await assert.rejects(plain.describeTopic("orders"));
+    for (const mistake of ["without logging in", "speaks? TLS"]) {
+      await node.logged(new RegExp(`${mistake}.*security.protocol=${protocol}$`));
+    }
+  }
 });
 
 Deno.test("each listener has its own protocol and settings, and a certificate's subject is the principal", async () => {

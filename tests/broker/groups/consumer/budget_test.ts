@@ -37,6 +37,7 @@ Deno.test("partitions count once for each group that reads them, however short i
     maxSize: 1000,
     memory: new ShardMemory(new GroupMemory(new MemoryShare("groups", 300_000, () => 0)), () => {}),
     assignors: ["range"],
+    timingOf: () => ({ sessionTimeoutMs: 45_000, heartbeatIntervalMs: 1000 }),
     topics: () => new Map([["wide", { id: "w", partitions: { length: 1000 } }]]),
     describableBy: () => () => true,
     report() {},
