@@ -10,6 +10,8 @@ import type { Meters } from "./base/meters.ts";
 import type { Batcher } from "./access/batcher.ts";
 import type { Quotas } from "./access/quotas.ts";
 import type { Replicas } from "./partitions/replicas.ts";
+import type { LogLevel } from "./admin/log_level.ts";
+import type { LogMoves } from "./housekeeping/log_moves.ts";
 import type { Router } from "./access/router.ts";
 import type { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
@@ -31,6 +33,8 @@ export interface Services {
   readonly space: DiskSpace;
   readonly problems: Problems;
   readonly replicas: Replicas;
+  readonly logMoves: LogMoves;
+  readonly logLevel: LogLevel;
   readonly router: Router;
   readonly batcher: Batcher;
   readonly quotas: Quotas;

@@ -6,6 +6,7 @@ import { serveGroupsToPeers } from "./access/groups.ts";
 import { serveShareStateToPeers } from "./access/share_state.ts";
 import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
+import { LogLevel } from "./admin/log_level.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Problems } from "./base/problems.ts";
@@ -16,6 +17,7 @@ import type { BrokerConfig } from "./config/mod.ts";
 import { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
 import { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
 import { Participant } from "./coordinators/transactions/participant.ts";
+import { LogMoves } from "./housekeeping/log_moves.ts";
 import { keepHouse } from "./housekeeping/mod.ts";
 import { type HttpServices, httpServicesOf } from "./http/services.ts";
 import { KafkaServer } from "./kafka/server.ts";
@@ -116,6 +118,8 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     ...core,
     logs,
     space,
+    logMoves: new LogMoves({ ...core, logs, space }),
+    logLevel: new LogLevel(core),
     router,
     batcher: new Batcher(host, router),
     quotas: new Quotas(core),

@@ -28,5 +28,11 @@ export function stderrLogger(lowestLevel: Level, format: Settings["log.format"] 
     // The escapes that `oneLine` writes are valid in JSON too.
     console.error(oneLine(FORMATS[format]({ time: new Date().toISOString(), level, message })));
   };
-  return { debug: writerFor("debug"), info: writerFor("info"), warn: writerFor("warn"), error: writerFor("error") };
+  return {
+    debug: writerFor("debug"),
+    info: writerFor("info"),
+    warn: writerFor("warn"),
+    error: writerFor("error"),
+    setLevel: (level) => void (lowestLevel = level),
+  };
 }

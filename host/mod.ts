@@ -76,7 +76,11 @@ export interface Logger {
   info(message: string): void;
   warn(message: string): void;
   error(message: string): void;
+  /** Leaves out what is less severe from now on. An application's own logger has none, and gets every event. */
+  setLevel?(level: LogLevelName): void;
 }
+
+export type LogLevelName = "debug" | "info" | "warn" | "error";
 
 /** Nothing here is durable until synced: a file's bytes by `DiskFile.sync`, its name by `syncDirectory`. */
 export interface Disk {

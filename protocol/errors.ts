@@ -54,6 +54,7 @@ export enum ErrorCode {
   SecurityDisabled = 54,
   OperationNotAttempted = 55,
   KafkaStorageError = 56,
+  LogDirNotFound = 57,
   SaslAuthenticationFailed = 58,
   UnknownProducerId = 59,
   ReassignmentInProgress = 60,

@@ -2,6 +2,8 @@ import { makeDirectoryDurably, randomId } from "./data_directory.ts";
 import type { Volume } from "./volume.ts";
 
 export const TRASH = "trash";
+/** Has a directory for each log that is on its way to this volume. */
+export const MOVING = "moving";
 export const SET_ASIDE = "set-aside";
 
 /** Durably moves one of a volume's own files or directories into a folder there, and returns its new path. */

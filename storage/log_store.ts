@@ -1,5 +1,7 @@
+import { dirname } from "node:path";
 import { forEachConcurrently, Listeners, Serial } from "../host/async.ts";
-import { type Disk, messageOf, StartupError } from "../host/mod.ts";
+import { invariant } from "../host/invariant.ts";
+import { ClosedError, type Disk, messageOf, StartupError } from "../host/mod.ts";
 import { isShortage } from "./context.ts";
 import { type DataDirectory, makeDirectoryDurably } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
@@ -8,9 +10,12 @@ import { moveInto, SET_ASIDE, TRASH } from "./folders.ts";
 import { Journal } from "./journal/journal.ts";
 import { JournalLedger, strangerOwning } from "./journal/ledger.ts";
 import { Log } from "./log.ts";
+import type { LogCopy } from "./log_copy.ts";
 import { LogEnds } from "./log_ends.ts";
 import { type PartitionLabel, readLabel, writeLabel } from "./partition_label.ts";
 import { lastIndexedMs } from "./segment.ts";
+import { SetAsideTally } from "./set_aside_tally.ts";
+import { StaleCopies } from "./stale_copies.ts";
 import { type StoredLog, StoredLogs } from "./stored_logs.ts";
 import type { Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
@@ -21,6 +26,8 @@ const SIDE_FILES =
 /** Of a disk, or of `disk.max.bytes`. */
 export const MAX_JOURNAL_SHARE = 1 / 64;
 export const CONCURRENT_LOG_OPERATIONS = 16;
+
+const MAX_PREFERENCES = 1000;
 
 export type { StoredLog };
 
@@ -39,6 +46,10 @@ export class LogStore {
   /** Those that a journal's records may have missed, until the controller knows. */
   readonly #short = new WeakSet<Log>();
   readonly #settling = new Serial();
+  readonly #moves = new Serial();
+  readonly #trash: { volume: Volume; path: string }[] = [];
+  /** By directory name: where an admin client wants a log that has yet to be made. */
+  readonly #preferredPaths = new Map<string, string>();
 
   private constructor(
     private readonly home: DataDirectory,
@@ -46,6 +57,7 @@ export class LogStore {
     private readonly maxJournalBytes: number,
     private readonly ends: LogEnds,
     private readonly ledger: JournalLedger,
+    private readonly staleCopies: StaleCopies,
   ) {}
 
   /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
@@ -54,7 +66,14 @@ export class LogStore {
     paths: readonly string[] = [home.path],
     maxJournalBytes = 0,
   ): Promise<LogStore> {
-    const store = new LogStore(home, paths, maxJournalBytes, await LogEnds.open(home), await JournalLedger.open(home));
+    const store = new LogStore(
+      home,
+      paths,
+      maxJournalBytes,
+      await LogEnds.open(home),
+      await JournalLedger.open(home),
+      await StaleCopies.open(home),
+    );
     try {
       await store.#start();
       if (paths.every((path) => store.offline.has(path))) {
@@ -141,6 +160,7 @@ export class LogStore {
   /** Tries to open a directory, through recovery. Returns whether it is online. */
   async bringOnline(path: string): Promise<boolean> {
     await this.#closing.get(path);
+    await this.#moves.idle(); // One may be about to decide whether a log there still counts.
     let volume: Volume | undefined;
     try {
       volume = await this.#openDirectory(path);
@@ -168,6 +188,7 @@ export class LogStore {
     return await this.#on(volume, async () => {
       // Otherwise a replay would put the records of a deleted topic into its successor.
       await journal.release(name);
+      await this.staleCopies.clear(volume, name);
       await makeDirectoryDurably(host, path, volume.path);
       await writeLabel(host.disk, path, this.ledger.settledLabel(name, topicId, volume));
       const log = stored?.log ?? await Log.open(volume, path, journal);
@@ -176,8 +197,60 @@ export class LogStore {
       if (stored) this.#logs.delete(stored);
       this.#logs.add(labelled);
       this.#placed.delete(name);
+      this.#preferredPaths.delete(name);
       return labelled;
     });
+  }
+
+  /** Has a log that does not exist yet made in that directory, if it is made during this run. */
+  prefer(name: string, path: string): void {
+    const paths = this.#preferredPaths;
+    if (paths.set(name, path).size > MAX_PREFERENCES) paths.delete(paths.keys().next().value!);
+  }
+
+  isOnline(volume: Volume): boolean {
+    return this.#volumes.get(volume.path) === volume;
+  }
+
+  /**
+   * Closes a log that nobody uses, completes its copy and opens that in its place. If it throws, `find` gives a log that
+   * is open on one of the two disks, unless that disk has failed.
+   *
+   * The log leaves its journal first, so no replay looks for it. It takes no write while it has two directories and the
+   * outcome is open, and throughout that time one of them is marked as stale. Moving the mark is what decides.
+   */
+  move(stored: StoredLog, copy: LogCopy): Promise<void> {
+    return this.#moves.run(async () => {
+      const { log, volume: source } = stored;
+      const name = `${stored.topicName}-${stored.index}`;
+      using _ = log.makeReadOnly();
+      await this.#on(source, async () => {
+        await log.sync();
+        await log.checkpoint();
+        await this.#journalOf(source).release(name);
+      });
+      await log.close();
+      const moved = await this.#openCopy(stored, copy).catch(async (error) => {
+        await this.#reopen(stored);
+        throw error;
+      });
+      try {
+        await this.staleCopies.mark(name, { stale: source, current: copy.target });
+      } catch (cause) {
+        // Only a start can tell which copy the file names now, so neither may be written to.
+        this.home.reportFailedChange(new Error(`moving ${name} failed: ${messageOf(cause)}`, { cause }));
+        await moved.log.close({ checkpoint: false });
+        throw cause;
+      }
+      await this.#replace(stored, moved);
+      if (!this.isOnline(moved.volume)) throw new ClosedError(`${moved.volume.path} has failed`);
+      if (this.isOnline(source)) await this.#removeStale(source, name).catch(source.reportFault);
+    });
+  }
+
+  /** Frees the space of the copies that moves have left. */
+  async emptyTrash(): Promise<void> {
+    for (const { volume, path } of this.#trash.splice(0)) await volume.host.disk.remove(path).catch(volume.reportFault);
   }
 
   /** Moves the directory away first, so that a power cut cannot leave half of it under its name. */
@@ -252,6 +325,7 @@ export class LogStore {
 
   async #replayJournal(volume: Volume, unopened: readonly Volume[]): Promise<void> {
     await volume.host.disk.remove(`${volume.path}/${TRASH}`);
+    await this.staleCopies.clearAll(volume);
     const maxBytes = Math.min(this.maxJournalBytes, MAX_JOURNAL_SHARE * volume.space().totalBytes);
     this.#journals.set(volume, await Journal.open(volume, maxBytes, this.ledger.ownerOf(volume, unopened)));
   }
@@ -365,9 +439,82 @@ export class LogStore {
       this.#logs.countOn(volume) + this.#placed.values().reduce((count, other) => count + Number(other === volume), 0);
     const isFull = (volume: Volume) => Number(volume.reservedBytes === 0);
     const candidates = this.volumes.filter(({ path }) => this.paths.includes(path));
-    const volume = this.#placed.get(name) ?? candidates.sort((a, b) => isFull(a) - isFull(b) || load(a) - load(b))[0];
+    const preferred = candidates.find((volume) => volume.path === this.#preferredPaths.get(name) && !isFull(volume));
+    const volume = this.#placed.get(name) ?? preferred ??
+      candidates.sort((a, b) => isFull(a) - isFull(b) || load(a) - load(b))[0];
     if (volume) this.#placed.set(name, volume);
     return volume;
+  }
+
+  async #openCopy(stored: StoredLog, copy: LogCopy): Promise<StoredLog> {
+    const { target, target: { host: { disk } } } = copy;
+    const name = `${stored.topicName}-${stored.index}`;
+    const path = `${target.path}/${name}`;
+    await copy.finish();
+    await this.staleCopies.clear(target, name);
+    if (disk.exists(path)) throw new ClosedError(`${path} is in the way`);
+    await this.staleCopies.mark(name, { stale: target });
+    try {
+      const log = await this.#on(target, async () => {
+        await this.#journalOf(target).release(name);
+        await writeLabel(disk, copy.directory, this.ledger.settledLabel(name, stored.topicId!, target));
+        disk.rename(copy.directory, path);
+        await disk.syncDirectory(dirname(copy.directory));
+        await disk.syncDirectory(target.path);
+        return await Log.open(target, path, this.#journalOf(target));
+      });
+      const isSame = log.startOffset === stored.log.startOffset && log.endOffset === stored.log.endOffset;
+      if (isSame && log.condition === "whole" && this.isOnline(target)) return { ...stored, volume: target, log };
+      await log.close({ checkpoint: false });
+      throw new ClosedError(`its copy in ${target.path} did not open whole`);
+    } catch (error) {
+      if (this.isOnline(target)) await this.#removeStale(target, name).catch(target.reportFault);
+      throw error;
+    }
+  }
+
+  /** Without it the partition would be neither served nor reported, so even a shortage takes the directory offline. */
+  async #reopen(stored: StoredLog): Promise<void> {
+    const { volume, log: { directory } } = stored;
+    if (!this.isOnline(volume)) return;
+    try {
+      const log = await volume.withReserve(() => Log.open(volume, directory, this.#journalOf(volume)));
+      if (this.isOnline(volume)) await this.#replace(stored, { ...stored, log });
+      else await log.close({ checkpoint: false });
+    } catch (cause) {
+      volume.reportFailedChange(new Error(`opening ${directory} failed: ${messageOf(cause)}`, { cause }));
+    }
+  }
+
+  async #replace(old: StoredLog, stored: StoredLog): Promise<void> {
+    const { log, volume } = stored;
+    this.#logs.delete(old);
+    this.#lost.delete(old);
+    if (!this.isOnline(volume)) {
+      this.#lost.add(stored);
+      this.#failureListeners.notify();
+      return await log.close({ checkpoint: false });
+    }
+    invariant(log.endOffset === old.log.endOffset, "A log has changed its end while it was closed");
+    log.raiseHighWatermark(old.log.highWatermark);
+    log.saveWatermark();
+    SetAsideTally.of(volume).findCopiesIn(log.directory);
+    this.#logs.add(stored);
+  }
+
+  /** Only renames it. Removing a large log takes long, and is left to `emptyTrash`. */
+  async #removeStale(volume: Volume, name: string): Promise<void> {
+    const path = `${volume.path}/${name}`;
+    if (volume.host.disk.exists(path)) {
+      this.#trash.push({ volume, path: await volume.withReserve(() => moveInto(volume, TRASH, name)) });
+    }
+    await WatermarkFile.of(volume, path).erase(path);
+    await this.staleCopies.clear(volume, name);
+  }
+
+  #journalOf(volume: Volume): Journal {
+    if (!this.isOnline(volume)) throw new ClosedError(`${volume.path} is offline`);
+    return this.#journals.get(volume)!;
   }
 
   async #retire(stored: StoredLog, folder: string): Promise<string> {

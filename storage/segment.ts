@@ -18,6 +18,7 @@ export class Segment implements Disposable {
   /** Set once it has been removed or replaced. A read that fails then should start again. */
   isClosed = false;
   #isSuspect = false;
+  #rewriteCount = 0;
   /** The first entry that the index had, where that lay past the recovery point. It is believed only if its batch is found. */
   #formerFirst?: IndexEntry;
   readonly file: GatheredFile;
@@ -77,6 +78,11 @@ export class Segment implements Disposable {
 
   get size(): number {
     return this.end.position;
+  }
+
+  /** Rises once either of its files has been cut. In between they only grow. */
+  get rewriteCount(): number {
+    return this.#rewriteCount;
   }
 
   /** Whether somebody has met damage in it, which the repair has yet to look into. */
@@ -164,6 +170,7 @@ export class Segment implements Disposable {
   /** Durably empties the index, ahead of the file being replaced. */
   async dropIndex(): Promise<void> {
     await this.index.keepWhile(() => false);
+    this.#rewriteCount++;
     await this.index.sync();
   }
 
@@ -226,6 +233,7 @@ export class Segment implements Disposable {
     this.end = { ...boundary, writtenMs: this.end.writtenMs };
     await this.index.keepWhile(({ position }) => position <= boundary.position);
     this.file.truncate(boundary.position);
+    this.#rewriteCount++;
     await this.file.sync();
   }
 

@@ -6,6 +6,7 @@ import type { Access } from "../security/access.ts";
 import { Permit } from "../security/needs.ts";
 import { requireVersion } from "../metadata/image.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
+import type { LogLevel } from "./log_level.ts";
 import { findResource, requirePermit, type Resource, type ResourceId } from "./config_resource.ts";
 import { requireEnforceable } from "./config_versions.ts";
 import { ResourceType } from "../../protocol/messages/describe_configs.ts";
@@ -31,6 +32,7 @@ interface ConfigsContext {
   readonly config: BrokerConfig;
   readonly metadata: Metadata;
   readonly nodeId: number;
+  readonly logLevel: LogLevel;
 }
 
 type ResourceEdits = ResourceId & { readonly configs: readonly Edit[] };
@@ -51,12 +53,17 @@ export const ALTER_CONFIGS_PERMISSIONS = {
 
 /** Makes all of the edits, or none. */
 export async function alterResource(
-  { config, metadata, nodeId }: ConfigsContext,
+  { config, metadata, nodeId, logLevel }: ConfigsContext,
   access: Access,
   { configs, ...id }: ResourceEdits,
   { validateOnly = false, replace = false }: AlterOptions = {},
 ): Promise<void> {
   authorize(access, id);
+  if (id.resourceType === ResourceType.BrokerLogger) {
+    if (replace) throw invalidRequest("A logger's level is changed with IncrementalAlterConfigs, not AlterConfigs");
+    const isSet = ({ configOperation }: Edit) => configOperation === Operation.Set;
+    return logLevel.alter(id.resourceName, configs.map((edit) => ({ ...edit, isSet: isSet(edit) })), { validateOnly });
+  }
   if (id.resourceType === ResourceType.Topic && (replace || !onlyEditsThrottles(configs))) {
     refuseIfInternal(id.resourceName);
   }
@@ -64,6 +71,7 @@ export async function alterResource(
   const changes = changesFor(resource, configs);
   requireEnforceable(metadata.image, changes);
   if ("groupId" in resource.target) requireVersion(metadata.image, 2, "A group's config");
+  if (changes["log.level"]) logLevel.requireSupport(metadata.image);
   if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
 }
 

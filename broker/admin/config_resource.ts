@@ -69,7 +69,7 @@ export function findResource(id: ResourceId, config: BrokerConfig, image: Image,
     default:
       throw new KafkaError(
         ErrorCode.InvalidRequest,
-        `Rivulet has configs only for topics, groups and brokers, not for resource type ${id.resourceType}`,
+        `Rivulet has configs only for topics, groups, brokers and their loggers, not for resource type ${id.resourceType}`,
       );
   }
 }

@@ -10,7 +10,14 @@ import {
   topicLayers,
 } from "../metadata/config_layers.ts";
 import type { BrokerConfig } from "../config/load.ts";
-import { BROKER_SETTINGS, type Setting, SETTINGS, type Settings, TOPIC_SETTINGS } from "../config/settings.ts";
+import {
+  BROKER_SETTINGS,
+  isAlterable,
+  type Setting,
+  SETTINGS,
+  type Settings,
+  TOPIC_SETTINGS,
+} from "../config/settings.ts";
 import { THROTTLED_RATES, THROTTLED_REPLICAS } from "../config/throttles.ts";
 import { ConfigType } from "../config/value_types.ts";
 import { formatValue } from "../config/values.ts";
@@ -83,7 +90,7 @@ function throttleEntries(names: readonly string[], configType: ConfigType, ...le
     );
     if (synonyms.length === 0) return [];
     const [{ value, source: configSource }] = synonyms;
-    const documentation = "Throttles the copying to replicas that are out of sync.";
+    const documentation = "Throttles the copying of replicas.";
     return [{ name, value, readOnly: false, configSource, isSensitive: false, synonyms, configType, documentation }];
   });
 }
@@ -95,7 +102,7 @@ function entry(setting: Setting, name: string, layers: readonly Layer[], automat
   return {
     name,
     value: text(name, layers[0]),
-    readOnly: !setting.topic || setting.aliases?.[name] !== undefined,
+    readOnly: !isAlterable(setting) || setting.aliases?.[name] !== undefined,
     configSource: layers[0].source,
     isSensitive: setting.isSecret ?? false,
     synonyms: layers

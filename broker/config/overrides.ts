@@ -1,6 +1,6 @@
 /** Checks the values that admin clients send, and gives the text in which they are stored. */
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import { BROKER_SETTINGS, type Setting, TOPIC_SETTINGS } from "./settings.ts";
+import { BROKER_SETTINGS, isAlterable, type Setting, TOPIC_SETTINGS } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
 import { checkThrottledRate, checkThrottledReplicas, THROTTLED_RATES, THROTTLED_REPLICAS } from "./throttles.ts";
 import { formatValue, parseValue, showAssignment } from "./values.ts";
@@ -34,8 +34,8 @@ export function checkBrokerOverride(name: string, text: string): string {
     const hint = didYouMean({ name, text, synonym: TOPIC_SETTINGS.get(name)?.name }, BROKER_SETTINGS.keys());
     throw new KafkaError(ErrorCode.InvalidRequest, `Rivulet has no broker config ${quote(name)}${hint}`);
   }
-  if (!setting.topic || name !== setting.name) {
-    const remedy = setting.topic ? `alter ${inOwnUnit(setting, name, text)}` : "set it at start-up";
+  if (!isAlterable(setting) || name !== setting.name) {
+    const remedy = isAlterable(setting) ? `alter ${inOwnUnit(setting, name, text)}` : "set it at start-up";
     throw new KafkaError(ErrorCode.InvalidRequest, `Cannot alter ${name} while the broker runs; ${remedy} instead`);
   }
   return checkValue(setting, name, text, ErrorCode.InvalidRequest);

@@ -42,8 +42,10 @@ interface Definition {
   /** Null where the description says what happens instead. */
   readonly default: unknown;
   readonly description: string;
-  /** Its name on a topic. Only settings that have one can be altered while the broker runs. */
+  /** Its name on a topic. A setting that has one can be altered while the broker runs. */
   readonly topic?: string;
+  /** So can this one, although it is no topic's. */
+  readonly isDynamic?: boolean;
   /** It has no form on the broker. */
   readonly isTopicOnly?: boolean;
   /** It is only kept and described, and the description says why. */
@@ -108,7 +110,8 @@ const TABLE = {
   "log.level": {
     type: oneOf(["debug", "info", "warn", "error"]),
     default: "info",
-    description: "The least severe events that are logged.",
+    isDynamic: true,
+    description: "The least severe events that are logged. It can be [changed while running](monitoring.md#logs).",
   },
   "log.format": {
     type: oneOf(["text", "json"]),
@@ -779,6 +782,10 @@ export function findSetting(key: string): { setting: Setting; listener?: string 
   const [, listener, name] = LISTENER_KEY.exec(key) ?? [];
   const setting = BROKER_SETTINGS.get(name);
   return setting?.isPerListener ? { setting, listener } : undefined;
+}
+
+export function isAlterable({ topic, isDynamic = false }: Setting): boolean {
+  return topic !== undefined || isDynamic;
 }
 
 /** Strongest first. */

@@ -12,7 +12,9 @@ export const rateConfig = (side: Side): string => `${side}.replication.throttled
 
 const SIDES: readonly Side[] = ["leader", "follower"];
 export const THROTTLED_REPLICAS: readonly string[] = SIDES.map(replicasConfig);
-export const THROTTLED_RATES: readonly string[] = SIDES.map(rateConfig);
+/** For moves between a node's own directories. */
+export const MOVE_RATE = "replica.alter.log.dirs.io.max.bytes.per.second";
+export const THROTTLED_RATES: readonly string[] = [...SIDES.map(rateConfig), MOVE_RATE];
 
 export function isThrottle(name: string): boolean {
   return THROTTLED_REPLICAS.includes(name) || THROTTLED_RATES.includes(name);

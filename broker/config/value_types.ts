@@ -7,6 +7,7 @@ export const INT_MAX = 2 ** 31 - 1;
 
 /** The type as DescribeConfigs reports it. */
 export enum ConfigType {
+  Unknown = 0,
   Boolean = 1,
   String = 2,
   Int = 3,

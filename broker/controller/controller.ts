@@ -13,7 +13,14 @@ import type { TopicScope } from "../metadata/change_log.ts";
 import type { AlterOverrides, Command } from "../metadata/commands.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import { type Image, requireVersion } from "../metadata/image.ts";
-import { alterIsr, electLeaders, electPreferred, reconcilePartition, standDown } from "./leadership.ts";
+import {
+  alterIsr,
+  electLeaders,
+  electPreferred,
+  reconcilePartition,
+  renewLeadership,
+  standDown,
+} from "./leadership.ts";
 import { acknowledgeLosses, reportLosses } from "./losses.ts";
 import { checkMemory } from "./memory.ts";
 import { mergeHistory } from "./merge.ts";
@@ -58,6 +65,8 @@ function applyCommand(draft: Draft, command: Command): void {
       return stop(draft, command.nodeId, command.incarnation);
     case "standDown":
       return standDown(draft, command);
+    case "renewLeadership":
+      return renewLeadership(draft, command);
     case "logsOffline":
       return logsOffline(draft, command);
     case "logsOnline":

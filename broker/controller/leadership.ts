@@ -1,4 +1,5 @@
 /** The controller's decisions about who is in a partition's ISR, and who leads it. */
+import { withNewEpochId } from "./epoch_ids.ts";
 import {
   type ElectLeaders,
   type IsrChange,
@@ -179,6 +180,15 @@ export function standDown(
     const isr = state.isr.filter((id) => id !== nodeId);
     return areEnoughInSync(draft, state, context, isr) ? { ...state, isr } : state;
   }, scopeOf(partitions));
+}
+
+export function renewLeadership(draft: Draft, partition: TopicIdPartition & { leaderEpoch: number }): void {
+  draft.changePartitions((state, context) => {
+    const isMeant = context.index === partition.index && state.leaderEpoch === partition.leaderEpoch;
+    if (!isMeant || state.leader === NO_LEADER) return state;
+    const renewed = { ...state, leaderEpoch: state.leaderEpoch + 1 };
+    return withNewEpochId(draft.image, draft.circumstances.random, renewed, context);
+  }, scopeOf([partition]));
 }
 
 export function electLeaders(draft: Draft, { election, partitions }: ElectLeaders): void {

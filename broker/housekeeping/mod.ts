@@ -8,6 +8,7 @@ import { type RepairContext, repairLogs } from "../repair/repair.ts";
 import { scrubLogs } from "../repair/scrub.ts";
 import { type CompactionContext, compactLogs } from "./compaction.ts";
 import { type DirectoriesContext, probeSlowDisks, watchDirectories } from "./directories.ts";
+import type { LogMoves } from "./log_moves.ts";
 import { raiseOffsetLimits } from "./offset_limits.ts";
 import { abortOrphans, type OrphansContext } from "./orphans.ts";
 import { expireRecords, trimAsWritten } from "./retention.ts";
@@ -22,7 +23,8 @@ type Context =
   & OrphansContext
   & RepairContext
   & SpaceContext
-  & StandDownContext;
+  & StandDownContext
+  & { readonly logMoves: LogMoves };
 
 export async function keepHouse(directory: DataDirectory, context: Context, signal: AbortSignal): Promise<void> {
   await Promise.all([
@@ -39,5 +41,6 @@ export async function keepHouse(directory: DataDirectory, context: Context, sign
     watchDirectories(context, signal),
     probeSlowDisks(context, signal),
     standDownWhenUnfit(context, signal),
+    context.logMoves.run(signal),
   ]);
 }

@@ -4,6 +4,7 @@ import { addPartitionsToTxn } from "./handlers/add_partitions_to_txn.ts";
 import { alterClientQuotas } from "./handlers/alter_client_quotas.ts";
 import { alterConfigs } from "./handlers/alter_configs.ts";
 import { alterPartitionReassignments } from "./handlers/alter_partition_reassignments.ts";
+import { alterReplicaLogDirs } from "./handlers/alter_replica_log_dirs.ts";
 import { alterShareGroupOffsets } from "./handlers/alter_share_group_offsets.ts";
 import { alterUserScramCredentials } from "./handlers/alter_user_scram_credentials.ts";
 import { apiVersions } from "./handlers/api_versions.ts";
@@ -38,6 +39,7 @@ import { incrementalAlterConfigs } from "./handlers/incremental_alter_configs.ts
 import { initProducerId } from "./handlers/init_producer_id.ts";
 import { joinGroup } from "./handlers/join_group.ts";
 import { leaveGroup } from "./handlers/leave_group.ts";
+import { listConfigResources } from "./handlers/list_config_resources.ts";
 import { listGroups } from "./handlers/list_groups.ts";
 import { listOffsets } from "./handlers/list_offsets.ts";
 import { listPartitionReassignments } from "./handlers/list_partition_reassignments.ts";
@@ -73,11 +75,13 @@ export const handlers: readonly Handler[] = [
   describeConfigs,
   alterConfigs,
   incrementalAlterConfigs,
+  listConfigResources,
   alterPartitionReassignments,
   listPartitionReassignments,
   electLeaders,
   describeQuorum,
   describeLogDirs,
+  alterReplicaLogDirs,
   findCoordinator,
   joinGroup,
   syncGroup,

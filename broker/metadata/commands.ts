@@ -86,6 +86,8 @@ export const Command = is.kinds({
   },
   stop: Sender.fields,
   standDown: { ...Sender.fields, partitions: is.array(TopicIdPartition) },
+  /** From a leader that is about to close its log and open it again, which must begin a new epoch. */
+  renewLeadership: { ...TopicIdPartition.fields, leaderEpoch: is.integer },
   logsOffline: { ...Sender.fields, partitions: is.array(TopicIdPartition) },
   logsOnline: { ...Sender.fields, ...LogReports.fields },
   uplink: { ...Sender.fields, state: UplinkState },

@@ -3,7 +3,7 @@ import type { Image } from "./image.ts";
 import type { Overrides, TopicState } from "./records.ts";
 import { isInternalTopic } from "./topic_names.ts";
 import type { BrokerConfig } from "../config/load.ts";
-import { type Setting, TOPIC_SETTINGS, type TopicConfig } from "../config/settings.ts";
+import { isAlterable, type Setting, TOPIC_SETTINGS, type TopicConfig } from "../config/settings.ts";
 import { parseValue } from "../config/values.ts";
 
 /** No broker-wide default may make committed offsets expire with their segment, go unsynced, or go back. */
@@ -84,7 +84,7 @@ export function startupLayers({ name, default: fallback }: Setting, { settings, 
 
 /** Another release may have stored what this one cannot use. That is passed over, so that the topic stays available. */
 function storedLayer(setting: Setting, source: ConfigSource, name: string, overrides: Overrides = {}): Layer[] {
-  if (!setting.topic || !Object.hasOwn(overrides, name)) return [];
+  if (!isAlterable(setting) || !Object.hasOwn(overrides, name)) return [];
   const parsed = parseValue(setting, name, overrides[name]);
   return parsed.problem === undefined ? [{ source, name, value: parsed.value }] : [];
 }

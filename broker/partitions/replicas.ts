@@ -2,7 +2,7 @@ import { Alarm, forEachConcurrently, Listeners } from "../../host/async.ts";
 import { InvariantError } from "../../host/invariant.ts";
 import { logBug } from "../../host/log_bug.ts";
 import { messageOf } from "../../host/mod.ts";
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import type { Log } from "../../storage/log.ts";
@@ -15,7 +15,7 @@ import type { ChangeMark } from "../metadata/change_log.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
-import { unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { isInternalTopic, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
@@ -26,6 +26,8 @@ import { TopicWork } from "./topic_work.ts";
 import { TrimQueue } from "./trim_queue.ts";
 
 const RETRY_MS = 1000;
+/** The longest that a leader refuses writes for each of the two things that it waits for before it closes its log. */
+const CLOSING_WAIT_MS = 1000;
 /** The listeners hear of a large topic's partitions in parts, so that the first are replicated while the rest open. */
 const PARTITIONS_PER_NOTICE = 256;
 
@@ -60,6 +62,8 @@ export class Replicas {
   readonly #served = new WeakSet<Log>();
   /** The logs of partitions that have moved away, and whether their leaders are known to have their records. */
   readonly #handOvers = new WeakMap<Log, "running" | "done">();
+  /** The leaders that retire instead of entering their next epoch. */
+  readonly #closing = new Set<Partition>();
   readonly #configs: TopicConfigs;
   readonly #metadata: Metadata;
   readonly #nodeId: number;
@@ -146,6 +150,26 @@ export class Replicas {
     return partition;
   }
 
+  /**
+   * Takes a partition out of service while `change` replaces its log, and then serves whichever the store has. Returns
+   * false, having done nothing, if that is not possible now.
+   */
+  whileClosed(partition: Partition, change: () => Promise<void>): Promise<boolean> {
+    const { promise, resolve, reject } = Promise.withResolvers<boolean>();
+    const { topicName } = partition.id;
+    this.#diskWork.run(topicName, async () => {
+      try {
+        const isClosed = await this.#takeOutOfService(partition);
+        if (isClosed) await change();
+        resolve(isClosed);
+      } catch (error) {
+        reject(error);
+      }
+      this.#tend(topicName);
+    });
+    return promise;
+  }
+
   /** Answers every request that waits on a partition. The logs stay open for their store to close. */
   async close(): Promise<void> {
     this.#subscription?.[Symbol.dispose]();
@@ -154,6 +178,29 @@ export class Replicas {
     this.#isrReporter[Symbol.dispose]();
     await this.settled();
     for (const partition of this.all()) partition.retire();
+  }
+
+  /** A leader stops as a new epoch begins, so nothing that it proposed or sent in the old one can take effect later. */
+  async #takeOutOfService(partition: Partition): Promise<boolean> {
+    const { id: { topicName, topicId, index }, log } = partition;
+    const isServed = () => this.find(partition.id) === partition;
+    if (!this.#subscription || !isServed()) return false;
+    if (partition.isLeader) {
+      if (!this.#metadata.controller) return false;
+      // Writes that are under way get their answers, or a producer that is not idempotent would store them twice.
+      using _ = isInternalTopic(topicName) ? undefined : log.makeReadOnly();
+      await partition.whenCommitted(log.endOffset, CLOSING_WAIT_MS);
+      const { leaderEpoch } = partition;
+      this.#closing.add(partition);
+      await this.#metadata.submit({ kind: "renewLeadership", topicId, index, leaderEpoch }, CLOSING_WAIT_MS)
+        .catch(ignoreRefusal).finally(() => this.#closing.delete(partition));
+      if (partition.isLeader) return false;
+    }
+    if (isServed()) {
+      this.#retire(partition);
+      this.#listeners.notify([partition]);
+    }
+    return log.isOpen && this.#holds(this.#metadata.image.topicsById.get(topicId), index);
   }
 
   #dropFailed(): void {
@@ -194,8 +241,10 @@ export class Replicas {
     const { image } = this.#metadata;
     const { topicId, index } = partition.id;
     const topic = image.topicsById.get(topicId);
-    if (topic && this.#holds(topic, index)) partition.update(topic.partitions[index], this.#configs.of(image, topic));
-    else this.#retire(partition);
+    const hasEnded = this.#closing.has(partition) && topic?.partitions[index].leaderEpoch !== partition.leaderEpoch;
+    if (topic && this.#holds(topic, index) && !hasEnded) {
+      partition.update(topic.partitions[index], this.#configs.of(image, topic));
+    } else this.#retire(partition);
     return partition;
   }
 

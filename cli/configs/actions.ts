@@ -11,8 +11,10 @@ import {
   type Change,
   describeChanges,
   describeConfigs,
+  groupResource,
   isOwn,
   labelOf,
+  loggerResource,
   type Resource,
   sourceOf,
   topicResource,
@@ -20,13 +22,15 @@ import {
 
 interface Options extends ConnectionOptions, OutputOptions {
   readonly topic?: string;
+  readonly group?: string;
+  readonly brokerLogger?: number;
   readonly broker?: number;
   readonly brokerDefaults?: boolean;
   readonly forUser?: string;
   readonly userDefaults?: boolean;
   readonly client?: string;
   readonly clientDefaults?: boolean;
-  readonly entityType?: readonly ("topics" | "brokers" | "users" | "clients")[];
+  readonly entityType?: readonly ("topics" | "groups" | "brokers" | "broker-loggers" | "users" | "clients")[];
   /** One for each type, with null for `--entity-default`. */
   readonly entityNames?: readonly (string | null)[];
   readonly all?: boolean;
@@ -92,15 +96,19 @@ function entityOf(options: Options): Entity | undefined {
 }
 
 function resourceOf(
-  { topic, broker, brokerDefaults, entityType: [type] = [], entityNames: [name] = [] }: Options,
+  { topic, group, broker, brokerLogger, brokerDefaults, entityType: [type] = [], entityNames: [name] = [] }: Options,
 ): Resource {
   if (topic !== undefined) return topicResource(topic);
+  if (group !== undefined) return groupResource(group);
+  if (brokerLogger !== undefined) return loggerResource(brokerLogger);
   if (broker !== undefined || brokerDefaults) return brokerResource(broker);
   if (type === "brokers" && name === null) return brokerResource();
   if (type && typeof name === "string") {
-    return type === "topics" ? topicResource(name) : brokerResource(whole("--entity-name")(name));
+    if (type === "topics") return topicResource(name);
+    if (type === "groups") return groupResource(name);
+    return (type === "brokers" ? brokerResource : loggerResource)(whole("--entity-name")(name));
   }
   throw new StartupError(
-    "Say whose settings with --topic, --broker or --broker-defaults, or whose quotas with --for-user or --client",
+    "Say whose settings with --topic, --group, --broker or --broker-defaults, or whose quotas with --for-user or --client",
   );
 }

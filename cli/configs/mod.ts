@@ -6,10 +6,10 @@ const actions = () => import("./actions.ts");
 
 export function configsCommand(): Command {
   return new Command("configs")
-    .description("Show and change the settings of topics and running brokers, and quotas")
+    .description("Show and change the settings of topics, groups and running brokers, and quotas")
     .addCommand(
       about("describe")
-        .description("Show the settings that were made for a topic, a broker or the cluster, or quotas")
+        .description("Show the settings that were made for a topic, a group, a broker or the cluster, or quotas")
         .option("--all", "also those that it inherits, and where each comes from")
         .addHelpText(
           "after",
@@ -31,6 +31,8 @@ export function configsCommand(): Command {
           examples(
             "rivulet configs alter --topic orders --add-config retention.ms=86400000",
             "rivulet configs alter --topic prices --add-config 'cleanup.policy=[compact,delete]'",
+            "rivulet configs alter --group workers --add-config share.auto.offset.reset=earliest",
+            "rivulet configs alter --broker 1 --add-config log.level=debug",
             "rivulet configs alter --broker-defaults --delete-config log.retention.ms",
             "rivulet configs alter --client camera --add-config producer_byte_rate=500000",
           ),
@@ -42,9 +44,15 @@ export function configsCommand(): Command {
 function about(name: string): Command {
   const kafkas = ["entityType", "entityName", "entityDefault"];
   const others = ["forUser", "userDefaults", "client", "clientDefaults", ...kafkas];
-  const entityType = choice("--entity-type", ["topics", "brokers", "users", "clients"]);
+  const brokers = ["broker", "brokerDefaults"];
+  const entityType = choice("--entity-type", ["topics", "groups", "brokers", "broker-loggers", "users", "clients"]);
   const command = online(name)
-    .addOption(new Option("--topic <name>", "a topic").conflicts(["broker", "brokerDefaults", ...others]))
+    .addOption(new Option("--topic <name>", "a topic").conflicts(["group", "brokerLogger", ...brokers, ...others]))
+    .addOption(new Option("--group <id>", "a group").conflicts(["brokerLogger", ...brokers, ...others]))
+    .addOption(
+      new Option("--broker-logger <id>", "one broker's log level, until it stops").argParser(whole("--broker-logger"))
+        .conflicts([...brokers, ...others]),
+    )
     .addOption(
       new Option("--broker <id>", "one broker").argParser(whole("--broker")).conflicts(["brokerDefaults", ...others]),
     )
@@ -55,7 +63,7 @@ function about(name: string): Command {
     .addOption(new Option("--client-defaults", "those of each client id that has none").conflicts(kafkas))
     .option(
       "--entity-type <type>",
-      "topics, brokers, users or clients, as in kafka-configs",
+      "topics, groups, brokers, broker-loggers, users or clients, as in kafka-configs",
       (text, before: string[] = []) => [...before, entityType(text)],
     )
     .option("--entity-name <name>", "with it, a name or an id")

@@ -1,16 +1,15 @@
-/** Reads and changes the settings of a topic, a broker, or all brokers. */
+/** Reads and changes the settings of a topic, a group, a broker, its logger, or all brokers. */
 import type { ResponseOf } from "../../protocol/api.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
-import { describeConfigsApi } from "../../protocol/messages/describe_configs.ts";
+import { describeConfigsApi, ResourceType } from "../../protocol/messages/describe_configs.ts";
 import { incrementalAlterConfigsApi } from "../../protocol/messages/incremental_alter_configs.ts";
 
-const [TOPIC, BROKER] = [2, 4];
 const [SET, DELETE] = [0, 1];
 /** By Kafka's numbers. */
-const SOURCES = ["unknown", "topic", "broker", "cluster", "start-up", "default"];
+const SOURCES = ["unknown", "topic", "broker", "cluster", "start-up", "default", "logger", "unknown", "group"];
 
 export interface Resource {
   readonly resourceType: number;
@@ -29,15 +28,24 @@ export interface Outcome {
 type Described = ResponseOf<typeof describeConfigsApi>["results"][0];
 
 export function topicResource(name: string): Resource {
-  return { resourceType: TOPIC, resourceName: name };
+  return { resourceType: ResourceType.Topic, resourceName: name };
+}
+
+export function groupResource(id: string): Resource {
+  return { resourceType: ResourceType.Group, resourceName: id };
+}
+
+export function loggerResource(brokerId: number): Resource {
+  return { resourceType: ResourceType.BrokerLogger, resourceName: `${brokerId}` };
 }
 
 /** Without an id, all brokers. */
 export function brokerResource(id?: number): Resource {
-  return { resourceType: BROKER, resourceName: `${id ?? ""}` };
+  return { resourceType: ResourceType.Broker, resourceName: `${id ?? ""}` };
 }
 
 export function labelOf(resource: Resource): string {
+  if (levelOf(resource) === "logger") return `the logger of broker ${resource.resourceName}`;
   return levelOf(resource) === "cluster" ? "all brokers" : `${levelOf(resource)} ${resource.resourceName}`;
 }
 
@@ -83,9 +91,11 @@ export function describeChanges(label: string, outcomes: readonly Outcome[]): st
 }
 
 function levelOf({ resourceType, resourceName }: Resource): string {
-  return resourceType === TOPIC ? "topic" : resourceName ? "broker" : "cluster";
+  if (resourceType === ResourceType.Group) return "group";
+  if (resourceType === ResourceType.BrokerLogger) return "logger";
+  return resourceType === ResourceType.Topic ? "topic" : resourceName ? "broker" : "cluster";
 }
 
 function brokerFor(client: Client, resource: Resource): Promise<BrokerConnection> {
-  return levelOf(resource) === "broker" ? client.broker(Number(resource.resourceName)) : client.any();
+  return ["broker", "logger"].includes(levelOf(resource)) ? client.broker(Number(resource.resourceName)) : client.any();
 }

@@ -9,7 +9,7 @@
 import { InvariantError } from "../../../host/invariant.ts";
 import { logBug } from "../../../host/log_bug.ts";
 import { limitLog } from "../../../host/log_limiter.ts";
-import { type Host, type Logger, messageOf } from "../../../host/mod.ts";
+import { type Host, type LogLevelName, messageOf } from "../../../host/mod.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../../protocol/errors.ts";
 import type { Metadata } from "../../cluster/metadata.ts";
 import { NO_LEADER } from "../../metadata/records.ts";
@@ -65,7 +65,7 @@ export class Coordinator<Shard extends AnyShard> {
   constructor(dependencies: CoordinatorDependencies, private readonly spec: CoordinatorSpec<Shard>) {
     const { host } = dependencies;
     // Clients can cause most of the lines at will.
-    const at = (level: keyof Logger) => limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger[level](line));
+    const at = (level: LogLevelName) => limitLog(host.clock, LOG_LINES_PER_MINUTE, (line) => host.logger[level](line));
     const logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
     this.#dependencies = { ...dependencies, host: { ...host, logger } };
     this.#subscription = dependencies.replicas.onChange(() => this.#followLeadership());

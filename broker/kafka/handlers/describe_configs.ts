@@ -11,7 +11,7 @@ export const MAX_ENTRIES_PER_REQUEST = 250_000;
 
 export const describeConfigs = handler(describeConfigsApi, {
   each: { topic: "DescribeConfigs", group: "DescribeConfigs", cluster: "DescribeConfigs" },
-}, (request, { config, metadata, nodeId }, { permit }) => {
+}, (request, { config, metadata, nodeId, logLevel }, { permit }) => {
   let entryCount = 0;
   const results = request.resources.map(({ configurationKeys, ...id }) => {
     try {
@@ -19,7 +19,9 @@ export const describeConfigs = handler(describeConfigsApi, {
       if (entryCount >= MAX_ENTRIES_PER_REQUEST) {
         throw new KafkaError(ErrorCode.InvalidRequest, "The response would be too large; ask for fewer resources");
       }
-      const entries = findResource(id, config, metadata.image, nodeId).describe();
+      const entries = id.resourceType === ResourceType.BrokerLogger
+        ? logLevel.describe(id.resourceName)
+        : findResource(id, config, metadata.image, nodeId).describe();
       entryCount += entries.length;
       const wanted = new Set(configurationKeys);
       const configs = entries.filter(({ name }) => wanted.size === 0 || wanted.has(name)).map((entry) => ({

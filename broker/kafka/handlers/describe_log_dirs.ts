@@ -1,4 +1,3 @@
-/** Partitions are not moved between directories, so no replica is ever a future one. */
 import { logBug } from "../../../host/log_bug.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { describeLogDirsApi } from "../../../protocol/messages/describe_log_dirs.ts";
@@ -11,15 +10,18 @@ import { selectPartitions } from "../partition_selection.ts";
 export const describeLogDirs = handler(
   describeLogDirsApi,
   onCluster("Describe"),
-  (request, { host, logs, metadata, replicas }) => {
+  (request, { host, logs, logMoves, metadata }) => {
     const named = request.topics && request.topics.map(({ topic, partitions }) => [topic, partitions] as const);
     const selected = selectPartitions(metadata.image, named);
     const topicsOn = (volume: Volume) =>
       selected.map(({ name, indexes }) => ({
         name,
         partitions: indexes.flatMap((partitionIndex) => {
-          const log = replicas.partition(name, partitionIndex)?.log;
-          if (log?.storage !== volume) return [];
+          const stored = logs.find(name, partitionIndex, metadata.image.topics.get(name)?.id ?? "");
+          const future = stored && logMoves.progressOf(stored, volume);
+          if (future) return [{ partitionIndex, partitionSize: future.size, offsetLag: future.lag, isFutureKey: true }];
+          if (stored?.volume !== volume) return [];
+          const { log } = stored;
           const offsetLag = Math.max(0, log.highWatermark - log.endOffset);
           return [{ partitionIndex, partitionSize: log.size, offsetLag, isFutureKey: false }];
         }),

@@ -72,10 +72,8 @@ export const KNOWN = {
     DescribeConfigs 4, every key: configs[min.insync.replicas].configSource: 3 / 5
     DescribeConfigs 4, every key: configs[write.caching]: absent / present
   `,
-  "Configs of groups and loggers, and unknown broker configs": `
+  "Unknown broker configs": `
     AlterConfigs 0-2, a broker's unknown key: responses[1].errorCode: None / InvalidRequest
-    DescribeConfigs 0-4, a group: results[x].errorCode: None / InvalidRequest
-    DescribeConfigs 0-4, a logger: results[1].errorCode: None / InvalidRequest
     IncrementalAlterConfigs 0-1, a broker's unknown key: responses[1].errorCode: None / InvalidRequest
   `,
   "A consumer whose group is gone": `

@@ -18,6 +18,11 @@ export class Stage {
     this.#normalize = normalizer(prefix);
   }
 
+  /** The connection of a user who has no permissions. */
+  get stranger() {
+    return this.lane.stranger;
+  }
+
   name(suffix) {
     return this.prefix + suffix;
   }

@@ -67,6 +67,18 @@ export async function DescribeLogDirs(t) {
   await t.odd("an unknown topic", { topics: [{ ...missingTopic(t), partitions: [0] }] }, { view });
 }
 
+export async function AlterReplicaLogDirs(t) {
+  const topic = await newTopic(t);
+  await write(t, topic, ["a"]);
+  const [{ logDir }] = (await t.must("DescribeLogDirs", { topics: [] })).results;
+  const move = ({ name }, partitions, path = logDir) => ({ dirs: [{ path, topics: [{ name, partitions }] }] });
+  await t.good("to where it is", move(topic, [0]));
+  await t.odd("an unknown directory", move(topic, [0], "/elsewhere"));
+  await t.odd("a relative path", move(topic, [0], "data"));
+  await t.odd("an unknown partition", move(topic, [9]));
+  await t.odd("an unknown topic", move(missingTopic(t), [0]));
+}
+
 export async function ElectLeaders(t) {
   const topic = await newTopic(t);
   const elect = (of, partitions, electionType = 0) => ({ electionType, topicPartitions: [{ ...of, partitions }] });

@@ -3,6 +3,18 @@ import { configList, missingTopic, newTopic } from "../props.ts";
 const [TOPIC, BROKER, LOGGER, GROUP] = [2, 4, 8, 32];
 const [SET, DELETE, APPEND, SUBTRACT] = [0, 1, 2, 3];
 
+const GROUP_KEYS = [
+  "consumer.session.timeout.ms",
+  "share.session.timeout.ms",
+  "share.heartbeat.interval.ms",
+  "share.record.lock.duration.ms",
+  "share.delivery.count.limit",
+  "share.partition.max.record.locks",
+  "share.auto.offset.reset",
+  "share.isolation.level",
+  "share.renew.acknowledge.enable",
+];
+
 const ofTopic = ({ name }) => ({ resourceType: TOPIC, resourceName: name });
 
 /** Each differs from its default. The broker's form comes last, where there is one. */
@@ -56,7 +68,14 @@ export async function DescribeConfigs(t) {
   await t.odd("an illegal name", ask(ofTopic({ name: "a b" })));
   await t.odd("an unknown type", ask({ resourceType: 99, resourceName: "x" }));
   await t.odd("a group", ask({ resourceType: GROUP, resourceName: "x" }, ["colour"]));
+  const group = { resourceType: GROUP, resourceName: t.name("group") };
+  await t.good("a group's keys", ask(group, GROUP_KEYS, { includeSynonyms: true }));
+  await t.odd("a group, without permission", ask(group, GROUP_KEYS), { line: t.stranger });
+  await t.odd("a group without a name", ask({ resourceType: GROUP, resourceName: "" }));
   await t.odd("a logger", ask({ resourceType: LOGGER, resourceName: "1" }, ["colour"]));
+  const withoutLevel = ({ results }) => results[0].configs.map((config) => ({ ...config, value: null }));
+  await t.good("the root logger", ask({ resourceType: LOGGER, resourceName: "1" }, ["root"]), { view: withoutLevel });
+  await t.odd("another broker's logger", ask({ resourceType: LOGGER, resourceName: "7" }));
 }
 
 /** What both ways to alter have in common. Brokers are only validated, since other stories share them. */
@@ -104,6 +123,23 @@ async function alter(t) {
     "an internal topic",
     set(ofTopic({ name: "__consumer_offsets" }), { "retention.ms": "5" }, { validateOnly: true }),
   );
+
+  const group = { resourceType: GROUP, resourceName: t.name("group") };
+  await t.good("a group", set(group, { "share.auto.offset.reset": "by_duration:P1DT2H", "share.delivery.count.limit": "3" }));
+  await t.good("a group again", set(group, { "consumer.session.timeout.ms": "50000" }));
+  await t.odd("a group, without permission", set(group, { "share.delivery.count.limit": "4" }), { line: t.stranger });
+  await t.odd("a group's unknown key", set(group, { colour: "red" }));
+  await t.odd("a group's value below its bound", set(group, { "share.record.lock.duration.ms": "2000" }));
+  await t.odd("a group's value above its bound", set(group, { "consumer.session.timeout.ms": "60001" }));
+  await t.odd("a group's negative duration", set(group, { "share.auto.offset.reset": "by_duration:-PT1H" }));
+  await t.odd("a group without a name", set({ ...group, resourceName: "" }, { "share.delivery.count.limit": "4" }));
+  await t.effect("the group's result", "DescribeConfigs", { resources: [{ ...group, configurationKeys: GROUP_KEYS }] });
+
+  const log = (configs, resourceName = "1") => set({ resourceType: LOGGER, resourceName }, configs, { validateOnly: true });
+  await t.odd("the root logger", log({ root: "WARN" }));
+  await t.odd("an unknown logger", log({ colour: "WARN" }));
+  await t.odd("an unknown level", log({ root: "LOUD" }));
+  await t.odd("another broker's logger", log({ root: "WARN" }, "7"));
   return { topic, show };
 }
 
@@ -125,4 +161,18 @@ export async function IncrementalAlterConfigs(t) {
   await t.odd("an unknown operation", edit(9, "retention.ms", "5"));
   await t.good("an empty list", edit(SET, "cleanup.policy", ""));
   await show("the empty list");
+}
+
+export async function ListConfigResources(t) {
+  await newTopic(t);
+  const configs = configList({ "share.delivery.count.limit": "3" });
+  await t.must("IncrementalAlterConfigs", { resources: [{ resourceType: GROUP, resourceName: t.name("group"), configs }] });
+  const view = ({ errorCode, configResources }) => ({
+    errorCode,
+    names: configResources.filter(({ resourceName }) => resourceName === "1" || resourceName.startsWith(t.prefix))
+      .map(({ resourceType, resourceName }) => `${resourceType} ${resourceName.replace(t.prefix, "")}`).sort().join(),
+  });
+  await t.good("everything", { resourceTypes: [] }, { view });
+  await t.good("groups and loggers", { resourceTypes: [GROUP, LOGGER] }, { view });
+  await t.odd("an unknown type", { resourceTypes: [TOPIC, 99] }, { view });
 }
