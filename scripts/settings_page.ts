@@ -1,4 +1,5 @@
 /** `deno run -A scripts/settings_page.ts` rewrites the tables in docs/configuration.md from the table of settings. */
+import { GROUP_CONFIGS } from "../broker/config/group_configs.ts";
 import { namesOf, type Setting, SETTINGS, TOPIC_SETTINGS } from "../broker/config/settings.ts";
 import { formatValue } from "../broker/config/values.ts";
 
@@ -28,6 +29,15 @@ function topicTable(lastHeading: string, includes: (setting: Setting) => boolean
 }
 
 const TABLES: Record<string, string[][]> = {
+  "group configs": [
+    ["On a group", "Default", "Accepts", "Meaning"],
+    ...GROUP_CONFIGS.entries().map(([name, config]) => [
+      code(name),
+      "setting" in config ? code(config.setting) : config.default === "" ? "empty" : code(String(config.default)),
+      "setting" in config ? `${code(config.min)} to ${code(config.max)}` : inBrief(config.type.accepts),
+      config.description,
+    ]),
+  ],
   "broker settings": [
     ["Setting", "Default", "Accepts", "Meaning"],
     ...SETTINGS.filter(({ topic }) => !topic).map(details),

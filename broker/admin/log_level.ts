@@ -63,7 +63,7 @@ export class LogLevel {
       isSensitive: false,
       synonyms: [],
       configType: ConfigType.Unknown,
-      documentation: null,
+      documentation: "The least severe events that are logged.",
     }];
   }
 

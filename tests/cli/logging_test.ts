@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { limitLog, limitRepeats } from "../../host/log_limiter.ts";
-import { Process, RIVULET_FROM_SOURCE } from "../../scripts/harness/processes.ts";
+import { Process, RIVULET_FROM_SOURCE, run, startRivulet } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
 
 function eventsOf({ stderr }) {
@@ -50,4 +50,19 @@ Deno.test("a limited log takes so many lines a minute, and then says how many it
     "at 600000 (1 lines like this were left out)",
     "at 600001",
   ]);
+});
+
+Deno.test("the log level follows log.level and the root logger while the broker runs, whichever changed last", async () => {
+  await using broker = await startRivulet();
+  const configs = async (line) => {
+    const args = ["configs", ...line.split(" "), "--bootstrap-server", broker.bootstrapServers];
+    return (await run([...RIVULET_FROM_SOURCE, ...args])).stdout;
+  };
+  await configs("alter --broker 1 --add-config log.level=warn");
+  await configs("alter --entity-type broker-loggers --entity-name 1 --add-config root=TRACE");
+  assert.match(await configs("describe --broker-logger 1"), /root +logger +TRACE/);
+  await configs("alter --broker 1 --add-config log.level=error");
+  const { stderr } = await broker.stop();
+  // At the level with which it started, it would say that it has stopped.
+  assert.deepEqual(stderr.match(/(?<=level is now )\w+|Stopped/g), ["warn", "debug", "error"]);
 });

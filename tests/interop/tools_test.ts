@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { Process } from "../../scripts/harness/processes.ts";
-import { CODECS, firstSegment, sharedBroker } from "./broker.ts";
+import { temporaryDirectory } from "../support/real.ts";
+import { CODECS, eventually, firstSegment, sharedBroker, startBroker } from "./broker.ts";
 import { runTool, toolCommand, toolTest } from "./tools.ts";
 
 const broker = sharedBroker();
@@ -102,4 +104,31 @@ toolTest("both perf tests run, and kafka-dump-log verifies the segment that they
   assert.deepEqual([...new Set(all(/ compresscodec: (\w+)/g))], CODECS);
   assert.deepEqual([...new Set(all(/ isvalid: (\w+)/g))], ["true"]);
   assert.doesNotMatch(dump, /invalid bytes|Non-consecutive/);
+});
+
+toolTest("kafka-configs sets a group's configs and the log level, and lists the groups that have configs", async () => {
+  await kafka(
+    "configs --entity-type groups --entity-name workers --alter --add-config share.auto.offset.reset=earliest",
+  );
+  assert.match(
+    await kafka("configs --entity-type groups --describe"),
+    /workers are:\nshare.auto.offset.reset=earliest /,
+  );
+  await kafka("configs --broker-logger 1 --alter --add-config root=WARN");
+  assert.match(await kafka("configs --broker-logger 1 --describe"), /^root=WARN /m);
+});
+
+toolTest("kafka-reassign-partitions moves a replica to another of log.dirs, under a throttle", async () => {
+  using directory = temporaryDirectory();
+  const [one, two, plan] = ["one", "two", "plan.json"].map((name) => `${directory.path}/${name}`);
+  await using own = await startBroker({ properties: { "log.dirs": `${one},${two}` } });
+  await runTool("console-producer --topic moved", own, "a\nb\n");
+  const [from, to] = existsSync(`${one}/moved-0`) ? [one, two] : [two, one];
+  const partitions = [{ topic: "moved", partition: 0, replicas: [1], log_dirs: [to] }];
+  await Deno.writeTextFile(plan, JSON.stringify({ version: 1, partitions }));
+  const reassign = (args) => runTool(`reassign-partitions --reassignment-json-file ${plan} ${args}`, own);
+  assert.match(await reassign("--execute --replica-alter-log-dirs-throttle 100000"), /started moving log directory/);
+  await eventually(() => assert(existsSync(`${to}/moved-0`) && !existsSync(`${from}/moved-0`)));
+  assert.match(await reassign("--verify"), /replica moved-0-1 completed successfully[^]*Clearing broker-level/);
+  assert.equal(await runTool("get-offsets --topic moved", own), "moved:0:2");
 });

@@ -99,7 +99,7 @@ Deno.test("each resource is described or refused by itself", async () => {
     topic("missing"),
     topic("a b"),
     broker("2"),
-    { resourceType: 8, resourceName: "1" },
+    { resourceType: 16, resourceName: "1" },
     ORDERS,
   ];
   const { results } = await sim.client.call(describeConfigsApi, { resources });

@@ -140,10 +140,12 @@ const FAULTS = {
   ])),
 };
 
-for (const [name, strike] of Object.entries(FAULTS)) {
+for (const [at, [name, strike]] of Object.entries(FAULTS).entries()) {
   Deno.test(`${name}, at any sync of a move, loses nothing`, async () => {
+    // A run takes every fourth, apart from the plain power cut. `SEED=n` takes all, each with another seed.
     const firstSeed = 1000 * Number(Deno.env.get("SEED") ?? 0);
-    for (let syncCount = 1, hasMoved = false; !hasMoved; syncCount++) {
+    const stride = firstSeed > 0 || at === 0 ? 1 : 4;
+    for (let syncCount = 1 + at % stride, hasMoved = false; !hasMoved; syncCount += stride) {
       const label = `at sync ${syncCount}`;
       using sim = await brokerWithOrders({ seed: firstSeed + syncCount, count: 7 });
       const stop = await keepWriting(sim);
@@ -256,7 +258,13 @@ Deno.test("a move that cannot be made is refused, and a replica that comes later
   using client = await box.connect();
   assert.equal(await move(client, "/two"), ErrorCode.ReplicaNotAvailable);
   const { topicId } = site.leader("orders").partition("orders").id;
-  await box.services.metadata.submit({ kind: "reassign", topicId, index: 0, replicas: [box.nodeId], mayChangeFactor: false });
+  await box.services.metadata.submit({
+    kind: "reassign",
+    topicId,
+    index: 0,
+    replicas: [box.nodeId],
+    mayChangeFactor: false,
+  });
   await site.world.until("the replica", () => box.partition("orders"));
   assert.equal(await placesOf(client), "/two");
 });

@@ -70,6 +70,11 @@ const APIS = {
   ElectLeaders: [() => ({ topicPartitions: [{ topic: "orders", partitions: [0] }] }), cluster("Alter")],
   DescribeQuorum: [() => ({}), cluster("Describe")],
   DescribeLogDirs: [() => ({ topics: null }), cluster("Describe")],
+  AlterReplicaLogDirs: [
+    () => ({ dirs: [{ path: "/data", topics: [{ name: "orders", partitions: [0] }] }] }),
+    cluster("Alter"),
+  ],
+  ListConfigResources: [() => ({}), cluster("DescribeConfigs")],
   FindCoordinator: [() => ({ key: groupId, coordinatorKeys: [groupId] }), group("Describe")],
   JoinGroup: [() => ({ groupId }), group("Read")],
   SyncGroup: [() => ({ groupId }), group("Read")],

@@ -73,7 +73,8 @@ export async function DescribeConfigs(t) {
   await t.odd("a group, without permission", ask(group, GROUP_KEYS), { line: t.stranger });
   await t.odd("a group without a name", ask({ resourceType: GROUP, resourceName: "" }));
   await t.odd("a logger", ask({ resourceType: LOGGER, resourceName: "1" }, ["colour"]));
-  const withoutLevel = ({ results }) => results[0].configs.map((config) => ({ ...config, value: null }));
+  const withoutLevel = ({ results }) =>
+    results[0].configs.map((config) => ({ ...config, value: null, documentation: null }));
   await t.good("the root logger", ask({ resourceType: LOGGER, resourceName: "1" }, ["root"]), { view: withoutLevel });
   await t.odd("another broker's logger", ask({ resourceType: LOGGER, resourceName: "7" }));
 }
@@ -125,7 +126,10 @@ async function alter(t) {
   );
 
   const group = { resourceType: GROUP, resourceName: t.name("group") };
-  await t.good("a group", set(group, { "share.auto.offset.reset": "by_duration:P1DT2H", "share.delivery.count.limit": "3" }));
+  await t.good(
+    "a group",
+    set(group, { "share.auto.offset.reset": "by_duration:P1DT2H", "share.delivery.count.limit": "3" }),
+  );
   await t.good("a group again", set(group, { "consumer.session.timeout.ms": "50000" }));
   await t.odd("a group, without permission", set(group, { "share.delivery.count.limit": "4" }), { line: t.stranger });
   await t.odd("a group's unknown key", set(group, { colour: "red" }));
@@ -135,7 +139,8 @@ async function alter(t) {
   await t.odd("a group without a name", set({ ...group, resourceName: "" }, { "share.delivery.count.limit": "4" }));
   await t.effect("the group's result", "DescribeConfigs", { resources: [{ ...group, configurationKeys: GROUP_KEYS }] });
 
-  const log = (configs, resourceName = "1") => set({ resourceType: LOGGER, resourceName }, configs, { validateOnly: true });
+  const log = (configs, resourceName = "1") =>
+    set({ resourceType: LOGGER, resourceName }, configs, { validateOnly: true });
   await t.odd("the root logger", log({ root: "WARN" }));
   await t.odd("an unknown logger", log({ colour: "WARN" }));
   await t.odd("an unknown level", log({ root: "LOUD" }));
@@ -166,7 +171,9 @@ export async function IncrementalAlterConfigs(t) {
 export async function ListConfigResources(t) {
   await newTopic(t);
   const configs = configList({ "share.delivery.count.limit": "3" });
-  await t.must("IncrementalAlterConfigs", { resources: [{ resourceType: GROUP, resourceName: t.name("group"), configs }] });
+  await t.must("IncrementalAlterConfigs", {
+    resources: [{ resourceType: GROUP, resourceName: t.name("group"), configs }],
+  });
   const view = ({ errorCode, configResources }) => ({
     errorCode,
     names: configResources.filter(({ resourceName }) => resourceName === "1" || resourceName.startsWith(t.prefix))
