@@ -13,6 +13,7 @@ import type { Replicas } from "./partitions/replicas.ts";
 import type { LogLevel } from "./admin/log_level.ts";
 import type { LogMoves } from "./housekeeping/log_moves.ts";
 import type { Router } from "./access/router.ts";
+import type { SharePartitions } from "./access/share/share_partitions.ts";
 import type { RequestMemory } from "./base/request_memory.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Problems } from "./base/problems.ts";
@@ -40,6 +41,7 @@ export interface Services {
   readonly quotas: Quotas;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;
+  readonly sharePartitions: SharePartitions;
   readonly transactions: TransactionCoordinator;
   readonly participant: Participant;
 }

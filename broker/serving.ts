@@ -7,6 +7,7 @@ import { serveShareStateToPeers } from "./access/share_state.ts";
 import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
 import { LogLevel } from "./admin/log_level.ts";
+import { SharePartitions } from "./access/share/share_partitions.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Problems } from "./base/problems.ts";
@@ -124,6 +125,7 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     batcher: new Batcher(host, router),
     quotas: new Quotas(core),
     groups,
+    sharePartitions: new SharePartitions({ ...core, groups, router }),
     transactions,
     participant: new Participant({ ...core, groups, transactions }),
     requestMemory: new RequestMemory(host, node.memory.shares.requests),

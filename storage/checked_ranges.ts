@@ -56,11 +56,12 @@ class Range {
   }
 
   /** The batches within the limits, from the one that holds `offset`. There may be none. */
-  batchesFrom(offset: number, { endOffset, maxBytes, atLeastOne }: ReadLimits): IntactBatches {
+  batchesFrom(offset: number, { endOffset, maxBytes, atLeastOne, enoughOffset = Infinity }: ReadLimits): IntactBatches {
     const start = this.#lastUpTo(OFFSET, offset - this.offset);
     const position = this.#at(start, POSITION);
     const lastToFit = Math.max(this.#lastUpTo(POSITION, position + maxBytes), atLeastOne ? start + 1 : start);
-    const end = Math.max(start, Math.min(lastToFit, this.#lastUpTo(OFFSET, endOffset - this.offset)));
+    const lastNeeded = this.#lastUpTo(OFFSET, enoughOffset - 1 - this.offset) + 1;
+    const end = Math.max(start, Math.min(lastToFit, lastNeeded, this.#lastUpTo(OFFSET, endOffset - this.offset)));
     return {
       segment: this.segment,
       position: this.position + position,
@@ -93,10 +94,10 @@ function batchesAcross(
   limits: ReadLimits,
 ): { found: IntactBatches; isExhausted: boolean } {
   let found = range.batchesFrom(offset, limits);
-  while (found.nextOffset === range.endOffset) {
+  while (found.nextOffset === range.endOffset && found.nextOffset < (limits.enoughOffset ?? Infinity)) {
     const next = ranges.find(({ position }) => position === range.endPosition);
     if (!next) return { found, isExhausted: true };
-    const left = { endOffset: limits.endOffset, maxBytes: limits.maxBytes - found.length, atLeastOne: false };
+    const left = { ...limits, maxBytes: limits.maxBytes - found.length, atLeastOne: false };
     const { length, nextOffset, recordCount } = next.batchesFrom(next.offset, left);
     if (length === 0) break;
     found = { ...found, length: found.length + length, nextOffset, recordCount: found.recordCount + recordCount };

@@ -16,6 +16,8 @@ export interface ReadLimits {
   readonly maxBytes: number;
   /** Whether the first batch is returned even if it is over `maxBytes`, so that it cannot stall its reader. */
   readonly atLeastOne: boolean;
+  /** A checked read ends with the first batch of records that reaches this offset. */
+  readonly enoughOffset?: number;
 }
 
 export interface Batches {
@@ -132,6 +134,7 @@ export async function findIntactBatches(
     else if (next.segment !== first.segment || lengthTo(next) > limits.maxBytes || isFiller(next.header)) return false;
     last = next;
     recordCount += next.header.recordCount;
+    if (recordCount > 0 && next.header.nextOffset >= (limits.enoughOffset ?? Infinity)) return false;
     // The next is likely to be as large, and would then be checked in vain.
     return next.header.size < LARGE_BATCH_BYTES || lengthTo(next) + next.header.size <= limits.maxBytes;
   }, { onlyChecks: true });

@@ -12,6 +12,7 @@ import type { FetchSessionCache } from "./fetch_session_cache.ts";
 import type { Session } from "./handler.ts";
 import type { DecompressionThrottle } from "./decompression_throttle.ts";
 import { type ReplyListener, ReplyQueue } from "./reply_queue.ts";
+import type { ShareSessions } from "./share_sessions.ts";
 import { requestFrames, SpoolError } from "./spool.ts";
 import type { UnreadReplies } from "./unread_replies.ts";
 
@@ -32,6 +33,7 @@ export interface SharedLimits {
   readonly unread: UnreadReplies;
   readonly throttle: DecompressionThrottle;
   readonly fetchSessions: FetchSessionCache;
+  readonly shareSessions: ShareSessions;
 }
 
 /** One Kafka client's socket. Requests take effect in the order of arrival, and are answered in that order. */
@@ -75,6 +77,10 @@ export class ClientConnection implements Session, ReplyListener {
 
   get fetchSessions(): FetchSessionCache {
     return this.shared.fetchSessions;
+  }
+
+  get shareSessions(): ShareSessions {
+    return this.shared.shareSessions;
   }
 
   /** Resolves once the connection is closed and none of its requests is running. */

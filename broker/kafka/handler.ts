@@ -5,6 +5,7 @@ import type { Services } from "../services.ts";
 import type { Needs, Permit } from "../security/needs.ts";
 import type { ClientThrottle } from "./client_throttle.ts";
 import type { FetchSessionCache } from "./fetch_session_cache.ts";
+import type { ShareSessions } from "./share_sessions.ts";
 
 /** One client connection, as handlers see it. */
 export interface Session {
@@ -16,6 +17,7 @@ export interface Session {
   /** Aborted once the client can send no more, so that a parked request need not wait on. */
   readonly ended: AbortSignal;
   readonly fetchSessions: FetchSessionCache;
+  readonly shareSessions: ShareSessions;
   readonly throttle: ClientThrottle;
   /** Keeps the running request's bytes as they are, and starts no later request, until `work` ends. It must not reject. */
   holdFor(work: Promise<void>): void;

@@ -54,6 +54,8 @@ import { saslAuthenticate } from "./handlers/sasl_authenticate.ts";
 import { saslHandshake } from "./handlers/sasl_handshake.ts";
 import { shareGroupDescribe } from "./handlers/share_group_describe.ts";
 import { shareGroupHeartbeat } from "./handlers/share_group_heartbeat.ts";
+import { shareAcknowledge } from "./handlers/share_acknowledge.ts";
+import { shareFetch } from "./handlers/share_fetch.ts";
 import { syncGroup } from "./handlers/sync_group.ts";
 import { txnOffsetCommit } from "./handlers/txn_offset_commit.ts";
 
@@ -85,6 +87,8 @@ export const handlers: readonly Handler[] = [
   findCoordinator,
   joinGroup,
   syncGroup,
+  shareFetch,
+  shareAcknowledge,
   heartbeat,
   leaveGroup,
   consumerGroupHeartbeat,

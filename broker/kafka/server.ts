@@ -14,6 +14,7 @@ import { ClientConnection, type SharedLimits } from "./client_connection.ts";
 import type { ConnectionSlot } from "./connection_limits.ts";
 import { DecompressionThrottle } from "./decompression_throttle.ts";
 import { FetchSessionCache } from "./fetch_session_cache.ts";
+import { ShareSessions } from "./share_sessions.ts";
 import { emptySpool } from "./spool.ts";
 import { UnreadReplies } from "./unread_replies.ts";
 
@@ -32,6 +33,7 @@ export class KafkaServer {
       unread: new UnreadReplies(clock, services.memory.shares.replies),
       throttle: new DecompressionThrottle(clock),
       fetchSessions: new FetchSessionCache(services),
+      shareSessions: new ShareSessions(services),
     };
     this.#subscription = services.metadata.onChange(() => {
       for (const client of this.#clients.keys()) {

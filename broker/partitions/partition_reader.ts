@@ -68,8 +68,14 @@ export class PartitionReader {
   }
 
   /** What a consumer may see from `offset`, or undefined if there is nothing or the first batch does not fit. */
-  read(offset: number, maxBytes: number, atLeastOne: boolean, isolation: Isolation): Promise<Visible | undefined> {
-    return this.#readVisible(this.#checked, offset, maxBytes, atLeastOne, isolation);
+  read(
+    offset: number,
+    maxBytes: number,
+    atLeastOne: boolean,
+    isolation: Isolation,
+    enoughOffset?: number,
+  ): Promise<Visible | undefined> {
+    return this.#readVisible(this.#checked, offset, maxBytes, atLeastOne, isolation, enoughOffset);
   }
 
   /** A checked copy of what `read` gives under `ReadCommitted`, or only its size if that is over `limitBytes`. */
@@ -122,12 +128,13 @@ export class PartitionReader {
     maxBytes: number,
     atLeastOne: boolean,
     isolation: Isolation,
+    enoughOffset?: number,
   ): Promise<Visible | undefined> {
     const { log, log: { revision }, startOffset } = this.partition;
     if (isolation === Isolation.ReadCommitted && log.transactions.isPartial) {
       throw new KafkaError(ErrorCode.KafkaStorageError, `${this.partition.name} is being mended`);
     }
-    const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne };
+    const limits = { endOffset: this.endOffsetFor(isolation), maxBytes, atLeastOne, enoughOffset };
     const batches = await this.#read(source, offset, startOffset, limits);
     if (!batches || isolation !== Isolation.ReadCommitted) return batches;
 
@@ -138,7 +145,7 @@ export class PartitionReader {
     if (log.revision === revision) return { ...batches, aborted };
     // The slice may hold aborted records that were gone from the log by the time that it was searched.
     discard(batches);
-    return await this.#readVisible(source, offset, maxBytes, atLeastOne, isolation);
+    return await this.#readVisible(source, offset, maxBytes, atLeastOne, isolation, enoughOffset);
   }
 
   async #read(

@@ -9,7 +9,7 @@ const DRIVERS = join(import.meta.dirname, "drivers");
 const BUILD = { timeoutMs: 600_000 };
 
 /** Compiling takes far longer than any driver runs, and these settings save two fifths of it. */
-const GO_BUILD = ["go", "build", "-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w"];
+const GO_FLAGS = ["-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w"];
 const GO_ENV = { CGO_ENABLED: "0", GOGC: "400" };
 
 export function javaDriver(mainClass, release) {
@@ -49,9 +49,26 @@ export async function goDriver(name, ...flags) {
   const built = await cachedDirectory(
     "go",
     [...flags, ...await readAll(files.sort())],
-    (directory) => run([...GO_BUILD, ...flags, "-o", directory, `./${name}`], { ...BUILD, cwd, env: GO_ENV }),
+    (directory) =>
+      run(["go", "build", ...GO_FLAGS, ...flags, "-o", directory, `./${name}`], { ...BUILD, cwd, env: GO_ENV }),
   );
   return [join(built, name)];
+}
+
+/** Builds the tests of a package that the drivers depend on, and returns the program. */
+export async function goTests(importPath) {
+  const cwd = join(DRIVERS, "go");
+  const built = await cachedDirectory(
+    "go",
+    [importPath, ...await readAll([join(cwd, "go.mod")])],
+    (directory) =>
+      run(["go", "test", "-c", "-vet=off", ...GO_FLAGS, "-o", join(directory, "tests"), importPath], {
+        ...BUILD,
+        cwd,
+        env: GO_ENV,
+      }),
+  );
+  return join(built, "tests");
 }
 
 export function denoDriver(script) {

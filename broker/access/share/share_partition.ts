@@ -1,0 +1,296 @@
+/**
+ * One share group's reading of one partition, at its leader and in one leader epoch. A change takes effect in memory at
+ * once, and is then stored with the group's coordinator. One write is under way at a time, and the next takes all that has
+ * changed meanwhile.
+ *
+ * What must hold:
+ * - An acknowledgement is confirmed only once a write that began after it has succeeded.
+ * - The place where the group starts is stored before anything is delivered, or a successor would choose a later one.
+ * - A leader that has been replaced delivers nothing, since its successor may have confirmed those records.
+ */
+import { Alarm, type Listeners, Serial } from "../../../host/async.ts";
+import type { Clock, FileSlice } from "../../../host/mod.ts";
+import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../../protocol/errors.ts";
+import type { MemoryBudget } from "../../base/memory_budget.ts";
+import type { Traffic } from "../../base/traffic.ts";
+import { type GroupConfig, groupConfig } from "../../metadata/group_config.ts";
+import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
+import type { Partition } from "../../partitions/partition.ts";
+import type { Visible } from "../../partitions/partition_reader.ts";
+import {
+  type Acknowledgement,
+  type Delivery,
+  type DeliveryLimits,
+  type Demand,
+  InFlight,
+  type Lock,
+  Verdict,
+} from "./in_flight.ts";
+import { firstOffsetFor, isolationOf } from "./start_offset.ts";
+import { type StateContext, StoredState } from "./stored_state.ts";
+import { findUndeliverable } from "./undeliverable.ts";
+
+const RUN_BYTES = 96;
+/** While memory is short, a partition keeps about this many records in flight, so that every group still gets on. */
+const SCARCE_RECORDS = 32;
+
+export type ShareContext = StateContext & {
+  readonly host: { readonly clock: Clock };
+  readonly config: Parameters<typeof groupConfig>[0];
+  readonly memory: MemoryBudget;
+  readonly meters: { readonly traffic: Traffic };
+};
+
+export interface Taker {
+  readonly memberId: string;
+  readonly isClosed: boolean;
+}
+
+export interface ByteLimits {
+  readonly maxBytes: number;
+  readonly atLeastOne: boolean;
+}
+
+export interface Acquired {
+  /** Whole batches, which may also hold records that are not among the deliveries. The caller owns it. */
+  readonly slice: FileSlice;
+  readonly deliveries: readonly Delivery[];
+  readonly recordCount: number;
+}
+
+export class SharePartition implements Disposable {
+  readonly #leaderEpoch: number;
+  readonly #lapse: Alarm;
+  readonly #reads = new Serial();
+  #writing?: Promise<void>;
+  /** Undefined while it is in doubt whether the coordinator still has this state. */
+  #storedRevision?: number;
+  #confirmedMs = -Infinity;
+  #heldBytes = 0;
+  #isDisposed = false;
+
+  private constructor(
+    private readonly context: ShareContext,
+    private readonly groupId: string,
+    readonly partition: Partition,
+    private readonly stored: StoredState,
+    private readonly inFlight: InFlight,
+    private readonly changes: Listeners,
+  ) {
+    this.#leaderEpoch = stored.leaderEpoch;
+    this.#lapse = new Alarm(context.host.clock, () => this.#releaseLapsed());
+    this.#account();
+  }
+
+  /** `changes` is told whenever more may have become available. */
+  static async load(context: ShareContext, groupId: string, partition: Partition, changes: Listeners) {
+    const { stored, startOffset, runs } = await StoredState.read(context, groupId, partition);
+    const config = groupConfig(context.config, context.metadata.image, groupId);
+    const start = startOffset ?? await firstOffsetFor(partition, config, context.host.clock.wallMs());
+    const loaded = new SharePartition(context, groupId, partition, stored, new InFlight(start, runs), changes);
+    if (startOffset !== undefined) loaded.#storedRevision = loaded.inFlight.revision;
+    return loaded;
+  }
+
+  get isCurrent(): boolean {
+    return !this.#isDisposed && this.partition.isLeader && this.partition.leaderEpoch === this.#leaderEpoch;
+  }
+
+  /** Nothing is delivered while it is, and `store` settles it. */
+  get isInDoubt(): boolean {
+    return this.#storedRevision === undefined;
+  }
+
+  /** Nobody tells the leader when a group's offsets are reset or deleted. It finds out by writing. */
+  doubt(): void {
+    this.#storedRevision = undefined;
+  }
+
+  /** About how many records `acquire` would give. */
+  countAvailable(maxRecords: number): number {
+    const range = this.#nextRead(maxRecords);
+    return range ? Math.min(maxRecords, range.endOffset - range.offset) : 0;
+  }
+
+  /** Infinity if waiting would add nothing to a read. */
+  async measureAvailable(maxRecords: number, maxBytes: number): Promise<number> {
+    const batches = (await this.#read(maxRecords, { maxBytes, atLeastOne: true }))?.batches;
+    if (!batches) return 0;
+    batches.slice[Symbol.dispose]();
+    return batches.nextOffset < this.#visibleEnd ? Infinity : batches.slice.length;
+  }
+
+  /** Throws unless this node is known to have led the partition at some moment from `sinceMs` on. */
+  async confirmLeadership(sinceMs: number): Promise<void> {
+    if (this.#confirmedMs >= sinceMs) return;
+    const askedMs = this.#nowMs;
+    if (await isLeadershipUnconfirmed(this.context, this.partition)) throw this.partition.notLeader();
+    this.#confirmedMs = Math.max(this.#confirmedMs, askedMs);
+  }
+
+  /** Members take turns, or they would all read the same records for one of them to get. */
+  acquire(taker: Taker, demand: Demand, limits: ByteLimits): Promise<Acquired | undefined> {
+    return this.#reads.run(async () => {
+      const read = await this.#read(demand.maxRecords, limits);
+      if (!read) return undefined;
+      let acquired: Acquired | undefined;
+      try {
+        return acquired = await this.#lock(taker, demand, read.offset, read.batches);
+      } finally {
+        if (!acquired) read.batches.slice[Symbol.dispose]();
+      }
+    });
+  }
+
+  /** Takes effect before it returns, and resolves once that is durable. */
+  async acknowledge(memberId: string, acknowledgements: readonly Acknowledgement[]): Promise<void> {
+    const { inFlight } = this;
+    const isRenewal = ({ verdict }: Acknowledgement) => verdict === Verdict.Renew;
+    if (!this.#config["share.renew.acknowledge.enable"] && acknowledgements.some(isRenewal)) {
+      throw new KafkaError(ErrorCode.InvalidRecordState, "The group's share.renew.acknowledge.enable is false");
+    }
+    const { groups } = this.context.memory.shares;
+    if (inFlight.runCount + acknowledgements.length > 2 * SCARCE_RECORDS && acknowledgements.length > 1) {
+      const isRoom = groups.fits(2 * acknowledgements.length * RUN_BYTES);
+      if (!isRoom) throw new KafkaError(ErrorCode.KafkaStorageError, groups.refuse());
+    }
+    inFlight.acknowledge(acknowledgements, this.#lockFor(memberId), this.#limits);
+    this.#onChange();
+    await this.store();
+  }
+
+  releaseAllOf(memberId: string): void {
+    this.#release((lock) => lock.memberId === memberId);
+  }
+
+  /** Resolves once all changes so far are durable. */
+  async store(): Promise<void> {
+    const { revision } = this.inFlight;
+    while ((this.#storedRevision ?? -1) < revision) {
+      await (this.#writing ??= this.#write().finally(() => this.#writing = undefined));
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#isDisposed = true;
+    this.#lapse[Symbol.dispose]();
+    this.#account();
+    this.changes.notify();
+  }
+
+  get #nowMs(): number {
+    return this.context.host.clock.monotonicMs();
+  }
+
+  get #config(): GroupConfig {
+    return groupConfig(this.context.config, this.context.metadata.image, this.groupId);
+  }
+
+  get #limits(): DeliveryLimits {
+    const config = this.#config;
+    const maxInFlight = this.#isMemoryShort ? SCARCE_RECORDS : config["share.partition.max.record.locks"];
+    return { maxDeliveries: config["share.delivery.count.limit"], maxInFlight };
+  }
+
+  get #isMemoryShort(): boolean {
+    return !this.context.memory.shares.groups.fits(2 * this.#config["share.partition.max.record.locks"] * RUN_BYTES);
+  }
+
+  get #visibleEnd(): number {
+    return this.partition.reader.endOffsetFor(isolationOf(this.#config));
+  }
+
+  #nextRead(maxRecords: number) {
+    if (!this.isCurrent || this.isInDoubt) return undefined;
+    const { inFlight, partition: { startOffset } } = this;
+    if (startOffset > inFlight.startOffset) {
+      inFlight.skipTo(startOffset);
+      this.#onChange();
+    }
+    return inFlight.nextRead(this.#visibleEnd, maxRecords, this.#limits);
+  }
+
+  async #read(maxRecords: number, { maxBytes, atLeastOne }: ByteLimits) {
+    const range = this.#nextRead(maxRecords);
+    if (!range) return undefined;
+    const { offset, endOffset } = range;
+    try {
+      const batches = await this.partition.reader.read(
+        offset,
+        maxBytes,
+        atLeastOne,
+        isolationOf(this.#config),
+        endOffset,
+      );
+      return batches && { offset, batches };
+    } catch (error) {
+      // Retention has overtaken the read. The next one follows it.
+      if (!isRefusal(error, ErrorCode.OffsetOutOfRange)) throw error;
+    }
+  }
+
+  async #lock(taker: Taker, demand: Demand, offset: number, batches: Visible): Promise<Acquired | undefined> {
+    const { inFlight, partition } = this;
+    const undeliverable = await findUndeliverable(partition, offset, batches);
+    if (!this.isCurrent) throw partition.notLeader();
+    if (taker.isClosed) return undefined;
+    inFlight.skip(undeliverable);
+    const deliveries = inFlight.acquire(
+      { offset, endOffset: batches.nextOffset },
+      this.#lockFor(taker.memberId),
+      this.#isMemoryShort ? { maxRecords: Math.min(demand.maxRecords, SCARCE_RECORDS), isExact: true } : demand,
+      this.#limits,
+    );
+    if (undeliverable.length > 0) this.#onChange();
+    else this.#account();
+    if (deliveries.length === 0) return undefined;
+    const recordCount = deliveries.reduce((sum, { offset, endOffset }) => sum + endOffset - offset, 0);
+    this.context.meters.traffic.countOut(partition.id.topicId, batches.slice.length, recordCount);
+    return { slice: batches.slice, deliveries, recordCount };
+  }
+
+  #lockFor(memberId: string): Lock {
+    const durationMs = this.#config["share.record.lock.duration.ms"];
+    this.#lapse.ringWithin(durationMs);
+    return { memberId, deadlineMs: this.#nowMs + durationMs };
+  }
+
+  #releaseLapsed(): void {
+    const nowMs = this.#nowMs;
+    this.#release(({ deadlineMs }) => deadlineMs <= nowMs);
+    this.#lapse.ringWithin(Math.ceil(this.inFlight.nextDeadlineMs - nowMs));
+  }
+
+  #release(isOver: (lock: Lock) => boolean): void {
+    const { revision } = this.inFlight;
+    this.inFlight.release(isOver, this.#limits);
+    if (this.inFlight.revision > revision) this.#onChange();
+  }
+
+  #onChange(): void {
+    this.#account();
+    this.store().catch(ignoreRefusal);
+    this.changes.notify();
+  }
+
+  async #write(): Promise<void> {
+    if (!this.isCurrent) throw this.partition.notLeader();
+    const { inFlight, inFlight: { revision } } = this;
+    try {
+      if (await this.stored.replace(inFlight.startOffset, inFlight.snapshot()) === "fenced") this[Symbol.dispose]();
+    } catch (error) {
+      this.doubt();
+      throw error;
+    }
+    if (this.#isDisposed) throw this.partition.notLeader();
+    const wasInDoubt = this.isInDoubt;
+    this.#storedRevision = revision;
+    if (wasInDoubt) this.changes.notify();
+  }
+
+  #account(): void {
+    const bytes = this.#isDisposed ? 0 : this.inFlight.runCount * RUN_BYTES;
+    this.context.memory.shares.groups.take(bytes - this.#heldBytes);
+    this.#heldBytes = bytes;
+  }
+}

@@ -1,0 +1,216 @@
+import assert from "node:assert/strict";
+import { Verdict } from "../../../broker/access/share/in_flight.ts";
+import { ErrorCode } from "../../../protocol/errors.ts";
+import { alterShareGroupOffsetsApi } from "../../../protocol/messages/alter_share_group_offsets.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
+import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
+import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_heartbeat.ts";
+import { ShareSession } from "../../support/share_member.ts";
+import { simulateBroker } from "../../support/simulated_broker.ts";
+import { TransactionalRequests } from "../../support/transactions.ts";
+
+const { Accept, Release, Reject, Renew } = Verdict;
+const GROUP_RESOURCE = 32;
+const RECORD_LIMIT = { shareAcquireMode: 1 };
+const numbers = (count) => Array.from({ length: count }, (_, i) => `${i}`);
+
+/** A broker with the topic `jobs`, which the share group `workers` reads from its start. */
+async function workshop({ group = {}, topic = {}, settings = {} } = {}) {
+  const sim = await simulateBroker({ settings });
+  const { topicId } = await sim.client.createTopic("jobs", { configs: topic });
+  const configs = Object.entries({ "share.auto.offset.reset": "earliest", ...group })
+    .map(([name, value]) => ({ name, value: String(value) }));
+  const resources = [{ resourceType: GROUP_RESOURCE, resourceName: "workers", configs }];
+  assert.equal((await sim.client.call(incrementalAlterConfigsApi, { resources })).responses[0].errorCode, 0);
+  const heartbeat = (request) =>
+    sim.client.call(shareGroupHeartbeatApi, { groupId: "workers", memberId: "m", ...request });
+  await sim.client.call(findCoordinatorApi, { key: "workers", keyType: 0 }, 3);
+  await sim.sleep(1000);
+  assert.equal((await heartbeat({ memberEpoch: 0, subscribedTopicNames: ["jobs"] })).errorCode, ErrorCode.None);
+  return Object.assign(sim, {
+    heartbeat,
+    write: (values) => sim.client.produce("jobs", values),
+    member: async (id) => new ShareSession(await sim.connect(), "workers", id, topicId),
+  });
+}
+
+Deno.test("members share a partition by batch, or by record if they ask for that", async () => {
+  using sim = await workshop();
+  for (let i = 0; i < 3; i++) await sim.write(numbers(10));
+  const [a, b] = [await sim.member("a"), await sim.member("b")];
+  const first = await a.fetch({ maxRecords: 4 });
+  assert.deepEqual([first.ranges, first.values], [[[0, 9, 1]], numbers(10)]);
+  const second = await b.fetch({ maxRecords: 4, ...RECORD_LIMIT });
+  assert.deepEqual([second.ranges, second.records.length], [[[10, 13, 1]], first.records.length]);
+  assert.deepEqual((await a.fetch()).ranges, [[14, 29, 1]]);
+  assert.deepEqual((await b.fetch()).ranges, []);
+});
+
+Deno.test("what was acknowledged survives a power cut, and the rest comes again", async () => {
+  using sim = await workshop();
+  await sim.write(numbers(5));
+  const a = await sim.member("a");
+  await a.fetch();
+  assert.equal((await a.acknowledge([[0, 3, Accept, Release, Reject, Accept]])).errorCode, ErrorCode.None);
+  await sim.cutPowerAndRestart();
+  assert.deepEqual((await (await sim.member("b")).fetch()).ranges, [[1, 1, 2], [4, 4, 1]]);
+});
+
+Deno.test("a lock lapses unless it is renewed, and its holder is then refused whole", async () => {
+  using sim = await workshop();
+  await sim.write(numbers(3));
+  const [a, b] = [await sim.member("a"), await sim.member("b")];
+  await a.fetch();
+  await sim.sleep(20_000);
+  assert.equal((await a.acknowledge([[1, 1, Renew]], { isRenewAck: true })).errorCode, ErrorCode.None);
+  assert.deepEqual((await b.fetch({ maxWaitMs: 15_000 })).ranges, [[0, 0, 2], [2, 2, 2]]);
+  assert.equal((await a.acknowledge([[1, 2, Accept]])).errorCode, ErrorCode.InvalidRecordState);
+  assert.deepEqual((await b.fetch({ maxWaitMs: 25_000 })).ranges, [[1, 1, 2]]);
+});
+
+Deno.test("a group can forbid renewal", async () => {
+  using sim = await workshop({ group: { "share.renew.acknowledge.enable": false } });
+  await sim.write(["x"]);
+  const a = await sim.member("a");
+  await a.fetch();
+  assert.equal((await a.acknowledge([[0, 0, Renew]], { isRenewAck: true })).errorCode, ErrorCode.InvalidRecordState);
+});
+
+Deno.test("closing a session or its connection releases its records, up to the limit of deliveries", async () => {
+  using sim = await workshop({ group: { "share.delivery.count.limit": 2 } });
+  await sim.write(["x"]);
+  const [a, b, c] = [await sim.member("a"), await sim.member("b"), await sim.member("c")];
+  await a.fetch();
+  const waiting = b.fetch({ maxWaitMs: 5000 });
+  await sim.sleep(100);
+  a.client.close();
+  assert.deepEqual((await waiting).ranges, [[0, 0, 2]]);
+  await b.acknowledge([], { shareSessionEpoch: -1 });
+  await sim.write(["y"]);
+  assert.deepEqual((await c.fetch()).values, ["y"]);
+});
+
+Deno.test("the oldest unfinished record holds back those that are too far ahead", async () => {
+  using sim = await workshop({ group: { "share.partition.max.record.locks": 100 } });
+  await sim.write(numbers(300));
+  const a = await sim.member("a");
+  assert.deepEqual((await a.fetch(RECORD_LIMIT)).ranges, [[0, 99, 1]]);
+  assert.deepEqual((await a.fetch({ acknowledge: [[1, 99, Accept]], ...RECORD_LIMIT })).ranges, []);
+  assert.deepEqual((await a.fetch({ acknowledge: [[0, 0, Accept]], ...RECORD_LIMIT })).ranges, [[100, 199, 1]]);
+});
+
+Deno.test("the place where a group starts is chosen once", async () => {
+  using sim = await workshop({ group: { "share.auto.offset.reset": "latest" } });
+  await sim.write(["before"]);
+  assert.deepEqual((await (await sim.member("a")).fetch()).values, []);
+  await sim.write(["after"]);
+  await sim.cutPowerAndRestart();
+  assert.deepEqual((await (await sim.member("a")).fetch()).values, ["after"]);
+});
+
+Deno.test("a group can start some time back", async () => {
+  using sim = await workshop({ group: { "share.auto.offset.reset": "by_duration:PT1H" } });
+  const nowMs = sim.process.host.clock.wallMs();
+  await sim.write(
+    [90, 30].map((minutes) => ({ value: `${minutes}`, timestamp: Math.round(nowMs - minutes * 60_000) })),
+  );
+  assert.deepEqual((await (await sim.member("a")).fetch()).values, ["30"]);
+});
+
+for (const [level, expected] of [["read_committed", ["kept"]], ["read_uncommitted", ["aborted", "kept", "open"]]]) {
+  Deno.test(`${level} delivers ${expected}, and no marker`, async () => {
+    using sim = await workshop({ group: { "share.isolation.level": level } });
+    await sim.client.call(findCoordinatorApi, { key: "till", keyType: 1 }, 3);
+    const requests = new TransactionalRequests("till");
+    const send = async (request) => {
+      for (let tries = 1;; tries++) {
+        const reply = await request(sim.client);
+        if (!reply.errorCode) return reply;
+        assert(tries < 50, ErrorCode[reply.errorCode]);
+        await sim.sleep(100);
+      }
+    };
+    requests.adopt(await send(requests.init()));
+    for (const value of ["aborted", "kept", "open"]) {
+      await send(requests.produce("jobs", [value]));
+      if (value !== "open") requests.adopt(await send(requests.end(value === "kept")));
+    }
+    const { values, ranges } = await (await sim.member("a")).fetch();
+    assert.deepEqual([values, ranges.length], [expected, expected.length]);
+  });
+}
+
+Deno.test("a group follows the log's start, and passes over what compaction has removed", async () => {
+  const topic = {
+    "cleanup.policy": "compact,delete",
+    "segment.bytes": 1024,
+    "retention.ms": -1,
+    "min.cleanable.dirty.ratio": 0,
+  };
+  using sim = await workshop({ topic, group: { "share.partition.max.record.locks": 100 } });
+  await sim.write([{ key: "first", value: "deleted" }]);
+  const a = await sim.member("a");
+  await a.fetch();
+  for (let i = 0; i < 6; i++) await sim.write(numbers(200).map(() => ({ key: "k", value: `${i}` })));
+  await sim.sleep(120_000);
+  const topics = [{ name: "jobs", partitions: [{ partitionIndex: 0, offset: 1 }] }];
+  await sim.client.call(deleteRecordsApi, { topics, timeoutMs: 1000 });
+  const [stored, values] = [await sim.client.readAll("jobs"), []];
+  assert(stored.length < 300);
+  for (let acknowledge = [];;) {
+    const reply = await a.fetch({ acknowledge, maxWaitMs: 500 });
+    if (reply.ranges.length === 0) break;
+    values.push(...reply.values);
+    acknowledge = reply.ranges.map(([first, last]) => [first, last, Accept]);
+  }
+  assert.deepEqual(values, stored);
+});
+
+Deno.test("a fetch waits for its minimum of bytes, and locks nothing meanwhile", async () => {
+  using sim = await workshop();
+  await sim.write(["small"]);
+  const waiting = (await sim.member("a")).fetch({ minBytes: 1000, maxWaitMs: 20_000 });
+  await sim.sleep(1000);
+  assert.deepEqual((await (await sim.member("b")).fetch()).values, ["small"]);
+  await sim.write(["x".repeat(1000)]);
+  assert.deepEqual((await waiting).ranges, [[1, 1, 1]]);
+});
+
+Deno.test("a reset takes effect although a session has outlasted its member", async () => {
+  using sim = await workshop();
+  await sim.write(["x"]);
+  const a = await sim.member("a");
+  await a.fetch();
+  await a.fetch({ acknowledge: [[0, 0, Accept]] });
+  await sim.heartbeat({ memberEpoch: -1 });
+  const topics = [{ topicName: "jobs", partitions: [{ partitionIndex: 0, startOffset: 0 }] }];
+  assert.equal((await sim.client.call(alterShareGroupOffsetsApi, { groupId: "workers", topics })).errorCode, 0);
+  assert.deepEqual((await (await sim.member("b")).fetch()).ranges, [[0, 0, 1]]);
+});
+
+Deno.test("an idle member causes no writes", async () => {
+  using sim = await workshop();
+  const a = await sim.member("a");
+  await a.fetch();
+  const written = () => sim.broker.services.replicas.all().map(({ log }) => log.endOffset);
+  const before = written();
+  for (let i = 0; i < 4; i++) await a.fetch({ maxWaitMs: 5000 });
+  assert.deepEqual(written(), before);
+});
+
+Deno.test("sessions are limited, deliveries shrink while memory is short, and all of it is given back", async () => {
+  using sim = await workshop({ settings: { "group.share.max.share.sessions": 1 } });
+  const { groups } = sim.broker.services.memory.shares;
+  await sim.write(numbers(500));
+  const [a, b] = [await sim.member("a"), await sim.member("b")];
+  await a.fetch({ maxRecords: 1, ...RECORD_LIMIT });
+  await a.acknowledge([[0, 0, Accept]], { shareSessionEpoch: -1 });
+  const { usedBytes } = groups;
+  const filling = groups.limitBytes - usedBytes - 20_000;
+  groups.take(filling);
+  assert.deepEqual((await b.fetch()).ranges, [[1, 32, 1]]);
+  assert.equal((await a.fetch({ shareSessionEpoch: 0 })).errorCode, ErrorCode.ShareSessionLimitReached);
+  await b.acknowledge([[1, 32, Accept]], { shareSessionEpoch: -1 });
+  assert.equal(groups.usedBytes - filling, usedBytes);
+});
