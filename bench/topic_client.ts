@@ -21,7 +21,7 @@ export class TopicClient implements Disposable {
   readonly #client: Client;
 
   constructor({ bootstrapServers }: Target) {
-    const settingNames = { address: "", tls: "", ca: "", login: "" };
+    const settingNames = { address: "", tls: "", plain: "", ca: "", login: "" };
     this.#client = new Client(this.#host, {
       bootstrap: parseServers(bootstrapServers),
       clientId: "bench",

@@ -42,7 +42,13 @@ export interface ProduceOptions {
 }
 
 export function connect({ bootstrapServers }: Target): Client {
-  const settingNames = { address: "the bootstrap servers", tls: "TLS", ca: "a CA", login: "a login" };
+  const settingNames = {
+    address: "the bootstrap servers",
+    tls: "TLS",
+    plain: "without TLS",
+    ca: "a CA",
+    login: "a login",
+  };
   return new Client(denoHost(console), { bootstrap: parseServers(bootstrapServers), clientId: "bench", settingNames });
 }
 
