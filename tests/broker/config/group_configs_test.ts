@@ -80,6 +80,15 @@ Deno.test("what Rivulet cannot do for a group is refused, and durations are read
   assert.deepEqual(durations, [90_061_500, 0, undefined]);
 });
 
+Deno.test("a group's configs and the stored log level wait until every node would heed them", async () => {
+  using sim = await simulateBroker();
+  sim.process.host.logger.setLevel = () => {};
+  const { image } = sim.broker.services.metadata;
+  image.version = 1;
+  assert.equal(await alter(sim.client, "workers", { "share.delivery.count.limit": "3" }), ErrorCode.UnsupportedVersion);
+  assert.throws(() => sim.broker.services.logLevel.requireSupport(image), /needs a newer release on every node/);
+});
+
 Deno.test("a group's configs need permissions on that group", async () => {
   using sim = await securedBroker();
   const client = await sim.user("ana");

@@ -224,6 +224,20 @@ Deno.test("segments that are compacted or removed during a move arrive as they a
   }
 });
 
+Deno.test("a segment that is cut and grows again after it was copied is copied anew", async () => {
+  using sim = await brokerWithOrders({ count: 40 });
+  await throttle(sim.client, "1000");
+  await move(sim.client, "/two");
+  await sim.world.until("a copied segment", async () => (await describe(sim.client))[1].partitionSize > 5000);
+  // As a follower's is. The records that follow have the sizes of those before, so only their bytes differ.
+  await sim.broker.services.replicas.partition("orders", 0).log.truncateTo(2);
+  sim.acknowledged.length = 2;
+  while (sim.acknowledged.length < 10) assert.equal(await sim.write(), 0);
+  await throttle(sim.client, null);
+  await sim.untilAt("/two");
+  await sim.assertNothingLost();
+});
+
 Deno.test("producers and committed offsets move with their partitions", async () => {
   using sim = await brokerWithOrders({ settings: { "offsets.topic.num.partitions": 1 } });
   const { client } = sim;
