@@ -11,9 +11,9 @@ const zlib = () => globalThis.process.getBuiltinModule("node:zlib");
 const STREAM_OPTIONS = { chunkSize: 64 };
 /** On records, level 1 takes half the time of zstd's default, and packs them about as tightly. */
 const OWN_ZSTD_LEVEL = 1;
-/** Above this level, tables would grow with the window to hundreds of megabytes, so the window is kept to 512 KiB. */
+/** Above this level, zstd would take up to hundreds of megabytes. So its window is kept to 512 KiB, and each table to 2 MiB. */
 const MAX_LEAN_ZSTD_LEVEL = 3;
-const NARROW_WINDOW_LOG = 19;
+const LEAN_SIZE_LOG = 19;
 /** Only zstd levels above 19 use more. */
 const USUAL_WINDOW_BYTES = 8 * 1024 * 1024;
 
@@ -70,7 +70,10 @@ function newEncoder(name: "gzip" | "zstd", level: number): Stream {
   const { createGzip, createZstdCompress, constants } = zlib();
   if (name === "gzip") return createGzip({ ...STREAM_OPTIONS, level }) as Zlib as Stream;
   const params = { [constants.ZSTD_c_compressionLevel]: level };
-  if (level > MAX_LEAN_ZSTD_LEVEL) params[constants.ZSTD_c_windowLog] = NARROW_WINDOW_LOG;
+  if (level > MAX_LEAN_ZSTD_LEVEL) {
+    const { ZSTD_c_windowLog, ZSTD_c_hashLog, ZSTD_c_chainLog } = constants;
+    for (const size of [ZSTD_c_windowLog, ZSTD_c_hashLog, ZSTD_c_chainLog]) params[size] = LEAN_SIZE_LOG;
+  }
   return createZstdCompress({ ...STREAM_OPTIONS, params }) as Zlib as Stream;
 }
 

@@ -1,7 +1,15 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { snappyCompress } from "hysnappy";
-import { Codec, compress, decompress, ExpansionError, withDecompressed } from "../../protocol/compression/mod.ts";
+import {
+  Codec,
+  compress,
+  compressInSteps,
+  decompress,
+  encoderOutput,
+  ExpansionError,
+  withDecompressed,
+} from "../../protocol/compression/mod.ts";
 import { xxhash32 } from "../../protocol/compression/xxhash32.ts";
 import { MalformedError } from "../../protocol/reader.ts";
 import { concat } from "../../protocol/writer.ts";
@@ -33,6 +41,15 @@ for (const codec of CODECS) {
     });
   });
 }
+
+Deno.test("zstd: the highest level takes little memory, also in steps", () => {
+  const [bytes, output] = [noise(40_000), encoderOutput(40_000)];
+  compress(Codec.Zstd, bytes);
+  const before = Deno.memoryUsage().rss;
+  const steps = compressInSteps(bytes, output, { codec: Codec.Zstd, level: 22 }, 16_384);
+  for (const _ of steps) assert.ok(Deno.memoryUsage().rss - before < 32 << 20);
+  assert.deepEqual(decompress(Codec.Zstd, output.bytes.slice(0, output.length), bytes.length), bytes);
+});
 
 Deno.test("lz4: the levels that search give back what was compressed", async () => {
   await check(60, compressible, (bytes) => {
