@@ -2,7 +2,7 @@
  * Recompresses the batches that would hold up other clients if that were done at once. It works in steps, with a turn of
  * the event loop before each. Long batches go one at a time, which bounds memory, and short ones do not wait for them.
  */
-import { Serial } from "../../host/async.ts";
+import { Serial, sleep } from "../../host/async.ts";
 import type { MemoryShare } from "../../host/memory_share.ts";
 import type { Clock } from "../../host/mod.ts";
 import { readBatchHeader } from "../../protocol/batch.ts";
@@ -12,6 +12,10 @@ import { isQuickToCompress, recompressInSteps } from "../../protocol/recompress.
 import type { BatchMemory } from "../../protocol/validate_batch.ts";
 import { free } from "../../protocol/writer.ts";
 import type { TopicConfig } from "../config/mod.ts";
+
+/** While it has other work, Deno looks at its sockets only once in dozens of turns. So after this much work comes a real pause. */
+const MAX_BUSY_MS = 10;
+const PAUSE_MS = 1;
 
 interface Job {
   /** Must stay as it is until the job has ended. */
@@ -30,6 +34,8 @@ interface Job {
 export class Recompressor {
   readonly #short = new Serial();
   readonly #long = new Serial();
+  #busyMs = 0;
+  #pause?: Promise<void>;
 
   constructor(private readonly clock: Clock, private readonly share: MemoryShare) {}
 
@@ -51,8 +57,11 @@ export class Recompressor {
     try {
       do {
         await this.clock.nextTurn();
+        await this.#pause;
         check();
+        const startMs = this.clock.monotonicMs();
         step = steps.next();
+        this.#account(this.clock.monotonicMs() - startMs);
       } while (!step.done);
       use(step.value);
     } finally {
@@ -60,6 +69,12 @@ export class Recompressor {
       if (step?.value) free(step.value);
       this.share.release(heldBytes);
     }
+  }
+
+  #account(workMs: number): void {
+    if ((this.#busyMs += workMs) < MAX_BUSY_MS) return;
+    this.#busyMs = 0;
+    this.#pause = sleep(this.clock, PAUSE_MS);
   }
 }
 

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { Recompressor } from "../../../broker/partitions/recompressor.ts";
+import { MemoryShare } from "../../../host/memory_share.ts";
 import { batchesIn, Codec, crcOf, hasValidCrc, readBatchHeader } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
@@ -79,6 +81,31 @@ Deno.test("a long recompression is overtaken by other clients, but not by its ow
   assert.equal((await other.produce("slow", ["ahead"])).baseOffset, 0);
   assert.deepEqual((await Promise.all([...replies, retry])).map(({ baseOffset }) => baseOffset), [1, 10_001, 1]);
   assert.deepEqual(await sim.client.readAll("slow"), ["ahead", ...readings(10_000), "behind"]);
+});
+
+Deno.test("a long recompression sleeps now and then, since sockets may not be read in a mere turn", async () => {
+  let [nowMs, sleepCount, stepCount] = [0, 0, 0];
+  const clock = {
+    monotonicMs: () => nowMs += 5,
+    nextTurn: () => Promise.resolve(),
+    after(_delayMs, wake) {
+      sleepCount++;
+      queueMicrotask(wake);
+      return new DisposableStack();
+    },
+  };
+  const share = new MemoryShare("requests", 1 << 20, () => 0);
+  const batch = batchOf(readings(2000));
+  await new Recompressor(clock, share).run({
+    batch,
+    recordBytes: batch.length,
+    compression: { codec: Codec.Zstd, level: 13 },
+    maxBytes: batch.length,
+    check: () => stepCount++,
+    use: () => assert.equal(share.usedBytes, batch.length),
+  });
+  assert.ok(stepCount > 4);
+  assert.deepEqual([sleepCount, share.usedBytes], [stepCount >> 1, 0]);
 });
 
 Deno.test("a topic that is deleted during a recompression refuses the batch", async () => {
