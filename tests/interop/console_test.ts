@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { chromium } from "playwright-core";
 import { RIVULET_FROM_SOURCE, startRivulet } from "../../scripts/harness/brokers.ts";
+import { commandsAt } from "../cli/support.ts";
 import { startRivuletCluster } from "../../scripts/harness/clusters.ts";
 import { Process, run } from "../../scripts/harness/command.ts";
 import { freePort } from "../../scripts/harness/ports.ts";
@@ -120,6 +121,14 @@ browserTest("the console of one broker", async (t, open) => {
     await page.getByLabel("Local time").fill("2090-01-01T00:00");
     await press(page, "Show");
     await seesValues(page, numbers(4, 50));
+  });
+
+  await t.step("shows a share group, with its start offsets", async () => {
+    await commandsAt(broker).run("groups reset-offsets workers --share --topic orders --to-offset 4 --yes");
+    await follow(page, "Groups");
+    await follow(page, "workers");
+    await sees(page, "Start offset");
+    await sees(page, "Share group");
   });
 
   await t.step("shows a group whose name is HTML, with its lag", async () => {

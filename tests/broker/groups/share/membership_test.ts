@@ -1,9 +1,11 @@
 import * as fc from "fast-check";
 import assert from "node:assert/strict";
 import { assign } from "../../../../broker/coordinators/groups/share/assignor.ts";
+import { PROTOCOL } from "../../../../broker/peers/handshake.ts";
 import { ErrorCode } from "../../../../protocol/errors.ts";
 import { consumerGroupHeartbeatApi } from "../../../../protocol/messages/consumer_group_heartbeat.ts";
 import { createPartitionsApi } from "../../../../protocol/messages/create_partitions.ts";
+import { Site } from "../../../sim/cluster/site.ts";
 import { GroupClient, simulateGroups } from "../wire.ts";
 import { ShareMember } from "./member.ts";
 
@@ -86,6 +88,18 @@ Deno.test("a share group and a consumer group never take each other's id, even w
   assert.equal((await admin.beat()).errorCode, GroupIdNotFound);
   assert.equal(await admin.reset(0), GroupIdNotFound);
   assert.deepEqual(await outsider.offsets(), { "orders-0": 1 });
+});
+
+Deno.test("share groups wait until no node runs the older release", async () => {
+  using restore = new DisposableStack();
+  const { version } = PROTOCOL;
+  restore.defer(() => PROTOCOL.version = version);
+  PROTOCOL.version = 1;
+  using site = await Site.form(2, { seed: 1 });
+  const member = new ShareMember({ process: site.controller.process, connect: () => site.controller.connect() });
+  const { errorCode, errorMessage } = await member.beat();
+  assert.deepEqual([errorCode, await member.reset(0)], Array(2).fill(ErrorCode.UnsupportedVersion));
+  assert.match(errorMessage, /upgrade node .* first/);
 });
 
 Deno.test("as members come and go, assignments cover everything, are even, and change only with cause", () => {
