@@ -59,7 +59,10 @@ export interface Clock {
   synchronizedWallMs(): number | undefined;
   /** Calls back once, unless disposed of first. Any delay is allowed, however long. */
   after(delayMs: number, callback: () => void): Disposable;
-  /** Resolves once the sockets that are ready have been served, which is far sooner than a timer of 0 fires. */
+  /**
+   * Resolves once the sockets that are ready have been served, which is far sooner than a timer of 0 fires.
+   * In a chain of these, Deno looks at its sockets only every 62nd time. So long steps need a timer between them.
+   */
   nextTurn(): Promise<void>;
 }
 

@@ -136,7 +136,7 @@ export class PageReader {
   }
 
   async #pause(): Promise<void> {
-    await this.dependencies.host.clock.nextTurn();
+    await sleep(this.dependencies.host.clock, 0);
     this.#bytesInTurn = 0;
     this.#nextTurn = undefined;
   }
