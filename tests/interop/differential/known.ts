@@ -35,6 +35,8 @@ export const KNOWN = {
     ApiVersions 5, the newest versions: apiKeys[24].maxVersion: 5 / 3
     ApiVersions 5, the newest versions: features[eligible.leader.replicas.version]: present / absent
     ApiVersions 5, the newest versions: features[metadata.version]: present / absent
+    ApiVersions 5, the newest versions: features[share.version].maxVersionLevel: 2 / 1
+    ApiVersions 5, the newest versions: features[share.version].minVersionLevel: 2 / 1
     ApiVersions 5, the newest versions: features[streams.version]: present / absent
   `,
   "Mistakes that Kafka answers with UNKNOWN_SERVER_ERROR": `
