@@ -54,6 +54,10 @@ export class ShareConsumer {
     return [...this.#wanted.values()];
   }
 
+  wants(id: TopicIdPartition): boolean {
+    return this.#wanted.has(keyOf(id));
+  }
+
   /** Returns false if there is no memory for it. */
   want(id: TopicIdPartition): boolean {
     const key = keyOf(id);

@@ -32,8 +32,10 @@ export const shareFetch = handler(shareFetchApi, SHARE_NEEDS, async (request, se
   const { session } = call;
   const named = namedIn(request);
   let consumer: ShareConsumer;
+  let added: Named[];
   try {
-    consumer = enterSession(request, named, services, call);
+    consumer = enterSession(request, named, call);
+    added = request.shareSessionEpoch === CLOSING_EPOCH ? [] : updateWanted(consumer, request, named, services, call);
   } catch (error) {
     return errorFields(error);
   }
@@ -50,7 +52,7 @@ export const shareFetch = handler(shareFetchApi, SHARE_NEEDS, async (request, se
     const blank = { topicId: id.topicId, data: { partitionIndex: id.index, errorCode: ErrorCode.None } };
     Object.assign(answers.getOrInsert(keyOf(id), blank).data, fields);
   };
-  if (request.shareSessionEpoch === OPENING_EPOCH) { for (const id of named) answer(id); }
+  for (const id of added) answer(id);
   let bytes = 0;
   for (const [id, share] of shares) {
     answer(id, share instanceof KafkaError ? errorFields(share) : describe(share));
@@ -67,7 +69,7 @@ export const shareFetch = handler(shareFetchApi, SHARE_NEEDS, async (request, se
   };
 });
 
-function enterSession(request: Request, named: readonly Named[], services: Services, { session }: Call): ShareConsumer {
+function enterSession(request: Request, named: readonly Named[], { session }: Call): ShareConsumer {
   const { shareSessionEpoch: epoch, maxBytes, minBytes, maxRecords, maxWaitMs } = request;
   if (!(request.shareAcquireMode in AcquireMode)) throw invalid(`There is no acquire mode ${request.shareAcquireMode}`);
   if (request.isRenewAck && (maxBytes || minBytes || maxRecords || maxWaitMs)) {
@@ -77,16 +79,26 @@ function enterSession(request: Request, named: readonly Named[], services: Servi
     throw invalid("The request that opens a share session cannot acknowledge");
   }
   const { shareSessions } = session;
-  const consumer = epoch === OPENING_EPOCH ? shareSessions.open(request, session.ended) : shareSessions.resume(request);
-  if (epoch === CLOSING_EPOCH) return consumer;
-  if (!named.every(({ topicId, index }) => consumer.want({ topicId, index }))) {
-    shareSessions.close(consumer);
+  return epoch === OPENING_EPOCH ? shareSessions.open(request, session.ended) : shareSessions.resume(request);
+}
+
+/** Returns the partitions that are new to the session, which the response lists even if they have nothing. */
+function updateWanted(
+  consumer: ShareConsumer,
+  request: Request,
+  named: readonly Named[],
+  services: Services,
+  { session }: Call,
+): Named[] {
+  const added = named.filter((id) => !consumer.wants(id));
+  if (!added.every(({ topicId, index }) => consumer.want({ topicId, index }))) {
+    session.shareSessions.close(consumer);
     throw new KafkaError(ErrorCode.ShareSessionLimitReached, services.memory.shares.groups.refuse());
   }
   for (const { topicId, partitions } of request.forgottenTopicsData) {
     for (const index of partitions) consumer.forget({ topicId, index });
   }
-  return consumer;
+  return added;
 }
 
 /** Undefined if the client has left while it waited for its quota. */

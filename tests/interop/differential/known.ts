@@ -47,6 +47,12 @@ export const KNOWN = {
     Produce 3-13, records that are not gzip: errorCode: UnknownServerError / InvalidRecord
     Produce 5-13, records that are not gzip: logStartOffset: 0 / -1
     Produce 7-13, an unknown codec: logStartOffset: 0 / -1
+    ShareAcknowledge 1-2, an unknown topic: errorCode: UnknownServerError / None
+    ShareAcknowledge 1-2, an unknown topic: responses[id2]: absent / present with UnknownTopicId
+    ShareAcknowledge 2, an unknown topic: acquisitionLockTimeoutMs: 0 / 30000
+    ShareFetch 1-2, an unknown topic: acquisitionLockTimeoutMs: 0 / 30000
+    ShareFetch 1-2, an unknown topic: errorCode: UnknownServerError / None
+    ShareFetch 1-2, an unknown topic: responses[id2]: absent / present with UnknownTopicId
   `,
   "Produce 0 to 2, and SaslAuthenticate without a handshake": `
     Produce 0-2, a batch: reply: closed / present with UnsupportedVersion

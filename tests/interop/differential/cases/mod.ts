@@ -6,5 +6,6 @@ export * from "./offsets.ts";
 export * from "./records.ts";
 export * from "./security.ts";
 export * from "./share_groups.ts";
+export * from "./share_delivery.ts";
 export * from "./topics.ts";
 export * from "./transactions.ts";
