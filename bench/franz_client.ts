@@ -16,6 +16,8 @@ export interface FranzTarget extends Target {
   authority?: string;
   /** Batches and fetches hold 4 KB. */
   hasSmallRequests?: boolean;
+  /** The most that a produced batch holds. */
+  batchBytes?: number;
 }
 
 export async function produceFor(
@@ -44,6 +46,17 @@ export async function consume(target: FranzTarget, topic: string, expected: numb
   return perSecond;
 }
 
+/** Reads in a new share group, until `expected` records have been accepted. */
+export async function share(
+  target: Target,
+  topic: string,
+  expected: number,
+  group: string,
+  workers: number,
+): Promise<{ records: number; perSecond: number }> {
+  return await franz(target, topic, "share", expected, group, workers);
+}
+
 /** Compilers go by the count of calls, so small requests warm a broker up in seconds where large ones take minutes. */
 export async function warmUp(target: Target, quick: boolean, recordBytes: number, codec = "none"): Promise<void> {
   const seconds = quick ? 1 : WARM_UP_SECONDS;
@@ -55,14 +68,16 @@ export async function warmUp(target: Target, quick: boolean, recordBytes: number
 }
 
 async function franz(
-  { bootstrapServers, authority = "", hasSmallRequests }: FranzTarget,
+  { bootstrapServers, authority = "", hasSmallRequests, batchBytes }: FranzTarget,
   ...args: (string | number)[]
 ): Promise<{ records: number; perSecond: number }> {
-  const sources = await Promise.all(["main.go", "go.mod"].map((name) => Deno.readTextFile(join(SOURCE, name))));
+  const sources = await Promise.all(
+    ["main.go", "share.go", "go.mod"].map((name) => Deno.readTextFile(join(SOURCE, name))),
+  );
   const built = await cachedDirectory("franz", sources, async (directory) => {
     await run(["go", "build", "-o", join(directory, "franz")], { cwd: SOURCE, timeoutMs: TIMEOUT_MS });
   });
-  const env = { TLS_CA: authority, SMALL_REQUESTS: hasSmallRequests ? "1" : "" };
+  const env = { TLS_CA: authority, SMALL_REQUESTS: hasSmallRequests ? "1" : "", BATCH_BYTES: `${batchBytes ?? ""}` };
   const { stdout } = await run([join(built, "franz"), bootstrapServers, ...args.map(String)], {
     env,
     timeoutMs: TIMEOUT_MS,

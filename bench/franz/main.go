@@ -3,9 +3,10 @@
 //	franz SERVERS TOPIC produce SECONDS RECORD_BYTES none|lz4
 //	franz SERVERS TOPIC transact SECONDS RECORD_BYTES none|lz4 PRODUCERS RECORDS_IN_EACH
 //	franz SERVERS TOPIC consume RECORDS
+//	franz SERVERS TOPIC share RECORDS GROUP WORKERS
 //
 // It prints the count of records and the seconds that they took. With SMALL_REQUESTS set, batches and fetches hold 4 KB.
-// With TLS_CA set, it speaks TLS and trusts that PEM text.
+// BATCH_BYTES limits only the batches. With TLS_CA set, it speaks TLS and trusts that PEM text.
 package main
 
 import (
@@ -39,10 +40,17 @@ func main() {
 		options = append(options, kgo.ProducerBatchMaxBytes(smallBytes), kgo.FetchMaxPartitionBytes(smallBytes))
 		bufferedBytes = 64 * smallBytes
 	}
+	if batchBytes := os.Getenv("BATCH_BYTES"); batchBytes != "" {
+		options = append(options, kgo.ProducerBatchMaxBytes(int32(must(strconv.Atoi(batchBytes)))))
+	}
 	if authority := os.Getenv("TLS_CA"); authority != "" {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM([]byte(authority))
 		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
+	if os.Args[3] == "share" {
+		share(options, topic, int(amount), os.Args[5], must(strconv.Atoi(os.Args[6])))
+		return
 	}
 	if os.Args[3] == "consume" {
 		options = append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()))

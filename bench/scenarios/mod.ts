@@ -11,6 +11,7 @@ import { fullCluster, manyTopics } from "./metadata.ts";
 import { requests, requestsOnThreeNodes } from "./requests.ts";
 import { rollingRestart } from "./rolling_restart.ts";
 import type { Scenario } from "./scenario.ts";
+import { share } from "./share.ts";
 import { soak } from "./soak.ts";
 import { startup } from "./startup.ts";
 import { storedData } from "./stored_data.ts";
@@ -44,6 +45,8 @@ export const SCENARIOS: Scenario[] = [
   throughput("java-no-sync", { javaRecords: 4_000_000, syncing: "neither" }),
   throughput("java-slow-flash", { javaRecords: 1_000_000, syncDelayMs: 5 }),
   throughput("java-slow-flash-both", { javaRecords: 200_000, syncDelayMs: 5, syncing: "both" }),
+  share("share", { partitions: 1, nodes: 1 }),
+  share("share-three-nodes", { partitions: 6, nodes: 3 }),
   machineLimit,
   latency,
   http,

@@ -127,6 +127,8 @@ function singleNode(bootstrapServers: string, dataDir: string): BrokerOptions["p
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "offsets.topic.replication.factor": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
     // Rivulet's defaults, so that groups form as quickly on both.
     "offsets.topic.num.partitions": 3,
     "group.initial.rebalance.delay.ms": 0,

@@ -134,6 +134,8 @@ export async function startKafkaCluster(options: ClusterOptions<KafkaOptions> = 
       "offsets.topic.replication.factor": 3,
       "transaction.state.log.replication.factor": 3,
       "transaction.state.log.min.isr": 2,
+      "share.coordinator.state.topic.replication.factor": 3,
+      "share.coordinator.state.topic.min.isr": 2,
       ...options.properties,
     };
     const start = () => startKafka({ ...options, dataDir, port, properties });
