@@ -36,13 +36,17 @@ Deno.test("the old versions are advertised without which librdkafka turns a feat
   for (const [feature, versions] of Object.entries(features)) assertOffered(ranges, versions, feature);
 });
 
-Deno.test("every API starts at version 0, but for four whose first versions no client of format 2 sends", async () => {
+Deno.test("every API starts at version 0, unless no client of format 2 sends that, or it was only a preview", async () => {
   const raised = [...await advertised()].filter(([, { minVersion }]) => minVersion > 0);
   assert.deepEqual(Object.fromEntries(raised.map(([name, { minVersion }]) => [name, minVersion])), {
     Fetch: 4,
     ListOffsets: 1,
     OffsetCommit: 1,
     OffsetFetch: 1,
+    ShareAcknowledge: 1,
+    ShareFetch: 1,
+    ShareGroupDescribe: 1,
+    ShareGroupHeartbeat: 1,
   });
 });
 
