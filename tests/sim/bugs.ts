@@ -75,6 +75,16 @@ export const BUGS = {
     good: "if (inherited && isResent(inherited)) {",
     bad: "if (false) {",
   }],
+  "share acknowledgements that are stored without the records behind an unfinished one": {
+    file: "broker/access/share/share_partition.ts",
+    good: "inFlight.startOffset, inFlight.snapshot()",
+    bad: "inFlight.startOffset, []",
+  },
+  "share records that count as finished while they are locked": {
+    file: "broker/access/share/in_flight.ts",
+    good: "changed(run, RecordState.Available, run.deliveryCount - 1)",
+    bad: "changed(run, RecordState.Archived)",
+  },
   "damage that is only logged": {
     file: "broker/repair/repair.ts",
     good: "await problems.reportLoss(",

@@ -3,6 +3,7 @@ import { AutoCommittingInstance, CommittingInstance, CursorReaders } from "./htt
 import { HttpWriters } from "./http_writers.ts";
 import { LibrdkafkaProducer } from "./librdkafka.ts";
 import { ClassicMember, Group, Kip848Member } from "./members.ts";
+import { ShareGroup } from "./share_members.ts";
 
 /** Each has `run`, which ends after the workload has, and may have `check`, which is given all the topic's values. */
 export function optionalClients(workload, topic) {
@@ -14,6 +15,7 @@ export function optionalClients(workload, topic) {
     [0.1, () => new AutoCommittingInstance(workload, topic)],
     [0.2, () => new Group(workload, ClassicMember, topic)],
     [0.2, () => new Group(workload, Kip848Member, topic)],
+    [0.25, () => new ShareGroup(workload, topic)],
   ];
   // The first partition always has a second producer, of one kind or the other.
   const producer = random.chance(0.6)

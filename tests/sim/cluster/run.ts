@@ -10,6 +10,7 @@ import { GROUP_SETTINGS } from "./members.ts";
 import { optionalClients } from "./optional_clients.ts";
 import { checkRecoveries } from "./recoveries.ts";
 import { Forks } from "./restores.ts";
+import { SHARE_SETTINGS } from "./share_members.ts";
 import { NO_ENCRYPTION, takeShortcuts } from "./shortcuts.ts";
 import { Site } from "./site.ts";
 import { PROBE_TOPIC, Stalls } from "./stalls.ts";
@@ -240,6 +241,7 @@ function build(site, fail, hasLosses) {
     "transaction.state.log.num.partitions": 2,
     "transaction.max.timeout.ms": 15_000,
     ...GROUP_SETTINGS,
+    ...SHARE_SETTINGS,
     ...hasSecondDisk && { "metadata.log.dir": "/data", "log.dirs": `/data,${SECOND_LOG_DIR}` },
   });
   for (let i = 0; i < count; i++) {
