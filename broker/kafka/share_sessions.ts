@@ -1,6 +1,5 @@
 /** Share sessions: each numbers one member's requests to this node, and lasts as long as the connection that opened it. */
 import { whenAborted } from "../../host/async.ts";
-import { logBug } from "../../host/log_bug.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { ShareConsumer } from "../access/share/share_consumer.ts";
 import type { Services } from "../services.ts";
@@ -62,7 +61,7 @@ export class ShareSessions {
     this.#sessions.get(key)!.connection?.[Symbol.dispose]();
     this.#sessions.delete(key);
     this.services.memory.shares.groups.release(bytesFor(key));
-    consumer.close().catch((error) => logBug(this.services.host.logger, "Closing a share session", error));
+    consumer.close();
   }
 
   #add(key: string, { groupId, memberId }: SessionRequest): ShareSession {

@@ -94,6 +94,10 @@ export class InFlight {
     return this.#runs.reduce((least, { lock }) => Math.min(least, lock?.deadlineMs ?? Infinity), Infinity);
   }
 
+  isHeldBy(memberId: string): boolean {
+    return this.#runs.some(({ lock }) => lock?.memberId === memberId);
+  }
+
   /** What a successor should start from. It will not know of locks, so a delivery that is under way does not count. */
   snapshot(): Run[] {
     const runs: Run[] = [];

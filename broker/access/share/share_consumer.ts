@@ -1,5 +1,6 @@
 /** One member's fetching and acknowledging at this node. It knows nothing of the protocol by which the member asks. */
 import { sleep } from "../../../host/async.ts";
+import { logBug } from "../../../host/log_bug.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import type { TopicIdPartition } from "../../metadata/commands.ts";
 import { longPoll } from "../../partitions/long_poll.ts";
@@ -33,10 +34,11 @@ export const keyOf = ({ topicId, index }: TopicIdPartition) => `${topicId} ${ind
 
 export class ShareConsumer {
   readonly #wanted = new Map<string, TopicIdPartition>();
-  /** Also those that it wants no more, since it may still hold their records. */
+  /** Also those that it wants no more, while it holds their records. */
   readonly #slots = new Map<string, ShareSlot>();
   #heldBytes = 0;
   #turn = 0;
+  #fetchCount = 0;
   #isClosed = false;
 
   constructor(
@@ -71,6 +73,7 @@ export class ShareConsumer {
 
   forget(id: TopicIdPartition): void {
     this.#wanted.delete(keyOf(id));
+    this.#leaveIfUnused(keyOf(id));
     this.#account();
   }
 
@@ -83,6 +86,8 @@ export class ShareConsumer {
 
   /** Acquires records of the partitions that it wants. Waits for `minBytes`, unless one fails. */
   fetch(locate: Locate, limits: ShareLimits): Promise<Shares> {
+    for (const key of this.#slots.keys()) this.#leaveIfUnused(key);
+    this.#fetchCount++;
     const { clock } = this.context.host;
     const startMs = clock.monotonicMs();
     const shares: Shares = new Map();
@@ -107,11 +112,11 @@ export class ShareConsumer {
         await sleep(clock, 0);
         wake();
       },
-    });
+    }).finally(() => this.#fetchCount--);
   }
 
   /** Releases what it holds. */
-  async close(): Promise<void> {
+  close(): void {
     this.#isClosed = true;
     const slots = [...this.#slots.values()];
     this.#slots.clear();
@@ -120,8 +125,20 @@ export class ShareConsumer {
     for (const slot of slots) {
       slot.current?.releaseAllOf(this.memberId);
       slot.changes.notify();
+      this.#leave(slot);
     }
-    await Promise.all(slots.map((slot) => this.partitions.leave(this, slot)));
+  }
+
+  #leaveIfUnused(key: string): void {
+    const slot = this.#slots.get(key);
+    if (!slot || this.#wanted.has(key) || this.#fetchCount > 0 || slot.current?.isHeldBy(this.memberId)) return;
+    this.#slots.delete(key);
+    this.#account();
+    this.#leave(slot);
+  }
+
+  #leave(slot: ShareSlot): void {
+    this.partitions.leave(slot).catch((error) => logBug(this.context.host.logger, "Leaving a share partition", error));
   }
 
   /** Each fetch begins with another partition, so that a busy one starves none. */
@@ -140,7 +157,7 @@ export class ShareConsumer {
   }
 
   #join(partition: Partition): ShareSlot {
-    const slot = this.partitions.join(this, this.groupId, partition);
+    const slot = this.partitions.join(this.groupId, partition);
     this.#slots.set(keyOf(partition.id), slot);
     this.#account();
     // The group may have been empty before this member came.

@@ -9,7 +9,7 @@
  * - A leader that has been replaced delivers nothing, since its successor may have confirmed those records.
  */
 import { Alarm, type Listeners, Serial } from "../../../host/async.ts";
-import type { Clock, FileSlice } from "../../../host/mod.ts";
+import type { Clock, FileSlice, Logger } from "../../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../../protocol/errors.ts";
 import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Traffic } from "../../base/traffic.ts";
@@ -35,7 +35,7 @@ const RUN_BYTES = 96;
 const SCARCE_RECORDS = 32;
 
 export type ShareContext = StateContext & {
-  readonly host: { readonly clock: Clock };
+  readonly host: { readonly clock: Clock; readonly logger: Logger };
   readonly config: Parameters<typeof groupConfig>[0];
   readonly memory: MemoryBudget;
   readonly meters: { readonly traffic: Traffic };
@@ -157,6 +157,10 @@ export class SharePartition implements Disposable {
     inFlight.acknowledge(acknowledgements, this.#lockFor(memberId), this.#limits);
     this.#onChange();
     await this.store();
+  }
+
+  isHeldBy(memberId: string): boolean {
+    return this.inFlight.isHeldBy(memberId);
   }
 
   releaseAllOf(memberId: string): void {

@@ -10,7 +10,6 @@ const IDLE_MS = 2000;
 /** The place of one share partition in memory, across changes of leader and resets, for as long as consumers use it. */
 export class ShareSlot {
   readonly changes = new Listeners();
-  readonly users = new Set<object>();
   #loaded?: SharePartition;
   #preparing?: Promise<void>;
   #fetchCount = 0;
@@ -69,27 +68,27 @@ export class ShareSlot {
 
 /** The share partitions that this node's consumers are reading. The coordinator has all that outlasts them. */
 export class SharePartitions {
-  readonly #slots = new Map<string, ShareSlot>();
+  readonly #slots = new Map<string, { readonly slot: ShareSlot; userCount: number }>();
 
   constructor(private readonly context: ShareContext) {}
 
-  /** The user must `leave` in the end. */
-  join(user: object, groupId: string, { id: { topicId, index } }: Partition): ShareSlot {
+  /** Each call needs one of `leave` in the end. */
+  join(groupId: string, { id: { topicId, index } }: Partition): ShareSlot {
     const key = `${topicId} ${index} ${groupId}`;
-    let slot = this.#slots.get(key);
-    if (!slot) {
+    let entry = this.#slots.get(key);
+    if (!entry) {
       const { groups } = this.context.memory.shares;
       if (!groups.fits(bytesFor(key))) throw new KafkaError(ErrorCode.KafkaStorageError, groups.refuse());
       groups.take(bytesFor(key));
-      this.#slots.set(key, slot = new ShareSlot(this.context, groupId, key));
+      this.#slots.set(key, entry = { slot: new ShareSlot(this.context, groupId, key), userCount: 0 });
     }
-    slot.users.add(user);
-    return slot;
+    entry.userCount++;
+    return entry.slot;
   }
 
-  async leave(user: object, slot: ShareSlot): Promise<void> {
+  async leave(slot: ShareSlot): Promise<void> {
     await slot.settle();
-    if (!slot.users.delete(user) || slot.users.size > 0) return;
+    if (--this.#slots.get(slot.key)!.userCount > 0) return;
     slot.unload();
     this.#slots.delete(slot.key);
     this.context.memory.shares.groups.release(bytesFor(slot.key));

@@ -9,6 +9,8 @@ import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_h
 import { ShareSession } from "../../support/share_member.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
+import { assertWithin, secondsFor, setQuota } from "../quotas/support.ts";
+import { aclOf, securedBroker } from "../security/support.ts";
 
 const { Accept, Release, Reject, Renew } = Verdict;
 const GROUP_RESOURCE = 32;
@@ -213,4 +215,41 @@ Deno.test("sessions are limited, deliveries shrink while memory is short, and al
   assert.equal((await a.fetch({ shareSessionEpoch: 0 })).errorCode, ErrorCode.ShareSessionLimitReached);
   await b.acknowledge([[1, 32, Accept]], { shareSessionEpoch: -1 });
   assert.equal(groups.usedBytes - filling, usedBytes);
+});
+
+Deno.test("a forgotten partition can still be acknowledged, and then costs no memory", async () => {
+  using sim = await workshop();
+  const { groups } = sim.broker.services.memory.shares;
+  await sim.write(["x"]);
+  const a = await sim.member("a");
+  const forget = () => a.fetch({ topics: [], forgottenTopicsData: [{ topicId: a.topicId, partitions: [0] }] });
+  await a.fetch();
+  await forget();
+  assert.equal((await a.acknowledge([[0, 0, Accept]])).errorCode, ErrorCode.None);
+  const { usedBytes } = groups;
+  await forget();
+  assert(groups.usedBytes < usedBytes - 2000);
+  await sim.write(["y"]);
+  assert.deepEqual((await a.fetch()).values, ["y"]);
+});
+
+Deno.test("a member is held to its consumer_byte_rate", async () => {
+  using sim = await workshop();
+  for (let i = 0; i < 50; i++) await sim.write(["x".repeat(4000)]);
+  await setQuota(sim.client, { user: "ANONYMOUS" }, { consumer_byte_rate: 10_000 });
+  const a = await sim.member("a");
+  const seconds = await secondsFor(sim.clientHost, async () => {
+    for (let i = 0; i < 25; i++) assert.equal((await a.fetch()).values.length, 2);
+  });
+  assertWithin(seconds, 9, 11);
+});
+
+Deno.test("fetching and acknowledging need Read on the group and on the topic", async () => {
+  using sim = await securedBroker();
+  const { topicId } = await sim.client.describeTopic("orders");
+  const a = new ShareSession(await sim.user("till"), "workers", "a", topicId);
+  const codes = async () => [(await a.fetch()).errorCode, (await a.acknowledge([[0, 0, Accept]])).errorCode];
+  assert.deepEqual(await codes(), Array(2).fill(ErrorCode.GroupAuthorizationFailed));
+  await sim.grant(aclOf("till", "Read", "group", "workers"));
+  assert.deepEqual(await codes(), Array(2).fill(ErrorCode.TopicAuthorizationFailed));
 });
