@@ -66,7 +66,7 @@ export class ShareConsumer {
     if (this.#wanted.has(key)) return true;
     if (!this.context.memory.shares.groups.fits(PARTITION_BYTES)) return false;
     this.#wanted.set(key, id);
-    this.#slots.get(key)?.current?.doubt();
+    this.#slots.get(key)?.doubt();
     this.#account();
     return true;
   }
@@ -161,7 +161,7 @@ export class ShareConsumer {
     this.#slots.set(keyOf(partition.id), slot);
     this.#account();
     // The group may have been empty before this member came.
-    slot.current?.doubt();
+    slot.doubt();
     return slot;
   }
 

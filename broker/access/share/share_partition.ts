@@ -63,8 +63,10 @@ export class SharePartition implements Disposable {
   readonly #lapse: Alarm;
   readonly #reads = new Serial();
   #writing?: Promise<void>;
-  /** Undefined while it is in doubt whether the coordinator still has this state. */
-  #storedRevision?: number;
+  #storedRevision = 0;
+  /** How often it has been doubted that the coordinator still has this state. Only a write that begins later settles that. */
+  #doubtCount = 0;
+  #settledCount = 0;
   #confirmedMs = -Infinity;
   #heldBytes = 0;
   #isDisposed = false;
@@ -88,7 +90,7 @@ export class SharePartition implements Disposable {
     const config = groupConfig(context.config, context.metadata.image, groupId);
     const start = startOffset ?? await firstOffsetFor(partition, config, context.host.clock.wallMs());
     const loaded = new SharePartition(context, groupId, partition, stored, new InFlight(start, runs), changes);
-    if (startOffset !== undefined) loaded.#storedRevision = loaded.inFlight.revision;
+    if (startOffset === undefined) loaded.doubt();
     return loaded;
   }
 
@@ -98,12 +100,12 @@ export class SharePartition implements Disposable {
 
   /** Nothing is delivered while it is, and `store` settles it. */
   get isInDoubt(): boolean {
-    return this.#storedRevision === undefined;
+    return this.#settledCount < this.#doubtCount;
   }
 
   /** Nobody tells the leader when a group's offsets are reset or deleted. It finds out by writing. */
   doubt(): void {
-    this.#storedRevision = undefined;
+    this.#doubtCount++;
   }
 
   /** About how many records `acquire` would give. */
@@ -170,7 +172,8 @@ export class SharePartition implements Disposable {
   /** Resolves once all changes so far are durable. */
   async store(): Promise<void> {
     const { revision } = this.inFlight;
-    while ((this.#storedRevision ?? -1) < revision) {
+    const doubtCount = this.#doubtCount;
+    while (this.#storedRevision < revision || this.#settledCount < doubtCount) {
       await (this.#writing ??= this.#write().finally(() => this.#writing = undefined));
     }
   }
@@ -280,16 +283,19 @@ export class SharePartition implements Disposable {
   async #write(): Promise<void> {
     if (!this.isCurrent) throw this.partition.notLeader();
     const { inFlight, inFlight: { revision } } = this;
-    try {
-      if (await this.stored.replace(inFlight.startOffset, inFlight.snapshot()) === "fenced") this[Symbol.dispose]();
-    } catch (error) {
+    const doubtCount = this.#doubtCount;
+    const outcome = await this.stored.replace(inFlight.startOffset, inFlight.snapshot()).catch((error) => {
       this.doubt();
       throw error;
-    }
+    });
+    if (outcome === "fenced") this[Symbol.dispose]();
     if (this.#isDisposed) throw this.partition.notLeader();
     const wasInDoubt = this.isInDoubt;
-    this.#storedRevision = revision;
+    this.#settledCount = doubtCount;
     if (wasInDoubt) this.changes.notify();
+    // Deliveries go on although there is no room, since only they can make the state smaller.
+    if (outcome instanceof KafkaError) throw outcome;
+    this.#storedRevision = revision;
   }
 
   #account(): void {

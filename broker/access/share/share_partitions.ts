@@ -12,6 +12,7 @@ export class ShareSlot {
   readonly changes = new Listeners();
   #loaded?: SharePartition;
   #preparing?: Promise<void>;
+  #doubtCount = 0;
   #fetchCount = 0;
   #usedMs = -Infinity;
 
@@ -26,10 +27,16 @@ export class ShareSlot {
     return this.current?.isInDoubt === false;
   }
 
+  /** Call when the group may have been reset. That may be after a read of its state whose reply is still on its way. */
+  doubt(): void {
+    this.#doubtCount++;
+    this.current?.doubt();
+  }
+
   /** For the length of a fetch. Calls back whenever more may have become available. */
   watch(wake: () => void): Disposable {
     const { clock } = this.context.host;
-    if (this.#fetchCount++ === 0 && clock.monotonicMs() - this.#usedMs > IDLE_MS) this.current?.doubt();
+    if (this.#fetchCount++ === 0 && clock.monotonicMs() - this.#usedMs > IDLE_MS) this.doubt();
     const subscription = this.changes.add(wake);
     return new Cleanup(() => {
       subscription[Symbol.dispose]();
@@ -61,7 +68,9 @@ export class ShareSlot {
     }
     this.unload();
     partition.checkLeader();
+    const doubtCount = this.#doubtCount;
     this.#loaded = await SharePartition.load(this.context, this.groupId, partition, this.changes);
+    if (this.#doubtCount > doubtCount) this.#loaded.doubt();
     await this.#loaded.store();
   }
 }

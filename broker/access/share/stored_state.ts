@@ -37,8 +37,11 @@ export class StoredState {
     return this.key.leaderEpoch;
   }
 
-  /** After an error, the write may or may not take effect. */
-  async replace(startOffset: number, runs: readonly Run[]): Promise<"stored" | "fenced"> {
+  /**
+   * Gives an error if this hold is good, but the coordinator has no room for a larger state. After one that is thrown, the
+   * write may or may not take effect.
+   */
+  async replace(startOffset: number, runs: readonly Run[]): Promise<"stored" | "fenced" | KafkaError> {
     const { context, key, stateEpoch } = this;
     const batches = runs.map(({ offset, endOffset, state, deliveryCount }) => ({
       firstOffset: offset,
@@ -50,6 +53,9 @@ export class StoredState {
       await writeShareState(context, { ...key, stateEpoch, sequence: ++this.#sequence, startOffset, batches });
       return "stored";
     } catch (error) {
+      if (error instanceof KafkaError && error.code === ErrorCode.PolicyViolation) {
+        return new KafkaError(ErrorCode.KafkaStorageError, error.message);
+      }
       return isRefusal(error, ...FENCES) ? "fenced" : refuse(error);
     }
   }

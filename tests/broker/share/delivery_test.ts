@@ -191,6 +191,46 @@ Deno.test("a reset takes effect although a session has outlasted its member", as
   assert.deepEqual((await (await sim.member("b")).fetch()).ranges, [[0, 0, 1]]);
 });
 
+Deno.test("a group whose state has outgrown its coordinator's memory gets on, and so shrinks it", async () => {
+  using sim = await workshop();
+  const { groups, memory: { shares: { groups: { limitBytes } } } } = sim.broker.services;
+  await sim.write(numbers(200));
+  const a = await sim.member("a");
+  await a.fetch();
+  await groups.withShard("workers", ({ memory }) => {
+    memory.charge("stored", Math.ceil(limitBytes * 7 / 8));
+    while (!memory.refusalOf("workers", "stored", 100)) memory.charge("stored", 100);
+  }, assert.fail);
+  const verdicts = numbers(200).map((i) => i % 2 ? Accept : Release);
+  assert.equal((await a.acknowledge([[0, 199, ...verdicts]])).errorCode, ErrorCode.KafkaStorageError);
+  const { ranges } = await a.fetch();
+  assert.equal(ranges.length, 100);
+  assert.equal((await a.acknowledge(ranges.map(([first, last]) => [first, last, Accept]))).errorCode, ErrorCode.None);
+});
+
+Deno.test("a late reply to a write does not hide a reset that came after the write", async () => {
+  using sim = await workshop();
+  await sim.write(["x"]);
+  const [a, b] = [await sim.member("a"), await sim.member("b")];
+  await a.fetch();
+  const { groups } = sim.broker.services;
+  const reply = Promise.withResolvers();
+  groups.withShard = (...args) => {
+    delete groups.withShard;
+    return groups.withShard(...args).finally(() => reply.promise);
+  };
+  const acknowledged = a.acknowledge([[0, 0, Accept]]);
+  await sim.sleep(100);
+  await sim.heartbeat({ memberEpoch: -1 });
+  const topics = [{ topicName: "jobs", partitions: [{ partitionIndex: 0, startOffset: 0 }] }];
+  assert.equal((await sim.client.call(alterShareGroupOffsetsApi, { groupId: "workers", topics })).errorCode, 0);
+  const waiting = b.fetch({ maxWaitMs: 5000 });
+  await sim.sleep(100);
+  reply.resolve();
+  await acknowledged;
+  assert.deepEqual((await waiting).ranges, [[0, 0, 1]]);
+});
+
 Deno.test("an idle member causes no writes", async () => {
   using sim = await workshop();
   const a = await sim.member("a");
