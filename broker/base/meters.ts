@@ -26,6 +26,7 @@ class Counts {
   cleanerPasses = 0;
   cleanerReadBytes = 0;
   cleanerKeptBytes = 0;
+  shareRecordsGivenUp = 0;
 }
 
 /** What a node has counted since it started. Whatever can be read off its state at a scrape is not kept here. */
@@ -58,6 +59,11 @@ export class Meters {
   /** Counts bytes that this node has copied from a leader. */
   countCopied(bytes: number): void {
     this.#counts.copiedBytes += bytes;
+  }
+
+  /** Counts records that a share group has delivered as often as it may, and that nobody has accepted or rejected. */
+  countGivenUp(records: number): void {
+    this.#counts.shareRecordsGivenUp += records;
   }
 
   countCompaction(bytesBefore: number, bytesAfter: number): void {

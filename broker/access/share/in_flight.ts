@@ -63,6 +63,7 @@ export class InFlight {
   #startOffset: number;
   #runs: Run[] = [];
   #revision = 0;
+  readonly #givenUp: Run[] = [];
 
   /** The runs are in order. Offsets that they leave out have never been delivered. */
   constructor(startOffset: number, stored: readonly Run[] = []) {
@@ -132,7 +133,7 @@ export class InFlight {
     this.#change(acknowledgements, (run, { verdict }) => {
       if (verdict === Verdict.Renew) return changed(run, RecordState.Acquired, run.deliveryCount, renewed);
       this.#revision++;
-      if (verdict === Verdict.Release) return released(run, limits);
+      if (verdict === Verdict.Release) return this.#released(run, limits);
       return changed(run, verdict === Verdict.Accept ? RecordState.Acknowledged : RecordState.Archived);
     });
   }
@@ -141,7 +142,7 @@ export class InFlight {
   release(isOver: (lock: Lock) => boolean, limits: DeliveryLimits): void {
     this.#change(this.#runs.filter(({ lock }) => lock && isOver(lock)), (run) => {
       this.#revision++;
-      return released(run, limits);
+      return this.#released(run, limits);
     });
   }
 
@@ -161,6 +162,18 @@ export class InFlight {
     this.#extendTo(offset);
     this.#change([{ offset: 0, endOffset: offset }], (run) => changed(run, RecordState.Archived));
     this.#revision++;
+  }
+
+  /** The records that have reached the limit of deliveries since the last call. */
+  takeGivenUp(): OffsetRange[] {
+    return this.#givenUp.splice(0);
+  }
+
+  #released(run: Run, { maxDeliveries }: DeliveryLimits): Run {
+    if (run.deliveryCount < maxDeliveries) return changed(run, RecordState.Available, run.deliveryCount);
+    const archived = changed(run, RecordState.Archived);
+    append(this.#givenUp, archived);
+    return archived;
   }
 
   #choose(within: OffsetRange, { maxRecords, isExact }: Demand, limits: DeliveryLimits): Delivery[] {
@@ -242,11 +255,6 @@ function suspectsToTry(run: Delivery, { maxDeliveries }: DeliveryLimits): number
   const excess = run.deliveryCount - Math.max(2, Math.ceil(maxDeliveries / 2));
   if (excess < 0) return undefined;
   return run.deliveryCount >= maxDeliveries - 1 ? 1 : Math.max(1, Math.floor(sizeOf(run) / 2 ** (excess + 1)));
-}
-
-function released(run: Run, { maxDeliveries }: DeliveryLimits): Run {
-  if (run.deliveryCount >= maxDeliveries) return changed(run, RecordState.Archived);
-  return changed(run, RecordState.Available, run.deliveryCount);
 }
 
 /** Finished records keep no count, so that their runs merge. */

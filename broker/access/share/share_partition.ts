@@ -9,10 +9,11 @@
  * - A leader that has been replaced delivers nothing, since its successor may have confirmed those records.
  */
 import { Alarm, type Listeners, Serial } from "../../../host/async.ts";
+import { limitLog } from "../../../host/log_limiter.ts";
 import type { Clock, FileSlice, Logger } from "../../../host/mod.ts";
-import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, isRefusal, KafkaError, quote } from "../../../protocol/errors.ts";
 import type { MemoryBudget } from "../../base/memory_budget.ts";
-import type { Traffic } from "../../base/traffic.ts";
+import type { Meters } from "../../base/meters.ts";
 import { type GroupConfig, groupConfig } from "../../metadata/group_config.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
 import type { Partition } from "../../partitions/partition.ts";
@@ -33,12 +34,13 @@ import { findUndeliverable } from "./undeliverable.ts";
 const RUN_BYTES = 96;
 /** While memory is short, a partition keeps about this many records in flight, so that every group still gets on. */
 const SCARCE_RECORDS = 32;
+const WARNINGS_PER_MINUTE = 10;
 
 export type ShareContext = StateContext & {
   readonly host: { readonly clock: Clock; readonly logger: Logger };
   readonly config: Parameters<typeof groupConfig>[0];
   readonly memory: MemoryBudget;
-  readonly meters: { readonly traffic: Traffic };
+  readonly meters: Meters;
 };
 
 export interface Taker {
@@ -61,6 +63,7 @@ export interface Acquired {
 export class SharePartition implements Disposable {
   readonly #leaderEpoch: number;
   readonly #lapse: Alarm;
+  readonly #warn: (message: string) => void;
   readonly #reads = new Serial();
   #writing?: Promise<void>;
   #storedRevision = 0;
@@ -80,6 +83,7 @@ export class SharePartition implements Disposable {
     private readonly changes: Listeners,
   ) {
     this.#leaderEpoch = stored.leaderEpoch;
+    this.#warn = limitLog(context.host.clock, WARNINGS_PER_MINUTE, (message) => context.host.logger.warn(message));
     this.#lapse = new Alarm(context.host.clock, () => this.#releaseLapsed());
     this.#account();
   }
@@ -274,7 +278,18 @@ export class SharePartition implements Disposable {
     if (this.inFlight.revision > revision) this.#onChange();
   }
 
+  #reportGivenUp(): void {
+    for (const { offset, endOffset } of this.inFlight.takeGivenUp()) {
+      this.context.meters.countGivenUp(endOffset - offset);
+      const which = endOffset - offset === 1 ? `offset ${offset}` : `offsets ${offset}-${endOffset - 1}`;
+      this.#warn(
+        `Share group ${quote(this.groupId)} gives up ${which} of ${this.partition.name} at share.delivery.count.limit`,
+      );
+    }
+  }
+
   #onChange(): void {
+    this.#reportGivenUp();
     this.#account();
     this.store().catch(ignoreRefusal);
     this.changes.notify();

@@ -2,11 +2,16 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Meters } from "../../base/meters.ts";
 
-export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http, clients }: Meters): void {
+export function exposeRequests(out: Exposition, { traffic: { total }, kafka, http, clients, counts }: Meters): void {
   out.counter("rivulet_in_bytes_total", "Record batches that clients wrote.", total.bytesIn);
   out.counter("rivulet_out_bytes_total", "Record batches that clients read.", total.bytesOut);
   out.counter("rivulet_in_records_total", "Records that clients wrote.", total.recordsIn);
   out.counter("rivulet_out_records_total", "Records that clients read.", total.recordsOut);
+  out.counter(
+    "rivulet_share_given_up_records_total",
+    "Records that share groups gave up at their limit of deliveries.",
+    counts.shareRecordsGivenUp,
+  );
   const busiest = clients.busiest.map((rates) => [{ user: rates.user, client_id: rates.clientId }, rates] as const);
   out.gauge(
     "rivulet_client_in_bytes_per_second",

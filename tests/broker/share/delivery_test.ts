@@ -231,6 +231,19 @@ Deno.test("a late reply to a write does not hide a reset that came after the wri
   assert.deepEqual((await waiting).ranges, [[0, 0, 1]]);
 });
 
+Deno.test("records that reach the limit of deliveries are counted, and logged with their offsets", async () => {
+  using sim = await workshop({ group: { "share.delivery.count.limit": 2 } });
+  await sim.write(numbers(4));
+  const a = await sim.member("a");
+  await a.fetch();
+  await a.fetch({ acknowledge: [[0, 3, Release]] });
+  await a.acknowledge([[0, 1, Reject, Release]]);
+  await sim.sleep(31_000);
+  const logged = sim.logged(/"workers" gives up .* of jobs-0/).map((line) => line.match(/offsets? [\d-]+/)[0]);
+  assert.deepEqual(logged, ["offset 1", "offsets 2-3"]);
+  assert.equal(sim.broker.services.meters.counts.shareRecordsGivenUp, 3);
+});
+
 Deno.test("an idle member causes no writes", async () => {
   using sim = await workshop();
   const a = await sim.member("a");
