@@ -92,6 +92,7 @@ export class ShareConsumer {
     const startMs = clock.monotonicMs();
     const shares: Shares = new Map();
     const sources = this.#sources(locate, shares);
+    const turn = this.#turn;
     let wake: () => void;
     return longPoll(clock, {
       maxWaitMs: limits.maxWaitMs,
@@ -101,7 +102,8 @@ export class ShareConsumer {
         return sources.flatMap(({ partition, slot }) => [partition.watch(wake), slot.watch(wake)]);
       },
       attempt: async (isLast) => {
-        if (this.#isClosed) return shares;
+        // A member that has fetched again, as on a new connection, would never see what this fetch took.
+        if (this.#isClosed || this.#turn !== turn) return shares;
         const due = await this.#findDue(sources, locate, limits.maxRecords, shares);
         const mayWait = () => !isLast && shares.size === 0;
         if (mayWait() && (due.size === 0 || !await hasMinBytes(due, limits, shares)) && mayWait()) return undefined;

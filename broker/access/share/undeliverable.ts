@@ -18,7 +18,9 @@ export async function findUndeliverable(
   batches: Visible,
 ): Promise<OffsetRange[]> {
   const { slice, nextOffset, recordCount = 0, aborted = [] } = batches;
-  if (log.transactions.isUnused && aborted.length === 0 && recordCount >= nextOffset - offset) return [];
+  // The count includes the first batch's records before `offset`, which could make up for a hole.
+  const hasNoHoles = offset >= log.marks.sparseBelow && recordCount >= nextOffset - offset;
+  if (log.transactions.isUnused && aborted.length === 0 && hasNoHoles) return [];
   const isAborted = abortedBy(aborted);
   const ranges: OffsetRange[] = [];
   for await (const header of headersIn(slice, name)) {

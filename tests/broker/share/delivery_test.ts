@@ -244,6 +244,30 @@ Deno.test("records that reach the limit of deliveries are counted, and logged wi
   assert.equal(sim.broker.services.meters.counts.shareRecordsGivenUp, 3);
 });
 
+Deno.test("a fetch that a member has left behind on a dead connection takes no records", async () => {
+  using sim = await workshop();
+  const abandoned = (await sim.member("a")).fetch({ maxWaitMs: 5000 });
+  await sim.sleep(100);
+  const waiting = (await sim.member("a")).fetch({ maxWaitMs: 5000 });
+  await sim.sleep(100);
+  await sim.write(["x"]);
+  assert.deepEqual([(await abandoned).ranges, (await waiting).ranges], [[], [[0, 0, 1]]]);
+});
+
+Deno.test("a read from the middle of a batch passes over a compacted batch that follows", async () => {
+  const topic = { "cleanup.policy": "compact", "segment.ms": 60_000, "min.cleanable.dirty.ratio": 0 };
+  using sim = await workshop({ topic });
+  await sim.write(numbers(10).map((key) => ({ key, value: key })));
+  for (const value of ["old", "new"]) await sim.write([{ key: "k", value }]);
+  await sim.sleep(120_000);
+  await sim.write([{ key: "last", value: "last" }]);
+  await sim.sleep(120_000);
+  assert(!(await sim.client.readAll("jobs")).includes("old"));
+  const a = await sim.member("a");
+  await a.fetch({ maxRecords: 9, ...RECORD_LIMIT });
+  assert.deepEqual((await a.fetch()).ranges.map(([first]) => first), [9, 11]);
+});
+
 Deno.test("an idle member causes no writes", async () => {
   using sim = await workshop();
   const a = await sim.member("a");
