@@ -346,12 +346,14 @@ export class LogStore {
         const twin = this.#logs.named(topicName, Number(index)).find((other) =>
           !topicId || !other.topicId || other.topicId === topicId
         );
+        const warnOfSpare = (spare: string, now: string) =>
+          logger.warn(`${spare} is also on another disk; this one is now ${now}`);
+        // A disk that is put back from before a move has the log too. Neither copy is served yet, so the later can prevail.
+        const isRival = isStart && twin?.topicId && label?.volumeId === volume.id;
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
-        else if (twin) {
-          return logger.warn(
-            `${path} is also on another disk; this one is now ${await moveInto(volume, SET_ASIDE, name)}`,
-          );
-        }
+        else if (twin && isRival && await this.#isAheadOf(twin.log, volume, path)) {
+          warnOfSpare(twin.log.directory, await this.setAside(twin));
+        } else if (twin) return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
         if (label && label.volumeId !== volume.id) await this.#adopt(volume, name, label);
         const log = await Log.open(volume, path, journal);
         if (this.ledger.isShort(name, label)) this.#short.add(log);
@@ -365,6 +367,16 @@ export class LogStore {
     for (const stored of opened) this.#logs.add(stored);
     this.#offline.delete(volume.path);
     if (volume !== this.home) volume.failure.then((failure) => this.#takeOffline(volume, failure));
+  }
+
+  /** Whether the log at `path`, which is not open, has got further than `other`. */
+  async #isAheadOf(other: Log, volume: Volume, path: string): Promise<boolean> {
+    const log = await Log.open(volume, path);
+    // An earlier copy may be the longer, if a tail has been cut since. An emptied log has no epoch to go by.
+    const epochLead = log.size > 0 && other.size > 0 ? log.epochs.latest - other.epochs.latest : 0;
+    const lead = epochLead || log.endOffset - other.endOffset;
+    await log.close({ checkpoint: false });
+    return lead > 0;
   }
 
   /** For a log that has been moved here, or is of format 1. From now on, only this volume's journal is replayed into it. */

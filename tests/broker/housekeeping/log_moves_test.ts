@@ -238,6 +238,25 @@ Deno.test("a segment that is cut and grows again after it was copied is copied a
   await sim.assertNothingLost();
 });
 
+Deno.test("a disk that is put back from before a move does not displace the replica that has moved on", async () => {
+  for (const source of DIRS) {
+    using sim = await brokerWithOrders();
+    const moveTo = (path) => move(sim.client, path).then(() => sim.untilAt(path)).then(sim.untilWritable);
+    await moveTo(source);
+    const drive = sim.machine.driveOf(source);
+    const backup = drive.clone();
+    await moveTo(otherThan(source));
+    sim.machine.cutPower();
+    for (const name of backup.list(source)) drive.restore(`${source}/${name}`, backup);
+    await sim.start();
+    await sim.assertNothingLost(source);
+    assert.equal(await placesOf(sim.client), otherThan(source));
+    assert.match(sim.logged(/also on another disk/).join(), new RegExp(`${source}/orders-0 .* ${source}/set-aside`));
+    await sim.cutPowerAndRestart();
+    await sim.assertNothingLost(source);
+  }
+});
+
 Deno.test("producers and committed offsets move with their partitions", async () => {
   using sim = await brokerWithOrders({ settings: { "offsets.topic.num.partitions": 1 } });
   const { client } = sim;
