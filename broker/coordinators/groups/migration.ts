@@ -42,7 +42,8 @@ export class Migration {
     const group = consumer.get(request.groupId);
     if (!group || group.hasNoMembers) return await classic.join(request, hungUp);
     try {
-      if (!group.metadata.members.values().some((member) => member.classic)) this.#requireMixing("disabled");
+      // Kafka refuses one that is a member already too, which would stop a consumer that is at work.
+      if (!group.metadata.members.get(request.memberId)?.classic) this.#requireMixing("disabled");
     } catch (error) {
       const { errorMessage } = errorFields(error);
       this.shard.warn(`Group ${quote(group.id)} refuses a member with group.protocol=classic: ${errorMessage}`);

@@ -167,6 +167,14 @@ Deno.test("the policy allows each direction on its own", async () => {
   assert.deepEqual([await typeOf(second), await new Member(downward, "third").beat()], ["classic", GroupIdNotFound]);
 });
 
+Deno.test("once migration is disabled, a mixed group takes no further classic member", async () => {
+  using sim = await simulateGroups();
+  const [old] = await mixedPair(sim);
+  await sim.restart({ "group.consumer.migration.policy": "disabled" });
+  assert.equal(await new ClassicMember(sim).enter(), InconsistentGroupProtocol);
+  assert.deepEqual(await old.rebalance(), [0]);
+});
+
 Deno.test("a group that has changed protocol both ways gives back all its memory", async () => {
   using sim = await simulateGroups();
   const [old, fresh] = await mixedPair(sim);
