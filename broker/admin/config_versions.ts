@@ -9,6 +9,8 @@ export function requireEnforceable(image: Image, overrides: Readonly<Record<stri
     if (!text) continue;
     if (isThrottle(name)) requireVersion(image, 2, "A throttle");
     const setting = TOPIC_SETTINGS.get(name) ?? BROKER_SETTINGS.get(name);
+    // 0.1.0 takes only -1 for no limit. It would pass over another, and delete records by the broker's limit.
+    if (setting?.name === "log.retention.bytes" && Number(text) < -1) requireVersion(image, 2, `${name}=${text}`);
     if (!setting?.enforcedSince || text === formatValue(setting, name, setting.default)) continue;
     requireVersion(image, setting.enforcedSince, `${name}=${text}`);
   }

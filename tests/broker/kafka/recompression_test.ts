@@ -5,6 +5,7 @@ import { batchesIn, Codec, crcOf, hasValidCrc, readBatchHeader } from "../../../
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { fetchApi } from "../../../protocol/messages/fetch.ts";
 import { encodeBatch } from "../../../protocol/records.ts";
+import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { httpOf } from "../http/support.ts";
@@ -81,6 +82,37 @@ Deno.test("a long recompression is overtaken by other clients, but not by its ow
   assert.equal((await other.produce("slow", ["ahead"])).baseOffset, 0);
   assert.deepEqual((await Promise.all([...replies, retry])).map(({ baseOffset }) => baseOffset), [1, 10_001, 1]);
   assert.deepEqual(await sim.client.readAll("slow"), ["ahead", ...readings(10_000), "behind"]);
+});
+
+Deno.test("pipelined batches are stored once and in order, through hang-ups and failovers amid their recompression", async () => {
+  const batches = Array.from({ length: 30 }, (_, i) => readings(i % 3 ? 2 : 700).map((value) => `${i} ${value}`));
+  const encoded = batches.map((values, i) => batchOf(values, fromProducer(batches.slice(0, i).flat().length)));
+  for (let seed = 1; seed <= Number(Deno.env.get("SEEDS") ?? 2); seed++) {
+    using site = await Site.form(3, { seed });
+    const { random } = site.world;
+    await site.createTopic("slow", { configs: SLOW });
+    for (let confirmed = 0, round = 0; confirmed < encoded.length; round++) {
+      assert(round < 200, `seed ${seed}`);
+      await site.untilHealthy();
+      const leader = site.leader("slow");
+      leader.services.host.clock.nextTurn = () => site.sleep(10);
+      using client = await leader.connect();
+      const codes = [];
+      for (const [at, batch] of encoded.slice(confirmed, confirmed + 5).entries()) {
+        client.produce("slow", batch).then(({ errorCode }) => codes[at] = errorCode, () => {});
+      }
+      await site.sleep(random.between(0, 150));
+      if (random.chance(0.3)) {
+        await (random.chance(0.5) ? leader.cutPower() : leader.stop());
+        await site.sleep(random.between(0, 4000));
+        await leader.start();
+      }
+      assert(!codes.includes(ErrorCode.OutOfOrderSequenceNumber), `seed ${seed}: ${codes}`);
+      for (let at = 0; codes[at] === ErrorCode.None; at++) confirmed++;
+    }
+    assert.deepEqual(await site.readAll("slow"), batches.flat(), `seed ${seed}`);
+    assert.deepEqual(site.logged(/\bbug/i), []);
+  }
 });
 
 Deno.test("a long recompression sleeps now and then, since sockets may not be read in a mere turn", async () => {
@@ -202,7 +234,10 @@ Deno.test("an HTTP write is recompressed, and held to the timestamp bounds", asy
 Deno.test("a topic is not created with what an older leader would ignore", async () => {
   using sim = await simulateBroker();
   sim.broker.services.metadata.image.version = 1;
-  for (const configs of [{ "compression.type": "lz4" }, { "leader.replication.throttled.replicas": "*" }]) {
-    assert.equal((await sim.client.tryCreateTopic("orders", { configs })).errorCode, ErrorCode.UnsupportedVersion);
+  const ignored = { "compression.type": "lz4", "leader.replication.throttled.replicas": "*", "retention.bytes": -2 };
+  for (const [name, value] of Object.entries(ignored)) {
+    const { errorCode } = await sim.client.tryCreateTopic("orders", { configs: { [name]: value } });
+    assert.equal(errorCode, ErrorCode.UnsupportedVersion, name);
   }
+  await sim.client.createTopic("orders", { configs: { "retention.bytes": -1 } });
 });
