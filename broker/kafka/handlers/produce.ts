@@ -118,6 +118,8 @@ class PartitionWrite implements ClientWrite {
   /** Set if this producer's previous batch for the partition, on this connection, was refused. */
   readonly #refusalBefore: ReturnType<typeof takeRefusalBefore>;
   #partition?: Partition;
+  /** Where the producer's last marker was when the batch arrived. */
+  #markerOffset?: number;
 
   constructor(
     private readonly services: Services,
@@ -168,6 +170,7 @@ class PartitionWrite implements ClientWrite {
       if (header.codec !== Codec.None && this.services.host.clock.monotonicMs() > deadlineMs) {
         throw new KafkaError(ErrorCode.RequestTimedOut, "The batches before this one took too long; send it again");
       }
+      this.#markerOffset = markerOffsetToWatch(this.call.version, partition, header);
       const recompressing = partition.produce(batch, header, this);
       if (recompressing) this.call.session.holdFor(recompressing.catch((error) => this.#refuse(error)));
     } catch (error) {
@@ -182,6 +185,12 @@ class PartitionWrite implements ClientWrite {
     // The partition would take any sequence from a producer that it does not know, and then never the earlier one.
     if (this.#refusalBefore && !producers.get(header.producerId)) {
       throw new KafkaError(ErrorCode.OutOfOrderSequenceNumber, "The batch before this one was refused");
+    }
+    if (markerOffsetToWatch(this.call.version, partition, header) !== this.#markerOffset) {
+      throw new KafkaError(
+        ErrorCode.CoordinatorNotAvailable,
+        "The transaction ended while this batch was recompressed",
+      );
     }
     const mayOvertake = producers.isUnheardOf(header) && this.services.metadata.image.nodes.size > 1;
     const admission = admissionFor(this.request, this.call.version, partition, header);
@@ -270,6 +279,11 @@ function askForRetry(partition: Partition, header: BatchHeader): never {
     ErrorCode.NotEnoughReplicas,
     `${partition.name} does not know producer ${header.producerId}; send the oldest unconfirmed batch again`,
   );
+}
+
+/** Before version 12 all of a producer's transactions have one epoch, so only a new marker shows that a batch has missed its own. */
+function markerOffsetToWatch(version: number, { log }: Partition, header: BatchHeader): number | undefined {
+  return header.transactional && version < 12 ? log.producers.get(header.producerId)?.lastMarker?.offset : undefined;
 }
 
 /** What to ask the coordinator, if this batch would open a transaction in the partition. */

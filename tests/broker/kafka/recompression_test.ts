@@ -222,6 +222,26 @@ Deno.test("a recompressed batch stays in its transaction", async () => {
   assert.deepEqual(await sim.committed(), [...readings(2), ...readings(1000)]);
 });
 
+Deno.test("a batch whose transaction is aborted during its recompression does not join the next", async () => {
+  for (const earlier of [[], ["aborted"]]) {
+    using sim = await brokerWithOrders({ configs: SLOW });
+    const producer = await sim.producer("till", { isModern: false });
+    await (earlier.length > 0 ? producer.write(earlier) : sim.send(producer.addPartition("orders")));
+    const { clock } = sim.process.host;
+    const { nextTurn } = clock;
+    clock.nextTurn = () => (clock.nextTurn = nextTurn, sim.sleep(1000));
+    const other = await sim.connect();
+    producer.produce("orders", readings(1000))(other).catch(() => {});
+    await sim.sleep(100);
+    other[Symbol.dispose]();
+    await producer.finish(false);
+    await sim.send(producer.addPartition("orders"));
+    await sim.sleep(2000);
+    await producer.finish(true);
+    assert.equal((await sim.committed()).length, 0);
+  }
+});
+
 Deno.test("an HTTP write is recompressed, and held to the timestamp bounds", async () => {
   using sim = await simulateBroker();
   await sim.client.createTopic("web", { configs: { ...SLOW, "message.timestamp.before.max.ms": 60_000 } });
