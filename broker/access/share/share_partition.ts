@@ -67,6 +67,8 @@ export class SharePartition implements Disposable {
   readonly #reads = new Serial();
   #writing?: Promise<void>;
   #storedRevision = 0;
+  /** What revision 0 is written as: 1 if the coordinator has yet to store where the group starts. */
+  #firstSequence = 0;
   /** How often it has been doubted that the coordinator still has this state. Only a write that begins later settles that. */
   #doubtCount = 0;
   #settledCount = 0;
@@ -94,7 +96,10 @@ export class SharePartition implements Disposable {
     const config = groupConfig(context.config, context.metadata.image, groupId);
     const start = startOffset ?? await firstOffsetFor(partition, config, context.host.clock.wallMs());
     const loaded = new SharePartition(context, groupId, partition, stored, new InFlight(start, runs), changes);
-    if (startOffset === undefined) loaded.doubt();
+    if (startOffset === undefined) {
+      loaded.#firstSequence = 1;
+      loaded.doubt();
+    }
     return loaded;
   }
 
@@ -107,7 +112,7 @@ export class SharePartition implements Disposable {
     return this.#settledCount < this.#doubtCount;
   }
 
-  /** Nobody tells the leader when a group's offsets are reset or deleted. It finds out by writing. */
+  /** Nobody tells the leader when a group's offsets are reset or deleted. It finds out by repeating its last write. */
   doubt(): void {
     this.#doubtCount++;
   }
@@ -299,7 +304,8 @@ export class SharePartition implements Disposable {
     if (!this.isCurrent) throw this.partition.notLeader();
     const { inFlight, inFlight: { revision } } = this;
     const doubtCount = this.#doubtCount;
-    const outcome = await this.stored.replace(inFlight.startOffset, inFlight.snapshot()).catch((error) => {
+    const sequence = this.#firstSequence + revision;
+    const outcome = await this.stored.replace(sequence, inFlight.startOffset, inFlight.snapshot()).catch((error) => {
       this.doubt();
       throw error;
     });

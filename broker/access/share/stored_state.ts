@@ -11,8 +11,6 @@ const FENCES = [ErrorCode.FencedStateEpoch, ErrorCode.FencedLeaderEpoch, ErrorCo
 
 /** A leader's hold on what the coordinator keeps of one share partition. Reading it again ends every earlier hold. */
 export class StoredState {
-  #sequence = 0;
-
   private constructor(
     private readonly context: StateContext,
     private readonly key: Key,
@@ -38,10 +36,16 @@ export class StoredState {
   }
 
   /**
+   * The coordinator stores only a `sequence` higher than its last, which begins at 0, and otherwise just checks the hold.
+   *
    * Gives an error if this hold is good, but the coordinator has no room for a larger state. After one that is thrown, the
    * write may or may not take effect.
    */
-  async replace(startOffset: number, runs: readonly Run[]): Promise<"stored" | "fenced" | KafkaError> {
+  async replace(
+    sequence: number,
+    startOffset: number,
+    runs: readonly Run[],
+  ): Promise<"stored" | "fenced" | KafkaError> {
     const { context, key, stateEpoch } = this;
     const batches = runs.map(({ offset, endOffset, state, deliveryCount }) => ({
       firstOffset: offset,
@@ -50,7 +54,7 @@ export class StoredState {
       deliveryCount,
     }));
     try {
-      await writeShareState(context, { ...key, stateEpoch, sequence: ++this.#sequence, startOffset, batches });
+      await writeShareState(context, { ...key, stateEpoch, sequence, startOffset, batches });
       return "stored";
     } catch (error) {
       if (error instanceof KafkaError && error.code === ErrorCode.PolicyViolation) {

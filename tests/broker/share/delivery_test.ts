@@ -268,13 +268,16 @@ Deno.test("a read from the middle of a batch passes over a compacted batch that 
   assert.deepEqual((await a.fetch()).ranges.map(([first]) => first), [9, 11]);
 });
 
-Deno.test("an idle member causes no writes", async () => {
+Deno.test("idle members cause no writes, even if they pause or are new", async () => {
   using sim = await workshop();
   const a = await sim.member("a");
   await a.fetch();
   const written = () => sim.broker.services.replicas.all().map(({ log }) => log.endOffset);
   const before = written();
   for (let i = 0; i < 4; i++) await a.fetch({ maxWaitMs: 5000 });
+  await sim.sleep(5000);
+  await a.fetch();
+  await (await sim.member("b")).fetch();
   assert.deepEqual(written(), before);
 });
 

@@ -32,7 +32,7 @@ export type ShareState = is.Infer<typeof ShareState>;
 export const StateRead = is.object({ groupId: is.string, ...TopicIdPartition.fields, leaderEpoch: is.integer });
 export type StateRead = is.Infer<typeof StateRead>;
 
-/** `sequence` counts the writes of one state epoch from 1, so that a repeat which comes late undoes nothing. */
+/** `sequence` rises from 0 with each change in one state epoch, so that a repeat which comes late undoes nothing. */
 export const StateWrite = is.object({ ...StateRead.fields, ...ShareState.fields, sequence: is.natural });
 export type StateWrite = is.Infer<typeof StateWrite>;
 
