@@ -14,6 +14,7 @@ import { print } from "../print.ts";
 import { showProgress } from "../progress.ts";
 import { partitionsNamed } from "../selection.ts";
 import { count, size } from "../wording.ts";
+import { awaitPlaced, place, type Placement } from "./disks.ts";
 import { elect } from "./elect_leaders.ts";
 import { clearThrottle, type Move, throttleMoves } from "./throttle.ts";
 
@@ -60,9 +61,11 @@ export async function carryOut(
   client: Client,
   moves: readonly Move[],
   { wait, json, throttle }: MoveOptions,
+  placements: readonly Placement[] = [],
 ): Promise<void> {
   const say = (line: string) => json || print(line);
   const partitions = count(moves.length, "partition");
+  await place(client, placements);
   if (throttle) await throttleMoves(client, [...byName([...await movesUnderWay(client), ...moves]).values()], throttle);
   try {
     await submit(client, moves);
@@ -78,6 +81,7 @@ export async function carryOut(
   await follow(client, moves);
   if (throttle) await unthrottleIfDone(client);
   await confirm(client, moves);
+  await awaitPlaced(client, placements);
   await elect(client, "preferred", moves); // A node that is down gets its leads when it is back.
   say(`Moved ${partitions}.`);
 }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { startRivuletCluster } from "../../scripts/harness/processes.ts";
+import { startRivulet, startRivuletCluster } from "../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../support/real.ts";
 import { commandsAt, fails, numberLines, until } from "./support.ts";
 
@@ -75,4 +76,26 @@ Deno.test("partitions are moved, evened out and given back to their leaders", as
     assert.match(stderr, /^Cannot move small-0 to 3: the move was cancelled or replaced/m);
     assert.equal(code, 1);
   });
+});
+
+Deno.test("the paths in a plan move a replica between a node's disks", async () => {
+  using directory = temporaryDirectory();
+  const [a, b, plan] = ["a", "b", "plan.json"].map((name) => join(directory.path, name));
+  await using broker = await startRivulet({ properties: { "log.dirs": `${a},${b}` } });
+  const { attempt, run, start, records } = commandsAt(broker);
+  const planFor = (...log_dirs) => {
+    const partitions = [{ topic: "orders", partition: 0, replicas: [1], log_dirs }];
+    Deno.writeTextFileSync(plan, JSON.stringify({ partitions }));
+    return `cluster reassign --reassignment-json-file ${plan}`;
+  };
+  await run("produce orders", numberLines(0, 10));
+  const [from, to] = existsSync(join(a, "orders-0")) ? [a, b] : [b, a];
+  await fails(attempt(planFor("/nowhere")), /^Cannot move orders-0 to \/nowhere on node 1: .*give "any" or one of \//);
+  await fails(attempt(planFor("b")), /expected "any" or an absolute path/);
+  await fails(attempt(planFor(a, b)), /one for each replica/);
+  assert.match(await run(planFor(from)), /there already/);
+  await using moving = start(planFor(`${to}/`));
+  assert.match((await moving.succeed()).stdout, /LOG-DIRS\n[^]*Moved 1 partition/);
+  assert(existsSync(join(to, "orders-0")));
+  assert.equal((await records("orders")).length, 10);
 });
