@@ -36,13 +36,13 @@ interface LoggerEdit {
 }
 
 export class LogLevel {
-  #configured: LogLevelName;
+  /** The level and its source, since an override counts as a change even if it repeats the level below it. */
+  #configured?: string;
   /** By Kafka's name for it. */
   #current: string;
 
   constructor(private readonly context: LogLevelContext) {
-    this.#configured = context.config.settings["log.level"];
-    this.#current = this.#configured.toUpperCase();
+    this.#current = context.config.settings["log.level"].toUpperCase();
     context.metadata.onChange(() => this.#followSetting());
     this.#followSetting();
   }
@@ -78,9 +78,11 @@ export class LogLevel {
   /** Whichever way the level was changed last prevails. */
   #followSetting(): void {
     const { config, metadata, nodeId } = this.context;
-    const level = brokerLayers(BROKER_SETTINGS.get("log.level")!, config, metadata.image, nodeId)[0]
-      .value as LogLevelName;
-    if (level !== this.#configured) this.#set((this.#configured = level).toUpperCase());
+    const [{ source, value }] = brokerLayers(BROKER_SETTINGS.get("log.level")!, config, metadata.image, nodeId);
+    const configured = `${source} ${value}`;
+    if (configured === this.#configured) return;
+    this.#configured = configured;
+    this.#set((value as LogLevelName).toUpperCase());
   }
 
   #set(kafkasLevel: string): void {

@@ -58,11 +58,13 @@ Deno.test("the log level follows log.level and the root logger while the broker 
     const args = ["configs", ...line.split(" "), "--bootstrap-server", broker.bootstrapServers];
     return (await run([...RIVULET_FROM_SOURCE, ...args])).stdout;
   };
+  await configs("alter --broker-logger 1 --add-config root=DEBUG");
+  await configs("alter --broker-defaults --add-config log.level=info"); // The level with which it started.
   await configs("alter --broker 1 --add-config log.level=warn");
   await configs("alter --entity-type broker-loggers --entity-name 1 --add-config root=TRACE");
   assert.match(await configs("describe --broker-logger 1"), /root +logger +TRACE/);
   await configs("alter --broker 1 --add-config log.level=error");
   const { stderr } = await broker.stop();
   // At the level with which it started, it would say that it has stopped.
-  assert.deepEqual(stderr.match(/(?<=level is now )\w+|Stopped/g), ["warn", "debug", "error"]);
+  assert.deepEqual(stderr.match(/(?<=level is now )\w+|Stopped/g), ["debug", "info", "warn", "debug", "error"]);
 });
