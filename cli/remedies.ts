@@ -34,7 +34,7 @@ const REMEDIES: Partial<Record<ErrorCode, string>> = {
   [ErrorCode.NonEmptyGroup]: "stop its consumers first",
   [ErrorCode.GroupSubscribedToTopic]: "stop its consumers first",
   [ErrorCode.InconsistentGroupProtocol]:
-    "use another --group, or give its members group.protocol=classic and the range assignor",
+    "use another --group, as this is a share group or one whose members cannot work with the range or roundrobin assignor",
   [ErrorCode.TopicAuthorizationFailed]: ASK_FOR_ACL,
   [ErrorCode.GroupAuthorizationFailed]: ASK_FOR_ACL,
   [ErrorCode.ClusterAuthorizationFailed]: ASK_FOR_ACL,

@@ -91,7 +91,8 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
 export function timestampProblem(timestamp: number, { minMs, maxMs }: TimestampBounds): string | undefined {
   if (timestamp === NO_TIMESTAMP || (minMs <= timestamp && timestamp <= maxMs)) return undefined;
   const [side, excessMs] = timestamp < minMs ? ["before", minMs - timestamp] : ["after", timestamp - maxMs];
-  return `has the timestamp ${timestamp}, which is ${Math.ceil(excessMs)} ms beyond message.timestamp.${side}.max.ms`;
+  return `has the timestamp ${timestamp}, which is ${Math.ceil(excessMs)} ms beyond message.timestamp.${side}.max.ms` +
+    "; check the clocks of the producer and the broker, or raise that";
 }
 
 function checkFraming(batch: Uint8Array, { magic, size }: BatchHeader, { maxBytes }: BatchRules): void {
@@ -149,7 +150,7 @@ function checkRecords(cursor: RecordCursor, { recordCount, codec }: BatchHeader,
     }
     if (cursor.length > maxRecordBytes) {
       throw new ContentError(
-        `Record ${index} has ${cursor.length} bytes, but max.decompressed.message.bytes is ${maxRecordBytes}`,
+        `Record ${index} has ${cursor.length} bytes, but max.decompressed.message.bytes is ${maxRecordBytes}; raise that, or send smaller records`,
       );
     }
     const problem = timestamps && timestampProblem(cursor.timestamp, timestamps);

@@ -1,7 +1,7 @@
 /** The configs that an admin client can give one group. `metadata/group_config.ts` lays them over the broker's settings. */
 import * as z from "zod";
 import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
-import type { Settings } from "./settings.ts";
+import { BROKER_SETTINGS, type Settings } from "./settings.ts";
 import { didYouMean } from "./suggest.ts";
 import { remedyForUnit } from "./units.ts";
 import { boolean, ConfigType, int, oneOf, type ValueType } from "./value_types.ts";
@@ -140,9 +140,11 @@ export const GROUP_CONFIGS: ReadonlyMap<string, GroupConfigDefinition> = new Map
 export function checkGroupOverride(settings: Settings, name: string, text: string): string {
   const definition = GROUP_CONFIGS.get(name);
   if (!definition) {
+    // People bring the broker's name for it, or the consumer's.
+    const synonym = name.startsWith("group.") ? name.slice("group.".length) : `share.${name}`;
     const hint = name.startsWith("streams.")
       ? ", since Rivulet has no streams groups"
-      : didYouMean({ name, text, synonym: name.replace(/^group\./, "") }, GROUP_CONFIGS.keys());
+      : didYouMean({ name, text, synonym }, GROUP_CONFIGS.keys());
     throw new KafkaError(ErrorCode.InvalidConfig, `There is no group config ${quote(name)}${hint}`);
   }
   const refusal = (problem: string) =>
@@ -151,8 +153,11 @@ export function checkGroupOverride(settings: Settings, name: string, text: strin
   if (error) throw refusal(remedyForUnit(name, text) ?? error.issues[0].message);
   if ("setting" in definition) {
     const { min, max } = definition;
-    if (Number(data) < settings[min]) throw refusal(`give ${settings[min]} or more, or lower the broker's ${min}`);
-    if (Number(data) > settings[max]) throw refusal(`give ${settings[max]} or less, or raise the broker's ${max}`);
+    // The bounds have limits of their own, so moving one is no remedy for every value.
+    const orMove = (verb: string, bound: NumericSetting) =>
+      BROKER_SETTINGS.get(bound)!.type.schema.safeParse(`${data}`).success ? `, or ${verb} the broker's ${bound}` : "";
+    if (Number(data) < settings[min]) throw refusal(`give ${settings[min]} or more${orMove("lower", min)}`);
+    if (Number(data) > settings[max]) throw refusal(`give ${settings[max]} or less${orMove("raise", max)}`);
   }
   return String(data);
 }

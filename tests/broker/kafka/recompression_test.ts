@@ -207,6 +207,8 @@ Deno.test("max.decompressed.message.bytes bounds each record of a compressed bat
   assert.equal(await codeFor(50, Codec.Gzip), ErrorCode.None);
   assert.equal(await codeFor(51, Codec.Gzip), ErrorCode.InvalidRecord);
   assert.equal(await codeFor(51, Codec.None), ErrorCode.None);
+  const { errorMessage } = await sim.client.produce("small", batchOf(["x".repeat(99)], { codec: Codec.Gzip }));
+  assert.match(errorMessage, /is 56; raise that, or send smaller records$/);
 });
 
 Deno.test("a recompressed batch stays in its transaction", async () => {
@@ -247,7 +249,13 @@ Deno.test("an HTTP write is recompressed, and held to the timestamp bounds", asy
   await sim.client.createTopic("web", { configs: { ...SLOW, "message.timestamp.before.max.ms": 60_000 } });
   const http = httpOf(sim.machine);
   await http.post("/topics/web/records", { open: true });
-  await http.refuses(40001, /beyond message.timestamp.before.max.ms/, "POST", "/topics/web/records?timestamp=5", {});
+  await http.refuses(
+    40001,
+    /beyond message.timestamp.before.max.ms; check the clocks/,
+    "POST",
+    "/topics/web/records?timestamp=5",
+    {},
+  );
   assert.deepEqual((await storedBatches(sim, "web")).map((batch) => readBatchHeader(batch).codec), [Codec.Zstd]);
 });
 

@@ -204,7 +204,10 @@ export class ShareStates {
 export function shareGroupIn(registry: Registry, groupId: string): ShareGroup | undefined {
   const group = registry.get(groupId);
   if (group || !registry.has(groupId)) return group;
-  throw new KafkaError(ErrorCode.GroupIdNotFound, `Group ${quote(groupId)} is not a share group; choose another id`);
+  throw new KafkaError(
+    ErrorCode.GroupIdNotFound,
+    `Group ${quote(groupId)} is not a share group; choose another id, or delete that group`,
+  );
 }
 
 /** Throws what the shard's log has refused. */
