@@ -96,7 +96,8 @@ Deno.test("a failed disk ends the process with exit code 1 and no stack", async 
   using directory = temporaryDirectory();
   await using process = serve(directory, ["--port", "0"]);
   const { httpUrl, dataDir } = await ready(process);
-  await Deno.remove(dataDir, { recursive: true });
+  // In one step, since the node may be making a file.
+  await Deno.rename(dataDir, `${dataDir}-gone`);
   await Deno.writeTextFile(dataDir, "");
   await produce(httpUrl).then((response) => response.text(), () => {});
   const { code, stderr } = await process.wait();

@@ -1,6 +1,7 @@
 /** Inputs that need a broker: request frames and SASL tokens. */
 import assert from "node:assert/strict";
 import { ClientThrottle } from "../../broker/kafka/client_throttle.ts";
+import { ShareSessions } from "../../broker/kafka/share_sessions.ts";
 import { dispatch } from "../../broker/kafka/dispatch.ts";
 import { FetchSessionCache } from "../../broker/kafka/fetch_session_cache.ts";
 import { handlers } from "../../broker/kafka/handlers.ts";
@@ -46,6 +47,7 @@ export async function requests(random) {
   };
 
   const fetchSessions = new FetchSessionCache(services);
+  const shareSessions = new ShareSessions(services);
 
   async function answer(frame) {
     const ended = new AbortController();
@@ -57,6 +59,7 @@ export async function requests(random) {
       login,
       ended: ended.signal,
       fetchSessions,
+      shareSessions,
       throttle: new ClientThrottle(services.quotas, ended.signal),
     };
     const hang = Promise.withResolvers();

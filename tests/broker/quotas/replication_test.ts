@@ -96,7 +96,8 @@ Deno.test("throttles are checked and described, and may be set on an internal to
       [topic, "segment.bytes", null, ErrorCode.InvalidTopicException],
       [broker, rate, "500", ErrorCode.None],
       [broker, rate, "0", ErrorCode.InvalidRequest],
-      [broker, "replica.alter.log.dirs.io.max.bytes.per.second", "1", ErrorCode.InvalidRequest],
+      [broker, "replica.alter.log.dirs.io.max.bytes.per.second", "1", ErrorCode.None],
+      [broker, "replica.alter.log.dirs.io.max.bytes.per.second", "0", ErrorCode.InvalidRequest],
       [broker, "replica.alter.log.dirs.io.max.bytes.per.second", null, ErrorCode.None],
     ]
   ) assert.equal(await alter(sim.client, ...resource, name, value, operation), errorCode, `${name}=${value}`);

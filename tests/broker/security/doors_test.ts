@@ -7,6 +7,7 @@ import { allRoutes } from "../../../broker/http/routes/mod.ts";
 import { handlers } from "../../../broker/kafka/handlers.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { shareFetchApi } from "../../../protocol/messages/share_fetch.ts";
 import { ConnectionClosed } from "../../support/raw_client.ts";
 import { batchOf } from "../../support/records.ts";
 import { basic } from "../../support/sasl.ts";
@@ -29,6 +30,15 @@ const ANY_ACL = {
 const workers = { groupId: "workers", topics: [{ topicName: "orders", partitions: [{}] }] };
 const config = { resources: [{ resourceType: 2, resourceName: "orders" }] };
 const orders = (topicId, partitions) => [{ name: "orders", topic: "orders", topicId, partitions }];
+
+const shareRequest = (id, shareSessionEpoch) => ({
+  groupId,
+  memberId: "worker",
+  shareSessionEpoch,
+  maxRecords: 1,
+  maxBytes: 1000,
+  topics: orders(id, [{ partitionIndex: 0 }]),
+});
 
 /** By API: a request, given the id of `orders`, and the permissions that it takes. */
 const APIS = {
@@ -83,6 +93,8 @@ const APIS = {
   ConsumerGroupHeartbeat: [() => ({ groupId, subscribedTopicNames: ["orders"] }), group("Read"), topic("Describe")],
   ConsumerGroupDescribe: [() => ({ groupIds: [groupId] }), group("Describe")],
   ShareGroupHeartbeat: [() => ({ groupId, subscribedTopicNames: ["orders"] }), group("Read"), topic("Describe")],
+  ShareFetch: [(id) => shareRequest(id, 0), group("Read"), topic("Read")],
+  ShareAcknowledge: [(id) => shareRequest(id, 1), group("Read"), topic("Read")],
   ShareGroupDescribe: [() => ({ groupIds: [groupId] }), group("Describe")],
   DescribeShareGroupOffsets: [
     () => ({ groups: [{ groupId, topics: [{ topicName: "orders", partitions: [0] }] }] }),
@@ -233,6 +245,7 @@ Deno.test("every advertised API and version takes a login, and exactly the permi
       // Produce stores nothing before version 3, and DescribeLogDirs has no place for an error.
       const first = api.name === "Produce" || api.name === "DescribeLogDirs" ? 3 : api.minVersion;
       for (let version = first; version <= api.maxVersion; version++) {
+        if (api.name === "ShareAcknowledge") await client.call(shareFetchApi, shareRequest(topicId, 0), version);
         const denials = denialsIn(await client.call(api, requestFor(topicId), version));
         assert.deepEqual(denials, lacking ? [DENIALS[lacking[1]]] : [], `${api.name} ${version} without ${lacking}`);
       }
