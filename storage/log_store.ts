@@ -188,7 +188,7 @@ export class LogStore {
     return await this.#on(volume, async () => {
       // Otherwise a replay would put the records of a deleted topic into its successor.
       await journal.release(name);
-      await this.staleCopies.clear(volume, name);
+      await this.staleCopies.forget(volume, name);
       await makeDirectoryDurably(host, path, volume.path);
       await writeLabel(host.disk, path, this.ledger.settledLabel(name, topicId, volume));
       const log = stored?.log ?? await Log.open(volume, path, journal);
@@ -334,6 +334,7 @@ export class LogStore {
     const { disk, logger } = volume.host;
     const journal = this.#journals.get(volume)!;
     const opened: StoredLog[] = [];
+    const isAnotherOffline = this.#offline.keys().some((path) => path !== volume.path);
     try {
       await forEachConcurrently(partitionsIn(volume), CONCURRENT_LOG_OPERATIONS, async ([name, topicName, index]) => {
         const path = `${volume.path}/${name}`;
@@ -348,13 +349,20 @@ export class LogStore {
         );
         const warnOfSpare = (spare: string, now: string) =>
           logger.warn(`${spare} is also on another disk; this one is now ${now}`);
-        // A disk that is put back from before a move has the log too. Neither copy is served yet, so the later can prevail.
-        const isRival = isStart && twin?.topicId && label?.volumeId === volume.id;
+        // A disk that is put back from before a move has the log too. At a start the later copy prevails, even unseen.
+        const isAtHome = label?.volumeId === volume.id;
+        if (isAtHome && !twin && isAnotherOffline && this.staleCopies.isGoneFrom(volume, name)) {
+          return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
+        }
+        const isRival = isStart && twin?.topicId && isAtHome;
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
         else if (twin && isRival && await this.#isAheadOf(twin.log, volume, path)) {
           warnOfSpare(twin.log.directory, await this.setAside(twin));
         } else if (twin) return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
-        if (label && label.volumeId !== volume.id) await this.#adopt(volume, name, label);
+        if (label && !isAtHome) {
+          await this.staleCopies.forget(volume, name);
+          await this.#adopt(volume, name, label);
+        }
         const log = await Log.open(volume, path, journal);
         if (this.ledger.isShort(name, label)) this.#short.add(log);
         opened.push({ topicName, index: Number(index), topicId, volume, log });

@@ -348,3 +348,23 @@ Deno.test("leaders and followers move under writes and power cuts, and all end w
     assert.deepEqual(site.image.losses.open, [], `seed ${seed}`);
   }
 });
+
+Deno.test("if the disk that a replica moved to is missing, an old copy on a restored disk is not taken for whole", async () => {
+  for (const source of DIRS) {
+    using sim = await brokerWithOrders();
+    const moveTo = (path) => move(sim.client, path).then(() => sim.untilAt(path)).then(sim.untilWritable);
+    await moveTo(source);
+    const [drive, target] = [source, otherThan(source)].map((path) => sim.machine.driveOf(path));
+    const backup = drive.clone();
+    await moveTo(otherThan(source));
+    sim.machine.cutPower();
+    for (const name of backup.list(source)) drive.restore(`${source}/${name}`, backup);
+    target.isBroken = true;
+    await sim.start();
+    await sim.sleep(3000);
+    await sim.write();
+    target.isBroken = false;
+    await sim.sleep(10_000);
+    await sim.assertNothingLost(source);
+  }
+});
