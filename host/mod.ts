@@ -28,8 +28,8 @@ export interface ResidentMemory {
   roomBytes(): number;
   /** From now on, garbage is given back before it can take the process past the limit. */
   keepWithin(limitBytes: number): void;
-  /** Whether so much more fits the limit, if need be once garbage has been given back. */
-  makeRoom(bytes: number): boolean;
+  /** Whether so much more fits the limit, or the one given, if need be once garbage has been given back. */
+  makeRoom(bytes: number, limitBytes?: number): boolean;
 }
 
 /** Totals are since the start, except that collections and delays count only while somebody keeps asking. */

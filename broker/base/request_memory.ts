@@ -55,7 +55,10 @@ export class RequestMemory implements BatchMemory, Disposable {
   readonly #httpBodies = new Map<Borrower, number>();
   readonly #httpAlarm: Alarm;
 
-  constructor(private readonly host: Pick<Host, "clock" | "resident">, readonly share: MemoryShare) {
+  constructor(
+    private readonly host: Pick<Host, "clock" | "resident" | "memoryLimitBytes">,
+    readonly share: MemoryShare,
+  ) {
     const { clock } = host;
     const lane = (fraction: number) => new MemoryLane(clock, share, fraction * share.limitBytes);
     this.#small = lane(FRACTIONS.small);
@@ -82,6 +85,12 @@ export class RequestMemory implements BatchMemory, Disposable {
     this.#dropSpares(bytes);
     if (bytes > this.maxLargeBytes) return this.#reserveOversized(bytes, borrower);
     return this.#laneFor(bytes).reserve(bytes, borrower);
+  }
+
+  /** For an oversized record that is stored. Only the cgroup limits that, or a node past its budget could never serve it. */
+  reserveToRead(bytes: number, borrower: Borrower): Promise<Reservation | undefined> {
+    this.#dropSpares(bytes);
+    return this.#reserveOversized(bytes, borrower, this.host.memoryLimitBytes);
   }
 
   /** A recycled buffer for a request of up to `maxLargeBytes`. */
@@ -120,9 +129,9 @@ export class RequestMemory implements BatchMemory, Disposable {
   }
 
   /** No share has room for it, so it can have only what the others do not use at the moment. */
-  async #reserveOversized(bytes: number, borrower: Borrower): Promise<Reservation | undefined> {
+  async #reserveOversized(bytes: number, borrower: Borrower, limitBytes?: number): Promise<Reservation | undefined> {
     const room = await this.#oversized.reserve(bytes, borrower);
-    if (!room || (this.host.resident?.makeRoom(bytes) ?? true)) return room;
+    if (!room || (this.host.resident?.makeRoom(bytes, limitBytes) ?? true)) return room;
     room[Symbol.dispose]();
     throw this.refuseForNow();
   }

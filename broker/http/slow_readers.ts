@@ -123,7 +123,7 @@ export class SlowReaders implements PageMemory, Disposable {
       evict: () => turn?.reply && this.#cut(turn.reply),
     };
     using _timer = this.#clock.after(deadlineMs - this.#clock.monotonicMs(), () => late.abort());
-    const room = await this.requestMemory.reserve(bytes, borrower);
+    const room = await this.requestMemory.reserveToRead(bytes, borrower);
     if (!room) throw this.#refusal();
     using unlessKept = new DisposableStack();
     unlessKept.use(room);

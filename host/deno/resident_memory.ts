@@ -59,11 +59,12 @@ class ProcessMemory implements ResidentMemory {
     watch();
   }
 
-  makeRoom(bytes: number): boolean {
-    this.#promise.untilMs = 0;
+  makeRoom(bytes: number, limitBytes?: number): boolean {
+    const ceilingBytes = limitBytes === undefined ? this.#ceilingBytes : limitBytes - CODE_BYTES;
+    const fits = () => this.#heldBytes + bytes <= ceilingBytes;
     this.#measure();
-    if (bytes > this.roomBytes() && this.#heldBytes - this.#liveBytes > MIN_GROWTH_BYTES) this.#shed();
-    if (bytes > this.roomBytes()) return false;
+    if (!fits() && this.#heldBytes - this.#liveBytes > MIN_GROWTH_BYTES) this.#shed();
+    if (!fits()) return false;
     this.#promise = { heldBytes: this.#heldBytes + bytes, untilMs: this.#measuredMs + PROMISE_MS };
     return true;
   }
