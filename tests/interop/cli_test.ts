@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { Process, RIVULET_FROM_SOURCE, run, startKafka } from "../../scripts/harness/processes.ts";
 import { testCommands } from "../cli/any_broker.ts";
-import { commandsAt, fails } from "../cli/support.ts";
-import { AGAINST_KAFKA, eventually, firstSegment, sharedBroker } from "./broker.ts";
+import { commandsAt } from "../cli/support.ts";
+import { eventually, firstSegment, sharedBroker } from "./broker.ts";
 import { toolCommand, toolTest } from "./tools.ts";
 
 const rivulet = sharedBroker({}, /refuses a member with another group.protocol/);
@@ -35,10 +35,8 @@ kafkaTest("dump-log reads its segments, and the cluster commands work", async ()
 for (const [broker, test] of [[rivulet, toolTest], [kafka, kafkaTest]]) {
   // The first to join leads a classic group, and shares the partitions out.
   for (const [first, protocol] of [["rivulet", "classic"], ["java", "classic"], ["java", "consumer"]]) {
-    // Rivulet does not mix the protocols in one group.
-    const isRefused = protocol === "consumer" && broker === rivulet && !AGAINST_KAFKA;
-    test(`consume ${isRefused ? "cannot share" : "shares"} a ${protocol} group with the Java consumer, when ${first} joins first`, async () => {
-      const { attempt, run, json, start } = commandsAt(broker);
+    test(`consume shares a ${protocol} group with the Java consumer, when ${first} joins first`, async () => {
+      const { run, json, start } = commandsAt(broker);
       const name = `${first}-${protocol}`;
       const flags = `--topic ${name} --group ${name} --from-beginning`;
       const java = await toolCommand(`console-consumer ${flags} --command-property group.protocol=${protocol}`, broker);
@@ -56,7 +54,6 @@ for (const [broker, test] of [[rivulet, toolTest], [kafka, kafkaTest]]) {
       if (first === "java") starts.reverse();
       await using one = starts[0]();
       await sharesAre(2);
-      if (isRefused) return await fails(attempt(`consume ${flags}`), /^Cannot consume .*; .*group.protocol/);
       await using other = starts[1]();
       await sharesAre(1, 1);
       for (const partition of [0, 1]) await run(`produce ${name} --partition ${partition}`, `${partition}\n`);
