@@ -5,6 +5,7 @@ import type { ConsumerGroup } from "../../coordinators/groups/consumer/consumer_
 import { byTopic, type PartitionKey } from "../../coordinators/groups/consumer/partition_keys.ts";
 import type { GroupShard } from "../../coordinators/groups/shard.ts";
 import type { Image } from "../../metadata/image.ts";
+import { describeEach } from "../described_groups.ts";
 import { handler } from "../handler.ts";
 
 type Described = ResponseInput<typeof consumerGroupDescribeApi>["groups"][number];
@@ -41,15 +42,7 @@ export const consumerGroupDescribe = handler(consumerGroupDescribeApi, {
     return errorCode ? { groupId, errorCode } : { groupId, errorCode, ...description, authorizedOperations };
   }
 
-  // A group that is named twice is described once, or a small request could demand a huge response.
-  const described = [...new Set(request.groupIds)].map((groupId) => {
-    const refuse = (errorCode: ErrorCode) => ({ groupId, errorCode });
-    const objection = groupId === "" ? ErrorCode.InvalidGroupId : permit.errorCode("group", groupId);
-    return objection
-      ? refuse(objection)
-      : groups.withConfirmedShard(groupId, (shard) => describe(shard, groupId), refuse);
-  });
-  return { groups: await Promise.all(described) };
+  return { groups: await describeEach(request.groupIds, groups, permit, describe) };
 });
 
 function descriptionOf({ metadata, state, assignor }: ConsumerGroup, image: Image) {

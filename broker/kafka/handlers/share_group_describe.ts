@@ -5,6 +5,7 @@ import type { GroupShard } from "../../coordinators/groups/shard.ts";
 import { ASSIGNOR_NAME } from "../../coordinators/groups/share/assignor.ts";
 import type { ShareGroup } from "../../coordinators/groups/share/share_group.ts";
 import type { Image } from "../../metadata/image.ts";
+import { describeEach } from "../described_groups.ts";
 import { handler } from "../handler.ts";
 
 type Described = ResponseInput<typeof shareGroupDescribeApi>["groups"][number];
@@ -33,15 +34,7 @@ export const shareGroupDescribe = handler(shareGroupDescribeApi, {
     return errorCode ? { groupId, errorCode } : { groupId, errorCode, ...description, authorizedOperations };
   }
 
-  // A group that is named twice is described once, or a small request could demand a huge response.
-  const described = [...new Set(request.groupIds)].map((groupId) => {
-    const refuse = (errorCode: ErrorCode) => ({ groupId, errorCode });
-    const objection = groupId === "" ? ErrorCode.InvalidGroupId : permit.errorCode("group", groupId);
-    return objection
-      ? refuse(objection)
-      : groups.withConfirmedShard(groupId, (shard) => describe(shard, groupId), refuse);
-  });
-  return { groups: await Promise.all(described) };
+  return { groups: await describeEach(request.groupIds, groups, permit, describe) };
 });
 
 function descriptionOf({ state, epoch, membersById }: ShareGroup, image: Image) {
