@@ -61,7 +61,7 @@ export class Removals {
   }
 
   #reportLoss({ name }: TopicState, { index }: TopicIdPartition, records: number | null): Promise<void> {
-    const summary = `Records of ${name}-${index} were removed before the uplink had forwarded them`;
+    const summary = `Records of ${name}-${index} were removed before the remote had confirmed them`;
     return this.context.problems.reportLoss({
       kind: "unforwarded-records",
       topic: name,
