@@ -81,7 +81,7 @@ export function remove(options: Options & { yes?: boolean }): Promise<void> {
   });
 }
 
-async function allAcls(client: Client): Promise<Acl[]> {
+export async function allAcls(client: Client): Promise<Acl[]> {
   const response = await (await client.any()).call(describeAclsApi, {
     resourceTypeFilter: ANY,
     resourceNameFilter: null,

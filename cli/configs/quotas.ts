@@ -10,7 +10,7 @@ import type { Change, Outcome } from "./resources.ts";
 /** A name of null is the default, and one that is left out stands for all. */
 export type Entity = readonly { readonly entityType: "user" | "client-id"; readonly entityName?: string | null }[];
 
-interface QuotaRow {
+export interface QuotaRow {
   readonly user: string | null;
   readonly clientId: string | null;
   readonly name: string;
