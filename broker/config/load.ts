@@ -8,6 +8,7 @@ import { GROUP_CONFIGS } from "./group_configs.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseFewerCopies, refuseProviderReference, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
+import { withSiteName } from "./site_name.ts";
 import { type Assignment, assignmentsIn, type Sources } from "./sources.ts";
 import { resolveUplink, type UplinkConfig } from "./uplink.ts";
 import { INT_MAX, splitList } from "./value_types.ts";
@@ -66,6 +67,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
   const dataDir = resolve(given.value("metadata.log.dir") ?? logDirs[0]);
   const settings: Settings = {
     ...given.values(),
+    ...withSiteName(given),
     "data.dir": dataDir,
     "log.dirs": logDirs,
     "listeners": listeners.map(({ name, bind }) => ({ name, ...bind })),

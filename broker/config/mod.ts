@@ -10,4 +10,5 @@ export { type BrokerConfig, loadConfig } from "./load.ts";
 export { checkTopicOverrides } from "./overrides.ts";
 export { parseProperties } from "./properties.ts";
 export type { Settings, TopicConfig } from "./settings.ts";
+export { siteNameOf } from "./site_name.ts";
 export type { Flags, Sources } from "./sources.ts";

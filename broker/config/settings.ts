@@ -504,6 +504,11 @@ const TABLE = {
     description: "The segment size with which the topic of transaction states is created.",
   },
 
+  "site.name": {
+    type: clusterName,
+    default: null,
+    description: "Names this site at the remote, and in its status and metrics. It fills `{site}` in other settings.",
+  },
   "uplink.bootstrap.servers": {
     type: listOf(address),
     default: null,
@@ -512,12 +517,12 @@ const TABLE = {
   "uplink.topics": {
     type: patterns,
     default: null,
-    description: "The topics to forward. Each pattern must match a whole name.",
+    description: "The topics to forward. Each pattern must match a whole name, and may hold `{site}`.",
   },
   "uplink.topic.prefix": {
     type: topicPrefix,
     default: "",
-    description: "Put before a topic's name at the remote.",
+    description: "Put before a topic's name at the remote. It may hold `{site}`.",
   },
   "uplink.delivery": {
     type: oneOf(["exactly-once", "at-least-once"]),
@@ -558,7 +563,7 @@ const TABLE = {
   "uplink.sasl.username": {
     type: userName,
     default: null,
-    description: "The uplink's user at the remote.",
+    description: "The uplink's user at the remote. It may hold `{site}`.",
   },
   "uplink.sasl.password": {
     type: secret,

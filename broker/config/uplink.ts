@@ -1,6 +1,7 @@
 import { isInternalTopic } from "../base/internal_topics.ts";
 import type { Given } from "./given.ts";
 import { SETTINGS } from "./settings.ts";
+import { withSiteName } from "./site_name.ts";
 
 /** Which topics this node would forward. It registers this with the controller. */
 export interface UplinkConfig {
@@ -12,7 +13,7 @@ export interface UplinkConfig {
 export function resolveUplink(given: Given): UplinkConfig | undefined {
   const named = SETTINGS.map(({ name }) => name).filter((name) => name.startsWith("uplink.") && given.choice(name));
   if (named.length === 0) return undefined;
-  const patterns = given.value("uplink.topics");
+  const patterns = withSiteName(given)["uplink.topics"];
   if (!given.choice("uplink.bootstrap.servers")) {
     given.refuse(named[0], "set uplink.bootstrap.servers to the remote cluster too");
   }

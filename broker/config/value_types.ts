@@ -172,7 +172,10 @@ export const topicName: ValueType<string> = {
 export const topicPrefix: ValueType<string> = {
   code: ConfigType.String,
   accepts: "the start of a topic's name",
-  schema: z.string().regex(/^[\w.-]{0,200}$/, "give up to 200 ASCII letters, digits, '.', '_' and '-'"),
+  schema: z.string().regex(
+    /^(?=.{0,200}$)([\w.-]|\{site\})*$/,
+    "give up to 200 ASCII letters, digits, '.', '_' and '-', with {site} for the site's name",
+  ),
 };
 
 /** A comma inside braces, as in `{1,3}`, does not separate items. */

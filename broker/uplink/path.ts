@@ -10,8 +10,8 @@ export class Path {
   /** The headers of a record that had none. */
   readonly #first: readonly RecordHeader[];
 
-  constructor(siteName: string | undefined, private readonly siteId: string, private readonly remoteId: string | null) {
-    this.#step = siteName === undefined ? siteId : `${siteName}@${siteId}`;
+  constructor(siteName: string | null, private readonly siteId: string, private readonly remoteId: string | null) {
+    this.#step = siteName === null ? siteId : `${siteName}@${siteId}`;
     this.#first = [{ key: KEY, value: encoder.encode(this.#step) }];
   }
 

@@ -10,6 +10,7 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
 import type { UplinkCounts, UplinkScope } from "../metadata/records.ts";
 import { RecoverableRefusal } from "./accumulator.ts";
+import { siteNameOf } from "../config/mod.ts";
 import type { Backlog, DuePartition } from "./backlog.ts";
 import type { UplinkContext } from "./context.ts";
 import { Destinations } from "./destinations.ts";
@@ -69,7 +70,7 @@ export class Session {
   }
 
   static async open(context: SessionContext, parts: SessionParts, client: Client, timeoutMs: number): Promise<Session> {
-    const { metadata, config: { settings, cluster } } = context;
+    const { metadata, config: { settings } } = context;
     const { siteId, progressTopic: reader } = parts;
     const remoteId = async () => (await client.metadata([])).clusterId;
     if (await remoteId() === metadata.clusterId) {
@@ -87,7 +88,7 @@ export class Session {
       throw error instanceof KafkaError ? reader.withTopicName(error) : error;
     });
     // Asked again, since the steps above wait for a remote that restarts, and an empty Rivulet then has a new id.
-    const path = new Path(cluster?.name, siteId, await remoteId());
+    const path = new Path(siteNameOf(settings), siteId, await remoteId());
     return new Session(context, parts, { client, producer, path }, progressTopic);
   }
 
