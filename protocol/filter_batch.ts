@@ -49,6 +49,13 @@ export function emptyBatch(offset: number, leaderEpoch: number, offsetCount = 1)
   return batch;
 }
 
+/** As few empty batches as reach from `offset` to `endOffset`. */
+export function* emptyBatches(offset: number, endOffset: number, leaderEpoch: number): Generator<Uint8Array> {
+  for (; offset < endOffset; offset += MAX_BATCH_OFFSETS) {
+    yield emptyBatch(offset, leaderEpoch, Math.min(MAX_BATCH_OFFSETS, endOffset - offset));
+  }
+}
+
 /** Whether `emptyBatch` made it, and so records may have been lost there. */
 export function isFiller({ recordCount, producerId, baseTimestamp }: BatchHeader): boolean {
   return recordCount === 0 && producerId < 0 && baseTimestamp === -1;

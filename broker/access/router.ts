@@ -92,6 +92,16 @@ export const OffsetBounds = is.object({
 });
 export type OffsetBounds = is.Infer<typeof OffsetBounds>;
 
+/** A `Stretch` of another log, and where it goes. */
+export const Copy = is.object({
+  ...TopicIdPartition.fields,
+  offset: is.natural,
+  nextOffset: is.natural,
+  bytes: is.bytes,
+});
+export type Copy = is.Infer<typeof Copy>;
+
+const copyMethod = method("copy", Copy, is.object({ endOffset: is.natural }));
 const writeMethod = method("write", Write, is.object({ baseOffset: is.integer }));
 const readMethod = method("read", Read, ReadResult);
 /** The name on the wire is the one that release 0.1.0 knows. */
@@ -108,6 +118,7 @@ export class Router {
 
   constructor(private readonly node: Dependencies) {
     node.peers.handle(writeMethod, (write) => this.#writeHere(write));
+    node.peers.handle(copyMethod, (copy) => this.#copyHere(copy));
     node.peers.handle(readMethod, (read) => this.#readHere(read));
     node.peers.handle(listOffsetsMethod, (request) => this.#listOffsetsHere(request));
   }
@@ -125,6 +136,11 @@ export class Router {
         throw error;
       });
     return await this.retry(attempt).catch((error) => Promise.reject(timeout ?? error));
+  }
+
+  /** As `Partition.appendStretch`. Returns where the log ends, all of it committed. Needs version 2 of the cluster. */
+  copy(copy: Copy): Promise<{ endOffset: number }> {
+    return this.retry(() => this.#atLeader(copyMethod, copy));
   }
 
   read(read: Read): Promise<ReadResult> {
@@ -219,9 +235,16 @@ export class Router {
     );
     // Appending stamps the header in place, and a caller on this node needs its batch unchanged for a retry.
     bytes.set(header);
-    const errorCode = await outcome;
-    if (errorCode === ErrorCode.None) return { baseOffset };
-    throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
+    checkConfirmed(await outcome);
+    return { baseOffset };
+  }
+
+  async #copyHere(copy: Copy): Promise<{ endOffset: number }> {
+    const { nextOffset, acknowledged } = this.node.replicas.leader({ id: copy.topicId }, copy.index).appendStretch(
+      copy,
+    );
+    checkConfirmed(await acknowledged(ACK_TIMEOUT_MS));
+    return { endOffset: nextOffset };
   }
 
   async #readHere(read: Read): Promise<ReadResult> {
@@ -255,6 +278,11 @@ export class Router {
     }
     return allBounds;
   }
+}
+
+function checkConfirmed(errorCode: ErrorCode): void {
+  if (errorCode === ErrorCode.None) return;
+  throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
 }
 
 function isRetriableAtLeader(error: unknown): boolean {

@@ -1,5 +1,5 @@
 import { stampBatch } from "../../protocol/batch.ts";
-import { emptyBatch, MAX_BATCH_OFFSETS } from "../../protocol/filter_batch.ts";
+import { emptyBatches } from "../../protocol/filter_batch.ts";
 import { encodeMarker } from "../../protocol/marker.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import type { Log } from "../../storage/log.ts";
@@ -18,9 +18,7 @@ export function fillGap(log: Log, endOffset: number, leaderEpoch: number): void 
     stampBatch(batch, log.endOffset, leaderEpoch);
     log.append(batch);
   }
-  while (log.endOffset < endOffset) {
-    log.append(emptyBatch(log.endOffset, leaderEpoch, Math.min(MAX_BATCH_OFFSETS, endOffset - log.endOffset)));
-  }
+  for (const batch of emptyBatches(log.endOffset, endOffset, leaderEpoch)) log.append(batch);
 }
 
 /** How many offsets of a range lie outside the gap, and so may hold a record. */

@@ -13,10 +13,12 @@ import { Listeners } from "../../host/async.ts";
 import { invariant } from "../../host/invariant.ts";
 import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
+import type { Stretch } from "../../protocol/client/stretch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { isQuickToCompress, recompressAtOnce } from "../../protocol/recompress.ts";
 import { type BatchMemory, validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
+import { batchesToAppend } from "../../storage/copied_batches.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
@@ -372,6 +374,27 @@ export class Partition {
     return { baseOffset, nextOffset, acknowledged };
   }
 
+  /**
+   * Stores a stretch of another log at its own offsets, as with acks=all, whatever the topic's limits and codec. What this
+   * log has already is left out, so after a refusal, which may come midway, the same stretch can be given again.
+   */
+  appendStretch(stretch: Stretch): Appended {
+    const { log, leaderEpoch } = this;
+    const { endOffset: baseOffset } = log;
+    const nowMs = this.#clock.monotonicMs();
+    this.checkLeader();
+    if (!this.#tracker!.canCommit(nowMs)) throw this.#tooFewReplicas();
+    for (const batch of batchesToAppend(stretch, baseOffset)) {
+      stampBatch(batch, log.endOffset, leaderEpoch);
+      const header = readBatchHeader(batch);
+      this.#storeAsLeader(batch, header, nowMs);
+      this.context.traffic.countIn(this.id.topicId, batch.length, header.recordCount);
+    }
+    const { endOffset: nextOffset } = log;
+    const acknowledged = (timeoutMs: number) => this.#whenReached(nextOffset, -1, leaderEpoch, timeoutMs);
+    return { baseOffset, nextOffset, acknowledged };
+  }
+
   whenCommitted(offset: number, timeoutMs: number): Promise<ErrorCode> {
     return this.#whenReached(offset, -1, this.leaderEpoch, timeoutMs);
   }
@@ -497,12 +520,17 @@ export class Partition {
     }
     if (!original) {
       if (lacksReplicas) throw this.#tooFewReplicas();
-      this.#store(batch, header);
-      this.#tracker!.appended(log.endOffset, nowMs);
-      this.#appendWatchers.notify({ batch, header });
-      if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
+      this.#storeAsLeader(batch, header, nowMs);
     }
     return original ?? header;
+  }
+
+  #storeAsLeader(batch: Uint8Array, header: BatchHeader, nowMs: number): void {
+    const { log } = this;
+    this.#store(batch, header);
+    this.#tracker!.appended(log.endOffset, nowMs);
+    this.#appendWatchers.notify({ batch, header });
+    if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
   }
 
   get #stampsTime(): boolean {

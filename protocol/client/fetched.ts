@@ -1,12 +1,12 @@
 /** What a consumer may see of the batches that a fetch has brought. */
-import { batchesIn, hasValidCrc, readBatchHeader } from "../batch.ts";
+import { batchesIn, type BatchHeader, hasValidCrc, isPlausible, readBatchHeader } from "../batch.ts";
 import { ErrorCode, KafkaError } from "../errors.ts";
 import { readMarker } from "../marker.ts";
 import { MalformedError } from "../reader.ts";
 import { recordsIn, type StoredRecord } from "../records.ts";
 import { nameOf, type Position } from "./partitions.ts";
 
-const MAX_EXPANDED_BYTES = 256 * 1024 * 1024;
+export const MAX_EXPANDED_BYTES = 256 * 1024 * 1024;
 
 export interface Aborted {
   readonly producerId: number;
@@ -24,21 +24,42 @@ export function* visibleRecords(
   from: Position,
   aborted: readonly Aborted[],
 ): Generator<StoredRecord> {
+  for (const { batch, header, isVisible } of judgedBatches(bytes, from, aborted)) {
+    if (!isVisible) continue;
+    try {
+      for (const record of recordsIn(batch, MAX_EXPANDED_BYTES)) if (record.offset >= from.offset) yield record;
+    } catch (cause) {
+      throw unreadable(header, nameOf(from), cause);
+    }
+  }
+}
+
+/** Checks each whole batch, and tells markers and aborted transactions from the rest. */
+export function* judgedBatches(
+  bytes: Uint8Array,
+  from: Position,
+  aborted: readonly Aborted[],
+): Generator<{ batch: Uint8Array; header: BatchHeader; isVisible: boolean }> {
   const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<number>();
   for (const batch of batchesIn(bytes)) {
     const header = readBatchHeader(batch);
     try {
+      if (!isPlausible(header)) throw new MalformedError("it is not a record batch of format 2");
       if (!hasValidCrc(batch)) throw new MalformedError("its checksum is wrong");
       while ((upcoming.at(-1)?.firstOffset ?? Infinity) < header.nextOffset) aborting.add(upcoming.pop()!.producerId);
       if (readMarker(batch, header)?.isCommit === false) aborting.delete(header.producerId);
-      if (header.control || (header.transactional && aborting.has(header.producerId))) continue;
-      for (const record of recordsIn(batch, MAX_EXPANDED_BYTES)) if (record.offset >= from.offset) yield record;
     } catch (cause) {
-      if (!(cause instanceof MalformedError)) throw cause;
-      const place = `The batch at offset ${header.baseOffset} of ${nameOf(from)}`;
-      const message = `${place} is unreadable: ${cause.message}; the next is at offset ${header.nextOffset}`;
-      throw new KafkaError(ErrorCode.CorruptMessage, message, { cause });
+      throw unreadable(header, nameOf(from), cause);
     }
+    yield { batch, header, isVisible: !header.control && !(header.transactional && aborting.has(header.producerId)) };
   }
+}
+
+/** The error to throw for what went wrong while a batch was read. */
+export function unreadable(header: BatchHeader, log: string, cause: unknown): unknown {
+  if (!(cause instanceof MalformedError)) return cause;
+  const place = `The batch at offset ${header.baseOffset} of ${log}`;
+  const message = `${place} is unreadable: ${cause.message}; the next is at offset ${header.nextOffset}`;
+  return new KafkaError(ErrorCode.CorruptMessage, message, { cause });
 }

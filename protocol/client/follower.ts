@@ -1,0 +1,252 @@
+/**
+ * Follows partitions of another cluster, and hands their committed records to a sink as stretches. Each leader has one
+ * fetch under way while the sink stores what its last one brought, so at most twice `maxBytes` are held, or one batch if
+ * that is larger. Fetches name the topic's id and the last leader epoch, so two histories of a log are never joined.
+ */
+import { sleep, WakeableSleep } from "../../host/async.ts";
+import { Backoff } from "../../host/retry.ts";
+import type { ResponseOf } from "../api.ts";
+import { ErrorCode, isRetriableCode, isUnknownTopicCode, KafkaError } from "../errors.ts";
+import { fetchApi } from "../messages/fetch.ts";
+import { NO_BYTES, ZERO_UUID } from "../schema.ts";
+import type { Client } from "./client.ts";
+import { FetchSizer } from "./fetch_sizer.ts";
+import { EARLIEST, Isolation, LATEST, positionsAt } from "./offsets.ts";
+import { nameOf, type Position, type TopicPartition } from "./partitions.ts";
+import { accepted } from "./refusals.ts";
+import { committedStretch, type FetchedStretch } from "./stretch.ts";
+
+const FIRST_RETRY_MS = 100;
+const MAX_RETRY_MS = 5000;
+const LAST_VERSION_WITH_NAMES = 12;
+/** Later ones add only what brokers need among themselves. */
+const LAST_VERSION = 15;
+
+export interface SourcePosition extends Position {
+  /** The source's. Zero if it has none. */
+  readonly topicId: string;
+  /** The source's, of the record before `offset`, or -1 if that is not known. */
+  readonly leaderEpoch: number;
+}
+
+export interface SourceStretch extends FetchedStretch, TopicPartition {
+  /** Where the source's log starts, or -1 if it does not say. */
+  readonly startOffset: number;
+  /** How far the source's log can be read. */
+  readonly stableOffset: number;
+  /** Set if the source has deleted all of this stretch, which then ends at its start. */
+  readonly isDeleted: boolean;
+}
+
+/** The source's log is no longer the one that was being copied. */
+export class Diverged extends KafkaError {
+  constructor(message: string) {
+    super(ErrorCode.OffsetOutOfRange, message);
+  }
+}
+
+export interface Sink {
+  /** Gets each partition's stretches in order, one at a time, and empty ones while it is idle. A `KafkaError` drops it. */
+  store(stretch: SourceStretch): Promise<void>;
+  /** Unless the partition has been dropped, it is tried again without end. */
+  onFailure(partition: TopicPartition, error: KafkaError, isDropped: boolean): void;
+}
+
+export interface FollowOptions {
+  /** For one fetch from each leader, together. */
+  readonly maxBytes: number;
+  /** How long a leader may hold a fetch. A partition that is added waits for up to this long. */
+  readonly maxWaitMs: number;
+  /** Is told the size of each answer, and the next fetch waits for it. */
+  pace?(bytes: number): Promise<void>;
+}
+
+interface Cursor extends TopicPartition {
+  readonly topicId: string;
+  offset: number;
+  leaderEpoch: number;
+  leader?: { readonly id: number; readonly epoch: number };
+}
+
+type Answer = ResponseOf<typeof fetchApi>["responses"][number]["partitions"][number];
+
+export class Follower {
+  /** By name. Those that were served last come last, so that each has its turn when fetches are full. */
+  readonly #cursors = new Map<string, Cursor>();
+  readonly #busyLeaders = new Set<number>();
+  /** By partition, so that its stretches stay in order when its leader changes. */
+  readonly #storing = new Map<Cursor, Promise<void>>();
+  readonly #sizers = new Map<number, FetchSizer>();
+  readonly #pause: WakeableSleep;
+  readonly #backoff = new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS);
+  readonly #bug = Promise.withResolvers<never>();
+
+  constructor(private readonly client: Client, private readonly sink: Sink, private readonly options: FollowOptions) {
+    this.#pause = new WakeableSleep(client.host.clock, client.closed);
+  }
+
+  follow({ topic, topicId, partition, offset, leaderEpoch }: SourcePosition): void {
+    this.#cursors.set(nameOf({ topic, partition }), { topic, topicId, partition, offset, leaderEpoch });
+    this.#pause.wake();
+  }
+
+  /** The sink gets no further stretch of it. */
+  drop(partition: TopicPartition): void {
+    this.#cursors.delete(nameOf(partition));
+  }
+
+  has(partition: TopicPartition): boolean {
+    return this.#cursors.has(nameOf(partition));
+  }
+
+  /** Goes on until the client is disposed of. Rejects only with an error that is not a `KafkaError`. */
+  run(): Promise<void> {
+    return Promise.race([this.#dispatch(), this.#bug.promise]);
+  }
+
+  async #dispatch(): Promise<void> {
+    const { client } = this;
+    const lost = () => [...this.#cursors.values()].filter(({ leader }) => !leader);
+    do {
+      if (lost().length > 0) await this.#findLeaders(lost());
+      for (const { leader } of this.#cursors.values()) {
+        if (!leader || this.#busyLeaders.has(leader.id)) continue;
+        this.#busyLeaders.add(leader.id);
+        this.#followLeader(leader.id).catch(this.#bug.reject);
+      }
+      await sleep(client.host.clock, this.#backoff.next(), client.closed);
+    } while (await this.#pause.sleep(lost().length > 0 ? 0 : Infinity));
+  }
+
+  async #findLeaders(cursors: readonly Cursor[]): Promise<void> {
+    const byTopic = Map.groupBy(cursors, ({ topic }) => topic);
+    const metadata = await this.client.metadata([...byTopic.keys()]).catch((error) => this.#fail(cursors, error));
+    for (const { name, topicId, errorCode, partitions } of metadata?.topics ?? []) {
+      for (const cursor of byTopic.get(name!) ?? []) {
+        try {
+          accepted({ errorCode });
+          if (topicId !== cursor.topicId) throw new KafkaError(ErrorCode.UnknownTopicId, `${name} has been made anew`);
+          const found = partitions.find(({ partitionIndex }) => partitionIndex === cursor.partition);
+          if (found && found.leaderId >= 0) cursor.leader = { id: found.leaderId, epoch: found.leaderEpoch };
+          else throw new KafkaError(ErrorCode.LeaderNotAvailable, `${nameOf(cursor)} has no leader now`);
+        } catch (error) {
+          this.#fail([cursor], error);
+        }
+      }
+    }
+  }
+
+  async #followLeader(leaderId: number): Promise<void> {
+    // A fetch that waits for records must not hold up the look-ups.
+    using client = this.client.fork();
+    const close = () => client[Symbol.dispose]();
+    this.client.closed.addEventListener("abort", close);
+    const sizer = this.#sizers.getOrInsertComputed(leaderId, () => new FetchSizer(client.host.clock));
+    while (!this.client.closed.aborted) {
+      const cursors = [...this.#cursors.values()].filter(({ leader }) => leader?.id === leaderId);
+      if (cursors.length === 0) break;
+      const answers = await this.#fetch(client, cursors, sizer).catch((error) => this.#fail(cursors, error)) ?? [];
+      const byteCount = answers.reduce((sum, [, { records }]) => sum + (records?.length ?? 0), 0);
+      await Promise.all(cursors.map((cursor) => this.#storing.get(cursor)));
+      for (const [cursor, answer] of answers) {
+        if (this.#isFollowed(cursor)) await this.#take(cursor, answer).catch((error) => this.#fail([cursor], error));
+      }
+      await this.options.pace?.(byteCount);
+    }
+    this.client.closed.removeEventListener("abort", close);
+    this.#busyLeaders.delete(leaderId);
+  }
+
+  async #fetch(client: Client, cursors: readonly Cursor[], sizer: FetchSizer): Promise<[Cursor, Answer][]> {
+    const leader = await client.broker(cursors[0].leader!.id);
+    const hasIds = cursors.every(({ topicId }) => topicId !== ZERO_UUID);
+    const maxVersion = hasIds ? LAST_VERSION : LAST_VERSION_WITH_NAMES;
+    const byTopic = Map.groupBy(cursors, ({ topic }) => topic);
+    const { responses } = await sizer.run(this.options.maxBytes / this.#busyLeaders.size, (maxBytes, timeoutMs) => {
+      const topics = Array.from(byTopic, ([topic, own]) => ({
+        topic,
+        topicId: own[0].topicId,
+        partitions: own.map(({ partition, offset, leaderEpoch, leader }) => ({
+          partition,
+          fetchOffset: offset,
+          lastFetchedEpoch: leaderEpoch,
+          // A deposed leader lacks the latest records, and must not be taken for one that has cut them.
+          currentLeaderEpoch: leader!.epoch < 0 ? -1 : Math.max(leader!.epoch, leaderEpoch),
+          partitionMaxBytes: maxBytes,
+        })),
+      }));
+      const { maxWaitMs } = this.options;
+      const request = { maxWaitMs, minBytes: 1, maxBytes, isolationLevel: Isolation.Committed, topics };
+      return leader.call(fetchApi, request, { maxVersion, timeoutMs }).then(accepted);
+    });
+    const names = new Map(cursors.map(({ topic, topicId }) => [topicId, topic]));
+    const asked = new Map(cursors.map((cursor) => [nameOf(cursor), cursor]));
+    return responses.flatMap(({ topic, topicId, partitions }) =>
+      partitions.flatMap((answer): [Cursor, Answer][] => {
+        const cursor = asked.get(nameOf({ topic: topic || names.get(topicId)!, partition: answer.partitionIndex }));
+        return cursor ? [[cursor, answer]] : [];
+      })
+    );
+  }
+
+  async #take(cursor: Cursor, answer: Answer): Promise<void> {
+    const stretch = answer.errorCode === ErrorCode.OffsetOutOfRange
+      ? await this.#deletedStretch(cursor)
+      : stretchOf(cursor, answer);
+    if (!this.#isFollowed(cursor)) return;
+    this.#backoff.reset();
+    if (stretch.nextOffset > cursor.offset) {
+      cursor.offset = stretch.nextOffset;
+      cursor.leaderEpoch = stretch.leaderEpoch;
+      this.drop(cursor);
+      this.#cursors.set(nameOf(cursor), cursor);
+    }
+    const stored = this.sink.store(stretch).catch((error) => this.#fail([cursor], error, { mayRetry: false }));
+    this.#storing.set(cursor, stored.catch(this.#bug.reject).finally(() => this.#storing.delete(cursor)));
+  }
+
+  async #deletedStretch(cursor: Cursor): Promise<SourceStretch> {
+    const { topic, partition, offset } = cursor;
+    const [{ offset: startOffset }] = await positionsAt(this.client, [cursor], EARLIEST);
+    const [{ offset: endOffset }] = await positionsAt(this.client, [cursor], LATEST);
+    if (offset > endOffset) throw cutBack(cursor, endOffset);
+    if (offset >= startOffset) {
+      throw new KafkaError(ErrorCode.OffsetNotAvailable, `The leader of ${nameOf(cursor)} refuses offset ${offset}`);
+    }
+    const nothing = committedStretch(NO_BYTES, cursor, []);
+    const bounds = { nextOffset: startOffset, startOffset, stableOffset: endOffset };
+    return { ...nothing, ...bounds, topic, partition, isDeleted: true };
+  }
+
+  #isFollowed(cursor: Cursor): boolean {
+    return this.#cursors.get(nameOf(cursor)) === cursor && !this.client.closed.aborted;
+  }
+
+  #fail(cursors: readonly Cursor[], error: unknown, { mayRetry } = { mayRetry: true }): undefined {
+    if (!(error instanceof KafkaError)) throw error;
+    const isDropped = !mayRetry || !(isRetriableCode(error.code) || isUnknownTopicCode(error.code));
+    for (const cursor of cursors.filter((cursor) => this.#isFollowed(cursor))) {
+      cursor.leader = undefined;
+      if (isDropped) this.drop(cursor);
+      this.sink.onFailure(cursor, error, isDropped);
+    }
+    this.#pause.wake();
+  }
+}
+
+function stretchOf(cursor: Cursor, answer: Answer): SourceStretch {
+  const { records, abortedTransactions, divergingEpoch, logStartOffset, lastStableOffset } = accepted(answer);
+  if (divergingEpoch.endOffset >= 0) throw cutBack(cursor, Math.min(cursor.offset, divergingEpoch.endOffset));
+  return {
+    ...committedStretch(records ?? NO_BYTES, cursor, abortedTransactions ?? []),
+    topic: cursor.topic,
+    partition: cursor.partition,
+    startOffset: logStartOffset,
+    stableOffset: lastStableOffset,
+    isDeleted: false,
+  };
+}
+
+function cutBack(cursor: Cursor, offset: number): Diverged {
+  return new Diverged(`The source has lost records of ${nameOf(cursor)} that were copied, and went back to ${offset}`);
+}
