@@ -8,6 +8,7 @@ import { Meters } from "./base/meters.ts";
 import { Problems } from "./base/problems.ts";
 import { type ClusterHooks, Membership } from "./cluster/membership.ts";
 import { nameConditions } from "./cluster/name_conditions.ts";
+import { oldSecretConditions } from "./cluster/old_secret.ts";
 import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks, waitForRoom } from "./disk_wait.ts";
@@ -21,6 +22,7 @@ import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
 import { Serving } from "./serving.ts";
 import { scrape } from "./status/metrics/scrape.ts";
+import { type Reportable, serveReportToPeers } from "./status/report.ts";
 import { clientOptionsOf } from "./uplink/client_options.ts";
 
 /** A client that connects during the start is held for this long, and then left to try another node. */
@@ -154,25 +156,32 @@ export class Broker {
       .catch(this.#fail);
   }
 
-  #httpHandler({ guard, meters, memory, problems }: EarlyParts): ReturnType<typeof httpHandler> {
-    const { config, host } = this;
-    const services = () => this.#parts.disposed ? undefined : this.services;
-    const now = () => ({ config, problems, membership: this.#membership, services: services() });
-    return httpHandler(config, host.logger, guard, {
-      now,
-      services: () => services() && this.#serving?.http,
-      meters,
-      metrics: () =>
-        scrape({
-          ...now(),
-          host,
-          meters,
-          memory,
-          connectionCount: this.#connections.count,
-          fetchSessions: this.#serving?.kafka.fetchSessions,
-          keystores: this.#ports?.keystores,
-        }),
+  #httpHandler(early: EarlyParts): ReturnType<typeof httpHandler> {
+    const node = this.#reportable(early);
+    return httpHandler(this.config, this.host.logger, early.guard, {
+      ...node,
+      services: () => node.parts().services && this.#serving?.http,
+      meters: early.meters,
     });
+  }
+
+  #reportable({ meters, memory, problems }: EarlyParts): Reportable {
+    const { config, host } = this;
+    const parts = () => {
+      const services = this.#parts.disposed ? undefined : this.services;
+      return { config, problems, membership: this.#membership, services };
+    };
+    const metrics = () =>
+      scrape({
+        ...parts(),
+        host,
+        meters,
+        memory,
+        connectionCount: this.#connections.count,
+        fetchSessions: this.#serving?.kafka.fetchSessions,
+        keystores: this.#ports?.keystores,
+      });
+    return { clock: host.clock, parts, metrics };
   }
 
   /** Opens the directories, and goes on in the background to join the cluster and serve. */
@@ -198,6 +207,8 @@ export class Broker {
     const { partitions } = this.#memory.shares;
     const membership = await Membership.open(directory, logs, config, rescue, partitions, this.hooks);
     this.#membership = membership;
+    problems.watch(() => oldSecretConditions(config, membership));
+    serveReportToPeers(membership.peers, this.#reportable(early));
     parts.defer(async () => {
       const serving = this.#serving;
       this.#serving = undefined;

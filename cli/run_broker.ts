@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { RELEASE } from "../broker/base/release.ts";
 import { Broker } from "../broker/broker.ts";
 import { Decommissioned } from "../broker/cluster/membership.ts";
 import { type BrokerConfig, type Flags, loadConfig } from "../broker/config/mod.ts";
@@ -40,6 +41,7 @@ export async function runBroker(
 async function serve(config: BrokerConfig, logger: Logger, signalled: Promise<Deno.Signal>): Promise<void> {
   raiseOpenFileLimit();
   const broker = await Broker.start(config, { ...denoHost(logger), resident: residentMemory() });
+  logger.info(`Running Rivulet ${RELEASE} on Deno ${Deno.version.deno} for ${Deno.build.arch}`);
   try {
     let signal = await Promise.race([signalled, broker.stopped, broker.ready]);
     if (!signal) {

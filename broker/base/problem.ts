@@ -29,6 +29,7 @@ export const CONDITION_KINDS = [
   "name-lookup",
   "peer-refused",
   "wrong-secret",
+  "old-secret",
   "rival-cluster",
   "nodes-differ",
   "certificate-expiring",

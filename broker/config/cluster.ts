@@ -10,6 +10,8 @@ const MAKE_SECRET = "export RIVULET_CLUSTER_SECRET=$(head -c 24 /dev/urandom | b
 export interface ClusterConfig {
   readonly name: string;
   readonly secret: string;
+  /** Accepted too, while the nodes are given `secret` one at a time. */
+  readonly oldSecret: string | null;
   readonly expect: number | null;
   /** Null where the other nodes are found by mDNS. */
   readonly peers: readonly Address[] | null;
@@ -25,7 +27,7 @@ export function resolveCluster(
 ): ClusterConfig | undefined {
   const name = given.value("cluster");
   if (name === null) {
-    for (const setting of ["expect", "peers", "peer.port", "witness"] as const) {
+    for (const setting of ["cluster.old.secret", "expect", "peers", "peer.port", "witness"] as const) {
       if (given.value(setting)) given.refuse(setting, "it is for a node of a cluster; add --cluster NAME");
     }
     return undefined;
@@ -36,6 +38,10 @@ export function resolveCluster(
   }
   if (secret.length < ADVISED_SECRET_LENGTH) {
     given.notices.push(`The cluster secret is short enough to be guessed; make a better one with: ${MAKE_SECRET}`);
+  }
+  const oldSecret = given.value("cluster.old.secret");
+  if (oldSecret === secret) {
+    given.refuse("cluster.old.secret", `it is the cluster secret as well; make a new one with: ${MAKE_SECRET}`);
   }
 
   const first = listeners[0].bind;
@@ -63,6 +69,7 @@ export function resolveCluster(
   return {
     name,
     secret,
+    oldSecret,
     expect: given.value("expect"),
     peers,
     isWitness: given.value("witness"),

@@ -305,6 +305,12 @@ const TABLE = {
     isSecret: true,
     description: "What the nodes of a cluster prove to each other. Give it as RIVULET_CLUSTER_SECRET.",
   },
+  "cluster.old.secret": {
+    type: secret,
+    default: null,
+    isSecret: true,
+    description: "The previous cluster secret, which this node accepts too while the secret is being changed.",
+  },
   "expect": {
     type: int(1, MAX_NODES),
     default: null,

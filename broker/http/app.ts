@@ -12,7 +12,8 @@ import { asClause, lineOf, type Problem } from "../base/problem.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Guard } from "../security/guard.ts";
-import { localStatus, type NodeParts, readinessOf } from "../status/cluster_status.ts";
+import { localStatus, readinessOf } from "../status/cluster_status.ts";
+import type { Reportable } from "../status/report.ts";
 import { Call } from "./call.ts";
 import { authenticate } from "./authenticate.ts";
 import { HttpCode, HttpError, isExpected, toHttpError } from "./errors.ts";
@@ -27,11 +28,9 @@ interface Env {
 }
 
 /** The port also answers while the broker starts and stops, when some of these do not exist. */
-export interface BrokerParts {
-  now(): NodeParts;
+export interface BrokerParts extends Reportable {
   services(): HttpServices | undefined;
   readonly meters: Meters;
-  metrics(): Promise<string>;
 }
 
 /** Builds its routes at the first request that is not a probe, so that a broker without HTTP clients holds none. */
@@ -39,17 +38,17 @@ export function httpHandler(
   config: BrokerConfig,
   logger: Logger,
   guard: Guard,
-  parts: BrokerParts,
+  node: BrokerParts,
 ): (request: Request, remoteAddress: Address) => Response | Promise<Response> {
   const unavailable = (): never => {
-    throw unreadyError(readinessOf(parts.now())[0]);
+    throw unreadyError(readinessOf(node.parts())[0]);
   };
-  const services = () => parts.services() ?? unavailable();
+  const services = () => node.services() ?? unavailable();
   const accessOf = (c: HonoContext<Env>) =>
-    authenticate(c.req.raw, c.env.remoteAddress, { config, guard, isReady: parts.services() !== undefined });
+    authenticate(c.req.raw, c.env.remoteAddress, { config, guard, isReady: node.services() !== undefined });
 
   const answer = async (route: Route, name: string, c: HonoContext<Env>) => {
-    const { clock, http } = parts.meters;
+    const { clock, http } = node.meters;
     const startMs = clock.monotonicMs();
     let reply: Response;
     try {
@@ -66,11 +65,11 @@ export function httpHandler(
 
   const probes = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger))
     .get("/healthz", () => jsonReply({ status: "alive" }))
-    .get("/readyz", () => readiness(localStatus(parts.now()).problemDetails));
+    .get("/readyz", () => readiness(localStatus(node.parts()).problemDetails));
 
   const build = () => {
     const app = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger)).route("/", probes);
-    const routes = allRoutes({ parts: parts.now, metrics: parts.metrics });
+    const routes = allRoutes(node);
     for (const route of routes) {
       const name = `${route.method} ${route.path}`;
       app.on(

@@ -3,7 +3,7 @@ import { MalformedError } from "../../protocol/reader.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
 import { type ClusterConfig, isWildcard } from "../config/mod.ts";
-import { type Hello, PROTOCOL, Refusal, shakeHands } from "./handshake.ts";
+import { type Handshake, type Hello, PROTOCOL, Refusal, shakeHands } from "./handshake.ts";
 import { Wire } from "./wire.ts";
 import type { CipherFactory } from "./seal.ts";
 
@@ -14,9 +14,8 @@ const REPEAT_WARNING_MS = 600_000;
 const REFUSAL_MEMORY_MS = 30_000;
 const MAX_REFUSALS = 32;
 
-export interface Greeted {
+export interface Greeted extends Handshake {
   readonly wire: Wire;
-  readonly hello: Hello;
   /** Of two processes, exactly one finds itself the younger. */
   readonly isOwnProcessYounger: boolean;
 }
@@ -79,13 +78,14 @@ export class Gate {
       return port ? formatAddress({ ...remoteAddress, port }) : remoteAddress.host;
     };
     try {
-      const hello = await shakeHands(wire, side, own, this.cluster.secret, host.random, this.createCipher);
-      if (!hello || !this.#pending.delete(connection)) return void this.#abandon(connection);
+      const handshake = await shakeHands(wire, side, own, this.cluster, host.random, this.createCipher);
+      if (!handshake || !this.#pending.delete(connection)) return void this.#abandon(connection);
+      const { hello } = handshake;
       this.#noteResolved(nameOf(hello.port));
       const isOwnProcessYounger = own.uptimeMs === hello.uptimeMs
         ? own.nonce < hello.nonce
         : own.uptimeMs < hello.uptimeMs;
-      return { wire, hello, isOwnProcessYounger };
+      return { ...handshake, wire, isOwnProcessYounger };
     } catch (error) {
       if (!(error instanceof Refusal || error instanceof MalformedError)) throw error;
       this.refuse(nameOf(error instanceof Refusal ? error.port : undefined), error);

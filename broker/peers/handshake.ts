@@ -2,6 +2,9 @@
  * Both ends say hello, and then each proves the secret with an HMAC over both hellos, whose nonces make it fresh. The
  * dialler proves first, so that a stranger who dials gets nothing to test guesses against. Each proof also brings and
  * covers a key for an exchange, from which the link's encryption keys come.
+ *
+ * While the secret is being changed, a node has two. A dialler then proves both, and the listener answers with the newer
+ * of its own that was proved.
  */
 import * as z from "zod";
 import type { Random } from "../../host/mod.ts";
@@ -42,9 +45,27 @@ const HELLO = z.looseObject({
   /** Release 0.1.0 encrypts only if either end says this, so later ones always do. */
   wantsEncryption: z.literal(true).optional(),
 });
-const PROOF = z.object({ proof: z.string().regex(/^([\da-f]{2})*$/), key: z.string().regex(/^[\w-]{43}$/).optional() });
+const hex = z.string().regex(/^([\da-f]{2})*$/);
+const PROOF = z.object({
+  /** Of a dialler's two secrets the old one, because release 0.1.0 reads only this. */
+  proof: hex,
+  newProof: hex.optional(),
+  key: z.string().regex(/^[\w-]{43}$/).optional(),
+});
 
 export type Hello = z.infer<typeof HELLO>;
+
+export interface Secrets {
+  readonly secret: string;
+  readonly oldSecret: string | null;
+}
+
+export interface Handshake {
+  /** The other end's. */
+  readonly hello: Hello;
+  /** Whether the two ends agreed on what is this end's old secret. */
+  readonly isByOldSecret: boolean;
+}
 
 /** The other end is a Rivulet node, but not one to talk to. */
 export class Refusal extends Error {
@@ -61,15 +82,15 @@ export class Refusal extends Error {
   }
 }
 
-/** Returns the other end's hello, or undefined if the connection ended. Throws a `Refusal` or a `MalformedError`. */
+/** Returns undefined if the connection ended. Throws a `Refusal` or a `MalformedError`. */
 export async function shakeHands(
   wire: Wire,
   side: "dialler" | "listener",
   own: Hello,
-  secret: string,
+  { secret, oldSecret }: Secrets,
   random: Random,
   createCipher: CipherFactory = (sendKey, receiveKey) => new Seal(sendKey, receiveKey),
-): Promise<Hello | undefined> {
+): Promise<Handshake | undefined> {
   await wire.send(own);
   const json = (await wire.receive())?.json;
   if (json === undefined) return undefined;
@@ -91,28 +112,34 @@ export async function shakeHands(
   const hellos = JSON.stringify(side === "dialler" ? [own, json] : [json, own]);
   const otherSide = side === "dialler" ? "listener" : "dialler";
   const exchange = keyExchange(random);
-  const proofOf = (side: string, key = "") => hmac(secret, `proof of the ${side}`, hellos, key);
-  const ownProof = { proof: proofOf(side, exchange.publicKey).toHex(), key: exchange.publicKey };
-  if (side === "dialler") await wire.send(ownProof);
+  const proofOf = (secret: string, side: string, key = "") => hmac(secret, `proof of the ${side}`, hellos, key);
+  const prove = (secret: string) => proofOf(secret, side, exchange.publicKey).toHex();
+  if (side === "dialler") {
+    const proofs = oldSecret === null ? { proof: prove(secret) } : { proof: prove(oldSecret), newProof: prove(secret) };
+    await wire.send({ ...proofs, key: exchange.publicKey });
+  }
   const answer = await wire.receive();
   if (!answer) return undefined;
-  const { proof, key } = parse(PROOF, answer.json);
-  const isProved = isSameSecret(Uint8Array.fromHex(proof), proofOf(otherSide, key));
+  const { proof, newProof = "", key } = parse(PROOF, answer.json);
+  const isProved = (secret: string) =>
+    [proof, newProof].some((given) => isSameSecret(Uint8Array.fromHex(given), proofOf(secret, otherSide, key)));
+  const shared = (oldSecret === null ? [secret] : [secret, oldSecret]).find(isProved);
   // An empty proof tells the dialler why, so that both ends can log it.
-  if (side === "listener") await wire.send(isProved ? ownProof : { proof: "" });
-  if (!isProved) {
+  if (side === "listener") await wire.send(shared ? { proof: prove(shared), key: exchange.publicKey } : { proof: "" });
+  if (!shared) {
     throw new Refusal(
       "its cluster secret is not this node's",
-      "Give both the same RIVULET_CLUSTER_SECRET",
+      "Give both the same RIVULET_CLUSTER_SECRET; while that is being changed, keep the previous one in " +
+        "RIVULET_CLUSTER_OLD_SECRET",
       other.port,
       "wrong-secret",
     );
   }
   if (!key) throw new Refusal("its release cannot encrypt the link", "Upgrade it", other.port);
   const agreed = exchange.agree(key);
-  const keyOf = (side: string) => hmac(secret, `key of the ${side}`, hellos, agreed);
+  const keyOf = (side: string) => hmac(shared, `key of the ${side}`, hellos, agreed);
   wire.trust(createCipher(keyOf(side), keyOf(otherSide)));
-  return other;
+  return { hello: other, isByOldSecret: shared !== secret };
 }
 
 function parse<T>(schema: z.ZodType<T>, json: unknown): T {

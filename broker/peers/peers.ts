@@ -8,6 +8,7 @@ import { type Address, type Clock, type Connection, errnoOf, formatAddress, Star
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
 import { asClause } from "../base/problem.ts";
+import { RELEASE } from "../base/release.ts";
 import * as is from "../base/shape.ts";
 import { type ClusterConfig, isLoopback } from "../config/mod.ts";
 import type { AddressBook } from "./address_book.ts";
@@ -29,6 +30,8 @@ const MAX_CONTACTS = 256;
 /** What a node tells of itself in answer to each ping. */
 const Standing = is.object({
   clusterId: is.nullable(is.string),
+  /** Release 0.1.0 leaves this out. */
+  release: is.optional(is.string),
   /** For a node without a cluster: its `--expect`. */
   expect: is.optional(is.nullable(is.integer)),
   /** Whether it is refusing records for want of room. */
@@ -56,7 +59,7 @@ export type Standing = is.Infer<typeof Standing>;
 /** What the owner of `Peers` knows, and the transport does not. */
 export interface LocalNode {
   /** Asked for at each ping. */
-  standing(): Omit<Standing, "isFull" | "hears">;
+  standing(): Omit<Standing, "release" | "isFull" | "hears">;
   nameOf(directoryId: string): string;
 }
 
@@ -80,10 +83,16 @@ export interface Peer {
   readonly isSurvivor: boolean;
 }
 
+export function releaseOf({ standing, link }: Peer): string | null {
+  return standing.release ?? (link.peer.protocol.version === 1 ? "0.1.0" : null);
+}
+
 /** An address at which there may be a node. */
 interface Contact {
   readonly address: Address;
   link?: Link;
+  /** Of the last `link`. */
+  isByOldSecret?: boolean;
   peer?: { -readonly [Field in keyof Peer]: Peer[Field] };
   bulkLink?: Promise<Link>;
   /** Who answered here last. */
@@ -151,7 +160,7 @@ export class Peers {
       const hears = this.all().map(({ link }) => link.peer.directoryId)
         .filter((id) => this.silenceMs(id) < timeoutMs / 2);
       return {
-        standing: { ...local.standing(), isFull: this.#isFull, hears },
+        standing: { ...local.standing(), release: RELEASE, isFull: this.#isFull, hears },
         addresses: vouched.map(({ address }) => address),
       };
     });
@@ -225,6 +234,11 @@ export class Peers {
 
   get(directoryId: string): Peer | undefined {
     return this.#contactOf(directoryId)?.peer;
+  }
+
+  /** Whether the node answers, and has proved this node's old secret instead of its new one. */
+  lacksNewSecret(directoryId: string): boolean {
+    return this.#contactOf(directoryId)?.isByOldSecret ?? false;
   }
 
   /** Counted from this process's start for a node that has not answered since. */
@@ -339,6 +353,7 @@ export class Peers {
 
     const link = contact.link = new Link(greeted.wire, greeted.hello, this.#linkContext);
     contact.directoryId = link.peer.directoryId;
+    contact.isByOldSecret = greeted.isByOldSecret;
     contact.heardMs = this.awakeMs;
     this.#ping(contact, link);
     await link.closed;

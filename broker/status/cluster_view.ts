@@ -1,12 +1,14 @@
 /** The state of every node and partition, as one node can tell it from the metadata and its own connections. */
 import { formatAddress } from "../../host/mod.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
+import { RELEASE } from "../base/release.ts";
 import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { topicConfig } from "../metadata/config_layers.ts";
 import type { Image } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
+import { releaseOf } from "../peers/peers.ts";
 
 export interface NodeStatus {
   readonly id: number;
@@ -16,6 +18,8 @@ export interface NodeStatus {
   /** One that is "waiting" runs, but serves nothing until a controller has taken it in. */
   readonly state: "up" | "stopping" | "waiting" | "down";
   readonly leaving: NodeState["leaving"] | null;
+  /** The release of Rivulet that it runs. Null for a node that does not answer. */
+  readonly version: string | null;
   /** Its first Kafka listener. Null where that is not known here, as for a node's own if it listens on every address. */
   readonly host: string | null;
   readonly port: number;
@@ -77,7 +81,8 @@ function nodesOf(
   return [...image.nodes.values()].sort((a, b) => a.id - b.id).map((node) => {
     const { host, port }: Endpoint = node.endpoints[0];
     // Without a controller nobody is fenced, so this node's own connections to its peers count too.
-    const isRunning = node === lastRegistered || peers.get(node.directoryId) !== undefined;
+    const peer = peers.get(node.directoryId);
+    const isRunning = node === lastRegistered || peer !== undefined;
     const isWaiting = node.status === "fenced" || (node === lastRegistered && !self);
     return {
       id: node.id,
@@ -86,6 +91,7 @@ function nodesOf(
       isController: hasController && node === metadata!.controller,
       state: !isRunning ? "down" : isWaiting ? "waiting" : node.status === "stopping" ? "stopping" : "up",
       leaving: node.leaving ?? null,
+      version: node === lastRegistered ? RELEASE : peer ? releaseOf(peer) : null,
       host: host ?? (node === self ? null : peers.book.addressOf(node.directoryId)?.host ?? null),
       port,
       leaders: partitions.filter(({ leader }) => leader === node.id).length,

@@ -62,8 +62,12 @@ export async function askEveryNode(context: Cluster & Pick<StatusContext, "host"
 }
 
 /** What another node answers, or nothing if it refuses or is slow: monitoring matters most when nodes are failing. */
-export async function unlessSlow<Answer>(clock: Clock, answer: Promise<Answer>): Promise<Answer | undefined> {
+export async function unlessSlow<Answer>(
+  clock: Clock,
+  answer: Promise<Answer>,
+  timeoutMs = ANSWER_TIMEOUT_MS,
+): Promise<Answer | undefined> {
   const late = Promise.withResolvers<undefined>();
-  using _timer = clock.after(ANSWER_TIMEOUT_MS, () => late.resolve(undefined));
+  using _timer = clock.after(timeoutMs, () => late.resolve(undefined));
   return await Promise.race([answer.catch(ignoreRefusal), late.promise]);
 }

@@ -12,6 +12,15 @@ Examples:
   rivulet cluster status --bootstrap-server 192.168.1.20:9092
   rivulet cluster status --url http://192.168.1.20:8082 --json`;
 
+const REPORT_HELP = `
+Prints JSON. It holds no secret and no record, but it does name hosts, paths,
+topics, groups, users and clients. It needs no majority. Name several nodes if
+they cannot reach each other.
+
+Examples:
+  rivulet cluster report > report.json
+  rivulet cluster report --bootstrap-server 192.168.1.20:9092,192.168.1.21:9092`;
+
 const ACKNOWLEDGE_HELP = `
 A loss stays in the status until somebody has seen it. Without ids, this shows every
 loss and asks first. One that has grown since it was shown stays.
@@ -65,6 +74,12 @@ export function clusterCommand(): Command {
         .option("--json", "print it as JSON")
         .addHelpText("after", STATUS_HELP)
         .action(async (options) => (await import("./status.ts")).status(options)),
+    )
+    .addCommand(
+      overHttp("report")
+        .description("Gather the status, settings, versions and metrics of every node, for support")
+        .addHelpText("after", REPORT_HELP)
+        .action(async (options) => (await import("./report.ts")).report(options)),
     )
     .addCommand(
       withConsent(overHttp("acknowledge"))

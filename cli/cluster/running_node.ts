@@ -52,7 +52,7 @@ export class Nodes {
     return schemes.map((scheme) => `${scheme}://${formatAddress({ host: kafka.host, port: httpPortFor(kafka) })}`);
   }
 
-  /** Asks each in turn until one gives it. If none does, a refusal says more than a port that could not be reached. */
+  /** Asks each in turn until one gives it. */
   async firstStatus(): Promise<{ origin: string; status: ClusterStatus }> {
     const failures: unknown[] = [];
     for (const origin of this.origins) {
@@ -62,7 +62,7 @@ export class Nodes {
         failures.push(error);
       }
     }
-    throw failures.find((failure) => !(failure instanceof Unreachable)) ?? failures[0];
+    throw mostTelling(failures);
   }
 
   async statusAt(origin: string): Promise<ClusterStatus> {
@@ -114,6 +114,11 @@ export class Nodes {
   }
 }
 
+/** A refusal says more than a port that could not be reached. */
+export function mostTelling(failures: readonly unknown[]): unknown {
+  return failures.find((failure) => !(failure instanceof Unreachable)) ?? failures[0];
+}
+
 function originOf(url: string, defaultScheme: string): string {
   const parsed = URL.parse(url.includes("://") ? url : `${defaultScheme}://${url}`);
   if (parsed && /^https?:$/.test(parsed.protocol)) return parsed.origin;
@@ -135,7 +140,7 @@ function explain(cause: string): string {
   return `${cause}; check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port`;
 }
 
-function notRivulet(origin: string): StartupError {
+export function notRivulet(origin: string): StartupError {
   return new StartupError(
     `Cannot use ${origin}: what answers there is not Rivulet; pass a node's HTTP port with --url`,
   );

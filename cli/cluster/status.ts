@@ -34,8 +34,16 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
     // A node of an older release gives no details.
     [`${subject} ${verdict}`, ...problemDetails ? describeProblems(problemDetails) : bullets(problems)],
     nodes.length === 0 ? [] : table([
-      ["NODE", "ADDRESS", "STATE", "ROLES", "LEADERS", "REPLICAS"],
-      ...nodes.map((node) => [node.id, addressOf(node), stateOf(node), rolesOf(node), node.leaders, node.replicas]),
+      ["NODE", "ADDRESS", "STATE", "ROLES", "LEADERS", "REPLICAS", "VERSION"],
+      ...nodes.map((node) => [
+        node.id,
+        addressOf(node),
+        stateOf(node),
+        rolesOf(node),
+        node.leaders,
+        node.replicas,
+        node.version ?? "-",
+      ]),
     ]),
     partitions.length > 0
       ? partitionTable(partitions)

@@ -26,8 +26,8 @@ export interface Cluster<Node extends ClusterNode = ClusterNode> extends AsyncDi
 /** The same for every node. */
 export type ClusterOptions<Options> = Omit<Options, "dataDir" | "port" | "httpPort">;
 
-/** What may differ for one start of a node. */
-type Restart = Pick<RivuletOptions, "command">;
+/** What may differ for one start of a node. Its `env` is added to the cluster's. */
+type Restart = Pick<RivuletOptions, "command" | "env">;
 
 /** Stands for a node across restarts: `pid` and the signals are those of its latest process. */
 export class ClusterNode<Broker extends BrokerProcess = BrokerProcess> implements BrokerProcess {
@@ -108,7 +108,13 @@ export async function startRivuletCluster(options: ClusterOptions<RivuletOptions
   return await startCluster(async (index, dataDir) => {
     const places = { dataDir, port: freePort(), httpPort: freePort() };
     const start = (changes: Restart = {}) =>
-      startRivulet({ ...options, ...changes, ...places, env, args: [...args, `--peer-port=${peerPorts[index]}`] });
+      startRivulet({
+        ...options,
+        ...changes,
+        ...places,
+        env: { ...env, ...changes.env },
+        args: [...args, `--peer-port=${peerPorts[index]}`],
+      });
     await using cleanup = new AsyncDisposableStack();
     const broker = cleanup.use(await start());
     const { nodeId } = await statusOf(broker);

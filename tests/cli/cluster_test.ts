@@ -5,7 +5,7 @@ import { DevCluster, freeClusterPorts } from "../support/dev_cluster.ts";
 import { realBroker, temporaryDirectory } from "../support/real.ts";
 import { cluster, fails, findsProblems, getJson, produce, succeeds, untilStatus } from "./support.ts";
 
-Deno.test("status shows a healthy cluster, and then what the loss of a node means", async () => {
+Deno.test("status shows a healthy cluster, and with the report what the loss of a node means", async () => {
   using directory = temporaryDirectory();
   await using dev = new DevCluster(directory.path);
   const nodes = await dev.ready();
@@ -13,7 +13,10 @@ Deno.test("status shows a healthy cluster, and then what the loss of a node mean
   await produce(first, "orders", "a");
   await untilStatus(first, ({ problems }) => problems.length === 0);
   const healthy = await succeeds(cluster(["status", "--bootstrap-server", first.kafka]));
-  assert.match(healthy, /^Cluster dev is healthy\.\n\nNODE {2}ADDRESS +STATE {2}ROLES +LEADERS {2}REPLICAS\n/);
+  assert.match(
+    healthy,
+    /^Cluster dev is healthy\.\n\nNODE {2}ADDRESS +STATE {2}ROLES +LEADERS {2}REPLICAS {2}VERSION\n/,
+  );
   for (const { id, kafka } of nodes) {
     assert.match(healthy, new RegExp(`^${id} {5}${kafka} {2}up {5}broker, voter`, "m"));
   }
@@ -35,6 +38,15 @@ Deno.test("status shows a healthy cluster, and then what the loss of a node mean
     /^Cluster dev has 2 problems:\n {2}- Node 1 \(\S+\) is down\n {4}Effect: .+\n {4}Next: .+\n {4}Kind: +node-down, warning\n {2}- 1 partition.* under-replicated\n( {4}.+\n){3}\nNODE/,
   );
   assert.match(ailing, /^orders {2}0 +under-replicated {2}[23] +\d,\d,\d +[23],[23]\n\nRisks:\n {2}- Losing node 2/m);
+
+  const everyNode = nodes.map(({ kafka }) => kafka).join();
+  const { code, stdout, stderr } = await cluster(["report", "--bootstrap-server", everyNode]);
+  const report = JSON.parse(stdout);
+  assert.deepEqual([code, stderr], [0, "The report lacks a node. No answer came from node 1\n"]);
+  assert.deepEqual([report.nodes, report.missing].map((list) => list.map(({ nodeId }) => nodeId)), [[2, 3], [1]]);
+  assert.match(report.failedRequests.join(), /^Cannot reach /);
+  assert(!stdout.includes(Deno.readTextFileSync(`${directory.path}/secret`)));
+  await fails(cluster(["report", "--bootstrap-server", first.kafka]), /^Cannot reach /);
 });
 
 Deno.test("status says what a node is waiting for", async () => {

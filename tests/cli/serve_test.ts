@@ -27,7 +27,7 @@ function produce(httpUrl) {
   return fetch(`${httpUrl}/topics/orders`, { method: "POST", headers: { "content-type": "application/json" }, body });
 }
 
-Deno.test("a tutorial's file starts a broker, with two notices and one ready line", async () => {
+Deno.test("a tutorial's file starts a broker, with two notices, its version and one ready line", async () => {
   using directory = temporaryDirectory();
   const port = freePort();
   await Deno.writeTextFile(join(directory.path, "server.properties"), fixture("tutorial").replace("9095", port));
@@ -36,7 +36,7 @@ Deno.test("a tutorial's file starts a broker, with two notices and one ready lin
   assert.deepEqual([nodeId, kafka, dataDir], ["12", `127.0.0.1:${port}`, join(directory.path, "shop-logs")]);
   assert.match(
     process.stderr,
-    /^\S+Z WARN {2}.*does not need.*\n\S+ WARN {2}.*did you mean.*\n\S+ INFO {2}Broker.*\n$/,
+    /^\S+Z WARN {2}.*does not need.*\n\S+ WARN {2}.*did you mean.*\n\S+ INFO {2}Running Rivulet \d+\.\d+\.\d+ .*\n\S+ INFO {2}Broker.*\n$/,
   );
   assert.equal((await fetch(`${httpUrl}/readyz`, { method: "HEAD" })).status, 200);
 });
@@ -130,7 +130,7 @@ Deno.test("a signal during start-up stops it cleanly, and it never claims to be 
     process.signal("SIGTERM");
     await file.write(new TextEncoder().encode("port=0\n"));
   }
-  assert.match((await process.succeed()).stderr, /^.*Stopping on SIGTERM\n.*Stopped\n$/);
+  assert.match((await process.succeed()).stderr, /^.*Running Rivulet .*\n.*Stopping on SIGTERM\n.*Stopped\n$/);
 });
 
 Deno.test("SIGTERM reaches it through deno task start", async () => {

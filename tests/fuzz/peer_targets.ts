@@ -20,6 +20,7 @@ const ID = "A".repeat(22);
 const KEY = new Uint8Array(32);
 /** A frame with these must be announced. */
 const LONG_BYTES = new Uint8Array(66_000);
+const SECRETS = { secret: "secret", oldSecret: "old secret" };
 const HELLO = {
   protocol: PROTOCOL,
   cluster: "shop",
@@ -57,7 +58,7 @@ export function peerHandshakes(random) {
       const hello = random.chance(0.1) ? { ...HELLO, wantsEncryption: true } : HELLO;
       const { wire } = wireOf(await mutatedFrames(random, [hello, { proof: KEY.toHex(), key: "A".repeat(43) }]));
       return await isAccepted([MalformedError, Refusal], async () => {
-        assert.equal(await shakeHands(wire, random.pick(["dialler", "listener"]), HELLO, "secret", random), undefined);
+        assert.equal(await shakeHands(wire, random.pick(["dialler", "listener"]), HELLO, SECRETS, random), undefined);
       });
     },
   };

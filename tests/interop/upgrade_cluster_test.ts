@@ -1,4 +1,4 @@
-/** A cluster of an earlier release is upgraded one node at a time, while clients go on using it. */
+/** A cluster of an earlier release is upgraded and given a new secret, one node at a time, while clients go on using it. */
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -14,12 +14,13 @@ import { interopTest } from "./toolchains.ts";
 
 const [java] = CLIENTS;
 const PARTITIONS = [0, 1, 2];
+const [OLD_SECRET, NEW_SECRET] = [crypto.randomUUID(), crypto.randomUUID()];
 
 for (const release of RELEASES) {
   const needs = ["git", "tar", ...java.needs];
-  interopTest(`a cluster of ${release.version} is upgraded under load, one node at a time`, needs, async () => {
+  interopTest(`a cluster of ${release.version} is upgraded and changes its secret under load`, needs, async () => {
     const [command] = await Promise.all([releasedCommand(release), java.command()]);
-    await using cluster = await startRivuletCluster({ command });
+    await using cluster = await startRivuletCluster({ command, env: { RIVULET_CLUSTER_SECRET: OLD_SECRET } });
     await using producer = await Driver.start(java, cluster);
     await using transactor = await Driver.start(java, cluster);
     for (const topic of ["orders", "sales", "notes"]) await createTopic(producer, topic, PARTITIONS.length);
@@ -36,7 +37,8 @@ for (const release of RELEASES) {
       return await controllerOf(cluster);
     };
     const upgrade = async (node) => {
-      await node.restart({ command: RIVULET_FROM_SOURCE });
+      const env = { RIVULET_CLUSTER_SECRET: NEW_SECRET, RIVULET_CLUSTER_OLD_SECRET: OLD_SECRET };
+      await node.restart({ command: RIVULET_FROM_SOURCE, env });
       old.delete(node);
       return await settle();
     };
@@ -53,9 +55,21 @@ for (const release of RELEASES) {
       await last.restart({ command });
       await settle();
     }
+    const upgraded = cluster.nodes.find((node) => node !== last);
+    assert.equal((await upgraded.status()).nodes.find(({ id }) => id === last.nodeId).version, release.version);
+    if (release.protocol < 2) {
+      const advice = new RegExp(`^Upgrade node ${last.nodeId} first`);
+      assert.match((await oldSecretStepsAt(upgraded))[0], advice);
+      assert.match((await http(upgraded, "GET", "/cluster/report")).missing[0].reason, advice);
+    }
     // A new controller has now led an old node.
     await upgrade(last);
     await eventually(() => assert(cluster.nodes.every(hasRaisedVersion)));
+    for (const node of cluster.nodes) {
+      await node.restart({ command: RIVULET_FROM_SOURCE, env: { RIVULET_CLUSTER_SECRET: NEW_SECRET } });
+      await settle();
+    }
+    assert.deepEqual(await oldSecretStepsAt(last), []);
 
     await Promise.all([orders.stop(), sales.stop()]);
     for (const partition of PARTITIONS) {
@@ -157,6 +171,10 @@ function untilHealthy({ nodes }) {
       assert.deepEqual([status.nodes.map(({ state }) => state), status.partitions], [["up", "up", "up"], []]);
     }
   });
+}
+
+async function oldSecretStepsAt(node) {
+  return (await node.status()).problemDetails.filter(({ kind }) => kind === "old-secret").map((it) => it.nextStep);
 }
 
 function controllerOf({ nodes }) {

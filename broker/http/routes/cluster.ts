@@ -1,15 +1,10 @@
 import * as z from "zod";
-import { clusterStatus, type NodeParts } from "../../status/cluster_status.ts";
+import { clusterStatus } from "../../status/cluster_status.ts";
+import type { Reportable } from "../../status/report.ts";
 import { jsonReply } from "../formats.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
-/** What there is of a node even while it waits for its cluster. */
-export interface Node {
-  parts(): NodeParts;
-  metrics(): Promise<string>;
-}
-
-export function clusterRoutes(node: Node): Route[] {
+export function clusterRoutes(node: Reportable): Route[] {
   return [
     route({
       method: "GET",

@@ -1,7 +1,8 @@
 import * as z from "zod";
+import type { Reportable } from "../../status/report.ts";
 import { openApiOf } from "../openapi.ts";
 import { type Route, route } from "../route.ts";
-import { clusterRoutes, type Node } from "./cluster.ts";
+import { clusterRoutes } from "./cluster.ts";
 import { consoleRoutes } from "./console.ts";
 import { consumerRoutes } from "./consumers.ts";
 import { groupRoutes } from "./groups.ts";
@@ -14,7 +15,7 @@ import { topicRoutes } from "./topics.ts";
 import { uplinkRoutes } from "./uplink.ts";
 
 /** Every route but the two probes. */
-export function allRoutes(node: Node): Route[] {
+export function allRoutes(node: Reportable): Route[] {
   const routes: Route[] = [
     rawProduceRoute(),
     topicReadRoute(),

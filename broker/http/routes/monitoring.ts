@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { EXPOSITION_TYPE } from "../../status/metrics/exposition.ts";
+import { clusterReport, type Reportable } from "../../status/report.ts";
 import { askEveryNode } from "../../status/vitals.ts";
 import { type Route, route } from "../route.ts";
-import type { Node } from "./cluster.ts";
 
-export function monitoringRoutes(node: Node): Route[] {
+export function monitoringRoutes(node: Reportable): Route[] {
   return [
     route({
       method: "GET",
@@ -13,6 +13,14 @@ export function monitoringRoutes(node: Node): Route[] {
       input: z.strictObject({}),
       needs: () => [["Describe", "cluster"]],
       handle: async () => new Response(await node.metrics(), { headers: { "content-type": EXPOSITION_TYPE } }),
+    }),
+    route({
+      method: "GET",
+      path: "/cluster/report",
+      summary: "The status, settings, versions and metrics of every node that answers, without secrets or records",
+      input: z.strictObject({}),
+      needs: () => [["Describe", "cluster"], ["DescribeConfigs", "cluster"]],
+      handle: () => clusterReport(node),
     }),
     route({
       method: "GET",

@@ -5,6 +5,7 @@ import { clusterStatus, type NodeParts, readinessOf } from "../cluster_status.ts
 import { Exposition } from "./exposition.ts";
 import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Meters } from "../../base/meters.ts";
+import { RELEASE } from "../../base/release.ts";
 import { exposeCluster, exposeReplication } from "./cluster.ts";
 import { exposeProblems } from "./problems.ts";
 import { exposeMemory, exposeProcess } from "./process.ts";
@@ -28,6 +29,7 @@ export async function scrape(node: Scraped): Promise<string> {
   const { host, meters, connectionCount, fetchSessions, membership, services } = node;
   const out = new Exposition();
   out.gauge("rivulet_ready", "Whether the node can take writes.", readinessOf(node).length === 0);
+  out.gauge("rivulet_build_info", "Always 1. Its label is the running release.", [[{ version: RELEASE }, 1]]);
   out.gauge("rivulet_uptime_seconds", "Time since the node started.", meters.uptimeMs / 1000);
   out.gauge("rivulet_kafka_connections", "Open connections of Kafka clients.", connectionCount);
   out.gauge(

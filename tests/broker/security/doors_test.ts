@@ -187,6 +187,7 @@ const routesFor = (topicId) => ({
   "GET /cluster": { needs: [cluster("Describe")] },
   "POST /cluster/acknowledge": { needs: [cluster("Alter")], body: { ids: ["0"] } },
   "GET /cluster/vitals": { needs: [cluster("Describe")] },
+  "GET /cluster/report": { needs: [cluster("Describe"), cluster("DescribeConfigs")] },
   "GET /metrics": { needs: [cluster("Describe")] },
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
   "POST /uplink/resend": { needs: [cluster("Alter")], status: 409 },

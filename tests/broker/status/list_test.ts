@@ -72,7 +72,7 @@ Deno.test("a wrong secret is named as the cause, and recover is not suggested", 
   await site.sleep(60_000);
   const { status, body } = await box.http("/readyz");
   assert.equal(status, 503);
-  assert.match(body.message, /secret is not this node's; give both the same RIVULET_CLUSTER_SECRET$/);
+  assert.match(body.message, /secret is not this node's; give both the same RIVULET_CLUSTER_SECRET; [^.]*$/);
   assert(body.problems.includes("wrong-secret"));
   assert.doesNotMatch(JSON.stringify(await box.http("/cluster")), /recover|another shop/);
   assert.deepEqual(site.logged(/cluster recover/), []);
