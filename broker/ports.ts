@@ -49,10 +49,7 @@ export async function bindPorts(host: Host, config: BrokerConfig, handlers: Port
       throw new StartupError(`Cannot listen on ${formatAddress(address)}: ${explain(cause, option)}`, { cause });
     }
   };
-  const keystores = new Map<string, Keystore>();
-  for (const { name, tls, isProtocolImplied } of config.listeners) {
-    if (tls) keystores.set(name, bound.use(await Keystore.open(host, isProtocolImplied ? "Kafka" : name, tls)));
-  }
+  const keystores = await openKeystores(host, config, bound);
   const handshakes = bound.use(new TlsHandshakes(host));
   const admit = (plain: Connection, listener: ListenerConfig) => {
     const { name, tls } = listener;
@@ -84,6 +81,19 @@ export async function bindPorts(host: Host, config: BrokerConfig, handlers: Port
     keystores,
     [Symbol.asyncDispose]: () => listeners.disposeAsync(),
   };
+}
+
+/** By listener. `owner` closes them. */
+export async function openKeystores(
+  host: Host,
+  config: BrokerConfig,
+  owner: AsyncDisposableStack,
+): Promise<Map<string, Keystore>> {
+  const keystores = new Map<string, Keystore>();
+  for (const { name, tls, isProtocolImplied } of config.listeners) {
+    if (tls) keystores.set(name, owner.use(await Keystore.open(host, isProtocolImplied ? "Kafka" : name, tls)));
+  }
+  return keystores;
 }
 
 function explain(error: unknown, option: string): string {

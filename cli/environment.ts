@@ -7,16 +7,23 @@ export async function readSecret(name: string): Promise<string | undefined> {
   const [value, path] = [Deno.env.get(name)?.trim(), Deno.env.get(`${name}_FILE`)];
   if (!path) return value || undefined;
   if (value) throw new StartupError(`${name}_FILE: ${name} is set as well; keep one of them`);
+  return await readSecretFile(path, `${name}_FILE`);
+}
+
+/** `origin` is the variable or key that gave the path. */
+export async function readSecretFile(path: string, origin: string): Promise<string> {
   const text = await Deno.readTextFile(path).catch((error) => {
-    throw new StartupError(`${name}_FILE: Cannot read the secret: ${messageOf(error)}`);
+    throw new StartupError(`${origin}: Cannot read the secret: ${messageOf(error)}`);
   });
   const secret = text.trim();
-  const refuse = (problem: string) => new StartupError(`${name}_FILE: ${path} ${problem}`);
+  const refuse = (problem: string) => new StartupError(`${origin}: ${path} ${problem}`);
   // An empty variable counts as unset, which here could leave a broker open.
   if (secret === "") throw refuse("is empty; write the secret into it");
   // Either would make a password that nobody can type.
   if (/[\0\uFFFD]/.test(secret)) throw refuse("is not UTF-8 text; save it as UTF-8");
-  if (name.endsWith("PASSWORD") && /[\r\n]/.test(secret)) throw refuse("has several lines; keep only the password");
+  if (/password.file$/i.test(origin) && /[\r\n]/.test(secret)) {
+    throw refuse("has several lines; keep only the password");
+  }
   return secret;
 }
 

@@ -14,6 +14,7 @@ import { oneLine } from "./one_line.ts";
 import { perfCommand } from "./perf/mod.ts";
 import { produceCommand } from "./produce/mod.ts";
 import { serveCommand } from "./serve.ts";
+import { applyCommand, exportCommand } from "./site/mod.ts";
 import { topicsCommand } from "./topics/mod.ts";
 import { uplinkCommand } from "./uplink/mod.ts";
 import { explainMistakes } from "./usage.ts";
@@ -34,6 +35,8 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(clusterCommand())
     .addCommand(usersCommand())
     .addCommand(aclsCommand())
+    .addCommand(applyCommand())
+    .addCommand(exportCommand())
     .addCommand(uplinkCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());

@@ -8,10 +8,14 @@ import { EXIT_CODE_FOR_INTERRUPT } from "./interrupt.ts";
 /** From standard input, since a command line is no place for one. A terminal is asked twice, and shows nothing. */
 export async function readNewPassword(): Promise<string> {
   const password = Deno.stdin.isTerminal() ? await askTwice() : (await text(process.stdin)).trim();
-  if (/^[^\p{Cc}\uFFFD]{1,1000}$/u.test(password)) return password;
+  if (isPassword(password)) return password;
   throw new StartupError(
     "Cannot use that password: give one line of 1 to 1000 characters, as UTF-8, on standard input",
   );
+}
+
+export function isPassword(text: string): boolean {
+  return /^[^\p{Cc}\uFFFD]{1,1000}$/u.test(text);
 }
 
 async function askTwice(): Promise<string> {

@@ -14,20 +14,21 @@ import { stderrLogger } from "./logging.ts";
 import { readEnvironment } from "./environment.ts";
 import { readProperties } from "./properties_file.ts";
 
-export type ServeOptions = Flags & { readonly set?: readonly string[] };
+export type ServeOptions = Flags & { readonly set?: readonly string[]; readonly check?: boolean };
 
 const READABLE_BY_OTHERS = 0o004;
 
 /** Resolves once the broker has stopped as it was asked to. A signal never cuts a start short, but waits for it. */
 export async function runBroker(
   path: string | undefined,
-  { set = [], ...flags }: ServeOptions,
+  { set = [], check, ...flags }: ServeOptions,
   signalled: Promise<Deno.Signal>,
 ): Promise<void> {
   const file = path === undefined ? undefined : await readProperties(path);
   const { config, notices } = loadConfig({ file, env: await readEnvironment(), set: parsePairs(set), flags });
   const logger = stderrLogger(config.settings["log.level"], config.settings["log.format"]);
   for (const notice of [...notices, ...await noticesOfOpenKeys(config)]) logger.warn(notice);
+  if (check) return await (await import("./check_start.ts")).checkStart(config, logger);
   try {
     await serve(config, logger, signalled);
   } catch (error) {

@@ -10,6 +10,7 @@ variable: num.partitions is RIVULET_NUM_PARTITIONS. See docs/configuration.md.
 Examples:
   rivulet serve
   rivulet serve config/server.properties
+  rivulet serve config/server.properties --check
   rivulet serve --data-dir /var/lib/rivulet --set log.retention.hours=24
   RIVULET_ADMIN_PASSWORD=... rivulet serve --host 0.0.0.0
   rivulet serve --host 0.0.0.0 --allow-anonymous --cluster shop-12 --expect 3`;
@@ -29,6 +30,7 @@ export function serveCommand(): Command {
     .option("--peer-port <n>", "the port for the other nodes (default: 100 above the Kafka port)")
     .option("--witness", "keep the metadata and vote, but hold no partitions")
     .option("--set <key=value>", "any setting; may be repeated", repeated)
+    .option("--check", "test the configuration and exit, without starting or changing anything")
     .addHelpText("after", EXAMPLES)
     .action(serve);
 }

@@ -93,11 +93,8 @@ export class DataDirectory extends Volume {
         const cause = disk.exists(path) ? "it is not Rivulet's" : "it does not exist";
         throw refuse(`${cause}; pass the node's --data-dir or its server.properties`);
       }
-      const hadIdentity = hasDuplicated(disk, path, IDENTITY_FILE) || has(ERASING_FILE) ||
-        (has(LOCK_FILE) && has("metadata"));
-      if (!hadIdentity) refuseStrangers(disk, path);
       // Before the lock file is made or a copy restored, so that another release's directory stays untouched.
-      checkFormat(await readChecked<Identity>(disk, path, IDENTITY_FILE) ?? { formatVersion: FORMAT_VERSION }, path);
+      const hadIdentity = await refuseForeign(disk, path);
       const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
       if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
       if (purpose !== "erase" && has(ERASING_FILE)) throw refuse(HALF_ERASED);
@@ -118,9 +115,7 @@ export class DataDirectory extends Volume {
       cleanup.move();
       return directory;
     } catch (error) {
-      throw error instanceof StartupError
-        ? error
-        : refuse(`${messageOf(error)}; mend that or pass a different --data-dir`);
+      throw explained(error, path);
     }
   }
 
@@ -156,6 +151,35 @@ export class DataDirectory extends Volume {
     await this.updateIdentity({ formatVersion: FORMAT_VERSION });
     this.host.logger.info(`${this.path} now has format ${FORMAT_VERSION}, which older releases do not open`);
   }
+}
+
+/** Refuses what `open` would, but changes nothing and needs no lock. */
+export async function checkDataDirectory(disk: Disk, path: string): Promise<void> {
+  try {
+    if (!disk.exists(path) || !await refuseForeign(disk, path)) return;
+    if (disk.exists(`${path}/${ERASING_FILE}`)) throw refusal(path, HALF_ERASED);
+    const identity = await readChecked(disk, path, IDENTITY_FILE) ??
+      await readChecked(disk, path, `${IDENTITY_FILE}.copy`);
+    if (!identity) throw refusal(path, LOST_IDENTITY);
+  } catch (error) {
+    throw explained(error, path);
+  }
+}
+
+/** Refuses another program's directory, or another release's. Returns whether it has had an identity. */
+async function refuseForeign(disk: Disk, path: string): Promise<boolean> {
+  const has = (name: string) => disk.exists(`${path}/${name}`);
+  const hadIdentity = hasDuplicated(disk, path, IDENTITY_FILE) || has(ERASING_FILE) ||
+    (has(LOCK_FILE) && has("metadata"));
+  if (!hadIdentity) refuseStrangers(disk, path);
+  checkFormat(await readChecked<Identity>(disk, path, IDENTITY_FILE) ?? { formatVersion: FORMAT_VERSION }, path);
+  return hadIdentity;
+}
+
+function explained(error: unknown, path: string): StartupError {
+  return error instanceof StartupError
+    ? error
+    : refusal(path, `${messageOf(error)}; mend that or pass a different --data-dir`);
 }
 
 export function checkFormat({ formatVersion }: { formatVersion: number }, path: string): void {

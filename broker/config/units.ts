@@ -31,6 +31,8 @@ const UNITS = [
   unit("size", 2 ** 40, "terabytes tib tb ti", "t"),
 ];
 
+const AMOUNT_WITH_UNIT = /^(\d+(?:\.\d+)?) *([a-z]+)$/;
+
 /** Splits a name in lower case and with dots. The stem has a `*` where the unit was. */
 export function splitUnit(name: string): { stem: string; unit?: Unit } {
   const [, before, word, rate = ""] = /^(.*?)([^.]*)(\.per\.sec(?:ond)?)?$/s.exec(name)!;
@@ -47,11 +49,22 @@ export function convert(text: string, from: Unit, to: Unit): number | undefined 
 
 /** What to write in place of a value like `128M` or `7d`. Undefined for any other mistake. */
 export function remedyForUnit(name: string, text: string): string | undefined {
-  const own = splitUnit(name.replace(/buffer\.size$/, "bytes")).unit;
-  const [, amount, suffix] = /^(\d+(?:\.\d+)?) *([a-z]+)$/.exec(text.trim().toLowerCase()) ?? [];
+  const own = unitOf(name);
+  if (!own || !AMOUNT_WITH_UNIT.test(text.trim().toLowerCase())) return undefined;
+  return `the unit is ${own.name}, so give ${amountFor(name, text) ?? "a whole number of them"}`;
+}
+
+/** A value like `128M` or `7d`, in the unit of the setting `name`. Undefined if it comes to no whole number of those. */
+export function amountFor(name: string, text: string): number | undefined {
+  const own = unitOf(name);
+  const [, amount, suffix] = AMOUNT_WITH_UNIT.exec(text.trim().toLowerCase()) ?? [];
   if (!own || !suffix) return undefined;
   const written = UNITS.find(({ measures, words, letter }) =>
     measures === own.measures && (letter === suffix || words.includes(suffix))
   );
-  return `the unit is ${own.name}, so give ${(written && convert(amount, written, own)) ?? "a whole number of them"}`;
+  return written && convert(amount, written, own);
+}
+
+function unitOf(name: string): Unit | undefined {
+  return splitUnit(name.replace(/buffer\.size$|\w+_byte_rate$/, "bytes")).unit;
 }

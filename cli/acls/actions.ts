@@ -1,7 +1,7 @@
 import { StartupError } from "../../host/mod.ts";
 import { type Acl, ANY, covers, fromWire, toWire, WILDCARD } from "../../protocol/acl.ts";
 import type { Client } from "../../protocol/client/client.ts";
-import { accepted } from "../../protocol/client/refusals.ts";
+import { accepted, type Outcome } from "../../protocol/client/refusals.ts";
 import { createAclsApi } from "../../protocol/messages/create_acls.ts";
 import { deleteAclsApi } from "../../protocol/messages/delete_acls.ts";
 import { describeAclsApi } from "../../protocol/messages/describe_acls.ts";
@@ -28,10 +28,10 @@ export function add(options: Options): Promise<void> {
     }
     return { ...entry, host: entry.host ?? WILDCARD } as Acl;
   });
-  acls.forEach(refuseUnmatchable);
+  const remedy = "repeat --topic for several, or give a prefix with --resource-pattern-type prefixed";
+  for (const acl of acls) refuseUnmatchable(acl, { origin: "--topic: ", remedy });
   return withClient(options, "add the ACLs", async (client) => {
-    const creations = acls.map(toWire).map((acl) => ({ ...acl, resourcePatternType: acl.patternType }));
-    (await (await client.any()).call(createAclsApi, { creations })).results.forEach(accepted);
+    (await createAcls(client, acls)).forEach(accepted);
     printAcls(acls);
   });
 }
@@ -67,18 +67,27 @@ export function remove(options: Options & { yes?: boolean }): Promise<void> {
     printAcls(acls);
     requireConsent(`Remove ${count(acls.length, "ACL")}?`, options);
     for (let at = 0; at < acls.length; at += FILTERS_PER_REQUEST) {
-      const filters = acls.slice(at, at + FILTERS_PER_REQUEST).map(toWire).map((acl) => ({
-        ...acl,
-        resourceTypeFilter: acl.resourceType,
-        resourceNameFilter: acl.resourceName,
-        patternTypeFilter: acl.patternType,
-        principalFilter: acl.principal,
-        hostFilter: acl.host,
-      }));
-      (await (await client.any()).call(deleteAclsApi, { filters })).filterResults.forEach(accepted);
+      (await deleteAcls(client, acls.slice(at, at + FILTERS_PER_REQUEST))).forEach(accepted);
     }
     print(`Removed ${count(acls.length, "ACL")}.`);
   });
+}
+
+export async function createAcls(client: Client, acls: readonly Acl[]): Promise<readonly Outcome[]> {
+  const creations = acls.map(toWire).map((acl) => ({ ...acl, resourcePatternType: acl.patternType }));
+  return (await (await client.any()).call(createAclsApi, { creations })).results;
+}
+
+export async function deleteAcls(client: Client, acls: readonly Acl[]): Promise<readonly Outcome[]> {
+  const filters = acls.map(toWire).map((acl) => ({
+    ...acl,
+    resourceTypeFilter: acl.resourceType,
+    resourceNameFilter: acl.resourceName,
+    patternTypeFilter: acl.patternType,
+    principalFilter: acl.principal,
+    hostFilter: acl.host,
+  }));
+  return (await (await client.any()).call(deleteAclsApi, { filters })).filterResults;
 }
 
 export async function allAcls(client: Client): Promise<Acl[]> {

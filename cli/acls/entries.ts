@@ -19,7 +19,7 @@ export interface EntryOptions {
 }
 
 /** As Kafka's tool has them. */
-const ROLES: Record<"producer" | "consumer", Partial<Record<ResourceType, Operation[]>>> = {
+export const ROLES: Record<"producer" | "consumer", Partial<Record<ResourceType, Operation[]>>> = {
   producer: { topic: ["Write", "Describe", "Create"], transactionalId: ["Write", "Describe"] },
   consumer: { topic: ["Read", "Describe"], group: ["Read"] },
 };
@@ -29,12 +29,12 @@ export function principalOf(name: string): string {
 }
 
 /** An ACL that matches nothing would look like protection. One that another tool added can still be removed. */
-export function refuseUnmatchable({ principal, resourceType, resourceName }: Acl): void {
+export function refuseUnmatchable(
+  { principal, resourceType, resourceName }: Acl,
+  { origin, remedy }: { origin: string; remedy: string },
+): void {
   if (resourceType === "topic" && !/^(\*|[\w.-]+)$/.test(resourceName)) {
-    throw new StartupError(
-      `--topic: No topic can be named ${quote(resourceName)}; ` +
-        "repeat --topic for several, or give a prefix with --resource-pattern-type prefixed",
-    );
+    throw new StartupError(`${origin}No topic can be named ${quote(resourceName)}; ${remedy}`);
   }
   const name = principal.slice("User:".length);
   if (/^[^=]*:/.test(name)) {
@@ -74,18 +74,21 @@ export function entriesOf(options: EntryOptions): Partial<Acl>[] {
   );
 }
 
+export function operationNamed(text: string): Operation | undefined {
+  const letters = text.toLowerCase().replace(/[_-]/g, "");
+  return (Object.keys(OPERATIONS) as Operation[]).find((name) => name.toLowerCase() === letters);
+}
+
 function operationsOn(type: ResourceType | undefined, options: EntryOptions): Operation[] {
   const roles = (["producer", "consumer"] as const).filter((role) => options[role]);
   const named = options.operation?.map((text) => {
-    const operation = Object.keys(OPERATIONS).find((name) =>
-      name.toLowerCase() === text.toLowerCase().replace(/[_-]/g, "")
-    );
+    const operation = operationNamed(text);
     if (!operation) {
       throw new StartupError(
         `--operation: There is no ${quote(text)}; give one of ${Object.keys(OPERATIONS).join(", ")}`,
       );
     }
-    return operation as Operation;
+    return operation;
   }) ?? [];
   const operations = [...new Set([...named, ...roles.flatMap((role) => type && ROLES[role][type] || [])])];
   if (operations.length > 0 || roles.length === 0) return operations;

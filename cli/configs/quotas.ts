@@ -10,6 +10,9 @@ import type { Change, Outcome } from "./resources.ts";
 /** A name of null is the default, and one that is left out stands for all. */
 export type Entity = readonly { readonly entityType: "user" | "client-id"; readonly entityName?: string | null }[];
 
+/** The default user or client in a `QuotaRow`, as Kafka's tools show it. */
+export const DEFAULT_ENTITY = "<default>";
+
 export interface QuotaRow {
   readonly user: string | null;
   readonly clientId: string | null;
@@ -39,7 +42,7 @@ export async function describeQuotas(client: Client, entity: Entity, { strict = 
   return (entries ?? []).flatMap(({ entity, values }) => {
     const nameOf = (type: string) => {
       const part = entity.find(({ entityType }) => entityType === type);
-      return part ? part.entityName ?? "<default>" : null;
+      return part ? part.entityName ?? DEFAULT_ENTITY : null;
     };
     return values.map(({ key, value }) => ({ user: nameOf("user"), clientId: nameOf("client-id"), name: key, value }));
   });

@@ -7,7 +7,7 @@ import { ErrorCode } from "../../protocol/errors.ts";
 import { describeConfigsApi, ResourceType } from "../../protocol/messages/describe_configs.ts";
 import { incrementalAlterConfigsApi } from "../../protocol/messages/incremental_alter_configs.ts";
 
-const [SET, DELETE] = [0, 1];
+export const [SET, DELETE] = [0, 1];
 /** By Kafka's numbers. */
 const SOURCES = ["unknown", "topic", "broker", "cluster", "start-up", "default", "logger", "unknown", "group"];
 
@@ -25,7 +25,7 @@ export interface Outcome {
   readonly change: "set" | "reset" | "none";
 }
 
-type Described = ResponseOf<typeof describeConfigsApi>["results"][0];
+export type Described = ResponseOf<typeof describeConfigsApi>["results"][0];
 
 export function topicResource(name: string): Resource {
   return { resourceType: ResourceType.Topic, resourceName: name };

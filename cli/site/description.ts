@@ -5,7 +5,7 @@ import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { describeUserScramCredentialsApi } from "../../protocol/messages/describe_user_scram_credentials.ts";
 import { describeQuotas, type QuotaRow } from "../configs/quotas.ts";
-import { brokerResource, describeConfigs, isOwn, type Resource, topicResource } from "../configs/resources.ts";
+import { brokerResource, describeConfigs, type Described, isOwn, topicResource } from "../configs/resources.ts";
 
 /** Only what was set on the resource itself, without secrets and without the throttles of a move that is under way. */
 export type Configs = ReadonlyMap<string, string>;
@@ -15,8 +15,11 @@ export interface TopicDescription {
   readonly partitions: number;
   readonly replicationFactor: number;
   readonly configs: Configs;
+  /** Whether a downlink keeps it. */
+  readonly isCopy: boolean;
 }
 
+const MARK_OF_COPY = "downlink.source.topic.id";
 /** Few enough that a slow disk commits them all within one request's time. */
 const ITEMS_PER_REQUEST = 200;
 
@@ -37,11 +40,13 @@ export async function describeTopics(
     .sort((a, b) => a.name! < b.name! ? -1 : 1);
   const described: TopicDescription[] = [];
   for (const some of inRequests(topics)) {
-    const configs = await ownConfigs(client, some.map(({ name }) => topicResource(name!)));
+    const results = await describeConfigs(client, some.map(({ name }) => topicResource(name!)));
     some.forEach(({ name, partitions }, at) => {
       // A partition that is being moved has more replicas for a while.
       const replicationFactor = Math.min(...partitions.map(({ replicaNodes }) => replicaNodes.length));
-      described.push({ name: name!, partitions: partitions.length, replicationFactor, configs: configs[at] });
+      const isCopy = results[at].configs.some(({ name, value }) => name === MARK_OF_COPY && value);
+      const configs = ownConfigs(results[at]);
+      described.push({ name: name!, partitions: partitions.length, replicationFactor, configs, isCopy });
     });
   }
   return described;
@@ -49,7 +54,7 @@ export async function describeTopics(
 
 /** What has been set for all brokers while they ran. */
 export async function describeClusterConfigs(client: Client): Promise<Configs> {
-  return (await ownConfigs(client, [brokerResource()]))[0];
+  return ownConfigs((await describeConfigs(client, [brokerResource()]))[0]);
 }
 
 /** For each user, the codes of the mechanisms for which it has a password. */
@@ -66,11 +71,9 @@ export async function describeClientQuotas(client: Client): Promise<QuotaRow[]> 
   return (await describeQuotas(client, [])).filter(({ user, clientId }) => user !== null || clientId !== null);
 }
 
-async function ownConfigs(client: Client, resources: readonly Resource[]): Promise<Configs[]> {
-  return (await describeConfigs(client, resources)).map(accepted).map(({ configs }, at) =>
-    new Map(
-      configs.filter((config) => isOwn(resources[at], config) && config.value !== null && !isThrottle(config.name))
-        .map(({ name, value }) => [name, value!]),
-    )
+function ownConfigs(described: Described): Configs {
+  return new Map(
+    accepted(described).configs.filter((config) => isOwn(described, config) && config.value !== null)
+      .filter(({ name }) => !isThrottle(name) && name !== MARK_OF_COPY).map(({ name, value }) => [name, value!]),
   );
 }

@@ -15,23 +15,9 @@ import { print, printRows } from "../print.ts";
 import { type DirectoryOptions, refuseOtherUser, withDirectory } from "../stopped_node.ts";
 import { ADMIN } from "../../broker/metadata/records.ts";
 
-/** Apache Kafka takes one change of a user in a request, so each mechanism has its own. */
 export function set(name: string, options: ConnectionOptions): Promise<void> {
   return withClient(options, `set the password of ${quote(name)}`, async (client) => {
-    const password = await readNewPassword();
-    const broker = await client.any();
-    for (const mechanism of scramMechanisms()) {
-      const salt = client.host.random.bytes(SALT_BYTES);
-      const saltedPassword = saltPassword(mechanism, password, salt, MIN_ITERATIONS);
-      const upsertions = [{
-        name,
-        mechanism: SCRAM_MECHANISMS[mechanism].code,
-        iterations: MIN_ITERATIONS,
-        salt,
-        saltedPassword,
-      }];
-      accepted((await broker.call(alterUserScramCredentialsApi, { deletions: [], upsertions })).results[0]);
-    }
+    await setPassword(client, name, await readNewPassword());
     print(`User ${name} has its password. ${await adviceFor(name, client)}`);
   });
 }
@@ -50,15 +36,7 @@ export function list(options: ConnectionOptions & OutputOptions): Promise<void> 
 
 export function remove(name: string, options: ConnectionOptions): Promise<void> {
   return withClient(options, `remove user ${quote(name)}`, async (client) => {
-    const [{ credentialInfos }] = await describe(client, [{ name }]);
-    const alter = async (...mechanisms: { mechanism: number }[]) => {
-      const deletions = mechanisms.map(({ mechanism }) => ({ name, mechanism }));
-      return (await (await client.any()).call(alterUserScramCredentialsApi, { deletions, upsertions: [] })).results[0];
-    };
-    // Together if the broker allows, so that a refusal leaves the user whole.
-    const together = await alter(...credentialInfos);
-    if (together.errorCode !== ErrorCode.DuplicateResource) accepted(together);
-    else for (const info of credentialInfos) accepted(await alter(info));
+    await removeUser(client, name);
     print(`User ${name} is removed. Its ACLs stay until rivulet acls remove takes them.`);
   });
 }
@@ -69,6 +47,35 @@ export function resetAdmin(propertiesPath: string | undefined, options: Director
     await requestAdminReset(directory, await readNewPassword());
     print("User admin gets the new password when this node next starts. Put it in RIVULET_ADMIN_PASSWORD too.");
   });
+}
+
+/** Apache Kafka takes one change of a user in a request, so each mechanism has its own. */
+export async function setPassword(client: Client, name: string, password: string): Promise<void> {
+  const broker = await client.any();
+  for (const mechanism of scramMechanisms()) {
+    const salt = client.host.random.bytes(SALT_BYTES);
+    const saltedPassword = saltPassword(mechanism, password, salt, MIN_ITERATIONS);
+    const upsertions = [{
+      name,
+      mechanism: SCRAM_MECHANISMS[mechanism].code,
+      iterations: MIN_ITERATIONS,
+      salt,
+      saltedPassword,
+    }];
+    accepted((await broker.call(alterUserScramCredentialsApi, { deletions: [], upsertions })).results[0]);
+  }
+}
+
+export async function removeUser(client: Client, name: string): Promise<void> {
+  const [{ credentialInfos }] = await describe(client, [{ name }]);
+  const alter = async (...mechanisms: { mechanism: number }[]) => {
+    const deletions = mechanisms.map(({ mechanism }) => ({ name, mechanism }));
+    return (await (await client.any()).call(alterUserScramCredentialsApi, { deletions, upsertions: [] })).results[0];
+  };
+  // Together if the broker allows, so that a refusal leaves the user whole.
+  const together = await alter(...credentialInfos);
+  if (together.errorCode !== ErrorCode.DuplicateResource) accepted(together);
+  else for (const info of credentialInfos) accepted(await alter(info));
 }
 
 async function adviceFor(name: string, client: Client): Promise<string> {

@@ -1,6 +1,6 @@
 import { ErrorCode, KafkaError } from "../errors.ts";
 
-interface Outcome {
+export interface Outcome {
   readonly errorCode: number;
   readonly errorMessage?: string | null;
 }

@@ -11,7 +11,7 @@ import {
 } from "../../../protocol/scram.ts";
 import type { AlterUser } from "../../metadata/commands.ts";
 import type { Verifier } from "../../metadata/records.ts";
-import { ANONYMOUS } from "../../security/guard.ts";
+import { checkUserName } from "../../security/acceptable.ts";
 import { verifierOf } from "../../security/verifiers.ts";
 import { forEachItem } from "../admin_items.ts";
 import { handler } from "../handler.ts";
@@ -36,12 +36,8 @@ export const alterUserScramCredentials = handler(
 );
 
 function toCommand(name: string, changes: readonly Change[]): AlterUser {
-  // HTTP Basic could not carry a colon, and the other two names would stand for more than one user in an ACL.
-  if (!/^[^\p{Cc}:]{1,255}$/u.test(name) || name === "*" || name === ANONYMOUS) {
-    throw unacceptable(
-      `A user name has 1 to 255 characters, no colon or control character, and is not * or ${ANONYMOUS}`,
-    );
-  }
+  const refusal = checkUserName(name);
+  if (refusal) throw refusal;
   if (new Set(changes.map(({ mechanism }) => mechanism)).size < changes.length) {
     throw new KafkaError(ErrorCode.DuplicateResource, "The request changes one password of this user twice");
   }

@@ -1,0 +1,40 @@
+import { StartupError } from "../../host/mod.ts";
+import { errorOf, type Outcome } from "../../protocol/client/refusals.ts";
+import { ErrorCode } from "../../protocol/errors.ts";
+import { note } from "../print.ts";
+import { count } from "../wording.ts";
+
+export const MAX_MISTAKES_SHOWN = 20;
+
+/** Something that the file says, and where. */
+export interface Located {
+  readonly line: number;
+}
+
+/** Gathers what is wrong with a file, so that one run names it all. */
+export class Mistakes {
+  /** By text, since what an anchor holds is met once for each use. */
+  readonly #lines = new Map<string, number>();
+
+  constructor(private readonly fileName: string) {}
+
+  add({ line }: Located, problem: string): undefined {
+    this.#lines.set(`${this.fileName}:${line}: ${problem}`, line);
+  }
+
+  addIfRefused(where: Located, outcome: Outcome): void {
+    if (outcome.errorCode !== ErrorCode.None) this.add(where, errorOf(outcome).message);
+  }
+
+  /** For what may be meant. */
+  warn({ line }: Located, doubt: string): void {
+    note(`${this.fileName}:${line}: ${doubt}`);
+  }
+
+  throwIfAny(): void {
+    const { size } = this.#lines;
+    if (size === 0) return;
+    for (const [text] of [...this.#lines].sort((a, b) => a[1] - b[1]).slice(0, MAX_MISTAKES_SHOWN)) note(text);
+    throw new StartupError(`Nothing was changed: found ${count(size, "mistake")} in ${this.fileName}`);
+  }
+}
