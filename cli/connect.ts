@@ -51,13 +51,13 @@ export async function propertiesOf(
   return new Map([...file?.entries ?? [], ...pairs].map(({ key, text }) => [key, text.trim()]));
 }
 
-export async function clientOptionsOf(options: ConnectionOptions): Promise<ClientOptions> {
+export async function clientOptionsOf(options: ConnectionOptions, findLogin = loginOf): Promise<ClientOptions> {
   const properties = await propertiesOf(options);
   const protocol = parseProtocol(properties.get("security.protocol"));
   const usesTls = options.tls || options.caFile !== undefined || protocol.endsWith("SSL");
   if (options.caFile !== undefined) properties.set("ssl.truststore.certificates", await readAuthority(options.caFile));
 
-  const login = await loginOf(options, properties.has("security.protocol"));
+  const login = await findLogin(options, properties.has("security.protocol"));
   if (login) properties.set("sasl.username", login.name).set("sasl.password", login.password);
   if (login || usesTls) {
     const usesSasl = login || protocol.startsWith("SASL_");

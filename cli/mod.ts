@@ -9,6 +9,7 @@ import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
 import { dumpLogCommand } from "./dump_log/mod.ts";
 import { groupsCommand } from "./groups/mod.ts";
+import { importCommand } from "./import/mod.ts";
 import { acceptKafkaFlags } from "./kafka_flags.ts";
 import { oneLine } from "./one_line.ts";
 import { perfCommand } from "./perf/mod.ts";
@@ -38,6 +39,7 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(applyCommand())
     .addCommand(exportCommand())
     .addCommand(uplinkCommand())
+    .addCommand(importCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   acceptKafkaFlags(program);

@@ -29,6 +29,9 @@ export interface RequestHeader {
   readonly clientId: string | null;
 }
 
+/** From here on the APIs are Rivulet's own, far from Kafka's and other vendors'. Clients pass over keys that they lack. */
+export const FIRST_OWN_KEY = 21_000;
+
 const API_VERSIONS_KEY = 18;
 const clientIdType = nullable(string);
 

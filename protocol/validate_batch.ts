@@ -41,6 +41,8 @@ interface BatchRules {
   readonly timestamps?: TimestampBounds;
   /** The limit on each record of a compressed batch. */
   readonly maxRecordBytes?: number;
+  /** Set for a batch from another broker's log, which has its offsets, perhaps with gaps, and may have that broker's time. */
+  readonly isCopy?: boolean;
   /** Borrows the decompressed records once the batch has passed. It must not decompress anything. */
   readonly onValid?: (records: Uint8Array) => void;
 }
@@ -73,7 +75,7 @@ export function validateProducedBatch(batch: Uint8Array, rules: BatchRules, head
   const freeBytes = header.codec === Codec.None ? Infinity : rules.memory?.freeBatchBytes ?? Infinity;
   const check = (records: Uint8Array) => {
     const maxTimestamp = checkRecords(new RecordCursor(batch, records), header, rules);
-    if (maxTimestamp !== header.maxTimestamp) correctMaxTimestamp(batch, BigInt(maxTimestamp));
+    if (maxTimestamp !== header.maxTimestamp && !header.logAppendTime) correctMaxTimestamp(batch, BigInt(maxTimestamp));
     rules.onValid?.(records);
   };
   try {
@@ -113,7 +115,7 @@ function checkFraming(batch: Uint8Array, { magic, size }: BatchHeader, { maxByte
   if (!hasValidCrc(batch)) throw corrupt("The batch does not match its CRC");
 }
 
-function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
+function checkHeader(header: BatchHeader, { allowZstd, isCopy }: BatchRules): void {
   const { baseOffset, nextOffset, recordCount, codec, producerId, baseSequence } = header;
   if (codec > Codec.Zstd) {
     throw new KafkaError(ErrorCode.UnsupportedCompressionType, `Compression codec ${codec} is unknown`);
@@ -121,23 +123,27 @@ function checkHeader(header: BatchHeader, { allowZstd }: BatchRules): void {
   if (codec === Codec.Zstd && !allowZstd) {
     throw new KafkaError(ErrorCode.UnsupportedCompressionType, "zstd needs Produce version 7 or later");
   }
-  if (baseOffset !== 0) throw new ContentError(`The batch's base offset is ${baseOffset}, but must be 0`);
+  if (baseOffset !== 0 && !isCopy) throw new ContentError(`The batch's base offset is ${baseOffset}, but must be 0`);
   if (recordCount <= 0) throw new ContentError(`The batch declares ${recordCount} records, but needs at least one`);
-  if (recordCount !== nextOffset) {
+  if (recordCount !== nextOffset && !isCopy) {
     throw new ContentError(`The batch declares ${recordCount} records for ${nextOffset} offsets`);
   }
   if (header.control) throw new ContentError("Only the broker may write control batches");
   if (producerId >= 0 && baseSequence < 0) {
     throw new ContentError(`The batch from producer ${producerId} has the negative sequence ${baseSequence}`);
   }
-  if (header.logAppendTime) {
+  if (header.logAppendTime && !isCopy) {
     throw new KafkaError(ErrorCode.InvalidTimestamp, "Only the broker may mark a batch as LogAppendTime");
   }
 }
 
 /** Returns the greatest timestamp, as a `bigint` if a number would round it. */
-function checkRecords(cursor: RecordCursor, { recordCount, codec }: BatchHeader, rules: BatchRules): number | bigint {
+function checkRecords(cursor: RecordCursor, header: BatchHeader, rules: BatchRules): number | bigint {
+  const { recordCount, codec } = header;
   const { timestamps, requireKeys } = rules;
+  // Only a copy has more offsets than records.
+  const spareOffsets = header.nextOffset - header.baseOffset - recordCount;
+  let previousDelta = -1;
   const maxRecordBytes = codec === Codec.None ? Infinity : rules.maxRecordBytes ?? Infinity;
   let maxTimestamp = NO_TIMESTAMP;
   let maxHugeTimestamp: bigint | undefined;
@@ -145,9 +151,10 @@ function checkRecords(cursor: RecordCursor, { recordCount, codec }: BatchHeader,
   let untimely: string | undefined;
   for (let index = 0; index < recordCount; index++) {
     cursor.advance();
-    if (cursor.offsetDelta !== index) {
+    if (cursor.offsetDelta <= previousDelta || cursor.offsetDelta > index + spareOffsets) {
       throw new ContentError(`Record ${index} has the offset delta ${cursor.offsetDelta}`);
     }
+    previousDelta = cursor.offsetDelta;
     if (cursor.length > maxRecordBytes) {
       throw new ContentError(
         `Record ${index} has ${cursor.length} bytes, but max.decompressed.message.bytes is ${maxRecordBytes}; raise that, or send smaller records`,

@@ -8,6 +8,7 @@ import {
 } from "../../protocol/api.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";
+import { importRecordsApi } from "../../protocol/messages/import_records.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { MalformedError, Reader } from "../../protocol/reader.ts";
 import { bytes, encode } from "../../protocol/schema.ts";
@@ -66,7 +67,7 @@ class ApiRequest implements PendingRequest {
     private readonly request: RequestOf<Api>,
   ) {
     this.pipelined = handler.isPipelined(request, services);
-    this.mayDecompress = handler.api === produceApi;
+    this.mayDecompress = handler.api === produceApi || handler.api === importRecordsApi;
   }
 
   run(startMs: number): Reply | Promise<Reply> {

@@ -35,6 +35,7 @@ import { endTxn } from "./handlers/end_txn.ts";
 import { fetch } from "./handlers/fetch.ts";
 import { findCoordinator } from "./handlers/find_coordinator.ts";
 import { heartbeat } from "./handlers/heartbeat.ts";
+import { importRecords } from "./handlers/import_records.ts";
 import { incrementalAlterConfigs } from "./handlers/incremental_alter_configs.ts";
 import { initProducerId } from "./handlers/init_producer_id.ts";
 import { joinGroup } from "./handlers/join_group.ts";
@@ -120,4 +121,5 @@ export const handlers: readonly Handler[] = [
   alterClientQuotas,
   describeUserScramCredentials,
   alterUserScramCredentials,
+  importRecords,
 ];

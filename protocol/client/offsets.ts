@@ -47,12 +47,26 @@ export async function positionsAt(
   });
 }
 
-export function committedPositions(client: Client, groupId: string): Promise<Position[]> {
+/** A group's position, with the text that its consumer keeps beside it. */
+export interface Commit extends Position {
+  readonly metadata?: string;
+}
+
+export async function committedPositions(client: Client, groupId: string): Promise<Position[]> {
+  return (await commitsOf(client, groupId)).map(({ topic, partition, offset }) => ({ topic, partition, offset }));
+}
+
+export function commitsOf(client: Client, groupId: string): Promise<Commit[]> {
   return client.retry(async () => {
     const coordinator = await client.coordinatorOf(groupId);
     const { topics } = accepted(await coordinator.call(offsetFetchApi, { groupId, topics: null }, { maxVersion: 7 }));
     return flattened(topics).map(accepted).filter(({ committedOffset }) => committedOffset >= 0)
-      .map(({ topic, partition, committedOffset }) => ({ topic, partition, offset: committedOffset }));
+      .map(({ topic, partition, committedOffset: offset, metadata }) => ({
+        topic,
+        partition,
+        offset,
+        metadata: metadata ?? "",
+      }));
   });
 }
 
@@ -60,12 +74,16 @@ export function committedPositions(client: Client, groupId: string): Promise<Pos
 export function commitPositions(
   client: Client,
   groupId: string,
-  positions: readonly Position[],
+  positions: readonly Commit[],
   { memberId, generationId } = { memberId: "", generationId: -1 },
 ): Promise<void> {
   const topics = nested(
     positions,
-    ({ partition, offset }) => ({ partitionIndex: partition, committedOffset: offset, committedMetadata: "" }),
+    ({ partition, offset, metadata = "" }) => ({
+      partitionIndex: partition,
+      committedOffset: offset,
+      committedMetadata: metadata,
+    }),
   );
   const request = { groupId, memberId, generationIdOrMemberEpoch: generationId, topics };
   return client.retry(async () => {

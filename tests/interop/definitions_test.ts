@@ -1,6 +1,7 @@
 /** Holds our message declarations against the JSON definitions that Kafka ships inside its client jar. */
 import assert from "node:assert/strict";
 import { basename, join } from "node:path";
+import { FIRST_OWN_KEY } from "../../protocol/api.ts";
 import { ZERO_UUID } from "../../protocol/schema.ts";
 import { run } from "../../scripts/harness/command.ts";
 import { KAFKA_VERSION } from "../../scripts/harness/maven.ts";
@@ -83,7 +84,7 @@ interopTest("message declarations match Kafka's definitions", ["mvn", "jar"], as
   const definitions = [];
   for (const release of RELEASES) definitions.push(...await definitionsIn(release));
 
-  for (const api of DECLARED_APIS) {
+  for (const api of DECLARED_APIS.filter(({ key }) => key < FIRST_OWN_KEY)) {
     for (const [direction, suffix] of [["request", "Request"], ["response", "Response"]]) {
       const name = api.name + suffix;
       await test.step(name, () => {

@@ -58,6 +58,7 @@ const APIS = {
     topic("Write"),
     transaction("Write"),
   ],
+  ImportRecords: [(topicId) => ({ topic: "orders", topicId, offset: -1 }), topic("Write"), topic("Alter")],
   Fetch: [(id) => ({ topics: orders(id, [{ partition: 0 }]) }), topic("Read")],
   ListOffsets: [(id) => ({ replicaId: -1, topics: orders(id, [{ timestamp: -1 }]) }), topic("Describe")],
   OffsetForLeaderEpoch: [(id) => ({ topics: orders(id, [{ partition: 0 }]) }), topic("Describe")],

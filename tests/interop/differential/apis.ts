@@ -1,7 +1,10 @@
 import { handlers } from "../../../broker/kafka/handlers.ts";
+import { FIRST_OWN_KEY } from "../../../protocol/api.ts";
 
-/** Every API that Rivulet advertises, by Kafka's name for it. */
-export const APIS = Object.fromEntries(handlers.map(({ api }) => [api.name, api]));
+/** Every API of Kafka's that Rivulet advertises, by its name. */
+export const APIS = Object.fromEntries(
+  handlers.filter(({ api }) => api.key < FIRST_OWN_KEY).map(({ api }) => [api.name, api]),
+);
 
 export function versionsOf({ minVersion, maxVersion }) {
   return Array.from({ length: maxVersion - minVersion + 1 }, (_, at) => minVersion + at);
