@@ -12,6 +12,7 @@ import { oldSecretConditions } from "./cluster/old_secret.ts";
 import { recordStop } from "./cluster/starts.ts";
 import type { BrokerConfig, ListenerConfig } from "./config/mod.ts";
 import { findMissingDisk, guardMounts, waitForDisks, waitForRoom } from "./disk_wait.ts";
+import { HeartbeatSender } from "./fleet/sender.ts";
 import { httpHandler } from "./http/app.ts";
 import { HttpConnections } from "./http/connections.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
@@ -143,6 +144,10 @@ export class Broker {
     );
     parts.use(this.#httpConnections).watch(this.#ports.http, this.#ports.isHttps);
     for (const keystore of this.#ports.keystores.values()) problems.watch(() => keystore.problems);
+    if (config.hasHeartbeat) {
+      const context = { host, config, meter: meters.heartbeat, now: this.#reportable(early).parts };
+      new HeartbeatSender(context, this.#stopRequest.signal).run(this.#starting.signal);
+    }
     const missing = await findMissingDisk(host, config);
     if (!missing) {
       const waits = Promise.withResolvers<boolean>();

@@ -8,6 +8,7 @@ import { clusterCommand } from "./cluster/mod.ts";
 import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
 import { dumpLogCommand } from "./dump_log/mod.ts";
+import { fleetCommand } from "./fleet/mod.ts";
 import { groupsCommand } from "./groups/mod.ts";
 import { importCommand } from "./import/mod.ts";
 import { acceptKafkaFlags } from "./kafka_flags.ts";
@@ -40,6 +41,7 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(exportCommand())
     .addCommand(uplinkCommand())
     .addCommand(importCommand())
+    .addCommand(fleetCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   acceptKafkaFlags(program);

@@ -14,6 +14,15 @@ export function size(bytes: number): string {
   return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
+export function age(ms: number): string {
+  const seconds = Math.round(ms / 1000);
+  return seconds < 120
+    ? `${seconds} s`
+    : seconds < 7200
+    ? `${Math.round(seconds / 60)} min`
+    : `${Math.round(seconds / 3600)} h`;
+}
+
 /** A record's timestamp can be any number, also one that no date has. */
 export function timeOf(timestampMs: number): string {
   return timestampMs < 0 ? "-" : new Date(timestampMs).toJSON() ?? `${timestampMs}`;

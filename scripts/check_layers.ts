@@ -12,6 +12,7 @@ export const LAYERS = [
   ["broker/"],
   ["broker/kafka/", "broker/http/"],
   ["broker/services.ts"],
+  ["broker/fleet/"],
   ["broker/admin/", "broker/status/"],
   ["broker/uplink/", "broker/housekeeping/"],
   ["broker/access/"],

@@ -1,6 +1,7 @@
 import { Histogram } from "../../host/histogram.ts";
 import type { Clock } from "../../host/mod.ts";
 import { ClientTraffic } from "./client_traffic.ts";
+import { HeartbeatMeter } from "./heartbeat_meter.ts";
 import { Traffic } from "./traffic.ts";
 
 /** The requests of one Kafka API or HTTP route. */
@@ -33,6 +34,7 @@ class Counts {
 export class Meters {
   readonly traffic = new Traffic();
   readonly clients: ClientTraffic;
+  readonly heartbeat: HeartbeatMeter;
   readonly kafka = new RequestMeters();
   readonly http = new RequestMeters();
   readonly #counts = new Counts();
@@ -40,6 +42,7 @@ export class Meters {
 
   constructor(readonly clock: Clock) {
     this.clients = new ClientTraffic(clock);
+    this.heartbeat = new HeartbeatMeter(clock);
     this.#startMs = clock.monotonicMs();
   }
 

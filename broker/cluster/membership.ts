@@ -38,6 +38,7 @@ import { PROTOCOL } from "../peers/handshake.ts";
 import { type PeerHooks, Peers, type Standing } from "../peers/peers.ts";
 import { Quorum, type QuorumHooks } from "./quorum.ts";
 import { RaftStore } from "../raft/store.ts";
+import { siteIdOf } from "./site_id.ts";
 import { recordStart } from "./starts.ts";
 import { PersistentWarnings } from "./persistent_warnings.ts";
 import { Backoff, retry } from "../../host/retry.ts";
@@ -127,6 +128,11 @@ export class Membership {
   /** This directory's node, even while the cluster knows it only from an earlier start. */
   get lastRegistered(): NodeState | undefined {
     return this.metadata?.image.nodeOfDirectory(this.directory.identity.directoryId);
+  }
+
+  /** The id under which the remote knows the site, once this node belongs to a cluster. */
+  get siteId(): string | undefined {
+    return this.metadata && siteIdOf(this.directory.identity, this.metadata);
   }
 
   /** A controller that has lost its majority keeps the title for a moment, but can do nothing with it. */

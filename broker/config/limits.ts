@@ -4,6 +4,8 @@ export const MAX_NODES = 16;
 
 export const MAX_PARTITIONS_IN_CLUSTER = 20_000;
 
+export const MAX_HEARTBEAT_INTERVAL_MS = 3_600_000;
+
 export const MAX_DEFAULT_REPLICAS = 3;
 
 /** What a null `min.insync.replicas` stands for. */

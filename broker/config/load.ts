@@ -5,6 +5,7 @@ import { type ClusterConfig, resolveCluster } from "./cluster.ts";
 import { demandsAuthentication, type ListenerConfig } from "./listener.ts";
 import { Given } from "./given.ts";
 import { GROUP_CONFIGS } from "./group_configs.ts";
+import { resolveHeartbeat } from "./heartbeat.ts";
 import { noticesOfIgnored } from "./ignored_keys.ts";
 import { refuseCluster, refuseFewerCopies, refuseProviderReference, refuseSecurity } from "./refusals.ts";
 import { findSetting, type SettingName, SETTINGS, type Settings } from "./settings.ts";
@@ -30,6 +31,8 @@ export interface BrokerConfig {
   readonly cluster: ClusterConfig | undefined;
   /** Undefined for a node without an uplink. */
   readonly uplink: UplinkConfig | undefined;
+  /** Whether the site tells the remote of its health. */
+  readonly hasHeartbeat: boolean;
   /** As at start-up. For the settings that can be altered later, ask `topicConfig`. */
   readonly settings: Settings;
   /** The settings that were given, each with the name or alias by which it was. */
@@ -88,6 +91,7 @@ export function loadConfig(sources: Sources): { config: BrokerConfig; notices: s
       demandsAuthentication: demandsAuthentication(given, listeners),
       cluster,
       uplink: resolveUplink(given),
+      hasHeartbeat: resolveHeartbeat(given),
       settings,
       givenAs,
     },

@@ -30,7 +30,8 @@ import {
 } from "./value_types.ts";
 import { GROUP_SETTINGS } from "./group_settings.ts";
 import { INERT_SETTINGS } from "./inert_settings.ts";
-import { MAX_NODES, MAX_PARTITIONS_IN_CLUSTER } from "./limits.ts";
+import { MAX_HEARTBEAT_INTERVAL_MS, MAX_NODES, MAX_PARTITIONS_IN_CLUSTER } from "./limits.ts";
+import { HEARTBEAT_TOPIC } from "../base/internal_topics.ts";
 
 const MIB = 2 ** 20;
 const MINUTE_MS = 60_000;
@@ -550,6 +551,16 @@ const TABLE = {
     type: topicName,
     default: "__rivulet_uplink",
     description: "The compacted topic at the remote that says what has been forwarded. Sites can share one.",
+  },
+  "uplink.heartbeat.topic": {
+    type: topicName,
+    default: HEARTBEAT_TOPIC,
+    description: "The compacted topic at the remote in which a named site tells of its [health](fleet.md).",
+  },
+  "uplink.heartbeat.interval.ms": {
+    type: int(100, MAX_HEARTBEAT_INTERVAL_MS),
+    default: 60_000,
+    description: "How often it does so. After three intervals without a heartbeat, it counts as silent.",
   },
   "uplink.dead.letter.topic": {
     type: topicName,

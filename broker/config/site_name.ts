@@ -26,7 +26,7 @@ export function withSiteName(given: Given): Filled {
   return Object.fromEntries(filled);
 }
 
-/** What the site is called in the path header, the status and the metrics. */
+/** What the site is called in the path header and the metrics. */
 export function siteNameOf(settings: Settings): string | null {
   return settings["site.name"] ?? settings["cluster"];
 }

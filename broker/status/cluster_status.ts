@@ -8,6 +8,7 @@
  * - A loss of records is passed to `Problems.reportLoss` by whoever finds it, and is worded in `base/loss_problems.ts`.
  */
 import { busiestOf, type ClientRates } from "../base/client_traffic.ts";
+import type { HeartbeatReport } from "../base/heartbeat_meter.ts";
 import { problemOfLoss } from "../base/loss_problems.ts";
 import { mergeLosses } from "../base/losses.ts";
 import { lineOf, type Problem } from "../base/problem.ts";
@@ -38,13 +39,15 @@ export interface ClusterStatus extends ClusterView {
   readonly problems: readonly string[];
   /** A client of several nodes is listed for each, since that is how quotas count. */
   readonly busiestClients: readonly (ClientRates & { readonly nodeId: number })[];
+  /** Of the node that last delivered the site's heartbeat, or else of one that has tried. Null where none is written. */
+  readonly heartbeat: (HeartbeatReport & { readonly nodeId: number }) | null;
 }
 
-/** Takes a second at most: whatever has not answered by then is a problem itself. */
-export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
+/** Takes a second at most: whatever has not answered by then is a problem itself. `asked` are fresh reports. */
+export async function clusterStatus(parts: NodeParts, asked?: readonly NodeReport[]): Promise<ClusterStatus> {
   const { services } = parts;
   if (!services) return localStatus(parts);
-  const reports = await askEveryNode(services);
+  const reports = asked ?? await askEveryNode(services);
   const view = viewOf(parts.config, parts.membership, parts.services?.space);
   const silent = view.nodes.filter(({ id, state }) =>
     state === "up" && !reports.some(({ vitals }) => vitals.id === id)
@@ -58,7 +61,13 @@ export async function clusterStatus(parts: NodeParts): Promise<ClusterStatus> {
   const clients = reports.flatMap(({ vitals, busiestClients = [] }) =>
     busiestClients.map((it) => ({ ...it, nodeId: vitals.id }))
   );
-  return { ...status, busiestClients: busiestOf(clients) };
+  return { ...status, busiestClients: busiestOf(clients), heartbeat: latestHeartbeatIn(reports) };
+}
+
+function latestHeartbeatIn(reports: readonly NodeReport[]): ClusterStatus["heartbeat"] {
+  const all = reports.flatMap(({ vitals, heartbeat }) => heartbeat ? [{ ...heartbeat, nodeId: vitals.id }] : []);
+  const [latest] = all.filter(({ ageMs }) => ageMs !== null).sort((a, b) => a.ageMs! - b.ageMs!);
+  return latest ?? all.find(({ error }) => error !== null) ?? all[0] ?? null;
 }
 
 /** What this node knows without asking another. */
@@ -117,7 +126,7 @@ function statusOf(
     ...losses.map((loss) => foundBy(loss.nodeId, problemOfLoss(loss))),
     ...further,
   ].sort((a, b) => Number(b.severity === "critical") - Number(a.severity === "critical"));
-  return { ...view, problems: problems.map(lineOf), problemDetails: problems, busiestClients: [] };
+  return { ...view, problems: problems.map(lineOf), problemDetails: problems, busiestClients: [], heartbeat: null };
 }
 
 /** Empty if the node takes writes. */

@@ -40,6 +40,7 @@ export interface PartitionStatus {
 export interface ClusterView {
   /** Null for a broker that runs alone. */
   readonly name: string | null;
+  readonly siteName: string | null;
   readonly clusterId: string | null;
   /** The node that answered. */
   readonly nodeId: number | null;
@@ -63,6 +64,7 @@ export function viewOf(
   const nodes = image ? nodesOf(membership, image) : [];
   return {
     name: config.cluster?.name ?? null,
+    siteName: config.settings["site.name"],
     clusterId: membership?.metadata?.clusterId ?? null,
     nodeId,
     nodes,

@@ -13,6 +13,7 @@ export const NodeSetup = is.object({
   release: is.string,
   security: SharedSettings,
   uplink: SharedSettings,
+  siteName: is.optional(is.nullable(is.string)),
 });
 export type NodeSetup = is.Infer<typeof NodeSetup>;
 
@@ -43,6 +44,7 @@ export function setupOf(
       },
       ...Object.fromEntries(ofListeners),
     },
+    siteName: settings["site.name"],
     uplink: !uplink ? {} : {
       "uplink.topic.prefix": JSON.stringify(settings["uplink.topic.prefix"]),
       "uplink.delivery": settings["uplink.delivery"],
@@ -77,6 +79,11 @@ export function differences(nodes: readonly NodeState[], setups: ReadonlyMap<num
       releases.length > 0 ? releases : compare("their release", (node) => `protocol version ${node.protocolVersion}`),
       "What is new in the later release waits until every node has it",
       "Finish the upgrade, one node at a time",
+    ),
+    ...problem(
+      compare("site.name", ({ id }) => setups.has(id) ? setups.get(id)!.siteName ?? "none" : undefined),
+      "The centre knows the site by whichever name the node that writes to it has",
+      SAME_SETTINGS,
     ),
     ...problem(
       compareAll("security"),

@@ -2,6 +2,7 @@
 import type { Clock } from "../../host/mod.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import { ClientRates } from "../base/client_traffic.ts";
+import { HeartbeatReport } from "../base/heartbeat_meter.ts";
 import { lineOf } from "../base/problem.ts";
 import { lossBatchShape, problemShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
@@ -31,6 +32,7 @@ export const NodeReport = is.object({
   conditions: is.optional(is.array(problemShape)),
   undelivered: is.optional(is.array(lossBatchShape)),
   setup: is.optional(NodeSetup),
+  heartbeat: is.optional(HeartbeatReport),
   busiestClients: is.optional(is.array(ClientRates)),
 });
 export type NodeReport = is.Infer<typeof NodeReport>;
@@ -47,6 +49,7 @@ export function serveVitalsToPeers(context: StatusContext): void {
       conditions,
       undelivered,
       setup: setupOf(context),
+      heartbeat: context.config.hasHeartbeat ? meters.heartbeat.report : undefined,
       busiestClients: meters.clients.busiest,
     };
   });

@@ -5,7 +5,7 @@ import { oneLine } from "../one_line.ts";
 import { print, printJson } from "../print.ts";
 import { describeProblems } from "../problems.ts";
 import { type Cell, table } from "../table.ts";
-import { count, size } from "../wording.ts";
+import { age, count, size } from "../wording.ts";
 import { type NodeOptions, Nodes } from "./running_node.ts";
 
 /** With a node down, every partition may be listed, and the problems would scroll out of sight. */
@@ -25,7 +25,11 @@ export async function status(options: NodeOptions & { json?: boolean }): Promise
 /** `askedHost` is where the node that answered was reached, which it may not know itself. */
 export function describeStatus(status: ClusterStatus, askedHost: string): string[] {
   const { name, nodeId, nodes, partitions, partitionCount, problems, problemDetails, risks, dropped } = status;
-  const subject = name === null ? "This broker runs alone, and" : `Cluster ${name}`;
+  const subject = status.siteName
+    ? `Site ${status.siteName} (${name === null ? "one broker" : `cluster ${name}`})`
+    : name === null
+    ? "This broker runs alone, and"
+    : `Cluster ${name}`;
   const verdict = problems.length === 0 ? "is healthy." : `has ${count(problems.length, "problem")}:`;
   const addressOf = ({ id, host, port }: NodeStatus) =>
     host !== null ? formatAddress({ host, port }) : id === nodeId ? `${askedHost}:${port}` : "unknown";
@@ -51,6 +55,7 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
       ? [`${count(partitionCount, "partition")}, with every replica in sync.`]
       : [],
     clientTable(status),
+    heartbeatLines(status),
     risks.length > 0 ? ["Risks:", ...bullets(risks)] : [],
     dropped.records > 0
       ? [
@@ -60,6 +65,15 @@ export function describeStatus(status: ClusterStatus, askedHost: string): string
       : [],
   ];
   return sections.filter((lines) => lines.length > 0).flatMap((lines) => ["", ...lines]).slice(1);
+}
+
+function heartbeatLines({ heartbeat }: ClusterStatus): string[] {
+  if (!heartbeat) return [];
+  const { ageMs, error } = heartbeat;
+  const last = ageMs === null
+    ? "No heartbeat has reached the centre"
+    : `A heartbeat reached the centre ${age(ageMs)} ago`;
+  return [error === null ? `${last}.` : `${last}. ${error}`];
 }
 
 function stateOf({ state, leaving }: NodeStatus): string {

@@ -4,7 +4,7 @@ import { EXIT_CODE_FOR_PROBLEMS } from "../cluster/status.ts";
 import { type NodeOptions, Nodes } from "../cluster/running_node.ts";
 import { report, rowsAsTable } from "../print.ts";
 import { describeProblems } from "../problems.ts";
-import { count, timeOf } from "../wording.ts";
+import { age, count, timeOf } from "../wording.ts";
 
 const TIMEOUT_MS = 15_000;
 const STATES = {
@@ -61,13 +61,4 @@ function describe(status: UplinkStatus): string[] {
     ...problems.length > 0 ? ["Problems:", ...describeProblems(problems), ""] : [],
     ...rows.length > 0 ? rowsAsTable(rows) : ["No topic matches uplink.topics yet."],
   ];
-}
-
-function age(ms: number): string {
-  const seconds = Math.round(ms / 1000);
-  return seconds < 120
-    ? `${seconds} s`
-    : seconds < 7200
-    ? `${Math.round(seconds / 60)} min`
-    : `${Math.round(seconds / 3600)} h`;
 }

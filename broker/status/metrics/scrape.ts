@@ -1,5 +1,6 @@
 /** What `/metrics` says of one node. Each part is there as soon as the node has what it describes. */
 import type { Host } from "../../../host/mod.ts";
+import { siteNameOf } from "../../config/mod.ts";
 import type { Keystore } from "../../security/keystore.ts";
 import { clusterStatus, type NodeParts, readinessOf } from "../cluster_status.ts";
 import { Exposition } from "./exposition.ts";
@@ -44,6 +45,8 @@ export async function scrape(node: Scraped): Promise<string> {
     out.gauge("rivulet_fetch_sessions", "Open fetch sessions of Kafka consumers.", fetchSessions.count);
     out.gauge("rivulet_fetch_session_bytes", "Their memory, as it counts towards the limit.", fetchSessions.bytes);
   }
+  const site = siteNameOf(node.config.settings);
+  if (site !== null) out.gauge("rivulet_site_info", "The site's name.", [[{ site }, 1]]);
   exposeRequests(out, meters);
   if (services) {
     exposeReplication(out, services);
@@ -55,6 +58,11 @@ export async function scrape(node: Scraped): Promise<string> {
     clusterStatus(node),
     services && exposeTopicsAndGroups(out, services).then(() => exposeUplink(out, services)),
   ]);
+  if (status.heartbeat) {
+    const { ageMs } = status.heartbeat;
+    const help = "Time since the site's heartbeat last reached the remote.";
+    out.gauge("rivulet_site_heartbeat_age_seconds", help, ageMs === null ? undefined : ageMs / 1000);
+  }
   exposeProblems(out, status.problemDetails);
   if (membership) exposeCluster(out, membership, status);
   exposeMemory(out, node.memory);
