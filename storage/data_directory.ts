@@ -153,14 +153,15 @@ export class DataDirectory extends Volume {
   }
 }
 
-/** Refuses what `open` would, but changes nothing and needs no lock. */
-export async function checkDataDirectory(disk: Disk, path: string): Promise<void> {
+/** Refuses what `open` would, but changes nothing and needs no lock. Undefined for a directory that is new. */
+export async function checkDataDirectory(disk: Disk, path: string): Promise<Identity | undefined> {
   try {
     if (!disk.exists(path) || !await refuseForeign(disk, path)) return;
     if (disk.exists(`${path}/${ERASING_FILE}`)) throw refusal(path, HALF_ERASED);
-    const identity = await readChecked(disk, path, IDENTITY_FILE) ??
-      await readChecked(disk, path, `${IDENTITY_FILE}.copy`);
+    const identity = await readChecked<Identity>(disk, path, IDENTITY_FILE) ??
+      await readChecked<Identity>(disk, path, `${IDENTITY_FILE}.copy`);
     if (!identity) throw refusal(path, LOST_IDENTITY);
+    return identity;
   } catch (error) {
     throw explained(error, path);
   }

@@ -1,9 +1,10 @@
-import { StartupError } from "../host/mod.ts";
-import { hasDuplicated, readDuplicated, writeDuplicated } from "./checked_file.ts";
+import { type Disk, StartupError } from "../host/mod.ts";
+import { hasDuplicated, readChecked, readDuplicated, writeDuplicated } from "./checked_file.ts";
 import {
   checkFormat,
   type DataDirectory,
   FORMAT_VERSION,
+  type Identity,
   LABEL_FILE,
   LOCK_FILE,
   makeDirectoryDurably,
@@ -46,17 +47,10 @@ export class ExtraDirectory extends Volume {
     const label = await readDuplicated<Label>(disk, path, LABEL_FILE);
     const { directoryId } = home.identity;
     const isNew = disk.exists(`${path}/${NEW_DISK_FILE}`);
-    const declareNew = `run: touch ${path}/${NEW_DISK_FILE}`;
     if (label) {
-      checkFormat(label, path);
-      if (label.directoryId !== directoryId && !isNew) {
-        throw new StartupError(
-          `${path} belongs to a node whose first directory is not at ${home.path}; mount that disk or, ` +
-            `to set aside what ${path} holds and go on without it, ${declareNew}`,
-        );
-      }
+      checkLabel(disk, label, path, { path: home.path, directoryId });
     } else if (path in known && !isNew) {
-      throw new Error(`its data is not there; mount its disk or, for a new disk, ${declareNew}`);
+      throw new Error(`its data is not there; mount its disk or, for a new disk, ${declareNew(path)}`);
     } else {
       await makeDirectoryDurably(host, path);
       if (!hasDuplicated(disk, path, LABEL_FILE)) refuseStrangers(disk, path);
@@ -84,4 +78,26 @@ export class ExtraDirectory extends Volume {
     cleanup.move();
     return volume;
   }
+}
+
+/** Refuses what would stop a start, but changes nothing and needs no lock. `home` is undefined while that is new. */
+export async function checkExtraDirectory(disk: Disk, path: string, homePath: string, home?: Identity): Promise<void> {
+  if (!disk.exists(path)) return;
+  const label = await readChecked<Label>(disk, path, LABEL_FILE);
+  if (label) checkLabel(disk, label, path, { path: homePath, directoryId: home?.directoryId });
+  else if (!home?.volumes?.[path] && !hasDuplicated(disk, path, LABEL_FILE)) refuseStrangers(disk, path);
+}
+
+function checkLabel(disk: Disk, label: Label, path: string, home: { path: string; directoryId?: string }): void {
+  checkFormat(label, path);
+  if (label.directoryId !== home.directoryId && !disk.exists(`${path}/${NEW_DISK_FILE}`)) {
+    throw new StartupError(
+      `${path} belongs to a node whose first directory is not at ${home.path}; mount that disk or, ` +
+        `to set aside what ${path} holds and go on without it, ${declareNew(path)}`,
+    );
+  }
+}
+
+function declareNew(path: string): string {
+  return `run: touch ${path}/${NEW_DISK_FILE}`;
 }

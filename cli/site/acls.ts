@@ -8,7 +8,7 @@ import { ErrorCode, KafkaError, quote } from "../../protocol/errors.ts";
 import { allAcls, createAcls, deleteAcls } from "../acls/actions.ts";
 import { refuseUnmatchable } from "../acls/entries.ts";
 import { resourceKeyOf, type WantedAcl } from "./acl_rules.ts";
-import type { Mistakes } from "./mistakes.ts";
+import { type Mistakes, WHOLE_FILE } from "./mistakes.ts";
 import { type Change, type Plan, type Planning, stepFor } from "./plan.ts";
 
 /** Undefined where the broker enforces none. */
@@ -34,25 +34,31 @@ export async function planAcls(planning: Planning, rules: readonly WantedAcl[]):
   const surplus = [...present].filter(([key]) => !wanted.has(key)).map(([, acl]) => acl);
   const added = missing.map(({ acl }) => acl);
   const changed = [...added, ...prunes ? surplus : []];
-  if (all && changed.length > 0) await facts.requireAlter(missing[0] ?? { line: 1 }, mistakes);
+  if (all && changed.length > 0) await facts.requireAlter(missing[0] ?? WHOLE_FILE, mistakes);
 
   const { restrictedPrincipal: own } = facts;
   const after = [...prunes ? [] : surplus, ...wanted.values().map(({ acl }) => acl)];
   if (all && own && changed.some(({ resourceType }) => resourceType === "cluster") && !letsAlter(after, own)) {
     mistakes.add(
-      missing.find(({ acl }) => acl.resourceType === "cluster") ?? rules[0] ?? { line: 1 },
+      missing.find(({ acl }) => acl.resourceType === "cluster") ?? rules[0] ?? WHOLE_FILE,
       `These ACLs would lock out ${quote(own)}, who applies them; allow it Alter on the cluster, or apply as admin`,
     );
   }
-  // Between two requests nobody may have more than before or after, nor may the applier have lost the cluster.
-  const rank = (acl: Acl) =>
-    acl.resourceType === "cluster" ? +(acl.permission === "deny") - 3 : +(acl.permission === "allow");
   const additions = added.toSorted((a, b) => rank(a) - rank(b));
   const removals = surplus.toSorted((a, b) => rank(b) - rank(a));
   return {
     updates: [stepFor(additions, (acl) => changeOf(acl, "add"), (some) => createAcls(client, some))],
     removals: [stepFor(removals, (acl) => changeOf(acl, "remove"), (some) => deleteAcls(client, some))],
   };
+}
+
+/**
+ * Additions go up this order and removals down it. So between two requests the applier still has the cluster, and elsewhere
+ * nobody has a grant without the denial that goes with it.
+ */
+function rank({ resourceType, permission }: Acl): number {
+  const order = ["cluster allow", "cluster deny", "other deny", "other allow"];
+  return order.indexOf(`${resourceType === "cluster" ? "cluster" : "other"} ${permission}`);
 }
 
 /** CreateAcls cannot be tried out, so the broker's own check is made here. */

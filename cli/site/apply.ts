@@ -40,7 +40,7 @@ export async function apply(path: string, options: Options): Promise<void> {
   }
   await withClient(options, `apply ${fileName}`, async (client) => {
     const facts = await SiteFacts.read(client);
-    if (prunes || source.includes("${" + SITE_NAME)) facts.require();
+    if (prunes || (source.includes("${" + SITE_NAME) && !facts.setting(SITE_NAME))) facts.require();
     const values = new Values(
       mistakes,
       (name) => name === SITE_NAME ? facts.setting(name) : Deno.env.get(name)?.trim(),
@@ -60,7 +60,10 @@ export async function apply(path: string, options: Options): Promise<void> {
       if (!options.json) print(lineFor(change));
     };
     try {
-      for (const step of steps) dryRun ? step.changes.forEach(tell) : await step.take(tell);
+      for (const step of steps) {
+        if (dryRun) step.changes.forEach(tell);
+        else await step.take(tell);
+      }
     } catch (error) {
       note(`Stopped after ${count(changes.length, "change")}. The next run carries on from there.`);
       throw error;

@@ -8,7 +8,7 @@ import { ResourceType } from "../../protocol/messages/describe_configs.ts";
 import { incrementalAlterConfigsApi } from "../../protocol/messages/incremental_alter_configs.ts";
 import { brokerResource, DELETE, labelOf, type Resource, SET } from "../configs/resources.ts";
 import { type Configs, describeClusterConfigs } from "./description.ts";
-import { type Located, MAX_MISTAKES_SHOWN, type Mistakes } from "./mistakes.ts";
+import { type Located, MAX_MISTAKES_SHOWN, type Mistakes, WHOLE_FILE } from "./mistakes.ts";
 import { type Change, inOrderOf, type Plan, type Planning, refusedOf, stepFor } from "./plan.ts";
 import type { WantedConfigs } from "./site_file.ts";
 
@@ -29,7 +29,10 @@ export async function planClusterConfigs(planning: Planning, wanted: WantedConfi
   return await planConfigs(planning, [{ resource: brokerResource(), wanted, present }]);
 }
 
-export async function planConfigs({ client, mistakes }: Planning, comparisons: readonly Comparison[]): Promise<Plan> {
+export async function planConfigs(
+  { client, mistakes, prunes }: Planning,
+  comparisons: readonly Comparison[],
+): Promise<Plan> {
   const alter = async (some: readonly Edits[], validateOnly = false) => {
     const resources = some.map(({ resource, configs }) => ({
       ...resource,
@@ -56,6 +59,9 @@ export async function planConfigs({ client, mistakes }: Planning, comparisons: r
   ) {
     const alone = async (config: Edits["configs"][0]) => (await alter([{ ...item, configs: [config] }], true))[0];
     if (!await blameConfigs(item.configs, alone, mistakes)) mistakes.addIfRefused(item.configs[0], outcome);
+  }
+  for (const { outcome } of await refusedOf(prunes ? resets : [], (some) => alter(some, true))) {
+    mistakes.addIfRefused(WHOLE_FILE, outcome);
   }
   return { updates: [stepFor(updates, changesOf, alter)], removals: [stepFor(resets, changesOf, alter)] };
 }

@@ -11,6 +11,9 @@ export interface Located {
   readonly line: number;
 }
 
+/** For what is on no line, such as what the file leaves out. */
+export const WHOLE_FILE: Located = { line: 1 };
+
 /** Gathers what is wrong with a file, so that one run names it all. */
 export class Mistakes {
   /** By text, since what an anchor holds is met once for each use. */

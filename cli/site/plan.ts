@@ -13,7 +13,7 @@ export interface Change {
 }
 
 export interface Step {
-  /** What it would do. */
+  /** What it would do. New passwords are here only in a dry run, since finding them has a cost. */
   readonly changes: readonly Change[];
   /** Tells of each change once it is made. Throws a `KafkaError` at a refusal. */
   take(made: (change: Change) => void): Promise<void>;

@@ -3,11 +3,15 @@ import type { Outcome } from "../../protocol/client/refusals.ts";
 import { alterClientQuotasApi } from "../../protocol/messages/alter_client_quotas.ts";
 import { DEFAULT_ENTITY, labelOfEntity, type QuotaRow } from "../configs/quotas.ts";
 import { describeClientQuotas } from "./description.ts";
+import { WHOLE_FILE } from "./mistakes.ts";
 import { type Change, type Plan, type Planning, refusedOf, stepFor } from "./plan.ts";
 import type { WantedQuota } from "./site_file.ts";
 import { givenTwice } from "./yaml_tree.ts";
 
-export async function planQuotas({ client, mistakes }: Planning, quotas: readonly WantedQuota[]): Promise<Plan> {
+export async function planQuotas(
+  { client, mistakes, prunes }: Planning,
+  quotas: readonly WantedQuota[],
+): Promise<Plan> {
   const keyOf = ({ user, clientId, name }: QuotaRow) => JSON.stringify([user, clientId, name]);
   const present = new Map((await describeClientQuotas(client)).map((row) => [keyOf(row), row]));
   const wanted = new Map<string, WantedQuota>();
@@ -31,6 +35,9 @@ export async function planQuotas({ client, mistakes }: Planning, quotas: readonl
     return old ? changeOf(row, "change", `${row.value}, was ${old.value}`) : changeOf(row, "add", `${row.value}`);
   };
   const surplus = [...present.values()].filter((row) => !wanted.has(keyOf(row)));
+  for (const { outcome } of await refusedOf(prunes ? surplus : [], alter({ remove: true, validateOnly: true }))) {
+    mistakes.addIfRefused(WHOLE_FILE, outcome);
+  }
   return {
     updates: [stepFor(differing, update, alter({}))],
     removals: [stepFor(surplus, (row) => changeOf(row, "remove", `was ${row.value}`), alter({ remove: true }))],

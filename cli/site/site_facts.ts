@@ -3,8 +3,8 @@ import { patterns } from "../../broker/config/value_types.ts";
 import { ADMIN } from "../../broker/metadata/records.ts";
 import { OPERATIONS } from "../../protocol/acl.ts";
 import type { Client } from "../../protocol/client/client.ts";
-import { accepted, errorOf } from "../../protocol/client/refusals.ts";
-import { ErrorCode, type KafkaError } from "../../protocol/errors.ts";
+import { accepted } from "../../protocol/client/refusals.ts";
+import { KafkaError } from "../../protocol/errors.ts";
 import { describeClusterApi } from "../../protocol/messages/describe_cluster.ts";
 import { brokerResource, describeConfigs } from "../configs/resources.ts";
 import type { Located, Mistakes } from "./mistakes.ts";
@@ -12,7 +12,7 @@ import type { Located, Mistakes } from "./mistakes.ts";
 type BrokerSettings = ReadonlyMap<string, string | null>;
 
 export class SiteFacts {
-  #downlinkPatterns?: RegExp[];
+  readonly #patterns = new Map<string, RegExp[]>();
 
   private constructor(
     private readonly client: Client,
@@ -21,16 +21,19 @@ export class SiteFacts {
     private readonly refusal?: KafkaError,
   ) {}
 
-  /** A user who may not see the settings can still look after its own topics. */
+  /** Much can be done without them: by a user who may not see settings, or with a broker that cannot be reached. */
   static async read(client: Client): Promise<SiteFacts> {
-    const { brokers } = await client.metadata([]);
-    const described = await Promise.all(brokers.map(({ nodeId }) => describeConfigs(client, [brokerResource(nodeId)])));
-    const denied = described.flat().find(({ errorCode }) => errorCode === ErrorCode.ClusterAuthorizationFailed);
-    if (denied) return new SiteFacts(client, [], errorOf(denied));
-    return new SiteFacts(
-      client,
-      described.flat().map(accepted).map(({ configs }) => new Map(configs.map(({ name, value }) => [name, value]))),
-    );
+    const answers = await Promise.all((await client.metadata([])).brokers.map(async ({ nodeId }) => {
+      try {
+        const { configs } = accepted((await describeConfigs(client, [brokerResource(nodeId)]))[0]);
+        return new Map(configs.map(({ name, value }) => [name, value]));
+      } catch (error) {
+        if (error instanceof KafkaError) return error;
+        throw error;
+      }
+    }));
+    const brokers = answers.filter((answer) => answer instanceof Map);
+    return new SiteFacts(client, brokers, answers.find((answer) => answer instanceof KafkaError));
   }
 
   /** For work that would go wrong without the settings. */
@@ -42,11 +45,10 @@ export class SiteFacts {
     return this.#values(name)[0];
   }
 
-  /** Also before the copy is made, when a local topic would be in its way. */
-  isForDownlink(topic: string): boolean {
-    this.#downlinkPatterns ??= this.#values("downlink.topics").flatMap((text) => patterns.schema.parse(text))
-      .map((pattern) => new RegExp(`^(?:${pattern})$`));
-    return this.#downlinkPatterns.some((pattern) => pattern.test(topic));
+  isNamedIn(setting: "uplink.topics" | "downlink.topics", topic: string): boolean {
+    const compile = () =>
+      this.#values(setting).map((text) => new RegExp(`^(?:${patterns.schema.parse(text).join("|")})$`));
+    return this.#patterns.getOrInsertComputed(setting, compile).some((pattern) => pattern.test(topic));
   }
 
   /** Such a topic is neither exported nor pruned. Names with two underscores are for programs' own use, by convention. */

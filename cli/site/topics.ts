@@ -1,14 +1,16 @@
 /** Makes topics match the file. */
+import { OPERATIONS } from "../../protocol/acl.ts";
 import { ErrorCode, quote } from "../../protocol/errors.ts";
 import { createPartitionsApi } from "../../protocol/messages/create_partitions.ts";
 import { createTopicsApi } from "../../protocol/messages/create_topics.ts";
 import { deleteTopicsApi } from "../../protocol/messages/delete_topics.ts";
+import { metadataApi } from "../../protocol/messages/metadata.ts";
 import { topicResource } from "../configs/resources.ts";
 import { ADMIN_TIMEOUT_MS as timeoutMs } from "../connect.ts";
 import { count } from "../wording.ts";
 import { blameConfigs, planConfigs, refuseThrottles } from "./configs.ts";
 import { describeTopics, type TopicDescription } from "./description.ts";
-import { MAX_MISTAKES_SHOWN } from "./mistakes.ts";
+import { MAX_MISTAKES_SHOWN, WHOLE_FILE } from "./mistakes.ts";
 import { inOrderOf, type Plan, type Planning, refusedOf, type Step, stepFor } from "./plan.ts";
 import type { WantedTopic } from "./site_file.ts";
 
@@ -25,7 +27,7 @@ export async function planTopics(planning: Planning, wanted: readonly WantedTopi
   for (const topic of wanted) {
     const twin = spellings.getOrInsert(topic.name.replaceAll("_", "."), topic);
     if (twin !== topic) mistakes.add(topic, `Topic ${topic.name} differs from ${twin.name} only in '.' and '_'`);
-    if (!present.has(topic.name) && facts.isForDownlink(topic.name)) {
+    if (!present.has(topic.name) && facts.isNamedIn("downlink.topics", topic.name)) {
       mistakes.warn(topic, `Topic ${topic.name} matches downlink.topics, and would be in the way of a copy`);
     } else if (present.get(topic.name)?.isCopy) {
       mistakes.add(topic, `Topic ${topic.name} is the downlink's copy, and follows the centre's; remove it here`);
@@ -49,7 +51,10 @@ export async function planTopics(planning: Planning, wanted: readonly WantedTopi
       await growth(planning, existing),
       ...configs.updates,
     ],
-    removals: [...configs.removals, deletion(planning, all.filter(({ name, isCopy }) => !names.has(name) && !isCopy))],
+    removals: [
+      ...configs.removals,
+      await deletion(planning, all.filter(({ name, isCopy }) => !names.has(name) && !isCopy)),
+    ],
   };
 }
 
@@ -118,21 +123,37 @@ async function growth({ client, mistakes }: Planning, existing: readonly Existin
   }), grow);
 }
 
-function deletion({ client, facts, mistakes, prunes }: Planning, surplus: readonly TopicDescription[]): Step {
-  if (prunes && surplus.length > 0 && facts.setting("delete.topic.enable") === "false") {
-    mistakes.add(
-      { line: 1 },
-      `Cannot prune topic ${surplus[0].name}: delete.topic.enable is false; add it to the file`,
-    );
-  }
+async function deletion(planning: Planning, surplus: readonly TopicDescription[]): Promise<Step> {
+  const { client, facts, prunes } = planning;
+  if (prunes && surplus.length > 0) await requireDeletable(planning, surplus);
   return stepFor(surplus, ({ name, partitions }) => ({
     action: "remove",
     kind: "topic",
     name,
-    detail: `${count(partitions, "partition")}, with all records`,
+    detail: `${count(partitions, "partition")}, with all records${
+      facts.isNamedIn("uplink.topics", name) ? ", forwarded or not" : ""
+    }`,
   }), async (some) => {
     const request = { topicNames: some.map(({ name }) => name), timeoutMs };
     const { responses } = await (await client.any()).call(deleteTopicsApi, request, { maxVersion: 5 });
     return inOrderOf(some, responses, ({ name }) => name);
   });
+}
+
+/** DeleteTopics cannot be tried out. */
+async function requireDeletable(
+  { client, facts, mistakes }: Planning,
+  surplus: readonly TopicDescription[],
+): Promise<void> {
+  const request = {
+    topics: surplus.map(({ name }) => ({ name })),
+    allowAutoTopicCreation: false,
+    includeTopicAuthorizedOperations: true,
+  };
+  for (const { name, topicAuthorizedOperations } of (await (await client.any()).call(metadataApi, request)).topics) {
+    const refuse = (cause: string) =>
+      mistakes.add(WHOLE_FILE, `Cannot prune topic ${name}: ${cause}; add it to the file`);
+    if (facts.setting("delete.topic.enable") === "false") refuse("delete.topic.enable is false");
+    else if (!(topicAuthorizedOperations & 1 << OPERATIONS.Delete)) refuse("this user may not delete it");
+  }
 }

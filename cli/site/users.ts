@@ -13,6 +13,7 @@ import { saslHandshakeApi } from "../../protocol/messages/sasl_handshake.ts";
 import { scramMechanisms } from "../../protocol/scram.ts";
 import { removeUser, setPassword } from "../users/actions.ts";
 import { describeUsers } from "./description.ts";
+import { WHOLE_FILE } from "./mistakes.ts";
 import type { Change, Plan, Planning, Step } from "./plan.ts";
 import type { WantedUser } from "./site_file.ts";
 
@@ -47,7 +48,7 @@ export async function planUsers(
   const surplus = [...present.keys()].filter((name) => !names.has(name) && name !== ADMIN && name !== own?.name).sort();
   const withPasswords = wanted.filter((user): user is WithPassword => user.password !== undefined);
   if (withPasswords.length > 0 || (prunes && surplus.length > 0)) {
-    await facts.requireAlter(withPasswords[0] ?? { line: 1 }, mistakes);
+    await facts.requireAlter(withPasswords[0] ?? WHOLE_FILE, mistakes);
   }
 
   const mechanism = await offeredMechanism(client);

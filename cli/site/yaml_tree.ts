@@ -4,7 +4,7 @@
  */
 import { type ErrorCode, isAlias, isMap, isSeq, LineCounter, parseAllDocuments, type ParsedNode } from "yaml";
 import { quote } from "../../protocol/errors.ts";
-import type { Located, Mistakes } from "./mistakes.ts";
+import { type Located, type Mistakes, WHOLE_FILE } from "./mistakes.ts";
 
 export type Text = Located & { readonly kind: "text"; readonly text: string; readonly isQuoted: boolean };
 export type Entry = { readonly key: Text; readonly value: Tree };
@@ -97,7 +97,7 @@ export function parseYaml(text: string, mistakes: Mistakes): { root: Tree; hasEn
     root: convert(document.contents, at(document.range[0])),
     hasEnd: document.directives.docEnd,
   })).filter(({ root }) => root.kind !== "nothing");
-  if (!first) mistakes.add({ line: 1 }, "The file is empty; rivulet export prints one to start from");
+  if (!first) mistakes.add(WHOLE_FILE, "The file is empty; rivulet export prints one to start from");
   if (second) mistakes.add(second.root, "A second document starts here; remove the --- or ... above it");
   mistakes.throwIfAny();
   return first;

@@ -7,6 +7,24 @@ export function testCommands(broker, test) {
   // Kafka's brokers learn of a change a moment after it is confirmed.
   const shows = (line, pattern) => until(async () => pattern.test((await attempt(line)).stdout));
 
+  test("a site file is applied once, and so is its export", async () => {
+    const file = (retention) => `
+      topics:
+        applied: { partitions: 2, configs: { retention.ms: ${retention}, min.cleanable.dirty.ratio: .50 } }
+      quotas:
+        - { client: applied, producer_byte_rate: 1MiB }`;
+    const settles = (text) =>
+      until(async () => /^Nothing to change/.test((await attempt("apply - --dry-run", text)).stdout));
+    assert.match((await attempt("apply -", file("soon"))).stderr, /^standard input:3: .*retention.ms/);
+    assert.match(await run("apply -", file("7d")), /^\+ topic applied: 2 partitions.*\n\+ quota .*\nMade 2 changes/);
+    await settles(file("604800000"));
+    assert.match(await run("apply -", file("1h")), /^~ config retention.ms of topic applied: 3600000, was 604800000/);
+    await settles(file("1h"));
+    assert.equal(await run("apply - --prune --dry-run", await run("export")), "Nothing to change.\n");
+    await run("topics delete applied --yes");
+    await run("configs alter --client applied --delete-config producer_byte_rate");
+  });
+
   test("a topic is created, described, altered and deleted", async () => {
     assert.equal(
       await run("topics create --topic life --partitions 2 --replication-factor 1 --config retention.ms=90000000"),

@@ -17,6 +17,8 @@ Deno.test("serve --check finds what would stop a start", async () => {
   using directory = temporaryDirectory();
   const file = `${directory.path}/meta.properties`;
   await Deno.writeTextFile(file, "version=1", { mode: 0o600 });
+  using kafkas = temporaryDirectory();
+  await Deno.copyFile(file, `${kafkas.path}/meta.properties`);
   const uplink = "--set uplink.bootstrap.servers=127.0.0.1:1 --set uplink.topics=a --set uplink.security.protocol=SSL";
   const fresh = `--data-dir ${directory.path}/new`;
   await fails(check(`${fresh} --set num.partitions=none`), /num.partitions/);
@@ -25,5 +27,6 @@ Deno.test("serve --check finds what would stop a start", async () => {
   await fails(check(`${fresh} ${uplink} --set uplink.ssl.truststore.location=${file}`), /is not PEM/);
   await fails(check(`${fresh} --host 192.0.2.77 --allow-anonymous`), /no such address/);
   await fails(check(`--data-dir ${directory.path}`), /Apache Kafka's data/);
+  await fails(check(`--set log.dirs=${file}.d,${kafkas.path}`), /Apache Kafka's data/);
   await fails(check(`--data-dir ${file}/data`), /is a file/);
 });

@@ -161,6 +161,10 @@ Deno.test("whoever applies is not locked out", async () => {
   const asOps = (text, env = {}) =>
     shop.apply(text, "--prune --yes --user ops", { RIVULET_PASSWORD: "first-secret", ...env });
   assert.match(await refused(asOps(file("allow: All, topic: a"))), /:5: These ACLs would lock out "User:ops"/);
+  await succeeds(shop.apply("topics: { kept }\nacls: [{ user: ops, allow: DescribeConfigs, topic: kept }]"));
+  await succeeds(shop.run("acls add --allow-principal ops --operation Describe --topic kept"));
+  assert.match(await refused(asOps("topics: { new }\n...")), /Cannot prune topic kept: this user may not delete it/);
+  await succeeds(shop.run("acls remove --topic kept --yes"));
   assert.equal(await succeeds(asOps("users: {}\n...")), "Nothing to change.\n");
   assert.equal(
     await succeeds(asOps(file("allow: Alter, cluster: true"), { TILL_PASSWORD: "second-secret" })),
