@@ -126,7 +126,8 @@ export class Broker {
     const { config, host } = this;
     const parts = this.#parts;
     await this.#connections.heedOpenFileLimit(host.disk);
-    if (config.uplink) await clientOptionsOf({ host, config }); // So that a missing password or file is told now.
+    // So that a missing password or file is told now.
+    if (config.settings["uplink.bootstrap.servers"]) await clientOptionsOf({ host, config });
     const guard = new Guard(host, config, () => this.#membership?.metadata);
     const meters = new Meters(host.clock);
     const problems = new Problems(host);

@@ -18,6 +18,7 @@ import type { BrokerConfig } from "./config/mod.ts";
 import { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
 import { TransactionCoordinator } from "./coordinators/transactions/coordinator.ts";
 import { Participant } from "./coordinators/transactions/participant.ts";
+import { keepCopying } from "./downlink/mod.ts";
 import { LogMoves } from "./housekeeping/log_moves.ts";
 import { keepHouse } from "./housekeeping/mod.ts";
 import { type HttpServices, httpServicesOf } from "./http/services.ts";
@@ -62,6 +63,7 @@ export class Serving {
   readonly #following: Following;
   readonly #stopping = new AbortController();
   readonly #uplink: Disposable;
+  readonly #downlink: Disposable;
   readonly #housekeeping: Promise<void>;
 
   constructor(node: RegisteredNode) {
@@ -80,6 +82,7 @@ export class Serving {
     problems.deliverTo(lossLogOf(metadata, nodeId));
     replicas.start();
     this.#uplink = keepForwarding(services, directory.identity);
+    this.#downlink = keepCopying(services);
   }
 
   async close(): Promise<void> {
@@ -87,6 +90,7 @@ export class Serving {
     const requestsEnded = this.kafka.close();
     this.#stopping.abort();
     this.#uplink[Symbol.dispose]();
+    this.#downlink[Symbol.dispose]();
     router.close();
     groups.close();
     transactions.close();

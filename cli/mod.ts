@@ -9,6 +9,7 @@ import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
 import { dumpLogCommand } from "./dump_log/mod.ts";
 import { fleetCommand } from "./fleet/mod.ts";
+import { downlinkCommand } from "./downlink/mod.ts";
 import { groupsCommand } from "./groups/mod.ts";
 import { importCommand } from "./import/mod.ts";
 import { acceptKafkaFlags } from "./kafka_flags.ts";
@@ -42,6 +43,7 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(uplinkCommand())
     .addCommand(importCommand())
     .addCommand(fleetCommand())
+    .addCommand(downlinkCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   acceptKafkaFlags(program);

@@ -14,6 +14,7 @@ export const LAYERS = [
   ["broker/services.ts"],
   ["broker/fleet/"],
   ["broker/admin/", "broker/status/"],
+  ["broker/downlink/"],
   ["broker/uplink/", "broker/housekeeping/"],
   ["broker/access/"],
   ["broker/coordinators/groups/", "broker/coordinators/transactions/"],

@@ -98,6 +98,8 @@ export const Copy = is.object({
   offset: is.natural,
   nextOffset: is.natural,
   bytes: is.bytes,
+  /** Whether to wait for a leader which knows that the topic takes no other writes. */
+  mustBeReadOnly: is.optional(is.boolean),
 });
 export type Copy = is.Infer<typeof Copy>;
 
@@ -240,9 +242,9 @@ export class Router {
   }
 
   async #copyHere(copy: Copy): Promise<{ endOffset: number }> {
-    const { nextOffset, acknowledged } = this.node.replicas.leader({ id: copy.topicId }, copy.index).appendStretch(
-      copy,
-    );
+    const partition = this.node.replicas.leader({ id: copy.topicId }, copy.index);
+    if (copy.mustBeReadOnly && !partition.isReadOnly) throw partition.notLeader();
+    const { nextOffset, acknowledged } = partition.appendStretch(copy);
     checkConfirmed(await acknowledged(ACK_TIMEOUT_MS));
     return { endOffset: nextOffset };
   }

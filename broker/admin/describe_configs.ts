@@ -39,14 +39,18 @@ export function describeTopicConfigs(
   config: BrokerConfig,
   image: Image,
   nodeId: number,
-  topic: Pick<TopicState, "name" | "overrides" | "partitions">,
+  topic: Pick<TopicState, "name" | "overrides" | "partitions" | "copy">,
 ): ConfigEntry[] {
   const automatic = { "min.insync.replicas": defaultMinIsr(topic.partitions[0].replicas.length) };
   const entries = [...TOPIC_SETTINGS]
     // These are the configs that Kafka 4 hides or has dropped.
     .filter(([name, setting]) => !setting.isTopicOnly || setting.default !== null || name in topic.overrides)
     .map(([name, setting]) => entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic));
-  return [...entries, ...throttleEntries(THROTTLED_REPLICAS, ConfigType.List, [ConfigSource.Topic, topic.overrides])];
+  return [
+    ...entries,
+    ...topic.copy ? [sourceEntry(topic.copy.sourceId)] : [],
+    ...throttleEntries(THROTTLED_REPLICAS, ConfigType.List, [ConfigSource.Topic, topic.overrides]),
+  ];
 }
 
 /** Aliases are listed too, since tools ask for them. As in Kafka, they show only what held at start-up. */
@@ -74,6 +78,20 @@ export function describeClusterConfigs(image: Image): ConfigEntry[] {
     return layers.length > 0 ? [entry(setting, setting.name, layers, {})] : [];
   });
   return [...entries, ...throttleEntries(THROTTLED_RATES, ConfigType.Long, clusterLevel(image))];
+}
+
+/** How a client tells a copy. It passes for a default, so that tools which copy a topic's own configs leave it out. */
+function sourceEntry(value: string): ConfigEntry {
+  return {
+    name: "downlink.source.topic.id",
+    value,
+    readOnly: true,
+    configSource: ConfigSource.Default,
+    isSensitive: false,
+    synonyms: [],
+    configType: ConfigType.String,
+    documentation: "The id of the remote's topic of which this one is a read-only copy.",
+  };
 }
 
 type Level = readonly [ConfigSource, Overrides | undefined];

@@ -40,6 +40,16 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
     effect: "These records will never reach the remote cluster",
     nextStep: `Check the uplink and the room on the disks, tell whoever reads the remote topic, and ${ACKNOWLEDGE}`,
   },
+  "downlink-gap": {
+    severity: "warning",
+    effect: "Readers at this site will never see these records. The copy has all that the source still has",
+    nextStep: `Tell whoever reads the topic here, see that the source keeps records for longer, and ${ACKNOWLEDGE}`,
+  },
+  "downlink-recopied": {
+    severity: "warning",
+    effect: "Readers at this site may have seen records that the source no longer has, and their positions are gone",
+    nextStep: `Have them forget what they read and start from the beginning, and ${ACKNOWLEDGE}`,
+  },
 };
 
 export function problemOfLoss({ kind, nodeId, topic, summary, ...loss }: Loss): Problem {

@@ -38,6 +38,8 @@ export const CONDITION_KINDS = [
   "uplink-held-up",
   "uplink-cloned",
   "uplink-retention-unknown",
+  "downlink-down",
+  "downlink-held-up",
   "clock-wrong",
   "other",
 ] as const;
@@ -51,6 +53,8 @@ export const LOSS_KINDS = [
   "diverged-history",
   "dead-letters",
   "unforwarded-records",
+  "downlink-gap",
+  "downlink-recopied",
 ] as const;
 
 export type ConditionKind = typeof CONDITION_KINDS[number];

@@ -293,6 +293,7 @@ export class Membership {
       isWitness: config.cluster?.isWitness ?? false,
       endpoints,
       uplink: config.uplink,
+      downlinkPatterns: config.settings["downlink.topics"] ?? undefined,
       starts: identity.starts,
       replicaMemoryBytes: this.partitionMemory.limitBytes,
       ...reportLogs(this.logs),

@@ -60,7 +60,7 @@ function noticeOfUnknown({ key, text, rank, origin }: Assignment): string {
   const hint = didYouMean(unknown, BROKER_SETTINGS.keys(), rank === Rank.Variable ? variableFor : undefined);
   // A key in --set was typed for this run, so unlike one in a file it cannot be meant for another program or release.
   // An unknown uplink key is refused too, since a typing error there could send a site's records out unprotected.
-  if (rank === Rank.Set || key.startsWith("uplink.")) {
+  if (rank === Rank.Set || /^(up|down)link\./.test(key)) {
     throw new StartupError(`${origin}: There is no setting ${quote(key)}${hint}`);
   }
   if (rank === Rank.Variable) return `${origin}: Ignoring this unknown variable${hint}`;

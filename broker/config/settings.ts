@@ -604,6 +604,18 @@ const TABLE = {
     default: null,
     description: "A PEM file with the uplink's key, not encrypted, and its certificate, if the remote asks for one.",
   },
+  "downlink.topics": {
+    type: patterns,
+    default: null,
+    description:
+      "The remote's topics of which the [downlink](downlink.md) keeps read-only copies. Each pattern must match a whole name, and `{site}` stands for `site.name`.",
+  },
+  "downlink.max.bytes.per.second": {
+    type: long(1),
+    default: null,
+    description:
+      "The most that the site copies, counting record batches as the remote stores them. Unset, there is no limit.",
+  },
 
   "message.max.bytes": {
     topic: "max.message.bytes",

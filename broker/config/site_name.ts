@@ -6,6 +6,7 @@ const PLACEHOLDER = "{site}";
 /** Each holds either text, or a list of regular expressions. */
 const WITH_PLACEHOLDER = [
   "uplink.topics",
+  "downlink.topics",
   "uplink.topic.prefix",
   "uplink.sasl.username",
 ] as const satisfies SettingName[];

@@ -11,6 +11,7 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { isSuperseded, senderOf } from "../metadata/uplink_scope.ts";
 import type { TopicScope } from "../metadata/change_log.ts";
 import type { AlterOverrides, Command } from "../metadata/commands.ts";
+import { claimTopic, copyTopic, noteCopy } from "./copies.ts";
 import { type Circumstances, Draft } from "./draft.ts";
 import { type Image, requireVersion } from "../metadata/image.ts";
 import {
@@ -75,6 +76,12 @@ function applyCommand(draft: Draft, command: Command): void {
       return deleteRecords(draft, command);
     case "uplink":
       return noteUplink(draft, command);
+    case "copyTopic":
+      return copyTopic(draft, command);
+    case "claimTopic":
+      return claimTopic(draft, command);
+    case "noteCopy":
+      return noteCopy(draft, command);
     case "reserveOffsets":
       return reserveOffsets(draft, command.reservations);
     case "replaceShortLeader":

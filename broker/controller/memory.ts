@@ -8,7 +8,7 @@ const MIB = 1024 * 1024;
 /** Users, ACLs, quotas and configs may take this much of the share even if topics fill it, or nobody could rein those in. */
 const ASSURED_TO_SETTINGS = 1 / 16;
 
-const ADDS_REPLICAS: readonly Command["kind"][] = ["createTopic", "growTopic", "reassign"];
+const ADDS_REPLICAS: readonly Command["kind"][] = ["createTopic", "growTopic", "copyTopic", "reassign"];
 const ADDS_SETTINGS: readonly Command["kind"][] = ["alterOverrides", "alterUser", "alterQuota", "createAcls"];
 
 export class MetadataMemoryFull extends KafkaError {

@@ -30,6 +30,7 @@ export function register(draft: Draft, command: Register): void {
     isWitness,
     endpoints,
     uplink,
+    downlinkPatterns: command.downlinkPatterns,
     replicaMemoryBytes,
     status: "active",
     leaving,

@@ -4,14 +4,19 @@ import { randomId } from "../../storage/data_directory.ts";
 import { isForwarded } from "../metadata/uplink_scope.ts";
 import type { Assignments, Command, CreateTopic, GrowTopic, TopicIdPartition } from "../metadata/commands.ts";
 import { scopeOf } from "../metadata/change_log.ts";
+import { refusedForCopy } from "../metadata/copies.ts";
 import type { Draft } from "./draft.ts";
 import { defaultReplicationFactor, type Image } from "../metadata/image.ts";
 import { checkReplicas, Placement } from "./placement.ts";
-import { NO_LEADER, type PartitionState } from "../metadata/records.ts";
+import { NO_LEADER, type PartitionState, type TopicState } from "../metadata/records.ts";
 import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../config/limits.ts";
 
 export function createTopic(draft: Draft, command: CreateTopic): void {
+  draft.add({ kind: "topic", topic: newTopic(draft, command) });
+}
+
+export function newTopic(draft: Draft, command: Omit<CreateTopic, "kind">): TopicState {
   const { image } = draft;
   const { name, partitionCount, replicationFactor, overrides, assignments } = command;
   checkTopicName(name);
@@ -27,13 +32,23 @@ export function createTopic(draft: Draft, command: CreateTopic): void {
     throw new KafkaError(ErrorCode.InvalidPartitions, `A topic needs at least one partition, not ${partitionCount}`);
   }
   const partitions = newPartitions(draft, name, partitionCount, replicationFactor, assignments);
-  draft.add({ kind: "topic", topic: { id: randomId(draft.circumstances), name, overrides, partitions } });
+  return { id: randomId(draft.circumstances), name, overrides, partitions };
 }
 
 export function growTopic(draft: Draft, { name, partitionCount, assignments }: GrowTopic): void {
   const topic = draft.image.topics.get(name);
   if (!topic) throw unknownTopic(name);
-  const oldCount = topic.partitions.length;
+  if (topic.copy) throw refusedForCopy(topic);
+  addPartitions(draft, topic, partitionCount, assignments);
+}
+
+export function addPartitions(
+  draft: Draft,
+  topic: TopicState,
+  partitionCount: number,
+  assignments?: Assignments,
+): void {
+  const { name, partitions: { length: oldCount } } = topic;
   if (partitionCount <= oldCount) {
     throw new KafkaError(
       ErrorCode.InvalidPartitions,

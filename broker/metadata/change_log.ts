@@ -41,6 +41,7 @@ export class ChangeLog {
         return this.#add(record.topic);
       case "topicDeleted":
       case "topicOverrides":
+      case "topicCopy":
       case "partitions":
         return this.#add(topicsById.get(record.topicId));
       case "producerIds":

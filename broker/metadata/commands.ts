@@ -3,6 +3,7 @@ import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { AclFilter } from "./acl_filter.ts";
 import {
+  CopyNote,
   Endpoints,
   LogEnd,
   MetadataRecord,
@@ -81,6 +82,7 @@ export const Command = is.kinds({
     isWitness: is.boolean,
     endpoints: Endpoints,
     uplink: is.optional(UplinkScope),
+    downlinkPatterns: is.optional(is.array(is.string)),
     starts: is.optional(Starts),
     replicaMemoryBytes: is.optional(is.natural),
   },
@@ -91,6 +93,27 @@ export const Command = is.kinds({
   logsOffline: { ...Sender.fields, partitions: is.array(TopicIdPartition) },
   logsOnline: { ...Sender.fields, ...LogReports.fields },
   uplink: { ...Sender.fields, state: UplinkState },
+  copyTopic: {
+    ...Sender.fields,
+    name: is.string,
+    /** Of the local topic, if there is one. */
+    topicId: is.nullable(is.string),
+    sourceId: is.string,
+    partitionCount: is.integer,
+    overrides: Overrides,
+    /** If set, the local topic is replaced by an empty one, and this is reported. */
+    whyAfresh: is.optional(is.string),
+  },
+  /** A null source ends the claim. */
+  claimTopic: { ...Sender.fields, topicId: is.string, sourceId: is.nullable(is.string) },
+  noteCopy: {
+    ...Sender.fields,
+    ...TopicIdPartition.fields,
+    note: CopyNote,
+    startOffset: is.natural,
+    /** Set if the records from here to the start were never copied. */
+    missedOffset: is.optional(is.natural),
+  },
   deleteRecords: { ...TopicIdPartition.fields, leaderEpoch: is.integer, offset: is.integer },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
   /** From the follower `nodeId`, which has been told to cut its records from `offset` on. */
@@ -177,6 +200,9 @@ export type ReplaceShortLeader = Extract<Command, { kind: "replaceShortLeader" }
 export type Reassign = Extract<Command, { kind: "reassign" }>;
 export type ElectLeaders = Extract<Command, { kind: "electLeaders" }>;
 export type CreateTopic = Extract<Command, { kind: "createTopic" }>;
+export type CopyTopic = Extract<Command, { kind: "copyTopic" }>;
+export type ClaimTopic = Extract<Command, { kind: "claimTopic" }>;
+export type NoteCopy = Extract<Command, { kind: "noteCopy" }>;
 export type GrowTopic = Extract<Command, { kind: "growTopic" }>;
 export type AlterOverrides = Extract<Command, { kind: "alterOverrides" }>;
 export type MergeHistory = Extract<Command, { kind: "mergeHistory" }>;

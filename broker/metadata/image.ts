@@ -209,6 +209,8 @@ export class Image {
         return this.#table.delete(record.topicId, record.forwardedOffsets);
       case "topicOverrides":
         return this.#table.set({ ...this.topicsById.get(record.topicId)!, overrides: record.overrides });
+      case "topicCopy":
+        return this.#table.set({ ...this.topicsById.get(record.topicId)!, copy: record.copy });
       case "partitions": {
         const topic = this.topicsById.get(record.topicId)!;
         const partitions: PartitionState[] = [...topic.partitions];

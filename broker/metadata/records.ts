@@ -46,6 +46,8 @@ export const NodeState = is.object({
   endpoints: Endpoints,
   /** Set if it was started with an uplink. */
   uplink: is.optional(UplinkScope),
+  /** Set if it was started with a downlink. */
+  downlinkPatterns: is.optional(is.array(is.string)),
   /** The part of its `memory.max.bytes` that is for replicas. Release 0.1.0 has no such limit. */
   replicaMemoryBytes: is.optional(is.natural),
   /** Only an active node is given leadership or a place in an ISR. A fenced one is hidden from clients. */
@@ -157,11 +159,32 @@ export const PartitionState = is.object({
 });
 export type PartitionState = is.Infer<typeof PartitionState>;
 
+/** What the downlink must remember of a partition, apart from its log. */
+export const CopyNote = is.object({
+  /** The source's, of the last record that has been or is about to be copied. -1 if there is none. */
+  leaderEpoch: is.integer,
+  /** Set from when a tombstone may have been missed until the keys have been compared with the source's. */
+  isUnchecked: is.boolean,
+});
+export type CopyNote = is.Infer<typeof CopyNote>;
+
+export const CopyState = is.object({
+  /** The topic's id at the source. */
+  sourceId: is.string,
+  /** By index, for those about which the source has answered. */
+  partitions: is.record(is.optional(CopyNote)),
+  /** Set while the downlink finds out whether a topic of the site's own is empty, and so may become a copy. */
+  isClaim: is.optional(is.boolean),
+});
+export type CopyState = is.Infer<typeof CopyState>;
+
 export const TopicState = is.object({
   id: is.string,
   name: is.string,
   overrides: Overrides,
   partitions: is.array(PartitionState),
+  /** Set if only the downlink may write to it. */
+  copy: is.optional(CopyState),
 });
 export type TopicState = is.Infer<typeof TopicState>;
 
@@ -243,6 +266,7 @@ export const MetadataRecord = is.kinds({
   /** By partition, the offsets up to which the uplink had confirmed that nothing was left to forward. */
   topicDeleted: { topicId: is.string, forwardedOffsets: is.optional(is.array(is.integer)) },
   topicOverrides: { topicId: is.string, overrides: Overrides },
+  topicCopy: { topicId: is.string, copy: is.optional(CopyState) },
   partitions: { topicId: is.string, changes: is.array(is.tuple(is.natural, PartitionState)) },
   /** A null node stands for the defaults of the whole cluster. */
   brokerOverrides: { nodeId: is.nullable(is.integer), overrides: Overrides },

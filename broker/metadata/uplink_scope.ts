@@ -17,13 +17,19 @@ export function isInScope(scope: UplinkScope, name: string): boolean {
   return !name.startsWith(INTERNAL_PREFIX) && name !== scope.deadLetterTopic && pattern.test(name);
 }
 
+/** What the downlink has brought is never sent back. A topic that it has only claimed may have records of the site's own. */
+export function isCopy(topic: TopicState | undefined): boolean {
+  return topic?.copy !== undefined && !topic.copy.isClaim;
+}
+
 export function topicsInScope(scope: UplinkScope, image: Image): TopicState[] {
-  return [...image.topics.values()].filter(({ name }) => isInScope(scope, name));
+  return [...image.topics.values()].filter((topic) => !isCopy(topic) && isInScope(scope, topic.name));
 }
 
 /** Whether any node's settings have the topic forwarded. */
 export function isForwarded(image: Image, name: string): boolean {
-  return image.nodes.values().some(({ uplink }) => uplink && isInScope(uplink, name));
+  return !isCopy(image.topics.get(name)) &&
+    image.nodes.values().some(({ uplink }) => uplink && isInScope(uplink, name));
 }
 
 export function hasUplink(image: Image): boolean {
@@ -36,9 +42,14 @@ export function isReadByUplink(image: Image, name: string, index: number): boole
     (index === 0 && image.nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === name));
 }
 
-/** One node forwards for the whole site: the first that runs with the settings, and a witness only for want of another. */
+/** One node forwards for the whole site. */
 export function senderOf(image: Image): NodeState | undefined {
-  const able = [...image.nodes.values()].filter(({ uplink, status }) => uplink && status === "active");
+  return firstActive(image, ({ uplink }) => uplink !== undefined);
+}
+
+/** The first node that runs with the settings for a task, and a witness only for want of another. */
+export function firstActive(image: Image, hasSettings: (node: NodeState) => boolean): NodeState | undefined {
+  const able = [...image.nodes.values()].filter((node) => hasSettings(node) && node.status === "active");
   return able.sort((a, b) => Number(a.isWitness) - Number(b.isWitness) || a.id - b.id)[0];
 }
 

@@ -27,6 +27,7 @@ import type { Volume } from "../../storage/volume.ts";
 import type { Traffic } from "../base/traffic.ts";
 import type { TopicConfig } from "../config/mod.ts";
 import type { IsrChange, TopicIdPartition } from "../metadata/commands.ts";
+import { refusedForCopy } from "../metadata/copies.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
 import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
@@ -108,6 +109,8 @@ export interface PartitionContext {
 export class Partition {
   config!: TopicConfig;
   state!: PartitionState;
+  /** Set for the downlink's copies, which only `appendStretch` may add to. */
+  isReadOnly = false;
   readonly reader: PartitionReader;
   /** Set exactly while this node acts as the leader. */
   #tracker?: IsrTracker;
@@ -226,13 +229,14 @@ export class Partition {
     return this.#durableWatchers.add(listener);
   }
 
-  update(state: PartitionState, config: TopicConfig): void {
+  update(state: PartitionState, config: TopicConfig, { isReadOnly } = { isReadOnly: this.isReadOnly }): void {
     const { context, log } = this;
     const leads = state.leader === context.nodeId && !this.#isRewriting && this.#fillGap(state);
     const isNewRole = leads !== this.isLeader || state.leaderEpoch !== this.state?.leaderEpoch;
     if (leads) log.keepDamagedTail();
     this.state = state;
     this.config = config;
+    this.isReadOnly = isReadOnly;
     this.#isForDeadLetters = state.replicas.some((id) =>
       context.node(id)?.uplink?.deadLetterTopic === this.id.topicName
     );
@@ -318,6 +322,7 @@ export class Partition {
    */
   produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): Promise<void> | undefined {
     const { config } = this;
+    this.#checkWritable();
     // A setting that has changed since a batch was stored must not turn its retry into a failure.
     const isRetry = this.log.producers.findOriginal(header) !== undefined;
     const isExempt = write.isBuiltByBroker || isRetry;
@@ -501,6 +506,13 @@ export class Partition {
   #append(batch: Uint8Array, acks: -1 | 1, maxBytes: number, nowMs: number): StoredBatch {
     const { log, leaderEpoch } = this;
     this.checkLeader();
+    if (this.isReadOnly) {
+      const header = readBatchHeader(batch);
+      if (!header.control) this.#checkWritable();
+      // A marker with nothing to end must take no offset in a copy, and its transaction must still be able to finish.
+      const { endOffset, transactions: { open } } = log;
+      if (!open.has(header.producerId)) return { ...header, baseOffset: endOffset, nextOffset: endOffset };
+    }
     if (batch.length > maxBytes && !this.#isExemptFromSizeLimit(readBatchHeader(batch))) {
       throw new KafkaError(
         ErrorCode.MessageTooLarge,
@@ -531,6 +543,10 @@ export class Partition {
     this.#tracker!.appended(log.endOffset, nowMs);
     this.#appendWatchers.notify({ batch, header });
     if (log.durableOffset === log.endOffset) this.#advanceHighWatermark();
+  }
+
+  #checkWritable(): void {
+    if (this.isReadOnly) throw refusedForCopy({ name: this.id.topicName });
   }
 
   get #stampsTime(): boolean {

@@ -234,7 +234,8 @@ export class Replicas {
   #isStale({ id, state, config }: Partition): boolean {
     const { image } = this.#metadata;
     const topic = image.topicsById.get(id.topicId);
-    return topic?.partitions[id.index] !== state || this.#configs.of(image, topic) !== config;
+    return topic?.partitions[id.index] !== state || this.#configs.of(image, topic) !== config ||
+      partition.isReadOnly !== !!topic.copy;
   }
 
   #update(partition: Partition): Partition {
@@ -243,7 +244,7 @@ export class Replicas {
     const topic = image.topicsById.get(topicId);
     const hasEnded = this.#closing.has(partition) && topic?.partitions[index].leaderEpoch !== partition.leaderEpoch;
     if (topic && this.#holds(topic, index) && !hasEnded) {
-      partition.update(topic.partitions[index], this.#configs.of(image, topic));
+      partition.update(topic.partitions[index], this.#configs.of(image, topic), { isReadOnly: !!topic.copy });
     } else this.#retire(partition);
     return partition;
   }
@@ -368,7 +369,9 @@ export class Replicas {
     const partition = new Partition(this.#context, id, stored.log, stored.volume);
     this.#served.add(stored.log);
     this.#handOvers.delete(stored.log);
-    partition.update(topic.partitions[id.index], this.#configs.of(this.#metadata.image, topic));
+    partition.update(topic.partitions[id.index], this.#configs.of(this.#metadata.image, topic), {
+      isReadOnly: !!topic.copy,
+    });
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));
     return partition;
   }

@@ -96,7 +96,8 @@ export async function mayTruncate(
   const isLeaderShort = !isLeaderLonger || state.isr.includes(nodeId);
   if (isLeaderShort && !(isInternal && haveRecordsMoved)) return await replaceLeader();
 
-  await rescueTail({ nodeId, problems }, partition, leader, offset);
+  // A copy's records must keep their offsets, and its source still has them.
+  if (!partition.isReadOnly) await rescueTail({ nodeId, problems }, partition, leader, offset);
   return true;
 }
 

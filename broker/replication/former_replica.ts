@@ -42,7 +42,9 @@ export async function handOverRecords(
   { index, log }: StoredLog,
 ): Promise<void> {
   const state = topic.partitions[index];
-  if (isInternalTopic(topic.name) || isLossAccepted(image, state, log) || !mayBeCommittedFrom(log, 0)) return;
+  if (isInternalTopic(topic.name) || topic.copy || isLossAccepted(image, state, log) || !mayBeCommittedFrom(log, 0)) {
+    return;
+  }
   const { endOffset, revision } = log;
   const leader = await peers.bulkLink(image.directoryOf(state.leader));
   const theirs = await leader.call(describeLog, { topicId: topic.id, index, leaderEpoch: state.leaderEpoch });

@@ -17,6 +17,7 @@ import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import { Image, unrecordedLosses } from "../metadata/image.ts";
 import { nodeDown, nodeSilent, nodeWaiting, partitionProblems, uplinkWithoutSender } from "./cluster_conditions.ts";
+import { downlinkWithoutCopier } from "../downlink/conditions.ts";
 import { type ClusterView, isServing, viewOf } from "./cluster_view.ts";
 import type { StatusContext } from "./context.ts";
 import { differences } from "./differences.ts";
@@ -123,6 +124,7 @@ function statusOf(
     ...absent.map((node) => node.state === "down" ? nodeDown(node) : nodeWaiting(node)),
     ...partitionProblems(view.partitions, membership?.hasController ?? false),
     ...uplinkWithoutSender(image),
+    ...downlinkWithoutCopier(image),
     ...losses.map((loss) => foundBy(loss.nodeId, problemOfLoss(loss))),
     ...further,
   ].sort((a, b) => Number(b.severity === "critical") - Number(a.severity === "critical"));

@@ -102,6 +102,15 @@ export function differences(nodes: readonly NodeState[], setups: ReadonlyMap<num
       "What reaches the remote cluster depends on the node that forwards, and records that it leaves out pile up here",
       SAME_SETTINGS,
     ),
+    ...problem(
+      compare(
+        "downlink.topics",
+        ({ downlinkPatterns, isWitness }) =>
+          !downlinkPatterns && isWitness ? undefined : listed(downlinkPatterns ?? []),
+      ),
+      "Which of the remote's topics are kept up to date depends on the node that copies",
+      SAME_SETTINGS,
+    ),
   ];
 }
 

@@ -74,7 +74,7 @@ export function batchesFrom(batch: Uint8Array, header: BatchHeader, offset: numb
   try {
     for (const record of recordsIn(batch, MAX_EXPANDED_BYTES)) {
       if (record.offset < offset) continue;
-      if (runs.at(-1)?.at(-1)!.offset === record.offset - 1) runs.at(-1)!.push(record);
+      if (runs.at(-1)?.at(-1)?.offset === record.offset - 1) runs.at(-1)!.push(record);
       else runs.push([record]);
     }
   } catch (cause) {

@@ -36,6 +36,16 @@ export const BUGS = {
     bad: "    await partition.rewrite((log) => log.truncateTo(log.highWatermark)).catch(() => {});\n" +
       "    const backoff = new Backoff(",
   },
+  "a downlink that copies aborted records": {
+    file: "protocol/client/follower.ts",
+    good: "cursor, abortedTransactions ?? [])",
+    bad: "cursor, [])",
+  },
+  "a downlink that overlooks a missed tombstone": {
+    file: "broker/downlink/stale_keys.ts",
+    good: "else if (!keys.has(hash)) suspects.add(hash);",
+    bad: "",
+  },
   "electing outside the ISR": {
     file: "broker/controller/leadership.ts",
     good: "replicas.filter((id) => isr.includes(id) && draft.isAvailableFor(state)(id));",

@@ -12,6 +12,7 @@ import { produceRoutes } from "./produce.ts";
 import { rawProduceRoute } from "./raw_produce.ts";
 import { topicReadRoute } from "./topic_reads.ts";
 import { topicRoutes } from "./topics.ts";
+import { downlinkRoutes } from "./downlink.ts";
 import { uplinkRoutes } from "./uplink.ts";
 
 /** Every route but the two probes. */
@@ -28,6 +29,7 @@ export function allRoutes(node: Reportable): Route[] {
     ...monitoringRoutes(node),
     ...consoleRoutes(),
     ...uplinkRoutes(),
+    ...downlinkRoutes(),
     route({
       method: "GET",
       path: "/openapi.json",

@@ -3,6 +3,7 @@ import type { Host } from "../../../host/mod.ts";
 import { siteNameOf } from "../../config/mod.ts";
 import type { Keystore } from "../../security/keystore.ts";
 import { clusterStatus, type NodeParts, readinessOf } from "../cluster_status.ts";
+import { exposeDownlink } from "./downlink.ts";
 import { Exposition } from "./exposition.ts";
 import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Meters } from "../../base/meters.ts";
@@ -56,7 +57,10 @@ export async function scrape(node: Scraped): Promise<string> {
   // These run concurrently, so that a silent node is waited for only once.
   const [status] = await Promise.all([
     clusterStatus(node),
-    services && exposeTopicsAndGroups(out, services).then(() => exposeUplink(out, services)),
+    services &&
+    exposeTopicsAndGroups(out, services).then(() => exposeUplink(out, services)).then(() =>
+      exposeDownlink(out, services)
+    ),
   ]);
   if (status.heartbeat) {
     const { ageMs } = status.heartbeat;

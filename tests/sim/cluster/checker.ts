@@ -73,7 +73,7 @@ export class Checker {
   checkLogs({ mayBeDamaged }) {
     for (const [i, line] of this.site.world.lines.entries()) {
       if (!/ (warn|error) /.test(line)) continue;
-      assert(!/A request failed|no coordinator knows|uplink failed/.test(line), line);
+      assert(!/A request failed|no coordinator knows|(up|down)link failed/.test(line), line);
       if (line.includes(FRAGILE_TOPIC)) continue;
       assert(!/Dropping committed|no replica has|has lost records/.test(line), line);
       assert(mayBeDamaged || !line.includes("damaged"), line);

@@ -3,6 +3,7 @@ import { crc32c } from "../../../protocol/crc32c.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { utf8 } from "../../support/records.ts";
 import { Checker, contentOf } from "./checker.ts";
+import { Source } from "./downlink.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
 import { idleNowAndThen } from "./idle.ts";
 import { checkLossesReported, FragileTopic } from "./losses.ts";
@@ -76,6 +77,7 @@ export async function runSeed(seed) {
   // The others delete and compact with nothing to hold them back.
   const hasUplink = seed % 4 === 0;
   if (hasUplink) Object.assign(site.settings, uplinkSettings(".*"));
+  const source = seed % 4 === 3 ? new Source(site) : undefined;
   const hasLosses = seed % 4 === 1;
   const faults = new Faults(site, build(site, failure.reject, hasLosses));
   using _recoveries = checkRecoveries(failure.reject, (machine) => faults.noteTruncation(machine));
@@ -83,7 +85,7 @@ export async function runSeed(seed) {
   const remote = hasUplink ? new Remote(site) : undefined;
   addEventListener("unhandledrejection", onRejection);
   try {
-    return await Promise.race([failure.promise, live(site, checker, faults, { remote, fragile })]);
+    return await Promise.race([failure.promise, live(site, checker, faults, { remote, source, fragile })]);
   } catch (cause) {
     throw new Error(`Seed ${seed} at ${Math.round(site.world.nowMs)} ms: ${cause.message}`, { cause });
   } finally {
@@ -93,7 +95,7 @@ export async function runSeed(seed) {
   }
 }
 
-async function live(site, checker, faults, { remote, fragile }) {
+async function live(site, checker, faults, { remote, source, fragile }) {
   const { world } = site;
   const inspect = () => {
     if (checker.isOff) return;
@@ -107,6 +109,7 @@ async function live(site, checker, faults, { remote, fragile }) {
   const topics = topicsFor(world.random);
   for (const { name, ...options } of topics) await createTopic(site, name, options);
   if (fragile) await createTopic(site, fragile.name, fragile.options);
+  await source?.start();
   const hasStall = site.settings["replica.lag.time.max.ms"] === undefined && world.random.chance(0.3);
   if (hasStall) await createTopic(site, PROBE_TOPIC.name, PROBE_TOPIC);
   // Metadata takes a moment to reach a node, which until then rightly says that it knows no such topic.
@@ -137,6 +140,7 @@ async function live(site, checker, faults, { remote, fragile }) {
     workload.administer(world.random.pick(topics).name),
     world.random.chance(0.5) && idleNowAndThen(workload),
     remote?.failWhile(() => workload.isRunning),
+    source?.run(() => workload.isRunning),
     fragile?.run(workload),
   ]);
   await Promise.race([clients, faults.injectFor(FAULTS_MS)]);
@@ -166,10 +170,11 @@ async function live(site, checker, faults, { remote, fragile }) {
   const writtenTo = (key) =>
     checker.writtenTo(key) ?? transactions.committedIn(key).map((it) => ({ ...it, content: contentOf(it) }));
   const unforwarded = await remote?.check([...partitions, ...transactional], writtenTo, workload.deletions);
+  const uncopied = await source?.check();
   const fragileLoss = await fragile?.assess(workload);
   await checker.checkReplicasAgree();
   checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 || faults.counts.rottenJournal > 0 });
-  await checkLossesReported(site, [unforwarded ?? [], fragileLoss ?? []].flat());
+  await checkLossesReported(site, [unforwarded ?? [], uncopied ?? [], fragileLoss ?? []].flat());
   if (world.seed % 8 === 2) {
     checker[Symbol.dispose]();
     await new Forks(site).run();

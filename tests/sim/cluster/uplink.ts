@@ -33,10 +33,10 @@ export async function untilForwarded(site, timeoutMs = 120_000) {
 }
 
 export class Remote {
-  constructor(site) {
+  /** Without the cleaner, it keeps what the site's compaction must not have taken first. */
+  constructor(site, settings = { "log.cleaner.enable": false }) {
     this.site = site;
-    // Without the cleaner, it keeps what the site's compaction must not have taken first.
-    this.box = site.addOutsider("remote", REMOTE_IP, { "log.cleaner.enable": false });
+    this.box = site.addOutsider("remote", REMOTE_IP, settings);
     this.box.start();
   }
 

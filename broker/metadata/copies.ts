@@ -1,0 +1,21 @@
+/** Which topics are the downlink's copies, and which node keeps them up to date. */
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import type { Image } from "./image.ts";
+import type { NodeState, TopicState } from "./records.ts";
+import { firstActive } from "./uplink_scope.ts";
+
+export function hasDownlink(image: Image): boolean {
+  return image.nodes.values().some(({ downlinkPatterns }) => downlinkPatterns);
+}
+
+/** One node copies for the whole site. */
+export function copierOf(image: Image): NodeState | undefined {
+  return firstActive(image, ({ downlinkPatterns }) => downlinkPatterns !== undefined);
+}
+
+export function refusedForCopy({ name }: Pick<TopicState, "name">): KafkaError {
+  return new KafkaError(
+    ErrorCode.PolicyViolation,
+    `${name} is a read-only copy that the downlink has made of another cluster's topic; change the original instead`,
+  );
+}

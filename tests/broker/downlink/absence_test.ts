@@ -1,0 +1,99 @@
+import assert from "node:assert/strict";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
+import { readableAt } from "../../sim/cluster/downlink.ts";
+import { copyDisks, restoreDisks } from "../../sim/cluster/restores.ts";
+import { numbers } from "../uplink/support.ts";
+import { siteWithDownlink } from "./support.ts";
+
+const COMPACTED = {
+  "cleanup.policy": "compact",
+  "segment.ms": 1000,
+  "delete.retention.ms": 1000,
+  "min.cleanable.dirty.ratio": 0,
+};
+
+const deleteBefore = ({ admin }, offset) =>
+  admin.call(deleteRecordsApi, { topics: [{ name: "prices", partitions: [{ partitionIndex: 0, offset }] }] });
+
+const lossesOf = async (site) => (await site.losses()).map(({ kind, loss }) => [kind, loss.records]);
+
+/** Copies the keys a and b, and has the source take `records` and compact them while the site is off. */
+async function afterAbsence(records) {
+  const site = await siteWithDownlink({ configs: COMPACTED });
+  await site.admin.produce("prices", [{ key: "a", value: "1" }, { key: "b", value: "1" }]);
+  await site.untilCopied();
+  await site.boxes[0].stop();
+  for (const record of [...records, ...numbers(4).map((value) => ({ key: "c", value }))]) {
+    await site.admin.produce("prices", [record]);
+    await site.sleep(4000);
+  }
+  assert((await readableAt(site.centre, "prices")).every(({ value }) => value !== null));
+  await site.boxes[0].start();
+  await site.untilCopied();
+  return site;
+}
+
+Deno.test("a missed tombstone leaves no stale key, and is reported", async () => {
+  using site = await afterAbsence([{ key: "a", value: null }]);
+  assert.deepEqual([await site.copied(), await lossesOf(site)], [["1:1", "6:3"], [["downlink-recopied", null]]]);
+});
+
+Deno.test("compaction that has removed only older values costs no copy and no report", async () => {
+  using site = await afterAbsence([{ key: "a", value: "2" }, { key: "a", value: "3" }]);
+  await site.sleep(5000);
+  assert.deepEqual([await site.copied(), await site.losses()], [["0:1", "1:1", "3:3", "7:3"], []]);
+});
+
+Deno.test("the start follows the source's, and only records that were missed are reported", async () => {
+  using site = await siteWithDownlink({
+    async prepare(site) {
+      await site.admin.createTopic("prices");
+      await site.admin.produce("prices", numbers(10));
+      await deleteBefore(site, 3);
+    },
+  });
+  await site.assertSame();
+  await deleteBefore(site, 8);
+  await site.untilCopied();
+  assert.deepEqual([await site.copied(), await site.losses()], [["8:8", "9:9"], []]);
+  await site.boxes[0].stop();
+  await site.admin.produce("prices", numbers(10, 10));
+  await deleteBefore(site, 17);
+  await site.boxes[0].start();
+  await site.untilCopied();
+  assert.deepEqual([await site.readAll("prices"), await lossesOf(site)], [numbers(3, 17), [["downlink-gap", 7]]]);
+});
+
+Deno.test("a copy outlasts its source's deletion, and is replaced once that is made anew", async () => {
+  using site = await siteWithDownlink();
+  await site.admin.produce("prices", ["old"]);
+  await site.untilCopied();
+  await site.admin.deleteTopic("prices");
+  await site.untilStatus(({ topics }) => /no such topic/.test(topics[0].error));
+  assert.deepEqual(await site.copied(), ["0:old"]);
+  await site.admin.createTopic("prices");
+  await site.admin.produce("prices", ["new", "newer"]);
+  await site.untilCopied();
+  assert.deepEqual([await site.copied(), await lossesOf(site)], [["0:new", "1:newer"], [["downlink-recopied", null]]]);
+});
+
+Deno.test("a source that has given copied offsets to other records is found out, even after a restart", async () => {
+  using site = await siteWithDownlink();
+  const { centre, boxes: [box] } = site;
+  await site.admin.produce("prices", ["shared"]);
+  await centre.stop();
+  const earlier = copyDisks(centre);
+  await centre.start();
+  await centre.stop();
+  await centre.start();
+  await (await centre.connect()).produce("prices", ["lost"]);
+  await site.untilCopied();
+  await Promise.all([box.stop(), centre.stop()]);
+  centre.syncMs = centre.machine.drive.syncMs;
+  restoreDisks(centre, earlier);
+  await centre.start();
+  await (await centre.connect()).produce("prices", ["other", "more"]);
+  await box.start();
+  await site.assertSame();
+  assert.deepEqual(await lossesOf(site), [["downlink-recopied", null]]);
+});
