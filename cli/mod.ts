@@ -41,9 +41,9 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(applyCommand())
     .addCommand(exportCommand())
     .addCommand(uplinkCommand())
-    .addCommand(importCommand())
-    .addCommand(fleetCommand())
     .addCommand(downlinkCommand())
+    .addCommand(fleetCommand())
+    .addCommand(importCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   acceptKafkaFlags(program);

@@ -231,11 +231,11 @@ export class Replicas {
     for (const name of new Set(names)) this.#tend(name);
   }
 
-  #isStale({ id, state, config }: Partition): boolean {
+  #isStale({ id, state, config, isReadOnly }: Partition): boolean {
     const { image } = this.#metadata;
     const topic = image.topicsById.get(id.topicId);
     return topic?.partitions[id.index] !== state || this.#configs.of(image, topic) !== config ||
-      partition.isReadOnly !== !!topic.copy;
+      isReadOnly !== !!topic.copy;
   }
 
   #update(partition: Partition): Partition {

@@ -18,6 +18,8 @@ import { committedStretch, type FetchedStretch } from "./stretch.ts";
 
 const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 5000;
+/** By now a broker has heard of an election, or has been shut out. */
+const STALE_METADATA_MS = 60_000;
 const LAST_VERSION_WITH_NAMES = 12;
 /** Later ones add only what brokers need among themselves. */
 const LAST_VERSION = 15;
@@ -65,6 +67,8 @@ interface Cursor extends TopicPartition {
   readonly topicId: string;
   offset: number;
   leaderEpoch: number;
+  /** Since when the source has named an earlier epoch than `leaderEpoch`. */
+  behindSinceMs?: number;
   leader?: { readonly id: number; readonly epoch: number };
 }
 
@@ -127,13 +131,25 @@ export class Follower {
           accepted({ errorCode });
           if (topicId !== cursor.topicId) throw new KafkaError(ErrorCode.UnknownTopicId, `${name} has been made anew`);
           const found = partitions.find(({ partitionIndex }) => partitionIndex === cursor.partition);
-          if (found && found.leaderId >= 0) cursor.leader = { id: found.leaderId, epoch: found.leaderEpoch };
-          else throw new KafkaError(ErrorCode.LeaderNotAvailable, `${nameOf(cursor)} has no leader now`);
+          if (!found || found.leaderId < 0) {
+            throw new KafkaError(ErrorCode.LeaderNotAvailable, `${nameOf(cursor)} has no leader now`);
+          }
+          this.#checkEpoch(cursor, found.leaderEpoch);
+          cursor.leader = { id: found.leaderId, epoch: found.leaderEpoch };
         } catch (error) {
           this.#fail([cursor], error);
         }
       }
     }
+  }
+
+  /** A deposed leader lacks the latest records, and must not be taken for one that has cut them. A restored one stays behind. */
+  #checkEpoch(cursor: Cursor, epoch: number): void {
+    if (epoch < 0 || epoch >= cursor.leaderEpoch) return void (cursor.behindSinceMs = undefined);
+    const nowMs = this.client.host.clock.monotonicMs();
+    const message = `The source has gone back to an earlier leader epoch of ${nameOf(cursor)} than was copied`;
+    if (nowMs - (cursor.behindSinceMs ??= nowMs) > STALE_METADATA_MS) throw new Diverged(message);
+    throw new KafkaError(ErrorCode.UnknownLeaderEpoch, message);
   }
 
   async #followLeader(leaderId: number): Promise<void> {
@@ -170,8 +186,7 @@ export class Follower {
           partition,
           fetchOffset: offset,
           lastFetchedEpoch: leaderEpoch,
-          // A deposed leader lacks the latest records, and must not be taken for one that has cut them.
-          currentLeaderEpoch: leader!.epoch < 0 ? -1 : Math.max(leader!.epoch, leaderEpoch),
+          currentLeaderEpoch: leader!.epoch,
           partitionMaxBytes: maxBytes,
         })),
       }));

@@ -77,23 +77,25 @@ Deno.test("a copy outlasts its source's deletion, and is replaced once that is m
   assert.deepEqual([await site.copied(), await lossesOf(site)], [["0:new", "1:newer"], [["downlink-recopied", null]]]);
 });
 
-Deno.test("a source that has given copied offsets to other records is found out, even after a restart", async () => {
-  using site = await siteWithDownlink();
-  const { centre, boxes: [box] } = site;
-  await site.admin.produce("prices", ["shared"]);
-  await centre.stop();
-  const earlier = copyDisks(centre);
-  await centre.start();
-  await centre.stop();
-  await centre.start();
-  await (await centre.connect()).produce("prices", ["lost"]);
-  await site.untilCopied();
-  await Promise.all([box.stop(), centre.stop()]);
-  centre.syncMs = centre.machine.drive.syncMs;
-  restoreDisks(centre, earlier);
-  await centre.start();
-  await (await centre.connect()).produce("prices", ["other", "more"]);
-  await box.start();
-  await site.assertSame();
-  assert.deepEqual(await lossesOf(site), [["downlink-recopied", null]]);
-});
+for (const epoch of ["an earlier", "a later"]) {
+  Deno.test(`a restored source that has reused copied offsets is found out, in ${epoch} epoch`, async () => {
+    using site = await siteWithDownlink();
+    const { centre, boxes: [box] } = site;
+    await site.admin.produce("prices", ["shared"]);
+    await centre.stop();
+    const earlier = copyDisks(centre);
+    await centre.start();
+    if (epoch === "an earlier") await centre.stop().then(() => centre.start());
+    await (await centre.connect()).produce("prices", ["lost"]);
+    await site.untilCopied();
+    await Promise.all([box.stop(), centre.stop()]);
+    centre.syncMs = centre.machine.drive.syncMs;
+    restoreDisks(centre, earlier);
+    await centre.start();
+    if (epoch === "a later") await centre.stop().then(() => centre.start());
+    await (await centre.connect()).produce("prices", ["other", "more"]);
+    await box.start();
+    await site.assertSame();
+    assert.deepEqual(await lossesOf(site), [["downlink-recopied", null]]);
+  });
+}
