@@ -1,27 +1,24 @@
-import { dirname } from "node:path";
 import { forEachConcurrently, Listeners, Serial } from "../host/async.ts";
 import { invariant } from "../host/invariant.ts";
-import { ClosedError, type Disk, messageOf, StartupError } from "../host/mod.ts";
+import { ClosedError, messageOf, StartupError } from "../host/mod.ts";
 import { isShortage } from "./context.ts";
 import { type DataDirectory, makeDirectoryDurably } from "./data_directory.ts";
 import { ExtraDirectory } from "./extra_directory.ts";
-import { offsetsIn } from "./file_names.ts";
 import { moveInto, SET_ASIDE, TRASH } from "./folders.ts";
 import { Journal } from "./journal/journal.ts";
 import { JournalLedger, strangerOwning } from "./journal/ledger.ts";
 import { Log } from "./log.ts";
 import type { LogCopy } from "./log_copy.ts";
 import { LogEnds } from "./log_ends.ts";
+import { LogSwitch } from "./log_switch.ts";
+import { discardEmptied, hasLog, isAheadOf, partitionsIn } from "./partition_directories.ts";
 import { type PartitionLabel, readLabel, writeLabel } from "./partition_label.ts";
 import { lastIndexedMs } from "./segment.ts";
 import { SetAsideTally } from "./set_aside_tally.ts";
 import { StaleCopies } from "./stale_copies.ts";
 import { type StoredLog, StoredLogs } from "./stored_logs.ts";
-import type { Volume } from "./volume.ts";
+import { onVolume, type Volume } from "./volume.ts";
 import { WatermarkFile } from "./watermark_file.ts";
-
-const SIDE_FILES =
-  /^(partition\.metadata|compaction|\d+\.(idx|checkpoint|producers|start|epoch\.\d+\.\w+))(\.copy|\.tmp)*$/;
 
 /** Of a disk, or of `disk.max.bytes`. */
 export const MAX_JOURNAL_SHARE = 1 / 64;
@@ -46,8 +43,7 @@ export class LogStore {
   /** Those that a journal's records may have missed, until the controller knows. */
   readonly #short = new WeakSet<Log>();
   readonly #settling = new Serial();
-  readonly #moves = new Serial();
-  readonly #trash: { volume: Volume; path: string }[] = [];
+  readonly #switch: LogSwitch;
   /** By directory name: where an admin client wants a log that has yet to be made. */
   readonly #preferredPaths = new Map<string, string>();
 
@@ -58,7 +54,18 @@ export class LogStore {
     private readonly ends: LogEnds,
     private readonly ledger: JournalLedger,
     private readonly staleCopies: StaleCopies,
-  ) {}
+  ) {
+    this.#switch = new LogSwitch(
+      {
+        isOnline: (volume) => this.isOnline(volume),
+        journalOf: (volume) => this.#journalOf(volume),
+        replace: (old, stored) => this.#replace(old, stored),
+      },
+      home,
+      ledger,
+      staleCopies,
+    );
+  }
 
   /** Opens, and so recovers, every log that is there. New logs go to `paths`, of which the home directory may be one. */
   static async open(
@@ -160,7 +167,7 @@ export class LogStore {
   /** Tries to open a directory, through recovery. Returns whether it is online. */
   async bringOnline(path: string): Promise<boolean> {
     await this.#closing.get(path);
-    await this.#moves.idle(); // One may be about to decide whether a log there still counts.
+    await this.#switch.idle(); // One may be about to decide whether a log there still counts.
     let volume: Volume | undefined;
     try {
       volume = await this.#openDirectory(path);
@@ -185,7 +192,7 @@ export class LogStore {
     const { host } = volume;
     const journal = this.#journals.get(volume)!;
     const path = `${volume.path}/${name}`;
-    return await this.#on(volume, async () => {
+    return await onVolume(volume, async () => {
       // Otherwise a replay would put the records of a deleted topic into its successor.
       await journal.release(name);
       await this.staleCopies.forget(volume, name);
@@ -212,55 +219,23 @@ export class LogStore {
     return this.#volumes.get(volume.path) === volume;
   }
 
-  /**
-   * Closes a log that nobody uses, completes its copy and opens that in its place. If it throws, `find` gives a log that
-   * is open on one of the two disks, unless that disk has failed.
-   *
-   * The log leaves its journal first, so no replay looks for it. It takes no write while it has two directories and the
-   * outcome is open, and throughout that time one of them is marked as stale. Moving the mark is what decides.
-   */
+  /** See `LogSwitch.move`. */
   move(stored: StoredLog, copy: LogCopy): Promise<void> {
-    return this.#moves.run(async () => {
-      const { log, volume: source } = stored;
-      const name = `${stored.topicName}-${stored.index}`;
-      using _ = log.makeReadOnly();
-      await this.#on(source, async () => {
-        await log.sync();
-        await log.checkpoint();
-        await this.#journalOf(source).release(name);
-      });
-      await log.close();
-      const moved = await this.#openCopy(stored, copy).catch(async (error) => {
-        await this.#reopen(stored);
-        throw error;
-      });
-      try {
-        await this.staleCopies.mark(name, { stale: source, current: copy.target });
-      } catch (cause) {
-        // Only a start can tell which copy the file names now, so neither may be written to.
-        this.home.reportFailedChange(new Error(`moving ${name} failed: ${messageOf(cause)}`, { cause }));
-        await moved.log.close({ checkpoint: false });
-        throw cause;
-      }
-      await this.#replace(stored, moved);
-      if (!this.isOnline(moved.volume)) throw new ClosedError(`${moved.volume.path} has failed`);
-      if (this.isOnline(source)) await this.#removeStale(source, name).catch(source.reportFault);
-    });
+    return this.#switch.move(stored, copy);
   }
 
-  /** Frees the space of the copies that moves have left. */
-  async emptyTrash(): Promise<void> {
-    for (const { volume, path } of this.#trash.splice(0)) await volume.host.disk.remove(path).catch(volume.reportFault);
+  emptyTrash(): Promise<void> {
+    return this.#switch.emptyTrash();
   }
 
   /** Moves the directory away first, so that a power cut cannot leave half of it under its name. */
   delete(stored: StoredLog): Promise<void> {
-    return this.#on(stored.volume, async () => await stored.volume.host.disk.remove(await this.#retire(stored, TRASH)));
+    return onVolume(stored.volume, async () => await stored.volume.host.disk.remove(await this.#retire(stored, TRASH)));
   }
 
   /** Takes the log out of service but keeps its files, and returns where. */
   setAside(stored: StoredLog): Promise<string> {
-    return this.#on(stored.volume, async () => {
+    return onVolume(stored.volume, async () => {
       await stored.log.sync().catch(stored.volume.reportFault);
       return await this.#retire(stored, SET_ASIDE);
     });
@@ -356,7 +331,7 @@ export class LogStore {
         }
         const isRival = isStart && twin?.topicId && isAtHome;
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
-        else if (twin && isRival && await this.#isAheadOf(twin.log, volume, path)) {
+        else if (twin && isRival && await isAheadOf(twin.log, volume, path)) {
           warnOfSpare(twin.log.directory, await this.setAside(twin));
         } else if (twin) return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
         if (label && !isAtHome) {
@@ -375,16 +350,6 @@ export class LogStore {
     for (const stored of opened) this.#logs.add(stored);
     this.#offline.delete(volume.path);
     if (volume !== this.home) volume.failure.then((failure) => this.#takeOffline(volume, failure));
-  }
-
-  /** Whether the log at `path`, which is not open, has got further than `other`. */
-  async #isAheadOf(other: Log, volume: Volume, path: string): Promise<boolean> {
-    const log = await Log.open(volume, path);
-    // An earlier copy may be the longer, if a tail has been cut since. An emptied log has no epoch to go by.
-    const epochLead = log.size > 0 && other.size > 0 ? log.epochs.latest - other.epochs.latest : 0;
-    const lead = epochLead || log.endOffset - other.endOffset;
-    await log.close({ checkpoint: false });
-    return lead > 0;
   }
 
   /** For a log that has been moved here, or is of format 1. From now on, only this volume's journal is replayed into it. */
@@ -466,46 +431,6 @@ export class LogStore {
     return volume;
   }
 
-  async #openCopy(stored: StoredLog, copy: LogCopy): Promise<StoredLog> {
-    const { target, target: { host: { disk } } } = copy;
-    const name = `${stored.topicName}-${stored.index}`;
-    const path = `${target.path}/${name}`;
-    await copy.finish();
-    await this.staleCopies.clear(target, name);
-    if (disk.exists(path)) throw new ClosedError(`${path} is in the way`);
-    await this.staleCopies.mark(name, { stale: target });
-    try {
-      const log = await this.#on(target, async () => {
-        await this.#journalOf(target).release(name);
-        await writeLabel(disk, copy.directory, this.ledger.settledLabel(name, stored.topicId!, target));
-        disk.rename(copy.directory, path);
-        await disk.syncDirectory(dirname(copy.directory));
-        await disk.syncDirectory(target.path);
-        return await Log.open(target, path, this.#journalOf(target));
-      });
-      const isSame = log.startOffset === stored.log.startOffset && log.endOffset === stored.log.endOffset;
-      if (isSame && log.condition === "whole" && this.isOnline(target)) return { ...stored, volume: target, log };
-      await log.close({ checkpoint: false });
-      throw new ClosedError(`its copy in ${target.path} did not open whole`);
-    } catch (error) {
-      if (this.isOnline(target)) await this.#removeStale(target, name).catch(target.reportFault);
-      throw error;
-    }
-  }
-
-  /** Without it the partition would be neither served nor reported, so even a shortage takes the directory offline. */
-  async #reopen(stored: StoredLog): Promise<void> {
-    const { volume, log: { directory } } = stored;
-    if (!this.isOnline(volume)) return;
-    try {
-      const log = await volume.withReserve(() => Log.open(volume, directory, this.#journalOf(volume)));
-      if (this.isOnline(volume)) await this.#replace(stored, { ...stored, log });
-      else await log.close({ checkpoint: false });
-    } catch (cause) {
-      volume.reportFailedChange(new Error(`opening ${directory} failed: ${messageOf(cause)}`, { cause }));
-    }
-  }
-
   async #replace(old: StoredLog, stored: StoredLog): Promise<void> {
     const { log, volume } = stored;
     this.#logs.delete(old);
@@ -520,16 +445,6 @@ export class LogStore {
     log.saveWatermark();
     SetAsideTally.of(volume).findCopiesIn(log.directory);
     this.#logs.add(stored);
-  }
-
-  /** Only renames it. Removing a large log takes long, and is left to `emptyTrash`. */
-  async #removeStale(volume: Volume, name: string): Promise<void> {
-    const path = `${volume.path}/${name}`;
-    if (volume.host.disk.exists(path)) {
-      this.#trash.push({ volume, path: await volume.withReserve(() => moveInto(volume, TRASH, name)) });
-    }
-    await WatermarkFile.of(volume, path).erase(path);
-    await this.staleCopies.clear(volume, name);
   }
 
   #journalOf(volume: Volume): Journal {
@@ -548,32 +463,6 @@ export class LogStore {
     this.#logs.delete(stored);
     return target;
   }
-
-  /** A fault is that disk's alone. */
-  #on<T>(volume: Volume, task: () => Promise<T>): Promise<T> {
-    return task().catch((error) => {
-      volume.reportFailedChange(error);
-      throw error;
-    });
-  }
-}
-
-/** Whether any file tells how far a log had got. */
-function hasLog(disk: Disk, path: string): boolean {
-  const names = disk.list(path);
-  return offsetsIn(names, "log").length > 0 || offsetsIn(names, "checkpoint").some((offset) => offset > 0);
-}
-
-/** It is set aside if it holds more than side files, such as bytes that were cut from its segments. */
-async function discardEmptied(volume: Volume, name: string): Promise<void> {
-  const { disk } = volume.host;
-  const path = `${volume.path}/${name}`;
-  if (disk.list(path).every((file) => SIDE_FILES.test(file))) await disk.remove(path);
-  else await moveInto(volume, SET_ASIDE, name);
-}
-
-function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[] {
-  return disk.list(path).flatMap((name) => [...name.matchAll(/^([\w.-]+)-(0|[1-9]\d*)$/g)]);
 }
 
 /** A crash sets the clock back to its last save, and new records would pass for older than those from before the crash. */

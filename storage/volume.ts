@@ -139,3 +139,11 @@ export abstract class Volume implements StorageContext, Disposable {
     this.lock[Symbol.dispose]();
   }
 }
+
+/** A fault is that disk's alone. */
+export function onVolume<T>(volume: Volume, task: () => Promise<T>): Promise<T> {
+  return task().catch((error) => {
+    volume.reportFailedChange(error);
+    throw error;
+  });
+}
