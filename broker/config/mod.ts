@@ -1,5 +1,5 @@
 /**
- * The broker's settings. `settings.ts` declares every one, and is where a new one goes. `load.ts` reads them once, at
+ * The broker's settings. `settings/` declares them by subject, and is where a new one goes. `load.ts` reads them once, at
  * start-up, from the sources in `sources.ts`, and refuses whatever would be unsafe or have no effect. `overrides.ts` checks
  * what admin clients set later. Those values live in the metadata, and `metadata/config_layers.ts` lays them over these.
  */

@@ -2,8 +2,8 @@
  * Kafka's topic configs for what Rivulet arranges itself or does not have. Applications and mirrors bring them along, and a
  * refusal would cost them the whole topic. So they are checked, kept and described with Kafka's defaults, and nothing reads them.
  */
-import { LONG_MAX } from "../../protocol/schema.ts";
-import { anyText, boolean, int, INT_MAX, long, only } from "./value_types.ts";
+import { LONG_MAX } from "../../../protocol/schema.ts";
+import { anyText, boolean, int, INT_MAX, long, only } from "../value_types.ts";
 
 const INDEX = { hasNoEffect: true, description: "Rivulet sizes its own index." } as const;
 const TIERED = { hasNoEffect: true, description: "There is no tiered storage." } as const;

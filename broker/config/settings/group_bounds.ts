@@ -1,7 +1,6 @@
 /** The part of the table of settings that is about share groups, and about the bounds on the configs of groups. */
-import { int, listOf, oneOf, type ValueType } from "./value_types.ts";
-
-const HOUR_MS = 3_600_000;
+import { int, listOf, oneOf, type ValueType } from "../value_types.ts";
+import { HOUR_MS } from "./definition.ts";
 
 function bound(end: "least" | "most", config: string, fallback: number, type: ValueType<number> = int(1)) {
   return { type, default: fallback, description: `The ${end} that a group's \`${config}\` may be set to.` };
