@@ -25,6 +25,8 @@ export interface ControlledCluster extends Cluster {
 /** One of the brokers under comparison. */
 export interface Contender {
   name: string;
+  /** Rivulet's, for its other commands. */
+  executable?: string;
   /** It takes no more warm-up than this, where a scenario offers more. */
   maxWarmUpSeconds: number;
   /** Nor more rounds than this, in the scenarios whose rounds are long. */
@@ -82,6 +84,7 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
   const command = [executable];
   return {
     name: "Rivulet",
+    executable,
     maxWarmUpSeconds: 3,
     maxRounds: Infinity,
     start: (options) => startRivulet({ ...options, command, env: { ...env, ...options?.env } }),

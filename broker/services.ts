@@ -7,6 +7,7 @@ import type { GroupCoordinator } from "./coordinators/groups/coordinator.ts";
 import type { Metadata } from "./cluster/metadata.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
+import type { Backups } from "./backup/backups.ts";
 import type { Batcher } from "./access/batcher.ts";
 import type { Quotas } from "./access/quotas.ts";
 import type { Replicas } from "./partitions/replicas.ts";
@@ -44,4 +45,5 @@ export interface Services {
   readonly sharePartitions: SharePartitions;
   readonly transactions: TransactionCoordinator;
   readonly participant: Participant;
+  readonly backups: Backups;
 }

@@ -8,6 +8,8 @@ import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
 import { LogLevel } from "./admin/log_level.ts";
 import { SharePartitions } from "./access/share/share_partitions.ts";
+import { Backups } from "./backup/backups.ts";
+import { serveBackupsToPeers } from "./backup/source.ts";
 import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Problems } from "./base/problems.ts";
@@ -132,6 +134,7 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     sharePartitions: new SharePartitions({ ...core, groups, router }),
     transactions,
     participant: new Participant({ ...core, groups, transactions }),
+    backups: new Backups({ ...core, router }, directory),
     requestMemory: new RequestMemory(host, node.memory.shares.requests),
   };
 }
@@ -146,5 +149,6 @@ function servePeers(services: Services): void {
   serveGroupsToPeers(services);
   serveShareStateToPeers(services);
   serveVitalsToPeers(services);
+  serveBackupsToPeers(services);
   serveFollowers(services);
 }

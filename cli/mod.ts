@@ -4,6 +4,7 @@ import { StartupError } from "../host/mod.ts";
 import { aclsCommand } from "./acls/mod.ts";
 import { actionFirst } from "./action_first.ts";
 import { joinAddressLists } from "./address_lists.ts";
+import { backupCommand, restoreCommand } from "./backup/mod.ts";
 import { clusterCommand } from "./cluster/mod.ts";
 import { configsCommand } from "./configs/mod.ts";
 import { consumeCommand } from "./consume/mod.ts";
@@ -44,6 +45,8 @@ export async function run(args: readonly string[]): Promise<number> {
     .addCommand(downlinkCommand())
     .addCommand(fleetCommand())
     .addCommand(importCommand())
+    .addCommand(backupCommand())
+    .addCommand(restoreCommand())
     .addCommand(dumpLogCommand())
     .addCommand(perfCommand());
   acceptKafkaFlags(program);

@@ -10,7 +10,7 @@ const STDOUT = 1;
 const [POLLERR, POLLHUP] = [8, 16];
 
 /** Ends a command quietly, as `head` expects. */
-class ReaderGone extends Error {}
+export class ReaderGone extends Error {}
 
 /** Returns once the system has all of it. */
 export async function writeOut(pieces: Iterable<Uint8Array>): Promise<void> {
@@ -52,7 +52,7 @@ export function ignoreReaderGone(error: unknown): void {
   if (!(error instanceof ReaderGone)) throw error;
 }
 
-async function writeAll(bytes: Uint8Array): Promise<void> {
+export async function writeAll(bytes: Uint8Array): Promise<void> {
   try {
     for (let at = 0; at < bytes.length;) at += await Deno.stdout.write(bytes.subarray(at));
   } catch (cause) {

@@ -15,7 +15,7 @@ export const LAYERS = [
   ["broker/fleet/"],
   ["broker/admin/", "broker/status/"],
   ["broker/downlink/"],
-  ["broker/uplink/", "broker/housekeeping/"],
+  ["broker/uplink/", "broker/housekeeping/", "broker/backup/"],
   ["broker/access/"],
   ["broker/coordinators/groups/", "broker/coordinators/transactions/"],
   ["broker/coordinators/runtime/"],

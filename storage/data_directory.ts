@@ -18,6 +18,8 @@ export const LOCK_FILE = "lock";
 export const LABEL_FILE = "volume";
 /** Exists while the directory is being erased, so that no broker runs on the half that a crash leaves. */
 const ERASING_FILE = "rivulet-reset-unfinished";
+/** Exists until a backup has been restored to the directory in full. */
+export const RESTORING_FILE = "rivulet-restore-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
 const OWN_NAMES =
   /-\d+$|^(metadata|trash|moving|set-aside|peers|running-time|log-ends|short-logs|stale-copies|reserve|journal|journal-head|watermarks|losses|sync-probe|admin-reset|request\.spool)$/;
@@ -26,6 +28,7 @@ const DRAFTS_AND_COPIES =
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";
+const HALF_RESTORED = "a restore to it did not finish; run rivulet restore again, or empty the directory";
 
 /** Counts that are also noted outside the directory, by `run_notes.ts`. */
 export interface Runs {
@@ -76,19 +79,23 @@ export class DataDirectory extends Volume {
     super(host, path, time, memory, lock);
   }
 
-  /** Only to serve is a directory made, or given an identity. Only to be erased may it have lost the one that it had. */
+  /**
+   * Only to serve or to be restored to is a directory made, and only to serve is it given an identity. Only if its contents
+   * are to go may it have lost the one that it had.
+   */
   static async open(
     host: Host,
     path: string,
-    purpose: "serve" | "recover" | "erase" = "serve",
+    purpose: "serve" | "recover" | "erase" | "restore" = "serve",
     memory = unbudgetedMemory(),
   ): Promise<DataDirectory> {
     const { disk } = host;
     const refuse = (cause: string) => refusal(path, cause);
     const has = (name: string) => disk.exists(`${path}/${name}`);
+    const keepsContents = purpose === "serve" || purpose === "recover";
     using cleanup = new DisposableStack();
     try {
-      if (purpose === "serve") await makeDirectoryDurably(host, path);
+      if (purpose === "serve" || purpose === "restore") await makeDirectoryDurably(host, path);
       else if (!has(LOCK_FILE) && !has(ERASING_FILE) && !await readChecked(disk, path, IDENTITY_FILE)) {
         const cause = disk.exists(path) ? "it is not Rivulet's" : "it does not exist";
         throw refuse(`${cause}; pass the node's --data-dir or its server.properties`);
@@ -98,10 +105,11 @@ export class DataDirectory extends Volume {
       const lock = cleanup.use(disk.lock(`${path}/${LOCK_FILE}`));
       if (!lock) throw refuse("another Rivulet is using it; stop that one or pass a different --data-dir");
       if (purpose !== "erase" && has(ERASING_FILE)) throw refuse(HALF_ERASED);
+      if (keepsContents && has(RESTORING_FILE)) throw refuse(HALF_RESTORED);
 
       let identity = await readDuplicated<Identity>(disk, path, IDENTITY_FILE);
       if (!identity) {
-        if (purpose !== "erase" && (hadIdentity || hasDuplicated(disk, path, IDENTITY_FILE))) {
+        if (keepsContents && (hadIdentity || hasDuplicated(disk, path, IDENTITY_FILE))) {
           throw refuse(LOST_IDENTITY);
         }
         identity = { formatVersion: FORMAT_VERSION, directoryId: randomId(host), clusterId: null };
@@ -139,10 +147,15 @@ export class DataDirectory extends Volume {
     const { host: { disk }, path } = this;
     disk.create(`${path}/${ERASING_FILE}`)[Symbol.dispose]();
     await disk.syncDirectory(path);
-    for (const name of this.contents()) await disk.remove(`${path}/${name}`);
+    await this.removeContents();
+    for (const marker of [RESTORING_FILE, ERASING_FILE]) await disk.remove(`${path}/${marker}`);
     await disk.syncDirectory(path);
-    await disk.remove(`${path}/${ERASING_FILE}`);
-    await disk.syncDirectory(path);
+  }
+
+  /** Only under a file that keeps brokers away, since a crash leaves a part. */
+  async removeContents(): Promise<void> {
+    for (const name of this.contents()) await this.host.disk.remove(`${this.path}/${name}`);
+    await this.host.disk.syncDirectory(this.path);
   }
 
   /** This comes before any other write, so that an older release either refuses the directory or finds it as it was. */
@@ -158,6 +171,7 @@ export async function checkDataDirectory(disk: Disk, path: string): Promise<Iden
   try {
     if (!disk.exists(path) || !await refuseForeign(disk, path)) return;
     if (disk.exists(`${path}/${ERASING_FILE}`)) throw refusal(path, HALF_ERASED);
+    if (disk.exists(`${path}/${RESTORING_FILE}`)) throw refusal(path, HALF_RESTORED);
     const identity = await readChecked<Identity>(disk, path, IDENTITY_FILE) ??
       await readChecked<Identity>(disk, path, `${IDENTITY_FILE}.copy`);
     if (!identity) throw refusal(path, LOST_IDENTITY);
@@ -170,7 +184,7 @@ export async function checkDataDirectory(disk: Disk, path: string): Promise<Iden
 /** Refuses another program's directory, or another release's. Returns whether it has had an identity. */
 async function refuseForeign(disk: Disk, path: string): Promise<boolean> {
   const has = (name: string) => disk.exists(`${path}/${name}`);
-  const hadIdentity = hasDuplicated(disk, path, IDENTITY_FILE) || has(ERASING_FILE) ||
+  const hadIdentity = hasDuplicated(disk, path, IDENTITY_FILE) || has(ERASING_FILE) || has(RESTORING_FILE) ||
     (has(LOCK_FILE) && has("metadata"));
   if (!hadIdentity) refuseStrangers(disk, path);
   checkFormat(await readChecked<Identity>(disk, path, IDENTITY_FILE) ?? { formatVersion: FORMAT_VERSION }, path);

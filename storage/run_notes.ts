@@ -23,13 +23,26 @@ interface Note extends Pick<Identity, "directoryId" | "clusterId"> {
 
 /** The furthest that this directory is known to have got at this path. */
 export async function readNotedRuns(directory: DataDirectory): Promise<Runs> {
-  const { host, identity } = directory;
   let latest = NO_RUNS;
-  for (const folder of noteDirectories(host, FOLDER)) {
-    const note = await readOrNothing<Note>(host.disk, folder, nameOf(directory));
-    if (note?.clusterId === identity.clusterId && note.runs.steps > latest.steps) latest = note.runs;
+  for (const { clusterId, runs } of await readNotes(directory)) {
+    if (clusterId === directory.identity.clusterId && runs.steps > latest.steps) latest = runs;
   }
   return latest;
+}
+
+/** For a directory that is being filled from a backup: how often one with its id has been restored at this path before. */
+export async function countEarlierRestores(directory: DataDirectory): Promise<number> {
+  return Math.max(0, ...(await readNotes(directory)).map(({ runs }) => runs.restores + 1));
+}
+
+async function readNotes(directory: DataDirectory): Promise<Note[]> {
+  const { host } = directory;
+  const notes: Note[] = [];
+  for (const folder of noteDirectories(host, FOLDER)) {
+    const note = await readOrNothing<Note>(host.disk, folder, nameOf(directory));
+    if (note) notes.push(note);
+  }
+  return notes;
 }
 
 /** Call only once this start has been compared with the note. Rejects if the directory cannot be written. */

@@ -1,3 +1,4 @@
+import { backup } from "./backup.ts";
 import { crashStart } from "./crash_start.ts";
 import { failover } from "./failover.ts";
 import { flashWear } from "./flash_wear.ts";
@@ -57,6 +58,7 @@ export const SCENARIOS: Scenario[] = [
   uplink,
   distantUplink,
   storedData,
+  backup,
   manyPartitions,
   manyTopics,
   fullCluster,

@@ -23,6 +23,22 @@ export interface RecoveryPlan {
   carryOut(): Promise<void>;
 }
 
+/** A partition's state once this node is all that is left of its cluster. */
+export function aloneOn(nodeId: number, state: PartitionState): PartitionState & { offsetLimit: number } {
+  const { leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
+  return {
+    replicas: [nodeId],
+    isr: [nodeId],
+    leader: NO_LEADER,
+    leaderEpoch: leaderEpoch + EPOCH_GAP,
+    partitionEpoch: partitionEpoch + EPOCH_GAP,
+    replicationFactor,
+    gapEndOffset,
+    // The node may not have heard that a new partition was opened.
+    offsetLimit: Math.max(offsetLimitOf(state), OFFSET_BLOCK),
+  };
+}
+
 /** Changes nothing until the plan is carried out. */
 export async function planRecovery(directory: DataDirectory): Promise<RecoveryPlan> {
   const refuse = (cause: string) => new StartupError(`Cannot recover from ${directory.path}: ${cause}`);
@@ -44,18 +60,8 @@ export async function planRecovery(directory: DataDirectory): Promise<RecoveryPl
   const named = (wanted: string) => partitions.filter(({ outcome }) => outcome === wanted).map(({ name }) => name);
   const droppedNodeIds = [...image.nodes.keys()].filter((id) => id !== node.id);
   const alone = (state: PartitionState): PartitionState => {
-    const { replicas, leaderEpoch, partitionEpoch, replicationFactor, gapEndOffset } = state;
-    const rebuilt = {
-      replicas: [node.id],
-      isr: [node.id],
-      leader: NO_LEADER,
-      leaderEpoch: leaderEpoch + EPOCH_GAP,
-      partitionEpoch: partitionEpoch + EPOCH_GAP,
-      replicationFactor,
-      gapEndOffset,
-      // The survivor may not have heard that a new partition was opened.
-      offsetLimit: Math.max(offsetLimitOf(state), OFFSET_BLOCK),
-    };
+    const { replicas } = state;
+    const rebuilt = aloneOn(node.id, state);
     // The others may have gone on without the survivor, whatever it believes. One that it lacks gets its gap at the next
     // start, like any whose log is missing.
     const mayBeBehind = replicas.includes(node.id) && replicas.length > 1;

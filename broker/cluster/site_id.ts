@@ -14,6 +14,11 @@ export function siteIdOf({ siteId }: Identity, { image, clusterId }: Metadata): 
   return siteId === clusterId ? clusterId : image.uplink?.siteId ?? clusterId;
 }
 
+/** As `siteIdOf`, but also right for a lone node that is given an uplink only later. */
+export function eventualSiteIdOf(identity: Identity, metadata: Metadata): string {
+  return identity.clusterName === undefined && identity.siteId || siteIdOf(identity, metadata);
+}
+
 /**
  * For a directory that has only ever run alone. The id becomes the cluster's, since that is how other uplinks know the
  * records that have been here. Clients see that id, so it changes only for an uplink, or for a new and empty cluster.

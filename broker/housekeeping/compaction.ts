@@ -40,6 +40,7 @@ export async function compactLogs(
     for (const partition of replicas.all().filter(isCompacted)) {
       const pass = await rewriter.attempt(partition, async () => {
         const { config, log, isOutOfRoom } = partition;
+        if (partition.isHeldForBackup && !partition.isCompactionRequested) return undefined;
         await log.enforceRetention(rollingAt(Math.min(config["segment.ms"], config["max.compaction.lag.ms"])));
         // In these cases no write may come to roll the active segment or raise the dirty ratio, so wait for neither.
         const isUrgent = isOutOfRoom || partition.isCompactionRequested;

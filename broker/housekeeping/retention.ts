@@ -57,13 +57,13 @@ export async function removeExpired(
   });
 }
 
-function policyOf({ id, log, config, state }: Partition, image: Image): RetentionPolicy {
+function policyOf({ id, log, config, state, isHeldForBackup }: Partition, image: Image): RetentionPolicy {
   const deletes = config["cleanup.policy"].includes("delete");
   return {
     retentionMs: deletes ? config["retention.ms"] : -1,
     retentionBytes: deletes ? config["retention.bytes"] : -1,
     segmentMs: config["segment.ms"],
-    startOffset: state.startOffset ?? 0,
-    keptOffset: firstKeptOffset(image, { id, log }),
+    startOffset: isHeldForBackup ? 0 : state.startOffset ?? 0,
+    keptOffset: isHeldForBackup ? 0 : firstKeptOffset(image, { id, log }),
   };
 }

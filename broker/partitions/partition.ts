@@ -31,6 +31,7 @@ import { refusedForCopy } from "../metadata/copies.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
 import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
+import type { BackupHolds } from "./backup_holds.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { fillGap } from "./offset_gap.ts";
 import { type OffsetListener, OffsetWaiters } from "./offset_waiters.ts";
@@ -90,6 +91,7 @@ export interface PartitionContext {
   readonly clock: Clock;
   readonly space: DiskSpace;
   readonly trims: TrimQueue;
+  readonly backupHolds: BackupHolds;
   readonly recompressor: Recompressor;
   readonly traffic: Traffic;
   readonly nodeId: number;
@@ -195,6 +197,11 @@ export class Partition {
     const hasShare = this.#isForDeadLetters &&
       this.#bytesInReserve < DEAD_LETTER_SHARE * context.space.reserveFor(this.volume);
     return hasShare || isInternalTopic(topicName);
+  }
+
+  /** Whether retention and compaction must wait. Room for new records matters more than a backup. */
+  get isHeldForBackup(): boolean {
+    return this.context.backupHolds.isHolding && !this.context.space.shortage(this.volume);
   }
 
   /** Whether another replica's repair is waiting for this log to be compacted further. */

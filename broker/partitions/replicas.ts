@@ -16,6 +16,7 @@ import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { isInternalTopic, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
+import { BackupHolds } from "./backup_holds.ts";
 import { ClientsAhead } from "./clients_ahead.ts";
 import { IsrReporter } from "./isr_reporter.ts";
 import { type NamedTopicIdPartition, notLeader, Partition, type PartitionContext } from "./partition.ts";
@@ -51,6 +52,7 @@ export class Replicas {
   readonly health: ReplicaHealth;
   readonly clientsAhead: ClientsAhead;
   readonly trims: TrimQueue;
+  readonly backupHolds: BackupHolds;
   /** By topic id, then index. */
   readonly #partitions = new Map<string, Map<number, Partition>>();
   readonly #listeners = new Listeners<readonly Partition[]>();
@@ -83,6 +85,7 @@ export class Replicas {
     this.health = new ReplicaHealth({ metadata, peers, nodeId }, logs, config);
     this.clientsAhead = new ClientsAhead(directory.host.clock);
     this.trims = new TrimQueue(space);
+    this.backupHolds = new BackupHolds(directory.host.clock);
     this.#diskWork = new TopicWork(directory.host.clock);
     this.#retry = new Alarm(directory.host.clock, () => this.#reconcile(undefined));
     this.#isrReporter = new IsrReporter(directory.host.clock, metadata);
@@ -90,6 +93,7 @@ export class Replicas {
       clock: directory.host.clock,
       space,
       trims: this.trims,
+      backupHolds: this.backupHolds,
       recompressor,
       traffic,
       nodeId,

@@ -80,7 +80,20 @@ export class Nodes {
     timeoutMs: number,
     json?: object,
   ): Promise<unknown> {
-    const signal = AbortSignal.timeout(timeoutMs);
+    const response = await this.request(origin, method, path, action, AbortSignal.timeout(timeoutMs), timeoutMs, json);
+    return await response.json().catch(() => undefined);
+  }
+
+  /** As `ask`, but leaves the body unread. `signal` is taken to abort after `timeoutMs` without an answer. */
+  async request(
+    origin: string,
+    method: string,
+    path: string,
+    action: string,
+    signal: AbortSignal,
+    timeoutMs: number,
+    json?: object,
+  ): Promise<Response> {
     const { credentials } = this.options;
     const send = (headers: Record<string, string>) =>
       fetch(origin + path, {
@@ -107,9 +120,8 @@ export class Nodes {
         authorization: `Basic ${new TextEncoder().encode(`${credentials.name}:${credentials.password}`).toBase64()}`,
       });
     }
-    const body: unknown = await response.json().catch(() => undefined);
-    if (response.ok) return body;
-    const refusal = refusalShape.safeParse(body).data;
+    if (response.ok) return response;
+    const refusal = refusalShape.safeParse(await response.json().catch(() => undefined)).data;
     throw refusal ? new StartupError(`Cannot ${action}: ${refusal.message}`) : notRivulet(origin);
   }
 }

@@ -2,7 +2,7 @@
  * Drives the transactional ids of one partition of `__transaction_state`, for one leader epoch. Requests are decided
  * against all that has been appended and answered once that is committed; only a committed decision is carried out.
  */
-import { Alarm, sleep } from "../../../host/async.ts";
+import { Alarm, sleep, whenAborted } from "../../../host/async.ts";
 import { Backoff, retry } from "../../../host/retry.ts";
 import type { TopicPartition } from "../../../protocol/client/partitions.ts";
 import { ErrorCode, ignoreRefusal, KafkaError, quote } from "../../../protocol/errors.ts";
@@ -12,6 +12,7 @@ import type { BrokerConfig } from "../../config/mod.ts";
 import { type Change, type ShardDependencies, ShardLog } from "../runtime/shard_log.ts";
 import { newProducerId } from "../../metadata/producer_ids.ts";
 import type { Partition } from "../../partitions/partition.ts";
+import { CommitHolds } from "./commit_holds.ts";
 import { type Stamp, writeMarker } from "./messages.ts";
 import { decodeRecord, encodeRecords, Status, type Transaction, type TransactionRecord } from "./records.ts";
 import {
@@ -73,6 +74,7 @@ export class TransactionShard {
   readonly log: ShardLog<TransactionRecord>;
   readonly #entries = new Map<string, Entry>();
   readonly #alarm: Alarm;
+  readonly #holds: CommitHolds;
   #countedBytes = 0;
 
   constructor(
@@ -84,6 +86,7 @@ export class TransactionShard {
       onCommitted: (change) => "record" in change && this.#carryOut(change.record.key, change.offset),
     });
     this.#alarm = new Alarm(dependencies.host.clock, () => this.#sweep());
+    this.#holds = new CommitHolds(dependencies.host.clock);
   }
 
   get isLeading(): boolean {
@@ -106,6 +109,7 @@ export class TransactionShard {
   close(): void {
     this.#count(-this.#countedBytes);
     this.log.close();
+    this.#holds.endAll();
     this.#alarm[Symbol.dispose]();
     for (const { ending } of this.#entries.values()) ending?.abort();
   }
@@ -148,6 +152,21 @@ export class TransactionShard {
       partitionsOf(state).some((it) => it.topic === topic && it.partition === partition)
     );
     return await this.log.confirmed() || isOwed;
+  }
+
+  /** Keeps back the markers of commits from now on. Gives None once every earlier commit has all of its markers. */
+  async holdCommits(holdId: string): Promise<ErrorCode> {
+    const committing = this.#entries.values().filter(({ state }) => state.status === Status.PrepareCommit);
+    const finished = Promise.all(
+      committing.map(({ ending }) => new Promise<void>((resolve) => whenAborted(ending!.signal, resolve))),
+    );
+    const lapsed = this.#holds.begin(holdId, this.log.partition.log.endOffset);
+    return await Promise.race([finished.then(() => ErrorCode.None), lapsed.then(() => ErrorCode.RequestTimedOut)]);
+  }
+
+  /** Gives None if no commit marker has been sent since the hold, by this coordinator or a successor. */
+  async releaseCommits(holdId: string): Promise<ErrorCode> {
+    return this.#holds.end(holdId) ? await this.log.confirmLogEnd() : ErrorCode.RequestTimedOut;
   }
 
   /** Ends an open transaction as its timeout would. */
@@ -218,6 +237,7 @@ export class TransactionShard {
 
   async #finish(id: string, entry: Entry): Promise<void> {
     const { state } = entry;
+    if (state.status === Status.PrepareCommit) { for (const hold of this.#holds.before(entry.offset)) await hold; }
     await Promise.all(partitionsOf(state).map((partition) => this.#retry(() => this.#sendMarker(partition, entry))));
     await this.#retry(() => this.#writeOrThrow(id, complete(state, this.dependencies.host.clock.wallMs())));
   }

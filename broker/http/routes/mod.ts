@@ -2,6 +2,7 @@ import * as z from "zod";
 import type { Reportable } from "../../status/report.ts";
 import { openApiOf } from "../openapi.ts";
 import { type Route, route } from "../route.ts";
+import { backupRoute } from "./backup.ts";
 import { clusterRoutes } from "./cluster.ts";
 import { consoleRoutes } from "./console.ts";
 import { consumerRoutes } from "./consumers.ts";
@@ -26,6 +27,7 @@ export function allRoutes(node: Reportable): Route[] {
     ...groupRoutes(),
     ...consumerRoutes(),
     ...clusterRoutes(node),
+    backupRoute(),
     ...monitoringRoutes(node),
     ...consoleRoutes(),
     ...uplinkRoutes(),

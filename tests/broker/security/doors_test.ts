@@ -186,6 +186,7 @@ const routesFor = (topicId) => ({
   "DELETE /groups/{group}": { needs: [group("Delete")] },
   "DELETE /topics/{topic}": { needs: [topic("Delete")] },
   "GET /cluster": { needs: [cluster("Describe")] },
+  "POST /cluster/backup": { needs: [cluster("Alter")] },
   "POST /cluster/acknowledge": { needs: [cluster("Alter")], body: { ids: ["0"] } },
   "GET /cluster/vitals": { needs: [cluster("Describe")] },
   "GET /cluster/report": { needs: [cluster("Describe"), cluster("DescribeConfigs")] },

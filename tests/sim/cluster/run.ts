@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { crc32c } from "../../../protocol/crc32c.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { utf8 } from "../../support/records.ts";
+import { Backups } from "./backups.ts";
 import { Checker, contentOf } from "./checker.ts";
 import { Source } from "./downlink.ts";
 import { Faults, SECOND_LOG_DIR } from "./faults.ts";
@@ -124,6 +125,7 @@ async function live(site, checker, faults, { remote, source, fragile }) {
   );
   const transactions = new Transactions(site, workload, transactional);
   const optional = optionalClients(workload, topics[0]);
+  const backups = world.seed % 4 === 3 ? new Backups(site, { workload, checker, transactions, partitions }) : undefined;
   const steadyClients = Promise.all([
     ...optional.map((client) => client.run()),
     ...partitions.flatMap((
@@ -142,6 +144,7 @@ async function live(site, checker, faults, { remote, source, fragile }) {
     remote?.failWhile(() => workload.isRunning),
     source?.run(() => workload.isRunning),
     fragile?.run(workload),
+    backups?.run(),
   ]);
   await Promise.race([clients, faults.injectFor(FAULTS_MS)]);
 
@@ -175,6 +178,7 @@ async function live(site, checker, faults, { remote, source, fragile }) {
   await checker.checkReplicasAgree();
   checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 || faults.counts.rottenJournal > 0 });
   await checkLossesReported(site, [unforwarded ?? [], uncopied ?? [], fragileLoss ?? []].flat());
+  if (backups) faults.counts.backup = await backups.check();
   if (world.seed % 8 === 2) {
     checker[Symbol.dispose]();
     await new Forks(site).run();

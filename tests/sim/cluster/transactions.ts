@@ -58,9 +58,34 @@ export class Transactions extends Caller {
     }
   }
 
+  /** Those that are known by now to be committed. */
+  visible() {
+    return [...this.#transactions.values()].filter(({ isVisible }) => isVisible);
+  }
+
+  /** After `check`: a copy of the site must have each transaction whole or not at all, and all that are `required`. */
+  async checkCopy(required, read, offsetOf) {
+    const offsets = new Set((await read(this.partitions[0])).map(({ offset }) => offset));
+    const held = this.visible().filter(({ writes }) => offsets.has(writes[0].offset));
+    for (const it of required) assert(held.includes(it), `Transaction ${it.id}:${it.number} is missing`);
+    for (const partition of this.partitions) {
+      const view = partition.isCompacted ? tableOf : (records) => records;
+      const expected = this.committedIn(`${partition.name}-${partition.index}`, held);
+      assert.deepEqual(view(await read(partition)), view(expected), `${partition.name} has a part of a transaction`);
+    }
+    for (const id of new Set(this.visible().map(({ id }) => id))) {
+      const expected = held.findLast((it) => it.id === id && it.hasOffset)?.number ?? -1;
+      assert.equal(
+        await offsetOf(id, this.partitions[0].name),
+        expected,
+        `The offset of ${id} is of another transaction`,
+      );
+    }
+  }
+
   /** In order. Complete once `check` has read everything. */
-  committedIn(name) {
-    return [...this.#transactions.values()].filter(({ isVisible }) => isVisible).flatMap(({ writes }) => writes)
+  committedIn(name, transactions = this.visible()) {
+    return transactions.flatMap(({ writes }) => writes)
       .filter(({ partition }) => `${partition.name}-${partition.index}` === name)
       .map(({ offset, key, value }) => ({ offset, key, value })).sort((a, b) => a.offset - b.offset);
   }
