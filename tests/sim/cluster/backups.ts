@@ -32,6 +32,7 @@ export class Backups extends Caller {
     const chosen = underFaults.map((it) => [this.random.fraction(), it]).sort(([a], [b]) => a - b);
     for (const backup of [...chosen.slice(0, RESTORED_COUNT).map(([, it]) => it), ...this.#taken]) {
       const box = await startRestored(this.site, backup.bytes);
+      await this.world.sleep(1000);
       await this.#checkRestored(box, backup).catch((cause) => {
         throw new Error(`In the backup of ${Math.round(backup.beganMs)} ms: ${cause.message}`, { cause });
       });
@@ -85,9 +86,11 @@ export class Backups extends Caller {
 
   async #checkRestored(box, { ends, committed }) {
     const rangeOf = (name, index) => box.manifest.partitions.find((it) => it.topic === name && it.index === index);
-    for (const [at, { name, index, isCompacted, mayLoseOldRecords }] of this.partitions.entries()) {
+    for (const [at, { name, index, configs, isCompacted, mayLoseOldRecords }] of this.partitions.entries()) {
       const key = `${name}-${index}`;
-      const { startOffset, endOffset } = rangeOf(name, index);
+      const { endOffset } = rangeOf(name, index);
+      // The restored broker enforces retention.bytes, which the backup had held off.
+      const { startOffset } = configs["retention.bytes"] > 0 ? box.partition(name, index) : rangeOf(name, index);
       assert(endOffset >= ends[at], `${key} ends at ${endOffset}, but ${ends[at]} had been reached`);
       assert(startOffset === 0 || mayLoseOldRecords, `The first records of ${key} are missing`);
       const records = await committedOn(box, name, index);
