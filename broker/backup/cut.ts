@@ -29,6 +29,7 @@ type Node = Cluster & { readonly host: Host };
 export async function cutSite(node: Node): Promise<Cut> {
   const { topics } = await latestImage(node);
   topics.forEach(checkLeaders); // So that nothing is held back in vain.
+  const internalNames = [...topics.keys()].filter(isInternalTopic);
   const offsetsTopic = topics.get(OFFSETS_TOPIC);
   const coordinators = topics.get(TRANSACTIONS_TOPIC)?.partitions ?? [];
   const id = randomId(node.host);
@@ -49,9 +50,14 @@ export async function cutSite(node: Node): Promise<Cut> {
   }
   await tellCoordinators(releaseCommits);
 
-  const hasNewGroups = !offsetsTopic && cut.image.topics.has(OFFSETS_TOPIC);
-  if (hasNewGroups || (coordinators.length === 0 && (await latestImage(node)).topics.has(TRANSACTIONS_TOPIC))) {
+  const after = await latestImage(node);
+  if ([OFFSETS_TOPIC, TRANSACTIONS_TOPIC].some((name) => after.topics.has(name) && !internalNames.includes(name))) {
     throw new KafkaError(ErrorCode.CoordinatorNotAvailable, "A coordinator has only just started");
+  }
+  // The downlink notes what it knows of records before it stores them, so its notes must not be behind the logs.
+  for (const { id, name, copy } of cut.image.topics.values()) {
+    if (JSON.stringify(copy) === JSON.stringify(after.topicsById.get(id)?.copy)) continue;
+    throw new KafkaError(ErrorCode.LeaderNotAvailable, `The downlink keeps changing ${name}`);
   }
   return cut;
 }

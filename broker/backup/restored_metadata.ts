@@ -3,11 +3,12 @@ import { Image } from "../metadata/image.ts";
 import { OFFSET_BLOCK, offsetLimitFor, resumingAfterGap } from "../metadata/offset_limits.ts";
 import type { MetadataRecord, TopicState } from "../metadata/records.ts";
 import { checkTopicName } from "../metadata/topic_names.ts";
+import { isCopy } from "../metadata/uplink_scope.ts";
 import { BadArchive } from "./archive.ts";
 import { folderOf, type Manifest } from "./manifest.ts";
 
 /**
- * The backup's metadata, as that of a cluster of one. Every partition goes on after a gap, since clients and the uplink's
+ * The backup's metadata, as that of a cluster of one. Its own partitions go on after a gap, since clients and the uplink's
  * remote may know of later records. Filling the gap also aborts the transactions that were open. Each earlier
  * restore of the site has used up a block of offsets.
  */
@@ -19,7 +20,13 @@ export function restoredImage(manifest: Manifest, directoryId: string, earlierRe
     ...topic,
     partitions: topic.partitions.map((state, index) => {
       const { startOffset, endOffset } = ranges.get(folderOf({ topic: topic.name, index }))!;
-      const alone = { ...aloneOn(nodeId, state), startOffset, epochIds: state.epochIds };
+      const alone = {
+        ...aloneOn(nodeId, state),
+        startOffset: Math.max(startOffset, state.startOffset ?? 0),
+        epochIds: state.epochIds,
+      };
+      // Its offsets are its source's, from which the downlink fetches the rest.
+      if (isCopy(topic)) return alone;
       const offsetLimit = Math.max(alone.offsetLimit, offsetLimitFor(endOffset)) + earlierRestores * OFFSET_BLOCK;
       return { ...alone, ...resumingAfterGap({ ...alone, offsetLimit }) };
     }),
