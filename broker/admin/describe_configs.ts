@@ -23,6 +23,9 @@ import { ConfigType } from "../config/value_types.ts";
 import { formatValue } from "../config/values.ts";
 import { defaultMinIsr } from "../config/limits.ts";
 
+/** By which a client can tell that a topic is the downlink's copy. */
+export const COPY_SOURCE_CONFIG = "downlink.source.topic.id";
+
 export interface ConfigEntry {
   readonly name: string;
   readonly value: string | null;
@@ -83,7 +86,7 @@ export function describeClusterConfigs(image: Image): ConfigEntry[] {
 /** How a client tells a copy. It passes for a default, so that tools which copy a topic's own configs leave it out. */
 function sourceEntry(value: string): ConfigEntry {
   return {
-    name: "downlink.source.topic.id",
+    name: COPY_SOURCE_CONFIG,
     value,
     readOnly: true,
     configSource: ConfigSource.Default,

@@ -1,4 +1,5 @@
 /** What a cluster has, read through the Kafka API alone. Each part is read by itself, as each needs its own permission. */
+import { COPY_SOURCE_CONFIG } from "../../broker/admin/describe_configs.ts";
 import { isThrottle } from "../../broker/config/throttles.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
@@ -19,7 +20,6 @@ export interface TopicDescription {
   readonly isCopy: boolean;
 }
 
-const MARK_OF_COPY = "downlink.source.topic.id";
 /** Few enough that a slow disk commits them all within one request's time. */
 const ITEMS_PER_REQUEST = 200;
 
@@ -44,7 +44,7 @@ export async function describeTopics(
     some.forEach(({ name, partitions }, at) => {
       // A partition that is being moved has more replicas for a while.
       const replicationFactor = Math.min(...partitions.map(({ replicaNodes }) => replicaNodes.length));
-      const isCopy = results[at].configs.some(({ name, value }) => name === MARK_OF_COPY && value);
+      const isCopy = results[at].configs.some(({ name, value }) => name === COPY_SOURCE_CONFIG && value);
       const configs = ownConfigs(results[at]);
       described.push({ name: name!, partitions: partitions.length, replicationFactor, configs, isCopy });
     });
@@ -74,6 +74,6 @@ export async function describeClientQuotas(client: Client): Promise<QuotaRow[]> 
 function ownConfigs(described: Described): Configs {
   return new Map(
     accepted(described).configs.filter((config) => isOwn(described, config) && config.value !== null)
-      .filter(({ name }) => !isThrottle(name) && name !== MARK_OF_COPY).map(({ name, value }) => [name, value!]),
+      .filter(({ name }) => !isThrottle(name)).map(({ name, value }) => [name, value!]),
   );
 }

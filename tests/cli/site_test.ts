@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { RIVULET_FROM_SOURCE, tryRun } from "../../scripts/harness/processes.ts";
 import { realBroker, temporaryDirectory } from "../support/real.ts";
 import { logIn } from "../support/sasl.ts";
-import { succeeds } from "./support.ts";
+import { succeeds, until } from "./support.ts";
 
 const SHOP = `
 x-week: &week
@@ -39,8 +39,8 @@ quotas:
 ...
 `;
 
-async function site() {
-  const broker = await realBroker({ "admin.password": "hunter2", "site.name": "shop-12" });
+async function site(settings = {}) {
+  const broker = await realBroker({ "admin.password": "hunter2", "site.name": "shop-12", ...settings });
   const run = (line, input?, env = {}) =>
     tryRun([...RIVULET_FROM_SOURCE, ...line.split(" "), "--bootstrap-server", broker.bootstrapServers], {
       input,
@@ -171,4 +171,14 @@ Deno.test("whoever applies is not locked out", async () => {
     "+ acl User:ops: allow Alter on the cluster\n- acl User:ops: allow All on the cluster\n" +
       "~ user ops: password\nMade 3 changes.\n",
   );
+});
+
+Deno.test("the downlink's copies are not exported, pruned or changed", async () => {
+  await using centre = await realBroker();
+  await (await centre.connect()).createTopic("prices");
+  await using shop = await site({ "uplink.bootstrap.servers": centre.bootstrapServers, "downlink.topics": "prices" });
+  await until(async () => (await shop.run("topics list --names")).stdout === "prices\n");
+  assert.match(await succeeds(shop.run("export")), /^topics: \{\}$/m);
+  assert.equal(await succeeds(shop.apply("topics: {}\n...", "--prune --yes")), "Nothing to change.\n");
+  assert.match(await refused(shop.apply("topics:\n  prices:")), /:2: Topic prices is the downlink's copy/);
 });
