@@ -10,7 +10,7 @@ export interface UplinkConfig {
 }
 
 /** What the downlink and the heartbeat do not use. */
-const ONLY_FOR_FORWARDING = /^uplink\.(?!bootstrap\.|security\.|ssl\.|sasl\.)/;
+const ONLY_FOR_FORWARDING = /^uplink\.(?!bootstrap\.|security\.|ssl\.|sasl\.|heartbeat\.)/;
 
 /** Undefined if nothing is forwarded. Refuses settings that would have no effect, above all those that look like protection. */
 export function resolveUplink(given: Given): UplinkConfig | undefined {

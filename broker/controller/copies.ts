@@ -14,21 +14,24 @@ const DEFAULT_OVERRIDES = { "retention.ms": "-1" };
 
 /** Makes a copy, or makes one like its source. It touches no topic but a copy, or one that has been claimed. */
 export function copyTopic(draft: Draft, command: CopyTopic): void {
-  const { name, topicId, sourceId, partitionCount, whyAfresh } = command;
+  const { name, topicId, sourceId, partitionCount, doubt } = command;
   checkCopier(draft, command);
   const old = topicId === null ? undefined : markedTopic(draft, topicId);
+  if (doubt?.premise && old?.copy?.partitions[doubt.premise.index]?.leaderEpoch !== doubt.premise.leaderEpoch) {
+    throw new KafkaError(ErrorCode.StaleBrokerEpoch, `Another node has copied more of ${name} meanwhile`);
+  }
   const overrides = { ...DEFAULT_OVERRIDES, ...old?.overrides, ...command.overrides };
   const copy = { sourceId, partitions: {} };
   const { isClaim } = old?.copy ?? {};
-  if (old && whyAfresh === undefined && !(isClaim && old.partitions.length > partitionCount)) {
+  if (old && !doubt && !(isClaim && old.partitions.length > partitionCount)) {
     if (isClaim) draft.add({ kind: "topicCopy", topicId: old.id, copy });
     draft.add({ kind: "topicOverrides", topicId: old.id, overrides });
     if (partitionCount > old.partitions.length) addPartitions(draft, old, partitionCount);
     return;
   }
   if (old) draft.add({ kind: "topicDeleted", topicId: old.id });
-  if (whyAfresh !== undefined) {
-    const summary = `The copy of ${name} was deleted, and is being made again. ${whyAfresh}`;
+  if (doubt) {
+    const summary = `The copy of ${name} was deleted, and is being made again. ${doubt.cause}`;
     draft.reportLoss({ kind: "downlink-recopied", topic: name, records: null, summary });
   }
   const replicationFactor = old?.partitions[0].replicationFactor ?? null;

@@ -7,6 +7,7 @@ import { Client } from "../../protocol/client/client.ts";
 import { Diverged, Follower, type FollowOptions, type SourceStretch } from "../../protocol/client/follower.ts";
 import type { TopicPartition } from "../../protocol/client/partitions.ts";
 import { ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import type { CopyDoubt } from "../metadata/commands.ts";
 import { clientOptionsOf } from "../uplink/client_options.ts";
 import { Throttle } from "../uplink/throttle.ts";
 import type { DownlinkContext } from "./context.ts";
@@ -57,7 +58,7 @@ export class Copier {
   hasConnected = false;
   readonly #topics = new Map<string, TopicCopy>();
   /** By local id: why a copy must be made again. The next copier would find that out anew. */
-  readonly #doubts = new Map<string, string>();
+  readonly #doubts = new Map<string, CopyDoubt>();
   readonly #sources: SourceTopics;
   readonly #options: FollowOptions;
   readonly #stopping = new AbortController();
@@ -237,9 +238,9 @@ export class Copier {
   async #check(client: Client, source: SourceTopic, copy: PartitionCopy): Promise<void> {
     try {
       await copy.idle();
-      const doubt = await findStaleKeys(this.context, client, this.#options, source, copy.id);
-      if (doubt === undefined) await copy.noteChecked();
-      else this.#doubts.set(copy.id.topicId, doubt);
+      const cause = await findStaleKeys(this.context, client, this.#options, source, copy.id);
+      if (cause === undefined) await copy.noteChecked();
+      else this.#doubts.set(copy.id.topicId, { cause });
     } catch (error) {
       if (error instanceof KafkaError) {
         this.#noteFailure({ topic: source.name, partition: copy.id.index }, error, false);
@@ -255,8 +256,11 @@ export class Copier {
     const { copy, failure } = followed;
     const message = explained(error);
     const nowMs = this.context.host.clock.monotonicMs();
-    if (error instanceof Diverged && copy !== this.#checking) this.#doubts.set(copy.id.topicId, message);
-    if (isDropped && message !== failure?.message) this.#noteError(`Cannot copy ${topic}-${partition}: ${message}`);
+    if (error instanceof Diverged && copy !== this.#checking) {
+      this.#doubts.set(copy.id.topicId, { cause: message, premise: copy.premise });
+    } else if (isDropped && message !== failure?.message) {
+      this.#noteError(`Cannot copy ${topic}-${partition}: ${message}`);
+    }
     followed.failure = { message, showsAtMs: failure?.showsAtMs ?? nowMs + GRACE_MS };
     if (!failure || error instanceof Diverged) this.#pause.wake();
   }

@@ -1,8 +1,8 @@
 /** Gives a source's topic its local copy. */
-import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
 import { partitionsOf } from "../access/find_topic.ts";
-import type { TopicIdPartition } from "../metadata/commands.ts";
+import type { CopyDoubt, TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopic } from "../metadata/topic_names.ts";
 import { isCopy } from "../metadata/uplink_scope.ts";
@@ -13,19 +13,23 @@ import type { SourceTopic } from "./source_topics.ts";
 export async function prepareCopy(
   context: DownlinkContext,
   source: SourceTopic,
-  doubts: ReadonlyMap<string, string>,
+  doubts: Map<string, CopyDoubt>,
 ): Promise<TopicState> {
   const { metadata } = context;
   const { name, id: sourceId, partitionCount, configs: overrides = {} } = source;
   const local = metadata.image.topics.get(name);
   const hasCopy = local !== undefined && isCopy(local);
-  const whyAfresh = hasCopy ? doubts.get(local.id) ?? findMismatch(local, source) : undefined;
+  const doubt = hasCopy ? doubts.get(local.id) ?? findMismatch(local, source) : undefined;
   const isAlike = hasCopy && local.partitions.length >= partitionCount && "retention.ms" in local.overrides &&
     Object.entries(overrides).every(([key, value]) => local.overrides[key] === value);
-  if (isAlike && whyAfresh === undefined) return local;
+  if (isAlike && !doubt) return local;
   if (local && !hasCopy) await claim(context, local, sourceId);
-  const wanted = { name, topicId: local?.id ?? null, sourceId, partitionCount, overrides, whyAfresh };
-  await metadata.submit({ kind: "copyTopic", ...signatureOf(context), ...wanted });
+  const wanted = { name, topicId: local?.id ?? null, sourceId, partitionCount, overrides, doubt };
+  await metadata.submit({ kind: "copyTopic", ...signatureOf(context), ...wanted }).catch((error) => {
+    // It will be found again if it is true.
+    if (local && isRefusal(error, ErrorCode.StaleBrokerEpoch)) doubts.delete(local.id);
+    throw error;
+  });
   const made = metadata.image.topics.get(name);
   if (made?.copy?.sourceId !== sourceId) throw unknownTopic(name);
   return made;
@@ -41,10 +45,10 @@ export async function release(context: DownlinkContext, { id: topicId }: TopicSt
   await context.metadata.submit({ kind: "claimTopic", ...signatureOf(context), topicId, sourceId: null });
 }
 
-function findMismatch({ copy, partitions }: TopicState, source: SourceTopic): string | undefined {
-  if (copy!.sourceId !== source.id) return "The source has been made anew, or is another cluster's";
+function findMismatch({ copy, partitions }: TopicState, source: SourceTopic): CopyDoubt | undefined {
+  if (copy!.sourceId !== source.id) return { cause: "The source has been made anew, or is another cluster's" };
   // Its offsets have jumped past the loss, and so are no longer the source's.
-  if (partitions.some(({ gapEndOffset }) => gapEndOffset)) return "This site has lost some of its records";
+  if (partitions.some(({ gapEndOffset }) => gapEndOffset)) return { cause: "This site has lost some of its records" };
 }
 
 /** An empty topic may be taken over, since any reader that came early has made one. Writes are shut out before it is judged. */

@@ -1,6 +1,6 @@
 import { Serial } from "../../host/async.ts";
 import type { SourcePosition, SourceStretch } from "../../protocol/client/follower.ts";
-import type { TopicIdPartition } from "../metadata/commands.ts";
+import type { CopyDoubt, TopicIdPartition } from "../metadata/commands.ts";
 import type { CopyNote, TopicState } from "../metadata/records.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
 import { type DownlinkContext, signatureOf } from "./context.ts";
@@ -18,6 +18,7 @@ export class PartitionCopy {
   #lag: number | null = null;
   readonly #stores = new Serial();
   #endOffset = 0;
+  #notedEpoch = -1;
   #startMovedMs = -Infinity;
   /** The source cannot have begun before then to age a tombstone that this copy needs and lacks. */
   #current?: { monotonicMs: number; wallMs: number };
@@ -26,6 +27,11 @@ export class PartitionCopy {
 
   get lag(): number | null {
     return this.#lag;
+  }
+
+  /** The note against which the source's log is being judged. */
+  get premise(): CopyDoubt["premise"] {
+    return { index: this.id.index, leaderEpoch: this.#notedEpoch };
   }
 
   /** Whether it has caught up across holes, in which a tombstone may have been. */
@@ -42,7 +48,8 @@ export class PartitionCopy {
     if (offset < this.#endOffset) this.#current = undefined;
     if (offset === 0) this.#noteCurrent();
     this.#endOffset = offset;
-    const leaderEpoch = offset === 0 ? -1 : this.#note?.leaderEpoch ?? -1;
+    this.#notedEpoch = this.#note?.leaderEpoch ?? -1;
+    const leaderEpoch = offset === 0 ? -1 : this.#notedEpoch;
     return { topic: name, topicId: id, partition: this.id.index, offset, leaderEpoch };
   }
 
@@ -96,6 +103,7 @@ export class PartitionCopy {
     this.#startMovedMs = nowMs;
     // What had gone before the copy began is no gap in it.
     await this.#submit(note, Math.max(0, startOffset), isDeleted && old ? offset : undefined);
+    this.#notedEpoch = note.leaderEpoch;
   }
 
   /** Only this process's own clocks count, the wall's for a machine that was suspended. After a restart, anything may be. */

@@ -1,4 +1,6 @@
 import { RELEASE } from "../base/release.ts";
+import { downlinkStatus } from "../downlink/status.ts";
+import { hasDownlink } from "../metadata/copies.ts";
 import { hasUplink } from "../metadata/uplink_scope.ts";
 import type { ClusterStatus } from "../status/cluster_status.ts";
 import type { StatusContext } from "../status/context.ts";
@@ -23,6 +25,7 @@ export async function describeSite(
       disk: fullestOf(reports.find(({ vitals }) => vitals.id === id)?.vitals.disks ?? []),
     })),
     uplinkBacklog: services ? await uplinkBacklogOf(services) : null,
+    downlinkBacklog: services ? await downlinkBacklogOf(services) : null,
     problemCount: problemDetails.length,
     problems: problemDetails.slice(0, MAX_PROBLEMS).map(({ kind, severity, summary, nextStep }) => ({
       kind,
@@ -37,6 +40,11 @@ async function uplinkBacklogOf(services: StatusContext): Promise<Heartbeat["upli
   if (!hasUplink(services.metadata.image)) return undefined;
   const status = await unlessSlow(services.host.clock, uplinkStatus(services));
   return status?.isBacklogKnown ? status.backlog : null;
+}
+
+async function downlinkBacklogOf(services: StatusContext): Promise<Heartbeat["downlinkBacklog"]> {
+  if (!hasDownlink(services.metadata.image)) return undefined;
+  return (await unlessSlow(services.host.clock, downlinkStatus(services)))?.lag ?? null;
 }
 
 function fullestOf(disks: readonly DiskUse[]): Heartbeat["nodes"][number]["disk"] {

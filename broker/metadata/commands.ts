@@ -70,6 +70,14 @@ export type IsrChange = is.Infer<typeof IsrChange>;
 const OffsetReservation = is.object({ ...TopicIdPartition.fields, offsetLimit: is.natural });
 export type OffsetReservation = is.Infer<typeof OffsetReservation>;
 
+/** Why a copy must be made again. */
+const CopyDoubt = is.object({
+  cause: is.string,
+  /** The partition's note on which that rests, if it does on one. A copier whose metadata lags may have had an old one. */
+  premise: is.optional(is.object({ index: is.integer, leaderEpoch: is.integer })),
+});
+export type CopyDoubt = is.Infer<typeof CopyDoubt>;
+
 /** What a broker may ask of the controller. */
 export const Command = is.kinds({
   register: {
@@ -102,7 +110,7 @@ export const Command = is.kinds({
     partitionCount: is.integer,
     overrides: Overrides,
     /** If set, the local topic is replaced by an empty one, and this is reported. */
-    whyAfresh: is.optional(is.string),
+    doubt: is.optional(CopyDoubt),
   },
   /** A null source ends the claim. */
   claimTopic: { ...Sender.fields, topicId: is.string, sourceId: is.nullable(is.string) },

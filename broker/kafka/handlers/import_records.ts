@@ -8,6 +8,7 @@ import type { Stretch } from "../../../protocol/client/stretch.ts";
 import { ErrorCode, errorFields, KafkaError, NO_ERROR } from "../../../protocol/errors.ts";
 import { importRecordsApi, ONLY_ASKING } from "../../../protocol/messages/import_records.ts";
 import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
+import { refusedForCopy } from "../../metadata/copies.ts";
 import { requireVersion } from "../../metadata/image.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import type { Partition } from "../../partitions/partition.ts";
@@ -51,6 +52,7 @@ function findLeader({ topic, topicId, partition: index }: Request, { metadata, r
   requireVersion(metadata.image, 2, "An import");
   refuseIfInternal(topic);
   const partition = replicas.leader({ name: topic }, index);
+  if (partition.isReadOnly) throw refusedForCopy({ name: topic });
   if (partition.id.topicId === topicId) return partition;
   throw new KafkaError(ErrorCode.UnknownTopicId, `Topic ${topic} has been made anew`);
 }

@@ -99,3 +99,43 @@ for (const epoch of ["an earlier", "a later"]) {
     assert.deepEqual(await lossesOf(site), [["downlink-recopied", null]]);
   });
 }
+
+Deno.test("a doubt that rests on an outdated note does not cost the copy", async () => {
+  using site = await siteWithDownlink();
+  await site.admin.produce("prices", ["a"]);
+  await site.untilCopied();
+  const { metadata, nodeId, peers: { incarnation } } = site.boxes[0].services;
+  const { id: topicId, copy: { sourceId, partitions } } = site.image.topics.get("prices");
+  const doubt = { cause: "It is cut", premise: { index: 0, leaderEpoch: partitions[0].leaderEpoch - 1 } };
+  const wanted = { name: "prices", topicId, sourceId, partitionCount: 1, overrides: {}, doubt };
+  await assert.rejects(metadata.submit({ kind: "copyTopic", nodeId, incarnation, ...wanted }), /has copied more/);
+  assert.deepEqual([await site.copied(), await site.losses()], [["0:a"], []]);
+});
+
+Deno.test("a copy whose log the site has lost is made again at the source's offsets", async () => {
+  using site = await siteWithDownlink();
+  const [box] = site.boxes;
+  await site.admin.produce("prices", ["a", "b"]);
+  await site.untilCopied();
+  await site.sleep(1000);
+  const { directory } = box.partition("prices").log;
+  await box.stop();
+  box.machine.driveOf(directory).delete(directory);
+  await box.start();
+  await site.untilCopied();
+  assert.deepEqual(await site.copied(), ["0:a", "1:b"]);
+});
+
+Deno.test("a source whose offsets have jumped by billions is followed across the gap", async () => {
+  using site = await siteWithDownlink({ nodes: 3 });
+  const { centre } = site;
+  await site.admin.produce("prices", ["a"]);
+  await site.untilCopied();
+  const { directory } = centre.partition("prices").log;
+  await centre.stop();
+  centre.machine.driveOf(directory).delete(directory);
+  await centre.start();
+  const { baseOffset } = await (await centre.connect()).produce("prices", ["b"]);
+  await site.untilCopied();
+  assert.deepEqual([baseOffset, (await site.copied()).at(-1)], [1e10, "10000000000:b"]);
+});
