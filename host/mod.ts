@@ -181,7 +181,7 @@ export interface UnresolvedName {
 
 /** All in PEM. */
 export interface ClientTls {
-  /** Trusted besides the public authorities, which Deno has no way to leave out for one connection. */
+  /** Trusted besides the public authorities, which Deno cannot leave out for one connection. By default the system's. */
   readonly caCertificates?: string;
   readonly certificateChain?: string;
   /** Not encrypted. */

@@ -3,11 +3,14 @@ import * as z from "zod";
 import type { ClusterStatus } from "../../broker/status/cluster_status.ts";
 import { httpPortFor } from "../../broker/config/addresses.ts";
 import { isLoopback } from "../../broker/config/hosts.ts";
+import { mayBeSelfSigned } from "../../host/deno/self_signed.ts";
+import { authoritiesOf } from "../../host/deno/tls_client.ts";
 import { type Address, formatAddress, messageOf, StartupError } from "../../host/mod.ts";
 import type { ClientOptions } from "../../protocol/client/options.ts";
 import { quote } from "../../protocol/errors.ts";
 import { clientOptionsOf } from "../connect.ts";
 import type { ConnectionOptions } from "../options.ts";
+import { fetchSelfSigned, type HttpRequest } from "./self_signed_fetch.ts";
 
 export interface NodeOptions extends ConnectionOptions {
   readonly url?: string;
@@ -31,14 +34,12 @@ class Unreachable extends StartupError {}
 export class Nodes {
   /** The HTTP origins that were named, in order. */
   readonly origins: readonly string[];
-  readonly #client?: Deno.HttpClient;
+  #client?: Deno.HttpClient;
 
   private constructor(private readonly options: ClientOptions, url: string | undefined) {
     this.origins = url === undefined
       ? options.bootstrap.flatMap((address) => this.originsBeside(address))
       : [originOf(url, options.tls ? "https" : "http")];
-    const { caCertificates } = options.tls ?? {};
-    if (caCertificates) this.#client = Deno.createHttpClient({ caCerts: [caCertificates] });
   }
 
   static async of(options: NodeOptions): Promise<Nodes> {
@@ -96,13 +97,11 @@ export class Nodes {
   ): Promise<Response> {
     const { credentials } = this.options;
     const send = (headers: Record<string, string>) =>
-      fetch(origin + path, {
+      this.#fetch(new URL(origin + path), {
         method,
         signal,
         headers: { ...headers, ...json && { "content-type": "application/json" } },
         body: json && JSON.stringify(json),
-        redirect: "manual",
-        client: this.#client,
       }).catch((error) => {
         const cause = signal.aborted ? `no answer came in ${timeoutMs / 1000} s` : rootCauseOf(error);
         throw new Unreachable(`Cannot reach ${origin}: ${explain(cause)}`, { cause: error });
@@ -124,6 +123,17 @@ export class Nodes {
     const refusal = refusalShape.safeParse(await response.json().catch(() => undefined)).data;
     throw refusal ? new StartupError(`Cannot ${action}: ${refusal.message}`) : notRivulet(origin);
   }
+
+  async #fetch(url: URL, request: HttpRequest): Promise<Response> {
+    const { tls = {} } = this.options;
+    if (url.protocol === "https:") this.#client ??= Deno.createHttpClient({ caCerts: authoritiesOf(tls) });
+    try {
+      return await fetch(url, { ...request, redirect: "manual", client: this.#client });
+    } catch (error) {
+      if (!mayBeSelfSigned(rootCauseOf(error), tls)) throw error;
+      return await fetchSelfSigned(url, request, tls);
+    }
+  }
 }
 
 /** A refusal says more than a port that could not be reached. */
@@ -144,11 +154,13 @@ function explain(cause: string): string {
   if (/InvalidContentType/.test(cause)) {
     return "it does not speak HTTPS; give that node a keystore, or use http:// in --url";
   }
-  if (/UnknownIssuer|BadSignature|CaUsedAsEndEntity/.test(cause)) {
+  if (/UnknownIssuer|BadSignature|CaUsedAsEndEntity|self-signed|truststore/.test(cause)) {
     return `its certificate is not from a trusted authority (${cause}); pass the authority's certificate as --ca-file`;
   }
-  if (/not valid for name/.test(cause)) return `${cause}; reach the node by one of those`;
-  if (/certificate (expired|not valid yet)/.test(cause)) return `${cause}; check this machine's clock, or renew it`;
+  if (/not valid for name|certificate is for/.test(cause)) return `${cause}; reach the node by one of those`;
+  if (/certificate (expired|has expired|not valid yet)/.test(cause)) {
+    return `${cause}; check this machine's clock, or renew it`;
+  }
   return `${cause}; check that the node runs, and that --url names its HTTP port or --bootstrap-server its Kafka port`;
 }
 

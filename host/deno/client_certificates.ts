@@ -55,6 +55,6 @@ function leadsToAuthority(
   return !!issuer && leadsToAuthority(issuer, intermediates.filter((other) => other !== issuer), authorities);
 }
 
-function isInDate({ validFromDate, validToDate }: X509Certificate): boolean {
+export function isInDate({ validFromDate, validToDate }: X509Certificate): boolean {
   return validFromDate.getTime() <= Date.now() && Date.now() <= validToDate.getTime();
 }

@@ -21,7 +21,9 @@ import { HttpSockets } from "./http_sockets.ts";
 import type { Libc } from "./libc.ts";
 import { discoverByMdns } from "./mdns.ts";
 import { Resolver } from "./resolver.ts";
+import { connectSelfSigned, mayBeSelfSigned } from "./self_signed.ts";
 import { connectTls } from "./tls_client.ts";
+import { TlsConnection } from "./tls_connection.ts";
 import { DenoTlsServer } from "./tls_server.ts";
 
 const BACKLOG = 4096;
@@ -118,9 +120,8 @@ export class DenoNetwork implements Network {
     try {
       const { signal } = timeout;
       const addresses = isIP(host) ? [host] : await this.#resolver.resolve(host, signal);
-      const dial = (hostname: string, signal: AbortSignal): Promise<Deno.TcpConn | Deno.TlsConn> =>
-        tls ? connectTls({ hostname, port, signal }, host, tls) : Deno.connect({ hostname, port, signal });
-      return this.#wrap(await dialAny(this.clock, addresses, { timeoutMs, signal }, dial));
+      const dial = (hostname: string, signal: AbortSignal) => this.#dial({ hostname, port, signal }, host, tls);
+      return await dialAny(this.clock, addresses, { timeoutMs, signal }, dial);
     } finally {
       clearTimeout(timer);
     }
@@ -132,6 +133,22 @@ export class DenoNetwork implements Network {
 
   discover(cluster: string, own: Address, onFound: (address: Address) => void): Disposable {
     return discoverByMdns(cluster, own, onFound, this.logger);
+  }
+
+  async #dial(
+    target: { hostname: string; port: number; signal: AbortSignal },
+    serverName: string,
+    tls: ClientTls | undefined,
+  ): Promise<Connection> {
+    if (!tls) return this.#wrap(await Deno.connect(target));
+    try {
+      return this.#wrap(await connectTls(target, serverName, tls));
+    } catch (error) {
+      if (!mayBeSelfSigned(messageOf(error), tls)) throw error;
+    }
+    const connection = new TlsConnection(this.#wrap(await Deno.connect(target)));
+    await connection.shakeHandsAsClient((socket) => connectSelfSigned({ socket }, serverName, tls, target.signal));
+    return connection;
   }
 
   #wrap(socket: Deno.TcpConn | Deno.TlsConn): Connection {

@@ -54,7 +54,7 @@ function canSign({ asymmetricKeyType: type, asymmetricKeyDetails: details }: Key
   return type === "ed25519" || /^(prime256v1|secp384r1)$/.test(details?.namedCurve ?? "");
 }
 
-function certificatesIn(text: string, store: string): X509Certificate[] {
+export function certificatesIn(text: string, store: string): X509Certificate[] {
   const { X509Certificate } = process.getBuiltinModule("node:crypto");
   const blocks = blocksIn(text, "CERTIFICATE");
   if (blocks.length === 0) throw new Error(`${store} has no PEM certificate; add one`);

@@ -1,8 +1,14 @@
+import process from "node:process";
 import type { ClientTls } from "../mod.ts";
 
 /** The key of an option of `Deno.connectTls` that is not documented. Without it, a certificate would be refused. */
 // @ts-expect-error: Deno's types leave its internals out.
 const SERVER_NAME: symbol = Deno[Deno.internal].serverNameSymbol;
+
+/** Besides Deno's own list of public ones. As for kcat, a truststore takes the place of the system's. */
+export function authoritiesOf({ caCertificates }: ClientTls): string[] {
+  return caCertificates ? [caCertificates] : [...process.getBuiltinModule("node:tls").getCACertificates("system")];
+}
 
 /**
  * Dials the address in `hostname`, and checks the certificate against `serverName`. Resolves after the handshake.
@@ -12,10 +18,11 @@ const SERVER_NAME: symbol = Deno[Deno.internal].serverNameSymbol;
 export async function connectTls(
   { hostname, port, signal }: { hostname: string; port: number; signal: AbortSignal },
   serverName: string,
-  { caCertificates, certificateChain: cert, key }: ClientTls,
+  tls: ClientTls,
 ): Promise<Deno.TlsConn> {
+  const { certificateChain: cert, key } = tls;
   const aborted = new Promise<never>((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
-  const caCerts = caCertificates ? [caCertificates] : [];
+  const caCerts = authoritiesOf(tls);
   const dialling = Deno.connectTls({ hostname, port, caCerts, cert, key, [SERVER_NAME]: serverName });
   try {
     const socket = await Promise.race([dialling, aborted]);

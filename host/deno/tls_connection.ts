@@ -9,7 +9,7 @@ const FIRST_READ_BYTES = 2048;
 const CHUNK_BYTES = 64 * 1024;
 
 /**
- * The server's end of TLS over a plain connection. That is read only while somebody waits for bytes, and a send ends
+ * One end of TLS over a plain connection. That is read only while somebody waits for bytes, and a send ends
  * only once it has taken them, so nothing piles up in the streams between the two.
  */
 export class TlsConnection implements Connection {
@@ -40,28 +40,31 @@ export class TlsConnection implements Connection {
     if (greeting[0] !== HANDSHAKE_RECORD) {
       throw new NotTlsError("it does not speak TLS, and this listener does");
     }
-    const ciphertext = this.#ciphertext = new (process.getBuiltinModule("node:stream").Duplex)({
-      read() {},
-      write: (bytes, _encoding, done) => void this.#writePlain(bytes).then(() => done()),
-    });
+    const ciphertext = this.#openCiphertext();
     let failure = "it hung up, as a client does that does not trust the certificate";
-    const server = process.getBuiltinModule("node:tls").createServer(options, (socket) => {
-      this.#socket = socket.on("error", () => this.close()).on("end", () => this.#endInput());
-      socket.on("data", (bytes: Uint8Array) => {
-        this.#plaintext.push(bytes);
-        this.#wakeReader?.();
-      });
-      this.#wakeReader?.();
-    });
+    const server = process.getBuiltinModule("node:tls").createServer(options, (socket) => this.#adopt(socket));
     server.on("tlsClientError", ({ message }) => {
       failure = message;
       setImmediate(() => this.#endInput()); // After the alert has gone out.
     });
-    server.emit("connection", ciphertext.on("error", () => this.close()));
+    server.emit("connection", ciphertext);
     ciphertext.push(greeting);
     while (!this.#socket && !this.#hasInputEnded) await this.#progress();
     if (!this.#socket) throw new Error(`the TLS handshake failed: ${failure}`);
     return this.#socket;
+  }
+
+  /** Takes the client's part. `connect` makes the handshake over the stream that it is given. */
+  async shakeHandsAsClient(connect: (ciphertext: Duplex) => Promise<TLSSocket>): Promise<void> {
+    let failure: unknown;
+    connect(this.#openCiphertext()).then((socket) => this.#adopt(socket), (error) => {
+      failure = error;
+      this.#endInput();
+    });
+    while (!this.#socket && !this.#hasInputEnded) await this.#progress();
+    if (this.#socket) return;
+    this.close();
+    throw failure ?? new Error("it hung up during the TLS handshake");
   }
 
   async read(into: Uint8Array): Promise<number> {
@@ -102,6 +105,22 @@ export class TlsConnection implements Connection {
     this.#ciphertext?.destroy();
     this.#endInput();
     this.#wakeSender?.();
+  }
+
+  #openCiphertext(): Duplex {
+    return this.#ciphertext = new (process.getBuiltinModule("node:stream").Duplex)({
+      read() {},
+      write: (bytes, _encoding, done) => void this.#writePlain(bytes).then(() => done()),
+    }).on("error", () => this.close());
+  }
+
+  #adopt(socket: TLSSocket): void {
+    this.#socket = socket.on("error", () => this.close()).on("end", () => this.#endInput());
+    socket.on("data", (bytes: Uint8Array) => {
+      this.#plaintext.push(bytes);
+      this.#wakeReader?.();
+    });
+    this.#wakeReader?.();
   }
 
   async #write(bytes: Uint8Array): Promise<void> {

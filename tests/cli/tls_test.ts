@@ -123,3 +123,31 @@ Deno.test("settings that protect less than they seem to are pointed out", async 
   assert.match(await noticesOf(`${anonymous}ssl.client.auth=requested`), /lets anyone who can reach it do everything/);
   assert.equal(await noticesOf(`${anonymous}ssl.client.auth=required`), "");
 });
+
+Deno.test("commands trust a self-signed certificate that they are given, and otherwise the system's authorities", async () => {
+  using directory = files();
+  const own = await certify("CN=127.0.0.1");
+  const env = { SSL_CERT_FILE: directory.write("system.pem", authority.cert) };
+  const ownFile = directory.write("own.pem", own.cert);
+  for (const [{ keystore }, trust] of [[own, ["--ca-file", ownFile]], [box, ["--tls"]]]) {
+    await using broker = await realBroker({ "ssl.keystore.location": directory.write("box.pem", keystore) });
+    const list = (flags) =>
+      tryRun([...RIVULET_FROM_SOURCE, "users", "list", "--bootstrap-server", broker.bootstrapServers, ...flags], {
+        env,
+      });
+    await succeeds(list(trust));
+    if (keystore !== own.keystore) await fails(list(["--ca-file", ownFile]), /UnknownIssuer/);
+  }
+});
+
+Deno.test("so do those that use HTTPS", async () => {
+  using directory = files();
+  const own = await certify("CN=127.0.0.1");
+  const echo = async (request) => Response.json([request.method, await request.json()]);
+  await using server = Deno.serve({ hostname: "127.0.0.1", port: 0, ...own, onListen() {} }, echo);
+  const url = `https://127.0.0.1:${server.addr.port}`;
+  const ask = async ({ cert }) =>
+    (await Nodes.of({ url, caFile: directory.write("ca.pem", cert) })).ask(url, "POST", "/", "ask", 10_000, { a: 1 });
+  assert.deepEqual(await ask(own), ["POST", { a: 1 }]);
+  await assert.rejects(ask(await certify("CN=127.0.0.1")), /not from a trusted authority/);
+});
