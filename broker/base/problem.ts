@@ -36,6 +36,7 @@ export const CONDITION_KINDS = [
   "certificate-rejected",
   "uplink-down",
   "uplink-held-up",
+  "uplink-unconfirmed",
   "uplink-cloned",
   "uplink-retention-unknown",
   "downlink-down",

@@ -31,6 +31,8 @@ export class RecordAccumulator {
   readonly #inFlight: Promise<void>[] = [];
   readonly #window: SendWindow;
   #gatheredBytes = 0;
+  #requestBytes = 0;
+  #unansweredBytes = 0;
   #failure?: KafkaError;
 
   constructor(
@@ -51,8 +53,11 @@ export class RecordAccumulator {
     maxBatchBytes: number,
   ): boolean {
     const bytes = recordSizeBound(record);
+    if (this.#gatheredBytes === 0) {
+      this.#requestBytes = Math.min(REQUEST_BYTES, this.throttle.bytesPerSecond / 4, this.throttle.windowBytes / 2);
+    }
     const batch = this.#batches.get(target) ?? { ...target, records: [], sentRecords: [], bytes: 0 };
-    const isEnough = this.#gatheredBytes >= Math.min(REQUEST_BYTES, this.throttle.bytesPerSecond / 4);
+    const isEnough = this.#gatheredBytes >= this.#requestBytes;
     if (isEnough || (batch.bytes > 0 && batch.bytes + bytes > maxBatchBytes)) return false;
     if (batch.records.push(record) === 1) this.#batches.set(target, batch);
     batch.sentRecords.push({ source, offset, bytes, timestamp: record.timestamp, isRestamped });
@@ -65,7 +70,7 @@ export class RecordAccumulator {
   /** Sends what has gathered, and resolves once there is room for more. Throws if anything has been refused. */
   async flush(): Promise<void> {
     this.#send();
-    while (this.#window.isFull) await this.#inFlight.shift();
+    while (this.#window.isFull || this.#unansweredBytes >= this.throttle.windowBytes) await this.#inFlight.shift();
     if (this.#failure) await this.drain();
   }
 
@@ -87,7 +92,12 @@ export class RecordAccumulator {
       bytes,
     );
     this.#window.take(heldBytes);
+    this.#unansweredBytes += bytes;
+    const leaders = Array.from(this.#batches.values(), ({ topic, index }) => topic.leaders[index]);
     const answered = refusals.then((refusals) => {
+      this.#unansweredBytes -= bytes;
+      const throttleMs = leaders.reduce((longest, { throttleMs }) => Math.max(longest, throttleMs), 0);
+      this.throttle.noteAnswer(refusals.size === 0 ? bytes : 0, throttleMs);
       for (const [batch, refusal] of refusals) {
         const { error } = refusal;
         if (this.#learn(batch, refusal)) this.#failure = new RecoverableRefusal(error.code, error.message);

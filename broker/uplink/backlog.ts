@@ -98,6 +98,7 @@ export class Backlog {
           );
       }
       if (bounds && positions.isChecked(partition, progressTopic.progress!)) {
+        positions.confirm(partition);
         const stableOffset = Math.min(bounds.stableOffset, resend?.endOffset ?? Infinity);
         const source = { topic, position: positions.of(partition), bounds: { ...bounds, stableOffset }, resend };
         ready.push(source);

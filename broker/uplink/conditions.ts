@@ -8,7 +8,13 @@ import type { Sender } from "./sender.ts";
 const MAX_SKEW_MS = 300_000;
 
 export function conditionsOf(sender: Sender, image: Image): Problem[] {
-  return [outageOf(sender.health) ?? heldUpTopicsOf(sender, image), skewOf(sender), cloneOf(sender), expiryOf(sender)]
+  return [
+    outageOf(sender.health) ?? heldUpTopicsOf(sender, image),
+    skewOf(sender),
+    cloneOf(sender),
+    expiryOf(sender),
+    doubtOf(sender),
+  ]
     .filter((it) => it !== undefined);
 }
 
@@ -37,6 +43,20 @@ function heldUpTopicsOf({ refusalTracker }: Sender, image: Image): Problem | und
     summary: `The uplink cannot forward ${name}${more}: ${refusalTracker.reportedErrorOf(id)}`,
     effect: "Those records wait on this site's disks, while other topics are forwarded",
     nextStep: "Mend the cause; the uplink keeps trying, and rivulet uplink status shows each topic's error",
+  };
+}
+
+function doubtOf({ removals: { doubts: [first, ...others] } }: Sender): Problem | undefined {
+  if (!first) return undefined;
+  const more = others.length > 0 ? ` and ${others.length} more` : "";
+  return {
+    kind: "uplink-unconfirmed",
+    severity: "warning",
+    topic: first.topic.name,
+    summary:
+      `Records of ${first.topic.name}-${first.index}${more} were removed, and the remote has yet to say if it has them`,
+    effect: "Those that it lacks are lost, and will be reported as a loss once it has answered",
+    nextStep: "Restore the link. If it will never return, look at the remote for the site's last records",
   };
 }
 

@@ -8,7 +8,7 @@ import { isInScope } from "../metadata/uplink_scope.ts";
 import type { UplinkContext } from "./context.ts";
 import type { RefusalTracker } from "./refusal_tracker.ts";
 import type { Target } from "./remote_producer.ts";
-import { openRemoteTopic, settingsOf } from "./remote_topics.ts";
+import { openRemoteTopic, settingsOf, withNameSetting } from "./remote_topics.ts";
 import type { Resend } from "./resend.ts";
 import { TIMESTAMP_SETTINGS, type TimestampLimits, timestampLimitsOf } from "./timestamps.ts";
 
@@ -81,18 +81,21 @@ export class Destinations {
           );
         }
         const ours = local && topicConfig(config, metadata.image, nodeId, local);
-        const configs = {
-          ...ours && {
-            "cleanup.policy": ours["cleanup.policy"].join(),
-            "max.message.bytes": String(Math.min(ours["max.message.bytes"] + HEADROOM_BYTES, INT_MAX)),
-          },
+        const policy = ours?.["cleanup.policy"].join();
+        const maxBytes = ours && String(Math.min(ours[MAX_BYTES] + HEADROOM_BYTES, INT_MAX));
+        const wishes = Object.entries({
+          "cleanup.policy": policy,
+          [MAX_BYTES]: maxBytes,
           // The remote's default may be to stamp records anew.
           "message.timestamp.type": "CreateTime",
-        };
-        const topic = await openRemoteTopic(this.client, name, { partitionCount, configs });
+        }).flatMap(([key, value]) => value ? [{ configs: { [key]: value } }] : []);
+        // Without compaction, the latest value of a key would expire.
+        const configs: Record<string, string> = policy === "compact" ? { "cleanup.policy": policy } : {};
+        const topic = await openRemoteTopic(this.client, name, { partitionCount, configs, wishes })
+          .catch((error) => Promise.reject(withNameSetting(error, "uplink.topic.prefix")));
         const targets = topic.leaders.map((_, index) => ({ topic, index }));
         const theirs = await settingsOf(topic, TIMESTAMP_SETTINGS);
-        const isCompacted = (theirs ?? configs)["cleanup.policy"]?.includes("compact") ?? false;
+        const isCompacted = (theirs ? theirs["cleanup.policy"] : policy)?.includes("compact") ?? false;
         this.#destinations.set(key, { targets, limits: timestampLimitsOf(theirs), partitionCount, isCompacted });
       });
     }

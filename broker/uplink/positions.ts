@@ -8,7 +8,7 @@ import { NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/rec
 import type { UplinkContext } from "./context.ts";
 import type { Progress, StoredProgress } from "./progress.ts";
 import { ResumeSearch, type SourceLog } from "./resume.ts";
-import { endOfSpan, type Position } from "./span.ts";
+import { endOfSpan, isSameSpan, type Position } from "./span.ts";
 
 /** A partition that is forwarded, and how far it has been. */
 export interface TrackedPartition {
@@ -28,6 +28,8 @@ interface Checked {
 
 export class Positions {
   readonly #checked = new Map<string, Checked>();
+  /** How far a transaction whose outcome is not known may take each partition. */
+  readonly #unconfirmed = new Map<string, Position>();
 
   constructor(
     private readonly context: Pick<UplinkContext, "host" | "metadata" | "router" | "problems">,
@@ -60,6 +62,21 @@ export class Positions {
     return this.#checked.has(keyOf(partition));
   }
 
+  /** The offset below which the remote may have records, though it has not confirmed them. */
+  unconfirmedOffsetOf(partition: TopicIdPartition): number {
+    return this.#unconfirmed.get(keyOf(partition))?.offset ?? 0;
+  }
+
+  /** A transaction may take the partition this far. */
+  expect(position: Position): void {
+    this.#unconfirmed.set(keyOf(position), position);
+  }
+
+  /** The remote is known to have no more than `of(partition)`. */
+  confirm(partition: TopicIdPartition): void {
+    this.#unconfirmed.delete(keyOf(partition));
+  }
+
   /** Whether records may be forwarded from `of(partition)`. */
   isChecked(partition: TopicIdPartition, progress: Progress): boolean {
     const checked = this.#checked.get(keyOf(partition));
@@ -73,6 +90,9 @@ export class Positions {
     const { partition, leaderEpoch } = log;
     const stored = progress.of(partition);
     const { head } = stored;
+    // A commit whose answer was lost is recognised even if its records have been removed since.
+    const expected = this.#unconfirmed.get(keyOf(partition));
+    if (expected?.span && expected.offset === head.offset && isSameSpan(expected.span, head.span)) this.move(expected);
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
     const found = await new ResumeSearch(this.context, log, bookmark, stored).run();
@@ -154,6 +174,7 @@ export class Positions {
   forgetDeletedTopics(): void {
     const { topicsById } = this.context.metadata.image;
     for (const [key, { position }] of this.#checked) if (!topicsById.has(position.topicId)) this.#checked.delete(key);
+    for (const [key, { topicId }] of this.#unconfirmed) if (!topicsById.has(topicId)) this.#unconfirmed.delete(key);
   }
 
   #leaderEpochOf(partition: TopicIdPartition): number | undefined {

@@ -1,7 +1,7 @@
 /**
  * What the remote has been sent of each partition, as stored in its compacted progress topic. The key
  * `site/topic id/partition` holds the last position with its span, and `site#span id/topic id/partition` an earlier span.
- * With `batches-N` for the span's id, it holds a chunk of fingerprints.
+ * With `batches-N` for the span's id, it holds a chunk of fingerprints. `site#moved` marks the site's home partition.
  */
 import type { NewRecord } from "../../protocol/records.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
@@ -14,6 +14,7 @@ const MAX_SPANS = 256;
 /** Stands for a span's id in the key that keeps the last position of release 0.1.0. */
 const UNMARKED = "unmarked";
 const CHUNK_PREFIX = "batches-";
+const MOVED = "moved";
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
@@ -33,13 +34,24 @@ export interface StoredProgress {
 
 export class Progress {
   #partitions = new Map<string, StoredProgress>();
+  #hasMoved = false;
 
   constructor(private readonly siteId: string) {}
 
   copy(): Progress {
     const copy = new Progress(this.siteId);
     copy.#partitions = structuredClone(this.#partitions);
+    copy.#hasMoved = this.#hasMoved;
     return copy;
+  }
+
+  /** Whether it was read from a partition that the site has moved to. */
+  get hasMoved(): boolean {
+    return this.#hasMoved;
+  }
+
+  isOwn({ key }: NewRecord): boolean {
+    return decoder.decode(key ?? undefined).split(/[#/]/, 1)[0] === this.siteId;
   }
 
   of({ topicId, index }: TopicIdPartition): StoredProgress {
@@ -53,7 +65,7 @@ export class Progress {
    */
   recordsFor(position: Position, endedSpans: readonly Span[], passedBatches: readonly PassedBatch[]): NewRecord[] {
     const { head, spans, chunks, unmarked } = this.of(position);
-    const { offset, leaderEpoch, span } = position;
+    const { span } = position;
     const ended = new Map([...head.span ? [head.span] : [], ...endedSpans].map((span) => [span.id, span]));
     if (span) ended.delete(span.id);
     const surplus = [...spans.keys()].filter((id) => id !== span?.id && !ended.has(id)).slice(0, -MAX_SPANS);
@@ -64,8 +76,19 @@ export class Progress {
         this.#record(position, CHUNK_PREFIX + slotOf(chunk), chunk)
       ),
       ...surplus.map((id) => this.#record(position, id, null)),
-      this.#record(position, undefined, { offset, leaderEpoch, span: span ?? null }),
+      this.#headRecord(position),
     ];
+  }
+
+  /** The records that make this progress anew in another partition. The last says that all have arrived. */
+  recordsForMove(): NewRecord[] {
+    const records = [...this.#partitions.values()].flatMap(({ head, spans, chunks, unmarked }) => [
+      ...unmarked ? [this.#record(head, UNMARKED, unmarked)] : [],
+      ...[...spans, ...chunks].map(([id, value]) => this.#record(head, id, value)),
+      this.#headRecord(head),
+    ]);
+    const key = encoder.encode(`${this.siteId}#${MOVED}`);
+    return [...records, { key, value: encoder.encode("true"), timestamp: NO_TIMESTAMP }];
   }
 
   tombstonesFor(topicIds: ReadonlySet<string>): NewRecord[] {
@@ -74,12 +97,13 @@ export class Progress {
     ) => [...spans.keys(), ...chunks.keys(), UNMARKED, undefined].map((spanId) => this.#record(head, spanId, null)));
   }
 
-  /** Takes committed records, of any site. */
+  /** Takes committed records of this site. */
   apply(records: Iterable<NewRecord>): void {
     for (const { key, value } of records) {
       const [owner, topicId, index] = decoder.decode(key ?? undefined).split("/");
-      const [siteId, spanId] = owner.split("#");
-      if (siteId !== this.siteId || index === undefined) continue;
+      const [, spanId] = owner.split("#");
+      this.#hasMoved ||= spanId === MOVED;
+      if (index === undefined) continue;
       this.#store({ topicId, index: Number(index) }, spanId, value && decoder.decode(value));
     }
   }
@@ -106,6 +130,11 @@ export class Progress {
       if (span) keep(span);
       else if (span === undefined) stored.unmarked = { offset, leaderEpoch };
     }
+  }
+
+  #headRecord(position: Position): NewRecord {
+    const { offset, leaderEpoch, span = null } = position;
+    return this.#record(position, undefined, { offset, leaderEpoch, span });
   }
 
   #record({ topicId, index }: TopicIdPartition, spanId: string | undefined, value: object | null): NewRecord {

@@ -1,50 +1,43 @@
 /**
- * Reads the remote's progress topic, which sites can share. The topic also shows the remote's time, and whether a clone
- * of this site is forwarding.
+ * The remote's progress topic, which sites can share. It also shows the remote's time, and whether a clone of this site is
+ * forwarding.
+ *
+ * A site must read all that is in its partition, so sites spread over many. Release 0.1.0 knows only partition 0, which
+ * is therefore nobody's home. A site moves its progress from there once, and marks its home to say so.
  */
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
-import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client } from "../../protocol/client/client.ts";
-import { offsetAfter, visibleRecords } from "../../protocol/client/fetched.ts";
-import { EARLIEST } from "../../protocol/client/offsets.ts";
-import { accepted } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { fetchApi } from "../../protocol/messages/fetch.ts";
-import { listOffsetsApi } from "../../protocol/messages/list_offsets.ts";
-import { produceApi } from "../../protocol/messages/produce.ts";
-import { encodeBatch, type NewRecord, type StoredRecord } from "../../protocol/records.ts";
-import { NO_BYTES } from "../../protocol/schema.ts";
-import { Progress } from "./progress.ts";
+import { partitionForKey } from "../../protocol/partitioner.ts";
+import type { NewRecord } from "../../protocol/records.ts";
+import type { Progress } from "./progress.ts";
+import { ProgressReader } from "./progress_reader.ts";
 import type { RemoteClock } from "./remote_clock.ts";
-import type { RemoteProducer } from "./remote_producer.ts";
-import { openRemoteTopic, type RemoteTopic, settingsOf } from "./remote_topics.ts";
-import { NO_TIMESTAMP } from "./timestamps.ts";
+import type { RemoteProducer, Target } from "./remote_producer.ts";
+import { openRemoteTopic, type RemoteTopic, settingsOf, SMALL_SEGMENTS, withNameSetting } from "./remote_topics.ts";
+import type { Throttle } from "./throttle.ts";
 
+/** Fixed for good, since a site's home follows from it. In a topic with fewer, all sites use partition 0. */
+const PARTITION_COUNT = 50;
 const TEMPLATE = {
   partitionCount: 1,
-  configs: {
-    "cleanup.policy": "compact",
-    // Only closed segments are compacted, and a sender reads the whole topic when it starts.
-    "segment.bytes": String(4 * 1024 * 1024),
+  configs: { "cleanup.policy": "compact" },
+  wishes: [
+    { partitionCount: PARTITION_COUNT },
+    ...SMALL_SEGMENTS,
     // The answer to a write then tells the remote's time.
-    "message.timestamp.type": "LogAppendTime",
-  },
+    { configs: { "message.timestamp.type": "LogAppendTime" } },
+  ],
 };
+const MARKER_TIMEOUT_MS = 60_000;
+const RECORDS_PER_BATCH = 1000;
 
-/** The marker may lie behind another site's open transaction, and the longest of those times out after 8 minutes. */
-const MARKER_TIMEOUT_MS = 600_000;
-const READ_COMMITTED = 1;
-const FETCH_BYTES = 256 * 1024;
-/** The last versions that name a topic. */
-const BY_NAME = { maxVersion: 12 };
-
-const encoder = new TextEncoder();
-const decoder = new TextDecoder();
-
-interface Reader {
+interface Site {
   readonly siteId: string;
   readonly senderId: string;
   readonly clock: RemoteClock;
+  readonly throttle: Throttle;
+  /** False while a node of release 0.1.0 may become the sender. */
+  mayMove(): boolean;
   /** Another sender has connected under this site's id since this one first did. */
   onOtherSender(senderId: string): void;
 }
@@ -52,30 +45,39 @@ interface Reader {
 export class ProgressTopic {
   /** Undefined until the first `catchUp`. */
   progress?: Progress;
-  /** How far the topic has been read, so that a new session need not read it all again. */
-  #cursor?: { readonly topicId: string; readonly progress: Progress; offset: number; hasSeenOwnProbe: boolean };
+  /** By partition. */
+  readonly #readers = new Map<number, ProgressReader>();
+  #checkedTopicId?: string;
+  #homeIndex = 0;
 
-  constructor(readonly name: string, private readonly reader: Reader) {}
+  constructor(readonly name: string, private readonly site: Site) {}
 
-  /** Call only once `producer` has fenced the last sender. The topic's first partition holds the records. */
-  async catchUp(client: Client, producer: RemoteProducer): Promise<RemoteTopic> {
-    const topic = await openRemoteTopic(client, this.name, TEMPLATE);
-    const [leader] = topic.leaders;
-    const isNew = this.#cursor?.topicId !== topic.id;
-    if (isNew) await this.#checkCompacted(topic);
-    const { baseOffset: endOffset, logAppendTimeMs } = await this.#probe(leader);
-    if (logAppendTimeMs >= 0) this.reader.clock.set(logAppendTimeMs);
-    if (isNew || this.#cursor!.offset > endOffset) {
-      const offset = await this.#startOffset(leader);
-      this.#cursor = { topicId: topic.id, progress: new Progress(this.reader.siteId), offset, hasSeenOwnProbe: false };
+  /** Returns the partition that holds the progress. Call only once `producer` has fenced the last sender. */
+  async catchUp(client: Client, producer: RemoteProducer): Promise<Target> {
+    const { siteId, clock } = this.site;
+    const open = (choose: (partitionCount: number) => number[]) =>
+      openRemoteTopic(client, this.name, TEMPLATE, choose)
+        .catch((error) => Promise.reject(withNameSetting(error, "uplink.progress.topic")));
+    const topic = await open((partitionCount) => [homeOf(siteId, partitionCount)]);
+    await this.#checkCompacted(topic);
+    const home = { topic, index: this.#homeIndex = homeOf(siteId, topic.leaders.length) };
+    let isTimeKnown = false;
+    const read = (target: Target) =>
+      this.#readerOf(target).catchUp(client, target, (remoteMs) => {
+        clock.set(remoteMs);
+        isTimeKnown = true;
+      });
+    let target = home;
+    let progress = await read(home);
+    if (home.index > 0 && !progress.hasMoved) {
+      const shared = { topic: await open(() => [0]), index: 0 };
+      progress = await read(shared);
+      if (this.site.mayMove()) await this.#commit(producer, home, progress.recordsForMove());
+      else target = shared;
     }
-    const cursor = this.#cursor!;
-    // Other sites' open transactions hold the read up until they end.
-    while (cursor.offset < endOffset) await this.#read(leader);
-    if (logAppendTimeMs < 0 && producer.isTransactional) await this.#readTimeFromMarker(topic, producer);
-    // The session adds its own commits to the copy. The next one must not count on them, in case the remote loses them.
-    this.progress = cursor.progress.copy();
-    return topic;
+    if (!isTimeKnown && producer.isTransactional) await this.#readTimeFromMarker(target, producer);
+    this.progress = progress;
+    return target;
   }
 
   /** Adds the topic's name to an error, since the remote's message may lack it. */
@@ -83,70 +85,59 @@ export class ProgressTopic {
     return new KafkaError(error.code, `Cannot use ${this.name} at the remote: ${error.message}`);
   }
 
-  async #checkCompacted(topic: RemoteTopic): Promise<void> {
-    const policy = (await settingsOf(topic, ["cleanup.policy"]))?.["cleanup.policy"];
-    // A user who may not see the configs has to trust whoever made the topic.
-    if (!policy || policy === "compact") return;
-    throw new KafkaError(
-      ErrorCode.InvalidConfig,
-      `${this.name} would forget what has been forwarded; set its cleanup.policy to compact`,
-    );
+  /** Each batch goes only once the one before it is stored. Throws a `KafkaError`. */
+  async write(producer: RemoteProducer, target: Target, records: readonly NewRecord[]): Promise<void> {
+    for (let at = 0; at < records.length; at += RECORDS_PER_BATCH) {
+      const batch = { ...target, records: records.slice(at, at + RECORDS_PER_BATCH) };
+      const { bytes, refusals } = producer.send([batch]);
+      this.site.throttle.count(bytes);
+      const refusal = (await refusals).get(batch);
+      if (refusal) throw refusal.error;
+    }
   }
 
-  /** Finds the end by writing there, since a leader that has been replaced would answer a question with less. */
-  async #probe(leader: BrokerConnection): Promise<{ baseOffset: number; logAppendTimeMs: number }> {
-    const { siteId, senderId } = this.reader;
-    const headers = [{ key: encoder.encode("sender"), value: encoder.encode(senderId) }];
-    const probe: NewRecord = { key: encoder.encode(siteId), value: null, headers, timestamp: NO_TIMESTAMP };
-    const topicData = [{ name: this.name, partitionData: [{ index: 0, records: encodeBatch([probe]) }] }];
-    const { responses } = await leader.call(produceApi, { acks: -1, timeoutMs: 30_000, topicData }, BY_NAME);
-    return accepted(responses[0].partitionResponses[0]);
+  #readerOf({ index }: Target): ProgressReader {
+    const { siteId, senderId, onOtherSender } = this.site;
+    // A sender that has yet to move shows in both partitions, and must count once.
+    const onSeen = (id: string) => index === this.#homeIndex && onOtherSender(id);
+    return this.#readers.getOrInsertComputed(index, () => new ProgressReader(siteId, senderId, onSeen));
+  }
+
+  async #checkCompacted(topic: RemoteTopic): Promise<void> {
+    if (topic.id === this.#checkedTopicId) return;
+    const policy = (await settingsOf(topic, ["cleanup.policy"]))?.["cleanup.policy"];
+    // A user who may not see the configs has to trust whoever made the topic.
+    if (policy && policy !== "compact") {
+      throw new KafkaError(
+        ErrorCode.InvalidConfig,
+        `${this.name} would forget what has been forwarded; set its cleanup.policy to compact`,
+      );
+    }
+    this.#checkedTopicId = topic.id;
+  }
+
+  async #commit(producer: RemoteProducer, target: Target, records: readonly NewRecord[]): Promise<void> {
+    const [refusal] = (await producer.begin([target])).values();
+    if (refusal) throw refusal;
+    await this.write(producer, target, records);
+    await producer.commit();
   }
 
   /** For a topic that keeps its producers' timestamps. The broker stamps the marker of even an empty transaction. */
-  async #readTimeFromMarker(topic: RemoteTopic, producer: RemoteProducer): Promise<void> {
-    const [refusal] = (await producer.begin([{ topic, index: 0 }])).values();
-    if (refusal) throw refusal;
-    await producer.commit();
-    const { clock } = this.reader;
+  async #readTimeFromMarker(target: Target, producer: RemoteProducer): Promise<void> {
+    await this.#commit(producer, target, []);
+    const { clock } = this.site;
     for (const committedMs = clock.monotonicMs; clock.monotonicMs - committedMs < MARKER_TIMEOUT_MS;) {
-      const marker = batchesIn(await this.#read(topic.leaders[0])).map((batch) => readBatchHeader(batch))
-        .find((header) => header.control && producer.hasWritten(header));
+      const headers = await this.#readerOf(target).read(target);
+      const marker = headers.findLast((header) => header.control && producer.hasWritten(header));
       if (marker) return clock.set(marker.maxTimestamp, committedMs);
     }
     throw new KafkaError(ErrorCode.RequestTimedOut, "A transaction that was committed does not end");
   }
+}
 
-  async #startOffset(leader: BrokerConnection): Promise<number> {
-    const topics = [{ name: this.name, partitions: [{ partitionIndex: 0, timestamp: EARLIEST }] }];
-    return accepted((await leader.call(listOffsetsApi, { replicaId: -1, topics })).topics[0].partitions[0]).offset;
-  }
-
-  /** Applies the next batches, and returns them. */
-  async #read(leader: BrokerConnection): Promise<Uint8Array> {
-    const cursor = this.#cursor!;
-    const topics = [{
-      topic: this.name,
-      partitions: [{ partition: 0, fetchOffset: cursor.offset, partitionMaxBytes: FETCH_BYTES }],
-    }];
-    const request = { maxWaitMs: 5000, minBytes: 1, isolationLevel: READ_COMMITTED, topics };
-    const data = accepted(await leader.call(fetchApi, request, BY_NAME)).responses[0].partitions[0];
-    if (data.errorCode === ErrorCode.OffsetOutOfRange) this.#cursor = undefined;
-    const bytes = accepted(data).records ?? NO_BYTES;
-    const from = { topic: this.name, partition: 0, offset: cursor.offset };
-    for (const record of visibleRecords(bytes, from, data.abortedTransactions ?? [])) {
-      cursor.progress.apply([record]);
-      const senderId = this.#senderOfProbe(record);
-      if (senderId === this.reader.senderId) cursor.hasSeenOwnProbe = true;
-      else if (senderId !== undefined && cursor.hasSeenOwnProbe) this.reader.onOtherSender(senderId);
-    }
-    cursor.offset = offsetAfter(bytes, from);
-    return bytes;
-  }
-
-  /** Undefined for any record but a probe of this site. Those of release 0.1.0 name no sender. */
-  #senderOfProbe({ key, value, headers }: StoredRecord): string | undefined {
-    if (value || decoder.decode(key ?? undefined) !== this.reader.siteId) return undefined;
-    return decoder.decode(headers[0]?.value ?? undefined);
-  }
+export function homeOf(siteId: string, partitionCount: number): number {
+  return partitionCount < PARTITION_COUNT
+    ? 0
+    : 1 + partitionForKey(new TextEncoder().encode(siteId), PARTITION_COUNT - 1);
 }

@@ -4,7 +4,7 @@
  */
 import { invariant } from "../../host/invariant.ts";
 import { Backoff, retry } from "../../host/retry.ts";
-import type { BatchHeader, Codec } from "../../protocol/batch.ts";
+import { type BatchHeader, Codec } from "../../protocol/batch.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import { type Client, KeyType } from "../../protocol/client/client.ts";
 import { accepted, errorOf } from "../../protocol/client/refusals.ts";
@@ -157,7 +157,7 @@ export class RemoteProducer {
                 const part = unanswered.get(`${index} ${name}`);
                 unanswered.delete(`${index} ${name}`);
                 const reasons = new Map(recordErrors.map((it) => [it.batchIndex, it.batchIndexErrorMessage]));
-                if (part && outcome.errorCode) refuse(part, errorOf(outcome), reasons);
+                if (part && outcome.errorCode) refuse(part, this.#explain(errorOf(outcome)), reasons);
               }
             }
             refuseRest(new KafkaError(ErrorCode.UnknownServerError, "The remote's answer left a partition out"));
@@ -181,6 +181,17 @@ export class RemoteProducer {
     if (transactionalId === null) return;
     const request = { transactionalId, ...this.identity, committed: true };
     accepted(await this.coordinator.call(endTxnApi, request, { maxVersion: END_TXN_VERSION }));
+  }
+
+  #explain(error: KafkaError): KafkaError {
+    const { codec } = this.options;
+    // A policy has no code for codecs, and may as well be about something else.
+    const mayBeOfCodec = isRefusal(error, ErrorCode.UnsupportedCompressionType, ErrorCode.PolicyViolation);
+    if (!mayBeOfCodec || codec === Codec.None) return error;
+    return new KafkaError(
+      error.code,
+      `${error.message}; if the remote refuses ${Codec[codec].toLowerCase()}, change uplink.compression.type`,
+    );
   }
 
   #encode({ topic, index, records }: Batch): Uint8Array {

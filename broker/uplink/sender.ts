@@ -56,9 +56,9 @@ export class Sender {
   readonly refusalTracker: RefusalTracker;
   readonly remoteClock: RemoteClock;
   readonly timestamps: Timestamps;
+  readonly removals: Removals;
   readonly #progressTopic: ProgressTopic;
   readonly #positions: Positions;
-  readonly #removals: Removals;
   readonly #sendable: SendablePartitions;
   readonly #throttle: Throttle;
   readonly #sizer = new TransactionSizer();
@@ -78,12 +78,15 @@ export class Sender {
     this.#warn = limitLog(clock, LOG_LINES_PER_MINUTE, (line) => logger.warn(line));
     this.remoteClock = new RemoteClock(clock);
     this.timestamps = new Timestamps(clock, this.remoteClock);
+    this.#throttle = new Throttle(clock, settings["uplink.max.bytes.per.second"] ?? Infinity);
     // The last sender may have had one attempt to connect under way when it was replaced, so its id may show once more.
     const expectedIds = new Set([inherited?.sender?.id ?? ""]);
     this.#progressTopic = new ProgressTopic(settings["uplink.progress.topic"], {
       siteId,
       senderId: this.identity.id,
       clock: this.remoteClock,
+      throttle: this.#throttle,
+      mayMove: () => metadata.image.version >= 2,
       onOtherSender: (id) => {
         if (!expectedIds.delete(id)) this.health.noteClone();
       },
@@ -96,9 +99,8 @@ export class Sender {
       signal,
     );
     this.deadLetterQueue = new DeadLetterQueue(context, this.#positions);
-    this.#removals = new Removals(context, this.#positions);
+    this.removals = new Removals(context, this.#positions);
     this.#sendable = new SendablePartitions(context);
-    this.#throttle = new Throttle(clock, settings["uplink.max.bytes.per.second"] ?? Infinity);
     this.refusalTracker = new RefusalTracker(clock, (topicId, cause) => {
       const topic = metadata.image.topicsById.get(topicId);
       if (!topic) return;
@@ -141,10 +143,12 @@ export class Sender {
     const { signal, context: { host: { clock } } } = this;
     for (const deadlineMs = clock.monotonicMs() + CONFIRMATION_MS;; await sleep(clock, CONFIRMATION_POLL_MS, signal)) {
       const sources = this.backlog.sources().filter(({ topic }) => topic.id === topicId);
-      const allBounds = (await this.#removals.review(sources)).filter((bounds) => bounds !== null);
+      const allBounds = (await this.removals.review(sources)).filter((bounds) => bounds !== null);
       const isKnown = sources.length > 0 && allBounds.length === sources.length;
-      const isForwarded = (bounds: OffsetBounds, at: number) =>
-        countWaiting(this.#positions.of(sources[at].position), bounds) === 0;
+      const isForwarded = (bounds: OffsetBounds, at: number) => {
+        const position = this.#positions.of(sources[at].position);
+        return countWaiting(position, bounds) === 0 && !this.removals.isInDoubt({ ...sources[at], position }, bounds);
+      };
       if (isKnown && allBounds.every(isForwarded)) return allBounds.map(({ stableOffset }) => stableOffset);
       const isStuck = this.health.isDown && isKnown;
       if (isStuck || signal.aborted || clock.monotonicMs() >= deadlineMs) return null;
@@ -161,7 +165,7 @@ export class Sender {
       timestamps: this.timestamps,
       progressTopic: this.#progressTopic,
       positions: this.#positions,
-      removals: this.#removals,
+      removals: this.removals,
       sendable: this.#sendable,
       throttle: this.#throttle,
       sizer: this.#sizer,
@@ -232,7 +236,7 @@ export class Sender {
     while (await sleep(clock, PUBLISH_INTERVAL_MS, signal), !signal.aborted) {
       try {
         const isKnown = ({ position }: TrackedPartition) => this.health.isDown || this.#positions.hasChecked(position);
-        await this.#removals.review([...this.backlog.sources().filter(isKnown), ...this.backlog.deadLetterSources()]);
+        await this.removals.review([...this.backlog.sources().filter(isKnown), ...this.backlog.deadLetterSources()]);
         this.#positions.forgetDeletedTopics();
         await this.deadLetterQueue.review().catch(ignoreRefusal);
         if (JSON.stringify(this.#state) !== JSON.stringify(metadata.image.uplink)) await this.#publish();
@@ -273,7 +277,7 @@ export class Sender {
       lastSuccessMs: this.health.lastSuccessMs,
       sender: this.identity,
       bookmarks: byTopic(image.uplink?.bookmarks, (position) => this.#positions.bookmarkOf(position)),
-      reportedOffsets: this.#removals.reportedOffsets,
+      reportedOffsets: this.removals.reportedOffsets,
       deadLetters: this.deadLetterQueue.state,
     };
   }

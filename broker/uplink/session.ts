@@ -16,7 +16,6 @@ import type { UplinkContext } from "./context.ts";
 import { Destinations } from "./destinations.ts";
 import { Path } from "./path.ts";
 import { RemoteProducer, type Target } from "./remote_producer.ts";
-import type { RemoteTopic } from "./remote_topics.ts";
 import type { SendablePartitions } from "./sendable_partitions.ts";
 import type { Position } from "./span.ts";
 import { type Remote, type Source, type TransactionParts, UplinkTransaction } from "./transaction.ts";
@@ -28,7 +27,6 @@ const IDLE_MS = 60_000;
 const LIFETIME_MS = 600_000;
 /** Lets a trickle of records share a transaction. */
 const MIN_PERIOD_MS = 200;
-const PROGRESS_RECORDS_PER_BATCH = 1000;
 /** A copy of the site that is put back may still have a topic that was deleted since, so its progress stays a while. */
 const DELETED_TOPICS_KEPT = 100;
 const CODECS = { none: Codec.None, gzip: Codec.Gzip, snappy: Codec.Snappy, lz4: Codec.Lz4, zstd: Codec.Zstd };
@@ -63,8 +61,8 @@ export class Session {
     private readonly context: SessionContext,
     private readonly parts: SessionParts,
     private readonly remote: Remote,
-    /** The progress topic, as this session has opened it. */
-    private readonly progressTopic: RemoteTopic,
+    /** The partition that holds the progress, as this session has opened it. */
+    private readonly progressTarget: Target,
   ) {
     this.#destinations = new Destinations(context, remote.client, parts.scope, parts.refusalTracker);
   }
@@ -84,12 +82,12 @@ export class Session {
       timeoutMs,
       codec: CODECS[settings["uplink.compression.type"]],
     });
-    const progressTopic = await reader.catchUp(client, producer).catch((error) => {
+    const progressTarget = await reader.catchUp(client, producer).catch((error) => {
       throw error instanceof KafkaError ? reader.withTopicName(error) : error;
     });
     // Asked again, since the steps above wait for a remote that restarts, and an empty Rivulet then has a new id.
     const path = new Path(siteNameOf(settings), siteId, await remoteId());
-    return new Session(context, parts, { client, producer, path }, progressTopic);
+    return new Session(context, parts, { client, producer, path }, progressTarget);
   }
 
   get hasCommitted(): boolean {
@@ -152,13 +150,17 @@ export class Session {
   async #transact(sources: readonly Source[]): Promise<boolean> {
     if (sources.length === 0) return false;
     const { clock } = this.context.host;
-    const { sizer, sendable } = this.parts;
+    const { sizer, sendable, positions } = this.parts;
     const startMs = clock.monotonicMs();
     await this.#begin(sources);
     const before = sources.map(({ position }) => position);
     const transaction = new UplinkTransaction(this.context, this.parts, this.remote, sizer.bytes);
     try {
-      await transaction.send(sources);
+      await transaction.send(sources).catch((error) => {
+        before.forEach((position) => positions.confirm(position));
+        throw error;
+      });
+      for (const { position } of sources) positions.expect(position);
       const moved = sources.filter(({ position }, at) => position.offset !== before[at].offset);
       const progressRecords = await this.#writeProgress(moved);
       await this.remote.producer.commit();
@@ -181,22 +183,21 @@ export class Session {
   }
 
   async #begin(sources: readonly Source[]): Promise<void> {
-    const targets = new Set([{ topic: this.progressTopic, index: 0 }, ...sources.flatMap(targetsOf)]);
+    const targets = new Set([this.progressTarget, ...sources.flatMap(targetsOf)]);
     const refused = await this.remote.producer.begin([...targets]);
     for (const source of sources) {
       const error = targetsOf(source).map(({ topic }) => refused.get(topic.name)).find(Boolean);
       if (error) this.parts.refusalTracker.backOff(source.topic.id, error);
     }
-    if (refused.has(this.progressTopic.name)) {
-      throw this.parts.progressTopic.withTopicName(refused.get(this.progressTopic.name)!);
-    }
+    const { progressTopic } = this.parts;
+    if (refused.has(progressTopic.name)) throw progressTopic.withTopicName(refused.get(progressTopic.name)!);
     const [error] = refused.values();
     if (error) throw new RecoverableRefusal(error.code, error.message);
   }
 
   /** Only after the records, so that without transactions none is skipped either. */
   async #writeProgress(moved: readonly Source[]): Promise<NewRecord[]> {
-    const { progressTopic, progressTopic: { progress }, throttle } = this.parts;
+    const { progressTopic, progressTopic: { progress } } = this.parts;
     const { deletedTopicIds } = this.context.metadata.image;
     const obsolete = new Set(deletedTopicIds.values().take(Math.max(0, deletedTopicIds.size - DELETED_TOPICS_KEPT)));
     const records = [
@@ -205,17 +206,9 @@ export class Session {
       ),
       ...progress!.tombstonesFor(obsolete),
     ];
-    for (let at = 0; at < records.length; at += PROGRESS_RECORDS_PER_BATCH) {
-      const batch = {
-        topic: this.progressTopic,
-        index: 0,
-        records: records.slice(at, at + PROGRESS_RECORDS_PER_BATCH),
-      };
-      const { bytes, refusals } = this.remote.producer.send([batch]);
-      throttle.count(bytes);
-      const refusal = (await refusals).get(batch);
-      if (refusal) throw progressTopic.withTopicName(refusal.error);
-    }
+    await progressTopic.write(this.remote.producer, this.progressTarget, records).catch((error) => {
+      throw error instanceof KafkaError ? progressTopic.withTopicName(error) : error;
+    });
     return records;
   }
 }

@@ -41,6 +41,10 @@ export function endOfSpan({ marks }: Span): number {
   return marks.at(-1)![0] + 1;
 }
 
+export function isSameSpan(span: Span, other: Span | undefined): boolean {
+  return span.id === other?.id && span.marks.join() === other.marks.join();
+}
+
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */
 export function extendSpan(
   span: Span | undefined,

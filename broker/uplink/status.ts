@@ -154,12 +154,14 @@ async function statusOf(
     const timestamp = offset < stableOffset
       ? await timestampAt({ topicId: topic.id, index: position.index, offset })
       : undefined;
+    const bounds = allBounds[at];
+    const isLost = bounds && !sender.removals.isInDoubt({ topic, position }, bounds);
     partitions.push({
       topic,
       isLeaderless: allBounds[at] === null,
       backlog: allBounds[at] ? countWaiting(position, allBounds[at]) : 0,
       oldestAgeMs: timestamp === undefined ? null : Math.max(0, clock.wallMs() - timestamp),
-      removed: allBounds[at] ? countRemoved(topic.partitions[position.index], position.offset, allBounds[at]) : 0,
+      removed: isLost ? countRemoved(topic.partitions[position.index], position.offset, bounds) : 0,
     });
   }
   const topics = Array.from(

@@ -128,10 +128,13 @@ export class UplinkTransaction {
     const { topic, bounds, position: before, position: { topicId, index } } = source;
     const offset = Math.max(before.offset, bounds.startOffset);
     const leaderEpoch = offset === before.offset ? before.leaderEpoch : undefined;
+    // What has been read may be sent, even if it is removed before the read returns.
+    positions.expect({ topicId, index, offset: Infinity });
     const read = await router.read({ topicId, index, offset, leaderEpoch, maxBytes: READ_BYTES }).catch((error) => {
       if (!(error instanceof KafkaError)) throw error;
       refusalTracker.backOff(topicId, error);
     });
+    positions.expect({ topicId, index, offset: read?.nextOffset ?? before.offset });
     if (!read) return false;
     // Under a new leader, the position has to be found anew before any more is sent.
     if (read.nextOffset < offset) positions.invalidate(before);

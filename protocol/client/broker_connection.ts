@@ -1,4 +1,4 @@
-import { Serial } from "../../host/async.ts";
+import { Serial, sleep } from "../../host/async.ts";
 import { type Address, type Connection, errnoOf, formatAddress, type Host, messageOf } from "../../host/mod.ts";
 import { type Api, frameRequest, readResponse, type RequestInput, type ResponseOf } from "../api.ts";
 import { ErrorCode, KafkaError, quote } from "../errors.ts";
@@ -36,6 +36,8 @@ export class BrokerConnection implements Disposable {
   /** When the login is to be repeated, for a broker that limits a session's lifetime (KIP-368). */
   #nextLoginMs = Infinity;
   #loggingIn?: Promise<void>;
+  #throttledUntilMs = -Infinity;
+  readonly #closing = new AbortController();
   readonly #frames: FrameReader;
   readonly #sends = new Serial();
   readonly #reads = new Serial();
@@ -68,6 +70,11 @@ export class BrokerConnection implements Disposable {
     }
   }
 
+  /** For how much longer the broker has asked for no requests, because of a quota (KIP-219). Calls wait for that. */
+  get throttleMs(): number {
+    return Math.max(0, this.#throttledUntilMs - this.host.clock.monotonicMs());
+  }
+
   /** The newest that both sides speak, if there is one. */
   versionOf(api: Api, limit = api.maxVersion): number | undefined {
     const theirs = this.#offer!.apiKeys.find(({ apiKey }) => apiKey === api.key);
@@ -86,7 +93,7 @@ export class BrokerConnection implements Disposable {
     if (this.#isLoginDue) await this.#logInAgain();
     const { timeoutMs = REQUEST_TIMEOUT_MS } = options;
     let problem = "it closed the connection";
-    using _timer = this.host.clock.after(timeoutMs, () => {
+    using _timer = this.host.clock.after(timeoutMs + this.throttleMs, () => {
       problem = `it did not take the request in ${timeoutMs / 1000} s`;
       this[Symbol.dispose]();
     });
@@ -96,6 +103,7 @@ export class BrokerConnection implements Disposable {
 
   [Symbol.dispose](): void {
     this.isClosed = true;
+    this.#closing.abort();
     this.socket.close();
   }
 
@@ -111,14 +119,18 @@ export class BrokerConnection implements Disposable {
   #send<A extends Api>(api: A, request: RequestInput<A>, version: number) {
     const header = { version, correlationId: ++this.#lastId, clientId: this.options.clientId };
     const parts = frameRequest(api, header, request);
-    return { header, sent: this.#sends.run(() => this.socket.send(parts)).catch(() => this[Symbol.dispose]()) };
+    const send = async () => {
+      if (this.throttleMs > 0) await sleep(this.host.clock, this.throttleMs, this.#closing.signal);
+      await this.socket.send(parts);
+    };
+    return { header, sent: this.#sends.run(send).catch(() => this[Symbol.dispose]()) };
   }
 
   #call<A extends Api>(api: A, request: RequestInput<A>, version: number, timeoutMs: number): Promise<ResponseOf<A>> {
     const { header } = this.#send(api, request, version);
     return this.#reads.run(async () => {
       let cause: Diagnosis = { problem: "it closed the connection", remedy: this.#likelyCause() };
-      using _timer = this.host.clock.after(timeoutMs, () => {
+      using _timer = this.host.clock.after(timeoutMs + this.throttleMs, () => {
         cause = { problem: `no answer came in ${timeoutMs / 1000} s` };
         this[Symbol.dispose]();
       });
@@ -126,7 +138,10 @@ export class BrokerConnection implements Disposable {
         const frame = this.isClosed ? undefined : await this.#frames.read();
         if (frame) {
           this.#answerCount++;
-          return readResponse(frame.slice(), api, header); // The next read reuses the buffer.
+          const response = readResponse(frame.slice(), api, header); // The next read reuses the buffer.
+          const { throttleTimeMs = 0 } = response as { throttleTimeMs?: number };
+          if (throttleTimeMs > 0) this.#throttledUntilMs = this.host.clock.monotonicMs() + throttleTimeMs;
+          return response;
         }
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;

@@ -1,17 +1,20 @@
 import assert from "node:assert/strict";
 import { denoHost } from "../../host/deno/mod.ts";
+import { accepted } from "../../protocol/client/refusals.ts";
 import { createAclsApi } from "../../protocol/messages/create_acls.ts";
+import { findCoordinatorApi } from "../../protocol/messages/find_coordinator.ts";
 import { freePort, run, startKafka, startRivulet } from "../../scripts/harness/processes.ts";
 import { aclOf } from "../broker/security/support.ts";
 import { getJson } from "../cli/support.ts";
 import { Client } from "../support/client.ts";
 import { silentLogger } from "../support/real.ts";
+import { TransactionalRequests } from "../support/transactions.ts";
 import { eventually } from "./broker.ts";
 import { interopTest } from "./toolchains.ts";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 
-interopTest("records whose timestamps Apache Kafka would refuse or expire arrive and stay", [
+interopTest("records arrive at Apache Kafka past another site's open transaction, and stay whatever their timestamps", [
   "java",
   "mvn",
   "kcat",
@@ -47,6 +50,13 @@ interopTest("records whose timestamps Apache Kafka would refuse or expire arrive
   await admin.createTopic("described", { configs: { "retention.ms": DAY } });
   // As release 0.1.0 made it.
   await admin.createTopic("__old_progress", { configs: { "cleanup.policy": "compact" } });
+
+  const other = new TransactionalRequests("rivulet-uplink-other", { timeoutMs: 480_000 });
+  await eventually(async () => {
+    await admin.call(findCoordinatorApi, { key: other.transactionalId, keyType: 1 }, 3);
+    other.adopt(accepted(await other.init()(admin)));
+  }, 60_000);
+  accepted(await other.produce("__old_progress", [{ key: "other/topic/0", value: "{}" }])(admin));
 
   const startMs = Date.now();
   const timestamps = [5, startMs + 2 * HOUR, startMs + 30 * MINUTE, startMs - 2 * DAY, startMs];

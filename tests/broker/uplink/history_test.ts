@@ -198,28 +198,32 @@ Deno.test("a copy that brings back a deleted topic does not send it again", asyn
   await assertArrived(site, "before", "new");
 });
 
-Deno.test("progress that release 0.1.0 wrote is kept for the records that the site had at the upgrade", async () => {
-  using site = await loneSite();
-  const [box] = site.boxes;
-  await site.restart(() =>
-    Object.assign(box.settings, { "uplink.bootstrap.servers": undefined, "uplink.topics": undefined })
-  );
-  await site.createTopic("sensors.door");
-  await site.produce("sensors.door", named("before", 10));
-  const { id: { topicId }, leaderEpoch } = box.partition("sensors.door");
-  // That release forwarded these, and 100 more in the next epoch, before the copy was put back.
-  await site.admin.produce("__rivulet_uplink", [{
-    key: `${box.services.metadata.clusterId}/${topicId}/0`,
-    value: JSON.stringify({ offset: 110, leaderEpoch: leaderEpoch + 1 }),
-  }]);
-  const restoreLink = site.cutLink();
-  await site.restart(() => box.settings = {});
-  await site.produce("sensors.door", named("new", 150));
-  await site.restart();
-  restoreLink();
-  await site.untilForwarded();
-  assert.deepEqual(await site.arrived("sensors.door"), named("new", 150));
-});
+for (const partitions of [1, 50]) {
+  Deno.test(`progress that release 0.1.0 wrote in 1 of ${partitions} partition(s) is kept for the records of the upgrade`, async () => {
+    using site = await loneSite();
+    const [box] = site.boxes;
+    await site.restart(() =>
+      Object.assign(box.settings, { "uplink.bootstrap.servers": undefined, "uplink.topics": undefined })
+    );
+    await site.createTopic("sensors.door");
+    await site.produce("sensors.door", named("before", 10));
+    const { id: { topicId }, leaderEpoch } = box.partition("sensors.door");
+    await site.admin.deleteTopic("__rivulet_uplink");
+    await site.admin.createTopic("__rivulet_uplink", { partitions, configs: { "cleanup.policy": "compact" } });
+    // That release forwarded these, and 100 more in the next epoch, before the copy was put back.
+    await site.admin.produce("__rivulet_uplink", [{
+      key: `${box.services.metadata.clusterId}/${topicId}/0`,
+      value: JSON.stringify({ offset: 110, leaderEpoch: leaderEpoch + 1 }),
+    }]);
+    const restoreLink = site.cutLink();
+    await site.restart(() => box.settings = {});
+    await site.produce("sensors.door", named("new", 150));
+    await site.restart();
+    restoreLink();
+    await site.untilForwarded();
+    assert.deepEqual(await site.arrived("sensors.door"), named("new", 150));
+  });
+}
 
 Deno.test("records that are compacted or deleted after they were forwarded are not taken for another history", async () => {
   using site = await loneSite({ "cleanup.policy": "compact,delete", "segment.ms": 1000 });

@@ -1,3 +1,4 @@
+import { readMarker } from "../../../protocol/marker.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { recordsIn } from "../../../protocol/records.ts";
 import { Site } from "../../sim/cluster/site.ts";
@@ -63,7 +64,24 @@ export const named = (prefix, count) => numbers(count).map((n) => prefix + n);
 
 /** Every position that has been committed at the remote. */
 export async function progressAt(remote) {
-  return (await committedAt(remote, "__rivulet_uplink")).flatMap(({ key, value }) =>
-    value && !key.includes("#") ? [JSON.parse(value)] : []
-  );
+  const { partitions } = remote.services.metadata.image.topics.get("__rivulet_uplink");
+  const records = await Promise.all(partitions.map((_, index) => committedAt(remote, "__rivulet_uplink", index)));
+  return records.flat().flatMap(({ key, value }) => value && !key.includes("#") ? [JSON.parse(value)] : []);
+}
+
+/** Calls back for each request of that API that is on its way to the remote. Its key follows its length. */
+export function onRequest(site, { key }, callback) {
+  site.lan.tap = (packet, { remoteAddress }) => remoteAddress.host === REMOTE_IP && packet[5] === key && callback();
+}
+
+/** The bytes of a partition's transactions, by their outcome. */
+export async function transactionBytesAt(box, topic) {
+  const { log } = box.partition(topic);
+  const bytes = { committed: 0, aborted: 0, open: 0 };
+  for await (const batch of log.batches(0, log.endOffset)) {
+    const marker = readMarker(batch);
+    if (marker) bytes[marker.isCommit ? "committed" : "aborted"] += bytes.open;
+    bytes.open = marker ? 0 : bytes.open + batch.length;
+  }
+  return bytes;
 }
