@@ -10,7 +10,7 @@ import { fetchApi } from "../../protocol/messages/fetch.ts";
 import { produceApi } from "../../protocol/messages/produce.ts";
 import { encodeBatch } from "../../protocol/records.ts";
 import { NO_BYTES } from "../../protocol/schema.ts";
-import { settingsOf } from "../uplink/remote_topics.ts";
+import { settingsOf, SMALL_SEGMENTS } from "../uplink/remote_topics.ts";
 import { NO_TIMESTAMP } from "../uplink/timestamps.ts";
 import { HeartbeatBoard } from "./board.ts";
 import { formatKey } from "./heartbeat.ts";
@@ -21,9 +21,9 @@ export const TOPIC_TEMPLATE = {
   configs: {
     "cleanup.policy": "compact",
     "message.timestamp.type": "LogAppendTime",
-    // Only closed segments are compacted, and a status reads the whole topic.
-    "segment.bytes": String(4 * 1024 * 1024),
   },
+  // A status reads the whole topic.
+  wishes: SMALL_SEGMENTS,
 };
 
 const WRITE_TIMEOUT_MS = 10_000;
