@@ -3,6 +3,7 @@ import { batchesIn, crcOf } from "../../protocol/batch.ts";
 import { encodeBatch, type NewRecord, recordsIn, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { UplinkContext } from "./context.ts";
+import { Turns } from "./turns.ts";
 
 const SOURCE = "rivulet-source";
 const REASON = "rivulet-reason";
@@ -53,6 +54,7 @@ export async function* readRecords(
   offset: number,
   endOffset: number,
 ): AsyncGenerator<StoredRecord> {
+  const turns = new Turns(clock);
   while (offset < endOffset) {
     const { bytes, nextOffset } = await router.readOnce({ ...partition, offset, maxBytes: READ_BYTES });
     for (const batch of batchesIn(bytes)) {
@@ -60,6 +62,6 @@ export async function* readRecords(
     }
     if (nextOffset === offset) return;
     offset = nextOffset;
-    await clock.nextTurn();
+    await turns.giveWay();
   }
 }

@@ -12,6 +12,7 @@ import type { UplinkContext } from "./context.ts";
 import { membershipIn } from "./fingerprints.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
+import { Turns } from "./turns.ts";
 
 /** Local clients get a turn after each such read. */
 const COMPARED_BYTES = 512 * 1024;
@@ -176,6 +177,7 @@ export class ResumeSearch {
     endOffset: number,
   ): Promise<{ matchedOffset: number; uncontradictedOffset: number; unknownOffset?: number }> {
     const isOfSpan = membershipIn(span, this.stored.chunks.values());
+    const turns = new Turns(this.context.host.clock);
     let matchedOffset = startOffset;
     let unknownOffset = startOffset < this.log.bounds.startOffset ? startOffset : undefined;
     for (let offset = Math.max(startOffset, this.log.bounds.startOffset); offset < endOffset;) {
@@ -191,7 +193,7 @@ export class ResumeSearch {
         unknownOffset = isMember ? undefined : unknownOffset ?? Math.max(header.baseOffset, startOffset);
       }
       offset = nextOffset;
-      await this.context.host.clock.nextTurn();
+      await turns.giveWay();
     }
     return { matchedOffset, uncontradictedOffset: endOffset, unknownOffset };
   }

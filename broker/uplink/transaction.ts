@@ -23,6 +23,7 @@ import type { Resend } from "./resend.ts";
 import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
 import type { Throttle } from "./throttle.ts";
 import type { TimestampRange, Timestamps } from "./timestamps.ts";
+import { Turns } from "./turns.ts";
 
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
 const MAX_SENDING_MS = 2000;
@@ -67,6 +68,7 @@ export class UplinkTransaction {
   readonly #accumulator: RecordAccumulator;
   readonly #deadlineMs: number;
   readonly #ranges = new Map<Destination, TimestampRange>();
+  readonly #turns: Turns;
   #hasMoved = false;
 
   constructor(
@@ -78,6 +80,7 @@ export class UplinkTransaction {
     const { refusalTracker, timestamps, throttle } = parts;
     const share = context.memory.shares.background;
     this.#accumulator = new RecordAccumulator(remote.producer, refusalTracker, timestamps, throttle, share);
+    this.#turns = new Turns(context.host.clock);
     this.#deadlineMs = context.host.clock.monotonicMs() + MAX_SENDING_MS;
   }
 
@@ -91,13 +94,12 @@ export class UplinkTransaction {
    * Resolves once the remote has acknowledged them all.
    */
   async send(sources: readonly Source[]): Promise<void> {
-    const { clock } = this.context.host;
     const queue = [...sources];
     for (let source; !this.#isFull && (source = queue.shift());) {
       const bytesBefore = this.#accumulator.bytes;
       if (await this.#take(source) && hasRecordsAfter(source.position, source.bounds)) queue.push(source);
       // Records that are aborted, or have been at the remote, never lead to the pause in `#makeRoom`.
-      if (this.#accumulator.bytes === bytesBefore) await clock.nextTurn();
+      if (this.#accumulator.bytes === bytesBefore) await this.#turns.giveWay();
     }
     await this.#accumulator.drain();
   }
@@ -116,8 +118,7 @@ export class UplinkTransaction {
     const { throttle } = this.parts;
     await this.#accumulator.flush();
     if (this.#isFull) return false;
-    // Also without a delay, since reads from the page cache never give local clients a turn.
-    await (throttle.delayMs > 0 ? sleep(clock, throttle.delayMs, this.remote.client.closed) : clock.nextTurn());
+    await (throttle.delayMs > 0 ? sleep(clock, throttle.delayMs, this.remote.client.closed) : this.#turns.giveWay());
     return true;
   }
 
