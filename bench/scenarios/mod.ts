@@ -2,6 +2,7 @@ import { backup } from "./backup.ts";
 import { crashStart } from "./crash_start.ts";
 import { failover } from "./failover.ts";
 import { flashWear } from "./flash_wear.ts";
+import { fleet } from "./fleet.ts";
 import { fullLoad } from "./full_load.ts";
 import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
@@ -57,6 +58,7 @@ export const SCENARIOS: Scenario[] = [
   fullLoad,
   uplink,
   distantUplink,
+  fleet,
   storedData,
   backup,
   manyPartitions,

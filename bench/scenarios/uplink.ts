@@ -84,7 +84,7 @@ export const distantUplink: Scenario = {
     const [port, relayPort] = [freePort(), freePort()];
     const bootstrapServers = `127.0.0.1:${relayPort}`;
     const relay = cleanup.use(startRelay(relayPort, port, ROUND_TRIP_MS));
-    cleanup.use(await startKafka({ port, heap: "1g", ...nearAndFar(port, relayPort) }));
+    cleanup.use(await startKafka({ port, heap: "1g", properties: nearAndFar(port, relayPort).properties }));
 
     const properties = {
       ...uplinkTo({ bootstrapServers }),
@@ -113,9 +113,13 @@ function uplinkTo({ bootstrapServers }: Target): Record<string, string> {
 }
 
 /** Clients are sent through the relay, and the broker reaches itself without it. */
-function nearAndFar(port: number, relayPort: number): { properties: Record<string, string> } {
+export function nearAndFar(
+  port: number,
+  relayPort: number,
+): { nearAddress: string; properties: Record<string, string> } {
   const [near, controller] = [freePort(), freePort()].map((port) => `127.0.0.1:${port}`);
   return {
+    nearAddress: near,
     properties: {
       "listeners": `FAR://127.0.0.1:${port},PLAINTEXT://${near},CONTROLLER://${controller}`,
       "advertised.listeners": `FAR://127.0.0.1:${relayPort},PLAINTEXT://${near}`,
