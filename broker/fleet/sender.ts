@@ -13,7 +13,7 @@ import type { BrokerConfig } from "../config/mod.ts";
 import { clusterStatus, type NodeParts } from "../status/cluster_status.ts";
 import { askEveryNode } from "../status/vitals.ts";
 import { clientOptionsOf } from "../uplink/client_options.ts";
-import { openRemoteTopic } from "../uplink/remote_topics.ts";
+import { openRemoteTopic, withNameSetting } from "../uplink/remote_topics.ts";
 import { describeSite } from "./describe_site.ts";
 import { formatKey, type Heartbeat } from "./heartbeat.ts";
 import { TOPIC_TEMPLATE, writeRecords } from "./topic.ts";
@@ -79,12 +79,12 @@ export class HeartbeatSender {
     const topic = this.context.config.settings["uplink.heartbeat.topic"];
     const isReused = this.#leader !== undefined;
     try {
-      this.#leader ??= (await openRemoteTopic(await this.#connect(), topic, TOPIC_TEMPLATE)).leaders[0];
+      this.#leader ??= (await openRemoteTopic(await this.#connect(), topic, TOPIC_TEMPLATE, () => [0])).leaders[0];
       await writeRecords(this.#leader, topic, [{ key, value: JSON.stringify(heartbeat()) }]);
     } catch (error) {
       this.#leader = undefined;
       if (isRetriable(error)) this.#hangUp();
-      if (!isReused || !(error instanceof KafkaError)) throw error;
+      if (!isReused || !(error instanceof KafkaError)) throw withNameSetting(error, "uplink.heartbeat.topic");
       await this.#write(key, heartbeat);
     }
   }

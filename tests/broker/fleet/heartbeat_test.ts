@@ -46,6 +46,18 @@ Deno.test("a lone site is named in the path header, its status and its metrics, 
   for (const { key, value } of await heartbeatsAt(site.centre)) assert.ok(key.length + value.length < 300, value);
 });
 
+Deno.test("a site needs no uplink.topics for a heartbeat, and tells only of the links that it has", async () => {
+  using site = await withCentre();
+  await (await site.centre.connect()).createTopic("prices");
+  await site.addShop("shop-2", { "uplink.topics": undefined });
+  await site.addShop("shop-3", { "uplink.topics": undefined, "downlink.topics": "prices" });
+  await site.sleep(2 * INTERVAL_MS);
+  assert.deepEqual((await site.fleet()).sites.map((it) => [it.state, it.uplinkBacklog, it.downlinkBacklog]), [
+    ["healthy", undefined, undefined],
+    ["healthy", undefined, 0],
+  ]);
+});
+
 Deno.test("silence is judged by the centre's clock, whatever the sites' and the operator's say", async () => {
   using site = await withCentre();
   const [early, late] = [await site.addShop("early"), await site.addShop("late")];
