@@ -34,6 +34,9 @@ jobs:
       - name: Compare the version with the tag
         if: github.event_name == 'push'
         run: test "v$("$EXECUTABLE" --version)" = "$GITHUB_REF_NAME"
+      - name: Check that it can be loaded with 16 KB pages
+        if: matrix.target == 'aarch64'
+        run: deno run -A scripts/check_page_size.ts "$EXECUTABLE"
       - name: Serve, produce, consume, open the console and stop
         run: deno test -A --no-check tests/interop/install_test.ts --filter "the executable"
       - name: Open the data of earlier releases
@@ -64,6 +67,6 @@ jobs:
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          cp ../packaging/rivulet.service .
-          sha256sum rivulet* > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file ../CHANGELOG.md rivulet* SHA256SUMS
+          cp ../packaging/rivulet.service ../packaging/Containerfile .
+          sha256sum rivulet* Containerfile > SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file ../CHANGELOG.md rivulet* Containerfile SHA256SUMS

@@ -23,8 +23,9 @@ unpack() (
   trap 'rm -rf "$staging"' EXIT
   trap 'exit 1' HUP INT TERM
   files=$staging/$content_id
+  # Under systemd, which ignores SIGPIPE, tail would complain when head has had enough.
   mkdir "$files" &&
-    tail -c $((runtime_bytes + bundle_bytes)) <"$0" | head -c $runtime_bytes | gzip -d >"$files/rivulet" &&
+    tail -c $((runtime_bytes + bundle_bytes)) <"$0" 2>/dev/null | head -c $runtime_bytes | gzip -d >"$files/rivulet" &&
     tail -c $bundle_bytes <"$0" | gzip -d >"$files/rivulet.mjs" &&
     chmod u+x "$files/rivulet" &&
     sync "$files/rivulet" "$files/rivulet.mjs" "$files" || exit

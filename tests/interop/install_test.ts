@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { chmodSync, copyFileSync, cpSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { buildExecutable } from "../../scripts/compile/build.ts";
+import { faultsWith16KbPages } from "../../scripts/compile/page_size.ts";
 import { V8_FLAGS } from "../../scripts/compile/runtime_flags.ts";
 import { denoFor } from "../../scripts/compile/targets.ts";
 import { PROJECT_ROOT } from "../../scripts/harness/cache.ts";
@@ -62,6 +63,10 @@ interopTest("each target gets the Deno of its architecture", ["npm", "tar"], asy
   for (const [target, machine] of Object.entries(ELF_MACHINES)) {
     assert.equal(readFileSync(await denoFor(target)).readUInt16LE(18), machine);
   }
+});
+
+interopTest("the Deno for arm64 suits 16 KB pages", ["npm", "tar"], async () => {
+  assert.deepEqual(faultsWith16KbPages(readFileSync(await denoFor("aarch64"))), []);
 });
 
 /** Serves, produces, consumes, opens the console and stops. Returns the broker's command line. */
