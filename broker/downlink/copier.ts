@@ -96,7 +96,7 @@ export class Copier {
     return Array.from(this.#topics, ([topic, { source, partitions, error }]) => {
       const failure = partitions.find(({ failure }) => failure && failure.showsAtMs <= nowMs)?.failure;
       const isKnown = !this.outage && partitions.length > 0 &&
-        partitions.every(({ copy, failure }) => copy.lag !== null && !failure);
+        partitions.every(({ copy, failure }) => copy.lag !== null && !copy.isCheckDue && !failure);
       const hidden = source && !source.configs
         ? "It is copied, but its cleanup.policy is not known; grant the uplink's user DescribeConfigs there"
         : null;
