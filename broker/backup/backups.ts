@@ -15,7 +15,6 @@ import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { eventualSiteIdOf } from "../cluster/site_id.ts";
 import { requireVersion } from "../metadata/image.ts";
 import { NO_LEADER } from "../metadata/records.ts";
-import { pacer } from "../partitions/chores.ts";
 import { ArchiveWriter } from "./archive.ts";
 import { type Cut, cutSite } from "./cut.ts";
 import { BACKUP_FORMAT, folderOf, type Manifest, manifestEntry, recordsEntry } from "./manifest.ts";
@@ -75,7 +74,7 @@ export class Backups {
       clusterId: metadata.clusterId,
       clusterName: identity.clusterName,
       siteId: eventualSiteIdOf(identity, metadata),
-      nodeId,
+      nodeId: image.nodes.get(nodeId)?.isWitness ? image.brokers[0].id : nodeId,
       partitions: logs.map(({ topicId, index, startOffset, endOffset, sparseBelow, segmentBytes, sizeBytes }) => {
         const { name: topic } = image.topicsById.get(topicId)!;
         return { topic, index, startOffset, endOffset, sparseBelow, segmentBytes, sizeBytes };
@@ -115,15 +114,14 @@ class BackupRun {
   async *write(manifest: Manifest, logs: readonly LogCut[]): AsyncGenerator<Uint8Array, void> {
     const { clock, logger } = this.node.host;
     const archive = new ArchiveWriter(manifest.takenMs);
-    const pace = pacer(clock, Infinity, this.ended);
     try {
       yield* archive.add(manifestEntry(manifest));
       for (const [at, cut] of logs.entries()) {
         const folder = folderOf(manifest.partitions[at]);
         for (let { startOffset: offset, cleanOffset } = cut; offset < cut.endOffset;) {
+          this.ended.throwIfAborted();
           this.#progressMs = clock.monotonicMs();
           const piece = await this.#retry(() => this.#read({ ...cut, cleanOffset }, offset, folder));
-          await pace(piece.bytes.length);
           yield* archive.add(recordsEntry(folder, offset, piece.bytes));
           ({ nextOffset: offset, cleanOffset } = piece);
         }

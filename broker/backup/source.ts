@@ -76,12 +76,20 @@ export function serveBackupsToPeers(node: Dependencies): void {
     if (!partition.isWatermarkCurrent) throw partition.notLeader();
     const cleanOffset = Math.min(cut.cleanOffset, cleanOffsetOf(partition.log));
     checkUnchanged(partition, cut, offset);
-    const piece = await partition.reader.copy(offset, cut.endOffset, PIECE_BYTES);
+    const piece = await copyPiece(partition, offset, cut.endOffset);
     node.host.countGarbage(piece.bytes.length);
     checkUnchanged(partition, cut, offset);
     if (piece.nextOffset === offset) throw changed(partition, "was rewritten");
     return { ...piece, cleanOffset };
   });
+}
+
+/** Asks the index first how far to go, or each read would check one batch too many. */
+async function copyPiece({ reader }: Partition, offset: number, endOffset: number) {
+  const batches = await reader.readUnreplicated(offset, PIECE_BYTES);
+  batches?.slice[Symbol.dispose]();
+  const { nextOffset = endOffset, slice: { length } = { length: PIECE_BYTES } } = batches ?? {};
+  return await reader.copy(offset, Math.min(nextOffset, endOffset), length);
 }
 
 function cutOf(partition: Partition): LogCut {

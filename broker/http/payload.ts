@@ -32,11 +32,17 @@ export class Payload {
     /** The memory that it keeps until it has been sent. */
     private readonly sources: readonly Uint8Array[],
     private readonly chunks: Iterator<Uint8Array<ArrayBuffer>, undefined>,
+    private readonly ownsSources = true,
   ) {}
 
   /** Takes over the whole buffer under `bytes`. */
   static ofBytes(bytes: Uint8Array): Payload {
     return new Payload(bytes.length, [bytes], slicesOf(bytes));
+  }
+
+  /** Sent without a copy, and never freed here. For a reply of which a node has only one at a time. */
+  static ofOneChunk(bytes: Uint8Array): Payload {
+    return new Payload(bytes.length, [bytes], [bytes as Uint8Array<ArrayBuffer>].values(), false);
   }
 
   /** Takes over the whole buffers under its long fields. */
@@ -60,6 +66,7 @@ export class Payload {
 
   /** At once, since what has waited for a reader is old by then, and old garbage stays long. */
   free(): void {
+    if (!this.ownsSources) return;
     for (const source of this.sources) if (!(source.buffer as ArrayBuffer).detached) free(source);
   }
 }

@@ -105,4 +105,15 @@ export const BUGS = {
     good: "if (!isUnwritten(state)) {",
     bad: "if (!isUnwritten(state) && state.blank?.includes(leader)) {",
   },
+  "a backup that is cut while commit markers are being written": {
+    file: "broker/backup/cut.ts",
+    good: "topics.get(TRANSACTIONS_TOPIC)?.partitions ?? []",
+    bad: "[]",
+  },
+  "a backup whose groups are cut after its records": {
+    file: "broker/backup/cut.ts",
+    good: "logs: [...offsets, ...others]",
+    bad:
+      "logs: [...offsetsTopic ? await latestImage(node).then(() => cutTopics(node, [offsetsTopic])) : [], ...others]",
+  },
 };

@@ -2,15 +2,16 @@ import { ArchiveReader } from "../../broker/backup/archive.ts";
 import { parseManifest } from "../../broker/backup/manifest.ts";
 import { restore } from "../../broker/backup/restore.ts";
 import { concat } from "../../protocol/writer.ts";
-import { httpOf } from "../broker/http/support.ts";
 import { fetchCommitted } from "./transactions.ts";
 
 /** From a simulated machine. `onChunk` is awaited after each that arrives, the first of which comes after the cut. */
 export async function takeBackup(machine, onChunk = (_count) => {}) {
-  const response = await httpOf(machine).send("POST", "/cluster/backup");
+  const response = await machine.listeners.get(8082).respond(
+    new Request("http://box/cluster/backup", { method: "POST" }),
+  );
   if (!response.ok) throw new Refused((await response.json()).message);
   const chunks = [];
-  for await (const chunk of response.body) await onChunk(chunks.push(chunk));
+  for await (const chunk of response.body) await onChunk(chunks.push(chunk.slice()));
   return concat(chunks);
 }
 

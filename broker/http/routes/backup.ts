@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { free } from "../../../protocol/writer.ts";
 import { CHUNK_BYTES, Payload } from "../payload.ts";
 import { type Route, route } from "../route.ts";
 
@@ -12,13 +13,17 @@ export function backupRoute(): Route {
     needs: () => [["Alter", "cluster"]],
     async handle({ services: { backups, slowReaders } }) {
       const backup = await backups.begin();
+      let part: Uint8Array | void;
       const next = async () => {
-        const { value } = await backup.parts.next();
-        // A payload frees its whole buffer, which a small part may share.
-        return value ? Payload.ofBytes(value.length > CHUNK_BYTES ? value : new Uint8Array(value)) : undefined;
+        // Deno has its own hold on a chunk by the time that it asks for more. A small part may share its buffer.
+        if (part && part.length > CHUNK_BYTES) free(part);
+        part = (await backup.parts.next()).value;
+        return part ? Payload.ofOneChunk(part) : undefined;
       };
       const body = slowReaders.stream((await next())!, { next, cancel: () => backup[Symbol.dispose]() });
-      return new Response(body, { headers: { "content-type": "application/x-tar", "cache-control": "no-store" } });
+      return new Response(body, {
+        headers: { "content-type": "application/x-tar", "cache-control": "no-store, no-transform" },
+      });
     },
   });
 }

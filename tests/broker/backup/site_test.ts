@@ -4,10 +4,12 @@ import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_heartbeat.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { committedOn, restoreOn, startRestored, takeBackup } from "../../support/backup.ts";
 import { batchOf } from "../../support/records.ts";
+import { ShareSession } from "../../support/share_member.ts";
 import { fetchStableOffset, TransactionalRequests } from "../../support/transactions.ts";
 import { httpOf } from "../http/support.ts";
 import { named, QUICK_CHORES } from "../uplink/support.ts";
@@ -145,6 +147,27 @@ Deno.test("clients that outlast a restore neither double nor skip, also after a 
   await putBack();
   assert.equal((await site.produce("orders", ["newer"])).baseOffset, 2 * OFFSET_BLOCK);
   assert.deepEqual(await valuesOn(box, "orders"), ["kept", "newer"]);
+});
+
+Deno.test("a restored share group is given what it had not finished, and then what is new", async () => {
+  using site = await siteOf(1, { jobs: {} });
+  const sessionOn = async (box) => {
+    const client = await box.connect();
+    await client.call(findCoordinatorApi, { key: "workers", keyType: 0 }, 3);
+    await site.sleep(1000);
+    await client.call(shareGroupHeartbeatApi, { groupId: "workers", memberId: "one", subscribedTopicNames: ["jobs"] });
+    return new ShareSession(client, "workers", "one", site.image.topics.get("jobs").id);
+  };
+  const before = await sessionOn(site.boxes[0]);
+  await before.fetch({ maxWaitMs: 500 });
+  await site.produce("jobs", ["a", "b", "c"]);
+  assert.deepEqual((await before.fetch({ maxWaitMs: 500 })).values, ["a", "b", "c"]);
+  await before.acknowledge([[0, 0, 1], [2, 2, 1]]);
+
+  const after = await sessionOn(await startRestored(site, await takeBackup(site.boxes[0].machine)));
+  assert.deepEqual((await after.fetch({ maxWaitMs: 500 })).values, ["b"]);
+  await after.client.produce("jobs", ["d"]);
+  assert.deepEqual((await after.fetch({ acknowledge: [[1, 1, 1]], maxWaitMs: 500 })).values, ["d"]);
 });
 
 const SMALL = { "segment.bytes": 1024 };
