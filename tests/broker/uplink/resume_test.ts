@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { ResumeSearch } from "../../../broker/uplink/resume.ts";
+import { denoHost } from "../../../host/deno/mod.ts";
+import { silentLogger } from "../../support/real.ts";
 
 const partition = { topicId: "orders", index: 0 };
 
@@ -15,7 +17,12 @@ async function resumedOffset(epochIds) {
     chunks: new Map(),
   };
   const bookmark = { offset: 10, leaderEpoch: 0, spanId: "a" };
-  const search = new ResumeSearch(undefined, { partition, bounds, leaderEpoch: 2, epochIds }, bookmark, stored);
+  const search = new ResumeSearch(
+    { host: denoHost(silentLogger) },
+    { partition, bounds, leaderEpoch: 2, epochIds },
+    bookmark,
+    stored,
+  );
   return (await search.run()).offset;
 }
 
