@@ -73,8 +73,8 @@ export const BUGS = {
   },
   "an uplink that does not look at the remote's progress again": {
     file: "broker/uplink/progress_topic.ts",
-    good: "this.progress = cursor.progress.copy();",
-    bad: "this.progress ??= cursor.progress.copy();",
+    good: "this.progress = progress;",
+    bad: "this.progress ??= progress;",
   },
   "a sequence error behind a refusal for too few replicas": [{
     file: "broker/partitions/partition.ts",
