@@ -2,7 +2,7 @@ import { Serial, sleep } from "../../host/async.ts";
 import { type Address, type Connection, errnoOf, formatAddress, type Host, messageOf } from "../../host/mod.ts";
 import { type Api, frameRequest, readResponse, type RequestInput, type ResponseOf } from "../api.ts";
 import { ErrorCode, KafkaError, quote } from "../errors.ts";
-import { FrameReader, lendFreshBuffer } from "../frames.ts";
+import { FrameReader, freeLoan, lendFreshBuffer } from "../frames.ts";
 import { apiVersionsApi } from "../messages/api_versions.ts";
 import { saslAuthenticateApi } from "../messages/sasl_authenticate.ts";
 import { saslHandshakeApi } from "../messages/sasl_handshake.ts";
@@ -25,6 +25,8 @@ export interface CallOptions {
   /** For a request that means something else, or lacks a field, in later versions. */
   readonly maxVersion?: number;
   readonly timeoutMs?: number;
+  /** Gives the buffer into which a large response is read, and of which its bytes are views. No other call may overlap. */
+  readonly bufferFor?: (bytes: number) => Uint8Array;
 }
 
 /** One socket to one broker. Calls may overlap. Whatever goes wrong with the socket is a NetworkException. */
@@ -38,6 +40,8 @@ export class BrokerConnection implements Disposable {
   #loggingIn?: Promise<void>;
   #throttledUntilMs = -Infinity;
   readonly #closing = new AbortController();
+  /** For the response that is being read. */
+  #lend = lendFreshBuffer;
   readonly #frames: FrameReader;
   readonly #sends = new Serial();
   readonly #reads = new Serial();
@@ -48,7 +52,7 @@ export class BrokerConnection implements Disposable {
     readonly address: Address,
     private readonly options: ClientOptions,
   ) {
-    this.#frames = new FrameReader(socket, MAX_RESPONSE_BYTES, lendFreshBuffer);
+    this.#frames = new FrameReader(socket, MAX_RESPONSE_BYTES, (bytes, arrived) => this.#lend(bytes, arrived));
   }
 
   /** Connects, agrees on versions and logs in. Throws a `KafkaError`. */
@@ -85,7 +89,13 @@ export class BrokerConnection implements Disposable {
   /** Requests leave in the order of the calls. */
   async call<A extends Api>(api: A, request: RequestInput<A>, options: CallOptions = {}): Promise<ResponseOf<A>> {
     if (this.#isLoginDue) await this.#logInAgain();
-    return await this.#call(api, request, this.#require(api, options), options.timeoutMs ?? REQUEST_TIMEOUT_MS);
+    return await this.#call(
+      api,
+      request,
+      this.#require(api, options),
+      options.timeoutMs ?? REQUEST_TIMEOUT_MS,
+      options.bufferFor,
+    );
   }
 
   /** For a request that gets no response. */
@@ -126,7 +136,13 @@ export class BrokerConnection implements Disposable {
     return { header, sent: this.#sends.run(send).catch(() => this[Symbol.dispose]()) };
   }
 
-  #call<A extends Api>(api: A, request: RequestInput<A>, version: number, timeoutMs: number): Promise<ResponseOf<A>> {
+  #call<A extends Api>(
+    api: A,
+    request: RequestInput<A>,
+    version: number,
+    timeoutMs: number,
+    bufferFor?: CallOptions["bufferFor"],
+  ): Promise<ResponseOf<A>> {
     const { header } = this.#send(api, request, version);
     return this.#reads.run(async () => {
       let cause: Diagnosis = { problem: "it closed the connection", remedy: this.#likelyCause() };
@@ -135,10 +151,13 @@ export class BrokerConnection implements Disposable {
         this[Symbol.dispose]();
       });
       try {
+        let lent: Uint8Array | undefined;
+        this.#lend = bufferFor ? (bytes) => freeLoan(lent = bufferFor(bytes)) : lendFreshBuffer;
         const frame = this.isClosed ? undefined : await this.#frames.read();
         if (frame) {
           this.#answerCount++;
-          const response = readResponse(frame.slice(), api, header); // The next read reuses the buffer.
+          // The next read reuses any buffer but the caller's.
+          const response = readResponse(frame.buffer === lent?.buffer ? frame : frame.slice(), api, header);
           const { throttleTimeMs = 0 } = response as { throttleTimeMs?: number };
           if (throttleTimeMs > 0) this.#throttledUntilMs = this.host.clock.monotonicMs() + throttleTimeMs;
           return response;

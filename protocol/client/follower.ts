@@ -20,6 +20,7 @@ const FIRST_RETRY_MS = 100;
 const MAX_RETRY_MS = 5000;
 /** By now a broker has heard of an election, or has been shut out. */
 const STALE_METADATA_MS = 60_000;
+const MAX_KEPT_BYTES = 8 * 1024 * 1024;
 const LAST_VERSION_WITH_NAMES = 12;
 /** Later ones add only what brokers need among themselves. */
 const LAST_VERSION = 15;
@@ -48,7 +49,10 @@ export class Diverged extends KafkaError {
 }
 
 export interface Sink {
-  /** Gets each partition's stretches in order, one at a time, and empty ones while it is idle. A `KafkaError` drops it. */
+  /**
+   * Gets each partition's stretches in order, one at a time, and empty ones while it is idle. Their bytes are reused once
+   * the result settles. A `KafkaError` drops the partition.
+   */
   store(stretch: SourceStretch): Promise<void>;
   /** Unless the partition has been dropped, it is tried again without end. */
   onFailure(partition: TopicPartition, error: KafkaError, isDropped: boolean): void;
@@ -158,22 +162,31 @@ export class Follower {
     const close = () => client[Symbol.dispose]();
     this.client.closed.addEventListener("abort", close);
     const sizer = this.#sizers.getOrInsertComputed(leaderId, () => new FetchSizer(client.host.clock));
+    let [buffer, lent] = [new AnswerBuffer(), new AnswerBuffer()];
     while (!this.client.closed.aborted) {
       const cursors = [...this.#cursors.values()].filter(({ leader }) => leader?.id === leaderId);
       if (cursors.length === 0) break;
-      const answers = await this.#fetch(client, cursors, sizer).catch((error) => this.#fail(cursors, error)) ?? [];
+      const answers = await this.#fetch(client, cursors, sizer, buffer).catch((error) => this.#fail(cursors, error)) ??
+        [];
       const byteCount = answers.reduce((sum, [, { records }]) => sum + (records?.length ?? 0), 0);
-      await Promise.all(cursors.map((cursor) => this.#storing.get(cursor)));
+      await Promise.all([...lent.readers, ...cursors.map((cursor) => this.#storing.get(cursor))]);
       for (const [cursor, answer] of answers) {
         if (this.#isFollowed(cursor)) await this.#take(cursor, answer).catch((error) => this.#fail([cursor], error));
       }
+      buffer.readers = cursors.map((cursor) => this.#storing.get(cursor));
+      [buffer, lent] = [lent, buffer];
       await this.options.pace?.(byteCount);
     }
     this.client.closed.removeEventListener("abort", close);
     this.#busyLeaders.delete(leaderId);
   }
 
-  async #fetch(client: Client, cursors: readonly Cursor[], sizer: FetchSizer): Promise<[Cursor, Answer][]> {
+  async #fetch(
+    client: Client,
+    cursors: readonly Cursor[],
+    sizer: FetchSizer,
+    { bufferFor }: AnswerBuffer,
+  ): Promise<[Cursor, Answer][]> {
     const leader = await client.broker(cursors[0].leader!.id);
     const hasIds = cursors.every(({ topicId }) => topicId !== ZERO_UUID);
     const maxVersion = hasIds ? LAST_VERSION : LAST_VERSION_WITH_NAMES;
@@ -192,7 +205,7 @@ export class Follower {
       }));
       const { maxWaitMs } = this.options;
       const request = { maxWaitMs, minBytes: 1, maxBytes, isolationLevel: Isolation.Committed, topics };
-      return leader.call(fetchApi, request, { maxVersion, timeoutMs }).then(accepted);
+      return leader.call(fetchApi, request, { maxVersion, timeoutMs, bufferFor }).then(accepted);
     });
     const names = new Map(cursors.map(({ topic, topicId }) => [topicId, topic]));
     const asked = new Map(cursors.map((cursor) => [nameOf(cursor), cursor]));
@@ -247,6 +260,19 @@ export class Follower {
     }
     this.#pause.wake();
   }
+}
+
+/** Holds one answer after another. A new buffer for each would be tens of megabytes of garbage between two collections. */
+class AnswerBuffer {
+  /** The stores that still read the last answer. */
+  readers: readonly (Promise<void> | undefined)[] = [];
+  #bytes = NO_BYTES;
+
+  readonly bufferFor = (bytes: number): Uint8Array => {
+    // Answers are alike in size but seldom equal. One huge batch must not keep its room for good.
+    const fits = bytes <= this.#bytes.length && this.#bytes.length <= Math.max(MAX_KEPT_BYTES, 2 * bytes);
+    return this.#bytes = fits ? this.#bytes : new Uint8Array(Math.ceil(1.25 * bytes));
+  };
 }
 
 function stretchOf(cursor: Cursor, answer: Answer): SourceStretch {

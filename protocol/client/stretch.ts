@@ -57,7 +57,7 @@ export function committedStretch(bytes: Uint8Array, from: Position, aborted: rea
     recordCount += header.recordCount;
     limit = header.baseOffset;
   }
-  return { offset: from.offset, nextOffset, bytes: joined(kept), recordCount, leaderEpoch, hasHoles };
+  return { offset: from.offset, nextOffset, bytes: joined(kept, bytes), recordCount, leaderEpoch, hasHoles };
 }
 
 /** The batch also takes in the gap that follows it, as after compaction, because an empty batch would end a reader's fetch. */
@@ -88,13 +88,13 @@ export function batchesFrom(batch: Uint8Array, header: BatchHeader, offset: numb
   });
 }
 
-/** Copies nothing where the batches lie side by side already. */
-function joined(batches: readonly Uint8Array[]): Uint8Array {
-  const [first] = batches;
+/** Closes the batches up where they lie, if all are still in the buffer that they came in. */
+function joined(batches: readonly Uint8Array[], fetched: Uint8Array): Uint8Array {
+  if (batches.some(({ buffer }) => buffer !== fetched.buffer)) return concat(batches);
   let length = 0;
   for (const batch of batches) {
-    if (batch.buffer !== first.buffer || batch.byteOffset !== first.byteOffset + length) return concat(batches);
+    if (batch.byteOffset !== fetched.byteOffset + length) fetched.set(batch, length);
     length += batch.length;
   }
-  return first ? new Uint8Array(first.buffer, first.byteOffset, length) : new Uint8Array();
+  return fetched.subarray(0, length);
 }
