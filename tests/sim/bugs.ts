@@ -110,10 +110,4 @@ export const BUGS = {
     good: "topics.get(TRANSACTIONS_TOPIC)?.partitions ?? []",
     bad: "[]",
   },
-  "a backup whose groups are cut after its records": {
-    file: "broker/backup/cut.ts",
-    good: "logs: [...offsets, ...others]",
-    bad:
-      "logs: [...offsetsTopic ? await latestImage(node).then(() => cutTopics(node, [offsetsTopic])) : [], ...others]",
-  },
 };

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { AbandonedArchive } from "../../../broker/backup/archive.ts";
+import { cutLogs } from "../../../broker/backup/source.ts";
 import { OFFSET_BLOCK } from "../../../broker/metadata/offset_limits.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_heartbeat.ts";
 import { concat } from "../../../protocol/writer.ts";
 import { Site } from "../../sim/cluster/site.ts";
@@ -125,6 +127,28 @@ Deno.test("a commit whose markers have reached only some partitions is waited fo
   await client.call(findCoordinatorApi, { key: "open", keyType: 1 }, 3);
   await site.sleep(1000);
   assert.equal((await open.end(true)(client)).errorCode, ErrorCode.InvalidProducerIdMapping);
+});
+
+Deno.test("a group that commits each record at once is not ahead, however slowly the logs are cut", async () => {
+  using site = await siteOf(1, { orders: {} });
+  const [{ machine, services: { peers } }] = site.boxes;
+  const send = senderTo(site);
+  await send((client) => client.call(findCoordinatorApi, { key: "billing", keyType: 0 }, 3));
+  const writeAndCommit = async () => {
+    const { baseOffset } = await site.produce("orders", ["sale"]);
+    const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, committedOffset: baseOffset + 1 }] }];
+    await send(async (client) =>
+      (await client.call(offsetCommitApi, { groupId: "billing", topics }, 8)).topics[0].partitions[0]
+    );
+  };
+  await writeAndCommit();
+  const callSelf = peers.callSelf.bind(peers);
+  peers.callSelf = (method, request) => callSelf(method, request).finally(() => method === cutLogs && writeAndCommit());
+
+  const box = await startRestored(site, await takeBackup(machine));
+  using client = await box.connect();
+  const { committedOffset } = await fetchStableOffset(client, "billing", "orders");
+  assert.deepEqual([committedOffset, (await valuesOn(box, "orders")).length], [1, 2]);
 });
 
 Deno.test("clients that outlast a restore neither double nor skip, also after a second one on that box", async () => {
