@@ -48,6 +48,9 @@ export const Write = is.object({
 });
 export type Write = is.Infer<typeof Write>;
 
+/** The offset of a read that only asks where its leader epoch ends. No client has been told of it. */
+export const PAST_ANY_END = Number.MAX_SAFE_INTEGER;
+
 export const Read = is.object({
   ...TopicIdPartition.fields,
   offset: is.integer,
@@ -251,7 +254,7 @@ export class Router {
 
   async #readHere(read: Read): Promise<ReadResult> {
     const partition = this.node.replicas.leader({ id: read.topicId }, read.index);
-    this.node.replicas.clientsAhead.note(partition, read.leaderEpoch, read.offset);
+    if (read.offset !== PAST_ANY_END) this.node.replicas.clientsAhead.note(partition, read.leaderEpoch, read.offset);
     return await copyCommitted(this.node, partition, read);
   }
 

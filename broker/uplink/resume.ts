@@ -4,7 +4,7 @@
  * has cut, and then forward through the remote's spans, for as long as they describe the records that the log holds.
  */
 import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
-import type { OffsetBounds } from "../access/router.ts";
+import { type OffsetBounds, PAST_ANY_END } from "../access/router.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
@@ -216,7 +216,7 @@ export class ResumeSearch {
 
   /** The greatest epoch in the log that is not above this one, and its end. A read beyond that is sent back there. */
   async #endOfEpoch(leaderEpoch: number): Promise<Required<EpochPosition>> {
-    const read = { ...this.log.partition, offset: Number.MAX_SAFE_INTEGER, leaderEpoch, maxBytes: 1 };
+    const read = { ...this.log.partition, offset: PAST_ANY_END, leaderEpoch, maxBytes: 1 };
     const end = await this.context.router.readOnce(read);
     return { offset: end.nextOffset, leaderEpoch: end.leaderEpoch };
   }

@@ -412,3 +412,17 @@ Deno.test("the backlog of a partition without a leader is unknown, and not 0", a
   assert.match(metrics, /^rivulet_uplink_up 0$/m);
   assert.doesNotMatch(metrics, /^rivulet_uplink_backlog_records/m);
 });
+
+Deno.test("a sender that looks for its place in the log is not taken for a client that is ahead of it", async () => {
+  using site = await siteWithUplink();
+  const [box] = site.boxes;
+  const client = await box.connect();
+  await client.createTopic("orders");
+  await client.produce("orders", ["a"]);
+  await site.untilForwarded();
+  await box.stop();
+  await box.start();
+  await site.untilForwarded();
+  await site.sleep(60_000);
+  assert.deepEqual((await site.http.get("/cluster")).problems, []);
+});
