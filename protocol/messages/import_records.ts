@@ -1,5 +1,5 @@
 import { type Api, FIRST_OWN_KEY } from "../api.ts";
-import { bytes, int16, int32, int64, nullable, optional, string, struct, uuid } from "../schema.ts";
+import { int16, int32, int64, nullable, optional, records, string, struct, uuid } from "../schema.ts";
 
 /** As `offset`: store nothing, and only say where the log starts and ends. */
 export const ONLY_ASKING = -1;
@@ -17,7 +17,7 @@ export const importRecordsApi = {
     partition: int32,
     offset: int64,
     nextOffset: optional(int64),
-    batches: optional(bytes),
+    batches: optional(records),
   }),
   response: struct({
     throttleTimeMs: optional(int32),

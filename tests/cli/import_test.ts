@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { offsetsOf } from "../../cli/groups/offsets.ts";
 import { RECEIPT_GROUP } from "../../cli/import/receipts.ts";
 import { commitPositions, commitsOf } from "../../protocol/client/offsets.ts";
 import { deleteGroupsApi } from "../../protocol/messages/delete_groups.ts";
@@ -7,7 +8,7 @@ import { tryRun } from "../../scripts/harness/processes.ts";
 import { clientOf, describeTopic } from "../interop/connect/topics.ts";
 import { certify } from "../support/certificates.ts";
 import { realBroker, temporaryDirectory } from "../support/real.ts";
-import { commandFor, commandsAt, fails, succeeds } from "./support.ts";
+import { commandFor, commandsAt, fails, succeeds, until } from "./support.ts";
 
 async function twoBrokers(cleanup, sourceSettings?, siteSettings?) {
   const [source, site] = await Array.fromAsync([sourceSettings, siteSettings], async (settings) => {
@@ -97,16 +98,18 @@ Deno.test("imported group offsets only move forward, never past the records, and
   const { source, site, run } = await twoBrokers(cleanup);
   for (const name of ["orders", "other"]) await source.raw.createTopic(name);
   await source.raw.produce("orders", ["a", "b", "c", "d"]);
+  await offsetsOf("share").move(source.client, "workers", [at("orders", 2)]);
   const groups = ["active", "ahead", "moved", "plain"];
   for (const id of [...groups, "unwanted"]) {
     await commitPositions(source.client, id, [at("orders", id === "ahead" ? 99 : 1, "kept"), at("other", 0)]);
   }
-  const selection = ["orders", ...groups.flatMap((id) => ["--group", id])];
+  const selection = ["orders", "--group", "workers", ...groups.flatMap((id) => ["--group", id])];
   const offsets = () => Array.fromAsync(groups, async (id) => (await commitsOf(site.client, id))[0].offset);
   assert.deepEqual((await run(...selection)).problems, []);
   assert.deepEqual(await offsets(), [1, 4, 1, 1]);
   assert.deepEqual(await commitsOf(site.client, "plain"), [at("orders", 1, "kept")]);
   assert.deepEqual(await commitsOf(site.client, "unwanted"), []);
+  assert.partialDeepStrictEqual(await offsetsOf("share").read(site.client, "workers"), [{ offset: 2 }]);
 
   await commitPositions(site.client, "moved", [at("orders", 3)]);
   await using member = commandsAt(site).start("consume orders --group active");
@@ -120,6 +123,27 @@ Deno.test("imported group offsets only move forward, never past the records, and
   ]);
   assert.match(remarks.sort()[1], /^Group "moved", in 1 partition, is further on here/);
   assert.deepEqual((await offsets()).slice(1), [4, 3, 2]);
+});
+
+Deno.test("import says when the source may have dropped tombstones since the last run", async () => {
+  await using cleanup = new AsyncDisposableStack();
+  const { source, site, run } = await twoBrokers(cleanup, { "log.cleaner.backoff.ms": 50 });
+  const configs = {
+    "cleanup.policy": "compact",
+    "delete.retention.ms": "1",
+    "segment.ms": "1",
+    "min.cleanable.dirty.ratio": "0",
+  };
+  await source.raw.createTopic("prices", { configs });
+  await source.raw.produce("prices", [{ key: "milk", value: "1" }]);
+  assert.deepEqual((await run()).problems, []);
+  await source.raw.produce("prices", [{ key: "milk", value: null }]);
+  await until(async () => {
+    await source.raw.produce("prices", [{ key: "bread", value: "2" }]);
+    return (await source.raw.readRecords("prices"))[0].key === "bread";
+  });
+  assert.match((await run()).problems.join(), /^prices-0 may keep keys that the source has deleted/);
+  assert.equal((await site.read("prices")).at(-1), (await source.read("prices")).at(-1));
 });
 
 Deno.test("import takes a batch of any size that the site has memory for, and names one that is larger", async () => {

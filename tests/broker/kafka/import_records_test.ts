@@ -9,6 +9,7 @@ import { concat, setInt32 } from "../../../protocol/writer.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
+import { siteWithDownlink } from "../downlink/support.ts";
 
 function at(offset, values, options?) {
   const batch = batchOf(values, options);
@@ -109,4 +110,15 @@ Deno.test("an import waits until no node runs the older release", async () => {
   const question = { topic: "orders", topicId: ZERO_UUID, offset: ONLY_ASKING };
   const { errorMessage } = await (await site.controller.connect()).call(importRecordsApi, question);
   assert.match(errorMessage, /^An import .* upgrade node .* first/);
+});
+
+Deno.test("nothing is imported into a copy that the downlink keeps", async () => {
+  using site = await siteWithDownlink();
+  await site.admin.produce("prices", ["a"]);
+  await site.untilCopied();
+  const client = await site.running[0].connect();
+  const { topicId } = await client.describeTopic("prices");
+  const request = { topic: "prices", topicId, offset: 1, nextOffset: 2, batches: at(1, ["b"]) };
+  assert.equal((await client.call(importRecordsApi, request)).errorCode, ErrorCode.PolicyViolation);
+  assert.deepEqual(await site.copied(), ["0:a"]);
 });
