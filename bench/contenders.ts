@@ -6,6 +6,7 @@ import {
   type ClusterOptions,
   freePort,
   type KafkaOptions,
+  Process,
   startKafka,
   startKafkaCluster,
   startRivulet,
@@ -31,6 +32,8 @@ export interface Contender {
   maxWarmUpSeconds: number;
   /** Nor more rounds than this, in the scenarios whose rounds are long. */
   maxRounds: number;
+  /** Runs one of Rivulet's commands. Kafka has none. */
+  run?(args: string[]): Process;
   /** Starts one node on loopback, by default with an empty data directory and default settings. */
   start(options?: KafkaOptions): Promise<BrokerProcess>;
   /** Starts one with a second listener, which speaks TLS. `keystore` is a PEM file. */
@@ -87,6 +90,7 @@ export function rivulet(executable: string, env: Record<string, string>): Conten
     executable,
     maxWarmUpSeconds: 3,
     maxRounds: Infinity,
+    run: (args) => new Process([...command, ...args], { env }),
     start: (options) => startRivulet({ ...options, command, env: { ...env, ...options?.env } }),
     startWithTls(tlsAddress, keystore, options) {
       const port = freePort();

@@ -78,7 +78,12 @@ export function watchWrittenRecords(
       performance.now() < deadlineMs;
       await sleep(WATCH_INTERVAL_MS)
     ) {
-      const count = sum((await admin.fetchTopicOffsets(topic)).map(({ high }) => Number(high)));
+      const offsets = await admin.fetchTopicOffsets(topic).catch((error) => {
+        // A topic that is being made may not be known or led yet.
+        if (!(error instanceof kafkajs.KafkaJSProtocolError && error.retriable)) throw error;
+      });
+      if (!offsets) continue;
+      const count = sum(offsets.map(({ high }) => Number(high)));
       if (isEnough(count)) return count;
     }
     throw new Error(`Waited in vain for the records of ${topic}`);

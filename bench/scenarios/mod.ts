@@ -1,4 +1,5 @@
 import { backup } from "./backup.ts";
+import { downlink, importing } from "./copying.ts";
 import { crashStart } from "./crash_start.ts";
 import { failover } from "./failover.ts";
 import { flashWear } from "./flash_wear.ts";
@@ -59,6 +60,8 @@ export const SCENARIOS: Scenario[] = [
   uplink,
   distantUplink,
   fleet,
+  downlink,
+  importing,
   storedData,
   backup,
   manyPartitions,

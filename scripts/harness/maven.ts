@@ -3,6 +3,7 @@ import { cachedDirectory } from "./cache.ts";
 import { run } from "./command.ts";
 
 export const KAFKA_VERSION = "4.4.0";
+const CONNECT_VERSION = "4.3.1";
 
 /** A logger for Kafka's jars that writes to stderr. Its level comes from `logLevel`. */
 export const SIMPLE_LOGGER = "org.slf4j:slf4j-simple:1.7.36";
@@ -49,4 +50,10 @@ function pomDependingOn(coordinates: string[]): string {
   ${identify("rivulet:jars:1")}
   <dependencies>${dependencies.join("")}</dependencies>
 </project>\n`;
+}
+
+/** Kafka Connect, with MirrorMaker 2. */
+export function connectJars(): Promise<string[]> {
+  const artifacts = ["connect-runtime", "connect-mirror", "connect-file"];
+  return mavenJars(...artifacts.map((name) => `org.apache.kafka:${name}:${CONNECT_VERSION}`), SIMPLE_LOGGER);
 }

@@ -1,7 +1,7 @@
 /** Fetches and builds ahead of time most of what the tests would on first use, so that CI can do other work meanwhile. */
+import { connectJars } from "../../scripts/harness/maven.ts";
 import { denoFor, TARGETS } from "../../scripts/compile/targets.ts";
 import { READING_CLIENTS } from "./clients.ts";
-import { connectJars } from "./connect/worker.ts";
 import { releasedCommand, RELEASES } from "./releases.ts";
 
 // Builds with one toolchain share its downloads and its cache, so they take turns.

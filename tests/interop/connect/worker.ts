@@ -1,12 +1,11 @@
 /** Kafka Connect, and MirrorMaker 2, which is built on it. */
 import { join } from "node:path";
-import { mavenJars, SIMPLE_LOGGER } from "../../../scripts/harness/maven.ts";
+import { connectJars } from "../../../scripts/harness/maven.ts";
 import { Process } from "../../../scripts/harness/processes.ts";
 import { temporaryDirectory } from "../../../scripts/harness/temporary.ts";
 import { eventually } from "../broker.ts";
 import { javaCommand } from "../java.ts";
 
-const CONNECT_VERSION = "4.3.1";
 const PATIENCE_MS = 180_000;
 
 export const WORKER_PROPERTIES = {
@@ -26,11 +25,6 @@ export const WORKER_PROPERTIES = {
 
 export function prefixed(prefix, properties) {
   return Object.fromEntries(Object.entries(properties).map(([key, value]) => [prefix + key, value]));
-}
-
-export function connectJars() {
-  const artifacts = ["connect-runtime", "connect-mirror", "connect-file"];
-  return mavenJars(...artifacts.map((name) => `org.apache.kafka:${name}:${CONNECT_VERSION}`), SIMPLE_LOGGER);
 }
 
 /** `mainClass` is named under `org.apache.kafka.connect`. The worker is killed when `cleanup` is disposed of. */
