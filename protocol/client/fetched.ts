@@ -1,5 +1,5 @@
 /** What a consumer may see of the batches that a fetch has brought. */
-import { batchesIn, type BatchHeader, hasValidCrc, isPlausible, readBatchHeader } from "../batch.ts";
+import { At, BATCH_MAGIC, batchesIn, type BatchHeader, hasValidCrc, isPlausible, readBatchHeader } from "../batch.ts";
 import { ErrorCode, KafkaError } from "../errors.ts";
 import { readMarker } from "../marker.ts";
 import { MalformedError } from "../reader.ts";
@@ -40,6 +40,11 @@ export function* judgedBatches(
   from: Position,
   aborted: readonly Aborted[],
 ): Generator<{ batch: Uint8Array; header: BatchHeader; isVisible: boolean }> {
+  // Such a message may be shorter than a batch's header. It would pass for one that is cut, and be fetched without end.
+  if (bytes[At.magic] < BATCH_MAGIC) {
+    const problem = `${nameOf(from)} has records in a format from before Kafka 0.11 at offset ${from.offset}`;
+    throw new KafkaError(ErrorCode.CorruptMessage, problem);
+  }
   const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<number>();
   for (const batch of batchesIn(bytes)) {
