@@ -1,6 +1,7 @@
 /** Takes backups from any node while the faults go on, and afterwards restores them and checks what they serve. */
 import assert from "node:assert/strict";
 import { AbandonedArchive } from "../../../broker/backup/archive.ts";
+import { Image } from "../../../broker/metadata/image.ts";
 import { offsetCommitApi } from "../../../protocol/messages/offset_commit.ts";
 import { committedOn, readerOf, Refused, startRestored, takeBackup } from "../../support/backup.ts";
 import { fetchStableOffset } from "../../support/transactions.ts";
@@ -85,12 +86,17 @@ export class Backups extends Caller {
   }
 
   async #checkRestored(box, { ends, committed }) {
+    const image = Image.of(box.manifest.metadata);
     const rangeOf = (name, index) => box.manifest.partitions.find((it) => it.topic === name && it.index === index);
     for (const [at, { name, index, configs, isCompacted, mayLoseOldRecords }] of this.partitions.entries()) {
       const key = `${name}-${index}`;
       const { endOffset } = rangeOf(name, index);
       // The restored broker enforces retention.bytes, which the backup had held off.
-      const { startOffset } = configs["retention.bytes"] > 0 ? box.partition(name, index) : rangeOf(name, index);
+      const { startOffset: keptOffset } = configs["retention.bytes"] > 0
+        ? box.partition(name, index)
+        : rangeOf(name, index);
+      // The metadata may have a DeleteRecords that the leader had yet to hear of.
+      const startOffset = Math.max(keptOffset, image.topics.get(name).partitions[index].startOffset ?? 0);
       assert(endOffset >= ends[at], `${key} ends at ${endOffset}, but ${ends[at]} had been reached`);
       assert(startOffset === 0 || mayLoseOldRecords, `The first records of ${key} are missing`);
       const records = await committedOn(box, name, index);
