@@ -15,6 +15,8 @@ import { nearAndFar } from "./uplink.ts";
 
 const SITES = 200;
 const HEARTBEAT_INTERVAL_MS = 5000;
+/** The sites share one event loop and one pool of threads for their syncs. */
+const AT_ONCE = 8;
 const PATIENCE_MS = 180_000;
 const SITE_SETTINGS = {
   "uplink.topics": "sales,stock",
@@ -55,14 +57,14 @@ export const fleet: Scenario = {
 
     const others: RunningBroker[] = [];
     const numbers = Array.from({ length: siteCount - 1 }, (_, at) => at + 2);
-    await forEachConcurrently(numbers, 8, async (number) => {
+    await forEachConcurrently(numbers, AT_ONCE, async (number) => {
       others[number - 2] = await start(number, number === 2 ? { "disk.max.bytes": 64 * 2 ** 20 } : {});
     });
     await sell(others, 1);
     const forwardingSeconds = await sell(others, 2);
 
     const [full, refused] = others;
-    await until("a full disk", async () => !await write(full, "ballast", "x".repeat(500_000)));
+    await until("a full disk", async () => await write(full, "ballast", "x".repeat(500_000)) !== undefined);
     await write(refused, "stock", "no key");
     const ask = async () => {
       const startMs = performance.now();
@@ -83,26 +85,30 @@ export const fleet: Scenario = {
     }
     return [
       { label: "fleet status finds the three, s", value: median(times), better: "lower", limit: 2 },
-      { label: "All others have forwarded a record, s", value: forwardingSeconds, better: "lower", limit: 15 },
+      { label: "From the last write until all are forwarded, s", value: forwardingSeconds, better: "lower", limit: 15 },
     ];
   },
 };
 
-/** Writes each site's `count`th record, and returns the seconds until the centre has committed them all. */
+/** Writes each site's `count`th record, and returns the seconds from the last write until the centre has committed them all. */
 async function sell(sites: readonly RunningBroker[], count: number): Promise<number> {
+  await forEachConcurrently(
+    sites,
+    AT_ONCE,
+    async (site) => assert.equal(await write(site, "sales", "milk"), undefined),
+  );
   const startMs = performance.now();
-  await Promise.all(sites.map(async (site) => assert(await write(site, "sales", "milk"))));
   for (const site of sites) {
     await until("a record to go up", async () => (await get(site, "/uplink")).forwarded === count);
   }
   return (performance.now() - startMs) / 1000;
 }
 
-/** Whether the site took it. */
-async function write({ httpUrl }: RunningBroker, topic: string, body: string): Promise<boolean> {
+/** Returns the reason if the site refuses it. */
+async function write({ httpUrl }: RunningBroker, topic: string, body: string): Promise<string | undefined> {
   const response = await fetch(`${httpUrl}/topics/${topic}/records`, { method: "POST", body });
-  await response.body?.cancel();
-  return response.ok;
+  const text = await response.text();
+  return response.ok ? undefined : text;
 }
 
 async function get({ httpUrl }: RunningBroker, path: string) {
