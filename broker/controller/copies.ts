@@ -2,7 +2,7 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { scopeOf } from "../metadata/change_log.ts";
 import type { ClaimTopic, CopyTopic, NoteCopy, Sender } from "../metadata/commands.ts";
-import { copierOf } from "../metadata/copies.ts";
+import { copierOf, overtaken } from "../metadata/copies.ts";
 import { requireVersion } from "../metadata/image.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
@@ -18,7 +18,7 @@ export function copyTopic(draft: Draft, command: CopyTopic): void {
   checkCopier(draft, command);
   const old = topicId === null ? undefined : markedTopic(draft, topicId);
   if (doubt?.premise && old?.copy?.partitions[doubt.premise.index]?.leaderEpoch !== doubt.premise.leaderEpoch) {
-    throw new KafkaError(ErrorCode.StaleBrokerEpoch, `Another node has copied more of ${name} meanwhile`);
+    throw overtaken(name);
   }
   const overrides = { ...DEFAULT_OVERRIDES, ...old?.overrides, ...command.overrides };
   const copy = { sourceId, partitions: {} };
@@ -53,9 +53,13 @@ export function claimTopic(draft: Draft, command: ClaimTopic): void {
 }
 
 export function noteCopy(draft: Draft, command: NoteCopy): void {
-  const { topicId, index, note, startOffset, missedOffset } = command;
+  const { topicId, index, oldNote, note, startOffset, missedOffset } = command;
   checkCopier(draft, command);
   const { name, copy, partitions: { [index]: target } } = markedTopic(draft, topicId);
+  const latest = copy!.partitions[index];
+  if (latest?.leaderEpoch !== oldNote?.leaderEpoch || latest?.isUnchecked !== oldNote?.isUnchecked) {
+    throw overtaken(name);
+  }
   draft.add({ kind: "topicCopy", topicId, copy: { ...copy!, partitions: { ...copy!.partitions, [index]: note } } });
   if (startOffset <= (target.startOffset ?? 0)) return;
   draft.changePartitions((state) => state === target ? { ...state, startOffset } : state, scopeOf([command]));

@@ -1,6 +1,7 @@
 import { Serial } from "../../host/async.ts";
 import type { SourcePosition, SourceStretch } from "../../protocol/client/follower.ts";
 import type { CopyDoubt, TopicIdPartition } from "../metadata/commands.ts";
+import { overtaken } from "../metadata/copies.ts";
 import type { CopyNote, TopicState } from "../metadata/records.ts";
 import { unknownTopicId } from "../metadata/topic_names.ts";
 import { type DownlinkContext, signatureOf } from "./context.ts";
@@ -57,8 +58,13 @@ export class PartitionCopy {
   store(stretch: SourceStretch, source: SourceTopic): Promise<void> {
     const { offset, nextOffset, bytes, stableOffset } = stretch;
     return this.#stores.run(async () => {
+      // What another node has copied was not missed.
+      if (stretch.isDeleted && await endOfCopy(this.context, this.id) > offset) throw overtaken(source.name);
       await this.#noteAhead(stretch, source);
-      if (nextOffset > offset) await this.context.router.copy({ ...this.id, offset, nextOffset, bytes });
+      if (nextOffset > offset) {
+        const { endOffset } = await this.context.router.copy({ ...this.id, offset, nextOffset, bytes });
+        if (endOffset > nextOffset) throw overtaken(source.name);
+      }
       this.#endOffset = nextOffset;
       this.#lag = Math.max(0, stableOffset - nextOffset);
       if (this.#lag === 0) this.#noteCurrent();
@@ -126,6 +132,7 @@ export class PartitionCopy {
       kind: "noteCopy",
       ...signatureOf(context),
       ...id,
+      oldNote: this.#note,
       note,
       startOffset,
       missedOffset,

@@ -117,6 +117,8 @@ export const Command = is.kinds({
   noteCopy: {
     ...Sender.fields,
     ...TopicIdPartition.fields,
+    /** The note that this one was derived from. If that is not the latest, the command is refused. */
+    oldNote: is.optional(CopyNote),
     note: CopyNote,
     startOffset: is.natural,
     /** Set if the records from here to the start were never copied. */

@@ -19,3 +19,8 @@ export function refusedForCopy({ name }: Pick<TopicState, "name">): KafkaError {
     `${name} is a read-only copy that the downlink has made of another cluster's topic; change the original instead`,
   );
 }
+
+/** For a copier that was cut off while another took its place, and has come back with what it knew before. */
+export function overtaken(topicName: string): KafkaError {
+  return new KafkaError(ErrorCode.StaleBrokerEpoch, `Another node has copied more of ${topicName} meanwhile`);
+}

@@ -100,7 +100,7 @@ for (const epoch of ["an earlier", "a later"]) {
   });
 }
 
-Deno.test("a doubt that rests on an outdated note does not cost the copy", async () => {
+Deno.test("a copier with an outdated note can neither store it nor have the copy made again", async () => {
   using site = await siteWithDownlink();
   await site.admin.produce("prices", ["a"]);
   await site.untilCopied();
@@ -109,6 +109,9 @@ Deno.test("a doubt that rests on an outdated note does not cost the copy", async
   const doubt = { cause: "It is cut", premise: { index: 0, leaderEpoch: partitions[0].leaderEpoch - 1 } };
   const wanted = { name: "prices", topicId, sourceId, partitionCount: 1, overrides: {}, doubt };
   await assert.rejects(metadata.submit({ kind: "copyTopic", nodeId, incarnation, ...wanted }), /has copied more/);
+  const note = { leaderEpoch: doubt.premise.leaderEpoch, isUnchecked: false };
+  const noted = { topicId, index: 0, oldNote: note, note, startOffset: 1 };
+  await assert.rejects(metadata.submit({ kind: "noteCopy", nodeId, incarnation, ...noted }), /has copied more/);
   assert.deepEqual([await site.copied(), await site.losses()], [["0:a"], []]);
 });
 
