@@ -199,7 +199,8 @@ export class Follower {
           partition,
           fetchOffset: offset,
           lastFetchedEpoch: leaderEpoch,
-          currentLeaderEpoch: leader!.epoch,
+          // A failed store may have dropped it while the connection was being made. Its answer is then ignored.
+          currentLeaderEpoch: leader?.epoch ?? -1,
           partitionMaxBytes: maxBytes,
         })),
       }));
