@@ -10,6 +10,7 @@ import { importRecordsApi, ONLY_ASKING } from "../../../protocol/messages/import
 import { validateProducedBatch } from "../../../protocol/validate_batch.ts";
 import { refusedForCopy } from "../../metadata/copies.ts";
 import { requireVersion } from "../../metadata/image.ts";
+import { OFFSET_BLOCK, offsetLimitFor, offsetLimitOf } from "../../metadata/offset_limits.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
@@ -34,7 +35,13 @@ export const importRecords = handler(
     const { throttleTimeMs } = session.throttle.chargeWrite(account, request.batches.length, startMs);
     try {
       const partition = findLeader(request, services);
-      if (request.offset !== ONLY_ASKING) append(partition, request, services);
+      if (request.offset !== ONLY_ASKING) {
+        checkPlace(partition, request);
+        const stretch = checkedStart(request, services);
+        // A gap can carry the log past its offset limit in one step. Then the limit is raised, and the stretch is sent again.
+        if (isWithinLimit(partition, stretch)) partition.appendStretch(stretch);
+        else await reserveOffsets(partition, stretch, services);
+      }
       const { endOffset } = partition.log;
       const outcome = await partition.whenCommitted(endOffset, ACK_TIMEOUT_MS);
       if (outcome) throw new KafkaError(outcome, `The replicas of ${partition.name} have not confirmed its records`);
@@ -57,8 +64,7 @@ function findLeader({ topic, topicId, partition: index }: Request, { metadata, r
   throw new KafkaError(ErrorCode.UnknownTopicId, `Topic ${topic} has been made anew`);
 }
 
-function append(partition: Partition, request: Request, services: Services): void {
-  const { offset, nextOffset } = request;
+function checkPlace(partition: Partition, { offset, nextOffset }: Request): void {
   const { endOffset } = partition.log;
   if (offset !== endOffset) {
     throw new KafkaError(ErrorCode.OffsetOutOfRange, `${partition.name} ends at ${endOffset}, not at ${offset}`);
@@ -66,7 +72,16 @@ function append(partition: Partition, request: Request, services: Services): voi
   if (nextOffset < offset || nextOffset > MAX_OFFSET) {
     throw new KafkaError(ErrorCode.InvalidRequest, `Records cannot reach from offset ${offset} to ${nextOffset}`);
   }
-  partition.appendStretch(checkedStart(request, services));
+}
+
+/** A new partition counts as having its first block, which its leader is about to reserve. */
+function isWithinLimit({ state }: Partition, { nextOffset }: Stretch): boolean {
+  return offsetLimitFor(nextOffset) <= Math.max(OFFSET_BLOCK, offsetLimitOf(state));
+}
+
+async function reserveOffsets({ id }: Partition, { nextOffset }: Stretch, { metadata }: Services): Promise<void> {
+  const reservation = { topicId: id.topicId, index: id.index, offsetLimit: offsetLimitFor(nextOffset) };
+  await metadata.submit({ kind: "reserveOffsets", reservations: [reservation] });
 }
 
 /** As much of the stretch as one turn has time for. */

@@ -89,7 +89,7 @@ Deno.test("a batch that a reader could not use, or that names a producer, is not
   assert.equal((await send(ONLY_ASKING, 0)).endOffset, 0);
 });
 
-Deno.test("a huge gap is filled a part at a time", async () => {
+Deno.test("a huge gap is filled a part at a time, each once its offsets are reserved", async () => {
   using sim = await simulateBroker();
   const send = await door(sim);
   const far = 2 ** 37 + 5;
@@ -97,8 +97,24 @@ Deno.test("a huge gap is filled a part at a time", async () => {
   while (ends.at(-1) <= far && ends.length < 9) {
     ends.push((await send(ends.at(-1), far + 1, [at(far, ["a"])])).endOffset);
   }
-  assert.deepEqual(ends, [0, 2 ** 36, 2 ** 37, far + 1]);
+  assert.deepEqual(ends, [0, 0, 2 ** 36, 2 ** 36, 2 ** 37, far + 1]);
   assert.deepEqual(await stored(sim), [`${far}:a`]);
+});
+
+Deno.test("imported offsets are not given out again if the log is lost right after a huge gap", async () => {
+  using site = await Site.form(1, { seed: 1 });
+  const [box] = site.boxes;
+  const send = await door({ client: await box.connect() });
+  const far = 3e10;
+  let endOffset = 0;
+  for (let i = 0; i < 3 && endOffset === 0; i++) ({ endOffset } = await send(0, far + 1, [at(far, ["a"])]));
+  assert.equal(endOffset, far + 1);
+  const { directory } = box.partition("orders").log;
+  await box.stop();
+  box.machine.driveOf(directory).delete(directory);
+  await box.start();
+  await site.untilHealthy();
+  assert.equal((await (await box.connect()).produce("orders", ["b"])).baseOffset, 4e10);
 });
 
 Deno.test("an import waits until no node runs the older release", async () => {
