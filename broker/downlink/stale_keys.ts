@@ -1,6 +1,7 @@
 /**
  * Finds out whether a copy has missed a tombstone, with no trust in any clock: it has if it holds a live key of which the
  * source has no record at all. That takes one more reading of the source's partition, of which only hashes are kept.
+ * If they do not all fit, each reading settles one range of hashes, and the next takes up where that range ends.
  */
 import { sleep } from "../../host/async.ts";
 import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
@@ -20,6 +21,8 @@ const MEMORY_FRACTION = 1 / 2;
 const READ_BYTES = 256 * 1024;
 /** Of keys that are live in the copy so far and missing at the source. A later tombstone may yet clear each. */
 const MAX_SUSPECTS = 100_000;
+/** Of a full set of hashes. With less room than the rest, it would do little but sort. */
+const KEPT_FRACTION = 0.9;
 
 /** Returns why the copy must be made again, if it must. Nothing may be appended meanwhile. Throws a `KafkaError`. */
 export async function findStaleKeys(
@@ -32,33 +35,45 @@ export async function findStaleKeys(
   const share = context.memory.shares.background;
   const memoryBytes = Math.floor(MEMORY_FRACTION * share.limitBytes);
   const keys = new HashSet(memoryBytes);
-  const tooMany = "The source may have removed tombstones before they were copied, and has too many keys to tell";
   share.take(memoryBytes);
   try {
-    const sourceStart = await readSource(client, options, source, id.index, keys);
-    if (keys.hasOverflowed) return tooMany;
-    keys.sort();
-    const suspects = new Set<number>();
-    const [{ startOffset, highWatermark }] = await context.router.listAllOffsets({ partitions: [id] });
-    const fromOffset = Math.max(startOffset, sourceStart);
-    for (let offset = fromOffset; offset < highWatermark;) {
-      const { bytes, nextOffset } = await context.router.read({ ...id, offset, maxBytes: READ_BYTES });
-      if (nextOffset <= offset) {
-        throw new KafkaError(ErrorCode.OffsetNotAvailable, "The copy cannot be read to its end");
+    do {
+      const sourceStart = await readSource(client, options, source, id.index, keys);
+      keys.sort();
+      const count = await countMissing(context, source, id, sourceStart, keys);
+      if (count > 0) {
+        return `It held at least ${count} key(s) that the source deleted more than delete.retention.ms before this site asked`;
       }
-      for (const { hash, isTombstone } of keysIn(bytes, fromOffset, source)) {
-        if (isTombstone) suspects.delete(hash);
-        else if (!keys.has(hash)) suspects.add(hash);
-      }
-      if (suspects.size > MAX_SUSPECTS) return tooMany;
-      offset = nextOffset;
-      await sleep(context.host.clock, 0);
-    }
-    if (suspects.size === 0) return undefined;
-    return `It held ${suspects.size} key(s) that the source deleted more than delete.retention.ms before this site asked`;
+    } while (keys.startNextRange());
   } finally {
     share.release(memoryBytes);
   }
+}
+
+/** Counts the copy's live keys that are in the range of `keys`, but not among them. May narrow that range. */
+async function countMissing(
+  { router, host }: DownlinkContext,
+  source: SourceTopic,
+  id: TopicIdPartition,
+  sourceStart: number,
+  keys: HashSet,
+): Promise<number> {
+  let suspects = new Set<number>();
+  const [{ startOffset, highWatermark }] = await router.listAllOffsets({ partitions: [id] });
+  const fromOffset = Math.max(startOffset, sourceStart);
+  for (let offset = fromOffset; offset < highWatermark;) {
+    const { bytes, nextOffset } = await router.read({ ...id, offset, maxBytes: READ_BYTES });
+    if (nextOffset <= offset) throw new KafkaError(ErrorCode.OffsetNotAvailable, "The copy cannot be read to its end");
+    for (const { hash, isTombstone } of keysIn(bytes, fromOffset, source)) {
+      if (isTombstone) suspects.delete(hash);
+      else if (keys.covers(hash) && !keys.has(hash)) suspects.add(hash);
+      if (suspects.size <= MAX_SUSPECTS) continue;
+      suspects = new Set(keys.narrowToMostOf(Float64Array.from(suspects).sort()));
+    }
+    offset = nextOffset;
+    await sleep(host.clock, 0);
+  }
+  return suspects.size;
 }
 
 /** Reads until it has caught up, and returns where the source then starts. */
@@ -73,7 +88,7 @@ async function readSource(
   const outcome = Promise.withResolvers<number>();
   const store = async ({ bytes, offset, nextOffset, startOffset, stableOffset }: SourceStretch) => {
     for (const { hash } of keysIn(bytes, offset, source)) keys.add(hash);
-    if (nextOffset >= stableOffset || keys.hasOverflowed || parent.closed.aborted) outcome.resolve(startOffset);
+    if (nextOffset >= stableOffset || parent.closed.aborted) outcome.resolve(startOffset);
     await sleep(client.host.clock, 0);
   };
   const follower = new Follower(client, { store, onFailure: (_, error) => outcome.reject(error) }, options);
@@ -98,23 +113,41 @@ function* keysIn(bytes: Uint8Array, fromOffset: number, { name }: SourceTopic) {
   }
 }
 
-/** Takes eight bytes for each, where a `Set` takes five times that. */
+/** Holds the hashes of one range, which it narrows to stay within its memory. Takes eight bytes for each, a fifth of a `Set`'s. */
 class HashSet {
-  hasOverflowed = false;
   readonly #hashes: Float64Array;
   #count = 0;
+  #rangeStart = 0;
+  #rangeEnd = Infinity;
 
   constructor(bytes: number) {
     this.#hashes = new Float64Array(Math.floor(bytes / Float64Array.BYTES_PER_ELEMENT));
   }
 
+  covers(hash: number): boolean {
+    return hash >= this.#rangeStart && hash < this.#rangeEnd;
+  }
+
   add(hash: number): void {
-    if (this.hasOverflowed) return;
+    if (!this.covers(hash)) return;
     this.#hashes[this.#count++] = hash;
     if (this.#count < this.#hashes.length) return;
     this.sort();
-    // With less room than this, it would do little but sort.
-    this.hasOverflowed = this.#count > 0.9 * this.#hashes.length;
+    if (this.#count <= KEPT_FRACTION * this.#hashes.length) return;
+    this.#count = this.narrowToMostOf(this.#hashes.subarray(0, this.#count)).length;
+  }
+
+  /** Ends the range before the highest of these hashes, and returns those that are still in it. */
+  narrowToMostOf(sorted: Float64Array): Float64Array {
+    const count = Math.floor(KEPT_FRACTION * sorted.length);
+    this.#rangeEnd = sorted[count];
+    return sorted.subarray(0, count);
+  }
+
+  /** Empties it. Returns false if this range was the last. */
+  startNextRange(): boolean {
+    [this.#rangeStart, this.#rangeEnd, this.#count] = [this.#rangeEnd, Infinity, 0];
+    return this.#rangeStart < Infinity;
   }
 
   /** Also removes those that it has twice. */

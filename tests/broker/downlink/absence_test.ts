@@ -44,6 +44,28 @@ Deno.test("compaction that has removed only older values costs no copy and no re
   assert.deepEqual([await site.copied(), await site.losses()], [["0:1", "1:1", "3:3", "7:3"], []]);
 });
 
+Deno.test("a copy with more keys than the comparison can hold is made again only for a missed tombstone", async () => {
+  using site = await siteWithDownlink({ configs: COMPACTED, settings: { "memory.max.bytes": 96 * 2 ** 20 } });
+  const [box] = site.boxes;
+  const keyCount = Math.ceil(box.services.memory.shares.background.limitBytes / 16);
+  for (let at = 0; at < keyCount; at += 10_000) {
+    await site.admin.produce("prices", numbers(10_000, at).map((key) => ({ key, value: "" })));
+  }
+  const lossesAfterAbsence = async (record) => {
+    await site.untilCopied();
+    await box.stop();
+    for (const next of [record, ...numbers(4).map((value) => ({ key: "c", value }))]) {
+      await site.admin.produce("prices", [next]);
+      await site.sleep(4000);
+    }
+    await box.start();
+    await site.untilCopied();
+    return await lossesOf(site);
+  };
+  assert.deepEqual(await lossesAfterAbsence({ key: "7", value: "new" }), []);
+  assert.deepEqual(await lossesAfterAbsence({ key: "7", value: null }), [["downlink-recopied", null]]);
+});
+
 Deno.test("the start follows the source's, and only records that were missed are reported", async () => {
   using site = await siteWithDownlink({
     async prepare(site) {
