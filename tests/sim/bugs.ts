@@ -43,7 +43,7 @@ export const BUGS = {
   },
   "a downlink that overlooks a missed tombstone": {
     file: "broker/downlink/stale_keys.ts",
-    good: "else if (!keys.has(hash)) suspects.add(hash);",
+    good: "else if (keys.covers(hash) && !keys.has(hash)) suspects.add(hash);",
     bad: "",
   },
   "electing outside the ISR": {

@@ -64,6 +64,13 @@ Deno.test("a copy with more keys than the comparison can hold is made again only
   };
   assert.deepEqual(await lossesAfterAbsence({ key: "7", value: "new" }), []);
   assert.deepEqual(await lossesAfterAbsence({ key: "7", value: null }), [["downlink-recopied", null]]);
+  // The copy keeps these tombstones, in its newest segment, for longer than the source does.
+  const { id } = site.image.topics.get("prices");
+  for (let at = 0; at < 120_000; at += 10_000) {
+    await site.admin.produce("prices", numbers(10_000, at).map((key) => ({ key, value: null })));
+  }
+  await lossesAfterAbsence({ key: "7", value: "back" });
+  assert.equal(site.image.topics.get("prices").id, id);
 });
 
 Deno.test("the start follows the source's, and only records that were missed are reported", async () => {
