@@ -3,6 +3,7 @@ import type { Given } from "./given.ts";
 import type { SettingName, Settings } from "./settings.ts";
 
 const PLACEHOLDER = "{site}";
+const LIKE_PLACEHOLDER = /\$?\{site[^}]*\}/gi;
 /** Each holds either text, or a list of regular expressions. */
 const WITH_PLACEHOLDER = [
   "uplink.topics",
@@ -18,7 +19,10 @@ export function withSiteName(given: Given): Filled {
   const siteName = given.value("site.name");
   const filled = WITH_PLACEHOLDER.map((name) => {
     const value = given.value(name);
-    if (![value].flat().some((text) => text?.includes(PLACEHOLDER))) return [name, value];
+    const found = [value].flat().flatMap((text) => text?.match(LIKE_PLACEHOLDER) ?? []);
+    if (found.length === 0) return [name, value];
+    const misspelt = found.find((text) => text !== PLACEHOLDER);
+    if (misspelt) return given.refuse(name, `write ${PLACEHOLDER} for the site's name, not ${misspelt}`);
     if (siteName === null) return given.refuse(name, `set site.name too, which ${PLACEHOLDER} stands for`);
     if (typeof value === "string") return [name, value.replaceAll(PLACEHOLDER, siteName)];
     // The dot is the only character of a name that means something in a pattern.

@@ -178,6 +178,9 @@ export const topicPrefix: ValueType<string> = {
   ),
 };
 
+/** The parts of a pattern in which a character need not stand for itself, and `{site}`. */
+const PATTERN_SYNTAX = /\\\w|\[(?:\\.|[^\]])*\]|\(\?(?:<\w+>|<?[=!]|[a-z-]*:)|\{(?:\d+,?\d*|site)\}/g;
+
 /** A comma inside braces, as in `{1,3}`, does not separate items. */
 export const patterns: ValueType<readonly string[]> = {
   code: ConfigType.List,
@@ -192,7 +195,12 @@ export const patterns: ValueType<readonly string[]> = {
     }
     // No topic's name has a backslash.
     if (text.includes("\\\\")) return fail(context, "it has a double backslash, which only a properties file needs");
-    return items.length === 0 || /^["']/.test(text) ? fail(context, advice) : items;
+    if (items.length === 0 || /^["']/.test(text)) return fail(context, advice);
+    // Such a pattern would match nothing, while the site looked healthy.
+    const [stray] = items.flatMap((item) => /[^\w.\\^$*+?()|-]/u.exec(item.replace(PATTERN_SYNTAX, "")) ?? []);
+    if (!stray) return items;
+    const remedy = stray === "{" ? "write {site} for the site's name" : advice;
+    return fail(context, `no topic's name has ${JSON.stringify(stray)}; ${remedy}`);
   }),
 };
 

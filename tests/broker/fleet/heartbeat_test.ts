@@ -30,6 +30,21 @@ Deno.test("{site} stands for the name, as plain text even in a pattern, and sett
   assert.equal(load({}).hasHeartbeat, false);
 });
 
+Deno.test("a pattern that no topic can match is refused, as is a misspelt {site}", () => {
+  const load = (set) => loadConfig({ set: { "uplink.bootstrap.servers": "core:9092", "site.name": "a", ...set } });
+  for (const name of ["uplink.topics", "downlink.topics"]) {
+    for (const text of ["sales stock", "sales;stock", "sales # up", "sales,'stock'", "/sales/", "käse"]) {
+      assert.throws(() => load({ [name]: text }), /no topic's name has/, text);
+    }
+    for (const text of ["config.{site.name}", "config.{shop}", "config.{Site}", "config.${site}"]) {
+      assert.throws(() => load({ [name]: text }), /write \{site\} for/, text);
+    }
+    const good = "^a{2}b{1,}$, (?!tmp)(?:x|y)[^ :\\]]+,(?<n>\\d)(?<!0)\\.{site}";
+    assert.equal(load({ [name]: good }).config.settings[name].length, 3);
+  }
+  assert.throws(() => load({ "uplink.sasl.username": "{site.name}" }), /not \{site.name\}/);
+});
+
 Deno.test("a lone site is named in the path header, its status and its metrics, and its heartbeat is small", async () => {
   using site = await withCentre();
   const shop = await site.addShop("shop-7", { "uplink.topic.prefix": "{site}." });
