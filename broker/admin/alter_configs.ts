@@ -4,6 +4,9 @@ import type { Metadata } from "../cluster/metadata.ts";
 import type { BrokerConfig } from "../config/mod.ts";
 import type { Access } from "../security/access.ts";
 import { Permit } from "../security/needs.ts";
+import { FOLLOWED_CONFIGS, refusedForCopy } from "../metadata/copies.ts";
+import type { TopicState } from "../metadata/records.ts";
+import { isCopy } from "../metadata/uplink_scope.ts";
 import { requireVersion } from "../metadata/image.ts";
 import { refuseIfInternal } from "../metadata/topic_names.ts";
 import type { LogLevel } from "./log_level.ts";
@@ -69,6 +72,7 @@ export async function alterResource(
   }
   const resource = findResource(id, config, metadata.image, nodeId);
   const changes = changesFor(resource, configs);
+  if (id.resourceType === ResourceType.Topic) refuseIfFollowed(metadata.image.topics.get(id.resourceName), changes);
   requireEnforceable(metadata.image, changes);
   if ("groupId" in resource.target) requireVersion(metadata.image, 2, "A group's config");
   if (changes["log.level"]) logLevel.requireSupport(metadata.image);
@@ -102,6 +106,13 @@ export async function alterResources(
 
 function authorize(access: Access, id: ResourceId): void {
   requirePermit(new Permit(access, ALTER_CONFIGS_PERMISSIONS), id);
+}
+
+/** The downlink would undo such a change, but not bring back what was compacted meanwhile. */
+function refuseIfFollowed(topic: TopicState | undefined, changes: Record<string, string | null>): void {
+  if (!topic || !isCopy(topic)) return;
+  const isChanged = (name: string) => name in changes && changes[name] !== (topic.overrides[name] ?? null);
+  if (FOLLOWED_CONFIGS.some(isChanged)) throw refusedForCopy(topic);
 }
 
 /** Allowed even on an internal topic, whose partitions may be reassigned like any others. */

@@ -3,14 +3,16 @@ import type { Client, TopicMetadata } from "../../protocol/client/client.ts";
 import { accepted, errorOf } from "../../protocol/client/refusals.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { describeConfigsApi, ResourceType } from "../../protocol/messages/describe_configs.ts";
+import { FOLLOWED_CONFIGS } from "../metadata/copies.ts";
 import type { Overrides, UplinkScope } from "../metadata/records.ts";
 import { isInScope } from "../metadata/uplink_scope.ts";
 import type { DownlinkContext } from "./context.ts";
 
-const FOLLOWED_CONFIGS = ["cleanup.policy", "delete.retention.ms", "min.compaction.lag.ms"];
 /** A centre may have thousands of topics, and the link may be metered. */
 const LISTING_INTERVAL_MS = 30_000;
 const PLAIN_NAME = /^(?:[\w-]|\\\.)+$/;
+/** A bare dot matches any character, but whoever writes `config.shop-1` expects a topic of that name. */
+const DOTTED_NAME = /^(?:[\w-]|\\?\.)+$/;
 
 export interface SourceTopic {
   readonly name: string;
@@ -31,7 +33,7 @@ export class SourceTopics {
     const { settings } = context.config;
     const patterns = settings["downlink.topics"]!;
     this.#scope = { patterns, deadLetterTopic: settings["uplink.dead.letter.topic"] };
-    this.#names = patterns.filter((it) => PLAIN_NAME.test(it)).map((it) => it.replaceAll("\\", ""));
+    this.#names = patterns.filter((it) => PLAIN_NAME.test(it)).map(asName);
   }
 
   matches(name: string): boolean {
@@ -69,7 +71,12 @@ export class SourceTopics {
     const nowMs = this.context.host.clock.monotonicMs();
     if (this.#names.length === this.#scope.patterns.length || nowMs < this.#listedMs + LISTING_INTERVAL_MS) return;
     const { topics } = accepted(await client.metadata(null));
-    this.#listed = topics.map(({ name }) => name!).filter((name) => this.matches(name));
+    const listed = topics.map(({ name }) => name!).filter((name) => this.matches(name));
+    // A list leaves out what the user may not see. Asked for by name, the source says why.
+    const unmatched = this.#scope.patterns.filter((pattern) =>
+      DOTTED_NAME.test(pattern) && !listed.some((name) => new RegExp(`^${pattern}$`).test(name))
+    );
+    this.#listed = [...listed, ...unmatched.map(asName)];
     this.#listedMs = nowMs;
   }
 }
@@ -79,6 +86,10 @@ export function explained(error: KafkaError): string {
     return "The source denies it; grant the uplink's user Read there";
   }
   return error.message;
+}
+
+function asName(pattern: string): string {
+  return pattern.replaceAll("\\", "");
 }
 
 function refusalOf(topic: TopicMetadata): KafkaError {

@@ -4,6 +4,9 @@ import type { Image } from "./image.ts";
 import type { NodeState, TopicState } from "./records.ts";
 import { firstActive } from "./uplink_scope.ts";
 
+/** A copy takes these from its source. */
+export const FOLLOWED_CONFIGS: string[] = ["cleanup.policy", "delete.retention.ms", "min.compaction.lag.ms"];
+
 export function hasDownlink(image: Image): boolean {
   return image.nodes.values().some(({ downlinkPatterns }) => downlinkPatterns);
 }

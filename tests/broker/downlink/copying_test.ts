@@ -4,6 +4,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { createPartitionsApi } from "../../../protocol/messages/create_partitions.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
 import { committedAt } from "../../sim/cluster/uplink.ts";
 import { logIn, setPassword } from "../../support/sasl.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
@@ -80,6 +81,30 @@ Deno.test("copies follow new topics, partitions and the cleanup policy, and take
   await site.assertSame("prices", 2);
   assert.deepEqual(site.leader("prices").partition("prices").config["cleanup.policy"], ["compact"]);
   assert.deepEqual((await site.status()).topics.map(({ topic }) => topic), ["config.shop-12", "prices"]);
+});
+
+Deno.test("a copy refuses a change to a config that follows the source, and takes one to its retention", async () => {
+  using site = await siteWithDownlink();
+  await site.untilCopied();
+  using client = await site.boxes[0].connect();
+  const alter = async (name, value, configOperation = 0) => {
+    const resources = [{ resourceType: 2, resourceName: "prices", configs: [{ name, value, configOperation }] }];
+    return (await client.call(incrementalAlterConfigsApi, { resources })).responses[0].errorCode;
+  };
+  assert.equal(await alter("cleanup.policy", "compact"), ErrorCode.PolicyViolation);
+  assert.equal(await alter("delete.retention.ms", null, 1), ErrorCode.PolicyViolation);
+  assert.equal(await alter("cleanup.policy", "delete"), ErrorCode.None);
+  assert.equal(await alter("retention.bytes", "1000000"), ErrorCode.None);
+});
+
+Deno.test("a name with a bare dot is held up while nothing at the source matches it", async () => {
+  const settings = { "site.name": "shop-12", "downlink.topics": "pri.es,config.{site},offers.*" };
+  using site = await siteWithDownlink({ settings });
+  await site.untilStatus(({ state }) => state === "held-up");
+  const errors = (await site.status()).topics.filter(({ error }) => error).map(({ topic, error }) => [topic, error]);
+  assert.deepEqual(errors, [["config.shop-12", "The source has no such topic"]]);
+  await site.admin.createTopic("config.shop-12");
+  await site.untilStatus(({ state, topics }) => state === "copying" && topics.length === 2);
 });
 
 Deno.test("an empty topic of the same name becomes the copy, and one with records is left alone", async () => {
