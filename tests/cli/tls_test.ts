@@ -151,3 +151,20 @@ Deno.test("so do those that use HTTPS", async () => {
   assert.deepEqual(await ask(own), ["POST", { a: 1 }]);
   await assert.rejects(ask(await certify("CN=127.0.0.1")), /not from a trusted authority/);
 });
+
+Deno.test("a reply from a self-signed server is passed on as it arrives, as a backup needs", async () => {
+  using directory = files();
+  const own = await certify("CN=127.0.0.1");
+  const cancelled = Promise.withResolvers();
+  const endless = () =>
+    new Response(new ReadableStream({ start: (it) => it.enqueue(Uint8Array.of(1, 2)), cancel: cancelled.resolve }));
+  await using server = Deno.serve({ hostname: "127.0.0.1", port: 0, ...own, onListen() {} }, endless);
+  const url = `https://127.0.0.1:${server.addr.port}`;
+  const nodes = await Nodes.of({ url, caFile: directory.write("ca.pem", own.cert) });
+  const reader = (await nodes.request(url, "GET", "/", "ask", AbortSignal.timeout(5000), 5000)).body.getReader();
+  const { value } = await reader.read();
+  // The backup frees each chunk's buffer.
+  assert.deepEqual(new Uint8Array(value.buffer), Uint8Array.of(1, 2));
+  await reader.cancel();
+  await cancelled.promise;
+});
