@@ -35,10 +35,17 @@ function slowDisks({ logs, nodeId, replicas }: Observed): Problem[] {
   });
 }
 
-/** Only a node that follows a controller can tell that the other is running. */
+/**
+ * Only a controller's word shows that the other node is running, and one that has lost its majority keeps its office for some
+ * seconds. So a node that reaches no majority says nothing; if the others do run, they report the same links.
+ */
 function cutLinks({ metadata, nodeId, replicas: { health } }: Observed): Problem[] {
-  if (!metadata.controller) return [];
-  const unreached = [...metadata.image.nodes.values()]
+  const { image, image: { voters } } = metadata;
+  const reached = image.nodes.values().filter((node) =>
+    voters.includes(node.directoryId) && health.isReachable(node.id)
+  );
+  if (!metadata.controller || 2 * [...reached].length <= voters.length) return [];
+  const unreached = [...image.nodes.values()]
     .filter(({ id, status }) => status === "active" && health.isCutOff(id));
   return unreached.map(({ id }) => ({
     kind: "link-cut",

@@ -80,6 +80,16 @@ for (const [controller, { ends, other, isLedByController }] of Object.entries(CU
   }
 }
 
+Deno.test("a node whose site has lost its majority does not say that the dead are running", async () => {
+  using site = await Site.form(5);
+  const survivors = [site.controller, site.boxes.find((box) => box !== site.controller)];
+  for (const box of site.boxes) if (!survivors.includes(box)) box.cutPower();
+  for (let waitedMs = 0; waitedMs < 20_000; waitedMs += 250) {
+    await site.sleep(250);
+    for (const box of survivors) assert.doesNotMatch(conditionsOf(box), /link-cut/, `after ${waitedMs} ms`);
+  }
+});
+
 Deno.test("past a cut link, the controller gives way to a voter whose disk was slow a moment ago", async () => {
   using site = await siteWithOrders({ isLedByController: true });
   const { leader: controller, follower, third } = site.roles;
