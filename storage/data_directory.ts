@@ -50,6 +50,8 @@ export interface Identity {
   /** The directory's latest starts, by which the cluster tells that it has been restored from an earlier copy. */
   readonly starts?: { readonly epoch: number; readonly incarnations: readonly string[]; readonly restores?: number };
   readonly runs?: Runs;
+  /** If it was filled from a backup: of which site, and the highest offset at which a partition then went on. */
+  readonly restoredFrom?: { readonly siteId: string; readonly gapEndOffset: number };
   /** By path: the id of each further directory of `log.dirs`. */
   readonly volumes?: Readonly<Record<string, string>>;
   /** By the id of a directory: a random one for its journal's ring, while that may hold acknowledged records. */

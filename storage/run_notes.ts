@@ -3,7 +3,7 @@
  * stop and each minute with writes. The count is also noted outside it. The directory always learns a count before the
  * note does, so one that is behind its note has gone back, while a note that is old or missing says nothing.
  */
-import type { Disk } from "../host/mod.ts";
+import type { Disk, Host } from "../host/mod.ts";
 import { crc32c } from "../protocol/crc32c.ts";
 import { readChecked, writeChecked } from "./checked_file.ts";
 import { type DataDirectory, type Identity, IDENTITY_FILE, makeDirectoryDurably, type Runs } from "./data_directory.ts";
@@ -15,7 +15,7 @@ const FOLDER = "runs";
 export const MAX_NOTES = 32;
 export const NO_RUNS: Runs = { steps: 0, restores: 0 };
 
-interface Note extends Pick<Identity, "directoryId" | "clusterId"> {
+interface Note extends Pick<Identity, "directoryId" | "clusterId" | "restoredFrom"> {
   readonly path: string;
   readonly runs: Runs;
   readonly writtenMs: number;
@@ -30,9 +30,24 @@ export async function readNotedRuns(directory: DataDirectory): Promise<Runs> {
   return latest;
 }
 
-/** For a directory that is being filled from a backup: how often one with its id has been restored at this path before. */
-export async function countEarlierRestores(directory: DataDirectory): Promise<number> {
-  return Math.max(0, ...(await readNotes(directory)).map(({ runs }) => runs.restores + 1));
+/** The directories on this box, present or gone, that were filled from a backup of the site. */
+export async function earlierRestoresOf(host: Host, siteId: string): Promise<{ gapEndOffset: number; runs: Runs }[]> {
+  const { disk } = host;
+  const namesIn = (folder: string) => {
+    try {
+      return disk.list(folder);
+    } catch {
+      return [];
+    }
+  };
+  const notes = await Promise.all(
+    noteDirectories(host, FOLDER).flatMap((folder) =>
+      namesIn(folder).map((name) => readOrNothing<Note>(disk, folder, name))
+    ),
+  );
+  return notes.flatMap((note) =>
+    note?.restoredFrom?.siteId === siteId ? { gapEndOffset: note.restoredFrom.gapEndOffset, runs: note.runs } : []
+  );
 }
 
 async function readNotes(directory: DataDirectory): Promise<Note[]> {
@@ -54,7 +69,7 @@ export async function recordStep(directory: DataDirectory): Promise<void> {
 
 /** Copies the directory's count to the first state directory that takes it. A node runs as well without one. */
 export async function noteRuns(directory: DataDirectory): Promise<void> {
-  const { host, identity: { directoryId, clusterId, runs = NO_RUNS } } = directory;
+  const { host, identity: { directoryId, clusterId, restoredFrom, runs = NO_RUNS } } = directory;
   const { disk } = host;
   for (const folder of noteDirectories(host, FOLDER)) {
     try {
@@ -62,7 +77,7 @@ export async function noteRuns(directory: DataDirectory): Promise<void> {
       if (isWithin(disk.realPath(folder), path)) continue;
       await makeDirectoryDurably(host, folder);
       if (!disk.exists(`${folder}/${name}`)) await makeRoom(disk, folder);
-      const note: Note = { directoryId, clusterId, path, runs, writtenMs: host.clock.wallMs() };
+      const note: Note = { directoryId, clusterId, restoredFrom, path, runs, writtenMs: host.clock.wallMs() };
       return await writeChecked(disk, folder, name, note);
     } catch {
       // The next may be writable.

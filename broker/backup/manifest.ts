@@ -24,8 +24,7 @@ const Version = is.object({ format: is.integer, release: is.string });
 const Manifest = is.object({
   ...Version.fields,
   takenMs: is.number,
-  /** It becomes part of a file's name. */
-  clusterId: is.where(is.string, (id) => /^[\w-]{1,64}$/.test(id)),
+  clusterId: is.string,
   clusterName: is.optional(is.string),
   /** The id under which an uplink has forwarded these records, or would. */
   siteId: is.string,

@@ -12,8 +12,9 @@ import {
   RESTORING_FILE,
 } from "../../storage/data_directory.ts";
 import { LogBuilder } from "../../storage/log_builder.ts";
-import { countEarlierRestores } from "../../storage/run_notes.ts";
+import { earlierRestoresOf } from "../../storage/run_notes.ts";
 import type { Image } from "../metadata/image.ts";
+import { OFFSET_BLOCK } from "../metadata/offset_limits.ts";
 import type { MetadataRecord } from "../metadata/records.ts";
 import { RaftStore } from "../raft/store.ts";
 import { type ArchiveReader, BadArchive } from "./archive.ts";
@@ -23,8 +24,17 @@ import { checkedImage, restoredImage } from "./restored_metadata.ts";
 /** The syncs of so many logs may be under way while the next is written. */
 const MAX_FINISHING_LOGS = 16;
 
-/** `archive` is just past its manifest. Throws as its `next` does, or a `StartupError`, or what the disk throws. */
-export async function restore(host: Host, path: string, manifest: Manifest, archive: ArchiveReader): Promise<void> {
+/**
+ * `archive` is just past its manifest. New records get offsets beyond `usedOffset`, and beyond those of the earlier restores
+ * that this box knows of. Throws as the archive's `next` does, or a `StartupError`, or what the disk throws.
+ */
+export async function restore(
+  host: Host,
+  path: string,
+  manifest: Manifest,
+  archive: ArchiveReader,
+  usedOffset = 0,
+): Promise<void> {
   const { disk } = host;
   const original = checkedImage(manifest);
   const marker = `${path}/${RESTORING_FILE}`;
@@ -36,11 +46,14 @@ export async function restore(host: Host, path: string, manifest: Manifest, arch
   await directory.removeContents();
   try {
     await writeLogs(directory, original, manifest, archive);
-    // The same for every backup of a site, so that the box's note of its runs tells of earlier restores.
-    const directoryId = manifest.clusterId;
-    await directory.updateIdentity({ directoryId });
-    const restores = await countEarlierRestores(directory);
-    const image = restoredImage(manifest, directoryId, restores);
+    const { siteId } = manifest;
+    // Each time that such a directory was put back from a copy, it used up one more block.
+    const earlier = (await earlierRestoresOf(host, siteId)).map((it) =>
+      it.gapEndOffset + it.runs.restores * OFFSET_BLOCK
+    );
+    const image = restoredImage(manifest, directory.identity.directoryId, Math.max(usedOffset, ...earlier));
+    const gapEndOffset = image.topics.values().flatMap(({ partitions }) => partitions)
+      .reduce((highest, state) => Math.max(highest, state.gapEndOffset ?? 0), 0);
     await RaftStore.create<MetadataRecord>(directory, { offset: 1, term: 0, records: image.snapshot() });
     const { epoch, incarnation } = image.nodes.get(manifest.nodeId)!;
     await directory.updateIdentity({
@@ -48,7 +61,7 @@ export async function restore(host: Host, path: string, manifest: Manifest, arch
       clusterId: randomId(host),
       clusterName: manifest.clusterName,
       starts: { epoch, incarnations: [incarnation] },
-      runs: { steps: 0, restores },
+      restoredFrom: { siteId, gapEndOffset },
     });
   } catch (error) {
     // The marker stays, or a service would start here as a blank broker.

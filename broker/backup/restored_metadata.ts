@@ -1,6 +1,6 @@
 import { aloneOn } from "../cluster/recovery.ts";
 import { Image } from "../metadata/image.ts";
-import { OFFSET_BLOCK, offsetLimitFor, resumingAfterGap } from "../metadata/offset_limits.ts";
+import { offsetLimitFor, resumingAfterGap } from "../metadata/offset_limits.ts";
 import type { MetadataRecord, TopicState } from "../metadata/records.ts";
 import { checkTopicName } from "../metadata/topic_names.ts";
 import { isCopy } from "../metadata/uplink_scope.ts";
@@ -9,10 +9,10 @@ import { folderOf, type Manifest } from "./manifest.ts";
 
 /**
  * The backup's metadata, as that of a cluster of one. Its own partitions go on after a gap, since clients and the uplink's
- * remote may know of later records. Filling the gap also aborts the transactions that were open. Each earlier
- * restore of the site has used up a block of offsets.
+ * remote may know of later records. Filling the gap also aborts the transactions that were open. The gap ends beyond
+ * `usedOffset`, which an earlier restore of the site may have reached.
  */
-export function restoredImage(manifest: Manifest, directoryId: string, earlierRestores: number): Image {
+export function restoredImage(manifest: Manifest, directoryId: string, usedOffset: number): Image {
   const { nodeId, siteId, partitions } = manifest;
   const ranges = new Map(partitions.map((range) => [folderOf(range), range]));
   const image = checkedImage(manifest);
@@ -27,7 +27,7 @@ export function restoredImage(manifest: Manifest, directoryId: string, earlierRe
       };
       // Its offsets are its source's, from which the downlink fetches the rest.
       if (isCopy(topic)) return alone;
-      const offsetLimit = Math.max(alone.offsetLimit, offsetLimitFor(endOffset)) + earlierRestores * OFFSET_BLOCK;
+      const offsetLimit = Math.max(alone.offsetLimit, offsetLimitFor(Math.max(endOffset, usedOffset)));
       return { ...alone, ...resumingAfterGap({ ...alone, offsetLimit }) };
     }),
   });

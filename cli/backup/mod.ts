@@ -1,5 +1,9 @@
 import { Command } from "commander";
 import { overHttp } from "../options.ts";
+import { whole } from "../values.ts";
+
+/** A gap costs each partition an empty batch for every 2^31 offsets, which here comes to 3 MB. */
+const MAX_BEYOND_OFFSET = 1e14;
 
 const BACKUP_HELP = `
 The file holds every record and the verifiers of all passwords, so only its
@@ -30,6 +34,11 @@ export function restoreCommand(): Command {
     .description("Check a backup, and fill an empty data directory from it")
     .argument("<file>", "the backup, or - for standard input")
     .requiredOption("--data-dir <path>", "the directory to fill")
+    .option(
+      "--beyond-offset <offset>",
+      "the highest that clients have seen, if another box has restored this site before",
+      whole("--beyond-offset", 0, MAX_BEYOND_OFFSET),
+    )
     .addHelpText("after", RESTORE_HELP)
     .action(async (file, options) => await (await import("./restore.ts")).restoreFrom(file, options));
 }

@@ -10,7 +10,12 @@ import { print } from "../print.ts";
 import { timeOf, whyUnreadable } from "../wording.ts";
 import { contentsOf, showPosition } from "./summary.ts";
 
-export async function restoreFrom(file: string, { dataDir }: { dataDir: string }): Promise<void> {
+interface Options {
+  readonly dataDir: string;
+  readonly beyondOffset?: number;
+}
+
+export async function restoreFrom(file: string, { dataDir, beyondOffset }: Options): Promise<void> {
   const path = resolve(dataDir);
   const host = denoHost(stderrLogger("error"));
   const name = file === "-" ? "standard input" : file;
@@ -26,7 +31,7 @@ export async function restoreFrom(file: string, { dataDir }: { dataDir: string }
     const manifest = parseManifest(await archive.next());
     {
       using _ = showPosition("Restored", archive, manifest);
-      await restore(host, path, manifest, archive);
+      await restore(host, path, manifest, archive, beyondOffset);
     }
     const { takenMs, nodeId, clusterName } = manifest;
     print(
@@ -34,6 +39,9 @@ export async function restoreFrom(file: string, { dataDir }: { dataDir: string }
       clusterName === undefined
         ? "Start it with the settings that the site had."
         : `It is now node ${nodeId}, the only one of cluster ${clusterName}. Start it as before, and then add blank nodes.`,
+      ...beyondOffset === undefined
+        ? ["If another box has restored and run this site since then, restore again with --beyond-offset."]
+        : [],
     );
   } catch (error) {
     if (error instanceof BadArchive) throw refusal(error.message);

@@ -29,4 +29,7 @@ Deno.test("serve --check finds what would stop a start", async () => {
   await fails(check(`--data-dir ${directory.path}`), /Apache Kafka's data/);
   await fails(check(`--set log.dirs=${file}.d,${kafkas.path}`), /Apache Kafka's data/);
   await fails(check(`--data-dir ${file}/data`), /is a file/);
+  using halfRestored = temporaryDirectory();
+  await Deno.writeTextFile(`${halfRestored.path}/rivulet-restore-unfinished`, "");
+  await fails(check(`--data-dir ${halfRestored.path}`), /a restore to it did not finish/);
 });

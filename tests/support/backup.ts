@@ -27,10 +27,10 @@ export function readerOf(bytes) {
 }
 
 /** Returns the manifest. */
-export async function restoreOn(machine, bytes, path = "/data") {
+export async function restoreOn(machine, bytes, path = "/data", usedOffset = 0) {
   const archive = readerOf(bytes);
   const manifest = parseManifest(await archive.next());
-  await restore(machine.spawn().host, path, manifest, archive);
+  await restore(machine.spawn().host, path, manifest, archive, usedOffset);
   return manifest;
 }
 

@@ -173,6 +173,25 @@ Deno.test("clients that outlast a restore neither double nor skip, also after a 
   assert.deepEqual(await valuesOn(box, "orders"), ["kept", "newer"]);
 });
 
+Deno.test("no offset is used again when backups from before and after a restore are restored in turns", async () => {
+  using site = await siteOf(1, { orders: {} });
+  const [box] = site.boxes;
+  await site.produce("orders", ["kept"]);
+  const blockAfter = async (bytes, usedOffset?) => {
+    await box.stop();
+    await box.machine.spawn().host.disk.remove("/data");
+    await restoreOn(box.machine, bytes, "/data", usedOffset);
+    await box.start();
+    return (await site.produce("orders", ["new"])).baseOffset / OFFSET_BLOCK;
+  };
+  const older = await takeBackup(box.machine);
+  assert.equal(await blockAfter(older), 1);
+  const newer = await takeBackup(box.machine);
+  assert.deepEqual([await blockAfter(newer), await blockAfter(older), await blockAfter(newer)], [2, 3, 4]);
+  // As if another box had got that far.
+  assert.deepEqual([await blockAfter(older, 7 * OFFSET_BLOCK + 5), await blockAfter(older)], [8, 9]);
+});
+
 Deno.test("a restored share group is given what it had not finished, and then what is new", async () => {
   using site = await siteOf(1, { jobs: {} });
   const sessionOn = async (box) => {
