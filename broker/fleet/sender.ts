@@ -76,10 +76,12 @@ export class HeartbeatSender {
 
   /** The connection stays open, since a login costs many heartbeats' bytes. A router may forget it meanwhile. */
   async #write(key: string, heartbeat: () => Heartbeat): Promise<void> {
-    const topic = this.context.config.settings["uplink.heartbeat.topic"];
+    const { host: { logger }, config: { settings } } = this.context;
+    const topic = settings["uplink.heartbeat.topic"];
     const isReused = this.#leader !== undefined;
     try {
-      this.#leader ??= (await openRemoteTopic(await this.#connect(), topic, TOPIC_TEMPLATE, () => [0])).leaders[0];
+      this.#leader ??=
+        (await openRemoteTopic(await this.#connect(), logger, topic, TOPIC_TEMPLATE, () => [0])).leaders[0];
       await writeRecords(this.#leader, topic, [{ key, value: JSON.stringify(heartbeat()) }]);
     } catch (error) {
       this.#leader = undefined;

@@ -32,7 +32,7 @@ export class Destinations {
   readonly #destinations = new Map<string, Destination>();
 
   constructor(
-    private readonly context: Pick<UplinkContext, "config" | "metadata" | "nodeId">,
+    private readonly context: Pick<UplinkContext, "config" | "host" | "metadata" | "nodeId">,
     private readonly client: Client,
     private readonly scope: UplinkScope,
     private readonly refusalTracker: RefusalTracker,
@@ -66,7 +66,7 @@ export class Destinations {
 
   /** Holds the source up, and returns undefined, if the remote topic cannot be reached. */
   async #open(localName: string, leastPartitions: number, sourceId: string): Promise<Destination | undefined> {
-    const { config, metadata, nodeId } = this.context;
+    const { config, host, metadata, nodeId } = this.context;
     const local = metadata.image.topics.get(localName);
     const key = local?.id ?? localName;
     const partitionCount = Math.max(leastPartitions, local?.partitions.length ?? 0);
@@ -91,7 +91,7 @@ export class Destinations {
         }).flatMap(([key, value]) => value ? [{ configs: { [key]: value } }] : []);
         // Without compaction, the latest value of a key would expire.
         const configs: Record<string, string> = policy === "compact" ? { "cleanup.policy": policy } : {};
-        const topic = await openRemoteTopic(this.client, name, { partitionCount, configs, wishes })
+        const topic = await openRemoteTopic(this.client, host.logger, name, { partitionCount, configs, wishes })
           .catch((error) => Promise.reject(withNameSetting(error, "uplink.topic.prefix")));
         const targets = topic.leaders.map((_, index) => ({ topic, index }));
         const theirs = await settingsOf(topic, TIMESTAMP_SETTINGS);

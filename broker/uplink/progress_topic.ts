@@ -5,6 +5,7 @@
  * A site must read all that is in its partition, so sites spread over many. Release 0.1.0 knows only partition 0, which
  * is therefore nobody's home. A site moves its progress from there once, and marks its home to say so.
  */
+import type { Logger } from "../../host/mod.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { partitionForKey } from "../../protocol/partitioner.ts";
@@ -35,6 +36,7 @@ interface Site {
   readonly siteId: string;
   readonly senderId: string;
   readonly clock: RemoteClock;
+  readonly logger: Logger;
   readonly throttle: Throttle;
   /** False while a node of release 0.1.0 may become the sender. */
   mayMove(): boolean;
@@ -54,9 +56,9 @@ export class ProgressTopic {
 
   /** Returns the partition that holds the progress. Call only once `producer` has fenced the last sender. */
   async catchUp(client: Client, producer: RemoteProducer): Promise<Target> {
-    const { siteId, clock } = this.site;
+    const { siteId, clock, logger } = this.site;
     const open = (choose: (partitionCount: number) => number[]) =>
-      openRemoteTopic(client, this.name, TEMPLATE, choose)
+      openRemoteTopic(client, logger, this.name, TEMPLATE, choose)
         .catch((error) => Promise.reject(withNameSetting(error, "uplink.progress.topic")));
     const topic = await open((partitionCount) => [homeOf(siteId, partitionCount)]);
     await this.#checkCompacted(topic);

@@ -1,3 +1,4 @@
+import type { Logger } from "../../host/mod.ts";
 import type { BrokerConnection } from "../../protocol/client/broker_connection.ts";
 import type { Client, TopicMetadata } from "../../protocol/client/client.ts";
 import { errorOf } from "../../protocol/client/refusals.ts";
@@ -38,6 +39,7 @@ export const SMALL_SEGMENTS: readonly Wish[] = [50, 1].map((mebibytes) => ({
  */
 export async function openRemoteTopic(
   client: Client,
+  logger: Logger,
   name: string,
   template: Template,
   choose?: (partitionCount: number) => number[],
@@ -51,7 +53,7 @@ export async function openRemoteTopic(
   const found = await find(client, name);
   if (found) return await open(found);
 
-  await create(client, name, template);
+  await create(client, logger, name, template);
   return await client.retry(async () => {
     const made = await find(client, name);
     if (made) return await open(made);
@@ -86,7 +88,12 @@ function find(client: Client, name: string): Promise<TopicMetadata | undefined> 
   });
 }
 
-async function create(client: Client, name: string, { wishes = [], ...needed }: Template): Promise<void> {
+async function create(
+  client: Client,
+  logger: Logger,
+  name: string,
+  { wishes = [], ...needed }: Template,
+): Promise<void> {
   const { controllerId } = await client.metadata([]);
   const controller = await client.broker(controllerId);
   const ask = async (granted: readonly Wish[], validateOnly: boolean) => {
@@ -105,14 +112,25 @@ async function create(client: Client, name: string, { wishes = [], ...needed }: 
   if (wishes.length > 0 && REFUSALS_OF_WISHES.includes(outcome.errorCode)) {
     // Only the text of a refusal says what was wrong, so each wish is tried in turn.
     const granted: Wish[] = [];
+    const refused: string[] = [];
     for (const wish of wishes) {
-      if (!REFUSALS_OF_WISHES.includes((await ask([...granted, wish], true)).errorCode)) granted.push(wish);
+      const trial = await ask([...granted, wish], true);
+      if (REFUSALS_OF_WISHES.includes(trial.errorCode)) refused.push(`${describe(wish)} (${errorOf(trial).message})`);
+      else granted.push(wish);
     }
     outcome = await ask(granted, false);
+    if (outcome.errorCode === ErrorCode.None && refused.length > 0) {
+      logger.warn(`The remote's topic ${name} was created without what the remote refuses: ${refused.join(", ")}`);
+    }
   }
   if ([ErrorCode.None, ErrorCode.TopicAlreadyExists].includes(outcome.errorCode)) return;
   throw new KafkaError(
     outcome.errorCode,
     `The remote will not create ${name} (${errorOf(outcome).message}); create it there`,
   );
+}
+
+function describe({ partitionCount, configs = {} }: Wish): string {
+  const settings = Object.entries(configs).map(([name, value]) => `${name}=${value}`);
+  return [...partitionCount ? [`${partitionCount} partitions`] : [], ...settings].join(" and ");
 }

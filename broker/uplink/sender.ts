@@ -85,6 +85,7 @@ export class Sender {
       siteId,
       senderId: this.identity.id,
       clock: this.remoteClock,
+      logger: context.host.logger,
       throttle: this.#throttle,
       mayMove: () => metadata.image.version >= 2,
       onOtherSender: (id) => {

@@ -144,6 +144,10 @@ for (const [what, [isRefused, expected]] of Object.entries(POLICIES)) {
     assert.deepEqual([(await site.untilForwarded()).lastError, await site.arrived()], [null, ["0"]]);
     const { partitions, overrides } = site.remote.services.metadata.image.topics.get(PROGRESS);
     assert.deepEqual([partitions.length, overrides], expected);
+    assert.equal(
+      site.logged(/ warn .*__rivulet_uplink was created without .*segment.bytes=1048576.*Not allowed/).length,
+      1,
+    );
   });
 }
 
