@@ -9,6 +9,7 @@ import {
   startupLayers,
   topicLayers,
 } from "../metadata/config_layers.ts";
+import { isDeadLetterTopic } from "../metadata/uplink_scope.ts";
 import type { BrokerConfig } from "../config/load.ts";
 import {
   BROKER_SETTINGS,
@@ -25,6 +26,8 @@ import { defaultMinIsr } from "../config/limits.ts";
 
 /** By which a client can tell that a topic is the downlink's copy. */
 export const COPY_SOURCE_CONFIG = "downlink.source.topic.id";
+/** And that it is the dead-letter topic of some node, which may be a witness or stopped. */
+export const DEAD_LETTERS_CONFIG = "uplink.dead.letters";
 
 export interface ConfigEntry {
   readonly name: string;
@@ -51,7 +54,8 @@ export function describeTopicConfigs(
     .map(([name, setting]) => entry(setting, name, topicLayers(setting, config, image, nodeId, topic), automatic));
   return [
     ...entries,
-    ...topic.copy ? [sourceEntry(topic.copy.sourceId)] : [],
+    ...topic.copy ? [factEntry(COPY_SOURCE_CONFIG, topic.copy.sourceId)] : [],
+    ...isDeadLetterTopic(image, topic.name) ? [factEntry(DEAD_LETTERS_CONFIG, "true")] : [],
     ...throttleEntries(THROTTLED_REPLICAS, ConfigType.List, [ConfigSource.Topic, topic.overrides]),
   ];
 }
@@ -83,17 +87,22 @@ export function describeClusterConfigs(image: Image): ConfigEntry[] {
   return [...entries, ...throttleEntries(THROTTLED_RATES, ConfigType.Long, clusterLevel(image))];
 }
 
-/** How a client tells a copy. It passes for a default, so that tools which copy a topic's own configs leave it out. */
-function sourceEntry(value: string): ConfigEntry {
+const FACTS = {
+  [COPY_SOURCE_CONFIG]: "The id of the remote's topic of which this one is a read-only copy.",
+  [DEAD_LETTERS_CONFIG]: "This topic holds the records that the uplink's remote has refused.",
+};
+
+/** It passes for a default, so that tools which copy a topic's own configs leave it out. */
+function factEntry(name: keyof typeof FACTS, value: string): ConfigEntry {
   return {
-    name: COPY_SOURCE_CONFIG,
+    name,
     value,
     readOnly: true,
     configSource: ConfigSource.Default,
     isSensitive: false,
     synonyms: [],
     configType: ConfigType.String,
-    documentation: "The id of the remote's topic of which this one is a read-only copy.",
+    documentation: FACTS[name],
   };
 }
 

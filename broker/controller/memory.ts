@@ -3,6 +3,7 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Command } from "../metadata/commands.ts";
 import type { Image } from "../metadata/image.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
+import { isDeadLetterTopic } from "../metadata/uplink_scope.ts";
 
 const MIB = 1024 * 1024;
 /** Users, ACLs, quotas and configs may take this much of the share even if topics fill it, or nobody could rein those in. */
@@ -38,6 +39,6 @@ export function checkMemory(before: Image, after: Image, command: Command): void
 }
 
 /** Groups, transactions and the uplink must work on a node that is full of topics. */
-function isEssential({ nodes }: Image, topicName: string): boolean {
-  return isInternalTopic(topicName) || nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === topicName);
+function isEssential(image: Image, topicName: string): boolean {
+  return isInternalTopic(topicName) || isDeadLetterTopic(image, topicName);
 }

@@ -39,7 +39,11 @@ export function hasUplink(image: Image): boolean {
 /** Whether the uplink keeps a position in the partition, as it does in that of the dead letters too. */
 export function isReadByUplink(image: Image, name: string, index: number): boolean {
   return isForwarded(image, name) ||
-    (index === 0 && image.nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === name));
+    (index === 0 && isDeadLetterTopic(image, name));
+}
+
+export function isDeadLetterTopic({ nodes }: Image, name: string): boolean {
+  return nodes.values().some(({ uplink }) => uplink?.deadLetterTopic === name);
 }
 
 /** One node forwards for the whole site. */

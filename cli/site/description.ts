@@ -1,5 +1,5 @@
 /** What a cluster has, read through the Kafka API alone. Each part is read by itself, as each needs its own permission. */
-import { COPY_SOURCE_CONFIG } from "../../broker/admin/describe_configs.ts";
+import { COPY_SOURCE_CONFIG, DEAD_LETTERS_CONFIG } from "../../broker/admin/describe_configs.ts";
 import { isThrottle } from "../../broker/config/throttles.ts";
 import type { Client } from "../../protocol/client/client.ts";
 import { accepted } from "../../protocol/client/refusals.ts";
@@ -18,6 +18,7 @@ export interface TopicDescription {
   readonly configs: Configs;
   /** Whether a downlink keeps it. */
   readonly isCopy: boolean;
+  readonly holdsDeadLetters: boolean;
 }
 
 /** Few enough that a slow disk commits them all within one request's time. */
@@ -44,9 +45,17 @@ export async function describeTopics(
     some.forEach(({ name, partitions }, at) => {
       // A partition that is being moved has more replicas for a while.
       const replicationFactor = Math.min(...partitions.map(({ replicaNodes }) => replicaNodes.length));
-      const isCopy = results[at].configs.some(({ name, value }) => name === COPY_SOURCE_CONFIG && value);
+      const has = (fact: string) => results[at].configs.some(({ name, value }) => name === fact && value);
+      const [isCopy, holdsDeadLetters] = [has(COPY_SOURCE_CONFIG), has(DEAD_LETTERS_CONFIG)];
       const configs = ownConfigs(results[at]);
-      described.push({ name: name!, partitions: partitions.length, replicationFactor, configs, isCopy });
+      described.push({
+        name: name!,
+        partitions: partitions.length,
+        replicationFactor,
+        configs,
+        isCopy,
+        holdsDeadLetters,
+      });
     });
   }
   return described;

@@ -24,9 +24,9 @@ export function exportSite(options: ConnectionOptions): Promise<void> {
     facts.require();
     // The default follows the number of nodes, so a file without it suits sites of any size.
     const defaultFactor = Number(facts.setting("default.replication.factor"));
-    const topics = (await describeTopics(client, (name) => !facts.isKeptByBroker(name))).filter(({ isCopy }) =>
-      !isCopy
-    );
+    const topics = (await describeTopics(client, (name) => !facts.isKeptByBroker(name))).filter((
+      { isCopy, holdsDeadLetters },
+    ) => !isCopy && !holdsDeadLetters);
     const users = [...(await describeUsers(client)).keys()].filter((name) => name !== ADMIN).sort();
     const acls = await aclsIfEnforced(client);
     const quotas = Map.groupBy(await describeClientQuotas(client), (row) => JSON.stringify([row.user, row.clientId]));

@@ -42,7 +42,11 @@ export async function planTopics(planning: Planning, wanted: readonly WantedTopi
       resource: topicResource(name),
       wanted: configs,
       // What the broker has set on a topic of its own is not the file's to prune.
-      present: new Map([...present.configs].filter(([key]) => configs.has(key) || !facts.isKeptByBroker(name))),
+      present: new Map(
+        [...present.configs].filter(([key]) =>
+          configs.has(key) || !(present.holdsDeadLetters || facts.isKeptByBroker(name))
+        ),
+      ),
     })),
   );
   return {
@@ -53,7 +57,7 @@ export async function planTopics(planning: Planning, wanted: readonly WantedTopi
     ],
     removals: [
       ...configs.removals,
-      await deletion(planning, all.filter(({ name, isCopy }) => !names.has(name) && !isCopy)),
+      await deletion(planning, all.filter((it) => !names.has(it.name) && !it.isCopy && !it.holdsDeadLetters)),
     ],
   };
 }
