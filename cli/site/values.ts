@@ -10,6 +10,8 @@ export type Field = Located & { readonly name: string; readonly value: Tree };
 
 export const SITE_NAME = "site.name";
 const VARIABLE = /\$\$\{|\$\{([A-Za-z_][\w.]*)(?::-([^{}]*))?\}|\$\{|\$(?=[A-Za-z_])/g;
+/** How the broker's settings spell the site's name. Here it would be taken as it stands, in a user's name for one. */
+const SETTINGS_PLACEHOLDER = /(?<!\$)\{site(\.name)?\}/;
 /** What word processors and wrong encodings leave in a name, where it cannot be seen or looks like YAML's quotes. */
 const STRAY = /[\p{Cc}\p{Cf}\u00a0\u2018-\u201f]/u;
 /** Only units that have one meaning: `1M` may be a month, and `1GB` is decimal for some. */
@@ -32,6 +34,9 @@ export class Values {
     if (tree.text.includes("\uFFFD")) return mistakes.add(tree, "This is not UTF-8; save the file as UTF-8");
     if (!tree.isQuoted && STRAY.test(tree.text.trimEnd().replaceAll("\n", " "))) {
       return mistakes.add(tree, "This has a curly quote or an invisible character; type it again");
+    }
+    if (!tree.isQuoted && SETTINGS_PLACEHOLDER.test(tree.text)) {
+      return mistakes.add(tree, "Write the site's name as ${site.name}");
     }
     let problem: string | undefined;
     const text = tree.text.replace(VARIABLE, (written, name?: string, fallback?: string) => {

@@ -45,6 +45,8 @@ Deno.test("a mistake in a site file is named with its line, and never with a pas
       ["topics:\n  a: *nothing", 2, /No anchor/],
       ["topics: &all\n  a: *all", 2, /No anchor/],
       ["topics:\n  ${REGION}.a:", 2, /REGION is not set/],
+      ["users:\n  till-{site}:", 2, /as \$\{site\.name\}/],
+      ["acls:\n  - user: a\n    allow: Read\n    group: g-{site.name}", 4, /as \$\{site\.name\}/],
       ["topics:\n  $SHOP.a:", 2, /Write a variable as/],
       ["acls:\n  - user: a\n    allow: Read\n    topic: [${SHOP}]", 4, /needs quotes/],
       ["acls:\n  - user: *\n    allow: Read", 2, /quotes/],
