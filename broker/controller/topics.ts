@@ -109,8 +109,16 @@ function newPartitions(
   return Array.from({ length: count }, (_, i) => {
     const replicas = assignments?.[i] ?? placement.place(name, factor);
     const leader = replicas.find(isAvailable) ?? NO_LEADER;
-    return { replicas, isr: replicas, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
+    const inSync = firstIsr(image, replicas);
+    return { replicas, ...inSync, leader, leaderEpoch: 0, partitionEpoch: 0, replicationFactor, ...unwritten };
   });
+}
+
+/** A fenced node has no log. In the ISR, it would be waited for if the others lost power before they had made theirs. */
+function firstIsr(image: Image, replicas: readonly number[]): Pick<PartitionState, "isr" | "blank"> {
+  const isr = replicas.filter((id) => image.nodes.get(id)?.status === "active");
+  const blank = replicas.filter((id) => !isr.includes(id));
+  return isr.length > 0 && blank.length > 0 ? { isr, blank } : { isr: replicas };
 }
 
 function checkAssignments(image: Image, assignments: Assignments, count: number, factor: number): void {

@@ -377,3 +377,23 @@ for (const end of ["kill", "stop"]) {
     assert.deepEqual(await site.readAll("orders"), ["a"]);
   });
 }
+
+Deno.test("a new partition does not wait for a node that was away, after a power cut came before its first logs", async () => {
+  using site = await Site.form(3);
+  const [away, ...others] = site.boxes;
+  await away.stop();
+  await site.world.until("the fencing", () => site.image.nodes.get(away.nodeId).status === "fenced");
+  const { metadata } = site.controller.services;
+  using _ = metadata.onChange(() => metadata.image.topics.has("orders") && others.forEach((box) => box.cutPower()));
+  const command = { kind: "createTopic", name: "orders", partitionCount: 1, replicationFactor: 3, overrides: {} };
+  metadata.submit(command).catch(() => {});
+  await site.world.until("the power cut", () => site.running.length === 0);
+  await Promise.all(others.map((box) => box.start()));
+  await site.world.until(
+    "two in sync",
+    () => site.image?.topics.has("orders") && site.state("orders").isr.length === 2,
+  );
+  await site.produce("orders", ["a"]);
+  assert.deepEqual(await site.readAll("orders"), ["a"]);
+  assert.deepEqual(site.logged(/are lost/), []);
+});
