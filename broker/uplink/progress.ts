@@ -1,7 +1,7 @@
 /**
  * What the remote has been sent of each partition, as stored in its compacted progress topic. The key
  * `site/topic id/partition` holds the last position with its span, and `site#span id/topic id/partition` an earlier span.
- * With `batches-N` for the span's id, it holds a chunk of fingerprints. `site#moved` marks the site's home partition.
+ * With `batches-N` for the span's id, it holds a chunk of fingerprints. `site#moved` marks both ends of a move.
  */
 import type { NewRecord } from "../../protocol/records.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
@@ -45,7 +45,7 @@ export class Progress {
     return copy;
   }
 
-  /** Whether it was read from a partition that the site has moved to. */
+  /** Whether it was read from a partition that the site has moved to, or from. */
   get hasMoved(): boolean {
     return this.#hasMoved;
   }
@@ -87,8 +87,11 @@ export class Progress {
       ...[...spans, ...chunks].map(([id, value]) => this.#record(head, id, value)),
       this.#headRecord(head),
     ]);
-    const key = encoder.encode(`${this.siteId}#${MOVED}`);
-    return [...records, { key, value: encoder.encode("true"), timestamp: NO_TIMESTAMP }];
+    return [...records, this.movedMark()];
+  }
+
+  movedMark(): NewRecord {
+    return { key: encoder.encode(`${this.siteId}#${MOVED}`), value: encoder.encode("true"), timestamp: NO_TIMESTAMP };
   }
 
   tombstonesFor(topicIds: ReadonlySet<string>): NewRecord[] {

@@ -3,7 +3,7 @@
  * forwarding.
  *
  * A site must read all that is in its partition, so sites spread over many. Release 0.1.0 knows only partition 0, which
- * is therefore nobody's home. A site moves its progress from there once, and marks its home to say so.
+ * is therefore nobody's home. A site moves its progress from there once, and marks both partitions to say so.
  */
 import type { Logger } from "../../host/mod.ts";
 import type { Client } from "../../protocol/client/client.ts";
@@ -71,10 +71,19 @@ export class ProgressTopic {
       });
     let target = home;
     let progress = await read(home);
+    if (home.index === 0 && progress.hasMoved) {
+      throw new KafkaError(
+        ErrorCode.LeaderNotAvailable,
+        `A broker shows ${topic.leaders.length} partition(s) of the ${PARTITION_COUNT} or more that it has had, and not ` +
+          "the one with this site's progress; wait for that broker to catch up, or raise the count again",
+      );
+    }
     if (home.index > 0 && !progress.hasMoved) {
       const shared = { topic: await open(() => [0]), index: 0 };
       progress = await read(shared);
-      if (this.site.mayMove()) await this.#commit(producer, home, progress.recordsForMove());
+      // Without transactions, a move that is cut off after the first mark is made again.
+      const move = new Map([[shared, [progress.movedMark()]], [home, progress.recordsForMove()]]);
+      if (this.site.mayMove()) await this.#commit(producer, move);
       else target = shared;
     }
     if (!isTimeKnown && producer.isTransactional) await this.#readTimeFromMarker(target, producer);
@@ -118,16 +127,16 @@ export class ProgressTopic {
     this.#checkedTopicId = topic.id;
   }
 
-  async #commit(producer: RemoteProducer, target: Target, records: readonly NewRecord[]): Promise<void> {
-    const [refusal] = (await producer.begin([target])).values();
+  async #commit(producer: RemoteProducer, writes: ReadonlyMap<Target, readonly NewRecord[]>): Promise<void> {
+    const [refusal] = (await producer.begin([...writes.keys()])).values();
     if (refusal) throw refusal;
-    await this.write(producer, target, records);
+    for (const [target, records] of writes) await this.write(producer, target, records);
     await producer.commit();
   }
 
   /** For a topic that keeps its producers' timestamps. The broker stamps the marker of even an empty transaction. */
   async #readTimeFromMarker(target: Target, producer: RemoteProducer): Promise<void> {
-    await this.#commit(producer, target, []);
+    await this.#commit(producer, new Map([[target, []]]));
     const { clock } = this.site;
     for (const committedMs = clock.monotonicMs; clock.monotonicMs - committedMs < MARKER_TIMEOUT_MS;) {
       const headers = await this.#readerOf(target).read(target);

@@ -1,6 +1,7 @@
 /** A remote that has other sites, quotas and policies. */
 import assert from "node:assert/strict";
 import { createTopics } from "../../../broker/kafka/handlers/create_topics.ts";
+import { metadata } from "../../../broker/kafka/handlers/metadata.ts";
 import { produce } from "../../../broker/kafka/handlers/produce.ts";
 import { homeOf } from "../../../broker/uplink/progress_topic.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
@@ -24,6 +25,22 @@ async function siteSharing(partitions, settings = {}) {
   await site.http.post("/topics/orders/records", "0");
   const { siteId } = await site.untilForwarded();
   return Object.assign(site, { home: homeOf(siteId, partitions) });
+}
+
+function growProgress({ admin }, count) {
+  const topics = [{ name: PROGRESS, count, assignments: null }];
+  return admin.call(createPartitionsApi, { topics, timeoutMs: 1000, validateOnly: false });
+}
+
+/** Has the remote show only the first partition of the progress topic. */
+function staleMetadata() {
+  const { handle } = metadata;
+  metadata.handle = async (...args) => {
+    const response = await handle(...args);
+    const cut = (topic) => topic.name === PROGRESS ? { ...topic, partitions: topic.partitions.slice(0, 1) } : topic;
+    return { ...response, topics: response.topics.map(cut) };
+  };
+  return { [Symbol.dispose]: () => metadata.handle = handle };
 }
 
 async function restartAndForward(site, value, timeoutMs = 3000) {
@@ -79,8 +96,7 @@ for (const delivery of ["exactly-once", "at-least-once"]) {
   Deno.test(`progress moves to the site's own partition once the topic has enough, with ${delivery}`, async () => {
     using site = await siteSharing(1, { "uplink.delivery": delivery });
     await restartAndForward(site, "1");
-    const topics = [{ name: PROGRESS, count: 50, assignments: null }];
-    await site.admin.call(createPartitionsApi, { topics, timeoutMs: 1000, validateOnly: false });
+    await growProgress(site, 50);
     await site.untilForwarded();
     // It has only the copy to go by after the second restart.
     await site.boxes[0].stop();
@@ -90,6 +106,26 @@ for (const delivery of ["exactly-once", "at-least-once"]) {
     await restartAndForward(site, "2");
     assert.deepEqual([await site.arrived(), (await site.untilForwarded()).problems], [numbers(3), []]);
     assert.equal(site.remote.partition(PROGRESS).log.endOffset, sharedEnd);
+  });
+
+  Deno.test(`neither stale metadata nor more partitions lead back to old progress, with ${delivery}`, async () => {
+    using site = await siteSharing(1, { "uplink.delivery": delivery });
+    for (const [at, count] of [10, 50, 120].entries()) {
+      await growProgress(site, count);
+      await restartAndForward(site, `${at + 1}`);
+      await site.untilForwarded();
+    }
+    {
+      using _ = staleMetadata();
+      await site.boxes[0].stop();
+      await site.boxes[0].start();
+      await site.produce("orders", ["4"]);
+      await site.sleep(5000);
+      assert.deepEqual(await site.arrived(), numbers(4));
+      assert.match((await site.status()).lastError.message, /shows 1 partition/);
+    }
+    await site.untilForwarded();
+    assert.deepEqual(await site.arrived(), numbers(5));
   });
 }
 
