@@ -343,7 +343,8 @@ export class Membership {
 
   /**
    * A node that was removed is sent no more of the log, and learns of it only from the controller's roll. A controller
-   * that has gone back in time may not know the node at all, or only an earlier start of it.
+   * that has gone back in time may not know the node at all, or only an earlier start of it. One of 0.1.0 has not
+   * noted the node's downlink.
    */
   #stayRegistered(endpoints: readonly Endpoint[], nodeId: number | undefined): void {
     const { clusterId, directoryId } = this.directory.identity;
@@ -355,7 +356,9 @@ export class Membership {
         !roll.members.includes(directoryId)
       );
       const isForgotten = this.#hasJoined && !this.node && image.nodeOfDirectory(directoryId) !== undefined;
-      if (!(isRemoved || isForgotten) || isRegistering) return;
+      const lacksDownlink = image.version >= 2 && this.config.settings["downlink.topics"] && this.node &&
+        !this.node.downlinkPatterns;
+      if (!(isRemoved || isForgotten || lacksDownlink) || isRegistering) return;
       isRegistering = true;
       this.#checkDecommissioned();
       this.#register(endpoints, nodeId).then(() => isRegistering = false, this.#expulsion.resolve);

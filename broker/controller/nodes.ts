@@ -14,7 +14,12 @@ export function register(draft: Draft, command: Register): void {
   const { image } = draft;
   const { directoryId, incarnation, protocolVersion, isWitness, endpoints, uplink, replicaMemoryBytes } = command;
   const old = image.nodeOfDirectory(directoryId);
-  if (old?.incarnation === incarnation) return;
+  if (old?.incarnation === incarnation) {
+    // A controller of 0.1.0 has dropped them.
+    const { downlinkPatterns } = command;
+    if (downlinkPatterns && !old.downlinkPatterns) draft.add({ kind: "node", node: { ...old, downlinkPatterns } });
+    return;
+  }
   const id = admit(draft, command, old);
   const epoch = image.lastNodeEpoch + 1;
   const leaving = old?.leaving === "decommissioned" ? old.leaving : undefined;

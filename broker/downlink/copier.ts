@@ -6,13 +6,14 @@ import { Backoff } from "../../host/retry.ts";
 import { Client } from "../../protocol/client/client.ts";
 import { Diverged, Follower, type FollowOptions, type SourceStretch } from "../../protocol/client/follower.ts";
 import type { TopicPartition } from "../../protocol/client/partitions.ts";
-import { ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
+import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import type { CopyDoubt } from "../metadata/commands.ts";
 import { clientOptionsOf } from "../uplink/client_options.ts";
 import { Throttle } from "../uplink/throttle.ts";
 import type { DownlinkContext } from "./context.ts";
 import { prepareCopy, release } from "./local_topic.ts";
 import { PartitionCopy } from "./partition_copy.ts";
+import { lastRecordBefore } from "./reading.ts";
 import { explained, type SourceTopic, SourceTopics } from "./source_topics.ts";
 import { findStaleKeys } from "./stale_keys.ts";
 
@@ -25,12 +26,15 @@ const FETCH_WAIT_MS = 2000;
 /** Of the share for background work. Two fetches are held at a time. */
 const FETCH_FRACTION = 1 / 4;
 const MAX_FETCH_BYTES = 8 * 1024 * 1024;
+/** Each attempt costs traffic, and only the source's retention or compaction can make one succeed. */
+const TOO_LARGE_RETRY_MS = 300_000;
 const CONCURRENT_TOPICS = 8;
 const LOG_LINES_PER_MINUTE = 10;
 
 interface Followed {
   readonly copy: PartitionCopy;
   failure?: { readonly message: string; readonly showsAtMs: number };
+  retryAtMs?: number;
 }
 
 interface TopicCopy {
@@ -82,6 +86,7 @@ export class Copier {
         FETCH_FRACTION * memory.shares.background.limitBytes,
         throttle.bytesPerSecond,
       ),
+      maxResponseBytes: memory.shares.background.limitBytes,
       maxWaitMs: FETCH_WAIT_MS,
       async pace(bytes) {
         throttle.count(bytes);
@@ -138,6 +143,8 @@ export class Copier {
   async #runSession(client: Client): Promise<void> {
     const follower = new Follower(client, {
       store: (stretch) => this.#store(stretch),
+      lastRecord: (end) =>
+        lastRecordBefore(this.context, this.#topics.get(end.topic)!.partitions[end.partition].copy.id, end),
       onFailure: (partition, error, isDropped) => this.#noteFailure(partition, error, isDropped),
     }, this.#options);
     await Promise.race([follower.run(), this.#keepReviewing(client, follower)]);
@@ -161,7 +168,7 @@ export class Copier {
   async #review(client: Client, follower: Follower, sources: Map<string, SourceTopic | KafkaError>): Promise<void> {
     if (this.outage) {
       this.context.host.logger.info("The downlink is connected again");
-      for (const followed of this.#followed()) followed.failure = undefined;
+      for (const followed of this.#followed()) followed.failure = followed.retryAtMs = undefined;
       for (const { copy } of this.#followed()) copy.forgetLag();
     }
     this.outage = undefined;
@@ -198,9 +205,9 @@ export class Copier {
     for (let index = topic.partitions.length; index < source.partitionCount; index++) {
       topic.partitions.push({ copy: new PartitionCopy(this.context, { topicId, index }) });
     }
-    await Promise.all(topic.partitions.map(async ({ copy }, partition) => {
+    await Promise.all(topic.partitions.map(async ({ copy, retryAtMs = -Infinity }, partition) => {
       const name = { topic: source.name, partition };
-      if (follower.has(name) || copy === this.#checking) return;
+      if (follower.has(name) || copy === this.#checking || this.context.host.clock.monotonicMs() < retryAtMs) return;
       await copy.resume(source).then((position) => follower.follow(position), (error) => {
         if (!(error instanceof KafkaError)) throw error;
         this.#noteFailure(name, error, true);
@@ -261,6 +268,7 @@ export class Copier {
     } else if (isDropped && message !== failure?.message) {
       this.#noteError(`Cannot copy ${topic}-${partition}: ${message}`);
     }
+    if (error.code === ErrorCode.MessageTooLarge) followed.retryAtMs = nowMs + TOO_LARGE_RETRY_MS;
     followed.failure = { message, showsAtMs: failure?.showsAtMs ?? nowMs + GRACE_MS };
     if (!failure || error instanceof Diverged) this.#pause.wake();
   }

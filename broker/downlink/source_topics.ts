@@ -82,6 +82,7 @@ export class SourceTopics {
 }
 
 export function explained(error: KafkaError): string {
+  if (error.code === ErrorCode.MessageTooLarge) return `${error.message}; raise memory.max.bytes`;
   if (error.code === ErrorCode.TopicAuthorizationFailed) {
     return "The source denies it; grant the uplink's user Read there";
   }

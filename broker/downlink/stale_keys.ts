@@ -14,11 +14,11 @@ import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { DownlinkContext } from "./context.ts";
+import { batchesBetween } from "./reading.ts";
 import type { SourceTopic } from "./source_topics.ts";
 
 /** Of the share for background work. */
 const MEMORY_FRACTION = 1 / 2;
-const READ_BYTES = 256 * 1024;
 /** Of keys that are live in the copy so far and missing at the source. A later tombstone may yet clear each. */
 const MAX_SUSPECTS = 100_000;
 /** Of a full set of hashes. With less room than the rest, it would do little but sort. */
@@ -52,26 +52,22 @@ export async function findStaleKeys(
 
 /** Counts the copy's live keys that are in the range of `keys`, but not among them. May narrow that range. */
 async function countMissing(
-  { router, host }: DownlinkContext,
+  context: DownlinkContext,
   source: SourceTopic,
   id: TopicIdPartition,
   sourceStart: number,
   keys: HashSet,
 ): Promise<number> {
   let suspects = new Set<number>();
-  const [{ startOffset, highWatermark }] = await router.listAllOffsets({ partitions: [id] });
+  const [{ startOffset, highWatermark }] = await context.router.listAllOffsets({ partitions: [id] });
   const fromOffset = Math.max(startOffset, sourceStart);
-  for (let offset = fromOffset; offset < highWatermark;) {
-    const { bytes, nextOffset } = await router.read({ ...id, offset, maxBytes: READ_BYTES });
-    if (nextOffset <= offset) throw new KafkaError(ErrorCode.OffsetNotAvailable, "The copy cannot be read to its end");
+  for await (const bytes of batchesBetween(context, id, fromOffset, highWatermark)) {
     for (const { hash, isTombstone } of keysIn(bytes, fromOffset, source)) {
       if (isTombstone) suspects.delete(hash);
       else if (keys.covers(hash) && !keys.has(hash)) suspects.add(hash);
       if (suspects.size <= MAX_SUSPECTS) continue;
       suspects = new Set(keys.narrowToMostOf(Float64Array.from(suspects).sort()));
     }
-    offset = nextOffset;
-    await sleep(host.clock, 0);
   }
   return suspects.size;
 }

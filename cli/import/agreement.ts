@@ -4,9 +4,9 @@
  * The site takes imported records only at the end that the command expects. So whatever else was written here is last,
  * and a source that was cut or made anew differs there too. Comparing the last record is therefore enough.
  */
-import { isDeepStrictEqual } from "node:util";
 import type { Client } from "../../protocol/client/client.ts";
 import { Consumer } from "../../protocol/client/consumer.ts";
+import { isMarked, lastBetween, markOf } from "../../protocol/client/last_record.ts";
 import { Isolation, LATEST } from "../../protocol/client/offsets.ts";
 import { nameOf, type TopicPartition } from "../../protocol/client/partitions.ts";
 import { DiagnosedError } from "../../protocol/client/refusals.ts";
@@ -44,12 +44,13 @@ export async function requireAgreement({ site, source }: Run, pair: Pair): Promi
     : "it has records of its own, or from another source";
   if (here.end > there.end) throw notACopy(`${name} ends at ${here.end} here and at ${there.end} there, so ${cause}`);
 
-  const last = await lastRecord(site, pair);
+  const readHere = (from: number, to: number) => recordsOf(site, pair, from, to, Isolation.Uncommitted);
+  const last = await lastBetween(here.start, here.end, readHere).then((record) => record && markOf(record));
   const from = last?.offset ?? here.start;
   const differsAt = (offset: number) => notACopy(`${name} differs from the source at offset ${offset}, so ${cause}`);
   // Compaction here may have removed the last records, if a tombstone ended them.
   const isExpected = (record: StoredRecord) =>
-    record.offset === last?.offset ? isDeepStrictEqual(record, last) : isCompacted && record.offset < receivedEnd;
+    record.offset === last?.offset ? isMarked(record, last) : isCompacted && record.offset < receivedEnd;
   let isMatched = false;
   const firstDifference = async () => {
     for await (const record of recordsOf(source, pair, Math.max(from, there.start), here.end, Isolation.Committed)) {
@@ -64,16 +65,6 @@ export async function requireAgreement({ site, source }: Run, pair: Pair): Promi
   // Without a record to compare, the receipt must cover all but offsets that hold nothing on either side.
   if (last ? last.offset < receivedEnd : here.start <= Math.max(receivedEnd, there.start)) return;
   throw notACopy(`${name} may have records of its own, since one side no longer has its last record to compare`);
-}
-
-/** Looks further and further back, since a copy may end in a long gap. */
-async function lastRecord(site: Client, pair: Pair): Promise<StoredRecord | undefined> {
-  const { start, end } = pair.here;
-  let last: StoredRecord | undefined;
-  for (let to = end, step = 1; !last && to > start; to -= step, step *= 2) {
-    for await (last of recordsOf(site, pair, Math.max(start, to - step), to, Isolation.Uncommitted));
-  }
-  return last;
 }
 
 async function* recordsOf(

@@ -2,7 +2,7 @@ import { Serial, sleep } from "../../host/async.ts";
 import { type Address, type Connection, errnoOf, formatAddress, type Host, messageOf } from "../../host/mod.ts";
 import { type Api, frameRequest, readResponse, type RequestInput, type ResponseOf } from "../api.ts";
 import { ErrorCode, KafkaError, quote } from "../errors.ts";
-import { FrameReader, freeLoan, lendFreshBuffer } from "../frames.ts";
+import { FrameReader, FrameSizeError, freeLoan, lendFreshBuffer } from "../frames.ts";
 import { apiVersionsApi } from "../messages/api_versions.ts";
 import { saslAuthenticateApi } from "../messages/sasl_authenticate.ts";
 import { saslHandshakeApi } from "../messages/sasl_handshake.ts";
@@ -27,6 +27,8 @@ export interface CallOptions {
   readonly timeoutMs?: number;
   /** Gives the buffer into which a large response is read, and of which its bytes are views. No other call may overlap. */
   readonly bufferFor?: (bytes: number) => Uint8Array;
+  /** A larger response is not read. It closes the connection, and is a MessageTooLarge. */
+  readonly maxResponseBytes?: number;
 }
 
 /** One socket to one broker. Calls may overlap. Whatever goes wrong with the socket is a NetworkException. */
@@ -94,7 +96,7 @@ export class BrokerConnection implements Disposable {
       request,
       this.#require(api, options),
       options.timeoutMs ?? REQUEST_TIMEOUT_MS,
-      options.bufferFor,
+      options,
     );
   }
 
@@ -141,7 +143,7 @@ export class BrokerConnection implements Disposable {
     request: RequestInput<A>,
     version: number,
     timeoutMs: number,
-    bufferFor?: CallOptions["bufferFor"],
+    { bufferFor, maxResponseBytes }: CallOptions = {},
   ): Promise<ResponseOf<A>> {
     const { header } = this.#send(api, request, version);
     return this.#reads.run(async () => {
@@ -153,6 +155,7 @@ export class BrokerConnection implements Disposable {
       try {
         let lent: Uint8Array | undefined;
         this.#lend = bufferFor ? (bytes) => freeLoan(lent = bufferFor(bytes)) : lendFreshBuffer;
+        this.#frames.limitFramesTo(Math.min(maxResponseBytes ?? Infinity, MAX_RESPONSE_BYTES));
         const frame = this.isClosed ? undefined : await this.#frames.read();
         if (frame) {
           this.#answerCount++;
@@ -164,6 +167,10 @@ export class BrokerConnection implements Disposable {
         }
       } catch (error) {
         if (!(error instanceof MalformedError)) throw error;
+        if (error instanceof FrameSizeError && maxResponseBytes && error.length > 0) {
+          this[Symbol.dispose]();
+          throw new KafkaError(ErrorCode.MessageTooLarge, error.message);
+        }
         cause = { problem: "its answer is not Kafka's", remedy: this.#likelyCause() };
       }
       this[Symbol.dispose]();

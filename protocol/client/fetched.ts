@@ -34,6 +34,23 @@ export function* visibleRecords(
   }
 }
 
+/** The record at that very offset, which may be a marker or an aborted one. */
+export function recordAt(
+  bytes: Uint8Array,
+  at: Position,
+  aborted: readonly Aborted[],
+): { record: StoredRecord; isVisible: boolean } | undefined {
+  for (const { batch, header, isVisible } of judgedBatches(bytes, at, aborted)) {
+    if (header.baseOffset > at.offset) return;
+    try {
+      const record = recordsIn(batch, MAX_EXPANDED_BYTES).find(({ offset }) => offset === at.offset);
+      if (record) return { record, isVisible };
+    } catch (cause) {
+      throw unreadable(header, nameOf(at), cause);
+    }
+  }
+}
+
 /** Checks each whole batch, and tells markers and aborted transactions from the rest. */
 export function* judgedBatches(
   bytes: Uint8Array,

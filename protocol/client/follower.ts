@@ -2,15 +2,18 @@
  * Follows partitions of another cluster, and hands their committed records to a sink as stretches. Each leader has one
  * fetch under way while the sink stores what its last one brought, so at most twice `maxBytes` are held, or one batch if
  * that is larger. Fetches name the topic's id and the last leader epoch, so two histories of a log are never joined.
+ * A restored source can reach the same epoch and offset again, so after any break the sink's last record is compared first.
  */
 import { sleep, WakeableSleep } from "../../host/async.ts";
 import { Backoff } from "../../host/retry.ts";
 import type { ResponseOf } from "../api.ts";
-import { ErrorCode, isRetriableCode, isUnknownTopicCode, KafkaError } from "../errors.ts";
+import { ErrorCode, isRefusal, isRetriableCode, isUnknownTopicCode, KafkaError } from "../errors.ts";
 import { fetchApi } from "../messages/fetch.ts";
 import { NO_BYTES, ZERO_UUID } from "../schema.ts";
 import type { Client } from "./client.ts";
 import { FetchSizer } from "./fetch_sizer.ts";
+import { offsetAfter, recordAt } from "./fetched.ts";
+import { isMarked, type RecordMark } from "./last_record.ts";
 import { EARLIEST, Isolation, LATEST, positionsAt } from "./offsets.ts";
 import { nameOf, type Position, type TopicPartition } from "./partitions.ts";
 import { accepted } from "./refusals.ts";
@@ -48,12 +51,19 @@ export class Diverged extends KafkaError {
   }
 }
 
+export interface LastRecord extends RecordMark {
+  /** Of the batch that it is in, which is about what it takes to fetch it. */
+  readonly batchBytes: number;
+}
+
 export interface Sink {
   /**
    * Gets each partition's stretches in order, one at a time, and empty ones while it is idle. Their bytes are reused once
    * the result settles. A `KafkaError` drops the partition.
    */
   store(stretch: SourceStretch): Promise<void>;
+  /** The last that it holds below the position. A sink that has no such method has nothing compared. */
+  lastRecord?(position: Position): Promise<LastRecord | undefined>;
   /** Unless the partition has been dropped, it is tried again without end. */
   onFailure(partition: TopicPartition, error: KafkaError, isDropped: boolean): void;
 }
@@ -61,6 +71,8 @@ export interface Sink {
 export interface FollowOptions {
   /** For one fetch from each leader, together. */
   readonly maxBytes: number;
+  /** A partition whose next batch makes an answer larger is dropped, with MessageTooLarge. */
+  readonly maxResponseBytes?: number;
   /** How long a leader may hold a fetch. A partition that is added waits for up to this long. */
   readonly maxWaitMs: number;
   /** Is told the size of each answer, and the next fetch waits for it. */
@@ -74,6 +86,17 @@ interface Cursor extends TopicPartition {
   /** Since when the source has named an earlier epoch than `leaderEpoch`. */
   behindSinceMs?: number;
   leader?: { readonly id: number; readonly epoch: number };
+  /** Whether the source has shown, since the last failure, that it has the sink's last record. */
+  isCompared?: boolean;
+  /** Set while that is being fetched. */
+  last?: LastRecord;
+}
+
+/** What one fetch asks for. */
+interface Round {
+  readonly cursors: readonly Cursor[];
+  readonly isComparison: boolean;
+  readonly maxWaitMs: number;
 }
 
 type Answer = ResponseOf<typeof fetchApi>["responses"][number]["partitions"][number];
@@ -84,7 +107,10 @@ export class Follower {
   readonly #busyLeaders = new Set<number>();
   /** By partition, so that its stretches stay in order when its leader changes. */
   readonly #storing = new Map<Cursor, Promise<void>>();
-  readonly #sizers = new Map<number, FetchSizer>();
+  /** By leader. Comparisons have their own, or each would undo the longer timeout that a failed fetch has earned. */
+  readonly #sizers = new Map<string, FetchSizer>();
+  /** By name: those that may have made an answer too large, and so are fetched alone. */
+  readonly #suspects = new Set<string>();
   readonly #pause: WakeableSleep;
   readonly #backoff = new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS);
   readonly #bug = Promise.withResolvers<never>();
@@ -161,17 +187,24 @@ export class Follower {
     using client = this.client.fork();
     const close = () => client[Symbol.dispose]();
     this.client.closed.addEventListener("abort", close);
-    const sizer = this.#sizers.getOrInsertComputed(leaderId, () => new FetchSizer(client.host.clock));
     let [buffer, lent] = [new AnswerBuffer(), new AnswerBuffer()];
+    let round: Round | undefined;
     while (!this.client.closed.aborted) {
-      const cursors = [...this.#cursors.values()].filter(({ leader }) => leader?.id === leaderId);
-      if (cursors.length === 0) break;
-      const answers = await this.#fetch(client, cursors, sizer, buffer).catch((error) => this.#fail(cursors, error)) ??
-        [];
-      const byteCount = answers.reduce((sum, [, { records }]) => sum + (records?.length ?? 0), 0);
+      const all = [...this.#cursors.values()].filter(({ leader }) => leader?.id === leaderId);
+      if (all.length === 0) break;
+      const { cursors, isComparison } = round = await this.#nextRound(all, round);
+      if (cursors.length === 0) continue;
+      const { answers = [], isThrottled = false } = await this.#fetch(client, leaderId, round, buffer).catch((error) =>
+        isRefusal(error, ErrorCode.MessageTooLarge) ? this.#suspect(cursors) : this.#fail(all, error)
+      ) ?? {};
+      const byteCount = answers.reduce((sum, [, { records }]) =>
+        sum + (records?.length ?? 0), 0);
       await Promise.all([...lent.readers, ...cursors.map((cursor) => this.#storing.get(cursor))]);
       for (const [cursor, answer] of answers) {
-        if (this.#isFollowed(cursor)) await this.#take(cursor, answer).catch((error) => this.#fail([cursor], error));
+        if (!this.#isFollowed(cursor)) continue;
+        const isCrowdedOut = byteCount > 0 || isThrottled;
+        await (isComparison ? this.#compare(cursor, answer, isCrowdedOut) : this.#take(cursor, answer))
+          .catch((error) => this.#fail([cursor], error));
       }
       buffer.readers = cursors.map((cursor) => this.#storing.get(cursor));
       [buffer, lent] = [lent, buffer];
@@ -181,44 +214,105 @@ export class Follower {
     this.#busyLeaders.delete(leaderId);
   }
 
+  /** Comparing and copying take turns, so that a link which keeps breaking still brings something new. */
+  async #nextRound(all: readonly Cursor[], previous?: Round): Promise<Round> {
+    for (const cursor of all.filter(({ isCompared, last }) => !isCompared && !last)) {
+      await this.#storing.get(cursor);
+      if (!this.#isFollowed(cursor)) continue;
+      try {
+        cursor.last = await this.sink.lastRecord?.(cursor);
+        cursor.isCompared = !cursor.last;
+      } catch (error) {
+        this.#fail([cursor], error);
+      }
+    }
+    const ready = all.filter((cursor) => cursor.leader && this.#isFollowed(cursor));
+    const suspect = ready.find((cursor) => this.#suspects.has(nameOf(cursor)));
+    if (suspect) return { cursors: [suspect], isComparison: !suspect.isCompared, maxWaitMs: 0 };
+    const { compared = [], due = [] } = Object.groupBy(ready, ({ isCompared }) => isCompared ? "compared" : "due");
+    const isComparison = due.length > 0 && (compared.length === 0 || !previous?.isComparison);
+    const maxWaitMs = due.length > 0 ? 0 : this.options.maxWaitMs;
+    return { cursors: isComparison ? due : compared, isComparison, maxWaitMs };
+  }
+
+  /** An answer that is not read does not tell whose batch it has. */
+  #suspect(cursors: readonly Cursor[]): undefined {
+    for (const cursor of cursors) this.#suspects.add(nameOf(cursor));
+    if (cursors.length > 1) return;
+    const [cursor] = cursors;
+    const message = `The batch at offset ${cursor.last?.offset ?? cursor.offset} of ${nameOf(cursor)} is larger than ` +
+      `the ${this.options.maxResponseBytes} bytes that there is memory for`;
+    this.#fail(cursors, new KafkaError(ErrorCode.MessageTooLarge, message), { mayRetry: false });
+  }
+
   async #fetch(
     client: Client,
-    cursors: readonly Cursor[],
-    sizer: FetchSizer,
+    leaderId: number,
+    { cursors, isComparison, maxWaitMs }: Round,
     { bufferFor }: AnswerBuffer,
-  ): Promise<[Cursor, Answer][]> {
-    const leader = await client.broker(cursors[0].leader!.id);
+  ): Promise<{ answers: [Cursor, Answer][]; isThrottled: boolean }> {
+    const leader = await client.broker(leaderId);
+    const sizer = this.#sizers.getOrInsertComputed(
+      `${leaderId} ${isComparison}`,
+      () => new FetchSizer(client.host.clock),
+    );
     const hasIds = cursors.every(({ topicId }) => topicId !== ZERO_UUID);
     const maxVersion = hasIds ? LAST_VERSION : LAST_VERSION_WITH_NAMES;
     const byTopic = Map.groupBy(cursors, ({ topic }) => topic);
-    const { responses } = await sizer.run(this.options.maxBytes / this.#busyLeaders.size, (maxBytes, timeoutMs) => {
+    const shareBytes = this.options.maxBytes / this.#busyLeaders.size;
+    const { responses, throttleTimeMs } = await sizer.run(shareBytes, (maxBytes, timeoutMs) => {
       const topics = Array.from(byTopic, ([topic, own]) => ({
         topic,
         topicId: own[0].topicId,
-        partitions: own.map(({ partition, offset, leaderEpoch, leader }) => ({
+        partitions: own.map(({ partition, offset, leaderEpoch, leader, last }) => ({
           partition,
-          fetchOffset: offset,
+          fetchOffset: last?.offset ?? offset,
           lastFetchedEpoch: leaderEpoch,
           // A failed store may have dropped it while the connection was being made. Its answer is then ignored.
           currentLeaderEpoch: leader?.epoch ?? -1,
-          partitionMaxBytes: maxBytes,
+          partitionMaxBytes: last?.batchBytes ?? maxBytes,
         })),
       }));
-      const { maxWaitMs } = this.options;
+      const { maxResponseBytes } = this.options;
       const request = { maxWaitMs, minBytes: 1, maxBytes, isolationLevel: Isolation.Committed, topics };
-      return leader.call(fetchApi, request, { maxVersion, timeoutMs, bufferFor }).then(accepted);
+      return leader.call(fetchApi, request, { maxVersion, timeoutMs, bufferFor, maxResponseBytes }).then(accepted);
     });
     const names = new Map(cursors.map(({ topic, topicId }) => [topicId, topic]));
     const asked = new Map(cursors.map((cursor) => [nameOf(cursor), cursor]));
-    return responses.flatMap(({ topic, topicId, partitions }) =>
+    const answers = responses.flatMap(({ topic, topicId, partitions }) =>
       partitions.flatMap((answer): [Cursor, Answer][] => {
         const cursor = asked.get(nameOf({ topic: topic || names.get(topicId)!, partition: answer.partitionIndex }));
         return cursor ? [[cursor, answer]] : [];
       })
     );
+    return { answers, isThrottled: throttleTimeMs > 0 };
+  }
+
+  /** A record that retention or compaction has taken from the source tells nothing, and is let pass. */
+  async #compare(cursor: Cursor, answer: Answer, isCrowdedOut: boolean): Promise<void> {
+    const last = cursor.last!;
+    const at = { ...cursor, offset: last.offset };
+    if (answer.errorCode === ErrorCode.OffsetOutOfRange) await this.#endOfUncut(cursor);
+    else {
+      const bytes = recordsOf(cursor, answer);
+      if (answer.lastStableOffset <= last.offset) {
+        await this.#endOfUncut(cursor);
+        const message = `The source does not show offset ${last.offset} of ${nameOf(cursor)} yet, which was copied`;
+        throw new KafkaError(ErrorCode.OffsetNotAvailable, message);
+      }
+      if (isCrowdedOut && offsetAfter(bytes, at) === last.offset) return;
+      const found = recordAt(bytes, at, answer.abortedTransactions ?? []);
+      if (found && !(found.isVisible && isMarked(found.record, last))) {
+        throw new Diverged(
+          `The source has another record at offset ${last.offset} of ${nameOf(cursor)} than was copied`,
+        );
+      }
+    }
+    [cursor.isCompared, cursor.last] = [true, undefined];
   }
 
   async #take(cursor: Cursor, answer: Answer): Promise<void> {
+    this.#suspects.delete(nameOf(cursor));
     const stretch = answer.errorCode === ErrorCode.OffsetOutOfRange
       ? await this.#deletedStretch(cursor)
       : stretchOf(cursor, answer);
@@ -237,14 +331,20 @@ export class Follower {
   async #deletedStretch(cursor: Cursor): Promise<SourceStretch> {
     const { topic, partition, offset } = cursor;
     const [{ offset: startOffset }] = await positionsAt(this.client, [cursor], EARLIEST);
-    const [{ offset: endOffset }] = await positionsAt(this.client, [cursor], LATEST);
-    if (offset > endOffset) throw cutBack(cursor, endOffset);
+    const endOffset = await this.#endOfUncut(cursor);
     if (offset >= startOffset) {
       throw new KafkaError(ErrorCode.OffsetNotAvailable, `The leader of ${nameOf(cursor)} refuses offset ${offset}`);
     }
     const nothing = committedStretch(NO_BYTES, cursor, []);
     const bounds = { nextOffset: startOffset, startOffset, stableOffset: endOffset };
     return { ...nothing, ...bounds, topic, partition, isDeleted: true };
+  }
+
+  /** Throws if the source ends before the cursor. */
+  async #endOfUncut(cursor: Cursor): Promise<number> {
+    const [{ offset }] = await positionsAt(this.client, [cursor], LATEST);
+    if (cursor.offset > offset) throw cutBack(cursor, offset);
+    return offset;
   }
 
   #isFollowed(cursor: Cursor): boolean {
@@ -256,6 +356,7 @@ export class Follower {
     const isDropped = !mayRetry || !(isRetriableCode(error.code) || isUnknownTopicCode(error.code));
     for (const cursor of cursors.filter((cursor) => this.#isFollowed(cursor))) {
       cursor.leader = undefined;
+      cursor.isCompared = false;
       if (isDropped) this.drop(cursor);
       this.sink.onFailure(cursor, error, isDropped);
     }
@@ -276,11 +377,16 @@ class AnswerBuffer {
   };
 }
 
-function stretchOf(cursor: Cursor, answer: Answer): SourceStretch {
-  const { records, abortedTransactions, divergingEpoch, logStartOffset, lastStableOffset } = accepted(answer);
+function recordsOf(cursor: Cursor, answer: Answer): Uint8Array {
+  const { records, divergingEpoch } = accepted(answer);
   if (divergingEpoch.endOffset >= 0) throw cutBack(cursor, Math.min(cursor.offset, divergingEpoch.endOffset));
+  return records ?? NO_BYTES;
+}
+
+function stretchOf(cursor: Cursor, answer: Answer): SourceStretch {
+  const { abortedTransactions, logStartOffset, lastStableOffset } = answer;
   return {
-    ...committedStretch(records ?? NO_BYTES, cursor, abortedTransactions ?? []),
+    ...committedStretch(recordsOf(cursor, answer), cursor, abortedTransactions ?? []),
     topic: cursor.topic,
     partition: cursor.partition,
     startOffset: logStartOffset,

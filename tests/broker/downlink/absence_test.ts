@@ -44,6 +44,12 @@ Deno.test("compaction that has removed only older values costs no copy and no re
   assert.deepEqual([await site.copied(), await site.losses()], [["0:1", "1:1", "3:3", "7:3"], []]);
 });
 
+Deno.test("a last record that the source has compacted away costs no copy and no report", async () => {
+  using site = await afterAbsence([{ key: "b", value: "2" }]);
+  assert((await readableAt(site.centre, "prices")).every(({ offset }) => offset !== 1));
+  assert.deepEqual([(await site.copied()).slice(0, 3), await site.losses()], [["0:1", "1:1", "2:2"], []]);
+});
+
 Deno.test("a copy with more keys than the comparison can hold is made again only for a missed tombstone", async () => {
   using site = await siteWithDownlink({ configs: COMPACTED, settings: { "memory.max.bytes": 96 * 2 ** 20 } });
   const [box] = site.boxes;
