@@ -1,6 +1,7 @@
 /** Every module in page/, as text, under the name of its file. */
 export { default as api } from "./page/api.ts" with { type: "text" };
 export { default as chart } from "./page/chart.ts" with { type: "text" };
+export { default as confirm } from "./page/confirm.ts" with { type: "text" };
 export { default as create_topic } from "./page/create_topic.ts" with { type: "text" };
 export { default as form_dialog } from "./page/form_dialog.ts" with { type: "text" };
 export { default as format } from "./page/format.ts" with { type: "text" };

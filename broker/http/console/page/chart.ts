@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { time } from "./format.ts";
+import { localTime } from "./format.ts";
 import { type Child, div, h2, section, span, strong } from "./tags.ts";
 import type { Sample } from "./throughput.ts";
 
@@ -78,7 +78,7 @@ function optionsFor(element: Element, format: Props["format"], onPoint: (index: 
         grid: { show: false },
         size: 28,
         space: 90,
-        values: (_, at) => at.map((s) => time(s * 1000).slice(11)),
+        values: (_, at) => at.map((s) => localTime(s * 1000).slice(11)),
       },
       { ...axis, grid: { stroke: colour("--line"), width: 1 }, size: 58, space: 24, values: (_, at) => at.map(format) },
     ],

@@ -6,11 +6,12 @@ interface Props {
   readonly title: string;
   readonly verb: string;
   readonly fields: Child;
+  readonly look?: "primary" | "plain" | "destructive";
   /** Gets only the fields that are filled in. If it throws, the dialog stays open and shows the message. */
   submit(values: Partial<Record<string, string>>): Promise<void>;
 }
 
-export function FormDialog({ title, verb, fields, submit }: Props): Child {
+export function FormDialog({ title, verb, fields, look = "primary", submit }: Props): Child {
   const element = useRef<HTMLDialogElement>(null);
   const titleId = useId();
   const [state, setState] = useState<{ isBusy?: boolean; error?: string }>({});
@@ -31,7 +32,7 @@ export function FormDialog({ title, verb, fields, submit }: Props): Child {
   }
 
   return [
-    button({ class: "primary", onClick: () => element.current!.showModal() }, title),
+    button({ class: look, onClick: () => element.current!.showModal() }, title),
     dialog(
       { ref: element, "aria-labelledby": titleId, onClose: () => setState({}) },
       form(
@@ -42,7 +43,7 @@ export function FormDialog({ title, verb, fields, submit }: Props): Child {
         div(
           { class: "actions" },
           button({ type: "button", onClick: () => element.current!.close() }, "Cancel"),
-          button({ class: "primary", "aria-disabled": state.isBusy }, verb),
+          button({ class: `primary ${look}`, "aria-disabled": state.isBusy }, verb),
         ),
       ),
     ),

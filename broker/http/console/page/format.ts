@@ -30,8 +30,22 @@ export function duration(ms: number): string {
   return minutes < 48 * 60 ? plural(Math.floor(minutes / 60), "hour") : plural(Math.floor(minutes / 1440), "day");
 }
 
-/** In the browser's time zone. Swedish happens to write dates as ISO 8601 does. */
+/** `2026-03-01 14:05:00 UTC+1`, in the browser's time zone. */
 export function time(ms: number): string {
+  const local = localTime(ms);
+  return local === UNKNOWN ? UNKNOWN : `${local} ${zone(ms)}`;
+}
+
+/** The browser's offset from UTC at that moment, such as `UTC+5:30`. */
+export function zone(ms = Date.now()): string {
+  const ahead = -Math.round(new Date(ms).getTimezoneOffset());
+  const [hours, minutes] = [Math.floor(Math.abs(ahead) / 60), Math.abs(ahead) % 60];
+  if (ahead === 0) return "UTC";
+  return `UTC${ahead > 0 ? "+" : "-"}${hours}${minutes > 0 ? `:${`${minutes}`.padStart(2, "0")}` : ""}`;
+}
+
+/** For where the zone is named nearby. Swedish happens to write dates as ISO 8601 does. */
+export function localTime(ms: number): string {
   const date = new Date(ms);
   return ms < 0 || Number.isNaN(date.getTime()) ? UNKNOWN : date.toLocaleString("sv");
 }

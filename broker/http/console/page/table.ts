@@ -1,5 +1,5 @@
-import { useState } from "preact/hooks";
 import { count } from "./format.ts";
+import { setParameters, useParameters } from "./navigation.ts";
 import { button, type Child, div, input, span, table, tbody, td, th, thead, tr, view } from "./tags.ts";
 
 const PAGE_ROWS = 50;
@@ -25,15 +25,18 @@ export function tableOf<Row>(props: Props<Row>): Child {
   return view(Table<Row>, { ...props, key: props.noun });
 }
 
-/** Shows one page, however many rows there are. */
+/** Shows one page, however many rows there are. The filter and the page are kept in the address. */
 function Table<Row>({ noun, rows, columns, textOf }: Props<Row>): Child {
-  const [filter, setFilter] = useState("");
-  const [wantedPage, setPage] = useState(0);
+  const [filterName, pageName] = [`${noun}.filter`, `${noun}.page`];
+  const { [filterName]: filter = "", [pageName]: pageNumber } = useParameters();
+  const wantedPage = Math.max(0, (parseInt(pageNumber ?? "") || 1) - 1);
   const matches = rows.filter((row) => textOf(row).toLowerCase().includes(filter.toLowerCase()));
   const lastPage = Math.max(0, Math.ceil(matches.length / PAGE_ROWS) - 1);
   const page = Math.min(wantedPage, lastPage);
   const first = page * PAGE_ROWS;
   const shown = matches.slice(first, first + PAGE_ROWS);
+  const turnTo = (text: string, target: number) =>
+    pagerButton(text, target >= 0 && target <= lastPage, () => setParameters({ [pageName]: target + 1 }));
 
   return div(
     { class: "card" },
@@ -43,10 +46,8 @@ function Table<Row>({ noun, rows, columns, textOf }: Props<Row>): Child {
         type: "search",
         placeholder: `Filter ${noun}`,
         "aria-label": `Filter ${noun}`,
-        onInput({ currentTarget }) {
-          setFilter(currentTarget.value);
-          setPage(0);
-        },
+        value: filter,
+        onInput: ({ currentTarget }) => setParameters({ [filterName]: currentTarget.value, [pageName]: undefined }),
       }),
     ),
     div(
@@ -63,8 +64,13 @@ function Table<Row>({ noun, rows, columns, textOf }: Props<Row>): Child {
     lastPage > 0 && div(
       { class: "bar pager" },
       span({ role: "status" }, `${count(first + 1)}–${count(first + shown.length)} of ${count(matches.length)}`),
-      button({ disabled: page === 0, onClick: () => setPage(page - 1) }, "Previous"),
-      button({ disabled: page === lastPage, onClick: () => setPage(page + 1) }, "Next"),
+      turnTo("Previous", page - 1),
+      turnTo("Next", page + 1),
     ),
   );
+}
+
+/** Never `disabled`, which would drop the keyboard's focus on the last page. */
+export function pagerButton(text: string, isEnabled: boolean, turn: () => void): Child {
+  return button({ "aria-disabled": !isEnabled, onClick: () => isEnabled && turn() }, text);
 }
