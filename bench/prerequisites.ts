@@ -8,6 +8,8 @@ const PROGRAMS: Record<string, string> = {
   go: "Go",
   cc: "a C compiler",
   wrk: "wrk",
+  kcat: "kcat",
+  curl: "curl",
   openssl: "OpenSSL",
   findmnt: "util-linux",
 };

@@ -8,6 +8,7 @@ import { fullLoad } from "./full_load.ts";
 import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
 import { latency } from "./latency.ts";
+import { lines } from "./lines.ts";
 import { machineLimit } from "./machine_limit.ts";
 import { manyPartitions } from "./many_partitions.ts";
 import { fullCluster, manyTopics } from "./metadata.ts";
@@ -53,6 +54,7 @@ export const SCENARIOS: Scenario[] = [
   machineLimit,
   latency,
   http,
+  lines,
   failover,
   rollingRestart,
   idleCluster,
