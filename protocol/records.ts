@@ -1,5 +1,14 @@
 /** Records as objects, for those who need them one by one: coordinators, HTTP and the CLI. */
-import { At, BATCH_HEADER_BYTES, BATCH_MAGIC, CONTROL, readBatchHeader, stampCrc, TRANSACTIONAL } from "./batch.ts";
+import {
+  At,
+  BATCH_HEADER_BYTES,
+  BATCH_MAGIC,
+  type BatchHeader,
+  CONTROL,
+  readBatchHeader,
+  stampCrc,
+  TRANSACTIONAL,
+} from "./batch.ts";
 import { Codec, compress, decompress } from "./compression/mod.ts";
 import { MalformedError } from "./reader.ts";
 import { RecordCursor, type RecordHeader } from "./record_cursor.ts";
@@ -19,7 +28,7 @@ export interface StoredRecord extends NewRecord {
   readonly headers: readonly RecordHeader[];
 }
 
-interface BatchOptions {
+export interface BatchOptions {
   readonly codec?: Codec;
   readonly producerId?: number;
   readonly producerEpoch?: number;
@@ -30,72 +39,129 @@ interface BatchOptions {
 
 /** The highest that a limit on batches can be set, so every batch that was once accepted stays readable. */
 const MAX_BATCH_BYTES = 0x7fffffff;
+const BLANK_HEADER = new Uint8Array(BATCH_HEADER_BYTES);
+const NO_HEADERS: readonly RecordHeader[] = [];
 
 /** A batch as a producer sends it, with base offset 0. */
 export function encodeBatch(records: readonly NewRecord[], options: BatchOptions = {}): Uint8Array {
-  const { codec = Codec.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
-  if (records.length === 0) throw new RangeError("Cannot encode a batch without records");
-  const baseTimestamp = records[0].timestamp;
-  const writer = new Writer();
-  writer.makeRoom(records.reduce((sum, record) => sum + recordSizeBound(record), BATCH_HEADER_BYTES));
-  writer.int64(0); // Base offset.
-  writer.int32(0); // Length.
-  writer.int32(-1); // Leader epoch.
-  writer.int8(BATCH_MAGIC);
-  writer.int32(0); // CRC.
-  writer.int16(codec | (options.transactional ? TRANSACTIONAL : 0) | (options.control ? CONTROL : 0));
-  writer.int32(records.length - 1);
-  writer.int64(baseTimestamp);
-  writer.int64(records.reduce((max, { timestamp }) => Math.max(max, timestamp), -1));
-  writer.int64(producerId);
-  writer.int16(producerEpoch);
-  writer.int32(baseSequence);
-  writer.int32(records.length);
-  records.forEach((record, index) => writeRecord(writer, record, index, baseTimestamp));
+  const builder = new BatchBuilder(records.reduce((sum, record) => sum + recordSizeBound(record), 0));
+  for (const record of records) builder.add(record);
+  return builder.finish(options);
+}
 
-  const plain = writer.toBytes();
-  const batch = codec === Codec.None ? plain : compressed(codec, plain);
-  setInt32(batch, At.length, batch.length - At.leaderEpoch);
-  stampCrc(batch);
-  return batch;
+/** Encodes records as they come, so that neither they nor their bytes have to be kept. */
+export class BatchBuilder {
+  count = 0;
+  readonly #writer = new Writer();
+  #baseTimestamp = 0;
+  #maxTimestamp = -1;
+
+  /** It grows past `expectedBytes` if it has to. */
+  constructor(expectedBytes: number) {
+    this.#writer.makeRoom(BATCH_HEADER_BYTES + expectedBytes);
+    this.#writer.bytes(BLANK_HEADER);
+  }
+
+  add(record: NewRecord): void {
+    if (this.count === 0) this.#baseTimestamp = record.timestamp;
+    if (record.timestamp > this.#maxTimestamp) this.#maxTimestamp = record.timestamp;
+    writeRecord(this.#writer, record, this.count++, this.#baseTimestamp);
+  }
+
+  /** Call it once. */
+  finish(options: BatchOptions = {}): Uint8Array {
+    const { codec = Codec.None, producerId = -1, producerEpoch = -1, baseSequence = -1 } = options;
+    if (this.count === 0) throw new RangeError("Cannot encode a batch without records");
+    const header = new Writer();
+    header.int64(0); // Base offset.
+    header.int32(0); // Length.
+    header.int32(-1); // Leader epoch.
+    header.int8(BATCH_MAGIC);
+    header.int32(0); // CRC.
+    header.int16(codec | (options.transactional ? TRANSACTIONAL : 0) | (options.control ? CONTROL : 0));
+    header.int32(this.count - 1);
+    header.int64(this.#baseTimestamp);
+    header.int64(this.#maxTimestamp);
+    header.int64(producerId);
+    header.int16(producerEpoch);
+    header.int32(baseSequence);
+    header.int32(this.count);
+
+    const plain = this.#writer.toBytes();
+    plain.set(header.toBytes());
+    const batch = codec === Codec.None ? plain : compressed(codec, plain);
+    setInt32(batch, At.length, batch.length - At.leaderEpoch);
+    stampCrc(batch);
+    return batch;
+  }
 }
 
 /**
- * Keys and values may be views of `batch`. Throws `MalformedError`, but leaves the CRC to `hasValidCrc`.
- * Pass `maxExpandedBytes` for a batch that has not been through `validateProducedBatch`.
+ * Goes through the records of a batch, and makes no object unless it is asked for one. Throws `MalformedError`, but
+ * leaves the CRC to `hasValidCrc`.
  */
-export function* recordsIn(batch: Uint8Array, maxExpandedBytes = MAX_BATCH_BYTES): Generator<StoredRecord> {
-  for (const { offset, timestamp, cursor } of walkRecords(batch, maxExpandedBytes)) {
-    yield { offset, timestamp, ...cursor.contents() };
+export class BatchReader {
+  offset = 0;
+  timestamp = 0;
+  readonly cursor: RecordCursor;
+  readonly #header: BatchHeader;
+  #left: number;
+
+  /** Pass `maxExpandedBytes` for a batch that has not been through `validateProducedBatch`. */
+  constructor(batch: Uint8Array, maxExpandedBytes = MAX_BATCH_BYTES) {
+    const { magic, size, recordCount, codec } = this.#header = readBatchHeader(batch);
+    if (magic !== BATCH_MAGIC || size < BATCH_HEADER_BYTES || size > batch.length || recordCount < 0) {
+      throw new MalformedError("the bytes are not a whole record batch of format 2");
+    }
+    this.#left = recordCount;
+    // Compaction leaves batches without records, with nothing to decompress.
+    const body = recordCount === 0
+      ? new Uint8Array()
+      : decompress(codec, batch.subarray(BATCH_HEADER_BYTES, size), maxExpandedBytes);
+    this.cursor = new RecordCursor(batch, body);
   }
+
+  /** Moves to the next record. False if there is none. */
+  advance(): boolean {
+    const { cursor } = this;
+    if (this.#left === 0) {
+      cursor.expectEnd();
+      return false;
+    }
+    this.#left--;
+    cursor.advance();
+    this.offset = this.#header.baseOffset + cursor.offsetDelta;
+    this.timestamp = this.#header.logAppendTime ? this.#header.maxTimestamp : cursor.timestamp;
+    return true;
+  }
+
+  /** Its key and value may be views of the batch. */
+  record(): StoredRecord {
+    const { key, value, headers } = this.cursor.contents();
+    return { offset: this.offset, timestamp: this.timestamp, key, value, headers };
+  }
+}
+
+/** What a `BatchReader` finds, as objects. */
+export function* recordsIn(batch: Uint8Array, maxExpandedBytes?: number): Generator<StoredRecord> {
+  for (const reader = new BatchReader(batch, maxExpandedBytes); reader.advance();) yield reader.record();
 }
 
 /** As `recordsIn`, for a reader that may not want the contents. The cursor moves on with the walk. */
 export function* walkRecords(
   batch: Uint8Array,
-  maxExpandedBytes = MAX_BATCH_BYTES,
+  maxExpandedBytes?: number,
 ): Generator<{ offset: number; timestamp: number; cursor: RecordCursor }> {
-  const header = readBatchHeader(batch);
-  const { size, recordCount } = header;
-  if (header.magic !== BATCH_MAGIC || size < BATCH_HEADER_BYTES || size > batch.length || recordCount < 0) {
-    throw new MalformedError("the bytes are not a whole record batch of format 2");
+  for (const reader = new BatchReader(batch, maxExpandedBytes); reader.advance();) {
+    yield { offset: reader.offset, timestamp: reader.timestamp, cursor: reader.cursor };
   }
-  if (recordCount === 0) return; // Compaction leaves such batches, with nothing to decompress.
-  const body = decompress(header.codec, batch.subarray(BATCH_HEADER_BYTES, size), maxExpandedBytes);
-  const cursor = new RecordCursor(batch, body);
-  for (let i = 0; i < recordCount; i++) {
-    cursor.advance();
-    const timestamp = header.logAppendTime ? header.maxTimestamp : cursor.timestamp;
-    yield { offset: header.baseOffset + cursor.offsetDelta, timestamp, cursor };
-  }
-  cursor.expectEnd();
 }
 
 /** The most that a record can take in a batch. */
 export function recordSizeBound(record: Pick<NewRecord, "key" | "value" | "headers">): number {
   const framingBytes = 36;
   let bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + framingBytes;
-  for (const { key, value } of record.headers ?? []) bytes += key.length + (value?.length ?? 0) + framingBytes;
+  for (const { key, value } of record.headers ?? NO_HEADERS) bytes += key.length + (value?.length ?? 0) + framingBytes;
   return bytes;
 }
 
@@ -107,15 +173,19 @@ function compressed(codec: Codec, plain: Uint8Array): Uint8Array {
 }
 
 function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, baseTimestamp: number): void {
-  const { key, value, headers = [] } = record;
-  const timestampDelta = encodeTimestampDelta(record.timestamp, baseTimestamp);
-  let length = 1 + timestampDelta.length + varintSize(offsetDelta) + fieldSize(key) + fieldSize(value);
-  length += varintSize(headers.length);
+  const { key, value, headers = NO_HEADERS, timestamp } = record;
+  const timestampDelta = timestamp - baseTimestamp;
+  const isNear = Math.abs(timestampDelta) < 2 ** 30 && Number.isSafeInteger(timestamp) &&
+    Number.isSafeInteger(baseTimestamp);
+  const farDelta = isNear ? undefined : encodeTimestampDelta(timestamp, baseTimestamp);
+  let length = 1 + (farDelta?.length ?? varintSize(timestampDelta)) + varintSize(offsetDelta);
+  length += fieldSize(key) + fieldSize(value) + varintSize(headers.length);
   for (const header of headers) length += fieldSize(header.key) + fieldSize(header.value);
 
   writer.unsignedVarint(zigzag(length));
   writer.int8(0); // Attributes, of which none is defined.
-  for (const byte of timestampDelta) writer.int8(byte);
+  if (farDelta) farDelta.forEach((byte) => writer.int8(byte));
+  else writer.unsignedVarint(zigzag(timestampDelta));
   writer.unsignedVarint(zigzag(offsetDelta));
   writeField(writer, key);
   writeField(writer, value);
@@ -128,9 +198,7 @@ function writeRecord(writer: Writer, record: NewRecord, offsetDelta: number, bas
 
 /** The one 64-bit varint in a record. Even the difference of two safe integers may need all of a `bigint`. */
 function encodeTimestampDelta(timestamp: number, baseTimestamp: number): number[] {
-  const near = timestamp - baseTimestamp;
-  if (Math.abs(near) < 64 && Number.isSafeInteger(timestamp)) return [zigzag(near)];
-  if (near === 0) return [0];
+  if (timestamp === baseTimestamp) return [0];
   const delta = BigInt.asIntN(64, toLong(timestamp) - toLong(baseTimestamp));
   const bytes = [];
   let rest = (delta << 1n) ^ (delta >> 63n);
@@ -153,7 +221,7 @@ function fieldSize(field: Uint8Array | null): number {
 }
 
 function varintSize(value: number): number {
-  return Math.ceil((32 - Math.clz32(zigzag(value) | 1)) / 7);
+  return (38 - Math.clz32(zigzag(value) | 1)) / 7 | 0;
 }
 
 function zigzag(value: number): number {

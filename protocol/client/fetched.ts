@@ -3,7 +3,7 @@ import { At, BATCH_MAGIC, batchesIn, type BatchHeader, hasValidCrc, isPlausible,
 import { ErrorCode, KafkaError } from "../errors.ts";
 import { readMarker } from "../marker.ts";
 import { MalformedError } from "../reader.ts";
-import { recordsIn, type StoredRecord } from "../records.ts";
+import { BatchReader, recordsIn, type StoredRecord } from "../records.ts";
 import { nameOf, type Position } from "./partitions.ts";
 
 export const MAX_EXPANDED_BYTES = 256 * 1024 * 1024;
@@ -27,7 +27,9 @@ export function* visibleRecords(
   for (const { batch, header, isVisible } of judgedBatches(bytes, from, aborted)) {
     if (!isVisible) continue;
     try {
-      for (const record of recordsIn(batch, MAX_EXPANDED_BYTES)) if (record.offset >= from.offset) yield record;
+      for (const reader = new BatchReader(batch, MAX_EXPANDED_BYTES); reader.advance();) {
+        if (reader.offset >= from.offset) yield reader.record();
+      }
     } catch (cause) {
       throw unreadable(header, nameOf(from), cause);
     }
