@@ -47,6 +47,8 @@ export const lines: Scenario = {
         assert(lineCount >= count * linesForEach && lineCount < count * linesForEach + 10, `${lineCount}: ${script}`);
       });
     const records = '"$HTTP/topics/$TOPIC/records';
+    // With its default queue, kcat pauses for a second whenever that is full, which would flatter the others.
+    const kcat = "kcat -C -q -X queued.min.messages=$COUNT -X queued.max.messages.kbytes=1000000";
     const consume = '"$RIVULET" consume "$TOPIC" --bootstrap-server "$KAFKA" --from-beginning --max-messages $COUNT';
 
     return await inRounds(quick, async (round) => [
@@ -60,8 +62,9 @@ export const lines: Scenario = {
           '"$RIVULET" produce "$TOPIC" --bootstrap-server "$KAFKA" < "$FILE"',
         ),
       }),
-      ...multiplesOf("kcat -C", await read('kcat -C -q -b "$KAFKA" -t "$TOPIC" -o beginning -c $COUNT'), {
+      ...multiplesOf("kcat -C", await read(`${kcat} -b "$KAFKA" -t "$TOPIC" -o beginning -c $COUNT`), {
         "An event stream": await read(`curl -fsS -H 'Accept: text/event-stream' ${records}?limit=$COUNT"`, 3),
+        "An NDJSON read": await read(`curl -fsS -H 'Accept: application/x-ndjson' ${records}"`),
         "Paged reads": await timed(() => readPages(`${broker.httpUrl}/topics/kcat-0/records`, count)),
         "rivulet consume": await read(consume),
         "rivulet consume --json": await read(`${consume} --json`),

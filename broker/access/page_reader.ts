@@ -2,7 +2,7 @@
 import { Semaphore, sleep } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { batchesIn } from "../../protocol/batch.ts";
-import { recordsIn, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
+import { BatchReader, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Position } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
@@ -17,8 +17,8 @@ const ROUND_MS = 500;
 const MEMORY_WAIT_MS = 10_000;
 /** A page takes several times its size while it is put together. */
 const MAX_CONCURRENT_READS = 4;
-/** As it is read, as text, as JSON, as a whole page, and as the bytes of that. */
-const COPIES_OF_PAGE = 5;
+/** As it is read, and as JSON, which is larger. */
+const COPIES_OF_PAGE = 3;
 
 export interface Limits {
   readonly maxBytes: number;
@@ -171,16 +171,22 @@ export class PageReader {
     const { traffic } = this.dependencies.meters;
     const { topicId, offset } = start;
     const records: StoredRecord[] = [];
+    let nextOffset: number | undefined;
     for (const batch of batchesIn(read.bytes)) {
       traffic.countOut(topicId, batch.length, 0);
-      for (const record of recordsIn(batch)) {
-        if (record.offset < offset) continue;
-        if (!budget.take(recordSizeBound(record))) return { ...start, offset: record.offset, records };
+      for (const reader = new BatchReader(batch); reader.advance();) {
+        if (reader.offset < offset) continue;
+        const record = reader.record();
+        if (!budget.take(recordSizeBound(record))) {
+          nextOffset = record.offset;
+          break;
+        }
         records.push(record);
-        traffic.countOut(topicId, 0, 1);
       }
+      if (nextOffset !== undefined) break;
     }
-    return { ...start, offset: read.nextOffset, records };
+    if (records.length > 0) traffic.countOut(topicId, 0, records.length);
+    return { ...start, offset: nextOffset ?? read.nextOffset, records };
   }
 }
 

@@ -8,8 +8,8 @@ import { compilePattern } from "../base/patterns.ts";
 import type { Access } from "../security/access.ts";
 import type { HttpServices } from "./services.ts";
 import { HttpCode, HttpError } from "./errors.ts";
-import { renderRecord } from "./formats.ts";
-import type { Text } from "./payload.ts";
+import type { Payload } from "./payload.ts";
+import { recordList } from "./records_json.ts";
 import { findPartition, partitionsOf } from "../access/find_topic.ts";
 import { moveOf, readForGroup } from "../access/group_read.ts";
 import { checkNotBeyondEnd, type OffsetSpec, positionsAt } from "../access/offsets.ts";
@@ -86,8 +86,8 @@ export class ConsumerInstance {
     return partitions.filter((_, at) => !progresses[at].isLeasedToOther).map((partition) => this.#byName(partition));
   }
 
-  /** Returns each record as JSON. A poll also confirms that the previous page arrived, and so may commit it. */
-  async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<Text[]> {
+  /** Returns the records as JSON. A poll also confirms that the previous page arrived, and so may commit it. */
+  async poll(maxBytes: number, waitMs = this.instance.timeoutMs, hasGone: () => boolean): Promise<Payload> {
     const { services, instance } = this;
     if (!instance.topics && !instance.pattern && !instance.assigned) {
       throw new HttpError(
@@ -124,9 +124,7 @@ export class ConsumerInstance {
       }
     });
     this.#lastMoves = pages.map(moveOf);
-    return pages.flatMap((page) =>
-      page.records.map((record) => renderRecord(this.#byName(page).topic, page.index, record, instance.format))
-    );
+    return recordList(pages, (page) => this.#byName(page).topic, instance.format);
   }
 
   /** Whether the end of what `poll` returned may be sent. If the coordinator does not answer, at worst the page repeats. */

@@ -2,6 +2,8 @@
 import * as z from "zod";
 import { crc32c } from "../../protocol/crc32c.ts";
 import { quote } from "../../protocol/errors.ts";
+import { BASE64_URL, encodeBase64 } from "../base/base64.ts";
+import { writeDigits } from "../base/json_writer.ts";
 import type { TopicState } from "../metadata/records.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
@@ -19,9 +21,49 @@ export interface Cursor {
 
 let shape: z.ZodType<Cursor> | undefined;
 
-export function formatCursor({ topicId, offsets, reader, partition, resetNumber }: Cursor): string {
-  const json = JSON.stringify([topicId, offsets, reader ?? 0, partition ?? -1, resetNumber]);
-  return new TextEncoder().encode(json).toBase64({ alphabet: "base64url", omitPadding: true });
+/** From one record to the next, an offset usually changes only in this many digits. */
+const CHANGING_DIGITS = 3;
+
+const encoder = new TextEncoder();
+
+export function formatCursor(cursor: Cursor): string {
+  return tokenOf(encoder.encode(jsonOf(cursor)));
+}
+
+/**
+ * For a stream, which has a cursor for each record: gives that of `formatCursor` with one partition at any offset, and
+ * mostly by changing a few bytes of the last. So each is valid only until the next call.
+ */
+export function cursorsAlong(cursor: Cursor, index: number): (offset: number) => Uint8Array {
+  const [before, after] = jsonOf({ ...cursor, offsets: { ...cursor.offsets, [index]: -1 } }).split(`"${index}":-1`);
+  let json = new Uint8Array(0);
+  let token = json;
+  /** The offsets that differ from the last only in the digits that change. */
+  let [lowest, bound] = [0, 0];
+  let digitCount = 0;
+  return (offset) => {
+    if (offset < lowest || offset >= bound) {
+      json = encoder.encode(`${before}"${index}":${offset}${after}`);
+      token = encoder.encode(tokenOf(json));
+      digitCount = Math.min(CHANGING_DIGITS, `${offset}`.length - 1);
+      lowest = offset - offset % 10 ** digitCount;
+      bound = lowest + 10 ** digitCount;
+    } else {
+      const end = json.length - after.length;
+      writeDigits(json, end - digitCount, digitCount, offset - lowest | 0);
+      const group = Math.floor((end - digitCount) / 3);
+      encodeBase64(BASE64_URL, json, 3 * group, end, token, 4 * group);
+    }
+    return token;
+  };
+}
+
+function jsonOf({ topicId, offsets, reader, partition, resetNumber }: Cursor): string {
+  return JSON.stringify([topicId, offsets, reader ?? 0, partition ?? -1, resetNumber]);
+}
+
+function tokenOf(json: Uint8Array): string {
+  return json.toBase64({ alphabet: "base64url", omitPadding: true });
 }
 
 export function parseCursor(text: string): Cursor {

@@ -1,10 +1,8 @@
 /** How keys and values appear inside JSON bodies. `Content-Type` picks the format for writing, `Accept` for reading. */
 import { messageOf } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
-import type { StoredRecord } from "../../protocol/records.ts";
+import { isJson } from "../base/json_syntax.ts";
 import { HttpCode, HttpError } from "./errors.ts";
-import { isJson } from "./json_syntax.ts";
-import { joinText, type Text } from "./payload.ts";
 
 export type Format = "json" | "binary" | "text";
 
@@ -20,14 +18,13 @@ const ANY_JSON = ["", "*/*", "application/*", CONTROL_TYPE];
 /** What curl and `fetch` send when they are not told. */
 const UNSTATED_TYPES = ["", "application/x-www-form-urlencoded", "text/plain"];
 
-/** A longer key or value is never held as text. */
-export const LONG_FIELD_BYTES = 2 * 1024 * 1024;
-/** A multiple of three, so that pieces of base64 can be joined. */
-const PIECE_BYTES = 48 * 1024;
-
 const encoder = new TextEncoder();
-const decoder = new TextDecoder();
 const strictDecoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
+
+/** Whether the media type names NDJSON, by any of its names. */
+export function isLinesType(mediaType: string): boolean {
+  return /^application\/(x-)?(ndjson|jsonl|jsonlines)$/.test(essenceOf(mediaType));
+}
 
 export function formatToWrite(contentType = ""): Format {
   const format = essenceOf(contentType) === CONTROL_TYPE ? "binary" : formatOf(contentType); // As Confluent takes it.
@@ -51,6 +48,7 @@ export function mediaTypeOf(format: Format): string {
 
 /** Why the bytes are not JSON in UTF-8, if they are not. */
 export function jsonFaultIn(bytes: Uint8Array): string | undefined {
+  if (isJson(bytes)) return undefined;
   try {
     JSON.parse(strictDecoder.decode(bytes));
   } catch (error) {
@@ -64,55 +62,6 @@ export function toBytes(format: Format, field: string | null | undefined): Uint8
   return format === "binary" ? Uint8Array.fromBase64(field) : encoder.encode(field);
 }
 
-/** Built as text, so that stored JSON is passed on byte for byte. */
-export function renderRecord(topic: string, partition: number, record: StoredRecord, format: Format): Text {
-  const key = fromBytes(format, record.key);
-  const value = fromBytes(format, record.value);
-  const rest = JSON.stringify({
-    partition,
-    offset: record.offset,
-    timestamp: record.timestamp,
-    headers: record.headers.map(({ key, value }) => ({ key: decoder.decode(key), value: value?.toBase64() ?? null })),
-    key_format: key.format === format ? undefined : key.format,
-    value_format: value.format === format ? undefined : value.format,
-  });
-  return joinText(`{"topic":${JSON.stringify(topic)},"key":`, [key.json, value.json], ',"value":', `,${rest.slice(1)}`);
-}
-
-/** The JSON for a stored field. Bytes that are not in the format asked for come as text or base64, and say so. */
-function fromBytes(format: Format, bytes: Uint8Array | null): { json: Text; format: Format } {
-  if (bytes === null) return { json: "null", format };
-  if (bytes.length > LONG_FIELD_BYTES) return fromLongBytes(format, bytes);
-  const text = format === "binary" ? undefined : attempt(() => strictDecoder.decode(bytes));
-  if (text === undefined) return { json: `"${bytes.toBase64()}"`, format: "binary" };
-  const isValue = format === "json" && attempt(() => JSON.parse(text)) !== undefined;
-  return isValue ? { json: text, format } : { json: JSON.stringify(text), format: "text" };
-}
-
-function fromLongBytes(format: Format, source: Uint8Array): { json: Text; format: Format } {
-  const quoted = (pieces: () => Iterable<string>) => ['"', { source, pieces }, '"'];
-  if (format === "binary" || !attempt(() => textPiecesOf(source).every(() => true))) {
-    return { json: quoted(() => piecesOf(source).map((piece) => piece.toBase64())), format: "binary" };
-  }
-  if (format === "json" && isJson(source)) return { json: [{ source, pieces: () => textPiecesOf(source) }], format };
-  return { json: quoted(() => textPiecesOf(source).map((text) => JSON.stringify(text).slice(1, -1))), format: "text" };
-}
-
-function* piecesOf(bytes: Uint8Array): Generator<Uint8Array> {
-  for (let at = 0; at < bytes.length; at += PIECE_BYTES) yield bytes.subarray(at, at + PIECE_BYTES);
-}
-
-/** Throws if the bytes are not UTF-8. */
-function* textPiecesOf(bytes: Uint8Array): Generator<string> {
-  for (let start = 0, end; start < bytes.length; start = end) {
-    end = start + PIECE_BYTES;
-    // Neither a character nor the two that end a line are split.
-    while (end < start + PIECE_BYTES + 3 && (bytes[end] & 0xc0) === 0x80) end++;
-    if (bytes[end - 1] === 0x0d && bytes[end] === 0x0a) end++;
-    yield strictDecoder.decode(bytes.subarray(start, end));
-  }
-}
-
 function formatOf(mediaType: string): Format | undefined {
   const essence = essenceOf(mediaType);
   return Object.hasOwn(FORMATS, essence) ? FORMATS[essence] : undefined;
@@ -121,14 +70,6 @@ function formatOf(mediaType: string): Format | undefined {
 export function essenceOf(mediaType: string): string {
   const end = mediaType.indexOf(";");
   return (end < 0 ? mediaType : mediaType.slice(0, end)).trim().toLowerCase();
-}
-
-function attempt<T>(task: () => T): T | undefined {
-  try {
-    return task();
-  } catch {
-    return undefined;
-  }
 }
 
 /** Some clients of Confluent's proxy insist on the type that they asked for. */

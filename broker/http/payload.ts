@@ -1,30 +1,18 @@
 /** The body of a reply with records. A long key or value is rendered piece by piece as it is sent, and so is held only once. */
+import { Buffer } from "node:buffer";
 import { free } from "../../protocol/writer.ts";
 
 export const CHUNK_BYTES = 64 * 1024;
 
 /** A field of a record, whose text can be gone through any number of times. */
 export interface LongField {
+  /** Where it goes among the other bytes of the body. */
+  readonly position: number;
   readonly source: Uint8Array;
   pieces(): Iterable<string>;
 }
 
-export type Text = string | readonly (string | LongField)[];
-
 const encoder = new TextEncoder();
-
-/** As a template would, with `separator` between the `items`. */
-export function joinText(before: string, items: readonly Text[], separator: string, after: string): Text {
-  if (items.every((item) => typeof item === "string")) return before + items.join(separator) + after;
-  return [before, ...items.flatMap((item, at) => at > 0 ? [separator, item].flat() : item), after];
-}
-
-export function mapText(text: Text, change: (piece: string) => string): Text {
-  if (typeof text === "string") return change(text);
-  return text.map((part) =>
-    typeof part === "string" ? change(part) : { ...part, pieces: () => Iterator.from(part.pieces()).map(change) }
-  );
-}
 
 export class Payload {
   private constructor(
@@ -35,9 +23,11 @@ export class Payload {
     private readonly ownsSources = true,
   ) {}
 
-  /** Takes over the whole buffer under `bytes`. */
-  static ofBytes(bytes: Uint8Array): Payload {
-    return new Payload(bytes.length, [bytes], slicesOf(bytes));
+  /** Takes over the whole buffers under `bytes` and under the long fields. */
+  static ofBytes(bytes: Uint8Array, longFields: readonly LongField[] = []): Payload {
+    let { length } = bytes;
+    for (const field of longFields) for (const piece of field.pieces()) length += Buffer.byteLength(piece);
+    return new Payload(length, [bytes, ...longFields.map(({ source }) => source)], chunksOf(bytes, longFields));
   }
 
   /** Sent without a copy, and never freed here. For a reply of which a node has only one at a time. */
@@ -45,14 +35,8 @@ export class Payload {
     return new Payload(bytes.length, [bytes], [bytes as Uint8Array<ArrayBuffer>].values(), false);
   }
 
-  /** Takes over the whole buffers under its long fields. */
-  static ofText(text: Text): Payload {
-    if (typeof text === "string") return Payload.ofBytes(encoder.encode(text));
-    const chunks = () =>
-      text.values().flatMap((part) => typeof part === "string" ? [part] : part.pieces())
-        .filter((piece) => piece !== "").map((piece) => encoder.encode(piece));
-    const sources = text.flatMap((part) => typeof part === "string" ? [] : [part.source]);
-    return new Payload(chunks().reduce((sum, { length }) => sum + length, 0), sources, chunks());
+  static ofText(text: string): Payload {
+    return Payload.ofBytes(encoder.encode(text));
   }
 
   get heldBytes(): number {
@@ -69,6 +53,15 @@ export class Payload {
     if (!this.ownsSources) return;
     for (const source of this.sources) if (!(source.buffer as ArrayBuffer).detached) free(source);
   }
+}
+
+function* chunksOf(bytes: Uint8Array, longFields: readonly LongField[]): Generator<Uint8Array<ArrayBuffer>, undefined> {
+  let start = 0;
+  for (const { position, pieces } of longFields) {
+    yield* slicesOf(bytes.subarray(start, start = position));
+    for (const piece of pieces()) yield encoder.encode(piece);
+  }
+  yield* slicesOf(bytes.subarray(start));
 }
 
 function* slicesOf(bytes: Uint8Array): Generator<Uint8Array<ArrayBuffer>, undefined> {

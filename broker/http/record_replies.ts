@@ -1,28 +1,27 @@
 /** Replies that carry records, and so count against a quota and the bound on what slow readers hold. */
 import { undoOfReply } from "./backed_up_sockets.ts";
 import { replyTypeFor } from "./formats.ts";
-import { CHUNK_BYTES, joinText, Payload, type Text } from "./payload.ts";
+import { CHUNK_BYTES, Payload } from "./payload.ts";
 import type { Context } from "./route.ts";
 import type { Source } from "./slow_readers.ts";
 
 type ReplyContext = Pick<Context, "services" | "request" | "account">;
 
-export function pageReply(context: ReplyContext, json: Text): Response {
-  return payloadReply(context, Payload.ofText(joinText("", [json], "", "\n")), {
-    "content-type": replyTypeFor(context.request),
-  });
+export function pageReply(context: ReplyContext, page: Payload): Response {
+  return payloadReply(context, page, { "content-type": replyTypeFor(context.request) });
 }
 
 /** For an instance, which must not move past the records unless they are all sent. */
 export async function instancePageReply(
   context: ReplyContext,
-  records: readonly Text[],
+  page: Payload,
   source: Required<Omit<Source, "next">>,
 ): Promise<Response> {
   const { request } = context;
-  const page = Payload.ofText(joinText("[", records, ",", "]\n"));
   const isWanted = () => request.method !== "HEAD" && !request.signal.aborted;
-  if (isWanted() && page.length <= CHUNK_BYTES && !await source.mayFinish()) return pageReply(context, "[]");
+  if (isWanted() && page.length <= CHUNK_BYTES && !await source.mayFinish()) {
+    return pageReply(context, Payload.ofText("[]\n"));
+  }
   if (!isWanted()) await source.cancel();
   if (page.length > CHUNK_BYTES) undoOfReply.set(request, source.cancel);
   return payloadReply(context, page, { "content-type": replyTypeFor(request) }, source);

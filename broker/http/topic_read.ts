@@ -90,9 +90,9 @@ export class TopicRead {
   }
 
   /** As `next`, but returns no records only if there are none: it waits for every leader, and then throws. */
-  nextOrEnd(waitMs: number, hasGone: () => boolean): Promise<Page[]> {
+  nextOrEnd(waitMs: number, hasGone: () => boolean, maxRecords?: number): Promise<Page[]> {
     return this.services.router.retry(async () => {
-      const pages = await this.next(waitMs, hasGone);
+      const pages = await this.next(waitMs, hasGone, maxRecords);
       waitMs = 0;
       if (pages.length > 0 || this.#unreached.length === 0 || hasGone()) return pages;
       throw new KafkaError(

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { isJson } from "../../broker/http/json_syntax.ts";
+import { isJson } from "../../broker/base/json_syntax.ts";
 import { Codec } from "../../protocol/compression/mod.ts";
 import { ErrorCode } from "../../protocol/errors.ts";
 import { apiVersionsApi } from "../../protocol/messages/api_versions.ts";

@@ -1,12 +1,13 @@
 import * as z from "zod";
 import type { HttpServices } from "../services.ts";
 import { HttpCode, HttpError } from "../errors.ts";
-import { formatToRead, LONG_FIELD_BYTES, renderRecord } from "../formats.ts";
+import { formatToRead } from "../formats.ts";
 import { findPartition } from "../../access/find_topic.ts";
 import { DEFAULT_BYTES, type Limits, type Page, poll } from "../../access/page_reader.ts";
-import { joinText, Payload } from "../payload.ts";
+import { Payload } from "../payload.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
 import { pageReply, payloadReply } from "../record_replies.ts";
+import { LONG_FIELD_BYTES, recordList } from "../records_json.ts";
 import { type Route, route, wholeNumber } from "../route.ts";
 
 interface ReadFrom {
@@ -34,8 +35,7 @@ export function partitionReadRoutes(): Route[] {
         const limits = { maxBytes: account.limitRead(input.max_bytes), maxRecords: Infinity };
         const page = await read(services, input, input.timeout, limits);
         access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
-        const records = page?.records.map((record) => renderRecord(input.topic, input.partition, record, format)) ?? [];
-        return pageReply({ services, request, account }, joinText("[", records, ",", "]"));
+        return pageReply({ services, request, account }, recordList(page ? [page] : [], () => input.topic, format));
       },
     }),
     route({

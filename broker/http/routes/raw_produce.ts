@@ -3,14 +3,13 @@ import * as z from "zod";
 import { type NewRecord, type RecordHeader } from "../../../protocol/records.ts";
 import type { WaitingWrites } from "../../base/waiting_writes.ts";
 import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
-import { essenceOf, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
+import { essenceOf, isLinesType, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
 import { LineSplitter } from "../lines.ts";
 import { paced, refuseIfOverQuota } from "../quotas.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
 import { heldBytesOf, type Room, TopicWriter } from "../../access/topic_writer.ts";
 
-const LINE_TYPE = /^application\/(x-)?(ndjson|jsonl|jsonlines)$/;
 /** Reading stops while lines that take this much memory wait for the write before them. */
 const MAX_WAITING_BYTES = 1024 * 1024;
 const IF_TOO_LARGE = "raise the topic's max.message.bytes, or send one record to a line as application/x-ndjson";
@@ -72,7 +71,7 @@ async function produce(context: Context<Input>): Promise<Response> {
   refuseIfOverQuota(account, "producer_byte_rate");
   const write = new RawWrite(context, writer);
   try {
-    if (LINE_TYPE.test(type) && !input.tombstone) {
+    if (isLinesType(type) && !input.tombstone) {
       await storeLines(
         paced(readChunks(request, services.requestMemory), context),
         writer.maxBatchBytes,

@@ -1,0 +1,131 @@
+import { BASE64, encodeBase64 } from "./base64.ts";
+import { IS_PLAIN } from "./json_syntax.ts";
+
+const QUOTE = 0x22, ZERO = 0x30, PADDING = 0x3d;
+const ESCAPES = Array.from(
+  IS_PLAIN.subarray(0, 0x80),
+  (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1),
+);
+/** Up to these lengths, a loop is quicker than a call out of JavaScript. */
+const SHORT_COPY_BYTES = 16;
+const SHORT_TEXT_LENGTH = 256;
+const BILLION = 1_000_000_000;
+
+const encoder = new TextEncoder();
+
+/** Builds JSON in UTF-8 straight from the bytes of records, with no strings or objects in between. */
+export class JsonWriter {
+  #buffer = new Uint8Array(0);
+  #length = 0;
+
+  /** `expectedBytes` spares it growing step by step to that size. */
+  constructor(private readonly expectedBytes = 1024) {}
+
+  get length(): number {
+    return this.#length;
+  }
+
+  /** As it is, without quotes. */
+  ascii(text: string): void {
+    if (text.length > SHORT_TEXT_LENGTH) {
+      this.#length += encoder.encodeInto(text, this.#withRoom(text.length).subarray(this.#length)).written;
+      return;
+    }
+    const buffer = this.#withRoom(text.length);
+    let at = this.#length;
+    for (let i = 0; i < text.length; i++) buffer[at++] = text.charCodeAt(i);
+    this.#length = at;
+  }
+
+  /** As they are. */
+  bytes(bytes: Uint8Array): void {
+    const { length } = bytes;
+    const buffer = this.#withRoom(length);
+    const at = this.#length;
+    if (length > SHORT_COPY_BYTES) buffer.set(bytes, at);
+    else for (let i = 0; i < length; i++) buffer[at + i] = bytes[i];
+    this.#length = at + length;
+  }
+
+  integer(value: number): void {
+    if (!(value >= 0 && value <= Number.MAX_SAFE_INTEGER)) return this.ascii(`${value}`);
+    if (value < BILLION) return this.#digits(value | 0, digitCountOf(value));
+    const high = Math.floor(value / BILLION) | 0;
+    this.#digits(high, digitCountOf(high));
+    this.#digits(value - high * BILLION | 0, 9);
+  }
+
+  /** In quotes, and escaped. The caller has checked that it is UTF-8. */
+  string(utf8: Uint8Array): void {
+    const { length } = utf8;
+    const isPlain = IS_PLAIN;
+    let buffer = this.#withRoom(length + 2);
+    let at = this.#length;
+    buffer[at++] = QUOTE;
+    for (let from = 0; from < length; from++) {
+      const byte = utf8[from];
+      if (isPlain[byte] === 1) {
+        buffer[at++] = byte;
+        continue;
+      }
+      const escape = ESCAPES[byte];
+      this.#length = at;
+      buffer = this.#withRoom(escape.length + length - from);
+      for (let i = 0; i < escape.length; i++) buffer[at++] = escape.charCodeAt(i);
+    }
+    buffer[at++] = QUOTE;
+    this.#length = at;
+  }
+
+  /** In quotes. */
+  base64(bytes: Uint8Array): void {
+    const { length } = bytes;
+    const end = this.#length + 1 + 4 * Math.ceil(length / 3);
+    const buffer = this.#withRoom(end + 1 - this.#length);
+    buffer[this.#length++] = QUOTE;
+    if (length > SHORT_TEXT_LENGTH) this.ascii(bytes.toBase64());
+    else {for (let at = encodeBase64(BASE64, bytes, 0, length, buffer, this.#length); at < end; at++) {
+        buffer[at] = PADDING;
+      }}
+    buffer[end] = QUOTE;
+    this.#length = end + 1;
+  }
+
+  /** All that has been written, in a buffer that is the caller's and has little to spare. The writer starts afresh. */
+  take(): Uint8Array<ArrayBuffer> {
+    const [buffer, length] = [this.#buffer, this.#length];
+    this.#buffer = new Uint8Array(0);
+    this.#length = 0;
+    return length > buffer.length * 0.875 ? buffer.subarray(0, length) : new Uint8Array(buffer.buffer.transfer(length));
+  }
+
+  #digits(value: number, count: number): void {
+    writeDigits(this.#withRoom(count), this.#length, count, value);
+    this.#length += count;
+  }
+
+  #withRoom(bytes: number): Uint8Array {
+    if (this.#length + bytes > this.#buffer.length) this.#grow(this.#length + bytes);
+    return this.#buffer;
+  }
+
+  #grow(neededBytes: number): void {
+    const length = Math.max(neededBytes, this.expectedBytes, 2 * this.#buffer.length);
+    this.#buffer = new Uint8Array(this.#buffer.buffer.transfer(length));
+  }
+}
+
+function digitCountOf(value: number): number {
+  let count = 1;
+  for (let bound = 10; value >= bound; bound *= 10) count++;
+  return count;
+}
+
+/** Writes the last `count` digits of a number below 2^31. */
+export function writeDigits(target: Uint8Array, start: number, count: number, value: number): void {
+  for (let at = start + count - 1; at >= start; at--) {
+    const rest = value / 10 | 0;
+    target[at] = ZERO + value - 10 * rest;
+    value = rest;
+  }
+}

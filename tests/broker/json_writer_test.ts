@@ -1,0 +1,34 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { isJson, isUtf8 } from "../../broker/base/json_syntax.ts";
+import { JsonWriter } from "../../broker/base/json_writer.ts";
+
+const utf8 = (text) => new TextEncoder().encode(text);
+
+Deno.test("JSON that is built from bytes is what JSON.stringify gives", () => {
+  const text = fc.oneof(fc.string({ unit: "binary" }), fc.string({ unit: "binary-ascii", size: "large" }));
+  const number = fc.oneof(fc.maxSafeInteger(), fc.nat(), fc.constantFrom(999_999_999, 1e9, 1e12, 2 ** 53 - 1, 2 ** 63));
+  fc.assert(
+    fc.property(text, fc.uint8Array({ size: "large" }), number, (text, bytes, number) => {
+      const out = new JsonWriter(1);
+      out.ascii("[");
+      out.string(utf8(text));
+      out.bytes(utf8(","));
+      out.base64(bytes);
+      out.ascii(",");
+      out.integer(number);
+      out.ascii("]");
+      assert.deepEqual(out.take(), utf8(JSON.stringify([text, bytes.toBase64(), number])));
+    }),
+    { numRuns: 500 },
+  );
+});
+
+Deno.test("JSON must be UTF-8, may be deep, and ends where it seems to", () => {
+  assert(isJson(utf8(` ${'[{"é":'.repeat(500)}-0.5E+3${"}]".repeat(500)}\r\n`)));
+  for (const text of ["", "\ufeff1", "1\0", "[1}", "01", '"\\u12"', "1\x05", "truee", "[1,]", '{"a":1,}']) {
+    assert(!isJson(utf8(text)), text);
+  }
+  const broken = Uint8Array.of(0x22, 0xc3, 0x22);
+  assert.deepEqual([isJson(broken), isUtf8(broken)], [false, false]);
+});
