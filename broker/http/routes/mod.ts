@@ -11,6 +11,7 @@ import { monitoringRoutes } from "./monitoring.ts";
 import { partitionReadRoutes } from "./partition_reads.ts";
 import { produceRoutes } from "./produce.ts";
 import { rawProduceRoute } from "./raw_produce.ts";
+import { searchRoute } from "./search.ts";
 import { topicReadRoute } from "./topic_reads.ts";
 import { topicRoutes } from "./topics.ts";
 import { downlinkRoutes } from "./downlink.ts";
@@ -21,6 +22,7 @@ export function allRoutes(node: Reportable): Route[] {
   const routes: Route[] = [
     rawProduceRoute(),
     topicReadRoute(),
+    searchRoute(),
     ...produceRoutes(),
     ...partitionReadRoutes(),
     ...topicRoutes(),

@@ -1,6 +1,7 @@
 /** For curl: the body is the record, or each of its lines is. */
 import * as z from "zod";
 import { type NewRecord, type RecordHeader } from "../../../protocol/records.ts";
+import { findTopic } from "../../access/find_topic.ts";
 import type { WaitingWrites } from "../../base/waiting_writes.ts";
 import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, isLinesType, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
@@ -21,6 +22,7 @@ type Input = {
   header?: string | string[];
   timestamp?: number;
   tombstone?: boolean;
+  create?: boolean;
 };
 
 /** What has become of a request's records. They are always stored from the first, and in order. */
@@ -45,6 +47,7 @@ export function rawProduceRoute(): Route {
       header: z.union([header, z.array(header)]).optional().describe("name:value; may be repeated"),
       timestamp: wholeNumber().pipe(z.int()).optional().describe("Milliseconds since 1970"),
       tombstone: z.stringbool().optional().describe("Stores a null value"),
+      create: z.stringbool().optional().describe("false refuses a topic that does not exist"),
     }),
     reads: { "*/*": null, "application/x-ndjson": null },
     needs: ({ topic }) => [["Write", "topic", topic]],
@@ -67,6 +70,7 @@ async function produce(context: Context<Input>): Promise<Response> {
       "A form is no record; with curl, use --data-binary @FILE, not -F",
     );
   }
+  if (input.create === false) findTopic(services, input.topic);
   const writer = new TopicWriter(services, access, input.topic);
   refuseIfOverQuota(account, "producer_byte_rate");
   const write = new RawWrite(context, writer);

@@ -5,8 +5,10 @@ import { ResourceType } from "../../../protocol/messages/describe_configs.ts";
 import { describeTopicConfigs } from "../../admin/describe_configs.ts";
 import { createTopic, deleteTopic, growTopic } from "../../admin/topics.ts";
 import { findPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
+import type { OffsetBounds } from "../../access/router.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { isInternalTopic } from "../../metadata/topic_names.ts";
+import { isCopy } from "../../metadata/uplink_scope.ts";
 import type { Access } from "../../security/access.ts";
 import type { Services } from "../../services.ts";
 import { jsonReply } from "../formats.ts";
@@ -151,6 +153,8 @@ async function describe(services: Services, access: Access, name: string) {
   return {
     name,
     configs: Object.fromEntries(entries.map(({ name, value }) => [name, value])),
+    own_configs: entries.flatMap(({ name }) => Object.hasOwn(topic.overrides, name) ? [name] : []),
+    is_copy: isCopy(topic),
     partitions: await describePartitions(services, topic),
   };
 }
@@ -169,5 +173,12 @@ async function describePartitions({ router, metadata }: Services, topic: TopicSt
     beginning_offset: bounds[partition]?.startOffset ?? null,
     end_offset: bounds[partition]?.highWatermark ?? null,
     size_bytes: bounds[partition]?.sizeBytes ?? null,
+    gap: gapOf(bounds[partition]),
   }));
+}
+
+/** The offsets that were skipped after a loss, while the log still spans them. */
+function gapOf(bounds: OffsetBounds | null) {
+  if (!bounds?.gap || bounds.gap.endOffset <= bounds.startOffset) return undefined;
+  return { beginning_offset: Math.max(bounds.gap.offset, bounds.startOffset), end_offset: bounds.gap.endOffset };
 }

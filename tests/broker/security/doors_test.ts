@@ -154,6 +154,7 @@ const routesFor = (topicId) => ({
   "POST /topics/{topic}": { body: { records: [{ value: 1 }] }, needs: [topic("Write")] },
   "POST /topics/{topic}/partitions/{partition}": { body: { records: [{ value: 1 }] }, needs: [topic("Write")] },
   "GET /topics/{topic}/records": { query: "?group=billing&lease=0", needs: mayRead },
+  "GET /topics/{topic}/search": { needs: [topic("Read")] },
   "GET /topics/{topic}/partitions/{partition}/records": { needs: [topic("Read")] },
   "GET /topics/{topic}/partitions/{partition}/records/{offset}": { needs: [topic("Read")] },
   "GET /topics": {},
