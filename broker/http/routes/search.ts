@@ -9,10 +9,10 @@ import { searchStep, STEP_BYTES } from "../../access/search/search.ts";
 import { countOffsets } from "../../partitions/offset_gap.ts";
 import { checkCursor, formatCursor, parseCursor } from "../cursor.ts";
 import { HttpCode, HttpError } from "../errors.ts";
-import { formatToRead, renderRecord, toBytes } from "../formats.ts";
-import { joinText } from "../payload.ts";
+import { formatToRead, toBytes } from "../formats.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
 import { pageReply } from "../record_replies.ts";
+import { recordList } from "../records_json.ts";
 import { type Context, name, offsetSpec, type Route, route, wholeNumber } from "../route.ts";
 
 const DEFAULT_RECORDS = 50;
@@ -56,10 +56,10 @@ export function searchRoute(): Route {
         (error) => isRefusal(error, ErrorCode.OffsetOutOfRange) || isRefusal(error, ErrorCode.LeaderNotAvailable),
       );
       access.require("Read", "topic", input.topic); // The wait may have outlasted the permission.
-      const records = found.map(({ index, record }) => renderRecord(input.topic, index, record, format));
+      const pages = found.map(({ index, record }) => ({ index, records: [record] }));
       const lengths = input.cut === undefined ? undefined : found.map(({ lengths }) => lengths);
-      const end = `],${JSON.stringify({ lengths, ...rest }).slice(1)}`;
-      return pageReply(context, joinText('{"records":[', records, ",", end));
+      const after = `,${JSON.stringify({ lengths, ...rest }).slice(1)}`;
+      return pageReply(context, recordList(pages, () => input.topic, format, { before: '{"records":', after }));
     },
   });
 }
