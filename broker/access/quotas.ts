@@ -83,13 +83,14 @@ export class Account {
   }
 
   /** Returns how long the client must now wait. */
-  charge(key: QuotaKey, bytes: number, nowMs = this.dependencies.host.clock.monotonicMs()): number {
+  charge(key: QuotaKey, bytes: number, nowMs?: number): number {
     const quota = this.#quotaOf(key);
     const delayMs = quota ? this.quotas.take(quota, bytes) : 0;
     if (bytes === 0 && delayMs === 0) return 0;
     if (!this.#usage || this.#usage.isForgotten) {
       this.#usage = this.dependencies.meters.clients.of(this.user, this.clientId);
     }
+    nowMs ??= this.dependencies.host.clock.monotonicMs();
     this.#usage.count(key === "producer_byte_rate" ? "bytesIn" : "bytesOut", bytes, delayMs > 0, nowMs);
     return delayMs;
   }

@@ -29,7 +29,7 @@ export class ClientUsage {
   #previous = new Window();
   #startMs: number;
 
-  constructor(private readonly user: string, private readonly clientId: string, nowMs: number) {
+  constructor(readonly user: string, readonly clientId: string, nowMs: number) {
     this.#startMs = nowMs;
   }
 
@@ -67,10 +67,22 @@ export class ClientUsage {
 
 export class ClientTraffic {
   readonly #byClient = new Map<string, ClientUsage>();
+  #last?: ClientUsage;
 
   constructor(private readonly clock: Clock) {}
 
+  /** Each HTTP request asks, and mostly for the same client as the last. */
   of(user: string, clientId: string): ClientUsage {
+    const last = this.#last;
+    return last?.user === user && last.clientId === clientId ? last : this.#last = this.#find(user, clientId);
+  }
+
+  get busiest(): ClientRates[] {
+    const nowMs = this.clock.monotonicMs();
+    return busiestOf(Array.from(this.#byClient.values(), (usage) => usage.ratesAt(nowMs)));
+  }
+
+  #find(user: string, clientId: string): ClientUsage {
     const key = JSON.stringify([user, clientId]);
     const known = this.#byClient.get(key);
     if (known) return known;
@@ -81,11 +93,6 @@ export class ClientTraffic {
     // These are copies, since a slice of a string keeps all of it alive.
     const names: [string, string] = JSON.parse(key);
     return this.#byClient.getOrInsert(key, new ClientUsage(...names, nowMs));
-  }
-
-  get busiest(): ClientRates[] {
-    const nowMs = this.clock.monotonicMs();
-    return busiestOf(Array.from(this.#byClient.values(), (usage) => usage.ratesAt(nowMs)));
   }
 }
 

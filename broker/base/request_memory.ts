@@ -117,8 +117,8 @@ export class RequestMemory implements BatchMemory, Disposable {
   /** Evicts the sender of a body that takes too long, or that is the oldest of too many. */
   watchHttpBody(borrower: Borrower): Disposable {
     this.#httpBodies.set(borrower, this.host.clock.monotonicMs() + HTTP_BODY_TIMEOUT_MS);
-    // If older bodies are being watched, the alarm is set already.
-    if (this.#httpBodies.size === 1 || this.#httpBodies.size > MAX_HTTP_BODIES) this.#evictHttpBodies();
+    // An alarm that is set already was set for an older body, and so rings in time.
+    if (!this.#httpAlarm.isSet || this.#httpBodies.size > MAX_HTTP_BODIES) this.#evictHttpBodies();
     return new Cleanup(() => this.#httpBodies.delete(borrower));
   }
 

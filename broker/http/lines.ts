@@ -1,7 +1,9 @@
 import { concat } from "../../protocol/writer.ts";
+import { afterSpace } from "../base/json_syntax.ts";
+import { lineEndsIn } from "../base/line_ends.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 
-const [TAB, LF, CR, SPACE] = new TextEncoder().encode("\t\n\r ");
+const LF = 0x0a, CR = 0x0d;
 const BOM = new TextEncoder().encode("\uFEFF");
 
 export interface Line {
@@ -21,22 +23,21 @@ export class LineSplitter {
   /** The lines that the chunk completes, as views of it. Undefined is the end. */
   *split(chunk: Uint8Array | undefined): Generator<Line> {
     const bytes = chunk ?? Uint8Array.of(LF);
+    const nextEnd = lineEndsIn(bytes);
     let start = 0;
-    for (let end; (end = bytes.indexOf(LF, start)) >= 0; start = end + 1) {
-      let line = this.#partialBytes > 0
-        ? concat([...this.#partial, bytes.subarray(start, end)])
-        : bytes.subarray(start, end);
-      this.#partial = [];
-      this.#partialBytes = 0;
+    for (let end; (end = nextEnd(start)) >= 0; start = end + 1) {
+      let line = bytes.subarray(start, end);
+      if (this.#partial.length > 0) {
+        line = concat([...this.#partial.splice(0), line]);
+        this.#partialBytes = 0;
+      }
       this.#number++;
       // Files that were joined by cat have one each.
-      if (line[0] === BOM[0] && BOM.every((byte, at) => line[at] === byte)) line = line.subarray(BOM.length);
-      if (line.at(-1) === CR) line = line.subarray(0, -1);
-      if (line.some((byte) => byte !== SPACE && byte !== TAB && byte !== CR)) {
-        yield { bytes: line, number: this.#number };
-      }
+      if (startsWithBom(line)) line = line.subarray(BOM.length);
+      if (afterSpace(line, 0) === line.length) continue;
+      yield { bytes: line[line.length - 1] === CR ? line.subarray(0, -1) : line, number: this.#number };
     }
-    this.#partial.push(bytes.subarray(start));
+    if (start < bytes.length) this.#partial.push(bytes.subarray(start));
     this.#partialBytes += bytes.length - start;
     if (this.#partialBytes > this.maxLineBytes) {
       throw new HttpError(
@@ -45,4 +46,8 @@ export class LineSplitter {
       );
     }
   }
+}
+
+function startsWithBom(line: Uint8Array): boolean {
+  return line.length >= BOM.length && line[0] === BOM[0] && line[1] === BOM[1] && line[2] === BOM[2];
 }
