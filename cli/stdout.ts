@@ -1,10 +1,12 @@
 /** Standard output for commands that stream, and so must wait for their reader and notice when it has gone. */
 import { fdatasyncSync, fstatSync } from "node:fs";
+import { JsonWriter } from "../broker/base/json_writer.ts";
 import { errnoOf } from "../host/mod.ts";
-import { Writer } from "../protocol/writer.ts";
 import { unwritable } from "./print.ts";
 
-const CHUNK_BYTES = 64 * 1024;
+const CHUNK_BYTES = 256 * 1024;
+/** For the item that fills a chunk. */
+const SPARE_BYTES = 16 * 1024;
 const STDOUT = 1;
 /** A pipe without a reader gives the first, and a socket the second. */
 const [POLLERR, POLLHUP] = [8, 16];
@@ -12,19 +14,32 @@ const [POLLERR, POLLHUP] = [8, 16];
 /** Ends a command quietly, as `head` expects. */
 export class ReaderGone extends Error {}
 
-/** Returns once the system has all of it. */
-export async function writeOut(pieces: Iterable<Uint8Array>): Promise<void> {
-  let [chunk, length] = [new Writer(), 0];
+/** Returns once the system has all of it. Each chunk is made while the one before it is being written. */
+export async function writeOut(chunks: Iterable<Uint8Array>): Promise<void> {
+  let writing: Promise<void> | undefined;
   try {
-    for (const piece of pieces) {
-      chunk.attach(piece);
-      if ((length += piece.length) < CHUNK_BYTES) continue;
-      const bytes = chunk.toBytes();
-      [chunk, length] = [new Writer(), 0];
-      await writeAll(bytes);
+    for (const chunk of chunks) {
+      await writing;
+      writing = writeAll(chunk);
     }
   } finally {
-    await writeAll(chunk.toBytes()); // What came before a failure is good.
+    await writing;
+  }
+}
+
+/** Gathers what `write` makes of the items into chunks that are worth a system call. */
+export function* inChunks<Item>(
+  items: Iterable<Item>,
+  write: (out: JsonWriter, item: Item) => void,
+): Generator<Uint8Array> {
+  const gathered = new JsonWriter(CHUNK_BYTES + SPARE_BYTES);
+  try {
+    for (const item of items) {
+      write(gathered, item);
+      if (gathered.length >= CHUNK_BYTES) yield gathered.take();
+    }
+  } finally {
+    if (gathered.length > 0) yield gathered.take(); // What came before a failure is good.
   }
 }
 

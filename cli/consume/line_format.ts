@@ -1,9 +1,10 @@
+import type { JsonWriter } from "../../broker/base/json_writer.ts";
 import type { Page } from "../../protocol/client/consumer.ts";
 import type { StoredRecord } from "../../protocol/records.ts";
-import { concat } from "../../protocol/writer.ts";
 import { FIELDS } from "../choices.ts";
-import { oneLine } from "../one_line.ts";
-import { recordToJson } from "../record_json.ts";
+import { oneLine, safeJsonLines } from "../one_line.ts";
+import { writeRecordMembers } from "../record_json.ts";
+import { inChunks } from "../stdout.ts";
 import { formatOf } from "../tuning.ts";
 import { separator, truth } from "../values.ts";
 import { timeOf } from "../wording.ts";
@@ -19,10 +20,9 @@ export interface LineOptions {
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-const text = (value: string | number) => encoder.encode(`${value}`);
-const [NEWLINE, COMMA, COLON] = ["\n", ",", ":"].map(text);
+const text = (value: string) => encoder.encode(value);
 
-/** The formatter gives the pieces of a page's lines. */
+/** The formatter gives a page's lines in chunks. */
 export function lineFormatter(options: LineOptions, isTerminal: boolean): (page: Page) => Iterable<Uint8Array> {
   const format = formatOf(options.property, {
     "print.timestamp": truth,
@@ -38,34 +38,51 @@ export function lineFormatter(options: LineOptions, isTerminal: boolean): (page:
 
   const nothing = text(format["null.literal"] ?? "null");
   const between = text(options.keySeparator ?? format["key.separator"] ?? "\t");
-  const show: Record<Field, (record: StoredRecord, page: Page) => Uint8Array> = {
-    topic: (_, { topic }) => text(topic),
-    timestamp: ({ timestamp }) => text(timeOf(timestamp)),
-    partition: (_, { partition }) => text(partition),
-    offset: ({ offset }) => text(offset),
-    headers: ({ headers }) =>
-      concat(headers.flatMap(({ key, value }) => [COMMA, key, COLON, value ?? nothing]).slice(1)),
-    key: ({ key }) => key ?? nothing,
-    value: ({ value }) => value ?? nothing,
+  const writeBytes = (out: JsonWriter, bytes: Uint8Array | null) =>
+    out.bytes(isTerminal ? forTerminal(bytes ?? nothing) : bytes ?? nothing);
+  let [lastTimestamp, lastTime] = [NaN, ""]; // Neighbours mostly share one, and a date is slow to format.
+  const write: Record<Field, (out: JsonWriter, record: StoredRecord, page: Page) => void> = {
+    topic: (out, _, { topic }) => out.ascii(topic),
+    timestamp(out, { timestamp }) {
+      if (timestamp !== lastTimestamp) [lastTimestamp, lastTime] = [timestamp, timeOf(timestamp)];
+      out.ascii(lastTime);
+    },
+    partition: (out, _, { partition }) => out.integer(partition),
+    offset: (out, { offset }) => out.integer(offset),
+    headers: (out, { headers }) =>
+      headers.forEach(({ key, value }, at) => {
+        if (at > 0) out.ascii(",");
+        writeBytes(out, key);
+        out.ascii(":");
+        writeBytes(out, value);
+      }),
+    key: (out, { key }) => writeBytes(out, key),
+    value: (out, { value }) => writeBytes(out, value),
   };
   // With the same --key-separator, `produce` reads these lines back.
   const isUsual = (field: Field) => field === "value" || (field === "key" && options.keySeparator !== undefined);
   const fields = options.print ??
     FIELDS.filter((field) => field !== "topic" && (format[`print.${field}`] ?? isUsual(field)));
-  return function* (page) {
-    for (const record of page.records) {
-      for (let at = 0; at < fields.length; at++) {
-        if (at > 0) yield between;
-        const bytes = show[fields[at]](record, page);
-        yield isTerminal ? text(decoder.decode(bytes).split("\t").map(oneLine).join("\t")) : bytes;
+  const writers = fields.map((field) => write[field]);
+  return (page) =>
+    inChunks(page.records, (out, record) => {
+      for (let at = 0; at < writers.length; at++) {
+        if (at > 0) out.bytes(between);
+        writers[at](out, record, page);
       }
-      yield NEWLINE;
-    }
-  };
+      out.ascii("\n");
+    });
 }
 
-function* jsonLines({ topic, partition, records }: Page): Generator<Uint8Array> {
-  for (const record of records) {
-    yield text(`${oneLine(JSON.stringify({ topic, partition, ...recordToJson(record) }))}\n`);
-  }
+function forTerminal(bytes: Uint8Array): Uint8Array {
+  return text(decoder.decode(bytes).split("\t").map(oneLine).join("\t"));
+}
+
+function jsonLines({ topic, partition, records }: Page): Iterable<Uint8Array> {
+  const start = text(`${JSON.stringify({ topic, partition }).slice(0, -1)},`);
+  return inChunks(records, (out, record) => {
+    out.bytes(start);
+    writeRecordMembers(out, record);
+    out.ascii("}\n");
+  }).map(safeJsonLines);
 }

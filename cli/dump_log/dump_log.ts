@@ -6,7 +6,7 @@ import { RING_FILE } from "../../storage/journal/journal_files.ts";
 import { oneLine } from "../one_line.ts";
 import type { OutputOptions } from "../options.ts";
 import { note } from "../print.ts";
-import { ignoreReaderGone, writeOut } from "../stdout.ts";
+import { ignoreReaderGone, inChunks, writeOut } from "../stdout.ts";
 import { count, whyUnreadable } from "../wording.ts";
 import { type Detail, entriesOf, type Entry, HEADINGS } from "./entries.ts";
 import { piecesOf } from "./walk.ts";
@@ -48,7 +48,9 @@ async function dump(file: string, options: Options): Promise<boolean> {
   const encoder = new TextEncoder();
   const encode = (line: string) => encoder.encode(`${oneLine(line)}\n`);
   const show = (entries: IteratorObject<Entry>) =>
-    writeOut(entries.map(({ facts, line }) => encode(options.json ? JSON.stringify(facts) : line)));
+    writeOut(
+      inChunks(entries, (out, { facts, line }) => out.bytes(encode(options.json ? JSON.stringify(facts) : line))),
+    );
   const totals = { batches: 0, records: 0, damagedBytes: 0 };
 
   if (!options.json && !options.verifyOnly) await writeOut([encode(HEADINGS)]);

@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { messageOf } from "../../host/mod.ts";
 import { quote } from "../../protocol/errors.ts";
 import type { NewRecord } from "../../protocol/records.ts";
-import { recordFromJson } from "../record_json.ts";
+import { type ParsedRecord, recordFromJson } from "../record_json.ts";
 import { formatOf } from "../tuning.ts";
 import { keyAndValue, separator, truth } from "../values.ts";
 import { BadInput } from "./lines.ts";
@@ -17,11 +17,13 @@ export interface LineOptions {
   readonly property?: readonly string[];
 }
 
+const [SPACE, TAB, CR] = Buffer.from(" \t\r");
+
 /**
- * The parser throws `BadInput`. Where a line must have parts, an empty one is no record: editors leave those at the
- * end of a file.
+ * The parser throws `BadInput`. Where a line must have parts, a blank one that lacks them is no record: editors leave
+ * those in a file.
  */
-export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: number) => NewRecord | undefined {
+export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: number) => ParsedRecord | undefined {
   const format = formatOf(options.property, {
     "parse.key": truth,
     "key.separator": separator,
@@ -35,10 +37,10 @@ export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: numb
     .map(([key, value]) => ({ key: Buffer.from(key), value: Buffer.from(value) }));
   if (options.fromJson) {
     return (line, nowMs) => {
-      if (line.length === 0) return undefined;
+      if (isBlank(line)) return undefined;
       try {
         const record = recordFromJson(line, nowMs);
-        return { ...record, headers: [...record.headers!, ...headers] };
+        return headers.length === 0 ? record : { ...record, headers: [...record.headers!, ...headers] };
       } catch (error) {
         throw new BadInput(`${messageOf(error)}; write a record like {"key":"a","value":"b"}`);
       }
@@ -50,7 +52,10 @@ export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: numb
   const orNull = (field: Uint8Array) => marker?.equals(field) ? null : field;
   const keySeparator = options.keySeparator ?? (format["parse.key"] ? format["key.separator"] ?? "\t" : undefined);
   const splitKey = keySeparator && splitterAt(keySeparator, "between its key and its value");
-  const splitHeaders = format["parse.headers"] && splitterAt(format["headers.delimiter"] ?? "\t", "after its headers");
+  const afterHeaders = format["parse.headers"] ? format["headers.delimiter"] ?? "\t" : undefined;
+  const splitHeaders = afterHeaders && splitterAt(afterHeaders, "after its headers");
+  const firstSeparator = options.whole ? undefined : afterHeaders ?? keySeparator;
+  const required = firstSeparator && Buffer.from(firstSeparator);
   const splitHeader = splitterAt(format["headers.key.separator"] ?? ":", "between each header's key and its value");
   const betweenHeaders = Buffer.from(format["headers.separator"] ?? ",");
 
@@ -60,12 +65,16 @@ export function lineParser(options: LineOptions): (line: Uint8Array, nowMs: numb
     return { key: orNull(before), value: orNull(after), headers, timestamp };
   };
   return (line, nowMs) => {
-    if (line.length === 0 && (splitKey || splitHeaders) && !options.whole) return undefined;
+    if (required && isBlank(line) && indexIn(line, required) < 0) return undefined;
     if (!splitHeaders) return recordOf(line, headers, nowMs);
     const [list, rest] = splitHeaders(line);
     const own = list.length === 0 || !orNull(list) ? [] : split(list, betweenHeaders).map(splitHeader);
     return recordOf(rest, [...own.map(([key, value]) => ({ key, value: orNull(value) })), ...headers], nowMs);
   };
+}
+
+function isBlank(line: Uint8Array): boolean {
+  return line.every((byte) => byte === SPACE || byte === TAB || byte === CR);
 }
 
 /** The function that this returns gives what is before and after the first `text`. `place` says where that belongs. */
@@ -86,6 +95,12 @@ function split(bytes: Uint8Array, between: Uint8Array): Uint8Array[] {
   return [...parts, bytes];
 }
 
+/** A separator is near the start, and making a `Buffer` to search with would take longer than this does. */
 function indexIn(bytes: Uint8Array, wanted: Uint8Array): number {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).indexOf(wanted);
+  for (let at = 0; (at = bytes.indexOf(wanted[0], at)) >= 0; at++) {
+    let matched = 1;
+    while (matched < wanted.length && bytes[at + matched] === wanted[matched]) matched++;
+    if (matched === wanted.length) return at;
+  }
+  return -1;
 }

@@ -6,7 +6,8 @@ import { choice, separator, whole } from "../values.ts";
 const HELP = `
 Each line is a record, byte for byte, without its LF or CRLF. Exits with 0 only
 when every record has been acknowledged. Records with a key go to the partition
-that the Java client would choose.
+that the Java client would choose, whatever a line of JSON names, unless
+--keep-partition is given.
 
 Examples:
   echo hello | rivulet produce greetings
@@ -36,6 +37,10 @@ export function produceCommand(): Command {
     .addOption(
       new Option("--from-json", "each line is a record as consume --json prints it")
         .conflicts(["key", "keySeparator", "nullMarker", "whole"]),
+    )
+    .addOption(
+      new Option("--keep-partition", "with --from-json, write each record to the partition that its line names")
+        .conflicts("partition"),
     )
     .option("--property <key=value>", "parse.key, parse.headers and the like, as in Kafka's script", repeated)
     .option("--json", "print how many records were acknowledged")

@@ -9,15 +9,19 @@ import { oneTopic } from "../selection.ts";
 import { count, whyUnreadable } from "../wording.ts";
 import { type LineOptions, lineParser } from "./line_format.ts";
 import { BadInput, LineSplitter } from "./lines.ts";
+import { type PlacementOptions, placer } from "./placement.ts";
 import { MAX_RECORD_BYTES, producerOptionsOf, type WritingOptions } from "./settings.ts";
 
-interface Options extends WritingOptions, LineOptions {
+interface Options extends WritingOptions, LineOptions, PlacementOptions {
   readonly file?: string;
 }
 
 const READ_BYTES = 256 * 1024;
 
 export async function produce(options: Options): Promise<void> {
+  if (options.keepPartition && !options.fromJson) {
+    throw new StartupError("--keep-partition: Only lines of JSON name a partition; add --from-json");
+  }
   const topic = oneTopic(options);
   const action = `produce to ${quote(topic)}`;
   const [parse, settings] = [lineParser(options), await producerOptionsOf(options)];
@@ -27,11 +31,12 @@ export async function produce(options: Options): Promise<void> {
     const interrupted = interruption("the last records may not have been stored");
     const stopped = AbortSignal.any([interrupted, producer.failed]);
     const tally = () => `${count(producer.acknowledgedCount, "record")} ${settings.acks ? "acknowledged" : "sent"}`;
+    const partitionOf = placer(producer, options);
     let skippedCount = 0;
     const send = (lines: Iterable<Uint8Array>, nowMs = Date.now()) => {
       for (const line of lines) {
         const record = parse(line, nowMs);
-        if (record) producer.send(record);
+        if (record) producer.send(record, partitionOf(record));
         else skippedCount++;
       }
     };

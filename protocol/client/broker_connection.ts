@@ -154,12 +154,12 @@ export class BrokerConnection implements Disposable {
       });
       try {
         let lent: Uint8Array | undefined;
-        this.#lend = bufferFor ? (bytes) => freeLoan(lent = bufferFor(bytes)) : lendFreshBuffer;
+        this.#lend = (bytes) => freeLoan(lent = bufferFor?.(bytes) ?? new Uint8Array(bytes));
         this.#frames.limitFramesTo(Math.min(maxResponseBytes ?? Infinity, MAX_RESPONSE_BYTES));
         const frame = this.isClosed ? undefined : await this.#frames.read();
         if (frame) {
           this.#answerCount++;
-          // The next read reuses any buffer but the caller's.
+          // The next read reuses any buffer but one that was lent for this frame.
           const response = readResponse(frame.buffer === lent?.buffer ? frame : frame.slice(), api, header);
           const { throttleTimeMs = 0 } = response as { throttleTimeMs?: number };
           if (throttleTimeMs > 0) this.#throttledUntilMs = this.host.clock.monotonicMs() + throttleTimeMs;

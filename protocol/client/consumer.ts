@@ -8,7 +8,7 @@ import type { BrokerConnection } from "./broker_connection.ts";
 import { type Client, OUTAGE_TIMEOUT_MS, RETRY_TIMEOUT_MS } from "./client.ts";
 import { offsetAfter, visibleRecords } from "./fetched.ts";
 import { acceptedByLeader, Leaders } from "./leaders.ts";
-import { EARLIEST, type Isolation, positionsAt } from "./offsets.ts";
+import { EARLIEST, Isolation, positionsAt } from "./offsets.ts";
 import { byName, flattened, nameOf, nested, type Position, type TopicPartition } from "./partitions.ts";
 import { accepted } from "./refusals.ts";
 
@@ -36,6 +36,8 @@ export interface Page extends Position {
 /** Replaced whenever the partition is read further, by which a fetch that has been overtaken is known. */
 interface Cursor extends Position {
   failingSinceMs?: number;
+  /** Whether the fetch from here has left records behind. */
+  hasLeftMore?: boolean;
 }
 
 export class Consumer {
@@ -71,17 +73,27 @@ export class Consumer {
   async poll(): Promise<Page[]> {
     const groups = await this.client.retry(() => this.#leaders.group(this.#cursors.values()), this.#retryTimeoutMs);
     if (this.#arrived.length === 0 && !this.#failure) {
-      for (const [id, cursors] of groups) {
-        if (!this.#fetches.has(id)) this.#fetches.set(id, this.#fetch(cursors).finally(() => this.#fetches.delete(id)));
-      }
+      for (const [id, cursors] of groups) this.#startFetch(id, cursors);
       await (this.#fetches.size > 0 ? Promise.race(this.#fetches.values()) : this.#pause(WAIT_MS));
     }
     if (this.#failure) throw this.#failure;
-    return this.#arrived.splice(0).flatMap(({ from, page }) => {
+    const pages = this.#arrived.splice(0).flatMap(({ from, page }) => {
       if (this.#cursors.get(nameOf(from)) !== from) return [];
       this.seek(page);
       return [page];
     });
+    // The next pages come while the caller works. A fetch that had to wait would hold up a commit on its connection.
+    for (const [id, cursors] of groups) {
+      if (!cursors.some(({ hasLeftMore }) => hasLeftMore)) continue;
+      const led = byName(cursors);
+      this.#startFetch(id, [...this.#cursors.values()].filter((cursor) => led.has(nameOf(cursor))));
+    }
+    return pages;
+  }
+
+  #startFetch(leaderId: number, cursors: readonly Cursor[]): void {
+    if (this.#fetches.has(leaderId) || cursors.length === 0) return;
+    this.#fetches.set(leaderId, this.#fetch(cursors).finally(() => this.#fetches.delete(leaderId)));
   }
 
   async #fetch(cursors: readonly Cursor[]): Promise<void> {
@@ -117,7 +129,9 @@ export class Consumer {
         const bytes = isOutOfRange ? NO_BYTES : acceptedByLeader(answer, from).records ?? NO_BYTES;
         const offset = isOutOfRange ? await this.#resetOffset(from) : offsetAfter(bytes, from);
         const records = visibleRecords(bytes, from, answer.abortedTransactions ?? []);
+        const end = this.options.isolation === Isolation.Committed ? answer.lastStableOffset : answer.highWatermark;
         from.failingSinceMs = undefined;
+        from.hasLeftMore = from.offset < offset && offset < end;
         if (offset !== from.offset) this.#arrived.push({ from, page: { topic, partition, offset, records, fetchMs } });
       } catch (error) {
         this.#noteFailure([from], error);

@@ -3,8 +3,11 @@ import * as fc from "fast-check";
 import { joinAddressLists } from "../../cli/address_lists.ts";
 import { balanced } from "../../cli/cluster/balance.ts";
 import { settingsIn } from "../../cli/configs/actions.ts";
+import { lineFormatter } from "../../cli/consume/line_format.ts";
+import { oneLine } from "../../cli/one_line.ts";
 import { Latencies } from "../../cli/perf/meter.ts";
 import { LineSplitter } from "../../cli/produce/lines.ts";
+import { recordToJson } from "../../cli/record_json.ts";
 import { explain } from "../../cli/remedies.ts";
 import { time } from "../../cli/values.ts";
 import { parseServers } from "../../protocol/client/options.ts";
@@ -26,6 +29,42 @@ Deno.test("lines are the same wherever the chunks end", () => {
     }),
     SEED,
   );
+});
+
+Deno.test("consume writes the JSON that dump-log shows, with all escaped that could command a terminal", () => {
+  const unit = fc.constantFrom(...'a"\\\n\0\x1b\x7f\x85é\u061c\u2028\u202e\ufeff😀');
+  const field = fc.oneof(
+    fc.string({ unit }).map((text) => new TextEncoder().encode(text)),
+    fc.uint8Array({ maxLength: 2 }),
+  );
+  const record = fc.record({
+    offset: fc.maxSafeNat(),
+    timestamp: fc.maxSafeInteger(),
+    key: fc.option(field),
+    value: fc.option(field),
+    headers: fc.array(fc.record({ key: field, value: fc.option(field) }), { maxLength: 2 }),
+  });
+  const format = lineFormatter({ json: true }, false);
+  fc.assert(
+    fc.property(fc.array(record, { maxLength: 3 }), (records) => {
+      const place = { topic: "t", partition: 3 };
+      assert.equal(
+        Array.from(format({ ...place, records }), (chunk) => new TextDecoder().decode(chunk)).join(""),
+        records.map((record) => `${oneLine(JSON.stringify({ ...place, ...recordToJson(record) }))}\n`).join(""),
+      );
+    }),
+    { ...SEED, numRuns: 500 },
+  );
+});
+
+Deno.test("what came before an unreadable record is written", () => {
+  const records = (function* () {
+    yield { value: Uint8Array.of(97) };
+    throw new Error("unreadable");
+  })();
+  const chunks = lineFormatter({}, false)({ records });
+  assert.deepEqual([...chunks.next().value], [97, 10]);
+  assert.throws(() => chunks.next(), /unreadable/);
 });
 
 Deno.test("a balanced cluster is even, copies no more than it must, and stays as it is", () => {

@@ -34,6 +34,39 @@ Deno.test("an empty line is passed over where a line has parts, and still counte
   assert.equal(await run("consume gaps --from-beginning --exit-at-end --key-separator :"), "a:1\nb:2\n");
 });
 
+Deno.test("a line of only spaces is passed over where it lacks the parts of a record", async () => {
+  await run("produce blanks --from-json", '  \n{"key":"a","value":"1"}\n \t\r\n ');
+  await run("produce blanks --key-separator ::", "   \nb:::2\n\t\n");
+  await run("produce blanks --property parse.headers=true", " \nh:1\t3\n");
+  await run("produce blanks --property parse.key=true", " \n \t\n");
+  assert.deepEqual(
+    (await records("blanks")).map(({ key, value }) => [key, value]),
+    [["a", "1"], ["b", ":2"], [null, "3"], [" ", ""]],
+  );
+});
+
+Deno.test("the partition in a line of JSON is kept on request, and otherwise said to be dropped", async () => {
+  await run("topics create placed --partitions 3");
+  const lines = (...partitions) =>
+    partitions.map((partition) => JSON.stringify({ partition, key: "k", value: `${partition}` })).join("\n");
+  const dropped = await attempt("produce placed --from-json", lines(0, 1, "x"));
+  assert.equal(dropped.code, 0);
+  assert.match(dropped.stderr, /^Records are placed by key, .*--keep-partition.*\n$/);
+
+  const keeping = "produce placed --from-json --keep-partition";
+  assert.equal((await attempt(keeping, lines(0, 1, undefined))).stderr, "");
+  await fails(
+    attempt(keeping, lines(2, 3)),
+    /^Cannot produce line 2: it is for partition 3, .* 3 partitions;.*\(1 rec/,
+  );
+  await fails(attempt(keeping, lines("1")), /^Cannot produce line 1: its partition is not a whole number/);
+  await fails(attempt("produce placed --keep-partition", "a"), /add --from-json/);
+  assert.deepEqual(
+    (await records("placed")).map(({ partition, value }) => `${partition}:${value}`).sort(),
+    ["0:0", "1:1", "2:0", "2:1", "2:2", "2:undefined", "2:x"],
+  );
+});
+
 Deno.test("a line can start with its headers, as for Kafka's script", async () => {
   const line = "produce headed --property parse.key=true --property parse.headers=true --null-marker -";
   await run(`${line} --header z=9`, "a:1:2,b:-\tk\tv\tw\n-\tl\tx\n");

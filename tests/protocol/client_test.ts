@@ -58,6 +58,35 @@ for (const fault of ["kill", "cutPower", "stop"]) {
   });
 }
 
+for (const fault of ["kill", "cutPower", "stop"]) {
+  Deno.test(`batches that are sent ahead are stored once, in order, across a leader's ${fault}`, async () => {
+    using site = await Site.form(3);
+    await site.createTopic("t");
+    using client = clientOf(site);
+    const producer = await Producer.open(client, "t", { acks: -1, codec: 0, batchBytes: 100 });
+    const sent = Array.from({ length: 200 }, (_, at) => `${at}`);
+    for (const value of sent) producer.send(recordOf(value));
+    const leader = site.leader("t");
+    const unansweredCount = () => leader.partition("t").log.endOffset - producer.acknowledgedCount;
+    await site.world.until("several batches in flight", () => unansweredCount() > 4);
+    await leader[fault]();
+    await producer.flush();
+    assert.deepEqual([await site.readAll("t"), producer.acknowledgedCount], [sent, sent.length]);
+  });
+}
+
+Deno.test("a batch that is too large is not overtaken by those that were sent behind it", async () => {
+  using site = await Site.form(1);
+  await site.createTopic("t");
+  using client = clientOf(site);
+  const producer = await Producer.open(client, "t", { acks: -1, codec: 0, batchBytes: 1_500_000 });
+  const sizes = [800_000, 800_000, 690_000, 800_000, 690_001, 1_000_000, 1_000_001, 1_100_000, 900_000, 900_000];
+  for (const size of sizes) producer.send(recordOf("x".repeat(size)));
+  await assert.rejects(producer.flush(), /more than the topic takes/);
+  assert.deepEqual((await site.readAll("t")).map(({ length }) => length), sizes.slice(0, 7));
+  assert.equal(producer.acknowledgedCount, 7);
+});
+
 Deno.test("a batch whose acknowledgement is lost is not stored twice", async () => {
   using site = await Site.form(3);
   await site.createTopic("t");
