@@ -108,6 +108,15 @@ export const host: ValueType<string> = {
     .refine((text) => text === "" || HOST.test(text), "give a host name or an IP address, without a port"),
 };
 
+export const network: ValueType<string> = {
+  code: ConfigType.String,
+  accepts: "an IP address or a network",
+  schema: z.string().refine(
+    (text) => z.union([z.ipv4(), z.ipv6(), z.cidrv4(), z.cidrv6()]).safeParse(text).success,
+    "give an IP address, or a network such as 10.0.0.0/24",
+  ).refine((text) => !text.endsWith("/0"), "that is every address, so any client could claim to be another"),
+};
+
 export interface AddressCount {
   readonly host: string;
   readonly count: number;

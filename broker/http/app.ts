@@ -16,8 +16,10 @@ import { localStatus, readinessOf } from "../status/cluster_status.ts";
 import type { Reportable } from "../status/report.ts";
 import { Call } from "./call.ts";
 import { authenticate } from "./authenticate.ts";
+import { PROBE } from "./connections.ts";
 import { HttpCode, HttpError, isExpected, toHttpError } from "./errors.ts";
 import { jsonReply, replyTypeFor } from "./formats.ts";
+import { TrustedProxies } from "./forwarding.ts";
 import { OverQuotaError } from "./quotas.ts";
 import type { Route } from "./route.ts";
 import type { HttpServices } from "./services.ts";
@@ -44,15 +46,20 @@ export function httpHandler(
     throw unreadyError(readinessOf(node.parts())[0]);
   };
   const services = () => node.services() ?? unavailable();
-  const accessOf = (c: HonoContext<Env>) =>
-    authenticate(c.req.raw, c.env.remoteAddress, { config, guard, isReady: node.services() !== undefined });
+  const proxies = new TrustedProxies(config);
+  const callerOf = ({ req, env: { remoteAddress: { host } } }: HonoContext<Env>) => {
+    const forwarded = proxies.forwardedBy(host, req.raw);
+    const isReady = node.services() !== undefined;
+    return { forwarded, access: authenticate(req.raw, host, forwarded, { config, guard, isReady }) };
+  };
 
   const answer = async (route: Route, name: string, c: HonoContext<Env>) => {
     const { clock, http } = node.meters;
     const startMs = clock.monotonicMs();
     let reply: Response;
     try {
-      const call = new Call(route, c, accessOf(c), services);
+      const { access, forwarded } = callerOf(c);
+      const call = new Call(route, c, access, forwarded, services);
       if (route.body) await call.readJson(route.body);
       reply = toReply(await route.handle(call), call.request);
     } catch (error) {
@@ -64,8 +71,8 @@ export function httpHandler(
   };
 
   const probes = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger))
-    .get("/healthz", () => jsonReply({ status: "alive" }))
-    .get("/readyz", () => readiness(localStatus(node.parts()).problemDetails));
+    .on("GET", ["/healthz", "/healthy"], () => jsonReply({ status: "alive" }))
+    .on("GET", ["/readyz", "/ready"], () => readiness(localStatus(node.parts()).problemDetails));
 
   const build = () => {
     const app = new Hono<Env>({ strict: false }).onError((error) => replyTo(error, logger)).route("/", probes);
@@ -79,14 +86,14 @@ export function httpHandler(
       );
     }
     return app.notFound((c) => {
-      accessOf(c);
+      callerOf(c);
       throw noSuchRoute(c.req.method, c.req.path, routes);
     });
   };
   let app: Hono<Env> | undefined;
   return (request, remoteAddress) =>
     (app ??
-      (/^\w+:\/\/[^/]+\/(healthz|readyz)$/.test(request.url) && request.method === "GET" ? probes : app = build()))
+      (PROBE.test(request.url) && request.method === "GET" ? probes : app = build()))
       .fetch(request, { remoteAddress });
 }
 

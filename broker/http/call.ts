@@ -5,6 +5,7 @@ import type { Access } from "../security/access.ts";
 import type { HttpServices } from "./services.ts";
 import { readBody } from "./body.ts";
 import { HttpCode, HttpError } from "./errors.ts";
+import type { Forwarded } from "./forwarding.ts";
 import { parseJson, validate } from "./input.ts";
 import { accountOf } from "./quotas.ts";
 import type { Context, Route } from "./route.ts";
@@ -23,6 +24,7 @@ export class Call implements Context {
     route: Route,
     { req }: HonoContext,
     readonly access: Access,
+    private readonly forwarded: Forwarded | undefined,
     private readonly findServices: () => HttpServices,
   ) {
     this.request = req.raw;
@@ -40,13 +42,17 @@ export class Call implements Context {
     return this.#services ??= this.findServices();
   }
 
+  get baseUrl(): string {
+    return this.forwarded?.url.href.replace(/\/$/, "") ?? new URL(this.request.url).origin;
+  }
+
   get account(): Account {
     return this.#account ??= accountOf(this);
   }
 
   async readJson(shape: z.ZodType): Promise<void> {
     using raw = await readBody(this.request, { maxBytes: MAX_CONTROL_BODY_BYTES }, this.services.requestMemory);
-    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json : {};
+    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json ?? {} : {};
     this.body = validate(shape, json, HttpCode.InvalidBody, () => "/openapi.json describes the body");
   }
 }

@@ -18,7 +18,8 @@ const BUSY_REVIEW_MS = 100;
 /** A connection that has been used more lately than this is never closed. */
 const MIN_IDLE_MS = 500;
 const WARNING_RATE = { lines: 1, intervalMs: 60_000 };
-const PROBE = /^\w+:\/\/[^/]+\/(healthz|readyz)$/;
+/** The second name of each is Strimzi's. */
+export const PROBE = /^\w+:\/\/[^/]+\/(healthz|healthy|readyz|ready)$/;
 
 type Respond = (request: Request, from: Address) => Response | Promise<Response>;
 

@@ -150,8 +150,8 @@ export class ConsumerInstance {
     const partitions = given?.map((partition) => this.#byId(partition)) ?? [];
     const progresses = given ? await askReaders(this.services, "look", this.id, partitions, { mayShare: true }) : [];
     const targets = given?.map(({ offset, metadata }, at) => {
-      const isAsGiven = isNextOffset || this.instance.commitsNextOffset ||
-        this.#isNextToRead({ ...partitions[at], offset }, progresses[at]);
+      const isAsGiven = offset >= 0 && (isNextOffset || this.instance.commitsNextOffset ||
+        this.#isNextToRead({ ...partitions[at], offset }, progresses[at]));
       return {
         ...partitions[at],
         offset: isAsGiven ? offset : offset + 1,
@@ -168,7 +168,7 @@ export class ConsumerInstance {
   async committed(
     named: readonly TopicPartition[] | undefined,
   ): Promise<(TopicPartition & { offset: number; metadata: string })[]> {
-    const partitions = named?.map((partition) => this.#byId(partition)) ?? this.#partitions();
+    const partitions = named?.map((partition) => this.#byId(partition)) ?? this.#partitionsOfInterest();
     const progresses = await askReaders(this.services, "look", this.id, partitions, { mayShare: true });
     return progresses.flatMap(({ committed: offset, metadata }, at) =>
       offset === null ? [] : [{ ...this.#byName(partitions[at]), offset, metadata }]
@@ -177,12 +177,14 @@ export class ConsumerInstance {
 
   async seek(targets: readonly (TopicPartition & { offset: number })[]): Promise<void> {
     const positions = targets.map((target) => ({ ...this.#byId(target), offset: target.offset }));
+    this.#requireOwn(positions);
     await checkNotBeyondEnd(this.services, positions);
     await askReaders(this.services, "seek", this.id, positions);
   }
 
   async seekTo(named: readonly TopicPartition[], spec: OffsetSpec): Promise<void> {
     const partitions = named.length > 0 ? named.map((partition) => this.#byId(partition)) : this.#partitions();
+    this.#requireOwn(partitions);
     await askReaders(this.services, "seek", this.id, await positionsAt(this.services, partitions, spec));
   }
 
@@ -213,6 +215,28 @@ export class ConsumerInstance {
     const names = assigned?.map(({ topicId }) => topicsById.get(topicId)!.name) ?? this.subscription;
     for (const name of new Set(names)) this.access.require("Read", "topic", name);
     return assigned ?? [...new Set(names)].flatMap((name) => topics.has(name) ? partitionsOf(topics.get(name)!) : []);
+  }
+
+  /** Deno drops the body of a GET. An instance that reads nothing was made to look at its group, so it sees all of that. */
+  #partitionsOfInterest(): TopicIdPartition[] {
+    const own = this.#partitions();
+    if (own.length > 0) return own;
+    return [...this.services.metadata.image.topics.values()]
+      .filter(({ name }) => !isInternalTopic(name) && this.access.may("Read", "topic", name))
+      .flatMap((topic) => partitionsOf(topic));
+  }
+
+  /** A position in any other partition would be forgotten at the next subscription. */
+  #requireOwn(partitions: readonly TopicIdPartition[]): void {
+    const own = new Set(this.#partitions().map(keyOf));
+    const other = partitions.find((partition) => !own.has(keyOf(partition)));
+    if (!other) return;
+    throw new HttpError(
+      HttpCode.Conflict,
+      `The consumer does not read ${
+        this.#byName(other).topic
+      }-${other.index}; POST its /subscription or its /assignments first`,
+    );
   }
 
   #byId({ topic: name, partition: index }: TopicPartition): TopicIdPartition {

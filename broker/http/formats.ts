@@ -29,9 +29,12 @@ export function isLinesType(mediaType: string): boolean {
 export function formatToWrite(contentType = ""): Format {
   const format = essenceOf(contentType) === CONTROL_TYPE ? "binary" : formatOf(contentType); // As Confluent takes it.
   if (format || UNSTATED_TYPES.includes(essenceOf(contentType))) return format ?? "json";
+  const reason = /avro|protobuf|jsonschema/.test(contentType) ? ", which needs a schema registry" : "";
   throw new HttpError(
     HttpCode.UnsupportedMediaType,
-    `Content-Type is ${quote(contentType)}; send one of ${MEDIA_TYPES}, as in curl -H 'Content-Type: application/json'`,
+    `Content-Type is ${
+      quote(contentType)
+    }${reason}; send one of ${MEDIA_TYPES}, as in curl -H 'Content-Type: application/json'`,
   );
 }
 
@@ -40,6 +43,12 @@ export function formatToRead(accept = "", otherwise: Format = "json"): Format {
   const format = offers.map(formatOf).find(Boolean);
   if (format || offers.some((offer) => ANY_JSON.includes(essenceOf(offer)))) return format ?? otherwise;
   throw new HttpError(HttpCode.NotAcceptable, `Accept is ${quote(accept)}; ask for one of ${MEDIA_TYPES}`);
+}
+
+/** For a consumer instance, whose format is fixed. Plain JSON suits any, since every reply is that. */
+export function acceptsFormat(accept: string, format: Format): boolean {
+  const suitable = [...ANY_JSON, "application/json", mediaTypeOf(format)];
+  return !accept.includes("vnd.kafka.") || accept.split(",").some((offer) => suitable.includes(essenceOf(offer)));
 }
 
 export function mediaTypeOf(format: Format): string {

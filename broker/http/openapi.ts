@@ -10,7 +10,7 @@ const ERROR = {
   },
 };
 
-export function openApiOf(routes: readonly Route[]): object {
+export function openApiOf(routes: readonly Route[], baseUrl: string): object {
   const byPath = Map.groupBy(routes, ({ path }) => path).entries()
     .map((
       [path, routes],
@@ -18,6 +18,7 @@ export function openApiOf(routes: readonly Route[]): object {
   return {
     openapi: "3.1.0",
     info: { title: "Rivulet", version: "1" },
+    servers: [{ url: baseUrl }],
     paths: Object.fromEntries(byPath),
     components: { securitySchemes: { basic: { type: "http", scheme: "basic" } } },
     security: [{}, { basic: [] }],

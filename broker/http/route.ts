@@ -12,6 +12,8 @@ export interface Context<Input = unknown, Body = unknown> {
   readonly input: Input;
   readonly body: Body;
   readonly access: Access;
+  /** Where the client finds the broker, without a final slash. */
+  readonly baseUrl: string;
   readonly account: Account;
   /** Throws while the node does not serve. */
   readonly services: HttpServices;
@@ -23,7 +25,7 @@ export interface Route<Input extends z.ZodObject = z.ZodObject, Body extends z.Z
   readonly path: string;
   readonly summary: string;
   readonly input: Input;
-  /** JSON, which is read and checked before `handle`. No body at all counts as `{}`. */
+  /** JSON, which is read and checked before `handle`. No body at all, or `null`, counts as `{}`. */
   readonly body?: Body;
   /** By media type, for a route that reads its body itself. Null is for any bytes. */
   readonly reads?: Readonly<Record<string, z.ZodType | null>>;
@@ -43,12 +45,19 @@ export function wholeNumber(): z.ZodType<number, string> {
   return z.string().regex(/^\d{1,19}$/, "expected a whole number").transform(Number);
 }
 
+/** In a body. Confluent's proxy also takes a number in quotes, which is how shell scripts often write one. */
+export function looseInteger(min: number): z.ZodType<number, number | string> {
+  const quoted = z.string().regex(/^-?\d{1,16}$/).transform(Number);
+  return z.union([z.number(), quoted], { error: ({ input }) => input === undefined ? "missing" : "expected a number" })
+    .pipe(z.int().min(min));
+}
+
 export function name(): z.ZodString {
   return z.string().min(1).max(1000).refine((text) => text.isWellFormed(), "has half of a surrogate pair");
 }
 
 /** Milliseconds before this are in January 1970, and so more likely seconds. */
-const FIRST_PLAUSIBLE_MS = 10_000_000_000;
+export const FIRST_PLAUSIBLE_MS = 10_000_000_000;
 
 /** Parses `earliest`, `latest` or a time. */
 export function offsetSpec(): z.ZodType<OffsetSpec, string> {

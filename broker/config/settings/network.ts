@@ -1,5 +1,17 @@
 /** Addresses, and the limits on connections and requests. */
-import { addressCount, boolean, host, int, listenerUrl, listOf, long, port, protocolMapping } from "../value_types.ts";
+import {
+  addressCount,
+  boolean,
+  host,
+  int,
+  listenerUrl,
+  listOf,
+  long,
+  network,
+  oneOf,
+  port,
+  protocolMapping,
+} from "../value_types.ts";
 import { type Definitions, MIB, MINUTE_MS } from "./definition.ts";
 
 export const NETWORK_SETTINGS = {
@@ -24,6 +36,21 @@ export const NETWORK_SETTINGS = {
     default: null,
     description: "The HTTP port. Unset, it is 1010 below the Kafka port, or 8082 if that would be under 1024. " +
       "It follows a Kafka port of 0 as 0.",
+  },
+  "http.proxy.addresses": {
+    type: listOf(network),
+    default: null,
+    description: "The reverse proxies that are believed about a client's address and the URL that it asked for.",
+  },
+  "http.proxy.headers": {
+    type: oneOf(["x-forwarded", "forwarded"]),
+    default: "x-forwarded",
+    description: "Which headers the proxies in http.proxy.addresses set. The other kind is ignored.",
+  },
+  "http.allowed.hosts": {
+    type: listOf(host),
+    default: null,
+    description: "More names by which HTTP clients may ask for a broker without logins. One with logins takes any.",
   },
   "listeners": {
     type: listOf(listenerUrl),

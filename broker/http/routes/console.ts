@@ -14,7 +14,11 @@ export function consoleRoutes(): Route[] {
       // Other sites add parameters to the links that they show.
       input: z.object({}),
       needs: () => [],
-      handle: async () => (await files()).pageReply(),
+      // Scripts for other proxies ask here whether the server is up.
+      handle: async ({ request }) =>
+        /^application\/(json|vnd\.kafka\.)/.test(request.headers.get("accept") ?? "")
+          ? {}
+          : (await files()).pageReply(),
     }),
     route({
       method: "GET",

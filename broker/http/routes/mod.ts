@@ -34,14 +34,17 @@ export function allRoutes(node: Reportable): Route[] {
     ...consoleRoutes(),
     ...uplinkRoutes(),
     ...downlinkRoutes(),
-    route({
-      method: "GET",
-      path: "/openapi.json",
-      summary: "This description",
-      input: z.strictObject({}),
-      needs: () => [],
-      handle: () => openApiOf(routes),
-    }),
+    // The last two are Strimzi's.
+    ...["/openapi.json", "/openapi", "/openapi/v3"].map((path) =>
+      route({
+        method: "GET",
+        path,
+        summary: "This description",
+        input: z.strictObject({}),
+        needs: () => [],
+        handle: ({ baseUrl }) => openApiOf(routes, baseUrl),
+      })
+    ),
   ];
   return routes;
 }

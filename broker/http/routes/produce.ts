@@ -8,7 +8,7 @@ import { PARSED_COPIES, readBody } from "../body.ts";
 import { parseJson, validate } from "../input.ts";
 import { fieldSources } from "../json_source.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
-import { type Context, type Route, route, wholeNumber } from "../route.ts";
+import { type Context, looseInteger, type Route, route, wholeNumber } from "../route.ts";
 import { TopicWriter } from "../../access/topic_writer.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
@@ -31,28 +31,32 @@ function schemas() {
     (text) => text.isWellFormed(),
     "has half of a surrogate pair, which UTF-8 cannot hold",
   );
+  // Java's decoders do not need the padding.
+  const base64 = z.string().overwrite((text) =>
+    text.padEnd(4 * Math.ceil(text.length / 4), text.includes("=") ? "" : "=")
+  )
+    .pipe(z.base64()).nullable();
   const recordOf = <Field extends z.ZodType>(field: Field) =>
     z.strictObject({
       key: field.optional(),
       value: field.optional(),
-      partition: z.int().nonnegative().nullish(),
-      headers: z.array(z.strictObject({ key: text, value: z.base64().nullable() })).max(MAX_HEADERS).nullish(),
+      partition: looseInteger(0).nullish(),
+      headers: z.array(z.strictObject({ key: text, value: base64 })).max(MAX_HEADERS).nullish(),
       timestamp: z.int().nonnegative().nullish(),
-    }).refine(
-      (record) =>
-        (record as Partial<NewRecord>).key !== undefined || (record as Partial<NewRecord>).value !== undefined,
-      "has neither key nor value",
-    );
+    });
+  const noSchema = z.null("must be null, since there is no schema registry").optional();
   const envelopeOf = (record: z.ZodType) =>
     z.strictObject({
-      records: z.array(record).min(1),
-      key_schema_id: z.null().optional(),
-      value_schema_id: z.null().optional(),
+      records: z.array(record),
+      key_schema: noSchema,
+      key_schema_id: noSchema,
+      value_schema: noSchema,
+      value_schema_id: noSchema,
     });
   const records = {
     json: recordOf(z.unknown()),
     text: recordOf(text.nullable()),
-    binary: recordOf(z.base64().nullable()),
+    binary: recordOf(base64),
   };
   return {
     reads: Object.fromEntries([
@@ -68,7 +72,10 @@ function schemas() {
 
 export function produceRoutes(): Route[] {
   const shapes = schemas();
-  const input = z.strictObject({ topic: z.string(), async: z.string().optional().describe("Accepted, and ignored") });
+  const input = z.strictObject({
+    topic: z.string(),
+    async: z.stringbool().optional().describe("Answer 204 without the offsets, though still once they are stored"),
+  });
   return [
     route({
       method: "POST",
@@ -93,7 +100,7 @@ export function produceRoutes(): Route[] {
 
 /** All records are checked before anything is created or stored, and a 2xx means that all were. */
 async function produce(
-  { services, access, account, input, request }: Context<{ topic: string; partition?: number }>,
+  { services, access, account, input, request }: Context<{ topic: string; partition?: number; async?: boolean }>,
   shapes: ReturnType<typeof schemas>,
 ): Promise<Response> {
   const format = formatToWrite(request.headers.get("content-type") ?? undefined);
@@ -108,8 +115,12 @@ async function produce(
   const nowMs = services.host.clock.wallMs();
   const records = recordsIn(body.bytes, format, shapes, nowMs);
   const wanted = (record: PostedRecord) => input.partition ?? record.partition;
+  const astray = records.findIndex((record) => (record.partition ?? wanted(record)) !== wanted(record));
+  if (astray >= 0) {
+    throw new HttpError(HttpCode.InvalidBody, `records[${astray}] names another partition than the path`);
+  }
   records.forEach((record, at) => writer.check(record, wanted(record), () => `records[${at}]`));
-  await writer.open(records, body.roomFor(1));
+  if (records.length > 0) await writer.open(records, body.roomFor(1));
 
   const offsets: Outcome[] = [];
   let failure: HttpError | undefined;
@@ -130,6 +141,7 @@ async function produce(
       offsets[at] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
     });
   }));
+  if (input.async && !failure) return new Response(null, { status: 204 });
   const reply = { ...failure?.toJSON(), offsets, key_schema_id: null, value_schema_id: null };
   return jsonReply(reply, failure?.status, replyTypeFor(request));
 }

@@ -53,16 +53,32 @@ export function topicRoutes(): Route[] {
         configs: z.record(name(), value).optional(),
       }),
       needs: () => [],
-      async handle({ services, access, body: { name, partitions, replication_factor, configs = {} } }) {
-        await createTopic(services, access, {
+      handle: ({ services, access, body: { name, partitions, replication_factor, configs = {} } }) =>
+        create(services, access, {
           name,
           partitionCount: partitions,
           replicationFactor: replication_factor,
           configs: Object.entries(configs).map(([name, value]) => ({ name, value })),
-        });
-        await services.replicas.settled([name]);
-        return jsonReply(await describe(services, access, name), 201);
-      },
+        }),
+    }),
+    route({
+      method: "POST",
+      path: "/admin/topics",
+      summary: "Create a topic, as Strimzi's bridge does",
+      input: z.strictObject({}),
+      body: z.strictObject({
+        topic_name: name(),
+        partitions_count: count.nullish(),
+        replication_factor: count.max(1000).nullish(),
+      }),
+      needs: () => [],
+      handle: ({ services, access, body }) =>
+        create(services, access, {
+          name: body.topic_name,
+          partitionCount: body.partitions_count ?? undefined,
+          replicationFactor: body.replication_factor ?? undefined,
+          configs: [],
+        }),
     }),
     route({
       method: "GET",
@@ -142,6 +158,12 @@ export function topicRoutes(): Route[] {
       },
     }),
   ];
+}
+
+async function create(services: Services, access: Access, topic: Parameters<typeof createTopic>[2]): Promise<Response> {
+  await createTopic(services, access, topic);
+  await services.replicas.settled([topic.name]);
+  return jsonReply(await describe(services, access, topic.name), 201);
 }
 
 async function describe(services: Services, access: Access, name: string) {

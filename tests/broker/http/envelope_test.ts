@@ -106,7 +106,6 @@ Deno.test("a bad request names its cause and stores none of its records", async 
       [42201, /records\[1\].*vaule/, post(broker, "orders", [good, { vaule: 1 }])],
       [42201, /records\[0\]\.value/, post(broker, "orders", [{ value: "%" }], mediaType("binary"))],
       [42201, /value_schema_id/, post(broker, "orders", '{"records":[{"value":1}],"value_schema_id":3}')],
-      [42201, /neither key nor value/, post(broker, "orders", [{ partition: 0 }])],
       [42201, /records\[0\]/, post(broker, "orders", [[1, { value: 2 }], good])],
       [40402, /no partition 5/, post(broker, "unmade", [{ ...good, partition: 5 }])],
       [40402, /no partition 1/, post(broker, "orders", [good, { ...good, partition: 1 }])],

@@ -159,6 +159,7 @@ const routesFor = (topicId) => ({
   "GET /topics/{topic}/partitions/{partition}/records/{offset}": { needs: [topic("Read")] },
   "GET /topics": {},
   "POST /topics": { body: { name: "new" }, needs: [topic("Create", "new")] },
+  "POST /admin/topics": { body: { topic_name: "newer" }, needs: [topic("Create", "newer")] },
   "GET /topics/{topic}": { needs: [topic("Describe")] },
   "PATCH /topics/{topic}": { body: { partitions: 2, configs: {} }, needs: [topic("Alter"), topic("AlterConfigs")] },
   "GET /topics/{topic}/partitions": { needs: [topic("Describe")] },
@@ -200,6 +201,8 @@ const routesFor = (topicId) => ({
   "GET /": {},
   "GET /console/{file}": {},
   "GET /openapi.json": {},
+  "GET /openapi": {},
+  "GET /openapi/v3": {},
 });
 const PARAMETERS = { topic: "orders", partition: 0, offset: 0, group: groupId, name: "one", id: 9, file: "main.ts" };
 
@@ -280,6 +283,6 @@ Deno.test("every route but the two probes takes a login, and the same permission
       );
     }
   }
-  for (const path of ["/healthz", "/readyz"]) assert.equal((await sim.http(path)).status, 200);
+  for (const path of ["/healthz", "/readyz", "/healthy", "/ready"]) assert.equal((await sim.http(path)).status, 200);
   assert.equal((await sim.http("/no/such/route")).status, 401);
 });
