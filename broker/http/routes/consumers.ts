@@ -1,5 +1,6 @@
 /** The consumer instances of Confluent's REST proxy (v2). They live at their group's coordinator, so any node serves any. */
 import * as z from "zod";
+import { ErrorCode, isRefusal } from "../../../protocol/errors.ts";
 import { randomId } from "../../../storage/data_directory.ts";
 import { askReaders } from "../../access/groups.ts";
 import { ConsumerInstance } from "../consumer_instance.ts";
@@ -95,7 +96,11 @@ export function consumerRoutes(): Route[] {
       "/subscription",
       "The topics that a consumer subscribes to",
       async (consumer) => {
-        const byTopic = Map.groupBy(await consumer.assignments(), ({ topic }) => topic);
+        const readable = await consumer.assignments().catch((error) => {
+          if (isRefusal(error, ErrorCode.TopicAuthorizationFailed)) return [];
+          throw error;
+        });
+        const byTopic = Map.groupBy(readable, ({ topic }) => topic);
         // Strimzi's bridge adds the partitions, and counts topics that were assigned by hand.
         const { assigned, commitsNextOffset: isStrimzi } = consumer.instance;
         return {
