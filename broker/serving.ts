@@ -7,6 +7,7 @@ import { serveShareStateToPeers } from "./access/share_state.ts";
 import { Quotas } from "./access/quotas.ts";
 import { Router } from "./access/router.ts";
 import { LogLevel } from "./admin/log_level.ts";
+import { JobDesk } from "./access/share/job_desk.ts";
 import { SharePartitions } from "./access/share/share_partitions.ts";
 import { Backups } from "./backup/backups.ts";
 import { serveBackupsToPeers } from "./backup/source.ts";
@@ -63,6 +64,7 @@ export class Serving {
   readonly kafka: KafkaServer;
   readonly http: HttpServices;
   readonly #following: Following;
+  readonly #jobDesk: JobDesk;
   readonly #stopping = new AbortController();
   readonly #uplink: Disposable;
   readonly #downlink: Disposable;
@@ -75,6 +77,7 @@ export class Serving {
     this.kafka = new KafkaServer(services);
     this.http = httpServicesOf(services);
     this.#following = new Following(services);
+    this.#jobDesk = new JobDesk(services, services.sharePartitions);
     this.#housekeeping = keepHouse(directory, services, this.#stopping.signal);
     servePeers(services);
     meterChanges(services);
@@ -94,6 +97,7 @@ export class Serving {
     this.#uplink[Symbol.dispose]();
     this.#downlink[Symbol.dispose]();
     router.close();
+    this.#jobDesk.close();
     groups.close();
     transactions.close();
     await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);

@@ -7,6 +7,7 @@ import { fleet } from "./fleet.ts";
 import { fullLoad } from "./full_load.ts";
 import { http } from "./http.ts";
 import { idleCluster } from "./idle_cluster.ts";
+import { jobs } from "./jobs.ts";
 import { latency } from "./latency.ts";
 import { lines } from "./lines.ts";
 import { machineLimit } from "./machine_limit.ts";
@@ -51,6 +52,7 @@ export const SCENARIOS: Scenario[] = [
   throughput("java-slow-flash-both", { javaRecords: 200_000, syncDelayMs: 5, syncing: "both" }),
   share("share", { partitions: 1, nodes: 1 }),
   share("share-three-nodes", { partitions: 6, nodes: 3 }),
+  jobs,
   machineLimit,
   latency,
   http,

@@ -27,6 +27,8 @@ export interface Limits {
 
 /** Where a read of one partition begins. Its other fields are handed on to the page. */
 export interface Start extends Position {
+  /** No record is read from here on. The page's `offset` may still pass it, over offsets that hold none. */
+  readonly endOffset?: number;
   /** How many offsets retention had removed before they were read. */
   readonly skipped?: number;
   /** In a group: the reader's position at the coordinator before this read. */
@@ -152,7 +154,14 @@ export class PageReader {
       if (budget.isSpent) break;
       const { topicId, index, offset } = start;
       const maxBytes = Math.max(1, budget.bytesLeft);
-      const read = await router.readOnce({ topicId, index, offset, maxBytes, limitBytes });
+      const read = await router.readOnce({
+        topicId,
+        index,
+        offset,
+        maxBytes,
+        limitBytes,
+        enoughOffset: start.endOffset,
+      });
       if (read.refusedBytes && budget.takenBytes > 0) break;
       if (read.refusedBytes) return { neededBytes: read.refusedBytes, isOversized: true };
       const page = this.#decode(start, read, budget);
@@ -169,7 +178,7 @@ export class PageReader {
 
   #decode(start: Start, read: ReadResult, budget: Budget): Page {
     const { traffic } = this.dependencies.meters;
-    const { topicId, offset } = start;
+    const { topicId, offset, endOffset = Infinity } = start;
     const records: StoredRecord[] = [];
     let nextOffset: number | undefined;
     for (const batch of batchesIn(read.bytes)) {
@@ -177,7 +186,7 @@ export class PageReader {
       for (const reader = new BatchReader(batch); reader.advance();) {
         if (reader.offset < offset) continue;
         const record = reader.record();
-        if (!budget.take(recordSizeBound(record))) {
+        if (record.offset >= endOffset || !budget.take(recordSizeBound(record))) {
           nextOffset = record.offset;
           break;
         }

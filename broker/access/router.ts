@@ -57,6 +57,8 @@ export const Read = is.object({
   maxBytes: is.number,
   /** A first batch that is larger is not read. Release 0.1.0 ignores this. */
   limitBytes: is.optional(is.number),
+  /** No batch that begins here or later is needed. Release 0.1.0 ignores this too. */
+  enoughOffset: is.optional(is.integer),
   /** From the previous result. If the log has been truncated since, `nextOffset` goes back to the point of divergence. */
   leaderEpoch: is.optional(is.integer),
 });
@@ -136,7 +138,7 @@ export class Router {
   async write(write: Write): Promise<{ baseOffset: number }> {
     let timeout: KafkaError | undefined;
     const attempt = () =>
-      this.#atLeader(writeMethod, write).catch((error) => {
+      this.atLeader(writeMethod, write).catch((error) => {
         if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) timeout = error;
         throw error;
       });
@@ -145,7 +147,7 @@ export class Router {
 
   /** As `Partition.appendStretch`. Returns where the log ends, all of it committed. Needs version 2 of the cluster. */
   copy(copy: Copy): Promise<{ endOffset: number }> {
-    return this.retry(() => this.#atLeader(copyMethod, copy));
+    return this.retry(() => this.atLeader(copyMethod, copy));
   }
 
   read(read: Read): Promise<ReadResult> {
@@ -153,7 +155,7 @@ export class Router {
   }
 
   readOnce(read: Read): Promise<ReadResult> {
-    return this.#atLeader(readMethod, read);
+    return this.atLeader(readMethod, read);
   }
 
   /** Repeats an attempt for as long as a failover may take, or until the node stops. */
@@ -191,7 +193,7 @@ export class Router {
     return this.retry(async () => {
       const allBounds = await this.listOffsets(request);
       if (allBounds.every((bounds) => bounds !== null)) return allBounds;
-      throw this.#leaderless(request.partitions[allBounds.indexOf(null)]);
+      throw this.leaderless(request.partitions[allBounds.indexOf(null)]);
     });
   }
 
@@ -203,18 +205,18 @@ export class Router {
     return this.node.metadata.image.partition(partition)?.leader ?? NO_LEADER;
   }
 
-  #leaderless({ topicId, index }: TopicIdPartition): KafkaError {
+  leaderless({ topicId, index }: TopicIdPartition): KafkaError {
     const topic = this.node.metadata.image.topicsById.get(topicId);
     if (!topic) return new KafkaError(ErrorCode.InconsistentTopicId, "The topic has been deleted");
     return new KafkaError(ErrorCode.NotLeaderOrFollower, `${topic.name}-${index} has no leader now`);
   }
 
-  async #atLeader<Request extends TopicIdPartition, Response>(
+  async atLeader<Request extends TopicIdPartition, Response>(
     method: Method<Request, Response>,
     request: Request,
   ): Promise<Response> {
     const leader = this.node.metadata.image.nodes.get(this.#leaderOf(request));
-    if (!leader) throw this.#leaderless(request);
+    if (!leader) throw this.leaderless(request);
     return await callNode(this.node, leader.id, method, request, "bulk").catch((error) => {
       if (!isRefusal(error, ErrorCode.BrokerNotAvailable) || this.node.metadata.controller) throw error;
       const cause = "no other can take its place; most of the cluster's voters must be running";
@@ -290,7 +292,7 @@ function checkConfirmed(errorCode: ErrorCode): void {
   throw new KafkaError(ErrorCode.RequestTimedOut, `The write was not confirmed (${ErrorCode[errorCode]})`);
 }
 
-function isRetriableAtLeader(error: unknown): boolean {
+export function isRetriableAtLeader(error: unknown): boolean {
   if (!(error instanceof KafkaError)) return false;
   // A full or failed disk outlasts any wait here, and the caller should hear of it at once.
   if (error.code === ErrorCode.KafkaStorageError) return false;

@@ -15,6 +15,11 @@ const resetMethod = method(
   is.object({ groupId: is.string, starts: is.array(Position) }),
   is.nothing,
 );
+const openMethod = method(
+  "openShareGroup",
+  is.object({ groupId: is.string, topicId: is.string }),
+  is.object({ mark: is.string }),
+);
 const writeMethod = method("writeShareState", StateWrite, is.nothing);
 
 export function serveShareStateToPeers({ peers, groups }: GroupAccess): void {
@@ -26,6 +31,15 @@ export function serveShareStateToPeers({ peers, groups }: GroupAccess): void {
   peers.handle(
     writeMethod,
     (write) => groups.withShard(write.groupId, ({ managers }) => managers.share.states.write(write), refuse),
+  );
+  peers.handle(
+    openMethod,
+    ({ groupId, topicId }) =>
+      groups.withShard(
+        groupId,
+        async ({ managers }) => ({ mark: await managers.share.states.open(groupId, topicId) }),
+        refuse,
+      ),
   );
   peers.handle(
     resetMethod,
@@ -47,6 +61,11 @@ export function writeShareState(node: GroupAccess, write: StateWrite): Promise<v
 /** Moves the start offsets of a group that has no members, and forgets what it had acknowledged there. */
 export function resetShareGroup(node: GroupAccess, groupId: string, starts: readonly Position[]): Promise<void> {
   return askCoordinator(node, resetMethod, { groupId, starts });
+}
+
+/** Makes the group if there is none. Gives a mark that differs after each reset or deletion. */
+export async function openShareGroup(node: GroupAccess, groupId: string, topicId: string): Promise<string> {
+  return (await askCoordinator(node, openMethod, { groupId, topicId })).mark;
 }
 
 function askCoordinator<Request extends { readonly groupId: string }, Response>(

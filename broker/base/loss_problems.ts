@@ -40,6 +40,11 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
     effect: "These records will never reach the remote cluster",
     nextStep: `Check the uplink and the room on the disks, tell whoever reads the remote topic, and ${ACKNOWLEDGE}`,
   },
+  "given-up-records": {
+    severity: "warning",
+    effect: "No worker finished these jobs, and the group will not get them again. They are still in the topic",
+    nextStep: `Find out why the workers fail on them, send them again if they are still wanted, and ${ACKNOWLEDGE}`,
+  },
   "downlink-gap": {
     severity: "warning",
     effect: "Readers at this site will never see these records. The copy has all that the source still has",

@@ -56,6 +56,7 @@ export const LOSS_KINDS = [
   "unforwarded-records",
   "downlink-gap",
   "downlink-recopied",
+  "given-up-records",
 ] as const;
 
 export type ConditionKind = typeof CONDITION_KINDS[number];

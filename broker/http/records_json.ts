@@ -31,12 +31,19 @@ export interface Layout {
   readonly extraBytes?: number;
 }
 
+interface Additions<Each> {
+  readonly before?: string;
+  readonly after?: string;
+  /** Further members of a record, in ASCII, each after a comma. */
+  readonly moreFields?: (page: Each, record: StoredRecord) => string;
+}
+
 /** `[…]` with the records of the pages, between `before` and `after`. */
 export function recordList<Each extends Records>(
   pages: readonly Each[],
   topicOf: (page: Each) => string,
   format: Format,
-  { before = "", after = "" } = {},
+  { before = "", after = "", moreFields }: Additions<Each> = {},
 ): Payload {
   const json = new RecordsJson(pages, format);
   json.text(`${before}[`);
@@ -46,6 +53,7 @@ export function recordList<Each extends Records>(
     for (const record of page.records) {
       json.out.ascii(isFirst ? "{" : ",{");
       json.members(record);
+      if (moreFields) json.out.ascii(moreFields(page, record));
       json.out.ascii("}");
       isFirst = false;
     }

@@ -129,6 +129,8 @@ export interface CopyRequest {
   readonly maxBytes: number;
   /** A first batch that is larger is not read. */
   readonly limitBytes?: number;
+  /** No batch that begins here or later is needed. */
+  readonly enoughOffset?: number;
   /** As the previous copy gave it. */
   readonly leaderEpoch?: number;
 }
@@ -148,12 +150,12 @@ export interface Copied {
 export async function copyCommitted(
   cluster: Cluster,
   partition: Partition,
-  { offset, maxBytes, limitBytes, leaderEpoch }: CopyRequest,
+  { offset, maxBytes, limitBytes, enoughOffset, leaderEpoch }: CopyRequest,
 ): Promise<Copied> {
   const rewindOffset = findRewindOffset(partition, offset, leaderEpoch);
   if (movesReader(partition, offset, rewindOffset)) await confirmLogEnd(cluster, partition);
   const copy = rewindOffset === undefined
-    ? await partition.reader.copyCommitted(offset, maxBytes, limitBytes)
+    ? await partition.reader.copyCommitted(offset, maxBytes, limitBytes, enoughOffset)
     : undefined;
   const nextOffset = rewindOffset ?? copy?.nextOffset ?? offset;
   return {

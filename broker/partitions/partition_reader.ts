@@ -79,9 +79,21 @@ export class PartitionReader {
   }
 
   /** A checked copy of what `read` gives under `ReadCommitted`, or only its size if that is over `limitBytes`. */
-  async copyCommitted(offset: number, maxBytes: number, limitBytes = Infinity): Promise<CommittedCopy | undefined> {
+  async copyCommitted(
+    offset: number,
+    maxBytes: number,
+    limitBytes = Infinity,
+    enoughOffset?: number,
+  ): Promise<CommittedCopy | undefined> {
     // The copying checks the batches, so this read only has to tell how far they go.
-    const visible = await this.#readVisible(this.partition.log, offset, maxBytes, true, Isolation.ReadCommitted);
+    const visible = await this.#readVisible(
+      this.partition.log,
+      offset,
+      maxBytes,
+      true,
+      Isolation.ReadCommitted,
+      enoughOffset,
+    );
     if (!visible) return undefined;
     discard(visible);
     const { length } = visible.slice;

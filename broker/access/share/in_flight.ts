@@ -31,8 +31,11 @@ export interface Delivery extends OffsetRange {
   readonly deliveryCount: number;
 }
 
+/** A member's id, or the number of a claim by a worker that is no member. */
+export type Holder = string | number;
+
 export interface Lock {
-  readonly memberId: string;
+  readonly memberId: Holder;
   readonly deadlineMs: number;
 }
 
@@ -95,6 +98,25 @@ export class InFlight {
     return this.#runs.reduce((least, { lock }) => Math.min(least, lock?.deadlineMs ?? Infinity), Infinity);
   }
 
+  /** How many offsets past the start are finished with. */
+  get finishedCount(): number {
+    return this.#runs.reduce((sum, run) => sum + (isFinished(run) ? sizeOf(run) : 0), 0);
+  }
+
+  /** In order, beginning with all that lies below the start. */
+  finishedRanges(): OffsetRange[] {
+    return [{ offset: 0, endOffset: this.#startOffset }, ...this.#runs.filter(isFinished)];
+  }
+
+  holderOf(offset: number): Holder | undefined {
+    return rangeAt(this.#runs, offset)?.lock?.memberId;
+  }
+
+  isFinishedAt(offset: number): boolean {
+    const run = rangeAt(this.#runs, offset);
+    return run ? isFinished(run) : offset < this.#startOffset;
+  }
+
   isHeldBy(memberId: string): boolean {
     return this.#runs.some(({ lock }) => lock?.memberId === memberId);
   }
@@ -103,7 +125,7 @@ export class InFlight {
   snapshot(): Run[] {
     const runs: Run[] = [];
     for (const run of this.#runs) {
-      const stored = run.lock ? changed(run, RecordState.Available, run.deliveryCount - 1) : run;
+      const stored = run.lock ? undelivered(run) : run;
       if (stored.state !== RecordState.Available || stored.deliveryCount > 0) append(runs, stored);
     }
     return runs;
@@ -138,12 +160,19 @@ export class InFlight {
     });
   }
 
-  /** Ends the locks that `isOver` picks, as if their holders had released the records. */
-  release(isOver: (lock: Lock) => boolean, limits: DeliveryLimits): void {
-    this.#change(this.#runs.filter(({ lock }) => lock && isOver(lock)), (run) => {
+  /** Ends the locks that `isOver` picks, as if their holders had released the records. Returns them as they were. */
+  release(isOver: (lock: Lock) => boolean, limits: DeliveryLimits): Run[] {
+    const ended = this.#runs.filter(({ lock }) => lock && isOver(lock));
+    this.#change(ended, (run) => {
       this.#revision++;
       return this.#released(run, limits);
     });
+    return ended;
+  }
+
+  /** Undoes a delivery that reached nobody, so that it does not count. The ranges are in order. */
+  putBack(ranges: readonly OffsetRange[], holder: Holder): void {
+    this.#change(ranges, (run) => run.lock?.memberId === holder ? undelivered(run) : run);
   }
 
   /** Finishes with offsets that hold nothing to deliver. Those that are locked are left to their holders. */
@@ -199,7 +228,7 @@ export class InFlight {
     return chosen;
   }
 
-  #checkHeld(acknowledgements: readonly Acknowledgement[], memberId: string): void {
+  #checkHeld(acknowledgements: readonly Acknowledgement[], memberId: Holder): void {
     let i = 0;
     for (const { offset, endOffset } of acknowledgements) {
       if (endOffset > this.endOffset) {
@@ -227,8 +256,7 @@ export class InFlight {
     if (ranges.length === 0) return;
     const runs: Run[] = [];
     const keep = (run: Run) => {
-      const isFinished = run.state === RecordState.Acknowledged || run.state === RecordState.Archived;
-      if (isFinished && runs.length === 0) this.#startOffset = run.endOffset;
+      if (isFinished(run) && runs.length === 0) this.#startOffset = run.endOffset;
       else append(runs, run);
     };
     let i = 0;
@@ -255,6 +283,35 @@ function suspectsToTry(run: Delivery, { maxDeliveries }: DeliveryLimits): number
   const excess = run.deliveryCount - Math.max(2, Math.ceil(maxDeliveries / 2));
   if (excess < 0) return undefined;
   return run.deliveryCount >= maxDeliveries - 1 ? 1 : Math.max(1, Math.floor(sizeOf(run) / 2 ** (excess + 1)));
+}
+
+/** The ranges are in order. */
+export function rangeAt<Range extends OffsetRange>(ranges: readonly Range[], offset: number): Range | undefined {
+  for (let low = 0, high = ranges.length; low < high;) {
+    const middle = (low + high) >>> 1;
+    if (offset < ranges[middle].offset) high = middle;
+    else if (offset >= ranges[middle].endOffset) low = middle + 1;
+    else return ranges[middle];
+  }
+}
+
+/** The offsets may be in any order, and repeat. */
+export function rangesOf(offsets: readonly number[]): OffsetRange[] {
+  const ranges: { offset: number; endOffset: number }[] = [];
+  for (const offset of offsets.toSorted((a, b) => a - b)) {
+    const last = ranges.at(-1);
+    if (last && offset <= last.endOffset) last.endOffset = offset + 1;
+    else ranges.push({ offset, endOffset: offset + 1 });
+  }
+  return ranges;
+}
+
+function isFinished({ state }: Run): boolean {
+  return state === RecordState.Acknowledged || state === RecordState.Archived;
+}
+
+function undelivered(run: Run): Run {
+  return changed(run, RecordState.Available, run.deliveryCount - 1);
 }
 
 /** Finished records keep no count, so that their runs merge. */

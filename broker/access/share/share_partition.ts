@@ -12,28 +12,37 @@ import { Alarm, type Listeners, Serial } from "../../../host/async.ts";
 import { limitLog } from "../../../host/log_limiter.ts";
 import type { Clock, FileSlice, Logger } from "../../../host/mod.ts";
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError, quote } from "../../../protocol/errors.ts";
+import type { OffsetRange } from "../../../storage/batch_walk.ts";
+import { isBug } from "../../base/is_bug.ts";
 import type { MemoryBudget } from "../../base/memory_budget.ts";
 import type { Meters } from "../../base/meters.ts";
+import type { ProblemSink } from "../../base/problem.ts";
 import { type GroupConfig, groupConfig } from "../../metadata/group_config.ts";
 import { isLeadershipUnconfirmed } from "../../partitions/leader_check.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import type { Visible } from "../../partitions/partition_reader.ts";
+import { type ClaimId, Claims, type Receipt } from "./claims.ts";
 import {
   type Acknowledgement,
   type Delivery,
   type DeliveryLimits,
   type Demand,
+  type Holder,
   InFlight,
   type Lock,
+  rangesOf,
   Verdict,
 } from "./in_flight.ts";
-import { firstOffsetFor, isolationOf } from "./start_offset.ts";
+import { firstOffsetFor, isolationOf, type OffsetReset } from "./start_offset.ts";
 import { type StateContext, StoredState } from "./stored_state.ts";
 import { findUndeliverable } from "./undeliverable.ts";
 
 const RUN_BYTES = 96;
 /** While memory is short, a partition keeps about this many records in flight, so that every group still gets on. */
 const SCARCE_RECORDS = 32;
+/** How many releases and lapses of claims are remembered. */
+const MAX_ENDINGS = 1000;
+const MAX_NAMED_RANGES = 5;
 const WARNINGS_PER_MINUTE = 10;
 
 export type ShareContext = StateContext & {
@@ -41,6 +50,7 @@ export type ShareContext = StateContext & {
   readonly config: Parameters<typeof groupConfig>[0];
   readonly memory: MemoryBudget;
   readonly meters: Meters;
+  readonly problems: ProblemSink;
 };
 
 export interface Taker {
@@ -65,6 +75,9 @@ export class SharePartition implements Disposable {
   readonly #lapse: Alarm;
   readonly #warn: (message: string) => void;
   readonly #reads = new Serial();
+  readonly #claims: Claims;
+  /** Those that have yet to be reported as a loss. */
+  readonly #givenUp: OffsetRange[] = [];
   #writing?: Promise<void>;
   #storedRevision = 0;
   /** What revision 0 is written as: 1 if the coordinator has yet to store where the group starts. */
@@ -85,16 +98,23 @@ export class SharePartition implements Disposable {
     private readonly changes: Listeners,
   ) {
     this.#leaderEpoch = stored.leaderEpoch;
+    this.#claims = new Claims(stored.stateEpoch, inFlight);
     this.#warn = limitLog(context.host.clock, WARNINGS_PER_MINUTE, (message) => context.host.logger.warn(message));
     this.#lapse = new Alarm(context.host.clock, () => this.#releaseLapsed());
     this.#account();
   }
 
   /** `changes` is told whenever more may have become available. */
-  static async load(context: ShareContext, groupId: string, partition: Partition, changes: Listeners) {
+  static async load(
+    context: ShareContext,
+    groupId: string,
+    partition: Partition,
+    changes: Listeners,
+    reset?: OffsetReset,
+  ) {
     const { stored, startOffset, runs } = await StoredState.read(context, groupId, partition);
-    const config = groupConfig(context.config, context.metadata.image, groupId);
-    const start = startOffset ?? await firstOffsetFor(partition, config, context.host.clock.wallMs());
+    reset ??= groupConfig(context.config, context.metadata.image, groupId)["share.auto.offset.reset"];
+    const start = startOffset ?? await firstOffsetFor(partition, reset, context.host.clock.wallMs());
     const loaded = new SharePartition(context, groupId, partition, stored, new InFlight(start, runs), changes);
     if (startOffset === undefined) {
       loaded.#firstSequence = 1;
@@ -153,8 +173,58 @@ export class SharePartition implements Disposable {
     });
   }
 
+  /** About how many offsets `claim` would lock. */
+  countClaimable(maxRecords: number): number {
+    const range = this.#nextRead(maxRecords, this.partition.stableOffset, this.#claimLimits);
+    return range ? Math.min(maxRecords, range.endOffset - range.offset) : 0;
+  }
+
+  /** Locks offsets without reading them, so some may hold no record. It stops at the first open transaction. */
+  claim(maxRecords: number): { id: ClaimId; deliveries: Delivery[] } | undefined {
+    const limits = this.#claimLimits;
+    const range = this.#nextRead(maxRecords, this.partition.stableOffset, limits);
+    if (!range) return undefined;
+    const id = this.#claims.next();
+    const deliveries = this.inFlight.acquire(range, this.#lockFor(id.number), { maxRecords, isExact: true }, limits);
+    this.#account();
+    return { id, deliveries };
+  }
+
+  /** Takes back what no worker got of a claim, and finishes with the offsets that turned out to be `empty`. */
+  putBack({ epoch, number }: ClaimId, unused: readonly OffsetRange[], empty: readonly OffsetRange[]): void {
+    if (epoch !== this.stored.stateEpoch) return;
+    this.inFlight.putBack(unused, number);
+    this.inFlight.putBack(empty, number);
+    this.inFlight.skip(empty);
+    this.#onChange();
+  }
+
+  /** Says for each receipt whether the verdict holds, from now or from an earlier call, once that is durable. */
+  async settle(receipts: readonly Receipt[], verdict: Verdict): Promise<boolean[]> {
+    const claims = this.#claims;
+    const outcomes = receipts.map((receipt) => claims.isHeld(receipt) || claims.isRepeat(receipt, verdict));
+    const held = Map.groupBy(receipts.filter((receipt) => claims.isHeld(receipt)), ({ number }) => number);
+    try {
+      for (const [number, ofClaim] of held) {
+        const ranges = rangesOf(ofClaim.map(({ offset }) => offset));
+        this.#apply(number, ranges.map((range) => ({ ...range, verdict })));
+        if (verdict === Verdict.Release) { for (const range of ranges) claims.noteEnding(number, range, "released"); }
+      }
+    } finally {
+      this.#onChange();
+    }
+    await this.store();
+    return outcomes;
+  }
+
   /** Takes effect before it returns, and resolves once that is durable. */
   async acknowledge(memberId: string, acknowledgements: readonly Acknowledgement[]): Promise<void> {
+    this.#apply(memberId, acknowledgements);
+    this.#onChange();
+    await this.store();
+  }
+
+  #apply(memberId: Holder, acknowledgements: readonly Acknowledgement[]): void {
     const { inFlight } = this;
     const isRenewal = ({ verdict }: Acknowledgement) => verdict === Verdict.Renew;
     if (!this.#config["share.renew.acknowledge.enable"] && acknowledgements.some(isRenewal)) {
@@ -166,8 +236,6 @@ export class SharePartition implements Disposable {
       if (!isRoom) throw new KafkaError(ErrorCode.KafkaStorageError, groups.refuse());
     }
     inFlight.acknowledge(acknowledgements, this.#lockFor(memberId), this.#limits);
-    this.#onChange();
-    await this.store();
   }
 
   isHeldBy(memberId: string): boolean {
@@ -208,6 +276,12 @@ export class SharePartition implements Disposable {
     return { maxDeliveries: config["share.delivery.count.limit"], maxInFlight };
   }
 
+  /** Finished records take no room in a claim's window, so that one slow job holds up no others. */
+  get #claimLimits(): DeliveryLimits {
+    const limits = this.#limits;
+    return { ...limits, maxInFlight: limits.maxInFlight + this.inFlight.finishedCount };
+  }
+
   get #isMemoryShort(): boolean {
     return !this.context.memory.shares.groups.fits(2 * this.#config["share.partition.max.record.locks"] * RUN_BYTES);
   }
@@ -216,14 +290,14 @@ export class SharePartition implements Disposable {
     return this.partition.reader.endOffsetFor(isolationOf(this.#config));
   }
 
-  #nextRead(maxRecords: number) {
+  #nextRead(maxRecords: number, visibleEnd = this.#visibleEnd, limits = this.#limits) {
     if (!this.isCurrent || this.isInDoubt) return undefined;
     const { inFlight, partition: { startOffset } } = this;
     if (startOffset > inFlight.startOffset) {
       inFlight.skipTo(startOffset);
       this.#onChange();
     }
-    return inFlight.nextRead(this.#visibleEnd, maxRecords, this.#limits);
+    return inFlight.nextRead(visibleEnd, maxRecords, limits);
   }
 
   async #read(maxRecords: number, { maxBytes, atLeastOne }: ByteLimits) {
@@ -265,7 +339,7 @@ export class SharePartition implements Disposable {
     return { slice: batches.slice, deliveries, recordCount };
   }
 
-  #lockFor(memberId: string): Lock {
+  #lockFor(memberId: Holder): Lock {
     const durationMs = this.#config["share.record.lock.duration.ms"];
     this.#lapse.ringWithin(durationMs);
     return { memberId, deadlineMs: this.#nowMs + durationMs };
@@ -279,21 +353,41 @@ export class SharePartition implements Disposable {
 
   #release(isOver: (lock: Lock) => boolean): void {
     const { revision } = this.inFlight;
-    this.inFlight.release(isOver, this.#limits);
+    for (const run of this.inFlight.release(isOver, this.#limits)) {
+      if (typeof run.lock!.memberId === "number") this.#claims.noteEnding(run.lock!.memberId, run, "lapsed");
+    }
     if (this.inFlight.revision > revision) this.#onChange();
   }
 
   #reportGivenUp(): void {
-    for (const { offset, endOffset } of this.inFlight.takeGivenUp()) {
-      this.context.meters.countGivenUp(endOffset - offset);
-      const which = endOffset - offset === 1 ? `offset ${offset}` : `offsets ${offset}-${endOffset - 1}`;
+    for (const range of this.inFlight.takeGivenUp()) {
+      this.context.meters.countGivenUp(range.endOffset - range.offset);
+      this.#givenUp.push(range);
+      const which = describeOffsets([range]);
       this.#warn(
         `Share group ${quote(this.groupId)} gives up ${which} of ${this.partition.name} at share.delivery.count.limit`,
       );
     }
   }
 
+  /** A disk that cannot take the report has a problem of its own, and must not stop the group. */
+  async #reportLoss(ranges: readonly OffsetRange[]): Promise<void> {
+    const { groupId, partition: { id, name } } = this;
+    await this.context.problems.reportLoss({
+      kind: "given-up-records",
+      topic: id.topicName,
+      partition: id.index,
+      records: ranges.reduce((sum, { offset, endOffset }) => sum + endOffset - offset, 0),
+      summary: `Share group ${quote(groupId)} has given up ${
+        describeOffsets(ranges)
+      } of ${name} at its limit of deliveries`,
+    }).catch((error) => {
+      if (isBug(error)) throw error;
+    });
+  }
+
   #onChange(): void {
+    this.#claims.keepAtMost(this.#isMemoryShort ? SCARCE_RECORDS : MAX_ENDINGS);
     this.#reportGivenUp();
     this.#account();
     this.store().catch(ignoreRefusal);
@@ -302,6 +396,8 @@ export class SharePartition implements Disposable {
 
   async #write(): Promise<void> {
     if (!this.isCurrent) throw this.partition.notLeader();
+    // Once the state is stored, nothing else tells these records from those that were acknowledged.
+    while (this.#givenUp.length > 0) await this.#reportLoss(this.#givenUp.splice(0));
     const { inFlight, inFlight: { revision } } = this;
     const doubtCount = this.#doubtCount;
     const sequence = this.#firstSequence + revision;
@@ -320,8 +416,14 @@ export class SharePartition implements Disposable {
   }
 
   #account(): void {
-    const bytes = this.#isDisposed ? 0 : this.inFlight.runCount * RUN_BYTES;
+    const bytes = this.#isDisposed ? 0 : (this.inFlight.runCount + this.#claims.rangeCount) * RUN_BYTES;
     this.context.memory.shares.groups.take(bytes - this.#heldBytes);
     this.#heldBytes = bytes;
   }
+}
+
+function describeOffsets(ranges: readonly OffsetRange[]): string {
+  const named = ranges.slice(0, MAX_NAMED_RANGES)
+    .map(({ offset, endOffset }) => endOffset - offset === 1 ? `${offset}` : `${offset}-${endOffset - 1}`).join(", ");
+  return `${/\D/.test(named) ? "offsets" : "offset"} ${named}${ranges.length > MAX_NAMED_RANGES ? " and more" : ""}`;
 }

@@ -2,6 +2,7 @@ import { Cleanup, Listeners } from "../../../host/async.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../../protocol/errors.ts";
 import type { Partition } from "../../partitions/partition.ts";
 import { type ShareContext, SharePartition } from "./share_partition.ts";
+import type { OffsetReset } from "./start_offset.ts";
 
 const SLOT_BYTES = 2048;
 /** After this long without a fetch, the group may have been empty, and so have had its offsets reset. */
@@ -45,8 +46,9 @@ export class ShareSlot {
     });
   }
 
-  prepare(partition: Partition): Promise<void> {
-    return this.#preparing ??= this.#prepare(partition).finally(() => this.#preparing = undefined);
+  /** `reset` takes the place of the group's `share.auto.offset.reset`. */
+  prepare(partition: Partition, reset?: OffsetReset): Promise<void> {
+    return this.#preparing ??= this.#prepare(partition, reset).finally(() => this.#preparing = undefined);
   }
 
   /** Resolves once nothing is under way that could change it. */
@@ -60,7 +62,7 @@ export class ShareSlot {
     this.#loaded = undefined;
   }
 
-  async #prepare(partition: Partition): Promise<void> {
+  async #prepare(partition: Partition, reset?: OffsetReset): Promise<void> {
     try {
       if (this.current) return await this.current.store();
     } catch (error) {
@@ -69,7 +71,7 @@ export class ShareSlot {
     this.unload();
     partition.checkLeader();
     const doubtCount = this.#doubtCount;
-    this.#loaded = await SharePartition.load(this.context, this.groupId, partition, this.changes);
+    this.#loaded = await SharePartition.load(this.context, this.groupId, partition, this.changes, reset);
     if (this.#doubtCount > doubtCount) this.#loaded.doubt();
     await this.#loaded.store();
   }

@@ -14,7 +14,7 @@ export class StoredState {
   private constructor(
     private readonly context: StateContext,
     private readonly key: Key,
-    private readonly stateEpoch: number,
+    readonly stateEpoch: number,
   ) {}
 
   /** The start offset is undefined if the group has never read the partition. */

@@ -7,6 +7,7 @@ import { clusterRoutes } from "./cluster.ts";
 import { consoleRoutes } from "./console.ts";
 import { consumerRoutes } from "./consumers.ts";
 import { groupRoutes } from "./groups.ts";
+import { jobRoutes } from "./jobs.ts";
 import { monitoringRoutes } from "./monitoring.ts";
 import { partitionReadRoutes } from "./partition_reads.ts";
 import { produceRoutes } from "./produce.ts";
@@ -27,6 +28,7 @@ export function allRoutes(node: Reportable): Route[] {
     ...partitionReadRoutes(),
     ...topicRoutes(),
     ...groupRoutes(),
+    ...jobRoutes(),
     ...consumerRoutes(),
     ...clusterRoutes(node),
     backupRoute(),

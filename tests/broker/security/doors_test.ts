@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 // Simulated time would run on for an hour while its route waited for this to load.
 import "../../../broker/http/console/files.ts";
 import { formatCursor } from "../../../broker/http/cursor.ts";
+import { formatReceipt } from "../../../broker/http/receipt.ts";
 import { allRoutes } from "../../../broker/http/routes/mod.ts";
 import { handlers } from "../../../broker/kafka/handlers.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
@@ -171,6 +172,15 @@ const routesFor = (topicId) => ({
     needs: mayRead,
   },
   "POST /groups/{group}/reset": { body: { topic: "orders", to: "earliest" }, needs: mayRead },
+  "POST /groups/{group}/take": { query: "?topic=orders", needs: mayRead, status: 409 },
+  ...Object.fromEntries(["acknowledge", "release", "reject", "extend"].map((action) => [
+    `POST /groups/{group}/${action}`,
+    {
+      query: `?receipt=${formatReceipt(groupId, { topicId, index: 0, offset: 0, epoch: 0, number: 1 })}`,
+      needs: mayRead,
+      status: 409,
+    },
+  ])),
   "GET /groups/{group}": { needs: [group("Describe")] },
   "POST /consumers/{group}": { body: { name: "one" }, needs: [group("Read")] },
   [`POST ${INSTANCE}/assignments`]: { body: places, needs: mayRead },

@@ -9,6 +9,7 @@ import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_h
 import { ShareSession } from "../../support/share_member.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 import { TransactionalRequests } from "../../support/transactions.ts";
+import { httpOf } from "../http/support.ts";
 import { assertWithin, secondsFor, setQuota } from "../quotas/support.ts";
 import { aclOf, securedBroker } from "../security/support.ts";
 
@@ -140,6 +141,14 @@ for (const [level, expected] of [["read_committed", ["kept"]], ["read_uncommitte
     }
     const { values, ranges } = await (await sim.member("a")).fetch();
     assert.deepEqual([values, ranges.length], [expected, expected.length]);
+
+    // Over HTTP there is only what has been committed.
+    const http = httpOf(sim.machine);
+    const take = async () => (await http.post("/groups/scripts/take?topic=jobs")).records;
+    const [job] = await take();
+    assert.deepEqual([job.value, job.delivery_count, await take()], ["kept", 1, []]);
+    await http.post(`/groups/scripts/acknowledge?receipt=${job.receipt}`);
+    assert.equal((await http.get("/groups/scripts")).partitions[0].offset, 4);
   });
 }
 
@@ -242,6 +251,8 @@ Deno.test("records that reach the limit of deliveries are counted, and logged wi
   const logged = sim.logged(/"workers" gives up .* of jobs-0/).map((line) => line.match(/offsets? [\d-]+/)[0]);
   assert.deepEqual(logged, ["offset 1", "offsets 2-3"]);
   assert.equal(sim.broker.services.meters.counts.shareRecordsGivenUp, 3);
+  const { problemDetails } = await httpOf(sim.machine).get("/cluster");
+  assert.deepEqual(problemDetails.map(({ kind, loss }) => [kind, loss.records]), [["given-up-records", 3]]);
 });
 
 Deno.test("a fetch that a member has left behind on a dead connection takes no records", async () => {

@@ -110,7 +110,7 @@ export class FragileTopic extends Caller {
   };
 }
 
-/** Each of `suspects` names a topic, how many of its records are lost, and whether a loss may be reported even if none is. */
+/** Each of `suspects` names a topic, how many of its records are lost, and whether a loss may be reported even if none is, perhaps only of one `kind`. */
 export async function checkLossesReported(site, suspects) {
   const lossesOn = async (box) => (await box.http("/cluster")).body.problemDetails.filter(({ loss }) => loss);
   for (const box of site.running) {
@@ -121,8 +121,10 @@ export async function checkLossesReported(site, suspects) {
       };
       await site.world.until(`${box.name} to report ${lostCount} lost records of ${topic}`, isReported, REPORT_MS);
     }
-    for (const { topic, summary } of await lossesOn(box)) {
-      const isTrue = suspects.some((it) => it.topic === topic && (it.lostCount > 0 || it.mayBeLost));
+    for (const { topic, kind, summary } of await lossesOn(box)) {
+      const isTrue = suspects.some((it) =>
+        it.topic === topic && (it.kind ?? kind) === kind && (it.lostCount > 0 || it.mayBeLost)
+      );
       assert(isTrue, `${box.name} reports a loss where there is none: ${summary}`);
     }
   }

@@ -177,7 +177,10 @@ async function live(site, checker, faults, { remote, source, fragile }) {
   const fragileLoss = await fragile?.assess(workload);
   await checker.checkReplicasAgree();
   checker.checkLogs({ mayBeDamaged: faults.counts.flippedBit > 0 || faults.counts.rottenJournal > 0 });
-  await checkLossesReported(site, [unforwarded ?? [], uncopied ?? [], fragileLoss ?? []].flat());
+  await checkLossesReported(
+    site,
+    [unforwarded ?? [], uncopied ?? [], fragileLoss ?? [], optional.flatMap(({ suspect }) => suspect ?? [])].flat(),
+  );
   if (backups) faults.counts.backup = await backups.check();
   if (world.seed % 8 === 2) {
     checker[Symbol.dispose]();

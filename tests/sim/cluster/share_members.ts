@@ -1,11 +1,13 @@
 /** Workers in a share group. No record may be lost, and none may come again once its acknowledgement was confirmed. */
 import assert from "node:assert/strict";
 import { Verdict } from "../../../broker/access/share/in_flight.ts";
+import { HttpCode } from "../../../broker/http/errors.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
 import { shareGroupHeartbeatApi } from "../../../protocol/messages/share_group_heartbeat.ts";
 import { ShareSession } from "../../support/share_member.ts";
 import { Caller, expectSuccess, Retry } from "./caller.ts";
+import { HttpCaller } from "./http_caller.ts";
 
 const GROUP_ID = "workers";
 const GROUP_RESOURCE = 32;
@@ -23,6 +25,7 @@ export const SHARE_SETTINGS = {
 
 export class ShareGroup extends Caller {
   #deadlineMs;
+  #mayHaveGivenUp = false;
 
   constructor(workload, { name, partitions }) {
     super(workload.site);
@@ -47,7 +50,16 @@ export class ShareGroup extends Caller {
       const request = { groupId: GROUP_ID, memberId: "founder", memberEpoch: 0, subscribedTopicNames: [this.topic] };
       expectSuccess(await client.call(shareGroupHeartbeatApi, request));
     });
-    await Promise.all(this.handled.flatMap((_, index) => ["a", "b"].map((id) => new Worker(this, id, index).run())));
+    const [memberIds, scriptCount] = this.random.pick([[["a", "b"], 0], [["a"], 2], [[], 3]]);
+    await Promise.all([
+      ...this.handled.flatMap((_, index) => memberIds.map((id) => new Worker(this, id, index).run())),
+      ...Array.from({ length: scriptCount }, () => new Script(this).run()),
+    ]);
+  }
+
+  /** For `checkLossesReported`. */
+  get suspect() {
+    return { topic: this.topic, kind: "given-up-records", lostCount: 0, mayBeLost: this.#mayHaveGivenUp };
   }
 
   /** Workers go on while others write, and must then get through every record in good time. */
@@ -68,7 +80,56 @@ export class ShareGroup extends Caller {
       assert.fail(`The share group was given offset ${offset} of ${name} after its acknowledgement was confirmed`);
     }
     assert(deliveryCount <= MAX_DELIVERIES, `Offset ${offset} of ${name} was delivered ${deliveryCount} times`);
-    if (deliveryCount === MAX_DELIVERIES) this.handled[partition].add(offset);
+    if (deliveryCount < MAX_DELIVERIES) return;
+    this.handled[partition].add(offset);
+    this.#mayHaveGivenUp = true;
+  }
+}
+
+/** A worker with curl, which asks any box. It also sends receipts twice, and late. */
+class Script extends HttpCaller {
+  constructor(private group) {
+    super(group.site);
+  }
+
+  async run() {
+    const { group, random, world } = this;
+    while (group.handled.some((_, partition) => group.hasWorkLeft(partition))) {
+      const askedMs = world.nowMs;
+      const limit = random.pick([3, 50, 500]);
+      const query = `topic=${group.topic}&format=text&timeout=1000&limit=${limit}&max_bytes=${
+        random.pick([2000, 1e6])
+      }`;
+      const { records } = await this.post(`/groups/${GROUP_ID}/take?${query}`, {});
+      assert(records.length <= limit, `A script was given ${records.length} jobs for a limit of ${limit}`);
+      for (const { partition, offset, value, delivery_count: deliveryCount } of records) {
+        group.deliver(partition, { offset, value, deliveryCount }, askedMs);
+      }
+      if (group.workload.isRunning) await world.sleep(random.between(0, random.pick([20, 20, 1000, LOCK_MS + 1000])));
+      const byAction = Map.groupBy(
+        records.filter(() => random.chance(0.98)),
+        () => random.chance(0.85) ? "acknowledge" : random.pick(["release", "reject", "extend"]),
+      );
+      for (const [action, jobs] of byAction) await this.#settle(action, jobs);
+      if (byAction.has("extend")) await this.#settle("acknowledge", byAction.get("extend"));
+      if (random.chance(0.2)) { for (const [action, jobs] of byAction) await this.#repeat(action, jobs); }
+    }
+  }
+
+  async #settle(action, jobs) {
+    if (action === "acknowledge" || action === "reject") {
+      for (const { partition, offset } of jobs) this.group.handled[partition].add(offset);
+    }
+    await this.#repeat(action, jobs);
+  }
+
+  async #repeat(action, jobs) {
+    const receipts = jobs.map(({ receipt }) => receipt);
+    const { stale = [] } = await this.post(`/groups/${GROUP_ID}/${action}`, { receipts }, HttpCode.StaleReceipt);
+    if (action === "release" || action === "extend") return;
+    for (const { partition, offset } of jobs.filter(({ receipt }) => !stale.includes(receipt))) {
+      this.group.confirmedMs[partition].getOrInsert(offset, this.world.nowMs);
+    }
   }
 }
 

@@ -38,6 +38,8 @@ interface Update {
 export class ShareStates {
   /** How many states there are in each topic, by its id. */
   readonly #countsByTopic = new Map<string, number>();
+  /** Rises whenever a state is replaced or deleted behind its leader's back. */
+  #resetCount = 0;
   readonly #queue = new CommitQueue<Update>(
     (updates) => this.#append(updates),
     ({ key }) => `${key.topicId}:${key.index}:${key.group}`,
@@ -70,6 +72,7 @@ export class ShareStates {
 
   /** Call with each record that is replayed. */
   count({ key: { topicId }, value }: StateRecord, existed: boolean): void {
+    if (value === null) this.#resetCount++;
     const count = (this.#countsByTopic.get(topicId) ?? 0) + Number(value !== null) - Number(existed);
     if (count > 0) this.#countsByTopic.set(topicId, count);
     else this.#countsByTopic.delete(topicId);
@@ -102,6 +105,28 @@ export class ShareStates {
   async reset(groupId: string, starts: readonly (TopicIdPartition & { offset: number })[]): Promise<void> {
     const group = shareGroupIn(this.registry, groupId);
     if (group) checkEmpty(group);
+    this.#resetCount++;
+    await this.#setStarts(groupId, starts);
+  }
+
+  /**
+   * For workers that are no members: makes the group if there is none. They cannot keep it from being reset or deleted, so
+   * they are given a mark, which differs after either.
+   */
+  async open(groupId: string, topicId: string): Promise<string> {
+    const first = { topicId, index: 0 };
+    if (!this.metadata.image.partition(first)) {
+      throw new KafkaError(ErrorCode.UnknownTopicId, "The topic does not exist");
+    }
+    // It is a state that keeps a group without members.
+    if (!shareGroupIn(this.registry, groupId)?.stateOf(first)) {
+      await this.#setStarts(groupId, [{ ...first, offset: NO_START_OFFSET }]);
+    }
+    return `${this.registry.log.partition.leaderEpoch} ${this.#resetCount}`;
+  }
+
+  async #setStarts(groupId: string, starts: readonly (TopicIdPartition & { offset: number })[]): Promise<void> {
+    const group = this.registry.get(groupId);
     const noRoom = this.registry.refusalOf(groupId);
     if (noRoom) throw new KafkaError(ErrorCode.PolicyViolation, noRoom);
     const distinct = new Map(starts.map((start) => [partitionKey(start.topicId, start.index), start]));

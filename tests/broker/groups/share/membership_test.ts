@@ -7,6 +7,7 @@ import { consumerGroupHeartbeatApi } from "../../../../protocol/messages/consume
 import { createPartitionsApi } from "../../../../protocol/messages/create_partitions.ts";
 import { Site } from "../../../sim/cluster/site.ts";
 import { GroupClient, simulateGroups } from "../wire.ts";
+import { httpOf } from "../../http/support.ts";
 import { ShareMember } from "./member.ts";
 
 const { None, GroupIdNotFound, UnknownMemberId } = ErrorCode;
@@ -99,6 +100,8 @@ Deno.test("share groups wait until no node runs the older release", async () => 
   const member = new ShareMember({ process: site.controller.process, connect: () => site.controller.connect() });
   const { errorCode, errorMessage } = await member.beat();
   assert.deepEqual([errorCode, await member.reset(0)], Array(2).fill(ErrorCode.UnsupportedVersion));
+  await httpOf(site.controller.machine).post("/topics", { name: "jobs" });
+  await httpOf(site.controller.machine).refuses(50301, /upgrade node/, "POST", "/groups/workers/take?topic=jobs");
   assert.match(errorMessage, /upgrade node .* first/);
 });
 
