@@ -47,6 +47,15 @@ export class JsonWriter {
     this.#length = at + length;
   }
 
+  /** As `bytes`, for a part of `source`. */
+  range(source: Uint8Array, start: number, end: number): void {
+    if (end - start > SHORT_TEXT_LENGTH) return this.bytes(source.subarray(start, end));
+    const buffer = this.#withRoom(end - start);
+    let at = this.#length;
+    while (start < end) buffer[at++] = source[start++];
+    this.#length = at;
+  }
+
   integer(value: number): void {
     if (!(value >= 0 && value <= Number.MAX_SAFE_INTEGER)) return this.ascii(`${value}`);
     if (value < BILLION) return this.#digits(value | 0, digitCountOf(value));

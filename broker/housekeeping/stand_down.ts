@@ -1,7 +1,7 @@
 import { WakeableSleep } from "../../host/async.ts";
 import { ignoreRefusal } from "../../protocol/errors.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
-import { topicConfig } from "../metadata/config_layers.ts";
+import { topicSetting } from "../metadata/config_layers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import type { PartitionState } from "../metadata/records.ts";
@@ -37,7 +37,7 @@ function partitionsToLeave(context: StandDownContext): TopicIdPartition[] {
     image.nodes.keys().some((id) => health.isCutOff(id));
   if (!hasTrouble) return [];
   return [...image.topics.values()].flatMap((topic) => {
-    const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
+    const configuredMinIsr = topicSetting("min.insync.replicas", config, image, nodeId, topic);
     return topic.partitions.flatMap((state, index) => {
       const ref = { topicId: topic.id, index };
       const minIsr = minIsrOf(state, configuredMinIsr);

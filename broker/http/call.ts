@@ -52,7 +52,7 @@ export class Call implements Context {
 
   async readJson(shape: z.ZodType): Promise<void> {
     using raw = await readBody(this.request, { maxBytes: MAX_CONTROL_BODY_BYTES }, this.services.requestMemory);
-    const json = raw.bytes.length > 0 ? parseJson(raw.bytes).json ?? {} : {};
+    const json = raw.bytes.length > 0 ? parseJson(raw.bytes) ?? {} : {};
     this.body = validate(shape, json, HttpCode.InvalidBody, () => "/openapi.json describes the body");
   }
 }

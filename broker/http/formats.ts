@@ -65,9 +65,9 @@ export function jsonFaultIn(bytes: Uint8Array): string | undefined {
   }
 }
 
-/** Takes JSON source, a string or base64, as the format has it. */
+/** Takes a string or base64, as the format has it. */
 export function toBytes(format: Format, field: string | null | undefined): Uint8Array | null {
-  if (field === null || field === undefined || (format === "json" && field === "null")) return null;
+  if (field === null || field === undefined) return null;
   return format === "binary" ? Uint8Array.fromBase64(field) : encoder.encode(field);
 }
 

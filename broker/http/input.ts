@@ -5,16 +5,20 @@ import { HttpCode, HttpError } from "./errors.ts";
 
 /** Two bytes of JSON can parse to a large object, so a body's size alone does not bound its memory. */
 const MAX_JSON_VALUES = 250_000;
+const QUOTE = 0x22, COMMA = 0x2c, BACKSLASH = 0x5c, OPEN_ARRAY = 0x5b, OPEN_OBJECT = 0x7b;
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-export function parseJson(bytes: Uint8Array): { text: string; json: unknown } {
-  if (bytes.length > MAX_JSON_VALUES && countValues(bytes) > MAX_JSON_VALUES) {
+export function refuseTooManyValues(json: Uint8Array): void {
+  if (json.length > MAX_JSON_VALUES && countValues(json) > MAX_JSON_VALUES) {
     throw tooLarge(`${MAX_JSON_VALUES} JSON values`);
   }
+}
+
+export function parseJson(bytes: Uint8Array): unknown {
+  refuseTooManyValues(bytes);
   try {
-    const text = utf8.decode(bytes);
-    return { text, json: JSON.parse(text) };
+    return JSON.parse(utf8.decode(bytes));
   } catch (error) {
     throw new HttpError(HttpCode.BadRequest, `The body is not JSON in UTF-8: ${messageOf(error)}`);
   }
@@ -22,14 +26,13 @@ export function parseJson(bytes: Uint8Array): { text: string; json: unknown } {
 
 /** Every value but the outermost follows a comma or an opening bracket that is outside a string. */
 function countValues(json: Uint8Array): number {
-  const [quote, backslash, comma, bracket, brace] = new TextEncoder().encode('"\\,[{');
   let count = 1;
   let isInString = false;
   for (let i = 0; i < json.length; i++) {
     const byte = json[i];
-    if (byte === backslash) i++;
-    else if (byte === quote) isInString = !isInString;
-    else if (!isInString && (byte === comma || byte === bracket || byte === brace)) count++;
+    if (byte === BACKSLASH) i++;
+    else if (byte === QUOTE) isInString = !isInString;
+    else if (!isInString && (byte === COMMA || byte === OPEN_ARRAY || byte === OPEN_OBJECT)) count++;
   }
   return count;
 }

@@ -46,6 +46,17 @@ export function topicConfig(
   return Object.fromEntries(values) as TopicConfig;
 }
 
+/** One value of `topicConfig`, for whoever goes through all topics. */
+export function topicSetting<Name extends keyof TopicConfig>(
+  name: Name,
+  config: BrokerConfig,
+  image: Image,
+  nodeId: number,
+  topic: Pick<TopicState, "name" | "overrides">,
+): TopicConfig[Name] {
+  return topicLayers(TOPIC_SETTINGS.get(name)!, config, image, nodeId, topic)[0].value as TopicConfig[Name];
+}
+
 /** Strongest first, like the others below. */
 export function topicLayers(
   setting: Setting,

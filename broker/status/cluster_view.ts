@@ -4,7 +4,7 @@ import type { DiskSpace } from "../../storage/disk_space.ts";
 import { RELEASE } from "../base/release.ts";
 import type { Membership } from "../cluster/membership.ts";
 import type { BrokerConfig } from "../config/mod.ts";
-import { topicConfig } from "../metadata/config_layers.ts";
+import { topicSetting } from "../metadata/config_layers.ts";
 import type { Image } from "../metadata/image.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { type Endpoint, NO_LEADER, type NodeState } from "../metadata/records.ts";
@@ -118,7 +118,7 @@ function* partitionsNeedingAttention(
 ): Generator<PartitionStatus> {
   const isUp = (id: number) => nodes.some((node) => node.id === id && isServing(node));
   for (const topic of image.topics.values()) {
-    const configuredMinIsr = topicConfig(config, image, nodeId, topic)["min.insync.replicas"];
+    const configuredMinIsr = topicSetting("min.insync.replicas", config, image, nodeId, topic);
     for (const [partition, state] of topic.partitions.entries()) {
       const { leader, replicas, reassignment } = state;
       const inSync = state.isr.filter((id) => isUp(id) && !state.offline?.includes(id));

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { isJson, isUtf8 } from "../../broker/base/json_syntax.ts";
 import { JsonWriter } from "../../broker/base/json_writer.ts";
+import { cutEnvelope } from "../../broker/http/json_source.ts";
 
 const utf8 = (text) => new TextEncoder().encode(text);
 
@@ -31,4 +32,28 @@ Deno.test("JSON must be UTF-8, may be deep, and ends where it seems to", () => {
   }
   const broken = Uint8Array.of(0x22, 0xc3, 0x22);
   assert.deepEqual([isJson(broken), isUtf8(broken)], [false, false]);
+});
+
+Deno.test("an envelope is cut exactly if it is a JSON object, and nothing in it changes", () => {
+  const text = (bytes) => new TextDecoder().decode(bytes);
+  const field = fc.jsonValue({ maxDepth: 2 });
+  const record = fc.record({ key: field, value: field, keys: field }, { requiredKeys: [] });
+  const edit = fc.constantFrom("", ...'"\\,:[]{} \n0');
+  fc.assert(
+    fc.property(fc.array(record), fc.nat(1), fc.nat(), fc.nat(1), edit, (records, indent, position, length, insert) => {
+      const whole = JSON.stringify({ records }, null, indent).replace('"value"', '"v\\u0061lue"');
+      const { outline, sources } = cutEnvelope(utf8(`\ufeff ${whole}\n`));
+      for (const [at, cut] of JSON.parse(text(outline)).records.entries()) {
+        assert.deepEqual(Object.keys(cut), Object.keys(records[at]));
+        for (const name of ["key", "value"].filter((name) => name in cut)) {
+          const source = sources[cut[name]];
+          assert.equal(source && text(source), records[at][name] === null ? null : JSON.stringify(records[at][name]));
+        }
+      }
+      const at = 1 + position % whole.length;
+      const edited = utf8(whole.slice(0, at) + insert + whole.slice(at + length));
+      assert.equal(cutEnvelope(edited) !== undefined, isJson(edited));
+    }),
+    { numRuns: 500 },
+  );
 });

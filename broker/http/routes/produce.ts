@@ -5,8 +5,8 @@ import { MAX_HEADERS } from "../../../protocol/validate_batch.ts";
 import { HttpCode, HttpError, writeErrorOf } from "../errors.ts";
 import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toBytes } from "../formats.ts";
 import { PARSED_COPIES, readBody } from "../body.ts";
-import { parseJson, validate } from "../input.ts";
-import { fieldSources } from "../json_source.ts";
+import { parseJson, refuseTooManyValues, validate } from "../input.ts";
+import { cutEnvelope } from "../json_source.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
 import { type Context, looseInteger, type Route, route, wholeNumber } from "../route.ts";
 import { TopicWriter } from "../../access/topic_writer.ts";
@@ -65,8 +65,8 @@ function schemas() {
     ]),
     /** Records are checked one by one, because zod would describe every fault of every one. */
     envelope: envelopeOf(z.unknown()),
-    /** In the JSON format, the key and the value have been replaced by their source. */
-    records: { ...records, json: recordOf(z.string()) },
+    /** In the JSON format, the key and the value have been replaced by the number of their source. */
+    records: { ...records, json: recordOf(z.int()) },
   };
 }
 
@@ -152,18 +152,20 @@ function recordsIn(
   shapes: ReturnType<typeof schemas>,
   nowMs: number,
 ): PostedRecord[] {
-  const { text, json } = parseJson(bytes);
+  const cut = format === "json" ? cutEnvelope(bytes) : undefined;
+  if (cut) refuseTooManyValues(bytes);
+  // What cannot be cut is no envelope, and these two say why.
+  const json = parseJson(cut?.outline ?? bytes);
   const { records } = validate(shapes.envelope, json, HttpCode.InvalidBody, shapeHint);
-  const sources = format === "json" ? fieldSources(text) : undefined;
+  const bytesOf = (field?: string | number | null) =>
+    typeof field === "number" ? cut!.sources[field] : toBytes(format, field);
+  const shape = shapes.records[format];
   return records.map((given, index) => {
-    const isObject = typeof given === "object" && given !== null && !Array.isArray(given);
-    const source = isObject && sources?.[index];
-    const input = source ? { ...given, key: source.get("key"), value: source.get("value") } : given;
-    const record = validate(shapes.records[format], input, HttpCode.InvalidBody, shapeHint, `records[${index}]`);
+    const record = validate<z.output<typeof shape>>(shape, given, HttpCode.InvalidBody, shapeHint, `records[${index}]`);
     return {
       partition: record.partition,
-      key: toBytes(format, record.key),
-      value: toBytes(format, record.value),
+      key: bytesOf(record.key),
+      value: bytesOf(record.value),
       headers: record.headers?.map(({ key, value }) => ({
         key: toBytes("text", key)!,
         value: toBytes("binary", value),

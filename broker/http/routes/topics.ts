@@ -14,6 +14,9 @@ import type { Services } from "../../services.ts";
 import { jsonReply } from "../formats.ts";
 import { name, type Route, route, wholeNumber } from "../route.ts";
 
+/** Keeps a message between nodes short. */
+const PARTITIONS_AT_ONCE = 1000;
+
 export function topicRoutes(): Route[] {
   const oneTopic = z.strictObject({ topic: name() });
   const onePartition = oneTopic.extend({ partition: wholeNumber() });
@@ -34,11 +37,7 @@ export function topicRoutes(): Route[] {
         const names = [...topics.keys()].filter((name) =>
           !isInternalTopic(name) && access.may("Describe", "topic", name)
         ).sort();
-        return input.detail
-          ? Promise.all(
-            names.map(async (name) => ({ name, partitions: await describePartitions(services, topics.get(name)!) })),
-          )
-          : names;
+        return input.detail ? describeEach(services, names.map((name) => topics.get(name)!)) : names;
       },
     }),
     route({
@@ -181,8 +180,26 @@ async function describe(services: Services, access: Access, name: string) {
   };
 }
 
-async function describePartitions({ router, metadata }: Services, topic: TopicState) {
-  const bounds = await router.listOffsets({ partitions: partitionsOf(topic) });
+/** Asks each leader about many topics at once. */
+async function describeEach(services: Services, topics: readonly TopicState[]) {
+  const partitions = topics.flatMap((topic) => partitionsOf(topic));
+  const parts = Array.from(
+    { length: Math.ceil(partitions.length / PARTITIONS_AT_ONCE) },
+    (_, at) => partitions.slice(at * PARTITIONS_AT_ONCE, (at + 1) * PARTITIONS_AT_ONCE),
+  );
+  const bounds = (await Promise.all(parts.map((partitions) => services.router.listOffsets({ partitions })))).flat();
+  let end = 0;
+  return topics.map((topic) => ({
+    name: topic.name,
+    partitions: partitionsWith(services, topic, bounds.slice(end, end += topic.partitions.length)),
+  }));
+}
+
+async function describePartitions(services: Services, topic: TopicState) {
+  return (await describeEach(services, [topic]))[0].partitions;
+}
+
+function partitionsWith({ metadata }: Services, topic: TopicState, bounds: readonly (OffsetBounds | null)[]) {
   return topic.partitions.map(({ leader, replicas, isr }, partition) => ({
     partition,
     leader,
