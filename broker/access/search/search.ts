@@ -20,6 +20,8 @@ const MAX_HELD_MATCHES = 10_000;
 /** A date before 2001, or over a day ahead, comes from a clock that was not set. */
 const FIRST_LIKELY_MS = Date.UTC(2001, 0);
 const LIKELY_LEAD_MS = 86_400_000;
+/** Likely, too early and too late. */
+const KINDS_OF_DATE = 3;
 
 export interface Search extends Limits {
   /** `finalOffset` is the log's start when going backwards, and otherwise its stable offset. */
@@ -75,10 +77,11 @@ async function merge(scans: readonly PartitionScan[], search: Search): Promise<M
   for (const scan of scans) if (!scan.isDone) await scan.advance();
   const matches: Match[] = [];
   let [matchBytes, costBytes] = [0, 0];
-  for (let turn = 0; matches.length < search.maxRecords; turn++) {
+  for (let kind = 0; matches.length < search.maxRecords; kind = (kind + 1) % KINDS_OF_DATE) {
     const leaders = leadersOf(scans, search);
     if (leaders.length === 0) break;
-    const scan = leaders[turn % leaders.length];
+    while (!leaders[kind]) kind = (kind + 1) % KINDS_OF_DATE;
+    const scan = leaders[kind];
     if (scan.next) {
       matchBytes += scan.next.bytes;
       if (matchBytes > search.maxBytes && matches.length > 0) break;
@@ -94,7 +97,7 @@ async function merge(scans: readonly PartitionScan[], search: Search): Promise<M
 }
 
 /**
- * The scan that is next by time. Dates that are far too early or too late would put a partition behind all others, or
+ * By kind of date, the scan that is next by time. Dates that are far too early or too late would put a partition behind all others, or
  * them behind it, so each of those kinds has a leader of its own, and the leaders take turns.
  */
 function leadersOf(scans: readonly PartitionScan[], { isBackwards, nowMs }: Search): PartitionScan[] {
@@ -107,7 +110,7 @@ function leadersOf(scans: readonly PartitionScan[], { isBackwards, nowMs }: Sear
     const best = leaders[kind]?.timestamp;
     if (best === undefined || (isBackwards ? timestamp >= best : timestamp < best)) leaders[kind] = scan;
   }
-  return leaders.filter(Boolean);
+  return leaders;
 }
 
 /** Leaves out any that compaction has removed meanwhile. */

@@ -6,6 +6,8 @@ import { describeTopicConfigs } from "../../admin/describe_configs.ts";
 import { createTopic, deleteTopic, growTopic } from "../../admin/topics.ts";
 import { findPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import type { OffsetBounds } from "../../access/router.ts";
+import { TOPIC_SETTINGS } from "../../config/settings.ts";
+import { FOLLOWED_CONFIGS } from "../../metadata/copies.ts";
 import type { TopicState } from "../../metadata/records.ts";
 import { isInternalTopic } from "../../metadata/topic_names.ts";
 import { isCopy } from "../../metadata/uplink_scope.ts";
@@ -175,6 +177,10 @@ async function describe(services: Services, access: Access, name: string) {
     name,
     configs: Object.fromEntries(entries.map(({ name, value }) => [name, value])),
     own_configs: entries.flatMap(({ name }) => Object.hasOwn(topic.overrides, name) ? [name] : []),
+    fixed_configs: entries.flatMap(({ name, readOnly }) =>
+      readOnly || (isCopy(topic) && FOLLOWED_CONFIGS.includes(name)) ? [name] : []
+    ),
+    inert_configs: entries.flatMap(({ name }) => TOPIC_SETTINGS.get(name)?.hasNoEffect ? [name] : []),
     is_copy: isCopy(topic),
     partitions: await describePartitions(services, topic),
   };

@@ -5,7 +5,6 @@ import * as fc from "fast-check";
 import { bytes, time } from "../../../broker/http/console/page/format.ts";
 import { healthOf } from "../../../broker/http/console/page/health.ts";
 import { indentJson } from "../../../broker/http/console/page/indent_json.ts";
-import { withArrivals } from "../../../broker/http/console/page/record_reads.ts";
 import { ratesBetween } from "../../../broker/http/console/page/throughput.ts";
 import { simulateBroker } from "../../support/simulated_broker.ts";
 
@@ -15,7 +14,7 @@ const ask = (sim, path, init = {}) =>
 Deno.test("every file of the console is served, with a policy that allows no other site and no frame", async () => {
   using sim = await simulateBroker();
   const files = readdirSync(new URL("../../../broker/http/console/page", import.meta.url));
-  for (const path of ["/", ...files.map((file) => `/console/${file}`)]) {
+  for (const path of ["/", ...files.map((file) => `/console/${file.replace(/.*\.css$/, "style.css")}`)]) {
     const { status, headers } = await ask(sim, path);
     assert.equal(status, 200, `${path}: is it in sources.ts?`);
     assert.match(headers.get("content-security-policy"), /^default-src 'none';.* frame-ancestors 'none';/);
@@ -46,12 +45,6 @@ Deno.test("indenting JSON changes nothing but white space", () => {
   assert.equal(indentJson("{not, json}"), "{not, json}");
   const isAsBuiltIn = (value) => assert.equal(indentJson(JSON.stringify(value)), JSON.stringify(value, null, 2));
   fc.assert(fc.property(fc.jsonValue({ maxDepth: 5 }), isAsBuiltIn), { seed: 1 });
-});
-
-Deno.test("a tail puts on top only what is newer in its partition, however old its timestamp", () => {
-  const record = (partition, offset, timestamp) => ({ partition, offset, timestamp });
-  const arrivals = [record(0, 8, 80), record(0, 9, 90), record(0, 10, 1), record(1, 0, 2)];
-  assert.deepEqual(withArrivals([record(0, 9, 90)], arrivals), [record(1, 0, 2), record(0, 10, 1), record(0, 9, 90)]);
 });
 
 Deno.test("rates leave out a node that has restarted or just appeared", () => {

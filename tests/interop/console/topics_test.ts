@@ -25,14 +25,14 @@ browserTest("the console of one broker", async (t, open) => {
     assert.match(await page.getByRole("alert").textContent(), /no spaces/);
     await page.keyboard.press("Control+A");
     await page.keyboard.type("orders\n");
-    await sees(page, "No records yet");
+    await sees(page, "No records to show");
   });
 
   await t.step("sends a record, tails it, and shows HTML as text and a large number unrounded", async () => {
     const value = `{"id":9007199254740993,"note":${JSON.stringify(HTML)}}`;
     await press(page, "Send a record");
     await page.getByLabel("Value").fill(value);
-    await page.getByLabel("Key").fill(HTML);
+    await page.getByLabel("Key", { exact: true }).fill(HTML);
     await press(page, "Send");
     await sees(page, "Stored in partition 0 at offset 0");
     await post(broker, `/topics/orders/records?header=${encodeURIComponent(`${HTML}:${HTML}`)}`, HTML);
@@ -49,15 +49,15 @@ browserTest("the console of one broker", async (t, open) => {
   await t.step("cuts a huge record short, and marks a binary one", async () => {
     await post(broker, "/topics/orders/records", "x".repeat(900_000));
     await post(broker, "/topics/orders/records", new Uint8Array([255, 254, 253]));
-    await sees(page, "base64//79");
+    await sees(page, "hexFF FE FD");
     await page.locator("summary", { hasText: "xxx" }).click();
-    await sees(page, "Only the first 20,000 characters are shown");
+    await sees(page, "Only the first 20,000 bytes are shown");
     await press(page, "Resume");
   });
 
   await t.step("keeps only the newest records of a flood, and charts it", async () => {
     await post(broker, "/topics/orders/records?timestamp=4000000000000", numbers(4, 20_000).join("\n"), NDJSON);
-    await seesValues(page, numbers(19_954, 50).reverse());
+    await eventually(async () => assert.deepEqual((await values(page)).slice(0, 50), numbers(19_954, 50).reverse()));
     await follow(page, "Overview");
     await eventually(async () => {
       await post(broker, "/topics/traffic/records", "1");
@@ -74,7 +74,7 @@ browserTest("the console of one broker", async (t, open) => {
     await press(page, "Next");
     await seesValues(page, numbers(750, 50));
     await page.getByLabel("Start").selectOption("time");
-    await page.getByLabel("Local time").fill("2090-01-01T00:00");
+    await page.getByLabel("Time (").fill("2090-01-01T00:00");
     await press(page, "Show");
     await seesValues(page, numbers(4, 50));
   });

@@ -20,12 +20,18 @@ export interface Partition {
   readonly beginning_offset: number | null;
   readonly end_offset: number | null;
   readonly size_bytes: number | null;
+  /** The offsets that were skipped after a loss. */
+  readonly gap?: { readonly beginning_offset: number; readonly end_offset: number };
 }
 
 export interface Topic {
   readonly name: string;
   readonly partitions: readonly Partition[];
   readonly configs?: Readonly<Record<string, string | null>>;
+  readonly own_configs?: readonly string[];
+  readonly fixed_configs?: readonly string[];
+  readonly inert_configs?: readonly string[];
+  readonly is_copy?: boolean;
 }
 
 export interface Group {
@@ -87,9 +93,9 @@ export async function request<Reply>(url: string, init: RequestInit = {}): Promi
   let response, reply;
   try {
     response = await fetch(url, { ...init, signal, cache: "no-store" });
-    reply = await response.json();
+    reply = response.status === 204 ? undefined : await response.json();
   } catch {
-    const doubt = init.method === "POST" ? ", so this may or may not have been done" : "";
+    const doubt = init.method ? ", so this may or may not have been done" : "";
     throw new ApiError(UNREACHABLE, `This node did not answer${doubt}`);
   }
   if (!response.ok) throw new ApiError(response.status, reply.message);

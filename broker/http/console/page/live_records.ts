@@ -1,94 +1,136 @@
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { ApiError } from "./api.ts";
-import {
-  MAX_NEWEST_PARTITIONS,
-  offlineRemark,
-  readNewest,
-  readPage,
-  type ShownRecord,
-  withArrivals,
-} from "./record_reads.ts";
-import { recordList } from "./record_list.ts";
-import { button, type Child, div, p } from "./tags.ts";
+import { count } from "./format.ts";
+import { linkTo, setParameters, useParameters, withParameters } from "./navigation.ts";
+import { RecordList } from "./record_list.ts";
+import { fill, isFull, mayPass, type Page, readStep, remarksOn, RETRY_MS, type ShownRecord } from "./record_reads.ts";
+import { a, button, type Child, div, p, view } from "./tags.ts";
 import { rest, whileMounted } from "./use_poll.ts";
-import { badge, blank, failure, loading } from "./widgets.ts";
+import { badge, blank, failure, loading, note } from "./widgets.ts";
 
 const WAIT_MS = 10_000;
 const PAUSE_MS = 500;
-const RETRY_MS = 3000;
-const MAX_READ_RECORDS = 500;
-/** A read stops short of 1 MiB, and so may have left records behind if it has more than half of that. */
-const MAX_READ_LENGTH = 512 * 1024;
-
-const PARTIAL = `Earlier records are from ${MAX_NEWEST_PARTITIONS} partitions only; new ones are from all.`;
-const SKIPPING = "Too much is arriving to show it all, so some records may be left out.";
+/** The tail keeps about so many, and jumps ahead if it is further behind than that. */
+const MAX_RECORDS = 500;
 
 interface Props {
   readonly topic: string;
-  readonly partition?: number;
+  readonly partition?: string;
+}
+
+/** Records that were read together, newest first, and the cursor that divides them from older ones. */
+interface Arrival {
+  readonly records: readonly ShownRecord[];
+  readonly floor: string;
 }
 
 interface Tail {
-  readonly records?: readonly ShownRecord[];
-  readonly remark?: string;
-  readonly isFollowing?: boolean;
-  readonly error?: ApiError;
+  /** Newest first, with no record missing between them. */
+  readonly arrivals: readonly Arrival[];
+  readonly hasOlder: boolean;
+  /** Where to read on, and how many offsets lie before that. */
+  readonly cursor: string;
+  readonly older: number;
+  readonly lastRead: Page;
+  /** The partitions that were offline when the tail began. */
+  readonly unplaced?: readonly number[];
+  /** What the jumps have left out, from the first of them on. */
+  readonly passed?: { readonly count: number; readonly cursor: string };
 }
 
 /** The newest records, as they arrive. Looking at one pauses the tail, so that it stays in place. */
 export function LiveRecords({ topic, partition }: Props): Child {
-  const [isLive, setLive] = useState(true);
-  const [{ records, remark, isFollowing, error }, setTail] = useState<Tail>({});
+  const { open } = useParameters();
+  const [isLive, setLive] = useState(open === undefined);
+  const [{ tail, error }, setState] = useState<{ tail?: Tail; error?: ApiError }>({});
+  const latest = useRef(tail);
 
   useEffect(() =>
     whileMounted(async (signal) => {
-      while (isLive && !signal.aborted) {
+      // Long polls rather than server-sent events, so that the page sets the pace, and can jump ahead.
+      for (let waitMs = 0; (isLive || !latest.current) && !signal.aborted;) {
         try {
-          for await (const tail of follow({ topic, partition }, signal)) if (!signal.aborted) setTail(tail);
+          const tail = await (latest.current
+            ? readOn(topic, partition, latest.current, waitMs, signal)
+            : begin(topic, partition, signal));
+          if (signal.aborted) return;
+          setState({ tail: latest.current = tail });
+          waitMs = WAIT_MS;
+          await rest(PAUSE_MS);
         } catch (error) {
-          if (!signal.aborted) setTail(({ records }) => ({ records, error: error as ApiError }));
+          if (signal.aborted) {
+            return;
+          }
+          // The topic may be another of the same name by now.
+          if (!mayPass(error as ApiError)) {
+            latest.current = undefined;
+          }
+          setState({ tail: latest.current, error: error as ApiError });
+          waitMs = 0;
           await rest(RETRY_MS);
         }
       }
     }), [isLive]);
 
-  if (!records) return error ? failure(error) : loading();
-  const state = !isLive ? badge("quiet", "Paused") : isFollowing ? badge("good", "Live") : badge("warning", "Waiting");
-  const footnote = error && isLive ? `${error.message}.` : remark;
+  if (!tail) return error ? failure(error) : loading();
+  const { arrivals, passed } = tail;
+  const linkWith = (changes: Record<string, string>) =>
+    withParameters(linkTo("topics", topic), { partition, ...changes });
+  const toggle = () => {
+    setLive(!isLive);
+    if (!isLive) setParameters({ open: undefined });
+  };
   return [
-    div({ class: "tail" }, state, button({ onClick: () => setLive(!isLive) }, isLive ? "Pause" : "Resume")),
-    footnote && p({ class: "muted" }, footnote),
-    records.length > 0
-      ? recordList(topic, records, () => setLive(false))
-      : blank("No records yet", "They appear here as they arrive."),
+    div(
+      { class: "tail" },
+      !isLive ? badge("quiet", "Paused") : error ? badge("warning", "Waiting") : badge("good", "Live"),
+      button({ onClick: toggle }, isLive ? "Pause" : "Resume"),
+    ),
+    error && isLive && note(`${error.message}. Trying again…`),
+    remarksOn(tail.lastRead).map(note),
+    passed && note([
+      `Too much arrived to show it all, so about ${count(passed.count)} records were passed over. `,
+      a({ href: linkWith({ start: "oldest", next: passed.cursor }) }, "Go back to them"),
+    ]),
+    view(RecordList, {
+      topic,
+      records: arrivals.flatMap(({ records }) => records),
+      otherwise: blank("No records to show", "New ones appear here as they arrive."),
+      onInspect: () => setLive(false),
+    }),
+    tail.hasOlder && p({ class: "more" }, a({ href: linkWith({ next: arrivals.at(-1)!.floor }) }, "Older records")),
   ];
 }
 
-/** Long polls rather than server-sent events, so that the page sets the pace, and can jump ahead when it is behind. */
-async function* follow({ topic, partition }: Props, signal: AbortSignal): AsyncGenerator<Tail> {
-  const readFromEnd = () => readPage(topic, { partition, from: "latest" }, signal);
-  // The end is found first, so that no record falls between the two reads. An offline partition holds that up, though.
-  const end = readFromEnd();
-  await Promise.race([end, rest(RETRY_MS)]);
-  const { isPartial, records: earlier } = await readNewest(topic, partition, signal);
-  let records = earlier;
-  yield { records };
+async function begin(topic: string, partition: string | undefined, signal: AbortSignal): Promise<Tail> {
+  const query = { order: "newest", partition };
+  let page = await fill(topic, query, undefined, signal);
+  const older = page.older + page.newer;
+  while (!isFull(page)) page = await fill(topic, query, page, signal);
+  const arrivals = [{ records: page.records, floor: page.cursor }];
+  return { arrivals, hasOlder: !page.done, cursor: page.start, older, lastRead: page, unplaced: page.offline };
+}
 
-  let wasBehind = false;
-  for (let page = await end;;) {
-    records = withArrivals(records, page.records);
-    const isBehind = page.records.length === MAX_READ_RECORDS || page.length > MAX_READ_LENGTH;
-    const remark = offlineRemark(page) ?? (isBehind || wasBehind ? SKIPPING : isPartial ? PARTIAL : undefined);
-    yield { records, remark, isFollowing: true };
-
-    await rest(PAUSE_MS);
-    wasBehind = isBehind;
-    if (isBehind) {
-      page = await readFromEnd();
-      const newest = await readNewest(topic, partition, signal);
-      if (!newest.isPartial) records = newest.records;
-    } else {
-      page = await readPage(topic, { cursor: page.cursor, limit: MAX_READ_RECORDS, timeout: WAIT_MS }, signal);
-    }
+async function readOn(
+  topic: string,
+  partition: string | undefined,
+  tail: Tail,
+  timeout: number,
+  signal: AbortSignal,
+): Promise<Tail> {
+  const page = await readStep(topic, { cursor: tail.cursor, limit: MAX_RECORDS, timeout }, signal);
+  // The cursor has no place in a partition that is back, and would read all of it as new.
+  if (tail.unplaced?.some((index) => !page.offline?.includes(index))) return await begin(topic, partition, signal);
+  if (page.newer > MAX_RECORDS) {
+    const ahead = await begin(topic, partition, signal);
+    const count = (tail.passed?.count ?? 0) + Math.max(0, ahead.lastRead.older - tail.older);
+    return { ...ahead, passed: { count, cursor: tail.passed?.cursor ?? tail.cursor } };
   }
+  const all = page.records.length > 0
+    ? [{ records: page.records.toReversed(), floor: page.start }, ...tail.arrivals]
+    : tail.arrivals;
+  let newerCount = 0;
+  const arrivals = all.filter(({ records }) => (newerCount += records.length) - records.length < MAX_RECORDS);
+  const hasOlder = tail.hasOlder || arrivals.length < all.length;
+  return { ...tail, arrivals, hasOlder, cursor: page.cursor, older: page.older, lastRead: page };
 }

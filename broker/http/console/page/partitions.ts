@@ -30,10 +30,26 @@ export function summaryOf({ partitions }: Topic) {
   const states = new Set(partitions.map(stateOf));
   return {
     state: WORST_FIRST.find((state) => states.has(state))!,
-    offsets: total(partitions.map((it) => it.end_offset === null ? null : it.end_offset - it.beginning_offset!)),
+    offsets: total(partitions.map(usedOffsetsOf)),
     sizeBytes: total(partitions.map(({ size_bytes }) => size_bytes)),
     replicas: partitions[0].replicas.length,
   };
+}
+
+function usedOffsetsOf({ beginning_offset, end_offset, gap }: Partition): number | null {
+  return end_offset === null
+    ? null
+    : end_offset - beginning_offset! - (gap ? gap.end_offset - gap.beginning_offset : 0);
+}
+
+/** Stands in for the columns that a phone leaves out. */
+export function phoneLine(text: string): Child {
+  return span({ class: "phone-only muted" }, text);
+}
+
+function extentOf({ beginning_offset, end_offset, size_bytes }: Partition): Child {
+  return end_offset !== null &&
+    [`First ${count(beginning_offset)}, next ${count(end_offset)}`, bytes(size_bytes)].map(phoneLine);
 }
 
 export function replicaChips(replicas: Partition["replicas"]): Child {
@@ -53,13 +69,22 @@ export function partitionTable({ partitions }: Topic): Child {
       textOf: (row) => `${row.partition} ${stateOf(row)}`,
       columns: [
         { title: "No.", cell: ({ partition }) => partition },
-        { title: "State", cell: (row) => stateBadge(stateOf(row)) },
+        { title: "State", cell: (row) => [stateBadge(stateOf(row)), extentOf(row)] },
         { title: "Replicas", cell: ({ replicas }) => replicaChips(replicas) },
         { title: "First offset", class: "number extra", cell: (row) => count(row.beginning_offset) },
         { title: "Next offset", class: "number extra", cell: (row) => count(row.end_offset) },
         { title: "Size", class: "number extra", cell: (row) => bytes(row.size_bytes) },
       ],
     }),
+    partitions.map(({ partition, gap }) =>
+      gap &&
+      p(
+        { class: "muted" },
+        `After a loss, partition ${partition} went on at offset ${count(gap.end_offset)}. Those from ${
+          count(gap.beginning_offset)
+        } up to there hold no record.`,
+      )
+    ),
     p({ class: "legend muted" }, key("leader", "leader"), key("", "in sync"), key("behind", "out of sync")),
   ];
 }

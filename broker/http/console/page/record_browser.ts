@@ -1,60 +1,105 @@
-import { useState } from "preact/hooks";
-import type { Query, Topic } from "./api.ts";
-import { time } from "./format.ts";
+/** Chooses which records to show. The address holds the choice: `start`, `time` or `offset`, `partition`, `key` and `text`. */
+import { useEffect, useState } from "preact/hooks";
+import type { Topic } from "./api.ts";
+import { localTime, zone } from "./format.ts";
 import { LiveRecords } from "./live_records.ts";
+import { setParameters, useParameters } from "./navigation.ts";
 import { PagedRecords } from "./paged_records.ts";
 import { button, type Child, div, form, input, option, select, view } from "./tags.ts";
 import { field } from "./widgets.ts";
 
-const STARTS = { newest: "Newest, live", oldest: "Oldest", time: "At a time", offset: "At an offset" };
+const STARTS = { newest: "Newest", oldest: "Oldest", time: "At a time", offset: "At an offset" };
 const HOUR_MS = 3_600_000;
+const MAX_SOUGHT_LENGTH = 1000;
 
-type Start = keyof typeof STARTS;
-
-/** Chooses where to read. Without `start`, what is shown follows the newest records. */
 export function RecordBrowser({ topic }: { topic: Topic }): Child {
-  const [start, setStart] = useState<Start>("newest");
-  const [shown, setShown] = useState<{ key: number; partition?: number; start?: Query }>({ key: 0 });
-  const [anHourAgo] = useState(() => time(Date.now() - HOUR_MS).replace(" ", "T"));
+  const { start: edge, partition, time, offset, key, text, next, previous } = useParameters();
+  const start = offset ? "offset" : time ? "time" : edge === "oldest" ? "oldest" : "newest";
+  const asked = { start, partition, time, offset, key, text };
+  const id = JSON.stringify(asked);
+  // "Show" reads afresh, also when nothing has changed.
+  const [showCount, setShowCount] = useState(0);
+  const query = {
+    order: start === "newest" ? "newest" : "oldest",
+    partition: offset ? partition ?? 0 : partition,
+    from: offset ? undefined : time,
+    offset,
+    key,
+    text,
+  };
+  const shown = { key: `${showCount} ${id}`, topic: topic.name };
+  return div(
+    { class: "browser" },
+    view(SeekForm, {
+      asked,
+      id,
+      lastPartition: topic.partitions.length - 1,
+      onShow: () => setShowCount(showCount + 1),
+    }),
+    start === "newest" && !(key || text || next || previous)
+      ? view(LiveRecords, { ...shown, partition })
+      : view(PagedRecords, { ...shown, query }),
+  );
+}
+
+interface FormProps {
+  readonly asked: Partial<Record<string, string>>;
+  /** Changes whenever `asked` does. */
+  readonly id: string;
+  readonly lastPartition: number;
+  onShow(): void;
+}
+
+function SeekForm({ asked, id, lastPartition, onShow }: FormProps): Child {
+  const draftOf = (): FormProps["asked"] => {
+    const timeMs = asked.time ? Date.parse(asked.time) : Date.now() - HOUR_MS;
+    return { ...asked, time: localTime(timeMs).replace(" ", "T") };
+  };
+  const [draft, setDraft] = useState(draftOf);
+  useEffect(() => setDraft(draftOf()), [id]);
+  const { start, partition, offset, key, text } = draft;
+  const timeMs = Date.parse(draft.time ?? "");
+  const bound = (name: string) => ({
+    value: draft[name] ?? "",
+    onInput: ({ currentTarget: { value } }: { currentTarget: { value: string } }) =>
+      setDraft((draft) => ({ ...draft, [name]: value })),
+  });
+  const sought = (name: string, placeholder: string) =>
+    input({ ...bound(name), type: "search", placeholder, maxLength: MAX_SOUGHT_LENGTH, autocapitalize: "off" });
 
   function onSubmit(event: Event) {
     event.preventDefault();
-    const values = Object.fromEntries(new FormData(event.currentTarget as HTMLFormElement)) as Record<string, string>;
-    const partition = values.partition ? Number(values.partition) : undefined;
-    const queries = {
-      newest: undefined,
-      oldest: { partition, from: "earliest" },
-      time: { partition, from: values.time && new Date(values.time).toISOString() },
-      offset: { partition: partition ?? 0, offset: values.offset },
-    };
-    setShown({ key: shown.key + 1, partition, start: queries[start] });
+    setParameters({
+      start: start === "oldest" ? start : undefined,
+      partition: partition && Number(partition),
+      time: start === "time" ? new Date(timeMs).toISOString() : undefined,
+      offset: start === "offset" ? Number(offset) : undefined,
+      key,
+      text,
+      next: undefined,
+      previous: undefined,
+      open: undefined,
+    }, { isStep: true });
+    onShow();
   }
 
-  const max = topic.partitions.length - 1;
-  return div(
-    { class: "browser" },
-    form(
-      { class: "seek", onSubmit },
-      field(
-        "Start",
-        select(
-          { onChange: ({ currentTarget }) => setStart(currentTarget.value as Start) },
-          Object.entries(STARTS).map(([value, text]) => option({ value }, text)),
-        ),
-      ),
-      max > 0 && field(
-        "Partition",
-        input({ name: "partition", type: "number", min: 0, max, placeholder: start === "offset" ? "0" : "All" }),
-      ),
-      start === "offset" && field("Offset", input({ name: "offset", type: "number", min: 0, required: true })),
-      start === "time" && field(
-        "Local time",
-        input({ name: "time", type: "datetime-local", step: 1, required: true, defaultValue: anHourAgo }),
-      ),
-      button("Show"),
+  const placeholder = start === "offset" ? "0" : "All";
+  return form(
+    { class: "seek", onSubmit },
+    field("Start", select(bound("start"), Object.entries(STARTS).map(([value, text]) => option({ value }, text)))),
+    lastPartition > 0 &&
+      field("Partition", input({ ...bound("partition"), type: "number", min: 0, max: lastPartition, placeholder })),
+    start === "offset" &&
+      field("Offset", input({ ...bound("offset"), class: "offset", type: "number", min: 0, required: true })),
+    start === "time" && field(
+      `Time (${zone(timeMs || undefined)})`,
+      input({ ...bound("time"), type: "datetime-local", step: 1, max: "9999-12-31T00:00", required: true }),
     ),
-    shown.start
-      ? view(PagedRecords, { key: shown.key, topic: topic.name, start: shown.start })
-      : view(LiveRecords, { key: shown.key, topic: topic.name, partition: shown.partition }),
+    div(
+      { class: "sought" },
+      field("With the key", sought("key", "Any")),
+      field("Containing", sought("text", "Any text")),
+    ),
+    button("Show"),
   );
 }

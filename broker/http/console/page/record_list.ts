@@ -1,64 +1,118 @@
-import { useState } from "preact/hooks";
-import { topicPath, urlOf } from "./api.ts";
-import { count, time } from "./format.ts";
+/** Records as lines that unfold. The one that was opened last is `open` in the address. */
+import { useEffect, useRef, useState } from "preact/hooks";
+import { type ApiError, topicPath, urlOf } from "./api.ts";
+import { bytes, count, plural, time } from "./format.ts";
 import { indentJson } from "./indent_json.ts";
-import { type Field, type ShownRecord } from "./record_reads.ts";
-import { a, type Child, code, dd, details, div, dl, dt, p, pre, span, summary, view } from "./tags.ts";
+import { linkTo, setParameters, useParameters, withParameters } from "./navigation.ts";
+import { block, decode, type Field, preview } from "./record_fields.ts";
+import { idOf, readStep, type ShownRecord } from "./record_reads.ts";
+import { a, type Child, dd, details, div, dl, dt, p, span, summary, view } from "./tags.ts";
+import { whileMounted } from "./use_poll.ts";
+import { note } from "./widgets.ts";
 
-const PREVIEW_LENGTH = 200;
+const MAX_SOUGHT_KEY_BYTES = 1000;
 
-export function recordList(topic: string, records: readonly ShownRecord[], onInspect?: () => void): Child {
-  return div(
-    { class: "card records" },
-    div(
-      { class: "record-line titles", "aria-hidden": true },
-      ["Time", "Partition : offset", "Key", "Value"].map((title) => span(title)),
-    ),
-    records.map((record) => view(RecordRow, { key: `${record.partition}:${record.offset}`, topic, record, onInspect })),
-  );
+interface Props {
+  readonly topic: string;
+  readonly records: readonly ShownRecord[];
+  /** In place of an empty list. */
+  readonly otherwise?: Child;
+  /** While the list is being filled, the open record may be still to come. */
+  readonly isGrowing?: boolean;
+  onInspect?(): void;
 }
 
-function RecordRow({ topic, record, onInspect }: { topic: string; record: ShownRecord; onInspect?(): void }): Child {
-  const [isOpen, setOpen] = useState(false);
+export function RecordList({ topic, records, otherwise, isGrowing, onInspect }: Props): Child {
+  const { open } = useParameters();
+  const isElsewhere = open !== undefined && !isGrowing && !records.some((record) => idOf(record) === open);
+  return [
+    isElsewhere && view(LinkedRecord, { key: open, topic, id: open }),
+    records.length === 0 ? otherwise : div(
+      { class: "card records" },
+      div(
+        { class: "record-line titles", "aria-hidden": true },
+        ["Time", "Partition : offset", "Size", "Key", "Value"].map((title) => span(title)),
+      ),
+      records.map((record) =>
+        view(RecordRow, { key: idOf(record), topic, record, isLinked: idOf(record) === open, onInspect })
+      ),
+    ),
+  ];
+}
+
+/** The record that the address names, once newer ones have pushed it off the page. */
+function LinkedRecord({ topic, id }: { topic: string; id: string }): Child {
+  const [outcome, setOutcome] = useState<ShownRecord | string>();
+  const [partition, offset = ""] = id.split(":");
+  useEffect(() =>
+    whileMounted(async (signal) => {
+      const missing = `The record at offset ${offset} of partition ${partition} cannot be shown`;
+      setOutcome(
+        await readStep(topic, { partition, offset, limit: 1 }, signal).then(
+          ({ records: [record] }) => record && idOf(record) === id ? record : `${missing}. It is no longer there.`,
+          ({ message }: ApiError) => `${missing}. ${message}.`,
+        ),
+      );
+    }), []);
+  if (typeof outcome === "string") return note(outcome);
+  return outcome && [
+    p({ class: "muted" }, "The record in this address, which is not on the page below:"),
+    div({ class: "card records linked" }, view(RecordRow, { topic, record: outcome, isLinked: true })),
+  ];
+}
+
+function RecordRow(
+  { topic, record, isLinked, onInspect }: { topic: string; record: ShownRecord; isLinked: boolean; onInspect?(): void },
+): Child {
+  const [isOpen, setOpen] = useState(isLinked);
+  const line = useRef<HTMLElement>(null);
+  useEffect(() => {
+    if (!isLinked || document.activeElement === line.current) return;
+    setOpen(true);
+    line.current!.focus({ preventScroll: true });
+    line.current!.parentElement!.scrollIntoView({ block: "nearest" });
+  }, [isLinked]);
+
+  function onClick(event: Event) {
+    event.preventDefault();
+    onInspect?.();
+    setOpen(!isOpen);
+    if (!isOpen || isLinked) setParameters({ open: isOpen ? undefined : idOf(record) });
+  }
+
   return details(
-    { onToggle: ({ currentTarget }) => setOpen(currentTarget.open) },
+    { open: isOpen },
     summary(
-      { class: "record-line", onFocus: onInspect, onClick: onInspect },
+      { ref: line, class: "record-line", onFocus: onInspect, onClick },
       span({ class: "muted" }, time(record.timestamp)),
       span({ class: "muted" }, `${record.partition} : ${record.offset}`),
+      span({ class: "muted" }, bytes((record.key?.length ?? 0) + (record.value?.length ?? 0))),
       record.key ? preview(record.key) : span({ class: "muted absent" }, "–"),
-      preview(record.value),
+      preview(record.value, { isValue: true }),
     ),
     isOpen && whole(topic, record),
   );
 }
 
-function preview(field: Field | null): Child {
-  if (!field?.text) return span({ class: "muted" }, field ? "empty" : "null");
-  return code(field.isBinary && span({ class: "tag" }, "base64"), field.text.slice(0, PREVIEW_LENGTH));
-}
-
 function whole(topic: string, { partition, offset, key, value, headers, headerCount }: ShownRecord): Child {
   const href = urlOf(`${topicPath(topic)}/partitions/${partition}/records/${offset}`);
+  const soughtKey = key && key.length <= MAX_SOUGHT_KEY_BYTES && decode(key);
+  const titled = (title: string, field: Field | null) =>
+    dt(field ? `${title}, ${plural(field.length, "byte")}` : title);
   return div(
     { class: "record" },
     dl(
-      key && [dt("Key"), dd(block(key))],
-      headers.map(({ name, value }) => [dt("Header ", code(name.text.slice(0, PREVIEW_LENGTH))), dd(block(value))]),
-      dt("Value"),
+      key && [titled("Key", key), dd(block(key))],
+      headers.map(({ name, value }) => [dt("Header ", preview(name)), dd(block(value))]),
+      titled("Value", value),
       dd(block(value, indentJson)),
     ),
     headerCount > headers.length &&
       p({ class: "muted" }, `${count(headerCount - headers.length)} more headers are not shown.`),
-    value && a({ href, download: `${topic}-${partition}-${offset}` }, "Download the value"),
+    div(
+      { class: "links" },
+      value && a({ href, download: `${topic}-${partition}-${offset}` }, "Download the value"),
+      soughtKey && a({ href: withParameters(linkTo("topics", topic), { key: soughtKey }) }, "All with this key"),
+    ),
   );
-}
-
-function block(field: Field | null, layOut = (text: string) => text): Child {
-  if (!field?.text) return preview(field);
-  return [
-    pre(field.isBinary ? field.text : layOut(field.text)),
-    field.isBinary && p({ class: "muted" }, "Not text, so shown as base64."),
-    field.isCut && p({ class: "muted" }, `Only the first ${count(field.text.length)} characters are shown.`),
-  ];
 }

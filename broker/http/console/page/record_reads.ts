@@ -1,20 +1,12 @@
-/** Reading records within bounds, however large they are and however fast they come. */
-import { type Query, request, type Topic, topicPath, urlOf } from "./api.ts";
-import { plural } from "./format.ts";
+/** Reading records within bounds, however large they are and however far apart. */
+import { type ApiError, type Query, request, topicPath, urlOf } from "./api.ts";
+import { count, plural } from "./format.ts";
+import type { Field } from "./record_fields.ts";
 
-const PAGE_RECORDS = 50;
-/** Each takes a request of its own. */
-export const MAX_NEWEST_PARTITIONS = 24;
-const MAX_NEWEST_BYTES = 1_000_000;
-const MAX_FIELD_LENGTH = 20_000;
+export const PAGE_RECORDS = 50;
+export const RETRY_MS = 2000;
+const MAX_FIELD_BYTES = 20_000;
 const MAX_HEADERS = 100;
-
-export interface Field {
-  /** Base64 if `isBinary`. */
-  readonly text: string;
-  readonly isBinary: boolean;
-  readonly isCut: boolean;
-}
 
 export interface ShownRecord {
   readonly partition: number;
@@ -26,87 +18,88 @@ export interface ShownRecord {
   readonly headerCount: number;
 }
 
+/** One reply of `GET /topics/{topic}/search`, or several that follow each other. */
 export interface Page {
   readonly records: readonly ShownRecord[];
+  readonly start: string;
   readonly cursor: string;
-  /** Of all values, before they were cut. */
-  readonly length: number;
-  /** The partitions that have no leader. */
+  readonly done: boolean;
+  /** How many offsets lie on either side of the cursor. */
+  readonly older: number;
+  readonly newer: number;
+  readonly undecided?: number;
+  readonly skipped?: Readonly<Record<number, number>>;
   readonly offline?: readonly number[];
 }
 
-interface ServedRecord extends Pick<ShownRecord, "partition" | "offset" | "timestamp"> {
-  key: string | null;
-  value: string | null;
-  key_format?: "binary";
-  value_format?: "binary";
-  headers: { key: string; value: string | null }[];
+interface Served extends Omit<Page, "records"> {
+  records: (Pick<ShownRecord, "partition" | "offset" | "timestamp"> & {
+    key: string | null;
+    value: string | null;
+    headers: { key: string; value: string | null }[];
+  })[];
+  lengths: [number | null, number | null][];
 }
 
-/** As text, because a value that was read as JSON would have its large numbers rounded. */
-export async function readPage(topic: string, query: Query, signal: AbortSignal): Promise<Page> {
-  const url = urlOf(`${topicPath(topic)}/records`, { format: "text", limit: PAGE_RECORDS, ...query });
-  const { records, ...rest } = await request<{ records: ServedRecord[]; cursor: string }>(url, { signal });
-  const length = records.reduce((sum, { value }) => sum + (value?.length ?? 0), 0);
-  return { ...rest, length, records: records.map(toShown) };
+export function idOf({ partition, offset }: ShownRecord): string {
+  return `${partition}:${offset}`;
 }
 
-/** The last records of one partition, or of the first few that have any. Newest first. */
-export async function readNewest(topic: string, partition: number | undefined, signal: AbortSignal) {
-  const { partitions } = await request<Topic>(urlOf(topicPath(topic)), { signal });
-  const filled = partitions.filter((it) =>
-    it.partition === (partition ?? it.partition) && it.end_offset !== it.beginning_offset
-  );
-  const chosen = filled.slice(0, MAX_NEWEST_PARTITIONS);
-  const pages = await Promise.all(chosen.map(({ partition, beginning_offset, end_offset, size_bytes }) => {
-    const stored = end_offset! - beginning_offset!;
-    const fitting = Math.ceil(stored * MAX_NEWEST_BYTES / chosen.length / size_bytes!);
-    // The very last offset may be a transaction's marker.
-    const limit = Math.min(stored, PAGE_RECORDS, Math.max(2, fitting));
-    return readPage(topic, { partition, offset: end_offset! - limit, limit, max_bytes: 2 * MAX_NEWEST_BYTES }, signal);
-  }));
-  return { records: newestFirst(pages.flatMap(({ records }) => records)), isPartial: filled.length > chosen.length };
+export async function readStep(topic: string, query: Query, signal: AbortSignal): Promise<Page> {
+  const url = urlOf(`${topicPath(topic)}/search`, { format: "binary", cut: MAX_FIELD_BYTES, ...query });
+  const { records, lengths, ...rest } = await request<Served>(url, { signal });
+  return { ...rest, records: records.map((record, at) => toShown(record, lengths[at])) };
 }
 
-/** Arrivals go on top whatever their timestamps, unless what is shown of their partition has already got past them. */
-export function withArrivals(shown: readonly ShownRecord[], arrivals: readonly ShownRecord[]): ShownRecord[] {
-  const isNew = ({ partition, offset }: ShownRecord) =>
-    !shown.some((record) => record.partition === partition && record.offset >= offset);
-  return [...newestFirst(arrivals.filter(isNew)), ...shown].slice(0, PAGE_RECORDS);
+/** Adds a step to a page that is not yet full, or begins one. */
+export async function fill(topic: string, query: Query, page: Page | undefined, signal: AbortSignal): Promise<Page> {
+  const rest = page && { cursor: page.cursor, limit: PAGE_RECORDS - page.records.length };
+  const step = await readStep(topic, { ...query, limit: PAGE_RECORDS, ...rest }, signal);
+  if (!page) return step;
+  const skipped = { ...step.skipped, ...page.skipped };
+  return { ...step, start: page.start, skipped, records: [...page.records, ...step.records] };
 }
 
-function newestFirst(records: readonly ShownRecord[]): ShownRecord[] {
-  return records.toSorted((a, b) => b.timestamp - a.timestamp || b.offset - a.offset).slice(0, PAGE_RECORDS);
+export function isFull(page: Page | undefined): page is Page {
+  return page !== undefined && (page.done || page.records.length >= PAGE_RECORDS);
 }
 
-export function offlineRemark({ offline }: Page): string | undefined {
-  return offline && `${plural(offline.length, "partition")} of this topic cannot be read right now.`;
+/** Whether asking again may help. */
+export function mayPass({ status }: ApiError): boolean {
+  return status < 400 || status === 429 || status >= 500;
 }
 
-function toShown({ partition, offset, timestamp, headers, ...record }: ServedRecord): ShownRecord {
+/** What cannot be shown at present, and why. */
+export function remarksOn({ offline, undecided }: Page): string[] {
+  return [
+    offline &&
+    `The records of ${offline.length > 1 ? `${count(offline.length)} partitions` : `partition ${offline[0]}`}` +
+      " are left out, because no leader answers.",
+    undecided && `A transaction that is still open holds back the last ${plural(undecided, "offset")}.`,
+  ].filter((remark) => typeof remark === "string");
+}
+
+function toShown(
+  { partition, offset, timestamp, key, value, headers }: Served["records"][number],
+  [keyLength, valueLength]: Served["lengths"][number],
+): ShownRecord {
   return {
     partition,
     offset,
     timestamp,
-    key: record.key === null ? null : toField(record.key, record.key_format === "binary"),
-    value: record.value === null ? null : toField(record.value, record.value_format === "binary"),
-    headers: headers.slice(0, MAX_HEADERS).map(({ key, value }) => (
-      { name: toField(key, false), value: value === null ? null : fromBase64(value) }
-    )),
+    key: fromBase64(key, keyLength),
+    value: fromBase64(value, valueLength),
+    headers: headers.slice(0, MAX_HEADERS).map(({ key, value }) => {
+      const name = new TextEncoder().encode(key);
+      return { name: { bytes: name, length: name.length }, value: fromBase64(value, null) };
+    }),
     headerCount: headers.length,
   };
 }
 
-function toField(text: string, isBinary: boolean): Field {
-  // A mere slice would keep the whole string in memory.
-  return { text: structuredClone(text.slice(0, MAX_FIELD_LENGTH)), isBinary, isCut: text.length > MAX_FIELD_LENGTH };
-}
-
-function fromBase64(base64: string): Field {
+function fromBase64(base64: string | null, length: number | null): Field | null {
+  if (base64 === null) return null;
   const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-  try {
-    return toField(new TextDecoder("utf-8", { fatal: true }).decode(bytes), false);
-  } catch {
-    return toField(base64, true);
-  }
+  // The length of a header is not given, so one that fills the limit is taken to have been cut.
+  return { bytes, length: length ?? bytes.length + Number(bytes.length === MAX_FIELD_BYTES) };
 }

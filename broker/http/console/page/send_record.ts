@@ -17,7 +17,7 @@ export function SendRecord({ topic, onStored }: { topic: Topic; onStored(message
       ),
     ],
     async submit({ value = "", key, partition }) {
-      const url = urlOf(`${topicPath(topic.name)}/records`, { key, partition });
+      const url = urlOf(`${topicPath(topic.name)}/records`, { key, partition, create: "false" });
       const stored = await request<{ partition: number; offset: number }>(url, { method: "POST", body: value });
       onStored(`Stored in partition ${stored.partition} at offset ${stored.offset}.`);
     },

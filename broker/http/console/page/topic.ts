@@ -1,19 +1,29 @@
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { type Topic, topicPath, urlOf } from "./api.ts";
 import { bytes, count } from "./format.ts";
 import { partitionTable, stateBadge, summaryOf } from "./partitions.ts";
 import { linkTo } from "./navigation.ts";
 import { RecordBrowser } from "./record_browser.ts";
 import { SendRecord } from "./send_record.ts";
-import { tableOf } from "./table.ts";
 import { type Child, view } from "./tags.ts";
+import { topicSettings } from "./topic_settings.ts";
 import { usePoll } from "./use_poll.ts";
-import { blank, facts, note, pageHeading, tabs, whenLoaded } from "./widgets.ts";
+import { facts, note, pageHeading, tabs, whenLoaded } from "./widgets.ts";
+
+const COPY = "Read-only: this is the downlink’s copy of a topic at the centre. Send records to the original.";
 
 export function TopicPage({ name, tab }: { name: string; tab?: string }): Child {
-  const polled = usePoll<Topic>(urlOf(topicPath(name)));
+  const lastPolled = usePoll<Topic>(urlOf(topicPath(name)));
+  // The reply to a change stands until the next poll.
+  const [changed, setChanged] = useState<{ before?: Topic; data: Topic }>();
+  const polled = changed && changed.before === lastPolled.data ? { data: changed.data } : lastPolled;
   const [receipt, setReceipt] = useState("");
-  const action = polled.data && view(SendRecord, { topic: polled.data, onStored: setReceipt });
+  useEffect(() => setReceipt(""), [tab]);
+  const onChanged = (data: Topic, message: string) => {
+    setChanged({ before: lastPolled.data, data });
+    setReceipt(message);
+  };
+  const action = polled.data && !polled.data.is_copy && view(SendRecord, { topic: polled.data, onStored: setReceipt });
   const links = {
     Records: linkTo("topics", name),
     Partitions: linkTo("topics", name, "partitions"),
@@ -21,14 +31,15 @@ export function TopicPage({ name, tab }: { name: string; tab?: string }): Child 
   };
   return [
     pageHeading(name, { parent: "Topics", action }),
-    receipt !== "" && note(receipt),
+    polled.data?.is_copy && note(COPY),
+    polled.data && receipt !== "" && note(receipt),
     whenLoaded(polled, (topic) => [
       topicFacts(topic),
       tabs("Topic", links, tab ? linkTo("topics", name, tab) : links.Records),
       tab === "partitions"
         ? partitionTable(topic)
         : tab === "settings"
-        ? settings(topic)
+        ? topicSettings(topic, onChanged)
         : view(RecordBrowser, { topic }),
     ]),
   ];
@@ -42,19 +53,5 @@ function topicFacts(topic: Topic): Child {
     Size: bytes(sizeBytes),
     Partitions: count(topic.partitions.length),
     Replicas: replicas,
-  });
-}
-
-function settings({ configs = {} }: Topic): Child {
-  const rows = Object.entries(configs).sort();
-  if (rows.length === 0) return blank("You do not have access to this", "It takes DescribeConfigs on the topic.");
-  return tableOf({
-    noun: "settings",
-    rows,
-    textOf: ([name]) => name,
-    columns: [
-      { title: "Setting", class: "name", cell: ([name]) => name },
-      { title: "Value", class: "name", cell: ([, value]) => value },
-    ],
   });
 }

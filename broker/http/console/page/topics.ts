@@ -1,7 +1,7 @@
 import { type Topic, urlOf } from "./api.ts";
 import { CreateTopic } from "./create_topic.ts";
-import { bytes, count } from "./format.ts";
-import { stateBadge, summaryOf, WORST_FIRST } from "./partitions.ts";
+import { bytes, count, plural } from "./format.ts";
+import { phoneLine, stateBadge, summaryOf, WORST_FIRST } from "./partitions.ts";
 import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, view } from "./tags.ts";
@@ -30,7 +30,16 @@ function topicTable(topics: readonly Topic[]): Child {
       .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state)),
     textOf: ({ name }) => name,
     columns: [
-      { title: "Topic", class: "name", cell: ({ name }) => a({ href: linkTo("topics", name) }, name) },
+      {
+        title: "Topic",
+        class: "name",
+        cell: (
+          { name, offsets, sizeBytes },
+        ) => [
+          a({ href: linkTo("topics", name) }, name),
+          offsets !== null && phoneLine(`${plural(offsets, "offset")}, ${bytes(sizeBytes)}`),
+        ],
+      },
       { title: "State", cell: ({ state }) => stateBadge(state) },
       { title: "Partitions", class: "number extra", cell: ({ partitions }) => count(partitions.length) },
       { title: "Replicas", class: "number extra", cell: ({ replicas }) => replicas },
