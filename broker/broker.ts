@@ -198,6 +198,7 @@ export class Broker {
     const directory = parts.use(
       await DataDirectory.open(host, config.dataDir, "serve", {
         producers: early.memory.producers,
+        requestKeys: early.memory.shares.keys,
         producerExpirationMs: config.settings["producer.id.expiration.ms"],
         background: early.memory.shares.background,
       }),

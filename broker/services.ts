@@ -9,6 +9,7 @@ import type { MemoryBudget } from "./base/memory_budget.ts";
 import type { Meters } from "./base/meters.ts";
 import type { Backups } from "./backup/backups.ts";
 import type { Batcher } from "./access/batcher.ts";
+import type { KeyedWrites } from "./access/keyed_writes.ts";
 import type { Quotas } from "./access/quotas.ts";
 import type { Replicas } from "./partitions/replicas.ts";
 import type { LogLevel } from "./admin/log_level.ts";
@@ -39,6 +40,7 @@ export interface Services {
   readonly logLevel: LogLevel;
   readonly router: Router;
   readonly batcher: Batcher;
+  readonly keyedWrites: KeyedWrites;
   readonly quotas: Quotas;
   readonly requestMemory: RequestMemory;
   readonly groups: GroupCoordinator;

@@ -2,6 +2,7 @@ import type { DataDirectory } from "../storage/data_directory.ts";
 import { DiskSpace } from "../storage/disk_space.ts";
 import type { LogStore } from "../storage/log_store.ts";
 import { Batcher } from "./access/batcher.ts";
+import { KeyedWrites } from "./access/keyed_writes.ts";
 import { serveGroupsToPeers } from "./access/groups.ts";
 import { serveShareStateToPeers } from "./access/share_state.ts";
 import { Quotas } from "./access/quotas.ts";
@@ -133,6 +134,7 @@ function createServices({ directory, logs, ...node }: RegisteredNode): Services 
     logLevel: new LogLevel(core),
     router,
     batcher: new Batcher(host, router),
+    keyedWrites: new KeyedWrites(core, router),
     quotas: new Quotas(core),
     groups,
     sharePartitions: new SharePartitions({ ...core, groups, router }),

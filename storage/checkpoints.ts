@@ -3,9 +3,11 @@ import type { Disk } from "../host/mod.ts";
 import { readCheckedJson, writeChecked } from "./checked_file.ts";
 import { parseCheckpoint } from "./checkpoint_json.ts";
 import { fileName, offsetsIn } from "./file_names.ts";
+import { KeyFiles, type StoredKeys } from "./key_files.ts";
 import type { EpochStart } from "./leader_epochs.ts";
 import { ProducerSnapshots, type StoredProducers } from "./producer_snapshots.ts";
 import { ProducerTable } from "./producer_table.ts";
+import type { RequestKeys } from "./request_keys.ts";
 import { salvageEnd } from "./salvage.ts";
 import type { TransactionsSnapshot } from "./transactions.ts";
 
@@ -16,10 +18,14 @@ export interface Checkpoint {
   readonly epochs: readonly EpochStart[];
   /** Not a copy: whoever is given a checkpoint takes the table over, or stores it at once. */
   readonly producers: ProducerTable;
+  /** Likewise. */
+  readonly requestKeys?: RequestKeys;
   readonly transactions?: TransactionsSnapshot;
 }
 
-type StoredCheckpoint = Omit<Checkpoint, "producers"> & StoredProducers;
+type StoredCheckpoint = Omit<Checkpoint, "producers" | "requestKeys"> & StoredProducers & {
+  readonly requestKeys?: StoredKeys;
+};
 
 const ORIGIN_OFFSET = 0;
 
@@ -59,23 +65,26 @@ export class Checkpoints {
     for (const offset of this.#offsets.filter((offset) => offset <= limit).reverse()) {
       const checkpoint = await this.#read(offset, async (stored) => {
         const producers = await this.#snapshots.load(stored);
-        return producers && { ...stored, producers };
+        const requestKeys = await this.#keyFiles.load(stored.requestKeys);
+        return producers && requestKeys && { ...stored, producers, requestKeys };
       });
       if (checkpoint) return checkpoint;
     }
     return { offset: ORIGIN_OFFSET, highWatermark: 0, epochs: [], producers: new ProducerTable() };
   }
 
-  /** Takes the producers as they are at the call, and writes the checkpoint once its batches are `synced`. */
+  /** Takes the producers and keys as they are at the call, and writes the checkpoint once its batches are `synced`. */
   async save(checkpoint: Checkpoint, highWatermark: () => number, synced: Promise<unknown>[] = []): Promise<void> {
     const storing = this.#snapshots.store(checkpoint.producers, checkpoint.offset);
-    await allEnded([storing, ...synced]);
-    const stored: StoredCheckpoint = { ...checkpoint, ...await storing };
+    const storingKeys = this.#keyFiles.store(checkpoint.requestKeys, checkpoint.offset);
+    await allEnded([storing, storingKeys, ...synced]);
+    const stored: StoredCheckpoint = { ...checkpoint, ...await storing, requestKeys: await storingKeys };
     await writeChecked(this.disk, this.directory, fileName(checkpoint.offset, "checkpoint"), stored);
     this.#offsets = [...new Set([...this.#offsets, checkpoint.offset])].sort((a, b) => a - b);
     const committed = this.committedPoint(highWatermark());
     await this.#keep((offset) => offset === this.recoveryPoint || offset === committed);
-    await this.#removeUnusedSnapshots(stored);
+    await this.#removeUnused(this.#snapshots, stored, ({ snapshots }) => snapshots);
+    await this.#removeUnused(this.#keyFiles, stored, ({ requestKeys }) => requestKeys?.files);
   }
 
   /** Durably lowers the recovery point to `limit` or below. */
@@ -88,6 +97,10 @@ export class Checkpoints {
     return new ProducerSnapshots(this.disk, this.directory);
   }
 
+  get #keyFiles(): KeyFiles {
+    return new KeyFiles(this.disk, this.directory);
+  }
+
   async #read<T>(offset: number, use: (stored: StoredCheckpoint) => T | Promise<T>): Promise<T | undefined> {
     const json = await readCheckedJson(this.disk, this.directory, fileName(offset, "checkpoint"));
     if (!json) return undefined;
@@ -96,13 +109,17 @@ export class Checkpoints {
     return result;
   }
 
-  async #removeUnusedSnapshots(saved: StoredCheckpoint): Promise<void> {
-    const unused = new Set(this.#snapshots.list());
-    const spare = ({ snapshots = [] }: StoredProducers) => snapshots.forEach(({ offset }) => unused.delete(offset));
+  async #removeUnused(
+    files: ProducerSnapshots | KeyFiles,
+    saved: StoredCheckpoint,
+    namedBy: (stored: StoredCheckpoint) => readonly { readonly offset: number }[] | undefined,
+  ): Promise<void> {
+    const unused = new Set(files.list());
+    const spare = (stored: StoredCheckpoint) => namedBy(stored)?.forEach(({ offset }) => unused.delete(offset));
     spare(saved);
     if (unused.size === 0) return;
     for (const offset of this.#offsets) if (offset !== saved.offset) await this.#read(offset, spare);
-    for (const offset of unused) await this.#snapshots.remove(offset);
+    for (const offset of unused) await files.remove(offset);
   }
 
   async #keep(isKept: (offset: number) => boolean): Promise<void> {

@@ -1,5 +1,5 @@
 /** The files of a log are named after an offset, padded as in Kafka so that they sort. */
-export type Extension = "log" | "idx" | "checkpoint" | "producers" | "start" | "epoch";
+export type Extension = "log" | "idx" | "checkpoint" | "producers" | "keys" | "start" | "epoch";
 
 export function fileName(offset: number, extension: Extension): string {
   return `${String(offset).padStart(20, "0")}.${extension}`;

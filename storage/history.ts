@@ -4,18 +4,22 @@ import type { Checkpoint } from "./checkpoints.ts";
 import { isOriginal, type Marks } from "./compaction/marks.ts";
 import { LeaderEpochs } from "./leader_epochs.ts";
 import { Producers } from "./producers.ts";
+import { RequestKeys } from "./request_keys.ts";
 import type { Segment } from "./segment.ts";
+import type { StorageMemory } from "./storage_memory.ts";
 import { Transactions } from "./transactions.ts";
 
 /** All that a log remembers of its batches. It changes only by `apply`, whether in an append, a restart or a truncation. */
 export class History {
   readonly epochs: LeaderEpochs;
   readonly producers: Producers;
+  readonly requestKeys: RequestKeys;
   #transactions: Transactions;
 
   constructor(checkpoint: Omit<Checkpoint, "offset" | "highWatermark">) {
     this.epochs = new LeaderEpochs(checkpoint.epochs);
     this.producers = new Producers(checkpoint.producers);
+    this.requestKeys = checkpoint.requestKeys ?? new RequestKeys();
     this.#transactions = new Transactions(checkpoint.transactions);
   }
 
@@ -57,6 +61,12 @@ export class History {
     return this.#transactions;
   }
 
+  /** Moves the count of what it holds to `memory`, or ends it. */
+  countIn(memory: StorageMemory | undefined): void {
+    this.producers.countIn(memory?.producers);
+    this.requestKeys.countIn(memory?.requestKeys);
+  }
+
   /** For a repair, which replays them once the batches that could not be read are back. */
   replaceTransactions(transactions: Transactions): void {
     this.#transactions = transactions;
@@ -66,12 +76,14 @@ export class History {
     const marker = readMarker(batch, header);
     this.epochs.apply(header, isOriginal ? batch : undefined);
     this.producers.apply(header, marker, runningMs);
+    this.requestKeys.apply(batch, header, runningMs);
     this.transactions.apply(header, marker);
     this.producers.forgetExcess(this.transactions.open);
   }
 
   forgetProducersIdleSince(runningMs: number): void {
     this.producers.forgetIdleSince(runningMs, (id) => this.transactions.open.has(id));
+    this.requestKeys.forgetBefore(runningMs);
   }
 
   checkpoint(offset: number, highWatermark: number): Checkpoint {
@@ -80,6 +92,7 @@ export class History {
       highWatermark,
       epochs: this.epochs.snapshot(),
       producers: this.producers.table,
+      requestKeys: this.requestKeys,
       transactions: this.transactions.snapshot(highWatermark),
     };
   }

@@ -23,6 +23,7 @@ import { type FlushSettings, LogSync, segmentsAfter } from "./log_sync.ts";
 import { type ProducerState, ProducerTable } from "./producer_table.ts";
 import type { Producers } from "./producers.ts";
 import { type DamagedTail, recover, type Recovered } from "./recovery.ts";
+import { RequestKeys } from "./request_keys.ts";
 import { firstOffsetToKeep, isDueToRoll, type RetentionPolicy } from "./retention.ts";
 import { hasGapAfter, type Segment } from "./segment.ts";
 import type { SegmentDraft } from "./segment_draft.ts";
@@ -87,7 +88,7 @@ export class Log {
     this.#history = recovered.history;
     // No checkpoint follows an expiry, so all logs together may have many more on disk than were ever held at once.
     this.expireProducers();
-    this.producers.countIn(storage.memory.producers);
+    this.#history.countIn(storage.memory);
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
     this.#marks = recovered.marks;
@@ -186,6 +187,10 @@ export class Log {
 
   get producers(): Producers {
     return this.#history.producers;
+  }
+
+  get requestKeys(): RequestKeys {
+    return this.#history.requestKeys;
   }
 
   get transactions(): Transactions {
@@ -356,14 +361,15 @@ export class Log {
   }
 
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
-  restartAt(offset: number, producers: readonly ProducerState[] = []): Promise<void> {
+  restartAt(offset: number, producers: readonly ProducerState[] = [], keyRows = new Uint8Array()): Promise<void> {
     return this.#rewrite(async () => {
       await this.#checkpoints.dropAbove(-1);
       await this.#list.restartAt(offset);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
       const table = ProducerTable.of(producers.map((state) => ({ ...state, lastSeenMs })));
-      this.#replaceHistory(new History({ epochs: [], producers: table }));
+      const requestKeys = RequestKeys.renewed(keyRows, lastSeenMs);
+      this.#replaceHistory(new History({ epochs: [], producers: table, requestKeys }));
       this.#condition = "whole";
       this.#highWatermark = offset;
     });
@@ -435,7 +441,7 @@ export class Log {
     this.storage.tailBudget.clear(this.#tail);
     await this.#watermarkFile.release(this);
     await this.#maintenance.idle();
-    this.producers.countIn(undefined);
+    this.#history.countIn(undefined);
     await this.#sync.close();
     this.#list[Symbol.dispose]();
   }
@@ -557,9 +563,9 @@ export class Log {
   }
 
   #replaceHistory(history: History): void {
-    this.producers.countIn(undefined);
+    this.#history.countIn(undefined);
     this.#history = history;
-    this.producers.countIn(this.storage.memory.producers);
+    history.countIn(this.storage.memory);
   }
 
   #replay(checkpoint: Checkpoint, segments: readonly Segment[]): Promise<History> {

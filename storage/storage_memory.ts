@@ -7,7 +7,8 @@ const UNBUDGETED_BUFFER_BYTES = 16 * 1024 * 1024;
 /** What the logs of all a node's directories may hold in memory. */
 export interface StorageMemory {
   readonly producers: ProducerMemory;
-  /** How long a log holds a producer after its last write, in running time. */
+  readonly requestKeys: MemoryShare;
+  /** How long a log holds a producer after its last write, and an idempotency key, in running time. */
   readonly producerExpirationMs: number;
   /** For buffers and caches. Each kind takes only a part, and does without when the share is full. */
   readonly background: MemoryShare;
@@ -17,6 +18,7 @@ export interface StorageMemory {
 export function unbudgetedMemory(): StorageMemory {
   return {
     producers: new ProducerMemory(new MemoryShare("producers", Infinity, () => 0)),
+    requestKeys: new MemoryShare("idempotency keys", Infinity, () => 0),
     producerExpirationMs: Infinity,
     background: new MemoryShare("buffers", UNBUDGETED_BUFFER_BYTES, () => 0),
   };

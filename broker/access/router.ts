@@ -5,6 +5,7 @@
  *
  * - `Router` carries one write, read or offset query to the leader, and retries through a failover.
  * - Writes go from `TopicWriter` (checks, partitioning) through `Batcher` (one idempotent producer) to the router.
+ *   With an idempotency key they go through keyed_request.ts and keyed_writes.ts instead of the batcher.
  * - Reads go from `PageReader` (limits, decoding) to the router. In a group, group_read.ts adds leases through groups.ts.
  *
  * A retry must never store a batch twice, a write whose outcome is unknown must say so (RequestTimedOut), and a read shows
@@ -30,7 +31,7 @@ import { NO_LEADER } from "../metadata/records.ts";
 import { copyCommitted } from "../partitions/fetch.ts";
 import { isLogEndUnconfirmed } from "../partitions/leader_check.ts";
 import { longPoll } from "../partitions/long_poll.ts";
-import type { Partition } from "../partitions/partition.ts";
+import type { ClientWrite, Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import { Isolation } from "../partitions/partition_reader.ts";
 import { compressionOf } from "../partitions/recompressor.ts";
@@ -124,7 +125,7 @@ export class Router {
   readonly #closing = new AbortController();
 
   constructor(private readonly node: Dependencies) {
-    node.peers.handle(writeMethod, (write) => this.#writeHere(write));
+    node.peers.handle(writeMethod, (write) => this.writeHere(write));
     node.peers.handle(copyMethod, (copy) => this.#copyHere(copy));
     node.peers.handle(readMethod, (read) => this.#readHere(read));
     node.peers.handle(listOffsetsMethod, (request) => this.#listOffsetsHere(request));
@@ -135,10 +136,15 @@ export class Router {
   }
 
   /** As `acks=all`. After RequestTimedOut the batch may or may not be stored; after any other error it is not. */
-  async write(write: Write): Promise<{ baseOffset: number }> {
+  write(write: Write): Promise<{ baseOffset: number }> {
+    return this.writeBy(writeMethod, write);
+  }
+
+  /** As `write`, for a method that is also safe to repeat. */
+  async writeBy<Request extends Write, Response>(method: Method<Request, Response>, write: Request): Promise<Response> {
     let timeout: KafkaError | undefined;
     const attempt = () =>
-      this.atLeader(writeMethod, write).catch((error) => {
+      this.atLeader(method, write).catch((error) => {
         if (errorFields(error).errorCode === ErrorCode.RequestTimedOut) timeout = error;
         throw error;
       });
@@ -224,7 +230,8 @@ export class Router {
     });
   }
 
-  async #writeHere({ topicId, index, bytes }: Write): Promise<{ baseOffset: number }> {
+  /** The leader's part of `write`. */
+  async writeHere({ topicId, index, bytes }: Write, admit?: ClientWrite["admit"]): Promise<{ baseOffset: number }> {
     const partition = this.node.replicas.leader({ id: topicId }, index);
     const header = bytes.slice(0, BATCH_HEADER_BYTES);
     // A recompression may outlast this call's first turn, after which a peer's bytes are reused.
@@ -236,6 +243,7 @@ export class Router {
         timeoutMs: ACK_TIMEOUT_MS,
         allowZstd: true,
         isBuiltByBroker: true,
+        admit,
         onAppended: (offset) => baseOffset = offset,
         onOutcome,
       })?.catch(onRefusal)
@@ -285,6 +293,11 @@ export class Router {
     }
     return allBounds;
   }
+}
+
+/** Throws as a write of the records before `offset` would. */
+export async function awaitCommit(partition: Partition, offset: number): Promise<void> {
+  checkConfirmed(await partition.whenCommitted(offset, ACK_TIMEOUT_MS));
 }
 
 function checkConfirmed(errorCode: ErrorCode): void {

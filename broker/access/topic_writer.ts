@@ -75,19 +75,26 @@ export class TopicWriter {
     return this.#topic !== undefined;
   }
 
+  get topicId(): string {
+    return this.#topic!.id;
+  }
+
+  get partitionCount(): number {
+    return this.#topic!.partitions.length;
+  }
+
   /** Must come before `partitionFor` and `write`. Takes the records that wait for it, and their room, as `write` does. */
   async open(records: readonly NewRecord[], room?: Room): Promise<void> {
     if (this.#topic) return;
-    using _held = await this.#hold(undefined, records, room);
+    using _held = await this.hold(undefined, records, room);
     this.#topic ??= await findOrCreateTopic(this.dependencies, this.name, this.access);
   }
 
   /** The keyless records of one request stay together, and so in order. */
-  partitionFor({ key }: Pick<NewRecord, "key">, wanted?: number | null): number {
-    const { partitions } = this.#topic!;
-    checkPartition(this.name, partitions.length, wanted ?? 0);
+  partitionFor({ key }: Pick<NewRecord, "key">, wanted?: number | null, count = this.partitionCount): number {
+    checkPartition(this.name, count, wanted ?? 0);
     if (wanted !== undefined && wanted !== null) return wanted;
-    if (key) return partitionForKey(key, partitions.length);
+    if (key) return partitionForKey(key, count);
     return this.#keylessPartition ??= this.#anyPartitionWithLeader();
   }
 
@@ -111,7 +118,7 @@ export class TopicWriter {
     let held: Disposable | undefined;
     let sentCount = 0;
     try {
-      const holding = this.#hold(index, records, room);
+      const holding = this.hold(index, records, room);
       if (holding) held = await holding;
       for (const batch of splitToFit(records, maxBatchBytes)) {
         sentCount = batch.length;
@@ -120,15 +127,14 @@ export class TopicWriter {
       }
       return { offsets, unconfirmedCount: 0 };
     } catch (error) {
-      if (!(error instanceof KafkaError)) throw error;
-      return { offsets, error, unconfirmedCount: error.code === ErrorCode.RequestTimedOut ? sentCount : 0 };
+      return { offsets, ...failureOf(error, sentCount) };
     } finally {
       held?.[Symbol.dispose]();
     }
   }
 
-  /** Without an index, the records wait for their topic to be created. */
-  #hold(index: number | undefined, records: readonly NewRecord[], room?: Room): Disposable | Promise<Disposable> {
+  /** Counts the records as a waiting write. Without an index, they wait for their topic to be created. */
+  hold(index: number | undefined, records: readonly NewRecord[], room?: Room): Disposable | Promise<Disposable> {
     const { metadata, requestMemory: { waitingWrites } } = this.dependencies;
     const bytes = records.reduce((sum, record) => sum + heldBytesOf(record), 0);
     const small = room ? undefined : waitingWrites.trySmall(bytes);
@@ -163,7 +169,13 @@ export interface Written {
   readonly unconfirmedCount: number;
 }
 
-function splitToFit(records: readonly NewRecord[], maxBatchBytes: number): (readonly NewRecord[])[] {
+/** `sentCount` is how many records were in flight. Anything but a refusal is thrown on. */
+export function failureOf(error: unknown, sentCount: number): Omit<Written, "offsets"> {
+  if (!(error instanceof KafkaError)) throw error;
+  return { error, unconfirmedCount: error.code === ErrorCode.RequestTimedOut ? sentCount : 0 };
+}
+
+export function splitToFit(records: readonly NewRecord[], maxBatchBytes: number): (readonly NewRecord[])[] {
   if (records.length === 1) return [records];
   const batches: NewRecord[][] = [];
   let roomBytes = -1;

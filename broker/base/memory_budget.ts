@@ -13,7 +13,7 @@ export const MIN_MEMORY_BYTES = 96 * MIB;
 /** The runtime, the code and the young heap. */
 const RUNTIME_BYTES = 64 * MIB;
 
-/** The fractions leave a seventh for garbage that has yet to be collected. */
+/** The fractions leave a twentieth for garbage that has yet to be collected. */
 const SHARES = {
   requests: { fraction: 0.14, holds: "requests that are being received", remedy: "Find the clients that send most" },
   replies: { fraction: 0.09, holds: "replies that are being read", remedy: "Find the clients that read slowly" },
@@ -27,6 +27,11 @@ const SHARES = {
     fraction: 0.12,
     holds: "producer ids and transactions",
     remedy: "Have scripts keep one producer or turn enable.idempotence off, lower producer.id.expiration.ms",
+  },
+  keys: {
+    fraction: 0.09,
+    holds: "idempotency keys",
+    remedy: "Have scripts send more records with each key, lower producer.id.expiration.ms",
   },
   partitions: { fraction: 0.21, holds: "partitions", remedy: "Delete topics that are not needed" },
   background: { fraction: 0.07, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },

@@ -6,6 +6,7 @@ import type { HttpServices } from "./services.ts";
 import { readBody } from "./body.ts";
 import { HttpCode, HttpError } from "./errors.ts";
 import type { Forwarded } from "./forwarding.ts";
+import { idempotencyKeyOf } from "./idempotency_key.ts";
 import { parseJson, validate } from "./input.ts";
 import { accountOf } from "./quotas.ts";
 import type { Context, Route } from "./route.ts";
@@ -16,6 +17,7 @@ const MAX_CONTROL_BODY_BYTES = 1024 * 1024;
 export class Call implements Context {
   readonly request: Request;
   readonly input: Record<string, unknown>;
+  readonly idempotencyKey?: string;
   body: unknown;
   #services?: HttpServices;
   #account?: Account;
@@ -35,6 +37,7 @@ export class Call implements Context {
       `${route.method} ${route.path} takes ${Object.keys(route.input.shape).join(", ") || "no parameters"}`;
     this.input = validate(route.input, given, HttpCode.BadRequest, known);
     for (const permission of route.needs(this.input)) access.require(...permission);
+    this.idempotencyKey = idempotencyKeyOf(this.request, route);
   }
 
   /** Looked up once, so that a request which has taken effect is not refused because the node has begun to stop. */

@@ -1,5 +1,6 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { UnknownPartitionError } from "../access/find_topic.ts";
+import { KeyReusedError } from "../access/keyed_request.ts";
 import { MissingKeyError, type Written } from "../access/topic_writer.ts";
 
 /** `code` has five digits, as in Confluent's and Redpanda's proxies, and its first three are the HTTP status. */
@@ -39,6 +40,7 @@ export enum HttpCode {
   UnsupportedMediaType = 41501,
   OffsetOutOfRange = 41601,
   InvalidBody = 42201,
+  KeyReused = 42202,
   OverQuota = 42901,
   Internal = 50001,
   /** Worth another try. */
@@ -89,7 +91,7 @@ export function toHttpError(error: unknown): HttpError {
 }
 
 /** Why a write did not store all of its records, if it did not. */
-export function writeErrorOf({ error, unconfirmedCount }: Written): HttpError | undefined {
+export function writeErrorOf({ error, unconfirmedCount }: Omit<Written, "offsets">): HttpError | undefined {
   if (!error || unconfirmedCount === 0) return error && toHttpError(error);
   return new HttpError(HttpCode.Unconfirmed, `${error.message}, so the record may or may not be stored`);
 }
@@ -97,5 +99,6 @@ export function writeErrorOf({ error, unconfirmedCount }: Written): HttpError | 
 function httpCodeOf(error: KafkaError): HttpCode {
   if (error instanceof UnknownPartitionError) return HttpCode.NoSuchPartition;
   if (error instanceof MissingKeyError) return HttpCode.InvalidBody;
+  if (error instanceof KeyReusedError) return HttpCode.KeyReused;
   return CODES[error.code] ?? HttpCode.Unavailable;
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { MAX_KEY_LENGTH } from "./idempotency_key.ts";
 import type { Route } from "./route.ts";
 
 const ERROR = {
@@ -8,6 +9,14 @@ const ERROR = {
       schema: { type: "object", properties: { error_code: { type: "integer" }, message: { type: "string" } } },
     },
   },
+};
+
+const KEY_PARAMETER = {
+  name: "Idempotency-Key",
+  in: "header",
+  required: false,
+  description: "A repeat of the request with the same key stores nothing, and gets the first reply",
+  schema: { type: "string", minLength: 1, maxLength: MAX_KEY_LENGTH },
 };
 
 export function openApiOf(routes: readonly Route[], baseUrl: string): object {
@@ -25,15 +34,20 @@ export function openApiOf(routes: readonly Route[], baseUrl: string): object {
   };
 }
 
-function operationOf({ path, summary, input, body, reads = body && { "application/json": body } }: Route): object {
+function operationOf(
+  { path, summary, input, takesKey, body, reads = body && { "application/json": body } }: Route,
+): object {
   const { properties = {}, required = [] } = schemaOf(input);
   const content = reads &&
     Object.entries(reads).map(([type, schema]) => [type, schema ? { schema: schemaOf(schema) } : {}]);
   return {
     summary,
-    parameters: Object.entries(properties).map(([name, schema]) => (
-      { name, in: path.includes(`{${name}}`) ? "path" : "query", required: required.includes(name), schema }
-    )),
+    parameters: [
+      ...Object.entries(properties).map(([name, schema]) => (
+        { name, in: path.includes(`{${name}}`) ? "path" : "query", required: required.includes(name), schema }
+      )),
+      ...takesKey ? [KEY_PARAMETER] : [],
+    ],
     requestBody: content && { content: Object.fromEntries(content) },
     responses: { "2XX": { description: "Done" }, default: ERROR },
   };

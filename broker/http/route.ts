@@ -14,6 +14,7 @@ export interface Context<Input = unknown, Body = unknown> {
   readonly access: Access;
   /** Where the client finds the broker, without a final slash. */
   readonly baseUrl: string;
+  readonly idempotencyKey?: string;
   readonly account: Account;
   /** Throws while the node does not serve. */
   readonly services: HttpServices;
@@ -29,6 +30,8 @@ export interface Route<Input extends z.ZodObject = z.ZodObject, Body extends z.Z
   readonly body?: Body;
   /** By media type, for a route that reads its body itself. Null is for any bytes. */
   readonly reads?: Readonly<Record<string, z.ZodType | null>>;
+  /** Whether it honours an `Idempotency-Key`. */
+  readonly takesKey?: boolean;
   /** Checked before the body is read. Empty where the route checks each item. */
   needs(input: z.output<Input>): readonly Permission[];
   /** A plain value is sent as JSON, and nothing as 204. */

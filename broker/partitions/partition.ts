@@ -15,6 +15,7 @@ import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import type { Stretch } from "../../protocol/client/stretch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
+import { isKeyed } from "../../protocol/keyed_batch.ts";
 import { isQuickToCompress, recompressAtOnce } from "../../protocol/recompress.ts";
 import { type BatchMemory, validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
@@ -330,6 +331,9 @@ export class Partition {
   produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): Promise<void> | undefined {
     const { config } = this;
     this.#checkWritable();
+    if (isKeyed(header) && !write.isBuiltByBroker) {
+      throw new KafkaError(ErrorCode.InvalidRecord, "Producer ids of -2^62 and below are the broker's own");
+    }
     // A setting that has changed since a batch was stored must not turn its retry into a failure.
     const isRetry = this.log.producers.findOriginal(header) !== undefined;
     const isExempt = write.isBuiltByBroker || isRetry;

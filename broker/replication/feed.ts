@@ -284,6 +284,7 @@ function correctionFor(log: Log, subscription: Subscription): Correction | undef
     kind: "restart",
     offset: log.startOffset,
     producers: log.producers.snapshotBefore(log.startOffset),
+    keyRows: log.requestKeys.rowsBetween(0, log.startOffset).toBase64() || undefined,
   });
   const difference = history && firstDifference(history.epochs, log.epochs.snapshot(), {
     offset: Math.max(history.startOffset, log.startOffset, marks.sparseBelow, log.marks.sparseBelow),

@@ -210,7 +210,9 @@ export class Following {
       case "truncate":
         return await this.#truncate(partition, correction, leader, signal);
       case "restart":
-        await partition.rewrite((log) => log.restartAt(correction.offset, correction.producers));
+        await partition.rewrite((log) =>
+          log.restartAt(correction.offset, correction.producers, Uint8Array.fromBase64(correction.keyRows ?? ""))
+        );
         break;
       case "adopt":
         await partition.log.updateMarks(({ sparseBelow, purgedBelow }) => ({

@@ -64,7 +64,7 @@ export function committedStretch(bytes: Uint8Array, from: Position, aborted: rea
 function makePlain(batch: Uint8Array, header: BatchHeader, nextOffset: number): void {
   const widens = nextOffset > header.nextOffset && nextOffset - header.baseOffset <= MAX_BATCH_OFFSETS;
   if (widens) setInt32(batch, At.lastOffsetDelta, nextOffset - header.baseOffset - 1);
-  if (header.producerId >= 0 || header.transactional) stripProducer(batch);
+  if (header.producerId !== -1 || header.transactional) stripProducer(batch);
   else if (widens) stampCrc(batch);
 }
 

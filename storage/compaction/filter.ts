@@ -1,5 +1,6 @@
 import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
 import { filterBatch, type KeyedRecord } from "../../protocol/filter_batch.ts";
+import { isKeyed } from "../../protocol/keyed_batch.ts";
 import type { Log } from "../log.ts";
 import type { KeyMap } from "./key_map.ts";
 
@@ -10,10 +11,17 @@ import type { KeyMap } from "./key_map.ts";
 export class CompactionFilter {
   /** A replica rebuilds epochs and producers from headers, so each epoch's first and each producer's last ones stay. */
   readonly #neededOffsets: Set<number>;
+  /** And so do the keyed batches from here on. */
+  readonly #firstKeyedOffset: number;
   /** The producers whose transaction, at this point of the log, had records when the pass began. */
   #writers = new Set<number>();
 
-  constructor({ epochs, producers }: Log, private readonly keys: KeyMap, private readonly purgedBelow: number) {
+  constructor(
+    { epochs, producers, requestKeys }: Log,
+    private readonly keys: KeyMap,
+    private readonly purgedBelow: number,
+  ) {
+    this.#firstKeyedOffset = requestKeys.firstOffset;
     this.#neededOffsets = new Set([
       ...epochs.snapshot().map(({ startOffset }) => startOffset),
       ...producers.snapshot().flatMap(({ batches, lastMarker }) => [
@@ -42,7 +50,7 @@ export class CompactionFilter {
     );
     if (header.control) this.#writers.delete(header.producerId);
     const isKept = keepsHeader || readBatchHeader(filtered).recordCount > 0 ||
-      this.#neededOffsets.has(header.baseOffset);
+      this.#neededOffsets.has(header.baseOffset) || (isKeyed(header) && header.baseOffset >= this.#firstKeyedOffset);
     return isKept ? filtered : undefined;
   }
 

@@ -63,6 +63,7 @@ export const STORAGE_SETTINGS = {
   "producer.id.expiration.ms": {
     type: int(1),
     default: DAY_MS,
-    description: "How long a partition remembers an idempotent producer that has stopped writing to it.",
+    description:
+      "How long a partition remembers an idempotent producer that has stopped writing to it, and an `Idempotency-Key`.",
   },
 } as const satisfies Definitions;

@@ -5,11 +5,13 @@ import { MAX_HEADERS } from "../../../protocol/validate_batch.ts";
 import { HttpCode, HttpError, writeErrorOf } from "../errors.ts";
 import { type Format, formatToWrite, jsonReply, mediaTypeOf, replyTypeFor, toBytes } from "../formats.ts";
 import { PARSED_COPIES, readBody } from "../body.ts";
+import { requestKeyOf } from "../idempotency_key.ts";
 import { parseJson, refuseTooManyValues, validate } from "../input.ts";
 import { cutEnvelope } from "../json_source.ts";
 import { refuseIfOverQuota } from "../quotas.ts";
 import { type Context, looseInteger, type Route, route, wholeNumber } from "../route.ts";
-import { TopicWriter } from "../../access/topic_writer.ts";
+import { KeyedEnvelope } from "../../access/keyed_request.ts";
+import { type Room, TopicWriter } from "../../access/topic_writer.ts";
 
 /** A parsed body takes many times its size, so this is far below the limit for Kafka requests. */
 const MIN_BODY_LIMIT_BYTES = 8 * 1024 * 1024;
@@ -83,6 +85,7 @@ export function produceRoutes(): Route[] {
       summary: "Store the records of an envelope",
       input,
       reads: shapes.reads,
+      takesKey: true,
       needs: ({ topic }) => [["Write", "topic", topic]],
       handle: (context) => produce(context, shapes),
     }),
@@ -92,6 +95,7 @@ export function produceRoutes(): Route[] {
       summary: "Store the records of an envelope in one partition",
       input: input.extend({ partition: wholeNumber() }),
       reads: shapes.reads,
+      takesKey: true,
       needs: ({ topic }) => [["Write", "topic", topic]],
       handle: (context) => produce(context, shapes),
     }),
@@ -100,11 +104,13 @@ export function produceRoutes(): Route[] {
 
 /** All records are checked before anything is created or stored, and a 2xx means that all were. */
 async function produce(
-  { services, access, account, input, request }: Context<{ topic: string; partition?: number; async?: boolean }>,
+  context: Context<{ topic: string; partition?: number; async?: boolean }>,
   shapes: ReturnType<typeof schemas>,
 ): Promise<Response> {
+  const { services, access, account, input, request } = context;
   const format = formatToWrite(request.headers.get("content-type") ?? undefined);
   const writer = new TopicWriter(services, access, input.topic);
+  const key = requestKeyOf(context, writer);
   refuseIfOverQuota(account, "producer_byte_rate");
   using body = await readBody(
     request,
@@ -120,12 +126,34 @@ async function produce(
     throw new HttpError(HttpCode.InvalidBody, `records[${astray}] names another partition than the path`);
   }
   records.forEach((record, at) => writer.check(record, wanted(record), () => `records[${at}]`));
-  if (records.length > 0) await writer.open(records, body.roomFor(1));
+  const reply = (offsets: Outcome[], failure?: HttpError) =>
+    input.async && !failure ? new Response(null, { status: 204 }) : jsonReply(
+      { ...failure?.toJSON(), offsets, key_schema_id: null, value_schema_id: null },
+      failure?.status,
+      replyTypeFor(request),
+    );
+  if (records.length === 0) return reply([]);
+  await writer.open(records, body.roomFor(1));
 
+  const keyed = key && new KeyedEnvelope(key, [format, input.partition, input.async ?? false], body.bytes);
+  const target = keyed ?? writer;
+  const { partitionCount } = target;
+  let stored = await store(records, wanted, target, (count) => body.roomFor(count));
+  // An earlier attempt was spread over the partitions that the topic had then.
+  if (target.partitionCount !== partitionCount) stored = await store(records, wanted, target);
+  return reply(stored.offsets, stored.failure);
+}
+
+async function store(
+  records: readonly PostedRecord[],
+  wanted: (record: PostedRecord) => number | null | undefined,
+  writer: Pick<TopicWriter, "partitionFor" | "write">,
+  roomFor?: (partitionCount: number) => Room | undefined,
+): Promise<{ offsets: Outcome[]; failure?: HttpError }> {
   const offsets: Outcome[] = [];
   let failure: HttpError | undefined;
   const byPartition = Map.groupBy(records.keys(), (at) => writer.partitionFor(records[at], wanted(records[at])));
-  const room = body.roomFor(byPartition.size);
+  const room = roomFor?.(byPartition.size);
   await Promise.all(Array.from(byPartition, async ([partition, indexes]) => {
     const written = await writer.write(partition, indexes.map((at) => records[at]), room);
     const writeError = writeErrorOf(written);
@@ -141,9 +169,7 @@ async function produce(
       offsets[at] = { partition, offset, error_code: error?.code ?? null, error: error?.message ?? null };
     });
   }));
-  if (input.async && !failure) return new Response(null, { status: 204 });
-  const reply = { ...failure?.toJSON(), offsets, key_schema_id: null, value_schema_id: null };
-  return jsonReply(reply, failure?.status, replyTypeFor(request));
+  return { offsets, failure };
 }
 
 function recordsIn(

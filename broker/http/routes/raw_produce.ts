@@ -6,10 +6,12 @@ import type { WaitingWrites } from "../../base/waiting_writes.ts";
 import { HttpCode, HttpError, toHttpError, writeErrorOf } from "../errors.ts";
 import { essenceOf, isLinesType, jsonFaultIn, jsonReply, toBytes } from "../formats.ts";
 import { readBody, readChunks } from "../body.ts";
+import { requestKeyOf } from "../idempotency_key.ts";
 import { LineSplitter } from "../lines.ts";
 import { paced, refuseIfOverQuota } from "../quotas.ts";
 import { type Context, type Route, route, wholeNumber } from "../route.ts";
-import { heldBytesOf, type Room, TopicWriter } from "../../access/topic_writer.ts";
+import { KeyedStream } from "../../access/keyed_request.ts";
+import { heldBytesOf, type Room, TopicWriter, type Written } from "../../access/topic_writer.ts";
 
 /** Reading stops while lines that take this much memory wait for the write before them. */
 const MAX_WAITING_BYTES = 1024 * 1024;
@@ -50,6 +52,7 @@ export function rawProduceRoute(): Route {
       create: z.stringbool().optional().describe("false refuses a topic that does not exist"),
     }),
     reads: { "*/*": null, "application/x-ndjson": null },
+    takesKey: true,
     needs: ({ topic }) => [["Write", "topic", topic]],
     handle: produce,
   });
@@ -92,7 +95,7 @@ async function produce(context: Context<Input>): Promise<Response> {
       if (input.tombstone && body.bytes.length > 0) {
         throw new HttpError(HttpCode.BadRequest, "A tombstone has no value; send no body");
       }
-      await write.store([write.recordOf(input.tombstone ? null : body.bytes)], body.roomFor(1));
+      await write.store([write.recordOf(input.tombstone ? null : body.bytes)], true, body.roomFor(1));
     }
     return jsonReply(write.outcome);
   } catch (cause) {
@@ -106,11 +109,19 @@ class RawWrite {
   readonly outcome: Outcome = { partition: null, offset: null, last_offset: null, stored: 0 };
   readonly #key: Uint8Array | null;
   readonly #headers?: RecordHeader[];
+  readonly #keyed?: KeyedStream;
 
   constructor(private readonly context: Context<Input>, private readonly writer: TopicWriter) {
-    const { key, header } = context.input;
+    const { key, header, partition, timestamp, tombstone = false } = context.input;
     this.#key = toBytes("text", key);
     if (header) this.#headers = [header].flat().map(parseHeader);
+    const requestKey = requestKeyOf(context, writer);
+    this.#keyed = requestKey && new KeyedStream(requestKey, [key, header, partition, timestamp, tombstone], partition);
+  }
+
+  /** With a key, the last batch must say that it is the last. So a line waits until it is known whether another follows. */
+  get linesHeldBack(): number {
+    return this.#keyed ? 1 : 0;
   }
 
   recordOf(value: Uint8Array | null, line?: number): NewRecord {
@@ -121,18 +132,33 @@ class RawWrite {
     return record;
   }
 
-  async store(records: readonly NewRecord[], room?: Room): Promise<void> {
+  async store(records: readonly NewRecord[], endsRequest: boolean, room?: Room): Promise<void> {
     const { context: { access, input }, writer, outcome } = this;
     access.require("Write", "topic", input.topic); // A stream can outlast a permission.
     if (!writer.isOpen) await writer.open(records, room);
+    const written =
+      await (this.#keyed ? this.#writeKeyed(this.#keyed, records, endsRequest, room) : this.#write(records, room));
+    if (written.unconfirmedCount > 0) outcome.unconfirmed = written.unconfirmedCount;
+    if (written.error) throw writeErrorOf(written);
+  }
+
+  async #write(records: readonly NewRecord[], room?: Room): Promise<Written> {
+    const { context: { input }, writer, outcome } = this;
     outcome.partition ??= writer.partitionFor(records[0], input.partition);
     const written = await writer.write(outcome.partition, records, room);
-    const { offsets, unconfirmedCount } = written;
+    const { offsets } = written;
     outcome.offset ??= offsets[0] ?? null;
     outcome.last_offset = offsets.at(-1) ?? outcome.last_offset;
     outcome.stored += offsets.length;
-    if (unconfirmedCount > 0) outcome.unconfirmed = unconfirmedCount;
-    if (written.error) throw writeErrorOf(written);
+    return written;
+  }
+
+  async #writeKeyed(keyed: KeyedStream, ...args: Parameters<KeyedStream["write"]>): Promise<Omit<Written, "offsets">> {
+    const written = await keyed.write(...args);
+    if (!keyed.stored) return written;
+    const { index: partition, offset, nextOffset, count: stored } = keyed.stored;
+    Object.assign(this.outcome, { partition, offset, last_offset: nextOffset - 1, stored });
+    return written;
   }
 }
 
@@ -155,6 +181,7 @@ async function storeLines(
   const readAhead: Disposable[] = [];
   let storing = Promise.resolve();
   let isFailed = false;
+  let lines: "continue" | "ended" | "refused" = "continue";
   const take = (chunk?: Uint8Array): void => {
     try {
       for (const { bytes, number } of splitter.split(chunk)) {
@@ -169,13 +196,18 @@ async function storeLines(
         waiting.push(write.recordOf(bytes, number));
         waitingBytes += heldBytesOf(waiting.at(-1)!);
       }
+      if (!chunk) lines = "ended";
+    } catch (error) {
+      lines = "refused";
+      throw error;
     } finally {
       storing = storing.then(() => {
         waitingBytes = 0;
         const held = readAhead.splice(0);
         const giveBack = () => held.splice(0).forEach((room) => room[Symbol.dispose]());
-        if (waiting.length === 0) return giveBack();
-        return write.store(waiting.splice(0), { isBorrowed: false, giveBack }).finally(giveBack);
+        const records = waiting.splice(0, waiting.length - (lines === "continue" ? write.linesHeldBack : 0));
+        if (records.length === 0) return giveBack();
+        return write.store(records, lines === "ended", { isBorrowed: false, giveBack }).finally(giveBack);
       });
       storing.catch(() => isFailed = true);
     }
