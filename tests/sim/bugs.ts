@@ -95,6 +95,21 @@ export const BUGS = {
     good: "changed(run, RecordState.Available, run.deliveryCount - 1)",
     bad: "changed(run, RecordState.Archived)",
   },
+  "idempotency keys that a checkpoint leaves out": {
+    file: "storage/history.ts",
+    good: "      requestKeys: this.requestKeys,\n",
+    bad: "",
+  },
+  "an idempotency key that other leaders see only once it is stored": {
+    file: "broker/access/keyed_writes.ts",
+    good: "using _flag = this.#search.flag(partition, mark);",
+    bad: "",
+  },
+  "an idempotency key's first reply, given before it is committed": {
+    file: "broker/access/keyed_writes.ts",
+    good: "await awaitCommit(partition, found.nextOffset);",
+    bad: "",
+  },
   "damage that is only logged": {
     file: "broker/repair/repair.ts",
     good: "await problems.reportLoss(",

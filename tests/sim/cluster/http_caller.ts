@@ -12,7 +12,7 @@ export class HttpCaller extends Caller {
   /** Resolves with the reply, or with undefined if there was none. Only a node that is reachable and running answers. */
   async request(
     path,
-    { method = "GET", body, type = "application/json", box = this.random.pick(this.site.boxes) } = {},
+    { method = "GET", body, type = "application/json", headers = {}, box = this.random.pick(this.site.boxes) } = {},
   ) {
     const { world, world: { lan } } = this;
     const client = world.machines[0];
@@ -31,7 +31,7 @@ export class HttpCaller extends Caller {
     };
     let timer = world.scheduler.after(WATCH_INTERVAL_MS, watch);
     listener.process.after(lan.delayMs(client, box.machine), async () => {
-      const init = { method, body, headers: { "content-type": type }, signal: hangUp.signal };
+      const init = { method, body, headers: { "content-type": type, ...headers }, signal: hangUp.signal };
       const response = await listener.respond(new Request(`http://box${path}`, init));
       const text = await response.text();
       await world.sleep(lan.delayMs(box.machine, client));

@@ -1,6 +1,7 @@
 /** The clients that only some seeds have, which keeps each seed quick. They share a topic that deletes nothing. */
 import { AutoCommittingInstance, CommittingInstance, CursorReaders } from "./http_readers.ts";
 import { HttpWriters } from "./http_writers.ts";
+import { KeyedWriters } from "./keyed_writers.ts";
 import { LibrdkafkaProducer } from "./librdkafka.ts";
 import { ClassicMember, Group, Kip848Member } from "./members.ts";
 import { ShareGroup } from "./share_members.ts";
@@ -16,6 +17,7 @@ export function optionalClients(workload, topic) {
     [0.2, () => new Group(workload, ClassicMember, topic)],
     [0.2, () => new Group(workload, Kip848Member, topic)],
     [0.25, () => new ShareGroup(workload, topic)],
+    [0.3, () => new KeyedWriters(workload, topic)],
   ];
   // The first partition always has a second producer, of one kind or the other.
   const producer = random.chance(0.6)
