@@ -16,12 +16,25 @@ interface Load {
   type: string;
   body: string;
   records: number;
+  isKeyed?: boolean;
+  partitions?: number;
 }
 
 const envelopeOf = (records: number) => `{"records":[${Array(records).fill(`{"value":${RECORD}}`)}]}`;
 
+const ONE_RECORD = { route: "/records", type: "application/json", body: RECORD, records: 1 };
+/** For wrk, which then makes each request anew. */
+const NEW_KEYS = `local count = 0
+function request()
+  count = count + 1
+  wrk.headers["Idempotency-Key"] = "sale-" .. count
+  return wrk.format()
+end`;
+
 const LOADS: Load[] = [
-  { name: "One record", route: "/records", type: "application/json", body: RECORD, records: 1 },
+  { name: "One record", ...ONE_RECORD },
+  { name: "One with an Idempotency-Key", ...ONE_RECORD, isKeyed: true },
+  { name: "One with a key, for 6 partitions", ...ONE_RECORD, isKeyed: true, partitions: 6 },
   { name: "An envelope of one", route: "", type: "application/json", body: envelopeOf(1), records: 1 },
   { name: "100 lines", route: "/records", type: "application/x-ndjson", body: `${RECORD}\n`.repeat(100), records: 100 },
   { name: "An envelope of 100", route: "", type: "application/json", body: envelopeOf(100), records: 100 },
@@ -47,13 +60,14 @@ export const http: Scenario = {
 
     const measurements: Measurement[] = [];
     for (const [index, load] of LOADS.entries()) {
-      const topic = `load-${index}`;
-      await createTopic(broker, topic, 1);
       measurements.push(
-        ...await inRounds(quick, async () => {
-          const before = await countWrittenRecords(broker, topic);
+        ...await inRounds(quick, async (round) => {
+          const topic = `load-${index}-${round}`;
+          await createTopic(broker, topic, load.partitions ?? 1);
           const ours = await post(`${broker.httpUrl}/topics/${topic}${load.route}`, load, seconds);
-          assert(await countWrittenRecords(broker, topic) - before >= ours.count * load.records, "Records are missing");
+          assert(await countWrittenRecords(broker, topic) >= ours.count * load.records, "Records are missing");
+          // That frees the memory of its keys, of which all rounds together may have more than a node holds.
+          assert((await fetch(`${broker.httpUrl}/topics/${topic}`, { method: "DELETE" })).ok, "The topic remains");
           const theirs = await post(bareUrl, load, seconds);
           return Object.entries({
             [`${load.name}, requests/s`]: ours.perSecond,
@@ -68,10 +82,17 @@ export const http: Scenario = {
   },
 };
 
-async function post(url: string, { type, body }: Load, seconds: number): Promise<{ count: number; perSecond: number }> {
+async function post(
+  url: string,
+  { type, body, isKeyed }: Load,
+  seconds: number,
+): Promise<{ count: number; perSecond: number }> {
   await using cleanup = new AsyncDisposableStack();
   const script = cleanup.adopt(await Deno.makeTempFile(), Deno.remove);
-  await Deno.writeTextFile(script, `wrk.method = "POST"\nwrk.body = ${JSON.stringify(body)}\n`);
+  await Deno.writeTextFile(
+    script,
+    `wrk.method = "POST"\nwrk.body = ${JSON.stringify(body)}\n${isKeyed ? NEW_KEYS : ""}`,
+  );
   const flags = ["-t1", `-c${CONNECTIONS}`, `-d${seconds}`, "-H", `Content-Type: ${type}`, "-s", script];
   const { stdout } = await run(["wrk", ...flags, url]);
   assert.doesNotMatch(stdout, /Non-2xx|Socket errors/);
