@@ -1,6 +1,6 @@
 /**
  * A checkpoint of format 1 lists up to 10,000 producers, which would take ten times their size if they were parsed at
- * once. A checkpoint has no strings but its keys, so its brackets alone tell where each producer ends.
+ * once. That list has no strings but its keys, so its brackets alone tell where each producer ends.
  */
 import type { ProducerState } from "./producer_table.ts";
 

@@ -5,6 +5,8 @@ import { encodeBatch } from "../../../protocol/records.ts";
 import { COUNTED_ROW_BYTES } from "../../../storage/request_keys.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { startRestored, takeBackup } from "../../support/backup.ts";
+import { basic } from "../../support/sasl.ts";
+import { aclOf, ADMIN_PASSWORD, securedBroker } from "../security/support.ts";
 import { brokerWith, httpOf, NDJSON, valuesOf } from "./support.ts";
 
 const PATH = "/topics/orders/records";
@@ -270,4 +272,15 @@ Deno.test("a key is refused until no node runs the older release", async () => {
   for (const [path, body] of Object.values(REQUESTS)) {
     await httpOf(site.controller.machine).refuses(50301, /upgrade node .* first/, "POST", path, body, key("a"));
   }
+});
+
+Deno.test("two users can use one key, and neither learns of the other's", async () => {
+  using sim = await securedBroker();
+  await sim.user("till");
+  await sim.grant(aclOf("till", "Write", "topic", "orders"));
+  const offsets = [];
+  for (const login of [basic("admin", ADMIN_PASSWORD), basic("till", "till"), basic("admin", ADMIN_PASSWORD)]) {
+    offsets.push((await httpOf(sim.machine).post(PATH, "1", key("sale-1", login))).offset);
+  }
+  assert.deepEqual(offsets, [0, 1, 0]);
 });
