@@ -4,12 +4,13 @@ import { ignoreRefusal, isRetriable } from "../../protocol/errors.ts";
 import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { method } from "../peers/link.ts";
+import type { Image } from "../metadata/image.ts";
 import { OFFSETS_TOPIC } from "../metadata/topic_names.ts";
 import type { GroupCoordinator } from "../coordinators/groups/coordinator.ts";
 import { type Operation, OperationCall, OPERATIONS } from "../coordinators/groups/http_reader_operations.ts";
 import { type HttpReaders, Position, refuse } from "../coordinators/groups/http_readers.ts";
 import type { GroupShard } from "../coordinators/groups/shard.ts";
-import { addLags, findBounds, forEachGroupLag, partitionsReadIn } from "./lag.ts";
+import { addLags, forEachGroupLag, measureTopics, subscribedIdsOf, topicIdsReadIn } from "./lag.ts";
 import type { Router } from "./router.ts";
 
 /** A list of groups has their offsets only from a shard with no more than this. A larger one gives totals. */
@@ -37,6 +38,8 @@ export const GroupSummary = is.object({
     /** How many records past the offset a share group is done with. */
     settledCount: is.optional(is.natural),
   })),
+  /** Topic ids. Release 0.1.0 sends none. */
+  subscribedIds: is.optional(is.array(is.string)),
   /** If this is given, `offsets` is left empty. */
   totals: is.optional(GroupTotals),
 });
@@ -106,11 +109,11 @@ export async function listGroups(
   return { groups: answers.flatMap((groups) => groups ?? []), isComplete: !answers.includes(undefined) };
 }
 
-/** Takes a lag for each topic, or for each partition. */
-export function totalsOf(lags: readonly (readonly [topic: string, lag: number | null])[]): GroupTotals {
-  const topics = [...new Set(lags.map(([topic]) => topic))].sort();
+/** The lag is unknown if the group reads no topic that is known of, or one that is hidden. */
+export function totalsOf(lags: ReadonlyMap<string, number | null>, isHidden: (topic: string) => boolean): GroupTotals {
+  const topics = [...lags.keys()].filter((topic) => !isHidden(topic)).sort();
   return {
-    lag: lags.reduce<number | null>((sum, [, lag]) => addLags(sum, lag), 0),
+    lag: lags.size === 0 || topics.length < lags.size ? null : lags.values().reduce(addLags, 0),
     topics: topics.slice(0, MAX_NAMED_TOPICS),
     topicCount: topics.length,
   };
@@ -125,24 +128,25 @@ function askShard(node: GroupAccess, request: is.Infer<typeof SummariesRequest>)
 }
 
 async function summariesOf(
-  { host, router }: { host: Host; router: Router },
+  { host, router, metadata: { image } }: GroupAccess & { readonly host: Host },
   shard: GroupShard,
   { groupId, hiddenTopics }: is.Infer<typeof SummariesRequest>,
 ): Promise<readonly GroupSummary[]> {
-  if (groupId !== undefined) return summaryOf(shard, groupId);
+  if (groupId !== undefined) return summaryOf(image, shard, groupId);
   if (!hiddenTopics || shard.offsets.count + shard.managers.share.states.size <= MAX_LISTED_OFFSETS) {
-    return shard.groupIds().flatMap((id) => summaryOf(shard, id));
+    return shard.groupIds().flatMap((id) => summaryOf(image, shard, id));
   }
   const hidden = new Set(hiddenTopics);
   const summaries: GroupSummary[] = [];
-  await forEachGroupLag(host.clock, shard, await findBounds(router, partitionsReadIn(shard)), (id, lags) => {
-    summaries.push(...summaryOf(shard, id, totalsOf([...lags].filter(([topic]) => !hidden.has(topic)))));
+  const topics = await measureTopics(router, image, topicIdsReadIn(image, shard));
+  await forEachGroupLag(host.clock, image, shard, topics, (id, lags) => {
+    summaries.push(...summaryOf(image, shard, id, totalsOf(lags, (topic) => hidden.has(topic))));
   });
   return summaries;
 }
 
 /** Empty if there is no such group. */
-function summaryOf(shard: GroupShard, groupId: string, totals?: GroupTotals): GroupSummary[] {
+function summaryOf(image: Image, shard: GroupShard, groupId: string, totals?: GroupTotals): GroupSummary[] {
   const group = shard.group(groupId);
   if (!group) return [];
   return [{
@@ -152,6 +156,7 @@ function summaryOf(shard: GroupShard, groupId: string, totals?: GroupTotals): Gr
     members: group.members().map(({ memberId, clientId, clientHost }) => ({ memberId, clientId, clientHost })),
     httpReaderCount: shard.readers.countIn(groupId),
     offsets: totals ? [] : offsetsOf(shard, groupId),
+    subscribedIds: totals ? [] : subscribedIdsOf(image, shard, groupId),
     totals,
   }];
 }

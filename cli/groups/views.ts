@@ -7,6 +7,7 @@ import { offsetsAt } from "../selection.ts";
 import { count } from "../wording.ts";
 import { allGroupIds, findGroup, type Group, type GroupOptions, namedGroups, requireGroup } from "./lookup.ts";
 import { offsetsOf } from "./offsets.ts";
+import { addLags, laggardsFirst } from "../../broker/access/lag.ts";
 import { OFFSET_BLOCK } from "../../broker/metadata/offset_limits.ts";
 
 interface PartitionLag extends TopicPartition {
@@ -18,7 +19,7 @@ interface PartitionLag extends TopicPartition {
 }
 
 interface Described extends Group {
-  /** Null if that of some partition with a commit is not known. */
+  /** Null if that of some partition is not known, or no partition is known of. */
   readonly lag: number | null;
   readonly offsets: readonly PartitionLag[];
 }
@@ -29,7 +30,7 @@ export function list(options: GroupOptions & { names?: boolean }): Promise<void>
   return withClient(options, "list the groups", async (client) => {
     if (options.names) return printNames(await allGroupIds(client));
     const rows = (await describeGroups(client, [])).map(({ group, state, protocol, members, lag }) => (
-      { group, state, protocol, members: members.length, lag }
+      { group, state, protocol, members: members.length, lag: options.json ? lag : lag ?? "unknown" }
     ));
     printRows(rows, options, NO_GROUPS);
   });
@@ -50,35 +51,38 @@ export function describe(names: readonly string[], options: GroupOptions & { mem
   });
 }
 
-/** All of them if none is named. As in the HTTP API, records that retention has removed are no part of a lag. */
+/** All of them if none is named, the laggards first. Lags are counted as in broker/access/lag.ts. */
 async function describeGroups(client: Client, ids: readonly string[]): Promise<Described[]> {
   const groups = ids.length > 0
     ? await Promise.all(ids.map((id) => requireGroup(client, id)))
     : (await Promise.all((await allGroupIds(client)).map((id) => findGroup(client, id)))).filter((group) => !!group);
   const commits = await Promise.all(groups.map(({ group, protocol }) => offsetsOf(protocol).read(client, group)));
-  const used = byName([...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((it) => it.partitions))]);
-  const { topics } = await client.metadata([...new Set(used.values().map(({ topic }) => topic))]);
-  const partitions = flattened(topics).filter((partition) => used.has(nameOf(partition)));
+  const used = [...commits.flat(), ...groups.flatMap(({ members }) => members.flatMap((it) => it.partitions))];
+  const { topics } = await client.metadata([...new Set(used.map(({ topic }) => topic))]);
+  const partitions = flattened(topics);
+  const byTopic = Map.groupBy(partitions, ({ topic }) => topic);
   const [starts, ends] = await Promise.all([EARLIEST, LATEST].map((time) => offsetsAt(client, partitions, time)));
 
-  return groups.map((group, at) => {
+  const described = groups.map((group, at) => {
     const committedAt = byName(commits[at]);
     const held = group.members.flatMap((member) => member.partitions.map((owned) => ({ ...owned, member })));
     const owners = Map.groupBy(held, nameOf);
-    const offsets = inOrder(byName([...commits[at], ...held]).values()).map(({ topic, partition }) => {
+    const named = [...commits[at], ...held];
+    const whole = [...new Set(named.map(({ topic }) => topic))].flatMap((topic) => byTopic.get(topic) ?? []);
+    const offsets = inOrder(byName<TopicPartition>([...named, ...whole]).values()).map(({ topic, partition }) => {
       const name = nameOf({ topic, partition });
       const [committed, end] = [committedAt.get(name)?.offset ?? null, ends.get(name) ?? null];
       const {
-        lag = committed === null || end === null ? null : lagBetween(Math.max(committed, starts.get(name)!), end),
+        lag = end === null || !starts.has(name) ? null : lagBetween(Math.max(committed ?? 0, starts.get(name)!), end),
       } = committedAt.get(name) ?? {};
       // In a share group, a partition may have several readers.
       const each = (field: "clientId" | "host") =>
         owners.has(name) ? [...new Set(owners.get(name)!.map(({ member }) => member[field]))].join(",") : null;
       return { topic, partition, committed, end, lag, clientId: each("clientId"), host: each("host") };
     });
-    const isKnown = offsets.every(({ committed, lag }) => committed === null || lag !== null);
-    return { ...group, lag: isKnown ? offsets.reduce((sum, { lag }) => sum + (lag ?? 0), 0) : null, offsets };
+    return { ...group, lag: offsets.length > 0 ? offsets.map(({ lag }) => lag).reduce(addLags) : null, offsets };
   });
+  return ids.length > 0 ? described : described.sort(laggardsFirst);
 }
 
 /** Null across the gap that a loss leaves, since Kafka's protocol does not tell where that starts. */

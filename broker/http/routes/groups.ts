@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
-import { findBounds, lagOf } from "../../access/lag.ts";
+import { GroupLags, laggardsFirst, lagOf, measureTopics } from "../../access/lag.ts";
 import { askReaders, findGroup, type GroupSummary, listGroups, totalsOf } from "../../access/groups.ts";
 import { checkPartition, findTopic, partitionsOf } from "../../access/find_topic.ts";
 import { resetShareGroup } from "../../access/share_state.ts";
@@ -19,7 +19,7 @@ export function groupRoutes(): Route[] {
     route({
       method: "GET",
       path: "/groups",
-      summary: "The consumer groups and share groups, with their lag",
+      summary: "The consumer groups and share groups, the greatest lag first",
       input: z.strictObject({}),
       needs: () => [],
       async handle({ services, access }) {
@@ -28,7 +28,7 @@ export function groupRoutes(): Route[] {
         const { groups, isComplete } = await listGroups(services, hiddenTopics);
         const visible = groups.filter(({ groupId }) => access.may("Describe", "group", groupId));
         const described = await describe(services, access, visible.sort((a, b) => a.groupId.localeCompare(b.groupId)));
-        return jsonReply({ groups: described, complete: isComplete });
+        return jsonReply({ groups: described.sort(laggardsFirst), complete: isComplete });
       },
     }),
     route({
@@ -110,17 +110,34 @@ async function describeOne(services: Services, access: Access, groupId: string) 
   return (await describe(services, access, [group]))[0];
 }
 
-async function describe({ router }: Services, access: Access, groups: readonly GroupSummary[]) {
-  const bounds = await findBounds(router, groups.flatMap(({ offsets }) => offsets));
-  return groups.map(({ groupId, groupState, groupType, members, httpReaderCount, offsets, totals }) => {
-    const partitions = offsets.filter(({ topic }) => access.may("Describe", "topic", topic))
+async function describe({ router, metadata }: Services, access: Access, groups: readonly GroupSummary[]) {
+  const topicIds = groups.flatMap(({ offsets, subscribedIds = [] }) => [
+    ...subscribedIds,
+    ...offsets.map(({ topicId }) => topicId),
+  ]);
+  const read = await measureTopics(router, metadata.image, topicIds);
+  const partitionCounts = new Map(read.values().map(({ name, bounds }) => [name, bounds.length]));
+  const isHidden = (topic: string) => !access.may("Describe", "topic", topic);
+  return groups.map(({ groupId, groupState, groupType, members, httpReaderCount, offsets, subscribedIds, totals }) => {
+    const lags = new GroupLags(read, subscribedIds ?? []);
+    for (const { topicId, index, offset, settledCount = 0 } of offsets) {
+      lags.addOffset(topicId, index, offset + settledCount);
+    }
+    const partitions = offsets.filter(({ topic }) => !isHidden(topic))
       .sort((a, b) => a.topic.localeCompare(b.topic) || a.index - b.index)
       .map(({ topic, topicId, index, offset, settledCount = 0 }) => {
-        const known = bounds.get(topicId)![index];
+        const known = read.get(topicId)?.bounds[index];
         const lag = lagOf(offset + settledCount, known);
         return { topic, partition: index, offset, end_offset: known?.highWatermark ?? null, lag };
       });
-    const { lag, topics, topicCount } = totals ?? totalsOf(partitions.map(({ topic, lag }) => [topic, lag]));
+    const byTopic = Map.groupBy(partitions, ({ topic }) => topic);
+    const uncommitted = [...lags.byTopic].flatMap(([topic, lag]) => {
+      const committed = byTopic.get(topic) ?? [];
+      const count = partitionCounts.get(topic)! - committed.length;
+      const rest = lag === null ? null : committed.reduce((rest, { lag }) => rest - lag!, lag);
+      return count > 0 && !isHidden(topic) ? [{ topic, partition_count: count, lag: rest }] : [];
+    });
+    const { lag, topics, topicCount } = totals ?? totalsOf(lags.byTopic, isHidden);
     return {
       group: groupId,
       state: groupState,
@@ -135,6 +152,7 @@ async function describe({ router }: Services, access: Access, groups: readonly G
       })),
       http_readers: httpReaderCount,
       partitions: totals ? null : partitions,
+      uncommitted: uncommitted.length > 0 ? uncommitted : undefined,
     };
   });
 }

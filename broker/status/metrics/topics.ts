@@ -1,5 +1,5 @@
 /** The metrics whose labels users choose, and whose number must therefore be bounded. */
-import { findBounds, forEachGroupLag, partitionsReadIn } from "../../access/lag.ts";
+import { forEachGroupLag, measureTopics, topicIdsReadIn } from "../../access/lag.ts";
 import type { StatusContext } from "../context.ts";
 import type { Exposition } from "./exposition.ts";
 import type { Flow } from "../../base/traffic.ts";
@@ -38,17 +38,17 @@ function exposeTopics(
 /** Exposes the greatest lags of the groups that this node coordinates. Returns how many are left out. */
 async function exposeLags(
   out: Exposition,
-  { host, groups, router }: Pick<StatusContext, "host" | "groups" | "router">,
+  { host, groups, router, metadata: { image } }: Pick<StatusContext, "host" | "groups" | "router" | "metadata">,
 ): Promise<number> {
   const shards = groups.serving();
-  const partitions = shards.values().flatMap(partitionsReadIn);
-  const bounds = await unlessSlow(host.clock, findBounds(router, partitions)) ?? new Map();
+  const topicIds = shards.values().flatMap((shard) => topicIdsReadIn(image, shard));
+  const topics = await unlessSlow(host.clock, measureTopics(router, image, topicIds)) ?? new Map();
   const shown: [labels: { group: string; topic: string }, lag: number][] = [];
   const keepGreatest = () => shown.sort(([, a], [, b]) => b - a).splice(MAX_SERIES);
   let count = 0;
   let greatestOmitted = -1;
   for (const shard of shards) {
-    await forEachGroupLag(host.clock, shard, bounds, (group, lags) => {
+    await forEachGroupLag(host.clock, image, shard, topics, (group, lags) => {
       for (const [topic, lag] of lags) {
         if (lag === null) continue;
         count++;

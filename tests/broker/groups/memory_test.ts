@@ -61,7 +61,9 @@ Deno.test("at the limit fresh group ids are refused, others carry on, and all ca
   const { groups } = await sim.http.get("/groups");
   assert.equal(groups.length, ids.length);
   assert.deepEqual(
-    groups.slice(0, 2).map(({ lag, topics, partitions }) => [lag, topics, partitions]),
+    [groups.at(-1), groups.find(({ group }) => group === "run-1")].map((
+      { lag, topics, partitions },
+    ) => [lag, topics, partitions]),
     [[2, ["wide"], null], [3, ["orders", "wide"], null]],
   );
   assert.equal((await sim.http.get("/groups/run-0")).partitions.length, 100);
