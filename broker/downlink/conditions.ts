@@ -6,8 +6,14 @@ import { type Image, requireVersion } from "../metadata/image.ts";
 import type { DownlinkContext } from "./context.ts";
 import type { Copier } from "./copier.ts";
 
-export function conditionsOf({ outage, progress }: Copier): Problem[] {
+export function conditionsOf({ outage, silenceMs, progress }: Copier): Problem[] {
   if (outage) return [down(outage, "Check the link and the remote; the downlink keeps trying")];
+  if (silenceMs !== undefined) {
+    return [{
+      ...down("", "If this lasts, check the link, which may be only slow, and the remote; the downlink keeps trying"),
+      summary: `The downlink has had no answer from the remote for ${Math.floor(silenceMs / 1000)} s`,
+    }];
+  }
   const heldUp = progress.filter(({ error }) => error !== null);
   if (heldUp.length === 0) return [];
   const [{ topic, error }] = heldUp;

@@ -23,6 +23,8 @@ const REVIEW_INTERVAL_MS = 10_000;
 const GRACE_MS = 10_000;
 /** New records end the wait at once, so this only bounds the traffic of an idle link. */
 const FETCH_WAIT_MS = 2000;
+/** An answer that is this late leaves the copies' lag unknown, long before its request is given up. */
+const OVERDUE_MS = 6000;
 /** Of the share for background work. Two fetches are held at a time. */
 const FETCH_FRACTION = 1 / 4;
 const MAX_FETCH_BYTES = 8 * 1024 * 1024;
@@ -70,6 +72,8 @@ export class Copier {
   readonly #backoff = new Backoff(FIRST_RETRY_MS, REVIEW_INTERVAL_MS);
   readonly #warn: (message: string) => void;
   #client?: Client;
+  /** When the source last answered, or the wait that the throttle has imposed since then ends. */
+  #heardMs = -Infinity;
   /** The one whose keys are being compared with the source's, and which is not followed meanwhile. */
   #checking?: PartitionCopy;
 
@@ -88,19 +92,29 @@ export class Copier {
       ),
       maxResponseBytes: memory.shares.background.limitBytes,
       maxWaitMs: FETCH_WAIT_MS,
-      async pace(bytes) {
+      pace: async (bytes) => {
         throttle.count(bytes);
+        if (bytes > 0) this.#noteHeard(throttle.delayMs);
         if (throttle.delayMs > 0) await sleep(clock, throttle.delayMs, signal);
       },
     };
   }
 
+  /** For how long an overdue source has been silent, while no request has failed yet. */
+  get silenceMs(): number | undefined {
+    if (this.outage || !this.hasConnected) return undefined;
+    const isFetching = this.#followed().some(({ copy, failure }) => !failure && copy !== this.#checking);
+    const silenceMs = this.context.host.clock.monotonicMs() - this.#heardMs;
+    return silenceMs > (isFetching ? FETCH_WAIT_MS : REVIEW_INTERVAL_MS) + OVERDUE_MS ? silenceMs : undefined;
+  }
+
   /** With the copies that no longer match left out. */
   get progress(): TopicProgress[] {
     const nowMs = this.context.host.clock.monotonicMs();
+    const isHeard = !this.outage && this.silenceMs === undefined;
     return Array.from(this.#topics, ([topic, { source, partitions, error }]) => {
       const failure = partitions.find(({ failure }) => failure && failure.showsAtMs <= nowMs)?.failure;
-      const isKnown = !this.outage && partitions.length > 0 &&
+      const isKnown = isHeard && partitions.length > 0 &&
         partitions.every(({ copy, failure }) => copy.lag !== null && !copy.isCheckDue && !failure);
       const hidden = source && !source.configs
         ? "It is copied, but its cleanup.policy is not known; grant the uplink's user DescribeConfigs there"
@@ -191,6 +205,7 @@ export class Copier {
       }
     });
     this.hasConnected = true;
+    this.#noteHeard();
     this.#startCheck(client, follower);
   }
 
@@ -227,6 +242,7 @@ export class Copier {
     followed.failure = undefined;
     this.copiedCount += stretch.recordCount;
     this.lastSuccessMs = clock.wallMs();
+    this.#noteHeard();
     if (followed.copy.isCheckDue && !this.#checking && stretch.nextOffset > stretch.offset) this.#pause.wake();
   }
 
@@ -271,6 +287,10 @@ export class Copier {
     if (error.code === ErrorCode.MessageTooLarge) followed.retryAtMs = nowMs + TOO_LARGE_RETRY_MS;
     followed.failure = { message, showsAtMs: failure?.showsAtMs ?? nowMs + GRACE_MS };
     if (!failure || error instanceof Diverged) this.#pause.wake();
+  }
+
+  #noteHeard(pauseMs = 0): void {
+    this.#heardMs = Math.max(this.#heardMs, this.context.host.clock.monotonicMs() + pauseMs);
   }
 
   #noteError(message: string): void {

@@ -14,14 +14,14 @@ const READ_BYTES = 256 * 1024;
 
 /** The batches that reach into that range of offsets. */
 export async function* batchesBetween(
-  { router, host }: DownlinkContext,
+  { router, host }: Pick<DownlinkContext, "router" | "host">,
   id: TopicIdPartition,
   from: number,
   to: number,
 ): AsyncGenerator<Uint8Array> {
   for (let offset = from; offset < to;) {
     const { bytes, nextOffset } = await router.read({ ...id, offset, maxBytes: READ_BYTES });
-    if (nextOffset <= offset) throw new KafkaError(ErrorCode.OffsetNotAvailable, "The copy cannot be read to its end");
+    if (nextOffset <= offset) throw new KafkaError(ErrorCode.OffsetNotAvailable, "The log cannot be read to its end");
     yield* batchesIn(bytes).filter((batch) => readBatchHeader(batch).baseOffset < to);
     offset = nextOffset;
     await sleep(host.clock, 0);

@@ -16,8 +16,8 @@ import type { Copier } from "./copier.ts";
 const lag = is.nullable(is.number);
 
 const statusShape = is.object({
-  /** "held-up" means that some topics are, and "down" that all are. */
-  state: is.oneOf("connecting", "copying", "held-up", "down"),
+  /** "held-up" means that some topics are, and "down" that all are. When "stalled", the source's answer is overdue. */
+  state: is.oneOf("connecting", "copying", "held-up", "stalled", "down"),
   nodeId: is.integer,
   remote: is.string,
   lag,
@@ -65,11 +65,12 @@ function statusOf(
     .map(({ name }) => ({ topic: name, lag: null, error: null }));
   const topics = [...progress, ...unseen].map((it) => ({ ...it, isFollowed: copier.follows(it.topic) }))
     .sort((a, b) => a.topic.localeCompare(b.topic));
-  const isLagKnown = hasConnected && !outage && progress.every(({ lag }) => lag !== null);
+  const isStalled = copier.silenceMs !== undefined;
+  const isLagKnown = hasConnected && !outage && !isStalled && progress.every(({ lag }) => lag !== null);
   const isHeldUp = progress.some(({ error }) => error !== null);
   const losses = image.losses.open.filter(({ kind }) => OWN_LOSSES.includes(kind));
   return {
-    state: outage ? "down" : !hasConnected ? "connecting" : isHeldUp ? "held-up" : "copying",
+    state: outage ? "down" : !hasConnected ? "connecting" : isStalled ? "stalled" : isHeldUp ? "held-up" : "copying",
     nodeId,
     remote: settings["uplink.bootstrap.servers"]!.map(formatAddress).join(),
     lag: isLagKnown ? progress.reduce((sum, { lag }) => sum + lag!, 0) : null,

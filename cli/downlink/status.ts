@@ -11,6 +11,7 @@ const STATES = {
   "connecting": "is connecting",
   "copying": "works",
   "held-up": "is held up for some topics",
+  "stalled": "gets no answer",
   "down": "is down",
 };
 
