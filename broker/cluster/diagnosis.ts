@@ -22,7 +22,7 @@ export const AWAITED_MERGE: Wait = {
 
 /** `lastResort` is for nodes that never return, and can cost data. */
 export function awaitedNodes(awaited: string, lastResort?: string): Wait {
-  const check = "Check that the other nodes are on, and that the network reaches them by name and address";
+  const check = "Start the other nodes or, if they run, check that the network reaches them by name and address";
   return { awaited, nextStep: lastResort ? `${check}; ${lastResort}` : check, isForOtherNodes: true };
 }
 

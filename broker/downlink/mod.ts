@@ -21,7 +21,8 @@ export function keepCopying(context: DownlinkContext): Disposable {
   const resign = () => current = void current?.stop();
   const follow = () => {
     if (metadata.image.version < 2 || copierOf(metadata.image)?.incarnation !== peers.incarnation) return resign();
-    if (current) return;
+    // A faulty peer could have registered this node with a downlink that it lacks.
+    if (current || !context.config.settings["downlink.topics"]) return;
     current = new Copier(context);
     current.run();
   };

@@ -35,6 +35,10 @@ export class HeartbeatBoard {
     );
   }
 
+  get heldBytes(): number {
+    return this.#bytes;
+  }
+
   /** Records under keys that are no site's, and batches that cannot be read. */
   get ignored(): number {
     return this.#ignored;

@@ -64,6 +64,9 @@ export function httpHandler(
       reply = toReply(await route.handle(call), call.request);
     } catch (error) {
       reply = replyTo(error as Error, logger);
+      if (route.refusalForBrowser && c.req.header("accept")?.includes("text/html")) {
+        reply = await route.refusalForBrowser(reply);
+      }
     }
     http.of(name).durations.observe(clock.monotonicMs() - startMs);
     if (reply.status >= 400) http.of(name).countError(reply.status);

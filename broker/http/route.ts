@@ -34,6 +34,8 @@ export interface Route<Input extends z.ZodObject = z.ZodObject, Body extends z.Z
   readonly takesKey?: boolean;
   /** Checked before the body is read. Empty where the route checks each item. */
   needs(input: z.output<Input>): readonly Permission[];
+  /** Replaces the JSON of an error, for a request that accepts HTML. */
+  refusalForBrowser?(reply: Response): Promise<Response>;
   /** A plain value is sent as JSON, and nothing as 204. */
   handle(context: Context<z.output<Input>, z.output<Body>>): unknown;
 }

@@ -57,11 +57,16 @@ export function diskProblemsOf({ config, logs, space }: Pick<StatusContext, "con
   }));
   // A disk under `disk.full.policy=delete-oldest` is meant to be nearly full.
   const deletesOldest = config.settings["disk.full.policy"] === "delete-oldest";
-  const nextStep = "Free some space or shorten retention";
+  const makeRoom = config.settings["disk.max.bytes"] < 0
+    ? "Free some space"
+    : "Free some space or raise disk.max.bytes";
+  const nextStep = `${makeRoom}; otherwise shorten a topic's retention, or delete one that is not needed`;
   const shortages = logs.volumes.flatMap((volume): Problem[] => {
     const refusal = space.refusalAt(volume);
     if (refusal) {
-      const effect = "New records are stored only where other nodes can carry on without this one";
+      const effect = config.cluster
+        ? "New records are refused, except in partitions that other nodes can lead; stored ones can still be read"
+        : "New records are refused until there is room; stored ones can still be read";
       return [{
         kind: "disk-full",
         severity: "critical",

@@ -46,6 +46,7 @@ const statusShape = is.object({
   isBacklogKnown: is.optional(is.boolean),
   /** The dead letters that have been neither resent nor deleted, or null if that is not known. */
   unsentDeadLetters: is.optional(is.nullable(is.number)),
+  deadLetterTopic: is.optional(is.nullable(is.string)),
   isResending: is.optional(is.boolean),
   /** What holds the resend up. */
   resendError: is.optional(is.nullable(is.string)),
@@ -58,6 +59,7 @@ export type UplinkStatus = Required<is.Infer<typeof statusShape>>;
 const STATUS_DEFAULTS = {
   isBacklogKnown: true,
   unsentDeadLetters: null,
+  deadLetterTopic: null,
   isResending: false,
   resendError: null,
   problems: [],
@@ -193,6 +195,7 @@ async function statusOf(
     topics,
     isBacklogKnown: !partitions.some(({ isLeaderless }) => isLeaderless),
     unsentDeadLetters: !deadLetters ? 0 : ofDeadLetters && countWaiting(deadLetters.position, ofDeadLetters),
+    deadLetterTopic: deadLetters?.topic.name ?? null,
     isResending: deadLetterQueue.resend !== undefined,
     resendError,
     problems: conditionsOf(sender, metadata.image),

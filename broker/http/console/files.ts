@@ -8,6 +8,7 @@ import preact from "preact" with { type: "text" };
 import hooks from "preact/hooks" with { type: "text" };
 import uplot from "uplot/dist/uPlot.iife.min.js" with { type: "text" };
 import uplotStyle from "uplot/dist/uPlot.min.css" with { type: "text" };
+import healthStyle from "./page/health.css" with { type: "text" };
 import icon from "./page/icon.svg" with { type: "text" };
 import recordsStyle from "./page/records.css" with { type: "text" };
 import style from "./page/style.css" with { type: "text" };
@@ -48,7 +49,7 @@ const POLICY = [
 
 const FILES = new Map<string, readonly [type: string, text: string]>([
   ["icon.svg", ["image/svg+xml", icon]],
-  ["style.css", ["text/css", uplotStyle + style + recordsStyle]],
+  ["style.css", ["text/css", uplotStyle + style + healthStyle + recordsStyle]],
   ["preact.js", [SCRIPT, withoutSourceMap(preact)]],
   ["hooks.js", [SCRIPT, withoutSourceMap(hooks)]],
   // Its own module is not minified, and three times the size.

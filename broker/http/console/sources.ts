@@ -1,14 +1,17 @@
 /** Every module in page/, as text, under the name of its file. */
 export { default as api } from "./page/api.ts" with { type: "text" };
+export { default as arrival } from "./page/arrival.ts" with { type: "text" };
 export { default as chart } from "./page/chart.ts" with { type: "text" };
 export { default as confirm } from "./page/confirm.ts" with { type: "text" };
 export { default as create_topic } from "./page/create_topic.ts" with { type: "text" };
+export { default as fleet } from "./page/fleet.ts" with { type: "text" };
 export { default as form_dialog } from "./page/form_dialog.ts" with { type: "text" };
 export { default as format } from "./page/format.ts" with { type: "text" };
 export { default as group } from "./page/group.ts" with { type: "text" };
 export { default as groups } from "./page/groups.ts" with { type: "text" };
 export { default as health } from "./page/health.ts" with { type: "text" };
 export { default as indent_json } from "./page/indent_json.ts" with { type: "text" };
+export { default as links } from "./page/links.ts" with { type: "text" };
 export { default as live_records } from "./page/live_records.ts" with { type: "text" };
 export { default as main } from "./page/main.ts" with { type: "text" };
 export { default as navigation } from "./page/navigation.ts" with { type: "text" };
@@ -16,10 +19,12 @@ export { default as node_card } from "./page/node_card.ts" with { type: "text" }
 export { default as overview } from "./page/overview.ts" with { type: "text" };
 export { default as paged_records } from "./page/paged_records.ts" with { type: "text" };
 export { default as partitions } from "./page/partitions.ts" with { type: "text" };
+export { default as problem } from "./page/problem.ts" with { type: "text" };
 export { default as record_browser } from "./page/record_browser.ts" with { type: "text" };
 export { default as record_fields } from "./page/record_fields.ts" with { type: "text" };
 export { default as record_list } from "./page/record_list.ts" with { type: "text" };
 export { default as record_reads } from "./page/record_reads.ts" with { type: "text" };
+export { default as reset_group } from "./page/reset_group.ts" with { type: "text" };
 export { default as send_record } from "./page/send_record.ts" with { type: "text" };
 export { default as table } from "./page/table.ts" with { type: "text" };
 export { default as tags } from "./page/tags.ts" with { type: "text" };
@@ -27,6 +32,5 @@ export { default as throughput } from "./page/throughput.ts" with { type: "text"
 export { default as topic } from "./page/topic.ts" with { type: "text" };
 export { default as topic_settings } from "./page/topic_settings.ts" with { type: "text" };
 export { default as topics } from "./page/topics.ts" with { type: "text" };
-export { default as uplink } from "./page/uplink.ts" with { type: "text" };
 export { default as use_poll } from "./page/use_poll.ts" with { type: "text" };
 export { default as widgets } from "./page/widgets.ts" with { type: "text" };

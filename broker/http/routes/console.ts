@@ -1,10 +1,14 @@
 import * as z from "zod";
 import { quote } from "../../../protocol/errors.ts";
+import { HEARTBEAT_TOPIC } from "../../base/internal_topics.ts";
+import { RELEASE } from "../../base/release.ts";
+import { ANONYMOUS } from "../../security/guard.ts";
+import type { Reportable } from "../../status/report.ts";
 import { HttpCode, HttpError } from "../errors.ts";
 import { type Route, route } from "../route.ts";
 
-/** Neither asks for the broker's services, so the console loads while the node waits for its cluster. */
-export function consoleRoutes(): Route[] {
+/** None asks for the broker's services, so the console loads while the node waits for its cluster. */
+export function consoleRoutes(node: Reportable): Route[] {
   const files = () => import("../console/files.ts");
   return [
     route({
@@ -19,6 +23,25 @@ export function consoleRoutes(): Route[] {
         /^application\/(json|vnd\.kafka\.)/.test(request.headers.get("accept") ?? "")
           ? {}
           : (await files()).pageReply(),
+      refusalForBrowser: async (reply) => (await import("../console/refusal.ts")).refusalPage(reply),
+    }),
+    route({
+      method: "GET",
+      path: "/whoami",
+      summary: "Who is logged in, at which site, and the release of this node",
+      input: z.strictObject({}),
+      needs: () => [],
+      handle({ access }) {
+        const { config, services } = node.parts();
+        const user = access.principal.replace(/^User:/, "");
+        return {
+          user: user === ANONYMOUS ? null : user,
+          site: config.settings["site.name"] ?? config.cluster?.name ?? null,
+          version: RELEASE,
+          has_fleet: !!services?.metadata.image.topics.has(HEARTBEAT_TOPIC) &&
+            access.may("Read", "topic", HEARTBEAT_TOPIC) && access.may("Describe", "cluster"),
+        };
+      },
     }),
     route({
       method: "GET",

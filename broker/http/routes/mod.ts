@@ -6,6 +6,7 @@ import { backupRoute } from "./backup.ts";
 import { clusterRoutes } from "./cluster.ts";
 import { consoleRoutes } from "./console.ts";
 import { consumerRoutes } from "./consumers.ts";
+import { fleetRoute } from "./fleet.ts";
 import { groupRoutes } from "./groups.ts";
 import { jobRoutes } from "./jobs.ts";
 import { monitoringRoutes } from "./monitoring.ts";
@@ -33,9 +34,10 @@ export function allRoutes(node: Reportable): Route[] {
     ...clusterRoutes(node),
     backupRoute(),
     ...monitoringRoutes(node),
-    ...consoleRoutes(),
+    ...consoleRoutes(node),
     ...uplinkRoutes(),
     ...downlinkRoutes(),
+    fleetRoute(),
     // The last two are Strimzi's.
     ...["/openapi.json", "/openapi", "/openapi/v3"].map((path) =>
       route({

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
 import * as fc from "fast-check";
 import { bytes, time } from "../../../broker/http/console/page/format.ts";
+import { refusalPage } from "../../../broker/http/console/refusal.ts";
 import { healthOf } from "../../../broker/http/console/page/health.ts";
 import { indentJson } from "../../../broker/http/console/page/indent_json.ts";
 import { ratesBetween } from "../../../broker/http/console/page/throughput.ts";
@@ -75,4 +76,11 @@ Deno.test("health is as bad as its worst finding", () => {
 Deno.test("sizes and times read well at their edges", () => {
   assert.deepEqual([0, 999, 999_999, 1_234_567, null].map(bytes), ["0 B", "999 B", "1 MB", "1.23 MB", "–"]);
   assert.deepEqual([-1, 2 ** 63].map(time), ["–", "–"]);
+});
+
+Deno.test("a refusal's page keeps the status and the challenge, and shows the message as text", async () => {
+  const challenge = await refusalPage(Response.json({}, { status: 401, headers: { "www-authenticate": "Basic" } }));
+  assert.deepEqual([challenge.status, challenge.headers.get("www-authenticate")], [401, "Basic"]);
+  const page = await refusalPage(Response.json({ message: "Host is <b>" }, { status: 403 }));
+  assert.match(await page.text(), /<p>Host is &#60;b&#62;\.<\/p>/);
 });

@@ -206,6 +206,8 @@ const routesFor = (topicId) => ({
   "DELETE /cluster/nodes/{id}": { needs: [cluster("Alter")], status: 404 },
   "POST /uplink/resend": { needs: [cluster("Alter")], status: 409 },
   "GET /uplink": { needs: [cluster("Describe")] },
+  "GET /whoami": {},
+  "GET /fleet": { needs: [cluster("Describe")] },
   "GET /downlink": { needs: [cluster("Describe")] },
   "GET /brokers": {},
   "GET /": {},

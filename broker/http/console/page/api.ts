@@ -8,6 +8,21 @@ export type { DiskUse as Disk } from "../../../status/disks.ts";
 export type { Flow as Traffic } from "../../../base/traffic.ts";
 export type { UplinkStatus } from "../../../uplink/status.ts";
 
+export type { DownlinkStatus } from "../../../downlink/status.ts";
+export type { FleetStatus, SiteStatus } from "../../../fleet/judge.ts";
+
+/** The status of what this site does not have. */
+export interface Off {
+  readonly state: "off";
+}
+
+export interface Identity {
+  readonly user: string | null;
+  readonly site: string | null;
+  readonly version: string;
+  readonly has_fleet: boolean;
+}
+
 export interface Vitals {
   readonly nodes: readonly NodeVitals[];
 }
@@ -51,6 +66,7 @@ export interface Group {
     end_offset: number | null;
     lag: number | null;
   }[];
+  readonly uncommitted?: readonly { topic: string; partition_count: number; lag: number | null }[];
 }
 
 /** A long list leaves the partitions out. */
@@ -85,6 +101,11 @@ export function urlOf(path: string, query: Query = {}): string {
 
 export function topicPath(topic: string): string {
   return `topics/${encodeURIComponent(topic)}`;
+}
+
+/** Throws only `ApiError`. */
+export function post<Reply = void>(path: string, body: object = {}): Promise<Reply> {
+  return request(urlOf(path), { method: "POST", body: JSON.stringify(body) });
 }
 
 /** Throws only `ApiError`. */

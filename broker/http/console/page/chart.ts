@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { localTime } from "./format.ts";
+import { localTime, zone } from "./format.ts";
 import { type Child, div, h2, section, span, strong } from "./tags.ts";
 import type { Sample } from "./throughput.ts";
 
@@ -37,8 +37,10 @@ export function Chart({ title, measure, samples, format }: Props): Child {
     };
   }, []);
   useEffect(() => {
-    const lines = totals.map((total) => samples.map(({ rates }) => rates?.[total] ?? null));
-    plot.current!.setData([samples.map(({ timeMs }) => timeMs / 1000), ...lines]);
+    // A single point makes no line, and uPlot would spread it over years.
+    const drawn = samples.length > 1 ? samples : [];
+    const lines = totals.map((total) => drawn.map(({ rates }) => rates?.[total] ?? null));
+    plot.current!.setData([drawn.map(({ timeMs }) => timeMs / 1000), ...lines]);
   }, [samples]);
 
   const rates = samples.at(pointedAt ?? -1)?.rates;
@@ -46,7 +48,7 @@ export function Chart({ title, measure, samples, format }: Props): Child {
     span({ class: `figure ${name}` }, strong(rates ? format(rates[total]) : "–"), ` ${name}`);
   return section(
     { class: "card chart" },
-    h2(title),
+    div({ class: "spread" }, h2(title), span({ class: "muted" }, zone())),
     div(figure("in", totals[0]), figure("out", totals[1])),
     div({ ref: frame, class: "plot", "aria-hidden": true }),
   );

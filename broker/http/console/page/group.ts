@@ -1,9 +1,10 @@
 import { type Group, type Groups, urlOf } from "./api.ts";
 import { count, plural } from "./format.ts";
-import { activityOf, kindOf } from "./groups.ts";
+import { activityOf, kindOf, lagText } from "./groups.ts";
 import { linkTo } from "./navigation.ts";
+import { resetButton } from "./reset_group.ts";
 import { tableOf } from "./table.ts";
-import { a, type Child, view } from "./tags.ts";
+import { a, type Child, div, p, view } from "./tags.ts";
 import { usePoll } from "./use_poll.ts";
 import { blank, facts, pageHeading, titled, whenLoaded } from "./widgets.ts";
 
@@ -29,23 +30,34 @@ function OneGroup({ name }: { name: string }): Child {
 }
 
 function describe(group: Group): Child {
-  const { lag, partitions, members } = group;
+  const { lag, partitions, uncommitted, members, type } = group;
   return [
     facts({ Kind: kindOf(group), State: activityOf(group), Lag: lag === null ? "Unknown" : plural(lag, "record") }),
+    lag === null && p(
+      { class: "muted" },
+      "The lag is unknown while a partition has no leader, if the group reads a topic that you may not see, " +
+        "or until it reads one.",
+    ),
     titled(
       "Progress",
-      partitions.length > 0
-        ? progressTable(group)
-        : blank(group.type === "share" ? "Nothing is read yet" : "Nothing is committed yet"),
+      partitions.length > 0 || uncommitted ? progressTable(group) : blank(
+        "No offsets to show",
+        `Nothing is ${type === "share" ? "read" : "committed"} in any topic that you may see.`,
+      ),
     ),
+    div(resetButton(group)),
     members.length > 0 && titled("Members", memberTable(group)),
   ];
 }
 
-function progressTable({ type, partitions }: Group): Child {
+function progressTable({ type, partitions, uncommitted = [] }: Group): Child {
+  const rest = uncommitted.map(({ topic, partition_count, lag }) => {
+    const partition = `${type === "share" ? "Unread" : "No commit"} (${count(partition_count)})`;
+    return { topic, partition, offset: null, end_offset: null, lag };
+  });
   return tableOf({
     noun: "partitions",
-    rows: partitions.toSorted((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition),
+    rows: [...partitions, ...rest].sort((a, b) => (b.lag ?? Number.MAX_VALUE) - (a.lag ?? Number.MAX_VALUE)),
     textOf: ({ topic, partition }) => `${topic}-${partition}`,
     columns: [
       { title: "Topic", class: "name", cell: ({ topic }) => a({ href: linkTo("topics", topic) }, topic) },
@@ -56,7 +68,7 @@ function progressTable({ type, partitions }: Group): Child {
         cell: ({ offset }) => count(offset),
       },
       { title: "Next offset", class: "number extra", cell: ({ end_offset }) => count(end_offset) },
-      { title: "Lag", class: "number", cell: ({ lag }) => count(lag) },
+      { title: "Lag", class: "number", cell: ({ lag }) => lagText(lag) },
     ],
   });
 }

@@ -22,10 +22,14 @@ export function GroupsPage(): Child {
   ];
 }
 
-export function activityOf({ state, members, http_readers }: ListedGroup): Child {
+export function activityOf({ state, members, http_readers, lag }: ListedGroup): Child {
   if (REBALANCING.includes(state)) return badge("warning", "Rebalancing");
   const readers = members.length + http_readers;
-  return readers > 0 ? badge("good", plural(readers, "reader")) : badge("quiet", "No readers");
+  return readers > 0 ? badge("good", plural(readers, "reader")) : badge(lag ? "warning" : "quiet", "No readers");
+}
+
+export function lagText(lag: number | null): string {
+  return lag === null ? "unknown" : count(lag);
 }
 
 export function kindOf({ type }: ListedGroup): string {
@@ -48,7 +52,7 @@ function groupTable(groups: readonly ListedGroup[]): Child {
       { title: "Kind", class: "extra", cell: kindOf },
       { title: "State", cell: activityOf },
       { title: "Topics", class: "name extra", cell: topicsOf },
-      { title: "Lag", class: "number", cell: ({ lag }) => count(lag) },
+      { title: "Lag", class: "number", cell: ({ lag }) => lagText(lag) },
     ],
   });
 }

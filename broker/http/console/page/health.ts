@@ -1,16 +1,29 @@
 /** Whether the site is well, in one line, and if not then why. */
-import { type ClusterStatus, type Problem, UNREACHABLE } from "./api.ts";
-import { plural, time } from "./format.ts";
+import { type ClusterStatus, type NodeStatus, type Problem, UNREACHABLE } from "./api.ts";
+import { plural } from "./format.ts";
 import { linkTo } from "./navigation.ts";
-import { a, type Child, h1, li, p, section, strong, ul } from "./tags.ts";
+import { problemItem, withPlurals } from "./problem.ts";
+import { a, type Child, details, h1, li, p, section, strong, summary, ul } from "./tags.ts";
 import type { Polled } from "./use_poll.ts";
 import type { Tone } from "./widgets.ts";
+
+/** What is bound to be reported while too few nodes run, and is mended by starting them. */
+const OF_MISSING_NODES: readonly Problem["kind"][] = [
+  "not-ready",
+  "node-down",
+  "node-waiting",
+  "partitions-offline",
+  "partitions-read-only",
+  "under-replicated",
+];
 
 export interface Health {
   readonly tone: Tone;
   readonly headline: string;
   readonly detail?: string;
   readonly problems?: readonly Problem[];
+  /** Folded away, since `detail` tells their cause. */
+  readonly consequences?: readonly Problem[];
   readonly findings?: readonly string[];
 }
 
@@ -31,7 +44,7 @@ export function healthOf({ data: cluster, error }: Polled<ClusterStatus>): Healt
   const findings = cluster.risks;
   if (problems.length > 0) {
     const tone = problems.some(({ severity }) => severity === "critical") ? "bad" : "warning";
-    return { tone, headline: headlineOf(problems), problems, findings };
+    return withoutMajority(cluster) ?? { tone, headline: headlineOf(cluster), problems, findings };
   }
   if (findings.length > 0) return { tone: "warning", headline: "Working, with nothing to spare", findings };
   const nodes = cluster.nodes.length === 1 ? "The node is up" : `All ${cluster.nodes.length} nodes are up`;
@@ -41,27 +54,38 @@ export function healthOf({ data: cluster, error }: Polled<ClusterStatus>): Healt
   return { tone: "good", headline: "All is well", detail: `${nodes}${partitions}.`, findings: deletions(cluster) };
 }
 
-function headlineOf(problems: readonly Problem[]): string {
+function withoutMajority({ nodes, problemDetails }: ClusterStatus): Health | undefined {
+  const voters = nodes.filter(({ isVoter }) => isVoter);
+  const down = voters.filter(({ state }) => state === "down");
+  const missing = (voters.length >> 1) + 1 - (voters.length - down.length);
+  if (missing <= 0 || down.length === 0) return undefined;
+  const running = nodes.filter(({ state }) => state !== "down").length;
+  const isConsequence = ({ kind }: Problem) => OF_MISSING_NODES.includes(kind);
+  return {
+    tone: "bad",
+    headline: "The site cannot take records",
+    detail: `Start ${choiceOf(missing, down)}: only ${running} of ${nodes.length} nodes can be reached from here. ` +
+      "The site then carries on by itself. If they are running already, check the network between them and this node.",
+    problems: problemDetails.filter((problem) => !isConsequence(problem)),
+    consequences: problemDetails.filter(isConsequence),
+  };
+}
+
+function choiceOf(count: number, nodes: readonly NodeStatus[]): string {
+  const list = (type: Intl.ListFormatType) =>
+    new Intl.ListFormat("en", { type }).format(nodes.map(({ id }) => `${id}`));
+  if (count === 1) return `node ${list("disjunction")}`;
+  return `${count < nodes.length ? `${count} of ` : ""}nodes ${list("conjunction")}`;
+}
+
+function headlineOf({ problemDetails: problems, nodes }: ClusterStatus): string {
   const has = (...kinds: Problem["kind"][]) => problems.some(({ kind }) => kinds.includes(kind));
+  if (has("disk-full")) return nodes.length > 1 ? "A disk is full" : "The disk is full, and records are refused";
   if (has("not-ready")) return "This node is not ready";
   if (has("partitions-offline", "partitions-read-only")) return "Some partitions cannot take records";
-  const hasLost = problems.some(({ loss, severity }) => loss && severity === "critical");
-  return hasLost ? "Records have been lost" : "The site needs attention";
-}
-
-function problemItem({ summary, effect, nextStep, loss }: Problem): Child {
-  return li(
-    { class: "problem" },
-    p(loss && strong("Loss: "), withPlurals(summary)),
-    p({ class: "muted" }, loss && `${time(loss.lastMs)}. `, `${effect}. ${nextStep}.`),
-  );
-}
-
-function withPlurals(problem: string): string {
-  return problem.replace(
-    /^(\d+) partition\(s\)/,
-    (_, count) => `${plural(Number(count), "partition")} ${count === "1" ? "is" : "are"}`,
-  );
+  if (problems.some(({ loss, severity }) => loss && severity === "critical")) return "Records have been lost";
+  if (has("uplink-unconfirmed")) return "Records may have been lost";
+  return has("dead-letters") ? "The remote has refused records" : "The site needs attention";
 }
 
 /** Deleting the oldest records when the disk is full is what was configured, so it is not shown as a problem. */
@@ -69,22 +93,26 @@ function deletions({ nodeId, dropped: { records } }: ClusterStatus): string[] {
   return records > 0 ? [`Node ${nodeId} has deleted ${plural(records, "old record")} to make room on its disk`] : [];
 }
 
-export function healthPanel({ tone, headline, detail, problems, findings }: Health): Child {
+export function healthPanel(health: Health, deadLetterTopic: string | null): Child {
+  const { tone, headline, detail, problems, consequences, findings } = health;
+  const listOf = (problems: readonly Problem[]) => ul(problems.map((it) => problemItem(it, deadLetterTopic)));
   return section(
     { class: `health ${tone}`, "aria-live": "polite" },
     h1(headline),
     detail && p(detail),
-    problems && ul(problems.map(problemItem)),
-    !!findings?.length && ul(findings.map((finding) => li(finding))),
+    !!problems?.length && listOf(problems),
+    !!findings?.length && ul(findings.map((finding) => li(`${finding}.`))),
+    consequences && details(summary("Details, and what to do if they are gone for good"), listOf(consequences)),
   );
 }
 
 /** For the other pages, and only when something is wrong. */
 export function healthStrip({ tone, headline, detail, problems, findings }: Health): Child {
-  const first = problems ? withPlurals(problems[0].summary) : findings?.[0];
+  const first = problems?.[0] ? withPlurals(problems[0].summary) : findings?.[0];
   return (tone === "bad" || tone === "warning") && p(
     { class: `health strip ${tone}`, role: "status" },
     strong(`${headline}. `),
-    first ? [`${first}. `, a({ href: linkTo() }, "Details")] : detail,
+    detail ?? `${first}.`,
+    first && [" ", a({ href: linkTo() }, "Details")],
   );
 }

@@ -2,13 +2,15 @@
 /// <reference lib="dom.iterable" />
 import { render } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { type ClusterStatus, urlOf, type Vitals } from "./api.ts";
+import { type ClusterStatus, type Identity, urlOf, type Vitals } from "./api.ts";
+import { useArrival } from "./arrival.ts";
+import { FleetPage } from "./fleet.ts";
 import { GroupPage } from "./group.ts";
 import { GroupsPage } from "./groups.ts";
 import { healthOf, healthStrip } from "./health.ts";
 import { Overview } from "./overview.ts";
 import { linkTo, usePath } from "./navigation.ts";
-import { a, type Child, div, header, img, main, span, view } from "./tags.ts";
+import { a, type Child, div, header, img, main, span, strong, view } from "./tags.ts";
 import { useThroughput } from "./throughput.ts";
 import { TopicPage } from "./topic.ts";
 import { Topics } from "./topics.ts";
@@ -16,6 +18,8 @@ import { usePoll } from "./use_poll.ts";
 import { tabs } from "./widgets.ts";
 
 const POLL_MS = 2000;
+const IDENTITY_POLL_MS = 10_000;
+const TITLES: Partial<Record<string, string>> = { topics: "Topics", groups: "Groups", fleet: "Fleet" };
 const SECTIONS = { Overview: linkTo(), Topics: linkTo("topics"), Groups: linkTo("groups") };
 
 function Console(): Child {
@@ -24,18 +28,14 @@ function Console(): Child {
   const vitals = usePoll<Vitals>(urlOf("cluster/vitals"), POLL_MS);
   const samples = useThroughput(vitals);
   const health = healthOf(cluster);
-  const page = pageAt(section, name, tab);
+  const identity = usePoll<Identity>(urlOf("whoami"), IDENTITY_POLL_MS).data;
+  const page = pageAt(cluster.error ? undefined : cluster.data, section, name, tab);
+  const sections = identity?.has_fleet || section === "fleet" ? { ...SECTIONS, Fleet: linkTo("fleet") } : SECTIONS;
 
   const content = useRef<HTMLElement>(null);
-  const hasMoved = useRef(false);
+  useArrival(content, `${section}/${name}`);
   useEffect(() => {
-    // As after loading a page, the keyboard and a screen reader go on from its top.
-    if (hasMoved.current) content.current!.focus({ preventScroll: true });
-    hasMoved.current = true;
-    scrollTo(0, 0);
-  }, [section, name]);
-  useEffect(() => {
-    document.title = `${page ? name ?? (section === "topics" ? "Topics" : "Groups") : health.headline} · Rivulet`;
+    document.title = `${page ? name ?? TITLES[section] : health.headline} · ${identity?.site ?? "Rivulet"}`;
   });
 
   return [
@@ -43,23 +43,33 @@ function Console(): Child {
       { class: "top" },
       div(
         a({ class: "brand", href: linkTo() }, img({ src: "console/icon.svg", alt: "" }), span("Rivulet")),
-        tabs("Sections", SECTIONS, page ? linkTo(section) : linkTo()),
-        span({ class: "site muted" }, cluster.data?.name),
+        tabs("Sections", sections, page ? linkTo(section) : linkTo()),
+        identity && identityOf(identity),
       ),
     ),
     main(
       { ref: content, tabIndex: -1, class: cluster.data && cluster.error ? "stale" : "" },
-      page
-        ? [healthStrip(health), page]
-        : view(Overview, { health, cluster: cluster.data, vitals: vitals.data, samples }),
+      page ? [healthStrip(health), page] : view(Overview, { health, cluster: cluster.data, vitals, samples }),
     ),
   ];
 }
 
+function identityOf({ site, version, user }: Identity): Child {
+  return div(
+    { class: "identity" },
+    site !== null && strong(site),
+    span({ class: "muted" }, `Version ${version}`),
+    user !== null && span({ class: "muted" }, `Logged in as ${user}`),
+  );
+}
+
 /** Returns undefined for the overview. */
-function pageAt(section: string, name?: string, tab?: string): Child {
-  if (section === "topics") return name ? view(TopicPage, { key: name, name, tab }) : view(Topics, {});
+function pageAt(cluster: ClusterStatus | undefined, section: string, name?: string, tab?: string): Child {
+  if (section === "topics") {
+    return name ? view(TopicPage, { key: name, name, tab, cluster }) : view(Topics, { cluster });
+  }
   if (section === "groups") return name === undefined ? view(GroupsPage, {}) : view(GroupPage, { name });
+  if (section === "fleet") return view(FleetPage, {});
 }
 
 render(view(Console, {}), document.body);

@@ -1,4 +1,12 @@
-import type { ClusterStatus, PartitionStatus, Vitals } from "./api.ts";
+import {
+  type ClusterStatus,
+  type DownlinkStatus,
+  type Off,
+  type PartitionStatus,
+  type UplinkStatus,
+  urlOf,
+  type Vitals,
+} from "./api.ts";
 import { Chart } from "./chart.ts";
 import { bytes, roughCount } from "./format.ts";
 import { type Health, healthPanel } from "./health.ts";
@@ -8,26 +16,29 @@ import { linkTo } from "./navigation.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, div, ul, view } from "./tags.ts";
 import type { Sample } from "./throughput.ts";
-import { Uplink } from "./uplink.ts";
+import { downlinkCard, uplinkCard } from "./links.ts";
+import { type Polled, usePoll } from "./use_poll.ts";
 import { titled } from "./widgets.ts";
 
 interface Props {
   readonly health: Health;
   readonly cluster?: ClusterStatus;
-  readonly vitals?: Vitals;
+  readonly vitals: Polled<Vitals>;
   readonly samples: readonly Sample[];
 }
 
 export function Overview({ health, cluster, vitals, samples }: Props): Child {
-  const cards = cluster?.nodes.map((node) =>
-    nodeCard(node, vitals?.nodes.find(({ id }) => id === node.id), node.id === cluster.nodeId)
-  );
+  const uplink = usePoll<UplinkStatus | Off>(urlOf("uplink"));
+  const downlink = usePoll<DownlinkStatus | Off>(urlOf("downlink"));
+  const fresh = vitals.error ? undefined : vitals.data;
+  const cards = cluster?.nodes.map((node) => nodeCard(node, fresh?.nodes.find(({ id }) => id === node.id), cluster));
   return [
-    healthPanel(health),
+    healthPanel(health, uplink.data?.state === "off" ? null : uplink.data?.deadLetterTopic ?? null),
     !!cards?.length && titled("Nodes", ul({ class: "grid" }, cards)),
-    cluster && view(Uplink, {}),
-    vitals && div(
-      { class: "grid charts" },
+    uplinkCard(uplink),
+    downlinkCard(downlink),
+    vitals.data && div(
+      { class: `grid charts ${fresh ? "" : "stale"}` },
       view(Chart, { title: "Records a second", measure: "records", samples, format: roughCount }),
       view(Chart, { title: "Bytes a second", measure: "bytes", samples, format: bytes }),
     ),

@@ -1,13 +1,20 @@
 /** How partitions and their replicas are shown. */
-import type { Partition, PartitionStatus, Topic } from "./api.ts";
+import type { ClusterStatus, Partition, PartitionStatus, Topic } from "./api.ts";
 import { bytes, count, total } from "./format.ts";
 import { tableOf } from "./table.ts";
 import { type Child, p, span } from "./tags.ts";
 import { badge } from "./widgets.ts";
 
-type State = PartitionStatus["state"] | "healthy";
+type State = PartitionStatus["state"] | "disk full" | "healthy";
 
-export const WORST_FIRST: readonly State[] = ["offline", "read-only", "under-replicated", "moving", "healthy"];
+export const WORST_FIRST: readonly State[] = [
+  "offline",
+  "disk full",
+  "read-only",
+  "under-replicated",
+  "moving",
+  "healthy",
+];
 
 export function stateBadge(state: State): Child {
   const tone = state === "healthy"
@@ -20,14 +27,35 @@ export function stateBadge(state: State): Child {
   return badge(tone, state[0].toUpperCase() + state.slice(1));
 }
 
-function stateOf({ end_offset, replicas }: Partition): State {
+export function isFull(cluster: ClusterStatus | undefined, nodeId: number): boolean {
+  return cluster?.problemDetails.some((it) => it.kind === "disk-full" && it.nodeId === nodeId) ?? false;
+}
+
+/** Only the cluster's status, which a user may not be allowed to see, tells whether records are refused. */
+function stateOf(
+  topic: string,
+  { partition, leader, end_offset, replicas }: Partition,
+  cluster?: ClusterStatus,
+): State {
   if (end_offset === null) return "offline";
+  if (isFull(cluster, leader)) return "disk full";
+  const reported = cluster && reportedStates(cluster).get(`${topic}-${partition}`);
+  if (reported) return reported;
   return replicas.every(({ in_sync }) => in_sync) ? "healthy" : "under-replicated";
 }
 
+const statesByStatus = new WeakMap<ClusterStatus, Map<string, State>>();
+
+function reportedStates(cluster: ClusterStatus): Map<string, State> {
+  if (!statesByStatus.has(cluster)) {
+    statesByStatus.set(cluster, new Map(cluster.partitions.map((it) => [`${it.topic}-${it.partition}`, it.state])));
+  }
+  return statesByStatus.get(cluster)!;
+}
+
 /** `offsets` is not a count of records, which are fewer where there is compaction or a transaction. */
-export function summaryOf({ partitions }: Topic) {
-  const states = new Set(partitions.map(stateOf));
+export function summaryOf({ name, partitions }: Topic, cluster?: ClusterStatus) {
+  const states = new Set(partitions.map((it) => stateOf(name, it, cluster)));
   return {
     state: WORST_FIRST.find((state) => states.has(state))!,
     offsets: total(partitions.map(usedOffsetsOf)),
@@ -60,16 +88,17 @@ export function replicaChips(replicas: Partition["replicas"]): Child {
   });
 }
 
-export function partitionTable({ partitions }: Topic): Child {
+export function partitionTable({ name, partitions }: Topic, cluster?: ClusterStatus): Child {
+  const stateIn = (row: Partition) => stateOf(name, row, cluster);
   const key = (kind: string, text: string) => span(span({ class: `chip ${kind}`, "aria-hidden": true }, "n"), text);
   return [
     tableOf({
       noun: "partitions",
-      rows: partitions.toSorted((a, b) => WORST_FIRST.indexOf(stateOf(a)) - WORST_FIRST.indexOf(stateOf(b))),
-      textOf: (row) => `${row.partition} ${stateOf(row)}`,
+      rows: partitions.toSorted((a, b) => WORST_FIRST.indexOf(stateIn(a)) - WORST_FIRST.indexOf(stateIn(b))),
+      textOf: (row) => `${row.partition} ${stateIn(row)}`,
       columns: [
         { title: "No.", cell: ({ partition }) => partition },
-        { title: "State", cell: (row) => [stateBadge(stateOf(row)), extentOf(row)] },
+        { title: "State", cell: (row) => [stateBadge(stateIn(row)), extentOf(row)] },
         { title: "Replicas", cell: ({ replicas }) => replicaChips(replicas) },
         { title: "First offset", class: "number extra", cell: (row) => count(row.beginning_offset) },
         { title: "Next offset", class: "number extra", cell: (row) => count(row.end_offset) },

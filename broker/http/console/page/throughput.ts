@@ -13,25 +13,28 @@ export interface Sample {
   readonly rates: Traffic | null;
 }
 
-export function useThroughput({ data: vitals }: Polled<Vitals>): readonly Sample[] {
+export function useThroughput({ data, error }: Polled<Vitals>): readonly Sample[] {
   const [samples, setSamples] = useState<readonly Sample[]>([]);
   const last = useRef<{ vitals: Vitals; timeMs: number }>(null);
+  const vitals = error ? undefined : data;
   useEffect(() => {
-    if (!vitals) return;
     const [before, timeMs] = [last.current, Date.now()];
-    last.current = { vitals, timeMs };
+    last.current = vitals ? { vitals, timeMs } : null;
     if (!before) return;
-    const rates = timeMs - before.timeMs > MAX_STEP_MS ? null : ratesBetween(before.vitals, vitals);
+    const rates = !vitals || timeMs - before.timeMs > MAX_STEP_MS ? null : ratesBetween(before.vitals, vitals);
     setSamples((samples) => [...samples.filter((sample) => sample.timeMs > timeMs - HISTORY_MS), { timeMs, rates }]);
   }, [vitals]);
   return samples;
 }
 
-/** By each node's own clock. One that has just appeared or restarted is left out. */
-export function ratesBetween(before: Vitals, after: Vitals): Traffic {
+/** By each node's own clock. One that has just appeared or restarted is left out. Null if that leaves none. */
+export function ratesBetween(before: Vitals, after: Vitals): Traffic | null {
+  const earlierOf = (node: Vitals["nodes"][number]) =>
+    before.nodes.find(({ id, uptimeMs }) => id === node.id && uptimeMs < node.uptimeMs);
+  if (!after.nodes.some(earlierOf)) return null;
   const rateOf = (total: keyof Traffic) =>
     after.nodes.reduce((sum, node) => {
-      const earlier = before.nodes.find(({ id, uptimeMs }) => id === node.id && uptimeMs < node.uptimeMs);
+      const earlier = earlierOf(node);
       return earlier
         ? sum + Math.max(0, node[total] - earlier[total]) * 1000 / (node.uptimeMs - earlier.uptimeMs)
         : sum;

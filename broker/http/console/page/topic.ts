@@ -1,5 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
-import { type Topic, topicPath, urlOf } from "./api.ts";
+import { type ClusterStatus, type Topic, topicPath, urlOf } from "./api.ts";
 import { bytes, count } from "./format.ts";
 import { partitionTable, stateBadge, summaryOf } from "./partitions.ts";
 import { linkTo } from "./navigation.ts";
@@ -12,7 +12,7 @@ import { facts, note, pageHeading, tabs, whenLoaded } from "./widgets.ts";
 
 const COPY = "Read-only: this is the downlink’s copy of a topic at the centre. Send records to the original.";
 
-export function TopicPage({ name, tab }: { name: string; tab?: string }): Child {
+export function TopicPage({ name, tab, cluster }: { name: string; tab?: string; cluster?: ClusterStatus }): Child {
   const lastPolled = usePoll<Topic>(urlOf(topicPath(name)));
   // The reply to a change stands until the next poll.
   const [changed, setChanged] = useState<{ before?: Topic; data: Topic }>();
@@ -34,10 +34,10 @@ export function TopicPage({ name, tab }: { name: string; tab?: string }): Child 
     polled.data?.is_copy && note(COPY),
     polled.data && receipt !== "" && note(receipt),
     whenLoaded(polled, (topic) => [
-      topicFacts(topic),
+      topicFacts(topic, cluster),
       tabs("Topic", links, tab ? linkTo("topics", name, tab) : links.Records),
       tab === "partitions"
-        ? partitionTable(topic)
+        ? partitionTable(topic, cluster)
         : tab === "settings"
         ? topicSettings(topic, onChanged)
         : view(RecordBrowser, { topic }),
@@ -45,8 +45,8 @@ export function TopicPage({ name, tab }: { name: string; tab?: string }): Child 
   ];
 }
 
-function topicFacts(topic: Topic): Child {
-  const { state, offsets, sizeBytes, replicas } = summaryOf(topic);
+function topicFacts(topic: Topic, cluster?: ClusterStatus): Child {
+  const { state, offsets, sizeBytes, replicas } = summaryOf(topic, cluster);
   return facts({
     State: stateBadge(state),
     Offsets: count(offsets),

@@ -1,4 +1,4 @@
-import { type Topic, urlOf } from "./api.ts";
+import { type ClusterStatus, type Topic, urlOf } from "./api.ts";
 import { CreateTopic } from "./create_topic.ts";
 import { bytes, count, plural } from "./format.ts";
 import { phoneLine, stateBadge, summaryOf, WORST_FIRST } from "./partitions.ts";
@@ -8,14 +8,14 @@ import { a, type Child, view } from "./tags.ts";
 import { usePoll } from "./use_poll.ts";
 import { blank, pageHeading, whenLoaded } from "./widgets.ts";
 
-export function Topics(): Child {
+export function Topics({ cluster }: { cluster?: ClusterStatus }): Child {
   const polled = usePoll<Topic[]>(urlOf("topics", { detail: "true" }));
   return [
     pageHeading("Topics", { action: view(CreateTopic, {}) }),
     whenLoaded(
       polled,
       (topics) =>
-        topics.length > 0 ? topicTable(topics) : blank(
+        topics.length > 0 ? topicTable(topics, cluster) : blank(
           "No topics to show",
           "Create one here. If logins are on, you see only the topics that you may describe.",
         ),
@@ -23,10 +23,10 @@ export function Topics(): Child {
   ];
 }
 
-function topicTable(topics: readonly Topic[]): Child {
+function topicTable(topics: readonly Topic[], cluster?: ClusterStatus): Child {
   return tableOf({
     noun: "topics",
-    rows: topics.map((topic) => ({ ...topic, ...summaryOf(topic) }))
+    rows: topics.map((topic) => ({ ...topic, ...summaryOf(topic, cluster) }))
       .sort((a, b) => WORST_FIRST.indexOf(a.state) - WORST_FIRST.indexOf(b.state)),
     textOf: ({ name }) => name,
     columns: [

@@ -1,5 +1,8 @@
 import { useEffect, useState } from "preact/hooks";
-import { type ApiError, request } from "./api.ts";
+import { ApiError, request, UNREACHABLE } from "./api.ts";
+
+/** A frozen node refuses nothing, and what it last said must not look fresh until the request times out. */
+const OVERDUE_MS = 5000;
 
 /** With both, `data` is the last that was known. With neither, the first reply is awaited. */
 export interface Polled<Data> {
@@ -13,10 +16,15 @@ export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
   useEffect(() =>
     whileMounted(async (signal) => {
       while (!signal.aborted) {
+        const overdue = setTimeout(() => {
+          const late = new ApiError(UNREACHABLE, "This node has not answered yet");
+          setPolled((polled) => polled.data === undefined || polled.error ? polled : { ...polled, error: late });
+        }, OVERDUE_MS);
         await request<Data>(url, { signal }).then(
           (data) => setPolled({ data }),
           (error: ApiError) => setPolled(({ data }) => ({ data: isTransient(error) ? data : undefined, error })),
         );
+        clearTimeout(overdue);
         await rest(intervalMs);
       }
     }), [url]);

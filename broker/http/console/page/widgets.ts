@@ -57,5 +57,8 @@ export function failure({ status, message }: ApiError): Child {
 
 export function whenLoaded<Data>({ data, error }: Polled<Data>, show: (data: Data) => Child): Child {
   if (data === undefined) return error ? failure(error) : loading();
-  return [error && error.status > 0 && note(`This may be out of date. ${error.message}.`), show(data)];
+  return [
+    error && p({ class: "note out-of-date", role: "status" }, `This may be out of date. ${error.message}.`),
+    show(data),
+  ];
 }
