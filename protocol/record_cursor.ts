@@ -89,13 +89,24 @@ export class RecordCursor {
     return key;
   }
 
-  /** Views of the current record's key, value and headers. */
-  contents(): { key: Uint8Array | null; value: Uint8Array | null; headers: RecordHeader[] } {
-    this.#position = this.#keyAt;
+  get contentsPosition(): number {
+    return this.#keyAt;
+  }
+
+  /** Of the current record's key, value and headers, with their lengths. */
+  get contentsBytes(): number {
+    return this.#position - this.#keyAt;
+  }
+
+  /** Views of the current record's key, value and headers, or of those at an earlier `contentsPosition`. */
+  contents(position = this.#keyAt): { key: Uint8Array | null; value: Uint8Array | null; headers: RecordHeader[] } {
+    const end = this.#position;
+    this.#position = position;
     const key = this.#field();
     const value = this.#field();
     const headers: RecordHeader[] = [];
     for (let left = this.#varint(); left > 0; left--) headers.push({ key: this.#field()!, value: this.#field() });
+    this.#position = end;
     return { key, value, headers };
   }
 

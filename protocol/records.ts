@@ -39,6 +39,8 @@ export interface BatchOptions {
 
 /** The highest that a limit on batches can be set, so every batch that was once accepted stays readable. */
 const MAX_BATCH_BYTES = 0x7fffffff;
+/** The most that the lengths and deltas of a record, or of a header, can take. */
+const FRAMING_BYTES = 36;
 const BLANK_HEADER = new Uint8Array(BATCH_HEADER_BYTES);
 const NO_HEADERS: readonly RecordHeader[] = [];
 
@@ -135,6 +137,11 @@ export class BatchReader {
     return true;
   }
 
+  /** The record's `recordSizeBound`, or a few bytes more. Each of its lengths has at least one byte. */
+  get sizeBound(): number {
+    return this.cursor.contentsBytes + FRAMING_BYTES - 3 + this.cursor.headerCount * (FRAMING_BYTES - 2);
+  }
+
   /** Its key and value may be views of the batch. */
   record(): StoredRecord {
     const { key, value, headers } = this.cursor.contents();
@@ -159,9 +166,8 @@ export function* walkRecords(
 
 /** The most that a record can take in a batch. */
 export function recordSizeBound(record: Pick<NewRecord, "key" | "value" | "headers">): number {
-  const framingBytes = 36;
-  let bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + framingBytes;
-  for (const { key, value } of record.headers ?? NO_HEADERS) bytes += key.length + (value?.length ?? 0) + framingBytes;
+  let bytes = (record.key?.length ?? 0) + (record.value?.length ?? 0) + FRAMING_BYTES;
+  for (const { key, value } of record.headers ?? NO_HEADERS) bytes += key.length + (value?.length ?? 0) + FRAMING_BYTES;
   return bytes;
 }
 

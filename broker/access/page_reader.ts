@@ -2,7 +2,8 @@
 import { Semaphore, sleep } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { batchesIn } from "../../protocol/batch.ts";
-import { BatchReader, recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
+import { PackedRecords, type RecordList } from "../../protocol/packed_records.ts";
+import { BatchReader } from "../../protocol/records.ts";
 import type { Meters } from "../base/meters.ts";
 import type { Position } from "../coordinators/groups/http_readers.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
@@ -37,7 +38,7 @@ export interface Start extends Position {
 
 /** What was read of one partition. `offset` is the next to read. */
 export interface Page extends Start {
-  readonly records: readonly StoredRecord[];
+  readonly records: RecordList;
 }
 
 export interface Round {
@@ -179,18 +180,17 @@ export class PageReader {
   #decode(start: Start, read: ReadResult, budget: Budget): Page {
     const { traffic } = this.dependencies.meters;
     const { topicId, offset, endOffset = Infinity } = start;
-    const records: StoredRecord[] = [];
+    const records = new PackedRecords();
     let nextOffset: number | undefined;
     for (const batch of batchesIn(read.bytes)) {
       traffic.countOut(topicId, batch.length, 0);
       for (const reader = new BatchReader(batch); reader.advance();) {
         if (reader.offset < offset) continue;
-        const record = reader.record();
-        if (record.offset >= endOffset || !budget.take(recordSizeBound(record))) {
-          nextOffset = record.offset;
+        if (reader.offset >= endOffset || !budget.take(reader.sizeBound)) {
+          nextOffset = reader.offset;
           break;
         }
-        records.push(record);
+        records.add(reader);
       }
       if (nextOffset !== undefined) break;
     }

@@ -166,16 +166,17 @@ export class RecordStream {
 
     // The read's cursor is past all of these pages, and a record's must be past only what has been sent.
     const offsets = { ...read.cursor.offsets };
-    for (const { index, records, offset } of pages) offsets[index] = records[0]?.offset ?? offset;
+    for (const { index, records, offset } of pages) offsets[index] = records.at(0)?.offset ?? offset;
     const recordsBefore = out.length;
     for (const { index, records, offset } of pages) {
       const cursorAt = cursorsAlong({ ...read.cursor, offsets }, index);
       json.turnTo(input.topic, index);
-      for (let at = 0; at < records.length; at++) {
+      for (let at = 1, record = records.at(0); record; at++) {
         out.ascii(beforeRecord);
-        json.members(records[at]);
+        json.members(record);
+        record = records.at(at);
         out.ascii(beforeCursor);
-        out.bytes(cursorAt(at + 1 < records.length ? records[at + 1].offset : offset));
+        out.bytes(cursorAt(record?.offset ?? offset));
         out.ascii(afterCursor);
       }
       offsets[index] = offset;

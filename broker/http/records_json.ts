@@ -1,5 +1,6 @@
 /** Records as the JSON of a reply. It is built as bytes, so stored JSON is passed on as it is. */
-import { recordSizeBound, type StoredRecord } from "../../protocol/records.ts";
+import { PackedRecords } from "../../protocol/packed_records.ts";
+import type { StoredRecord } from "../../protocol/records.ts";
 import type { Page } from "../access/page_reader.ts";
 import { isUtf8, jsonLayoutOf } from "../base/json_syntax.ts";
 import { JsonWriter } from "../base/json_writer.ts";
@@ -50,7 +51,8 @@ export function recordList<Each extends Records>(
   let isFirst = true;
   for (const page of pages) {
     json.turnTo(topicOf(page), page.index);
-    for (const record of page.records) {
+    for (let at = 0; at < page.records.length; at++) {
+      const record = page.records.at(at)!;
       json.out.ascii(isFirst ? "{" : ",{");
       json.members(record);
       if (moreFields) json.out.ascii(moreFields(page, record));
@@ -73,10 +75,8 @@ export class RecordsJson {
   constructor(pages: readonly Records[], private readonly format: Format, { lineBreak, extraBytes = 0 }: Layout = {}) {
     let expectedBytes = MIN_EXPECTED_BYTES;
     for (const { records } of pages) {
-      for (const record of records) {
-        const bytes = recordSizeBound(record);
-        expectedBytes += (bytes > LONG_FIELD_BYTES ? 0 : bytes) + NAMES_BYTES + extraBytes;
-      }
+      expectedBytes += Math.min(PackedRecords.sizeBoundOf(records), LONG_FIELD_BYTES);
+      expectedBytes += records.length * (NAMES_BYTES + extraBytes);
     }
     this.out = new JsonWriter(expectedBytes);
     this.#lineBreak = lineBreak;

@@ -56,7 +56,7 @@ function takeRoute(): Route {
       const receiptOf = ({ topicId, index, claim }: JobPage, offset: number) =>
         formatReceipt(group, { topicId, index, offset, ...claim.id });
       const onlyJob = pages.length === 1 && pages[0].records.length === 1 &&
-        receiptOf(pages[0], pages[0].records[0].offset);
+        receiptOf(pages[0], pages[0].records.at(0)!.offset);
       const json = recordList(pages, () => topic, format, {
         before: '{"records":',
         after: "}",

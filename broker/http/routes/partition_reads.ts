@@ -46,7 +46,7 @@ export function partitionReadRoutes(): Route[] {
       needs: ({ topic }) => [["Read", "topic", topic]],
       async handle({ services, account, input, request }) {
         refuseIfOverQuota(account, "consumer_byte_rate");
-        const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records[0];
+        const record = (await read(services, input, 0, { maxBytes: 1, maxRecords: 1 }))?.records.at(0);
         if (record?.offset !== input.offset) {
           throw new HttpError(
             HttpCode.NoSuchRecord,
