@@ -20,7 +20,7 @@ export function aclsIfEnforced(client: Client): Promise<Acl[] | undefined> {
 }
 
 export async function planAcls(planning: Planning, rules: readonly WantedAcl[]): Promise<Plan> {
-  const { client, facts, mistakes, prunes } = planning;
+  const { client, facts, mistakes, prunes, isWhole } = planning;
   const all = await aclsIfEnforced(client);
   if (!all && rules.length > 0) {
     mistakes.add(rules[0], "Authentication is off, so there are no ACLs; start the broker with RIVULET_ADMIN_PASSWORD");
@@ -38,7 +38,9 @@ export async function planAcls(planning: Planning, rules: readonly WantedAcl[]):
 
   const { restrictedPrincipal: own } = facts;
   const after = [...prunes ? [] : surplus, ...wanted.values().map(({ acl }) => acl)];
-  if (all && own && changed.some(({ resourceType }) => resourceType === "cluster") && !letsAlter(after, own)) {
+  if (
+    isWhole && all && own && changed.some(({ resourceType }) => resourceType === "cluster") && !letsAlter(after, own)
+  ) {
     mistakes.add(
       missing.find(({ acl }) => acl.resourceType === "cluster") ?? rules[0] ?? WHOLE_FILE,
       `These ACLs would lock out ${quote(own)}, who applies them; allow it Alter on the cluster, or apply as admin`,

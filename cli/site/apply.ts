@@ -46,8 +46,10 @@ export async function apply(path: string, options: Options): Promise<void> {
       (name) => name === SITE_NAME ? facts.setting(name) : Deno.env.get(name)?.trim(),
     );
     const site = await readSite(root, path, values, mistakes);
-    mistakes.throwIfAny();
-    const { steps, surplus } = await plan({ client, facts, mistakes, prunes }, site, dryRun);
+    // The broker is asked about the sound part too, but what a faulty file leaves out may not be meant to go.
+    const isWhole = mistakes.isEmpty;
+    const planning = { client, facts, mistakes, prunes: prunes && isWhole, isWhole };
+    const { steps, surplus } = await plan(planning, site, dryRun && isWhole);
     mistakes.throwIfAny();
 
     if (prunes && !dryRun && surplus.length > 0 && !options.yes) {
@@ -71,6 +73,10 @@ export async function apply(path: string, options: Options): Promise<void> {
       if (options.json) printJson({ dryRun, changes, notInFile: prunes ? [] : surplus });
     }
     if (!options.json) print(summaryOf(changes.length, prunes ? 0 : surplus.length, dryRun));
+  }).catch((error) => {
+    // The file's own mistakes are worth knowing even if the broker cannot be asked.
+    mistakes.tell();
+    throw error;
   });
 }
 
@@ -92,7 +98,7 @@ async function plan(
   const quotas = site.quotas && await planQuotas(planning, site.quotas);
   const acls = site.acls && await planAcls(planning, site.acls);
   const users = site.users && await planUsers(planning, site.users, isDryRun);
-  if (site.acls && users) warnOfStrangers(site.acls, users.names, planning.mistakes);
+  if (site.acls && users && planning.isWhole) warnOfStrangers(site.acls, users.names, planning.mistakes);
   const removals = [configs, topics, quotas, users, acls].flatMap((plan) => plan?.removals ?? []);
   const steps = [
     ...[configs, topics, quotas].flatMap((plan) => plan?.updates ?? []),

@@ -19,9 +19,12 @@ export class Mistakes {
   /** By text, since what an anchor holds is met once for each use. */
   readonly #lines = new Map<string, number>();
 
+  #addedCount = 0;
+
   constructor(private readonly fileName: string) {}
 
   add({ line }: Located, problem: string): undefined {
+    this.#addedCount++;
     this.#lines.set(`${this.fileName}:${line}: ${problem}`, line);
   }
 
@@ -29,15 +32,32 @@ export class Mistakes {
     if (outcome.errorCode !== ErrorCode.None) this.add(where, errorOf(outcome).message);
   }
 
+  get isEmpty(): boolean {
+    return this.#lines.size === 0;
+  }
+
+  /** What `read` gives, or nothing if it finds a mistake: checks of a half-read entry would name mistakes that are none. */
+  async unlessFaulty<Item>(read: () => Item[] | Promise<Item[]>): Promise<Item[]> {
+    const before = this.#addedCount;
+    const items = await read();
+    return this.#addedCount === before ? items : [];
+  }
+
   /** For what may be meant. */
   warn({ line }: Located, doubt: string): void {
     note(`${this.fileName}:${line}: ${doubt}`);
   }
 
+  /** Prints those that have not been told yet. */
+  tell(): void {
+    for (const [text] of [...this.#lines].sort((a, b) => a[1] - b[1]).slice(0, MAX_MISTAKES_SHOWN)) note(text);
+    this.#lines.clear();
+  }
+
   throwIfAny(): void {
     const { size } = this.#lines;
     if (size === 0) return;
-    for (const [text] of [...this.#lines].sort((a, b) => a[1] - b[1]).slice(0, MAX_MISTAKES_SHOWN)) note(text);
+    this.tell();
     throw new StartupError(`Nothing was changed: found ${count(size, "mistake")} in ${this.fileName}`);
   }
 }

@@ -30,6 +30,8 @@ export interface Planning {
   readonly facts: SiteFacts;
   readonly mistakes: Mistakes;
   readonly prunes: boolean;
+  /** False if entries with mistakes have been left out, so that nothing can be concluded from what is missing. */
+  readonly isWhole: boolean;
 }
 
 /** `send` makes one request for some of the items, and gives their outcomes in the same order. */

@@ -60,13 +60,19 @@ export async function readSite(root: Tree, path: string, values: Values, mistake
     mistakes.add(tree, `${name} is empty; indent what belongs to it, remove it, or write ${name}: ${none} for none`);
     delete sections[name as keyof typeof sections];
   }
+  const soundOf = async <Entry, Item>(entries: readonly Entry[], read: (entry: Entry) => Item[] | Promise<Item[]>) => {
+    const items: Item[][] = [];
+    for (const entry of entries) items.push(await mistakes.unlessFaulty(() => read(entry)));
+    return items.flat();
+  };
   const { topics, configs, users, acls, quotas } = sections;
   return {
     topics: topics && values.named(topics, "topics").map((topic) => topicOf(topic, values)),
     configs: configs && configsOf(configs, values),
-    users: users && await Promise.all(values.named(users, "users").map((user) => userOf(user, path, values, mistakes))),
-    acls: acls && values.items(acls, "acls").flatMap((rule) => aclsIn(rule, values, mistakes)),
-    quotas: quotas && values.items(quotas, "quotas").flatMap((quota) => quotasIn(quota, values, mistakes)),
+    users: users &&
+      await soundOf(values.named(users, "users"), async (user) => [await userOf(user, path, values, mistakes)]),
+    acls: acls && await soundOf(values.items(acls, "acls"), (rule) => aclsIn(rule, values, mistakes)),
+    quotas: quotas && await soundOf(values.items(quotas, "quotas"), (quota) => quotasIn(quota, values, mistakes)),
   };
 }
 

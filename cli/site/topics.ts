@@ -84,10 +84,12 @@ async function creation({ client, mistakes }: Planning, missing: readonly Wanted
     const bare = await validate({ ...item, configs: new Map() });
     const culprit = bare.errorCode === ErrorCode.InvalidReplicationFactor ? item.replicationFactor : undefined;
     mistakes.addIfRefused(culprit ?? item, bare);
-    if (bare.errorCode) continue;
+    // Its configs are then tried on a topic of the default shape.
+    const base = bare.errorCode ? { ...item, partitions: undefined, replicationFactor: undefined } : item;
+    if (bare.errorCode && (await validate({ ...base, configs: new Map() })).errorCode) continue;
     const configs = Array.from(item.configs, ([name, value]) => ({ ...value, name }));
-    const alone = (config: typeof configs[0]) => validate({ ...item, configs: new Map([[config.name, config]]) });
-    if (!await blameConfigs(configs, alone, mistakes)) mistakes.addIfRefused(item, await validate(item));
+    const alone = (config: typeof configs[0]) => validate({ ...base, configs: new Map([[config.name, config]]) });
+    if (!await blameConfigs(configs, alone, mistakes)) mistakes.addIfRefused(item, await validate(base));
   }
   return stepFor(missing, ({ name, configs }) => ({
     action: "add",

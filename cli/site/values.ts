@@ -63,7 +63,8 @@ export class Values {
   /** As the broker takes it: a list has commas, and a time or a size is in the unit that `name` has in it. */
   setting(tree: Tree, name: string): Value | undefined {
     if (tree.kind === "list") {
-      return { line: tree.line, text: tree.items.map((item) => this.text(item, name)?.text).join() };
+      const texts = tree.items.map((item) => this.text(item, name)?.text);
+      return texts.includes(undefined) ? undefined : { line: tree.line, text: texts.join() };
     }
     const value = this.text(tree, name);
     if (value && /^[+-]?0\d+$/.test(value.text)) {

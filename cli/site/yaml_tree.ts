@@ -52,16 +52,19 @@ export function parseYaml(text: string, mistakes: Mistakes): { root: Tree; hasEn
     const hasVariableInBrackets = /(?<!\$)[[{][^"']*\$\{/.test(text.split("\n")[where.line - 1]);
     const problem = hasVariableInBrackets ? `A variable within brackets needs quotes` : SYNTAX[error.code];
     mistakes.add(where, problem ?? "This is not valid YAML; check its indentation, and quote any special characters");
+    mistakes.throwIfAny();
   }
-  mistakes.throwIfAny();
 
   const anchors = new Map<string, Tree>();
+  /** What the alias stood for is unknown, so no more can be said about the file. */
+  let lacksAnchor = false;
   const convert = (node: ParsedNode | null, parent: Located): Tree => {
     if (!node) return { line: parent.line, kind: "nothing" };
     const where = at(node.range[0]);
     if (isAlias(node)) {
       const anchored = anchors.get(node.source);
       if (!anchored) mistakes.add(where, `No anchor above has this name; if the * is meant as text, ${QUOTE_IT}`);
+      lacksAnchor ||= !anchored;
       return anchored ?? { ...where, kind: "nothing" };
     }
     if (node.tag && node.tag !== "tag:yaml.org,2002:str") mistakes.add(where, `A ! starts a YAML tag; ${QUOTE_IT}`);
@@ -99,7 +102,7 @@ export function parseYaml(text: string, mistakes: Mistakes): { root: Tree; hasEn
   })).filter(({ root }) => root.kind !== "nothing");
   if (!first) mistakes.add(WHOLE_FILE, "The file is empty; rivulet export prints one to start from");
   if (second) mistakes.add(second.root, "A second document starts here; remove the --- or ... above it");
-  mistakes.throwIfAny();
+  if (!first || second || lacksAnchor) mistakes.throwIfAny();
   return first;
 }
 

@@ -137,6 +137,32 @@ Deno.test("all that the broker would refuse is named by its line, and nothing is
   assert.equal(await succeeds(shop.run("topics list --names")), "old\n");
 });
 
+Deno.test("mistakes of every kind are named in one run, and none that only follows from another", async () => {
+  await using shop = await site();
+  const lines = [
+    ["topics:"],
+    ["  sales:"],
+    ["    partitons: 2", /no key/],
+    ["    replication-factor: 3", /[Rr]eplica/],
+    ["    configs:"],
+    ["      retention.ms: soon", /retention.ms/],
+    ['      cleanup.policy: ["${UNSET}"]', /UNSET is not set/],
+    ["  sales:", /on line 2 already/],
+    ["users:"],
+    ["  till: { password: plain }", /does not belong in the file/],
+    ["  office:", /does not exist yet/],
+    ["acls:"],
+    ["  - { user: till, allow: Read, topic: a, host: box }", /neither an IP address/],
+    ["quotas:"],
+    ["  - { producer_byte_rate: 5 }", /needs a user.*\n.*may be cut off|may be cut off.*\n.*needs a user/],
+  ];
+  const said = await refused(shop.apply(lines.map(([text]) => text).join("\n"), "--prune"));
+  for (const [at, [, problem]] of lines.entries()) {
+    if (problem) assert.match(said, new RegExp(`^standard input:${at + 1}: .*(${problem.source})`, "m"));
+  }
+  assert.match(said, /found 10 mistakes/);
+});
+
 Deno.test("more passwords change than a broker allows failed logins", async () => {
   await using shop = await site();
   using directory = temporaryDirectory();
