@@ -2,6 +2,7 @@
 import { ErrorCode, errorFields, KafkaError, NO_ERROR, quote } from "../../protocol/errors.ts";
 import type { Metadata } from "../cluster/metadata.ts";
 import type { BrokerConfig } from "../config/mod.ts";
+import { DEFAULT_OVERRIDES } from "../controller/copies.ts";
 import type { Access } from "../security/access.ts";
 import { Permit } from "../security/needs.ts";
 import { FOLLOWED_CONFIGS, refusedForCopy } from "../metadata/copies.ts";
@@ -72,11 +73,15 @@ export async function alterResource(
   }
   const resource = findResource(id, config, metadata.image, nodeId);
   const changes = changesFor(resource, configs);
-  if (id.resourceType === ResourceType.Topic) refuseIfFollowed(metadata.image.topics.get(id.resourceName), changes);
+  const topic = id.resourceType === ResourceType.Topic ? metadata.image.topics.get(id.resourceName) : undefined;
+  const copy = isCopy(topic) ? topic : undefined;
+  if (copy) refuseIfFollowed(copy, changes);
   requireEnforceable(metadata.image, changes);
   if ("groupId" in resource.target) requireVersion(metadata.image, 2, "A group's config");
   if (changes["log.level"]) logLevel.requireSupport(metadata.image);
-  if (!validateOnly) await metadata.submit({ kind: "alterOverrides", target: resource.target, changes, replace });
+  if (validateOnly) return;
+  const edit = copy && replace ? { changes: { ...resetOf(copy), ...changes }, replace: false } : { changes, replace };
+  await metadata.submit({ kind: "alterOverrides", target: resource.target, ...edit });
 }
 
 /** Each resource succeeds or fails alone. */
@@ -109,10 +114,15 @@ function authorize(access: Access, id: ResourceId): void {
 }
 
 /** The downlink would undo such a change, but not bring back what was compacted meanwhile. */
-function refuseIfFollowed(topic: TopicState | undefined, changes: Record<string, string | null>): void {
-  if (!topic || !isCopy(topic)) return;
+function refuseIfFollowed(topic: TopicState, changes: Record<string, string | null>): void {
   const isChanged = (name: string) => name in changes && changes[name] !== (topic.overrides[name] ?? null);
   if (FOLLOWED_CONFIGS.some(isChanged)) throw refusedForCopy(topic);
+}
+
+/** The changes that leave a copy with the configs that the downlink would give a new one. */
+function resetOf({ overrides }: TopicState): Record<string, string | null> {
+  const own = Object.keys(overrides).filter((name) => !FOLLOWED_CONFIGS.includes(name));
+  return { ...Object.fromEntries(own.map((name) => [name, null])), ...DEFAULT_OVERRIDES };
 }
 
 /** Allowed even on an internal topic, whose partitions may be reassigned like any others. */

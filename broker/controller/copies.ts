@@ -10,7 +10,7 @@ import type { Draft } from "./draft.ts";
 import { addPartitions, newTopic } from "./topics.ts";
 
 /** Records go when the source's do. An age of their own would empty a site that is cut off for long. */
-const DEFAULT_OVERRIDES = { "retention.ms": "-1" };
+export const DEFAULT_OVERRIDES = { "retention.ms": "-1" };
 
 /** Makes a copy, or makes one like its source. It touches no topic but a copy, or one that has been claimed. */
 export function copyTopic(draft: Draft, command: CopyTopic): void {

@@ -4,6 +4,7 @@ import { ErrorCode } from "../../../protocol/errors.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
 import { createPartitionsApi } from "../../../protocol/messages/create_partitions.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { alterConfigsApi } from "../../../protocol/messages/alter_configs.ts";
 import { incrementalAlterConfigsApi } from "../../../protocol/messages/incremental_alter_configs.ts";
 import { committedAt } from "../../sim/cluster/uplink.ts";
 import { logIn, setPassword } from "../../support/sasl.ts";
@@ -95,6 +96,20 @@ Deno.test("a copy refuses a change to a config that follows the source, and take
   assert.equal(await alter("delete.retention.ms", null, 1), ErrorCode.PolicyViolation);
   assert.equal(await alter("cleanup.policy", "delete"), ErrorCode.None);
   assert.equal(await alter("retention.bytes", "1000000"), ErrorCode.None);
+});
+
+Deno.test("AlterConfigs leaves a copy the configs that follow the source, and its endless retention", async () => {
+  using site = await siteWithDownlink();
+  await site.untilCopied();
+  using client = await site.boxes[0].connect();
+  const overrides = () => site.boxes[0].services.metadata.image.topics.get("prices").overrides;
+  const before = overrides();
+  assert("cleanup.policy" in before);
+  for (const own of [{ "retention.bytes": "1000000", "retention.ms": "60000" }, { "segment.ms": "60000" }, {}]) {
+    const configs = Object.entries(own).map(([name, value]) => ({ name, value }));
+    await client.call(alterConfigsApi, { resources: [{ resourceType: 2, resourceName: "prices", configs }] });
+    assert.deepEqual(overrides(), { ...before, ...own });
+  }
 });
 
 Deno.test("a name with a bare dot is held up while nothing at the source matches it", async () => {
