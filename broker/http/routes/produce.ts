@@ -33,7 +33,7 @@ function schemas() {
     (text) => text.isWellFormed(),
     "has half of a surrogate pair, which UTF-8 cannot hold",
   );
-  // Java's decoders do not need the padding.
+  // Confluent's proxy does not need the padding.
   const base64 = z.string().overwrite((text) =>
     text.padEnd(4 * Math.ceil(text.length / 4), text.includes("=") ? "" : "=")
   )

@@ -45,6 +45,10 @@ export const CONFLUENT_SCRIPTS = {
     ...fourthIs({ key: null, value: 7 }),
   ],
   "a record with neither key nor value": [produce({ partition: 0 }), ...fourthIs({ key: null, value: null })],
+  "base64 without padding": [
+    produce({ partition: 0, value: "YQ" }, "binary"),
+    ...fourthIs({ value: "YQ==" }, "binary"),
+  ],
   "numbers in quotes": [
     produce({ partition: "0", value: 7 }),
     create({ "consumer.request.timeout.ms": "500" }),
@@ -125,8 +129,8 @@ export const STRIMZI_SCRIPTS = {
     ["POST /topics/$T?async=false", { records: [{ value: "b" }] }, 200, { offsets: [{}] }, sends("json")],
   ],
   "no records": [["POST /topics/$T", { records: [] }, 200, { offsets: [] }, sends("json")]],
-  "base64 without padding": [
-    produce({ partition: 0, value: "YQ==", headers: [{ key: "h", value: "YWI" }] }, "binary"),
+  "binary with headers": [
+    produce({ partition: 0, value: "YQ==", headers: [{ key: "h", value: "YWI=" }] }, "binary"),
     ...fourthIs({ value: "YQ==", headers: [{ key: "h", value: "YWI=" }] }, "binary"),
   ],
   "text with a timestamp": [
