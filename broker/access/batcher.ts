@@ -54,8 +54,10 @@ export class Batcher {
       let roomBytes = queue.waiting[0].maxBatchBytes - BATCH_HEADER_BYTES;
       const end = queue.waiting.findIndex(({ sizeBound }, at) => (roomBytes -= sizeBound) < 0 && at > 0);
       const writes = queue.waiting.splice(0, end < 0 ? Infinity : end);
+      const all: NewRecord[] = [];
+      for (const { records } of writes) for (const record of records) all.push(record); // `flatMap` takes far longer.
       try {
-        let offset = await this.#send(partition, queue, writes.flatMap(({ records }) => records));
+        let offset = await this.#send(partition, queue, all);
         for (const { resolve, records } of writes) resolve((offset += records.length) - records.length);
       } catch (error) {
         // Whether that batch took its sequence is unknown, so the next starts afresh.

@@ -124,9 +124,13 @@ class RawWrite {
     return this.#keyed ? 1 : 0;
   }
 
-  recordOf(value: Uint8Array | null, line?: number): NewRecord {
-    const { input, services } = this.context;
-    const timestamp = input.timestamp ?? services.host.clock.wallMs();
+  /** For the records that have just arrived. */
+  timestampNow(): number {
+    return this.context.input.timestamp ?? this.context.services.host.clock.wallMs();
+  }
+
+  recordOf(value: Uint8Array | null, timestamp = this.timestampNow(), line?: number): NewRecord {
+    const { input } = this.context;
     const record = { key: this.#key, value, headers: this.#headers, timestamp };
     this.writer.check(record, input.partition, () => line ? `Line ${line}` : "The record");
     return record;
@@ -184,6 +188,7 @@ async function storeLines(
   let lines: "continue" | "ended" | "refused" = "continue";
   const take = (chunk?: Uint8Array): void => {
     try {
+      const timestamp = write.timestampNow();
       for (const { bytes, number } of splitter.split(chunk)) {
         const fault = jsonFaultIn(bytes);
         if (fault) {
@@ -193,8 +198,9 @@ async function storeLines(
               (number === 1 ? ". With curl, send a file by --data-binary, since -d joins its lines" : ""),
           );
         }
-        waiting.push(write.recordOf(bytes, number));
-        waitingBytes += heldBytesOf(waiting.at(-1)!);
+        const record = write.recordOf(bytes, timestamp, number);
+        waiting.push(record);
+        waitingBytes += heldBytesOf(record);
       }
       if (!chunk) lines = "ended";
     } catch (error) {
