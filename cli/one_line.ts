@@ -14,7 +14,9 @@ export function safeJsonLines(lines: Uint8Array): Uint8Array {
   // A string is searched several times as fast as bytes are, copy included.
   if (isAscii(bytes) && !bytes.toString("latin1").includes("\x7f")) return lines;
   const text = bytes.toString();
-  return text.search(UNSAFE_WITHIN_LINE) < 0 ? lines : Buffer.from(text.replace(UNSAFE_WITHIN_LINE, escaped));
+  return text.search(UNSAFE_WITHIN_LINE) < 0
+    ? lines
+    : new TextEncoder().encode(text.replace(UNSAFE_WITHIN_LINE, escaped));
 }
 
 function escaped(character: string): string {

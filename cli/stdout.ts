@@ -2,6 +2,7 @@
 import { fdatasyncSync, fstatSync } from "node:fs";
 import { JsonWriter } from "../broker/base/json_writer.ts";
 import { errnoOf } from "../host/mod.ts";
+import { free } from "../protocol/writer.ts";
 import { unwritable } from "./print.ts";
 
 const CHUNK_BYTES = 256 * 1024;
@@ -14,13 +15,13 @@ const [POLLERR, POLLHUP] = [8, 16];
 /** Ends a command quietly, as `head` expects. */
 export class ReaderGone extends Error {}
 
-/** Returns once the system has all of it. Each chunk is made while the one before it is being written. */
+/** Returns once the system has all of it. Each chunk is made while the one before it is being written, and then freed. */
 export async function writeOut(chunks: Iterable<Uint8Array>): Promise<void> {
   let writing: Promise<void> | undefined;
   try {
     for (const chunk of chunks) {
       await writing;
-      writing = writeAll(chunk);
+      writing = writeAll(chunk).then(() => free(chunk));
     }
   } finally {
     await writing;

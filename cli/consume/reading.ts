@@ -19,7 +19,7 @@ const NEW_PARTITIONS_INTERVAL_MS = 5000;
 const LAST_PAGE_MS = 1000;
 
 export interface Sink {
-  /** Must go through all the records. */
+  /** Must go through all the records, and keep none. */
   take(page: Page): Promise<void> | void;
   /** Throws if what it has taken may not have arrived. */
   check?(): void;
@@ -78,6 +78,7 @@ class Reading {
       for (const page of await unlessAborted(interrupted, idle.bound(this.#consumer.poll())) ?? []) {
         if (!interrupted.aborted && this.#count < this.plan.maxRecords) await this.#handOver(page);
       }
+      if (!interrupted.aborted) this.#consumer.freePages(); // Otherwise the sink may still be at work on one.
       this.sink.check?.();
       if (isCommitDue()) await this.#commit();
       if (isLookDue()) await unlessAborted(interrupted, idle.bound(this.#lookForPartitions()));

@@ -1,7 +1,8 @@
+import { lineEndsIn } from "../../broker/base/line_ends.ts";
 import { concat } from "../../protocol/writer.ts";
 import { size } from "../wording.ts";
 
-const [LF, CR] = [0x0a, 0x0d];
+const CR = 0x0d;
 const BOM = [0xef, 0xbb, 0xbf];
 /** As Windows PowerShell's `>` writes it, and the other way round. */
 const UTF16_BOMS = [[0xff, 0xfe], [0xfe, 0xff]];
@@ -17,10 +18,11 @@ export class LineSplitter {
 
   constructor(private readonly maxBytes: number, private readonly isWhole = false) {}
 
-  /** The lines that the chunk completes, as views of it. */
+  /** The lines that the chunk completes, as views of it. It keeps no view. */
   *split(chunk: Uint8Array): Generator<Uint8Array> {
+    const nextEnd = lineEndsIn(chunk);
     let start = 0;
-    for (let end; !this.isWhole && (end = chunk.indexOf(LF, start)) >= 0; start = end + 1) {
+    for (let end; !this.isWhole && (end = nextEnd(start)) >= 0; start = end + 1) {
       const line = this.#complete(chunk.subarray(start, end));
       yield line[line.length - 1] === CR ? line.subarray(0, -1) : line;
     }
@@ -50,7 +52,7 @@ export class LineSplitter {
   }
 
   #keep(bytes: Uint8Array): void {
-    this.#partial.push(bytes);
+    this.#partial.push(bytes.slice());
     this.#partialBytes += bytes.length;
     if (this.#partialBytes > this.maxBytes) throw new BadInput(`it is over ${size(this.maxBytes)}; split it up`);
   }

@@ -65,7 +65,7 @@ export async function produce(options: Options): Promise<void> {
   });
 }
 
-/** `read` gives bytes that the caller may keep, or null at the end. */
+/** `read` gives bytes that last until the next call, or null at the end. The next are read meanwhile. */
 async function openInput(path = "-"): Promise<{ isTerminal: boolean; read(): Promise<Uint8Array | null> }> {
   const refuse = (cause: unknown): never => {
     const reason = whyUnreadable(cause);
@@ -74,12 +74,17 @@ async function openInput(path = "-"): Promise<{ isTerminal: boolean; read(): Pro
   const source = path === "-" ? Deno.stdin : await Deno.open(path).catch(refuse);
   // Here, and not at the first read, by when the topic has been created.
   if (source instanceof Deno.FsFile && (await source.stat()).isDirectory) refuse("it is a directory");
-  const buffer = new Uint8Array(READ_BYTES);
+  let [filling, lent] = [new Uint8Array(READ_BYTES), new Uint8Array(READ_BYTES)];
+  let reading: Promise<number | null> | undefined;
   return {
     isTerminal: source.isTerminal(),
     async read() {
-      const length = await source.read(buffer).catch(refuse);
-      return length === null ? null : buffer.slice(0, length);
+      const length = await (reading ?? source.read(filling)).catch(refuse);
+      if (length === null) return null;
+      [filling, lent] = [lent, filling];
+      reading = source.read(filling);
+      reading.catch(() => {}); // It is reported by the next call.
+      return lent.subarray(0, length);
     },
   };
 }

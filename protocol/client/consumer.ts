@@ -4,6 +4,7 @@ import { ErrorCode, isRetriable } from "../errors.ts";
 import { fetchApi } from "../messages/fetch.ts";
 import type { StoredRecord } from "../records.ts";
 import { NO_BYTES } from "../schema.ts";
+import { free } from "../writer.ts";
 import type { BrokerConnection } from "./broker_connection.ts";
 import { type Client, OUTAGE_TIMEOUT_MS, RETRY_TIMEOUT_MS } from "./client.ts";
 import { offsetAfter, visibleRecords } from "./fetched.ts";
@@ -40,12 +41,20 @@ interface Cursor extends Position {
   hasLeftMore?: boolean;
 }
 
+interface Arrival {
+  readonly from: Cursor;
+  readonly page: Page;
+  /** A view of the fetch's response, which it shares with the other pages of that fetch. */
+  readonly bytes: Uint8Array;
+}
+
 export class Consumer {
   /** By name. Those that were served last come last, so that each has its turn when fetches are full. */
   readonly #cursors = new Map<string, Cursor>();
   /** By leader. They never reject. */
   readonly #fetches = new Map<number, Promise<void>>();
-  readonly #arrived: { from: Cursor; page: Page }[] = [];
+  readonly #arrived: Arrival[] = [];
+  #polled: readonly Arrival[] = [];
   readonly #leaders: Leaders;
   #retryTimeoutMs = RETRY_TIMEOUT_MS;
   #failure?: unknown;
@@ -77,7 +86,8 @@ export class Consumer {
       await (this.#fetches.size > 0 ? Promise.race(this.#fetches.values()) : this.#pause(WAIT_MS));
     }
     if (this.#failure) throw this.#failure;
-    const pages = this.#arrived.splice(0).flatMap(({ from, page }) => {
+    this.#polled = this.#arrived.splice(0);
+    const pages = this.#polled.flatMap(({ from, page }) => {
       if (this.#cursors.get(nameOf(from)) !== from) return [];
       this.seek(page);
       return [page];
@@ -89,6 +99,14 @@ export class Consumer {
       this.#startFetch(id, [...this.#cursors.values()].filter((cursor) => led.has(nameOf(cursor))));
     }
     return pages;
+  }
+
+  /**
+   * For a caller that is done with the last poll's records. Left to the garbage collector, they cause a full collection
+   * every few fetches.
+   */
+  freePages(): void {
+    for (const { bytes } of this.#polled) if (bytes.length > 0) free(bytes);
   }
 
   #startFetch(leaderId: number, cursors: readonly Cursor[]): void {
@@ -120,6 +138,7 @@ export class Consumer {
     this.#retryTimeoutMs = OUTAGE_TIMEOUT_MS;
 
     const asked = byName(cursors);
+    const arrivals: Arrival[] = [];
     let hasFailed = false;
     for (const answer of flattened(responses.map(({ topic, partitions }) => ({ name: topic, partitions })))) {
       const from = asked.get(nameOf(answer))!;
@@ -132,12 +151,15 @@ export class Consumer {
         const end = this.options.isolation === Isolation.Committed ? answer.lastStableOffset : answer.highWatermark;
         from.failingSinceMs = undefined;
         from.hasLeftMore = from.offset < offset && offset < end;
-        if (offset !== from.offset) this.#arrived.push({ from, page: { topic, partition, offset, records, fetchMs } });
+        if (offset !== from.offset) {
+          arrivals.push({ from, bytes, page: { topic, partition, offset, records, fetchMs } });
+        }
       } catch (error) {
         this.#noteFailure([from], error);
         hasFailed = true;
       }
     }
+    for (const arrival of arrivals) this.#arrived.push(arrival); // At once, so that one poll has all that share a response.
     // One partition's error ends a fetch at once, so without a pause this would spin.
     if (hasFailed && this.#arrived.length === 0) await this.#pause(RETRY_MS);
   }

@@ -20,6 +20,7 @@ import {
   recordSizeBound,
   sequenceAfter,
 } from "../records.ts";
+import { free } from "../writer.ts";
 import type { BrokerConnection } from "./broker_connection.ts";
 import { type Client, OUTAGE_TIMEOUT_MS, requirePartition, type TopicMetadata } from "./client.ts";
 import { acceptedByLeader, Leaders } from "./leaders.ts";
@@ -216,6 +217,7 @@ export class Producer<Item extends NewRecord = NewRecord> {
           if (queue.filling === batch) this.#closeBatch(queue);
           leader = await this.#deliver(queue, this.#encoded(batch), batch.items);
         }
+        free(batch.encoded!);
         this.#acknowledgedBytes += batch.bytes;
         queue.batches.shift();
         this.#progress.notify();
