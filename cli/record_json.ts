@@ -1,10 +1,10 @@
 /** A record as JSON, which `consume` and `dump-log` write and `produce` reads. Nothing is lost on the way. */
+import { Buffer } from "node:buffer";
 import { isUtf8 } from "../broker/base/json_syntax.ts";
 import type { JsonWriter } from "../broker/base/json_writer.ts";
 import type { NewRecord, StoredRecord } from "../protocol/records.ts";
 
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
-const encoder = new TextEncoder();
 
 function isAllText(record: StoredRecord): boolean {
   return isPairText(record) && record.headers.every(isPairText);
@@ -70,7 +70,7 @@ export function recordFromJson(line: Uint8Array, nowMs: number): ParsedRecord {
     JSON.parse(decoder.decode(line)) ?? {};
   const bytesOf = (text: unknown, name: string) => {
     if (typeof text !== "string") throw new Error(`${name} is not a string`);
-    return encoding ? Uint8Array.fromBase64(text) : encoder.encode(text);
+    return encoding ? Uint8Array.fromBase64(text) : Buffer.from(text); // From a pool, unlike TextEncoder.
   };
   const orNull = (text: unknown, name: string) => text === null ? null : bytesOf(text, name);
   if (value === undefined) throw new Error('it has no "value"');

@@ -10,7 +10,7 @@ const WORDS = ["true", "false", "null"].map((word) => new TextEncoder().encode(w
 const IS_ESCAPE = tableOf(/["\\/bfnrt]/);
 const IS_HEX = tableOf(/[0-9a-f]/i);
 /** By byte: whether it stands for itself in a string. */
-export const IS_PLAIN = tableOf(/[ !#-[\]-\xff]/);
+const IS_PLAIN = tableOf(/[ !#-[\]-\xff]/);
 const IS_PLAIN_ASCII = IS_PLAIN.slice().fill(0, 0x80);
 
 /** Past this, the text counts as no JSON. */

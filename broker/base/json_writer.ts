@@ -1,11 +1,11 @@
 import { BASE64, encodeBase64 } from "./base64.ts";
-import { IS_PLAIN } from "./json_syntax.ts";
 
-const QUOTE = 0x22, ZERO = 0x30, PADDING = 0x3d;
-const ESCAPES = Array.from(
-  IS_PLAIN.subarray(0, 0x80),
+const SPACE = 0x20, QUOTE = 0x22, BACKSLASH = 0x5c, ZERO = 0x30, PADDING = 0x3d;
+const CONTROL_ESCAPES = Array.from(
+  { length: SPACE },
   (_, byte) => JSON.stringify(String.fromCharCode(byte)).slice(1, -1),
 );
+const STRETCH_BYTES = 256;
 /** Up to these lengths, a loop is quicker than a call out of JavaScript. */
 const SHORT_COPY_BYTES = 16;
 const SHORT_TEXT_LENGTH = 256;
@@ -67,23 +67,24 @@ export class JsonWriter {
   /** In quotes, and escaped. The caller has checked that it is UTF-8. */
   string(utf8: Uint8Array): void {
     const { length } = utf8;
-    const isPlain = IS_PLAIN;
-    let buffer = this.#withRoom(length + 2);
-    let at = this.#length;
-    buffer[at++] = QUOTE;
-    for (let from = 0; from < length; from++) {
-      const byte = utf8[from];
-      if (isPlain[byte] === 1) {
+    this.#withRoom(length + 2)[this.#length++] = QUOTE;
+    for (let from = 0; from < length;) {
+      // With room for a backslash before each byte, the loop needs no checks. A stretch keeps that room small.
+      const end = Math.min(length, from + STRETCH_BYTES);
+      const buffer = this.#withRoom(2 * (end - from));
+      let at = this.#length;
+      for (; from < end; from++) {
+        const byte = utf8[from];
+        if (byte <= QUOTE || byte === BACKSLASH) {
+          if (byte < SPACE) break;
+          if (byte === QUOTE || byte === BACKSLASH) buffer[at++] = BACKSLASH;
+        }
         buffer[at++] = byte;
-        continue;
       }
-      const escape = ESCAPES[byte];
       this.#length = at;
-      buffer = this.#withRoom(escape.length + length - from);
-      for (let i = 0; i < escape.length; i++) buffer[at++] = escape.charCodeAt(i);
+      if (from < end) this.ascii(CONTROL_ESCAPES[utf8[from++]]);
     }
-    buffer[at++] = QUOTE;
-    this.#length = at;
+    this.#withRoom(1)[this.#length++] = QUOTE;
   }
 
   /** In quotes. */
