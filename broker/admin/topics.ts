@@ -48,7 +48,7 @@ export async function createTopic(
   if (!metadata.image.topics.has(wanted.name)) refuseIfInternal(wanted.name);
   const command = creationCommand(wanted, config);
   requireEnforceable(metadata.image, command.overrides);
-  const records = validateOnly ? metadata.preview(command) : await metadata.submit(command);
+  const records = validateOnly ? metadata.validate(command) : await metadata.submit(command);
   return records.find((record) => record.kind === "topic")!.topic;
 }
 
@@ -62,7 +62,7 @@ export async function growTopic(
   access.require("Alter", "topic", name);
   refuseIfInternal(name);
   const command = { kind: "growTopic" as const, name, partitionCount, assignments };
-  if (validateOnly) metadata.preview(command);
+  if (validateOnly) metadata.validate(command);
   else await metadata.submit(command);
 }
 

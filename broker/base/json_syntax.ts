@@ -10,8 +10,7 @@ const WORDS = ["true", "false", "null"].map((word) => new TextEncoder().encode(w
 const IS_ESCAPE = tableOf(/["\\/bfnrt]/);
 const IS_HEX = tableOf(/[0-9a-f]/i);
 /** By byte: whether it stands for itself in a string. */
-const IS_PLAIN = tableOf(/[ !#-[\]-\xff]/);
-const IS_PLAIN_ASCII = IS_PLAIN.slice().fill(0, 0x80);
+const IS_PLAIN_ASCII = tableOf(/[ !#-[\]-\x7f]/);
 
 /** Past this, the text counts as no JSON. */
 const MAX_DEPTH = 1024 * 1024;

@@ -69,8 +69,13 @@ export class Metadata {
   }
 
   /** Returns what `submit` would commit, or throws what it would throw, as far as this node can tell. */
-  preview(command: Command, image = this.image): readonly MetadataRecord[] {
+  preview(command: Command, image: Image): readonly MetadataRecord[] {
     return decide(image, command, this.#controller.circumstances).records;
+  }
+
+  /** As `preview`, but leaves out repairs to other topics, since finding those takes a walk through them all. */
+  validate(command: Command): readonly MetadataRecord[] {
+    return decide(this.image, command, this.#controller.circumstances, new Set()).records;
   }
 
   /**

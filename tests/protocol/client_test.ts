@@ -118,6 +118,25 @@ Deno.test("a producer holds its caller back while the broker is away, and gives 
   assert.deepEqual([producer.givenCount, producer.acknowledgedCount], [42, 0]);
 });
 
+Deno.test("a consumer fetches ahead while it is behind, and freeing one page spares the next", async () => {
+  using site = await Site.form(1);
+  await site.createTopic("t");
+  const sent = ["a", "b", "c"].map((letter) => letter.repeat(700_000));
+  for (const value of sent) await site.produce("t", [value]);
+  using client = clientOf(site);
+  const consumer = consumerOf(client);
+  consumer.seek({ topic: "t", partition: 0, offset: 0 });
+  const read = [];
+  for (const _ of sent) {
+    const [{ records }] = await consumer.poll();
+    await site.sleep(1000);
+    read.push(...valuesOf(records));
+    consumer.freePages();
+    if (read.length === 2) site.boxes[0].kill();
+  }
+  assert.deepEqual(read, sent);
+});
+
 Deno.test("a consumer that is outside its partition says where it goes on", async () => {
   using site = await Site.form(1);
   await site.createTopic("t");

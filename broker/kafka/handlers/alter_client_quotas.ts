@@ -20,7 +20,7 @@ export const alterClientQuotas = handler(
       const command = toCommand(entry);
       // A controller of an older release would not know the command.
       requireVersion(metadata.image, 2, "A quota");
-      return validateOnly ? metadata.preview(command) : metadata.submit(command);
+      return validateOnly ? metadata.validate(command) : metadata.submit(command);
     });
     return { entries: outcomes.map(({ item: { entity }, error }) => ({ entity, ...error })) };
   },
