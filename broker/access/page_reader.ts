@@ -166,7 +166,8 @@ export class PageReader {
       if (read.refusedBytes && budget.takenBytes > 0) break;
       if (read.refusedBytes) return { neededBytes: read.refusedBytes, isOversized: true };
       const page = this.#decode(start, read, budget);
-      this.#bytesInTurn += read.bytes.length;
+      // Aborted batches are read too, though they are left out of the result.
+      this.#bytesInTurn += read.bytes.length || (read.nextOffset > offset ? maxBytes : 0);
       host.countGarbage(COPIES_OF_PAGE * read.bytes.length);
       if (page.offset > start.offset) pages.push(page);
     }

@@ -10,8 +10,9 @@ const MAX_READS_PER_WINDOW = 6;
 const READS_PER_WINDOW = 3;
 const FIRST_WINDOW_OFFSETS = 1000;
 const WINDOW_GROWTH = 16;
-/** What a read counts for besides its records, since it may have passed over aborted ones. */
+/** What a read counts for besides its records. One that has none may have passed over many that were aborted. */
 const READ_COST_BYTES = 16 * 1024;
+const EMPTY_READ_COST_BYTES = 128 * 1024;
 
 export interface Match {
   readonly index: number;
@@ -44,7 +45,7 @@ interface Stretch {
 export class PartitionScan {
   /** Of the records that have been looked at. */
   recordBytes = 0;
-  #readCount = 0;
+  #readCostBytes = 0;
   /** The next to be taken comes last. */
   #matches: Match[] = [];
   /** Divides what has been looked at from what has not. */
@@ -70,7 +71,7 @@ export class PartitionScan {
   }
 
   get costBytes(): number {
-    return this.recordBytes + this.#readCount * READ_COST_BYTES;
+    return this.recordBytes + this.#readCostBytes;
   }
 
   get next(): Match | undefined {
@@ -164,7 +165,7 @@ export class PartitionScan {
     stretch.endOffset = Math.min(endOffset, page.offset);
     stretch.recordBytes += bytes;
     this.recordBytes += bytes;
-    this.#readCount++;
+    this.#readCostBytes += page.records.length > 0 ? READ_COST_BYTES : EMPTY_READ_COST_BYTES;
   }
 }
 

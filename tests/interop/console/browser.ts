@@ -8,8 +8,8 @@ export const HTML = `<img src=x onerror="document.title='hacked'"><b>/50%#?</b>`
 export const NDJSON = { "content-type": "application/x-ndjson" };
 
 /** Fails on any script error or breach of the page's policy, and on any request that leaves loopback. */
-export function browserTest(name, fn) {
-  interopTest(name, ["chromium"], async (t) => {
+export function browserTest(name, fn, needs = []) {
+  interopTest(name, ["chromium", ...needs], async (t) => {
     const executablePath = (await run(["sh", "-c", "command -v chromium"])).stdout.trim();
     await using browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
     const faults = [];

@@ -317,4 +317,4 @@ browserTest("the console's records", async (t, open) => {
       }
     },
   );
-});
+}, ["kcat"]);
