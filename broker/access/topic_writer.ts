@@ -44,9 +44,9 @@ export class TopicWriter {
     this.#topic = image.topics.get(name);
     if (!this.#topic) checkTopicName(name);
     refuseIfInternal(name);
-    // A local replica has the config at hand, which saves resolving it for each request.
-    this.#config = replicas.partition(name, 0)?.config ??
-      topicConfig(config, image, nodeId, this.#topic ?? { name, overrides: {} });
+    this.#config = this.#topic
+      ? replicas.configOf(this.#topic)
+      : topicConfig(config, image, nodeId, { name, overrides: {} });
     this.maxBatchBytes = this.#config["max.message.bytes"];
   }
 

@@ -10,7 +10,7 @@ import { CONCURRENT_LOG_OPERATIONS, type LogStore, type StoredLog } from "../../
 import type { Traffic } from "../base/traffic.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { Metadata } from "../cluster/metadata.ts";
-import type { BrokerConfig } from "../config/mod.ts";
+import type { BrokerConfig, TopicConfig } from "../config/mod.ts";
 import type { ChangeMark } from "../metadata/change_log.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { TopicRef } from "../metadata/image.ts";
@@ -214,6 +214,11 @@ export class Replicas {
     this.#listeners.notify(failed);
   }
 
+  /** A topic's settings on this node, whether or not it has a replica here. */
+  configOf(topic: TopicState): TopicConfig {
+    return this.#configs.of(this.#metadata.image, topic);
+  }
+
   /** Without a mark it looks at everything. Synchronous with the image, so that no request is served under an old state. */
   #reconcile(since: ChangeMark | undefined): void {
     const { image } = this.#metadata;
@@ -238,7 +243,7 @@ export class Replicas {
   #isStale({ id, state, config, isReadOnly }: Partition): boolean {
     const { image } = this.#metadata;
     const topic = image.topicsById.get(id.topicId);
-    return topic?.partitions[id.index] !== state || this.#configs.of(image, topic) !== config ||
+    return topic?.partitions[id.index] !== state || this.configOf(topic) !== config ||
       isReadOnly !== !!topic.copy;
   }
 
@@ -248,7 +253,7 @@ export class Replicas {
     const topic = image.topicsById.get(topicId);
     const hasEnded = this.#closing.has(partition) && topic?.partitions[index].leaderEpoch !== partition.leaderEpoch;
     if (topic && this.#holds(topic, index) && !hasEnded) {
-      partition.update(topic.partitions[index], this.#configs.of(image, topic), { isReadOnly: !!topic.copy });
+      partition.update(topic.partitions[index], this.configOf(topic), { isReadOnly: !!topic.copy });
     } else this.#retire(partition);
     return partition;
   }
@@ -373,7 +378,7 @@ export class Replicas {
     const partition = new Partition(this.#context, id, stored.log, stored.volume);
     this.#served.add(stored.log);
     this.#handOvers.delete(stored.log);
-    partition.update(topic.partitions[id.index], this.#configs.of(this.#metadata.image, topic), {
+    partition.update(topic.partitions[id.index], this.configOf(topic), {
       isReadOnly: !!topic.copy,
     });
     this.#partitions.set(topic.id, (this.#partitions.get(topic.id) ?? new Map()).set(id.index, partition));

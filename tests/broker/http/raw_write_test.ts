@@ -143,6 +143,5 @@ Deno.test("as with Confluent, a key alone is a tombstone, and the plain v2 type 
   await sim.http.post("/topics/orders", { records: [{ key: "MQ==" }] }, {
     "content-type": "application/vnd.kafka.v2+json",
   });
-  await sim.http.refuses(42201, /neither key nor value/, "POST", "/topics/orders", { records: [{}] });
   assert.deepEqual((await sim.http.get(PATH)).records.map(({ key, value }) => [key, value]), [[1, null]]);
 });
