@@ -31,7 +31,10 @@ Deno.test("records cross between HTTP and a Kafka client byte for byte, while th
       return write(`${side}-${n}`, value);
     });
   await Promise.all([
-    writeAll("http", (key, body) => call(follower, `/topics/orders/records?key=${key}`, { method: "POST", body })),
+    writeAll("http", (key, body) => {
+      const headers = body.length % 2 ? { "idempotency-key": key } : {};
+      return call(follower, `/topics/orders/records?key=${key}`, { method: "POST", body, headers });
+    }),
     writeAll("kafka", (key, value) => producer.send({ topic: "orders", messages: [{ key, value }] })),
   ]);
 
