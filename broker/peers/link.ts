@@ -157,7 +157,13 @@ export class Link {
 
   #takeNotice({ name, request, handle }: ServedMethod, body: unknown): void {
     if (!request(body)) throw new MalformedError(this.#warnOfShape(`${name} notice`));
-    const handling = handle(body as never, this);
+    let handling;
+    try {
+      handling = handle(body as never, this);
+    } catch (error) {
+      // A refusal has nobody to go to, so it ends the link, as it does below.
+      throw error instanceof KafkaError ? new MalformedError(this.#warnOfShape(`${name} notice`)) : error;
+    }
     if (!(handling instanceof Promise)) return;
     handling.catch((error) => {
       this.#refusalFor(name, error);
