@@ -10,11 +10,11 @@ const WORKERS = 4;
 const LINE = `${JSON.stringify({ item: "x".repeat(89) })}\n`;
 const LIMITS = [1, 100, 1000];
 /** With a small limit, a round takes only the front of a long queue. */
-const MAX_TAKES = 1000;
+const MAX_TAKES = 500;
 const QUEUES = [
   { records: 1000, perPost: 1 },
-  { records: 200_000, perPost: 150 },
-  { records: 200_000, perPost: 5000 },
+  { records: 60_000, perPost: 150 },
+  { records: 60_000, perPost: 5000 },
 ];
 
 export const jobs: Scenario = {
