@@ -1,1 +1,1 @@
-export const RELEASE = "0.1.0";
+export const RELEASE = "0.2.0";
