@@ -15,7 +15,8 @@ export function* batchesToAppend({ offset, nextOffset, bytes }: Stretch, endOffs
   let unreadBytes = bytes.length;
   for (const batch of batchesIn(bytes)) {
     const header = readBatchHeader(batch);
-    const isPlain = !header.control && !header.transactional && header.producerId < 0;
+    // Other negative ids may hold an idempotency key, which only its user's own request may bring.
+    const isPlain = !header.control && !header.transactional && header.producerId === -1;
     if (!isPlausible(header) || !isPlain || header.nextOffset > nextOffset || !hasValidCrc(batch)) break;
     unreadBytes -= batch.length;
     if (header.nextOffset <= endOffset) continue;

@@ -3,6 +3,7 @@ import { PROTOCOL } from "../../../broker/peers/handshake.ts";
 import { At, Codec, stampBatch, stampCrc, stampLogAppendTime } from "../../../protocol/batch.ts";
 import { ErrorCode } from "../../../protocol/errors.ts";
 import { filterBatch } from "../../../protocol/filter_batch.ts";
+import { stampKeptRows, stampMark } from "../../../protocol/keyed_batch.ts";
 import { importRecordsApi, ONLY_ASKING } from "../../../protocol/messages/import_records.ts";
 import { ZERO_UUID } from "../../../protocol/schema.ts";
 import { concat, setInt32 } from "../../../protocol/writer.ts";
@@ -137,4 +138,14 @@ Deno.test("nothing is imported into a copy that the downlink keeps", async () =>
   const request = { topic: "prices", topicId, offset: 1, nextOffset: 2, batches: at(1, ["b"]) };
   assert.equal((await client.call(importRecordsApi, request)).errorCode, ErrorCode.PolicyViolation);
   assert.deepEqual(await site.copied(), ["0:a"]);
+});
+
+Deno.test("an imported batch cannot bring an idempotency key, with which it could use up or evict those of others", async () => {
+  using sim = await simulateBroker();
+  const send = await door(sim);
+  const batch = at(0, ["a"]);
+  stampMark(batch, { key: [1, 2], fingerprint: 3, isFirst: true, isLast: true });
+  stampKeptRows(batch, 0);
+  assert.equal(ErrorCode[(await send(0, 1, [batch])).errorCode], "InvalidRecord");
+  assert.deepEqual(await stored(sim), []);
 });
