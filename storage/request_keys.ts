@@ -20,6 +20,10 @@ export interface KeyedBatch extends KeyMark {
   readonly nextOffset: number;
 }
 
+export function recordCountOf(batches: readonly KeyedBatch[]): number {
+  return batches.reduce((sum, { baseOffset, nextOffset }) => sum + nextOffset - baseOffset, 0);
+}
+
 /** A file of rows: those before `offset` that the file before it lacks. */
 export interface KeyFile {
   readonly offset: number;
@@ -96,11 +100,11 @@ export class RequestKeys {
     return row === NONE ? undefined : this.#batch(row);
   }
 
-  /** Those of the latest request with that key, oldest first. There are none once its first is forgotten. */
-  batchesOf(key: KeyHash): KeyedBatch[] {
+  /** Those of the latest request with that key, oldest first. There are none once its first is forgotten, or past `maxCount`. */
+  batchesOf(key: KeyHash, maxCount = Infinity): KeyedBatch[] {
     const batches = [];
     let row = this.#newestInBucket[this.#bucketOf(key[1])];
-    for (; (row = this.#find(key, row)) !== NONE; row = this.#older[row]) {
+    for (; batches.length < maxCount && (row = this.#find(key, row)) !== NONE; row = this.#older[row]) {
       batches.push(this.#batch(row));
       if (batches.at(-1)!.isFirst) return batches.reverse();
     }

@@ -7,7 +7,7 @@ import { Cleanup } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
 import type { KeyHash, KeyMark } from "../../protocol/keyed_batch.ts";
-import type { KeyedBatch } from "../../storage/request_keys.ts";
+import { type KeyedBatch, recordCountOf } from "../../storage/request_keys.ts";
 import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { NO_LEADER } from "../metadata/records.ts";
@@ -84,7 +84,7 @@ export class KeySearch {
   /** `batches` is not empty. */
   progressOf({ id: { topicId, index } }: Partition, batches: readonly KeyedBatch[]): Progress {
     const { nextOffset, fingerprint, isLast: isComplete } = batches.at(-1)!;
-    const count = batches.reduce((sum, batch) => sum + batch.nextOffset - batch.baseOffset, 0);
+    const count = recordCountOf(batches);
     const partitionCount = this.partitionCountOf(topicId);
     return { index, count, offset: batches[0].baseOffset, nextOffset, fingerprint, isComplete, partitionCount };
   }

@@ -11,6 +11,7 @@ import { BATCH_HEADER_BYTES, batchesIn, hasValidCrc, readBatchHeader, stripProdu
 import { crc32c } from "../../protocol/crc32c.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
+import { stampKeptRows } from "../../protocol/keyed_batch.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { concat } from "../../protocol/writer.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
@@ -24,6 +25,7 @@ import type { Replicas } from "../partitions/replicas.ts";
 import { type Link, method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
 import { firstMarkers, OutcomeReader, selectForRescue, type Selection } from "./rescue_selection.ts";
+import { canKeepKey, PlaceInRequest, placeInRequest, wasRepeated } from "./rescued_keys.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
@@ -47,6 +49,7 @@ type Window = is.Infer<typeof Window>;
 const Rescued = is.object({
   /** For each batch: how many with the same content the sender has to rescue, up to and including it. */
   occurrences: is.array(is.natural),
+  places: is.array(is.nullable(PlaceInRequest)),
   bytes: is.bytes,
 });
 type Rescued = is.Infer<typeof Rescued>;
@@ -74,7 +77,7 @@ export function sendRescued(leader: Link, log: Log, target: Target, windowBytes 
     do {
       const window = await nextWindow(selection, offset, target, windowBytes);
       leaderEpoch = await leader.call(openWindow, { ...target, leaderEpoch, names: [...window.names] });
-      await sendInMessages(leader, (target.isCompacted ? lastOfEachKey : withOccurrences)(selection, window));
+      await sendInMessages(leader, log, (target.isCompacted ? lastOfEachKey : withOccurrences)(selection, window));
       undecidedRecords += window.undecidedRecords;
       offset = window.endOffset;
     } while (offset < selection.endOffset);
@@ -136,12 +139,13 @@ async function* lastOfEachKey(selection: Selection, window: WindowOfLog): AsyncG
   }
 }
 
-async function sendInMessages(leader: Link, counted: AsyncIterable<Counted>): Promise<void> {
+async function sendInMessages(leader: Link, log: Log, counted: AsyncIterable<Counted>): Promise<void> {
   let batches: Uint8Array[] = [];
   let occurrences: number[] = [];
   let bytes = 0;
   const flush = async () => {
-    await leader.call(storeRescued, { occurrences, bytes: concat(batches) });
+    const places = batches.map((batch) => placeInRequest(log.requestKeys, batch));
+    await leader.call(storeRescued, { occurrences, places, bytes: concat(batches) });
     [batches, occurrences, bytes] = [[], [], 0];
   };
   for await (const [batch, occurrence] of counted) {
@@ -178,8 +182,8 @@ export function acceptRescued({ peers, replicas, problems }: RescueContext): voi
     receivers.set(link, new Receiver(partition, { ...window, leaderEpoch }));
     return leaderEpoch;
   });
-  peers.handle(storeRescued, ({ occurrences, bytes }, link) => {
-    const [receiver, message] = [receiverOf(link), { occurrences, bytes: bytes.slice() }];
+  peers.handle(storeRescued, ({ bytes, ...rest }, link) => {
+    const [receiver, message] = [receiverOf(link), { ...rest, bytes: bytes.slice() }];
     return messages.run(() => receiver.receive(message));
   });
   peers.handle(endRescue, async ({ undecidedRecords }, link) => {
@@ -222,8 +226,8 @@ class Receiver {
     this.#readOffset = scope.offset;
   }
 
-  async receive({ bytes, occurrences }: Rescued): Promise<void> {
-    const { partition, scope: { isCompacted, leaderEpoch } } = this;
+  async receive({ bytes, occurrences, places }: Rescued): Promise<void> {
+    const { partition, scope: { isCompacted, leaderEpoch, offset } } = this;
     await this.#catchUp();
     partition.checkLeader(leaderEpoch);
     let stored;
@@ -232,8 +236,10 @@ class Receiver {
       if (!isCompacted && this.#held.count(contentOf(batch)) >= occurrences[i]) continue;
       const missing = isCompacted ? filterBatch(batch, ({ key }) => this.#held.count(nameOf(key)) === 0) : batch;
       if (readBatchHeader(missing).recordCount === 0) continue;
-      // Its sequence and its transaction belong to the other history.
-      stripProducer(missing);
+      const [keys, place] = [partition.log.requestKeys, places[i]];
+      if (place && wasRepeated(keys, missing, place, offset)) continue;
+      if (place && canKeepKey(keys, missing, place)) stampKeptRows(missing, keys.size);
+      else stripProducer(missing); // Its sequence and its transaction belong to the other history.
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }

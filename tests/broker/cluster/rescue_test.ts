@@ -6,6 +6,7 @@ import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { fetchCommitted, TransactionalRequests } from "../../support/transactions.ts";
+import { httpOf, NDJSON, valuesOf } from "../http/support.ts";
 
 const write = (site, ...values) =>
   site.world.until("a write", async () => !(await site.produce("orders", values)).errorCode);
@@ -188,4 +189,46 @@ Deno.test("a topic that each history created is merged though the returning node
   }, KafkaError);
   await site.untilHealthy();
   assert.deepEqual(await site.readAll("orders"), stored);
+});
+
+const PATH = "/topics/orders/records";
+const KEYED_REQUESTS = [
+  [PATH, "1"],
+  [PATH, "2\n3\n4", NDJSON],
+  ["/topics/orders", { records: [5, 6, 7].map((value) => ({ value, key: "k".repeat(100) })) }],
+];
+
+/** Each request but the first takes several batches. */
+async function siteWithScript() {
+  const site = await Site.form(2);
+  await site.createTopic("orders", { configs: { "max.message.bytes": "200" } });
+  const http = () => httpOf(site.controller.machine);
+  const post = ([path, body, headers], at) => http().post(path, body, { "idempotency-key": `${at}`, ...headers });
+  return Object.assign(site, {
+    postAll: (requests = KEYED_REQUESTS) => Array.fromAsync(requests, post),
+    values: async () => valuesOf(await http().get(PATH)),
+  });
+}
+
+Deno.test("rescued records keep their idempotency keys", async () => {
+  using site = await siteWithScript();
+  await fork(site, () => site.postAll(), () => write(site, "0"));
+  const [one, lines, envelope] = await site.postAll();
+  assert.deepEqual(await site.values(), [0, 1, 2, 3, 4, 5, 6, 7]);
+  assert.deepEqual([one.offset, lines.last_offset, envelope.offsets.map(({ offset }) => offset)], [1, 4, [5, 6, 7]]);
+});
+
+Deno.test("a keyed request that was repeated at the restored node is not rescued as well", async () => {
+  using site = await siteWithScript();
+  await fork(site, () => site.postAll(), () => site.postAll());
+  assert.deepEqual(await site.values(), [1, 2, 3, 4, 5, 6, 7]);
+});
+
+Deno.test("where two histories used a key for different requests, both are kept, and the key stays with the leader's", async () => {
+  using site = await siteWithScript();
+  const others = [[PATH, "8"], [PATH, "2\n3\n9", NDJSON]];
+  let first;
+  await fork(site, () => site.postAll(), async () => first = await site.postAll(others));
+  assert.deepEqual(await site.postAll(others), first);
+  assert.deepEqual(await site.values(), [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9]);
 });
