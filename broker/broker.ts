@@ -200,6 +200,7 @@ export class Broker {
         producers: early.memory.producers,
         requestKeys: early.memory.shares.keys,
         producerExpirationMs: config.settings["producer.id.expiration.ms"],
+        keyExpirationMs: config.settings["http.idempotency.key.expiration.ms"],
         background: early.memory.shares.background,
       }),
     );

@@ -83,7 +83,6 @@ export class History {
 
   forgetProducersIdleSince(runningMs: number): void {
     this.producers.forgetIdleSince(runningMs, (id) => this.transactions.open.has(id));
-    this.requestKeys.forgetBefore(runningMs);
   }
 
   checkpoint(offset: number, highWatermark: number): Checkpoint {

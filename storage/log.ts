@@ -87,7 +87,7 @@ export class Log {
     this.#markers = recovered.markers;
     this.#history = recovered.history;
     // No checkpoint follows an expiry, so all logs together may have many more on disk than were ever held at once.
-    this.expireProducers();
+    this.expireProducersAndKeys();
     this.#history.countIn(storage.memory);
     this.#condition = recovered.condition;
     this.#damagedTail = recovered.damagedTail;
@@ -214,9 +214,12 @@ export class Log {
     this.#settings = settings;
   }
 
-  /** Producers do not age while the node is off, since they may have been off too. */
-  expireProducers(): void {
-    this.#history.forgetProducersIdleSince(this.storage.runningMs() - this.storage.memory.producerExpirationMs);
+  /** They do not age while the node is off, since their clients may have been off too. */
+  expireProducersAndKeys(): void {
+    const nowMs = this.storage.runningMs();
+    const { producerExpirationMs, keyExpirationMs } = this.storage.memory;
+    this.#history.forgetProducersIdleSince(nowMs - producerExpirationMs);
+    this.requestKeys.forgetBefore(nowMs - keyExpirationMs);
   }
 
   /** Names the one listener that is called when `durableOffset` has risen after a sync. */

@@ -8,8 +8,10 @@ const UNBUDGETED_BUFFER_BYTES = 16 * 1024 * 1024;
 export interface StorageMemory {
   readonly producers: ProducerMemory;
   readonly requestKeys: MemoryShare;
-  /** How long a log holds a producer after its last write, and an idempotency key, in running time. */
+  /** How long a log holds a producer after its last write, in running time. */
   readonly producerExpirationMs: number;
+  /** Likewise for an idempotency key. */
+  readonly keyExpirationMs: number;
   /** For buffers and caches. Each kind takes only a part, and does without when the share is full. */
   readonly background: MemoryShare;
 }
@@ -20,6 +22,7 @@ export function unbudgetedMemory(): StorageMemory {
     producers: new ProducerMemory(new MemoryShare("producers", Infinity, () => 0)),
     requestKeys: new MemoryShare("idempotency keys", Infinity, () => 0),
     producerExpirationMs: Infinity,
+    keyExpirationMs: Infinity,
     background: new MemoryShare("buffers", UNBUDGETED_BUFFER_BYTES, () => 0),
   };
 }

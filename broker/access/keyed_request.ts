@@ -60,6 +60,12 @@ export class RequestKey {
     return this.writer.partitionFor(record, wanted ?? (record.key ? undefined : this.#hash[0] % count), count);
   }
 
+  /** For a request without records, which differs from any that has used the key. */
+  async refuseIfUsed(): Promise<void> {
+    const { dependencies: { keyedWrites }, writer } = this;
+    if (writer.isOpen && await keyedWrites.isUsed(writer.topicId, this.#hash)) throw new KeyReusedError();
+  }
+
   send(
     index: number,
     records: readonly NewRecord[],
@@ -105,6 +111,11 @@ export class KeyedStream {
     } catch (error) {
       return failureOf(error, sentCount);
     }
+  }
+
+  /** Is called once the request has ended without a failure. */
+  async end(): Promise<void> {
+    if (!this.stored) await this.key.refuseIfUsed();
   }
 
   /** Returns whether the batch was stored now. */

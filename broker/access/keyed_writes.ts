@@ -5,7 +5,7 @@
  */
 import { sleep } from "../../host/async.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { keptRowsOf, type KeyMark, readMark, stampKeptRows } from "../../protocol/keyed_batch.ts";
+import { keptRowsOf, type KeyHash, type KeyMark, readMark, stampKeptRows } from "../../protocol/keyed_batch.ts";
 import { COUNTED_ROW_BYTES, type KeyedBatch } from "../../storage/request_keys.ts";
 import * as is from "../base/shape.ts";
 import type { Partition } from "../partitions/partition.ts";
@@ -47,6 +47,12 @@ export class KeyedWrites {
   /** Fails as `Router.write` does. Needs version 2 of the cluster. */
   write(write: KeyedWrite): Promise<KeyedResult> {
     return this.router.writeBy(writeMethod, write);
+  }
+
+  /** Whether any partition of the topic has committed a batch with that key. */
+  async isUsed(topicId: string, key: KeyHash): Promise<boolean> {
+    const uses = await this.router.retry(() => this.#search.usesOf(topicId, key));
+    return uses.some(({ progress }) => progress);
   }
 
   async #writeHere(write: KeyedWrite): Promise<KeyedResult> {

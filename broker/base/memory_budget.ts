@@ -31,7 +31,7 @@ const SHARES = {
   keys: {
     fraction: 0.09,
     holds: "idempotency keys",
-    remedy: "Have scripts send more records with each key, lower producer.id.expiration.ms",
+    remedy: "Have scripts send more records with each key, lower http.idempotency.key.expiration.ms",
   },
   partitions: { fraction: 0.21, holds: "partitions", remedy: "Delete topics that are not needed" },
   background: { fraction: 0.07, holds: "caches, replication and compaction", remedy: "Wait for the load to pass" },

@@ -28,7 +28,7 @@ type Context =
 
 export async function keepHouse(directory: DataDirectory, context: Context, signal: AbortSignal): Promise<void> {
   await Promise.all([
-    expireRecords(directory, context, signal),
+    expireRecords(context, signal),
     trimAsWritten(context, signal),
     saveRunningTime(directory, context, signal),
     compactLogs(context, signal),

@@ -1,5 +1,4 @@
 import { forEachConcurrently, WakeableSleep } from "../../host/async.ts";
-import type { DataDirectory } from "../../storage/data_directory.ts";
 import { hasExpired, type RetentionPolicy } from "../../storage/retention.ts";
 import type { Image } from "../metadata/image.ts";
 import { firstKeptOffset } from "../metadata/uplink_scope.ts";
@@ -10,9 +9,8 @@ import type { Partition } from "../partitions/partition.ts";
 const FIRST_CHECK_MS = 30_000;
 const CONCURRENT_REMOVALS = 8;
 
-/** Expires records and producers. Producers do not age while the node is off, since they may have been off too. */
+/** Expires records, producers and idempotency keys. */
 export async function expireRecords(
-  directory: DataDirectory,
   { host, config: { settings }, metadata, replicas }: ChoreContext,
   signal: AbortSignal,
 ): Promise<void> {
@@ -29,7 +27,7 @@ export async function expireRecords(
     for (const partition of replicas.all()) {
       const { log, state } = partition;
       enforcedStartOffsets.set(partition, state.startOffset ?? 0);
-      log.history.forgetProducersIdleSince(directory.runningMs() - settings["producer.id.expiration.ms"]);
+      log.expireProducersAndKeys();
       await attempt(partition, signal, () => log.enforceRetention(policyOf(partition, metadata.image)));
     }
   }

@@ -63,7 +63,11 @@ export const STORAGE_SETTINGS = {
   "producer.id.expiration.ms": {
     type: int(1),
     default: DAY_MS,
-    description:
-      "How long a partition remembers an idempotent producer that has stopped writing to it, and an `Idempotency-Key`.",
+    description: "How long a partition remembers an idempotent producer that has stopped writing to it.",
+  },
+  "http.idempotency.key.expiration.ms": {
+    type: int(1),
+    default: DAY_MS,
+    description: "How long a partition remembers an `Idempotency-Key`. Give all nodes the same.",
   },
 } as const satisfies Definitions;

@@ -132,7 +132,10 @@ async function produce(
       failure?.status,
       replyTypeFor(request),
     );
-  if (records.length === 0) return reply([]);
+  if (records.length === 0) {
+    await key?.refuseIfUsed();
+    return reply([]);
+  }
   await writer.open(records, body.roomFor(1));
 
   const keyed = key && new KeyedEnvelope(key, [format, input.partition, input.async ?? false], body.bytes);

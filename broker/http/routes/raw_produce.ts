@@ -85,6 +85,7 @@ async function produce(context: Context<Input>): Promise<Response> {
         write,
         services.requestMemory.waitingWrites,
       );
+      await write.endLines();
     } else {
       using body = await readBody(
         request,
@@ -144,6 +145,11 @@ class RawWrite {
       await (this.#keyed ? this.#writeKeyed(this.#keyed, records, endsRequest, room) : this.#write(records, room));
     if (written.unconfirmedCount > 0) outcome.unconfirmed = written.unconfirmedCount;
     if (written.error) throw writeErrorOf(written);
+  }
+
+  /** There may have been none, and then nothing has looked at the key. */
+  async endLines(): Promise<void> {
+    await this.#keyed?.end();
   }
 
   async #write(records: readonly NewRecord[], room?: Room): Promise<Written> {

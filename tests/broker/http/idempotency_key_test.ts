@@ -155,8 +155,8 @@ Deno.test("a key is bare or quoted, and is refused where it would have no effect
   assert.equal(paths["/topics/{topic}/records"].post.parameters.at(-1).name, "Idempotency-Key");
 });
 
-Deno.test("a key outlives its record and restarts, and is forgotten after producer.id.expiration.ms", async () => {
-  using sim = await brokerWith([[]], { settings: { "producer.id.expiration.ms": HOUR_MS } });
+Deno.test("a key outlives its record and restarts, and is forgotten after http.idempotency.key.expiration.ms", async () => {
+  using sim = await brokerWith([[]], { settings: { "http.idempotency.key.expiration.ms": HOUR_MS } });
   await sim.http.patch("/topics/orders", { configs: { "retention.ms": 1000, "segment.ms": 1000 } });
   const postAll = () => Promise.all(numbers(200).map((n) => sim.http.post(PATH, `${n}`, key(`sale-${n}`))));
   const first = await postAll();
@@ -166,6 +166,23 @@ Deno.test("a key outlives its record and restarts, and is forgotten after produc
   await sim.sleep(1.3 * HOUR_MS);
   assert.equal(sim.broker.services.memory.shares.keys.usedBytes, 0);
   assert.equal((await sim.http.post(PATH, "another", key("sale-0"))).offset, 200);
+});
+
+Deno.test("a short producer.id.expiration.ms does not shorten a key's life", async () => {
+  using sim = await brokerWith([[]], { settings: { "producer.id.expiration.ms": 60_000 } });
+  const first = await sim.http.post(PATH, "1", key("a"));
+  await sim.sleep(HOUR_MS / 4);
+  await sim.restart();
+  assert.deepEqual(await sim.http.post(PATH, "1", key("a")), first);
+});
+
+Deno.test("a request without records is 422 if its key has been used, and does not use it", async () => {
+  using sim = await brokerWith([[], []]);
+  const empty = [[PATH, "\n", key("a", NDJSON)], ["/topics/orders", { records: [] }, key("a")]];
+  for (const request of empty) await sim.http.post(...request);
+  await sim.http.post("/topics/refunds", { records: [] }, key("a"));
+  await sim.http.post(PATH, "1", key("a"));
+  for (const request of empty) await isReused(sim.http, ...request);
 });
 
 Deno.test("the default memory holds 500,000 keys. Past it new ones are refused aloud, and repeats are answered", async () => {
