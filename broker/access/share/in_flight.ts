@@ -193,6 +193,10 @@ export class InFlight {
     this.#revision++;
   }
 
+  get hasGivenUp(): boolean {
+    return this.#givenUp.length > 0;
+  }
+
   /** The records that have reached the limit of deliveries since the last call. */
   takeGivenUp(): OffsetRange[] {
     return this.#givenUp.splice(0);

@@ -161,8 +161,8 @@ export class JobDesk {
       if (isRefusal(error, ErrorCode.UnknownTopicOrPartition)) return receipts.map(() => false);
       throw error;
     }
-    // A renewal writes nothing, so no coordinator would tell a leader that it has been replaced.
-    if (verdict === Verdict.Renew) await shared.confirmLeadership(startMs);
+    // A renewal writes nothing, so no coordinator would tell a leader that it has been replaced, or the group reset.
+    if (verdict === Verdict.Renew) await Promise.all([shared.confirmLeadership(startMs), shared.confirmHold()]);
     if (!shared.isCurrent) throw source.partition.notLeader();
     return await shared.settle(receipts, verdict);
   }

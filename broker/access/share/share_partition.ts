@@ -34,7 +34,7 @@ import {
   Verdict,
 } from "./in_flight.ts";
 import { firstOffsetFor, isolationOf, type OffsetReset } from "./start_offset.ts";
-import { type StateContext, StoredState } from "./stored_state.ts";
+import { type StateContext, StoredState, type WriteOutcome } from "./stored_state.ts";
 import { findUndeliverable } from "./undeliverable.ts";
 
 const RUN_BYTES = 96;
@@ -76,8 +76,6 @@ export class SharePartition implements Disposable {
   readonly #warn: (message: string) => void;
   readonly #reads = new Serial();
   readonly #claims: Claims;
-  /** Those that have yet to be reported as a loss. */
-  readonly #givenUp: OffsetRange[] = [];
   #writing?: Promise<void>;
   #storedRevision = 0;
   /** What revision 0 is written as: 1 if the coordinator has yet to store where the group starts. */
@@ -157,6 +155,11 @@ export class SharePartition implements Disposable {
     const askedMs = this.#nowMs;
     if (await isLeadershipUnconfirmed(this.context, this.partition)) throw this.partition.notLeader();
     this.#confirmedMs = Math.max(this.#confirmedMs, askedMs);
+  }
+
+  /** Throws if the group has been reset or deleted, or a later leader has read its state. */
+  async confirmHold(): Promise<void> {
+    await this.#unlessFenced(this.stored.checkHold());
   }
 
   /** Members take turns, or they would all read the same records for one of them to get. */
@@ -359,25 +362,20 @@ export class SharePartition implements Disposable {
     if (this.inFlight.revision > revision) this.#onChange();
   }
 
-  #reportGivenUp(): void {
-    for (const range of this.inFlight.takeGivenUp()) {
-      this.context.meters.countGivenUp(range.endOffset - range.offset);
-      this.#givenUp.push(range);
-      const which = describeOffsets([range]);
-      this.#warn(
-        `Share group ${quote(this.groupId)} gives up ${which} of ${this.partition.name} at share.delivery.count.limit`,
-      );
-    }
-  }
-
   /** A disk that cannot take the report has a problem of its own, and must not stop the group. */
-  async #reportLoss(ranges: readonly OffsetRange[]): Promise<void> {
+  async #reportGivenUp(ranges: readonly OffsetRange[]): Promise<void> {
     const { groupId, partition: { id, name } } = this;
+    const count = ranges.reduce((sum, { offset, endOffset }) => sum + endOffset - offset, 0);
+    this.context.meters.countGivenUp(count);
+    for (const range of ranges) {
+      const which = describeOffsets([range]);
+      this.#warn(`Share group ${quote(groupId)} gives up ${which} of ${name} at share.delivery.count.limit`);
+    }
     await this.context.problems.reportLoss({
       kind: "given-up-records",
       topic: id.topicName,
       partition: id.index,
-      records: ranges.reduce((sum, { offset, endOffset }) => sum + endOffset - offset, 0),
+      records: count,
       summary: `Share group ${quote(groupId)} has given up ${
         describeOffsets(ranges)
       } of ${name} at its limit of deliveries`,
@@ -388,7 +386,6 @@ export class SharePartition implements Disposable {
 
   #onChange(): void {
     this.#claims.keepAtMost(this.#isMemoryShort ? SCARCE_RECORDS : MAX_ENDINGS);
-    this.#reportGivenUp();
     this.#account();
     this.store().catch(ignoreRefusal);
     this.changes.notify();
@@ -396,23 +393,31 @@ export class SharePartition implements Disposable {
 
   async #write(): Promise<void> {
     if (!this.isCurrent) throw this.partition.notLeader();
-    // Once the state is stored, nothing else tells these records from those that were acknowledged.
-    while (this.#givenUp.length > 0) await this.#reportLoss(this.#givenUp.splice(0));
+    // The report comes first: once the state is stored, nothing tells these records from those that were acknowledged.
+    while (this.inFlight.hasGivenUp) {
+      await this.confirmHold();
+      await this.#reportGivenUp(this.inFlight.takeGivenUp());
+    }
     const { inFlight, inFlight: { revision } } = this;
     const doubtCount = this.#doubtCount;
     const sequence = this.#firstSequence + revision;
-    const outcome = await this.stored.replace(sequence, inFlight.startOffset, inFlight.snapshot()).catch((error) => {
-      this.doubt();
-      throw error;
-    });
-    if (outcome === "fenced") this[Symbol.dispose]();
-    if (this.#isDisposed) throw this.partition.notLeader();
+    const outcome = await this.#unlessFenced(this.stored.replace(sequence, inFlight.startOffset, inFlight.snapshot()));
     const wasInDoubt = this.isInDoubt;
     this.#settledCount = doubtCount;
     if (wasInDoubt) this.changes.notify();
     // Deliveries go on although there is no room, since only they can make the state smaller.
     if (outcome instanceof KafkaError) throw outcome;
     this.#storedRevision = revision;
+  }
+
+  async #unlessFenced(write: Promise<WriteOutcome>): Promise<WriteOutcome> {
+    const outcome = await write.catch((error) => {
+      this.doubt();
+      throw error;
+    });
+    if (outcome === "fenced") this[Symbol.dispose]();
+    if (this.#isDisposed) throw this.partition.notLeader();
+    return outcome;
   }
 
   #account(): void {

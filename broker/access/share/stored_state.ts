@@ -7,6 +7,8 @@ import type { RecordState, Run } from "./in_flight.ts";
 export type StateContext = Parameters<typeof readShareState>[0];
 type Key = Parameters<typeof readShareState>[1];
 
+export type WriteOutcome = "stored" | "fenced" | KafkaError;
+
 const FENCES = [ErrorCode.FencedStateEpoch, ErrorCode.FencedLeaderEpoch, ErrorCode.GroupIdNotFound];
 
 /** A leader's hold on what the coordinator keeps of one share partition. Reading it again ends every earlier hold. */
@@ -35,6 +37,11 @@ export class StoredState {
     return this.key.leaderEpoch;
   }
 
+  /** Stores nothing. */
+  checkHold(): Promise<WriteOutcome> {
+    return this.replace(0, 0, []);
+  }
+
   /**
    * The coordinator stores only a `sequence` higher than its last, which begins at 0, and otherwise just checks the hold.
    *
@@ -45,7 +52,7 @@ export class StoredState {
     sequence: number,
     startOffset: number,
     runs: readonly Run[],
-  ): Promise<"stored" | "fenced" | KafkaError> {
+  ): Promise<WriteOutcome> {
     const { context, key, stateEpoch } = this;
     const batches = runs.map(({ offset, endOffset, state, deliveryCount }) => ({
       firstOffset: offset,

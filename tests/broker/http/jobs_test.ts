@@ -154,6 +154,27 @@ Deno.test("a job that reaches the limit of deliveries is a problem until that is
   assert.match(summary, /"workers" has given up offset 0 of orders-0/);
 });
 
+Deno.test("a last lock that lapses after its group was reset or deleted gives up nothing", async () => {
+  const reset = (http) => http.post(`${GROUP}/reset`, { topic: "orders", to: "earliest" });
+  for (const startOver of [reset, (http) => http.delete(GROUP)]) {
+    using sim = await queueWith([[7]], { "share.delivery.count.limit": 2 });
+    await sim.settle("release", ...await sim.take());
+    await sim.take();
+    await startOver(sim.http);
+    await sim.sleep(LAPSE_MS + 2000);
+    assert.deepEqual((await sim.http.get("/cluster")).problemDetails, []);
+    assert.equal(sim.broker.services.meters.counts.shareRecordsGivenUp, 0);
+    assert.deepEqual(deliveriesIn(await sim.take()), [[7, 1]]);
+  }
+});
+
+Deno.test("a lock from before a reset cannot be extended", async () => {
+  using sim = await queueWith([[7]]);
+  const [job] = await sim.take();
+  await sim.http.post(`${GROUP}/reset`, { topic: "orders", to: "earliest" });
+  await sim.isRefused("extend", job);
+});
+
 Deno.test("a reset reaches a worker that is waiting", async () => {
   using sim = await queueWith([[1]]);
   await sim.settle("acknowledge", ...await sim.take());
