@@ -43,6 +43,10 @@ const NO_BYTES = new Uint8Array();
 const NO_VIEW = new DataView(NO_BYTES.buffer);
 const NO_LINKS = new Int32Array();
 
+export function firstOffsetIn(rows: Uint8Array): number {
+  return new DataView(rows.buffer, rows.byteOffset).getFloat64(Row.offset, true);
+}
+
 export class RequestKeys {
   /** Those that hold its rows already, oldest first. */
   files: readonly KeyFile[] = [];

@@ -19,6 +19,7 @@ import { NO_BYTES } from "../../protocol/schema.ts";
 import type { Marks } from "../../storage/compaction/marks.ts";
 import { type EpochEnd, firstDifference, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
+import { ROW_BYTES } from "../../storage/request_keys.ts";
 import { isBug } from "../base/is_bug.ts";
 import type { MemoryBudget } from "../base/memory_budget.ts";
 import type { Metadata } from "../cluster/metadata.ts";
@@ -31,6 +32,7 @@ import { CatchUpQueue } from "./catch_up_queue.ts";
 import { CopyThrottle } from "./copy_throttle.ts";
 import { DeliveryQueue, LARGE_BYTES } from "./delivery_queue.ts";
 import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
+import { serveKeyRows } from "./key_copy.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 
 const THROTTLED_READS_PER_SECOND = 4;
@@ -50,6 +52,7 @@ export function serveFollowers({ host, peers, metadata, replicas, memory }: Feed
   const throttle = new CopyThrottle(host.clock, metadata);
   const feeds = new WeakMap<Link, Feed>();
   const warn = limitLog(host.clock, 2, (message) => host.logger.error(message));
+  serveKeyRows(peers, replicas);
   peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
     const feed = feeds.getOrInsertComputed(link, () => new Feed(host, link, memory.shares.background, throttle, warn));
     const node = metadata.image.nodes.get(nodeId);
@@ -284,7 +287,7 @@ function correctionFor(log: Log, subscription: Subscription): Correction | undef
     kind: "restart",
     offset: log.startOffset,
     producers: log.producers.snapshotBefore(log.startOffset),
-    keyRows: log.requestKeys.rowsBetween(0, log.startOffset).toBase64() || undefined,
+    keyRowCount: log.requestKeys.rowsBetween(0, log.startOffset).length / ROW_BYTES,
   });
   const difference = history && firstDifference(history.epochs, log.epochs.snapshot(), {
     offset: Math.max(history.startOffset, log.startOffset, marks.sparseBelow, log.marks.sparseBelow),

@@ -55,10 +55,10 @@ const Correction = is.kinds({
   },
   /**
    * The follower lacks records or tombstones that the leader has removed, so it must empty its log and begin at `offset`.
-   * `producers` is the producer state before that offset, which it could not rebuild from the batches, and `keyRows`
-   * are the idempotency keys, in base64.
+   * `producers` is the producer state before that offset, which it could not rebuild from the batches. It asks for
+   * the `keyRowCount` rows of idempotency keys separately (key_copy.ts).
    */
-  restart: { offset: is.natural, producers: is.array(Producer), keyRows: is.optional(is.string) },
+  restart: { offset: is.natural, producers: is.array(Producer), keyRowCount: is.optional(is.natural) },
 });
 export type Correction = is.Infer<typeof Correction>;
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { PROTOCOL } from "../../../broker/peers/handshake.ts";
 import { stampKeptRows, stampMark } from "../../../protocol/keyed_batch.ts";
 import { encodeBatch } from "../../../protocol/records.ts";
-import { COUNTED_ROW_BYTES } from "../../../storage/request_keys.ts";
+import { COUNTED_ROW_BYTES, ROW_BYTES } from "../../../storage/request_keys.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { startRestored, takeBackup } from "../../support/backup.ts";
 import { basic } from "../../support/sasl.ts";
@@ -11,6 +11,8 @@ import { brokerWith, httpOf, NDJSON, valuesOf } from "./support.ts";
 
 const PATH = "/topics/orders/records";
 const HOUR_MS = 3_600_000;
+/** Where a row has its age, which each node tells by its own running time. */
+const MINUTE_BYTES = [13, 14, 15];
 const key = (text, more = {}) => ({ "idempotency-key": text, ...more });
 const numbers = (count) => Array.from({ length: count }, (_, n) => n);
 const stored = async (http) => valuesOf(await http.get(PATH));
@@ -270,6 +272,32 @@ for (const [name, configs] of Object.entries(REMOVALS)) {
     assert.deepEqual(await postAll(absent), first);
   });
 }
+
+Deno.test("a replica that is copied afresh gets the keys of removed records in small messages", async () => {
+  using site = await Site.form(3, { settings: { "log.retention.check.interval.ms": 1000 } });
+  await site.createTopic("orders", { configs: { "retention.ms": "1000", "segment.ms": "1000" } });
+  const [leader, [absent]] = [site.leader("orders"), site.followers("orders")];
+  await absent.stop();
+  const http = httpOf(leader.machine);
+  for (const round of numbers(25)) {
+    await Promise.all(numbers(60).map((n) => http.post(PATH, "1", key(`${round}-${n}`))));
+  }
+  await site.world.until("the removal", async () => (await stored(http)).length === 0, 120_000);
+  let mostBytes = 0;
+  site.sendListeners.add((_box, _link, method, { deliveries } = {}) => {
+    if (method === "deliver") mostBytes = Math.max(mostBytes, JSON.stringify(deliveries).length);
+  });
+  await absent.start();
+  await site.untilHealthy();
+  const [own, copied] = [leader, absent].map(({ broker }) => {
+    const { requestKeys } =
+      broker.services.replicas.find({ topicId: site.image.topics.get("orders").id, index: 0 }).log;
+    return [...requestKeys.rowsBetween(0, Infinity).filter((_, at) => !MINUTE_BYTES.includes(at % ROW_BYTES))];
+  });
+  assert.equal(own.length, 1500 * (ROW_BYTES - MINUTE_BYTES.length));
+  assert.deepEqual(copied, own);
+  assert(mostBytes < 1000, `${mostBytes} bytes`);
+});
 
 Deno.test("a site that is restored from a backup knows its keys", async () => {
   using site = await Site.form(1);
