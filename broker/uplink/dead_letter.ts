@@ -3,7 +3,7 @@ import { batchesIn, crcOf } from "../../protocol/batch.ts";
 import { encodeBatch, type NewRecord, recordsIn, type StoredRecord } from "../../protocol/records.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { UplinkContext } from "./context.ts";
-import { Turns } from "./turns.ts";
+import { Turns } from "../base/turns.ts";
 
 const SOURCE = "rivulet-source";
 const REASON = "rivulet-reason";

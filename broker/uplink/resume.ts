@@ -12,7 +12,7 @@ import type { UplinkContext } from "./context.ts";
 import { membershipIn } from "./fingerprints.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
-import { Turns } from "./turns.ts";
+import { Turns } from "../base/turns.ts";
 
 /** Local clients get a turn after each such read. */
 const COMPARED_BYTES = 512 * 1024;

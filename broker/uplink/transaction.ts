@@ -23,7 +23,7 @@ import type { Resend } from "./resend.ts";
 import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
 import type { Throttle } from "./throttle.ts";
 import type { TimestampRange, Timestamps } from "./timestamps.ts";
-import { Turns } from "./turns.ts";
+import { Turns } from "../base/turns.ts";
 
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
 const MAX_SENDING_MS = 2000;

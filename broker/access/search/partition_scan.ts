@@ -14,6 +14,8 @@ const WINDOW_GROWTH = 16;
 const READ_COST_BYTES = 16 * 1024;
 const EMPTY_READ_COST_BYTES = 128 * 1024;
 
+export type Pages = Pick<PageReader, "read">;
+
 export interface Match {
   readonly index: number;
   readonly offset: number;
@@ -24,7 +26,7 @@ export interface Match {
 
 /** What the scans of one step share. */
 export interface Plan {
-  readonly pageReader: PageReader;
+  readonly pageReader: Pages;
   readonly isBackwards: boolean;
   readonly filter?: Filter;
   readonly readBytes: number;

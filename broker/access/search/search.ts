@@ -5,11 +5,13 @@
  * position in each partition. Records of one partition always come in the order of their offsets, whatever their dates.
  * The scans hold no record, since there may be thousands of partitions; those that are chosen are read once more.
  */
+import type { Clock } from "../../../host/mod.ts";
 import { recordSizeBound, type StoredRecord } from "../../../protocol/records.ts";
+import { Turns } from "../../base/turns.ts";
 import type { Position } from "../../coordinators/groups/http_readers.ts";
-import type { Limits, PageReader } from "../page_reader.ts";
+import type { Limits } from "../page_reader.ts";
 import type { Filter } from "./filter.ts";
-import { leaderChanged, type Match, PartitionScan, type Plan } from "./partition_scan.ts";
+import { leaderChanged, type Match, type Pages, PartitionScan, type Plan } from "./partition_scan.ts";
 
 export const STEP_BYTES = 16 * 1024 * 1024;
 /** Every partition must be looked at before the first record can be chosen. Those first reads share this much. */
@@ -50,7 +52,8 @@ export interface Step {
   readonly scannedBytes: number;
 }
 
-export async function searchStep(pageReader: PageReader, search: Search): Promise<Step> {
+export async function searchStep(clock: Clock, pages: Pages, search: Search): Promise<Step> {
+  const pageReader = givingWay(clock, pages);
   const { starts, isBackwards, filter, maxRecords, maxFieldBytes, stepBytes } = search;
   const readBytes = Math.min(MAX_READ_BYTES, stepBytes, Math.floor(FIRST_READS_BYTES / starts.length));
   const plan: Plan = {
@@ -70,6 +73,17 @@ export async function searchStep(pageReader: PageReader, search: Search): Promis
     offsets: Object.fromEntries(scans.map(({ index, position }) => [index, position])),
     isDone: scans.every(({ isDone }) => isDone),
     scannedBytes: scans.reduce((sum, { recordBytes }) => sum + recordBytes, 0),
+  };
+}
+
+/** The page reader pauses only by bytes, and a step may make thousands of small reads, or unpack a batch for each. */
+function givingWay(clock: Clock, pages: Pages): Pages {
+  const turns = new Turns(clock);
+  return {
+    async read(starts, limits) {
+      await turns.giveWay();
+      return await pages.read(starts, limits);
+    },
   };
 }
 
@@ -114,7 +128,7 @@ function leadersOf(scans: readonly PartitionScan[], { isBackwards, nowMs }: Sear
 }
 
 /** Leaves out any that compaction has removed meanwhile. */
-async function readMatches(pageReader: PageReader, search: Search, matches: readonly Match[]): Promise<Found[]> {
+async function readMatches(pageReader: Pages, search: Search, matches: readonly Match[]): Promise<Found[]> {
   const found = new Map<Match, Found>();
   for (const [index, own] of Map.groupBy(matches, ({ index }) => index)) {
     const wanted = new Map(own.map((match) => [match.offset, match]));

@@ -83,7 +83,7 @@ async function search(context: Context<Input>) {
     finalOffset: isBackwards ? startOffset : stableOffset,
   }));
   const filter = filterFor(toBytes("text", input.key) ?? undefined, toBytes("text", input.text) ?? undefined);
-  const { found, offsets, isDone, scannedBytes } = await searchStep(pageReader, {
+  const { found, offsets, isDone, scannedBytes } = await searchStep(host.clock, pageReader, {
     starts,
     isBackwards,
     filter,

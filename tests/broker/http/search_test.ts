@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { filterFor } from "../../../broker/access/search/filter.ts";
 import { PartitionScan } from "../../../broker/access/search/partition_scan.ts";
+import { searchStep } from "../../../broker/access/search/search.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { utf8 } from "../../support/records.ts";
 import { brokerWithOrders } from "../transactions/support.ts";
@@ -73,6 +74,28 @@ Deno.test("a long search goes in bounded steps that show progress", async () => 
   assert.equal((await search(sim, "")).records.length, 1);
 });
 
+Deno.test("a search of many small partitions lets other clients in every few milliseconds", async () => {
+  let [nowMs, pausedMs, longestMs] = [0, 0, 0];
+  const clock = {
+    monotonicMs: () => nowMs,
+    nextTurn: () => Promise.resolve(),
+    after(_, wake) {
+      pausedMs = nowMs;
+      queueMicrotask(wake);
+      return { [Symbol.dispose]() {} };
+    },
+  };
+  const read = () => {
+    longestMs = Math.max(longestMs, ++nowMs - pausedMs);
+    return [{ offset: 1, records: [{ offset: 0, timestamp: PAST_MS, key: null, value: null, headers: [] }] }];
+  };
+  const starts = range(300).map((index) => ({ index, offset: 0, finalOffset: 1 }));
+  const limits = { maxRecords: 1000, maxBytes: 1e6, maxFieldBytes: Infinity, stepBytes: 1e6 };
+  const { found } = await searchStep(clock, { read }, { starts, isBackwards: false, nowMs: PAST_MS, ...limits });
+  assert.equal(found.length, 300);
+  assert(longestMs <= 10, `${longestMs} ms without a pause`);
+});
+
 Deno.test("the last records are found behind aborted ones, and those of an open transaction are counted", async () => {
   using sim = await brokerWithOrders();
   sim.http = httpOf(sim.machine);
@@ -121,6 +144,7 @@ Deno.test("a search says what retention removed, waits for news, and refuses wha
   await sim.client.call(deleteRecordsApi, { topics, timeoutMs: 1000 });
   const page = await search(sim, "partition=0&offset=2");
   assert.deepEqual([valuesIn(page), page.skipped], [[7, 8, 9], { 0: 5 }]);
+  assert.deepEqual(valuesIn(await search(sim, "partition=0&offset=9&order=newest")), [8, 7]);
   const waiting = search(sim, `cursor=${page.cursor}&timeout=5000`);
   await sim.client.produce("orders", ["10"]);
   assert.deepEqual(valuesIn(await waiting), [10]);

@@ -1,7 +1,7 @@
 import { sleep } from "../../host/async.ts";
 import type { Clock } from "../../host/mod.ts";
 
-/** A pause takes a millisecond or two, so one after every step would slow the forwarding by much. */
+/** A pause takes a millisecond or two, so one after every step would slow the loop by much. */
 const WORK_MS = 4;
 
 /**

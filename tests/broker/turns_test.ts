@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
-import { Turns } from "../../../broker/uplink/turns.ts";
-import { denoHost } from "../../../host/deno/mod.ts";
-import { silentLogger } from "../../support/real.ts";
+import { Turns } from "../../broker/base/turns.ts";
+import { denoHost } from "../../host/deno/mod.ts";
+import { silentLogger } from "../support/real.ts";
 
 Deno.test("a socket is read within a few steps of a loop that gives way", async () => {
   using listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
