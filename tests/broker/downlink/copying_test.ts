@@ -233,3 +233,13 @@ Deno.test("settings that would have no effect are refused", () => {
     ]
   ) assert.throws(() => loadConfig({ set, flags: { dataDir: "/data" } }), message);
 });
+
+Deno.test("records with idempotency keys come down, and their keys stay behind", async () => {
+  using site = await siteWithDownlink();
+  for (const value of ["1", "2"]) {
+    await httpOf(site.centre.machine).post("/topics/prices/records", value, { "idempotency-key": value });
+  }
+  await site.untilStatus(({ lag, copied }) => lag === 0 && copied === 2);
+  assert.deepEqual(await site.copied(), ["0:1", "1:2"]);
+  assert.equal(site.controller.broker.services.memory.shares.keys.usedBytes, 0);
+});

@@ -227,3 +227,12 @@ Deno.test("a backlog of ten times the background share is forwarded within it, a
   await site.sleep(10_000);
   assert(share.usedBytes < idleBytes + 100_000 + (1 << 20), `${share.usedBytes} bytes are kept`);
 });
+
+Deno.test("a record with an idempotency key is forwarded once, and without its key", async () => {
+  using site = await siteWithUplink();
+  const post = (http, value) => http.post("/topics/orders/records", value, { "idempotency-key": "sale-1" });
+  for (let i = 0; i < 2; i++) await post(site.http, "1");
+  await site.untilForwarded();
+  await post(httpOf(site.remote.machine), "2");
+  assert.deepEqual((await committedAt(site.remote, "orders", 0)).map(({ value }) => value), ["1", "2"]);
+});
