@@ -66,8 +66,12 @@ export interface ParsedRecord extends NewRecord {
 /** Throws an error that says what is wrong with it. */
 export function recordFromJson(line: Uint8Array, nowMs: number): ParsedRecord {
   if (!isUtf8(line)) throw new Error("it is not UTF-8");
-  const { key = null, value, headers = [], timestamp = nowMs, encoding, partition } =
-    JSON.parse(decoder.decode(line)) ?? {};
+  const fields = JSON.parse(decoder.decode(line)) ?? {};
+  const { key = null, value, headers = [], timestamp = nowMs, encoding, partition } = fields;
+  // These look much the same, but do not always say which of their fields are base64.
+  if (fields.cursor ?? fields.key_format ?? fields.value_format) {
+    throw new Error("it is from a read over HTTP, which encodes records otherwise than consume --json");
+  }
   const bytesOf = (text: unknown, name: string) => {
     if (typeof text !== "string") throw new Error(`${name} is not a string`);
     return encoding ? Uint8Array.fromBase64(text) : Buffer.from(text); // From a pool, unlike TextEncoder.

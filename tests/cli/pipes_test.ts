@@ -34,6 +34,17 @@ Deno.test("an empty line is passed over where a line has parts, and still counte
   assert.equal(await run("consume gaps --from-beginning --exit-at-end --key-separator :"), "a:1\nb:2\n");
 });
 
+Deno.test("a line of an HTTP read is refused, since its base64 would be stored as text", async () => {
+  const lines = [
+    { value: "a", headers: [{ key: "h", value: "aGVsbG8=" }], cursor: "WyJQ" },
+    { value: "//4=", value_format: "binary" },
+    { key: "//4=", value: "a", key_format: "binary" },
+  ];
+  for (const line of lines) {
+    await fails(attempt("produce gaps --from-json", JSON.stringify(line)), /line 1: it is from a read over HTTP/);
+  }
+});
+
 Deno.test("a line of only spaces is passed over where it lacks the parts of a record", async () => {
   await run("produce blanks --from-json", '  \n{"key":"a","value":"1"}\n \t\r\n ');
   await run("produce blanks --key-separator ::", "   \nb:::2\n\t\n");
