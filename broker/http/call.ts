@@ -33,8 +33,10 @@ export class Call implements Context {
     const { url } = req.raw;
     checkEscapes(url);
     const given = url.includes("?") ? { ...queryOf(req), ...req.param() } : req.param();
-    const known = () =>
-      `${route.method} ${route.path} takes ${Object.keys(route.input.shape).join(", ") || "no parameters"}`;
+    const known = () => {
+      const names = Object.keys(route.input.shape).filter((name) => !route.path.includes(`{${name}}`));
+      return `${route.method} ${route.path} takes ${names.join(", ") || "no parameters"} in its query`;
+    };
     this.input = validate(route.input, given, HttpCode.BadRequest, known);
     for (const permission of route.needs(this.input)) access.require(...permission);
     this.idempotencyKey = idempotencyKeyOf(this.request, route);

@@ -93,7 +93,7 @@ Deno.test("a mistaken request names its cause, and stores nothing", async () => 
   using sim = await brokerWith([[]]);
   await sim.client.createTopic("prices", { configs: { "cleanup.policy": "compact" } });
   const { refuses } = sim.http;
-  await refuses(40001, /"kye".*takes topic, key/, "POST", `${PATH}?kye=1`, "1");
+  await refuses(40001, /"kye".*takes key/, "POST", `${PATH}?kye=1`, "1");
   await refuses(40402, /no partition 1/, "POST", `${PATH}?partition=1`, "1");
   await refuses(41301, /over the limit/, "POST", PATH, new Uint8Array(2 << 20));
   await refuses(41501, /uncompressed/, "POST", PATH, "1", { "content-encoding": "gzip" });
