@@ -49,12 +49,20 @@ browserTest("the console's groups and logins", async (t, open) => {
     await press(page, "Reset offsets");
     await page.getByLabel("Go on from").selectOption("latest");
     await press(page, "Reset");
+    await sees(page, "The offsets have been reset.");
     await sees(page, /^0 records$/);
     await press(page, "Reset offsets");
     await page.getByLabel("Go on from").selectOption("time");
     await page.getByLabel("Local time (now UTC+5:30)").fill("2020-01-01T00:00");
     await press(page, "Reset");
     await sees(page, "5,000 records");
+  });
+
+  await t.step("does not say that a queue has no readers while a script holds a job", async () => {
+    await asAdmin("/groups/printers/take?topic=wages");
+    await page.goto(`${broker.httpUrl}/#/groups/printers`);
+    await sees(page, "No members");
+    await sees(page, "some may be at work");
   });
 
   await t.step("shows a group whose name is HTML as text", async () => {

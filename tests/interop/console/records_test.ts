@@ -241,6 +241,36 @@ browserTest("the console's records", async (t, open) => {
     assert.equal((await get("/topics/trimmed/partitions/0/offsets")).end_offset, 11);
   });
 
+  await t.step("stores a record once when it is sent again after a lost reply", async () => {
+    await write("resent", ["1"]);
+    await visit("resent");
+    await press(page, "Send a record");
+    await page.getByLabel("Value").fill("2");
+    await page.route("**/resent/records?*", (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await press(page, "Send");
+    await sees(page, "may or may not have been done");
+    await press(page, "Send");
+    await sees(page, "Stored in partition 0 at offset 1.");
+    await press(page, "Send a record");
+    await press(page, "Send");
+    await seesValues(page, ["2", "2", "1"]);
+  });
+
+  await t.step("shows the record of a new partition without waiting long, and marks spaces", async () => {
+    await page.waitForRequest(/resent.search.*timeout=[1-9]/);
+    await fetch(`${broker.httpUrl}/topics/resent`, { method: "PATCH", body: '{"partitions":2}' });
+    await post(broker, "/topics/resent/records?partition=1", "  ");
+    await page.getByText("20 20", { exact: true }).waitFor({ timeout: 9000 });
+  });
+
+  await t.step("says why a search may miss accented letters, and that an address is wrong", async () => {
+    await visit("resent?text=müller");
+    await sees(page, "Only A to Z match in either case");
+    await visit("resent?time=noon");
+    await sees(page, "Something in this address is wrong");
+    await sees(page, /search takes key, text, .* in its query/);
+  });
+
   await t.step("changes a setting and deletes a topic, after asking", async () => {
     await visit("trimmed/settings?settings.filter=retention");
     const change = async (value) => {

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import { type Group, type Groups, urlOf } from "./api.ts";
 import { count, plural } from "./format.ts";
 import { activityOf, kindOf, lagText } from "./groups.ts";
@@ -5,18 +6,23 @@ import { linkTo } from "./navigation.ts";
 import { resetButton } from "./reset_group.ts";
 import { tableOf } from "./table.ts";
 import { a, type Child, div, p, view } from "./tags.ts";
-import { usePoll } from "./use_poll.ts";
-import { blank, facts, pageHeading, titled, whenLoaded } from "./widgets.ts";
+import { POLL_MS, usePoll } from "./use_poll.ts";
+import { blank, facts, note, pageHeading, titled, whenLoaded } from "./widgets.ts";
 
 /** Taken from the list of all groups, since no URL's path can hold the names "", "." and "..". */
 export function GroupPage({ name }: { name: string }): Child {
-  const polled = usePoll<Groups>(urlOf("groups"));
+  const [resetCount, setResetCount] = useState(0);
+  const onReset = () => setResetCount(resetCount + 1);
+  const polled = usePoll<Groups>(urlOf("groups"), POLL_MS, resetCount);
   return [
     pageHeading(name || "(no name)", { parent: "Groups" }),
+    resetCount > 0 && note("The offsets have been reset."),
     whenLoaded(polled, ({ groups, complete }) => {
       const group = groups.find(({ group }) => group === name);
       if (group) {
-        return group.partitions ? describe({ ...group, partitions: group.partitions }) : view(OneGroup, { name });
+        return group.partitions
+          ? describe({ ...group, partitions: group.partitions }, onReset)
+          : view(OneGroup, { name, resetCount, onReset });
       }
       return complete
         ? blank("Not found", "There is no such group, or you may not describe it.")
@@ -25,14 +31,17 @@ export function GroupPage({ name }: { name: string }): Child {
   ];
 }
 
-function OneGroup({ name }: { name: string }): Child {
-  return whenLoaded(usePoll<Group>(urlOf(`groups/${encodeURIComponent(name)}`)), describe);
+function OneGroup({ name, resetCount, onReset }: { name: string; resetCount: number; onReset(): void }): Child {
+  const polled = usePoll<Group>(urlOf(`groups/${encodeURIComponent(name)}`), POLL_MS, resetCount);
+  return whenLoaded(polled, (group) => describe(group, onReset));
 }
 
-function describe(group: Group): Child {
+function describe(group: Group, onReset: () => void): Child {
   const { lag, partitions, uncommitted, members, type } = group;
   return [
     facts({ Kind: kindOf(group), State: activityOf(group), Lag: lag === null ? "Unknown" : plural(lag, "record") }),
+    type === "share" && members.length === 0 &&
+    p({ class: "muted" }, "Scripts that take jobs over HTTP are not members, so some may be at work."),
     lag === null && p(
       { class: "muted" },
       "The lag is unknown while a partition has no leader, if the group reads a topic that you may not see, " +
@@ -45,7 +54,7 @@ function describe(group: Group): Child {
         `Nothing is ${type === "share" ? "read" : "committed"} in any topic that you may see.`,
       ),
     ),
-    div(resetButton(group)),
+    div(resetButton(group, onReset)),
     members.length > 0 && titled("Members", memberTable(group)),
   ];
 }

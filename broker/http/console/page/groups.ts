@@ -22,10 +22,12 @@ export function GroupsPage(): Child {
   ];
 }
 
-export function activityOf({ state, members, http_readers, lag }: ListedGroup): Child {
+export function activityOf({ state, members, http_readers, lag, type }: ListedGroup): Child {
   if (REBALANCING.includes(state)) return badge("warning", "Rebalancing");
   const readers = members.length + http_readers;
-  return readers > 0 ? badge("good", plural(readers, "reader")) : badge(lag ? "warning" : "quiet", "No readers");
+  if (readers > 0) return badge("good", plural(readers, "reader"));
+  // Scripts that take jobs are readers too, but nobody counts them.
+  return badge(lag ? "warning" : "quiet", type === "share" ? "No members" : "No readers");
 }
 
 export function lagText(lag: number | null): string {

@@ -8,7 +8,8 @@ import { a, button, type Child, div, p, view } from "./tags.ts";
 import { rest, whileMounted } from "./use_poll.ts";
 import { badge, blank, failure, loading, note } from "./widgets.ts";
 
-const WAIT_MS = 10_000;
+/** Short, since a wait does not notice that the topic has a new partition, or has been made again. */
+const WAIT_MS = 3000;
 const PAUSE_MS = 500;
 /** The tail keeps about so many, and jumps ahead if it is further behind than that. */
 const MAX_RECORDS = 500;

@@ -10,6 +10,9 @@ import { button, type Child, div, progress, span, view } from "./tags.ts";
 import { rest, whileMounted } from "./use_poll.ts";
 import { blank, failure, loading, note } from "./widgets.ts";
 
+const EXACT_LETTERS = "Only A to Z match in either case. Other letters are found just as you typed them, " +
+  "and not where JSON has an escape such as \\u00fc.";
+
 interface Props {
   readonly topic: string;
   /** Of the first page. */
@@ -47,6 +50,7 @@ export function PagedRecords({ topic, query }: Props): Child {
       pagerButton("Next", isSettled && (isReversed || !page.done), goOn),
     ),
     page && isSearch && searchProgress(page, order, isReading && stop),
+    page?.done && /[^ -~]/.test(`${query.text ?? ""}`) && note(EXACT_LETTERS),
     error && isReading && note(`${error.message}. Trying again…`),
     page &&
     [...absences(page, cursor === undefined && !isSearch ? query.offset : undefined), ...remarksOn(page)].map(note),

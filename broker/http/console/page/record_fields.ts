@@ -66,7 +66,8 @@ function isData(field: Field): boolean {
 }
 
 function marked(text: string, hasLayout: boolean): Child {
-  return text.split(UNSEEN).map((part, at) =>
+  // Spaces alone would look like nothing at all.
+  return text.split(/^ +$/.test(text) ? /( +)/ : UNSEEN).map((part, at) =>
     at % 2 === 0 || (hasLayout && LAYOUT.test(part))
       ? part
       : span({ class: "tag byte", title: "Bytes in hex" }, hex(new TextEncoder().encode(part)))

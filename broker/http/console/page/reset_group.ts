@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 import { type Child, input, option, select, view } from "./tags.ts";
 import { field } from "./widgets.ts";
 
-export function resetButton({ group, partitions, uncommitted = [] }: Group): Child {
+export function resetButton({ group, partitions, uncommitted = [] }: Group, onReset: () => void): Child {
   const topics = [...new Set([...partitions, ...uncommitted].map(({ topic }) => topic))].sort();
   // No URL's path can hold the names "", "." and "..".
   return topics.length > 0 && !/^\.{0,2}$/.test(group) && confirmButton({
@@ -16,7 +16,9 @@ export function resetButton({ group, partitions, uncommitted = [] }: Group): Chi
       "It reads records again, or never sees those that it skips. Stop its consumers first.",
     fields: [field("Topic", select({ name: "topic" }, topics.map((it) => option({ key: it }, it)))), view(Target, {})],
     submit: ({ topic, to, time }) =>
-      post(`groups/${encodeURIComponent(group)}/reset`, { topic, to: to === "time" ? new Date(time!) : to }),
+      post(`groups/${encodeURIComponent(group)}/reset`, { topic, to: to === "time" ? new Date(time!) : to }).then(
+        onReset,
+      ),
   });
 }
 

@@ -23,7 +23,8 @@ export function TopicPage({ name, tab, cluster }: { name: string; tab?: string; 
     setChanged({ before: lastPolled.data, data });
     setReceipt(message);
   };
-  const action = polled.data && !polled.data.is_copy && view(SendRecord, { topic: polled.data, onStored: setReceipt });
+  const action = polled.data && !polled.data.is_copy &&
+    view(SendRecord, { topic: polled.data, cluster, onStored: setReceipt });
   const links = {
     Records: linkTo("topics", name),
     Partitions: linkTo("topics", name, "partitions"),

@@ -3,6 +3,7 @@ import { ApiError, request, UNREACHABLE } from "./api.ts";
 
 /** A frozen node refuses nothing, and what it last said must not look fresh until the request times out. */
 const OVERDUE_MS = 5000;
+export const POLL_MS = 3000;
 
 /** With both, `data` is the last that was known. With neither, the first reply is awaited. */
 export interface Polled<Data> {
@@ -10,8 +11,11 @@ export interface Polled<Data> {
   readonly error?: ApiError;
 }
 
-/** One request at a time, and none while the page is hidden, so that a forgotten tab costs the broker nothing. */
-export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
+/**
+ * One request at a time, and none while the page is hidden, so that a forgotten tab costs the broker nothing.
+ * A new `revision` asks again at once.
+ */
+export function usePoll<Data>(url: string, intervalMs = POLL_MS, revision = 0): Polled<Data> {
   const [polled, setPolled] = useState<Polled<Data>>({});
   useEffect(() =>
     whileMounted(async (signal) => {
@@ -22,12 +26,13 @@ export function usePoll<Data>(url: string, intervalMs = 3000): Polled<Data> {
         }, OVERDUE_MS);
         await request<Data>(url, { signal }).then(
           (data) => setPolled({ data }),
-          (error: ApiError) => setPolled(({ data }) => ({ data: isTransient(error) ? data : undefined, error })),
+          (error: ApiError) =>
+            signal.aborted || setPolled(({ data }) => ({ data: isTransient(error) ? data : undefined, error })),
         );
         clearTimeout(overdue);
         await rest(intervalMs);
       }
-    }), [url]);
+    }), [url, revision]);
   return polled;
 }
 

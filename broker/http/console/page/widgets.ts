@@ -51,8 +51,8 @@ export function loading(): Child {
 
 export function failure({ status, message }: ApiError): Child {
   if (status === 401) return blank("Your login is no longer accepted", "Reload the page to log in again.");
-  const title = { 403: "You do not have access to this", 404: "Not found" }[status] ?? "Not available right now";
-  return blank(title, `${message}.`);
+  const titles = { 400: "Something in this address is wrong", 403: "You do not have access to this", 404: "Not found" };
+  return blank(titles[status as keyof typeof titles] ?? "Not available right now", `${message}.`);
 }
 
 export function whenLoaded<Data>({ data, error }: Polled<Data>, show: (data: Data) => Child): Child {
