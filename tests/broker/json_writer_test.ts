@@ -3,6 +3,8 @@ import * as fc from "fast-check";
 import { isJson, isUtf8 } from "../../broker/base/json_syntax.ts";
 import { JsonWriter } from "../../broker/base/json_writer.ts";
 import { cutEnvelope } from "../../broker/http/json_source.ts";
+import { LineSplitter as BodySplitter } from "../../broker/http/lines.ts";
+import { LineSplitter as InputSplitter } from "../../cli/produce/lines.ts";
 
 const utf8 = (text) => new TextEncoder().encode(text);
 
@@ -32,6 +34,39 @@ Deno.test("JSON must be UTF-8, may be deep, and ends where it seems to", () => {
   }
   const broken = Uint8Array.of(0x22, 0xc3, 0x22);
   assert.deepEqual([isJson(broken), isUtf8(broken)], [false, false]);
+});
+
+Deno.test("bytes count as JSON exactly if JSON.parse takes them", () => {
+  const parses = (text) => Promise.try(JSON.parse, text).then(() => true, () => false);
+  const edit = fc.constantFrom("", ...'"\\,:[]{} \t\r\n\v\0\x7f01-+.eEué/tfn');
+  const agrees = async (value, indent, position, length, insert) => {
+    const whole = [...JSON.stringify(value, null, indent)];
+    const text = whole.toSpliced(position % (whole.length + 1), length, insert).join("");
+    assert.equal(isJson(utf8(text)), await parses(text));
+  };
+  const value = fc.jsonValue({ maxDepth: 2, stringUnit: "binary" });
+  return fc.assert(fc.asyncProperty(value, fc.nat(1), fc.nat(), fc.nat(2), edit, agrees), { numRuns: 2000, seed: 1 });
+});
+
+Deno.test("lines are the same wherever their bytes are cut into chunks", () => {
+  const text = (bytes) => new TextDecoder().decode(bytes);
+  // The last three hold bytes that differ from a line feed in one bit.
+  const line = fc.string({ unit: fc.constantFrom("a", " ", "\v", "*", "Ċ") });
+  const sizes = fc.array(fc.integer({ min: 1, max: 20 }), { minLength: 1 });
+  fc.assert(
+    fc.property(fc.array(line), fc.constantFrom("\n", "\r\n"), sizes, (lines, end, sizes) => {
+      const bytes = utf8(`\ufeff${[...lines, "last"].join(end)}`);
+      const chunks = [];
+      for (let at = 0; at < bytes.length;) chunks.push(bytes.subarray(at, at += sizes[chunks.length % sizes.length]));
+      const [input, body] = [new InputSplitter(100), new BodySplitter(100)];
+      const ofInput = [...chunks.flatMap((chunk) => [...input.split(chunk)]), ...input.rest()];
+      assert.deepEqual(ofInput.map(text), [...lines, "last"]);
+      const ofBody = [...chunks, undefined].flatMap((chunk) => [...body.split(chunk)]);
+      const numbered = [...lines, "last"].map((line, at) => [at + 1, line]).filter(([, line]) => /[^ ]/.test(line));
+      assert.deepEqual(ofBody.map(({ number, bytes }) => [number, text(bytes)]), numbered);
+    }),
+    { numRuns: 500, seed: 1 },
+  );
 });
 
 Deno.test("an envelope is cut exactly if it is a JSON object, and nothing in it changes", () => {
