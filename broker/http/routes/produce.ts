@@ -181,8 +181,8 @@ function recordsIn(
   shapes: ReturnType<typeof schemas>,
   nowMs: number,
 ): PostedRecord[] {
+  if (format === "json") refuseTooManyValues(bytes); // Cutting makes an object for each key and value.
   const cut = format === "json" ? cutEnvelope(bytes) : undefined;
-  if (cut) refuseTooManyValues(bytes);
   // What cannot be cut is no envelope, and these two say why.
   const json = parseJson(cut?.outline ?? bytes);
   const { records } = validate(shapes.envelope, json, HttpCode.InvalidBody, shapeHint);
