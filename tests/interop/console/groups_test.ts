@@ -44,6 +44,9 @@ browserTest("the console's groups and logins", async (t, open) => {
     await page.getByLabel("Go on from").selectOption("latest");
     await photograph(page, "reset");
     await press(page, "Cancel");
+    await press(page, "Reset offsets");
+    for (let polls = 0; polls < 2; polls++) await page.waitForResponse(/groups/);
+    assert.equal(await page.getByLabel("Go on from").inputValue(), "earliest");
     await page.reload();
     await sees(page, "5,000 records");
     await press(page, "Reset offsets");

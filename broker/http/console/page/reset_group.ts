@@ -1,7 +1,7 @@
 import { type Group, post } from "./api.ts";
 import { confirmButton } from "./confirm.ts";
 import { zone } from "./format.ts";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { type Child, input, option, select, view } from "./tags.ts";
 import { field } from "./widgets.ts";
 
@@ -24,11 +24,14 @@ export function resetButton({ group, partitions, uncommitted = [] }: Group, onRe
 
 function Target(): Child {
   const [to, setTo] = useState("earliest");
+  const element = useRef<HTMLSelectElement>(null);
+  // Or the choice from before a Cancel would come back at the next poll, perhaps just before a click on Reset.
+  useEffect(() => element.current!.form!.addEventListener("reset", () => setTo("earliest")), []);
   return [
     field(
       "Go on from",
       select(
-        { name: "to", value: to, onChange: ({ currentTarget }) => setTo(currentTarget.value) },
+        { ref: element, name: "to", value: to, onChange: ({ currentTarget }) => setTo(currentTarget.value) },
         option({ value: "earliest" }, "The oldest record"),
         option({ value: "time" }, "A time"),
         option({ value: "latest" }, "The end (skip the rest)"),
