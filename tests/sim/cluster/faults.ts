@@ -24,6 +24,7 @@ export class Faults {
   #rotten;
   #onAck;
   #isInjecting = false;
+  #isSuspended = false;
   /** The box that stays down until whoever runs the site starts it. */
   dead;
 
@@ -80,7 +81,7 @@ export class Faults {
   }
 
   #inject(kind, box = this.random.chance(0.3) && this.site.controller || this.random.pick(this.site.boxes)) {
-    const fault = this.#kinds[kind](box);
+    const fault = !this.#isSuspended && this.#kinds[kind](box);
     if (!fault) return;
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
     this.#active.add(fault);
@@ -125,10 +126,16 @@ export class Faults {
       // A node applies metadata before it has stored it. With one that is behind, the site could fork, as in `Forks`.
       const { progress, log } = this.site.controller.raft;
       if (progress.values().some(({ matchOffset }) => matchOffset < log.endOffset)) return undefined;
-      return this.takeDown(box, () => {
+      const partitions = [...this.site.image.topics.values()].flatMap(({ partitions }) => partitions);
+      const isOneOfTwo = partitions.some(({ replicas }) => replicas.length === 2 && replicas.includes(box.nodeId));
+      const restoring = this.takeDown(box, () => {
         box.cutPower();
         restoreDisks(box, copy);
       });
+      if (!restoring || !isOneOfTwo) return restoring;
+      // One of two replicas may lead alone. So it could fork too, if the other failed before they had compared logs.
+      this.#isSuspended = true;
+      return restoring.then(() => this.site.untilHealthy()).then(() => this.#isSuspended = false);
     },
     clonedDisk: (box) => {
       if (this.#active.size > 0 || !this.#isAllWell) return undefined;
