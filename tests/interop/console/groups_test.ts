@@ -101,6 +101,14 @@ browserTest("the console's groups and logins", async (t, open) => {
     await till.close();
   });
 
+  await t.step("does not suggest that there are no groups while their coordinators are away", async () => {
+    await page.route("**/groups", (route) => route.fulfill({ json: { groups: [], complete: false } }));
+    await follow(page, "Groups");
+    await sees(page, "some groups may be missing");
+    assert.equal(await page.getByText("No groups to show").count(), 0);
+    await page.unrouteAll({ behavior: "wait" });
+  });
+
   await t.step("answers a refused login with a page", async () => {
     const stranger = await open(broker.httpUrl, { httpCredentials: { username: "admin", password: "wrong" } });
     await sees(stranger, "Log in to see this console");

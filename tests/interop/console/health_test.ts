@@ -98,6 +98,20 @@ browserTest("the console of a single node in trouble", async (t, open) => {
     await sees(page, /^Last error, .*nothing listens there/);
     await page.getByRole("link", { name: "Open orders" }).waitFor();
     await photograph(page, "dropped");
+    // The strip explains its headline, wherever that problem is in the list.
+    await page.route("**/cluster", async (route) => {
+      const status = await (await route.fetch()).json();
+      status.problemDetails.sort((a, b) => Boolean(a.loss) - Boolean(b.loss));
+      await route.fulfill({ json: status });
+    });
+    await page.goto(`${broker.httpUrl}/#/topics`);
+    await page.reload();
+    assert.match(
+      await page.locator(".strip").textContent(),
+      /^Records have been lost\. (?!The uplink is down).*orders/,
+    );
+    await page.unrouteAll({ behavior: "wait" });
+    await page.goBack();
     await using _back = await startRemote();
     await seesLink(page, "Uplink", "Forwarding, with 1 problem");
     await sees(page, /^0 records$/);

@@ -267,6 +267,7 @@ browserTest("the console's records", async (t, open) => {
     await visit("resent?text=müller");
     await sees(page, "Only A to Z match in either case");
     await visit("resent?time=noon");
+    await page.getByLabel("Time (UTC+5:30)").waitFor();
     await sees(page, "Something in this address is wrong");
     await sees(page, /search takes key, text, .* in its query/);
   });
@@ -279,6 +280,8 @@ browserTest("the console's records", async (t, open) => {
     };
     await page.getByRole("row", { name: /^local.*ms.*has no effect here$/ }).waitFor();
     await press(page, "Change retention.ms");
+    await page.getByRole("dialog").getByLabel("New value").fill("7");
+    await sees(page, "That is 7 milliseconds.");
     await change("soon");
     assert.match(await page.getByRole("alert").textContent(), /retention\.ms/);
     await photograph(page, "settings-change");

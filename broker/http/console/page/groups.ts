@@ -14,7 +14,7 @@ export function GroupsPage(): Child {
     pageHeading("Groups"),
     whenLoaded(polled, ({ groups, complete }) => [
       !complete && note("A node is not answering, so some groups may be missing."),
-      groups.length > 0 ? groupTable(groups) : blank(
+      groups.length > 0 ? groupTable(groups) : complete && blank(
         "No groups to show",
         "A group appears once its consumers join or commit. If logins are on, you see only those that you may describe.",
       ),

@@ -21,6 +21,8 @@ export interface Health {
   readonly tone: Tone;
   readonly headline: string;
   readonly detail?: string;
+  /** The problem that the headline is about. */
+  readonly chief?: Problem;
   readonly problems?: readonly Problem[];
   /** Folded away, since `detail` tells their cause. */
   readonly consequences?: readonly Problem[];
@@ -44,7 +46,7 @@ export function healthOf({ data: cluster, error }: Polled<ClusterStatus>): Healt
   const findings = cluster.risks;
   if (problems.length > 0) {
     const tone = problems.some(({ severity }) => severity === "critical") ? "bad" : "warning";
-    return withoutMajority(cluster) ?? { tone, headline: headlineOf(cluster), problems, findings };
+    return withoutMajority(cluster) ?? { tone, ...headlineOf(cluster), problems, findings };
   }
   if (findings.length > 0) return { tone: "warning", headline: "Working, with nothing to spare", findings };
   const nodes = cluster.nodes.length === 1 ? "The node is up" : `All ${cluster.nodes.length} nodes are up`;
@@ -78,14 +80,18 @@ function choiceOf(count: number, nodes: readonly NodeStatus[]): string {
   return `${count < nodes.length ? `${count} of ` : ""}nodes ${list("conjunction")}`;
 }
 
-function headlineOf({ problemDetails: problems, nodes }: ClusterStatus): string {
-  const has = (...kinds: Problem["kind"][]) => problems.some(({ kind }) => kinds.includes(kind));
-  if (has("disk-full")) return nodes.length > 1 ? "A disk is full" : "The disk is full, and records are refused";
-  if (has("not-ready")) return "This node is not ready";
-  if (has("partitions-offline", "partitions-read-only")) return "Some partitions cannot take records";
-  if (problems.some(({ loss, severity }) => loss && severity === "critical")) return "Records have been lost";
-  if (has("uplink-unconfirmed")) return "Records may have been lost";
-  return has("dead-letters") ? "The remote has refused records" : "The site needs attention";
+function headlineOf({ problemDetails: problems, nodes }: ClusterStatus): Pick<Health, "headline" | "chief"> {
+  const of = (...kinds: Problem["kind"][]) => problems.find(({ kind }) => kinds.includes(kind));
+  const worstFirst: [Problem | undefined, string][] = [
+    [of("disk-full"), nodes.length > 1 ? "A disk is full" : "The disk is full, and records are refused"],
+    [of("not-ready"), "This node is not ready"],
+    [of("partitions-offline", "partitions-read-only"), "Some partitions cannot take records"],
+    [problems.find(({ loss, severity }) => loss && severity === "critical"), "Records have been lost"],
+    [of("uplink-unconfirmed"), "Records may have been lost"],
+    [of("dead-letters"), "The remote has refused records"],
+  ];
+  const [chief, headline] = worstFirst.find(([problem]) => problem) ?? [problems[0], "The site needs attention"];
+  return { headline, chief };
 }
 
 /** Deleting the oldest records when the disk is full is what was configured, so it is not shown as a problem. */
@@ -107,8 +113,8 @@ export function healthPanel(health: Health, deadLetterTopic: string | null): Chi
 }
 
 /** For the other pages, and only when something is wrong. */
-export function healthStrip({ tone, headline, detail, problems, findings }: Health): Child {
-  const first = problems?.[0] ? withPlurals(problems[0].summary) : findings?.[0];
+export function healthStrip({ tone, headline, detail, chief, findings }: Health): Child {
+  const first = chief ? withPlurals(chief.summary) : findings?.[0];
   return (tone === "bad" || tone === "warning") && p(
     { class: `health strip ${tone}`, role: "status" },
     strong(`${headline}. `),

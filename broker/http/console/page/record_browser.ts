@@ -53,7 +53,7 @@ interface FormProps {
 function SeekForm({ asked, id, lastPartition, onShow }: FormProps): Child {
   const draftOf = (): FormProps["asked"] => {
     const timeMs = asked.time ? Date.parse(asked.time) : Date.now() - HOUR_MS;
-    return { ...asked, time: localTime(timeMs).replace(" ", "T") };
+    return { ...asked, time: timeMs >= 0 ? localTime(timeMs).replace(" ", "T") : "" };
   };
   const [draft, setDraft] = useState(draftOf);
   useEffect(() => setDraft(draftOf()), [id]);

@@ -1,8 +1,9 @@
 /** A topic's settings, and what can be done to the topic itself. */
+import { useState } from "preact/hooks";
 import { request, type Topic, topicPath, urlOf } from "./api.ts";
 import { confirmButton } from "./confirm.ts";
 import { FormDialog } from "./form_dialog.ts";
-import { bytes, duration } from "./format.ts";
+import { bytes, duration, plural } from "./format.ts";
 import { linkTo } from "./navigation.ts";
 import { summaryOf } from "./partitions.ts";
 import { tableOf } from "./table.ts";
@@ -59,8 +60,8 @@ function remarkOn(name: string, value: string | null, origin: string | false): s
   const amount = Number(value);
   const meaning = amount >= 2 ** 63 || (amount === -1 && name.startsWith("retention."))
     ? "no limit"
-    : name.endsWith(".ms") && amount >= 60_000
-    ? duration(amount)
+    : name.endsWith(".ms") && amount > 0
+    ? amount < 60_000 ? plural(amount, "millisecond") : duration(amount)
     : name.endsWith(".bytes") && amount >= 1000 && bytes(amount);
   return [meaning, origin].filter(Boolean).join(", ");
 }
@@ -74,10 +75,7 @@ function changeDialog(topic: Topic, name: string, old: string | null, onChanged:
     look: "plain",
     fields: [
       p("In ", strong(topic.name), " it is now ", old ? code(old) : "empty", ". ", WARNINGS[name]),
-      field(
-        "New value, or nothing for the broker’s default",
-        input({ name: "value", defaultValue: old ?? "", autocomplete: "off", autocapitalize: "off" }),
-      ),
+      view(NewValue, { name, old }),
     ],
     async submit({ value = "" }) {
       const body = JSON.stringify({ configs: { [name]: value.trim() || null } });
@@ -85,6 +83,27 @@ function changeDialog(topic: Topic, name: string, old: string | null, onChanged:
       onChanged(changed, `${name} is now ${changed.configs?.[name] || "empty"}.`);
     },
   });
+}
+
+/** Says what the number means while it is typed, since a retention of "7" is not a week. */
+function NewValue({ name, old }: { name: string; old: string | null }): Child {
+  const [typed, setTyped] = useState("");
+  const meaning = /^-?\d+$/.test(typed) && remarkOn(name, typed, false);
+  return [
+    field(
+      "New value, or nothing for the broker’s default",
+      input({
+        name: "value",
+        defaultValue: old ?? "",
+        autocomplete: "off",
+        autocapitalize: "off",
+        // Also on focus, since the dialog resets its form when it opens.
+        onFocus: ({ currentTarget }) => setTyped(currentTarget.value.trim()),
+        onInput: ({ currentTarget }) => setTyped(currentTarget.value.trim()),
+      }),
+    ),
+    p({ class: "muted", "aria-live": "polite" }, meaning && `That is ${meaning}.`),
+  ];
 }
 
 function deleteButton(topic: Topic): Child {
