@@ -11,6 +11,7 @@ import type { StorageContext } from "./context.ts";
 import { History } from "./history.ts";
 import { type PartitionLabel, writeLabel } from "./partition_label.ts";
 import { ProducerTable } from "./producer_table.ts";
+import { RequestKeys } from "./request_keys.ts";
 import { Segment } from "./segment.ts";
 import { moveStart } from "./start_marker.ts";
 
@@ -25,7 +26,7 @@ interface Layout {
 }
 
 export class LogBuilder {
-  readonly #history = new History({ epochs: [], producers: new ProducerTable() });
+  #history = new History({ epochs: [], producers: new ProducerTable() });
   #marks = NEVER_COMPACTED;
   #startOffset: number;
   #segment?: Segment;
@@ -49,6 +50,12 @@ export class LogBuilder {
 
   get endOffset(): number {
     return this.#segment?.end.offset ?? this.#startOffset;
+  }
+
+  /** Takes what the other log remembers of the batches before its start. Call it before `add`. */
+  inherit(producers: ProducerTable, keyRows: Uint8Array<ArrayBuffer>): void {
+    const requestKeys = RequestKeys.renewed(keyRows, this.storage.runningMs());
+    this.#history = new History({ epochs: [], producers, requestKeys });
   }
 
   /** Takes whole batches whose CRCs are known to be right. Throws a `MalformedError` unless they follow the log's end. */

@@ -19,6 +19,7 @@ export const RETRY_WINDOW_MS = 6 * 60_000;
 export const CROWDED_PRODUCERS = 100;
 /** Outside the table, a leader keeps the order of the coordinator's messages for each producer that has transactions. */
 const STAMP_BYTES = 100;
+const PAGE_PRODUCERS = 256;
 
 /** The idempotent producers of one partition. */
 export class Producers {
@@ -167,6 +168,20 @@ export class Producers {
     return this.snapshot()
       .map((state) => ({ ...state, batches: state.batches.filter(({ nextOffset }) => nextOffset <= offset) }))
       .filter(({ batches, lastMarker }) => batches.length > 0 || (lastMarker && lastMarker.offset < offset));
+  }
+
+  /** The first few by id from `firstId` on that have batches before `offset`, with only those batches. */
+  pageBefore(offset: number, firstId: number): ProducerState[] {
+    const { table } = this;
+    return table.rows((row) => table.id(row) >= firstId).sort((a, b) => table.id(a) - table.id(b)).values()
+      .map((row) => table.state(row))
+      .map(({ batches, ...state }) => ({
+        ...state,
+        batches: batches.filter(({ nextOffset }) => nextOffset <= offset),
+        lastMarker: undefined,
+      }))
+      .filter(({ batches }) => batches.length > 0)
+      .take(PAGE_PRODUCERS).toArray();
   }
 
   #addsProducer({ producerId, baseSequence }: BatchHeader): boolean {

@@ -38,6 +38,7 @@ export const ROW_BYTES = 28;
 export const COUNTED_ROW_BYTES = 36;
 const MINUTE_MS = 60_000;
 const MIN_SPARE_ROWS = 16;
+const PAGE_ROWS = 1024;
 const NONE = -1;
 const NO_BYTES = new Uint8Array();
 const NO_VIEW = new DataView(NO_BYTES.buffer);
@@ -97,6 +98,14 @@ export class RequestKeys {
   /** Valid until the next change. */
   rowsBetween(offset: number, endOffset: number): Uint8Array {
     return this.#bytes.subarray(this.#rowAt(offset) * ROW_BYTES, this.#rowAt(endOffset) * ROW_BYTES);
+  }
+
+  /** A copy of the last few rows before `endOffset`. Whoever pages backwards gets no gap from those that expire meanwhile. */
+  pageBefore(endOffset: number): Uint8Array {
+    let end = this.#rowAt(endOffset);
+    // A log may start inside a batch, and whoever copies it gets that batch whole.
+    if (end > this.#first && this.#batch(end - 1).nextOffset > endOffset) end--;
+    return this.#bytes.slice(Math.max(this.#first, end - PAGE_ROWS) * ROW_BYTES, end * ROW_BYTES);
   }
 
   newest(key: KeyHash): KeyedBatch | undefined {

@@ -10,15 +10,17 @@ import type { Host } from "../../host/mod.ts";
 import { Backoff, retry } from "../../host/retry.ts";
 import { ErrorCode, ignoreRefusal, isRefusal, KafkaError } from "../../protocol/errors.ts";
 import { type DataDirectory, randomId } from "../../storage/data_directory.ts";
+import { firstOffsetIn } from "../../storage/request_keys.ts";
 import { RELEASE } from "../base/release.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { eventualSiteIdOf } from "../cluster/site_id.ts";
 import { requireVersion } from "../metadata/image.ts";
 import { NO_LEADER } from "../metadata/records.ts";
-import { ArchiveWriter } from "./archive.ts";
+import { ArchiveWriter, type Entry } from "./archive.ts";
 import { type Cut, cutSite } from "./cut.ts";
 import { BACKUP_FORMAT, folderOf, type Manifest, manifestEntry, recordsEntry } from "./manifest.ts";
-import { holdChores, type LogCut, readCut } from "./source.ts";
+import { keysEntry, producersEntry } from "./removed_batches.ts";
+import { holdChores, type LogCut, readCut, readCutKeys, readCutProducers } from "./source.ts";
 
 /** Long enough for a failover or a repair. */
 const RETRY_TIMEOUT_MS = 30_000;
@@ -112,16 +114,22 @@ class BackupRun {
   }
 
   async *write(manifest: Manifest, logs: readonly LogCut[]): AsyncGenerator<Uint8Array, void> {
-    const { clock, logger } = this.node.host;
+    const { logger } = this.node.host;
     const archive = new ArchiveWriter(manifest.takenMs);
     try {
       yield* archive.add(manifestEntry(manifest));
       for (const [at, cut] of logs.entries()) {
         const folder = folderOf(manifest.partitions[at]);
+        if (cut.startOffset > 0) {
+          for await (const entry of this.#removedBatches(cut, folder)) yield* archive.add(entry);
+        }
         for (let { startOffset: offset, cleanOffset } = cut; offset < cut.endOffset;) {
-          this.ended.throwIfAborted();
-          this.#progressMs = clock.monotonicMs();
-          const piece = await this.#retry(() => this.#read({ ...cut, cleanOffset }, offset, folder));
+          const request = { cut: { ...cut, cleanOffset }, offset };
+          const piece = await this.#read(
+            cut,
+            folder,
+            (leader) => callNode(this.node, leader, readCut, request, "bulk"),
+          );
           yield* archive.add(recordsEntry(folder, offset, piece.bytes));
           ({ nextOffset: offset, cleanOffset } = piece);
         }
@@ -145,11 +153,35 @@ class BackupRun {
     this.#holdChores(0);
   }
 
-  async #read(cut: LogCut, offset: number, name: string) {
+  async *#removedBatches(cut: LogCut, folder: string): AsyncGenerator<Entry> {
+    const { node } = this;
+    for (let endOffset = cut.startOffset;;) {
+      const request = { cut, endOffset };
+      const { bytes } = await this.#read(cut, folder, (leader) => callNode(node, leader, readCutKeys, request, "bulk"));
+      if (bytes.length === 0) break;
+      endOffset = firstOffsetIn(bytes);
+      yield keysEntry(folder, bytes);
+    }
+    for (let firstId = 0;;) {
+      const request = { cut, firstId };
+      const page = await this.#read(cut, folder, (leader) => callNode(node, leader, readCutProducers, request, "bulk"));
+      if (page.length === 0) break;
+      firstId = page.at(-1)!.id + 1;
+      yield producersEntry(folder, page);
+    }
+  }
+
+  #read<Result>(cut: LogCut, name: string, ask: (leader: number) => Promise<Result>): Promise<Result> {
+    this.ended.throwIfAborted();
+    this.#progressMs = this.node.host.clock.monotonicMs();
+    return this.#retry(async () => await ask(this.#leaderOf(cut, name)));
+  }
+
+  #leaderOf(cut: LogCut, name: string): number {
     const state = this.node.metadata.image.partition(cut);
     if (!state) throw new KafkaError(ErrorCode.OffsetOutOfRange, `${name} was deleted meanwhile; take another backup`);
     if (state.leader === NO_LEADER) throw new KafkaError(ErrorCode.LeaderNotAvailable, `${name} has no leader`);
-    return await callNode(this.node, state.leader, readCut, { cut, offset }, "bulk");
+    return state.leader;
   }
 
   /** A node that misses this is found out if it comes to serve a read. */

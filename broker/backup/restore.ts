@@ -19,6 +19,7 @@ import type { MetadataRecord } from "../metadata/records.ts";
 import { RaftStore } from "../raft/store.ts";
 import { type ArchiveReader, BadArchive } from "./archive.ts";
 import { folderOf, type Manifest } from "./manifest.ts";
+import { RemovedBatches } from "./removed_batches.ts";
 import { checkedImage, restoredImage } from "./restored_metadata.ts";
 
 /** The syncs of so many logs may be under way while the next is written. */
@@ -94,6 +95,9 @@ async function writeLogs(
       await makeDirectoryDurably(directory.host, path, directory.path);
       const log = await LogBuilder.create(directory, path, range);
       try {
+        const removed = new RemovedBatches(folder, range.startOffset, directory.runningMs());
+        while (entry && removed.take(entry)) entry = await archive.next();
+        log.inherit(removed.producers, removed.keyRows());
         for (; entry?.name.startsWith(`${folder}/`); entry = await archive.next()) await log.add(entry.bytes);
         if (log.endOffset !== range.endOffset) throw new BadArchive(`it lacks records of ${folder}`);
       } catch (error) {

@@ -11,6 +11,7 @@ import { confirmLogEnd } from "../partitions/leader_check.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import { method } from "../peers/link.ts";
+import { Producer } from "../replication/feed_messages.ts";
 import { LogRange } from "./manifest.ts";
 
 /** Of one read, unless a single batch is larger. */
@@ -47,6 +48,18 @@ export const readCut = method(
   is.object({ bytes: is.bytes, nextOffset: is.natural, cleanOffset: is.natural }),
 );
 
+/** These two give a page of what a log remembers of the batches before the cut's start, and nothing after the last page. */
+export const readCutKeys = method(
+  "readCutKeys",
+  is.object({ cut: LogCut, endOffset: is.natural }),
+  is.object({ bytes: is.bytes }),
+);
+export const readCutProducers = method(
+  "readCutProducers",
+  is.object({ cut: LogCut, firstId: is.natural }),
+  is.array(Producer),
+);
+
 interface Dependencies extends Cluster {
   readonly host: Host;
   readonly replicas: Replicas;
@@ -71,9 +84,19 @@ export function serveBackupsToPeers(node: Dependencies): void {
     await forEachConcurrently(partitions, CONCURRENT_CHECKS, (partition) => confirmLogEnd(node, partition));
     return cuts;
   });
-  peers.handle(readCut, async ({ cut, offset }) => {
+  const leaderOf = (cut: LogCut) => {
     const partition = replicas.leader({ id: cut.topicId }, cut.index);
     if (!partition.isWatermarkCurrent) throw partition.notLeader();
+    checkNothingLost(partition, cut);
+    return partition;
+  };
+  peers.handle(readCutKeys, ({ cut, endOffset }) => ({ bytes: leaderOf(cut).log.requestKeys.pageBefore(endOffset) }));
+  peers.handle(
+    readCutProducers,
+    ({ cut, firstId }) => leaderOf(cut).log.producers.pageBefore(cut.startOffset, firstId),
+  );
+  peers.handle(readCut, async ({ cut, offset }) => {
+    const partition = leaderOf(cut);
     const cleanOffset = Math.min(cut.cleanOffset, cleanOffsetOf(partition.log));
     checkUnchanged(partition, cut, offset);
     const piece = await copyPiece(partition, offset, cut.endOffset);
@@ -113,14 +136,19 @@ function cutOf(partition: Partition): LogCut {
 function checkUnchanged(partition: Partition, cut: LogCut, offset: number): void {
   const { log, log: { marks } } = partition;
   if (offset < log.startOffset) throw changed(partition, "had records deleted");
-  if (log.highWatermark < cut.endOffset || log.epochs.at(cut.endOffset - 1) !== cut.lastEpoch) {
-    throw changed(partition, "lost records");
-  }
+  checkNothingLost(partition, cut);
   // A record that is not in the backup, or not committed there, may have replaced one that should be.
   const isCompactedPastCut = marks.sparseBelow > Math.max(cut.stableOffset, cut.sparseBelow);
   // A record that has been read would come back to life without its tombstone.
   const lacksTombstones = offset > cut.startOffset && marks.purgedBelow > Math.max(offset, cut.cleanOffset);
   if (isCompactedPastCut || lacksTombstones) throw changed(partition, "was compacted");
+}
+
+function checkNothingLost(partition: Partition, { startOffset, endOffset, lastEpoch }: LogCut): void {
+  const { log } = partition;
+  // A log forgets the epochs of the records that it has removed.
+  const hasOtherEnd = Math.max(startOffset, log.startOffset) < endOffset && log.epochs.at(endOffset - 1) !== lastEpoch;
+  if (log.highWatermark < endOffset || hasOtherEnd) throw changed(partition, "lost records");
 }
 
 function cleanOffsetOf({ marks }: Log): number {

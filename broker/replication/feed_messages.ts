@@ -26,7 +26,7 @@ export const Subscription = is.object({
 });
 export type Subscription = is.Infer<typeof Subscription>;
 
-const Producer: is.Shape<ProducerState> = is.object({
+export const Producer: is.Shape<ProducerState> = is.object({
   id: is.integer,
   epoch: is.integer,
   lastSeenMs: is.number,

@@ -7,8 +7,6 @@ import type { Replicas } from "../partitions/replicas.ts";
 import { type Link, method } from "../peers/link.ts";
 import type { Peers } from "../peers/peers.ts";
 
-const PAGE_ROWS = 1024;
-
 /** Gives the last rows before `endOffset`. */
 const readKeyRows = method(
   "readKeyRows",
@@ -19,7 +17,7 @@ const readKeyRows = method(
 export function serveKeyRows(peers: Peers, replicas: Replicas): void {
   peers.handle(readKeyRows, ({ topicId, index, leaderEpoch, endOffset }) => {
     const { requestKeys } = replicas.leader({ id: topicId }, index, leaderEpoch).log;
-    return { bytes: requestKeys.rowsBetween(0, endOffset).slice(-PAGE_ROWS * ROW_BYTES) };
+    return { bytes: requestKeys.pageBefore(endOffset) };
   });
 }
 
