@@ -2,7 +2,7 @@
  * A batch of a request with an idempotency key says so in the 14 bytes of its producer's id, epoch and sequence. The key is
  * thus synced, replicated and backed up with its records. The id is negative, which readers take for no producer.
  *
- *     2 bits: 10    62: the key's hash    1: isFirst    1: isLast    38: fingerprint    8: how many rows to keep
+ *     2 bits: 10    62: the key's hash    1: isFirst    1: isLast    1: isSpread    37: fingerprint    8: rows to keep
  */
 import { At, type BatchHeader, stampCrc } from "./batch.ts";
 import { int32At } from "./reader.ts";
@@ -18,9 +18,11 @@ export interface KeyMark {
   /** Of the request's batches in this partition. */
   readonly isFirst: boolean;
   readonly isLast: boolean;
+  /** Whether the request may have batches in other partitions too. All its batches then have one fingerprint. */
+  readonly isSpread: boolean;
 }
 
-export const FINGERPRINTS = 2 ** 38;
+export const FINGERPRINTS = 2 ** 37;
 
 const Mark = { high: 0, low: 4, flags: 8, fingerprint: 9, keptRows: 13 } as const;
 /** All but the rows to keep. */
@@ -29,13 +31,18 @@ const TAG = 1 << 31;
 const HIGH_MASK = 0x3fffffff;
 const FIRST = 0x80;
 const LAST = 0x40;
-const FINGERPRINT_MASK = 0x3f;
+const SPREAD = 0x20;
+const FINGERPRINT_MASK = 0x1f;
 /** The rows to keep are on a logarithmic scale that starts here. */
 const LEAST_KEPT_ROWS = 1024;
 const STEPS_PER_DOUBLING = 12;
 
 export function isKeyed({ producerId }: BatchHeader): boolean {
   return producerId <= -(2 ** 62);
+}
+
+export function nameOfKey([high, low]: KeyHash): string {
+  return `${high} ${low}`;
 }
 
 /** Takes the hash from the first 8 bytes of a digest, or of a mark. */
@@ -55,15 +62,18 @@ export function readMark(bytes: Uint8Array, at: number = At.producerId): KeyMark
     fingerprint: fingerprintAt(bytes, at),
     isFirst: (flags & FIRST) !== 0,
     isLast: (flags & LAST) !== 0,
+    isSpread: (flags & SPREAD) !== 0,
   };
 }
 
 /** The CRC is wrong until the leader has called `stampKeptRows`. */
-export function stampMark(batch: Uint8Array, { key: [high, low], fingerprint, isFirst, isLast }: KeyMark): void {
+export function stampMark(batch: Uint8Array, mark: KeyMark): void {
+  const { key: [high, low], fingerprint, isFirst, isLast, isSpread } = mark;
   const at = At.producerId;
   setInt32(batch, at + Mark.high, TAG | high);
   setInt32(batch, at + Mark.low, low);
-  batch[at + Mark.flags] = (isFirst ? FIRST : 0) | (isLast ? LAST : 0) | Math.floor(fingerprint / 2 ** 32);
+  batch[at + Mark.flags] = (isFirst ? FIRST : 0) | (isLast ? LAST : 0) | (isSpread ? SPREAD : 0) |
+    Math.floor(fingerprint / 2 ** 32);
   setInt32(batch, at + Mark.fingerprint, fingerprint | 0);
 }
 

@@ -6,7 +6,7 @@
 import { Cleanup } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, errorFields, KafkaError } from "../../protocol/errors.ts";
-import type { KeyHash, KeyMark } from "../../protocol/keyed_batch.ts";
+import { type KeyHash, type KeyMark, nameOfKey } from "../../protocol/keyed_batch.ts";
 import { type KeyedBatch, recordCountOf } from "../../storage/request_keys.ts";
 import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
@@ -26,6 +26,7 @@ export const Progress = is.object({
   /** Of its last batch. */
   fingerprint: is.natural,
   isComplete: is.boolean,
+  isSpread: is.boolean,
   /** The topic's, as far as the partition's leader knows. */
   partitionCount: is.natural,
 });
@@ -65,8 +66,8 @@ export class KeySearch {
     return this.node.metadata.image.topicsById.get(topicId)?.partitions.length ?? 0;
   }
 
-  flag(partition: Partition, { key, fingerprint }: KeyMark): Disposable {
-    const name = nameOf(key);
+  flag(partition: Partition, { key, fingerprint }: Pick<KeyMark, "key" | "fingerprint">): Disposable {
+    const name = nameOfKey(key);
     const flag = { partition, fingerprint };
     const flags = this.#flags.getOrInsertComputed(name, () => new Set()).add(flag);
     return new Cleanup(() => flags.delete(flag) && flags.size === 0 && this.#flags.delete(name));
@@ -76,17 +77,26 @@ export class KeySearch {
   usesOf(topicId: string, key: KeyHash): Promise<readonly Use[]> {
     const isIdle = !this.#waiting.has(topicId);
     const waiting = this.#waiting.getOrInsertComputed(topicId, () => new Map());
-    const { promise } = waiting.getOrInsertComputed(nameOf(key), () => ({ key, ...Promise.withResolvers() }));
+    const { promise } = waiting.getOrInsertComputed(nameOfKey(key), () => ({ key, ...Promise.withResolvers() }));
     if (isIdle) this.#drain(topicId, waiting);
     return promise;
   }
 
   /** `batches` is not empty. */
   progressOf({ id: { topicId, index } }: Partition, batches: readonly KeyedBatch[]): Progress {
-    const { nextOffset, fingerprint, isLast: isComplete } = batches.at(-1)!;
+    const { nextOffset, fingerprint, isLast: isComplete, isSpread } = batches.at(-1)!;
     const count = recordCountOf(batches);
     const partitionCount = this.partitionCountOf(topicId);
-    return { index, count, offset: batches[0].baseOffset, nextOffset, fingerprint, isComplete, partitionCount };
+    return {
+      index,
+      count,
+      offset: batches[0].baseOffset,
+      nextOffset,
+      fingerprint,
+      isComplete,
+      isSpread,
+      partitionCount,
+    };
   }
 
   async #drain(topicId: string, waiting: Map<string, Question>): Promise<void> {
@@ -128,7 +138,7 @@ export class KeySearch {
     if (this.partitionCountOf(topicId) < partitionCount) throw partitions[0].notLeader();
     const uses: Use[] = [];
     for (const [at, key] of keys.entries()) {
-      for (const { partition: { id }, fingerprint } of this.#flags.get(nameOf(key)) ?? []) {
+      for (const { partition: { id }, fingerprint } of this.#flags.get(nameOfKey(key)) ?? []) {
         if (id.topicId === topicId) uses.push({ at, index: id.index, fingerprint });
       }
       for (const partition of partitions) {
@@ -142,8 +152,4 @@ export class KeySearch {
     await Promise.all(partitions.map((partition) => confirmLogEnd(this.node, partition)));
     return uses;
   }
-}
-
-function nameOf([high, low]: KeyHash): string {
-  return `${high} ${low}`;
 }

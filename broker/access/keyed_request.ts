@@ -69,19 +69,19 @@ export class RequestKey {
   send(
     index: number,
     records: readonly NewRecord[],
-    { after, isSpread, ...mark }: { after?: number; isSpread: boolean; fingerprint: number; isLast: boolean },
+    { after, ...mark }: { after?: number; isSpread: boolean; fingerprint: number; isLast: boolean },
   ): Promise<KeyedResult> {
     const bytes = encodeBatch(records);
     stampMark(bytes, { ...mark, key: this.#hash, isFirst: after === undefined });
     this.dependencies.host.countGarbage(3 * bytes.length);
-    return this.dependencies.keyedWrites.write({ topicId: this.writer.topicId, index, bytes, after, isSpread });
+    return this.dependencies.keyedWrites.write({ topicId: this.writer.topicId, index, bytes, after });
   }
 }
 
 /** A request of any length for one partition, whose records differ only in their values. Each fingerprint covers all so far. */
 export class KeyedStream {
   /** What is known to be stored of this request. */
-  stored?: Omit<Progress, "partitionCount">;
+  stored?: Omit<Progress, "partitionCount" | "isSpread">;
   /** What is stored under the key, if this request has yet to get as far, and so cannot compare itself with it. */
   #ahead?: Progress;
   #hash: Hash;

@@ -21,8 +21,6 @@ const KeyedWrite = is.object({
   ...Write.fields,
   /** Where the request's previous batch in this partition ends, unless this is the first. */
   after: is.optional(is.natural),
-  /** Whether the request may have batches in other partitions too. All its batches then have one fingerprint. */
-  isSpread: is.boolean,
 });
 export type KeyedWrite = is.Infer<typeof KeyedWrite>;
 
@@ -35,6 +33,9 @@ const KeyedResult = is.ifHas(
 export type KeyedResult = is.Infer<typeof KeyedResult>;
 
 const writeMethod = method("writeKeyed", KeyedWrite, KeyedResult);
+
+type RequestMark = Pick<KeyMark, "key" | "fingerprint" | "isSpread">;
+type PartitionName = Pick<KeyedWrite, "topicId" | "index">;
 
 export class KeyedWrites {
   readonly #search: KeySearch;
@@ -55,6 +56,17 @@ export class KeyedWrites {
     return uses.some(({ progress }) => progress);
   }
 
+  /** For a rescue, which appends keyed batches by itself. It raises this flag, and then asks `rivalOf`. */
+  flag(partition: Partition, mark: RequestMark): Disposable {
+    return this.#search.flag(partition, mark);
+  }
+
+  /** What another partition has under the key, other than a further part of the same spread request. */
+  async rivalOf({ id }: Partition, mark: RequestMark): Promise<Progress | undefined> {
+    if (this.#search.partitionCountOf(id.topicId) === 1) return undefined;
+    return await this.router.retry(() => this.#findElsewhere(mark, id));
+  }
+
   async #writeHere(write: KeyedWrite): Promise<KeyedResult> {
     const { topicId, index } = write;
     const partition = this.node.replicas.leader({ id: topicId }, index);
@@ -72,7 +84,7 @@ export class KeyedWrites {
     if (batches.length > 0) {
       const found = this.#search.progressOf(partition, batches);
       await awaitCommit(partition, found.nextOffset);
-      return { found, batches: write.isSpread ? batches : [] };
+      return { found, batches: mark.isSpread ? batches : [] };
     }
     const share = partition.log.storage.memory.requestKeys;
     // Like a full disk, this outlasts any wait, so the caller is told at once.
@@ -87,8 +99,8 @@ export class KeyedWrites {
     });
   }
 
-  async #findElsewhere(mark: KeyMark, { topicId, index, isSpread }: KeyedWrite): Promise<Progress | undefined> {
-    const isRival = (use: Use) => use.index !== index && !(isSpread && use.fingerprint === mark.fingerprint);
+  async #findElsewhere(mark: RequestMark, { topicId, index }: PartitionName): Promise<Progress | undefined> {
+    const isRival = (use: Use) => use.index !== index && !(mark.isSpread && use.fingerprint === mark.fingerprint);
     for (let round = 1;; round++) {
       const rivals = (await this.#search.usesOf(topicId, mark.key)).filter(isRival);
       const found = rivals.find(({ progress }) => progress)?.progress;

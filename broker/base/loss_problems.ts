@@ -30,6 +30,11 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
       "Readers, here or at an uplink's remote, may see records out of order, twice, or in only one of the two places",
     nextStep: `Tell whoever reads the topic, check any settings that are named, and ${ACKNOWLEDGE}`,
   },
+  "possible-duplicates": {
+    severity: "warning",
+    effect: "Readers may see these records twice, now or once their sender repeats its request",
+    nextStep: `Tell whoever reads the topic, and ${ACKNOWLEDGE}`,
+  },
   "dead-letters": {
     severity: "warning",
     effect: "These records are kept at the site, but have not reached the remote cluster",

@@ -57,6 +57,7 @@ export const LOSS_KINDS = [
   "downlink-gap",
   "downlink-recopied",
   "given-up-records",
+  "possible-duplicates",
 ] as const;
 
 export type ConditionKind = typeof CONDITION_KINDS[number];

@@ -21,11 +21,17 @@ import type { Problems } from "../base/problems.ts";
 import * as is from "../base/shape.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import type { Partition } from "../partitions/partition.ts";
-import type { Replicas } from "../partitions/replicas.ts";
 import { type Link, method } from "../peers/link.ts";
-import type { Peers } from "../peers/peers.ts";
 import { firstMarkers, OutcomeReader, selectForRescue, type Selection } from "./rescue_selection.ts";
-import { canKeepKey, PlaceInRequest, placeInRequest, wasRepeated } from "./rescued_keys.ts";
+import {
+  describeKeys,
+  type KeyContext,
+  KeyJudge,
+  SentKeys,
+  servePrefixes,
+  WantedPrefixes,
+  withPrefixes,
+} from "./rescued_keys.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
@@ -49,7 +55,7 @@ type Window = is.Infer<typeof Window>;
 const Rescued = is.object({
   /** For each batch: how many with the same content the sender has to rescue, up to and including it. */
   occurrences: is.array(is.natural),
-  places: is.array(is.nullable(PlaceInRequest)),
+  keys: SentKeys,
   bytes: is.bytes,
 });
 type Rescued = is.Infer<typeof Rescued>;
@@ -60,7 +66,7 @@ const askCommitted = method(
   is.array(is.integer),
 );
 const openWindow = method("openRescueWindow", Window, is.integer);
-const storeRescued = method("storeRescued", Rescued, is.nothing);
+const storeRescued = method("storeRescued", Rescued, WantedPrefixes);
 const endRescue = method("endRescue", is.object({ undecidedRecords: is.natural }), is.nothing);
 
 /** A link carries one rescue at a time, so that the memory needed does not grow with the number of partitions. */
@@ -144,8 +150,11 @@ async function sendInMessages(leader: Link, log: Log, counted: AsyncIterable<Cou
   let occurrences: number[] = [];
   let bytes = 0;
   const flush = async () => {
-    const places = batches.map((batch) => placeInRequest(log.requestKeys, batch));
-    await leader.call(storeRescued, { occurrences, places, bytes: concat(batches) });
+    for (let keys = describeKeys(log.requestKeys, batches);;) {
+      const wanted = await leader.call(storeRescued, { occurrences, keys, bytes: concat(batches) });
+      if (wanted.length === 0) break;
+      keys = await withPrefixes(log, keys, wanted);
+    }
     [batches, occurrences, bytes] = [[], [], 0];
   };
   for await (const [batch, occurrence] of counted) {
@@ -156,14 +165,14 @@ async function sendInMessages(leader: Link, log: Log, counted: AsyncIterable<Cou
   if (bytes > 0) await flush();
 }
 
-interface RescueContext {
-  readonly peers: Peers;
-  readonly replicas: Replicas;
+interface RescueContext extends KeyContext {
   readonly problems: Problems;
 }
 
 /** The leader's side of a rescue. */
-export function acceptRescued({ peers, replicas, problems }: RescueContext): void {
+export function acceptRescued(context: RescueContext): void {
+  const { peers, replicas, problems } = context;
+  servePrefixes(context);
   const receivers = new WeakMap<Link, Receiver>();
   const messages = new Serial();
   const receiverOf = (link: Link) => {
@@ -179,7 +188,7 @@ export function acceptRescued({ peers, replicas, problems }: RescueContext): voi
   peers.handle(openWindow, (window, link) => {
     const partition = replicas.leader({ id: window.topicId }, window.index, window.leaderEpoch);
     const { leaderEpoch } = partition;
-    receivers.set(link, new Receiver(partition, { ...window, leaderEpoch }));
+    receivers.set(link, new Receiver(context, partition, { ...window, leaderEpoch }));
     return leaderEpoch;
   });
   peers.handle(storeRescued, ({ bytes, ...rest }, link) => {
@@ -219,31 +228,58 @@ function stillOpen({ name }: Partition): KafkaError {
 /** Knows which of a window's batches or keys the leader's own log has from where the two diverge. */
 class Receiver {
   readonly #held: Tally;
+  readonly #judge: KeyJudge;
   #readOffset: number;
 
-  constructor(readonly partition: Partition, private readonly scope: Window) {
+  constructor(private readonly context: RescueContext, readonly partition: Partition, private readonly scope: Window) {
+    this.#judge = new KeyJudge(context, partition, scope.offset);
     this.#held = new Tally(scope.names);
     this.#readOffset = scope.offset;
   }
 
-  async receive({ bytes, occurrences, places }: Rescued): Promise<void> {
-    const { partition, scope: { isCompacted, leaderEpoch, offset } } = this;
+  async receive({ bytes, occurrences, keys }: Rescued): Promise<WantedPrefixes> {
+    const { partition, scope: { isCompacted, leaderEpoch } } = this;
+    using _flags = this.#judge.flag(keys);
+    const { wanted, begin } = await this.#judge.judge(keys);
+    if (wanted.length > 0) return wanted;
     await this.#catchUp();
     partition.checkLeader(leaderEpoch);
+    const remainderOf = begin();
     let stored;
+    let doubtedRecords = 0;
     for (const [i, batch] of [...batchesIn(bytes)].entries()) {
       if (!hasValidCrc(batch)) throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
       if (!isCompacted && this.#held.count(contentOf(batch)) >= occurrences[i]) continue;
-      const missing = isCompacted ? filterBatch(batch, ({ key }) => this.#held.count(nameOf(key)) === 0) : batch;
-      if (readBatchHeader(missing).recordCount === 0) continue;
-      const [keys, place] = [partition.log.requestKeys, places[i]];
-      if (place && wasRepeated(keys, missing, place, offset)) continue;
-      if (place && canKeepKey(keys, missing, place)) stampKeptRows(missing, keys.size);
+      const rest = remainderOf(batch, i);
+      if (!rest) continue;
+      const missing = isCompacted
+        ? filterBatch(rest.batch, ({ key }) => this.#held.count(nameOf(key)) === 0)
+        : rest.batch;
+      const { recordCount } = readBatchHeader(missing);
+      if (rest.mayDouble) doubtedRecords += recordCount;
+      // With its key it is stored even if it is empty, or a repeat would bring back the values that later ones displaced.
+      if (rest.keepsKey) stampKeptRows(missing, partition.log.requestKeys.size);
+      else if (recordCount === 0) continue;
       else stripProducer(missing); // Its sequence and its transaction belong to the other history.
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }
+    // Before anything can fail, since a second try passes over what is stored.
+    if (doubtedRecords > 0) await this.#reportDoubted(doubtedRecords);
     this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
+    return [];
+  }
+
+  #reportDoubted(records: number): Promise<void> {
+    const { name, id: { topicName, index } } = this.partition;
+    return this.context.problems.reportLoss({
+      kind: "possible-duplicates",
+      topic: topicName,
+      partition: index,
+      records,
+      summary: `When two histories of ${name} were merged, records with an Idempotency-Key were added that ` +
+        `could not be matched with what the other history has under that key`,
+    });
   }
 
   /** The sender truncates its own log next, so by then no change of leader may take the records back. */

@@ -3,6 +3,7 @@
  * was open where the two logs diverge has a marker in each, and must be seen whole if either commits it.
  */
 import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
+import { isKeyed } from "../../protocol/keyed_batch.ts";
 import { type Marker, readMarker } from "../../protocol/marker.ts";
 import type { Log } from "../../storage/log.ts";
 
@@ -47,7 +48,8 @@ export class OutcomeReader {
     for await (const batch of log.batches(offset, endOffset)) {
       const header = readBatchHeader(batch);
       const { baseOffset, producerId } = header;
-      if (header.recordCount === 0) continue;
+      // A batch that compaction has emptied still has its idempotency key.
+      if (header.recordCount === 0 && !isKeyed(header)) continue;
       if (header.control) {
         const markers = await markersOf(producerId);
         markers.shift();

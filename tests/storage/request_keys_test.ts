@@ -10,9 +10,10 @@ const MINUTE_MS = 60_000;
 const batch = encodeBatch([{ key: null, value: null, timestamp: 1 }]);
 const markOf = (n) => ({
   key: [n, Math.imul(n, 0x9e3779b1)],
-  fingerprint: 2 ** 38 - 1 - n,
+  fingerprint: 2 ** 37 - 1 - n,
   isFirst: true,
   isLast: n % 2 > 0,
+  isSpread: n % 3 > 0,
 });
 
 function add(keys, n, { runningMs = 0, leadersRows = keys.size } = {}) {

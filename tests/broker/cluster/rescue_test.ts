@@ -232,3 +232,107 @@ Deno.test("where two histories used a key for different requests, both are kept,
   assert.deepEqual(await site.postAll(others), first);
   assert.deepEqual(await site.values(), [1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9]);
 });
+
+/** A script whose lines each make a batch, unless they are in one piece. Without `isWhole`, its connection breaks. */
+async function siteWithLines(options = {}) {
+  const site = await Site.form(2);
+  await site.createTopic("orders", options);
+  const http = () => httpOf(site.controller.machine);
+  const send = async (pieces, { isWhole = true, key = "file", query = "" } = {}) => {
+    const body = ReadableStream.from((async function* () {
+      for (const piece of pieces) yield new TextEncoder().encode(`${piece}\n`), await site.sleep(50);
+      if (!isWhole) throw new Error("The connection broke");
+    })());
+    const reply = http().post(PATH + query, body, { "idempotency-key": key, ...NDJSON });
+    return await (isWhole ? reply : assert.rejects(reply));
+  };
+  const values = async () => {
+    const indexes = site.image.topics.get("orders").partitions.keys();
+    return (await Array.fromAsync(indexes, (index) => site.readAll("orders", index))).flat().map(Number);
+  };
+  const doubted = async () => {
+    await site.sleep(2000);
+    return site.image.losses.open.find(({ kind }) => kind === "possible-duplicates")?.records ?? 0;
+  };
+  const grow = async () => {
+    await http().patch("/topics/orders", { partitions: 2 });
+    await site.sleep(1000);
+  };
+  return Object.assign(site, { http, send, values, doubted, grow });
+}
+
+for (const isRepeated of [false, true]) {
+  Deno.test(`a keyed request of 300 batches is kept once, ${isRepeated ? "though" : "until"} it is repeated`, async () => {
+    using site = await siteWithLines();
+    const lines = Array.from({ length: 300 }, (_, n) => n + 1);
+    await fork(site, () => site.send(lines), async () => {
+      await write(site, "0");
+      if (isRepeated) await site.send([lines.join("\n")]);
+    });
+    await site.send([lines.join("\n")]);
+    assert.deepEqual([await site.values(), await site.doubted()], [[0, ...lines], 0]);
+  });
+}
+
+const WHOLE = [["1\n2\n3\n4", 5]];
+const BROKEN = [[1, 2, 3], { isWhole: false }];
+for (const [holder, lost, kept] of [["leader", WHOLE, BROKEN], ["returning node", BROKEN, WHOLE]]) {
+  Deno.test(`a keyed request of which the ${holder} has only a part is kept once`, async () => {
+    using site = await siteWithLines();
+    await fork(site, () => site.send(...lost), () => site.send(...kept));
+    assert.deepEqual(await site.values(), [1, 2, 3, 4, 5]);
+    assert.equal((await site.send(...WHOLE)).stored, 5);
+    assert.deepEqual([await site.values(), await site.doubted()], [[1, 2, 3, 4, 5], 0]);
+  });
+}
+
+Deno.test("a part of another request with the same key keeps no record out", async () => {
+  using site = await siteWithLines();
+  await fork(site, () => site.send(...WHOLE), () => site.send([1, 7, 8], { isWhole: false }));
+  assert.deepEqual([await site.values(), await site.doubted()], [[1, 7, 1, 2, 3, 4, 5], 0]);
+});
+
+Deno.test("keyed requests that the leader's history put in another partition are kept once", async () => {
+  using site = await siteWithLines();
+  const sendAll = () => Array.fromAsync([1, 2, 3, 4, 5, 6], (n) => site.send([n], { key: `sale-${n}` }));
+  await fork(site, sendAll, async () => {
+    await write(site, "0");
+    await site.grow();
+    assert((await sendAll()).some(({ partition }) => partition === 1));
+  });
+  assert.deepEqual([(await site.values()).sort(), await site.doubted()], [[0, 1, 2, 3, 4, 5, 6], 0]);
+});
+
+Deno.test("the like parts that an envelope has in two partitions are both rescued", async () => {
+  using site = await siteWithLines({ partitions: 2 });
+  const records = [0, 1].map((partition) => ({ partition, value: 1 }));
+  const post = () => site.http().post("/topics/orders", { records }, { "idempotency-key": "pair" });
+  await fork(site, post, async () => {
+    for (const partition of [0, 1]) await site.produce("orders", ["0"], { partition });
+  });
+  await post();
+  assert.deepEqual([await site.values(), await site.doubted()], [[0, 1, 0, 1], 0]);
+});
+
+Deno.test("an envelope that the two histories spread differently shows as possible duplicates", async () => {
+  using site = await siteWithLines();
+  const records = [1, 2, 3].map((value) => ({ key: value, value }));
+  const post = () => site.http().post("/topics/orders", { records }, { "idempotency-key": "three" });
+  await fork(site, post, async () => {
+    await write(site, "0");
+    await site.grow();
+    await post();
+  });
+  assert.equal(await site.doubted(), 3);
+});
+
+Deno.test("a keyed request keeps its key though later values have displaced its records", async () => {
+  using site = await siteWithLines({ configs: { "cleanup.policy": "compact" } });
+  const sendAll = async () => {
+    await site.send([1, 2, 3], { key: "a", query: "?key=tea" });
+    await site.send([4], { key: "b", query: "?key=rice" });
+  };
+  await fork(site, sendAll, () => site.produce("orders", batchOf([{ key: "rice", value: "5" }])));
+  await sendAll();
+  assert.deepEqual([await site.values(), await site.doubted()], [[5, 3], 0]);
+});
