@@ -364,13 +364,13 @@ export class Log {
   }
 
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
-  restartAt(offset: number, producers: readonly ProducerState[] = [], keyRows = new Uint8Array()): Promise<void> {
+  restartAt(offset: number, producers: Iterable<ProducerState> = [], keyRows = new Uint8Array()): Promise<void> {
     return this.#rewrite(async () => {
       await this.#checkpoints.dropAbove(-1);
       await this.#list.restartAt(offset);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });
       const lastSeenMs = this.storage.runningMs();
-      const table = ProducerTable.of(producers.map((state) => ({ ...state, lastSeenMs })));
+      const table = ProducerTable.of(Iterator.from(producers).map((state) => ({ ...state, lastSeenMs })));
       const requestKeys = RequestKeys.renewed(keyRows, lastSeenMs);
       this.#replaceHistory(new History({ epochs: [], producers: table, requestKeys }));
       this.#condition = "whole";

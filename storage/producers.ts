@@ -19,7 +19,8 @@ export const RETRY_WINDOW_MS = 6 * 60_000;
 export const CROWDED_PRODUCERS = 100;
 /** Outside the table, a leader keeps the order of the coordinator's messages for each producer that has transactions. */
 const STAMP_BYTES = 100;
-const PAGE_PRODUCERS = 256;
+/** So many states travel in one message. */
+export const PAGE_PRODUCERS = 256;
 
 /** The idempotent producers of one partition. */
 export class Producers {
@@ -163,25 +164,13 @@ export class Producers {
     return this.table.rows().map((row) => this.table.state(row));
   }
 
-  /** As far as the remembered batches tell, the states as they were at `offset`. */
-  snapshotBefore(offset: number): ProducerState[] {
-    return this.snapshot()
-      .map((state) => ({ ...state, batches: state.batches.filter(({ nextOffset }) => nextOffset <= offset) }))
-      .filter(({ batches, lastMarker }) => batches.length > 0 || (lastMarker && lastMarker.offset < offset));
-  }
-
-  /** The first few by id from `firstId` on that have batches before `offset`, with only those batches. */
-  pageBefore(offset: number, firstId: number): ProducerState[] {
+  /** As far as the remembered batches tell, the states as they were at `offset`, by id from `firstId` on. */
+  snapshotBefore(offset: number, firstId = 0): IteratorObject<ProducerState> {
     const { table } = this;
     return table.rows((row) => table.id(row) >= firstId).sort((a, b) => table.id(a) - table.id(b)).values()
       .map((row) => table.state(row))
-      .map(({ batches, ...state }) => ({
-        ...state,
-        batches: batches.filter(({ nextOffset }) => nextOffset <= offset),
-        lastMarker: undefined,
-      }))
-      .filter(({ batches }) => batches.length > 0)
-      .take(PAGE_PRODUCERS).toArray();
+      .map((state) => ({ ...state, batches: state.batches.filter(({ nextOffset }) => nextOffset <= offset) }))
+      .filter(({ batches, lastMarker }) => batches.length > 0 || (lastMarker && lastMarker.offset < offset));
   }
 
   #addsProducer({ producerId, baseSequence }: BatchHeader): boolean {

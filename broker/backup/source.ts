@@ -3,6 +3,7 @@ import { forEachConcurrently } from "../../host/async.ts";
 import type { Host } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Log } from "../../storage/log.ts";
+import { PAGE_PRODUCERS } from "../../storage/producers.ts";
 import * as is from "../base/shape.ts";
 import type { Cluster } from "../cluster/call_node.ts";
 import type { TransactionCoordinator } from "../coordinators/transactions/coordinator.ts";
@@ -93,7 +94,10 @@ export function serveBackupsToPeers(node: Dependencies): void {
   peers.handle(readCutKeys, ({ cut, endOffset }) => ({ bytes: leaderOf(cut).log.requestKeys.pageBefore(endOffset) }));
   peers.handle(
     readCutProducers,
-    ({ cut, firstId }) => leaderOf(cut).log.producers.pageBefore(cut.startOffset, firstId),
+    ({ cut, firstId }) =>
+      // A marker may be from after the cut, and no transaction outlasts a restore.
+      leaderOf(cut).log.producers.snapshotBefore(cut.startOffset, firstId).filter(({ batches }) => batches.length > 0)
+        .map((state) => ({ ...state, lastMarker: undefined })).take(PAGE_PRODUCERS).toArray(),
   );
   peers.handle(readCut, async ({ cut, offset }) => {
     const partition = leaderOf(cut);

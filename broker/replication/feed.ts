@@ -32,7 +32,7 @@ import { CatchUpQueue } from "./catch_up_queue.ts";
 import { CopyThrottle } from "./copy_throttle.ts";
 import { DeliveryQueue, LARGE_BYTES } from "./delivery_queue.ts";
 import { confirm, type Correction, subscribe, type Subscription } from "./feed_messages.ts";
-import { serveKeyRows } from "./key_copy.ts";
+import { serveHistory } from "./history_copy.ts";
 import { ReadBuffer } from "./read_buffer.ts";
 
 const THROTTLED_READS_PER_SECOND = 4;
@@ -52,13 +52,19 @@ export function serveFollowers({ host, peers, metadata, replicas, memory }: Feed
   const throttle = new CopyThrottle(host.clock, metadata);
   const feeds = new WeakMap<Link, Feed>();
   const warn = limitLog(host.clock, 2, (message) => host.logger.error(message));
-  serveKeyRows(peers, replicas);
+  serveHistory(peers, replicas);
   peers.handle(subscribe, ({ nodeId, nodeEpoch, subscriptions }, link) => {
     const feed = feeds.getOrInsertComputed(link, () => new Feed(host, link, memory.shares.background, throttle, warn));
     const node = metadata.image.nodes.get(nodeId);
     const isCurrent = node?.epoch === nodeEpoch && node.directoryId === link.peer.directoryId;
     for (const subscription of subscriptions) {
-      feed.open(subscription, isCurrent ? replicas.find(subscription) : undefined, nodeId, nodeEpoch);
+      feed.open(
+        subscription,
+        isCurrent ? replicas.find(subscription) : undefined,
+        nodeId,
+        nodeEpoch,
+        metadata.image.version,
+      );
     }
   });
   peers.handle(confirm, ({ offsets, ended }, link) => {
@@ -124,7 +130,13 @@ class Feed {
     });
   }
 
-  open(subscription: Subscription, partition: Partition | undefined, nodeId: number, nodeEpoch: number): void {
+  open(
+    subscription: Subscription,
+    partition: Partition | undefined,
+    nodeId: number,
+    nodeEpoch: number,
+    clusterVersion: number,
+  ): void {
     const { token, leaderEpoch, endOffset } = subscription;
     const old = partition && this.#byPartition.get(partition);
     if (old) this.#drop(old);
@@ -135,7 +147,7 @@ class Feed {
       return this.#queue.addCorrection(token, { kind: "wait" });
     }
     newestTokens.set(partition, tokens.set(nodeId, { nodeEpoch, token }));
-    const correction = correctionFor(partition.log, subscription);
+    const correction = correctionFor(partition.log, subscription, clusterVersion);
     if (correction) return this.#queue.addCorrection(token, correction);
 
     const watch = new DisposableStack();
@@ -280,13 +292,15 @@ function isValid({ token, partition, nodeId, nodeEpoch, leaderEpoch, marks, next
  * Two logs that hold the same epoch at an offset are the same up to there, unless a node that went back in time has let
  * the epoch be used twice. So the first batches of the epochs are compared as well.
  */
-function correctionFor(log: Log, subscription: Subscription): Correction | undefined {
+function correctionFor(log: Log, subscription: Subscription, clusterVersion: number): Correction | undefined {
   const { lastEpoch, endOffset, isEmpty, marks, history } = subscription;
   const truncate = (end: EpochEnd): Correction => ({ kind: "truncate", ...end, leaderEndOffset: log.endOffset });
   const restart = (): Correction => ({
     kind: "restart",
     offset: log.startOffset,
-    producers: log.producers.snapshotBefore(log.startOffset),
+    ...clusterVersion < 2
+      ? { producers: [...log.producers.snapshotBefore(log.startOffset)] }
+      : { producers: [], arePaged: log.producers.size > 0 },
     keyRowCount: log.requestKeys.rowsBetween(0, log.startOffset).length / ROW_BYTES,
   });
   const difference = history && firstDifference(history.epochs, log.epochs.snapshot(), {

@@ -56,9 +56,14 @@ const Correction = is.kinds({
   /**
    * The follower lacks records or tombstones that the leader has removed, so it must empty its log and begin at `offset`.
    * `producers` is the producer state before that offset, which it could not rebuild from the batches. It asks for
-   * the `keyRowCount` rows of idempotency keys separately (key_copy.ts).
+   * the `keyRowCount` rows of idempotency keys separately (history_copy.ts), and for the producers too if they `arePaged`.
    */
-  restart: { offset: is.natural, producers: is.array(Producer), keyRowCount: is.optional(is.natural) },
+  restart: {
+    offset: is.natural,
+    producers: is.array(Producer),
+    keyRowCount: is.optional(is.natural),
+    arePaged: is.optional(is.boolean),
+  },
 });
 export type Correction = is.Infer<typeof Correction>;
 

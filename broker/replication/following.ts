@@ -14,7 +14,7 @@ import type { Replicas } from "../partitions/replicas.ts";
 import type { Link } from "../peers/link.ts";
 import { endPresumption, mayBeCommittedFrom, mayTruncate } from "./committed_tail.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
-import { copyKeyRows } from "./key_copy.ts";
+import { startAfresh } from "./history_copy.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
@@ -210,12 +210,9 @@ export class Following {
     switch (correction.kind) {
       case "truncate":
         return await this.#truncate(partition, correction, leader, signal);
-      case "restart": {
-        const { offset, producers, keyRowCount = 0 } = correction;
-        const keyRows = await copyKeyRows(leader, partition, offset, keyRowCount);
-        if (!signal.aborted) await partition.rewrite((log) => log.restartAt(offset, producers, keyRows));
+      case "restart":
+        await startAfresh(leader, partition, correction, signal);
         break;
-      }
       case "adopt":
         await partition.log.updateMarks(({ sparseBelow, purgedBelow }) => ({
           ...correction.marks,

@@ -5,6 +5,7 @@ import { encodeBatch } from "../../../protocol/records.ts";
 import { COUNTED_ROW_BYTES, ROW_BYTES } from "../../../storage/request_keys.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { startRestored, takeBackup } from "../../support/backup.ts";
+import { batchOf } from "../../support/records.ts";
 import { basic } from "../../support/sasl.ts";
 import { aclOf, ADMIN_PASSWORD, securedBroker } from "../security/support.ts";
 import { brokerWith, httpOf, NDJSON, valuesOf } from "./support.ts";
@@ -273,7 +274,7 @@ for (const [name, configs] of Object.entries(REMOVALS)) {
   });
 }
 
-Deno.test("a replica that is copied afresh gets the keys of removed records in small messages", async () => {
+Deno.test("a replica that is copied afresh gets the keys and producers of removed records in small messages, and counts them", async () => {
   using site = await Site.form(3, { settings: { "log.retention.check.interval.ms": 1000 } });
   await site.createTopic("orders", { configs: { "retention.ms": "1000", "segment.ms": "1000" } });
   const [leader, [absent]] = [site.leader("orders"), site.followers("orders")];
@@ -282,9 +283,15 @@ Deno.test("a replica that is copied afresh gets the keys of removed records in s
   for (const round of numbers(25)) {
     await Promise.all(numbers(60).map((n) => http.post(PATH, "1", key(`${round}-${n}`))));
   }
+  await site.controller.services.metadata.submit({ kind: "allocateProducerIds", count: 1000 });
+  for (const producerId of numbers(300)) {
+    await site.produce("orders", batchOf(["1"], { producerId, producerEpoch: 0, baseSequence: 0 }));
+  }
   await site.world.until("the removal", async () => (await stored(http)).length === 0, 120_000);
   let mostBytes = 0;
+  let countedBytes = 0;
   site.sendListeners.add((_box, _link, method, { deliveries } = {}) => {
+    if (method === "readKeyRows") countedBytes = absent.services?.memory.shares.keys.usedBytes;
     if (method === "deliver") mostBytes = Math.max(mostBytes, JSON.stringify(deliveries).length);
   });
   await absent.start();
@@ -297,6 +304,10 @@ Deno.test("a replica that is copied afresh gets the keys of removed records in s
   assert.equal(own.length, 1500 * (ROW_BYTES - MINUTE_BYTES.length));
   assert.deepEqual(copied, own);
   assert(mostBytes < 1000, `${mostBytes} bytes`);
+  assert.equal(countedBytes, 1500 * ROW_BYTES);
+  assert.equal(absent.services.memory.shares.keys.usedBytes, 1500 * COUNTED_ROW_BYTES);
+  const batchesOn = (box) => numbers(300).map((id) => box.partition("orders").log.producers.get(id).batches);
+  assert.deepEqual(batchesOn(absent), batchesOn(leader));
 });
 
 Deno.test("a site that is restored from a backup knows its keys", async () => {
