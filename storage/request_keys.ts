@@ -108,6 +108,12 @@ export class RequestKeys {
     return this.#bytes.slice(Math.max(this.#first, end - PAGE_ROWS) * ROW_BYTES, end * ROW_BYTES);
   }
 
+  /** The first that begins at or after `offset`. */
+  firstFrom(offset: number): KeyedBatch | undefined {
+    const row = this.#rowAt(offset);
+    return row < this.#end ? this.#batch(row) : undefined;
+  }
+
   newest(key: KeyHash): KeyedBatch | undefined {
     const row = this.#find(key, this.#newestInBucket[this.#bucketOf(key[1])]);
     return row === NONE ? undefined : this.#batch(row);

@@ -39,7 +39,8 @@ export function endPresumption(log: Log): void {
 export function mayBeCommittedFrom(log: Log, offset: number): boolean {
   // While a log is being truncated, its high watermark may be past its end.
   const committedOffset = Math.min(Math.max(log.highWatermark, endsAtMerge.get(log) ?? 0), log.endOffset);
-  return Math.max(offset, log.startOffset) < committedOffset;
+  const hasKeysOfRemovedRecords = log.requestKeys.rowsBetween(offset, log.startOffset).length > 0;
+  return hasKeysOfRemovedRecords || Math.max(offset, log.startOffset) < committedOffset;
 }
 
 export interface LossReporter {

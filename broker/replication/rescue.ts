@@ -1,14 +1,13 @@
 /**
  * Where two histories of a partition have both committed records past the offset at which they diverge, only one can keep
  * its offsets. The replica of the other sends its records to the leader, which appends those that it lacks. The leader
- * tells by their content, so it does no harm if a replica starts over, or if several send the same.
+ * tells by their origin, so it does no harm if a replica starts over, or if several send the same.
  *
  * Either log may be far larger than memory. So the records go in windows: the sender names a bounded number of batches
  * or keys, and each side reads its log again for just those.
  */
 import { Serial } from "../../host/async.ts";
-import { BATCH_HEADER_BYTES, batchesIn, hasValidCrc, readBatchHeader, stripProducer } from "../../protocol/batch.ts";
-import { crc32c } from "../../protocol/crc32c.ts";
+import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
 import { stampKeptRows } from "../../protocol/keyed_batch.ts";
@@ -22,6 +21,7 @@ import * as is from "../base/shape.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import type { Partition } from "../partitions/partition.ts";
 import { type Link, method } from "../peers/link.ts";
+import { heldNamesOf, sentNameOf, stampOrigin } from "./batch_origin.ts";
 import { firstMarkers, OutcomeReader, selectForRescue, type Selection } from "./rescue_selection.ts";
 import {
   describeKeys,
@@ -52,9 +52,13 @@ type Target = is.Infer<typeof Target>;
 const Window = is.object({ ...Target.fields, leaderEpoch: is.integer, names: is.array(is.string) });
 type Window = is.Infer<typeof Window>;
 
+/** A batch's name, and how many with that name the sender has to rescue, up to and including it. */
+const Occurrence = is.object({ name: is.string, count: is.natural });
+type Occurrence = is.Infer<typeof Occurrence>;
+
 const Rescued = is.object({
-  /** For each batch: how many with the same content the sender has to rescue, up to and including it. */
-  occurrences: is.array(is.natural),
+  /** For each batch, unless the topic is compacted. */
+  occurrences: is.array(Occurrence),
   keys: SentKeys,
   bytes: is.bytes,
 });
@@ -96,7 +100,7 @@ interface WindowOfLog extends OffsetRange {
   readonly undecidedRecords: number;
 }
 
-type Counted = readonly [batch: Uint8Array, occurrence: number];
+type Counted = readonly [batch: Uint8Array, occurrence?: Occurrence];
 
 async function nextWindow(
   selection: Selection,
@@ -107,10 +111,10 @@ async function nextWindow(
   const names = new Set<string>();
   let undecidedRecords = 0;
   let bytes = 0;
-  for await (const { batch, header, status } of selection.from(offset)) {
+  for await (const { batch, header, status, spansFork } of selection.from(offset)) {
     if (status === "undecided") undecidedRecords += header.recordCount;
     if (status !== "missing") continue;
-    for (const name of namesIn(batch, target)) {
+    for (const name of target.isCompacted ? keysIn(batch) : [sentNameOf(batch, spansFork)]) {
       if (!names.has(name)) bytes += name.length + ENTRY_BYTES;
       names.add(name);
     }
@@ -121,10 +125,11 @@ async function nextWindow(
 
 async function* withOccurrences(selection: Selection, window: WindowOfLog): AsyncGenerator<Counted> {
   const seen = new Tally(window.names);
-  for await (const { batch, header: { baseOffset }, status } of selection.from(selection.startOffset)) {
+  for await (const { batch, header: { baseOffset }, status, spansFork } of selection.from(selection.startOffset)) {
     if (baseOffset >= window.endOffset) return;
     if (status !== "missing") continue;
-    const occurrence = seen.add(contentOf(batch));
+    const name = sentNameOf(batch, spansFork);
+    const occurrence = { name, count: seen.add(name) };
     if (baseOffset >= window.offset) yield [batch, occurrence];
   }
 }
@@ -141,13 +146,13 @@ async function* lastOfEachKey(selection: Selection, window: WindowOfLog): AsyncG
   for await (const { batch, header, status } of selection.from(window.offset)) {
     if (header.baseOffset >= window.endOffset) return;
     if (status !== "missing") continue;
-    yield [filterBatch(batch, ({ key, offset }) => lastOffsets.get(nameOf(key)) === offset), 1];
+    yield [filterBatch(batch, ({ key, offset }) => lastOffsets.get(nameOf(key)) === offset)];
   }
 }
 
 async function sendInMessages(leader: Link, log: Log, counted: AsyncIterable<Counted>): Promise<void> {
   let batches: Uint8Array[] = [];
-  let occurrences: number[] = [];
+  let occurrences: Occurrence[] = [];
   let bytes = 0;
   const flush = async () => {
     for (let keys = describeKeys(log.requestKeys, batches);;) {
@@ -159,7 +164,7 @@ async function sendInMessages(leader: Link, log: Log, counted: AsyncIterable<Cou
   };
   for await (const [batch, occurrence] of counted) {
     batches.push(batch.slice());
-    occurrences.push(occurrence);
+    if (occurrence) occurrences.push(occurrence);
     if ((bytes += batch.length) >= MESSAGE_BYTES) await flush();
   }
   if (bytes > 0) await flush();
@@ -240,32 +245,41 @@ class Receiver {
   async receive({ bytes, occurrences, keys }: Rescued): Promise<WantedPrefixes> {
     const { partition, scope: { isCompacted, leaderEpoch } } = this;
     using _flags = this.#judge.flag(keys);
-    const { wanted, begin } = await this.#judge.judge(keys);
+    const { wanted, checkUnchanged, remainderOf } = await this.#judge.judge(keys);
     if (wanted.length > 0) return wanted;
     await this.#catchUp();
     partition.checkLeader(leaderEpoch);
-    const remainderOf = begin();
-    let stored;
+    checkUnchanged();
+    const additions = [];
     let doubtedRecords = 0;
     for (const [i, batch] of [...batchesIn(bytes)].entries()) {
       if (!hasValidCrc(batch)) throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
-      if (!isCompacted && this.#held.count(contentOf(batch)) >= occurrences[i]) continue;
+      if (!isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count) continue;
       const rest = remainderOf(batch, i);
       if (!rest) continue;
       const missing = isCompacted
         ? filterBatch(rest.batch, ({ key }) => this.#held.count(nameOf(key)) === 0)
         : rest.batch;
-      const { recordCount } = readBatchHeader(missing);
-      if (rest.mayDouble) doubtedRecords += recordCount;
-      // With its key it is stored even if it is empty, or a repeat would bring back the values that later ones displaced.
-      if (rest.keepsKey) stampKeptRows(missing, partition.log.requestKeys.size);
-      else if (recordCount === 0) continue;
-      else stripProducer(missing); // Its sequence and its transaction belong to the other history.
+      const { recordCount, baseOffset, nextOffset } = readBatchHeader(missing);
+      // Without the key, a repeat may also bring back the records that have been removed.
+      if (rest.mayDouble) doubtedRecords += rest.keepsKey ? recordCount : nextOffset - baseOffset;
+      // With its key it is stored even if it is empty, or a repeat would bring back what was displaced or removed.
+      if (!rest.keepsKey && recordCount === 0) continue;
+      if (!rest.keepsKey) stampOrigin(missing, batch); // Its sequence and its transaction belong to the other history.
+      additions.push({ missing, keepsKey: rest.keepsKey });
+    }
+    if (doubtedRecords > 0) {
+      // The report comes first, since a second try passes over what is stored. One that fails after it counts again.
+      await this.#reportDoubted(doubtedRecords);
+      partition.checkLeader(leaderEpoch);
+      checkUnchanged();
+    }
+    let stored;
+    for (const { missing, keepsKey } of additions) {
+      if (keepsKey) stampKeptRows(missing, partition.log.requestKeys.size);
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }
-    // Before anything can fail, since a second try passes over what is stored.
-    if (doubtedRecords > 0) await this.#reportDoubted(doubtedRecords);
     this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
     return [];
   }
@@ -296,7 +310,7 @@ class Receiver {
     const reader = new OutcomeReader(this.partition.log);
     for await (const { batch, outcome } of reader.from(this.#readOffset)) {
       if (outcome === "aborted") continue;
-      for (const name of namesIn(batch, this.scope)) {
+      for (const name of this.scope.isCompacted ? keysIn(batch) : heldNamesOf(batch)) {
         // Whether this is the first of its name is known only once its transaction has ended.
         if (this.#held.add(name) === 1 && outcome === "open") throw stillOpen(this.partition);
       }
@@ -305,15 +319,9 @@ class Receiver {
   }
 }
 
-/** The names by which the leader recognises what it has already: one for the batch, or one for each key if compacted. */
-function* namesIn(batch: Uint8Array, { isCompacted }: Target): Generator<string> {
-  if (!isCompacted) yield contentOf(batch);
-  else for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());
-}
-
-/** The same for a batch wherever it is stored, and whichever producer id it carries. */
-function contentOf(batch: Uint8Array): string {
-  return `${readBatchHeader(batch).baseTimestamp} ${batch.length} ${crc32c(batch.subarray(BATCH_HEADER_BYTES))}`;
+/** In a compacted topic, the leader recognises what it has already by these. */
+function* keysIn(batch: Uint8Array): Generator<string> {
+  for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());
 }
 
 function nameOf(key: Uint8Array | null): string {

@@ -2,9 +2,11 @@
  * Which batches a replica must send for the leader to show all that the replica's history committed. A transaction that
  * was open where the two logs diverge has a marker in each, and must be seen whole if either commits it.
  */
-import { type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
-import { isKeyed } from "../../protocol/keyed_batch.ts";
+import { At, type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
+import { emptyBatch } from "../../protocol/filter_batch.ts";
+import { isKeyed, stampKeptRows, stampMark } from "../../protocol/keyed_batch.ts";
 import { type Marker, readMarker } from "../../protocol/marker.ts";
+import { setInt64 } from "../../protocol/writer.ts";
 import type { Log } from "../../storage/log.ts";
 
 interface BatchOutcome {
@@ -81,7 +83,7 @@ export interface Selection {
   /** No batch outside these is missing. */
   readonly startOffset: number;
   readonly endOffset: number;
-  from(offset: number): AsyncGenerator<BatchOutcome & { readonly status: RescueStatus }>;
+  from(offset: number): AsyncGenerator<BatchOutcome & { readonly status: RescueStatus; readonly spansFork: boolean }>;
 }
 
 /** The logs diverge at `forkOffset`. `askLeader` tells which of the transactions that were open there it has committed. */
@@ -95,23 +97,47 @@ export async function selectForRescue(
   const ownMarkers = await firstMarkers(log, forkOffset, new Set(openAtFork.keys()));
   const reader = new OutcomeReader(log);
 
+  const isAcrossFork = ({ header: { producerId, transactional }, markerOffset }: BatchOutcome) =>
+    transactional && openAtFork.has(producerId) && markerOffset === ownMarkers.get(producerId)?.offset;
   const statusOf = (
-    { header: { baseOffset, producerId, transactional }, outcome, markerOffset }: BatchOutcome,
+    { header: { baseOffset, producerId }, outcome }: BatchOutcome,
+    spansFork: boolean,
   ): RescueStatus => {
     const isInBoth = baseOffset < forkOffset;
-    const spansFork = transactional && openAtFork.has(producerId) &&
-      markerOffset === ownMarkers.get(producerId)?.offset;
     if (spansFork && committedByLeader.has(producerId)) return isInBoth ? "shared" : "missing";
     if (outcome === "committed") return isInBoth && !spansFork ? "shared" : "missing";
     return outcome === "open" && !spansFork && !isInBoth ? "undecided" : "aborted";
   };
+  // Two logs are compared only from where both have records, so a fork at this one's start may really lie before it.
+  const firstKeyOffset = forkOffset === log.startOffset ? 0 : forkOffset;
   return {
-    startOffset: Math.min(forkOffset, ...openAtFork.values()),
+    startOffset: Math.min(firstKeyOffset, ...openAtFork.values()),
     endOffset: reader.endOffset,
     async *from(offset) {
-      for await (const each of reader.from(offset)) yield { ...each, status: statusOf(each) };
+      for (const batch of removedKeyedBatches(log, Math.max(offset, firstKeyOffset))) {
+        yield { batch, header: readBatchHeader(batch), outcome: "committed", spansFork: false, status: "missing" };
+      }
+      for await (const each of reader.from(offset)) {
+        const spansFork = isAcrossFork(each);
+        yield { ...each, spansFork, status: statusOf(each, spansFork) };
+      }
     },
   };
+}
+
+/** A key outlives its records. Each batch that has been removed is made again, with its key and with no records. */
+function* removedKeyedBatches(log: Log, offset: number): Generator<Uint8Array> {
+  for (
+    let row;
+    (row = log.requestKeys.firstFrom(offset)) && row.nextOffset <= log.startOffset;
+    offset = row.nextOffset
+  ) {
+    const batch = emptyBatch(row.baseOffset, 0, row.nextOffset - row.baseOffset);
+    setInt64(batch, At.baseTimestamp, 0); // Or it would pass for the filler of lost offsets.
+    stampMark(batch, row);
+    stampKeptRows(batch, log.requestKeys.size);
+    yield batch;
+  }
 }
 
 /** Results are cached, since the search reads the whole log, and a rescue that has to wait is tried again every second. */

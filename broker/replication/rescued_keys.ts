@@ -151,7 +151,7 @@ export class KeyJudge {
     return flags;
   }
 
-  /** Unless prefixes are `wanted`, `begin` gives what decides on each of the message's batches, in order and with no wait. */
+  /** Unless prefixes are `wanted`, `remainderOf` decides on each batch in order. That holds while `checkUnchanged` passes. */
   async judge({ requests, places }: SentKeys) {
     const endsOf = () => requests.map(({ key }) => this.partition.log.requestKeys.newest(key)?.nextOffset).join();
     const ends = endsOf();
@@ -171,14 +171,14 @@ export class KeyJudge {
       const keepsKey = likeness === "same" && held.index === this.partition.id.index;
       verdicts[at] = { likeness: likeness ?? "unknown", keepsKey, heldCount: likeness === "same" ? held.count : 0 };
     }
-    const begin = () => {
+    const checkUnchanged = () => {
       if (endsOf() !== ends) throw new KafkaError(ErrorCode.LeaderNotAvailable, "A rescued request is being repeated");
-      return (batch: Uint8Array, i: number): Remainder | undefined => {
-        const place = places[i];
-        return place ? remainderOf(batch, place.recordsBefore, verdicts[place.at]) : this.#withoutPlace(batch);
-      };
     };
-    return { wanted, begin };
+    const decide = (batch: Uint8Array, i: number): Remainder | undefined => {
+      const place = places[i];
+      return place ? remainderOf(batch, place.recordsBefore, verdicts[place.at]) : this.#withoutPlace(batch);
+    };
+    return { wanted, checkUnchanged, remainderOf: decide };
   }
 
   /** If the sender has forgotten a key, it cannot say which request that was. */

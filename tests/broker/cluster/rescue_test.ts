@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { sendRescued } from "../../../broker/replication/rescue.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
+import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { fetchCommitted, TransactionalRequests } from "../../support/transactions.ts";
@@ -76,6 +77,7 @@ async function siteWithTill(configs = {}) {
   till.adopt(await atCoordinator(till.init()));
   return Object.assign(site, {
     add: (...records) => succeed(site.leader("orders"), till.produce("orders", records)),
+    restart: async () => till.adopt(await atCoordinator(till.init())),
     end: async (isCommit) => till.adopt(await atCoordinator(till.end(isCommit))),
     async committed() {
       const { records } = await site.atLeader("orders", 0, (client) => fetchCommitted(client, "orders", 0));
@@ -138,7 +140,7 @@ Deno.test("in a compacted topic, an aborted value keeps no rescued one out", asy
   assert.deepEqual(await site.committed(), ["rescued"]);
 });
 
-for (const [isCompacted, expected] of [[false, "b a c a b a"], [true, "b c a"]]) {
+for (const [isCompacted, expected] of [[false, "b a b c a b a"], [true, "b c a"]]) {
   Deno.test(`a rescue in small windows stores each ${isCompacted ? "key" : "batch"} once, though it is repeated`, async () => {
     using site = await Site.form(2);
     const fill = async (topic, keys) => {
@@ -335,4 +337,107 @@ Deno.test("a keyed request keeps its key though later values have displaced its 
   await fork(site, sendAll, () => site.produce("orders", batchOf([{ key: "rice", value: "5" }])));
   await sendAll();
   assert.deepEqual([await site.values(), await site.doubted()], [[5, 3], 0]);
+});
+
+const SALE = { records: [{ value: 1, timestamp: 1000 }] };
+const LIKE_SALES = {
+  "under different keys": (site, key) => site.http().post("/topics/orders", SALE, { "idempotency-key": key }),
+  "with no key": (site) => write(site, "1"),
+  "from different producers": (site) => sellAsNewProducer(site),
+};
+
+async function sellAsNewProducer(site) {
+  using client = await site.controller.connect();
+  const request = { transactionalId: null, transactionTimeoutMs: 0, producerId: -1, producerEpoch: -1 };
+  const { producerId, producerEpoch } = await client.call(initProducerIdApi, request, 3);
+  const batch = batchOf(["1"], { producerId, producerEpoch, baseSequence: 0 });
+  await site.produce("orders", batch);
+  return batch;
+}
+
+for (const [how, sell] of Object.entries(LIKE_SALES)) {
+  Deno.test(`two sales with the same bytes and timestamp are both kept, ${how}`, async () => {
+    using site = await siteWithLines();
+    await fork(site, async () => (await write(site, "2"), await sell(site, "a")), async () => {
+      await write(site, "0");
+      await sell(site, "b");
+    });
+    assert.deepEqual(await site.values(), [0, 1, 2, 1]);
+  });
+}
+
+Deno.test("like transactions that a restarted producer commits in each history are both kept", async () => {
+  using site = await siteWithTill();
+  const sell = async (first) => {
+    await write(site, first);
+    await site.restart();
+    await site.add("tea");
+    await site.end(true);
+  };
+  await fork(site, () => sell("old"), () => sell("new"));
+  assert.deepEqual(await site.committed(), ["new", "tea", "old", "tea"]);
+});
+
+Deno.test("a batch that its idempotent producer sent to both histories is kept once", async () => {
+  using site = await siteWithLines();
+  let batch;
+  await fork(site, async () => batch = await sellAsNewProducer(site), async () => {
+    await write(site, "0");
+    await site.produce("orders", batch);
+  });
+  assert.deepEqual(await site.values(), [0, 1]);
+});
+
+for (const later of [[], [6]]) {
+  Deno.test(`a key is merged though its records had been removed, with ${later.length} records after them`, async () => {
+    using site = await siteWithLines();
+    await fork(site, async () => {
+      await site.send(...WHOLE);
+      await site.sleep(500);
+      for (const { log } of site.boxes.map((box) => box.partition("orders"))) {
+        log.roll();
+        await log.removeBefore(5);
+        assert.equal(log.startOffset, 5);
+      }
+      for (const value of later) await write(site, `${value}`);
+    }, () => write(site, "0"));
+    assert.equal((await site.send(...WHOLE)).stored, 5);
+    assert.deepEqual([await site.values(), await site.doubted()], [[0, ...later], 0]);
+  });
+}
+
+Deno.test("possible duplicates are reported before they are added, so that no crash hides them", async () => {
+  using site = await siteWithLines();
+  const records = [1, 2, 3].map((value) => ({ key: value, value }));
+  const post = () => site.http().post("/topics/orders", { records }, { "idempotency-key": "three" });
+  await fork(site, post, async () => {
+    await write(site, "0");
+    await site.grow();
+    await post();
+    const leader = site.leader("orders");
+    const { problems } = leader.services;
+    problems.reportLoss = async (report) => {
+      if (report.kind !== "possible-duplicates") {
+        return await Object.getPrototypeOf(problems).reportLoss.call(problems, report);
+      }
+      site.sleep(100).then(() => (leader.kill(), leader.start()));
+      await new Promise(() => {});
+    };
+  });
+  assert.equal(await site.doubted(), 3);
+});
+
+Deno.test("the rest of a request whose start the leader has in another partition is added, and reported", async () => {
+  using site = await siteWithLines();
+  const keys = ["a", "b", "c", "d"];
+  const sendAll = (pieces, options) => Array.fromAsync(keys, (key) => site.send(pieces, { ...options, key }));
+  await fork(site, () => sendAll(...WHOLE), async () => {
+    await write(site, "0");
+    await site.grow();
+    await sendAll(...BROKEN);
+  });
+  const elsewhere = (await site.readAll("orders", 1)).length / 2;
+  assert(elsewhere > 0);
+  assert.deepEqual((await site.values()).sort(), [0, ...keys.flatMap(() => [1, 2, 3, 4, 5]).sort()]);
+  assert.equal(await site.doubted(), 3 * elsewhere);
 });
