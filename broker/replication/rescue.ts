@@ -237,7 +237,7 @@ class Receiver {
   #readOffset: number;
 
   constructor(private readonly context: RescueContext, readonly partition: Partition, private readonly scope: Window) {
-    this.#judge = new KeyJudge(context, partition, scope.offset);
+    this.#judge = new KeyJudge(context, partition, scope.offset, scope.isCompacted);
     this.#held = new Tally(scope.names);
     this.#readOffset = scope.offset;
   }
@@ -251,12 +251,14 @@ class Receiver {
     partition.checkLeader(leaderEpoch);
     checkUnchanged();
     const additions = [];
+    const sequels = [];
     let doubtedRecords = 0;
     for (const [i, batch] of [...batchesIn(bytes)].entries()) {
       if (!hasValidCrc(batch)) throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
       if (!isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count) continue;
       const rest = remainderOf(batch, i);
-      if (!rest) continue;
+      if (rest?.sequel) sequels.push([rest.batch, rest.sequel] as const);
+      if (!rest || rest.sequel) continue;
       const missing = isCompacted
         ? filterBatch(rest.batch, ({ key }) => this.#held.count(nameOf(key)) === 0)
         : rest.batch;
@@ -281,6 +283,7 @@ class Receiver {
       stored = partition.append(missing, 1, Infinity);
     }
     this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
+    for (const [batch, sequel] of sequels) await this.#judge.storeSequel(batch, sequel);
     return [];
   }
 

@@ -92,6 +92,7 @@ export async function withPrefixes(log: Log, sent: SentKeys, wanted: WantedPrefi
 interface Held {
   readonly index: number;
   readonly offset: number;
+  readonly nextOffset: number;
   readonly count: number;
   readonly fingerprint: number;
   readonly isComplete: boolean;
@@ -103,6 +104,7 @@ export interface KeyContext extends Cluster {
   readonly keyedWrites: {
     flag(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Disposable;
     rivalOf(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Promise<Held | undefined>;
+    write(write: { topicId: string; bytes: Uint8Array } & Sequel): Promise<{ baseOffset: number } | { found: Held }>;
   };
 }
 
@@ -116,7 +118,14 @@ export function servePrefixes({ peers, replicas }: KeyContext): void {
 /** "same" also if one history has only the start of what the other has, or nothing. */
 type Likeness = "same" | "different" | "unknown";
 
+/** Where a request goes on whose start is in another partition. `after` rises as batches are stored. */
+export interface Sequel {
+  readonly index: number;
+  after: number;
+}
+
 interface Verdict {
+  readonly sequel?: Sequel;
   readonly likeness: Likeness;
   /** Whether the request can go on under its key in this partition. */
   readonly keepsKey: boolean;
@@ -130,6 +139,8 @@ export interface Remainder {
   readonly keepsKey: boolean;
   /** Whether the leader's history may have these records too, or a repeat may store them again. */
   readonly mayDouble: boolean;
+  /** If so, it is to be stored there instead. */
+  readonly sequel?: Sequel;
 }
 
 /** The leader's side, for one window of a rescue. */
@@ -142,6 +153,7 @@ export class KeyJudge {
     private readonly node: KeyContext,
     private readonly partition: Partition,
     private readonly forkOffset: number,
+    private readonly isCompacted: boolean,
   ) {}
 
   /** Until it is disposed of, no other partition takes these keys for a new request. */
@@ -169,16 +181,31 @@ export class KeyJudge {
       const likeness = this.#likenessAtSight(request, held) ?? await this.#compare(request, held);
       if (!likeness) wanted.push({ at, count: Math.min(request.count, held.count) });
       const keepsKey = likeness === "same" && held.index === this.partition.id.index;
-      verdicts[at] = { likeness: likeness ?? "unknown", keepsKey, heldCount: likeness === "same" ? held.count : 0 };
+      // In a compacted topic, it would replace values that the leader's history has written since.
+      const goesOnElsewhere = likeness === "same" && !keepsKey && !held.isSpread && !this.isCompacted;
+      const sequel = goesOnElsewhere ? { index: held.index, after: held.nextOffset } : undefined;
+      verdicts[at] = {
+        likeness: likeness ?? "unknown",
+        keepsKey,
+        sequel,
+        heldCount: likeness === "same" ? held.count : 0,
+      };
     }
     const checkUnchanged = () => {
-      if (endsOf() !== ends) throw new KafkaError(ErrorCode.LeaderNotAvailable, "A rescued request is being repeated");
+      if (endsOf() !== ends) throw beingRepeated();
     };
     const decide = (batch: Uint8Array, i: number): Remainder | undefined => {
       const place = places[i];
       return place ? remainderOf(batch, place.recordsBefore, verdicts[place.at]) : this.#withoutPlace(batch);
     };
     return { wanted, checkUnchanged, remainderOf: decide };
+  }
+
+  /** Adds a batch as a repeat of its request would. */
+  async storeSequel(bytes: Uint8Array, sequel: Sequel): Promise<void> {
+    const result = await this.node.keyedWrites.write({ topicId: this.partition.id.topicId, ...sequel, bytes });
+    if ("found" in result) throw beingRepeated();
+    sequel.after = result.baseOffset + readBatchHeader(bytes).recordCount;
   }
 
   /** If the sender has forgotten a key, it cannot say which request that was. */
@@ -191,8 +218,16 @@ export class KeyJudge {
     const { partition, partition: { id: { index } } } = this;
     const batches = partition.log.requestKeys.batchesOf(request.key);
     if (batches.length > 0) {
-      const { fingerprint, isLast: isComplete, isSpread } = batches.at(-1)!;
-      return { index, offset: batches[0].baseOffset, count: recordCountOf(batches), fingerprint, isComplete, isSpread };
+      const { nextOffset, fingerprint, isLast: isComplete, isSpread } = batches.at(-1)!;
+      return {
+        index,
+        offset: batches[0].baseOffset,
+        nextOffset,
+        count: recordCountOf(batches),
+        fingerprint,
+        isComplete,
+        isSpread,
+      };
     }
     if (this.#hasSearchFailed) return "unknown";
     return await this.node.keyedWrites.rivalOf(partition, request).catch((error) => {
@@ -233,17 +268,24 @@ export class KeyJudge {
   }
 }
 
+function beingRepeated(): KafkaError {
+  return new KafkaError(ErrorCode.LeaderNotAvailable, "A rescued request is being repeated");
+}
+
 function remainderOf(batch: Uint8Array, recordsBefore: number, verdict: Verdict): Remainder | undefined {
-  const { baseOffset, nextOffset } = readBatchHeader(batch);
+  const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
   const recordsAfter = recordsBefore + nextOffset - baseOffset;
   const { heldCount, likeness } = verdict;
   if (recordsAfter <= heldCount) return undefined;
   const keepsKey = verdict.keepsKey && recordsBefore <= heldCount;
-  if (keepsKey) verdict.heldCount = recordsAfter;
+  // A write can have no gaps, and is encoded anew, since it must start at offset 0.
+  const sequel = recordsBefore <= heldCount && recordCount === nextOffset - baseOffset ? verdict.sequel : undefined;
+  if (keepsKey || sequel) verdict.heldCount = recordsAfter;
   return {
-    batch: recordsBefore < heldCount ? withoutFirst(batch, heldCount - recordsBefore) : batch,
+    batch: recordsBefore < heldCount || sequel ? withoutFirst(batch, heldCount - recordsBefore) : batch,
     keepsKey,
-    mayDouble: likeness === "unknown" || (likeness === "same" && !keepsKey),
+    sequel,
+    mayDouble: likeness === "unknown" || (likeness === "same" && !keepsKey && !sequel),
   };
 }
 

@@ -427,7 +427,7 @@ Deno.test("possible duplicates are reported before they are added, so that no cr
   assert.equal(await site.doubted(), 3);
 });
 
-Deno.test("the rest of a request whose start the leader has in another partition is added, and reported", async () => {
+Deno.test("the rest of a request whose start the leader has in another partition is kept once, though it is repeated", async () => {
   using site = await siteWithLines();
   const keys = ["a", "b", "c", "d"];
   const sendAll = (pieces, options) => Array.fromAsync(keys, (key) => site.send(pieces, { ...options, key }));
@@ -436,8 +436,8 @@ Deno.test("the rest of a request whose start the leader has in another partition
     await site.grow();
     await sendAll(...BROKEN);
   });
-  const elsewhere = (await site.readAll("orders", 1)).length / 2;
-  assert(elsewhere > 0);
-  assert.deepEqual((await site.values()).sort(), [0, ...keys.flatMap(() => [1, 2, 3, 4, 5]).sort()]);
-  assert.equal(await site.doubted(), 3 * elsewhere);
+  const expected = [0, ...keys.flatMap(() => [1, 2, 3, 4, 5]).sort()];
+  assert.deepEqual((await site.values()).sort(), expected);
+  assert((await sendAll(...WHOLE)).some(({ partition }) => partition === 1));
+  assert.deepEqual([(await site.values()).sort(), await site.doubted()], [expected, 0]);
 });
