@@ -178,9 +178,12 @@ export class Checker {
 
   #inspectReplica(partition, nodeId) {
     const { name, state, log } = partition;
-    const { committedOffset, partitionEpoch, restored } = this.#historyOf(partition);
+    const history = this.#historyOf(partition);
+    const { committedOffset, partitionEpoch, restored } = history;
+    // A leader can commit and fail between two inspections, and then only its followers know.
+    history.heardOffset = Math.max(history.heardOffset, committedOffset, partition.highWatermark);
     // A restored node may keep its seat until it has caught up, but only in doubt, or as a leader that is found out.
-    if (log.durableOffset >= committedOffset) restored.delete(nodeId);
+    if (log.durableOffset >= history.heardOffset) restored.delete(nodeId);
     if (restored.has(nodeId) && (state.doubted?.[nodeId] || state.leader === nodeId)) return;
     // A node whose metadata lags may only believe itself a member.
     if (log.endOffset >= committedOffset || !state.isr.includes(nodeId) || state.partitionEpoch < partitionEpoch) {
@@ -191,7 +194,13 @@ export class Checker {
 
   #historyOf({ id: { topicId, index } }) {
     const partitions = this.#histories.get(topicId) ?? this.#histories.set(topicId, []).get(topicId);
-    return partitions[index] ??= { leaders: [], committedOffset: 0, partitionEpoch: 0, restored: new Set() };
+    return partitions[index] ??= {
+      leaders: [],
+      committedOffset: 0,
+      heardOffset: 0,
+      partitionEpoch: 0,
+      restored: new Set(),
+    };
   }
 
   #compareEntries(raft) {
