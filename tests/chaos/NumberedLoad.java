@@ -147,8 +147,8 @@ public class NumberedLoad {
     config.put("bootstrap.servers", bootstrapServers);
     // By default a client waits 30 s for a box that has fallen silent.
     config.put("request.timeout.ms", 4000);
-    // A client that last heard of only one running node asks no other while that one is frozen, by default for 5 minutes.
-    config.put("metadata.recovery.rebootstrap.trigger.ms", 10_000);
+    // A client that last heard of only one running node asks no other while that one is frozen.
+    config.put("metadata.max.age.ms", 1000);
     config.put("socket.connection.setup.timeout.ms", 1000);
     config.put("socket.connection.setup.timeout.max.ms", 2000);
     // By default it forgets the brokers when all are down, and by then the bootstrap addresses are nobody's.

@@ -13,6 +13,8 @@ import { until } from "./until.ts";
 const SEED = Number(Deno.env.get("CHAOS_SEED") ?? 1);
 const SECONDS = Number(Deno.env.get("CHAOS_SECONDS") ?? 600);
 const FAULT_NAMES = Object.keys(FAULTS).filter((name) => name.match(Deno.env.get("CHAOS_FAULT") ?? ""));
+/** The Java clients ask for the list of brokers every second, and must know all three before the next one fails. */
+const RELEARNING_MS = 1500;
 const NEEDS = ["java", "mvn", "python3", "go"];
 
 siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEED})`, NEEDS, async (site) => {
@@ -32,7 +34,7 @@ siteTest(`${SECONDS} s of faults lose, duplicate and reorder nothing (seed ${SEE
       await load.untilNewRecordsAre("acknowledged");
       pausesMs.getOrInsert(name, []).push(Math.round(performance.now() - startMs));
     };
-    await linger();
+    await Promise.all([linger(), sleep(RELEARNING_MS)]);
     console.log(`${new Date().toISOString()} ${name}, starting with ${order[0].box.address}`);
     await FAULTS[name]({ nodes: order, disks, linger, writesResume });
     await untilWhole(nodes);
