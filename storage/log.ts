@@ -366,6 +366,8 @@ export class Log {
   /** Durably removes everything, and continues at `offset`. Nothing may be appended meanwhile. */
   restartAt(offset: number, producers: Iterable<ProducerState> = [], keyRows = new Uint8Array()): Promise<void> {
     return this.#rewrite(async () => {
+      // If what follows is cut short, the records that come next must not pass for compacted.
+      await this.#saveMarks({ ...this.#marks, ...dirtyFrom(this.#marks, 0) });
       await this.#checkpoints.dropAbove(-1);
       await this.#list.restartAt(offset);
       await this.#saveMarks({ ...NEVER_COMPACTED, tombstones: [] });

@@ -10,7 +10,7 @@ import {
 } from "../protocol/batch.ts";
 import { setInt32 } from "../protocol/writer.ts";
 import { Checkpoints } from "./checkpoints.ts";
-import { follows, isOriginal, loadMarks, type Marks } from "./compaction/marks.ts";
+import { dirtyFrom, follows, isOriginal, loadMarks, type Marks, saveMarks } from "./compaction/marks.ts";
 import type { StorageContext } from "./context.ts";
 import { EpochMarkers } from "./epoch_markers.ts";
 import { offsetsIn } from "./file_names.ts";
@@ -57,7 +57,7 @@ export async function recover(context: StorageContext, directory: string): Promi
   await disk.syncDirectory(directory);
   await disk.remove(`${directory}/${DRAFT_FILE}`);
   const checkpoints = await Checkpoints.open(disk, directory);
-  const marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
+  let marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
   const markers = new EpochMarkers(disk, directory);
   const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks, markers);
   try {
@@ -70,11 +70,13 @@ export async function recover(context: StorageContext, directory: string): Promi
       if (segment.end.offset < segments[i + 1].baseOffset) segment.markSuspect();
     }
     if (hasGapAfter(segments, checkpoint.offset)) history.transactions.markPartial();
-    const saved = await WatermarkFile.of(context, directory).read(
-      directory,
-      history.epochs,
-      segments.at(-1)!.end.offset,
-    );
+    const endOffset = segments.at(-1)!.end.offset;
+    if (endOffset < marks.cleanOffset) {
+      // The log has lost its end, and what is copied in its place may not be compacted.
+      marks = { ...marks, ...dirtyFrom(marks, endOffset) };
+      await saveMarks(disk, directory, marks);
+    }
+    const saved = await WatermarkFile.of(context, directory).read(directory, history.epochs, endOffset);
     const highWatermark = Math.max(checkpoint.highWatermark, saved);
     return { segments, checkpoints, markers, history, marks, highWatermark, tailBytes, condition, damagedTail };
   } catch (error) {

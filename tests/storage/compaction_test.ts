@@ -44,3 +44,34 @@ for (const [phase, lastStep] of [["maps keys", 4], ["rewrites", 8]]) {
     assert.deepEqual(await rig.values(), ["a1", "b3", "c1"]);
   });
 }
+
+Deno.test("what is copied into a log that lost power while it started over is compacted", async () => {
+  let emptiedCount = 0;
+  for (let seed = 1; seed <= 60; seed++) {
+    using rig = await LogRig.open({ seed });
+    await writeSegment(rig.log, 0, ["a1", "a2", "b1"]);
+    await compactIfDue(rig.log, POLICY, () => {});
+    rig.log.restartAt(0);
+    await rig.world.sleep(seed / 2);
+    rig.machine.cutPower();
+    await rig.reopen();
+    if (rig.log.endOffset > 0) continue;
+    emptiedCount++;
+    await writeSegment(rig.log, 0, ["a1", "a2", "b1", "b2"]);
+    await compactIfDue(rig.log, POLICY, () => {});
+    assert.deepEqual(await rig.values(), ["a2", "b2"], `seed ${seed}`);
+  }
+  assert(emptiedCount > 0);
+});
+
+Deno.test("a compacted log that has lost its end and its checkpoints counts what comes in its place as dirty", async () => {
+  using rig = await LogRig.open();
+  await writeSegment(rig.log, 0, ["a1", "b1"]);
+  await writeSegment(rig.log, 0, ["c1", "c2"]);
+  await rig.log.updateMarks(() => ({ sparseBelow: 4, cleanOffset: 4 }));
+  const gone = [...rig.files(".log").sort().slice(1), ...rig.files(".checkpoint")];
+  for (const path of gone) await rig.process.host.disk.remove(path);
+  rig.process.kill();
+  await rig.reopen();
+  assert.deepEqual([rig.log.endOffset, rig.log.marks.cleanOffset], [2, 2]);
+});
