@@ -15,15 +15,12 @@ import type { Clock } from "../../host/mod.ts";
 import { type BatchHeader, readBatchHeader, stampBatch, stampLogAppendTime } from "../../protocol/batch.ts";
 import type { Stretch } from "../../protocol/client/stretch.ts";
 import { ErrorCode, isRefusal, KafkaError } from "../../protocol/errors.ts";
-import { isKeyed } from "../../protocol/keyed_batch.ts";
-import { isQuickToCompress, recompressAtOnce } from "../../protocol/recompress.ts";
-import { type BatchMemory, validateProducedBatch } from "../../protocol/validate_batch.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
 import { batchesToAppend } from "../../storage/copied_batches.ts";
 import type { DiskSpace } from "../../storage/disk_space.ts";
 import { type EpochEnd, NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { Log } from "../../storage/log.ts";
-import { MAX_ACTIVE_PRODUCERS, RETRY_WINDOW_MS, type StoredBatch } from "../../storage/producers.ts";
+import type { StoredBatch } from "../../storage/producers.ts";
 import type { Volume } from "../../storage/volume.ts";
 import type { Traffic } from "../base/traffic.ts";
 import type { TopicConfig } from "../config/mod.ts";
@@ -31,41 +28,27 @@ import type { IsrChange, TopicIdPartition } from "../metadata/commands.ts";
 import { refusedForCopy } from "../metadata/copies.ts";
 import { minIsrOf } from "../metadata/min_isr.ts";
 import { NO_LEADER, type NodeState, type PartitionState } from "../metadata/records.ts";
-import { isInternalTopic, TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
+import { TRANSACTIONS_TOPIC } from "../metadata/topic_names.ts";
 import type { BackupHolds } from "./backup_holds.ts";
+import { DiskAllowance } from "./disk_allowance.ts";
 import { IsrTracker } from "./isr_tracker.ts";
 import { fillGap } from "./offset_gap.ts";
 import { type OffsetListener, OffsetWaiters } from "./offset_waiters.ts";
 import { PartitionReader } from "./partition_reader.ts";
-import { compressionOf, type Recompressor } from "./recompressor.ts";
+import { type BatchOptions, prepareBatch } from "./prepare_batch.ts";
+import type { Recompressor } from "./recompressor.ts";
 import type { ReplicaHealth } from "./replica_health.ts";
-import { timestampBoundsOf } from "./timestamp_bounds.ts";
+import { checkSequence } from "./sequence_check.ts";
 import type { TrimQueue } from "./trim_queue.ts";
-
-/** Space is freed a segment at a time, so segments are kept small beside the disk, whatever `disk.full.policy` is now. */
-const MIN_SEGMENTS_PER_DISK = 32;
-/** And beside `retention.bytes`, but not so small that closing and removing them costs more than filling them. */
-const SEGMENTS_PER_RETENTION = 4;
-const MIN_RETAINED_SEGMENT_BYTES = 1024 * 1024;
-/** How much of a full disk's reserve the uplink's dead letters may use. */
-const DEAD_LETTER_SHARE = 1 / 4;
 
 export interface NamedTopicIdPartition extends Readonly<TopicIdPartition> {
   readonly topicName: string;
 }
 
 /** A client's write of one batch. After an outcome other than `None`, the batch may or may not be committed later. */
-export interface ClientWrite extends OffsetListener {
+export interface ClientWrite extends BatchOptions, OffsetListener {
   readonly acks: -1 | 1;
   readonly timeoutMs: number;
-  readonly allowZstd: boolean;
-  /** Set if a broker built the batch, and has already checked its records against the topic's settings. */
-  readonly isBuiltByBroker: boolean;
-  readonly memory?: BatchMemory;
-  /** Set if its request has kept the thread for so long that even a quick recompression must let others in first. */
-  readonly mustYield?: boolean;
-  /** Aborted once nobody wants the write any more. */
-  readonly abandoned?: AbortSignal;
   /** Is called once the batch is known to be valid. Throws to refuse it, or returns a gate if its append must wait. */
   admit?(partition: Partition): AppendGate | undefined;
   /** Comes before the outcome. The time is -1 unless the topic stamps records with that of their append. */
@@ -119,12 +102,7 @@ export class Partition {
   #tracker?: IsrTracker;
   #requestedCleanOffset = 0;
   #isRewriting = false;
-  #isForDeadLetters = false;
-  /** The bytes of dead letters that have been stored since the disk became full. */
-  #bytesInReserve = 0;
-  /** The size is compared with `retention.bytes` each time that this much has been stored. */
-  #trimStepBytes = Infinity;
-  #bytesSinceTrim = 0;
+  readonly #allowance: DiskAllowance;
   readonly #clock: Clock;
   readonly #watchers = new Listeners();
   readonly #appendWatchers = new Listeners<AppendedBatch>();
@@ -139,6 +117,7 @@ export class Partition {
     readonly volume: Volume,
   ) {
     this.reader = new PartitionReader(this);
+    this.#allowance = new DiskAllowance(context, id, log, volume);
     this.#clock = context.clock;
     this.#awaitingCommit = new OffsetWaiters(this.#clock);
     this.#awaitingDisk = new OffsetWaiters(this.#clock);
@@ -186,18 +165,7 @@ export class Partition {
   }
 
   get isOutOfRoom(): boolean {
-    return this.context.space.isRefusing(this.volume) && !this.#mayUseReserve;
-  }
-
-  /**
-   * A full disk's reserve is for the internal topics. Dead letters get a share, since retention cannot delete a rejected
-   * record until the uplink has written its dead letter.
-   */
-  get #mayUseReserve(): boolean {
-    const { context, id: { topicName } } = this;
-    const hasShare = this.#isForDeadLetters &&
-      this.#bytesInReserve < DEAD_LETTER_SHARE * context.space.reserveFor(this.volume);
-    return hasShare || isInternalTopic(topicName);
+    return this.#allowance.isOutOfRoom;
   }
 
   /** Whether retention and compaction must wait. Room for new records matters more than a backup. */
@@ -245,25 +213,15 @@ export class Partition {
     this.state = state;
     this.config = config;
     this.isReadOnly = isReadOnly;
-    this.#isForDeadLetters = state.replicas.some((id) =>
-      context.node(id)?.uplink?.deadLetterTopic === this.id.topicName
-    );
-    const isLimitedBySize = config["cleanup.policy"].includes("delete") && config["retention.bytes"] >= 0;
+    this.#allowance.update(config, {
+      isForDeadLetters: state.replicas.some((id) => context.node(id)?.uplink?.deadLetterTopic === this.id.topicName),
+    });
     log.configure({
-      segmentBytes: Math.min(
-        config["segment.bytes"],
-        context.space.capacityOf(this.volume) / MIN_SEGMENTS_PER_DISK,
-        isLimitedBySize
-          ? Math.max(MIN_RETAINED_SEGMENT_BYTES, config["retention.bytes"] / SEGMENTS_PER_RETENTION)
-          : Infinity,
-        // On a full disk, the reserve is all the room that there is for rewriting a segment.
-        config["cleanup.policy"].includes("compact") ? context.space.reserveFor(this.volume) / 2 : Infinity,
-      ),
+      segmentBytes: this.#allowance.segmentBytes,
       flushMessages: config["write.caching"] ? config["flush.messages"] : 1,
       flushMs: config["flush.ms"],
       maxTransactionMs: context.maxTransactionMs,
     });
-    this.#trimStepBytes = isLimitedBySize ? log.settings.segmentBytes / 2 : Infinity;
     if (isNewRole) {
       this.#tracker = leads ? new IsrTracker(context.nodeId, log.endOffset) : undefined;
       this.#awaitingCommit.abandon(ErrorCode.NotLeaderOrFollower);
@@ -273,7 +231,7 @@ export class Partition {
       minIsr: minIsrOf(state, config["min.insync.replicas"]),
       health: context.health,
       activeEpoch: (id) => {
-        const canStore = !state.offline?.includes(id) && (this.#mayUseReserve || !context.isFull(id));
+        const canStore = !state.offline?.includes(id) && (this.#allowance.mayUseReserve || !context.isFull(id));
         return canStore && context.node(id)?.status === "active" ? context.node(id)?.epoch : undefined;
       },
       isFenced: (id) => context.node(id)?.status === "fenced" || (state.offline?.includes(id) ?? false),
@@ -300,26 +258,6 @@ export class Partition {
     return notLeader(this.name);
   }
 
-  /** Checks the producer's epoch and sequence, and throws if it may not write now. For a retry, returns the original. */
-  checkSequence(header: BatchHeader, { isFirstOfProducer } = { isFirstOfProducer: false }): StoredBatch | undefined {
-    const { producers, transactions, endOffset, storage } = this.log;
-    // An unknown producer may have expired, and so may start at any sequence, unless nothing was ever written here.
-    const original = producers.check(header, isFirstOfProducer || endOffset === 0);
-    if (original) return original;
-    if (!header.transactional && transactions.open.has(header.producerId)) {
-      throw new KafkaError(ErrorCode.InvalidTxnState, `Producer ${header.producerId} has a transaction open`);
-    }
-    producers.expect(header);
-    if (header.producerId >= 0 && !producers.hasRoomFor(header, storage.runningMs(), transactions.open)) {
-      // Every client retries after this code, and knows that the batch was not stored.
-      throw new KafkaError(
-        ErrorCode.NotEnoughReplicas,
-        `${this.name} has ${MAX_ACTIVE_PRODUCERS} active producers, and takes another once one has been idle for ` +
-          `${RETRY_WINDOW_MS / 60_000} minutes; use each producer for longer`,
-      );
-    }
-  }
-
   /**
    * Every client's write, over Kafka or HTTP: validates the batch, puts it in the topic's codec, appends it, counts it and
    * waits for `acks`. A refusal is thrown synchronously, unless it comes after a gate. The batch is stamped in place, and
@@ -329,46 +267,8 @@ export class Partition {
    * the caller must keep the batch as it is, and hold back the producer's later ones.
    */
   produce(batch: Uint8Array, header: BatchHeader, write: ClientWrite): Promise<void> | undefined {
-    const { config } = this;
     this.#checkWritable();
-    if (isKeyed(header) && !write.isBuiltByBroker) {
-      throw new KafkaError(ErrorCode.InvalidRecord, "Producer ids of -2^62 and below are the broker's own");
-    }
-    // A setting that has changed since a batch was stored must not turn its retry into a failure.
-    const isRetry = this.log.producers.findOriginal(header) !== undefined;
-    const isExempt = write.isBuiltByBroker || isRetry;
-    const compression = isRetry ? undefined : compressionOf(config);
-    const isInOtherCodec = compression !== undefined && compression.codec !== header.codec;
-    let recordBytes = 0;
-    let recompressed: Uint8Array | undefined;
-    // Even an exempt batch must be well formed, or followers would refuse it and ask for it again without end.
-    validateProducedBatch(batch, {
-      maxBytes: isExempt ? batch.length : config["max.message.bytes"],
-      memory: isExempt ? undefined : write.memory,
-      allowZstd: write.allowZstd,
-      requireKeys: !isExempt && config["cleanup.policy"].includes("compact"),
-      timestamps: isExempt ? undefined : timestampBoundsOf(config, this.#clock),
-      maxRecordBytes: isExempt ? undefined : config["max.decompressed.message.bytes"],
-      onValid: !isInOtherCodec ? undefined : (records) => {
-        recordBytes = records.length;
-        if (write.mustYield || !isQuickToCompress(recordBytes, compression)) return;
-        recompressed = recompressAtOnce(batch, records, compression);
-      },
-    }, header);
-    if (!isInOtherCodec) return void this.#admit(batch, write);
-    if (recompressed) return void this.#admitRecompressed(batch, recompressed, write);
-    return this.context.recompressor.run({
-      batch,
-      recordBytes,
-      compression,
-      maxBytes: config["max.message.bytes"],
-      memory: write.memory,
-      check: () => {
-        this.checkLeader();
-        if (write.abandoned?.aborted) throw new KafkaError(ErrorCode.RequestTimedOut, "The client has gone");
-      },
-      use: (recompressed) => this.#admitRecompressed(batch, recompressed, write),
-    });
+    return prepareBatch(this.context, this, batch, header, write, (prepared) => this.#admit(prepared, write));
   }
 
   /** For a batch of which only the header is at hand: if it is stored already, answers as `produce` would. */
@@ -479,21 +379,6 @@ export class Partition {
     }
   }
 
-  #admitRecompressed(sent: Uint8Array, recompressed: Uint8Array | undefined, write: ClientWrite): void {
-    const maxBytes = this.config["max.message.bytes"];
-    if (recompressed && recompressed.length <= maxBytes) return this.#admit(recompressed, write);
-    // The broker fills its own batches to the limit, and records that do not compress must not fail for that.
-    if (write.isBuiltByBroker || this.log.producers.findOriginal(readBatchHeader(sent))) {
-      return this.#admit(sent, write);
-    }
-    throw new KafkaError(
-      ErrorCode.MessageTooLarge,
-      `With compression.type=${
-        this.config["compression.type"]
-      }, the batch is over the max.message.bytes of ${maxBytes}`,
-    );
-  }
-
   #admit(batch: Uint8Array, write: ClientWrite): void {
     const gate = write.admit?.(this);
     if (!gate) return this.#appendAndWait(batch, write);
@@ -536,7 +421,7 @@ export class Partition {
     const lacksReplicas = acks === -1 && !this.#tracker!.canCommit(nowMs);
     let original: StoredBatch | undefined;
     try {
-      original = this.checkSequence(header);
+      original = checkSequence(this, header);
     } catch (error) {
       // The previous batch may have been refused for too few replicas, so give that code, which the producer retries.
       throw lacksReplicas && isRefusal(error, ErrorCode.OutOfOrderSequenceNumber) ? this.#tooFewReplicas() : error;
@@ -590,34 +475,10 @@ export class Partition {
   }
 
   #store(batch: Uint8Array, header: BatchHeader): void {
-    const isTrimDue = this.#bytesSinceTrim + batch.length > this.#trimStepBytes;
-    if (isTrimDue && !header.control) this.#checkTrimsKeepUp();
     // A transaction that could not end would hold back retention, which is what makes room.
-    if (!this.#mayUseReserve && !header.control) this.context.space.admit(this.volume, batch.length);
-    if (this.#isForDeadLetters) {
-      this.#bytesInReserve = this.context.space.isRefusing(this.volume) ? this.#bytesInReserve + batch.length : 0;
-    }
+    if (!header.control) this.#allowance.admit(batch.length, this.isLeader);
     this.log.append(batch, header);
-    if (this.#trimStepBytes < Infinity) this.#bytesSinceTrim += batch.length;
-    if (isTrimDue) this.#requestTrim();
-  }
-
-  get #isOverSize(): boolean {
-    return this.log.size > this.config["retention.bytes"];
-  }
-
-  /** The partitions that outrun their retention are refused before they can fill the disk for all. */
-  #checkTrimsKeepUp(): void {
-    if (!this.isLeader || !this.context.trims.isBehind(this.volume) || !this.#isOverSize) return;
-    throw new KafkaError(
-      ErrorCode.KafkaStorageError,
-      `${this.name} is written faster than its retention.bytes can be enforced, and the disk is short of room`,
-    );
-  }
-
-  #requestTrim(): void {
-    if (this.#isOverSize) this.context.trims.add(this.id, this.#bytesSinceTrim);
-    this.#bytesSinceTrim = 0;
+    this.#allowance.count(batch.length);
   }
 
   #whenReached(offset: number, acks: -1 | 1, leaderEpoch: number, timeoutMs: number): Promise<ErrorCode> {

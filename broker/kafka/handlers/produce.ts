@@ -11,6 +11,7 @@ import { type BatchMemory, ContentError } from "../../../protocol/validate_batch
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { isLogEndUnconfirmed } from "../../partitions/leader_check.ts";
 import type { AppendGate, ClientWrite, Partition } from "../../partitions/partition.ts";
+import { checkSequence } from "../../partitions/sequence_check.ts";
 import type { Services } from "../../services.ts";
 import type { Admission } from "../../coordinators/transactions/messages.ts";
 import { isInTransaction } from "../../coordinators/transactions/participant.ts";
@@ -197,7 +198,7 @@ class PartitionWrite implements ClientWrite {
     if (mayOvertake) askForRetry(partition, header);
     if (!producers.hasMemoryFor(header)) {
       // The check also notes the batch, so that none behind it is taken first once there is room.
-      partition.checkSequence(header);
+      checkSequence(partition, header);
       throw new KafkaError(ErrorCode.NotEnoughReplicas, this.services.memory.shares.producers.refuse());
     }
     if (admission) return this.#gateFor(partition, admission);
@@ -274,7 +275,7 @@ class PartitionWrite implements ClientWrite {
  * retries its oldest batch first, so the one that comes after this refusal is the right one to start with.
  */
 function askForRetry(partition: Partition, header: BatchHeader): never {
-  partition.checkSequence(header); // From here on, no later batch is taken.
+  checkSequence(partition, header); // From here on, no later batch is taken.
   throw new KafkaError(
     ErrorCode.NotEnoughReplicas,
     `${partition.name} does not know producer ${header.producerId}; send the oldest unconfirmed batch again`,
@@ -303,7 +304,7 @@ function admissionFor(
   if (isInTransaction(partition, header)) return undefined;
   // From version 12 a producer does not announce its partitions, and starts each transaction's sequences at 0.
   const joins = version >= 12;
-  const isRetry = partition.checkSequence(header, { isFirstOfProducer: joins }) !== undefined;
+  const isRetry = checkSequence(partition, header, { isFirstOfProducer: joins }) !== undefined;
   const { producerId, producerEpoch } = header;
   return isRetry ? undefined : { transactionalId, producerId, producerEpoch, joins };
 }
