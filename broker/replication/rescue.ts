@@ -22,13 +22,22 @@ import { TopicIdPartition } from "../metadata/commands.ts";
 import type { Partition } from "../partitions/partition.ts";
 import { type Link, method } from "../peers/link.ts";
 import { heldNamesOf, sentNameOf, stampOrigin } from "./batch_origin.ts";
-import { firstMarkers, OutcomeReader, selectForRescue, type Selection } from "./rescue_selection.ts";
+import { STORE_TIMEOUT_MS } from "./request_sequel.ts";
+import {
+  firstMarkers,
+  keysIn,
+  nameOf,
+  OutcomeReader,
+  selectForRescue,
+  type Selection,
+  stillOpen,
+} from "./rescue_selection.ts";
 import {
   describeKeys,
   type KeyContext,
   KeyJudge,
   SentKeys,
-  servePrefixes,
+  serveKeyJudges,
   WantedPrefixes,
   withPrefixes,
 } from "./rescued_keys.ts";
@@ -37,7 +46,6 @@ const MESSAGE_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
 /** What a name costs in a map, besides its characters. */
 const ENTRY_BYTES = 32;
-const STORE_TIMEOUT_MS = 30_000;
 
 const Target = is.object({
   ...TopicIdPartition.fields,
@@ -177,7 +185,7 @@ interface RescueContext extends KeyContext {
 /** The leader's side of a rescue. */
 export function acceptRescued(context: RescueContext): void {
   const { peers, replicas, problems } = context;
-  servePrefixes(context);
+  serveKeyJudges(context);
   const receivers = new WeakMap<Link, Receiver>();
   const messages = new Serial();
   const receiverOf = (link: Link) => {
@@ -224,10 +232,6 @@ async function committedAmong(partition: Partition, offset: number, producerIds:
   if (partition.stableOffset < offset) throw stillOpen(partition);
   const markers = await firstMarkers(partition.log, offset, new Set(producerIds));
   return producerIds.filter((producerId) => markers.get(producerId)?.isCommit);
-}
-
-function stillOpen({ name }: Partition): KafkaError {
-  return new KafkaError(ErrorCode.ConcurrentTransactions, `The rescue waits for a transaction in ${name} to end`);
 }
 
 /** Knows which of a window's batches or keys the leader's own log has from where the two diverge. */
@@ -320,15 +324,6 @@ class Receiver {
     }
     this.#readOffset = reader.endOffset;
   }
-}
-
-/** In a compacted topic, the leader recognises what it has already by these. */
-function* keysIn(batch: Uint8Array): Generator<string> {
-  for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());
-}
-
-function nameOf(key: Uint8Array | null): string {
-  return key?.toBase64() ?? "";
 }
 
 /** Counts the names that it was made with, and no others. */

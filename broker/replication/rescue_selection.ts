@@ -3,9 +3,11 @@
  * was open where the two logs diverge has a marker in each, and must be seen whole if either commits it.
  */
 import { At, type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
+import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { emptyBatch } from "../../protocol/filter_batch.ts";
 import { isKeyed, stampKeptRows, stampMark } from "../../protocol/keyed_batch.ts";
 import { type Marker, readMarker } from "../../protocol/marker.ts";
+import { walkRecords } from "../../protocol/records.ts";
 import { setInt64 } from "../../protocol/writer.ts";
 import type { Log } from "../../storage/log.ts";
 
@@ -66,6 +68,19 @@ export class OutcomeReader {
       }
     }
   }
+}
+
+export function stillOpen({ name }: { readonly name: string }): KafkaError {
+  return new KafkaError(ErrorCode.ConcurrentTransactions, `The rescue waits for a transaction in ${name} to end`);
+}
+
+/** In a compacted topic, the leader recognises what it has already by these. */
+export function* keysIn(batch: Uint8Array): Generator<string> {
+  for (const { cursor } of walkRecords(batch)) yield nameOf(cursor.key());
+}
+
+export function nameOf(key: Uint8Array | null): string {
+  return key?.toBase64() ?? "";
 }
 
 async function* markersIn(log: Log, offset: number, endOffset: number): AsyncGenerator<PlacedMarker> {

@@ -16,8 +16,9 @@ import { TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER } from "../metadata/records.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
-import { method } from "../peers/link.ts";
+import { type Method, method } from "../peers/link.ts";
 import { areAlike, Prefix, prefixOf } from "./request_prefix.ts";
+import { appendSequel, beingRepeated, storeSequel } from "./request_sequel.ts";
 
 /** More than one message can need. A comparison that is forgotten is made again. */
 const MAX_COMPARISONS = 16_384;
@@ -104,11 +105,12 @@ export interface KeyContext extends Cluster {
   readonly keyedWrites: {
     flag(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Disposable;
     rivalOf(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Promise<Held | undefined>;
-    write(write: { topicId: string; bytes: Uint8Array } & Sequel): Promise<{ baseOffset: number } | { found: Held }>;
   };
 }
 
-export function servePrefixes({ peers, replicas }: KeyContext): void {
+/** Answers what the leaders of a topic's other partitions ask during their rescues. */
+export function serveKeyJudges({ peers, replicas }: KeyContext): void {
+  peers.handle(storeSequel, (sequel) => appendSequel(replicas.leader({ id: sequel.topicId }, sequel.index), sequel));
   peers.handle(
     readPrefix,
     ({ topicId, index, key, count }) => prefixOf(replicas.leader({ id: topicId }, index).log, key, count),
@@ -118,9 +120,10 @@ export function servePrefixes({ peers, replicas }: KeyContext): void {
 /** "same" also if one history has only the start of what the other has, or nothing. */
 type Likeness = "same" | "different" | "unknown";
 
-/** Where a request goes on whose start is in another partition. `after` rises as batches are stored. */
+/** Where a request goes on whose start the leader's history has. `after` rises as batches are stored. */
 export interface Sequel {
   readonly index: number;
+  readonly keepsValuesFrom?: number;
   after: number;
 }
 
@@ -181,9 +184,7 @@ export class KeyJudge {
       const likeness = this.#likenessAtSight(request, held) ?? await this.#compare(request, held);
       if (!likeness) wanted.push({ at, count: Math.min(request.count, held.count) });
       const keepsKey = likeness === "same" && held.index === this.partition.id.index;
-      // In a compacted topic, it would replace values that the leader's history has written since.
-      const goesOnElsewhere = likeness === "same" && !keepsKey && !held.isSpread && !this.isCompacted;
-      const sequel = goesOnElsewhere ? { index: held.index, after: held.nextOffset } : undefined;
+      const sequel = likeness === "same" ? this.#sequelOf(held) : undefined;
       verdicts[at] = {
         likeness: likeness ?? "unknown",
         keepsKey,
@@ -201,11 +202,21 @@ export class KeyJudge {
     return { wanted, checkUnchanged, remainderOf: decide };
   }
 
-  /** Adds a batch as a repeat of its request would. */
   async storeSequel(bytes: Uint8Array, sequel: Sequel): Promise<void> {
-    const result = await this.node.keyedWrites.write({ topicId: this.partition.id.topicId, ...sequel, bytes });
-    if ("found" in result) throw beingRepeated();
-    sequel.after = result.baseOffset + readBatchHeader(bytes).recordCount;
+    sequel.after = await this.#callLeader(storeSequel, { topicId: this.partition.id.topicId, ...sequel, bytes });
+  }
+
+  /** In a compacted topic it is needed in this partition too, or the request's own start would pass for a later value. */
+  #sequelOf({ index, offset, nextOffset: after }: Held): Sequel | undefined {
+    const isHere = index === this.partition.id.index;
+    if (this.isCompacted) return { index, after, keepsValuesFrom: isHere ? this.forkOffset : offset };
+    return isHere ? undefined : { index, after };
+  }
+
+  #callLeader<Request extends TopicIdPartition, Response>(method: Method<Request, Response>, request: Request) {
+    const leader = this.node.metadata.image.partition(request)?.leader ?? NO_LEADER;
+    if (leader === NO_LEADER) throw new KafkaError(ErrorCode.LeaderNotAvailable, "A partition has lost its leader");
+    return callNode(this.node, leader, method, request, "bulk");
   }
 
   /** If the sender has forgotten a key, it cannot say which request that was. */
@@ -259,30 +270,23 @@ export class KeyJudge {
     const count = Math.min(sentCount, held.count);
     if (this.#comparisons.has(name) || prefix?.count !== count) return this.#comparisons.get(name);
     const place = { topicId: this.partition.id.topicId, index: held.index };
-    const leader = this.node.metadata.image.partition(place)?.leader ?? NO_LEADER;
-    if (leader === NO_LEADER) throw new KafkaError(ErrorCode.LeaderNotAvailable, "A partition has lost its leader");
-    const isAlike = areAlike(prefix, await callNode(this.node, leader, readPrefix, { ...place, key, count }));
+    const isAlike = areAlike(prefix, await this.#callLeader(readPrefix, { ...place, key, count }));
     const likeness = isAlike === undefined ? "unknown" : isAlike ? "same" : "different";
     this.#comparisons.set(name, likeness);
     return likeness;
   }
 }
 
-function beingRepeated(): KafkaError {
-  return new KafkaError(ErrorCode.LeaderNotAvailable, "A rescued request is being repeated");
-}
-
 function remainderOf(batch: Uint8Array, recordsBefore: number, verdict: Verdict): Remainder | undefined {
-  const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
+  const { baseOffset, nextOffset } = readBatchHeader(batch);
   const recordsAfter = recordsBefore + nextOffset - baseOffset;
   const { heldCount, likeness } = verdict;
   if (recordsAfter <= heldCount) return undefined;
   const keepsKey = verdict.keepsKey && recordsBefore <= heldCount;
-  // A write can have no gaps, and is encoded anew, since it must start at offset 0.
-  const sequel = recordsBefore <= heldCount && recordCount === nextOffset - baseOffset ? verdict.sequel : undefined;
+  const sequel = recordsBefore <= heldCount ? verdict.sequel : undefined;
   if (keepsKey || sequel) verdict.heldCount = recordsAfter;
   return {
-    batch: recordsBefore < heldCount || sequel ? withoutFirst(batch, heldCount - recordsBefore) : batch,
+    batch: recordsBefore < heldCount ? withoutFirst(batch, heldCount - recordsBefore) : batch,
     keepsKey,
     sequel,
     mayDouble: likeness === "unknown" || (likeness === "same" && !keepsKey && !sequel),

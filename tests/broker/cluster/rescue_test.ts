@@ -4,6 +4,7 @@ import { sendRescued } from "../../../broker/replication/rescue.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
 import { initProducerIdApi } from "../../../protocol/messages/init_producer_id.ts";
+import { partitionForKey } from "../../../protocol/partitioner.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { batchOf } from "../../support/records.ts";
 import { fetchCommitted, TransactionalRequests } from "../../support/transactions.ts";
@@ -276,6 +277,8 @@ for (const isRepeated of [false, true]) {
   });
 }
 
+/** Of two partitions, it goes to the second. */
+const MOVING_KEY = [..."abcdef"].find((key) => partitionForKey(new TextEncoder().encode(key), 2) === 1);
 const WHOLE = [["1\n2\n3\n4", 5]];
 const BROKEN = [[1, 2, 3], { isWhole: false }];
 for (const [holder, lost, kept] of [["leader", WHOLE, BROKEN], ["returning node", BROKEN, WHOLE]]) {
@@ -388,17 +391,21 @@ Deno.test("a batch that its idempotent producer sent to both histories is kept o
   assert.deepEqual(await site.values(), [0, 1]);
 });
 
+async function removeAll(site, index = 0) {
+  await site.sleep(500);
+  for (const { log } of site.running.map((box) => box.partition("orders", index)).filter(Boolean)) {
+    log.roll();
+    await log.removeBefore(log.endOffset);
+    assert.equal(log.startOffset, log.endOffset);
+  }
+}
+
 for (const later of [[], [6]]) {
   Deno.test(`a key is merged though its records had been removed, with ${later.length} records after them`, async () => {
     using site = await siteWithLines();
     await fork(site, async () => {
       await site.send(...WHOLE);
-      await site.sleep(500);
-      for (const { log } of site.boxes.map((box) => box.partition("orders"))) {
-        log.roll();
-        await log.removeBefore(5);
-        assert.equal(log.startOffset, 5);
-      }
+      await removeAll(site);
       for (const value of later) await write(site, `${value}`);
     }, () => write(site, "0"));
     assert.equal((await site.send(...WHOLE)).stored, 5);
@@ -441,3 +448,33 @@ Deno.test("the rest of a request whose start the leader has in another partition
   assert((await sendAll(...WHOLE)).some(({ partition }) => partition === 1));
   assert.deepEqual([(await site.values()).sort(), await site.doubted()], [expected, 0]);
 });
+
+Deno.test("a request whose start the leader has in another partition keeps its key, though its rest has been removed", async () => {
+  using site = await siteWithLines();
+  const send = (pieces, options) => site.send(pieces, { ...options, query: `?key=${MOVING_KEY}` });
+  await fork(site, async () => (await send([1, 2, 3, 4, 5]), await removeAll(site)), async () => {
+    await write(site, "0");
+    await site.grow();
+    await send(...BROKEN);
+  });
+  const { stored, partition } = await send(...WHOLE);
+  assert.deepEqual([stored, partition, await site.values(), await site.doubted()], [5, 1, [0, 1, 2], 0]);
+});
+
+for (const partition of [0, 1]) {
+  for (const [later, expected] of [[[], [0, 1, 2, 5]], [["9"], [0, 1, 2, 9]]]) {
+    Deno.test(`a compacted topic has a request's start in partition ${partition} and ${later.length} later values, and ends with the newest`, async () => {
+      using site = await siteWithLines({ configs: { "cleanup.policy": "compact" } });
+      const send = (pieces, options) => site.send(pieces, { ...options, query: `?key=${MOVING_KEY}` });
+      await fork(site, () => send(...WHOLE), async () => {
+        await site.produce("orders", batchOf([{ key: "other", value: "0" }]));
+        if (partition === 1) await site.grow();
+        await send(...BROKEN);
+        for (const value of later) await site.produce("orders", batchOf([{ key: MOVING_KEY, value }]), { partition });
+      });
+      assert.deepEqual(await site.values(), expected);
+      assert.equal((await send(...WHOLE)).partition, partition);
+      assert.deepEqual([await site.values(), await site.doubted()], [expected, 0]);
+    });
+  }
+}
