@@ -38,6 +38,8 @@ export class TopicWriter {
   readonly #config: TopicConfig;
   #topic?: TopicState;
   #keylessPartition?: number;
+  /** Records that arrive together share a timestamp, which spares reading the clock for each. */
+  #acceptedTimestamp?: number;
 
   constructor(private readonly dependencies: Dependencies, private readonly access: Access, readonly name: string) {
     const { config, metadata: { image }, nodeId, replicas } = dependencies;
@@ -56,9 +58,12 @@ export class TopicWriter {
     if (record.key === null && this.#config["cleanup.policy"].includes("compact")) {
       throw new MissingKeyError(`${what()} has no key, which a compacted topic needs`);
     }
-    const bounds = timestampBoundsOf(this.#config, this.dependencies.host.clock);
-    const problem = bounds && timestampProblem(record.timestamp, bounds);
-    if (problem) throw new KafkaError(ErrorCode.InvalidTimestamp, `${what()} ${problem}`);
+    if (record.timestamp !== this.#acceptedTimestamp) {
+      const bounds = timestampBoundsOf(this.#config, this.dependencies.host.clock);
+      const problem = bounds && timestampProblem(record.timestamp, bounds);
+      if (problem) throw new KafkaError(ErrorCode.InvalidTimestamp, `${what()} ${problem}`);
+      this.#acceptedTimestamp = record.timestamp;
+    }
     const count = this.#topic?.partitions.length ??
       (settings["auto.create.topics.enable"] ? settings["num.partitions"] : Infinity);
     checkPartition(this.name, count, partition ?? 0);

@@ -6,12 +6,6 @@ import { HttpCode, HttpError } from "./errors.ts";
 const LF = 0x0a, CR = 0x0d;
 const BOM = new TextEncoder().encode("\uFEFF");
 
-export interface Line {
-  readonly bytes: Uint8Array;
-  /** From 1, as an editor counts. */
-  readonly number: number;
-}
-
 /** Splits a stream of bytes into lines, without their ends, a BOM, or those that are blank. */
 export class LineSplitter {
   #partial: Uint8Array[] = [];
@@ -20,8 +14,8 @@ export class LineSplitter {
 
   constructor(private readonly maxLineBytes: number) {}
 
-  /** The lines that the chunk completes, as views of it. Undefined is the end. */
-  *split(chunk: Uint8Array | undefined): Generator<Line> {
+  /** Passes on the lines that the chunk completes, as views of it and numbered from 1. Undefined is the end. */
+  split(chunk: Uint8Array | undefined, onLine: (bytes: Uint8Array, number: number) => void): void {
     const bytes = chunk ?? Uint8Array.of(LF);
     const nextEnd = lineEndsIn(bytes);
     let start = 0;
@@ -35,7 +29,7 @@ export class LineSplitter {
       // Files that were joined by cat have one each.
       if (startsWithBom(line)) line = line.subarray(BOM.length);
       if (afterSpace(line, 0) === line.length) continue;
-      yield { bytes: line[line.length - 1] === CR ? line.subarray(0, -1) : line, number: this.#number };
+      onLine(line[line.length - 1] === CR ? line.subarray(0, -1) : line, this.#number);
     }
     if (start < bytes.length) this.#partial.push(bytes.subarray(start));
     this.#partialBytes += bytes.length - start;

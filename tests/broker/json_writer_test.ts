@@ -61,9 +61,10 @@ Deno.test("lines are the same wherever their bytes are cut into chunks", () => {
       const [input, body] = [new InputSplitter(100), new BodySplitter(100)];
       const ofInput = [...chunks.flatMap((chunk) => [...input.split(chunk)]), ...input.rest()];
       assert.deepEqual(ofInput.map(text), [...lines, "last"]);
-      const ofBody = [...chunks, undefined].flatMap((chunk) => [...body.split(chunk)]);
+      const ofBody = [];
+      for (const chunk of [...chunks, undefined]) body.split(chunk, (line, at) => ofBody.push([at, text(line)]));
       const numbered = [...lines, "last"].map((line, at) => [at + 1, line]).filter(([, line]) => /[^ ]/.test(line));
-      assert.deepEqual(ofBody.map(({ number, bytes }) => [number, text(bytes)]), numbered);
+      assert.deepEqual(ofBody, numbered);
     }),
     { numRuns: 500, seed: 1 },
   );

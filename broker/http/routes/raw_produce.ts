@@ -195,7 +195,7 @@ async function storeLines(
   const take = (chunk?: Uint8Array): void => {
     try {
       const timestamp = write.timestampNow();
-      for (const { bytes, number } of splitter.split(chunk)) {
+      splitter.split(chunk, (bytes, number) => {
         const fault = jsonFaultIn(bytes);
         if (fault) {
           throw new HttpError(
@@ -207,7 +207,7 @@ async function storeLines(
         const record = write.recordOf(bytes, timestamp, number);
         waiting.push(record);
         waitingBytes += heldBytesOf(record);
-      }
+      });
       if (!chunk) lines = "ended";
     } catch (error) {
       lines = "refused";

@@ -51,7 +51,8 @@ Deno.test("it makes no difference where the chunks of a body end", () => {
       const ends = [...cuts.sort((a, b) => a - b), bytes.length];
       const splitter = new LineSplitter(100);
       const chunks = [...ends.map((end, at) => bytes.subarray(ends[at - 1] ?? 0, end)), undefined];
-      const lines = chunks.flatMap((chunk) => [...splitter.split(chunk)]);
+      const lines = [];
+      for (const chunk of chunks) splitter.split(chunk, (bytes, number) => lines.push({ bytes, number }));
       assert.deepEqual(
         lines,
         [["1", 1], ["22", 3], ["333", 5]].map(([text, number]) => ({ bytes: utf8(text), number })),
