@@ -22,7 +22,7 @@ export interface KeyMark {
   readonly isSpread: boolean;
 }
 
-export const FINGERPRINTS = 2 ** 37;
+const FINGERPRINTS = 2 ** 37;
 
 const Mark = { high: 0, low: 4, flags: 8, fingerprint: 9, keptRows: 13 } as const;
 /** All but the rows to keep. */
@@ -53,6 +53,24 @@ export function keyHashAt(bytes: Uint8Array, at: number): KeyHash {
 /** Likewise, from the 5 bytes after those. */
 export function fingerprintAt(bytes: Uint8Array, at: number): number {
   return (bytes[at + Mark.flags] & FINGERPRINT_MASK) * 2 ** 32 + (int32At(bytes, at + Mark.fingerprint) >>> 0);
+}
+
+/**
+ * That of an envelope. The lowest bit says whether it has twins: like records that are addressed differently, and so may
+ * be in several partitions. The rest is its hash plus the number of partitions over which it was spread.
+ */
+export function spreadFingerprint(hash: number, hasTwins: boolean, partitionCount: number): number {
+  return (hash - hash % 2 + Number(hasTwins) + 2 * partitionCount) % FINGERPRINTS;
+}
+
+export function mayHaveTwins(fingerprint: number): boolean {
+  return fingerprint % 2 === 1;
+}
+
+/** If both are of one envelope: over how many more partitions `to` was spread. Otherwise it is far from 0, or infinite. */
+export function spreadGrowth(from: number, to: number): number {
+  const distance = (to - from + 1.5 * FINGERPRINTS) % FINGERPRINTS - FINGERPRINTS / 2;
+  return distance % 2 === 0 ? distance / 2 : Infinity;
 }
 
 export function readMark(bytes: Uint8Array, at: number = At.producerId): KeyMark {

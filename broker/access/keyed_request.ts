@@ -4,8 +4,16 @@
  * No attempt depends on how an earlier one was cut into batches, or on the timestamps that the broker gave it.
  */
 import type { Hash } from "node:crypto";
+import { crc32c } from "../../protocol/crc32c.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
-import { fingerprintAt, FINGERPRINTS, type KeyHash, keyHashAt, stampMark } from "../../protocol/keyed_batch.ts";
+import {
+  fingerprintAt,
+  type KeyHash,
+  keyHashAt,
+  spreadFingerprint,
+  spreadGrowth,
+  stampMark,
+} from "../../protocol/keyed_batch.ts";
 import { encodeBatch, type NewRecord } from "../../protocol/records.ts";
 import type { Host } from "../../host/mod.ts";
 import type { Metadata } from "../cluster/metadata.ts";
@@ -153,16 +161,31 @@ export class KeyedStream {
 }
 
 /**
- * A request that is at hand as a whole, and may be for several partitions. Its fingerprint is a hash plus the number of
+ * A request that is at hand as a whole, and may be for several partitions. Its fingerprint includes the number of
  * partitions over which it was spread. So after the topic has grown, a repeat can work that number out, and spread alike.
  */
 export class KeyedEnvelope {
   partitionCount: number;
   readonly #hash: number;
+  readonly #hasTwins: boolean;
 
-  constructor(private readonly key: RequestKey, parameters: readonly unknown[], body: Uint8Array) {
+  /** `wanted` has the partition that each record names, if it does. */
+  constructor(
+    private readonly key: RequestKey,
+    parameters: readonly unknown[],
+    body: Uint8Array,
+    records: readonly NewRecord[],
+    wanted: readonly (number | undefined)[],
+  ) {
     this.#hash = fingerprintAt(key.beginFingerprint(parameters).update(body).digest(), 0);
-    this.partitionCount = key.writer.partitionCount;
+    this.#hasTwins = hasTwins(records, wanted);
+    // If every record names its partition, the topic's growth changes nothing, and so must not change the fingerprint.
+    const neededCount = wanted.reduce<number>((count, index = Infinity) => Math.max(count, index + 1), 1);
+    this.partitionCount = Math.min(neededCount, key.writer.partitionCount);
+  }
+
+  get #fingerprint(): number {
+    return spreadFingerprint(this.#hash, this.#hasTwins, this.partitionCount);
   }
 
   partitionFor(record: Pick<NewRecord, "key">, wanted?: number | null): number {
@@ -172,7 +195,7 @@ export class KeyedEnvelope {
   /** As `TopicWriter.write`. If `partitionCount` changes meanwhile, nothing was stored, and all must be spread anew. */
   async write(index: number, records: readonly NewRecord[], room?: Room): Promise<Written> {
     const { key, key: { writer } } = this;
-    const fingerprint = (this.#hash + this.partitionCount) % FINGERPRINTS;
+    const fingerprint = this.#fingerprint;
     let offsets: number[] = [];
     let sentCount = 0;
     try {
@@ -195,11 +218,21 @@ export class KeyedEnvelope {
 
   /** Returns why this write stores nothing. */
   #adoptSpreadOf(found: Progress): KafkaError {
-    const count = (found.fingerprint - this.#hash + FINGERPRINTS) % FINGERPRINTS;
+    const count = this.partitionCount + spreadGrowth(this.#fingerprint, found.fingerprint);
     if (count < 1 || count > found.partitionCount) return new KeyReusedError();
     if (count <= this.key.writer.partitionCount) this.partitionCount = count;
     return new KafkaError(ErrorCode.LeaderNotAvailable, "The topic has just gained partitions; try again");
   }
+}
+
+/** It may take records for alike that are not, which only makes a merge of two histories more careful. */
+function hasTwins(records: readonly NewRecord[], wanted: readonly (number | undefined)[]): boolean {
+  if (wanted.every((index) => index === wanted[0])) return false;
+  const wantedByContent = new Map<number, number | undefined>();
+  return records.some(({ key, value }, at) => {
+    const content = (key ? crc32c(key) : 0) * 2 ** 20 + (value ? crc32c(value) : 0);
+    return wantedByContent.getOrInsert(content, wanted[at]) !== wanted[at];
+  });
 }
 
 function lostMeanwhile(): KafkaError {

@@ -67,6 +67,15 @@ export class KeyedWrites {
     return await this.router.retry(() => this.#findElsewhere(mark, id));
   }
 
+  /** For a rescue too: what each partition has committed under the key, once no rival is still being stored. */
+  partsOf({ id }: Partition, { key, fingerprint }: RequestMark): Promise<Progress[]> {
+    return this.router.retry(async () => {
+      const uses = await this.#search.usesOf(id.topicId, key);
+      if (uses.some((use) => !use.progress && use.fingerprint !== fingerprint)) throw overtaken();
+      return uses.flatMap(({ progress }) => progress ?? []);
+    });
+  }
+
   async #writeHere(write: KeyedWrite): Promise<KeyedResult> {
     const { topicId, index } = write;
     const partition = this.node.replicas.leader({ id: topicId }, index);

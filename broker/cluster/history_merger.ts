@@ -34,7 +34,11 @@ export interface RecordRescue {
   sendRescued(
     leader: Link,
     log: Log,
-    target: TopicIdPartition & { offset: number; isCompacted: boolean },
+    target: TopicIdPartition & {
+      offset: number;
+      isCompacted: boolean;
+      source: { index: number; partitionCount: number };
+    },
   ): Promise<void>;
 }
 
@@ -118,6 +122,7 @@ async function rescueConflictingTopics(
     const mergedTopic = merged.topics.get(topicName);
     const isStranded = mergedTopic && mergedTopic.id !== topicId && quorum.image.topics.get(topicName)?.id === topicId;
     if (!isStranded || merged.deletedTopicIds.has(topicId!) || isInternalTopic(topicName)) continue;
+    const partitionCount = quorum.image.topics.get(topicName)!.partitions.length;
     const index = ownIndex % mergedTopic.partitions.length;
     const { leader } = mergedTopic.partitions[index];
     const isCompacted = topicConfig(config, merged, leader, mergedTopic)["cleanup.policy"].includes("compact");
@@ -125,6 +130,7 @@ async function rescueConflictingTopics(
     writeBans.use(log.makeReadOnly());
     if (log.endOffset === 0) continue;
     const link = await peers.bulkLink(merged.directoryOf(leader));
-    await rescue.sendRescued(link, log, { topicId: mergedTopic.id, index, offset: 0, isCompacted });
+    const source = { index: ownIndex, partitionCount };
+    await rescue.sendRescued(link, log, { topicId: mergedTopic.id, index, offset: 0, isCompacted, source });
   }
 }

@@ -32,28 +32,15 @@ import {
   type Selection,
   stillOpen,
 } from "./rescue_selection.ts";
-import {
-  describeKeys,
-  type KeyContext,
-  KeyJudge,
-  SentKeys,
-  serveKeyJudges,
-  WantedPrefixes,
-  withPrefixes,
-} from "./rescued_keys.ts";
+import { type KeyContext, KeyJudge, RescueScope, serveKeyJudges } from "./rescued_keys.ts";
+import { describeKeys, SentKeys, WantedPrefixes, withPrefixes } from "./sent_keys.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
 const WINDOW_BYTES = 4 * 1024 * 1024;
 /** What a name costs in a map, besides its characters. */
 const ENTRY_BYTES = 32;
 
-const Target = is.object({
-  ...TopicIdPartition.fields,
-  /** Where the two logs diverge. */
-  offset: is.natural,
-  /** If so, only the last record of each key is sent, and a key that the leader has written since keeps that value. */
-  isCompacted: is.boolean,
-});
+const Target = is.object({ ...TopicIdPartition.fields, ...RescueScope.fields });
 type Target = is.Infer<typeof Target>;
 
 /** `names` are those of the batches or keys that will be sent next. All windows must meet the same leader epoch. */
@@ -241,7 +228,7 @@ class Receiver {
   #readOffset: number;
 
   constructor(private readonly context: RescueContext, readonly partition: Partition, private readonly scope: Window) {
-    this.#judge = new KeyJudge(context, partition, scope.offset, scope.isCompacted);
+    this.#judge = new KeyJudge(context, partition, scope);
     this.#held = new Tally(scope.names);
     this.#readOffset = scope.offset;
   }
@@ -249,7 +236,11 @@ class Receiver {
   async receive({ bytes, occurrences, keys }: Rescued): Promise<WantedPrefixes> {
     const { partition, scope: { isCompacted, leaderEpoch } } = this;
     using _flags = this.#judge.flag(keys);
-    const { wanted, checkUnchanged, remainderOf } = await this.#judge.judge(keys);
+    const batches = [...batchesIn(bytes)];
+    if (!batches.every((batch) => hasValidCrc(batch))) {
+      throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
+    }
+    const { wanted, checkUnchanged, isHeldByContent, remainderOf } = await this.#judge.judge(keys, batches);
     if (wanted.length > 0) return wanted;
     await this.#catchUp();
     partition.checkLeader(leaderEpoch);
@@ -257,10 +248,11 @@ class Receiver {
     const additions = [];
     const sequels = [];
     let doubtedRecords = 0;
-    for (const [i, batch] of [...batchesIn(bytes)].entries()) {
-      if (!hasValidCrc(batch)) throw new KafkaError(ErrorCode.CorruptMessage, "A rescued batch is damaged");
+    for (const [i, batch] of batches.entries()) {
+      // It leaves no copy, yet counts among the occurrences of its name, or a second try would add a later one again.
+      if (!isCompacted && isHeldByContent(i)) this.#held.add(occurrences[i].name);
       if (!isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count) continue;
-      const rest = remainderOf(batch, i);
+      const rest = remainderOf(i);
       if (rest?.sequel) sequels.push([rest.batch, rest.sequel] as const);
       if (!rest || rest.sequel) continue;
       const missing = isCompacted

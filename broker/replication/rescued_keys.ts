@@ -6,10 +6,9 @@
 import { readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, ignoreRefusal, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
-import { FINGERPRINTS, isKeyed, type KeyMark, nameOfKey, readMark, stampMark } from "../../protocol/keyed_batch.ts";
+import { isKeyed, nameOfKey, readMark, stampMark } from "../../protocol/keyed_batch.ts";
 import { encodeBatch, type NewRecord, recordsIn } from "../../protocol/records.ts";
-import type { Log } from "../../storage/log.ts";
-import { recordCountOf, type RequestKeys } from "../../storage/request_keys.ts";
+import { recordCountOf } from "../../storage/request_keys.ts";
 import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
@@ -17,42 +16,13 @@ import { NO_LEADER } from "../metadata/records.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Replicas } from "../partitions/replicas.ts";
 import { type Method, method } from "../peers/link.ts";
-import { areAlike, Prefix, prefixOf } from "./request_prefix.ts";
+import { areAlike, ContentCounts, countContents, Prefix, prefixOf } from "./request_prefix.ts";
 import { appendSequel, beingRepeated, storeSequel } from "./request_sequel.ts";
+import { type Held, isRespread, RespreadPart, type Spreads } from "./respread_envelope.ts";
+import { Key, type SentKeys, type SentRequest, type WantedPrefixes } from "./sent_keys.ts";
 
 /** More than one message can need. A comparison that is forgotten is made again. */
 const MAX_COMPARISONS = 16_384;
-/** More than any topic has partitions. */
-const MAX_SPREAD = 2 ** 17;
-
-const Key = is.tuple(is.integer, is.integer);
-
-/** What the sender's log has under one key. */
-const SentRequest = is.object({
-  key: Key,
-  offset: is.natural,
-  count: is.natural,
-  /** These three are those of its last batch. */
-  fingerprint: is.natural,
-  isLast: is.boolean,
-  isSpread: is.boolean,
-  /** Of its batch before the first that is in this message. */
-  previousFingerprint: is.optional(is.natural),
-  /** Is added when the leader asks for it. */
-  prefix: is.optional(Prefix),
-});
-type SentRequest = is.Infer<typeof SentRequest>;
-
-export const SentKeys = is.object({
-  requests: is.array(SentRequest),
-  /** For each batch with a key that the sender remembers: which request it is of, and how many records come before it. */
-  places: is.array(is.nullable(is.object({ at: is.natural, recordsBefore: is.natural }))),
-});
-export type SentKeys = is.Infer<typeof SentKeys>;
-
-/** The requests of which the leader must see the first `count` records before it stores anything of a message. */
-export const WantedPrefixes = is.array(is.object({ at: is.natural, count: is.natural }));
-export type WantedPrefixes = is.Infer<typeof WantedPrefixes>;
 
 const readPrefix = method(
   "readRequestPrefix",
@@ -60,57 +30,40 @@ const readPrefix = method(
   Prefix,
 );
 
-export function describeKeys(keys: RequestKeys, batches: readonly Uint8Array[]): SentKeys {
-  const requests: SentRequest[] = [];
-  const places: SentKeys["places"][number][] = batches.map(() => null);
-  const keyed = batches.keys().filter((i) => isKeyed(readBatchHeader(batches[i])));
-  for (const indexes of Map.groupBy(keyed, (i) => nameOfKey(readMark(batches[i]).key)).values()) {
-    const indexAt = new Map(indexes.map((i) => [readBatchHeader(batches[i]).baseOffset, i]));
-    const stored = keys.batchesOf(readMark(batches[indexes[0]]).key);
-    const first = stored.findIndex(({ baseOffset }) => indexAt.has(baseOffset));
-    if (first < 0) continue;
-    let count = 0;
-    for (const { baseOffset, nextOffset } of stored) {
-      if (indexAt.has(baseOffset)) places[indexAt.get(baseOffset)!] = { at: requests.length, recordsBefore: count };
-      count += nextOffset - baseOffset;
-    }
-    const { key, fingerprint, isLast, isSpread } = stored.at(-1)!;
-    const previousFingerprint = stored[first - 1]?.fingerprint;
-    requests.push({ key, offset: stored[0].baseOffset, count, fingerprint, isLast, isSpread, previousFingerprint });
-  }
-  return { requests, places };
-}
+const readContents = method(
+  "countRequestContents",
+  is.object({ ...TopicIdPartition.fields, key: Key, count: is.natural, contents: is.array(is.string) }),
+  ContentCounts,
+);
 
-export async function withPrefixes(log: Log, sent: SentKeys, wanted: WantedPrefixes): Promise<SentKeys> {
-  const requests = [...sent.requests];
-  for (const { at, count } of wanted) {
-    requests[at] = { ...requests[at], prefix: await prefixOf(log, requests[at].key, count) };
-  }
-  return { ...sent, requests };
-}
-
-/** What one partition has under a key in the leader's history. */
-interface Held {
-  readonly index: number;
-  readonly offset: number;
-  readonly nextOffset: number;
-  readonly count: number;
-  readonly fingerprint: number;
-  readonly isComplete: boolean;
-  readonly isSpread: boolean;
-}
+/** What is rescued, as its sender describes it. */
+export const RescueScope = is.object({
+  /** Where the two logs diverge. */
+  offset: is.natural,
+  /** If so, only the last record of each key is sent, and a key that the leader has written since keeps that value. */
+  isCompacted: is.boolean,
+  /** If the log is of another topic with that name. */
+  source: is.optional(is.object({ index: is.natural, partitionCount: is.natural })),
+});
+type RescueScope = is.Infer<typeof RescueScope>;
 
 export interface KeyContext extends Cluster {
   readonly replicas: Replicas;
   readonly keyedWrites: {
-    flag(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Disposable;
-    rivalOf(partition: Partition, mark: Pick<KeyMark, "key" | "fingerprint" | "isSpread">): Promise<Held | undefined>;
+    flag(partition: Partition, request: SentRequest): Disposable;
+    rivalOf(partition: Partition, request: SentRequest): Promise<Held | undefined>;
+    partsOf(partition: Partition, request: SentRequest): Promise<Held[]>;
   };
 }
 
 /** Answers what the leaders of a topic's other partitions ask during their rescues. */
 export function serveKeyJudges({ peers, replicas }: KeyContext): void {
   peers.handle(storeSequel, (sequel) => appendSequel(replicas.leader({ id: sequel.topicId }, sequel.index), sequel));
+  peers.handle(
+    readContents,
+    ({ topicId, index, key, count, contents }) =>
+      countContents(replicas.leader({ id: topicId }, index).log, key, count, contents),
+  );
   peers.handle(
     readPrefix,
     ({ topicId, index, key, count }) => prefixOf(replicas.leader({ id: topicId }, index).log, key, count),
@@ -155,8 +108,7 @@ export class KeyJudge {
   constructor(
     private readonly node: KeyContext,
     private readonly partition: Partition,
-    private readonly forkOffset: number,
-    private readonly isCompacted: boolean,
+    private readonly scope: RescueScope,
   ) {}
 
   /** Until it is disposed of, no other partition takes these keys for a new request. */
@@ -167,7 +119,7 @@ export class KeyJudge {
   }
 
   /** Unless prefixes are `wanted`, `remainderOf` decides on each batch in order. That holds while `checkUnchanged` passes. */
-  async judge({ requests, places }: SentKeys) {
+  async judge({ requests, places }: SentKeys, batches: readonly Uint8Array[]) {
     const endsOf = () => requests.map(({ key }) => this.partition.log.requestKeys.newest(key)?.nextOffset).join();
     const ends = endsOf();
     if (this.#comparisons.size > MAX_COMPARISONS) this.#comparisons.clear();
@@ -175,8 +127,21 @@ export class KeyJudge {
     const found = await Promise.all(requests.map((request) => this.#find(request)));
     const wanted: WantedPrefixes[number][] = [];
     const verdicts: Verdict[] = [];
+    const indexesAt = Map.groupBy(places.keys(), (i) => places[i]?.at);
+    const allParts = await Promise.all(requests.map((request, at) => this.#partsIfRespread(request, found[at])));
+    /** By the index of each batch that is matched by content. */
+    const unheld = new Map<number, Uint8Array | undefined>();
     for (const [at, request] of requests.entries()) {
-      const held = found[at];
+      const [held, parts] = [found[at], allParts[at]];
+      if (parts) {
+        const indexes = indexesAt.get(at)!;
+        const part = await this.#match(request, indexes.map((i) => batches[i]), parts);
+        const count = places[indexes[0]]!.recordsBefore;
+        if (request.earlier) part.passEarlier(request.earlier);
+        else if (count > 0 && part.needsEarlier) wanted.push({ at, count, contents: part.contents });
+        for (const i of indexes) unheld.set(i, part.unheldOf(batches[i]));
+        continue;
+      }
       if (!held || held === "unknown") {
         verdicts[at] = { likeness: held ?? "same", keepsKey: true, heldCount: 0 };
         continue;
@@ -195,21 +160,48 @@ export class KeyJudge {
     const checkUnchanged = () => {
       if (endsOf() !== ends) throw beingRepeated();
     };
-    const decide = (batch: Uint8Array, i: number): Remainder | undefined => {
-      const place = places[i];
+    const decide = (i: number): Remainder | undefined => {
+      const [batch, place, rest] = [batches[i], places[i], unheld.get(i)];
+      // These are no start of any part of the leader's spread, so they cannot have its key, and a repeat would add them.
+      if (unheld.has(i)) return rest && { batch: rest, keepsKey: false, mayDouble: true };
       return place ? remainderOf(batch, place.recordsBefore, verdicts[place.at]) : this.#withoutPlace(batch);
     };
-    return { wanted, checkUnchanged, remainderOf: decide };
+    const isHeldByContent = (i: number) => unheld.has(i) && !unheld.get(i);
+    return { wanted, checkUnchanged, isHeldByContent, remainderOf: decide };
   }
 
   async storeSequel(bytes: Uint8Array, sequel: Sequel): Promise<void> {
     sequel.after = await this.#callLeader(storeSequel, { topicId: this.partition.id.topicId, ...sequel, bytes });
   }
 
+  get #spreads(): Spreads {
+    const { scope: { source }, partition: { id: { topicId, index } } } = this;
+    const heldLimit = this.node.metadata.image.topicsById.get(topicId)?.partitions.length ?? 0;
+    return { sentIndex: source?.index ?? index, sentLimit: source?.partitionCount ?? heldLimit, heldLimit };
+  }
+
+  /** All that the topic has under the key, if the request must be matched by content. */
+  async #partsIfRespread(sent: SentRequest, held: Held | "unknown" | undefined): Promise<Held[] | undefined> {
+    const spreads = this.#spreads;
+    // Where several partitions are merged into one, their parts of an envelope would be taken for each other.
+    const isFolded = sent.isSpread && spreads.sentIndex !== this.partition.id.index;
+    if (!isFolded && !(typeof held === "object" && isRespread(sent, held, spreads))) return undefined;
+    const parts = await this.#search(() => this.node.keyedWrites.partsOf(this.partition, sent));
+    return parts !== "unknown" ? parts : typeof held === "object" ? [held] : [];
+  }
+
+  async #match(sent: SentRequest, batches: readonly Uint8Array[], parts: readonly Held[]): Promise<RespreadPart> {
+    const part = new RespreadPart(sent, batches);
+    const question = { topicId: this.partition.id.topicId, key: sent.key, contents: part.contents };
+    const countIn = ({ index, count }: Held) => this.#callLeader(readContents, { ...question, index, count });
+    await part.match(parts, this.#spreads, countIn);
+    return part;
+  }
+
   /** In a compacted topic it is needed in this partition too, or the request's own start would pass for a later value. */
   #sequelOf({ index, offset, nextOffset: after }: Held): Sequel | undefined {
     const isHere = index === this.partition.id.index;
-    if (this.isCompacted) return { index, after, keepsValuesFrom: isHere ? this.forkOffset : offset };
+    if (this.scope.isCompacted) return { index, after, keepsValuesFrom: isHere ? this.scope.offset : offset };
     return isHere ? undefined : { index, after };
   }
 
@@ -222,7 +214,7 @@ export class KeyJudge {
   /** If the sender has forgotten a key, it cannot say which request that was. */
   #withoutPlace(batch: Uint8Array): Remainder {
     const newest = isKeyed(readBatchHeader(batch)) && this.partition.log.requestKeys.newest(readMark(batch).key);
-    return { batch, keepsKey: false, mayDouble: !!newest && newest.baseOffset >= this.forkOffset };
+    return { batch, keepsKey: false, mayDouble: !!newest && newest.baseOffset >= this.scope.offset };
   }
 
   async #find(request: SentRequest): Promise<Held | "unknown" | undefined> {
@@ -240,8 +232,13 @@ export class KeyJudge {
         isSpread,
       };
     }
+    return await this.#search(() => this.node.keyedWrites.rivalOf(partition, request));
+  }
+
+  /** A partition may stay without a leader for good, so a rescue that waited for one could hide its records for good. */
+  async #search<Found>(search: () => Promise<Found>): Promise<Found | "unknown"> {
     if (this.#hasSearchFailed) return "unknown";
-    return await this.node.keyedWrites.rivalOf(partition, request).catch((error) => {
+    return await search().catch((error) => {
       ignoreRefusal(error);
       this.#hasSearchFailed = true;
       return "unknown" as const;
@@ -252,14 +249,10 @@ export class KeyJudge {
   #likenessAtSight(sent: SentRequest, held: Held): Likeness | undefined {
     const isHere = held.index === this.partition.id.index;
     // The sender had let the key expire, and then took it for a new request.
-    if (isHere && held.offset < this.forkOffset && held.offset !== sent.offset) return "different";
+    if (isHere && held.offset < this.scope.offset && held.offset !== sent.offset) return "different";
     if (held.isSpread !== sent.isSpread) return "different";
     if (held.fingerprint === sent.fingerprint) return "same";
-    if (sent.isSpread) {
-      // One envelope's fingerprints differ by as much as the numbers of partitions over which it was spread.
-      const distance = Math.abs(held.fingerprint - sent.fingerprint);
-      return Math.min(distance, FINGERPRINTS - distance) < MAX_SPREAD ? "unknown" : "different";
-    }
+    if (sent.isSpread) return "different";
     if ((held.isComplete && held.count <= sent.count) || (sent.isLast && sent.count <= held.count)) return "different";
     return held.fingerprint === sent.previousFingerprint ? "same" : undefined;
   }

@@ -120,7 +120,7 @@ async function produce(
   account.charge("producer_byte_rate", body.bytes.length);
   const nowMs = services.host.clock.wallMs();
   const records = recordsIn(body.bytes, format, shapes, nowMs);
-  const wanted = (record: PostedRecord) => input.partition ?? record.partition;
+  const wanted = (record: PostedRecord) => input.partition ?? record.partition ?? undefined;
   const astray = records.findIndex((record) => (record.partition ?? wanted(record)) !== wanted(record));
   if (astray >= 0) {
     throw new HttpError(HttpCode.InvalidBody, `records[${astray}] names another partition than the path`);
@@ -138,7 +138,8 @@ async function produce(
   }
   await writer.open(records, body.roomFor(1));
 
-  const keyed = key && new KeyedEnvelope(key, [format, input.partition, input.async ?? false], body.bytes);
+  const keyed = key &&
+    new KeyedEnvelope(key, [format, input.partition, input.async ?? false], body.bytes, records, records.map(wanted));
   const target = keyed ?? writer;
   const { partitionCount } = target;
   let stored = await store(records, wanted, target, (count) => body.roomFor(count));
@@ -149,7 +150,7 @@ async function produce(
 
 async function store(
   records: readonly PostedRecord[],
-  wanted: (record: PostedRecord) => number | null | undefined,
+  wanted: (record: PostedRecord) => number | undefined,
   writer: Pick<TopicWriter, "partitionFor" | "write">,
   roomFor?: (partitionCount: number) => Room | undefined,
 ): Promise<{ offsets: Outcome[]; failure?: HttpError }> {

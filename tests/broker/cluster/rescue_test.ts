@@ -237,9 +237,9 @@ Deno.test("where two histories used a key for different requests, both are kept,
 });
 
 /** A script whose lines each make a batch, unless they are in one piece. Without `isWhole`, its connection breaks. */
-async function siteWithLines(options = {}) {
+async function siteWithLines(options = {}, { isCreated = true } = {}) {
   const site = await Site.form(2);
-  await site.createTopic("orders", options);
+  if (isCreated) await site.createTopic("orders", options);
   const http = () => httpOf(site.controller.machine);
   const send = async (pieces, { isWhole = true, key = "file", query = "" } = {}) => {
     const body = ReadableStream.from((async function* () {
@@ -257,11 +257,12 @@ async function siteWithLines(options = {}) {
     await site.sleep(2000);
     return site.image.losses.open.find(({ kind }) => kind === "possible-duplicates")?.records ?? 0;
   };
-  const grow = async () => {
-    await http().patch("/topics/orders", { partitions: 2 });
+  const post = (records) => http().post("/topics/orders", { records }, { "idempotency-key": "envelope" });
+  const grow = async (partitions = 2) => {
+    await http().patch("/topics/orders", { partitions });
     await site.sleep(1000);
   };
-  return Object.assign(site, { http, send, values, doubted, grow });
+  return Object.assign(site, { http, send, post, values, doubted, grow });
 }
 
 for (const isRepeated of [false, true]) {
@@ -319,17 +320,104 @@ Deno.test("the like parts that an envelope has in two partitions are both rescue
   assert.deepEqual([await site.values(), await site.doubted()], [[0, 1, 0, 1], 0]);
 });
 
-Deno.test("an envelope that the two histories spread differently shows as possible duplicates", async () => {
-  using site = await siteWithLines();
-  const records = [1, 2, 3].map((value) => ({ key: value, value }));
-  const post = () => site.http().post("/topics/orders", { records }, { "idempotency-key": "three" });
-  await fork(site, post, async () => {
-    await write(site, "0");
-    await site.grow();
-    await post();
+/** A key that goes to each of `partitions` when the topic has the corresponding one of `counts`. */
+function keyFor(counts, partitions) {
+  const goesThere = (key) =>
+    counts.every((count, i) => partitionForKey(new TextEncoder().encode(`${key}`), count) === partitions[i]);
+  return Array(100).keys().find(goesThere);
+}
+
+/** Until it is disposed of, the partition's leader refuses keyed batches once it has stored `count` more. */
+function refuseKeyedAfter(site, index, count) {
+  const partition = site.leader("orders", index).partition("orders", index);
+  partition.produce = (...args) => {
+    if (count-- <= 0) throw new KafkaError(ErrorCode.KafkaStorageError, "The disk is full");
+    return Object.getPrototypeOf(partition).produce.apply(partition, args);
+  };
+  return { [Symbol.dispose]: () => delete partition.produce };
+}
+
+/** The leader's history writes a 0 to each partition, so that all diverge, and grows the topic before the repeat. */
+const forkAndGrow = (site, first, repeat) =>
+  fork(site, first, async () => {
+    const { length } = site.image.topics.get("orders").partitions;
+    for (let partition = 0; partition < length; partition++) {
+      await site.produce("orders", batchOf([{ key: "other", value: "0" }]), { partition });
+    }
+    await site.grow(length + 1);
+    await repeat();
   });
-  assert.equal(await site.doubted(), 3);
+
+const nonZero = async (site) => (await site.values()).filter(Boolean).sort();
+const [STAYS, MOVES] = [keyFor([2], [0]), keyFor([2], [1])];
+const ENVELOPES = {
+  "many keys": [1, 2, 3, 4, 5, 6, 7, 8, 9].map((value) => ({ key: value, value })),
+  "like records that all move": [1, 1, 2].map((value) => ({ key: keyFor([2, 3], [0, 1]), value })),
+  "no keys": [{ value: 1 }, { value: 1 }],
+  "a named partition": [{ partition: 0, value: 1 }, { key: keyFor([2, 3], [1, 2]), value: 2 }],
+};
+
+for (const [what, records] of Object.entries(ENVELOPES)) {
+  Deno.test(`an envelope with ${what} is kept once, though the two histories spread it differently`, async () => {
+    using site = await siteWithLines({ partitions: 2 });
+    await forkAndGrow(site, () => site.post(records), () => site.post(records));
+    await site.post(records);
+    assert.deepEqual([await nonZero(site), await site.doubted()], [records.map(({ value }) => value), 0]);
+  });
+}
+
+Deno.test("an envelope that is complete in every partition is kept once, though the leader has removed it", async () => {
+  using site = await siteWithLines();
+  const post = () => site.post([{ key: STAYS, value: 1 }, { key: MOVES, value: 2 }]);
+  await forkAndGrow(site, post, async () => (await post(), await removeAll(site, 1)));
+  assert.deepEqual([await site.readAll("orders"), await site.doubted()], [["0", "1"], 0]);
 });
+
+for (const [second, doubted] of [[{ partition: 1 }, 0], [{ key: keyFor([2, 3], [1, 1]) }, 1]]) {
+  Deno.test(`a record is not taken for its like that an envelope sends elsewhere by ${Object.keys(second)}`, async () => {
+    using site = await siteWithLines({ partitions: 2 });
+    const post = () => site.post([{ key: second.key, partition: 0, value: 1 }, { ...second, value: 1 }]);
+    await forkAndGrow(site, post, async () => {
+      using _full = refuseKeyedAfter(site, 0, 0);
+      await assert.rejects(post(), /disk is full/);
+    });
+    const stored = await Array.fromAsync([0, 1], async (index) => (await site.readAll("orders", index)).sort());
+    assert.deepEqual([stored[0], await nonZero(site), await site.doubted()], [["0", "1"], [1, 1], doubted]);
+  });
+}
+
+for (const [size, count] of [[100, 5], [300_000, 6]]) {
+  Deno.test(`of ${count} like batches of ${size} bytes, a merge adds those that the leader lacks, though it is interrupted`, async () => {
+    using site = await siteWithLines({ configs: { "max.message.bytes": `${size + 120}` } });
+    const headers = [{ key: "x".repeat(size), value: null }];
+    const post = () => site.post(Array(count).fill({ key: MOVES, value: 1, headers }));
+    let interruptions = 0;
+    await forkAndGrow(site, post, async () => {
+      using _full = refuseKeyedAfter(site, 1, 3);
+      await assert.rejects(post(), /disk is full/);
+      const partition = site.leader("orders").partition("orders");
+      partition.whenCommitted = () => {
+        delete partition.whenCommitted;
+        interruptions++;
+        return Promise.resolve(ErrorCode.RequestTimedOut);
+      };
+    });
+    assert.deepEqual([await nonZero(site), await site.doubted(), interruptions], [Array(count).fill(1), count - 3, 1]);
+  });
+}
+
+for (const isRepeated of [false, true]) {
+  Deno.test(`an envelope is kept whole and once in a topic that was created again with fewer partitions, and ${isRepeated ? "sent again" : "left empty"}`, async () => {
+    using site = await siteWithLines({}, { isCreated: false });
+    const createAndPost = async (partitions, records) => {
+      await site.createTopic("orders", { partitions });
+      if (records) await site.post(records);
+    };
+    const records = [{ key: STAYS, value: 1 }, { key: MOVES, value: 2 }];
+    await fork(site, () => createAndPost(2, records), () => createAndPost(1, isRepeated && records));
+    assert.deepEqual([await nonZero(site), await site.doubted()], [[1, 2], isRepeated ? 0 : 1]);
+  });
+}
 
 Deno.test("a keyed request keeps its key though later values have displaced its records", async () => {
   using site = await siteWithLines({ configs: { "cleanup.policy": "compact" } });
@@ -415,12 +503,10 @@ for (const later of [[], [6]]) {
 
 Deno.test("possible duplicates are reported before they are added, so that no crash hides them", async () => {
   using site = await siteWithLines();
-  const records = [1, 2, 3].map((value) => ({ key: value, value }));
-  const post = () => site.http().post("/topics/orders", { records }, { "idempotency-key": "three" });
-  await fork(site, post, async () => {
-    await write(site, "0");
-    await site.grow();
+  const post = () => site.post([1, 2, 3].map((value) => ({ key: MOVES, value })));
+  await forkAndGrow(site, post, async () => {
     await post();
+    await removeAll(site, 1);
     const leader = site.leader("orders");
     const { problems } = leader.services;
     problems.reportLoss = async (report) => {
