@@ -8,6 +8,8 @@ const MIN_SAVE_INTERVAL_MS = 30_000;
 const IDLE_SAVE_INTERVAL_MS = 3_600_000;
 /** While records arrive: only those from before the last save age during a power cut, and the disk is being written anyway. */
 const BUSY_SAVE_INTERVAL_MS = 60_000;
+/** So many may come sooner after a quiet time, so that a short burst of records is noted within seconds. */
+const EARLY_SAVES = 2;
 /** After a power cut another is likely, so at most this share of the time since the start is left unsaved. */
 const UNSAVED_SHARE = 1 / 5;
 
@@ -26,7 +28,7 @@ export async function saveRunningTime(
   });
 
   let saved = review();
-  let nextBusySaveMs = startMs;
+  let nextBusySaveMs = -Infinity;
   await time.save().catch(reportFault);
   for (const pause = new WakeableSleep(clock, signal); await pause.sleep(REVIEW_INTERVAL_MS);) {
     const now = review();
@@ -38,7 +40,9 @@ export async function saveRunningTime(
     // A run that ends in a crash records no stop, and copies that lack its records must still be behind the note.
     if (now.offsetSum !== saved.offsetSum) await recordStep(directory).catch(reportFault);
     saved = now;
-    if (hasChanged) nextBusySaveMs = now.ms + BUSY_SAVE_INTERVAL_MS;
+    if (hasChanged) {
+      nextBusySaveMs = Math.max(nextBusySaveMs, now.ms - EARLY_SAVES * BUSY_SAVE_INTERVAL_MS) + BUSY_SAVE_INTERVAL_MS;
+    }
     await time.save().catch(reportFault);
   }
   time.readWallClock();
