@@ -18,6 +18,7 @@ import { HttpConnections } from "./http/connections.ts";
 import { ConnectionLimits } from "./kafka/connection_limits.ts";
 import { bindPorts, type Ports } from "./ports.ts";
 import { presumeCommitted } from "./replication/committed_tail.ts";
+import { KeyAudit } from "./replication/key_audit.ts";
 import { sendRescued } from "./replication/rescue.ts";
 import { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -211,7 +212,8 @@ export class Broker {
     const logs = await waitForRoom({ host, config, problems }, openLogs, onWait, this.#stopRequest.signal);
     if (!logs) return;
     parts.defer(() => logs.close({ checkpoint: true }));
-    const rescue = { presumeCommitted, sendRescued };
+    const keyAudit = new KeyAudit(directory);
+    const rescue = { presumeCommitted, sendRescued, keyAudit };
     const { partitions } = this.#memory.shares;
     const membership = await Membership.open(directory, logs, config, rescue, partitions, this.hooks);
     this.#membership = membership;
@@ -227,17 +229,21 @@ export class Broker {
       this.#fail(new StartupError(`${message}; check its disk, and start again`))
     );
     membership.expulsion.then(this.#fail);
-    this.#join(membership, directory, logs, early).catch(this.#fail);
+    this.#join(membership, { ...early, directory, logs, keyAudit }).catch(this.#fail);
   }
 
-  async #join(membership: Membership, directory: DataDirectory, logs: LogStore, early: EarlyParts): Promise<void> {
+  async #join(
+    membership: Membership,
+    opened: EarlyParts & { directory: DataDirectory; logs: LogStore; keyAudit: KeyAudit },
+  ): Promise<void> {
+    const { logs } = opened;
     const node = await membership.join(this.#ports.endpoints, this.#ports.peer);
     if (!node || this.#parts.disposed) return;
     await logs.forgetJournalDamage(logs.volumes);
     await logs.forgetOtherDirectories();
     if (this.#parts.disposed) return;
     const cluster = { nodeId: node.id, peers: membership.peers, metadata: membership.metadata! };
-    this.#serving = new Serving({ ...early, ...cluster, config: this.config, directory, logs });
+    this.#serving = new Serving({ ...opened, ...cluster, config: this.config });
     await this.#serving.services.replicas.settled();
     this.#starting.abort();
     if (!this.#stopping) this.#ready.resolve();

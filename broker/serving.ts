@@ -36,6 +36,7 @@ import { serveAsRelay } from "./peers/relay.ts";
 import { serveFollowers } from "./replication/feed.ts";
 import { Following } from "./replication/following.ts";
 import { describeLogsToPeers, handOverRecords } from "./replication/former_replica.ts";
+import type { KeyAudit } from "./replication/key_audit.ts";
 import { acceptRescued } from "./replication/rescue.ts";
 import type { Guard } from "./security/guard.ts";
 import type { Services } from "./services.ts";
@@ -57,6 +58,7 @@ interface RegisteredNode {
   readonly meters: Meters;
   readonly memory: MemoryBudget;
   readonly problems: Problems;
+  readonly keyAudit: KeyAudit;
 }
 
 /** The parts of a broker that exist only once it has registered, and so has an id and a current image. */
@@ -69,17 +71,18 @@ export class Serving {
   readonly #stopping = new AbortController();
   readonly #uplink: Disposable;
   readonly #downlink: Disposable;
-  readonly #housekeeping: Promise<void>;
+  readonly #chores: Promise<unknown>;
 
-  constructor(node: RegisteredNode) {
+  constructor({ keyAudit, ...node }: RegisteredNode) {
     const { directory } = node;
     const services = this.services = createServices(node);
     const { metadata, nodeId, peers, problems, replicas } = services;
     this.kafka = new KafkaServer(services);
     this.http = httpServicesOf(services);
-    this.#following = new Following(services);
+    this.#following = new Following({ ...services, keyAudit });
     this.#jobDesk = new JobDesk(services, services.sharePartitions);
-    this.#housekeeping = keepHouse(directory, services, this.#stopping.signal);
+    const { signal } = this.#stopping;
+    this.#chores = Promise.all([keepHouse(directory, services, signal), keyAudit.run(services, signal)]);
     servePeers(services);
     meterChanges(services);
     peers.onTick(() => replicas.all().forEach((partition) => partition.reviewIsr()));
@@ -101,13 +104,13 @@ export class Serving {
     this.#jobDesk.close();
     groups.close();
     transactions.close();
-    await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#housekeeping]);
+    await Promise.all([this.#following.close(), replicas.close(), requestsEnded, this.#chores]);
     requestMemory[Symbol.dispose]();
     this.http.slowReaders[Symbol.dispose]();
   }
 }
 
-function createServices({ directory, logs, ...node }: RegisteredNode): Services {
+function createServices({ directory, logs, ...node }: Omit<RegisteredNode, "keyAudit">): Services {
   const { config, nodeId, peers, metadata, meters, problems } = node;
   const { host } = directory;
   const maxBytes = config.settings["disk.max.bytes"];

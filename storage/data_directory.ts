@@ -22,9 +22,9 @@ const ERASING_FILE = "rivulet-reset-unfinished";
 export const RESTORING_FILE = "rivulet-restore-unfinished";
 /** What a broker would take for its own, and overwrite, move or delete. */
 const OWN_NAMES =
-  /-\d+$|^(metadata|trash|moving|set-aside|peers|running-time|log-ends|short-logs|stale-copies|reserve|journal|journal-head|watermarks|losses|sync-probe|admin-reset|request\.spool)$/;
+  /-\d+$|^(metadata|trash|moving|set-aside|peers|running-time|log-ends|short-logs|stale-copies|reserve|journal|journal-head|watermarks|losses|keys-unaudited|sync-probe|admin-reset|request\.spool)$/;
 const DRAFTS_AND_COPIES =
-  /^(identity|identity\.copy|peers|running-time|log-ends|short-logs|stale-copies|admin-reset)\.tmp$|^identity\.copy$/;
+  /^(identity|identity\.copy|peers|running-time|log-ends|short-logs|stale-copies|keys-unaudited|admin-reset)\.tmp$|^identity\.copy$/;
 const LOST_IDENTITY = `its ${IDENTITY_FILE} file is damaged or missing; restore that from a backup, ` +
   "or give up its data with rivulet cluster reset-identity";
 const HALF_ERASED = "its reset was cut short; run rivulet cluster reset-identity again";

@@ -30,6 +30,8 @@ const mergeMethod = method(
 export interface RecordRescue {
   /** Treats all that the log holds as committed, until it has been compared with its leader's. */
   presumeCommitted(log: Log): void;
+  /** Has the logs searched, once they follow the merged history, for requests that both histories have stored. */
+  readonly keyAudit: { request(): Promise<void> };
   /** Has `leader` append the log's records from `offset` on to the target partition. */
   sendRescued(
     leader: Link,
@@ -88,6 +90,7 @@ async function mergeInto(leader: string, parts: Parts): Promise<void> {
   if (!merged) return await untilWorthRetrying(parts, absentVoters, term);
   using writeBans = new DisposableStack();
   await rescueConflictingTopics(parts, Image.of(merged.records), writeBans);
+  if (logs.all().some(({ log }) => log.requestKeys.size > 0)) await parts.rescue.keyAudit.request();
   if (!raft.hasDiverged || raft.commitOffset !== commitOffset || raft.term !== term) return;
   for (const { log } of logs.all()) parts.rescue.presumeCommitted(log);
   quorum.abandon(merged);

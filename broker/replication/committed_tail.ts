@@ -12,6 +12,7 @@ import type { PartitionState } from "../metadata/records.ts";
 import { isInternalTopic } from "../metadata/topic_names.ts";
 import type { Partition } from "../partitions/partition.ts";
 import type { Link } from "../peers/link.ts";
+import type { KeyAudit } from "./key_audit.ts";
 import { sendRescued } from "./rescue.ts";
 
 /** Long enough for the node's other partitions to have compared their logs. */
@@ -51,6 +52,7 @@ export interface LossReporter {
 interface TruncationContext extends LossReporter {
   readonly host: { readonly clock: Clock };
   readonly metadata: Metadata;
+  readonly keyAudit: KeyAudit;
 }
 
 interface Truncation {
@@ -62,7 +64,7 @@ interface Truncation {
 
 /** Resolves with true if the records may go or are safe elsewhere, and with false if the leader is to be replaced instead. */
 export async function mayTruncate(
-  { host, metadata, nodeId, problems }: TruncationContext,
+  { host, metadata, nodeId, problems, keyAudit }: TruncationContext,
   partition: Partition,
   { leader, offset, isLeaderLonger }: Truncation,
   signal: AbortSignal,
@@ -73,6 +75,7 @@ export async function mayTruncate(
   const isCommitted = mayBeCommittedFrom(log, offset);
   const replaceLeader = async () => {
     const divergence = { offset, epoch: log.epochs.at(offset - 1), isCommitted };
+    if (log.requestKeys.firstFrom(offset)) await keyAudit.request();
     await metadata.submit({
       kind: "replaceShortLeader",
       topicId,

@@ -15,6 +15,7 @@ import type { Link } from "../peers/link.ts";
 import { endPresumption, mayBeCommittedFrom, mayTruncate } from "./committed_tail.ts";
 import { confirm, type Correction, deliver, type Delivery, subscribe, type Subscription } from "./feed_messages.ts";
 import { startAfresh } from "./history_copy.ts";
+import type { KeyAudit } from "./key_audit.ts";
 
 const FIRST_RETRY_MS = 10;
 const MAX_RETRY_MS = 1000;
@@ -24,6 +25,7 @@ interface FollowerContext extends Cluster {
   readonly replicas: Replicas;
   readonly meters: Meters;
   readonly problems: Problems;
+  readonly keyAudit: KeyAudit;
 }
 
 interface Outbox {

@@ -28,7 +28,14 @@ export const storeSequel = method("storeRequestSequel", Sequel, is.natural);
 export async function appendSequel(partition: Partition, { after, keepsValuesFrom, bytes }: Sequel): Promise<number> {
   const { leaderEpoch, log } = partition;
   let batch: Uint8Array = bytes.slice(); // A peer's are reused after the first wait.
-  if (keepsValuesFrom !== undefined) batch = await withoutDisplaced(partition, batch, keepsValuesFrom);
+  if (keepsValuesFrom !== undefined) {
+    const isDisplaced = new Map(keysIn(batch).map((name) => [name, false]));
+    // Clients write on while the log is read.
+    for (let offset = keepsValuesFrom; isDisplaced.size > 0 && offset < log.endOffset;) {
+      offset = await markDisplaced(partition, nameOfKey(readMark(batch).key), isDisplaced, offset);
+    }
+    batch = filterBatch(batch, ({ key }) => !isDisplaced.get(nameOf(key)));
+  }
   partition.checkLeader(leaderEpoch);
   if (log.requestKeys.newest(readMark(batch).key)?.nextOffset !== after) throw beingRepeated();
   stampKeptRows(batch, log.requestKeys.size);
@@ -38,12 +45,15 @@ export async function appendSequel(partition: Partition, { after, keepsValuesFro
   return nextOffset;
 }
 
-/** Leaves out each record whose key has its newest value from another write than this request, at `offset` or later. */
-async function withoutDisplaced(partition: Partition, sequel: Uint8Array, offset: number): Promise<Uint8Array> {
-  const request = nameOfKey(readMark(sequel).key);
-  const isDisplaced = new Map(keysIn(sequel).map((name) => [name, false]));
-  if (isDisplaced.size === 0) return sequel;
-  for await (const { batch, outcome } of new OutcomeReader(partition.log).from(offset)) {
+/** Notes which of the keys have their newest value from another write than `request`. Returns how far it has read. */
+async function markDisplaced(
+  partition: Partition,
+  request: string,
+  isDisplaced: Map<string, boolean>,
+  offset: number,
+): Promise<number> {
+  const reader = new OutcomeReader(partition.log);
+  for await (const { batch, outcome } of reader.from(offset)) {
     if (outcome === "aborted") continue;
     const isOwn = isKeyed(readBatchHeader(batch)) && nameOfKey(readMark(batch).key) === request;
     for (const name of keysIn(batch).filter((name) => isDisplaced.has(name))) {
@@ -51,7 +61,7 @@ async function withoutDisplaced(partition: Partition, sequel: Uint8Array, offset
       isDisplaced.set(name, !isOwn);
     }
   }
-  return filterBatch(sequel, ({ key }) => !isDisplaced.get(nameOf(key)));
+  return reader.endOffset;
 }
 
 export function beingRepeated(): KafkaError {

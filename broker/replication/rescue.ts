@@ -242,39 +242,41 @@ class Receiver {
     }
     const { wanted, checkUnchanged, isHeldByContent, remainderOf } = await this.#judge.judge(keys, batches);
     if (wanted.length > 0) return wanted;
-    await this.#catchUp();
-    partition.checkLeader(leaderEpoch);
-    checkUnchanged();
+    // Clients write on while the log is read, and what they add counts too.
+    const isBehind = () => {
+      partition.checkLeader(leaderEpoch);
+      checkUnchanged();
+      return this.#readOffset < partition.log.endOffset;
+    };
+    while (isBehind()) await this.#catchUp();
+    const missingOf = (batch: Uint8Array) =>
+      isCompacted ? filterBatch(batch, ({ key }) => this.#held.count(nameOf(key)) === 0) : batch;
+    const isHeld = (i: number) => !isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count;
     const additions = [];
     const sequels = [];
     let doubtedRecords = 0;
-    for (const [i, batch] of batches.entries()) {
+    for (const i of batches.keys()) {
       // It leaves no copy, yet counts among the occurrences of its name, or a second try would add a later one again.
       if (!isCompacted && isHeldByContent(i)) this.#held.add(occurrences[i].name);
-      if (!isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count) continue;
-      const rest = remainderOf(i);
+      const rest = isHeld(i) ? undefined : remainderOf(i);
       if (rest?.sequel) sequels.push([rest.batch, rest.sequel] as const);
       if (!rest || rest.sequel) continue;
-      const missing = isCompacted
-        ? filterBatch(rest.batch, ({ key }) => this.#held.count(nameOf(key)) === 0)
-        : rest.batch;
-      const { recordCount, baseOffset, nextOffset } = readBatchHeader(missing);
+      additions.push({ ...rest, i });
+      if (!rest.mayDouble) continue;
+      const { recordCount, baseOffset, nextOffset } = readBatchHeader(missingOf(rest.batch));
       // Without the key, a repeat may also bring back the records that have been removed.
-      if (rest.mayDouble) doubtedRecords += rest.keepsKey ? recordCount : nextOffset - baseOffset;
-      // With its key it is stored even if it is empty, or a repeat would bring back what was displaced or removed.
-      if (!rest.keepsKey && recordCount === 0) continue;
-      if (!rest.keepsKey) stampOrigin(missing, batch); // Its sequence and its transaction belong to the other history.
-      additions.push({ missing, keepsKey: rest.keepsKey });
+      doubtedRecords += rest.keepsKey ? recordCount : nextOffset - baseOffset;
     }
-    if (doubtedRecords > 0) {
-      // The report comes first, since a second try passes over what is stored. One that fails after it counts again.
-      await this.#reportDoubted(doubtedRecords);
-      partition.checkLeader(leaderEpoch);
-      checkUnchanged();
-    }
+    // The report comes first, since a second try passes over what is stored. One that fails after it counts again.
+    if (doubtedRecords > 0) await this.#reportDoubted(doubtedRecords);
+    while (isBehind()) await this.#catchUp();
     let stored;
-    for (const { missing, keepsKey } of additions) {
+    for (const { batch, keepsKey, i } of additions.filter(({ i }) => !isHeld(i))) {
+      const missing = missingOf(batch);
+      // With its key it is stored even if it is empty, or a repeat would bring back what was displaced or removed.
+      if (!keepsKey && readBatchHeader(missing).recordCount === 0) continue;
       if (keepsKey) stampKeptRows(missing, partition.log.requestKeys.size);
+      else stampOrigin(missing, batches[i]); // Its sequence and its transaction belong to the other history.
       // It has been acknowledged, whatever the limit on size is now.
       stored = partition.append(missing, 1, Infinity);
     }

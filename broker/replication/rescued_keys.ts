@@ -52,7 +52,7 @@ export interface KeyContext extends Cluster {
   readonly keyedWrites: {
     flag(partition: Partition, request: SentRequest): Disposable;
     rivalOf(partition: Partition, request: SentRequest): Promise<Held | undefined>;
-    partsOf(partition: Partition, request: SentRequest): Promise<Held[]>;
+    partsOf(partition: Partition, request: Pick<SentRequest, "key" | "fingerprint" | "isSpread">): Promise<Held[]>;
   };
 }
 

@@ -1,5 +1,6 @@
 /** What becomes of the records that only one node holds, once a restored leader has written others in their place. */
 import assert from "node:assert/strict";
+import { KeyAudit } from "../../../broker/replication/key_audit.ts";
 import { sendRescued } from "../../../broker/replication/rescue.ts";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { findCoordinatorApi } from "../../../protocol/messages/find_coordinator.ts";
@@ -564,3 +565,49 @@ for (const partition of [0, 1]) {
     });
   }
 }
+
+for (const [grower, growsInLost] of [["returning node", true], ["leader", false]]) {
+  for (const crashes of [false, true]) {
+    Deno.test(`a request that stays in two partitions is reported, if the ${grower} grew the topic${crashes ? " and the audit is cut short" : ""}`, async () => {
+      using site = await siteWithLines();
+      const key = ["a", "b", "c", "d"].find((key) => partitionForKey(new TextEncoder().encode(key), 2) === 1);
+      const sellAfter = (grows) => async () => {
+        if (grows) await site.grow();
+        await site.send(["1\n2"], { query: `?key=${key}` });
+      };
+      const returning = site.boxes.find((box) => box !== site.controller);
+      const { request } = KeyAudit.prototype;
+      using restoring = new DisposableStack();
+      restoring.defer(() => KeyAudit.prototype.request = request);
+      KeyAudit.prototype.request = async function () {
+        KeyAudit.prototype.request = request;
+        await request.call(this);
+        if (crashes) site.sleep(500).then(() => (returning.kill(), returning.start()));
+      };
+      await fork(site, sellAfter(growsInLost), sellAfter(!growsInLost));
+      await site.sleep(5000);
+      await site.untilHealthy();
+      assert.deepEqual([await site.values(), await site.doubted()], [[1, 2, 1, 2], 2]);
+      await returning.stop();
+      await returning.start();
+      await site.sleep(5000);
+      assert.equal(await site.doubted(), 2);
+    });
+  }
+}
+
+Deno.test("a value that is written while a rescue reads the log is not replaced", async () => {
+  using site = await siteWithLines({ configs: { "cleanup.policy": "compact" } });
+  const priced = (key, value) => batchOf([{ key, value }]);
+  await fork(site, () => site.produce("orders", priced("tea", "1")), async () => {
+    await site.produce("orders", priced("rice", "2"));
+    const partition = site.leader("orders").partition("orders");
+    const { log } = partition;
+    log.batches = async function* (...range) {
+      delete log.batches;
+      yield* log.batches(...range);
+      partition.append(priced("tea", "3"), 1);
+    };
+  });
+  assert.deepEqual(await site.values(), [2, 3]);
+});
