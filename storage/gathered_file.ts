@@ -20,6 +20,8 @@ const FLUSH_DELAY_MS = 20;
  */
 const MANY_FILES = 128;
 const MANY_FILES_DELAY_MS = 1000;
+/** Further files are written at once. Thousands of partitions need the memory for themselves. */
+const MAX_FILES = 512;
 /** How long buffers are kept after their last use, and a flush that found the disk full waits. */
 const IDLE_MS = 1000;
 
@@ -46,6 +48,7 @@ export class WriteBuffers implements Disposable {
     const writes = this.#borrowers.size > MANY_FILES ? 2 : 4;
     const size = BUFFER_SIZES.find((size) => size >= writes * writeBytes) ?? Infinity;
     if (this.#borrowedBytes + size > this.roomBytes() || size === Infinity) return undefined;
+    if (this.#borrowers.size >= MAX_FILES) return undefined;
     const buffer = this.#takeSpare(size) ?? this.#allocate(size);
     if (!buffer) return undefined;
     this.#borrowers.add(file);

@@ -62,8 +62,7 @@ export async function bundleProgram(dir: string): Promise<string> {
 export async function packageBundle(bundle: string, output: string, options: BuildOptions = {}): Promise<Packaging> {
   const { target = Deno.build.arch, fallback = true, env } = options;
   try {
-    // A compiled executable keeps its code cache in the shared temporary directory, and runs whatever it finds there.
-    const flags = [...RUNTIME_FLAGS, "--no-code-cache", "--no-check", "--target", tripleOf(target), "--output", output];
+    const flags = [...RUNTIME_FLAGS, "--no-check", "--target", tripleOf(target), "--output", output];
     await deno(["compile", ...flags, bundle], dirname(bundle), env);
     return { form: "compiled" };
   } catch (error) {

@@ -61,5 +61,7 @@ flock -s 9 2>/dev/null
 exec 8<&-
 
 unset DENO_V8_FLAGS # The compiled form ignores it too.
-export DENO_DIR="$unpacked/code-cache" DENO_NO_PACKAGE_JSON=1 DENO_NO_UPDATE_CHECK=1
+# Each further arena of malloc would keep megabytes that a compiler thread has used once.
+export MALLOC_ARENA_MAX=1
+export DENO_DIR="$unpacked/deno-cache" DENO_NO_PACKAGE_JSON=1 DENO_NO_UPDATE_CHECK=1
 exec "$unpacked/rivulet" run @RUNTIME_FLAGS@ "$unpacked/rivulet.mjs" "$@"

@@ -14,6 +14,8 @@ export const RUNTIME_FLAGS = [
   `--v8-flags=${V8_FLAGS.join(",")}`,
   // A long poll asks `request.signal` whether its client has gone, and without this Deno prints a warning.
   "--unstable-no-legacy-abort",
+  // The cache costs memory. And a compiled executable would run whatever it found in the shared temporary directory.
+  "--no-code-cache",
   // The bundle is the whole program: no deno.json, package or URL has a say in it.
   "--no-config",
   "--no-lock",

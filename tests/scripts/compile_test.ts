@@ -121,7 +121,7 @@ Deno.test("the executable", { ignore: Deno.build.os !== "linux" }, async (t) => 
     for (const { stdout } of results) assert.match(stdout, /serve/);
     const [unpacked, ...leftovers] = readdirSync(cache);
     assert.deepEqual(leftovers, []);
-    assert.deepEqual(readdirSync(join(cache, unpacked)).sort(), ["code-cache", "rivulet", "rivulet.mjs"]);
+    assert.deepEqual(readdirSync(join(cache, unpacked)).sort(), ["deno-cache", "rivulet", "rivulet.mjs"]);
     assert.equal(statSync(cache).mode & 0o777, 0o700);
   });
 
