@@ -9,6 +9,7 @@ import { nameOfKey } from "../../protocol/keyed_batch.ts";
 import { writeChecked } from "../../storage/checked_file.ts";
 import type { DataDirectory } from "../../storage/data_directory.ts";
 import type { Log } from "../../storage/log.ts";
+import type { LogStore } from "../../storage/log_store.ts";
 import { type KeyedBatch, recordCountOf } from "../../storage/request_keys.ts";
 import type { Problems } from "../base/problems.ts";
 import type { Partition } from "../partitions/partition.ts";
@@ -18,8 +19,11 @@ import type { KeyContext } from "./rescued_keys.ts";
 const MARKER_FILE = "keys-unaudited";
 const RETRY_MS = 1000;
 const KEYS_PER_SEARCH = 1000;
+/** Further requests are counted for each partition that this node has them in. */
+const MAX_REMEMBERED = 10_000;
 
 interface AuditContext extends KeyContext {
+  readonly logs: LogStore;
   readonly problems: Problems;
 }
 
@@ -49,10 +53,11 @@ export class KeyAudit {
     this.#wake = pause.wake;
     const tryLater = (error: unknown) => void (error instanceof KafkaError || signal.aborted || reportFault(error));
     while ((this.#due || await pause.sleep(Infinity)) && await pause.sleep(RETRY_MS)) {
+      await node.replicas.settled();
       const due = this.#due;
       if (!due) continue;
       for (const partition of due.remainingOf(node)) await due.search(node, partition).catch(tryLater);
-      if (due !== this.#due || due.remainingOf(node).length > 0) continue;
+      if (due !== this.#due || due.remainingOf(node).length > 0 || node.logs.offline.size > 0) continue;
       this.#due = undefined;
       await this.#markerChanges.run(() => disk.remove(`${path}/${MARKER_FILE}`)).catch(reportFault);
     }
@@ -74,7 +79,8 @@ class Search {
     const { id, log, log: { truncationCount }, name } = partition;
     const state = node.metadata.image.partition(id);
     if (!state?.isr.includes(node.nodeId) || state.doubted?.[node.nodeId]) return;
-    const found = new Map<string, number>();
+    const found: string[] = [];
+    let records = 0;
     for (const page of firstBatchesIn(log)) {
       await Promise.all(page.map(async (first) => {
         const request = `${id.topicId} ${nameOfKey(first.key)}`;
@@ -83,20 +89,21 @@ class Search {
           index !== id.index && !(first.isSpread && fingerprint === first.fingerprint)
         );
         if (!isRepeated || this.#reported.has(request)) return;
-        found.set(request, recordCountOf(log.requestKeys.batchesOf(first.key)));
+        records += recordCountOf(log.requestKeys.batchesOf(first.key));
+        if (this.#reported.size + found.length < MAX_REMEMBERED) found.push(request);
       }));
     }
     if (log.truncationCount !== truncationCount) return;
-    if (found.size > 0) {
+    if (records > 0) {
       await node.problems.reportLoss({
         kind: "possible-duplicates",
         topic: id.topicName,
         partition: id.index,
-        records: found.values().reduce((sum, count) => sum + count),
+        records,
         summary: `Since two histories were merged, ${name} has records whose Idempotency-Key another partition has too`,
       });
     }
-    for (const request of found.keys()) this.#reported.add(request);
+    for (const request of found) this.#reported.add(request);
     this.#searched.add(partition);
   }
 }

@@ -1,13 +1,12 @@
 /** Adds a rescued batch to a keyed request of which the leader's history has the start, in whichever partition that is. */
-import { readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
-import { isKeyed, nameOfKey, readMark, stampKeptRows } from "../../protocol/keyed_batch.ts";
+import { readMark, stampKeptRows } from "../../protocol/keyed_batch.ts";
 import * as is from "../base/shape.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
 import type { Partition } from "../partitions/partition.ts";
 import { method } from "../peers/link.ts";
-import { keysIn, nameOf, OutcomeReader, stillOpen } from "./rescue_selection.ts";
+import { keysIn, mustReadOn, nameOf, OutcomeReader, requestOf, stillOpen } from "./rescue_selection.ts";
 
 export const STORE_TIMEOUT_MS = 30_000;
 
@@ -31,8 +30,8 @@ export async function appendSequel(partition: Partition, { after, keepsValuesFro
   if (keepsValuesFrom !== undefined) {
     const isDisplaced = new Map(keysIn(batch).map((name) => [name, false]));
     // Clients write on while the log is read.
-    for (let offset = keepsValuesFrom; isDisplaced.size > 0 && offset < log.endOffset;) {
-      offset = await markDisplaced(partition, nameOfKey(readMark(batch).key), isDisplaced, offset);
+    for (let offset = keepsValuesFrom, reads = 0; isDisplaced.size > 0 && mustReadOn(partition, offset, reads++);) {
+      offset = await markDisplaced(partition, requestOf(batch)!, isDisplaced, offset);
     }
     batch = filterBatch(batch, ({ key }) => !isDisplaced.get(nameOf(key)));
   }
@@ -55,7 +54,7 @@ async function markDisplaced(
   const reader = new OutcomeReader(partition.log);
   for await (const { batch, outcome } of reader.from(offset)) {
     if (outcome === "aborted") continue;
-    const isOwn = isKeyed(readBatchHeader(batch)) && nameOfKey(readMark(batch).key) === request;
+    const isOwn = requestOf(batch) === request;
     for (const name of keysIn(batch).filter((name) => isDisplaced.has(name))) {
       if (outcome === "open" && !isDisplaced.get(name)) throw stillOpen(partition);
       isDisplaced.set(name, !isOwn);

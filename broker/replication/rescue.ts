@@ -10,7 +10,7 @@ import { Serial } from "../../host/async.ts";
 import { batchesIn, hasValidCrc, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { filterBatch } from "../../protocol/filter_batch.ts";
-import { stampKeptRows } from "../../protocol/keyed_batch.ts";
+import { readMark, stampKeptRows } from "../../protocol/keyed_batch.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { concat } from "../../protocol/writer.ts";
 import type { OffsetRange } from "../../storage/batch_walk.ts";
@@ -26,13 +26,15 @@ import { STORE_TIMEOUT_MS } from "./request_sequel.ts";
 import {
   firstMarkers,
   keysIn,
+  mustReadOn,
   nameOf,
   OutcomeReader,
+  requestOf,
   selectForRescue,
   type Selection,
   stillOpen,
 } from "./rescue_selection.ts";
-import { type KeyContext, KeyJudge, RescueScope, serveKeyJudges } from "./rescued_keys.ts";
+import { type KeyContext, KeyJudge, type Remainder, RescueScope, serveKeyJudges } from "./rescued_keys.ts";
 import { describeKeys, SentKeys, WantedPrefixes, withPrefixes } from "./sent_keys.ts";
 
 const MESSAGE_BYTES = 512 * 1024;
@@ -224,6 +226,8 @@ async function committedAmong(partition: Partition, offset: number, producerIds:
 /** Knows which of a window's batches or keys the leader's own log has from where the two diverge. */
 class Receiver {
   readonly #held: Tally;
+  /** In a compacted topic, for the keys that are held: the request that wrote the newest value. */
+  readonly #lastRequests = new Map<string, string | undefined>();
   readonly #judge: KeyJudge;
   #readOffset: number;
 
@@ -243,14 +247,15 @@ class Receiver {
     const { wanted, checkUnchanged, isHeldByContent, remainderOf } = await this.#judge.judge(keys, batches);
     if (wanted.length > 0) return wanted;
     // Clients write on while the log is read, and what they add counts too.
+    let reads = 0;
     const isBehind = () => {
       partition.checkLeader(leaderEpoch);
       checkUnchanged();
-      return this.#readOffset < partition.log.endOffset;
+      return mustReadOn(partition, this.#readOffset, reads++);
     };
     while (isBehind()) await this.#catchUp();
-    const missingOf = (batch: Uint8Array) =>
-      isCompacted ? filterBatch(batch, ({ key }) => this.#held.count(nameOf(key)) === 0) : batch;
+    const missingOf = (rest: Remainder, i: number) =>
+      isCompacted ? this.#withoutDisplaced(rest, batches[i]) : rest.batch;
     const isHeld = (i: number) => !isCompacted && this.#held.count(occurrences[i].name) >= occurrences[i].count;
     const additions = [];
     const sequels = [];
@@ -261,9 +266,9 @@ class Receiver {
       const rest = isHeld(i) ? undefined : remainderOf(i);
       if (rest?.sequel) sequels.push([rest.batch, rest.sequel] as const);
       if (!rest || rest.sequel) continue;
-      additions.push({ ...rest, i });
+      additions.push({ rest, i });
       if (!rest.mayDouble) continue;
-      const { recordCount, baseOffset, nextOffset } = readBatchHeader(missingOf(rest.batch));
+      const { recordCount, baseOffset, nextOffset } = readBatchHeader(missingOf(rest, i));
       // Without the key, a repeat may also bring back the records that have been removed.
       doubtedRecords += rest.keepsKey ? recordCount : nextOffset - baseOffset;
     }
@@ -271,8 +276,8 @@ class Receiver {
     if (doubtedRecords > 0) await this.#reportDoubted(doubtedRecords);
     while (isBehind()) await this.#catchUp();
     let stored;
-    for (const { batch, keepsKey, i } of additions.filter(({ i }) => !isHeld(i))) {
-      const missing = missingOf(batch);
+    for (const { rest, rest: { keepsKey }, i } of additions.filter(({ i }) => !isHeld(i))) {
+      const missing = missingOf(rest, i);
       // With its key it is stored even if it is empty, or a repeat would bring back what was displaced or removed.
       if (!keepsKey && readBatchHeader(missing).recordCount === 0) continue;
       if (keepsKey) stampKeptRows(missing, partition.log.requestKeys.size);
@@ -283,6 +288,16 @@ class Receiver {
     this.#check(await stored?.acknowledged(STORE_TIMEOUT_MS));
     for (const [batch, sequel] of sequels) await this.#judge.storeSequel(batch, sequel);
     return [];
+  }
+
+  /** A value gives way to the leader's history, unless that has it from a start of what may be the same request. */
+  #withoutDisplaced({ batch, mayDouble }: Remainder, sent: Uint8Array): Uint8Array {
+    const isUnfinished = mayDouble && !this.partition.log.requestKeys.newest(readMark(sent).key)?.isLast;
+    const request = isUnfinished ? requestOf(sent) : undefined;
+    return filterBatch(batch, ({ key }) => {
+      const name = nameOf(key);
+      return this.#held.count(name) === 0 || (request !== undefined && this.#lastRequests.get(name) === request);
+    });
   }
 
   #reportDoubted(records: number): Promise<void> {
@@ -314,6 +329,7 @@ class Receiver {
       for (const name of this.scope.isCompacted ? keysIn(batch) : heldNamesOf(batch)) {
         // Whether this is the first of its name is known only once its transaction has ended.
         if (this.#held.add(name) === 1 && outcome === "open") throw stillOpen(this.partition);
+        if (this.scope.isCompacted && this.#held.count(name) > 0) this.#lastRequests.set(name, requestOf(batch));
       }
     }
     this.#readOffset = reader.endOffset;

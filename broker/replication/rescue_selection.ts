@@ -5,11 +5,13 @@
 import { At, type BatchHeader, readBatchHeader } from "../../protocol/batch.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { emptyBatch } from "../../protocol/filter_batch.ts";
-import { isKeyed, stampKeptRows, stampMark } from "../../protocol/keyed_batch.ts";
+import { isKeyed, nameOfKey, readMark, stampKeptRows, stampMark } from "../../protocol/keyed_batch.ts";
 import { type Marker, readMarker } from "../../protocol/marker.ts";
 import { walkRecords } from "../../protocol/records.ts";
 import { setInt64 } from "../../protocol/writer.ts";
 import type { Log } from "../../storage/log.ts";
+
+const MAX_READS = 100;
 
 interface BatchOutcome {
   readonly batch: Uint8Array;
@@ -193,4 +195,16 @@ export async function firstMarkers(
     if (markers.size === producerIds.size) break;
   }
   return markers;
+}
+
+/** Whether a log has grown past what a rescue has read. Throws if it keeps doing so, and the rescue is tried again later. */
+export function mustReadOn({ log, name }: { log: Log; name: string }, offset: number, reads: number): boolean {
+  if (offset >= log.endOffset) return false;
+  if (reads < MAX_READS) return true;
+  throw new KafkaError(ErrorCode.RequestTimedOut, `The rescue waits for a pause in the writes to ${name}`);
+}
+
+/** Names the idempotency key of a batch that has one. */
+export function requestOf(batch: Uint8Array): string | undefined {
+  return isKeyed(readBatchHeader(batch)) ? nameOfKey(readMark(batch).key) : undefined;
 }
