@@ -612,14 +612,13 @@ Deno.test("a value that is written while a rescue reads the log is not replaced"
   assert.deepEqual(await site.values(), [2, 3]);
 });
 
-Deno.test("compacted respread keeps the last value", async () => {
+Deno.test("in a compacted topic, the start of an envelope that was spread differently does not displace its end", async () => {
   using site = await siteWithLines({ configs: { "cleanup.policy": "compact", "max.message.bytes": "220" } });
   const headers = [{ key: "x".repeat(100), value: null }];
   const post = () => site.post([1, 2, 3].map((value) => ({ key: STAYS, value, headers })));
-  await forkAndGrow(site, async () => console.log(JSON.stringify(await post())), async () => {
+  await forkAndGrow(site, post, async () => {
     using _full = refuseKeyedAfter(site, 0, 1);
     await assert.rejects(post(), /disk is full/);
   });
-  console.log(await site.values(), await site.doubted(), lossesOf(site));
-  assert((await site.values()).includes(3));
+  assert.deepEqual([await site.values(), await site.doubted()], [[0, 1, 3], 1]);
 });
