@@ -3,6 +3,7 @@
  * changes.
  */
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
+import type { LossReport } from "../base/problem.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
 import { NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
 import type { UplinkContext } from "./context.ts";
@@ -35,6 +36,7 @@ export class Positions {
     private readonly context: Pick<UplinkContext, "host" | "metadata" | "router" | "problems">,
     private readonly hasDeadLetter: (partition: TopicIdPartition, offset: number) => boolean,
     private readonly hasClone: () => boolean,
+    private readonly confirmSender: () => Promise<void>,
     private readonly warn: (message: string) => void,
     private readonly signal: AbortSignal,
   ) {}
@@ -111,21 +113,30 @@ export class Positions {
         `${name} has lost records that were forwarded, and is forwarded on from offset ${position.offset}`;
     const loss = { topic, partition: partition.index, records: null };
     if (summary) {
+      await this.reportLoss({ kind: "diverged-history", ...loss, summary });
       this.warn(summary);
-      await this.context.problems.reportLoss({ kind: "diverged-history", ...loss, summary });
     }
     if (this.#lacksDeadLetters(offset, position, stored)) {
       const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
-      await this.context.problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
+      await this.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
     if (unprovenOffset !== undefined) await this.#reportUnproven(topic, log, unprovenOffset, position.offset);
     const caughtUpEpoch = position.offset >= log.bounds.highWatermark ? leaderEpoch : undefined;
     this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset, caughtUpEpoch });
   }
 
+  /**
+   * A sender that has been replaced unawares has old positions, and would take for a loss what its successor has forwarded
+   * and the log has since dropped. So it asks the controller first. Throws a `KafkaError`.
+   */
+  async reportLoss(report: LossReport): Promise<void> {
+    await this.confirmSender();
+    await this.context.problems.reportLoss(report);
+  }
+
   /** These offsets are passed over, since sending them would double the backlog of a disk that was put back. */
   async #reportUnproven(topic: string, log: SourceLog, offset: number, endOffset: number): Promise<void> {
-    const { problems, metadata: { image: { uplink, nodes } } } = this.context;
+    const { uplink, nodes } = this.context.metadata.image;
     const { partition, bounds: { startOffset } } = log;
     const name = `${topic}-${partition.index}`;
     const loss = { topic, partition: partition.index, records: null };
@@ -137,15 +148,15 @@ export class Positions {
     if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters && isAlone) {
       const summary = `Records of ${name} were removed, and may not have been forwarded: ` +
         "the remote's records for their offsets may be others, if this machine was resumed from a snapshot";
+      await this.reportLoss({ kind: "unforwarded-records", ...loss, summary });
       this.warn(summary);
-      await problems.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
     if (startOffset < endOffset) {
       const summary = `Offsets ${Math.max(offset, startOffset)} to ${endOffset - 1} of ${name} may not have been ` +
         "forwarded, if this machine was resumed from a snapshot. If the remote lacks those records, read them here " +
         "before retention removes them, and produce them to the topic again";
+      await this.reportLoss({ kind: "diverged-history", ...loss, summary });
       this.warn(summary);
-      await problems.reportLoss({ kind: "diverged-history", ...loss, summary });
     }
   }
 

@@ -29,7 +29,7 @@ export class Removals {
   readonly #reports = new Serial();
 
   constructor(
-    private readonly context: Pick<UplinkContext, "config" | "metadata" | "problems" | "router">,
+    private readonly context: Pick<UplinkContext, "config" | "metadata" | "router">,
     private readonly positions: Positions,
   ) {
     this.#reported = new Map(Object.entries(context.metadata.image.uplink?.reportedOffsets ?? {}));
@@ -113,7 +113,7 @@ export class Removals {
 
   #reportLoss({ name }: TopicState, { index }: TopicIdPartition, records: number | null): Promise<void> {
     const summary = `Records of ${name}-${index} were removed before the remote had confirmed them`;
-    return this.context.problems.reportLoss({
+    return this.positions.reportLoss({
       kind: "unforwarded-records",
       topic: name,
       partition: index,

@@ -88,11 +88,12 @@ export class ResumeSearch {
     return (this.bookmark.upgradeEpoch ?? INT_MAX) - 1;
   }
 
-  /** Records that have been removed cannot be compared, but the id of their epoch shows that a span is of this history. */
+  /** Removed records cannot be compared, but a span is of this history if it is of epoch 0, or its epoch's id matches. */
   #pastRemoved(point: ResumePoint): ResumePoint {
     const { bounds: { startOffset }, epochIds } = this.log;
     for (const span of this.stored.spans.values()) {
-      const isOwn = span.epochId !== undefined && span.epochId === epochIds?.[span.leaderEpoch];
+      const isOwn = span.leaderEpoch === 0 ||
+        (span.epochId !== undefined && span.epochId === epochIds?.[span.leaderEpoch]);
       if (isOwn && point.offset <= span.startOffset && endOfSpan(span) <= startOffset) {
         point = { offset: span.startOffset, leaderEpoch: span.leaderEpoch, span };
       }

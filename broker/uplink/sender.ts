@@ -96,6 +96,7 @@ export class Sender {
       context,
       (partition, offset) => this.deadLetterQueue.hasUnsettled(partition, offset),
       () => this.health.hasClone,
+      () => this.#publish(),
       this.#warn,
       signal,
     );

@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
+import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
 import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { endTxnApi } from "../../../protocol/messages/end_txn.ts";
 import { numbers, onRequest, siteWithUplink } from "./support.ts";
 
 /** Offset 0 is forwarded. The link is then cut under the commit of 1 to 3, and the remote gets that or not. */
-async function siteInDoubt({ nodes = 1, isCommitted }) {
+async function siteInDoubt({ nodes = 1, isCommitted, isFirstCommit = false }) {
   const site = await siteWithUplink({ nodes });
   await site.createTopic("orders");
-  await site.produce("orders", ["0"]);
+  if (!isFirstCommit) await site.produce("orders", ["0"]);
   await site.untilForwarded();
   await site.sleep(11_000);
   onRequest(site, endTxnApi, () => {
@@ -17,7 +18,7 @@ async function siteInDoubt({ nodes = 1, isCommitted }) {
     );
     site.restoreLink = () => mends.forEach((mend) => mend());
   });
-  await site.produce("orders", numbers(3, 1));
+  await site.produce("orders", isFirstCommit ? numbers(4) : numbers(3, 1));
   await site.sleep(1000);
   return Object.assign(site, {
     async removeBelow(offset) {
@@ -73,4 +74,31 @@ Deno.test("a doubt becomes a loss when its topic is deleted, since no answer can
   await site.removeBelow(4);
   await site.http.delete("/topics/orders");
   assert.deepEqual((await site.findings()).problems, [["unforwarded-records", null]]);
+});
+
+Deno.test("a partition's first records are no loss if they are removed after a commit that their sender never heard of", async () => {
+  using site = await siteInDoubt({ nodes: 3, isCommitted: true, isFirstCommit: true });
+  await site.removeBelow(4);
+  site.box((await site.status()).nodeId).cutPower();
+  await site.sleep(10_000);
+  site.restoreLink();
+  await site.produce("orders", ["4"]);
+  await site.untilForwarded();
+  await site.sleep(15_000);
+  assert.deepEqual([await site.arrived(), await site.findings()], [numbers(5), { skipped: 0, problems: [] }]);
+});
+
+Deno.test("a sender reports no loss while the controller says that another has taken over", async () => {
+  using site = await siteInDoubt({ isCommitted: true });
+  const { metadata } = site.boxes[0].services;
+  const submit = metadata.submit.bind(metadata);
+  const refusal = new KafkaError(ErrorCode.StaleBrokerEpoch, "Another node has taken the uplink over");
+  metadata.submit = (command, ...rest) =>
+    command.kind === "uplink" ? Promise.reject(refusal) : submit(command, ...rest);
+  await site.produce("orders", ["4"]);
+  await site.removeBelow(5);
+  assert.deepEqual(site.image.losses.open, []);
+  metadata.submit = submit;
+  await site.sleep(15_000);
+  assert.deepEqual(site.image.losses.open.map(({ kind }) => kind), ["unforwarded-records"]);
 });
