@@ -28,7 +28,11 @@ browserTest("the console's records", async (t, open) => {
   let broker = cleanup.use(await startRivulet(options));
   const client = cleanup.use(await Client.connect(denoHost(silentLogger), { host: "127.0.0.1", port: options.port }));
   const page = await open(broker.httpUrl, { timezoneId: "Asia/Kolkata" });
-  const visit = (place) => page.goto(`${broker.httpUrl}/#/topics/${place}`);
+  const visit = async (place) => {
+    await page.goto(`${broker.httpUrl}/#/topics/${place}`);
+    // Only the hash changes, so the last topic's controls are still there when `goto` returns.
+    await page.getByRole("heading", { level: 1, name: place.split(/[/?]/)[0] }).waitFor();
+  };
   const get = async (path) => (await fetch(broker.httpUrl + path)).json();
   const write = (topic, lines, query = "") =>
     post(broker, `/topics/${topic}/records?${query}`, lines.join("\n"), NDJSON);
