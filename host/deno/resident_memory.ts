@@ -22,6 +22,8 @@ const FRESH_MS = 5;
 const REST_FACTOR = 2;
 /** A node that is full of state gains nothing from collecting sooner. */
 const MIN_GROWTH_BYTES = 6 * MIB;
+/** Trimming malloc's heap takes a millisecond or two, and a busy node soon needs some of those pages again. */
+const TRIM_INTERVAL_MS = 200;
 
 /** Undefined where the system does not tell, which Deno also requires every permission for. */
 export function residentMemory(): ResidentMemory | undefined {
@@ -42,6 +44,7 @@ class ProcessMemory implements ResidentMemory {
   #promise = { heldBytes: 0, untilMs: 0 };
   #measuredMs = -Infinity;
   #restedMs = 0;
+  #lastTrim = { heldBytes: 0, ms: 0 };
 
   /** The file stays open, since descriptors may run out. */
   constructor(private readonly status: Deno.FsFile) {}
@@ -72,8 +75,19 @@ class ProcessMemory implements ResidentMemory {
   /** Sheds at half the way from what is live to the ceiling. */
   #look(): void {
     this.#measure();
+    this.#trimIfGrown();
     const allowedGrowth = Math.max(MIN_GROWTH_BYTES, (this.#ceilingBytes - this.#liveBytes) / 2);
     if (this.#heldBytes - this.#liveBytes > allowedGrowth && this.#measuredMs >= this.#restedMs) this.#shed();
+  }
+
+  /** Buffers of changing sizes leave malloc with ten megabytes and more that it does not use. */
+  #trimIfGrown(): void {
+    const last = this.#lastTrim;
+    last.heldBytes = Math.min(last.heldBytes, this.#heldBytes);
+    if (this.#heldBytes - last.heldBytes <= MIN_GROWTH_BYTES || this.#measuredMs - last.ms < TRIM_INTERVAL_MS) return;
+    trimHeap();
+    this.#measure();
+    this.#lastTrim = { heldBytes: this.#heldBytes, ms: this.#measuredMs };
   }
 
   #shed(): void {
