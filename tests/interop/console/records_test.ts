@@ -191,6 +191,22 @@ browserTest("the console's records", async (t, open) => {
     await photograph(page, "records-beyond");
   });
 
+  await t.step("keeps a choice that is made in the very frame in which the form appears", async () => {
+    await visit("trimmed/partitions");
+    await page.getByLabel("Start").waitFor({ state: "detached" });
+    await page.evaluate(() =>
+      new MutationObserver((_, changes) => {
+        const start = document.querySelector(".seek select");
+        if (!start) return;
+        changes.disconnect();
+        Object.assign(start, { value: "offset" }).dispatchEvent(new Event("input"));
+      }).observe(document.body, { childList: true, subtree: true })
+    );
+    await follow(page, "Records");
+    await seesValues(page, ["9", "8", "7"]);
+    assert.equal(await page.getByLabel("Start").inputValue(), "offset");
+  });
+
   await t.step("shows a search's progress, and can stop it and go on", async () => {
     for (let n = 0; n < 24; n++) await post(broker, "/topics/hay/records", "x".repeat(900_000));
     await post(broker, "/topics/hay/records", `a Needle ${HTML}`);

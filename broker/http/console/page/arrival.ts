@@ -1,10 +1,10 @@
 /** Where the keyboard and a screen reader go on from, after a move to another page. */
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** That is the top of `content`, as after loading a page, or after Back the link by which the page was left. */
 export function useArrival(content: { readonly current: HTMLElement | null }, place: string): void {
   const hasMoved = useRef(false);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const element = content.current!;
     if (hasMoved.current) element.focus({ preventScroll: true });
     hasMoved.current = true;

@@ -1,5 +1,5 @@
 /** Chooses which records to show. The address holds the choice: `start`, `time` or `offset`, `partition`, `key` and `text`. */
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import type { Topic } from "./api.ts";
 import { localTime, zone } from "./format.ts";
 import { LiveRecords } from "./live_records.ts";
@@ -56,7 +56,8 @@ function SeekForm({ asked, id, lastPartition, onShow }: FormProps): Child {
     return { ...asked, time: timeMs >= 0 ? localTime(timeMs).replace(" ", "T") : "" };
   };
   const [draft, setDraft] = useState(draftOf);
-  useEffect(() => setDraft(draftOf()), [id]);
+  // A plain effect runs a frame later, and would undo what has been entered meanwhile.
+  useLayoutEffect(() => setDraft(draftOf()), [id]);
   const { start, partition, offset, key, text } = draft;
   const timeMs = Date.parse(draft.time ?? "");
   const bound = (name: string) => ({

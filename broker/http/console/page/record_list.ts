@@ -1,5 +1,5 @@
 /** Records as lines that unfold. The one that was opened last is `open` in the address. */
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type ApiError, topicPath, urlOf } from "./api.ts";
 import { bytes, count, plural, time } from "./format.ts";
 import { indentJson } from "./indent_json.ts";
@@ -66,7 +66,7 @@ function RecordRow(
 ): Child {
   const [isOpen, setOpen] = useState(isLinked);
   const line = useRef<HTMLElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (!isLinked || document.activeElement === line.current) return;
     setOpen(true);
     line.current!.focus({ preventScroll: true });

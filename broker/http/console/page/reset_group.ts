@@ -1,7 +1,7 @@
 import { type Group, post } from "./api.ts";
 import { confirmButton } from "./confirm.ts";
 import { zone } from "./format.ts";
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { type Child, input, option, select, view } from "./tags.ts";
 import { field } from "./widgets.ts";
 
@@ -26,7 +26,7 @@ function Target(): Child {
   const [to, setTo] = useState("earliest");
   const element = useRef<HTMLSelectElement>(null);
   // Or the choice from before a Cancel would come back at the next poll, perhaps just before a click on Reset.
-  useEffect(() => element.current!.form!.addEventListener("reset", () => setTo("earliest")), []);
+  useLayoutEffect(() => element.current!.form!.addEventListener("reset", () => setTo("earliest")), []);
   return [
     field(
       "Go on from",

@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { type ClusterStatus, type Topic, topicPath, urlOf } from "./api.ts";
 import { bytes, count } from "./format.ts";
 import { partitionTable, stateBadge, summaryOf } from "./partitions.ts";
@@ -18,7 +18,7 @@ export function TopicPage({ name, tab, cluster }: { name: string; tab?: string; 
   const [changed, setChanged] = useState<{ before?: Topic; data: Topic }>();
   const polled = changed && changed.before === lastPolled.data ? { data: changed.data } : lastPolled;
   const [receipt, setReceipt] = useState("");
-  useEffect(() => setReceipt(""), [tab]);
+  useLayoutEffect(() => setReceipt(""), [tab]);
   const onChanged = (data: Topic, message: string) => {
     setChanged({ before: lastPolled.data, data });
     setReceipt(message);
