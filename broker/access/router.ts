@@ -73,6 +73,8 @@ export const ReadResult = is.object({
   leaderEpoch: is.integer,
   /** The size of the batch that `limitBytes` kept out. */
   refusedBytes: is.optional(is.number),
+  /** If the log has diverged: an offset by which the read's epoch had ended, perhaps a removed one. Not from release 0.1.0. */
+  epochEndOffset: is.optional(is.integer),
 });
 export type ReadResult = is.Infer<typeof ReadResult>;
 

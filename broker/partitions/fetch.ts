@@ -144,6 +144,8 @@ export interface Copied {
   readonly leaderEpoch: number;
   /** The size of the batch that `limitBytes` kept out. */
   readonly refusedBytes?: number;
+  /** If the log has diverged: an offset by which the reader's epoch had ended. Unlike `nextOffset`, it may be a removed one. */
+  readonly epochEndOffset?: number;
 }
 
 /** Reads under `ReadCommitted`, without waiting. The node that serves the client counts the traffic. */
@@ -152,17 +154,16 @@ export async function copyCommitted(
   partition: Partition,
   { offset, maxBytes, limitBytes, enoughOffset, leaderEpoch }: CopyRequest,
 ): Promise<Copied> {
-  const rewindOffset = findRewindOffset(partition, offset, leaderEpoch);
-  if (movesReader(partition, offset, rewindOffset)) await confirmLogEnd(cluster, partition);
-  const copy = rewindOffset === undefined
-    ? await partition.reader.copyCommitted(offset, maxBytes, limitBytes, enoughOffset)
-    : undefined;
-  const nextOffset = rewindOffset ?? copy?.nextOffset ?? offset;
+  const rewind = findRewind(partition, offset, leaderEpoch);
+  if (movesReader(partition, offset, rewind)) await confirmLogEnd(cluster, partition);
+  const copy = rewind ? undefined : await partition.reader.copyCommitted(offset, maxBytes, limitBytes, enoughOffset);
+  const nextOffset = rewind?.offset ?? copy?.nextOffset ?? offset;
   return {
     bytes: copy ? committedDataIn(copy.bytes, copy.aborted) : NO_BYTES,
     nextOffset,
     leaderEpoch: partition.log.epochs.at(nextOffset - 1),
     refusedBytes: copy?.refusedBytes,
+    epochEndOffset: rewind?.epochEndOffset,
   };
 }
 
@@ -191,10 +192,15 @@ function findDivergence(partition: Partition, offset: number, lastEpoch = NO_EPO
  * The same check for a reader that knows only one epoch and has no reset policy, so that it can do nothing but go back.
  * An epoch that the log lacks matters only if the reader is past the place where it would have ended.
  */
-function findRewindOffset({ log, startOffset }: Partition, offset: number, lastEpoch?: number): number | undefined {
+function findRewind(
+  { log, startOffset }: Partition,
+  offset: number,
+  lastEpoch?: number,
+): { offset: number; epochEndOffset: number } | undefined {
   if (lastEpoch === undefined) return undefined;
-  const sharedEnd = Math.max(log.epochs.endOf(lastEpoch, log.endOffset).endOffset, startOffset);
-  return offset > sharedEnd ? sharedEnd : undefined;
+  const epochEndOffset = log.epochs.endOf(lastEpoch, log.endOffset).endOffset;
+  const sharedEnd = Math.max(epochEndOffset, startOffset);
+  return offset > sharedEnd ? { offset: sharedEnd, epochEndOffset } : undefined;
 }
 
 function committedDataIn(bytes: Uint8Array, aborted: readonly Span[]): Uint8Array {

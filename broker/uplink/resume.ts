@@ -4,7 +4,7 @@
  * has cut, and then forward through the remote's spans, for as long as they describe the records that the log holds.
  */
 import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
-import { type OffsetBounds, PAST_ANY_END } from "../access/router.ts";
+import { type OffsetBounds, PAST_ANY_END, type ReadResult } from "../access/router.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
@@ -144,6 +144,10 @@ export class ResumeSearch {
       // A copy of a running node has only the beginning of an epoch. One that is still going on must have been resumed.
       hasDiverged = end.offset < offset && leaderEpoch === this.log.leaderEpoch;
       offset = Math.min(offset, end.offset);
+    } else {
+      // The records are gone, but the log may still know that a later epoch had taken over some of their offsets.
+      const { epochEndOffset = offset } = await this.#readPastEpoch(leaderEpoch);
+      offset = Math.min(offset, epochEndOffset);
     }
     const firstToCheck = Math.max(startOffset, isOwn ? point.offset : 0);
     let isRecognised = isOwn;
@@ -215,10 +219,14 @@ export class ResumeSearch {
     };
   }
 
-  /** The greatest epoch in the log that is not above this one, and its end. A read beyond that is sent back there. */
+  /** The greatest epoch in the log that is not above this one, and its end. */
   async #endOfEpoch(leaderEpoch: number): Promise<Required<EpochPosition>> {
-    const read = { ...this.log.partition, offset: PAST_ANY_END, leaderEpoch, maxBytes: 1 };
-    const end = await this.context.router.readOnce(read);
+    const end = await this.#readPastEpoch(leaderEpoch);
     return { offset: end.nextOffset, leaderEpoch: end.leaderEpoch };
+  }
+
+  /** Such a read is sent back to the epoch's end. */
+  #readPastEpoch(leaderEpoch: number): Promise<ReadResult> {
+    return this.context.router.readOnce({ ...this.log.partition, offset: PAST_ANY_END, leaderEpoch, maxBytes: 1 });
   }
 }

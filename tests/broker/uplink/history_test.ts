@@ -273,3 +273,37 @@ Deno.test("after unclean elections there and back, what each leader had is forwa
   await site.untilForwarded();
   assert.deepEqual(await site.arrived(), ["shared", ...named("a", 20), ...named("b", 50), ...named("later", 5)]);
 });
+
+for (const [removed, written] of [[5, 20], [20, 20], [20, 25], [25, 25]]) {
+  Deno.test(`a cluster that is put back whole reports ${removed} of ${written} new records that are removed unsent`, async () => {
+    using site = await siteWithUplink({ nodes: 3 });
+    const restart = async (change = () => {}) => {
+      for (const box of site.boxes) box.cutPower();
+      site.boxes.forEach(change);
+      for (const box of site.boxes) box.start();
+      await site.sleep(30_000);
+    };
+    await site.createTopic("orders");
+    await site.produce("orders", named("before", 10));
+    await site.untilForwarded();
+    await site.sleep(15_000);
+    const copies = site.boxes.map(({ machine }) => machine.drive.clone());
+    await site.produce("orders", named("lost", 20));
+    await site.untilForwarded();
+    const restoreLink = site.cutLink();
+    await restart(({ machine }, at) => machine.drive = copies[at]);
+    await site.produce("orders", named("new", written));
+    // The next sender cannot know that none of these has been forwarded.
+    await restart();
+    const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 10 + removed }] }];
+    await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+    await site.sleep(30_000);
+    restoreLink();
+    await site.produce("orders", ["last"]);
+    const { skipped } = await site.untilForwarded();
+    assert.deepEqual(
+      [await site.arrived(), skipped],
+      [[...named("before", 10), ...named("lost", 20), ...named("new", written).slice(removed), "last"], removed],
+    );
+  });
+}

@@ -17,8 +17,9 @@ async function resumedOffset(epochIds) {
     chunks: new Map(),
   };
   const bookmark = { offset: 10, leaderEpoch: 0, spanId: "a" };
+  const readOnce = ({ leaderEpoch }) => ({ nextOffset: 30, leaderEpoch: 2, epochEndOffset: 10 * leaderEpoch + 10 });
   const search = new ResumeSearch(
-    { host: denoHost(silentLogger) },
+    { host: denoHost(silentLogger), router: { readOnce } },
     { partition, bounds, leaderEpoch: 2, epochIds },
     bookmark,
     stored,
