@@ -227,7 +227,7 @@ export class Router {
     if (!leader) throw this.leaderless(request);
     return await callNode(this.node, leader.id, method, request, "bulk").catch((error) => {
       if (!isRefusal(error, ErrorCode.BrokerNotAvailable) || this.node.metadata.controller) throw error;
-      const cause = "no other can take its place; most of the cluster's voters must be running";
+      const cause = "no other can take its place; too many of the cluster's nodes may be down";
       throw new KafkaError(error.code, `${error.message}, and ${cause}`);
     });
   }

@@ -106,7 +106,7 @@ export class Metadata {
   ): Promise<Response> {
     const { quorum, peers, host: { clock } } = this;
     const timedOut = () =>
-      new KafkaError(ErrorCode.RequestTimedOut, "No controller answered; most of the cluster's voters must be running");
+      new KafkaError(ErrorCode.RequestTimedOut, "No controller answered; too many of the cluster's nodes may be down");
     const deadline = Promise.withResolvers<never>();
     let isLate = false;
     deadline.promise.catch(() => isLate = true);

@@ -65,7 +65,7 @@ Deno.test("a lost majority is blamed at once for partitions whose records are at
     headers: { "content-type": "application/json" },
     body: JSON.stringify({ records: [{ value: "a", partition }] }),
   });
-  assert.match(body.message, /most of the cluster's voters must be running/);
+  assert.match(body.message, /too many of the cluster's nodes may be down/);
 });
 
 Deno.test("a wrong --cluster is named as the cause and not kept, while one that every node has is a rename", async () => {

@@ -114,6 +114,8 @@ browserTest("the console's records", async (t, open) => {
     await visit("aborted");
     await sees(page, "A transaction that is still open holds back the last 60 offsets");
     assert.equal((await till.end(false)(client)).errorCode, 0);
+    // The marker is written after the reply.
+    await eventually(async () => assert.equal((await get("/topics/aborted/search")).undecided, undefined));
     await page.reload();
     await seesValues(page, ["2", "1"]);
     await visit("aborted?offset=5");
@@ -277,10 +279,11 @@ browserTest("the console's records", async (t, open) => {
   });
 
   await t.step("shows the record of a new partition without waiting long, and marks spaces", async () => {
-    await page.waitForRequest(/resent.search.*timeout=[1-9]/);
+    const poll = await page.waitForRequest(/resent.search.*timeout=[1-9]/);
+    assert(Number(new URL(poll.url()).searchParams.get("timeout")) <= 5000);
     await fetch(`${broker.httpUrl}/topics/resent`, { method: "PATCH", body: '{"partitions":2}' });
     await post(broker, "/topics/resent/records?partition=1", "  ");
-    await page.getByText("20 20", { exact: true }).waitFor({ timeout: 9000 });
+    await page.getByText("20 20", { exact: true }).waitFor();
   });
 
   await t.step("says why a search may miss accented letters, and that an address is wrong", async () => {

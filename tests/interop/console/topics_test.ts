@@ -20,6 +20,8 @@ browserTest("the console of one broker", async (t, open) => {
 
   await t.step("creates a topic by keyboard, after saying what is wrong with a name", async () => {
     await page.keyboard.press("Tab");
+    // A slow disk puts a warning with a link above the page.
+    if (await page.evaluate("document.activeElement.closest('.strip') !== null")) await page.keyboard.press("Tab");
     await page.keyboard.press("Enter");
     await page.keyboard.type("no spaces\n");
     assert.match(await page.getByRole("alert").textContent(), /no spaces/);
