@@ -1,7 +1,8 @@
 /**
  * Idempotent producers besides Java's, since each client has its own way to recover from a refusal. A program is given
  * the brokers, a topic and its count of partitions. The n-th record that it sends to a partition says n, and it fails
- * unless that is acknowledged at offset n. It prints its progress as lines of JSON, and flushes when its input ends.
+ * unless that is acknowledged at offset n, or by the success of a later batch.
+ * It prints its progress as lines of JSON, and flushes when its input ends.
  */
 import assert from "node:assert/strict";
 import { Process } from "../../scripts/harness/command.ts";

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import sys
 import time
@@ -12,7 +13,23 @@ MAX_BACKLOG = 100
 
 servers, topic, partitions = sys.argv[1], sys.argv[2], int(sys.argv[3])
 sent, acknowledged = [0] * partitions, [0] * partitions
+# By partition: how many records librdkafka is about to confirm without an offset.
+implied = [0] * partitions
+
+
+class Log:
+    """A batch that failed after it was appended is confirmed by the success of the next, and only the log says so."""
+
+    def log(self, level, template, *values):
+        line = template % values
+        if match := re.search(r"\[(\d+)\] (\d+) message\(s\) implicitly acked", line):
+            implied[int(match[1])] += int(match[2])
+        print(line, file=sys.stderr)
+
+
 producer = Producer({
+    "logger": Log(),
+    "debug": "eos",
     "bootstrap.servers": servers,
     "enable.idempotence": True,
     "message.timeout.ms": 0,
@@ -29,7 +46,9 @@ producer = Producer({
 
 
 def on_delivery(error, message):
-    if error or message.offset() != int(message.value()):
+    if not error and message.offset() is None and implied[message.partition()] > 0:
+        implied[message.partition()] -= 1
+    elif error or message.offset() != int(message.value()):
         print(f"Broken promise: record {message.value()} got {error or message.offset()}", file=sys.stderr)
         os._exit(1)  # The client garbles an exception from a callback.
     acknowledged[message.partition()] += 1
