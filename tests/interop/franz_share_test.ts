@@ -9,7 +9,8 @@ const TESTS = ["TestShareGroup", "TestShareGroupAckOnClose", "TestShareGroupETL"
 
 interopTest("franz-go's tests of share groups pass against three nodes", ["go"], async () => {
   const program = await goTests("github.com/twmb/franz-go/pkg/kgo");
-  await using cluster = await startCluster();
+  // The ETL test's consumers may hand one record back five times, and it then waits in vain for that record.
+  await using cluster = await startCluster({ properties: { "group.share.delivery.count.limit": 10 } });
   const env = { KGO_SEEDS: cluster.bootstrapServers, KGO_TEST_RECORDS: "20000", KGO_LOG_LEVEL: "none" };
   const flags = ["-test.v", "-test.parallel=4", `-test.run=^(${TESTS.join("|")})$`];
   const { stdout } = await run([program, ...flags], { env, timeoutMs: 180_000 });
