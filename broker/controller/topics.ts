@@ -2,7 +2,7 @@
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
 import { isForwarded } from "../metadata/uplink_scope.ts";
-import type { Assignments, Command, CreateTopic, GrowTopic, TopicIdPartition } from "../metadata/commands.ts";
+import type { Assignments, Command, CreateTopic, DeleteRecords, GrowTopic } from "../metadata/commands.ts";
 import { scopeOf } from "../metadata/change_log.ts";
 import { refusedForCopy } from "../metadata/copies.ts";
 import type { Draft } from "./draft.ts";
@@ -75,14 +75,15 @@ export function deleteTopic(draft: Draft, { topicId, forwardedOffsets }: Command
   draft.add({ kind: "topicDeleted", topicId, forwardedOffsets });
 }
 
-export function deleteRecords(draft: Draft, command: TopicIdPartition & { leaderEpoch: number; offset: number }): void {
-  const { topicId, index, leaderEpoch, offset } = command;
+export function deleteRecords(draft: Draft, command: DeleteRecords): void {
+  const { topicId, index, leaderEpoch, offset, lastDeleted } = command;
   const target = draft.image.partition({ topicId, index });
   if (target?.leaderEpoch !== leaderEpoch) {
     throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
   }
   draft.changePartitions(
-    (state) => state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset } : state,
+    (state) =>
+      state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset, lastDeleted } : state,
     scopeOf([command]),
   );
 }

@@ -3,6 +3,7 @@ import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { AclFilter } from "./acl_filter.ts";
 import {
+  BatchMark,
   CopyNote,
   Endpoints,
   LogEnd,
@@ -124,7 +125,12 @@ export const Command = is.kinds({
     /** Set if the records from here to the start were never copied. */
     missedOffset: is.optional(is.natural),
   },
-  deleteRecords: { ...TopicIdPartition.fields, leaderEpoch: is.integer, offset: is.integer },
+  deleteRecords: {
+    ...TopicIdPartition.fields,
+    leaderEpoch: is.integer,
+    offset: is.integer,
+    lastDeleted: is.optional(BatchMark),
+  },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
   /** From the follower `nodeId`, which has been told to cut its records from `offset` on. */
   replaceShortLeader: {
@@ -209,6 +215,7 @@ export type Register = Extract<Command, { kind: "register" }>;
 export type ReplaceShortLeader = Extract<Command, { kind: "replaceShortLeader" }>;
 export type Reassign = Extract<Command, { kind: "reassign" }>;
 export type ElectLeaders = Extract<Command, { kind: "electLeaders" }>;
+export type DeleteRecords = Extract<Command, { kind: "deleteRecords" }>;
 export type CreateTopic = Extract<Command, { kind: "createTopic" }>;
 export type CopyTopic = Extract<Command, { kind: "copyTopic" }>;
 export type ClaimTopic = Extract<Command, { kind: "claimTopic" }>;

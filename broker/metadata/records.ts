@@ -127,6 +127,10 @@ export const LogEnd = is.object({
 });
 export type LogEnd = is.Infer<typeof LogEnd>;
 
+/** The offset of a record, and the CRC of its batch. */
+export const BatchMark = is.object({ offset: is.natural, crc: is.natural });
+export type BatchMark = is.Infer<typeof BatchMark>;
+
 export const PartitionState = is.object({
   /** The first is the preferred leader. */
   replicas: is.array(is.integer),
@@ -144,6 +148,8 @@ export const PartitionState = is.object({
   reassignment: is.optional(is.object({ from: is.array(is.integer), to: is.array(is.integer) })),
   /** Records below this have been deleted by request. */
   startOffset: is.optional(is.integer),
+  /** Of the last of them, by which the uplink can still recognise them. */
+  lastDeleted: is.optional(BatchMark),
   /** Every offset that has been given out is below this. It is 0 until a leader has opened the log. */
   offsetLimit: is.optional(is.natural),
   /** Set once records have been lost: new ones start no lower than this. */

@@ -136,24 +136,22 @@ export class Positions {
 
   /** These offsets are passed over, since sending them would double the backlog of a disk that was put back. */
   async #reportUnproven(topic: string, log: SourceLog, offset: number, endOffset: number): Promise<void> {
-    const { uplink, nodes } = this.context.metadata.image;
+    const { uplink } = this.context.metadata.image;
     const { partition, bounds: { startOffset } } = log;
     const name = `${topic}-${partition.index}`;
     const loss = { topic, partition: partition.index, records: null };
     const reportedOffset = uplink?.reportedOffsets?.[keyOf(partition)] ?? 0;
     // The sender itself removes the dead letters that it has resent.
     const isForDeadLetters = partition.topicId === uplink?.deadLetters?.topicId;
-    // In a cluster the other nodes give a resumed one away, and this is how an ordinary failover of the sender looks.
-    const isAlone = nodes.size === 1;
-    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters && isAlone) {
+    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters) {
       const summary = `Records of ${name} were removed, and may not have been forwarded: ` +
-        "the remote's records for their offsets may be others, if this machine was resumed from a snapshot";
+        "the remote's records for their offsets may be others, if the site was put back to a snapshot";
       await this.reportLoss({ kind: "unforwarded-records", ...loss, summary });
       this.warn(summary);
     }
     if (startOffset < endOffset) {
       const summary = `Offsets ${Math.max(offset, startOffset)} to ${endOffset - 1} of ${name} may not have been ` +
-        "forwarded, if this machine was resumed from a snapshot. If the remote lacks those records, read them here " +
+        "forwarded, if the site was resumed from a snapshot. If the remote lacks those records, read them here " +
         "before retention removes them, and produce them to the topic again";
       await this.reportLoss({ kind: "diverged-history", ...loss, summary });
       this.warn(summary);

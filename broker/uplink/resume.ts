@@ -3,13 +3,14 @@
  * this history, whatever copy the site was started from. From there the search goes back past what an unclean election
  * has cut, and then forward through the remote's spans, for as long as they describe the records that the log holds.
  */
-import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
+import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
 import { type OffsetBounds, PAST_ANY_END, type ReadResult } from "../access/router.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
 import type { UplinkContext } from "./context.ts";
 import { membershipIn } from "./fingerprints.ts";
+import { markAt } from "./marks.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
 import { Turns } from "../base/turns.ts";
@@ -19,8 +20,8 @@ const COMPARED_BYTES = 512 * 1024;
 
 interface ResumePoint extends Omit<Position, keyof TopicIdPartition> {
   /**
-   * From here to `offset` the remote has records of the same epoch, but nothing shows that they are this log's. A machine
-   * that was resumed from a snapshot may have written others.
+   * From here to `offset` the remote has records of the same epoch, but nothing shows that they are this log's. A site
+   * that has gone back in time may have written others.
    */
   readonly unprovenOffset?: number;
 }
@@ -149,7 +150,7 @@ export class ResumeSearch {
       const { epochEndOffset = offset } = await this.#readPastEpoch(leaderEpoch);
       offset = Math.min(offset, epochEndOffset);
     }
-    const firstToCheck = Math.max(startOffset, isOwn ? point.offset : 0);
+    const firstToCheck = isOwn ? point.offset : 0;
     let isRecognised = isOwn;
     let heldOffset = 0;
     for (const mark of span.marks.filter(([at]) => firstToCheck <= at && at < offset)) {
@@ -203,12 +204,12 @@ export class ResumeSearch {
     return { matchedOffset, uncontradictedOffset: endOffset, unknownOffset };
   }
 
-  /** Undefined where the batch is hidden, or has been compacted, which changes its CRC. */
+  /** Undefined where nothing tells. A record that was deleted by request counts as held if it left the same mark. */
   async #holds([offset, crc]: Mark): Promise<boolean | undefined> {
-    const { batches: [batch] } = await this.#read(offset);
-    if (!batch) return undefined;
-    const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
-    return baseOffset <= offset && recordCount === nextOffset - baseOffset ? crcOf(batch) === crc : undefined;
+    const { partition, bounds: { startOffset, lastDeleted } } = this.log;
+    if (offset < startOffset) return (lastDeleted?.offset === offset && lastDeleted.crc === crc) || undefined;
+    const mark = await markAt(this.context.router, partition, offset);
+    return mark && mark.crc === crc;
   }
 
   async #read(offset: number, maxBytes = 1): Promise<{ batches: Uint8Array[]; nextOffset: number }> {

@@ -4,6 +4,7 @@ import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { notLeader } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
+import { markBeforeDeletion } from "../../uplink/marks.ts";
 import { handler } from "../handler.ts";
 
 const HIGH_WATERMARK = -1;
@@ -31,12 +32,12 @@ export const deleteRecords = handler(
 );
 
 async function deleteBefore(
-  { metadata, replicas }: Services,
+  services: Services,
   name: string,
   index: number,
   wanted: number,
 ): Promise<number> {
-  const partition = replicas.leader({ name }, index);
+  const partition = services.replicas.leader({ name }, index);
   refuseIfInternal(name);
   const policy = partition.config["cleanup.policy"];
   if (policy.includes("compact") && !policy.includes("delete")) {
@@ -49,7 +50,8 @@ async function deleteBefore(
     throw new KafkaError(ErrorCode.OffsetOutOfRange, `Offset ${offset} is not in the log`);
   }
   if (offset > partition.startOffset) {
-    await metadata.submit({ kind: "deleteRecords", topicId, index, leaderEpoch, offset });
+    const lastDeleted = await markBeforeDeletion(services, name, { topicId, index }, offset);
+    await services.metadata.submit({ kind: "deleteRecords", topicId, index, leaderEpoch, offset, lastDeleted });
   }
   return partition.startOffset;
 }

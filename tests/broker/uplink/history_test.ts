@@ -274,36 +274,69 @@ Deno.test("after unclean elections there and back, what each leader had is forwa
   assert.deepEqual(await site.arrived(), ["shared", ...named("a", 20), ...named("b", 50), ...named("later", 5)]);
 });
 
-for (const [removed, written] of [[5, 20], [20, 20], [20, 25], [25, 25]]) {
-  Deno.test(`a cluster that is put back whole reports ${removed} of ${written} new records that are removed unsent`, async () => {
-    using site = await siteWithUplink({ nodes: 3 });
-    const restart = async (change = () => {}) => {
-      for (const box of site.boxes) box.cutPower();
-      site.boxes.forEach(change);
-      for (const box of site.boxes) box.start();
-      await site.sleep(30_000);
-    };
-    await site.createTopic("orders");
-    await site.produce("orders", named("before", 10));
-    await site.untilForwarded();
-    await site.sleep(15_000);
-    const copies = site.boxes.map(({ machine }) => machine.drive.clone());
-    await site.produce("orders", named("lost", 20));
-    await site.untilForwarded();
-    const restoreLink = site.cutLink();
-    await restart(({ machine }, at) => machine.drive = copies[at]);
-    await site.produce("orders", named("new", written));
-    // The next sender cannot know that none of these has been forwarded.
-    await restart();
-    const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 10 + removed }] }];
-    await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+/** Offsets 0 to 29 were forwarded. Then the link was cut, and every disk put back to a copy that ends at offset 10. */
+async function clusterPutBack() {
+  const site = await siteWithUplink({ nodes: 3 });
+  const restartAll = async (change = () => {}) => {
+    for (const box of site.boxes) box.cutPower();
+    site.boxes.forEach(change);
+    for (const box of site.boxes) box.start();
     await site.sleep(30_000);
-    restoreLink();
-    await site.produce("orders", ["last"]);
-    const { skipped } = await site.untilForwarded();
-    assert.deepEqual(
-      [await site.arrived(), skipped],
-      [[...named("before", 10), ...named("lost", 20), ...named("new", written).slice(removed), "last"], removed],
-    );
+  };
+  await site.createTopic("orders");
+  await site.produce("orders", named("before", 10));
+  await site.untilForwarded();
+  await site.sleep(15_000);
+  const copies = site.boxes.map(({ machine }) => machine.drive.clone());
+  await site.produce("orders", named("lost", 20));
+  await site.untilForwarded();
+  const restoreLink = site.cutLink();
+  await restartAll(({ machine }, at) => machine.drive = copies[at]);
+  return Object.assign(site, {
+    restartAll,
+    async removeBelow(offset) {
+      const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset }] }];
+      await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+      await site.sleep(30_000);
+    },
+    /** Returns the uplink's status once the remote has these records too. */
+    async assertArrivedLater(...values) {
+      restoreLink();
+      await site.produce("orders", ["last"]);
+      const status = await site.untilForwarded();
+      assert.deepEqual(await site.arrived(), [...named("before", 10), ...named("lost", 20), ...values, "last"]);
+      return status;
+    },
   });
 }
+
+for (const [removed, written] of [[5, 20], [20, 20], [20, 25], [25, 25]]) {
+  Deno.test(`a cluster that is put back whole reports ${removed} of ${written} new records that are removed unsent`, async () => {
+    using site = await clusterPutBack();
+    await site.produce("orders", named("new", written));
+    // The next sender cannot know that none of these has been forwarded.
+    await site.restartAll();
+    await site.removeBelow(10 + removed);
+    const { skipped } = await site.assertArrivedLater(...named("new", written).slice(removed));
+    assert.equal(skipped, removed);
+  });
+}
+
+Deno.test("it reports them though its leader was refilled after the removal, and knows nothing of their epoch", async () => {
+  using site = await clusterPutBack();
+  const preferred = site.box(site.image.topics.get("orders").partitions[0].replicas[0]);
+  await preferred.stop();
+  await site.produce("orders", named("new", 20));
+  const sender = site.box((await site.status()).nodeId);
+  await sender.stop();
+  await sender.start();
+  await site.sleep(30_000);
+  await site.removeBelow(30);
+  await preferred.start();
+  await site.sleep(30_000);
+  if (site.leader("orders") !== preferred) await site.leader("orders").stop();
+  await site.world.until("the refilled replica to lead", () => site.leader("orders") === preferred);
+  assert.deepEqual(preferred.partition("orders").log.epochs.snapshot(), []);
+  const { problems } = await site.assertArrivedLater();
+  assert(problems.some(({ kind }) => kind === "unforwarded-records"));
+});

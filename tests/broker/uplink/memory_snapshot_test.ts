@@ -12,8 +12,8 @@ async function write(site, values, timestamp = 5) {
 }
 
 /** The simulation is deterministic, so every call gives the same running process, with the same disk and remote. */
-async function snapshot(backlog) {
-  const site = await siteWithUplink();
+async function snapshot(backlog, nodes) {
+  const site = await siteWithUplink({ nodes });
   await site.createTopic("orders");
   await write(site, SENT);
   await site.untilForwarded();
@@ -23,10 +23,10 @@ async function snapshot(backlog) {
 }
 
 /** The site as it is at the snapshot, with its link cut, and a remote to which each earlier future has forwarded. */
-async function resumed(backlog, ...futures) {
-  const site = await snapshot(backlog);
+async function resumed(backlog, futures, nodes = 1) {
+  const site = await snapshot(backlog, nodes);
   if (futures.length === 0) return site;
-  using earlier = await resumed(backlog, ...futures.slice(0, -1));
+  using earlier = await resumed(backlog, futures.slice(0, -1), nodes);
   await write(earlier, futures.at(-1));
   earlier.restoreLink();
   await earlier.untilForwarded();
@@ -37,9 +37,9 @@ async function resumed(backlog, ...futures) {
   return site;
 }
 
-async function restart({ boxes: [box] }) {
-  await box.stop();
-  await box.start();
+async function restart({ boxes }) {
+  await Promise.all(boxes.map((box) => box.stop()));
+  await Promise.all(boxes.map((box) => box.start()));
 }
 
 async function assertArrived(site, ...runs) {
@@ -55,7 +55,7 @@ for (const [backlog, count] of [[0, 10], [40, 10], [40, 30]]) {
       restarts ? ", and restarts" : ""
     }`;
     Deno.test(`each record arrives once if a machine that is resumed ${story}`, async () => {
-      using site = await resumed(named("backlog", backlog), named("lost", 20));
+      using site = await resumed(named("backlog", backlog), [named("lost", 20)]);
       await write(site, named("new", count));
       if (restarts) await restart(site);
       await assertArrived(site, named("backlog", backlog), named("lost", 20), named("new", count));
@@ -64,19 +64,19 @@ for (const [backlog, count] of [[0, 10], [40, 10], [40, 30]]) {
 }
 
 Deno.test("futures of a resumed machine that end alike are told apart", async () => {
-  using site = await resumed(named("backlog", 5), ["lost", "idle"]);
+  using site = await resumed(named("backlog", 5), [["lost", "idle"]]);
   await write(site, ["new", "idle"]);
   await assertArrived(site, named("backlog", 5), "lost", "idle", "new", "idle");
 });
 
 Deno.test("a snapshot may be resumed twice", async () => {
-  using site = await resumed(named("backlog", 5), named("first", 10), named("second", 10));
+  using site = await resumed(named("backlog", 5), [named("first", 10), named("second", 10)]);
   await write(site, named("third", 10));
   await assertArrived(site, named("backlog", 5), named("first", 10), named("second", 10), named("third", 10));
 });
 
 Deno.test("a snapshot that is older than all fingerprints skips nothing, though it restarts", async () => {
-  using site = await resumed([], named("lost", 2200));
+  using site = await resumed([], [named("lost", 2200)]);
   await write(site, ["new"]);
   await write(site, ["later"], 6);
   await restart(site);
@@ -84,7 +84,7 @@ Deno.test("a snapshot that is older than all fingerprints skips nothing, though 
 });
 
 Deno.test("records that cannot be told from an old copy's backlog are named, with how to send them", async () => {
-  using site = await resumed([], named("lost", 2200));
+  using site = await resumed([], [named("lost", 2200)]);
   await write(site, named("new", 3));
   await restart(site);
   site.restoreLink();
@@ -92,9 +92,10 @@ Deno.test("records that cannot be told from an old copy's backlog are named, wit
   assert.match(summary, /^Offsets 4 to 6 of orders-0 may not have been forwarded.*produce them/);
 });
 
-for (const [count, restarts] of [[20, false], [10, true]]) {
-  Deno.test(`${count} records that a resumed machine writes in place of 20 and removes are a loss`, async () => {
-    using site = await resumed([], named("lost", 20));
+for (const [nodes, count, restarts] of [[1, 20, false], [1, 10, true], [3, 20, false], [3, 20, true]]) {
+  const story = `${nodes} resumed node(s) write in place of 20 and remove${restarts ? " after a restart" : ""}`;
+  Deno.test(`${count} records that ${story} are a loss`, async () => {
+    using site = await resumed([], [named("lost", 20)], nodes);
     await write(site, named("new", count));
     if (restarts) await restart(site);
     const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: SENT.length + count }] }];

@@ -62,6 +62,17 @@ for (const isCommitted of [true, false]) {
   }
 }
 
+Deno.test("a lone node that loses its power recognises the deleted records that it had forwarded", async () => {
+  using site = await siteInDoubt({ isCommitted: true });
+  await site.removeBelow(4);
+  site.boxes[0].cutPower();
+  await site.boxes[0].start();
+  site.restoreLink();
+  await site.untilForwarded();
+  await site.sleep(15_000);
+  assert.deepEqual([await site.arrived(), await site.findings()], [numbers(4), { skipped: 0, problems: [] }]);
+});
+
 Deno.test("a removal that goes beyond the doubt is a loss while the link is still down, of unknown size", async () => {
   using site = await siteInDoubt({ isCommitted: true });
   await site.produce("orders", ["4"]);
