@@ -27,7 +27,7 @@ import * as is from "../base/shape.ts";
 import { callNode, type Cluster } from "../cluster/call_node.ts";
 import { type Method, method } from "../peers/link.ts";
 import { TopicIdPartition } from "../metadata/commands.ts";
-import { BatchMark, NO_LEADER } from "../metadata/records.ts";
+import { NO_LEADER } from "../metadata/records.ts";
 import { copyCommitted } from "../partitions/fetch.ts";
 import { isLogEndUnconfirmed } from "../partitions/leader_check.ts";
 import { longPoll } from "../partitions/long_poll.ts";
@@ -97,8 +97,6 @@ export const OffsetBounds = is.object({
   offsetAtTime: is.integer,
   /** The offsets that were skipped after a loss, and hold no record. */
   gap: is.optional(is.object({ offset: is.integer, endOffset: is.integer })),
-  /** As the leader knows it, since the asker's metadata may be older than `startOffset`. */
-  lastDeleted: is.optional(BatchMark),
 });
 export type OffsetBounds = is.Infer<typeof OffsetBounds>;
 
@@ -319,16 +317,8 @@ export function isRetriableAtLeader(error: unknown): boolean {
 
 function boundsOf(partition: Partition | undefined): OffsetBounds | null {
   if (!partition?.isWatermarkCurrent) return null;
-  const { startOffset, stableOffset, highWatermark, gap, log, state: { lastDeleted } } = partition;
-  return {
-    startOffset,
-    stableOffset,
-    highWatermark,
-    sizeBytes: log.size,
-    offsetAtTime: stableOffset,
-    gap,
-    lastDeleted,
-  };
+  const { startOffset, stableOffset, highWatermark, gap, log } = partition;
+  return { startOffset, stableOffset, highWatermark, sizeBytes: log.size, offsetAtTime: stableOffset, gap };
 }
 
 /** Also true of an offset beyond the end, so that the read which follows reports it as out of range. */

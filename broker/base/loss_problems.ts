@@ -42,7 +42,7 @@ const MEANINGS: Record<LossKind, Pick<Problem, "severity" | "effect" | "nextStep
   },
   "unforwarded-records": {
     severity: "critical",
-    effect: "These records will never reach the remote cluster",
+    effect: "Those that the remote cluster lacks will never reach it",
     nextStep: `Check the uplink and the room on the disks, tell whoever reads the remote topic, and ${ACKNOWLEDGE}`,
   },
   "given-up-records": {

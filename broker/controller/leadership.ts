@@ -112,6 +112,7 @@ function electUnclean(draft: Draft, state: PartitionState, { topic, index }: Par
     isr: [leader],
     doubted: undefined,
     startOffset: undefined,
+    deletedRuns: undefined,
     blank: without(state.blank, leader),
   };
 }

@@ -1,7 +1,7 @@
 /** The controller's decisions about topics. */
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import { randomId } from "../../storage/data_directory.ts";
-import { isForwarded } from "../metadata/uplink_scope.ts";
+import { isForwarded, publishedOffsetOf } from "../metadata/uplink_scope.ts";
 import type { Assignments, Command, CreateTopic, DeleteRecords, GrowTopic } from "../metadata/commands.ts";
 import { scopeOf } from "../metadata/change_log.ts";
 import { refusedForCopy } from "../metadata/copies.ts";
@@ -11,6 +11,9 @@ import { checkReplicas, Placement } from "./placement.ts";
 import { NO_LEADER, type PartitionState, type TopicState } from "../metadata/records.ts";
 import { checkTopicName, unknownTopic, unknownTopicId } from "../metadata/topic_names.ts";
 import { MAX_PARTITIONS_IN_CLUSTER } from "../config/limits.ts";
+
+/** For each partition. The uplink publishes its position every few seconds, which makes those before it needless. */
+const MAX_DELETED_RUNS = 16;
 
 export function createTopic(draft: Draft, command: CreateTopic): void {
   draft.add({ kind: "topic", topic: newTopic(draft, command) });
@@ -76,14 +79,17 @@ export function deleteTopic(draft: Draft, { topicId, forwardedOffsets }: Command
 }
 
 export function deleteRecords(draft: Draft, command: DeleteRecords): void {
-  const { topicId, index, leaderEpoch, offset, lastDeleted } = command;
+  const { topicId, index, leaderEpoch, offset, run } = command;
   const target = draft.image.partition({ topicId, index });
   if (target?.leaderEpoch !== leaderEpoch) {
     throw new KafkaError(ErrorCode.NotLeaderOrFollower, "The leader has changed");
   }
+  if (offset <= (target.startOffset ?? 0)) return;
+  const runs = [...target.deletedRuns ?? [], ...run ? [run] : []]
+    .filter(({ endOffset }) => endOffset > publishedOffsetOf(draft.image, command));
+  const deletedRuns = runs.length > 0 ? runs.slice(-MAX_DELETED_RUNS) : undefined;
   draft.changePartitions(
-    (state) =>
-      state === target && offset > (state.startOffset ?? 0) ? { ...state, startOffset: offset, lastDeleted } : state,
+    (state) => state === target ? { ...state, startOffset: offset, deletedRuns } : state,
     scopeOf([command]),
   );
 }

@@ -3,8 +3,8 @@ import { lossBatchShape } from "../base/problem_shapes.ts";
 import * as is from "../base/shape.ts";
 import { AclFilter } from "./acl_filter.ts";
 import {
-  BatchMark,
   CopyNote,
+  DeletedRun,
   Endpoints,
   LogEnd,
   MetadataRecord,
@@ -129,7 +129,7 @@ export const Command = is.kinds({
     ...TopicIdPartition.fields,
     leaderEpoch: is.integer,
     offset: is.integer,
-    lastDeleted: is.optional(BatchMark),
+    run: is.optional(DeletedRun),
   },
   reserveOffsets: { reservations: is.array(OffsetReservation) },
   /** From the follower `nodeId`, which has been told to cut its records from `offset` on. */

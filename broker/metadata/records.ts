@@ -127,9 +127,17 @@ export const LogEnd = is.object({
 });
 export type LogEnd = is.Infer<typeof LogEnd>;
 
-/** The offset of a record, and the CRC of its batch. */
-export const BatchMark = is.object({ offset: is.natural, crc: is.natural });
-export type BatchMark = is.Infer<typeof BatchMark>;
+/** Describes the committed batches that one deletion took. `uplink/deleted_runs.ts` says why. */
+export const DeletedRun = is.object({
+  offset: is.natural,
+  endOffset: is.natural,
+  /** From here to the end there were only markers and aborted records. */
+  recordsEndOffset: is.natural,
+  batchCount: is.natural,
+  /** Of their fingerprints. */
+  digest: is.natural,
+});
+export type DeletedRun = is.Infer<typeof DeletedRun>;
 
 export const PartitionState = is.object({
   /** The first is the preferred leader. */
@@ -148,8 +156,8 @@ export const PartitionState = is.object({
   reassignment: is.optional(is.object({ from: is.array(is.integer), to: is.array(is.integer) })),
   /** Records below this have been deleted by request. */
   startOffset: is.optional(is.integer),
-  /** Of the last of them, by which the uplink can still recognise them. */
-  lastDeleted: is.optional(BatchMark),
+  /** The latest deletions that went beyond the uplink's published position. */
+  deletedRuns: is.optional(is.array(DeletedRun)),
   /** Every offset that has been given out is below this. It is 0 until a leader has opened the log. */
   offsetLimit: is.optional(is.natural),
   /** Set once records have been lost: new ones start no lower than this. */

@@ -72,7 +72,7 @@ interface Replica {
 export function firstUnforwardedOffset(image: Image, { id: { topicId, index }, log: { epochs } }: Replica): number {
   const name = image.topicsById.get(topicId)?.name ?? INTERNAL_PREFIX;
   if (!isReadByUplink(image, name, index)) return Infinity;
-  const offset = image.uplink?.offsets[topicId]?.[index] ?? 0;
+  const offset = publishedOffsetOf(image, { topicId, index });
   const epoch = image.uplink?.bookmarks?.[topicId]?.[index]?.leaderEpoch;
   // After an unclean election, the records below that offset may be others than those that were forwarded.
   return epoch === undefined || epochs.at(offset - 1) === epoch || epochs.at(offset) === epoch ? offset : 0;
@@ -90,4 +90,9 @@ export function firstKeptOffset(image: Image, replica: Replica): number {
 /** Before version 2 a loss stays on the node that found it, and cannot be acknowledged. */
 export function hasOpenDeadLetters(image: Image): boolean {
   return image.version < 2 || image.losses.open.some(({ kind }) => kind === "dead-letters");
+}
+
+/** How far the sender has told the site that a partition is forwarded. */
+export function publishedOffsetOf({ uplink }: Image, { topicId, index }: TopicIdPartition): number {
+  return uplink?.offsets[topicId]?.[index] ?? 0;
 }

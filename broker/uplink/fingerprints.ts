@@ -4,11 +4,13 @@
  * where the two histories part. They are stored in a ring of chunks, so that a transaction rewrites only the last.
  */
 import { crcOf, readBatchHeader } from "../../protocol/batch.ts";
+import type { DeletedRun } from "../metadata/records.ts";
 import type { Span } from "./span.ts";
 
 const FINGERPRINTS_PER_CHUNK = 32;
 const CHUNKS_PER_PARTITION = 64;
-/** 32 bits in base 36. */
+const RADIX = 36;
+/** Enough for 32 bits. */
 const DIGITS = 7;
 
 export interface FingerprintChunk {
@@ -31,7 +33,7 @@ export interface PassedBatch {
 
 /** A batch's CRC does not cover its offset. */
 export function fingerprintOfBatch(batch: Uint8Array): string {
-  return ((crcOf(batch) ^ readBatchHeader(batch).baseOffset) >>> 0).toString(36).padStart(DIGITS, "0");
+  return ((crcOf(batch) ^ readBatchHeader(batch).baseOffset) >>> 0).toString(RADIX).padStart(DIGITS, "0");
 }
 
 /** A chunk replaces the one that had its slot in the ring. */
@@ -41,7 +43,7 @@ export function slotOf({ number }: FingerprintChunk): number {
 
 /** The chunks that must be written to add these batches. */
 export function chunksFor(stored: Iterable<FingerprintChunk>, batches: readonly PassedBatch[]): FingerprintChunk[] {
-  let last = [...stored].sort((a, b) => a.number - b.number).at(-1);
+  let last = inOrder(stored).at(-1);
   const changed = new Map<number, FingerprintChunk>();
   for (const { spanId, startOffset, fingerprint } of batches) {
     last = last?.spanId === spanId && last.fingerprints.length < FINGERPRINTS_PER_CHUNK * DIGITS
@@ -59,7 +61,7 @@ export function membershipIn(
 ): (batch: Uint8Array) => boolean | undefined {
   const chunks = [...stored].filter(({ spanId }) => spanId === span.id);
   const knownOffset = Math.min(...chunks.map(({ startOffset }) => startOffset));
-  const known = new Set(chunks.flatMap(({ fingerprints }) => fingerprints.match(new RegExp(`.{${DIGITS}}`, "g"))));
+  const known = new Set(chunks.flatMap(fingerprintsIn));
   return (batch) => {
     if (known.has(fingerprintOfBatch(batch))) return true;
     const { baseOffset, nextOffset, recordCount, maxTimestamp } = readBatchHeader(batch);
@@ -67,4 +69,26 @@ export function membershipIn(
     if (recordCount !== nextOffset - baseOffset) return undefined;
     return baseOffset >= knownOffset || maxTimestamp > (span.maxTimestamp ?? Infinity) ? false : undefined;
   };
+}
+
+/** Their sum, in 32 bits. */
+export function digestOf(fingerprints: readonly string[]): number {
+  return fingerprints.reduce((sum, fingerprint) => (sum + parseInt(fingerprint, RADIX)) >>> 0, 0);
+}
+
+/** Whether that many batches, with that digest, were passed one after the other. */
+export function hasRun(stored: Iterable<FingerprintChunk>, { batchCount, digest }: DeletedRun): boolean {
+  // A batch that was passed in parts is there once for each.
+  const passed = inOrder(stored).flatMap(fingerprintsIn).filter((fingerprint, at, all) => fingerprint !== all[at - 1]);
+  const sums = [0];
+  for (const fingerprint of passed) sums.push(sums.at(-1)! + digestOf([fingerprint]));
+  return sums.slice(batchCount).some((sum, first) => (sum - sums[first]) >>> 0 === digest);
+}
+
+function inOrder(chunks: Iterable<FingerprintChunk>): FingerprintChunk[] {
+  return [...chunks].sort((a, b) => a.number - b.number);
+}
+
+function fingerprintsIn({ fingerprints }: FingerprintChunk): string[] {
+  return fingerprints.match(new RegExp(`.{${DIGITS}}`, "g"))!;
 }

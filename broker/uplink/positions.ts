@@ -5,8 +5,10 @@
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { LossReport } from "../base/problem.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
-import { NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
+import { type DeletedRun, NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
+import { publishedOffsetOf } from "../metadata/uplink_scope.ts";
 import type { UplinkContext } from "./context.ts";
+import { pastDeletedMarkers, wasForwarded } from "./deleted_runs.ts";
 import type { Progress, StoredProgress } from "./progress.ts";
 import { ResumeSearch, type SourceLog } from "./resume.ts";
 import { endOfSpan, isSameSpan, type Position } from "./span.ts";
@@ -23,6 +25,8 @@ interface Checked {
   readonly leaderEpoch: number;
   /** The remote's last position, then or since. */
   readonly head: Position;
+  /** Where the remote's records go on after some that it never got. A copy of the site sends those, and compares again. */
+  readonly recheckOffset: number;
   readonly divergedOffset?: number;
   readonly caughtUpEpoch?: number;
 }
@@ -43,9 +47,8 @@ export class Positions {
 
   /** Until the remote has been asked, this is what the last sender told the site. */
   of({ topicId, index }: TopicIdPartition): Position {
-    const { uplink } = this.context.metadata.image;
     return this.#checked.get(keyOf({ topicId, index }))?.position ??
-      { topicId, index, offset: uplink?.offsets[topicId]?.[index] ?? 0 };
+      { topicId, index, offset: publishedOffsetOf(this.context.metadata.image, { topicId, index }) };
   }
 
   bookmarkOf(partition: TopicIdPartition): UplinkBookmark {
@@ -69,6 +72,11 @@ export class Positions {
     return this.#unconfirmed.get(keyOf(partition))?.offset ?? 0;
   }
 
+  /** No record from here on may be sent before the next check. */
+  recheckOffsetOf(partition: TopicIdPartition): number {
+    return this.#checked.get(keyOf(partition))?.recheckOffset ?? Infinity;
+  }
+
   /** A transaction may take the partition this far. */
   expect(position: Position): void {
     this.#unconfirmed.set(keyOf(position), position);
@@ -84,7 +92,8 @@ export class Positions {
     const checked = this.#checked.get(keyOf(partition));
     const { head } = progress.of(partition);
     return checked !== undefined && checked.leaderEpoch === this.#leaderEpochOf(partition) &&
-      checked.head.offset === head.offset && checked.head.span?.id === head.span?.id;
+      checked.head.offset === head.offset && checked.head.span?.id === head.span?.id &&
+      checked.position.offset < checked.recheckOffset;
   }
 
   /** Compares the log with the progress. Throws a `KafkaError`. */
@@ -97,10 +106,13 @@ export class Positions {
     if (expected?.span && expected.offset === head.offset && isSameSpan(expected.span, head.span)) this.move(expected);
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
+    // This also brings the node's metadata up to the deletion that the leader has told of.
+    if (offset < log.bounds.startOffset) await this.confirmSender();
     const found = await new ResumeSearch(this.context, log, bookmark, stored).run();
     // A sender that has been replaced would compare its successor's bookmark with progress that is older.
     if (!found || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
-    const { unprovenOffset, ...position } = found;
+    const { unprovenOffset, ...reached } = found;
+    const position = { ...reached, offset: pastDeletedMarkers(reached.offset, this.#deletedRunsOf(partition)) };
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
     const divergedOffset = Math.max(position.offset, log.bounds.startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;
@@ -120,9 +132,14 @@ export class Positions {
       const summary = `Records of ${name} were refused by the remote, and the site has lost their dead letters`;
       await this.reportLoss({ kind: "unforwarded-records", ...loss, summary });
     }
-    if (unprovenOffset !== undefined) await this.#reportUnproven(topic, log, unprovenOffset, position.offset);
+    await this.#reportRemoved(topic, log, offset, reached.offset, stored);
+    if (unprovenOffset !== undefined) await this.#reportUnproven(topic, log, unprovenOffset, reached.offset);
     const caughtUpEpoch = position.offset >= log.bounds.highWatermark ? leaderEpoch : undefined;
-    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, divergedOffset, caughtUpEpoch });
+    const recheckOffset = Math.min(
+      ...stored.spans.values().filter((span) => span.followsRemoval && span.startOffset > position.offset)
+        .map(({ startOffset }) => startOffset),
+    );
+    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, recheckOffset, divergedOffset, caughtUpEpoch });
   }
 
   /**
@@ -134,28 +151,37 @@ export class Positions {
     await this.context.problems.reportLoss(report);
   }
 
+  /** The search has passed these offsets. Those that are removed are a loss, unless they are proven to be the remote's. */
+  async #reportRemoved(
+    topic: string,
+    { partition, bounds }: SourceLog,
+    offset: number,
+    endOffset: number,
+    stored: StoredProgress,
+  ): Promise<void> {
+    const { uplink } = this.context.metadata.image;
+    const removed = {
+      offset: Math.max(offset, uplink?.reportedOffsets?.[keyOf(partition)] ?? 0),
+      endOffset: Math.min(endOffset, bounds.startOffset),
+    };
+    // The sender itself removes the dead letters that it has resent.
+    if (removed.offset >= removed.endOffset || partition.topicId === uplink?.deadLetters?.topicId) return;
+    if (wasForwarded(removed, this.#deletedRunsOf(partition), stored)) return;
+    const summary = `Records of ${topic}-${partition.index} were removed, and may not have been forwarded: ` +
+      "the remote's records for their offsets may be others if the site was put back to a copy or snapshot, " +
+      "but not if its nodes merely restarted";
+    await this.reportLoss({ kind: "unforwarded-records", topic, partition: partition.index, records: null, summary });
+    this.warn(summary);
+  }
+
   /** These offsets are passed over, since sending them would double the backlog of a disk that was put back. */
   async #reportUnproven(topic: string, log: SourceLog, offset: number, endOffset: number): Promise<void> {
-    const { uplink } = this.context.metadata.image;
-    const { partition, bounds: { startOffset } } = log;
-    const name = `${topic}-${partition.index}`;
-    const loss = { topic, partition: partition.index, records: null };
-    const reportedOffset = uplink?.reportedOffsets?.[keyOf(partition)] ?? 0;
-    // The sender itself removes the dead letters that it has resent.
-    const isForDeadLetters = partition.topicId === uplink?.deadLetters?.topicId;
-    if (Math.max(offset, reportedOffset) < Math.min(startOffset, endOffset) && !isForDeadLetters) {
-      const summary = `Records of ${name} were removed, and may not have been forwarded: ` +
-        "the remote's records for their offsets may be others, if the site was put back to a snapshot";
-      await this.reportLoss({ kind: "unforwarded-records", ...loss, summary });
-      this.warn(summary);
-    }
-    if (startOffset < endOffset) {
-      const summary = `Offsets ${Math.max(offset, startOffset)} to ${endOffset - 1} of ${name} may not have been ` +
-        "forwarded, if the site was resumed from a snapshot. If the remote lacks those records, read them here " +
-        "before retention removes them, and produce them to the topic again";
-      await this.reportLoss({ kind: "diverged-history", ...loss, summary });
-      this.warn(summary);
-    }
+    const { partition: { index }, bounds: { startOffset } } = log;
+    const summary = `Offsets ${Math.max(offset, startOffset)} to ${endOffset - 1} of ${topic}-${index} may not have ` +
+      "been forwarded, if the site was resumed from a snapshot. If the remote lacks those records, read them here " +
+      "before retention removes them, and produce them to the topic again";
+    await this.reportLoss({ kind: "diverged-history", topic, partition: index, records: null, summary });
+    this.warn(summary);
   }
 
   /** A copy of the site may hold records that were refused after it was made, and so have no dead letters for them. */
@@ -171,7 +197,9 @@ export class Positions {
   /** The remote has committed this position. */
   move(position: Position): void {
     const checked = this.#checked.get(keyOf(position));
-    if (checked) this.#checked.set(keyOf(position), { leaderEpoch: checked.leaderEpoch, position, head: position });
+    if (!checked) return;
+    const { leaderEpoch, recheckOffset } = checked;
+    this.#checked.set(keyOf(position), { leaderEpoch, position, head: position, recheckOffset });
   }
 
   /** The log has shown that it is not the one that was checked. */
@@ -184,6 +212,10 @@ export class Positions {
     const { topicsById } = this.context.metadata.image;
     for (const [key, { position }] of this.#checked) if (!topicsById.has(position.topicId)) this.#checked.delete(key);
     for (const [key, { topicId }] of this.#unconfirmed) if (!topicsById.has(topicId)) this.#unconfirmed.delete(key);
+  }
+
+  #deletedRunsOf(partition: TopicIdPartition): readonly DeletedRun[] {
+    return this.context.metadata.image.partition(partition)?.deletedRuns ?? [];
   }
 
   #leaderEpochOf(partition: TopicIdPartition): number | undefined {

@@ -3,14 +3,13 @@
  * this history, whatever copy the site was started from. From there the search goes back past what an unclean election
  * has cut, and then forward through the remote's spans, for as long as they describe the records that the log holds.
  */
-import { batchesIn, readBatchHeader } from "../../protocol/batch.ts";
+import { batchesIn, crcOf, readBatchHeader } from "../../protocol/batch.ts";
 import { type OffsetBounds, PAST_ANY_END, type ReadResult } from "../access/router.ts";
 import { INT_MAX } from "../config/value_types.ts";
 import type { TopicIdPartition } from "../metadata/commands.ts";
 import type { PartitionState, UplinkBookmark } from "../metadata/records.ts";
 import type { UplinkContext } from "./context.ts";
 import { membershipIn } from "./fingerprints.ts";
-import { markAt } from "./marks.ts";
 import type { EpochPosition, StoredProgress } from "./progress.ts";
 import { endOfSpan, type Mark, type Position, type Span } from "./span.ts";
 import { Turns } from "../base/turns.ts";
@@ -20,8 +19,8 @@ const COMPARED_BYTES = 512 * 1024;
 
 interface ResumePoint extends Omit<Position, keyof TopicIdPartition> {
   /**
-   * From here to `offset` the remote has records of the same epoch, but nothing shows that they are this log's. A site
-   * that has gone back in time may have written others.
+   * From here to `offset` the remote has records of the same epoch, but nothing shows that they are this log's. A machine
+   * that was resumed from a snapshot may have written others.
    */
   readonly unprovenOffset?: number;
 }
@@ -150,7 +149,7 @@ export class ResumeSearch {
       const { epochEndOffset = offset } = await this.#readPastEpoch(leaderEpoch);
       offset = Math.min(offset, epochEndOffset);
     }
-    const firstToCheck = isOwn ? point.offset : 0;
+    const firstToCheck = Math.max(startOffset, isOwn ? point.offset : 0);
     let isRecognised = isOwn;
     let heldOffset = 0;
     for (const mark of span.marks.filter(([at]) => firstToCheck <= at && at < offset)) {
@@ -175,7 +174,7 @@ export class ResumeSearch {
   /**
    * Compares batches of the log with the span's. `matchedOffset` is after the last that is known to be of the span.
    * `uncontradictedOffset` is the same if one is known not to be, since the logs may diverge anywhere in between.
-   * `unknownOffset` is the first after `matchedOffset` that has been removed, or of which nothing tells.
+   * `unknownOffset` is the first after `matchedOffset` of which nothing tells.
    */
   async #compare(
     span: Span,
@@ -185,7 +184,7 @@ export class ResumeSearch {
     const isOfSpan = membershipIn(span, this.stored.chunks.values());
     const turns = new Turns(this.context.host.clock);
     let matchedOffset = startOffset;
-    let unknownOffset = startOffset < this.log.bounds.startOffset ? startOffset : undefined;
+    let unknownOffset: number | undefined;
     for (let offset = Math.max(startOffset, this.log.bounds.startOffset); offset < endOffset;) {
       const { batches, nextOffset } = await this.#read(offset, COMPARED_BYTES);
       // An open transaction hides the rest.
@@ -204,12 +203,12 @@ export class ResumeSearch {
     return { matchedOffset, uncontradictedOffset: endOffset, unknownOffset };
   }
 
-  /** Undefined where nothing tells. A record that was deleted by request counts as held if it left the same mark. */
+  /** Undefined where the batch is hidden, or has been compacted, which changes its CRC. */
   async #holds([offset, crc]: Mark): Promise<boolean | undefined> {
-    const { partition, bounds: { startOffset, lastDeleted } } = this.log;
-    if (offset < startOffset) return (lastDeleted?.offset === offset && lastDeleted.crc === crc) || undefined;
-    const mark = await markAt(this.context.router, partition, offset);
-    return mark && mark.crc === crc;
+    const { batches: [batch] } = await this.#read(offset);
+    if (!batch) return undefined;
+    const { baseOffset, nextOffset, recordCount } = readBatchHeader(batch);
+    return baseOffset <= offset && recordCount === nextOffset - baseOffset ? crcOf(batch) === crc : undefined;
   }
 
   async #read(offset: number, maxBytes = 1): Promise<{ batches: Uint8Array[]; nextOffset: number }> {

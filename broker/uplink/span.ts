@@ -11,7 +11,7 @@ const LEADING_MARKS = 3;
 /** The offset of a record, and the CRC of its batch. */
 export type Mark = readonly [offset: number, crc: number];
 
-/** A run of forwarded records of one leader epoch. */
+/** A run of forwarded records of one leader epoch, with none left out. */
 export interface Span {
   /** Random. */
   readonly id: string;
@@ -20,6 +20,8 @@ export interface Span {
   readonly leaderEpoch: number;
   readonly epochId?: string;
   readonly startOffset: number;
+  /** Set if the offsets before it had been removed when it began, perhaps unsent. A copy of the site may still have them. */
+  readonly followsRemoval?: boolean;
   /** Of its first few batches, and then of its last record. */
   readonly marks: readonly Mark[];
   /** The greatest among its records. */
@@ -45,15 +47,22 @@ export function isSameSpan(span: Span, other: Span | undefined): boolean {
   return span.id === other?.id && span.marks.join() === other.marks.join();
 }
 
+/** Whether a log that starts at `startOffset` has lost offsets between a position's span and the position. */
+export function isAfterRemoval({ offset, span }: Position, startOffset: number): boolean {
+  const endOffset = span ? endOfSpan(span) : 0;
+  // In a site that went back in time, the span may reach beyond the position.
+  return endOffset > offset ? offset === startOffset : endOffset < startOffset;
+}
+
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */
 export function extendSpan(
   span: Span | undefined,
   records: Omit<Span, "id" | "parentId" | "marks"> & { endOffset: number; crc: number; maxTimestamp: number },
   newId: () => string,
 ): Span {
-  const { leaderEpoch, epochId, startOffset, endOffset, crc, maxTimestamp, refusedOffset } = records;
+  const { leaderEpoch, epochId, startOffset, followsRemoval, endOffset, crc, maxTimestamp, refusedOffset } = records;
   const mark: Mark = [endOffset - 1, crc];
-  return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset
+  return span?.leaderEpoch === leaderEpoch && endOfSpan(span) <= startOffset && !followsRemoval
     ? {
       ...span,
       marks: [...span.marks.slice(0, LEADING_MARKS), mark],
@@ -66,6 +75,7 @@ export function extendSpan(
       leaderEpoch,
       epochId,
       startOffset,
+      followsRemoval,
       marks: [mark],
       maxTimestamp,
       refusedOffset,

@@ -20,7 +20,7 @@ import type { RefusalTracker } from "./refusal_tracker.ts";
 import type { RemoteProducer, Target } from "./remote_producer.ts";
 import { countRemoved, type Removals } from "./removals.ts";
 import type { Resend } from "./resend.ts";
-import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
+import { endOfSpan, extendSpan, isAfterRemoval, type Position, type Span } from "./span.ts";
 import type { Throttle } from "./throttle.ts";
 import type { TimestampRange, Timestamps } from "./timestamps.ts";
 import { Turns } from "../base/turns.ts";
@@ -161,8 +161,9 @@ export class UplinkTransaction {
   async #pack(source: Source, bytes: Uint8Array, deadLetters: NewRecord[]): Promise<boolean> {
     const accumulator = this.#accumulator;
     const { path } = this.remote;
-    const { refusalTracker, deadLetterQueue } = this.parts;
+    const { refusalTracker, deadLetterQueue, positions } = this.parts;
     const { topic, position, destinations, resend } = source;
+    const endOffset = Math.min(resend?.endOffset ?? Infinity, positions.recheckOffsetOf(position));
     const rejections = refusalTracker.rejectionsIn(position);
     const lastRejectedOffset = refusalTracker.lastRejectedOffset(position);
     const maxBatchBytes = refusalTracker.batchBytesFor(topic.id);
@@ -173,7 +174,7 @@ export class UplinkTransaction {
       for (const record of recordsIn(batch)) {
         const { offset } = record;
         if (offset < position.offset) continue;
-        if (resend && offset >= resend.endOffset) return stopAt(offset);
+        if (offset >= endOffset) return stopAt(offset);
         const original = resend ? resend.open(record) : { topicName: topic.name, index: position.index, record };
         const headers = original && path.extend(original.record.headers);
         if (!headers) continue;
@@ -214,7 +215,9 @@ export class UplinkTransaction {
     const startOffset = Math.max(position.offset, baseOffset);
     const endOffset = offset ?? nextOffset;
     const epochId = source.topic.partitions[position.index].epochIds?.[leaderEpoch];
-    const records = { leaderEpoch, epochId, startOffset, endOffset, crc: crcOf(batch), maxTimestamp, refusedOffset };
+    const followsRemoval = isAfterRemoval(position, source.bounds.startOffset) || undefined;
+    const crc = crcOf(batch);
+    const records = { leaderEpoch, epochId, startOffset, followsRemoval, endOffset, crc, maxTimestamp, refusedOffset };
     const span = recordCount > 0 && startOffset < endOffset
       ? extendSpan(last, records, () => random.bytes(6).toHex())
       : last;

@@ -4,7 +4,7 @@ import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { refuseIfInternal } from "../../metadata/topic_names.ts";
 import { notLeader } from "../../partitions/partition.ts";
 import type { Services } from "../../services.ts";
-import { markBeforeDeletion } from "../../uplink/marks.ts";
+import { describeDeletion } from "../../uplink/deleted_runs.ts";
 import { handler } from "../handler.ts";
 
 const HIGH_WATERMARK = -1;
@@ -50,8 +50,9 @@ async function deleteBefore(
     throw new KafkaError(ErrorCode.OffsetOutOfRange, `Offset ${offset} is not in the log`);
   }
   if (offset > partition.startOffset) {
-    const lastDeleted = await markBeforeDeletion(services, name, { topicId, index }, offset);
-    await services.metadata.submit({ kind: "deleteRecords", topicId, index, leaderEpoch, offset, lastDeleted });
+    const range = { offset: partition.startOffset, endOffset: offset };
+    const run = await describeDeletion(services, name, { topicId, index }, range);
+    await services.metadata.submit({ kind: "deleteRecords", topicId, index, leaderEpoch, offset, run });
   }
   return partition.startOffset;
 }

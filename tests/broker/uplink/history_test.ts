@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { batchOf } from "../../support/records.ts";
 import { named, progressAt, QUICK_CHORES, siteWithUplink } from "./support.ts";
 
@@ -236,8 +235,7 @@ Deno.test("records that are compacted or deleted after they were forwarded are n
   }
   await site.produce("orders", [{ key: "k", value: "last" }]);
   await site.untilForwarded();
-  const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: 9 }] }];
-  await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+  await site.deleteBelow(9);
   await site.restart();
   await site.sleep(15_000);
   assert.deepEqual(await assertArrived(site, named("a", 4).flatMap((value) => [value, value]), "last"), []);
@@ -295,8 +293,7 @@ async function clusterPutBack() {
   return Object.assign(site, {
     restartAll,
     async removeBelow(offset) {
-      const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset }] }];
-      await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+      await site.deleteBelow(offset);
       await site.sleep(30_000);
     },
     /** Returns the uplink's status once the remote has these records too. */

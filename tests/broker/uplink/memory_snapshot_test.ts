@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { batchOf } from "../../support/records.ts";
 import { named, siteWithUplink } from "./support.ts";
 
@@ -69,6 +68,19 @@ Deno.test("futures of a resumed machine that end alike are told apart", async ()
   await assertArrived(site, named("backlog", 5), "lost", "idle", "new", "idle");
 });
 
+for (const removed of [1, 2]) {
+  Deno.test(`a removal of ${removed} record(s) is a loss though the two futures end alike`, async () => {
+    using site = await resumed([], [["lost", "idle"]]);
+    await write(site, ["new", "idle"]);
+    await site.deleteBelow(SENT.length + removed);
+    site.restoreLink();
+    await write(site, ["last"]);
+    const { problems } = await site.untilForwarded();
+    assert.deepEqual(await site.arrived(), [...SENT, "lost", "idle", "last"]);
+    assert(problems.some(({ kind }) => kind === "unforwarded-records"));
+  });
+}
+
 Deno.test("a snapshot may be resumed twice", async () => {
   using site = await resumed(named("backlog", 5), [named("first", 10), named("second", 10)]);
   await write(site, named("third", 10));
@@ -98,8 +110,7 @@ for (const [nodes, count, restarts] of [[1, 20, false], [1, 10, true], [3, 20, f
     using site = await resumed([], [named("lost", 20)], nodes);
     await write(site, named("new", count));
     if (restarts) await restart(site);
-    const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset: SENT.length + count }] }];
-    await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+    await site.deleteBelow(SENT.length + count);
     site.restoreLink();
     await write(site, ["last"]);
     const { problems } = await site.untilForwarded();

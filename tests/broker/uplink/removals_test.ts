@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { ErrorCode, KafkaError } from "../../../protocol/errors.ts";
-import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { endTxnApi } from "../../../protocol/messages/end_txn.ts";
 import { numbers, onRequest, siteWithUplink } from "./support.ts";
 
@@ -22,8 +21,7 @@ async function siteInDoubt({ nodes = 1, isCommitted, isFirstCommit = false }) {
   await site.sleep(1000);
   return Object.assign(site, {
     async removeBelow(offset) {
-      const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset }] }];
-      await site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+      await site.deleteBelow(offset);
       await site.sleep(60_000);
     },
     async findings() {

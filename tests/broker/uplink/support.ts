@@ -1,5 +1,6 @@
 import { readMarker } from "../../../protocol/marker.ts";
 import { createAclsApi } from "../../../protocol/messages/create_acls.ts";
+import { deleteRecordsApi } from "../../../protocol/messages/delete_records.ts";
 import { recordsIn } from "../../../protocol/records.ts";
 import { Site } from "../../sim/cluster/site.ts";
 import { committedAt, REMOTE_IP, untilForwarded, uplinkSettings } from "../../sim/cluster/uplink.ts";
@@ -25,6 +26,10 @@ export async function siteWithUplink({ nodes = 1, settings = {}, remoteSettings 
     untilForwarded: () => untilForwarded(site),
     /** Returns what restores the link. */
     cutLink: () => site.lan.isolate(remote.machine),
+    deleteBelow(offset) {
+      const topics = [{ name: "orders", partitions: [{ partitionIndex: 0, offset }] }];
+      return site.atLeader("orders", 0, (client) => client.call(deleteRecordsApi, { topics, timeoutMs: 1000 }));
+    },
     arrived: async (topic = "orders", index = 0) => (await committedAt(remote, topic, index)).map(({ value }) => value),
   });
 }

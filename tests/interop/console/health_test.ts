@@ -93,7 +93,7 @@ browserTest("the console of a single node in trouble", async (t, open) => {
     for (let count = 0; count < 60; count++) await eventually(() => post(broker, "/topics/orders/records", LARGE));
     await using page = await open(broker.httpUrl);
     await headline(page, "Records have been lost");
-    await sees(page, "These records will never reach the remote cluster");
+    await sees(page, "Those that the remote cluster lacks will never reach it");
     await sees(page, /The uplink is down: Cannot reach/);
     await sees(page, /^Last error, .*nothing listens there/);
     await page.getByRole("link", { name: "Open orders" }).waitFor();

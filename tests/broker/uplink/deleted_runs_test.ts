@@ -1,0 +1,86 @@
+import assert from "node:assert/strict";
+import { TransactionalRequests } from "../../support/transactions.ts";
+import { named, siteWithUplink } from "./support.ts";
+
+const NEVER = named("never", 3);
+const SENT = named("sent", 3);
+
+/**
+ * The disks were copied with a backlog, of which the first half was then deleted unsent, and the second forwarded. The
+ * copies have been put back, and the link is cut.
+ */
+async function putBackBeforeHole(nodes, before, batches) {
+  const site = await siteWithUplink({ nodes });
+  await site.createTopic("orders");
+  for (const value of before) await site.produce("orders", [value]);
+  await site.untilForwarded();
+  await site.sleep(15_000);
+  const restoreLink = site.cutLink();
+  for (const values of batches) await site.produce("orders", values);
+  await site.sleep(1000);
+  const copies = site.boxes.map(({ machine }) => machine.drive.clone());
+  await site.deleteBelow(before.length + NEVER.length);
+  restoreLink();
+  await site.untilForwarded();
+  site.restoreLink = site.cutLink();
+  for (const box of site.boxes) box.cutPower();
+  site.boxes.forEach(({ machine }, at) => machine.drive = copies[at]);
+  for (const box of site.boxes) box.start();
+  await site.sleep(30_000);
+  return site;
+}
+
+async function finish(site) {
+  site.restoreLink();
+  await site.produce("orders", ["last"]);
+  await site.untilForwarded();
+  await site.sleep(15_000);
+  const { problems } = await site.status();
+  return { arrived: await site.arrived(), isLost: problems.some(({ kind }) => kind === "unforwarded-records") };
+}
+
+for (
+  const [where, nodes, before, batches] of [
+    ["between batches", 3, ["first"], [NEVER, SENT]],
+    ["within a batch", 1, ["first"], [[...NEVER, ...SENT]]],
+    ["at the start", 1, [], [NEVER, SENT]],
+  ]
+) {
+  Deno.test(`a copy fills a hole that the remote has ${where}, and sends nothing twice`, async () => {
+    using site = await putBackBeforeHole(nodes, before, batches);
+    assert.deepEqual(await finish(site), { arrived: [...before, ...SENT, ...NEVER, "last"], isLost: false });
+  });
+
+  for (const removed of [2, 3, 4, 6]) {
+    Deno.test(`a copy that removes ${removed} records at a hole ${where} reports the loss again`, async () => {
+      using site = await putBackBeforeHole(nodes, before, batches);
+      await site.deleteBelow(before.length + removed);
+      const arrived = [...before, ...SENT, ...NEVER.slice(removed), "last"];
+      assert.deepEqual(await finish(site), { arrived, isLost: true });
+    });
+  }
+}
+
+for (const offsets of [[4], [2, 3, 4]]) {
+  Deno.test(`a forwarded transaction is no loss if it is deleted in ${offsets.length} step(s) as its sender fails`, async () => {
+    using site = await siteWithUplink();
+    const [box] = site.boxes;
+    const published = () => site.image.uplink.offsets[site.image.topics.get("orders").id]?.[0];
+    await site.createTopic("orders");
+    await box.services.transactions.ensureTopic();
+    await site.produce("orders", ["first"]);
+    await site.world.until("the position to be published", () => published() === 1);
+    const [client, till] = [await box.connect(), new TransactionalRequests("till")];
+    till.adopt(await till.init()(client));
+    await till.produce("orders", ["a", "b"])(client);
+    await till.end(true)(client);
+    await site.sleep(300);
+    await site.untilForwarded();
+    for (const offset of offsets) await site.deleteBelow(offset);
+    assert.equal(published(), 1);
+    box.cutPower();
+    site.restoreLink = site.cutLink();
+    await box.start();
+    assert.deepEqual(await finish(site), { arrived: ["first", "a", "b", "last"], isLost: false });
+  });
+}
