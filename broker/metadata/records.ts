@@ -71,6 +71,8 @@ export const UplinkBookmark = is.object({
   /** Of the record before the offset, or of the one at it. */
   leaderEpoch: is.optional(is.integer),
   spanId: is.optional(is.string),
+  /** Set if records have been removed unsent since the span's last. */
+  followsRemoval: is.optional(is.boolean),
   /** Until there is a span: the first leader epoch that release 0.1.0 cannot have forwarded, if that is known. */
   upgradeEpoch: is.optional(is.integer),
   /** While the log lacks the last records that the remote was sent: their end, once that has been reported. */

@@ -46,25 +46,22 @@ export async function describeDeletion(
   return { offset: firstOffset, endOffset, recordsEndOffset, batchCount: fingerprints.length, digest };
 }
 
-/** Moves an offset past deleted markers and aborted records, which would otherwise count as lost. */
-export function pastDeletedMarkers(offset: number, deletedRuns: readonly DeletedRun[]): number {
-  return deletedRuns.reduce((at, run) => run.recordsEndOffset <= at ? Math.max(at, run.endOffset) : at, offset);
+/** Moves an offset towards the log's start, past deleted markers and aborted records, which would otherwise count as lost. */
+export function pastDeletedMarkers(offset: number, startOffset: number, runs: readonly DeletedRun[] = []): number {
+  for (const { recordsEndOffset, endOffset } of runs) {
+    if (recordsEndOffset <= offset) offset = Math.max(offset, Math.min(endOffset, startOffset));
+  }
+  return offset;
 }
 
-/** Whether the remote is known to have been sent the very records that were removed from this range. */
+/** Whether the remote is known to have been sent the very batches that were removed from this range. */
 export function wasForwarded(
   { offset, endOffset }: Range,
-  deletedRuns: readonly DeletedRun[],
-  { spans, chunks }: StoredProgress,
+  chunks: StoredProgress["chunks"],
+  runs: readonly DeletedRun[] = [],
 ): boolean {
-  // A removal may end within a batch, whose fingerprint then stands for records that were never sent.
-  const hasHole = spans.values().some(({ followsRemoval, startOffset }) =>
-    followsRemoval && offset < startOffset && startOffset <= endOffset
-  );
-  let provenOffset = offset;
-  for (const run of deletedRuns) {
-    const isNext = run.offset <= provenOffset && provenOffset < run.endOffset;
-    if (isNext && hasRun(chunks.values(), run)) provenOffset = run.endOffset;
+  for (const run of runs) {
+    if (run.offset <= offset && offset < run.endOffset && hasRun(chunks.values(), run)) offset = run.endOffset;
   }
-  return provenOffset >= endOffset && !hasHole;
+  return offset >= endOffset;
 }

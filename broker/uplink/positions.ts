@@ -5,7 +5,7 @@
 import { NO_EPOCH } from "../../storage/leader_epochs.ts";
 import type { LossReport } from "../base/problem.ts";
 import { keyOf, type TopicIdPartition } from "../metadata/commands.ts";
-import { type DeletedRun, NO_LEADER, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
+import { NO_LEADER, type PartitionState, type TopicState, type UplinkBookmark } from "../metadata/records.ts";
 import { publishedOffsetOf } from "../metadata/uplink_scope.ts";
 import type { UplinkContext } from "./context.ts";
 import { pastDeletedMarkers, wasForwarded } from "./deleted_runs.ts";
@@ -25,8 +25,8 @@ interface Checked {
   readonly leaderEpoch: number;
   /** The remote's last position, then or since. */
   readonly head: Position;
-  /** Where the remote's records go on after some that it never got. A copy of the site sends those, and compares again. */
-  readonly recheckOffset: number;
+  /** Set while the position is in a hole among the remote's records. The log is compared again where that ends. */
+  readonly holeEndOffset?: number;
   readonly divergedOffset?: number;
   readonly caughtUpEpoch?: number;
 }
@@ -57,9 +57,9 @@ export class Positions {
       { upgradeEpoch: this.#upgradeEpochOf(partition) };
     const checked = this.#checked.get(keyOf(partition));
     if (!checked) return published;
-    const { position: { leaderEpoch, span }, divergedOffset, caughtUpEpoch } = checked;
+    const { position: { leaderEpoch, span, followsRemoval }, divergedOffset, caughtUpEpoch } = checked;
     const upgradeEpoch = span ? undefined : published.upgradeEpoch;
-    return { leaderEpoch, spanId: span?.id, upgradeEpoch, divergedOffset, caughtUpEpoch };
+    return { leaderEpoch, spanId: span?.id, followsRemoval, upgradeEpoch, divergedOffset, caughtUpEpoch };
   }
 
   /** Whether `of(partition)` comes from the remote. */
@@ -72,9 +72,9 @@ export class Positions {
     return this.#unconfirmed.get(keyOf(partition))?.offset ?? 0;
   }
 
-  /** No record from here on may be sent before the next check. */
-  recheckOffsetOf(partition: TopicIdPartition): number {
-    return this.#checked.get(keyOf(partition))?.recheckOffset ?? Infinity;
+  /** No record from here on may be sent before the next check, since the remote has some of them. */
+  holeEndOffsetOf(partition: TopicIdPartition): number | undefined {
+    return this.#checked.get(keyOf(partition))?.holeEndOffset;
   }
 
   /** A transaction may take the partition this far. */
@@ -91,9 +91,9 @@ export class Positions {
   isChecked(partition: TopicIdPartition, progress: Progress): boolean {
     const checked = this.#checked.get(keyOf(partition));
     const { head } = progress.of(partition);
-    return checked !== undefined && checked.leaderEpoch === this.#leaderEpochOf(partition) &&
+    return checked !== undefined && checked.leaderEpoch === this.#stateOf(partition)?.leaderEpoch &&
       checked.head.offset === head.offset && checked.head.span?.id === head.span?.id &&
-      checked.position.offset < checked.recheckOffset;
+      checked.position.offset < (checked.holeEndOffset ?? Infinity);
   }
 
   /** Compares the log with the progress. Throws a `KafkaError`. */
@@ -106,15 +106,20 @@ export class Positions {
     if (expected?.span && expected.offset === head.offset && isSameSpan(expected.span, head.span)) this.move(expected);
     const { offset } = this.of(partition);
     const bookmark = { ...this.bookmarkOf(partition), offset };
-    // This also brings the node's metadata up to the deletion that the leader has told of.
-    if (offset < log.bounds.startOffset) await this.confirmSender();
+    const { startOffset } = log.bounds;
+    // The leader may know of a deletion that has yet to reach this node's metadata. A round trip brings that up to date.
+    if (Math.max(offset, this.#stateOf(partition)?.startOffset ?? 0) < startOffset) await this.confirmSender();
     const found = await new ResumeSearch(this.context, log, bookmark, stored).run();
     // A sender that has been replaced would compare its successor's bookmark with progress that is older.
-    if (!found || this.signal.aborted || leaderEpoch !== this.#leaderEpochOf(partition)) return;
-    const { unprovenOffset, ...reached } = found;
-    const position = { ...reached, offset: pastDeletedMarkers(reached.offset, this.#deletedRunsOf(partition)) };
+    if (!found || this.signal.aborted || leaderEpoch !== this.#stateOf(partition)?.leaderEpoch) return;
+    const { unprovenOffset, holeEndOffset, ...reached } = found;
+    const position = {
+      ...reached,
+      offset: pastDeletedMarkers(reached.offset, startOffset, this.#stateOf(partition)?.deletedRuns),
+      followsRemoval: reached.span?.id === bookmark.spanId ? bookmark.followsRemoval : undefined,
+    };
     const sentOffset = head.span ? endOfSpan(head.span) : stored.unmarked?.offset ?? 0;
-    const divergedOffset = Math.max(position.offset, log.bounds.startOffset) < sentOffset ? sentOffset : undefined;
+    const divergedOffset = Math.max(position.offset, startOffset) < sentOffset ? sentOffset : undefined;
     const name = `${topic}-${partition.index}`;
     // Under an unchanged leader, this machine has been resumed from a snapshot, or has a clone.
     // A clone is reported as a problem of its own.
@@ -135,11 +140,7 @@ export class Positions {
     await this.#reportRemoved(topic, log, offset, reached.offset, stored);
     if (unprovenOffset !== undefined) await this.#reportUnproven(topic, log, unprovenOffset, reached.offset);
     const caughtUpEpoch = position.offset >= log.bounds.highWatermark ? leaderEpoch : undefined;
-    const recheckOffset = Math.min(
-      ...stored.spans.values().filter((span) => span.followsRemoval && span.startOffset > position.offset)
-        .map(({ startOffset }) => startOffset),
-    );
-    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, recheckOffset, divergedOffset, caughtUpEpoch });
+    this.#checked.set(keyOf(partition), { position, leaderEpoch, head, holeEndOffset, divergedOffset, caughtUpEpoch });
   }
 
   /**
@@ -166,7 +167,10 @@ export class Positions {
     };
     // The sender itself removes the dead letters that it has resent.
     if (removed.offset >= removed.endOffset || partition.topicId === uplink?.deadLetters?.topicId) return;
-    if (wasForwarded(removed, this.#deletedRunsOf(partition), stored)) return;
+    // A removal may end within a batch, whose fingerprint then stands for records that were never sent.
+    const hasPassedHole = stored.spans.values()
+      .some((span) => span.followsRemoval && removed.offset < span.startOffset && span.startOffset <= endOffset);
+    if (!hasPassedHole && wasForwarded(removed, stored.chunks, this.#stateOf(partition)?.deletedRuns)) return;
     const summary = `Records of ${topic}-${partition.index} were removed, and may not have been forwarded: ` +
       "the remote's records for their offsets may be others if the site was put back to a copy or snapshot, " +
       "but not if its nodes merely restarted";
@@ -198,8 +202,8 @@ export class Positions {
   move(position: Position): void {
     const checked = this.#checked.get(keyOf(position));
     if (!checked) return;
-    const { leaderEpoch, recheckOffset } = checked;
-    this.#checked.set(keyOf(position), { leaderEpoch, position, head: position, recheckOffset });
+    const { leaderEpoch, holeEndOffset } = checked;
+    this.#checked.set(keyOf(position), { leaderEpoch, position, head: position, holeEndOffset });
   }
 
   /** The log has shown that it is not the one that was checked. */
@@ -214,12 +218,8 @@ export class Positions {
     for (const [key, { topicId }] of this.#unconfirmed) if (!topicsById.has(topicId)) this.#unconfirmed.delete(key);
   }
 
-  #deletedRunsOf(partition: TopicIdPartition): readonly DeletedRun[] {
-    return this.context.metadata.image.partition(partition)?.deletedRuns ?? [];
-  }
-
-  #leaderEpochOf(partition: TopicIdPartition): number | undefined {
-    return this.context.metadata.image.partition(partition)?.leaderEpoch;
+  #stateOf(partition: TopicIdPartition): PartitionState | undefined {
+    return this.context.metadata.image.partition(partition);
   }
 
   /** A node that is alone begins an epoch when it starts. Among several, an older one may have forwarded until now. */

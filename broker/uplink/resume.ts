@@ -23,6 +23,11 @@ interface ResumePoint extends Omit<Position, keyof TopicIdPartition> {
    * that was resumed from a snapshot may have written others.
    */
   readonly unprovenOffset?: number;
+  /**
+   * The remote lacks the records from `offset` to here, but has later ones of this log. They were removed unsent after the
+   * copy was made that the site now runs from.
+   */
+  readonly holeEndOffset?: number;
 }
 
 export interface SourceLog {
@@ -45,7 +50,8 @@ export class ResumeSearch {
   async run(): Promise<(Position & ResumePoint) | undefined> {
     let point = await this.#backToLog(this.#claimed());
     if (!point.span) point = await this.#pastUnmarked(point);
-    const found = await this.#pastSpans(this.#pastRemoved(point));
+    const reached = await this.#pastSpans(this.#pastRemoved(point));
+    const found = reached && await this.#withHoleEnd(reached);
     return found && { ...this.log.partition, ...found };
   }
 
@@ -124,6 +130,19 @@ export class ResumeSearch {
       }
       if (point === before) break;
       offset = point.offset;
+    }
+    return point;
+  }
+
+  async #withHoleEnd(point: ResumePoint): Promise<ResumePoint | undefined> {
+    const { startOffset, stableOffset, highWatermark } = this.log.bounds;
+    const afterHoles = [...this.stored.spans.values()]
+      .filter((span) => span.followsRemoval && span.startOffset > Math.max(point.offset, startOffset))
+      .sort((a, b) => a.startOffset - b.startOffset);
+    for (const { startOffset: holeEndOffset, marks: [mark] } of afterHoles) {
+      if (mark[0] >= highWatermark) continue;
+      if (mark[0] >= stableOffset) return undefined;
+      if (await this.#holds(mark)) return { ...point, holeEndOffset };
     }
     return point;
   }

@@ -11,7 +11,7 @@ const LEADING_MARKS = 3;
 /** The offset of a record, and the CRC of its batch. */
 export type Mark = readonly [offset: number, crc: number];
 
-/** A run of forwarded records of one leader epoch, with none left out. */
+/** A run of forwarded records of one leader epoch. It ends where records are removed unsent. */
 export interface Span {
   /** Random. */
   readonly id: string;
@@ -20,7 +20,7 @@ export interface Span {
   readonly leaderEpoch: number;
   readonly epochId?: string;
   readonly startOffset: number;
-  /** Set if the offsets before it had been removed when it began, perhaps unsent. A copy of the site may still have them. */
+  /** Set if the records before it were removed unsent. A copy of the site may still have them. */
   readonly followsRemoval?: boolean;
   /** Of its first few batches, and then of its last record. */
   readonly marks: readonly Mark[];
@@ -37,6 +37,8 @@ export interface Position extends TopicIdPartition {
   readonly leaderEpoch?: number;
   /** The last that was forwarded. */
   readonly span?: Span;
+  /** Set if records have been removed unsent since the span's last. */
+  readonly followsRemoval?: boolean;
 }
 
 export function endOfSpan({ marks }: Span): number {
@@ -45,13 +47,6 @@ export function endOfSpan({ marks }: Span): number {
 
 export function isSameSpan(span: Span, other: Span | undefined): boolean {
   return span.id === other?.id && span.marks.join() === other.marks.join();
-}
-
-/** Whether a log that starts at `startOffset` has lost offsets between a position's span and the position. */
-export function isAfterRemoval({ offset, span }: Position, startOffset: number): boolean {
-  const endOffset = span ? endOfSpan(span) : 0;
-  // In a site that went back in time, the span may reach beyond the position.
-  return endOffset > offset ? offset === startOffset : endOffset < startOffset;
 }
 
 /** The span after further records of one batch, which is a new one unless they carry on from its end. */

@@ -20,7 +20,7 @@ import type { RefusalTracker } from "./refusal_tracker.ts";
 import type { RemoteProducer, Target } from "./remote_producer.ts";
 import { countRemoved, type Removals } from "./removals.ts";
 import type { Resend } from "./resend.ts";
-import { endOfSpan, extendSpan, isAfterRemoval, type Position, type Span } from "./span.ts";
+import { endOfSpan, extendSpan, type Position, type Span } from "./span.ts";
 import type { Throttle } from "./throttle.ts";
 import type { TimestampRange, Timestamps } from "./timestamps.ts";
 import { Turns } from "../base/turns.ts";
@@ -28,6 +28,8 @@ import { Turns } from "../base/turns.ts";
 /** The remote's `read_committed` readers wait for as long as a transaction is open. */
 const MAX_SENDING_MS = 2000;
 const READ_BYTES = 512 * 1024;
+/** Why a record is a dead letter, if it would reach a compacted topic after later ones. */
+const MAY_BE_OUTDATED = "It might replace a newer value of its key";
 
 /** A partition with something to forward. */
 export interface Source {
@@ -147,7 +149,7 @@ export class UplinkTransaction {
       this.warnings.push(
         `Offsets ${before.offset} to ${offset - 1} of ${topic.name}-${index} were removed before they were forwarded`,
       );
-      source.position = { ...before, offset };
+      source.position = { ...before, offset, followsRemoval: true };
     }
     const deadLetters: NewRecord[] = [];
     const isStopped = await this.#pack(source, read.bytes, deadLetters);
@@ -163,7 +165,8 @@ export class UplinkTransaction {
     const { path } = this.remote;
     const { refusalTracker, deadLetterQueue, positions } = this.parts;
     const { topic, position, destinations, resend } = source;
-    const endOffset = Math.min(resend?.endOffset ?? Infinity, positions.recheckOffsetOf(position));
+    const holeEndOffset = positions.holeEndOffsetOf(position);
+    const endOffset = Math.min(resend?.endOffset ?? Infinity, holeEndOffset ?? Infinity);
     const rejections = refusalTracker.rejectionsIn(position);
     const lastRejectedOffset = refusalTracker.lastRejectedOffset(position);
     const maxBatchBytes = refusalTracker.batchBytesFor(topic.id);
@@ -181,7 +184,12 @@ export class UplinkTransaction {
         if (!resend && destinations.size === 0) return stopAt(offset);
         source.hasSent = true;
         const destination = destinations.get(original.topicName);
-        const rejection = (resend && reasonNotToResend(resend, original, destination)) ?? rejections?.get(offset);
+        const objection = resend
+          ? reasonNotToResend(resend, original, destination)
+          : holeEndOffset !== undefined && destination?.isCompacted
+          ? MAY_BE_OUTDATED
+          : undefined;
+        const rejection = objection ?? rejections?.get(offset);
         const isStored = hasUnsettledDeadLetters && deadLetterQueue.contains(original);
         if (isStored || rejection !== undefined) {
           if (!isStored) deadLetters.push(deadLetterOf(original, rejection!));
@@ -211,11 +219,10 @@ export class UplinkTransaction {
   #pass(source: Source, batch: Uint8Array, refusedOffset: number | undefined, offset?: number): void {
     const { random } = this.context.host;
     const { baseOffset, nextOffset, leaderEpoch, recordCount, maxTimestamp } = readBatchHeader(batch);
-    const { position, position: { span: last } } = source;
+    const { position, position: { span: last, followsRemoval } } = source;
     const startOffset = Math.max(position.offset, baseOffset);
     const endOffset = offset ?? nextOffset;
     const epochId = source.topic.partitions[position.index].epochIds?.[leaderEpoch];
-    const followsRemoval = isAfterRemoval(position, source.bounds.startOffset) || undefined;
     const crc = crcOf(batch);
     const records = { leaderEpoch, epochId, startOffset, followsRemoval, endOffset, crc, maxTimestamp, refusedOffset };
     const span = recordCount > 0 && startOffset < endOffset
@@ -229,7 +236,13 @@ export class UplinkTransaction {
         fingerprint: fingerprintOfBatch(batch),
       });
     }
-    source.position = { ...position, offset: endOffset, leaderEpoch, span };
+    source.position = {
+      ...position,
+      offset: endOffset,
+      leaderEpoch,
+      span,
+      followsRemoval: span === last ? followsRemoval : undefined,
+    };
   }
 
   #rangeOf(destination: Destination): TimestampRange {
@@ -262,7 +275,7 @@ function reasonNotToResend(
 ): string | undefined {
   if (!destination) return "Its topic does not match uplink.topics";
   const wouldUndo = destination.isCompacted && latestValues.mayBeOutdated(original);
-  return wouldUndo ? "It might replace a newer value of its key" : undefined;
+  return wouldUndo ? MAY_BE_OUTDATED : undefined;
 }
 
 function targetOf({ targets, partitionCount }: Destination, { index, record: { key } }: Original): Target {

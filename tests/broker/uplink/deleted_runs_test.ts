@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { TransactionalRequests } from "../../support/transactions.ts";
-import { named, siteWithUplink } from "./support.ts";
+import { named, progressAt, siteWithUplink } from "./support.ts";
 
 const NEVER = named("never", 3);
 const SENT = named("sent", 3);
@@ -9,9 +9,9 @@ const SENT = named("sent", 3);
  * The disks were copied with a backlog, of which the first half was then deleted unsent, and the second forwarded. The
  * copies have been put back, and the link is cut.
  */
-async function putBackBeforeHole(nodes, before, batches) {
-  const site = await siteWithUplink({ nodes });
-  await site.createTopic("orders");
+async function putBackBeforeHole(nodes, before, batches, configs = {}) {
+  const site = await siteWithUplink({ nodes, remoteSettings: { "log.cleaner.enable": false } });
+  await site.createTopic("orders", { configs });
   for (const value of before) await site.produce("orders", [value]);
   await site.untilForwarded();
   await site.sleep(15_000);
@@ -60,6 +60,53 @@ for (
     });
   }
 }
+
+Deno.test("a hole in a compacted topic is filled only with the values that are still the latest", async () => {
+  const keyed = (values, keys) => values.map((value, at) => ({ key: keys[at], value }));
+  const batches = [keyed(NEVER, "abc"), keyed(SENT, "acd")];
+  using site = await putBackBeforeHole(1, [], batches, { "cleanup.policy": "compact,delete" });
+  site.restoreLink();
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived(), SENT);
+  await site.http.post("/uplink/resend");
+  await site.sleep(15_000);
+  assert.deepEqual(await site.arrived(), [...SENT, NEVER[1]]);
+});
+
+Deno.test("a removal is remembered through a restart, though no record has followed it yet", async () => {
+  using site = await siteWithUplink();
+  await site.createTopic("orders");
+  await site.produce("orders", ["first"]);
+  await site.untilForwarded();
+  site.restoreLink = site.cutLink();
+  await site.produce("orders", NEVER);
+  await site.deleteBelow(4);
+  site.restoreLink();
+  await site.sleep(30_000);
+  await site.boxes[0].stop();
+  await site.boxes[0].start();
+  await site.produce("orders", SENT);
+  await site.untilForwarded();
+  const { span } = (await progressAt(site.remote)).at(-1);
+  assert.deepEqual([span.startOffset, span.followsRemoval], [4, true]);
+});
+
+Deno.test("transactions that are deleted with their markers once forwarded stay in one span", async () => {
+  using site = await siteWithUplink();
+  const [box] = site.boxes;
+  await site.createTopic("orders");
+  await box.services.transactions.ensureTopic();
+  const [client, till] = [await box.connect(), new TransactionalRequests("till")];
+  for (const value of SENT) {
+    till.adopt(await till.init()(client));
+    await till.produce("orders", [value])(client);
+    await till.end(true)(client);
+    await site.sleep(2000);
+    await site.deleteBelow(-1);
+  }
+  assert.deepEqual(await site.arrived(), SENT);
+  assert.equal(new Set((await progressAt(site.remote)).map(({ span }) => span.id)).size, 1);
+});
 
 for (const offsets of [[4], [2, 3, 4]]) {
   Deno.test(`a forwarded transaction is no loss if it is deleted in ${offsets.length} step(s) as its sender fails`, async () => {
