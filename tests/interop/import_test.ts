@@ -52,7 +52,8 @@ toolTest(
       "log.retention.ms": -1,
     };
     const kafka = cleanup.use(await startKafka({ isShortRun: true, heap: "256m", properties }));
-    const site = cleanup.use(await startRivuletCluster());
+    // In a slow run, its own cleaner would take values that Kafka still has.
+    const site = cleanup.use(await startRivuletCluster({ properties: { "log.cleaner.enable": false } }));
     const [raw, there, here] = [await connect(kafka), clientOf(kafka), clientOf(site)].map((it) => cleanup.use(it));
     const produce = (topic, values, options?, partition = 0) =>
       succeed(() => raw.produce(topic, batchOf(values, options), { partition }));
