@@ -106,8 +106,13 @@ export class Log {
   }
 
   /** Without a journal, the log syncs its own segments for every append. */
-  static async open(storage: StorageContext, directory: string, journal?: Journal): Promise<Log> {
-    return new Log(storage, directory, journal, await recover(storage, directory));
+  static async open(
+    storage: StorageContext,
+    directory: string,
+    journal?: Journal,
+    mayLackMarkers = false,
+  ): Promise<Log> {
+    return new Log(storage, directory, journal, await recover(storage, directory, mayLackMarkers));
   }
 
   get startOffset(): number {

@@ -329,16 +329,17 @@ export class LogStore {
         if (isAtHome && !twin && isAnotherOffline && this.staleCopies.isGoneFrom(volume, name)) {
           return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
         }
+        const mayLackMarkers = () => journal.hasLostRounds || this.ledger.isShort(name, label);
         const isRival = isStart && twin?.topicId && isAtHome;
         if (twin?.log.endOffset === 0 && isStart) await this.delete(twin);
-        else if (twin && isRival && await isAheadOf(twin.log, volume, path)) {
+        else if (twin && isRival && await isAheadOf(twin.log, volume, path, mayLackMarkers())) {
           warnOfSpare(twin.log.directory, await this.setAside(twin));
         } else if (twin) return warnOfSpare(path, await moveInto(volume, SET_ASIDE, name));
         if (label && !isAtHome) {
           await this.staleCopies.forget(volume, name);
           await this.#adopt(volume, name, label);
         }
-        const log = await Log.open(volume, path, journal);
+        const log = await Log.open(volume, path, journal, mayLackMarkers());
         if (this.ledger.isShort(name, label)) this.#short.add(log);
         opened.push({ topicName, index: Number(index), topicId, volume, log });
       });

@@ -27,8 +27,8 @@ export function partitionsIn({ host: { disk }, path }: Volume): RegExpExecArray[
 }
 
 /** Whether the log at `path`, which is not open, has got further than `other`. */
-export async function isAheadOf(other: Log, volume: Volume, path: string): Promise<boolean> {
-  const log = await Log.open(volume, path);
+export async function isAheadOf(other: Log, volume: Volume, path: string, mayLackMarkers: boolean): Promise<boolean> {
+  const log = await Log.open(volume, path, undefined, mayLackMarkers);
   // An earlier copy may be the longer, if a tail has been cut since. An emptied log has no epoch to go by.
   const epochLead = log.size > 0 && other.size > 0 ? log.epochs.latest - other.epochs.latest : 0;
   const lead = epochLead || log.endOffset - other.endOffset;

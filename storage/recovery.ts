@@ -51,7 +51,8 @@ export interface Recovered {
   readonly damagedTail?: DamagedTail;
 }
 
-export async function recover(context: StorageContext, directory: string): Promise<Recovered> {
+/** `mayLackMarkers` is for a log that has missed rounds of its journal, in which an epoch's marker may have been. */
+export async function recover(context: StorageContext, directory: string, mayLackMarkers: boolean): Promise<Recovered> {
   const { disk } = context.host;
   // After kill -9, what is read here may not be durable yet, and what is removed below relies on it.
   await disk.syncDirectory(directory);
@@ -59,7 +60,7 @@ export async function recover(context: StorageContext, directory: string): Promi
   const checkpoints = await Checkpoints.open(disk, directory);
   let marks = await loadMarks(disk, directory, checkpoints.recoveryPoint);
   const markers = new EpochMarkers(disk, directory);
-  const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks, markers);
+  const recovery = new Recovery(context, directory, checkpoints.recoveryPoint, marks, markers, mayLackMarkers);
   try {
     await recovery.openTrusted();
     const checkpoint = await checkpoints.load();
@@ -98,6 +99,7 @@ class Recovery {
     private readonly recoveryPoint: number,
     private readonly marks: Marks,
     private readonly markers: EpochMarkers,
+    private readonly mayLackMarkers: boolean,
   ) {}
 
   /** Below the recovery point the batches are trusted, and only what the indexes lack is scanned. */
@@ -223,6 +225,12 @@ class Recovery {
     if (leaderEpoch === expected) return expected;
     if (leaderEpoch < expected) return marker && expected;
     const nextEpoch = await this.#epochAfter(segment, header);
+    if (marker && this.mayLackMarkers && (nextEpoch === NO_EPOCH || nextEpoch >= leaderEpoch)) {
+      // The next recovery may know nothing of the journal's damage.
+      this.markers.add({ epoch: leaderEpoch, startOffset: baseOffset });
+      await this.context.host.disk.syncDirectory(this.directory);
+      return leaderEpoch;
+    }
     // A copy of a running node may lack a marker, and no flipped bit makes two batches agree.
     if (marker) {
       return nextEpoch === leaderEpoch && this.markers.at(header.nextOffset) === marker ? leaderEpoch : expected;

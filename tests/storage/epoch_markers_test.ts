@@ -200,3 +200,26 @@ for (const [route, journalBytes] of [["the journal", 1 << 20], ["its segment", 0
     }
   });
 }
+
+for (const epochs of [[1], [1, 1], [1, 2]]) {
+  Deno.test(`epochs ${epochs} are kept though a damaged journal has taken their first marker`, async () => {
+    using rig = await JournalRig.open();
+    await rig.begin();
+    for (const epoch of epochs) {
+      const batch = batchOf(["a"]);
+      stampBatch(batch, rig.log().endOffset, epoch);
+      rig.log().append(batch);
+      await rig.world.sleep(200);
+    }
+    const { directory } = rig.log();
+    await rig.log().sync();
+    rig.drive.flipBit("/data/journal", rig.rounds[0].position + 100);
+    rig.machine.cutPower();
+    rig.drive.delete(`${directory}/${rig.drive.list(directory).find((name) => name.includes(".epoch.1."))}`);
+    await rig.reopen();
+    assert.deepEqual(epochsOf(rig.log()), [0, ...epochs]);
+    await rig.store.forgetJournalDamage([rig.stored().volume]);
+    await rig.cutPowerAndReopen();
+    assert.deepEqual(epochsOf(rig.log()), [0, ...epochs]);
+  });
+}

@@ -12,10 +12,10 @@ export function checkRecoveries(fail, onTruncation) {
   /** Logs whose files may be as before a change, or as after it. */
   const changing = new WeakSet();
 
-  Log.open = async (storage, directory, journal) => {
+  Log.open = async (storage, directory, journal, mayLackMarkers) => {
     const { machine } = storage.host.disk.process;
     const node = machine.driveOf(directory).find(directory);
-    const log = await open.call(Log, storage, directory, journal);
+    const log = await open.call(Log, storage, directory, journal, mayLackMarkers);
     const last = lastLogs.get(node);
     lastLogs.set(node, log);
     if (!last || changing.has(last) || log.condition === "damaged" || journal?.hasLostRounds) return log;
