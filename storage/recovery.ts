@@ -271,7 +271,7 @@ class Recovery {
     const { baseOffset, leaderEpoch } = await rawHeaderAt(segment, position);
     const hasBlankEpoch = leaderEpoch === NO_EPOCH && follows({ baseOffset }, offset, this.marks);
     // The crash came before the marker of this batch's epoch was durable, so nobody was told of it or of any later one.
-    if (hasBlankEpoch && this.markers.at(baseOffset)?.startOffset !== baseOffset) return false;
+    if (hasBlankEpoch && !this.mayLackMarkers && this.markers.at(baseOffset)?.startOffset !== baseOffset) return false;
     const next = await findNextBatch(segment, position, file.size, {
       from: offset + 1,
       to: nextBaseOffset ?? Infinity,

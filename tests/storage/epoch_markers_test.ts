@@ -201,25 +201,40 @@ for (const [route, journalBytes] of [["the journal", 1 << 20], ["its segment", 0
   });
 }
 
+/** Power has failed after batches of these epochs, and the first one's marker was only in a round that is damaged. */
+async function withMarkerLost(epochs) {
+  const rig = await JournalRig.open();
+  await rig.begin();
+  for (const epoch of epochs) {
+    appendIn(rig.log(), epoch, "a");
+    await rig.world.sleep(200);
+  }
+  const { directory } = rig.log();
+  await rig.log().sync();
+  rig.drive.flipBit("/data/journal", rig.rounds[0].position + 100);
+  rig.machine.cutPower();
+  rig.drive.delete(`${directory}/${rig.drive.list(directory).find((name) => name.includes(".epoch.1."))}`);
+  return rig;
+}
+
 for (const epochs of [[1], [1, 1], [1, 2]]) {
   Deno.test(`epochs ${epochs} are kept though a damaged journal has taken their first marker`, async () => {
-    using rig = await JournalRig.open();
-    await rig.begin();
-    for (const epoch of epochs) {
-      const batch = batchOf(["a"]);
-      stampBatch(batch, rig.log().endOffset, epoch);
-      rig.log().append(batch);
-      await rig.world.sleep(200);
-    }
-    const { directory } = rig.log();
-    await rig.log().sync();
-    rig.drive.flipBit("/data/journal", rig.rounds[0].position + 100);
-    rig.machine.cutPower();
-    rig.drive.delete(`${directory}/${rig.drive.list(directory).find((name) => name.includes(".epoch.1."))}`);
+    using rig = await withMarkerLost(epochs);
     await rig.reopen();
     assert.deepEqual(epochsOf(rig.log()), [0, ...epochs]);
     await rig.store.forgetJournalDamage([rig.stored().volume]);
     await rig.cutPowerAndReopen();
     assert.deepEqual(epochsOf(rig.log()), [0, ...epochs]);
+  });
+
+  Deno.test(`of epochs ${epochs}, a first batch whose blank epoch that journal held is damage, and no tear`, async () => {
+    using rig = await withMarkerLost(epochs);
+    const { path } = rig.log().segments[0];
+    const bytes = rig.drive.read(path);
+    const position = readBatchHeader(bytes).size;
+    rig.drive.overwrite(path, bytes.fill(0xff, position + At.leaderEpoch, position + At.magic));
+    await rig.reopen();
+    assert.deepEqual([rig.log().damagedTail?.offset, rig.log().endOffset], [1, 1 + epochs.length]);
+    assert.deepEqual(epochsOf(rig.log()).slice(2), epochs.slice(1));
   });
 }
