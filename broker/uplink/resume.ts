@@ -24,7 +24,7 @@ interface ResumePoint extends Omit<Position, keyof TopicIdPartition> {
    */
   readonly unprovenOffset?: number;
   /**
-   * The remote lacks the records from `offset` to here, but has later ones of this log. They were removed unsent after the
+   * The remote lacks the records from `offset` to here, but may have later ones of this log. They were removed unsent after the
    * copy was made that the site now runs from.
    */
   readonly holeEndOffset?: number;
@@ -142,7 +142,8 @@ export class ResumeSearch {
     for (const { startOffset: holeEndOffset, marks: [mark] } of afterHoles) {
       if (mark[0] >= highWatermark) continue;
       if (mark[0] >= stableOffset) return undefined;
-      if (await this.#holds(mark)) return { ...point, holeEndOffset };
+      // If that batch is hidden or compacted, the log may still have later ones of the span.
+      if (await this.#holds(mark) !== false) return { ...point, holeEndOffset };
     }
     return point;
   }

@@ -7,7 +7,8 @@ const SENT = named("sent", 3);
 
 /**
  * The disks were copied with a backlog, of which the first half was then deleted unsent, and the second forwarded. The
- * copies have been put back, and the link is cut.
+ * copies have been put back, and the link is cut. A function among the batches is called in its turn, and the function
+ * that it returns once the copies are made.
  */
 async function putBackBeforeHole(nodes, before, batches, configs = {}) {
   const site = await siteWithUplink({ nodes, remoteSettings: { "log.cleaner.enable": false } });
@@ -16,9 +17,14 @@ async function putBackBeforeHole(nodes, before, batches, configs = {}) {
   await site.untilForwarded();
   await site.sleep(15_000);
   const restoreLink = site.cutLink();
-  for (const values of batches) await site.produce("orders", values);
+  let afterCopy;
+  for (const batch of batches) {
+    if (typeof batch === "function") afterCopy = await batch(site);
+    else await site.produce("orders", batch);
+  }
   await site.sleep(1000);
   const copies = site.boxes.map(({ machine }) => machine.drive.clone());
+  await afterCopy?.();
   await site.deleteBelow(before.length + NEVER.length);
   restoreLink();
   await site.untilForwarded();
@@ -59,6 +65,23 @@ for (
       assert.deepEqual(await finish(site), { arrived, isLost: true });
     });
   }
+}
+
+for (const hidden of [1, 4]) {
+  Deno.test(`a hole ends at ${hidden} forwarded batch(es) of a transaction that the copy aborts`, async () => {
+    const paid = named("paid", hidden);
+    const till = new TransactionalRequests("till");
+    const leaveOpen = async ({ boxes: [box] }) => {
+      await box.services.transactions.ensureTopic();
+      const client = await box.connect();
+      till.adopt(await till.init()(client));
+      for (const value of paid) await till.produce("orders", [value])(client);
+      return () => till.end(true)(client);
+    };
+    using site = await putBackBeforeHole(1, ["first"], [NEVER, leaveOpen, SENT]);
+    await site.sleep(120_000);
+    assert.deepEqual((await finish(site)).arrived, ["first", ...paid, ...SENT, ...NEVER, "last"]);
+  });
 }
 
 Deno.test("a hole in a compacted topic is filled only with the values that are still the latest", async () => {
