@@ -27,6 +27,8 @@ import { WatermarkFile } from "./watermark_file.ts";
 const CONCURRENT_OPENS = 16;
 /** Only this much of a scratch buffer has to become resident. */
 const REWRITE_BYTES = 128 * 1024;
+/** As a batch's first byte, this makes its offset negative, and does not look like a blank sector. */
+const SPOILED_OFFSET = Uint8Array.of(0xa5);
 
 /** Damage past the recovery point. It is left in place, since the records there may have been acknowledged. */
 export interface DamagedTail {
@@ -270,17 +272,20 @@ class Recovery {
     if (nextBaseOffset !== undefined && nextBaseOffset <= offset) return false;
     const { baseOffset, leaderEpoch } = await rawHeaderAt(segment, position);
     const hasBlankEpoch = leaderEpoch === NO_EPOCH && follows({ baseOffset }, offset, this.marks);
+    const lacksMarker = hasBlankEpoch && this.markers.at(baseOffset)?.startOffset !== baseOffset;
     // The crash came before the marker of this batch's epoch was durable, so nobody was told of it or of any later one.
-    if (hasBlankEpoch && !this.mayLackMarkers && this.markers.at(baseOffset)?.startOffset !== baseOffset) return false;
+    if (lacksMarker && !this.mayLackMarkers) return false;
     const next = await findNextBatch(segment, position, file.size, {
       from: offset + 1,
       to: nextBaseOffset ?? Infinity,
     });
     if (await isTornWrite(segment, next?.position ?? file.size)) return false;
+    // The next recovery may know nothing of the journal's damage, and would cut the log here.
+    if (lacksMarker) file.write(SPOILED_OFFSET, position);
 
     // A repair takes from other replicas only batches of the epoch that this log has for them.
     const following = next && await rawHeaderAt(segment, next.position);
-    if (following?.leaderEpoch === leaderEpoch) {
+    if (following && (leaderEpoch === following.leaderEpoch || leaderEpoch === NO_EPOCH)) {
       history.epochs.apply({ ...following, baseOffset: offset });
     }
     history.transactions.markPartial();

@@ -233,8 +233,12 @@ for (const epochs of [[1], [1, 1], [1, 2]]) {
     const bytes = rig.drive.read(path);
     const position = readBatchHeader(bytes).size;
     rig.drive.overwrite(path, bytes.fill(0xff, position + At.leaderEpoch, position + At.magic));
+    // The damage is given the epoch of the batch after it, if there is one.
+    const expected = [0, epochs[1] ?? 0, ...epochs.slice(1)];
     await rig.reopen();
-    assert.deepEqual([rig.log().damagedTail?.offset, rig.log().endOffset], [1, 1 + epochs.length]);
-    assert.deepEqual(epochsOf(rig.log()).slice(2), epochs.slice(1));
+    assert.deepEqual([rig.log().damagedTail?.offset, epochsOf(rig.log())], [1, expected]);
+    await rig.store.forgetJournalDamage([rig.stored().volume]);
+    await rig.cutPowerAndReopen();
+    assert.deepEqual([rig.log().damagedTail?.offset, epochsOf(rig.log())], [1, expected]);
   });
 }
