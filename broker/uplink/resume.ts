@@ -182,7 +182,8 @@ export class ResumeSearch {
     // Epoch 0 needs no id, since it begins with the partition. Two other epochs may merely begin alike.
     if (isOwn || leaderEpoch === 0 || (epochId && span.epochId)) {
       const { matchedOffset, uncontradictedOffset, unknownOffset } = await this.#compare(span, point.offset, offset);
-      isRecognised ||= matchedOffset > point.offset;
+      // Its marks may be hidden or gone. Then the epoch vouches for it, unless this log's own span has its offsets.
+      isRecognised ||= matchedOffset > point.offset || !point.span || endOfSpan(point.span) <= span.startOffset;
       offset = hasDiverged ? matchedOffset : uncontradictedOffset;
       if (unknownOffset !== undefined && Math.max(unknownOffset, heldOffset) < offset) {
         unprovenOffset = Math.max(unknownOffset, heldOffset);

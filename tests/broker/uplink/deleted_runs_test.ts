@@ -67,20 +67,25 @@ for (
   }
 }
 
-for (const hidden of [1, 4]) {
-  Deno.test(`a hole ends at ${hidden} forwarded batch(es) of a transaction that the copy aborts`, async () => {
-    const paid = named("paid", hidden);
+// Over 2,048 later batches leave no fingerprint of those that the copy has.
+for (const [hidden, laterCount] of [[1, 0], [4, 0], [4, 2100]]) {
+  Deno.test(`a hole ends at ${hidden} batch(es) that the copy aborts, with ${laterCount} sent since`, async () => {
+    const [paid, later] = [named("paid", hidden), named("later", laterCount)];
     const till = new TransactionalRequests("till");
-    const leaveOpen = async ({ boxes: [box] }) => {
+    const leaveOpen = async (site) => {
+      const [box] = site.boxes;
       await box.services.transactions.ensureTopic();
       const client = await box.connect();
       till.adopt(await till.init()(client));
       for (const value of paid) await till.produce("orders", [value])(client);
-      return () => till.end(true)(client);
+      return async () => {
+        await till.end(true)(client);
+        for (const value of later) await site.produce("orders", [value]);
+      };
     };
     using site = await putBackBeforeHole(1, ["first"], [NEVER, leaveOpen, SENT]);
     await site.sleep(120_000);
-    assert.deepEqual((await finish(site)).arrived, ["first", ...paid, ...SENT, ...NEVER, "last"]);
+    assert.deepEqual((await finish(site)).arrived, ["first", ...paid, ...SENT, ...later, ...NEVER, "last"]);
   });
 }
 
