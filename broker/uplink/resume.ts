@@ -139,13 +139,25 @@ export class ResumeSearch {
     const afterHoles = [...this.stored.spans.values()]
       .filter((span) => span.followsRemoval && span.startOffset > Math.max(point.offset, startOffset))
       .sort((a, b) => a.startOffset - b.startOffset);
-    for (const { startOffset: holeEndOffset, marks: [mark] } of afterHoles) {
+    for (const span of afterHoles) {
+      const { startOffset: holeEndOffset, marks: [mark] } = span;
       if (mark[0] >= highWatermark) continue;
       if (mark[0] >= stableOffset) return undefined;
       // If that batch is hidden or compacted, the log may still have later ones of the span.
-      if (await this.#holds(mark) !== false) return { ...point, holeEndOffset };
+      if (await this.#holds(mark) ?? await this.#reachesInto(span)) return { ...point, holeEndOffset };
     }
     return point;
+  }
+
+  /** Whether the log has the span's epoch at the span's start. */
+  async #reachesInto(span: Span): Promise<boolean> {
+    const end = await this.#endOfEpoch(span.leaderEpoch);
+    return !this.#isOfOtherEpoch(span) && end.leaderEpoch === span.leaderEpoch && end.offset > span.startOffset;
+  }
+
+  #isOfOtherEpoch({ leaderEpoch, epochId }: Span): boolean {
+    const ownId = this.log.epochIds?.[leaderEpoch];
+    return Boolean(ownId && epochId && ownId !== epochId);
   }
 
   /** How far the span takes a reader from `point`, or undefined if it is of another history. */
@@ -153,7 +165,7 @@ export class ResumeSearch {
     const { leaderEpoch } = span;
     const { startOffset } = this.log.bounds;
     const epochId = this.log.epochIds?.[leaderEpoch];
-    if (epochId && span.epochId && epochId !== span.epochId) return undefined;
+    if (this.#isOfOtherEpoch(span)) return undefined;
     const isOwn = span === point.span;
     let offset = endOfSpan(span);
     if (offset <= point.offset) return undefined;

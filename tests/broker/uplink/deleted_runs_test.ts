@@ -101,6 +101,24 @@ Deno.test("a hole in a compacted topic is filled only with the values that are s
   assert.deepEqual(await site.arrived(), [...SENT, NEVER[1]]);
 });
 
+Deno.test("a copy's new records are in no hole, though a marker of its own lies where the remote's ends", async () => {
+  const keyed = (values) => values.map((value) => ({ key: value, value }));
+  const writeAfterCopy = (site) => async () => {
+    for (const values of [NEVER, SENT.slice(0, 1)]) await site.produce("orders", keyed(values));
+  };
+  using site = await putBackBeforeHole(1, [], [writeAfterCopy], { "cleanup.policy": "compact,delete" });
+  const [box] = site.boxes;
+  await box.services.transactions.ensureTopic();
+  const [client, till, fresh] = [await box.connect(), new TransactionalRequests("till"), named("fresh", NEVER.length)];
+  till.adopt(await till.init()(client));
+  await till.produce("orders", keyed(fresh))(client);
+  await till.end(true)(client);
+  await site.sleep(1000);
+  site.restoreLink();
+  await site.untilForwarded();
+  assert.deepEqual(await site.arrived(), [SENT[0], ...fresh]);
+});
+
 Deno.test("a removal is remembered through a restart, though no record has followed it yet", async () => {
   using site = await siteWithUplink();
   await site.createTopic("orders");
