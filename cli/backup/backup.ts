@@ -1,11 +1,10 @@
-import { AbandonedArchive, ArchiveReader, BadArchive, type ByteSource } from "../../broker/backup/archive.ts";
+import { AbandonedArchive, ArchiveReader, BadArchive } from "../../broker/backup/archive.ts";
 import { parseManifest } from "../../broker/backup/manifest.ts";
 import { StartupError } from "../../host/mod.ts";
-import { NO_BYTES } from "../../protocol/schema.ts";
-import { free } from "../../protocol/writer.ts";
 import { type NodeOptions, Nodes } from "../cluster/running_node.ts";
 import { note } from "../print.ts";
 import { ReaderGone } from "../stdout.ts";
+import { receiving, sourceOf } from "./input.ts";
 import { openOutput } from "./output.ts";
 import { contentsOf, showPosition } from "./summary.ts";
 
@@ -26,7 +25,7 @@ export async function backup(file: string, options: NodeOptions): Promise<void> 
     const { body } = await unlessSilent(
       nodes.request(origin, "POST", "/cluster/backup", "take a backup", request.signal, SILENCE_MS),
     );
-    const receive = sourceOf(body!);
+    const receive = sourceOf(receiving(body!));
     const archive = new ArchiveReader(async (into) => {
       const count = await unlessSilent(receive(into));
       await output.write(into.subarray(0, count));
@@ -49,26 +48,4 @@ export async function backup(file: string, options: NodeOptions): Promise<void> 
   } finally {
     request.abort();
   }
-}
-
-/** A connection that breaks looks like the end, which the archive's reader then finds to be early. */
-function sourceOf(body: ReadableStream<Uint8Array>): ByteSource {
-  const reader = body.getReader();
-  let rest: Uint8Array = NO_BYTES;
-  return async (into) => {
-    let count = 0;
-    while (count < into.length) {
-      if (rest.length === 0) {
-        const chunk = await reader.read().then(({ value }) => value, () => undefined);
-        if (!chunk) break;
-        rest = chunk;
-      }
-      const part = rest.subarray(0, into.length - count);
-      into.set(part, count);
-      count += part.length;
-      rest = rest.subarray(part.length);
-      if (rest.length === 0) free(part);
-    }
-    return count;
-  };
 }

@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { AbandonedArchive, ArchiveReader, BadArchive, type ByteSource } from "../../broker/backup/archive.ts";
+import { AbandonedArchive, ArchiveReader, BadArchive } from "../../broker/backup/archive.ts";
 import { parseManifest } from "../../broker/backup/manifest.ts";
 import { refuseUnlessEmpty, restore } from "../../broker/backup/restore.ts";
 import { denoHost } from "../../host/deno/mod.ts";
@@ -8,6 +8,7 @@ import { isIoError } from "../../storage/context.ts";
 import { stderrLogger } from "../logging.ts";
 import { print } from "../print.ts";
 import { timeOf, whyUnreadable } from "../wording.ts";
+import { readingAhead, sourceOf } from "./input.ts";
 import { contentsOf, showPosition } from "./summary.ts";
 
 interface Options {
@@ -23,7 +24,7 @@ export async function restoreFrom(file: string, { dataDir, beyondOffset }: Optio
   const unreadable = (error: unknown) => Promise.reject(refusal(whyUnreadable(error)));
   if (file === "-" && Deno.stdin.isTerminal()) throw refusal("it is a terminal; name a file, or redirect the input");
   using opened = file === "-" ? undefined : await Deno.open(file).catch(unreadable);
-  const read = sourceOf(opened ?? Deno.stdin);
+  const read = sourceOf(readingAhead(opened ?? Deno.stdin));
   const archive = new ArchiveReader((into) => read(into).catch(unreadable));
   try {
     refuseUnlessEmpty(host, path);
@@ -56,12 +57,4 @@ async function refuseOtherOwner(path: string): Promise<void> {
   const { uid } = await Deno.stat(path);
   if (Deno.uid() !== 0 || uid === 0) return;
   throw new StartupError(`Cannot restore to ${path}: it belongs to user ${uid}; run this with sudo -u '#${uid}'`);
-}
-
-function sourceOf(input: Pick<Deno.FsFile, "read">): ByteSource {
-  return async (into) => {
-    let count = 0;
-    for (let more; count < into.length && (more = await input.read(into.subarray(count))) !== null;) count += more;
-    return count;
-  };
 }
