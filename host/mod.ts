@@ -16,7 +16,7 @@ export interface Host {
   readonly memoryLimitBytes: number;
   /** Only where the process is one node and nothing else, so that all of its memory is that node's. */
   readonly resident?: ResidentMemory;
-  /** Tells of buffers that will soon be dropped, which the runtime would otherwise let pile up. */
+  /** Tells of memory that will soon be dropped, which the runtime would otherwise let pile up. */
   countGarbage(bytes: number): void;
   /** For monitoring alone: nothing may depend on these, or a simulation would not replay. */
   measureProcess(): Promise<ProcessFigures>;

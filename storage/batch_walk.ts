@@ -2,12 +2,20 @@
 import { type BatchHeader, hasValidCrc } from "../protocol/batch.ts";
 import { USUAL_BATCH_BYTES } from "./batch_cursor.ts";
 import { follows, type Marks } from "./compaction/marks.ts";
+import type { StorageContext } from "./context.ts";
 import type { LeaderEpochs } from "./leader_epochs.ts";
 import { findNextBatch } from "./resync.ts";
 import type { Segment } from "./segment.ts";
 
+/**
+ * Roughly what the iterators above a walk, and their callers, drop for each batch. V8 frees nothing young while it marks
+ * the old heap, and in those 50 ms a walk over small batches would pile up 40 MB.
+ */
+const GARBAGE_BYTES_PER_YIELD = 8 * 1024;
+
 /** What a walk needs of a log. */
 export interface Contents {
+  readonly storage: Pick<StorageContext, "host">;
   readonly segments: readonly Segment[];
   readonly marks: Marks;
   readonly epochs: LeaderEpochs;
@@ -67,7 +75,9 @@ export async function* walkSegment(
       cursor.skip(header);
       offset = header.nextOffset;
       const good: GoodBatch = { kind: "batch", segment, position, header, batch };
-      if (!take?.(good)) yield good;
+      if (take?.(good)) continue;
+      contents.storage.host.countGarbage(GARBAGE_BYTES_PER_YIELD);
+      yield good;
       continue;
     }
     const next = await findNextBatch(segment, position, size, { from: offset, to: endOffset }) ??

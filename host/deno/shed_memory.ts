@@ -33,7 +33,7 @@ export function collectAll(): void {
   collect({ type: "major" });
 }
 
-/** For buffers that a library makes and drops. V8 would let 100 MB of them pile up, though a minor collection frees them. */
+/** For what is made and dropped fast. V8 would let 100 MB of buffers pile up, though a minor collection frees them. */
 export function countGarbage(bytes: number): void {
   if ((garbageBytes += bytes) < MAX_GARBAGE_BYTES) return;
   garbageBytes = 0;
