@@ -8,8 +8,8 @@ import type { Host } from "../../host/mod.ts";
 import { ErrorCode, KafkaError } from "../../protocol/errors.ts";
 import type { Loan } from "../../protocol/frames.ts";
 import type { BatchMemory } from "../../protocol/validate_batch.ts";
-import { free } from "../../protocol/writer.ts";
 import { type Borrower, MemoryLane, type Reservation } from "./memory_lane.ts";
+import { SpareBuffers } from "./spare_buffers.ts";
 import { WaitingWrites } from "./waiting_writes.ts";
 
 const MIB = 1024 * 1024;
@@ -47,9 +47,8 @@ export class RequestMemory implements BatchMemory, Disposable {
   readonly #ordinary: MemoryLane;
   readonly #large: MemoryLane;
   readonly #oversized: MemoryLane;
-  /** Buffers to use again, oldest first. They stay only while the share has room that nobody uses. */
-  readonly #spares: Uint8Array[] = [];
-  #spareBytes = 0;
+  /** They stay only while the share has room that nobody uses. */
+  readonly #spares: SpareBuffers;
   #remainderBytes = 0;
   /** The HTTP bodies that are being received, with their deadlines, oldest first. */
   readonly #httpBodies = new Map<Borrower, number>();
@@ -66,6 +65,7 @@ export class RequestMemory implements BatchMemory, Disposable {
     this.#large = lane(FRACTIONS.large);
     this.#oversized = lane(0);
     this.spool = lane(0);
+    this.#spares = new SpareBuffers(clock);
     this.waitingWrites = new WaitingWrites(clock, share, FRACTIONS.waiting * share.limitBytes);
     this.maxBatchBytes = maxBatchBytesIn(share);
     this.maxLargeBytes = Math.max(MAX_ORDINARY_BYTES, 2 ** Math.floor(Math.log2(this.#large.limitBytes)));
@@ -124,6 +124,7 @@ export class RequestMemory implements BatchMemory, Disposable {
 
   [Symbol.dispose](): void {
     for (const lane of [this.#small, this.#ordinary, this.#large, this.#oversized, this.spool]) lane[Symbol.dispose]();
+    this.#spares[Symbol.dispose]();
     this.#httpAlarm[Symbol.dispose]();
     for (const borrower of this.#httpBodies.keys()) borrower.evict();
   }
@@ -142,13 +143,11 @@ export class RequestMemory implements BatchMemory, Disposable {
   }
 
   #loan(size: number, room: Reservation): Loan {
-    const index = this.#spares.findLastIndex(({ length }) => length === size);
-    const buffer = index < 0 ? new Uint8Array(size) : this.#spares.splice(index, 1)[0];
-    if (index < 0) this.#dropSpares(0);
-    else this.#spareBytes -= size;
+    const spare = this.#spares.take(size);
+    if (!spare) this.#dropSpares(0);
+    const buffer = spare ?? new Uint8Array(size);
     const giveBack = () => {
-      this.#spares.push(buffer);
-      this.#spareBytes += size;
+      this.#spares.add(buffer);
       room[Symbol.dispose]();
       this.#dropSpares(0);
     };
@@ -156,11 +155,9 @@ export class RequestMemory implements BatchMemory, Disposable {
   }
 
   #dropSpares(neededBytes: number): void {
-    while (
-      this.#spareBytes > MAX_SPARE_BYTES || (this.#spareBytes && !this.share.fits(this.#spareBytes + neededBytes))
-    ) {
-      this.#spareBytes -= this.#spares[0].length;
-      free(this.#spares.shift()!);
+    const spares = this.#spares;
+    while (spares.bytes > MAX_SPARE_BYTES || (spares.bytes > 0 && !this.share.fits(spares.bytes + neededBytes))) {
+      spares.freeOldest();
     }
   }
 
