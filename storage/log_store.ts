@@ -347,6 +347,7 @@ export class LogStore {
       await Promise.all(opened.map(({ log }) => log.close({ checkpoint: false })));
       throw error;
     }
+    volume.scratch.shrink(); // Recovery may have used every buffer, and serving seldom needs more than one.
     this.#volumes.set(volume.path, volume);
     for (const stored of opened) this.#logs.add(stored);
     this.#offline.delete(volume.path);

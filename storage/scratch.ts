@@ -1,11 +1,11 @@
 import type { MemoryShare } from "../host/memory_share.ts";
+import { free } from "../protocol/writer.ts";
 import { USUAL_BATCH_BYTES } from "./batch_cursor.ts";
 
 /** A disk that has to seek gains from a few reads at once. */
 const MAX_BUFFERS = 4;
 /** Of the share. There is one buffer however small or full that is. */
 const MAX_FRACTION = 1 / 4;
-/** Only the part that is used becomes resident. */
 const BUFFER_BYTES = USUAL_BATCH_BYTES;
 
 /** Buffers for batches that are read only to be checked. Fresh ones would cost more than the checking, and have no bound. */
@@ -25,6 +25,13 @@ export class Scratch implements Disposable {
       if (next) next(buffer);
       else this.#spare.push(buffer);
     }
+  }
+
+  /** Gives back the buffers that nobody is using. */
+  shrink(): void {
+    this.#count -= this.#spare.length;
+    this.share.release(this.#spare.length * BUFFER_BYTES);
+    this.#spare.splice(0).forEach(free);
   }
 
   [Symbol.dispose](): void {
